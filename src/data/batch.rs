@@ -1,0 +1,99 @@
+//! Rows, a few thousand at a time, and where they came from.
+
+use std::sync::Arc;
+
+use super::{Block, Column, Text};
+use crate::match_column;
+
+/// The position of the missing side of an outer join. It ranks after every row.
+pub const NO_POSITION: u64 = u64::MAX;
+
+/// One word of each row's position.
+///
+/// Every input line has a number that is unique in its topology and grows with the order in which
+/// lines were found. A joined row's position is its left row's followed by its right row's. So on
+/// any edge, positions are unique and rank rows the same way at any number of workers.
+pub type Positions = Arc<Vec<u64>>;
+
+/// What a batch's rows do to their edge. Only an aggregate in `watch` sends more than `Insert`;
+/// there, a group keeps its position for life.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Change {
+    #[default]
+    Insert,
+    /// Takes back an earlier row, ahead of any `Insert` that stands in its place.
+    Retract,
+    /// Repeats an earlier row, for a sink that writes the whole table.
+    Unchanged,
+}
+
+/// Cloning is cheap.
+#[derive(Clone, Debug, Default)]
+pub struct Batch {
+    pub rows: usize,
+    /// One for each field of the edge. Those that nothing reads are [`Column::Null`].
+    pub columns: Vec<Column>,
+    pub positions: Vec<Positions>,
+    /// Each row's record as it stood in its file, while that is at hand, for the rejects.
+    pub raw: Option<Text>,
+    pub change: Change,
+}
+
+impl Batch {
+    pub fn take(&self, rows: &[u32]) -> Self {
+        let take_words =
+            |words: &Positions| Arc::new(rows.iter().map(|&row| words[row as usize]).collect());
+        Self {
+            rows: rows.len(),
+            columns: self.columns.iter().map(|column| column.take(rows)).collect(),
+            positions: self.positions.iter().map(take_words).collect(),
+            raw: self.raw.as_ref().map(|raw| raw.take(rows)),
+            change: self.change,
+        }
+    }
+
+    /// The position of the input line that a row is named by.
+    pub fn origin(&self, row: usize) -> u64 {
+        let mut words = self.positions.iter().map(|words| words[row]);
+        words.find(|&word| word != NO_POSITION).unwrap_or(NO_POSITION)
+    }
+
+    /// The bytes that this batch keeps alive.
+    pub fn weight(&self) -> usize {
+        let mut last_block: Option<&Block> = None;
+        let mut weight = self.rows * 8 * self.positions.len();
+        for column in &self.columns {
+            weight += match_column!(column,
+                null => 0,
+                text => {
+                    let shared = last_block.replace(text.block()).is_some_and(|last| last.is_same(text.block()));
+                    size_of_val(text.spans()) + if shared { 0 } else { text.block().padded().len() }
+                },
+                values => size_of_val(values.as_slice()),
+            );
+        }
+        weight
+    }
+}
+
+/// The rows of one batch on which something failed, and why. The rest of the batch goes on.
+#[derive(Debug, Default)]
+pub struct Failures(Vec<(u32, String)>);
+
+impl Failures {
+    #[cold]
+    pub fn push(&mut self, row: usize, reason: String) {
+        self.0.push((row as u32, reason));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Each failed row once, in order, with its first reason.
+    pub fn into_rows(mut self) -> Vec<(u32, String)> {
+        self.0.sort_by_key(|(row, _)| *row);
+        self.0.dedup_by_key(|(row, _)| *row);
+        self.0
+    }
+}

@@ -1,0 +1,35 @@
+//! The only user of bincode, so that it can be replaced in one place.
+
+use bincode::config::{Configuration, LittleEndian, Varint, standard};
+use serde::{Serialize, de::DeserializeOwned};
+
+/// bincode allocates whatever a length prefix asks for unless it is given a limit.
+const DECODE_LIMIT: usize = 1 << 34;
+
+const CONFIG: Configuration<LittleEndian, Varint, bincode::config::Limit<DECODE_LIMIT>> =
+    standard().with_limit::<DECODE_LIMIT>();
+
+/// Stored bytes that do not hold what they should.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Malformed(pub String);
+
+/// Appends `value` to `out`.
+pub fn encode_into<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) {
+    bincode::serde::encode_into_std_write(value, out, CONFIG)
+        .expect("stored types have known lengths, and writing to memory cannot fail");
+}
+
+pub fn encode<T: Serialize + ?Sized>(value: &T) -> Vec<u8> {
+    let mut out = Vec::new();
+    encode_into(value, &mut out);
+    out
+}
+
+/// Reads one value from the front of `bytes` and advances past it. Verify a checksum first.
+pub fn decode<T: DeserializeOwned>(bytes: &mut &[u8]) -> Result<T, Malformed> {
+    let (value, used) = bincode::serde::decode_from_slice(bytes, CONFIG)
+        .map_err(|error| Malformed(error.to_string()))?;
+    *bytes = &bytes[used..];
+    Ok(value)
+}

@@ -1,0 +1,94 @@
+//! A column of any type.
+
+use std::sync::Arc;
+
+use super::{Date, Decimal, Text, Timestamp, Type};
+
+pub type Values<T> = Arc<Vec<Option<T>>>;
+
+/// Cloning is cheap.
+#[derive(Clone, Debug)]
+pub enum Column {
+    /// Null in every row, whatever the type. Also stands for a column that nothing reads.
+    Null,
+    Text(Text),
+    Integer(Values<i64>),
+    Decimal(Values<Decimal>),
+    Float(Values<f64>),
+    Boolean(Values<bool>),
+    Date(Values<Date>),
+    Timestamp(Values<Timestamp>),
+}
+
+/// Runs `$body` on the values of a column that is neither null nor text.
+#[macro_export]
+#[doc(hidden)]
+macro_rules! match_column {
+    ($column:expr, null => $null:expr, $text:pat => $on_text:expr, $values:pat => $body:expr $(,)?) => {
+        match $column {
+            $crate::data::Column::Null => $null,
+            $crate::data::Column::Text($text) => $on_text,
+            $crate::data::Column::Integer($values) => $body,
+            $crate::data::Column::Decimal($values) => $body,
+            $crate::data::Column::Float($values) => $body,
+            $crate::data::Column::Boolean($values) => $body,
+            $crate::data::Column::Date($values) => $body,
+            $crate::data::Column::Timestamp($values) => $body,
+        }
+    };
+}
+
+/// A value of fixed size: any type but text.
+pub trait Scalar:
+    Copy + Send + Sync + serde::Serialize + serde::de::DeserializeOwned + 'static
+{
+    const TYPE: Type;
+    fn column(values: Vec<Option<Self>>) -> Column;
+    /// `None` if the column is [`Column::Null`] or of another type.
+    fn values(column: &Column) -> Option<&[Option<Self>]>;
+}
+
+macro_rules! scalars {
+    ($($variant:ident: $ty:ty),*) => {$(
+        impl Scalar for $ty {
+            const TYPE: Type = Type::$variant;
+
+            fn column(values: Vec<Option<Self>>) -> Column {
+                Column::$variant(Arc::new(values))
+            }
+
+            fn values(column: &Column) -> Option<&[Option<Self>]> {
+                match column {
+                    Column::$variant(values) => Some(values),
+                    _ => None,
+                }
+            }
+        }
+    )*};
+}
+
+scalars!(Integer: i64, Decimal: Decimal, Float: f64, Boolean: bool, Date: Date, Timestamp: Timestamp);
+
+impl<T: Scalar> FromIterator<Option<T>> for Column {
+    fn from_iter<I: IntoIterator<Item = Option<T>>>(values: I) -> Self {
+        T::column(values.into_iter().collect())
+    }
+}
+
+impl Column {
+    pub fn is_null(&self, row: usize) -> bool {
+        match_column!(self,
+            null => true,
+            text => text.spans()[row].is_null(),
+            values => values[row].is_none(),
+        )
+    }
+
+    pub fn take(&self, rows: &[u32]) -> Self {
+        match_column!(self,
+            null => Self::Null,
+            text => Self::Text(text.take(rows)),
+            values => rows.iter().map(|&row| values[row as usize]).collect(),
+        )
+    }
+}

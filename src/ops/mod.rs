@@ -1,0 +1,1 @@
+//! What is done to batches. This module touches no disk, clock or thread.
