@@ -1,24 +1,385 @@
 //! Exact decimal numbers.
 
+use std::cmp::Ordering;
+use std::fmt;
+use std::num::NonZeroU8;
+
+use ethnum::I256;
 use serde::{Deserialize, Serialize};
 
-/// `mantissa / 10^scale`. Each value has its own scale, so `1.50` stays `1.50`.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+/// The significant digits that a quotient has at least, unless it is exact with fewer.
+const QUOTIENT_DIGITS: i32 = 16;
+/// The places that a large quotient has beyond those of its dividend, where they fit.
+const QUOTIENT_PLACES: i32 = 6;
+
+const POWERS_OF_TEN: [i128; 39] = {
+    let mut powers = [1; 39];
+    let mut exponent = 1;
+    while exponent < powers.len() {
+        powers[exponent] = powers[exponent - 1] * 10;
+        exponent += 1;
+    }
+    powers
+};
+
+/// `mantissa / 10^scale`. Each value has its own scale, so `1.50` stays `1.50`, and equals `1.5`.
+///
+/// Arithmetic returns `None` rather than lose a digit.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(from = "(i128, u8)", into = "(i128, u8)")]
 pub struct Decimal {
-    mantissa: i128,
-    scale: u8,
+    // Two words and a niche make an `Option<Decimal>` 24 bytes; with an `i128` it is 48.
+    low: u64,
+    high: i64,
+    scale_plus_one: NonZeroU8,
+}
+
+/// Where a number goes when digits are dropped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rounding {
+    HalfAwayFromZero,
+    Floor,
+    Ceiling,
+    TowardZero,
 }
 
 impl Decimal {
+    /// The most digits that a number is sure to hold, and the most after its point.
+    pub const MAX_DIGITS: u8 = 38;
+    pub const ZERO: Self = Self::new(0, 0);
+
+    /// `scale` is at most [`Decimal::MAX_DIGITS`]; see [`Decimal::scaled`] for any other.
+    #[inline]
     pub const fn new(mantissa: i128, scale: u8) -> Self {
-        Self { mantissa, scale }
+        let scale_plus_one = NonZeroU8::MIN.saturating_add(scale);
+        Self { low: mantissa as u64, high: (mantissa >> 64) as i64, scale_plus_one }
     }
 
+    /// `mantissa / 10^scale` for any scale, if it fits.
+    pub fn scaled(mantissa: i128, scale: i32) -> Option<Self> {
+        let max = i32::from(Self::MAX_DIGITS);
+        if mantissa == 0 {
+            Some(Self::new(0, scale.clamp(0, max) as u8))
+        } else if scale < 0 {
+            Some(Self::new(mantissa.checked_mul(power_of_ten(scale.unsigned_abs())?)?, 0))
+        } else if scale > max {
+            let excess = power_of_ten((scale - max) as u32)?;
+            (mantissa % excess == 0).then(|| Self::new(mantissa / excess, Self::MAX_DIGITS))
+        } else {
+            Some(Self::new(mantissa, scale as u8))
+        }
+    }
+
+    #[inline]
     pub const fn mantissa(self) -> i128 {
-        self.mantissa
+        (self.high as i128) << 64 | self.low as i128
     }
 
+    #[inline]
     pub const fn scale(self) -> u8 {
-        self.scale
+        self.scale_plus_one.get() - 1
+    }
+
+    /// The mantissa, if it fits one word, as nearly all do.
+    #[inline]
+    pub fn small_mantissa(self) -> Option<i64> {
+        (self.high == self.low as i64 >> 63).then_some(self.low as i64)
+    }
+
+    /// The mantissa at a scale that is no smaller than this number's.
+    pub fn wide_mantissa(self, scale: u8) -> I256 {
+        I256::new(self.mantissa()) * wide_power_of_ten(u32::from(scale - self.scale()))
+    }
+
+    /// Both mantissas at the larger scale, if that needs no check for overflow.
+    #[inline]
+    fn align_small(self, other: Self) -> Option<(i128, i128, u8)> {
+        let scale = self.scale().max(other.scale());
+        let raise = |value: Self| {
+            let factor = *POWERS_OF_TEN[..19].get(usize::from(scale - value.scale()))? as i64;
+            Some(i128::from(value.small_mantissa()?) * i128::from(factor))
+        };
+        Some((raise(self)?, raise(other)?, scale))
+    }
+
+    #[cold]
+    fn combine_wide(self, other: Self, combine: fn(I256, I256) -> I256) -> Option<Self> {
+        let scale = self.scale().max(other.scale());
+        let mantissa = combine(self.wide_mantissa(scale), other.wide_mantissa(scale));
+        Some(Self::new(mantissa.try_into().ok()?, scale))
+    }
+
+    /// Keeps the larger scale.
+    #[inline]
+    pub fn checked_add(self, other: Self) -> Option<Self> {
+        match self.align_small(other) {
+            Some((left, right, scale)) => Some(Self::new(left + right, scale)),
+            None => self.combine_wide(other, |left, right| left + right),
+        }
+    }
+
+    /// Keeps the larger scale.
+    #[inline]
+    pub fn checked_sub(self, other: Self) -> Option<Self> {
+        match self.align_small(other) {
+            Some((left, right, scale)) => Some(Self::new(left - right, scale)),
+            None => self.combine_wide(other, |left, right| left - right),
+        }
+    }
+
+    /// Adds the scales.
+    #[inline]
+    pub fn checked_mul(self, other: Self) -> Option<Self> {
+        let scale = i32::from(self.scale()) + i32::from(other.scale());
+        match (self.small_mantissa(), other.small_mantissa()) {
+            (Some(left), Some(right)) if scale <= i32::from(Self::MAX_DIGITS) => {
+                Some(Self::new(i128::from(left) * i128::from(right), scale as u8))
+            }
+            _ => Self::scaled(self.mantissa().checked_mul(other.mantissa())?, scale),
+        }
+    }
+
+    /// Has the sign of `self`.
+    pub fn checked_rem(self, other: Self) -> Option<Self> {
+        if other.mantissa() == 0 {
+            return None;
+        }
+        match self.align_small(other) {
+            Some((left, right, scale)) => Some(Self::new(left % right, scale)),
+            None => self.combine_wide(other, |left, right| left % right),
+        }
+    }
+
+    /// Exact if that takes few digits (`10.00 / 4` is `2.50`), else rounded to 16 or more.
+    pub fn checked_div(self, other: Self) -> Option<Self> {
+        Self::quotient(I256::new(self.mantissa()), self.scale(), other)
+    }
+
+    /// [`Decimal::checked_div`] for a dividend that may be too long to be a `Decimal`.
+    pub fn quotient(mantissa: I256, scale: u8, divisor: Self) -> Option<Self> {
+        let bottom = I256::new(divisor.mantissa());
+        if bottom == 0 {
+            return None;
+        }
+        let max = i32::from(Self::MAX_DIGITS);
+        let natural = i32::from(scale) - i32::from(divisor.scale());
+        let least = natural.max(0);
+        // The quotient has this many digits before its point, or one more.
+        let whole = digit_count(mantissa) - digit_count(bottom) - natural;
+        let roomy = (least + QUOTIENT_PLACES).min(max - 1 - whole);
+        let wanted = (QUOTIENT_DIGITS - whole).max(roomy).max(least);
+        let scale = wanted.min(max);
+        let top = mantissa.checked_mul(I256::new(10).checked_pow((scale - natural) as u32)?)?;
+        let (quotient, remainder) = top.checked_div_rem(bottom)?;
+        let quotient = i128::try_from(quotient).ok()?;
+        if remainder == 0 {
+            return Some(Self::new(quotient, scale as u8).trimmed(least as u8));
+        }
+        if whole + scale < QUOTIENT_DIGITS - 1 {
+            return None;
+        }
+        let away = remainder.abs() * 2 >= bottom.abs();
+        let step = if away { top.signum128() * bottom.signum128() } else { 0 };
+        Some(Self::new(quotient.checked_add(step)?, scale as u8))
+    }
+
+    pub fn checked_neg(self) -> Option<Self> {
+        Some(Self::new(self.mantissa().checked_neg()?, self.scale()))
+    }
+
+    /// Keeps at most `places` digits after the point; -2 rounds to hundreds.
+    pub fn round(self, places: i32, rounding: Rounding) -> Option<Self> {
+        let dropped = i32::from(self.scale()).saturating_sub(places);
+        if dropped <= 0 {
+            return Some(self);
+        }
+        let mantissa = self.mantissa();
+        let unit = power_of_ten(dropped as u32);
+        let (kept, rest) = unit.map_or((0, mantissa), |unit| (mantissa / unit, mantissa % unit));
+        let away = match rounding {
+            Rounding::HalfAwayFromZero => unit.is_some_and(|unit| rest.abs() >= unit / 2),
+            Rounding::Floor => rest < 0,
+            Rounding::Ceiling => rest > 0,
+            Rounding::TowardZero => false,
+        };
+        Self::scaled(kept + if away { rest.signum() } else { 0 }, places)
+    }
+
+    /// The same value with exactly `scale` digits after the point, rounded if it had more.
+    pub fn with_scale(self, scale: u8) -> Option<Self> {
+        self.round(i32::from(scale), Rounding::HalfAwayFromZero)?.checked_add(Self::new(0, scale))
+    }
+
+    /// Without zeros at the end of its fraction: equal numbers get equal mantissas and scales.
+    #[inline]
+    pub fn normalized(self) -> Self {
+        self.trimmed(0)
+    }
+
+    fn trimmed(self, least_scale: u8) -> Self {
+        let mut scale = self.scale();
+        if let Some(mut mantissa) = self.small_mantissa() {
+            while scale > least_scale && mantissa % 10 == 0 {
+                (mantissa, scale) = (mantissa / 10, scale - 1);
+            }
+            Self::new(mantissa.into(), scale)
+        } else if scale > least_scale && self.mantissa() % 10 == 0 {
+            Self::new(self.mantissa() / 10, scale - 1).trimmed(least_scale)
+        } else {
+            self
+        }
+    }
+
+    /// `None` if it has a fraction or is too large.
+    #[inline]
+    pub fn to_integer(self) -> Option<i64> {
+        Some(self.normalized()).filter(|whole| whole.scale() == 0)?.small_mantissa()
+    }
+
+    /// The nearest float.
+    #[inline]
+    pub fn to_float(self) -> f64 {
+        match self.small_mantissa() {
+            // Both operands are exact as floats, so the quotient is rounded once.
+            Some(mantissa) if mantissa.unsigned_abs() < 1 << 53 && self.scale() <= 18 => {
+                mantissa as f64 / POWERS_OF_TEN[usize::from(self.scale())] as i64 as f64
+            }
+            _ => self.to_string().parse().unwrap_or(f64::NAN),
+        }
+    }
+
+    #[cold]
+    fn cmp_wide(self, other: Self) -> Ordering {
+        let scale = self.scale().max(other.scale());
+        self.wide_mantissa(scale).cmp(&other.wide_mantissa(scale))
+    }
+}
+
+fn power_of_ten(exponent: u32) -> Option<i128> {
+    POWERS_OF_TEN.get(exponent as usize).copied()
+}
+
+fn wide_power_of_ten(exponent: u32) -> I256 {
+    power_of_ten(exponent).map_or_else(|| I256::new(10).saturating_pow(exponent), I256::new)
+}
+
+fn digit_count(value: I256) -> i32 {
+    match i128::try_from(value) {
+        Ok(value) => value.unsigned_abs().checked_ilog10().map_or(0, |log| log as i32 + 1),
+        Err(_) => 38 + digit_count(value / POWERS_OF_TEN[38]),
+    }
+}
+
+impl PartialEq for Decimal {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Decimal {}
+
+impl PartialOrd for Decimal {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for Decimal {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        match self.align_small(*other) {
+            Some((left, right, _)) => left.cmp(&right),
+            None => self.cmp_wide(*other),
+        }
+    }
+}
+
+impl From<i64> for Decimal {
+    #[inline]
+    fn from(value: i64) -> Self {
+        Self::new(value.into(), 0)
+    }
+}
+
+impl From<(i128, u8)> for Decimal {
+    fn from((mantissa, scale): (i128, u8)) -> Self {
+        Self::new(mantissa, scale.min(Self::MAX_DIGITS))
+    }
+}
+
+impl From<Decimal> for (i128, u8) {
+    fn from(value: Decimal) -> Self {
+        (value.mantissa(), value.scale())
+    }
+}
+
+impl fmt::Debug for Decimal {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, formatter)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::data::Cell;
+
+    fn number(text: &str) -> Decimal {
+        Decimal::parse(Cell::plain(text.as_bytes())).unwrap()
+    }
+
+    fn apply(
+        operation: fn(Decimal, Decimal) -> Option<Decimal>,
+        left: &str,
+        right: &str,
+    ) -> String {
+        operation(number(left), number(right)).map_or("none".into(), |value| value.to_string())
+    }
+
+    #[test]
+    fn sums_keep_the_larger_scale_and_products_add_scales() {
+        assert_eq!(apply(Decimal::checked_add, "0.1", "0.20"), "0.30");
+        assert_eq!(apply(Decimal::checked_sub, "1", "1e-30"), format!("0.{}", "9".repeat(30)));
+        assert_eq!(apply(Decimal::checked_mul, "-1.50", "1.2"), "-1.800");
+        assert_eq!(apply(Decimal::checked_rem, "-7.5", "2"), "-1.5");
+    }
+
+    #[test]
+    fn overflow_is_refused() {
+        assert_eq!(apply(Decimal::checked_add, "1e38", "1e38"), "none");
+        assert_eq!(apply(Decimal::checked_add, "1e37", "0.01"), "none");
+        assert_eq!(apply(Decimal::checked_mul, "1e-20", "1e-20"), "none");
+        assert_eq!(apply(Decimal::checked_div, "1e38", "1e-38"), "none");
+        assert_eq!(apply(Decimal::checked_div, "1e-30", "3"), "none");
+    }
+
+    #[test]
+    fn quotients_are_exact_or_have_sixteen_digits() {
+        assert_eq!(apply(Decimal::checked_div, "10.00", "4"), "2.50");
+        assert_eq!(apply(Decimal::checked_div, "100", "0.5"), "200");
+        assert_eq!(apply(Decimal::checked_div, "0", "7"), "0");
+        assert_eq!(apply(Decimal::checked_div, "2", "-3"), "-0.6666666666666667");
+        assert_eq!(apply(Decimal::checked_div, "1e20", "3"), "33333333333333333333.333333");
+        assert_eq!(apply(Decimal::checked_div, "1", "0"), "none");
+    }
+
+    #[test]
+    fn rounding_goes_each_way() {
+        let round = |text, places, way| number(text).round(places, way).unwrap().to_string();
+        assert_eq!(round("-2.345", 2, Rounding::HalfAwayFromZero), "-2.35");
+        assert_eq!(round("1250", -2, Rounding::HalfAwayFromZero), "1300");
+        assert_eq!(round("5", i32::MIN, Rounding::HalfAwayFromZero), "0");
+        assert_eq!(round("-0.1", 0, Rounding::Floor), "-1");
+        assert_eq!(round("-0.1", 0, Rounding::Ceiling), "0");
+    }
+
+    #[test]
+    fn comparison_is_by_value() {
+        assert_eq!(number("1.50"), number("1.5"));
+        assert!(number("1e38") > number("1e-38") && number("-1e38") < number("-0.5"));
+        assert_eq!(number("1.500000000000000000000000").normalized().to_string(), "1.5");
+        assert_eq!(size_of::<Option<Decimal>>(), 24);
     }
 }

@@ -1,16 +1,21 @@
 //! Batches, columns, values and positions: the vocabulary of every other module.
 
 mod batch;
+mod cast;
 pub mod codec;
 mod column;
 mod decimal;
+mod parse;
+mod print;
 mod schema;
 mod text;
 mod time;
 
 pub use batch::{Batch, Change, Failures, NO_POSITION, Positions};
 pub use column::{Column, Scalar, Values};
-pub use decimal::Decimal;
+pub use decimal::{Decimal, Rounding};
+pub use parse::{TimeFormat, parse_boolean, parse_float, parse_integer};
+pub use print::Print;
 pub use schema::{Field, Type, fold_name};
 pub use text::{Block, Cell, Span, Specials, Style, Text, TextBuilder};
 pub use time::{Date, Timestamp};
