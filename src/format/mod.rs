@@ -1,1 +1,29 @@
 //! Bytes to batches and back. This module is handed readers, and touches no disk, clock or thread.
+//!
+//! Reading has three steps: [`survey`] proves a file, [`Survey::bind`] fits it to the columns that a
+//! plan wants, and a [`Cursor`] for each piece yields its rows. Writing has two: an [`Encoder`] on
+//! each worker makes chunks, and one [`Assembler`] strings them into a file.
+
+mod delimited;
+mod extent;
+mod fault;
+mod input;
+mod options;
+mod reader;
+mod simd;
+mod styles;
+mod survey;
+mod table;
+#[cfg(test)]
+mod tests;
+mod text;
+mod titles;
+mod write;
+
+pub use extent::{Extent, Relation, Resume};
+pub use fault::{Fault, WriteFault};
+pub use input::{File, Input};
+pub use options::{Compression, Declared, Format, Limits, ReadOptions, WriteOptions};
+pub use reader::{BadRow, Cursor, Parsed, Reader, Wanted};
+pub use survey::{Header, Survey, read_header, survey};
+pub use write::{Assembler, Chunk, Encoder, preamble};

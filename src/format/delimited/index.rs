@@ -1,0 +1,179 @@
+//! Where each cell of some records lies.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use super::scan::{Scanner, Seen};
+use super::{Dialect, Padding};
+use crate::format::simd::{self, Kernel, Lanes, block_at};
+use crate::format::text::View;
+
+#[derive(Default)]
+pub(super) struct Index {
+    /// One before the start of the text, then the offset of each delimiter and record end. It has
+    /// spare room after the first `cells + 1`.
+    separators: Vec<u32>,
+    pub cells: usize,
+    pub records: usize,
+    /// The length of the whole records.
+    pub bytes: usize,
+    pub seen: Seen,
+    pub quoted_delimiters: bool,
+    pub quoted_line_ends: bool,
+    pub in_quotes: bool,
+}
+
+impl Index {
+    pub fn build(&mut self, view: View, dialect: Dialect) {
+        simd::run(Indexer { index: self, text: view.text, dialect });
+        let ends_record = |&at: &u32| view.text[at as usize] != dialect.delimiter;
+        let found = &self.separators[1..=self.cells];
+        let whole = found.iter().rposition(ends_record).map_or(0, |last| last + 1);
+        self.bytes = self.start(whole);
+        if view.is_last && !self.in_quotes && self.bytes < view.text.len() {
+            self.cells += 1;
+            self.separators[self.cells] = view.text.len() as u32;
+            self.records += 1;
+            self.bytes = view.text.len();
+        } else {
+            self.cells = whole;
+        }
+    }
+
+    #[inline]
+    pub fn start(&self, cell: usize) -> usize {
+        self.separators[cell].wrapping_add(1) as usize
+    }
+
+    /// With the CR of a CRLF.
+    #[inline]
+    pub fn end(&self, cell: usize) -> usize {
+        self.separators[cell + 1] as usize
+    }
+
+    /// The text of a run of cells, as it stands.
+    #[inline]
+    pub fn span(&self, text: &[u8], cells: Range<usize>) -> Range<usize> {
+        let (start, end) = (self.start(cells.start), self.end(cells.end - 1));
+        let has_return = self.seen.carriage_returns && text[start..end].ends_with(b"\r");
+        start..end - usize::from(has_return)
+    }
+
+    #[inline]
+    pub fn ends_record(&self, text: &[u8], cell: usize, dialect: Dialect) -> bool {
+        text.get(self.end(cell)) != Some(&dialect.delimiter)
+    }
+
+    /// The cells of each record.
+    pub fn records<'a>(
+        &'a self,
+        text: &'a [u8],
+        dialect: Dialect,
+    ) -> impl Iterator<Item = Range<usize>> + 'a {
+        let mut first = 0;
+        let lasts = (0..self.cells).filter(move |&cell| self.ends_record(text, cell, dialect));
+        lasts.map(move |last| std::mem::replace(&mut first, last + 1)..last + 1)
+    }
+
+    /// Where a cell's value lies, or the value itself if quotes had to be taken out of it.
+    #[inline(always)]
+    pub fn locate(&self, text: &[u8], cell: usize, padding: Padding) -> Located {
+        let Range { mut start, mut end } = self.span(text, cell..cell + 1);
+        while padding != Padding::None && start < end && text[start] == b' ' {
+            start += 1;
+        }
+        while padding == Padding::Around && start < end && text[end - 1] == b' ' {
+            end -= 1;
+        }
+        match &text[start..end] {
+            [b'"', inner @ .., b'"'] if !(self.seen.inner_quotes && inner.contains(&b'"')) => {
+                Located::At(start + 1..end - 1)
+            }
+            [b'"', ..] => Located::Escaped(start + 1..end),
+            _ => Located::At(start..end),
+        }
+    }
+
+    #[inline]
+    pub fn are_empty(&self, text: &[u8], mut cells: Range<usize>) -> bool {
+        cells.all(|cell| self.value(text, cell, Padding::Around).is_empty())
+    }
+
+    pub fn value<'a>(&self, text: &'a [u8], cell: usize, padding: Padding) -> Cow<'a, [u8]> {
+        match self.locate(text, cell, padding) {
+            Located::At(range) => Cow::Borrowed(&text[range]),
+            Located::Escaped(range) => {
+                let mut value = Vec::new();
+                unescape(&text[range], &mut value);
+                Cow::Owned(value)
+            }
+        }
+    }
+}
+
+pub(super) enum Located {
+    At(Range<usize>),
+    /// All that follows the opening quote, for [`unescape`].
+    Escaped(Range<usize>),
+}
+
+pub(super) fn unescape(mut rest: &[u8], out: &mut Vec<u8>) {
+    while let Some(at) = memchr::memchr(b'"', rest) {
+        out.extend_from_slice(&rest[..at]);
+        rest = &rest[at + 1..];
+        let [b'"', after @ ..] = rest else { break };
+        out.push(b'"');
+        rest = after;
+    }
+    out.extend_from_slice(rest);
+}
+
+/// Whether a record holds nothing but delimiters and spaces.
+#[inline]
+pub(super) fn is_blank(record: &[u8], delimiter: u8) -> bool {
+    record.iter().all(|&byte| byte == delimiter || byte == b' ' || byte == b'\t')
+}
+
+struct Indexer<'a> {
+    index: &'a mut Index,
+    text: &'a [u8],
+    dialect: Dialect,
+}
+
+impl Kernel for Indexer<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<L: Lanes>(self, lanes: L) {
+        let Self { index, text, dialect } = self;
+        let mut scanner = Scanner::new(text, dialect);
+        let mut separators = std::mem::take(&mut index.separators);
+        let mut spare = [0; 64];
+        let (mut count, mut records, mut quoted_delimiters, mut quoted_line_ends) = (1, 0, 0, 0);
+        for base in (0..text.len()).step_by(64) {
+            let marks = scanner.marks(lanes, block_at(text, base, &mut spare), base);
+            let found = (marks.delimiters | marks.line_ends) & !marks.quoted;
+            if separators.len() < count + 64 {
+                separators.resize(count + count / 2 + text.len() / 16 + 64, 0);
+            }
+            let room = separators[count..].first_chunk_mut().expect("it has just been made");
+            lanes.positions(found, base as u32, room);
+            count += found.count_ones() as usize;
+            records += (marks.line_ends & !marks.quoted).count_ones() as usize;
+            quoted_delimiters |= marks.delimiters & marks.quoted;
+            quoted_line_ends |= marks.line_ends & marks.quoted;
+        }
+        separators.resize(separators.len().max(count + 1), 0);
+        separators[0] = u32::MAX;
+        *index = Index {
+            separators,
+            cells: count - 1,
+            records,
+            bytes: 0,
+            seen: scanner.seen,
+            quoted_delimiters: quoted_delimiters != 0,
+            quoted_line_ends: quoted_line_ends != 0,
+            in_quotes: scanner.in_quotes(),
+        };
+    }
+}

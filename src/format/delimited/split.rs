@@ -1,0 +1,135 @@
+//! Records to columns of spans, with no cell copied unless it holds an escaped quote.
+
+use super::index::{Index, Located, is_blank, unescape};
+use super::{Layout, Padding};
+use crate::data::{Block, Column, Span, Specials, Text};
+use crate::format::BadRow;
+use crate::format::table::Rows;
+use crate::format::text::{Frame, Parser, View, line_ends};
+
+pub(in crate::format) struct Splitter {
+    layout: Layout,
+    columns: Vec<usize>,
+    index: Index,
+    /// The first cell of each good row.
+    firsts: Vec<u32>,
+}
+
+impl Parser for Splitter {
+    fn parse(&mut self, view: View, line: u64) -> (Frame, Rows) {
+        self.index.build(view, self.layout.dialect);
+        let text = &view.text[..self.index.bytes];
+        let mut rows = Rows::default();
+        let raw = match self.regular_rows(text) {
+            Some(raw) => {
+                rows.lines = (line..line + raw.len() as u64).collect();
+                raw
+            }
+            None => self.sort_out_rows(text, line, &mut rows),
+        };
+
+        let mut bytes = Vec::with_capacity(text.len() + Block::PADDING);
+        bytes.extend_from_slice(text);
+        let columns: Vec<_> =
+            self.columns.iter().map(|&column| self.spans(text, column, &mut bytes)).collect();
+        let (block, lacks) = (Block::new(bytes), self.lacks(text));
+        let column = |spans| Column::Text(Text::new(block.clone(), spans, lacks));
+        rows.columns = columns.into_iter().map(column).collect();
+        rows.raw = Some(Text::new(block, raw, Specials::NONE));
+        let lines = self.index.records as u64 + rows.continued_lines;
+        (Frame { bytes: text.len(), lines, in_quotes: self.index.in_quotes }, rows)
+    }
+}
+
+impl Splitter {
+    pub fn new(layout: Layout, columns: &[usize]) -> Self {
+        Self { layout, columns: columns.to_vec(), index: Index::default(), firsts: Vec::new() }
+    }
+
+    /// The records, if each is one line with the right number of cells.
+    fn regular_rows(&mut self, text: &[u8]) -> Option<Vec<Span>> {
+        let Self { index, layout, .. } = &*self;
+        let stride = layout.width + layout.trailing;
+        if index.quoted_line_ends || index.cells != index.records * stride {
+            return None;
+        }
+        let mut regular = true;
+        let record = |row: usize| {
+            let cells = row * stride..(row + 1) * stride;
+            let span = index.span(text, cells.clone());
+            regular &= index.ends_record(text, cells.end - 1, layout.dialect)
+                && !is_blank(&text[span.clone()], layout.dialect.delimiter)
+                && index.are_empty(text, cells.start + layout.width..cells.end);
+            Span::or_null(span.start, span.len())
+        };
+        let raw = (0..index.records).map(record).collect();
+        self.firsts.clear();
+        self.firsts.extend((0..self.index.records as u32).map(|row| row * stride as u32));
+        regular.then_some(raw)
+    }
+
+    /// The records that are neither blank nor bad.
+    fn sort_out_rows(&mut self, text: &[u8], mut line: u64, rows: &mut Rows) -> Vec<Span> {
+        let Layout { dialect, width, trailing, .. } = self.layout;
+        let mut raw = Vec::with_capacity(self.index.records);
+        self.firsts.clear();
+        for cells in self.index.records(text, dialect) {
+            let span = self.index.span(text, cells.clone());
+            let record = &text[span.clone()];
+            let found = cells.len();
+            let fits = (width..=width + trailing).contains(&found)
+                && self.index.are_empty(text, cells.start + width..cells.end);
+            if is_blank(record, dialect.delimiter) {
+                rows.skipped_lines += 1;
+            } else if fits {
+                self.firsts.push(cells.start as u32);
+                rows.lines.push(line);
+                raw.push(Span::or_null(span.start, span.len()));
+            } else {
+                let plural = if width == 1 { "" } else { "s" };
+                let reason = format!("expected {width} field{plural}, found {found}");
+                rows.bad.push(BadRow::new(line, reason, record));
+            }
+            let continued = if self.index.quoted_line_ends { line_ends(record) } else { 0 };
+            rows.continued_lines += continued;
+            line += 1 + continued;
+        }
+        raw
+    }
+
+    /// Appends to `block` the values that do not stand in `text` as they are.
+    fn spans(&self, text: &[u8], column: usize, block: &mut Vec<u8>) -> Vec<Span> {
+        let (index, padding) = (&self.index, self.layout.dialect.padding);
+        let cells = self.firsts.iter().map(|&first| first as usize + column);
+        let may_end_in_return = index.seen.carriage_returns && column + 1 == self.layout.width;
+        if !index.seen.quotes && padding == Padding::None && !may_end_in_return {
+            let span = |cell| Span::or_null(index.start(cell), index.end(cell) - index.start(cell));
+            return cells.map(span).collect();
+        }
+        let span = |cell| match index.locate(text, cell, padding) {
+            Located::At(range) => Span::or_null(range.start, range.len()),
+            Located::Escaped(range) => {
+                let start = block.len();
+                unescape(&text[range], block);
+                Span::or_null(start, block.len() - start)
+            }
+        };
+        cells.map(span).collect()
+    }
+
+    fn lacks(&self, text: &[u8]) -> Specials {
+        let (index, delimiter) = (&self.index, self.layout.dialect.delimiter);
+        let mut lacks = Specials::NONE;
+        if !index.seen.inner_quotes && !index.quoted_line_ends {
+            lacks = Specials::QUOTE_AND_LINE_ENDS;
+        }
+        if !index.quoted_delimiters {
+            lacks = lacks | Specials::delimiter(delimiter).unwrap_or_default();
+        }
+        // Most output has commas, so that is the one other delimiter that is worth a search.
+        if delimiter != b',' && memchr::memchr(b',', text).is_none() {
+            lacks = lacks | Specials::delimiter(b',').unwrap_or_default();
+        }
+        lacks
+    }
+}

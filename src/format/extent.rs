@@ -1,0 +1,113 @@
+//! What has been read of a file, and how new content relates to that.
+//!
+//! The hash is a chain over fixed-size segments, so it can be taken up again near its end.
+
+use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_128;
+
+use super::delimited::Layout;
+
+pub(super) const SEGMENT: u64 = 64 << 10;
+
+/// What has been read of a file.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Extent {
+    /// Of the content after decompression and decoding, so `a.csv` and `a.csv.gz` agree.
+    pub bytes: u64,
+    pub hash: u128,
+    pub lines: u64,
+    /// The chain after the first segment.
+    head: u128,
+    /// The chain at [`Extent::tail_start`].
+    before_tail: u128,
+    last_byte: Option<u8>,
+    /// How the rows so far were read, so that later ones are read alike.
+    pub(super) layout: Option<Layout>,
+}
+
+impl Extent {
+    /// Where the last one or two segments begin.
+    pub(super) fn tail_start(&self) -> u64 {
+        (self.bytes / SEGMENT).saturating_sub(1) * SEGMENT
+    }
+
+    pub(super) fn last_byte(&self) -> Option<u8> {
+        self.last_byte
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Relation {
+    /// Nothing was known of the file.
+    New,
+    Same,
+    /// The known content is a prefix.
+    Grew,
+    Different,
+    /// The known content is a prefix, but its last line had no line end and has been continued.
+    CutShort {
+        line: u64,
+    },
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Resume<'a> {
+    pub known: Option<&'a Extent>,
+    /// Leave an unfinished last record for later.
+    pub follow: bool,
+    /// Check only the head and the tail of the known content, so that cost follows the new bytes.
+    pub appended: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Fingerprint {
+    /// Its `hash` is the chain over the whole segments.
+    extent: Extent,
+    segment: XxHash3_128,
+}
+
+impl Fingerprint {
+    /// Skips to the tail of `known`, if the one segment seen so far is its first.
+    pub fn skip_to_tail(&mut self, known: &Extent) -> bool {
+        let same_head = self.extent.bytes == SEGMENT && self.extent.head == known.head;
+        self.extent.bytes = known.tail_start();
+        self.extent.hash = known.before_tail;
+        same_head
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.extent.bytes
+    }
+
+    pub fn add(&mut self, mut bytes: &[u8]) {
+        self.extent.last_byte = bytes.last().copied().or(self.extent.last_byte);
+        while !bytes.is_empty() {
+            let room = (SEGMENT - self.extent.bytes % SEGMENT) as usize;
+            let (part, rest) = bytes.split_at(room.min(bytes.len()));
+            self.segment.write(part);
+            self.extent.bytes += part.len() as u64;
+            if part.len() == room {
+                self.close_segment();
+            }
+            bytes = rest;
+        }
+    }
+
+    fn close_segment(&mut self) {
+        self.extent.before_tail = self.extent.hash;
+        self.extent.hash = self.hash();
+        if self.extent.bytes == SEGMENT {
+            self.extent.head = self.extent.hash;
+        }
+        self.segment = XxHash3_128::new();
+    }
+
+    pub fn hash(&self) -> u128 {
+        let links = [self.extent.hash.to_le_bytes(), self.segment.finish_128().to_le_bytes()];
+        XxHash3_128::oneshot(links.as_flattened())
+    }
+
+    pub fn finish(self, lines: u64) -> Extent {
+        Extent { hash: self.hash(), lines, ..self.extent }
+    }
+}

@@ -1,0 +1,73 @@
+//! Why a file cannot be read or written. The caller adds the file's name.
+
+use std::io;
+
+use bytesize::ByteSize;
+
+/// Why a file is held.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Fault {
+    #[error("it cannot be read: {0}")]
+    Io(#[source] io::Error),
+    #[error("it changed while it was being read")]
+    Changed,
+    #[error("the archive is damaged or cut short ({0}); deliver the file again")]
+    Archive(String),
+    #[error(
+        "line {line} is not valid {encoding}; set `encoding` to the one that the file was saved \
+         in, such as \"windows-1252\" or \"gbk\""
+    )]
+    Encoding { line: u64, encoding: &'static str },
+    #[error(
+        "line {line} holds a NUL byte, so the file is damaged or is not text; if it is UTF-16 \
+         without a byte-order mark, set `encoding = \"utf-16le\"`"
+    )]
+    Nul { line: u64 },
+    #[error(
+        "the record on line {line} opens a quote that never closes; close it, and write a quote \
+         inside a quoted cell as \"\""
+    )]
+    OpenQuote { line: u64 },
+    #[error(
+        "the record on line {line} {} {}; if that is right, raise --max-record",
+        if *in_quotes { "opens a quote that does not close within" } else { "is longer than" },
+        ByteSize(*limit as u64)
+    )]
+    RecordTooLong { line: u64, limit: usize, in_quotes: bool },
+    #[error("it has more than {limit} columns; if that is right, raise --max-columns")]
+    TooManyColumns { limit: usize },
+    #[error(
+        "both {:?} and {:?} fit as its delimiter; set `delimiter`",
+        *.0 as char, *.1 as char
+    )]
+    AmbiguousDelimiter(u8, u8),
+    #[error(
+        "line {line}: `{cell}` in column `{column}` is one number with a decimal point and \
+         another with a decimal comma, and no other cell settles which; set \
+         `decimal_mark = \".\"` or `decimal_mark = \",\"`"
+    )]
+    AmbiguousNumber { line: u64, column: String, cell: String },
+    #[error(
+        "line {line}: `{cell}` in column `{column}` may have the day or the month first, and no \
+         other cell settles which; set `types = {{ \"{column}\" = \"{setting}\" }}`, or the same \
+         with %m before %d"
+    )]
+    AmbiguousDate { line: u64, column: String, cell: String, setting: String },
+    #[error("the format of `{column}` in `types` is not valid: {reason}")]
+    Pattern { column: String, reason: String },
+}
+
+impl From<io::Error> for Fault {
+    /// Our own streams wrap a fault, so any other error is a decompressor's.
+    fn from(error: io::Error) -> Self {
+        error.downcast().unwrap_or_else(|error| Self::Archive(error.to_string()))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum WriteFault {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}

@@ -1,0 +1,176 @@
+//! What a source or a sink says about its files.
+
+use jiff::tz::TimeZone;
+
+use crate::data::Type;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Format {
+    #[default]
+    Csv,
+    Tsv,
+}
+
+impl Format {
+    const ALL: &[Self] = &[Self::Csv, Self::Tsv];
+
+    /// The first is the format's name.
+    fn extensions(self) -> &'static [&'static str] {
+        match self {
+            Self::Csv => &["csv"],
+            Self::Tsv => &["tsv", "tab"],
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        self.extensions()[0]
+    }
+
+    pub fn names() -> Vec<&'static str> {
+        Self::ALL.iter().map(|format| format.name()).collect()
+    }
+
+    pub fn from_name(name: &str) -> Option<Self> {
+        let name = name.to_ascii_lowercase();
+        Self::ALL.iter().copied().find(|format| format.extensions().contains(&name.as_str()))
+    }
+
+    /// By the extension, looking through `.gz` and `.zst`.
+    pub fn from_path(path: &str) -> Option<Self> {
+        let (stem, extension) = path.rsplit_once('.')?;
+        match Compression::from_path(path) {
+            Compression::None => Self::from_name(extension),
+            _ => Self::from_name(stem.rsplit_once('.')?.1),
+        }
+    }
+
+    /// Whether rows can be appended to a finished file.
+    pub fn is_text(self) -> bool {
+        matches!(self, Self::Csv | Self::Tsv)
+    }
+
+    pub(super) fn usual_delimiter(self) -> u8 {
+        if self == Self::Tsv { b'\t' } else { b',' }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Compression {
+    #[default]
+    None,
+    Gzip,
+    Zstd,
+}
+
+impl Compression {
+    pub fn names() -> Vec<&'static str> {
+        vec!["none", "gzip", "zstd"]
+    }
+
+    pub fn from_name(name: &str) -> Option<Self> {
+        match name.to_ascii_lowercase().as_str() {
+            "none" => Some(Self::None),
+            "gzip" | "gz" => Some(Self::Gzip),
+            "zstd" | "zst" => Some(Self::Zstd),
+            _ => None,
+        }
+    }
+
+    pub fn from_path(path: &str) -> Self {
+        let extension = path.rsplit_once('.').map(|(_, extension)| extension);
+        extension.and_then(Self::from_name).unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    pub record_bytes: usize,
+    pub columns: usize,
+    pub nesting: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { record_bytes: 16 << 20, columns: 20_000, nesting: 128 }
+    }
+}
+
+/// One entry of a source's `types`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Declared {
+    pub column: String,
+    pub ty: Type,
+    /// A strptime format, for a date or a timestamp.
+    pub pattern: Option<String>,
+}
+
+/// Whatever is `None` is settled for each file.
+#[derive(Clone, Debug)]
+pub struct ReadOptions {
+    pub format: Option<Format>,
+    pub header: bool,
+    pub columns: Option<Vec<String>>,
+    pub delimiter: Option<u8>,
+    pub skip: Option<usize>,
+    pub decimal_mark: Option<u8>,
+    pub encoding: Option<&'static encoding_rs::Encoding>,
+    /// The empty cell is null too, unless this is the empty list.
+    pub nulls: Option<Vec<String>>,
+    pub sheet: Option<String>,
+    pub zone: TimeZone,
+    pub types: Vec<Declared>,
+    pub limits: Limits,
+}
+
+impl Default for ReadOptions {
+    fn default() -> Self {
+        Self {
+            format: None,
+            header: true,
+            columns: None,
+            delimiter: None,
+            skip: None,
+            decimal_mark: None,
+            encoding: None,
+            nulls: None,
+            sheet: None,
+            zone: TimeZone::UTC,
+            types: Vec::new(),
+            limits: Limits::default(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct WriteOptions {
+    pub format: Format,
+    pub compression: Compression,
+    pub header: bool,
+    pub delimiter: Option<u8>,
+    /// Start with a byte-order mark, and keep a spreadsheet from taking text for a formula.
+    pub excel: bool,
+}
+
+impl Default for WriteOptions {
+    fn default() -> Self {
+        Self {
+            format: Format::Csv,
+            compression: Compression::None,
+            header: true,
+            delimiter: None,
+            excel: false,
+        }
+    }
+}
+
+impl WriteOptions {
+    /// Without the first dot, such as `csv.gz`.
+    pub fn extension(&self) -> String {
+        let suffix = match self.compression {
+            Compression::None => "",
+            Compression::Gzip => ".gz",
+            Compression::Zstd => ".zst",
+        };
+        format!("{}{suffix}", self.format.name())
+    }
+}

@@ -1,0 +1,306 @@
+//! A proven file, bound to the columns that a plan wants.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use jiff::tz::TimeZone;
+
+use super::styles::{Question, settle};
+use super::table::{RowStream, Rows, Table};
+use super::{Fault, File, Input, Survey};
+use crate::data::{
+    Batch, Change, Column, Failures, Span, Style, Text, TimeFormat, Type, fold_name,
+};
+
+/// One column of the batches to come.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Wanted {
+    Nothing,
+    /// `read_as` is the type that some expression will read its text as.
+    Column {
+        name: String,
+        read_as: Option<Type>,
+    },
+    /// `_file`, with its value.
+    File(String),
+    /// `_line`.
+    Line,
+}
+
+#[derive(Debug)]
+pub struct Parsed {
+    pub batch: Batch,
+    /// In order of position.
+    pub bad: Vec<BadRow>,
+    /// Those that are blank or hold only delimiters.
+    pub skipped_lines: u64,
+    /// Those after the first of a record.
+    pub continued_lines: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BadRow {
+    pub position: u64,
+    pub reason: String,
+    pub raw: String,
+}
+
+impl BadRow {
+    pub(super) fn new(position: u64, reason: String, raw: &[u8]) -> Self {
+        Self { position, reason, raw: String::from_utf8_lossy(raw).into_owned() }
+    }
+}
+
+/// A column of the file that is wanted or declared.
+struct Pick {
+    name: String,
+    /// In the header.
+    index: usize,
+    declared: Option<(Type, Option<TimeFormat>)>,
+    read_as: Option<Type>,
+    style: Style,
+}
+
+enum Output {
+    Null,
+    Pick(usize),
+    File(Text),
+    Line,
+}
+
+/// Holds no descriptor, so thousands can wait.
+pub struct Reader {
+    table: Box<dyn Table>,
+    picks: Vec<Pick>,
+    outputs: Vec<Output>,
+    nulls: Option<Vec<String>>,
+    zone: TimeZone,
+    /// Added to a line, with wrapping, it gives a position.
+    shift: u64,
+}
+
+impl Reader {
+    pub(super) fn new(
+        survey: Survey,
+        file: &File,
+        wanted: &[Wanted],
+        first_position: u64,
+    ) -> Result<Self, Fault> {
+        let mut picker = Picker::new(&survey.header.columns);
+        for declared in &file.options.types {
+            let format = declared.pattern.as_deref().map(TimeFormat::new).transpose();
+            let format = format
+                .map_err(|reason| Fault::Pattern { column: declared.column.clone(), reason })?;
+            if let Some(pick) = picker.pick(&declared.column, None) {
+                picker.picks[pick].declared = Some((declared.ty, format));
+            }
+        }
+        let output = |wanted: &Wanted| match wanted {
+            Wanted::Nothing => Output::Null,
+            Wanted::Column { name, read_as } => {
+                picker.pick(name, *read_as).map_or(Output::Null, Output::Pick)
+            }
+            Wanted::File(name) => Output::File([Some(name)].into_iter().collect()),
+            Wanted::Line => Output::Line,
+        };
+        let mut reader = Self {
+            outputs: wanted.iter().map(output).collect(),
+            picks: picker.picks,
+            table: survey.table,
+            nulls: file.options.nulls.clone(),
+            zone: file.options.zone.clone(),
+            shift: first_position.wrapping_sub(survey.first_line),
+        };
+        reader.settle_styles(file)?;
+        Ok(reader)
+    }
+
+    fn settle_styles(&mut self, file: &File) -> Result<(), Fault> {
+        let (table, commas) = (&self.table, self.table.commas());
+        let (mut picks, mut questions): (Vec<_>, Vec<_>) = (self.picks.iter_mut())
+            .filter_map(|pick| {
+                let question = Question::new(&pick.name, pick.styled_as()?, file.options, commas)?;
+                Some((pick, question))
+            })
+            .unzip();
+        let columns: Vec<_> = picks.iter().map(|pick| pick.index).collect();
+        for piece in 0..table.pieces() {
+            if questions.iter().all(|question| question.answer.is_some()) {
+                break;
+            }
+            settle(&mut questions, table.open(piece, Some(file.input), &columns)?, commas)?;
+        }
+        if questions.iter().any(Question::is_in_doubt)
+            && let Some(earlier) = table.open_earlier(file.input, &columns)?
+        {
+            settle(&mut questions, earlier, commas)?;
+        }
+        for (pick, question) in picks.iter_mut().zip(&questions) {
+            pick.style = question.answer.unwrap_or_default();
+        }
+        questions.iter().find_map(Question::fault).map_or(Ok(()), Err)
+    }
+
+    /// Units of parallel work.
+    pub fn pieces(&self) -> usize {
+        self.table.pieces()
+    }
+
+    /// Of the file as stored.
+    pub fn piece_bytes(&self, piece: usize) -> u64 {
+        self.table.piece_bytes(piece)
+    }
+
+    pub fn needs_input(&self) -> bool {
+        self.table.kept_bytes() == 0 && self.pieces() > 0
+    }
+
+    /// `input` is the surveyed file, and may be `None` unless [`Reader::needs_input`].
+    pub fn open(self: &Arc<Self>, piece: usize, input: Option<Arc<dyn Input>>) -> Cursor {
+        Cursor { reader: Arc::clone(self), piece, input, rows: None }
+    }
+
+    fn finish(&self, rows: Rows) -> Parsed {
+        let Rows { columns, lines: mut positions, raw, mut bad, .. } = rows;
+        let mut failed = Vec::new();
+        let convert = |(column, pick): (&Column, &Pick)| match column {
+            Column::Text(text) => pick.convert(self.with_nulls(text), &self.zone, &mut failed),
+            other => other.clone(),
+        };
+        let picked: Vec<_> = columns.iter().zip(&self.picks).map(convert).collect();
+        let output = |output: &Output| match output {
+            Output::Null => Column::Null,
+            Output::Pick(pick) => picked[*pick].clone(),
+            Output::File(name) => {
+                Column::Text(name.with_spans(name.spans().repeat(positions.len())))
+            }
+            Output::Line => positions.iter().map(|&line| Some(line as i64)).collect(),
+        };
+        let columns = self.outputs.iter().map(output).collect();
+        for line in positions.iter_mut().chain(bad.iter_mut().map(|bad| &mut bad.position)) {
+            *line = line.wrapping_add(self.shift);
+        }
+        let (count, positions) = (positions.len(), vec![Arc::new(positions)]);
+        let mut batch = Batch { rows: count, columns, positions, raw, change: Change::Insert };
+        if !failed.is_empty() {
+            batch = reject(&batch, failed, &mut bad);
+        }
+        Parsed {
+            batch,
+            bad,
+            skipped_lines: rows.skipped_lines,
+            continued_lines: rows.continued_lines,
+        }
+    }
+
+    fn with_nulls(&self, text: &Text) -> Text {
+        match self.nulls.as_deref() {
+            Some([]) if self.table.empty_is_null() => {
+                map_spans(text, |span| if span.is_null() { Span::EMPTY } else { span })
+            }
+            None | Some([]) => text.clone(),
+            Some(nulls) => map_spans(text, |span| {
+                let bytes = text.bytes(span);
+                let is = |null: &String| [bytes, bytes.trim_ascii()].contains(&null.as_bytes());
+                if nulls.iter().any(is) { Span::NULL } else { span }
+            }),
+        }
+    }
+}
+
+fn map_spans(text: &Text, map: impl Fn(Span) -> Span) -> Text {
+    text.with_spans(text.spans().iter().map(|&span| map(span)).collect())
+}
+
+/// Moves the failed rows to `bad`, each with its first reason.
+fn reject(batch: &Batch, mut failed: Vec<(u32, String)>, bad: &mut Vec<BadRow>) -> Batch {
+    failed.sort_by_key(|(row, _)| *row);
+    failed.dedup_by_key(|(row, _)| *row);
+    let is_good = |row: &u32| failed.binary_search_by_key(row, |(row, _)| *row).is_err();
+    let good: Vec<u32> = (0..batch.rows as u32).filter(is_good).collect();
+    for (row, reason) in failed {
+        let raw = batch.raw.as_ref().and_then(|raw| raw.get(row as usize));
+        bad.push(BadRow::new(batch.origin(row as usize), reason, raw.unwrap_or_default()));
+    }
+    bad.sort_by_key(|bad| bad.position);
+    batch.take(&good)
+}
+
+impl Pick {
+    /// The type that its text will be read as without a format to go by.
+    fn styled_as(&self) -> Option<Type> {
+        match self.declared {
+            None | Some((Type::Text, _)) => self.read_as,
+            Some((ty, None)) => Some(ty),
+            Some((_, Some(_))) => None,
+        }
+    }
+
+    fn convert(&self, mut text: Text, zone: &TimeZone, failed: &mut Vec<(u32, String)>) -> Column {
+        if self.style != Style::Plain {
+            let restyle = |span: Span| match span.style() {
+                Style::Plain => span.styled(self.style),
+                _ => span,
+            };
+            text = map_spans(&text, restyle);
+        }
+        let mut failures = Failures::default();
+        let column = match &self.declared {
+            None => return Column::Text(text),
+            Some((ty, None)) => Column::Text(text).cast(*ty, zone, &mut failures),
+            Some((ty, Some(format))) => format.read(&text, *ty, zone, &mut failures),
+        };
+        let named = |(row, reason)| (row, format!("column `{}`: {reason}", self.name));
+        failed.extend(failures.into_rows().into_iter().map(named));
+        column
+    }
+}
+
+/// Finds columns by name, and picks each once.
+struct Picker<'a> {
+    names: &'a [String],
+    /// For each folded name, its index in the header and among the picks.
+    places: HashMap<String, (usize, Option<usize>)>,
+    picks: Vec<Pick>,
+}
+
+impl<'a> Picker<'a> {
+    fn new(names: &'a [String]) -> Self {
+        let places = names.iter().enumerate().map(|(index, name)| (fold_name(name), (index, None)));
+        Self { names, places: places.collect(), picks: Vec::new() }
+    }
+
+    fn pick(&mut self, name: &str, read_as: Option<Type>) -> Option<usize> {
+        let (index, pick) = self.places.get_mut(&fold_name(name))?;
+        let pick = *pick.get_or_insert_with(|| {
+            let (name, index) = (self.names[*index].clone(), *index);
+            self.picks.push(Pick { name, index, declared: None, read_as, style: Style::Plain });
+            self.picks.len() - 1
+        });
+        self.picks[pick].read_as = self.picks[pick].read_as.or(read_as);
+        Some(pick)
+    }
+}
+
+/// Reads one piece.
+pub struct Cursor {
+    reader: Arc<Reader>,
+    piece: usize,
+    input: Option<Arc<dyn Input>>,
+    rows: Option<Box<dyn RowStream>>,
+}
+
+impl Cursor {
+    /// A few thousand rows. The batch may be empty where there are only bad or blank lines.
+    pub fn next_rows(&mut self) -> Result<Option<Parsed>, Fault> {
+        let reader = &self.reader;
+        let rows = match &mut self.rows {
+            Some(rows) => rows,
+            none => {
+                let columns: Vec<_> = reader.picks.iter().map(|pick| pick.index).collect();
+                none.insert(reader.table.open(self.piece, self.input.as_ref(), &columns)?)
+            }
+        };
+        Ok(rows.next_rows()?.map(|rows| reader.finish(rows)))
+    }
+}

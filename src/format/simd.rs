@@ -1,0 +1,199 @@
+//! Byte comparisons on 64 bytes at a time, with the best instructions that this processor has.
+
+/// A loop to be compiled once for each instruction set. Mark `run` `#[inline(always)]`.
+pub(super) trait Kernel {
+    type Output;
+    fn run<L: Lanes>(self, lanes: L) -> Self::Output;
+}
+
+/// A value of such a type proves that the processor has its instructions.
+pub(super) trait Lanes: Copy {
+    /// Bit `i` says whether `block[i] == byte`.
+    fn equal(self, block: &[u8; 64], byte: u8) -> u64;
+
+    /// Writes `base` plus the index of each set bit to the front of `out`, and may spoil the rest.
+    #[inline(always)]
+    fn positions(self, mut bits: u64, base: u32, out: &mut [u32; 64]) {
+        // Whole groups make the loop's exit predictable.
+        for group in out.as_chunks_mut::<4>().0 {
+            for position in group {
+                *position = base + bits.trailing_zeros();
+                bits &= bits.wrapping_sub(1);
+            }
+            if bits == 0 {
+                break;
+            }
+        }
+    }
+}
+
+pub(super) fn run<K: Kernel>(kernel: K) -> K::Output {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(lanes) = x86::Avx512::detect() {
+        return lanes.run(kernel);
+    } else if let Some(lanes) = x86::Avx2::detect() {
+        return lanes.run(kernel);
+    }
+    kernel.run(Portable)
+}
+
+/// The block of `text` that starts at `base`, filled up with zeros in `spare` if it is short.
+#[inline(always)]
+pub(super) fn block_at<'a>(text: &'a [u8], base: usize, spare: &'a mut [u8; 64]) -> &'a [u8; 64] {
+    let rest = &text[base..];
+    match rest.first_chunk() {
+        Some(block) => block,
+        None => {
+            *spare = [0; 64];
+            spare[..rest.len()].copy_from_slice(rest);
+            spare
+        }
+    }
+}
+
+/// The blocks that cover `len` bytes at `start` of a text with a block's padding, each with the
+/// bits of the bytes that count.
+#[inline(always)]
+pub(super) fn blocks(
+    padded: &[u8],
+    start: usize,
+    len: usize,
+) -> impl Iterator<Item = (&[u8; 64], u64)> {
+    (0..len.div_ceil(64)).map(move |index| {
+        let block = padded[start + index * 64..].first_chunk().expect("the text is padded");
+        (block, u64::MAX >> (index * 64 + 64).saturating_sub(len))
+    })
+}
+
+/// Bit `i` says whether an odd number of the bits up to and including `i` are set.
+#[inline(always)]
+pub(super) fn prefix_parity(bits: u64) -> u64 {
+    [1, 2, 4, 8, 16, 32].into_iter().fold(bits, |bits, shift| bits ^ bits << shift)
+}
+
+#[derive(Clone, Copy)]
+struct Portable;
+
+impl Lanes for Portable {
+    #[inline(always)]
+    fn equal(self, block: &[u8; 64], byte: u8) -> u64 {
+        /// Multiplying by this gathers the low bits of eight bytes in the top byte.
+        const GATHER: u64 = 0x0102_0408_1020_4080;
+        let matches = block.map(|candidate| u8::from(candidate == byte));
+        let words = matches.as_chunks::<8>().0.iter().rev();
+        words.fold(0, |bits, &word| bits << 8 | u64::from_le_bytes(word).wrapping_mul(GATHER) >> 56)
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod x86 {
+    use std::arch::x86_64::*;
+
+    use super::{Kernel, Lanes};
+
+    macro_rules! instruction_set {
+        ($name:ident: $($feature:tt),+) => {
+            #[derive(Clone, Copy)]
+            pub struct $name(());
+
+            impl $name {
+                pub fn detect() -> Option<Self> {
+                    ($(is_x86_feature_detected!($feature))&&+).then_some(Self(()))
+                }
+
+                pub fn run<K: Kernel>(self, kernel: K) -> K::Output {
+                    $(#[target_feature(enable = $feature)])+
+                    fn with_features<K: Kernel>(lanes: $name, kernel: K) -> K::Output {
+                        kernel.run(lanes)
+                    }
+                    // SAFETY: only `detect` makes a `self`, and it found these features.
+                    unsafe { with_features(self, kernel) }
+                }
+            }
+        };
+    }
+
+    instruction_set!(Avx2: "avx2", "bmi1", "bmi2", "lzcnt", "popcnt");
+    instruction_set!(Avx512: "avx512f", "avx512bw", "avx512vbmi2", "bmi1", "bmi2", "lzcnt", "popcnt");
+
+    impl Lanes for Avx2 {
+        #[inline(always)]
+        fn equal(self, block: &[u8; 64], byte: u8) -> u64 {
+            // SAFETY: `self` proves AVX2, and the two loads cover exactly `block`.
+            unsafe {
+                let wanted = _mm256_set1_epi8(byte as i8);
+                let low = _mm256_loadu_si256(block.as_ptr().cast());
+                let high = _mm256_loadu_si256(block[32..].as_ptr().cast());
+                let low = _mm256_movemask_epi8(_mm256_cmpeq_epi8(low, wanted)) as u32;
+                let high = _mm256_movemask_epi8(_mm256_cmpeq_epi8(high, wanted)) as u32;
+                u64::from(high) << 32 | u64::from(low)
+            }
+        }
+    }
+
+    impl Lanes for Avx512 {
+        #[inline(always)]
+        fn equal(self, block: &[u8; 64], byte: u8) -> u64 {
+            // SAFETY: `self` proves AVX-512, and the load covers exactly `block`.
+            unsafe {
+                let block = _mm512_loadu_si512(block.as_ptr().cast());
+                _mm512_cmpeq_epi8_mask(block, _mm512_set1_epi8(byte as i8))
+            }
+        }
+
+        #[inline(always)]
+        fn positions(self, bits: u64, base: u32, out: &mut [u32; 64]) {
+            let indexes: [u8; 64] = std::array::from_fn(|index| index as u8);
+            // SAFETY: `self` proves AVX-512; the load covers `indexes`, and each store one `group`.
+            unsafe {
+                let indexes = _mm512_loadu_si512(indexes.as_ptr().cast());
+                let mut packed = _mm512_maskz_compress_epi8(bits, indexes);
+                for (done, group) in out.as_chunks_mut::<16>().0.iter_mut().enumerate() {
+                    let widened = _mm512_cvtepu8_epi32(_mm512_castsi512_si128(packed));
+                    let positions = _mm512_add_epi32(widened, _mm512_set1_epi32(base as i32));
+                    _mm512_storeu_si512(group.as_mut_ptr().cast(), positions);
+                    if bits.count_ones() as usize <= (done + 1) * 16 {
+                        break;
+                    }
+                    packed = _mm512_alignr_epi32::<4>(packed, packed);
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Find<'a>(&'a [u8; 64], u8);
+
+    impl Kernel for Find<'_> {
+        type Output = Vec<u32>;
+
+        fn run<L: Lanes>(self, lanes: L) -> Vec<u32> {
+            let bits = lanes.equal(self.0, self.1);
+            let mut positions = [0; 64];
+            lanes.positions(bits, 100, &mut positions);
+            positions[..bits.count_ones() as usize].to_vec()
+        }
+    }
+
+    #[test]
+    fn every_instruction_set_finds_the_same_bytes() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let (byte, density) = (rng.u8(..), rng.u8(..=64));
+            let block =
+                std::array::from_fn(|_| if rng.u8(..64) < density { byte } else { rng.u8(..) });
+            let expected: Vec<u32> =
+                (100..164).filter(|&at| block[at as usize - 100] == byte).collect();
+            assert_eq!(Find(&block, byte).run(Portable), expected);
+            assert_eq!(run(Find(&block, byte)), expected);
+            #[cfg(target_arch = "x86_64")]
+            if let Some(lanes) = x86::Avx2::detect() {
+                assert_eq!(lanes.run(Find(&block, byte)), expected);
+            }
+        }
+    }
+}

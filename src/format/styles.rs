@@ -1,0 +1,121 @@
+//! Settles from a file's own cells its decimal mark, and its order of day and month.
+
+use super::table::{Commas, RowStream};
+use super::{Fault, ReadOptions};
+use crate::data::{Cell, Column, Date, Style, Text, Type, parse_float};
+
+/// One mistyped cell must not decide, so up to this many in a batch vote.
+const VOTES: usize = 15;
+
+/// A column that is read as numbers or dates.
+pub(super) struct Question {
+    name: String,
+    ty: Type,
+    pub answer: Option<Style>,
+    /// The first cell with two readings, and its line.
+    doubt: Option<(u64, String)>,
+}
+
+impl Question {
+    /// `None` if no cell of this type has two readings.
+    pub fn new(name: &str, ty: Type, options: &ReadOptions, commas: Commas) -> Option<Self> {
+        let answer = match options.decimal_mark {
+            _ if ty.is_time() => None,
+            _ if !ty.is_number() => return None,
+            Some(b',') => Some(Style::DecimalComma),
+            None if commas != Commas::Impossible => None,
+            _ => Some(Style::Plain),
+        };
+        Some(Self { name: name.to_owned(), ty, answer, doubt: None })
+    }
+
+    pub fn is_in_doubt(&self) -> bool {
+        self.answer.is_none() && self.doubt.is_some()
+    }
+
+    fn styles(&self) -> [Style; 2] {
+        if self.ty.is_time() {
+            [Style::DayFirst, Style::MonthFirst]
+        } else {
+            [Style::Plain, Style::DecimalComma]
+        }
+    }
+
+    fn read(&self, cell: Cell) -> Option<u64> {
+        if self.ty.is_time() {
+            Date::parse(cell).map(|date| date.0 as u64)
+        } else {
+            parse_float(cell).map(f64::to_bits)
+        }
+    }
+
+    /// Gives the style that the cells show, if they show one.
+    fn examine(&mut self, text: &Text, lines: &[u64], commas: Commas) -> Option<Style> {
+        let (styles, mut votes, mut readable) = (self.styles(), [0; 2], false);
+        for (row, &line) in lines.iter().enumerate() {
+            let Some(Cell { bytes, style }) = text.cell(row) else { continue };
+            if style == Style::Json && votes == [0; 2] && self.doubt.is_none() {
+                // The format has numbers of its own, and this column uses them.
+                self.answer = Some(Style::Plain);
+                return None;
+            }
+            let has_mark = || bytes.iter().any(|byte| matches!(byte, b'.' | b','));
+            if style == Style::Json || self.ty.is_number() && !has_mark() {
+                continue;
+            }
+            match styles.map(|style| self.read(Cell { bytes, style })) {
+                [Some(_), None] => votes[0] += 1,
+                [None, Some(_)] => votes[1] += 1,
+                [first, second] if first == second => readable |= first.is_some(),
+                _ if self.ty.is_number() && commas != Commas::Usual && !bytes.contains(&b',') => {}
+                _ if self.doubt.is_some() => {}
+                _ => self.doubt = Some((line, String::from_utf8_lossy(bytes).into_owned())),
+            }
+            if votes[0] + votes[1] == VOTES {
+                break;
+            }
+        }
+        let shown = (votes != [0; 2]).then(|| styles[usize::from(votes[1] > votes[0])]);
+        // With no style, a later date that has two readings is rejected and never misread.
+        let needs_none = self.ty.is_time() && readable && self.doubt.is_none() && {
+            text.iter().flatten().all(|bytes| bytes.iter().take(4).all(u8::is_ascii_digit))
+        };
+        self.answer = shown.or(needs_none.then_some(Style::Plain));
+        shown
+    }
+
+    pub fn fault(&self) -> Option<Fault> {
+        let (line, cell) = self.doubt.clone().filter(|_| self.answer.is_none())?;
+        let column = self.name.clone();
+        if self.ty.is_number() {
+            return Some(Fault::AmbiguousNumber { line, column, cell });
+        }
+        let mark = if cell.contains('/') { '/' } else { '-' };
+        let time = ["", " %H:%M", " %H:%M:%S"][cell.matches(':').count().min(2)];
+        let setting = format!("{} %d{mark}%m{mark}%Y{time}", self.ty.name());
+        Some(Fault::AmbiguousDate { line, column, cell, setting })
+    }
+}
+
+/// Reads `rows`, which has a column for each question, until all are answered. What one column shows
+/// goes for those of its kind that have shown nothing so far.
+pub(super) fn settle(
+    questions: &mut [Question],
+    mut rows: Box<dyn RowStream>,
+    commas: Commas,
+) -> Result<(), Fault> {
+    while questions.iter().any(|question| question.answer.is_none())
+        && let Some(rows) = rows.next_rows()?
+    {
+        let mut shown = Vec::new();
+        for (question, column) in questions.iter_mut().zip(&rows.columns) {
+            if let (None, Column::Text(text)) = (question.answer, column) {
+                shown.extend(question.examine(text, &rows.lines, commas));
+            }
+        }
+        for question in questions.iter_mut().filter(|question| question.answer.is_none()) {
+            question.answer = shown.iter().copied().find(|style| question.styles().contains(style));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,145 @@
+//! Proves a file before any of it is emitted.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+
+use super::table::Table;
+use super::{Extent, Fault, File, Format, Limits, Reader, Relation, Resume, Wanted, text};
+use crate::data::fold_name;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Header {
+    /// Trimmed, and unique after [`fold_name`]. Empty for an empty file.
+    pub columns: Vec<String>,
+    /// Any other name is just null, as in JSON.
+    pub open: bool,
+}
+
+impl Header {
+    /// An empty name becomes `column_N`, and a repeated one `name_2`, `name_3` and so on.
+    pub(super) fn new(names: &[impl AsRef<str>], limits: &Limits) -> Result<Self, Fault> {
+        if names.len() > limits.columns {
+            return Err(Fault::TooManyColumns { limit: limits.columns });
+        }
+        let mut taken: HashSet<_> = names.iter().map(|name| fold_name(name.as_ref())).collect();
+        let mut uses = HashMap::new();
+        let unique = |(index, name): (usize, &str)| {
+            let stem = if name.is_empty() { format!("column_{}", index + 1) } else { name.into() };
+            let count = uses.entry(fold_name(name)).or_insert(0);
+            *count += 1;
+            if if name.is_empty() { taken.insert(stem.clone()) } else { *count == 1 } {
+                return stem;
+            }
+            *count = (*count).max(2);
+            while !taken.insert(fold_name(&format!("{stem}_{count}"))) {
+                *count += 1;
+            }
+            format!("{stem}_{count}")
+        };
+        let names = names.iter().map(|name| name.as_ref().trim());
+        Ok(Self { columns: names.enumerate().map(unique).collect(), open: false })
+    }
+
+    /// For a file with no header line.
+    pub(super) fn unnamed(width: usize, file: &File) -> Result<Self, Fault> {
+        let limits = &file.options.limits;
+        match &file.options.columns {
+            Some(names) => Self::new(names, limits),
+            None => {
+                let numbers = (1..=width).take(limits.columns.saturating_add(1));
+                Self::new(&numbers.map(|number| number.to_string()).collect::<Vec<_>>(), limits)
+            }
+        }
+    }
+}
+
+/// Reads no more of the file than it must, and proves nothing about the rest.
+pub fn read_header(file: &File) -> Result<Header, Fault> {
+    match file.format() {
+        Format::Csv | Format::Tsv => text::read_header(file),
+    }
+}
+
+/// Checks archive, encoding, quotes and limits, and finds the header, the pieces and the
+/// fingerprint. The result does not depend on the plan.
+pub fn survey(file: &File, resume: Resume) -> Result<Survey, Fault> {
+    match file.format() {
+        Format::Csv | Format::Tsv => text::survey(file, resume),
+    }
+}
+
+/// Covers the new end of a file that grew, nothing of one that is the same, and all of any other.
+pub struct Survey {
+    pub(super) header: Header,
+    pub(super) extent: Extent,
+    pub(super) relation: Relation,
+    pub(super) first_line: u64,
+    /// The lines of the header, which follow those of the title. Both count from the file's top.
+    pub(super) header_at: Range<u64>,
+    pub(super) table: Box<dyn Table>,
+}
+
+impl Survey {
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    pub fn extent(&self) -> &Extent {
+        &self.extent
+    }
+
+    pub fn relation(&self) -> Relation {
+        self.relation
+    }
+
+    /// The line numbers covered, counted from 1.
+    pub fn lines(&self) -> Range<u64> {
+        self.first_line..self.extent.lines + 1
+    }
+
+    /// How many of [`Survey::lines`] stand above the header.
+    pub fn title_lines(&self) -> u64 {
+        self.header_at.start.saturating_sub(self.first_line)
+    }
+
+    /// How many of [`Survey::lines`] the header takes.
+    pub fn header_lines(&self) -> u64 {
+        self.header_at.end.saturating_sub(self.header_at.start.max(self.first_line))
+    }
+
+    /// A small file, or one that is costly to unpack, keeps its content so that it is read once.
+    pub fn kept_bytes(&self) -> usize {
+        self.table.kept_bytes()
+    }
+
+    /// Drops the kept content; the reader will need the file.
+    pub fn release(&mut self) {
+        self.table.release();
+    }
+
+    /// Matches `wanted` to this file's columns, and settles how its numbers and dates are written.
+    /// The first line covered gets `first_position`.
+    pub fn bind(
+        self,
+        file: &File,
+        wanted: &[Wanted],
+        first_position: u64,
+    ) -> Result<Reader, Fault> {
+        Reader::new(self, file, wanted, first_position)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn repeated_and_empty_names_become_unique() {
+        let names = [" id", "ID", "", "id_2", "column_3", "id", ""];
+        let header = Header::new(&names, &Limits::default()).unwrap();
+        assert_eq!(
+            header.columns,
+            ["id", "ID_3", "column_3_2", "id_2", "column_3", "id_4", "column_7"]
+        );
+    }
+}

@@ -1,0 +1,74 @@
+//! What each format provides once a file is proven.
+
+use std::sync::Arc;
+
+use super::{BadRow, Fault, Input};
+use crate::data::{Column, Text};
+
+/// A surveyed file's rows, in pieces that can be read at the same time.
+pub(super) trait Table: Send + Sync {
+    fn pieces(&self) -> usize;
+
+    /// Of the file as stored.
+    fn piece_bytes(&self, piece: usize) -> u64;
+
+    /// Not 0 if the rows can be read without the file.
+    fn kept_bytes(&self) -> usize {
+        0
+    }
+
+    fn release(&mut self) {}
+
+    /// `columns` are indexes into the header, each at most once.
+    fn open(
+        &self,
+        piece: usize,
+        input: Option<&Arc<dyn Input>>,
+        columns: &[usize],
+    ) -> Result<Box<dyn RowStream>, Fault>;
+
+    /// The rows before the new end of a file that grew.
+    fn open_earlier(
+        &self,
+        _input: &Arc<dyn Input>,
+        _columns: &[usize],
+    ) -> Result<Option<Box<dyn RowStream>>, Fault> {
+        Ok(None)
+    }
+
+    fn commas(&self) -> Commas {
+        Commas::Unusual
+    }
+
+    /// Whether the format writes null and the empty string alike.
+    fn empty_is_null(&self) -> bool {
+        false
+    }
+}
+
+/// How likely a file is to write numbers with a decimal comma.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Commas {
+    /// No cell holds a comma.
+    Impossible,
+    /// `1.234` has a decimal point unless another cell says otherwise.
+    Unusual,
+    Usual,
+}
+
+pub(super) trait RowStream: Send {
+    fn next_rows(&mut self) -> Result<Option<Rows>, Fault>;
+}
+
+/// Cells as they stand in the file: each column is text or [`Column::Null`].
+#[derive(Default)]
+pub(super) struct Rows {
+    pub columns: Vec<Column>,
+    /// Each row's first line.
+    pub lines: Vec<u64>,
+    pub raw: Option<Text>,
+    /// Their positions are still lines.
+    pub bad: Vec<BadRow>,
+    pub skipped_lines: u64,
+    pub continued_lines: u64,
+}

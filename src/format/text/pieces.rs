@@ -1,0 +1,223 @@
+//! A proven text file, cut at record boundaries.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::content::Storage;
+use super::{Frame, View, Window, view_lengths};
+use crate::format::delimited::{self, Layout, Splitter};
+use crate::format::input::Slice;
+use crate::format::table::{Commas, RowStream, Rows, Table};
+use crate::format::{Fault, Input, Limits};
+
+/// A piece ends with the first stride that takes it past this.
+const PIECE_BYTES: u64 = 900 << 10;
+/// Text that had to be unpacked is kept up to this size, rather than unpacked again.
+const KEEP_UNPACKED: u64 = 64 << 20;
+const BATCH_ROWS: u64 = 2048;
+const BATCH_BYTES: Range<u64> = 4 << 10..192 << 10;
+
+/// How the text divides into records and cells.
+pub(super) enum Syntax {
+    /// `quotes`: whether any cell may be quoted.
+    Delimited { layout: Layout, quotes: bool },
+}
+
+impl Syntax {
+    pub fn frame(&mut self, view: View) -> Frame {
+        match self {
+            Self::Delimited { layout, quotes } => {
+                let (frame, has_quotes) = delimited::frame(view, layout.dialect);
+                *quotes |= has_quotes;
+                frame
+            }
+        }
+    }
+
+    fn parser(&self, columns: &[usize]) -> Box<dyn Parser> {
+        match self {
+            Self::Delimited { layout, .. } => Box::new(Splitter::new(*layout, columns)),
+        }
+    }
+}
+
+pub(in crate::format) trait Parser: Send {
+    /// Reads the whole records at the front of `view`, the first of which is on `line`.
+    fn parse(&mut self, view: View, line: u64) -> (Frame, Rows);
+}
+
+pub(super) struct Piece {
+    pub bytes: Range<u64>,
+    pub lines: Range<u64>,
+    kept: Option<Arc<Vec<u8>>>,
+}
+
+impl Piece {
+    pub fn new(bytes: Range<u64>, lines: Range<u64>) -> Self {
+        Self { bytes, lines, kept: None }
+    }
+
+    fn len(&self) -> u64 {
+        self.bytes.end - self.bytes.start
+    }
+}
+
+pub(super) struct Pieces {
+    pub storage: Storage,
+    pub syntax: Syntax,
+    limits: Limits,
+    /// The rows that were read before the file grew. The pieces follow them.
+    earlier: Piece,
+    pieces: Vec<Piece>,
+    keeping: bool,
+}
+
+impl Pieces {
+    pub fn new(storage: Storage, syntax: Syntax, limits: Limits, earlier: Piece) -> Self {
+        let keeping =
+            !storage.is_plain() || storage.size().saturating_sub(earlier.bytes.end) <= PIECE_BYTES;
+        Self { storage, syntax, limits, earlier, pieces: Vec::new(), keeping }
+    }
+
+    pub fn add(&mut self, text: &[u8], lines: u64) {
+        if text.is_empty() {
+            return;
+        }
+        let can_cut = self.keeping || self.storage.is_plain();
+        if self.pieces.last().is_none_or(|last| can_cut && last.len() > PIECE_BYTES) {
+            let last = self.pieces.last().unwrap_or(&self.earlier);
+            let (offset, line) = (last.bytes.end, last.lines.end);
+            let kept = self.keeping.then(Arc::default);
+            self.pieces.push(Piece { bytes: offset..offset, lines: line..line, kept });
+        }
+        let last = self.pieces.last_mut().expect("there is one by now");
+        last.bytes.end += text.len() as u64;
+        last.lines.end += lines;
+        if let Some(kept) = &mut last.kept {
+            Arc::make_mut(kept).extend_from_slice(text);
+            if self.text_bytes() > KEEP_UNPACKED {
+                self.release();
+            }
+        }
+    }
+
+    fn text_bytes(&self) -> u64 {
+        self.pieces.last().map_or(0, |last| last.bytes.end - self.earlier.bytes.end)
+    }
+
+    fn stream(
+        &self,
+        piece: &Piece,
+        input: Option<&Arc<dyn Input>>,
+        columns: &[usize],
+    ) -> Result<Box<dyn RowStream>, Fault> {
+        let window = match &piece.kept {
+            Some(kept) => {
+                let kept: Arc<dyn Input> = kept.clone();
+                Window::new(Box::new(Slice::new(&kept, 0..piece.len())), piece.len())
+            }
+            None => self.storage.open(input.ok_or(Fault::Changed)?, piece.bytes.clone())?,
+        };
+        let line_bytes = piece.len().div_ceil((piece.lines.end - piece.lines.start).max(1));
+        let batch_bytes = (line_bytes * BATCH_ROWS).clamp(BATCH_BYTES.start, BATCH_BYTES.end);
+        Ok(Box::new(TextRows {
+            window,
+            parser: self.syntax.parser(columns),
+            lines: piece.lines.clone(),
+            // Batches of one size, with no short one left over.
+            batch_bytes: (piece.len() / piece.len().div_ceil(batch_bytes).max(1) + 2 * line_bytes)
+                .min(2 * BATCH_BYTES.end) as usize,
+            limits: self.limits,
+        }))
+    }
+}
+
+impl Table for Pieces {
+    fn pieces(&self) -> usize {
+        self.pieces.len()
+    }
+
+    fn piece_bytes(&self, piece: usize) -> u64 {
+        let end = self.earlier.bytes.end + self.text_bytes();
+        let stored =
+            |offset: u64| u128::from(offset) * u128::from(self.storage.size()) / u128::from(end);
+        let bytes = &self.pieces[piece].bytes;
+        // The header counts towards the first piece.
+        let start = if piece == 0 && self.earlier.len() == 0 { 0 } else { bytes.start };
+        (stored(bytes.end) - stored(start)) as u64
+    }
+
+    fn kept_bytes(&self) -> usize {
+        if self.keeping { self.text_bytes() as usize } else { 0 }
+    }
+
+    fn release(&mut self) {
+        self.keeping = false;
+        self.pieces.iter_mut().for_each(|piece| piece.kept = None);
+        if !self.storage.is_plain()
+            && let [first, .., last] = &self.pieces[..]
+        {
+            let bytes = first.bytes.start..last.bytes.end;
+            self.pieces = vec![Piece::new(bytes, first.lines.start..last.lines.end)];
+        }
+    }
+
+    fn open(
+        &self,
+        piece: usize,
+        input: Option<&Arc<dyn Input>>,
+        columns: &[usize],
+    ) -> Result<Box<dyn RowStream>, Fault> {
+        self.stream(&self.pieces[piece], input, columns)
+    }
+
+    fn open_earlier(
+        &self,
+        input: &Arc<dyn Input>,
+        columns: &[usize],
+    ) -> Result<Option<Box<dyn RowStream>>, Fault> {
+        self.stream(&self.earlier, Some(input), columns).map(Some)
+    }
+
+    fn commas(&self) -> Commas {
+        match &self.syntax {
+            Syntax::Delimited { layout, .. } if layout.dialect.delimiter != b',' => Commas::Usual,
+            Syntax::Delimited { quotes: false, .. } => Commas::Impossible,
+            Syntax::Delimited { .. } => Commas::Unusual,
+        }
+    }
+
+    fn empty_is_null(&self) -> bool {
+        matches!(self.syntax, Syntax::Delimited { .. })
+    }
+}
+
+struct TextRows {
+    window: Window,
+    parser: Box<dyn Parser>,
+    /// Those still to come. Any others mean that the file is not the one that was proven.
+    lines: Range<u64>,
+    batch_bytes: usize,
+    limits: Limits,
+}
+
+impl RowStream for TextRows {
+    fn next_rows(&mut self) -> Result<Option<Rows>, Fault> {
+        for length in view_lengths(self.batch_bytes, &self.limits) {
+            let view = self.window.view(length)?;
+            if view.text.is_empty() && self.lines.is_empty() {
+                return Ok(None);
+            }
+            let (frame, rows) = self.parser.parse(view, self.lines.start);
+            if frame.lines > self.lines.end - self.lines.start || frame.bytes == 0 && view.is_last {
+                break;
+            }
+            if frame.bytes > 0 {
+                self.window.consume(frame.bytes);
+                self.lines.start += frame.lines;
+                return Ok(Some(rows));
+            }
+        }
+        Err(Fault::Changed)
+    }
+}

@@ -1,0 +1,158 @@
+//! Rows as delimited text, with quotes only where they are needed.
+
+use super::buffer::{Buffer, Pen};
+use crate::data::{self, Cell, Span, Specials, Text, TextBuilder, parse_float};
+use crate::format::WriteOptions;
+use crate::format::simd::{self, Kernel, Lanes};
+
+pub(super) struct Style {
+    delimiter: u8,
+    excel: bool,
+}
+
+impl Style {
+    pub fn new(options: &WriteOptions) -> Self {
+        let delimiter = options.delimiter.unwrap_or(options.format.usual_delimiter());
+        Self { delimiter, excel: options.excel }
+    }
+
+    pub fn write(&self, mut columns: Vec<Text>, rows: usize, out: &mut Buffer) {
+        if self.excel {
+            columns = columns.iter().map(without_formulas).collect();
+        }
+        let specials =
+            Specials::delimiter(self.delimiter).map(|it| it | Specials::QUOTE_AND_LINE_ENDS);
+        let columns: Vec<_> = (columns.iter())
+            .map(|text| Source {
+                padded: text.block().padded(),
+                spans: &text.spans()[..rows],
+                is_plain: specials.is_some_and(|specials| text.lacks().contains(specials)),
+            })
+            .collect();
+        if !columns.is_empty() {
+            simd::run(RowWriter { columns: &columns, rows, delimiter: self.delimiter, out });
+        }
+    }
+}
+
+/// Puts an apostrophe before text that a spreadsheet would evaluate.
+fn without_formulas(text: &Text) -> Text {
+    let is_formula = |bytes: &[u8]| {
+        let is_number = |style| parse_float(Cell { bytes, style }).is_some();
+        bytes.first().is_some_and(|first| b"=+-@\t\r".contains(first))
+            && !is_number(data::Style::Plain)
+            && !is_number(data::Style::DecimalComma)
+    };
+    if !text.iter().flatten().any(is_formula) {
+        return text.clone();
+    }
+    let mut builder = TextBuilder::default();
+    for cell in text.iter() {
+        match cell {
+            Some(bytes) if is_formula(bytes) => builder.push(Some(&[b"'", bytes].concat())),
+            other => builder.push(other),
+        }
+    }
+    builder.finish(text.lacks())
+}
+
+struct Source<'a> {
+    padded: &'a [u8],
+    spans: &'a [Span],
+    /// No cell needs quotes.
+    is_plain: bool,
+}
+
+impl Source<'_> {
+    #[inline(always)]
+    fn most_bytes(&self) -> usize {
+        let bytes: usize = self.spans.iter().map(|span| span.len()).sum();
+        bytes * if self.is_plain { 1 } else { 2 } + self.spans.len() * "\"\",".len()
+    }
+}
+
+struct RowWriter<'a> {
+    columns: &'a [Source<'a>],
+    rows: usize,
+    delimiter: u8,
+    out: &'a mut Buffer,
+}
+
+impl Kernel for RowWriter<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<L: Lanes>(self, lanes: L) {
+        let Self { columns, rows, delimiter, out } = self;
+        let mut most = 0;
+        for column in columns {
+            most += column.most_bytes();
+        }
+        out.fill(
+            most,
+            #[inline(always)]
+            |pen| match columns {
+                [only] => write_alone(lanes, only, delimiter, pen),
+                _ => {
+                    for row in 0..rows {
+                        for column in columns {
+                            write_cell(lanes, column, column.spans[row], delimiter, pen);
+                            pen.byte(delimiter);
+                        }
+                        pen.replace_last(b'\n');
+                    }
+                }
+            },
+        );
+    }
+}
+
+/// A blank cell is quoted, as a blank line is not a row.
+#[inline(always)]
+fn write_alone(lanes: impl Lanes, column: &Source, delimiter: u8, pen: &mut Pen) {
+    for &span in column.spans {
+        let bytes = &column.padded[span.start()..span.start() + span.len()];
+        if bytes.trim_ascii_start().is_empty() {
+            write_escaped(bytes, pen);
+        } else {
+            write_cell(lanes, column, span, delimiter, pen);
+        }
+        pen.byte(b'\n');
+    }
+}
+
+#[inline(always)]
+fn write_cell(lanes: impl Lanes, column: &Source, span: Span, delimiter: u8, pen: &mut Pen) {
+    let (start, len) = (span.start(), span.len());
+    if column.is_plain {
+        return pen.cell(column.padded, start, len);
+    }
+    let (mut quotes, mut breaks) = (0, 0);
+    for (block, within) in simd::blocks(column.padded, start, len) {
+        quotes |= lanes.equal(block, b'"') & within;
+        breaks |=
+            (lanes.equal(block, delimiter) | lanes.equal(block, b'\n') | lanes.equal(block, b'\r'))
+                & within;
+    }
+    if quotes != 0 {
+        write_escaped(&column.padded[start..start + len], pen);
+    } else if breaks != 0 {
+        pen.byte(b'"');
+        pen.cell(column.padded, start, len);
+        pen.byte(b'"');
+    } else {
+        pen.cell(column.padded, start, len);
+    }
+}
+
+#[inline(always)]
+fn write_escaped(bytes: &[u8], pen: &mut Pen) {
+    pen.byte(b'"');
+    for &byte in bytes {
+        pen.byte(byte);
+        if byte == b'"' {
+            pen.byte(byte);
+        }
+    }
+    pen.byte(b'"');
+}
