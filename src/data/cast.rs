@@ -22,6 +22,14 @@ impl Type {
 }
 
 impl Column {
+    /// `None` for [`Column::Null`].
+    pub fn ty(&self) -> Option<Type> {
+        fn of<T: Scalar>(_: &[Option<T>]) -> Type {
+            T::TYPE
+        }
+        match_column!(self, null => None, _text => Some(Type::Text), values => Some(of(values)))
+    }
+
     /// Nothing is rounded but a float. A failed row is null, and its reason quotes the value.
     ///
     /// `zone` is that of text without an offset, and of a date's bounds.

@@ -38,14 +38,22 @@ impl Print for f64 {
     }
 }
 
+impl Decimal {
+    /// Its mantissa's digits, without a sign.
+    #[inline]
+    pub fn digits(self, buffer: &mut itoa::Buffer) -> &str {
+        match self.small_mantissa() {
+            Some(mantissa) => buffer.format(mantissa.unsigned_abs()),
+            None => buffer.format(self.mantissa().unsigned_abs()),
+        }
+    }
+}
+
 impl Print for Decimal {
     #[inline]
     fn print(self, out: &mut Vec<u8>) {
         let mut buffer = itoa::Buffer::new();
-        let digits = match self.small_mantissa() {
-            Some(mantissa) => buffer.format(mantissa.unsigned_abs()),
-            None => buffer.format(self.mantissa().unsigned_abs()),
-        };
+        let digits = self.digits(&mut buffer);
         if self.mantissa() < 0 {
             out.push(b'-');
         }

@@ -1,0 +1,138 @@
+//! Splits the expressions of an aggregate into calls over its input, and expressions over those.
+
+use sqlparser::ast::{self, OrderBySort};
+
+use super::call::{AGGREGATES, Call, Request};
+use crate::data::{Type, fold_name};
+use crate::ops::expr::{
+    Binder, Expr, ExprError, Hook, Invocation, Item, Named, Origin, Scope, Source,
+};
+use crate::ops::sort::Order;
+
+/// Its expressions are over the group columns, followed by one column for each call.
+pub struct AggregateBinder<'a> {
+    calls: Calls<'a>,
+    /// The entries of `select` so far.
+    selected: Vec<Named>,
+}
+
+impl<'a> AggregateBinder<'a> {
+    pub fn new(input: &'a dyn Scope, groups: Vec<(String, Expr)>) -> Self {
+        let (mut keys, mut columns) = (Vec::new(), Vec::new());
+        for (index, (name, key)) in groups.into_iter().enumerate() {
+            columns.push(output(index, key.ty(), name, key.origin()));
+            keys.push(key);
+        }
+        Self { calls: Calls { input, keys, columns, calls: Vec::new() }, selected: Vec::new() }
+    }
+
+    /// An entry of `select`. It names a group column by its alias, or by repeating its expression.
+    pub fn bind_item(&mut self, text: &str) -> Result<(Expr, String), ExprError> {
+        let scope = Grouped { input: self.calls.input, columns: self.calls.columns.clone() };
+        let Item::One { expr, name } =
+            Binder::new(text, &scope).with_hook(&mut self.calls).item()?
+        else {
+            return Err(ExprError::new("an aggregate cannot select `*`")
+                .with_help("it outputs its `group_by` columns already"));
+        };
+        self.selected.push(Named {
+            origin: expr.origin().cloned(),
+            expr: expr.clone(),
+            name: name.clone(),
+        });
+        Ok((expr, name))
+    }
+
+    /// It may also name the entries of `select` that have been bound.
+    pub fn bind_having(&mut self, text: &str) -> Result<Expr, ExprError> {
+        let columns = [&self.calls.columns[..], &self.selected].concat();
+        let scope = Grouped { input: self.calls.input, columns };
+        Binder::new(text, &scope).with_hook(&mut self.calls).whole()?.into_condition()
+    }
+
+    /// Equal calls stand once.
+    pub fn finish(self) -> Vec<Call> {
+        self.calls.calls
+    }
+}
+
+fn output(index: usize, ty: Type, name: String, origin: Option<&Origin>) -> Named {
+    Named { expr: Expr::column(index, ty), name, origin: origin.cloned() }
+}
+
+/// The names that mean something outside a call.
+struct Grouped<'a> {
+    input: &'a dyn Scope,
+    columns: Vec<Named>,
+}
+
+impl Scope for Grouped<'_> {
+    fn resolve(&self, parts: &[String]) -> Result<(Named, usize), ExprError> {
+        if let Some(column) = self.exact(&parts[0]) {
+            return Ok((column, 1));
+        }
+        let name = self.input.resolve(parts)?.0.name;
+        Err(ExprError::new(format!("`{name}` is neither in `group_by` nor inside an aggregate"))
+            .with_help(format!("add it to `group_by`, or write any_value({})", parts.join("."))))
+    }
+
+    fn exact(&self, text: &str) -> Option<Named> {
+        self.columns.iter().find(|column| fold_name(&column.name) == fold_name(text)).cloned()
+    }
+}
+
+struct Calls<'a> {
+    input: &'a dyn Scope,
+    /// The group expressions, and the columns that hold their values.
+    keys: Vec<Expr>,
+    columns: Vec<Named>,
+    calls: Vec<Call>,
+}
+
+impl Calls<'_> {
+    fn request(&self, call: Invocation<'_>, source: Source<'_>) -> Result<Request, ExprError> {
+        let mut binder = Binder::new(source.0, self.input);
+        let mut order = Vec::new();
+        for key in call.order {
+            let expr = binder.bind(&key.expr)?;
+            let descending = match key.options.sort {
+                Some(OrderBySort::Using(_)) => return Err(ExprError::new("order by ASC or DESC")),
+                ref sort => *sort == Some(OrderBySort::Desc),
+            };
+            let direction = Order::new(&expr, descending, key.options.nulls_first == Some(true));
+            order.push((expr, direction));
+        }
+        Ok(Request {
+            args: call.args.iter().map(|arg| binder.bind(arg)).collect::<Result<_, _>>()?,
+            filter: call.filter.map(|filter| binder.bind(filter)).transpose()?,
+            name: call.name,
+            is_distinct: call.distinct,
+            order,
+        })
+    }
+
+    fn add(&mut self, call: Call, label: &str) -> Expr {
+        let index = self.calls.iter().position(|known| *known == call).unwrap_or(self.calls.len());
+        let column =
+            output(self.keys.len() + index, call.ty(), label.to_owned(), call.origin.as_ref());
+        if index == self.calls.len() {
+            self.calls.push(call.labelled(label));
+        }
+        column.into()
+    }
+}
+
+impl Hook for Calls<'_> {
+    fn bind(&mut self, tree: &ast::Expr, source: Source<'_>) -> Result<Option<Expr>, ExprError> {
+        if let ast::Expr::Function(function) = tree
+            && let call = Invocation::new(function)?
+            && AGGREGATES.contains(&call.name.as_str())
+        {
+            let call = Call::new(self.request(call, source)?)?;
+            return Ok(Some(self.add(call, source.0.trim())));
+        }
+        let Ok(over_input) = Binder::new(source.0, self.input).bind(tree) else { return Ok(None) };
+        let group = self.keys.iter().position(|key| *key == over_input);
+        Ok(group.map(|index| self.columns[index].clone().into()))
+    }
+}

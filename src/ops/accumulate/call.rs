@@ -1,0 +1,236 @@
+//! Every aggregate by name: what it takes, and which accumulator serves it.
+
+use std::cmp::Ordering;
+use std::fmt;
+
+use super::Accumulator;
+use super::distinct::{CountDistinct, EstimateDistinct};
+use super::float::{FloatSum, Spread};
+use super::ordered::{Concat, Extreme, First, Ranking};
+use super::states::{Aggregate, Factory, factory};
+use super::sum::{Count, ExactSum};
+use crate::data::{Decimal, Type};
+use crate::ops::expr::{Expr, ExprError, Origin, check_arity, with_scalar_type};
+use crate::ops::sort::Order;
+
+pub const AGGREGATES: &[&str] = &[
+    "count",
+    "count_if",
+    "approx_count_distinct",
+    "sum",
+    "avg",
+    "mean",
+    "min",
+    "max",
+    "bool_and",
+    "bool_or",
+    "arg_min",
+    "arg_max",
+    "min_by",
+    "max_by",
+    "any_value",
+    "stddev",
+    "stddev_samp",
+    "stddev_pop",
+    "variance",
+    "var_samp",
+    "var_pop",
+    "string_agg",
+];
+
+/// An aggregate as it was written, with its parts bound to the input.
+pub struct Request {
+    pub name: String,
+    pub args: Vec<Expr>,
+    pub is_distinct: bool,
+    pub order: Vec<(Expr, Order)>,
+    pub filter: Option<Expr>,
+}
+
+/// One aggregate of some expressions. Two are equal if they compute the same thing.
+#[derive(Clone)]
+pub struct Call {
+    /// With the arguments, this decides what it computes.
+    name: String,
+    args: Vec<Expr>,
+    ty: Type,
+    factory: Factory,
+    /// Of the untyped text that it passes on.
+    pub(super) origin: Option<Origin>,
+}
+
+impl Call {
+    fn of(name: impl Into<String>, args: Vec<Expr>, ty: Type, aggregate: impl Aggregate) -> Self {
+        Self { name: name.into(), args, ty, factory: factory(aggregate), origin: None }
+    }
+
+    pub(super) fn new(request: Request) -> Result<Self, ExprError> {
+        let filter = request.filter.clone().map(Expr::into_condition).transpose()?;
+        let mut call = Self::unfiltered(request)?;
+        // Every aggregate skips a row whose first argument is null.
+        if let Some(filter) = filter {
+            call.args.resize(call.args.len().max(1), Expr::constant(true));
+            call.args = call.args.into_iter().map(|arg| arg.only_where(filter.clone())).collect();
+        }
+        Ok(call)
+    }
+
+    fn unfiltered(request: Request) -> Result<Self, ExprError> {
+        request.check()?;
+        let Request { name, mut args, is_distinct, order, .. } = request;
+        let name = name.as_str();
+        if name == "count" && !is_distinct {
+            return Ok(Self::of(name, args, Type::Integer, Count));
+        }
+        let (value, second) = (args.remove(0), args.pop());
+        let end = if matches!(name, "max" | "bool_or" | "arg_max" | "max_by") {
+            Ordering::Greater
+        } else {
+            Ordering::Less
+        };
+        Ok(match (name, second) {
+            ("count", _) => Self::of("count distinct", vec![value], Type::Integer, CountDistinct),
+            ("count_if", _) => {
+                let counted = Expr::constant(true).only_where(value.into_condition()?);
+                Self::of("count", vec![counted], Type::Integer, Count)
+            }
+            ("approx_count_distinct", _) => {
+                Self::of(name, vec![value], Type::Integer, EstimateDistinct)
+            }
+            ("sum" | "avg" | "mean", _) => Self::sum(value, name != "sum")?,
+            ("min" | "max", _) => {
+                value.require_order(name, value.likely_type())?;
+                Self::extreme(value, end)
+            }
+            ("bool_and" | "bool_or", _) => Self::extreme(value.into_condition()?, end),
+            ("any_value", _) => Self::first(value, order),
+            ("string_agg", separator) => Self::concat(value, separator, order, is_distinct)?,
+            (_, Some(key)) => {
+                key.require_order(name, key.likely_type())?;
+                Self::first_toward(value, key, end)
+            }
+            (_, None) => {
+                let spread = Spread {
+                    of_sample: !name.ends_with("_pop"),
+                    is_root: name.starts_with("stddev"),
+                };
+                Self::of(name, vec![value.implied(Type::Float)?], Type::Float, spread)
+            }
+        })
+    }
+
+    fn sum(value: Expr, averages: bool) -> Result<Self, ExprError> {
+        let name = if averages { "avg" } else { "sum" };
+        let value = if value.ty() == Type::Boolean {
+            value.converted(Type::Integer)
+        } else {
+            value.into_number()
+        }?;
+        let input = value.ty();
+        let ty = if averages && input == Type::Integer { Type::Decimal } else { input };
+        Ok(match input {
+            Type::Integer => Self::of(name, vec![value], ty, ExactSum::<i64>::new(averages)),
+            Type::Float => Self::of(name, vec![value], ty, FloatSum { averages }),
+            _ => Self::of(name, vec![value], ty, ExactSum::<Decimal>::new(averages)),
+        })
+    }
+
+    /// Of a typed expression.
+    pub fn min_of(expr: Expr) -> Self {
+        Self::extreme(expr, Ordering::Less)
+    }
+
+    fn extreme(value: Expr, end: Ordering) -> Self {
+        let ty = value.ty();
+        with_scalar_type!(ty,
+            text => Self::first_toward(value.clone(), value, end),
+            T => Self::of(format!("extreme {end:?}"), vec![value], ty, Extreme::<T>::toward(end)),
+        )
+    }
+
+    fn first_toward(value: Expr, key: Expr, end: Ordering) -> Self {
+        let order = Order::new(&key, end.is_gt(), false);
+        Self::first(value, vec![(key, order)])
+    }
+
+    fn first(value: Expr, order: Vec<(Expr, Order)>) -> Self {
+        let (ty, origin) = (value.ty(), value.origin().cloned());
+        let (args, ranking) = ranked(value, order);
+        Self {
+            origin,
+            ..Self::of(format!("first {:?}", ranking.0), args, ty, First { ranking, ty })
+        }
+    }
+
+    fn concat(
+        value: Expr,
+        separator: Option<Expr>,
+        order: Vec<(Expr, Order)>,
+        is_distinct: bool,
+    ) -> Result<Self, ExprError> {
+        let separator = separator.as_ref().map_or(Some(","), Expr::as_text).map(str::to_owned);
+        let separator = separator
+            .ok_or_else(|| ExprError::new("the separator must be text in single quotes"))?;
+        let (args, ranking) = ranked(value.converted(Type::Text)?, order);
+        let name = format!("string_agg {separator:?} {is_distinct} {:?}", ranking.0);
+        Ok(Self::of(name, args, Type::Text, Concat { ranking, separator, is_distinct }))
+    }
+
+    /// Says what to call an argument that has no name, when it fails.
+    pub(super) fn labelled(self, label: &str) -> Self {
+        Self { args: self.args.into_iter().map(|arg| arg.or_labelled(label)).collect(), ..self }
+    }
+
+    /// Over the input. They include its order, and are null where its `FILTER` does not hold.
+    pub fn args(&self) -> &[Expr] {
+        &self.args
+    }
+
+    pub fn ty(&self) -> Type {
+        self.ty
+    }
+
+    pub fn accumulator(&self) -> Box<dyn Accumulator> {
+        (self.factory)()
+    }
+}
+
+fn ranked(value: Expr, order: Vec<(Expr, Order)>) -> (Vec<Expr>, Ranking) {
+    let (mut args, orders): (Vec<_>, _) = order.into_iter().unzip();
+    args.insert(0, value);
+    (args, Ranking(orders))
+}
+
+impl Request {
+    fn check(&self) -> Result<(), ExprError> {
+        let name = self.name.as_str();
+        let arity = match name {
+            "count" if !self.is_distinct => 0..=1,
+            "arg_min" | "arg_max" | "min_by" | "max_by" => 2..=2,
+            "string_agg" => 1..=2,
+            _ => 1..=1,
+        };
+        check_arity(name, self.args.len(), arity)?;
+        if self.is_distinct && !matches!(name, "count" | "string_agg" | "min" | "max") {
+            return Err(ExprError::new(format!("`{name}` does not take DISTINCT"))
+                .with_help("put a [distinct.NAME] before the aggregate"));
+        }
+        if !self.order.is_empty() && name != "string_agg" {
+            return Err(ExprError::new(format!("`{name}` does not take ORDER BY"))
+                .with_help("arg_min(value, key) and arg_max(value, key) pick a row by a key"));
+        }
+        Ok(())
+    }
+}
+
+impl PartialEq for Call {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name && self.args == other.args
+    }
+}
+
+impl fmt::Debug for Call {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}{:?}", self.name, self.args)
+    }
+}

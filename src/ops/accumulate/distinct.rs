@@ -1,0 +1,144 @@
+//! Counts of distinct values, exact and estimated.
+
+use foldhash::HashSet;
+use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_64;
+
+use super::ordered::{Bytes, spilled};
+use super::states::Aggregate;
+use crate::data::{Column, Failures, Positions};
+use crate::ops::sort::Order;
+
+/// Calls `add` with bytes that stand for each value of `column` that is not null.
+fn each_identity<S>(column: &Column, add: impl Fn(&mut S, &[u8])) -> impl FnMut(&mut S, usize) {
+    let mut key = Vec::new();
+    move |state, row| match column {
+        _ if column.is_null(row) => {}
+        Column::Text(text) => add(state, text.bytes(text.spans()[row])),
+        _ => {
+            key.clear();
+            Order::default().write(column, row, &mut key);
+            add(state, &key);
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct CountDistinct;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Seen {
+    values: HashSet<Bytes>,
+    spilled: usize,
+}
+
+impl Seen {
+    #[inline]
+    fn insert(&mut self, value: &[u8]) {
+        if !self.values.contains(value) {
+            let value = Bytes::from_slice(value);
+            self.spilled += spilled(&value);
+            self.values.insert(value);
+        }
+    }
+}
+
+impl Aggregate for CountDistinct {
+    type State = Seen;
+
+    fn adder(&self, args: &[Column], _: &[Positions]) -> impl FnMut(&mut Seen, usize) {
+        each_identity(&args[0], Seen::insert)
+    }
+
+    fn merge(&self, seen: &mut Seen, other: &Seen) {
+        other.values.iter().for_each(|value| seen.insert(value));
+    }
+
+    fn finish<'a>(&self, states: impl Iterator<Item = &'a Seen>, _: &mut Failures) -> Column {
+        states.map(|seen| Some(seen.values.len() as i64)).collect()
+    }
+
+    fn heap_bytes(seen: &Seen) -> usize {
+        seen.values.capacity() * (size_of::<Bytes>() + 4) + seen.spilled
+    }
+}
+
+const INDEX_BITS: u32 = 14;
+const REGISTERS: usize = 1 << INDEX_BITS;
+const MAX_HASHES: usize = 1024;
+
+/// HyperLogLog, with a standard error of 0.8%.
+#[derive(Clone)]
+pub struct EstimateDistinct;
+
+/// The hashes themselves, in order, while they are few; then the registers.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Sketch {
+    hashes: Vec<u64>,
+    registers: Vec<u8>,
+}
+
+impl Sketch {
+    #[inline]
+    fn insert(&mut self, hash: u64) {
+        if let Some(register) = self.registers.get_mut(hash as usize % REGISTERS) {
+            let rank = (hash | (REGISTERS as u64 - 1)).leading_zeros() + 1;
+            *register = (*register).max(rank as u8);
+        } else if let Err(place) = self.hashes.binary_search(&hash) {
+            self.hashes.insert(place, hash);
+            if self.hashes.len() > MAX_HASHES {
+                self.use_registers();
+            }
+        }
+    }
+
+    fn use_registers(&mut self) {
+        self.registers.resize(REGISTERS, 0);
+        std::mem::take(&mut self.hashes).into_iter().for_each(|hash| self.insert(hash));
+    }
+
+    /// Otmar Ertl's estimator, which needs no table of corrections for small counts.
+    fn estimate(&self) -> i64 {
+        if self.registers.is_empty() {
+            return self.hashes.len() as i64;
+        }
+        let all = REGISTERS as f64;
+        let used = self.registers.iter().filter(|&&rank| rank > 0);
+        let (count, sum) = used
+            .fold((0.0, 0.0), |(count, sum), &rank| (count + 1.0, sum + 0.5f64.powi(rank.into())));
+        let empty = 1.0 - count / all;
+        let squares = std::iter::successors(Some(empty * empty), |power| Some(power * power));
+        let series: f64 = (0..32).zip(squares).map(|(step, power)| power * 2f64.powi(step)).sum();
+        (all * all / (2.0 * std::f64::consts::LN_2) / (all * (empty + series) + sum)).round() as i64
+    }
+}
+
+impl Aggregate for EstimateDistinct {
+    type State = Sketch;
+
+    fn adder(&self, args: &[Column], _: &[Positions]) -> impl FnMut(&mut Sketch, usize) {
+        each_identity(&args[0], |sketch: &mut Sketch, value| {
+            sketch.insert(XxHash3_64::oneshot(value))
+        })
+    }
+
+    fn merge(&self, sketch: &mut Sketch, other: &Sketch) {
+        if !other.registers.is_empty() {
+            sketch.use_registers();
+        }
+        other.hashes.iter().for_each(|&hash| sketch.insert(hash));
+        sketch
+            .registers
+            .iter_mut()
+            .zip(&other.registers)
+            .for_each(|(own, &rank)| *own = rank.max(*own));
+    }
+
+    fn finish<'a>(&self, sketches: impl Iterator<Item = &'a Sketch>, _: &mut Failures) -> Column {
+        sketches.map(|sketch| Some(sketch.estimate())).collect()
+    }
+
+    fn heap_bytes(sketch: &Sketch) -> usize {
+        sketch.hashes.capacity() * 8 + sketch.registers.capacity()
+    }
+}

@@ -1,0 +1,171 @@
+//! Sums and spreads of floats that come out the same in any order.
+
+use ethnum::I256;
+use serde::{Deserialize, Serialize};
+
+use super::states::{Aggregate, Overflow, each_value, results};
+use crate::data::{Column, Failures, Positions};
+
+/// Adds floats as integers. Their bits fall into fixed bins of 64, and the three highest in use
+/// are kept, without carries between them. So what is dropped, at least 128 bits below the largest
+/// value, does not depend on the order.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Binned {
+    /// The highest first.
+    bins: [i128; 3],
+    top: u8,
+    /// The sum of the infinities and NaNs.
+    special: f64,
+}
+
+impl Binned {
+    #[inline]
+    fn add(&mut self, value: f64) {
+        if !value.is_finite() {
+            return self.special += value;
+        }
+        let (exponent, fraction) =
+            (value.to_bits() >> 52 & 0x7ff, value.to_bits() & ((1 << 52) - 1));
+        let lowest_bit = exponent.saturating_sub(1);
+        let bits = i128::from(fraction | u64::from(exponent > 0) << 52) << (lowest_bit % 64);
+        let sign = if value < 0.0 { -1 } else { 1 };
+        self.add_bins(
+            (lowest_bit / 64 + 1) as u8,
+            &[sign * (bits >> 64), sign * i128::from(bits as u64)],
+        );
+    }
+
+    #[inline]
+    fn add_bins(&mut self, top: u8, bins: &[i128]) {
+        while self.top < top {
+            (self.bins, self.top) = ([0, self.bins[0], self.bins[1]], self.top + 1);
+        }
+        for (own, bin) in self.bins.iter_mut().skip(usize::from(self.top - top)).zip(bins) {
+            *own += bin;
+        }
+    }
+
+    fn merge(&mut self, other: &Self) {
+        self.special += other.special;
+        self.add_bins(other.top, &other.bins);
+    }
+
+    /// The sum as a whole number, and the power of two that it counts.
+    fn exact(&self) -> (I256, i32) {
+        let sum = self.bins.iter().fold(I256::ZERO, |sum, &bin| (sum << 64u32) + bin);
+        (sum, 64 * (i32::from(self.top) - 2) - 1074)
+    }
+
+    /// The same, cut to its highest `bits`.
+    fn cut_to(&self, bits: u32) -> (I256, i32) {
+        let (sum, power) = self.exact();
+        let dropped = (256 - sum.abs().leading_zeros()).saturating_sub(bits);
+        ((sum.abs() >> dropped) * sum.signum(), power + dropped as i32)
+    }
+}
+
+fn to_float((whole, power): (I256, i32)) -> f64 {
+    // In steps, since the whole power of two may not be a float.
+    whole.as_f64() * 2f64.powi(power / 2) * 2f64.powi(power - power / 2)
+}
+
+fn finite(value: f64) -> Result<Option<f64>, Overflow> {
+    if value.is_finite() { Ok(Some(value)) } else { Err(Overflow) }
+}
+
+#[derive(Clone)]
+pub struct FloatSum {
+    pub averages: bool,
+}
+
+impl Aggregate for FloatSum {
+    type State = (Binned, u64);
+
+    fn adder(&self, args: &[Column], _: &[Positions]) -> impl FnMut(&mut Self::State, usize) {
+        each_value(&args[0], |(sum, count): &mut Self::State, value| {
+            sum.add(value);
+            *count += 1;
+        })
+    }
+
+    fn merge(&self, (sum, count): &mut Self::State, other: &Self::State) {
+        sum.merge(&other.0);
+        *count += other.1;
+    }
+
+    fn finish<'a>(
+        &self,
+        states: impl Iterator<Item = &'a Self::State>,
+        failures: &mut Failures,
+    ) -> Column {
+        let result = |(sum, count): &Self::State| match count {
+            0 => Ok(None),
+            _ if sum.special != 0.0 => Ok(Some(sum.special)),
+            _ => finite(to_float(sum.exact()) / if self.averages { *count as f64 } else { 1.0 }),
+        };
+        results(states.map(result), failures)
+    }
+}
+
+/// Variance, or its root.
+#[derive(Clone)]
+pub struct Spread {
+    pub of_sample: bool,
+    pub is_root: bool,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Moments {
+    count: u64,
+    sum: Binned,
+    squares: Binned,
+}
+
+impl Moments {
+    /// `n·Σx² − (Σx)²`. Nearly all of it may cancel, so it is worked out in whole numbers.
+    fn scatter(&self) -> f64 {
+        let ((sum, sum_power), (squares, squares_power)) =
+            (self.sum.cut_to(126), self.squares.cut_to(188));
+        let terms = [(squares * i128::from(self.count), squares_power), (sum * sum, 2 * sum_power)];
+        let power = squares_power.max(2 * sum_power);
+        let [plus, minus] = terms.map(|(term, own)| term >> (power - own).min(255) as u32);
+        to_float(((plus - minus).max(I256::ZERO), power))
+    }
+}
+
+impl Aggregate for Spread {
+    type State = Moments;
+
+    fn adder(&self, args: &[Column], _: &[Positions]) -> impl FnMut(&mut Moments, usize) {
+        each_value(&args[0], |moments: &mut Moments, value: f64| {
+            let square = value * value;
+            moments.count += 1;
+            moments.sum.add(value);
+            moments.squares.add(square);
+            moments.squares.add(value.mul_add(value, -square));
+        })
+    }
+
+    fn merge(&self, moments: &mut Moments, other: &Moments) {
+        moments.count += other.count;
+        moments.sum.merge(&other.sum);
+        moments.squares.merge(&other.squares);
+    }
+
+    fn finish<'a>(
+        &self,
+        states: impl Iterator<Item = &'a Moments>,
+        failures: &mut Failures,
+    ) -> Column {
+        let result = |moments: &Moments| {
+            let freedom = moments.count.saturating_sub(self.of_sample.into());
+            if freedom == 0 {
+                return Ok(None);
+            }
+            let variance = moments.scatter() / (moments.count as f64 * freedom as f64)
+                + moments.squares.special;
+            finite(if self.is_root { variance.sqrt() } else { variance })
+        };
+        results(states.map(result), failures)
+    }
+}

@@ -1,0 +1,48 @@
+//! Aggregates. One accumulator serves combiner and reducer alike.
+
+mod bind;
+mod call;
+mod distinct;
+mod float;
+mod ordered;
+mod states;
+mod sum;
+#[cfg(test)]
+mod tests;
+
+use std::any::Any;
+
+pub use bind::AggregateBinder;
+pub(super) use call::AGGREGATES;
+pub use call::Call;
+
+use crate::data::codec::Malformed;
+use crate::data::{Column, Failures, Positions};
+
+/// The states of one call for many groups, by dense group number.
+///
+/// A result never depends on the order of rows, or on how they were split and merged: ties break
+/// by value or by position, and sums are exact.
+pub trait Accumulator: Any + Send + Sync {
+    /// Only grows. New groups are empty.
+    fn resize(&mut self, groups: usize);
+
+    /// Row `i` joins `groups[i]`. `args` are the values of [`Call::args`].
+    fn add(&mut self, groups: &[u32], args: &[Column], positions: &[Positions]);
+
+    /// Group `from[i]` of `other`, which is of the same call, joins `into[i]`.
+    fn merge(&mut self, into: &[u32], other: &dyn Accumulator, from: &[u32]);
+
+    /// A failure's row is its index in `groups`.
+    fn finish(&self, groups: &[u32], failures: &mut Failures) -> Column;
+
+    fn reset(&mut self, group: u32);
+
+    fn save(&self, groups: &[u32], out: &mut Vec<u8>);
+
+    /// Into an empty accumulator, where the saved groups are numbered from 0.
+    fn load(&mut self, bytes: &mut &[u8]) -> Result<(), Malformed>;
+
+    /// An estimate, in constant time.
+    fn heap_bytes(&self) -> usize;
+}

@@ -1,0 +1,214 @@
+//! Aggregates that rank their rows.
+
+use std::cmp::Ordering;
+use std::marker::PhantomData;
+
+use foldhash::HashSet;
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use super::states::{Aggregate, each_value};
+use crate::data::{Column, Failures, Positions, Specials, Style, Type};
+use crate::ops::expr::{Ranked, TextWriter};
+use crate::ops::sort::{Order, Unpacker, pack, write_position};
+
+pub type Bytes = SmallVec<[u8; 16]>;
+
+pub fn spilled(bytes: &Bytes) -> usize {
+    if bytes.spilled() { bytes.capacity() } else { 0 }
+}
+
+/// `min` or `max` of any type but text.
+#[derive(Clone)]
+pub struct Extreme<T>(Ordering, PhantomData<T>);
+
+impl<T: Ranked> Extreme<T> {
+    pub fn toward(end: Ordering) -> Self {
+        Self(end, PhantomData)
+    }
+
+    #[inline]
+    fn offer(&self, best: &mut Option<T>, value: T) {
+        if best.is_none_or(|best| value.beats(best, self.0)) {
+            *best = Some(value);
+        }
+    }
+}
+
+impl<T: Ranked> Aggregate for Extreme<T> {
+    type State = Option<T>;
+
+    fn adder(&self, args: &[Column], _: &[Positions]) -> impl FnMut(&mut Option<T>, usize) {
+        each_value(&args[0], |best, value| self.offer(best, value))
+    }
+
+    fn merge(&self, best: &mut Option<T>, other: &Option<T>) {
+        other.iter().for_each(|&value| self.offer(best, value));
+    }
+
+    fn finish<'a>(&self, states: impl Iterator<Item = &'a Option<T>>, _: &mut Failures) -> Column {
+        states.copied().collect()
+    }
+}
+
+/// How the arguments after the first rank the rows. Positions break ties.
+#[derive(Clone)]
+pub struct Ranking(pub Vec<Order>);
+
+impl Ranking {
+    #[inline]
+    fn write(&self, args: &[Column], positions: &[Positions], row: usize, key: &mut Vec<u8>) {
+        key.clear();
+        self.0.iter().zip(&args[1..]).for_each(|(order, column)| order.write(column, row, key));
+        write_position(positions, row, key);
+    }
+}
+
+/// The first argument of the row that ranks first, among rows where no argument is null.
+#[derive(Clone)]
+pub struct First {
+    pub ranking: Ranking,
+    pub ty: Type,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Leader {
+    key: Bytes,
+    /// Packed; empty until there is a row.
+    value: Bytes,
+}
+
+impl Leader {
+    fn loses_to(&self, key: &[u8]) -> bool {
+        self.value.is_empty() || key < &self.key[..]
+    }
+}
+
+impl Aggregate for First {
+    type State = Leader;
+
+    fn adder(&self, args: &[Column], positions: &[Positions]) -> impl FnMut(&mut Leader, usize) {
+        let (mut key, mut value) = (Vec::new(), Vec::new());
+        move |leader, row| {
+            if args.iter().any(|column| column.is_null(row)) {
+                return;
+            }
+            self.ranking.write(args, positions, row, &mut key);
+            if leader.loses_to(&key) {
+                value.clear();
+                pack(&args[0], row, &mut value);
+                *leader = Leader { key: Bytes::from_slice(&key), value: Bytes::from_slice(&value) };
+            }
+        }
+    }
+
+    fn merge(&self, leader: &mut Leader, other: &Leader) {
+        if !other.value.is_empty() && leader.loses_to(&other.key) {
+            leader.clone_from(other);
+        }
+    }
+
+    fn finish<'a>(
+        &self,
+        leaders: impl Iterator<Item = &'a Leader>,
+        failures: &mut Failures,
+    ) -> Column {
+        let mut values = Unpacker::new(1, leaders.size_hint().0);
+        for (row, leader) in leaders.enumerate() {
+            let fits = u32::try_from(values.byte_len() + leader.value.len()).is_ok();
+            if !fits {
+                failures
+                    .push(row, "the text of one batch of groups would be longer than 4 GiB".into());
+            }
+            values.push(if fits { &leader.value } else { &[] });
+        }
+        values.finish([(Some(self.ty), Specials::NONE)]).remove(0)
+    }
+
+    fn heap_bytes(leader: &Leader) -> usize {
+        spilled(&leader.key) + spilled(&leader.value)
+    }
+}
+
+/// `string_agg`.
+#[derive(Clone)]
+pub struct Concat {
+    pub ranking: Ranking,
+    pub separator: String,
+    pub is_distinct: bool,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Parts {
+    /// Texts and their keys, in no order.
+    parts: Vec<(Bytes, Bytes)>,
+    /// How many there were when repeats were last dropped.
+    settled: usize,
+    spilled: usize,
+}
+
+impl Concat {
+    fn push(&self, state: &mut Parts, part: (Bytes, Bytes)) {
+        let spill = |(text, key): &(Bytes, Bytes)| spilled(text) + spilled(key);
+        state.spilled += spill(&part);
+        state.parts.push(part);
+        if self.is_distinct && state.parts.len() > 2 * state.settled + 8 {
+            state.parts.sort_unstable();
+            state.parts.dedup_by(|later, first| later.0 == first.0);
+            (state.settled, state.spilled) =
+                (state.parts.len(), state.parts.iter().map(spill).sum());
+        }
+    }
+
+    fn texts<'a>(&self, state: &'a Parts) -> impl Iterator<Item = &'a Bytes> {
+        let mut parts: Vec<_> = state.parts.iter().collect();
+        parts.sort_unstable_by_key(|(_, key)| key);
+        if self.is_distinct {
+            let mut seen = HashSet::default();
+            parts.retain(|(text, _)| seen.insert(text));
+        }
+        parts.into_iter().map(|(text, _)| text)
+    }
+}
+
+impl Aggregate for Concat {
+    type State = Parts;
+
+    fn adder(&self, args: &[Column], positions: &[Positions]) -> impl FnMut(&mut Parts, usize) {
+        let mut key = Vec::new();
+        move |state, row| {
+            if let Column::Text(texts) = &args[0]
+                && let Some(text) = texts.get(row)
+            {
+                self.ranking.write(args, positions, row, &mut key);
+                self.push(state, (Bytes::from_slice(text), Bytes::from_slice(&key)));
+            }
+        }
+    }
+
+    fn merge(&self, state: &mut Parts, other: &Parts) {
+        other.parts.iter().for_each(|part| self.push(state, part.clone()));
+    }
+
+    fn finish<'a>(
+        &self,
+        states: impl Iterator<Item = &'a Parts>,
+        failures: &mut Failures,
+    ) -> Column {
+        let mut out = TextWriter::default();
+        for (row, state) in states.enumerate() {
+            let written = self.texts(state).enumerate().try_for_each(|(index, text)| {
+                out.write(if index > 0 { &self.separator } else { "" })
+                    .and_then(|()| out.write(text))
+            });
+            let written =
+                written.map_err(|problem| failures.push(row, format!("`string_agg`: {problem}")));
+            out.end_cell((written.is_ok() && !state.parts.is_empty()).then_some(Style::Plain));
+        }
+        out.finish(Specials::NONE)
+    }
+
+    fn heap_bytes(state: &Parts) -> usize {
+        state.parts.capacity() * size_of::<(Bytes, Bytes)>() + state.spilled
+    }
+}

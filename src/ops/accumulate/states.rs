@@ -1,0 +1,142 @@
+//! What all aggregates share: a state for each group.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::Accumulator;
+use crate::data::codec::{self, Malformed};
+use crate::data::{Column, Failures, Positions, Scalar, prefetch};
+
+/// How many rows ahead a state is asked for, once the states outgrow the cache.
+const LOOKAHEAD: usize = 16;
+const CACHED_BYTES: usize = 256 << 10;
+
+pub trait Aggregate: Clone + Send + Sync + 'static {
+    type State: Default + Serialize + DeserializeOwned + Send + Sync;
+
+    /// What adds a row of `args`, by its number, to a state.
+    fn adder(
+        &self,
+        args: &[Column],
+        positions: &[Positions],
+    ) -> impl FnMut(&mut Self::State, usize);
+
+    fn merge(&self, state: &mut Self::State, other: &Self::State);
+
+    fn finish<'a>(
+        &self,
+        states: impl Iterator<Item = &'a Self::State>,
+        failures: &mut Failures,
+    ) -> Column;
+
+    /// What a state holds beyond its own size, in constant time.
+    fn heap_bytes(_state: &Self::State) -> usize {
+        0
+    }
+}
+
+pub type Factory = Arc<dyn Fn() -> Box<dyn Accumulator> + Send + Sync>;
+
+pub fn factory<A: Aggregate>(aggregate: A) -> Factory {
+    Arc::new(move || Box::new(States { aggregate: aggregate.clone(), states: Vec::new(), held: 0 }))
+}
+
+/// Calls `add` with each value of `column` that is not null.
+#[inline]
+pub fn each_value<T: Scalar, S>(
+    column: &Column,
+    add: impl Fn(&mut S, T),
+) -> impl FnMut(&mut S, usize) {
+    let values = T::values(column).unwrap_or_default();
+    move |state, row| {
+        if let Some(&Some(value)) = values.get(row) {
+            add(state, value);
+        }
+    }
+}
+
+/// A column of results, in which an overflow fails its row.
+pub fn results<T: Scalar>(
+    results: impl Iterator<Item = Result<Option<T>, Overflow>>,
+    failures: &mut Failures,
+) -> Column {
+    let mut fail = |row| failures.push(row, "an aggregate's result is out of range".into());
+    results.enumerate().map(|(row, result)| result.map_err(|Overflow| fail(row)).ok()?).collect()
+}
+
+pub struct Overflow;
+
+struct States<A: Aggregate> {
+    aggregate: A,
+    states: Vec<A::State>,
+    /// The sum of [`Aggregate::heap_bytes`].
+    held: usize,
+}
+
+/// Calls `change` on the state of each of `groups`. Returns how their heap bytes changed.
+#[inline]
+fn update<A: Aggregate>(
+    states: &mut [A::State],
+    groups: &[u32],
+    mut change: impl FnMut(&mut A::State, usize),
+) -> isize {
+    let is_cached = size_of_val(states) <= CACHED_BYTES;
+    let mut growth = 0;
+    for (row, &group) in groups.iter().enumerate() {
+        if !is_cached && let Some(&later) = groups.get(row + LOOKAHEAD) {
+            prefetch(states, later as usize);
+        }
+        let state = &mut states[group as usize];
+        growth -= A::heap_bytes(state) as isize;
+        change(state, row);
+        growth += A::heap_bytes(state) as isize;
+    }
+    growth
+}
+
+impl<A: Aggregate> Accumulator for States<A> {
+    fn resize(&mut self, groups: usize) {
+        self.states.resize_with(groups.max(self.states.len()), Default::default);
+    }
+
+    fn add(&mut self, groups: &[u32], args: &[Column], positions: &[Positions]) {
+        let growth = update::<A>(&mut self.states, groups, self.aggregate.adder(args, positions));
+        self.held = self.held.saturating_add_signed(growth);
+    }
+
+    fn merge(&mut self, into: &[u32], other: &dyn Accumulator, from: &[u32]) {
+        let other: &Self =
+            (other as &dyn Any).downcast_ref().expect("both accumulate the same call");
+        let growth = update::<A>(&mut self.states, into, |state, row| {
+            self.aggregate.merge(state, &other.states[from[row] as usize]);
+        });
+        self.held = self.held.saturating_add_signed(growth);
+    }
+
+    fn finish(&self, groups: &[u32], failures: &mut Failures) -> Column {
+        self.aggregate.finish(groups.iter().map(|&group| &self.states[group as usize]), failures)
+    }
+
+    fn reset(&mut self, group: u32) {
+        let old = std::mem::take(&mut self.states[group as usize]);
+        self.held = self.held.saturating_sub(A::heap_bytes(&old));
+    }
+
+    fn save(&self, groups: &[u32], out: &mut Vec<u8>) {
+        let states: Vec<_> = groups.iter().map(|&group| &self.states[group as usize]).collect();
+        codec::encode_into(&states, out);
+    }
+
+    fn load(&mut self, bytes: &mut &[u8]) -> Result<(), Malformed> {
+        self.states = codec::decode(bytes)?;
+        self.held = self.states.iter().map(A::heap_bytes).sum();
+        Ok(())
+    }
+
+    fn heap_bytes(&self) -> usize {
+        self.states.capacity() * size_of::<A::State>() + self.held
+    }
+}

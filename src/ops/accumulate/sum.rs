@@ -1,0 +1,171 @@
+//! Counts, and exact sums and averages.
+
+use std::marker::PhantomData;
+
+use ethnum::I256;
+use serde::{Deserialize, Serialize};
+
+use super::states::{Aggregate, Overflow, each_value, results};
+use crate::data::{Column, Decimal, Failures, Positions, Scalar, Type};
+
+/// Of rows, or of the values of its one argument.
+#[derive(Clone)]
+pub struct Count;
+
+impl Aggregate for Count {
+    type State = i64;
+
+    fn adder(&self, args: &[Column], _: &[Positions]) -> impl FnMut(&mut i64, usize) {
+        let counted = args.first();
+        move |count, row| *count += i64::from(counted.is_none_or(|column| !column.is_null(row)))
+    }
+
+    fn merge(&self, count: &mut i64, other: &i64) {
+        *count += other;
+    }
+
+    fn finish<'a>(&self, counts: impl Iterator<Item = &'a i64>, _: &mut Failures) -> Column {
+        counts.map(|&count| Some(count)).collect()
+    }
+}
+
+/// A sum and a count: 16 bytes until either outgrows its word.
+#[derive(Serialize, Deserialize)]
+pub enum Total {
+    Small { mantissa: i64, count: u32, scale: u8 },
+    Wide(Box<Wide>),
+}
+
+/// The mantissa wraps, so a sum that fits in the end is right whatever it passed through.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Wide {
+    words: (i128, i128),
+    count: u64,
+    scale: u8,
+}
+
+impl Wide {
+    fn of(value: Decimal, count: u64) -> Self {
+        Self { words: I256::new(value.mantissa()).into_words(), count, scale: value.scale() }
+    }
+
+    fn mantissa_at(self, scale: u8) -> I256 {
+        let mantissa = I256::from_words(self.words.0, self.words.1);
+        if scale == self.scale {
+            return mantissa;
+        }
+        mantissa.wrapping_mul(Decimal::new(1, self.scale).wide_mantissa(scale))
+    }
+}
+
+impl Default for Total {
+    fn default() -> Self {
+        Self::Small { mantissa: 0, count: 0, scale: 0 }
+    }
+}
+
+impl Total {
+    /// Adds the sum of `more` values.
+    #[inline]
+    fn add(&mut self, value: Decimal, more: u32) {
+        if let Self::Small { mantissa, count, scale } = self
+            && (*scale == value.scale() || *count == 0)
+            && let Some(sum) = value.small_mantissa().and_then(|value| mantissa.checked_add(value))
+            && let Some(all) = count.checked_add(more)
+        {
+            (*mantissa, *count, *scale) = (sum, all, value.scale());
+        } else {
+            self.add_rescaled(value, more);
+        }
+    }
+
+    #[inline(never)]
+    fn add_rescaled(&mut self, value: Decimal, more: u32) {
+        if let Self::Small { mantissa, count, scale } = self
+            && let Some(sum) = Decimal::new((*mantissa).into(), *scale).checked_add(value)
+            && let (Some(small), Some(all)) = (sum.small_mantissa(), count.checked_add(more))
+        {
+            (*mantissa, *count, *scale) = (small, all, sum.scale());
+        } else {
+            self.add_wide(Wide::of(value, more.into()));
+        }
+    }
+
+    fn add_wide(&mut self, other: Wide) {
+        let own = self.widened();
+        let scale = own.scale.max(other.scale);
+        let words = own.mantissa_at(scale).wrapping_add(other.mantissa_at(scale)).into_words();
+        let sum = Wide { words, count: own.count + other.count, scale };
+        match self {
+            Self::Wide(wide) => **wide = sum,
+            Self::Small { .. } => *self = Self::Wide(Box::new(sum)),
+        }
+    }
+
+    fn widened(&self) -> Wide {
+        match *self {
+            Self::Small { mantissa, count, scale } => {
+                Wide::of(Decimal::new(mantissa.into(), scale), count.into())
+            }
+            Self::Wide(ref wide) => **wide,
+        }
+    }
+
+    /// `None` if nothing was added.
+    #[inline]
+    fn read<T>(&self, result: impl Fn(I256, u8, u64) -> Option<T>) -> Result<Option<T>, Overflow> {
+        let wide = self.widened();
+        let result =
+            || result(wide.mantissa_at(wide.scale), wide.scale, wide.count).ok_or(Overflow);
+        (wide.count > 0).then(result).transpose()
+    }
+}
+
+/// Of integers or decimals.
+#[derive(Clone)]
+pub struct ExactSum<T> {
+    averages: bool,
+    input: PhantomData<T>,
+}
+
+impl<T> ExactSum<T> {
+    pub fn new(averages: bool) -> Self {
+        Self { averages, input: PhantomData }
+    }
+}
+
+impl<T: Scalar + Into<Decimal>> Aggregate for ExactSum<T> {
+    type State = Total;
+
+    fn adder(&self, args: &[Column], _: &[Positions]) -> impl FnMut(&mut Total, usize) {
+        each_value(&args[0], |total: &mut Total, value: T| total.add(value.into(), 1))
+    }
+
+    #[inline]
+    fn merge(&self, total: &mut Total, other: &Total) {
+        match *other {
+            Total::Small { mantissa, count, scale } => {
+                total.add(Decimal::new(mantissa.into(), scale), count)
+            }
+            Total::Wide(ref wide) => total.add_wide(**wide),
+        }
+    }
+
+    fn finish<'a>(
+        &self,
+        totals: impl Iterator<Item = &'a Total>,
+        failures: &mut Failures,
+    ) -> Column {
+        if self.averages {
+            let mean = |sum, scale, count: u64| {
+                Decimal::quotient(sum, scale, Decimal::new(count.into(), 0))
+            };
+            results(totals.map(|total| total.read(mean)), failures)
+        } else if T::TYPE == Type::Integer {
+            results(totals.map(|total| total.read(|sum, _, _| i64::try_from(sum).ok())), failures)
+        } else {
+            let sum = |sum: I256, scale, _| Some(Decimal::new(sum.try_into().ok()?, scale));
+            results(totals.map(|total| total.read(sum)), failures)
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! Comparisons.
+
+use std::cmp::Ordering;
+
+use foldhash::HashSet;
+
+use super::logic::connect;
+use super::{Bound, Function, MANY, exactly};
+use crate::data::{Column, Failures, Specials, Type};
+use crate::ops::expr::Expr;
+use crate::ops::expr::kernel::{
+    Args, Operand, Ranked, TextWriter, binary, columnwise, with_scalar_type,
+};
+use crate::ops::expr::node::Op;
+use crate::ops::expr::types::{require_order, unify, unify_pair};
+
+pub const ALL: &[Function] = &[
+    Function(&["="], 2..=2, compare),
+    Function(&["<>"], 2..=2, compare),
+    Function(&["<"], 2..=2, compare),
+    Function(&["<="], 2..=2, compare),
+    Function(&[">"], 2..=2, compare),
+    Function(&[">="], 2..=2, compare),
+    Function(&["between"], 3..=3, |name, args| {
+        let args = unify(args)?;
+        require_order(&args, name)?;
+        let [value, low, high] = exactly(args);
+        connect(Op::And, vec![ordered(">=", [value.clone(), low]), ordered("<=", [value, high])])
+    }),
+    Function(&["in"], 2..=MANY, is_in),
+    Function(&["greatest"], 1..=MANY, |name, args| extreme(name, args, Ordering::Greater)),
+    Function(&["least"], 1..=MANY, |name, args| extreme(name, args, Ordering::Less)),
+];
+
+fn compare(symbol: &'static str, args: Vec<Expr>) -> Bound {
+    let pair = unify_pair(exactly(args))?;
+    let wants_equal = symbol == "=";
+    if !wants_equal && symbol != "<>" {
+        require_order(&pair, symbol)?;
+    } else if pair[0].ty() == Type::Text {
+        return Ok(compare_text(symbol, pair, move |left, right| same(left, right) == wants_equal));
+    }
+    Ok(ordered(symbol, pair))
+}
+
+/// Most cells differ in length or at once, which saves a call.
+#[inline]
+fn same(left: &[u8], right: &[u8]) -> bool {
+    (left.len() == right.len()) & (left.first() == right.first()) && left == right
+}
+
+fn ordered(symbol: &'static str, pair: [Expr; 2]) -> Expr {
+    let outcomes = ['<', '=', '>'].map(|outcome| symbol.contains(outcome));
+    let holds = move |order: Ordering| outcomes[(order as i8 + 1) as usize];
+    with_scalar_type!(pair[0].ty(),
+        text => compare_text(symbol, pair, move |left, right| holds(left.cmp(right))),
+        T => binary(symbol, pair, move |left: T, right: T| Ok(holds(left.rank(right)))),
+    )
+}
+
+fn compare_text(
+    symbol: &str,
+    pair: [Expr; 2],
+    test: impl Fn(&[u8], &[u8]) -> bool + Send + Sync + 'static,
+) -> Expr {
+    columnwise(symbol, pair.into(), Type::Boolean, move |args, _| {
+        let (left, right) = (args.operands[0].cells(), args.operands[1].cells());
+        (0..args.rows).map(|row| Some(test(left(row)?.bytes, right(row)?.bytes))).collect()
+    })
+}
+
+fn is_in(_: &str, args: Vec<Expr>) -> Bound {
+    let mut list = unify(args)?;
+    let value = list.remove(0);
+    let constants = list.iter().map(|item| item.as_constant().cloned().map(Operand::constant));
+    let Some(items) = constants.collect::<Option<Vec<_>>>() else {
+        let tests = list.into_iter().map(|item| compare("=", vec![value.clone(), item]));
+        return connect(Op::Or, tests.collect::<Result<_, _>>()?);
+    };
+    let name = format!("in {list:?}");
+    // A value that is not found might be the null in the list.
+    let is_complete = !items.iter().any(|item| item.is_null(0));
+    let verdict = move |found: bool| (found | is_complete).then_some(found);
+    Ok(with_scalar_type!(value.ty(),
+        text => {
+            let set = TextSet::new(&items);
+            columnwise(name, vec![value], Type::Boolean, move |args, _| {
+                let cell = args.operands[0].cells();
+                (0..args.rows).map(|row| verdict(set.contains(cell(row)?.bytes))).collect()
+            })
+        },
+        T => {
+            let mut sorted: Vec<T> = items.iter().filter_map(|item| item.scalars()(0)).collect();
+            sorted.sort_by(|left, right| left.rank(*right));
+            columnwise(name, vec![value], Type::Boolean, move |args, _| {
+                let value = args.operands[0].scalars();
+                let find = |value| sorted.binary_search_by(|item| item.rank(value)).is_ok();
+                (0..args.rows).map(|row| verdict(find(value(row)?))).collect()
+            })
+        },
+    ))
+}
+
+enum TextSet {
+    Few(Vec<Vec<u8>>),
+    Many(HashSet<Vec<u8>>),
+}
+
+impl TextSet {
+    fn new(items: &[Operand]) -> Self {
+        let texts = items.iter().filter_map(|item| Some(item.cells()(0)?.bytes.to_vec()));
+        if items.len() <= 4 { Self::Few(texts.collect()) } else { Self::Many(texts.collect()) }
+    }
+
+    #[inline]
+    fn contains(&self, text: &[u8]) -> bool {
+        match self {
+            Self::Few(items) => items.iter().any(|item| same(item, text)),
+            Self::Many(items) => items.contains(text),
+        }
+    }
+}
+
+/// Nulls are skipped.
+fn extreme(name: &str, args: Vec<Expr>, end: Ordering) -> Bound {
+    let args = unify(args)?;
+    require_order(&args, name)?;
+    let ty = args[0].ty();
+    Ok(columnwise(name, args, ty, move |args, failures| {
+        with_scalar_type!(ty,
+            text => extreme_text(args, end, failures),
+            T => (0..args.rows).map(|row| {
+                let values = args.operands.iter().filter_map(|operand| operand.scalars::<T>()(row));
+                values.reduce(|best, next| if next.beats(best, end) { next } else { best })
+            }).collect(),
+        )
+    }))
+}
+
+fn extreme_text(args: &Args<'_>, end: Ordering, failures: &mut Failures) -> Column {
+    let mut out = TextWriter::default();
+    for row in 0..args.rows {
+        let cells = args.operands.iter().filter_map(|operand| operand.cells()(row));
+        out.push(
+            cells.reduce(|best, next| if next.bytes.cmp(best.bytes) == end { next } else { best }),
+            failures,
+        );
+    }
+    out.finish(Specials::NONE)
+}

@@ -1,0 +1,114 @@
+//! Paths into a cell that holds JSON.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::de::{Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::Bound;
+use crate::data::{Cell, Specials, Style, Type};
+use crate::ops::expr::kernel::{TextWriter, columnwise};
+use crate::ops::expr::{Expr, Origin};
+
+#[derive(Clone, Debug)]
+pub enum Step {
+    Field(String),
+    /// From 0.
+    Index(usize),
+}
+
+impl Step {
+    pub fn field(&self) -> Option<&str> {
+        match self {
+            Self::Field(name) => Some(name),
+            Self::Index(_) => None,
+        }
+    }
+
+    /// `None` if `json` has no such part.
+    fn follow<'a>(&self, json: &'a [u8]) -> serde_json::Result<Option<&'a RawValue>> {
+        match (self, json.trim_ascii_start().first()) {
+            (Self::Field(name), Some(b'{')) => {
+                serde_json::Deserializer::from_slice(json).deserialize_map(FindField(name))
+            }
+            (Self::Index(index), Some(b'[')) => {
+                Ok(serde_json::from_slice::<Vec<&RawValue>>(json)?.get(*index).copied())
+            }
+            _ => Ok(None),
+        }
+    }
+}
+
+/// Letter case counts only between fields that differ in nothing else.
+struct FindField<'a>(&'a str);
+
+impl<'de> Visitor<'de> for FindField<'_> {
+    type Value = Option<&'de RawValue>;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Self::Value, A::Error> {
+        let (mut exact, mut folded) = (None, None);
+        while let Some((name, value)) = fields.next_entry::<String, &RawValue>()? {
+            if name == self.0 {
+                exact = Some(value);
+            } else if name
+                .chars()
+                .flat_map(char::to_lowercase)
+                .eq(self.0.chars().flat_map(char::to_lowercase))
+            {
+                folded = Some(value);
+            }
+        }
+        Ok(exact.or(folded))
+    }
+}
+
+/// A string loses its quotes; any other value keeps its own spelling.
+fn find(mut json: &[u8], path: &[Step]) -> serde_json::Result<Option<(Vec<u8>, Style)>> {
+    for step in path {
+        let Some(inner) = step.follow(json)? else { return Ok(None) };
+        json = inner.get().as_bytes();
+    }
+    Ok(match json {
+        b"null" => None,
+        [b'"', ..] => Some((serde_json::from_slice::<String>(json)?.into_bytes(), Style::Plain)),
+        _ => Some((json.to_vec(), Style::Json)),
+    })
+}
+
+/// The value at `path` inside `column`, as untyped text.
+pub fn reach(column: Expr, path: &[Step]) -> Bound {
+    if path.is_empty() {
+        return Ok(column);
+    }
+    let mut label = column.label.as_deref().unwrap_or_default().to_owned();
+    for step in path {
+        label += &match step {
+            Step::Field(name) => format!(".{name}"),
+            Step::Index(index) => format!("[{index}]"),
+        };
+    }
+    let origin = column.origin().map(|origin| Origin { column: String::new(), ..origin.clone() });
+    let (name, path) = (format!("json {path:?}"), path.to_vec());
+    let mut inner =
+        columnwise(name, vec![column.implied(Type::Text)?], Type::Text, move |args, failures| {
+            let (cell, mut out) = (args.operands[0].cells(), TextWriter::default());
+            for row in 0..args.rows {
+                let found = cell(row).map_or(Ok(None), |cell| find(cell.bytes, &path));
+                let found = found
+                    .map_err(|_| args.fail(row, "this is not valid JSON", failures))
+                    .unwrap_or(None);
+                out.push(
+                    found.as_ref().map(|(bytes, style)| Cell { bytes, style: *style }),
+                    failures,
+                );
+            }
+            out.finish(Specials::NONE)
+        });
+    (inner.label, inner.origin) = (Some(label.into()), origin.map(Arc::new));
+    Ok(inner)
+}

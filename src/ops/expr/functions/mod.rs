@@ -1,0 +1,83 @@
+//! Every operator and function, by name. Each checks its arguments and builds its kernel.
+
+pub mod cast;
+mod compare;
+pub mod interval;
+pub mod json;
+pub mod logic;
+mod number;
+mod pattern;
+mod text;
+mod time;
+
+use std::ops::RangeInclusive;
+
+use super::{Expr, ExprError};
+use crate::ops::accumulate::AGGREGATES;
+
+type Bound = Result<Expr, ExprError>;
+
+/// Its names, how many arguments it takes, and what builds it. The builder gets the first name.
+pub struct Function(
+    &'static [&'static str],
+    RangeInclusive<usize>,
+    fn(&'static str, Vec<Expr>) -> Bound,
+);
+
+const MANY: usize = usize::MAX;
+
+fn all() -> impl Iterator<Item = &'static Function> {
+    let families = [compare::ALL, logic::ALL, number::ALL, pattern::ALL, text::ALL, time::ALL];
+    families.into_iter().flatten()
+}
+
+pub fn lookup(name: &str) -> Result<&'static Function, ExprError> {
+    all().find(|function| function.0.contains(&name)).ok_or_else(|| unknown_function(name))
+}
+
+pub fn call(name: &str, args: Vec<Expr>) -> Bound {
+    let Function(names, arity, build) = lookup(name)?;
+    check_arity(name, args.len(), arity.clone())?;
+    build(names[0], args)
+}
+
+pub fn check_arity(
+    name: &str,
+    given: usize,
+    arity: RangeInclusive<usize>,
+) -> Result<(), ExprError> {
+    let expected = match (*arity.start(), *arity.end()) {
+        _ if arity.contains(&given) => return Ok(()),
+        (1, 1) => "1 argument".to_owned(),
+        (least, MANY) => format!("{least} or more arguments"),
+        (least, most) if least == most => format!("{least} arguments"),
+        (least, most) => format!("{least} to {most} arguments"),
+    };
+    Err(ExprError::new(format!("`{name}` takes {expected}, not {given}")))
+}
+
+pub fn unknown_function(name: &str) -> ExprError {
+    if AGGREGATES.contains(&name) {
+        return ExprError::new(format!("the aggregate `{name}` cannot be used here"))
+            .with_help("it belongs in the `select` or `having` of an [aggregate.NAME], outside any other aggregate");
+    }
+    if ["now", "today", "random", "uuid"].contains(&name) || name.starts_with("current_") {
+        return ExprError::new(format!("there is no `{name}`: a result depends only on the input"));
+    }
+    let names = all().flat_map(|function| function.0).chain(AGGREGATES);
+    let scored = names.map(|known| (strsim::jaro_winkler(name, known), known));
+    let error = ExprError::new(format!("unknown function or operator `{name}`"));
+    match scored.max_by(|left, right| left.0.total_cmp(&right.0)) {
+        Some((score, known)) if score > 0.8 => error.with_help(format!("did you mean `{known}`?")),
+        _ => error.with_help("docs/expressions.md lists the functions"),
+    }
+}
+
+/// The arguments of a function whose arity has been checked.
+fn exactly<const N: usize>(args: Vec<Expr>) -> [Expr; N] {
+    std::array::from_fn(|index| args[index].clone())
+}
+
+fn literal<'a>(arg: &'a Expr, what: &str) -> Result<&'a str, ExprError> {
+    arg.as_text().ok_or_else(|| ExprError::new(format!("{what} must be text in single quotes")))
+}

@@ -1,0 +1,173 @@
+//! Functions of text. Lengths and places count characters, from 1.
+
+use sha2::{Digest, Sha256};
+
+use super::{Bound, Function, MANY};
+use crate::data::Type;
+use crate::ops::expr::kernel::{Problem, Row, TextWriter, rowwise, slicing, writing};
+use crate::ops::expr::{Expr, ExprError};
+
+pub const ALL: &[Function] = &[
+    Function(&["||"], 2..=2, |name, args| concat(name, typed(args, None)?)),
+    Function(&["concat"], 1..=MANY, |_, args| {
+        let or_empty = |part| Expr::coalesce(vec![part, Expr::text("")]);
+        concat("||", typed(args, None)?.into_iter().map(or_empty).collect())
+    }),
+    Function(&["lower", "lcase"], 1..=1, |name, args| {
+        Ok(writing(name, typed(args, None)?, |row, out| out.write(row.text(0).to_lowercase())))
+    }),
+    Function(&["upper", "ucase"], 1..=1, |name, args| {
+        Ok(writing(name, typed(args, None)?, |row, out| out.write(row.text(0).to_uppercase())))
+    }),
+    Function(&["trim"], 1..=2, trim),
+    Function(&["ltrim"], 1..=2, trim),
+    Function(&["rtrim"], 1..=2, trim),
+    Function(&["lpad"], 3..=3, |name, args| {
+        Ok(writing(name, typed(args, [1])?, |row, out| pad(row, true, out)))
+    }),
+    Function(&["rpad"], 3..=3, |name, args| {
+        Ok(writing(name, typed(args, [1])?, |row, out| pad(row, false, out)))
+    }),
+    Function(&["length", "len", "char_length"], 1..=1, |name, args| {
+        Ok(rowwise(name, typed(args, None)?, |row| length(row.text(0))))
+    }),
+    Function(&["substr", "substring"], 2..=3, |name, args| {
+        Ok(slicing(name, typed(args, [1, 2])?, substr))
+    }),
+    Function(&["left"], 2..=2, |name, args| {
+        Ok(slicing(name, typed(args, [1])?, |text, row| match row.integer(1).unwrap_or(0) {
+            count @ 0.. => between(text, 0, count),
+            count => between(text, 0, length(text) + count),
+        }))
+    }),
+    Function(&["right"], 2..=2, |name, args| {
+        Ok(slicing(name, typed(args, [1])?, |text, row| match row.integer(1).unwrap_or(0) {
+            count @ 0.. => between(text, length(text) - count, i64::MAX),
+            count => between(text, count.saturating_neg(), i64::MAX),
+        }))
+    }),
+    Function(&["split_part"], 3..=3, |name, args| Ok(slicing(name, typed(args, [2])?, split_part))),
+    Function(&["replace"], 3..=3, |name, args| Ok(writing(name, typed(args, None)?, replace))),
+    Function(&["starts_with", "prefix"], 2..=2, |name, args| {
+        Ok(rowwise(name, typed(args, None)?, |row| row.text(0).starts_with(row.text(1))))
+    }),
+    Function(&["ends_with", "suffix"], 2..=2, |name, args| {
+        Ok(rowwise(name, typed(args, None)?, |row| row.text(0).ends_with(row.text(1))))
+    }),
+    Function(&["contains"], 2..=2, |name, args| {
+        Ok(rowwise(name, typed(args, None)?, |row| row.text(0).contains(row.text(1))))
+    }),
+    Function(&["strpos", "instr"], 2..=2, |name, args| {
+        Ok(rowwise(name, typed(args, None)?, |row| {
+            row.text(0).split_once(row.text(1)).map_or(0, |(before, _)| length(before) + 1)
+        }))
+    }),
+    Function(&["sha256"], 1..=1, |name, args| {
+        Ok(writing(name, typed(args, None)?, |row, out| {
+            let hex = |digit: u8| b"0123456789abcdef"[usize::from(digit)];
+            let digest = Sha256::digest(row.text(0));
+            digest.iter().try_for_each(|byte| out.write([hex(byte >> 4), hex(byte & 15)]))
+        }))
+    }),
+];
+
+/// Makes the arguments at `integers` integers, and the others text.
+pub fn typed(
+    args: Vec<Expr>,
+    integers: impl IntoIterator<Item = usize>,
+) -> Result<Vec<Expr>, ExprError> {
+    let integers: Vec<_> = integers.into_iter().collect();
+    let convert = |(index, arg): (usize, Expr)| {
+        if integers.contains(&index) {
+            arg.implied(Type::Integer)
+        } else {
+            arg.converted(Type::Text)
+        }
+    };
+    args.into_iter().enumerate().map(convert).collect()
+}
+
+fn concat(name: &str, parts: Vec<Expr>) -> Bound {
+    let count = parts.len();
+    Ok(writing(name, parts, move |row, out| {
+        (0..count).try_for_each(|part| out.write(row.text(part)))
+    }))
+}
+
+fn length(text: &str) -> i64 {
+    text.chars().count() as i64
+}
+
+/// The characters from `start` up to `end`, counted from 0, as far as there are any.
+fn between(text: &str, start: i64, end: i64) -> &str {
+    let offset = |text: &str, count: i64| {
+        let count = (count.max(0) as usize).min(text.len());
+        if text.as_bytes()[..count].is_ascii() {
+            return count;
+        }
+        text.char_indices().nth(count).map_or(text.len(), |(offset, _)| offset)
+    };
+    let head = &text[..offset(text, end)];
+    &head[offset(head, start)..]
+}
+
+/// A negative start counts from the end, and a negative length reaches backward.
+fn substr<'a>(text: &'a str, row: Row<'_>) -> &'a str {
+    let start = match row.integer(1).unwrap_or(1) {
+        start @ 0.. => start - 1,
+        start => length(text) + start,
+    };
+    let end = row.integer(2).map_or(i64::MAX, |count| start.saturating_add(count));
+    between(text, start.min(end), start.max(end))
+}
+
+fn split_part<'a>(text: &'a str, row: Row<'_>) -> &'a str {
+    let (separator, place) = (row.text(1), row.integer(2).unwrap_or(0));
+    let index = if place < 0 && separator.is_empty() {
+        length(text) + place
+    } else if place < 0 {
+        text.split(separator).count() as i64 + place
+    } else {
+        place - 1
+    };
+    match usize::try_from(index) {
+        Ok(_) if separator.is_empty() => between(text, index, index + 1),
+        Ok(index) => text.split(separator).nth(index).unwrap_or_default(),
+        Err(_) => "",
+    }
+}
+
+fn trim(name: &'static str, args: Vec<Expr>) -> Bound {
+    let (left, right, has_set) = (name != "rtrim", name != "ltrim", args.len() == 2);
+    Ok(slicing(name, typed(args, None)?, move |text, row| {
+        let set = has_set.then(|| row.text(1));
+        let goes = |letter: char| set.map_or(letter.is_whitespace(), |set| set.contains(letter));
+        let text = if left { text.trim_start_matches(goes) } else { text };
+        if right { text.trim_end_matches(goes) } else { text }
+    }))
+}
+
+fn pad(row: Row<'_>, on_left: bool, out: &mut TextWriter) -> Result<(), Problem> {
+    let width = row.integer(1).unwrap_or(0).max(0);
+    let (text, filler) = (between(row.text(0), 0, width), row.text(2));
+    let missing = (width - length(text)) as usize;
+    if missing > 0 && filler.is_empty() {
+        return Err("there is nothing to pad with");
+    }
+    out.check_room(missing)?;
+    out.write(if on_left { "" } else { text })?;
+    for letter in filler.chars().cycle().take(missing) {
+        out.write(letter.encode_utf8(&mut [0; 4]))?;
+    }
+    out.write(if on_left { text } else { "" })
+}
+
+fn replace(row: Row<'_>, out: &mut TextWriter) -> Result<(), Problem> {
+    let (text, old, new) = (row.text(0), row.text(1), row.text(2));
+    if old.is_empty() {
+        return out.write(text);
+    }
+    let mut kept = text.split(old);
+    out.write(kept.next().unwrap_or_default())?;
+    kept.try_for_each(|part| out.write(new).and_then(|()| out.write(part)))
+}

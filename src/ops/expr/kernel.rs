@@ -1,0 +1,347 @@
+//! Turns a function of one row into an expression that runs over whole columns.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use super::Expr;
+use super::node::Op;
+use crate::data::{
+    Block, Cell, Column, Date, Decimal, Failures, Scalar, Span, Specials, Style, Text, Timestamp,
+    Type,
+};
+
+/// Why a row failed. Its arguments are added to this.
+pub type Problem = &'static str;
+
+pub const OVERFLOW: Problem = "the result is out of range";
+
+type Run = dyn Fn(&Args<'_>, &mut Failures) -> Column + Send + Sync;
+
+#[derive(Clone)]
+pub struct Kernel {
+    /// With the types of its arguments, this decides what it computes.
+    pub name: String,
+    /// Whether its cells are read as numbers and dates in the way that its argument's are.
+    pub keeps_style: bool,
+    pub run: Arc<Run>,
+}
+
+/// A column, or one value that stands for every row.
+#[derive(Clone)]
+pub struct Operand {
+    pub column: Column,
+    /// Turns a row into an index.
+    mask: usize,
+}
+
+impl Operand {
+    pub fn varying(column: Column) -> Self {
+        Self { mask: if matches!(column, Column::Null) { 0 } else { usize::MAX }, column }
+    }
+
+    pub fn constant(column: Column) -> Self {
+        Self { column, mask: 0 }
+    }
+
+    pub fn take(&self, rows: &[u32]) -> Self {
+        if self.mask == 0 { self.clone() } else { Self::varying(self.column.take(rows)) }
+    }
+
+    pub fn into_column(self, rows: usize) -> Column {
+        match self.column {
+            Column::Null => Column::Null,
+            column if self.mask == 0 => column.take(&vec![0; rows]),
+            column => column,
+        }
+    }
+
+    #[inline]
+    pub fn is_null(&self, row: usize) -> bool {
+        self.column.is_null(row & self.mask)
+    }
+
+    /// Each row's value.
+    #[inline]
+    pub fn scalars<T: Scalar>(&self) -> impl Fn(usize) -> Option<T> + Copy {
+        let (values, mask) = (T::values(&self.column).unwrap_or_default(), self.mask);
+        move |row| *values.get(row & mask)?
+    }
+
+    /// Each row's cell.
+    #[inline]
+    pub fn cells<'a>(&'a self) -> impl Fn(usize) -> Option<Cell<'a>> + Copy {
+        let (spans, bytes) = match &self.column {
+            Column::Text(text) => (text.spans(), text.block().padded()),
+            _ => Default::default(),
+        };
+        let mask = self.mask;
+        move |row| {
+            let span = spans.get(row & mask).filter(|span| !span.is_null())?;
+            Some(Cell { bytes: &bytes[span.start()..][..span.len()], style: span.style() })
+        }
+    }
+}
+
+pub struct Args<'a> {
+    pub rows: usize,
+    pub operands: &'a [Operand],
+}
+
+impl<'a> Args<'a> {
+    /// `None` for each row in which an argument is null.
+    fn each(&self) -> impl Iterator<Item = Option<Row<'a>>> {
+        let operands = self.operands;
+        (0..self.rows).map(move |index| {
+            operands
+                .iter()
+                .all(|operand| !operand.is_null(index))
+                .then_some(Row { operands, index })
+        })
+    }
+
+    #[inline]
+    fn settle<T>(
+        &self,
+        row: usize,
+        result: Result<T, Problem>,
+        failures: &mut Failures,
+    ) -> Option<T> {
+        result.map_err(|problem| self.fail(row, problem, failures)).ok()
+    }
+
+    #[cold]
+    pub fn fail(&self, row: usize, problem: Problem, failures: &mut Failures) {
+        let describe = |operand: &Operand| operand.column.describe(row & operand.mask);
+        let values: Vec<_> = self.operands.iter().map(describe).collect();
+        failures.push(row, format!("{problem}, given {}", values.join(" and ")));
+    }
+}
+
+/// The arguments of one row, none of which is null.
+#[derive(Clone, Copy)]
+pub struct Row<'a> {
+    operands: &'a [Operand],
+    index: usize,
+}
+
+impl<'a> Row<'a> {
+    #[inline]
+    pub fn text(self, arg: usize) -> &'a str {
+        let cell = self.operands[arg].cells()(self.index);
+        cell.and_then(|cell| str::from_utf8(cell.bytes).ok()).unwrap_or_default()
+    }
+
+    /// `None` if the argument was left out.
+    #[inline]
+    pub fn integer(self, arg: usize) -> Option<i64> {
+        self.operands.get(arg)?.scalars()(self.index)
+    }
+}
+
+pub fn columnwise(
+    name: impl Into<String>,
+    args: Vec<Expr>,
+    ty: Type,
+    run: impl Fn(&Args<'_>, &mut Failures) -> Column + Send + Sync + 'static,
+) -> Expr {
+    let kernel = Kernel { name: name.into(), keeps_style: false, run: Arc::new(run) };
+    Expr::new(Op::Kernel(kernel), args, ty)
+}
+
+pub fn unary<A: Scalar, R: Scalar>(
+    name: impl Into<String>,
+    arg: Expr,
+    apply: impl Fn(A) -> Result<R, Problem> + Send + Sync + 'static,
+) -> Expr {
+    columnwise(name, vec![arg], R::TYPE, move |args, failures| {
+        let value = args.operands[0].scalars();
+        (0..args.rows).map(|row| args.settle(row, apply(value(row)?), failures)).collect()
+    })
+}
+
+pub fn binary<A: Scalar, B: Scalar, R: Scalar>(
+    name: impl Into<String>,
+    operands: [Expr; 2],
+    apply: impl Fn(A, B) -> Result<R, Problem> + Send + Sync + 'static,
+) -> Expr {
+    columnwise(name, operands.into(), R::TYPE, move |args, failures| {
+        let (left, right) = (args.operands[0].scalars(), args.operands[1].scalars());
+        let result = |row| args.settle(row, apply(left(row)?, right(row)?), failures);
+        (0..args.rows).map(result).collect()
+    })
+}
+
+/// A function that yields any type but text.
+pub fn rowwise<R: Scalar>(
+    name: impl Into<String>,
+    args: Vec<Expr>,
+    apply: impl Fn(Row<'_>) -> R + Send + Sync + 'static,
+) -> Expr {
+    columnwise(name, args, R::TYPE, move |args, _| args.each().map(|row| row.map(&apply)).collect())
+}
+
+/// A function that writes new text.
+pub fn writing(
+    name: impl Into<String>,
+    args: Vec<Expr>,
+    write: impl Fn(Row<'_>, &mut TextWriter) -> Result<(), Problem> + Send + Sync + 'static,
+) -> Expr {
+    columnwise(name, args, Type::Text, move |args, failures| {
+        let mut out = TextWriter::default();
+        for (index, row) in args.each().enumerate() {
+            let written = row.and_then(|row| args.settle(index, write(row, &mut out), failures));
+            out.end_cell(written.map(|()| Style::Plain));
+        }
+        out.finish(Specials::NONE)
+    })
+}
+
+/// A function that yields a part of its first argument, which is not copied.
+pub fn slicing(
+    name: impl Into<String>,
+    args: Vec<Expr>,
+    slice: impl for<'a> Fn(&'a str, Row<'_>) -> &'a str + Send + Sync + 'static,
+) -> Expr {
+    let run = move |args: &Args<'_>, _: &mut Failures| {
+        let Operand { column: Column::Text(text), mask } = &args.operands[0] else {
+            return Column::Null;
+        };
+        let part_of = |row: Row<'_>| {
+            let (span, whole) = (text.spans()[row.index & mask], row.text(0));
+            let part = slice(whole, row);
+            let offset = part.as_ptr().addr().wrapping_sub(whole.as_ptr().addr());
+            let style = if span.style() == Style::Json { Style::Plain } else { span.style() };
+            Span::new(span.start().wrapping_add(offset), part.len()).styled(style)
+        };
+        Column::Text(
+            text.with_spans(args.each().map(|row| row.map_or(Span::NULL, part_of)).collect()),
+        )
+    };
+    let kernel = Kernel { name: name.into(), keeps_style: true, run: Arc::new(run) };
+    Expr::new(Op::Kernel(kernel), args, Type::Text)
+}
+
+/// Builds text, and refuses to let a cell or the column grow without bound.
+#[derive(Default)]
+pub struct TextWriter {
+    bytes: Vec<u8>,
+    spans: Vec<Span>,
+    cell_start: usize,
+}
+
+impl TextWriter {
+    const CELL_LIMIT: usize = 64 << 20;
+    const COLUMN_LIMIT: usize = 2 << 30;
+
+    #[inline]
+    pub fn write(&mut self, bytes: impl AsRef<[u8]>) -> Result<(), Problem> {
+        let bytes = bytes.as_ref();
+        self.check_room(bytes.len())?;
+        self.bytes.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    #[inline]
+    pub fn check_room(&self, more: usize) -> Result<(), Problem> {
+        let end = self.bytes.len().saturating_add(more);
+        if end - self.cell_start > Self::CELL_LIMIT || end > Self::COLUMN_LIMIT {
+            return Err("the text would be longer than 64 MiB, or than 2 GiB with its batch");
+        }
+        Ok(())
+    }
+
+    /// Without a style the cell is null, and what was written of it is dropped.
+    #[inline]
+    pub fn end_cell(&mut self, style: Option<Style>) {
+        let span = Span::new(self.cell_start, self.bytes.len() - self.cell_start);
+        self.spans.push(style.map_or(Span::NULL, |style| span.styled(style)));
+        match style {
+            Some(_) => self.cell_start = self.bytes.len(),
+            None => self.bytes.truncate(self.cell_start),
+        }
+    }
+
+    /// Adds a whole cell, or fails its row.
+    pub fn push(&mut self, cell: Option<Cell<'_>>, failures: &mut Failures) {
+        let row = self.spans.len();
+        let written = cell.filter(|cell| {
+            self.write(cell.bytes).map_err(|problem| failures.push(row, problem.into())).is_ok()
+        });
+        self.end_cell(written.map(|cell| cell.style));
+    }
+
+    pub fn finish(self, lacks: Specials) -> Column {
+        Column::Text(Text::new(Block::new(self.bytes), self.spans, lacks))
+    }
+}
+
+/// The order of SQL, in which NaN equals itself and follows every number.
+pub trait Ranked: Scalar {
+    fn rank(self, other: Self) -> Ordering;
+
+    /// Which of two equal values to show, so that the order of rows never decides.
+    fn outranks_equal(self, _other: Self) -> bool {
+        false
+    }
+
+    /// Whether this is further toward `end` than `other`.
+    #[inline]
+    fn beats(self, other: Self, end: Ordering) -> bool {
+        let order = self.rank(other);
+        order == end || (order.is_eq() && self.outranks_equal(other))
+    }
+}
+
+macro_rules! ranked_by_ord {
+    ($($ty:ty),*) => {$(
+        impl Ranked for $ty {
+            #[inline]
+            fn rank(self, other: Self) -> Ordering {
+                self.cmp(&other)
+            }
+        }
+    )*};
+}
+
+ranked_by_ord!(i64, bool, Date, Timestamp);
+
+impl Ranked for Decimal {
+    #[inline]
+    fn rank(self, other: Self) -> Ordering {
+        self.cmp(&other)
+    }
+
+    fn outranks_equal(self, other: Self) -> bool {
+        self.scale() > other.scale()
+    }
+}
+
+impl Ranked for f64 {
+    #[inline]
+    fn rank(self, other: Self) -> Ordering {
+        self.partial_cmp(&other).unwrap_or_else(|| self.is_nan().cmp(&other.is_nan()))
+    }
+
+    fn outranks_equal(self, other: Self) -> bool {
+        self.total_cmp(&other).is_gt()
+    }
+}
+
+/// Evaluates `$body` with `$T` as the Rust type of `$ty`, or `$text` if that is text.
+macro_rules! with_scalar_type {
+    ($ty:expr, text => $text:expr, $T:ident => $body:expr $(,)?) => {
+        with_scalar_type!(@arms $ty, $text, $T, $body, Integer: i64, Float: f64, Boolean: bool,
+            Decimal: $crate::data::Decimal, Date: $crate::data::Date, Timestamp: $crate::data::Timestamp)
+    };
+    (@arms $ty:expr, $text:expr, $T:ident, $body:expr, $($variant:ident: $scalar:ty),*) => {
+        match $ty {
+            $crate::data::Type::Text => $text,
+            $($crate::data::Type::$variant => {
+                type $T = $scalar;
+                $body
+            })*
+        }
+    };
+}
+
+pub(crate) use with_scalar_type;

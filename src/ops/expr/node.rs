@@ -1,0 +1,224 @@
+//! The bound, typed form of an expression.
+
+use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use jiff::tz::TimeZone;
+
+use super::kernel::Kernel;
+use super::{Named, Origin};
+use crate::data::{Column, Scalar, Type};
+
+/// Cloning is cheap. Two are equal if they compute the same thing, however they were spelled.
+#[derive(Clone)]
+pub struct Expr {
+    node: Arc<Node>,
+    /// What a failed row's reason calls it.
+    pub(super) label: Option<Arc<str>>,
+    pub(super) origin: Option<Arc<Origin>>,
+}
+
+struct Node {
+    op: Op,
+    args: Vec<Expr>,
+    ty: Type,
+    hash: u64,
+    size: usize,
+}
+
+#[derive(Clone)]
+pub(super) enum Op {
+    Column(usize),
+    /// One row.
+    Constant(Column),
+    Cast(TimeZone),
+    Kernel(Kernel),
+    /// Makes a failure of its argument a null.
+    Try,
+    And,
+    Or,
+    Coalesce,
+    /// Conditions and results in turn, then the result for the rows that are left.
+    Case,
+}
+
+impl Op {
+    fn identity(&self) -> String {
+        match self {
+            Self::Column(index) => format!("#{index}"),
+            Self::Constant(value) => format!("{:?}", value.to_text(1).get(0).map(str::from_utf8)),
+            Self::Cast(zone) => format!("cast {zone:?}"),
+            Self::Kernel(kernel) => kernel.name.clone(),
+            Self::Try => "try".into(),
+            Self::And => "and".into(),
+            Self::Or => "or".into(),
+            Self::Coalesce => "coalesce".into(),
+            Self::Case => "case".into(),
+        }
+    }
+}
+
+impl Expr {
+    pub(super) fn new(op: Op, args: Vec<Self>, ty: Type) -> Self {
+        let mut hasher = DefaultHasher::new();
+        (op.identity(), &args, ty as u8).hash(&mut hasher);
+        let size = args.iter().fold(1, |size, arg| arg.size().saturating_add(size));
+        let node = Arc::new(Node { op, args, ty, hash: hasher.finish(), size });
+        Self { node, label: None, origin: None }
+    }
+
+    pub fn column(index: usize, ty: Type) -> Self {
+        Self::new(Op::Column(index), Vec::new(), ty)
+    }
+
+    pub fn constant<T: Scalar>(value: T) -> Self {
+        Self::new(Op::Constant(T::column(vec![Some(value)])), Vec::new(), T::TYPE)
+    }
+
+    pub fn text(value: &str) -> Self {
+        let column = Column::Text([Some(value)].into_iter().collect());
+        Self::new(Op::Constant(column), Vec::new(), Type::Text)
+    }
+
+    pub fn null(ty: Type) -> Self {
+        Self::new(Op::Constant(Column::Null), Vec::new(), ty)
+    }
+
+    /// The first of `parts`, which have one type, that is not null.
+    pub fn coalesce(parts: Vec<Self>) -> Self {
+        let ty = parts.first().map_or(Type::Text, Self::ty);
+        let origin = Self::shared_origin(parts.iter());
+        Self { origin, ..Self::new(Op::Coalesce, parts, ty) }
+    }
+
+    /// Null, and not evaluated, where `condition` is not true.
+    pub fn only_where(self, condition: Self) -> Self {
+        let (ty, label, origin) = (self.ty(), self.label.clone(), self.origin.clone());
+        Self { label, origin, ..Self::new(Op::Case, vec![condition, self, Self::null(ty)], ty) }
+    }
+
+    /// Itself if it has that type.
+    pub fn cast(self, to: Type, zone: TimeZone) -> Self {
+        if self.ty() == to {
+            return self;
+        }
+        Self { label: self.label.clone(), ..Self::new(Op::Cast(zone), vec![self], to) }
+    }
+
+    pub fn ty(&self) -> Type {
+        self.node.ty
+    }
+
+    pub fn as_column(&self) -> Option<usize> {
+        match self.op() {
+            Op::Column(index) => Some(*index),
+            _ => None,
+        }
+    }
+
+    /// Where it comes from, if it is untyped text that is passed on as it was read.
+    pub fn origin(&self) -> Option<&Origin> {
+        self.origin.as_deref().filter(|_| self.ty() == Type::Text)
+    }
+
+    /// Every input column read, with the type that it is read as where text is cast or implied.
+    pub fn visit_columns(&self, visit: &mut dyn FnMut(usize, Option<Type>)) {
+        self.visit_as(None, visit);
+    }
+
+    fn visit_as(&self, read_as: Option<Type>, visit: &mut dyn FnMut(usize, Option<Type>)) {
+        let inner = match self.op() {
+            Op::Column(index) => return visit(*index, read_as),
+            Op::Cast(_) => Some(self.ty()),
+            Op::Try | Op::Coalesce | Op::Case => read_as,
+            Op::Kernel(kernel) if kernel.keeps_style => read_as,
+            _ => None,
+        };
+        for arg in self.args() {
+            arg.visit_as(inner.filter(|_| arg.ty() == Type::Text), visit);
+        }
+    }
+
+    pub(super) fn op(&self) -> &Op {
+        &self.node.op
+    }
+
+    pub(super) fn args(&self) -> &[Self] {
+        &self.node.args
+    }
+
+    /// Its nodes, counting one that is used twice as two.
+    pub(super) fn size(&self) -> usize {
+        self.node.size
+    }
+
+    pub(super) fn as_constant(&self) -> Option<&Column> {
+        match self.op() {
+            Op::Constant(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    pub(in crate::ops) fn as_text(&self) -> Option<&str> {
+        match self.as_constant()? {
+            Column::Text(text) => str::from_utf8(text.get(0)?).ok(),
+            _ => None,
+        }
+    }
+
+    pub(in crate::ops) fn or_labelled(self, label: &str) -> Self {
+        Self { label: self.label.or_else(|| Some(label.into())), ..self }
+    }
+
+    /// A choice among untyped texts and literals is itself untyped.
+    pub(super) fn shared_origin<'a>(parts: impl Iterator<Item = &'a Self>) -> Option<Arc<Origin>> {
+        let varying = parts.filter(|part| part.as_constant().is_none());
+        varying.map(|part| part.origin.clone()).reduce(|first, next| next.and(first))?
+    }
+
+    /// The zone of the first source that it draws text from.
+    pub(super) fn zone(&self) -> Option<TimeZone> {
+        let own = self.origin.as_ref().map(|origin| origin.zone.clone());
+        let texts = self.args().iter().filter(|arg| arg.ty() == Type::Text);
+        own.or_else(|| texts.filter_map(Self::zone).next())
+    }
+}
+
+impl From<Named> for Expr {
+    fn from(named: Named) -> Self {
+        let origin = named.origin.filter(|_| named.expr.ty() == Type::Text).map(Arc::new);
+        Self { node: named.expr.node, label: Some(named.name.into()), origin }
+    }
+}
+
+impl PartialEq for Expr {
+    fn eq(&self, other: &Self) -> bool {
+        let (left, right) = (&self.node, &other.node);
+        let same_op = || match (&left.op, &right.op) {
+            (Op::Column(left), Op::Column(right)) => left == right,
+            (Op::Cast(left), Op::Cast(right)) => left == right,
+            (left, right) => left.identity() == right.identity(),
+        };
+        Arc::ptr_eq(left, right)
+            || (left.hash == right.hash
+                && left.ty == right.ty
+                && same_op()
+                && left.args == right.args)
+    }
+}
+
+impl Eq for Expr {}
+
+impl Hash for Expr {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.node.hash);
+    }
+}
+
+impl fmt::Debug for Expr {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}: {}", self.op().identity(), self.ty().name())?;
+        if self.args().is_empty() { Ok(()) } else { self.args().fmt(formatter) }
+    }
+}

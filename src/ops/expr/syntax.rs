@@ -1,0 +1,182 @@
+//! From text to sqlparser's tree, and from that tree back to places in the text.
+
+use std::ops::Range;
+
+use sqlparser::ast::{
+    self, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments,
+};
+use sqlparser::dialect::DuckDbDialect;
+use sqlparser::keywords::Keyword;
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
+
+use super::ExprError;
+
+/// The parser builds a chain such as `a + b + ...` in a loop, but dropping it recurses.
+const MAX_WORDS: usize = 4000;
+
+/// The text of one expression.
+#[derive(Clone, Copy)]
+pub struct Source<'a>(pub &'a str);
+
+impl Source<'_> {
+    fn tokens(self) -> Result<Vec<TokenWithSpan>, ExprError> {
+        let tokens = Tokenizer::new(&DuckDbDialect, self.0).tokenize_with_location();
+        let mut tokens = tokens.map_err(|error| {
+            let place = self.offset(error.location)..self.0.len();
+            ExprError::new(error.message.to_lowercase()).at(Some(place))
+        })?;
+        tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+        Ok(tokens)
+    }
+
+    pub fn parse(self) -> Result<ast::Expr, ExprError> {
+        let tokens = self.tokens()?;
+        let is_list_part = |token: &Token| {
+            matches!(token, Token::Comma | Token::Number(..) | Token::SingleQuotedString(_))
+        };
+        if tokens.iter().filter(|token| !is_list_part(&token.token)).count() > MAX_WORDS {
+            return Err(too_complex());
+        }
+        let mut parser = Parser::new(&DuckDbDialect).with_tokens_with_locations(tokens);
+        let tree = parser.parse_expr().map_err(|error| self.syntax_error(error))?;
+        let next = parser.peek_token();
+        if next.token == Token::EOF {
+            return Ok(tree);
+        }
+        let error = ExprError::new(format!("unexpected `{}`", next.token)).with_help(
+            "quote a name with spaces as \"unit price\", name a result with AS, and give each entry of a list its own string",
+        );
+        Err(error.at(self.range(next.span)))
+    }
+
+    /// sqlparser gives the place only at the end of its message.
+    fn syntax_error(self, error: ParserError) -> ExprError {
+        let (ParserError::ParserError(message) | ParserError::TokenizerError(message)) = error
+        else {
+            return too_complex();
+        };
+        let (message, place) = message.rsplit_once(" at Line: ").unwrap_or((&message, ""));
+        let start = place.split_once(", Column: ").and_then(|(line, column)| {
+            Some(self.offset(Location::new(line.parse().ok()?, column.parse().ok()?)))
+        });
+        let message = message.replace("Expected:", "expected").replace("found:", "found");
+        ExprError::new(message.replace("found EOF", "found the end"))
+            .at(start.map(|start| start..self.0.len()))
+    }
+
+    /// Splits `expression AS name`.
+    pub fn split_alias(self) -> (Self, Option<String>) {
+        if let Ok([.., keyword, alias]) = self.tokens().as_deref()
+            && matches!(&keyword.token, Token::Word(word) if word.keyword == Keyword::AS)
+        {
+            let expression = Self(&self.0[..self.offset(keyword.span.start)]);
+            match &alias.token {
+                Token::Word(word) => return (expression, Some(word.value.clone())),
+                Token::SingleQuotedString(name) => return (expression, Some(name.clone())),
+                _ => {}
+            }
+        }
+        (self, None)
+    }
+
+    /// For `*` or `side.*`, the side.
+    pub fn star(self) -> Option<Option<String>> {
+        match self.0.trim().strip_suffix('*')? {
+            "" => Some(None),
+            side => Some(Some(side.strip_suffix('.')?.trim_matches('"').to_owned())),
+        }
+    }
+
+    fn offset(self, location: Location) -> usize {
+        let lines = self.0.split_inclusive('\n').take((location.line as usize).saturating_sub(1));
+        let start = lines.map(str::len).sum();
+        let column =
+            self.0[start..].char_indices().nth((location.column as usize).saturating_sub(1));
+        column.map_or(self.0.len(), |(offset, _)| start + offset)
+    }
+
+    fn range(self, span: Span) -> Option<Range<usize>> {
+        (span != Span::empty()).then(|| self.offset(span.start)..self.offset(span.end))
+    }
+
+    /// Places an error in `tree` at the name or literal that `tree` starts with.
+    pub fn locate(self, error: ExprError, mut tree: &ast::Expr) -> ExprError {
+        use ast::Expr as E;
+        let span = loop {
+            tree = match tree {
+                E::Identifier(name) => break name.span,
+                E::CompoundIdentifier(names) => {
+                    break Span::union_iter(names.iter().map(|name| name.span));
+                }
+                E::Value(value) | E::TypedString(ast::TypedString { value, .. }) => {
+                    break value.span;
+                }
+                E::Function(call) => {
+                    break call.name.0[0].as_ident().map_or(Span::empty(), |name| name.span);
+                }
+                E::Case { case_token, .. } => break case_token.0.span,
+                E::BinaryOp { left: inner, .. }
+                | E::CompoundFieldAccess { root: inner, .. }
+                | E::Interval(ast::Interval { value: inner, .. })
+                | E::AtTimeZone { timestamp: inner, .. }
+                | E::Nested(inner)
+                | E::UnaryOp { expr: inner, .. }
+                | E::Between { expr: inner, .. }
+                | E::In { expr: inner, .. }
+                | E::Like { expr: inner, .. }
+                | E::Cast { expr: inner, .. } => inner,
+                _ => break Span::empty(),
+            };
+        };
+        error.at(self.range(span))
+    }
+}
+
+pub fn too_complex() -> ExprError {
+    ExprError::new("this expression is too long or too deeply nested")
+        .with_help("compute its parts in an earlier map, or use IN for a list of values")
+}
+
+/// A call of a function, with only the clauses that some function here takes.
+pub struct Invocation<'a> {
+    /// In lower case.
+    pub name: String,
+    /// Empty for `count(*)`.
+    pub args: Vec<&'a ast::Expr>,
+    pub distinct: bool,
+    pub order: &'a [ast::OrderByExpr],
+    pub filter: Option<&'a ast::Expr>,
+}
+
+impl<'a> Invocation<'a> {
+    pub fn new(call: &'a ast::Function) -> Result<Self, ExprError> {
+        let name = call.name.to_string().to_lowercase();
+        let unsupported = || ExprError::new(format!("`{name}` cannot be called in this way"));
+        if call.over.is_some() {
+            return Err(ExprError::new("window functions (OVER) are not supported")
+                .with_help("compute the figure in an aggregate, and join it back"));
+        }
+        let FunctionArguments::List(list) = &call.args else {
+            return Err(super::unknown_function(&name));
+        };
+        if call.null_treatment.is_some() || call.parameters != FunctionArguments::None {
+            return Err(unsupported());
+        }
+        let order = match (&list.clauses[..], &call.within_group[..]) {
+            ([], order) => order,
+            ([FunctionArgumentClause::OrderBy(order)], []) => order,
+            _ => return Err(unsupported()),
+        };
+        let distinct = list.duplicate_treatment == Some(ast::DuplicateTreatment::Distinct);
+        let plain = |arg: &'a FunctionArg| match arg {
+            FunctionArg::Unnamed(FunctionArgExpr::Expr(arg)) => Ok(arg),
+            _ => Err(unsupported()),
+        };
+        let args = match &list.args[..] {
+            [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)] if !distinct => Vec::new(),
+            args => args.iter().map(plain).collect::<Result<_, _>>()?,
+        };
+        Ok(Self { name, args, distinct, order, filter: call.filter.as_deref() })
+    }
+}

@@ -1,0 +1,164 @@
+//! How use implies type.
+
+use jiff::tz::TimeZone;
+
+use super::{Expr, ExprError};
+use crate::data::{Cell, Column, Date, Decimal, Type};
+
+impl Expr {
+    /// Reads text as `to`, or widens to it; any other type is a mistake.
+    pub(in crate::ops) fn implied(self, to: Type) -> Result<Self, ExprError> {
+        let from = self.ty();
+        let is_related = (from.is_number() && to.is_number()) || (from.is_time() && to.is_time());
+        if from != to && from != Type::Text && !is_related {
+            return Err(self.wrong_type(article(to)));
+        }
+        self.converted(to)
+    }
+
+    /// A cast, in the zone of the text's source.
+    pub(in crate::ops) fn converted(self, to: Type) -> Result<Self, ExprError> {
+        if self.ty() == to {
+            return Ok(self);
+        }
+        let zone = self.cast_zone(to);
+        self.cast(to, zone).folded()
+    }
+
+    pub(super) fn cast_zone(&self, to: Type) -> TimeZone {
+        let reads_time = self.ty() == Type::Text && to == Type::Timestamp;
+        reads_time.then(|| self.zone()).flatten().unwrap_or(TimeZone::UTC)
+    }
+
+    pub(in crate::ops) fn into_condition(self) -> Result<Self, ExprError> {
+        if self.ty() == Type::Text
+            && !self.is_cell()
+            && self.origin().is_none()
+            && !self.is_null_literal()
+        {
+            return Err(self.wrong_type("a condition"));
+        }
+        self.implied(Type::Boolean)
+    }
+
+    /// Text is read as an exact decimal.
+    pub(in crate::ops) fn into_number(self) -> Result<Self, ExprError> {
+        if self.ty().is_number() { Ok(self) } else { self.implied(Type::Decimal) }
+    }
+
+    /// Text is read as a timestamp.
+    pub(super) fn into_time(self) -> Result<Self, ExprError> {
+        if self.ty().is_time() { Ok(self) } else { self.implied(Type::Timestamp) }
+    }
+
+    /// Untyped text could be numbers, dates or words, which sort differently.
+    pub(in crate::ops) fn require_order(&self, user: &str, hint: Type) -> Result<(), ExprError> {
+        let Some(origin) = self.origin() else { return Ok(()) };
+        let name = self.label.as_deref().unwrap_or(&origin.column);
+        let (column, ty) = (toml_key(&origin.column), hint.name());
+        let cast = format!("write CAST(... AS {})", ty.to_uppercase());
+        let fix = if origin.column.is_empty() {
+            cast
+        } else {
+            format!(
+                "add `types = {{ {column} = \"{ty}\" }}` to [source.{}], or {cast}",
+                origin.source
+            )
+        };
+        let message = format!(
+            "`{user}` needs the type of `{name}`: numbers, dates and text sort differently"
+        );
+        Err(ExprError::new(message).with_help(format!(
+            "{fix}; the types are text, integer, decimal, float, boolean, date and timestamp"
+        )))
+    }
+
+    /// The type that a column with this name most likely has, for a suggestion.
+    pub(in crate::ops) fn likely_type(&self) -> Type {
+        let name = self.label.as_deref().unwrap_or_default().to_lowercase();
+        let ends = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
+        match () {
+            () if ends(&["date", "day", "_on"]) => Type::Date,
+            () if ends(&["_at", "time", "timestamp", "_ts"]) || name == "ts" => Type::Timestamp,
+            () if ends(&["name"]) => Type::Text,
+            () => Type::Decimal,
+        }
+    }
+
+    fn is_cell(&self) -> bool {
+        self.as_column().is_some()
+    }
+
+    /// A bare `NULL`, which takes the type of its neighbours.
+    fn is_null_literal(&self) -> bool {
+        self.ty() == Type::Text && matches!(self.as_constant(), Some(Column::Null))
+    }
+
+    fn wrong_type(&self, expected: &str) -> ExprError {
+        let name = self.label.as_ref().map_or("this".into(), |label| format!("`{label}`"));
+        ExprError::new(format!("expected {expected}, but {name} is {}", article(self.ty())))
+    }
+}
+
+fn toml_key(name: &str) -> String {
+    let is_bare = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+    if is_bare { name.to_owned() } else { format!("{name:?}") }
+}
+
+pub fn article(ty: Type) -> &'static str {
+    match ty {
+        Type::Text => "text",
+        Type::Integer => "an integer",
+        Type::Decimal => "a number",
+        Type::Float => "a float",
+        Type::Boolean => "a boolean",
+        Type::Date => "a date",
+        Type::Timestamp => "a timestamp",
+    }
+}
+
+fn wider(left: Type, right: Type) -> Result<Type, ExprError> {
+    use Type::{Date, Decimal, Float, Integer, Text, Timestamp};
+    match (left, right) {
+        _ if left == right => Ok(left),
+        (Text | Decimal, Integer) | (Integer, Text | Decimal) => Ok(Decimal),
+        (Text, other) | (other, Text) => Ok(other),
+        (Float, Integer | Decimal) | (Integer | Decimal, Float) => Ok(Float),
+        (Date, Timestamp) | (Timestamp, Date) => Ok(Timestamp),
+        _ => Err(ExprError::new(format!(
+            "{} and {} do not go together",
+            article(left),
+            article(right)
+        ))
+        .with_help("CAST one of them")),
+    }
+}
+
+/// Gives all of `parts` the one type that holds each.
+pub fn unify(parts: Vec<Expr>) -> Result<Vec<Expr>, ExprError> {
+    let mut types = parts.iter().filter(|part| !part.is_null_literal()).map(Expr::ty);
+    let first = types.next().unwrap_or(Type::Text);
+    let ty = types.try_fold(first, wider)?;
+    parts.into_iter().map(|part| part.converted(ty)).collect()
+}
+
+pub fn unify_pair(pair: [Expr; 2]) -> Result<[Expr; 2], ExprError> {
+    let pair = unify(pair.into())?;
+    Ok([pair[0].clone(), pair[1].clone()])
+}
+
+/// Refuses to order `parts`, which are unified, if none of them says what they are.
+pub fn require_order(parts: &[Expr], user: &str) -> Result<(), ExprError> {
+    let untyped = parts.iter().find(|part| part.origin().is_some());
+    let Some(untyped) = untyped.filter(|_| Expr::shared_origin(parts.iter()).is_some()) else {
+        return Ok(());
+    };
+    let hint = match parts.iter().find_map(Expr::as_text).map(|text| Cell::plain(text.as_bytes())) {
+        Some(cell) if Decimal::parse(cell).is_some() => Type::Decimal,
+        Some(cell) if Date::parse(cell).is_none() => Type::Text,
+        Some(cell) if cell.bytes.contains(&b':') => Type::Timestamp,
+        Some(_) => Type::Date,
+        None => untyped.likely_type(),
+    };
+    untyped.require_order(user, hint)
+}

@@ -1,0 +1,47 @@
+//! Sorting. A row's keys become bytes that compare as the row should, so one routine sorts any types.
+
+mod key;
+mod packed;
+mod sorter;
+#[cfg(test)]
+mod tests;
+
+pub(super) use key::{Order, write_position};
+pub(super) use packed::{Unpacker, pack};
+pub use sorter::Sorter;
+
+use super::expr::{Expr, ExprError, Scope, bind};
+
+/// An entry of `sort_by`.
+#[derive(Clone, Debug)]
+pub struct SortKey {
+    expr: Expr,
+    order: Order,
+}
+
+impl SortKey {
+    pub fn expr(&self) -> &Expr {
+        &self.expr
+    }
+}
+
+/// An expression, then perhaps `ASC` or `DESC`, then perhaps `NULLS FIRST` or `NULLS LAST`.
+pub fn bind_order(text: &str, scope: &dyn Scope) -> Result<SortKey, ExprError> {
+    let either = |text, yes, no| {
+        if scope.exact(text).is_some() {
+            return (text, false);
+        }
+        let without =
+            |words: &[&str]| words.iter().rev().try_fold(text, |text, word| strip_word(text, word));
+        without(yes).map_or_else(|| (without(no).unwrap_or(text), false), |rest| (rest, true))
+    };
+    let (text, nulls_first) = either(text, &["nulls", "first"][..], &["nulls", "last"][..]);
+    let (text, descending) = either(text, &["desc"], &["asc"]);
+    let expr = bind(text, scope)?;
+    Ok(SortKey { order: Order::new(&expr, descending, nulls_first), expr })
+}
+
+fn strip_word<'a>(text: &'a str, word: &str) -> Option<&'a str> {
+    let (rest, last) = text.trim_end().rsplit_once(char::is_whitespace)?;
+    last.eq_ignore_ascii_case(word).then_some(rest)
+}
