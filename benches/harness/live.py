@@ -1,0 +1,146 @@
+"""Measures a `watch` that keeps running: latency, restart and idle CPU."""
+
+import json
+import os
+import random
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median, quantiles
+
+from .bench import Bench, emptied, sync
+from .catalog import BenchError, Shape
+from .parts import PartReader
+from .process import Child, run
+from .report import Reading, Result
+
+LATENCY_FILES = 300
+ROWS_PER_FILE = 100
+IDLE_SECONDS = 10
+LOAD_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """An orders file, written and synced beside the watched folder."""
+
+    path: Path
+    order_ids: list[str]
+
+
+class Rig:
+    """A topology with its orders, state and output all on the ordinary disk."""
+
+    def __init__(self, bench: Bench, shape: Shape) -> None:
+        folder = bench.work / shape.name
+        self._users = bench.inputs(shape)["users"]
+        self._user_count = bench.datasets[shape.data["users"]].scaled_rows(bench.scale)
+        self.out = folder / "out"
+        self.command = bench.fresh_command(shape, self.out)
+        self._orders = emptied(folder / "orders")
+        self._staging = emptied(folder / "staging")
+        self._random = random.Random(1)
+        self._written = 0
+        emptied(self.out)
+
+    @contextmanager
+    def watching(self) -> Iterator[Child]:
+        """Starts `watch`, and returns once it has committed the users."""
+        with Child(self.command) as watch:
+            while not self._holds_users():
+                watch.require_running()
+                if time.perf_counter() - watch.started > LOAD_SECONDS:
+                    raise BenchError(f"`status` never showed {self._user_count} users")
+                time.sleep(0.2)
+            for file in self._users.iterdir():
+                self._ask("wait", str(file))
+            yield watch
+
+    def write_orders(self) -> Delivery:
+        self._written += 1
+        ids = [f"o{self._written}-{n}" for n in range(ROWS_PER_FILE)]
+        users = (1_000_000 + self._random.randrange(self._user_count) for _ in ids)
+        lines = (f"{order},u{user},p1,19.90\n" for order, user in zip(ids, users, strict=True))
+        path = self._staging / f"{self._written:04}.csv"
+        path.write_text("order_id,user_id,product_id,amount\n" + "".join(lines))
+        sync(path)
+        return Delivery(path, ids)
+
+    def move_in(self, delivery: Delivery) -> None:
+        delivery.path.rename(self._orders / delivery.path.name)
+
+    def seconds_to_output(self, watch: Child, parts: PartReader, delivery: Delivery) -> float:
+        # An uneven gap, so that arrivals cannot fall into step with a timer.
+        time.sleep(self._random.uniform(0.01, 0.04))
+        moved = time.perf_counter()
+        self.move_in(delivery)
+        return parts.await_rows(watch, delivery.order_ids) - moved
+
+    def _holds_users(self) -> bool:
+        # `status` may have nothing to read until the first commit.
+        with suppress(BenchError, KeyError):
+            rows: int = json.loads(self._ask("status", "--json"))["sources"]["users"]["rows"]
+            return rows == self._user_count
+        return False
+
+    def _ask(self, command: str, argument: str) -> str:
+        binary, _, topology = self.command
+        return run([binary, command, topology, argument]).stdout
+
+
+def _stop(watch: Child) -> Reading:
+    os.kill(watch.pid, signal.SIGTERM)
+    return Reading("peak MiB", watch.finish().peak_mib)
+
+
+def _latency(rig: Rig, parts: PartReader, target: dict[str, float]) -> list[Reading]:
+    deliveries = [rig.write_orders() for _ in range(LATENCY_FILES)]
+    with rig.watching() as watch:
+        ms = [1000 * rig.seconds_to_output(watch, parts, each) for each in deliveries]
+        return [
+            Reading("median latency, ms", median(ms), target["median_ms"]),
+            Reading("p99 latency, ms", quantiles(ms, n=100)[98], target["p99_ms"]),
+            _stop(watch),
+        ]
+
+
+def _restart(rig: Rig, parts: PartReader, target: dict[str, float]) -> list[Reading]:
+    with rig.watching() as watch:
+        rig.seconds_to_output(watch, parts, rig.write_orders())
+        _stop(watch)
+    delivery = rig.write_orders()
+    rig.move_in(delivery)
+    with Child(rig.command) as watch:
+        ms = 1000 * (parts.await_rows(watch, delivery.order_ids) - watch.started)
+        return [Reading("start to first output, ms", ms, target["ms"]), _stop(watch)]
+
+
+def _idle(rig: Rig, parts: PartReader, target: dict[str, float]) -> list[Reading]:
+    with rig.watching() as watch:
+        rig.seconds_to_output(watch, parts, rig.write_orders())
+        before = _cpu_seconds(watch.pid)
+        time.sleep(IDLE_SECONDS)
+        percent = 100 * (_cpu_seconds(watch.pid) - before) / IDLE_SECONDS
+        return [Reading("idle CPU, % of a core", percent, target["cpu_percent"]), _stop(watch)]
+
+
+def _cpu_seconds(pid: int) -> float:
+    after_name = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    user, system = after_name[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+MEASURES: dict[str, Callable[[Rig, PartReader, dict[str, float]], list[Reading]]] = {
+    "latency": _latency,
+    "restart": _restart,
+    "idle": _idle,
+}
+
+
+def measure(bench: Bench, shape: Shape) -> Result:
+    rig = Rig(bench, shape)
+    with PartReader(rig.out) as parts:
+        return Result(shape, readings=MEASURES[shape.measure](rig, parts, shape.target))
