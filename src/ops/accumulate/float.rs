@@ -29,10 +29,9 @@ impl Binned {
         let lowest_bit = exponent.saturating_sub(1);
         let bits = i128::from(fraction | u64::from(exponent > 0) << 52) << (lowest_bit % 64);
         let sign = if value < 0.0 { -1 } else { 1 };
-        self.add_bins(
-            (lowest_bit / 64 + 1) as u8,
-            &[sign * (bits >> 64), sign * i128::from(bits as u64)],
-        );
+        let (bin, high, low) =
+            ((lowest_bit / 64) as u8, sign * (bits >> 64), sign * i128::from(bits as u64));
+        if high == 0 { self.add_bins(bin, &[low]) } else { self.add_bins(bin + 1, &[high, low]) }
     }
 
     #[inline]

@@ -211,8 +211,16 @@ impl<'a> Binder<'a> {
             Tree::Ceil { expr, field } if is_plain(field) => self.call("ceil", [&**expr]),
             Tree::Floor { expr, field } if is_plain(field) => self.call("floor", [&**expr]),
             Tree::Position { expr, r#in } => self.call("strpos", [&**r#in, expr]),
-            Tree::Substring { expr, substring_from: Some(from), substring_for, .. } => {
-                self.call("substr", [&**expr, from].into_iter().chain(substring_for.as_deref()))
+            Tree::Substring { expr, substring_from, substring_for, .. }
+                if substring_from.is_some() || substring_for.is_none() =>
+            {
+                self.call(
+                    "substr",
+                    [&**expr]
+                        .into_iter()
+                        .chain(substring_from.as_deref())
+                        .chain(substring_for.as_deref()),
+                )
             }
             Tree::Trim { trim_where, trim_what, expr, trim_characters } => {
                 let name = match trim_where {

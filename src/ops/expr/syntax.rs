@@ -1,11 +1,12 @@
 //! From text to sqlparser's tree, and from that tree back to places in the text.
 
+use std::any::TypeId;
 use std::ops::Range;
 
 use sqlparser::ast::{
     self, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments,
 };
-use sqlparser::dialect::DuckDbDialect;
+use sqlparser::dialect::{Dialect, DuckDbDialect};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
@@ -15,13 +16,54 @@ use super::ExprError;
 /// The parser builds a chain such as `a + b + ...` in a loop, but dropping it recurses.
 const MAX_WORDS: usize = 4000;
 
+/// Unoptimised, the parser takes about 90 KiB of stack a level, and a thread may have only 2 MiB.
+const MAX_NESTING: usize = if cfg!(debug_assertions) { 20 } else { 64 };
+
+/// DuckDB's expressions without its named arguments, which would swallow `if(a = 1, ...)`.
+#[derive(Debug)]
+struct Sql;
+
+impl Dialect for Sql {
+    fn dialect(&self) -> TypeId {
+        DuckDbDialect.dialect()
+    }
+
+    fn is_identifier_start(&self, letter: char) -> bool {
+        DuckDbDialect.is_identifier_start(letter)
+    }
+
+    fn is_identifier_part(&self, letter: char) -> bool {
+        DuckDbDialect.is_identifier_part(letter)
+    }
+
+    fn supports_filter_during_aggregation(&self) -> bool {
+        true
+    }
+
+    fn supports_comma_separated_trim(&self) -> bool {
+        true
+    }
+
+    fn supports_numeric_literal_underscores(&self) -> bool {
+        true
+    }
+
+    fn allow_extract_single_quotes(&self) -> bool {
+        true
+    }
+
+    fn allow_extract_custom(&self) -> bool {
+        true
+    }
+}
+
 /// The text of one expression.
 #[derive(Clone, Copy)]
 pub struct Source<'a>(pub &'a str);
 
 impl Source<'_> {
     fn tokens(self) -> Result<Vec<TokenWithSpan>, ExprError> {
-        let tokens = Tokenizer::new(&DuckDbDialect, self.0).tokenize_with_location();
+        let tokens = Tokenizer::new(&Sql, self.0).tokenize_with_location();
         let mut tokens = tokens.map_err(|error| {
             let place = self.offset(error.location)..self.0.len();
             ExprError::new(error.message.to_lowercase()).at(Some(place))
@@ -38,7 +80,8 @@ impl Source<'_> {
         if tokens.iter().filter(|token| !is_list_part(&token.token)).count() > MAX_WORDS {
             return Err(too_complex());
         }
-        let mut parser = Parser::new(&DuckDbDialect).with_tokens_with_locations(tokens);
+        let mut parser =
+            Parser::new(&Sql).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(tokens);
         let tree = parser.parse_expr().map_err(|error| self.syntax_error(error))?;
         let next = parser.peek_token();
         if next.token == Token::EOF {
