@@ -35,6 +35,10 @@ pub enum Fault {
         ByteSize(*limit as u64)
     )]
     RecordTooLong { line: u64, limit: usize, in_quotes: bool },
+    #[error("line {line} is nested more than {limit} deep; if that is right, raise --max-nesting")]
+    TooDeep { line: u64, limit: usize },
+    #[error("line {line} is not valid JSON: {problem}")]
+    Json { line: u64, problem: String },
     #[error("it has more than {limit} columns; if that is right, raise --max-columns")]
     TooManyColumns { limit: usize },
     #[error(

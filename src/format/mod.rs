@@ -8,6 +8,7 @@ mod delimited;
 mod extent;
 mod fault;
 mod input;
+mod json;
 mod options;
 mod reader;
 mod simd;

@@ -9,16 +9,20 @@ pub enum Format {
     #[default]
     Csv,
     Tsv,
+    Jsonl,
+    Json,
 }
 
 impl Format {
-    const ALL: &[Self] = &[Self::Csv, Self::Tsv];
+    const ALL: &[Self] = &[Self::Csv, Self::Tsv, Self::Jsonl, Self::Json];
 
     /// The first is the format's name.
     fn extensions(self) -> &'static [&'static str] {
         match self {
             Self::Csv => &["csv"],
             Self::Tsv => &["tsv", "tab"],
+            Self::Jsonl => &["jsonl", "ndjson"],
+            Self::Json => &["json"],
         }
     }
 
@@ -46,6 +50,10 @@ impl Format {
 
     /// Whether rows can be appended to a finished file.
     pub fn is_text(self) -> bool {
+        self.is_delimited() || self == Self::Jsonl
+    }
+
+    pub fn is_delimited(self) -> bool {
         matches!(self, Self::Csv | Self::Tsv)
     }
 
@@ -74,6 +82,11 @@ impl Compression {
             "zstd" | "zst" => Some(Self::Zstd),
             _ => None,
         }
+    }
+
+    /// Whether it wraps a whole file.
+    pub fn is_archive(self) -> bool {
+        matches!(self, Self::Gzip | Self::Zstd)
     }
 
     pub fn from_path(path: &str) -> Self {

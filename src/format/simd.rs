@@ -11,6 +11,9 @@ pub(super) trait Lanes: Copy {
     /// Bit `i` says whether `block[i] == byte`.
     fn equal(self, block: &[u8; 64], byte: u8) -> u64;
 
+    /// Bit `i` says whether `block[i]` is below the space.
+    fn controls(self, block: &[u8; 64]) -> u64;
+
     /// Writes `base` plus the index of each set bit to the front of `out`, and may spoil the rest.
     #[inline(always)]
     fn positions(self, mut bits: u64, base: u32, out: &mut [u32; 64]) {
@@ -39,12 +42,16 @@ pub(super) fn run<K: Kernel>(kernel: K) -> K::Output {
 
 /// The block of `text` that starts at `base`, filled up with zeros in `spare` if it is short.
 #[inline(always)]
-pub(super) fn block_at<'a>(text: &'a [u8], base: usize, spare: &'a mut [u8; 64]) -> &'a [u8; 64] {
+pub(super) fn block_at<'a>(
+    text: &'a [u8],
+    base: usize,
+    spare: &'a mut Option<[u8; 64]>,
+) -> &'a [u8; 64] {
     let rest = &text[base..];
     match rest.first_chunk() {
         Some(block) => block,
         None => {
-            *spare = [0; 64];
+            let spare = spare.insert([0; 64]);
             spare[..rest.len()].copy_from_slice(rest);
             spare
         }
@@ -75,6 +82,11 @@ pub(super) fn prefix_parity(bits: u64) -> u64 {
 struct Portable;
 
 impl Lanes for Portable {
+    #[inline(always)]
+    fn controls(self, block: &[u8; 64]) -> u64 {
+        self.equal(&block.map(|byte| byte & 0xe0), 0)
+    }
+
     #[inline(always)]
     fn equal(self, block: &[u8; 64], byte: u8) -> u64 {
         /// Multiplying by this gathers the low bits of eight bytes in the top byte.
@@ -116,22 +128,46 @@ mod x86 {
     instruction_set!(Avx2: "avx2", "bmi1", "bmi2", "lzcnt", "popcnt");
     instruction_set!(Avx512: "avx512f", "avx512bw", "avx512vbmi2", "bmi1", "bmi2", "lzcnt", "popcnt");
 
+    impl Avx2 {
+        /// Bit `i` says whether `block[i] & mask == byte`.
+        #[inline(always)]
+        fn masked_equal(self, block: &[u8; 64], mask: u8, byte: u8) -> u64 {
+            let mut bits = 0;
+            for half in block.as_chunks::<32>().0.iter().rev() {
+                // SAFETY: `self` proves AVX2, and the load covers exactly `half`.
+                let found = unsafe {
+                    let half = _mm256_loadu_si256(half.as_ptr().cast());
+                    let half = _mm256_and_si256(half, _mm256_set1_epi8(mask as i8));
+                    _mm256_movemask_epi8(_mm256_cmpeq_epi8(half, _mm256_set1_epi8(byte as i8)))
+                };
+                bits = bits << 32 | u64::from(found as u32);
+            }
+            bits
+        }
+    }
+
     impl Lanes for Avx2 {
         #[inline(always)]
+        fn controls(self, block: &[u8; 64]) -> u64 {
+            self.masked_equal(block, 0xe0, 0)
+        }
+
+        #[inline(always)]
         fn equal(self, block: &[u8; 64], byte: u8) -> u64 {
-            // SAFETY: `self` proves AVX2, and the two loads cover exactly `block`.
-            unsafe {
-                let wanted = _mm256_set1_epi8(byte as i8);
-                let low = _mm256_loadu_si256(block.as_ptr().cast());
-                let high = _mm256_loadu_si256(block[32..].as_ptr().cast());
-                let low = _mm256_movemask_epi8(_mm256_cmpeq_epi8(low, wanted)) as u32;
-                let high = _mm256_movemask_epi8(_mm256_cmpeq_epi8(high, wanted)) as u32;
-                u64::from(high) << 32 | u64::from(low)
-            }
+            self.masked_equal(block, 0xff, byte)
         }
     }
 
     impl Lanes for Avx512 {
+        #[inline(always)]
+        fn controls(self, block: &[u8; 64]) -> u64 {
+            // SAFETY: `self` proves AVX-512, and the load covers exactly `block`.
+            unsafe {
+                let block = _mm512_loadu_si512(block.as_ptr().cast());
+                _mm512_cmplt_epu8_mask(block, _mm512_set1_epi8(b' ' as i8))
+            }
+        }
+
         #[inline(always)]
         fn equal(self, block: &[u8; 64], byte: u8) -> u64 {
             // SAFETY: `self` proves AVX-512, and the load covers exactly `block`.
@@ -172,6 +208,8 @@ mod tests {
         type Output = Vec<u32>;
 
         fn run<L: Lanes>(self, lanes: L) -> Vec<u32> {
+            let controls = (0..64).filter(|&at| self.0[at] < b' ').map(|at| 1 << at);
+            assert_eq!(lanes.controls(self.0), controls.sum::<u64>());
             let bits = lanes.equal(self.0, self.1);
             let mut positions = [0; 64];
             lanes.positions(bits, 100, &mut positions);

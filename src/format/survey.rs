@@ -53,10 +53,10 @@ impl Header {
     }
 }
 
-/// Reads no more of the file than it must, and proves nothing about the rest.
+/// Reads no more of the file than it must: for delimited text, only its top.
 pub fn read_header(file: &File) -> Result<Header, Fault> {
     match file.format() {
-        Format::Csv | Format::Tsv => text::read_header(file),
+        Format::Csv | Format::Tsv | Format::Jsonl | Format::Json => text::read_header(file),
     }
 }
 
@@ -64,7 +64,7 @@ pub fn read_header(file: &File) -> Result<Header, Fault> {
 /// fingerprint. The result does not depend on the plan.
 pub fn survey(file: &File, resume: Resume) -> Result<Survey, Fault> {
     match file.format() {
-        Format::Csv | Format::Tsv => text::survey(file, resume),
+        Format::Csv | Format::Tsv | Format::Jsonl | Format::Json => text::survey(file, resume),
     }
 }
 

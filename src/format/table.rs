@@ -5,6 +5,11 @@ use std::sync::Arc;
 use super::{BadRow, Fault, Input};
 use crate::data::{Column, Text};
 
+/// The rows of a batch, where their length in the file does not bound their memory.
+pub(super) fn most_rows(columns: usize) -> usize {
+    ((1 << 20) / columns.max(1)).clamp(1, 2560)
+}
+
 /// A surveyed file's rows, in pieces that can be read at the same time.
 pub(super) trait Table: Send + Sync {
     fn pieces(&self) -> usize;

@@ -2,6 +2,7 @@
 
 mod delimited;
 mod growth;
+mod json;
 
 use std::sync::Arc;
 

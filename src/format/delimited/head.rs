@@ -12,14 +12,6 @@ const DELIMITERS: [u8; 4] = *b",\t;|";
 /// So many rows are enough to go by.
 const ENOUGH_ROWS: usize = 24;
 
-/// The top of a file, after any byte-order mark.
-#[derive(Clone, Copy)]
-pub(in crate::format) struct Sample<'a> {
-    pub view: View<'a>,
-    /// Whether no more can be had.
-    pub is_all: bool,
-}
-
 pub(in crate::format) struct Head {
     pub header: Header,
     pub layout: Layout,
@@ -29,13 +21,15 @@ pub(in crate::format) struct Head {
     pub lines: Range<u64>,
 }
 
-/// `None` if it takes a larger sample. A `known` layout stands, unless the options differ.
+/// Goes by whole lines from the top of a file. `None` if it takes more of them, and `is_all` is not
+/// set. A `known` layout stands, unless the options differ.
 pub(in crate::format) fn read_head(
-    sample: Sample,
+    sample: View,
+    is_all: bool,
     file: &File,
     known: Option<Layout>,
 ) -> Result<Option<Head>, Fault> {
-    let (text, options) = (sample.view.text, file.options);
+    let (text, options) = (sample.text, file.options);
     let known = known.filter(|known| {
         options.delimiter.is_none_or(|delimiter| delimiter == known.dialect.delimiter)
             && options.skip.is_none_or(|skip| skip as u64 <= known.title_lines)
@@ -43,14 +37,14 @@ pub(in crate::format) fn read_head(
     let declared = declared_delimiter(text);
     let skip = known.map(|known| known.title_lines as usize).or(options.skip);
     let start = skip_lines(text, skip.unwrap_or(0).max(declared.is_some().into()));
-    let view = View { text: &text[start..], ..sample.view };
+    let view = View { text: &text[start..], ..sample };
     let read = |delimiter| Reading::new(view, delimiter, options, skip.is_none());
     let (reading, rival) = match (known, options.delimiter.or(declared)) {
         (Some(known), _) => (Reading::with(view, known.dialect, options, false), None),
         (None, Some(delimiter)) => (read(delimiter), None),
         (None, None) => choose(view.text, file, read),
     };
-    if !sample.is_all && reading.rows() < if known.is_some() { 1 } else { ENOUGH_ROWS } {
+    if !is_all && reading.rows() < if known.is_some() { 1 } else { ENOUGH_ROWS } {
         return Ok(None);
     }
     if let Some(rival) = rival {

@@ -148,7 +148,7 @@ impl Kernel for Indexer<'_> {
         let Self { index, text, dialect } = self;
         let mut scanner = Scanner::new(text, dialect);
         let mut separators = std::mem::take(&mut index.separators);
-        let mut spare = [0; 64];
+        let mut spare = None;
         let (mut count, mut records, mut quoted_delimiters, mut quoted_line_ends) = (1, 0, 0, 0);
         for base in (0..text.len()).step_by(64) {
             let marks = scanner.marks(lanes, block_at(text, base, &mut spare), base);

@@ -11,7 +11,7 @@ mod split;
 
 use serde::{Deserialize, Serialize};
 
-pub(super) use head::{Head, Sample, read_head};
+pub(super) use head::read_head;
 pub(super) use scan::frame;
 pub(super) use split::Splitter;
 

@@ -119,7 +119,7 @@ impl Kernel for Framer<'_> {
     fn run<L: Lanes>(self, lanes: L) -> Self::Output {
         let Self(mut scanner) = self;
         let text = scanner.text;
-        let mut spare = [0; 64];
+        let mut spare = None;
         let (mut lines, mut last_base, mut last_ends) = (0, 0, 0);
         for base in (0..text.len()).step_by(64) {
             let marks = scanner.marks(lanes, block_at(text, base, &mut spare), base);

@@ -4,10 +4,11 @@ mod content;
 mod pieces;
 mod resume;
 mod survey;
+mod syntax;
 mod window;
 
-pub(super) use pieces::Parser;
 pub(super) use survey::{read_header, survey};
+pub(super) use syntax::Parser;
 pub(super) use window::{View, Window, view_lengths};
 
 pub(super) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -30,11 +31,6 @@ pub(super) fn line_ends(text: &[u8]) -> u64 {
 /// Counts a last line that has no line end.
 pub(super) fn line_count(text: &[u8]) -> u64 {
     line_ends(text) + u64::from(text.last().is_some_and(|byte| !b"\r\n".contains(byte)))
-}
-
-/// The length of the whole lines in `text`.
-pub(super) fn whole_lines(text: &[u8]) -> usize {
-    memchr::memrchr2(b'\n', b'\r', text).map_or(0, |at| at + 1)
 }
 
 /// The length of the first line with its line end, if it has one.

@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::content::Storage;
-use super::{Frame, View, Window, view_lengths};
-use crate::format::delimited::{self, Layout, Splitter};
+use super::syntax::{Parser, Syntax};
+use super::{Window, view_lengths};
 use crate::format::input::Slice;
 use crate::format::table::{Commas, RowStream, Rows, Table};
 use crate::format::{Fault, Input, Limits};
@@ -16,35 +16,6 @@ const PIECE_BYTES: u64 = 900 << 10;
 const KEEP_UNPACKED: u64 = 64 << 20;
 const BATCH_ROWS: u64 = 2048;
 const BATCH_BYTES: Range<u64> = 4 << 10..192 << 10;
-
-/// How the text divides into records and cells.
-pub(super) enum Syntax {
-    /// `quotes`: whether any cell may be quoted.
-    Delimited { layout: Layout, quotes: bool },
-}
-
-impl Syntax {
-    pub fn frame(&mut self, view: View) -> Frame {
-        match self {
-            Self::Delimited { layout, quotes } => {
-                let (frame, has_quotes) = delimited::frame(view, layout.dialect);
-                *quotes |= has_quotes;
-                frame
-            }
-        }
-    }
-
-    fn parser(&self, columns: &[usize]) -> Box<dyn Parser> {
-        match self {
-            Self::Delimited { layout, .. } => Box::new(Splitter::new(*layout, columns)),
-        }
-    }
-}
-
-pub(in crate::format) trait Parser: Send {
-    /// Reads the whole records at the front of `view`, the first of which is on `line`.
-    fn parse(&mut self, view: View, line: u64) -> (Frame, Rows);
-}
 
 pub(super) struct Piece {
     pub bytes: Range<u64>,
@@ -180,11 +151,7 @@ impl Table for Pieces {
     }
 
     fn commas(&self) -> Commas {
-        match &self.syntax {
-            Syntax::Delimited { layout, .. } if layout.dialect.delimiter != b',' => Commas::Usual,
-            Syntax::Delimited { quotes: false, .. } => Commas::Impossible,
-            Syntax::Delimited { .. } => Commas::Unusual,
-        }
+        self.syntax.commas()
     }
 
     fn empty_is_null(&self) -> bool {

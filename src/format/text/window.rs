@@ -22,6 +22,16 @@ pub(in crate::format) struct View<'a> {
     pub is_last: bool,
 }
 
+impl<'a> View<'a> {
+    /// The last line of a stream is whole without a line end.
+    pub fn whole_lines(self) -> &'a [u8] {
+        if self.is_last {
+            return self.text;
+        }
+        &self.text[..memchr::memrchr2(b'\n', b'\r', self.text).map_or(0, |at| at + 1)]
+    }
+}
+
 impl Window {
     pub fn new(source: Box<dyn Read + Send>, expected: u64) -> Self {
         let expected = usize::try_from(expected).unwrap_or(usize::MAX);

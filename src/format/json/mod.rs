@@ -1,0 +1,20 @@
+//! JSON Lines, a JSON array, or objects one after another. Top-level keys are the columns.
+//!
+//! In JSON Lines a record is a line, and one that is not an object is a bad row. In the other forms
+//! a record's number stands in for its line, and a syntax error holds the file.
+
+mod framer;
+mod object;
+mod parser;
+mod value;
+
+pub(super) use framer::Framer;
+pub(super) use parser::RowParser;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Form {
+    Lines,
+    /// The text starts after the opening bracket.
+    Array,
+    Objects,
+}

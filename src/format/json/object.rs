@@ -1,0 +1,201 @@
+//! Walks the members of a record, expecting the keys of the last one.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use super::Form;
+use super::value::{Flaw, Kind, Lexer, Problem, unescape};
+use crate::data::fold_name;
+use crate::format::simd::Lanes;
+use crate::format::text::first_line;
+
+/// A file's top-level keys. Those that differ only in letter case are one column, unless they are
+/// first seen in one object.
+#[derive(Clone, Default)]
+pub(super) struct Keys {
+    pub names: Vec<String>,
+    exact: HashMap<String, usize>,
+    folded: HashMap<String, usize>,
+}
+
+impl Keys {
+    pub fn find(&self, key: &str) -> Option<usize> {
+        self.exact.get(key).copied()
+    }
+
+    /// `earlier` are the members before it in its object. `None` if there would be over `most`.
+    pub fn add(&mut self, key: &str, earlier: &[Lead], most: usize) -> Option<usize> {
+        if let Some(column) = self.find(key) {
+            return Some(column);
+        }
+        if self.exact.len() == most {
+            return None;
+        }
+        let next = self.names.len();
+        let mut column = *self.folded.entry(fold_name(key)).or_insert(next);
+        if column == next || earlier.iter().any(|lead| lead.slot == column) {
+            self.names.push(key.to_owned());
+            column = next;
+        }
+        self.exact.insert(key.to_owned(), column);
+        Some(column)
+    }
+}
+
+/// What leads up to a value, such as `, "id": `, and what that stands for.
+pub(super) struct Lead {
+    bytes: Vec<u8>,
+    /// The bytes and their mask, if they fit.
+    word: Option<(u128, u128)>,
+    slot: usize,
+}
+
+impl Lead {
+    fn new(bytes: &[u8], slot: usize) -> Self {
+        let word = (bytes.len() <= 16).then(|| {
+            let word = bytes.iter().rev().fold(0, |word, &byte| word << 8 | u128::from(byte));
+            (word, u128::MAX >> (128 - 8 * bytes.len()))
+        });
+        Self { bytes: bytes.to_vec(), word, slot }
+    }
+
+    #[inline(always)]
+    fn starts(&self, text: &[u8]) -> bool {
+        match (self.word, text.first_chunk()) {
+            (Some((word, mask)), Some(&next)) => u128::from_le_bytes(next) & mask == word,
+            _ => text.starts_with(&self.bytes),
+        }
+    }
+}
+
+pub(super) trait Members {
+    /// Any number that [`Members::value`] will know the key by.
+    fn slot(&mut self, key: &str, earlier: &[Lead]) -> Result<usize, Problem>;
+    fn value(&mut self, slot: usize, kind: Kind, text: &[u8], at: Range<usize>)
+    -> Result<(), Flaw>;
+}
+
+/// What stands at the front of some text.
+pub(super) enum Record {
+    Object(Range<usize>),
+    Blank,
+    /// It costs only its own row.
+    Bad(Range<usize>, Flaw),
+    /// No record after it can be found, at least without more text.
+    Broken(Flaw),
+}
+
+#[derive(Default)]
+pub(super) struct Walker {
+    leads: Vec<Lead>,
+}
+
+impl Walker {
+    /// Reads one record, and in JSON Lines its line end.
+    #[inline(always)]
+    pub fn record<L: Lanes>(
+        &mut self,
+        lexer: &mut Lexer<L>,
+        form: Form,
+        members: &mut impl Members,
+    ) -> Record {
+        let start = lexer.at;
+        lexer.skip_spaces();
+        if form != Form::Lines && lexer.peek() != Some(b'{') {
+            let flaw = lexer.flaw("an object");
+            return lexer
+                .value()
+                .map_or_else(Record::Broken, |_| Record::Bad(start..lexer.at, flaw));
+        }
+        let walked = self.object(lexer, members);
+        let end = lexer.at;
+        if form != Form::Lines {
+            return walked.map_or_else(Record::Broken, |()| Record::Object(start..end));
+        } else if walked.is_ok() && lexer.take(b'\n') {
+            return Record::Object(start..end);
+        }
+        let rest = &lexer.text[end..];
+        lexer.at += first_line(rest).unwrap_or(rest.len());
+        let line = start..start + lexer.text[start..lexer.at].trim_ascii_end().len();
+        match walked {
+            _ if line.is_empty() => Record::Blank,
+            Ok(()) if line.end == end => Record::Object(line),
+            Ok(()) => {
+                Record::Bad(line, Flaw { at: end, problem: Problem::Expected("the line to end") })
+            }
+            Err(flaw) => Record::Bad(line, flaw),
+        }
+    }
+
+    #[inline(always)]
+    fn object<L: Lanes>(
+        &mut self,
+        lexer: &mut Lexer<L>,
+        members: &mut impl Members,
+    ) -> Result<(), Flaw> {
+        lexer.expect(b'{', "an object")?;
+        for index in 0.. {
+            let slot = match self.leads.get(index) {
+                Some(lead) if lead.starts(&lexer.text[lexer.at..]) => {
+                    lexer.at += lead.bytes.len();
+                    lead.slot
+                }
+                _ => {
+                    let start = lexer.at;
+                    lexer.skip_spaces();
+                    if lexer.take(b'}') {
+                        break;
+                    }
+                    let key = key(lexer, index)?;
+                    self.learn(index, lexer.text, start..lexer.at, key, members)?
+                }
+            };
+            lexer.skip_spaces();
+            let start = lexer.at;
+            let kind = lexer.value()?;
+            members.value(slot, kind, lexer.text, start..lexer.at)?;
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn learn(
+        &mut self,
+        index: usize,
+        text: &[u8],
+        lead: Range<usize>,
+        key: Range<usize>,
+        members: &mut impl Members,
+    ) -> Result<usize, Flaw> {
+        let slot = members.slot(&unescape(&text[key.clone()], key.start)?, &self.leads[..index]);
+        let slot = slot.map_err(|problem| Flaw { at: key.start, problem })?;
+        let lead = Lead::new(&text[lead], slot);
+        match self.leads.get_mut(index) {
+            Some(old) => *old = lead,
+            None => self.leads.push(lead),
+        }
+        Ok(slot)
+    }
+}
+
+/// Moves to the value of the member at `index`, and gives its key with the quotes.
+#[inline(always)]
+fn key<L: Lanes>(lexer: &mut Lexer<L>, index: usize) -> Result<Range<usize>, Flaw> {
+    if index > 0 {
+        lexer.expect(b',', "a comma or a closing brace")?;
+        lexer.skip_spaces();
+    }
+    let start = lexer.at;
+    lexer.string()?;
+    let key = start..lexer.at;
+    lexer.skip_spaces();
+    lexer.expect(b':', "a colon")?;
+    lexer.skip_spaces();
+    Ok(key)
+}
+
+/// Moves past what may stand between two records that are not lines.
+#[inline(always)]
+pub(super) fn skip_commas<L: Lanes>(lexer: &mut Lexer<L>) {
+    while lexer.skip_spaces() || lexer.take(b',') {}
+}

@@ -1,0 +1,185 @@
+//! Records to columns of spans. Numbers keep their digits.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::Form;
+use super::object::{Keys, Lead, Members, Record, Walker, skip_commas};
+use super::value::{Flaw, Kind, Lexer, Problem, compact, unescape};
+use crate::data::{Block, Column, Span, Specials, Style, Text};
+use crate::format::BadRow;
+use crate::format::simd::{self, Kernel, Lanes};
+use crate::format::table::{Rows, most_rows};
+use crate::format::text::{Frame, Parser, View};
+
+/// The slot of a key that is not wanted.
+const UNWANTED: usize = usize::MAX;
+
+pub(in crate::format) struct RowParser {
+    form: Form,
+    nesting: usize,
+    walker: Walker,
+    cells: Cells,
+}
+
+struct Cells {
+    keys: Arc<Keys>,
+    /// For each key, its place among the columns.
+    slots: Vec<usize>,
+    /// Null until they are filled in.
+    columns: Vec<Vec<Span>>,
+    row: usize,
+    /// Values that do not stand in the text as they are. In the block, they follow it.
+    rewritten: Vec<u8>,
+    has_nested: bool,
+}
+
+impl RowParser {
+    pub(super) fn new(form: Form, keys: Arc<Keys>, wanted: &[usize], nesting: usize) -> Self {
+        let mut slots = vec![UNWANTED; keys.names.len()];
+        for (slot, &column) in wanted.iter().enumerate() {
+            slots[column] = slot;
+        }
+        let columns = vec![Vec::new(); wanted.len()];
+        let cells =
+            Cells { keys, slots, columns, row: 0, rewritten: Vec::new(), has_nested: false };
+        Self { form, nesting, walker: Walker::default(), cells }
+    }
+}
+
+impl Members for Cells {
+    fn slot(&mut self, key: &str, _: &[Lead]) -> Result<usize, Problem> {
+        Ok(self.keys.find(key).map_or(UNWANTED, |column| self.slots[column]))
+    }
+
+    #[inline(always)]
+    fn value(
+        &mut self,
+        slot: usize,
+        kind: Kind,
+        text: &[u8],
+        at: Range<usize>,
+    ) -> Result<(), Flaw> {
+        let Some(column) = self.columns.get_mut(slot) else { return Ok(()) };
+        column[self.row] = match kind {
+            Kind::String => Span::new(at.start + 1, at.len() - 2),
+            Kind::Literal => Span::new(at.start, at.len()).styled(Style::Json),
+            Kind::Null => Span::NULL,
+            Kind::Nested => {
+                self.has_nested = true;
+                Span::new(at.start, at.len()).styled(Style::Json)
+            }
+            Kind::EscapedString | Kind::SpacedNested => {
+                rewrite(kind, text, at, &mut self.rewritten)?
+            }
+        };
+        Ok(())
+    }
+}
+
+fn rewrite(kind: Kind, text: &[u8], at: Range<usize>, out: &mut Vec<u8>) -> Result<Span, Flaw> {
+    let start = out.len();
+    let style = if kind == Kind::EscapedString {
+        out.extend_from_slice(unescape(&text[at.clone()], at.start)?.as_bytes());
+        Style::Plain
+    } else {
+        compact(&text[at], out);
+        Style::Json
+    };
+    Ok(Span::new(text.len() + start, out.len() - start).styled(style))
+}
+
+impl Parser for RowParser {
+    fn parse(&mut self, view: View, line: u64) -> (Frame, Rows) {
+        let text = if self.form == Form::Lines { view.whole_lines() } else { view.text };
+        let room = most_rows(self.cells.columns.len()).min(text.len());
+        let cells = &mut self.cells;
+        cells.columns.fill_with(|| vec![Span::NULL; room]);
+        (cells.row, cells.has_nested) = (0, false);
+        cells.rewritten.clear();
+        let view = View { text, ..view };
+        let Found { frame, mut rows, raw, has_commas } =
+            simd::run(Pass { parser: self, view, line, room });
+
+        let cells = &mut self.cells;
+        let mut lacks = Specials::NONE;
+        if cells.rewritten.is_empty() && !cells.has_nested {
+            let commas = Specials::delimiter(b',').filter(|_| !has_commas);
+            lacks = Specials::QUOTE_AND_LINE_ENDS | commas.unwrap_or_default();
+        }
+        let mut bytes = Vec::with_capacity(text.len() + cells.rewritten.len() + Block::PADDING);
+        bytes.extend_from_slice(text);
+        bytes.extend_from_slice(&cells.rewritten);
+        let block = Block::new(bytes);
+        let column = |spans: &mut Vec<Span>| {
+            spans.truncate(raw.len());
+            Column::Text(Text::new(block.clone(), std::mem::take(spans), lacks))
+        };
+        rows.columns = cells.columns.iter_mut().map(column).collect();
+        rows.raw = Some(Text::new(block, raw, Specials::NONE));
+        (frame, rows)
+    }
+}
+
+struct Pass<'a> {
+    parser: &'a mut RowParser,
+    view: View<'a>,
+    line: u64,
+    room: usize,
+}
+
+struct Found {
+    frame: Frame,
+    rows: Rows,
+    raw: Vec<Span>,
+    has_commas: bool,
+}
+
+impl Kernel for Pass<'_> {
+    type Output = Found;
+
+    #[inline(always)]
+    fn run<L: Lanes>(self, lanes: L) -> Found {
+        let Self { parser: RowParser { form, nesting, walker, cells }, view, line, room } = self;
+        let (form, text) = (*form, view.text);
+        let mut lexer = Lexer::new(lanes, text, form != Form::Lines, *nesting);
+        let mut rows = Rows { lines: Vec::with_capacity(room), ..Rows::default() };
+        let (mut frame, mut raw) = (Frame::default(), Vec::with_capacity(room));
+        loop {
+            if form != Form::Lines {
+                skip_commas(&mut lexer);
+                lexer.take(b']');
+                lexer.skip_spaces();
+            }
+            frame.bytes = lexer.at;
+            if lexer.at == text.len() || frame.lines == room as u64 {
+                break;
+            }
+            let line = line + frame.lines;
+            let (at, flaw) = match walker.record(&mut lexer, form, cells) {
+                Record::Object(at) => (at, None),
+                Record::Blank => (0..0, None),
+                Record::Bad(..)
+                    if form != Form::Lines && lexer.at == text.len() && !view.is_last =>
+                {
+                    break;
+                }
+                Record::Bad(at, flaw) => (at, Some(flaw)),
+                Record::Broken(_) => break,
+            };
+            frame.lines += 1;
+            if let Some(flaw) = flaw {
+                cells.columns.iter_mut().for_each(|column| column[cells.row] = Span::NULL);
+                let reason = format!("not a JSON object: {}", flaw.problem);
+                rows.bad.push(BadRow::new(line, reason, &text[at]));
+            } else if at.is_empty() {
+                rows.skipped_lines += 1;
+            } else {
+                raw.push(Span::new(at.start, at.len()));
+                rows.lines.push(line);
+                cells.row += 1;
+            }
+        }
+        Found { frame, rows, raw, has_commas: lexer.commas != 0 }
+    }
+}

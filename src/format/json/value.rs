@@ -1,0 +1,236 @@
+//! Checks JSON values and finds their ends, without building them.
+
+use crate::format::simd::{Lanes, block_at};
+
+/// What is wrong, and where. It is at the end of the text if more text could set it right.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Flaw {
+    pub at: usize,
+    pub problem: Problem,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(super) enum Problem {
+    #[error("expected {0}")]
+    Expected(&'static str),
+    #[error("it is nested too deeply")]
+    TooDeep,
+    #[error("it has too many keys")]
+    TooManyKeys,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Null,
+    String,
+    EscapedString,
+    /// A number or a boolean.
+    Literal,
+    Nested,
+    /// With whitespace between its parts.
+    SpacedNested,
+}
+
+pub(super) struct Lexer<'a, L> {
+    lanes: L,
+    pub text: &'a [u8],
+    pub at: usize,
+    /// Whether a value may span lines.
+    multiline: bool,
+    /// How many arrays and objects may be open inside a record.
+    depth: usize,
+    /// Not 0 if any string so far holds a comma.
+    pub commas: u64,
+}
+
+impl<'a, L: Lanes> Lexer<'a, L> {
+    #[inline(always)]
+    pub fn new(lanes: L, text: &'a [u8], multiline: bool, nesting: usize) -> Self {
+        Self { lanes, text, at: 0, multiline, depth: nesting.saturating_sub(1), commas: 0 }
+    }
+
+    #[inline(always)]
+    pub fn peek(&self) -> Option<u8> {
+        self.text.get(self.at).copied()
+    }
+
+    #[inline(always)]
+    pub fn take(&mut self, byte: u8) -> bool {
+        let found = self.peek() == Some(byte);
+        if found {
+            self.at += 1;
+        }
+        found
+    }
+
+    #[inline(always)]
+    pub fn flaw(&self, expected: &'static str) -> Flaw {
+        Flaw { at: self.at, problem: Problem::Expected(expected) }
+    }
+
+    #[inline(always)]
+    pub fn expect(&mut self, byte: u8, name: &'static str) -> Result<(), Flaw> {
+        if self.take(byte) { Ok(()) } else { Err(self.flaw(name)) }
+    }
+
+    /// Says whether there were any.
+    #[inline(always)]
+    pub fn skip_spaces(&mut self) -> bool {
+        let start = self.at;
+        while let Some(byte) = self.peek()
+            && (byte == b' ' || byte == b'\t' || self.multiline && (byte == b'\n' || byte == b'\r'))
+        {
+            self.at += 1;
+        }
+        self.at > start
+    }
+
+    #[inline(always)]
+    pub fn value(&mut self) -> Result<Kind, Flaw> {
+        match self.peek() {
+            Some(b'[' | b'{') => self.nested(),
+            _ => self.scalar(),
+        }
+    }
+
+    #[inline(always)]
+    fn scalar(&mut self) -> Result<Kind, Flaw> {
+        let (word, kind) = match self.peek() {
+            Some(b'"') => return self.string(),
+            Some(b'-' | b'0'..=b'9') => return self.number(),
+            Some(b't') => ("true", Kind::Literal),
+            Some(b'f') => ("false", Kind::Literal),
+            Some(b'n') => ("null", Kind::Null),
+            _ => return Err(self.flaw("a value")),
+        };
+        for byte in word.bytes() {
+            self.expect(byte, word)?;
+        }
+        Ok(kind)
+    }
+
+    #[inline(always)]
+    pub fn string(&mut self) -> Result<Kind, Flaw> {
+        self.expect(b'"', "a key in double quotes")?;
+        let (mut kind, mut spare) = (Kind::String, None);
+        loop {
+            // The zeros that fill up a last block stop the search.
+            let block = block_at(self.text, self.at, &mut spare);
+            let quotes = self.lanes.equal(block, b'"');
+            let stops = quotes | self.lanes.equal(block, b'\\') | self.lanes.controls(block);
+            let before_stop = !stops & stops.wrapping_sub(1);
+            self.commas |= self.lanes.equal(block, b',') & before_stop;
+            self.at += stops.trailing_zeros() as usize;
+            if quotes & before_stop.wrapping_add(1) != 0 {
+                self.at += 1;
+                return Ok(kind);
+            } else if stops != 0 {
+                self.escape()?;
+                kind = Kind::EscapedString;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn escape(&mut self) -> Result<(), Flaw> {
+        self.expect(b'\\', "a closing quote")?;
+        let (count, allowed): (_, &[u8]) =
+            if self.take(b'u') { (4, b"0123456789abcdefABCDEF") } else { (1, b"\"\\/bfnrt") };
+        for _ in 0..count {
+            if !self.peek().is_some_and(|byte| allowed.contains(&byte)) {
+                return Err(self.flaw("a valid escape"));
+            }
+            self.at += 1;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn number(&mut self) -> Result<Kind, Flaw> {
+        self.take(b'-');
+        if !self.take(b'0') {
+            self.digits()?;
+        }
+        if self.take(b'.') {
+            self.digits()?;
+        }
+        if self.take(b'e') || self.take(b'E') {
+            let _ = self.take(b'+') || self.take(b'-');
+            self.digits()?;
+        }
+        Ok(Kind::Literal)
+    }
+
+    #[inline(always)]
+    fn digits(&mut self) -> Result<(), Flaw> {
+        let start = self.at;
+        // Eight at a time, as a loop over single digits ends unpredictably.
+        while let Some(&word) = self.text[self.at..].first_chunk() {
+            let values = u64::from_le_bytes(word) ^ 0x3030_3030_3030_3030;
+            let others =
+                (values.wrapping_add(0x7676_7676_7676_7676) | values) & 0x8080_8080_8080_8080;
+            self.at += others.trailing_zeros() as usize / 8;
+            if others != 0 {
+                break;
+            }
+        }
+        while self.peek().is_some_and(|byte| byte.is_ascii_digit()) {
+            self.at += 1;
+        }
+        if self.at > start { Ok(()) } else { Err(self.flaw("a digit")) }
+    }
+
+    #[inline(always)]
+    fn nested(&mut self) -> Result<Kind, Flaw> {
+        let (mut closers, mut spaced) = (Vec::new(), false);
+        loop {
+            let mut is_first = false;
+            if let Some(opener @ (b'[' | b'{')) = self.peek() {
+                if closers.len() == self.depth {
+                    return Err(Flaw { at: self.at, problem: Problem::TooDeep });
+                }
+                closers.push(if opener == b'[' { b']' } else { b'}' });
+                (self.at, is_first) = (self.at + 1, true);
+            } else {
+                self.scalar()?;
+            }
+            while let Some(&closer) = closers.last() {
+                spaced |= self.skip_spaces();
+                if !self.take(closer) {
+                    break;
+                }
+                closers.pop();
+                is_first = false;
+            }
+            let Some(&closer) = closers.last() else {
+                return Ok(if spaced { Kind::SpacedNested } else { Kind::Nested });
+            };
+            if !is_first {
+                self.expect(b',', "a comma or a closing bracket")?;
+                spaced |= self.skip_spaces();
+            }
+            if closer == b'}' {
+                self.string()?;
+                spaced |= self.skip_spaces();
+                self.expect(b':', "a colon")?;
+                spaced |= self.skip_spaces();
+            }
+        }
+    }
+}
+
+/// Fails only on half a surrogate pair, if `quoted` has been checked.
+pub(super) fn unescape(quoted: &[u8], at: usize) -> Result<String, Flaw> {
+    let problem = Problem::Expected("both halves of a surrogate pair");
+    serde_json::from_slice(quoted).map_err(|_| Flaw { at, problem })
+}
+
+/// Appends a checked value without the whitespace between its parts.
+pub(super) fn compact(value: &[u8], out: &mut Vec<u8>) {
+    let (mut in_string, mut escaped) = (false, false);
+    out.extend(value.iter().filter(|&&byte| {
+        in_string ^= byte == b'"' && !escaped;
+        escaped = byte == b'\\' && !escaped;
+        in_string || !byte.is_ascii_whitespace()
+    }));
+}

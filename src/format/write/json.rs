@@ -1,0 +1,96 @@
+//! Rows as JSON objects, one to a line.
+
+use super::buffer::{Buffer, Pen};
+use crate::data::{Block, Field, Span, Style, Text};
+use crate::format::simd::{self, Kernel, Lanes};
+
+pub(super) struct Objects {
+    /// What comes before each value, such as `,"id":`.
+    leads: Vec<Block>,
+    in_array: bool,
+}
+
+impl Objects {
+    pub fn new(fields: &[Field], in_array: bool) -> Self {
+        let lead = |(index, field): (usize, &Field)| {
+            let key = serde_json::Value::from(field.name.as_str());
+            Block::new(format!("{}{key}:", if index == 0 { "" } else { "," }).into_bytes())
+        };
+        Self { leads: fields.iter().enumerate().map(lead).collect(), in_array }
+    }
+
+    pub fn write(&self, columns: &[Text], rows: usize, out: &mut Buffer) {
+        simd::run(RowWriter { objects: self, columns, rows, out });
+    }
+}
+
+struct RowWriter<'a> {
+    objects: &'a Objects,
+    columns: &'a [Text],
+    rows: usize,
+    out: &'a mut Buffer,
+}
+
+impl Kernel for RowWriter<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<L: Lanes>(self, lanes: L) {
+        let Self { objects, columns, rows, out } = self;
+        let leads = objects.leads.iter().map(|lead| (lead.padded(), lead.bytes().len()));
+        let columns: Vec<_> =
+            leads.zip(columns.iter().map(|text| (text.block().padded(), text.spans()))).collect();
+        let mut most = rows * ",\n{}".len();
+        for ((_, lead), (_, spans)) in &columns {
+            let bytes: usize = spans.iter().map(|span| span.len()).sum();
+            most += rows * (lead + "null".len()) + bytes * r"\u0000".len();
+        }
+        let mut needs_comma = objects.in_array && !out.bytes().is_empty();
+        out.fill(
+            most,
+            #[inline(always)]
+            |pen| {
+                for row in 0..rows {
+                    if std::mem::replace(&mut needs_comma, objects.in_array) {
+                        pen.bytes(b",\n");
+                    }
+                    pen.byte(b'{');
+                    for &((lead, length), (padded, spans)) in &columns {
+                        pen.cell(lead, 0, length);
+                        write_value(lanes, padded, spans[row], pen);
+                    }
+                    pen.byte(b'}');
+                    if !objects.in_array {
+                        pen.byte(b'\n');
+                    }
+                }
+            },
+        );
+    }
+}
+
+#[inline(always)]
+fn write_value(lanes: impl Lanes, padded: &[u8], span: Span, pen: &mut Pen) {
+    let (start, len) = (span.start(), span.len());
+    if span.is_null() {
+        return pen.bytes(b"null");
+    } else if span.style() == Style::Json {
+        return pen.cell(padded, start, len);
+    }
+    let mut escapes = 0;
+    for (block, within) in simd::blocks(padded, start, len) {
+        escapes |=
+            (lanes.equal(block, b'"') | lanes.equal(block, b'\\') | lanes.controls(block)) & within;
+    }
+    if escapes == 0 {
+        pen.byte(b'"');
+        pen.cell(padded, start, len);
+        pen.byte(b'"');
+    } else {
+        pen.bytes(&json_string(&padded[start..start + len]));
+    }
+}
+
+pub(in crate::format) fn json_string(text: &[u8]) -> Vec<u8> {
+    serde_json::to_vec(&String::from_utf8_lossy(text)).expect("any string is a JSON value")
+}
