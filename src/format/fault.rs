@@ -4,6 +4,8 @@ use std::io;
 
 use bytesize::ByteSize;
 
+use super::Format;
+
 /// Why a file is held.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -39,6 +41,14 @@ pub enum Fault {
     TooDeep { line: u64, limit: usize },
     #[error("line {line} is not valid JSON: {problem}")]
     Json { line: u64, problem: String },
+    #[error("it is not a sound {format} file ({reason}); deliver it again, or set `format`")]
+    Damaged { format: &'static str, reason: String },
+    #[error("{format} cannot be read from inside an archive; unpack the file")]
+    Packed { format: &'static str },
+    #[error("{what} takes more than {} once unpacked; save it as CSV", ByteSize(*limit as u64))]
+    TooLarge { what: &'static str, limit: usize },
+    #[error("it has no sheet {wanted:?}; set `sheet` to one of {found:?}")]
+    NoSheet { wanted: String, found: Vec<String> },
     #[error("it has more than {limit} columns; if that is right, raise --max-columns")]
     TooManyColumns { limit: usize },
     #[error(
@@ -62,6 +72,12 @@ pub enum Fault {
     Pattern { column: String, reason: String },
 }
 
+impl Fault {
+    pub(super) fn damaged(format: Format, reason: &str) -> Self {
+        Self::Damaged { format: format.name(), reason: reason.to_owned() }
+    }
+}
+
 impl From<io::Error> for Fault {
     /// Our own streams wrap a fault, so any other error is a decompressor's.
     fn from(error: io::Error) -> Self {
@@ -74,4 +90,16 @@ impl From<io::Error> for Fault {
 pub enum WriteFault {
     #[error(transparent)]
     Io(#[from] io::Error),
+    #[error("{0}")]
+    Options(String),
+    #[error("a worksheet holds at most 1,048,576 rows; write CSV or Parquet, or set `limit`")]
+    TooManyRows,
+    #[error(
+        "{value} does not fit column `{column}`, which this Parquet file stores with 38 digits, \
+         {scale} of them after the point; round the column, or cast it to a float"
+    )]
+    Scale { column: String, value: String, scale: u8 },
+    /// What the library for a format refused.
+    #[error("{0}")]
+    Library(String),
 }

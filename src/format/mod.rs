@@ -4,12 +4,14 @@
 //! plan wants, and a [`Cursor`] for each piece yields its rows. Writing has two: an [`Encoder`] on
 //! each worker makes chunks, and one [`Assembler`] strings them into a file.
 
+mod binary;
 mod delimited;
 mod extent;
 mod fault;
 mod input;
 mod json;
 mod options;
+mod parquet;
 mod reader;
 mod simd;
 mod styles;
@@ -20,6 +22,7 @@ mod tests;
 mod text;
 mod titles;
 mod write;
+mod xlsx;
 
 pub use extent::{Extent, Relation, Resume};
 pub use fault::{Fault, WriteFault};

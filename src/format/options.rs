@@ -11,10 +11,13 @@ pub enum Format {
     Tsv,
     Jsonl,
     Json,
+    Parquet,
+    Xlsx,
 }
 
 impl Format {
-    const ALL: &[Self] = &[Self::Csv, Self::Tsv, Self::Jsonl, Self::Json];
+    const ALL: &[Self] =
+        &[Self::Csv, Self::Tsv, Self::Jsonl, Self::Json, Self::Parquet, Self::Xlsx];
 
     /// The first is the format's name.
     fn extensions(self) -> &'static [&'static str] {
@@ -23,6 +26,8 @@ impl Format {
             Self::Tsv => &["tsv", "tab"],
             Self::Jsonl => &["jsonl", "ndjson"],
             Self::Json => &["json"],
+            Self::Parquet => &["parquet", "pq"],
+            Self::Xlsx => &["xlsx", "xlsm"],
         }
     }
 
@@ -64,20 +69,25 @@ impl Format {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Compression {
+    /// None was asked for, which in Parquet means Snappy.
     #[default]
     None,
     Gzip,
     Zstd,
+    /// Only in Parquet.
+    Snappy,
+    Uncompressed,
 }
 
 impl Compression {
     pub fn names() -> Vec<&'static str> {
-        vec!["none", "gzip", "zstd"]
+        vec!["none", "gzip", "zstd", "snappy"]
     }
 
     pub fn from_name(name: &str) -> Option<Self> {
         match name.to_ascii_lowercase().as_str() {
-            "none" => Some(Self::None),
+            "none" | "uncompressed" => Some(Self::Uncompressed),
+            "snappy" => Some(Self::Snappy),
             "gzip" | "gz" => Some(Self::Gzip),
             "zstd" | "zst" => Some(Self::Zstd),
             _ => None,
@@ -91,7 +101,7 @@ impl Compression {
 
     pub fn from_path(path: &str) -> Self {
         let extension = path.rsplit_once('.').map(|(_, extension)| extension);
-        extension.and_then(Self::from_name).unwrap_or_default()
+        extension.and_then(Self::from_name).filter(|it| it.is_archive()).unwrap_or_default()
     }
 }
 
@@ -177,12 +187,29 @@ impl Default for WriteOptions {
 }
 
 impl WriteOptions {
+    /// Why these options cannot all be honoured, if they cannot.
+    pub fn conflict(&self) -> Option<String> {
+        let format = self.format;
+        let key = match self.compression {
+            Compression::Snappy if format != Format::Parquet => "compression = \"snappy\"",
+            Compression::Gzip | Compression::Zstd if format == Format::Xlsx => "compression",
+            _ if self.delimiter.is_some() && !format.is_delimited() => "delimiter",
+            _ if self.excel && !format.is_delimited() && format != Format::Xlsx => "excel",
+            _ if !self.header && !format.is_delimited() && format != Format::Xlsx => {
+                "header = false"
+            }
+            _ => return None,
+        };
+        Some(format!("`{key}` does not apply to {}", format.name()))
+    }
+
     /// Without the first dot, such as `csv.gz`.
     pub fn extension(&self) -> String {
         let suffix = match self.compression {
-            Compression::None => "",
+            _ if self.format == Format::Parquet => "",
             Compression::Gzip => ".gz",
             Compression::Zstd => ".zst",
+            _ => "",
         };
         format!("{}{suffix}", self.format.name())
     }

@@ -141,6 +141,25 @@ impl Reader {
         questions.iter().find_map(Question::fault).map_or(Ok(()), Err)
     }
 
+    /// Decodes the wanted columns of a Parquet file, whose pages the survey does not unpack, so that
+    /// a cursor fails only if the file changes. It costs nothing for other formats.
+    pub fn prove(&self, input: &Arc<dyn Input>) -> Result<(), Fault> {
+        for piece in (0..self.pieces()).filter(|_| !self.table.is_proven()) {
+            let mut rows = self.open_rows(piece, Some(input))?;
+            while rows.next_rows()?.is_some() {}
+        }
+        Ok(())
+    }
+
+    fn open_rows(
+        &self,
+        piece: usize,
+        input: Option<&Arc<dyn Input>>,
+    ) -> Result<Box<dyn RowStream>, Fault> {
+        let columns: Vec<_> = self.picks.iter().map(|pick| pick.index).collect();
+        self.table.open(piece, input, &columns)
+    }
+
     /// Units of parallel work.
     pub fn pieces(&self) -> usize {
         self.table.pieces()
@@ -296,10 +315,7 @@ impl Cursor {
         let reader = &self.reader;
         let rows = match &mut self.rows {
             Some(rows) => rows,
-            none => {
-                let columns: Vec<_> = reader.picks.iter().map(|pick| pick.index).collect();
-                none.insert(reader.table.open(self.piece, self.input.as_ref(), &columns)?)
-            }
+            none => none.insert(reader.open_rows(self.piece, self.input.as_ref())?),
         };
         Ok(rows.next_rows()?.map(|rows| reader.finish(rows)))
     }

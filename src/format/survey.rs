@@ -3,8 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
+use super::binary::{self, Opened};
 use super::table::Table;
-use super::{Extent, Fault, File, Format, Limits, Reader, Relation, Resume, Wanted, text};
+use super::{
+    Compression, Extent, Fault, File, Format, Limits, Reader, Relation, Resume, Wanted, parquet,
+    text, xlsx,
+};
 use crate::data::fold_name;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -55,17 +59,34 @@ impl Header {
 
 /// Reads no more of the file than it must: for delimited text, only its top.
 pub fn read_header(file: &File) -> Result<Header, Fault> {
-    match file.format() {
-        Format::Csv | Format::Tsv | Format::Jsonl | Format::Json => text::read_header(file),
-    }
+    open_binary(file)?.map_or_else(|| text::read_header(file), |opened| Ok(opened.header))
 }
 
 /// Checks archive, encoding, quotes and limits, and finds the header, the pieces and the
 /// fingerprint. The result does not depend on the plan.
 pub fn survey(file: &File, resume: Resume) -> Result<Survey, Fault> {
-    match file.format() {
-        Format::Csv | Format::Tsv | Format::Jsonl | Format::Json => text::survey(file, resume),
+    match open_binary(file)? {
+        Some(opened) => binary::survey(file, resume, opened),
+        None => text::survey(file, resume),
     }
+}
+
+/// `None` for a text format.
+fn open_binary(file: &File) -> Result<Option<Opened>, Fault> {
+    let open = match file.format() {
+        Format::Parquet => parquet::open,
+        Format::Xlsx => xlsx::open,
+        Format::Csv | Format::Tsv | Format::Jsonl | Format::Json => return Ok(None),
+    };
+    if file.size == 0 {
+        return Ok(Some(Opened::empty()));
+    }
+    open(file).map(Some).map_err(|fault| match fault {
+        Fault::Damaged { format, .. } if Compression::from_path(file.name).is_archive() => {
+            Fault::Packed { format }
+        }
+        fault => fault,
+    })
 }
 
 /// Covers the new end of a file that grew, nothing of one that is the same, and all of any other.

@@ -3,11 +3,16 @@
 use std::sync::Arc;
 
 use super::{BadRow, Fault, Input};
-use crate::data::{Column, Text};
+use crate::data::{Column, Specials, Text};
 
 /// The rows of a batch, where their length in the file does not bound their memory.
 pub(super) fn most_rows(columns: usize) -> usize {
     ((1 << 20) / columns.max(1)).clamp(1, 2560)
+}
+
+/// Most output has commas, so that is the one delimiter that is worth a search.
+pub(super) fn lacks_comma(text: &[u8]) -> Specials {
+    Specials::delimiter(b',').filter(|_| memchr::memchr(b',', text).is_none()).unwrap_or_default()
 }
 
 /// A surveyed file's rows, in pieces that can be read at the same time.
@@ -20,6 +25,11 @@ pub(super) trait Table: Send + Sync {
     /// Not 0 if the rows can be read without the file.
     fn kept_bytes(&self) -> usize {
         0
+    }
+
+    /// Whether the survey has seen all that could go wrong in reading the rows.
+    fn is_proven(&self) -> bool {
+        true
     }
 
     fn release(&mut self) {}

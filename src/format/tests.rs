@@ -3,11 +3,14 @@
 mod delimited;
 mod growth;
 mod json;
+mod parquet;
+mod xlsx;
 
 use std::sync::Arc;
 
 use super::*;
-use crate::data::{Batch, Column, Field, Specials, Type};
+use crate::data::{Batch, Column, Failures, Field, Specials, Type};
+use jiff::tz::TimeZone;
 
 type Row = Vec<Option<String>>;
 
@@ -145,9 +148,29 @@ fn every_writer_round_trips() {
                 Batch { rows: rows.len(), columns, ..Batch::default() }
             };
             let options = WriteOptions { format, compression, ..WriteOptions::default() };
+            if options.conflict().is_some() {
+                continue;
+            }
             let bytes = write(&options, &fields, &rows.chunks(11).map(batch).collect::<Vec<_>>());
             let name = format!("a.{}", options.extension());
             assert_eq!(read(&name, &bytes, &ReadOptions::default()).unwrap().rows, rows, "{name}");
         }
     }
+}
+
+/// Text cells, cast to the types of the fields that they stand under.
+fn typed(fields: &[Field], rows: &[&[&str]]) -> Batch {
+    let column = |(index, field): (usize, &Field)| {
+        let cells = rows.iter().map(|row| Some(row[index]).filter(|cell| *cell != "∅"));
+        Column::Text(cells.collect()).cast(field.ty, &TimeZone::UTC, &mut Failures::default())
+    };
+    Batch {
+        rows: rows.len(),
+        columns: fields.iter().enumerate().map(column).collect(),
+        ..Batch::default()
+    }
+}
+
+fn one_of_each_type() -> Vec<Field> {
+    Type::ALL.map(|ty| Field { name: ty.name().to_owned(), ty }).to_vec()
 }

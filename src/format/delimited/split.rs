@@ -4,7 +4,7 @@ use super::index::{Index, Located, is_blank, unescape};
 use super::{Layout, Padding};
 use crate::data::{Block, Column, Span, Specials, Text};
 use crate::format::BadRow;
-use crate::format::table::Rows;
+use crate::format::table::{Rows, lacks_comma};
 use crate::format::text::{Frame, Parser, View, line_ends};
 
 pub(in crate::format) struct Splitter {
@@ -126,10 +126,6 @@ impl Splitter {
         if !index.quoted_delimiters {
             lacks = lacks | Specials::delimiter(delimiter).unwrap_or_default();
         }
-        // Most output has commas, so that is the one other delimiter that is worth a search.
-        if delimiter != b',' && memchr::memchr(b',', text).is_none() {
-            lacks = lacks | Specials::delimiter(b',').unwrap_or_default();
-        }
-        lacks
+        if delimiter == b',' { lacks } else { lacks | lacks_comma(text) }
     }
 }

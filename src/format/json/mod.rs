@@ -10,6 +10,7 @@ mod value;
 
 pub(super) use framer::Framer;
 pub(super) use parser::RowParser;
+pub(super) use value::{compact, quoted};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Form {

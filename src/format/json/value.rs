@@ -225,8 +225,13 @@ pub(super) fn unescape(quoted: &[u8], at: usize) -> Result<String, Flaw> {
     serde_json::from_slice(quoted).map_err(|_| Flaw { at, problem })
 }
 
+/// Text as a JSON string.
+pub(in crate::format) fn quoted(text: &[u8]) -> Vec<u8> {
+    serde_json::to_vec(&String::from_utf8_lossy(text)).expect("any string is a JSON value")
+}
+
 /// Appends a checked value without the whitespace between its parts.
-pub(super) fn compact(value: &[u8], out: &mut Vec<u8>) {
+pub(in crate::format) fn compact(value: &[u8], out: &mut Vec<u8>) {
     let (mut in_string, mut escaped) = (false, false);
     out.extend(value.iter().filter(|&&byte| {
         in_string ^= byte == b'"' && !escaped;

@@ -65,9 +65,9 @@ impl Storage {
     fn stream(&self, input: &Arc<dyn Input>) -> Result<Stream, Fault> {
         let stored = BufReader::with_capacity(BUFFER, Slice::new(input, 0..self.size));
         let unpacked: Stream = match self.compression {
-            Compression::None => Box::new(stored),
             Compression::Gzip => Box::new(MultiGzDecoder::new(stored)),
             Compression::Zstd => Box::new(zstd::Decoder::with_buffer(stored)?),
+            _ => Box::new(stored),
         };
         if self.encoding == UTF_8 {
             return Ok(unpacked);

@@ -2,6 +2,7 @@
 
 use super::buffer::{Buffer, Pen};
 use crate::data::{Block, Field, Span, Style, Text};
+use crate::format::json::quoted;
 use crate::format::simd::{self, Kernel, Lanes};
 
 pub(super) struct Objects {
@@ -87,10 +88,6 @@ fn write_value(lanes: impl Lanes, padded: &[u8], span: Span, pen: &mut Pen) {
         pen.cell(padded, start, len);
         pen.byte(b'"');
     } else {
-        pen.bytes(&json_string(&padded[start..start + len]));
+        pen.bytes(&quoted(&padded[start..start + len]));
     }
-}
-
-pub(in crate::format) fn json_string(text: &[u8]) -> Vec<u8> {
-    serde_json::to_vec(&String::from_utf8_lossy(text)).expect("any string is a JSON value")
 }

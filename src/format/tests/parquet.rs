@@ -1,0 +1,110 @@
+use ::parquet::data_type::Int32Type;
+use ::parquet::file::writer::SerializedFileWriter;
+use ::parquet::schema::parser::parse_message_type;
+
+use super::*;
+
+fn options() -> WriteOptions {
+    WriteOptions { format: Format::Parquet, ..WriteOptions::default() }
+}
+
+fn show(bytes: &[u8]) -> String {
+    read("a.parquet", bytes, &ReadOptions::default()).unwrap().show()
+}
+
+#[test]
+fn each_type_comes_back() {
+    let fields = one_of_each_type();
+    let row = ["007", "-7", "1.5", "2.5", "true", "2026-01-31", "1969-12-31 23:59:59.25"];
+    let bytes = write(&options(), &fields, &[typed(&fields, &[&row, &["∅"; 7]])]);
+    let rows = "007|-7|1.500000000|2.5|true|2026-01-31|1969-12-31 23:59:59.25 / ∅|∅|∅|∅|∅|∅|∅";
+    assert!(show(&bytes).ends_with(rows), "{}", show(&bytes));
+    assert_eq!(show(&write(&options(), &fields[..2], &[])), "text|integer");
+}
+
+#[test]
+fn a_later_row_group_may_widen_the_scale() {
+    let fields = [Field { name: "x".into(), ty: Type::Decimal }];
+    let batches = ["2.5", "0.1234567890123"].map(|cell| typed(&fields, &[&[cell]]));
+    let expected = format!("x / {:0<26} / {:0<26}", "2.5", "0.1234567890123");
+    assert_eq!(show(&write(&options(), &fields, &batches)), expected);
+}
+
+#[test]
+fn a_dictionary_gives_way_to_plain_pages() {
+    let fields = [Type::Text, Type::Integer].map(|ty| Field { name: ty.name().into(), ty });
+    let value = |row: i64| (row % 5 != 0).then_some(if row < 30_000 { row % 300 } else { row });
+    let (mut encoder, mut assembler) =
+        (Encoder::new(&options(), &fields), Assembler::new(&options(), &fields));
+    for first in (0..50_000).step_by(2000) {
+        let numbers: Column = (first..first + 2000).map(value).collect();
+        let columns = vec![Column::Text(numbers.to_text(2000)), numbers];
+        encoder.push(&Batch { rows: 2000, columns, ..Batch::default() }).unwrap();
+    }
+    let mut bytes = Vec::new();
+    assembler.add(&mut encoder.take().unwrap().unwrap(), &mut bytes).unwrap();
+    assembler.finish(&mut bytes).unwrap();
+    let expected = (0..50_000).map(|row| vec![value(row).map(|it| it.to_string()); 2]);
+    assert!(
+        read("a.parquet", &bytes, &ReadOptions::default()).unwrap().rows.into_iter().eq(expected)
+    );
+}
+
+#[test]
+fn lists_maps_and_structs_become_json() {
+    let schema = "message m {
+        optional group l (LIST) { repeated group list { optional group element {
+            optional int32 a; repeated int32 b; } } }
+        required group m (MAP) { repeated group key_value { required int32 key; optional int32 value; } }
+    }";
+    // Values, definition levels and repetition levels.
+    let leaves: [(&[i32], &[i16], &[i16]); 4] = [
+        (&[1], &[4, 2, 3, 1, 0], &[0, 1, 1, 0, 0]),
+        (&[2, 3], &[4, 4, 2, 3, 1, 0], &[0, 2, 1, 1, 0, 0]),
+        (&[4, 5, 6], &[1, 1, 0, 1], &[0, 1, 0, 0]),
+        (&[7, 8], &[2, 1, 0, 2], &[0, 1, 0, 0]),
+    ];
+    let schema = Arc::new(parse_message_type(schema).unwrap());
+    let mut writer = SerializedFileWriter::new(Vec::new(), schema, Arc::default()).unwrap();
+    let mut group = writer.next_row_group().unwrap();
+    for (values, definitions, repetitions) in leaves {
+        let mut column = group.next_column().unwrap().unwrap();
+        column
+            .typed::<Int32Type>()
+            .write_batch(values, Some(definitions), Some(repetitions))
+            .unwrap();
+        column.close().unwrap();
+    }
+    group.close().unwrap();
+    assert_eq!(
+        show(&writer.into_inner().unwrap()),
+        r#"l|m / [{"a":1,"b":[2,3]},null,{"a":null,"b":[]}]|{"4":7,"5":null} / []|{} / ∅|{"6":8}"#
+    );
+}
+
+#[test]
+fn damage_anywhere_is_a_fault_that_proving_finds() {
+    let fields = one_of_each_type();
+    let row: &[&str] = &["abc", "1", "1.5", "2.5", "true", "2026-01-31", "2026-01-31 10:00"];
+    let options = WriteOptions { compression: Compression::Uncompressed, ..options() };
+    let sound = write(&options, &fields, &[typed(&fields, &[row, row, &["∅"; 7], row])]);
+    let (options, mut faults) = (ReadOptions::default(), 0);
+    let wanted: Vec<_> =
+        fields.into_iter().map(|it| Wanted::Column { name: it.name, read_as: None }).collect();
+    for at in 0..sound.len() {
+        let mut bytes = sound.clone();
+        bytes[at] ^= 0x55;
+        let input: Arc<dyn Input> = Arc::new(bytes);
+        let file =
+            File { input: &input, name: "a.parquet", size: sound.len() as u64, options: &options };
+        let reader = survey(&file, Resume::default()).and_then(|it| it.bind(&file, &wanted, 0));
+        match reader.and_then(|reader| reader.prove(&input).map(|()| Arc::new(reader))) {
+            Ok(reader) => assert!(
+                (0..reader.pieces())
+                    .all(|it| reader.open(it, Some(input.clone())).next_rows().is_ok())
+            ),
+            Err(_) => faults += 1,
+        }
+    }
+    assert!(faults > sound.len() / 4);
+}

@@ -1,0 +1,66 @@
+use rust_xlsxwriter::{Format as Look, Workbook};
+
+use super::*;
+
+fn options() -> WriteOptions {
+    WriteOptions { format: Format::Xlsx, ..WriteOptions::default() }
+}
+
+#[test]
+fn cells_read_as_their_user_sees_them() {
+    let mut workbook = Workbook::new();
+    workbook.add_worksheet().set_name("Notes").unwrap().write(0, 0, "note").unwrap();
+    let sheet = workbook.add_worksheet().set_name("Data").unwrap();
+    sheet.write(0, 0, "A title").unwrap().write_row(2, 1, ["seen", "kind"]).unwrap();
+    let cells = [
+        (7.0, "General", "7"),
+        (123_456_789_012.0, "General", "123456789012"),
+        (0.1 + 0.2, "General", "0.3"),
+        (501.0, "00000", "00501"),
+        (46_053.0, "dd/mm/yyyy", "2026-01-31"),
+        (46_053.0, "dd/mm/yyyy hh:mm", "2026-01-31 00:00:00"),
+        (46_053.75, "dd/mm/yyyy hh:mm", "2026-01-31 18:00:00"),
+        (0.5, "hh:mm", "12:00:00"),
+        (1.5, "[h]:mm", "36:00:00"),
+    ];
+    for (row, (number, format, _)) in (4..).zip(cells) {
+        sheet.write_with_format(row, 1, number, &Look::new().set_num_format(format)).unwrap();
+    }
+    let bytes = workbook.save_to_buffer().unwrap();
+    let from = |sheet: Option<&str>| {
+        read(
+            "a.xlsx",
+            &bytes,
+            &ReadOptions { sheet: sheet.map(Into::into), ..ReadOptions::default() },
+        )
+    };
+    let outcome = from(Some("data")).unwrap();
+    assert_eq!((&outcome.columns[..], outcome.lines[0]), (&["seen".into(), "kind".into()][..], 5));
+    assert_eq!(outcome.rows, cells.map(|(.., seen)| vec![Some(seen.to_owned()), None]));
+    assert_eq!(from(None).unwrap().show(), "note");
+    assert!(from(Some("Dta")).unwrap_err().to_string().ends_with(r#"one of ["Notes", "Data"]"#));
+}
+
+#[test]
+fn each_type_comes_back() {
+    let fields = one_of_each_type();
+    let rows: [&[&str]; 2] = [
+        &["007", "-7", "1.5", "2.5", "true", "2026-01-31", "2026-01-31 23:59:59"],
+        &["=1+1", "9007199254740993", "∅", "∅", "false", "1850-06-01", "∅"],
+    ];
+    let bytes = write(&options(), &fields, &[typed(&fields, &rows)]);
+    let shown = read("a.xlsx", &bytes, &ReadOptions::default()).unwrap().show();
+    assert!(shown.ends_with(&rows.map(|row| row.join("|")).join(" / ")), "{shown}");
+}
+
+#[test]
+fn a_row_too_many_is_refused() {
+    let fields = &one_of_each_type()[..1];
+    let mut encoder = Encoder::new(&options(), fields);
+    encoder
+        .push(&Batch { rows: 1 << 20, columns: vec![Column::Null], ..Batch::default() })
+        .unwrap();
+    let added = Assembler::new(&options(), fields)
+        .add(&mut encoder.take().unwrap().unwrap(), &mut Vec::new());
+    assert!(matches!(added, Err(WriteFault::TooManyRows)));
+}
