@@ -2,7 +2,9 @@
 
 use jiff::tz::TimeZone;
 
-use super::parse::{parse_boolean, parse_float, parse_integer, short_decimal};
+use super::parse::{
+    iso_date, iso_timestamp, parse_boolean, parse_float, parse_integer, short_decimal,
+};
 use super::{Cell, Column, Date, Decimal, Failures, Scalar, Span, Text, Timestamp, Type};
 use crate::match_column;
 
@@ -73,7 +75,6 @@ fn map<T: Copy, U: Scalar>(values: &[Option<T>], convert: impl Fn(T) -> U) -> Co
 
 impl Text {
     fn cast(&self, to: Type, zone: &TimeZone, failures: &mut Failures) -> Column {
-        let reason = |cell: Cell<'_>| cell.why_not(to);
         match to {
             Type::Text => Column::Text(self.clone()),
             Type::Decimal => self.read_numbers(failures, Decimal::parse, |mantissa, scale| {
@@ -85,9 +86,15 @@ impl Text {
             Type::Float => self.read_numbers(failures, parse_float, |mantissa, scale| {
                 Some(Decimal::new(mantissa.into(), scale).to_float())
             }),
-            Type::Boolean => self.read(failures, parse_boolean, reason),
-            Type::Date => self.read(failures, Date::parse, reason),
-            Type::Timestamp => self.read(failures, |cell| Timestamp::parse(cell, zone), reason),
+            Type::Boolean => self.read(failures, parse_boolean, |cell| cell.why_not(to)),
+            Type::Date => {
+                self.read_plain_first(failures, Date::parse, |span| iso_date(self.bytes(span)))
+            }
+            Type::Timestamp => self.read_plain_first(
+                failures,
+                |cell| Timestamp::parse(cell, zone),
+                |span| (*zone == TimeZone::UTC).then(|| iso_timestamp(self.bytes(span)))?,
+            ),
         }
     }
 
@@ -118,7 +125,6 @@ impl Text {
         value
     }
 
-    /// Reads the short, plain cells in a tight loop, and then whatever that left.
     #[inline]
     fn read_numbers<T: Scalar>(
         &self,
@@ -127,12 +133,22 @@ impl Text {
         from_short: impl Fn(u64, u8) -> Option<T>,
     ) -> Column {
         let bytes = self.block().padded();
-        let read_short = |span: &Span| {
+        self.read_plain_first(failures, parse, |span| {
             let word = *bytes.get(span.start()..)?.first_chunk()?;
             let (mantissa, scale) = short_decimal(word, span.len(), span.style())?;
             from_short(mantissa, scale)
-        };
-        let mut values: Vec<_> = self.spans().iter().map(read_short).collect();
+        })
+    }
+
+    /// Reads the plain cells in a tight loop, and then parses whatever that left.
+    #[inline(never)]
+    fn read_plain_first<T: Scalar>(
+        &self,
+        failures: &mut Failures,
+        parse: impl Fn(Cell<'_>) -> Option<T>,
+        plain: impl Fn(Span) -> Option<T>,
+    ) -> Column {
+        let mut values: Vec<_> = self.spans().iter().map(|&span| plain(span)).collect();
         for (row, value) in values.iter_mut().enumerate().filter(|(_, value)| value.is_none()) {
             *value = self.read_row(row, failures, &parse, |cell| cell.why_not(T::TYPE));
         }

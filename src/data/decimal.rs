@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 use std::fmt;
-use std::num::NonZeroU8;
+use std::num::NonZeroU64;
 
 use ethnum::I256;
 use serde::{Deserialize, Serialize};
@@ -28,10 +28,10 @@ const POWERS_OF_TEN: [i128; 39] = {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(from = "(i128, u8)", into = "(i128, u8)")]
 pub struct Decimal {
-    // Two words and a niche make an `Option<Decimal>` 24 bytes; with an `i128` it is 48.
+    // Whole words and a niche make an `Option<Decimal>` 24 bytes; with an `i128` it is 48.
     low: u64,
     high: i64,
-    scale_plus_one: NonZeroU8,
+    scale_plus_one: NonZeroU64,
 }
 
 /// Where a number goes when digits are dropped.
@@ -51,7 +51,7 @@ impl Decimal {
     /// `scale` is at most [`Decimal::MAX_DIGITS`]; see [`Decimal::scaled`] for any other.
     #[inline]
     pub const fn new(mantissa: i128, scale: u8) -> Self {
-        let scale_plus_one = NonZeroU8::MIN.saturating_add(scale);
+        let scale_plus_one = NonZeroU64::MIN.saturating_add(scale as u64);
         Self { low: mantissa as u64, high: (mantissa >> 64) as i64, scale_plus_one }
     }
 
@@ -77,7 +77,7 @@ impl Decimal {
 
     #[inline]
     pub const fn scale(self) -> u8 {
-        self.scale_plus_one.get() - 1
+        (self.scale_plus_one.get() - 1) as u8
     }
 
     /// The mantissa, if it fits one word, as nearly all do.
@@ -169,17 +169,15 @@ impl Decimal {
         let roomy = (least + QUOTIENT_PLACES).min(max - 1 - whole);
         let wanted = (QUOTIENT_DIGITS - whole).max(roomy).max(least);
         let scale = wanted.min(max);
-        let top = mantissa.checked_mul(I256::new(10).checked_pow((scale - natural) as u32)?)?;
-        let (quotient, remainder) = top.checked_div_rem(bottom)?;
-        let quotient = i128::try_from(quotient).ok()?;
+        let (quotient, remainder) = divide(mantissa, (scale - natural) as u32, divisor.mantissa())?;
         if remainder == 0 {
             return Some(Self::new(quotient, scale as u8).trimmed(least as u8));
         }
         if whole + scale < QUOTIENT_DIGITS - 1 {
             return None;
         }
-        let away = remainder.abs() * 2 >= bottom.abs();
-        let step = if away { top.signum128() * bottom.signum128() } else { 0 };
+        let away = remainder.unsigned_abs() * 2 >= divisor.mantissa().unsigned_abs();
+        let step = if away { remainder.signum() * divisor.mantissa().signum() } else { 0 };
         Some(Self::new(quotient.checked_add(step)?, scale as u8))
     }
 
@@ -195,7 +193,13 @@ impl Decimal {
         }
         let mantissa = self.mantissa();
         let unit = power_of_ten(dropped as u32);
-        let (kept, rest) = unit.map_or((0, mantissa), |unit| (mantissa / unit, mantissa % unit));
+        let (kept, rest) = match (unit, self.small_mantissa()) {
+            (Some(unit), Some(small)) if dropped <= 18 => {
+                ((small / unit as i64).into(), (small % unit as i64).into())
+            }
+            (Some(unit), _) => (mantissa / unit, mantissa % unit),
+            (None, _) => (0, mantissa),
+        };
         let away = match rounding {
             Rounding::HalfAwayFromZero => unit.is_some_and(|unit| rest.abs() >= unit / 2),
             Rounding::Floor => rest < 0,
@@ -263,9 +267,23 @@ fn wide_power_of_ten(exponent: u32) -> I256 {
     power_of_ten(exponent).map_or_else(|| I256::new(10).saturating_pow(exponent), I256::new)
 }
 
+/// The quotient and remainder of `top * 10^raise / bottom`, in the narrowest type that serves.
+fn divide(top: I256, raise: u32, bottom: i128) -> Option<(i128, i128)> {
+    if let (Ok(top), Some(factor)) = (i128::try_from(top), power_of_ten(raise))
+        && let Some(top) = top.checked_mul(factor)
+    {
+        let quotient = top.checked_div(bottom)?;
+        return Some((quotient, top - quotient * bottom));
+    }
+    let top = top.checked_mul(I256::new(10).checked_pow(raise)?)?;
+    let (quotient, remainder) = top.checked_div_rem(bottom.into())?;
+    Some((quotient.try_into().ok()?, remainder.as_i128()))
+}
+
 fn digit_count(value: I256) -> i32 {
-    match i128::try_from(value) {
-        Ok(value) => value.unsigned_abs().checked_ilog10().map_or(0, |log| log as i32 + 1),
+    match i128::try_from(value).map(i128::unsigned_abs) {
+        Ok(0) => 0,
+        Ok(value) => u64::try_from(value).map_or_else(|_| value.ilog10(), u64::ilog10) as i32 + 1,
         Err(_) => 38 + digit_count(value / POWERS_OF_TEN[38]),
     }
 }

@@ -17,6 +17,8 @@ const DAYS_PER_ERA: i64 = 146_097;
 /// From 0000-03-01 to 1970-01-01. Counting years from March puts the leap day last.
 const DAYS_BEFORE_EPOCH: i64 = 719_468;
 
+const LONGEST_MONTHS: [u8; 13] = [0, 31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
+
 impl Date {
     /// 0000-01-01.
     pub const MIN: Self = Self(-719_528);
@@ -26,10 +28,12 @@ impl Date {
     /// `None` if there is no such day in the years 0 to 9999.
     #[inline]
     pub fn from_ymd(year: u32, month: u32, day: u32) -> Option<Self> {
-        if year > 9999 || !(1..=12).contains(&month) || day == 0 {
+        // The leap day is the only branch, so that random dates are not mispredicted.
+        let longest = u32::from(*LONGEST_MONTHS.get(month as usize)?);
+        if (year > 9999) | (day.wrapping_sub(1) >= longest) {
             return None;
         }
-        if day > 28 && day > Self::days_in_month(year, month) {
+        if month << 5 | day == 2 << 5 | 29 && Self::days_in_month(year, 2) < 29 {
             return None;
         }
         let early = u32::from(month <= 2);
@@ -48,11 +52,7 @@ impl Date {
     pub fn days_in_month(year: u32, month: u32) -> u32 {
         let leap =
             year.is_multiple_of(4) && (!year.is_multiple_of(100) || year.is_multiple_of(400));
-        match month {
-            2 => 28 + u32::from(leap),
-            4 | 6 | 9 | 11 => 30,
-            _ => 31,
-        }
+        u32::from(LONGEST_MONTHS[month as usize % 13]) - u32::from(month == 2 && !leap)
     }
 
     /// Year, month and day.

@@ -6,6 +6,7 @@ mod time;
 pub(super) use number::short_decimal;
 pub use number::{parse_float, parse_integer};
 pub use time::TimeFormat;
+pub(super) use time::{iso_date, iso_timestamp};
 
 use super::{Cell, Date, Decimal, Style, Type};
 
@@ -16,6 +17,15 @@ pub fn parse_boolean(cell: Cell<'_>) -> Option<bool> {
         |words: [&str; 5]| words.iter().any(|word| text.eq_ignore_ascii_case(word.as_bytes()));
     let is_true = is_one_of(["true", "t", "yes", "y", "1"]);
     (is_true || is_one_of(["false", "f", "no", "n", "0"])).then_some(is_true)
+}
+
+/// Eight of the digit zero.
+const ZEROS: u64 = 0x3030_3030_3030_3030;
+
+/// Given eight bytes XOR [`ZEROS`], sets the top bit of each that was not a digit.
+#[inline]
+fn non_digits(digits: u64) -> u64 {
+    (digits.wrapping_add(0x7676_7676_7676_7676) | digits) & 0x8080_8080_8080_8080
 }
 
 fn trim(bytes: &[u8]) -> &[u8] {

@@ -1,6 +1,6 @@
 //! Numbers from text.
 
-use super::trim;
+use super::{ZEROS, non_digits, trim};
 use crate::data::{Cell, Decimal, Style};
 
 const GROUP_SEPARATORS: [&str; 6] = [" ", "'", "\u{a0}", "\u{202f}", "\u{2009}", "\u{2019}"];
@@ -14,12 +14,11 @@ fn decimal_mark(style: Style) -> u8 {
 /// branch on its length. `word` is the eight bytes that start with the cell.
 #[inline]
 pub fn short_decimal(word: [u8; 8], len: usize, style: Style) -> Option<(u64, u8)> {
-    const EACH: u64 = 0x0101_0101_0101_0101;
     if !(1..=8).contains(&len) {
         return None;
     }
-    let mut digits = (u64::from_le_bytes(word) ^ (EACH * 0x30)) << (64 - 8 * len);
-    let others = (digits.wrapping_add(EACH * 0x76) | digits) & (EACH * 0x80);
+    let mut digits = (u64::from_le_bytes(word) ^ ZEROS) << (64 - 8 * len);
+    let others = non_digits(digits);
     let mut scale = 0;
     if others != 0 {
         let at = others.trailing_zeros() - 7;

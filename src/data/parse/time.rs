@@ -3,7 +3,7 @@
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::TimeZone;
 
-use super::trim;
+use super::{ZEROS, non_digits, trim};
 use crate::data::{Cell, Column, Date, Failures, Style, Text, Timestamp, Type};
 
 const MONTHS: [&str; 12] = [
@@ -41,16 +41,40 @@ impl Timestamp {
     }
 }
 
+/// Exactly `2026-01-02`.
 #[inline]
-fn iso_date(text: &[u8]) -> Option<Date> {
+pub fn iso_date(text: &[u8]) -> Option<Date> {
     let &[y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1] = text else { return None };
-    let digits = u64::from_le_bytes([y0, y1, y2, y3, m0, m1, d0, d1]) ^ 0x3030_3030_3030_3030;
-    if (digits.wrapping_add(0x7676_7676_7676_7676) | digits) & 0x8080_8080_8080_8080 != 0 {
-        return None;
-    }
-    let pairs = digits * 10 + (digits >> 8);
-    let pair = |index: u32| u32::from((pairs >> (16 * index)) as u8);
-    Date::from_ymd(pair(0) * 100 + pair(1), pair(2), pair(3))
+    let [century, year, month, day] = digit_pairs([y0, y1, y2, y3, m0, m1, d0, d1])?;
+    Date::from_ymd(century * 100 + year, month, day)
+}
+
+/// Exactly `2026-01-02`, or that and `03:04:05`, perhaps with a `Z`; as a time in UTC.
+#[inline]
+pub fn iso_timestamp(text: &[u8]) -> Option<Timestamp> {
+    let (date, time) = text.split_at_checked(10)?;
+    let midnight = iso_date(date)?.midnight();
+    let &[b' ' | b'T', h0, h1, b':', m0, m1, b':', s0, s1] =
+        time.strip_suffix(b"Z").unwrap_or(time)
+    else {
+        return time.is_empty().then_some(midnight);
+    };
+    let [_, hour, minute, second] = digit_pairs([b'0', b'0', h0, h1, m0, m1, s0, s1])?;
+    let seconds = i64::from(hour * 3600 + minute * 60 + second);
+    ((hour < 24) & (minute < 60) & (second < 60))
+        .then(|| Timestamp(midnight.0 + seconds * Timestamp::SECOND))
+}
+
+#[inline]
+fn digit_pairs(text: [u8; 8]) -> Option<[u32; 4]> {
+    let digits = u64::from_le_bytes(text) ^ ZEROS;
+    let pairs = digits.wrapping_mul(10).wrapping_add(digits >> 8).to_le_bytes();
+    (non_digits(digits) == 0).then_some([
+        pairs[0].into(),
+        pairs[2].into(),
+        pairs[4].into(),
+        pairs[6].into(),
+    ])
 }
 
 /// What a cell says. Time and offset are in microseconds.

@@ -70,6 +70,23 @@ impl Operand {
     /// Each row's cell.
     #[inline]
     pub fn cells<'a>(&'a self) -> impl Fn(usize) -> Option<Cell<'a>> + Copy {
+        let spans = self.spans();
+        move |row| {
+            spans(row)
+                .map(|(span, bytes)| Cell { bytes: &bytes[..span.len()], style: span.style() })
+        }
+    }
+
+    /// Each row's cell, ready to be tested for equality.
+    #[inline]
+    pub fn words<'a>(&'a self) -> impl Fn(usize) -> Option<Word<'a>> + Copy {
+        let spans = self.spans();
+        move |row| spans(row).map(|(span, bytes)| Word::new(bytes, span.len()))
+    }
+
+    /// Each row's span, and the padded block from its start on.
+    #[inline]
+    fn spans<'a>(&'a self) -> impl Fn(usize) -> Option<(Span, &'a [u8])> + Copy {
         let (spans, bytes) = match &self.column {
             Column::Text(text) => (text.spans(), text.block().padded()),
             _ => Default::default(),
@@ -77,7 +94,36 @@ impl Operand {
         let mask = self.mask;
         move |row| {
             let span = spans.get(row & mask).filter(|span| !span.is_null())?;
-            Some(Cell { bytes: &bytes[span.start()..][..span.len()], style: span.style() })
+            Some((*span, &bytes[span.start()..]))
+        }
+    }
+}
+
+/// Text whose length and first bytes are one number, so that short cells compare without a branch.
+#[derive(Clone, Copy)]
+pub struct Word<'a> {
+    head: u128,
+    pub bytes: &'a [u8],
+}
+
+impl<'a> Word<'a> {
+    const HEAD: usize = 15;
+
+    #[inline]
+    fn new(padded: &'a [u8], len: usize) -> Self {
+        let wide = padded.first_chunk().map_or(0, |wide| u128::from_le_bytes(*wide));
+        let head =
+            wide & ((1 << (8 * len.min(Self::HEAD))) - 1) | (len as u128) << (8 * Self::HEAD);
+        Self { head, bytes: &padded[..len] }
+    }
+
+    #[inline]
+    pub fn equals(self, other: Self) -> bool {
+        let same_head = self.head == other.head;
+        if self.bytes.len().max(other.bytes.len()) > Self::HEAD {
+            same_head && self.bytes == other.bytes
+        } else {
+            same_head
         }
     }
 }
@@ -127,8 +173,12 @@ pub struct Row<'a> {
 impl<'a> Row<'a> {
     #[inline]
     pub fn text(self, arg: usize) -> &'a str {
-        let cell = self.operands[arg].cells()(self.index);
-        cell.and_then(|cell| str::from_utf8(cell.bytes).ok()).unwrap_or_default()
+        str::from_utf8(self.bytes(arg)).unwrap_or_default()
+    }
+
+    #[inline]
+    pub fn bytes(self, arg: usize) -> &'a [u8] {
+        self.operands[arg].cells()(self.index).map_or(&[], |cell| cell.bytes)
     }
 
     /// `None` if the argument was left out.

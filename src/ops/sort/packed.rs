@@ -40,18 +40,22 @@ pub struct Unpacker {
 
 impl Unpacker {
     pub fn new(columns: usize, rows: usize) -> Self {
-        Self { bytes: Vec::new(), spans: (0..columns).map(|_| Vec::with_capacity(rows)).collect() }
+        Self {
+            bytes: Vec::with_capacity(columns * rows * 12),
+            spans: (0..columns).map(|_| Vec::with_capacity(rows)).collect(),
+        }
     }
 
     /// Cells that `row` lacks are null.
     #[inline]
     pub fn push(&mut self, row: &[u8]) {
-        let mut at = self.bytes.len();
+        let (base, mut at) = (self.bytes.len(), 0);
         self.bytes.extend_from_slice(row);
         for spans in &mut self.spans {
-            let header = self.bytes.get(at..).and_then(<[u8]>::first_chunk);
+            let header = row.get(at..).and_then(<[u8]>::first_chunk);
             let styled_len = header.and_then(|header| u32::from_le_bytes(*header).checked_sub(1));
-            let span = styled_len.map_or(Span::NULL, |len| Span::from_styled_len(at + HEADER, len));
+            let span =
+                styled_len.map_or(Span::NULL, |len| Span::from_styled_len(base + at + HEADER, len));
             at += HEADER + span.len();
             spans.push(span);
         }

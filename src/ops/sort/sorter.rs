@@ -14,7 +14,7 @@ const BATCH_ROWS: usize = 2048;
 const BATCH_BYTES: usize = 16 << 20;
 const CHUNK_BYTES: usize = 1 << 20;
 /// How many records ahead memory is asked for.
-const LOOKAHEAD: usize = 12;
+const LOOKAHEAD: usize = 24;
 
 #[derive(Clone, Copy)]
 struct Entry {

@@ -38,35 +38,24 @@ fn compare(symbol: &'static str, args: Vec<Expr>) -> Bound {
     if !wants_equal && symbol != "<>" {
         require_order(&pair, symbol)?;
     } else if pair[0].ty() == Type::Text {
-        return Ok(compare_text(symbol, pair, move |left, right| same(left, right) == wants_equal));
+        return Ok(columnwise(symbol, pair.into(), Type::Boolean, move |args, _| {
+            let (left, right) = (args.operands[0].words(), args.operands[1].words());
+            (0..args.rows).map(|row| Some(left(row)?.equals(right(row)?) == wants_equal)).collect()
+        }));
     }
     Ok(ordered(symbol, pair))
-}
-
-/// Most cells differ in length or at once, which saves a call.
-#[inline]
-fn same(left: &[u8], right: &[u8]) -> bool {
-    (left.len() == right.len()) & (left.first() == right.first()) && left == right
 }
 
 fn ordered(symbol: &'static str, pair: [Expr; 2]) -> Expr {
     let outcomes = ['<', '=', '>'].map(|outcome| symbol.contains(outcome));
     let holds = move |order: Ordering| outcomes[(order as i8 + 1) as usize];
     with_scalar_type!(pair[0].ty(),
-        text => compare_text(symbol, pair, move |left, right| holds(left.cmp(right))),
+        text => columnwise(symbol, pair.into(), Type::Boolean, move |args, _| {
+            let (left, right) = (args.operands[0].cells(), args.operands[1].cells());
+            (0..args.rows).map(|row| Some(holds(left(row)?.bytes.cmp(right(row)?.bytes)))).collect()
+        }),
         T => binary(symbol, pair, move |left: T, right: T| Ok(holds(left.rank(right)))),
     )
-}
-
-fn compare_text(
-    symbol: &str,
-    pair: [Expr; 2],
-    test: impl Fn(&[u8], &[u8]) -> bool + Send + Sync + 'static,
-) -> Expr {
-    columnwise(symbol, pair.into(), Type::Boolean, move |args, _| {
-        let (left, right) = (args.operands[0].cells(), args.operands[1].cells());
-        (0..args.rows).map(|row| Some(test(left(row)?.bytes, right(row)?.bytes))).collect()
-    })
 }
 
 fn is_in(_: &str, args: Vec<Expr>) -> Bound {
@@ -82,13 +71,7 @@ fn is_in(_: &str, args: Vec<Expr>) -> Bound {
     let is_complete = !items.iter().any(|item| item.is_null(0));
     let verdict = move |found: bool| (found | is_complete).then_some(found);
     Ok(with_scalar_type!(value.ty(),
-        text => {
-            let set = TextSet::new(&items);
-            columnwise(name, vec![value], Type::Boolean, move |args, _| {
-                let cell = args.operands[0].cells();
-                (0..args.rows).map(|row| verdict(set.contains(cell(row)?.bytes))).collect()
-            })
-        },
+        text => text_in(name, value, items, verdict),
         T => {
             let mut sorted: Vec<T> = items.iter().filter_map(|item| item.scalars()(0)).collect();
             sorted.sort_by(|left, right| left.rank(*right));
@@ -101,24 +84,24 @@ fn is_in(_: &str, args: Vec<Expr>) -> Bound {
     ))
 }
 
-enum TextSet {
-    Few(Vec<Vec<u8>>),
-    Many(HashSet<Vec<u8>>),
-}
-
-impl TextSet {
-    fn new(items: &[Operand]) -> Self {
-        let texts = items.iter().filter_map(|item| Some(item.cells()(0)?.bytes.to_vec()));
-        if items.len() <= 4 { Self::Few(texts.collect()) } else { Self::Many(texts.collect()) }
-    }
-
-    #[inline]
-    fn contains(&self, text: &[u8]) -> bool {
-        match self {
-            Self::Few(items) => items.iter().any(|item| same(item, text)),
-            Self::Many(items) => items.contains(text),
+fn text_in(
+    name: String,
+    value: Expr,
+    items: Vec<Operand>,
+    verdict: impl Fn(bool) -> Option<bool> + Send + Sync + 'static,
+) -> Expr {
+    const FEW: usize = 8;
+    let set: HashSet<_> =
+        items.iter().filter_map(|item| Some(item.cells()(0)?.bytes.to_vec())).collect();
+    columnwise(name, vec![value], Type::Boolean, move |args, _| {
+        let word = args.operands[0].words();
+        if items.len() > FEW {
+            return (0..args.rows).map(|row| verdict(set.contains(word(row)?.bytes))).collect();
         }
-    }
+        let few: Vec<_> = items.iter().filter_map(|item| item.words()(0)).collect();
+        let find = |word| few.iter().fold(false, |found, item| found | item.equals(word));
+        (0..args.rows).map(|row| verdict(find(word(row)?))).collect()
+    })
 }
 
 /// Nulls are skipped.

@@ -102,10 +102,12 @@ impl Length {
             );
         }
         let month = month_number(time);
-        Some(
-            day_in_month(month - (month - month_number(origin)).rem_euclid(self.months), 1)?
-                .midnight(),
-        )
+        let excess = if self.months == 1 {
+            0
+        } else {
+            (month - month_number(origin)).rem_euclid(self.months)
+        };
+        Some(day_in_month(month - excess, 1)?.midnight())
     }
 
     /// Where periods start unless told otherwise: in 2000, and weeks on a Monday.

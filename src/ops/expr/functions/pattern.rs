@@ -25,31 +25,39 @@ struct Segment(Vec<String>);
 impl Segment {
     /// What follows this segment, if `text` starts with it.
     fn strip_prefix<'a>(&self, text: &'a str) -> Option<&'a str> {
-        self.0[1..].iter().try_fold(text.strip_prefix(&self.0[0])?, |rest, run| {
-            rest.strip_prefix(|_| true)?.strip_prefix(run)
+        self.0[1..].iter().try_fold(after(text, &self.0[0])?, |rest, run| {
+            after(rest.strip_prefix(|_| true)?, run)
         })
     }
 
     fn is_suffix(&self, text: &str) -> bool {
-        let strip =
-            |rest, run: &String| str::strip_suffix(rest, run.as_str())?.strip_suffix(|_| true);
+        let strip = |rest, run: &String| before(rest, run)?.strip_suffix(|_| true);
         self.0[1..]
             .iter()
             .rev()
             .try_fold(text, strip)
-            .is_some_and(|rest| rest.ends_with(&self.0[0]))
+            .is_some_and(|rest| before(rest, &self.0[0]).is_some())
     }
 
     /// What follows the first match.
     fn skip_past<'a>(&self, mut text: &'a str) -> Option<&'a str> {
         loop {
-            text = &text[text.find(&self.0[0])?..];
+            text = text.get(memchr::memmem::find(text.as_bytes(), self.0[0].as_bytes())?..)?;
             if let Some(rest) = self.strip_prefix(text) {
                 return Some(rest);
             }
             text = text.strip_prefix(|_| true)?;
         }
     }
+}
+
+// Runs are often empty, and glibc's memcmp takes a slow path on an empty string's dangling address.
+fn after<'a>(text: &'a str, run: &str) -> Option<&'a str> {
+    if run.is_empty() { Some(text) } else { text.strip_prefix(run) }
+}
+
+fn before<'a>(text: &'a str, run: &str) -> Option<&'a str> {
+    if run.is_empty() { Some(text) } else { text.strip_suffix(run) }
 }
 
 struct Like {
@@ -81,7 +89,9 @@ impl Like {
     fn matches(&self, text: &str) -> bool {
         let folded = self.ignores_case.then(|| text.chars().map(fold_case).collect::<String>());
         let rest = self.segments[0].strip_prefix(folded.as_deref().unwrap_or(text));
-        let Some((last, middle)) = self.segments[1..].split_last() else { return rest == Some("") };
+        let Some((last, middle)) = self.segments[1..].split_last() else {
+            return rest.is_some_and(str::is_empty);
+        };
         rest.and_then(|rest| middle.iter().try_fold(rest, |rest, segment| segment.skip_past(rest)))
             .is_some_and(|rest| last.is_suffix(rest))
     }

@@ -49,10 +49,10 @@ pub const ALL: &[Function] = &[
     Function(&["split_part"], 3..=3, |name, args| Ok(slicing(name, typed(args, [2])?, split_part))),
     Function(&["replace"], 3..=3, |name, args| Ok(writing(name, typed(args, None)?, replace))),
     Function(&["starts_with", "prefix"], 2..=2, |name, args| {
-        Ok(rowwise(name, typed(args, None)?, |row| row.text(0).starts_with(row.text(1))))
+        Ok(rowwise(name, typed(args, None)?, |row| row.bytes(0).starts_with(row.bytes(1))))
     }),
     Function(&["ends_with", "suffix"], 2..=2, |name, args| {
-        Ok(rowwise(name, typed(args, None)?, |row| row.text(0).ends_with(row.text(1))))
+        Ok(rowwise(name, typed(args, None)?, |row| row.bytes(0).ends_with(row.bytes(1))))
     }),
     Function(&["contains"], 2..=2, |name, args| {
         Ok(rowwise(name, typed(args, None)?, |row| row.text(0).contains(row.text(1))))
@@ -65,7 +65,7 @@ pub const ALL: &[Function] = &[
     Function(&["sha256"], 1..=1, |name, args| {
         Ok(writing(name, typed(args, None)?, |row, out| {
             let hex = |digit: u8| b"0123456789abcdef"[usize::from(digit)];
-            let digest = Sha256::digest(row.text(0));
+            let digest = Sha256::digest(row.bytes(0));
             digest.iter().try_for_each(|byte| out.write([hex(byte >> 4), hex(byte & 15)]))
         }))
     }),
@@ -90,7 +90,7 @@ pub fn typed(
 fn concat(name: &str, parts: Vec<Expr>) -> Bound {
     let count = parts.len();
     Ok(writing(name, parts, move |row, out| {
-        (0..count).try_for_each(|part| out.write(row.text(part)))
+        (0..count).try_for_each(|part| out.write(row.bytes(part)))
     }))
 }
 
