@@ -51,6 +51,21 @@ impl Index {
         self.separators[cell + 1] as usize
     }
 
+    /// The start and end of the same run of cells in each record, if all have `stride` cells.
+    #[inline]
+    pub fn bounds(
+        &self,
+        cells: Range<usize>,
+        stride: usize,
+    ) -> impl Iterator<Item = (usize, usize)> {
+        assert!(cells.start < cells.end && cells.end <= stride);
+        let befores = self.separators[..self.cells].chunks_exact(stride);
+        let ends = self.separators[1..=self.cells].chunks_exact(stride);
+        befores.zip(ends).map(move |(befores, ends)| {
+            (befores[cells.start].wrapping_add(1) as usize, ends[cells.end - 1] as usize)
+        })
+    }
+
     /// The text of a run of cells, as it stands.
     #[inline]
     pub fn span(&self, text: &[u8], cells: Range<usize>) -> Range<usize> {
@@ -77,8 +92,8 @@ impl Index {
 
     /// Where a cell's value lies, or the value itself if quotes had to be taken out of it.
     #[inline(always)]
-    pub fn locate(&self, text: &[u8], cell: usize, padding: Padding) -> Located {
-        let Range { mut start, mut end } = self.span(text, cell..cell + 1);
+    pub fn locate(&self, text: &[u8], cell: Range<usize>, padding: Padding) -> Located {
+        let Range { mut start, mut end } = cell;
         while padding != Padding::None && start < end && text[start] == b' ' {
             start += 1;
         }
@@ -100,7 +115,7 @@ impl Index {
     }
 
     pub fn value<'a>(&self, text: &'a [u8], cell: usize, padding: Padding) -> Cow<'a, [u8]> {
-        match self.locate(text, cell, padding) {
+        match self.locate(text, self.span(text, cell..cell + 1), padding) {
             Located::At(range) => Cow::Borrowed(&text[range]),
             Located::Escaped(range) => {
                 let mut value = Vec::new();

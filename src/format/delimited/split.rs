@@ -11,7 +11,7 @@ pub(in crate::format) struct Splitter {
     layout: Layout,
     columns: Vec<usize>,
     index: Index,
-    /// The first cell of each good row.
+    /// The first cell of each good row, unless the rows are regular.
     firsts: Vec<u32>,
 }
 
@@ -20,7 +20,9 @@ impl Parser for Splitter {
         self.index.build(view, self.layout.dialect);
         let text = &view.text[..self.index.bytes];
         let mut rows = Rows::default();
-        let raw = match self.regular_rows(text) {
+        let regular = self.regular_rows(text);
+        let is_regular = regular.is_some();
+        let raw = match regular {
             Some(raw) => {
                 rows.lines = (line..line + raw.len() as u64).collect();
                 raw
@@ -30,8 +32,11 @@ impl Parser for Splitter {
 
         let mut bytes = Vec::with_capacity(text.len() + Block::PADDING);
         bytes.extend_from_slice(text);
-        let columns: Vec<_> =
-            self.columns.iter().map(|&column| self.spans(text, column, &mut bytes)).collect();
+        let columns: Vec<_> = self
+            .columns
+            .iter()
+            .map(|&column| self.spans(text, column, is_regular, &mut bytes))
+            .collect();
         let (block, lacks) = (Block::new(bytes), self.lacks(text));
         let column = |spans| Column::Text(Text::new(block.clone(), spans, lacks));
         rows.columns = columns.into_iter().map(column).collect();
@@ -47,25 +52,30 @@ impl Splitter {
     }
 
     /// The records, if each is one line with the right number of cells.
-    fn regular_rows(&mut self, text: &[u8]) -> Option<Vec<Span>> {
-        let Self { index, layout, .. } = &*self;
-        let stride = layout.width + layout.trailing;
+    fn regular_rows(&self, text: &[u8]) -> Option<Vec<Span>> {
+        let Self { index, layout: Layout { dialect, width, trailing, .. }, .. } = self;
+        let (stride, delimiter) = (width + trailing, dialect.delimiter);
         if index.quoted_line_ends || index.cells != index.records * stride {
             return None;
         }
-        let mut regular = true;
-        let record = |row: usize| {
-            let cells = row * stride..(row + 1) * stride;
-            let span = index.span(text, cells.clone());
-            regular &= index.ends_record(text, cells.end - 1, layout.dialect)
-                && !is_blank(&text[span.clone()], layout.dialect.delimiter)
-                && index.are_empty(text, cells.start + layout.width..cells.end);
-            Span::or_null(span.start, span.len())
-        };
-        let raw = (0..index.records).map(record).collect();
-        self.firsts.clear();
-        self.firsts.extend((0..self.index.records as u32).map(|row| row * stride as u32));
-        regular.then_some(raw)
+        let mut raw = vec![Span::NULL; index.records];
+        let (mut ends_early, mut may_be_blank) = (false, false);
+        for (span, (start, end)) in raw.iter_mut().zip(index.bounds(0..stride, stride)) {
+            let first = text.get(start).copied().unwrap_or(0);
+            may_be_blank |= (first == delimiter) | (first <= b' ');
+            ends_early |= text.get(end) == Some(&delimiter);
+            *span = Span::or_null(start, end - start);
+        }
+        if index.seen.carriage_returns {
+            raw.iter_mut().for_each(|span| *span = without_return(text, *span));
+        }
+        let blank = |span: &Span| is_blank(&text[span.start()..][..span.len()], delimiter);
+        let overflows =
+            |row: usize| !index.are_empty(text, row * stride + width..(row + 1) * stride);
+        let is_regular = !ends_early
+            && !(may_be_blank && raw.iter().any(blank))
+            && !(*trailing > 0 && (0..index.records).any(overflows));
+        is_regular.then_some(raw)
     }
 
     /// The records that are neither blank nor bad.
@@ -98,23 +108,42 @@ impl Splitter {
     }
 
     /// Appends to `block` the values that do not stand in `text` as they are.
-    fn spans(&self, text: &[u8], column: usize, block: &mut Vec<u8>) -> Vec<Span> {
-        let (index, padding) = (&self.index, self.layout.dialect.padding);
-        let cells = self.firsts.iter().map(|&first| first as usize + column);
-        let may_end_in_return = index.seen.carriage_returns && column + 1 == self.layout.width;
-        if !index.seen.quotes && padding == Padding::None && !may_end_in_return {
-            let span = |cell| Span::or_null(index.start(cell), index.end(cell) - index.start(cell));
-            return cells.map(span).collect();
-        }
-        let span = |cell| match index.locate(text, cell, padding) {
-            Located::At(range) => Span::or_null(range.start, range.len()),
-            Located::Escaped(range) => {
-                let start = block.len();
-                unescape(&text[range], block);
-                Span::or_null(start, block.len() - start)
-            }
+    fn spans(
+        &self,
+        text: &[u8],
+        column: usize,
+        is_regular: bool,
+        block: &mut Vec<u8>,
+    ) -> Vec<Span> {
+        let (index, Layout { dialect, width, trailing, .. }) = (&self.index, self.layout);
+        let span = |(start, end)| Span::or_null(start, end - start);
+        let mut spans: Vec<_> = if is_regular {
+            index.bounds(column..column + 1, width + trailing).map(span).collect()
+        } else {
+            let cells = self.firsts.iter().map(|&first| first as usize + column);
+            cells.map(|cell| span((index.start(cell), index.end(cell)))).collect()
         };
-        cells.map(span).collect()
+        if index.seen.carriage_returns && column + 1 == width {
+            spans.iter_mut().for_each(|span| *span = without_return(text, *span));
+        }
+        if index.seen.quotes || dialect.padding != Padding::None {
+            for span in &mut spans {
+                let range = match index.locate(
+                    text,
+                    span.start()..span.start() + span.len(),
+                    dialect.padding,
+                ) {
+                    Located::At(range) => range,
+                    Located::Escaped(range) => {
+                        let start = block.len();
+                        unescape(&text[range], block);
+                        start..block.len()
+                    }
+                };
+                *span = Span::or_null(range.start, range.len());
+            }
+        }
+        spans
     }
 
     fn lacks(&self, text: &[u8]) -> Specials {
@@ -128,4 +157,10 @@ impl Splitter {
         }
         if delimiter == b',' { lacks } else { lacks | lacks_comma(text) }
     }
+}
+
+#[inline]
+fn without_return(text: &[u8], span: Span) -> Span {
+    let has_return = text[span.start()..][..span.len()].ends_with(b"\r");
+    Span::or_null(span.start(), span.len() - usize::from(has_return))
 }

@@ -2,13 +2,13 @@
 
 use std::io::{self, Write};
 
-use crate::data::Block;
+use crate::data::{Block, Span};
 
 /// What a copy may write past its end. A block's padding allows for reading as much.
 const STRIDE: usize = 32;
 const _: () = assert!(STRIDE <= Block::PADDING);
 
-/// Keeps its room initialised, so that it can be written in any order without `unsafe`.
+/// Keeps its room initialised, so that it can be written in any order.
 #[derive(Default)]
 pub(super) struct Buffer {
     room: Vec<u8>,
@@ -26,6 +26,53 @@ impl Buffer {
 
     pub fn extend(&mut self, bytes: &[u8]) {
         self.fill(bytes.len(), |pen| pen.bytes(bytes));
+    }
+
+    /// Appends rows whose cells need no quotes. Each column is a padded block and its spans.
+    ///
+    /// This is the hottest loop of a join, and checking bounds for each cell nearly doubles its time.
+    #[inline(always)]
+    pub fn plain_rows(&mut self, columns: &[(&[u8], &[Span])], rows: usize, delimiter: u8) {
+        let mut most = 0;
+        for &(padded, spans) in columns {
+            let (mut bytes, mut end) = (rows, 0);
+            for span in &spans[..rows] {
+                bytes += span.len();
+                end = end.max(span.start() + span.len());
+            }
+            assert!(end + STRIDE <= padded.len(), "a span lies outside its block");
+            most += bytes;
+        }
+        let Some((last, others)) = columns.split_last() else { return };
+        self.fill(
+            most,
+            #[inline(always)]
+            |pen| {
+                let mut to = pen.room[pen.at..][..most + STRIDE].as_mut_ptr();
+                let mut copy = |&(padded, spans): &(&[u8], &[Span]), row: usize, separator: u8| {
+                    // SAFETY: each column has `rows` spans, with a stride of its block after the end of
+                    // each. All cells and separators add up to `most`, and the room has a stride more.
+                    // Neither a read nor a write goes over a stride past the end of its cell.
+                    unsafe {
+                        let span = *spans.get_unchecked(row);
+                        let from = padded.as_ptr().add(span.start());
+                        to.copy_from_nonoverlapping(from, STRIDE);
+                        if span.len() > STRIDE {
+                            to.copy_from_nonoverlapping(from, span.len());
+                        }
+                        to.add(span.len()).write(separator);
+                        to = to.add(span.len() + 1);
+                    }
+                };
+                for row in 0..rows {
+                    for column in others {
+                        copy(column, row, delimiter);
+                    }
+                    copy(last, row, b'\n');
+                }
+                pen.at += most;
+            },
+        );
     }
 
     /// Appends what `write` writes, which is no more than `most` bytes.
@@ -86,5 +133,28 @@ impl Pen<'_> {
             done += STRIDE;
         }
         self.at += len;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::data::Text;
+
+    #[test]
+    fn plain_rows_hold_cells_of_every_length() {
+        let cells: Vec<_> = (0..200).map(|length| "x".repeat(length)).collect();
+        let text: Text = cells.iter().map(Some).collect();
+        let mut buffer = Buffer::default();
+        buffer.extend(b"#");
+        buffer.plain_rows(&[(text.block().padded(), text.spans()); 2], 200, b',');
+        let rows: String = cells.iter().map(|cell| format!("{cell},{cell}\n")).collect();
+        assert_eq!(buffer.bytes(), format!("#{rows}").as_bytes());
+    }
+
+    #[test]
+    #[should_panic(expected = "outside its block")]
+    fn plain_rows_never_read_outside_a_block() {
+        Buffer::default().plain_rows(&[(&[0; 64], &[Span::new(1, 40)])], 1, b',');
     }
 }

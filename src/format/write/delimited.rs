@@ -84,6 +84,11 @@ impl Kernel for RowWriter<'_> {
     #[inline(always)]
     fn run<L: Lanes>(self, lanes: L) {
         let Self { columns, rows, delimiter, out } = self;
+        if columns.len() > 1 && columns.iter().all(|column| column.is_plain) {
+            let columns: Vec<_> =
+                columns.iter().map(|column| (column.padded, column.spans)).collect();
+            return out.plain_rows(&columns, rows, delimiter);
+        }
         let mut most = 0;
         for column in columns {
             most += column.most_bytes();
@@ -113,7 +118,7 @@ fn write_alone(lanes: impl Lanes, column: &Source, delimiter: u8, pen: &mut Pen)
     for &span in column.spans {
         let bytes = &column.padded[span.start()..span.start() + span.len()];
         if bytes.trim_ascii_start().is_empty() {
-            write_escaped(bytes, pen);
+            write_escaped(lanes, column.padded, span, pen);
         } else {
             write_cell(lanes, column, span, delimiter, pen);
         }
@@ -135,7 +140,7 @@ fn write_cell(lanes: impl Lanes, column: &Source, span: Span, delimiter: u8, pen
                 & within;
     }
     if quotes != 0 {
-        write_escaped(&column.padded[start..start + len], pen);
+        write_escaped(lanes, column.padded, span, pen);
     } else if breaks != 0 {
         pen.byte(b'"');
         pen.cell(column.padded, start, len);
@@ -146,13 +151,19 @@ fn write_cell(lanes: impl Lanes, column: &Source, span: Span, delimiter: u8, pen
 }
 
 #[inline(always)]
-fn write_escaped(bytes: &[u8], pen: &mut Pen) {
+fn write_escaped(lanes: impl Lanes, padded: &[u8], span: Span, pen: &mut Pen) {
     pen.byte(b'"');
-    for &byte in bytes {
-        pen.byte(byte);
-        if byte == b'"' {
-            pen.byte(byte);
+    let (mut base, mut from) = (span.start(), span.start());
+    for (block, within) in simd::blocks(padded, span.start(), span.len()) {
+        let mut quotes = lanes.equal(block, b'"') & within;
+        while quotes != 0 {
+            // The quote ends this run and starts the next.
+            let quote = base + quotes.trailing_zeros() as usize;
+            pen.cell(padded, from, quote + 1 - from);
+            (from, quotes) = (quote, quotes & (quotes - 1));
         }
+        base += 64;
     }
+    pen.cell(padded, from, span.start() + span.len() - from);
     pen.byte(b'"');
 }
