@@ -68,7 +68,10 @@ pub(super) fn find_header(rows: &[Shape]) -> usize {
         let row = &rows[at];
         let before_blank = rows[at + 1..].iter().take(8).any(|below| below.after_blank);
         let is_caption = row.used < widest && (row.used == 1 || before_blank && row.has_value);
-        (row.cells == width || row.used == widest) && !is_caption
+        // Such as a row that names groups of columns.
+        let is_above_names = matches!(&rows[at + 1..], [names, first, ..]
+            if 3 * row.filled <= 2 * names.filled && !names.has_value && first.has_value);
+        (row.cells == width || row.used == widest) && !is_caption && !is_above_names
     };
     let Some(at) = (0..rows.len()).find(|&at| could_head(at)).filter(|&at| at > 0) else {
         return 0;

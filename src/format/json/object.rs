@@ -116,7 +116,8 @@ impl Walker {
         }
         let rest = &lexer.text[end..];
         lexer.at += first_line(rest).unwrap_or(rest.len());
-        let line = start..start + lexer.text[start..lexer.at].trim_ascii_end().len();
+        let last = lexer.text[start..lexer.at].iter().rposition(|byte| !b" \t\r\n".contains(byte));
+        let line = start..last.map_or(start, |last| start + last + 1);
         match walked {
             _ if line.is_empty() => Record::Blank,
             Ok(()) if line.end == end => Record::Object(line),

@@ -73,9 +73,14 @@ fn the_delimiter_is_the_one_that_fits() {
 
 #[test]
 fn a_title_is_told_from_a_header_with_bad_rows() {
-    for title in
-        ["Sales\n", "Sales,,\n,,\n", "Sales, 2026\n\n", "From:,x\nTo:,y\n\n", "A\nB\nC\nD\n"]
-    {
+    for title in [
+        "Sales\n",
+        "Sales,,\n,,\n",
+        "Sales, 2026\n\n",
+        "From:,x\nTo:,y\n\n",
+        "A\nB\nC\nD\n",
+        "Who,,What\n",
+    ] {
         assert_eq!(show(&format!("{title}id,a,b\n1,2,3\n")), "id|a|b / 1|2|3", "{title:?}");
     }
     assert_eq!(show("Sales\nland,2025,2026\nfr,1,2\n"), "land|2025|2026 / fr|1|2");

@@ -1,0 +1,36 @@
+//! Any bytes as delimited text, and the grammar against the csv crate's at any piece size.
+
+#![no_main]
+
+use joinflow::data::Type;
+use joinflow::format::{Fault, Limits, ReadOptions, Resume};
+use joinflow_fuzz::{read, read_growing};
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    let [choice, size, bytes @ ..] = data else { return };
+    let skip = (choice & 2 != 0).then_some(usize::from(choice >> 6));
+    let options = ReadOptions { header: choice & 1 == 0, skip, ..ReadOptions::default() };
+    let _ = read("a.csv", bytes, &options, Resume::default(), Some(Type::Date));
+    read_growing("a.csv", bytes, usize::from(*size), &options);
+    compare_grammar(bytes, 8 + usize::from(*size));
+});
+
+fn compare_grammar(bytes: &[u8], record_bytes: usize) {
+    // Enough plain rows to settle the layout.
+    let text = [&b"a,b\n".repeat(64)[..], bytes].concat();
+    let limits = Limits { record_bytes, ..Limits::default() };
+    let options = ReadOptions { delimiter: Some(b','), limits, ..ReadOptions::default() };
+    let found = match read("a.csv", &text, &options, Resume::default(), None) {
+        Ok(found) => found.rows,
+        Err(Fault::Encoding { .. }) => return assert!(str::from_utf8(bytes).is_err()),
+        Err(Fault::Nul { .. }) => return assert!(bytes.contains(&0)),
+        Err(Fault::OpenQuote { .. } | Fault::RecordTooLong { .. }) => return,
+        Err(other) => panic!("{other}"),
+    };
+    let mut reference = csv::ReaderBuilder::new().flexible(true).from_reader(&text[..]);
+    let records = reference.records().map(Result::unwrap).filter(|record| record.len() == 2);
+    let expected = records.map(|record| record.iter().map(str::to_owned).collect());
+    // Whether a row of spaces is skipped depends on quotes that the csv crate does not show.
+    let has_text = |row: &Vec<String>| !row.concat().trim_matches([' ', '\t']).is_empty();
+    assert!(found.into_iter().filter(has_text).eq(expected.filter(has_text)));
+}
