@@ -72,10 +72,10 @@ impl Splitter {
         let blank = |span: &Span| is_blank(&text[span.start()..][..span.len()], delimiter);
         let overflows =
             |row: usize| !index.are_empty(text, row * stride + width..(row + 1) * stride);
-        let is_regular = !ends_early
-            && !(may_be_blank && raw.iter().any(blank))
-            && !(*trailing > 0 && (0..index.records).any(overflows));
-        is_regular.then_some(raw)
+        let is_irregular = ends_early
+            || may_be_blank && raw.iter().any(blank)
+            || *trailing > 0 && (0..index.records).any(overflows);
+        (!is_irregular).then_some(raw)
     }
 
     /// The records that are neither blank nor bad.
