@@ -1,5 +1,51 @@
 //! Watches folders, joins and aggregates the files that arrive, and writes the results exactly once.
+//!
+//! ```
+//! use joinflow::{Settings, Topology};
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let folder = tempfile::tempdir()?;
+//! std::fs::write(folder.path().join("orders.csv"), "order,user\n1,7\n2,8\n")?;
+//! std::fs::write(folder.path().join("users.csv"), "user,name\n7,Ada\n")?;
+//! let text = r#"
+//!     source.orders.path = "orders.csv"
+//!     source.users.path = "users.csv"
+//!     join.named = { left = "orders", right = "users", on = "user" }
+//!     sink.all = { input = "named", path = "named.csv" }
+//! "#;
+//! let summary = joinflow::run(&Topology::from_text(text, folder.path()), &Settings::default())?;
+//! assert_eq!(summary.status.joins["named"].unmatched, 1);
+//! assert_eq!(std::fs::read_to_string(folder.path().join("named.csv"))?, "order,user,name\n1,7,Ada\n");
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! The library installs no signal handler, logger or allocator, and does its work on threads of its
+//! own. It logs through `tracing`.
 
+mod actors;
+#[doc(hidden)]
 pub mod data;
+mod error;
+#[doc(hidden)]
 pub mod format;
-pub mod ops;
+mod inspect;
+mod job;
+mod ops;
+mod plan;
+mod protocol;
+mod runtime;
+mod stage;
+mod storage;
+
+pub use error::{Error, Result};
+pub use format::Limits;
+pub use inspect::report::{self, Status};
+pub use inspect::{Checked, check, receipts, resolve, status, wait};
+pub use job::{Settings, Topology};
+pub use plan::Mode;
+pub use plan::problem::{Problem, Problems};
+pub use plan::topology::values::duration as parse_duration;
+pub use protocol::decision::Resolution;
+pub use runtime::{Summary, Watch, WatchOptions, run, run_with, watch};
+pub use stage::{Control, RejectCause};

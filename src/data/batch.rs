@@ -23,8 +23,8 @@ pub enum Change {
     Insert,
     /// Takes back an earlier row, ahead of any `Insert` that stands in its place.
     Retract,
-    /// Repeats an earlier row, for a sink that writes the whole table.
-    Unchanged,
+    /// Part of the whole table as it stands after the changes, for a sink that writes all of it.
+    Snapshot,
 }
 
 /// Cloning is cheap.
@@ -50,6 +50,12 @@ impl Batch {
             raw: self.raw.as_ref().map(|raw| raw.take(rows)),
             change: self.change,
         }
+    }
+
+    /// The same rows with other columns.
+    pub fn with_columns(&self, columns: Vec<Column>) -> Self {
+        let Self { rows, change, .. } = *self;
+        Self { rows, columns, positions: self.positions.clone(), raw: self.raw.clone(), change }
     }
 
     /// The position of the input line that a row is named by.
@@ -88,6 +94,18 @@ impl Failures {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// The failed rows, in any order and perhaps repeated.
+    pub fn rows(&self) -> impl Iterator<Item = usize> {
+        self.0.iter().map(|(row, _)| *row as usize)
+    }
+
+    /// Those of a batch's rows that did not fail.
+    pub fn survivors(&self, rows: usize) -> Vec<u32> {
+        let mut failed = vec![false; rows];
+        self.rows().for_each(|row| failed[row] = true);
+        (0..rows as u32).filter(|&row| !failed[row as usize]).collect()
     }
 
     /// Each failed row once, in order, with its first reason.

@@ -4,6 +4,7 @@ mod batch;
 mod cast;
 pub mod codec;
 mod column;
+mod counts;
 mod decimal;
 mod parse;
 mod prefetch;
@@ -14,6 +15,7 @@ mod time;
 
 pub use batch::{Batch, Change, Failures, NO_POSITION, Positions};
 pub use column::{Column, Scalar, Values};
+pub use counts::{Counts, Levels};
 pub use decimal::{Decimal, Rounding};
 pub use parse::{TimeFormat, parse_boolean, parse_float, parse_integer};
 pub use prefetch::prefetch;
@@ -21,3 +23,6 @@ pub use print::Print;
 pub use schema::{Field, Type, fold_name};
 pub use text::{Block, Cell, Span, Specials, Style, Text, TextBuilder};
 pub use time::{Date, Timestamp};
+
+/// A span of time, or a reading of the wall clock since 1970, in microseconds.
+pub type Micros = i64;

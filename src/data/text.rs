@@ -51,6 +51,19 @@ pub enum Style {
     MonthFirst = 4,
 }
 
+impl Style {
+    #[inline]
+    pub fn from_bits(bits: u8) -> Self {
+        match bits {
+            1 => Self::Json,
+            2 => Self::DecimalComma,
+            3 => Self::DayFirst,
+            4 => Self::MonthFirst,
+            _ => Self::Plain,
+        }
+    }
+}
+
 /// Where a cell lies in its block. An empty span at offset 0 is null.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C, align(8))]
@@ -112,13 +125,7 @@ impl Span {
 
     #[inline]
     pub fn style(self) -> Style {
-        match self.styled_len >> Self::LEN_BITS {
-            1 => Style::Json,
-            2 => Style::DecimalComma,
-            3 => Style::DayFirst,
-            4 => Style::MonthFirst,
-            _ => Style::Plain,
-        }
+        Style::from_bits((self.styled_len >> Self::LEN_BITS) as u8)
     }
 
     /// Length and style in one word, for storage. It equals the length for a plain cell.

@@ -1,5 +1,17 @@
 //! What is done to batches. This module touches no disk, clock or thread.
 
 pub mod accumulate;
+pub mod aggregate;
+mod cells;
+pub mod changelog;
+pub mod distinct;
 pub mod expr;
+pub mod gather;
+pub mod join;
+pub mod keys;
+pub mod operator;
+pub mod partition;
+pub mod project;
+pub mod route;
 pub mod sort;
+pub mod state;

@@ -135,11 +135,6 @@ impl Call {
         })
     }
 
-    /// Of a typed expression.
-    pub fn min_of(expr: Expr) -> Self {
-        Self::extreme(expr, Ordering::Less)
-    }
-
     fn extreme(value: Expr, end: Ordering) -> Self {
         let ty = value.ty();
         with_scalar_type!(ty,

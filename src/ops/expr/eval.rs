@@ -20,10 +20,6 @@ impl Program {
         Self(exprs)
     }
 
-    pub fn exprs(&self) -> &[Expr] {
-        &self.0
-    }
-
     /// A row is null in each column whose expression failed on it.
     pub fn eval(&self, batch: &Batch, failures: &mut Failures) -> Vec<Column> {
         let frame = Frame::new(Input::Batch(batch), batch.rows);

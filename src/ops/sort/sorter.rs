@@ -190,6 +190,7 @@ impl Sorter {
         Some(batch)
     }
 
+    #[cfg(test)]
     pub fn heap_bytes(&self) -> usize {
         let Records { chunks, entries } = &self.held.records;
         chunks.iter().map(Vec::capacity).sum::<usize>() + entries.capacity() * size_of::<Entry>()

@@ -1,0 +1,157 @@
+//! Starts the actors, and takes them through one epoch at a time.
+
+use std::path::Path;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use actix::{Actor, Addr, Arbiter, System, SystemRunner};
+
+use super::mapper::{Mapper, Read};
+use super::printer::{Print, Printer};
+use super::reducer::{Begin, Reducer, Start};
+use super::wiring::{Event, Events, Mailbox, Wiring};
+use crate::data::Micros;
+use crate::error::{IoContext, Result};
+use crate::format::Assembler;
+use crate::ops::operator::Worker;
+use crate::plan::{Mode, Plan};
+use crate::protocol::outputs::PlaceKind;
+use crate::stage::{Control, Report, Restore, Work};
+
+/// How soon a request to stop is noticed.
+const STOP_CHECK: Duration = Duration::from_millis(20);
+
+/// Dropping it stops the actors, wherever they are. It must not be dropped inside a Tokio runtime.
+pub struct Coordinator {
+    plan: Arc<Plan>,
+    control: Arc<Control>,
+    inbox: mpsc::Receiver<Event>,
+    wiring: Arc<Wiring>,
+    mappers: Vec<Addr<Mapper>>,
+    workers: Vec<Arbiter>,
+    printing: Option<Arbiter>,
+    /// The earliest in any reducer's state.
+    pub next_deadline: Option<Micros>,
+    _system: SystemRunner,
+}
+
+impl Coordinator {
+    /// Returns when every reducer has its state. `restore` is asked by node.
+    pub fn start(
+        plan: &Arc<Plan>,
+        count: usize,
+        control: &Arc<Control>,
+        restore: impl Fn(usize) -> Option<Restore>,
+    ) -> Result<Self> {
+        let system = System::new();
+        let (sender, inbox) = mpsc::channel();
+        let events = Events(sender);
+        let arbiter = || Arbiter::try_new().context("start a thread for", Path::new("--workers"));
+        let workers = (0..count).map(|_| arbiter()).collect::<Result<Vec<_>>>()?;
+
+        let mut reducers: Vec<Vec<Mailbox<Reducer>>> =
+            plan.ops.iter().map(|_| Vec::new()).collect();
+        let mut mappers = Vec::new();
+        for (index, arbiter) in workers.iter().enumerate() {
+            let worker = Worker { index, count };
+            let mapper = Mapper { plan: plan.clone(), worker };
+            mappers.push(Mapper::start_in_arbiter(&arbiter.handle(), |_| mapper));
+            for node in plan.reducers() {
+                let events = events.clone();
+                let address =
+                    Reducer::start_in_arbiter(&arbiter.handle(), |_| Reducer::new(events));
+                address.do_send(Start { plan: plan.clone(), node, worker, restore: restore(node) });
+                reducers[node].push(Mailbox::new(address));
+            }
+        }
+        let printer = printer(plan, &events);
+        let printing = printer.as_ref().map(|_| arbiter()).transpose()?;
+        let printer = (printer.zip(printing.as_ref())).map(|(printer, arbiter)| {
+            Mailbox::new(Printer::start_in_arbiter(&arbiter.handle(), |_| printer))
+        });
+
+        let wiring = Arc::new(Wiring { reducers, printer, events });
+        let (plan, control) = (plan.clone(), control.clone());
+        let mut this = Self {
+            plan,
+            control,
+            inbox,
+            wiring,
+            mappers,
+            workers,
+            printing,
+            next_deadline: None,
+            _system: system,
+        };
+        for _ in 0..this.plan.reducers().count() * count {
+            if let Event::Restored(deadline) = this.next_event()? {
+                this.next_deadline = this.next_deadline.into_iter().chain(deadline).min();
+            }
+        }
+        Ok(this)
+    }
+
+    /// After an error, the actors are good for nothing more.
+    pub fn run_epoch(&mut self, work: &Arc<Work>) -> Result<Vec<Report>> {
+        for reducer in self.wiring.reducers.iter().flatten() {
+            reducer.address.do_send(Begin { work: work.clone(), wiring: self.wiring.clone() });
+        }
+        let count = self.workers.len();
+        let mut built = vec![0; self.plan.ops.len()];
+        let mut turns: Vec<_> = self.plan.turns.iter().collect();
+        let mut reports = Vec::new();
+        while reports.len() < (self.plan.turns.len() + self.plan.reducers().count()) * count {
+            for turn in turns
+                .extract_if(.., |turn| turn.after_built.iter().all(|&join| built[join] == count))
+            {
+                for mapper in &self.mappers {
+                    mapper.do_send(Read {
+                        source: turn.source,
+                        work: work.clone(),
+                        wiring: self.wiring.clone(),
+                    });
+                }
+            }
+            match self.next_event()? {
+                Event::Built { node } => built[node] += 1,
+                Event::Done(report) => reports.push(*report),
+                _ => {}
+            }
+        }
+        if let Some(printer) = &self.wiring.printer {
+            printer.address.do_send(Print::End);
+            self.next_event()?;
+        }
+        self.next_deadline = reports.iter().filter_map(|report| report.next_deadline).min();
+        Ok(reports)
+    }
+
+    fn next_event(&self) -> Result<Event> {
+        loop {
+            self.control.check()?;
+            match self.inbox.recv_timeout(STOP_CHECK) {
+                Ok(Event::Failed(error)) => return Err(error),
+                Ok(event) => return Ok(event),
+                Err(_) => {}
+            }
+        }
+    }
+}
+
+/// In `watch`, standard output is staged like any other.
+fn printer(plan: &Plan, events: &Events) -> Option<Printer> {
+    let (node, _, sink) = plan.graph.sinks().find(|(.., sink)| sink.target == PlaceKind::Stdout)?;
+    (plan.mode == Mode::Run).then(|| Printer {
+        assembler: Some(Assembler::new(&sink.write, &plan.sink(node).fields)),
+        is_only_sink: plan.graph.sinks().count() == 1,
+        events: events.clone(),
+    })
+}
+
+impl Drop for Coordinator {
+    fn drop(&mut self) {
+        self.workers.iter().chain(&self.printing).for_each(|arbiter| _ = arbiter.stop());
+        // Not the printer's, which may be stuck on a pipe, and writes to no file of ours.
+        self.workers.drain(..).for_each(|arbiter| _ = arbiter.join());
+    }
+}

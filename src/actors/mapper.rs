@@ -1,0 +1,47 @@
+//! Reads pieces of files, one source at a time.
+
+use std::sync::Arc;
+
+use actix::prelude::*;
+
+use super::wiring::Wiring;
+use crate::ops::operator::Worker;
+use crate::plan::Plan;
+use crate::stage::{MapperStage, Work};
+
+pub struct Mapper {
+    pub plan: Arc<Plan>,
+    pub worker: Worker,
+}
+
+impl Actor for Mapper {
+    type Context = Context<Self>;
+}
+
+/// Take pieces of this source until none is left.
+pub struct Read {
+    pub source: usize,
+    pub work: Arc<Work>,
+    pub wiring: Arc<Wiring>,
+}
+
+impl Message for Read {
+    type Result = ();
+}
+
+impl Handler<Read> for Mapper {
+    type Result = ();
+
+    fn handle(&mut self, Read { source, work, wiring }: Read, context: &mut Context<Self>) {
+        let (plan, worker, events) = (self.plan.clone(), self.worker, wiring.events.clone());
+        let read = async move {
+            let mut stage = MapperStage::new(&plan, source, worker, work);
+            while let Some(outbox) = stage.step()? {
+                wiring.deliver(outbox).await;
+            }
+            wiring.deliver(stage.finish()?).await;
+            Ok(())
+        };
+        context.wait(events.guard("a mapper", read).into_actor(self).map(|_, _, _| ()));
+    }
+}

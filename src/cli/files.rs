@@ -1,0 +1,70 @@
+//! `joinflow wait` and `joinflow resolve`
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use joinflow::{Resolution, Result, Topology};
+
+use super::Exit;
+use super::settings::Setup;
+
+/// Return when a file's rows are committed and their output is visible; exit 3 if it is held
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  mv today.csv in/orders/ && joinflow wait orders.toml in/orders/today.csv"
+)]
+pub struct WaitArgs {
+    /// The topology, in TOML
+    topology: PathBuf,
+    /// An input file
+    file: PathBuf,
+    /// Give up, with exit status 1, after this long
+    #[arg(long, default_value = "30s", value_parser = duration)]
+    timeout: Duration,
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    joinflow::parse_duration(text).map(|micros| Duration::from_micros(micros.unsigned_abs()))
+}
+
+impl WaitArgs {
+    pub fn execute(self, setup: &Setup) -> Result<Exit> {
+        joinflow::wait(
+            &Topology::from_path(&self.topology)?,
+            &setup.settings,
+            &self.file,
+            self.timeout,
+        )?;
+        Ok(Exit::Done)
+    }
+}
+
+/// Settle a file that is held because it changed after it was read
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  joinflow resolve orders.toml in/orders/today.csv --as-new")]
+#[command(group = clap::ArgGroup::new("answer").required(true))]
+pub struct ResolveArgs {
+    /// The topology, in TOML
+    topology: PathBuf,
+    /// The held file
+    file: PathBuf,
+    /// Read none of its present content
+    #[arg(long, group = "answer")]
+    ignore: bool,
+    /// Read all of it, as another file
+    #[arg(long, group = "answer")]
+    as_new: bool,
+}
+
+impl ResolveArgs {
+    pub fn execute(self, setup: &Setup) -> Result<Exit> {
+        let resolution = if self.ignore { Resolution::Ignore } else { Resolution::AsNew };
+        joinflow::resolve(
+            &Topology::from_path(&self.topology)?,
+            &setup.settings,
+            &self.file,
+            resolution,
+        )?;
+        Ok(Exit::Done)
+    }
+}

@@ -1,0 +1,191 @@
+//! `joinflow join`, which writes a topology from its arguments and runs that.
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+
+use joinflow::{Error, Result, Topology};
+
+use super::Exit;
+use super::settings::Setup;
+
+/// Join two inputs, with no topology file
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  joinflow join orders.csv users.csv --on user_id
+  joinflow join 'in/orders/*.csv' users.csv --on user_id=id --kind left -o joined.csv
+  zcat orders.gz | joinflow join - users.csv --on user_id --select 'order_id, users.name'")]
+pub struct Args {
+    /// A file, a folder, a glob, or - for standard input. Its stem names the side
+    left: String,
+    /// Likewise. This side is held in memory, so make it the smaller
+    right: String,
+    /// The key: COL, or LEFT_COL=RIGHT_COL. Repeat it for several columns
+    #[arg(long, required = true, value_name = "COL")]
+    on: Vec<String>,
+    /// Which rows to emit [default: inner]
+    #[arg(long, value_parser = ["inner", "left", "right", "full", "semi", "anti"])]
+    kind: Option<String>,
+    /// Which right rows a left row meets [default: all]
+    #[arg(long = "match", value_name = "MATCH", value_parser = ["all", "latest", "once"])]
+    matching: Option<String>,
+    /// Output columns or expressions, with commas between them
+    #[arg(long, value_name = "LIST")]
+    select: Vec<String>,
+    /// The inputs' delimiter [default: found in each file]
+    #[arg(long, value_name = "CHAR")]
+    delimiter: Option<String>,
+    /// The inputs' encoding [default: UTF-8, or what a byte-order mark says]
+    #[arg(long, value_name = "LABEL")]
+    encoding: Option<String>,
+    /// The inputs have no header; their columns are numbered from 1
+    #[arg(long)]
+    no_header: bool,
+    /// A file, whose extension gives its format, or a folder [default: CSV to standard output]
+    #[arg(short, long, value_name = "PATH")]
+    output: Option<String>,
+    /// Also write the topology that this builds
+    #[arg(long, value_name = "T.toml")]
+    save: Option<PathBuf>,
+}
+
+impl Args {
+    pub fn execute(self, setup: &Setup) -> Result<Exit> {
+        if self.left == "-" && self.right == "-" {
+            return Err(Error::Usage("only one side can be standard input".into()));
+        }
+        let (_, exit) =
+            super::run::run(&Topology::from_text(&self.topology(Path::new("")), ""), setup)?;
+        if let Some(path) = &self.save {
+            let saved = std::fs::write(path, self.topology(path.parent().unwrap_or(Path::new(""))));
+            saved.map_err(|source| Error::Io { action: "write", path: path.clone(), source })?;
+        }
+        Ok(exit)
+    }
+
+    /// For a file in `folder`.
+    fn topology(&self, folder: &Path) -> String {
+        let mut names = [stem(&self.left, "left"), stem(&self.right, "right")];
+        if names[0].to_lowercase() == names[1].to_lowercase() {
+            names = ["left", "right"].map(String::from);
+        }
+        let join = if names.contains(&"joined".into()) { names.join("_") } else { "joined".into() };
+        let mut text = Toml::default();
+        for (name, path) in names.iter().zip([&self.left, &self.right]) {
+            text.table("source", name);
+            text.key("path", Some(seen_from(folder, path)));
+            text.key("delimiter", self.delimiter.clone());
+            text.key("encoding", self.encoding.clone());
+            text.key("header", self.no_header.then_some(false));
+        }
+        text.table("join", &join);
+        text.key("left", Some(names[0].clone()));
+        text.key("right", Some(names[1].clone()));
+        let keys = self.on.iter().flat_map(|list| split_outside_quotes(list, ','));
+        let sides = |key| {
+            let sides = split_outside_quotes(key, '=');
+            (self.column(sides[0]), self.column(sides[sides.len() - 1]))
+        };
+        let (left, right): (Vec<String>, Vec<String>) = keys.map(sides).unzip();
+        text.key("on", (left == right).then(|| left.clone()));
+        text.key("left_on", (left != right).then(|| left.clone()));
+        text.key("right_on", (left != right).then_some(right));
+        text.key("kind", self.kind.clone());
+        text.key("match", Some(self.matching.as_deref().unwrap_or("all")));
+        let select: Vec<String> = self
+            .select
+            .iter()
+            .flat_map(|list| split_outside_quotes(list, ','))
+            .map(|item| self.column(item))
+            .collect();
+        text.key("select", (!select.is_empty()).then_some(select));
+        text.table("sink", "output");
+        text.key("input", Some(join));
+        let output = self.output.as_deref().filter(|&path| path != "/dev/stdout").unwrap_or("-");
+        text.key("path", Some(seen_from(folder, output)));
+        text.0.trim_start().to_owned()
+    }
+
+    /// With no header, `2` and `users.2` name columns, where SQL would see numbers.
+    fn column(&self, text: &str) -> String {
+        let (side, name) = text.split_at(text.rfind('.').map_or(0, |dot| dot + 1));
+        let is_side = side.chars().all(|letter| letter.is_alphanumeric() || "_.".contains(letter))
+            && !side.starts_with(char::is_numeric);
+        if self.no_header && is_side && name.parse::<u32>().is_ok() {
+            format!("{side}\"{name}\"")
+        } else {
+            text.to_owned()
+        }
+    }
+}
+
+#[derive(Default)]
+struct Toml(String);
+
+impl Toml {
+    fn table(&mut self, section: &str, name: &str) {
+        let is_bare =
+            name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+        _ = writeln!(
+            self.0,
+            "\n[{section}.{}]",
+            if is_bare { name.to_owned() } else { toml::Value::from(name).to_string() }
+        );
+    }
+
+    fn key(&mut self, key: &str, value: Option<impl Into<toml::Value>>) {
+        if let Some(value) = value {
+            _ = writeln!(self.0, "{key} = {}", value.into());
+        }
+    }
+}
+
+/// `orders` for `orders.csv.gz`, `in/orders/` and `in/orders/*.csv`.
+fn stem(path: &str, fallback: &str) -> String {
+    let stem_of = |part: &std::ffi::OsStr| {
+        let stem = part
+            .to_str()?
+            .split(['.', '*', '?', '[', '{'])
+            .next()?
+            .trim_end_matches(['-', '_', ' ']);
+        (stem.chars().any(char::is_alphanumeric)).then(|| stem.to_owned())
+    };
+    let is_pipe =
+        path.starts_with("/dev/fd/") || path.starts_with("/proc/") || path == "/dev/stdin";
+    Path::new(path)
+        .iter()
+        .rev()
+        .find_map(stem_of)
+        .filter(|_| !is_pipe)
+        .unwrap_or(fallback.to_owned())
+}
+
+/// A path from the working folder, as a topology in `folder` has to write it.
+fn seen_from(folder: &Path, path: &str) -> String {
+    let is_as_given = folder.as_os_str().is_empty() || path == "-" || Path::new(path).is_absolute();
+    let places =
+        folder.canonicalize().ok().zip(Path::new(".").canonicalize().ok()).filter(|_| !is_as_given);
+    let moved = places.and_then(|(folder, working)| {
+        let common = folder.ancestors().find(|ancestor| working.starts_with(ancestor))?;
+        let up: PathBuf = folder.strip_prefix(common).ok()?.iter().map(|_| "..").collect();
+        Some(up.join(working.strip_prefix(common).ok()?).join(path).to_string_lossy().into_owned())
+    });
+    moved.unwrap_or(path.to_owned()).replace("${", "$${")
+}
+
+/// Splits at each `separator` that is in neither quotes nor brackets. Gives at least one part.
+fn split_outside_quotes(text: &str, separator: char) -> Vec<&str> {
+    let (mut quote, mut depth) = (None, 0);
+    let is_separator = |letter: char| {
+        match (quote, letter) {
+            (Some(open), _) if open == letter => quote = None,
+            (Some(_), _) => {}
+            (None, '"' | '\'') => quote = Some(letter),
+            (None, '(' | '[') => depth += 1,
+            (None, ')' | ']') => depth -= 1,
+            (None, _) => return letter == separator && depth == 0,
+        }
+        false
+    };
+    text.split(is_separator).map(str::trim).collect()
+}

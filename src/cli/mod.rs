@@ -1,0 +1,129 @@
+//! The command line: a command a file. Results go to standard output, and all else to standard error.
+
+mod check;
+mod files;
+mod join;
+mod progress;
+mod run;
+mod settings;
+mod status;
+mod summary;
+mod watch;
+
+use std::io::Write;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{Parser, Subcommand};
+use joinflow::{Error, Result};
+
+/// How long a stop may take before the process just ends, which loses nothing.
+const STOP_PATIENCE: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Exit {
+    Done = 0,
+    Failed = 1,
+    Usage = 2,
+    /// Finished, but rows were rejected or files are held.
+    Incomplete = 3,
+}
+
+/// Joins and aggregates the files that arrive in folders, and writes the results exactly once.
+#[derive(Parser)]
+#[command(
+    version,
+    max_term_width = 100,
+    after_help = "\
+Exit status: 0 done; 1 failed; 2 bad command line or topology; 3 finished, but rows were rejected or files are held."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    settings: settings::Flags,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Join(Box<join::Args>),
+    Run(run::Args),
+    Watch(watch::Args),
+    Check(check::CheckArgs),
+    Graph(check::GraphArgs),
+    Status(status::Args),
+    Wait(files::WaitArgs),
+    Resolve(files::ResolveArgs),
+}
+
+pub fn main() -> ExitCode {
+    let Cli { command, settings } = Cli::parse();
+    let outcome = settings.resolve().and_then(|setup| match command {
+        Command::Join(args) => args.execute(&setup),
+        Command::Run(args) => args.execute(&setup),
+        Command::Watch(args) => args.execute(&setup),
+        Command::Check(args) => args.execute(&setup),
+        Command::Graph(args) => args.execute(&setup),
+        Command::Status(args) => args.execute(&setup),
+        Command::Wait(args) => args.execute(&setup),
+        Command::Resolve(args) => args.execute(&setup),
+    });
+    ExitCode::from(outcome.unwrap_or_else(report) as u8)
+}
+
+fn report(error: Error) -> Exit {
+    match &error {
+        Error::OutputClosed => return Exit::Done,
+        _ if settings::logs_json() => tracing::error!("{error}"),
+        Error::Topology(problems) => say(problems),
+        _ => say(format_args!("error: {error}")),
+    }
+    match error {
+        Error::Topology(_) | Error::Usage(_) => Exit::Usage,
+        Error::Held { .. } => Exit::Incomplete,
+        _ => Exit::Failed,
+    }
+}
+
+/// Writes a line to standard error. Cells and file names may hold anything, so control characters,
+/// which a terminal would obey, are escaped.
+fn say(line: impl std::fmt::Display) {
+    _ = writeln!(std::io::stderr(), "{}", printable(&line.to_string()));
+}
+
+fn printable(text: &str) -> String {
+    let escape = |letter: char| {
+        if letter.is_control() && letter != '\n' {
+            letter.escape_default().to_string()
+        } else {
+            letter.into()
+        }
+    };
+    text.chars().map(escape).collect()
+}
+
+/// Writes a result to standard output.
+fn print(text: &str) -> Result<Exit> {
+    match writeln!(std::io::stdout(), "{}", text.trim_end()) {
+        Err(source) if source.kind() != std::io::ErrorKind::BrokenPipe => {
+            Err(Error::Io { action: "write", path: "standard output".into(), source })
+        }
+        _ => Ok(Exit::Done),
+    }
+}
+
+fn to_json(value: &impl serde::Serialize) -> String {
+    serde_json::to_string_pretty(value).expect("reports have only text for keys")
+}
+
+/// Calls `stop` on SIGINT, SIGTERM or SIGHUP.
+fn on_signal(stop: impl Fn() + Send + 'static, exit: Exit) {
+    let handled = ctrlc::set_handler(move || {
+        stop();
+        std::thread::sleep(STOP_PATIENCE);
+        std::process::exit(exit as i32);
+    });
+    if let Err(error) = handled {
+        tracing::warn!("cannot handle signals: {error}");
+    }
+}

@@ -1,0 +1,47 @@
+//! `joinflow run`
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Instant;
+
+use joinflow::{Control, Result, Summary, Topology};
+
+use super::settings::Setup;
+use super::{Exit, progress, summary};
+
+/// Read what is there, finish every join, write the result and exit
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  joinflow run topology/orders_users.toml")]
+pub struct Args {
+    /// The topology, in TOML
+    topology: PathBuf,
+    /// Print the counts as JSON at the end
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub fn execute(self, setup: &Setup) -> Result<Exit> {
+        let topology = Topology::from_path(&self.topology)?;
+        let (summary, exit) = run(&topology, setup)?;
+        match self.json.then(|| super::to_json(&summary.status)) {
+            // The rows keep standard output to themselves.
+            Some(json) if topology.prints() => super::say(json),
+            Some(json) => _ = super::print(&json)?,
+            None => {}
+        }
+        Ok(exit)
+    }
+}
+
+pub fn run(topology: &Topology, setup: &Setup) -> Result<(Summary, Exit)> {
+    let (start, control) = (Instant::now(), Arc::<Control>::default());
+    let stopper = control.clone();
+    super::on_signal(move || stopper.stop(), Exit::Failed);
+    let summary = progress::show(setup, topology, &control, || {
+        joinflow::run_with(topology, &setup.settings, &control)
+    })?;
+    summary::report(setup, topology, &summary, start.elapsed());
+    let exit = if summary.rejected > 0 { Exit::Incomplete } else { Exit::Done };
+    Ok((summary, exit))
+}

@@ -1,0 +1,151 @@
+//! Settings, from flags first, then the environment, then a file.
+
+use std::io::IsTerminal;
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use bytesize::ByteSize;
+use joinflow::{Error, Result, Settings};
+use serde::Deserialize;
+use tracing::Level;
+
+const MAX_WORKERS: usize = 256;
+/// A cell's length has to fit beside its style in 32 bits.
+const MAX_RECORD: ByteSize = ByteSize::mib(256);
+/// Settings that a user may expect, and that would do nothing.
+const REFUSED_VARIABLES: [&str; 5] = [
+    "JOINFLOW_MEMORY",
+    "JOINFLOW_LISTEN",
+    "JOINFLOW_PEERS",
+    "JOINFLOW_PROCESS",
+    "JOINFLOW_CLUSTER_SECRET",
+];
+
+static LOGS_JSON: AtomicBool = AtomicBool::new(false);
+
+pub fn logs_json() -> bool {
+    LOGS_JSON.load(Relaxed)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Default, Deserialize, clap::Args)]
+#[serde(deny_unknown_fields)]
+#[command(next_help_heading = "Settings")]
+pub struct Flags {
+    /// A TOML file of these settings
+    #[arg(long, global = true, value_name = "FILE", env = "JOINFLOW_CONFIG")]
+    #[serde(skip)]
+    config: Option<PathBuf>,
+    /// How many mappers, and reducers for each join [default: one for each core]
+    #[arg(long, global = true, value_name = "N", env = "JOINFLOW_WORKERS")]
+    workers: Option<NonZero<usize>>,
+    /// Where `watch` keeps its state [default: T.state, beside T.toml]
+    #[arg(long, global = true, value_name = "DIR", env = "JOINFLOW_STATE")]
+    state: Option<PathBuf>,
+    /// How messages are written to standard error [default: text]
+    #[arg(long, global = true, value_name = "FORMAT", env = "JOINFLOW_LOG_FORMAT")]
+    #[serde(alias = "log-format")]
+    log_format: Option<LogFormat>,
+    /// Write only warnings and errors to standard error
+    #[arg(short, long, global = true, env = "JOINFLOW_QUIET", value_parser = clap::builder::FalseyValueParser::new())]
+    #[serde(default)]
+    quiet: bool,
+    /// The longest record [default: 16MiB]
+    #[arg(long, global = true, value_name = "SIZE", env = "JOINFLOW_MAX_RECORD")]
+    #[serde(alias = "max-record")]
+    max_record: Option<ByteSize>,
+    /// The most columns in a file [default: 20000]
+    #[arg(long, global = true, value_name = "N", env = "JOINFLOW_MAX_COLUMNS")]
+    #[serde(alias = "max-columns")]
+    max_columns: Option<usize>,
+    /// The deepest nesting in JSON [default: 128]
+    #[arg(long, global = true, value_name = "N", env = "JOINFLOW_MAX_NESTING")]
+    #[serde(alias = "max-nesting")]
+    max_nesting: Option<usize>,
+    /// In `watch`, the most pairs from one key in one commit [default: 100000000]
+    #[arg(long, global = true, value_name = "N", env = "JOINFLOW_MAX_PAIRS")]
+    #[serde(alias = "max-pairs")]
+    max_pairs: Option<u64>,
+}
+
+pub struct Setup {
+    pub settings: Settings,
+    pub quiet: bool,
+}
+
+impl Setup {
+    /// A person is looking at standard error.
+    pub fn is_interactive(&self) -> bool {
+        !self.quiet && !logs_json() && std::io::stderr().is_terminal()
+    }
+}
+
+impl Flags {
+    /// Also starts logging.
+    pub fn resolve(self) -> Result<Setup> {
+        if let Some(name) = REFUSED_VARIABLES.iter().find(|name| std::env::var_os(name).is_some()) {
+            return Err(Error::Usage(format!(
+                "{name} is set, but joinflow has no such setting; see --help"
+            )));
+        }
+        let file = self.config.as_deref().map(Self::read).transpose()?.unwrap_or_default();
+        let quiet = self.quiet || file.quiet;
+        start_logging(self.log_format.or(file.log_format) == Some(LogFormat::Json), quiet);
+
+        let mut settings = Settings::default();
+        settings.workers = self
+            .workers
+            .or(file.workers)
+            .unwrap_or(settings.workers.min(NonZero::new(MAX_WORKERS).expect("it is not 0")));
+        settings.state = self.state.or(file.state);
+        settings.max_pairs = self.max_pairs.or(file.max_pairs).unwrap_or(settings.max_pairs);
+        let (limits, max_record) = (&mut settings.limits, self.max_record.or(file.max_record));
+        limits.record_bytes = max_record.map_or(limits.record_bytes, |size| size.as_u64() as usize);
+        limits.columns = self.max_columns.or(file.max_columns).unwrap_or(limits.columns);
+        limits.nesting = self.max_nesting.or(file.max_nesting).unwrap_or(limits.nesting);
+        if settings.workers.get() > MAX_WORKERS {
+            return Err(Error::Usage(format!("`workers` can be at most {MAX_WORKERS}")));
+        }
+        if max_record > Some(MAX_RECORD) {
+            return Err(Error::Usage(format!("`max_record` can be at most {MAX_RECORD}")));
+        }
+        Ok(Setup { settings, quiet })
+    }
+
+    /// A path in the file is relative to the file.
+    fn read(path: &Path) -> Result<Self> {
+        let unusable = |reason: &dyn std::fmt::Display| {
+            Error::Usage(format!("cannot use the settings in {}: {reason}", path.display()))
+        };
+        let bytes = std::fs::read(path).map_err(|error| unusable(&error))?;
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+        if is_malformed {
+            return Err(unusable(&"it is not valid UTF-8; save it in that encoding"));
+        }
+        let file: Self = toml::from_str(&text).map_err(|error| unusable(&error))?;
+        Ok(Self { state: file.state.map(|state| path.with_file_name("").join(state)), ..file })
+    }
+}
+
+fn start_logging(as_json: bool, quiet: bool) {
+    LOGS_JSON.store(as_json, Relaxed);
+    let has_colour = std::io::stderr().is_terminal()
+        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let logger = tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .log_internal_errors(false)
+        .with_max_level(if quiet { Level::WARN } else { Level::INFO });
+    if as_json {
+        logger.json().flatten_event(true).init();
+    } else {
+        logger.with_ansi(has_colour).init();
+    }
+}

@@ -1,0 +1,72 @@
+//! `joinflow status`
+
+use std::path::PathBuf;
+
+use joinflow::report::FileReceipt;
+use joinflow::{Result, Status, Topology};
+use serde::Serialize;
+
+use super::settings::Setup;
+use super::{Exit, summary};
+
+/// Show the counts and the held files of a `watch`, running or not
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  joinflow status orders.toml --files")]
+pub struct Args {
+    /// The topology, in TOML
+    topology: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Add a receipt for each file, which accounts for every line of it
+    #[arg(long)]
+    files: bool,
+}
+
+#[derive(Serialize)]
+struct Report {
+    #[serde(flatten)]
+    status: Status,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    files: Option<Vec<FileReceipt>>,
+}
+
+impl Args {
+    pub fn execute(self, setup: &Setup) -> Result<Exit> {
+        let topology = Topology::from_path(&self.topology)?;
+        let status = joinflow::status(&topology, &setup.settings)?;
+        let files =
+            self.files.then(|| joinflow::receipts(&topology, &setup.settings)).transpose()?;
+        if self.json {
+            return super::print(&super::to_json(&Report { status, files }));
+        }
+        let state = if status.running { "running" } else { "not running" };
+        let mut lines = vec![format!("watch is {state}; last commit: {}", status.commit)];
+        lines.extend(summary::lines(&status));
+        lines.extend(files.iter().flatten().map(describe));
+        super::print(&super::printable(&lines.join("\n")))
+    }
+}
+
+fn describe(receipt: &FileReceipt) -> String {
+    let FileReceipt {
+        file,
+        source,
+        lines,
+        header,
+        rows,
+        rejected,
+        filtered,
+        continued,
+        skipped,
+        commit,
+        state,
+        ..
+    } = receipt;
+    let archived =
+        receipt.archived_as.as_ref().map(|name| format!(" as {name}")).unwrap_or_default();
+    format!(
+        "{file} ({source}): {lines} lines = {header} header + {rows} rows ({rejected} rejected, {filtered} filtered) \
+         + {continued} continued + {skipped} skipped; commit {commit}; {state}{archived}"
+    )
+}

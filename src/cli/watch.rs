@@ -1,0 +1,50 @@
+//! `joinflow watch`
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use joinflow::{Result, Topology, WatchOptions};
+
+use super::settings::Setup;
+use super::{Exit, progress, summary};
+
+/// Keep joining the files that arrive, resuming from the state
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  joinflow watch topology/live_revenue.toml\n  joinflow watch orders.toml --once    # from cron"
+)]
+pub struct Args {
+    /// The topology, in TOML
+    topology: PathBuf,
+    /// Catch up, fire the deadlines that are due, and exit
+    #[arg(long)]
+    once: bool,
+    /// First recompute from the inputs and the archive, and replace state and output
+    #[arg(long)]
+    rebuild: bool,
+    /// Rebuild even though files that were once read are gone
+    #[arg(long, requires = "rebuild")]
+    force: bool,
+}
+
+impl Args {
+    pub fn execute(self, setup: &Setup) -> Result<Exit> {
+        let (start, topology) = (Instant::now(), Topology::from_path(&self.topology)?);
+        let mut options = WatchOptions::default();
+        (options.once, options.rebuild, options.force) = (self.once, self.rebuild, self.force);
+        // The handler comes first, so that a signal during the start is no failure either.
+        let (send_stopper, stopper) = std::sync::mpsc::channel::<Box<dyn Fn() + Send>>();
+        super::on_signal(move || stopper.recv().iter().for_each(|stop| stop()), Exit::Done);
+        let watch = joinflow::watch(&topology, &setup.settings, options)?;
+        _ = send_stopper.send(Box::new(watch.stopper()));
+        let summary = if self.once {
+            progress::show(setup, &topology, &watch.control().clone(), || watch.join())?
+        } else {
+            tracing::info!("watching {}", self.topology.display());
+            watch.join()?
+        };
+        summary::report(setup, &topology, &summary, start.elapsed());
+        let is_incomplete = summary.rejected > 0 || summary.status.held_files().next().is_some();
+        Ok(if self.once && is_incomplete { Exit::Incomplete } else { Exit::Done })
+    }
+}

@@ -1,0 +1,96 @@
+//! Everything that can stop a job.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::ops::operator::OpError;
+use crate::plan::problem::Problems;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The topology has mistakes, or does not fit the state.
+    #[error("{0}")]
+    Topology(#[from] Problems),
+    /// A setting or an argument cannot be used.
+    #[error("{0}")]
+    Usage(String),
+    #[error("cannot {action} {}: {source}", path.display())]
+    Io { action: &'static str, path: PathBuf, source: io::Error },
+    #[error("source `{source_name}` has no input: {cause}")]
+    NoInput { source_name: String, cause: String },
+    /// In `run`, a file that `watch` would hold.
+    #[error("cannot use {file}: {reason}")]
+    BadFile { file: String, reason: String },
+    #[error("{file} changed while it was being read; try again when it is finished")]
+    Changed { file: String },
+    #[error(
+        "{} is damaged: {cause}. No output was touched. Restore it from a backup, or recompute \
+         everything with `watch --rebuild`",
+        path.display()
+    )]
+    Damaged { path: PathBuf, cause: String },
+    #[error(
+        "{} has format version {found}, and this joinflow reads version {supported}; use the newer \
+         joinflow that wrote it",
+        path.display()
+    )]
+    NewerState { path: PathBuf, found: u32, supported: u32 },
+    #[error("{} is locked: another joinflow process is using it", path.display())]
+    Locked { path: PathBuf },
+    #[error(
+        "{} holds the output of a `watch` whose state is not in use here; choose another path, or \
+         replace that output with `watch --rebuild`",
+        path.display()
+    )]
+    Occupied { path: PathBuf },
+    #[error(
+        "{count} of the files that were read are gone, such as {example}; a rebuild would leave out \
+         their rows. Put them back, or add --force"
+    )]
+    InputsGone { count: usize, example: String },
+    #[error("[{node}] {source}")]
+    Limit { node: String, source: OpError },
+    #[error("cannot write {place}: {reason}")]
+    Unwritable { place: String, reason: String },
+    #[error("{file} is held: {reason}")]
+    Held { file: String, reason: String },
+    #[error("{file} is not held because it changed, so there is nothing to resolve")]
+    NotChanged { file: String },
+    #[error("timed out waiting for {file}{}", if *running { "" } else { "; `watch` is not running" })]
+    Timeout { file: String, running: bool },
+    #[error("internal error in {actor}: {message}. Nothing of the work in hand was committed")]
+    Panic { actor: String, message: String },
+    #[error("interrupted; nothing of the work in hand was committed")]
+    Interrupted,
+    /// Whoever read standard output has stopped.
+    #[error("standard output was closed")]
+    OutputClosed,
+}
+
+impl Error {
+    pub(crate) fn damaged(path: &Path, cause: impl ToString) -> Self {
+        Self::Damaged { path: path.to_owned(), cause: cause.to_string() }
+    }
+
+    pub(crate) fn from_panic(actor: &str, panic: &(dyn std::any::Any + Send)) -> Self {
+        let text = panic
+            .downcast_ref::<String>()
+            .map(String::as_str)
+            .or(panic.downcast_ref::<&str>().copied());
+        Self::Panic { actor: actor.to_owned(), message: text.unwrap_or("a panic").to_owned() }
+    }
+}
+
+/// Says what was being done, and to which path, when I/O failed.
+pub(crate) trait IoContext<T> {
+    fn context(self, action: &'static str, path: &Path) -> Result<T>;
+}
+
+impl<T> IoContext<T> for io::Result<T> {
+    fn context(self, action: &'static str, path: &Path) -> Result<T> {
+        self.map_err(|source| Error::Io { action, path: path.to_owned(), source })
+    }
+}

@@ -1,0 +1,87 @@
+//! Checks a topology against the headers of the files that exist.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::error::{Error, Result};
+use crate::format::{self, Fault, Header, Input};
+use crate::job::{Feed, Job, Settings, Topology};
+use crate::plan::{Columns, Mode, Plan, picture};
+use crate::protocol::Stamp;
+use crate::storage::input::InputFile;
+
+/// A topology without mistakes.
+pub struct Checked {
+    plan: Arc<Plan>,
+    workers: usize,
+    /// What could not be checked, and the files that could not be read.
+    pub notes: Vec<String>,
+}
+
+impl Checked {
+    /// The actors and edges.
+    pub fn to_text(&self) -> String {
+        picture::text(&self.plan, self.workers)
+    }
+
+    pub fn to_mermaid(&self) -> String {
+        picture::mermaid(&self.plan, self.workers)
+    }
+}
+
+/// Reports all of a topology's mistakes at once. Reads headers where files exist.
+pub fn check(topology: &Topology, settings: &Settings, mode: Mode) -> Result<Checked> {
+    check_job(&Job::new(topology, settings), mode)
+}
+
+pub(crate) fn check_job(job: &Job, mode: Mode) -> Result<Checked> {
+    let (mut problems, mut notes) = (job.shared_places(), Vec::new());
+    let (mut columns, mut headers) = (Columns::new(), Vec::new());
+    for feed in job.feeds.values() {
+        let scan = feed.scanner.scan(None);
+        problems.extend(scan.conflicts.iter().map(|&writer| job.loop_problem(feed, writer)));
+        for (name, stamp) in scan.files {
+            match header(feed, &name, &stamp) {
+                Ok(header) if header.columns.is_empty() => {}
+                Ok(header) => {
+                    let known = columns.entry(feed.name.clone()).or_default();
+                    known.add(&header.columns);
+                    known.open |= header.open;
+                    headers.push((feed.node, name, header));
+                }
+                Err(fault) => notes.push(format!("{} cannot be used: {fault}", name.display())),
+            }
+        }
+        if !columns.contains_key(&feed.name) && feed.options.columns.is_none() {
+            notes.push(format!(
+                "source `{}` has no file with a header yet, so its columns are not checked",
+                feed.name
+            ));
+        }
+    }
+    let plan = match job.plan(&columns, mode) {
+        Err(Error::Topology(found)) => {
+            return Err(job.graph.report([found.problems, problems].concat()).into());
+        }
+        plan => job.refuse(problems).and(plan)?,
+    };
+    for (node, name, header) in headers {
+        notes.extend(
+            plan.source(node)
+                .misfit(&header)
+                .map(|reason| format!("{} cannot be used: {reason}", name.display())),
+        );
+    }
+    Ok(Checked { plan, workers: job.settings.workers.get(), notes })
+}
+
+fn header(feed: &Feed, name: &Path, stamp: &Stamp) -> Result<Header, Fault> {
+    let input: Arc<dyn Input> =
+        Arc::new(InputFile::open(&feed.scanner.path(name)).map_err(Fault::Io)?);
+    format::read_header(&format::File {
+        input: &input,
+        name: &name.to_string_lossy(),
+        size: stamp.size,
+        options: &feed.options,
+    })
+}

@@ -1,0 +1,128 @@
+//! `wait` and `resolve`, which are about one input file.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use super::{committed, manifest, well_formed};
+use crate::error::{Error, Result};
+use crate::job::{Job, Settings, Topology};
+use crate::protocol::decision::Resolution;
+use crate::protocol::ledger::Ledger;
+use crate::protocol::manifest::Manifest;
+use crate::protocol::{FileKey, Stamp};
+use crate::storage::input::stamp_at;
+use crate::storage::output::Publisher;
+use crate::storage::state::Request;
+
+const POLL: Duration = Duration::from_millis(2);
+
+/// A file, given from the working folder or from the topology's, as each source that reads it knows it.
+fn keys_of(job: &Job, file: &Path) -> Result<(PathBuf, Vec<FileKey>)> {
+    for path in [file.to_owned(), job.base.join(file)] {
+        let keys: Vec<FileKey> = job
+            .feeds
+            .values()
+            .filter_map(|feed| Some(feed.key(&feed.scanner.name_of(&path)?)))
+            .collect();
+        if !keys.is_empty() {
+            return Ok((path, keys));
+        }
+    }
+    Err(Error::Usage(format!("no source of this topology reads {}", file.display())))
+}
+
+/// Returns when the file's rows are committed and their output is visible.
+pub fn wait(
+    topology: &Topology,
+    settings: &Settings,
+    file: &Path,
+    timeout: Duration,
+) -> Result<()> {
+    wait_in(&well_formed(topology, settings)?, file, timeout)
+}
+
+pub(crate) fn wait_in(job: &Job, file: &Path, timeout: Duration) -> Result<()> {
+    let (start, (path, keys)) = (Instant::now(), keys_of(job, file)?);
+    let (mut seen, mut ledger) = committed(job)?;
+    loop {
+        let stamp = stamp_at(&path);
+        let latest = manifest(job)?;
+        (seen, ledger) =
+            if latest.receipts == seen.receipts { (latest, ledger) } else { committed(job)? };
+        let commits = keys
+            .iter()
+            .map(|key| last_commit(job, &seen, &ledger, key, stamp))
+            .collect::<Result<Option<Vec<u64>>>>()?;
+        if let Some(commit) = commits.and_then(|commits| commits.into_iter().max())
+            && is_visible(job, &seen, commit)?
+        {
+            return Ok(());
+        }
+        if start.elapsed() >= timeout {
+            return Err(Error::Timeout {
+                file: file.display().to_string(),
+                running: job.state()?.is_locked(),
+            });
+        }
+        std::thread::sleep(POLL);
+    }
+}
+
+/// The commit that holds this version of a file, if one does. With no stamp, `after` may have removed it.
+fn last_commit(
+    job: &Job,
+    manifest: &Manifest,
+    ledger: &Ledger,
+    key: &FileKey,
+    stamp: Option<Stamp>,
+) -> Result<Option<u64>> {
+    let Some(stamp) = stamp else {
+        let read = ledger.receipts().filter(|(_, receipt)| receipt.key == *key);
+        return Ok(read.map(|(_, receipt)| receipt.commit).max());
+    };
+    if let Some(held) = manifest.held.get(key).filter(|held| held.stamp == stamp) {
+        let is_answered = job.state()?.requests()?.iter().any(|(_, request)| request.key == *key);
+        // Reading the manifest again rules out an answer that has just been acted on.
+        if !is_answered && super::manifest(job)?.held.contains_key(key) {
+            return Err(Error::Held {
+                file: key.name.to_string_lossy().into(),
+                reason: held.reason.clone(),
+            });
+        }
+    }
+    Ok(ledger
+        .link(key)
+        .filter(|link| link.stamp == stamp)
+        .map(|link| ledger.receipt(link.receipt).commit))
+}
+
+fn is_visible(job: &Job, manifest: &Manifest, commit: u64) -> Result<bool> {
+    let publisher = Publisher::new(&job.base, job.state()?.path());
+    for publication in &manifest.publications {
+        if Publisher::is_waiting(&publisher.place(publication), &publication.staged)? {
+            return Ok(false);
+        }
+    }
+    Ok(!manifest.is_rolling(commit))
+}
+
+/// Settles a file that is held because it changed. A running `watch` acts on that within a moment,
+/// and a stopped one when it next starts.
+pub fn resolve(
+    topology: &Topology,
+    settings: &Settings,
+    file: &Path,
+    resolution: Resolution,
+) -> Result<()> {
+    let job = well_formed(topology, settings)?;
+    let (manifest, (_, keys)) = (manifest(&job)?, keys_of(&job, file)?);
+    let changed = |key: FileKey| {
+        let held = manifest.held.get(&key).filter(|held| held.has_changed)?;
+        Some(Request { stamp: held.stamp, key, resolution })
+    };
+    let requests: Vec<Request> = keys.into_iter().filter_map(changed).collect();
+    if requests.is_empty() {
+        return Err(Error::NotChanged { file: file.display().to_string() });
+    }
+    requests.iter().try_for_each(|request| job.state()?.add_request(request))
+}

@@ -1,0 +1,53 @@
+//! Reads committed state and input headers, whether or not `watch` is running.
+
+mod check;
+mod files;
+pub mod report;
+
+pub(crate) use check::check_job;
+pub use check::{Checked, check};
+pub(crate) use files::wait_in;
+pub use files::{resolve, wait};
+use report::{FileReceipt, Status};
+
+use crate::error::Result;
+use crate::job::{Job, Settings, Topology};
+use crate::protocol::ledger::Ledger;
+use crate::protocol::manifest::Manifest;
+use crate::protocol::outputs::Token;
+
+/// The counts and the held files, as of the last commit.
+pub fn status(topology: &Topology, settings: &Settings) -> Result<Status> {
+    status_of(&well_formed(topology, settings)?)
+}
+
+pub(crate) fn status_of(job: &Job) -> Result<Status> {
+    Ok(Status::new(&job.graph, &manifest(job)?, job.state()?.is_locked()))
+}
+
+/// One for each file that has been read, earliest first.
+pub fn receipts(topology: &Topology, settings: &Settings) -> Result<Vec<FileReceipt>> {
+    let (_, ledger) = committed(&well_formed(topology, settings)?)?;
+    Ok(ledger.receipts().map(|(_, receipt)| FileReceipt::new(receipt)).collect())
+}
+
+fn well_formed(topology: &Topology, settings: &Settings) -> Result<Job> {
+    let job = Job::new(topology, settings);
+    job.refuse(job.graph.problems.clone()).map(|()| job)
+}
+
+/// An empty one before the first commit.
+fn manifest(job: &Job) -> Result<Manifest> {
+    Ok(job.state()?.manifest()?.unwrap_or_else(|| Manifest::new(Token::new(true, 0))))
+}
+
+/// A running `watch` may replace the log of receipts between the two reads.
+fn committed(job: &Job) -> Result<(Manifest, Ledger)> {
+    loop {
+        let seen = manifest(job)?;
+        match job.state()?.ledger(&seen) {
+            Err(_) if manifest(job)?.receipts != seen.receipts => {}
+            ledger => return Ok((seen, ledger?.0)),
+        }
+    }
+}

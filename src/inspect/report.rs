@@ -1,0 +1,211 @@
+//! The counts that `status --json` and `run --json` print. Nodes go by name.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::plan::topology::{Graph, NodeKind};
+use crate::protocol::ledger::{Fate, Receipt};
+use crate::protocol::manifest::{Manifest, NodeState};
+
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Status {
+    pub running: bool,
+    pub commit: u64,
+    /// At all nodes together.
+    pub rejected: u64,
+    pub sources: BTreeMap<String, SourceStatus>,
+    pub joins: BTreeMap<String, JoinStatus>,
+    pub maps: BTreeMap<String, FilterStatus>,
+    pub distincts: BTreeMap<String, FilterStatus>,
+    pub aggregates: BTreeMap<String, AggregateStatus>,
+    pub sinks: BTreeMap<String, SinkStatus>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct SourceStatus {
+    pub files: u64,
+    /// The rejected and the filtered ones included.
+    pub rows: u64,
+    pub rejected: u64,
+    pub filtered: u64,
+    pub held: Vec<HeldFile>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct HeldFile {
+    pub file: String,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct JoinStatus {
+    pub emitted: u64,
+    /// Left rows that have no partner yet.
+    pub waiting: u64,
+    /// Left rows that have none for good.
+    pub unmatched: u64,
+    /// Lookup rows that a later one replaced.
+    pub replaced: u64,
+    pub strategy: &'static str,
+    /// The left rows that each reducer received.
+    pub reducer_rows: Vec<u64>,
+    /// Counted where `match` is `once`, or where something shows unmatched right rows.
+    pub waiting_right: u64,
+    pub unmatched_right: u64,
+    pub held_right: u64,
+    pub rejected: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct FilterStatus {
+    pub rows_in: u64,
+    pub emitted: u64,
+    pub filtered: u64,
+    pub rejected: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct AggregateStatus {
+    pub rows_in: u64,
+    /// The rows that the combiners sent on.
+    pub partials: u64,
+    pub groups: u64,
+    pub rejected: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct SinkStatus {
+    /// Of a table, the rows that it has now.
+    pub rows: u64,
+    pub rejected: u64,
+}
+
+impl Status {
+    pub(crate) fn new(graph: &Graph, manifest: &Manifest, running: bool) -> Self {
+        let mut status = Self { running, commit: manifest.commit, ..Self::default() };
+        for node in &graph.nodes {
+            let NodeState { counts, levels, files, reducer_rows, is_broadcast, .. } =
+                manifest.nodes.get(&node.title).cloned().unwrap_or_default();
+            let (name, rejected) = (node.name.clone(), counts.rejected);
+            let filter = FilterStatus {
+                rows_in: counts.rows_in,
+                emitted: counts.emitted,
+                filtered: counts.filtered,
+                rejected,
+            };
+            status.rejected += rejected;
+            match node.kind {
+                NodeKind::Source(_) => {
+                    let held = (manifest.held.iter().filter(|(key, _)| key.source == name))
+                        .map(|(key, held)| HeldFile {
+                            file: key.name.to_string_lossy().into(),
+                            reason: held.reason.clone(),
+                        })
+                        .collect();
+                    status.sources.insert(
+                        name,
+                        SourceStatus {
+                            files,
+                            rows: counts.rows_in,
+                            rejected,
+                            filtered: counts.filtered,
+                            held,
+                        },
+                    );
+                }
+                NodeKind::Join(_) => {
+                    let join = JoinStatus {
+                        emitted: counts.emitted,
+                        waiting: levels.waiting,
+                        unmatched: counts.unmatched,
+                        replaced: counts.replaced,
+                        strategy: if is_broadcast { "broadcast" } else { "shuffle" },
+                        reducer_rows,
+                        waiting_right: levels.waiting_right,
+                        unmatched_right: counts.unmatched_right,
+                        held_right: levels.held,
+                        rejected,
+                    };
+                    status.joins.insert(name, join);
+                }
+                NodeKind::Map(_) => _ = status.maps.insert(name, filter),
+                NodeKind::Distinct(_) => _ = status.distincts.insert(name, filter),
+                NodeKind::Aggregate(_) => {
+                    let aggregate = AggregateStatus {
+                        rows_in: counts.rows_in,
+                        partials: counts.partials,
+                        groups: levels.held,
+                        rejected,
+                    };
+                    status.aggregates.insert(name, aggregate);
+                }
+                NodeKind::Sink(_) => {
+                    _ = status.sinks.insert(name, SinkStatus { rows: counts.emitted, rejected })
+                }
+            }
+        }
+        status
+    }
+
+    pub fn held_files(&self) -> impl Iterator<Item = &HeldFile> {
+        self.sources.values().flat_map(|source| &source.held)
+    }
+}
+
+/// Accounts for every line of a file: `lines` is `header + rows + continued + skipped`.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct FileReceipt {
+    pub source: String,
+    pub file: String,
+    pub bytes: u64,
+    pub lines: u64,
+    pub header: u64,
+    /// The rejected and the filtered ones included.
+    pub rows: u64,
+    pub rejected: u64,
+    pub filtered: u64,
+    /// The second and later lines of rows that have several.
+    pub continued: u64,
+    /// Titles, and lines that are blank or hold only delimiters.
+    pub skipped: u64,
+    /// The last commit that read from it.
+    pub commit: u64,
+    /// `read`, `replaced`, `archived` or `deleted`.
+    pub state: &'static str,
+    pub archived_as: Option<String>,
+}
+
+impl FileReceipt {
+    pub(crate) fn new(Receipt { key, extent, tally, commit, fate }: &Receipt) -> Self {
+        let (state, archived_as) = match fate {
+            Fate::Kept => ("read", None),
+            Fate::Replaced => ("replaced", None),
+            Fate::Deleted => ("deleted", None),
+            Fate::Archived(name) => ("archived", Some(name.to_string_lossy().into())),
+        };
+        Self {
+            source: key.source.clone(),
+            file: key.name.to_string_lossy().into(),
+            bytes: extent.bytes,
+            lines: tally.header + tally.rows + tally.continued + tally.skipped,
+            header: tally.header,
+            rows: tally.rows,
+            rejected: tally.rejected,
+            filtered: tally.filtered,
+            continued: tally.continued,
+            skipped: tally.skipped,
+            commit: *commit,
+            state,
+            archived_as,
+        }
+    }
+}

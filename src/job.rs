@@ -1,0 +1,223 @@
+//! A topology with its settings: where everything lies on this machine.
+
+use std::collections::BTreeMap;
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::error::{Error, Result};
+use crate::format::{Limits, ReadOptions};
+use crate::plan::problem::{Document, Problem};
+use crate::plan::topology::{After, Graph, Source};
+use crate::plan::{Columns, Mode, Plan};
+use crate::protocol::FileKey;
+use crate::protocol::outputs::PlaceKind;
+use crate::protocol::pattern::Selection;
+use crate::storage::disk;
+use crate::storage::output::Place;
+use crate::storage::scan::{OwnPlace, Scanner};
+use crate::storage::state::StateFolder;
+
+/// Far above any topology that a person writes, and far below a data file given by mistake.
+const MAX_TOPOLOGY_BYTES: u64 = 4 << 20;
+
+/// Sources, joins, maps, aggregates and sinks, as written in TOML.
+///
+/// Its mistakes are reported, all at once, by [`check`](crate::check) and by whatever runs it.
+#[derive(Clone, Debug)]
+pub struct Topology {
+    graph: Arc<Graph>,
+    base: PathBuf,
+    file: Option<PathBuf>,
+}
+
+impl Topology {
+    /// Paths in it are relative to the file. State and rejects lie beside it.
+    pub fn from_path(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let unusable = |reason: &dyn std::fmt::Display| {
+            Error::Usage(format!("cannot read the topology {}: {reason}", path.display()))
+        };
+        if path.metadata().map_err(|error| unusable(&error))?.len() > MAX_TOPOLOGY_BYTES {
+            return Err(unusable(&"it is over 4 MiB; is it a data file?"));
+        }
+        let bytes = std::fs::read(path).map_err(|error| unusable(&error))?;
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+        if is_malformed {
+            return Err(unusable(&"it is not valid UTF-8; save it in that encoding"));
+        }
+        let document = Document { name: Some(path.display().to_string()), text: text.into_owned() };
+        Ok(Self::parse(document, path.parent().unwrap_or(Path::new("")), Some(path.to_owned())))
+    }
+
+    /// Paths in it are relative to `base`. Rejected rows are logged, and `watch` needs
+    /// [`Settings::state`].
+    pub fn from_text(text: &str, base: impl AsRef<Path>) -> Self {
+        Self::parse(Document { name: None, text: text.to_owned() }, base.as_ref(), None)
+    }
+
+    fn parse(document: Document, base: &Path, file: Option<PathBuf>) -> Self {
+        let graph = Graph::parse(document, &|name| std::env::var(name).ok());
+        Self { graph: Arc::new(graph), base: base.to_owned(), file }
+    }
+
+    /// Whether a sink writes to standard output.
+    pub fn prints(&self) -> bool {
+        self.graph.sinks().any(|(.., sink)| sink.target == PlaceKind::Stdout)
+    }
+
+    /// The folder that rejected rows are written to.
+    pub fn rejects_folder(&self) -> Option<PathBuf> {
+        self.file.as_ref().map(|file| file.with_extension("rejects"))
+    }
+}
+
+/// How a job runs. None of these changes its result.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Settings {
+    /// By default, one for each core.
+    pub workers: NonZero<usize>,
+    /// By default `T.state`, beside `T.toml`.
+    pub state: Option<PathBuf>,
+    pub limits: Limits,
+    /// In `watch`, how many pairs one key may make in one commit.
+    pub max_pairs: u64,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            workers: std::thread::available_parallelism().unwrap_or(NonZero::<usize>::MIN),
+            state: None,
+            limits: Limits::default(),
+            max_pairs: 100_000_000,
+        }
+    }
+}
+
+pub struct Feed {
+    pub node: usize,
+    pub name: String,
+    pub source: Source,
+    pub options: Arc<ReadOptions>,
+    pub scanner: Scanner,
+}
+
+impl Feed {
+    pub fn key(&self, name: &Path) -> FileKey {
+        FileKey { name: name.into(), source: self.name.clone() }
+    }
+}
+
+pub struct Job {
+    pub graph: Arc<Graph>,
+    pub base: PathBuf,
+    pub settings: Settings,
+    /// By source's name.
+    pub feeds: BTreeMap<String, Feed>,
+    /// By sink's node.
+    pub places: BTreeMap<usize, Place>,
+    pub rejects: Option<Place>,
+    state: Option<StateFolder>,
+}
+
+impl Job {
+    pub fn new(topology: &Topology, settings: &Settings) -> Self {
+        let Topology { graph, base, file } = topology.clone();
+        let state =
+            settings.state.clone().or(file.as_ref().map(|file| file.with_extension("state")));
+        let place =
+            |name: &str, kind| Place::new(&base, state.as_deref().unwrap_or(&base), name, kind);
+        let places: BTreeMap<_, _> =
+            graph.sinks().map(|(node, _, sink)| (node, place(&sink.path, sink.target))).collect();
+        let rejects = topology
+            .rejects_folder()
+            .and_then(|folder| Some(place(folder.file_name()?.to_str()?, PlaceKind::Folder)));
+
+        let silent = [file, state.clone(), topology.rejects_folder()].into_iter().flatten();
+        let mut own: Vec<OwnPlace> = silent
+            .map(|path| OwnPlace { path: disk::resolved(&path), samples: Vec::new(), node: None })
+            .collect();
+        for (&node, place) in places
+            .iter()
+            .filter(|(_, place)| place.kind != PlaceKind::Stdout && !place.name.is_empty())
+        {
+            let sink = graph.sink(node);
+            let part = "x=1/".repeat(sink.partition_by.len()) + "part-0." + &sink.write.extension();
+            let samples = Vec::from_iter((place.kind == PlaceKind::Folder).then_some(part));
+            own.push(OwnPlace { path: disk::resolved(&place.path), samples, node: Some(node) });
+        }
+        for (node, _, source) in graph.sources() {
+            if let After::Archive(folder) = &source.after {
+                let written = source.paths.iter().filter_map(|path| {
+                    Some(Path::new(path.as_str()).file_name()?.to_str()?.to_owned())
+                });
+                own.push(OwnPlace {
+                    path: disk::resolved(&base.join(folder)),
+                    samples: written.collect(),
+                    node: Some(node),
+                });
+            }
+        }
+        let feed = |(node, written, source): (usize, &crate::plan::topology::Node, &Source)| {
+            let paths = source.paths.iter().map(|path| path.as_str());
+            let selection = Selection::new(paths, &source.exclude, source.readiness.marker.clone());
+            let options = Arc::new(ReadOptions { limits: settings.limits, ..source.read.clone() });
+            let scanner = Scanner::new(&base, selection, own.clone());
+            (
+                written.name.clone(),
+                Feed { node, name: written.name.clone(), source: source.clone(), options, scanner },
+            )
+        };
+        let feeds = graph.sources().map(feed).collect();
+        Self {
+            graph,
+            base,
+            settings: settings.clone(),
+            feeds,
+            places,
+            rejects,
+            state: state.map(StateFolder::new),
+        }
+    }
+
+    pub fn state(&self) -> Result<&StateFolder> {
+        self.state.as_ref().ok_or_else(|| {
+            Error::Usage("a topology that is not a file needs `state` in its settings".into())
+        })
+    }
+
+    pub fn plan(&self, columns: &Columns, mode: Mode) -> Result<Arc<Plan>> {
+        Ok(Arc::new(Plan::new(&self.graph, columns, mode, self.settings.max_pairs)?))
+    }
+
+    pub fn refuse(&self, problems: Vec<Problem>) -> Result<()> {
+        if problems.is_empty() { Ok(()) } else { Err(self.graph.report(problems).into()) }
+    }
+
+    pub fn shared_places(&self) -> Vec<Problem> {
+        let mut seen: BTreeMap<Option<PathBuf>, usize> = BTreeMap::new();
+        let mut problems = Vec::new();
+        for (&node, place) in self.places.iter().filter(|(_, place)| !place.name.is_empty()) {
+            let path = (place.kind != PlaceKind::Stdout).then(|| disk::resolved(&place.path));
+            if let Some(first) = seen.insert(path, node) {
+                let (first, second) = (&self.graph.nodes[first], &self.graph.nodes[node]);
+                let problem = Problem::at(
+                    second.place_of("path"),
+                    format!("[{}] writes to the same place as [{}]", second.title, first.title),
+                );
+                problems.push(problem.help("give each sink a path of its own; to merge rows, use a map with several inputs"));
+            }
+        }
+        problems
+    }
+
+    /// For a scan that found that `feed` would read what `writer` writes.
+    pub fn loop_problem(&self, feed: &Feed, writer: usize) -> Problem {
+        let writer = &self.graph.nodes[writer];
+        let (key, what) = if writer.is_sink() { ("path", "output") } else { ("after", "archive") };
+        Problem::at(writer.place_of(key), format!("source `{}` would read the {what} of [{}]", feed.name, writer.title))
+            .help(format!("put the {what} outside the source's `path`, links included, or list it in the source's `exclude`"))
+    }
+}

@@ -1,0 +1,296 @@
+//! A table of groups with their accumulators. It serves the combiner and the reducer alike.
+
+use std::sync::Arc;
+
+use super::AggregateSpec;
+use crate::data::codec::{self, Malformed};
+use crate::data::{Batch, Column, Decimal, Failures, Positions, Span, Style, Text};
+use crate::ops::accumulate::Accumulator;
+use crate::ops::keys::{Keyed, Keys};
+use crate::ops::operator::OpError;
+use crate::ops::state::{NONE, Ref, Table};
+
+/// Groups in transit or in a checkpoint, numbered from 0.
+pub struct Folded {
+    pub keys: Keys,
+    positions: Vec<Positions>,
+    forms: Vec<Vec<u8>>,
+    states: Vec<Box<dyn Accumulator>>,
+}
+
+impl Folded {
+    pub fn weight(&self) -> usize {
+        let states: usize = self.states.iter().map(|state| state.heap_bytes()).sum();
+        self.keys.text.block().padded().len() + 24 * self.keys.len() + states
+    }
+
+    pub fn save(&self, out: &mut Vec<u8>) {
+        let keys: Vec<&[u8]> = self.keys.text.iter().map(Option::unwrap_or_default).collect();
+        let positions: Vec<&[u64]> = self.positions.iter().map(|words| &words[..]).collect();
+        codec::encode_into(&(keys, positions, &self.forms), out);
+        let all: Vec<u32> = (0..self.keys.len() as u32).collect();
+        self.states.iter().for_each(|state| state.save(&all, out));
+    }
+
+    pub fn load(spec: &AggregateSpec, bytes: &mut &[u8]) -> Result<Self, Malformed> {
+        let (keys, positions, forms): (Vec<Vec<u8>>, Vec<Vec<u64>>, _) = codec::decode(bytes)?;
+        let mut states = spec.accumulators();
+        states.iter_mut().try_for_each(|state| state.load(bytes))?;
+        Ok(Self {
+            keys: Keys::from_text(keys.iter().map(Some).collect()),
+            positions: positions.into_iter().map(Arc::new).collect(),
+            forms,
+            states,
+        })
+    }
+}
+
+/// A record's link is its group's number, and its words are the group's position.
+pub struct Groups {
+    spec: Arc<AggregateSpec>,
+    table: Table,
+    records: Vec<Ref>,
+    /// By key column and group: what a canonical key leaves out, a text's style or a decimal's
+    /// scale. The largest wins, so that arrival does not matter. Empty while all are 0.
+    forms: Vec<Vec<u8>>,
+    states: Vec<Box<dyn Accumulator>>,
+    dead: usize,
+}
+
+impl Groups {
+    pub fn new(spec: &Arc<AggregateSpec>) -> Self {
+        Self {
+            table: Table::new(spec.position_words),
+            records: Vec::new(),
+            forms: vec![Vec::new(); spec.key_types.len()],
+            states: spec.accumulators(),
+            dead: 0,
+            spec: spec.clone(),
+        }
+    }
+
+    /// One more than the highest group number.
+    pub fn numbered(&self) -> usize {
+        self.records.len()
+    }
+
+    pub fn live(&self) -> usize {
+        self.records.len() - self.dead
+    }
+
+    pub fn is_live(&self, group: u32) -> bool {
+        !self.table.is_dead(self.records[group as usize])
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.table.arena_bytes() + self.states.iter().map(|state| state.heap_bytes()).sum::<usize>()
+    }
+
+    /// The live group of each key.
+    pub fn find(&self, keys: &Keys) -> Vec<Option<u32>> {
+        let group = |at: Ref| (at != NONE && !self.table.is_dead(at)).then(|| self.table.link(at));
+        Table::lookup(&[&self.table], keys).into_iter().map(|hit| group(hit.at)).collect()
+    }
+
+    pub fn forget(&mut self, group: u32) {
+        self.table.kill(self.records[group as usize]);
+        self.states.iter_mut().for_each(|state| state.reset(group));
+        self.dead += 1;
+    }
+
+    /// The group of each key, new if need be. A group takes the position of its earliest row, unless
+    /// its number is below `settled`.
+    fn assign(
+        &mut self,
+        keys: &Keys,
+        positions: &[Positions],
+        settled: u32,
+    ) -> Result<Vec<u32>, OpError> {
+        self.table.reserve(keys.len());
+        let hits = Table::lookup(&[&self.table], keys);
+        let first_words = &positions[0][..];
+        let mut groups = Vec::with_capacity(hits.len());
+        for (row, hit) in hits.iter().enumerate() {
+            let mut at = hit.at;
+            if at == NONE || self.table.is_dead(at) {
+                at = self.find_or_add(keys, positions, row)?;
+            }
+            let group = self.table.link(at);
+            if first_words[row] <= self.table.word(at, 0) && group >= settled {
+                self.lower_position(at, positions, row);
+            }
+            groups.push(group);
+        }
+        self.states.iter_mut().for_each(|state| state.resize(self.records.len()));
+        Ok(groups)
+    }
+
+    /// An earlier row of the same batch may have made the group since the lookup.
+    fn find_or_add(
+        &mut self,
+        keys: &Keys,
+        positions: &[Positions],
+        row: usize,
+    ) -> Result<Ref, OpError> {
+        let slot = self.table.find_row(keys, row);
+        if slot.head != NONE && !self.table.is_dead(slot.head) {
+            return Ok(slot.head);
+        }
+        let at = self.table.push(slot, self.records.len() as u32, |out| {
+            positions.iter().for_each(|words| out.extend_from_slice(&words[row].to_le_bytes()));
+            Table::write_key(out, keys, row);
+        })?;
+        self.records.push(at);
+        Ok(at)
+    }
+
+    fn lower_position(&mut self, at: Ref, positions: &[Positions], row: usize) {
+        let stored = (0..positions.len()).map(|word| self.table.word(at, word));
+        if positions.iter().map(|words| words[row]).lt(stored) {
+            for (word, words) in positions.iter().enumerate() {
+                self.table.set_word(at, word, words[row]);
+            }
+        }
+    }
+
+    fn raise_forms(
+        &mut self,
+        column: usize,
+        groups: &[u32],
+        forms: impl Iterator<Item = u8> + Clone,
+    ) {
+        if forms.clone().fold(0, |any, form| any | form) != 0 {
+            let known = &mut self.forms[column];
+            known.resize(self.records.len(), 0);
+            for (&group, form) in groups.iter().zip(forms) {
+                known[group as usize] = known[group as usize].max(form);
+            }
+        }
+    }
+
+    /// Adds rows whose columns are the keys and then each call's arguments.
+    pub fn add(&mut self, Keyed { batch, keys }: &Keyed) -> Result<(), OpError> {
+        let groups = self.assign(keys, &batch.positions, 0)?;
+        let (key_columns, mut args) = batch.columns.split_at(self.forms.len());
+        for (index, column) in key_columns.iter().enumerate() {
+            match column {
+                Column::Text(text) => {
+                    self.raise_forms(
+                        index,
+                        &groups,
+                        text.spans().iter().map(|span| span.style() as u8),
+                    );
+                }
+                Column::Decimal(values) => {
+                    self.raise_forms(
+                        index,
+                        &groups,
+                        values.iter().map(|value| value.map_or(0, Decimal::scale)),
+                    );
+                }
+                _ => {}
+            }
+        }
+        for (state, call) in self.states.iter_mut().zip(&self.spec.calls) {
+            let (own, rest) = args.split_at(call.args().len());
+            state.add(&groups, own, &batch.positions);
+            args = rest;
+        }
+        Ok(())
+    }
+
+    /// Makes sure that groups exist, with no row in them.
+    pub fn ensure(&mut self, keys: &Keys, positions: &[Positions]) -> Result<(), OpError> {
+        self.assign(keys, positions, u32::MAX).map(drop)
+    }
+
+    /// Merges the given groups of `other`, and returns their numbers here.
+    pub fn merge(
+        &mut self,
+        other: &Folded,
+        from: &[u32],
+        settled: u32,
+    ) -> Result<Vec<u32>, OpError> {
+        let take =
+            |words: &Positions| Arc::new(from.iter().map(|&row| words[row as usize]).collect());
+        let positions: Vec<Positions> = other.positions.iter().map(take).collect();
+        let groups = self.assign(&other.keys.take(from), &positions, settled)?;
+        for (index, forms) in other.forms.iter().enumerate() {
+            self.raise_forms(index, &groups, from.iter().map(|&group| form(forms, group)));
+        }
+        for (state, theirs) in self.states.iter_mut().zip(&other.states) {
+            state.merge(&groups, theirs.as_ref(), from);
+        }
+        Ok(groups)
+    }
+
+    pub fn keys(&self, groups: &[u32]) -> Keys {
+        Keys::from_text(self.key_text(groups))
+    }
+
+    fn key_text(&self, groups: &[u32]) -> Text {
+        let key = |&group: &u32| Some(self.table.key_and_rest(self.records[group as usize]).0);
+        groups.iter().map(key).collect()
+    }
+
+    fn positions(&self, groups: &[u32]) -> Vec<Positions> {
+        let words = |word| {
+            Arc::new(
+                groups
+                    .iter()
+                    .map(|&group| self.table.word(self.records[group as usize], word))
+                    .collect(),
+            )
+        };
+        (0..self.spec.position_words).map(words).collect()
+    }
+
+    /// A copy of the given groups.
+    pub fn fold(&self, groups: &[u32]) -> Folded {
+        let into: Vec<u32> = (0..groups.len() as u32).collect();
+        let mut states = self.spec.accumulators();
+        for (copy, state) in states.iter_mut().zip(&self.states) {
+            copy.resize(groups.len());
+            copy.merge(&into, state.as_ref(), groups);
+        }
+        let copy_forms = |forms: &Vec<u8>| match forms.len() {
+            0 => Vec::new(),
+            _ => groups.iter().map(|&group| form(forms, group)).collect(),
+        };
+        let forms = self.forms.iter().map(copy_forms).collect();
+        Folded { keys: self.keys(groups), positions: self.positions(groups), forms, states }
+    }
+
+    /// The given groups as rows: their keys, then each call's result.
+    pub fn finish(&self, groups: &[u32], failures: &mut Failures) -> Batch {
+        let mut columns = Keys::columns_of(&self.key_text(groups), &self.spec.key_types);
+        for (column, forms) in
+            columns.iter_mut().zip(&self.forms).filter(|(_, forms)| !forms.is_empty())
+        {
+            *column = in_form(column, groups.iter().map(|&group| form(forms, group)));
+        }
+        columns.extend(self.states.iter().map(|state| state.finish(groups, failures)));
+        Batch { rows: groups.len(), columns, positions: self.positions(groups), ..Batch::default() }
+    }
+}
+
+fn form(forms: &[u8], group: u32) -> u8 {
+    forms.get(group as usize).copied().unwrap_or(0)
+}
+
+fn in_form(column: &Column, forms: impl Iterator<Item = u8>) -> Column {
+    match column {
+        Column::Text(text) => {
+            let styled = |(span, form): (&Span, u8)| span.styled(Style::from_bits(form));
+            Column::Text(text.with_spans(text.spans().iter().zip(forms).map(styled).collect()))
+        }
+        Column::Decimal(values) => {
+            // This cannot overflow: a row had this value at this scale.
+            let rescaled = |(value, scale): (&Option<Decimal>, u8)| {
+                value.and_then(|value| value.with_scale(scale))
+            };
+            values.iter().zip(forms).map(rescaled).collect()
+        }
+        other => other.clone(),
+    }
+}

@@ -1,0 +1,69 @@
+//! When each group last had a row, and which groups have been idle for `keep`.
+
+use std::collections::VecDeque;
+
+use crate::data::Micros;
+use crate::ops::operator::BATCH_ROWS;
+
+const FORGOTTEN: Micros = Micros::MIN;
+
+pub struct Idle {
+    keep: Option<Micros>,
+    /// Kept even without `keep`, which an edit may add.
+    last_seen: Vec<Micros>,
+    /// Oldest first. An entry is stale once its group has been seen again.
+    queue: VecDeque<(Micros, u32)>,
+}
+
+impl Idle {
+    pub fn new(keep: Option<Micros>) -> Self {
+        Self { keep, last_seen: Vec::new(), queue: VecDeque::new() }
+    }
+
+    pub fn last_seen(&self, group: u32) -> Micros {
+        self.last_seen[group as usize]
+    }
+
+    pub fn touch(&mut self, groups: &[u32], now: Micros) {
+        for &group in groups {
+            if self.last_seen.len() <= group as usize {
+                self.last_seen.resize(group as usize + 1, FORGOTTEN);
+            }
+            self.last_seen[group as usize] = now;
+        }
+        if self.keep.is_some() {
+            self.queue.extend(groups.iter().map(|&group| (now, group)));
+            if self.queue.len() > 2 * self.last_seen.len() {
+                self.queue.retain(|&(seen, group)| self.last_seen[group as usize] == seen);
+            }
+        }
+    }
+
+    pub fn forget(&mut self, group: u32) {
+        self.last_seen[group as usize] = FORGOTTEN;
+    }
+
+    /// Needed after groups were touched out of order.
+    pub fn sort(&mut self) {
+        self.queue.make_contiguous().sort_unstable();
+    }
+
+    pub fn next_deadline(&mut self) -> Option<Micros> {
+        while self
+            .queue
+            .pop_front_if(|(seen, group)| self.last_seen[*group as usize] != *seen)
+            .is_some()
+        {}
+        Some(self.queue.front()?.0.saturating_add(self.keep?))
+    }
+
+    /// Forgets a batch of the groups whose time is up, and returns them.
+    pub fn take_due(&mut self, horizon: Micros) -> Vec<u32> {
+        let mut due = Vec::new();
+        while due.len() < BATCH_ROWS && self.next_deadline().is_some_and(|time| time <= horizon) {
+            due.push(self.queue[0].1);
+            self.forget(self.queue[0].1);
+        }
+        due
+    }
+}

@@ -1,0 +1,303 @@
+//! Grouping. Combiners fold rows on the way; each reducer merges the groups that it owns.
+//!
+//! An epoch's rows are folded apart from the totals. That fold is the checkpoint record, and its
+//! groups are the ones that changed.
+
+mod combiner;
+mod groups;
+mod idle;
+
+use std::io;
+use std::sync::Arc;
+
+pub use combiner::Combiner;
+pub use groups::{Folded, Groups};
+use idle::Idle;
+use serde::{Deserialize, Serialize};
+
+use super::accumulate::{Accumulator, Call};
+use super::keys::{Keys, Nulls};
+use super::operator::{
+    BATCH_ROWS, Checkpoint, Emit, Epoch, OpError, Operator, Outlet, Parcel, Port, Progress,
+    RecordWriter, Rejected, Summary, Worker,
+};
+use crate::data::codec::{self, Malformed};
+use crate::data::{Change, Failures, Levels, Micros, NO_POSITION, Type};
+
+#[derive(Debug)]
+pub struct AggregateSpec {
+    pub node: usize,
+    pub key_types: Vec<Type>,
+    pub calls: Vec<Call>,
+    pub position_words: usize,
+    pub streaming: bool,
+    pub keep: Option<Micros>,
+}
+
+impl AggregateSpec {
+    fn accumulators(&self) -> Vec<Box<dyn Accumulator>> {
+        self.calls.iter().map(Call::accumulator).collect()
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+enum Record {
+    /// When each group was last seen; the groups follow.
+    Merge(Vec<Micros>),
+    Forget(Vec<Vec<u8>>),
+}
+
+/// A phase's number is the first group that it has not yet dealt with.
+#[derive(Clone, Copy)]
+enum Phase {
+    Open,
+    Merging(usize),
+    /// The totals were empty, so the epoch's groups became the totals.
+    Adopted(usize),
+    Forgetting,
+    Repeating(usize),
+}
+
+pub struct Aggregate {
+    spec: Arc<AggregateSpec>,
+    worker: Worker,
+    epoch: Arc<Epoch>,
+    phase: Phase,
+    totals: Groups,
+    fresh: Groups,
+    adopted: bool,
+    idle: Idle,
+    forgotten: Vec<u32>,
+    restored_from_all: bool,
+}
+
+impl Aggregate {
+    pub fn new(spec: Arc<AggregateSpec>, worker: Worker) -> Self {
+        Self {
+            totals: Groups::new(&spec),
+            fresh: Groups::new(&spec),
+            idle: Idle::new(spec.keep),
+            spec,
+            worker,
+            epoch: Arc::default(),
+            phase: Phase::Open,
+            adopted: false,
+            forgotten: Vec::new(),
+            restored_from_all: false,
+        }
+    }
+
+    /// With no `group_by` there is one row, even over no input.
+    fn ensure_grand_total(&mut self) -> Result<(), OpError> {
+        let keys = Keys::new(&[], &[], 1, Nulls::FormAGroup);
+        if self.spec.key_types.is_empty() && self.worker.owns(keys.hashes[0]) {
+            let nowhere =
+                std::iter::repeat_n(Arc::new(vec![NO_POSITION]), self.spec.position_words)
+                    .collect::<Vec<_>>();
+            self.fresh.ensure(&keys, &nowhere)?;
+        }
+        Ok(())
+    }
+
+    /// An `Insert` always follows a `Retract`, even if it is empty, so that a sink can pair them.
+    fn emit(&self, groups: &[u32], change: Change, out: &mut Vec<Emit>) {
+        let mut failures = Failures::default();
+        let mut batch = self.totals.finish(groups, &mut failures);
+        batch.change = change;
+        if !failures.is_empty() {
+            let survivors = batch.take(&failures.survivors(batch.rows));
+            out.push(Emit::Rejected(Rejected(std::mem::replace(&mut batch, survivors), failures)));
+        }
+        out.push(Emit::Rows(Outlet::Main, batch));
+    }
+
+    fn touch(&mut self, groups: &[u32]) {
+        if self.spec.streaming {
+            self.idle.touch(groups, self.epoch.now);
+        }
+    }
+
+    fn merge_fresh(&mut self, groups: &[u32], out: &mut Vec<Emit>) -> Result<(), OpError> {
+        let folded = self.fresh.fold(groups);
+        let known: Vec<u32> = self.totals.find(&folded.keys).into_iter().flatten().collect();
+        self.emit(&known, Change::Retract, out);
+        let merged = self.merge_settled(&folded, &numbers(0, groups.len()))?;
+        self.touch(&merged);
+        self.emit(&merged, Change::Insert, out);
+        Ok(())
+    }
+
+    /// Groups that have been emitted keep their positions.
+    fn merge_settled(&mut self, folded: &Folded, from: &[u32]) -> Result<Vec<u32>, OpError> {
+        self.totals.merge(folded, from, self.totals.numbered() as u32)
+    }
+
+    /// Renumbers the live groups, to free the room of forgotten ones.
+    fn rebuild(&mut self) {
+        let old = std::mem::replace(&mut self.totals, Groups::new(&self.spec));
+        let old_idle = std::mem::replace(&mut self.idle, Idle::new(self.spec.keep));
+        for start in (0..old.numbered()).step_by(BATCH_ROWS) {
+            let groups = live_batch(&old, start);
+            let merged = self.merge_settled(&old.fold(&groups), &numbers(0, groups.len()));
+            for (new, old) in merged.expect("the groups fitted before").into_iter().zip(groups) {
+                self.idle.touch(&[new], old_idle.last_seen(old));
+            }
+        }
+        self.idle.sort();
+    }
+}
+
+fn numbers(start: usize, end: usize) -> Vec<u32> {
+    (start as u32..end as u32).collect()
+}
+
+fn live_batch(table: &Groups, start: usize) -> Vec<u32> {
+    let mut groups = numbers(start, table.numbered().min(start + BATCH_ROWS));
+    groups.retain(|&group| table.is_live(group));
+    groups
+}
+
+fn write_groups(
+    table: &Groups,
+    seen: impl Fn(u32) -> Micros,
+    write: RecordWriter,
+) -> io::Result<()> {
+    for start in (0..table.numbered()).step_by(BATCH_ROWS) {
+        let groups = live_batch(table, start);
+        let mut record =
+            codec::encode(&Record::Merge(groups.iter().map(|&group| seen(group)).collect()));
+        table.fold(&groups).save(&mut record);
+        write(&record)?;
+    }
+    Ok(())
+}
+
+impl Operator for Aggregate {
+    fn begin(&mut self, epoch: &Arc<Epoch>) {
+        self.epoch = epoch.clone();
+    }
+
+    fn push(&mut self, parcel: Parcel, _: &mut Vec<Emit>) -> Result<(), OpError> {
+        match parcel {
+            Parcel::Rows(_, keyed, rows) => self.fresh.add(&keyed.select(rows)),
+            Parcel::Partials(folded) => numbers(0, folded.keys.len())
+                .chunks(BATCH_ROWS)
+                .try_for_each(|from| self.fresh.merge(&folded, from, 0).map(drop)),
+            _ => unreachable!("the plan sends an aggregate only rows and partials"),
+        }
+    }
+
+    fn close(&mut self, _: Port) {
+        self.phase = Phase::Merging(0);
+    }
+
+    fn step(&mut self, out: &mut Vec<Emit>) -> Result<Progress, OpError> {
+        self.phase = match self.phase {
+            Phase::Open => return Ok(Progress::NeedsInput),
+            Phase::Merging(0) if self.totals.numbered() == 0 => {
+                self.ensure_grand_total()?;
+                std::mem::swap(&mut self.totals, &mut self.fresh);
+                self.adopted = true;
+                Phase::Adopted(0)
+            }
+            Phase::Adopted(start) if start < self.totals.numbered() => {
+                let groups = live_batch(&self.totals, start);
+                self.touch(&groups);
+                self.emit(&groups, Change::Insert, out);
+                Phase::Adopted(start + BATCH_ROWS)
+            }
+            Phase::Merging(start) if start < self.fresh.numbered() => {
+                self.merge_fresh(&live_batch(&self.fresh, start), out)?;
+                Phase::Merging(start + BATCH_ROWS)
+            }
+            Phase::Merging(_) | Phase::Adopted(_) => Phase::Forgetting,
+            Phase::Forgetting => match self.idle.take_due(self.epoch.horizon) {
+                due if due.is_empty() => Phase::Repeating(0),
+                due => {
+                    self.emit(&due, Change::Retract, out);
+                    self.emit(&[], Change::Insert, out);
+                    due.iter().for_each(|&group| self.totals.forget(group));
+                    self.forgotten.extend(due);
+                    Phase::Forgetting
+                }
+            },
+            Phase::Repeating(start) => {
+                let is_wanted = self.spec.streaming && self.epoch.refresh[self.spec.node];
+                if !is_wanted || start >= self.totals.numbered() {
+                    self.phase = Phase::Open;
+                    return Ok(Progress::EpochDone);
+                }
+                self.emit(&live_batch(&self.totals, start), Change::Snapshot, out);
+                Phase::Repeating(start + BATCH_ROWS)
+            }
+        };
+        Ok(Progress::Working)
+    }
+
+    fn summary(&mut self) -> Summary {
+        Summary {
+            levels: Levels { held: self.totals.live() as u64, ..Levels::default() },
+            next_deadline: self.idle.next_deadline(),
+            ..Summary::default()
+        }
+    }
+
+    fn state(&mut self) -> Option<&mut dyn Checkpoint> {
+        Some(self)
+    }
+}
+
+impl Checkpoint for Aggregate {
+    fn live_bytes(&self) -> usize {
+        self.totals.bytes()
+    }
+
+    fn save(&mut self, whole: bool, write: RecordWriter) -> io::Result<()> {
+        if std::mem::take(&mut self.adopted) || whole {
+            write_groups(&self.totals, |group| self.idle.last_seen(group), write)?;
+        } else {
+            write_groups(&self.fresh, |_| self.epoch.now, write)?;
+            for groups in self.forgotten.chunks(BATCH_ROWS) {
+                let keys = self.totals.keys(groups).text;
+                let keys = keys.iter().map(|key| key.unwrap_or_default().to_vec()).collect();
+                write(&codec::encode(&Record::Forget(keys)))?;
+            }
+        }
+        self.fresh = Groups::new(&self.spec);
+        self.forgotten.clear();
+        if self.totals.numbered() > 2 * self.totals.live() + BATCH_ROWS {
+            self.rebuild();
+        }
+        Ok(())
+    }
+
+    fn restore(&mut self, mut record: &[u8], only_owned: bool) -> Result<(), Malformed> {
+        self.restored_from_all |= only_owned;
+        match codec::decode(&mut record)? {
+            Record::Merge(seen) => {
+                let folded = Folded::load(&self.spec, &mut record)?;
+                let mut from = numbers(0, folded.keys.len().min(seen.len()));
+                from.retain(|&group| self.worker.owns(folded.keys.hashes[group as usize]));
+                let merged = self.merge_settled(&folded, &from);
+                for (group, from) in
+                    merged.map_err(|error| Malformed(error.to_string()))?.into_iter().zip(from)
+                {
+                    self.idle.touch(&[group], seen[from as usize]);
+                }
+            }
+            Record::Forget(keys) => {
+                let keys = Keys::from_text(keys.iter().map(Some).collect());
+                for group in self.totals.find(&keys).into_iter().flatten() {
+                    self.totals.forget(group);
+                    self.idle.forget(group);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn restored(&mut self) -> bool {
+        self.idle.sort();
+        self.restored_from_all
+    }
+}

@@ -1,0 +1,44 @@
+//! Turns a changing table into rows that say what changed: `_commit` and `_deleted` are added.
+
+use foldhash::HashSet;
+
+use crate::data::{Batch, Change, Column};
+
+#[derive(Default)]
+pub struct Changelog {
+    /// Rows that were taken back, until the next batch shows which of them have successors.
+    retracted: Option<Batch>,
+}
+
+impl Changelog {
+    pub fn push(&mut self, batch: &Batch, commit: u64) -> Vec<Batch> {
+        match batch.change {
+            Change::Snapshot => Vec::new(),
+            Change::Retract => {
+                self.retracted = Some(batch.clone());
+                Vec::new()
+            }
+            Change::Insert => {
+                let deleted = self.retracted.take().map(|old| without_successors(&old, batch));
+                let deleted = deleted.map(|rows| stamped(rows, commit, true));
+                deleted.into_iter().chain([stamped(batch.clone(), commit, false)]).collect()
+            }
+        }
+    }
+}
+
+fn without_successors(old: &Batch, new: &Batch) -> Batch {
+    let position = |batch: &Batch, row: usize| -> Vec<u64> {
+        batch.positions.iter().map(|words| words[row]).collect()
+    };
+    let successors: HashSet<Vec<u64>> = (0..new.rows).map(|row| position(new, row)).collect();
+    let is_gone = |&row: &u32| !successors.contains(&position(old, row as usize));
+    old.take(&(0..old.rows as u32).filter(is_gone).collect::<Vec<_>>())
+}
+
+fn stamped(mut batch: Batch, commit: u64, deleted: bool) -> Batch {
+    batch.columns.push(std::iter::repeat_n(Some(commit as i64), batch.rows).collect::<Column>());
+    batch.columns.push(std::iter::repeat_n(Some(deleted), batch.rows).collect::<Column>());
+    batch.change = Change::Insert;
+    batch
+}

@@ -1,0 +1,132 @@
+//! Passes the earliest row of each key.
+
+use std::io;
+use std::sync::Arc;
+
+use super::keys::Keyed;
+use super::operator::{
+    Checkpoint, Emit, Epoch, OpError, Operator, Outlet, Parcel, Port, Progress, RecordWriter,
+    Summary, Worker,
+};
+use super::state::{Keep, Layout, Lifetime, NONE, Ref, Replay, Store, Table};
+use crate::data::codec::Malformed;
+use crate::data::{Counts, Levels, Micros};
+
+#[derive(Debug)]
+pub struct DistinctSpec {
+    pub layout: Layout,
+    pub keep: Option<Micros>,
+}
+
+pub struct Distinct {
+    worker: Worker,
+    epoch: Arc<Epoch>,
+    /// The earliest rows so far of the keys that are new in this epoch.
+    fresh: Store,
+    /// The keys that have passed in earlier epochs.
+    seen: Store,
+    /// Once the input has closed: the first fresh row that has not been emitted.
+    cursor: Option<Ref>,
+    counts: Counts,
+    replay: Replay,
+}
+
+impl Distinct {
+    pub fn new(spec: &DistinctSpec, worker: Worker) -> Self {
+        let keys_only = Layout { columns: Vec::new(), ..spec.layout.clone() };
+        Self {
+            worker,
+            epoch: Arc::default(),
+            fresh: Store::new(spec.layout.clone(), Lifetime::default()),
+            seen: Store::new(keys_only, Lifetime { wait: None, keep: spec.keep }),
+            cursor: None,
+            counts: Counts::default(),
+            replay: Replay::default(),
+        }
+    }
+
+    fn unseen(&self, rows: Keyed) -> Keyed {
+        if self.seen.is_empty() {
+            return rows;
+        }
+        let table = self.seen.table();
+        let hits = Table::lookup(&[table], &rows.keys);
+        let is_new =
+            |&row: &u32| hits[row as usize].at == NONE || table.is_dead(hits[row as usize].at);
+        rows.take(&(0..hits.len() as u32).filter(is_new).collect::<Vec<_>>())
+    }
+}
+
+impl Operator for Distinct {
+    fn begin(&mut self, epoch: &Arc<Epoch>) {
+        self.epoch = epoch.clone();
+    }
+
+    fn push(&mut self, parcel: Parcel, out: &mut Vec<Emit>) -> Result<(), OpError> {
+        let Parcel::Rows(_, keyed, rows) = parcel else {
+            unreachable!("the plan sends a distinct only keyed rows");
+        };
+        let rows = keyed.select(rows);
+        self.counts.rows_in += rows.batch.rows as u64;
+        let (rows, keyless) = rows.split_off_nulls();
+        if let Some(keyless) = keyless {
+            self.counts.emitted += keyless.rows as u64;
+            out.push(Emit::Rows(Outlet::Main, keyless));
+        }
+        self.fresh.insert(&self.unseen(rows), Keep::Earliest, self.epoch.now).map(drop)
+    }
+
+    fn close(&mut self, _: Port) {
+        self.cursor = Some(Table::FIRST);
+    }
+
+    fn step(&mut self, out: &mut Vec<Emit>) -> Result<Progress, OpError> {
+        let Some(cursor) = self.cursor.take() else { return Ok(Progress::NeedsInput) };
+        let rows = self.fresh.one_batch(self.fresh.table().live_from(cursor));
+        let Some(&last) = rows.last() else {
+            self.fresh = Store::new(self.fresh.layout().clone(), Lifetime::default());
+            while !self.seen.expire(self.epoch.horizon).is_empty() {}
+            return Ok(Progress::EpochDone);
+        };
+        self.cursor = Some(self.fresh.table().after(last));
+        let rows = self.fresh.read(&rows);
+        if self.seen.layout().stamped {
+            self.seen.insert(&rows, Keep::Latest, self.epoch.now)?;
+        }
+        self.counts.emitted += rows.batch.rows as u64;
+        out.push(Emit::Rows(Outlet::Main, rows.batch));
+        Ok(Progress::Working)
+    }
+
+    fn summary(&mut self) -> Summary {
+        let counts = std::mem::take(&mut self.counts);
+        Summary {
+            counts: Counts { filtered: counts.rows_in - counts.emitted, ..counts },
+            levels: Levels { held: self.seen.len() as u64, ..Levels::default() },
+            next_deadline: self.seen.next_deadline(),
+        }
+    }
+
+    fn state(&mut self) -> Option<&mut dyn Checkpoint> {
+        Some(self)
+    }
+}
+
+impl Checkpoint for Distinct {
+    fn live_bytes(&self) -> usize {
+        self.seen.live_bytes()
+    }
+
+    fn save(&mut self, whole: bool, write: RecordWriter) -> io::Result<()> {
+        self.seen.save(0, whole, write)
+    }
+
+    fn restore(&mut self, record: &[u8], only_owned: bool) -> Result<(), Malformed> {
+        let untagged = record.get(1..).unwrap_or_default();
+        self.replay.apply(&mut self.seen, untagged, only_owned.then_some(self.worker))
+    }
+
+    fn restored(&mut self) -> bool {
+        std::mem::take(&mut self.replay).finish(&mut self.seen)
+    }
+}

@@ -1,0 +1,290 @@
+//! The join: build, probe, hold.
+//!
+//! A worker builds the right rows of the keys that it owns. When the right side of an epoch has
+//! closed, it lends them to every worker, so a left row can be probed, and held, wherever it is.
+//! Held rows meet new right rows by going through the same kernel again. When every worker has let
+//! go, the owner has its rows to itself once more, and expires them.
+
+mod order;
+mod probe;
+mod prober;
+mod shards;
+mod spec;
+mod unmatched;
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::Arc;
+
+use prober::Prober;
+pub use shards::Shard;
+use shards::Shards;
+pub use spec::{JoinSpec, Kind, Match, Side};
+use unmatched::Cause;
+
+use super::keys::Keyed;
+use super::operator::{
+    Checkpoint, Emit, Epoch, OpError, Operator, Parcel, Port, Progress, RecordWriter, Summary,
+    Worker,
+};
+use super::state::{Keep, NONE, Ref, Replay, Store, Table};
+use crate::data::codec::Malformed;
+use crate::data::{Batch, Change, Counts, Levels};
+
+enum Phase {
+    Building,
+    /// Collecting the workers' shards.
+    Gathering,
+    Probing(Box<Prober>),
+    /// Waiting for the others to let go of this worker's shard.
+    Returning,
+    /// Reporting right rows without a partner. In `run`, those before this address are done.
+    Sweeping(Ref),
+    Done,
+}
+
+pub struct Join {
+    spec: Arc<JoinSpec>,
+    worker: Worker,
+    epoch: Arc<Epoch>,
+    phase: Phase,
+    right: Arc<Shard>,
+    left: Store,
+    right_closed: bool,
+    left_closed: bool,
+    /// Left rows that came before the right side had closed.
+    early: VecDeque<Keyed>,
+    lent: Vec<Option<Arc<Shard>>>,
+    /// What each prober said when it let go.
+    returned: Vec<Vec<Ref>>,
+    counts: Counts,
+    replays: [Replay; 2],
+}
+
+impl Join {
+    pub fn new(spec: Arc<JoinSpec>, worker: Worker) -> Self {
+        let right = Store::new(spec.right.layout.clone(), spec.right_lifetime());
+        Self {
+            right: Arc::new(Shard { rows: right, pairs: Default::default() }),
+            left: Store::new(spec.left.layout.clone(), spec.left_lifetime()),
+            spec,
+            worker,
+            epoch: Arc::default(),
+            phase: Phase::Done,
+            right_closed: false,
+            left_closed: false,
+            early: VecDeque::new(),
+            lent: vec![None; worker.count],
+            returned: Vec::new(),
+            counts: Counts::default(),
+            replays: Default::default(),
+        }
+    }
+
+    fn push_right(&mut self, rows: Keyed, out: &mut Vec<Emit>) -> Result<(), OpError> {
+        let (rows, keyless) = rows.split_off_nulls();
+        let right = own(&mut self.right);
+        match rows.batch.change {
+            Change::Snapshot => {}
+            Change::Retract => right.retract(&rows),
+            Change::Insert => {
+                let before = right.len() + rows.batch.rows;
+                right.insert(&rows, self.spec.right_duplicates(), self.epoch.now)?;
+                self.counts.replaced += (before - right.len()) as u64;
+                if let Some(keyless) = keyless.filter(|_| self.spec.tracks_right()) {
+                    self.give_up(Port::Right, keyless, Cause::NullKey, out);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn push_left(&mut self, rows: Keyed, out: &mut Vec<Emit>) -> Result<(), OpError> {
+        self.counts.rows_in += rows.batch.rows as u64;
+        let (rows, keyless) = rows.split_off_nulls();
+        if let Some(keyless) = keyless {
+            self.give_up(Port::Main, keyless, Cause::NullKey, out);
+        }
+        if self.spec.matching == Match::Once {
+            // Which row is the earliest is known only when all are in.
+            self.left.insert(&rows, Keep::All, self.epoch.now)?;
+        } else if rows.batch.rows > 0 {
+            self.early.push_back(rows);
+        }
+        Ok(())
+    }
+
+    fn give_up(&mut self, side: Port, rows: Batch, cause: Cause, out: &mut Vec<Emit>) {
+        unmatched::give_up(&self.spec, side, rows, cause, &mut self.counts, out);
+    }
+
+    fn lend(&mut self, out: &mut Vec<Emit>) {
+        if !self.epoch.withdrawn.is_empty() {
+            let right = own(&mut self.right);
+            let is_withdrawn = |&at: &Ref| {
+                let position = right.table().word(at, 0);
+                self.epoch.withdrawn.iter().any(|range| range.contains(&position))
+            };
+            let gone: Vec<Ref> =
+                right.table().live_from(Table::FIRST).filter(is_withdrawn).collect();
+            gone.into_iter().for_each(|at| right.remove(at));
+        }
+        for worker in 0..self.worker.count {
+            out.push(Emit::Peer(worker, Parcel::Shard(self.worker.index, self.right.clone())));
+        }
+        out.push(Emit::Built);
+    }
+
+    fn take_back(&mut self) {
+        let shard = Arc::get_mut(&mut self.right).expect("every prober has let go");
+        shard.pairs = Default::default();
+        for at in self.returned.drain(..).flatten() {
+            shard.rows.note_marked(at);
+            if self.spec.matching == Match::Once {
+                shard.rows.remove(at);
+            }
+        }
+    }
+
+    /// The next right rows that will never match, or `None` at the end.
+    fn sweep(&mut self, from: Ref) -> Option<Vec<Ref>> {
+        let right = own(&mut self.right);
+        let rows = if self.spec.streaming {
+            right.expire(self.epoch.horizon)
+        } else if self.spec.tracks_right() {
+            right.one_batch(right.table().live_from(from).filter(|&at| !right.is_marked(at)))
+        } else {
+            Vec::new()
+        };
+        Some(rows).filter(|rows| !rows.is_empty())
+    }
+}
+
+fn own(shard: &mut Arc<Shard>) -> &mut Store {
+    &mut Arc::get_mut(shard).expect("a shard changes only while it is not lent").rows
+}
+
+impl Operator for Join {
+    fn begin(&mut self, epoch: &Arc<Epoch>) {
+        self.epoch = epoch.clone();
+        self.phase = Phase::Building;
+        (self.left_closed, self.right_closed) = (false, false);
+    }
+
+    fn push(&mut self, parcel: Parcel, out: &mut Vec<Emit>) -> Result<(), OpError> {
+        match parcel {
+            Parcel::Rows(Port::Right, keyed, rows) => self.push_right(keyed.select(rows), out)?,
+            Parcel::Rows(Port::Main, keyed, rows) => self.push_left(keyed.select(rows), out)?,
+            Parcel::Shard(owner, shard) => self.lent[owner] = Some(shard),
+            Parcel::Probed(marked) => self.returned.push(marked),
+            _ => unreachable!("the plan sends a join only keyed rows"),
+        }
+        Ok(())
+    }
+
+    fn close(&mut self, port: Port) {
+        match port {
+            Port::Main => self.left_closed = true,
+            Port::Right => self.right_closed = true,
+        }
+    }
+
+    fn step(&mut self, out: &mut Vec<Emit>) -> Result<Progress, OpError> {
+        self.phase = match std::mem::replace(&mut self.phase, Phase::Done) {
+            Phase::Building if self.right_closed => {
+                self.lend(out);
+                Phase::Gathering
+            }
+            Phase::Gathering if self.lent.iter().all(Option::is_some) => {
+                let shards = Shards::new(self.lent.iter_mut().filter_map(Option::take).collect());
+                let (spec, epoch) = (self.spec.clone(), self.epoch.clone());
+                Phase::Probing(Box::new(Prober::new(spec, epoch, shards)))
+            }
+            Phase::Probing(mut prober) => {
+                if prober.is_idle()
+                    && let Some(rows) = self.early.pop_front()
+                {
+                    prober.take_fresh(rows)?;
+                }
+                let input_ended = self.left_closed && self.early.is_empty();
+                match prober.step(&mut self.left, input_ended, &mut self.counts, out)? {
+                    Progress::EpochDone => {
+                        let marked = prober.into_marked().into_iter().enumerate();
+                        out.extend(
+                            marked.map(|(owner, rows)| Emit::Peer(owner, Parcel::Probed(rows))),
+                        );
+                        Phase::Returning
+                    }
+                    progress => {
+                        self.phase = Phase::Probing(prober);
+                        return Ok(if self.early.is_empty() {
+                            progress
+                        } else {
+                            Progress::Working
+                        });
+                    }
+                }
+            }
+            Phase::Returning if self.returned.len() == self.worker.count => {
+                self.take_back();
+                Phase::Sweeping(Table::FIRST)
+            }
+            Phase::Sweeping(from) => {
+                let Some(rows) = self.sweep(from) else { return Ok(Progress::EpochDone) };
+                if self.spec.tracks_right() {
+                    let batch = self.right.rows.read(&rows).batch;
+                    self.give_up(Port::Right, batch, Cause::NoPartner, out);
+                }
+                Phase::Sweeping(rows.last().map_or(NONE, |&at| self.right.rows.table().after(at)))
+            }
+            waiting => {
+                self.phase = waiting;
+                return Ok(Progress::NeedsInput);
+            }
+        };
+        Ok(Progress::Working)
+    }
+
+    fn summary(&mut self) -> Summary {
+        let right = own(&mut self.right);
+        let waits = self.spec.streaming && self.spec.tracks_right();
+        Summary {
+            counts: std::mem::take(&mut self.counts),
+            levels: Levels {
+                waiting: self.left.unmarked() as u64,
+                waiting_right: if waits { right.unmarked() as u64 } else { 0 },
+                held: right.len() as u64,
+            },
+            next_deadline: self.left.next_deadline().into_iter().chain(right.next_deadline()).min(),
+        }
+    }
+
+    fn state(&mut self) -> Option<&mut dyn Checkpoint> {
+        Some(self)
+    }
+}
+
+impl Checkpoint for Join {
+    fn live_bytes(&self) -> usize {
+        self.left.live_bytes() + self.right.rows.live_bytes()
+    }
+
+    fn save(&mut self, whole: bool, write: RecordWriter) -> io::Result<()> {
+        self.left.save(Port::Main as u8, whole, write)?;
+        own(&mut self.right).save(Port::Right as u8, whole, write)
+    }
+
+    fn restore(&mut self, record: &[u8], only_owned: bool) -> Result<(), Malformed> {
+        let owner = only_owned.then_some(self.worker);
+        match record.split_first() {
+            Some((0, rest)) => self.replays[0].apply(&mut self.left, rest, owner),
+            Some((1, rest)) => self.replays[1].apply(own(&mut self.right), rest, owner),
+            _ => Err(Malformed("a record belongs to neither side of the join".into())),
+        }
+    }
+
+    fn restored(&mut self) -> bool {
+        let [left, right] = std::mem::take(&mut self.replays);
+        left.finish(&mut self.left) | right.finish(own(&mut self.right))
+    }
+}

@@ -1,0 +1,329 @@
+//! The join kernel: one batch of left rows against the right rows, a bounded step at a time.
+//!
+//! `match` narrows the candidate pairs, `condition` filters them, and each left row gets a verdict.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::order::{AsOf, ByTime, Moment};
+use super::shards::{Shard, Shards};
+use super::spec::{JoinSpec, Kind, Match};
+use crate::data::{Batch, Column, Decimal, Failures, Scalar, Timestamp};
+use crate::ops::keys::Keyed;
+use crate::ops::operator::{BATCH_BYTES, BATCH_ROWS, Emit, Rejected};
+use crate::ops::state::{Hit, NONE, Ref, Store, Table};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// No partner so far.
+    Open,
+    /// No partner, and none can come.
+    Hopeless,
+    Matched,
+    /// The condition failed on it, and it went to the rejects.
+    Failed,
+}
+
+#[derive(Default)]
+pub struct Pairs {
+    pub left: Vec<u32>,
+    pub right: Vec<Hit>,
+    right_bytes: usize,
+}
+
+impl Pairs {
+    pub fn with_capacity(pairs: usize) -> Self {
+        Self { left: Vec::with_capacity(pairs), right: Vec::with_capacity(pairs), right_bytes: 0 }
+    }
+
+    #[inline]
+    pub fn push(&mut self, left: usize, right: Hit) {
+        self.left.push(left as u32);
+        self.right.push(right);
+    }
+
+    #[inline]
+    fn push_candidate(&mut self, left: usize, store: &Store, right: Hit) {
+        self.right_bytes += store.table().size(right.at);
+        self.push(left, right);
+    }
+
+    #[inline]
+    fn is_full(&self, limit: usize) -> bool {
+        self.left.len() >= limit || self.right_bytes >= BATCH_BYTES
+    }
+
+    fn retain(&mut self, mut keep: impl FnMut(usize, usize, Hit) -> bool) {
+        let mut kept = 0;
+        for pair in 0..self.left.len() {
+            let (left, right) = (self.left[pair], self.right[pair]);
+            (self.left[kept], self.right[kept]) = (left, right);
+            kept += usize::from(keep(pair, left as usize, right));
+        }
+        self.left.truncate(kept);
+        self.right.truncate(kept);
+    }
+}
+
+pub struct Probe {
+    pub left: Keyed,
+    /// Where these rows are held, if they are.
+    pub held: Option<Vec<Ref>>,
+    /// No right row will come for them any more.
+    pub is_last_chance: bool,
+    pub heads: Vec<Hit>,
+    pub verdicts: Vec<Verdict>,
+    /// The next row, and where among its candidates to go on.
+    row: usize,
+    resume: Option<usize>,
+    pairs_per_step: usize,
+}
+
+impl Probe {
+    pub fn new(left: Keyed, held: Option<Vec<Ref>>, is_last_chance: bool, right: &Shards) -> Self {
+        let rows = left.batch.rows;
+        let row_bytes = (left.batch.weight() / rows.max(1)).max(1);
+        Self {
+            heads: right.lookup(&left.keys),
+            verdicts: vec![Verdict::Open; rows],
+            pairs_per_step: (4 * BATCH_BYTES / row_bytes).clamp(1, rows.max(BATCH_ROWS)),
+            left,
+            held,
+            is_last_chance,
+            row: 0,
+            resume: None,
+        }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.row == self.heads.len()
+    }
+
+    /// The next pairs to emit, and the left rows whose verdict is now final.
+    pub fn step(
+        &mut self,
+        spec: &JoinSpec,
+        right: &mut Shards,
+        out: &mut Vec<Emit>,
+    ) -> (Pairs, Range<usize>) {
+        let first = self.row;
+        let mut pairs = self.candidates(spec, right);
+        if spec.condition.is_some() && !pairs.left.is_empty() {
+            self.apply_condition(spec, right, &mut pairs, out);
+        }
+        if spec.matching == Match::Once && spec.condition.is_some() {
+            pairs.retain(|_, left, hit| {
+                let is_taken = self.verdicts[left] == Verdict::Open && right.mark(hit);
+                if is_taken {
+                    self.verdicts[left] = Verdict::Matched;
+                }
+                is_taken
+            });
+            // The row in hand may have found its partner before its candidates ran out.
+            if self.resume.is_some() && self.verdicts[self.row] != Verdict::Open {
+                (self.row, self.resume) = (self.row + 1, None);
+            }
+        } else if spec.tracks_right() {
+            pairs.right.iter().for_each(|&hit| _ = right.mark(hit));
+        }
+        if spec.kind.emits_pairs() {
+            pairs.left.iter().for_each(|&left| self.verdicts[left as usize] = Verdict::Matched);
+        } else {
+            self.keep_first_matches(spec, &mut pairs);
+        }
+        (pairs, first..self.row)
+    }
+
+    /// A semi join emits a row at its first match, and an anti join at none.
+    fn keep_first_matches(&mut self, spec: &JoinSpec, pairs: &mut Pairs) {
+        pairs.retain(|_, left, _| {
+            let before = std::mem::replace(&mut self.verdicts[left], Verdict::Matched);
+            spec.kind == Kind::Semi && (before != Verdict::Matched || spec.matching == Match::Once)
+        });
+        pairs.right.fill(Hit::default());
+    }
+
+    fn candidates(&mut self, spec: &JoinSpec, right: &mut Shards) -> Pairs {
+        let mut pairs = Pairs::with_capacity(self.pairs_per_step.min(2 * self.heads.len()));
+        let shards = right.all();
+        match spec.matching {
+            Match::All => self.all(spec, &shards, &mut pairs),
+            Match::Latest if !spec.right_changes => self.all(spec, &shards, &mut pairs),
+            Match::Latest => self.each(&shards, &mut pairs, |_, store, head| {
+                let (run, rows) = right.by_position.run(store, head);
+                rows[run.clone()].last().copied()
+            }),
+            Match::Once => self.unused(spec, right, &shards, &mut pairs),
+            Match::Asof => match self.left.batch.columns.last().cloned() {
+                Some(times @ Column::Decimal(_)) => {
+                    self.as_of::<Decimal>(spec, &times, &mut right.by_number, &shards, &mut pairs);
+                }
+                times => {
+                    let times = times.unwrap_or(Column::Null);
+                    self.as_of::<Timestamp>(
+                        spec,
+                        &times,
+                        &mut right.by_instant,
+                        &shards,
+                        &mut pairs,
+                    );
+                }
+            },
+        }
+        pairs
+    }
+
+    /// Every row of the key. Held rows have met all but the fresh ones already.
+    fn all(&mut self, spec: &JoinSpec, shards: &[Arc<Shard>], pairs: &mut Pairs) {
+        let one_will_do = !spec.kind.emits_pairs() && !spec.tracks_right();
+        let stops_at_first = one_will_do && spec.condition.is_none();
+        let is_held = self.held.is_some();
+        while self.row < self.heads.len() {
+            let head = self.heads[self.row];
+            let store = &shards[head.shard as usize].rows;
+            let floor = if is_held { store.fresh_from() } else { Table::FIRST };
+            let mut at = match self.resume.take() {
+                Some(_) if one_will_do && self.verdicts[self.row] != Verdict::Open => NONE,
+                Some(at) => at as Ref,
+                None => head.at,
+            };
+            while at >= floor {
+                if pairs.is_full(self.pairs_per_step) {
+                    self.resume = Some(at as usize);
+                    return;
+                }
+                if !store.table().is_dead(at) {
+                    pairs.push_candidate(self.row, store, Hit { at, ..head });
+                    if stops_at_first {
+                        break;
+                    }
+                }
+                at = store.table().link(at);
+            }
+            self.row += 1;
+        }
+    }
+
+    /// The one row that `pick` chooses, for each left row whose key exists.
+    fn each(
+        &mut self,
+        shards: &[Arc<Shard>],
+        pairs: &mut Pairs,
+        mut pick: impl FnMut(&mut Self, &Store, Hit) -> Option<Ref>,
+    ) {
+        while self.row < self.heads.len() && !pairs.is_full(self.pairs_per_step) {
+            let head = self.heads[self.row];
+            let store = &shards[head.shard as usize].rows;
+            if let Some(at) = (head.at != NONE).then(|| pick(self, store, head)).flatten() {
+                pairs.push_candidate(self.row, store, Hit { at, ..head });
+            }
+            self.row += 1;
+        }
+    }
+
+    fn as_of<T: Moment + Scalar>(
+        &mut self,
+        spec: &JoinSpec,
+        times: &Column,
+        order: &mut ByTime<T>,
+        shards: &[Arc<Shard>],
+        pairs: &mut Pairs,
+    ) {
+        let times = T::values(times);
+        self.each(shards, pairs, |probe, store, head| {
+            let Some(time) = times.and_then(|times| times[probe.row]) else {
+                probe.verdicts[probe.row] = Verdict::Hopeless;
+                return None;
+            };
+            let AsOf { partner, reached } = order.as_of(store, head, time, spec.tolerance);
+            if !reached && !probe.is_last_chance {
+                return None;
+            }
+            probe.verdicts[probe.row] = Verdict::Hopeless;
+            partner
+        });
+    }
+
+    /// The key's unused rows, earliest first. With no condition, the first is taken on the spot.
+    fn unused(
+        &mut self,
+        spec: &JoinSpec,
+        right: &mut Shards,
+        shards: &[Arc<Shard>],
+        pairs: &mut Pairs,
+    ) {
+        let mut candidates = Vec::new();
+        while self.row < self.heads.len() && !pairs.is_full(self.pairs_per_step) {
+            let head = self.heads[self.row];
+            let store = &shards[head.shard as usize].rows;
+            if head.at != NONE && store.table().link(head.at) == NONE {
+                candidates.extend(store.table().chain(head.at, Table::FIRST));
+            } else if head.at != NONE {
+                let (run, rows) = right.by_position.run(store, head);
+                run.start +=
+                    rows[run.clone()].iter().take_while(|&&at| store.is_marked(at)).count();
+                let start = self.resume.take().unwrap_or(0).max(run.start);
+                let wanted = if spec.condition.is_some() {
+                    ONCE_LOOKAHEAD.max(start - run.start)
+                } else {
+                    1
+                };
+                let end = run.end.min(start + wanted.min(self.pairs_per_step));
+                candidates.extend(&rows[start..end]);
+                self.resume = (spec.condition.is_some() && end < run.end).then_some(end);
+            }
+            for at in candidates.drain(..).filter(|&at| !store.is_marked(at)) {
+                pairs.push_candidate(self.row, store, Hit { at, ..head });
+                if spec.condition.is_none() {
+                    right.mark(Hit { at, ..head });
+                }
+            }
+            if self.resume.is_some() {
+                return;
+            }
+            self.row += 1;
+        }
+    }
+
+    fn apply_condition(
+        &mut self,
+        spec: &JoinSpec,
+        right: &Shards,
+        pairs: &mut Pairs,
+        out: &mut Vec<Emit>,
+    ) {
+        let Some(condition) = &spec.condition else { return };
+        let batch = pair_batch(spec, &self.left.batch, right, pairs);
+        let mut failures = Failures::default();
+        let mut passed = condition.true_rows(&batch, &mut failures).into_iter().peekable();
+        // A pair that fails is rejected alone. Its left row is then not unmatched as well.
+        if !failures.is_empty() {
+            for pair in failures.rows() {
+                let verdict = &mut self.verdicts[pairs.left[pair] as usize];
+                if *verdict != Verdict::Matched {
+                    *verdict = Verdict::Failed;
+                }
+            }
+            out.push(Emit::Rejected(Rejected(batch, failures)));
+        }
+        pairs.retain(|pair, _, _| passed.next_if_eq(&(pair as u32)).is_some());
+    }
+}
+
+/// How many partners of one row a `once` join tests at first. Each further try doubles it.
+const ONCE_LOOKAHEAD: usize = 32;
+
+/// Left rows beside their partners.
+pub fn pair_batch(spec: &JoinSpec, left: &Batch, right: &Shards, pairs: &Pairs) -> Batch {
+    let needed =
+        |(column, &needed): (&Column, &bool)| if needed { column.clone() } else { Column::Null };
+    let mut batch =
+        left.with_columns(left.columns.iter().zip(&spec.left.in_pairs).map(needed).collect());
+    if !pairs.left.iter().copied().eq(0..left.rows as u32) {
+        batch = batch.take(&pairs.left);
+    }
+    let partners = right.read(&pairs.right);
+    batch.columns.extend(partners.columns.into_iter().take(spec.right.in_pairs.len()));
+    batch.positions.extend(partners.positions);
+    batch
+}

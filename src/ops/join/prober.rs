@@ -1,0 +1,252 @@
+//! One worker's left rows during an epoch: which to probe next, and what to do with the verdicts.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use foldhash::HashSet;
+
+use super::probe::{Pairs, Probe, Verdict, pair_batch};
+use super::shards::Shards;
+use super::spec::{JoinSpec, Match};
+use super::unmatched::{self, Cause};
+use crate::data::Counts;
+use crate::ops::keys::{Keyed, Keys};
+use crate::ops::operator::{Emit, Epoch, OpError, Outlet, Port, Progress};
+use crate::ops::state::{Hit, Keep, NONE, Ref, Store, Table};
+
+/// A batch that makes more pairs than this is put off until all of them have been counted, so that
+/// a refusal comes before the work, not after it.
+const HEAVY_PAIRS: u64 = 1 << 20;
+
+pub struct Prober {
+    spec: Arc<JoinSpec>,
+    epoch: Arc<Epoch>,
+    right: Shards,
+    current: Option<Probe>,
+    heavy: Vec<Probe>,
+    /// Held rows that have a new chance, earliest first, and how many of them are done.
+    released: Option<(Vec<Ref>, usize)>,
+}
+
+impl Prober {
+    pub fn new(spec: Arc<JoinSpec>, epoch: Arc<Epoch>, right: Shards) -> Self {
+        Self { spec, epoch, right, current: None, heavy: Vec::new(), released: None }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.current.is_none()
+    }
+
+    pub fn into_marked(self) -> Vec<Vec<Ref>> {
+        self.right.into_marked()
+    }
+
+    pub fn take_fresh(&mut self, rows: Keyed) -> Result<(), OpError> {
+        let probe = Probe::new(rows, None, !self.spec.streaming, &self.right);
+        let mut pairs = 0;
+        if self.limits_pairs() {
+            for (row, &head) in probe.heads.iter().enumerate() {
+                pairs += self.book(head, false, 1, &probe.left.keys, row)?;
+            }
+        }
+        if pairs > HEAVY_PAIRS {
+            self.heavy.push(probe);
+        } else {
+            self.current = Some(probe);
+        }
+        Ok(())
+    }
+
+    fn limits_pairs(&self) -> bool {
+        self.spec.keeps_matched_left() && self.spec.kind.emits_pairs()
+    }
+
+    fn book(
+        &mut self,
+        head: Hit,
+        only_fresh: bool,
+        left_rows: u64,
+        keys: &Keys,
+        row: usize,
+    ) -> Result<u64, OpError> {
+        let (pairs, total) = self.right.book_pairs(head, only_fresh, left_rows);
+        if total > self.spec.max_pairs {
+            let key = keys.describe(row, &self.spec.key_types);
+            return Err(OpError::TooManyPairs { key, limit: self.spec.max_pairs });
+        }
+        Ok(pairs)
+    }
+
+    /// Held rows come last, when the joins downstream have closed their right sides, so that the
+    /// rows which they release need not queue there.
+    pub fn step(
+        &mut self,
+        left: &mut Store,
+        input_ended: bool,
+        counts: &mut Counts,
+        out: &mut Vec<Emit>,
+    ) -> Result<Progress, OpError> {
+        let mut probe = match self.current.take() {
+            Some(probe) => probe,
+            None if !input_ended => return Ok(Progress::NeedsInput),
+            None => match self.next_late_probe(left, counts, out)? {
+                Late::Probe(probe) => *probe,
+                Late::Expired => return Ok(Progress::Working),
+                Late::Nothing => return Ok(Progress::EpochDone),
+            },
+        };
+        let (mut pairs, settled) = probe.step(&self.spec, &mut self.right, out);
+        let hopeless = self.settle(&probe, settled, left)?;
+        if !hopeless.is_empty() {
+            if self.spec.kind.emits_unmatched_left() {
+                pairs = interleave(&pairs, &hopeless);
+            }
+            let rows = probe.left.batch.take(&hopeless);
+            unmatched::report(&self.spec, Port::Main, rows, Cause::NoPartner, counts, out);
+        }
+        if !pairs.left.is_empty() {
+            counts.emitted += pairs.left.len() as u64;
+            let batch = pair_batch(&self.spec, &probe.left.batch, &self.right, &pairs);
+            out.push(Emit::Rows(Outlet::Main, batch));
+        }
+        self.current = Some(probe).filter(|probe| !probe.is_done());
+        Ok(Progress::Working)
+    }
+
+    fn next_late_probe(
+        &mut self,
+        left: &mut Store,
+        counts: &mut Counts,
+        out: &mut Vec<Emit>,
+    ) -> Result<Late, OpError> {
+        let (released, done) = match self.released.take() {
+            Some(progress) => progress,
+            None => (self.find_released(left)?, 0),
+        };
+        let rows = left.one_batch(released[done..].iter().copied());
+        self.released = Some((released, done + rows.len()));
+        if !rows.is_empty() {
+            let is_marked: Vec<bool> = rows.iter().map(|&at| left.is_marked(at)).collect();
+            let mut probe =
+                Probe::new(left.read(&rows), Some(rows), !self.spec.streaming, &self.right);
+            for (verdict, _) in
+                probe.verdicts.iter_mut().zip(is_marked).filter(|(_, marked)| *marked)
+            {
+                *verdict = Verdict::Matched;
+            }
+            return Ok(Late::Probe(Box::new(probe)));
+        }
+        if let Some(probe) = self.heavy.pop() {
+            return Ok(Late::Probe(Box::new(probe)));
+        }
+        let expired = left.expire(self.epoch.horizon);
+        if expired.is_empty() {
+            return Ok(Late::Nothing);
+        }
+        let rows = left.read(&expired);
+        if self.spec.matching == Match::Asof {
+            // Its wait is over, so the newest row so far is its partner.
+            return Ok(Late::Probe(Box::new(Probe::new(rows, None, true, &self.right))));
+        }
+        unmatched::give_up(&self.spec, Port::Main, rows.batch, Cause::NoPartner, counts, out);
+        Ok(Late::Expired)
+    }
+
+    /// The rows held before this epoch whose key has new right rows. For `once`, also the fresh ones.
+    fn find_released(&mut self, left: &Store) -> Result<Vec<Ref>, OpError> {
+        let held_before = left.fresh_from();
+        let mut released = Vec::new();
+        if held_before > Table::FIRST && !left.is_empty() {
+            let mut seen = HashSet::default();
+            for (shard, right) in self.right.all().iter().enumerate() {
+                let mut fresh = right.rows.table().live_from(right.rows.fresh_from());
+                while let rows = right.rows.one_batch(&mut fresh)
+                    && !rows.is_empty()
+                {
+                    let keys = right.rows.read_keys(&rows);
+                    for (row, hit) in Table::lookup(&[left.table()], &keys).into_iter().enumerate()
+                    {
+                        if hit.at == NONE || !seen.insert(hit.at) {
+                            continue;
+                        }
+                        let before = released.len();
+                        released.extend(
+                            left.table().chain(hit.at, Table::FIRST).filter(|&at| at < held_before),
+                        );
+                        if self.limits_pairs() {
+                            let at = right.rows.table().find_row(&keys, row).head;
+                            let waiters = (released.len() - before) as u64;
+                            self.book(Hit { shard: shard as u32, at }, true, waiters, &keys, row)?;
+                        }
+                    }
+                }
+            }
+        }
+        released.sort_unstable();
+        if self.spec.matching == Match::Once {
+            released.extend(left.table().live_from(held_before));
+            left.sort_by_position(&mut released);
+        }
+        Ok(released)
+    }
+
+    /// Holds or lets go of rows, by their verdicts. Returns those that are unmatched for good.
+    fn settle(
+        &self,
+        probe: &Probe,
+        rows: Range<usize>,
+        left: &mut Store,
+    ) -> Result<Vec<u32>, OpError> {
+        let keeps_matched = self.spec.keeps_matched_left();
+        let (mut hopeless, mut to_hold) = (Vec::new(), Vec::new());
+        for row in rows {
+            let verdict = probe.verdicts[row];
+            let stays = match verdict {
+                Verdict::Matched | Verdict::Failed => keeps_matched,
+                Verdict::Open if !probe.is_last_chance => true,
+                Verdict::Open | Verdict::Hopeless => {
+                    hopeless.push(row as u32);
+                    false
+                }
+            };
+            match &probe.held {
+                None if stays => to_hold.push(row as u32),
+                None => {}
+                Some(held) if !stays => left.remove(held[row]),
+                Some(held) if verdict != Verdict::Open => left.mark_own(held[row]),
+                Some(_) => {}
+            }
+        }
+        if !to_hold.is_empty() {
+            let added = left.insert(&probe.left.take(&to_hold), Keep::All, self.epoch.now)?;
+            for (at, row) in added.into_iter().zip(to_hold) {
+                if probe.verdicts[row as usize] != Verdict::Open {
+                    left.mark_own(at);
+                }
+            }
+        }
+        Ok(hopeless)
+    }
+}
+
+enum Late {
+    Probe(Box<Probe>),
+    Expired,
+    Nothing,
+}
+
+/// The pairs, and the `alone` rows without a partner, in the order of the left rows.
+fn interleave(pairs: &Pairs, alone: &[u32]) -> Pairs {
+    let mut merged = Pairs::with_capacity(pairs.left.len() + alone.len());
+    let mut from = 0;
+    for &row in alone {
+        let until = from + pairs.left[from..].iter().take_while(|&&left| left < row).count();
+        merged.left.extend_from_slice(&pairs.left[from..until]);
+        merged.right.extend_from_slice(&pairs.right[from..until]);
+        merged.push(row as usize, Hit::default());
+        from = until;
+    }
+    merged.left.extend_from_slice(&pairs.left[from..]);
+    merged.right.extend_from_slice(&pairs.right[from..]);
+    merged
+}

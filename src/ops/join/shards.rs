@@ -1,0 +1,88 @@
+//! Every worker's right rows, as one prober sees them during an epoch.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use foldhash::HashMap;
+
+use super::order::{ByPosition, ByTime};
+use crate::data::{Batch, Decimal, Timestamp};
+use crate::ops::keys::Keys;
+use crate::ops::state::{Hit, Ref, Store, Table};
+
+/// The right rows of the keys that one worker owns.
+pub struct Shard {
+    pub rows: Store,
+    /// How many pairs each key has made in this epoch, on all workers together.
+    pub pairs: Mutex<HashMap<Ref, Arc<AtomicU64>>>,
+}
+
+pub struct Shards {
+    shards: Vec<Arc<Shard>>,
+    /// By owner: the rows that this worker was the first to match.
+    marked: Vec<Vec<Ref>>,
+    pub by_position: ByPosition,
+    pub by_instant: ByTime<Timestamp>,
+    pub by_number: ByTime<Decimal>,
+    /// By key and floor: its rows, and its shared count of pairs.
+    sizes: HashMap<(Hit, Ref), (u64, Arc<AtomicU64>)>,
+}
+
+impl Shards {
+    pub fn new(shards: Vec<Arc<Shard>>) -> Self {
+        Self {
+            marked: vec![Vec::new(); shards.len()],
+            shards,
+            by_position: ByPosition::default(),
+            by_instant: ByTime::default(),
+            by_number: ByTime::default(),
+            sizes: HashMap::default(),
+        }
+    }
+
+    /// Handles that outlast a borrow of `self`. Drop them before [`Shards::into_marked`].
+    pub fn all(&self) -> Vec<Arc<Shard>> {
+        self.shards.clone()
+    }
+
+    pub fn lookup(&self, keys: &Keys) -> Vec<Hit> {
+        let tables: Vec<&Table> = self.shards.iter().map(|shard| shard.rows.table()).collect();
+        Table::lookup(&tables, keys)
+    }
+
+    pub fn read(&self, hits: &[Hit]) -> Batch {
+        let stores: Vec<&Store> = self.shards.iter().map(|shard| &shard.rows).collect();
+        Store::read_across(&stores, hits)
+    }
+
+    /// False if the row was marked already.
+    #[inline]
+    pub fn mark(&mut self, hit: Hit) -> bool {
+        let is_first = self.shards[hit.shard as usize].rows.mark(hit.at);
+        if is_first {
+            self.marked[hit.shard as usize].push(hit.at);
+        }
+        is_first
+    }
+
+    /// Books the pairs that `left_rows` will make with a key's rows, or with its fresh ones.
+    /// Returns their number, and the key's total so far. A key with one row is not booked.
+    pub fn book_pairs(&mut self, head: Hit, only_fresh: bool, left_rows: u64) -> (u64, u64) {
+        let shard = &self.shards[head.shard as usize];
+        let floor = if only_fresh { shard.rows.fresh_from() } else { Table::FIRST };
+        if head.at < floor || shard.rows.table().link(head.at) < floor {
+            return (left_rows, 0);
+        }
+        let (size, total) = self.sizes.entry((head, floor)).or_insert_with(|| {
+            let mut totals = shard.pairs.lock().unwrap_or_else(PoisonError::into_inner);
+            let size = shard.rows.table().chain(head.at, floor).count() as u64;
+            (size, totals.entry(head.at).or_default().clone())
+        });
+        let pairs = *size * left_rows;
+        (pairs, total.fetch_add(pairs, Relaxed) + pairs)
+    }
+
+    pub fn into_marked(self) -> Vec<Vec<Ref>> {
+        self.marked
+    }
+}

@@ -1,0 +1,160 @@
+//! The one interface of every stateful operator. Operators are synchronous and know no host.
+
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::aggregate::Folded;
+use super::join::Shard;
+use super::keys::Keyed;
+use super::state::Ref;
+use crate::data::codec::Malformed;
+use crate::data::{Batch, Counts, Failures, Levels, Micros};
+
+/// How many rows an operator puts in one batch, at most.
+pub const BATCH_ROWS: usize = 2048;
+/// A batch ends early at this size, so that long rows make no huge batches.
+pub const BATCH_BYTES: usize = 1 << 20;
+
+/// One unit of work and of commit.
+#[derive(Clone, Debug, Default)]
+pub struct Epoch {
+    pub number: u64,
+    /// Differs from every other epoch's.
+    pub now: Micros,
+    /// Deadlines up to this time fire.
+    pub horizon: Micros,
+    /// The positions of rows whose file was replaced.
+    pub withdrawn: Vec<Range<u64>>,
+    /// By node: the sinks that write their whole table in this epoch, and all that feeds them.
+    pub refresh: Vec<bool>,
+}
+
+/// One of the instances of an operator.
+#[derive(Clone, Copy, Debug)]
+pub struct Worker {
+    pub index: usize,
+    pub count: usize,
+}
+
+impl Worker {
+    pub fn owns(self, hash: u64) -> bool {
+        super::keys::owner(hash, self.count) == self.index
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Port {
+    /// The only input, or a join's left.
+    Main = 0,
+    Right = 1,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Outlet {
+    Main = 0,
+    Unmatched = 1,
+    UnmatchedRight = 2,
+}
+
+/// What one worker sends to an operator on another.
+pub enum Parcel {
+    /// All the rows, or a selection of them: the batch is shared, not copied.
+    Rows(Port, Arc<Keyed>, Option<Vec<u32>>),
+    /// Rows without keys.
+    Plain(Batch),
+    Partials(Folded),
+    /// A worker's right rows, read-only until every worker has answered `Probed`.
+    Shard(usize, Arc<Shard>),
+    /// The sender has let go of the shards. These are the receiver's rows that it matched first.
+    Probed(Vec<Ref>),
+    /// One sender has no more for this port in this epoch.
+    End(Port),
+}
+
+impl Parcel {
+    /// The bytes that it keeps alive while it waits in a mailbox.
+    pub fn weight(&self) -> usize {
+        match self {
+            Self::Rows(_, keyed, None) => keyed.weight(),
+            Self::Rows(_, keyed, Some(rows)) => keyed.weight() * rows.len() / keyed.batch.rows,
+            Self::Plain(batch) => batch.weight(),
+            Self::Partials(folded) => folded.weight(),
+            Self::Shard(..) | Self::Probed(_) | Self::End(_) => 0,
+        }
+    }
+}
+
+/// Rows that go to the rejects, by their index in the batch.
+pub struct Rejected(pub Batch, pub Failures);
+
+pub enum Emit {
+    Rows(Outlet, Batch),
+    Rejected(Rejected),
+    /// For the same operator on the given worker.
+    Peer(usize, Parcel),
+    /// Left rows no longer have to queue here.
+    Built,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    Working,
+    NeedsInput,
+    EpochDone,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpError {
+    #[error(
+        "key `{key}` makes over {limit} pairs in one commit; if the right side is a lookup table, \
+         use `match = \"latest\"`, or else raise --max-pairs"
+    )]
+    TooManyPairs { key: String, limit: u64 },
+    #[error("one worker's table has reached its limit of 16 GiB; use more --workers")]
+    TableFull,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Summary {
+    /// Since the last summary.
+    pub counts: Counts,
+    pub levels: Levels,
+    pub next_deadline: Option<Micros>,
+}
+
+pub type RecordWriter<'a> = &'a mut dyn FnMut(&[u8]) -> io::Result<()>;
+
+pub trait Operator {
+    fn begin(&mut self, epoch: &Arc<Epoch>);
+
+    /// Takes any parcel but `End`, which the stage counts.
+    fn push(&mut self, parcel: Parcel, out: &mut Vec<Emit>) -> Result<(), OpError>;
+
+    /// Every sender has ended the epoch on this port.
+    fn close(&mut self, port: Port);
+
+    /// Does a bounded amount of work.
+    fn step(&mut self, out: &mut Vec<Emit>) -> Result<Progress, OpError>;
+
+    fn summary(&mut self) -> Summary;
+
+    /// `None` if nothing outlives an epoch.
+    fn state(&mut self) -> Option<&mut dyn Checkpoint>;
+}
+
+/// State as a sequence of records. One worker's records make sense without any other's.
+pub trait Checkpoint {
+    /// About the size of a whole save.
+    fn live_bytes(&self) -> usize;
+
+    /// Writes everything, or what the last epoch changed. Called once after every epoch.
+    fn save(&mut self, whole: bool, write: RecordWriter) -> io::Result<()>;
+
+    /// Replays a record. With `only_owned`, the records of all workers pass by, and this one picks
+    /// out its own keys.
+    fn restore(&mut self, record: &[u8], only_owned: bool) -> Result<(), Malformed>;
+
+    /// Ends the replay. True if the records are outdated, so that the next save must be whole.
+    fn restored(&mut self) -> bool;
+}

@@ -1,0 +1,67 @@
+//! Hive-style partitions: the folder that each row belongs in.
+
+use foldhash::HashMap;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+
+use crate::data::{Column, Failures, Text};
+
+/// What Hive, Spark and DuckDB read as null.
+const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
+/// The longest name that common file systems allow.
+const MAX_NAME: usize = 255;
+const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+
+/// Each partition's path, with its rows. A row whose folder's name would be too long fails.
+pub fn split(
+    names: &[String],
+    values: &[Column],
+    rows: usize,
+    failures: &mut Failures,
+) -> Vec<(String, Vec<u32>)> {
+    let texts: Vec<Text> = values.iter().map(|column| column.to_text(rows)).collect();
+    let mut groups: HashMap<Vec<Option<&[u8]>>, Vec<u32>> = HashMap::default();
+    let mut cells = Vec::new();
+    for row in 0..rows {
+        cells.clear();
+        cells.extend(texts.iter().map(|text| text.get(row)));
+        match groups.get_mut(&cells) {
+            Some(group) => group.push(row as u32),
+            None => _ = groups.insert(cells.clone(), vec![row as u32]),
+        }
+    }
+    let mut partitions = Vec::new();
+    for (cells, rows) in groups {
+        let folders: Vec<String> =
+            names.iter().zip(cells).map(|(name, cell)| folder(name, cell)).collect();
+        match folders.iter().position(|folder| folder.len() > MAX_NAME) {
+            Some(long) => {
+                let reason =
+                    format!("`{}` is too long for the name of a partition's folder", names[long]);
+                rows.iter().for_each(|&row| failures.push(row as usize, reason.clone()));
+            }
+            None => partitions.push((folders.join("/"), rows)),
+        }
+    }
+    partitions
+}
+
+fn folder(name: &str, cell: Option<&[u8]>) -> String {
+    let value = percent_encode(cell.unwrap_or(NULL.as_bytes()), ENCODED);
+    let name = percent_encode(name.as_bytes(), ENCODED).to_string();
+    // Readers skip a name that starts with a dot or an underscore.
+    match name.as_bytes() {
+        [hiding @ (b'.' | b'_'), ..] => format!("%{hiding:X}{}={value}", &name[1..]),
+        _ => format!("{name}={value}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_value_escapes_its_folder() {
+        assert_eq!(folder("city", Some(b"../a b")), "city=..%2Fa%20b");
+        assert_eq!(folder("_file", None), "%5Ffile=__HIVE_DEFAULT_PARTITION__");
+    }
+}

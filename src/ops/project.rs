@@ -1,0 +1,74 @@
+//! Expressions applied to whole batches: `where`, `select` and keys.
+
+use super::expr::{Expr, Program};
+use super::keys::{Keyed, Keys, Nulls};
+use super::operator::Rejected;
+use crate::data::{Batch, Column, Failures, Type};
+
+/// Expressions of which only some need a value; the others stand as [`Column::Null`].
+#[derive(Clone, Debug)]
+pub struct Select {
+    program: Program,
+    needed: Vec<bool>,
+}
+
+impl Select {
+    pub fn new(exprs: impl IntoIterator<Item = Option<Expr>>) -> Self {
+        let exprs: Vec<_> = exprs.into_iter().collect();
+        let needed = exprs.iter().map(Option::is_some).collect();
+        Self { program: Program::new(exprs.into_iter().flatten().collect()), needed }
+    }
+
+    /// The batch with these columns in place of its own, less the rows on which they fail.
+    pub fn apply(&self, batch: &Batch, rejected: &mut Vec<Rejected>) -> Batch {
+        let mut failures = Failures::default();
+        let mut values = self.program.eval(batch, &mut failures).into_iter();
+        let mut next = |&needed: &bool| needed.then(|| values.next()).flatten();
+        let columns =
+            self.needed.iter().map(|needed| next(needed).unwrap_or(Column::Null)).collect();
+        let selected = batch.with_columns(columns);
+        if failures.is_empty() {
+            return selected;
+        }
+        let survivors = failures.survivors(batch.rows);
+        rejected.push(Rejected(batch.clone(), failures));
+        selected.take(&survivors)
+    }
+}
+
+/// The rows for which `condition` is true, and the number for which it is false or null.
+pub fn filter(condition: &Expr, batch: &Batch, rejected: &mut Vec<Rejected>) -> (Batch, usize) {
+    let mut failures = Failures::default();
+    let rows = condition.true_rows(batch, &mut failures);
+    let mut evaluated = batch.rows;
+    if !failures.is_empty() {
+        evaluated = failures.survivors(batch.rows).len();
+        rejected.push(Rejected(batch.clone(), failures));
+    }
+    let passed = if rows.len() == batch.rows { batch.clone() } else { batch.take(&rows) };
+    (passed, evaluated - rows.len())
+}
+
+/// Gives rows their keys, ahead of an exchange.
+#[derive(Clone, Debug)]
+pub struct Keying {
+    /// The columns to carry, then those of the key.
+    select: Select,
+    key_types: Vec<Type>,
+    nulls: Nulls,
+}
+
+impl Keying {
+    pub fn new(carried: Vec<Option<Expr>>, keys: Vec<Expr>, nulls: Nulls) -> Self {
+        let key_types = keys.iter().map(Expr::ty).collect();
+        let select = Select::new(carried.into_iter().chain(keys.into_iter().map(Some)));
+        Self { select, key_types, nulls }
+    }
+
+    pub fn apply(&self, batch: &Batch, rejected: &mut Vec<Rejected>) -> Keyed {
+        let mut batch = self.select.apply(batch, rejected);
+        let columns: Vec<Column> =
+            batch.columns.split_off(batch.columns.len() - self.key_types.len());
+        Keyed { keys: Keys::new(&columns, &self.key_types, batch.rows, self.nulls), batch }
+    }
+}

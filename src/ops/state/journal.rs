@@ -1,0 +1,212 @@
+//! A store as checkpoint records: rows as they lie in the arena, and lists of removals and marks.
+//!
+//! A row is named by its words, its position and time of arrival, which no other row shares.
+
+use std::io;
+
+use foldhash::HashSet;
+use serde::{Deserialize, Serialize};
+
+use super::{Ref, Store, StoredColumn, Table};
+use crate::data::Specials;
+use crate::data::codec::{self, Malformed};
+use crate::ops::cells;
+use crate::ops::keys;
+use crate::ops::operator::{BATCH_BYTES, RecordWriter, Worker};
+
+/// Leads a record, after the byte that says whose it is.
+#[derive(Serialize, Deserialize)]
+enum Kind {
+    /// Bodies follow, each after four bytes of length.
+    Rows {
+        columns: Vec<StoredColumn>,
+        lacks: Vec<Specials>,
+    },
+    Removed,
+    Marked,
+}
+
+impl Store {
+    /// Writes records that start with `tag`, then forgets the changes. Addresses may change.
+    pub fn save(&mut self, tag: u8, whole: bool, write: RecordWriter) -> io::Result<()> {
+        let table = &self.table;
+        let from = if whole { Table::FIRST } else { self.fresh_from };
+        let write_body = |at: Ref, out: &mut Vec<u8>| {
+            let body = table.body(at);
+            out.extend_from_slice(&(body.len() as u32).to_le_bytes());
+            out.extend_from_slice(body);
+        };
+        let write_name =
+            |at: Ref, out: &mut Vec<u8>| out.extend_from_slice(&table.body(at)[..self.name_len()]);
+
+        if from < table.end() {
+            let rows =
+                Kind::Rows { columns: self.layout.columns.clone(), lacks: self.lacks.clone() };
+            write_records((tag, rows), table.live_from(from), write_body, write)?;
+        }
+        if whole {
+            let marked = table.live_from(from).filter(|&at| self.is_marked(at));
+            write_records((tag, Kind::Marked), marked, write_name, write)?;
+        } else {
+            let marked = self.marked.iter().copied().filter(|&at| !table.is_dead(at));
+            write_records((tag, Kind::Marked), marked, write_name, write)?;
+            write_records((tag, Kind::Removed), self.removed.iter().copied(), write_name, write)?;
+        }
+        if self.is_mostly_dead() {
+            self.rebuild();
+        }
+        self.forget_changes();
+        Ok(())
+    }
+
+    fn name_len(&self) -> usize {
+        8 * self.layout.words()
+    }
+
+    fn forget_changes(&mut self) {
+        self.fresh_from = self.table.end();
+        self.removed = Vec::new();
+        self.marked = Vec::new();
+    }
+}
+
+fn write_records(
+    lead: (u8, Kind),
+    rows: impl Iterator<Item = Ref>,
+    write_row: impl Fn(Ref, &mut Vec<u8>),
+    write: RecordWriter,
+) -> io::Result<()> {
+    let mut record = codec::encode(&lead);
+    let lead_len = record.len();
+    let mut rows = rows.peekable();
+    while let Some(at) = rows.next() {
+        write_row(at, &mut record);
+        if record.len() - lead_len >= BATCH_BYTES || rows.peek().is_none() {
+            write(&record)?;
+            record.truncate(lead_len);
+        }
+    }
+    Ok(())
+}
+
+/// Fills a store from its records.
+#[derive(Default)]
+pub struct Replay {
+    removed: HashSet<Box<[u8]>>,
+    marked: HashSet<Box<[u8]>>,
+    /// Rows came in other columns, or from several workers.
+    rearranged: bool,
+}
+
+impl Replay {
+    /// `record` is without its tag. With `owner`, rows of other workers' keys are left out.
+    pub fn apply(
+        &mut self,
+        store: &mut Store,
+        mut record: &[u8],
+        owner: Option<Worker>,
+    ) -> Result<(), Malformed> {
+        let names =
+            |bytes: &[u8]| bytes.chunks(store.name_len()).map(Box::from).collect::<Vec<_>>();
+        match codec::decode(&mut record)? {
+            Kind::Removed => self.removed.extend(names(record)),
+            Kind::Marked => self.marked.extend(names(record)),
+            Kind::Rows { columns, lacks } => {
+                self.add_rows(store, record, &columns, &lacks, owner)?
+            }
+        }
+        Ok(())
+    }
+
+    fn add_rows(
+        &mut self,
+        store: &mut Store,
+        mut rest: &[u8],
+        stored: &[StoredColumn],
+        lacks: &[Specials],
+        owner: Option<Worker>,
+    ) -> Result<(), Malformed> {
+        let find = |column: &StoredColumn| {
+            stored.iter().position(|old| old.id == column.id && old.ty == column.ty)
+        };
+        let same_columns = stored == store.layout.columns;
+        let sources: Vec<Option<usize>> = if same_columns {
+            (0..stored.len()).map(Some).collect()
+        } else {
+            store.layout.columns.iter().map(find).collect()
+        };
+        for (ours, source) in store.lacks.iter_mut().zip(&sources) {
+            *ours = *ours & source.and_then(|old| lacks.get(old).copied()).unwrap_or(Specials::ALL);
+        }
+        self.rearranged |= !same_columns || owner.is_some();
+
+        let mut rows = Vec::new();
+        while !rest.is_empty() {
+            let body = next_body(&mut rest, store.name_len(), stored.len())
+                .ok_or_else(|| Malformed("a held row is cut short".into()))?;
+            let key = cells::split(&body[store.name_len()..]).0;
+            let hash = keys::hash(key);
+            if owner.is_none_or(|worker| worker.owns(hash)) {
+                rows.push((body, key, hash));
+            }
+        }
+        store.table.reserve(rows.len());
+        for (row, &(body, key, hash)) in rows.iter().enumerate() {
+            if let Some(ahead) = rows.get(row + 16) {
+                store.table.prefetch_slot(ahead.2);
+            }
+            let added = if same_columns {
+                store.insert_body(body, key, hash)
+            } else {
+                store.insert_body(
+                    &rearrange(body, store.name_len(), stored.len(), &sources),
+                    key,
+                    hash,
+                )
+            };
+            added.map_err(|error| Malformed(error.to_string()))?;
+        }
+        Ok(())
+    }
+
+    /// True if the records no longer describe the store, so that the next save must be whole.
+    pub fn finish(self, store: &mut Store) -> bool {
+        if !self.removed.is_empty() || !self.marked.is_empty() {
+            for at in store.table.live_from(Table::FIRST).collect::<Vec<_>>() {
+                let name = &store.table.body(at)[..store.name_len()];
+                if self.removed.contains(name) {
+                    store.remove(at);
+                } else if self.marked.contains(name) {
+                    store.mark_own(at);
+                }
+            }
+        }
+        if self.rearranged || store.is_mostly_dead() {
+            store.rebuild();
+        }
+        store.forget_changes();
+        self.rearranged
+    }
+}
+
+/// The next body, if it is whole: words, a key and `columns` cells.
+fn next_body<'a>(rest: &mut &'a [u8], words_len: usize, columns: usize) -> Option<&'a [u8]> {
+    let (len, after) = rest.split_first_chunk()?;
+    let (body, after) = after.split_at_checked(u32::from_le_bytes(*len) as usize)?;
+    *rest = after;
+    (0..=columns).try_fold(words_len, |at, _| cells::checked_end(body, at))?;
+    Some(body)
+}
+
+/// A body with its cells in the order of `sources`; `None` there is a null.
+fn rearrange(body: &[u8], words_len: usize, columns: usize, sources: &[Option<usize>]) -> Vec<u8> {
+    let mut starts = vec![cells::read(body, words_len).1];
+    for column in 0..columns {
+        starts.push(cells::read(body, starts[column]).1);
+    }
+    let mut out = body[..starts[0]].to_vec();
+    for source in sources {
+        out.extend_from_slice(source.map_or(&[0], |old| &body[starts[old]..starts[old + 1]]));
+    }
+    out
+}

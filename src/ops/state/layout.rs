@@ -1,0 +1,82 @@
+//! Rows to records and back.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Hit, NONE, Table};
+use crate::data::{Batch, Block, Column, Micros, Specials, Text, Type};
+use crate::ops::cells::{self, array};
+use crate::ops::keys::Keys;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StoredColumn {
+    /// Names the column across plans, in which its place and even its name may change.
+    pub id: String,
+    pub ty: Type,
+    /// Its place in a batch.
+    pub index: usize,
+}
+
+/// A record's words are its position and then, in `watch`, when it came. Its cells follow its key.
+#[derive(Clone, Debug)]
+pub struct Layout {
+    /// The number of columns in a batch, stored or not.
+    pub width: usize,
+    pub columns: Vec<StoredColumn>,
+    pub position_words: usize,
+    pub stamped: bool,
+}
+
+impl Layout {
+    pub fn words(&self) -> usize {
+        self.position_words + usize::from(self.stamped)
+    }
+
+    #[inline(always)]
+    pub fn write(&self, out: &mut Vec<u8>, batch: &Batch, keys: &Keys, row: usize, now: Micros) {
+        for words in &batch.positions[..self.position_words] {
+            out.extend_from_slice(&words[row].to_le_bytes());
+        }
+        if self.stamped {
+            out.extend_from_slice(&now.to_le_bytes());
+        }
+        Table::write_key(out, keys, row);
+        for column in &self.columns {
+            cells::pack(out, &batch.columns[column.index], row);
+        }
+    }
+
+    /// Copies records into a new batch, so that it pins no table. [`NONE`] gives a row of nulls.
+    /// Returns the keys too. `lacks` has an entry for each stored column.
+    pub fn read(&self, shards: &[&Table], hits: &[Hit], lacks: &[Specials]) -> (Batch, Text) {
+        let key_offset = shards[0].key_offset();
+        let mut bytes = Vec::with_capacity((hits.len() + 2) * 64 + Block::PADDING);
+        bytes.resize(key_offset, u8::MAX);
+        bytes.resize(key_offset + 1 + self.columns.len(), 0);
+        let copy = |hit: &Hit| {
+            if hit.at == NONE {
+                return key_offset as u32;
+            }
+            let (table, start) = (shards[hit.shard as usize], bytes.len());
+            cells::append::<64>(&mut bytes, table.from(hit.at), table.size(hit.at));
+            (start + key_offset) as u32
+        };
+        let mut cursors: Vec<u32> = hits.iter().map(copy).collect();
+        let block = Block::new(bytes);
+
+        let read_word = |word: usize| {
+            let back = 8 * (self.words() - word);
+            let read = |&key: &u32| u64::from_le_bytes(array(block.padded(), key as usize - back));
+            Arc::new(cursors.iter().map(read).collect())
+        };
+        let positions = (0..self.position_words).map(read_word).collect();
+        let keys = Text::new(block.clone(), cells::read_each(&block, &mut cursors), Specials::NONE);
+        let mut columns = vec![Column::Null; self.width];
+        for (column, &lacks) in self.columns.iter().zip(lacks) {
+            let spans = cells::read_each(&block, &mut cursors);
+            columns[column.index] = cells::unpack(&block, spans, column.ty, lacks);
+        }
+        (Batch { rows: hits.len(), columns, positions, ..Batch::default() }, keys)
+    }
+}

@@ -1,0 +1,307 @@
+//! An open-addressed index over an arena of records.
+//!
+//! A record is a link (4 bytes), its size and a dead flag (4), a fixed number of words (8 each), its
+//! key as a packed cell, and whatever its owner adds. A slot is half of the hash and a record's
+//! address. A slot is never freed: a key whose records are dead goes when the table is rebuilt.
+
+use crate::data::Span;
+use crate::ops::cells::{self, array};
+use crate::ops::keys::{Keys, owner};
+use crate::ops::operator::OpError;
+
+/// A record's offset in its arena, in units of [`ALIGN`] bytes. Later records have larger ones.
+pub type Ref = u32;
+pub const NONE: Ref = 0;
+
+const ALIGN: usize = 4;
+const HEADER: usize = 8;
+const DEAD: u32 = 1 << 31;
+/// How many rows ahead a slot is fetched.
+const LOOKAHEAD: usize = 24;
+
+/// A record in one of several tables.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Hit {
+    pub shard: u32,
+    pub at: Ref,
+}
+
+/// Where a key is, or would go. It holds until the table next changes.
+#[derive(Clone, Copy)]
+pub struct Slot {
+    index: usize,
+    tag: u32,
+    /// The key's newest record.
+    pub head: Ref,
+}
+
+#[derive(Debug)]
+pub struct Table {
+    slots: Vec<u64>,
+    /// A tag's top bits are its home slot, so growing needs no key and walks memory in order.
+    shift: u32,
+    keys: usize,
+    arena: Vec<u8>,
+    words: usize,
+}
+
+impl Table {
+    pub const FIRST: Ref = 1;
+
+    pub fn new(words: usize) -> Self {
+        Self { slots: vec![0; 16], shift: 28, keys: 0, arena: vec![0; ALIGN], words }
+    }
+
+    /// Where the next record will go.
+    pub fn end(&self) -> Ref {
+        (self.arena.len() / ALIGN) as Ref
+    }
+
+    pub fn arena_bytes(&self) -> usize {
+        self.arena.len()
+    }
+
+    /// Where a record's key starts.
+    #[inline]
+    pub fn key_offset(&self) -> usize {
+        HEADER + 8 * self.words
+    }
+
+    /// The arena from a record on.
+    #[inline]
+    pub fn from(&self, at: Ref) -> &[u8] {
+        &self.arena[at as usize * ALIGN..]
+    }
+
+    #[inline]
+    pub fn link(&self, at: Ref) -> u32 {
+        u32::from_le_bytes(array(self.from(at), 0))
+    }
+
+    #[inline]
+    fn size_and_flag(&self, at: Ref) -> u32 {
+        u32::from_le_bytes(array(self.from(at), 4))
+    }
+
+    #[inline]
+    pub fn size(&self, at: Ref) -> usize {
+        (self.size_and_flag(at) & !DEAD) as usize
+    }
+
+    #[inline]
+    pub fn is_dead(&self, at: Ref) -> bool {
+        self.size_and_flag(at) & DEAD != 0
+    }
+
+    #[inline]
+    pub fn word(&self, at: Ref, word: usize) -> u64 {
+        u64::from_le_bytes(array(self.from(at), HEADER + 8 * word))
+    }
+
+    /// A record from its words on.
+    pub fn body(&self, at: Ref) -> &[u8] {
+        &self.from(at)[HEADER..self.size(at)]
+    }
+
+    /// A record's key, and the arena after it.
+    #[inline]
+    pub fn key_and_rest(&self, at: Ref) -> (&[u8], &[u8]) {
+        cells::split(&self.from(at)[self.key_offset()..])
+    }
+
+    pub fn after(&self, at: Ref) -> Ref {
+        at + (self.size(at) / ALIGN) as Ref
+    }
+
+    /// The live records from `start` on, oldest first.
+    pub fn live_from(&self, start: Ref) -> impl Iterator<Item = Ref> + '_ {
+        let within = |at: Ref| (at < self.end()).then_some(at);
+        std::iter::successors(within(start), move |&at| within(self.after(at)))
+            .filter(|&at| !self.is_dead(at))
+    }
+
+    /// The live records of one key, newest first, down to `floor`.
+    #[inline]
+    pub fn chain(&self, head: Ref, floor: Ref) -> impl Iterator<Item = Ref> + '_ {
+        let within = move |at: Ref| (at >= floor).then_some(at);
+        std::iter::successors(within(head), move |&at| within(self.link(at)))
+            .filter(|&at| !self.is_dead(at))
+    }
+
+    fn overwrite(&mut self, at: Ref, offset: usize, bytes: &[u8]) {
+        self.arena[at as usize * ALIGN + offset..][..bytes.len()].copy_from_slice(bytes);
+    }
+
+    pub fn kill(&mut self, at: Ref) {
+        self.overwrite(at, 4, &(self.size_and_flag(at) | DEAD).to_le_bytes());
+    }
+
+    pub fn set_word(&mut self, at: Ref, word: usize, value: u64) {
+        self.overwrite(at, HEADER + 8 * word, &value.to_le_bytes());
+    }
+
+    /// Makes room for `keys` more keys.
+    pub fn reserve(&mut self, keys: usize) {
+        let wanted = (2 * (self.keys + keys)).next_power_of_two().min(1 << 31);
+        if wanted <= self.slots.len() {
+            return;
+        }
+        self.shift = 32 - wanted.trailing_zeros();
+        let old = std::mem::replace(&mut self.slots, vec![0; wanted]);
+        for slot in old.into_iter().filter(|&slot| slot != 0) {
+            let mut index = self.home((slot >> 32) as u32);
+            while self.slots[index] != 0 {
+                index = (index + 1) & (wanted - 1);
+            }
+            self.slots[index] = slot;
+        }
+    }
+
+    #[inline]
+    fn home(&self, tag: u32) -> usize {
+        (tag >> self.shift) as usize
+    }
+
+    /// The first slot for `hash` that is empty, or whose tag agrees and whose record `accept` takes.
+    #[inline(always)]
+    fn search(&self, hash: u64, accept: impl Fn(Ref) -> bool) -> Slot {
+        let tag = (hash >> 32) as u32;
+        let mut index = self.home(tag);
+        loop {
+            let slot = self.slots[index];
+            if slot == 0 || (slot >> 32) as u32 == tag && accept(slot as Ref) {
+                return Slot { index, tag, head: slot as Ref };
+            }
+            index = (index + 1) & (self.slots.len() - 1);
+        }
+    }
+
+    /// `key` may run on past `len`, which makes the comparison faster.
+    #[inline(always)]
+    fn has_key(&self, at: Ref, key: &[u8], len: usize) -> bool {
+        let stored = &self.from(at)[self.key_offset()..];
+        if let (0..16, Some(stored), Some(key)) = (len, stored.first_chunk(), key.first_chunk()) {
+            let packed = u128::from_le_bytes(*key) << 8 | (len as u128 + 1);
+            return (packed ^ u128::from_le_bytes(*stored)) << (8 * (15 - len)) == 0;
+        }
+        cells::split(stored).0 == &key[..len]
+    }
+
+    #[inline(always)]
+    pub fn find(&self, hash: u64, key: &[u8], len: usize) -> Slot {
+        self.search(hash, |at| self.has_key(at, key, len))
+    }
+
+    #[inline(always)]
+    pub fn find_row(&self, keys: &Keys, row: usize) -> Slot {
+        let span = keys.text.spans()[row];
+        self.find(keys.hashes[row], &keys.text.block().padded()[span.start()..], span.len())
+    }
+
+    #[inline(always)]
+    pub fn prefetch_slot(&self, hash: u64) {
+        prefetch(&self.slots, self.home((hash >> 32) as u32));
+    }
+
+    /// Adds a record and makes it the head of its key. `write_body` appends words, key and the rest.
+    #[inline(always)]
+    pub fn push(
+        &mut self,
+        slot: Slot,
+        link: u32,
+        write_body: impl FnOnce(&mut Vec<u8>),
+    ) -> Result<Ref, OpError> {
+        let (at, start) = (self.end(), self.arena.len());
+        self.arena.extend_from_slice(&u64::from(link).to_le_bytes());
+        write_body(&mut self.arena);
+        let end = self.arena.len().next_multiple_of(ALIGN);
+        self.arena.extend_from_slice(&[0; ALIGN]);
+        self.arena.truncate(end);
+        if end / ALIGN > Ref::MAX as usize || end - start >= DEAD as usize {
+            return Err(OpError::TableFull);
+        }
+        self.overwrite(at, 4, &((end - start) as u32).to_le_bytes());
+        self.keys += usize::from(slot.head == NONE);
+        self.slots[slot.index] = u64::from(slot.tag) << 32 | u64::from(at);
+        Ok(at)
+    }
+
+    /// Appends a row's key to a record. A null key is stored as the empty one.
+    #[inline(always)]
+    pub fn write_key(out: &mut Vec<u8>, keys: &Keys, row: usize) {
+        let span = keys.text.spans()[row];
+        cells::pack_text(out, keys.text.block().padded(), Span::new(span.start(), span.len()));
+    }
+
+    /// The head of each key, in the one of `shards` that owns it.
+    ///
+    /// Memory is slow, so the first pass only finds likely records and asks for them; they have
+    /// arrived by the time that the second compares the keys.
+    pub fn lookup(shards: &[&Self], keys: &Keys) -> Vec<Hit> {
+        let hashes = &keys.hashes[..];
+        let prefetch_slot = |hash: u64| shards[owner(hash, shards.len())].prefetch_slot(hash);
+        hashes.iter().take(LOOKAHEAD).for_each(|&hash| prefetch_slot(hash));
+        let likely = |(row, &hash): (usize, &u64)| {
+            if let Some(&ahead) = hashes.get(row + LOOKAHEAD) {
+                prefetch_slot(ahead);
+            }
+            let shard = owner(hash, shards.len());
+            let table = shards[shard];
+            let at = table.search(hash, |_| true).head;
+            prefetch(&table.arena, at as usize * ALIGN);
+            prefetch(&table.arena, at as usize * ALIGN + 56);
+            Hit { shard: shard as u32, at }
+        };
+        let mut hits: Vec<Hit> = hashes.iter().enumerate().map(likely).collect();
+        let block = keys.text.block().padded();
+        for (row, (hit, span)) in hits.iter_mut().zip(keys.text.spans()).enumerate() {
+            let table = shards[hit.shard as usize];
+            if hit.at != NONE && !table.has_key(hit.at, &block[span.start()..], span.len()) {
+                hit.at = table.find_row(keys, row).head;
+            }
+        }
+        hits
+    }
+}
+
+/// Asks for an element to be brought into the cache. `index` may be out of bounds.
+#[inline(always)]
+fn prefetch<T>(slice: &[T], index: usize) {
+    let address = slice.as_ptr().wrapping_add(index);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, whatever the address, and every x86-64 has SSE.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch never faults, whatever the address.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    let _ = address;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_whose_hashes_collide_are_told_apart() {
+        let long = "x".repeat(300);
+        let names = ["a", "ab", "", "fifteen-bytes..", "sixteen-bytes...", &long, "absent"];
+        let mut keys = Keys::from_text(names.iter().map(Some).collect());
+        keys.hashes.fill(u64::MAX);
+        let mut table = Table::new(0);
+        table.reserve(names.len());
+        let mut expected: Vec<Ref> = (0..names.len() - 1)
+            .map(|row| {
+                let slot = table.find_row(&keys, row);
+                table.push(slot, slot.head, |out| Table::write_key(out, &keys, row)).unwrap()
+            })
+            .collect();
+        expected.push(NONE);
+        table.reserve(1000);
+        let found: Vec<Ref> = Table::lookup(&[&table], &keys).iter().map(|hit| hit.at).collect();
+        assert_eq!(found, expected);
+    }
+}

@@ -1,0 +1,273 @@
+//! The columns that an expression can name, and how a name finds one.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use crate::data::{Type, fold_name};
+use crate::ops::expr::{Expr, ExprError, Named, Origin, Scope};
+use crate::plan::problem::{closest, suggest};
+
+#[derive(Clone, Debug)]
+pub struct Col {
+    pub name: String,
+    pub ty: Type,
+    /// See [`crate::ops::state::StoredColumn::id`].
+    pub id: String,
+    /// Its name before a join renamed it for standing on both sides.
+    pub was: Option<String>,
+    /// The name that it falls back on if a `select` has its name twice.
+    pub longer_name: Option<String>,
+    /// The nodes that may be written before it, as in `users.name`.
+    pub qualifiers: Vec<String>,
+    pub visibility: Visibility,
+    /// The source, by node, whose column this is, unchanged.
+    pub origin: Option<(usize, Origin)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Visibility {
+    Shown,
+    /// `_file` and `_line`: there when named, but not part of `*`.
+    Hidden,
+    /// One side's copy of a key that stands once.
+    Qualified,
+}
+
+impl Col {
+    pub fn new(node: &str, name: &str, ty: Type) -> Self {
+        Self {
+            name: name.to_owned(),
+            ty,
+            id: format!("{node}.{}", fold_name(name)),
+            was: None,
+            longer_name: None,
+            qualifiers: Vec::new(),
+            visibility: Visibility::Shown,
+            origin: None,
+        }
+    }
+
+    pub fn is_shown(&self) -> bool {
+        self.visibility == Visibility::Shown
+    }
+
+    pub fn answers_to(&self, qualifier: &str) -> bool {
+        self.qualifiers.contains(&fold_name(qualifier))
+    }
+
+    pub fn own_name(&self) -> &str {
+        self.was.as_deref().unwrap_or(&self.name)
+    }
+}
+
+/// What is known of a source's columns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Knowledge {
+    Closed,
+    /// JSON: any field may turn up.
+    Open,
+    /// No file yet, so no rows either.
+    Unknown,
+}
+
+/// A source of which every column, known or not, flows along an edge.
+#[derive(Clone, Debug)]
+pub struct Whole {
+    pub source: usize,
+    pub knowledge: Knowledge,
+    pub qualifiers: Vec<String>,
+}
+
+/// The rows of one edge.
+#[derive(Clone, Debug, Default)]
+pub struct Schema {
+    pub columns: Vec<Col>,
+    pub wholes: Vec<Whole>,
+    pub position_words: usize,
+    /// In `watch`, it comes from an aggregate.
+    pub changes: bool,
+}
+
+impl Schema {
+    pub fn entries(&self, offset: usize) -> Vec<Entry> {
+        let entry =
+            |(index, col): (usize, &Col)| (col.clone(), Expr::column(offset + index, col.ty));
+        self.columns.iter().enumerate().map(entry).collect()
+    }
+
+    pub fn is_known(&self) -> bool {
+        self.wholes.iter().all(|whole| whole.knowledge != Knowledge::Unknown)
+    }
+
+    pub fn qualified(mut self, name: &str) -> Self {
+        let name = fold_name(name);
+        self.columns.iter_mut().for_each(|col| col.qualifiers.push(name.clone()));
+        self.wholes.iter_mut().for_each(|whole| whole.qualifiers.push(name.clone()));
+        self
+    }
+}
+
+/// A column, and how to get it from the batch at hand.
+pub type Entry = (Col, Expr);
+
+/// What resolving names has shown about the sources, each by node.
+#[derive(Default)]
+pub struct Findings {
+    pub named: Vec<(usize, String)>,
+    /// Fields of JSON sources that no file has had so far.
+    pub assumed: Vec<(usize, String)>,
+}
+
+pub struct Names<'a> {
+    /// Whose columns these are, for messages.
+    owner: String,
+    pub entries: Vec<Entry>,
+    pub wholes: Vec<Whole>,
+    by_name: HashMap<String, Vec<usize>>,
+    findings: &'a RefCell<Findings>,
+}
+
+impl<'a> Names<'a> {
+    pub fn new(
+        owner: String,
+        entries: Vec<Entry>,
+        wholes: Vec<Whole>,
+        findings: &'a RefCell<Findings>,
+    ) -> Self {
+        let mut by_name: HashMap<String, Vec<usize>> = HashMap::new();
+        for (index, (col, _)) in entries.iter().enumerate() {
+            for name in [&col.name].into_iter().chain(&col.was) {
+                by_name.entry(fold_name(name)).or_default().push(index);
+            }
+        }
+        Self { owner, entries, wholes, by_name, findings }
+    }
+
+    /// The column that `expr` is, if it is just a column.
+    pub fn column_of(&self, expr: &Expr) -> Option<&Col> {
+        self.entries.iter().find(|(_, own)| own == expr).map(|(col, _)| col)
+    }
+
+    fn matches(&self, qualifier: Option<&str>, name: &str) -> Vec<&Entry> {
+        let name = fold_name(name);
+        let mut found: Vec<&Entry> = self
+            .by_name
+            .get(&name)
+            .into_iter()
+            .flatten()
+            .map(|&index| &self.entries[index])
+            .collect();
+        found.retain(|(col, _)| match qualifier {
+            Some(qualifier) => col.answers_to(qualifier),
+            None => col.visibility != Visibility::Qualified,
+        });
+        if found.iter().any(|(col, _)| fold_name(&col.name) == name) {
+            found.retain(|(col, _)| fold_name(&col.name) == name);
+        }
+        let best = found.iter().map(|(col, _)| col.visibility).min();
+        found.retain(|(col, _)| Some(col.visibility) == best);
+        found
+    }
+
+    fn find(&self, qualifier: Option<&str>, name: &str) -> Result<Option<Named>, ExprError> {
+        let (col, expr) = match self.matches(qualifier, name)[..] {
+            [] => return Ok(None),
+            [only] => only,
+            ref several => return Err(ambiguous(name, several)),
+        };
+        if let Some((source, origin)) = &col.origin {
+            self.findings.borrow_mut().named.push((*source, origin.column.clone()));
+        }
+        let by_own_name = fold_name(col.own_name()) == fold_name(name);
+        Ok(Some(Named {
+            expr: expr.clone(),
+            name: if by_own_name { col.own_name() } else { &col.name }.to_owned(),
+            origin: col.origin.clone().map(|(_, origin)| origin),
+        }))
+    }
+
+    fn has_qualifier(&self, qualifier: &str) -> bool {
+        self.entries.iter().any(|(col, _)| col.answers_to(qualifier))
+            || self.wholes.iter().any(|whole| whole.qualifiers.contains(&fold_name(qualifier)))
+    }
+
+    /// A name that no known column has may belong to a source whose columns are not all known.
+    fn not_found(&self, qualifier: Option<&str>, name: &str) -> Result<Named, ExprError> {
+        let is_meant = |qualifiers: &[String]| {
+            qualifier.is_none_or(|meant| qualifiers.contains(&fold_name(meant)))
+        };
+        let whole = |knowledge| {
+            self.wholes
+                .iter()
+                .find(|whole| whole.knowledge == knowledge && is_meant(&whole.qualifiers))
+        };
+        let choices: Vec<&str> = (self.entries.iter().map(|(col, _)| col))
+            .filter(|col| {
+                is_meant(&col.qualifiers)
+                    && (col.is_shown()
+                        || qualifier.is_some() && col.visibility == Visibility::Qualified)
+            })
+            .map(|col| if qualifier.is_some() { col.own_name() } else { &col.name })
+            .collect();
+        let absent = Named { expr: Expr::null(Type::Text), name: name.to_owned(), origin: None };
+        if whole(Knowledge::Unknown).is_some() {
+            return Ok(absent);
+        }
+        let mut help = suggest(name, &choices, "columns");
+        if let Some(open) = whole(Knowledge::Open) {
+            if closest(name, choices.iter().copied()).is_none() {
+                self.findings.borrow_mut().assumed.push((open.source, name.to_owned()));
+                return Ok(absent);
+            }
+            help.push_str(" If only some records have it, list it in the source's `optional`");
+        }
+        let owner = qualifier.map_or(self.owner.clone(), |qualifier| format!("`{qualifier}`"));
+        Err(ExprError {
+            message: format!("there is no column `{name}` in {owner}"),
+            help: Some(help),
+            span: None,
+        })
+    }
+}
+
+fn ambiguous(name: &str, several: &[&Entry]) -> ExprError {
+    let choice = |(col, _): &&Entry| match col.qualifiers.first() {
+        Some(side) if several.iter().filter(|(other, _)| other.answers_to(side)).count() == 1 => {
+            format!("`{}` (or `{side}.{}`)", col.name, col.own_name())
+        }
+        _ => format!("`{}`", col.name),
+    };
+    ExprError {
+        message: format!("`{name}` is on both sides of the join"),
+        help: Some(format!(
+            "write {}",
+            several.iter().map(choice).collect::<Vec<_>>().join(" or ")
+        )),
+        span: None,
+    }
+}
+
+impl Scope for Names<'_> {
+    fn resolve(&self, parts: &[String]) -> Result<(Named, usize), ExprError> {
+        let qualifier =
+            (parts.len() > 1 && self.has_qualifier(&parts[0])).then(|| parts[0].as_str());
+        for (qualifier, start) in
+            qualifier.map(|name| (Some(name), 1)).into_iter().chain([(None, 0)])
+        {
+            // A header may hold dots itself, so the longest name goes first.
+            for end in (start + 1..=parts.len()).rev() {
+                if let Some(named) = self.find(qualifier, &parts[start..end].join("."))? {
+                    return Ok((named, end));
+                }
+            }
+        }
+        let start = usize::from(qualifier.is_some());
+        let is_closed = self.wholes.iter().all(|whole| whole.knowledge == Knowledge::Closed);
+        let end = if is_closed { parts.len() } else { start + 1 };
+        Ok((self.not_found(qualifier, &parts[start..end].join("."))?, end))
+    }
+
+    fn exact(&self, text: &str) -> Option<Named> {
+        self.find(None, text).ok().flatten()
+    }
+}

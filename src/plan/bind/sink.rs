@@ -1,0 +1,100 @@
+//! What a sink writes, and in which shape.
+
+use super::scope::{Col, Names, Schema};
+use super::{Binder, Bound};
+use crate::data::{Field, Type, fold_name};
+use crate::ops::expr::{self, Expr};
+use crate::ops::sort::SortKey;
+use crate::plan::problem::Problem;
+use crate::plan::topology::{Node, Sink};
+use crate::plan::{Mode, Shape};
+use crate::protocol::outputs::PlaceKind;
+
+/// Expressions are over the input's columns, followed for [`Shape::Changes`] by two more.
+pub struct BoundSink {
+    pub shape: Shape,
+    pub written: Vec<(Field, Expr)>,
+    pub partitions: Vec<(String, Expr)>,
+    pub sort: Vec<SortKey>,
+}
+
+impl Binder<'_> {
+    pub(super) fn sink(&mut self, node: &Node, sink: &Sink) -> Option<(Bound, Schema)> {
+        let mut schema = self.schema(*node.inputs[0]).clone();
+        let shape = match sink.target {
+            _ if !schema.changes => Shape::Rows,
+            PlaceKind::File => Shape::Table,
+            PlaceKind::Folder | PlaceKind::Stdout => Shape::Changes,
+        };
+        if shape == Shape::Changes {
+            for (name, ty) in [("_commit", Type::Integer), ("_deleted", Type::Boolean)] {
+                if schema.columns.iter().any(|col| fold_name(&col.name) == name) {
+                    let problem = Problem::at(
+                        &node.place,
+                        format!("this sink adds a column `{name}`, but its input has one"),
+                    );
+                    self.problems.push(problem.help("give that one another name with `AS`"));
+                }
+                schema.columns.push(Col::new(&node.title, name, ty));
+            }
+        }
+        if self.mode == Mode::Watch && shape != Shape::Table && sink.target != PlaceKind::Folder {
+            self.check_appended(node, sink);
+        }
+        let names = self.names(&self.graph.edge_name(*node.inputs[0]), &schema);
+        let sort = sink
+            .sort_by
+            .iter()
+            .filter_map(|text| self.check(text, expr::bind_order(text, &names)))
+            .collect();
+        let partitions = self.partitions(node, sink, &names)?;
+        let written: Vec<(Field, Expr)> = (names.entries.iter())
+            .filter(|(col, expr)| {
+                col.is_shown() && !partitions.iter().any(|(_, partition)| partition == expr)
+            })
+            .map(|(col, expr)| (Field { name: col.name.clone(), ty: col.ty }, expr.clone()))
+            .collect();
+        if written.is_empty() && !partitions.is_empty() && schema.is_known() {
+            let problem = Problem::at(
+                node.place_of("partition_by"),
+                "`partition_by` leaves no column for the files",
+            );
+            self.problems.push(problem.help("its columns are in the folders' names instead"));
+        }
+        Some((Bound::Sink(BoundSink { shape, written, partitions, sort }), schema))
+    }
+
+    fn partitions(
+        &mut self,
+        node: &Node,
+        sink: &Sink,
+        names: &Names,
+    ) -> Option<Vec<(String, Expr)>> {
+        let items = self.items(node, &sink.partition_by, names)?.0;
+        Some(
+            self.with_unique_names(items)?
+                .into_iter()
+                .map(|(col, expr)| (col.name, expr))
+                .collect(),
+        )
+    }
+
+    fn check_appended(&mut self, node: &Node, sink: &Sink) {
+        if !sink.write.format.is_text() {
+            let message = format!(
+                "in `watch`, rows are appended here, and {} cannot be appended to",
+                sink.write.format.name()
+            );
+            self.problems.push(
+                Problem::at(&sink.path.place, message).help("write to a folder, with `format`"),
+            );
+        }
+        for key in ["sort_by", "limit"].into_iter().filter(|key| node.given.contains_key(*key)) {
+            let problem = Problem::at(
+                node.place_of(key),
+                format!("in `watch`, rows are appended here, so `{key}` cannot hold"),
+            );
+            self.problems.push(problem.help("it applies to an aggregate's file, and to `run`; a folder can have each part sorted"));
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Several inputs as one, by column name.
+
+use std::collections::HashMap;
+
+use jiff::tz::TimeZone;
+
+use super::Binder;
+use super::scope::{Col, Schema, Visibility};
+use crate::data::{Type, fold_name};
+use crate::ops::expr::Expr;
+use crate::plan::topology::Node;
+
+/// The type that holds values of both, unless that is text.
+pub fn wider(a: Type, b: Type) -> Option<Type> {
+    match (a, b) {
+        _ if a == b => Some(a),
+        (Type::Float, other) | (other, Type::Float) if other.is_number() => Some(Type::Float),
+        _ if a.is_number() && b.is_number() => Some(Type::Decimal),
+        _ if a.is_time() && b.is_time() => Some(Type::Timestamp),
+        _ => None,
+    }
+}
+
+impl Binder<'_> {
+    /// For each input, where each column comes from; and the columns.
+    pub(super) fn union(&mut self, node: &Node) -> (Vec<Vec<Option<Expr>>>, Schema) {
+        let changes = node.inputs.iter().all(|input| self.schema(**input).changes);
+        for input in node.inputs.iter().filter(|_| !changes) {
+            self.refuse_changes(input, "a union with rows that are only appended");
+        }
+        let mut union = Schema { changes, ..Schema::default() };
+        let mut index_of: HashMap<String, usize> = HashMap::new();
+        let mut branches: Vec<Vec<Option<Expr>>> = Vec::new();
+        for input in node.inputs.iter().map(|input| self.schema(**input)) {
+            let mut branch = vec![None; union.columns.len()];
+            for (col, expr) in input
+                .entries(0)
+                .into_iter()
+                .filter(|(col, _)| col.visibility != Visibility::Qualified)
+            {
+                let index = *index_of.entry(fold_name(&col.name)).or_insert_with(|| {
+                    union.columns.push(Col {
+                        id: Col::new(&node.name, &col.name, col.ty).id,
+                        qualifiers: Vec::new(),
+                        ..col.clone()
+                    });
+                    branch.push(None);
+                    branch.len() - 1
+                });
+                let shared = &mut union.columns[index];
+                shared.ty = wider(shared.ty, col.ty).unwrap_or(Type::Text);
+                shared.visibility = shared.visibility.min(col.visibility);
+                branch[index] = Some(expr);
+            }
+            branches.push(branch);
+            union.wholes.extend(input.wholes.clone());
+            // The last word is the branch, so that a row which comes by two of them stays two rows.
+            union.position_words = union.position_words.max(input.position_words + 1);
+        }
+        for branch in &mut branches {
+            branch.resize(union.columns.len(), None);
+            for (expr, col) in branch.iter_mut().zip(&union.columns) {
+                *expr = expr.take().map(|expr| expr.cast(col.ty, TimeZone::UTC));
+            }
+        }
+        (branches, union)
+    }
+}

@@ -1,0 +1,192 @@
+//! From a topology's text and its files' headers to a checked plan. Touches no disk, clock or thread.
+//!
+//! A plan is a function of the topology and the columns known. When a source's first file arrives,
+//! it is made again.
+
+mod bind;
+pub mod edits;
+mod lower;
+pub mod picture;
+pub mod problem;
+mod schedule;
+pub mod topology;
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bind::{Binder, Findings};
+use problem::Problems;
+pub use schedule::Turn;
+use topology::{Edge, Graph};
+
+use crate::data::{Field, fold_name};
+use crate::format::Wanted;
+use crate::ops::aggregate::AggregateSpec;
+use crate::ops::distinct::DistinctSpec;
+use crate::ops::expr::Expr;
+use crate::ops::join::JoinSpec;
+use crate::ops::project::{Keying, Select};
+use crate::ops::route::Route;
+use crate::ops::sort::SortKey;
+use crate::protocol::arrival::OnChange;
+use crate::protocol::manifest::SourceColumns;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Run,
+    Watch,
+}
+
+/// By source, for those that have had a file.
+pub type Columns = BTreeMap<String, SourceColumns>;
+
+#[derive(Debug)]
+pub struct SourcePlan {
+    /// One for each column of its batches.
+    pub wanted: Vec<Wanted>,
+    pub filter: Option<Expr>,
+    pub on_change: OnChange,
+    /// A file must have these.
+    pub required: Vec<String>,
+    /// A file may have no columns but these, folded, since a sink would have written another.
+    pub allowed: Option<Vec<String>>,
+}
+
+impl SourcePlan {
+    /// Why a file with these columns cannot be read, if it cannot.
+    pub fn misfit(&self, header: &crate::format::Header) -> Option<String> {
+        let names: std::collections::HashSet<String> =
+            header.columns.iter().map(|name| fold_name(name)).collect();
+        let is_missing =
+            |name: &&String| !header.open && !names.is_empty() && !names.contains(&fold_name(name));
+        if let Some(name) = self.required.iter().find(is_missing) {
+            let choices: Vec<&str> = header.columns.iter().map(String::as_str).collect();
+            let hint = problem::suggest(name, &choices, "columns of this file");
+            return Some(format!(
+                "it lacks the column `{name}`, which the topology uses ({hint}); if files may lack it, list it in the source's `optional`"
+            ));
+        }
+        let allowed = self.allowed.as_ref()?;
+        let name =
+            header.columns.iter().find(|name| allowed.binary_search(&fold_name(name)).is_err())?;
+        Some(format!(
+            "it has a new column, `{name}`, that the output has no place for; list it in the source's `optional` to write it, or set `columns` to leave it out"
+        ))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    Rows,
+    /// The whole of a changing table, each time.
+    Table,
+    /// The rows of a changing table that changed.
+    Changes,
+}
+
+#[derive(Debug)]
+pub struct SinkPlan {
+    pub shape: Shape,
+    /// The written columns, and after them the values of `partitions`.
+    pub select: Select,
+    pub fields: Vec<Field>,
+    /// Every source whose columns it writes has had a file.
+    pub is_known: bool,
+    pub partitions: Vec<String>,
+    pub sort: Option<(Vec<SortKey>, Option<usize>)>,
+}
+
+#[derive(Debug)]
+pub enum Op {
+    Source(SourcePlan),
+    Map { branches: Vec<Select>, position_words: usize, filter: Option<Expr>, select: Select },
+    Join { spec: Arc<JoinSpec>, keying: Box<[Keying; 2]>, route: Route, select: Select },
+    Aggregate { spec: Arc<AggregateSpec>, keying: Keying, having: Option<Expr>, select: Select },
+    Distinct { spec: DistinctSpec, keying: Keying },
+    Sink(SinkPlan),
+}
+
+impl Op {
+    /// Whether its rows come through an exchange, to an operator of its own.
+    pub fn is_reducer(&self) -> bool {
+        match self {
+            Self::Source(_) | Self::Map { .. } => false,
+            Self::Sink(sink) => sink.sort.is_some(),
+            Self::Join { .. } | Self::Aggregate { .. } | Self::Distinct { .. } => true,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Plan {
+    pub graph: Arc<Graph>,
+    pub mode: Mode,
+    /// By node of the graph.
+    pub ops: Vec<Op>,
+    /// The sources, in the order in which an epoch reads them.
+    pub turns: Vec<Turn>,
+}
+
+impl Plan {
+    pub fn new(
+        graph: &Arc<Graph>,
+        columns: &Columns,
+        mode: Mode,
+        max_pairs: u64,
+    ) -> Result<Self, Problems> {
+        let mut columns = columns.clone();
+        loop {
+            let findings = RefCell::new(Findings::default());
+            let binder = Binder::bind_all(graph, &columns, mode, &findings);
+            let Findings { named, assumed } = findings.take();
+            if assume(graph, &mut columns, assumed) {
+                continue;
+            }
+            let mut problems = [graph.problems.clone(), binder.problems.clone()].concat();
+            if mode == Mode::Watch {
+                problems.extend(lower::misplaced_replace(graph));
+            }
+            if !problems.is_empty() {
+                return Err(graph.report(problems));
+            }
+            let ops = lower::lower(&binder, &named, mode, max_pairs);
+            return Ok(Self { graph: graph.clone(), mode, ops, turns: schedule::turns(graph) });
+        }
+    }
+
+    pub fn source(&self, node: usize) -> &SourcePlan {
+        let Op::Source(source) = &self.ops[node] else { unreachable!("node {node} is a source") };
+        source
+    }
+
+    pub fn sink(&self, node: usize) -> &SinkPlan {
+        let Op::Sink(sink) = &self.ops[node] else { unreachable!("node {node} is a sink") };
+        sink
+    }
+
+    pub fn reducers(&self) -> impl Iterator<Item = usize> {
+        (0..self.ops.len()).filter(|&node| self.ops[node].is_reducer())
+    }
+
+    /// How many exchanges of each worker feed an edge. A map runs in every stage that feeds it.
+    pub fn feeders(&self, edge: Edge) -> usize {
+        match self.ops[edge.node] {
+            Op::Map { .. } => {
+                self.graph.nodes[edge.node].inputs.iter().map(|input| self.feeders(**input)).sum()
+            }
+            _ => 1,
+        }
+    }
+}
+
+/// Adds the fields that the topology expects of JSON sources. False if none was new.
+fn assume(graph: &Graph, columns: &mut Columns, assumed: Vec<(usize, String)>) -> bool {
+    let mut any_new = false;
+    for (source, name) in assumed {
+        if let Some(known) = columns.get_mut(&graph.nodes[source].name) {
+            any_new |= known.add(&[name]);
+        }
+    }
+    any_new
+}

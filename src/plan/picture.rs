@@ -1,0 +1,103 @@
+//! The actors and edges of a plan, as text or as a Mermaid chart.
+
+use std::fmt::Write;
+
+use super::topology::{KINDS, MATCHES, NodeKind};
+use super::{Op, Plan};
+use crate::ops::operator::Outlet;
+use crate::ops::route::Route;
+
+fn name_of<T: PartialEq>(names: &[(&'static str, T)], wanted: T) -> &'static str {
+    names.iter().find(|(_, value)| *value == wanted).map_or("", |(name, _)| name)
+}
+
+fn role(plan: &Plan, node: usize, workers: usize) -> String {
+    match (&plan.ops[node], &plan.graph.nodes[node].kind) {
+        (Op::Source(_), NodeKind::Source(source)) => {
+            let paths: Vec<&str> = source.paths.iter().map(|path| path.as_str()).collect();
+            format!("mapper x{workers}, reading {}", paths.join(", "))
+        }
+        (Op::Join { spec, .. }, _) => {
+            format!(
+                "reducer x{workers}, {} join, match {}",
+                name_of(&KINDS, spec.kind),
+                name_of(&MATCHES, spec.matching)
+            )
+        }
+        (Op::Aggregate { .. } | Op::Distinct { .. }, _) => format!("reducer x{workers}"),
+        (Op::Sink(sink), NodeKind::Sink(written)) => {
+            format!(
+                "{}publisher, writing {}",
+                if sink.sort.is_some() { "sorter and " } else { "" },
+                written.path.value
+            )
+        }
+        _ => "runs in the actors that feed it".into(),
+    }
+}
+
+fn route(plan: &Plan, node: usize, slot: usize) -> &'static str {
+    match (&plan.ops[node], slot) {
+        (Op::Join { route: Route::Local, .. }, 0) => "left, stays on its worker",
+        (Op::Join { route: Route::Local, .. }, _) => "right, by hash, then broadcast",
+        (Op::Join { route: Route::Salted, .. }, 0) => "left, shuffle by hash, hot keys salted",
+        (Op::Join { .. }, 0) => "left, shuffle by hash",
+        (Op::Join { .. }, _) => "right, shuffle by hash",
+        (Op::Aggregate { .. }, _) => "combiner, then shuffle by hash",
+        (Op::Distinct { .. }, _) => "shuffle by hash",
+        (Op::Sink(sink), _) if sink.sort.is_some() => "gathered",
+        _ => "direct",
+    }
+}
+
+pub fn text(plan: &Plan, workers: usize) -> String {
+    let mut out = String::new();
+    for (index, node) in plan.graph.nodes.iter().enumerate() {
+        _ = writeln!(out, "{}: {}", node.title, role(plan, index, workers));
+        for (slot, input) in node.inputs.iter().enumerate() {
+            _ = writeln!(
+                out,
+                "  <- {} ({})",
+                plan.graph.edge_name(**input),
+                route(plan, index, slot)
+            );
+        }
+    }
+    out
+}
+
+pub fn mermaid(plan: &Plan, workers: usize) -> String {
+    let escape = |text: &str| -> String {
+        let is_safe = |letter: char| letter.is_alphanumeric() || " .,_-/".contains(letter);
+        text.chars()
+            .map(
+                |letter| {
+                    if is_safe(letter) { letter.into() } else { format!("#{};", letter as u32) }
+                },
+            )
+            .collect()
+    };
+    let mut out = String::from("flowchart LR\n");
+    for (index, node) in plan.graph.nodes.iter().enumerate() {
+        _ = writeln!(
+            out,
+            "  n{index}[\"{}<br>{}\"]",
+            escape(&node.title),
+            escape(&role(plan, index, workers))
+        );
+        for (slot, input) in node.inputs.iter().enumerate() {
+            let outlet = match input.outlet {
+                Outlet::Main => "",
+                Outlet::Unmatched => "unmatched, ",
+                Outlet::UnmatchedRight => "unmatched right, ",
+            };
+            _ = writeln!(
+                out,
+                "  n{} -->|\"{outlet}{}\"| n{index}",
+                input.node,
+                route(plan, index, slot)
+            );
+        }
+    }
+    out
+}

@@ -1,0 +1,112 @@
+//! Mistakes in a topology: what is wrong, where, and the likely fix.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+
+/// Bytes of the topology's text.
+pub type Place = Range<usize>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    pub message: String,
+    pub help: Option<String>,
+    pub place: Option<Place>,
+}
+
+impl Problem {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), help: None, place: None }
+    }
+
+    pub fn at(place: &Place, message: impl Into<String>) -> Self {
+        Self { place: Some(place.clone()), ..Self::new(message) }
+    }
+
+    pub fn help(self, help: impl Into<String>) -> Self {
+        Self { help: Some(help.into()), ..self }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)?;
+        self.help.iter().try_for_each(|help| write!(f, "; {help}"))
+    }
+}
+
+/// The text that problems point into.
+#[derive(Debug)]
+pub struct Document {
+    /// `None` for text that the user did not write, where a place would not help.
+    pub name: Option<String>,
+    pub text: String,
+}
+
+/// Every mistake found in one topology. `Display` shows each in its place.
+#[derive(Clone, Debug)]
+pub struct Problems {
+    pub document: Arc<Document>,
+    pub problems: Vec<Problem>,
+}
+
+impl Problems {
+    pub fn in_one_line(&self) -> String {
+        self.problems.iter().map(Problem::to_string).collect::<Vec<_>>().join(". ")
+    }
+
+    fn group<'a>(&'a self, problem: &'a Problem) -> Group<'a> {
+        let mut group = Group::with_title(Level::ERROR.primary_title(&problem.message));
+        let text = &self.document.text;
+        let place = problem.place.clone().filter(|place| text.get(place.clone()).is_some());
+        if let (Some(name), Some(place)) = (&self.document.name, place) {
+            let annotation = AnnotationKind::Primary.span(place);
+            group = group.element(Snippet::source(text).path(name).annotation(annotation));
+        }
+        group.elements(problem.help.iter().map(|help| Level::HELP.message(help)))
+    }
+}
+
+impl fmt::Display for Problems {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let render = |problem| Renderer::plain().render(&[self.group(problem)]);
+        f.write_str(&self.problems.iter().map(render).collect::<Vec<_>>().join("\n\n"))
+    }
+}
+
+impl std::error::Error for Problems {}
+
+/// The choice that `typed` is most likely a slip for.
+pub fn closest<'a>(typed: &str, choices: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let simplify = |name: &str| name.to_lowercase().replace([' ', '_', '-'], "");
+    let typed = simplify(typed);
+    let allowed = (typed.chars().count() / 3).clamp(1, 3);
+    let near = |choice: &'a str| {
+        let simple = simplify(choice);
+        let distance = (simple.len().abs_diff(typed.len()) <= 4 * allowed && typed.len() <= 256)
+            .then(|| strsim::osa_distance(&typed, &simple))?;
+        (distance <= allowed && distance < typed.chars().count()).then_some((distance, choice))
+    };
+    choices
+        .into_iter()
+        .filter_map(near)
+        .min_by_key(|(distance, _)| *distance)
+        .map(|(_, choice)| choice)
+}
+
+/// "did you mean ...?", or else a list of the `choices`, which are `what`.
+pub fn suggest(typed: &str, choices: &[&str], what: &str) -> String {
+    const LISTED: usize = 30;
+    if let Some(choice) = closest(typed, choices.iter().copied()) {
+        return format!("did you mean `{choice}`?");
+    }
+    if choices.is_empty() {
+        return format!("there are no {what}");
+    }
+    let listed: Vec<String> =
+        choices.iter().take(LISTED).map(|choice| format!("`{choice}`")).collect();
+    let more = if choices.len() > LISTED { ", ..." } else { "" };
+    format!("the {what} are {}{more}", listed.join(", "))
+}

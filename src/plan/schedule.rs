@@ -1,0 +1,54 @@
+//! The order in which an epoch reads its sources: right sides first, so that left rows need not queue.
+
+use super::topology::{Graph, NodeKind};
+
+#[derive(Clone, Debug)]
+pub struct Turn {
+    pub source: usize,
+    /// It starts once these joins have their right sides. Only earlier sources feed those, so
+    /// waiting cannot deadlock.
+    pub after_built: Vec<usize>,
+    /// Greater than that of every source which it waits for.
+    pub depth: usize,
+}
+
+pub fn turns(graph: &Graph) -> Vec<Turn> {
+    let mut order = Vec::new();
+    let mut seen = vec![false; graph.nodes.len()];
+    for node in (0..graph.nodes.len()).rev() {
+        visit(graph, node, &mut seen, &mut order);
+    }
+    let joins: Vec<(usize, [Vec<bool>; 2])> = (graph.nodes.iter().enumerate())
+        .filter(|(_, node)| matches!(node.kind, NodeKind::Join(_)))
+        .map(|(join, node)| (join, [0, 1].map(|side| graph.upstream(node.inputs[side].node))))
+        .collect();
+    let mut turns: Vec<Turn> = Vec::new();
+    for (rank, &source) in order.iter().enumerate() {
+        let can_wait = |(_, [left, right]): &&(usize, [Vec<bool>; 2])| {
+            left[source] && !order[rank..].iter().any(|&later| right[later])
+        };
+        let awaited: Vec<_> = joins.iter().filter(can_wait).collect();
+        let is_awaited = |turn: &&Turn| awaited.iter().any(|(_, [_, right])| right[turn.source]);
+        let depth = turns.iter().filter(is_awaited).map(|turn| turn.depth + 1).max().unwrap_or(0);
+        turns.push(Turn {
+            source,
+            after_built: awaited.iter().map(|(join, _)| *join).collect(),
+            depth,
+        });
+    }
+    turns
+}
+
+fn visit(graph: &Graph, node: usize, seen: &mut [bool], order: &mut Vec<usize>) {
+    if std::mem::replace(&mut seen[node], true) {
+        return;
+    }
+    match graph.nodes[node].kind {
+        NodeKind::Source(_) => order.push(node),
+        _ => graph.nodes[node]
+            .inputs
+            .iter()
+            .rev()
+            .for_each(|input| visit(graph, input.node, seen, order)),
+    }
+}

@@ -1,0 +1,98 @@
+//! `[sink.NAME]`
+
+use super::table::{At, Table};
+use super::values::{self, Variables};
+use crate::format::{Compression, Format, WriteOptions};
+use crate::protocol::outputs::{PlaceKind, Roll};
+
+#[derive(Clone, Debug)]
+pub struct Sink {
+    pub path: At<String>,
+    pub target: PlaceKind,
+    pub write: WriteOptions,
+    pub partition_by: Vec<At<String>>,
+    pub sort_by: Vec<At<String>>,
+    pub limit: Option<usize>,
+    pub roll: Option<Roll>,
+}
+
+impl Sink {
+    pub fn read(table: &mut Table, variables: Variables) -> Self {
+        let path = table.parsed("path", |text| values::path(text, variables));
+        let is_known = path.is_some();
+        let path = path.unwrap_or(At { value: String::new(), place: table.place.clone() });
+        let name = path.rsplit(std::path::is_separator).next().unwrap_or_default();
+        let target = match path.as_str() {
+            "-" => PlaceKind::Stdout,
+            _ if Format::from_path(name).is_some() || name.to_lowercase().ends_with(".txt") => {
+                PlaceKind::File
+            }
+            _ => PlaceKind::Folder,
+        };
+        let sink = Self {
+            write: write_options(table, if target == PlaceKind::File { name } else { "" }),
+            path,
+            target,
+            partition_by: table.list("partition_by"),
+            sort_by: table.list("sort_by"),
+            limit: table.count("limit"),
+            roll: table.parsed("roll", roll).map(|at| at.value),
+        };
+        table.require("path", r#""out/result""#);
+        if is_known {
+            sink.check(table);
+        }
+        sink
+    }
+
+    fn check(&self, table: &mut Table) {
+        let is_folder = self.target == PlaceKind::Folder;
+        for key in ["partition_by", "roll"] {
+            let message = format!("`{key}` needs a folder");
+            table.refuse_if(
+                !is_folder,
+                key,
+                &message,
+                "give `path` a name without a file extension",
+            );
+        }
+        table.refuse_if(
+            is_folder,
+            "limit",
+            "`limit` needs a single file",
+            "end `path` in an extension such as .csv",
+        );
+        table.refuse_if(
+            !self.sort_by.is_empty() || !self.write.format.is_text(),
+            "roll",
+            "`roll` appends to a part, so it needs a text format and no `sort_by`",
+            "remove `roll`: each commit then makes parts of its own",
+        );
+    }
+}
+
+fn write_options(table: &mut Table, file_name: &str) -> WriteOptions {
+    let format = table.named("format", &Format::names(), Format::from_name);
+    let compression = table.named("compression", &Compression::names(), Compression::from_name);
+    let options = WriteOptions {
+        format: format.or(Format::from_path(file_name)).unwrap_or_default(),
+        compression: compression.unwrap_or(Compression::from_path(file_name)),
+        header: table.flag("header").unwrap_or(true),
+        delimiter: table.parsed("delimiter", values::delimiter).map(|at| at.value),
+        excel: table.flag("excel").unwrap_or(false),
+    };
+    let is_delimited = matches!(options.format, Format::Csv | Format::Tsv);
+    for key in ["header", "delimiter", "excel"] {
+        let message = format!("`{key}` does not apply to {}", options.format.name());
+        table.refuse_if(!is_delimited, key, &message, "it is for csv and tsv");
+    }
+    options
+}
+
+fn roll(text: &str) -> Result<Roll, String> {
+    let size =
+        || text.parse::<bytesize::ByteSize>().ok().filter(|_| text.to_lowercase().ends_with('b'));
+    (values::duration(text).ok().map(Roll::After))
+        .or_else(|| size().map(|size| Roll::AtBytes(size.as_u64())))
+        .ok_or(r#"write a duration such as "5m", or a size such as "128MiB""#.into())
+}

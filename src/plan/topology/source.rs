@@ -1,0 +1,192 @@
+//! `[source.NAME]`
+
+use std::collections::HashSet;
+
+use toml::de::DeValue;
+
+use super::table::{At, Table, Value, text_of};
+use super::values::{self, Variables};
+use crate::data::{Micros, TimeFormat, Type, fold_name};
+use crate::format::{Declared, Format, ReadOptions};
+use crate::plan::problem::{Problem, suggest};
+use crate::protocol::arrival::{OnChange, Readiness};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum After {
+    Keep,
+    Delete,
+    Archive(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Source {
+    pub paths: Vec<At<String>>,
+    pub exclude: Vec<String>,
+    pub read: ReadOptions,
+    /// The columns that `types` names.
+    pub typed: Vec<At<String>>,
+    pub optional: Vec<String>,
+    pub filter: Option<At<String>>,
+    pub readiness: Readiness,
+    pub on_change: Option<OnChange>,
+    pub after: After,
+    pub poll: Option<Micros>,
+}
+
+impl Source {
+    pub fn read(table: &mut Table, variables: Variables) -> Self {
+        let paths = patterns(table, "path", variables);
+        let exclude =
+            patterns(table, "exclude", variables).into_iter().map(|at| at.value).collect();
+        let (read, typed) = read_options(table);
+        let source = Self {
+            paths,
+            exclude,
+            read,
+            typed,
+            optional: table
+                .list("optional")
+                .into_iter()
+                .map(|name| name.trim().to_owned())
+                .collect(),
+            filter: table.text("where"),
+            readiness: Readiness {
+                settle: table.duration("settle").unwrap_or(1_000_000),
+                marker: table.parsed("marker", marker).map(|at| at.value),
+                follow: table.flag("follow").unwrap_or(false),
+            },
+            on_change: table.choice(
+                "on_change",
+                &[("replace", OnChange::Replace), ("hold", OnChange::Hold), ("new", OnChange::New)],
+            ),
+            after: table
+                .read("after", |value| after(value, variables))
+                .map_or(After::Keep, |at| at.value),
+            poll: table.duration("poll"),
+        };
+        table.require("path", r#""in/orders""#);
+        table.refuse_if(
+            source.readiness.follow && source.after != After::Keep,
+            "after",
+            "`after` cannot be used with `follow`",
+            "a followed file is never finished, so it cannot be moved or deleted",
+        );
+        table.refuse_if(source.poll == Some(0), "poll", "`poll` cannot be zero", r#"try "2s""#);
+        source
+    }
+}
+
+fn patterns(table: &mut Table, key: &'static str, variables: Variables) -> Vec<At<String>> {
+    let written = if key == "path" { table.filled_list(key) } else { table.list(key) };
+    let mut expand = |At { value, place }: At<String>| {
+        let checked = values::path(&value, variables);
+        let problem =
+            |help| Problem::at(&place, format!("`{key}` cannot have this value")).help(help);
+        let value = checked.map_err(|help| table.report(problem(help))).ok()?;
+        Some(At { value, place })
+    };
+    written.into_iter().filter_map(&mut expand).collect()
+}
+
+fn read_options(table: &mut Table) -> (ReadOptions, Vec<At<String>>) {
+    let (types, typed) = types(table);
+    let encoding = |label: &str| {
+        encoding_rs::Encoding::for_label_no_replacement(label.as_bytes())
+            .or_else(|| encoding_rs::Encoding::for_label_no_replacement(label.replace(['-', '_'], "").as_bytes()))
+            .ok_or(r#"write a label such as "utf-8", "utf-16le", "windows-1252", "gbk" or "shift_jis""#.into())
+    };
+    let zone = |name: &str| {
+        jiff::tz::TimeZone::get(name)
+            .map_err(|_| r#"write a zone's name, such as "UTC" or "Europe/Berlin""#.into())
+    };
+    let defaults = ReadOptions::default();
+    let options = ReadOptions {
+        format: table.named("format", &Format::names(), Format::from_name),
+        header: table.flag("header").unwrap_or(true),
+        columns: columns(table),
+        delimiter: table.parsed("delimiter", values::delimiter).map(|at| at.value),
+        skip: table.count("skip"),
+        decimal_mark: table.choice("decimal_mark", &[(".", b'.'), (",", b',')]),
+        encoding: table.parsed("encoding", encoding).map(|at| at.value),
+        nulls: table.texts("nulls").map(|list| list.iter().map(|at| at.value.clone()).collect()),
+        sheet: Format::from_name("xlsx").and_then(|_| table.text("sheet")).map(|at| at.value),
+        zone: table.parsed("timezone", zone).map_or(defaults.zone, |at| at.value),
+        types,
+        limits: defaults.limits,
+    };
+    (options, typed)
+}
+
+fn columns(table: &mut Table) -> Option<Vec<String>> {
+    let names = table.filled_list("columns");
+    let mut seen = HashSet::new();
+    for name in names.iter().filter(|name| !seen.insert(fold_name(name))) {
+        let problem = Problem::at(&name.place, format!("`{}` is in `columns` twice", name.value));
+        table
+            .report(problem.help("give each column a name of its own; letter case does not count"));
+    }
+    (!names.is_empty()).then(|| names.iter().map(|name| name.trim().to_owned()).collect())
+}
+
+fn types(table: &mut Table) -> (Vec<Declared>, Vec<At<String>>) {
+    let as_table = |value: Value<'_>| {
+        let example = r#"write a table, such as { amount = "decimal", day = "date" }"#;
+        let entries = value.get_ref().as_table().ok_or(example)?.iter();
+        let entry = |(column, ty): (&toml::Spanned<std::borrow::Cow<str>>, Value)| {
+            let name = At { value: column.get_ref().trim().to_owned(), place: column.span() };
+            let declared = text_of(ty).and_then(|text| declared(&name, text));
+            (name, ty.span(), declared)
+        };
+        Ok(entries.map(entry).collect::<Vec<_>>())
+    };
+    let (mut types, mut typed) = (Vec::new(), Vec::new());
+    for (name, place, declared) in
+        table.read("types", as_table).map(|at| at.value).unwrap_or_default()
+    {
+        match declared {
+            Ok(declared) => {
+                types.push(declared);
+                typed.push(name);
+            }
+            Err(help) => table.report(
+                Problem::at(&place, format!("`{}` cannot have this type", name.value)).help(help),
+            ),
+        }
+    }
+    (types, typed)
+}
+
+fn declared(column: &str, text: &str) -> Result<Declared, String> {
+    let text = text.trim();
+    let (name, pattern) =
+        text.split_once(' ').map_or((text, None), |(name, rest)| (name, Some(rest.trim())));
+    let ty = Type::ALL.into_iter().find(|ty| ty.name().eq_ignore_ascii_case(name));
+    let ty = ty.ok_or_else(|| suggest(name, &Type::ALL.map(Type::name), "types"))?;
+    if let Some(pattern) = pattern {
+        if !ty.is_time() {
+            return Err("only a date or a timestamp takes a pattern".into());
+        }
+        TimeFormat::new(pattern)?;
+    }
+    Ok(Declared { column: column.to_owned(), ty, pattern: pattern.map(str::to_owned) })
+}
+
+fn marker(text: &str) -> Result<String, String> {
+    if text.is_empty() || text.contains(['/', '\\']) {
+        return Err(r#"write a suffix such as ".done", or a file name such as "_SUCCESS""#.into());
+    }
+    Ok(text.to_owned())
+}
+
+fn after(value: Value, variables: Variables) -> Result<After, String> {
+    let choices = || r#"write "keep", "delete" or { archive = "DIR" }"#.to_owned();
+    match value.get_ref() {
+        DeValue::String(text) if text == "keep" => Ok(After::Keep),
+        DeValue::String(text) if text == "delete" => Ok(After::Delete),
+        DeValue::Table(entries) if entries.len() == 1 => {
+            let folder = text_of(entries.get("archive").ok_or_else(choices)?)?;
+            values::path(folder, variables).map(After::Archive)
+        }
+        _ => Err(choices()),
+    }
+}

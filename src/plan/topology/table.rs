@@ -1,0 +1,213 @@
+//! Reads the keys of one TOML table, noting every mistake instead of stopping at the first.
+
+use std::collections::BTreeMap;
+
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::values;
+use crate::data::Micros;
+use crate::plan::problem::{Place, Problem, suggest};
+
+/// A value and where it was written.
+#[derive(Clone, Debug)]
+pub struct At<T> {
+    pub value: T,
+    pub place: Place,
+}
+
+impl<T> std::ops::Deref for At<T> {
+    type Target = T;
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+pub type Value<'a> = &'a Spanned<DeValue<'a>>;
+
+pub struct Table<'a> {
+    table: &'a DeTable<'a>,
+    /// Such as `join.enriched`.
+    pub title: &'a str,
+    pub place: Place,
+    asked: Vec<&'static str>,
+    problems: &'a mut Vec<Problem>,
+}
+
+impl<'a> Table<'a> {
+    pub fn new(
+        table: &'a DeTable<'a>,
+        title: &'a str,
+        place: Place,
+        problems: &'a mut Vec<Problem>,
+    ) -> Self {
+        Self { table, title, place, asked: Vec::new(), problems }
+    }
+
+    pub fn report(&mut self, problem: Problem) {
+        self.problems.push(problem);
+    }
+
+    pub fn value(&mut self, key: &'static str) -> Option<Value<'a>> {
+        self.asked.push(key);
+        self.table.get(key)
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.table.contains_key(key)
+    }
+
+    /// Complains if the key is absent, unless a misspelling of it will be reported anyway.
+    pub fn require(&mut self, key: &'static str, example: &str) {
+        let is_slip = |typed: &Spanned<_>| {
+            let typed: &str = std::borrow::Cow::as_ref(typed.get_ref());
+            !self.asked.contains(&typed) && crate::plan::problem::closest(typed, [key]).is_some()
+        };
+        if !self.has(key) && !self.table.keys().any(is_slip) {
+            let problem = Problem::at(&self.place, format!("[{}] needs `{key}`", self.title));
+            self.report(problem.help(format!("add a line such as `{key} = {example}`")));
+        }
+    }
+
+    /// Complains about `key`, if it is there and `applies`.
+    pub fn refuse_if(&mut self, applies: bool, key: &str, message: &str, help: &str) {
+        if let Some(value) = self.table.get(key).filter(|_| applies) {
+            self.report(Problem::at(&value.span(), message).help(help));
+        }
+    }
+
+    /// `convert` returns what the value should have been, if it is not.
+    pub fn read<T>(
+        &mut self,
+        key: &'static str,
+        convert: impl FnOnce(Value<'a>) -> Result<T, String>,
+    ) -> Option<At<T>> {
+        let value = self.value(key)?;
+        let converted = convert(value).map_err(|help| {
+            self.report(
+                Problem::at(&value.span(), format!("`{key}` cannot have this value")).help(help),
+            );
+        });
+        Some(At { value: converted.ok()?, place: value.span() })
+    }
+
+    pub fn parsed<T>(
+        &mut self,
+        key: &'static str,
+        parse: impl FnOnce(&str) -> Result<T, String>,
+    ) -> Option<At<T>> {
+        self.read(key, |value| parse(text_of(value)?))
+    }
+
+    pub fn text(&mut self, key: &'static str) -> Option<At<String>> {
+        self.parsed(key, |text| Ok(text.to_owned()))
+    }
+
+    /// One string, or a list of them.
+    pub fn texts(&mut self, key: &'static str) -> Option<At<Vec<At<String>>>> {
+        let one = |value: Value| Ok(At { value: text_of(value)?.to_owned(), place: value.span() });
+        self.read(key, |value| match value.get_ref() {
+            DeValue::Array(items) => items.iter().map(one).collect(),
+            _ => one(value).map(|one| vec![one]),
+        })
+    }
+
+    /// Like [`Table::texts`], where an absent key and an empty list are alike.
+    pub fn list(&mut self, key: &'static str) -> Vec<At<String>> {
+        self.texts(key).map(|list| list.value).unwrap_or_default()
+    }
+
+    /// Like [`Table::list`], but a list that is given must have an entry.
+    pub fn filled_list(&mut self, key: &'static str) -> Vec<At<String>> {
+        let list = self.texts(key);
+        let is_empty = list.as_ref().is_some_and(|list| list.is_empty());
+        self.refuse_if(is_empty, key, &format!("`{key}` is empty"), "give it at least one entry");
+        list.map(|list| list.value).unwrap_or_default()
+    }
+
+    pub fn flag(&mut self, key: &'static str) -> Option<bool> {
+        let convert = |value: Value| {
+            value.get_ref().as_bool().ok_or("write true or false, without quotes".into())
+        };
+        self.read(key, convert).map(|flag| flag.value)
+    }
+
+    pub fn count(&mut self, key: &'static str) -> Option<usize> {
+        let convert = |value: Value| {
+            let integer = value.get_ref().as_integer();
+            let count = integer
+                .and_then(|digits| usize::from_str_radix(digits.as_str(), digits.radix()).ok());
+            count.ok_or("write a whole number that is not negative, without quotes".into())
+        };
+        self.read(key, convert).map(|count| count.value)
+    }
+
+    pub fn duration(&mut self, key: &'static str) -> Option<Micros> {
+        let convert = |value: Value| values::duration(value.get_ref().as_str().unwrap_or_default());
+        self.read(key, convert).map(|duration| duration.value)
+    }
+
+    pub fn choice<T: Copy>(&mut self, key: &'static str, choices: &[(&str, T)]) -> Option<T> {
+        let names: Vec<&str> = choices.iter().map(|(name, _)| *name).collect();
+        let find =
+            |text: &str| choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
+        self.named(key, &names, |text| find(text).map(|(_, choice)| *choice))
+    }
+
+    pub fn named<T>(
+        &mut self,
+        key: &'static str,
+        names: &[&str],
+        find: impl Fn(&str) -> Option<T>,
+    ) -> Option<T> {
+        self.parsed(key, |text| find(text).ok_or_else(|| suggest(text, names, "choices")))
+            .map(|found| found.value)
+    }
+
+    /// Refuses the keys that nothing asked for. Returns the others, in a form that ignores layout.
+    pub fn finish(self) -> BTreeMap<String, At<String>> {
+        let mut given = BTreeMap::new();
+        for (key, value) in self.table {
+            let name: &str = key.get_ref();
+            if self.asked.contains(&name) {
+                given.insert(
+                    name.to_owned(),
+                    At { value: canonical(value.get_ref()), place: value.span() },
+                );
+            } else {
+                let problem =
+                    Problem::at(&key.span(), format!("unknown key `{name}` in [{}]", self.title));
+                self.problems.push(problem.help(suggest(name, &self.asked, "keys")));
+            }
+        }
+        given
+    }
+}
+
+pub fn text_of(value: Value<'_>) -> Result<&str, String> {
+    let found = value.get_ref();
+    found
+        .as_str()
+        .ok_or_else(|| format!("write text in quotes; this is of type {}", found.type_str()))
+}
+
+fn canonical(value: &DeValue) -> String {
+    match value {
+        DeValue::String(text) => format!("{:?}", text.trim()),
+        DeValue::Integer(number) => number.to_string(),
+        DeValue::Float(number) => number.to_string(),
+        DeValue::Boolean(flag) => flag.to_string(),
+        DeValue::Datetime(time) => time.to_string(),
+        DeValue::Array(items) => {
+            items.iter().map(|item| canonical(item.get_ref())).collect::<Vec<_>>().join(", ")
+        }
+        DeValue::Table(entries) => {
+            let entry = |(key, value): (&Spanned<_>, Value)| {
+                format!("{} = {}", key.get_ref(), canonical(value.get_ref()))
+            };
+            let mut entries: Vec<String> = entries.iter().map(entry).collect();
+            entries.sort();
+            entries.join(", ")
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! `[join.NAME]`, `[map.NAME]`, `[aggregate.NAME]` and `[distinct.NAME]`
+
+use toml::de::DeValue;
+
+use super::table::{At, Table, Value};
+use super::values;
+use crate::data::{Cell, Decimal, Micros, Style};
+use crate::ops::join::{Kind, Match};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Strategy {
+    Auto,
+    Shuffle,
+    Broadcast,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Tolerance {
+    Time(Micros),
+    Number(Decimal),
+}
+
+#[derive(Clone, Debug)]
+pub struct Join {
+    /// Left and right, as in `times`.
+    pub keys: [Vec<At<String>>; 2],
+    pub kind: Kind,
+    pub matching: Option<Match>,
+    pub times: Option<[At<String>; 2]>,
+    pub tolerance: Option<At<Tolerance>>,
+    pub condition: Option<At<String>>,
+    pub wait: Option<Micros>,
+    pub keep: Option<Micros>,
+    pub strategy: Strategy,
+    pub select: Vec<At<String>>,
+}
+
+pub const KINDS: [(&str, Kind); 6] = [
+    ("inner", Kind::Inner),
+    ("left", Kind::Left),
+    ("right", Kind::Right),
+    ("full", Kind::Full),
+    ("semi", Kind::Semi),
+    ("anti", Kind::Anti),
+];
+
+pub const MATCHES: [(&str, Match); 4] =
+    [("all", Match::All), ("latest", Match::Latest), ("once", Match::Once), ("asof", Match::Asof)];
+
+impl Join {
+    pub fn read(table: &mut Table) -> Self {
+        let strategies = [
+            ("auto", Strategy::Auto),
+            ("shuffle", Strategy::Shuffle),
+            ("broadcast", Strategy::Broadcast),
+        ];
+        let times = (table.text("left_time"), table.text("right_time"));
+        let join = Self {
+            keys: keys(table),
+            kind: table.choice("kind", &KINDS).unwrap_or(Kind::Inner),
+            matching: table.choice("match", &MATCHES),
+            times: times.0.zip(times.1).map(<[_; 2]>::from),
+            tolerance: table.read("tolerance", tolerance),
+            condition: table.text("condition"),
+            wait: table.duration("wait"),
+            keep: table.duration("keep"),
+            strategy: table.choice("strategy", &strategies).unwrap_or(Strategy::Auto),
+            select: table.filled_list("select"),
+        };
+        join.check(table);
+        join
+    }
+
+    fn check(&self, table: &mut Table) {
+        let is_misspelt = self.matching.is_none() && table.has("match");
+        if self.matching == Some(Match::Asof) {
+            table.require("left_time", r#""ordered_at""#);
+            table.require("right_time", r#""valid_from""#);
+        } else {
+            for key in ["left_time", "right_time", "tolerance"] {
+                let message = format!("`{key}` belongs to an as-of join");
+                table.refuse_if(
+                    !is_misspelt,
+                    key,
+                    &message,
+                    r#"add `match = "asof"`, or remove it"#,
+                );
+            }
+        }
+        table.refuse_if(
+            self.kind.emits_unmatched_right()
+                && matches!(self.matching, Some(Match::Latest | Match::Asof)),
+            "kind",
+            "a right or full join needs `match = \"all\"` or `\"once\"`",
+            "with `latest` and `asof`, the right side is only looked up",
+        );
+        table.refuse_if(
+            self.matching == Some(Match::Once) && self.strategy == Strategy::Broadcast,
+            "strategy",
+            "`match = \"once\"` cannot be broadcast",
+            "one reducer must see all the rows of a key to pair them in order; remove `strategy`",
+        );
+    }
+}
+
+fn keys(table: &mut Table) -> [Vec<At<String>>; 2] {
+    let on = table.filled_list("on");
+    let sides = [table.filled_list("left_on"), table.filled_list("right_on")];
+    if !table.has("left_on") && !table.has("right_on") {
+        table.require("on", r#""user_id""#);
+        return [on.clone(), on];
+    }
+    table.refuse_if(
+        true,
+        "on",
+        "`on` cannot stand beside `left_on` and `right_on`",
+        "keep one or the other",
+    );
+    table.require("left_on", r#""user_id""#);
+    table.require("right_on", r#""id""#);
+    let [left, right] = [sides[0].len(), sides[1].len()];
+    let message = format!("`left_on` has {left} entries, but `right_on` has {right}");
+    table.refuse_if(
+        left != right && left > 0 && right > 0,
+        "right_on",
+        &message,
+        "they are compared in pairs",
+    );
+    sides
+}
+
+fn tolerance(value: Value) -> Result<Tolerance, String> {
+    let digits = match value.get_ref() {
+        DeValue::Integer(number) if number.radix() == 10 => number.as_str(),
+        DeValue::Float(number) => number.as_str(),
+        other => return values::duration(other.as_str().unwrap_or_default()).map(Tolerance::Time),
+    };
+    Decimal::parse(Cell { bytes: digits.as_bytes(), style: Style::Plain })
+        .filter(|number| *number >= Decimal::from(0))
+        .map(Tolerance::Number)
+        .ok_or("write a duration, or a number that is not negative".into())
+}
+
+#[derive(Clone, Debug)]
+pub struct Map {
+    pub filter: Option<At<String>>,
+    pub select: Vec<At<String>>,
+}
+
+impl Map {
+    pub fn read(table: &mut Table) -> Self {
+        Self { filter: table.text("where"), select: table.filled_list("select") }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Aggregate {
+    pub group_by: Vec<At<String>>,
+    pub select: Vec<At<String>>,
+    pub having: Option<At<String>>,
+    pub keep: Option<Micros>,
+}
+
+impl Aggregate {
+    pub fn read(table: &mut Table) -> Self {
+        let group_by = table.list("group_by");
+        let select =
+            if group_by.is_empty() { table.filled_list("select") } else { table.list("select") };
+        let aggregate =
+            Self { group_by, select, having: table.text("having"), keep: table.duration("keep") };
+        if aggregate.group_by.is_empty() {
+            table.require("select", r#"["count(*) AS n"]"#);
+        }
+        aggregate
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Distinct {
+    pub on: Vec<At<String>>,
+    pub keep: Option<Micros>,
+}
+
+impl Distinct {
+    pub fn read(table: &mut Table) -> Self {
+        let distinct = Self { on: table.filled_list("on"), keep: table.duration("keep") };
+        table.require("on", r#""event_id""#);
+        distinct
+    }
+}

@@ -1,0 +1,80 @@
+//! Values that are written as text: durations, delimiters and paths. An error is a hint.
+
+use jiff::SpanRelativeTo;
+
+use crate::data::Micros;
+
+pub fn duration(text: &str) -> Result<Micros, String> {
+    let span = text.trim().to_lowercase().parse::<jiff::Span>().ok();
+    span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok())
+        .filter(|duration| !duration.is_negative())
+        .and_then(|duration| Micros::try_from(duration.as_micros()).ok())
+        .ok_or_else(|| {
+            r#"write a duration with its unit, such as "500ms", "30s", "5m", "1h" or "7d""#.into()
+        })
+}
+
+pub fn delimiter(text: &str) -> Result<u8, String> {
+    match text.as_bytes() {
+        b"\\t" | b"tab" => Ok(b'\t'),
+        &[byte] if !b"\"\r\n\0".contains(&byte) => Ok(byte),
+        _ => Err(r#"write one ASCII character, such as ",", ";", "|" or "\t""#.into()),
+    }
+}
+
+/// Looks up an environment variable.
+pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+/// Replaces `${VAR}` and `${VAR:-default}`. `$${` stands for `${` itself.
+pub fn path(text: &str, variables: Variables) -> Result<String, String> {
+    let (mut path, mut rest) = (String::new(), text);
+    while let Some((before, after)) = rest.split_once("${") {
+        if let Some(before) = before.strip_suffix('$') {
+            path.extend([before, "${"]);
+            rest = after;
+            continue;
+        }
+        let (inside, after) = after.split_once('}').ok_or("close the `${` with `}`")?;
+        let (name, default) =
+            inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
+        let value =
+            variables(name).filter(|value| !value.is_empty()).or(default.map(str::to_owned));
+        let unset =
+            || format!("set the environment variable {name}, or write `${{{name}:-default}}`");
+        path.extend([before, &value.ok_or_else(unset)?]);
+        rest = after;
+    }
+    path.push_str(rest);
+    if path.is_empty() {
+        return Err("the path is empty".into());
+    }
+    if path.contains("://") {
+        return Err("only paths on a local or mounted file system are supported".into());
+    }
+    if path.contains(['\0', '\n', '\r', '\t']) {
+        return Err(r"the path holds a control character; write `/` between folders, since `\` starts an escape".into());
+    }
+    Ok(path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_need_a_unit() {
+        assert_eq!(duration("1h30m"), Ok(5_400_000_000));
+        assert_eq!(duration("2 days"), Ok(172_800_000_000));
+        assert_eq!(duration("0s"), Ok(0));
+        assert!(
+            duration("30").is_err() && duration("-1s").is_err() && duration("1 month").is_err()
+        );
+    }
+
+    #[test]
+    fn variables_are_replaced_once() {
+        let variables = |name: &str| (name == "A").then(|| "${B}".to_owned());
+        assert_eq!(path("${A}/${B:-in}/$${C}", &variables).as_deref(), Ok("${B}/in/${C}"));
+        assert!(path("${B}", &variables).unwrap_err().contains("variable B"));
+    }
+}

@@ -1,0 +1,223 @@
+//! When a file that has appeared or changed counts as finished.
+
+use std::collections::BTreeMap;
+
+use super::{FileKey, Stamp};
+use crate::data::Micros;
+
+/// How soon a file that a writer still has open is looked at again.
+const WRITER_RECHECK: Micros = 100_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnChange {
+    Replace,
+    Hold,
+    New,
+}
+
+#[derive(Clone, Debug)]
+pub struct Readiness {
+    pub settle: Micros,
+    pub marker: Option<String>,
+    pub follow: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Marker {
+    NotNeeded,
+    Missing,
+    /// With the time that it was written, in nanoseconds.
+    Present(i64),
+}
+
+/// What a scan saw of one file.
+#[derive(Clone, Copy, Debug)]
+pub struct Sighting {
+    pub stamp: Stamp,
+    pub marker: Marker,
+    pub moved_in: bool,
+    /// The file system's clock is this machine's, so a file's time says how long it has been quiet.
+    pub shares_clock: bool,
+}
+
+#[derive(Clone, Debug)]
+struct Pending {
+    stamp: Stamp,
+    /// The scan that first saw this version.
+    scan: u64,
+    seen_at: Micros,
+    state: State,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum State {
+    Finished,
+    /// Finished at this time, unless it changes.
+    Settling(Micros),
+    /// To be looked at again at this time.
+    BeingWritten(Micros),
+    AwaitingMarker,
+}
+
+/// The files that have been seen and not yet taken.
+#[derive(Default)]
+pub struct Arrivals {
+    pending: BTreeMap<FileKey, Pending>,
+    scan: u64,
+}
+
+impl Arrivals {
+    /// Files seen from now on are later than those seen so far.
+    pub fn next_scan(&mut self) {
+        self.scan += 1;
+    }
+
+    pub fn observe(&mut self, key: FileKey, sighting: Sighting, rules: &Readiness, now: Micros) {
+        let Sighting { stamp, marker, moved_in, shares_clock } = sighting;
+        let before = self.pending.get(&key).filter(|before| before.stamp.is_same_version(&stamp));
+        let (scan, seen_at) =
+            before.map_or((self.scan, now), |before| (before.scan, before.seen_at));
+        let quiet_since = if shares_clock { seen_at.min(stamp.modified / 1000) } else { seen_at };
+        let state = match (marker, before.map(|before| before.state)) {
+            (Marker::Missing, _) => State::AwaitingMarker,
+            (_, Some(state @ (State::Finished | State::BeingWritten(_)))) => state,
+            // An older marker was left by an earlier version of the file.
+            (Marker::Present(written), _) if written >= stamp.modified => State::Finished,
+            _ if moved_in || rules.follow => State::Finished,
+            _ => State::Settling(quiet_since.saturating_add(rules.settle)),
+        };
+        self.pending.insert(key, Pending { stamp, scan, seen_at, state });
+    }
+
+    pub fn forget(&mut self, key: &FileKey) {
+        self.pending.remove(key);
+    }
+
+    /// In order of name.
+    pub fn keys_from(&self, first: &FileKey) -> impl Iterator<Item = &FileKey> {
+        self.pending.range(first..).map(|(key, _)| key)
+    }
+
+    pub fn is_being_written(&mut self, key: &FileKey, now: Micros) {
+        if let Some(pending) = self.pending.get_mut(key) {
+            pending.state = State::BeingWritten(now + WRITER_RECHECK);
+        }
+    }
+
+    /// The finished files, earliest first. They stay pending until they are forgotten.
+    ///
+    /// Files found together are taken together, so that their right sides count first: one that has
+    /// settled waits for the others of its scan.
+    pub fn ready(&self, now: Micros) -> Vec<(FileKey, Stamp)> {
+        let unsettled: foldhash::HashSet<u64> =
+            self.settling(now).map(|pending| pending.scan).collect();
+        let is_ready = |pending: &Pending| match pending.state {
+            State::Finished => true,
+            State::Settling(due) => due <= now && !unsettled.contains(&pending.scan),
+            State::BeingWritten(due) => due <= now,
+            State::AwaitingMarker => false,
+        };
+        let mut ready: Vec<_> =
+            self.pending.iter().filter(|(_, pending)| is_ready(pending)).collect();
+        ready.sort_by_key(|(_, pending)| pending.scan);
+        ready.into_iter().map(|(key, pending)| (key.clone(), pending.stamp)).collect()
+    }
+
+    fn settling(&self, now: Micros) -> impl Iterator<Item = &Pending> {
+        self.pending
+            .values()
+            .filter(move |pending| matches!(pending.state, State::Settling(due) if due > now))
+    }
+
+    pub fn is_settling(&self, now: Micros) -> bool {
+        self.settling(now).next().is_some()
+    }
+
+    /// Whether a file that was there at the start is still settling.
+    pub fn is_starting(&self, now: Micros) -> bool {
+        self.settling(now).any(|pending| pending.scan == 0)
+    }
+
+    /// Deadlines may fire up to this time: a file that came before one must be read before it. A file
+    /// that keeps changing moves the horizon along, so it holds nothing up for ever.
+    pub fn horizon(&self, now: Micros) -> Micros {
+        let arrived = |pending: &Pending| match pending.state {
+            State::Settling(_) | State::Finished => {
+                Some(pending.seen_at.min(pending.stamp.changed / 1000) - 1)
+            }
+            State::BeingWritten(_) | State::AwaitingMarker => None,
+        };
+        self.pending.values().filter_map(arrived).fold(now, Micros::min)
+    }
+
+    /// When a file may next become ready with no help from outside.
+    pub fn next_wake(&self, now: Micros) -> Option<Micros> {
+        let due = |pending: &Pending| match pending.state {
+            State::Settling(due) | State::BeingWritten(due) if due > now => Some(due),
+            _ => None,
+        };
+        self.pending.values().filter_map(due).min()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const RULES: Readiness = Readiness { settle: 1000, marker: None, follow: false };
+
+    fn key(name: &str) -> FileKey {
+        FileKey { name: name.into(), source: "s".into() }
+    }
+
+    fn written(at: Micros) -> Sighting {
+        let stamp = Stamp { modified: at * 1000, changed: at * 1000, ..Stamp::default() };
+        Sighting { stamp, marker: Marker::NotNeeded, moved_in: false, shares_clock: true }
+    }
+
+    fn ready(arrivals: &Arrivals, now: Micros) -> Vec<FileKey> {
+        arrivals.ready(now).into_iter().map(|(key, _)| key).collect()
+    }
+
+    #[test]
+    fn a_change_starts_the_quiet_period_again() {
+        let mut arrivals = Arrivals::default();
+        arrivals.observe(key("a"), written(0), &RULES, 0);
+        arrivals.observe(key("a"), written(900), &RULES, 900);
+        assert_eq!((ready(&arrivals, 1000), arrivals.next_wake(1000)), (vec![], Some(1900)));
+        assert_eq!(ready(&arrivals, 1900), [key("a")]);
+    }
+
+    #[test]
+    fn files_found_together_are_taken_together_but_a_moved_one_at_once() {
+        let mut arrivals = Arrivals::default();
+        arrivals.observe(key("old"), written(0), &RULES, 5000);
+        arrivals.observe(key("fresh"), written(4900), &RULES, 5000);
+        arrivals.observe(key("moved"), Sighting { moved_in: true, ..written(5000) }, &RULES, 5000);
+        assert_eq!(ready(&arrivals, 5000), [key("moved")]);
+        assert_eq!(ready(&arrivals, 5900), [key("fresh"), key("moved"), key("old")]);
+    }
+
+    #[test]
+    fn a_time_in_the_future_or_on_another_clock_delays_a_file_by_settle_only() {
+        let mut arrivals = Arrivals::default();
+        arrivals.observe(key("ahead"), written(1_000_000), &RULES, 5000);
+        arrivals.next_scan();
+        arrivals.observe(
+            key("behind"),
+            Sighting { shares_clock: false, ..written(0) },
+            &RULES,
+            5000,
+        );
+        assert_eq!((ready(&arrivals, 5999).len(), ready(&arrivals, 6000).len()), (0, 2));
+    }
+
+    #[test]
+    fn deadlines_wait_for_a_settling_file_but_not_for_an_open_one() {
+        let mut arrivals = Arrivals::default();
+        arrivals.observe(key("a"), written(100), &RULES, 100);
+        assert!(arrivals.horizon(500) < 100);
+        arrivals.is_being_written(&key("a"), 1100);
+        assert_eq!(arrivals.horizon(1100), 1100);
+    }
+}

@@ -1,0 +1,110 @@
+//! The one commit point. Writing a manifest commits positions, state and staged output together.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::outputs::{Publication, SinkState, Token};
+use super::{FileKey, Stamp};
+use crate::data::{Counts, Levels, Micros, fold_name};
+
+/// By piece of state: the topology keys that it depends on, and their values.
+pub type Definitions = BTreeMap<String, BTreeMap<String, String>>;
+
+/// The union of the headers that a source first found.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SourceColumns {
+    pub names: Vec<String>,
+    /// Any other name is a field that no record has had so far.
+    pub open: bool,
+}
+
+impl SourceColumns {
+    /// True if any name was new.
+    pub fn add(&mut self, names: &[String]) -> bool {
+        let before = self.names.len();
+        if self.names != names {
+            let mut known: foldhash::HashSet<String> =
+                self.names.iter().map(|name| fold_name(name)).collect();
+            self.names.extend(names.iter().filter(|name| known.insert(fold_name(name))).cloned());
+        }
+        self.names.len() > before
+    }
+}
+
+/// The committed part of a log file. Whatever follows was never committed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LogRef {
+    pub name: String,
+    pub len: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct NodeState {
+    pub counts: Counts,
+    pub levels: Levels,
+    /// A source's files.
+    pub files: u64,
+    /// A join's left rows, by worker, since the number of workers last changed.
+    pub reducer_rows: Vec<u64>,
+    pub is_broadcast: bool,
+    /// By worker.
+    pub logs: Vec<Option<LogRef>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Held {
+    pub stamp: Stamp,
+    pub reason: String,
+    /// `resolve` can settle it.
+    pub has_changed: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Manifest {
+    /// Marks the sinks and the parts that belong to this state.
+    pub token: Token,
+    pub commit: u64,
+    pub now: Micros,
+    pub next_position: u64,
+    pub columns: BTreeMap<String, SourceColumns>,
+    pub definitions: Definitions,
+    /// By title, such as `join.enriched`.
+    pub nodes: BTreeMap<String, NodeState>,
+    pub receipts: Option<LogRef>,
+    pub held: BTreeMap<FileKey, Held>,
+    /// By path, as the topology writes it.
+    pub sinks: BTreeMap<String, SinkState>,
+    /// What this commit staged. Each may be carried out any number of times.
+    pub publications: Vec<Publication>,
+}
+
+impl Manifest {
+    pub fn new(token: Token) -> Self {
+        Self {
+            token,
+            commit: 0,
+            now: 0,
+            next_position: 0,
+            columns: BTreeMap::new(),
+            definitions: Definitions::new(),
+            nodes: BTreeMap::new(),
+            receipts: None,
+            held: BTreeMap::new(),
+            sinks: BTreeMap::new(),
+            publications: Vec::new(),
+        }
+    }
+
+    pub fn logs(&self) -> impl Iterator<Item = &LogRef> {
+        self.nodes.values().flat_map(|node| node.logs.iter().flatten()).chain(&self.receipts)
+    }
+
+    /// Whether rows of this commit may lie in a part that is still open.
+    pub fn is_rolling(&self, commit: u64) -> bool {
+        self.sinks
+            .values()
+            .flat_map(|sink| sink.open.values())
+            .any(|part| part.first_commit <= commit)
+    }
+}

@@ -1,0 +1,44 @@
+//! The rules of arrival and of commit, as data and pure functions. Time is an argument.
+
+pub mod arrival;
+pub mod decision;
+pub mod ledger;
+pub mod manifest;
+pub mod outputs;
+pub mod pattern;
+
+use std::ffi::OsString;
+
+use serde::{Deserialize, Serialize};
+
+/// A file as one source knows it. The name is its path as the topology would write it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct FileKey {
+    pub name: OsString,
+    pub source: String,
+}
+
+/// Which file this is, whatever its name.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Identity {
+    pub device: u64,
+    pub inode: u64,
+    /// Tells a new file from a deleted one whose inode it was given. 0 where it is not recorded.
+    pub born: i64,
+}
+
+/// While this stays the same, so does a file's content. Times are in nanoseconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stamp {
+    pub identity: Identity,
+    pub size: u64,
+    pub modified: i64,
+    pub changed: i64,
+}
+
+impl Stamp {
+    /// The same but for `changed`, which a rename or a new link moves.
+    pub fn is_same_version(&self, other: &Self) -> bool {
+        Self { changed: other.changed, ..*self } == *other
+    }
+}

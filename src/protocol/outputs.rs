@@ -1,0 +1,131 @@
+//! Output between commit and publication, and the names of parts.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::data::Micros;
+
+/// Names one `run`, or one state of `watch`, in its parts and staged files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Token {
+    pub of_watch: bool,
+    pub random: u64,
+}
+
+impl Token {
+    const DIGITS: usize = 12;
+
+    pub fn new(of_watch: bool, random: u64) -> Self {
+        Self { of_watch, random: random >> (64 - 4 * Self::DIGITS) }
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let (kind, digits) = text.split_at_checked(1)?;
+        let token = Self { of_watch: kind == "w", random: u64::from_str_radix(digits, 16).ok()? };
+        (token.to_string() == text).then_some(token)
+    }
+
+    /// Parts sort by commit.
+    pub fn part_name(self, commit: u64, number: usize, extension: &str) -> String {
+        format!("part-{commit:010}-{self}-{number}.{extension}")
+    }
+
+    /// `None` for a file that is not a part.
+    pub fn of_part(name: &str) -> Option<Self> {
+        match name.strip_prefix("part-")?.split('-').collect::<Vec<_>>()[..] {
+            [commit, token, _] if commit.parse::<u64>().is_ok() => Self::parse(token),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Token {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{:02$x}", if self.of_watch { 'w' } else { 'r' }, self.random, Self::DIGITS)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Roll {
+    After(Micros),
+    AtBytes(u64),
+}
+
+/// A file in a sink's hidden folder.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Staged {
+    pub name: String,
+    pub len: u64,
+}
+
+/// A part that holds committed rows, and stays hidden until it is large or old enough.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OpenPart {
+    pub staged: Staged,
+    /// Its path in the sink's folder, once published.
+    pub target: String,
+    pub first_commit: u64,
+    pub opened: Micros,
+}
+
+impl OpenPart {
+    pub fn deadline(&self, roll: Roll) -> Option<Micros> {
+        match roll {
+            Roll::After(age) => Some(self.opened.saturating_add(age)),
+            Roll::AtBytes(size) => (self.staged.len >= size).then_some(self.opened),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct SinkState {
+    /// The columns and the format that appended rows have had.
+    pub layout: Option<String>,
+    /// By partition.
+    pub open: BTreeMap<String, OpenPart>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PlaceKind {
+    Folder,
+    File,
+    Stdout,
+}
+
+/// A staged file's way out. When the staged file is gone, it has been published.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Publication {
+    /// The sink's path, as the topology writes it.
+    pub place: (String, PlaceKind),
+    pub staged: Staged,
+    pub action: Action,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Action {
+    /// Remove what others wrote, then make the staged file the mark of ownership.
+    TakeOver { remove_file: bool },
+    /// To this path in the folder, or over the file.
+    Rename(Option<String>),
+    /// At this offset of the file. If the file has gone, it starts anew with the preamble.
+    Append { offset: u64, preamble: Vec<u8> },
+    /// The preamble goes ahead of a process's first rows.
+    Print { preamble: Vec<u8> },
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_names_made_here_count_as_parts() {
+        let token = Token::new(true, 0x00ab << 48);
+        assert_eq!(Token::of_part(&token.part_name(7, 0, "csv.gz")), Some(token));
+        for foreign in ["part-00000.csv", "part-00000-1f3a-c000.csv", "part-1-é-0.csv", "notes.txt"]
+        {
+            assert_eq!(Token::of_part(foreign), None);
+        }
+    }
+}

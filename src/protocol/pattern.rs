@@ -1,0 +1,214 @@
+//! Which paths a source reads.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Component, Path, PathBuf};
+
+use globset::{Glob, GlobMatcher};
+
+const TEMPORARY_ENDINGS: [&str; 7] =
+    [".tmp", ".part", ".partial", ".filepart", ".crdownload", "._copying_", "~"];
+
+/// Names that tools give to files which are not data, or not finished.
+pub fn is_skipped(name: &OsStr) -> bool {
+    let name = name.to_string_lossy().to_ascii_lowercase();
+    name.starts_with(['.', '_'])
+        || name.starts_with("~$")
+        || TEMPORARY_ENDINGS.iter().any(|ending| name.ends_with(ending))
+}
+
+#[derive(Clone, Debug)]
+enum Part {
+    /// A name that is written out also matches itself, brackets and all.
+    Name(OsString, Option<GlobMatcher>),
+    AnyFolders,
+}
+
+/// A file, a folder or a glob. Whatever matches a folder matches all that is in it.
+#[derive(Clone, Debug)]
+pub struct Pattern {
+    /// The leading parts that hold no wildcard.
+    root: PathBuf,
+    parts: Vec<Part>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    Outside,
+    /// Something below this path may match.
+    Above,
+    Inside,
+}
+
+impl Pattern {
+    pub fn new(text: &str) -> Self {
+        let (mut root, mut parts) = (PathBuf::new(), Vec::new());
+        for component in Path::new(text).components().filter(|part| *part != Component::CurDir) {
+            let name = component.as_os_str();
+            let text = name.to_string_lossy();
+            let glob = text.contains(['*', '?', '[', '{']).then(|| Glob::new(&text).ok()).flatten();
+            match glob {
+                _ if name == "**" => parts.push(Part::AnyFolders),
+                None if parts.is_empty() => root.push(name),
+                glob => {
+                    parts.push(Part::Name(name.into(), glob.map(|glob| glob.compile_matcher())))
+                }
+            }
+        }
+        Self { root, parts }
+    }
+
+    /// The same pattern, read from inside `folder`.
+    pub fn within(&self, folder: &Path) -> Self {
+        Self { root: folder.join(&self.root), parts: self.parts.clone() }
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn is_glob(&self) -> bool {
+        !self.parts.is_empty()
+    }
+
+    /// Whether it is meant to reach into subfolders.
+    pub fn is_deep(&self) -> bool {
+        !matches!(self.parts[..], [Part::Name(..)])
+    }
+
+    pub fn reach(&self, path: &Path) -> Reach {
+        let Ok(rest) = path.strip_prefix(&self.root) else { return Reach::Outside };
+        // The parts that the next name may match. One past the last means inside.
+        let mut open = self.closure([0]);
+        for name in rest {
+            let advance = |&index: &usize| match self.parts.get(index) {
+                Some(Part::Name(written, None)) => (written == name).then_some(index + 1),
+                _ if is_skipped(name) => None,
+                Some(Part::Name(written, Some(glob))) => {
+                    (written == name || glob.is_match(name)).then_some(index + 1)
+                }
+                Some(Part::AnyFolders) | None => Some(index),
+            };
+            open = self.closure(open.iter().filter_map(advance));
+        }
+        match open.last() {
+            None => Reach::Outside,
+            Some(&last) if last == self.parts.len() => Reach::Inside,
+            Some(_) => Reach::Above,
+        }
+    }
+
+    /// `**` may match nothing, so the part after it is open too.
+    fn closure(&self, indexes: impl IntoIterator<Item = usize>) -> Vec<usize> {
+        let mut open = Vec::new();
+        for index in indexes {
+            let skippable =
+                self.parts[index..].iter().take_while(|part| matches!(part, Part::AnyFolders));
+            open.extend(index..=index + skippable.count());
+        }
+        open.sort_unstable();
+        open.dedup();
+        open
+    }
+}
+
+/// A source's `path`, `exclude` and `marker` together.
+#[derive(Clone, Debug)]
+pub struct Selection {
+    pub patterns: Vec<Pattern>,
+    excluded: Vec<Pattern>,
+    marker: Option<String>,
+}
+
+impl Selection {
+    /// An exclusion is read from the topology's folder, and from anywhere within the source's.
+    pub fn new<'a>(
+        paths: impl Iterator<Item = &'a str>,
+        exclude: &[String],
+        marker: Option<String>,
+    ) -> Self {
+        let patterns: Vec<Pattern> = paths.map(Pattern::new).collect();
+        let mut excluded = Vec::new();
+        for text in exclude {
+            excluded.push(Pattern::new(text));
+            let anywhere = Pattern::new(&format!("**/{text}"));
+            excluded.extend(patterns.iter().map(|pattern| anywhere.within(&pattern.root)));
+        }
+        Self { patterns, excluded, marker }
+    }
+
+    pub fn reach(&self, pattern: &Pattern, path: &Path) -> Reach {
+        match pattern.reach(path) {
+            Reach::Outside => Reach::Outside,
+            _ if self.excluded.iter().any(|excluded| excluded.reach(path) == Reach::Inside) => {
+                Reach::Outside
+            }
+            reach => reach,
+        }
+    }
+
+    /// The first pattern that makes this file an input.
+    pub fn pattern_of(&self, file: &Path) -> Option<&Pattern> {
+        let found = self.patterns.iter().find(|pattern| self.reach(pattern, file) == Reach::Inside);
+        found.filter(|_| self.marked_by(file).is_none())
+    }
+
+    /// The file that says that this one is finished, if the source asks for one.
+    pub fn marker_of(&self, file: &Path) -> Option<PathBuf> {
+        let marker = self.marker.as_ref()?;
+        if !marker.starts_with('.') {
+            return Some(file.with_file_name(marker));
+        }
+        let mut name = file.as_os_str().to_owned();
+        name.push(marker);
+        Some(name.into())
+    }
+
+    /// If this is a marker: the file or the folder that it marks.
+    pub fn marked_by(&self, path: &Path) -> Option<PathBuf> {
+        let (marker, name) = (self.marker.as_ref()?, path.file_name()?.to_str()?);
+        if marker.starts_with('.') {
+            return name.strip_suffix(marker).map(|name| path.with_file_name(name));
+        }
+        path.parent().filter(|_| name == marker).map(Path::to_owned)
+    }
+
+    pub fn has_marker_per_file(&self) -> bool {
+        self.marker.as_ref().is_some_and(|marker| marker.starts_with('.'))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn patterns_reach_what_a_user_would_expect() {
+        for (pattern, path, expected) in [
+            ("./in/", "in/a/b.csv", Reach::Inside),
+            ("in", "inbox/b.csv", Reach::Outside),
+            ("in", "in/.hidden/b.csv", Reach::Outside),
+            ("in", "in/b.csv.FilePart", Reach::Outside),
+            ("in/_named.csv", "in/_named.csv", Reach::Inside),
+            ("in/*.csv", "in/sub", Reach::Outside),
+            ("in/*/a.csv", "in/sub", Reach::Above),
+            ("in/2026-*", "in/2026-01/a.csv", Reach::Inside),
+            ("in/**/*.csv", "in/a.csv", Reach::Inside),
+            ("in/**/*.csv", "in/x/y", Reach::Above),
+            ("in/a[1].csv", "in/a[1].csv", Reach::Inside),
+            ("*.csv", "a.csv", Reach::Inside),
+        ] {
+            assert_eq!(Pattern::new(pattern).reach(Path::new(path)), expected, "{pattern} {path}");
+        }
+    }
+
+    #[test]
+    fn exclusions_and_markers_are_not_inputs() {
+        let exclude = ["*.md".to_owned(), "in/old".to_owned()];
+        let selection = Selection::new(["in"].into_iter(), &exclude, Some(".done".into()));
+        let is_input = |path: &str| selection.pattern_of(Path::new(path)).is_some();
+        assert!(is_input("in/x/a.csv"));
+        assert!(
+            !is_input("in/x/read.md") && !is_input("in/old/a.csv") && !is_input("in/a.csv.done")
+        );
+    }
+}

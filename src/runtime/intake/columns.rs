@@ -1,0 +1,102 @@
+//! A source's columns are the union of the headers that it first finds.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::examine::Examined;
+use super::{Candidate, Intake, Planner};
+use crate::error::{Error, Result};
+use crate::format::Header;
+use crate::plan::{Columns, Plan};
+use crate::protocol::manifest::SourceColumns;
+
+type Proven = Vec<(Candidate, Examined)>;
+
+impl Intake {
+    /// Plans again if the files bring a source's first columns. Files whose columns leave the topology
+    /// without a plan are held, and taken out of `proven`.
+    pub(super) fn settle_columns(
+        &mut self,
+        proven: &mut Proven,
+        plan: &mut Option<Arc<Plan>>,
+        planner: Planner,
+        is_strict: bool,
+    ) -> Result<Arc<Plan>> {
+        let is_first = |source: &String| {
+            !self.columns.contains_key(source) && self.job.feeds[source].options.columns.is_none()
+        };
+        let with_header =
+            proven.iter().filter(|(_, examined)| !examined.survey.header().columns.is_empty());
+        let sources: BTreeSet<String> =
+            with_header.map(|(file, _)| file.key.source.clone()).filter(is_first).collect();
+        if let Some(plan) = plan.as_ref().filter(|_| sources.is_empty()) {
+            return Ok(plan.clone());
+        }
+        let was_held = proven.iter().any(|(file, _)| self.held.contains_key(&file.key));
+        match self.widen(&sources, proven, planner) {
+            Ok(widened) => *plan = Some(widened),
+            Err(Error::Topology(_)) if plan.is_some() && (!is_strict || was_held) => {
+                for source in sources {
+                    match self.widen(&BTreeSet::from([source.clone()]), proven, planner) {
+                        Ok(widened) => *plan = Some(widened),
+                        Err(Error::Topology(problems)) => {
+                            let reason = format!(
+                                "its columns do not fit the topology: {}",
+                                problems.in_one_line()
+                            );
+                            for (file, examined) in
+                                proven.extract_if(.., |(file, _)| file.key.source == source)
+                            {
+                                self.hold(&file.key, examined.stamp, reason.clone(), false);
+                            }
+                        }
+                        Err(other) => return Err(other),
+                    }
+                }
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(plan.clone().expect("there was a plan, or one has been made"))
+    }
+
+    /// A file that will be held for lacking a column adds none of its own.
+    fn widen(
+        &mut self,
+        sources: &BTreeSet<String>,
+        proven: &Proven,
+        planner: Planner,
+    ) -> Result<Arc<Plan>> {
+        let all = self.union(sources, proven, |_, _| true);
+        let mut plan = planner(&all)?;
+        let fitting =
+            self.union(sources, proven, |node, header| plan.source(node).misfit(header).is_none());
+        if fitting != all {
+            plan = planner(&fitting)?;
+        }
+        if fitting != self.columns {
+            // What did not fit the old plan may fit this one.
+            self.retry.extend(self.held.keys().cloned());
+        }
+        self.columns = fitting;
+        Ok(plan)
+    }
+
+    fn union(
+        &self,
+        sources: &BTreeSet<String>,
+        proven: &Proven,
+        counts: impl Fn(usize, &Header) -> bool,
+    ) -> Columns {
+        let mut columns = self.columns.clone();
+        for (file, examined) in proven.iter().filter(|(file, _)| sources.contains(&file.key.source))
+        {
+            let header = examined.survey.header();
+            if !header.columns.is_empty() && counts(self.job.feeds[&file.key.source].node, header) {
+                let known: &mut SourceColumns = columns.entry(file.key.source.clone()).or_default();
+                known.add(&header.columns);
+                known.open |= header.open;
+            }
+        }
+        columns
+    }
+}

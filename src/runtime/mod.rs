@@ -1,0 +1,53 @@
+//! Takes files in, runs epochs on a host, and commits what they did.
+
+mod epoch;
+mod intake;
+mod run;
+mod watch;
+
+use std::hash::{BuildHasher, RandomState};
+use std::path::Path;
+use std::thread::JoinHandle;
+
+pub use run::{run, run_with};
+pub use watch::{Watch, WatchOptions, watch};
+
+use crate::data::Micros;
+use crate::error::{Error, IoContext, Result};
+use crate::inspect::report::Status;
+use crate::protocol::outputs::Token;
+use crate::stage::RejectCause;
+
+/// How a job ended.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Summary {
+    /// For `watch`, the totals of its state.
+    pub status: Status,
+    /// The rows that this call rejected.
+    pub rejected: u64,
+    /// The commonest reasons for that.
+    pub causes: Vec<RejectCause>,
+}
+
+fn now() -> Micros {
+    jiff::Timestamp::now().as_microsecond()
+}
+
+fn new_token(of_watch: bool) -> Token {
+    Token::new(of_watch, RandomState::new().hash_one(now()))
+}
+
+/// The coordinator has a thread of its own, since the caller's may belong to a Tokio runtime.
+fn spawn(
+    work: impl FnOnce() -> Result<Summary> + Send + 'static,
+) -> Result<JoinHandle<Result<Summary>>> {
+    std::thread::Builder::new()
+        .name("coordinator".into())
+        .spawn(work)
+        .context("start a thread for", Path::new("the job"))
+}
+
+fn join(thread: JoinHandle<Result<Summary>>) -> Result<Summary> {
+    thread.join().unwrap_or_else(|panic| Err(Error::from_panic("the coordinator", &*panic)))
+}

@@ -1,0 +1,135 @@
+//! `watch`: epoch after epoch, each committed before the next.
+
+mod lookout;
+mod outputs;
+mod rebuild;
+mod removal;
+mod session;
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use lookout::Lookout;
+use session::Session;
+
+use super::Summary;
+use crate::error::{Error, Result};
+use crate::inspect::{self, report::Status};
+use crate::job::{Job, Settings, Topology};
+use crate::plan::{Columns, Mode};
+use crate::protocol::outputs::PlaceKind;
+use crate::stage::Control;
+use crate::storage::disk::Lock;
+use crate::storage::notify::Hint;
+
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct WatchOptions {
+    /// Catch up, fire the deadlines that are due, and end.
+    pub once: bool,
+    /// Recompute from the inputs and the archive, then replace state and output.
+    pub rebuild: bool,
+    /// Rebuild even though files that were once read are gone.
+    pub force: bool,
+}
+
+/// A running `watch`. Dropping it shuts it down.
+pub struct Watch {
+    job: Arc<Job>,
+    control: Arc<Control>,
+    /// `None` only wakes the watch.
+    wake: mpsc::Sender<Option<Hint>>,
+    thread: Option<JoinHandle<Result<Summary>>>,
+}
+
+/// Starts to watch, on threads of its own, resuming from the state.
+pub fn watch(topology: &Topology, settings: &Settings, options: WatchOptions) -> Result<Watch> {
+    let job = Arc::new(Job::new(topology, settings));
+    if job.plan(&Columns::new(), Mode::Watch).is_err() {
+        inspect::check_job(&job, Mode::Watch)?;
+    }
+    job.refuse(job.shared_places())?;
+    let (wake, hints) = mpsc::channel();
+    let lookout = Lookout::new(&job, (!options.once).then(|| wake.clone()), hints)?;
+    let mut locks = vec![job.state()?.lock()?];
+    for place in job.places.values().filter(|place| place.kind != PlaceKind::Stdout) {
+        locks.push(place.lock()?.0);
+    }
+    let control = Arc::<Control>::default();
+    let (own_job, own_control) = (job.clone(), control.clone());
+    let thread = super::spawn(move || keep_watch(&own_job, &own_control, lookout, options, locks))?;
+    Ok(Watch { job, control, wake, thread: Some(thread) })
+}
+
+fn keep_watch(
+    job: &Arc<Job>,
+    control: &Arc<Control>,
+    mut lookout: Lookout,
+    mut options: WatchOptions,
+    _locks: Vec<Lock>,
+) -> Result<Summary> {
+    let mut tally = session::Rejections::default();
+    loop {
+        match Session::open(job, control, options)
+            .and_then(|session| session.serve(&mut lookout, &mut options, &mut tally))
+        {
+            // State in memory may hold rows of the abandoned epoch, so it is loaded again.
+            Err(changed @ Error::Changed { .. }) => {
+                tracing::warn!("{changed}; going back to the last commit")
+            }
+            Ok(()) | Err(Error::Interrupted | Error::OutputClosed) => break,
+            Err(error) => return Err(error),
+        }
+        lookout.start_over();
+    }
+    let status = Status { running: false, ..inspect::status_of(job)? };
+    Ok(Summary { status, rejected: tally.rows, causes: tally.causes })
+}
+
+impl Watch {
+    /// As of the last commit.
+    pub fn status(&self) -> Result<Status> {
+        inspect::status_of(&self.job)
+    }
+
+    /// Returns when the file's rows are committed and their output is visible.
+    pub fn wait_for(&self, file: impl AsRef<Path>, timeout: Duration) -> Result<()> {
+        inspect::wait_in(&self.job, file.as_ref(), timeout)
+    }
+
+    /// Asks it to stop, from any thread. Nothing is lost: what was not committed is read again.
+    pub fn stopper(&self) -> impl Fn() + Send + Sync + 'static {
+        let (control, wake) = (self.control.clone(), self.wake.clone());
+        move || {
+            control.stop();
+            _ = wake.send(None);
+        }
+    }
+
+    pub fn control(&self) -> &Arc<Control> {
+        &self.control
+    }
+
+    /// Waits until it ends by itself or is stopped.
+    pub fn join(mut self) -> Result<Summary> {
+        super::join(self.thread.take().expect("only joining takes the thread"))
+    }
+
+    pub fn shutdown(self) -> Result<Summary> {
+        self.stopper()();
+        self.join()
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        if let Some(thread) = self.thread.take() {
+            self.stopper()();
+            _ = thread.join();
+        }
+    }
+}

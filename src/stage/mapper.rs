@@ -1,0 +1,99 @@
+//! The stage that reads one source.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::tail::Tail;
+use super::{Context, Outgoing, Report, Work};
+use crate::error::Result;
+use crate::format::{Cursor, Parsed};
+use crate::ops::operator::{Outlet, Worker};
+use crate::ops::project;
+use crate::plan::Plan;
+use crate::plan::topology::Edge;
+use crate::protocol::ledger::Tally;
+
+struct Piece {
+    file: usize,
+    number: usize,
+    cursor: Cursor,
+    tally: Tally,
+}
+
+/// Lasts one epoch.
+pub struct MapperStage {
+    node: usize,
+    context: Context,
+    tail: Tail,
+    piece: Option<Piece>,
+}
+
+impl MapperStage {
+    pub fn new(plan: &Arc<Plan>, node: usize, worker: Worker, work: Arc<Work>) -> Self {
+        let tail = Tail::new(plan, Edge { node, outlet: Outlet::Main }, worker);
+        Self { node, context: Context::new(plan, work, worker), tail, piece: None }
+    }
+
+    /// Reads one batch. `None` once the source has no piece left.
+    pub fn step(&mut self) -> Result<Option<Vec<Outgoing>>> {
+        let work = self.context.work.clone();
+        let deliveries = &work.deliveries[self.node];
+        let mut piece = match self.piece.take() {
+            Some(piece) => piece,
+            None => {
+                let Some((file, number)) = deliveries.take_piece() else { return Ok(None) };
+                Piece {
+                    file,
+                    number,
+                    cursor: deliveries.files[file].open(number)?,
+                    tally: Tally::default(),
+                }
+            }
+        };
+        let delivery = &deliveries.files[piece.file];
+        match piece.cursor.next_rows().map_err(|fault| delivery.explain(fault))? {
+            Some(parsed) => {
+                piece.tally += self.emit(parsed)?;
+                self.piece = Some(piece);
+            }
+            None => {
+                work.control
+                    .bytes_read
+                    .fetch_add(delivery.reader.piece_bytes(piece.number), Relaxed);
+                delivery.finish_piece(piece.tally)?;
+            }
+        }
+        Ok(Some(std::mem::take(&mut self.context.outbox)))
+    }
+
+    fn emit(&mut self, parsed: Parsed) -> Result<Tally> {
+        let Parsed { mut batch, bad, skipped_lines, continued_lines } = parsed;
+        let mut tally = Tally {
+            rows: (batch.rows + bad.len()) as u64,
+            rejected: bad.len() as u64,
+            skipped: skipped_lines,
+            continued: continued_lines,
+            ..Tally::default()
+        };
+        let context = &mut self.context;
+        context.work.rejects.add(&context.plan.graph.nodes[self.node].title, bad)?;
+        context.counts[self.node].rejected += tally.rejected;
+        if let Some(condition) = &context.plan.source(self.node).filter {
+            let mut rejected = Vec::new();
+            let (passed, filtered) = project::filter(condition, &batch, &mut rejected);
+            (batch, tally.filtered) = (passed, filtered as u64);
+            tally.rejected += context.reject(self.node, rejected)?;
+        }
+        let counts = &mut context.counts[self.node];
+        counts.rows_in += tally.rows;
+        counts.filtered += tally.filtered;
+        counts.emitted += batch.rows as u64;
+        self.tail.push(&batch, context)?;
+        Ok(tally)
+    }
+
+    pub fn finish(mut self) -> Result<Vec<Outgoing>> {
+        self.tail.close(&mut self.context)?;
+        Ok(self.context.finish(Report { node: self.node, ..Report::default() }))
+    }
+}

@@ -1,0 +1,139 @@
+//! Operators wired into stages. A stage is everything between two exchanges, on one worker: a reader
+//! or a reducer, and the maps, combiners and encoders after it.
+//!
+//! Stages are synchronous. They leave what they have for others in an outbox, for a host to deliver.
+
+mod delivery;
+mod mapper;
+mod reducer;
+mod rejects;
+mod tail;
+mod writer;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+pub use delivery::{Deliveries, Delivery};
+pub use mapper::MapperStage;
+pub use reducer::{ReducerStage, Restore};
+pub use rejects::{RejectCause, Rejects};
+
+use crate::data::{Counts, Levels, Micros};
+use crate::error::{Error, Result};
+use crate::format::Chunk;
+use crate::ops::operator::{Epoch, OpError, Parcel, Rejected, Worker};
+use crate::plan::Plan;
+use crate::protocol::manifest::LogRef;
+use crate::protocol::outputs::Token;
+use crate::storage::disk::Writer;
+use crate::storage::output::Spool;
+
+/// Follows a job from another thread, and can stop it.
+#[derive(Debug, Default)]
+pub struct Control {
+    stopped: AtomicBool,
+    pub(crate) bytes_found: AtomicU64,
+    pub(crate) bytes_read: AtomicU64,
+}
+
+impl Control {
+    /// Whatever has not been committed is dropped.
+    pub fn stop(&self) {
+        self.stopped.store(true, Relaxed);
+    }
+
+    /// The bytes of input read so far, and those found.
+    pub fn progress(&self) -> (u64, u64) {
+        (self.bytes_read.load(Relaxed), self.bytes_found.load(Relaxed))
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        if self.stopped.load(Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+    }
+}
+
+/// What all stages share during one epoch.
+pub struct Work {
+    pub epoch: Arc<Epoch>,
+    pub token: Token,
+    /// By node.
+    pub deliveries: Vec<Deliveries>,
+    /// By node. A sink without one prints.
+    pub spools: Vec<Option<Spool>>,
+    pub rejects: Rejects,
+    pub control: Arc<Control>,
+}
+
+pub enum Outgoing {
+    Parcel {
+        node: usize,
+        worker: usize,
+        parcel: Parcel,
+    },
+    Print(Chunk),
+    Built {
+        node: usize,
+    },
+    /// The stage has finished the epoch.
+    Done(Box<Report>),
+}
+
+/// What one stage did in one epoch.
+#[derive(Default)]
+pub struct Report {
+    pub node: usize,
+    pub worker: usize,
+    /// By node, since a stage runs parts of several.
+    pub counts: Vec<Counts>,
+    pub levels: Levels,
+    pub next_deadline: Option<Micros>,
+    pub log: Option<LogRef>,
+    /// The log, if it has to be synced.
+    pub written: Option<Writer>,
+}
+
+/// One stage's surroundings during one epoch.
+struct Context {
+    plan: Arc<Plan>,
+    work: Arc<Work>,
+    worker: Worker,
+    counts: Vec<Counts>,
+    outbox: Vec<Outgoing>,
+}
+
+impl Context {
+    fn new(plan: &Arc<Plan>, work: Arc<Work>, worker: Worker) -> Self {
+        Self {
+            counts: vec![Counts::default(); plan.ops.len()],
+            plan: plan.clone(),
+            work,
+            worker,
+            outbox: Vec::new(),
+        }
+    }
+
+    fn sender(&mut self, node: usize) -> impl FnMut(usize, Parcel) {
+        move |worker, parcel| self.outbox.push(Outgoing::Parcel { node, worker, parcel })
+    }
+
+    /// Returns how many rows were rejected.
+    fn reject(&mut self, node: usize, rejected: impl IntoIterator<Item = Rejected>) -> Result<u64> {
+        let mut rows = 0;
+        for rejected in rejected {
+            rows += self.work.rejects.add_failed(&self.plan.graph.nodes[node].title, rejected)?;
+        }
+        self.counts[node].rejected += rows;
+        Ok(rows)
+    }
+
+    fn blame(&self, node: usize, source: OpError) -> Error {
+        Error::Limit { node: self.plan.graph.nodes[node].title.clone(), source }
+    }
+
+    /// Lets go of the work, and returns the last of the outbox.
+    fn finish(mut self, report: Report) -> Vec<Outgoing> {
+        let report = Report { worker: self.worker.index, counts: self.counts, ..report };
+        self.outbox.push(Outgoing::Done(Box::new(report)));
+        self.outbox
+    }
+}

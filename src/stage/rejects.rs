@@ -1,0 +1,132 @@
+//! Names rejected rows by file and line, and writes them down.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+
+use serde::Serialize;
+
+use crate::data::{Batch, Change, Column, Field, Text, Type};
+use crate::error::Result;
+use crate::format::{BadRow, Encoder, Format, WriteOptions};
+use crate::ops::operator::Rejected;
+use crate::protocol::ledger::Origins;
+use crate::storage::output::{Spool, write_error};
+
+/// Reasons quote cells, so there may be as many as rows.
+const MAX_CAUSES: usize = 256;
+
+/// Rows that were rejected for one reason.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct RejectCause {
+    pub node: String,
+    pub reason: String,
+    pub rows: u64,
+    /// Of one of them.
+    pub file: String,
+    pub line: u64,
+}
+
+pub struct Rejects {
+    /// Without one, rejected rows are logged.
+    pub spool: Option<Spool>,
+    origins: Origins,
+    causes: Mutex<BTreeMap<(String, String), RejectCause>>,
+}
+
+impl Rejects {
+    pub fn new(spool: Option<Spool>, origins: Origins) -> Self {
+        Self { spool, origins, causes: Mutex::default() }
+    }
+
+    pub fn format() -> (WriteOptions, Vec<Field>) {
+        let field = |name: &str| Field {
+            name: name.into(),
+            ty: if name == "line" { Type::Integer } else { Type::Text },
+        };
+        let options = WriteOptions { format: Format::Jsonl, ..WriteOptions::default() };
+        (options, ["file", "line", "reason", "raw", "node"].map(field).into())
+    }
+
+    /// Returns how many rows there were. One that is taken back or repeated has been rejected before.
+    pub fn add_failed(&self, node: &str, Rejected(batch, failures): Rejected) -> Result<u64> {
+        if batch.change != Change::Insert || failures.is_empty() {
+            return Ok(0);
+        }
+        let is_read = |column: &&Column| batch.raw.is_none() && !matches!(column, Column::Null);
+        let columns: Vec<Text> =
+            batch.columns.iter().filter(is_read).map(|column| column.to_text(batch.rows)).collect();
+        let bad_row = |(row, reason): (u32, String)| {
+            let raw = match &batch.raw {
+                Some(raw) => {
+                    String::from_utf8_lossy(raw.get(row as usize).unwrap_or_default()).into_owned()
+                }
+                None => as_line(&columns, row as usize),
+            };
+            BadRow { position: batch.origin(row as usize), reason, raw }
+        };
+        let rows: Vec<BadRow> = failures.into_rows().into_iter().map(bad_row).collect();
+        let count = rows.len() as u64;
+        self.add(node, rows).map(|()| count)
+    }
+
+    pub fn add(&self, node: &str, rows: Vec<BadRow>) -> Result<()> {
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let places: Vec<_> =
+            rows.iter().map(|row| self.origins.locate(row.position).unwrap_or_default()).collect();
+        let mut causes = self.causes.lock().unwrap_or_else(PoisonError::into_inner);
+        for (row, (file, line)) in rows.iter().zip(&places) {
+            let key = (node.to_owned(), row.reason.clone());
+            if causes.len() < MAX_CAUSES || causes.contains_key(&key) {
+                let first = |(node, reason): &(String, String)| RejectCause {
+                    node: node.clone(),
+                    reason: reason.clone(),
+                    rows: 0,
+                    file: file.to_string(),
+                    line: *line,
+                };
+                causes.entry(key).or_insert_with_key(first).rows += 1;
+            }
+            if self.spool.is_none() {
+                tracing::warn!("rejected {file}, line {line}: {}", row.reason);
+            }
+        }
+        drop(causes);
+        let Some(spool) = &self.spool else { return Ok(()) };
+        let columns = vec![
+            Column::Text(places.iter().map(|(file, _)| Some(file.as_bytes())).collect()),
+            places.iter().map(|(_, line)| Some(*line as i64)).collect(),
+            Column::Text(rows.iter().map(|row| Some(&row.reason)).collect()),
+            Column::Text(rows.iter().map(|row| Some(&row.raw)).collect()),
+            Column::Text(rows.iter().map(|_| Some(node)).collect()),
+        ];
+        let (options, fields) = Self::format();
+        let mut encoder = Encoder::new(&options, &fields);
+        let encoded = encoder
+            .push(&Batch { rows: rows.len(), columns, ..Batch::default() })
+            .and_then(|()| encoder.take());
+        let chunk = encoded.map_err(|fault| write_error(&spool.place.name, fault))?;
+        chunk.map_or(Ok(()), |mut chunk| spool.write(0, "", &mut chunk, true))
+    }
+
+    /// The commonest first.
+    pub fn causes(&self) -> Vec<RejectCause> {
+        let mut causes: Vec<_> =
+            self.causes.lock().unwrap_or_else(PoisonError::into_inner).values().cloned().collect();
+        causes.sort_by_key(|cause| std::cmp::Reverse(cause.rows));
+        causes
+    }
+}
+
+/// A row whose own record is no longer at hand, as CSV.
+fn as_line(columns: &[Text], row: usize) -> String {
+    let cell = |column: &Text| match String::from_utf8_lossy(column.get(row).unwrap_or_default()) {
+        cell if cell.contains([',', '"', '\r', '\n']) => {
+            format!("\"{}\"", cell.replace('"', "\"\""))
+        }
+        cell => cell.into_owned(),
+    };
+    columns.iter().map(cell).collect::<Vec<_>>().join(",")
+}

@@ -1,0 +1,137 @@
+//! Deletes or archives an input that has been committed.
+//!
+//! The file is first claimed, by a rename to a hidden name beside it. Nothing can take its place
+//! there, so the check that it is the file that was read holds until it is gone.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use twox_hash::XxHash3_64;
+
+use super::disk::{self, Writer};
+use super::input::{InputFile, stamp_at};
+use crate::error::{IoContext, Result};
+use crate::protocol::Stamp;
+
+pub enum Outcome {
+    /// With its path in the archive, if it is there.
+    Removed(Option<PathBuf>),
+    /// It has changed, or is being written.
+    Left,
+}
+
+fn claim_path(path: &Path) -> PathBuf {
+    let hash = XxHash3_64::oneshot(path.file_name().unwrap_or_default().as_encoded_bytes());
+    path.with_file_name(format!(".joinflow-{hash:016x}"))
+}
+
+/// Moves the file to `archived`, or to the first free name like it, or else deletes it. Its marker
+/// goes too, or it would release the next file of that name too early.
+pub fn remove(
+    path: &Path,
+    read: &Stamp,
+    archived: Option<&Path>,
+    marker: Option<&Path>,
+) -> Result<Outcome> {
+    let claim = claim_path(path);
+    // A claim that exists was left by a crash.
+    if stamp_at(&claim).is_none() {
+        let has_writer = || InputFile::open(path).is_ok_and(|file| file.has_writer() == Some(true));
+        match stamp_at(path).filter(|stamp| stamp.identity == read.identity) {
+            None => {
+                return Ok(Outcome::Removed(
+                    archived.and_then(|target| last_like(target, read)).map(|(path, _)| path),
+                ));
+            }
+            Some(stamp) if stamp != *read || has_writer() => return Ok(Outcome::Left),
+            Some(_) => disk::rename(path, &claim)?,
+        }
+    }
+    let Some(claimed) = stamp_at(&claim).filter(|stamp| stamp.is_same_version(read)) else {
+        return put_back(path).map(|()| Outcome::Left);
+    };
+    marker.map_or(Ok(()), disk::remove)?;
+    let archived = archived.map(|target| archive(&claim, &claimed, target)).transpose()?;
+    disk::remove(&claim)?;
+    disk::sync_folder(disk::parent(path))?;
+    Ok(Outcome::Removed(archived))
+}
+
+/// Undoes a claim, if there is one.
+pub fn put_back(path: &Path) -> Result<()> {
+    let claim = claim_path(path);
+    if claim.symlink_metadata().is_ok() {
+        move_to_free_name(&claim, path).context("put back", path)?;
+        disk::sync_folder(disk::parent(path))?;
+    }
+    Ok(())
+}
+
+fn archive(claim: &Path, claimed: &Stamp, target: &Path) -> Result<PathBuf> {
+    let folder = disk::parent(target);
+    disk::create_folders(folder)?;
+    // A process may have died just after it made the copy, which is then newer than the claim.
+    let is_ours =
+        |copy: &Stamp| copy.changed > claimed.changed || copy.identity == claimed.identity;
+    let archived = match last_like(target, claimed).filter(|(_, copy)| is_ours(copy)) {
+        Some((copy, _)) => copy,
+        None => match (!claim.is_symlink()).then(|| move_to_free_name(claim, target)) {
+            Some(Err(error)) if error.kind() == ErrorKind::CrossesDevices => copy(claim, target)?,
+            Some(moved) => moved.context("archive to", target)?,
+            None => copy(claim, target)?,
+        },
+    };
+    disk::sync_folder(folder)?;
+    Ok(archived)
+}
+
+fn copy(from: &Path, target: &Path) -> Result<PathBuf> {
+    let temporary = claim_path(target);
+    let mut source = File::open(from).context("read", from)?;
+    let mut writer = Writer::at(&temporary, 0)?;
+    io::copy(&mut source, &mut writer).context("archive to", target)?;
+    writer.set_modified(
+        source.metadata().and_then(|about| about.modified()).context("read", from)?,
+    )?;
+    writer.sync()?;
+    move_to_free_name(&temporary, target).context("archive to", target)
+}
+
+/// The archive's last file of this name, if it has the given size and time.
+fn last_like(target: &Path, stamp: &Stamp) -> Option<(PathBuf, Stamp)> {
+    let last = numbered(target).map_while(|path| stamp_at(&path).map(|stamp| (path, stamp))).last();
+    last.filter(|(_, last)| (last.size, last.modified) == (stamp.size, stamp.modified))
+}
+
+fn move_to_free_name(from: &Path, target: &Path) -> io::Result<PathBuf> {
+    for path in numbered(target).filter(|path| path.symlink_metadata().is_err()) {
+        match disk::rename_if_free(from, &path) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+            moved => return moved.map(|()| path),
+        }
+    }
+    unreachable!("the names never run out")
+}
+
+/// `a.csv.gz`, `a~2.csv.gz`, `a~3.csv.gz`, ...
+fn numbered(path: &Path) -> impl Iterator<Item = PathBuf> {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let later = (2_u64..).map(move |number| {
+        let (stem, ending) = name.split_at(name.find('.').unwrap_or(name.len()));
+        path.with_file_name(format!("{stem}~{number}{ending}"))
+    });
+    [path.to_owned()].into_iter().chain(later)
+}
+
+/// The name that an archived file had, and which of that name it was.
+pub fn unnumbered(path: &Path) -> (PathBuf, u64) {
+    let split = |name: &str| {
+        let (stem, ending) = name.split_at(name.find('.').unwrap_or(name.len()));
+        let (stem, number) = stem.rsplit_once('~')?;
+        Some((OsString::from(format!("{stem}{ending}")), number.parse().ok()?))
+    };
+    let original = path.file_name().and_then(|name| split(name.to_str()?));
+    original.map_or((path.to_owned(), 1), |(name, number)| (path.with_file_name(name), number))
+}

@@ -1,0 +1,245 @@
+//! Every change to the disk goes through here, one step at a time, so that tests can fail any step
+//! and track what has been synced.
+
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use crate::error::{Error, IoContext, Result};
+
+#[cfg(test)]
+pub mod observer;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    Create,
+    Write,
+    SyncFile,
+    SyncFolder,
+    Rename,
+    Remove,
+}
+
+fn step<T>(step: Step, path: &Path, act: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    #[cfg(test)]
+    return observer::observe(step, path, act);
+    #[cfg(not(test))]
+    {
+        let _ = (step, path);
+        act()
+    }
+}
+
+/// A file that is written at its end.
+pub struct Writer {
+    file: File,
+    path: PathBuf,
+    len: u64,
+}
+
+impl Writer {
+    /// Opens or creates a file, and cuts off whatever follows its first `len` bytes.
+    pub fn at(path: &Path, len: u64) -> Result<Self> {
+        let open = || {
+            let mut file =
+                OpenOptions::new().write(true).create(len == 0).truncate(false).open(path)?;
+            if file.metadata()?.len() > len {
+                file.set_len(len)?;
+            }
+            file.seek(SeekFrom::Start(len))?;
+            Ok(file)
+        };
+        Ok(Self {
+            file: step(Step::Create, path, open).context("write", path)?,
+            path: path.to_owned(),
+            len,
+        })
+    }
+
+    pub fn offset(&self) -> u64 {
+        self.len
+    }
+
+    pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        self.write_all(bytes).context("write", &self.path)
+    }
+
+    pub fn set_modified(&self, time: std::time::SystemTime) -> Result<()> {
+        self.file.set_modified(time).context("write", &self.path)
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        step(Step::SyncFile, &self.path, || self.file.sync_data()).context("sync", &self.path)
+    }
+}
+
+impl Write for Writer {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = step(Step::Write, &self.path, || self.file.write(bytes))?;
+        self.len += written as u64;
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Writes a whole file and syncs it, but not its folder.
+pub fn write_synced(path: &Path, bytes: &[u8]) -> Result<()> {
+    let mut writer = Writer::at(path, 0)?;
+    writer.append(bytes)?;
+    writer.sync()
+}
+
+/// Puts `bytes` in the place of a file, whole or not at all, and durably.
+pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
+    let temporary = path.with_added_extension("new");
+    write_synced(&temporary, bytes)?;
+    rename(&temporary, path)?;
+    sync_folder(parent(path))
+}
+
+/// Makes the names in a folder durable.
+pub fn sync_folder(path: &Path) -> Result<()> {
+    // Only Unix can open a folder, and some of its network file systems have nothing to sync.
+    let sync = || match cfg!(unix).then(|| File::open(path)?.sync_all()) {
+        Some(Err(error))
+            if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) =>
+        {
+            Ok(())
+        }
+        result => result.unwrap_or(Ok(())),
+    };
+    step(Step::SyncFolder, path, sync).context("sync", path)
+}
+
+pub fn parent(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Creates a folder and those above it, durably. Returns the ones that were new, outermost first.
+pub fn create_folders(path: &Path) -> Result<Vec<PathBuf>> {
+    let is_missing = |folder: &&Path| !folder.as_os_str().is_empty() && !folder.is_dir();
+    let mut created: Vec<PathBuf> =
+        path.ancestors().take_while(is_missing).map(Path::to_owned).collect();
+    created.reverse();
+    for folder in &created {
+        match step(Step::Create, folder, || fs::create_dir(folder)) {
+            Err(_) if folder.is_dir() => {}
+            result => result.context("create the folder", folder)?,
+        }
+        sync_folder(parent(folder))?;
+    }
+    Ok(created)
+}
+
+pub fn rename(from: &Path, to: &Path) -> Result<()> {
+    step(Step::Rename, to, || fs::rename(from, to)).context("write", to)
+}
+
+/// Fails with `AlreadyExists` rather than replace a file.
+pub fn rename_if_free(from: &Path, to: &Path) -> io::Result<()> {
+    step(Step::Rename, to, || {
+        let mut file = tempfile::TempPath::try_from_path(from)?;
+        file.disable_cleanup(true);
+        file.persist_noclobber(to).map_err(|failure| failure.error)
+    })
+}
+
+/// A file that is already gone is no error.
+pub fn remove(path: &Path) -> Result<()> {
+    missing_is_none(step(Step::Remove, path, || fs::remove_file(path)))
+        .map(drop)
+        .context("remove", path)
+}
+
+/// Leaves a folder that is not empty.
+pub fn remove_folder_if_empty(path: &Path) {
+    _ = step(Step::Remove, path, || fs::remove_dir(path));
+}
+
+pub fn missing_is_none<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
+        result => result.map(Some),
+    }
+}
+
+/// A file's length, if it exists.
+pub fn len(path: &Path) -> Result<Option<u64>> {
+    Ok(missing_is_none(fs::metadata(path)).context("read", path)?.map(|metadata| metadata.len()))
+}
+
+pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
+    missing_is_none(fs::read(path)).context("read", path)
+}
+
+/// The names in a folder that are text, each with whether it is a folder. A missing folder has none.
+pub fn list(folder: &Path) -> Result<Vec<(String, bool)>> {
+    let mut names = Vec::new();
+    for entry in
+        missing_is_none(fs::read_dir(folder)).context("read", folder)?.into_iter().flatten()
+    {
+        let entry = entry.context("read", folder)?;
+        let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
+        names.extend(entry.file_name().into_string().ok().map(|name| (name, is_folder)));
+    }
+    Ok(names)
+}
+
+/// The path with every link resolved, as far as it exists.
+pub fn resolved(path: &Path) -> PathBuf {
+    let absolute =
+        std::path::absolute(Path::new(".").join(path)).unwrap_or_else(|_| path.to_owned());
+    let Some((mut resolved, rest)) = absolute
+        .ancestors()
+        .find_map(|start| start.canonicalize().ok().zip(absolute.strip_prefix(start).ok()))
+    else {
+        return absolute;
+    };
+    for name in rest {
+        if name == ".." {
+            resolved.pop();
+        } else {
+            resolved.push(name);
+        }
+    }
+    resolved
+}
+
+/// Held until it is dropped or the process ends, however that happens.
+pub struct Lock {
+    _file: File,
+}
+
+impl Lock {
+    /// `guarded` is what the error names.
+    pub fn take(path: &Path, guarded: &Path) -> Result<Self> {
+        // `status` holds the lock for an instant, and a killed process for a little longer.
+        const PATIENCE: Duration = Duration::from_millis(500);
+        let open = || OpenOptions::new().write(true).create(true).truncate(false).open(path);
+        let (file, start) =
+            (step(Step::Create, path, open).context("write", path)?, Instant::now());
+        loop {
+            match file.try_lock() {
+                Ok(()) => return Ok(Self { _file: file }),
+                Err(TryLockError::WouldBlock) if start.elapsed() < PATIENCE => {
+                    std::thread::sleep(PATIENCE / 100)
+                }
+                Err(TryLockError::WouldBlock) => {
+                    return Err(Error::Locked { path: guarded.to_owned() });
+                }
+                Err(TryLockError::Error(error)) => return Err(error).context("lock", path),
+            }
+        }
+    }
+
+    pub fn is_taken(path: &Path) -> bool {
+        File::open(path)
+            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+}

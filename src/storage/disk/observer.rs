@@ -1,0 +1,43 @@
+//! Lets a test see, and fail, each step on the files under one folder.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use super::Step;
+
+/// Called before each step, which happens only if it returns `Ok`. Steps never overlap.
+type Observer = Arc<Mutex<dyn FnMut(Step, &Path) -> io::Result<()> + Send>>;
+
+static OBSERVERS: Mutex<Vec<(PathBuf, Observer)>> = Mutex::new(Vec::new());
+
+/// Observes until it is dropped.
+pub struct Observing(PathBuf);
+
+impl Observing {
+    pub fn new(
+        root: &Path,
+        observer: impl FnMut(Step, &Path) -> io::Result<()> + Send + 'static,
+    ) -> Self {
+        OBSERVERS.lock().unwrap().push((root.to_owned(), Arc::new(Mutex::new(observer))));
+        Self(root.to_owned())
+    }
+}
+
+impl Drop for Observing {
+    fn drop(&mut self) {
+        OBSERVERS.lock().unwrap().retain(|(root, _)| *root != self.0);
+    }
+}
+
+pub(super) fn observe<T>(
+    step: Step,
+    path: &Path,
+    act: impl FnOnce() -> io::Result<T>,
+) -> io::Result<T> {
+    let found = OBSERVERS.lock().unwrap().iter().find(|(root, _)| path.starts_with(root)).cloned();
+    let Some((_, observer)) = found else { return act() };
+    let mut observer = observer.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+    observer(step, path)?;
+    act()
+}

@@ -1,0 +1,138 @@
+//! An open input file, and what the system can tell about it.
+
+use std::fs::{File, Metadata};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use crate::format::Input;
+use crate::protocol::{Identity, Stamp};
+
+fn nanos(time: io::Result<SystemTime>) -> i64 {
+    match time.map(|time| time.duration_since(UNIX_EPOCH)) {
+        Ok(Ok(after)) => after.as_nanos().try_into().unwrap_or(i64::MAX),
+        Ok(Err(before)) => -before.duration().as_nanos().try_into().unwrap_or(i64::MAX),
+        Err(_) => 0,
+    }
+}
+
+pub fn stamp_of(metadata: &Metadata) -> Stamp {
+    let (born, modified) = (nanos(metadata.created()), nanos(metadata.modified()));
+    #[cfg(unix)]
+    let (device, inode, changed) = {
+        use std::os::unix::fs::MetadataExt;
+        let changed =
+            metadata.ctime().saturating_mul(1_000_000_000).saturating_add(metadata.ctime_nsec());
+        (metadata.dev(), metadata.ino(), changed)
+    };
+    #[cfg(not(unix))]
+    let (device, inode, changed) = (0, 0, modified);
+    Stamp { identity: Identity { device, inode, born }, size: metadata.len(), modified, changed }
+}
+
+/// Follows links. `None` if nothing can be found there.
+pub fn stamp_at(path: &Path) -> Option<Stamp> {
+    path.metadata().ok().map(|metadata| stamp_of(&metadata))
+}
+
+pub struct InputFile(File);
+
+impl InputFile {
+    /// `-` is standard input. That, like any pipe, is copied to a nameless file first, since a file
+    /// is proven before it is read.
+    pub fn open(path: &Path) -> io::Result<Self> {
+        if path == Path::new("-") {
+            return Self::spool(io::stdin().lock());
+        }
+        let file = File::open(path)?;
+        if file.metadata()?.is_file() { Ok(Self(file)) } else { Self::spool(file) }
+    }
+
+    fn spool(mut pipe: impl Read) -> io::Result<Self> {
+        let mut file = tempfile::tempfile()?;
+        io::copy(&mut pipe, &mut file)?;
+        Ok(Self(file))
+    }
+
+    pub fn stamp(&self) -> io::Result<Stamp> {
+        self.0.metadata().map(|metadata| stamp_of(&metadata))
+    }
+
+    /// Whether any process has the file open for writing, where the system can tell.
+    ///
+    /// Linux refuses a read lease on such a file. Only its owner may ask, and a network file system
+    /// refuses for reasons of its own.
+    #[cfg(target_os = "linux")]
+    pub fn has_writer(&self) -> Option<bool> {
+        use std::os::fd::AsRawFd;
+        const F_SETSIG: i32 = 10;
+        const NETWORK_MAGICS: [u32; 4] = [0x6969, 0x517b, 0xff53_4d42, 0xfe53_4d42];
+        let descriptor = self.0.as_raw_fd();
+        // SAFETY: the descriptor is open, and these commands take an integer and touch no memory.
+        let control = |command, value: i32| unsafe { libc::fcntl(descriptor, command, value) } == 0;
+        // A writer that comes while the lease is held raises a signal, by default a fatal one.
+        if !control(F_SETSIG, libc::SIGURG) {
+            return None;
+        }
+        if control(libc::F_SETLEASE, libc::F_RDLCK) {
+            control(libc::F_SETLEASE, libc::F_UNLCK);
+            return Some(false);
+        }
+        let is_refused = io::Error::last_os_error().kind() == io::ErrorKind::WouldBlock;
+        // SAFETY: all zeros is a valid `statfs`, and the call writes only to it.
+        let kind = unsafe {
+            let mut about: libc::statfs = std::mem::zeroed();
+            libc::fstatfs(descriptor, &raw mut about);
+            about.f_type as u32
+        };
+        (is_refused && !NETWORK_MAGICS.contains(&kind)).then_some(true)
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub fn has_writer(&self) -> Option<bool> {
+        None
+    }
+}
+
+impl Input for InputFile {
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        #[cfg(unix)]
+        return std::os::unix::fs::FileExt::read_at(&self.0, buffer, offset);
+        #[cfg(windows)]
+        return std::os::windows::fs::FileExt::seek_read(&self.0, buffer, offset);
+    }
+}
+
+/// A file that is opened only if it is read after all.
+pub struct Reopening(PathBuf, OnceLock<InputFile>);
+
+impl Reopening {
+    pub fn new(path: &Path) -> Self {
+        Self(path.to_owned(), OnceLock::new())
+    }
+}
+
+impl Input for Reopening {
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        let file = match self.1.get() {
+            Some(file) => file,
+            None => InputFile::open(&self.0).map(|file| self.1.get_or_init(|| file))?,
+        };
+        file.read_at(buffer, offset)
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_writer_is_seen_while_it_has_the_file_open() {
+        let writer = tempfile::NamedTempFile::new().unwrap();
+        let input = InputFile::open(writer.path()).unwrap();
+        assert_eq!(input.has_writer(), Some(true));
+        let _path = writer.into_temp_path();
+        assert_eq!(input.has_writer(), Some(false));
+    }
+}

@@ -1,0 +1,145 @@
+//! The one file format of the state: a header, then checksummed records.
+
+use std::fs::File;
+use std::io::{BufReader, ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+use twox_hash::XxHash3_64;
+
+use super::disk::{self, Writer};
+use crate::data::codec::Malformed;
+use crate::error::{Error, IoContext, Result};
+use crate::protocol::manifest::LogRef;
+
+const MAGIC: &[u8; 8] = b"joinflow";
+const VERSION: u32 = 1;
+const HEADER_LEN: usize = 12;
+/// A record's length and its checksum.
+const FRAME_LEN: usize = 16;
+
+fn header() -> Vec<u8> {
+    [&MAGIC[..], &VERSION.to_le_bytes()].concat()
+}
+
+/// The checksum is seeded with the record's offset, so that records cannot change places.
+fn frame(record: &[u8], offset: u64) -> Vec<u8> {
+    [record.len() as u64, XxHash3_64::oneshot_with_seed(offset, record)]
+        .map(u64::to_le_bytes)
+        .concat()
+}
+
+/// The bytes of a file that holds one record.
+pub fn single(record: &[u8]) -> Vec<u8> {
+    [&header(), &frame(record, HEADER_LEN as u64), record].concat()
+}
+
+/// The record of a file made by [`single`], if the file exists.
+pub fn read_single(path: &Path) -> Result<Option<Vec<u8>>> {
+    let Some(bytes) = disk::read(path)? else { return Ok(None) };
+    let mut found = None;
+    read_records(path, &bytes[..], bytes.len() as u64, |record| {
+        found = Some(record.to_vec());
+        Ok(())
+    })?;
+    found.map(Some).ok_or_else(|| Error::damaged(path, "it is cut short"))
+}
+
+/// Hands each committed record to `apply`.
+pub fn replay(
+    folder: &Path,
+    log: &LogRef,
+    apply: impl FnMut(&[u8]) -> Result<(), Malformed>,
+) -> Result<()> {
+    let path = folder.join(&log.name);
+    let file = disk::missing_is_none(File::open(&path)).context("read", &path)?;
+    let file = file.ok_or_else(|| Error::damaged(&path, "it is missing"))?;
+    read_records(&path, BufReader::new(file), log.len, apply)
+}
+
+pub fn read_records(
+    path: &Path,
+    mut file: impl Read,
+    len: u64,
+    mut apply: impl FnMut(&[u8]) -> Result<(), Malformed>,
+) -> Result<()> {
+    let mut fill = |buffer: &mut [u8]| match file.read_exact(buffer) {
+        Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
+            Err(Error::damaged(path, "it is cut short"))
+        }
+        result => result.context("read", path),
+    };
+    let (mut magic, mut version) = ([0; 8], [0; 4]);
+    fill(&mut magic)?;
+    fill(&mut version)?;
+    match u32::from_le_bytes(version) {
+        VERSION if magic == *MAGIC => {}
+        found if magic == *MAGIC && found > VERSION => {
+            return Err(Error::NewerState { path: path.to_owned(), found, supported: VERSION });
+        }
+        _ => return Err(Error::damaged(path, "it does not start as a state file does")),
+    }
+    let (mut offset, mut record) = (HEADER_LEN as u64, Vec::new());
+    while offset < len {
+        let mut stored = [0; FRAME_LEN];
+        fill(&mut stored)?;
+        let size = u64::from_le_bytes(*stored.first_chunk().expect("a frame starts with a length"));
+        if size > (len - offset).saturating_sub(FRAME_LEN as u64) {
+            return Err(Error::damaged(path, format!("the record at byte {offset} is cut short")));
+        }
+        record.resize(size as usize, 0);
+        fill(&mut record)?;
+        if frame(&record, offset) != stored {
+            return Err(Error::damaged(
+                path,
+                format!("the record at byte {offset} fails its checksum"),
+            ));
+        }
+        apply(&record).map_err(|cause| Error::damaged(path, cause))?;
+        offset += FRAME_LEN as u64 + size;
+    }
+    Ok(())
+}
+
+/// A log that grows by each commit's changes, and is started anew when most of it is outdated.
+pub struct Log {
+    folder: PathBuf,
+    current: Option<LogRef>,
+    /// Open from the first record after a sync until the next sync.
+    writer: Option<Writer>,
+}
+
+impl Log {
+    pub fn new(folder: &Path, current: Option<LogRef>) -> Self {
+        Self { folder: folder.to_owned(), current, writer: None }
+    }
+
+    pub fn is_bloated(&self, live_bytes: usize) -> bool {
+        const SLACK: u64 = 256 << 10;
+        self.current.as_ref().is_some_and(|log| log.len > 2 * live_bytes as u64 + SLACK)
+    }
+
+    /// The old file stays until a commit no longer names it.
+    pub fn start_anew(&mut self) {
+        self.current = None;
+    }
+
+    /// `name` is used if this starts a file. No committed log may have it.
+    pub fn append(&mut self, name: &str, record: &[u8]) -> Result<()> {
+        let log = self.current.get_or_insert_with(|| LogRef { name: name.to_owned(), len: 0 });
+        let writer = match &mut self.writer {
+            Some(writer) => writer,
+            None => self.writer.insert(Writer::at(&self.folder.join(&log.name), log.len)?),
+        };
+        let mut lead = if writer.offset() == 0 { header() } else { Vec::new() };
+        lead.extend(frame(record, writer.offset() + lead.len() as u64));
+        writer.append(&lead)?;
+        writer.append(record)?;
+        log.len = writer.offset();
+        Ok(())
+    }
+
+    /// What a manifest should name, and the file that must be synced before it does.
+    pub fn seal(&mut self) -> (Option<LogRef>, Option<Writer>) {
+        (self.current.clone(), self.writer.take())
+    }
+}

@@ -1,0 +1,10 @@
+//! Every access to a file.
+
+pub mod after;
+pub mod disk;
+pub mod input;
+pub mod log;
+pub mod notify;
+pub mod output;
+pub mod scan;
+pub mod state;

@@ -1,0 +1,25 @@
+//! Where sinks write. Output is staged in a hidden folder on the sink's own file system, and is
+//! published from there.
+
+mod place;
+mod publish;
+mod spool;
+
+pub use place::{Place, Tenant};
+pub use publish::Publisher;
+pub use spool::{Framing, Part, Spool};
+
+use crate::error::Error;
+use crate::format::WriteFault;
+
+/// `place` is a sink's path, or `-`.
+pub fn write_error(place: &str, fault: WriteFault) -> Error {
+    let place = if place == "-" { "standard output" } else { place };
+    match fault {
+        WriteFault::Io(error) if error.kind() == std::io::ErrorKind::BrokenPipe => {
+            Error::OutputClosed
+        }
+        WriteFault::Io(source) => Error::Io { action: "write", path: place.into(), source },
+        other => Error::Unwritable { place: place.to_owned(), reason: other.to_string() },
+    }
+}

@@ -1,0 +1,174 @@
+//! One sink's folder or file, its hidden folder, and whose it is.
+
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, Result};
+use crate::protocol::outputs::{PlaceKind, Staged, Token};
+use crate::storage::disk::{self, Lock};
+
+const OWNER: &str = "owner";
+const LOCK: &str = "lock";
+
+#[derive(Clone, Debug)]
+pub struct Place {
+    /// The path as the topology writes it.
+    pub name: String,
+    pub kind: PlaceKind,
+    pub path: PathBuf,
+    pub hidden: PathBuf,
+}
+
+/// Whose output a place holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tenant {
+    Nobody,
+    /// `run`, or for a file, anyone.
+    Run,
+    Watch(Token),
+}
+
+impl Place {
+    /// Standard output is staged in `state`.
+    pub fn new(base: &Path, state: &Path, name: &str, kind: PlaceKind) -> Self {
+        let path = base.join(name);
+        // Renaming over a link would replace the link, not the file.
+        let path =
+            if kind == PlaceKind::File && path.is_symlink() { disk::resolved(&path) } else { path };
+        let hidden = match kind {
+            PlaceKind::Folder => path.join(".joinflow"),
+            PlaceKind::File => path.with_file_name(format!(
+                ".{}.joinflow",
+                path.file_name().unwrap_or_default().display()
+            )),
+            PlaceKind::Stdout => state.join("stdout"),
+        };
+        Self { name: name.to_owned(), kind, path, hidden }
+    }
+
+    /// Also returns the folders that had to be made.
+    pub fn lock(&self) -> Result<(Lock, Vec<PathBuf>)> {
+        if self.kind == PlaceKind::File && self.path.is_dir() {
+            return Err(Error::Unwritable {
+                place: self.name.clone(),
+                reason: "it is a folder, but its name is a file's; end the path in `/`".into(),
+            });
+        }
+        let created = disk::create_folders(&self.hidden)?;
+        Ok((Lock::take(&self.hidden.join(LOCK), &self.path)?, created))
+    }
+
+    /// Makes the hidden folder, which is absent until it is needed or after a reader has removed it.
+    pub fn prepare(&self, token: Token, is_owned: bool) -> Result<()> {
+        if !disk::create_folders(&self.hidden)?.is_empty() && is_owned {
+            disk::write_synced(&self.hidden.join(OWNER), token.to_string().as_bytes())?;
+        }
+        Ok(())
+    }
+
+    pub fn tenant(&self) -> Result<Tenant> {
+        let mark = disk::read(&self.owner_path())?;
+        let owner = mark.and_then(|bytes| Token::parse(str::from_utf8(&bytes).ok()?));
+        Ok(match (self.kind, owner) {
+            (PlaceKind::Stdout, _) => Tenant::Nobody,
+            (_, Some(token)) => Tenant::Watch(token),
+            (PlaceKind::File, None) => {
+                disk::len(&self.path)?.map_or(Tenant::Nobody, |_| Tenant::Run)
+            }
+            (PlaceKind::Folder, None) => match self
+                .parts()?
+                .iter()
+                .map(|(_, token)| *token)
+                .max_by_key(|token| token.of_watch)
+            {
+                Some(token) if token.of_watch => Tenant::Watch(token),
+                Some(_) => Tenant::Run,
+                None => Tenant::Nobody,
+            },
+        })
+    }
+
+    pub fn owner_path(&self) -> PathBuf {
+        self.hidden.join(OWNER)
+    }
+
+    /// The mark that publishing turns into this state's claim on the place.
+    pub fn stage_owner(&self, token: Token) -> Result<Staged> {
+        let (name, mark) = (format!("{token}-{OWNER}"), token.to_string());
+        self.prepare(token, false)?;
+        disk::write_synced(&self.hidden.join(&name), mark.as_bytes())?;
+        disk::sync_folder(&self.hidden)?;
+        Ok(Staged { name, len: mark.len() as u64 })
+    }
+
+    /// The parts in the folder and in its partitions, each with who wrote it.
+    pub fn parts(&self) -> Result<Vec<(PathBuf, Token)>> {
+        let (mut parts, mut folders) = (
+            Vec::new(),
+            Vec::from_iter((self.kind == PlaceKind::Folder).then(|| self.path.clone())),
+        );
+        while let Some(folder) = folders.pop() {
+            for (name, is_folder) in disk::list(&folder)? {
+                match Token::of_part(&name) {
+                    Some(token) if !is_folder => parts.push((folder.join(name), token)),
+                    _ if is_folder && name.contains('=') => folders.push(folder.join(name)),
+                    _ => {}
+                }
+            }
+        }
+        Ok(parts)
+    }
+
+    /// Takes parts out of readers' sight, durably. Deleting a large one is slow, so that is left to
+    /// [`Place::sweep`].
+    pub fn retire(&self, by: Token, is_retired: impl Fn(Token) -> bool) -> Result<()> {
+        let mut folders = std::collections::BTreeSet::new();
+        for (number, (path, _)) in
+            self.parts()?.into_iter().filter(|(_, token)| is_retired(*token)).enumerate()
+        {
+            self.prepare(by, false)?;
+            match disk::rename(&path, &self.hidden.join(format!("{by}-retired-{number}"))) {
+                // A reader took it first.
+                Err(_) if disk::len(&path)?.is_none() => {}
+                result => result?,
+            }
+            folders.extend(
+                path.ancestors()
+                    .skip(1)
+                    .take_while(|folder| folder.starts_with(&self.path))
+                    .map(Path::to_owned),
+            );
+        }
+        for folder in folders.iter().rev() {
+            disk::sync_folder(folder)?;
+            if *folder != self.path {
+                disk::remove_folder_if_empty(folder);
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes the staged files that `is_unused` picks, by name and writer.
+    pub fn sweep(&self, is_unused: impl Fn(&str, Token) -> bool) -> Result<()> {
+        for (name, _) in disk::list(&self.hidden)? {
+            if name
+                .split('-')
+                .next()
+                .and_then(Token::parse)
+                .is_some_and(|token| is_unused(&name, token))
+            {
+                disk::remove(&self.hidden.join(name))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// What `run` does last: it leaves nothing behind but its output.
+    pub fn vacate(&self, holds_lock: bool) -> Result<()> {
+        self.sweep(|_, token| !token.of_watch)?;
+        if holds_lock {
+            disk::remove(&self.hidden.join(LOCK))?;
+        }
+        disk::remove_folder_if_empty(&self.hidden);
+        Ok(())
+    }
+}

@@ -1,0 +1,179 @@
+//! Finds a source's files. A scan decides what exists; notifications only say where to look.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::disk;
+use super::input::{stamp_at, stamp_of};
+use crate::protocol::Stamp;
+use crate::protocol::arrival::Marker;
+use crate::protocol::pattern::{Pattern, Reach, Selection};
+
+/// A place that joinflow writes, and so never reads.
+#[derive(Clone, Debug)]
+pub struct OwnPlace {
+    /// With links resolved.
+    pub path: PathBuf,
+    /// For a folder, names like those of the files that it may come to hold.
+    pub samples: Vec<String>,
+    /// The node that writes it. `None` for the state and its like, which are passed over in silence.
+    pub node: Option<usize>,
+}
+
+#[derive(Default)]
+pub struct Scan {
+    pub files: Vec<(PathBuf, Stamp)>,
+    /// Links that lead nowhere, folders that cannot be listed, and the like.
+    pub unreadable: Vec<(PathBuf, io::Error)>,
+    /// The nodes whose output the source would have read.
+    pub conflicts: Vec<usize>,
+}
+
+/// Names here are paths as the topology would write them.
+#[derive(Clone, Debug)]
+pub struct Scanner {
+    base: PathBuf,
+    pub selection: Selection,
+    own: Vec<OwnPlace>,
+}
+
+impl Scanner {
+    pub fn new(base: &Path, selection: Selection, own: Vec<OwnPlace>) -> Self {
+        Self { base: base.to_owned(), selection, own }
+    }
+
+    pub fn path(&self, name: &Path) -> PathBuf {
+        match self.base.join(name) {
+            _ if name == Path::new("-") => name.to_owned(),
+            path if path.as_os_str().is_empty() => ".".into(),
+            path => path,
+        }
+    }
+
+    /// The inputs at or below `start`, or all of them.
+    pub fn scan(&self, start: Option<&Path>) -> Scan {
+        let mut scan = Scan::default();
+        for pattern in &self.selection.patterns {
+            let root = pattern.root();
+            let start = start.filter(|start| !root.starts_with(start)).unwrap_or(root);
+            if self.selection.reach(pattern, start) != Reach::Outside {
+                self.visit(pattern, start.to_owned(), None, &mut Vec::new(), &mut scan);
+            }
+        }
+        scan.files.sort_by(|a, b| a.0.as_os_str().cmp(b.0.as_os_str()));
+        scan.files.dedup_by(|a, b| a.0 == b.0);
+        scan
+    }
+
+    /// The nodes whose output the source would read.
+    pub fn conflicts(&self) -> Vec<usize> {
+        self.scan(None).conflicts
+    }
+
+    /// `real` is the path with links resolved, if that is known without asking.
+    fn visit(
+        &self,
+        pattern: &Pattern,
+        name: PathBuf,
+        real: Option<PathBuf>,
+        above: &mut Vec<PathBuf>,
+        scan: &mut Scan,
+    ) {
+        let path = self.path(&name);
+        let real = real.unwrap_or_else(|| link_target(&path));
+        if self.is_own(pattern, &name, &real, scan) {
+            return;
+        }
+        let is_input = || self.selection.pattern_of(&name).is_some();
+        match path.metadata() {
+            // A link may lead back to a folder above.
+            Ok(metadata) if metadata.is_dir() && !above.contains(&real) => {
+                above.push(real);
+                self.visit_folder(pattern, &name, above, scan);
+                above.pop();
+            }
+            Ok(metadata) if metadata.is_file() && is_input() => {
+                scan.files.push((name, stamp_of(&metadata)))
+            }
+            Err(error)
+                if is_input() && (error.kind() != io::ErrorKind::NotFound || path.is_symlink()) =>
+            {
+                scan.unreadable.push((name, error));
+            }
+            _ => {}
+        }
+    }
+
+    fn visit_folder(
+        &self,
+        pattern: &Pattern,
+        name: &Path,
+        above: &mut Vec<PathBuf>,
+        scan: &mut Scan,
+    ) {
+        let listed = self.path(name).read_dir().and_then(Iterator::collect::<io::Result<Vec<_>>>);
+        let entries = match disk::missing_is_none(listed) {
+            Ok(entries) => entries.unwrap_or_default(),
+            Err(error) => return scan.unreadable.push((name.to_owned(), error)),
+        };
+        // An entry keeps its folder open, and a tree may be deep.
+        let entries: Vec<_> = (entries.into_iter())
+            .map(|entry| {
+                (entry.file_name(), entry.file_type().is_ok_and(|kind| !kind.is_symlink()))
+            })
+            .collect();
+        for (file_name, is_plain) in entries {
+            let child = name.join(&file_name);
+            if self.selection.reach(pattern, &child) != Reach::Outside {
+                let real = above.last().filter(|_| is_plain).map(|folder| folder.join(&file_name));
+                self.visit(pattern, child, real, above, scan);
+            }
+        }
+    }
+
+    /// Also notes the places at or below `name` that the source would read once they are written.
+    fn is_own(&self, pattern: &Pattern, name: &Path, real: &Path, scan: &mut Scan) -> bool {
+        let mut is_own = false;
+        for place in &self.own {
+            let would_read = place.path.strip_prefix(real).is_ok_and(|rest| {
+                let written = rest.iter().fold(name.to_owned(), |path, part| path.join(part));
+                let is_read = |path: &Path| self.selection.reach(pattern, path) == Reach::Inside;
+                is_read(&written)
+                    || place.samples.iter().any(|sample| is_read(&written.join(sample)))
+            });
+            scan.conflicts.extend(place.node.filter(|_| would_read));
+            is_own |= place.path == real && (would_read || place.node.is_none());
+        }
+        is_own
+    }
+
+    pub fn marker(&self, name: &Path) -> Marker {
+        let Some(marker) = self.selection.marker_of(name) else { return Marker::NotNeeded };
+        stamp_at(&self.path(&marker))
+            .map_or(Marker::Missing, |stamp| Marker::Present(stamp.modified))
+    }
+
+    /// The name under which this source reads, or would read, a path given from anywhere.
+    pub fn name_of(&self, path: &Path) -> Option<PathBuf> {
+        let beside = disk::resolved(disk::parent(path)).join(path.file_name()?);
+        let spellings = [std::path::absolute(path).ok()?, beside, disk::resolved(path)];
+        let name_under = |pattern: &Pattern| {
+            let root = self.path(pattern.root());
+            let roots = [std::path::absolute(&root).ok()?, disk::resolved(&root)];
+            let rest = spellings
+                .iter()
+                .find_map(|path| roots.iter().find_map(|root| path.strip_prefix(root).ok()))?;
+            let name = rest.iter().fold(pattern.root().to_owned(), |name, part| name.join(part));
+            self.selection.pattern_of(&name).map(|_| name)
+        };
+        self.selection.patterns.iter().find_map(name_under)
+    }
+}
+
+/// Where a path leads, even through a link whose target does not exist yet.
+fn link_target(path: &Path) -> PathBuf {
+    match path.read_link() {
+        Ok(target) => disk::resolved(&disk::parent(path).join(target)),
+        Err(_) => disk::resolved(path),
+    }
+}

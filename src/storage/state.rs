@@ -1,0 +1,135 @@
+//! The state folder: a lock, the manifest, the logs that it names, and users' requests.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::disk::{self, Lock, Writer};
+use super::log;
+use crate::data::codec;
+use crate::error::{Error, Result};
+use crate::protocol::decision::Resolution;
+use crate::protocol::ledger::Ledger;
+use crate::protocol::manifest::Manifest;
+use crate::protocol::outputs::Token;
+use crate::protocol::{FileKey, Stamp};
+
+/// What `resolve` leaves for `watch`. It holds for one version of the file.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Request {
+    pub key: FileKey,
+    pub stamp: Stamp,
+    pub resolution: Resolution,
+}
+
+#[derive(Clone, Debug)]
+pub struct StateFolder(PathBuf);
+
+impl StateFolder {
+    pub fn new(path: PathBuf) -> Self {
+        Self(path)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    fn manifest_path(&self) -> PathBuf {
+        self.0.join("manifest")
+    }
+
+    pub fn requests_path(&self) -> PathBuf {
+        self.0.join("requests")
+    }
+
+    pub fn lock(&self) -> Result<Lock> {
+        disk::create_folders(&self.requests_path())?;
+        Lock::take(&self.0.join("lock"), &self.0)
+    }
+
+    pub fn is_locked(&self) -> bool {
+        Lock::is_taken(&self.0.join("lock"))
+    }
+
+    /// `None` before the first commit.
+    pub fn manifest(&self) -> Result<Option<Manifest>> {
+        read_value(&self.manifest_path())
+    }
+
+    /// The ledger, and how many records it was stored in.
+    pub fn ledger(&self, manifest: &Manifest) -> Result<(Ledger, usize)> {
+        let (mut ledger, mut records) = (Ledger::default(), 0);
+        if let Some(receipts) = &manifest.receipts {
+            log::replay(&self.0, receipts, |mut bytes| {
+                while !bytes.is_empty() {
+                    ledger.apply(codec::decode(&mut bytes)?);
+                    records += 1;
+                }
+                Ok(())
+            })?;
+        }
+        Ok((ledger, records))
+    }
+
+    /// The commit point: syncs the logs that were written, then replaces the manifest.
+    pub fn commit(
+        &self,
+        manifest: &Manifest,
+        written: Vec<Writer>,
+        has_new_logs: bool,
+    ) -> Result<()> {
+        written.iter().try_for_each(Writer::sync)?;
+        if has_new_logs {
+            disk::sync_folder(&self.0)?;
+        }
+        disk::replace(&self.manifest_path(), &log::single(&codec::encode(manifest)))
+    }
+
+    /// A process may have died between renaming its manifest into place and syncing that.
+    pub fn make_durable(&self) -> Result<()> {
+        disk::sync_folder(&self.0)
+    }
+
+    /// Removes the logs that a manifest does not name.
+    pub fn sweep(&self, manifest: &Manifest) -> Result<()> {
+        let named: BTreeSet<&str> = manifest.logs().map(|log| log.name.as_str()).collect();
+        let is_unused = |name: &String| is_log_name(name) && !named.contains(name.as_str());
+        let names = disk::list(&self.0)?.into_iter().map(|(name, _)| name);
+        names.filter(is_unused).try_for_each(|name| disk::remove(&self.0.join(name)))
+    }
+
+    pub fn add_request(&self, request: &Request) -> Result<()> {
+        let bytes = codec::encode(request);
+        let name = format!("{:016x}", twox_hash::XxHash3_64::oneshot(&codec::encode(&request.key)));
+        disk::replace(&self.requests_path().join(name), &log::single(&bytes))
+    }
+
+    pub fn requests(&self) -> Result<Vec<(PathBuf, Request)>> {
+        let mut requests = Vec::new();
+        for (name, _) in
+            disk::list(&self.requests_path())?.iter().filter(|(name, _)| !name.contains('.'))
+        {
+            let path = self.requests_path().join(name);
+            requests.extend(read_value(&path)?.map(|request| (path, request)));
+        }
+        Ok(requests)
+    }
+}
+
+/// No two logs share a token, a first commit and an owner.
+pub fn log_name(token: Token, commit: u64, owner: &str) -> String {
+    format!("{token}-{commit}-{owner}.log")
+}
+
+fn is_log_name(name: &str) -> bool {
+    name.ends_with(".log") && name.split('-').next().and_then(Token::parse).is_some()
+}
+
+fn read_value<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let decode = |bytes: Vec<u8>| {
+        codec::decode(&mut &bytes[..]).map_err(|cause| Error::damaged(path, cause))
+    };
+    log::read_single(path)?.map(decode).transpose()
+}

@@ -1,0 +1,4 @@
+//! Tests through the real binary, on real files.
+
+mod examples;
+mod support;

@@ -1,0 +1,79 @@
+//! A scratch folder to run joinflow in, and ways to read what it wrote.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+/// A temporary folder, which is also the working folder of its commands.
+pub struct Project(tempfile::TempDir);
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Outcome {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "{}", self.stderr);
+        self
+    }
+}
+
+impl Project {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_joinflow"));
+        command.args(args).current_dir(self.0.path()).stdin(Stdio::null());
+        command
+    }
+
+    /// The rows of a file, or of all the parts in a folder. See [`rows`].
+    pub fn rows(&self, name: &str) -> Vec<String> {
+        let mut all: Vec<String> = files(&self.path(name))
+            .iter()
+            .flat_map(|file| rows(&fs::read_to_string(file).unwrap()))
+            .collect();
+        all.sort();
+        all
+    }
+}
+
+pub fn finish(command: &mut Command) -> Outcome {
+    let output = command.output().unwrap();
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    Outcome {
+        code: output.status.code(),
+        stdout: text(&output.stdout),
+        stderr: text(&output.stderr),
+    }
+}
+
+/// The lines after the header, sorted.
+pub fn rows(text: &str) -> Vec<String> {
+    let mut lines: Vec<String> = text.lines().skip(1).map(str::to_owned).collect();
+    lines.sort();
+    lines
+}
+
+/// A file itself, or the files that a reader sees below a folder, in order of name.
+pub fn files(path: &Path) -> Vec<PathBuf> {
+    let Ok(entries) = path.read_dir() else {
+        return Vec::from_iter(path.is_file().then(|| path.to_owned()));
+    };
+    let visible = entries
+        .map(Result::unwrap)
+        .filter(|entry| !entry.file_name().to_string_lossy().starts_with(['.', '_']));
+    let mut found: Vec<PathBuf> = visible.flat_map(|entry| files(&entry.path())).collect();
+    found.sort();
+    found
+}
