@@ -1,4 +1,5 @@
 //! Tests through the real binary, on real files.
 
 mod examples;
+mod rejects;
 mod support;

@@ -20,6 +20,20 @@ impl Outcome {
         assert_eq!(self.code, Some(code), "{}", self.stderr);
         self
     }
+
+    /// Standard error holds each of `phrases`.
+    #[track_caller]
+    pub fn says(self, phrases: &[&str]) -> Self {
+        for phrase in phrases {
+            assert!(self.stderr.contains(phrase), "`{phrase}` is not in:\n{}", self.stderr);
+        }
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:?}"))
+    }
 }
 
 impl Project {
@@ -29,6 +43,23 @@ impl Project {
 
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
+    }
+
+    /// Makes the file's folders too.
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> &Self {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+        self
+    }
+
+    #[track_caller]
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    pub fn joinflow(&self, args: &[&str]) -> Outcome {
+        finish(&mut self.command(args))
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
