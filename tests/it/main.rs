@@ -1,5 +1,6 @@
 //! Tests through the real binary, on real files.
 
+mod arrival;
 mod examples;
 mod rejects;
 mod support;

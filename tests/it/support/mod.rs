@@ -1,5 +1,7 @@
 //! A scratch folder to run joinflow in, and ways to read what it wrote.
 
+pub mod watch;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
