@@ -112,15 +112,8 @@ impl Probe {
             self.apply_condition(spec, right, &mut pairs, out);
         }
         if spec.matching == Match::Once && spec.condition.is_some() {
-            pairs.retain(|_, left, hit| {
-                let is_taken = self.verdicts[left] == Verdict::Open && right.mark(hit);
-                if is_taken {
-                    self.verdicts[left] = Verdict::Matched;
-                }
-                is_taken
-            });
             // The row in hand may have found its partner before its candidates ran out.
-            if self.resume.is_some() && self.verdicts[self.row] != Verdict::Open {
+            if self.resume.is_some() && self.verdicts[self.row] == Verdict::Matched {
                 (self.row, self.resume) = (self.row + 1, None);
             }
         } else if spec.tracks_right() {
@@ -183,7 +176,7 @@ impl Probe {
             let store = &shards[head.shard as usize].rows;
             let floor = if is_held { store.fresh_from() } else { Table::FIRST };
             let mut at = match self.resume.take() {
-                Some(_) if one_will_do && self.verdicts[self.row] != Verdict::Open => NONE,
+                Some(_) if one_will_do && self.verdicts[self.row] == Verdict::Matched => NONE,
                 Some(at) => at as Ref,
                 None => head.at,
             };
@@ -229,12 +222,9 @@ impl Probe {
         shards: &[Arc<Shard>],
         pairs: &mut Pairs,
     ) {
-        let times = T::values(times);
+        let (times, first) = (T::values(times), self.row);
         self.each(shards, pairs, |probe, store, head| {
-            let Some(time) = times.and_then(|times| times[probe.row]) else {
-                probe.verdicts[probe.row] = Verdict::Hopeless;
-                return None;
-            };
+            let time = times?[probe.row]?;
             let AsOf { partner, reached } = order.as_of(store, head, time, spec.tolerance);
             if !reached && !probe.is_last_chance {
                 return None;
@@ -242,6 +232,9 @@ impl Probe {
             probe.verdicts[probe.row] = Verdict::Hopeless;
             partner
         });
+        for row in (first..self.row).filter(|&row| times.is_none_or(|times| times[row].is_none())) {
+            self.verdicts[row] = Verdict::Hopeless;
+        }
     }
 
     /// The key's unused rows, earliest first. With no condition, the first is taken on the spot.
@@ -288,7 +281,7 @@ impl Probe {
     fn apply_condition(
         &mut self,
         spec: &JoinSpec,
-        right: &Shards,
+        right: &mut Shards,
         pairs: &mut Pairs,
         out: &mut Vec<Emit>,
     ) {
@@ -296,17 +289,29 @@ impl Probe {
         let batch = pair_batch(spec, &self.left.batch, right, pairs);
         let mut failures = Failures::default();
         let mut passed = condition.true_rows(&batch, &mut failures).into_iter().peekable();
-        // A pair that fails is rejected alone. Its left row is then not unmatched as well.
-        if !failures.is_empty() {
-            for pair in failures.rows() {
-                let verdict = &mut self.verdicts[pairs.left[pair] as usize];
+        let mut failed = std::mem::take(&mut failures).into_rows().into_iter().peekable();
+        let is_once = spec.matching == Match::Once;
+        pairs.retain(|pair, left, hit| {
+            let has_passed = passed.next_if_eq(&(pair as u32)).is_some();
+            let failure = failed.next_if(|(row, _)| *row == pair as u32);
+            let verdict = &mut self.verdicts[left];
+            if is_once && (*verdict == Verdict::Matched || right.is_marked(hit)) {
+                return false;
+            }
+            // A pair that fails is rejected alone. Its left row is then not unmatched as well.
+            if let Some((_, reason)) = failure {
+                failures.push(pair, reason);
                 if *verdict != Verdict::Matched {
                     *verdict = Verdict::Failed;
                 }
+            } else if is_once && has_passed && right.mark(hit) {
+                *verdict = Verdict::Matched;
             }
+            has_passed
+        });
+        if !failures.is_empty() {
             out.push(Emit::Rejected(Rejected(batch, failures)));
         }
-        pairs.retain(|pair, _, _| passed.next_if_eq(&(pair as u32)).is_some());
     }
 }
 

@@ -55,6 +55,10 @@ impl Shards {
         Store::read_across(&stores, hits)
     }
 
+    pub fn is_marked(&self, hit: Hit) -> bool {
+        self.shards[hit.shard as usize].rows.is_marked(hit.at)
+    }
+
     /// False if the row was marked already.
     #[inline]
     pub fn mark(&mut self, hit: Hit) -> bool {
