@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::plan::topology::{Graph, NodeKind};
+use crate::data::Counts;
+use crate::plan::topology::{Graph, Node, NodeKind};
 use crate::protocol::ledger::{Fate, Receipt};
 use crate::protocol::manifest::{Manifest, NodeState};
 
@@ -44,6 +45,11 @@ pub struct HeldFile {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct JoinStatus {
+    /// Left rows. Each is `matched`, `waiting` or `unmatched`.
+    pub rows_in: u64,
+    /// Left rows that have found a partner.
+    pub matched: u64,
+    /// Rows of the main output.
     pub emitted: u64,
     /// Left rows that have no partner yet.
     pub waiting: u64,
@@ -88,71 +94,68 @@ pub struct SinkStatus {
     pub rejected: u64,
 }
 
+impl SourceStatus {
+    fn new(name: &str, NodeState { counts, files, .. }: &NodeState, manifest: &Manifest) -> Self {
+        let own = manifest.held.iter().filter(|(key, _)| key.source == name);
+        let held = own.map(|(key, held)| HeldFile {
+            file: key.name.to_string_lossy().into(),
+            reason: held.reason.clone(),
+        });
+        let Counts { rows_in: rows, rejected, filtered, .. } = *counts;
+        Self { files: *files, rows, rejected, filtered, held: held.collect() }
+    }
+}
+
+impl JoinStatus {
+    fn new(NodeState { counts, levels, reducer_rows, is_broadcast, .. }: NodeState) -> Self {
+        Self {
+            rows_in: counts.rows_in,
+            matched: counts.rows_in.saturating_sub(levels.waiting + counts.unmatched),
+            emitted: counts.emitted,
+            waiting: levels.waiting,
+            unmatched: counts.unmatched,
+            replaced: counts.replaced,
+            strategy: if is_broadcast { "broadcast" } else { "shuffle" },
+            reducer_rows,
+            waiting_right: levels.waiting_right,
+            unmatched_right: counts.unmatched_right,
+            held_right: levels.held,
+            rejected: counts.rejected,
+        }
+    }
+}
+
 impl Status {
     pub(crate) fn new(graph: &Graph, manifest: &Manifest, running: bool) -> Self {
         let mut status = Self { running, commit: manifest.commit, ..Self::default() };
         for node in &graph.nodes {
-            let NodeState { counts, levels, files, reducer_rows, is_broadcast, .. } =
-                manifest.nodes.get(&node.title).cloned().unwrap_or_default();
-            let (name, rejected) = (node.name.clone(), counts.rejected);
-            let filter = FilterStatus {
-                rows_in: counts.rows_in,
-                emitted: counts.emitted,
-                filtered: counts.filtered,
-                rejected,
-            };
-            status.rejected += rejected;
-            match node.kind {
-                NodeKind::Source(_) => {
-                    let held = (manifest.held.iter().filter(|(key, _)| key.source == name))
-                        .map(|(key, held)| HeldFile {
-                            file: key.name.to_string_lossy().into(),
-                            reason: held.reason.clone(),
-                        })
-                        .collect();
-                    status.sources.insert(
-                        name,
-                        SourceStatus {
-                            files,
-                            rows: counts.rows_in,
-                            rejected,
-                            filtered: counts.filtered,
-                            held,
-                        },
-                    );
-                }
-                NodeKind::Join(_) => {
-                    let join = JoinStatus {
-                        emitted: counts.emitted,
-                        waiting: levels.waiting,
-                        unmatched: counts.unmatched,
-                        replaced: counts.replaced,
-                        strategy: if is_broadcast { "broadcast" } else { "shuffle" },
-                        reducer_rows,
-                        waiting_right: levels.waiting_right,
-                        unmatched_right: counts.unmatched_right,
-                        held_right: levels.held,
-                        rejected,
-                    };
-                    status.joins.insert(name, join);
-                }
-                NodeKind::Map(_) => _ = status.maps.insert(name, filter),
-                NodeKind::Distinct(_) => _ = status.distincts.insert(name, filter),
-                NodeKind::Aggregate(_) => {
-                    let aggregate = AggregateStatus {
-                        rows_in: counts.rows_in,
-                        partials: counts.partials,
-                        groups: levels.held,
-                        rejected,
-                    };
-                    status.aggregates.insert(name, aggregate);
-                }
-                NodeKind::Sink(_) => {
-                    _ = status.sinks.insert(name, SinkStatus { rows: counts.emitted, rejected })
-                }
-            }
+            status.add(node, manifest);
         }
         status
+    }
+
+    fn add(&mut self, node: &Node, manifest: &Manifest) {
+        let state = manifest.nodes.get(&node.title).cloned().unwrap_or_default();
+        let Counts { rows_in, emitted, filtered, rejected, partials, .. } = state.counts;
+        let (name, filter) =
+            (node.name.clone(), FilterStatus { rows_in, emitted, filtered, rejected });
+        self.rejected += rejected;
+        match node.kind {
+            NodeKind::Source(_) => {
+                self.sources.insert(name, SourceStatus::new(&node.name, &state, manifest));
+            }
+            NodeKind::Join(_) => _ = self.joins.insert(name, JoinStatus::new(state)),
+            NodeKind::Map(_) => _ = self.maps.insert(name, filter),
+            NodeKind::Distinct(_) => _ = self.distincts.insert(name, filter),
+            NodeKind::Aggregate(_) => {
+                let groups = state.levels.held;
+                self.aggregates
+                    .insert(name, AggregateStatus { rows_in, partials, groups, rejected });
+            }
+            NodeKind::Sink(_) => {
+                _ = self.sinks.insert(name, SinkStatus { rows: emitted, rejected })
+            }
+        }
     }
 
     pub fn held_files(&self) -> impl Iterator<Item = &HeldFile> {

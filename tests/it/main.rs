@@ -2,5 +2,6 @@
 
 mod arrival;
 mod examples;
+mod model;
 mod rejects;
 mod support;

@@ -1,0 +1,188 @@
+//! One topology, taken through rounds of files by joinflow and by the model.
+
+use std::collections::BTreeMap;
+use std::num::NonZero;
+
+use fastrand::Rng;
+use joinflow::{Mode, Settings, Topology, WatchOptions};
+
+use super::draw::{self, Scale};
+use super::nodes::{Edge, Kind, Node, edge_name};
+use super::{Expiry, Row};
+use crate::support::{Project, files};
+
+pub struct Case {
+    project: Project,
+    rng: Rng,
+    seed: u64,
+    nodes: Vec<Node>,
+    scale: Scale,
+    lines: u64,
+    /// What each sink should hold.
+    expected: BTreeMap<Edge, Vec<Row>>,
+}
+
+impl Case {
+    pub fn check(seed: u64, nodes: Vec<Node>, scale: Scale, mode: Mode) {
+        let (project, rng, expected) = (Project::new(), Rng::with_seed(seed), BTreeMap::new());
+        let mut case = Self { project, rng, seed, nodes, scale, lines: 0, expected };
+        if mode == Mode::Run {
+            return case.round(0, [true, true], Expiry::Input);
+        }
+        for number in 0..4 {
+            let (arrivals, expiry) = match (number, case.rng.u8(..8)) {
+                (3, _) | (1.., 0) => ([false, false], Expiry::Wait),
+                (1.., 1) => ([false, false], Expiry::WaitAndKeep),
+                (_, 2 | 3) => ([true, false], Expiry::Nothing),
+                (_, 4 | 5) => ([false, true], Expiry::Nothing),
+                _ => ([true, true], Expiry::Nothing),
+            };
+            case.round(number, arrivals, expiry);
+        }
+    }
+
+    /// Each round is a process of its own, with its own number of workers.
+    fn round(&mut self, number: usize, arrivals: [bool; 2], expiry: Expiry) {
+        let new_rows = [0, 1].map(|source| match arrivals[source] {
+            true => self.write_files(source, number),
+            false => Vec::new(),
+        });
+        self.step_model(new_rows, expiry);
+        // What one node gives up on may have to wait in the next.
+        let has_deadlines = matches!(expiry, Expiry::Wait | Expiry::WaitAndKeep);
+        for _ in 0..if has_deadlines { self.nodes.len() - 2 } else { 0 } {
+            self.step_model(Default::default(), expiry);
+        }
+        let text = self.topology(expiry);
+        let topology = Topology::from_path(self.project.write("t.toml", &text).path("t.toml"));
+        let mut settings = Settings::default();
+        settings.workers = NonZero::new(self.rng.usize(1..=8)).unwrap();
+        let mut options = WatchOptions::default();
+        options.once = true;
+        let summary = topology.and_then(|topology| match expiry {
+            Expiry::Input => joinflow::run(&topology, &settings),
+            _ => joinflow::watch(&topology, &settings, options)?.join(),
+        });
+        let context = format!("seed {}, round {number}, {settings:?}\n{text}", self.seed);
+        let summary = summary.unwrap_or_else(|error| panic!("{error}\n{context}"));
+        self.compare_rows(&context);
+        self.compare_counts(&serde_json::to_value(summary.status).unwrap(), &context);
+    }
+
+    /// Later rounds get earlier names, since the scan counts before the path.
+    fn write_files(&mut self, source: usize, round: usize) -> Vec<Row> {
+        let (most, count) = (self.scale.rows[source], self.rng.usize(1..=3));
+        let mut all = Vec::new();
+        for file in 0..count {
+            let mut text = format!("{}\n", Row::HEADER);
+            for _ in 0..self.rng.usize(most / 2..=most) / count {
+                self.lines += 1;
+                let row = draw::row(&mut self.rng, self.scale, source, self.lines);
+                text += &(row.line() + "\n");
+                all.push(row);
+            }
+            self.project.write(&format!("in/n{source}/{}-{file}.csv", 9 - round), text);
+        }
+        all
+    }
+
+    fn step_model(&mut self, new_rows: [Vec<Row>; 2], expiry: Expiry) {
+        let mut outputs: Vec<[Vec<Row>; 3]> = Vec::new();
+        for index in 0..self.nodes.len() {
+            let edges = self.nodes[index].inputs.clone();
+            let inputs: Vec<&[Row]> = match self.nodes[index].kind {
+                Kind::Source => vec![&new_rows[index]],
+                _ => edges.iter().map(|&(node, outlet)| &outputs[node][outlet][..]).collect(),
+            };
+            let right_is_table = edges.get(1).is_some_and(|&edge| self.is_table(edge));
+            outputs.push(self.nodes[index].round(&inputs, right_is_table, expiry));
+        }
+        for edge in self.sinks() {
+            let is_table = self.is_table(edge);
+            let rows = self.expected.entry(edge).or_default();
+            rows.retain(|_| !is_table);
+            rows.append(&mut outputs[edge.0][edge.1]);
+        }
+    }
+
+    fn is_table(&self, (node, outlet): Edge) -> bool {
+        outlet == 0 && self.nodes[node].is_table
+    }
+
+    fn sinks(&self) -> Vec<Edge> {
+        draw::edges(&self.nodes).split_off(2)
+    }
+
+    /// Every output has a folder, and a table has a file too.
+    fn topology(&self, expiry: Expiry) -> String {
+        let nodes = self.nodes.iter().enumerate().map(|(index, node)| node.toml(index, expiry));
+        let mut text: String = nodes.collect();
+        for edge in self.sinks() {
+            let (name, place) = (edge_name(edge), place(edge));
+            text += &format!("[sink.'{name}']\ninput = '{name}'\npath = '{place}'\n");
+            if self.is_table(edge) {
+                text += &format!("[sink.{name}_table]\ninput = '{name}'\npath = '{place}.csv'\n");
+            }
+        }
+        text
+    }
+
+    fn compare_rows(&self, context: &str) {
+        for (&edge, rows) in &self.expected {
+            let mut expected: Vec<String> =
+                rows.iter().map(|row| row.line().replace(' ', "")).collect();
+            expected.sort();
+            let table = self.is_table(edge).then(|| place(edge) + ".csv");
+            for place in [place(edge)].into_iter().chain(table) {
+                // A union of tables may have a key twice, which a log of changes cannot show.
+                if self.has_union(edge) && self.is_table(edge) && !place.ends_with(".csv") {
+                    continue;
+                }
+                let found = self.read(&place);
+                let first = (0..).find(|&at| found.get(at) != expected.get(at) || at > found.len());
+                let [found_rest, expected_rest] = [&found, &expected]
+                    .map(|rows| Vec::from_iter(rows.iter().skip(first.unwrap()).take(8)));
+                assert_eq!(found_rest, expected_rest, "in {place}, {context}");
+            }
+        }
+    }
+
+    fn has_union(&self, (node, _): Edge) -> bool {
+        let Node { kind, inputs, .. } = &self.nodes[node];
+        matches!(kind, Kind::Filter) && (inputs.len() > 1 || self.has_union(inputs[0]))
+    }
+
+    /// A sink's rows, sorted. A log of changes is replayed.
+    fn read(&self, place: &str) -> Vec<String> {
+        let mut records: Vec<BTreeMap<String, String>> = Vec::new();
+        for file in files(&self.project.path(place)) {
+            records.extend(csv::Reader::from_path(file).unwrap().deserialize().map(Result::unwrap));
+        }
+        if records.iter().any(|record| record.contains_key("_commit")) {
+            let commit = |record: &BTreeMap<String, String>| record["_commit"].parse::<u64>();
+            records.sort_by_key(|record| (commit(record).unwrap(), record["_deleted"] == "true"));
+            let keyed = records.into_iter().map(|it| ([it["a"].clone(), it["b"].clone()], it));
+            records = keyed.collect::<BTreeMap<_, _>>().into_values().collect();
+            records.retain(|record| record["_deleted"] == "false");
+        }
+        let line = |record: &BTreeMap<String, String>| {
+            Vec::from_iter(Row::HEADER.split(',').map(|name| record[name].trim())).join(",")
+        };
+        let mut lines: Vec<String> = records.iter().map(line).collect();
+        lines.sort();
+        lines
+    }
+
+    fn compare_counts(&self, status: &serde_json::Value, context: &str) {
+        for (index, node) in self.nodes.iter().enumerate() {
+            let found = &status[format!("{}s", node.section())][format!("n{index}")];
+            for (name, count) in node.counts().as_object().unwrap() {
+                assert_eq!(&found[name], count, "`{name}` of n{index}, {context}");
+            }
+        }
+    }
+}
+
+fn place((node, outlet): Edge) -> String {
+    format!("out/n{node}-{outlet}")
+}
