@@ -91,7 +91,7 @@ impl Case {
         for index in 0..self.nodes.len() {
             let edges = self.nodes[index].inputs.clone();
             let inputs: Vec<&[Row]> = match self.nodes[index].kind {
-                Kind::Source => vec![&new_rows[index]],
+                Kind::Source => Vec::from_iter(new_rows.get(index).map(Vec::as_slice)),
                 _ => edges.iter().map(|&(node, outlet)| &outputs[node][outlet][..]).collect(),
             };
             let right_is_table = edges.get(1).is_some_and(|&edge| self.is_table(edge));
