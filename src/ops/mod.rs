@@ -15,3 +15,4 @@ pub mod project;
 pub mod route;
 pub mod sort;
 pub mod state;
+pub mod unnest;

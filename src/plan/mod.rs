@@ -1,5 +1,8 @@
 //! From a topology's text and its files' headers to a checked plan. Touches no disk, clock or thread.
 //!
+//! `topology` reads the text into a graph, `bind` resolves every name against the columns, sources
+//! first, and `lower` makes the operators, sinks first.
+//!
 //! A plan is a function of the topology and the columns known. When a source's first file arrives,
 //! it is made again.
 
@@ -12,7 +15,7 @@ mod schedule;
 pub mod topology;
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use bind::{Binder, Findings};
@@ -21,7 +24,7 @@ pub use schedule::Turn;
 use topology::{Edge, Graph};
 
 use crate::data::{Field, fold_name};
-use crate::format::Wanted;
+use crate::format::{Header, Wanted};
 use crate::ops::aggregate::AggregateSpec;
 use crate::ops::distinct::DistinctSpec;
 use crate::ops::expr::Expr;
@@ -29,6 +32,7 @@ use crate::ops::join::JoinSpec;
 use crate::ops::project::{Keying, Select};
 use crate::ops::route::Route;
 use crate::ops::sort::SortKey;
+use crate::ops::unnest::Unnest;
 use crate::protocol::arrival::OnChange;
 use crate::protocol::manifest::SourceColumns;
 
@@ -55,9 +59,8 @@ pub struct SourcePlan {
 
 impl SourcePlan {
     /// Why a file with these columns cannot be read, if it cannot.
-    pub fn misfit(&self, header: &crate::format::Header) -> Option<String> {
-        let names: std::collections::HashSet<String> =
-            header.columns.iter().map(|name| fold_name(name)).collect();
+    pub fn misfit(&self, header: &Header) -> Option<String> {
+        let names: HashSet<String> = header.columns.iter().map(|name| fold_name(name)).collect();
         let is_missing =
             |name: &&String| !header.open && !names.is_empty() && !names.contains(&fold_name(name));
         if let Some(name) = self.required.iter().find(is_missing) {
@@ -74,6 +77,19 @@ impl SourcePlan {
             "it has a new column, `{name}`, that the output has no place for; list it in the source's `optional` to write it, or set `columns` to leave it out"
         ))
     }
+}
+
+/// Its parts run in this order.
+#[derive(Debug)]
+pub struct MapPlan {
+    /// Empty but for a union, where each lines one input's columns up.
+    pub branches: Vec<Select>,
+    /// Of the rows that the branches give.
+    pub position_words: usize,
+    /// With the map's `where`, unless that reads an element.
+    pub unnest: Option<(Option<Expr>, Unnest)>,
+    pub filter: Option<Expr>,
+    pub select: Select,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,7 +116,7 @@ pub struct SinkPlan {
 #[derive(Debug)]
 pub enum Op {
     Source(SourcePlan),
-    Map { branches: Vec<Select>, position_words: usize, filter: Option<Expr>, select: Select },
+    Map(MapPlan),
     Join { spec: Arc<JoinSpec>, keying: Box<[Keying; 2]>, route: Route, select: Select },
     Aggregate { spec: Arc<AggregateSpec>, keying: Keying, having: Option<Expr>, select: Select },
     Distinct { spec: DistinctSpec, keying: Keying },
@@ -111,7 +127,7 @@ impl Op {
     /// Whether its rows come through an exchange, to an operator of its own.
     pub fn is_reducer(&self) -> bool {
         match self {
-            Self::Source(_) | Self::Map { .. } => false,
+            Self::Source(_) | Self::Map(_) => false,
             Self::Sink(sink) => sink.sort.is_some(),
             Self::Join { .. } | Self::Aggregate { .. } | Self::Distinct { .. } => true,
         }
@@ -143,10 +159,7 @@ impl Plan {
             if assume(graph, &mut columns, assumed) {
                 continue;
             }
-            let mut problems = [graph.problems.clone(), binder.problems.clone()].concat();
-            if mode == Mode::Watch {
-                problems.extend(lower::misplaced_replace(graph));
-            }
+            let problems = [graph.problems.clone(), binder.problems.clone()].concat();
             if !problems.is_empty() {
                 return Err(graph.report(problems));
             }
@@ -172,7 +185,7 @@ impl Plan {
     /// How many exchanges of each worker feed an edge. A map runs in every stage that feeds it.
     pub fn feeders(&self, edge: Edge) -> usize {
         match self.ops[edge.node] {
-            Op::Map { .. } => {
+            Op::Map(_) => {
                 self.graph.nodes[edge.node].inputs.iter().map(|input| self.feeders(**input)).sum()
             }
             _ => 1,

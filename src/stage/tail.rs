@@ -13,7 +13,7 @@ use crate::ops::operator::{Outlet, Parcel, Port, Worker};
 use crate::ops::project::{self, Keying, Select};
 use crate::ops::route::{Route, Router};
 use crate::plan::topology::Edge;
-use crate::plan::{Op, Plan, Shape};
+use crate::plan::{MapPlan, Op, Plan, Shape};
 
 /// The steps that read one edge, each with its node.
 pub struct Tail(Vec<(usize, Step)>);
@@ -24,6 +24,8 @@ enum Step {
         branch: usize,
         next: Tail,
     },
+    /// Makes rows of the elements of a map's arrays.
+    Unnest(Tail),
     /// A node's `where` or `having`, and its `select`.
     Refine(Tail),
     Exchange(Port, Router),
@@ -74,14 +76,16 @@ impl Step {
     fn new(plan: &Plan, node: usize, slot: usize, worker: Worker) -> Self {
         match &plan.ops[node] {
             Op::Source(_) => unreachable!("a source reads no edge"),
-            Op::Map { branches, .. } => {
-                let refine =
+            Op::Map(map) => {
+                let mut step =
                     Self::Refine(Tail::new(plan, Edge { node, outlet: Outlet::Main }, worker));
-                if branches.is_empty() {
-                    refine
-                } else {
-                    Self::LineUp { branch: slot, next: Tail::one(node, refine) }
+                if map.unnest.is_some() {
+                    step = Self::Unnest(Tail::one(node, step));
                 }
+                if !map.branches.is_empty() {
+                    step = Self::LineUp { branch: slot, next: Tail::one(node, step) };
+                }
+                step
             }
             Op::Join { route, .. } if slot == 0 => {
                 Self::Exchange(Port::Main, Router::new(*route, worker))
@@ -110,7 +114,7 @@ impl Step {
         let mut rejected = Vec::new();
         match self {
             Self::LineUp { branch, next } => {
-                let Op::Map { branches, position_words, .. } = op else {
+                let Op::Map(MapPlan { branches, position_words, .. }) = op else {
                     unreachable!("only a map is a union")
                 };
                 let mut batch = branches[*branch].apply(batch, &mut rejected);
@@ -118,15 +122,30 @@ impl Step {
                 batch.positions.push(Arc::new(vec![*branch as u64; batch.rows]));
                 next.push(&batch, context)?;
             }
+            Self::Unnest(next) => {
+                let Op::Map(MapPlan { unnest: Some((filter, unnest)), .. }) = op else {
+                    unreachable!("only a map unnests")
+                };
+                let (passed, filtered) = match filter {
+                    Some(condition) => project::filter(condition, batch, &mut rejected),
+                    None => (batch.clone(), 0),
+                };
+                let elements = unnest.split(&passed, &mut rejected);
+                context.counts[node].rows_in += batch.rows as u64;
+                context.counts[node].filtered += (filtered + elements.without_any) as u64;
+                elements.batches(&passed).try_for_each(|rows| next.push(&rows, context))?;
+            }
             Self::Refine(next) => {
                 let (filter, select) = refinement(op);
                 let filtered =
                     filter.map(|condition| project::filter(condition, batch, &mut rejected));
                 let refined = select
                     .apply(filtered.as_ref().map_or(batch, |(passed, _)| passed), &mut rejected);
-                if matches!(op, Op::Map { .. }) && batch.change == Change::Insert {
+                if let Op::Map(map) = op
+                    && batch.change == Change::Insert
+                {
                     let counts = &mut context.counts[node];
-                    counts.rows_in += batch.rows as u64;
+                    counts.rows_in += if map.unnest.is_none() { batch.rows as u64 } else { 0 };
                     counts.filtered += filtered.map_or(0, |(_, count)| count as u64);
                     counts.emitted += refined.rows as u64;
                 }
@@ -168,6 +187,7 @@ impl Step {
     fn close(&mut self, node: usize, context: &mut Context) -> Result<()> {
         let port = match self {
             Self::LineUp { next, .. }
+            | Self::Unnest(next)
             | Self::Refine(next)
             | Self::Changelog(_, next)
             | Self::Snapshot(next) => {
@@ -190,7 +210,7 @@ impl Step {
 
 fn refinement(op: &Op) -> (Option<&Expr>, &Select) {
     match op {
-        Op::Map { filter, select, .. } | Op::Aggregate { having: filter, select, .. } => {
+        Op::Map(MapPlan { filter, select, .. }) | Op::Aggregate { having: filter, select, .. } => {
             (filter.as_ref(), select)
         }
         Op::Join { select, .. } => (None, select),

@@ -97,4 +97,10 @@ pub fn bind_item(text: &str, scope: &dyn Scope) -> Result<Item, ExprError> {
     Binder::new(text, scope).item()
 }
 
+/// Splits `expression AS name`.
+pub fn split_alias(text: &str) -> (&str, Option<String>) {
+    let (Source(expression), alias) = Source(text).split_alias();
+    (expression, alias)
+}
+
 pub use super::sort::bind_order;

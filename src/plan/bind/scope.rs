@@ -3,112 +3,11 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
+use super::schema::{Col, Entry, Knowledge, Visibility, Whole};
 use crate::data::{Type, fold_name};
-use crate::ops::expr::{Expr, ExprError, Named, Origin, Scope};
+use crate::ops::expr::{self, Expr, ExprError, Named, Scope};
 use crate::plan::problem::{closest, suggest};
-
-#[derive(Clone, Debug)]
-pub struct Col {
-    pub name: String,
-    pub ty: Type,
-    /// See [`crate::ops::state::StoredColumn::id`].
-    pub id: String,
-    /// Its name before a join renamed it for standing on both sides.
-    pub was: Option<String>,
-    /// The name that it falls back on if a `select` has its name twice.
-    pub longer_name: Option<String>,
-    /// The nodes that may be written before it, as in `users.name`.
-    pub qualifiers: Vec<String>,
-    pub visibility: Visibility,
-    /// The source, by node, whose column this is, unchanged.
-    pub origin: Option<(usize, Origin)>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Visibility {
-    Shown,
-    /// `_file` and `_line`: there when named, but not part of `*`.
-    Hidden,
-    /// One side's copy of a key that stands once.
-    Qualified,
-}
-
-impl Col {
-    pub fn new(node: &str, name: &str, ty: Type) -> Self {
-        Self {
-            name: name.to_owned(),
-            ty,
-            id: format!("{node}.{}", fold_name(name)),
-            was: None,
-            longer_name: None,
-            qualifiers: Vec::new(),
-            visibility: Visibility::Shown,
-            origin: None,
-        }
-    }
-
-    pub fn is_shown(&self) -> bool {
-        self.visibility == Visibility::Shown
-    }
-
-    pub fn answers_to(&self, qualifier: &str) -> bool {
-        self.qualifiers.contains(&fold_name(qualifier))
-    }
-
-    pub fn own_name(&self) -> &str {
-        self.was.as_deref().unwrap_or(&self.name)
-    }
-}
-
-/// What is known of a source's columns.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Knowledge {
-    Closed,
-    /// JSON: any field may turn up.
-    Open,
-    /// No file yet, so no rows either.
-    Unknown,
-}
-
-/// A source of which every column, known or not, flows along an edge.
-#[derive(Clone, Debug)]
-pub struct Whole {
-    pub source: usize,
-    pub knowledge: Knowledge,
-    pub qualifiers: Vec<String>,
-}
-
-/// The rows of one edge.
-#[derive(Clone, Debug, Default)]
-pub struct Schema {
-    pub columns: Vec<Col>,
-    pub wholes: Vec<Whole>,
-    pub position_words: usize,
-    /// In `watch`, it comes from an aggregate.
-    pub changes: bool,
-}
-
-impl Schema {
-    pub fn entries(&self, offset: usize) -> Vec<Entry> {
-        let entry =
-            |(index, col): (usize, &Col)| (col.clone(), Expr::column(offset + index, col.ty));
-        self.columns.iter().enumerate().map(entry).collect()
-    }
-
-    pub fn is_known(&self) -> bool {
-        self.wholes.iter().all(|whole| whole.knowledge != Knowledge::Unknown)
-    }
-
-    pub fn qualified(mut self, name: &str) -> Self {
-        let name = fold_name(name);
-        self.columns.iter_mut().for_each(|col| col.qualifiers.push(name.clone()));
-        self.wholes.iter_mut().for_each(|whole| whole.qualifiers.push(name.clone()));
-        self
-    }
-}
-
-/// A column, and how to get it from the batch at hand.
-pub type Entry = (Col, Expr);
+use crate::plan::topology::At;
 
 /// What resolving names has shown about the sources, each by node.
 #[derive(Default)]
@@ -124,6 +23,8 @@ pub struct Names<'a> {
     pub entries: Vec<Entry>,
     pub wholes: Vec<Whole>,
     by_name: HashMap<String, Vec<usize>>,
+    /// Folded names that the node's own `select` makes.
+    made_later: Vec<String>,
     findings: &'a RefCell<Findings>,
 }
 
@@ -140,7 +41,16 @@ impl<'a> Names<'a> {
                 by_name.entry(fold_name(name)).or_default().push(index);
             }
         }
-        Self { owner, entries, wholes, by_name, findings }
+        Self { owner, entries, wholes, by_name, made_later: Vec::new(), findings }
+    }
+
+    /// A name that `select` makes is then a mistake, and not taken for a JSON field that is absent.
+    pub fn before_select(mut self, select: &[At<String>]) -> Self {
+        for (expression, alias) in select.iter().map(|text| expr::split_alias(text)) {
+            let alias = alias.map(|alias| fold_name(&alias));
+            self.made_later.extend(alias.filter(|alias| !fold_name(expression).contains(alias)));
+        }
+        self
     }
 
     /// The column that `expr` is, if it is just a column.
@@ -175,14 +85,12 @@ impl<'a> Names<'a> {
             [only] => only,
             ref several => return Err(ambiguous(name, several)),
         };
-        if let Some((source, origin)) = &col.origin {
-            self.findings.borrow_mut().named.push((*source, origin.column.clone()));
-        }
+        self.findings.borrow_mut().named.extend(col.read_from.clone());
         let by_own_name = fold_name(col.own_name()) == fold_name(name);
         Ok(Some(Named {
             expr: expr.clone(),
             name: if by_own_name { col.own_name() } else { &col.name }.to_owned(),
-            origin: col.origin.clone().map(|(_, origin)| origin),
+            origin: col.untyped.clone(),
         }))
     }
 
@@ -214,7 +122,9 @@ impl<'a> Names<'a> {
             return Ok(absent);
         }
         let mut help = suggest(name, &choices, "columns");
-        if let Some(open) = whole(Knowledge::Open) {
+        if self.made_later.contains(&fold_name(name)) {
+            help = "this node's `select` makes it, so only a later node can use it".into();
+        } else if let Some(open) = whole(Knowledge::Open) {
             if closest(name, choices.iter().copied()).is_none() {
                 self.findings.borrow_mut().assumed.push((open.source, name.to_owned()));
                 return Ok(absent);

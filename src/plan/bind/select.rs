@@ -3,10 +3,11 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Binder;
-use super::scope::{Col, Entry, Names, Schema, Visibility, Whole};
+use super::schema::{Col, Entry, Schema, Visibility, Whole};
+use super::scope::Names;
 use crate::data::fold_name;
 use crate::ops::expr::{self, Expr, Item};
-use crate::plan::problem::{Place, Problem};
+use crate::plan::problem::Place;
 use crate::plan::topology::{At, Node};
 
 /// Columns, each with the place of the entry that made it.
@@ -75,8 +76,8 @@ impl Binder<'_> {
             .map(|(col, expr)| (reused(col, col.own_name()), expr.clone()))
             .collect();
         if entries.is_empty() && wholes.len() == wholes_before {
-            self.problems
-                .push(Problem::at(&text.place, format!("no input here is named `{side}`")));
+            let message = format!("no input here is named `{side}`");
+            self.report(&text.place, message, "write an input's name before `.*`, or `*` alone");
             return None;
         }
         Some(entries)
@@ -95,9 +96,8 @@ impl Binder<'_> {
                 col.name = longer;
             }
             if !seen.insert(fold_name(&col.name)) {
-                let problem =
-                    Problem::at(place, format!("there are two columns named `{}`", col.name));
-                self.problems.push(problem.help("give one another name with `AS`"));
+                let message = format!("there are two columns named `{}`", col.name);
+                self.report(place, message, "give one another name with `AS`");
             }
         }
         (self.problems.len() == problems_before)
@@ -108,8 +108,10 @@ impl Binder<'_> {
 fn output_column(node: &Node, name: &str, expr: &Expr, names: &Names) -> Col {
     match names.column_of(expr) {
         Some(col) if [&col.name, col.own_name()].contains(&name) => reused(col, name),
-        Some(col) => Col { origin: col.origin.clone(), ..Col::new(&node.name, name, col.ty) },
-        None => Col::new(&node.name, name, expr.ty()),
+        Some(col) => {
+            Col { read_from: col.read_from.clone(), ..Col::computed(&node.name, name, expr) }
+        }
+        None => Col::computed(&node.name, name, expr),
     }
 }
 

@@ -1,11 +1,11 @@
 //! What a sink writes, and in which shape.
 
-use super::scope::{Col, Names, Schema};
+use super::schema::{Col, Schema};
+use super::scope::Names;
 use super::{Binder, Bound};
 use crate::data::{Field, Type, fold_name};
 use crate::ops::expr::{self, Expr};
 use crate::ops::sort::SortKey;
-use crate::plan::problem::Problem;
 use crate::plan::topology::{Node, Sink};
 use crate::plan::{Mode, Shape};
 use crate::protocol::outputs::PlaceKind;
@@ -27,16 +27,7 @@ impl Binder<'_> {
             PlaceKind::Folder | PlaceKind::Stdout => Shape::Changes,
         };
         if shape == Shape::Changes {
-            for (name, ty) in [("_commit", Type::Integer), ("_deleted", Type::Boolean)] {
-                if schema.columns.iter().any(|col| fold_name(&col.name) == name) {
-                    let problem = Problem::at(
-                        &node.place,
-                        format!("this sink adds a column `{name}`, but its input has one"),
-                    );
-                    self.problems.push(problem.help("give that one another name with `AS`"));
-                }
-                schema.columns.push(Col::new(&node.title, name, ty));
-            }
+            self.add_change_columns(node, &mut schema);
         }
         if self.mode == Mode::Watch && shape != Shape::Table && sink.target != PlaceKind::Folder {
             self.check_appended(node, sink);
@@ -55,13 +46,23 @@ impl Binder<'_> {
             .map(|(col, expr)| (Field { name: col.name.clone(), ty: col.ty }, expr.clone()))
             .collect();
         if written.is_empty() && !partitions.is_empty() && schema.is_known() {
-            let problem = Problem::at(
+            self.report(
                 node.place_of("partition_by"),
                 "`partition_by` leaves no column for the files",
+                "its columns are in the folders' names instead",
             );
-            self.problems.push(problem.help("its columns are in the folders' names instead"));
         }
         Some((Bound::Sink(BoundSink { shape, written, partitions, sort }), schema))
+    }
+
+    fn add_change_columns(&mut self, node: &Node, schema: &mut Schema) {
+        for (name, ty) in [("_commit", Type::Integer), ("_deleted", Type::Boolean)] {
+            if schema.columns.iter().any(|col| fold_name(&col.name) == name) {
+                let message = format!("this sink adds a column `{name}`, but its input has one");
+                self.report(&node.place, message, "give that one another name with `AS`");
+            }
+            schema.columns.push(Col::new(&node.title, name, ty));
+        }
     }
 
     fn partitions(
@@ -85,16 +86,14 @@ impl Binder<'_> {
                 "in `watch`, rows are appended here, and {} cannot be appended to",
                 sink.write.format.name()
             );
-            self.problems.push(
-                Problem::at(&sink.path.place, message).help("write to a folder, with `format`"),
-            );
+            self.report(&sink.path.place, message, "write to a folder, with `format`");
         }
         for key in ["sort_by", "limit"].into_iter().filter(|key| node.given.contains_key(*key)) {
-            let problem = Problem::at(
+            self.report(
                 node.place_of(key),
                 format!("in `watch`, rows are appended here, so `{key}` cannot hold"),
+                "it applies to an aggregate's file, and to `run`; a folder can have each part sorted",
             );
-            self.problems.push(problem.help("it applies to an aggregate's file, and to `run`; a folder can have each part sorted"));
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use jiff::tz::TimeZone;
 
 use super::Binder;
-use super::scope::{Col, Schema, Visibility};
+use super::schema::{Col, Schema, Visibility};
 use crate::data::{Type, fold_name};
 use crate::ops::expr::Expr;
 use crate::plan::topology::Node;
@@ -49,6 +49,7 @@ impl Binder<'_> {
                 });
                 let shared = &mut union.columns[index];
                 shared.ty = wider(shared.ty, col.ty).unwrap_or(Type::Text);
+                shared.untyped = shared.untyped.take().or(col.untyped);
                 shared.visibility = shared.visibility.min(col.visibility);
                 branch[index] = Some(expr);
             }

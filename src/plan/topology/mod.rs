@@ -19,6 +19,7 @@ pub use transform::{Aggregate, Distinct, Join, KINDS, MATCHES, Map, Strategy, To
 use values::Variables;
 
 use super::problem::{Document, Place, Problem, Problems, suggest};
+use crate::ops::join::Match;
 use crate::ops::operator::Outlet;
 
 const SECTIONS: [&str; 6] = ["source", "join", "map", "aggregate", "distinct", "sink"];
@@ -130,6 +131,16 @@ impl Graph {
             let slots =
                 node.inputs.iter().enumerate().filter(move |(_, input)| input.value == edge);
             slots.map(move |(slot, _)| (index, slot))
+        })
+    }
+
+    /// Whether a node's rows end up only on the right of `latest` joins, where they can be taken back.
+    pub fn feeds_only_lookups(&self, node: usize) -> bool {
+        let mut readers = self.readers(Edge { node, outlet: Outlet::Main });
+        readers.all(|(reader, slot)| match &self.nodes[reader].kind {
+            NodeKind::Map(_) => self.feeds_only_lookups(reader),
+            NodeKind::Join(join) => slot == 1 && join.matching == Some(Match::Latest),
+            _ => false,
         })
     }
 

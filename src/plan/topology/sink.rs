@@ -81,12 +81,39 @@ fn write_options(table: &mut Table, file_name: &str) -> WriteOptions {
         delimiter: table.parsed("delimiter", values::delimiter).map(|at| at.value),
         excel: table.flag("excel").unwrap_or(false),
     };
-    let is_delimited = matches!(options.format, Format::Csv | Format::Tsv);
-    for key in ["header", "delimiter", "excel"] {
-        let message = format!("`{key}` does not apply to {}", options.format.name());
-        table.refuse_if(!is_delimited, key, &message, "it is for csv and tsv");
+    let (format, is_workbook) = (options.format, options.format == Format::Xlsx);
+    for (key, applies, formats) in [
+        ("delimiter", format.is_delimited(), "csv and tsv"),
+        ("header", format.is_delimited() || is_workbook, "csv, tsv and xlsx"),
+        ("excel", format.is_delimited() || is_workbook, "csv, tsv and xlsx"),
+    ] {
+        let message = format!("`{key}` does not apply to {}", format.name());
+        table.refuse_if(!applies, key, &message, &format!("it is for {formats}"));
     }
+    check_compression(table, format, options.compression, file_name);
     options
+}
+
+/// A file's name must tell a reader whether to unpack it.
+fn check_compression(table: &mut Table, format: Format, compression: Compression, file_name: &str) {
+    let by_name = Compression::from_path(file_name);
+    let packs_itself = matches!(format, Format::Parquet | Format::Xlsx);
+    let message = format!("{} cannot have this compression", format.name());
+    if packs_itself && by_name.is_archive() {
+        table.refuse_if(true, "path", &message, "it is compressed inside; drop the last extension");
+    } else if format == Format::Xlsx {
+        table.refuse_if(true, "compression", &message, "a workbook is a zip archive already");
+    } else if compression == Compression::Snappy {
+        let help = r#""snappy" is for parquet; write "gzip", "zstd" or "none""#;
+        table.refuse_if(!packs_itself, "compression", &message, help);
+    } else if !packs_itself && !file_name.is_empty() {
+        table.refuse_if(
+            compression != by_name && (compression.is_archive() || by_name.is_archive()),
+            "compression",
+            "`compression` does not fit the file's name",
+            "end `path` in .gz for gzip or in .zst for zstd; that alone is enough",
+        );
+    }
 }
 
 fn roll(text: &str) -> Result<Roll, String> {

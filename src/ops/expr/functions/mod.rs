@@ -61,6 +61,10 @@ pub fn unknown_function(name: &str) -> ExprError {
         return ExprError::new(format!("the aggregate `{name}` cannot be used here"))
             .with_help("it belongs in the `select` or `having` of an [aggregate.NAME], outside any other aggregate");
     }
+    if name == "unnest" {
+        return ExprError::new("`unnest` cannot be used here")
+            .with_help("make it an entry of its own in a map's `select`, as \"unnest(items) AS item\"; other entries can then use `item.sku`");
+    }
     if ["now", "today", "random", "uuid"].contains(&name) || name.starts_with("current_") {
         return ExprError::new(format!("there is no `{name}`: a result depends only on the input"));
     }

@@ -1,0 +1,71 @@
+//! An aggregate's groups, its calls, and what it makes of them.
+
+use super::schema::{Col, Schema};
+use super::select::Items;
+use super::{Binder, Bound};
+use crate::data::fold_name;
+use crate::ops::accumulate::{AggregateBinder, Call};
+use crate::ops::expr::Expr;
+use crate::plan::Mode;
+use crate::plan::topology::{Aggregate, At, Node};
+
+pub struct BoundAggregate {
+    /// Over the input, as are the arguments of `calls`.
+    pub groups: Vec<Expr>,
+    pub calls: Vec<Call>,
+    /// Over the groups followed by the calls, as is `select`.
+    pub having: Option<Expr>,
+    pub select: Vec<Expr>,
+}
+
+impl Binder<'_> {
+    pub(super) fn aggregate(
+        &mut self,
+        node: &Node,
+        aggregate: &Aggregate,
+    ) -> Option<(Bound, Schema)> {
+        let input = &node.inputs[0];
+        self.refuse_changes(input, "another aggregate");
+        let names = self.input_names(**input);
+        let mut items = self.items(node, &aggregate.group_by, &names)?.0;
+        let mut groups = Vec::new();
+        for (index, ((col, expr), _)) in items.iter_mut().enumerate() {
+            groups.push((col.name.clone(), std::mem::replace(expr, Expr::column(index, col.ty))));
+        }
+        let mut binder = AggregateBinder::new(&names, groups.clone());
+        items.extend(self.results(node, &aggregate.select, &items, &mut binder)?);
+        let having =
+            aggregate.having.as_ref().and_then(|text| self.check(text, binder.bind_having(text)));
+        let (columns, select) = self.with_unique_names(items)?.into_iter().unzip();
+        let schema = Schema {
+            columns,
+            wholes: Vec::new(),
+            position_words: self.schema(**input).position_words,
+            changes: self.mode == Mode::Watch,
+        };
+        let groups = groups.into_iter().map(|(_, expr)| expr).collect();
+        let bound = BoundAggregate { groups, calls: binder.finish(), having, select };
+        Some((Bound::Aggregate(bound), schema))
+    }
+
+    /// The entries of `select`, less those that repeat a group column, as SQL's habit is.
+    fn results(
+        &mut self,
+        node: &Node,
+        texts: &[At<String>],
+        groups: &Items,
+        binder: &mut AggregateBinder,
+    ) -> Option<Items> {
+        let bound: Vec<_> =
+            texts.iter().map(|text| self.check(text, binder.bind_item(text))).collect();
+        let mut results = Vec::new();
+        for (text, item) in texts.iter().zip(bound) {
+            let (expr, name) = item?;
+            let mut groups = groups.iter().map(|(entry, _)| entry);
+            if !groups.any(|(col, own)| *own == expr && fold_name(&col.name) == fold_name(&name)) {
+                results.push(((Col::computed(&node.name, &name, &expr), expr), text.place.clone()));
+            }
+        }
+        Some(results)
+    }
+}

@@ -1,0 +1,92 @@
+//! A map: a union of its inputs, `unnest`, `where` and `select`.
+
+use jiff::tz::TimeZone;
+
+use super::schema::{Col, Schema, Visibility};
+use super::{Binder, Bound};
+use crate::data::Type;
+use crate::ops::expr::{self, Expr, ExprError, Item, Origin};
+use crate::ops::unnest;
+use crate::plan::topology::{At, Map, Node};
+
+/// Stands for an element in the text of `select`, since its alias may be an input column's name too.
+const ELEMENT: &str = "unnest#";
+
+pub struct BoundMap {
+    /// Empty but for a union, where it lines each input's columns up.
+    pub branches: Vec<Vec<Option<Expr>>>,
+    /// How many columns, and words of position, the input or the union has.
+    pub width: usize,
+    pub position_words: usize,
+    /// The arguments of `unnest`.
+    pub arrays: Vec<Expr>,
+    /// Over the input's columns followed by an element of each array, as is `select`.
+    pub filter: Option<Expr>,
+    pub select: Vec<Expr>,
+}
+
+impl Binder<'_> {
+    pub(super) fn map(&mut self, node: &Node, map: &Map) -> Option<(Bound, Schema)> {
+        let (branches, mut input) = match &node.inputs[..] {
+            [only] => (Vec::new(), self.schema(**only).clone()),
+            _ => self.union(node),
+        };
+        let (width, position_words) = (input.columns.len(), input.position_words);
+        let owners = Vec::from_iter(node.inputs.iter().map(|input| self.graph.edge_name(**input)));
+        let owner = owners.join("` or `");
+        let mut texts = map.select.clone();
+        let arrays = self.unnest(node, &owner, &mut texts, &mut input)?;
+        let names = self.names(&owner, &input).before_select(&texts);
+        let filter = self.condition(&map.filter, &names);
+        let (select, schema) = self.select(node, &texts, &names)?;
+        Some((
+            Bound::Map(BoundMap { branches, width, position_words, arrays, filter, select }),
+            Schema { position_words: input.position_words, changes: input.changes, ..schema },
+        ))
+    }
+
+    /// Adds a column to `input` for each `unnest` in `texts`, and makes that entry name it.
+    fn unnest(
+        &mut self,
+        node: &Node,
+        owner: &str,
+        texts: &mut [At<String>],
+        input: &mut Schema,
+    ) -> Option<Vec<Expr>> {
+        let names = self.names(owner, input);
+        let mut arrays = Vec::new();
+        for text in texts {
+            let Some((argument, alias)) = unnest::split_call(text) else { continue };
+            let argument = At { value: argument.to_owned(), place: text.place.clone() };
+            let bound = expr::bind_item(&argument, &names).and_then(array_of);
+            let (array, name) = self.check(&argument, bound)?;
+            let (name, key) = (alias.unwrap_or(name), format!("{ELEMENT}{}", arrays.len()));
+            text.value = format!("\"{key}\" AS \"{}\"", name.replace('"', "\"\""));
+            input.columns.push(Col {
+                was: Some(key),
+                visibility: Visibility::Hidden,
+                untyped: Some(element_origin(node, &array)),
+                ..Col::new(&node.name, &name, Type::Text)
+            });
+            arrays.push(array);
+        }
+        if !arrays.is_empty() {
+            node.inputs.iter().for_each(|input| self.refuse_changes(input, "`unnest`"));
+            input.position_words += 1;
+        }
+        Some(arrays)
+    }
+}
+
+fn array_of(item: Item) -> Result<(Expr, String), ExprError> {
+    match item {
+        Item::One { expr, name } if expr.ty() == Type::Text => Ok((expr, name)),
+        _ => Err(ExprError::new("`unnest` needs a column that holds JSON arrays")),
+    }
+}
+
+/// An element is untyped, and `types` cannot name it.
+fn element_origin(node: &Node, array: &Expr) -> Origin {
+    let own = || Origin { source: node.name.clone(), column: String::new(), zone: TimeZone::UTC };
+    Origin { column: String::new(), ..array.origin().cloned().unwrap_or_else(own) }
+}

@@ -1,0 +1,96 @@
+//! The names of a join's two sides, once they stand in one row.
+
+use std::collections::HashSet;
+
+use jiff::tz::TimeZone;
+
+use super::Binder;
+use super::schema::{Col, Entry, Visibility};
+use super::scope::Names;
+use super::union::wider;
+use crate::data::{Type, fold_name};
+use crate::ops::expr::Expr;
+use crate::ops::join::Kind;
+use crate::plan::topology::Node;
+
+impl<'a> Binder<'a> {
+    /// The left columns, then the right's if `with_right`.
+    pub(super) fn pair_names(
+        &self,
+        node: &Node,
+        kind: Kind,
+        keys: &[Vec<Expr>; 2],
+        with_right: bool,
+    ) -> Names<'a> {
+        let mut labels = [0, 1].map(|side| self.graph.edge_name(*node.inputs[side]));
+        let owner = format!("`{}`", labels[..=usize::from(with_right)].join("` or `"));
+        if labels[0] == labels[1] {
+            labels = ["left", "right"].map(String::from);
+        }
+        let side = |side: usize, name: &str| {
+            let input = *node.inputs[side];
+            self.schema(input).clone().qualified(&self.graph.nodes[input.node].name).qualified(name)
+        };
+        let (left, right) = (side(0, "left"), side(1, "right"));
+        let mut entries = [left.entries(0), right.entries(left.columns.len())];
+        let mut wholes = left.wholes;
+        if with_right {
+            wholes.extend(right.wholes);
+            entries[1].iter_mut().for_each(|(col, _)| col.id = format!("{}/{}", node.name, col.id));
+            merge_keys(&mut entries, kind, keys);
+            rename_clashes(&mut entries, &labels);
+        } else {
+            entries[1].clear();
+        }
+        Names::new(owner, entries.concat(), wholes, self.findings)
+    }
+}
+
+/// A key with one name on both sides stands once, in the left's place.
+fn merge_keys([left, right]: &mut [Vec<Entry>; 2], kind: Kind, keys: &[Vec<Expr>; 2]) {
+    let columns = keys[0]
+        .iter()
+        .zip(&keys[1])
+        .filter_map(|(left, right)| left.as_column().zip(right.as_column()));
+    for (at_left, at_right) in columns {
+        let ((own, own_expr), (other, other_expr)) =
+            (left[at_left].clone(), right[at_right].clone());
+        if !own.is_shown() || !other.is_shown() || fold_name(&own.name) != fold_name(&other.name) {
+            continue;
+        }
+        right[at_right].0.visibility = Visibility::Qualified;
+        if kind.emits_unmatched_right() {
+            let ty = wider(own.ty, other.ty).unwrap_or(Type::Text);
+            let either = [&own_expr, &other_expr].map(|expr| expr.clone().cast(ty, TimeZone::UTC));
+            left[at_left] =
+                (Col { ty, qualifiers: Vec::new(), ..own.clone() }, Expr::coalesce(either.into()));
+            left.push((
+                Col { visibility: Visibility::Qualified, id: format!("{}/left", other.id), ..own },
+                own_expr,
+            ));
+        }
+    }
+}
+
+/// Any other name on both sides gets its side's label in front.
+fn rename_clashes(entries: &mut [Vec<Entry>; 2], labels: &[String; 2]) {
+    let is_bare = |col: &Col| col.visibility != Visibility::Qualified;
+    let names_of = |side: &Vec<Entry>| -> HashSet<String> {
+        side.iter().filter(|(col, _)| is_bare(col)).map(|(col, _)| fold_name(&col.name)).collect()
+    };
+    let names = entries.each_ref().map(names_of);
+    let mut taken: HashSet<String> = names[0].union(&names[1]).cloned().collect();
+    for (side, entries) in entries.iter_mut().enumerate() {
+        let clashes = |col: &Col| is_bare(col) && names[1 - side].contains(&fold_name(&col.name));
+        for (col, _) in entries.iter_mut().filter(|(col, _)| clashes(col)) {
+            let wanted = format!("{}_{}", labels[side].replace('.', "_"), col.name);
+            let numbered = (2..).map(|number| format!("{wanted}_{number}"));
+            let free = [wanted.clone()]
+                .into_iter()
+                .chain(numbered)
+                .find(|name| taken.insert(fold_name(name)));
+            let old = std::mem::replace(&mut col.name, free.unwrap_or(wanted));
+            col.was.get_or_insert(old);
+        }
+    }
+}

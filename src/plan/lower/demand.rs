@@ -1,0 +1,61 @@
+//! Which columns of an edge are read downstream.
+
+use crate::data::Type;
+use crate::ops::expr::Expr;
+use crate::ops::project::Select;
+
+/// How each column of an edge is used: `None` if it is not, else the type that it is read as, if any.
+#[derive(Clone, Default)]
+pub struct Demand(Vec<Option<Option<Type>>>);
+
+impl Demand {
+    pub fn get(&self, column: usize) -> Option<Option<Type>> {
+        self.0.get(column).copied().flatten()
+    }
+
+    pub fn mark(&mut self, column: usize, read_as: Option<Type>) {
+        self.0.resize(self.0.len().max(column + 1), None);
+        self.0[column] = Some(self.0[column].flatten().or(read_as));
+    }
+
+    pub fn of<'a>(exprs: impl IntoIterator<Item = &'a Expr>) -> Self {
+        let mut demand = Self::default();
+        for expr in exprs {
+            expr.visit_columns(&mut |column, ty| demand.mark(column, ty));
+        }
+        demand
+    }
+
+    /// Of `len` columns from `offset` on, which are then numbered from 0.
+    pub fn part(&self, offset: usize, len: usize) -> Self {
+        Self(self.0.iter().skip(offset).take(len).copied().collect())
+    }
+
+    /// Whether any column from `first` on is used.
+    pub fn reaches(&self, first: usize) -> bool {
+        self.0.iter().skip(first).any(Option::is_some)
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        for (column, used) in other.0.iter().enumerate() {
+            used.iter().for_each(|&read_as| self.mark(column, read_as));
+        }
+    }
+
+    /// Drops the plain columns that nothing reads, and adds what the rest read. A computed column
+    /// always runs, so that which rows are rejected does not depend on what follows.
+    pub fn select(
+        &mut self,
+        exprs: impl IntoIterator<Item = Option<Expr>>,
+        output: &Self,
+    ) -> Select {
+        let mut prune = |(index, expr): (usize, Option<Expr>)| {
+            match expr.as_ref()?.as_column() {
+                Some(column) => self.mark(column, output.get(index)?),
+                None => self.add(&Self::of(&expr)),
+            }
+            expr
+        };
+        Select::new(exprs.into_iter().enumerate().map(&mut prune).collect::<Vec<_>>())
+    }
+}

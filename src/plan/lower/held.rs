@@ -1,0 +1,114 @@
+//! The operators that hold rows: joins and distincts.
+
+use std::sync::Arc;
+
+use super::demand::Demand;
+use super::{Lowering, all};
+use crate::ops::distinct::DistinctSpec;
+use crate::ops::expr::Expr;
+use crate::ops::join::{JoinSpec, Match, Side};
+use crate::ops::keys::Nulls;
+use crate::ops::operator::Outlet;
+use crate::ops::project::Keying;
+use crate::ops::route::Route;
+use crate::ops::state::{Layout, StoredColumn};
+use crate::plan::Op;
+use crate::plan::bind::BoundJoin;
+use crate::plan::topology::{Distinct, Edge, Join, Strategy};
+
+impl Lowering<'_> {
+    pub(super) fn join(&mut self, node: usize, join: &Join, bound: &BoundJoin) -> Op {
+        let mut pairs = Demand::of(&bound.condition);
+        let select = pairs.select(all(&bound.select), self.output(node));
+        let [(left, left_keying), (right, right_keying)] =
+            [0, 1].map(|slot| self.side(node, slot, bound, &pairs));
+        let spec = JoinSpec {
+            kind: join.kind,
+            matching: join.matching.unwrap_or(Match::All),
+            left,
+            right,
+            key_types: bound.keys[0].iter().map(Expr::ty).collect(),
+            condition: bound.condition.clone(),
+            tolerance: bound.tolerance,
+            right_changes: self.input(node, 1).changes,
+            streaming: self.streaming,
+            wait: join.wait.filter(|_| self.streaming),
+            keep: join.keep.filter(|_| self.streaming),
+            max_pairs: self.max_pairs,
+        };
+        // Workers share memory, so probing where a row was read beats moving it, at any table size.
+        let route = match join.strategy {
+            _ if spec.matching == Match::Once => Route::Owner,
+            Strategy::Shuffle => Route::Salted,
+            Strategy::Auto | Strategy::Broadcast => Route::Local,
+        };
+        Op::Join {
+            spec: Arc::new(spec),
+            keying: Box::new([left_keying, right_keying]),
+            route,
+            select,
+        }
+    }
+
+    /// `pairs` is what is read of the left columns followed by the right's.
+    fn side(
+        &mut self,
+        node: usize,
+        slot: usize,
+        bound: &BoundJoin,
+        pairs: &Demand,
+    ) -> (Side, Keying) {
+        let outlet = [Outlet::Unmatched, Outlet::UnmatchedRight][slot];
+        let width = self.input(node, slot).columns.len();
+        let mut held = pairs.part(slot * self.input(node, 0).columns.len(), width);
+        let in_pairs = (0..width).map(|column| held.get(column).is_some()).collect();
+        held.add(&self.demands[node][outlet as usize]);
+        let time = bound.times.as_ref().map(|times| &times[slot]);
+        let (layout, keying) = self.hold(node, slot, held, &bound.keys[slot], time);
+        let has_outlet = self.binder.graph.readers(Edge { node, outlet }).next().is_some();
+        (Side { layout, in_pairs, has_outlet }, keying)
+    }
+
+    pub(super) fn distinct(&mut self, node: usize, distinct: &Distinct, keys: &[Expr]) -> Op {
+        let (layout, keying) = self.hold(node, 0, self.output(node).clone(), keys, None);
+        let keep = distinct.keep.filter(|_| self.streaming);
+        Op::Distinct { spec: DistinctSpec { layout, keep }, keying }
+    }
+
+    /// How one input's rows are keyed and held. `watch` holds every column, so that a later edit may
+    /// use any.
+    fn hold(
+        &mut self,
+        node: usize,
+        slot: usize,
+        mut held: Demand,
+        keys: &[Expr],
+        time: Option<&Expr>,
+    ) -> (Layout, Keying) {
+        let schema = self.input(node, slot);
+        let mut carried = Vec::new();
+        let mut columns = Vec::new();
+        for (index, col) in schema.columns.iter().enumerate() {
+            if self.streaming && col.is_shown() {
+                held.mark(index, None);
+            }
+            let is_held = held.get(index).is_some();
+            carried.push(is_held.then(|| Expr::column(index, col.ty)));
+            columns.extend(is_held.then(|| StoredColumn { id: col.id.clone(), ty: col.ty, index }));
+        }
+        if let Some(time) = time {
+            columns
+                .insert(0, StoredColumn { id: "time".into(), ty: time.ty(), index: carried.len() });
+            carried.push(Some(time.clone()));
+        }
+        held.add(&Demand::of(keys.iter().chain(time)));
+        self.demand(node, slot, &held);
+        let layout = Layout {
+            width: carried.len(),
+            columns,
+            position_words: schema.position_words,
+            stamped: self.streaming,
+        };
+        (layout, Keying::new(carried, keys.to_vec(), Nulls::MatchNothing))
+    }
+}
