@@ -8,12 +8,13 @@ use std::sync::Arc;
 use crate::error::{Error, Result};
 use crate::format::{Limits, ReadOptions};
 use crate::plan::problem::{Document, Problem};
-use crate::plan::topology::{After, Graph, Source};
+use crate::plan::topology::{After, Graph, Node, Source};
 use crate::plan::{Columns, Mode, Plan};
-use crate::protocol::FileKey;
 use crate::protocol::outputs::PlaceKind;
-use crate::protocol::pattern::Selection;
+use crate::protocol::pattern::{Reach, Selection};
+use crate::protocol::{FileKey, Stamp};
 use crate::storage::disk;
+use crate::storage::input::stamp_at;
 use crate::storage::output::Place;
 use crate::storage::scan::{OwnPlace, Scanner};
 use crate::storage::state::StateFolder;
@@ -96,6 +97,7 @@ impl Default for Settings {
     }
 }
 
+/// A source, and the means to find its files.
 pub struct Feed {
     pub node: usize,
     pub name: String,
@@ -107,6 +109,25 @@ pub struct Feed {
 impl Feed {
     pub fn key(&self, name: &Path) -> FileKey {
         FileKey { name: name.into(), source: self.name.clone() }
+    }
+
+    /// `run` needs each path to name something. `files` are those that a scan found.
+    pub fn require_input(&self, files: &[(PathBuf, Stamp)]) -> Result<()> {
+        for (pattern, written) in self.scanner.selection.patterns.iter().zip(&self.source.paths) {
+            let path = self.scanner.path(pattern.root());
+            let cause = if pattern.is_glob() {
+                let matches_any =
+                    files.iter().any(|(name, _)| pattern.reach(name) == Reach::Inside);
+                (!matches_any).then(|| format!("no file matches {}", written.value))
+            } else {
+                let exists = path == Path::new("-") || stamp_at(&path).is_some();
+                (!exists).then(|| format!("{} does not exist", path.display()))
+            };
+            if let Some(cause) = cause {
+                return Err(Error::NoInput { source_name: self.name.clone(), cause });
+            }
+        }
+        Ok(())
     }
 }
 
@@ -136,50 +157,18 @@ impl Job {
             .and_then(|folder| Some(place(folder.file_name()?.to_str()?, PlaceKind::Folder)));
 
         let silent = [file, state.clone(), topology.rejects_folder()].into_iter().flatten();
-        let mut own: Vec<OwnPlace> = silent
-            .map(|path| OwnPlace { path: disk::resolved(&path), samples: Vec::new(), node: None })
-            .collect();
-        for (&node, place) in places
-            .iter()
-            .filter(|(_, place)| place.kind != PlaceKind::Stdout && !place.name.is_empty())
-        {
-            let sink = graph.sink(node);
-            let part = "x=1/".repeat(sink.partition_by.len()) + "part-0." + &sink.write.extension();
-            let samples = Vec::from_iter((place.kind == PlaceKind::Folder).then_some(part));
-            own.push(OwnPlace { path: disk::resolved(&place.path), samples, node: Some(node) });
-        }
-        for (node, _, source) in graph.sources() {
-            if let After::Archive(folder) = &source.after {
-                let written = source.paths.iter().filter_map(|path| {
-                    Some(Path::new(path.as_str()).file_name()?.to_str()?.to_owned())
-                });
-                own.push(OwnPlace {
-                    path: disk::resolved(&base.join(folder)),
-                    samples: written.collect(),
-                    node: Some(node),
-                });
-            }
-        }
-        let feed = |(node, written, source): (usize, &crate::plan::topology::Node, &Source)| {
+        let own = own_places(&graph, &base, &places, silent);
+        let feed = |(node, written, source): (usize, &Node, &Source)| {
             let paths = source.paths.iter().map(|path| path.as_str());
             let selection = Selection::new(paths, &source.exclude, source.readiness.marker.clone());
             let options = Arc::new(ReadOptions { limits: settings.limits, ..source.read.clone() });
             let scanner = Scanner::new(&base, selection, own.clone());
-            (
-                written.name.clone(),
-                Feed { node, name: written.name.clone(), source: source.clone(), options, scanner },
-            )
+            let name = written.name.clone();
+            (name.clone(), Feed { node, name, source: source.clone(), options, scanner })
         };
         let feeds = graph.sources().map(feed).collect();
-        Self {
-            graph,
-            base,
-            settings: settings.clone(),
-            feeds,
-            places,
-            rejects,
-            state: state.map(StateFolder::new),
-        }
+        let (settings, state) = (settings.clone(), state.map(StateFolder::new));
+        Self { graph, base, settings, feeds, places, rejects, state }
     }
 
     pub fn state(&self) -> Result<&StateFolder> {
@@ -220,4 +209,31 @@ impl Job {
         Problem::at(writer.place_of(key), format!("source `{}` would read the {what} of [{}]", feed.name, writer.title))
             .help(format!("put the {what} outside the source's `path`, links included, or list it in the source's `exclude`"))
     }
+}
+
+/// Where the job itself writes. A scan passes over the `silent` places, and reports the others.
+fn own_places(
+    graph: &Graph,
+    base: &Path,
+    sinks: &BTreeMap<usize, Place>,
+    silent: impl Iterator<Item = PathBuf>,
+) -> Vec<OwnPlace> {
+    let own = |path: &Path, samples, node| OwnPlace { path: disk::resolved(path), samples, node };
+    let mut places: Vec<OwnPlace> = silent.map(|path| own(&path, Vec::new(), None)).collect();
+    for (&node, place) in sinks {
+        let sink = graph.sink(node);
+        let part = "x=1/".repeat(sink.partition_by.len()) + "part-0." + &sink.write.extension();
+        let samples = Vec::from_iter((place.kind == PlaceKind::Folder).then_some(part));
+        if place.kind != PlaceKind::Stdout && !place.name.is_empty() {
+            places.push(own(&place.path, samples, Some(node)));
+        }
+    }
+    for (node, _, source) in graph.sources() {
+        if let After::Archive(folder) = &source.after {
+            let names = source.paths.iter().filter_map(|path| Path::new(&path.value).file_name());
+            let samples = names.map(|name| name.to_string_lossy().into_owned()).collect();
+            places.push(own(&base.join(folder), samples, Some(node)));
+        }
+    }
+    places
 }

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use joinflow::{Error, Mode, Result, Topology};
 
-use super::Exit;
 use super::settings::Setup;
+use super::{Exit, say};
 
 /// Report every mistake in a topology, with its place and a likely fix
 #[derive(clap::Args)]
@@ -23,18 +23,20 @@ impl CheckArgs {
         let topology = Topology::from_path(&self.topology)?;
         let check = |mode| joinflow::check(&topology, &setup.settings, mode);
         let checked = check(if self.watch { Mode::Watch } else { Mode::Run })?;
-        checked.notes.iter().for_each(|note| super::say(format_args!("note: {note}")));
-        let verdict = match (!self.watch).then(|| check(Mode::Watch)) {
-            Some(Err(Error::Topology(problems))) => {
-                problems
-                    .problems
-                    .iter()
-                    .for_each(|problem| super::say(format_args!("note: {}", problem.message)));
-                "`run`; `check --watch` says what `watch` needs"
-            }
-            _ => "`run` and `watch`",
-        };
-        super::print(&format!("{} is ready for {verdict}", self.topology.display()))
+        checked.warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
+        checked.notes.iter().for_each(|note| say(format_args!("note: {note}")));
+        let mut verdict = "is ready for `run` and `watch`";
+        if let Some(Err(Error::Topology(found))) = (!self.watch).then(|| check(Mode::Watch)) {
+            found
+                .problems
+                .iter()
+                .for_each(|problem| say(format_args!("note: {}", problem.message)));
+            verdict = "is ready for `run`; `check --watch` says what `watch` needs";
+        }
+        if !checked.warnings.is_empty() {
+            verdict = "has no mistakes, but its inputs are not ready for `run`";
+        }
+        super::print(&format!("{} {verdict}", self.topology.display()))
     }
 }
 

@@ -1,6 +1,7 @@
 //! `joinflow join`, which writes a topology from its arguments and runs that.
 
 use std::fmt::Write;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use joinflow::{Error, Result, Topology};
@@ -14,6 +15,7 @@ use super::settings::Setup;
 Examples:
   joinflow join orders.csv users.csv --on user_id
   joinflow join 'in/orders/*.csv' users.csv --on user_id=id --kind left -o joined.csv
+  joinflow join trades.csv quotes.csv --on symbol --match asof --left-time at --right-time at
   zcat orders.gz | joinflow join - users.csv --on user_id --select 'order_id, users.name'")]
 pub struct Args {
     /// A file, a folder, a glob, or - for standard input. Its stem names the side
@@ -27,8 +29,17 @@ pub struct Args {
     #[arg(long, value_parser = ["inner", "left", "right", "full", "semi", "anti"])]
     kind: Option<String>,
     /// Which right rows a left row meets [default: all]
-    #[arg(long = "match", value_name = "MATCH", value_parser = ["all", "latest", "once"])]
+    #[arg(long = "match", value_name = "MATCH", value_parser = ["all", "latest", "once", "asof"])]
     matching: Option<String>,
+    /// For asof: the left row's time
+    #[arg(long, value_name = "COL", required_if_eq("matching", "asof"))]
+    left_time: Option<String>,
+    /// For asof: the time from which a right row holds
+    #[arg(long, value_name = "COL", required_if_eq("matching", "asof"))]
+    right_time: Option<String>,
+    /// For asof: how much older the right row may be, such as 5m, or a number for numeric times
+    #[arg(long, value_name = "SPAN")]
+    tolerance: Option<String>,
     /// Output columns or expressions, with commas between them
     #[arg(long, value_name = "LIST")]
     select: Vec<String>,
@@ -54,10 +65,18 @@ impl Args {
         if self.left == "-" && self.right == "-" {
             return Err(Error::Usage("only one side can be standard input".into()));
         }
+        if let Some(path) = self.save.as_deref().filter(|path| is_other_file(path)) {
+            let path = path.display();
+            return Err(Error::Usage(format!(
+                "--save would overwrite {path}; give a name that ends in .toml"
+            )));
+        }
         let (_, exit) =
             super::run::run(&Topology::from_text(&self.topology(Path::new("")), ""), setup)?;
         if let Some(path) = &self.save {
-            let saved = std::fs::write(path, self.topology(path.parent().unwrap_or(Path::new(""))));
+            let folder = path.parent().unwrap_or(Path::new(""));
+            let saved =
+                fs::create_dir_all(folder).and_then(|()| fs::write(path, self.topology(folder)));
             saved.map_err(|source| Error::Io { action: "write", path: path.clone(), source })?;
         }
         Ok(exit)
@@ -81,29 +100,31 @@ impl Args {
         text.table("join", &join);
         text.key("left", Some(names[0].clone()));
         text.key("right", Some(names[1].clone()));
-        let keys = self.on.iter().flat_map(|list| split_outside_quotes(list, ','));
-        let sides = |key| {
-            let sides = split_outside_quotes(key, '=');
-            (self.column(sides[0]), self.column(sides[sides.len() - 1]))
-        };
-        let (left, right): (Vec<String>, Vec<String>) = keys.map(sides).unzip();
-        text.key("on", (left == right).then(|| left.clone()));
-        text.key("left_on", (left != right).then(|| left.clone()));
-        text.key("right_on", (left != right).then_some(right));
-        text.key("kind", self.kind.clone());
-        text.key("match", Some(self.matching.as_deref().unwrap_or("all")));
-        let select: Vec<String> = self
-            .select
-            .iter()
-            .flat_map(|list| split_outside_quotes(list, ','))
-            .map(|item| self.column(item))
-            .collect();
-        text.key("select", (!select.is_empty()).then_some(select));
+        self.join_keys(&mut text);
         text.table("sink", "output");
         text.key("input", Some(join));
         let output = self.output.as_deref().filter(|&path| path != "/dev/stdout").unwrap_or("-");
         text.key("path", Some(seen_from(folder, output)));
         text.0.trim_start().to_owned()
+    }
+
+    fn join_keys(&self, text: &mut Toml) {
+        let sides = |key| match split_outside_quotes(key, '=')[..] {
+            [left, .., right] => (self.column(left), self.column(right)),
+            _ => (self.column(key), self.column(key)),
+        };
+        let (left, right): (Vec<String>, Vec<String>) = entries(&self.on).map(sides).unzip();
+        text.key("on", (left == right).then(|| left.clone()));
+        text.key("left_on", (left != right).then(|| left.clone()));
+        text.key("right_on", (left != right).then_some(right));
+        text.key("kind", self.kind.clone());
+        text.key("match", Some(self.matching.as_deref().unwrap_or("all")));
+        text.key("left_time", self.left_time.as_deref().map(|time| self.column(time)));
+        text.key("right_time", self.right_time.as_deref().map(|time| self.column(time)));
+        let number_or_text = |span: &str| span.parse::<toml::Value>().unwrap_or(span.into());
+        text.key("tolerance", self.tolerance.as_deref().map(number_or_text));
+        let select: Vec<String> = entries(&self.select).map(|item| self.column(item)).collect();
+        text.key("select", (!select.is_empty()).then_some(select));
     }
 
     /// With no header, `2` and `users.2` name columns, where SQL would see numbers.
@@ -117,6 +138,16 @@ impl Args {
             text.to_owned()
         }
     }
+}
+
+/// Such as an input, which a slip of the hand must not destroy.
+fn is_other_file(path: &Path) -> bool {
+    path.is_file() && path.extension().is_none_or(|extension| extension != "toml")
+}
+
+/// Of a flag that may be repeated, and may have commas.
+fn entries(lists: &[String]) -> impl Iterator<Item = &str> {
+    lists.iter().flat_map(|list| split_outside_quotes(list, ','))
 }
 
 #[derive(Default)]

@@ -14,66 +14,64 @@ const NULL_SPELLINGS: [&str; 9] = ["na", "n/a", "#n/a", "null", "none", "nan", "
 /// A line for each node, and one for each held file.
 pub fn lines(status: &Status) -> Vec<String> {
     let mut lines = Vec::new();
-    // The first `always` counts stand even if they are 0.
-    let mut line = |kind: &str, name: &str, always: usize, counts: &[(u64, &str)]| {
-        let shown =
-            counts.iter().enumerate().filter(|(index, (count, _))| *index < always || *count > 0);
-        let counts: Vec<String> =
-            shown.map(|(_, (count, what))| format!("{} {what}", HumanCount(*count))).collect();
-        lines.push(format!("{kind} {name}: {}", counts.join(", ")));
-    };
     for (name, source) in &status.sources {
-        let read = format!(
-            "rows read from {} file{}",
-            HumanCount(source.files),
-            if source.files == 1 { "" } else { "s" }
-        );
-        line(
-            "source",
-            name,
-            2,
-            &[(source.rows, &read), (source.rejected, "rejected"), (source.filtered, "filtered")],
-        );
+        let read =
+            format!("{} read from {}", several(source.rows, "row"), several(source.files, "file"));
+        let rest = counts(1, &[(source.rejected, "rejected"), (source.filtered, "filtered")]);
+        lines.push(format!("source {name}: {read}, {rest}"));
     }
     for (name, join) in &status.joins {
-        let counts = [
-            (join.emitted, "joined"),
+        let fates = [
+            (join.matched, "joined"),
             (join.unmatched, "unmatched"),
             (join.waiting, "waiting"),
             (join.unmatched_right, "unmatched on the right"),
             (join.waiting_right, "waiting on the right"),
-            (join.replaced, "lookup rows replaced"),
+            (join.replaced, "replaced on the right"),
             (join.rejected, "rejected"),
         ];
-        line("join", name, 2, &counts);
+        lines.push(format!(
+            "join {name}: {}; {} out",
+            counts(2, &fates),
+            several(join.emitted, "row")
+        ));
     }
     for (kind, nodes) in [("map", &status.maps), ("distinct", &status.distincts)] {
         for (name, node) in nodes {
-            line(
-                kind,
-                name,
-                1,
-                &[
-                    (node.emitted, "passed"),
-                    (node.filtered, "filtered"),
-                    (node.rejected, "rejected"),
-                ],
-            );
+            let fates = [
+                (node.emitted, "passed"),
+                (node.filtered, "filtered"),
+                (node.rejected, "rejected"),
+            ];
+            lines.push(format!("{kind} {name}: {}", counts(1, &fates)));
         }
     }
+    let rejected =
+        |rows| if rows > 0 { format!(", {} rejected", HumanCount(rows)) } else { String::new() };
     for (name, node) in &status.aggregates {
-        line(
-            "aggregate",
-            name,
-            2,
-            &[(node.rows_in, "rows"), (node.groups, "groups"), (node.rejected, "rejected")],
-        );
+        let (rows, groups) = (several(node.rows_in, "row"), several(node.groups, "group"));
+        lines.push(format!("aggregate {name}: {rows}, {groups}{}", rejected(node.rejected)));
     }
     for (name, sink) in &status.sinks {
-        line("sink", name, 1, &[(sink.rows, "rows written"), (sink.rejected, "rejected")]);
+        lines.push(format!(
+            "sink {name}: {} written{}",
+            several(sink.rows, "row"),
+            rejected(sink.rejected)
+        ));
     }
     lines.extend(status.held_files().map(|held| format!("held {}: {}", held.file, held.reason)));
     lines
+}
+
+/// The first `always` counts stand even if they are 0.
+fn counts(always: usize, counts: &[(u64, &str)]) -> String {
+    let shown =
+        counts[..always].iter().chain(counts[always..].iter().filter(|(count, _)| *count > 0));
+    Vec::from_iter(shown.map(|(count, what)| format!("{} {what}", HumanCount(*count)))).join(", ")
+}
+
+fn several(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
 }
 
 pub fn report(setup: &Setup, topology: &Topology, summary: &Summary, elapsed: Duration) {
@@ -84,8 +82,8 @@ pub fn report(setup: &Setup, topology: &Topology, summary: &Summary, elapsed: Du
         let place =
             topology.rejects_folder().map(|folder| format!("; all are in {}", folder.display()));
         rejects.push(format!(
-            "{} row(s) were rejected{}",
-            HumanCount(summary.rejected),
+            "{} rejected{}",
+            several(summary.rejected, "row"),
             place.unwrap_or_default()
         ));
         rejects.extend(summary.causes.iter().take(CAUSES_SHOWN).map(describe));

@@ -1,5 +1,6 @@
 //! Checks a topology against the headers of the files that exist.
 
+use std::fmt::Display;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -14,8 +15,10 @@ use crate::storage::input::InputFile;
 pub struct Checked {
     plan: Arc<Plan>,
     workers: usize,
-    /// What could not be checked, and the files that could not be read.
+    /// What could not be checked.
     pub notes: Vec<String>,
+    /// Inputs that are missing or cannot be used. `run` would fail, and `watch` would wait.
+    pub warnings: Vec<String>,
 }
 
 impl Checked {
@@ -35,11 +38,12 @@ pub fn check(topology: &Topology, settings: &Settings, mode: Mode) -> Result<Che
 }
 
 pub(crate) fn check_job(job: &Job, mode: Mode) -> Result<Checked> {
-    let (mut problems, mut notes) = (job.shared_places(), Vec::new());
+    let (mut problems, mut notes, mut warnings) = (job.shared_places(), Vec::new(), Vec::new());
     let (mut columns, mut headers) = (Columns::new(), Vec::new());
     for feed in job.feeds.values() {
         let scan = feed.scanner.scan(None);
         problems.extend(scan.conflicts.iter().map(|&writer| job.loop_problem(feed, writer)));
+        warnings.extend(feed.require_input(&scan.files).err().map(|error| error.to_string()));
         for (name, stamp) in scan.files {
             match header(feed, &name, &stamp) {
                 Ok(header) if header.columns.is_empty() => {}
@@ -49,7 +53,7 @@ pub(crate) fn check_job(job: &Job, mode: Mode) -> Result<Checked> {
                     known.open |= header.open;
                     headers.push((feed.node, name, header));
                 }
-                Err(fault) => notes.push(format!("{} cannot be used: {fault}", name.display())),
+                Err(fault) => warnings.push(unusable(&name, fault)),
             }
         }
         if !columns.contains_key(&feed.name) && feed.options.columns.is_none() {
@@ -66,13 +70,13 @@ pub(crate) fn check_job(job: &Job, mode: Mode) -> Result<Checked> {
         plan => job.refuse(problems).and(plan)?,
     };
     for (node, name, header) in headers {
-        notes.extend(
-            plan.source(node)
-                .misfit(&header)
-                .map(|reason| format!("{} cannot be used: {reason}", name.display())),
-        );
+        warnings.extend(plan.source(node).misfit(&header).map(|reason| unusable(&name, reason)));
     }
-    Ok(Checked { plan, workers: job.settings.workers.get(), notes })
+    Ok(Checked { plan, workers: job.settings.workers.get(), notes, warnings })
+}
+
+fn unusable(name: &Path, reason: impl Display) -> String {
+    format!("cannot use {}: {reason}", name.display())
 }
 
 fn header(feed: &Feed, name: &Path, stamp: &Stamp) -> Result<Header, Fault> {

@@ -9,13 +9,24 @@ use super::expr::{Expr, Program, Source};
 use super::operator::{BATCH_ROWS, Rejected};
 use crate::data::{Batch, Cell, Column, Failures, Specials, Style, Text, TextBuilder};
 
-/// For an entry such as `unnest(items) AS item`: what is in the parentheses, and the alias.
-pub fn split_call(text: &str) -> Option<(&str, Option<String>)> {
-    let (Source(call), alias) = Source(text).split_alias();
-    let (name, rest) = call.trim().split_at_checked("unnest".len())?;
-    let argument = rest.trim_start().strip_prefix('(')?.strip_suffix(')')?;
-    let is_one_call = || matches!(Source(rest).parse(), Ok(sqlparser::ast::Expr::Nested(_)));
-    (name.eq_ignore_ascii_case("unnest") && is_one_call()).then_some((argument, alias))
+/// An entry of `select` such as `unnest(items) AS item` or `unnest(items).sku`.
+pub struct Call<'a> {
+    pub array: &'a str,
+    /// Into the element, as written.
+    pub path: &'a str,
+    pub alias: Option<String>,
+}
+
+impl<'a> Call<'a> {
+    pub fn parse(text: &'a str) -> Option<Self> {
+        let (Source(call), alias) = Source(text).split_alias();
+        let (name, rest) = call.trim().split_at_checked("unnest".len())?;
+        let (array, path) = rest.trim_start().strip_prefix('(')?.rsplit_once(')')?;
+        let is_call = name.eq_ignore_ascii_case("unnest")
+            && (path.is_empty() || path.starts_with(['.', '[']))
+            && Source(array).parse().is_ok();
+        is_call.then_some(Self { array, path, alias })
+    }
 }
 
 /// Adds a column for each array, and the element's number to the position. Several arrays run side

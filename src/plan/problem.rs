@@ -57,22 +57,27 @@ impl Problems {
         self.problems.iter().map(Problem::to_string).collect::<Vec<_>>().join(". ")
     }
 
-    fn group<'a>(&'a self, problem: &'a Problem) -> Group<'a> {
-        let mut group = Group::with_title(Level::ERROR.primary_title(&problem.message));
+    fn render(&self, problem: &Problem) -> String {
         let text = &self.document.text;
         let place = problem.place.clone().filter(|place| text.get(place.clone()).is_some());
-        if let (Some(name), Some(place)) = (&self.document.name, place) {
-            let annotation = AnnotationKind::Primary.span(place);
-            group = group.element(Snippet::source(text).path(name).annotation(annotation));
-        }
-        group.elements(problem.help.iter().map(|help| Level::HELP.message(help)))
+        let (Some(name), Some(place)) = (&self.document.name, place) else {
+            let help = problem.help.as_ref().map(|help| format!("\nhelp: {help}"));
+            return format!("error: {}{}", problem.message, help.unwrap_or_default());
+        };
+        let group = Group::with_title(Level::ERROR.primary_title(&problem.message))
+            .element(
+                Snippet::source(text).path(name).annotation(AnnotationKind::Primary.span(place)),
+            )
+            .elements(problem.help.iter().map(|help| Level::HELP.message(help)));
+        Renderer::plain().render(&[group])
     }
 }
 
 impl fmt::Display for Problems {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let render = |problem| Renderer::plain().render(&[self.group(problem)]);
-        f.write_str(&self.problems.iter().map(render).collect::<Vec<_>>().join("\n\n"))
+        let mut shown: Vec<String> = self.problems.iter().map(|it| self.render(it)).collect();
+        shown.dedup();
+        f.write_str(&shown.join("\n\n"))
     }
 }
 

@@ -1,6 +1,6 @@
 //! `run`: one epoch over what is there, whose state is not kept.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::intake::{Candidate, Intake};
@@ -10,14 +10,13 @@ use crate::error::{Error, Result};
 use crate::inspect::{self, report::Status};
 use crate::job::{Feed, Job, Settings, Topology};
 use crate::ops::operator::Epoch;
-use crate::plan::Mode;
+use crate::plan::{Mode, Plan};
 use crate::protocol::arrival::Marker;
 use crate::protocol::ledger::Ledger;
 use crate::protocol::manifest::Manifest;
 use crate::protocol::outputs::{PlaceKind, Token};
-use crate::stage::Control;
+use crate::stage::{Control, Delivery, Work};
 use crate::storage::disk::{self, Lock};
-use crate::storage::input::stamp_at;
 use crate::storage::output::{Framing, Part, Place, Spool, Tenant};
 
 /// Reads what is there, finishes every join, and replaces the output of an earlier run.
@@ -45,56 +44,41 @@ fn run_job(job: &Arc<Job>, control: &Arc<Control>) -> Result<Summary> {
     let _tenancy = Tenancy::take(job)?;
     let mut manifest = Manifest::new(super::new_token(false));
     let mut intake = Intake::new(job, Mode::Run, Ledger::default(), &manifest, control);
-    let mut plan = None;
-    let admission =
-        intake.admit(files, &mut plan, &|columns| job.plan(columns, Mode::Run), true)?;
-    if let Some((key, held)) = intake.held.first_key_value() {
-        return Err(Error::BadFile {
-            file: key.name.to_string_lossy().into(),
-            reason: held.reason.clone(),
-        });
-    }
-    if let Some((key, _)) = admission.unfinished.first() {
-        return Err(Error::Changed { file: key.name.to_string_lossy().into() });
-    }
-    let plan = plan.expect("admitting files makes a plan");
+    let (plan, deliveries) = admit_all(job, &mut intake, files)?;
 
     let framing = |node| match job.places[&node].kind {
         PlaceKind::Folder => Some(Framing::Parts),
         PlaceKind::File => Some(Framing::Whole),
         PlaceKind::Stdout => None,
     };
-    let only_epoch = Epoch { number: 1, ..Epoch::default() };
-    let origins = intake.ledger.origins();
-    let work = epoch::work(
-        (job, &plan),
-        &manifest,
-        only_epoch,
-        admission.deliveries,
-        origins,
-        control,
-        framing,
-    );
-    let reports = Coordinator::start(&plan, job.settings.workers.get(), control, |_| None)?
-        .run_epoch(&work)?;
+    let (only, origins) = (Epoch { number: 1, ..Epoch::default() }, intake.ledger.origins());
+    let work = epoch::work((job, &plan), &manifest, only, deliveries, origins, control, framing);
+    let workers = job.settings.workers.get();
+    let reports = Coordinator::start(&plan, workers, control, |_| None)?.run_epoch(&work)?;
     epoch::absorb(&mut manifest, &plan, &work, reports);
-
-    for (node, spool) in work.spools.iter().enumerate() {
-        spool
-            .iter()
-            .filter(|_| plan.sink(node).partitions.is_empty())
-            .try_for_each(Spool::touch)?;
-    }
-    let spools: Vec<&Spool> = work.spools.iter().flatten().chain(&work.rejects.spool).collect();
-    let finished = spools.iter().map(|spool| spool.finish()).collect::<Result<Vec<_>>>()?;
-    control.check()?;
-    spools
-        .iter()
-        .zip(finished)
-        .try_for_each(|(spool, parts)| publish(spool, parts, manifest.token))?;
+    publish_all(&plan, &work)?;
 
     let status = Status::new(&job.graph, &manifest, false);
     Ok(Summary { rejected: status.rejected, status, causes: work.rejects.causes() })
+}
+
+/// A file that `watch` would hold or wait for is an error here.
+fn admit_all(
+    job: &Job,
+    intake: &mut Intake,
+    files: Vec<Candidate>,
+) -> Result<(Arc<Plan>, Vec<Delivery>)> {
+    let mut plan = None;
+    let admission =
+        intake.admit(files, &mut plan, &|columns| job.plan(columns, Mode::Run), true)?;
+    if let Some((key, held)) = intake.held.first_key_value() {
+        let file = key.name.to_string_lossy().into();
+        return Err(Error::BadFile { file, reason: held.reason.clone() });
+    }
+    if let Some((key, _)) = admission.unfinished.first() {
+        return Err(Error::Changed { file: key.name.to_string_lossy().into() });
+    }
+    Ok((plan.expect("admitting files makes a plan"), admission.deliveries))
 }
 
 fn find_inputs(job: &Job) -> Result<Vec<Candidate>> {
@@ -106,23 +90,17 @@ fn find_inputs(job: &Job) -> Result<Vec<Candidate>> {
     let mut found = Vec::new();
     for (feed, mut scan) in scans {
         if let Some((name, error)) = scan.unreadable.pop() {
-            return Err(Error::BadFile {
-                file: name.display().to_string(),
-                reason: format!("it cannot be read: {error}"),
-            });
+            let (file, reason) =
+                (name.display().to_string(), format!("it cannot be read: {error}"));
+            return Err(Error::BadFile { file, reason });
         }
-        scan.files
-            .extend(pipes(feed, &scan.files)?.into_iter().map(|name| (name, Default::default())));
-        let (files, unmarked): (Vec<_>, Vec<_>) = scan
-            .files
-            .into_iter()
-            .partition(|(name, _)| feed.scanner.marker(name) != Marker::Missing);
+        feed.require_input(&scan.files)?;
+        scan.files.extend(pipes(feed).map(|name| (name, Default::default())));
+        let is_marked = |(name, _): &(PathBuf, _)| feed.scanner.marker(name) != Marker::Missing;
+        let (files, unmarked): (Vec<_>, Vec<_>) = scan.files.into_iter().partition(is_marked);
         if let Some((name, _)) = unmarked.first() {
-            tracing::warn!(
-                "left out {} file(s) that have no marker yet, such as {}",
-                unmarked.len(),
-                name.display()
-            );
+            let (count, name) = (unmarked.len(), name.display());
+            tracing::warn!("left out {count} file(s) that have no marker yet, such as {name}");
         } else if files.is_empty() {
             tracing::warn!("source `{}` has no files", feed.name);
         }
@@ -132,32 +110,13 @@ fn find_inputs(job: &Job) -> Result<Vec<Candidate>> {
     Ok(found)
 }
 
-/// The paths that name a pipe or standard input. One that names nothing is an error.
-fn pipes(feed: &Feed, files: &[(PathBuf, crate::protocol::Stamp)]) -> Result<Vec<PathBuf>> {
-    let mut pipes = Vec::new();
-    for (pattern, written) in feed.scanner.selection.patterns.iter().zip(&feed.source.paths) {
-        let path = feed.scanner.path(pattern.root());
-        let matches_any = || {
-            files
-                .iter()
-                .any(|(name, _)| pattern.reach(name) == crate::protocol::pattern::Reach::Inside)
-        };
-        let cause = match stamp_at(&path) {
-            _ if pattern.is_glob() => {
-                (!matches_any()).then(|| format!("no file matches {}", written.value))
-            }
-            None if path != Path::new("-") => Some(format!("{} does not exist", path.display())),
-            _ => {
-                pipes
-                    .extend((!path.is_dir() && !path.is_file()).then(|| pattern.root().to_owned()));
-                None
-            }
-        };
-        if let Some(cause) = cause {
-            return Err(Error::NoInput { source_name: feed.name.clone(), cause });
-        }
-    }
-    Ok(pipes)
+/// The paths that name a pipe or standard input, which a scan passes over.
+fn pipes(feed: &Feed) -> impl Iterator<Item = PathBuf> {
+    let plain = feed.scanner.selection.patterns.iter().filter(|pattern| !pattern.is_glob());
+    plain.map(|pattern| pattern.root().to_owned()).filter(|name| {
+        let path = feed.scanner.path(name);
+        !path.is_dir() && !path.is_file()
+    })
 }
 
 /// The locks on the sinks. However the run ends, it leaves nothing behind but output.
@@ -201,6 +160,20 @@ impl Drop for Tenancy<'_> {
             .chain(self.rejects.map(|place| &place.path))
             .for_each(|folder| disk::remove_folder_if_empty(folder));
     }
+}
+
+/// Every output is complete before the first replaces an earlier one.
+fn publish_all(plan: &Plan, work: &Work) -> Result<()> {
+    for (node, spool) in work.spools.iter().enumerate() {
+        // A result without rows is still a file with a header.
+        if let Some(spool) = spool.as_ref().filter(|_| plan.sink(node).partitions.is_empty()) {
+            spool.touch()?;
+        }
+    }
+    let spools: Vec<&Spool> = work.spools.iter().flatten().chain(&work.rejects.spool).collect();
+    let finished = spools.iter().map(|spool| spool.finish()).collect::<Result<Vec<_>>>()?;
+    work.control.check()?;
+    spools.iter().zip(finished).try_for_each(|(spool, parts)| publish(spool, parts, work.token))
 }
 
 fn publish(spool: &Spool, parts: Vec<Part>, token: Token) -> Result<()> {

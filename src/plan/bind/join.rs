@@ -60,9 +60,10 @@ impl Binder<'_> {
         }
         let (select, mut schema) =
             self.select(node, &join.select, &names.before_select(&join.select))?;
-        for col in &mut schema.columns {
-            col.qualifiers.retain(|name| name != "left" && name != "right");
-        }
+        // `left` and `right` mean the sides of this join only.
+        let is_side = |name: &String| ["left", "right"].contains(&name.as_str());
+        schema.columns.iter_mut().for_each(|col| col.qualifiers.retain(|name| !is_side(name)));
+        schema.wholes.iter_mut().for_each(|whole| whole.qualifiers.retain(|name| !is_side(name)));
         schema.position_words = self.position_words(node)?;
         let tolerance = join.tolerance.as_ref().map(|given| match given.value {
             Tolerance::Time(micros) => Decimal::from(micros),

@@ -6,7 +6,7 @@ use super::schema::{Col, Schema, Visibility};
 use super::{Binder, Bound};
 use crate::data::Type;
 use crate::ops::expr::{self, Expr, ExprError, Item, Origin};
-use crate::ops::unnest;
+use crate::ops::unnest::Call;
 use crate::plan::topology::{At, Map, Node};
 
 /// Stands for an element in the text of `select`, since its alias may be an input column's name too.
@@ -56,12 +56,14 @@ impl Binder<'_> {
         let names = self.names(owner, input);
         let mut arrays = Vec::new();
         for text in texts {
-            let Some((argument, alias)) = unnest::split_call(text) else { continue };
-            let argument = At { value: argument.to_owned(), place: text.place.clone() };
-            let bound = expr::bind_item(&argument, &names).and_then(array_of);
-            let (array, name) = self.check(&argument, bound)?;
-            let (name, key) = (alias.unwrap_or(name), format!("{ELEMENT}{}", arrays.len()));
-            text.value = format!("\"{key}\" AS \"{}\"", name.replace('"', "\"\""));
+            let Some(Call { array, path, alias }) = Call::parse(text) else { continue };
+            let array = At { value: array.to_owned(), place: text.place.clone() };
+            let (array, own) =
+                self.check(&array, expr::bind_item(&array, &names).and_then(array_of))?;
+            let entry_name = alias.unwrap_or_else(|| format!("{own}{path}"));
+            let name = if path.is_empty() { entry_name.clone() } else { own };
+            let key = format!("{ELEMENT}{}", arrays.len());
+            text.value = format!("\"{key}\"{path} AS \"{}\"", entry_name.replace('"', "\"\""));
             input.columns.push(Col {
                 was: Some(key),
                 visibility: Visibility::Hidden,

@@ -27,11 +27,12 @@ impl<'a> Binder<'a> {
         if labels[0] == labels[1] {
             labels = ["left", "right"].map(String::from);
         }
-        let side = |side: usize, name: &str| {
-            let input = *node.inputs[side];
-            self.schema(input).clone().qualified(&self.graph.nodes[input.node].name).qualified(name)
-        };
-        let (left, right) = (side(0, "left"), side(1, "right"));
+        let inputs = [0, 1].map(|side| &self.graph.nodes[node.inputs[side].node].name);
+        let [left, right] = [(0, "left"), (1, "right")].map(|(side, word)| {
+            let schema = self.schema(*node.inputs[side]).clone().qualified(inputs[side]);
+            let names_the_other = fold_name(inputs[1 - side]) == word && inputs[0] != inputs[1];
+            if names_the_other { schema } else { schema.qualified(word) }
+        });
         let mut entries = [left.entries(0), right.entries(left.columns.len())];
         let mut wholes = left.wholes;
         if with_right {

@@ -2,12 +2,13 @@
 
 mod graph;
 mod sink;
+mod slips;
 mod source;
 mod table;
 mod transform;
 pub mod values;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use sink::Sink;
@@ -18,7 +19,7 @@ use toml::de::DeTable;
 pub use transform::{Aggregate, Distinct, Join, KINDS, MATCHES, Map, Strategy, Tolerance};
 use values::Variables;
 
-use super::problem::{Document, Place, Problem, Problems, suggest};
+use super::problem::{Document, Place, Problem, Problems};
 use crate::ops::join::Match;
 use crate::ops::operator::Outlet;
 
@@ -77,19 +78,12 @@ pub struct Graph {
 
 impl Graph {
     pub fn parse(document: Document, variables: Variables) -> Self {
-        let mut problems = Vec::new();
-        let nodes = match DeTable::parse(&document.text) {
-            Ok(root) => read_nodes(root.get_ref(), variables, &mut problems),
-            Err(error) => {
-                let mut problem = Problem { place: error.span(), ..Problem::new(error.message()) };
-                if error.message().contains("escape") || error.message().contains("unicode") {
-                    problem = problem
-                        .help("in a path, write `/` between folders, or put it in 'single quotes'");
-                }
-                problems.push(problem);
-                Vec::new()
-            }
-        };
+        let (root, errors) = DeTable::parse_recoverable(&document.text);
+        let mut problems = syntax_problems(&document.text, &errors);
+        let mut nodes = Vec::new();
+        if problems.is_empty() {
+            nodes = read_nodes(root.get_ref(), variables, &mut problems);
+        }
         let nodes = graph::connect(nodes, &mut problems);
         if problems.is_empty() && !nodes.iter().any(Node::is_sink) {
             let help = "a topology needs a [source.NAME] with a `path`, and a [sink.NAME] with an `input` and a `path`";
@@ -167,6 +161,40 @@ impl Graph {
     }
 }
 
+/// The first on each line, and only a few: the text may not be TOML at all.
+fn syntax_problems(text: &str, errors: &[toml::de::Error]) -> Vec<Problem> {
+    const SHOWN: usize = 5;
+    let (mut problems, mut lines) = (Vec::new(), BTreeSet::new());
+    for error in errors.iter().take(20 * SHOWN) {
+        let before = error.span().and_then(|place| text.get(..place.start)).unwrap_or_default();
+        let start = before.rfind('\n').map_or(0, |end| end + 1);
+        let line = text[start..].lines().next().unwrap_or_default();
+        let (message, help) = match error.message() {
+            message if message.contains("escape") || message.contains("unicode") => (
+                message,
+                Some("in a path, write `/` between folders, or put it in 'single quotes'"),
+            ),
+            _ if line.contains(['“', '”', '‘', '’']) => {
+                ("TOML has no curly quotes", Some("write straight ones: \"...\""))
+            }
+            _ if has_bare_word(line) => ("text must be in quotes", Some(r#"write it as "...""#)),
+            message => (message, None),
+        };
+        if lines.len() < SHOWN && lines.insert(start) {
+            let (message, help) = (message.to_owned(), help.map(str::to_owned));
+            problems.push(Problem { message, help, place: error.span() });
+        }
+    }
+    problems
+}
+
+fn has_bare_word(line: &str) -> bool {
+    let value = line.split_once('=').map_or("", |(_, value)| value.trim());
+    let is_flag = ["true", "false"].contains(&value.to_lowercase().as_str());
+    let is_word = value.contains(char::is_alphabetic) && !value.contains(['"', '\'', '#']);
+    is_word && !is_flag
+}
+
 fn read_nodes(
     root: &DeTable,
     variables: Variables,
@@ -177,7 +205,7 @@ fn read_nodes(
         let section: &str = key.get_ref();
         if !SECTIONS.contains(&section) {
             let problem = Problem::at(&key.span(), format!("unknown section `{section}`"));
-            problems.push(problem.help(suggest(section, &SECTIONS, "sections")));
+            problems.push(problem.help(slips::unknown_key(section, &SECTIONS, "sections")));
             continue;
         }
         let unnamed = |place: Place| {

@@ -4,11 +4,12 @@ use std::collections::HashSet;
 
 use toml::de::DeValue;
 
+use super::slips;
 use super::table::{At, Table, Value, text_of};
 use super::values::{self, Variables};
 use crate::data::{Micros, TimeFormat, Type, fold_name};
 use crate::format::{Declared, Format, ReadOptions};
-use crate::plan::problem::{Problem, suggest};
+use crate::plan::problem::Problem;
 use crate::protocol::arrival::{OnChange, Readiness};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -109,7 +110,7 @@ fn read_options(table: &mut Table) -> (ReadOptions, Vec<At<String>>) {
         decimal_mark: table.choice("decimal_mark", &[(".", b'.'), (",", b',')]),
         encoding: table.parsed("encoding", encoding).map(|at| at.value),
         nulls: table.texts("nulls").map(|list| list.iter().map(|at| at.value.clone()).collect()),
-        sheet: Format::from_name("xlsx").and_then(|_| table.text("sheet")).map(|at| at.value),
+        sheet: table.text("sheet").map(|at| at.value),
         zone: table.parsed("timezone", zone).map_or(defaults.zone, |at| at.value),
         types,
         limits: defaults.limits,
@@ -161,7 +162,7 @@ fn declared(column: &str, text: &str) -> Result<Declared, String> {
     let (name, pattern) =
         text.split_once(' ').map_or((text, None), |(name, rest)| (name, Some(rest.trim())));
     let ty = Type::ALL.into_iter().find(|ty| ty.name().eq_ignore_ascii_case(name));
-    let ty = ty.ok_or_else(|| suggest(name, &Type::ALL.map(Type::name), "types"))?;
+    let ty = ty.ok_or_else(|| slips::hint(name, &Type::ALL.map(Type::name), "types"))?;
     if let Some(pattern) = pattern {
         if !ty.is_time() {
             return Err("only a date or a timestamp takes a pattern".into());

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::values;
+use super::{slips, values};
 use crate::data::Micros;
-use crate::plan::problem::{Place, Problem, suggest};
+use crate::plan::problem::{Place, Problem};
 
 /// A value and where it was written.
 #[derive(Clone, Debug)]
@@ -61,7 +61,7 @@ impl<'a> Table<'a> {
     pub fn require(&mut self, key: &'static str, example: &str) {
         let is_slip = |typed: &Spanned<_>| {
             let typed: &str = std::borrow::Cow::as_ref(typed.get_ref());
-            !self.asked.contains(&typed) && crate::plan::problem::closest(typed, [key]).is_some()
+            !self.asked.contains(&typed) && slips::meant(typed, &[key]).is_some()
         };
         if !self.has(key) && !self.table.keys().any(is_slip) {
             let problem = Problem::at(&self.place, format!("[{}] needs `{key}`", self.title));
@@ -160,7 +160,7 @@ impl<'a> Table<'a> {
         names: &[&str],
         find: impl Fn(&str) -> Option<T>,
     ) -> Option<T> {
-        self.parsed(key, |text| find(text).ok_or_else(|| suggest(text, names, "choices")))
+        self.parsed(key, |text| find(text).ok_or_else(|| slips::hint(text, names, "choices")))
             .map(|found| found.value)
     }
 
@@ -177,7 +177,7 @@ impl<'a> Table<'a> {
             } else {
                 let problem =
                     Problem::at(&key.span(), format!("unknown key `{name}` in [{}]", self.title));
-                self.problems.push(problem.help(suggest(name, &self.asked, "keys")));
+                self.problems.push(problem.help(slips::unknown_key(name, &self.asked, "keys")));
             }
         }
         given

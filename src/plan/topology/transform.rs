@@ -6,6 +6,7 @@ use super::table::{At, Table, Value};
 use super::values;
 use crate::data::{Cell, Decimal, Micros, Style};
 use crate::ops::join::{Kind, Match};
+use crate::plan::problem::Problem;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Strategy {
@@ -104,10 +105,19 @@ impl Join {
 }
 
 fn keys(table: &mut Table) -> [Vec<At<String>>; 2] {
-    let on = table.filled_list("on");
+    let mut on = table.filled_list("on");
     let sides = [table.filled_list("left_on"), table.filled_list("right_on")];
     if !table.has("left_on") && !table.has("right_on") {
         table.require("on", r#""user_id""#);
+        // As an expression, it would join the rows by whether it is true of them.
+        let is_comparison =
+            |key: &mut At<String>| key.contains('=') && !key.contains(['(', '"', '\'']);
+        for key in on.extract_if(.., is_comparison) {
+            let problem = Problem::at(&key.place, "`on` takes a key, not a comparison");
+            table.report(
+                problem.help(r#"for two names, write `left_on = "user_id"` and `right_on = "id"`"#),
+            );
+        }
         return [on.clone(), on];
     }
     table.refuse_if(

@@ -64,6 +64,11 @@ impl Project {
         finish(&mut self.command(args))
     }
 
+    /// Writes `t.toml`, and runs it.
+    pub fn run(&self, topology: &str, args: &[&str]) -> Outcome {
+        self.write("t.toml", topology).joinflow(&[&["run", "t.toml"], args].concat())
+    }
+
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_joinflow"));
         command.args(args).current_dir(self.0.path()).stdin(Stdio::null());
@@ -89,6 +94,11 @@ pub fn finish(command: &mut Command) -> Outcome {
         stdout: text(&output.stdout),
         stderr: text(&output.stderr),
     }
+}
+
+/// A header, and a line for each number below `count`.
+pub fn table(header: &str, count: usize, line: impl Fn(usize) -> String) -> String {
+    [header.to_owned()].into_iter().chain((0..count).map(line)).map(|line| line + "\n").collect()
 }
 
 /// The lines after the header, sorted.

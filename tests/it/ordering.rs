@@ -1,0 +1,57 @@
+//! `sort_by`, `limit`, `partition_by` and `compression`.
+
+use crate::support::{Project, files, table};
+
+fn written(input: &str, keys: &str) -> Project {
+    let project = Project::new();
+    project.write("in/a.csv", input).write("in/b.csv", "city,n\nOslo,5\n");
+    let topology = format!("source.a.path = 'in'\nsink.o = {{ input = 'a', {keys} }}");
+    project.run(&topology, &["--workers", "3"]).exits(0);
+    project
+}
+
+#[test]
+fn untyped_numbers_sort_as_numbers_and_nulls_last() {
+    let input = "city,n\nRome,9\nOslo,\nRome,10\nOslo,-1.5\n";
+    let project = written(input, "path = 'o.csv', sort_by = ['city', 'n DESC']");
+    assert_eq!(project.read("o.csv"), "city,n\nOslo,5\nOslo,-1.5\nOslo,\nRome,10\nRome,9\n");
+}
+
+#[test]
+fn a_limit_takes_the_first_rows_of_all() {
+    let input = table("city,n", 10_000, |row| format!("c,{}", row * 7919 % 10_000));
+    let project = written(&input, "path = 'o.csv', sort_by = 'n DESC', limit = 2");
+    assert_eq!(project.read("o.csv"), "city,n\nc,9999\nc,9998\n");
+    let project = written(&input, "path = 'o.csv', limit = 2");
+    assert_eq!(project.read("o.csv"), "city,n\nc,0\nc,7919\n");
+    assert_eq!(written(&input, "path = 'o.csv', limit = 0").read("o.csv"), "city,n\n");
+}
+
+#[test]
+fn partitions_are_folders_whose_names_are_safe() {
+    let input = "city,n\nOslo,20\n../a b,1\n,2\nOslo,3\n";
+    let project = written(input, "path = 'out', partition_by = 'city', sort_by = 'n'");
+    let describe = |part: &std::path::PathBuf| {
+        let folder = part.parent().unwrap().strip_prefix(project.path("out")).unwrap();
+        format!("{} {}", folder.display(), std::fs::read_to_string(part).unwrap())
+    };
+    let parts: Vec<String> = files(&project.path("out")).iter().map(describe).collect();
+    let null = "city=__HIVE_DEFAULT_PARTITION__ n\n2\n";
+    assert_eq!(parts, ["city=..%2Fa%20b n\n1\n", "city=Oslo n\n3\n5\n20\n", null]);
+}
+
+#[test]
+fn each_compression_that_fits_a_format_is_read_back() {
+    for (keys, extension) in [
+        ("compression = 'gzip'", ".csv.gz"),
+        ("format = 'jsonl', compression = 'zstd'", ".jsonl.zst"),
+        ("format = 'parquet', compression = 'snappy'", ".parquet"),
+        ("format = 'parquet', compression = 'none'", ".parquet"),
+        ("format = 'xlsx', excel = true", ".xlsx"),
+    ] {
+        let project = written("city,n\nRome,007\n", &format!("path = 'out', {keys}"));
+        assert!(files(&project.path("out"))[0].to_str().unwrap().ends_with(extension));
+        let back = "source.a.path = 'out'\nsink.o = { input = 'a', path = '-', sort_by = 'city' }";
+        assert_eq!(project.run(back, &[]).exits(0).stdout, "city,n\nOslo,5\nRome,007\n");
+    }
+}
