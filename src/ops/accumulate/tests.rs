@@ -186,3 +186,12 @@ fn select_and_having_see_groups_and_calls() {
     binder.bind_having("total > 1 AND count(*) > 2 AND town <> 'x'").unwrap();
     assert_eq!(binder.finish().len(), 2);
 }
+
+#[test]
+fn a_group_column_stays_untyped_until_it_is_cast() {
+    let table = Table::new(&[("city", &["a"])]);
+    let mut binder =
+        AggregateBinder::new(&table, vec![("city".into(), bind("city", &table).unwrap())]);
+    assert!(binder.bind_having("city < 'm'").is_err());
+    assert!(binder.bind_having("CAST(city AS TEXT) < 'm'").is_ok());
+}

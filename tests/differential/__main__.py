@@ -1,0 +1,41 @@
+"""Runs expressions and whole topologies in joinflow and in DuckDB, and compares the rows.
+
+Usage: python3 tests/differential target/debug/joinflow
+Needs the `duckdb` package, at the version in benches/requirements.txt.
+"""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+import expressions
+import tables
+import topologies
+from compare import Runner
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("binary", type=Path)
+    parser.add_argument("--seeds", type=int, default=2, help="how many data sets to try")
+    parser.add_argument("--only", default="", help="run the cases whose name contains this")
+    options = parser.parse_args()
+
+    suites = [expressions.suite(typed=True), expressions.suite(typed=False), topologies.suite()]
+    passed = failed = 0
+    for seed in range(options.seeds):
+        with tempfile.TemporaryDirectory() as folder:
+            database = tables.create(Path(folder), seed)
+            runner = Runner(options.binary.resolve(), Path(folder), database, workers=1 + seed % 4)
+            for case in (case for suite in suites for case in suite if options.only in case.name):
+                problem = runner.check(case)
+                passed, failed = passed + (not problem), failed + bool(problem)
+                if problem:
+                    print(f"FAIL seed {seed}: {case.name}\n    {problem}")
+    print(f"{passed} agree, {failed} differ")
+    return 1 if failed or not passed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
