@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 use super::parse::{
     iso_date, iso_timestamp, parse_boolean, parse_float, parse_integer, short_decimal,
 };
-use super::{Cell, Column, Date, Decimal, Failures, Scalar, Span, Text, Timestamp, Type};
+use super::{Cell, Column, Date, Decimal, Failures, Scalar, Span, Style, Text, Timestamp, Type};
 use crate::match_column;
 
 impl Type {
@@ -76,7 +76,13 @@ fn map<T: Copy, U: Scalar>(values: &[Option<T>], convert: impl Fn(T) -> U) -> Co
 impl Text {
     fn cast(&self, to: Type, zone: &TimeZone, failures: &mut Failures) -> Column {
         match to {
-            Type::Text => Column::Text(self.clone()),
+            Type::Text => {
+                // As text, a JSON number is written in quotes.
+                let unquoted = |span: &Span| span.style() == Style::Json;
+                let as_string =
+                    |span: &Span| if unquoted(span) { span.styled(Style::Plain) } else { *span };
+                Column::Text(self.with_spans(self.spans().iter().map(as_string).collect()))
+            }
             Type::Decimal => self.read_numbers(failures, Decimal::parse, |mantissa, scale| {
                 Some(Decimal::new(mantissa.into(), scale))
             }),
@@ -172,6 +178,13 @@ mod tests {
         let (values, failures) = cast(&Column::Text(cells.into_iter().collect()), 5, Type::Decimal);
         assert_eq!(values, ["1.50", "null", "null", "null", "-1000"]);
         assert_eq!(failures, [(1, "\"N/A\" is not a number".to_owned())]);
+    }
+
+    #[test]
+    fn a_number_cast_to_text_is_a_string_in_json() {
+        let number: Column = [Some(7i64)].into_iter().collect();
+        let text = number.cast(Type::Text, &TimeZone::UTC, &mut Failures::default()).to_text(1);
+        assert_eq!(text.cell(0), Some(Cell::plain(b"7")));
     }
 
     #[test]

@@ -31,14 +31,20 @@ class Case:
     may_reject: bool = False
 
 
-def reader(sql_type: str) -> Callable[[str], Any]:
+def string(cell: object) -> str:
+    if not isinstance(cell, str):
+        raise ValueError(f"{cell} is not written as a JSON string")
+    return cell
+
+
+def reader(sql_type: str) -> Callable[[Any], Any]:
     """Makes a printed value comparable. A date equals its midnight."""
     if sql_type == "VARCHAR":
-        return str
+        return string
     if sql_type == "BOOLEAN":
-        return lambda text: {"true": True, "false": False}[text.lower()]
+        return lambda text: {"true": True, "false": False}[str(text).lower()]
     if sql_type in ("DATE", "TIMESTAMP"):
-        return datetime.fromisoformat
+        return lambda time: datetime.fromisoformat(str(time))
     return float if sql_type == "DOUBLE" else Decimal
 
 
@@ -66,7 +72,7 @@ class Runner:
             return f"joinflow exits {ran.returncode}: {ran.stderr.strip()}"
         # Only a line feed ends a record: `splitlines` knows more.
         lines = (self.folder / "out.jsonl").read_text(encoding="utf-8").split("\n")[:-1]
-        ours = [tuple(json.loads(line, parse_float=str).values()) for line in lines]
+        ours = [tuple(json.loads(line, parse_float=Decimal).values()) for line in lines]
         sql = case.sql
         if ran.returncode == 3:
             rejected = set(range(TABLES[0].rows)) - {int(row[0]) for row in ours}
@@ -102,7 +108,7 @@ class Runner:
         def read(rows: list[Row]) -> list[Row]:
             values = [
                 tuple(
-                    None if cell is None else convert(str(cell))
+                    None if cell is None else convert(cell)
                     for convert, cell in zip(readers, row, strict=True)
                 )
                 for row in rows

@@ -31,10 +31,10 @@ trunc(e, 1)
 floor(d)
 ceil(e)
 floor(f)
-sqrt(d)
+sqrt(d) => if(d < 0, error('no root'), sqrt(d))
 exp(e)
-ln(d)
-log10(i)
+ln(d) => if(d <= 0, error('no logarithm'), ln(d))
+log10(i) => if(i <= 0, error('no logarithm'), log10(i))
 pow(abs(d) + 1, e)
 
 -- Comparison and logic

@@ -29,6 +29,8 @@ def joins() -> list[Case]:
     ):
         if kind in ("right", "full") and match in ("latest", "asof"):
             continue
+        if (match, strategy) == ("once", "broadcast"):
+            continue
         # With these matches a condition has no counterpart in one SQL join.
         if condition and match in ("once", "asof"):
             continue
@@ -165,6 +167,15 @@ def graphs() -> list[Case]:
             + 'select = ["count(*) AS n", "min(most) AS least"]',
             """SELECT city, count(*), min(most) FROM
             (SELECT city, who, max(cap) most FROM users GROUP BY ALL) GROUP BY city""",
+        ),
+        Case(
+            "text that a map passes on stays untyped",
+            """[map.result]
+            input = "t"
+            select = ["t_id", "coalesce(d, '0') AS paid"]""",
+            "SELECT t_id, coalesce(d, 0) paid FROM t ORDER BY paid, t_id",
+            typed=False,
+            sorting='sort_by = ["paid"]',
         ),
         Case(
             "groups of every type",

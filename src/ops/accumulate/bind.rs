@@ -133,8 +133,6 @@ impl Hook for Calls<'_> {
         }
         let Ok(over_input) = Binder::new(source.0, self.input).bind(tree) else { return Ok(None) };
         let group = self.keys.iter().position(|key| *key == over_input);
-        // `CAST(city AS TEXT)` equals `city`, but is typed.
-        let origin = over_input.origin().cloned();
-        Ok(group.map(|index| Named { origin, ..self.columns[index].clone() }.into()))
+        Ok(group.map(|index| self.columns[index].clone().into()))
     }
 }

@@ -130,8 +130,8 @@ impl Expr {
     fn visit_as(&self, read_as: Option<Type>, visit: &mut dyn FnMut(usize, Option<Type>)) {
         let inner = match self.op() {
             Op::Column(index) => return visit(*index, read_as),
-            Op::Cast(_) => Some(self.ty()),
-            Op::Try | Op::Coalesce | Op::Case => read_as,
+            Op::Cast(_) if self.ty() != Type::Text => Some(self.ty()),
+            Op::Cast(_) | Op::Try | Op::Coalesce | Op::Case => read_as,
             Op::Kernel(kernel) if kernel.keeps_style => read_as,
             _ => None,
         };

@@ -161,7 +161,7 @@ fn epoch_ms(name: &str, mut args: Vec<Expr>) -> Bound {
         return from_epoch(name, value, 1000);
     }
     Ok(unary(name, value.converted(Type::Timestamp)?, |time: Timestamp| {
-        Ok(time.0.div_euclid(1000))
+        Ok(time.0 / 1000 + time.0 % 1000 / 500)
     }))
 }
 
