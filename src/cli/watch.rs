@@ -1,12 +1,15 @@
 //! `joinflow watch`
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
 use joinflow::{Result, Topology, WatchOptions};
 
 use super::settings::Setup;
 use super::{Exit, progress, summary};
+
+static IS_SIGNALLED: AtomicBool = AtomicBool::new(false);
 
 /// Keep joining the files that arrive, resuming from the state
 #[derive(clap::Args)]
@@ -34,7 +37,11 @@ impl Args {
         (options.once, options.rebuild, options.force) = (self.once, self.rebuild, self.force);
         // The handler comes first, so that a signal during the start is no failure either.
         let (send_stopper, stopper) = std::sync::mpsc::channel::<Box<dyn Fn() + Send>>();
-        super::on_signal(move || stopper.recv().iter().for_each(|stop| stop()), Exit::Done);
+        let stop = move || {
+            IS_SIGNALLED.store(true, Relaxed);
+            stopper.recv().iter().for_each(|stop| stop());
+        };
+        super::on_signal(stop, Exit::Done);
         let watch = joinflow::watch(&topology, &setup.settings, options)?;
         _ = send_stopper.send(Box::new(watch.stopper()));
         let summary = if self.once {
@@ -45,6 +52,7 @@ impl Args {
         };
         summary::report(setup, &topology, &summary, start.elapsed());
         let is_incomplete = summary.rejected > 0 || summary.status.held_files().next().is_some();
-        Ok(if self.once && is_incomplete { Exit::Incomplete } else { Exit::Done })
+        let has_caught_up = self.once && !IS_SIGNALLED.load(Relaxed);
+        Ok(if has_caught_up && is_incomplete { Exit::Incomplete } else { Exit::Done })
     }
 }

@@ -15,6 +15,7 @@ use crate::storage::output::Publisher;
 use crate::storage::state::Request;
 
 const POLL: Duration = Duration::from_millis(2);
+const RESOLVE_PATIENCE: Duration = Duration::from_secs(5);
 
 /// A file, given from the working folder or from the topology's, as each source that reads it knows it.
 fn keys_of(job: &Job, file: &Path) -> Result<(PathBuf, Vec<FileKey>)> {
@@ -76,20 +77,21 @@ fn last_commit(
     key: &FileKey,
     stamp: Option<Stamp>,
 ) -> Result<Option<u64>> {
+    // A file that cannot be looked at is held without a stamp.
+    let held = manifest.held.get(key).filter(|held| held.stamp == stamp.unwrap_or_default());
+    // Reading the manifest again rules out an answer that has just been acted on.
+    if let Some(held) = held
+        && !job.state()?.has_request(key)
+        && super::manifest(job)?.held.contains_key(key)
+    {
+        let file = key.name.to_string_lossy().into();
+        return Err(Error::Held { file, reason: held.reason.clone() });
+    }
     let Some(stamp) = stamp else {
         let read = ledger.receipts().filter(|(_, receipt)| receipt.key == *key);
-        return Ok(read.map(|(_, receipt)| receipt.commit).max());
+        let linked = ledger.link(key).map(|link| ledger.receipt(link.receipt));
+        return Ok(read.map(|(_, receipt)| receipt).chain(linked).map(|read| read.commit).max());
     };
-    if let Some(held) = manifest.held.get(key).filter(|held| held.stamp == stamp) {
-        let is_answered = job.state()?.requests()?.iter().any(|(_, request)| request.key == *key);
-        // Reading the manifest again rules out an answer that has just been acted on.
-        if !is_answered && super::manifest(job)?.held.contains_key(key) {
-            return Err(Error::Held {
-                file: key.name.to_string_lossy().into(),
-                reason: held.reason.clone(),
-            });
-        }
-    }
     Ok(ledger
         .link(key)
         .filter(|link| link.stamp == stamp)
@@ -99,15 +101,15 @@ fn last_commit(
 fn is_visible(job: &Job, manifest: &Manifest, commit: u64) -> Result<bool> {
     let publisher = Publisher::new(&job.base, job.state()?.path());
     for publication in &manifest.publications {
-        if Publisher::is_waiting(&publisher.place(publication), &publication.staged)? {
+        if publisher.place(publication).is_staged(&publication.staged)? {
             return Ok(false);
         }
     }
     Ok(!manifest.is_rolling(commit))
 }
 
-/// Settles a file that is held because it changed. A running `watch` acts on that within a moment,
-/// and a stopped one when it next starts.
+/// Settles a file that is held because it changed. A running `watch` has acted on that when this
+/// returns, unless it is busy for seconds. A stopped one does when it next starts.
 pub fn resolve(
     topology: &Topology,
     settings: &Settings,
@@ -124,5 +126,13 @@ pub fn resolve(
     if requests.is_empty() {
         return Err(Error::NotChanged { file: file.display().to_string() });
     }
-    requests.iter().try_for_each(|request| job.state()?.add_request(request))
+    let (state, start) = (job.state()?, Instant::now());
+    requests.iter().try_for_each(|request| state.add_request(request))?;
+    while requests.iter().any(|request| state.has_request(&request.key))
+        && state.is_locked()
+        && start.elapsed() < RESOLVE_PATIENCE
+    {
+        std::thread::sleep(POLL);
+    }
+    Ok(())
 }

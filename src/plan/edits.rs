@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::problem::{Place, Problem};
-use super::topology::{Node, NodeKind};
+use super::topology::{Node, NodeKind, Source};
 use super::{Op, Plan};
 use crate::data::fold_name;
 use crate::protocol::manifest::Definitions;
+
+const HELP: &str = "undo the edit, or recompute everything with `watch --rebuild`";
 
 type Keys = BTreeMap<String, (String, Place)>;
 
@@ -79,17 +81,42 @@ fn states(plan: &Plan) -> Vec<(String, usize, Keys)> {
 
 pub fn definitions(plan: &Plan) -> Definitions {
     let values = |keys: Keys| keys.into_iter().map(|(key, (value, _))| (key, value)).collect();
-    states(plan).into_iter().map(|(name, _, keys)| (name, values(keys))).collect()
+    let sources = plan.graph.sources().map(|(_, node, source)| (node.title.clone(), paths(source)));
+    states(plan).into_iter().map(|(name, _, keys)| (name, values(keys))).chain(sources).collect()
+}
+
+fn paths(source: &Source) -> BTreeMap<String, String> {
+    source.paths.iter().map(|path| (path.value.clone(), String::new())).collect()
+}
+
+/// Files are known by their source's name, so under another they would all be read again.
+fn renamed_sources(
+    plan: &Plan,
+    old: &Definitions,
+    has_rows: impl Fn(&str) -> bool,
+) -> Vec<Problem> {
+    let is_gone = |title: &str| plan.graph.nodes.iter().all(|node| node.title != title);
+    let renamed = |(_, node, source): (usize, &Node, &Source)| {
+        let (former, _) = old.iter().find(|(title, paths)| {
+            is_gone(title)
+                && has_rows(title)
+                && source.paths.iter().any(|path| paths.contains_key(&path.value))
+        })?;
+        let message = format!("`{}` would read the files of `{former}` a second time", node.title);
+        Some(Problem::at(&node.place, message).help(HELP))
+    };
+    let new = plan.graph.sources().filter(|(_, node, _)| !old.contains_key(&node.title));
+    new.filter_map(renamed).collect()
 }
 
 /// Returns the nodes that changed before any row had reached them, whose state is to be dropped.
-/// `has_rows` is asked of sources, by node.
+/// `has_rows` is asked of sources, by title.
 pub fn compare(
     plan: &Plan,
     old: &Definitions,
-    has_rows: impl Fn(usize) -> bool,
+    has_rows: impl Fn(&str) -> bool,
 ) -> Result<Vec<usize>, Vec<Problem>> {
-    let (mut outdated, mut problems) = (Vec::new(), Vec::new());
+    let (mut outdated, mut problems) = (Vec::new(), renamed_sources(plan, old, &has_rows));
     for (name, index, keys) in states(plan) {
         let node = &plan.graph.nodes[index];
         let problem = match old.get(&name) {
@@ -108,10 +135,8 @@ pub fn compare(
         };
         let Some(problem) = problem else { continue };
         let upstream = plan.graph.upstream(index);
-        if plan.graph.sources().any(|(source, ..)| upstream[source] && has_rows(source)) {
-            problems.push(
-                problem.help("undo the edit, or recompute everything with `watch --rebuild`"),
-            );
+        if plan.graph.sources().any(|(index, node, _)| upstream[index] && has_rows(&node.title)) {
+            problems.push(problem.help(HELP));
         } else {
             outdated.push(index);
         }

@@ -64,6 +64,9 @@ enum State {
 pub struct Arrivals {
     pending: BTreeMap<FileKey, Pending>,
     scan: u64,
+    horizon: Micros,
+    /// The next horizon, and the last scan whose files it waits for.
+    next_horizon: Option<(Micros, u64)>,
 }
 
 impl Arrivals {
@@ -77,7 +80,8 @@ impl Arrivals {
         let before = self.pending.get(&key).filter(|before| before.stamp.is_same_version(&stamp));
         let (scan, seen_at) =
             before.map_or((self.scan, now), |before| (before.scan, before.seen_at));
-        let quiet_since = if shares_clock { seen_at.min(stamp.modified / 1000) } else { seen_at };
+        // A writer may set `modified` to any time, but not `changed`.
+        let quiet_since = if shares_clock { seen_at.min(stamp.changed / 1000) } else { seen_at };
         let state = match (marker, before.map(|before| before.state)) {
             (Marker::Missing, _) => State::AwaitingMarker,
             (_, Some(state @ (State::Finished | State::BeingWritten(_)))) => state,
@@ -91,6 +95,10 @@ impl Arrivals {
 
     pub fn forget(&mut self, key: &FileKey) {
         self.pending.remove(key);
+    }
+
+    pub fn contains(&self, key: &FileKey) -> bool {
+        self.pending.contains_key(key)
     }
 
     /// In order of name.
@@ -138,16 +146,21 @@ impl Arrivals {
         self.settling(now).any(|pending| pending.scan == 0)
     }
 
-    /// Deadlines may fire up to this time: a file that came before one must be read before it. A file
-    /// that keeps changing moves the horizon along, so it holds nothing up for ever.
-    pub fn horizon(&self, now: Micros) -> Micros {
-        let arrived = |pending: &Pending| match pending.state {
-            State::Settling(_) | State::Finished => {
-                Some(pending.seen_at.min(pending.stamp.changed / 1000) - 1)
+    /// Deadlines may fire up to this time, since the files that were there by then have been taken.
+    /// Neither a file that keeps changing nor a stream of new ones holds it back for ever.
+    pub fn horizon(&mut self, scanned_until: Micros) -> Micros {
+        let is_coming =
+            |pending: &&Pending| matches!(pending.state, State::Settling(_) | State::Finished);
+        let oldest = self.pending.values().filter(is_coming).map(|pending| pending.scan).min();
+        for (time, scan) in self.next_horizon.take().into_iter().chain([(scanned_until, self.scan)])
+        {
+            if oldest.is_some_and(|oldest| oldest <= scan) {
+                self.next_horizon = Some((time, scan));
+                break;
             }
-            State::BeingWritten(_) | State::AwaitingMarker => None,
-        };
-        self.pending.values().filter_map(arrived).fold(now, Micros::min)
+            self.horizon = time;
+        }
+        self.horizon
     }
 
     /// When a file may next become ready with no help from outside.
@@ -219,5 +232,16 @@ mod tests {
         assert!(arrivals.horizon(500) < 100);
         arrivals.is_being_written(&key("a"), 1100);
         assert_eq!(arrivals.horizon(1100), 1100);
+    }
+
+    #[test]
+    fn deadlines_wait_for_the_files_that_were_there_but_not_for_later_ones() {
+        let mut arrivals = Arrivals::default();
+        arrivals.observe(key("a"), written(100), &RULES, 100);
+        assert_eq!(arrivals.horizon(500), 0);
+        arrivals.next_scan();
+        arrivals.observe(key("b"), written(900), &RULES, 900);
+        arrivals.forget(&key("a"));
+        assert_eq!(arrivals.horizon(1100), 500);
     }
 }

@@ -17,8 +17,8 @@ pub enum Resolution {
 #[derive(Clone, Copy, Debug)]
 pub struct Facts {
     pub relation: Relation,
-    /// The content that it was compared with was read at this very path, and has not moved on.
-    pub at_known_path: bool,
+    /// It stands for the file that it was compared with, and is not just another one.
+    pub is_new_version: bool,
     pub has_rows: bool,
     pub on_change: OnChange,
     pub resolution: Option<Resolution>,
@@ -43,7 +43,7 @@ pub fn decide(facts: Facts) -> Decision {
         (Relation::Same, ..) => Decision::Accept,
         (Relation::Grew, ..) => Decision::ReadRest,
         (Relation::New, ..) => Decision::ReadAsNew,
-        _ if !facts.at_known_path => Decision::ReadAsNew,
+        _ if !facts.is_new_version => Decision::ReadAsNew,
         (_, Some(Resolution::Ignore), _) => Decision::Accept,
         (_, Some(Resolution::AsNew), OnChange::Replace) => Decision::Replace,
         (_, Some(Resolution::AsNew), _) => Decision::ReadAsNew,

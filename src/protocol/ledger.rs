@@ -1,10 +1,11 @@
 //! What has been read: a receipt for each file, the paths that lead to it, and its rows' positions.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::ops::Range;
 use std::path::Path;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
@@ -66,6 +67,8 @@ pub struct Receipt {
 pub struct Link {
     pub receipt: ReceiptId,
     pub stamp: Stamp,
+    /// What was at the path before, which may yet turn up compressed.
+    previous: Option<ReceiptId>,
 }
 
 /// Lines of one file that have consecutive positions.
@@ -90,15 +93,19 @@ pub struct Origins(Arc<RwLock<Stretches>>);
 type Stretches = BTreeMap<u64, (Arc<str>, Stretch)>;
 
 impl Origins {
+    fn read(&self) -> RwLockReadGuard<'_, Stretches> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub fn locate(&self, position: u64) -> Option<(Arc<str>, u64)> {
-        let stretches = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        let stretches = self.read();
         let (start, (file, stretch)) = stretches.range(..=position).next_back()?;
         let line = stretch.lines.start.checked_add(position - start)?;
         stretch.lines.contains(&line).then(|| (file.clone(), line))
     }
 
     fn all(&self) -> Vec<(u64, Stretch)> {
-        let stretches = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        let stretches = self.read();
         stretches.iter().map(|(start, (_, stretch))| (*start, stretch.clone())).collect()
     }
 }
@@ -114,8 +121,8 @@ pub struct Baseline {
 pub struct Ledger {
     receipts: BTreeMap<ReceiptId, Receipt>,
     links: HashMap<FileKey, Link>,
-    /// By source and identity: the receipt, and the name under which the file was last seen.
-    whereabouts: HashMap<(String, Identity), (ReceiptId, OsString)>,
+    /// By source and identity: the latest receipt, and each name that the file was seen under.
+    whereabouts: HashMap<(String, Identity), (ReceiptId, Vec<OsString>)>,
     origins: Origins,
     changed_receipts: BTreeSet<ReceiptId>,
     changed_links: BTreeSet<FileKey>,
@@ -148,9 +155,26 @@ impl Ledger {
         self.links.get(key)
     }
 
-    pub fn set_link(&mut self, key: &FileKey, link: Option<Link>) {
+    pub fn set_link(&mut self, key: &FileKey, receipt: ReceiptId, stamp: Stamp) {
+        let previous = (self.link(key))
+            .and_then(|old| if old.receipt == receipt { old.previous } else { Some(old.receipt) });
         self.changed_links.insert(key.clone());
-        self.apply(Record::Link(key.clone(), link));
+        self.apply(Record::Link(key.clone(), Some(Link { receipt, stamp, previous })));
+    }
+
+    /// `after` has removed the file, so whatever comes to its path is another one.
+    pub fn unlink(&mut self, key: &FileKey, fate: &Fate) {
+        let receipt = self.link(key).map(|link| link.receipt);
+        if let Some(id) = receipt.filter(|&id| self.receipt(id).fate == Fate::Kept) {
+            self.receipt_mut(id).fate = fate.clone();
+        }
+        self.changed_links.insert(key.clone());
+        self.apply(Record::Link(key.clone(), None));
+    }
+
+    /// The receipt that has a stretch starting at this position.
+    pub fn receipt_at(&self, position: u64) -> Option<ReceiptId> {
+        self.origins.read().get(&position).map(|(_, stretch)| stretch.receipt)
     }
 
     pub fn add_receipt(&mut self, id: ReceiptId, receipt: Receipt) {
@@ -166,7 +190,7 @@ impl Ledger {
     /// Marks a receipt as replaced, and returns the positions of its rows.
     pub fn withdraw(&mut self, id: ReceiptId) -> Vec<Range<u64>> {
         self.receipt_mut(id).fate = Fate::Replaced;
-        let stretches = self.origins.0.read().unwrap_or_else(PoisonError::into_inner);
+        let stretches = self.origins.read();
         let own = stretches.range(id..).filter(|(_, (_, stretch))| stretch.receipt == id);
         own.map(|(&start, (_, stretch))| start..start + (stretch.lines.end - stretch.lines.start))
             .collect()
@@ -176,15 +200,17 @@ impl Ledger {
         match record {
             Record::Receipt(id, receipt) => _ = self.receipts.insert(id, receipt),
             Record::Link(key, Some(link)) => {
-                self.whereabouts.insert(
-                    (key.source.clone(), link.stamp.identity),
-                    (link.receipt, key.name.clone()),
-                );
+                let known = self.whereabouts.entry((key.source.clone(), link.stamp.identity));
+                let (receipt, names) = known.or_default();
+                *receipt = link.receipt.max(*receipt);
+                names.extend((!names.contains(&key.name)).then(|| key.name.clone()));
                 self.links.insert(key, link);
             }
             Record::Link(key, None) => {
-                if let Some(link) = self.links.remove(&key) {
-                    self.whereabouts.remove(&(key.source, link.stamp.identity));
+                let identity = self.links.remove(&key).map(|link| link.stamp.identity);
+                if let Some(last) = identity.filter(|&file| self.links_of(&key, file).count() == 0)
+                {
+                    self.whereabouts.remove(&(key.source, last));
                 }
             }
             Record::Stretch(position, stretch) => {
@@ -198,46 +224,55 @@ impl Ledger {
         }
     }
 
+    /// The names under which a source has seen a file.
+    pub fn names(&self, source: &str, file: Identity) -> &[OsString] {
+        self.whereabouts.get(&(source.to_owned(), file)).map_or(&[], |(_, names)| names)
+    }
+
+    /// The link at another name of the same source.
+    fn link_beside(&self, key: &FileKey, name: OsString) -> Option<&Link> {
+        self.link(&FileKey { name, source: key.source.clone() })
+    }
+
+    fn links_of(&self, key: &FileKey, file: Identity) -> impl Iterator<Item = &Link> {
+        let names = self.names(&key.source, file).iter();
+        let links = names.filter_map(|name| self.link_beside(key, name.clone()));
+        links.filter(move |link| link.stamp.identity == file)
+    }
+
     /// Notes where a file is now. If it is a known file under a new name, and unchanged, the name
     /// becomes a link, and the answer is true: there is nothing to read.
     pub fn recognise(&mut self, key: &FileKey, stamp: &Stamp) -> bool {
-        let Some((receipt, name)) = self.whereabouts.get_mut(&(key.source.clone(), stamp.identity))
-        else {
-            return false;
-        };
-        let (receipt, last) =
-            (*receipt, FileKey { name: std::mem::replace(name, key.name.clone()), ..key.clone() });
-        let is_unchanged = self.link(&last).is_some_and(|link| link.stamp.is_same_version(stamp));
-        let is_renamed = is_unchanged && !self.links.contains_key(key);
-        if is_renamed {
-            self.set_link(key, Some(Link { receipt, stamp: *stamp }));
+        if let Some((_, names)) = self.whereabouts.get_mut(&(key.source.clone(), stamp.identity)) {
+            names.extend((!names.contains(&key.name)).then(|| key.name.clone()));
         }
-        is_renamed
+        let unchanged =
+            self.links_of(key, stamp.identity).find(|link| link.stamp.is_same_version(stamp));
+        let renamed = unchanged.filter(|_| self.link(key).is_none()).map(|link| link.receipt);
+        renamed.inspect(|&receipt| self.set_link(key, receipt, *stamp)).is_some()
     }
 
-    /// Another name under which the file that was read at `key` has been seen since.
-    pub fn seen_elsewhere(&self, key: &FileKey) -> Option<(&OsStr, Identity)> {
-        let identity = self.link(key)?.stamp.identity;
-        let (_, name) = self.whereabouts.get(&(key.source.clone(), identity))?;
-        (*name != key.name).then_some((name, identity))
-    }
-
-    /// The contents that a file may repeat or continue, the likeliest first: its own under another
-    /// name, what was at its path, and what it may be the compressed form of.
+    /// The contents that a file may repeat or continue: its own under another name, what was at its
+    /// path, and what it may be the compressed or the unpacked form of. The longest comes first, so
+    /// that the first which the file starts with leaves nothing to be read twice.
     pub fn baselines(&self, key: &FileKey, stamp: &Stamp) -> Vec<Baseline> {
         let at_path = self.link(key).map(|link| link.receipt);
-        let by_identity =
-            self.whereabouts.get(&(key.source.clone(), stamp.identity)).map(|(id, _)| *id);
-        let by_identity = by_identity
-            .filter(|&id| Some(id) != at_path && self.receipt(id).fate != Fate::Replaced);
-        let twins = twin_names(&key.name).into_iter().filter(|_| at_path.is_none());
+        let own = self.whereabouts.get(&(key.source.clone(), stamp.identity)).map(|(id, _)| *id);
         let twins =
-            twins.filter_map(|name| Some(self.link(&FileKey { name, ..key.clone() })?.receipt));
-        let elsewhere = |receipt| Baseline { receipt, at_known_path: false };
-        (by_identity.map(elsewhere).into_iter())
-            .chain(twins.map(elsewhere))
-            .chain(at_path.map(|receipt| Baseline { receipt, at_known_path: true }))
-            .collect()
+            twin_names(&key.name).into_iter().filter_map(|name| self.link_beside(key, name));
+        let twins = twins.flat_map(|link| [Some(link.receipt), link.previous]).flatten();
+        let twins = twins.filter(|&id| self.receipt(id).extent.bytes > 0);
+        // Replaced rows are read again when they come back, but not when they are packed away.
+        let counts = |&id: &ReceiptId| {
+            self.receipt(id).fate != Fate::Replaced
+                || is_compressed(&key.name) && at_path.is_none_or(|at_path| at_path == id)
+        };
+        let mut seen = BTreeSet::new();
+        let mut receipts: Vec<ReceiptId> = own.into_iter().chain(at_path).chain(twins).collect();
+        receipts.retain(|id| counts(id) && seen.insert(*id));
+        receipts.sort_by_key(|&id| Reverse(self.receipt(id).extent.bytes));
+        let baseline = |receipt| Baseline { receipt, at_known_path: Some(receipt) == at_path };
+        receipts.into_iter().map(baseline).collect()
     }
 
     /// The records of what has changed, but for what concerns the `deferred` receipts.
@@ -266,9 +301,7 @@ impl Ledger {
 
     /// About as many as [`Ledger::all_records`] gives.
     pub fn size(&self) -> usize {
-        self.receipts.len()
-            + self.links.len()
-            + self.origins.0.read().map_or(0, |stretches| stretches.len())
+        self.receipts.len() + self.links.len() + self.origins.read().len()
     }
 
     pub fn all_records(&self) -> impl Iterator<Item = Record> {
@@ -283,11 +316,15 @@ impl Ledger {
     }
 }
 
+fn is_compressed(name: &OsStr) -> bool {
+    Compression::from_path(&name.to_string_lossy()) != Compression::None
+}
+
 /// The names that a file had before it was compressed, as by `gzip` or a log rotation, or before it
 /// was unpacked.
 pub fn twin_names(name: &OsStr) -> Vec<OsString> {
     let path = Path::new(name);
-    if Compression::from_path(&name.to_string_lossy()) == Compression::None {
+    if !is_compressed(name) {
         return ["gz", "zst"].map(|ending| path.with_added_extension(ending).into()).into();
     }
     let plain = path.with_extension("");

@@ -27,6 +27,13 @@ pub struct Identity {
     pub born: i64,
 }
 
+impl Identity {
+    /// The same but for the device, whose number a remount may change.
+    pub fn may_be(&self, other: &Self) -> bool {
+        (self.inode, self.born) == (other.inode, other.born)
+    }
+}
+
 /// While this stays the same, so does a file's content. Times are in nanoseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stamp {

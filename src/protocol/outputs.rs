@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::Identity;
 use crate::data::Micros;
 
 /// Names one `run`, or one state of `watch`, in its parts and staged files.
@@ -109,8 +110,8 @@ pub enum Action {
     TakeOver { remove_file: bool },
     /// To this path in the folder, or over the file.
     Rename(Option<String>),
-    /// At this offset of the file. If the file has gone, it starts anew with the preamble.
-    Append { offset: u64, preamble: Vec<u8> },
+    /// At this offset of this file. If that has gone, a new one starts with the preamble.
+    Append { file: Identity, offset: u64, preamble: Vec<u8> },
     /// The preamble goes ahead of a process's first rows.
     Print { preamble: Vec<u8> },
 }

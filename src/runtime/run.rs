@@ -71,7 +71,7 @@ fn admit_all(
     let mut plan = None;
     let admission =
         intake.admit(files, &mut plan, &|columns| job.plan(columns, Mode::Run), true)?;
-    if let Some((key, held)) = intake.held.first_key_value() {
+    if let Some((key, held)) = intake.holds.files().first_key_value() {
         let file = key.name.to_string_lossy().into();
         return Err(Error::BadFile { file, reason: held.reason.clone() });
     }

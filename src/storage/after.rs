@@ -28,7 +28,7 @@ fn claim_path(path: &Path) -> PathBuf {
 }
 
 /// Moves the file to `archived`, or to the first free name like it, or else deletes it. Its marker
-/// goes too, or it would release the next file of that name too early.
+/// goes too, or it would release the next file of that name too early. The caller syncs the folders.
 pub fn remove(
     path: &Path,
     read: &Stamp,
@@ -39,11 +39,14 @@ pub fn remove(
     // A claim that exists was left by a crash.
     if stamp_at(&claim).is_none() {
         let has_writer = || InputFile::open(path).is_ok_and(|file| file.has_writer() == Some(true));
-        match stamp_at(path).filter(|stamp| stamp.identity == read.identity) {
+        match stamp_at(path).filter(|stamp| stamp.identity.may_be(&read.identity)) {
             None => {
-                return Ok(Outcome::Removed(
-                    archived.and_then(|target| last_like(target, read)).map(|(path, _)| path),
-                ));
+                // A link to a file that has been removed under its own name.
+                if path.is_symlink() && !path.exists() {
+                    disk::remove(path)?;
+                }
+                let copy = archived.and_then(|target| last_like(target, read));
+                return Ok(Outcome::Removed(copy.map(|(path, _)| path)));
             }
             Some(stamp) if stamp != *read || has_writer() => return Ok(Outcome::Left),
             Some(_) => disk::rename(path, &claim)?,
@@ -54,8 +57,11 @@ pub fn remove(
     };
     marker.map_or(Ok(()), disk::remove)?;
     let archived = archived.map(|target| archive(&claim, &claimed, target)).transpose()?;
-    disk::remove(&claim)?;
-    disk::sync_folder(disk::parent(path))?;
+    if claim.exists() {
+        // The archive has a copy, which must last.
+        archived.iter().try_for_each(|copy| disk::sync_folder(disk::parent(copy)))?;
+        disk::remove(&claim)?;
+    }
     Ok(Outcome::Removed(archived))
 }
 
@@ -70,21 +76,18 @@ pub fn put_back(path: &Path) -> Result<()> {
 }
 
 fn archive(claim: &Path, claimed: &Stamp, target: &Path) -> Result<PathBuf> {
-    let folder = disk::parent(target);
-    disk::create_folders(folder)?;
+    disk::create_folders(disk::parent(target))?;
     // A process may have died just after it made the copy, which is then newer than the claim.
     let is_ours =
         |copy: &Stamp| copy.changed > claimed.changed || copy.identity == claimed.identity;
-    let archived = match last_like(target, claimed).filter(|(_, copy)| is_ours(copy)) {
-        Some((copy, _)) => copy,
-        None => match (!claim.is_symlink()).then(|| move_to_free_name(claim, target)) {
-            Some(Err(error)) if error.kind() == ErrorKind::CrossesDevices => copy(claim, target)?,
-            Some(moved) => moved.context("archive to", target)?,
-            None => copy(claim, target)?,
-        },
-    };
-    disk::sync_folder(folder)?;
-    Ok(archived)
+    if let Some((copy, _)) = last_like(target, claimed).filter(|(_, copy)| is_ours(copy)) {
+        return Ok(copy);
+    }
+    match (!claim.is_symlink()).then(|| move_to_free_name(claim, target)) {
+        Some(Err(error)) if error.kind() == ErrorKind::CrossesDevices => copy(claim, target),
+        Some(moved) => moved.context("archive to", target),
+        None => copy(claim, target),
+    }
 }
 
 fn copy(from: &Path, target: &Path) -> Result<PathBuf> {
@@ -101,12 +104,13 @@ fn copy(from: &Path, target: &Path) -> Result<PathBuf> {
 
 /// The archive's last file of this name, if it has the given size and time.
 fn last_like(target: &Path, stamp: &Stamp) -> Option<(PathBuf, Stamp)> {
-    let last = numbered(target).map_while(|path| stamp_at(&path).map(|stamp| (path, stamp))).last();
-    last.filter(|(_, last)| (last.size, last.modified) == (stamp.size, stamp.modified))
+    let last = numbered(target, Some(names_taken(target)).filter(|&taken| taken > 0)?);
+    let found = stamp_at(&last)?;
+    ((found.size, found.modified) == (stamp.size, stamp.modified)).then_some((last, found))
 }
 
 fn move_to_free_name(from: &Path, target: &Path) -> io::Result<PathBuf> {
-    for path in numbered(target).filter(|path| path.symlink_metadata().is_err()) {
+    for path in (names_taken(target) + 1..).map(|number| numbered(target, number)) {
         match disk::rename_if_free(from, &path) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
             moved => return moved.map(|()| path),
@@ -115,14 +119,26 @@ fn move_to_free_name(from: &Path, target: &Path) -> io::Result<PathBuf> {
     unreachable!("the names never run out")
 }
 
+/// A number that is taken, or 0, whose successor is free. It bisects, since one name may have come
+/// every minute for years.
+fn names_taken(target: &Path) -> u64 {
+    let is_taken = |number| numbered(target, number).symlink_metadata().is_ok();
+    let (mut taken, mut free) = (0, 1);
+    while free < u64::MAX / 2 && is_taken(free) {
+        (taken, free) = (free, 2 * free);
+    }
+    while free - taken > 1 {
+        let middle = taken.midpoint(free);
+        *if is_taken(middle) { &mut taken } else { &mut free } = middle;
+    }
+    taken
+}
+
 /// `a.csv.gz`, `a~2.csv.gz`, `a~3.csv.gz`, ...
-fn numbered(path: &Path) -> impl Iterator<Item = PathBuf> {
+fn numbered(path: &Path, number: u64) -> PathBuf {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let later = (2_u64..).map(move |number| {
-        let (stem, ending) = name.split_at(name.find('.').unwrap_or(name.len()));
-        path.with_file_name(format!("{stem}~{number}{ending}"))
-    });
-    [path.to_owned()].into_iter().chain(later)
+    let (stem, ending) = name.split_at(name.find('.').unwrap_or(name.len()));
+    if number == 1 { path.into() } else { path.with_file_name(format!("{stem}~{number}{ending}")) }
 }
 
 /// The name that an archived file had, and which of that name it was.

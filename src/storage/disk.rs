@@ -1,6 +1,7 @@
 //! Every change to the disk goes through here, one step at a time, so that tests can fail any step
 //! and track what has been synced.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
@@ -21,6 +22,7 @@ pub enum Step {
     Remove,
 }
 
+#[cfg_attr(test, track_caller)]
 fn step<T>(step: Step, path: &Path, act: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
     #[cfg(test)]
     return observer::observe(step, path, act);
@@ -41,20 +43,30 @@ pub struct Writer {
 impl Writer {
     /// Opens or creates a file, and cuts off whatever follows its first `len` bytes.
     pub fn at(path: &Path, len: u64) -> Result<Self> {
+        Self::open(path, len, true)
+    }
+
+    /// Opens or creates a file, to write over whatever follows its first `len` bytes.
+    pub fn over(path: &Path, len: u64) -> Result<Self> {
+        Self::open(path, len, false)
+    }
+
+    fn open(path: &Path, len: u64, cuts: bool) -> Result<Self> {
         let open = || {
             let mut file =
                 OpenOptions::new().write(true).create(len == 0).truncate(false).open(path)?;
-            if file.metadata()?.len() > len {
-                file.set_len(len)?;
+            match file.metadata()?.len() {
+                found if found < len => {
+                    return Err(io::Error::new(ErrorKind::NotFound, "part of it has gone"));
+                }
+                found if found > len && cuts => file.set_len(len)?,
+                _ => {}
             }
             file.seek(SeekFrom::Start(len))?;
             Ok(file)
         };
-        Ok(Self {
-            file: step(Step::Create, path, open).context("write", path)?,
-            path: path.to_owned(),
-            len,
-        })
+        let file = step(Step::Create, path, open).context("write", path)?;
+        Ok(Self { file, path: path.to_owned(), len })
     }
 
     pub fn offset(&self) -> u64 {
@@ -69,6 +81,7 @@ impl Writer {
         self.file.set_modified(time).context("write", &self.path)
     }
 
+    #[cfg_attr(test, track_caller)]
     pub fn sync(&self) -> Result<()> {
         step(Step::SyncFile, &self.path, || self.file.sync_data()).context("sync", &self.path)
     }
@@ -101,18 +114,37 @@ pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     sync_folder(parent(path))
 }
 
-/// Makes the names in a folder durable.
+/// Makes the names in a folder durable. A rename is whole, so either of its folders will do.
+#[cfg_attr(test, track_caller)]
 pub fn sync_folder(path: &Path) -> Result<()> {
-    // Only Unix can open a folder, and some of its network file systems have nothing to sync.
-    let sync = || match cfg!(unix).then(|| File::open(path)?.sync_all()) {
-        Some(Err(error))
+    // Only Unix can open a folder, and only one that it may list. Some network file systems have
+    // nothing to sync.
+    let sync = || match cfg!(unix).then(|| File::open(path).map(|folder| folder.sync_all())) {
+        Some(Err(error)) if error.kind() == ErrorKind::PermissionDenied => Ok(()),
+        Some(Ok(Err(error)))
             if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) =>
         {
             Ok(())
         }
-        result => result.unwrap_or(Ok(())),
+        result => result.map_or(Ok(()), Result::flatten),
     };
     step(Step::SyncFolder, path, sync).context("sync", path)
+}
+
+/// Passes over those that someone has removed.
+#[cfg_attr(test, track_caller)]
+pub fn sync_folders(folders: BTreeSet<PathBuf>) -> Result<()> {
+    for folder in folders {
+        match sync_folder(&folder) {
+            Err(error) if is_not_found(&error) => {}
+            synced => synced?,
+        }
+    }
+    Ok(())
+}
+
+pub fn is_not_found(error: &Error) -> bool {
+    matches!(error, Error::Io { source, .. } if source.kind() == ErrorKind::NotFound)
 }
 
 pub fn parent(path: &Path) -> &Path {
@@ -125,7 +157,11 @@ pub fn create_folders(path: &Path) -> Result<Vec<PathBuf>> {
     let mut created: Vec<PathBuf> =
         path.ancestors().take_while(is_missing).map(Path::to_owned).collect();
     created.reverse();
-    for folder in &created {
+    // Nothing is put in a folder before its name is durable. So an empty one may be the last thing
+    // that a dying process made.
+    let is_empty = |folder: &&Path| folder.read_dir().is_ok_and(|mut names| names.next().is_none());
+    let suspect = path.ancestors().nth(created.len()).filter(is_empty);
+    for folder in suspect.into_iter().chain(created.iter().map(PathBuf::as_path)) {
         match step(Step::Create, folder, || fs::create_dir(folder)) {
             Err(_) if folder.is_dir() => {}
             result => result.context("create the folder", folder)?,
@@ -211,6 +247,11 @@ pub fn resolved(path: &Path) -> PathBuf {
     resolved
 }
 
+fn is_at(file: &File, path: &Path) -> bool {
+    let inode = |metadata: fs::Metadata| super::input::stamp_of(&metadata).identity.inode;
+    file.metadata().ok().map(inode) == path.metadata().ok().map(inode)
+}
+
 /// Held until it is dropped or the process ends, however that happens.
 pub struct Lock {
     _file: File,
@@ -226,7 +267,12 @@ impl Lock {
             (step(Step::Create, path, open).context("write", path)?, Instant::now());
         loop {
             match file.try_lock() {
-                Ok(()) => return Ok(Self { _file: file }),
+                Ok(()) if is_at(&file, path) => return Ok(Self { _file: file }),
+                // Its holder removed it, and someone else may have made another.
+                Ok(()) => {
+                    create_folders(parent(path))?;
+                    return Self::take(path, guarded);
+                }
                 Err(TryLockError::WouldBlock) if start.elapsed() < PATIENCE => {
                     std::thread::sleep(PATIENCE / 100)
                 }

@@ -17,7 +17,7 @@ use crate::protocol::outputs::Token;
 use crate::protocol::{FileKey, Stamp};
 
 /// What `resolve` leaves for `watch`. It holds for one version of the file.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Request {
     pub key: FileKey,
     pub stamp: Stamp,
@@ -40,7 +40,7 @@ impl StateFolder {
         self.0.join("manifest")
     }
 
-    pub fn requests_path(&self) -> PathBuf {
+    fn requests_path(&self) -> PathBuf {
         self.0.join("requests")
     }
 
@@ -80,7 +80,9 @@ impl StateFolder {
         written: Vec<Writer>,
         has_new_logs: bool,
     ) -> Result<()> {
-        written.iter().try_for_each(Writer::sync)?;
+        for log in written {
+            log.sync()?;
+        }
         if has_new_logs {
             disk::sync_folder(&self.0)?;
         }
@@ -101,20 +103,34 @@ impl StateFolder {
     }
 
     pub fn add_request(&self, request: &Request) -> Result<()> {
-        let bytes = codec::encode(request);
-        let name = format!("{:016x}", twox_hash::XxHash3_64::oneshot(&codec::encode(&request.key)));
-        disk::replace(&self.requests_path().join(name), &log::single(&bytes))
+        disk::replace(&self.request_path(&request.key), &log::single(&codec::encode(request)))
     }
 
-    pub fn requests(&self) -> Result<Vec<(PathBuf, Request)>> {
-        let mut requests = Vec::new();
-        for (name, _) in
-            disk::list(&self.requests_path())?.iter().filter(|(name, _)| !name.contains('.'))
-        {
-            let path = self.requests_path().join(name);
-            requests.extend(read_value(&path)?.map(|request| (path, request)));
+    pub fn has_request(&self, key: &FileKey) -> bool {
+        self.request_path(key).exists()
+    }
+
+    fn request_path(&self, key: &FileKey) -> PathBuf {
+        let hash = twox_hash::XxHash3_64::oneshot(&codec::encode(key));
+        self.requests_path().join(format!("{hash:016x}"))
+    }
+
+    /// The requests about files that `committed` still holds. The others have been acted on, or are
+    /// of no use, and are removed.
+    pub fn open_requests(&self, committed: &Manifest) -> Result<Vec<Request>> {
+        let is_open = |request: &Request| {
+            let held = committed.held.get(&request.key);
+            held.is_some_and(|held| held.has_changed && held.stamp.is_same_version(&request.stamp))
+        };
+        let (folder, mut open) = (self.requests_path(), Vec::new());
+        for (name, _) in disk::list(&folder)?.iter().filter(|(name, _)| !name.contains('.')) {
+            match read_value(&folder.join(name)) {
+                Ok(Some(request)) if is_open(&request) => open.push(request),
+                Ok(_) | Err(Error::Damaged { .. }) => disk::remove(&folder.join(name))?,
+                Err(error) => return Err(error),
+            }
         }
-        Ok(requests)
+        Ok(open)
     }
 }
 

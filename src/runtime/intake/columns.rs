@@ -3,14 +3,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::examine::Examined;
-use super::{Candidate, Intake, Planner};
+use super::{Cause, Intake, Planner, Proven};
 use crate::error::{Error, Result};
 use crate::format::Header;
 use crate::plan::{Columns, Plan};
 use crate::protocol::manifest::SourceColumns;
-
-type Proven = Vec<(Candidate, Examined)>;
 
 impl Intake {
     /// Plans again if the files bring a source's first columns. Files whose columns leave the topology
@@ -32,31 +29,33 @@ impl Intake {
         if let Some(plan) = plan.as_ref().filter(|_| sources.is_empty()) {
             return Ok(plan.clone());
         }
-        let was_held = proven.iter().any(|(file, _)| self.held.contains_key(&file.key));
-        match self.widen(&sources, proven, planner) {
-            Ok(widened) => *plan = Some(widened),
-            Err(Error::Topology(_)) if plan.is_some() && (!is_strict || was_held) => {
+        match (self.widen(&sources, proven, planner), plan.clone()) {
+            (Ok(widened), _) => Ok(plan.insert(widened).clone()),
+            (Err(Error::Topology(_)), Some(mut current)) if !is_strict => {
                 for source in sources {
-                    match self.widen(&BTreeSet::from([source.clone()]), proven, planner) {
-                        Ok(widened) => *plan = Some(widened),
-                        Err(Error::Topology(problems)) => {
-                            let reason = format!(
-                                "its columns do not fit the topology: {}",
-                                problems.in_one_line()
-                            );
-                            for (file, examined) in
-                                proven.extract_if(.., |(file, _)| file.key.source == source)
-                            {
-                                self.hold(&file.key, examined.stamp, reason.clone(), false);
-                            }
-                        }
-                        Err(other) => return Err(other),
-                    }
+                    current = self.widen_or_hold(source, proven, planner)?.unwrap_or(current);
                 }
+                Ok(plan.insert(current).clone())
             }
-            Err(error) => return Err(error),
+            (Err(error), _) => Err(error),
         }
-        Ok(plan.clone().expect("there was a plan, or one has been made"))
+    }
+
+    fn widen_or_hold(
+        &mut self,
+        source: String,
+        proven: &mut Proven,
+        planner: Planner,
+    ) -> Result<Option<Arc<Plan>>> {
+        let problems = match self.widen(&BTreeSet::from([source.clone()]), proven, planner) {
+            Err(Error::Topology(problems)) => problems,
+            widened => return widened.map(Some),
+        };
+        let reason = format!("its columns do not fit the topology: {}", problems.in_one_line());
+        for (file, _) in proven.extract_if(.., |(file, _)| file.key.source == source) {
+            self.hold(&file, reason.clone(), Cause::Content)?;
+        }
+        Ok(None)
     }
 
     /// A file that will be held for lacking a column adds none of its own.
@@ -75,7 +74,7 @@ impl Intake {
         }
         if fitting != self.columns {
             // What did not fit the old plan may fit this one.
-            self.retry.extend(self.held.keys().cloned());
+            self.holds.retry_all();
         }
         self.columns = fitting;
         Ok(plan)

@@ -1,5 +1,6 @@
 //! Proves one file, and decides what it adds to what has been read.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -90,7 +91,7 @@ impl Intake {
         on_change: OnChange,
         budget: &Budget,
     ) -> Result<Examined, Setback> {
-        let feed = &self.job.feeds[&candidate.key.source];
+        let feed = self.feed(candidate);
         let is_watching = self.mode == Mode::Watch;
         let follow = is_watching && feed.source.readiness.follow;
         let must_be_still = is_watching && !follow;
@@ -109,15 +110,7 @@ impl Intake {
             return Err(Setback::Unfinished(Unfinished::Changed));
         }
         let (mut survey, baseline) = surveyed?;
-        let decision = decide(Facts {
-            relation: survey.relation(),
-            at_known_path: baseline.is_some_and(|baseline| baseline.at_known_path)
-                && !self.has_moved_on(feed, &candidate.key, &stamp),
-            has_rows: survey.lines().end - survey.lines().start
-                > survey.title_lines() + survey.header_lines(),
-            on_change,
-            resolution: self.resolution(&candidate.key, &stamp),
-        });
+        let decision = self.decide(candidate, &survey, baseline, on_change);
         if budget.kept_bytes.fetch_add(survey.kept_bytes(), Relaxed) > KEPT_BYTES {
             survey.release();
         }
@@ -127,7 +120,29 @@ impl Intake {
         Ok(Examined { stamp, input: stays_open.then_some(input), survey, baseline, decision })
     }
 
-    /// Against each baseline in turn, until the file repeats or continues one.
+    fn decide(
+        &self,
+        file: &Candidate,
+        survey: &Survey,
+        baseline: Option<Baseline>,
+        on_change: OnChange,
+    ) -> Decision {
+        let (relation, lines) = (survey.relation(), survey.lines());
+        let is_new_version = baseline.is_some_and(|baseline| match baseline.at_known_path {
+            true => !self.has_moved_on(file),
+            false => matches!(relation, Relation::CutShort { .. }),
+        });
+        decide(Facts {
+            relation,
+            is_new_version,
+            has_rows: lines.end - lines.start > survey.title_lines() + survey.header_lines(),
+            on_change,
+            resolution: self.holds.resolution(&file.key, &file.stamp),
+        })
+    }
+
+    /// Against each baseline in turn, until the file starts with one. If it starts with none, what
+    /// counts is what was at its path.
     fn survey(
         &self,
         candidate: &Candidate,
@@ -144,6 +159,7 @@ impl Intake {
         } else {
             self.ledger.baselines(&candidate.key, stamp)
         };
+        let at_path = baselines.iter().copied().find(|baseline| baseline.at_known_path);
         baselines.reverse();
         let is_same_file = self.ledger.link(&candidate.key).is_some_and(|link| {
             link.stamp.identity == stamp.identity && link.stamp.size < stamp.size
@@ -153,20 +169,24 @@ impl Intake {
             let known = baseline.map(|baseline| &self.ledger.receipt(baseline.receipt).extent);
             let survey =
                 format::survey(&file, Resume { known, follow, appended: follow && is_same_file })?;
-            if baselines.is_empty() || matches!(survey.relation(), Relation::Same | Relation::Grew)
-            {
-                return Ok((survey, baseline));
+            match survey.relation() {
+                Relation::Different if baselines.is_empty() => return Ok((survey, at_path)),
+                Relation::Different => {}
+                _ => return Ok((survey, baseline)),
             }
         }
     }
 
     /// The file that was read at this path is still an input, under another name, as after a log
     /// rotation. So what lies here now is another file.
-    pub(super) fn has_moved_on(&self, feed: &Feed, key: &FileKey, stamp: &Stamp) -> bool {
-        self.ledger.seen_elsewhere(key).is_some_and(|(name, identity)| {
-            identity != stamp.identity
-                && stamp_at(&feed.scanner.path(Path::new(name)))
-                    .is_some_and(|found| found.identity == identity)
-        })
+    pub(super) fn has_moved_on(&self, file: &Candidate) -> bool {
+        let Some(old) = self.ledger.link(&file.key).map(|link| link.stamp.identity) else {
+            return false;
+        };
+        let is_there = |name: &OsString| {
+            let found = stamp_at(&self.feed(file).scanner.path(Path::new(name)));
+            found.is_some_and(|found| found.identity == old)
+        };
+        old != file.stamp.identity && self.ledger.names(&file.key.source, old).iter().any(is_there)
     }
 }

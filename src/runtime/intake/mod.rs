@@ -1,26 +1,28 @@
 //! From finished files to deliveries: proves them, settles the columns, and gives rows positions.
 
 mod columns;
+mod deliver;
 mod examine;
+mod holds;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use examine::{Budget, Examined, Setback};
 pub use examine::{Candidate, Unfinished};
+pub use holds::{Cause, Holds};
 
-use crate::error::Result;
-use crate::format::{self, Extent, Fault, Input, Reader, Wanted};
-use crate::job::Job;
+use crate::error::{Error, Result};
+use crate::format::Fault;
+use crate::job::{Feed, Job};
 use crate::plan::{Columns, Mode, Plan};
+use crate::protocol::FileKey;
 use crate::protocol::arrival::OnChange;
-use crate::protocol::decision::{Decision, Resolution};
-use crate::protocol::ledger::{Fate, Ledger, Link, Receipt, ReceiptId, Stretch, Tally, twin_names};
-use crate::protocol::manifest::{Held, Manifest};
-use crate::protocol::{FileKey, Stamp};
+use crate::protocol::ledger::{Ledger, twin_names};
+use crate::protocol::manifest::Manifest;
 use crate::stage::{Control, Delivery};
-use crate::storage::input::InputFile;
-use crate::storage::state::Request;
+
+type Proven = Vec<(Candidate, Examined)>;
 
 /// Makes a plan for these columns, or says why there is none.
 pub type Planner<'a> = &'a dyn Fn(&Columns) -> Result<Arc<Plan>>;
@@ -32,12 +34,7 @@ pub struct Intake {
     pub ledger: Ledger,
     pub columns: Columns,
     pub next_position: u64,
-    pub held: BTreeMap<FileKey, Held>,
-    /// Held files that deserve another look although they have not changed.
-    pub retry: HashSet<FileKey>,
-    /// Those among the held whose cause may pass by itself.
-    pub unreadable: HashSet<FileKey>,
-    pub requests: Vec<Request>,
+    pub holds: Holds,
 }
 
 #[derive(Default)]
@@ -48,18 +45,6 @@ pub struct Admission {
     pub unfinished: Vec<(FileKey, Unfinished)>,
     /// Every file that is now known by its content.
     pub linked: Vec<FileKey>,
-}
-
-/// A file with rows to read.
-struct Bound {
-    reader: Reader,
-    stamp: Stamp,
-    input: Option<Arc<InputFile>>,
-    extent: Extent,
-    stretch: (u64, std::ops::Range<u64>),
-    tally: Tally,
-    continues: Option<ReceiptId>,
-    replaces: Option<ReceiptId>,
 }
 
 impl Intake {
@@ -79,11 +64,7 @@ impl Intake {
             ledger,
             columns: manifest.columns.clone(),
             next_position: manifest.next_position,
-            // The topology may have been edited since.
-            retry: held.keys().cloned().collect(),
-            held,
-            unreadable: HashSet::new(),
-            requests: Vec::new(),
+            holds: Holds::new(held, mode == Mode::Watch),
         }
     }
 
@@ -99,20 +80,7 @@ impl Intake {
         let (mut admission, budget) = (Admission::default(), Budget::default());
         loop {
             let (round, later) = self.first_of_each_content(files);
-            let on_change = |file: &Candidate| {
-                plan.as_ref().map_or(OnChange::Hold, |plan| self.on_change(plan, file))
-            };
-            let examined = self.in_parallel(round, |file| {
-                let outcome = self.examine(&file, on_change(&file), &budget);
-                (file, outcome)
-            })?;
-            let mut proven = Vec::new();
-            for (file, outcome) in examined {
-                match outcome {
-                    Ok(examined) => proven.push((file, examined)),
-                    Err(setback) => self.set_back(&file, setback, &mut admission),
-                }
-            }
+            let mut proven = self.prove(round, plan.as_deref(), &budget, &mut admission)?;
             let current = self.settle_columns(&mut proven, plan, planner, is_strict)?;
             self.take(proven, &current, &mut admission)?;
             if later.is_empty() {
@@ -122,14 +90,33 @@ impl Intake {
         }
     }
 
-    fn on_change(&self, plan: &Plan, file: &Candidate) -> OnChange {
-        plan.source(self.job.feeds[&file.key.source].node).on_change
+    fn feed(&self, file: &Candidate) -> &Feed {
+        &self.job.feeds[&file.key.source]
     }
 
-    fn resolution(&self, key: &FileKey, stamp: &Stamp) -> Option<Resolution> {
-        let applies =
-            |request: &&Request| request.key == *key && request.stamp.is_same_version(stamp);
-        self.requests.iter().find(applies).map(|request| request.resolution)
+    fn prove(
+        &mut self,
+        files: Vec<Candidate>,
+        plan: Option<&Plan>,
+        budget: &Budget,
+        admission: &mut Admission,
+    ) -> Result<Proven> {
+        let outcomes = self.in_parallel(files, |file| {
+            let node = self.feed(&file).node;
+            let on_change = plan.map_or(OnChange::Hold, |plan| plan.source(node).on_change);
+            let outcome = self.examine(&file, on_change, budget);
+            (file, outcome)
+        })?;
+        let mut proven = Vec::new();
+        for (file, outcome) in outcomes {
+            match outcome {
+                Ok(examined) => {
+                    proven.push((Candidate { stamp: examined.stamp, ..file }, examined))
+                }
+                Err(setback) => self.set_back(&file, setback, admission)?,
+            }
+        }
+        Ok(proven)
     }
 
     /// Files that may share content, as links or a file and its archive do, must be judged one after
@@ -184,193 +171,33 @@ impl Intake {
         Ok(results.into_iter().map(|(_, result)| result).collect())
     }
 
-    pub fn hold(&mut self, key: &FileKey, stamp: Stamp, reason: String, has_changed: bool) {
-        if self.mode == Mode::Watch
-            && (self.retry.contains(key) && !self.unreadable.contains(key)
-                || self.held.get(key).is_none_or(|held| held.reason != reason))
-        {
-            tracing::warn!(source = key.source, "holding {}: {reason}", key.name.display());
+    /// Nothing would ever look at an archived file again, so it cannot be left held.
+    fn hold(&mut self, file: &Candidate, reason: String, cause: Cause) -> Result<()> {
+        if file.archived.is_some() {
+            return Err(Error::BadFile { file: file.path.display().to_string(), reason });
         }
-        self.retry.remove(key);
-        self.held.insert(key.clone(), Held { stamp, reason, has_changed });
-    }
-
-    pub fn release(&mut self, key: &FileKey) {
-        self.held.remove(key);
-        self.retry.remove(key);
-        self.unreadable.remove(key);
-    }
-
-    fn set_back(&mut self, file: &Candidate, setback: Setback, admission: &mut Admission) {
-        match setback {
-            Setback::Unfinished(why) => admission.unfinished.push((file.key.clone(), why)),
-            Setback::Fault(fault) => {
-                self.hold(&file.key, file.stamp, fault.to_string(), false);
-                if matches!(fault, Fault::Io(_)) {
-                    self.unreadable.insert(file.key.clone());
-                } else {
-                    self.unreadable.remove(&file.key);
-                }
-            }
-        }
-    }
-
-    fn take(
-        &mut self,
-        proven: Vec<(Candidate, Examined)>,
-        plan: &Plan,
-        admission: &mut Admission,
-    ) -> Result<()> {
-        let mut readable = Vec::new();
-        for (file, examined) in proven {
-            let misfit = || {
-                plan.source(self.job.feeds[&file.key.source].node).misfit(examined.survey.header())
-            };
-            match &examined.decision {
-                Decision::Hold(reason) => {
-                    self.hold(&file.key, examined.stamp, reason.clone(), true)
-                }
-                Decision::Accept => self.accept(&file, &examined, plan, admission),
-                _ if let Some(reason) = misfit() => {
-                    self.hold(&file.key, examined.stamp, reason, false)
-                }
-                _ => {
-                    let (first, lines) = (self.next_position, examined.survey.lines());
-                    // Even an empty file takes a position, which names its receipt.
-                    self.next_position += (lines.end - lines.start).max(1);
-                    readable.push((file, examined, first));
-                }
-            }
-        }
-        let bound = self.in_parallel(readable, |(file, examined, first)| {
-            let bound = self.bind(&file, examined, first, plan);
-            (file, bound)
-        })?;
-        for (file, outcome) in bound {
-            match outcome {
-                Ok(bound) => self.deliver(file, bound, admission),
-                Err(setback) => self.set_back(&file, setback, admission),
-            }
-        }
+        self.holds.hold(&file.key, file.stamp, reason, cause);
         Ok(())
     }
 
-    /// Notes a file that has nothing to read.
-    fn accept(
+    fn set_back(
         &mut self,
         file: &Candidate,
-        examined: &Examined,
-        plan: &Plan,
+        setback: Setback,
         admission: &mut Admission,
-    ) {
-        let receipt = examined.baseline.expect("only known content is accepted").receipt;
-        if self.ledger.receipt(receipt).extent != *examined.survey.extent() {
-            self.ledger.receipt_mut(receipt).extent = examined.survey.extent().clone();
-        }
-        // A file that has been read was moved over this one.
-        let displaced =
-            self.ledger.link(&file.key).map(|link| link.receipt).filter(|&old| old != receipt);
-        if let Some(old) = displaced.filter(|_| self.on_change(plan, file) == OnChange::Replace)
-            && !self.has_moved_on(&self.job.feeds[&file.key.source], &file.key, &examined.stamp)
-        {
-            admission.withdrawn.extend(self.ledger.withdraw(old));
-        }
-        self.link(&file.key, Link { receipt, stamp: examined.stamp }, admission);
-    }
-
-    fn link(&mut self, key: &FileKey, link: Link, admission: &mut Admission) {
-        self.ledger.set_link(key, Some(link));
-        self.release(key);
-        admission.linked.push(key.clone());
-    }
-
-    fn bind(
-        &self,
-        file: &Candidate,
-        examined: Examined,
-        first_position: u64,
-        plan: &Plan,
-    ) -> Result<Bound, Setback> {
-        let Examined { stamp, input, survey, baseline, decision } = examined;
-        let (feed, name) = (&self.job.feeds[&file.key.source], file.key.name.to_string_lossy());
-        let mut wanted = plan.source(feed.node).wanted.clone();
-        for wanted in wanted.iter_mut().filter(|wanted| matches!(wanted, Wanted::File(_))) {
-            *wanted = Wanted::File(name.to_string());
-        }
-        let open: Arc<dyn Input> = match &input {
-            Some(input) => input.clone(),
-            None => Arc::new(crate::storage::input::Reopening::new(&file.path)),
-        };
-        let (extent, lines) = (survey.extent().clone(), survey.lines());
-        let tally = Tally {
-            header: survey.header_lines(),
-            skipped: survey.title_lines(),
-            ..Tally::default()
-        };
-        let described =
-            format::File { input: &open, name: &name, size: stamp.size, options: &feed.options };
-        let reader = survey.bind(&described, &wanted, first_position)?;
-        let receipt_if =
-            |wanted| baseline.filter(|_| decision == wanted).map(|baseline| baseline.receipt);
-        let (continues, replaces) = (receipt_if(Decision::ReadRest), receipt_if(Decision::Replace));
-        Ok(Bound {
-            reader,
-            stamp,
-            input,
-            extent,
-            stretch: (first_position, lines),
-            tally,
-            continues,
-            replaces,
-        })
-    }
-
-    fn deliver(&mut self, file: Candidate, bound: Bound, admission: &mut Admission) {
-        let Bound {
-            reader,
-            stamp,
-            input,
-            extent,
-            stretch: (position, lines),
-            tally,
-            continues,
-            replaces,
-        } = bound;
-        let receipt = continues.unwrap_or(position);
-        match continues {
-            Some(id) => self.ledger.receipt_mut(id).extent = extent.clone(),
-            None => {
-                let fate =
-                    file.archived.clone().map_or(Fate::Kept, |name| Fate::Archived(name.into()));
-                let (key, extent) = (file.key.clone(), extent.clone());
-                self.ledger.add_receipt(
-                    receipt,
-                    Receipt { key, extent, tally: Tally::default(), commit: 0, fate },
-                );
+    ) -> Result<()> {
+        match setback {
+            Setback::Unfinished(_) if file.archived.is_some() => {
+                self.hold(file, "it is being changed in the archive".into(), Cause::Content)
             }
+            Setback::Unfinished(why) => {
+                admission.unfinished.push((file.key.clone(), why));
+                Ok(())
+            }
+            Setback::Fault(fault @ Fault::Io(_)) => {
+                self.hold(file, fault.to_string(), Cause::Unreadable)
+            }
+            Setback::Fault(fault) => self.hold(file, fault.to_string(), Cause::Content),
         }
-        if !lines.is_empty() {
-            self.ledger.add_stretch(position, Stretch { receipt, lines });
-        }
-        if file.archived.is_none() {
-            self.link(&file.key, Link { receipt, stamp }, admission);
-        }
-        let feed = &self.job.feeds[&file.key.source];
-        admission.deliveries.push(Delivery {
-            node: feed.node,
-            key: file.key,
-            path: file.path,
-            receipt,
-            is_new_file: continues.is_none(),
-            replaces: replaces.map(|old| self.ledger.withdraw(old)).unwrap_or_default(),
-            reader: Arc::new(reader),
-            stamp,
-            extent,
-            options: feed.options.clone(),
-            follow: self.mode == Mode::Watch && feed.source.readiness.follow,
-            input: Mutex::new(input),
-            pieces_done: 0.into(),
-            tally: Mutex::new(tally),
-        });
     }
 }

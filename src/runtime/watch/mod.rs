@@ -1,12 +1,20 @@
 //! `watch`: epoch after epoch, each committed before the next.
+//!
+//! The `watcher` is the loop. It asks the `lookout` which files are finished, and hands them to a
+//! `session`, which turns them into commits: `checkpoints` on the state's side, `outputs` on the
+//! sinks'.
 
+mod backlog;
+mod checkpoints;
 mod lookout;
 mod outputs;
+mod planning;
 mod rebuild;
 mod removal;
 mod session;
 #[cfg(test)]
 mod tests;
+mod watcher;
 
 use std::path::Path;
 use std::sync::{Arc, mpsc};
@@ -14,16 +22,15 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use lookout::Lookout;
-use session::Session;
+use watcher::Watcher;
 
 use super::Summary;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::inspect::{self, report::Status};
 use crate::job::{Job, Settings, Topology};
 use crate::plan::{Columns, Mode};
 use crate::protocol::outputs::PlaceKind;
 use crate::stage::Control;
-use crate::storage::disk::Lock;
 use crate::storage::notify::Hint;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -52,42 +59,22 @@ pub fn watch(topology: &Topology, settings: &Settings, options: WatchOptions) ->
     if job.plan(&Columns::new(), Mode::Watch).is_err() {
         inspect::check_job(&job, Mode::Watch)?;
     }
-    job.refuse(job.shared_places())?;
-    let (wake, hints) = mpsc::channel();
-    let lookout = Lookout::new(&job, (!options.once).then(|| wake.clone()), hints)?;
+    let loops = job.feeds.values().flat_map(|feed| {
+        feed.scanner.conflicts().into_iter().map(|writer| job.loop_problem(feed, writer))
+    });
+    job.refuse(loops.chain(job.shared_places()).collect())?;
     let mut locks = vec![job.state()?.lock()?];
     for place in job.places.values().filter(|place| place.kind != PlaceKind::Stdout) {
         locks.push(place.lock()?.0);
     }
-    let control = Arc::<Control>::default();
-    let (own_job, own_control) = (job.clone(), control.clone());
-    let thread = super::spawn(move || keep_watch(&own_job, &own_control, lookout, options, locks))?;
+    let ((wake, hints), control) = (mpsc::channel(), Arc::<Control>::default());
+    let lookout = Lookout::new(&job, (!options.once).then(|| wake.clone()), hints);
+    let watcher = Watcher { job: job.clone(), control: control.clone(), options, lookout };
+    let thread = super::spawn(move || {
+        let _locks = locks;
+        watcher.run()
+    })?;
     Ok(Watch { job, control, wake, thread: Some(thread) })
-}
-
-fn keep_watch(
-    job: &Arc<Job>,
-    control: &Arc<Control>,
-    mut lookout: Lookout,
-    mut options: WatchOptions,
-    _locks: Vec<Lock>,
-) -> Result<Summary> {
-    let mut tally = session::Rejections::default();
-    loop {
-        match Session::open(job, control, options)
-            .and_then(|session| session.serve(&mut lookout, &mut options, &mut tally))
-        {
-            // State in memory may hold rows of the abandoned epoch, so it is loaded again.
-            Err(changed @ Error::Changed { .. }) => {
-                tracing::warn!("{changed}; going back to the last commit")
-            }
-            Ok(()) | Err(Error::Interrupted | Error::OutputClosed) => break,
-            Err(error) => return Err(error),
-        }
-        lookout.start_over();
-    }
-    let status = Status { running: false, ..inspect::status_of(job)? };
-    Ok(Summary { status, rejected: tally.rows, causes: tally.causes })
 }
 
 impl Watch {

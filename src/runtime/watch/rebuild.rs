@@ -1,28 +1,29 @@
 //! `--rebuild`: finds everything that was read, in the inputs and the archives, in its old order.
 
 use std::collections::{HashMap, HashSet};
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
 use crate::job::{Feed, Job};
 use crate::plan::topology::After;
-use crate::protocol::Identity;
-use crate::protocol::ledger::{Fate, Ledger, ReceiptId};
+use crate::protocol::ledger::{Fate, Ledger, Receipt, ReceiptId};
 use crate::protocol::pattern::Selection;
+use crate::protocol::{FileKey, Identity};
 use crate::runtime::intake::Candidate;
 use crate::storage::after;
+use crate::storage::input::stamp_at;
 use crate::storage::scan::Scanner;
 
 /// What the old state says was read. Empty if there is none, or it is damaged.
 pub struct History {
     ledger: Ledger,
     force: bool,
+    /// The old state's last. Numbers go on from there, so that parts still sort by age.
+    pub commit: u64,
 }
 
 impl History {
-    /// Also gives the old state's last commit.
-    pub fn load(job: &Job, force: bool) -> Result<(Self, u64)> {
+    pub fn load(job: &Job, force: bool) -> Result<Self> {
         let state = job.state()?;
         let loaded = state.manifest().and_then(|manifest| {
             manifest.map(|old| Ok((state.ledger(&old)?.0, old.commit))).transpose()
@@ -39,7 +40,7 @@ impl History {
         {
             after::put_back(&feed.scanner.path(Path::new(&key.name)))?;
         }
-        Ok((Self { ledger, force }, commit))
+        Ok(Self { ledger, force, commit })
     }
 
     /// Adds the archived files to the present ones, and sorts all as they were first read.
@@ -49,38 +50,24 @@ impl History {
             .links()
             .map(|(key, link)| ((key.source.as_str(), link.stamp.identity), link.receipt))
             .collect();
-        let mut by_archived: HashMap<(&str, &OsString), ReceiptId> = HashMap::new();
-        let mut files = Vec::new();
-        for (id, receipt) in self.ledger.receipts() {
-            if let (Fate::Archived(name), Some(feed)) =
-                (&receipt.fate, job.feeds.get(&receipt.key.source))
-            {
-                by_archived.insert((&receipt.key.source, name), id);
-                files.extend(archived_candidate(
-                    job,
-                    feed,
-                    Path::new(&receipt.key.name),
-                    name.into(),
-                ));
-            }
-        }
-        let is_listed = |file: &Candidate| {
-            file.archived
-                .as_ref()
-                .is_some_and(|name| by_archived.contains_key(&(&file.key.source, &name.into())))
+        let by_archived: HashMap<(&str, &Path), ReceiptId> = (self.ledger.receipts())
+            .filter_map(|(id, receipt)| Some(((&*receipt.key.source, archived_as(receipt)?), id)))
+            .collect();
+        let listed = |file: &Candidate| {
+            by_archived.get(&(&*file.key.source, file.archived.as_deref()?)).copied()
         };
-        files.extend(
-            job.feeds
-                .values()
-                .flat_map(|feed| scan_archive(job, feed))
-                .filter(|file| !is_listed(file)),
-        );
-        files.extend(present);
+        let recorded = self.ledger.receipts().filter_map(|(_, receipt)| {
+            let (feed, name) = (job.feeds.get(&receipt.key.source)?, Path::new(&receipt.key.name));
+            archived_candidate(job, feed, name, archived_as(receipt)?.into())
+        });
+        let found = job.feeds.values().flat_map(|feed| scan_archive(job, feed));
+        let unrecorded = found.filter(|file| listed(file).is_none());
+        let mut files: Vec<Candidate> = recorded.chain(unrecorded).chain(present).collect();
 
         let receipt_of = |file: &Candidate| {
             let source = file.key.source.as_str();
             let at_path = match &file.archived {
-                Some(name) => by_archived.get(&(source, &name.into())).copied(),
+                Some(_) => listed(file),
                 None => self.ledger.link(&file.key).map(|link| link.receipt),
             };
             at_path.or(by_identity.get(&(source, file.stamp.identity)).copied())
@@ -94,7 +81,7 @@ impl History {
 
     /// A file that is there but not finished will be read later.
     fn check_none_gone(&self, job: &Job, mut found: HashSet<ReceiptId>) -> Result<()> {
-        let exists = |key: &crate::protocol::FileKey| {
+        let exists = |key: &FileKey| {
             job.feeds
                 .get(&key.source)
                 .is_some_and(|feed| feed.scanner.path(Path::new(&key.name)).exists())
@@ -118,9 +105,13 @@ impl History {
     }
 }
 
+fn archived_as(receipt: &Receipt) -> Option<&Path> {
+    if let Fate::Archived(name) = &receipt.fate { Some(Path::new(name)) } else { None }
+}
+
 fn archived_candidate(job: &Job, feed: &Feed, name: &Path, archived: PathBuf) -> Option<Candidate> {
     let path = job.base.join(&archived);
-    let stamp = crate::storage::input::stamp_at(&path)?;
+    let stamp = stamp_at(&path)?;
     Some(Candidate { path, archived: Some(archived), ..Candidate::new(feed, name, stamp) })
 }
 

@@ -1,438 +1,290 @@
-//! The loop of `watch`, from the last commit on: look, admit, run an epoch, commit, publish.
+//! What `watch` holds in memory, from the commit that it loaded: admits files, runs epochs, commits
+//! and publishes. After an error it is good for nothing more.
 
-use std::collections::VecDeque;
-use std::ops::Range;
-use std::path::PathBuf;
 use std::sync::{Arc, PoisonError};
 
-use super::WatchOptions;
+use super::backlog::{Backlog, EPOCH_BYTES};
+use super::checkpoints::Checkpoints;
 use super::lookout::Lookout;
-use super::outputs::{self, Outputs};
+use super::outputs::Outputs;
 use super::rebuild::History;
 use super::removal::Removals;
+use super::{WatchOptions, planning};
 use crate::actors::Coordinator;
-use crate::data::{Micros, codec};
+use crate::data::Micros;
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::ops::operator::Epoch;
-use crate::plan::{Columns, Mode, Plan, Shape, edits};
-use crate::protocol::ledger::Record;
+use crate::plan::{Columns, Mode, Plan};
+use crate::protocol::ledger::{Fate, Tally};
 use crate::protocol::manifest::Manifest;
-use crate::runtime::intake::Intake;
+use crate::protocol::{FileKey, Stamp};
+use crate::runtime::intake::{Cause, Intake};
 use crate::runtime::{epoch, new_token, now};
-use crate::stage::{Control, Delivery, RejectCause, Restore, Work};
-use crate::storage::disk::{self, Writer};
-use crate::storage::log::Log;
-use crate::storage::state::log_name;
+use crate::stage::{Control, Delivery, RejectCause, Report, Work};
+use crate::storage::disk::Writer;
+use crate::storage::output::Publisher;
 
-/// A backlog is cut into epochs of about this size, so that a crash loses little work.
-const EPOCH_BYTES: u64 = 1 << 30;
-const RECORDS_PER_BLOCK: usize = 4096;
-
-/// The rows rejected since the process started.
+/// What the sessions of one process have come across.
 #[derive(Default)]
-pub struct Rejections {
-    pub rows: u64,
-    /// Of the last epoch that had any.
+pub struct Journal {
+    pub has_committed: bool,
+    pub rejected: u64,
+    /// Of the last epoch that rejected rows.
     pub causes: Vec<RejectCause>,
+    /// Files whose fault showed only when their rows were read, each with that fault.
+    pub spoiled: Vec<(FileKey, Stamp, String)>,
 }
 
-pub struct Session {
+pub struct Session<'a> {
     job: Arc<Job>,
     control: Arc<Control>,
-    /// As last committed, between epochs.
-    manifest: Manifest,
+    publisher: &'a Publisher,
+    journal: &'a mut Journal,
     plan: Arc<Plan>,
+    /// `None` from a change of plan until the next epoch.
     coordinator: Option<Coordinator>,
-    intake: Intake,
+    checkpoints: Checkpoints,
+    pub intake: Intake,
+    backlog: Backlog,
     outputs: Outputs,
     removals: Removals,
-    receipts: Log,
-    stored_records: usize,
     /// Until a rebuild has found its files.
     history: Option<History>,
-    backlog: VecDeque<Delivery>,
-    withdrawn: Vec<Range<u64>>,
-    /// Requests to remove once the next commit has acted on them.
-    answered: Vec<PathBuf>,
     is_first_epoch: bool,
 }
 
-fn plan_for(job: &Job, manifest: &Manifest, columns: &Columns) -> Result<Arc<Plan>> {
-    let plan = job.plan(columns, Mode::Watch)?;
-    job.refuse(outputs::misfits(job, &plan, manifest)).map(|()| plan)
-}
-
-fn start_actors(
-    job: &Job,
-    plan: &Arc<Plan>,
-    manifest: &Manifest,
-    control: &Arc<Control>,
-) -> Result<Coordinator> {
-    let folder = job.state()?.path();
-    let restore = |node: usize| {
-        let logs =
-            manifest.nodes.get(&plan.graph.nodes[node].title).map(|state| state.logs.clone());
-        Some(Restore { folder: folder.to_owned(), logs: logs.unwrap_or_default() })
-    };
-    Coordinator::start(plan, job.settings.workers.get(), control, restore)
-}
-
-/// Drops what an edit has outdated, or refuses the edit.
-fn fit_to_topology(job: &Job, manifest: &mut Manifest) -> Result<Arc<Plan>> {
-    let has_rows =
-        |title: &str| manifest.nodes.get(title).is_some_and(|state| state.counts.rows_in > 0);
-    let with_rows: Vec<bool> = job.graph.nodes.iter().map(|node| has_rows(&node.title)).collect();
-    manifest.columns.retain(|name, _| job.feeds.contains_key(name));
-    // What an edit does to the state does not depend on columns, which the edit may no longer fit.
-    let blind = job.plan(&Columns::new(), Mode::Watch)?;
-    let outdated = edits::compare(&blind, &manifest.definitions, |node| with_rows[node])
-        .map_err(|problems| job.graph.report(problems))?;
-    for node in outdated {
-        manifest.nodes.remove(&job.graph.nodes[node].title);
-    }
-    manifest.definitions = edits::definitions(&blind);
-    plan_for(job, manifest, &manifest.columns)
-}
-
-impl Session {
+impl<'a> Session<'a> {
     /// Reads and verifies all of the state before it touches any output.
-    pub fn open(job: &Arc<Job>, control: &Arc<Control>, options: WatchOptions) -> Result<Self> {
-        let state = job.state()?;
-        let (history, mut manifest) = if options.rebuild {
-            let (history, commit) = History::load(job, options.force)?;
-            (Some(history), Manifest { commit, ..Manifest::new(new_token(true)) })
-        } else {
-            (None, state.manifest()?.unwrap_or_else(|| Manifest::new(new_token(true))))
+    pub fn open(
+        job: &Arc<Job>,
+        control: &Arc<Control>,
+        options: WatchOptions,
+        publisher: &'a Publisher,
+        journal: &'a mut Journal,
+    ) -> Result<Self> {
+        let (state, fresh) = (job.state()?, Manifest::new(new_token(true)));
+        let history = options.rebuild.then(|| History::load(job, options.force)).transpose()?;
+        let mut manifest = match &history {
+            Some(history) => Manifest { commit: history.commit, ..fresh },
+            None => state.manifest()?.unwrap_or(fresh),
         };
-        let (ledger, stored_records) = state.ledger(&manifest)?;
-        let plan = fit_to_topology(job, &mut manifest)?;
-        let coordinator = start_actors(job, &plan, &manifest, control)?;
+        let plan = planning::fit_to_topology(job, &mut manifest)?;
+        let coordinator = planning::start_actors(job, &plan, &manifest, control)?;
+        let (checkpoints, ledger) = Checkpoints::resume(state, manifest)?;
         state.make_durable()?;
-        let outputs = Outputs::recover(job, &manifest, options.rebuild)?;
-        let mut intake = Intake::new(job, Mode::Watch, ledger, &manifest, control);
+        let manifest = &checkpoints.manifest;
+        let outputs = Outputs::recover(job, &plan, manifest, publisher, options.rebuild)?;
+
+        let mut intake = Intake::new(job, Mode::Watch, ledger, manifest, control);
+        for (key, stamp, reason) in &journal.spoiled {
+            intake.holds.hold(key, *stamp, reason.clone(), Cause::Content);
+        }
         let mut removals = Removals::default();
         removals.consider(job, intake.ledger.links().map(|(key, _)| key));
-        removals.act(job, &mut intake.ledger)?;
+        removals.act(job, &mut intake)?;
         Ok(Self {
             job: job.clone(),
             control: control.clone(),
-            receipts: Log::new(state.path(), manifest.receipts.clone()),
-            manifest,
+            publisher,
+            journal,
             plan,
             coordinator: Some(coordinator),
+            checkpoints,
             intake,
+            backlog: Backlog::default(),
             outputs,
             removals,
-            stored_records,
             history,
-            backlog: VecDeque::new(),
-            withdrawn: Vec::new(),
-            answered: Vec::new(),
             is_first_epoch: true,
         })
     }
 
-    /// A clean stop leaves no committed row hidden in an open part.
-    pub fn serve(
-        mut self,
-        lookout: &mut Lookout,
-        options: &mut WatchOptions,
-        rejections: &mut Rejections,
-    ) -> Result<()> {
-        match self.serve_until_done(lookout, options, rejections) {
-            Ok(()) | Err(Error::Interrupted) => {}
-            Err(error) => return Err(error),
-        }
+    /// Publishes every open part.
+    pub fn close(mut self) -> Result<()> {
         self.coordinator = None;
         self.roll(None)
     }
 
-    fn serve_until_done(
-        &mut self,
-        lookout: &mut Lookout,
-        options: &mut WatchOptions,
-        rejections: &mut Rejections,
-    ) -> Result<()> {
-        let longest_settle =
-            self.job.feeds.values().map(|feed| feed.source.readiness.settle).max().unwrap_or(0);
-        let patience = now().saturating_add(longest_settle.saturating_mul(3));
-        let mut has_looked_again = false;
-        loop {
-            self.control.check()?;
-            self.take_requests(lookout)?;
-            lookout.look(&mut self.intake, options.once);
-            // The files that are there at the start were found together.
-            if self.is_first_epoch && lookout.arrivals.is_starting(now()) {
-                lookout.wait(None);
-                continue;
-            }
-            self.admit(lookout)?;
-            let horizon = lookout.arrivals.horizon(lookout.scanned_until());
-            let has_worked = self.needs_epoch(horizon);
-            while self.needs_epoch(horizon) {
-                self.run_epoch(horizon, rejections)?;
-                options.rebuild = false;
-            }
-            self.removals.act(&self.job, &mut self.intake.ledger)?;
-            self.roll(Some(now()))?;
-            if self.intake.ledger.has_changes() || has_worked && (!options.once || now() < patience)
-            {
-                continue;
-            }
-            let deadline =
-                self.coordinator.as_ref().and_then(|coordinator| coordinator.next_deadline);
-            if options.once && !(lookout.arrivals.is_settling(now()) && now() < patience) {
-                if deadline.is_none_or(|deadline| deadline > now())
-                    || std::mem::replace(&mut has_looked_again, true)
-                {
-                    return Ok(());
-                }
-                lookout.scan_soon(0);
-                continue;
-            }
-            deadline
-                .iter()
-                .filter(|_| !options.once)
-                .for_each(|&deadline| lookout.scan_for(deadline));
-            lookout.wait(self.outputs.next_roll(&self.plan, &self.manifest));
-        }
+    pub fn next_deadline(&self) -> Option<Micros> {
+        self.coordinator.as_ref()?.next_deadline
     }
 
-    fn take_requests(&mut self, lookout: &mut Lookout) -> Result<()> {
-        if self.intake.held.is_empty() {
-            return Ok(());
-        }
-        for (path, request) in self.job.state()?.requests()? {
-            let is_open =
-                self.intake.held.get(&request.key).is_some_and(|held| {
-                    held.has_changed && held.stamp.is_same_version(&request.stamp)
-                });
-            if !is_open {
-                disk::remove(&path)?;
-            } else if !self.answered.contains(&path) {
-                self.answered.push(path);
-                let key = request.key.clone();
-                self.intake.requests.push(request);
-                self.intake.retry.insert(key.clone());
-                lookout.look_at(&key, &mut self.intake);
-            }
-        }
-        Ok(())
+    pub fn next_roll(&self) -> Option<Micros> {
+        self.outputs.next_roll(&self.plan, &self.checkpoints.manifest)
     }
 
-    fn admit(&mut self, lookout: &mut Lookout) -> Result<()> {
+    /// Gives the held files that `resolve` has answered for since the last call.
+    pub fn take_requests(&mut self) -> Result<Vec<FileKey>> {
+        let open = self.job.state()?.open_requests(&self.checkpoints.manifest)?;
+        Ok(self.intake.holds.answer(open))
+    }
+
+    /// Proves the files that were finished at `time`, and adds them to the backlog.
+    pub fn admit(&mut self, lookout: &mut Lookout, time: Micros) -> Result<()> {
         self.removals.consider(&self.job, &std::mem::take(&mut lookout.recognised));
-        let mut files = lookout.ready();
+        let mut files = lookout.ready(time);
         let offered: Vec<_> = files.iter().map(|file| file.key.clone()).collect();
+        let manifest = &self.checkpoints.manifest;
+        let is_fresh = manifest.commit == 0 || self.history.is_some();
         if let Some(history) = self.history.take() {
             files = history.complete(&self.job, files)?;
         }
         if files.is_empty() {
             return Ok(());
         }
-        let archived: Vec<_> = files
-            .iter()
-            .filter(|file| file.archived.is_some())
-            .map(|file| (file.key.clone(), file.stamp, file.path.clone()))
-            .collect();
         let mut plan = Some(self.plan.clone());
-        let planner = |columns: &Columns| plan_for(&self.job, &self.manifest, columns);
-        let mut admission = self.intake.admit(files, &mut plan, &planner, self.is_first_epoch)?;
-        // Nothing would ever look at an archived file again, so it cannot be left held.
-        for (key, stamp, path) in archived {
-            if let Some(held) = self.intake.held.get(&key).filter(|held| held.stamp == stamp) {
-                return Err(Error::BadFile {
-                    file: path.display().to_string(),
-                    reason: held.reason.clone(),
-                });
-            }
-        }
+        let planner = |columns: &Columns| planning::plan(&self.job, manifest, columns);
+        let admission = self.intake.admit(files, &mut plan, &planner, is_fresh)?;
         lookout.taken(&offered, &admission.unfinished, &mut self.intake);
         self.removals.consider(&self.job, &admission.linked);
         if let Some(plan) = plan.filter(|plan| !Arc::ptr_eq(plan, &self.plan)) {
             (self.plan, self.coordinator) = (plan, None);
-            self.roll(Some(now()))?;
-            lookout.scan_soon(0);
+            lookout.schedule.scan_all_now();
         }
-        let depth =
-            |node| self.plan.turns.iter().find(|turn| turn.source == node).map(|turn| turn.depth);
-        admission.deliveries.sort_by_key(|file| depth(file.node));
-        self.backlog.extend(admission.deliveries);
-        self.withdrawn.extend(admission.withdrawn);
+        self.backlog.add(&self.plan, admission.deliveries, admission.withdrawn);
         Ok(())
+    }
+
+    /// Commits the backlog and the deadlines up to `horizon`, then removes inputs and rolls parts.
+    /// False if there was nothing to commit, and is nothing now.
+    pub fn work(&mut self, horizon: Micros) -> Result<bool> {
+        let has_work = self.needs_epoch(horizon);
+        while self.needs_epoch(horizon) {
+            self.run_epoch(horizon)?;
+        }
+        self.removals.act(&self.job, &mut self.intake)?;
+        self.roll(Some(now()))?;
+        Ok(has_work || self.intake.ledger.has_changes())
     }
 
     fn needs_epoch(&self, horizon: Micros) -> bool {
-        let is_due = self.coordinator.as_ref().is_none_or(|coordinator| {
-            coordinator.next_deadline.is_some_and(|deadline| deadline <= horizon)
-        });
-        self.is_first_epoch
-            || is_due
+        self.may_change_any_table(horizon)
             || !self.backlog.is_empty()
             || self.intake.ledger.has_changes()
-            || self.intake.held != self.manifest.held
+            || *self.intake.holds.files() != self.checkpoints.manifest.held
     }
 
-    fn next_files(&mut self) -> Vec<Delivery> {
-        let (mut files, mut bytes) = (Vec::new(), 0);
-        while let Some(file) =
-            self.backlog.pop_front_if(|_| bytes < EPOCH_BYTES || self.outputs.replaces_output)
-        {
-            bytes += file.bytes();
-            files.push(file);
-        }
-        files
+    fn may_change_any_table(&self, horizon: Micros) -> bool {
+        self.is_first_epoch
+            || self.coordinator.is_none()
+            || self.next_deadline().is_some_and(|deadline| deadline <= horizon)
     }
 
-    /// By node: the tables that may change in this epoch, and all that feeds them.
-    fn tables_to_refresh(&self, files: &[Delivery], may_touch_all: bool) -> Vec<bool> {
-        let mut refresh = vec![false; self.plan.ops.len()];
-        for (sink, ..) in
-            self.job.graph.sinks().filter(|(sink, ..)| self.plan.sink(*sink).shape == Shape::Table)
-        {
-            let upstream = self.job.graph.upstream(sink);
-            if may_touch_all || files.iter().any(|file| upstream[file.node]) {
-                refresh.iter_mut().zip(upstream).for_each(|(refresh, feeds)| *refresh |= feeds);
-            }
-        }
-        refresh
-    }
-
-    fn run_epoch(&mut self, horizon: Micros, rejections: &mut Rejections) -> Result<()> {
-        let is_replanned = self.coordinator.is_none();
-        let mut coordinator = match self.coordinator.take() {
-            Some(coordinator) => coordinator,
-            None => start_actors(&self.job, &self.plan, &self.manifest, &self.control)?,
-        };
+    fn run_epoch(&mut self, horizon: Micros) -> Result<()> {
+        // The parts that this plan cannot add to.
         self.roll(Some(Micros::MIN))?;
-        let files = self.next_files();
-        let horizon = if self.backlog.is_empty() { horizon } else { Micros::MIN };
-        let mut withdrawn = std::mem::take(&mut self.withdrawn);
-        withdrawn.extend(files.iter().flat_map(|file| file.replaces.clone()));
-        let may_touch_all = self.is_first_epoch
-            || is_replanned
-            || coordinator.next_deadline.is_some_and(|deadline| deadline <= horizon);
-        let epoch = Epoch {
-            number: self.manifest.commit + 1,
-            now: now().max(self.manifest.now + 1),
-            horizon,
-            withdrawn,
-            refresh: self.tables_to_refresh(&files, may_touch_all),
-        };
-        let mut manifest = self.manifest.clone();
-        let framings = self.outputs.framings(&self.plan, &mut manifest)?;
-        let (parts, origins) = ((&*self.job, &*self.plan), self.intake.ledger.origins());
-        let work = epoch::work(parts, &manifest, epoch, files, origins, &self.control, |node| {
-            framings.get(&node).cloned()
-        });
-        let reports = coordinator.run_epoch(&work)?;
-        self.coordinator = Some(coordinator);
+        let mut next = self.checkpoints.manifest.clone();
+        let work = self.next_work(horizon, &mut next)?;
+        let reports = self.run_actors(&work).inspect_err(|error| self.blame(&work, error))?;
+        let counts = reports.iter().flat_map(|report| &report.counts);
+        let rejected: u64 = counts.map(|counts| counts.rejected).sum();
 
-        let rejected: u64 =
-            reports.iter().flat_map(|report| &report.counts).map(|counts| counts.rejected).sum();
-        let mut written = epoch::absorb(&mut manifest, &self.plan, &work, reports);
-        self.outputs.stage(&self.plan, &work, &mut manifest)?;
-        self.outputs.roll(&self.plan, &mut manifest, Some(now()))?;
-        written.extend(self.record_receipts(&work, &mut manifest)?);
-        self.commit(manifest, written)?;
-        self.is_first_epoch = false;
+        let mut written = epoch::absorb(&mut next, &self.plan, &work, reports);
+        self.outputs.stage(&self.plan, &work, &mut next)?;
+        self.outputs.roll(&self.plan, &mut next, Some(now()))?;
+        written.extend(self.record_intake(&work, &mut next)?);
+        self.commit(next, written)?;
+        (self.is_first_epoch, self.journal.has_committed) = (false, true);
         log_epoch(&work, rejected);
         if rejected > 0 {
-            *rejections =
-                Rejections { rows: rejections.rows + rejected, causes: work.rejects.causes() };
+            self.journal.rejected += rejected;
+            self.journal.causes = work.rejects.causes();
         }
         Ok(())
     }
 
-    fn record_receipts(&mut self, work: &Work, manifest: &mut Manifest) -> Result<Option<Writer>> {
+    fn next_work(&mut self, horizon: Micros, next: &mut Manifest) -> Result<Arc<Work>> {
+        let max_bytes = if self.outputs.replaces_output { u64::MAX } else { EPOCH_BYTES };
+        let (files, withdrawn) = self.backlog.take(max_bytes);
+        let horizon = if self.backlog.is_empty() { horizon } else { Micros::MIN };
+        let only_for = (!self.may_change_any_table(horizon)).then_some(&files[..]);
+        let epoch = Epoch {
+            number: next.commit + 1,
+            now: now().max(next.now + 1),
+            horizon,
+            withdrawn,
+            refresh: planning::tables_to_refresh(&self.plan, only_for),
+        };
+        let framings = self.outputs.framings(&self.plan, next)?;
+        let (parts, origins) = ((&*self.job, &*self.plan), self.intake.ledger.origins());
+        let framing = |node| framings.get(&node).cloned();
+        Ok(epoch::work(parts, next, epoch, files, origins, &self.control, framing))
+    }
+
+    fn run_actors(&mut self, work: &Arc<Work>) -> Result<Vec<Report>> {
+        let manifest = &self.checkpoints.manifest;
+        let mut coordinator = match self.coordinator.take() {
+            Some(coordinator) => coordinator,
+            None => planning::start_actors(&self.job, &self.plan, manifest, &self.control)?,
+        };
+        let reports = coordinator.run_epoch(work)?;
+        self.coordinator = Some(coordinator);
+        Ok(reports)
+    }
+
+    /// Notes the file that an epoch failed on, so that the next session holds it.
+    fn blame(&mut self, work: &Work, error: &Error) {
+        let Error::BadFile { file: name, reason } = error else { return };
+        let is_cause = |file: &&Delivery| {
+            file.key.name.to_string_lossy() == *name
+                && !matches!(self.intake.ledger.receipt(file.receipt).fate, Fate::Archived(_))
+        };
+        let spoiled = files(work).filter(is_cause);
+        self.journal.spoiled.extend(spoiled.map(|at| (at.key.clone(), at.stamp, reason.clone())));
+    }
+
+    fn record_intake(&mut self, work: &Work, next: &mut Manifest) -> Result<Option<Writer>> {
+        next.next_position = self.intake.next_position;
+        next.columns.clone_from(&self.intake.columns);
+        next.held.clone_from(self.intake.holds.files());
         let ledger = &mut self.intake.ledger;
-        for file in work.deliveries.iter().flat_map(|deliveries| &deliveries.files) {
+        for file in files(work) {
             let receipt = ledger.receipt_mut(file.receipt);
-            receipt.tally += *file.tally.lock().unwrap_or_else(PoisonError::into_inner);
-            receipt.commit = manifest.commit;
+            receipt.tally += tally(file);
+            receipt.commit = next.commit;
         }
-        let mut records =
-            ledger.take_changes(&self.backlog.iter().map(|file| file.receipt).collect());
-        if self.backlog.is_empty() && self.stored_records > 2 * ledger.size() + RECORDS_PER_BLOCK {
-            self.receipts.start_anew();
-            (records, self.stored_records) = (ledger.all_records().collect(), 0);
-        }
-        self.stored_records += records.len();
-        for block in records.chunks(RECORDS_PER_BLOCK) {
-            let bytes: Vec<u8> = block.iter().flat_map(codec::encode::<Record>).collect();
-            self.receipts.append(&log_name(manifest.token, manifest.commit, "receipts"), &bytes)?;
-        }
-        let (log, written) = self.receipts.seal();
-        manifest.receipts = log;
-        manifest.next_position = self.intake.next_position;
-        manifest.columns.clone_from(&self.intake.columns);
-        manifest.held.clone_from(&self.intake.held);
-        Ok(written)
+        let deferred = self.backlog.receipts(ledger);
+        self.checkpoints.record(ledger, &deferred, next)
     }
 
-    fn commit(&mut self, manifest: Manifest, written: Vec<Writer>) -> Result<()> {
-        let state = self.job.state()?;
-        let has_other_logs =
-            !manifest.logs().map(|log| &log.name).eq(self.manifest.logs().map(|log| &log.name));
-        state.commit(&manifest, written, has_other_logs)?;
-        self.manifest = manifest;
-        self.outputs.publisher.publish(self.manifest.token, &self.manifest.publications)?;
-        if has_other_logs || self.is_first_epoch {
-            state.sweep(&self.manifest)?;
-        }
-        if self.backlog.is_empty() {
-            let held = &self.intake.held;
-            self.intake
-                .requests
-                .retain(|request| held.get(&request.key).is_some_and(|held| held.has_changed));
-            if self.intake.requests.is_empty() {
-                self.answered.drain(..).try_for_each(|path| disk::remove(&path))?;
-            }
-        }
-        Ok(())
+    fn commit(&mut self, next: Manifest, written: Vec<Writer>) -> Result<()> {
+        self.checkpoints.commit(next, written)?;
+        self.publisher.publish(&self.checkpoints.manifest)?;
+        self.checkpoints.sweep()
     }
 
     /// Publishes the open parts that are due by `now`, or all of them, in a commit of their own.
     fn roll(&mut self, now: Option<Micros>) -> Result<()> {
-        if self.manifest.sinks.values().all(|sink| sink.open.is_empty()) {
+        let manifest = &self.checkpoints.manifest;
+        let is_any_due = match now {
+            Some(now) => self.next_roll().is_some_and(|due| due <= now),
+            None => manifest.is_rolling(manifest.commit),
+        };
+        if !is_any_due {
             return Ok(());
         }
-        let mut manifest = Manifest { publications: Vec::new(), ..self.manifest.clone() };
-        self.outputs.roll(&self.plan, &mut manifest, now)?;
-        let open_parts = |manifest: &Manifest| {
-            manifest.sinks.values().map(|sink| sink.open.len()).sum::<usize>()
-        };
-        if open_parts(&manifest) < open_parts(&self.manifest) {
-            self.commit(manifest, Vec::new())
-        } else {
-            Ok(())
-        }
+        let mut next = Manifest { publications: Vec::new(), ..manifest.clone() };
+        self.outputs.roll(&self.plan, &mut next, now)?;
+        self.commit(next, Vec::new())
     }
 }
 
+fn files(work: &Work) -> impl Iterator<Item = &Delivery> {
+    work.deliveries.iter().flat_map(|deliveries| &deliveries.files)
+}
+
+fn tally(file: &Delivery) -> Tally {
+    *file.tally.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 fn log_epoch(work: &Work, rejected: u64) {
-    let files = work.deliveries.iter().flat_map(|deliveries| &deliveries.files);
-    let rows: u64 = files
-        .clone()
-        .map(|file| file.tally.lock().unwrap_or_else(PoisonError::into_inner).rows)
-        .sum();
-    if let Some(last) = files.clone().last() {
-        tracing::info!(
-            commit = work.epoch.number,
-            files = files.count(),
-            rows,
-            rejected,
-            "committed {}",
-            last.key.name.display()
-        );
+    if let Some(last) = files(work).last() {
+        let rows: u64 = files(work).map(|file| tally(file).rows).sum();
+        let (commit, files) = (work.epoch.number, files(work).count());
+        tracing::info!(commit, files, rows, rejected, "committed {}", last.key.name.display());
     }
-    if let Some(cause) = work.rejects.causes().first() {
-        tracing::warn!(
-            "rejected {rejected} row(s), such as {}, line {}: {}",
-            cause.file,
-            cause.line,
-            cause.reason
-        );
+    if let Some(RejectCause { file, line, reason, .. }) = work.rejects.causes().first() {
+        tracing::warn!("rejected {rejected} row(s), such as {file}, line {line}: {reason}");
     }
 }

@@ -21,7 +21,7 @@ fn a_first_commit_that_fails_at_any_step_is_made_good() {
         fs::write(root.path().join("a.csv"), "id\n1\n").unwrap();
         let mut steps = 0..;
         let observing =
-            Observing::new(root.path(), move |_, _| match steps.next() < Some(failing) {
+            Observing::new(root.path(), move |_, _, _| match steps.next() < Some(failing) {
                 true => Ok(()),
                 false => Err(std::io::ErrorKind::StorageFull.into()),
             });

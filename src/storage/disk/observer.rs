@@ -1,13 +1,17 @@
 //! Lets a test see, and fail, each step on the files under one folder.
 
 use std::io;
+use std::panic::Location;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use super::Step;
 
+/// For a sync, the line that asked for it.
+pub type Site = &'static Location<'static>;
+
 /// Called before each step, which happens only if it returns `Ok`. Steps never overlap.
-type Observer = Arc<Mutex<dyn FnMut(Step, &Path) -> io::Result<()> + Send>>;
+type Observer = Arc<Mutex<dyn FnMut(Step, &Path, Site) -> io::Result<()> + Send>>;
 
 static OBSERVERS: Mutex<Vec<(PathBuf, Observer)>> = Mutex::new(Vec::new());
 
@@ -17,7 +21,7 @@ pub struct Observing(PathBuf);
 impl Observing {
     pub fn new(
         root: &Path,
-        observer: impl FnMut(Step, &Path) -> io::Result<()> + Send + 'static,
+        observer: impl FnMut(Step, &Path, Site) -> io::Result<()> + Send + 'static,
     ) -> Self {
         OBSERVERS.lock().unwrap().push((root.to_owned(), Arc::new(Mutex::new(observer))));
         Self(root.to_owned())
@@ -30,6 +34,7 @@ impl Drop for Observing {
     }
 }
 
+#[track_caller]
 pub(super) fn observe<T>(
     step: Step,
     path: &Path,
@@ -38,6 +43,6 @@ pub(super) fn observe<T>(
     let found = OBSERVERS.lock().unwrap().iter().find(|(root, _)| path.starts_with(root)).cloned();
     let Some((_, observer)) = found else { return act() };
     let mut observer = observer.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
-    observer(step, path)?;
+    observer(step, path, Location::caller())?;
     act()
 }

@@ -1,6 +1,7 @@
 //! Where sinks write. Output is staged in a hidden folder on the sink's own file system, and is
 //! published from there.
 
+mod append;
 mod place;
 mod publish;
 mod spool;

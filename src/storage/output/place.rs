@@ -1,9 +1,10 @@
 //! One sink's folder or file, its hidden folder, and whose it is.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
-use crate::protocol::outputs::{PlaceKind, Staged, Token};
+use crate::protocol::outputs::{Action, PlaceKind, Publication, Staged, Token};
 use crate::storage::disk::{self, Lock};
 
 const OWNER: &str = "owner";
@@ -70,25 +71,55 @@ impl Place {
         let owner = mark.and_then(|bytes| Token::parse(str::from_utf8(&bytes).ok()?));
         Ok(match (self.kind, owner) {
             (PlaceKind::Stdout, _) => Tenant::Nobody,
-            (_, Some(token)) => Tenant::Watch(token),
-            (PlaceKind::File, None) => {
-                disk::len(&self.path)?.map_or(Tenant::Nobody, |_| Tenant::Run)
+            // Its mark is hidden beside the file, so it is left behind when that is deleted.
+            (PlaceKind::File, _) if !self.has_staged()? && disk::len(&self.path)?.is_none() => {
+                Tenant::Nobody
             }
-            (PlaceKind::Folder, None) => match self
-                .parts()?
-                .iter()
-                .map(|(_, token)| *token)
-                .max_by_key(|token| token.of_watch)
-            {
-                Some(token) if token.of_watch => Tenant::Watch(token),
-                Some(_) => Tenant::Run,
-                None => Tenant::Nobody,
-            },
+            (_, Some(token)) => Tenant::Watch(token),
+            (PlaceKind::File, None) if self.path.exists() => Tenant::Run,
+            (_, None) => {
+                let writers = self.parts()?.into_iter().map(|(_, token)| token);
+                match writers.max_by_key(|token| token.of_watch) {
+                    Some(token) if token.of_watch => Tenant::Watch(token),
+                    Some(_) => Tenant::Run,
+                    None => Tenant::Nobody,
+                }
+            }
         })
+    }
+
+    fn has_staged(&self) -> Result<bool> {
+        Ok(disk::list(&self.hidden)?.iter().any(|(name, _)| writer_of(name).is_some()))
     }
 
     pub fn owner_path(&self) -> PathBuf {
         self.hidden.join(OWNER)
+    }
+
+    pub fn is_marked(&self) -> bool {
+        self.owner_path().exists()
+    }
+
+    pub fn staged_path(&self, staged: &Staged) -> PathBuf {
+        self.hidden.join(&staged.name)
+    }
+
+    /// Whether a staged file is still there. It is an error if it has lost bytes.
+    pub fn is_staged(&self, staged: &Staged) -> Result<bool> {
+        let path = self.staged_path(staged);
+        match disk::len(&path)? {
+            Some(len) if len < staged.len => Err(Error::damaged(&path, "it is cut short")),
+            len => Ok(len.is_some()),
+        }
+    }
+
+    /// Makes the names of the staged files durable.
+    pub fn sync_staged(&self) -> Result<()> {
+        disk::sync_folder(&self.hidden)
+    }
+
+    pub fn publication(&self, staged: Staged, action: Action) -> Publication {
+        Publication { place: (self.name.clone(), self.kind), staged, action }
     }
 
     /// The mark that publishing turns into this state's claim on the place.
@@ -96,7 +127,7 @@ impl Place {
         let (name, mark) = (format!("{token}-{OWNER}"), token.to_string());
         self.prepare(token, false)?;
         disk::write_synced(&self.hidden.join(&name), mark.as_bytes())?;
-        disk::sync_folder(&self.hidden)?;
+        self.sync_staged()?;
         Ok(Staged { name, len: mark.len() as u64 })
     }
 
@@ -121,41 +152,30 @@ impl Place {
     /// Takes parts out of readers' sight, durably. Deleting a large one is slow, so that is left to
     /// [`Place::sweep`].
     pub fn retire(&self, by: Token, is_retired: impl Fn(Token) -> bool) -> Result<()> {
-        let mut folders = std::collections::BTreeSet::new();
-        for (number, (path, _)) in
-            self.parts()?.into_iter().filter(|(_, token)| is_retired(*token)).enumerate()
-        {
+        let mut folders = BTreeSet::new();
+        let retired = self.parts()?.into_iter().filter(|(_, token)| is_retired(*token));
+        for (number, (path, _)) in retired.enumerate() {
             self.prepare(by, false)?;
             match disk::rename(&path, &self.hidden.join(format!("{by}-retired-{number}"))) {
                 // A reader took it first.
                 Err(_) if disk::len(&path)?.is_none() => {}
                 result => result?,
             }
-            folders.extend(
-                path.ancestors()
-                    .skip(1)
-                    .take_while(|folder| folder.starts_with(&self.path))
-                    .map(Path::to_owned),
-            );
+            let above = path.ancestors().skip(1);
+            folders.extend(above.take_while(|folder| *folder != self.path).map(Path::to_owned));
         }
-        for folder in folders.iter().rev() {
-            disk::sync_folder(folder)?;
-            if *folder != self.path {
-                disk::remove_folder_if_empty(folder);
-            }
+        // Also for the parts that an earlier process retired before it died.
+        if self.kind == PlaceKind::Folder && self.has_staged()? {
+            disk::sync_folder(&self.hidden)?;
         }
+        folders.iter().rev().for_each(|folder| disk::remove_folder_if_empty(folder));
         Ok(())
     }
 
     /// Removes the staged files that `is_unused` picks, by name and writer.
     pub fn sweep(&self, is_unused: impl Fn(&str, Token) -> bool) -> Result<()> {
         for (name, _) in disk::list(&self.hidden)? {
-            if name
-                .split('-')
-                .next()
-                .and_then(Token::parse)
-                .is_some_and(|token| is_unused(&name, token))
-            {
+            if writer_of(&name).is_some_and(|token| is_unused(&name, token)) {
                 disk::remove(&self.hidden.join(name))?;
             }
         }
@@ -166,9 +186,16 @@ impl Place {
     pub fn vacate(&self, holds_lock: bool) -> Result<()> {
         self.sweep(|_, token| !token.of_watch)?;
         if holds_lock {
+            // The mark of a `watch` whose file had been deleted.
+            disk::remove(&self.owner_path())?;
             disk::remove(&self.hidden.join(LOCK))?;
         }
         disk::remove_folder_if_empty(&self.hidden);
         Ok(())
     }
+}
+
+/// `None` unless this is the name of a staged file.
+fn writer_of(name: &str) -> Option<Token> {
+    name.split('-').next().and_then(Token::parse)
 }

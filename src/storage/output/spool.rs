@@ -8,7 +8,7 @@ use crate::data::Field;
 use crate::error::Result;
 use crate::format::{Assembler, Chunk, WriteOptions};
 use crate::protocol::outputs::{PlaceKind, Staged, Token};
-use crate::storage::disk::{self, Writer};
+use crate::storage::disk::Writer;
 
 /// With more parts than this, each is closed between writes.
 const MAX_OPEN: usize = 64;
@@ -142,10 +142,7 @@ impl Spool {
     }
 
     fn writer(&self, open: Option<Writer>, part: &Part) -> Result<Writer> {
-        open.map_or_else(
-            || Writer::at(&self.place.hidden.join(&part.staged.name), part.staged.len),
-            Ok,
-        )
+        open.map_or_else(|| Writer::at(&self.place.staged_path(&part.staged), part.staged.len), Ok)
     }
 
     /// Completes the staged files and makes them durable. No worker may be writing.
@@ -162,7 +159,7 @@ impl Spool {
             finished.push(part);
         }
         if !finished.is_empty() {
-            disk::sync_folder(&self.place.hidden)?;
+            self.place.sync_staged()?;
         }
         Ok(finished)
     }

@@ -1,0 +1,249 @@
+//! Keeps the pending files up to date, from hints and from scans.
+
+mod hints;
+mod roots;
+mod schedule;
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::path::Path;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use hints::{Hints, News};
+use roots::Roots;
+use schedule::Schedule;
+
+use crate::data::Micros;
+use crate::job::{Feed, Job};
+use crate::protocol::arrival::{Arrivals, Sighting};
+use crate::protocol::{FileKey, Stamp};
+use crate::runtime::intake::{Candidate, Cause, Intake, Unfinished};
+use crate::runtime::now;
+use crate::storage::notify::Hint;
+use crate::storage::scan::Scan;
+
+/// How often a watched folder is checked for having been replaced, or having come back.
+const ROOT_CHECK: Micros = 250_000;
+/// A new folder is watched a moment after it is reported, and scanned again after that.
+const NEW_FOLDER_RESCAN: Micros = 100_000;
+
+pub struct Lookout {
+    job: Arc<Job>,
+    hints: Hints,
+    roots: Roots,
+    next_root_check: Micros,
+    pub schedule: Schedule,
+    pub arrivals: Arrivals,
+    /// Files that a hint said were written, and none that they were closed.
+    maybe_open: HashSet<FileKey>,
+    /// Files that were found to be known ones under new names.
+    pub recognised: Vec<FileKey>,
+}
+
+impl Lookout {
+    /// Without a `sender` it asks for no hints, and scans again only when told to.
+    pub fn new(
+        job: &Arc<Job>,
+        sender: Option<mpsc::Sender<Option<Hint>>>,
+        inbox: mpsc::Receiver<Option<Hint>>,
+    ) -> Self {
+        let mut lookout = Self {
+            job: job.clone(),
+            hints: Hints::new(inbox),
+            schedule: Schedule::new(job, sender.is_some()),
+            roots: Roots::new(job, sender),
+            next_root_check: 0,
+            arrivals: Arrivals::default(),
+            maybe_open: HashSet::new(),
+            recognised: Vec::new(),
+        };
+        lookout.check_roots();
+        lookout
+    }
+
+    /// Forgets what it has seen, and scans everything. All that it finds is found together.
+    pub fn start(&mut self, intake: &mut Intake) {
+        self.arrivals = Arrivals::default();
+        self.schedule.scan_all_now();
+        self.run_due_scans(intake);
+    }
+
+    /// Follows up the hints, and runs the scans that are due.
+    pub fn look(&mut self, intake: &mut Intake) {
+        self.check_roots();
+        self.follow_hints(intake);
+        self.arrivals.next_scan();
+        self.run_due_scans(intake);
+    }
+
+    pub fn look_at(&mut self, key: &FileKey, intake: &mut Intake) {
+        if let Some(feed) = self.job.clone().feeds.get(&key.source) {
+            self.scan(feed, Some(Path::new(&key.name)), false, intake);
+        }
+    }
+
+    /// Sleeps until a hint comes, `until`, or something that was not due at `since` is.
+    pub fn wait(&mut self, since: Micros, until: Option<Micros>) {
+        let times = [until, self.schedule.next_scan(), self.arrivals.next_wake(since)];
+        let due = times.into_iter().flatten().fold(self.next_root_check, Micros::min);
+        let pause = due.saturating_sub(now()).clamp(0, ROOT_CHECK);
+        self.hints.wait(Duration::from_micros(pause as u64));
+    }
+
+    /// Deadlines may fire up to this time.
+    pub fn horizon(&mut self) -> Micros {
+        self.arrivals.horizon(self.schedule.scanned_until())
+    }
+
+    pub fn ready(&self, now: Micros) -> Vec<Candidate> {
+        let candidate = |(key, stamp): (FileKey, Stamp)| Candidate {
+            // Setting a file's time is reported as a write too, and no close follows that.
+            may_have_writer: self.maybe_open.contains(&key) && stamp.changed == stamp.modified,
+            ..Candidate::new(&self.job.feeds[&key.source], Path::new(&key.name), stamp)
+        };
+        self.arrivals.ready(now).into_iter().map(candidate).collect()
+    }
+
+    /// Forgets the files that were offered, but for those that turned out not to be finished.
+    pub fn taken(
+        &mut self,
+        offered: &[FileKey],
+        unfinished: &[(FileKey, Unfinished)],
+        intake: &mut Intake,
+    ) {
+        let with_writer = unfinished.iter().filter(|(_, why)| *why == Unfinished::HasWriter);
+        let open: HashSet<&FileKey> = with_writer.map(|(key, _)| key).collect();
+        for key in offered {
+            if open.contains(key) {
+                self.arrivals.is_being_written(key, now());
+            } else {
+                self.arrivals.forget(key);
+            }
+        }
+        for (key, _) in unfinished.iter().filter(|(_, why)| *why == Unfinished::Changed) {
+            self.look_at(key, intake);
+        }
+    }
+
+    fn check_roots(&mut self) {
+        // A time before the last check means that the clock was set back.
+        if (self.next_root_check - ROOT_CHECK..self.next_root_check).contains(&now()) {
+            return;
+        }
+        self.next_root_check = now() + ROOT_CHECK;
+        for feed in self.job.feeds.values().filter(|feed| self.roots.check(feed)) {
+            self.schedule.scan_now(feed);
+        }
+    }
+
+    fn run_due_scans(&mut self, intake: &mut Intake) {
+        for feed in self.job.clone().feeds.values() {
+            let began = now();
+            if self.schedule.is_due(feed, began) {
+                intake.holds.retry_unreadable(&feed.name);
+                self.scan(feed, None, false, intake);
+                self.schedule.scanned(feed, began, now());
+            }
+        }
+    }
+
+    fn follow_hints(&mut self, intake: &mut Intake) {
+        let (job, (paths, were_lost)) = (self.job.clone(), self.hints.take());
+        for (path, news) in paths {
+            self.arrivals.next_scan();
+            for feed in job.feeds.values().filter(|feed| feed.source.poll.is_none()) {
+                for name in self.roots.names(feed, &path) {
+                    self.follow_hint(feed, &name, news, intake);
+                }
+            }
+        }
+        if were_lost {
+            self.maybe_open.clear();
+            self.schedule.scan_all_now();
+        }
+    }
+
+    fn follow_hint(&mut self, feed: &Feed, name: &Path, news: News, intake: &mut Intake) {
+        let selection = &feed.scanner.selection;
+        match news.is_open {
+            Some(true) if selection.pattern_of(name).is_some() => {
+                self.maybe_open.insert(feed.key(name));
+            }
+            Some(_) => _ = self.maybe_open.remove(&feed.key(name)),
+            None => {}
+        }
+        match selection.marked_by(name) {
+            Some(marked) => self.scan(feed, Some(&marked), false, intake),
+            None => self.scan(feed, Some(name), news.moved_in, intake),
+        }
+        if feed.scanner.path(name).is_dir() {
+            self.next_root_check = 0;
+            self.schedule.scan_at(feed, now() + NEW_FOLDER_RESCAN);
+        }
+    }
+
+    /// Looks at what lies at or below `start`, or at everything.
+    fn scan(&mut self, feed: &Feed, start: Option<&Path>, moved_in: bool, intake: &mut Intake) {
+        let scan = feed.scanner.scan(start);
+        self.forget_missing(feed, start.unwrap_or(Path::new("")), &scan, intake);
+        for (name, error) in scan.unreadable {
+            let reason = format!("it cannot be read: {error}");
+            intake.holds.hold(&feed.key(&name), Stamp::default(), reason, Cause::Unreadable);
+        }
+        let shares_clock = feed.source.poll.is_none();
+        for (name, stamp) in scan.files {
+            let key = feed.key(&name);
+            if self.is_known(&key, &stamp, intake) {
+                self.arrivals.forget(&key);
+                continue;
+            }
+            // With no hint to go by, a change of status after the last write is most likely a rename.
+            let is_unheralded = start.is_none() && shares_clock && !self.arrivals.contains(&key);
+            let moved_in = moved_in || is_unheralded && stamp.changed > stamp.modified;
+            let marker = feed.scanner.marker(&name);
+            let sighting = Sighting { stamp, marker, moved_in, shares_clock };
+            self.arrivals.observe(key, sighting, &feed.source.readiness, now());
+        }
+    }
+
+    /// Whether this version of the file has been read, or is held.
+    fn is_known(&mut self, key: &FileKey, stamp: &Stamp, intake: &mut Intake) -> bool {
+        if intake.holds.still_holds(key, stamp) {
+            return true;
+        }
+        if intake.ledger.link(key).is_none_or(|link| link.stamp != *stamp) {
+            if !intake.ledger.recognise(key, stamp) {
+                return false;
+            }
+            self.recognised.push(key.clone());
+        }
+        intake.holds.release(key);
+        true
+    }
+
+    /// Drops the pending and the held files at or below `start` that its scan did not find.
+    fn forget_missing(&mut self, feed: &Feed, start: &Path, scan: &Scan, intake: &mut Intake) {
+        if matches!(&scan.files[..], [(only, _)] if only == start) {
+            return;
+        }
+        let files = scan.files.iter().map(|(name, _)| name);
+        let names = files.chain(scan.unreadable.iter().map(|(name, _)| name));
+        let found: HashSet<&OsStr> = names.map(|name| name.as_os_str()).collect();
+        let first = FileKey { name: start.into(), source: String::new() };
+        let is_near =
+            |key: &&FileKey| key.name.as_encoded_bytes().starts_with(first.name.as_encoded_bytes());
+        let is_gone = |key: &&FileKey| {
+            key.source == feed.name
+                && !found.contains(&*key.name)
+                && Path::new(&key.name).starts_with(start)
+        };
+        let pending = self.arrivals.keys_from(&first).take_while(is_near);
+        let held = intake.holds.files().range(&first..).map(|(key, _)| key).take_while(is_near);
+        for key in pending.chain(held).filter(is_gone).cloned().collect::<Vec<_>>() {
+            self.arrivals.forget(&key);
+            self.maybe_open.remove(&key);
+            intake.holds.release(&key);
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! Keeps notifications coming from the sources' folders, as those vanish, return or are replaced.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+
+use crate::job::{Feed, Job};
+use crate::protocol::pattern::Pattern;
+use crate::storage::disk;
+use crate::storage::notify::{Hint, Notifier};
+
+/// Where one of a source's patterns starts.
+#[derive(Clone, Default)]
+struct Root {
+    /// As hints spell it.
+    resolved: PathBuf,
+    is_missing: bool,
+}
+
+pub struct Roots {
+    notifier: Option<Notifier>,
+    /// By source and pattern.
+    roots: BTreeMap<String, Vec<Root>>,
+}
+
+impl Roots {
+    /// Without a `sender` it asks for no hints.
+    pub fn new(job: &Job, sender: Option<mpsc::Sender<Option<Hint>>>) -> Self {
+        let wants_hints = job.feeds.values().any(|feed| feed.source.poll.is_none());
+        let notifier = sender.filter(|_| wants_hints).and_then(|sender| {
+            let made = Notifier::new(move |hint| _ = sender.send(Some(hint)));
+            made.inspect_err(|error| tracing::warn!("no notifications ({error}); only scanning"))
+                .ok()
+        });
+        Self { notifier, roots: BTreeMap::new() }
+    }
+
+    /// True if the source may have files that no hint will tell of.
+    pub fn check(&mut self, feed: &Feed) -> bool {
+        let patterns = &feed.scanner.selection.patterns;
+        let roots = self.roots.entry(feed.name.clone()).or_default();
+        roots.resize(patterns.len(), Root::default());
+        let mut needs_scan = false;
+        for (pattern, root) in patterns.iter().zip(roots) {
+            let path = feed.scanner.path(pattern.root());
+            root.report_presence(&feed.name, &path);
+            if let Some(notifier) = self.notifier.as_mut().filter(|_| feed.source.poll.is_none()) {
+                needs_scan |= root.watch(notifier, pattern, &path);
+            }
+        }
+        needs_scan
+    }
+
+    /// The names that a source has for the path in a hint.
+    pub fn names(&self, feed: &Feed, path: &Path) -> BTreeSet<PathBuf> {
+        let name_under = |(pattern, root): (&Pattern, &Root)| {
+            let rest = path.strip_prefix(&root.resolved).ok()?;
+            Some(rest.iter().fold(pattern.root().to_owned(), |name, part| name.join(part)))
+        };
+        let roots = self.roots.get(&feed.name).into_iter().flatten();
+        feed.scanner.selection.patterns.iter().zip(roots).filter_map(name_under).collect()
+    }
+}
+
+impl Root {
+    fn report_presence(&mut self, source: &str, path: &Path) {
+        let was_missing = std::mem::replace(&mut self.is_missing, !path.exists());
+        match (was_missing, self.is_missing) {
+            (false, true) => {
+                tracing::warn!(source, "{} does not exist; waiting for it", path.display())
+            }
+            (true, false) => tracing::info!(source, "{} exists now", path.display()),
+            _ => {}
+        }
+    }
+
+    /// Watches the root, or the folder around it if it is no folder. True if that watch is new.
+    fn watch(&mut self, notifier: &mut Notifier, pattern: &Pattern, path: &Path) -> bool {
+        let is_folder = path.is_dir();
+        let folder = disk::resolved(if is_folder { path } else { disk::parent(path) });
+        self.resolved = folder.clone();
+        self.resolved.extend(path.file_name().filter(|_| !is_folder));
+        notifier.watch(&folder, is_folder && pattern.is_deep()).unwrap_or_else(|error| {
+            let folder = folder.display();
+            tracing::warn!("no notifications from {folder} ({error}); only scanning it");
+            true
+        })
+    }
+}

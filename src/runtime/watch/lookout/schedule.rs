@@ -1,0 +1,83 @@
+//! When each source is scanned in full.
+
+use std::collections::BTreeMap;
+
+use crate::data::Micros;
+use crate::job::{Feed, Job};
+
+/// Behind the hints, scans are at least this far apart.
+const SCAN_INTERVAL: Micros = 2_000_000;
+/// After a scan, the next waits this many times as long as it took: when idle, and when in need.
+const IDLE_REST: Micros = 300;
+const BUSY_REST: Micros = 20;
+
+#[derive(Default)]
+struct Scans {
+    next: Micros,
+    last_began: Micros,
+    last_took: Micros,
+}
+
+impl Scans {
+    fn hasten(&mut self, to: Micros) {
+        self.next = self.next.min(to.max(self.last_began + BUSY_REST * self.last_took));
+    }
+}
+
+pub struct Schedule {
+    sources: BTreeMap<String, Scans>,
+    /// Otherwise a source is scanned at the start, and then only when that is asked for.
+    repeats: bool,
+}
+
+impl Schedule {
+    pub fn new(job: &Job, repeats: bool) -> Self {
+        let sources = job.feeds.keys().map(|name| (name.clone(), Scans::default())).collect();
+        Self { sources, repeats }
+    }
+
+    fn of(&mut self, feed: &Feed) -> &mut Scans {
+        self.sources.entry(feed.name.clone()).or_default()
+    }
+
+    /// Also when the clock has been set back.
+    pub fn is_due(&mut self, feed: &Feed, now: Micros) -> bool {
+        let scans = self.of(feed);
+        !(scans.last_began..scans.next).contains(&now)
+    }
+
+    pub fn scanned(&mut self, feed: &Feed, began: Micros, ended: Micros) {
+        let took = (ended - began).max(0);
+        let interval = feed.source.poll.unwrap_or(SCAN_INTERVAL.max(IDLE_REST * took));
+        let next = if self.repeats { ended.saturating_add(interval) } else { Micros::MAX };
+        *self.of(feed) = Scans { next, last_began: began, last_took: took };
+    }
+
+    pub fn scan_now(&mut self, feed: &Feed) {
+        self.of(feed).next = 0;
+    }
+
+    pub fn scan_all_now(&mut self) {
+        self.sources.values_mut().for_each(|scans| scans.next = 0);
+    }
+
+    /// Later, if scans would otherwise take much of the time.
+    pub fn scan_at(&mut self, feed: &Feed, time: Micros) {
+        self.of(feed).hasten(time);
+    }
+
+    /// A deadline fires only after a scan that began when it was due.
+    pub fn scan_for(&mut self, deadline: Micros) {
+        let behind = self.sources.values_mut().filter(|scans| scans.last_began < deadline);
+        behind.for_each(|scans| scans.hasten(deadline));
+    }
+
+    /// Every file that was there at this time has been seen.
+    pub fn scanned_until(&self) -> Micros {
+        self.sources.values().map(|scans| scans.last_began).min().unwrap_or(Micros::MAX)
+    }
+
+    pub fn next_scan(&self) -> Option<Micros> {
+        self.sources.values().map(|scans| scans.next).min()
+    }
+}

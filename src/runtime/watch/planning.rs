@@ -1,0 +1,61 @@
+//! Plans for a state that an earlier topology, or fewer columns, may have left.
+
+use std::sync::Arc;
+
+use super::outputs;
+use crate::actors::Coordinator;
+use crate::error::Result;
+use crate::job::Job;
+use crate::plan::{Columns, Mode, Plan, Shape, edits};
+use crate::protocol::manifest::Manifest;
+use crate::stage::{Control, Delivery, Restore};
+
+pub fn plan(job: &Job, manifest: &Manifest, columns: &Columns) -> Result<Arc<Plan>> {
+    let plan = job.plan(columns, Mode::Watch)?;
+    job.refuse(outputs::misfits(job, &plan, manifest)).map(|()| plan)
+}
+
+/// Drops what an edit has outdated, or refuses the edit.
+pub fn fit_to_topology(job: &Job, manifest: &mut Manifest) -> Result<Arc<Plan>> {
+    let has_rows =
+        |title: &str| manifest.nodes.get(title).is_some_and(|state| state.counts.rows_in > 0);
+    // What an edit does to the state does not depend on columns, which the edit may no longer fit.
+    let blind = job.plan(&Columns::new(), Mode::Watch)?;
+    let outdated = edits::compare(&blind, &manifest.definitions, has_rows)
+        .map_err(|problems| job.graph.report(problems))?;
+    for node in outdated {
+        manifest.nodes.remove(&job.graph.nodes[node].title);
+    }
+    manifest.definitions = edits::definitions(&blind);
+    manifest.columns.retain(|name, _| job.feeds.contains_key(name));
+    plan(job, manifest, &manifest.columns)
+}
+
+/// Returns when every reducer has loaded and verified its logs.
+pub fn start_actors(
+    job: &Job,
+    plan: &Arc<Plan>,
+    manifest: &Manifest,
+    control: &Arc<Control>,
+) -> Result<Coordinator> {
+    let folder = job.state()?.path();
+    let restore = |node: usize| {
+        let state = manifest.nodes.get(&plan.graph.nodes[node].title);
+        let logs = state.map(|state| state.logs.clone()).unwrap_or_default();
+        Some(Restore { folder: folder.to_owned(), logs })
+    };
+    Coordinator::start(plan, job.settings.workers.get(), control, restore)
+}
+
+/// By node: the tables that these files may change, or all tables, and whatever feeds them.
+pub fn tables_to_refresh(plan: &Plan, only_for: Option<&[Delivery]>) -> Vec<bool> {
+    let mut refresh = vec![false; plan.ops.len()];
+    let sinks = plan.graph.sinks().map(|(sink, ..)| sink);
+    for table in sinks.filter(|&sink| plan.sink(sink).shape == Shape::Table) {
+        let upstream = plan.graph.upstream(table);
+        if only_for.is_none_or(|files| files.iter().any(|file| upstream[file.node])) {
+            refresh.iter_mut().zip(upstream).for_each(|(refresh, feeds)| *refresh |= feeds);
+        }
+    }
+    refresh
+}
