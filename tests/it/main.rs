@@ -1,7 +1,9 @@
 //! Tests through the real binary, on real files.
 
 mod arrival;
+mod arrival_changes;
 mod check;
+mod edits;
 mod examples;
 mod flow;
 mod join_command;
@@ -9,8 +11,11 @@ mod lookups;
 mod model;
 mod ordering;
 mod public_joins;
+mod recovery;
 mod rejects;
 mod settings;
+mod sinks_watch;
+mod soak;
 mod support;
 mod unnest;
 mod values;
