@@ -1,0 +1,111 @@
+//! JSON, Parquet and workbooks as input, and public files with known answers.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use crate::reading::{copy, gzip, rejected, run, total};
+use crate::support::{Project, files, rows};
+use crate::writing::convert;
+
+#[test]
+fn json_numbers_keep_their_digits_as_keys() {
+    let ids = ["18446744073709551617", "9007199254740992", "9007199254740993"];
+    let project = Project::new();
+    project.write("a.jsonl", ids.map(|id| format!("{{\"id\":{id}}}\n")).concat());
+    project.write("b.csv", format!("id,n\n{}", ids.map(|id| format!("{id},1.50\n")).concat()));
+    let outcome = project.joinflow(&["join", "a.jsonl", "b.csv", "--on", "id"]).exits(0);
+    assert_eq!(rows(&outcome.stdout), ids.map(|id| format!("{id},1.50")));
+}
+
+#[test]
+fn a_bad_line_of_json_lines_is_rejected_alone() {
+    let (project, outcome) =
+        total(&[("a.jsonl", b"{\"amt\":1}\n{\"amt\":\n[2]\n{\"amt\":\"4\"}")], &[]);
+    assert_eq!(rows(&outcome.exits(3).stdout), ["2,5"]);
+    assert_eq!(rejected(&project), [(2, "{\"amt\":".into()), (3, "[2]".into())]);
+}
+
+#[test]
+fn a_key_that_first_appears_late_is_a_column() {
+    let text = format!("{}{{\"late\":2}}\n", "{\"id\":1}\n".repeat(40_000));
+    let outcome = copy("a.jsonl", text, "").exits(0);
+    assert!(outcome.stdout.starts_with("id,late\n") && outcome.stdout.contains("\n,2\n"));
+}
+
+#[test]
+fn expressions_reach_inside_json() {
+    let text = br#"[{"user": {"id": 7}, "items": [{"sku": "a"}]}, {"items": []}]"#;
+    let map = "[map.last]\ninput = 's'\nselect = ['user.id AS id', 'items[0].sku AS sku', 'items', '_line']";
+    let outcome = run(&[("a.json", text)], "", map, &[]).1.exits(0);
+    assert_eq!(rows(&outcome.stdout), [",,[],2", r#"7,a,"[{""sku"":""a""}]",1"#]);
+}
+
+#[test]
+fn one_source_mixes_formats_and_a_key_matches_across_them() {
+    let project = Project::new();
+    let (text, types) = ("id,amt\n7,1\n", "types = { id = 'float', amt = 'integer' }");
+    project.write("in/a.parquet", convert(text, types, "a.parquet", ""));
+    project.write("in/b.xlsx", convert(text, types, "b.xlsx", ""));
+    project.write("in/c.jsonl.gz", gzip("{\"AMT\":1,\"id\":7}")).write("in/d", "amt\tid\n1\t7\n");
+    project.write("users.csv", "id,name\n7,Bo\n");
+    let outcome = project.joinflow(&["join", "in", "users.csv", "--on", "id"]).exits(0);
+    assert_eq!(rows(&outcome.stdout), ["7,1,Bo"; 4]);
+}
+
+#[test]
+fn a_file_that_is_cut_short_gives_no_rows() {
+    for name in ["a.parquet", "a.xlsx", "a.json"] {
+        let whole = convert("id,amt\n1,10\n2,20\n", "", name, "");
+        let outcome = copy(name, &whole[..whole.len() - 5], "").exits(1).says(&[name]);
+        assert!(rows(&outcome.stdout).is_empty());
+    }
+}
+
+/// `None` unless `JOINFLOW_PUBLIC_DATA` names the folder of public files.
+fn public(folder: &str) -> Option<PathBuf> {
+    std::env::var_os("JOINFLOW_PUBLIC_DATA").map(|root| Path::new(&root).join(folder))
+}
+
+/// The header and the sorted rows.
+fn records(text: &str) -> (csv::StringRecord, Vec<Vec<String>>) {
+    let mut reader = csv::Reader::from_reader(text.as_bytes());
+    let cells =
+        |record: csv::Result<csv::StringRecord>| record.unwrap().iter().map(Into::into).collect();
+    let mut rows: Vec<_> = reader.records().map(cells).collect();
+    rows.sort();
+    (reader.headers().unwrap().clone(), rows)
+}
+
+#[test]
+fn each_csv_spectrum_file_reads_as_its_json_twin() {
+    let Some(folder) = public("csv-spectrum") else { return };
+    let twins = files(&folder.join("json"));
+    assert!(!twins.is_empty());
+    for twin in twins {
+        let csv = folder.join("csvs").join(twin.with_extension("csv").file_name().unwrap());
+        let json = convert(&fs::read_to_string(&csv).unwrap(), "nulls = []", "a.json", "");
+        let parse = |json: &[u8]| serde_json::from_slice::<Value>(json).unwrap();
+        assert_eq!(parse(&json), parse(&fs::read(&twin).unwrap()), "{csv:?}");
+    }
+}
+
+#[test]
+fn each_parquet_testing_file_opens_and_agrees_with_its_csv() {
+    let Some(folder) = public("parquet-testing") else { return };
+    let mut compared = 0;
+    for path in
+        files(&folder).iter().filter(|path| path.extension().is_some_and(|it| it == "parquet"))
+    {
+        let (header, found) =
+            records(&copy("a.parquet", fs::read(path).unwrap(), "").exits(0).stdout);
+        assert!(!header.is_empty() && !found.is_empty(), "{path:?}");
+        let expected = path.to_string_lossy().replace(".parquet", "_expect.csv");
+        if let Ok(expected) = fs::read_to_string(expected) {
+            assert!(found == records(&expected).1, "{path:?}");
+            compared += 1;
+        }
+    }
+    assert_eq!(compared, 4);
+}
