@@ -22,6 +22,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         let is_row = found.lines.contains(&number);
         let is_object = serde_json::from_str::<serde_json::Map<_, _>>(line).is_ok();
         assert!(is_row || !is_object, "{line}");
-        assert!(!is_row || serde_json::from_str::<IgnoredAny>(line).is_ok(), "{line}");
+        let finite = line.replace("NaN", "0").replace("Infinity", "0");
+        assert!(!is_row || serde_json::from_str::<IgnoredAny>(&finite).is_ok(), "{line}");
     }
 });

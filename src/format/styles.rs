@@ -54,11 +54,6 @@ impl Question {
         let (styles, mut votes, mut readable) = (self.styles(), [0; 2], false);
         for (row, &line) in lines.iter().enumerate() {
             let Some(Cell { bytes, style }) = text.cell(row) else { continue };
-            if style == Style::Json && votes == [0; 2] && self.doubt.is_none() {
-                // The format has numbers of its own, and this column uses them.
-                self.answer = Some(Style::Plain);
-                return None;
-            }
             let has_mark = || bytes.iter().any(|byte| matches!(byte, b'.' | b','));
             if style == Style::Json || self.ty.is_number() && !has_mark() {
                 continue;
@@ -80,7 +75,13 @@ impl Question {
         let needs_none = self.ty.is_time() && readable && self.doubt.is_none() && {
             text.iter().flatten().all(|bytes| bytes.iter().take(4).all(u8::is_ascii_digit))
         };
-        self.answer = shown.or(needs_none.then_some(Style::Plain));
+        // A program that writes its format's own numbers does not go on to write them as text.
+        let cells = || text.spans().iter().filter(|span| !span.is_null());
+        let is_typed = commas != Commas::Usual
+            && self.doubt.is_none()
+            && cells().next().is_some()
+            && cells().all(|span| span.style() == Style::Json);
+        self.answer = shown.or((needs_none || is_typed).then_some(Style::Plain));
         shown
     }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx, XlsxError};
 
 use super::binary::{Opened, Seekable, guarded};
-use super::table::{RowStream, Rows, Table, most_rows};
+use super::table::{Commas, RowStream, Rows, Table, most_rows};
 use super::titles::{SAMPLE_ROWS, Shape, find_header};
 use super::{Fault, File, Format, Header, Input, ReadOptions};
 use crate::data::{Cell, Column, Specials, Style, Text, TextBuilder};
@@ -233,6 +233,10 @@ impl Table for SheetTable {
         };
         let columns = columns.iter().map(|&column| self.columns[column]).collect();
         Ok(Box::new(SheetRows { sheet, columns, row: self.first_row, lines: self.lines.clone() }))
+    }
+
+    fn commas(&self) -> Commas {
+        Commas::Usual
     }
 
     fn empty_is_null(&self) -> bool {

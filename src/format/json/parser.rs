@@ -64,6 +64,7 @@ impl Members for Cells {
         column[self.row] = match kind {
             Kind::String => Span::new(at.start + 1, at.len() - 2),
             Kind::Literal => Span::new(at.start, at.len()).styled(Style::Json),
+            Kind::NotFinite => Span::new(at.start, at.len()),
             Kind::Null => Span::NULL,
             Kind::Nested => {
                 self.has_nested = true;

@@ -26,6 +26,8 @@ pub(super) enum Kind {
     EscapedString,
     /// A number or a boolean.
     Literal,
+    /// `NaN` or an infinity, which are not JSON but which Python writes.
+    NotFinite,
     Nested,
     /// With whitespace between its parts.
     SpacedNested,
@@ -89,8 +91,34 @@ impl<'a, L: Lanes> Lexer<'a, L> {
     pub fn value(&mut self) -> Result<Kind, Flaw> {
         match self.peek() {
             Some(b'[' | b'{') => self.nested(),
-            _ => self.scalar(),
+            _ => {
+                let start = self.at;
+                match self.scalar() {
+                    Err(flaw) => self.not_finite(start, flaw),
+                    scalar => scalar,
+                }
+            }
         }
+    }
+
+    /// `flaw` is what is wrong with the value at `start` if it is none of these.
+    #[inline(always)]
+    fn not_finite(&mut self, start: usize, flaw: Flaw) -> Result<Kind, Flaw> {
+        self.at = start + usize::from(self.text[start..].starts_with(b"-I"));
+        let word = match self.peek() {
+            Some(b'N') => "NaN",
+            Some(b'I') => "Infinity",
+            _ => return Err(flaw),
+        };
+        self.word(word).map(|()| Kind::NotFinite)
+    }
+
+    #[inline(always)]
+    fn word(&mut self, word: &'static str) -> Result<(), Flaw> {
+        for byte in word.bytes() {
+            self.expect(byte, word)?;
+        }
+        Ok(())
     }
 
     #[inline(always)]
@@ -103,10 +131,7 @@ impl<'a, L: Lanes> Lexer<'a, L> {
             Some(b'n') => ("null", Kind::Null),
             _ => return Err(self.flaw("a value")),
         };
-        for byte in word.bytes() {
-            self.expect(byte, word)?;
-        }
-        Ok(kind)
+        self.word(word).map(|()| kind)
     }
 
     #[inline(always)]

@@ -28,6 +28,7 @@ fn every_form_gives_the_same_rows() {
     }
     assert_eq!(show("a.jsonl", r#"{"id":1,"ID":2}"#), "id|ID_2 / 1|2");
     assert_eq!(show("a.json", "[ ]"), "");
+    assert_eq!(show("a.json", r#"[{"a":NaN,"b":-Infinity}]"#), "a|b / NaN|-Infinity");
 }
 
 #[test]
