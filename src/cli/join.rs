@@ -110,8 +110,8 @@ impl Args {
 
     fn join_keys(&self, text: &mut Toml) {
         let sides = |key| match split_outside_quotes(key, '=')[..] {
-            [left, .., right] => (self.column(left), self.column(right)),
-            _ => (self.column(key), self.column(key)),
+            [left, .., right] => (numbered(left), numbered(right)),
+            _ => (numbered(key), numbered(key)),
         };
         let (left, right): (Vec<String>, Vec<String>) = entries(&self.on).map(sides).unzip();
         text.key("on", (left == right).then(|| left.clone()));
@@ -127,16 +127,20 @@ impl Args {
         text.key("select", (!select.is_empty()).then_some(select));
     }
 
-    /// With no header, `2` and `users.2` name columns, where SQL would see numbers.
     fn column(&self, text: &str) -> String {
-        let (side, name) = text.split_at(text.rfind('.').map_or(0, |dot| dot + 1));
-        let is_side = side.chars().all(|letter| letter.is_alphanumeric() || "_.".contains(letter))
-            && !side.starts_with(char::is_numeric);
-        if self.no_header && is_side && name.parse::<u32>().is_ok() {
-            format!("{side}\"{name}\"")
-        } else {
-            text.to_owned()
-        }
+        if self.no_header { numbered(text) } else { text.to_owned() }
+    }
+}
+
+/// Makes `2` and `users.2` name columns, where SQL would see numbers.
+fn numbered(text: &str) -> String {
+    let (side, name) = text.split_at(text.rfind('.').map_or(0, |dot| dot + 1));
+    let is_side = side.chars().all(|letter| letter.is_alphanumeric() || "_.".contains(letter))
+        && !side.starts_with(char::is_numeric);
+    if is_side && name.parse::<u32>().is_ok() {
+        format!("{side}\"{name}\"")
+    } else {
+        text.to_owned()
     }
 }
 

@@ -25,7 +25,7 @@ pub fn show<T>(
     std::thread::scope(|scope| {
         scope.spawn(move || {
             let style = ProgressStyle::with_template(
-                "{spinner} {wide_bar} {bytes}/{total_bytes}, {bytes_per_sec}, {eta} left",
+                "{spinner} {wide_bar} {bytes}/{total_bytes}, {elapsed}",
             );
             let bar = ProgressBar::no_length().with_style(style.expect("the template is valid"));
             while ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {

@@ -31,7 +31,9 @@ pub fn logs_json() -> bool {
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 enum LogFormat {
+    #[serde(alias = "TEXT")]
     Text,
+    #[serde(alias = "JSON")]
     Json,
 }
 
@@ -50,7 +52,13 @@ pub struct Flags {
     #[arg(long, global = true, value_name = "DIR", env = "JOINFLOW_STATE")]
     state: Option<PathBuf>,
     /// How messages are written to standard error [default: text]
-    #[arg(long, global = true, value_name = "FORMAT", env = "JOINFLOW_LOG_FORMAT")]
+    #[arg(
+        long,
+        global = true,
+        value_name = "FORMAT",
+        env = "JOINFLOW_LOG_FORMAT",
+        ignore_case = true
+    )]
     #[serde(alias = "log-format")]
     log_format: Option<LogFormat>,
     /// Write only warnings and errors to standard error

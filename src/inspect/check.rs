@@ -15,7 +15,7 @@ use crate::storage::input::InputFile;
 pub struct Checked {
     plan: Arc<Plan>,
     workers: usize,
-    /// What could not be checked.
+    /// What could not be checked, or may be a slip.
     pub notes: Vec<String>,
     /// Inputs that are missing or cannot be used. `run` would fail, and `watch` would wait.
     pub warnings: Vec<String>,
@@ -72,6 +72,7 @@ pub(crate) fn check_job(job: &Job, mode: Mode) -> Result<Checked> {
     for (node, name, header) in headers {
         warnings.extend(plan.source(node).misfit(&header).map(|reason| unusable(&name, reason)));
     }
+    notes.extend(plan.notes.clone());
     Ok(Checked { plan, workers: job.settings.workers.get(), notes, warnings })
 }
 

@@ -142,6 +142,8 @@ pub struct Plan {
     pub ops: Vec<Op>,
     /// The sources, in the order in which an epoch reads them.
     pub turns: Vec<Turn>,
+    /// What is allowed, but may be a slip.
+    pub notes: Vec<String>,
 }
 
 impl Plan {
@@ -151,12 +153,14 @@ impl Plan {
         mode: Mode,
         max_pairs: u64,
     ) -> Result<Self, Problems> {
-        let mut columns = columns.clone();
+        let (mut columns, mut notes) = (columns.clone(), Vec::new());
         loop {
             let findings = RefCell::new(Findings::default());
             let binder = Binder::bind_all(graph, &columns, mode, &findings);
             let Findings { named, assumed } = findings.take();
-            if assume(graph, &mut columns, assumed) {
+            let new_notes = assume(graph, &mut columns, assumed);
+            if !new_notes.is_empty() {
+                notes.extend(new_notes);
                 continue;
             }
             let problems = [graph.problems.clone(), binder.problems.clone()].concat();
@@ -164,7 +168,13 @@ impl Plan {
                 return Err(graph.report(problems));
             }
             let ops = lower::lower(&binder, &named, mode, max_pairs);
-            return Ok(Self { graph: graph.clone(), mode, ops, turns: schedule::turns(graph) });
+            return Ok(Self {
+                graph: graph.clone(),
+                mode,
+                ops,
+                turns: schedule::turns(graph),
+                notes,
+            });
         }
     }
 
@@ -193,13 +203,14 @@ impl Plan {
     }
 }
 
-/// Adds the fields that the topology expects of JSON sources. False if none was new.
-fn assume(graph: &Graph, columns: &mut Columns, assumed: Vec<(usize, String)>) -> bool {
-    let mut any_new = false;
-    for (source, name) in assumed {
-        if let Some(known) = columns.get_mut(&graph.nodes[source].name) {
-            any_new |= known.add(&[name]);
+/// Adds the fields that the topology expects of JSON sources, with a note on each that is new.
+fn assume(graph: &Graph, columns: &mut Columns, assumed: Vec<(usize, String)>) -> Vec<String> {
+    let mut notes = Vec::new();
+    for (node, field) in assumed {
+        let source = &graph.nodes[node].name;
+        if columns.get_mut(source).is_some_and(|known| known.add(std::slice::from_ref(&field))) {
+            notes.push(format!("`{field}` was not found in the records of `{source}`; where it is absent, it is null"));
         }
     }
-    any_new
+    notes
 }

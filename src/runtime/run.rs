@@ -45,6 +45,7 @@ fn run_job(job: &Arc<Job>, control: &Arc<Control>) -> Result<Summary> {
     let mut manifest = Manifest::new(super::new_token(false));
     let mut intake = Intake::new(job, Mode::Run, Ledger::default(), &manifest, control);
     let (plan, deliveries) = admit_all(job, &mut intake, files)?;
+    plan.notes.iter().for_each(|note| tracing::warn!("{note}"));
 
     let framing = |node| match job.places[&node].kind {
         PlaceKind::Folder => Some(Framing::Parts),

@@ -66,6 +66,7 @@ fn a_mistake_in_a_node_has_a_fix() {
         ("map", "where = “id > 1”", "straight"),
         ("aggregate", "group_by = 'id'\nselect = 'amount'", "add it to `group_by`"),
         ("aggregate", "select = 'count(*)'\nlimit = 3", "[sink.NAME]"),
+        ("aggregate", "group_by = '1'", "write its name"),
         ("distinct", "key = 'id'", "did you mean `on`?"),
     ] {
         check_node(&["check"], section, keys).exits(2).says(&["t.toml:", fix]);
@@ -84,6 +85,7 @@ fn a_mistake_in_a_sink_or_the_graph_has_a_fix() {
         (sink("path = 'o'\n[sink.p]\ninput = 'users'\npath = './o/'"), "the same place"),
         (sink("path = '${JOINFLOW_TEST_UNSET}/o'"), ":-default"),
         (sink("path = \"C:\\Users\\o\""), "single quotes"),
+        (sink("path = 'o'\nsort_by = '2 DESC'"), "write its name"),
         (sink("path = 'o'\nlimit = 3"), "a single file"),
         (sink("path = 'o.csv'\npartition_by = 'id'"), "needs a folder"),
         (sink("path = 'o'\ncompression = 'snappy'"), "is for parquet"),
@@ -126,4 +128,18 @@ fn graph_shows_each_actor_and_route() {
     let chart = check_node(&["graph", "--mermaid"], "join", keys).exits(0).stdout;
     assert!(chart.starts_with("flowchart"));
     assert_eq!(chart.matches("-->").count(), 3);
+}
+
+#[test]
+fn unions_of_unions_take_no_exponential_time() {
+    let layers = |link: &dyn Fn(usize) -> String| -> String {
+        let union = |at| format!("map.u{at}.input = ['n{at}', 'n{at}']\n{}\n", link(at));
+        let ends = "map.n0.input = 'orders'\nsink.o = { input = 'n60', path = 'out' }\n";
+        (0..60).map(union).chain([ends.to_owned()]).collect()
+    };
+    let maps = layers(&|at| format!("map.n{}.input = 'u{at}'", at + 1));
+    command(&["check"], &maps).exits(2).says(&["4096 ways"]);
+    let distincts =
+        layers(&|at| format!("distinct.n{} = {{ input = 'u{at}', on = 'id' }}", at + 1));
+    command(&["run"], &distincts).exits(0);
 }

@@ -139,6 +139,11 @@ fn an_input_is_never_overwritten() {
 fn mistakes_are_named() {
     let project = shop();
     join(&project, "orders users.csv --on usr").exits(2).says(&["did you mean `user`?"]);
+    join(&project, "orders users.csv --on 1").exits(2).says(&["no column `1`"]);
+    project.write("events.jsonl", r#"{"user": 7}"#);
+    join(&project, "events.jsonl users.csv --on buyer=user")
+        .exits(0)
+        .says(&["`buyer` was not found"]);
     join(&project, "orders user.csv --on user").exits(1).says(&["user.csv does not exist"]);
     join(&project, "orders/*.tsv users.csv --on user").exits(1).says(&["no file matches"]);
     let outcome = join(&project, "orders users.csv --on user --select name").exits(2);

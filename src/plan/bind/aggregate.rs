@@ -27,6 +27,7 @@ impl Binder<'_> {
         let input = &node.inputs[0];
         self.refuse_changes(input, "another aggregate");
         let names = self.input_names(**input);
+        self.refuse_places(&aggregate.group_by, **input, &names);
         let mut items = self.items(node, &aggregate.group_by, &names)?.0;
         let mut groups = Vec::new();
         for (index, ((col, expr), _)) in items.iter_mut().enumerate() {

@@ -25,7 +25,7 @@ pub use source::FILE_COLUMN;
 use super::problem::{Place, Problem};
 use super::topology::{self, At, Edge, Graph, Node, NodeKind};
 use super::{Columns, Mode};
-use crate::ops::expr::{self, Expr, ExprError};
+use crate::ops::expr::{self, Expr, ExprError, Scope};
 use crate::ops::operator::Outlet;
 
 /// A node's expressions.
@@ -121,6 +121,21 @@ impl<'a> Binder<'a> {
         let bound: Vec<_> =
             texts.iter().map(|text| self.check(text, expr::bind(text, names))).collect();
         bound.into_iter().collect()
+    }
+
+    /// SQL's `GROUP BY 1` and `ORDER BY 2 DESC` would be constants here, and do nothing.
+    fn refuse_places(&mut self, texts: &[At<String>], input: Edge, names: &Names) {
+        for text in texts {
+            let mut words = text.split_whitespace();
+            let number = words.next().filter(|word| word.parse::<u32>().is_ok());
+            let is_order = |word: &str| ["asc", "desc"].contains(&word.to_lowercase().as_str());
+            if number.is_some_and(|number| names.exact(number).is_none())
+                && words.all(is_order)
+                && self.schema(input).is_known()
+            {
+                self.report(&text.place, "a number does not stand for a column", "write its name");
+            }
+        }
     }
 
     fn refuse_changes(&mut self, input: &At<Edge>, what: &str) {

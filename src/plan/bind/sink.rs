@@ -33,6 +33,7 @@ impl Binder<'_> {
             self.check_appended(node, sink);
         }
         let names = self.names(&self.graph.edge_name(*node.inputs[0]), &schema);
+        self.refuse_places(&sink.sort_by, *node.inputs[0], &names);
         let sort = sink
             .sort_by
             .iter()

@@ -1,6 +1,6 @@
 //! A source's columns.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::schema::{Col, Knowledge, Schema, Visibility, Whole};
 use super::{Binder, Bound};
@@ -23,8 +23,10 @@ impl Binder<'_> {
         found: &Columns,
     ) -> (Bound, Schema) {
         let (names, knowledge) = self.column_names(index, node, source, found);
-        let mut columns: Vec<Col> =
-            names.iter().map(|name| column(index, node, source, name)).collect();
+        let types = source.read.types.iter().map(|it| (fold_name(&it.column), it.ty));
+        let types: HashMap<String, Type> = types.collect();
+        let typed = |name| column(index, node, source, name, types.get(&fold_name(name)).copied());
+        let mut columns: Vec<Col> = names.iter().map(String::as_str).map(typed).collect();
         for (name, ty) in [(FILE_COLUMN, Type::Text), (LINE_COLUMN, Type::Integer)] {
             if !names.iter().any(|own| fold_name(own) == name) {
                 columns
@@ -77,9 +79,7 @@ impl Binder<'_> {
     }
 }
 
-fn column(index: usize, node: &Node, source: &Source, name: &str) -> Col {
-    let mut types = source.read.types.iter();
-    let ty = types.find(|it| fold_name(&it.column) == fold_name(name)).map(|declared| declared.ty);
+fn column(index: usize, node: &Node, source: &Source, name: &str, ty: Option<Type>) -> Col {
     let zone = source.read.zone.clone();
     let origin = Origin { source: node.name.clone(), column: name.to_owned(), zone };
     Col {

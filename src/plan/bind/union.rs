@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use jiff::tz::TimeZone;
 
 use super::Binder;
-use super::schema::{Col, Schema, Visibility};
+use super::schema::{Col, Schema, Visibility, Whole};
 use crate::data::{Type, fold_name};
 use crate::ops::expr::Expr;
 use crate::plan::topology::Node;
@@ -32,29 +32,12 @@ impl Binder<'_> {
         let mut index_of: HashMap<String, usize> = HashMap::new();
         let mut branches: Vec<Vec<Option<Expr>>> = Vec::new();
         for input in node.inputs.iter().map(|input| self.schema(**input)) {
-            let mut branch = vec![None; union.columns.len()];
-            for (col, expr) in input
-                .entries(0)
-                .into_iter()
-                .filter(|(col, _)| col.visibility != Visibility::Qualified)
-            {
-                let index = *index_of.entry(fold_name(&col.name)).or_insert_with(|| {
-                    union.columns.push(Col {
-                        id: Col::new(&node.name, &col.name, col.ty).id,
-                        qualifiers: Vec::new(),
-                        ..col.clone()
-                    });
-                    branch.push(None);
-                    branch.len() - 1
-                });
-                let shared = &mut union.columns[index];
-                shared.ty = wider(shared.ty, col.ty).unwrap_or(Type::Text);
-                shared.untyped = shared.untyped.take().or(col.untyped);
-                shared.visibility = shared.visibility.min(col.visibility);
-                branch[index] = Some(expr);
+            branches.push(line_up(&node.name, input, &mut union.columns, &mut index_of));
+            for whole in &input.wholes {
+                if union.wholes.iter().all(|own| own.source != whole.source) {
+                    union.wholes.push(Whole { qualifiers: Vec::new(), ..*whole });
+                }
             }
-            branches.push(branch);
-            union.wholes.extend(input.wholes.clone());
             // The last word is the branch, so that a row which comes by two of them stays two rows.
             union.position_words = union.position_words.max(input.position_words + 1);
         }
@@ -66,4 +49,29 @@ impl Binder<'_> {
         }
         (branches, union)
     }
+}
+
+/// Where `input` has each of the union's `columns`. Adds those that are new, and widens the others.
+fn line_up(
+    node: &str,
+    input: &Schema,
+    columns: &mut Vec<Col>,
+    index_of: &mut HashMap<String, usize>,
+) -> Vec<Option<Expr>> {
+    let mut branch = vec![None; columns.len()];
+    let entries = input.entries(0).into_iter();
+    for (col, expr) in entries.filter(|(col, _)| col.visibility != Visibility::Qualified) {
+        let index = *index_of.entry(fold_name(&col.name)).or_insert_with(|| {
+            let id = Col::new(node, &col.name, col.ty).id;
+            columns.push(Col { id, qualifiers: Vec::new(), ..col.clone() });
+            branch.push(None);
+            branch.len() - 1
+        });
+        let shared = &mut columns[index];
+        shared.ty = wider(shared.ty, col.ty).unwrap_or(Type::Text);
+        shared.untyped = shared.untyped.take().or(col.untyped);
+        shared.visibility = shared.visibility.min(col.visibility);
+        branch[index] = Some(expr);
+    }
+    branch
 }

@@ -37,7 +37,10 @@ pub fn connect(nodes: Vec<(Node, Vec<At<String>>)>, problems: &mut Vec<Problem>)
         node
     };
     let nodes: Vec<Node> = order.iter().map(renumber).collect();
-    problems.extend(too_many_paths(&nodes));
+    if let Some(problem) = too_many_paths(&nodes) {
+        problems.push(problem);
+        return Vec::new();
+    }
     nodes
 }
 

@@ -177,6 +177,9 @@ fn syntax_problems(text: &str, errors: &[toml::de::Error]) -> Vec<Problem> {
             _ if line.contains(['“', '”', '‘', '’']) => {
                 ("TOML has no curly quotes", Some("write straight ones: \"...\""))
             }
+            message if line.contains('\u{a0}') => {
+                (message, Some("this line has a no-break space; type a plain one"))
+            }
             _ if has_bare_word(line) => ("text must be in quotes", Some(r#"write it as "...""#)),
             message => (message, None),
         };

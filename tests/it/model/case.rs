@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::num::NonZero;
 
 use fastrand::Rng;
-use joinflow::{Mode, Settings, Topology, WatchOptions};
+use joinflow::{Mode, Settings, Status, Topology, WatchOptions};
 
 use super::draw::{self, Scale};
 use super::nodes::{Edge, Kind, Node, edge_name};
@@ -41,32 +41,39 @@ impl Case {
         }
     }
 
-    /// Each round is a process of its own, with its own number of workers.
     fn round(&mut self, number: usize, arrivals: [bool; 2], expiry: Expiry) {
         let new_rows = [0, 1].map(|source| match arrivals[source] {
             true => self.write_files(source, number),
             false => Vec::new(),
         });
-        self.step_model(new_rows, expiry);
-        // What one node gives up on may have to wait in the next.
+        // What one node gives up on may have to wait in the next, and `--once` need not stay for that.
         let has_deadlines = matches!(expiry, Expiry::Wait | Expiry::WaitAndKeep);
-        for _ in 0..if has_deadlines { self.nodes.len() - 2 } else { 0 } {
-            self.step_model(Default::default(), expiry);
+        let (mut has_new_rows, mut starts) = (self.step_model(new_rows, expiry), 1);
+        while has_new_rows && has_deadlines {
+            (has_new_rows, starts) = (self.step_model(Default::default(), expiry), starts + 1);
         }
         let text = self.topology(expiry);
-        let topology = Topology::from_path(self.project.write("t.toml", &text).path("t.toml"));
+        self.project.write("t.toml", &text);
+        let context = format!("seed {}, round {number}\n{text}", self.seed);
+        let mut status = Status::default();
+        for _ in 0..starts {
+            status = self.start(expiry).unwrap_or_else(|error| panic!("{error}\n{context}"));
+        }
+        self.compare_rows(&context);
+        self.compare_counts(&serde_json::to_value(status).unwrap(), &context);
+    }
+
+    /// Each start has its own number of workers.
+    fn start(&mut self, expiry: Expiry) -> joinflow::Result<Status> {
+        let topology = Topology::from_path(self.project.path("t.toml"))?;
         let mut settings = Settings::default();
         settings.workers = NonZero::new(self.rng.usize(1..=8)).unwrap();
         let mut options = WatchOptions::default();
         options.once = true;
-        let summary = topology.and_then(|topology| match expiry {
-            Expiry::Input => joinflow::run(&topology, &settings),
-            _ => joinflow::watch(&topology, &settings, options)?.join(),
-        });
-        let context = format!("seed {}, round {number}, {settings:?}\n{text}", self.seed);
-        let summary = summary.unwrap_or_else(|error| panic!("{error}\n{context}"));
-        self.compare_rows(&context);
-        self.compare_counts(&serde_json::to_value(summary.status).unwrap(), &context);
+        Ok(match expiry {
+            Expiry::Input => joinflow::run(&topology, &settings)?.status,
+            _ => joinflow::watch(&topology, &settings, options)?.join()?.status,
+        })
     }
 
     /// Later rounds get earlier names, since the scan counts before the path.
@@ -86,7 +93,8 @@ impl Case {
         all
     }
 
-    fn step_model(&mut self, new_rows: [Vec<Row>; 2], expiry: Expiry) {
+    /// One commit. Returns whether any sink got new rows.
+    fn step_model(&mut self, new_rows: [Vec<Row>; 2], expiry: Expiry) -> bool {
         let mut outputs: Vec<[Vec<Row>; 3]> = Vec::new();
         for index in 0..self.nodes.len() {
             let edges = self.nodes[index].inputs.clone();
@@ -97,12 +105,15 @@ impl Case {
             let right_is_table = edges.get(1).is_some_and(|&edge| self.is_table(edge));
             outputs.push(self.nodes[index].round(&inputs, right_is_table, expiry));
         }
+        let mut has_new_rows = false;
         for edge in self.sinks() {
             let is_table = self.is_table(edge);
+            has_new_rows |= !is_table && !outputs[edge.0][edge.1].is_empty();
             let rows = self.expected.entry(edge).or_default();
             rows.retain(|_| !is_table);
             rows.append(&mut outputs[edge.0][edge.1]);
         }
+        has_new_rows
     }
 
     fn is_table(&self, (node, outlet): Edge) -> bool {
