@@ -45,7 +45,7 @@ impl StateFolder {
     }
 
     pub fn lock(&self) -> Result<Lock> {
-        disk::create_folders(&self.requests_path())?;
+        disk::create_folders(&self.0)?;
         Lock::take(&self.0.join("lock"), &self.0)
     }
 
@@ -103,6 +103,7 @@ impl StateFolder {
     }
 
     pub fn add_request(&self, request: &Request) -> Result<()> {
+        disk::create_folders(&self.requests_path())?;
         disk::replace(&self.request_path(&request.key), &log::single(&codec::encode(request)))
     }
 

@@ -12,7 +12,7 @@ mod planning;
 mod rebuild;
 mod removal;
 mod session;
-#[cfg(test)]
+#[cfg(all(test, unix))]
 mod tests;
 mod watcher;
 

@@ -1,0 +1,115 @@
+//! Each step on the disk fails in turn, and the next start makes that good.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::scenario::{REBUILD, Scenario, Stage};
+use super::simulated_disk::{photograph, restore};
+use super::{ONCE, entries, rows, run_watch, scratch};
+use crate::storage::disk::Step;
+use crate::storage::disk::observer::Observing;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Failure {
+    /// Of one step only.
+    Error,
+    /// Of a step and all later ones.
+    Death,
+}
+
+/// False if `watch` ended before it came to that step. A reader takes parts between the steps.
+fn fail_at(scenario: &Scenario, stage: Stage, step: usize, failure: Failure) -> bool {
+    let steps = Arc::new(AtomicUsize::new(0));
+    let (counted, reader, mut has_renamed) = (steps.clone(), scenario.clone(), false);
+    let _observing = Observing::new(&scenario.root, move |kind, _, _| {
+        if std::mem::replace(&mut has_renamed, kind == Step::Rename) && !stage.is_rebuilding {
+            reader.take_parts();
+        }
+        match counted.fetch_add(1, Relaxed) {
+            at if at == step || at > step && failure == Failure::Death => {
+                Err(ErrorKind::StorageFull.into())
+            }
+            _ => Ok(()),
+        }
+    });
+    let options = if stage.is_rebuilding { REBUILD } else { ONCE };
+    match run_watch(&scenario.root, 2, options) {
+        Err(error) => assert!(error.to_string().contains("no storage space"), "{step}: {error}"),
+        // Only tidying up may fail in silence.
+        Ok(_) => scenario.check(stage.deliveries, stage.is_rebuilding).unwrap(),
+    }
+    steps.load(Relaxed) > step
+}
+
+/// The lengths of all names and files, in order, which do not depend on a state's random token.
+fn outline(path: &Path) -> Vec<(usize, u64)> {
+    let about = path.symlink_metadata().unwrap();
+    let below = entries(path).into_iter().flat_map(|entry| outline(&entry));
+    let mut all: Vec<_> = below.chain([(path.as_os_str().len(), about.len())]).collect();
+    all.sort();
+    all
+}
+
+fn fail_each_step(stage: Stage) {
+    let folder = scratch();
+    let scenario = Scenario::new(folder.path());
+    for delivery in 1..=stage.deliveries {
+        scenario.deliver(delivery);
+        if delivery < stage.deliveries || stage.is_rebuilding {
+            run_watch(&scenario.root, 2, ONCE).unwrap();
+        }
+    }
+    let (start, mut random) = (photograph(&scenario), fastrand::Rng::with_seed(1));
+    let mut last_left = Vec::new();
+    for (step, failure) in (0..).flat_map(|step| [(step, Failure::Error), (step, Failure::Death)]) {
+        restore(&scenario.root, &start);
+        if !fail_at(&scenario, stage, step, failure) {
+            return assert!(step > 50);
+        }
+        // A failed sync leaves what the step before it left, and an error mostly what a death does.
+        let left = outline(&scenario.root);
+        if std::mem::replace(&mut last_left, left) == last_left {
+            continue;
+        }
+        if random.bool() {
+            fail_at(&scenario, stage, random.usize(..30), Failure::Death);
+        }
+        let recovered = scenario.recover(stage, 1 + step % 2);
+        recovered.unwrap_or_else(|fault| panic!("step {step}: {fault}"));
+    }
+}
+
+#[test]
+fn a_first_start_may_fail_at_any_step() {
+    fail_each_step(Stage { deliveries: 1, is_rebuilding: false });
+}
+
+#[test]
+fn a_later_start_may_fail_at_any_step() {
+    fail_each_step(Stage { deliveries: 2, is_rebuilding: false });
+}
+
+#[test]
+fn a_rebuild_may_fail_at_any_step() {
+    fail_each_step(Stage { deliveries: 2, is_rebuilding: true });
+}
+
+#[test]
+fn a_file_that_is_rewritten_under_the_reader_gives_the_rows_of_its_new_version_only() {
+    let folder = scratch();
+    let (root, input) = (folder.path(), folder.path().join("a.csv"));
+    let topology = "source.s = { path = 'a.csv', settle = '0s' }
+                    sink.s = { input = 's', path = 'out' }";
+    let version = |id: &str| format!("id\n{}", format!("{}\n", id.repeat(999)).repeat(2000));
+    fs::write(root.join("t.toml"), topology).unwrap();
+    fs::write(&input, version("a")).unwrap();
+    let mut second = Some(version("b"));
+    let _observing = Observing::new(root, move |step, _, _| {
+        second.take_if(|_| step == Step::Write).map_or(Ok(()), |text| fs::write(&input, text))
+    });
+    run_watch(root, 1, ONCE).unwrap();
+    assert!(rows(&[root.join("out")], "id\n") == vec!["b".repeat(999); 2000]);
+}
