@@ -66,12 +66,20 @@ pub fn read(bytes: &[u8], at: usize) -> (Span, usize) {
     }
 }
 
-/// Where the cell at `at` ends, if `bytes` holds all of it.
-pub fn checked_end(bytes: &[u8], at: usize) -> Option<usize> {
+/// Where the cell at `at` ends, if `bytes` holds all of it and it can be of this type.
+pub fn checked_end(bytes: &[u8], at: usize, ty: Type) -> Option<usize> {
     if *bytes.get(at)? == LONG {
         bytes.get(at + 4)?;
     }
-    Some(read(bytes, at).1).filter(|&end| end <= bytes.len())
+    let (span, end) = read(bytes, at);
+    let fits = match ty {
+        Type::Text => true,
+        Type::Boolean => span.len() == 1,
+        Type::Date => span.len() == 4,
+        Type::Integer | Type::Float | Type::Timestamp => span.len() == 8,
+        Type::Decimal => matches!(span.len(), 9 | 17),
+    };
+    (end <= bytes.len() && (fits || span.is_null())).then_some(end)
 }
 
 /// The bytes of the cell that `bytes` starts with, and those after it.

@@ -126,7 +126,8 @@ impl Splitter {
         if index.seen.carriage_returns && column + 1 == width {
             spans.iter_mut().for_each(|span| *span = without_return(text, *span));
         }
-        if index.seen.quotes || dialect.padding != Padding::None {
+        let is_quoted = |span: &Span| text.get(span.start()) == Some(&b'"');
+        if dialect.padding != Padding::None || index.seen.quotes && spans.iter().any(is_quoted) {
             for span in &mut spans {
                 let range = match index.locate(
                     text,

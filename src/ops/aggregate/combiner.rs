@@ -36,10 +36,16 @@ impl Combiner {
         }
     }
 
-    pub fn push(&mut self, rows: Keyed, send: impl FnMut(usize, Parcel)) -> Result<(), OpError> {
+    pub fn push(
+        &mut self,
+        mut rows: Keyed,
+        send: impl FnMut(usize, Parcel),
+    ) -> Result<(), OpError> {
         if self.bypass_rows > 0 {
             self.bypass_rows = self.bypass_rows.saturating_sub(rows.batch.rows);
             self.sent += rows.batch.rows as u64;
+            // No row fails from here on.
+            rows.batch.raw = None;
             self.router.route(Port::Main, rows, send);
             return Ok(());
         }

@@ -1,11 +1,12 @@
 //! A key's right rows in order, for the matches that pick one of them. Sorted once an epoch, when
 //! first asked for.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use foldhash::HashMap;
 
-use crate::data::{Decimal, Timestamp};
+use crate::data::{Decimal, Timestamp, prefetch};
 use crate::ops::cells::{self, Packed};
 use crate::ops::state::{Hit, Ref, Store, Table};
 
@@ -49,44 +50,79 @@ impl Moment for Decimal {
 /// Each key's rows by time, then by position.
 pub struct ByTime<T> {
     runs: HashMap<Hit, Range<usize>>,
-    rows: Vec<(T, Ref)>,
+    /// Apart from their rows, so that a search touches less memory.
+    times: Vec<T>,
+    rows: Vec<Ref>,
 }
 
 impl<T> Default for ByTime<T> {
     fn default() -> Self {
-        Self { runs: HashMap::default(), rows: Vec::new() }
+        Self { runs: HashMap::default(), times: Vec::new(), rows: Vec::new() }
     }
 }
 
-pub struct AsOf {
-    /// The newest row that is not after the time, if it is within the tolerance.
-    pub partner: Option<Ref>,
-    /// The key has a row at or after the time.
-    pub reached: bool,
+/// One left row's search among its key's times.
+pub struct Search<T> {
+    time: T,
+    run: Range<usize>,
+    /// The answer is the last of `start..start + len` that is not after `time`, if there is one.
+    start: usize,
+    len: usize,
 }
 
 impl<T: Moment> ByTime<T> {
-    pub fn as_of(&mut self, store: &Store, head: Hit, time: T, tolerance: Option<Decimal>) -> AsOf {
-        let run = self.runs.entry(head).or_insert_with(|| {
-            let (table, start) = (store.table(), self.rows.len());
-            let timed = |at: Ref| {
-                let time = cells::split(table.key_and_rest(at).1).0;
-                (!time.is_empty()).then(|| (T::unpack(time), at))
-            };
-            self.rows.extend(table.chain(head.at, Table::FIRST).filter_map(timed));
-            self.rows[start..].sort_unstable_by(|a, b| {
-                a.0.cmp(&b.0).then_with(|| store.position(a.1).cmp(store.position(b.1)))
-            });
-            start..self.rows.len()
-        });
-        let rows = &self.rows[run.clone()];
-        let is_near = |found: T| {
-            tolerance.is_none_or(|limit| time.since(found).is_some_and(|gap| gap <= limit))
+    /// `None` if the key has no row with a time.
+    #[inline]
+    pub fn begin(&mut self, store: &Store, head: Hit, time: T) -> Option<Search<T>> {
+        let run = self.runs.get(&head).cloned().unwrap_or_else(|| self.sort(store, head));
+        prefetch(&self.times, run.start + run.len() / 2);
+        (!run.is_empty()).then(|| Search { time, start: run.start, len: run.len(), run })
+    }
+
+    fn sort(&mut self, store: &Store, head: Hit) -> Range<usize> {
+        let timed = |at: Ref| {
+            let time = cells::split(store.table().key_and_rest(at).1).0;
+            (!time.is_empty()).then(|| (T::unpack(time), at))
         };
-        let newest = rows[..rows.partition_point(|row| row.0 <= time)].last();
-        AsOf {
-            partner: newest.filter(|row| is_near(row.0)).map(|row| row.1),
-            reached: rows.last().is_some_and(|row| row.0 >= time),
+        let mut rows: Vec<(T, Ref)> =
+            store.table().chain(head.at, Table::FIRST).filter_map(timed).collect();
+        rows.sort_unstable_by(|a, b| {
+            a.0.cmp(&b.0).then_with(|| store.position(a.1).cmp(store.position(b.1)))
+        });
+        let run = self.rows.len()..self.rows.len() + rows.len();
+        self.times.extend(rows.iter().map(|row| row.0));
+        self.rows.extend(rows.iter().map(|row| row.1));
+        self.runs.insert(head, run.clone());
+        run
+    }
+
+    /// Each step of a binary search is a cache miss, so many searches take their steps together.
+    pub fn narrow(&self, searches: &mut [Option<Search<T>>]) {
+        let mut longest = searches.iter().flatten().map(|search| search.len).max().unwrap_or(0);
+        while longest > 1 {
+            for Search { time, start, len, .. } in searches.iter_mut().flatten() {
+                let middle = *start + *len / 2;
+                *start = select_unpredictable(self.times[middle] <= *time, middle, *start);
+                *len -= *len / 2;
+                prefetch(&self.times, *start + *len / 2);
+            }
+            longest -= longest / 2;
         }
+        searches.iter().flatten().for_each(|search| prefetch(&self.rows, search.start));
+    }
+
+    /// The newest row that is not after the time, if it is within the tolerance.
+    #[inline]
+    pub fn partner(&self, search: &Search<T>, tolerance: Option<Decimal>) -> Option<Ref> {
+        let found = self.times[search.start];
+        let is_near =
+            tolerance.is_none_or(|limit| search.time.since(found).is_some_and(|gap| gap <= limit));
+        (found <= search.time && is_near).then(|| self.rows[search.start])
+    }
+
+    /// The key has a row at or after the time.
+    #[inline]
+    pub fn has_reached(&self, search: &Search<T>) -> bool {
+        search.start + 1 < search.run.end || self.times[search.start] >= search.time
     }
 }

@@ -5,7 +5,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::order::{AsOf, ByTime, Moment};
+use super::order::{ByTime, Moment};
 use super::shards::{Shard, Shards};
 use super::spec::{JoinSpec, Kind, Match};
 use crate::data::{Batch, Column, Decimal, Failures, Scalar, Timestamp};
@@ -139,31 +139,95 @@ impl Probe {
     fn candidates(&mut self, spec: &JoinSpec, right: &mut Shards) -> Pairs {
         let mut pairs = Pairs::with_capacity(self.pairs_per_step.min(2 * self.heads.len()));
         let shards = right.all();
+        let is_unique = self.held.is_none() && shards.iter().all(|shard| shard.rows.is_unique());
         match spec.matching {
+            Match::Once => self.unused(spec, right, &shards, &mut pairs),
+            Match::All | Match::Latest if is_unique => self.singles(&shards, &mut pairs),
             Match::All => self.all(spec, &shards, &mut pairs),
             Match::Latest if !spec.right_changes => self.all(spec, &shards, &mut pairs),
-            Match::Latest => self.each(&shards, &mut pairs, |_, store, head| {
-                let (run, rows) = right.by_position.run(store, head);
-                rows[run.clone()].last().copied()
-            }),
-            Match::Once => self.unused(spec, right, &shards, &mut pairs),
-            Match::Asof => match self.left.batch.columns.last().cloned() {
-                Some(times @ Column::Decimal(_)) => {
-                    self.as_of::<Decimal>(spec, &times, &mut right.by_number, &shards, &mut pairs);
+            Match::Latest | Match::Asof => {
+                if self.row == 0 {
+                    self.narrow(spec, right, &shards);
                 }
-                times => {
-                    let times = times.unwrap_or(Column::Null);
-                    self.as_of::<Timestamp>(
-                        spec,
-                        &times,
-                        &mut right.by_instant,
-                        &shards,
-                        &mut pairs,
-                    );
-                }
-            },
+                self.singles(&shards, &mut pairs);
+            }
         }
         pairs
+    }
+
+    /// Puts the one row that each left row picks in the place of its key's head.
+    fn narrow(&mut self, spec: &JoinSpec, right: &mut Shards, shards: &[Arc<Shard>]) {
+        match self.left.batch.columns.last().cloned().unwrap_or(Column::Null) {
+            _ if spec.matching == Match::Latest => {
+                for head in self.heads.iter_mut().filter(|head| head.at != NONE) {
+                    let (run, rows) =
+                        right.by_position.run(&shards[head.shard as usize].rows, *head);
+                    head.at = rows[run.clone()].last().copied().unwrap_or(NONE);
+                }
+            }
+            times @ Column::Decimal(_) => {
+                self.as_of::<Decimal>(spec, &times, &mut right.by_number, shards)
+            }
+            times => self.as_of::<Timestamp>(spec, &times, &mut right.by_instant, shards),
+        }
+    }
+
+    fn as_of<T: Moment + Scalar>(
+        &mut self,
+        spec: &JoinSpec,
+        times: &Column,
+        order: &mut ByTime<T>,
+        shards: &[Arc<Shard>],
+    ) {
+        let times = T::values(times).unwrap_or_default();
+        let time = |row: usize| times.get(row).copied().flatten();
+        let mut searches = Vec::with_capacity(SIDE_BY_SIDE);
+        for (heads, first) in self.heads.chunks_mut(SIDE_BY_SIDE).zip((0..).step_by(SIDE_BY_SIDE)) {
+            let mut begin = |(&head, row): (&Hit, usize)| {
+                order.begin(&shards[head.shard as usize].rows, head, time(row)?)
+            };
+            searches.extend(heads.iter().zip(first..).map(&mut begin));
+            order.narrow(&mut searches);
+            for ((head, search), row) in heads.iter_mut().zip(searches.drain(..)).zip(first..) {
+                let has_reached = search.as_ref().is_some_and(|search| order.has_reached(search));
+                let is_decided = self.is_last_chance || has_reached || time(row).is_none();
+                if is_decided {
+                    self.verdicts[row] = Verdict::Hopeless;
+                }
+                let partner = search
+                    .filter(|_| is_decided)
+                    .and_then(|search| order.partner(&search, spec.tolerance));
+                head.at = partner.unwrap_or(NONE);
+                shards[head.shard as usize].rows.table().prefetch_record(head.at);
+            }
+        }
+    }
+
+    /// Each head is its left row's only candidate.
+    fn singles(&mut self, shards: &[Arc<Shard>], pairs: &mut Pairs) {
+        let mut heads = &self.heads[self.row..self.heads.len().min(self.row + self.pairs_per_step)];
+        if shards.iter().any(|shard| shard.rows.table().largest() * heads.len() > BATCH_BYTES) {
+            let mut bytes = 0;
+            let fits = |hit: &&Hit| {
+                let had_room = bytes < BATCH_BYTES;
+                bytes += if hit.at == NONE {
+                    0
+                } else {
+                    shards[hit.shard as usize].rows.table().size(hit.at)
+                };
+                had_room
+            };
+            heads = &heads[..heads.iter().take_while(fits).count()];
+        }
+        (pairs.left, pairs.right) = (vec![0; heads.len()], heads.to_vec());
+        let mut found = 0;
+        for (row, &head) in (self.row as u32..).zip(heads) {
+            (pairs.left[found], pairs.right[found]) = (row, head);
+            found += usize::from(head.at != NONE);
+        }
+        pairs.left.truncate(found);
+        pairs.right.truncate(found);
+        self.row += heads.len();
     }
 
     /// Every row of the key. Held rows have met all but the fresh ones already.
@@ -172,6 +236,9 @@ impl Probe {
         let stops_at_first = one_will_do && spec.condition.is_none();
         let is_held = self.held.is_some();
         while self.row < self.heads.len() {
+            if self.row.is_multiple_of(SIDE_BY_SIDE) && self.resume.is_none() && !stops_at_first {
+                prefetch_chains(shards, &self.heads[self.row..]);
+            }
             let head = self.heads[self.row];
             let store = &shards[head.shard as usize].rows;
             let floor = if is_held { store.fresh_from() } else { Table::FIRST };
@@ -194,46 +261,6 @@ impl Probe {
                 at = store.table().link(at);
             }
             self.row += 1;
-        }
-    }
-
-    /// The one row that `pick` chooses, for each left row whose key exists.
-    fn each(
-        &mut self,
-        shards: &[Arc<Shard>],
-        pairs: &mut Pairs,
-        mut pick: impl FnMut(&mut Self, &Store, Hit) -> Option<Ref>,
-    ) {
-        while self.row < self.heads.len() && !pairs.is_full(self.pairs_per_step) {
-            let head = self.heads[self.row];
-            let store = &shards[head.shard as usize].rows;
-            if let Some(at) = (head.at != NONE).then(|| pick(self, store, head)).flatten() {
-                pairs.push_candidate(self.row, store, Hit { at, ..head });
-            }
-            self.row += 1;
-        }
-    }
-
-    fn as_of<T: Moment + Scalar>(
-        &mut self,
-        spec: &JoinSpec,
-        times: &Column,
-        order: &mut ByTime<T>,
-        shards: &[Arc<Shard>],
-        pairs: &mut Pairs,
-    ) {
-        let (times, first) = (T::values(times), self.row);
-        self.each(shards, pairs, |probe, store, head| {
-            let time = times?[probe.row]?;
-            let AsOf { partner, reached } = order.as_of(store, head, time, spec.tolerance);
-            if !reached && !probe.is_last_chance {
-                return None;
-            }
-            probe.verdicts[probe.row] = Verdict::Hopeless;
-            partner
-        });
-        for row in (first..self.row).filter(|&row| times.is_none_or(|times| times[row].is_none())) {
-            self.verdicts[row] = Verdict::Hopeless;
         }
     }
 
@@ -311,6 +338,22 @@ impl Probe {
         });
         if !failures.is_empty() {
             out.push(Emit::Rejected(Rejected(batch, failures)));
+        }
+    }
+}
+
+/// How many rows' searches or chains advance together, so that their cache misses overlap.
+const SIDE_BY_SIDE: usize = 64;
+
+/// Walks the first links of the next rows' chains.
+fn prefetch_chains(shards: &[Arc<Shard>], heads: &[Hit]) {
+    let mut open = heads[..heads.len().min(SIDE_BY_SIDE)].to_vec();
+    for _ in 0..16 {
+        open.retain(|hit| hit.at != NONE);
+        for hit in &mut open {
+            let table = shards[hit.shard as usize].rows.table();
+            hit.at = table.link(hit.at);
+            table.prefetch_record(hit.at);
         }
     }
 }

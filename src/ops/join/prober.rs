@@ -199,7 +199,10 @@ impl Prober {
     ) -> Result<Vec<u32>, OpError> {
         let keeps_matched = self.spec.keeps_matched_left();
         let (mut hopeless, mut to_hold) = (Vec::new(), Vec::new());
-        for row in rows {
+        let is_simply_done = |row: &usize| {
+            probe.verdicts[*row] == Verdict::Matched && !keeps_matched && probe.held.is_none()
+        };
+        for row in rows.filter(|row| !is_simply_done(row)) {
             let verdict = probe.verdicts[row];
             let stays = match verdict {
                 Verdict::Matched | Verdict::Failed => keeps_matched,

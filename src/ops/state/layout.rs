@@ -47,23 +47,37 @@ impl Layout {
         }
     }
 
+    /// Returns where each record starts. A record of nulls leads the block.
+    fn copy(&self, shards: &[&Table], hits: &[Hit]) -> (Block, Vec<u32>) {
+        const STRIDE: usize = 64;
+        let nulls = shards[0].key_offset() + 1 + self.columns.len();
+        let largest = shards.iter().map(|table| table.largest()).max().unwrap_or(0);
+        let size =
+            |hit: &Hit| if hit.at == NONE { 0 } else { shards[hit.shard as usize].size(hit.at) };
+        let room =
+            if largest <= 2 * STRIDE { hits.len() * largest } else { hits.iter().map(size).sum() };
+        let mut bytes = vec![0; nulls + room + STRIDE.max(Block::PADDING)];
+        bytes[..shards[0].key_offset()].fill(u8::MAX);
+        let (mut starts, mut end) = (vec![0; hits.len()], nulls);
+        for (start, hit) in starts.iter_mut().zip(hits).filter(|(_, hit)| hit.at != NONE) {
+            let (record, size) = (shards[hit.shard as usize].from(hit.at), size(hit));
+            match record.first_chunk::<STRIDE>() {
+                Some(stride) if size <= STRIDE => bytes[end..end + STRIDE].copy_from_slice(stride),
+                _ => bytes[end..end + size].copy_from_slice(&record[..size]),
+            }
+            *start = end as u32;
+            end += size;
+        }
+        bytes.truncate(end);
+        (Block::new(bytes), starts)
+    }
+
     /// Copies records into a new batch, so that it pins no table. [`NONE`] gives a row of nulls.
     /// Returns the keys too. `lacks` has an entry for each stored column.
     pub fn read(&self, shards: &[&Table], hits: &[Hit], lacks: &[Specials]) -> (Batch, Text) {
         let key_offset = shards[0].key_offset();
-        let mut bytes = Vec::with_capacity((hits.len() + 2) * 64 + Block::PADDING);
-        bytes.resize(key_offset, u8::MAX);
-        bytes.resize(key_offset + 1 + self.columns.len(), 0);
-        let copy = |hit: &Hit| {
-            if hit.at == NONE {
-                return key_offset as u32;
-            }
-            let (table, start) = (shards[hit.shard as usize], bytes.len());
-            cells::append::<64>(&mut bytes, table.from(hit.at), table.size(hit.at));
-            (start + key_offset) as u32
-        };
-        let mut cursors: Vec<u32> = hits.iter().map(copy).collect();
-        let block = Block::new(bytes);
+        let (block, mut cursors) = self.copy(shards, hits);
+        cursors.iter_mut().for_each(|cursor| *cursor += key_offset as u32);
 
         let read_word = |word: usize| {
             let back = 8 * (self.words() - word);

@@ -89,6 +89,11 @@ impl Store {
         self.table.arena_bytes() - self.dead_bytes
     }
 
+    /// Every key has exactly one row, so a key's head is all there is to know.
+    pub fn is_unique(&self) -> bool {
+        self.dead_bytes == 0 && self.live == self.table.keys()
+    }
+
     pub fn fresh_from(&self) -> Ref {
         self.fresh_from
     }

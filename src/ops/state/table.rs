@@ -4,7 +4,9 @@
 //! key as a packed cell, and whatever its owner adds. A slot is half of the hash and a record's
 //! address. A slot is never freed: a key whose records are dead goes when the table is rebuilt.
 
-use crate::data::Span;
+use std::hint::select_unpredictable;
+
+use crate::data::{Span, prefetch};
 use crate::ops::cells::{self, array};
 use crate::ops::keys::{Keys, owner};
 use crate::ops::operator::OpError;
@@ -16,8 +18,11 @@ pub const NONE: Ref = 0;
 const ALIGN: usize = 4;
 const HEADER: usize = 8;
 const DEAD: u32 = 1 << 31;
-/// How many rows ahead a slot is fetched.
-const LOOKAHEAD: usize = 24;
+/// A key's search starts at a multiple of this many slots, which mostly lie in one cache line and
+/// can be checked without a branch.
+const BUCKET: usize = 4;
+/// How many rows ahead of its use memory is asked for.
+const LOOKAHEAD: usize = 16;
 
 /// A record in one of several tables.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -43,13 +48,15 @@ pub struct Table {
     keys: usize,
     arena: Vec<u8>,
     words: usize,
+    /// The size of the largest record.
+    largest: usize,
 }
 
 impl Table {
     pub const FIRST: Ref = 1;
 
     pub fn new(words: usize) -> Self {
-        Self { slots: vec![0; 16], shift: 28, keys: 0, arena: vec![0; ALIGN], words }
+        Self { slots: vec![0; 16], shift: 28, keys: 0, arena: vec![0; ALIGN], words, largest: 0 }
     }
 
     /// Where the next record will go.
@@ -59,6 +66,14 @@ impl Table {
 
     pub fn arena_bytes(&self) -> usize {
         self.arena.len()
+    }
+
+    pub fn keys(&self) -> usize {
+        self.keys
+    }
+
+    pub fn largest(&self) -> usize {
+        self.largest
     }
 
     /// Where a record's key starts.
@@ -159,7 +174,18 @@ impl Table {
 
     #[inline]
     fn home(&self, tag: u32) -> usize {
-        (tag >> self.shift) as usize
+        (tag >> self.shift) as usize & !(BUCKET - 1)
+    }
+
+    /// The record that `hash` most likely leads to.
+    #[inline(always)]
+    fn likely(&self, hash: u64) -> Ref {
+        let tag = (hash >> 32) as u32;
+        let bucket = &self.slots[self.home(tag)..][..BUCKET];
+        let pick =
+            |at, &slot: &u64| select_unpredictable((slot >> 32) as u32 == tag, slot as Ref, at);
+        let at = bucket.iter().rev().fold(NONE, pick);
+        if (at == NONE) & (bucket[BUCKET - 1] != 0) { self.search(hash, |_| true).head } else { at }
     }
 
     /// The first slot for `hash` that is empty, or whose tag agrees and whose record `accept` takes.
@@ -221,6 +247,7 @@ impl Table {
             return Err(OpError::TableFull);
         }
         self.overwrite(at, 4, &((end - start) as u32).to_le_bytes());
+        self.largest = self.largest.max(end - start);
         self.keys += usize::from(slot.head == NONE);
         self.slots[slot.index] = u64::from(slot.tag) << 32 | u64::from(at);
         Ok(at)
@@ -235,50 +262,45 @@ impl Table {
 
     /// The head of each key, in the one of `shards` that owns it.
     ///
-    /// Memory is slow, so the first pass only finds likely records and asks for them; they have
-    /// arrived by the time that the second compares the keys.
+    /// Memory is slow, so three rows are in hand at once: one's slot is asked for, an earlier one's
+    /// record, and a yet earlier one's key is compared.
     pub fn lookup(shards: &[&Self], keys: &Keys) -> Vec<Hit> {
-        let hashes = &keys.hashes[..];
-        let prefetch_slot = |hash: u64| shards[owner(hash, shards.len())].prefetch_slot(hash);
-        hashes.iter().take(LOOKAHEAD).for_each(|&hash| prefetch_slot(hash));
-        let likely = |(row, &hash): (usize, &u64)| {
-            if let Some(&ahead) = hashes.get(row + LOOKAHEAD) {
-                prefetch_slot(ahead);
-            }
-            let shard = owner(hash, shards.len());
-            let table = shards[shard];
-            let at = table.search(hash, |_| true).head;
-            prefetch(&table.arena, at as usize * ALIGN);
-            prefetch(&table.arena, at as usize * ALIGN + 56);
-            Hit { shard: shard as u32, at }
-        };
-        let mut hits: Vec<Hit> = hashes.iter().enumerate().map(likely).collect();
+        let (hashes, spans) = (&keys.hashes[..], &keys.text.spans()[..keys.len()]);
         let block = keys.text.block().padded();
-        for (row, (hit, span)) in hits.iter_mut().zip(keys.text.spans()).enumerate() {
-            let table = shards[hit.shard as usize];
-            if hit.at != NONE && !table.has_key(hit.at, &block[span.start()..], span.len()) {
-                hit.at = table.find_row(keys, row).head;
+        let owned = |&hash: &u64| Hit { shard: owner(hash, shards.len()) as u32, at: NONE };
+        let mut hits: Vec<Hit> = hashes.iter().map(owned).collect();
+        for ahead in 0..hits.len() + 2 * LOOKAHEAD {
+            if let Some(hit) = hits.get(ahead) {
+                shards[hit.shard as usize].prefetch_slot(hashes[ahead]);
+            }
+            let row = ahead.wrapping_sub(LOOKAHEAD);
+            if let Some(hit) = hits.get_mut(row) {
+                let table = shards[hit.shard as usize];
+                hit.at = table.likely(hashes[row]);
+                table.prefetch_record(hit.at);
+            }
+            let row = ahead.wrapping_sub(2 * LOOKAHEAD);
+            if let Some(hit) = hits.get_mut(row).filter(|hit| hit.at != NONE) {
+                let (table, span) = (shards[hit.shard as usize], spans[row]);
+                if !table.has_key(hit.at, &block[span.start()..], span.len()) {
+                    hit.at = table.find_colliding(keys, row);
+                }
             }
         }
         hits
     }
-}
 
-/// Asks for an element to be brought into the cache. `index` may be out of bounds.
-#[inline(always)]
-fn prefetch<T>(slice: &[T], index: usize) {
-    let address = slice.as_ptr().wrapping_add(index);
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults, whatever the address, and every x86-64 has SSE.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    #[cold]
+    fn find_colliding(&self, keys: &Keys, row: usize) -> Ref {
+        self.find_row(keys, row).head
     }
-    #[cfg(target_arch = "aarch64")]
-    // SAFETY: a prefetch never faults, whatever the address.
-    unsafe {
-        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+
+    /// Both ends of a short record, which may lie in two cache lines.
+    #[inline(always)]
+    pub fn prefetch_record(&self, at: Ref) {
+        prefetch(&self.arena, at as usize * ALIGN);
+        prefetch(&self.arena, at as usize * ALIGN + self.largest.min(64).saturating_sub(1));
     }
-    let _ = address;
 }
 
 #[cfg(test)]
