@@ -64,9 +64,39 @@ pub(super) struct Fingerprint {
     /// Its `hash` is the chain over the whole segments.
     extent: Extent,
     segment: XxHash3_128,
+    /// For a part of a file that is hashed apart from what comes before it.
+    detached: Option<Detached>,
+}
+
+#[derive(Default)]
+struct Detached {
+    /// The bytes that end a segment which began before the part.
+    lead: Vec<u8>,
+    lead_len: usize,
+    segments: Vec<u128>,
 }
 
 impl Fingerprint {
+    /// For a part that starts at `offset`, to be [appended](Fingerprint::append) later.
+    pub fn detached(offset: u64) -> Self {
+        let aligned = offset.next_multiple_of(SEGMENT);
+        let detached = Detached { lead_len: (aligned - offset) as usize, ..Detached::default() };
+        let extent = Extent { bytes: aligned, ..Extent::default() };
+        Self { extent, detached: Some(detached), ..Self::default() }
+    }
+
+    /// Goes on with the part that starts where this ends, and is longer than a segment.
+    pub fn append(&mut self, part: Self) {
+        let Detached { lead, segments, .. } = part.detached.unwrap_or_default();
+        self.add(&lead);
+        for segment in segments {
+            self.extent.bytes += SEGMENT;
+            self.close_segment(segment);
+        }
+        (self.extent.bytes, self.extent.last_byte) = (part.extent.bytes, part.extent.last_byte);
+        self.segment = part.segment;
+    }
+
     /// Skips to the tail of `known`, if the one segment seen so far is its first.
     pub fn skip_to_tail(&mut self, known: &Extent) -> bool {
         let same_head = self.extent.bytes == SEGMENT && self.extent.head == known.head;
@@ -81,21 +111,27 @@ impl Fingerprint {
 
     pub fn add(&mut self, mut bytes: &[u8]) {
         self.extent.last_byte = bytes.last().copied().or(self.extent.last_byte);
+        if let Some(Detached { lead, lead_len, .. }) = &mut self.detached {
+            let (head, rest) = bytes.split_at(bytes.len().min(*lead_len - lead.len()));
+            lead.extend_from_slice(head);
+            bytes = rest;
+        }
         while !bytes.is_empty() {
             let room = (SEGMENT - self.extent.bytes % SEGMENT) as usize;
             let (part, rest) = bytes.split_at(room.min(bytes.len()));
             self.segment.write(part);
             self.extent.bytes += part.len() as u64;
             if part.len() == room {
-                self.close_segment();
+                self.close_segment(self.segment.finish_128());
             }
             bytes = rest;
         }
     }
 
-    fn close_segment(&mut self) {
+    fn close_segment(&mut self, segment: u128) {
+        self.detached.iter_mut().for_each(|detached| detached.segments.push(segment));
         self.extent.before_tail = self.extent.hash;
-        self.extent.hash = self.hash();
+        self.extent.hash = self.chained(segment);
         if self.extent.bytes == SEGMENT {
             self.extent.head = self.extent.hash;
         }
@@ -103,7 +139,11 @@ impl Fingerprint {
     }
 
     pub fn hash(&self) -> u128 {
-        let links = [self.extent.hash.to_le_bytes(), self.segment.finish_128().to_le_bytes()];
+        self.chained(self.segment.finish_128())
+    }
+
+    fn chained(&self, segment: u128) -> u128 {
+        let links = [self.extent.hash.to_le_bytes(), segment.to_le_bytes()];
         XxHash3_128::oneshot(links.as_flattened())
     }
 

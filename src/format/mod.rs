@@ -29,5 +29,6 @@ pub use fault::{Fault, WriteFault};
 pub use input::{File, Input};
 pub use options::{Compression, Declared, Format, Limits, ReadOptions, WriteOptions};
 pub use reader::{BadRow, Cursor, Parsed, Reader, Wanted};
-pub use survey::{Header, Survey, read_header, survey};
+pub use survey::{Header, Survey, read_header, survey, survey_in_lanes};
+pub use text::Lanes;
 pub use write::{Assembler, Chunk, Encoder, preamble};

@@ -65,9 +65,18 @@ pub fn read_header(file: &File) -> Result<Header, Fault> {
 /// Checks archive, encoding, quotes and limits, and finds the header, the pieces and the
 /// fingerprint. The result does not depend on the plan.
 pub fn survey(file: &File, resume: Resume) -> Result<Survey, Fault> {
+    survey_in_lanes(file, resume, None)
+}
+
+/// Like [`survey`], and with the same result, but a large file may be proven by several threads.
+pub fn survey_in_lanes(
+    file: &File,
+    resume: Resume,
+    lanes: Option<text::Lanes>,
+) -> Result<Survey, Fault> {
     match open_binary(file)? {
         Some(opened) => binary::survey(file, resume, opened),
-        None => text::survey(file, resume),
+        None => text::survey(file, resume, lanes),
     }
 }
 

@@ -3,6 +3,7 @@
 mod delimited;
 mod growth;
 mod json;
+mod lanes;
 mod parquet;
 mod xlsx;
 
@@ -58,9 +59,19 @@ fn resume(
     options: &ReadOptions,
     resume: Resume,
 ) -> Result<Outcome, Fault> {
+    in_lanes(name, bytes, options, resume, None)
+}
+
+fn in_lanes(
+    name: &str,
+    bytes: &[u8],
+    options: &ReadOptions,
+    resume: Resume,
+    lanes: Option<Lanes>,
+) -> Result<Outcome, Fault> {
     let input: Arc<dyn Input> = Arc::new(bytes.to_vec());
     let file = File { input: &input, name, size: bytes.len() as u64, options };
-    let mut survey = survey(&file, resume)?;
+    let mut survey = survey_in_lanes(&file, resume, lanes)?;
     if bytes.len().is_multiple_of(2) {
         survey.release();
     }

@@ -1,12 +1,14 @@
 //! What all text formats share: decompression, decoding, growth and cutting into pieces.
 
 mod content;
+mod lanes;
 mod pieces;
 mod resume;
 mod survey;
 mod syntax;
 mod window;
 
+pub use lanes::Lanes;
 pub(super) use survey::{read_header, survey};
 pub(super) use syntax::Parser;
 pub(super) use window::{View, Window, view_lengths};

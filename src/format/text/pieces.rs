@@ -72,6 +72,22 @@ impl Pieces {
         }
     }
 
+    /// For the part of a large, plain file that starts at `offset`. Its lines count from 0.
+    pub fn for_lane(&self, offset: u64) -> Option<Self> {
+        let syntax = self.syntax.for_lane().filter(|_| !self.keeping && self.storage.is_plain())?;
+        let earlier = Piece::new(offset..offset, 0..0);
+        Some(Self { syntax, earlier, pieces: Vec::new(), ..*self })
+    }
+
+    /// Goes on with the lane that starts where this ends.
+    pub fn append(&mut self, lane: Self) {
+        let line = self.pieces.last().unwrap_or(&self.earlier).lines.end;
+        let moved =
+            |Piece { bytes, lines, .. }| Piece::new(bytes, line + lines.start..line + lines.end);
+        self.pieces.extend(lane.pieces.into_iter().map(moved));
+        self.syntax.append(&lane.syntax);
+    }
+
     fn text_bytes(&self) -> u64 {
         self.pieces.last().map_or(0, |last| last.bytes.end - self.earlier.bytes.end)
     }

@@ -4,7 +4,7 @@ use super::content::Storage;
 use super::pieces::{Piece, Pieces};
 use super::resume::{Progress, compare};
 use super::syntax::Top;
-use super::{View, view_lengths};
+use super::{Lanes, View, view_lengths};
 use crate::format::{Fault, File, Header, Limits, Relation, Resume, Survey};
 
 /// Small enough to stay in a core's cache through the checks.
@@ -15,10 +15,10 @@ pub fn read_header(file: &File) -> Result<Header, Fault> {
     let storage = Storage::of(file)?;
     let top = Top::read(file, &storage, &mut storage.open(file.input, 0..u64::MAX)?, None, false)?;
     let header = top.syntax.header()?;
-    if header.open { Ok(survey(file, Resume::default())?.header) } else { Ok(header) }
+    if header.open { Ok(survey(file, Resume::default(), None)?.header) } else { Ok(header) }
 }
 
-pub fn survey(file: &File, resume: Resume) -> Result<Survey, Fault> {
+pub fn survey(file: &File, resume: Resume, lanes: Option<Lanes>) -> Result<Survey, Fault> {
     let storage = Storage::of(file)?;
     let (mut relation, resumed) = compare(file, &storage, resume)?;
     let known = resume.known.filter(|_| resumed.is_some());
@@ -40,6 +40,9 @@ pub fn survey(file: &File, resume: Resume) -> Result<Survey, Fault> {
     let (limits, follow) = (file.options.limits, resume.follow && syntax.can_follow());
     let earlier = Piece::new(body..progress.offset(), header_lines.end..progress.lines + 1);
     let mut pieces = Pieces::new(storage, syntax, limits, earlier);
+    if let Some(lanes) = lanes {
+        lanes.prove(file, &mut progress, &mut pieces)?;
+    }
     while prove_more(&mut progress, &mut pieces, &limits, follow)? {}
 
     let mut extent = progress.fingerprint.finish(progress.lines);
@@ -53,7 +56,7 @@ pub fn survey(file: &File, resume: Resume) -> Result<Survey, Fault> {
 }
 
 /// Takes in the next whole records, and says whether there may be more.
-fn prove_more(
+pub(super) fn prove_more(
     progress: &mut Progress,
     pieces: &mut Pieces,
     limits: &Limits,

@@ -87,6 +87,19 @@ impl Syntax {
         }
     }
 
+    /// For a part of the file that is framed on its own. JSON has none: its keys have an order.
+    pub fn for_lane(&self) -> Option<Self> {
+        let Self::Delimited { layout, .. } = self else { return None };
+        Some(Self::Delimited { header: Header::default(), layout: *layout, quotes: false })
+    }
+
+    pub fn append(&mut self, lane: &Self) {
+        if let (Self::Delimited { quotes, .. }, Self::Delimited { quotes: true, .. }) = (self, lane)
+        {
+            *quotes = true;
+        }
+    }
+
     pub fn can_follow(&self) -> bool {
         !matches!(self, Self::Json(framer) if !framer.can_follow())
     }

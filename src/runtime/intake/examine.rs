@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::Intake;
+use super::{Intake, lanes};
 use crate::format::{self, Fault, Input, Relation, Resume, Survey};
 use crate::job::Feed;
 use crate::plan::Mode;
@@ -167,8 +167,8 @@ impl Intake {
         loop {
             let baseline = baselines.pop();
             let known = baseline.map(|baseline| &self.ledger.receipt(baseline.receipt).extent);
-            let survey =
-                format::survey(&file, Resume { known, follow, appended: follow && is_same_file })?;
+            let resume = Resume { known, follow, appended: follow && is_same_file };
+            let survey = lanes::survey(&file, resume, self.job.settings.workers.get())?;
             match survey.relation() {
                 Relation::Different if baselines.is_empty() => return Ok((survey, at_path)),
                 Relation::Different => {}

@@ -4,6 +4,7 @@ mod columns;
 mod deliver;
 mod examine;
 mod holds;
+mod lanes;
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
