@@ -29,6 +29,8 @@ pub mod data;
 mod error;
 #[doc(hidden)]
 pub mod format;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod inspect;
 mod job;
 mod ops;

@@ -8,8 +8,8 @@ use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::{Ref, Store, StoredColumn, Table};
-use crate::data::Specials;
 use crate::data::codec::{self, Malformed};
+use crate::data::{Specials, Type};
 use crate::ops::cells;
 use crate::ops::keys;
 use crate::ops::operator::{BATCH_BYTES, RecordWriter, Worker};
@@ -142,7 +142,7 @@ impl Replay {
 
         let mut rows = Vec::new();
         while !rest.is_empty() {
-            let body = next_body(&mut rest, store.name_len(), stored.len())
+            let body = next_body(&mut rest, store.name_len(), stored)
                 .ok_or_else(|| Malformed("a held row is cut short".into()))?;
             let key = cells::split(&body[store.name_len()..]).0;
             let hash = keys::hash(key);
@@ -189,12 +189,17 @@ impl Replay {
     }
 }
 
-/// The next body, if it is whole: words, a key and `columns` cells.
-fn next_body<'a>(rest: &mut &'a [u8], words_len: usize, columns: usize) -> Option<&'a [u8]> {
+/// The next body, if it is whole: words, a key, and a cell of each column's type.
+fn next_body<'a>(
+    rest: &mut &'a [u8],
+    words_len: usize,
+    columns: &[StoredColumn],
+) -> Option<&'a [u8]> {
     let (len, after) = rest.split_first_chunk()?;
     let (body, after) = after.split_at_checked(u32::from_le_bytes(*len) as usize)?;
     *rest = after;
-    (0..=columns).try_fold(words_len, |at, _| cells::checked_end(body, at))?;
+    let after_key = cells::checked_end(body, words_len, Type::Text)?;
+    columns.iter().try_fold(after_key, |at, column| cells::checked_end(body, at, column.ty))?;
     Some(body)
 }
 
