@@ -7,6 +7,7 @@ mod edits;
 mod examples;
 mod flow;
 mod join_command;
+mod layers;
 mod lookups;
 mod model;
 mod ordering;

@@ -1,0 +1,14 @@
+//! Runs a topology from a program, and prints what became of each join's rows.
+//!
+//! `cargo run --example embedded topology/orders_users.toml`
+
+use joinflow::{Settings, Topology};
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let path = std::env::args_os().nth(1).ok_or("give the path of a topology")?;
+    let summary = joinflow::run(&Topology::from_path(path)?, &Settings::default())?;
+    for (name, join) in &summary.status.joins {
+        eprintln!("{name}: {} joined, {} unmatched", join.emitted, join.unmatched);
+    }
+    Ok(())
+}
