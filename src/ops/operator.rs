@@ -28,6 +28,8 @@ pub struct Epoch {
     pub withdrawn: Vec<Range<u64>>,
     /// By node: the sinks that write their whole table in this epoch, and all that feeds them.
     pub refresh: Vec<bool>,
+    /// By node: the reducers whose logs must keep nothing of the rows that have left.
+    pub compact: Vec<bool>,
 }
 
 /// One of the instances of an operator.

@@ -48,8 +48,16 @@ pub struct NodeState {
     /// A join's left rows, by worker, since the number of workers last changed.
     pub reducer_rows: Vec<u64>,
     pub is_broadcast: bool,
+    /// A join's logs still hold rows that were withdrawn, and are to be rid of them at this time.
+    pub purge_by: Option<Micros>,
     /// By worker.
     pub logs: Vec<Option<LogRef>>,
+}
+
+impl NodeState {
+    pub fn log_bytes(&self) -> u64 {
+        self.logs.iter().flatten().map(|log| log.len).sum()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -87,6 +87,8 @@ pub struct Report {
     pub counts: Vec<Counts>,
     pub levels: Levels,
     pub next_deadline: Option<Micros>,
+    /// It wants another epoch soon, even one without input.
+    pub has_chores: bool,
     pub log: Option<LogRef>,
     /// The log, if it has to be synced.
     pub written: Option<Writer>,

@@ -156,8 +156,9 @@ impl ReducerStage {
         let (Some(log), Some(state)) = (&mut self.log, self.operator.state()) else {
             return Ok(());
         };
-        let is_whole =
-            std::mem::take(&mut self.needs_whole_save) || log.is_bloated(state.live_bytes());
+        let is_whole = std::mem::take(&mut self.needs_whole_save)
+            || work.epoch.compact[self.node]
+            || log.is_bloated(state.live_bytes());
         if is_whole {
             log.start_anew();
         }

@@ -1,6 +1,6 @@
 //! What a join holds in `watch`, from one start to the next.
 
-use crate::support::{Project, table};
+use crate::support::{Project, files, table};
 
 fn watched(keys: &str) -> Project {
     let project = Project::new();
@@ -73,4 +73,36 @@ fn too_many_pairs_from_one_key_stop_it_before_they_are_written() {
         project.once(&["--max-pairs", "1600"]).exits(0);
         assert_eq!(project.rows("out").len(), 1600);
     }
+}
+
+fn state_holds(project: &Project, text: &str) -> bool {
+    let holds = |bytes: Vec<u8>| memchr::memmem::find(&bytes, text.as_bytes()).is_some();
+    files(&project.path("t.state")).iter().any(|file| std::fs::read(file).is_ok_and(holds))
+}
+
+#[test]
+fn a_withdrawn_lookup_row_leaves_small_logs_in_the_same_commit() {
+    let project = watched("match = 'latest'");
+    project.write("users/a.csv", "user,name\n1,Ada\n2,Forgettable\n").once(&[]).exits(0);
+    assert!(state_holds(&project, "Forgettable"));
+    project.write("users/a.csv", "user,name\n1,Ada\n");
+    let watch = project.watch();
+    project.wait("users/a.csv").exits(0);
+    watch.stop();
+    assert!(state_holds(&project, "Ada") && !state_holds(&project, "Forgettable"));
+}
+
+#[test]
+fn a_withdrawn_lookup_row_leaves_large_logs_later_even_after_a_restart() {
+    let project = watched("match = 'latest'");
+    let long = "x".repeat(10_000);
+    project.write("users/a.csv", table("user,name", 1700, |id| format!("{id},{long}")));
+    project.write("users/b.csv", "user,name\na,Ada\nb,Forgettable\n").once(&[]).exits(0);
+    project.write("users/b.csv", "user,name\na,Ada\n");
+    let watch = project.watch();
+    project.wait("users/b.csv").exits(0);
+    watch.stop();
+    assert!(state_holds(&project, "Forgettable"));
+    project.once(&[]).exits(0);
+    assert!(state_holds(&project, "Ada") && !state_holds(&project, "Forgettable"));
 }

@@ -72,7 +72,8 @@ impl Intake {
         if self.ledger.receipt(receipt).extent != *examined.survey.extent() {
             self.ledger.receipt_mut(receipt).extent = examined.survey.extent().clone();
         }
-        admission.withdrawn.extend(self.displace(file, receipt, on_change));
+        let (node, displaced) = (self.feed(file).node, self.displace(file, receipt, on_change));
+        admission.withdrawn.extend(displaced.into_iter().map(|positions| (node, positions)));
         self.link(&file.key, receipt, examined.stamp, admission);
     }
 

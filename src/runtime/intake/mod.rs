@@ -38,11 +38,14 @@ pub struct Intake {
     pub holds: Holds,
 }
 
+/// A source's node, and the positions of rows that it takes back.
+pub type Withdrawal = (usize, std::ops::Range<u64>);
+
 #[derive(Default)]
 pub struct Admission {
     pub deliveries: Vec<Delivery>,
-    /// The positions of rows that are taken back with nothing to read in their place.
-    pub withdrawn: Vec<std::ops::Range<u64>>,
+    /// Rows that are taken back with nothing to read in their place.
+    pub withdrawn: Vec<Withdrawal>,
     pub unfinished: Vec<(FileKey, Unfinished)>,
     /// Every file that is now known by its content.
     pub linked: Vec<FileKey>,

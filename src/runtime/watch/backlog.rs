@@ -1,12 +1,12 @@
 //! Files that have been admitted, and wait for their epoch.
 
 use std::collections::VecDeque;
-use std::ops::Range;
 
 use foldhash::HashSet;
 
 use crate::plan::Plan;
 use crate::protocol::ledger::{Ledger, ReceiptId};
+use crate::runtime::intake::Withdrawal;
 use crate::stage::Delivery;
 
 /// A backlog is cut into epochs of about this size, so that a crash loses little work.
@@ -15,13 +15,13 @@ pub const EPOCH_BYTES: u64 = 1 << 30;
 #[derive(Default)]
 pub struct Backlog {
     files: VecDeque<Delivery>,
-    /// The positions of rows that are taken back with nothing to read in their place.
-    withdrawn: Vec<Range<u64>>,
+    /// Rows that are taken back with nothing to read in their place.
+    withdrawn: Vec<Withdrawal>,
 }
 
 impl Backlog {
     /// Right sides go first, in case the files take several epochs.
-    pub fn add(&mut self, plan: &Plan, mut files: Vec<Delivery>, withdrawn: Vec<Range<u64>>) {
+    pub fn add(&mut self, plan: &Plan, mut files: Vec<Delivery>, withdrawn: Vec<Withdrawal>) {
         let turn = |node| plan.turns.iter().find(|turn| turn.source == node);
         files.sort_by_key(|file| turn(file.node).map(|turn| turn.depth));
         self.files.extend(files);
@@ -34,7 +34,7 @@ impl Backlog {
 
     /// The next epoch's files, and the positions that it takes back. What is read under one receipt
     /// is committed together.
-    pub fn take(&mut self, max_bytes: u64) -> (Vec<Delivery>, Vec<Range<u64>>) {
+    pub fn take(&mut self, max_bytes: u64) -> (Vec<Delivery>, Vec<Withdrawal>) {
         let (mut count, mut bytes, mut receipts) = (0, 0, HashSet::default());
         for (index, file) in self.files.iter().enumerate() {
             if bytes < max_bytes || receipts.contains(&file.receipt) {
@@ -44,7 +44,9 @@ impl Backlog {
         }
         let files: Vec<Delivery> = self.files.drain(..count).collect();
         let mut withdrawn = std::mem::take(&mut self.withdrawn);
-        withdrawn.extend(files.iter().flat_map(|file| file.replaces.clone()));
+        for file in &files {
+            withdrawn.extend(file.replaces.iter().map(|positions| (file.node, positions.clone())));
+        }
         (files, withdrawn)
     }
 

@@ -9,6 +9,7 @@ mod checkpoints;
 mod lookout;
 mod outputs;
 mod planning;
+mod purge;
 mod rebuild;
 mod removal;
 mod session;

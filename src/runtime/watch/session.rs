@@ -9,7 +9,7 @@ use super::lookout::Lookout;
 use super::outputs::Outputs;
 use super::rebuild::History;
 use super::removal::Removals;
-use super::{WatchOptions, planning};
+use super::{WatchOptions, planning, purge};
 use crate::actors::Coordinator;
 use crate::data::Micros;
 use crate::error::{Error, Result};
@@ -52,6 +52,10 @@ pub struct Session<'a> {
     /// Until a rebuild has found its files.
     history: Option<History>,
     is_first_epoch: bool,
+    /// A reducer asked for another epoch.
+    has_chores: bool,
+    /// Chores no longer wait for their time.
+    is_hurried: bool,
 }
 
 impl<'a> Session<'a> {
@@ -97,6 +101,8 @@ impl<'a> Session<'a> {
             removals,
             history,
             is_first_epoch: true,
+            has_chores: false,
+            is_hurried: false,
         })
     }
 
@@ -110,7 +116,28 @@ impl<'a> Session<'a> {
         self.coordinator.as_ref()?.next_deadline
     }
 
-    pub fn next_roll(&self) -> Option<Micros> {
+    /// When there is next something to do that needs neither input nor a scan.
+    pub fn next_wake(&self) -> Option<Micros> {
+        self.next_roll().into_iter().chain(self.next_chore()).min()
+    }
+
+    /// Makes all chores due, now and from now on. False if there are none.
+    pub fn hurry(&mut self) -> bool {
+        self.is_hurried = true;
+        self.next_chore().is_some()
+    }
+
+    /// A chore is work that any epoch does once it is due, and that gets one if no other comes.
+    fn next_chore(&self) -> Option<Micros> {
+        let asked = self.has_chores.then_some(0);
+        asked.into_iter().chain(purge::next_due(&self.checkpoints.manifest)).min()
+    }
+
+    fn chores_due_by(&self) -> Micros {
+        if self.is_hurried { Micros::MAX } else { now() }
+    }
+
+    fn next_roll(&self) -> Option<Micros> {
         self.outputs.next_roll(&self.plan, &self.checkpoints.manifest)
     }
 
@@ -147,11 +174,15 @@ impl<'a> Session<'a> {
     }
 
     /// Commits the backlog and the deadlines up to `horizon`, then removes inputs and rolls parts.
-    /// False if there was nothing to commit, and is nothing now.
+    /// Chores get one epoch at most, so that arrivals have their turn. False if there was nothing to
+    /// commit, and is nothing now.
     pub fn work(&mut self, horizon: Micros) -> Result<bool> {
-        let has_work = self.needs_epoch(horizon);
-        while self.needs_epoch(horizon) {
+        let is_chore_due = self.next_chore().is_some_and(|due| due <= self.chores_due_by());
+        let has_work = is_chore_due || self.needs_epoch(horizon);
+        let mut has_more = has_work;
+        while has_more {
             self.run_epoch(horizon)?;
+            has_more = self.needs_epoch(horizon);
         }
         self.removals.act(&self.job, &mut self.intake)?;
         self.roll(Some(now()))?;
@@ -179,6 +210,7 @@ impl<'a> Session<'a> {
         let reports = self.run_actors(&work).inspect_err(|error| self.blame(&work, error))?;
         let counts = reports.iter().flat_map(|report| &report.counts);
         let rejected: u64 = counts.map(|counts| counts.rejected).sum();
+        self.has_chores = reports.iter().any(|report| report.has_chores);
 
         let mut written = epoch::absorb(&mut next, &self.plan, &work, reports);
         self.outputs.stage(&self.plan, &work, &mut next)?;
@@ -199,11 +231,13 @@ impl<'a> Session<'a> {
         let (files, withdrawn) = self.backlog.take(max_bytes);
         let horizon = if self.backlog.is_empty() { horizon } else { Micros::MIN };
         let only_for = (!self.may_change_any_table(horizon)).then_some(&files[..]);
+        let now = now().max(next.now + 1);
         let epoch = Epoch {
             number: next.commit + 1,
-            now: now().max(next.now + 1),
+            now,
             horizon,
-            withdrawn,
+            compact: purge::schedule(&self.plan, &withdrawn, (now, self.chores_due_by()), next),
+            withdrawn: withdrawn.into_iter().map(|(_, positions)| positions).collect(),
             refresh: planning::tables_to_refresh(&self.plan, only_for),
         };
         let framings = self.outputs.framings(&self.plan, next)?;

@@ -82,12 +82,12 @@ impl Watcher {
                 self.lookout.schedule.scan_for(deadline);
             }
             if !has_worked && self.lookout.arrivals.ready(time).is_empty() {
-                self.lookout.wait(time, session.next_roll());
+                self.lookout.wait(time, session.next_wake());
             }
         }
     }
 
-    /// `--once`. It looks a second time if a deadline has come due since the first.
+    /// `--once`. It looks a second time if a deadline has come due since the first, and leaves no chore.
     fn catch_up(&mut self, session: &mut Session) -> Result<()> {
         let settles = self.job.feeds.values().map(|feed| feed.source.readiness.settle);
         let patience = settles.max().unwrap_or(0).saturating_mul(3).saturating_add(ONCE_PATIENCE);
@@ -100,10 +100,10 @@ impl Watcher {
             }
             let is_due = session.next_deadline().is_some_and(|deadline| deadline <= now());
             if time < give_up && arrivals.is_settling(time) {
-                self.lookout.wait(time, session.next_roll());
+                self.lookout.wait(time, session.next_wake());
             } else if is_due && std::mem::take(&mut may_look_again) {
                 self.lookout.schedule.scan_all_now();
-            } else {
+            } else if !session.hurry() {
                 return Ok(());
             }
         }

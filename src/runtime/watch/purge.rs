@@ -1,0 +1,38 @@
+//! When the logs of a join are rid of lookup rows that were withdrawn.
+
+use crate::data::Micros;
+use crate::plan::{Op, Plan};
+use crate::protocol::manifest::Manifest;
+use crate::runtime::intake::Withdrawal;
+
+/// Logs below this size are rewritten in the commit that withdraws rows.
+const SMALL_LOGS: u64 = 16 << 20;
+/// Larger ones wait this long, so that a lookup file which changes often does not rewrite them often.
+const DELAY: Micros = 600_000_000;
+
+pub fn next_due(manifest: &Manifest) -> Option<Micros> {
+    manifest.nodes.values().filter_map(|state| state.purge_by).min()
+}
+
+/// By node: the joins that this epoch compacts, among them those due by `until`. For the others that
+/// lose rows in it, `next` gets a time.
+pub fn schedule(
+    plan: &Plan,
+    withdrawn: &[Withdrawal],
+    (now, until): (Micros, Micros),
+    next: &mut Manifest,
+) -> Vec<bool> {
+    let compacts = |node: usize| {
+        let written = &plan.graph.nodes[node];
+        let Some(state) = next.nodes.get_mut(&written.title) else { return false };
+        if !withdrawn.is_empty() && matches!(plan.ops[node], Op::Join { .. }) {
+            let feeds_right = plan.graph.upstream(written.inputs[1].node);
+            if withdrawn.iter().any(|(source, _)| feeds_right[*source]) {
+                let due = if state.log_bytes() < SMALL_LOGS { now } else { now + DELAY };
+                state.purge_by = Some(state.purge_by.map_or(due, |earlier| earlier.min(due)));
+            }
+        }
+        state.purge_by.take_if(|due| *due <= until.max(now)).is_some()
+    };
+    (0..plan.ops.len()).map(compacts).collect()
+}
