@@ -105,7 +105,7 @@ fn is_visible(job: &Job, manifest: &Manifest, commit: u64) -> Result<bool> {
             return Ok(false);
         }
     }
-    Ok(!manifest.is_rolling(commit))
+    Ok(!manifest.is_rolling(commit) && !manifest.has_table_behind(commit))
 }
 
 /// Settles a file that is held because it changed. A running `watch` has acted on that when this

@@ -26,7 +26,7 @@ pub struct Epoch {
     pub horizon: Micros,
     /// The positions of rows whose file was replaced.
     pub withdrawn: Vec<Range<u64>>,
-    /// By node: the sinks that write their whole table in this epoch, and all that feeds them.
+    /// By node: the sinks that write their whole table in this epoch, and their aggregates.
     pub refresh: Vec<bool>,
     /// By node: the reducers whose logs must keep nothing of the rows that have left.
     pub compact: Vec<bool>,

@@ -108,6 +108,11 @@ impl Manifest {
         self.nodes.values().flat_map(|node| node.logs.iter().flatten()).chain(&self.receipts)
     }
 
+    /// Whether a table may lack what this commit changed.
+    pub fn has_table_behind(&self, commit: u64) -> bool {
+        self.sinks.values().filter_map(|sink| sink.table?.behind_since).any(|first| first <= commit)
+    }
+
     /// Whether rows of this commit may lie in a part that is still open.
     pub fn is_rolling(&self, commit: u64) -> bool {
         self.sinks

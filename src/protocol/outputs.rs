@@ -86,6 +86,17 @@ pub struct SinkState {
     pub layout: Option<String>,
     /// By partition.
     pub open: BTreeMap<String, OpenPart>,
+    pub table: Option<TableState>,
+}
+
+/// An aggregate's table, as it was last written.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct TableState {
+    /// A hash of the topology and the columns that it was written for.
+    pub recipe: u64,
+    pub len: u64,
+    /// The first commit whose changes it lacks.
+    pub behind_since: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -32,6 +32,7 @@ use crate::storage::output::Spool;
 #[derive(Debug, Default)]
 pub struct Control {
     stopped: AtomicBool,
+    is_winding_up: AtomicBool,
     pub(crate) bytes_found: AtomicU64,
     pub(crate) bytes_read: AtomicU64,
 }
@@ -48,7 +49,16 @@ impl Control {
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        if self.stopped.load(Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+        let must_end = self.stopped.load(Relaxed) && !self.is_winding_up.load(Relaxed);
+        if must_end { Err(Error::Interrupted) } else { Ok(()) }
+    }
+
+    /// For the last, short piece of work after a stop.
+    pub(crate) fn despite_stop<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.is_winding_up.store(true, Relaxed);
+        let outcome = work();
+        self.is_winding_up.store(false, Relaxed);
+        outcome
     }
 }
 

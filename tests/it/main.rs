@@ -20,6 +20,7 @@ mod settings;
 mod sinks_watch;
 mod soak;
 mod support;
+mod tables;
 mod unnest;
 mod values;
 mod writing;

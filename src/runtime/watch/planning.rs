@@ -6,9 +6,9 @@ use super::outputs;
 use crate::actors::Coordinator;
 use crate::error::Result;
 use crate::job::Job;
-use crate::plan::{Columns, Mode, Plan, Shape, edits};
+use crate::plan::{Columns, Mode, Plan, edits};
 use crate::protocol::manifest::Manifest;
-use crate::stage::{Control, Delivery, Restore};
+use crate::stage::{Control, Restore};
 
 pub fn plan(job: &Job, manifest: &Manifest, columns: &Columns) -> Result<Arc<Plan>> {
     let plan = job.plan(columns, Mode::Watch)?;
@@ -45,17 +45,4 @@ pub fn start_actors(
         Some(Restore { folder: folder.to_owned(), logs })
     };
     Coordinator::start(plan, job.settings.workers.get(), control, restore)
-}
-
-/// By node: the tables that these files may change, or all tables, and whatever feeds them.
-pub fn tables_to_refresh(plan: &Plan, only_for: Option<&[Delivery]>) -> Vec<bool> {
-    let mut refresh = vec![false; plan.ops.len()];
-    let sinks = plan.graph.sinks().map(|(sink, ..)| sink);
-    for table in sinks.filter(|&sink| plan.sink(sink).shape == Shape::Table) {
-        let upstream = plan.graph.upstream(table);
-        if only_for.is_none_or(|files| files.iter().any(|file| upstream[file.node])) {
-            refresh.iter_mut().zip(upstream).for_each(|(refresh, feeds)| *refresh |= feeds);
-        }
-    }
-    refresh
 }

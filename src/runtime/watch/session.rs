@@ -112,6 +112,15 @@ impl<'a> Session<'a> {
         self.roll(None)
     }
 
+    /// For a stop between two turns, when nothing is in hand.
+    pub fn write_resting_tables(&mut self) -> Result<()> {
+        if !self.outputs.tables.can_catch_up(&self.plan, &self.checkpoints.manifest) {
+            return Ok(());
+        }
+        self.outputs.tables.end_rests();
+        self.control.clone().despite_stop(|| self.run_epoch(Micros::MIN))
+    }
+
     pub fn next_deadline(&self) -> Option<Micros> {
         self.coordinator.as_ref()?.next_deadline
     }
@@ -121,16 +130,19 @@ impl<'a> Session<'a> {
         self.next_roll().into_iter().chain(self.next_chore()).min()
     }
 
-    /// Makes all chores due, now and from now on. False if there are none.
+    /// Makes all chores due. False if there are none.
     pub fn hurry(&mut self) -> bool {
         self.is_hurried = true;
+        self.outputs.tables.end_rests();
         self.next_chore().is_some()
     }
 
     /// A chore is work that any epoch does once it is due, and that gets one if no other comes.
     fn next_chore(&self) -> Option<Micros> {
-        let asked = self.has_chores.then_some(0);
-        asked.into_iter().chain(purge::next_due(&self.checkpoints.manifest)).min()
+        let (asked, manifest) = (self.has_chores.then_some(0), &self.checkpoints.manifest);
+        let table = self.outputs.tables.next_due(manifest);
+        let table = table.map(|rest| now() + rest.as_micros() as Micros);
+        [asked, table, purge::next_due(manifest)].into_iter().flatten().min()
     }
 
     fn chores_due_by(&self) -> Micros {
@@ -213,7 +225,7 @@ impl<'a> Session<'a> {
         self.has_chores = reports.iter().any(|report| report.has_chores);
 
         let mut written = epoch::absorb(&mut next, &self.plan, &work, reports);
-        self.outputs.stage(&self.plan, &work, &mut next)?;
+        self.outputs.stage(&self.plan, &work, &self.checkpoints.manifest, &mut next)?;
         self.outputs.roll(&self.plan, &mut next, Some(now()))?;
         written.extend(self.record_intake(&work, &mut next)?);
         self.commit(next, written)?;
@@ -238,7 +250,7 @@ impl<'a> Session<'a> {
             horizon,
             compact: purge::schedule(&self.plan, &withdrawn, (now, self.chores_due_by()), next),
             withdrawn: withdrawn.into_iter().map(|(_, positions)| positions).collect(),
-            refresh: planning::tables_to_refresh(&self.plan, only_for),
+            refresh: self.outputs.tables_to_refresh(&self.plan, only_for, next)?,
         };
         let framings = self.outputs.framings(&self.plan, next)?;
         let (parts, origins) = ((&*self.job, &*self.plan), self.intake.ledger.origins());

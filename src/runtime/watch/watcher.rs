@@ -76,7 +76,7 @@ impl Watcher {
     }
 
     fn keep_up(&mut self, session: &mut Session) -> Result<()> {
-        loop {
+        while self.control.check().is_ok() {
             let (time, has_worked) = self.turn(session)?;
             if let Some(deadline) = session.next_deadline() {
                 self.lookout.schedule.scan_for(deadline);
@@ -85,6 +85,7 @@ impl Watcher {
                 self.lookout.wait(time, session.next_wake());
             }
         }
+        session.write_resting_tables()
     }
 
     /// `--once`. It looks a second time if a deadline has come due since the first, and leaves no chore.

@@ -8,7 +8,7 @@ use crate::data::Field;
 use crate::error::Result;
 use crate::format::{Assembler, Chunk, WriteOptions};
 use crate::protocol::outputs::{PlaceKind, Staged, Token};
-use crate::storage::disk::Writer;
+use crate::storage::disk::{self, Writer};
 
 /// With more parts than this, each is closed between writes.
 const MAX_OPEN: usize = 64;
@@ -143,6 +143,13 @@ impl Spool {
 
     fn writer(&self, open: Option<Writer>, part: &Part) -> Result<Writer> {
         open.map_or_else(|| Writer::at(&self.place.staged_path(&part.staged), part.staged.len), Ok)
+    }
+
+    /// Removes what has been staged. No worker may be writing.
+    pub fn discard(&self) -> Result<()> {
+        let parts = std::mem::take(&mut *lock(&self.parts)).into_values();
+        let mut paths = parts.map(|open| self.place.staged_path(&lock(&open).part.staged));
+        paths.try_for_each(|path| disk::remove(&path))
     }
 
     /// Completes the staged files and makes them durable. No worker may be writing.

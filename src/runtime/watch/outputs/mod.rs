@@ -2,9 +2,12 @@
 
 mod rolling;
 mod staging;
+mod tables;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+
+use tables::Tables;
 
 use crate::error::{Error, Result};
 use crate::job::Job;
@@ -22,6 +25,7 @@ pub struct Outputs {
     to_claim: BTreeSet<String>,
     /// Some of them hold output, which must stay until its successor is complete.
     pub replaces_output: bool,
+    pub tables: Tables,
 }
 
 /// What rows that are appended to one another have to agree on. Any table may follow another.
@@ -60,8 +64,12 @@ impl Outputs {
         publisher: &Publisher,
         is_rebuild: bool,
     ) -> Result<Self> {
-        let mut outputs =
-            Self { job: job.clone(), to_claim: BTreeSet::new(), replaces_output: is_rebuild };
+        let mut outputs = Self {
+            job: job.clone(),
+            to_claim: BTreeSet::new(),
+            replaces_output: is_rebuild,
+            tables: Tables::new(job, plan),
+        };
         publisher.complete(manifest)?;
         for (&node, place) in job.places.iter().filter(|(_, at)| at.kind != PlaceKind::Stdout) {
             let goes_on = place.kind == PlaceKind::File

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::{Outputs, layout, rolling};
+use super::{Outputs, layout, rolling, tables};
 use crate::error::Result;
 use crate::format::preamble;
 use crate::plan::{Plan, Shape};
 use crate::protocol::manifest::Manifest;
-use crate::protocol::outputs::{Action, OpenPart, PlaceKind};
-use crate::stage::Work;
+use crate::protocol::outputs::{Action, OpenPart, PlaceKind, TableState};
+use crate::stage::{Delivery, Work};
 use crate::storage::disk;
 use crate::storage::input::stamp_at;
 use crate::storage::output::{Framing, Part, Place, Spool};
@@ -39,14 +39,36 @@ impl Outputs {
         Ok(framings)
     }
 
+    /// See [`Tables::to_refresh`](tables::Tables::to_refresh).
+    pub fn tables_to_refresh(
+        &self,
+        plan: &Plan,
+        only_for: Option<&[Delivery]>,
+        next: &mut Manifest,
+    ) -> Result<Vec<bool>> {
+        self.tables.check(&self.job, tables::recipe(plan), next)?;
+        Ok(self.tables.to_refresh(plan, only_for, next))
+    }
+
     /// Makes the epoch's staged files durable, and lists them in the manifest.
-    pub fn stage(&mut self, plan: &Plan, work: &Work, next: &mut Manifest) -> Result<()> {
+    pub fn stage(
+        &mut self,
+        plan: &Plan,
+        work: &Work,
+        before: &Manifest,
+        next: &mut Manifest,
+    ) -> Result<()> {
         next.publications.clear();
         for (node, spool) in work.spools.iter().enumerate() {
             let Some(spool) = spool else { continue };
             let (place, sink) = (&spool.place, plan.sink(node));
             let is_replaced = self.replaces(place, next) && place.path.exists();
-            let is_refreshed = sink.shape == Shape::Table && work.epoch.refresh[node];
+            let is_table = sink.shape == Shape::Table;
+            let is_behind = is_table && self.tables.falls_behind((plan, node), before, next);
+            let is_refreshed = is_behind && work.epoch.refresh[node];
+            if is_table && !is_refreshed {
+                spool.discard()?;
+            }
             if sink.is_known && (is_replaced || is_refreshed) {
                 spool.touch()?;
             }
@@ -55,6 +77,12 @@ impl Outputs {
             if place.kind != PlaceKind::Stdout {
                 let state = next.sinks.entry(place.name.clone()).or_default();
                 state.layout = parts.first().map(|_| layout(plan, node)).or(state.layout.take());
+                if is_refreshed {
+                    let (recipe, len) =
+                        (tables::recipe(plan), parts.first().map(|it| it.staged.len));
+                    state.table = len.map(|len| TableState { recipe, len, behind_since: None });
+                    self.tables.rest((plan, node), next);
+                }
             }
             let preamble = || preamble(&plan.graph.sink(node).write, &sink.fields);
             parts.into_iter().for_each(|part| list(spool, part, preamble, next));

@@ -3,14 +3,15 @@
 use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, mpsc};
 
 use super::scenario::{REBUILD, Scenario, Stage};
 use super::simulated_disk::{photograph, restore};
-use super::{ONCE, entries, rows, run_watch, scratch};
+use super::{ONCE, entries, job, rows, run_watch, scratch};
 use crate::storage::disk::Step;
 use crate::storage::disk::observer::Observing;
+use crate::{WatchOptions, watch};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Failure {
@@ -112,4 +113,33 @@ fn a_file_that_is_rewritten_under_the_reader_gives_the_rows_of_its_new_version_o
     });
     run_watch(root, 1, ONCE).unwrap();
     assert!(rows(&[root.join("out")], "id\n") == vec!["b".repeat(999); 2000]);
+}
+
+#[test]
+fn a_stop_writes_a_table_that_is_behind() {
+    let folder = scratch();
+    let root = folder.path();
+    let topology = "source.s = { path = 'in', settle = '0s' }
+                    aggregate.a = { input = 's', select = ['count(*) AS n'] }
+                    sink.t = { input = 'a', path = 'out.csv' }";
+    fs::write(root.join("t.toml"), topology).unwrap();
+    fs::create_dir(root.join("in")).unwrap();
+    fs::write(root.join("in/a.csv"), "id\n1\n").unwrap();
+    run_watch(root, 1, ONCE).unwrap();
+    fs::write(root.join("in/b.csv"), "id\n2\n").unwrap();
+
+    // The stop comes during the commit that leaves the table behind.
+    let (send, stopper) = mpsc::channel::<Box<dyn Fn() + Send>>();
+    let _observing = Observing::new(root, move |step, path, _| {
+        if step == Step::Rename && path.ends_with("manifest") {
+            stopper.recv().into_iter().for_each(|stop| stop());
+        }
+        Ok(())
+    });
+    let (topology, settings) = job(root, 1);
+    let running = watch(&topology, &settings, WatchOptions::default()).unwrap();
+    send.send(Box::new(running.stopper())).unwrap();
+    drop(send);
+    running.join().unwrap();
+    assert_eq!(rows(&[root.join("out.csv")], "n\n"), ["2"]);
 }
