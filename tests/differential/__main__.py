@@ -7,11 +7,13 @@ Needs the `duckdb` package, at the version in benches/requirements.txt.
 import argparse
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import expressions
 import tables
 import topologies
+import written
 from compare import Runner
 
 
@@ -28,11 +30,15 @@ def main() -> int:
         with tempfile.TemporaryDirectory() as folder:
             database = tables.create(Path(folder), seed)
             runner = Runner(options.binary.resolve(), Path(folder), database, workers=1 + seed % 4)
-            for case in (case for suite in suites for case in suite if options.only in case.name):
-                problem = runner.check(case)
+            checks = [
+                (case.name, partial(runner.check, case)) for suite in suites for case in suite
+            ]
+            checks += [(case.name, partial(case.check, runner)) for case in written.suite()]
+            for name, check in (each for each in checks if options.only in each[0]):
+                problem = check()
                 passed, failed = passed + (not problem), failed + bool(problem)
                 if problem:
-                    print(f"FAIL seed {seed}: {case.name}\n    {problem}")
+                    print(f"FAIL seed {seed}: {name}\n    {problem}")
     print(f"{passed} agree, {failed} differ")
     return 1 if failed or not passed else 0
 

@@ -93,7 +93,21 @@ fn each_layout_reads_as_the_clean_file() {
         reads_as_clean(form, text, "");
     }
     reads_as_clean("skip", format!("a,b,c,d,e,\"f\n{CLEAN}"), "skip = 1");
-    reads_as_clean("no header", CLEAN.split_once('\n').unwrap().1, "header = false");
+    let body = CLEAN.split_once('\n').unwrap().1;
+    reads_as_clean("no header", body, "header = false");
+    let spaced = body.replace(',', ", ").replace(", \"", ",\"");
+    reads_as_clean("no header, and spaces but for before quotes", spaced, "header = false");
+}
+
+#[test]
+fn a_column_may_come_and_go_only_as_the_topology_allows() {
+    let files: [(&str, &[u8]); 2] = [("a.csv", b"id,amt\n1,10\n"), ("b.csv", b"note,id\nx,2\n")];
+    let outcome = run(&files, "", "", &[]).1.exits(0);
+    assert!(outcome.stdout.starts_with("id,amt,note\n"));
+    assert_eq!(rows(&outcome.stdout), ["1,10,", "2,,x"]);
+    total(&files, &[]).1.exits(1).says(&["b.csv", "`amt`", "`optional`"]);
+    let fixed = run(&files, "columns = ['id', 'amt']\noptional = ['amt']", "", &[]).1.exits(0);
+    assert_eq!(rows(&fixed.stdout), ["1,10", "2,"]);
 }
 
 #[test]

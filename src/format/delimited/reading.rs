@@ -61,14 +61,16 @@ impl<'a> Reading<'a> {
         Self { text, dialect, index, records, shapes, has_header: options.header, width, trailing }
     }
 
-    /// Spaces are padding if they follow every delimiter of the header, or else of the rows.
+    /// Spaces are padding if they follow every delimiter of the header, or else of the rows. Some
+    /// writers put none before a quote, so a quoted cell may go without.
     fn padding(&self) -> Padding {
         let shown = if self.has_header { self.records.len().min(1) } else { self.records.len() };
         let gaps = || {
             let records = self.records.iter().zip(&self.shapes).take(shown);
             let cells =
                 records.flat_map(|(cells, shape)| cells.start + 1..cells.start + shape.used);
-            cells.map(|cell| self.text.split_at(self.index.start(cell) - 1))
+            let gaps = cells.map(|cell| self.text.split_at(self.index.start(cell) - 1));
+            gaps.filter(|(_, after)| self.has_header || after.get(1) != Some(&b'"'))
         };
         if gaps().next().is_none() || !gaps().all(|(_, after)| after.get(1) == Some(&b' ')) {
             Padding::None
