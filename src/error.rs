@@ -3,6 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::ops::custom::CodeError;
 use crate::ops::operator::OpError;
 use crate::plan::problem::Problems;
 
@@ -55,6 +56,9 @@ pub enum Error {
     Limit { node: String, source: OpError },
     #[error("cannot write {place}: {reason}")]
     Unwritable { place: String, reason: String },
+    /// A sink's callback returned an error. `watch` delivers that commit again when it next starts.
+    #[error("the callback `{name}` failed on commit {commit}: {source}")]
+    Callback { name: String, commit: u64, source: CodeError },
     #[error("{file} is held: {reason}")]
     Held { file: String, reason: String },
     #[error("{file} is not held because it changed, so there is nothing to resolve")]

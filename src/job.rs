@@ -1,9 +1,14 @@
 //! A topology with its settings: where everything lies on this machine.
 
+mod builder;
+mod code;
+
 use std::collections::BTreeMap;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+pub use builder::Builder;
 
 use crate::error::{Error, Result};
 use crate::format::{Limits, ReadOptions};
@@ -47,19 +52,28 @@ impl Topology {
         if is_malformed {
             return Err(unusable(&"it is not valid UTF-8; save it in that encoding"));
         }
-        let document = Document { name: Some(path.display().to_string()), text: text.into_owned() };
+        let document = Document { name: path.display().to_string(), text: text.into_owned() };
         Ok(Self::parse(document, path.parent().unwrap_or(Path::new("")), Some(path.to_owned())))
     }
 
     /// Paths in it are relative to `base`. Rejected rows are logged, and `watch` needs
     /// [`Settings::state`].
     pub fn from_text(text: &str, base: impl AsRef<Path>) -> Self {
-        Self::parse(Document { name: None, text: text.to_owned() }, base.as_ref(), None)
+        Self::parse(
+            Document { name: "topology".into(), text: text.to_owned() },
+            base.as_ref(),
+            None,
+        )
     }
 
     fn parse(document: Document, base: &Path, file: Option<PathBuf>) -> Self {
         let graph = Graph::parse(document, &|name| std::env::var(name).ok());
         Self { graph: Arc::new(graph), base: base.to_owned(), file }
+    }
+
+    /// The JSON Schema of a topology's TOML, for editors.
+    pub fn json_schema() -> String {
+        crate::plan::topology::schema::json_schema()
     }
 
     /// Whether a sink writes to standard output.
@@ -94,6 +108,20 @@ impl Default for Settings {
             limits: Limits::default(),
             max_pairs: 100_000_000,
         }
+    }
+}
+
+impl Settings {
+    /// With that many workers, and at least one.
+    pub fn with_workers(mut self, workers: usize) -> Self {
+        self.workers = NonZero::new(workers).unwrap_or(NonZero::<usize>::MIN);
+        self
+    }
+
+    /// With that folder for the state of `watch`.
+    pub fn with_state(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.state = Some(folder.into());
+        self
     }
 }
 
@@ -161,7 +189,9 @@ impl Job {
         let feed = |(node, written, source): (usize, &Node, &Source)| {
             let paths = source.paths.iter().map(|path| path.as_str());
             let selection = Selection::new(paths, &source.exclude, source.readiness.marker.clone());
-            let options = Arc::new(ReadOptions { limits: settings.limits, ..source.read.clone() });
+            let record_bytes = settings.limits.record_bytes.min(Limits::MOST_RECORD_BYTES);
+            let limits = Limits { record_bytes, ..settings.limits };
+            let options = Arc::new(ReadOptions { limits, ..source.read.clone() });
             let scanner = Scanner::new(&base, selection, own.clone());
             let name = written.name.clone();
             (name.clone(), Feed { node, name, source: source.clone(), options, scanner })
@@ -186,11 +216,12 @@ impl Job {
     }
 
     pub fn shared_places(&self) -> Vec<Problem> {
-        let mut seen: BTreeMap<Option<PathBuf>, usize> = BTreeMap::new();
+        let mut seen = BTreeMap::new();
         let mut problems = Vec::new();
         for (&node, place) in self.places.iter().filter(|(_, place)| !place.name.is_empty()) {
-            let path = (place.kind != PlaceKind::Stdout).then(|| disk::resolved(&place.path));
-            if let Some(first) = seen.insert(path, node) {
+            let path = place.kind.is_on_disk().then(|| disk::resolved(&place.path));
+            let callback = (place.kind == PlaceKind::Callback).then_some(&place.name);
+            if let Some(first) = seen.insert((path, callback), node) {
                 let (first, second) = (&self.graph.nodes[first], &self.graph.nodes[node]);
                 let problem = Problem::at(
                     second.place_of("path"),
@@ -224,7 +255,7 @@ fn own_places(
         let sink = graph.sink(node);
         let part = "x=1/".repeat(sink.partition_by.len()) + "part-0." + &sink.write.extension();
         let samples = Vec::from_iter((place.kind == PlaceKind::Folder).then_some(part));
-        if place.kind != PlaceKind::Stdout && !place.name.is_empty() {
+        if place.kind.is_on_disk() && !place.name.is_empty() {
             places.push(own(&place.path, samples, Some(node)));
         }
     }

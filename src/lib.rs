@@ -20,14 +20,26 @@
 //! # }
 //! ```
 //!
+//! | To | Use |
+//! |---|---|
+//! | Say what to do | A [`Topology`] from a path, a string or a [`Builder`], and [`Settings`] |
+//! | Do it | [`run`] once, or [`watch`] for as long as the [`Watch`] lives |
+//! | Add your own logic | [`Mapper`], [`Reducer`], [`Combiner`], [`Partitioner`] |
+//! | Take the rows yourself | [`Topology::with_callback`], which gets each [`Commit`] |
+//! | Look on from outside | [`check`], [`status`], [`receipts`], [`wait`], [`resolve`] |
+//!
 //! The library installs no signal handler, logger or allocator, and does its work on threads of its
 //! own. It logs through `tracing`.
 
 mod actors;
-#[doc(hidden)]
+#[cfg(not(fuzzing))]
+mod data;
+#[cfg(fuzzing)]
 pub mod data;
 mod error;
-#[doc(hidden)]
+#[cfg(not(fuzzing))]
+mod format;
+#[cfg(fuzzing)]
 pub mod format;
 #[cfg(fuzzing)]
 pub mod fuzzing;
@@ -40,11 +52,21 @@ mod runtime;
 mod stage;
 mod storage;
 
+/// Runs the manual's examples as doctests.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/library.md")]
+struct Manual;
+
+pub use data::Type;
 pub use error::{Error, Result};
 pub use format::Limits;
 pub use inspect::report::{self, Status};
 pub use inspect::{Checked, check, receipts, resolve, status, wait};
-pub use job::{Settings, Topology};
+pub use job::{Builder, Settings, Topology};
+pub use ops::custom::{
+    CellError, Cells, CodeError, ColumnIndex, Combiner, Commit, FromCell, Mapper, Output,
+    Partitioner, Reducer, Row, Value,
+};
 pub use plan::Mode;
 pub use plan::problem::{Problem, Problems};
 pub use plan::topology::values::duration as parse_duration;

@@ -51,7 +51,8 @@ def choose(patterns: list[str]) -> list[Shape]:
 
 
 def build() -> Path:
-    if subprocess.run(["cargo", "build", "--release", "--locked"], cwd=ROOT).returncode != 0:
+    command = ["cargo", "build", "--release", "--locked", "--bins", "--examples"]
+    if subprocess.run(command, cwd=ROOT).returncode != 0:
         sys.exit("joinflow did not build")
     return ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release/joinflow"
 
@@ -76,7 +77,7 @@ def main() -> None:
     arguments = parse_arguments()
     shapes = choose(arguments.shapes)
     if arguments.list:
-        print("\n".join(f"{shape.name:20} {shape.about}" for shape in shapes))
+        print("\n".join(f"{shape.name:22} {shape.about}" for shape in shapes))
         return
     bench = Bench(
         binary=arguments.binary or (Path() if arguments.generate else build()),

@@ -32,7 +32,8 @@ class Bench:
             return Template(text).substitute(values | shape.data)
 
         topology.write_text(filled(shape.topology), encoding="utf-8")
-        return [str(self.binary), *map(filled, shape.command)]
+        program = self.binary.parent / "examples" / shape.example if shape.example else self.binary
+        return [str(program), *map(filled, shape.command)]
 
     @property
     def _scaled_data(self) -> Path:

@@ -40,6 +40,7 @@ class Shape:
     measure: str = "batch"
     data: dict[str, str] = field(default_factory=dict)
     topology: str = ""
+    example: str = ""
     command: list[str] = field(default_factory=lambda: ["run", "${TOPOLOGY}"])
     duckdb: str = ""
     polars: str = ""

@@ -71,8 +71,11 @@ impl Args {
                 "--save would overwrite {path}; give a name that ends in .toml"
             )));
         }
-        let (_, exit) =
-            super::run::run(&Topology::from_text(&self.topology(Path::new("")), ""), setup)?;
+        let topology = Topology::from_text(&self.topology(Path::new("")), "");
+        let (_, exit) = super::run::run(&topology, setup).map_err(|error| match error {
+            Error::Topology(problems) => problems.without_places().into(),
+            other => other,
+        })?;
         if let Some(path) = &self.save {
             let folder = path.parent().unwrap_or(Path::new(""));
             let saved =

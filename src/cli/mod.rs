@@ -2,6 +2,7 @@
 
 mod check;
 mod files;
+mod generate;
 mod join;
 mod progress;
 mod run;
@@ -35,7 +36,16 @@ enum Exit {
     version,
     max_term_width = 100,
     after_help = "\
-Exit status: 0 done; 1 failed; 2 bad command line or topology; 3 finished, but rows were rejected or files are held."
+Examples:
+  joinflow join orders.csv users.csv --on user_id
+  joinflow run orders.toml
+  joinflow watch orders.toml
+
+Exit status:
+  0  done
+  1  failed
+  2  bad command line or topology
+  3  finished, but rows were rejected or files are held"
 )]
 struct Cli {
     #[command(subcommand)]
@@ -54,6 +64,8 @@ enum Command {
     Status(status::Args),
     Wait(files::WaitArgs),
     Resolve(files::ResolveArgs),
+    #[command(flatten)]
+    Generate(generate::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -67,6 +79,7 @@ pub fn main() -> ExitCode {
         Command::Status(args) => args.execute(&setup),
         Command::Wait(args) => args.execute(&setup),
         Command::Resolve(args) => args.execute(&setup),
+        Command::Generate(args) => args.execute(),
     });
     ExitCode::from(outcome.unwrap_or_else(report) as u8)
 }

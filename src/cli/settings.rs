@@ -11,8 +11,7 @@ use serde::Deserialize;
 use tracing::Level;
 
 const MAX_WORKERS: usize = 256;
-/// A cell's length has to fit beside its style in 32 bits.
-const MAX_RECORD: ByteSize = ByteSize::mib(256);
+const MAX_RECORD: ByteSize = ByteSize::b(joinflow::Limits::MOST_RECORD_BYTES as u64);
 /// Settings that a user may expect, and that would do nothing.
 const REFUSED_VARIABLES: [&str; 5] = [
     "JOINFLOW_MEMORY",

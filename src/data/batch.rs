@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Block, Column, Text};
-use crate::match_column;
+use crate::data::match_column;
 
 /// The position of the missing side of an outer join. It ranks after every row.
 pub const NO_POSITION: u64 = u64::MAX;

@@ -6,19 +6,19 @@ use super::parse::{
     iso_date, iso_timestamp, parse_boolean, parse_float, parse_integer, short_decimal,
 };
 use super::{Cell, Column, Date, Decimal, Failures, Scalar, Span, Style, Text, Timestamp, Type};
-use crate::match_column;
+use crate::data::match_column;
 
 impl Type {
     /// Whether [`Column::cast`] can succeed for any value.
-    pub fn casts_to(self, to: Self) -> bool {
+    pub(crate) fn casts_to(self, to: Self) -> bool {
         self == Self::Text || to == Self::Text || self.is_time() == to.is_time()
     }
 
-    pub fn is_time(self) -> bool {
+    pub(crate) fn is_time(self) -> bool {
         matches!(self, Self::Date | Self::Timestamp)
     }
 
-    pub fn is_number(self) -> bool {
+    pub(crate) fn is_number(self) -> bool {
         matches!(self, Self::Integer | Self::Decimal | Self::Float)
     }
 }

@@ -16,8 +16,18 @@ pub struct Malformed(pub String);
 
 /// Appends `value` to `out`.
 pub fn encode_into<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) {
-    bincode::serde::encode_into_std_write(value, out, CONFIG)
+    try_encode_into(value, out)
         .expect("stored types have known lengths, and writing to memory cannot fail");
+}
+
+/// For a program's own types, which may refuse.
+#[inline]
+pub fn try_encode_into<T: Serialize + ?Sized>(
+    value: &T,
+    out: &mut Vec<u8>,
+) -> Result<(), Malformed> {
+    let written = bincode::serde::encode_into_std_write(value, out, CONFIG);
+    written.map(drop).map_err(|error| Malformed(error.to_string()))
 }
 
 pub fn encode<T: Serialize + ?Sized>(value: &T) -> Vec<u8> {

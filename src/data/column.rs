@@ -21,8 +21,6 @@ pub enum Column {
 }
 
 /// Runs `$body` on the values of a column that is neither null nor text.
-#[macro_export]
-#[doc(hidden)]
 macro_rules! match_column {
     ($column:expr, null => $null:expr, $text:pat => $on_text:expr, $values:pat => $body:expr $(,)?) => {
         match $column {
@@ -37,6 +35,8 @@ macro_rules! match_column {
         }
     };
 }
+
+pub(crate) use match_column;
 
 /// A value of fixed size: any type but text.
 pub trait Scalar:

@@ -14,10 +14,11 @@ mod text;
 mod time;
 
 pub use batch::{Batch, Change, Failures, NO_POSITION, Positions};
+pub(crate) use column::match_column;
 pub use column::{Column, Scalar, Values};
 pub use counts::{Counts, Levels};
 pub use decimal::{Decimal, Rounding};
-pub use parse::{TimeFormat, parse_boolean, parse_float, parse_integer};
+pub use parse::{TimeFormat, parse_float};
 pub use prefetch::prefetch;
 pub use print::Print;
 pub use schema::{Field, Type, fold_name};

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{Column, Date, Decimal, Span, Specials, Style, Text, TextBuilder, Timestamp};
-use crate::match_column;
+use crate::data::match_column;
 
 /// A value's one spelling in text. None holds a byte of [`Specials::ALL`].
 pub trait Print: Copy {

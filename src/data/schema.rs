@@ -2,18 +2,27 @@
 
 use serde::{Deserialize, Serialize};
 
+/// The type of a column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Type {
+    /// UTF-8.
     Text,
+    /// Of 64 bits, with a sign.
     Integer,
+    /// Exact, with up to 38 digits.
     Decimal,
+    /// Of 64 bits.
     Float,
+    /// True or false.
     Boolean,
+    /// A day of the calendar.
     Date,
+    /// An instant, to the microsecond.
     Timestamp,
 }
 
 impl Type {
+    /// Every type.
     pub const ALL: [Self; 7] = [
         Self::Text,
         Self::Integer,

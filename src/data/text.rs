@@ -220,10 +220,6 @@ impl Text {
         self.spans.len()
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.spans.is_empty()
-    }
-
     /// The bytes of one of this column's spans; none for null.
     #[inline]
     pub fn bytes(&self, span: Span) -> &[u8] {

@@ -105,11 +105,20 @@ impl Compression {
     }
 }
 
+/// A file that passes one of these is held, or fails a `run`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
+    /// The longest record. More than [`Limits::MOST_RECORD_BYTES`] counts as that.
     pub record_bytes: usize,
+    /// The most columns in a file.
     pub columns: usize,
+    /// The deepest nesting in JSON and Parquet.
     pub nesting: usize,
+}
+
+impl Limits {
+    /// A cell's length has to fit beside its style in 32 bits.
+    pub const MOST_RECORD_BYTES: usize = 256 << 20;
 }
 
 impl Default for Limits {

@@ -141,16 +141,6 @@ impl Reader {
         questions.iter().find_map(Question::fault).map_or(Ok(()), Err)
     }
 
-    /// Decodes the wanted columns of a Parquet file, whose pages the survey does not unpack, so that
-    /// a cursor fails only if the file changes. It costs nothing for other formats.
-    pub fn prove(&self, input: &Arc<dyn Input>) -> Result<(), Fault> {
-        for piece in (0..self.pieces()).filter(|_| !self.table.is_proven()) {
-            let mut rows = self.open_rows(piece, Some(input))?;
-            while rows.next_rows()?.is_some() {}
-        }
-        Ok(())
-    }
-
     fn open_rows(
         &self,
         piece: usize,

@@ -27,11 +27,6 @@ pub(super) trait Table: Send + Sync {
         0
     }
 
-    /// Whether the survey has seen all that could go wrong in reading the rows.
-    fn is_proven(&self) -> bool {
-        true
-    }
-
     fn release(&mut self) {}
 
     /// `columns` are indexes into the header, each at most once.

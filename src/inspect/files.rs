@@ -39,14 +39,19 @@ pub fn wait(
     file: &Path,
     timeout: Duration,
 ) -> Result<()> {
-    wait_in(&well_formed(topology, settings)?, file, timeout)
+    wait_in(&well_formed(topology, settings)?, file, timeout, || false)
 }
 
-pub(crate) fn wait_in(job: &Job, file: &Path, timeout: Duration) -> Result<()> {
+pub(crate) fn wait_in(
+    job: &Job,
+    file: &Path,
+    timeout: Duration,
+    has_ended: impl Fn() -> bool,
+) -> Result<()> {
     let (start, (path, keys)) = (Instant::now(), keys_of(job, file)?);
     let (mut seen, mut ledger) = committed(job)?;
     loop {
-        let stamp = stamp_at(&path);
+        let (is_last_look, stamp) = (has_ended(), stamp_at(&path));
         let latest = manifest(job)?;
         (seen, ledger) =
             if latest.receipts == seen.receipts { (latest, ledger) } else { committed(job)? };
@@ -59,7 +64,7 @@ pub(crate) fn wait_in(job: &Job, file: &Path, timeout: Duration) -> Result<()> {
         {
             return Ok(());
         }
-        if start.elapsed() >= timeout {
+        if is_last_look || start.elapsed() >= timeout {
             return Err(Error::Timeout {
                 file: file.display().to_string(),
                 running: job.state()?.is_locked(),
@@ -99,7 +104,7 @@ fn last_commit(
 }
 
 fn is_visible(job: &Job, manifest: &Manifest, commit: u64) -> Result<bool> {
-    let publisher = Publisher::new(&job.base, job.state()?.path());
+    let publisher = Publisher::new(&job.base, job.state()?.path(), &job.graph.code);
     for publication in &manifest.publications {
         if publisher.place(publication).is_staged(&publication.staged)? {
             return Ok(false);

@@ -2,8 +2,8 @@
 //!
 //! One byte leads: 0 for null, the length plus one, or 255 and then four bytes of length and style.
 
+use crate::data::match_column;
 use crate::data::{Block, Column, Date, Decimal, Scalar, Span, Specials, Text, Timestamp, Type};
-use crate::match_column;
 
 const LONG: u8 = 255;
 

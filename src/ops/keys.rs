@@ -7,8 +7,8 @@ use std::sync::Arc;
 use twox_hash::XxHash3_64;
 
 use super::cells::{self, Packed};
+use crate::data::match_column;
 use crate::data::{Batch, Block, Column, Span, Specials, Style, Text, Type};
-use crate::match_column;
 
 #[inline]
 pub fn hash(key: &[u8]) -> u64 {

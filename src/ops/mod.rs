@@ -4,6 +4,7 @@ pub mod accumulate;
 pub mod aggregate;
 mod cells;
 pub mod changelog;
+pub mod custom;
 pub mod distinct;
 pub mod expr;
 pub mod gather;

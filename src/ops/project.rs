@@ -1,5 +1,6 @@
 //! Expressions applied to whole batches: `where`, `select` and keys.
 
+use super::custom::Transform;
 use super::expr::{Expr, Program};
 use super::keys::{Keyed, Keys, Nulls};
 use super::operator::Rejected;
@@ -10,13 +11,19 @@ use crate::data::{Batch, Column, Failures, Type};
 pub struct Select {
     program: Program,
     needed: Vec<bool>,
+    code: Option<Transform>,
 }
 
 impl Select {
     pub fn new(exprs: impl IntoIterator<Item = Option<Expr>>) -> Self {
         let exprs: Vec<_> = exprs.into_iter().collect();
         let needed = exprs.iter().map(Option::is_some).collect();
-        Self { program: Program::new(exprs.into_iter().flatten().collect()), needed }
+        Self { program: Program::new(exprs.into_iter().flatten().collect()), needed, code: None }
+    }
+
+    /// Hands the selected columns to a program's code, whose rows are then the result.
+    pub fn then(self, code: Option<Transform>) -> Self {
+        Self { code, ..self }
     }
 
     /// The batch with these columns in place of its own, less the rows on which they fail.
@@ -26,13 +33,15 @@ impl Select {
         let mut next = |&needed: &bool| needed.then(|| values.next()).flatten();
         let columns =
             self.needed.iter().map(|needed| next(needed).unwrap_or(Column::Null)).collect();
-        let selected = batch.with_columns(columns);
-        if failures.is_empty() {
-            return selected;
+        let mut selected = batch.with_columns(columns);
+        if !failures.is_empty() {
+            selected = selected.take(&failures.survivors(batch.rows));
+            rejected.push(Rejected(batch.clone(), failures));
         }
-        let survivors = failures.survivors(batch.rows);
-        rejected.push(Rejected(batch.clone(), failures));
-        selected.take(&survivors)
+        match &self.code {
+            Some(code) => code.apply(selected, rejected),
+            None => selected,
+        }
     }
 }
 
@@ -63,6 +72,11 @@ impl Keying {
         let key_types = keys.iter().map(Expr::ty).collect();
         let select = Select::new(carried.into_iter().chain(keys.into_iter().map(Some)));
         Self { select, key_types, nulls }
+    }
+
+    /// The code may drop rows and change the carried columns.
+    pub fn then(self, code: Option<Transform>) -> Self {
+        Self { select: self.select.then(code), ..self }
     }
 
     pub fn apply(&self, batch: &Batch, rejected: &mut Vec<Rejected>) -> Keyed {

@@ -13,7 +13,7 @@ const HELP: &str = "undo the edit, or recompute everything with `watch --rebuild
 type Keys = BTreeMap<String, (String, Place)>;
 
 /// The keys that decide what a join, aggregate or distinct stores.
-const STORING_KEYS: [&str; 14] = [
+const STORING_KEYS: [&str; 18] = [
     "input",
     "left",
     "right",
@@ -28,6 +28,10 @@ const STORING_KEYS: [&str; 14] = [
     "group_by",
     "having",
     "where",
+    "mapper",
+    "reducer",
+    "combiner",
+    "partitioner",
 ];
 
 /// Keys that only help to read a file, such as `encoding`, are not among a source's: a file that they

@@ -6,6 +6,7 @@ use super::topology::{KINDS, MATCHES, NodeKind};
 use super::{Op, Plan};
 use crate::ops::operator::Outlet;
 use crate::ops::route::Route;
+use crate::protocol::outputs::PlaceKind;
 
 fn name_of<T: PartialEq>(names: &[(&'static str, T)], wanted: T) -> &'static str {
     names.iter().find(|(_, value)| *value == wanted).map_or("", |(name, _)| name)
@@ -27,8 +28,9 @@ fn role(plan: &Plan, node: usize, workers: usize) -> String {
         (Op::Aggregate { .. } | Op::Distinct { .. }, _) => format!("reducer x{workers}"),
         (Op::Sink(sink), NodeKind::Sink(written)) => {
             format!(
-                "{}publisher, writing {}",
+                "{}publisher, {} {}",
                 if sink.sort.is_some() { "sorter and " } else { "" },
+                if written.target == PlaceKind::Callback { "calling" } else { "writing" },
                 written.path.value
             )
         }
@@ -43,6 +45,7 @@ fn route(plan: &Plan, node: usize, slot: usize) -> &'static str {
         (Op::Join { route: Route::Salted, .. }, 0) => "left, shuffle by hash, hot keys salted",
         (Op::Join { .. }, 0) => "left, shuffle by hash",
         (Op::Join { .. }, _) => "right, shuffle by hash",
+        (Op::Aggregate { spec, .. }, _) if spec.placement.is_some() => "combiner, then partitioner",
         (Op::Aggregate { .. }, _) => "combiner, then shuffle by hash",
         (Op::Distinct { .. }, _) => "shuffle by hash",
         (Op::Sink(sink), _) if sink.sort.is_some() => "gathered",

@@ -9,23 +9,28 @@ use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 /// Bytes of the topology's text.
 pub type Place = Range<usize>;
 
+/// One mistake in a topology.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Problem {
+    /// What is wrong.
     pub message: String,
+    /// The likely fix.
     pub help: Option<String>,
+    /// The bytes of the topology's text that it is about.
     pub place: Option<Place>,
 }
 
 impl Problem {
-    pub fn new(message: impl Into<String>) -> Self {
+    pub(crate) fn new(message: impl Into<String>) -> Self {
         Self { message: message.into(), help: None, place: None }
     }
 
-    pub fn at(place: &Place, message: impl Into<String>) -> Self {
+    pub(crate) fn at(place: &Place, message: impl Into<String>) -> Self {
         Self { place: Some(place.clone()), ..Self::new(message) }
     }
 
-    pub fn help(self, help: impl Into<String>) -> Self {
+    pub(crate) fn help(self, help: impl Into<String>) -> Self {
         Self { help: Some(help.into()), ..self }
     }
 }
@@ -40,33 +45,41 @@ impl fmt::Display for Problem {
 /// The text that problems point into.
 #[derive(Debug)]
 pub struct Document {
-    /// `None` for text that the user did not write, where a place would not help.
-    pub name: Option<String>,
+    pub name: String,
     pub text: String,
 }
 
 /// Every mistake found in one topology. `Display` shows each in its place.
 #[derive(Clone, Debug)]
 pub struct Problems {
-    pub document: Arc<Document>,
+    pub(crate) document: Arc<Document>,
+    /// In the order of their places.
     pub problems: Vec<Problem>,
 }
 
 impl Problems {
-    pub fn in_one_line(&self) -> String {
+    /// For text that the user never saw: `Display` then quotes none of it.
+    pub fn without_places(mut self) -> Self {
+        self.problems.iter_mut().for_each(|problem| problem.place = None);
+        self
+    }
+
+    pub(crate) fn in_one_line(&self) -> String {
         self.problems.iter().map(Problem::to_string).collect::<Vec<_>>().join(". ")
     }
 
     fn render(&self, problem: &Problem) -> String {
         let text = &self.document.text;
         let place = problem.place.clone().filter(|place| text.get(place.clone()).is_some());
-        let (Some(name), Some(place)) = (&self.document.name, place) else {
+        let Some(place) = place else {
             let help = problem.help.as_ref().map(|help| format!("\nhelp: {help}"));
             return format!("error: {}{}", problem.message, help.unwrap_or_default());
         };
         let group = Group::with_title(Level::ERROR.primary_title(&problem.message))
             .element(
-                Snippet::source(text).path(name).annotation(AnnotationKind::Primary.span(place)),
+                Snippet::source(text)
+                    .path(&self.document.name)
+                    .annotation(AnnotationKind::Primary.span(place)),
             )
             .elements(problem.help.iter().map(|help| Level::HELP.message(help)));
         Renderer::plain().render(&[group])

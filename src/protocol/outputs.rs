@@ -104,6 +104,14 @@ pub enum PlaceKind {
     Folder,
     File,
     Stdout,
+    Callback,
+}
+
+impl PlaceKind {
+    /// Whether output stays there. A place where it does not has no owner, lock or path.
+    pub fn is_on_disk(self) -> bool {
+        matches!(self, Self::Folder | Self::File)
+    }
 }
 
 /// A staged file's way out. When the staged file is gone, it has been published.
@@ -125,6 +133,8 @@ pub enum Action {
     Append { file: Identity, offset: u64, preamble: Vec<u8> },
     /// The preamble goes ahead of a process's first rows.
     Print { preamble: Vec<u8> },
+    /// To the callback that has the place's name.
+    Call { columns: Vec<String> },
 }
 
 #[cfg(test)]

@@ -27,7 +27,7 @@ pub fn work(
     let mut spools: Vec<Option<Spool>> = plan.ops.iter().map(|_| None).collect();
     for (&node, place) in &job.places {
         let (options, fields) = (&plan.graph.sink(node).write, &plan.sink(node).fields);
-        let is_owned = manifest.sinks.contains_key(&place.name);
+        let is_owned = place.kind.is_on_disk() && manifest.sinks.contains_key(&place.name);
         spools[node] = framing(node)
             .map(|framing| Spool::new(place, options, fields, framing, commit, is_owned));
     }

@@ -3,10 +3,12 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use tempfile::TempDir;
+
 use super::intake::{Candidate, Intake};
 use super::{Summary, epoch};
 use crate::actors::Coordinator;
-use crate::error::{Error, Result};
+use crate::error::{Error, IoContext, Result};
 use crate::inspect::{self, report::Status};
 use crate::job::{Feed, Job, Settings, Topology};
 use crate::ops::operator::Epoch;
@@ -17,7 +19,7 @@ use crate::protocol::manifest::Manifest;
 use crate::protocol::outputs::{PlaceKind, Token};
 use crate::stage::{Control, Delivery, Work};
 use crate::storage::disk::{self, Lock};
-use crate::storage::output::{Framing, Part, Place, Spool, Tenant};
+use crate::storage::output::{Framing, Part, Place, Spool, Tenant, deliver};
 
 /// Reads what is there, finishes every join, and replaces the output of an earlier run.
 ///
@@ -32,8 +34,21 @@ pub fn run_with(
     settings: &Settings,
     control: &Arc<Control>,
 ) -> Result<Summary> {
-    let (job, control) = (Arc::new(Job::new(topology, settings)), control.clone());
+    let (mut job, control) = (Job::new(topology, settings), control.clone());
+    let _staging = stage_callbacks_apart(&mut job)?;
+    let job = Arc::new(job);
     super::join(super::spawn(move || run_job(&job, &control))?)
+}
+
+/// `run` has no state to stage them in, and other runs may have the same callbacks.
+fn stage_callbacks_apart(job: &mut Job) -> Result<Vec<TempDir>> {
+    let callbacks = job.places.values_mut().filter(|place| place.kind == PlaceKind::Callback);
+    let apart = |place: &mut Place| {
+        let folder = tempfile::tempdir().context("write in", &std::env::temp_dir())?;
+        place.hidden = folder.path().to_owned();
+        Ok(folder)
+    };
+    callbacks.map(apart).collect()
 }
 
 fn run_job(job: &Arc<Job>, control: &Arc<Control>) -> Result<Summary> {
@@ -49,7 +64,7 @@ fn run_job(job: &Arc<Job>, control: &Arc<Control>) -> Result<Summary> {
 
     let framing = |node| match job.places[&node].kind {
         PlaceKind::Folder => Some(Framing::Parts),
-        PlaceKind::File => Some(Framing::Whole),
+        PlaceKind::File | PlaceKind::Callback => Some(Framing::Whole),
         PlaceKind::Stdout => None,
     };
     let (only, origins) = (Epoch { number: 1, ..Epoch::default() }, intake.ledger.origins());
@@ -130,7 +145,7 @@ struct Tenancy<'a> {
 impl<'a> Tenancy<'a> {
     fn take(job: &'a Job) -> Result<Self> {
         let mut tenancy = Self { rejects: None, locked: Vec::new(), created: Vec::new() };
-        for place in job.places.values().filter(|place| place.kind != PlaceKind::Stdout) {
+        for place in job.places.values().filter(|place| place.kind.is_on_disk()) {
             if let Tenant::Watch(_) = place.tenant()? {
                 return Err(Error::Occupied { path: place.path.clone() });
             }
@@ -174,7 +189,16 @@ fn publish_all(plan: &Plan, work: &Work) -> Result<()> {
     let spools: Vec<&Spool> = work.spools.iter().flatten().chain(&work.rejects.spool).collect();
     let finished = spools.iter().map(|spool| spool.finish()).collect::<Result<Vec<_>>>()?;
     work.control.check()?;
-    spools.iter().zip(finished).try_for_each(|(spool, parts)| publish(spool, parts, work.token))
+    // A callback may fail, and the earlier output is then to stay.
+    let (calls, files): (Vec<_>, Vec<_>) =
+        spools.into_iter().zip(finished).partition(|(spool, _)| !spool.place.kind.is_on_disk());
+    for (spool, parts) in calls {
+        for staged in parts.iter().map(|part| spool.place.staged_path(&part.staged)) {
+            let commit = (work.token, work.epoch.number);
+            deliver(&plan.graph.code, &spool.place.name, commit, &spool.columns(), &staged)?;
+        }
+    }
+    files.into_iter().try_for_each(|(spool, parts)| publish(spool, parts, work.token))
 }
 
 fn publish(spool: &Spool, parts: Vec<Part>, token: Token) -> Result<()> {

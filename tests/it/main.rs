@@ -2,12 +2,15 @@
 
 mod arrival;
 mod arrival_changes;
+mod callbacks;
 mod check;
 mod edits;
 mod examples;
 mod flow;
+mod generated;
 mod join_command;
 mod layers;
+mod library;
 mod lookups;
 mod model;
 mod ordering;

@@ -130,10 +130,6 @@ impl Table for Groups {
         (share(piece + 1) - share(piece)) as u64
     }
 
-    fn is_proven(&self) -> bool {
-        false
-    }
-
     fn open(
         &self,
         piece: usize,

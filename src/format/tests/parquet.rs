@@ -83,7 +83,7 @@ fn lists_maps_and_structs_become_json() {
 }
 
 #[test]
-fn damage_anywhere_is_a_fault_that_proving_finds() {
+fn damage_anywhere_is_a_fault_and_never_a_panic() {
     let fields = one_of_each_type();
     let row: &[&str] = &["abc", "1", "1.5", "2.5", "true", "2026-01-31", "2026-01-31 10:00"];
     let options = WriteOptions { compression: Compression::Uncompressed, ..options() };
@@ -98,13 +98,14 @@ fn damage_anywhere_is_a_fault_that_proving_finds() {
         let file =
             File { input: &input, name: "a.parquet", size: sound.len() as u64, options: &options };
         let reader = survey(&file, Resume::default()).and_then(|it| it.bind(&file, &wanted, 0));
-        match reader.and_then(|reader| reader.prove(&input).map(|()| Arc::new(reader))) {
-            Ok(reader) => assert!(
-                (0..reader.pieces())
-                    .all(|it| reader.open(it, Some(input.clone())).next_rows().is_ok())
-            ),
-            Err(_) => faults += 1,
-        }
+        let read_all = |reader: Arc<crate::format::Reader>| {
+            for piece in 0..reader.pieces() {
+                let mut cursor = reader.open(piece, Some(input.clone()));
+                while cursor.next_rows()?.is_some() {}
+            }
+            Ok(())
+        };
+        faults += usize::from(reader.map(Arc::new).and_then(read_all).is_err());
     }
     assert!(faults > sound.len() / 4);
 }

@@ -73,7 +73,8 @@ impl Encoder {
             Content::Parquet(group) => group.weight(),
             Content::Batches(batches) => batches.iter().map(Batch::weight).sum(),
         };
-        Ok(Some(Chunk { content, weight, rows: std::mem::take(&mut self.rows) }))
+        self.rows = 0;
+        Ok(Some(Chunk { content, weight }))
     }
 
     /// Hands back a chunk that has been written, so that its memory is used again.
@@ -87,7 +88,6 @@ impl Encoder {
 /// Some rows, ready to be written.
 pub struct Chunk {
     content: Content,
-    rows: u64,
     weight: usize,
 }
 
@@ -98,10 +98,6 @@ enum Content {
 }
 
 impl Chunk {
-    pub fn rows(&self) -> u64 {
-        self.rows
-    }
-
     /// About the bytes that it adds to a file.
     pub fn weight(&self) -> usize {
         self.weight

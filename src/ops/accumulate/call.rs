@@ -60,7 +60,12 @@ pub struct Call {
 }
 
 impl Call {
-    fn of(name: impl Into<String>, args: Vec<Expr>, ty: Type, aggregate: impl Aggregate) -> Self {
+    pub(super) fn of(
+        name: impl Into<String>,
+        args: Vec<Expr>,
+        ty: Type,
+        aggregate: impl Aggregate,
+    ) -> Self {
         Self { name: name.into(), args, ty, factory: factory(aggregate), origin: None }
     }
 

@@ -2,6 +2,7 @@
 
 mod bind;
 mod call;
+mod custom;
 mod distinct;
 mod float;
 mod ordered;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{AggregateSpec, Groups};
-use crate::ops::keys::{Keyed, owner};
+use crate::ops::keys::Keyed;
 use crate::ops::operator::{OpError, Parcel, Port, Worker};
 use crate::ops::route::{Route, Router};
 
@@ -39,14 +39,21 @@ impl Combiner {
     pub fn push(
         &mut self,
         mut rows: Keyed,
-        send: impl FnMut(usize, Parcel),
+        mut send: impl FnMut(usize, Parcel),
     ) -> Result<(), OpError> {
         if self.bypass_rows > 0 {
             self.bypass_rows = self.bypass_rows.saturating_sub(rows.batch.rows);
             self.sent += rows.batch.rows as u64;
             // No row fails from here on.
             rows.batch.raw = None;
-            self.router.route(Port::Main, rows, send);
+            if self.spec.placement.is_none() {
+                self.router.route(Port::Main, rows, send);
+                return Ok(());
+            }
+            let (by_owner, rows) = (self.spec.by_owner(&rows.keys, self.workers), Arc::new(rows));
+            for (worker, owned) in (0..).zip(by_owner).filter(|(_, owned)| !owned.is_empty()) {
+                send(worker, Parcel::Rows(Port::Main, rows.clone(), Some(owned)));
+            }
             return Ok(());
         }
         self.groups.add(&rows)?;
@@ -66,10 +73,7 @@ impl Combiner {
         }
         let groups = std::mem::replace(&mut self.groups, Groups::new(&self.spec));
         let all: Vec<u32> = (0..groups.live() as u32).collect();
-        let mut by_owner = vec![Vec::new(); self.workers];
-        for (group, hash) in all.iter().zip(groups.keys(&all).hashes) {
-            by_owner[owner(hash, self.workers)].push(*group);
-        }
+        let by_owner = self.spec.by_owner(&groups.keys(&all), self.workers);
         for (worker, owned) in by_owner.iter().enumerate().filter(|(_, owned)| !owned.is_empty()) {
             send(worker, Parcel::Partials(groups.fold(owned)));
         }

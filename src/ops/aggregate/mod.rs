@@ -16,7 +16,8 @@ use idle::Idle;
 use serde::{Deserialize, Serialize};
 
 use super::accumulate::{Accumulator, Call};
-use super::keys::{Keys, Nulls};
+use super::custom::Placement;
+use super::keys::{Keys, Nulls, owner};
 use super::operator::{
     BATCH_ROWS, Checkpoint, Emit, Epoch, OpError, Operator, Outlet, Parcel, Port, Progress,
     RecordWriter, Rejected, Summary, Worker,
@@ -32,9 +33,21 @@ pub struct AggregateSpec {
     pub position_words: usize,
     pub streaming: bool,
     pub keep: Option<Micros>,
+    pub placement: Option<Placement>,
 }
 
 impl AggregateSpec {
+    /// By worker: those of `keys` that it owns.
+    fn by_owner(&self, keys: &Keys, workers: usize) -> Vec<Vec<u32>> {
+        let owners = match &self.placement {
+            Some(placement) => placement.owners(keys, &self.key_types, workers),
+            None => keys.hashes.iter().map(|&hash| owner(hash, workers)).collect(),
+        };
+        let mut owned = vec![Vec::new(); workers];
+        (0..).zip(owners).for_each(|(key, owner)| owned[owner].push(key));
+        owned
+    }
+
     fn accumulators(&self) -> Vec<Box<dyn Accumulator>> {
         self.calls.iter().map(Call::accumulator).collect()
     }
@@ -276,8 +289,14 @@ impl Checkpoint for Aggregate {
         match codec::decode(&mut record)? {
             Record::Merge(seen) => {
                 let folded = Folded::load(&self.spec, &mut record)?;
-                let mut from = numbers(0, folded.keys.len().min(seen.len()));
-                from.retain(|&group| self.worker.owns(folded.keys.hashes[group as usize]));
+                let Worker { index, count } = self.worker;
+                let mut from = self.spec.by_owner(&folded.keys, count).swap_remove(index);
+                if !only_owned && from.len() < folded.keys.len() {
+                    return Err(Malformed(
+                        "the partitioner has changed under the same name".into(),
+                    ));
+                }
+                from.retain(|&group| (group as usize) < seen.len());
                 let merged = self.merge_settled(&folded, &from);
                 for (group, from) in
                     merged.map_err(|error| Malformed(error.to_string()))?.into_iter().zip(from)

@@ -8,8 +8,8 @@ use foldhash::HashMap;
 use super::kernel::{Args, Operand, TextWriter, with_scalar_type};
 use super::node::Op;
 use super::{Expr, ExprError};
+use crate::data::match_column;
 use crate::data::{Batch, Column, Failures, Span, Specials, Type};
-use crate::match_column;
 
 /// Many expressions over one batch.
 #[derive(Clone, Debug)]

@@ -1,7 +1,7 @@
 //! Cells of any type, one after another in a row's bytes.
 
+use crate::data::match_column;
 use crate::data::{Block, Column, Span, Specials, Text, Type, codec};
-use crate::match_column;
 use crate::ops::expr::with_scalar_type;
 
 /// Each cell starts with its styled length plus one, or with 0 for null.

@@ -5,10 +5,12 @@ use super::select::Items;
 use super::{Binder, Bound};
 use crate::data::fold_name;
 use crate::ops::accumulate::{AggregateBinder, Call};
+use crate::ops::custom::{Placement, Transform};
 use crate::ops::expr::Expr;
 use crate::plan::Mode;
 use crate::plan::topology::{Aggregate, At, Node};
 
+#[derive(Default)]
 pub struct BoundAggregate {
     /// Over the input, as are the arguments of `calls`.
     pub groups: Vec<Expr>,
@@ -16,6 +18,9 @@ pub struct BoundAggregate {
     /// Over the groups followed by the calls, as is `select`.
     pub having: Option<Expr>,
     pub select: Vec<Expr>,
+    /// A reducer's steps: over the groups and the arguments, and over what `select` gives.
+    pub around: Option<[Transform; 2]>,
+    pub placement: Option<Placement>,
 }
 
 impl Binder<'_> {
@@ -33,19 +38,29 @@ impl Binder<'_> {
         for (index, ((col, expr), _)) in items.iter_mut().enumerate() {
             groups.push((col.name.clone(), std::mem::replace(expr, Expr::column(index, col.ty))));
         }
-        let mut binder = AggregateBinder::new(&names, groups.clone());
-        items.extend(self.results(node, &aggregate.select, &items, &mut binder)?);
-        let having =
-            aggregate.having.as_ref().and_then(|text| self.check(text, binder.bind_having(text)));
-        let (columns, select) = self.with_unique_names(items)?.into_iter().unzip();
+        let mut bound = BoundAggregate {
+            groups: groups.iter().map(|(_, expr)| expr.clone()).collect(),
+            placement: aggregate.partitioner.as_ref().and_then(|name| self.placement(name, &items)),
+            ..BoundAggregate::default()
+        };
+        if let Some(name) = &aggregate.reducer {
+            items.extend(self.reducer(node, (aggregate, name), (&names, &items), &mut bound)?);
+        } else {
+            let mut binder = AggregateBinder::new(&names, groups);
+            items.extend(self.results(node, &aggregate.select, &items, &mut binder)?);
+            let having = aggregate.having.as_ref();
+            bound.having = having.and_then(|text| self.check(text, binder.bind_having(text)));
+            bound.calls = binder.finish();
+            bound.select = items.iter().map(|((_, expr), _)| expr.clone()).collect();
+        }
+        let columns = self.with_unique_names(items)?.into_iter().map(|(col, _)| col).collect();
         let schema = Schema {
             columns,
             wholes: Vec::new(),
-            position_words: self.schema(**input).position_words,
+            position_words: self.schema(**input).position_words
+                + usize::from(bound.around.is_some()),
             changes: self.mode == Mode::Watch,
         };
-        let groups = groups.into_iter().map(|(_, expr)| expr).collect();
-        let bound = BoundAggregate { groups, calls: binder.finish(), having, select };
         Some((Bound::Aggregate(bound), schema))
     }
 

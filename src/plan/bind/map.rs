@@ -5,6 +5,7 @@ use jiff::tz::TimeZone;
 use super::schema::{Col, Schema, Visibility};
 use super::{Binder, Bound};
 use crate::data::Type;
+use crate::ops::custom::Transform;
 use crate::ops::expr::{self, Expr, ExprError, Item, Origin};
 use crate::ops::unnest::Call;
 use crate::plan::topology::{At, Map, Node};
@@ -23,6 +24,8 @@ pub struct BoundMap {
     /// Over the input's columns followed by an element of each array, as is `select`.
     pub filter: Option<Expr>,
     pub select: Vec<Expr>,
+    /// Takes what `select` gives.
+    pub mapper: Option<Transform>,
 }
 
 impl Binder<'_> {
@@ -38,11 +41,15 @@ impl Binder<'_> {
         let arrays = self.unnest(node, &owner, &mut texts, &mut input)?;
         let names = self.names(&owner, &input).before_select(&texts);
         let filter = self.condition(&map.filter, &names);
-        let (select, schema) = self.select(node, &texts, &names)?;
-        Some((
-            Bound::Map(BoundMap { branches, width, position_words, arrays, filter, select }),
-            Schema { position_words: input.position_words, changes: input.changes, ..schema },
-        ))
+        let (mut select, schema) = self.select(node, &texts, &names)?;
+        let mut schema =
+            Schema { position_words: input.position_words, changes: input.changes, ..schema };
+        let mapper = match &map.mapper {
+            Some(name) => Some(self.mapper(node, name, &mut select, &mut schema)?),
+            None => None,
+        };
+        let bound = BoundMap { branches, width, position_words, arrays, filter, select, mapper };
+        Some((Bound::Map(bound), schema))
     }
 
     /// Adds a column to `input` for each `unnest` in `texts`, and makes that entry name it.

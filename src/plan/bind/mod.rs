@@ -1,6 +1,7 @@
 //! Binds each node's expressions to its input's columns, sources first.
 
 mod aggregate;
+mod custom;
 mod join;
 mod map;
 mod pairs;

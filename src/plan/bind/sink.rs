@@ -21,10 +21,13 @@ pub struct BoundSink {
 impl Binder<'_> {
     pub(super) fn sink(&mut self, node: &Node, sink: &Sink) -> Option<(Bound, Schema)> {
         let mut schema = self.schema(*node.inputs[0]).clone();
+        if sink.target == PlaceKind::Callback {
+            self.code("callback", &sink.path, &self.graph.code.callbacks);
+        }
         let shape = match sink.target {
             _ if !schema.changes => Shape::Rows,
             PlaceKind::File => Shape::Table,
-            PlaceKind::Folder | PlaceKind::Stdout => Shape::Changes,
+            PlaceKind::Folder | PlaceKind::Stdout | PlaceKind::Callback => Shape::Changes,
         };
         if shape == Shape::Changes {
             self.add_change_columns(node, &mut schema);

@@ -26,6 +26,11 @@ impl Demand {
         demand
     }
 
+    /// Of each of the first `len` columns.
+    pub fn all(len: usize) -> Self {
+        Self(vec![Some(None); len])
+    }
+
     /// Of `len` columns from `offset` on, which are then numbered from 0.
     pub fn part(&self, offset: usize, len: usize) -> Self {
         Self(self.0.iter().skip(offset).take(len).copied().collect())

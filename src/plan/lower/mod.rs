@@ -12,6 +12,7 @@ use super::bind::{Binder, Bound, BoundAggregate, BoundMap, BoundSink, Schema};
 use super::topology::{Aggregate, NodeKind, Sink};
 use super::{MapPlan, Mode, Op, SinkPlan};
 use crate::ops::aggregate::AggregateSpec;
+use crate::ops::custom::Transform;
 use crate::ops::expr::Expr;
 use crate::ops::keys::Nulls;
 use crate::ops::operator::Outlet;
@@ -77,13 +78,25 @@ impl<'a> Lowering<'a> {
         self.demands[edge.node][edge.outlet as usize].add(demand);
     }
 
+    /// A program's code may read any of the columns that it is given.
+    fn select(
+        &self,
+        node: usize,
+        demand: &mut Demand,
+        exprs: &[Expr],
+        code: Option<Transform>,
+    ) -> Select {
+        let everything = code.as_ref().map(|_| Demand::all(exprs.len()));
+        demand.select(all(exprs), everything.as_ref().unwrap_or(self.output(node))).then(code)
+    }
+
     fn map(&mut self, node: usize, bound: &BoundMap) -> Op {
         let mut filter = bound.filter.clone();
         let mut demand = Demand::of(&filter);
         let filters_elements = demand.reaches(bound.width);
         let unnest = (!bound.arrays.is_empty())
             .then(|| (filter.take_if(|_| !filters_elements), Unnest::new(bound.arrays.clone())));
-        let select = demand.select(all(&bound.select), self.output(node));
+        let select = self.select(node, &mut demand, &bound.select, bound.mapper.clone());
         demand.add(&Demand::of(&bound.arrays));
         let demand = demand.part(0, bound.width);
         if bound.branches.is_empty() {
@@ -99,9 +112,10 @@ impl<'a> Lowering<'a> {
     }
 
     fn aggregate(&mut self, node: usize, aggregate: &Aggregate, bound: &BoundAggregate) -> Op {
-        let BoundAggregate { groups, calls, having, select } = bound;
+        let BoundAggregate { groups, calls, having, select, around, placement } = bound;
+        let (before, after) = around.clone().map(<(_, _)>::from).unzip();
         let mut results = Demand::of(having);
-        let select = results.select(all(select), self.output(node));
+        let select = self.select(node, &mut results, select, after);
         let arguments = calls.iter().flat_map(|call| call.args());
         let carried: Vec<Expr> = groups.iter().chain(arguments).cloned().collect();
         let mut demand = Demand::of(&carried);
@@ -115,8 +129,10 @@ impl<'a> Lowering<'a> {
             position_words: self.input(node, 0).position_words,
             streaming: self.streaming,
             keep: aggregate.keep.filter(|_| self.streaming),
+            placement: placement.clone(),
         };
-        let keying = Keying::new(all(&carried).collect(), groups.clone(), Nulls::FormAGroup);
+        let keying =
+            Keying::new(all(&carried).collect(), groups.clone(), Nulls::FormAGroup).then(before);
         Op::Aggregate { spec: Arc::new(spec), keying, having: having.clone(), select }
     }
 

@@ -1,6 +1,7 @@
 //! A topology as it was written: checked for form, but not yet against any file's columns.
 
 mod graph;
+pub mod schema;
 mod sink;
 mod slips;
 mod source;
@@ -20,6 +21,7 @@ pub use transform::{Aggregate, Distinct, Join, KINDS, MATCHES, Map, Strategy, To
 use values::Variables;
 
 use super::problem::{Document, Place, Problem, Problems};
+use crate::ops::custom::Code;
 use crate::ops::join::Match;
 use crate::ops::operator::Outlet;
 
@@ -74,6 +76,8 @@ pub struct Graph {
     pub nodes: Vec<Node>,
     /// Planning adds to these, so that a user sees all mistakes at once.
     pub problems: Vec<Problem>,
+    /// What a program has given for the nodes to name.
+    pub code: Code,
 }
 
 impl Graph {
@@ -89,7 +93,7 @@ impl Graph {
             let help = "a topology needs a [source.NAME] with a `path`, and a [sink.NAME] with an `input` and a `path`";
             problems.push(Problem::new("the topology has no sink").help(help));
         }
-        Self { document: Arc::new(document), nodes, problems }
+        Self { document: Arc::new(document), nodes, problems, code: Code::default() }
     }
 
     pub fn report(&self, mut problems: Vec<Problem>) -> Problems {
@@ -246,6 +250,21 @@ fn read_node(
 ) -> (Node, Vec<At<String>>) {
     let (title, problems_before) = (format!("{section}.{name}"), problems.len());
     let mut table = Table::new(keys, &title, place.clone(), problems);
+    let (kind, inputs) = read_keys(section, &mut table, variables);
+    let given = table.finish();
+    let is_broken = problems.len() > problems_before && !kind.can_be_bound(inputs.len());
+    (
+        Node { name: name.to_owned(), title, place, kind, inputs: Vec::new(), given, is_broken },
+        inputs,
+    )
+}
+
+/// Also gives the names of the node's inputs.
+fn read_keys(
+    section: &str,
+    table: &mut Table,
+    variables: Variables,
+) -> (NodeKind, Vec<At<String>>) {
     let input_keys: &[&'static str] = match section {
         "source" => &[],
         "join" => &["left", "right"],
@@ -256,20 +275,15 @@ fn read_node(
         _ => input_keys.iter().filter_map(|key| table.text(key)).collect(),
     };
     let kind = match section {
-        "source" => NodeKind::Source(Box::new(Source::read(&mut table, variables))),
-        "join" => NodeKind::Join(Box::new(Join::read(&mut table))),
-        "map" => NodeKind::Map(Map::read(&mut table)),
-        "aggregate" => NodeKind::Aggregate(Aggregate::read(&mut table)),
-        "distinct" => NodeKind::Distinct(Distinct::read(&mut table)),
-        _ => NodeKind::Sink(Sink::read(&mut table, variables)),
+        "source" => NodeKind::Source(Box::new(Source::read(table, variables))),
+        "join" => NodeKind::Join(Box::new(Join::read(table))),
+        "map" => NodeKind::Map(Map::read(table)),
+        "aggregate" => NodeKind::Aggregate(Aggregate::read(table)),
+        "distinct" => NodeKind::Distinct(Distinct::read(table)),
+        _ => NodeKind::Sink(Sink::read(table, variables)),
     };
     input_keys.iter().for_each(|key| table.require(key, r#""orders""#));
-    let given = table.finish();
-    let is_broken = problems.len() > problems_before && !kind.can_be_bound(inputs.len());
-    (
-        Node { name: name.to_owned(), title, place, kind, inputs: Vec::new(), given, is_broken },
-        inputs,
-    )
+    (kind, inputs)
 }
 
 impl NodeKind {

@@ -5,8 +5,12 @@ use super::values::{self, Variables};
 use crate::format::{Compression, Format, WriteOptions};
 use crate::protocol::outputs::{PlaceKind, Roll};
 
+const FILE_KEYS: [&str; 8] =
+    ["path", "format", "compression", "header", "delimiter", "excel", "partition_by", "roll"];
+
 #[derive(Clone, Debug)]
 pub struct Sink {
+    /// Or the name of its callback.
     pub path: At<String>,
     pub target: PlaceKind,
     pub write: WriteOptions,
@@ -19,17 +23,20 @@ pub struct Sink {
 impl Sink {
     pub fn read(table: &mut Table, variables: Variables) -> Self {
         let path = table.parsed("path", |text| values::path(text, variables));
+        let callback = table.code("callback");
+        let (is_callback, path) = (callback.is_some(), callback.or(path));
         let is_known = path.is_some();
         let path = path.unwrap_or(At { value: String::new(), place: table.place.clone() });
         let name = path.rsplit(std::path::is_separator).next().unwrap_or_default();
         let target = match path.as_str() {
+            _ if is_callback => PlaceKind::Callback,
             "-" => PlaceKind::Stdout,
             _ if Format::from_path(name).is_some() || name.to_lowercase().ends_with(".txt") => {
                 PlaceKind::File
             }
             _ => PlaceKind::Folder,
         };
-        let sink = Self {
+        let mut sink = Self {
             write: write_options(table, if target == PlaceKind::File { name } else { "" }),
             path,
             target,
@@ -38,8 +45,19 @@ impl Sink {
             limit: table.count("limit"),
             roll: table.parsed("roll", roll).map(|at| at.value),
         };
-        table.require("path", r#""out/result""#);
-        if is_known {
+        table.require_unless("path", &["callback"], r#""out/result""#);
+        if is_callback {
+            sink.write = WriteOptions { format: Format::Jsonl, ..WriteOptions::default() };
+            for key in FILE_KEYS {
+                let message = format!("`{key}` does not apply to a callback");
+                table.refuse_if(
+                    true,
+                    key,
+                    &message,
+                    "it is for files; add a second sink for those",
+                );
+            }
+        } else if is_known {
             sink.check(table);
         }
         sink

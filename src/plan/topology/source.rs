@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use toml::de::DeValue;
 
+use super::schema::Form;
 use super::slips;
 use super::table::{At, Table, Value, text_of};
 use super::values::{self, Variables};
@@ -61,7 +62,7 @@ impl Source {
                 &[("replace", OnChange::Replace), ("hold", OnChange::Hold), ("new", OnChange::New)],
             ),
             after: table
-                .read("after", |value| after(value, variables))
+                .read("after", Form::After, |value| after(value, variables))
                 .map_or(After::Keep, |at| at.value),
             poll: table.duration("poll"),
         };
@@ -142,7 +143,7 @@ fn types(table: &mut Table) -> (Vec<Declared>, Vec<At<String>>) {
     };
     let (mut types, mut typed) = (Vec::new(), Vec::new());
     for (name, place, declared) in
-        table.read("types", as_table).map(|at| at.value).unwrap_or_default()
+        table.read("types", Form::Types, as_table).map(|at| at.value).unwrap_or_default()
     {
         match declared {
             Ok(declared) => {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::schema::{Form, Keys};
 use super::{slips, values};
 use crate::data::Micros;
 use crate::plan::problem::{Place, Problem};
@@ -31,6 +32,8 @@ pub struct Table<'a> {
     pub title: &'a str,
     pub place: Place,
     asked: Vec<&'static str>,
+    /// What has been asked for, in the detail that the JSON Schema needs.
+    pub keys: Keys,
     problems: &'a mut Vec<Problem>,
 }
 
@@ -41,15 +44,16 @@ impl<'a> Table<'a> {
         place: Place,
         problems: &'a mut Vec<Problem>,
     ) -> Self {
-        Self { table, title, place, asked: Vec::new(), problems }
+        Self { table, title, place, asked: Vec::new(), keys: Keys::default(), problems }
     }
 
     pub fn report(&mut self, problem: Problem) {
         self.problems.push(problem);
     }
 
-    pub fn value(&mut self, key: &'static str) -> Option<Value<'a>> {
+    fn value(&mut self, key: &'static str, form: Form) -> Option<Value<'a>> {
         self.asked.push(key);
+        self.keys.forms.push((key, form));
         self.table.get(key)
     }
 
@@ -59,6 +63,15 @@ impl<'a> Table<'a> {
 
     /// Complains if the key is absent, unless a misspelling of it will be reported anyway.
     pub fn require(&mut self, key: &'static str, example: &str) {
+        self.require_unless(key, &[], example);
+    }
+
+    /// Like [`Table::require`], where any of `others` does as well.
+    pub fn require_unless(&mut self, key: &'static str, others: &[&'static str], example: &str) {
+        self.keys.required.push([&[key], others].concat());
+        if others.iter().any(|other| self.has(other)) {
+            return;
+        }
         let is_slip = |typed: &Spanned<_>| {
             let typed: &str = std::borrow::Cow::as_ref(typed.get_ref());
             !self.asked.contains(&typed) && slips::meant(typed, &[key]).is_some()
@@ -80,9 +93,10 @@ impl<'a> Table<'a> {
     pub fn read<T>(
         &mut self,
         key: &'static str,
+        form: Form,
         convert: impl FnOnce(Value<'a>) -> Result<T, String>,
     ) -> Option<At<T>> {
-        let value = self.value(key)?;
+        let value = self.value(key, form)?;
         let converted = convert(value).map_err(|help| {
             self.report(
                 Problem::at(&value.span(), format!("`{key}` cannot have this value")).help(help),
@@ -96,7 +110,7 @@ impl<'a> Table<'a> {
         key: &'static str,
         parse: impl FnOnce(&str) -> Result<T, String>,
     ) -> Option<At<T>> {
-        self.read(key, |value| parse(text_of(value)?))
+        self.read(key, Form::Text, |value| parse(text_of(value)?))
     }
 
     pub fn text(&mut self, key: &'static str) -> Option<At<String>> {
@@ -106,7 +120,7 @@ impl<'a> Table<'a> {
     /// One string, or a list of them.
     pub fn texts(&mut self, key: &'static str) -> Option<At<Vec<At<String>>>> {
         let one = |value: Value| Ok(At { value: text_of(value)?.to_owned(), place: value.span() });
-        self.read(key, |value| match value.get_ref() {
+        self.read(key, Form::Texts, |value| match value.get_ref() {
             DeValue::Array(items) => items.iter().map(one).collect(),
             _ => one(value).map(|one| vec![one]),
         })
@@ -125,11 +139,19 @@ impl<'a> Table<'a> {
         list.map(|list| list.value).unwrap_or_default()
     }
 
+    /// The name under which a program gives its code.
+    pub fn code(&mut self, key: &'static str) -> Option<At<String>> {
+        self.parsed(key, |name| match name.trim() {
+            "" => Err("write the name that the program gives it".into()),
+            _ => Ok(name.to_owned()),
+        })
+    }
+
     pub fn flag(&mut self, key: &'static str) -> Option<bool> {
         let convert = |value: Value| {
             value.get_ref().as_bool().ok_or("write true or false, without quotes".into())
         };
-        self.read(key, convert).map(|flag| flag.value)
+        self.read(key, Form::Flag, convert).map(|flag| flag.value)
     }
 
     pub fn count(&mut self, key: &'static str) -> Option<usize> {
@@ -139,15 +161,19 @@ impl<'a> Table<'a> {
                 .and_then(|digits| usize::from_str_radix(digits.as_str(), digits.radix()).ok());
             count.ok_or("write a whole number that is not negative, without quotes".into())
         };
-        self.read(key, convert).map(|count| count.value)
+        self.read(key, Form::Count, convert).map(|count| count.value)
     }
 
     pub fn duration(&mut self, key: &'static str) -> Option<Micros> {
         let convert = |value: Value| values::duration(value.get_ref().as_str().unwrap_or_default());
-        self.read(key, convert).map(|duration| duration.value)
+        self.read(key, Form::Text, convert).map(|duration| duration.value)
     }
 
-    pub fn choice<T: Copy>(&mut self, key: &'static str, choices: &[(&str, T)]) -> Option<T> {
+    pub fn choice<T: Copy>(
+        &mut self,
+        key: &'static str,
+        choices: &[(&'static str, T)],
+    ) -> Option<T> {
         let names: Vec<&str> = choices.iter().map(|(name, _)| *name).collect();
         let find =
             |text: &str| choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
@@ -157,11 +183,14 @@ impl<'a> Table<'a> {
     pub fn named<T>(
         &mut self,
         key: &'static str,
-        names: &[&str],
+        names: &[&'static str],
         find: impl Fn(&str) -> Option<T>,
     ) -> Option<T> {
-        self.parsed(key, |text| find(text).ok_or_else(|| slips::hint(text, names, "choices")))
-            .map(|found| found.value)
+        let convert = |value| {
+            let text = text_of(value)?;
+            find(text).ok_or_else(|| slips::hint(text, names, "choices"))
+        };
+        self.read(key, Form::Choice(names.to_vec()), convert).map(|found| found.value)
     }
 
     /// Refuses the keys that nothing asked for. Returns the others, in a form that ignores layout.

@@ -2,6 +2,7 @@
 
 use toml::de::DeValue;
 
+use super::schema::Form;
 use super::table::{At, Table, Value};
 use super::values;
 use crate::data::{Cell, Decimal, Micros, Style};
@@ -61,7 +62,7 @@ impl Join {
             kind: table.choice("kind", &KINDS).unwrap_or(Kind::Inner),
             matching: table.choice("match", &MATCHES),
             times: times.0.zip(times.1).map(<[_; 2]>::from),
-            tolerance: table.read("tolerance", tolerance),
+            tolerance: table.read("tolerance", Form::TextOrNumber, tolerance),
             condition: table.text("condition"),
             wait: table.duration("wait"),
             keep: table.duration("keep"),
@@ -107,8 +108,8 @@ impl Join {
 fn keys(table: &mut Table) -> [Vec<At<String>>; 2] {
     let mut on = table.filled_list("on");
     let sides = [table.filled_list("left_on"), table.filled_list("right_on")];
+    table.require_unless("on", &["left_on", "right_on"], r#""user_id""#);
     if !table.has("left_on") && !table.has("right_on") {
-        table.require("on", r#""user_id""#);
         // As an expression, it would join the rows by whether it is true of them.
         let is_comparison =
             |key: &mut At<String>| key.contains('=') && !key.contains(['(', '"', '\'']);
@@ -155,11 +156,16 @@ fn tolerance(value: Value) -> Result<Tolerance, String> {
 pub struct Map {
     pub filter: Option<At<String>>,
     pub select: Vec<At<String>>,
+    pub mapper: Option<At<String>>,
 }
 
 impl Map {
     pub fn read(table: &mut Table) -> Self {
-        Self { filter: table.text("where"), select: table.filled_list("select") }
+        Self {
+            filter: table.text("where"),
+            select: table.filled_list("select"),
+            mapper: table.code("mapper"),
+        }
     }
 }
 
@@ -169,6 +175,9 @@ pub struct Aggregate {
     pub select: Vec<At<String>>,
     pub having: Option<At<String>>,
     pub keep: Option<Micros>,
+    pub reducer: Option<At<String>>,
+    pub combiner: Option<At<String>>,
+    pub partitioner: Option<At<String>>,
 }
 
 impl Aggregate {
@@ -176,10 +185,35 @@ impl Aggregate {
         let group_by = table.list("group_by");
         let select =
             if group_by.is_empty() { table.filled_list("select") } else { table.list("select") };
-        let aggregate =
-            Self { group_by, select, having: table.text("having"), keep: table.duration("keep") };
-        if aggregate.group_by.is_empty() {
-            table.require("select", r#"["count(*) AS n"]"#);
+        let aggregate = Self {
+            group_by,
+            select,
+            having: table.text("having"),
+            keep: table.duration("keep"),
+            reducer: table.code("reducer"),
+            combiner: table.code("combiner"),
+            partitioner: table.code("partitioner"),
+        };
+        let (has_groups, has_reducer) = (!aggregate.group_by.is_empty(), table.has("reducer"));
+        let is_empty_list = table.has("group_by") && !has_groups;
+        let others = if is_empty_list { &["reducer"][..] } else { &["group_by", "reducer"] };
+        table.require_unless("select", others, r#"["count(*) AS n"]"#);
+        for (applies, key, message, help) in [
+            (has_reducer, "having", "`having` cannot test a reducer's rows", "use a map after it"),
+            (
+                !has_reducer,
+                "combiner",
+                "`combiner` needs a `reducer`",
+                "aggregates in `select` have their own",
+            ),
+            (
+                !has_groups,
+                "partitioner",
+                "`partitioner` needs `group_by`",
+                "one group has one worker",
+            ),
+        ] {
+            table.refuse_if(applies, key, message, help);
         }
         aggregate
     }

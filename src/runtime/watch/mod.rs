@@ -30,7 +30,6 @@ use crate::error::Result;
 use crate::inspect::{self, report::Status};
 use crate::job::{Job, Settings, Topology};
 use crate::plan::{Columns, Mode};
-use crate::protocol::outputs::PlaceKind;
 use crate::stage::Control;
 use crate::storage::notify::Hint;
 
@@ -65,7 +64,7 @@ pub fn watch(topology: &Topology, settings: &Settings, options: WatchOptions) ->
     });
     job.refuse(loops.chain(job.shared_places()).collect())?;
     let mut locks = vec![job.state()?.lock()?];
-    for place in job.places.values().filter(|place| place.kind != PlaceKind::Stdout) {
+    for place in job.places.values().filter(|place| place.kind.is_on_disk()) {
         locks.push(place.lock()?.0);
     }
     let ((wake, hints), control) = (mpsc::channel(), Arc::<Control>::default());
@@ -84,9 +83,11 @@ impl Watch {
         inspect::status_of(&self.job)
     }
 
-    /// Returns when the file's rows are committed and their output is visible.
+    /// Returns when the file's rows are committed and their output is visible, and any callback has
+    /// taken them. If the watch has ended, it fails at once, and [`Watch::shutdown`] says why.
     pub fn wait_for(&self, file: impl AsRef<Path>, timeout: Duration) -> Result<()> {
-        inspect::wait_in(&self.job, file.as_ref(), timeout)
+        let has_ended = || self.thread.as_ref().is_none_or(JoinHandle::is_finished);
+        inspect::wait_in(&self.job, file.as_ref(), timeout, has_ended)
     }
 
     /// Asks it to stop, from any thread. Nothing is lost: what was not committed is read again.

@@ -27,7 +27,7 @@ pub struct Watcher {
 impl Watcher {
     pub fn run(mut self) -> Result<Summary> {
         let (job, mut journal) = (self.job.clone(), Journal::default());
-        let publisher = Publisher::new(&job.base, job.state()?.path());
+        let publisher = Publisher::new(&job.base, job.state()?.path(), &job.graph.code);
         loop {
             let spoiled_before = journal.spoiled.len();
             match self.serve(&publisher, &mut journal) {

@@ -2,10 +2,12 @@
 //! published from there.
 
 mod append;
+mod callback;
 mod place;
 mod publish;
 mod spool;
 
+pub use callback::deliver;
 pub use place::{Place, Tenant};
 pub use publish::Publisher;
 pub use spool::{Framing, Part, Spool};

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use twox_hash::XxHash3_64;
+
 use crate::error::{Error, Result};
 use crate::protocol::outputs::{Action, PlaceKind, Publication, Staged, Token};
 use crate::storage::disk::{self, Lock};
@@ -29,7 +31,7 @@ pub enum Tenant {
 }
 
 impl Place {
-    /// Standard output is staged in `state`.
+    /// Standard output and callbacks are staged in `state`.
     pub fn new(base: &Path, state: &Path, name: &str, kind: PlaceKind) -> Self {
         let path = base.join(name);
         // Renaming over a link would replace the link, not the file.
@@ -42,6 +44,9 @@ impl Place {
                 path.file_name().unwrap_or_default().display()
             )),
             PlaceKind::Stdout => state.join("stdout"),
+            PlaceKind::Callback => {
+                state.join(format!("callback-{:016x}", XxHash3_64::oneshot(name.as_bytes())))
+            }
         };
         Self { name: name.to_owned(), kind, path, hidden }
     }
@@ -70,7 +75,7 @@ impl Place {
         let mark = disk::read(&self.owner_path())?;
         let owner = mark.and_then(|bytes| Token::parse(str::from_utf8(&bytes).ok()?));
         Ok(match (self.kind, owner) {
-            (PlaceKind::Stdout, _) => Tenant::Nobody,
+            (PlaceKind::Stdout | PlaceKind::Callback, _) => Tenant::Nobody,
             // Its mark is hidden beside the file, so it is left behind when that is deleted.
             (PlaceKind::File, _) if !self.has_staged()? && disk::len(&self.path)?.is_none() => {
                 Tenant::Nobody

@@ -7,8 +7,9 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use super::append::Append;
-use super::{Place, write_error};
+use super::{Place, deliver, write_error};
 use crate::error::{IoContext, Result};
+use crate::ops::custom::Code;
 use crate::protocol::manifest::Manifest;
 use crate::protocol::outputs::{Action, Publication, Token};
 use crate::storage::disk;
@@ -19,12 +20,14 @@ const TRIES: usize = 4;
 pub struct Publisher {
     base: PathBuf,
     state: PathBuf,
+    code: Code,
     has_printed: Cell<bool>,
 }
 
 impl Publisher {
-    pub fn new(base: &Path, state: &Path) -> Self {
-        Self { base: base.to_owned(), state: state.to_owned(), has_printed: Cell::new(false) }
+    pub fn new(base: &Path, state: &Path, code: &Code) -> Self {
+        let (base, state, code) = (base.to_owned(), state.to_owned(), code.clone());
+        Self { base, state, code, has_printed: Cell::new(false) }
     }
 
     pub fn place(&self, publication: &Publication) -> Place {
@@ -49,10 +52,10 @@ impl Publisher {
     }
 
     fn carry_out(&self, manifest: &Manifest, mut waiting: Vec<&Publication>) -> Result<()> {
-        // A pipe may block, or be closed.
-        waiting.sort_by_key(|publication| matches!(publication.action, Action::Print { .. }));
+        // A pipe or a callback may block, or fail.
+        waiting.sort_by_key(|publication| !publication.place.1.is_on_disk());
         for publication in &waiting {
-            let attempt = || self.attempt(manifest.token, publication);
+            let attempt = || self.attempt(manifest, publication);
             let is_final = |outcome: &Result<()>| !outcome.as_ref().is_err_and(disk::is_not_found);
             std::iter::repeat_with(attempt)
                 .take(TRIES - 1)
@@ -70,8 +73,8 @@ impl Publisher {
         Ok(())
     }
 
-    fn attempt(&self, token: Token, publication: &Publication) -> Result<()> {
-        let place = self.place(publication);
+    fn attempt(&self, manifest: &Manifest, publication: &Publication) -> Result<()> {
+        let (token, place) = (manifest.token, self.place(publication));
         let (staged, target) = (&place.staged_path(&publication.staged), &place.path);
         match &publication.action {
             Action::TakeOver { remove_file } => take_over(&place, token, *remove_file, staged),
@@ -84,6 +87,9 @@ impl Publisher {
                 Append { staged, target, file, offset, preamble }.carry_out()
             }
             Action::Print { preamble } => self.print(staged, preamble),
+            Action::Call { columns } => {
+                deliver(&self.code, &place.name, (token, manifest.commit), columns, staged)
+            }
         }
     }
 

@@ -75,6 +75,10 @@ impl Spool {
         &self.framing
     }
 
+    pub fn columns(&self) -> Vec<String> {
+        self.fields.iter().map(|field| field.name.clone()).collect()
+    }
+
     /// A chunk that `is_last` is a worker's remainder. It joins any part, so that little output makes
     /// one part.
     pub fn write(

@@ -71,7 +71,7 @@ impl Outputs {
             tables: Tables::new(job, plan),
         };
         publisher.complete(manifest)?;
-        for (&node, place) in job.places.iter().filter(|(_, at)| at.kind != PlaceKind::Stdout) {
+        for (&node, place) in job.places.iter().filter(|(_, at)| at.kind.is_on_disk()) {
             let goes_on = place.kind == PlaceKind::File
                 && plan.sink(node).shape != Shape::Table
                 && manifest.sinks.contains_key(&place.name);

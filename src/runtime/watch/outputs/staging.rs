@@ -30,7 +30,7 @@ impl Outputs {
                 PlaceKind::File if is_whole || disk::len(&place.path)?.unwrap_or(0) == 0 => {
                     Framing::Whole
                 }
-                PlaceKind::File | PlaceKind::Stdout => Framing::Continuation,
+                PlaceKind::File | PlaceKind::Stdout | PlaceKind::Callback => Framing::Continuation,
                 PlaceKind::Folder if plan.graph.sink(node).roll.is_none() => Framing::Parts,
                 PlaceKind::Folder => Framing::Rolling(rolling::open_parts(place, next)?),
             };
@@ -73,8 +73,8 @@ impl Outputs {
                 spool.touch()?;
             }
             let parts = spool.finish()?;
-            self.claim(place, is_replaced && parts.is_empty(), next)?;
-            if place.kind != PlaceKind::Stdout {
+            if place.kind.is_on_disk() {
+                self.claim(place, is_replaced && parts.is_empty(), next)?;
                 let state = next.sinks.entry(place.name.clone()).or_default();
                 state.layout = parts.first().map(|_| layout(plan, node)).or(state.layout.take());
                 if is_refreshed {
@@ -115,6 +115,9 @@ fn list(spool: &Spool, part: Part, preamble: impl Fn() -> Vec<u8>, next: &mut Ma
             let sink = next.sinks.entry(place.name.clone()).or_default();
             sink.open.entry(partition).or_insert(fresh).staged = staged;
             return;
+        }
+        Framing::Continuation if place.kind == PlaceKind::Callback => {
+            Action::Call { columns: spool.columns() }
         }
         Framing::Continuation if place.kind == PlaceKind::Stdout => {
             Action::Print { preamble: preamble() }

@@ -1,0 +1,151 @@
+//! A program's own code, and how it runs inside the built-in nodes.
+//!
+//! A mapper is the last part of a map's `select`. A reducer is two such steps around an ordinary
+//! aggregate, which holds the encoded values of each group. So custom state is shuffled, saved and
+//! restored by the code that does this for `sum`.
+
+mod commit;
+mod output;
+mod registry;
+mod row;
+mod steps;
+
+use std::cmp::Ordering;
+
+pub use commit::Commit;
+pub use output::{Cells, Output, Value};
+pub use registry::{Code, Registry};
+pub use row::{CellError, ColumnIndex, FromCell, Row};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+pub use steps::{Placement, Shuffled, Transform, group_cells, read_value, write_value};
+
+use crate::data::Type;
+
+/// Any error of a program's own. `?` makes one of most errors, and `.into()` of a string.
+pub type CodeError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Turns each row of a map into any number of rows.
+///
+/// It runs on all workers at once, and again for rows that a crash left uncommitted, so its output
+/// must depend on the row alone.
+///
+/// ```
+/// use joinflow::{CodeError, Mapper, Output, Row, Type};
+///
+/// struct Words;
+///
+/// impl Mapper for Words {
+///     const COLUMNS: &[(&str, Type)] = &[("word", Type::Text)];
+///
+///     fn map(&self, row: Row, out: &mut Output) -> Result<(), CodeError> {
+///         for word in row.get::<&str>("line")?.split_whitespace() {
+///             out.emit((word,))?;
+///         }
+///         Ok(())
+///     }
+/// }
+/// ```
+pub trait Mapper: Send + Sync + 'static {
+    /// The columns that it emits, which are all that the map then has.
+    const COLUMNS: &[(&str, Type)];
+
+    /// An error rejects the row, and takes back what was emitted for it.
+    fn map(&self, row: Row, out: &mut Output) -> Result<(), CodeError>;
+}
+
+/// Turns the values of each group of an aggregate into any number of rows.
+///
+/// A group's values are its state. In `watch`, `reduce` is called with all of them whenever the
+/// group has changed, and its rows replace the group's earlier ones. It is also called to learn what
+/// those were, so its output must depend on its arguments alone.
+///
+/// ```
+/// use joinflow::{CodeError, Output, Reducer, Row, Type};
+///
+/// struct Median;
+///
+/// impl Reducer for Median {
+///     type Value = i64;
+///     const COLUMNS: &[(&str, Type)] = &[("median", Type::Integer)];
+///
+///     fn value(&self, row: Row) -> Result<i64, CodeError> {
+///         Ok(row.get("millis")?)
+///     }
+///
+///     fn order(&self, a: &i64, b: &i64) -> std::cmp::Ordering {
+///         a.cmp(b)
+///     }
+///
+///     fn reduce(&self, _key: Row, values: &[i64], out: &mut Output) -> Result<(), CodeError> {
+///         Ok(out.emit((values.get(values.len() / 2).copied(),))?)
+///     }
+/// }
+/// ```
+pub trait Reducer: Send + Sync + 'static {
+    /// What is kept of a row. It is stored in a format that does not describe itself, so serde's
+    /// `flatten`, `skip_serializing_if`, `untagged` and `tag` cannot be used.
+    type Value: Serialize + DeserializeOwned + 'static;
+
+    /// The columns that it emits. They follow those of `group_by`.
+    const COLUMNS: &[(&str, Type)];
+
+    /// Runs before the shuffle. An error rejects the row.
+    fn value(&self, row: Row) -> Result<Self::Value, CodeError>;
+
+    /// The secondary sort: the order in which `reduce` gets a group's values. Equal ones, which by
+    /// default are all, come in the order of the input.
+    fn order(&self, _a: &Self::Value, _b: &Self::Value) -> Ordering {
+        Ordering::Equal
+    }
+
+    /// `key` has the columns of `group_by`. With a [`Combiner`] there is one value. Only the single
+    /// group of an aggregate without `group_by` can have none. An error rejects the group.
+    fn reduce(&self, key: Row, values: &[Self::Value], out: &mut Output) -> Result<(), CodeError>;
+}
+
+/// Folds a group's values into one: before the shuffle, after it, and from commit to commit.
+///
+/// ```
+/// struct Sum;
+///
+/// impl joinflow::Combiner for Sum {
+///     type Value = i64;
+///
+///     fn combine(&self, total: &mut i64, other: i64) {
+///         *total += other;
+///     }
+/// }
+/// ```
+pub trait Combiner: Send + Sync + 'static {
+    /// The same as its [`Reducer::Value`].
+    type Value: Clone + Serialize + DeserializeOwned + Send + Sync + 'static;
+
+    /// Values meet in any order and grouping, so this must be commutative and associative.
+    fn combine(&self, into: &mut Self::Value, other: Self::Value);
+
+    /// About how many bytes a value owns beyond its own size, found in constant time. It tells the
+    /// engine how large the state is.
+    fn heap_bytes(_value: &Self::Value) -> usize {
+        0
+    }
+}
+
+/// Chooses the worker that holds each group of an aggregate, in place of a hash. It changes no result.
+///
+/// ```
+/// use joinflow::{Partitioner, Row};
+///
+/// struct ByTenant;
+///
+/// impl Partitioner for ByTenant {
+///     fn partition(&self, key: Row, workers: usize) -> usize {
+///         key.get::<i64>("tenant").unwrap_or(0).rem_euclid(workers as i64) as usize
+///     }
+/// }
+/// ```
+pub trait Partitioner: Send + Sync + 'static {
+    /// `key` has the columns of `group_by`. The answer is taken modulo `workers`, and must be the
+    /// same in every process, so no randomly seeded hash will do.
+    fn partition(&self, key: Row, workers: usize) -> usize;
+}

@@ -1,0 +1,175 @@
+//! A program's code as steps over whole batches, so that each is compiled with its loop.
+
+use std::any::type_name;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::output::has_room;
+use super::row::Rows;
+use super::{Mapper, Output, Partitioner, Reducer};
+use crate::data::codec::{self, Malformed};
+use crate::data::{Batch, Column, Failures, Specials, Text, TextBuilder, Type};
+use crate::ops::keys::Keys;
+use crate::ops::operator::Rejected;
+
+type Apply = dyn Fn(Batch, &mut Vec<Rejected>) -> Batch + Send + Sync;
+
+/// Makes one batch of another, even of an empty one, since a changing table's batches come in pairs.
+#[derive(Clone)]
+pub struct Transform(Arc<Apply>);
+
+impl Transform {
+    fn new(apply: impl Fn(Batch, &mut Vec<Rejected>) -> Batch + Send + Sync + 'static) -> Self {
+        Self(Arc::new(apply))
+    }
+
+    pub fn apply(&self, batch: Batch, rejected: &mut Vec<Rejected>) -> Batch {
+        (self.0)(batch, rejected)
+    }
+}
+
+impl fmt::Debug for Transform {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a program's code")
+    }
+}
+
+pub(super) fn map<M: Mapper>(mapper: Arc<M>, names: Arc<[String]>) -> Transform {
+    Transform::new(move |input, rejected| {
+        let rows = Rows::new(&names, &input.columns, input.rows);
+        let map = |row, out: &mut Output| mapper.map(rows.row(row), out);
+        let (output, failures) = Output::expand(&input.with_columns(Vec::new()), M::COLUMNS, map);
+        rejected.push(Rejected(input, failures));
+        output
+    })
+}
+
+/// What a reducer's two steps agree on.
+///
+/// A group's cell is a series of values, each after `words` words of its row's position.
+#[derive(Clone)]
+pub struct Shuffled {
+    pub keys: Arc<[String]>,
+    pub inputs: Arc<[String]>,
+    /// 0 where values are combined.
+    pub words: usize,
+}
+
+/// A batch has the keys, the inputs, a spare column, and perhaps more. The spare one gets the values.
+pub(super) fn encode<R: Reducer>(reducer: Arc<R>, shuffled: Shuffled) -> Transform {
+    let Shuffled { keys, inputs, words } = shuffled;
+    Transform::new(move |input, rejected| {
+        let own = keys.len()..keys.len() + inputs.len();
+        let rows = Rows::new(&inputs, &input.columns[own.clone()], input.rows);
+        let mut cells = TextBuilder::with_capacity(input.rows, input.rows * 8 * (words + 1));
+        let (mut failures, mut cell) = (Failures::default(), Vec::new());
+        for row in 0..input.rows {
+            cell.clear();
+            for position in &input.positions[..words] {
+                cell.extend_from_slice(&position[row].to_be_bytes());
+            }
+            let encoded = reducer.value(rows.row(row)).and_then(|value| {
+                write_value(&value, &mut cell)?;
+                if has_room(&cells, cell.len()) { Ok(()) } else { Err(TOO_LARGE.into()) }
+            });
+            let encoded = encoded.map_err(|error| failures.push(row, error.to_string()));
+            cells.push(encoded.is_ok().then_some(&cell));
+        }
+        let mut output = input.clone();
+        output.columns[own.clone()].fill(Column::Null);
+        output.columns[own.end] = Column::Text(cells.finish(Specials::NONE));
+        if !failures.is_empty() {
+            output = output.take(&failures.survivors(input.rows));
+            rejected.push(Rejected(input, failures));
+        }
+        output
+    })
+}
+
+/// Ends each value. It gives `()` a length, and shows most changes of the values' type.
+const END: u8 = 0xa5;
+
+#[inline]
+pub fn write_value(value: &impl Serialize, out: &mut Vec<u8>) -> Result<(), Malformed> {
+    codec::try_encode_into(value, out).map(|()| out.push(END))
+}
+
+#[inline]
+pub fn read_value<V: DeserializeOwned>(bytes: &mut &[u8]) -> Result<V, Malformed> {
+    let cause = match (codec::decode(bytes), bytes.split_off_first()) {
+        (Ok(value), Some(&END)) => return Ok(value),
+        (Ok(_), _) => "it was stored as another type".into(),
+        (Err(Malformed(cause)), _) => cause,
+    };
+    Err(Malformed(format!("serde cannot read a `{}` back: {cause}", type_name::<V>())))
+}
+
+const TOO_LARGE: &str = "the values of a group are over 512 MiB, or those of a batch over 3 GiB";
+
+/// One cell for each group, of what `write` appends for it.
+pub fn group_cells<S>(
+    states: impl Iterator<Item = S>,
+    failures: &mut Failures,
+    write: impl Fn(S, &mut Vec<u8>),
+) -> Column {
+    let (mut cells, mut cell) = (TextBuilder::default(), Vec::new());
+    for (row, state) in states.enumerate() {
+        cell.clear();
+        write(state, &mut cell);
+        let fits = has_room(&cells, cell.len());
+        if !fits {
+            failures.push(row, TOO_LARGE.into());
+        }
+        cells.push(fits.then_some(&cell));
+    }
+    Column::Text(cells.finish(Specials::NONE))
+}
+
+/// A batch has the keys, and then each group's cell.
+pub(super) fn reduce<R: Reducer>(reducer: Arc<R>, shuffled: Shuffled) -> Transform {
+    Transform::new(move |mut groups, rejected| {
+        let cells: Text = groups.columns.pop().unwrap_or(Column::Null).to_text(groups.rows);
+        let keys = Rows::new(&shuffled.keys, &groups.columns, groups.rows);
+        let (mut placed, mut values) = (Vec::new(), Vec::new());
+        let (output, failures) = Output::expand(&groups, R::COLUMNS, |row, out| {
+            placed.clear();
+            let mut cell = cells.get(row).unwrap_or_default();
+            while let Some((position, mut rest)) = cell.split_at_checked(8 * shuffled.words)
+                && !cell.is_empty()
+            {
+                placed.push((position, read_value(&mut rest)?));
+                cell = rest;
+            }
+            placed.sort_unstable_by(|a, b| reducer.order(&a.1, &b.1).then_with(|| a.0.cmp(b.0)));
+            values.clear();
+            values.extend(placed.drain(..).map(|(_, value)| value));
+            reducer.reduce(keys.row(row), &values, out)
+        });
+        rejected.push(Rejected(groups, failures));
+        output
+    })
+}
+
+/// A partitioner, with the names of the keys that it is given.
+#[derive(Clone)]
+pub struct Placement {
+    pub partitioner: Arc<dyn Partitioner>,
+    pub names: Arc<[String]>,
+}
+
+impl Placement {
+    pub fn owners(&self, keys: &Keys, types: &[Type], workers: usize) -> Vec<usize> {
+        let rows = Rows::new(&self.names, &Keys::columns_of(&keys.text, types), keys.len());
+        let owner = |row| self.partitioner.partition(rows.row(row), workers) % workers;
+        (0..rows.len).map(owner).collect()
+    }
+}
+
+impl fmt::Debug for Placement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "a partitioner of {:?}", self.names)
+    }
+}

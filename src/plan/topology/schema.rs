@@ -1,0 +1,121 @@
+//! The JSON Schema of a topology. Its keys are those that the parser asks an empty table for, and
+//! their descriptions are the manual's.
+
+use serde_json::{Map, Value, json};
+use toml::de::DeTable;
+
+use super::table::Table;
+use super::{SECTIONS, read_keys};
+use crate::data::Type;
+
+const MANUAL: &str = include_str!("../../../docs/topology.md");
+
+/// What a key's value looks like.
+pub enum Form {
+    Text,
+    /// One string, or a list of them.
+    Texts,
+    TextOrNumber,
+    Flag,
+    Count,
+    Choice(Vec<&'static str>),
+    Types,
+    After,
+}
+
+#[derive(Default)]
+pub struct Keys {
+    pub forms: Vec<(&'static str, Form)>,
+    /// One key of each list must be there.
+    pub required: Vec<Vec<&'static str>>,
+}
+
+impl Form {
+    fn schema(&self) -> Value {
+        let text = json!({ "type": "string" });
+        match self {
+            Self::Text => text,
+            Self::Texts => json!({ "type": ["string", "array"], "items": text }),
+            Self::TextOrNumber => json!({ "type": ["string", "number"] }),
+            Self::Flag => json!({ "type": "boolean" }),
+            Self::Count => json!({ "type": "integer", "minimum": 0 }),
+            Self::Choice(names) => json!({ "enum": names }),
+            Self::Types => {
+                let patterned = json!({ "type": "string", "pattern": "^(date|timestamp) " });
+                let ty = json!({ "anyOf": [{ "enum": Type::ALL.map(Type::name) }, patterned] });
+                json!({ "type": "object", "additionalProperties": ty })
+            }
+            Self::After => {
+                let mut archive = closed(Map::from_iter([("archive".into(), text)]));
+                archive["required"] = json!(["archive"]);
+                json!({ "anyOf": [{ "enum": ["keep", "delete"] }, archive] })
+            }
+        }
+    }
+}
+
+fn closed(properties: Map<String, Value>) -> Value {
+    json!({ "type": "object", "properties": properties, "additionalProperties": false })
+}
+
+fn keys_of(section: &str) -> Keys {
+    let (empty, mut problems) = (DeTable::new(), Vec::new());
+    let mut table = Table::new(&empty, section, 0..0, &mut problems);
+    read_keys(section, &mut table, &|_| None);
+    table.keys
+}
+
+/// From the row of the section's tables that has the key, a default and a meaning.
+fn description(section: &str, key: &str) -> Option<String> {
+    let (_, rest) = MANUAL.split_once(&format!("## `[{section}.NAME]`"))?;
+    let lines = rest.lines().take_while(|line| !line.starts_with("## "));
+    let mut rows = lines.skip_while(|line| !line.starts_with("| Key |")).map(str::trim_end);
+    rows.find_map(|row| match row.split(" | ").collect::<Vec<_>>()[..] {
+        [keys, default, meaning] if keys.contains(&format!("`{key}`")) => {
+            let label = if default.starts_with("required") { "It is" } else { "Default:" };
+            Some(format!("{} {label} {default}.", meaning.strip_suffix(" |")?))
+        }
+        _ => None,
+    })
+}
+
+fn section_schema(section: &str) -> Value {
+    let Keys { forms, required } = keys_of(section);
+    let property = |(key, form): (&str, Form)| {
+        let mut schema = form.schema();
+        schema["description"] = description(section, key).unwrap_or_default().into();
+        (key.to_owned(), schema)
+    };
+    let mut node = closed(forms.into_iter().map(property).collect());
+    let any_of = |keys: &Vec<&str>| json!({ "anyOf": Vec::from_iter(keys.iter().map(|key| json!({ "required": [key] }))) });
+    let (single, several): (Vec<_>, Vec<_>) =
+        required.into_iter().partition(|keys| keys.len() == 1);
+    node["required"] = single.concat().into();
+    if !several.is_empty() {
+        node["allOf"] = several.iter().map(any_of).collect();
+    }
+    json!({ "type": "object", "additionalProperties": node })
+}
+
+pub fn json_schema() -> String {
+    let mut schema =
+        closed(SECTIONS.map(|name| (name.into(), section_schema(name))).into_iter().collect());
+    schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();
+    schema["title"] = "joinflow topology".into();
+    schema["required"] = json!(["source", "sink"]);
+    format!("{schema:#}\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_manual_describes_every_key() {
+        for section in SECTIONS {
+            for (key, _) in keys_of(section).forms {
+                assert!(description(section, key).is_some(), "`{key}` of [{section}.NAME]");
+            }
+        }
+    }
+}

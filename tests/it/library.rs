@@ -1,0 +1,272 @@
+//! A program's own mappers, reducers, combiners and partitioners, and the builder.
+
+use std::collections::BTreeSet;
+
+use joinflow::{
+    Builder, CodeError, Combiner, Error, Mapper, Output, Partitioner, Reducer, Row, Settings,
+    Summary, Topology, Type, Value, WatchOptions,
+};
+
+use crate::reading::rejected;
+use crate::support::{Project, table};
+
+/// Emits each word of `text`, and fails at the word `bad`.
+struct Words;
+
+impl Mapper for Words {
+    const COLUMNS: &[(&str, Type)] = &[("word", Type::Text)];
+
+    fn map(&self, row: Row, out: &mut Output) -> Result<(), CodeError> {
+        for word in row.get::<Option<&str>>("TEXT")?.unwrap_or_default().split_whitespace() {
+            out.emit((Some(word).filter(|&word| word != "bad").ok_or("a bad word")?,))?;
+        }
+        Ok(())
+    }
+}
+
+/// Numbers a group's values of `n`, which are sorted by their last digit alone.
+struct Ranks;
+
+impl Reducer for Ranks {
+    type Value = i64;
+    const COLUMNS: &[(&str, Type)] = &[("rank", Type::Integer), ("n", Type::Integer)];
+
+    fn value(&self, row: Row) -> Result<i64, CodeError> {
+        Ok(row.get("n")?)
+    }
+
+    fn order(&self, a: &i64, b: &i64) -> std::cmp::Ordering {
+        (a % 10).cmp(&(b % 10))
+    }
+
+    fn reduce(&self, key: Row, values: &[i64], out: &mut Output) -> Result<(), CodeError> {
+        if key.get::<&str>(0).is_ok_and(|key| key == "bad") {
+            return Err("a bad group".into());
+        }
+        Ok((1..).zip(values).try_for_each(|(rank, &n)| out.emit((rank, n)))?)
+    }
+}
+
+/// Counts the different values of `n`.
+struct Different;
+
+impl Reducer for Different {
+    type Value = BTreeSet<i64>;
+    const COLUMNS: &[(&str, Type)] = &[("different", Type::Integer)];
+
+    fn value(&self, row: Row) -> Result<BTreeSet<i64>, CodeError> {
+        Ok([row.get("n")?].into())
+    }
+
+    fn reduce(&self, _: Row, sets: &[Self::Value], out: &mut Output) -> Result<(), CodeError> {
+        Ok(out.emit((sets.iter().flatten().collect::<BTreeSet<_>>().len() as i64,))?)
+    }
+}
+
+impl Combiner for Different {
+    type Value = BTreeSet<i64>;
+
+    fn combine(&self, into: &mut BTreeSet<i64>, other: BTreeSet<i64>) {
+        into.extend(other);
+    }
+}
+
+/// The worker is the key's number plus this.
+struct Shifted(usize);
+
+impl Partitioner for Shifted {
+    fn partition(&self, key: Row, _: usize) -> usize {
+        key.get::<i64>("key").unwrap() as usize + self.0
+    }
+}
+
+pub fn reading(project: &Project) -> Builder {
+    Topology::builder(project.path("")).source("s", "in").set("settle", "0s")
+}
+
+pub fn settings(project: &Project, workers: usize) -> Settings {
+    Settings::default().with_workers(workers).with_state(project.path("state"))
+}
+
+pub fn once(project: &Project, topology: &Topology, workers: usize) -> joinflow::Result<Summary> {
+    let mut options = WatchOptions::default();
+    options.once = true;
+    joinflow::watch(topology, &settings(project, workers), options)?.join()
+}
+
+#[track_caller]
+fn fails_saying<T>(result: joinflow::Result<T>, phrase: &str) -> Error {
+    let error = result.err().expect("it succeeded");
+    assert!(error.to_string().contains(phrase), "`{phrase}` is not in:\n{error}");
+    error
+}
+
+#[test]
+fn a_mapper_that_fails_rejects_its_row_and_all_that_it_had_emitted() {
+    let project = Project::new();
+    let text = "source.s.path = 'in'\nmap.m = { input = 's', where = 'id > 0', mapper = 'words' }
+        sink.out = { input = 'm', path = 'out.csv' }";
+    project.write("t.toml", text).write("in/a.csv", "id,text\n0,no\n1,a b\n2,c bad\n3,\n4,d\n");
+    project.joinflow(&["run", "t.toml"]).exits(2).says(&["no mapper named `words`", "library"]);
+    let topology = Topology::from_path(project.path("t.toml")).unwrap().with_mapper("words", Words);
+    let summary = joinflow::run(&topology, &Settings::default()).unwrap();
+    assert_eq!(project.read("out.csv"), "word\na\nb\nd\n");
+    assert_eq!(rejected(&project), [(4, "2,c bad".into())]);
+    let map = &summary.status.maps["m"];
+    assert_eq!((map.rows_in, map.filtered, map.rejected, map.emitted), (5, 1, 1, 3));
+    assert_eq!(summary.causes[0].reason, "a bad word");
+}
+
+#[test]
+fn an_emitted_row_must_fit_its_columns_even_if_the_error_is_ignored() {
+    struct Careless;
+    impl Mapper for Careless {
+        const COLUMNS: &[(&str, Type)] =
+            &[("n", Type::Integer), ("price", Type::Decimal), ("day", Type::Date)];
+
+        fn map(&self, row: Row, out: &mut Output) -> Result<(), CodeError> {
+            _ = match row.get::<i64>(0)? {
+                1 => out.emit((1, "1.50", "2026-01-31")),
+                2 => out.emit(&[Value::Null, 2.into(), Value::Null][..]),
+                3 => out.emit((3,)),
+                4 => out.emit(("four", 4, "2026-01-31")),
+                5 => out.emit((5, 5, "soon")),
+                _ => out.emit((row.get::<i64>("absent")?, 6, "2026-01-31")),
+            };
+            Ok(())
+        }
+    }
+    let project = Project::new();
+    project.write("in/a.csv", "case\n1\n2\n3\n4\n5\n6\nx\n");
+    let topology = reading(&project).map("m", "s").mapper(Careless).sink("o", "m", "out.csv");
+    let summary = joinflow::run(&topology.build().unwrap(), &Settings::default()).unwrap();
+    assert_eq!(project.read("out.csv"), "n,price,day\n1,1.50,2026-01-31\n,2,\n");
+    for (line, phrase) in (4..).zip(["1 cell", "`n`", "`day`", "`absent`", "not an integer"]) {
+        let cause = summary.causes.iter().find(|cause| cause.line == line).unwrap();
+        assert!(cause.reason.contains(phrase), "{cause:?}");
+    }
+}
+
+#[test]
+fn a_reducer_gets_values_in_its_order_and_then_the_inputs_at_any_number_of_workers() {
+    let project = Project::new();
+    let n = |row: usize| row * 7919 % 1000;
+    for file in 0..3 {
+        let line = |row| format!("{},{}", row % 5, n(file * 3000 + row));
+        project.write(&format!("in/{file}.csv"), table("key,n", 3000, line));
+    }
+    project.write("in/3.csv", "key,n\nbad,1\n0,x\n");
+    let mut expected = Vec::new();
+    for key in 0..5 {
+        let mut values: Vec<usize> = (0..9000).filter(|row| row % 5 == key).map(n).collect();
+        values.sort_by_key(|n| n % 10);
+        expected.extend((1..).zip(values).map(|(rank, n)| format!("{key},{rank},{n}")));
+    }
+    expected.sort();
+    let topology = reading(&project).aggregate("g", "s", ["key"]).reducer(Ranks);
+    let topology = topology.sink("o", "g", "out").build().unwrap();
+    for workers in [1, 4] {
+        let summary = joinflow::run(&topology, &settings(&project, workers)).unwrap();
+        assert!(project.rows("out") == expected, "{workers} workers");
+        assert_eq!(summary.rejected, 2);
+    }
+}
+
+#[test]
+fn a_late_row_replaces_the_rows_of_its_group_after_a_restart() {
+    let project = Project::new();
+    let topology = reading(&project).aggregate("g", "s", ["key"]).reducer(Ranks);
+    let topology = topology.sink("t", "g", "table.csv").sink("c", "g", "changes").build().unwrap();
+    once(project.write("in/a.csv", "key,n\na,5\nb,7\n"), &topology, 2).unwrap();
+    std::fs::remove_dir_all(project.path("changes")).unwrap();
+    once(project.write("in/b.csv", "key,n\na,15\na,3\n"), &topology, 3).unwrap();
+    assert_eq!(project.rows("table.csv"), ["a,1,3", "a,2,5", "a,3,15", "b,1,7"]);
+    assert_eq!(project.rows("changes"), ["a,1,3,2,false", "a,2,5,2,false", "a,3,15,2,false"]);
+}
+
+fn different(project: &Project, shift: usize) -> Builder {
+    let custom = reading(project).aggregate("custom", "s", ["key"]).reducer(Different);
+    (custom.combiner(Different).partitioner(Shifted(shift)).sink("a", "custom", "custom.csv"))
+        .aggregate("built_in", "s", ["key"])
+        .set("select", "count(DISTINCT n) AS different")
+        .sink("b", "built_in", "built_in.csv")
+}
+
+#[test]
+fn combined_state_is_restored_at_any_number_of_workers() {
+    let (project, mut random) = (Project::new(), fastrand::Rng::with_seed(7));
+    let topology = different(&project, 0).build().unwrap();
+    for (file, workers) in [1, 3, 3, 2, 5, 1].into_iter().enumerate() {
+        let lines = (0..500).map(|_| format!("{},{}\n", random.u32(..40), random.u32(..60)));
+        project.write(&format!("in/{file}.csv"), format!("key,n\n{}", String::from_iter(lines)));
+        let status = once(&project, &topology, workers).unwrap().status;
+        assert_eq!(project.rows("custom.csv"), project.rows("built_in.csv"));
+        assert_eq!(status.aggregates["custom"].groups, 40);
+        assert!(status.aggregates["custom"].partials < status.aggregates["custom"].rows_in / 2);
+    }
+}
+
+#[test]
+fn a_partitioner_also_places_the_rows_that_bypass_the_combiner() {
+    let project = Project::new();
+    project.write("in/a.csv", table("key,n", 160_000, |row| format!("{},{row}", row % 150_000)));
+    let topology = reading(&project).aggregate("g", "s", ["key"]).set("select", "count(*) AS n");
+    let topology = topology.partitioner(Shifted(1)).sink("o", "g", "out").build().unwrap();
+    let summary = joinflow::run(&topology, &settings(&project, 2)).unwrap();
+    assert_eq!(summary.status.aggregates["g"].groups, 150_000);
+}
+
+#[test]
+fn state_that_other_code_left_is_refused() {
+    let project = Project::new();
+    project.write("in/a.csv", "key,n\n1,1\n2,2\n");
+    once(&project, &different(&project, 0).build().unwrap(), 2).unwrap();
+    let moved = different(&project, 1).build().unwrap();
+    fails_saying(once(&project, &moved, 2), "partitioner has changed");
+
+    let text = different(&project, 0).to_string().replace("reducer = \"custom\"", "reducer = 'v2'");
+    let renamed = Topology::from_text(&text, project.path("")).with_reducer("v2", Different);
+    let renamed = renamed.with_combiner("custom", Different).with_partitioner("custom", Shifted(0));
+    fails_saying(once(&project, &renamed, 2), "`aggregate.custom.reducer` has changed");
+}
+
+#[test]
+fn without_groups_a_reducer_runs_once_even_on_no_rows() {
+    let project = Project::new();
+    let topology = reading(&project).aggregate("g", "s", []).reducer(Different).combiner(Different);
+    let topology = topology.sink("o", "g", "out.csv").build().unwrap();
+    for (text, expected) in [("n\n", "0"), ("n\n1\n2\n1\n", "2")] {
+        joinflow::run(&topology, &settings(project.write("in/a.csv", text), 3)).unwrap();
+        assert_eq!(project.rows("out.csv"), [expected]);
+    }
+}
+
+#[test]
+fn a_panic_in_a_programs_code_is_an_error_and_leaves_no_output() {
+    let project = Project::new();
+    project.write("in/a.csv", "key,n\nnot a number,1\n");
+    let outcome = joinflow::run(&different(&project, 0).build().unwrap(), &settings(&project, 2));
+    assert!(matches!(fails_saying(outcome, "not an integer"), Error::Panic { .. }));
+    assert!(!project.path("built_in.csv").exists());
+}
+
+#[test]
+fn mistakes_in_a_built_topology_are_named() {
+    let project = Project::new();
+    project.write("in/a.csv", "key,n\n");
+    let group = || reading(&project).aggregate("g", "s", ["key"]);
+    for (builder, phrase) in [
+        (Topology::builder("").set("path", "x"), "before any node"),
+        (group().set("kep", "1h"), "did you mean `keep`?"),
+        (group().set("keep", None::<i64>), "`keep` cannot have this value"),
+        (group().aggregate("g", "s", ["n"]), "duplicate key"),
+        (group().combiner(Different), "needs a `reducer`"),
+        (group().reducer(Ranks).combiner(Different), "but the reducer `i64`"),
+        (group().reducer(Ranks).set("having", "n > 1"), "a reducer's rows"),
+        (reading(&project).aggregate("g", "s", ["n"]).reducer(Ranks), "two columns named `n`"),
+        (group().callback("c", "g", |_| Ok(())).set("format", "csv"), "apply to a callback"),
+    ] {
+        let topology = builder.sink("o", "g", "out").build();
+        fails_saying(topology.and_then(|it| joinflow::run(&it, &Settings::default())), phrase);
+    }
+}
