@@ -61,7 +61,7 @@ pub use data::Type;
 pub use error::{Error, Result};
 pub use format::Limits;
 pub use inspect::report::{self, Status};
-pub use inspect::{Checked, check, receipts, resolve, status, wait};
+pub use inspect::{Checked, PendingOptions, check, pending, receipts, resolve, status, wait, why};
 pub use job::{Builder, Settings, Topology};
 pub use ops::custom::{
     CellError, Cells, CodeError, ColumnIndex, Combiner, Commit, FromCell, Mapper, Output,

@@ -70,7 +70,8 @@ impl Coordinator {
             Mailbox::new(Printer::start_in_arbiter(&arbiter.handle(), |_| printer))
         });
 
-        let wiring = Arc::new(Wiring { reducers, printer, events });
+        control.gauges.follow(plan, count);
+        let wiring = Arc::new(Wiring { reducers, printer, events, control: control.clone() });
         let (plan, control) = (plan.clone(), control.clone());
         let mut this = Self {
             plan,

@@ -12,7 +12,8 @@ use super::printer::{Print, Printer};
 use super::reducer::{Deliver, Reducer};
 use crate::data::Micros;
 use crate::error::{Error, Result};
-use crate::stage::{Outgoing, Report};
+use crate::stage::gauges::Gate;
+use crate::stage::{Control, Outgoing, Report};
 
 /// The bytes of rows that may wait in one mailbox.
 const MAILBOX_BYTES: usize = 4 << 20;
@@ -56,10 +57,14 @@ impl<A: actix::Actor> Mailbox<A> {
     }
 
     /// A message larger than the mailbox gets all of it.
-    async fn permit(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
+    async fn permit(&self, bytes: usize, gate: Option<&Gate>) -> Option<OwnedSemaphorePermit> {
         match bytes.min(MAILBOX_BYTES) {
             0 => None,
-            bytes => self.room.clone().acquire_many_owned(bytes as u32).await.ok(),
+            bytes => {
+                let _stall =
+                    gate.filter(|_| self.room.available_permits() < bytes).map(Gate::stall);
+                self.room.clone().acquire_many_owned(bytes as u32).await.ok()
+            }
         }
     }
 }
@@ -69,6 +74,7 @@ pub struct Wiring {
     pub reducers: Vec<Vec<Mailbox<Reducer>>>,
     pub printer: Option<Mailbox<Printer>>,
     pub events: Events,
+    pub control: Arc<Control>,
 }
 
 impl Wiring {
@@ -78,13 +84,15 @@ impl Wiring {
             match outgoing {
                 Outgoing::Parcel { node, worker, parcel } => {
                     let mailbox = &self.reducers[node][worker];
-                    let permit = mailbox.permit(parcel.weight()).await;
+                    let gate = self.control.gauges.send(node, worker, &parcel);
+                    let permit = mailbox.permit(parcel.weight(), gate).await;
                     mailbox.address.do_send(Deliver { parcel, permit });
                 }
                 Outgoing::Print(chunk) => {
                     let mailbox =
                         self.printer.as_ref().expect("a sink without a spool has a printer");
-                    let permit = mailbox.permit(chunk.weight()).await;
+                    let gate = &self.control.gauges.printer;
+                    let permit = mailbox.permit(chunk.weight(), Some(gate)).await;
                     mailbox.address.do_send(Print::Rows(chunk, permit));
                 }
                 Outgoing::Built { node } => self.events.send(Event::Built { node }),

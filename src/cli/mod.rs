@@ -3,13 +3,17 @@
 mod check;
 mod files;
 mod generate;
+mod hints;
 mod join;
+mod pending;
 mod progress;
 mod run;
 mod settings;
 mod status;
 mod summary;
+mod table;
 mod watch;
+mod why;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -62,6 +66,8 @@ enum Command {
     Check(check::CheckArgs),
     Graph(check::GraphArgs),
     Status(status::Args),
+    Pending(pending::Args),
+    Why(why::Args),
     Wait(files::WaitArgs),
     Resolve(files::ResolveArgs),
     #[command(flatten)]
@@ -77,6 +83,8 @@ pub fn main() -> ExitCode {
         Command::Check(args) => args.execute(&setup),
         Command::Graph(args) => args.execute(&setup),
         Command::Status(args) => args.execute(&setup),
+        Command::Pending(args) => args.execute(&setup),
+        Command::Why(args) => args.execute(&setup),
         Command::Wait(args) => args.execute(&setup),
         Command::Resolve(args) => args.execute(&setup),
         Command::Generate(args) => args.execute(),
@@ -117,7 +125,24 @@ fn printable(text: &str) -> String {
 
 /// Writes a result to standard output.
 fn print(text: &str) -> Result<Exit> {
-    match writeln!(std::io::stdout(), "{}", text.trim_end()) {
+    print_with(|out| writeln!(out, "{}", text.trim_end()))
+}
+
+/// Escapes control characters, as [`say`] does.
+fn print_lines(mut lines: impl Iterator<Item = String>) -> Result<Exit> {
+    print_with(|out| lines.try_for_each(|line| writeln!(out, "{}", printable(&line))))
+}
+
+fn print_json(value: &impl serde::Serialize) -> Result<Exit> {
+    print_with(|out| {
+        serde_json::to_writer_pretty(&mut *out, value)?;
+        writeln!(out)
+    })
+}
+
+fn print_with(write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<Exit> {
+    let mut out = std::io::BufWriter::new(std::io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
         Err(source) if source.kind() != std::io::ErrorKind::BrokenPipe => {
             Err(Error::Io { action: "write", path: "standard output".into(), source })
         }

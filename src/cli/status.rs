@@ -7,7 +7,7 @@ use joinflow::{Result, Status, Topology};
 use serde::Serialize;
 
 use super::settings::Setup;
-use super::{Exit, summary};
+use super::{Exit, hints, summary};
 
 /// Show the counts and the held files of a `watch`, running or not
 #[derive(clap::Args)]
@@ -38,13 +38,12 @@ impl Args {
         let files =
             self.files.then(|| joinflow::receipts(&topology, &setup.settings)).transpose()?;
         if self.json {
-            return super::print(&super::to_json(&Report { status, files }));
+            return super::print_json(&Report { status, files });
         }
-        let state = if status.running { "running" } else { "not running" };
-        let mut lines = vec![format!("watch is {state}; last commit: {}", status.commit)];
+        let mut lines = vec![hints::as_of(status.running, status.commit)];
         lines.extend(summary::lines(&status));
         lines.extend(files.iter().flatten().map(describe));
-        super::print(&super::printable(&lines.join("\n")))
+        super::print_lines(lines.into_iter())
     }
 }
 

@@ -5,7 +5,9 @@ use std::time::Duration;
 use indicatif::HumanCount;
 use joinflow::{RejectCause, Status, Summary, Topology};
 
+use super::hints::{self, Edit};
 use super::settings::{Setup, logs_json};
+use super::table::several;
 
 const CAUSES_SHOWN: usize = 5;
 /// What people write in a cell that has no value.
@@ -70,29 +72,31 @@ fn counts(always: usize, counts: &[(u64, &str)]) -> String {
     Vec::from_iter(shown.map(|(count, what)| format!("{} {what}", HumanCount(*count)))).join(", ")
 }
 
-fn several(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
-}
-
 pub fn report(setup: &Setup, topology: &Topology, summary: &Summary, elapsed: Duration) {
     let mut counts = lines(&summary.status);
     counts.push(format!("done in {:.2} s", elapsed.as_secs_f64()));
-    let mut rejects = Vec::new();
+    let mut warnings = Vec::new();
     if summary.rejected > 0 {
         let place =
             topology.rejects_folder().map(|folder| format!("; all are in {}", folder.display()));
-        rejects.push(format!(
+        warnings.push(format!(
             "{} rejected{}",
             several(summary.rejected, "row"),
             place.unwrap_or_default()
         ));
-        rejects.extend(summary.causes.iter().take(CAUSES_SHOWN).map(describe));
+        warnings.extend(summary.causes.iter().take(CAUSES_SHOWN).map(describe));
+    }
+    // Only `join` runs a topology that is not a file.
+    let edit = if topology.rejects_folder().is_some() { Edit::Topology } else { Edit::Flags };
+    for found in &summary.mismatches {
+        let lines = if found.near_misses.is_some() { &mut warnings } else { &mut counts };
+        lines.push(hints::mismatch(found, edit).join("\n"));
     }
     if logs_json() {
         counts.iter().for_each(|line| tracing::info!("{line}"));
-        rejects.iter().for_each(|line| tracing::warn!("{line}"));
+        warnings.iter().for_each(|line| tracing::warn!("{line}"));
     } else {
-        counts.iter().filter(|_| !setup.quiet).chain(&rejects).for_each(super::say);
+        counts.iter().filter(|_| !setup.quiet).chain(&warnings).for_each(super::say);
     }
 }
 

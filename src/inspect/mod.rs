@@ -1,14 +1,24 @@
 //! Reads committed state and input headers, whether or not `watch` is running.
 
+mod activity;
+mod asked;
 mod check;
 mod files;
+mod hints;
+mod pending;
 pub mod report;
+mod rows;
+mod snapshot;
+mod why;
 
 pub(crate) use check::check_job;
 pub use check::{Checked, check};
 pub(crate) use files::wait_in;
 pub use files::{resolve, wait};
+pub(crate) use hints::mismatches;
+pub use pending::{PendingOptions, pending};
 use report::{FileReceipt, Status};
+pub use why::why;
 
 use crate::error::Result;
 use crate::job::{Job, Settings, Topology};

@@ -4,7 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+pub use super::activity::{Activity, EdgeActivity, NodeActivity};
+pub use super::hints::{KeyPair, Mismatch, NearMisses};
+pub use super::pending::{Pending, PendingJoin, Waiting, WaitingKey};
+pub use super::rows::{Arrival, Row, Rows};
+pub use super::why::{Answer, Explanation, JoinAnswer, SideAnswer};
 use crate::data::Counts;
+pub use crate::plan::remedy::Remedy;
 use crate::plan::topology::{Graph, Node, NodeKind};
 use crate::protocol::ledger::{Fate, Receipt};
 use crate::protocol::manifest::{Manifest, NodeState};

@@ -67,6 +67,7 @@ pub fn read(bytes: &[u8], at: usize) -> (Span, usize) {
 }
 
 /// Where the cell at `at` ends, if `bytes` holds all of it and it can be of this type.
+#[inline]
 pub fn checked_end(bytes: &[u8], at: usize, ty: Type) -> Option<usize> {
     if *bytes.get(at)? == LONG {
         bytes.get(at + 4)?;

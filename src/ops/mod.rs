@@ -3,6 +3,7 @@
 pub mod accumulate;
 pub mod aggregate;
 mod cells;
+pub mod census;
 pub mod changelog;
 pub mod custom;
 pub mod distinct;
@@ -10,6 +11,7 @@ pub mod expr;
 pub mod gather;
 pub mod join;
 pub mod keys;
+pub mod near;
 pub mod operator;
 pub mod partition;
 pub mod project;

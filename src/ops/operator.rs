@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::aggregate::Folded;
 use super::join::Shard;
 use super::keys::Keyed;
+use super::near::Misses;
 use super::state::Ref;
 use crate::data::codec::Malformed;
 use crate::data::{Batch, Counts, Failures, Levels, Micros};
@@ -97,6 +98,8 @@ pub enum Emit {
     Peer(usize, Parcel),
     /// Left rows no longer have to queue here.
     Built,
+    /// Most left rows found no partner. This is what a sample of them shows.
+    Misses(Box<Misses>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

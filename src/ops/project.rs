@@ -79,6 +79,10 @@ impl Keying {
         Self { select: self.select.then(code), ..self }
     }
 
+    pub fn key_types(&self) -> &[Type] {
+        &self.key_types
+    }
+
     pub fn apply(&self, batch: &Batch, rejected: &mut Vec<Rejected>) -> Keyed {
         let mut batch = self.select.apply(batch, rejected);
         let columns: Vec<Column> =

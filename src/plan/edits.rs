@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::problem::{Place, Problem};
+use super::problem::{Place, Problem, Problems};
 use super::topology::{Node, NodeKind, Source};
 use super::{Op, Plan};
 use crate::data::fold_name;
-use crate::protocol::manifest::Definitions;
+use crate::protocol::manifest::{Definitions, Manifest};
 
 const HELP: &str = "undo the edit, or recompute everything with `watch --rebuild`";
 
@@ -113,9 +113,20 @@ fn renamed_sources(
     new.filter_map(renamed).collect()
 }
 
+/// Drops the state that an edit has outdated, or refuses the edit.
+pub fn fit(plan: &Plan, manifest: &mut Manifest) -> Result<(), Problems> {
+    let has_rows =
+        |title: &str| manifest.nodes.get(title).is_some_and(|state| state.counts.rows_in > 0);
+    let outdated = compare(plan, &manifest.definitions, has_rows);
+    for node in outdated.map_err(|problems| plan.graph.report(problems))? {
+        manifest.nodes.remove(&plan.graph.nodes[node].title);
+    }
+    Ok(())
+}
+
 /// Returns the nodes that changed before any row had reached them, whose state is to be dropped.
 /// `has_rows` is asked of sources, by title.
-pub fn compare(
+fn compare(
     plan: &Plan,
     old: &Definitions,
     has_rows: impl Fn(&str) -> bool,

@@ -8,9 +8,11 @@
 
 mod bind;
 pub mod edits;
+pub mod legend;
 mod lower;
 pub mod picture;
 pub mod problem;
+pub mod remedy;
 mod schedule;
 pub mod topology;
 
@@ -19,6 +21,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use bind::{Binder, Findings};
+use legend::Legend;
 use problem::Problems;
 pub use schedule::Turn;
 use topology::{Edge, Graph};
@@ -140,6 +143,8 @@ pub struct Plan {
     pub mode: Mode,
     /// By node of the graph.
     pub ops: Vec<Op>,
+    /// By node.
+    pub legends: Vec<Legend>,
     /// The sources, in the order in which an epoch reads them.
     pub turns: Vec<Turn>,
     /// What is allowed, but may be a slip.
@@ -171,6 +176,7 @@ impl Plan {
             return Ok(Self {
                 graph: graph.clone(),
                 mode,
+                legends: Legend::of_all(&binder, &ops),
                 ops,
                 turns: schedule::turns(graph),
                 notes,

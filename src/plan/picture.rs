@@ -8,11 +8,11 @@ use crate::ops::operator::Outlet;
 use crate::ops::route::Route;
 use crate::protocol::outputs::PlaceKind;
 
-fn name_of<T: PartialEq>(names: &[(&'static str, T)], wanted: T) -> &'static str {
+pub fn name_of<T: PartialEq>(names: &[(&'static str, T)], wanted: T) -> &'static str {
     names.iter().find(|(_, value)| *value == wanted).map_or("", |(name, _)| name)
 }
 
-fn role(plan: &Plan, node: usize, workers: usize) -> String {
+pub fn role(plan: &Plan, node: usize, workers: usize) -> String {
     match (&plan.ops[node], &plan.graph.nodes[node].kind) {
         (Op::Source(_), NodeKind::Source(source)) => {
             let paths: Vec<&str> = source.paths.iter().map(|path| path.as_str()).collect();
@@ -38,7 +38,7 @@ fn role(plan: &Plan, node: usize, workers: usize) -> String {
     }
 }
 
-fn route(plan: &Plan, node: usize, slot: usize) -> &'static str {
+pub fn route(plan: &Plan, node: usize, slot: usize) -> &'static str {
     match (&plan.ops[node], slot) {
         (Op::Join { route: Route::Local, .. }, 0) => "left, stays on its worker",
         (Op::Join { route: Route::Local, .. }, _) => "right, by hash, then broadcast",

@@ -14,7 +14,7 @@ pub use watch::{Watch, WatchOptions, watch};
 
 use crate::data::Micros;
 use crate::error::{Error, IoContext, Result};
-use crate::inspect::report::Status;
+use crate::inspect::report::{Mismatch, Status};
 use crate::protocol::outputs::Token;
 use crate::stage::RejectCause;
 
@@ -28,6 +28,8 @@ pub struct Summary {
     pub rejected: u64,
     /// The commonest reasons for that.
     pub causes: Vec<RejectCause>,
+    /// For `run`, the joins in which most rows found no partner.
+    pub mismatches: Vec<Mismatch>,
 }
 
 fn now() -> Micros {

@@ -75,7 +75,8 @@ fn run_job(job: &Arc<Job>, control: &Arc<Control>) -> Result<Summary> {
     publish_all(&plan, &work)?;
 
     let status = Status::new(&job.graph, &manifest, false);
-    Ok(Summary { rejected: status.rejected, status, causes: work.rejects.causes() })
+    let mismatches = inspect::mismatches(&plan, control, &status);
+    Ok(Summary { rejected: status.rejected, status, causes: work.rejects.causes(), mismatches })
 }
 
 /// A file that `watch` would hold or wait for is an error here.

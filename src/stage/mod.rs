@@ -4,6 +4,7 @@
 //! Stages are synchronous. They leave what they have for others in an outbox, for a host to deliver.
 
 mod delivery;
+pub mod gauges;
 mod mapper;
 mod reducer;
 mod rejects;
@@ -35,6 +36,7 @@ pub struct Control {
     is_winding_up: AtomicBool,
     pub(crate) bytes_found: AtomicU64,
     pub(crate) bytes_read: AtomicU64,
+    pub(crate) gauges: gauges::Gauges,
 }
 
 impl Control {

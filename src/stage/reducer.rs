@@ -182,6 +182,7 @@ impl Running {
                 }
                 Emit::Rejected(rejected) => _ = self.context.reject(node, [rejected])?,
                 Emit::Peer(worker, parcel) => self.context.sender(node)(worker, parcel),
+                Emit::Misses(misses) => self.context.work.control.gauges.miss(node, *misses),
                 Emit::Built => self.context.outbox.push(Outgoing::Built { node }),
             }
         }

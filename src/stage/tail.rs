@@ -15,8 +15,8 @@ use crate::ops::route::{Route, Router};
 use crate::plan::topology::Edge;
 use crate::plan::{MapPlan, Op, Plan, Shape};
 
-/// The steps that read one edge, each with its node.
-pub struct Tail(Vec<(usize, Step)>);
+/// The steps that read one edge, each with its node, and that edge unless it lies within a node.
+pub struct Tail(Vec<(usize, Step)>, Option<Edge>);
 
 enum Step {
     /// Gives one input of a union the union's columns and positions.
@@ -44,6 +44,7 @@ impl Tail {
                 .readers(edge)
                 .map(|(node, slot)| (node, Step::new(plan, node, slot, worker)))
                 .collect(),
+            Some(edge),
         )
     }
 
@@ -57,10 +58,11 @@ impl Tail {
     }
 
     fn one(node: usize, step: Step) -> Self {
-        Self(vec![(node, step)])
+        Self(vec![(node, step)], None)
     }
 
     pub fn push(&mut self, batch: &Batch, context: &mut Context) -> Result<()> {
+        self.1.inspect(|&edge| context.work.control.gauges.pass(edge, batch));
         let plan = context.plan.clone();
         self.0
             .iter_mut()

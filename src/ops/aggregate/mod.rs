@@ -6,6 +6,7 @@
 mod combiner;
 mod groups;
 mod idle;
+pub mod peek;
 
 use std::io;
 use std::sync::Arc;

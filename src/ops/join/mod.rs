@@ -5,6 +5,7 @@
 //! Held rows meet new right rows by going through the same kernel again. When every worker has let
 //! go, the owner has its rows to itself once more, and expires them.
 
+mod misses;
 mod order;
 mod probe;
 mod prober;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
+use super::misses::Sample;
 use super::probe::{Pairs, Probe, Verdict, pair_batch};
 use super::shards::Shards;
 use super::spec::{JoinSpec, Match};
@@ -26,11 +27,13 @@ pub struct Prober {
     heavy: Vec<Probe>,
     /// Held rows that have a new chance, earliest first, and how many of them are done.
     released: Option<(Vec<Ref>, usize)>,
+    unmatched: Sample,
 }
 
 impl Prober {
     pub fn new(spec: Arc<JoinSpec>, epoch: Arc<Epoch>, right: Shards) -> Self {
-        Self { spec, epoch, right, current: None, heavy: Vec::new(), released: None }
+        let unmatched = Sample::default();
+        Self { spec, epoch, right, current: None, heavy: Vec::new(), released: None, unmatched }
     }
 
     pub fn is_idle(&self) -> bool {
@@ -92,12 +95,16 @@ impl Prober {
             None => match self.next_late_probe(left, counts, out)? {
                 Late::Probe(probe) => *probe,
                 Late::Expired => return Ok(Progress::Working),
-                Late::Nothing => return Ok(Progress::EpochDone),
+                Late::Nothing => {
+                    out.extend(self.unmatched.explain(&self.spec, &self.right, counts));
+                    return Ok(Progress::EpochDone);
+                }
             },
         };
         let (mut pairs, settled) = probe.step(&self.spec, &mut self.right, out);
         let hopeless = self.settle(&probe, settled, left)?;
         if !hopeless.is_empty() {
+            self.unmatched.add(&probe.left.keys, &hopeless);
             if self.spec.kind.emits_unmatched_left() {
                 pairs = interleave(&pairs, &hopeless);
             }

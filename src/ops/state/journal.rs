@@ -16,7 +16,7 @@ use crate::ops::operator::{BATCH_BYTES, RecordWriter, Worker};
 
 /// Leads a record, after the byte that says whose it is.
 #[derive(Serialize, Deserialize)]
-enum Kind {
+pub(super) enum Kind {
     /// Bodies follow, each after four bytes of length.
     Rows {
         columns: Vec<StoredColumn>,
@@ -195,9 +195,22 @@ fn next_body<'a>(
     words_len: usize,
     columns: &[StoredColumn],
 ) -> Option<&'a [u8]> {
+    checked(next_unchecked(rest)?, words_len, columns)
+}
+
+#[inline]
+pub(super) fn next_unchecked<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
     let (len, after) = rest.split_first_chunk()?;
     let (body, after) = after.split_at_checked(u32::from_le_bytes(*len) as usize)?;
     *rest = after;
+    Some(body)
+}
+
+pub(super) fn checked<'a>(
+    body: &'a [u8],
+    words_len: usize,
+    columns: &[StoredColumn],
+) -> Option<&'a [u8]> {
     let after_key = cells::checked_end(body, words_len, Type::Text)?;
     columns.iter().try_fold(after_key, |at, column| cells::checked_end(body, at, column.ty))?;
     Some(body)

@@ -2,6 +2,7 @@
 
 mod journal;
 mod layout;
+pub mod peek;
 mod store;
 mod table;
 

@@ -17,15 +17,9 @@ pub fn plan(job: &Job, manifest: &Manifest, columns: &Columns) -> Result<Arc<Pla
 
 /// Drops what an edit has outdated, or refuses the edit.
 pub fn fit_to_topology(job: &Job, manifest: &mut Manifest) -> Result<Arc<Plan>> {
-    let has_rows =
-        |title: &str| manifest.nodes.get(title).is_some_and(|state| state.counts.rows_in > 0);
     // What an edit does to the state does not depend on columns, which the edit may no longer fit.
     let blind = job.plan(&Columns::new(), Mode::Watch)?;
-    let outdated = edits::compare(&blind, &manifest.definitions, has_rows)
-        .map_err(|problems| job.graph.report(problems))?;
-    for node in outdated {
-        manifest.nodes.remove(&job.graph.nodes[node].title);
-    }
+    edits::fit(&blind, manifest)?;
     manifest.definitions = edits::definitions(&blind);
     manifest.columns.retain(|name, _| job.feeds.contains_key(name));
     plan(job, manifest, &manifest.columns)

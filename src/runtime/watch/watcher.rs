@@ -41,7 +41,8 @@ impl Watcher {
             }
         }
         let status = Status { running: false, ..inspect::status_of(&job)? };
-        Ok(Summary { status, rejected: journal.rejected, causes: journal.causes })
+        let Journal { rejected, causes, .. } = journal;
+        Ok(Summary { status, rejected, causes, mismatches: Vec::new() })
     }
 
     /// Goes on from the last commit. A clean stop leaves no committed row hidden in an open part.

@@ -1,0 +1,90 @@
+//! Rows without a partner, and what to do about them, for people.
+
+use indicatif::HumanCount;
+use joinflow::report::{Arrival, HeldFile, Mismatch, NearMisses, Row};
+
+use super::table::{self, cell, several, span};
+
+/// Where the fix is to be made.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Edit {
+    /// In the flags of `join`.
+    Flags,
+    Topology,
+    /// In a topology that has state.
+    AndRebuild,
+}
+
+pub fn near_misses(found: &NearMisses, [own, other]: [&str; 2], edit: Edit) -> Vec<String> {
+    let (rows, differences) = (HumanCount(found.rows), found.differences.join(" and "));
+    let of = several(
+        found.of_rows,
+        if edit == Edit::AndRebuild { "waiting row" } else { "sampled row" },
+    );
+    let mut lines = vec![format!("near misses: {rows} of {of} would match but for {differences}")];
+    lines.extend(found.examples.iter().map(|pair| {
+        format!("  {own} has `{}`; {other} has `{}`", cell(&pair.key), cell(&pair.other))
+    }));
+    if edit == Edit::Flags {
+        let flags = found.fix.on.iter().map(|key| format!(" --on {}", shell_word(key)));
+        lines.push(format!("To join them, use{}", flags.collect::<String>()));
+        return lines;
+    }
+    let then = if edit == Edit::AndRebuild { ", then run `watch --rebuild`" } else { "" };
+    lines.push(format!("To join them, set this in [{}]{then}:", found.fix.table));
+    lines.extend(found.fix.lines.iter().map(|line| format!("  {line}")));
+    lines.extend(found.fix.side_effect.iter().map(|effect| format!("Note that {effect}.")));
+    lines
+}
+
+fn shell_word(text: &str) -> String {
+    let expands = text.contains(['"', '`', '!']) || text.replace("$'", "").contains('$');
+    if text.contains('\'') && !expands && !text.contains("\\\\") {
+        format!("\"{text}\"")
+    } else {
+        format!("'{}'", text.replace('\'', "'\\''"))
+    }
+}
+
+pub fn mismatch(found: &Mismatch, edit: Edit) -> Vec<String> {
+    let Mismatch { join, left, right, .. } = found;
+    let mut lines = vec![format!("hint: most rows of {left} found no partner in join {join}")];
+    lines.extend(found.near_misses.iter().flat_map(|it| near_misses(it, [left, right], edit)));
+    lines.extend(found.strangers.iter().map(|pair| {
+        let (key, other) = (cell(&pair.key), cell(&pair.other));
+        format!(
+            "  {left} has keys such as `{key}`, and {right} such as `{other}`; is the key right?"
+        )
+    }));
+    lines
+}
+
+pub fn held_files(files: &[HeldFile]) -> impl Iterator<Item = String> {
+    let line = |held: &HeldFile| {
+        format!("A partner may be in {}, which is held: {}", held.file, held.reason)
+    };
+    files.iter().map(line)
+}
+
+pub fn place(arrival: &Arrival) -> String {
+    let place = arrival.file.as_ref().zip(arrival.line);
+    place.map(|(file, line)| format!("{file}:{line}")).unwrap_or_default()
+}
+
+/// `label` leads each row's line.
+pub fn rows(rows: impl Iterator<Item = (String, Row)>) -> Vec<String> {
+    let columns = |(label, row): (String, Row)| {
+        let value = |value: &Option<String>| value.as_deref().map(cell).unwrap_or_default();
+        let cells = row.cells.iter().map(|(name, it)| format!("{}={}", cell(name), value(it)));
+        let left = row.arrival.expires_in_seconds.map(|left| format!(", {} left", span(left)));
+        let age = format!("{} ago{}", span(row.arrival.age_seconds), left.unwrap_or_default());
+        [label, place(&row.arrival), row.state.into(), age, Vec::from_iter(cells).join("  ")]
+    };
+    table::lines(None, &rows.map(columns).collect::<Vec<_>>())
+}
+
+/// Leads an answer that comes from the state.
+pub fn as_of(running: bool, commit: u64) -> String {
+    let state = if running { "running" } else { "not running" };
+    format!("watch is {state}; last commit: {commit}")
+}

@@ -1,0 +1,79 @@
+//! `joinflow why`
+
+use std::path::PathBuf;
+
+use joinflow::report::{Answer, JoinAnswer, Row};
+use joinflow::{Result, Topology};
+
+use super::Exit;
+use super::hints::{self, Edit};
+use super::settings::Setup;
+use super::table::{cell, several};
+
+/// Show what the state holds for a key, with the file and line of each row
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  joinflow why orders.toml 0072
+  joinflow why orders.toml Paris 2026-01-01 --json    # a key of two columns")]
+pub struct Args {
+    /// The topology, in TOML
+    topology: PathBuf,
+    /// A value for each column of the key, or one value to look for in any of them
+    #[arg(required = true, allow_negative_numbers = true)]
+    key: Vec<String>,
+    /// The most rows in each list
+    #[arg(long, value_name = "N", default_value = "100")]
+    limit: usize,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub fn execute(self, setup: &Setup) -> Result<Exit> {
+        let key: Vec<&str> = self.key.iter().map(String::as_str).collect();
+        let topology = Topology::from_path(&self.topology)?;
+        let found = joinflow::why(&topology, &setup.settings, &key, self.limit)?;
+        if self.json {
+            return super::print_json(&found);
+        }
+        let mut lines = vec![hints::as_of(found.running, found.commit)];
+        lines.extend(found.joins.into_iter().flat_map(|(name, join)| describe_join(&name, join)));
+        for (kind, nodes) in [("distinct", found.distincts), ("aggregate", found.aggregates)] {
+            for (name, Answer { verdict, count, rows, .. }) in nodes {
+                lines.extend([String::new(), format!("{kind} {name}: {verdict}")]);
+                let rest = more(count, &rows);
+                lines.extend(hints::rows(rows.into_iter().map(|row| (cell(&row.key), row))));
+                lines.extend(rest);
+            }
+        }
+        if lines.len() == 1 {
+            lines.push("No node of this topology holds rows by key.".into());
+        }
+        super::print_lines(lines.into_iter())
+    }
+}
+
+fn describe_join(name: &str, join: JoinAnswer) -> Vec<String> {
+    let JoinAnswer { verdict, left, right, near_misses, held, .. } = join;
+    let mut lines = vec![String::new(), format!("join {name}: {verdict}")];
+    let sides = [&left, &right];
+    let exact = sides.iter().flat_map(|side| side.rows.iter().map(|row| (side.input.clone(), row)));
+    let similar = sides.iter().flat_map(|side| {
+        side.similar.iter().map(|row| (format!("{}, as `{}`", side.input, cell(&row.key)), row))
+    });
+    lines.extend(hints::rows(exact.chain(similar).map(|(label, row)| (label, row.clone()))));
+    lines.extend(sides.iter().filter_map(|side| more(side.count, &side.rows)));
+    if let Some(found) = near_misses {
+        lines.push(String::new());
+        lines.extend(hints::near_misses(&found, [&left.input, &right.input], Edit::AndRebuild));
+    }
+    lines.extend(hints::held_files(&held));
+    lines
+}
+
+fn more(count: u64, shown: &[Row]) -> Option<String> {
+    let more = count.saturating_sub(shown.len() as u64);
+    (more > 0).then(|| format!("  and {}; --limit lists more", several(more, "more row")))
+}

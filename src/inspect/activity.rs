@@ -1,0 +1,132 @@
+//! What a job is doing, ahead of its commits.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use serde::Serialize;
+
+use crate::ops::operator::Outlet;
+use crate::plan::topology::{KINDS, MATCHES, NodeKind};
+use crate::plan::{Mode, Op, picture};
+use crate::protocol::outputs::PlaceKind;
+use crate::stage::Control;
+use crate::stage::gauges::Board;
+
+/// The graph of a running job, with counts since it started. They include what is not yet committed.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Activity {
+    /// Each stands after its inputs. Empty while the job starts.
+    pub nodes: Vec<NodeActivity>,
+    /// One for each input of each node.
+    pub edges: Vec<EdgeActivity>,
+    /// Rows that left the sources.
+    pub rows_in: u64,
+    /// Rows that reached the sinks.
+    pub rows_out: u64,
+}
+
+/// One node of an [`Activity`].
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct NodeActivity {
+    /// Such as `source` or `join`.
+    pub kind: String,
+    /// As the topology names it.
+    pub name: String,
+    /// Such as its path, or its kind of join.
+    pub detail: String,
+    /// The rows and partial groups that each of its reducers received, if it has any.
+    pub reducer_rows: Vec<u64>,
+}
+
+/// One edge of an [`Activity`].
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct EdgeActivity {
+    /// An index into the nodes.
+    pub from: usize,
+    /// Likewise.
+    pub to: usize,
+    /// Whether it carries a join's unmatched rows.
+    pub is_unmatched: bool,
+    /// Which input of `to` it is. 1 is the right of a join.
+    pub input: usize,
+    /// How its rows get to a worker.
+    pub route: &'static str,
+    /// The rows that have passed.
+    pub rows: u64,
+    /// Backpressure: for how long some sender has waited for room at the far end.
+    pub blocked_seconds: f64,
+}
+
+impl Control {
+    /// The job's graph, and what has flowed through it so far.
+    pub fn activity(&self) -> Activity {
+        let Some(board) = self.gauges.board() else { return Activity::default() };
+        let written = &board.plan.graph.nodes;
+        let inputs = written.iter().enumerate().flat_map(|(to, node)| {
+            node.inputs.iter().enumerate().map(move |(slot, from)| (to, slot, **from))
+        });
+        let edges: Vec<EdgeActivity> = inputs
+            .map(|(to, input, from)| {
+                let prints = matches!(&written[to].kind, NodeKind::Sink(sink) if sink.target == PlaceKind::Stdout);
+                let gate = match prints && board.plan.mode == Mode::Run {
+                    true => Some(&self.gauges.printer),
+                    false => board.nodes[to].gates.get(input),
+                };
+                EdgeActivity {
+                    from: from.node,
+                    to,
+                    is_unmatched: from.outlet != Outlet::Main,
+                    input,
+                    route: picture::route(&board.plan, to, input),
+                    rows: load(&board.nodes[from.node].sent[from.outlet as usize]),
+                    blocked_seconds: gate.map_or(0.0, |gate| gate.blocked().as_secs_f64()),
+                }
+            })
+            .collect();
+        let sources = board.plan.graph.sources();
+        Activity {
+            nodes: (0..written.len()).map(|node| describe(board, node)).collect(),
+            rows_in: sources.map(|(node, ..)| load(&board.nodes[node].sent[0])).sum(),
+            rows_out: edges.iter().filter(|it| written[it.to].is_sink()).map(|it| it.rows).sum(),
+            edges,
+        }
+    }
+}
+
+fn load(count: &AtomicU64) -> u64 {
+    count.load(Relaxed)
+}
+
+fn describe(board: &Board, node: usize) -> NodeActivity {
+    let (written, op) = (&board.plan.graph.nodes[node], &board.plan.ops[node]);
+    let list = |texts: &[crate::plan::topology::At<String>]| {
+        texts.iter().map(|text| text.as_str()).collect::<Vec<_>>().join(", ")
+    };
+    let detail = match (&written.kind, op) {
+        (NodeKind::Source(source), _) => list(&source.paths),
+        (NodeKind::Sink(sink), _) => sink.path.value.clone(),
+        (NodeKind::Join(join), Op::Join { spec, .. }) => format!(
+            "{}, {} on {}",
+            picture::name_of(&KINDS, spec.kind),
+            picture::name_of(&MATCHES, spec.matching),
+            list(&join.keys[0])
+        ),
+        (NodeKind::Aggregate(all), _) if all.group_by.is_empty() => "one total".into(),
+        (NodeKind::Aggregate(aggregate), _) => format!("by {}", list(&aggregate.group_by)),
+        (NodeKind::Distinct(distinct), _) => format!("on {}", list(&distinct.on)),
+        (NodeKind::Map(map), _) => match &map.filter {
+            Some(filter) => format!("where {}", filter.value),
+            None => list(&map.select),
+        },
+        _ => String::new(),
+    };
+    let reducers = board.nodes[node].received.iter().filter(|_| op.is_reducer());
+    NodeActivity {
+        kind: written.title.split('.').next().unwrap_or_default().into(),
+        name: written.name.clone(),
+        detail,
+        reducer_rows: reducers.map(load).collect(),
+    }
+}

@@ -1,0 +1,117 @@
+//! What can be said about rows that find no partner.
+
+use serde::Serialize;
+
+use super::report::{HeldFile, Status};
+use super::rows::Input;
+use super::snapshot::Snapshot;
+use crate::ops::join::JoinSpec;
+use crate::ops::near::{self, Difference, Misses};
+use crate::plan::remedy::Remedy;
+use crate::plan::{Op, Plan};
+use crate::stage::Control;
+
+/// A key of each side of a join.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct KeyPair {
+    /// The one without a partner.
+    pub key: String,
+    /// The other side's.
+    pub other: String,
+}
+
+/// Keys that would match but for their spelling.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct NearMisses {
+    /// How many of the rows without a partner have one.
+    pub rows: u64,
+    /// How many such rows were looked at.
+    pub of_rows: u64,
+    /// Of `leading zeros`, `a trailing .0` and `letter case`.
+    pub differences: Vec<&'static str>,
+    /// The first few.
+    pub examples: Vec<KeyPair>,
+    /// What would join them.
+    pub fix: Remedy,
+}
+
+fn pair(spec: &JoinSpec, keys: &[Vec<u8>; 2]) -> KeyPair {
+    let [key, other] = keys.each_ref().map(|key| near::describe(key, &spec.key_types));
+    KeyPair { key, other }
+}
+
+impl NearMisses {
+    pub(super) fn new(plan: &Plan, node: usize, misses: &Misses) -> Option<Self> {
+        let Op::Join { spec, .. } = &plan.ops[node] else { return None };
+        let mut all = Difference::default();
+        misses.differences.iter().for_each(|&difference| all |= difference);
+        Some(Self {
+            fix: (misses.rows > 0).then(|| Remedy::new(plan, node, misses))??,
+            rows: misses.rows,
+            of_rows: misses.rows_seen,
+            differences: all.names().collect(),
+            examples: misses.examples.iter().map(|(_, keys)| pair(spec, keys)).collect(),
+        })
+    }
+}
+
+/// A join of a `run` in which most left rows found no partner.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Mismatch {
+    /// Its name.
+    pub join: String,
+    /// Its left input.
+    pub left: String,
+    /// Its right input.
+    pub right: String,
+    /// Among a sample of the unmatched rows.
+    pub near_misses: Option<NearMisses>,
+    /// If there are none: a key of each side, which may show that the columns do not go together.
+    pub strangers: Option<KeyPair>,
+}
+
+pub(crate) fn mismatches(plan: &Plan, control: &Control, status: &Status) -> Vec<Mismatch> {
+    let gauges = control.gauges.board().into_iter().flat_map(|board| &board.nodes);
+    let mismatch = |(node, misses): (usize, Misses)| {
+        let (Op::Join { spec, .. }, written) = (&plan.ops[node], &plan.graph.nodes[node]) else {
+            return None;
+        };
+        status.joins.get(&written.name).filter(|join| 2 * join.unmatched > join.rows_in)?;
+        let near_misses = NearMisses::new(plan, node, &misses);
+        // A semi or anti join is a filter, which may well pass few rows.
+        let strangers = (misses.strangers.as_ref())
+            .filter(|_| near_misses.is_none() && spec.kind.emits_pairs())
+            .map(|keys| pair(spec, keys));
+        let [left, right] = [0, 1].map(|side| plan.graph.edge_name(*written.inputs[side]));
+        (near_misses.is_some() || strangers.is_some()).then(|| Mismatch {
+            join: written.name.clone(),
+            left,
+            right,
+            near_misses,
+            strangers,
+        })
+    };
+    gauges.map(|node| node.misses()).enumerate().filter_map(mismatch).collect()
+}
+
+pub(super) fn join_input(spec: &JoinSpec, node: usize, side: usize) -> Input<'_> {
+    let (lifetime, waits) = match side {
+        0 => (spec.left_lifetime(), true),
+        _ => (spec.right_lifetime(), spec.tracks_right()),
+    };
+    let unmarked = if waits { "waiting" } else { "held" };
+    Input { node, side, key_types: &spec.key_types, lifetime, unmarked }
+}
+
+/// The held files of the sources that feed one input of a node. A missing partner may be in one.
+pub(super) fn held_files(snapshot: &Snapshot, node: usize, side: usize) -> Vec<HeldFile> {
+    let graph = &snapshot.plan.graph;
+    let feeds = graph.upstream(graph.nodes[node].inputs[side].node);
+    let mut status = Status::new(graph, &snapshot.manifest, false);
+    let sources = graph.sources().filter(|(source, ..)| feeds[*source]);
+    let sources = sources.filter_map(|(_, source, _)| status.sources.remove(&source.name));
+    sources.flat_map(|source| source.held).collect()
+}

@@ -1,0 +1,222 @@
+//! `pending`: the keys that rows wait for.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashSet;
+use serde::Serialize;
+
+use super::hints::{NearMisses, held_files, join_input};
+use super::report::HeldFile;
+use super::rows::{Arrival, Calendar, Input, Oldest, Rows};
+use super::snapshot::{Snapshot, Visitor, side_by_side};
+use super::well_formed;
+use crate::error::Result;
+use crate::job::{Settings, Topology};
+use crate::ops::census::{self, BUCKETS, Census, Group, Tally};
+use crate::ops::join::JoinSpec;
+use crate::ops::near;
+use crate::ops::state::peek::HeldRow;
+use crate::plan::Op;
+
+/// With [`PendingOptions::frugal`], up to this many rows are still counted by key.
+const FRUGAL_ROWS: u64 = 500_000;
+
+/// How much [`pending`] lists, for each side of each join.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct PendingOptions {
+    /// The most keys. The default is 20.
+    pub keys: usize,
+    /// The most rows. The default is none.
+    pub rows: usize,
+    /// Where a join holds very many rows, look only at the keys of the oldest, in little memory.
+    pub frugal: bool,
+}
+
+impl Default for PendingOptions {
+    fn default() -> Self {
+        Self { keys: 20, rows: 0, frugal: false }
+    }
+}
+
+/// The rows that wait for a partner, as of one commit.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Pending {
+    /// Whether a `watch` is running.
+    pub running: bool,
+    /// 0 if `watch` has never run.
+    pub commit: u64,
+    /// By name.
+    pub joins: BTreeMap<String, PendingJoin>,
+}
+
+/// What waits in one join.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct PendingJoin {
+    /// Left rows.
+    #[serde(flatten)]
+    pub left: Waiting,
+    /// Right rows, which wait with `once`, or where an output shows the unmatched ones.
+    pub right: Option<Waiting>,
+}
+
+/// The waiting rows of one side of a join.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Waiting {
+    /// The input that they came from.
+    pub input: String,
+    /// The other input.
+    pub waits_for: String,
+    /// How many rows there are.
+    pub waiting: u64,
+    /// How many keys they have, unless only the oldest were looked at.
+    pub distinct_keys: Option<u64>,
+    /// The oldest keys, and of those the ones with the most rows.
+    pub keys: Vec<WaitingKey>,
+    /// Among all the keys that were looked at.
+    pub near_misses: Option<NearMisses>,
+    /// The held files that would feed the other input.
+    pub held: Vec<HeldFile>,
+    /// If they were asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rows: Option<Rows>,
+}
+
+/// A key that rows wait for.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct WaitingKey {
+    /// With commas between its parts.
+    pub key: String,
+    /// How many rows wait for it.
+    pub rows: u64,
+    /// Of the oldest.
+    #[serde(flatten)]
+    pub oldest: Arrival,
+    /// The other side's spelling of it.
+    pub near_miss: Option<String>,
+    /// The other side has this very key, so a `condition` or an as-of time keeps the rows waiting.
+    pub is_known: bool,
+}
+
+/// The keys that rows wait for in each join, as of the last commit of a `watch`, running or not.
+pub fn pending(
+    topology: &Topology,
+    settings: &Settings,
+    options: PendingOptions,
+) -> Result<Pending> {
+    let job = well_formed(topology, settings)?;
+    Snapshot::read(&job, |snapshot| {
+        let mut joins = BTreeMap::new();
+        for (node, op) in snapshot.plan.ops.iter().enumerate() {
+            let Op::Join { spec, .. } = op else { continue };
+            let side = |side| Side { snapshot, spec, input: join_input(spec, node, side), options };
+            let right = spec.tracks_right().then(|| side(1).waiting()).transpose()?;
+            let name = snapshot.plan.graph.nodes[node].name.clone();
+            joins.insert(name, PendingJoin { left: side(0).waiting()?, right });
+        }
+        Ok(Pending { running: job.state()?.is_locked(), commit: snapshot.manifest.commit, joins })
+    })
+}
+
+struct Side<'a> {
+    snapshot: &'a Snapshot<'a>,
+    spec: &'a JoinSpec,
+    input: Input<'a>,
+    options: PendingOptions,
+}
+
+impl Side<'_> {
+    fn waiting(&self) -> Result<Waiting> {
+        let (snapshot, Input { node, side, .. }) = (self.snapshot, &self.input);
+        let levels = snapshot.node(*node).levels;
+        let waiting = [levels.waiting, levels.waiting_right][*side];
+        let is_partial = self.options.frugal && levels.waiting + levels.held > FRUGAL_ROWS;
+        let only = (is_partial && waiting > 0).then(|| self.oldest_keys()).transpose()?;
+        let counter = || Counter {
+            side: *side,
+            census: Some(Census::new(self.input.key_types, only.as_ref())),
+            oldest: Oldest::new(self.options.rows),
+        };
+        let counters = if waiting > 0 { self.scan(counter)? } else { Vec::new() };
+        let (shares, oldest): (Vec<_>, Vec<_>) =
+            counters.into_iter().filter_map(|each| Some((each.census?, each.oldest))).unzip();
+        let tally = self.tally(&shares)?;
+        Ok(Waiting {
+            input: snapshot.input_name(*node, *side),
+            waits_for: snapshot.input_name(*node, 1 - side),
+            waiting,
+            distinct_keys: only.is_none().then_some(tally.keys),
+            near_misses: NearMisses::new(&snapshot.plan, *node, &tally.misses),
+            keys: tally.oldest.into_iter().map(|group| self.describe(group)).collect(),
+            held: held_files(snapshot, *node, 1 - side),
+            rows: (self.options.rows > 0)
+                .then(|| Rows::new(snapshot, &self.input, Oldest::merge(oldest))),
+        })
+    }
+
+    fn scan<V: Visitor>(&self, new_visitor: impl Fn() -> V + Sync) -> Result<Vec<V>> {
+        let layouts = [&self.spec.left.layout, &self.spec.right.layout];
+        self.snapshot.scan(self.input.node, &layouts, new_visitor)
+    }
+
+    /// The loose hashes of the keys of the oldest rows, which may share a few keys.
+    fn oldest_keys(&self) -> Result<HashSet<u64>> {
+        let (side, rows) = (self.input.side, self.options.keys.saturating_mul(50));
+        let counters = self.scan(|| Counter { side, census: None, oldest: Oldest::new(rows) })?;
+        let oldest = Oldest::merge(counters.into_iter().map(|counter| counter.oldest));
+        Ok(oldest
+            .iter()
+            .map(|kept| near::loose_hash(kept.row().key, self.input.key_types))
+            .collect())
+    }
+
+    fn tally(&self, shares: &[Census]) -> Result<Tally> {
+        let (threads, limit) = (shares.len(), self.options.keys);
+        let tallies = side_by_side(0..threads, |thread| {
+            Ok(Tally::new(shares, (thread..BUCKETS).step_by(threads), limit))
+        })?;
+        Ok(tallies.into_iter().fold(Tally::default(), |all, tally| all.merge(tally, limit)))
+    }
+
+    fn describe(&self, Group { key, rows, partner }: Group) -> WaitingKey {
+        let lifetime = Input::lifetime(self.input.lifetime, false);
+        let describe = |key: &Vec<u8>| near::describe(key, self.input.key_types);
+        WaitingKey {
+            key: describe(&key),
+            rows: rows.count,
+            oldest: Calendar::new(self.snapshot).arrival(rows.position, rows.born, lifetime),
+            near_miss: partner.as_ref().filter(|other| **other != key).map(describe),
+            is_known: partner == Some(key),
+        }
+    }
+}
+
+struct Counter<'a> {
+    /// The one whose rows wait.
+    side: usize,
+    census: Option<Census<'a>>,
+    oldest: Oldest,
+}
+
+impl Visitor for Counter<'_> {
+    #[inline]
+    fn wants(&mut self, side: usize, _: &[u8]) -> bool {
+        side == self.side || self.census.is_some()
+    }
+
+    #[inline]
+    fn visit(&mut self, side: usize, row: HeldRow) {
+        if side == self.side && !row.is_marked {
+            self.oldest.add(row);
+        }
+        match &mut self.census {
+            Some(census) if side != self.side => census.add_other(row.key),
+            Some(census) if !row.is_marked => census.add(row.key, census::Rows::one(row)),
+            _ => {}
+        }
+    }
+}

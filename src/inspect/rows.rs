@@ -1,0 +1,195 @@
+//! Held rows, as `why` and `pending` show them.
+
+use std::collections::HashMap;
+
+use serde::{Serialize, Serializer};
+
+use super::snapshot::Snapshot;
+use crate::data::{Column, Micros, Type};
+use crate::ops::near;
+use crate::ops::state::Lifetime;
+use crate::ops::state::peek::{HeldRow, KeptRow};
+use crate::protocol::ledger::Origins;
+
+/// Where a row came from, and when.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Arrival {
+    /// Of a joined row, its left row's. Of a group, its first row's, if it has any.
+    pub file: Option<String>,
+    /// The line of that file on which the row starts.
+    pub line: Option<u64>,
+    /// The time of its commit, in RFC 3339. Of a group, the last commit that changed it.
+    pub since: String,
+    /// How long ago that was.
+    pub age_seconds: f64,
+    /// Until `wait` or `keep` ends, if either applies. 0 if that is overdue.
+    pub expires_in_seconds: Option<f64>,
+}
+
+/// Turns positions and times into an [`Arrival`].
+#[derive(Clone)]
+pub(super) struct Calendar {
+    origins: Origins,
+    now: Micros,
+}
+
+impl Calendar {
+    pub fn new(snapshot: &Snapshot) -> Self {
+        Self { origins: snapshot.origins.clone(), now: snapshot.now }
+    }
+
+    pub fn arrival(&self, position: u64, born: Micros, lifetime: Option<Micros>) -> Arrival {
+        let seconds = |micros: Micros| (micros.max(0) / 1000) as f64 / 1000.0;
+        let (file, line) = self.origins.locate(position).unzip();
+        let age = self.now.saturating_sub(born);
+        Arrival {
+            file: file.map(|file| file.to_string()),
+            line,
+            since: format!("{:.3}", jiff::Timestamp::from_microsecond(born).unwrap_or_default()),
+            age_seconds: seconds(age),
+            expires_in_seconds: lifetime.map(|lifetime| seconds(lifetime.saturating_sub(age))),
+        }
+    }
+}
+
+/// A row that the state holds.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Row {
+    /// Its key, with commas between the parts.
+    pub key: String,
+    /// In a join, `waiting`, `matched`, or `held` for later partners. In a distinct, `passed`. Of an
+    /// aggregate, `group`, or `hidden` by `having`.
+    pub state: &'static str,
+    /// Where it came from, and when.
+    #[serde(flatten)]
+    pub arrival: Arrival,
+    /// By column. A distinct keeps none.
+    #[serde(serialize_with = "as_map")]
+    pub cells: Vec<(String, Option<String>)>,
+}
+
+fn as_map<S: Serializer>(cells: &[(String, Option<String>)], out: S) -> Result<S::Ok, S::Error> {
+    out.collect_map(cells.iter().map(|(name, cell)| (name, cell)))
+}
+
+pub(super) fn only_cell(column: &Column) -> Option<String> {
+    column.to_text(1).get(0).map(|cell| String::from_utf8_lossy(cell).into_owned())
+}
+
+/// Keeps the oldest of the rows that it is shown.
+pub(super) struct Oldest {
+    limit: usize,
+    rows: Vec<KeptRow>,
+    /// No row from here on can be among them.
+    bar: (Micros, u64),
+}
+
+impl Oldest {
+    pub fn new(limit: usize) -> Self {
+        Self { limit, rows: Vec::new(), bar: (Micros::MAX, u64::MAX) }
+    }
+
+    #[inline]
+    pub fn add(&mut self, row: HeldRow) {
+        if self.limit > 0 && (row.born(), row.origin()) < self.bar {
+            self.rows.push(row.keep());
+            if self.rows.len() / 2 >= self.limit {
+                self.trim();
+            }
+        }
+    }
+
+    fn trim(&mut self) {
+        let rank = |kept: &KeptRow| (kept.row().born(), kept.row().origin());
+        self.rows.sort_by_key(rank);
+        self.rows.truncate(self.limit);
+        self.bar = self.rows.last().map_or(self.bar, rank);
+    }
+
+    /// The oldest of all, in order.
+    pub fn merge(shares: impl IntoIterator<Item = Self>) -> Vec<KeptRow> {
+        let all = shares.into_iter().reduce(|mut all, share| {
+            all.rows.extend(share.rows);
+            all
+        });
+        all.map_or(Vec::new(), |mut all| {
+            all.trim();
+            all.rows
+        })
+    }
+}
+
+/// Rows, the oldest first. Each is decoded only when it is reached, as there may be millions.
+#[derive(Clone)]
+pub struct Rows {
+    rows: Vec<KeptRow>,
+    /// By a stored column's id.
+    names: HashMap<String, String>,
+    key_types: Vec<Type>,
+    lifetime: Lifetime,
+    /// The state of a row that has not matched.
+    unmarked: &'static str,
+    calendar: Calendar,
+}
+
+/// One input of a join or a distinct.
+pub(super) struct Input<'a> {
+    pub node: usize,
+    pub side: usize,
+    pub key_types: &'a [Type],
+    pub lifetime: Lifetime,
+    pub unmarked: &'static str,
+}
+
+impl Input<'_> {
+    /// How long a row stays.
+    pub fn lifetime(lifetime: Lifetime, is_marked: bool) -> Option<Micros> {
+        lifetime.wait.filter(|_| !is_marked).or(lifetime.keep)
+    }
+}
+
+impl Rows {
+    pub(super) fn new(snapshot: &Snapshot, input: &Input, rows: Vec<KeptRow>) -> Self {
+        let names = snapshot.plan.legends[input.node].shown(input.side);
+        Self {
+            rows,
+            names: names.map(|(id, name)| (id.to_owned(), name.to_owned())).collect(),
+            key_types: input.key_types.to_vec(),
+            lifetime: input.lifetime,
+            unmarked: input.unmarked,
+            calendar: Calendar::new(snapshot),
+        }
+    }
+
+    /// Decodes the rows one by one.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Row> {
+        self.rows.iter().map(|kept| self.decode(kept.row()))
+    }
+
+    fn decode(&self, row: HeldRow) -> Row {
+        let cells = row.cells().into_iter().filter_map(|(stored, column)| {
+            Some((self.names.get(&stored.id)?.clone(), only_cell(&column)))
+        });
+        let lifetime = Input::lifetime(self.lifetime, row.is_marked);
+        Row {
+            key: near::describe(row.key, &self.key_types),
+            state: if row.is_marked { "matched" } else { self.unmarked },
+            arrival: self.calendar.arrival(row.origin(), row.born(), lifetime),
+            cells: cells.collect(),
+        }
+    }
+}
+
+impl Serialize for Rows {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_seq(self.iter())
+    }
+}
+
+impl std::fmt::Debug for Rows {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.debug_list().entries(self.iter()).finish()
+    }
+}

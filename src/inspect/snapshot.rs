@@ -1,0 +1,133 @@
+//! One commit's state, read from its logs beside a `watch` that may be running.
+
+use std::sync::Arc;
+
+use super::{committed, manifest};
+use crate::data::Micros;
+use crate::data::codec::Malformed;
+use crate::error::{Error, Result};
+use crate::job::Job;
+use crate::ops::state::Layout;
+use crate::ops::state::peek::{HeldRow, Search};
+use crate::plan::{Columns, Mode, Plan, edits};
+use crate::protocol::ledger::Origins;
+use crate::protocol::manifest::{LogRef, Manifest, NodeState};
+use crate::storage::log;
+
+pub struct Snapshot<'a> {
+    pub job: &'a Job,
+    pub manifest: Manifest,
+    pub plan: Arc<Plan>,
+    pub origins: Origins,
+    pub now: Micros,
+}
+
+/// Takes the live rows of one log. A side is 0, or 1 for the right of a join.
+pub trait Visitor: Send {
+    fn wants(&mut self, side: usize, key: &[u8]) -> bool;
+    fn visit(&mut self, side: usize, row: HeldRow);
+}
+
+impl<'a> Snapshot<'a> {
+    /// Starts over if a later commit has replaced a log meanwhile.
+    pub fn read<T>(job: &'a Job, answer: impl Fn(&Self) -> Result<T>) -> Result<T> {
+        loop {
+            let snapshot = Self::new(job)?;
+            let outcome = answer(&snapshot);
+            if matches!(outcome, Err(Error::Damaged { .. })) {
+                let latest = manifest(job)?;
+                let is_named = |old: &LogRef| latest.logs().any(|log| log.name == old.name);
+                if !snapshot.manifest.logs().all(is_named) {
+                    continue;
+                }
+            }
+            return outcome;
+        }
+    }
+
+    /// Refuses a topology whose edits `watch` would refuse, since its keys are not the state's.
+    fn new(job: &'a Job) -> Result<Self> {
+        let (mut manifest, ledger) = committed(job)?;
+        let blind = job.plan(&Columns::new(), Mode::Watch)?;
+        edits::fit(&blind, &mut manifest)?;
+        let plan = job.plan(&manifest.columns, Mode::Watch)?;
+        let (origins, now) = (ledger.origins().clone(), jiff::Timestamp::now().as_microsecond());
+        Ok(Self { job, manifest, plan, origins, now })
+    }
+
+    pub fn node(&self, node: usize) -> NodeState {
+        self.manifest.nodes.get(&self.plan.graph.nodes[node].title).cloned().unwrap_or_default()
+    }
+
+    /// As the topology writes it.
+    pub fn input_name(&self, node: usize, side: usize) -> String {
+        self.plan.graph.edge_name(*self.plan.graph.nodes[node].inputs[side])
+    }
+
+    /// The one use of the logs' format.
+    pub fn records(
+        &self,
+        log: &LogRef,
+        apply: impl FnMut(&[u8]) -> Result<(), Malformed>,
+    ) -> Result<()> {
+        log::replay(self.job.state()?.path(), log, apply)
+    }
+
+    /// Gives each of a node's logs a thread.
+    pub fn each_log<T: Send>(
+        &self,
+        node: usize,
+        read: impl Fn(&LogRef) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        side_by_side(self.node(node).logs.iter().flatten(), read)
+    }
+
+    /// Shows a new visitor the rows of each log of a join or a distinct. `layouts` are by side.
+    pub fn scan<V: Visitor>(
+        &self,
+        node: usize,
+        layouts: &[&Layout],
+        new_visitor: impl Fn() -> V + Sync,
+    ) -> Result<Vec<V>> {
+        self.each_log(node, |log| {
+            let mut visitor = new_visitor();
+            let mut searches: Vec<Search> =
+                layouts.iter().map(|layout| Search::new(layout.position_words)).collect();
+            self.records(log, |record| {
+                let (side, record) = untagged(record, layouts.len())?;
+                searches[side].note(record, |key| visitor.wants(side, key))
+            })?;
+            let is_done: Vec<bool> = (searches.iter().enumerate())
+                .map(|(side, search)| search.finish(|row| visitor.visit(side, row)))
+                .collect();
+            if is_done.contains(&false) {
+                self.records(log, |record| match untagged(record, layouts.len())? {
+                    (side, _) if is_done[side] => Ok(()),
+                    (side, record) => searches[side].revisit(record, |row| {
+                        if visitor.wants(side, row.key) {
+                            visitor.visit(side, row);
+                        }
+                    }),
+                })?;
+            }
+            Ok(visitor)
+        })
+    }
+}
+
+fn untagged(record: &[u8], sides: usize) -> Result<(usize, &[u8]), Malformed> {
+    let tagged = record.split_first().map(|(&tag, rest)| (usize::from(tag), rest));
+    tagged.filter(|(side, _)| *side < sides).ok_or_else(|| Malformed("a record has no side".into()))
+}
+
+pub fn side_by_side<I: Send, T: Send>(
+    items: impl Iterator<Item = I>,
+    work: impl Fn(I) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = items.map(|item| scope.spawn(|| work(item))).collect();
+        let outcomes: Vec<_> = threads.into_iter().map(|thread| thread.join()).collect();
+        let failed = |panic: Box<_>| Err(Error::from_panic("a reader of the state", &*panic));
+        outcomes.into_iter().map(|outcome| outcome.unwrap_or_else(failed)).collect()
+    })
+}

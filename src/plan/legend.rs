@@ -1,0 +1,44 @@
+//! The names of a reducer's columns, which its operator does without, for showing its state.
+
+use super::Op;
+use super::bind::{Binder, Col};
+use super::topology::Edge;
+use crate::data::fold_name;
+use crate::ops::operator::Outlet;
+
+#[derive(Debug, Default)]
+pub struct Legend {
+    /// By input.
+    inputs: Vec<Vec<Col>>,
+    pub output: Vec<String>,
+}
+
+impl Legend {
+    pub(super) fn of_all(binder: &Binder, ops: &[Op]) -> Vec<Self> {
+        let columns = |edge: Edge| &binder.schema(edge).columns;
+        let legend = |(node, op): (usize, &Op)| {
+            if !op.is_reducer() || binder.graph.nodes[node].is_sink() {
+                return Self::default();
+            }
+            let inputs = binder.graph.nodes[node].inputs.iter();
+            let output = columns(Edge { node, outlet: Outlet::Main }).iter();
+            Self {
+                inputs: inputs.map(|input| columns(**input).clone()).collect(),
+                output: output.map(|col| col.name.clone()).collect(),
+            }
+        };
+        ops.iter().enumerate().map(legend).collect()
+    }
+
+    /// The id and the name of each column of an input that `*` would show.
+    pub fn shown(&self, slot: usize) -> impl Iterator<Item = (&str, &str)> {
+        let shown = self.inputs[slot].iter().filter(|col| col.is_shown());
+        shown.map(|col| (col.id.as_str(), col.name.as_str()))
+    }
+
+    /// The column of an input that a key names, if it is no more than a name.
+    pub(super) fn column(&self, slot: usize, key: &str) -> Option<&Col> {
+        let names = [key, key.trim().trim_matches('"')].map(fold_name);
+        self.inputs[slot].iter().find(|col| col.is_shown() && names.contains(&fold_name(&col.name)))
+    }
+}

@@ -1,0 +1,123 @@
+//! The edit of a topology that would join its near misses.
+
+use serde::Serialize;
+use sqlparser::keywords::ALL_KEYWORDS;
+
+use super::Plan;
+use super::topology::{Join, NodeKind};
+use crate::data::fold_name;
+use crate::ops::near::{Difference, Misses};
+
+/// An edit of the topology that would make the near misses of a join match.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Remedy {
+    /// The table to edit, such as `source.users`.
+    pub table: String,
+    /// Lines of TOML, which take the place of those that have the same keys.
+    pub lines: Vec<String>,
+    /// What else the edit changes.
+    pub side_effect: Option<String>,
+    /// The same edit as the values of `--on`, for `joinflow join`.
+    #[serde(skip)]
+    pub on: Vec<String>,
+}
+
+/// A name as an expression writes it.
+pub fn identifier(name: &str) -> String {
+    let is_bare = name.starts_with(|first: char| first.is_ascii_alphabetic())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+        && !ALL_KEYWORDS.contains(&name.to_ascii_uppercase().as_str());
+    if is_bare { name.to_owned() } else { format!("\"{}\"", name.replace('"', "\"\"")) }
+}
+
+/// `name = "text"`, or a list if there are several, on one line.
+pub fn setting(name: &str, texts: &[String]) -> String {
+    let quoted: Vec<String> = texts.iter().map(|text| quoted(text)).collect();
+    match &quoted[..] {
+        [only] => format!("{name} = {only}"),
+        all => format!("{name} = [{}]", all.join(", ")),
+    }
+}
+
+/// JSON's strings are TOML's too, but for one control character, and never take several lines.
+pub fn quoted(text: &str) -> String {
+    serde_json::Value::from(text).to_string().replace('\x7f', "\\u007f")
+}
+
+/// `on`, or `left_on` and `right_on`.
+pub fn key_settings([left, right]: &[Vec<String>; 2]) -> Vec<String> {
+    match left == right {
+        true => vec![setting("on", left)],
+        false => vec![setting("left_on", left), setting("right_on", right)],
+    }
+}
+
+impl Remedy {
+    pub(crate) fn new(plan: &Plan, node: usize, misses: &Misses) -> Option<Self> {
+        let NodeKind::Join(join) = &plan.graph.nodes[node].kind else { return None };
+        let as_integers =
+            matches!(misses.differences[..], [only] if !only.letter_case) && !misses.has_words;
+        let rewritten = [0, 1].map(|side| {
+            let keys = join.keys[side].iter().zip(&misses.differences);
+            let rewrite = |(key, &difference): (&super::topology::At<String>, &Difference)| {
+                let column = plan.legends[node].column(side, key);
+                let operand = column.map_or(key.value.clone(), |col| identifier(&col.name));
+                match difference == Difference::default() {
+                    true => key.value.clone(),
+                    false if as_integers => format!("CAST({operand} AS INTEGER)"),
+                    false => difference.erase(&operand),
+                }
+            };
+            keys.map(rewrite).collect::<Vec<_>>()
+        });
+        let pair = |(left, right): (&String, &String)| match left == right {
+            true => left.clone(),
+            false => format!("{left}={right}"),
+        };
+        let on = rewritten[0].iter().zip(&rewritten[1]).map(pair).collect();
+        if let Some((table, line)) = typed_source(plan, node, join).filter(|_| as_integers) {
+            return Some(Self { table, lines: vec![line], side_effect: None, on });
+        }
+        let written = &plan.graph.nodes[node];
+        let lines = match written.given.contains_key("on") {
+            true => vec![setting("on", &rewritten[0])],
+            false => vec![setting("left_on", &rewritten[0]), setting("right_on", &rewritten[1])],
+        };
+        let side_effect = parted_key(plan, node, join, misses);
+        Some(Self { table: written.title.clone(), lines, side_effect, on })
+    }
+}
+
+/// The `types` of the right key's source. The left key is then read as that type too, while its
+/// cells pass on as they are, and the key still stands once in the output.
+fn typed_source(plan: &Plan, node: usize, join: &Join) -> Option<(String, String)> {
+    let column = plan.legends[node].column(1, join.keys[1].first()?)?;
+    let (source, name) = column.read_from.as_ref()?;
+    let (_, written, source) = plan.graph.sources().find(|(index, ..)| index == source)?;
+    let others = source.read.types.iter().filter(|old| fold_name(&old.column) != fold_name(name));
+    let others = others.map(|old| {
+        let pattern = old.pattern.as_ref().map(|pattern| format!(" {pattern}"));
+        (old.column.as_str(), format!("{}{}", old.ty.name(), pattern.unwrap_or_default()))
+    });
+    let entry = |(column, ty): (&str, String)| {
+        let is_bare = column.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        format!("{} = {}", if is_bare { column.to_owned() } else { quoted(column) }, quoted(&ty))
+    };
+    let entries: Vec<_> = others.chain([(name.as_str(), "integer".into())]).map(entry).collect();
+    Some((written.title.clone(), format!("types = {{ {} }}", entries.join(", "))))
+}
+
+/// A key with one name on both sides stands once only while it is a plain column.
+fn parted_key(plan: &Plan, node: usize, join: &Join, misses: &Misses) -> Option<String> {
+    let name = |side: usize, at: usize| {
+        plan.legends[node].column(side, &join.keys[side][at]).map(|col| col.name.as_str())
+    };
+    let changed = (0..misses.differences.len())
+        .filter(|&at| misses.differences[at] != Difference::default() && join.kind.emits_pairs());
+    let mut names = changed.filter_map(|at| name(0, at).zip(name(1, at)));
+    let (name, _) = names.find(|(left, right)| fold_name(left) == fold_name(right))?;
+    let [left, right] =
+        [0, 1].map(|side| &plan.graph.nodes[plan.graph.nodes[node].inputs[side].node].name);
+    Some(format!("the output then has both spellings, as `{left}_{name}` and `{right}_{name}`"))
+}
