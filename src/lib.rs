@@ -61,7 +61,9 @@ pub use data::Type;
 pub use error::{Error, Result};
 pub use format::Limits;
 pub use inspect::report::{self, Status};
-pub use inspect::{Checked, PendingOptions, check, pending, receipts, resolve, status, wait, why};
+pub use inspect::{
+    Checked, PendingOptions, check, pending, receipts, resolve, status, suggest, wait, why,
+};
 pub use job::{Builder, Settings, Topology};
 pub use ops::custom::{
     CellError, Cells, CodeError, ColumnIndex, Combiner, Commit, FromCell, Mapper, Output,
@@ -70,6 +72,8 @@ pub use ops::custom::{
 pub use plan::Mode;
 pub use plan::problem::{Problem, Problems};
 pub use plan::topology::values::duration as parse_duration;
+#[doc(hidden)]
+pub use plan::topology::values::stem;
 pub use protocol::decision::Resolution;
 pub use runtime::{Summary, Watch, WatchOptions, run, run_with, watch};
 pub use stage::{Control, RejectCause};

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use joinflow::{Error, Result, Topology};
+use joinflow::{Error, Mode, Result, Topology, stem};
 
 use super::Exit;
 use super::settings::Setup;
@@ -81,8 +81,23 @@ impl Args {
             let saved =
                 fs::create_dir_all(folder).and_then(|()| fs::write(path, self.topology(folder)));
             saved.map_err(|source| Error::Io { action: "write", path: path.clone(), source })?;
+            self.note_limits(path, setup)?;
         }
         Ok(exit)
+    }
+
+    /// Some of what `join` does, `watch` cannot: read a pipe, or add to a Parquet file.
+    fn note_limits(&self, saved: &Path, setup: &Setup) -> Result<()> {
+        let reason = if [&self.left, &self.right].iter().any(|side| *side == "-") {
+            "it reads standard input; give that source a `path`".into()
+        } else {
+            match joinflow::check(&Topology::from_path(saved)?, &setup.settings, Mode::Watch) {
+                Err(Error::Topology(problems)) => problems.in_one_line(),
+                _ => return Ok(()),
+            }
+        };
+        tracing::warn!("{} is ready for `run`, but not for `watch`: {reason}", saved.display());
+        Ok(())
     }
 
     /// For a file in `folder`.
@@ -122,6 +137,12 @@ impl Args {
         text.key("right_on", (left != right).then_some(right));
         text.key("kind", self.kind.clone());
         text.key("match", Some(self.matching.as_deref().unwrap_or("all")));
+        let gives_up = self.kind.as_deref().is_some_and(|kind| !["inner", "semi"].contains(&kind));
+        if gives_up || self.matching.as_deref() == Some("asof") {
+            text.0
+                .push_str("# How long a row waits for its partner in `watch`. `run` ignores it.\n");
+            text.key("wait", Some("1h"));
+        }
         text.key("left_time", self.left_time.as_deref().map(|time| self.column(time)));
         text.key("right_time", self.right_time.as_deref().map(|time| self.column(time)));
         let number_or_text = |span: &str| span.parse::<toml::Value>().unwrap_or(span.into());
@@ -176,26 +197,6 @@ impl Toml {
             _ = writeln!(self.0, "{key} = {}", value.into());
         }
     }
-}
-
-/// `orders` for `orders.csv.gz`, `in/orders/` and `in/orders/*.csv`.
-fn stem(path: &str, fallback: &str) -> String {
-    let stem_of = |part: &std::ffi::OsStr| {
-        let stem = part
-            .to_str()?
-            .split(['.', '*', '?', '[', '{'])
-            .next()?
-            .trim_end_matches(['-', '_', ' ']);
-        (stem.chars().any(char::is_alphanumeric)).then(|| stem.to_owned())
-    };
-    let is_pipe =
-        path.starts_with("/dev/fd/") || path.starts_with("/proc/") || path == "/dev/stdin";
-    Path::new(path)
-        .iter()
-        .rev()
-        .find_map(stem_of)
-        .filter(|_| !is_pipe)
-        .unwrap_or(fallback.to_owned())
 }
 
 /// A path from the working folder, as a topology in `folder` has to write it.

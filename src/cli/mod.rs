@@ -4,6 +4,7 @@ mod check;
 mod files;
 mod generate;
 mod hints;
+mod init;
 mod join;
 mod pending;
 mod progress;
@@ -60,6 +61,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Init(init::Args),
     Join(Box<join::Args>),
     Run(run::Args),
     Watch(watch::Args),
@@ -77,6 +79,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let Cli { command, settings } = Cli::parse();
     let outcome = settings.resolve().and_then(|setup| match command {
+        Command::Init(args) => args.execute(&setup),
         Command::Join(args) => args.execute(&setup),
         Command::Run(args) => args.execute(&setup),
         Command::Watch(args) => args.execute(&setup),

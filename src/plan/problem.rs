@@ -64,7 +64,8 @@ impl Problems {
         self
     }
 
-    pub(crate) fn in_one_line(&self) -> String {
+    /// The messages and their fixes, without their places.
+    pub fn in_one_line(&self) -> String {
         self.problems.iter().map(Problem::to_string).collect::<Vec<_>>().join(". ")
     }
 

@@ -8,6 +8,7 @@ mod edits;
 mod examples;
 mod flow;
 mod generated;
+mod init;
 mod join_command;
 mod layers;
 mod library;

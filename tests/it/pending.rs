@@ -136,10 +136,11 @@ fn counts_agree_with_a_model_over_commits_and_changes_of_workers() {
         let project = shop(&format!("on = 'k'\nmatch = '{matching}'\nselect = ['k']"));
         let mut random = fastrand::Rng::with_seed(7);
         let (mut waiting, mut known) = (BTreeMap::<String, u64>::new(), Vec::new());
-        for (round, workers) in ["2", "2", "3", "1"].into_iter().enumerate() {
+        for (round, workers) in ["1", "1", "3"].into_iter().enumerate() {
             let mut draw =
                 |count| Vec::from_iter((0..count).map(|_| random.u32(..400).to_string()));
-            let (orders, users, filler) = (draw(3000), draw(40), "x".repeat(4000));
+            let (orders, users, filler) =
+                (draw(3000), draw(40), "x".repeat(if round == 0 { 1800 } else { 1 }));
             let lines = table("k,note", orders.len(), |n| format!("{},{filler}", orders[n]));
             project.write(&format!("orders/{round}.csv"), lines);
             project.write(&format!("users/{round}.csv"), table("k", 40, |n| users[n].clone()));

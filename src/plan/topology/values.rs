@@ -1,5 +1,7 @@
 //! Values that are written as text: durations, delimiters and paths. An error is a hint.
 
+use std::path::Path;
+
 use jiff::SpanRelativeTo;
 
 use crate::data::Micros;
@@ -55,6 +57,26 @@ pub fn path(text: &str, variables: Variables) -> Result<String, String> {
         return Err(r"the path holds a control character; write `/` between folders, since `\` starts an escape".into());
     }
     Ok(path)
+}
+
+/// A name for a source: `orders` for `orders.csv.gz`, `in/orders/` and `in/orders/*.csv`.
+pub fn stem(path: &str, fallback: &str) -> String {
+    let stem_of = |part: &std::ffi::OsStr| {
+        let stem = part
+            .to_str()?
+            .split(['.', '*', '?', '[', '{'])
+            .next()?
+            .trim_end_matches(['-', '_', ' ']);
+        (stem.chars().any(char::is_alphanumeric)).then(|| stem.to_owned())
+    };
+    let is_pipe =
+        path.starts_with("/dev/fd/") || path.starts_with("/proc/") || path == "/dev/stdin";
+    Path::new(path)
+        .iter()
+        .rev()
+        .find_map(stem_of)
+        .filter(|_| !is_pipe)
+        .unwrap_or(fallback.to_owned())
 }
 
 #[cfg(test)]

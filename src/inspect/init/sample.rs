@@ -1,0 +1,129 @@
+//! The first rows of some files, as text.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::data::fold_name;
+use crate::format::{self, Compression, Fault, Input, ReadOptions, Resume, Wanted};
+use crate::storage::input::InputFile;
+
+const MAX_FILES: usize = 16;
+const MAX_COLUMNS: usize = 200;
+const MAX_CELLS: usize = 2_000_000;
+/// Of a plain text file. Any other is proven whole.
+const MAX_BYTES: u64 = 32 << 20;
+
+pub struct SampleColumn {
+    pub name: String,
+    /// Trimmed, as a key would be. A null is empty.
+    pub cells: Vec<Box<[u8]>>,
+}
+
+#[derive(Default)]
+pub struct Sample {
+    pub columns: Vec<SampleColumn>,
+    pub rows: usize,
+    /// No row was left out.
+    pub is_whole: bool,
+}
+
+pub fn with_file<T>(
+    path: &Path,
+    options: &ReadOptions,
+    read: impl FnOnce(format::File) -> Result<T, Fault>,
+) -> Result<T, Fault> {
+    let opened = InputFile::open(path).map_err(Fault::Io)?;
+    let size = opened.stamp().map_err(Fault::Io)?.size;
+    let input: Arc<dyn Input> = Arc::new(opened);
+    read(format::File { input: &input, name: &path.to_string_lossy(), size, options })
+}
+
+impl Sample {
+    pub fn empty(names: &[String]) -> Self {
+        let column = |name: &String| SampleColumn { name: name.clone(), cells: Vec::new() };
+        Self {
+            columns: names.iter().take(MAX_COLUMNS).map(column).collect(),
+            rows: 0,
+            is_whole: true,
+        }
+    }
+
+    /// From files spread evenly over all. Also gives those that could not be read.
+    pub fn of(
+        files: &[PathBuf],
+        names: &[String],
+        options: &ReadOptions,
+    ) -> (Self, Vec<(PathBuf, Fault)>) {
+        let (mut sample, mut faults) = (Self::empty(names), Vec::new());
+        let chosen = files.iter().step_by(files.len().div_ceil(MAX_FILES).max(1));
+        let count = chosen.len();
+        sample.is_whole = count == files.len();
+        for (done, file) in chosen.enumerate() {
+            let rows = MAX_CELLS / sample.columns.len().max(1) * (done + 1) / count;
+            faults.extend(sample.add(file, options, rows).err().map(|fault| (file.clone(), fault)));
+        }
+        (sample, faults)
+    }
+
+    /// Reads until there are about `rows` rows in all.
+    pub fn add(&mut self, path: &Path, options: &ReadOptions, rows: usize) -> Result<(), Fault> {
+        with_file(path, options, |mut file| {
+            let is_plain =
+                file.format().is_text() && !Compression::from_path(file.name).is_archive();
+            let is_cut = is_plain && file.size > MAX_BYTES;
+            if is_cut {
+                (file.size, self.is_whole) = (MAX_BYTES, false);
+            }
+            let survey =
+                format::survey(&file, Resume { known: None, follow: is_cut, appended: false })?;
+            let want =
+                |column: &SampleColumn| Wanted::Column { name: column.name.clone(), read_as: None };
+            let wanted: Vec<Wanted> = self.columns.iter().map(want).collect();
+            let reader = Arc::new(survey.bind(&file, &wanted, 0)?);
+            for piece in 0..reader.pieces() {
+                let mut cursor = reader.open(piece, Some(file.input.clone()));
+                while let Some(parsed) = cursor.next_rows()? {
+                    if self.rows >= rows {
+                        self.is_whole = false;
+                        return Ok(());
+                    }
+                    self.rows += parsed.batch.rows;
+                    for (own, column) in self.columns.iter_mut().zip(&parsed.batch.columns) {
+                        let text = column.to_text(parsed.batch.rows);
+                        own.cells.extend(
+                            text.iter().map(|cell| cell.unwrap_or_default().trim_ascii().into()),
+                        );
+                    }
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Whether the first line is a row like the others: its first cell has digits, as most cells
+    /// below it do, and every such column has the same pattern throughout.
+    pub fn lacks_header(&self) -> bool {
+        let fits_name = |column: &SampleColumn| {
+            let name = pattern(fold_name(&column.name).as_bytes());
+            let count = |test: &dyn Fn(&[u8]) -> bool| {
+                column.cells.iter().filter(|cell| test(&pattern(cell))).count()
+            };
+            let has_digits = 2 * count(&|cell| cell.contains(&b'9')) > self.rows;
+            has_digits.then(|| count(&|cell| cell == name) > 0)
+        };
+        self.columns.first().and_then(fits_name).is_some()
+            && self.columns.iter().filter_map(fits_name).all(|fits| fits)
+    }
+}
+
+/// `a-9` for `INV-0072`.
+pub fn pattern(cell: &[u8]) -> Vec<u8> {
+    let class = |byte: &u8| match byte {
+        b'0'..=b'9' => b'9',
+        b'a'..=b'z' | b'A'..=b'Z' | 128.. => b'a',
+        other => *other,
+    };
+    let mut classes: Vec<u8> = cell.iter().map(class).collect();
+    classes.dedup();
+    classes
+}

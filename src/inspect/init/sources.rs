@@ -1,0 +1,230 @@
+//! Sorts the files at each path into sources, by their columns.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use super::sample::{self, Sample};
+use crate::data::fold_name;
+use crate::error::{Error, Result};
+use crate::format::{self, Fault, Format, Limits, ReadOptions};
+use crate::plan::topology::values::stem;
+use crate::protocol::manifest::SourceColumns;
+use crate::protocol::pattern::{Pattern, Reach, Selection};
+use crate::storage::scan::Scanner;
+
+/// At one path. They are spread evenly over all that it has.
+const MAX_HEADERS: usize = 2000;
+
+pub struct Source {
+    pub name: String,
+    pub paths: Vec<String>,
+    /// Files that are not data, or cannot be read, each with the reason.
+    pub left_out: Vec<(PathBuf, String)>,
+    pub files: usize,
+    pub bytes: u64,
+    pub columns: Vec<String>,
+    pub options: ReadOptions,
+    /// Of the columns that every file has.
+    pub sample: Sample,
+}
+
+/// Files with much the same columns.
+struct Family {
+    files: Vec<PathBuf>,
+    all: SourceColumns,
+    common: Vec<String>,
+    has_header: bool,
+}
+
+pub fn find(paths: &[&str], limits: Limits) -> Result<Vec<Source>> {
+    let (options, mut sources) = (ReadOptions { limits, ..ReadOptions::default() }, Vec::new());
+    for path in paths {
+        let selection = Selection::new([*path].into_iter(), &[], None);
+        let files = Scanner::new(Path::new(""), selection, Vec::new()).scan(None).files;
+        if files.is_empty() && !Path::new(path).is_dir() {
+            return Err(Error::Usage(format!("there is no file or folder at {path}")));
+        }
+        let files: Vec<PathBuf> = files.into_iter().map(|(name, _)| name).collect();
+        let (families, left_out) = families(&files, &options);
+        if let ([], [(file, reason), ..]) = (&families[..], &left_out[..]) {
+            return Err(Error::BadFile {
+                file: file.display().to_string(),
+                reason: reason.clone(),
+            });
+        }
+        let mut add = |paths, family| {
+            let source = Source::new(paths, family, &left_out, &options, &sources);
+            sources.push(source);
+        };
+        match &families[..] {
+            [] | [_] => add(vec![(*path).to_owned()], families.first()),
+            all => {
+                all.iter().for_each(|family| add(family.paths(Path::new(path), all), Some(family)))
+            }
+        }
+    }
+    Ok(sources)
+}
+
+fn families(files: &[PathBuf], options: &ReadOptions) -> (Vec<Family>, Vec<(PathBuf, String)>) {
+    let (mut families, mut left_out) = (Vec::<Family>::new(), Vec::new());
+    for file in files.iter().step_by(files.len().div_ceil(MAX_HEADERS).max(1)) {
+        let found = match Family::of(file, options) {
+            Err(Fault::Encoding { .. }) => Family::of(file, &in_windows_1252(options)),
+            found => found,
+        };
+        match found {
+            Ok(found) if found.common.is_empty() => {}
+            Ok(found) if is_prose(file, found.common.len()) => {
+                left_out.push((file.clone(), "it does not look like a table".into()));
+            }
+            Ok(found) => match families.iter_mut().find(|family| family.resembles(&found)) {
+                Some(family) => family.add(found),
+                None => families.push(found),
+            },
+            Err(fault) => left_out.push((file.clone(), fault.to_string())),
+        }
+    }
+    (families, left_out)
+}
+
+/// Any text can be read as a table, a `README` too.
+fn is_prose(file: &Path, columns: usize) -> bool {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    let is_notice = name.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'-');
+    Format::from_path(&name).is_none()
+        && (columns == 1 || is_notice || name.ends_with(".md") || name.ends_with(".toml"))
+}
+
+/// The commonest encoding that is not UTF-8, in which any bytes can be read.
+fn in_windows_1252(options: &ReadOptions) -> ReadOptions {
+    ReadOptions { encoding: Some(encoding_rs::WINDOWS_1252), ..options.clone() }
+}
+
+impl Family {
+    /// Without a header, the patterns of the first row's cells stand in for the names.
+    fn of(file: &Path, options: &ReadOptions) -> Result<Self, Fault> {
+        let (header, is_delimited) = sample::with_file(file, options, |file| {
+            Ok((format::read_header(&file)?, file.format().is_delimited()))
+        })?;
+        let mut names = header.columns;
+        let mut top = Sample::empty(&names);
+        if is_delimited && names.first().is_some_and(|name| name.contains(char::is_numeric)) {
+            top.add(file, options, 1)?;
+        }
+        let has_header = !top.lacks_header();
+        if !has_header {
+            let first = String::from_utf8_lossy(&sample::pattern(names[0].as_bytes())).into_owned();
+            names = (0..names.len()).map(|at| format!("{first} {at}/{}", names.len())).collect();
+        }
+        let all = SourceColumns { names: names.clone(), open: header.open };
+        Ok(Self { files: vec![file.to_owned()], all, common: names, has_header })
+    }
+
+    /// Over half of the columns of the two together are in both, and so is the first of each:
+    /// customers and suppliers may differ in little else.
+    fn resembles(&self, other: &Self) -> bool {
+        let mut both = self.all.clone();
+        both.add(&other.all.names);
+        let shared = self.all.names.len() + other.all.names.len() - both.names.len();
+        let has_first = |own: &Self, other: &Self| {
+            own.all.names.iter().any(|name| fold_name(name) == fold_name(&other.all.names[0]))
+        };
+        2 * shared > both.names.len() && has_first(self, other) && has_first(other, self)
+    }
+
+    fn add(&mut self, other: Self) {
+        let theirs: HashSet<String> = other.common.iter().map(|name| fold_name(name)).collect();
+        self.common.retain(|name| theirs.contains(&fold_name(name)));
+        self.all.add(&other.all.names);
+        self.files.extend(other.files);
+    }
+
+    /// The widest path below `root` that has these files and none of the other families, so that
+    /// files to come are read too. Failing that, a list of the files.
+    fn paths(&self, root: &Path, all: &[Self]) -> Vec<String> {
+        let first = &self.files[0];
+        let mut folders: Vec<&Path> =
+            first.ancestors().skip(1).take_while(|it| *it != root).collect();
+        folders.reverse();
+        let name = first.file_name().unwrap_or_default().to_string_lossy();
+        let start = name.split(|letter: char| letter.is_numeric() || letter == '.').next();
+        let starts = [name.split(|letter: char| !letter.is_alphabetic()).next(), start];
+        let starts =
+            starts.into_iter().flatten().map(|start| start.trim_end_matches(['-', '_', ' ']));
+        let globs = starts
+            .filter(|start| !start.is_empty())
+            .map(|start| first.with_file_name(format!("{start}*")));
+        let fits = |path: &String| {
+            let pattern = Pattern::new(path);
+            all.iter().all(|family| {
+                let is_read = |file: &PathBuf| pattern.reach(file) == Reach::Inside;
+                family.files.iter().all(|file| is_read(file) == std::ptr::eq(family, self))
+            })
+        };
+        let written = |path: &Path| path.to_string_lossy().into_owned();
+        let mut candidates =
+            folders.into_iter().map(written).chain(globs.map(|glob| written(&glob)));
+        candidates
+            .find(fits)
+            .map_or_else(|| self.files.iter().map(|it| written(it)).collect(), |path| vec![path])
+    }
+}
+
+impl Source {
+    fn new(
+        paths: Vec<String>,
+        family: Option<&Family>,
+        left_out: &[(PathBuf, String)],
+        options: &ReadOptions,
+        earlier: &[Self],
+    ) -> Self {
+        let wanted = stem(&paths[0], "data")
+            .to_lowercase()
+            .replace(|it: char| !it.is_ascii_alphanumeric(), "_");
+        let wanted = match wanted.trim_matches('_') {
+            name if name.starts_with(char::is_alphabetic) => name.to_owned(),
+            name => format!("data_{name}").trim_end_matches('_').to_owned(),
+        };
+        let name = free_name(&wanted, |name| earlier.iter().any(|source| source.name == name));
+        let is_read =
+            |file: &Path| paths.iter().any(|it| Pattern::new(it).reach(file) == Reach::Inside);
+        let mut source = Self {
+            left_out: left_out.iter().filter(|(file, _)| is_read(file)).cloned().collect(),
+            name,
+            paths,
+            files: 0,
+            bytes: 0,
+            columns: Vec::new(),
+            options: options.clone(),
+            sample: Sample::default(),
+        };
+        family.inspect(|family| source.read(family));
+        source
+    }
+
+    fn read(&mut self, family: &Family) {
+        let mut common = family.common.clone();
+        self.columns = family.all.names.clone();
+        if !family.has_header {
+            common = (1..=common.len()).map(|number| format!("{}_{number}", self.name)).collect();
+            self.columns = common.clone();
+            (self.options.header, self.options.columns) = (false, Some(common.clone()));
+        }
+        let (mut sample, mut faults) = Sample::of(&family.files, &common, &self.options);
+        if faults.iter().any(|(_, fault)| matches!(fault, Fault::Encoding { .. })) {
+            self.options = in_windows_1252(&self.options);
+            (sample, faults) = Sample::of(&family.files, &common, &self.options);
+        }
+        let sizes = family.files.iter().filter_map(|file| file.metadata().ok());
+        self.bytes = sizes.map(|file| file.len()).sum();
+        (self.sample, self.files) = (sample, family.files.len() - faults.len());
+        self.left_out.extend(faults.into_iter().map(|(file, fault)| (file, fault.to_string())));
+    }
+}
+
+pub fn free_name(wanted: &str, is_taken: impl Fn(&str) -> bool) -> String {
+    let numbered = (2..).map(|number| format!("{wanted}_{number}"));
+    let mut names = [wanted.to_owned()].into_iter().chain(numbered);
+    names.find(|name| !is_taken(name)).unwrap_or_default()
+}
