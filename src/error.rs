@@ -20,6 +20,13 @@ pub enum Error {
     Usage(String),
     #[error("cannot {action} {}: {source}", path.display())]
     Io { action: &'static str, path: PathBuf, source: io::Error },
+    #[error(
+        "cannot spill to a temporary file in {}: {source}. Nothing of the work in hand was \
+         committed. Make room there, raise --memory, or choose another disk: with TMPDIR, or in \
+         `watch` with --state",
+        folder.display()
+    )]
+    Spill { folder: PathBuf, source: io::Error },
     #[error("source `{source_name}` has no input: {cause}")]
     NoInput { source_name: String, cause: String },
     /// In `run`, a file that `watch` would hold.
@@ -79,6 +86,18 @@ impl Error {
         Self::Damaged { path: path.to_owned(), cause: cause.to_string() }
     }
 
+    /// What stopped a node's operator.
+    pub(crate) fn in_node(title: &str, error: OpError) -> Self {
+        let source = match error {
+            OpError::Io(error) => match error.downcast() {
+                Ok(own) => return own,
+                Err(other) => OpError::Io(other),
+            },
+            other => other,
+        };
+        Self::Limit { node: title.to_owned(), source }
+    }
+
     pub(crate) fn from_panic(actor: &str, panic: &(dyn std::any::Any + Send)) -> Self {
         let text = panic
             .downcast_ref::<String>()
@@ -96,5 +115,12 @@ pub(crate) trait IoContext<T> {
 impl<T> IoContext<T> for io::Result<T> {
     fn context(self, action: &'static str, path: &Path) -> Result<T> {
         self.map_err(|source| Error::Io { action, path: path.to_owned(), source })
+    }
+}
+
+/// Carries an error through an operator, which knows only its own.
+impl From<Error> for OpError {
+    fn from(error: Error) -> Self {
+        Self::Io(io::Error::other(error))
     }
 }

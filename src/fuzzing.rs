@@ -9,8 +9,8 @@ use crate::storage::log;
 /// The records of a state file, or `None` if it is refused.
 pub fn state_file(bytes: &[u8]) -> Option<Vec<Vec<u8>>> {
     let mut records = Vec::new();
-    let collect = |record: &[u8]| {
-        records.push(record.to_vec());
+    let collect = |record: log::Record| {
+        records.push(record.bytes.to_vec());
         Ok(())
     };
     log::read_records(Path::new("log"), bytes, bytes.len() as u64, collect).ok().map(|()| records)

@@ -12,17 +12,19 @@ pub use builder::Builder;
 
 use crate::error::{Error, Result};
 use crate::format::{Limits, ReadOptions};
+use crate::ops::spill::Budget;
 use crate::plan::problem::{Document, Problem};
 use crate::plan::topology::{After, Graph, Node, Source};
 use crate::plan::{Columns, Mode, Plan};
 use crate::protocol::outputs::PlaceKind;
 use crate::protocol::pattern::{Reach, Selection};
 use crate::protocol::{FileKey, Stamp};
-use crate::storage::disk;
 use crate::storage::input::stamp_at;
 use crate::storage::output::Place;
 use crate::storage::scan::{OwnPlace, Scanner};
 use crate::storage::state::StateFolder;
+use crate::storage::temp::TempFolder;
+use crate::storage::{disk, memory};
 
 /// Far above any topology that a person writes, and far below a data file given by mistake.
 const MAX_TOPOLOGY_BYTES: u64 = 4 << 20;
@@ -93,6 +95,9 @@ impl Topology {
 pub struct Settings {
     /// By default, one for each core.
     pub workers: NonZero<usize>,
+    /// The bytes of memory to keep within. State that does not fit goes to disk. By default, half of
+    /// what the machine or the container has.
+    pub memory: Option<usize>,
     /// By default `T.state`, beside `T.toml`.
     pub state: Option<PathBuf>,
     pub limits: Limits,
@@ -104,6 +109,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             workers: std::thread::available_parallelism().unwrap_or(NonZero::<usize>::MIN),
+            memory: None,
             state: None,
             limits: Limits::default(),
             max_pairs: 100_000_000,
@@ -122,6 +128,24 @@ impl Settings {
     pub fn with_state(mut self, folder: impl Into<PathBuf>) -> Self {
         self.state = Some(folder.into());
         self
+    }
+
+    /// With that many bytes of memory.
+    pub fn with_memory(mut self, bytes: usize) -> Self {
+        self.memory = Some(bytes);
+        self
+    }
+
+    /// The least [`Settings::memory`] that can be kept to. With less, results are the same, but the
+    /// process takes about this much.
+    pub fn least_memory(&self) -> usize {
+        Budget::floor(self.workers.get())
+    }
+
+    fn budget(&self, graph: &Graph, temporary: PathBuf) -> Budget {
+        let total = self.memory.unwrap_or_else(|| memory::available() / 2);
+        let holders = graph.nodes.iter().filter(|node| node.holds_rows()).count();
+        Budget::new(total, self.workers.get(), holders, Arc::new(TempFolder(temporary)))
     }
 }
 
@@ -186,11 +210,13 @@ impl Job {
 
         let silent = [file, state.clone(), topology.rejects_folder()].into_iter().flatten();
         let own = own_places(&graph, &base, &places, silent);
+        // Every worker may be surveying a file.
+        let kept_text = settings.budget(&graph, PathBuf::new()).kept_bytes() / settings.workers;
+        let record_bytes = settings.limits.record_bytes.min(Limits::MOST_RECORD_BYTES);
+        let limits = Limits { record_bytes, kept_text, ..settings.limits };
         let feed = |(node, written, source): (usize, &Node, &Source)| {
             let paths = source.paths.iter().map(|path| path.as_str());
             let selection = Selection::new(paths, &source.exclude, source.readiness.marker.clone());
-            let record_bytes = settings.limits.record_bytes.min(Limits::MOST_RECORD_BYTES);
-            let limits = Limits { record_bytes, ..settings.limits };
             let options = Arc::new(ReadOptions { limits, ..source.read.clone() });
             let scanner = Scanner::new(&base, selection, own.clone());
             let name = written.name.clone();
@@ -209,6 +235,12 @@ impl Job {
 
     pub fn plan(&self, columns: &Columns, mode: Mode) -> Result<Arc<Plan>> {
         Ok(Arc::new(Plan::new(&self.graph, columns, mode, self.settings.max_pairs)?))
+    }
+
+    pub fn budget(&self, mode: Mode) -> Budget {
+        let state = self.state.as_ref().filter(|_| mode == Mode::Watch);
+        let temporary = state.map_or_else(std::env::temp_dir, |state| state.path().to_owned());
+        self.settings.budget(&self.graph, temporary)
     }
 
     pub fn refuse(&self, problems: Vec<Problem>) -> Result<()> {

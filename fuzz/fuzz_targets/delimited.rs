@@ -18,7 +18,8 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
 fn compare_grammar(bytes: &[u8], record_bytes: usize) {
     // Enough plain rows to settle the layout.
     let text = [&b"a,b\n".repeat(64)[..], bytes].concat();
-    let limits = Limits { record_bytes, ..Limits::default() };
+    let mut limits = Limits::default();
+    limits.record_bytes = record_bytes;
     let options = ReadOptions { delimiter: Some(b','), limits, ..ReadOptions::default() };
     let found = match read("a.csv", &text, &options, Resume::default(), None) {
         Ok(found) => found.rows,

@@ -8,7 +8,8 @@ use serde::de::IgnoredAny;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let [size, bytes @ ..] = data else { return };
-    let limits = Limits { record_bytes: 8 + usize::from(*size), ..Limits::default() };
+    let mut limits = Limits::default();
+    limits.record_bytes = 8 + usize::from(*size);
     let options = ReadOptions { limits, ..ReadOptions::default() };
     let _ = read("a.json", bytes, &options, Resume::default(), None);
     read_growing("a.json", bytes, usize::from(*size), &options);

@@ -14,6 +14,7 @@ use crate::data::Micros;
 use crate::error::{IoContext, Result};
 use crate::format::Assembler;
 use crate::ops::operator::Worker;
+use crate::ops::spill::Budget;
 use crate::plan::{Mode, Plan};
 use crate::protocol::outputs::PlaceKind;
 use crate::stage::{Control, Report, Restore, Work};
@@ -39,11 +40,11 @@ impl Coordinator {
     /// Returns when every reducer has its state. `restore` is asked by node.
     pub fn start(
         plan: &Arc<Plan>,
-        count: usize,
+        budget: &Budget,
         control: &Arc<Control>,
         restore: impl Fn(usize) -> Option<Restore>,
     ) -> Result<Self> {
-        let system = System::new();
+        let (system, count) = (System::new(), budget.workers);
         let (sender, inbox) = mpsc::channel();
         let events = Events(sender);
         let arbiter = || Arbiter::try_new().context("start a thread for", Path::new("--workers"));
@@ -60,14 +61,18 @@ impl Coordinator {
                 let events = events.clone();
                 let address =
                     Reducer::start_in_arbiter(&arbiter.handle(), |_| Reducer::new(events));
-                address.do_send(Start { plan: plan.clone(), node, worker, restore: restore(node) });
-                reducers[node].push(Mailbox::new(address));
+                let (plan, restore) = (plan.clone(), restore(node));
+                address.do_send(Start { plan, node, worker, budget: budget.clone(), restore });
+                reducers[node].push(Mailbox::new(address, budget.mailbox_bytes()));
             }
         }
         let printer = printer(plan, &events);
         let printing = printer.as_ref().map(|_| arbiter()).transpose()?;
         let printer = (printer.zip(printing.as_ref())).map(|(printer, arbiter)| {
-            Mailbox::new(Printer::start_in_arbiter(&arbiter.handle(), |_| printer))
+            Mailbox::new(
+                Printer::start_in_arbiter(&arbiter.handle(), |_| printer),
+                budget.mailbox_bytes(),
+            )
         });
 
         control.gauges.follow(plan, count);

@@ -8,6 +8,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::wiring::{Event, Events, Wiring};
 use crate::error::Result;
 use crate::ops::operator::{Parcel, Worker};
+use crate::ops::spill::Budget;
 use crate::plan::Plan;
 use crate::stage::{ReducerStage, Restore, Work};
 
@@ -42,6 +43,7 @@ pub struct Start {
     pub plan: Arc<Plan>,
     pub node: usize,
     pub worker: Worker,
+    pub budget: Budget,
     pub restore: Option<Restore>,
 }
 
@@ -54,12 +56,12 @@ impl Handler<Start> for Reducer {
 
     fn handle(
         &mut self,
-        Start { plan, node, worker, restore }: Start,
+        Start { plan, node, worker, budget, restore }: Start,
         context: &mut Context<Self>,
     ) {
         let events = self.events.clone();
         self.attend(context, async move {
-            let mut stage = Box::new(ReducerStage::new(&plan, node, worker));
+            let mut stage = Box::new(ReducerStage::new(&plan, node, worker, &budget));
             events.send(Event::Restored(
                 restore.map_or(Ok(None), |restore| stage.restore(&restore))?,
             ));

@@ -15,9 +15,6 @@ use crate::error::{Error, Result};
 use crate::stage::gauges::Gate;
 use crate::stage::{Control, Outgoing, Report};
 
-/// The bytes of rows that may wait in one mailbox.
-const MAILBOX_BYTES: usize = 4 << 20;
-
 pub enum Event {
     /// With the earliest deadline in the state.
     Restored(Option<Micros>),
@@ -48,17 +45,19 @@ impl Events {
 
 pub struct Mailbox<A: actix::Actor> {
     pub address: Addr<A>,
+    /// The bytes of rows that may wait in it, and those of them that are free.
+    size: usize,
     room: Arc<Semaphore>,
 }
 
 impl<A: actix::Actor> Mailbox<A> {
-    pub fn new(address: Addr<A>) -> Self {
-        Self { address, room: Arc::new(Semaphore::new(MAILBOX_BYTES)) }
+    pub fn new(address: Addr<A>, size: usize) -> Self {
+        Self { address, size, room: Arc::new(Semaphore::new(size)) }
     }
 
     /// A message larger than the mailbox gets all of it.
     async fn permit(&self, bytes: usize, gate: Option<&Gate>) -> Option<OwnedSemaphorePermit> {
-        match bytes.min(MAILBOX_BYTES) {
+        match bytes.min(self.size) {
             0 => None,
             bytes => {
                 let _stall =

@@ -13,13 +13,8 @@ use tracing::Level;
 const MAX_WORKERS: usize = 256;
 const MAX_RECORD: ByteSize = ByteSize::b(joinflow::Limits::MOST_RECORD_BYTES as u64);
 /// Settings that a user may expect, and that would do nothing.
-const REFUSED_VARIABLES: [&str; 5] = [
-    "JOINFLOW_MEMORY",
-    "JOINFLOW_LISTEN",
-    "JOINFLOW_PEERS",
-    "JOINFLOW_PROCESS",
-    "JOINFLOW_CLUSTER_SECRET",
-];
+const REFUSED_VARIABLES: [&str; 4] =
+    ["JOINFLOW_LISTEN", "JOINFLOW_PEERS", "JOINFLOW_PROCESS", "JOINFLOW_CLUSTER_SECRET"];
 
 static LOGS_JSON: AtomicBool = AtomicBool::new(false);
 
@@ -47,6 +42,9 @@ pub struct Flags {
     /// How many mappers, and reducers for each join [default: one for each core]
     #[arg(long, global = true, value_name = "N", env = "JOINFLOW_WORKERS")]
     workers: Option<NonZero<usize>>,
+    /// The memory to keep within, such as 512MiB; the rest goes to disk [default: half of what there is]
+    #[arg(long, global = true, value_name = "SIZE", env = "JOINFLOW_MEMORY")]
+    memory: Option<ByteSize>,
     /// Where `watch` keeps its state [default: T.state, beside T.toml]
     #[arg(long, global = true, value_name = "DIR", env = "JOINFLOW_STATE")]
     state: Option<PathBuf>,
@@ -111,6 +109,14 @@ impl Flags {
             .workers
             .or(file.workers)
             .unwrap_or(settings.workers.min(NonZero::new(MAX_WORKERS).expect("it is not 0")));
+        let memory = self.memory.or(file.memory);
+        settings.memory = memory.map(|size| size.as_u64().try_into().unwrap_or(usize::MAX));
+        let least = ByteSize(settings.least_memory() as u64);
+        if let Some(memory) = memory.filter(|&memory| memory < least) {
+            tracing::warn!(
+                "`memory` is {memory}, but the process may take {least}, the least with this many workers"
+            );
+        }
         settings.state = self.state.or(file.state);
         settings.max_pairs = self.max_pairs.or(file.max_pairs).unwrap_or(settings.max_pairs);
         let (limits, max_record) = (&mut settings.limits, self.max_record.or(file.max_record));

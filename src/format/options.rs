@@ -114,6 +114,8 @@ pub struct Limits {
     pub columns: usize,
     /// The deepest nesting in JSON and Parquet.
     pub nesting: usize,
+    /// Text that had to be unpacked is kept up to this size, rather than unpacked again.
+    pub(crate) kept_text: usize,
 }
 
 impl Limits {
@@ -123,7 +125,7 @@ impl Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { record_bytes: 16 << 20, columns: 20_000, nesting: 128 }
+        Self { record_bytes: 16 << 20, columns: 20_000, nesting: 128, kept_text: 64 << 20 }
     }
 }
 

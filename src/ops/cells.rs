@@ -20,6 +20,22 @@ pub fn append<const WIDTH: usize>(out: &mut Vec<u8>, from: &[u8], len: usize) {
     }
 }
 
+/// Copies between slices of one length. Two overlapping copies of fixed width serve the usual sizes.
+#[inline(always)]
+pub fn copy_exact(to: &mut [u8], from: &[u8]) {
+    #[inline(always)]
+    fn ends<const WIDTH: usize>(to: &mut [u8], from: &[u8]) {
+        let last = from.len() - WIDTH;
+        to[..WIDTH].copy_from_slice(&from[..WIDTH]);
+        to[last..][..WIDTH].copy_from_slice(&from[last..]);
+    }
+    match from.len() {
+        16..32 => ends::<16>(to, from),
+        32..=64 => ends::<32>(to, from),
+        _ => to.copy_from_slice(from),
+    }
+}
+
 #[inline(always)]
 pub fn pack_text(out: &mut Vec<u8>, block: &[u8], span: Span) {
     if span.styled_len() < u32::from(LONG) - 1 {

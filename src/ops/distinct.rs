@@ -8,7 +8,8 @@ use super::operator::{
     Checkpoint, Emit, Epoch, OpError, Operator, Outlet, Parcel, Port, Progress, RecordWriter,
     Summary, Worker,
 };
-use super::state::{Keep, Layout, Lifetime, NONE, Ref, Replay, Store, Table};
+use super::spill::{BucketWriter, Chunk, Lane, Lanes, Lot, Spill};
+use super::state::{Items, Keep, Layout, Lifetime, NONE, Ref, Replay, Store, Table};
 use crate::data::codec::Malformed;
 use crate::data::{Counts, Levels, Micros};
 
@@ -45,6 +46,25 @@ impl Distinct {
         }
     }
 
+    /// Passes on the rows without a key, and returns the others.
+    fn screen(&mut self, parcel: Parcel, out: &mut Vec<Emit>) -> Keyed {
+        let Parcel::Rows(_, keyed, rows) = parcel else {
+            unreachable!("the plan sends a distinct only keyed rows");
+        };
+        let (rows, keyless) = keyed.select(rows).split_off_nulls();
+        if let Some(keyless) = keyless {
+            self.counts.rows_in += keyless.rows as u64;
+            self.counts.emitted += keyless.rows as u64;
+            out.push(Emit::Rows(Outlet::Main, keyless));
+        }
+        rows
+    }
+
+    fn take(&mut self, rows: Keyed) -> Result<(), OpError> {
+        self.counts.rows_in += rows.batch.rows as u64;
+        self.fresh.insert(&self.unseen(rows), Keep::Earliest, self.epoch.now).map(drop)
+    }
+
     fn unseen(&self, rows: Keyed) -> Keyed {
         if self.seen.is_empty() {
             return rows;
@@ -63,17 +83,8 @@ impl Operator for Distinct {
     }
 
     fn push(&mut self, parcel: Parcel, out: &mut Vec<Emit>) -> Result<(), OpError> {
-        let Parcel::Rows(_, keyed, rows) = parcel else {
-            unreachable!("the plan sends a distinct only keyed rows");
-        };
-        let rows = keyed.select(rows);
-        self.counts.rows_in += rows.batch.rows as u64;
-        let (rows, keyless) = rows.split_off_nulls();
-        if let Some(keyless) = keyless {
-            self.counts.emitted += keyless.rows as u64;
-            out.push(Emit::Rows(Outlet::Main, keyless));
-        }
-        self.fresh.insert(&self.unseen(rows), Keep::Earliest, self.epoch.now).map(drop)
+        let rows = self.screen(parcel, out);
+        self.take(rows)
     }
 
     fn close(&mut self, _: Port) {
@@ -84,7 +95,7 @@ impl Operator for Distinct {
         let Some(cursor) = self.cursor.take() else { return Ok(Progress::NeedsInput) };
         let rows = self.fresh.one_batch(self.fresh.table().live_from(cursor));
         let Some(&last) = rows.last() else {
-            self.fresh = Store::new(self.fresh.layout().clone(), Lifetime::default());
+            self.fresh = self.fresh.emptied();
             while !self.seen.expire(self.epoch.horizon).is_empty() {}
             return Ok(Progress::EpochDone);
         };
@@ -109,6 +120,45 @@ impl Operator for Distinct {
 
     fn state(&mut self) -> Option<&mut dyn Checkpoint> {
         Some(self)
+    }
+
+    fn spill(&mut self) -> Option<&mut dyn Spill> {
+        Some(self)
+    }
+}
+
+impl Spill for Distinct {
+    fn footprint(&self) -> usize {
+        self.fresh.table().footprint() + self.seen.table().footprint() + self.replay.footprint()
+    }
+
+    fn can_evict(&self) -> bool {
+        self.cursor.is_none()
+    }
+
+    fn evict(&mut self, lots: &mut Lanes<Lot>) -> Result<(), OpError> {
+        self.counts.rows_in -= self.fresh.len() as u64;
+        lots[Lane::Main as usize].park_store(&self.fresh)?;
+        self.fresh = self.fresh.emptied();
+        Ok(())
+    }
+
+    fn park(
+        &mut self,
+        parcel: Parcel,
+        lots: &mut Lanes<Lot>,
+        out: &mut Vec<Emit>,
+    ) -> Result<(), OpError> {
+        let rows = self.screen(parcel, out);
+        Ok(lots[Lane::Main as usize].park_rows(self.fresh.layout(), &rows, self.epoch.now)?)
+    }
+
+    fn unpark(&mut self, _: Lane, chunk: Chunk, _: &mut Vec<Emit>) -> Result<(), OpError> {
+        self.take(self.fresh.layout().read_chunk(chunk))
+    }
+
+    fn split(&self, record: &[u8], write: BucketWriter) -> Result<(), OpError> {
+        Items::of_record(record, self.seen.layout())?.split_by_bucket(write)
     }
 }
 

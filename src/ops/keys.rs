@@ -15,10 +15,19 @@ pub fn hash(key: &[u8]) -> u64 {
     XxHash3_64::oneshot(key)
 }
 
-/// The worker that owns a key. Tables use the other half of the hash.
+/// The units in which keys are owned, parked and stored.
+pub const BUCKETS: usize = 4096;
+
+/// Tables use the other half of the hash.
+#[inline]
+pub fn bucket(hash: u64) -> usize {
+    (hash as u32 >> (32 - BUCKETS.ilog2())) as usize
+}
+
+/// The worker that owns a key.
 #[inline]
 pub fn owner(hash: u64, workers: usize) -> usize {
-    ((u64::from(hash as u32) * workers as u64) >> 32) as usize
+    bucket(hash) * workers / BUCKETS
 }
 
 /// What a null in any of its columns does to a key.

@@ -17,5 +17,6 @@ pub mod partition;
 pub mod project;
 pub mod route;
 pub mod sort;
+pub mod spill;
 pub mod state;
 pub mod unnest;

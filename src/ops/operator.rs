@@ -6,8 +6,10 @@ use std::sync::Arc;
 
 use super::aggregate::Folded;
 use super::join::Shard;
-use super::keys::Keyed;
+use super::keys::{BUCKETS, Keyed};
 use super::near::Misses;
+use super::sort::Sorted;
+use super::spill::{Lanes, Parked, Spill};
 use super::state::Ref;
 use crate::data::codec::Malformed;
 use crate::data::{Batch, Counts, Failures, Levels, Micros};
@@ -41,6 +43,14 @@ pub struct Worker {
 }
 
 impl Worker {
+    pub const ALONE: Self = Self { index: 0, count: 1 };
+
+    /// Those of the keys that it owns.
+    pub fn buckets(self) -> Range<usize> {
+        let first = |index: usize| (index * BUCKETS).div_ceil(self.count);
+        first(self.index)..first(self.index + 1)
+    }
+
     pub fn owns(self, hash: u64) -> bool {
         super::keys::owner(hash, self.count) == self.index
     }
@@ -71,6 +81,12 @@ pub enum Parcel {
     Shard(usize, Arc<Shard>),
     /// The sender has let go of the shards. These are the receiver's rows that it matched first.
     Probed(Vec<Ref>),
+    /// The sender's share of a join has outgrown memory, so every worker's goes to disk.
+    Cold,
+    /// All of the sender's input to a cold join. Each worker takes the buckets that it owns.
+    Parked(Lanes<Arc<Parked>>),
+    /// One worker's rows of a sort.
+    Sorted(Box<Sorted>),
     /// One sender has no more for this port in this epoch.
     End(Port),
 }
@@ -84,6 +100,7 @@ impl Parcel {
             Self::Plain(batch) => batch.weight(),
             Self::Partials(folded) => folded.weight(),
             Self::Shard(..) | Self::Probed(_) | Self::End(_) => 0,
+            Self::Cold | Self::Parked(_) | Self::Sorted(_) => 0,
         }
     }
 }
@@ -118,6 +135,14 @@ pub enum OpError {
     TooManyPairs { key: String, limit: u64 },
     #[error("one worker's table has reached its limit of 16 GiB; use more --workers")]
     TableFull,
+    /// `watch` answers this by going back to the last commit, with the node's state on disk.
+    #[error("its state has outgrown the memory budget")]
+    OverBudget,
+    #[error("a record of its state is damaged: {0}; recompute it with `watch --rebuild`")]
+    Malformed(String),
+    /// From a temporary file or a [`RecordWriter`].
+    #[error(transparent)]
+    Io(#[from] io::Error),
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -146,6 +171,11 @@ pub trait Operator {
 
     /// `None` if nothing outlives an epoch.
     fn state(&mut self) -> Option<&mut dyn Checkpoint>;
+
+    /// `None` if it cannot work a bucket at a time.
+    fn spill(&mut self) -> Option<&mut dyn Spill> {
+        None
+    }
 }
 
 /// State as a sequence of records. One worker's records make sense without any other's.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::keys::{Keyed, owner};
 use super::operator::{Parcel, Port, Worker};
 
-/// Keys fall into this many buckets when a batch is searched for hot ones.
-const BUCKETS: usize = 256;
+/// Keys fall into this many bins when a batch is searched for hot ones.
+const BINS: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Route {
@@ -44,17 +44,14 @@ impl Router {
 
     fn select(&mut self, hashes: &[u64]) -> Vec<Vec<u32>> {
         let workers = self.worker.count;
-        let hot = if self.route == Route::Salted { hot_buckets(hashes) } else { [false; BUCKETS] };
+        let hot = if self.route == Route::Salted { hot_bins(hashes) } else { [false; BINS] };
         let capacity = hashes.len() / workers + hashes.len() / 16;
         let mut selections: Vec<Vec<u32>> =
             (0..workers).map(|_| Vec::with_capacity(capacity)).collect();
         let mut hot_rows = Vec::new();
         for (row, &hash) in hashes.iter().enumerate() {
-            let selection = if hot[bucket(hash)] {
-                &mut hot_rows
-            } else {
-                &mut selections[owner(hash, workers)]
-            };
+            let selection =
+                if hot[bin(hash)] { &mut hot_rows } else { &mut selections[owner(hash, workers)] };
             selection.push(row as u32);
         }
         for share in hot_rows.chunks(hot_rows.len().div_ceil(workers).max(1)) {
@@ -65,17 +62,17 @@ impl Router {
     }
 }
 
-fn bucket(hash: u64) -> usize {
-    (hash >> 32) as usize % BUCKETS
+fn bin(hash: u64) -> usize {
+    (hash >> 32) as usize % BINS
 }
 
-/// A bucket is hot when it has four times its share of the batch, and too many rows for chance.
-fn hot_buckets(hashes: &[u64]) -> [bool; BUCKETS] {
-    let mut sizes = [0; BUCKETS];
+/// A bin is hot when it has four times its share of the batch, and too many rows for chance.
+fn hot_bins(hashes: &[u64]) -> [bool; BINS] {
+    let mut sizes = [0; BINS];
     for &hash in hashes {
-        sizes[bucket(hash)] += 1;
+        sizes[bin(hash)] += 1;
     }
-    let threshold = (4 * hashes.len() / BUCKETS).max(16);
+    let threshold = (4 * hashes.len() / BINS).max(16);
     sizes.map(|size| size > threshold)
 }
 

@@ -1,6 +1,7 @@
 //! The one commit point. Writing a manifest commits positions, state and staged output together.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
@@ -37,6 +38,14 @@ impl SourceColumns {
 pub struct LogRef {
     pub name: String,
     pub len: u64,
+    /// Of a cold node, whose records are each of one bucket: the buckets whose records count.
+    pub buckets: Option<Range<usize>>,
+}
+
+impl LogRef {
+    pub fn may_have(&self, wanted: &Range<usize>) -> bool {
+        self.buckets.as_ref().is_none_or(|own| own.start < wanted.end && wanted.start < own.end)
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -50,8 +59,8 @@ pub struct NodeState {
     pub is_broadcast: bool,
     /// A join's logs still hold rows that were withdrawn, and are to be rid of them at this time.
     pub purge_by: Option<Micros>,
-    /// By worker.
-    pub logs: Vec<Option<LogRef>>,
+    /// By worker. A cold one has two while it compacts.
+    pub logs: Vec<Vec<LogRef>>,
 }
 
 impl NodeState {

@@ -46,6 +46,7 @@ pub fn work(
     Arc::new(Work {
         epoch: Arc::new(epoch),
         token: manifest.token,
+        budget: job.budget(plan.mode),
         deliveries,
         spools,
         rejects,
@@ -69,7 +70,7 @@ pub fn absorb(
         .collect();
     for (node, state) in states.iter_mut().enumerate() {
         state.levels = Default::default();
-        state.logs = vec![None; if plan.ops[node].is_reducer() { workers } else { 0 }];
+        state.logs = vec![Vec::new(); if plan.ops[node].is_reducer() { workers } else { 0 }];
         state.files +=
             work.deliveries[node].files.iter().filter(|file| file.is_new_file).count() as u64;
         match &plan.ops[node] {
@@ -93,8 +94,8 @@ pub fn absorb(
         if let Some(rows) = state.reducer_rows.get_mut(report.worker) {
             *rows += report.counts[report.node].rows_in;
         }
-        if let Some(log) = state.logs.get_mut(report.worker) {
-            *log = report.log;
+        if let Some(logs) = state.logs.get_mut(report.worker) {
+            *logs = report.logs;
         }
         written.extend(report.written);
     }

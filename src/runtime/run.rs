@@ -69,8 +69,7 @@ fn run_job(job: &Arc<Job>, control: &Arc<Control>) -> Result<Summary> {
     };
     let (only, origins) = (Epoch { number: 1, ..Epoch::default() }, intake.ledger.origins());
     let work = epoch::work((job, &plan), &manifest, only, deliveries, origins, control, framing);
-    let workers = job.settings.workers.get();
-    let reports = Coordinator::start(&plan, workers, control, |_| None)?.run_epoch(&work)?;
+    let reports = Coordinator::start(&plan, &work.budget, control, |_| None)?.run_epoch(&work)?;
     epoch::absorb(&mut manifest, &plan, &work, reports);
     publish_all(&plan, &work)?;
 

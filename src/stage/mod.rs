@@ -3,6 +3,7 @@
 //!
 //! Stages are synchronous. They leave what they have for others in an outbox, for a host to deliver.
 
+mod cold;
 mod delivery;
 pub mod gauges;
 mod mapper;
@@ -23,11 +24,13 @@ use crate::data::{Counts, Levels, Micros};
 use crate::error::{Error, Result};
 use crate::format::Chunk;
 use crate::ops::operator::{Epoch, OpError, Parcel, Rejected, Worker};
+use crate::ops::spill::Budget;
 use crate::plan::Plan;
 use crate::protocol::manifest::LogRef;
 use crate::protocol::outputs::Token;
 use crate::storage::disk::Writer;
 use crate::storage::output::Spool;
+use crate::storage::state;
 
 /// Follows a job from another thread, and can stop it.
 #[derive(Debug, Default)]
@@ -68,12 +71,20 @@ impl Control {
 pub struct Work {
     pub epoch: Arc<Epoch>,
     pub token: Token,
+    pub budget: Budget,
     /// By node.
     pub deliveries: Vec<Deliveries>,
     /// By node. A sink without one prints.
     pub spools: Vec<Option<Spool>>,
     pub rejects: Rejects,
     pub control: Arc<Control>,
+}
+
+impl Work {
+    /// For a log that a reducer starts in this epoch.
+    fn log_name(&self, node: usize, worker: Worker) -> String {
+        state::log_name(self.token, self.epoch.number, &format!("{node}-{}", worker.index))
+    }
 }
 
 pub enum Outgoing {
@@ -101,9 +112,11 @@ pub struct Report {
     pub next_deadline: Option<Micros>,
     /// It wants another epoch soon, even one without input.
     pub has_chores: bool,
-    pub log: Option<LogRef>,
-    /// The log, if it has to be synced.
-    pub written: Option<Writer>,
+    /// It is cold, but its state and this epoch's input would easily have fitted in memory.
+    pub fits_memory: bool,
+    pub logs: Vec<LogRef>,
+    /// The logs that have to be synced.
+    pub written: Vec<Writer>,
 }
 
 /// One stage's surroundings during one epoch.
@@ -141,7 +154,7 @@ impl Context {
     }
 
     fn blame(&self, node: usize, source: OpError) -> Error {
-        Error::Limit { node: self.plan.graph.nodes[node].title.clone(), source }
+        Error::in_node(&self.plan.graph.nodes[node].title, source)
     }
 
     /// Lets go of the work, and returns the last of the outbox.

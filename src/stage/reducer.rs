@@ -4,6 +4,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::cold::Cold;
 use super::tail::Tail;
 use super::{Context, Outgoing, Report, Work};
 use crate::data::Micros;
@@ -12,19 +13,22 @@ use crate::ops::aggregate::Aggregate;
 use crate::ops::distinct::Distinct;
 use crate::ops::gather::Gather;
 use crate::ops::join::Join;
-use crate::ops::operator::{Emit, Operator, Outlet, Parcel, Progress, Worker};
-use crate::ops::sort::Sorter;
+use crate::ops::operator::{
+    Emit, OpError, Operator, Outlet, Parcel, Port, Progress, Summary, Worker,
+};
+use crate::ops::spill::{Budget, Claim};
 use crate::plan::topology::Edge;
-use crate::plan::{Op, Plan, SinkPlan};
+use crate::plan::{Mode, Op, Plan, SinkPlan};
 use crate::protocol::manifest::LogRef;
 use crate::storage::log::{self, Log};
-use crate::storage::state::log_name;
 
 /// Where a node's state is kept, and the logs that its workers last committed.
 #[derive(Clone)]
 pub struct Restore {
     pub folder: PathBuf,
-    pub logs: Vec<Option<LogRef>>,
+    pub logs: Vec<Vec<LogRef>>,
+    /// The state stays on disk.
+    pub is_cold: bool,
 }
 
 pub struct ReducerStage {
@@ -32,7 +36,11 @@ pub struct ReducerStage {
     node: usize,
     worker: Worker,
     operator: Box<dyn Operator>,
-    /// `None` in `run`.
+    budget: Budget,
+    claim: Claim,
+    /// With this, the operator only parks its input.
+    cold: Option<Cold>,
+    /// `None` in `run`, and when cold.
     log: Option<Log>,
     needs_whole_save: bool,
     running: Option<Running>,
@@ -45,47 +53,86 @@ struct Running {
     tails: [Tail; 3],
     /// By port: the senders that have not ended yet.
     open_senders: Vec<usize>,
+    /// A join that goes cold may say a second time that it is built.
+    is_built: bool,
+}
+
+pub(super) fn new_operator(
+    plan: &Plan,
+    node: usize,
+    worker: Worker,
+    budget: &Budget,
+) -> Box<dyn Operator> {
+    match &plan.ops[node] {
+        Op::Join { spec, .. } => Box::new(Join::new(spec.clone(), worker)),
+        Op::Aggregate { spec, .. } => Box::new(Aggregate::new(spec.clone(), worker)),
+        Op::Distinct { spec, .. } => Box::new(Distinct::new(spec, worker)),
+        Op::Sink(SinkPlan { sort: Some((keys, limit)), .. }) => {
+            Box::new(Gather::new(keys.clone(), *limit, worker, budget))
+        }
+        _ => unreachable!("node {node} is a reducer"),
+    }
 }
 
 impl ReducerStage {
-    pub fn new(plan: &Arc<Plan>, node: usize, worker: Worker) -> Self {
-        let operator: Box<dyn Operator> = match &plan.ops[node] {
-            Op::Join { spec, .. } => Box::new(Join::new(spec.clone(), worker)),
-            Op::Aggregate { spec, .. } => Box::new(Aggregate::new(spec.clone(), worker)),
-            Op::Distinct { spec, .. } => Box::new(Distinct::new(spec, worker)),
-            Op::Sink(SinkPlan { sort: Some((keys, limit)), .. }) => {
-                Box::new(Gather::new(Sorter::new(keys.clone(), *limit)))
-            }
-            _ => unreachable!("node {node} is a reducer"),
-        };
+    pub fn new(plan: &Arc<Plan>, node: usize, worker: Worker, budget: &Budget) -> Self {
         Self {
             plan: plan.clone(),
             node,
             worker,
-            operator,
+            operator: new_operator(plan, node, worker, budget),
+            budget: budget.clone(),
+            claim: budget.claim(),
+            cold: None,
             log: None,
             needs_whole_save: false,
             running: None,
         }
     }
 
+    fn blame(&self, error: OpError) -> Error {
+        Error::in_node(&self.plan.graph.nodes[self.node].title, error)
+    }
+
+    fn new_cold(&mut self) -> Cold {
+        Cold::new(&self.plan, self.node, self.worker, &self.budget, self.claim.room())
+    }
+
     /// With as many workers as before, each takes up its own log. Otherwise each picks its keys out
     /// of all the logs. Returns the earliest deadline.
-    pub fn restore(&mut self, Restore { folder, logs }: &Restore) -> Result<Option<Micros>> {
-        let Some(state) = self.operator.state() else { return Ok(None) };
-        let own =
-            (logs.len() == self.worker.count).then(|| &logs[self.worker.index..=self.worker.index]);
-        for log in own.unwrap_or(logs).iter().flatten() {
-            log::replay(folder, log, |record| state.restore(record, own.is_none()))?;
+    pub fn restore(&mut self, from: &Restore) -> Result<Option<Micros>> {
+        let Restore { folder, logs, is_cold } = from;
+        if *is_cold && self.operator.spill().is_some() {
+            let mut cold = self.new_cold();
+            cold.restore(from, &mut *self.operator).map_err(|error| self.blame(error))?;
+            self.cold = Some(cold);
+            return Ok(None);
         }
+        let are_alike = logs.len() == self.worker.count
+            && logs.iter().flatten().all(|log| log.buckets.is_none());
+        let own = are_alike.then(|| &logs[self.worker.index..=self.worker.index]);
+        for log in own.unwrap_or(logs).iter().flatten() {
+            log::scan(folder, log, |record| {
+                let restored =
+                    self.operator.state().map(|state| state.restore(record.bytes, own.is_none()));
+                restored
+                    .transpose()
+                    .map_err(|cause| Error::damaged(&folder.join(&log.name), cause))?;
+                self.keep_to_budget(&mut Vec::new()).map_err(|error| self.blame(error))
+            })?;
+        }
+        let Some(state) = self.operator.state() else { return Ok(None) };
         self.needs_whole_save = state.restored();
-        self.log = Some(Log::new(folder, own.and_then(|own| own[0].clone())));
+        self.log = Some(Log::new(folder, own.and_then(|own| own[0].first().cloned())));
         Ok(self.operator.summary().next_deadline)
     }
 
     pub fn begin(&mut self, work: Arc<Work>) {
         let (plan, node, worker) = (&self.plan, self.node, self.worker);
         self.operator.begin(&work.epoch);
+        if let Some(cold) = &mut self.cold {
+            cold.begin(&work);
+        }
         let others = |outlet| Tail::new(plan, Edge { node, outlet }, worker);
         self.running = Some(Running {
             context: Context::new(plan, work, worker),
@@ -99,37 +146,87 @@ impl ReducerStage {
                 .iter()
                 .map(|input| plan.feeders(**input) * worker.count)
                 .collect(),
+            is_built: false,
         });
     }
 
+    fn running(&mut self) -> &mut Running {
+        self.running.as_mut().expect("an epoch begins before its parcels are sent")
+    }
+
     pub fn accept(&mut self, parcel: Parcel) -> Result<()> {
-        let running = self.running.as_mut().expect("an epoch begins before its parcels are sent");
-        if let Parcel::End(port) = parcel {
-            running.open_senders[port as usize] -= 1;
-            if running.open_senders[port as usize] == 0 {
-                self.operator.close(port);
+        let (node, mut emits) = (self.node, Vec::new());
+        self.push(parcel, &mut emits).map_err(|error| self.blame(error))?;
+        self.running().pass_on(node, emits)
+    }
+
+    fn push(&mut self, parcel: Parcel, out: &mut Vec<Emit>) -> Result<(), OpError> {
+        match (parcel, &mut self.cold) {
+            (Parcel::End(port), _) => {
+                let open = &mut self.running().open_senders[port as usize];
+                *open -= 1;
+                match (*open, &mut self.cold) {
+                    (0, Some(cold)) => cold.close(port),
+                    (0, None) => self.operator.close(port),
+                    _ => {}
+                }
+                Ok(())
             }
-            return Ok(());
+            (Parcel::Cold, Some(_)) => Ok(()),
+            (Parcel::Cold, None) => self.go_cold(),
+            (parcel, Some(cold)) => cold.push(parcel, &mut *self.operator, out),
+            (parcel, None) => {
+                self.operator.push(parcel, out).and_then(|()| self.keep_to_budget(out))
+            }
         }
-        let mut emits = Vec::new();
-        self.operator
-            .push(parcel, &mut emits)
-            .map_err(|error| running.context.blame(self.node, error))?;
-        running.pass_on(self.node, emits)
+    }
+
+    /// `watch` has a commit to go back to, and starts again cold. `run` changes over on the way.
+    fn keep_to_budget(&mut self, out: &mut Vec<Emit>) -> Result<(), OpError> {
+        let Some(spill) = self.operator.spill() else { return Ok(()) };
+        match self.plan.mode {
+            _ if self.claim.hold(spill.footprint()) => Ok(()),
+            Mode::Watch => Err(OpError::OverBudget),
+            Mode::Run if spill.can_evict() => {
+                if matches!(self.plan.ops[self.node], Op::Join { .. }) {
+                    out.extend(
+                        (0..self.worker.count).map(|worker| Emit::Peer(worker, Parcel::Cold)),
+                    );
+                }
+                self.go_cold()
+            }
+            Mode::Run => Ok(()),
+        }
+    }
+
+    fn go_cold(&mut self) -> Result<(), OpError> {
+        let mut cold = self.new_cold();
+        let Running { context, open_senders, .. } = self.running();
+        cold.begin(&context.work);
+        let closed = [Port::Main, Port::Right].into_iter().zip(open_senders);
+        closed.filter(|(_, open)| **open == 0).for_each(|(port, _)| cold.close(port));
+        self.cold.insert(cold).evict(&mut *self.operator)
     }
 
     /// Does a bounded amount of work. Also says whether there is more to do without further input.
     pub fn step(&mut self) -> Result<(Vec<Outgoing>, bool)> {
-        let running = self.running.as_mut().expect("a stage steps within an epoch");
-        let mut emits = Vec::new();
-        let progress = self
-            .operator
-            .step(&mut emits)
-            .map_err(|error| running.context.blame(self.node, error))?;
-        running.pass_on(self.node, emits)?;
+        let (node, mut emits) = (self.node, Vec::new());
+        let progress = match &mut self.cold {
+            Some(cold) => cold.step(&mut *self.operator, &mut emits),
+            None => self.operator.step(&mut emits),
+        };
+        let progress = progress.map_err(|error| self.blame(error))?;
+        // Only `watch` holds more rows as it steps.
+        if self.log.is_some() {
+            self.keep_to_budget(&mut emits).map_err(|error| self.blame(error))?;
+        }
+        self.running().pass_on(node, emits)?;
         match progress {
             Progress::EpochDone => Ok((self.finish()?, false)),
-            _ => Ok((std::mem::take(&mut running.context.outbox), progress == Progress::Working)),
+            _ => Ok((
+                std::mem::take(&mut self.running().context.outbox),
+                progress == Progress::Working,
+            )),
         }
     }
 
@@ -137,22 +234,29 @@ impl ReducerStage {
         let Running { mut context, mut tails, .. } =
             self.running.take().expect("an epoch ends once");
         tails.iter_mut().try_for_each(|tail| tail.close(&mut context))?;
-        self.save(&context.work)?;
-        let (log, written) = self.log.as_mut().map(Log::seal).unwrap_or_default();
-        let summary = self.operator.summary();
-        context.counts[self.node] += summary.counts;
-        let (levels, next_deadline) = (summary.levels, summary.next_deadline);
-        Ok(context.finish(Report {
-            node: self.node,
-            levels,
-            next_deadline,
-            log,
-            written,
-            ..Report::default()
-        }))
+        let report = match &mut self.cold {
+            Some(cold) => {
+                context.counts[self.node] += self.operator.summary().counts;
+                cold.finish(&mut context.counts[self.node], self.claim.reserve())
+            }
+            None => {
+                self.save(&context.work).map_err(|error| self.blame(error.into()))?;
+                let (log, written) = self.log.as_mut().map(Log::seal).unwrap_or_default();
+                let Summary { counts, levels, next_deadline } = self.operator.summary();
+                context.counts[self.node] += counts;
+                let (logs, written) = (Vec::from_iter(log), Vec::from_iter(written));
+                Report { levels, next_deadline, logs, written, ..Report::default() }
+            }
+        };
+        // Nothing outlives the epoch of a `run`, and the nodes downstream can use the memory.
+        if self.plan.mode == Mode::Run {
+            self.operator = new_operator(&self.plan, self.node, self.worker, &self.budget);
+            (self.cold, self.claim) = (None, self.budget.claim());
+        }
+        Ok(context.finish(Report { node: self.node, ..report }))
     }
 
-    fn save(&mut self, work: &Work) -> Result<()> {
+    fn save(&mut self, work: &Work) -> io::Result<()> {
         let (Some(log), Some(state)) = (&mut self.log, self.operator.state()) else {
             return Ok(());
         };
@@ -162,14 +266,8 @@ impl ReducerStage {
         if is_whole {
             log.start_anew();
         }
-        let name = log_name(
-            work.token,
-            work.epoch.number,
-            &format!("{}-{}", self.node, self.worker.index),
-        );
-        let saved =
-            state.save(is_whole, &mut |record| log.append(&name, record).map_err(io::Error::other));
-        saved.map_err(|error| error.downcast::<Error>().expect("only the log can fail a save"))
+        let name = work.log_name(self.node, self.worker);
+        state.save(is_whole, &mut |record| log.append(&name, record).map_err(io::Error::other))
     }
 }
 
@@ -183,6 +281,7 @@ impl Running {
                 Emit::Rejected(rejected) => _ = self.context.reject(node, [rejected])?,
                 Emit::Peer(worker, parcel) => self.context.sender(node)(worker, parcel),
                 Emit::Misses(misses) => self.context.work.control.gauges.miss(node, *misses),
+                Emit::Built if std::mem::replace(&mut self.is_built, true) => {}
                 Emit::Built => self.context.outbox.push(Outgoing::Built { node }),
             }
         }

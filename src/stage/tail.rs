@@ -170,8 +170,9 @@ impl Step {
             }
             Self::Combine(combiner) => {
                 context.counts[node].rows_in += batch.rows as u64;
-                let combined = combiner
-                    .push(keying(op, Port::Main).apply(batch, &mut rejected), context.sender(node));
+                let rows = keying(op, Port::Main).apply(batch, &mut rejected);
+                let combined =
+                    combiner.push(rows, context.work.budget.combiner_bytes(), context.sender(node));
                 combined.map_err(|error| context.blame(node, error))?;
             }
             Self::Snapshot(next)
@@ -180,7 +181,10 @@ impl Step {
                 next.push(batch, context)?;
             }
             Self::Snapshot(_) => {}
-            Self::Gather => context.sender(node)(0, Parcel::Plain(batch.clone())),
+            Self::Gather => {
+                let own = context.worker.index;
+                context.sender(node)(own, Parcel::Plain(batch.clone()));
+            }
             Self::Write(writer) => writer.push(node, batch, context)?,
         }
         context.reject(node, rejected).map(drop)

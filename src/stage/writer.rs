@@ -10,13 +10,11 @@ use crate::ops::operator::Rejected;
 use crate::ops::partition;
 use crate::storage::output::write_error;
 
-/// With many partitions, all are written out when together they have taken this much input.
-const MAX_BUFFERED_BYTES: usize = 64 << 20;
-
 #[derive(Default)]
 pub struct SinkWriter {
     /// By partition.
     encoders: BTreeMap<String, Encoder>,
+    /// The input that they have taken. With many partitions, all are written out when that is much.
     buffered_bytes: usize,
 }
 
@@ -36,7 +34,7 @@ impl SinkWriter {
                 self.encode(node, partition, &batch.take(&rows), context)?;
             }
             self.buffered_bytes += batch.weight();
-            if self.buffered_bytes > MAX_BUFFERED_BYTES {
+            if self.buffered_bytes > context.work.budget.encoder_bytes() {
                 self.flush(node, context)?;
             }
             rejected.push(Rejected(batch, failures));

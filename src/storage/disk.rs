@@ -214,6 +214,26 @@ pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
     missing_is_none(fs::read(path)).context("read", path)
 }
 
+/// Several threads may read one file at once.
+pub fn read_some_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+    #[cfg(unix)]
+    return std::os::unix::fs::FileExt::read_at(file, buffer, offset);
+    #[cfg(windows)]
+    return std::os::windows::fs::FileExt::seek_read(file, buffer, offset);
+}
+
+/// Fills all of `buffer`.
+pub fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+    let mut filled = 0;
+    while filled < buffer.len() {
+        match read_some_at(file, &mut buffer[filled..], offset + filled as u64)? {
+            0 => return Err(ErrorKind::UnexpectedEof.into()),
+            read => filled += read,
+        }
+    }
+    Ok(())
+}
+
 /// The names in a folder that are text, each with whether it is a folder. A missing folder has none.
 pub fn list(folder: &Path) -> Result<Vec<(String, bool)>> {
     let mut names = Vec::new();

@@ -97,10 +97,7 @@ impl InputFile {
 
 impl Input for InputFile {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        #[cfg(unix)]
-        return std::os::unix::fs::FileExt::read_at(&self.0, buffer, offset);
-        #[cfg(windows)]
-        return std::os::windows::fs::FileExt::seek_read(&self.0, buffer, offset);
+        super::disk::read_some_at(&self.0, buffer, offset)
     }
 }
 

@@ -21,16 +21,33 @@ fn header() -> Vec<u8> {
     [&MAGIC[..], &VERSION.to_le_bytes()].concat()
 }
 
+/// A record of one bucket has that bucket's number, plus one, above these bits of its length.
+const LENGTH_BITS: u32 = 48;
+
 /// The checksum is seeded with the record's offset, so that records cannot change places.
-fn frame(record: &[u8], offset: u64) -> Vec<u8> {
-    [record.len() as u64, XxHash3_64::oneshot_with_seed(offset, record)]
+fn frame(record: &[u8], offset: u64, bucket: Option<usize>) -> Vec<u8> {
+    let tag = bucket.map_or(0, |bucket| bucket as u64 + 1) << LENGTH_BITS;
+    [record.len() as u64 | tag, XxHash3_64::oneshot_with_seed(offset | tag, record)]
         .map(u64::to_le_bytes)
         .concat()
 }
 
+fn verify(path: &Path, stored: &[u8], record: &Record) -> Result<()> {
+    if frame(record.bytes, record.offset, record.bucket) == stored {
+        return Ok(());
+    }
+    Err(Error::damaged(path, format!("the record at byte {} fails its checksum", record.offset)))
+}
+
+pub struct Record<'a> {
+    pub offset: u64,
+    pub bucket: Option<usize>,
+    pub bytes: &'a [u8],
+}
+
 /// The bytes of a file that holds one record.
 pub fn single(record: &[u8]) -> Vec<u8> {
-    [&header(), &frame(record, HEADER_LEN as u64), record].concat()
+    [&header(), &frame(record, HEADER_LEN as u64, None), record].concat()
 }
 
 /// The record of a file made by [`single`], if the file exists.
@@ -38,7 +55,7 @@ pub fn read_single(path: &Path) -> Result<Option<Vec<u8>>> {
     let Some(bytes) = disk::read(path)? else { return Ok(None) };
     let mut found = None;
     read_records(path, &bytes[..], bytes.len() as u64, |record| {
-        found = Some(record.to_vec());
+        found = Some(record.bytes.to_vec());
         Ok(())
     })?;
     found.map(Some).ok_or_else(|| Error::damaged(path, "it is cut short"))
@@ -48,19 +65,31 @@ pub fn read_single(path: &Path) -> Result<Option<Vec<u8>>> {
 pub fn replay(
     folder: &Path,
     log: &LogRef,
-    apply: impl FnMut(&[u8]) -> Result<(), Malformed>,
+    mut apply: impl FnMut(&[u8]) -> Result<(), Malformed>,
 ) -> Result<()> {
+    let damaged = |cause| Error::damaged(&folder.join(&log.name), cause);
+    scan(folder, log, |record| apply(record.bytes).map_err(damaged))
+}
+
+/// Verifies every committed record, and hands those that count to `take`.
+pub fn scan(folder: &Path, log: &LogRef, mut take: impl FnMut(Record) -> Result<()>) -> Result<()> {
     let path = folder.join(&log.name);
-    let file = disk::missing_is_none(File::open(&path)).context("read", &path)?;
-    let file = file.ok_or_else(|| Error::damaged(&path, "it is missing"))?;
-    read_records(&path, BufReader::new(file), log.len, apply)
+    read_records(&path, BufReader::new(open(&path)?), log.len, |record| {
+        let counts = record.bucket.is_none_or(|bucket| log.may_have(&(bucket..bucket + 1)));
+        if counts { take(record) } else { Ok(()) }
+    })
+}
+
+fn open(path: &Path) -> Result<File> {
+    let file = disk::missing_is_none(File::open(path)).context("read", path)?;
+    file.ok_or_else(|| Error::damaged(path, "it is missing"))
 }
 
 pub fn read_records(
     path: &Path,
     mut file: impl Read,
     len: u64,
-    mut apply: impl FnMut(&[u8]) -> Result<(), Malformed>,
+    mut take: impl FnMut(Record) -> Result<()>,
 ) -> Result<()> {
     let mut fill = |buffer: &mut [u8]| match file.read_exact(buffer) {
         Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
@@ -82,19 +111,17 @@ pub fn read_records(
     while offset < len {
         let mut stored = [0; FRAME_LEN];
         fill(&mut stored)?;
-        let size = u64::from_le_bytes(*stored.first_chunk().expect("a frame starts with a length"));
+        let word = u64::from_le_bytes(*stored.first_chunk().expect("a frame starts with a length"));
+        let (size, bucket) =
+            (word % (1 << LENGTH_BITS), ((word >> LENGTH_BITS) as usize).checked_sub(1));
         if size > (len - offset).saturating_sub(FRAME_LEN as u64) {
             return Err(Error::damaged(path, format!("the record at byte {offset} is cut short")));
         }
         record.resize(size as usize, 0);
         fill(&mut record)?;
-        if frame(&record, offset) != stored {
-            return Err(Error::damaged(
-                path,
-                format!("the record at byte {offset} fails its checksum"),
-            ));
-        }
-        apply(&record).map_err(|cause| Error::damaged(path, cause))?;
+        let record = Record { offset, bucket, bytes: &record };
+        verify(path, &stored, &record)?;
+        take(record)?;
         offset += FRAME_LEN as u64 + size;
     }
     Ok(())
@@ -106,11 +133,12 @@ pub struct Log {
     current: Option<LogRef>,
     /// Open from the first record after a sync until the next sync.
     writer: Option<Writer>,
+    reader: Option<File>,
 }
 
 impl Log {
     pub fn new(folder: &Path, current: Option<LogRef>) -> Self {
-        Self { folder: folder.to_owned(), current, writer: None }
+        Self { folder: folder.to_owned(), current, writer: None, reader: None }
     }
 
     pub fn is_bloated(&self, live_bytes: usize) -> bool {
@@ -120,22 +148,47 @@ impl Log {
 
     /// The old file stays until a commit no longer names it.
     pub fn start_anew(&mut self) {
-        self.current = None;
+        (self.current, self.reader) = (None, None);
     }
 
     /// `name` is used if this starts a file. No committed log may have it.
     pub fn append(&mut self, name: &str, record: &[u8]) -> Result<()> {
-        let log = self.current.get_or_insert_with(|| LogRef { name: name.to_owned(), len: 0 });
+        self.append_of(None, name, record).map(drop)
+    }
+
+    /// Returns the record's offset.
+    pub fn append_of(&mut self, bucket: Option<usize>, name: &str, record: &[u8]) -> Result<u64> {
+        let new = || LogRef { name: name.to_owned(), len: 0, buckets: None };
+        let log = self.current.get_or_insert_with(new);
         let writer = match &mut self.writer {
             Some(writer) => writer,
             None => self.writer.insert(Writer::at(&self.folder.join(&log.name), log.len)?),
         };
         let mut lead = if writer.offset() == 0 { header() } else { Vec::new() };
-        lead.extend(frame(record, writer.offset() + lead.len() as u64));
+        let offset = writer.offset() + lead.len() as u64;
+        lead.extend(frame(record, offset, bucket));
+        // A copy of a small record costs less than a second call.
+        let (along, apart) =
+            record.split_at(if record.len() < 16 << 10 { record.len() } else { 0 });
+        lead.extend_from_slice(along);
         writer.append(&lead)?;
-        writer.append(record)?;
+        writer.append(apart)?;
         log.len = writer.offset();
-        Ok(())
+        Ok(offset)
+    }
+
+    /// The record of `len` bytes that was appended at `offset`.
+    pub fn read(&mut self, bucket: Option<usize>, offset: u64, len: usize) -> Result<Vec<u8>> {
+        let path = self.folder.join(&self.current.as_ref().expect("it has a record").name);
+        let file = match &mut self.reader {
+            Some(file) => file,
+            none => none.insert(open(&path)?),
+        };
+        let mut bytes = vec![0; FRAME_LEN + len];
+        disk::read_at(file, &mut bytes, offset).context("read", &path)?;
+        verify(&path, &bytes[..FRAME_LEN], &Record { offset, bucket, bytes: &bytes[FRAME_LEN..] })?;
+        bytes.drain(..FRAME_LEN);
+        Ok(bytes)
     }
 
     /// What a manifest should name, and the file that must be synced before it does.

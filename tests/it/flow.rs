@@ -31,10 +31,8 @@ fn a_stalled_sink_stops_the_reading() {
     let project = wide_orders(FILES);
     let mut child = spawn_printing(&project, "");
     let process = format!("/proc/{}", child.id());
-    let figure = |file: &str, name: &str| -> usize {
-        let text = std::fs::read_to_string(format!("{process}/{file}")).unwrap();
-        text.split(name).nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap()
-    };
+    let id = child.id();
+    let figure = |file, name| crate::support::figure(id, file, name);
     let mut lines = BufReader::new(child.stdout.take().unwrap()).split(b'\n');
     lines.next();
     let is_asleep = || {

@@ -13,6 +13,8 @@ mod join_command;
 mod layers;
 mod library;
 mod lookups;
+#[cfg(target_os = "linux")]
+mod memory;
 mod model;
 mod ordering;
 mod pending;

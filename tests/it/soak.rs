@@ -1,5 +1,6 @@
-//! Kills `watch` again and again while files arrive, a reader takes parts and the number of workers
-//! changes. `JOINFLOW_SOAK_KILLS` sets how often, and `JOINFLOW_SOAK_SEED` the seed.
+//! Kills `watch` again and again while files arrive, a reader takes parts, and the number of workers
+//! and the memory change, so that state is spilled, compacted and loaded again.
+//! `JOINFLOW_SOAK_KILLS` sets how often, and `JOINFLOW_SOAK_SEED` the seed.
 
 use std::fs;
 use std::time::{Duration, Instant};
@@ -56,8 +57,9 @@ impl World {
     fn run_and_kill(&mut self) {
         self.deliver();
         let workers = self.random.u8(1..=4).to_string();
-        let (start, watching) =
-            (Instant::now(), self.project.spawn_watch(&["--workers", &workers]));
+        let memory = self.random.choice(["1", "2000", "1GiB"]).unwrap();
+        let settings = ["--workers", &workers, "--memory", memory];
+        let (start, watching) = (Instant::now(), self.project.spawn_watch(&settings));
         if self.random.u8(..3) > 0 {
             until(|| watching.log().contains("committed"), true);
             self.deliver();

@@ -12,8 +12,6 @@ use crate::format::{Fault, Input, Limits};
 
 /// A piece ends with the first stride that takes it past this.
 const PIECE_BYTES: u64 = 900 << 10;
-/// Text that had to be unpacked is kept up to this size, rather than unpacked again.
-const KEEP_UNPACKED: u64 = 64 << 20;
 const BATCH_ROWS: u64 = 2048;
 const BATCH_BYTES: Range<u64> = 4 << 10..192 << 10;
 
@@ -66,7 +64,7 @@ impl Pieces {
         last.lines.end += lines;
         if let Some(kept) = &mut last.kept {
             Arc::make_mut(kept).extend_from_slice(text);
-            if self.text_bytes() > KEEP_UNPACKED {
+            if self.text_bytes() > PIECE_BYTES.max(self.limits.kept_text as u64) {
                 self.release();
             }
         }

@@ -38,6 +38,8 @@ pub const AGGREGATES: &[&str] = &[
     "string_agg",
 ];
 
+const COUNT_DISTINCT: &str = "count distinct";
+
 /// An aggregate as it was written, with its parts bound to the input.
 pub struct Request {
     pub name: String,
@@ -94,7 +96,7 @@ impl Call {
             Ordering::Less
         };
         Ok(match (name, second) {
-            ("count", _) => Self::of("count distinct", vec![value], Type::Integer, CountDistinct),
+            ("count", _) => Self::of(COUNT_DISTINCT, vec![value], Type::Integer, CountDistinct),
             ("count_if", _) => {
                 let counted = Expr::constant(true).only_where(value.into_condition()?);
                 Self::of("count", vec![counted], Type::Integer, Count)
@@ -188,6 +190,11 @@ impl Call {
 
     pub fn ty(&self) -> Type {
         self.ty
+    }
+
+    /// Whether a group keeps a set of its values.
+    pub fn has_sets(&self) -> bool {
+        self.name == COUNT_DISTINCT
     }
 
     pub fn accumulator(&self) -> Box<dyn Accumulator> {

@@ -4,8 +4,9 @@ use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
+use super::Accumulator;
 use super::ordered::{Bytes, spilled};
-use super::states::Aggregate;
+use super::states::{Aggregate, alter};
 use crate::data::{Column, Failures, Positions};
 use crate::ops::sort::Order;
 
@@ -30,11 +31,24 @@ pub struct CountDistinct;
 pub struct Seen {
     values: HashSet<Bytes>,
     spilled: usize,
+    /// Further values, which lie on disk.
+    #[serde(skip)]
+    pub elsewhere: u64,
+}
+
+/// Changes the sets of a `count(DISTINCT)`. Any other accumulator is left alone.
+pub fn alter_sets(accumulator: &mut dyn Accumulator, change: impl FnOnce(&mut [Seen])) {
+    alter::<CountDistinct>(accumulator, change);
 }
 
 impl Seen {
+    pub fn drain(&mut self) -> impl Iterator<Item = Bytes> + use<> {
+        self.spilled = 0;
+        std::mem::take(&mut self.values).into_iter()
+    }
+
     #[inline]
-    fn insert(&mut self, value: &[u8]) {
+    pub fn insert(&mut self, value: &[u8]) {
         if !self.values.contains(value) {
             let value = Bytes::from_slice(value);
             self.spilled += spilled(&value);
@@ -52,10 +66,11 @@ impl Aggregate for CountDistinct {
 
     fn merge(&self, seen: &mut Seen, other: &Seen) {
         other.values.iter().for_each(|value| seen.insert(value));
+        seen.elsewhere += other.elsewhere;
     }
 
     fn finish<'a>(&self, states: impl Iterator<Item = &'a Seen>, _: &mut Failures) -> Column {
-        states.map(|seen| Some(seen.values.len() as i64)).collect()
+        states.map(|seen| Some(seen.values.len() as i64 + seen.elsewhere as i64)).collect()
     }
 
     fn heap_bytes(seen: &Seen) -> usize {

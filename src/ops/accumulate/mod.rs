@@ -16,6 +16,7 @@ use std::any::Any;
 pub use bind::AggregateBinder;
 pub(super) use call::AGGREGATES;
 pub use call::Call;
+pub use distinct::{Seen, alter_sets};
 
 use crate::data::codec::Malformed;
 use crate::data::{Column, Failures, Positions};

@@ -76,6 +76,17 @@ struct States<A: Aggregate> {
     held: usize,
 }
 
+/// Changes the states of an accumulator, if it is one of `A`.
+pub fn alter<A: Aggregate>(
+    accumulator: &mut dyn Accumulator,
+    change: impl FnOnce(&mut [A::State]),
+) {
+    if let Some(States::<A> { states, held, .. }) = (accumulator as &mut dyn Any).downcast_mut() {
+        change(states);
+        *held = states.iter().map(A::heap_bytes).sum();
+    }
+}
+
 /// Calls `change` on the state of each of `groups`. Returns how their heap bytes changed.
 #[inline]
 fn update<A: Aggregate>(

@@ -7,9 +7,8 @@ use crate::ops::keys::Keyed;
 use crate::ops::operator::{OpError, Parcel, Port, Worker};
 use crate::ops::route::{Route, Router};
 
-/// The table is sent on at either of these sizes, which keep it in the cache.
+/// The table is sent on at this size, which keeps it in the cache.
 const MAX_GROUPS: usize = 1 << 16;
-const MAX_BYTES: usize = 16 << 20;
 /// A table that did not halve its rows is followed by this many that pass by untouched.
 const BYPASS_ROWS: usize = 64 * MAX_GROUPS;
 
@@ -39,6 +38,7 @@ impl Combiner {
     pub fn push(
         &mut self,
         mut rows: Keyed,
+        max_bytes: usize,
         mut send: impl FnMut(usize, Parcel),
     ) -> Result<(), OpError> {
         if self.bypass_rows > 0 {
@@ -58,7 +58,7 @@ impl Combiner {
         }
         self.groups.add(&rows)?;
         self.rows_folded += rows.batch.rows;
-        if self.groups.live() >= MAX_GROUPS || self.groups.bytes() >= MAX_BYTES {
+        if self.groups.live() >= MAX_GROUPS || self.groups.bytes() >= max_bytes {
             if self.rows_folded < 2 * self.groups.live() {
                 self.bypass_rows = BYPASS_ROWS;
             }

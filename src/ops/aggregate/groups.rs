@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::AggregateSpec;
 use crate::data::codec::{self, Malformed};
 use crate::data::{Batch, Column, Decimal, Failures, Positions, Span, Style, Text};
-use crate::ops::accumulate::Accumulator;
+use crate::ops::accumulate::{Accumulator, Seen, alter_sets};
 use crate::ops::keys::{Keyed, Keys};
 use crate::ops::operator::OpError;
 use crate::ops::state::{NONE, Ref, Table};
@@ -24,12 +24,14 @@ impl Folded {
         self.keys.text.block().padded().len() + 24 * self.keys.len() + states
     }
 
-    pub fn save(&self, out: &mut Vec<u8>) {
-        let keys: Vec<&[u8]> = self.keys.text.iter().map(Option::unwrap_or_default).collect();
-        let positions: Vec<&[u64]> = self.positions.iter().map(|words| &words[..]).collect();
-        codec::encode_into(&(keys, positions, &self.forms), out);
-        let all: Vec<u32> = (0..self.keys.len() as u32).collect();
-        self.states.iter().for_each(|state| state.save(&all, out));
+    pub fn save(&self, groups: &[u32], out: &mut Vec<u8>) {
+        let each = || groups.iter().map(|&group| group as usize);
+        let keys: Vec<&[u8]> =
+            each().map(|at| self.keys.text.get(at).unwrap_or_default()).collect();
+        let words = |words: &Positions| each().map(|at| words[at]).collect();
+        let positions: Vec<Vec<u64>> = self.positions.iter().map(words).collect();
+        codec::encode_into(&(keys, positions, some_forms(&self.forms, groups)), out);
+        self.states.iter().for_each(|state| state.save(groups, out));
     }
 
     pub fn load(spec: &AggregateSpec, bytes: &mut &[u8]) -> Result<Self, Malformed> {
@@ -84,6 +86,18 @@ impl Groups {
 
     pub fn bytes(&self) -> usize {
         self.table.arena_bytes() + self.states.iter().map(|state| state.heap_bytes()).sum::<usize>()
+    }
+
+    pub fn footprint(&self) -> usize {
+        let states: usize = self.states.iter().map(|state| state.heap_bytes()).sum();
+        self.table.footprint() + 2 * size_of_val(&self.records[..]) + states / 2 * 3
+    }
+
+    /// Changes the sets of each `count(DISTINCT)`, given with the number of its call.
+    pub fn alter_sets(&mut self, mut change: impl FnMut(usize, &mut [Seen])) {
+        for (call, state) in self.states.iter_mut().enumerate() {
+            alter_sets(state.as_mut(), |sets| change(call, sets));
+        }
     }
 
     /// The live group of each key.
@@ -199,9 +213,9 @@ impl Groups {
         Ok(())
     }
 
-    /// Makes sure that groups exist, with no row in them.
-    pub fn ensure(&mut self, keys: &Keys, positions: &[Positions]) -> Result<(), OpError> {
-        self.assign(keys, positions, u32::MAX).map(drop)
+    /// Makes sure that groups exist, with no row in them, and returns their numbers.
+    pub fn ensure(&mut self, keys: &Keys, positions: &[Positions]) -> Result<Vec<u32>, OpError> {
+        self.assign(keys, positions, u32::MAX)
     }
 
     /// Merges the given groups of `other`, and returns their numbers here.
@@ -233,7 +247,7 @@ impl Groups {
         groups.iter().map(key).collect()
     }
 
-    fn positions(&self, groups: &[u32]) -> Vec<Positions> {
+    pub fn positions(&self, groups: &[u32]) -> Vec<Positions> {
         let words = |word| {
             Arc::new(
                 groups
@@ -253,11 +267,7 @@ impl Groups {
             copy.resize(groups.len());
             copy.merge(&into, state.as_ref(), groups);
         }
-        let copy_forms = |forms: &Vec<u8>| match forms.len() {
-            0 => Vec::new(),
-            _ => groups.iter().map(|&group| form(forms, group)).collect(),
-        };
-        let forms = self.forms.iter().map(copy_forms).collect();
+        let forms = some_forms(&self.forms, groups);
         Folded { keys: self.keys(groups), positions: self.positions(groups), forms, states }
     }
 
@@ -276,6 +286,14 @@ impl Groups {
 
 fn form(forms: &[u8], group: u32) -> u8 {
     forms.get(group as usize).copied().unwrap_or(0)
+}
+
+fn some_forms(by_column: &[Vec<u8>], groups: &[u32]) -> Vec<Vec<u8>> {
+    let some = |forms: &Vec<u8>| match forms.len() {
+        0 => Vec::new(),
+        _ => groups.iter().map(|&group| form(forms, group)).collect(),
+    };
+    by_column.iter().map(some).collect()
 }
 
 fn in_form(column: &Column, forms: impl Iterator<Item = u8>) -> Column {

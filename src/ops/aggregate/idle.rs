@@ -20,6 +20,10 @@ impl Idle {
         Self { keep, last_seen: Vec::new(), queue: VecDeque::new() }
     }
 
+    pub fn footprint(&self) -> usize {
+        2 * (size_of_val(&self.last_seen[..]) + self.queue.len() * size_of::<(Micros, u32)>())
+    }
+
     pub fn last_seen(&self, group: u32) -> Micros {
         self.last_seen[group as usize]
     }

@@ -7,6 +7,8 @@ mod combiner;
 mod groups;
 mod idle;
 pub mod peek;
+mod sets;
+mod spill;
 
 use std::io;
 use std::sync::Arc;
@@ -23,6 +25,8 @@ use super::operator::{
     BATCH_ROWS, Checkpoint, Emit, Epoch, OpError, Operator, Outlet, Parcel, Port, Progress,
     RecordWriter, Rejected, Summary, Worker,
 };
+use super::spill::Spill;
+use super::state::Layout;
 use crate::data::codec::{self, Malformed};
 use crate::data::{Change, Failures, Levels, Micros, NO_POSITION, Type};
 
@@ -32,6 +36,8 @@ pub struct AggregateSpec {
     pub key_types: Vec<Type>,
     pub calls: Vec<Call>,
     pub position_words: usize,
+    /// How its input rows are parked.
+    pub input: Layout,
     pub streaming: bool,
     pub keep: Option<Micros>,
     pub placement: Option<Placement>,
@@ -101,10 +107,13 @@ impl Aggregate {
         }
     }
 
-    /// With no `group_by` there is one row, even over no input.
+    /// With no `group_by` there is one row, even over no input. This is its key.
+    fn grand_total(&self) -> Option<Keys> {
+        self.spec.key_types.is_empty().then(|| Keys::new(&[], &[], 1, Nulls::FormAGroup))
+    }
+
     fn ensure_grand_total(&mut self) -> Result<(), OpError> {
-        let keys = Keys::new(&[], &[], 1, Nulls::FormAGroup);
-        if self.spec.key_types.is_empty() && self.worker.owns(keys.hashes[0]) {
+        if let Some(keys) = self.grand_total().filter(|keys| self.worker.owns(keys.hashes[0])) {
             let nowhere =
                 std::iter::repeat_n(Arc::new(vec![NO_POSITION]), self.spec.position_words)
                     .collect::<Vec<_>>();
@@ -141,9 +150,22 @@ impl Aggregate {
         Ok(())
     }
 
+    fn add_partials(&mut self, folded: &Folded) -> Result<(), OpError> {
+        let all = numbers(0, folded.keys.len());
+        all.chunks(BATCH_ROWS).try_for_each(|from| self.fresh.merge(folded, from, 0).map(drop))
+    }
+
     /// Groups that have been emitted keep their positions.
     fn merge_settled(&mut self, folded: &Folded, from: &[u32]) -> Result<Vec<u32>, OpError> {
         self.totals.merge(folded, from, self.totals.numbered() as u32)
+    }
+
+    fn write_forgotten(&self, write: RecordWriter) -> io::Result<()> {
+        self.forgotten.chunks(BATCH_ROWS).try_for_each(|groups| {
+            let keys = self.totals.keys(groups).text;
+            let keys = keys.iter().map(|key| key.unwrap_or_default().to_vec()).collect();
+            write(&codec::encode(&Record::Forget(keys)))
+        })
     }
 
     /// Renumbers the live groups, to free the room of forgotten ones.
@@ -180,7 +202,7 @@ fn write_groups(
         let groups = live_batch(table, start);
         let mut record =
             codec::encode(&Record::Merge(groups.iter().map(|&group| seen(group)).collect()));
-        table.fold(&groups).save(&mut record);
+        table.fold(&groups).save(&numbers(0, groups.len()), &mut record);
         write(&record)?;
     }
     Ok(())
@@ -194,9 +216,7 @@ impl Operator for Aggregate {
     fn push(&mut self, parcel: Parcel, _: &mut Vec<Emit>) -> Result<(), OpError> {
         match parcel {
             Parcel::Rows(_, keyed, rows) => self.fresh.add(&keyed.select(rows)),
-            Parcel::Partials(folded) => numbers(0, folded.keys.len())
-                .chunks(BATCH_ROWS)
-                .try_for_each(|from| self.fresh.merge(&folded, from, 0).map(drop)),
+            Parcel::Partials(folded) => self.add_partials(&folded),
             _ => unreachable!("the plan sends an aggregate only rows and partials"),
         }
     }
@@ -259,6 +279,10 @@ impl Operator for Aggregate {
     fn state(&mut self) -> Option<&mut dyn Checkpoint> {
         Some(self)
     }
+
+    fn spill(&mut self) -> Option<&mut dyn Spill> {
+        Some(self)
+    }
 }
 
 impl Checkpoint for Aggregate {
@@ -271,11 +295,7 @@ impl Checkpoint for Aggregate {
             write_groups(&self.totals, |group| self.idle.last_seen(group), write)?;
         } else {
             write_groups(&self.fresh, |_| self.epoch.now, write)?;
-            for groups in self.forgotten.chunks(BATCH_ROWS) {
-                let keys = self.totals.keys(groups).text;
-                let keys = keys.iter().map(|key| key.unwrap_or_default().to_vec()).collect();
-                write(&codec::encode(&Record::Forget(keys)))?;
-            }
+            self.write_forgotten(write)?;
         }
         self.fresh = Groups::new(&self.spec);
         self.forgotten.clear();

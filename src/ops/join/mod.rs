@@ -7,17 +7,21 @@
 
 mod misses;
 mod order;
+mod picks;
 mod probe;
 mod prober;
 mod shards;
+mod sliced;
+mod slices;
 mod spec;
+mod spill;
 mod unmatched;
 
 use std::collections::VecDeque;
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
-use prober::Prober;
+use prober::{Pass, Prober};
 pub use shards::Shard;
 use shards::Shards;
 pub use spec::{JoinSpec, Kind, Match, Side};
@@ -28,12 +32,15 @@ use super::operator::{
     Checkpoint, Emit, Epoch, OpError, Operator, Parcel, Port, Progress, RecordWriter, Summary,
     Worker,
 };
+use super::spill::Spill;
 use super::state::{Keep, NONE, Ref, Replay, Store, Table};
 use crate::data::codec::Malformed;
 use crate::data::{Batch, Change, Counts, Levels};
 
 enum Phase {
     Building,
+    /// The right side has closed. The join may still go cold, until it has lent that.
+    Built,
     /// Collecting the workers' shards.
     Gathering,
     Probing(Box<Prober>),
@@ -53,8 +60,12 @@ pub struct Join {
     left: Store,
     right_closed: bool,
     left_closed: bool,
-    /// Left rows that came before the right side had closed.
+    /// Left rows go into the store, and are probed when all are in. Only then can `once` tell which
+    /// is the earliest.
+    holds_first: bool,
+    /// Left rows that came before the right side had closed, and their weight.
     early: VecDeque<Keyed>,
+    early_bytes: usize,
     lent: Vec<Option<Arc<Shard>>>,
     /// What each prober said when it let go.
     returned: Vec<Vec<Ref>>,
@@ -66,7 +77,9 @@ impl Join {
     pub fn new(spec: Arc<JoinSpec>, worker: Worker) -> Self {
         let right = Store::new(spec.right.layout.clone(), spec.right_lifetime());
         Self {
-            right: Arc::new(Shard { rows: right, pairs: Default::default() }),
+            right: Shard::shared(right),
+            holds_first: spec.matching == Match::Once,
+            early_bytes: 0,
             left: Store::new(spec.left.layout.clone(), spec.left_lifetime()),
             spec,
             worker,
@@ -82,35 +95,42 @@ impl Join {
         }
     }
 
-    fn push_right(&mut self, rows: Keyed, out: &mut Vec<Emit>) -> Result<(), OpError> {
+    /// Gives up on the rows without a key, and returns the others.
+    fn screen(&mut self, port: Port, rows: Keyed, out: &mut Vec<Emit>) -> Keyed {
         let (rows, keyless) = rows.split_off_nulls();
-        let right = own(&mut self.right);
-        match rows.batch.change {
-            Change::Snapshot => {}
-            Change::Retract => right.retract(&rows),
-            Change::Insert => {
+        match keyless.filter(|keyless| keyless.change == Change::Insert) {
+            Some(keyless) if port == Port::Main => {
+                self.counts.rows_in += keyless.rows as u64;
+                self.give_up(port, keyless, Cause::NullKey, out);
+            }
+            Some(keyless) if self.spec.tracks_right() => {
+                self.give_up(port, keyless, Cause::NullKey, out)
+            }
+            _ => {}
+        }
+        rows
+    }
+
+    /// Takes rows that have keys.
+    fn take(&mut self, port: Port, rows: Keyed) -> Result<(), OpError> {
+        match (port, rows.batch.change) {
+            (Port::Right, Change::Snapshot) => {}
+            (Port::Right, Change::Retract) => own(&mut self.right).retract(&rows),
+            (Port::Right, Change::Insert) => {
+                let right = own(&mut self.right);
                 let before = right.len() + rows.batch.rows;
                 right.insert(&rows, self.spec.right_duplicates(), self.epoch.now)?;
                 self.counts.replaced += (before - right.len()) as u64;
-                if let Some(keyless) = keyless.filter(|_| self.spec.tracks_right()) {
-                    self.give_up(Port::Right, keyless, Cause::NullKey, out);
+            }
+            (Port::Main, _) => {
+                self.counts.rows_in += rows.batch.rows as u64;
+                if self.holds_first {
+                    self.left.insert(&rows, Keep::All, self.epoch.now)?;
+                } else if rows.batch.rows > 0 {
+                    self.early_bytes += rows.weight();
+                    self.early.push_back(rows);
                 }
             }
-        }
-        Ok(())
-    }
-
-    fn push_left(&mut self, rows: Keyed, out: &mut Vec<Emit>) -> Result<(), OpError> {
-        self.counts.rows_in += rows.batch.rows as u64;
-        let (rows, keyless) = rows.split_off_nulls();
-        if let Some(keyless) = keyless {
-            self.give_up(Port::Main, keyless, Cause::NullKey, out);
-        }
-        if self.spec.matching == Match::Once {
-            // Which row is the earliest is known only when all are in.
-            self.left.insert(&rows, Keep::All, self.epoch.now)?;
-        } else if rows.batch.rows > 0 {
-            self.early.push_back(rows);
         }
         Ok(())
     }
@@ -119,7 +139,7 @@ impl Join {
         unmatched::give_up(&self.spec, side, rows, cause, &mut self.counts, out);
     }
 
-    fn lend(&mut self, out: &mut Vec<Emit>) {
+    fn withdraw(&mut self) {
         if !self.epoch.withdrawn.is_empty() {
             let right = own(&mut self.right);
             let is_withdrawn = |&at: &Ref| {
@@ -130,15 +150,16 @@ impl Join {
                 right.table().live_from(Table::FIRST).filter(is_withdrawn).collect();
             gone.into_iter().for_each(|at| right.remove(at));
         }
+    }
+
+    fn lend(&mut self, out: &mut Vec<Emit>) {
         for worker in 0..self.worker.count {
             out.push(Emit::Peer(worker, Parcel::Shard(self.worker.index, self.right.clone())));
         }
-        out.push(Emit::Built);
     }
 
     fn take_back(&mut self) {
         let shard = Arc::get_mut(&mut self.right).expect("every prober has let go");
-        shard.pairs = Default::default();
         for at in self.returned.drain(..).flatten() {
             shard.rows.note_marked(at);
             if self.spec.matching == Match::Once {
@@ -174,8 +195,10 @@ impl Operator for Join {
 
     fn push(&mut self, parcel: Parcel, out: &mut Vec<Emit>) -> Result<(), OpError> {
         match parcel {
-            Parcel::Rows(Port::Right, keyed, rows) => self.push_right(keyed.select(rows), out)?,
-            Parcel::Rows(Port::Main, keyed, rows) => self.push_left(keyed.select(rows), out)?,
+            Parcel::Rows(port, keyed, rows) => {
+                let rows = self.screen(port, keyed.select(rows), out);
+                self.take(port, rows)?;
+            }
             Parcel::Shard(owner, shard) => self.lent[owner] = Some(shard),
             Parcel::Probed(marked) => self.returned.push(marked),
             _ => unreachable!("the plan sends a join only keyed rows"),
@@ -193,24 +216,31 @@ impl Operator for Join {
     fn step(&mut self, out: &mut Vec<Emit>) -> Result<Progress, OpError> {
         self.phase = match std::mem::replace(&mut self.phase, Phase::Done) {
             Phase::Building if self.right_closed => {
+                self.withdraw();
+                out.push(Emit::Built);
+                Phase::Built
+            }
+            Phase::Built if self.left_closed || !self.holds_first => {
                 self.lend(out);
                 Phase::Gathering
             }
             Phase::Gathering if self.lent.iter().all(Option::is_some) => {
                 let shards = Shards::new(self.lent.iter_mut().filter_map(Option::take).collect());
                 let (spec, epoch) = (self.spec.clone(), self.epoch.clone());
-                Phase::Probing(Box::new(Prober::new(spec, epoch, shards)))
+                let pass = Pass { holds_first: self.holds_first, ..Pass::default() };
+                Phase::Probing(Box::new(Prober::new(spec, epoch, shards, pass)))
             }
             Phase::Probing(mut prober) => {
                 if prober.is_idle()
                     && let Some(rows) = self.early.pop_front()
                 {
+                    self.early_bytes -= rows.weight();
                     prober.take_fresh(rows)?;
                 }
                 let input_ended = self.left_closed && self.early.is_empty();
                 match prober.step(&mut self.left, input_ended, &mut self.counts, out)? {
                     Progress::EpochDone => {
-                        let marked = prober.into_marked().into_iter().enumerate();
+                        let marked = prober.finish().0.into_iter().enumerate();
                         out.extend(
                             marked.map(|(owner, rows)| Emit::Peer(owner, Parcel::Probed(rows))),
                         );
@@ -228,6 +258,7 @@ impl Operator for Join {
             }
             Phase::Returning if self.returned.len() == self.worker.count => {
                 self.take_back();
+                self.right.pairs.lock().unwrap_or_else(PoisonError::into_inner).clear();
                 Phase::Sweeping(Table::FIRST)
             }
             Phase::Sweeping(from) => {
@@ -263,6 +294,10 @@ impl Operator for Join {
     fn state(&mut self) -> Option<&mut dyn Checkpoint> {
         Some(self)
     }
+
+    fn spill(&mut self) -> Option<&mut dyn Spill> {
+        Some(self)
+    }
 }
 
 impl Checkpoint for Join {
@@ -277,11 +312,9 @@ impl Checkpoint for Join {
 
     fn restore(&mut self, record: &[u8], only_owned: bool) -> Result<(), Malformed> {
         let owner = only_owned.then_some(self.worker);
-        match record.split_first() {
-            Some((0, rest)) => self.replays[0].apply(&mut self.left, rest, owner),
-            Some((1, rest)) => self.replays[1].apply(own(&mut self.right), rest, owner),
-            _ => Err(Malformed("a record belongs to neither side of the join".into())),
-        }
+        let port = spill::side_of(record)?;
+        let store = if port == Port::Right { own(&mut self.right) } else { &mut self.left };
+        self.replays[port as usize].apply(store, &record[1..], owner)
     }
 
     fn restored(&mut self) -> bool {

@@ -120,6 +120,11 @@ impl<T: Moment> ByTime<T> {
         (found <= search.time && is_near).then(|| self.rows[search.start])
     }
 
+    /// The row with the key's latest time.
+    pub fn newest(&self, search: &Search<T>) -> Ref {
+        self.rows[search.run.end - 1]
+    }
+
     /// The key has a row at or after the time.
     #[inline]
     pub fn has_reached(&self, search: &Search<T>) -> bool {

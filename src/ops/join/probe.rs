@@ -69,6 +69,8 @@ pub struct Probe {
     pub left: Keyed,
     /// Where these rows are held, if they are.
     pub held: Option<Vec<Ref>>,
+    /// Held rows below this address have met all but the fresh right rows.
+    pub old_below: Ref,
     /// No right row will come for them any more.
     pub is_last_chance: bool,
     pub heads: Vec<Hit>,
@@ -89,6 +91,7 @@ impl Probe {
             pairs_per_step: (4 * BATCH_BYTES / row_bytes).clamp(1, rows.max(BATCH_ROWS)),
             left,
             held,
+            old_below: NONE,
             is_last_chance,
             row: 0,
             resume: None,
@@ -230,18 +233,18 @@ impl Probe {
         self.row += heads.len();
     }
 
-    /// Every row of the key. Held rows have met all but the fresh ones already.
+    /// Every row of the key that the left row has not met yet.
     fn all(&mut self, spec: &JoinSpec, shards: &[Arc<Shard>], pairs: &mut Pairs) {
         let one_will_do = !spec.kind.emits_pairs() && !spec.tracks_right();
         let stops_at_first = one_will_do && spec.condition.is_none();
-        let is_held = self.held.is_some();
         while self.row < self.heads.len() {
             if self.row.is_multiple_of(SIDE_BY_SIDE) && self.resume.is_none() && !stops_at_first {
                 prefetch_chains(shards, &self.heads[self.row..]);
             }
             let head = self.heads[self.row];
             let store = &shards[head.shard as usize].rows;
-            let floor = if is_held { store.fresh_from() } else { Table::FIRST };
+            let is_old = self.held.as_ref().is_some_and(|held| held[self.row] < self.old_below);
+            let floor = if is_old { store.fresh_from() } else { Table::FIRST };
             let mut at = match self.resume.take() {
                 Some(_) if one_will_do && self.verdicts[self.row] == Verdict::Matched => NONE,
                 Some(at) => at as Ref,

@@ -19,7 +19,19 @@ use crate::ops::state::{Hit, Keep, NONE, Ref, Store, Table};
 /// a refusal comes before the work, not after it.
 const HEAVY_PAIRS: u64 = 1 << 20;
 
+/// Which part of the right side a prober has. Only a key too large for memory takes several.
+#[derive(Default)]
+pub struct Pass {
+    /// The epoch's left rows were put in the store, instead of being probed as they came.
+    pub holds_first: bool,
+    /// The left rows will meet more of the right side in this epoch.
+    pub has_next: bool,
+    /// The rows on which the condition failed in an earlier pass.
+    pub failed: HashSet<Ref>,
+}
+
 pub struct Prober {
+    pass: Pass,
     spec: Arc<JoinSpec>,
     epoch: Arc<Epoch>,
     right: Shards,
@@ -31,17 +43,27 @@ pub struct Prober {
 }
 
 impl Prober {
-    pub fn new(spec: Arc<JoinSpec>, epoch: Arc<Epoch>, right: Shards) -> Self {
+    pub fn new(spec: Arc<JoinSpec>, epoch: Arc<Epoch>, right: Shards, pass: Pass) -> Self {
         let unmatched = Sample::default();
-        Self { spec, epoch, right, current: None, heavy: Vec::new(), released: None, unmatched }
+        Self {
+            pass,
+            spec,
+            epoch,
+            right,
+            current: None,
+            heavy: Vec::new(),
+            released: None,
+            unmatched,
+        }
     }
 
     pub fn is_idle(&self) -> bool {
         self.current.is_none()
     }
 
-    pub fn into_marked(self) -> Vec<Vec<Ref>> {
-        self.right.into_marked()
+    /// By owner: the right rows that it was the first to match.
+    pub fn finish(self) -> (Vec<Vec<Ref>>, Pass) {
+        (self.right.into_marked(), self.pass)
     }
 
     pub fn take_fresh(&mut self, rows: Keyed) -> Result<(), OpError> {
@@ -61,7 +83,7 @@ impl Prober {
     }
 
     fn limits_pairs(&self) -> bool {
-        self.spec.keeps_matched_left() && self.spec.kind.emits_pairs()
+        self.spec.streaming && self.spec.meets_every_partner() && self.spec.kind.emits_pairs()
     }
 
     fn book(
@@ -133,15 +155,10 @@ impl Prober {
         let rows = left.one_batch(released[done..].iter().copied());
         self.released = Some((released, done + rows.len()));
         if !rows.is_empty() {
-            let is_marked: Vec<bool> = rows.iter().map(|&at| left.is_marked(at)).collect();
-            let mut probe =
-                Probe::new(left.read(&rows), Some(rows), !self.spec.streaming, &self.right);
-            for (verdict, _) in
-                probe.verdicts.iter_mut().zip(is_marked).filter(|(_, marked)| *marked)
-            {
-                *verdict = Verdict::Matched;
-            }
-            return Ok(Late::Probe(Box::new(probe)));
+            return Ok(Late::Probe(Box::new(self.probe_held(left, rows)?)));
+        }
+        if self.pass.has_next {
+            return Ok(Late::Nothing);
         }
         if let Some(probe) = self.heavy.pop() {
             return Ok(Late::Probe(Box::new(probe)));
@@ -159,17 +176,31 @@ impl Prober {
         Ok(Late::Expired)
     }
 
-    /// The rows held before this epoch whose key has new right rows. For `once`, also the fresh ones.
+    fn probe_held(&mut self, left: &Store, rows: Vec<Ref>) -> Result<Probe, OpError> {
+        let is_last_chance = !self.spec.streaming && !self.pass.has_next;
+        let mut probe = Probe::new(left.read(&rows), None, is_last_chance, &self.right);
+        for (row, &at) in rows.iter().enumerate() {
+            if left.is_marked(at) {
+                probe.verdicts[row] = Verdict::Matched;
+            } else if self.pass.failed.contains(&at) {
+                probe.verdicts[row] = Verdict::Failed;
+            }
+            if at >= left.fresh_from() && self.limits_pairs() {
+                self.book(probe.heads[row], false, 1, &probe.left.keys, row)?;
+            }
+        }
+        (probe.held, probe.old_below) = (Some(rows), left.fresh_from());
+        Ok(probe)
+    }
+
+    /// The rows held before this epoch whose key has new right rows, and any that were held unprobed.
     fn find_released(&mut self, left: &Store) -> Result<Vec<Ref>, OpError> {
         let held_before = left.fresh_from();
         let mut released = Vec::new();
         if held_before > Table::FIRST && !left.is_empty() {
             let mut seen = HashSet::default();
             for (shard, right) in self.right.all().iter().enumerate() {
-                let mut fresh = right.rows.table().live_from(right.rows.fresh_from());
-                while let rows = right.rows.one_batch(&mut fresh)
-                    && !rows.is_empty()
-                {
+                for rows in right.rows.batches(right.rows.fresh_from()) {
                     let keys = right.rows.read_keys(&rows);
                     for (row, hit) in Table::lookup(&[left.table()], &keys).into_iter().enumerate()
                     {
@@ -189,9 +220,15 @@ impl Prober {
                 }
             }
         }
+        released.extend(
+            self.pass.failed.iter().filter(|&&at| at < held_before && !left.table().is_dead(at)),
+        );
         released.sort_unstable();
-        if self.spec.matching == Match::Once {
+        released.dedup();
+        if self.pass.holds_first {
             released.extend(left.table().live_from(held_before));
+        }
+        if self.spec.matching == Match::Once {
             left.sort_by_position(&mut released);
         }
         Ok(released)
@@ -199,18 +236,24 @@ impl Prober {
 
     /// Holds or lets go of rows, by their verdicts. Returns those that are unmatched for good.
     fn settle(
-        &self,
+        &mut self,
         probe: &Probe,
         rows: Range<usize>,
         left: &mut Store,
     ) -> Result<Vec<u32>, OpError> {
-        let keeps_matched = self.spec.keeps_matched_left();
+        let keeps_matched =
+            self.spec.meets_every_partner() && (self.spec.streaming || self.pass.has_next);
         let (mut hopeless, mut to_hold) = (Vec::new(), Vec::new());
         let is_simply_done = |row: &usize| {
             probe.verdicts[*row] == Verdict::Matched && !keeps_matched && probe.held.is_none()
         };
         for row in rows.filter(|row| !is_simply_done(row)) {
             let verdict = probe.verdicts[row];
+            if let (Verdict::Failed, true, Some(held)) = (verdict, self.pass.has_next, &probe.held)
+            {
+                self.pass.failed.insert(held[row]);
+                continue;
+            }
             let stays = match verdict {
                 Verdict::Matched | Verdict::Failed => keeps_matched,
                 Verdict::Open if !probe.is_last_chance => true,

@@ -17,6 +17,12 @@ pub struct Shard {
     pub pairs: Mutex<HashMap<Ref, Arc<AtomicU64>>>,
 }
 
+impl Shard {
+    pub fn shared(rows: Store) -> Arc<Self> {
+        Arc::new(Self { rows, pairs: Mutex::default() })
+    }
+}
+
 pub struct Shards {
     shards: Vec<Arc<Shard>>,
     /// By owner: the rows that this worker was the first to match.

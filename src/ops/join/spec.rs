@@ -2,6 +2,7 @@
 
 use crate::data::{Decimal, Micros, Type};
 use crate::ops::expr::Expr;
+use crate::ops::operator::Port;
 use crate::ops::state::{Keep, Layout, Lifetime};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,11 +82,18 @@ impl JoinSpec {
         self.matching == Match::Once || self.shows_unmatched_right()
     }
 
-    /// Whether a left row that has matched is still needed for later partners.
-    pub fn keeps_matched_left(&self) -> bool {
-        self.streaming
-            && self.matching == Match::All
-            && (self.kind.emits_pairs() || self.tracks_right())
+    /// Whether a left row that has matched has to meet its other partners too.
+    pub fn meets_every_partner(&self) -> bool {
+        self.matching == Match::All && (self.kind.emits_pairs() || self.tracks_right())
+    }
+
+    /// Whether a left row picks one among the right rows that are held for its key.
+    pub fn picks(&self) -> bool {
+        self.matching == Match::Asof || self.matching == Match::Latest && self.right_changes
+    }
+
+    pub fn side(&self, port: Port) -> &Side {
+        if port == Port::Right { &self.right } else { &self.left }
     }
 
     pub fn right_duplicates(&self) -> Keep {

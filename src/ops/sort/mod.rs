@@ -1,14 +1,17 @@
 //! Sorting. A row's keys become bytes that compare as the row should, so one routine sorts any types.
 
 mod key;
+mod merge;
 mod packed;
+mod records;
 mod sorter;
 #[cfg(test)]
 mod tests;
 
 pub(super) use key::{Order, write_position};
+pub use merge::Merge;
 pub(super) use packed::{Unpacker, pack};
-pub use sorter::Sorter;
+pub use sorter::{Sorted, Sorter};
 
 use super::expr::{Expr, ExprError, Scope, bind};
 

@@ -1,18 +1,22 @@
 //! The sorter against a comparison of whole rows.
 
 use std::cmp::Ordering;
+use std::sync::Arc;
 
 use super::*;
 use crate::data::{Batch, Cell, Decimal, Failures};
 use crate::ops::expr::Program;
 use crate::ops::expr::tests::{Table, cells};
+use crate::ops::spill::Budget;
 
-fn drain(sorter: &mut Sorter) -> Vec<(u64, Vec<String>)> {
-    let mut rows = Vec::new();
-    while let Some(batch) = sorter.next_batch() {
-        rows.extend(rows_of(&batch));
-    }
-    rows
+fn budget(bytes: usize) -> Budget {
+    Budget::new(bytes, 1, 1, Arc::new(()))
+}
+
+fn drain(sorters: impl IntoIterator<Item = Sorter>, limit: usize) -> Vec<(u64, Vec<String>)> {
+    let sorted = sorters.into_iter().map(|sorter| sorter.finish().unwrap()).collect();
+    let mut merge = Merge::new(sorted, limit).unwrap();
+    std::iter::from_fn(|| merge.next_batch().unwrap()).flat_map(|batch| rows_of(&batch)).collect()
 }
 
 fn rows_of(batch: &Batch) -> Vec<(u64, Vec<String>)> {
@@ -97,14 +101,16 @@ fn any_keys_splits_and_limit_agree_with_the_model() {
             );
             bind_order(&format!("{text} {direction} {nulls}"), &table).unwrap()
         });
-        let mut sorter = Sorter::new(bound.collect(), limit);
+        let (bound, limit) = (Vec::from_iter(bound), limit.unwrap_or(usize::MAX));
         let mut shuffled: Vec<u32> = (0..rows as u32).collect();
-        for _reused in 0..2 {
+        for bytes in [2000, 1 << 30] {
+            let mut sorters = [(); 3].map(|()| Sorter::new(&bound, limit, &budget(bytes)));
             rng.shuffle(&mut shuffled);
             for part in shuffled.chunks(rng.usize(1..100)) {
-                sorter.push(&table.batch.take(part), &mut Failures::default());
+                let sorter = &mut sorters[rng.usize(..3)];
+                sorter.push(&table.batch.take(part), &mut Failures::default()).unwrap();
             }
-            assert_eq!(drain(&mut sorter), expected, "seed {seed}");
+            assert_eq!(drain(sorters, limit), expected, "seed {seed}, {bytes} bytes");
         }
     }
 }
@@ -112,18 +118,18 @@ fn any_keys_splits_and_limit_agree_with_the_model() {
 #[test]
 fn a_row_whose_key_fails_is_left_out() {
     let (table, mut failures) = (Table::new(&[("n", &["2", "x", "1"])]), Failures::default());
-    let mut sorter = Sorter::new(vec![bind_order("n + 0", &table).unwrap()], None);
-    sorter.push(&table.batch, &mut failures);
-    assert_eq!(drain(&mut sorter).iter().map(|row| row.0).collect::<Vec<_>>(), [2, 0]);
+    let mut sorter = Sorter::new(&[bind_order("n + 0", &table).unwrap()], 9, &budget(1 << 30));
+    sorter.push(&table.batch, &mut failures).unwrap();
+    assert_eq!(drain([sorter], 9).iter().map(|row| row.0).collect::<Vec<_>>(), [2, 0]);
     assert_eq!(failures.into_rows()[0].0, 1);
 }
 
 #[test]
 fn a_limit_bounds_memory() {
     let table = random_table(&mut fastrand::Rng::with_seed(1), 500);
-    let mut sorter = Sorter::new(vec![bind_order("whole", &table).unwrap()], Some(10));
+    let mut sorter = Sorter::new(&[bind_order("whole", &table).unwrap()], 10, &budget(1 << 30));
     for _ in 0..100 {
-        sorter.push(&table.batch, &mut Failures::default());
+        sorter.push(&table.batch, &mut Failures::default()).unwrap();
     }
-    assert!(sorter.heap_bytes() < 10_000);
+    assert!(sorter.footprint() < 10_000);
 }

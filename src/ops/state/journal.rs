@@ -1,15 +1,18 @@
 //! A store as checkpoint records: rows as they lie in the arena, and lists of removals and marks.
 //!
 //! A row is named by its words, its position and time of arrival, which no other row shares.
+//! In a list, its key's hash follows that name, so that the list can be cut by key.
 
 use std::io;
 
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
+use super::items::listed;
 use super::{Ref, Store, StoredColumn, Table};
 use crate::data::codec::{self, Malformed};
-use crate::data::{Specials, Type};
+use crate::data::{Micros, Specials, Type};
 use crate::ops::cells;
 use crate::ops::keys;
 use crate::ops::operator::{BATCH_BYTES, RecordWriter, Worker};
@@ -36,8 +39,10 @@ impl Store {
             out.extend_from_slice(&(body.len() as u32).to_le_bytes());
             out.extend_from_slice(body);
         };
-        let write_name =
-            |at: Ref, out: &mut Vec<u8>| out.extend_from_slice(&table.body(at)[..self.name_len()]);
+        let write_name = |at: Ref, out: &mut Vec<u8>| {
+            out.extend_from_slice(&table.body(at)[..self.name_len()]);
+            out.extend_from_slice(&self.hash(at).to_le_bytes());
+        };
 
         if from < table.end() {
             let rows =
@@ -63,8 +68,9 @@ impl Store {
         8 * self.layout.words()
     }
 
-    fn forget_changes(&mut self) {
-        self.fresh_from = self.table.end();
+    /// Every row so far counts as saved.
+    pub fn forget_changes(&mut self) {
+        (self.fresh_from, self.dead_fresh_bytes) = (self.table.end(), 0);
         self.removed = Vec::new();
         self.marked = Vec::new();
     }
@@ -89,16 +95,25 @@ fn write_records(
     Ok(())
 }
 
+type Name = SmallVec<[u8; 16]>;
+
 /// Fills a store from its records.
 #[derive(Default)]
 pub struct Replay {
-    removed: HashSet<Box<[u8]>>,
-    marked: HashSet<Box<[u8]>>,
+    removed: HashSet<Name>,
+    marked: HashSet<Name>,
     /// Rows came in other columns, or from several workers.
     rearranged: bool,
+    /// When the latest row so far came, and whether one followed that came before it.
+    newest: Micros,
+    unordered: bool,
 }
 
 impl Replay {
+    pub fn footprint(&self) -> usize {
+        2 * (self.removed.capacity() + self.marked.capacity()) * size_of::<Name>()
+    }
+
     /// `record` is without its tag. With `owner`, rows of other workers' keys are left out.
     pub fn apply(
         &mut self,
@@ -106,11 +121,13 @@ impl Replay {
         mut record: &[u8],
         owner: Option<Worker>,
     ) -> Result<(), Malformed> {
-        let names =
-            |bytes: &[u8]| bytes.chunks(store.name_len()).map(Box::from).collect::<Vec<_>>();
-        match codec::decode(&mut record)? {
-            Kind::Removed => self.removed.extend(names(record)),
-            Kind::Marked => self.marked.extend(names(record)),
+        let kind = codec::decode(&mut record)?;
+        let names = listed(record, store.name_len())
+            .filter(|name| owner.is_none_or(|worker| worker.owns(name.hash)))
+            .map(|name| Name::from_slice(name.words));
+        match kind {
+            Kind::Removed => self.removed.extend(names),
+            Kind::Marked => self.marked.extend(names),
             Kind::Rows { columns, lacks } => {
                 self.add_rows(store, record, &columns, &lacks, owner)?
             }
@@ -164,7 +181,9 @@ impl Replay {
                     hash,
                 )
             };
-            added.map_err(|error| Malformed(error.to_string()))?;
+            let at = added.map_err(|error| Malformed(error.to_string()))?;
+            self.unordered |= store.born(at) < self.newest;
+            self.newest = store.born(at);
         }
         Ok(())
     }
@@ -181,7 +200,7 @@ impl Replay {
                 }
             }
         }
-        if self.rearranged || store.is_mostly_dead() {
+        if self.unordered || store.is_mostly_dead() {
             store.rebuild();
         }
         store.forget_changes();
@@ -190,7 +209,7 @@ impl Replay {
 }
 
 /// The next body, if it is whole: words, a key, and a cell of each column's type.
-fn next_body<'a>(
+pub(super) fn next_body<'a>(
     rest: &mut &'a [u8],
     words_len: usize,
     columns: &[StoredColumn],

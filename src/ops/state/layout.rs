@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::{Hit, NONE, Table};
 use crate::data::{Batch, Block, Column, Micros, Specials, Text, Type};
 use crate::ops::cells::{self, array};
-use crate::ops::keys::Keys;
+use crate::ops::keys::{Keyed, Keys};
+use crate::ops::spill::Chunk;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StoredColumn {
@@ -47,6 +48,15 @@ impl Layout {
         }
     }
 
+    /// Narrows what each stored column is known to lack to what this batch lacks too.
+    pub fn note_lacks(&self, batch: &Batch, lacks: &mut [Specials]) {
+        for (lacks, column) in lacks.iter_mut().zip(&self.columns) {
+            if let Column::Text(text) = &batch.columns[column.index] {
+                *lacks = *lacks & text.lacks();
+            }
+        }
+    }
+
     /// Returns where each record starts. A record of nulls leads the block.
     fn copy(&self, shards: &[&Table], hits: &[Hit]) -> (Block, Vec<u32>) {
         const STRIDE: usize = 64;
@@ -78,7 +88,19 @@ impl Layout {
         let key_offset = shards[0].key_offset();
         let (block, mut cursors) = self.copy(shards, hits);
         cursors.iter_mut().for_each(|cursor| *cursor += key_offset as u32);
+        self.unpack(block, cursors, lacks)
+    }
 
+    /// Rows that were parked in this layout.
+    pub fn read_chunk(&self, Chunk { bytes, lacks }: Chunk) -> Keyed {
+        let cursors =
+            Chunk::places(&bytes).map(|row| (row.start + 8 * self.words()) as u32).collect();
+        let (batch, keys) = self.unpack(Block::new(bytes), cursors, &lacks);
+        Keyed { batch, keys: Keys::from_text(keys) }
+    }
+
+    /// Each of `cursors` is at a row's key.
+    fn unpack(&self, block: Block, mut cursors: Vec<u32>, lacks: &[Specials]) -> (Batch, Text) {
         let read_word = |word: usize| {
             let back = 8 * (self.words() - word);
             let read = |&key: &u32| u64::from_le_bytes(array(block.padded(), key as usize - back));
@@ -91,6 +113,6 @@ impl Layout {
             let spans = cells::read_each(&block, &mut cursors);
             columns[column.index] = cells::unpack(&block, spans, column.ty, lacks);
         }
-        (Batch { rows: hits.len(), columns, positions, ..Batch::default() }, keys)
+        (Batch { rows: cursors.len(), columns, positions, ..Batch::default() }, keys)
     }
 }

@@ -1,11 +1,13 @@
 //! Rows held by key, for joins, aggregates and distincts.
 
+mod items;
 mod journal;
 mod layout;
 pub mod peek;
 mod store;
 mod table;
 
+pub use items::{Item, Items};
 pub use journal::Replay;
 pub use layout::{Layout, StoredColumn};
 pub use store::{Keep, Lifetime, Store};

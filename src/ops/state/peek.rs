@@ -8,6 +8,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::StoredColumn;
+use super::items::listed;
 use super::journal::{Kind, checked, next_unchecked};
 use crate::data::codec::{self, Malformed};
 use crate::data::{Block, Column, Micros, NO_POSITION, Specials, Type};
@@ -143,7 +144,10 @@ impl Search {
             }
         };
         let matters = |name: &&[u8]| self.kept.is_none() || self.kept_names.contains(name);
-        record.chunks_exact(self.name_len).filter(matters).for_each(|name| fates.insert(name));
+        listed(record, self.name_len)
+            .map(|name| name.words)
+            .filter(matters)
+            .for_each(|name| fates.insert(name));
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::{Hit, Layout, NONE, Ref, Table};
-use crate::data::{Batch, Column, Micros, Specials};
+use crate::data::{Batch, Micros, Specials};
 use crate::ops::keys::{self, Keyed, Keys};
 use crate::ops::operator::{BATCH_BYTES, BATCH_ROWS, OpError};
 
@@ -35,6 +35,7 @@ pub struct Store {
     live: usize,
     live_marked: usize,
     dead_bytes: usize,
+    pub(super) dead_fresh_bytes: usize,
     /// Records from here on came since the last save.
     pub(super) fresh_from: Ref,
     /// Changes since the last save.
@@ -56,6 +57,7 @@ impl Store {
             live: 0,
             live_marked: 0,
             dead_bytes: 0,
+            dead_fresh_bytes: 0,
             fresh_from: Table::FIRST,
             removed: Vec::new(),
             marked: Vec::new(),
@@ -105,10 +107,9 @@ impl Store {
         duplicates: Keep,
         now: Micros,
     ) -> Result<Vec<Ref>, OpError> {
-        for (lacks, column) in self.lacks.iter_mut().zip(&self.layout.columns) {
-            if let Column::Text(text) = &batch.columns[column.index] {
-                *lacks = *lacks & text.lacks();
-            }
+        self.layout.note_lacks(batch, &mut self.lacks);
+        if duplicates != Keep::All && self.dead_fresh_bytes > self.live_bytes().max(1 << 20) {
+            self.drop_dead_fresh_rows();
         }
         self.table.reserve(batch.rows);
         keys.hashes.iter().take(16).for_each(|&hash| self.table.prefetch_slot(hash));
@@ -166,6 +167,8 @@ impl Store {
         self.dead_bytes += self.table.size(at);
         if at < self.fresh_from {
             self.removed.push(at);
+        } else {
+            self.dead_fresh_bytes += self.table.size(at);
         }
     }
 
@@ -303,17 +306,52 @@ impl Store {
     pub(super) fn rebuild(&mut self) {
         let mut rows: Vec<Ref> = self.table.live_from(Table::FIRST).collect();
         rows.sort_by_key(|&at| self.born(at));
-        let mut rebuilt = Self::new(self.layout.clone(), self.lifetime);
-        rebuilt.lacks.clone_from(&self.lacks);
-        for old in rows {
-            let key = self.table.key_and_rest(old).0;
-            let at = rebuilt
-                .insert_body(self.table.body(old), key, keys::hash(key))
-                .expect("the rows fitted in the old table");
-            if self.is_marked(old) {
-                rebuilt.mark_own(at);
+        let mut rebuilt = self.emptied();
+        rows.into_iter().for_each(|at| _ = rebuilt.copy(self, at));
+        *self = rebuilt;
+    }
+
+    /// Frees the room of rows that came and lost their place since the last save. The rows from
+    /// before it keep their addresses, so the changes to them stay on record.
+    fn drop_dead_fresh_rows(&mut self) {
+        let mut kept = self.emptied();
+        while kept.table.end() < self.fresh_from {
+            let at = kept.copy(self, kept.table.end());
+            if self.table.is_dead(at) {
+                kept.remove(at);
             }
         }
-        *self = rebuilt;
+        self.table.live_from(self.fresh_from).for_each(|at| _ = kept.copy(self, at));
+        kept.marked.retain(|&at| at >= self.fresh_from);
+        kept.marked.extend(self.marked.iter().filter(|&&at| at < self.fresh_from));
+        let (fresh_from, removed) = (self.fresh_from, std::mem::take(&mut self.removed));
+        *self = Self { fresh_from, removed, dead_fresh_bytes: 0, ..kept };
+    }
+
+    /// An empty store of the same kind.
+    pub fn emptied(&self) -> Self {
+        Self::new(self.layout.clone(), self.lifetime)
+    }
+
+    /// Adds a row of another store of the same kind, with its mark.
+    pub fn copy(&mut self, from: &Self, row: Ref) -> Ref {
+        self.lacks.iter_mut().zip(&from.lacks).for_each(|(own, &other)| *own = *own & other);
+        let key = from.table.key_and_rest(row).0;
+        let added = self.insert_body(from.table.body(row), key, keys::hash(key));
+        let at = added.expect("the rows fitted in the other table");
+        if from.is_marked(row) {
+            self.mark_own(at);
+        }
+        at
+    }
+
+    pub fn hash(&self, at: Ref) -> u64 {
+        keys::hash(self.table.key_and_rest(at).0)
+    }
+
+    /// Its live rows, a batch at a time.
+    pub fn batches(&self, from: Ref) -> impl Iterator<Item = Vec<Ref>> {
+        let mut rows = self.table.live_from(from);
+        std::iter::from_fn(move || Some(self.one_batch(&mut rows)).filter(|rows| !rows.is_empty()))
     }
 }

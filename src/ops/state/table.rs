@@ -68,6 +68,11 @@ impl Table {
         self.arena.len()
     }
 
+    /// While a vector grows, the old one and the new one are both there.
+    pub fn footprint(&self) -> usize {
+        if self.keys == 0 { 0 } else { 2 * (self.arena.len() + size_of_val(&self.slots[..])) }
+    }
+
     pub fn keys(&self) -> usize {
         self.keys
     }

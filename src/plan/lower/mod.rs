@@ -17,6 +17,7 @@ use crate::ops::expr::Expr;
 use crate::ops::keys::Nulls;
 use crate::ops::operator::Outlet;
 use crate::ops::project::{Keying, Select};
+use crate::ops::state::{Layout, StoredColumn};
 use crate::ops::unnest::Unnest;
 
 struct Lowering<'a> {
@@ -122,11 +123,19 @@ impl<'a> Lowering<'a> {
         // A group column that is read as a type downstream is read so of the input too.
         demand.select(all(groups), &results);
         self.demand(node, 0, &demand);
+        let position_words = self.input(node, 0).position_words;
+        let stored = |(index, expr): (usize, &Expr)| StoredColumn {
+            id: String::new(),
+            ty: expr.ty(),
+            index,
+        };
+        let columns = carried.iter().enumerate().map(stored).collect();
         let spec = AggregateSpec {
             node,
             key_types: groups.iter().map(Expr::ty).collect(),
             calls: calls.clone(),
-            position_words: self.input(node, 0).position_words,
+            position_words,
+            input: Layout { width: carried.len(), columns, position_words, stamped: false },
             streaming: self.streaming,
             keep: aggregate.keep.filter(|_| self.streaming),
             placement: placement.clone(),

@@ -59,6 +59,15 @@ pub struct Node {
 }
 
 impl Node {
+    /// Whether it has a reducer, which takes a share of memory.
+    pub fn holds_rows(&self) -> bool {
+        match &self.kind {
+            NodeKind::Source(_) | NodeKind::Map(_) => false,
+            NodeKind::Sink(sink) => !sink.sort_by.is_empty() || sink.limit.is_some(),
+            _ => true,
+        }
+    }
+
     pub fn is_sink(&self) -> bool {
         matches!(self.kind, NodeKind::Sink(_))
     }

@@ -15,9 +15,7 @@ use crate::protocol::ledger::Baseline;
 use crate::protocol::{FileKey, Stamp};
 use crate::storage::input::{InputFile, stamp_at};
 
-/// How much of the small files is kept from the survey, so that they are read once.
-const KEPT_BYTES: usize = 64 << 20;
-/// How many of the larger ones stay open, so that a rename or a deletion cannot disturb them.
+/// How many files that are too large to keep stay open, so that a rename or a deletion cannot disturb them.
 const OPEN_FILES: usize = 128;
 
 /// A file that seems finished.
@@ -111,7 +109,8 @@ impl Intake {
         }
         let (mut survey, baseline) = surveyed?;
         let decision = self.decide(candidate, &survey, baseline, on_change);
-        if budget.kept_bytes.fetch_add(survey.kept_bytes(), Relaxed) > KEPT_BYTES {
+        let most = feed.options.limits.kept_text * self.job.settings.workers.get();
+        if budget.kept_bytes.fetch_add(survey.kept_bytes(), Relaxed) > most {
             survey.release();
         }
         let is_pipe = stamp.identity != candidate.stamp.identity;

@@ -13,6 +13,7 @@ mod purge;
 mod rebuild;
 mod removal;
 mod session;
+mod temperature;
 #[cfg(all(test, unix))]
 mod tests;
 mod watcher;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::outputs;
+use super::temperature::Temperatures;
 use crate::actors::Coordinator;
 use crate::error::Result;
 use crate::job::Job;
@@ -29,14 +30,18 @@ pub fn fit_to_topology(job: &Job, manifest: &mut Manifest) -> Result<Arc<Plan>> 
 pub fn start_actors(
     job: &Job,
     plan: &Arc<Plan>,
-    manifest: &Manifest,
+    (manifest, temperatures): (&Manifest, &Temperatures),
     control: &Arc<Control>,
 ) -> Result<Coordinator> {
     let folder = job.state()?.path();
     let restore = |node: usize| {
-        let state = manifest.nodes.get(&plan.graph.nodes[node].title);
-        let logs = state.map(|state| state.logs.clone()).unwrap_or_default();
-        Some(Restore { folder: folder.to_owned(), logs })
+        let title = &plan.graph.nodes[node].title;
+        let logs = manifest.nodes.get(title).map(|state| state.logs.clone()).unwrap_or_default();
+        Some(Restore {
+            folder: folder.to_owned(),
+            is_cold: temperatures.is_cold(title, &logs),
+            logs,
+        })
     };
-    Coordinator::start(plan, job.settings.workers.get(), control, restore)
+    Coordinator::start(plan, &job.budget(Mode::Watch), control, restore)
 }

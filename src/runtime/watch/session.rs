@@ -9,6 +9,7 @@ use super::lookout::Lookout;
 use super::outputs::Outputs;
 use super::rebuild::History;
 use super::removal::Removals;
+use super::temperature::Temperatures;
 use super::{WatchOptions, planning, purge};
 use crate::actors::Coordinator;
 use crate::data::Micros;
@@ -34,6 +35,7 @@ pub struct Journal {
     pub causes: Vec<RejectCause>,
     /// Files whose fault showed only when their rows were read, each with that fault.
     pub spoiled: Vec<(FileKey, Stamp, String)>,
+    pub temperatures: Temperatures,
 }
 
 pub struct Session<'a> {
@@ -74,7 +76,8 @@ impl<'a> Session<'a> {
             None => state.manifest()?.unwrap_or(fresh),
         };
         let plan = planning::fit_to_topology(job, &mut manifest)?;
-        let coordinator = planning::start_actors(job, &plan, &manifest, control)?;
+        let coordinator =
+            planning::start_actors(job, &plan, (&manifest, &journal.temperatures), control)?;
         let (checkpoints, ledger) = Checkpoints::resume(state, manifest)?;
         state.make_durable()?;
         let manifest = &checkpoints.manifest;
@@ -259,13 +262,14 @@ impl<'a> Session<'a> {
     }
 
     fn run_actors(&mut self, work: &Arc<Work>) -> Result<Vec<Report>> {
-        let manifest = &self.checkpoints.manifest;
+        let state = (&self.checkpoints.manifest, &self.journal.temperatures);
         let mut coordinator = match self.coordinator.take() {
             Some(coordinator) => coordinator,
-            None => planning::start_actors(&self.job, &self.plan, manifest, &self.control)?,
+            None => planning::start_actors(&self.job, &self.plan, state, &self.control)?,
         };
         let reports = coordinator.run_epoch(work)?;
-        self.coordinator = Some(coordinator);
+        let has_warmed = self.journal.temperatures.observe(&self.plan, &reports);
+        self.coordinator = Some(coordinator).filter(|_| !has_warmed);
         Ok(reports)
     }
 

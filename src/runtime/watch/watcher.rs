@@ -9,6 +9,7 @@ use crate::data::Micros;
 use crate::error::{Error, Result};
 use crate::inspect::{self, report::Status};
 use crate::job::Job;
+use crate::ops::operator::OpError;
 use crate::runtime::{Summary, now};
 use crate::stage::Control;
 use crate::storage::output::Publisher;
@@ -37,6 +38,9 @@ impl Watcher {
                     tracing::warn!("{changed}; going back to the last commit")
                 }
                 Err(Error::BadFile { .. }) if journal.spoiled.len() > spoiled_before => {}
+                Err(Error::Limit { node, source: OpError::OverBudget }) => {
+                    journal.temperatures.cool(node)
+                }
                 Err(error) => return Err(error),
             }
         }

@@ -17,15 +17,34 @@ pub struct Case {
     seed: u64,
     nodes: Vec<Node>,
     scale: Scale,
+    memory: &'static [Option<usize>],
     lines: u64,
     /// What each sink should hold.
     expected: BTreeMap<Edge, Vec<Row>>,
 }
 
 impl Case {
+    /// Once in memory, and once with budgets at which everything spills or even single keys do.
     pub fn check(seed: u64, nodes: Vec<Node>, scale: Scale, mode: Mode) {
+        let small: &[_] = match (scale.rows.iter().sum::<usize>() > 1000, mode) {
+            (false, Mode::Run) => &[Some(1), Some(800), Some(4000)],
+            (false, Mode::Watch) => &[Some(1), Some(800), Some(1500), Some(4000), None],
+            (true, Mode::Run) => &[Some(200_000)],
+            (true, Mode::Watch) => &[Some(200_000), Some(400_000), None],
+        };
+        Self::check_within(&[None], seed, nodes.clone(), scale, mode);
+        Self::check_within(small, seed, nodes, scale, mode);
+    }
+
+    fn check_within(
+        memory: &'static [Option<usize>],
+        seed: u64,
+        nodes: Vec<Node>,
+        scale: Scale,
+        mode: Mode,
+    ) {
         let (project, rng, expected) = (Project::new(), Rng::with_seed(seed), BTreeMap::new());
-        let mut case = Self { project, rng, seed, nodes, scale, lines: 0, expected };
+        let mut case = Self { project, rng, seed, nodes, scale, memory, lines: 0, expected };
         if mode == Mode::Run {
             return case.round(0, [true, true], Expiry::Input);
         }
@@ -63,11 +82,13 @@ impl Case {
         self.compare_counts(&serde_json::to_value(status).unwrap(), &context);
     }
 
-    /// Each start has its own number of workers.
+    /// Each start has its own number of workers, and its own budget.
     fn start(&mut self, expiry: Expiry) -> joinflow::Result<Status> {
         let topology = Topology::from_path(self.project.path("t.toml"))?;
         let mut settings = Settings::default();
         settings.workers = NonZero::new(self.rng.usize(1..=8)).unwrap();
+        // A start that spills may follow one that does not, and the other way round.
+        settings.memory = self.rng.choice(self.memory).copied().flatten();
         let mut options = WatchOptions::default();
         options.once = true;
         Ok(match expiry {

@@ -82,6 +82,7 @@ impl Join {
     }
 }
 
+#[derive(Clone)]
 struct Held {
     row: Row,
     key: String,
@@ -89,7 +90,7 @@ struct Held {
     has_matched: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct JoinState {
     /// By side, each in order of position.
     held: [Vec<Held>; 2],

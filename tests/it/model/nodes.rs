@@ -21,12 +21,14 @@ pub enum Kind {
     /// Passes the rows whose `v` is over 2. With several inputs it is a union.
     Filter,
     Distinct(Key),
-    /// Groups by `a` and `b`. With `having`, a group shows while its size is odd.
+    /// Groups by `a` and `b`. With `having`, a group shows while its size is odd, and its `id`
+    /// counts distinct times.
     Aggregate {
         has_having: bool,
     },
 }
 
+#[derive(Clone)]
 pub struct Node {
     pub kind: Kind,
     pub inputs: Vec<Edge>,
@@ -97,7 +99,11 @@ impl Node {
             Kind::Filter => format!("input = {inputs:?}\nwhere = 'v > 2'"),
             Kind::Distinct(key) => format!("{}\non = {}", held(), key.toml()),
             Kind::Aggregate { has_having } => {
-                let select = ["CAST(count(*) AS TEXT) AS id", "max(t) AS t", "sum(v) AS v"];
+                let id = format!(
+                    "CAST(count({}) AS TEXT) AS id",
+                    if *has_having { "DISTINCT t" } else { "*" }
+                );
+                let select = [&id, "max(t) AS t", "sum(v) AS v"];
                 let having = if *has_having { "having = 'count(*) % 2 = 1'" } else { "" };
                 format!("{}\ngroup_by = ['a', 'b']\nselect = {select:?}\n{having}", held())
             }
@@ -163,7 +169,10 @@ impl Node {
             self.groups.retain(|key, _| touched.contains(key));
         }
         let total = |([a, b], rows): (&[Option<String>; 2], &Vec<Row>)| Row {
-            id: rows.len().to_string(),
+            id: match has_having {
+                true => BTreeSet::from_iter(rows.iter().filter_map(|row| row.t)).len().to_string(),
+                false => rows.len().to_string(),
+            },
             a: a.clone(),
             b: b.clone(),
             t: rows.iter().filter_map(|row| row.t).max(),

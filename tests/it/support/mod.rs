@@ -96,6 +96,13 @@ pub fn finish(command: &mut Command) -> Outcome {
     }
 }
 
+/// The number after `name` in one of a process's files in `/proc`.
+#[cfg(target_os = "linux")]
+pub fn figure(process: u32, file: &str, name: &str) -> usize {
+    let text = fs::read_to_string(format!("/proc/{process}/{file}")).unwrap();
+    text.split(name).nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap()
+}
+
 /// A header, and a line for each number below `count`.
 pub fn table(header: &str, count: usize, line: impl Fn(usize) -> String) -> String {
     [header.to_owned()].into_iter().chain((0..count).map(line)).map(|line| line + "\n").collect()

@@ -48,8 +48,13 @@ impl Project {
     /// Returns when it has committed the files that were there.
     #[track_caller]
     pub fn watch(&self) -> Watching {
+        self.watch_with(&[])
+    }
+
+    #[track_caller]
+    pub fn watch_with(&self, args: &[&str]) -> Watching {
         let commit = || self.status()["commit"].as_u64();
-        let (before, mut watching) = (commit(), self.spawn_watch(&[]));
+        let (before, mut watching) = (commit(), self.spawn_watch(args));
         until(|| commit() > before || watching.has_ended(), true);
         assert!(!watching.has_ended(), "{}", watching.log());
         watching
@@ -100,6 +105,12 @@ impl Watching {
     pub fn signal(&self, signal: i32) {
         // SAFETY: `kill` touches no memory, and the id is that of our own child.
         assert_eq!(unsafe { libc::kill(self.child.id() as i32, signal) }, 0);
+    }
+
+    /// A number from one of the process's files in `/proc`.
+    #[cfg(target_os = "linux")]
+    pub fn figure(&self, file: &str, name: &str) -> usize {
+        super::figure(self.child.id(), file, name)
     }
 
     /// Standard error so far.

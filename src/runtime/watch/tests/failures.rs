@@ -37,7 +37,7 @@ fn fail_at(scenario: &Scenario, stage: Stage, step: usize, failure: Failure) -> 
         }
     });
     let options = if stage.is_rebuilding { REBUILD } else { ONCE };
-    match run_watch(&scenario.root, 2, options) {
+    match scenario.watch(2, options) {
         Err(error) => assert!(error.to_string().contains("no storage space"), "{step}: {error}"),
         // Only tidying up may fail in silence.
         Ok(_) => scenario.check(stage.deliveries, stage.is_rebuilding).unwrap(),
@@ -54,13 +54,13 @@ fn outline(path: &Path) -> Vec<(usize, u64)> {
     all
 }
 
-fn fail_each_step(stage: Stage) {
+fn fail_each_step(stage: Stage, memory: Option<usize>) {
     let folder = scratch();
-    let scenario = Scenario::new(folder.path());
+    let scenario = Scenario { memory, ..Scenario::new(folder.path()) };
     for delivery in 1..=stage.deliveries {
         scenario.deliver(delivery);
         if delivery < stage.deliveries || stage.is_rebuilding {
-            run_watch(&scenario.root, 2, ONCE).unwrap();
+            scenario.watch(2, ONCE).unwrap();
         }
     }
     let (start, mut random) = (photograph(&scenario), fastrand::Rng::with_seed(1));
@@ -85,17 +85,22 @@ fn fail_each_step(stage: Stage) {
 
 #[test]
 fn a_first_start_may_fail_at_any_step() {
-    fail_each_step(Stage { deliveries: 1, is_rebuilding: false });
+    fail_each_step(Stage { deliveries: 1, is_rebuilding: false }, None);
 }
 
 #[test]
 fn a_later_start_may_fail_at_any_step() {
-    fail_each_step(Stage { deliveries: 2, is_rebuilding: false });
+    fail_each_step(Stage { deliveries: 2, is_rebuilding: false }, None);
+}
+
+#[test]
+fn a_start_that_spills_and_compacts_may_fail_at_any_step() {
+    fail_each_step(Stage { deliveries: 2, is_rebuilding: false }, Some(1));
 }
 
 #[test]
 fn a_rebuild_may_fail_at_any_step() {
-    fail_each_step(Stage { deliveries: 2, is_rebuilding: true });
+    fail_each_step(Stage { deliveries: 2, is_rebuilding: true }, None);
 }
 
 #[test]

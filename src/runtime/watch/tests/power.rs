@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use super::scenario::{REBUILD, ROLL, Scenario, Stage};
 use super::simulated_disk::{Disk, Event, Image, Luck, Recorder, restore};
-use super::{ONCE, run_watch, scratch};
+use super::{ONCE, scratch};
 use crate::WatchOptions;
 use crate::storage::disk::Step;
 use crate::storage::disk::observer::{Observing, Site};
@@ -79,7 +79,7 @@ impl Player {
             recorder.step(step, path, site);
             Ok(())
         });
-        let outcome = run_watch(&self.scenario.root, 1, options);
+        let outcome = self.scenario.watch(1, options);
         let mut recorder = self.recorder.lock().unwrap();
         recorder.notice(false);
         let end = Cut { events_before: recorder.events.len(), stage, precedes_sync: true };

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::{ONCE, entries, rows, run_watch, visible_files};
-use crate::WatchOptions;
+use super::{ONCE, entries, job, rows, visible_files};
+use crate::{Settings, Summary, WatchOptions};
 
 pub const REBUILD: WatchOptions = WatchOptions { rebuild: true, force: true, ..ONCE };
 pub const ROLL: &str = r#", roll = "1h""#;
@@ -28,6 +28,7 @@ sink.appended = { input = "notes", path = "log/notes.csv" }
 pub struct Scenario {
     pub root: PathBuf,
     pub vault: PathBuf,
+    pub memory: Option<usize>,
 }
 
 /// How far the scenario has come.
@@ -44,7 +45,8 @@ fn orders(delivery: usize) -> String {
 
 impl Scenario {
     pub fn new(folder: &Path) -> Self {
-        let scenario = Self { root: folder.join("root"), vault: folder.join("vault") };
+        let scenario =
+            Self { root: folder.join("root"), vault: folder.join("vault"), memory: None };
         for name in ["in/orders", "in/users", "in/notes", "taken/parts", "taken/notes", "../vault"]
         {
             fs::create_dir_all(scenario.root.join(name)).unwrap();
@@ -95,9 +97,14 @@ impl Scenario {
         entries(&taken).iter().for_each(|file| fs::remove_file(file).unwrap());
     }
 
+    pub fn watch(&self, workers: usize, options: WatchOptions) -> crate::Result<Summary> {
+        let (topology, settings) = job(&self.root, workers);
+        crate::watch(&topology, &Settings { memory: self.memory, ..settings }, options)?.join()
+    }
+
     /// Starts again, and checks the result. A rebuild that was not committed has changed nothing.
     pub fn recover(&self, stage: Stage, workers: usize) -> Result<(), String> {
-        let summary = run_watch(&self.root, workers, ONCE).map_err(|error| error.to_string())?;
+        let summary = self.watch(workers, ONCE).map_err(|error| error.to_string())?;
         let is_rebuilt = stage.is_rebuilding && summary.status.sources["notes"].files == 0;
         self.check(stage.deliveries, is_rebuilt)
     }

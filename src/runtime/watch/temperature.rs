@@ -1,0 +1,48 @@
+//! Which nodes keep their state on disk. A node goes cold when an epoch outgrows the memory budget,
+//! and warms again when its state and its input have become small.
+
+use std::collections::BTreeMap;
+
+use crate::plan::Plan;
+use crate::protocol::manifest::LogRef;
+use crate::stage::Report;
+
+/// How many epochs in a row must fit in memory, so that a node does not swing back and forth.
+const CALM_EPOCHS: u32 = 16;
+
+/// By title: the epochs that have yet to fit before the node is warm.
+#[derive(Default)]
+pub struct Temperatures(BTreeMap<String, u32>);
+
+impl Temperatures {
+    /// At first, a node is as its logs were written.
+    pub fn is_cold(&self, title: &str, logs: &[Vec<LogRef>]) -> bool {
+        let was_cold = logs.iter().flatten().any(|log| log.buckets.is_some());
+        self.0.get(title).map_or(was_cold, |&epochs| epochs > 0)
+    }
+
+    pub fn cool(&mut self, title: String) {
+        tracing::info!("[{title}] has outgrown the memory budget, and goes on from disk");
+        self.0.insert(title, CALM_EPOCHS);
+    }
+
+    /// True if a node has warmed, so that the actors have to start again.
+    pub fn observe(&mut self, plan: &Plan, reports: &[Report]) -> bool {
+        let mut has_warmed = false;
+        for node in plan.reducers() {
+            let (title, mut own) =
+                (&plan.graph.nodes[node].title, reports.iter().filter(|it| it.node == node));
+            if own.all(|report| report.fits_memory) {
+                let epochs = self.0.entry(title.clone()).or_insert(1);
+                *epochs = epochs.saturating_sub(1);
+                if *epochs == 0 {
+                    tracing::info!("[{title}] fits in memory again");
+                    has_warmed = true;
+                }
+            } else if let Some(epochs @ 1..) = self.0.get_mut(title) {
+                *epochs = CALM_EPOCHS;
+            }
+        }
+        has_warmed
+    }
+}

@@ -1,0 +1,172 @@
+//! One bucket's epoch: a fresh operator takes its stored records, then its parked input.
+
+use std::io;
+use std::sync::Arc;
+
+use super::spill;
+use super::stored::Stored;
+use crate::ops::operator::{Emit, Epoch, OpError, Operator, Port, Progress, RecordWriter};
+use crate::ops::spill::{Chunk, Contents, Lane, Lanes, Outcome, Retriever, Size, Sliced, Spill};
+use crate::stage::Control;
+
+pub struct Bucket<'a> {
+    number: usize,
+    /// Otherwise only the records that its input needs are loaded.
+    loads_all: bool,
+    porter: &'a dyn Spill,
+    stored: Option<&'a mut Stored>,
+    parked: &'a mut Lanes<Retriever>,
+    control: &'a Control,
+}
+
+impl<'a> Bucket<'a> {
+    pub fn new(
+        number: usize,
+        loads_all: bool,
+        porter: &'a dyn Spill,
+        stored: Option<&'a mut Stored>,
+        parked: &'a mut Lanes<Retriever>,
+        control: &'a Control,
+    ) -> Self {
+        Self { number, loads_all, porter, stored, parked, control }
+    }
+
+    /// Tells by a record's first byte whether it is loaded.
+    fn filter(&self) -> impl Fn(u8) -> bool + use<'a> {
+        let input = Lane::ALL.map(|lane| self.parked_bytes(lane));
+        let (loads_all, porter) = (self.loads_all, self.porter);
+        move |first| loads_all || porter.needs(first, input)
+    }
+
+    /// Lends `work` the means to save, which `run` does not have.
+    fn saving<T>(&mut self, work: impl FnOnce(Option<(bool, RecordWriter)>) -> T) -> T {
+        let Some(stored) = &mut self.stored else { return work(None) };
+        let whole = stored.is_moving(self.number);
+        work(Some((whole, &mut |record| {
+            stored.append(self.number, record).map_err(io::Error::other)
+        })))
+    }
+
+    pub fn put_away(&mut self, outcome: &Outcome) {
+        let filter = self.filter();
+        if let Some(stored) = &mut self.stored {
+            stored.update(self.number, outcome, &filter);
+        }
+    }
+}
+
+impl Contents for Bucket<'_> {
+    fn stored_bytes(&self) -> u64 {
+        self.stored.as_ref().map_or(0, |stored| stored.bytes(self.number, &self.filter()))
+    }
+
+    fn parked_bytes(&self, lane: Lane) -> u64 {
+        self.parked[lane as usize].bytes(self.number)
+    }
+
+    fn each_stored(
+        &mut self,
+        take: &mut dyn FnMut(&[u8]) -> Result<(), OpError>,
+    ) -> Result<(), OpError> {
+        let filter = self.filter();
+        let Some(stored) = &mut self.stored else { return Ok(()) };
+        stored.each_record(self.number, &filter, &mut |record| {
+            self.control.check()?;
+            take(record)
+        })
+    }
+
+    fn each_parked(
+        &mut self,
+        lane: Lane,
+        take: &mut dyn FnMut(Chunk) -> Result<(), OpError>,
+    ) -> Result<(), OpError> {
+        let retriever = &mut self.parked[lane as usize];
+        retriever.start(self.number);
+        while let Some(chunk) = retriever.next_chunk()? {
+            self.control.check()?;
+            take(chunk)?;
+        }
+        Ok(())
+    }
+}
+
+pub enum Visit {
+    Whole { operator: Box<dyn Operator>, has_right: bool, before: Size, lane: usize },
+    Sliced(Box<dyn Sliced>),
+}
+
+fn live_bytes(operator: &mut dyn Operator) -> usize {
+    operator.state().map_or(0, |state| state.live_bytes())
+}
+
+impl Visit {
+    pub fn whole(
+        mut operator: Box<dyn Operator>,
+        has_right: bool,
+        bucket: &mut Bucket,
+        epoch: &Arc<Epoch>,
+    ) -> Result<Self, OpError> {
+        if let Some(state) = operator.state() {
+            bucket.each_stored(&mut |record| Ok(state.restore(record, false)?))?;
+            state.restored();
+        }
+        let before =
+            Size { levels: operator.summary().levels, live_bytes: live_bytes(&mut *operator) };
+        operator.begin(epoch);
+        bucket.parked.iter_mut().for_each(|lane| lane.start(bucket.number));
+        Ok(Self::Whole { operator, has_right, before, lane: 0 })
+    }
+
+    /// Works until it has something for `out`, or is done.
+    pub fn step(
+        &mut self,
+        bucket: &mut Bucket,
+        out: &mut Vec<Emit>,
+    ) -> Result<Option<Outcome>, OpError> {
+        let (operator, has_right, before, lane) = match self {
+            Self::Sliced(sliced) => return bucket.saving(|save| sliced.step(out, save)),
+            Self::Whole { operator, has_right, before, lane } => {
+                (&mut **operator, *has_right, *before, lane)
+            }
+        };
+        while out.is_empty() {
+            let mut emits = Vec::new();
+            let progress = operator.step(&mut emits)?;
+            for emit in emits {
+                match emit {
+                    Emit::Peer(_, parcel) => operator.push(parcel, out)?,
+                    Emit::Built => {}
+                    emit => out.push(emit),
+                }
+            }
+            match progress {
+                Progress::Working => {}
+                Progress::NeedsInput => match bucket.parked[*lane].next_chunk()? {
+                    Some(chunk) => {
+                        bucket.control.check()?;
+                        spill(operator).unpark(Lane::ALL[*lane], chunk, out)?;
+                    }
+                    None => {
+                        match Lane::ALL[*lane] {
+                            Lane::Right if has_right => operator.close(Port::Right),
+                            Lane::Partials => operator.close(Port::Main),
+                            _ => {}
+                        }
+                        *lane += 1;
+                    }
+                },
+                Progress::EpochDone => {
+                    bucket.saving(|save| match save.zip(operator.state()) {
+                        Some(((whole, write), state)) => state.save(whole, write),
+                        None => Ok(()),
+                    })?;
+                    let mut outcome = Outcome::default();
+                    outcome.add(before, operator.summary(), live_bytes(operator));
+                    return Ok(Some(outcome));
+                }
+            }
+        }
+        Ok(None)
+    }
+}
