@@ -4,11 +4,12 @@ import json
 import shutil
 from collections.abc import Iterator
 from dataclasses import asdict
+from pathlib import Path
 from statistics import mean
 
 from .bench import Bench, emptied, read_into_cache
 from .catalog import Shape
-from .process import run, run_job, say
+from .process import Finished, run, run_job, say
 from .report import Reading, Result, Run
 
 
@@ -45,10 +46,21 @@ def _fastest(runs: list[Run]) -> Run:
     return min(runs, key=lambda each: each.seconds)
 
 
+def _run_joinflow(bench: Bench, shape: Shape, out: Path) -> Finished:
+    command = bench.fresh_command(shape, out)
+    if shape.memory_mib:
+        command += ["--memory", f"{shape.memory_mib}MiB"]
+    if not shape.late:
+        return run(command, {"OUT": str(out)})
+    early = run(command, {"LATE": str(emptied(bench.work / "nothing"))})
+    late = run(command, {"LATE": str(bench.inputs(shape)[shape.late])})
+    return Finished(early.seconds + late.seconds, max(early.peak_mib, late.peak_mib), late.stdout)
+
+
 def _run_tool(bench: Bench, shape: Shape, tool: str, mode: str) -> Run:
     out = emptied(bench.out / tool)
     if tool == "joinflow":
-        process = run(bench.fresh_command(shape, out), {"OUT": str(out)})
+        process = _run_joinflow(bench, shape, out)
         seconds = process.seconds
     else:
         inputs = bench.inputs(shape)

@@ -46,6 +46,8 @@ class Shape:
     polars: str = ""
     types: dict[str, str] = field(default_factory=dict)
     polars_types: dict[str, str] = field(default_factory=dict)
+    memory_mib: int = 0
+    late: str = ""
     output: str = "csv"
     one_file: bool = False
     ordered: bool = False
@@ -54,7 +56,7 @@ class Shape:
 
     @property
     def peers(self) -> list[str]:
-        return ["duckdb", "polars"] if self.duckdb else []
+        return [peer for peer, job in (("duckdb", self.duckdb), ("polars", self.polars)) if job]
 
     def modes_of(self, tool: str) -> list[str]:
         """The ways to run a tool. Which is fastest depends on the shape and the machine."""

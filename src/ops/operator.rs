@@ -45,6 +45,10 @@ pub struct Worker {
 impl Worker {
     pub const ALONE: Self = Self { index: 0, count: 1 };
 
+    pub fn others(self) -> impl Iterator<Item = usize> {
+        (0..self.count).filter(move |&other| other != self.index)
+    }
+
     /// Those of the keys that it owns.
     pub fn buckets(self) -> Range<usize> {
         let first = |index: usize| (index * BUCKETS).div_ceil(self.count);

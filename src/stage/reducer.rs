@@ -189,9 +189,7 @@ impl ReducerStage {
             Mode::Watch => Err(OpError::OverBudget),
             Mode::Run if spill.can_evict() => {
                 if matches!(self.plan.ops[self.node], Op::Join { .. }) {
-                    out.extend(
-                        (0..self.worker.count).map(|worker| Emit::Peer(worker, Parcel::Cold)),
-                    );
+                    out.extend(self.worker.others().map(|worker| Emit::Peer(worker, Parcel::Cold)));
                 }
                 self.go_cold()
             }

@@ -207,6 +207,27 @@ fn combined_state_is_restored_at_any_number_of_workers() {
 }
 
 #[test]
+fn groups_that_a_partitioner_placed_go_to_disk_and_come_back() {
+    let (project, mut random) = (Project::new(), fastrand::Rng::with_seed(7));
+    let topology = different(&project, 0).build().unwrap();
+    let mut options = WatchOptions::default();
+    options.once = true;
+    for (file, memory) in [1 << 30, 1, 1, 1 << 30, 1 << 30].into_iter().enumerate() {
+        let lines = (0..200).map(|_| format!("{},{}\n", random.u32(..40), random.u32(..60)));
+        project.write(&format!("in/{file}.csv"), format!("key,n\n{}", String::from_iter(lines)));
+        let settings = settings(&project, 3).with_memory(memory);
+        joinflow::watch(&topology, &settings, options).unwrap().join().unwrap();
+        assert_eq!(project.rows("custom.csv"), project.rows("built_in.csv"));
+    }
+    let watched = project.rows("custom.csv");
+    ["custom.csv", "built_in.csv"]
+        .iter()
+        .for_each(|name| std::fs::remove_file(project.path(name)).unwrap());
+    joinflow::run(&topology, &settings(&project, 3).with_memory(1)).unwrap();
+    assert_eq!(project.rows("custom.csv"), watched);
+}
+
+#[test]
 fn a_partitioner_also_places_the_rows_that_bypass_the_combiner() {
     let project = Project::new();
     project.write("in/a.csv", table("key,n", 160_000, |row| format!("{},{row}", row % 150_000)));

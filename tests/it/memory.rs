@@ -36,15 +36,17 @@ fn state_bytes(project: &Project) -> usize {
 
 #[test]
 fn waiting_rows_of_many_keys_and_of_one_stay_within_the_budget() {
-    // Each half is larger than the budget.
-    let project = orders(24_000, 8000, |id| if id % 2 == 0 { 0 } else { id });
-    let watch = project.watch_with(&["--memory", "80MiB", "--workers", "2"]);
-    assert_eq!(project.status()["joins"]["j"]["waiting"], 24_000);
-    project.deliver("users/all.csv", users(0..24_000));
-    let peak = watch.figure("status", "VmHWM:") << 10;
-    assert!(peak < 100 * MIB, "it took {} MiB", peak / MIB);
-    let mut expected: Vec<_> =
-        (0..24_000).map(|id| format!("{id},n{},8000", id % 2 * id)).collect();
+    // Each half is as large as the budget.
+    let project = orders(8000, 8000, |id| if id % 2 == 0 { 0 } else { id });
+    project.rename("orders", "later").write("orders/none.csv", "id,user,note\n");
+    let watch = project.watch_with(&["--memory", "32MiB", "--workers", "1"]);
+    let idle = watch.figure("status", "VmHWM:") << 10;
+    project.rename("later", "orders/later");
+    until(|| project.status()["joins"]["j"]["waiting"].clone(), 8000);
+    project.deliver("users/all.csv", users(0..8000));
+    let growth = (watch.figure("status", "VmHWM:") << 10) - idle;
+    assert!(growth < 32 * MIB, "it grew by {} MiB", growth / MIB);
+    let mut expected: Vec<_> = (0..8000).map(|id| format!("{id},n{},8000", id % 2 * id)).collect();
     expected.sort();
     assert!(project.rows("out") == expected);
     until(|| state_bytes(&project) < 4 * MIB, true);

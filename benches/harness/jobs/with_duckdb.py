@@ -1,5 +1,6 @@
 """Runs a shape in DuckDB."""
 
+import tempfile
 from pathlib import Path
 
 import duckdb
@@ -32,6 +33,9 @@ def scan(table: Table) -> str:
 def prepare(shape: Shape, tables: dict[str, Table], out: Path, mode: str) -> Query:
     db = duckdb.connect(config={"preserve_insertion_order": False})
     db.execute("SET enable_progress_bar = false")
+    if shape.memory_mib:
+        db.execute(f"SET memory_limit = '{shape.memory_mib}MiB'")
+        db.execute(f"SET temp_directory = '{tempfile.gettempdir()}/joinflow-bench-duckdb'")
     for name, table in tables.items():
         db.execute(f"CREATE VIEW {name} AS FROM {scan(table)}")
     if mode == "one file":

@@ -34,11 +34,13 @@ impl Shape {
     }
 }
 
+type RunsOnDisk = (Box<dyn TempFile>, Vec<Range<u64>>);
+
 /// One worker's rows, as runs that are each in order.
 pub struct Sorted {
     pub(super) shape: Shape,
     pub(super) in_memory: Records,
-    pub(super) on_disk: Option<(Box<dyn TempFile>, Vec<Range<u64>>)>,
+    pub(super) on_disk: Option<RunsOnDisk>,
     pub(super) claim: Claim,
 }
 

@@ -154,8 +154,7 @@ impl Cold {
                 for (lane, lot) in lanes.iter_mut().zip(&mut round.lots) {
                     *lane = Arc::new(sealed.next().map_or_else(|| lot.seal(), Ok)?);
                 }
-                let others =
-                    (0..peers).filter(|&peer| self.shares_input && peer != self.worker.index);
+                let others = self.worker.others().filter(|_| self.shares_input);
                 out.extend(others.map(|peer| Emit::Peer(peer, Parcel::Parked(lanes.clone()))));
                 round.gathered.push(lanes);
                 Phase::Gathering

@@ -53,6 +53,7 @@ fn read(
             record_bytes: Limits::MOST_RECORD_BYTES,
             columns: 1 << 24,
             nesting: 1 << 24,
+            ..Limits::default()
         },
         ..ReadOptions::default()
     };

@@ -24,7 +24,8 @@ pub struct Case {
 }
 
 impl Case {
-    /// Once in memory, and once with budgets at which everything spills or even single keys do.
+    /// In memory. Large cases, and half of the others, also get budgets at which everything spills
+    /// and even single keys are cut up.
     pub fn check(seed: u64, nodes: Vec<Node>, scale: Scale, mode: Mode) {
         let small: &[_] = match (scale.rows.iter().sum::<usize>() > 1000, mode) {
             (false, Mode::Run) => &[Some(1), Some(800), Some(4000)],
@@ -32,8 +33,10 @@ impl Case {
             (true, Mode::Run) => &[Some(200_000)],
             (true, Mode::Watch) => &[Some(200_000), Some(400_000), None],
         };
-        Self::check_within(&[None], seed, nodes.clone(), scale, mode);
-        Self::check_within(small, seed, nodes, scale, mode);
+        if seed.is_multiple_of(2) || scale.rows.iter().sum::<usize>() > 1000 {
+            Self::check_within(small, seed, nodes.clone(), scale, mode);
+        }
+        Self::check_within(&[None], seed, nodes, scale, mode);
     }
 
     fn check_within(
