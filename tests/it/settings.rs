@@ -41,7 +41,8 @@ fn a_path_in_the_file_is_relative_to_the_file() {
 #[test]
 fn every_sample_loads_and_so_does_every_line_that_it_offers() {
     let project = project();
-    for sample in files(&Path::new(env!("CARGO_MANIFEST_DIR")).join("config")) {
+    let all = files(&Path::new(env!("CARGO_MANIFEST_DIR")).join("config"));
+    for sample in all.into_iter().filter(|file| file.extension().is_some_and(|it| it == "toml")) {
         let text = std::fs::read_to_string(&sample).unwrap();
         let settings = text.lines().filter(|line| line.contains(" = "));
         let all: Vec<&str> = settings.map(|line| line.trim_start_matches("# ")).collect();
