@@ -62,7 +62,8 @@ pub use error::{Error, Result};
 pub use format::Limits;
 pub use inspect::report::{self, Status};
 pub use inspect::{
-    Checked, PendingOptions, check, pending, receipts, resolve, status, suggest, wait, why,
+    Checked, PendingOptions, check, pending, receipts, recent_rejects, resolve, status, suggest,
+    wait, why,
 };
 pub use job::{Builder, Settings, Topology};
 pub use ops::custom::{

@@ -1,6 +1,7 @@
 //! The `joinflow` command.
 
 mod cli;
+mod web;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -11,6 +11,7 @@ from .bench import Bench, emptied, read_into_cache
 from .catalog import Shape
 from .process import Finished, run, run_job, say
 from .report import Reading, Result, Run
+from .viewer import run_viewed
 
 
 def measure(bench: Bench, shape: Shape, peers: list[str], repeat: int) -> Result:
@@ -51,7 +52,8 @@ def _run_joinflow(bench: Bench, shape: Shape, out: Path) -> Finished:
     if shape.memory_mib:
         command += ["--memory", f"{shape.memory_mib}MiB"]
     if not shape.late:
-        return run(command, {"OUT": str(out)})
+        start = run_viewed if "--listen" in command else run
+        return start(command, {"OUT": str(out)})
     early = run(command, {"LATE": str(emptied(bench.work / "nothing"))})
     late = run(command, {"LATE": str(bench.inputs(shape)[shape.late])})
     return Finished(early.seconds + late.seconds, max(early.peak_mib, late.peak_mib), late.stdout)

@@ -1,4 +1,4 @@
-"""Measures a `watch` that keeps running: latency, restart and idle CPU."""
+"""Measures a `watch` that keeps running: latency, restart, idle CPU, and questions put to it."""
 
 import json
 import os
@@ -6,6 +6,7 @@ import random
 import signal
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,13 +15,15 @@ from statistics import median, quantiles
 from .bench import Bench, emptied, sync
 from .catalog import BenchError, Shape
 from .parts import PartReader
-from .process import Child, run
+from .process import Child, Finished, run
 from .report import Reading, Result
 
 LATENCY_FILES = 300
 ROWS_PER_FILE = 100
 IDLE_SECONDS = 10
 LOAD_SECONDS = 300
+QUESTION_ROUNDS = 5
+QUESTIONS = {"status": "--json", "why": "u3000001", "pending": "--json"}
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Rig:
 
     def __init__(self, bench: Bench, shape: Shape) -> None:
         folder = bench.work / shape.name
-        self._users = bench.inputs(shape)["users"]
+        self._inputs = bench.inputs(shape).values()
         self._user_count = bench.datasets[shape.data["users"]].scaled_rows(bench.scale)
         self.out = folder / "out"
         self.command = bench.fresh_command(shape, self.out)
@@ -48,14 +51,14 @@ class Rig:
 
     @contextmanager
     def watching(self) -> Iterator[Child]:
-        """Starts `watch`, and returns once it has committed the users."""
+        """Starts `watch`, and returns once it has committed the data sets."""
         with Child(self.command) as watch:
             while not self._holds_users():
                 watch.require_running()
                 if time.perf_counter() - watch.started > LOAD_SECONDS:
                     raise BenchError(f"`status` never showed {self._user_count} users")
                 time.sleep(0.2)
-            for file in self._users.iterdir():
+            for file in (file for folder in self._inputs for file in folder.iterdir()):
                 self._ask("wait", str(file))
             yield watch
 
@@ -79,16 +82,19 @@ class Rig:
         self.move_in(delivery)
         return parts.await_rows(watch, delivery.order_ids) - moved
 
+    def seconds_to_answer(self, command: str) -> float:
+        return self._ask(command, QUESTIONS[command]).seconds
+
     def _holds_users(self) -> bool:
         # `status` may have nothing to read until the first commit.
         with suppress(BenchError, KeyError):
-            rows: int = json.loads(self._ask("status", "--json"))["sources"]["users"]["rows"]
+            rows: int = json.loads(self._ask("status", "--json").stdout)["sources"]["users"]["rows"]
             return rows == self._user_count
         return False
 
-    def _ask(self, command: str, argument: str) -> str:
+    def _ask(self, command: str, argument: str) -> Finished:
         binary, _, topology = self.command
-        return run([binary, command, topology, argument]).stdout
+        return run([binary, command, topology, argument])
 
 
 def _stop(watch: Child) -> Reading:
@@ -127,6 +133,29 @@ def _idle(rig: Rig, parts: PartReader, target: dict[str, float]) -> list[Reading
         return [Reading("idle CPU, % of a core", percent, target["cpu_percent"]), _stop(watch)]
 
 
+def _questions(rig: Rig, parts: PartReader, target: dict[str, float]) -> list[Reading]:
+    with rig.watching() as watch, ThreadPoolExecutor(1) as asker:
+
+        def latency_ms() -> float:
+            return 1000 * rig.seconds_to_output(watch, parts, rig.write_orders())
+
+        readings = []
+        for command in QUESTIONS:
+            seconds = median(rig.seconds_to_answer(command) for _ in range(QUESTION_ROUNDS))
+            readings.append(Reading(f"{command}, ms", 1000 * seconds, target[f"{command}_ms"]))
+        alone = [latency_ms() for _ in range(30)]
+        asked = asker.map(rig.seconds_to_answer, [*QUESTIONS] * QUESTION_ROUNDS)
+        last = asker.submit(list, asked)
+        beside = [latency_ms()]
+        while not last.done():
+            beside.append(latency_ms())
+        last.result()
+        for when, ms in [("with no question", alone), ("beside questions", beside)]:
+            note = f"(worst of {len(ms)}: {max(ms):.0f})"
+            readings.append(Reading(f"median latency {when}, ms", median(ms), note=note))
+        return [*readings, _stop(watch)]
+
+
 def _cpu_seconds(pid: int) -> float:
     after_name = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     user, system = after_name[11:13]
@@ -137,6 +166,7 @@ MEASURES: dict[str, Callable[[Rig, PartReader, dict[str, float]], list[Reading]]
     "latency": _latency,
     "restart": _restart,
     "idle": _idle,
+    "questions": _questions,
 }
 
 

@@ -61,10 +61,14 @@ class Child:
         if self._process.poll() is not None:
             raise self._failure()
 
+    def said(self) -> str:
+        """Standard error so far. The offset is the child's too, so it must not move."""
+        descriptor = self._stderr.fileno()
+        return os.pread(descriptor, os.fstat(descriptor).st_size, 0).decode(errors="replace")
+
     def _failure(self) -> BenchError:
-        self._stderr.seek(0)
         command = shlex.join(self._argv[:3])
-        said = self._stderr.read()[-2000:]
+        said = self.said()[-2000:]
         return BenchError(f"{command} exited with {self._process.returncode}\n{said}")
 
 

@@ -72,7 +72,7 @@ impl Args {
             )));
         }
         let topology = Topology::from_text(&self.topology(Path::new("")), "");
-        let (_, exit) = super::run::run(&topology, setup).map_err(|error| match error {
+        let (_, exit) = super::run::run("join", &topology, setup).map_err(|error| match error {
             Error::Topology(problems) => problems.without_places().into(),
             other => other,
         })?;

@@ -6,6 +6,8 @@ mod generate;
 mod hints;
 mod init;
 mod join;
+mod live;
+mod logging;
 mod pending;
 mod progress;
 mod run;
@@ -98,7 +100,7 @@ pub fn main() -> ExitCode {
 fn report(error: Error) -> Exit {
     match &error {
         Error::OutputClosed => return Exit::Done,
-        _ if settings::logs_json() => tracing::error!("{error}"),
+        _ if logging::is_json() => tracing::error!("{error}"),
         Error::Topology(problems) => say(problems),
         _ => say(format_args!("error: {error}")),
     }

@@ -1,4 +1,4 @@
-//! A progress bar, on a terminal.
+//! What is drawn on a terminal while a job runs.
 
 use std::io::IsTerminal;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -7,33 +7,50 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 use joinflow::{Control, Topology};
 
+use super::logging;
 use super::settings::Setup;
 
 /// A job that is over before the first tick shows no bar at all.
 const TICK: Duration = Duration::from_millis(100);
 
+/// A bar of the bytes read.
 pub fn show<T>(
     setup: &Setup,
     topology: &Topology,
     control: &Control,
     job: impl FnOnce() -> T,
 ) -> T {
-    if !setup.is_interactive() || (topology.prints() && std::io::stdout().is_terminal()) {
+    let update = |bar: &ProgressBar| {
+        let (read, found) = control.progress();
+        bar.set_length(found.max(1));
+        bar.set_position(read);
+    };
+    draw(setup, topology, "{spinner} {wide_bar} {bytes}/{total_bytes}, {elapsed}", update, job)
+}
+
+/// Calls `update` at each tick until `job` ends, if a person is looking and no rows go there.
+pub fn draw<T>(
+    setup: &Setup,
+    topology: &Topology,
+    template: &str,
+    mut update: impl FnMut(&ProgressBar) + Send,
+    job: impl FnOnce() -> T,
+) -> T {
+    let style = ProgressStyle::with_template(template).expect("the template is valid");
+    let bar = ProgressBar::no_length().with_style(style);
+    let prints_here = topology.prints() && std::io::stdout().is_terminal();
+    if !setup.is_interactive() || bar.is_hidden() || prints_here {
         return job();
     }
+    logging::set_drawing(Some(bar.clone()));
     let (running, ended) = mpsc::channel::<()>();
     std::thread::scope(|scope| {
         scope.spawn(move || {
-            let style = ProgressStyle::with_template(
-                "{spinner} {wide_bar} {bytes}/{total_bytes}, {elapsed}",
-            );
-            let bar = ProgressBar::no_length().with_style(style.expect("the template is valid"));
             while ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
-                let (read, found) = control.progress();
-                bar.set_length(found.max(1));
-                bar.set_position(read);
+                update(&bar);
             }
             bar.finish_and_clear();
+            logging::set_drawing(None);
         });
         let _running = running;
         job()

@@ -4,10 +4,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-use joinflow::{Control, Result, Summary, Topology};
+use joinflow::{Control, Mode, Result, Summary, Topology};
 
 use super::settings::Setup;
 use super::{Exit, progress, summary};
+use crate::web::Subject;
 
 /// Read what is there, finish every join, write the result and exit
 #[derive(clap::Args)]
@@ -23,7 +24,7 @@ pub struct Args {
 impl Args {
     pub fn execute(self, setup: &Setup) -> Result<Exit> {
         let topology = Topology::from_path(&self.topology)?;
-        let (summary, exit) = run(&topology, setup)?;
+        let (summary, exit) = run(&self.topology.to_string_lossy(), &topology, setup)?;
         match self.json.then(|| super::to_json(&summary.status)) {
             // The rows keep standard output to themselves.
             Some(json) if topology.prints() => super::say(json),
@@ -34,10 +35,13 @@ impl Args {
     }
 }
 
-pub fn run(topology: &Topology, setup: &Setup) -> Result<(Summary, Exit)> {
+pub fn run(title: &str, topology: &Topology, setup: &Setup) -> Result<(Summary, Exit)> {
     let (start, control) = (Instant::now(), Arc::<Control>::default());
     let stopper = control.clone();
     super::on_signal(move || stopper.stop(), Exit::Failed);
+    if let Some(dashboard) = setup.dashboard()? {
+        dashboard.serve(Subject::new(title, topology, &setup.settings, &control, Mode::Run))?;
+    }
     let summary = progress::show(setup, topology, &control, || {
         joinflow::run_with(topology, &setup.settings, &control)
     })?;

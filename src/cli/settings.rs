@@ -3,24 +3,19 @@
 use std::io::IsTerminal;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bytesize::ByteSize;
 use joinflow::{Error, Result, Settings};
-use serde::Deserialize;
-use tracing::Level;
+use serde::{Deserialize, Deserializer};
+
+use super::logging;
+use crate::web::{Access, Dashboard};
 
 const MAX_WORKERS: usize = 256;
 const MAX_RECORD: ByteSize = ByteSize::b(joinflow::Limits::MOST_RECORD_BYTES as u64);
 /// Settings that a user may expect, and that would do nothing.
-const REFUSED_VARIABLES: [&str; 4] =
-    ["JOINFLOW_LISTEN", "JOINFLOW_PEERS", "JOINFLOW_PROCESS", "JOINFLOW_CLUSTER_SECRET"];
-
-static LOGS_JSON: AtomicBool = AtomicBool::new(false);
-
-pub fn logs_json() -> bool {
-    LOGS_JSON.load(Relaxed)
-}
+const REFUSED_VARIABLES: [&str; 3] =
+    ["JOINFLOW_PEERS", "JOINFLOW_PROCESS", "JOINFLOW_CLUSTER_SECRET"];
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -48,6 +43,24 @@ pub struct Flags {
     /// Where `watch` keeps its state [default: T.state, beside T.toml]
     #[arg(long, global = true, value_name = "DIR", env = "JOINFLOW_STATE")]
     state: Option<PathBuf>,
+    /// Serve a dashboard and metrics while a job runs: PORT for loopback, or HOST:PORT, which
+    /// needs a secret in JOINFLOW_TOKEN
+    #[arg(long, global = true, value_name = "ADDR", env = "JOINFLOW_LISTEN")]
+    #[serde(default, deserialize_with = "port_or_text")]
+    listen: Option<String>,
+    /// Never a flag, which other users of the machine could read.
+    #[arg(skip = std::env::var("JOINFLOW_TOKEN").ok())]
+    token: Option<String>,
+    /// A further host name under which the dashboard answers
+    #[arg(
+        long,
+        global = true,
+        value_name = "NAME",
+        env = "JOINFLOW_ALLOW_HOST",
+        value_delimiter = ','
+    )]
+    #[serde(default, alias = "allow-host")]
+    allow_host: Vec<String>,
     /// How messages are written to standard error [default: text]
     #[arg(
         long,
@@ -80,15 +93,26 @@ pub struct Flags {
     max_pairs: Option<u64>,
 }
 
+fn port_or_text<'a, D: Deserializer<'a>>(input: D) -> Result<Option<String>, D::Error> {
+    let value = toml::Value::deserialize(input)?;
+    Ok(Some(value.as_str().map_or(value.to_string(), String::from)))
+}
+
 pub struct Setup {
     pub settings: Settings,
     pub quiet: bool,
+    access: Option<Access>,
 }
 
 impl Setup {
+    /// Takes the address of `--listen`, if there is one.
+    pub fn dashboard(&self) -> Result<Option<Dashboard>> {
+        self.access.as_ref().map(Dashboard::bind).transpose()
+    }
+
     /// A person is looking at standard error.
     pub fn is_interactive(&self) -> bool {
-        !self.quiet && !logs_json() && std::io::stderr().is_terminal()
+        !self.quiet && !logging::is_json() && std::io::stderr().is_terminal()
     }
 }
 
@@ -102,7 +126,7 @@ impl Flags {
         }
         let file = self.config.as_deref().map(Self::read).transpose()?.unwrap_or_default();
         let quiet = self.quiet || file.quiet;
-        start_logging(self.log_format.or(file.log_format) == Some(LogFormat::Json), quiet);
+        logging::start(self.log_format.or(file.log_format) == Some(LogFormat::Json), quiet);
 
         let mut settings = Settings::default();
         settings.workers = self
@@ -129,7 +153,13 @@ impl Flags {
         if max_record > Some(MAX_RECORD) {
             return Err(Error::Usage(format!("`max_record` can be at most {MAX_RECORD}")));
         }
-        Ok(Setup { settings, quiet })
+        let is_set = |text: &String| !text.is_empty();
+        let access = self.listen.or(file.listen).filter(is_set).map(|listen| Access {
+            listen,
+            token: self.token.filter(is_set).or(file.token.filter(is_set)),
+            hosts: if self.allow_host.is_empty() { file.allow_host } else { self.allow_host },
+        });
+        Ok(Setup { settings, quiet, access })
     }
 
     /// A path in the file is relative to the file.
@@ -144,21 +174,5 @@ impl Flags {
         }
         let file: Self = toml::from_str(&text).map_err(|error| unusable(&error))?;
         Ok(Self { state: file.state.map(|state| path.with_file_name("").join(state)), ..file })
-    }
-}
-
-fn start_logging(as_json: bool, quiet: bool) {
-    LOGS_JSON.store(as_json, Relaxed);
-    let has_colour = std::io::stderr().is_terminal()
-        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    let logger = tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .with_target(false)
-        .log_internal_errors(false)
-        .with_max_level(if quiet { Level::WARN } else { Level::INFO });
-    if as_json {
-        logger.json().flatten_event(true).init();
-    } else {
-        logger.with_ansi(has_colour).init();
     }
 }

@@ -6,7 +6,8 @@ use indicatif::HumanCount;
 use joinflow::{RejectCause, Status, Summary, Topology};
 
 use super::hints::{self, Edit};
-use super::settings::{Setup, logs_json};
+use super::logging;
+use super::settings::Setup;
 use super::table::several;
 
 const CAUSES_SHOWN: usize = 5;
@@ -15,12 +16,22 @@ const NULL_SPELLINGS: [&str; 9] = ["na", "n/a", "#n/a", "null", "none", "nan", "
 
 /// A line for each node, and one for each held file.
 pub fn lines(status: &Status) -> Vec<String> {
+    let nodes = nodes(status).into_iter().map(|(node, counts)| format!("{node}: {counts}"));
+    nodes.chain(held(status)).collect()
+}
+
+pub fn held(status: &Status) -> impl Iterator<Item = String> {
+    status.held_files().map(|held| format!("held {}: {}", held.file, held.reason))
+}
+
+/// Each node's kind and name, and its counts.
+pub fn nodes(status: &Status) -> Vec<(String, String)> {
     let mut lines = Vec::new();
     for (name, source) in &status.sources {
         let read =
             format!("{} read from {}", several(source.rows, "row"), several(source.files, "file"));
         let rest = counts(1, &[(source.rejected, "rejected"), (source.filtered, "filtered")]);
-        lines.push(format!("source {name}: {read}, {rest}"));
+        lines.push((format!("source {name}"), format!("{read}, {rest}")));
     }
     for (name, join) in &status.joins {
         let fates = [
@@ -32,10 +43,9 @@ pub fn lines(status: &Status) -> Vec<String> {
             (join.replaced, "replaced on the right"),
             (join.rejected, "rejected"),
         ];
-        lines.push(format!(
-            "join {name}: {}; {} out",
-            counts(2, &fates),
-            several(join.emitted, "row")
+        lines.push((
+            format!("join {name}"),
+            format!("{}; {} out", counts(2, &fates), several(join.emitted, "row")),
         ));
     }
     for (kind, nodes) in [("map", &status.maps), ("distinct", &status.distincts)] {
@@ -45,23 +55,24 @@ pub fn lines(status: &Status) -> Vec<String> {
                 (node.filtered, "filtered"),
                 (node.rejected, "rejected"),
             ];
-            lines.push(format!("{kind} {name}: {}", counts(1, &fates)));
+            lines.push((format!("{kind} {name}"), counts(1, &fates)));
         }
     }
     let rejected =
         |rows| if rows > 0 { format!(", {} rejected", HumanCount(rows)) } else { String::new() };
     for (name, node) in &status.aggregates {
         let (rows, groups) = (several(node.rows_in, "row"), several(node.groups, "group"));
-        lines.push(format!("aggregate {name}: {rows}, {groups}{}", rejected(node.rejected)));
-    }
-    for (name, sink) in &status.sinks {
-        lines.push(format!(
-            "sink {name}: {} written{}",
-            several(sink.rows, "row"),
-            rejected(sink.rejected)
+        lines.push((
+            format!("aggregate {name}"),
+            format!("{rows}, {groups}{}", rejected(node.rejected)),
         ));
     }
-    lines.extend(status.held_files().map(|held| format!("held {}: {}", held.file, held.reason)));
+    for (name, sink) in &status.sinks {
+        lines.push((
+            format!("sink {name}"),
+            format!("{} written{}", several(sink.rows, "row"), rejected(sink.rejected)),
+        ));
+    }
     lines
 }
 
@@ -92,7 +103,7 @@ pub fn report(setup: &Setup, topology: &Topology, summary: &Summary, elapsed: Du
         let lines = if found.near_misses.is_some() { &mut warnings } else { &mut counts };
         lines.push(hints::mismatch(found, edit).join("\n"));
     }
-    if logs_json() {
+    if logging::is_json() {
         counts.iter().for_each(|line| tracing::info!("{line}"));
         warnings.iter().for_each(|line| tracing::warn!("{line}"));
     } else {

@@ -4,17 +4,18 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
-use joinflow::{Result, Topology, WatchOptions};
+use joinflow::{Mode, Result, Topology, WatchOptions};
 
 use super::settings::Setup;
-use super::{Exit, progress, summary};
+use super::{Exit, live, progress, summary};
+use crate::web::Subject;
 
 static IS_SIGNALLED: AtomicBool = AtomicBool::new(false);
 
 /// Keep joining the files that arrive, resuming from the state
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  joinflow watch topology/live_revenue.toml\n  joinflow watch orders.toml --once    # from cron"
+    after_help = "Examples:\n  joinflow watch topology/live_revenue.toml\n  joinflow watch orders.toml --once           # from cron\n  joinflow watch orders.toml --listen 8080    # with a dashboard"
 )]
 pub struct Args {
     /// The topology, in TOML
@@ -42,13 +43,24 @@ impl Args {
             stopper.recv().iter().for_each(|stop| stop());
         };
         super::on_signal(stop, Exit::Done);
+        let dashboard = setup.dashboard()?;
         let watch = joinflow::watch(&topology, &setup.settings, options)?;
         _ = send_stopper.send(Box::new(watch.stopper()));
+        if let Some(dashboard) = dashboard {
+            let (title, settings) = (self.topology.to_string_lossy(), &setup.settings);
+            dashboard.serve(Subject::new(
+                &title,
+                &topology,
+                settings,
+                watch.control(),
+                Mode::Watch,
+            ))?;
+        }
         let summary = if self.once {
             progress::show(setup, &topology, &watch.control().clone(), || watch.join())?
         } else {
             tracing::info!("watching {}", self.topology.display());
-            watch.join()?
+            live::show(setup, &topology, &self.topology, watch)?
         };
         summary::report(setup, &topology, &summary, start.elapsed());
         let is_incomplete = summary.rejected > 0 || summary.status.held_files().next().is_some();

@@ -38,20 +38,21 @@ impl Args {
         if self.json {
             return super::print_json(&found);
         }
-        let mut lines = vec![hints::as_of(found.running, found.commit)];
-        lines.extend(found.joins.into_iter().flat_map(|(name, join)| describe_join(&name, join)));
-        for (kind, nodes) in [("distinct", found.distincts), ("aggregate", found.aggregates)] {
-            for (name, Answer { verdict, count, rows, .. }) in nodes {
-                lines.extend([String::new(), format!("{kind} {name}: {verdict}")]);
-                let rest = more(count, &rows);
-                lines.extend(hints::rows(rows.into_iter().map(|row| (cell(&row.key), row))));
-                lines.extend(rest);
+        let joins = found.joins.into_iter().map(|(name, join)| describe_join(&name, join));
+        let mut nodes: Vec<Vec<String>> = joins.collect();
+        for (kind, answers) in [("distinct", found.distincts), ("aggregate", found.aggregates)] {
+            for (name, Answer { verdict, count, rows, .. }) in answers {
+                let head = vec![String::new(), format!("{kind} {name}: {verdict}")];
+                let rest = Vec::from_iter(more(count, &rows));
+                let rows = hints::rows(rows.into_iter().map(|row| (cell(&row.key), row)));
+                nodes.push([head, rows, rest].concat());
             }
         }
-        if lines.len() == 1 {
-            lines.push("No node of this topology holds rows by key.".into());
-        }
-        super::print_lines(lines.into_iter())
+        // Those that have only a verdict come last.
+        nodes.sort_by_key(|lines| lines.len() <= 2);
+        let none = nodes.is_empty().then(|| "No node of this topology holds rows by key.".into());
+        let lead = [hints::as_of(found.running, found.commit)];
+        super::print_lines(lead.into_iter().chain(nodes.concat()).chain(none))
     }
 }
 

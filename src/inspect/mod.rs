@@ -7,6 +7,7 @@ mod files;
 mod hints;
 mod init;
 mod pending;
+mod rejects;
 pub mod report;
 mod rows;
 mod snapshot;
@@ -19,6 +20,7 @@ pub use files::{resolve, wait};
 pub(crate) use hints::mismatches;
 pub use init::suggest;
 pub use pending::{PendingOptions, pending};
+pub use rejects::recent_rejects;
 use report::{FileReceipt, Status};
 pub use why::why;
 

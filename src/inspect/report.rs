@@ -7,6 +7,7 @@ use serde::Serialize;
 pub use super::activity::{Activity, EdgeActivity, NodeActivity};
 pub use super::hints::{KeyPair, Mismatch, NearMisses};
 pub use super::pending::{Pending, PendingJoin, Waiting, WaitingKey};
+pub use super::rejects::RejectedRow;
 pub use super::rows::{Arrival, Row, Rows};
 pub use super::why::{Answer, Explanation, JoinAnswer, SideAnswer};
 use crate::data::Counts;
@@ -166,6 +167,11 @@ impl Status {
 
     pub fn held_files(&self) -> impl Iterator<Item = &HeldFile> {
         self.sources.values().flat_map(|source| &source.held)
+    }
+
+    /// The rows that wait for a partner, on either side of any join.
+    pub fn waiting(&self) -> u64 {
+        self.joins.values().map(|join| join.waiting + join.waiting_right).sum()
     }
 }
 

@@ -129,14 +129,17 @@ fn right_rows_wait_too_in_a_reconciliation() {
     assert_eq!(counts(&found["right"]), [("1".into(), 1), ("2".into(), 1)].into());
 }
 
-/// The rows are too many to be kept from the first reading, and are removed, marked and moved.
+/// The rows are too many to be kept from the first reading, and are removed, marked, and moved to
+/// other workers and into buckets.
 #[test]
 fn counts_agree_with_a_model_over_commits_and_changes_of_workers() {
     for matching in ["latest", "all"] {
         let project = shop(&format!("on = 'k'\nmatch = '{matching}'\nselect = ['k']"));
         let mut random = fastrand::Rng::with_seed(7);
         let (mut waiting, mut known) = (BTreeMap::<String, u64>::new(), Vec::new());
-        for (round, workers) in ["1", "1", "3"].into_iter().enumerate() {
+        for (round, (workers, memory)) in
+            [("1", "1GiB"), ("1", "1GiB"), ("3", "4MiB"), ("3", "4MiB")].into_iter().enumerate()
+        {
             let mut draw =
                 |count| Vec::from_iter((0..count).map(|_| random.u32(..400).to_string()));
             let (orders, users, filler) =
@@ -144,7 +147,7 @@ fn counts_agree_with_a_model_over_commits_and_changes_of_workers() {
             let lines = table("k,note", orders.len(), |n| format!("{},{filler}", orders[n]));
             project.write(&format!("orders/{round}.csv"), lines);
             project.write(&format!("users/{round}.csv"), table("k", 40, |n| users[n].clone()));
-            project.once(&["--workers", workers]).exits(0);
+            project.once(&["--workers", workers, "--memory", memory]).exits(0);
             orders.into_iter().for_each(|key| *waiting.entry(key).or_default() += 1);
             known.extend(users);
             waiting.retain(|key, _| !known.contains(key));

@@ -7,6 +7,7 @@
 mod backlog;
 mod checkpoints;
 mod lookout;
+mod news;
 mod outputs;
 mod planning;
 mod purge;

@@ -6,6 +6,7 @@ use std::sync::{Arc, PoisonError};
 use super::backlog::{Backlog, EPOCH_BYTES};
 use super::checkpoints::Checkpoints;
 use super::lookout::Lookout;
+use super::news::News;
 use super::outputs::Outputs;
 use super::rebuild::History;
 use super::removal::Removals;
@@ -231,9 +232,10 @@ impl<'a> Session<'a> {
         self.outputs.stage(&self.plan, &work, &self.checkpoints.manifest, &mut next)?;
         self.outputs.roll(&self.plan, &mut next, Some(now()))?;
         written.extend(self.record_intake(&work, &mut next)?);
+        let news = News::between(&self.checkpoints.manifest, &next);
         self.commit(next, written)?;
         (self.is_first_epoch, self.journal.has_committed) = (false, true);
-        log_epoch(&work, rejected);
+        news.log(&work, rejected);
         if rejected > 0 {
             self.journal.rejected += rejected;
             self.journal.causes = work.rejects.causes();
@@ -320,21 +322,10 @@ impl<'a> Session<'a> {
     }
 }
 
-fn files(work: &Work) -> impl Iterator<Item = &Delivery> {
+pub fn files(work: &Work) -> impl Iterator<Item = &Delivery> {
     work.deliveries.iter().flat_map(|deliveries| &deliveries.files)
 }
 
-fn tally(file: &Delivery) -> Tally {
+pub fn tally(file: &Delivery) -> Tally {
     *file.tally.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn log_epoch(work: &Work, rejected: u64) {
-    if let Some(last) = files(work).last() {
-        let rows: u64 = files(work).map(|file| tally(file).rows).sum();
-        let (commit, files) = (work.epoch.number, files(work).count());
-        tracing::info!(commit, files, rows, rejected, "committed {}", last.key.name.display());
-    }
-    if let Some(RejectCause { file, line, reason, .. }) = work.rejects.causes().first() {
-        tracing::warn!("rejected {rejected} row(s), such as {file}, line {line}: {reason}");
-    }
 }

@@ -1,5 +1,6 @@
 //! A scratch folder to run joinflow in, and ways to read what it wrote.
 
+pub mod browser;
 pub mod watch;
 
 use std::fs;

@@ -1,0 +1,49 @@
+//! What is worth a log line about a commit.
+
+use super::session::{files, tally};
+use crate::protocol::FileKey;
+use crate::protocol::manifest::{Manifest, NodeState};
+use crate::stage::{RejectCause, Work};
+
+pub struct News {
+    waiting: u64,
+    /// By node's title.
+    unmatched: Vec<(String, u64)>,
+    released: Vec<FileKey>,
+}
+
+impl News {
+    pub fn between(old: &Manifest, new: &Manifest) -> Self {
+        let unmatched = |node: &NodeState| node.counts.unmatched + node.counts.unmatched_right;
+        let newly_unmatched = new.nodes.iter().filter_map(|(title, node)| {
+            let rows = unmatched(node).saturating_sub(old.nodes.get(title).map_or(0, unmatched));
+            (rows > 0).then(|| (title.clone(), rows))
+        });
+        Self {
+            waiting: new.nodes.values().map(|it| it.levels.waiting + it.levels.waiting_right).sum(),
+            unmatched: newly_unmatched.collect(),
+            released: old.held.keys().filter(|key| !new.held.contains_key(key)).cloned().collect(),
+        }
+    }
+
+    pub fn log(&self, work: &Work, rejected: u64) {
+        let (commit, waiting) = (work.epoch.number, self.waiting);
+        for FileKey { name, source } in &self.released {
+            tracing::info!(commit, source, "no longer holding {}", name.display());
+        }
+        if let Some(last) = files(work).last() {
+            let rows: u64 = files(work).map(|file| tally(file).rows).sum();
+            let (files, last) = (files(work).count(), last.key.name.display());
+            tracing::info!(commit, files, rows, rejected, waiting, "committed {last}");
+        }
+        for (node, rows) in &self.unmatched {
+            tracing::info!(commit, node, rows, "rows found no partner");
+        }
+        if let Some(RejectCause { file, line, reason, .. }) = work.rejects.causes().first() {
+            tracing::warn!(
+                commit,
+                "rejected {rejected} row(s), such as {file}, line {line}: {reason}"
+            );
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! The status and the activity, for Prometheus.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
+
+use joinflow::Status;
+use joinflow::report::Activity;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+
+type Labels = Vec<(&'static str, String)>;
+type Samples = Vec<(Labels, f64)>;
+
+fn by<T>(kind: &'static str, nodes: &BTreeMap<String, T>, value: fn(&T) -> u64) -> Samples {
+    nodes.iter().map(|(name, node)| (vec![(kind, name.clone())], value(node) as f64)).collect()
+}
+
+struct Scrape(Registry);
+
+impl Scrape {
+    fn counter(&mut self, name: &str, help: &str, samples: Samples) {
+        let family = Family::<Labels, Counter<f64, AtomicU64>>::default();
+        samples.iter().for_each(|(labels, value)| _ = family.get_or_create(labels).inc_by(*value));
+        self.0.register(name, help, family);
+    }
+
+    fn gauge(&mut self, name: &str, help: &str, samples: Samples) {
+        let family = Family::<Labels, Gauge<f64, AtomicU64>>::default();
+        samples.iter().for_each(|(labels, value)| _ = family.get_or_create(labels).set(*value));
+        self.0.register(name, help, family);
+    }
+
+    fn committed(&mut self, status: &Status) {
+        let Status { sources, joins, aggregates, sinks, .. } = status;
+        for (name, help, total) in [
+            ("commits", "Commits", status.commit),
+            ("rejected_rows", "Rows rejected", status.rejected),
+        ] {
+            let counter = Counter::<u64>::default();
+            counter.inc_by(total);
+            self.0.register(name, help, counter);
+        }
+        self.counter("source_files", "Files read", by("source", sources, |it| it.files));
+        self.counter("source_rows", "Rows read", by("source", sources, |it| it.rows));
+        self.gauge("held_files", "Files held", by("source", sources, |it| it.held.len() as u64));
+        self.counter("join_emitted_rows", "Rows emitted", by("join", joins, |it| it.emitted));
+        let unmatched = by("join", joins, |it| it.unmatched + it.unmatched_right);
+        self.counter("join_unmatched_rows", "Rows that have no partner for good", unmatched);
+        let waiting = by("join", joins, |it| it.waiting + it.waiting_right);
+        self.gauge("join_waiting_rows", "Rows that have no partner yet", waiting);
+        self.gauge("join_held_rows", "Right rows held", by("join", joins, |it| it.held_right));
+        self.gauge("aggregate_groups", "Groups held", by("aggregate", aggregates, |it| it.groups));
+        self.gauge("sink_rows", "Rows written, or in a table now", by("sink", sinks, |it| it.rows));
+    }
+
+    fn flowing(&mut self, Activity { nodes, edges, .. }: &Activity) {
+        let title = |node: usize| format!("{}.{}", nodes[node].kind, nodes[node].name);
+        let (mut rows, mut blocked, mut loads) = (Vec::new(), Vec::new(), Vec::new());
+        for edge in edges {
+            let ends = [
+                ("from", title(edge.from)),
+                ("to", title(edge.to)),
+                ("input", edge.input.to_string()),
+            ];
+            let labels: Labels = ends.into();
+            rows.push((labels.clone(), edge.rows as f64));
+            blocked.push((labels, edge.blocked_seconds));
+        }
+        for (index, node) in nodes.iter().enumerate() {
+            loads.extend(node.reducer_rows.iter().enumerate().map(|(worker, &rows)| {
+                (vec![("node", title(index)), ("worker", worker.to_string())], rows as f64)
+            }));
+        }
+        self.counter("edge_rows", "Rows that have passed, committed or not", rows);
+        self.counter("edge_blocked_seconds", "Time for which a sender waited for room", blocked);
+        self.counter("reducer_rows", "Rows and partial groups received", loads);
+    }
+}
+
+pub fn encode(status: &Status, activity: &Activity) -> String {
+    let (mut scrape, mut text) = (Scrape(Registry::with_prefix("joinflow")), String::new());
+    scrape.committed(status);
+    scrape.flowing(activity);
+    prometheus_client::encoding::text::encode(&mut text, &scrape.0)
+        .expect("writing to memory cannot fail");
+    text
+}

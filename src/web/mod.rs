@@ -1,0 +1,69 @@
+//! The dashboard, the metrics and the status over HTTP, on the library's public interface alone.
+//!
+//! It only reads, and has threads of its own, which end with the process.
+
+mod access;
+mod metrics;
+mod monitor;
+mod routes;
+
+use std::net::TcpListener;
+use std::sync::Arc;
+
+pub use access::Access;
+use actix_web::middleware::from_fn;
+use actix_web::web::Data;
+use actix_web::{App, HttpServer};
+use joinflow::{Error, Result};
+use monitor::Monitor;
+pub use monitor::Subject;
+
+/// A browser opens about six.
+const MAX_CONNECTIONS: usize = 64;
+
+/// An address that is taken, but not yet served.
+pub struct Dashboard {
+    listener: TcpListener,
+    access: Access,
+}
+
+impl Dashboard {
+    /// Comes before the job, which then does not start if the address cannot be had.
+    pub fn bind(access: &Access) -> Result<Self> {
+        let listener = TcpListener::bind(access.address()?).map_err(|it| access.failure(it))?;
+        Ok(Self { listener, access: access.clone() })
+    }
+
+    pub fn serve(self, subject: Subject) -> Result<()> {
+        let Self { listener, access } = self;
+        let address = listener.local_addr().map_err(|error| access.failure(error))?;
+        let (monitor, guard) = (Arc::new(Monitor::new(subject)), Data::new(access));
+        let sampled = monitor.clone();
+        spawn("dashboard sampler", move || sampled.keep_sampling())?;
+        let app = move || {
+            App::new()
+                .app_data(Data::from(monitor.clone()))
+                .app_data(guard.clone())
+                .wrap(from_fn(access::admit))
+                .wrap(routes::headers())
+                .configure(routes::configure)
+        };
+        spawn("dashboard", move || {
+            let server = HttpServer::new(app).workers(1).max_connections(MAX_CONNECTIONS);
+            let server = server.worker_max_blocking_threads(4).disable_signals();
+            let serve = async { server.listen(listener)?.run().await };
+            if let Err(error) = actix_web::rt::System::new().block_on(serve) {
+                tracing::warn!("the dashboard has stopped: {error}");
+            }
+        })?;
+        tracing::info!("dashboard at http://{address}/");
+        Ok(())
+    }
+}
+
+fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
+    let spawned = std::thread::Builder::new().name(name.into()).spawn(work);
+    let failure =
+        |source| Error::Io { action: "start a thread for", path: "--listen".into(), source };
+    spawned.map(drop).map_err(failure)
+}
