@@ -45,7 +45,11 @@ impl Pattern {
         for component in Path::new(text).components().filter(|part| *part != Component::CurDir) {
             let name = component.as_os_str();
             let text = name.to_string_lossy();
-            let glob = text.contains(['*', '?', '[', '{']).then(|| Glob::new(&text).ok()).flatten();
+            // On Windows, a path may start with `\\?\`.
+            let is_name = matches!(component, Component::Normal(_));
+            let glob = (is_name && text.contains(['*', '?', '[', '{']))
+                .then(|| Glob::new(&text).ok())
+                .flatten();
             match glob {
                 _ if name == "**" => parts.push(Part::AnyFolders),
                 None if parts.is_empty() => root.push(name),

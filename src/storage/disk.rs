@@ -7,7 +7,9 @@ use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use super::input::{stamp_at, stamp_of_open};
 use crate::error::{Error, IoContext, Result};
+use crate::protocol::Stamp;
 
 #[cfg(test)]
 pub mod observer;
@@ -268,8 +270,8 @@ pub fn resolved(path: &Path) -> PathBuf {
 }
 
 fn is_at(file: &File, path: &Path) -> bool {
-    let inode = |metadata: fs::Metadata| super::input::stamp_of(&metadata).identity.inode;
-    file.metadata().ok().map(inode) == path.metadata().ok().map(inode)
+    let inode = |stamp: Stamp| stamp.identity.inode;
+    stamp_of_open(file).ok().map(inode) == stamp_at(path).map(inode)
 }
 
 /// Held until it is dropped or the process ends, however that happens.

@@ -93,7 +93,7 @@ impl Scanner {
                 above.pop();
             }
             Ok(metadata) if metadata.is_file() && is_input() => {
-                scan.files.push((name, stamp_of(&metadata)))
+                scan.files.push((name, stamp_of(&path, &metadata)))
             }
             Err(error)
                 if is_input() && (error.kind() != io::ErrorKind::NotFound || path.is_symlink()) =>

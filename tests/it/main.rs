@@ -1,4 +1,6 @@
-//! Tests through the real binary, on real files.
+//! Tests through the real binary, on real files. They use signals, links and a shell.
+
+#![cfg(unix)]
 
 mod arrival;
 mod arrival_changes;
