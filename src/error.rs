@@ -7,8 +7,10 @@ use crate::ops::custom::CodeError;
 use crate::ops::operator::OpError;
 use crate::plan::problem::Problems;
 
+/// What the library returns.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Everything that can stop a job. `Display` says what, where, and how to mend it.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -18,8 +20,10 @@ pub enum Error {
     /// A setting or an argument cannot be used.
     #[error("{0}")]
     Usage(String),
+    /// A file or a folder could not be read or written.
     #[error("cannot {action} {}: {source}", path.display())]
     Io { action: &'static str, path: PathBuf, source: io::Error },
+    /// What did not fit in memory could not be written to disk.
     #[error(
         "cannot spill to a temporary file in {}: {source}. Nothing of the work in hand was \
          committed. Make room there, raise --memory, or choose another disk: with TMPDIR, or in \
@@ -27,53 +31,67 @@ pub enum Error {
         folder.display()
     )]
     Spill { folder: PathBuf, source: io::Error },
+    /// In `run`, a source's path names nothing.
     #[error("source `{source_name}` has no input: {cause}")]
     NoInput { source_name: String, cause: String },
     /// In `run`, a file that `watch` would hold.
     #[error("cannot use {file}: {reason}")]
     BadFile { file: String, reason: String },
+    /// In `run`, a file was written to while it was read.
     #[error("{file} changed while it was being read; try again when it is finished")]
     Changed { file: String },
+    /// A file of the state fails its checks.
     #[error(
         "{} is damaged: {cause}. No output was touched. Restore it from a backup, or recompute \
          everything with `watch --rebuild`",
         path.display()
     )]
     Damaged { path: PathBuf, cause: String },
+    /// A later version wrote the state.
     #[error(
         "{} has format version {found}, and this joinflow reads version {supported}; use the newer \
          joinflow that wrote it",
         path.display()
     )]
     NewerState { path: PathBuf, found: u32, supported: u32 },
+    /// Another job is using the state or a sink.
     #[error("{} is locked: another joinflow process is using it", path.display())]
     Locked { path: PathBuf },
+    /// A sink's place holds the output of another state.
     #[error(
         "{} holds the output of a `watch` whose state is not in use here; choose another path, or \
          replace that output with `watch --rebuild`",
         path.display()
     )]
     Occupied { path: PathBuf },
+    /// A rebuild would lose rows.
     #[error(
         "{count} of the files that were read are gone, such as {example}; a rebuild would leave out \
          their rows. Put them back, or add --force"
     )]
     InputsGone { count: usize, example: String },
+    /// A node has reached a limit.
     #[error("[{node}] {source}")]
     Limit { node: String, source: OpError },
+    /// A sink's format or place cannot take the rows.
     #[error("cannot write {place}: {reason}")]
     Unwritable { place: String, reason: String },
     /// A sink's callback returned an error. `watch` delivers that commit again when it next starts.
     #[error("the callback `{name}` failed on commit {commit}: {source}")]
     Callback { name: String, commit: u64, source: CodeError },
+    /// The file that was waited for is held.
     #[error("{file} is held: {reason}")]
     Held { file: String, reason: String },
+    /// The file has nothing to resolve.
     #[error("{file} is not held because it changed, so there is nothing to resolve")]
     NotChanged { file: String },
+    /// The file was not committed in time, or the watch ended first.
     #[error("timed out waiting for {file}{}", if *running { "" } else { "; `watch` is not running" })]
     Timeout { file: String, running: bool },
+    /// A panic, in joinflow or in a program's own code.
     #[error("internal error in {actor}: {message}. Nothing of the work in hand was committed")]
     Panic { actor: String, message: String },
+    /// The job was told to stop.
     #[error("interrupted; nothing of the work in hand was committed")]
     Interrupted,
     /// Whoever read standard output has stopped.

@@ -27,6 +27,7 @@ impl Checked {
         picture::text(&self.plan, self.workers)
     }
 
+    /// The same, as a Mermaid chart.
     pub fn to_mermaid(&self) -> String {
         picture::mermaid(&self.plan, self.workers)
     }

@@ -16,10 +16,13 @@ use crate::plan::topology::{Graph, Node, NodeKind};
 use crate::protocol::ledger::{Fate, Receipt};
 use crate::protocol::manifest::{Manifest, NodeState};
 
+/// What has become of the rows so far, by kind of node and then by name.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Status {
+    /// Whether a `watch` is using the state.
     pub running: bool,
+    /// The number of the last commit.
     pub commit: u64,
     /// At all nodes together.
     pub rejected: u64,
@@ -31,6 +34,7 @@ pub struct Status {
     pub sinks: BTreeMap<String, SinkStatus>,
 }
 
+/// What a source has read.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct SourceStatus {
@@ -42,6 +46,7 @@ pub struct SourceStatus {
     pub held: Vec<HeldFile>,
 }
 
+/// A file that has added no rows, until it or the topology changes.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct HeldFile {
@@ -49,6 +54,7 @@ pub struct HeldFile {
     pub reason: String,
 }
 
+/// What became of a join's rows.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct JoinStatus {
@@ -64,16 +70,19 @@ pub struct JoinStatus {
     pub unmatched: u64,
     /// Lookup rows that a later one replaced.
     pub replaced: u64,
+    /// `broadcast` or `shuffle`.
     pub strategy: &'static str,
     /// The left rows that each reducer received.
     pub reducer_rows: Vec<u64>,
     /// Counted where `match` is `once`, or where something shows unmatched right rows.
     pub waiting_right: u64,
     pub unmatched_right: u64,
+    /// Right rows that it holds now.
     pub held_right: u64,
     pub rejected: u64,
 }
 
+/// What a map or a distinct has passed on.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct FilterStatus {
@@ -83,16 +92,19 @@ pub struct FilterStatus {
     pub rejected: u64,
 }
 
+/// What an aggregate has taken in, and holds.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct AggregateStatus {
     pub rows_in: u64,
     /// The rows that the combiners sent on.
     pub partials: u64,
+    /// Those that `having` hides included.
     pub groups: u64,
     pub rejected: u64,
 }
 
+/// What a sink has written.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct SinkStatus {
@@ -165,6 +177,7 @@ impl Status {
         }
     }
 
+    /// Of all sources.
     pub fn held_files(&self) -> impl Iterator<Item = &HeldFile> {
         self.sources.values().flat_map(|source| &source.held)
     }
@@ -196,6 +209,7 @@ pub struct FileReceipt {
     pub commit: u64,
     /// `read`, `replaced`, `archived` or `deleted`.
     pub state: &'static str,
+    /// Its name in the archive.
     pub archived_as: Option<String>,
 }
 

@@ -39,9 +39,12 @@ use crate::ops::unnest::Unnest;
 use crate::protocol::arrival::OnChange;
 use crate::protocol::manifest::SourceColumns;
 
+/// What a topology is checked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
+    /// One batch.
     Run,
+    /// Files that keep arriving, which asks more of a topology.
     Watch,
 }
 

@@ -89,9 +89,13 @@ pub fn settings(project: &Project, workers: usize) -> Settings {
 }
 
 pub fn once(project: &Project, topology: &Topology, workers: usize) -> joinflow::Result<Summary> {
+    once_with(topology, &settings(project, workers))
+}
+
+fn once_with(topology: &Topology, settings: &Settings) -> joinflow::Result<Summary> {
     let mut options = WatchOptions::default();
     options.once = true;
-    joinflow::watch(topology, &settings(project, workers), options)?.join()
+    joinflow::watch(topology, settings, options)?.join()
 }
 
 #[track_caller]
@@ -225,6 +229,25 @@ fn groups_that_a_partitioner_placed_go_to_disk_and_come_back() {
         .for_each(|name| std::fs::remove_file(project.path(name)).unwrap());
     joinflow::run(&topology, &settings(&project, 3).with_memory(1)).unwrap();
     assert_eq!(project.rows("custom.csv"), watched);
+}
+
+#[test]
+fn custom_state_goes_to_disk_and_back_at_any_number_of_workers() {
+    let (project, mut random) = (Project::new(), fastrand::Rng::with_seed(8));
+    let listed = different(&project, 0).aggregate("listed", "s", ["key"]).reducer(Different);
+    let topology =
+        listed.partitioner(Shifted(1)).sink("c", "listed", "listed.csv").build().unwrap();
+    for (file, (workers, memory)) in
+        [(2, None), (2, Some(1)), (3, Some(1)), (3, Some(1)), (2, None)].into_iter().enumerate()
+    {
+        let lines = (0..300).map(|_| format!("{},{}\n", random.u32(..100), random.i64(..) >> 60));
+        project.write(&format!("in/{file}.csv"), format!("key,n\n{}", String::from_iter(lines)));
+        let mut settings = settings(&project, workers);
+        settings.memory = memory;
+        once_with(&topology, &settings).unwrap();
+        assert_eq!(project.rows("custom.csv"), project.rows("built_in.csv"), "file {file}");
+        assert_eq!(project.rows("listed.csv"), project.rows("built_in.csv"), "file {file}");
+    }
 }
 
 #[test]

@@ -18,6 +18,7 @@ mod layers;
 mod library;
 mod lookups;
 #[cfg(target_os = "linux")]
+mod manual;
 mod memory;
 mod model;
 mod ordering;

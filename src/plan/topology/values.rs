@@ -6,6 +6,7 @@ use jiff::SpanRelativeTo;
 
 use crate::data::Micros;
 
+/// The microseconds of a duration as a topology writes it, such as `1h30m`. An error is a hint.
 pub fn duration(text: &str) -> Result<Micros, String> {
     let span = text.trim().to_lowercase().parse::<jiff::Span>().ok();
     span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok())

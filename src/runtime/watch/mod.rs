@@ -35,6 +35,7 @@ use crate::plan::{Columns, Mode};
 use crate::stage::Control;
 use crate::storage::notify::Hint;
 
+/// How a `watch` starts and ends. By default it resumes, and runs until it is stopped.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct WatchOptions {
@@ -101,6 +102,7 @@ impl Watch {
         }
     }
 
+    /// For following its progress.
     pub fn control(&self) -> &Arc<Control> {
         &self.control
     }
@@ -110,6 +112,7 @@ impl Watch {
         super::join(self.thread.take().expect("only joining takes the thread"))
     }
 
+    /// Stops it, and waits for that. Fails if an error had ended it.
     pub fn shutdown(self) -> Result<Summary> {
         self.stopper()();
         self.join()

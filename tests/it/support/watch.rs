@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 use std::fs::{self, File};
 use std::io::Write;
-use std::process::Child;
+use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -39,10 +39,7 @@ pub fn until<T: PartialEq<U> + Debug, U: Debug>(mut found: impl FnMut() -> T, ex
 impl Project {
     /// Returns at once, whether or not it starts well.
     pub fn spawn_watch(&self, args: &[&str]) -> Watching {
-        let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
-        let mut command = self.command(&[&["watch", "t.toml"], args].concat());
-        command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
-        Watching { child: command.spawn().unwrap(), stdout, stderr }
+        Watching::start(self.command(&[&["watch", "t.toml"], args].concat()))
     }
 
     /// Returns when it has committed the files that were there.
@@ -102,6 +99,12 @@ impl Project {
 }
 
 impl Watching {
+    pub fn start(mut command: Command) -> Self {
+        let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
+        command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
+        Self { child: command.spawn().unwrap(), stdout, stderr }
+    }
+
     pub fn signal(&self, signal: i32) {
         // SAFETY: `kill` touches no memory, and the id is that of our own child.
         assert_eq!(unsafe { libc::kill(self.child.id() as i32, signal) }, 0);

@@ -1,0 +1,152 @@
+//! Runs the commands and topologies that the README and the manual show. Their Rust is in doctests.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::support::watch::{Watching, until};
+use crate::support::{Project, files, finish};
+use crate::writing::convert;
+
+/// These build, install or time joinflow, which `.ci/` and `benches/` see to.
+const OTHER_TOOLS: [&str; 6] = ["cargo ", "pip ", "uvx ", "maturin ", "benches/", ".ci/"];
+
+const ORDERS: &str = r#"order_id,user_id,amount,quantity,ordered_at,items
+1,7,12.50,2,2026-01-31 23:30:00,"[{""price"":2,""count"":3}]"
+2,915,3,1,2026-02-01 10:00:00,[]
+"#;
+const USERS: &str = "user_id,name,city\n7,Ada,Oslo\n8,Bo,Rome\n";
+const SOURCES: &str = "source.orders.path = 'in/orders'\nsource.users.path = 'in/users'\n";
+const JOIN: &str =
+    "join.joined = { left = 'orders', right = 'users', on = 'user_id', match = 'latest' }
+sink.out = { input = 'joined', path = 'out/joined' }";
+
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+fn pages() -> Vec<PathBuf> {
+    let mut pages = [files(&root().join("docs")), vec![root().join("README.md")]].concat();
+    pages.retain(|page| page.extension().is_some_and(|extension| extension == "md"));
+    pages
+}
+
+/// The fenced blocks of a page, each with its language.
+fn blocks(page: &Path) -> Vec<(String, String)> {
+    let text = fs::read_to_string(page).unwrap();
+    let fenced = text.split("\n```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
+    fenced.map(|(language, body)| (language.to_owned(), body.to_owned())).collect()
+}
+
+/// The files that the examples speak of.
+fn a_readers_folder() -> Project {
+    let project = Project::new();
+    for name in ["orders.csv", "orders/monday.csv", "in/orders/monday.csv"] {
+        project.write(name, ORDERS);
+    }
+    project.write("users.csv", USERS).write("in/users/users.csv", USERS);
+    project.write("trades.csv", "symbol,at\nA,2026-01-31 10:00:05\n");
+    project.write("quotes.csv", "symbol,at,price\nA,2026-01-31 10:00:00,1.5\n");
+    project.write("orders.toml", [SOURCES, JOIN].concat());
+    project
+}
+
+fn commands(page: &Path) -> Vec<String> {
+    let mut commands = Vec::new();
+    for (language, body) in blocks(page) {
+        let is_script = ["sh", "bash"].contains(&language.as_str());
+        for line in body.replace("\\\n", "").replace("cargo run --release --", "joinflow").lines() {
+            commands
+                .extend(line.strip_prefix("$ ").or(is_script.then_some(line)).map(String::from));
+        }
+    }
+    commands.retain(|line| !line.is_empty() && !OTHER_TOOLS.iter().any(|it| line.starts_with(it)));
+    commands
+}
+
+/// A `watch` goes on beside the page's later commands, as if in another terminal.
+fn run_in_order(commands: &[String]) {
+    let project = a_readers_folder();
+    project.write("users.xlsx", convert("id,name\n7,Ada\n", "", "users.xlsx", ""));
+    for file in ["topology", "examples", "config"].iter().flat_map(|it| files(&root().join(it))) {
+        project
+            .write(file.strip_prefix(root()).unwrap().to_str().unwrap(), fs::read(&file).unwrap());
+    }
+    let mut watching: Option<Watching> = None;
+    for line in commands {
+        println!("$ {line}");
+        let is_watch = line.starts_with("joinflow watch");
+        watching.take_if(|_| is_watch).map(Watching::stop);
+        if is_watch && !line.contains("--once") {
+            let started = Watching::start(shell(&project, &format!("exec {}", on_any_port(line))));
+            until(|| started.log().contains("watching"), true);
+            watching = Some(started);
+        } else {
+            finish(&mut shell(&project, line)).exits(0);
+        }
+    }
+    watching.map(Watching::stop);
+}
+
+/// The port that a page names may be taken.
+fn on_any_port(line: &str) -> String {
+    let mut words: Vec<&str> = line.split(' ').collect();
+    if let Some(flag) = words.iter().position(|&word| word == "--listen") {
+        words[flag + 1] = "127.0.0.1:0";
+    }
+    words.join(" ")
+}
+
+fn shell(project: &Project, line: &str) -> std::process::Command {
+    let binaries = Path::new(env!("CARGO_BIN_EXE_joinflow")).parent().unwrap();
+    let path = format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap());
+    let mut command = std::process::Command::new("sh");
+    command.args(["-c", line]).env("PATH", path).current_dir(project.path(""));
+    command
+}
+
+#[test]
+fn every_command_runs() {
+    let by_page: Vec<Vec<String>> = pages().iter().map(|page| commands(page)).collect();
+    assert!(by_page.concat().len() >= 8);
+    by_page.iter().filter(|commands| !commands.is_empty()).for_each(|it| run_in_order(it));
+}
+
+/// A fragment gets the sources that it lacks, and a sink for each of its nodes.
+fn completed(text: &str) -> String {
+    let mut topology: toml::Table = text.parse().unwrap();
+    let mut defaults = SOURCES.to_owned();
+    for (section, nodes) in topology.iter().filter(|_| !topology.contains_key("sink")) {
+        for name in nodes.as_table().expect(section).keys() {
+            defaults += &format!("sink.{name} = {{ input = '{name}', path = 'out/{name}' }}\n");
+        }
+    }
+    for (section, nodes) in defaults.parse::<toml::Table>().unwrap() {
+        topology.entry(section).or_insert(nodes);
+    }
+    topology.to_string()
+}
+
+#[test]
+fn every_topology_gives_rows_in_run_and_is_ready_for_watch() {
+    let all = pages().into_iter().flat_map(|page| blocks(&page));
+    let topologies = Vec::from_iter(all.filter(|(language, _)| language == "toml"));
+    assert!(topologies.len() >= 4);
+    for (_, text) in topologies {
+        let project = a_readers_folder();
+        let status = project.run(&completed(&text), &["--json"]).exits(0).json();
+        let mut sinks = status["sinks"].as_object().unwrap().values();
+        assert!(sinks.all(|sink| sink["rows"] != 0), "{text}");
+        project.joinflow(&["check", "t.toml", "--watch"]).exits(0);
+    }
+}
+
+#[test]
+fn every_link_leads_to_a_file() {
+    for page in pages() {
+        for link in fs::read_to_string(&page).unwrap().split("](").skip(1) {
+            let target = link.split([')', '#']).next().unwrap();
+            let is_there = target.contains("://") || page.with_file_name(target).exists();
+            assert!(is_there, "{} links to {target}", page.display());
+        }
+    }
+}
