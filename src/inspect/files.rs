@@ -49,16 +49,17 @@ pub(crate) fn wait_in(
     has_ended: impl Fn() -> bool,
 ) -> Result<()> {
     let (start, (path, keys)) = (Instant::now(), keys_of(job, file)?);
-    let (mut seen, mut ledger) = committed(job)?;
+    let (mut seen, mut files) = committed(job)?;
     loop {
         let (is_last_look, stamp) = (has_ended(), stamp_at(&path));
         let latest = manifest(job)?;
-        (seen, ledger) =
-            if latest.receipts == seen.receipts { (latest, ledger) } else { committed(job)? };
+        (seen, files) =
+            if latest.receipts == seen.receipts { (latest, files) } else { committed(job)? };
         let commits = keys
             .iter()
-            .map(|key| last_commit(job, &seen, &ledger, key, stamp))
+            .map(|key| last_commit(job, &seen, &files.ledger, key, stamp))
             .collect::<Result<Option<Vec<u64>>>>()?;
+        files.check()?;
         if let Some(commit) = commits.and_then(|commits| commits.into_iter().max())
             && is_visible(job, &seen, commit)?
         {
@@ -92,15 +93,8 @@ fn last_commit(
         let file = key.name.to_string_lossy().into();
         return Err(Error::Held { file, reason: held.reason.clone() });
     }
-    let Some(stamp) = stamp else {
-        let read = ledger.receipts().filter(|(_, receipt)| receipt.key == *key);
-        let linked = ledger.link(key).map(|link| ledger.receipt(link.receipt));
-        return Ok(read.map(|(_, receipt)| receipt).chain(linked).map(|read| read.commit).max());
-    };
-    Ok(ledger
-        .link(key)
-        .filter(|link| link.stamp == stamp)
-        .map(|link| ledger.receipt(link.receipt).commit))
+    let is_read = stamp.is_none_or(|stamp| ledger.is_unchanged(key, &stamp));
+    Ok(ledger.last_at(key).filter(|_| is_read).map(|id| ledger.receipt(id).commit))
 }
 
 fn is_visible(job: &Job, manifest: &Manifest, commit: u64) -> Result<bool> {

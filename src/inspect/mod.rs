@@ -26,9 +26,9 @@ pub use why::why;
 
 use crate::error::Result;
 use crate::job::{Job, Settings, Topology};
-use crate::protocol::ledger::Ledger;
 use crate::protocol::manifest::Manifest;
 use crate::protocol::outputs::Token;
+use crate::storage::ledger::LedgerFiles;
 
 /// The counts and the held files, as of the last commit.
 pub fn status(topology: &Topology, settings: &Settings) -> Result<Status> {
@@ -41,8 +41,9 @@ pub(crate) fn status_of(job: &Job) -> Result<Status> {
 
 /// One for each file that has been read, earliest first.
 pub fn receipts(topology: &Topology, settings: &Settings) -> Result<Vec<FileReceipt>> {
-    let (_, ledger) = committed(&well_formed(topology, settings)?)?;
-    Ok(ledger.receipts().map(|(_, receipt)| FileReceipt::new(receipt)).collect())
+    let (_, files) = committed(&well_formed(topology, settings)?)?;
+    let all = files.ledger.receipts().map(|(_, receipt)| FileReceipt::new(&receipt)).collect();
+    files.check().map(|()| all)
 }
 
 fn well_formed(topology: &Topology, settings: &Settings) -> Result<Job> {
@@ -55,13 +56,13 @@ fn manifest(job: &Job) -> Result<Manifest> {
     Ok(job.state()?.manifest()?.unwrap_or_else(|| Manifest::new(Token::new(true, 0))))
 }
 
-/// A running `watch` may replace the log of receipts between the two reads.
-fn committed(job: &Job) -> Result<(Manifest, Ledger)> {
+/// A running `watch` may replace the logs of receipts between the two reads.
+fn committed(job: &Job) -> Result<(Manifest, LedgerFiles)> {
     loop {
         let seen = manifest(job)?;
-        match job.state()?.ledger(&seen) {
+        match LedgerFiles::open(job.state()?.path(), &seen.receipts) {
             Err(_) if manifest(job)?.receipts != seen.receipts => {}
-            ledger => return Ok((seen, ledger?.0)),
+            files => return Ok((seen, files?)),
         }
     }
 }

@@ -214,7 +214,7 @@ pub struct FileReceipt {
 }
 
 impl FileReceipt {
-    pub(crate) fn new(Receipt { key, extent, tally, commit, fate }: &Receipt) -> Self {
+    pub(crate) fn new(Receipt { key, extent, tally, commit, fate, .. }: &Receipt) -> Self {
         let (state, archived_as) = match fate {
             Fate::Kept => ("read", None),
             Fate::Replaced => ("replaced", None),

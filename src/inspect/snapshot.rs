@@ -47,11 +47,12 @@ impl<'a> Snapshot<'a> {
 
     /// Refuses a topology whose edits `watch` would refuse, since its keys are not the state's.
     fn new(job: &'a Job) -> Result<Self> {
-        let (mut manifest, ledger) = committed(job)?;
+        let (mut manifest, files) = committed(job)?;
         let blind = job.plan(&Columns::new(), Mode::Watch)?;
         edits::fit(&blind, &mut manifest)?;
         let plan = job.plan(&manifest.columns, Mode::Watch)?;
-        let (origins, now) = (ledger.origins().clone(), jiff::Timestamp::now().as_microsecond());
+        let (origins, now) =
+            (files.ledger.origins().clone(), jiff::Timestamp::now().as_microsecond());
         Ok(Self { job, manifest, plan, origins, now })
     }
 

@@ -48,6 +48,29 @@ impl LogRef {
     }
 }
 
+/// A log of sorted blocks, whose last record is their index.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RunRef {
+    pub log: LogRef,
+    pub index_offset: u64,
+    pub index_len: usize,
+}
+
+/// The files that hold the ledger.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LedgerRefs {
+    /// Oldest first.
+    pub runs: Vec<RunRef>,
+    /// What has changed since the last run was made.
+    pub recent: Option<LogRef>,
+}
+
+impl LedgerRefs {
+    fn logs(&self) -> impl Iterator<Item = &LogRef> {
+        self.runs.iter().map(|run| &run.log).chain(&self.recent)
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct NodeState {
     pub counts: Counts,
@@ -88,7 +111,7 @@ pub struct Manifest {
     pub definitions: Definitions,
     /// By title, such as `join.enriched`.
     pub nodes: BTreeMap<String, NodeState>,
-    pub receipts: Option<LogRef>,
+    pub receipts: LedgerRefs,
     pub held: BTreeMap<FileKey, Held>,
     /// By path, as the topology writes it.
     pub sinks: BTreeMap<String, SinkState>,
@@ -106,7 +129,7 @@ impl Manifest {
             columns: BTreeMap::new(),
             definitions: Definitions::new(),
             nodes: BTreeMap::new(),
-            receipts: None,
+            receipts: LedgerRefs::default(),
             held: BTreeMap::new(),
             sinks: BTreeMap::new(),
             publications: Vec::new(),
@@ -114,7 +137,7 @@ impl Manifest {
     }
 
     pub fn logs(&self) -> impl Iterator<Item = &LogRef> {
-        self.nodes.values().flat_map(|node| node.logs.iter().flatten()).chain(&self.receipts)
+        self.nodes.values().flat_map(|node| node.logs.iter().flatten()).chain(self.receipts.logs())
     }
 
     /// Whether a table may lack what this commit changed.

@@ -6,13 +6,14 @@ pub mod ledger;
 pub mod manifest;
 pub mod outputs;
 pub mod pattern;
+pub mod sorted;
 
 use std::ffi::OsString;
 
 use serde::{Deserialize, Serialize};
 
 /// A file as one source knows it. The name is its path as the topology would write it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct FileKey {
     pub name: OsString,
     pub source: String,

@@ -3,6 +3,7 @@
 pub mod after;
 pub mod disk;
 pub mod input;
+pub mod ledger;
 pub mod log;
 pub mod memory;
 pub mod notify;

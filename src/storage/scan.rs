@@ -27,6 +27,8 @@ pub struct Scan {
     pub unreadable: Vec<(PathBuf, io::Error)>,
     /// The nodes whose output the source would have read.
     pub conflicts: Vec<usize>,
+    /// A conflict shows at a folder or a link, so finding those needs no look at plain files.
+    skips_files: bool,
 }
 
 /// Names here are paths as the topology would write them.
@@ -52,12 +54,22 @@ impl Scanner {
 
     /// The inputs at or below `start`, or all of them.
     pub fn scan(&self, start: Option<&Path>) -> Scan {
-        let mut scan = Scan::default();
-        for pattern in &self.selection.patterns {
-            let root = pattern.root();
-            let start = start.filter(|start| !root.starts_with(start)).unwrap_or(root);
-            if self.selection.reach(pattern, start) != Reach::Outside {
-                self.visit(pattern, start.to_owned(), None, &mut Vec::new(), &mut scan);
+        self.scan_each([start], Scan::default())
+    }
+
+    /// Adds the inputs at or below each start to a scan.
+    pub fn scan_each<'a>(
+        &self,
+        starts: impl IntoIterator<Item = Option<&'a Path>>,
+        mut scan: Scan,
+    ) -> Scan {
+        for start in starts {
+            for pattern in &self.selection.patterns {
+                let root = pattern.root();
+                let start = start.filter(|start| !root.starts_with(start)).unwrap_or(root);
+                if self.selection.reach(pattern, start) != Reach::Outside {
+                    self.visit(pattern, start.to_owned(), None, &mut Vec::new(), &mut scan);
+                }
             }
         }
         scan.files.sort_by(|a, b| a.0.as_os_str().cmp(b.0.as_os_str()));
@@ -67,7 +79,7 @@ impl Scanner {
 
     /// The nodes whose output the source would read.
     pub fn conflicts(&self) -> Vec<usize> {
-        self.scan(None).conflicts
+        self.scan_each([None], Scan { skips_files: true, ..Scan::default() }).conflicts
     }
 
     /// `real` is the path with links resolved, if that is known without asking.
@@ -118,6 +130,9 @@ impl Scanner {
         };
         // An entry keeps its folder open, and a tree may be deep.
         let entries: Vec<_> = (entries.into_iter())
+            .filter(|entry| {
+                !(scan.skips_files && entry.file_type().is_ok_and(|kind| kind.is_file()))
+            })
             .map(|entry| {
                 (entry.file_name(), entry.file_type().is_ok_and(|kind| !kind.is_symlink()))
             })

@@ -11,7 +11,6 @@ use super::log;
 use crate::data::codec;
 use crate::error::{Error, Result};
 use crate::protocol::decision::Resolution;
-use crate::protocol::ledger::Ledger;
 use crate::protocol::manifest::Manifest;
 use crate::protocol::outputs::Token;
 use crate::protocol::{FileKey, Stamp};
@@ -58,21 +57,6 @@ impl StateFolder {
         read_value(&self.manifest_path())
     }
 
-    /// The ledger, and how many records it was stored in.
-    pub fn ledger(&self, manifest: &Manifest) -> Result<(Ledger, usize)> {
-        let (mut ledger, mut records) = (Ledger::default(), 0);
-        if let Some(receipts) = &manifest.receipts {
-            log::replay(&self.0, receipts, |mut bytes| {
-                while !bytes.is_empty() {
-                    ledger.apply(codec::decode(&mut bytes)?);
-                    records += 1;
-                }
-                Ok(())
-            })?;
-        }
-        Ok((ledger, records))
-    }
-
     /// The commit point: syncs the logs that were written, then replaces the manifest.
     pub fn commit(
         &self,
@@ -94,9 +78,10 @@ impl StateFolder {
         disk::sync_folder(&self.0)
     }
 
-    /// Removes the logs that a manifest does not name.
-    pub fn sweep(&self, manifest: &Manifest) -> Result<()> {
-        let named: BTreeSet<&str> = manifest.logs().map(|log| log.name.as_str()).collect();
+    /// Removes the logs that a manifest does not name, but for one that is being written.
+    pub fn sweep(&self, manifest: &Manifest, unfinished: Option<&str>) -> Result<()> {
+        let named: BTreeSet<&str> =
+            manifest.logs().map(|log| log.name.as_str()).chain(unfinished).collect();
         let is_unused = |name: &String| is_log_name(name) && !named.contains(name.as_str());
         let names = disk::list(&self.0)?.into_iter().map(|(name, _)| name);
         names.filter(is_unused).try_for_each(|name| disk::remove(&self.0.join(name)))

@@ -12,6 +12,7 @@ mod edits;
 mod examples;
 mod flow;
 mod generated;
+mod history;
 mod init;
 mod join_command;
 mod layers;

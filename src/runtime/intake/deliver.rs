@@ -70,7 +70,7 @@ impl Intake {
     ) {
         let receipt = examined.baseline.expect("only known content is accepted").receipt;
         if self.ledger.receipt(receipt).extent != *examined.survey.extent() {
-            self.ledger.receipt_mut(receipt).extent = examined.survey.extent().clone();
+            self.ledger.update(receipt, |known| known.extent = examined.survey.extent().clone());
         }
         let (node, displaced) = (self.feed(file).node, self.displace(file, receipt, on_change));
         admission.withdrawn.extend(displaced.into_iter().map(|positions| (node, positions)));
@@ -141,15 +141,20 @@ impl Intake {
         if delivery.is_new_file {
             let fate = file.archived.clone().map_or(Fate::Kept, |name| Fate::Archived(name.into()));
             let (key, tally) = (file.key.clone(), Tally::default());
-            self.ledger.add_receipt(receipt, Receipt { key, extent, tally, commit: 0, fate });
+            let last_stretch = first_position;
+            self.ledger.set_receipt(
+                receipt,
+                &Receipt { key, extent, tally, commit: 0, fate, last_stretch },
+            );
         } else {
-            self.ledger.receipt_mut(receipt).extent = extent;
+            self.ledger.update(receipt, |known| known.extent = extent);
         }
         if !lines.is_empty() {
             self.ledger.add_stretch(first_position, Stretch { receipt, lines });
         }
-        if file.archived.is_none() {
-            self.link(&file.key, receipt, delivery.stamp, admission);
+        match file.archived {
+            None => self.link(&file.key, receipt, delivery.stamp, admission),
+            Some(_) => self.ledger.set_cleared(&file.key, receipt),
         }
         delivery.replaces = replaces.map(|old| self.ledger.withdraw(old)).unwrap_or_default();
         admission.deliveries.push(delivery);

@@ -165,8 +165,8 @@ impl Intake {
         });
         loop {
             let baseline = baselines.pop();
-            let known = baseline.map(|baseline| &self.ledger.receipt(baseline.receipt).extent);
-            let resume = Resume { known, follow, appended: follow && is_same_file };
+            let known = baseline.map(|baseline| self.ledger.receipt(baseline.receipt).extent);
+            let resume = Resume { known: known.as_ref(), follow, appended: follow && is_same_file };
             let survey = lanes::survey(&file, resume, self.job.settings.workers.get())?;
             match survey.relation() {
                 Relation::Different if baselines.is_empty() => return Ok((survey, at_path)),

@@ -6,17 +6,20 @@ use std::path::{Path, PathBuf};
 use crate::error::{Error, Result};
 use crate::job::{Feed, Job};
 use crate::plan::topology::After;
-use crate::protocol::ledger::{Fate, Ledger, Receipt, ReceiptId};
+use crate::protocol::ledger::{Fate, Link, Receipt, ReceiptId};
 use crate::protocol::pattern::Selection;
 use crate::protocol::{FileKey, Identity};
 use crate::runtime::intake::Candidate;
 use crate::storage::after;
 use crate::storage::input::stamp_at;
+use crate::storage::ledger::LedgerFiles;
 use crate::storage::scan::Scanner;
 
 /// What the old state says was read. Empty if there is none, or it is damaged.
+#[derive(Default)]
 pub struct History {
-    ledger: Ledger,
+    receipts: Vec<(ReceiptId, Receipt)>,
+    links: HashMap<FileKey, Link>,
     force: bool,
     /// The old state's last. Numbers go on from there, so that parts still sort by age.
     pub commit: u64,
@@ -24,39 +27,43 @@ pub struct History {
 
 impl History {
     pub fn load(job: &Job, force: bool) -> Result<Self> {
-        let state = job.state()?;
-        let loaded = state.manifest().and_then(|manifest| {
-            manifest.map(|old| Ok((state.ledger(&old)?.0, old.commit))).transpose()
-        });
-        let (ledger, commit) = match loaded {
+        let history = match Self::read(job) {
             Err(damaged @ Error::Damaged { .. }) => {
                 tracing::warn!("the old state cannot say which files it had read: {damaged}");
-                Default::default()
+                Self::default()
             }
-            loaded => loaded?.unwrap_or_default(),
+            read => read?,
         };
-        for (key, feed) in
-            ledger.links().filter_map(|(key, _)| Some((key, job.feeds.get(&key.source)?)))
-        {
-            after::put_back(&feed.scanner.path(Path::new(&key.name)))?;
+        for key in history.links.keys() {
+            after::put_back(&job.feeds[&key.source].scanner.path(Path::new(&key.name)))?;
         }
-        Ok(Self { ledger, force, commit })
+        Ok(Self { force, ..history })
+    }
+
+    /// What concerns the present sources.
+    fn read(job: &Job) -> Result<Self> {
+        let Some(old) = job.state()?.manifest()? else { return Ok(Self::default()) };
+        let files = LedgerFiles::open_verified(job.state()?.path(), &old.receipts)?;
+        let mut receipts: Vec<_> = files.ledger.receipts().collect();
+        receipts.retain(|(_, receipt)| job.feeds.contains_key(&receipt.key.source));
+        let links = job.feeds.keys().flat_map(|source| files.ledger.links(source)).collect();
+        files.check().map(|()| Self { receipts, links, force: false, commit: old.commit })
     }
 
     /// Adds the archived files to the present ones, and sorts all as they were first read.
     pub fn complete(self, job: &Job, present: Vec<Candidate>) -> Result<Vec<Candidate>> {
         let by_identity: HashMap<(&str, Identity), ReceiptId> = self
-            .ledger
-            .links()
+            .links
+            .iter()
             .map(|(key, link)| ((key.source.as_str(), link.stamp.identity), link.receipt))
             .collect();
-        let by_archived: HashMap<(&str, &Path), ReceiptId> = (self.ledger.receipts())
-            .filter_map(|(id, receipt)| Some(((&*receipt.key.source, archived_as(receipt)?), id)))
+        let by_archived: HashMap<(&str, &Path), ReceiptId> = (self.receipts.iter())
+            .filter_map(|(id, receipt)| Some(((&*receipt.key.source, archived_as(receipt)?), *id)))
             .collect();
         let listed = |file: &Candidate| {
             by_archived.get(&(&*file.key.source, file.archived.as_deref()?)).copied()
         };
-        let recorded = self.ledger.receipts().filter_map(|(_, receipt)| {
+        let recorded = self.receipts.iter().filter_map(|(_, receipt)| {
             let (feed, name) = (job.feeds.get(&receipt.key.source)?, Path::new(&receipt.key.name));
             archived_candidate(job, feed, name, archived_as(receipt)?.into())
         });
@@ -68,7 +75,7 @@ impl History {
             let source = file.key.source.as_str();
             let at_path = match &file.archived {
                 Some(_) => listed(file),
-                None => self.ledger.link(&file.key).map(|link| link.receipt),
+                None => self.links.get(&file.key).map(|link| link.receipt),
             };
             at_path.or(by_identity.get(&(source, file.stamp.identity)).copied())
         };
@@ -86,14 +93,10 @@ impl History {
                 .get(&key.source)
                 .is_some_and(|feed| feed.scanner.path(Path::new(&key.name)).exists())
         };
-        found.extend(
-            self.ledger.links().filter(|(key, _)| exists(key)).map(|(_, link)| link.receipt),
-        );
-        let mut gone = self.ledger.receipts().filter(|(id, receipt)| {
-            receipt.tally.rows > 0
-                && receipt.fate != Fate::Replaced
-                && job.feeds.contains_key(&receipt.key.source)
-                && !found.contains(id)
+        found
+            .extend(self.links.iter().filter(|(key, _)| exists(key)).map(|(_, link)| link.receipt));
+        let mut gone = self.receipts.iter().filter(|(id, receipt)| {
+            receipt.tally.rows > 0 && receipt.fate != Fate::Replaced && !found.contains(id)
         });
         match gone.next() {
             Some((_, first)) => Err(Error::InputsGone {

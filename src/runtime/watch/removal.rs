@@ -11,6 +11,7 @@ use crate::protocol::{FileKey, Stamp};
 use crate::runtime::intake::Intake;
 use crate::storage::after::{self, Outcome};
 use crate::storage::disk;
+use crate::storage::ledger::LedgerFiles;
 
 /// The files that may have to be removed.
 #[derive(Default)]
@@ -29,6 +30,12 @@ struct Removal {
 }
 
 impl Removals {
+    /// What an earlier process may have left to remove.
+    pub fn resume(job: &Job, ledger: &Ledger) -> Self {
+        let removers = job.feeds.values().filter(|feed| feed.source.after != After::Keep);
+        Self(removers.flat_map(|feed| ledger.links(&feed.name)).map(|(key, _)| key).collect())
+    }
+
     /// These files are committed, or will be before [`Removals::act`].
     pub fn consider<'a>(&mut self, job: &Job, keys: impl IntoIterator<Item = &'a FileKey>) {
         if job.feeds.values().any(|feed| feed.source.after != After::Keep) {
@@ -39,10 +46,11 @@ impl Removals {
 
     /// Every link in the ledger must have been committed. What this changes there is a mere record:
     /// after a crash, the same steps find the file gone.
-    pub fn act(&mut self, job: &Job, intake: &mut Intake) -> Result<()> {
+    pub fn act(&mut self, job: &Job, intake: &mut Intake, receipts: &LedgerFiles) -> Result<()> {
         let mut folders = BTreeSet::new();
         for key in std::mem::take(&mut self.0) {
             let Some(removal) = Removal::of(job, &intake.ledger, &key) else { continue };
+            receipts.check()?;
             let Outcome::Removed(archived) = removal.carry_out()? else {
                 self.0.insert(key);
                 continue;

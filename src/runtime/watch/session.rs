@@ -79,18 +79,18 @@ impl<'a> Session<'a> {
         let plan = planning::fit_to_topology(job, &mut manifest)?;
         let coordinator =
             planning::start_actors(job, &plan, (&manifest, &journal.temperatures), control)?;
-        let (checkpoints, ledger) = Checkpoints::resume(state, manifest)?;
+        let checkpoints = Checkpoints::resume(state, manifest)?;
         state.make_durable()?;
         let manifest = &checkpoints.manifest;
         let outputs = Outputs::recover(job, &plan, manifest, publisher, options.rebuild)?;
 
+        let ledger = checkpoints.receipts.ledger.clone();
         let mut intake = Intake::new(job, Mode::Watch, ledger, manifest, control);
         for (key, stamp, reason) in &journal.spoiled {
             intake.holds.hold(key, *stamp, reason.clone(), Cause::Content);
         }
-        let mut removals = Removals::default();
-        removals.consider(job, intake.ledger.links().map(|(key, _)| key));
-        removals.act(job, &mut intake)?;
+        let mut removals = Removals::resume(job, &intake.ledger);
+        removals.act(job, &mut intake, &checkpoints.receipts)?;
         Ok(Self {
             job: job.clone(),
             control: control.clone(),
@@ -113,7 +113,8 @@ impl<'a> Session<'a> {
     /// Publishes every open part.
     pub fn close(mut self) -> Result<()> {
         self.coordinator = None;
-        self.roll(None)
+        self.roll(None)?;
+        self.checkpoints.receipts.abandon_merge()
     }
 
     /// For a stop between two turns, when nothing is in hand.
@@ -143,7 +144,8 @@ impl<'a> Session<'a> {
 
     /// A chore is work that any epoch does once it is due, and that gets one if no other comes.
     fn next_chore(&self) -> Option<Micros> {
-        let (asked, manifest) = (self.has_chores.then_some(0), &self.checkpoints.manifest);
+        let Checkpoints { manifest, receipts, .. } = &self.checkpoints;
+        let asked = (self.has_chores || receipts.has_merged()).then_some(0);
         let table = self.outputs.tables.next_due(manifest);
         let table = table.map(|rest| now() + rest.as_micros() as Micros);
         [asked, table, purge::next_due(manifest)].into_iter().flatten().min()
@@ -190,8 +192,8 @@ impl<'a> Session<'a> {
     }
 
     /// Commits the backlog and the deadlines up to `horizon`, then removes inputs and rolls parts.
-    /// Chores get one epoch at most, so that arrivals have their turn. False if there was nothing to
-    /// commit, and is nothing now.
+    /// Chores get one epoch and one slice of a merge at most, so that arrivals have their turn. False
+    /// if there was nothing to do, and is nothing now.
     pub fn work(&mut self, horizon: Micros) -> Result<bool> {
         let is_chore_due = self.next_chore().is_some_and(|due| due <= self.chores_due_by());
         let has_work = is_chore_due || self.needs_epoch(horizon);
@@ -200,9 +202,10 @@ impl<'a> Session<'a> {
             self.run_epoch(horizon)?;
             has_more = self.needs_epoch(horizon);
         }
-        self.removals.act(&self.job, &mut self.intake)?;
+        self.removals.act(&self.job, &mut self.intake, &self.checkpoints.receipts)?;
         self.roll(Some(now()))?;
-        Ok(has_work || self.intake.ledger.has_changes())
+        let is_merging = self.checkpoints.receipts.merge(&self.checkpoints.manifest)?;
+        Ok(has_work || is_merging || self.intake.ledger.has_changes())
     }
 
     fn needs_epoch(&self, horizon: Micros) -> bool {
@@ -286,18 +289,19 @@ impl<'a> Session<'a> {
         self.journal.spoiled.extend(spoiled.map(|at| (at.key.clone(), at.stamp, reason.clone())));
     }
 
-    fn record_intake(&mut self, work: &Work, next: &mut Manifest) -> Result<Option<Writer>> {
+    fn record_intake(&mut self, work: &Work, next: &mut Manifest) -> Result<Vec<Writer>> {
         next.next_position = self.intake.next_position;
         next.columns.clone_from(&self.intake.columns);
         next.held.clone_from(self.intake.holds.files());
         let ledger = &mut self.intake.ledger;
         for file in files(work) {
-            let receipt = ledger.receipt_mut(file.receipt);
-            receipt.tally += tally(file);
-            receipt.commit = next.commit;
+            ledger.update(file.receipt, |receipt| {
+                receipt.tally += tally(file);
+                receipt.commit = next.commit;
+            });
         }
         let deferred = self.backlog.receipts(ledger);
-        self.checkpoints.record(ledger, &deferred, next)
+        self.checkpoints.receipts.record(&deferred, next)
     }
 
     fn commit(&mut self, next: Manifest, written: Vec<Writer>) -> Result<()> {

@@ -1,16 +1,18 @@
 //! Keeps the pending files up to date, from hints and from scans.
 
 mod hints;
+mod patrol;
 mod roots;
 mod schedule;
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use hints::{Hints, News};
+use patrol::Patrols;
 use roots::Roots;
 use schedule::Schedule;
 
@@ -32,6 +34,7 @@ pub struct Lookout {
     job: Arc<Job>,
     hints: Hints,
     roots: Roots,
+    patrols: Patrols,
     next_root_check: Micros,
     pub schedule: Schedule,
     pub arrivals: Arrivals,
@@ -52,6 +55,7 @@ impl Lookout {
             job: job.clone(),
             hints: Hints::new(inbox),
             schedule: Schedule::new(job, sender.is_some()),
+            patrols: Patrols::new(sender.clone()),
             roots: Roots::new(job, sender),
             next_root_check: 0,
             arrivals: Arrivals::default(),
@@ -121,6 +125,11 @@ impl Lookout {
                 self.arrivals.forget(key);
             }
         }
+        let unread: HashSet<&FileKey> = unfinished.iter().map(|(key, _)| key).collect();
+        offered
+            .iter()
+            .filter(|key| !unread.contains(key))
+            .for_each(|key| _ = self.maybe_open.remove(key));
         for (key, _) in unfinished.iter().filter(|(_, why)| *why == Unfinished::Changed) {
             self.look_at(key, intake);
         }
@@ -139,13 +148,38 @@ impl Lookout {
 
     fn run_due_scans(&mut self, intake: &mut Intake) {
         for feed in self.job.clone().feeds.values() {
-            let began = now();
-            if self.schedule.is_due(feed, began) {
+            let is_urgent = self.schedule.is_urgent(feed);
+            let found = if is_urgent || self.schedule.is_due(feed, now()) {
+                self.schedule.begin(feed, now());
+                self.patrols.abandon(feed);
+                let is_away = !is_urgent && self.patrols.start(&self.job, feed, &intake.ledger);
+                (!is_away).then(|| feed.scanner.scan(None))
+            } else {
+                self.patrols.take(feed).map(|scan| self.confirm(feed, scan, intake))
+            };
+            if let Some(scan) = found {
                 intake.holds.retry_unreadable(&feed.name);
-                self.scan(feed, None, false, intake);
-                self.schedule.scanned(feed, began, now());
+                self.note(feed, None, scan, false, intake);
+                self.schedule.end(feed, now());
             }
         }
+    }
+
+    /// Hints may have overtaken a patrol, so what it found is looked at again, and so are the pending
+    /// and the held files. Those that it found held, and as they were, are spared that.
+    fn confirm(&self, feed: &Feed, mut scan: Scan, intake: &Intake) -> Scan {
+        let is_news = |(name, stamp): &mut (PathBuf, Stamp)| {
+            let key = feed.key(name);
+            !intake.holds.still_holds(&key, stamp) || self.arrivals.contains(&key)
+        };
+        let mut names: HashSet<PathBuf> =
+            scan.files.extract_if(.., is_news).map(|(name, _)| name).collect();
+        names.extend(scan.unreadable.drain(..).map(|(name, _)| name));
+        let first = FileKey::default();
+        let open = self.arrivals.keys_from(&first).chain(intake.holds.files().keys());
+        names.extend(open.filter(|key| key.source == feed.name).map(|key| (&key.name).into()));
+        scan.files.iter().for_each(|(name, _)| _ = names.remove(name));
+        feed.scanner.scan_each(names.iter().map(|name| Some(name.as_path())), scan)
     }
 
     fn follow_hints(&mut self, intake: &mut Intake) {
@@ -186,6 +220,20 @@ impl Lookout {
     /// Looks at what lies at or below `start`, or at everything.
     fn scan(&mut self, feed: &Feed, start: Option<&Path>, moved_in: bool, intake: &mut Intake) {
         let scan = feed.scanner.scan(start);
+        if let Some(gone) = start.filter(|_| scan.files.is_empty()) {
+            self.maybe_open.remove(&feed.key(gone));
+        }
+        self.note(feed, start, scan, moved_in, intake);
+    }
+
+    fn note(
+        &mut self,
+        feed: &Feed,
+        start: Option<&Path>,
+        scan: Scan,
+        moved_in: bool,
+        intake: &mut Intake,
+    ) {
         self.forget_missing(feed, start.unwrap_or(Path::new("")), &scan, intake);
         for (name, error) in scan.unreadable {
             let reason = format!("it cannot be read: {error}");
@@ -212,7 +260,7 @@ impl Lookout {
         if intake.holds.still_holds(key, stamp) {
             return true;
         }
-        if intake.ledger.link(key).is_none_or(|link| link.stamp != *stamp) {
+        if !intake.ledger.is_unchanged(key, stamp) {
             if !intake.ledger.recognise(key, stamp) {
                 return false;
             }

@@ -16,11 +16,17 @@ struct Scans {
     next: Micros,
     last_began: Micros,
     last_took: Micros,
+    /// When the scan began that is under way.
+    running: Option<Micros>,
 }
 
 impl Scans {
+    fn newest_began(&self) -> Micros {
+        self.running.unwrap_or(self.last_began)
+    }
+
     fn hasten(&mut self, to: Micros) {
-        self.next = self.next.min(to.max(self.last_began + BUSY_REST * self.last_took));
+        self.next = self.next.min(to.max(self.newest_began() + BUSY_REST * self.last_took));
     }
 }
 
@@ -40,17 +46,30 @@ impl Schedule {
         self.sources.entry(feed.name.clone()).or_default()
     }
 
+    /// Nothing else may be taken in until this source has been scanned.
+    pub fn is_urgent(&mut self, feed: &Feed) -> bool {
+        self.of(feed).next == 0
+    }
+
     /// Also when the clock has been set back.
     pub fn is_due(&mut self, feed: &Feed, now: Micros) -> bool {
         let scans = self.of(feed);
-        !(scans.last_began..scans.next).contains(&now)
+        scans.running.is_none() && !(scans.last_began..scans.next).contains(&now)
     }
 
-    pub fn scanned(&mut self, feed: &Feed, began: Micros, ended: Micros) {
-        let took = (ended - began).max(0);
-        let interval = feed.source.poll.unwrap_or(SCAN_INTERVAL.max(IDLE_REST * took));
-        let next = if self.repeats { ended.saturating_add(interval) } else { Micros::MAX };
-        *self.of(feed) = Scans { next, last_began: began, last_took: took };
+    pub fn begin(&mut self, feed: &Feed, now: Micros) {
+        let scans = self.of(feed);
+        (scans.running, scans.next) = (Some(now), Micros::MAX);
+    }
+
+    pub fn end(&mut self, feed: &Feed, now: Micros) {
+        let (repeats, scans) = (self.repeats, self.of(feed));
+        scans.last_began = scans.running.take().unwrap_or(now);
+        scans.last_took = (now - scans.last_began).max(0);
+        let interval = feed.source.poll.unwrap_or(SCAN_INTERVAL.max(IDLE_REST * scans.last_took));
+        if repeats {
+            scans.next = scans.next.min(now.saturating_add(interval));
+        }
     }
 
     pub fn scan_now(&mut self, feed: &Feed) {
@@ -68,7 +87,7 @@ impl Schedule {
 
     /// A deadline fires only after a scan that began when it was due.
     pub fn scan_for(&mut self, deadline: Micros) {
-        let behind = self.sources.values_mut().filter(|scans| scans.last_began < deadline);
+        let behind = self.sources.values_mut().filter(|scans| scans.newest_began() < deadline);
         behind.for_each(|scans| scans.hasten(deadline));
     }
 
@@ -78,6 +97,6 @@ impl Schedule {
     }
 
     pub fn next_scan(&self) -> Option<Micros> {
-        self.sources.values().map(|scans| scans.next).min()
+        self.sources.values().filter(|scans| scans.running.is_none()).map(|scans| scans.next).min()
     }
 }

@@ -187,6 +187,8 @@ fn a_power_cut_at_any_step_loses_and_repeats_nothing() {
         }
     }
     assert!(seen.len() > 100);
+    let has_merged = |(image, _): &(Image, Stage)| format!("{image:?}").contains("merged.log");
+    assert!(seen.iter().any(has_merged), "the scenario should fill and merge runs of receipts");
 }
 
 #[test]

@@ -1,0 +1,173 @@
+//! The ledger as one sorted map in layers: changes that are not committed, recent entries, and runs.
+//! Only the first two are in memory.
+//!
+//! A read that fails finds nothing, and leaves a fault. Whoever acts on answers takes that first.
+
+use std::collections::BTreeMap;
+use std::ops::Bound::{Included, Unbounded};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use foldhash::HashSet;
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::ReceiptId;
+use crate::data::codec;
+use crate::protocol::sorted::{Block, Entry, Merged, Run, Unreadable};
+
+#[derive(Default)]
+struct Layers {
+    /// Each with the receipt that it must not be committed ahead of.
+    changed: BTreeMap<Vec<u8>, (Vec<u8>, Option<ReceiptId>)>,
+    recent: BTreeMap<Vec<u8>, Vec<u8>>,
+    /// Oldest first.
+    runs: Vec<Arc<dyn Run>>,
+}
+
+#[derive(Default)]
+pub struct Entries {
+    layers: RwLock<Layers>,
+    fault: Mutex<Option<Unreadable>>,
+}
+
+impl Entries {
+    fn read(&self) -> RwLockReadGuard<'_, Layers> {
+        self.layers.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn write(&self) -> RwLockWriteGuard<'_, Layers> {
+        self.layers.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn take_fault(&self) -> Option<Unreadable> {
+        self.fault.lock().unwrap_or_else(PoisonError::into_inner).take()
+    }
+
+    pub(super) fn or_fault<T>(&self, read: Result<T, impl Into<Unreadable>>) -> Option<T> {
+        let fault = || self.fault.lock().unwrap_or_else(PoisonError::into_inner);
+        read.map_err(|error| _ = fault().get_or_insert(error.into())).ok()
+    }
+
+    fn decode<T: DeserializeOwned>(&self, mut value: &[u8]) -> Option<T> {
+        if value.is_empty() { None } else { self.or_fault(codec::decode(&mut value)) }
+    }
+
+    /// The block of a run with the last key that is not above this one, and that key's index.
+    fn floor_in(&self, run: &dyn Run, key: &[u8]) -> Option<(Arc<Block>, usize)> {
+        let block = self.or_fault(run.block(run.find(key)?))??;
+        block.floor(key).map(|index| (block, index))
+    }
+
+    fn in_runs<T>(&self, layers: &Layers, key: &[u8], read: impl Fn(&[u8]) -> T) -> Option<T> {
+        layers.runs.iter().rev().find_map(|run| {
+            let (block, index) = self.floor_in(&**run, key)?;
+            block.get(index).filter(|(found, _)| *found == key).map(|(_, value)| read(value))
+        })
+    }
+
+    /// `T` may be only the start of what was put.
+    pub(super) fn get<T: DeserializeOwned>(&self, key: &[u8]) -> Option<T> {
+        let layers = self.read();
+        match layers.changed.get(key).map(|(value, _)| value).or_else(|| layers.recent.get(key)) {
+            Some(value) => self.decode(value),
+            None => self.in_runs(&layers, key, |value| self.decode(value))?,
+        }
+    }
+
+    /// The last entry that is not above this key, if that has the same first byte. None of that
+    /// kind may have been removed.
+    pub(super) fn floor<T: DeserializeOwned>(&self, key: &[u8]) -> Option<(Vec<u8>, T)> {
+        let (layers, up_to) = (self.read(), (Unbounded, Included(key)));
+        let stored: Vec<_> =
+            layers.runs.iter().filter_map(|run| self.floor_in(&**run, key)).collect();
+        let recent = layers.recent.range::<[u8], _>(up_to).next_back();
+        let changed = layers.changed.range::<[u8], _>(up_to).next_back();
+        let (found, value) = (stored.iter().filter_map(|(block, index)| block.get(*index)))
+            .chain(recent.map(|(key, value)| (&key[..], &value[..])))
+            .chain(changed.map(|(key, (value, _))| (&key[..], &value[..])))
+            .max_by_key(|(key, _)| *key)
+            .filter(|(found, _)| found.first() == key.first())?;
+        Some((found.to_vec(), self.decode(value)?))
+    }
+
+    /// The entries as they are now, from one key until the first that is not within the range.
+    pub(super) fn range<T: DeserializeOwned>(
+        &self,
+        from: Vec<u8>,
+        is_within: impl Fn(&[u8]) -> bool,
+    ) -> impl Iterator<Item = (Vec<u8>, T)> {
+        let layers = self.read();
+        let (mut recent, mut changed) = (Block::default(), Block::default());
+        let own = layers.recent.range(from.clone()..).take_while(|(key, _)| is_within(key));
+        own.for_each(|(key, value)| recent.push(key, value));
+        let own = layers.changed.range(from.clone()..).take_while(|(key, _)| is_within(key));
+        own.for_each(|(key, (value, _))| changed.push(key, value));
+        let mut runs = layers.runs.clone();
+        runs.extend([recent, changed].map(|block| Arc::new(Arc::new(block)) as Arc<dyn Run>));
+
+        let mut merged = self.or_fault(Merged::new(&runs, &from));
+        std::iter::from_fn(move || self.or_fault(merged.as_mut()?.next_entry())?)
+            .take_while(move |(key, _)| is_within(key))
+            .filter_map(|(key, value)| Some((key, self.decode(&value)?)))
+    }
+
+    pub(super) fn with_prefix<T: DeserializeOwned>(
+        &self,
+        prefix: Vec<u8>,
+    ) -> impl Iterator<Item = (Vec<u8>, T)> {
+        self.range(prefix.clone(), move |key| key.starts_with(&prefix))
+    }
+
+    /// It is committed no sooner than `receipt`.
+    pub(super) fn put(&self, key: Vec<u8>, value: &impl Serialize, receipt: ReceiptId) {
+        self.write().changed.insert(key, (codec::encode(value), Some(receipt)));
+    }
+
+    pub(super) fn remove(&self, key: Vec<u8>) {
+        self.write().changed.insert(key, (Vec::new(), None));
+    }
+
+    pub(super) fn has_changes_below(&self, key: &[u8]) -> bool {
+        self.read().changed.first_key_value().is_some_and(|(first, _)| **first < *key)
+    }
+
+    /// Gives what has changed, but for what concerns the `deferred` receipts, and counts it as recent.
+    pub fn take_changes(&self, deferred: &HashSet<ReceiptId>) -> Vec<Entry> {
+        let layers = &mut *self.write();
+        let due = (layers.changed)
+            .extract_if(.., |_, (_, receipt)| receipt.is_none_or(|id| !deferred.contains(&id)));
+        let changes: Vec<Entry> = due.map(|(key, (value, _))| (key, value)).collect();
+        layers.recent.extend(changes.iter().cloned());
+        changes
+    }
+
+    pub fn restore(&self, block: &Block) {
+        self.write().recent.extend(block.iter().map(|(key, value)| (key.to_vec(), value.to_vec())));
+    }
+
+    /// In order, but for removals of keys that no run has.
+    pub fn for_each_recent<E>(
+        &self,
+        mut visit: impl FnMut(&[u8], &[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let layers = self.read();
+        let is_stored = |key| self.in_runs(&layers, key, |old| !old.is_empty()) == Some(true);
+        let mut needed =
+            layers.recent.iter().filter(|(key, value)| !value.is_empty() || is_stored(key));
+        needed.try_for_each(|(key, value)| visit(key, value))
+    }
+
+    /// The run takes the place of the recent entries.
+    pub fn add_run(&self, run: Arc<dyn Run>) {
+        let mut layers = self.write();
+        layers.runs.push(run);
+        layers.recent.clear();
+    }
+
+    pub fn runs(&self) -> Vec<Arc<dyn Run>> {
+        self.read().runs.clone()
+    }
+
+    pub fn replace_runs(&self, old: std::ops::Range<usize>, merged: Arc<dyn Run>) {
+        self.write().runs.splice(old, [merged]);
+    }
+}

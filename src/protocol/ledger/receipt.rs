@@ -1,0 +1,101 @@
+//! What the ledger keeps of a file.
+
+use std::ffi::OsString;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use crate::format::Extent;
+use crate::protocol::{FileKey, Stamp};
+
+/// A receipt is named by its file's first position.
+pub type ReceiptId = u64;
+
+/// What became of a file's lines. But for `filtered` and `rejected`, which count among `rows`, these
+/// add up to all of them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tally {
+    pub rows: u64,
+    pub rejected: u64,
+    /// By the source's own `where`.
+    pub filtered: u64,
+    pub header: u64,
+    /// Titles above the header, and lines that are blank or hold only delimiters.
+    pub skipped: u64,
+    /// The second and later lines of rows that have several.
+    pub continued: u64,
+}
+
+impl std::ops::AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.rows += other.rows;
+        self.rejected += other.rejected;
+        self.filtered += other.filtered;
+        self.header += other.header;
+        self.skipped += other.skipped;
+        self.continued += other.continued;
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Fate {
+    #[default]
+    Kept,
+    Archived(OsString),
+    Deleted,
+    /// A later version's rows took the place of its own.
+    Replaced,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Receipt {
+    /// Where it was first read.
+    pub key: FileKey,
+    pub extent: Extent,
+    pub tally: Tally,
+    /// The last commit that added rows from it.
+    pub commit: u64,
+    pub fate: Fate,
+    /// Where the last stretch of its lines starts.
+    pub last_stretch: u64,
+}
+
+/// A path at which a receipt's content was last seen. Several may lead to one receipt.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Link {
+    pub receipt: ReceiptId,
+    pub stamp: Stamp,
+    /// What was at the path before, which may yet turn up compressed.
+    pub(super) previous: Option<ReceiptId>,
+}
+
+/// Lines of one file that have consecutive positions.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Stretch {
+    pub receipt: ReceiptId,
+    pub lines: Range<u64>,
+}
+
+impl Stretch {
+    pub(super) fn positions(&self, first: u64) -> Range<u64> {
+        first..first + (self.lines.end - self.lines.start)
+    }
+}
+
+/// What is known of one file of a source, whatever its name.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Whereabouts {
+    /// The latest.
+    pub receipt: ReceiptId,
+    /// Each that it was seen under.
+    pub names: Vec<OsString>,
+}
+
+impl Whereabouts {
+    /// True if the name is new.
+    pub fn add(&mut self, name: &OsString) -> bool {
+        let is_new = !self.names.contains(name);
+        self.names.extend(is_new.then(|| name.clone()));
+        is_new
+    }
+}
