@@ -10,7 +10,7 @@ import sys
 from fnmatch import fnmatch
 from pathlib import Path
 
-from . import batch, live
+from . import ageing, batch, live
 from .bench import Bench
 from .catalog import ROOT, BenchError, Shape, load_datasets, load_shapes
 from .process import say
@@ -65,6 +65,8 @@ def measure_all(bench: Bench, shapes: list[Shape], with_peers: bool, repeat: int
             if shape.measure == "batch":
                 peers = shape.peers if with_peers else []
                 results.append(batch.measure(bench, shape, peers, repeat))
+            elif shape.measure in ageing.MEASURES:
+                results.append(ageing.MEASURES[shape.measure](bench, shape))
             else:
                 results.append(live.measure(bench, shape))
         except (BenchError, OSError) as error:

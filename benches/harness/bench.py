@@ -25,8 +25,12 @@ class Bench:
 
     def fresh_command(self, shape: Shape, out: Path) -> list[str]:
         """Writes the topology into an emptied folder, so that no state is left beside it."""
-        topology = emptied(self.work / shape.name) / "topology.toml"
-        values = {"DATA": self._scaled_data, "OUT": out, "ROOT": ROOT, "TOPOLOGY": topology}
+        emptied(self.work / shape.name)
+        return self.command(shape, out)
+
+    def command(self, shape: Shape, out: Path) -> list[str]:
+        topology = self.work / shape.name / "topology.toml"
+        values = {"DATA": self.scaled_data, "OUT": out, "ROOT": ROOT, "TOPOLOGY": topology}
 
         def filled(text: str) -> str:
             return Template(text).substitute(values | shape.data)
@@ -36,11 +40,11 @@ class Bench:
         return [str(program), *map(filled, shape.command)]
 
     @property
-    def _scaled_data(self) -> Path:
+    def scaled_data(self) -> Path:
         return self.data / f"scale-{self.scale:g}"
 
     def _generated(self, dataset: Dataset) -> Path:
-        folder = self._scaled_data / dataset.name
+        folder = self.scaled_data / dataset.name
         stamp = folder.with_suffix(".done")
         if not (folder.is_dir() and stamp.exists() and stamp.read_text() == repr(dataset)):
             say(f"generating {folder}")

@@ -5,12 +5,14 @@ import os
 import random
 import signal
 import time
+import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median, quantiles
+from typing import Any
 
 from .bench import Bench, emptied, sync
 from .catalog import BenchError, Shape
@@ -37,17 +39,19 @@ class Delivery:
 class Rig:
     """A topology with its orders, state and output all on the ordinary disk."""
 
-    def __init__(self, bench: Bench, shape: Shape) -> None:
-        folder = bench.work / shape.name
+    def __init__(self, bench: Bench, shape: Shape, resumes: bool = False) -> None:
+        """If it `resumes`, it goes on from the state and the orders that are there."""
+        self.folder = folder = bench.work / shape.name
         self._inputs = bench.inputs(shape).values()
         self._user_count = bench.datasets[shape.data["users"]].scaled_rows(bench.scale)
         self.out = folder / "out"
-        self.command = bench.fresh_command(shape, self.out)
-        self._orders = emptied(folder / "orders")
+        self.command = (bench.command if resumes else bench.fresh_command)(shape, self.out)
+        self.orders = folder / "orders"
         self._staging = emptied(folder / "staging")
         self._random = random.Random(1)
         self._written = 0
-        emptied(self.out)
+        self.orders.mkdir(exist_ok=True)
+        self.out.mkdir(exist_ok=True)
 
     @contextmanager
     def watching(self) -> Iterator[Child]:
@@ -62,22 +66,32 @@ class Rig:
                 self._ask("wait", str(file))
             yield watch
 
+    def any_user(self) -> str:
+        return f"u{1_000_000 + self._random.randrange(self._user_count)}"
+
     def write_orders(self) -> Delivery:
         self._written += 1
         ids = [f"o{self._written}-{n}" for n in range(ROWS_PER_FILE)]
-        users = (1_000_000 + self._random.randrange(self._user_count) for _ in ids)
-        lines = (f"{order},u{user},p1,19.90\n" for order, user in zip(ids, users, strict=True))
-        path = self._staging / f"{self._written:04}.csv"
-        path.write_text("order_id,user_id,product_id,amount\n" + "".join(lines))
+        path = self.write_file(self._staging, ids)
         sync(path)
         return Delivery(path, ids)
 
+    def write_file(self, folder: Path, order_ids: list[str]) -> Path:
+        lines = (f"{order},{self.any_user()},p1,19.90\n" for order in order_ids)
+        path = folder / f"{uuid.uuid4().hex}.csv"
+        path.write_text("order_id,user_id,product_id,amount\n" + "".join(lines))
+        return path
+
     def move_in(self, delivery: Delivery) -> None:
-        delivery.path.rename(self._orders / delivery.path.name)
+        delivery.path.rename(self.orders / delivery.path.name)
 
     def seconds_to_output(self, watch: Child, parts: PartReader, delivery: Delivery) -> float:
         # An uneven gap, so that arrivals cannot fall into step with a timer.
         time.sleep(self._random.uniform(0.01, 0.04))
+        return self.deliver(watch, parts, delivery)
+
+    def deliver(self, watch: Child, parts: PartReader, delivery: Delivery) -> float:
+        """Gives the seconds until its rows were visible."""
         moved = time.perf_counter()
         self.move_in(delivery)
         return parts.await_rows(watch, delivery.order_ids) - moved
@@ -85,10 +99,13 @@ class Rig:
     def seconds_to_answer(self, command: str) -> float:
         return self._ask(command, QUESTIONS[command]).seconds
 
+    def status(self) -> Any:  # noqa: ANN401
+        return json.loads(self._ask("status", "--json").stdout)
+
     def _holds_users(self) -> bool:
         # `status` may have nothing to read until the first commit.
         with suppress(BenchError, KeyError):
-            rows: int = json.loads(self._ask("status", "--json").stdout)["sources"]["users"]["rows"]
+            rows: int = self.status()["sources"]["users"]["rows"]
             return rows == self._user_count
         return False
 
@@ -97,7 +114,7 @@ class Rig:
         return run([binary, command, topology, argument])
 
 
-def _stop(watch: Child) -> Reading:
+def stop(watch: Child) -> Reading:
     os.kill(watch.pid, signal.SIGTERM)
     return Reading("peak MiB", watch.finish().peak_mib)
 
@@ -109,19 +126,23 @@ def _latency(rig: Rig, parts: PartReader, target: dict[str, float]) -> list[Read
         return [
             Reading("median latency, ms", median(ms), target["median_ms"]),
             Reading("p99 latency, ms", quantiles(ms, n=100)[98], target["p99_ms"]),
-            _stop(watch),
+            stop(watch),
         ]
 
 
 def _restart(rig: Rig, parts: PartReader, target: dict[str, float]) -> list[Reading]:
     with rig.watching() as watch:
         rig.seconds_to_output(watch, parts, rig.write_orders())
-        _stop(watch)
+        stop(watch)
+    return start_again(rig, parts, target["ms"])
+
+
+def start_again(rig: Rig, parts: PartReader, most_ms: float) -> list[Reading]:
     delivery = rig.write_orders()
     rig.move_in(delivery)
     with Child(rig.command) as watch:
         ms = 1000 * (parts.await_rows(watch, delivery.order_ids) - watch.started)
-        return [Reading("start to first output, ms", ms, target["ms"]), _stop(watch)]
+        return [Reading("start to first output, ms", ms, most_ms), stop(watch)]
 
 
 def _idle(rig: Rig, parts: PartReader, target: dict[str, float]) -> list[Reading]:
@@ -130,7 +151,7 @@ def _idle(rig: Rig, parts: PartReader, target: dict[str, float]) -> list[Reading
         before = _cpu_seconds(watch.pid)
         time.sleep(IDLE_SECONDS)
         percent = 100 * (_cpu_seconds(watch.pid) - before) / IDLE_SECONDS
-        return [Reading("idle CPU, % of a core", percent, target["cpu_percent"]), _stop(watch)]
+        return [Reading("idle CPU, % of a core", percent, target["cpu_percent"]), stop(watch)]
 
 
 def _questions(rig: Rig, parts: PartReader, target: dict[str, float]) -> list[Reading]:
@@ -153,7 +174,7 @@ def _questions(rig: Rig, parts: PartReader, target: dict[str, float]) -> list[Re
         for when, ms in [("with no question", alone), ("beside questions", beside)]:
             note = f"(worst of {len(ms)}: {max(ms):.0f})"
             readings.append(Reading(f"median latency {when}, ms", median(ms), note=note))
-        return [*readings, _stop(watch)]
+        return [*readings, stop(watch)]
 
 
 def _cpu_seconds(pid: int) -> float:

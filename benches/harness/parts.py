@@ -16,11 +16,10 @@ PATIENCE_SECONDS = 60
 
 
 class PartReader:
-    """Reads each part of a folder sink once, woken by inotify."""
+    """Takes the parts of a folder sink as they come, woken by inotify."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._seen: set[str] = set()
         libc = ctypes.CDLL(None, use_errno=True)
         self._events: int = libc.inotify_init1(os.O_CLOEXEC)
         if libc.inotify_add_watch(self._events, bytes(folder), IN_MOVED_TO | IN_CREATE) < 0:
@@ -41,8 +40,9 @@ class PartReader:
                 os.read(self._events, 1 << 16)
                 parts = {name for name in os.listdir(self._folder) if name.startswith("part-")}
                 visible = time.perf_counter()
-                found += self._first_cells(parts - self._seen)
-                self._seen = parts
+                found += self._first_cells(parts)
+                for name in parts:
+                    (self._folder / name).unlink()
             else:
                 writer.require_running()
             if time.perf_counter() > give_up:
