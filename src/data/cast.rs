@@ -3,8 +3,9 @@
 use jiff::tz::TimeZone;
 
 use super::parse::{
-    iso_date, iso_timestamp, parse_boolean, parse_float, parse_integer, short_decimal,
+    NOT_SHORT, iso_date, iso_timestamp, parse_boolean, parse_float, parse_integer, short_decimal,
 };
+use super::simd::{self, Kernel, Lanes};
 use super::{Cell, Column, Date, Decimal, Failures, Scalar, Span, Style, Text, Timestamp, Type};
 use crate::data::match_column;
 
@@ -93,13 +94,17 @@ impl Text {
                 Some(Decimal::new(mantissa.into(), scale).to_float())
             }),
             Type::Boolean => self.read(failures, parse_boolean, |cell| cell.why_not(to)),
-            Type::Date => {
-                self.read_plain_first(failures, Date::parse, |span| iso_date(self.bytes(span)))
-            }
+            Type::Date => self.read_plain_first(
+                failures,
+                Date::parse,
+                self.spans().iter().map(|&span| iso_date(self.bytes(span))),
+            ),
             Type::Timestamp => self.read_plain_first(
                 failures,
                 |cell| Timestamp::parse(cell, zone),
-                |span| (*zone == TimeZone::UTC).then(|| iso_timestamp(self.bytes(span)))?,
+                self.spans().iter().map(|&span| {
+                    (*zone == TimeZone::UTC).then(|| iso_timestamp(self.bytes(span)))?
+                }),
             ),
         }
     }
@@ -138,27 +143,53 @@ impl Text {
         parse: impl Fn(Cell<'_>) -> Option<T>,
         from_short: impl Fn(u64, u8) -> Option<T>,
     ) -> Column {
-        let bytes = self.block().padded();
-        self.read_plain_first(failures, parse, |span| {
-            let word = *bytes.get(span.start()..)?.first_chunk()?;
-            let (mantissa, scale) = short_decimal(word, span.len(), span.style())?;
-            from_short(mantissa, scale)
-        })
+        let read = |short: u64| {
+            (short != NOT_SHORT).then(|| from_short(short & 0xffff_ffff, (short >> 32) as u8))?
+        };
+        self.read_plain_first(failures, parse, simd::run(ShortDecimals(self)).into_iter().map(read))
     }
 
-    /// Reads the plain cells in a tight loop, and then parses whatever that left.
+    /// Takes the plain cells from a tight loop, and then parses whatever that left.
     #[inline(never)]
     fn read_plain_first<T: Scalar>(
         &self,
         failures: &mut Failures,
         parse: impl Fn(Cell<'_>) -> Option<T>,
-        plain: impl Fn(Span) -> Option<T>,
+        plain: impl Iterator<Item = Option<T>>,
     ) -> Column {
-        let mut values: Vec<_> = self.spans().iter().map(|&span| plain(span)).collect();
-        for (row, value) in values.iter_mut().enumerate().filter(|(_, value)| value.is_none()) {
-            *value = self.read_row(row, failures, &parse, |cell| cell.why_not(T::TYPE));
+        let mut are_all_plain = true;
+        // `inspect` would hide the length, and make this loop check for room.
+        let noted = |value: Option<T>| {
+            are_all_plain &= value.is_some();
+            value
+        };
+        let mut values: Vec<_> = plain.map(noted).collect();
+        if !are_all_plain {
+            for (row, value) in values.iter_mut().enumerate().filter(|(_, value)| value.is_none()) {
+                *value = self.read_row(row, failures, &parse, |cell| cell.why_not(T::TYPE));
+            }
         }
         T::column(values)
+    }
+}
+
+/// [`short_decimal`] of each cell.
+struct ShortDecimals<'a>(&'a Text);
+
+impl Kernel for ShortDecimals<'_> {
+    type Output = Vec<u64>;
+
+    #[inline(always)]
+    fn run<L: Lanes>(self, _: L) -> Vec<u64> {
+        let (bytes, spans) = (self.0.block().padded(), self.0.spans());
+        let word = |span: &Span| {
+            u64::from_le_bytes(*bytes[span.start()..].first_chunk().unwrap_or(&[0; 8]))
+        };
+        let mut words: Vec<u64> = spans.iter().map(word).collect();
+        for (word, span) in words.iter_mut().zip(spans) {
+            *word = short_decimal(*word, span.len() as u64, span.has_style(Style::DecimalComma));
+        }
+        words
     }
 }
 

@@ -10,6 +10,7 @@ mod parse;
 mod prefetch;
 mod print;
 mod schema;
+pub mod simd;
 mod text;
 mod time;
 

@@ -128,6 +128,11 @@ impl Span {
         Style::from_bits((self.styled_len >> Self::LEN_BITS) as u8)
     }
 
+    #[inline(always)]
+    pub fn has_style(self, style: Style) -> bool {
+        self.styled_len >> Self::LEN_BITS == style as u32
+    }
+
     /// Length and style in one word, for storage. It equals the length for a plain cell.
     #[inline]
     pub fn styled_len(self) -> u32 {

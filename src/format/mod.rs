@@ -13,7 +13,6 @@ mod json;
 mod options;
 mod parquet;
 mod reader;
-mod simd;
 mod styles;
 mod survey;
 mod table;

@@ -56,7 +56,9 @@ impl Keys {
             ([Type::Text], _) => {
                 Text::new(Block::new(Vec::new()), vec![Span::NULL; rows], Specials::ALL)
             }
-            _ => pack_keys(&columns, rows, nulls),
+            _ => {
+                pack_short_texts(&columns, rows).unwrap_or_else(|| pack_keys(&columns, rows, nulls))
+            }
         })
     }
 
@@ -108,7 +110,7 @@ fn trim(text: &Text) -> Text {
     let is_clean = |span: Span| {
         let last = span.start() + span.len().saturating_sub(1);
         !span.is_empty()
-            & (span.style() == Style::Plain)
+            & span.has_style(Style::Plain)
             & block[span.start()].is_ascii_graphic()
             & block[last].is_ascii_graphic()
     };
@@ -126,6 +128,33 @@ fn trim(text: &Text) -> Text {
         Span::or_null(span.start() + cell.len() - rest.len(), rest.trim_end().len())
     };
     text.with_spans(text.spans().iter().map(trim_one).collect())
+}
+
+/// The same as [`pack_keys`], a column at a time, where all cells are short text.
+fn pack_short_texts(columns: &[Column], rows: usize) -> Option<Text> {
+    const LONGEST: usize = 16;
+    let is_short = |span: &Span| span.styled_len().wrapping_sub(1) < LONGEST as u32;
+    let mut texts = Vec::new();
+    for column in columns {
+        let Column::Text(text) = column else { return None };
+        texts.push(
+            text.spans().iter().fold(true, |all, span| all & is_short(span)).then_some(text)?,
+        );
+    }
+    let room = texts.len() * (1 + LONGEST);
+    let (mut bytes, mut lens) = (vec![0; rows * room + Block::PADDING], vec![0; rows]);
+    for text in texts {
+        let from = text.block().padded();
+        for ((key, len), span) in bytes.chunks_exact_mut(room).zip(&mut lens).zip(text.spans()) {
+            let cell = &mut key[*len..][..=LONGEST];
+            cell[0] = span.len() as u8 + 1;
+            cell[1..].copy_from_slice(&from[span.start()..][..LONGEST]);
+            *len += 1 + span.len();
+        }
+    }
+    bytes.truncate(rows * room);
+    let spans = lens.iter().enumerate().map(|(row, &len)| Span::new(row * room, len)).collect();
+    Some(Text::new(Block::new(bytes), spans, Specials::NONE))
 }
 
 fn pack_keys(columns: &[Column], rows: usize, nulls: Nulls) -> Text {
@@ -198,6 +227,17 @@ mod tests {
         assert_eq!(keys.hashes[0], keys.hashes[1]);
         assert_ne!(keys.text.get(0), keys.text.get(2));
         assert!(keys.is_null(3));
+    }
+
+    #[test]
+    fn a_key_is_the_same_whatever_else_its_batch_holds() {
+        let key = |other| {
+            let columns = [text(&[Some("sixteen-bytes..."), other]), text(&[Some("b"), Some("c")])];
+            let keys = Keys::new(&columns, &[Type::Text; 2], 2, Nulls::FormAGroup);
+            (keys.text.get(0).map(<[u8]>::to_vec), keys.hashes[0])
+        };
+        assert_eq!(key(Some("a")), key(None));
+        assert_eq!(key(Some("a")), key(Some("seventeen-bytes..")));
     }
 
     #[test]

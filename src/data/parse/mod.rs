@@ -3,7 +3,7 @@
 mod number;
 mod time;
 
-pub(super) use number::short_decimal;
+pub(super) use number::{NOT_SHORT, short_decimal};
 pub use number::{parse_float, parse_integer};
 pub use time::TimeFormat;
 pub(super) use time::{iso_date, iso_timestamp};
@@ -23,7 +23,7 @@ pub fn parse_boolean(cell: Cell<'_>) -> Option<bool> {
 const ZEROS: u64 = 0x3030_3030_3030_3030;
 
 /// Given eight bytes XOR [`ZEROS`], sets the top bit of each that was not a digit.
-#[inline]
+#[inline(always)]
 fn non_digits(digits: u64) -> u64 {
     (digits.wrapping_add(0x7676_7676_7676_7676) | digits) & 0x8080_8080_8080_8080
 }

@@ -10,30 +10,32 @@ fn decimal_mark(style: Style) -> u8 {
     if style == Style::DecimalComma { b',' } else { b'.' }
 }
 
-/// The mantissa and scale of a cell of one to eight bytes, all digits but for one mark, without a
-/// branch on its length. `word` is the eight bytes that start with the cell.
-#[inline]
-pub fn short_decimal(word: [u8; 8], len: usize, style: Style) -> Option<(u64, u8)> {
-    if !(1..=8).contains(&len) {
-        return None;
-    }
-    let mut digits = (u64::from_le_bytes(word) ^ ZEROS) << (64 - 8 * len);
+/// For a cell of one to eight bytes, all digits but for one mark: its mantissa, and above that, from
+/// bit 32, its scale. Otherwise [`NOT_SHORT`]. `word` is the eight bytes that start with the cell.
+///
+/// It has no branch, so a loop over it is compiled to vector instructions.
+#[inline(always)]
+pub fn short_decimal(word: u64, len: u64, has_comma: bool) -> u64 {
+    const ONES: u64 = u64::MAX / 255;
+    let digits = (word ^ ZEROS) << (len.wrapping_mul(8).wrapping_neg() % 64);
     let others = non_digits(digits);
-    let mut scale = 0;
-    if others != 0 {
-        let at = others.trailing_zeros() - 7;
-        let is_mark = (digits >> at) as u8 == decimal_mark(style) ^ 0x30;
-        if others & (others - 1) != 0 || !is_mark || len == 1 {
-            return None;
-        }
-        let whole = digits & ((1 << at) - 1);
-        digits = (digits & (u64::MAX << 8 << at)) | whole << 8;
-        scale = 7 - at as u8 / 8;
-    }
-    let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
-    let quads = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
-    Some(((quads & 0xffff) * 10_000 + (quads >> 32), scale))
+    let unit = (others & others.wrapping_neg()) >> 7;
+    let (has_mark, mark) = (unit != 0, (unit << 8).wrapping_sub(unit));
+    let whole = if has_mark { unit - 1 } else { 0 };
+    let fraction = !(whole | mark);
+    let marks = if has_comma { u64::from(b',') * ONES } else { u64::from(b'.') * ONES } ^ ZEROS;
+    let is_short = (len.wrapping_sub(1) < 8)
+        & (others == unit << 7)
+        & ((digits ^ marks) & mark == 0)
+        & (len > u64::from(has_mark));
+    let digits = digits & fraction | (digits & whole) << 8;
+    let pairs = digits.wrapping_mul(10).wrapping_add(digits >> 8) & 0x00ff_00ff_00ff_00ff;
+    let quads = pairs.wrapping_mul(100).wrapping_add(pairs >> 16) & 0x0000_ffff_0000_ffff;
+    let scale = (fraction & ONES).wrapping_mul(ONES) >> 56 & 7;
+    if is_short { ((quads & 0xffff) * 10_000 + (quads >> 32)) | scale << 32 } else { NOT_SHORT }
 }
+
+pub const NOT_SHORT: u64 = u64::MAX;
 
 /// Up to 18 digits with a minus sign and a mark.
 #[inline]
@@ -216,8 +218,13 @@ mod tests {
             let style = if rng.bool() { Style::Plain } else { Style::DecimalComma };
             let cell = Cell { bytes: &word[..rng.usize(..=8)], style };
             let full = Numeral::parse(cell).and_then(|numeral| numeral.to_decimal());
-            let short = short_decimal(word, cell.bytes.len(), style)
-                .map(|(mantissa, scale)| Decimal::new(mantissa.into(), scale));
+            let short = short_decimal(
+                u64::from_le_bytes(word),
+                cell.bytes.len() as u64,
+                style == Style::DecimalComma,
+            );
+            let short = (short != NOT_SHORT)
+                .then(|| Decimal::new((short as u32).into(), (short >> 32) as u8));
             for fast in [short, plain_decimal(cell)].into_iter().flatten() {
                 assert_eq!(Some(fast.to_string()), full.map(|full| full.to_string()), "{cell:?}");
             }

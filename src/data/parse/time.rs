@@ -42,7 +42,7 @@ impl Timestamp {
 }
 
 /// Exactly `2026-01-02`.
-#[inline]
+#[inline(always)]
 pub fn iso_date(text: &[u8]) -> Option<Date> {
     let &[y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1] = text else { return None };
     let [century, year, month, day] = digit_pairs([y0, y1, y2, y3, m0, m1, d0, d1])?;

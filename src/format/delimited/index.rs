@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::scan::{Scanner, Seen};
 use super::{Dialect, Padding};
-use crate::format::simd::{self, Kernel, Lanes, block_at};
+use crate::data::simd::{self, Kernel, Lanes, block_at};
 use crate::format::text::View;
 
 #[derive(Default)]
@@ -185,7 +185,7 @@ impl Kernel for Indexer<'_> {
             cells: count - 1,
             records,
             bytes: 0,
-            seen: scanner.seen,
+            seen: scanner.seen(),
             quoted_delimiters: quoted_delimiters != 0,
             quoted_line_ends: quoted_line_ends != 0,
             in_quotes: scanner.in_quotes(),

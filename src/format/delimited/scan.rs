@@ -1,7 +1,7 @@
 //! Finds delimiters and line ends outside quotes, as bit masks over 64 bytes.
 
 use super::{Dialect, Padding};
-use crate::format::simd::{self, Kernel, Lanes, block_at, prefix_parity};
+use crate::data::simd::{self, Kernel, Lanes, block_at};
 use crate::format::text::{Frame, View, line_count};
 
 pub(super) struct Marks {
@@ -29,12 +29,28 @@ pub(super) struct Scanner<'a> {
     inside: u64,
     /// 1 if the last block ended with a closing quote.
     just_closed: u64,
-    pub seen: Seen,
+    /// 1 if the last block ended a cell.
+    after_break: u64,
+    /// Not 0 once a quote has closed before the end of its cell.
+    early_closes: u64,
+    seen: Seen,
 }
 
 impl<'a> Scanner<'a> {
     pub fn new(text: &'a [u8], dialect: Dialect) -> Self {
-        Self { text, dialect, inside: 0, just_closed: 0, seen: Seen::default() }
+        Self {
+            text,
+            dialect,
+            inside: 0,
+            just_closed: 0,
+            after_break: 1,
+            early_closes: 0,
+            seen: Seen::default(),
+        }
+    }
+
+    pub fn seen(&self) -> Seen {
+        Seen { inner_quotes: self.seen.inner_quotes || self.early_closes != 0, ..self.seen }
     }
 
     pub fn in_quotes(&self) -> bool {
@@ -52,26 +68,27 @@ impl<'a> Scanner<'a> {
             let feed_follows = u64::from(self.text.get(base + 64) == Some(&b'\n'));
             line_ends |= returns & !(line_ends >> 1 | feed_follows << 63);
         }
-        let mut quoted = 0;
+        let (breaks, mut quoted) = (delimiters | line_ends | returns, 0);
         if quotes | self.inside | self.just_closed != 0 {
-            quoted = self.quoted(quotes, delimiters | line_ends | returns, base);
+            quoted = self.quoted(lanes, quotes, breaks, base);
         }
+        self.after_break = breaks >> 63;
         Marks { delimiters, line_ends, quoted }
     }
 
     /// Takes every other quote to open, and drops those that cannot until all the rest can.
     #[inline(always)]
-    fn quoted(&mut self, mut quotes: u64, breaks: u64, base: usize) -> u64 {
+    fn quoted(&mut self, lanes: impl Lanes, mut quotes: u64, breaks: u64, base: usize) -> u64 {
         self.seen.quotes = true;
-        let cell_starts = breaks << 1 | u64::from(self.follows_break(&self.text[..base]));
+        let cell_starts = breaks << 1 | self.after_break;
         let mut doubtful = !cell_starts;
         loop {
-            let quoted = prefix_parity(quotes) ^ self.inside;
+            let quoted = lanes.prefix_parity(quotes) ^ self.inside;
             let closing = quotes & !quoted;
             let after_closing = closing << 1 | self.just_closed;
             let strays = quotes & quoted & doubtful & !after_closing;
             if strays == 0 {
-                self.seen.inner_quotes |= after_closing & !breaks != 0;
+                self.early_closes |= after_closing & !breaks;
                 self.inside = 0u64.wrapping_sub(quoted >> 63);
                 self.just_closed = closing >> 63;
                 return quoted;
@@ -133,6 +150,6 @@ impl Kernel for Framer<'_> {
         }
         let bytes = last_base + 64 - last_ends.leading_zeros() as usize;
         lines -= crate::format::text::line_ends(&text[bytes..]);
-        (Frame { bytes, lines, in_quotes: scanner.in_quotes() }, scanner.seen)
+        (Frame { bytes, lines, in_quotes: scanner.in_quotes() }, scanner.seen())
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::object::{Keys, Lead, Members, Record, Walker, skip_commas};
 use super::value::{Flaw, Kind, Lexer, Problem};
 use super::{Form, RowParser};
-use crate::format::simd::{self, Kernel, Lanes};
+use crate::data::simd::{self, Kernel, Lanes};
 use crate::format::text::{Frame, View, first_line, line_ends};
 use crate::format::{Fault, Header, Limits};
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::Form;
 use super::value::{Flaw, Kind, Lexer, Problem, unescape};
 use crate::data::fold_name;
-use crate::format::simd::Lanes;
+use crate::data::simd::Lanes;
 use crate::format::text::first_line;
 
 /// A file's top-level keys. Those that differ only in letter case are one column, unless they are

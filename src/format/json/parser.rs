@@ -6,9 +6,9 @@ use std::sync::Arc;
 use super::Form;
 use super::object::{Keys, Lead, Members, Record, Walker, skip_commas};
 use super::value::{Flaw, Kind, Lexer, Problem, compact, unescape};
+use crate::data::simd::{self, Kernel, Lanes};
 use crate::data::{Block, Column, Span, Specials, Style, Text};
 use crate::format::BadRow;
-use crate::format::simd::{self, Kernel, Lanes};
 use crate::format::table::{Rows, most_rows};
 use crate::format::text::{Frame, Parser, View};
 

@@ -1,6 +1,6 @@
 //! Checks JSON values and finds their ends, without building them.
 
-use crate::format::simd::{Lanes, block_at};
+use crate::data::simd::{Lanes, block_at};
 
 /// What is wrong, and where. It is at the end of the text if more text could set it right.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,9 +1,9 @@
 //! Rows as delimited text, with quotes only where they are needed.
 
 use super::buffer::{Buffer, Pen};
+use crate::data::simd::{self, Kernel, Lanes};
 use crate::data::{self, Cell, Span, Specials, Text, TextBuilder, parse_float};
 use crate::format::WriteOptions;
-use crate::format::simd::{self, Kernel, Lanes};
 
 pub(super) struct Style {
     delimiter: u8,

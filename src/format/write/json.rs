@@ -1,9 +1,9 @@
 //! Rows as JSON objects, one to a line.
 
 use super::buffer::{Buffer, Pen};
+use crate::data::simd::{self, Kernel, Lanes};
 use crate::data::{Block, Field, Span, Style, Text};
 use crate::format::json::quoted;
-use crate::format::simd::{self, Kernel, Lanes};
 
 pub(super) struct Objects {
     /// What comes before each value, such as `,"id":`.

@@ -202,18 +202,22 @@ impl Prober {
             for (shard, right) in self.right.all().iter().enumerate() {
                 for rows in right.rows.batches(right.rows.fresh_from()) {
                     let keys = right.rows.read_keys(&rows);
-                    for (row, hit) in Table::lookup(&[left.table()], &keys).into_iter().enumerate()
-                    {
-                        if hit.at == NONE || !seen.insert(hit.at) {
-                            continue;
+                    let hits = Table::lookup(&[left.table()], &keys).into_iter();
+                    let heads: Vec<Ref> = hits
+                        .map(
+                            |hit| if hit.at != NONE && seen.insert(hit.at) { hit.at } else { NONE },
+                        )
+                        .collect();
+                    let mut waiters = vec![0; heads.len()];
+                    left.table().walk_chains(&heads, |row, at| {
+                        if at < held_before {
+                            released.push(at);
+                            waiters[row] += 1;
                         }
-                        let before = released.len();
-                        released.extend(
-                            left.table().chain(hit.at, Table::FIRST).filter(|&at| at < held_before),
-                        );
-                        if self.limits_pairs() {
+                    });
+                    for (row, waiters) in waiters.into_iter().enumerate() {
+                        if waiters > 0 && self.limits_pairs() {
                             let at = right.rows.table().find_row(&keys, row).head;
-                            let waiters = (released.len() - before) as u64;
                             self.book(Hit { shard: shard as u32, at }, true, waiters, &keys, row)?;
                         }
                     }

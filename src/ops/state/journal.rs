@@ -169,9 +169,7 @@ impl Replay {
         }
         store.table.reserve(rows.len());
         for (row, &(body, key, hash)) in rows.iter().enumerate() {
-            if let Some(ahead) = rows.get(row + 16) {
-                store.table.prefetch_slot(ahead.2);
-            }
+            store.table.prefetch_after(row, |later| rows.get(later).map(|row| row.2));
             let added = if same_columns {
                 store.insert_body(body, key, hash)
             } else {

@@ -112,12 +112,9 @@ impl Store {
             self.drop_dead_fresh_rows();
         }
         self.table.reserve(batch.rows);
-        keys.hashes.iter().take(16).for_each(|&hash| self.table.prefetch_slot(hash));
         let mut added = Vec::with_capacity(batch.rows);
         for row in 0..batch.rows {
-            if let Some(&ahead) = keys.hashes.get(row + 16) {
-                self.table.prefetch_slot(ahead);
-            }
+            self.table.prefetch_after(row, |later| keys.hashes.get(later).copied());
             let slot = self.table.find_row(keys, row);
             let mut link = slot.head;
             if duplicates != Keep::All && slot.head != NONE {

@@ -24,6 +24,9 @@ const BUCKET: usize = 4;
 /// How many rows ahead of its use memory is asked for.
 const LOOKAHEAD: usize = 16;
 
+/// Tables of up to this size stay in a core's own cache.
+const CACHED_BYTES: usize = 1 << 20;
+
 /// A record in one of several tables.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Hit {
@@ -148,6 +151,24 @@ impl Table {
             .filter(|&at| !self.is_dead(at))
     }
 
+    /// Visits the live records of several keys, each with the number of its head. The chains advance
+    /// together, so that their cache misses overlap.
+    pub fn walk_chains(&self, heads: &[Ref], mut visit: impl FnMut(usize, Ref)) {
+        let mut open: Vec<(usize, Ref)> = heads.iter().copied().enumerate().collect();
+        while !open.is_empty() {
+            open.retain_mut(|(number, at)| {
+                if *at != NONE {
+                    if !self.is_dead(*at) {
+                        visit(*number, *at);
+                    }
+                    *at = self.link(*at);
+                    self.prefetch_record(*at);
+                }
+                *at != NONE
+            });
+        }
+    }
+
     fn overwrite(&mut self, at: Ref, offset: usize, bytes: &[u8]) {
         self.arena[at as usize * ALIGN + offset..][..bytes.len()].copy_from_slice(bytes);
     }
@@ -229,8 +250,19 @@ impl Table {
         self.find(keys.hashes[row], &keys.text.block().padded()[span.start()..], span.len())
     }
 
+    /// For one who adds rows in turn, and has come to `row`: asks for what later ones will touch.
     #[inline(always)]
-    pub fn prefetch_slot(&self, hash: u64) {
+    pub fn prefetch_after(&self, row: usize, hash_of: impl Fn(usize) -> Option<u64>) {
+        if let Some(hash) = hash_of(row + 2 * LOOKAHEAD) {
+            self.prefetch_slot(hash);
+        }
+        if let Some(hash) = hash_of(row + LOOKAHEAD) {
+            self.prefetch_record(self.likely(hash));
+        }
+    }
+
+    #[inline(always)]
+    fn prefetch_slot(&self, hash: u64) {
         prefetch(&self.slots, self.home((hash >> 32) as u32));
     }
 
@@ -272,6 +304,9 @@ impl Table {
     pub fn lookup(shards: &[&Self], keys: &Keys) -> Vec<Hit> {
         let (hashes, spans) = (&keys.hashes[..], &keys.text.spans()[..keys.len()]);
         let block = keys.text.block().padded();
+        if shards.iter().map(|table| table.footprint()).sum::<usize>() <= 2 * CACHED_BYTES {
+            return Self::lookup_cached(shards, keys);
+        }
         let owned = |&hash: &u64| Hit { shard: owner(hash, shards.len()) as u32, at: NONE };
         let mut hits: Vec<Hit> = hashes.iter().map(owned).collect();
         for ahead in 0..hits.len() + 2 * LOOKAHEAD {
@@ -293,6 +328,21 @@ impl Table {
             }
         }
         hits
+    }
+
+    fn lookup_cached(shards: &[&Self], keys: &Keys) -> Vec<Hit> {
+        let block = keys.text.block().padded();
+        let find = |(row, (&hash, span)): (usize, (&u64, &Span))| {
+            let shard = owner(hash, shards.len());
+            let table = shards[shard];
+            let at = table.likely(hash);
+            let is_right = at == NONE || table.has_key(at, &block[span.start()..], span.len());
+            Hit {
+                shard: shard as u32,
+                at: if is_right { at } else { table.find_colliding(keys, row) },
+            }
+        };
+        keys.hashes.iter().zip(keys.text.spans()).enumerate().map(find).collect()
     }
 
     #[cold]
@@ -327,8 +377,10 @@ mod tests {
             })
             .collect();
         expected.push(NONE);
-        table.reserve(1000);
-        let found: Vec<Ref> = Table::lookup(&[&table], &keys).iter().map(|hit| hit.at).collect();
-        assert_eq!(found, expected);
+        for keys_to_come in [1000, CACHED_BYTES] {
+            table.reserve(keys_to_come);
+            let found = Table::lookup(&[&table], &keys);
+            assert_eq!(Vec::from_iter(found.iter().map(|hit| hit.at)), expected);
+        }
     }
 }

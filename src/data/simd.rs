@@ -1,15 +1,21 @@
 //! Byte comparisons on 64 bytes at a time, with the best instructions that this processor has.
 
 /// A loop to be compiled once for each instruction set. Mark `run` `#[inline(always)]`.
-pub(super) trait Kernel {
+pub trait Kernel {
     type Output;
     fn run<L: Lanes>(self, lanes: L) -> Self::Output;
 }
 
 /// A value of such a type proves that the processor has its instructions.
-pub(super) trait Lanes: Copy {
+pub trait Lanes: Copy {
     /// Bit `i` says whether `block[i] == byte`.
     fn equal(self, block: &[u8; 64], byte: u8) -> u64;
+
+    /// Bit `i` says whether an odd number of the bits up to `i` are set.
+    #[inline(always)]
+    fn prefix_parity(self, bits: u64) -> u64 {
+        [1, 2, 4, 8, 16, 32].into_iter().fold(bits, |bits, shift| bits ^ bits << shift)
+    }
 
     /// Bit `i` says whether `block[i]` is below the space.
     fn controls(self, block: &[u8; 64]) -> u64;
@@ -30,7 +36,7 @@ pub(super) trait Lanes: Copy {
     }
 }
 
-pub(super) fn run<K: Kernel>(kernel: K) -> K::Output {
+pub fn run<K: Kernel>(kernel: K) -> K::Output {
     #[cfg(target_arch = "x86_64")]
     if let Some(lanes) = x86::Avx512::detect() {
         return lanes.run(kernel);
@@ -42,11 +48,7 @@ pub(super) fn run<K: Kernel>(kernel: K) -> K::Output {
 
 /// The block of `text` that starts at `base`, filled up with zeros in `spare` if it is short.
 #[inline(always)]
-pub(super) fn block_at<'a>(
-    text: &'a [u8],
-    base: usize,
-    spare: &'a mut Option<[u8; 64]>,
-) -> &'a [u8; 64] {
+pub fn block_at<'a>(text: &'a [u8], base: usize, spare: &'a mut Option<[u8; 64]>) -> &'a [u8; 64] {
     let rest = &text[base..];
     match rest.first_chunk() {
         Some(block) => block,
@@ -61,21 +63,11 @@ pub(super) fn block_at<'a>(
 /// The blocks that cover `len` bytes at `start` of a text with a block's padding, each with the
 /// bits of the bytes that count.
 #[inline(always)]
-pub(super) fn blocks(
-    padded: &[u8],
-    start: usize,
-    len: usize,
-) -> impl Iterator<Item = (&[u8; 64], u64)> {
+pub fn blocks(padded: &[u8], start: usize, len: usize) -> impl Iterator<Item = (&[u8; 64], u64)> {
     (0..len.div_ceil(64)).map(move |index| {
         let block = padded[start + index * 64..].first_chunk().expect("the text is padded");
         (block, u64::MAX >> (index * 64 + 64).saturating_sub(len))
     })
-}
-
-/// Bit `i` says whether an odd number of the bits up to and including `i` are set.
-#[inline(always)]
-pub(super) fn prefix_parity(bits: u64) -> u64 {
-    [1, 2, 4, 8, 16, 32].into_iter().fold(bits, |bits, shift| bits ^ bits << shift)
 }
 
 #[derive(Clone, Copy)]
@@ -125,8 +117,16 @@ mod x86 {
         };
     }
 
-    instruction_set!(Avx2: "avx2", "bmi1", "bmi2", "lzcnt", "popcnt");
-    instruction_set!(Avx512: "avx512f", "avx512bw", "avx512vbmi2", "bmi1", "bmi2", "lzcnt", "popcnt");
+    instruction_set!(Avx2: "avx2", "bmi1", "bmi2", "lzcnt", "popcnt", "pclmulqdq");
+    instruction_set!(Avx512: "avx512f", "avx512bw", "avx512dq", "avx512vbmi2", "bmi1", "bmi2", "lzcnt", "popcnt", "pclmulqdq");
+
+    /// A product without carries, by all ones.
+    #[inline]
+    #[target_feature(enable = "pclmulqdq")]
+    fn carryless_parity(bits: u64) -> u64 {
+        let product = _mm_clmulepi64_si128::<0>(_mm_cvtsi64_si128(bits as i64), _mm_set1_epi8(-1));
+        _mm_cvtsi128_si64(product) as u64
+    }
 
     impl Avx2 {
         /// Bit `i` says whether `block[i] & mask == byte`.
@@ -148,6 +148,12 @@ mod x86 {
 
     impl Lanes for Avx2 {
         #[inline(always)]
+        fn prefix_parity(self, bits: u64) -> u64 {
+            // SAFETY: `self` proves that the processor has the instruction.
+            unsafe { carryless_parity(bits) }
+        }
+
+        #[inline(always)]
         fn controls(self, block: &[u8; 64]) -> u64 {
             self.masked_equal(block, 0xe0, 0)
         }
@@ -159,6 +165,12 @@ mod x86 {
     }
 
     impl Lanes for Avx512 {
+        #[inline(always)]
+        fn prefix_parity(self, bits: u64) -> u64 {
+            // SAFETY: `self` proves that the processor has the instruction.
+            unsafe { carryless_parity(bits) }
+        }
+
         #[inline(always)]
         fn controls(self, block: &[u8; 64]) -> u64 {
             // SAFETY: `self` proves AVX-512, and the load covers exactly `block`.
@@ -211,6 +223,7 @@ mod tests {
             let controls = (0..64).filter(|&at| self.0[at] < b' ').map(|at| 1 << at);
             assert_eq!(lanes.controls(self.0), controls.sum::<u64>());
             let bits = lanes.equal(self.0, self.1);
+            assert_eq!(lanes.prefix_parity(bits), Portable.prefix_parity(bits));
             let mut positions = [0; 64];
             lanes.positions(bits, 100, &mut positions);
             positions[..bits.count_ones() as usize].to_vec()
