@@ -38,7 +38,7 @@ function counts({ activity, status }, index) {
   const own = status[`${kind}s`]?.[name];
   if (!own) {
     const edge = activity.edges.find((it) => (kind === "sink" ? it.to : !it.is_unmatched && it.from) === index);
-    return [[edge?.rows ?? 0, "rows"]];
+    return [[edge?.rows ?? 0, kind === "sink" ? "written" : "out"]];
   }
   const main = { source: [own.rows, "read"], aggregate: [own.groups, "groups"], sink: [own.rows, "written"] };
   const flags = [

@@ -31,7 +31,7 @@ export function tiles({ status, activity, history, bytes, is_watch: isWatch }) {
     return [
       tile("Rows read", activity.rows_in, pace("rows_in"), "plain"),
       tile("Rows written", activity.rows_out, pace("rows_out"), "plain"),
-      tile("MiB read", bytes[0] / 2 ** 20, `of ${whole(bytes[1] / 2 ** 20)}`, "plain"),
+      tile("Per cent read", (100 * bytes[0]) / (bytes[1] || 1), `of ${several(bytes[1], "byte")}`, "plain"),
     ];
   }
   const unmatched = total(status.joins, (join) => join.unmatched + join.unmatched_right);
