@@ -130,3 +130,15 @@ fn a_reader_that_stalls_shows_as_backpressure() {
     assert_eq!(BufReader::new(child.stdout.take().unwrap()).lines().count(), 4001);
     assert!(child.wait().unwrap().success());
 }
+
+#[test]
+fn of_very_many_waiting_rows_the_page_counts_only_the_oldest_keys() {
+    let project = shop(LOOKUP);
+    project.move_in("orders/a.csv", table("user_id", 500_001, |n| format!("0{}", n % 100_000)));
+    project.move_in("users/u.csv", "user_id\n0\n99999\n");
+    let watching = project.watch_with(&["--listen=0"]);
+    let found = &json(&address(&watching), "/api/findings")["pending"]["joins"]["named"];
+    assert!(found["distinct_keys"].is_null() && found["waiting"] == 500_001, "{found}");
+    assert_eq!([&found["keys"][0]["key"], &found["keys"][0]["near_miss"]], ["00", "0"]);
+    assert_eq!([&found["keys"][0]["rows"], &found["near_misses"]["rows"]], [6, 6]);
+}
