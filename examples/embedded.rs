@@ -4,6 +4,11 @@
 
 use joinflow::{Settings, Topology};
 
+/// The library leaves this choice to the program. It frees and asks for large blocks all the time,
+/// which the system's allocator is slower at.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let path = std::env::args_os().nth(1).ok_or("give the path of a topology")?;
     let summary = joinflow::run(&Topology::from_path(path)?, &Settings::default())?;
