@@ -84,3 +84,14 @@ fn messages_can_be_json_or_left_out() {
         }
     }
 }
+
+#[test]
+fn a_topology_saved_on_windows_loads() {
+    let project = project();
+    let text = format!("\u{feff}{}\r\n", project.read("t.toml").replace('\n', "\r\n"));
+    let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for saved in [text.into_bytes(), utf16] {
+        project.write("t.toml", saved).joinflow(&["run", "t.toml"]).exits(0);
+        assert_eq!(project.rows("out"), ["1,2,3,2,3"]);
+    }
+}
