@@ -1,5 +1,6 @@
 //! The command line: a command a file. Results go to standard output, and all else to standard error.
 
+mod allocator;
 mod check;
 mod files;
 mod generate;

@@ -141,6 +141,9 @@ impl Flags {
                 "`memory` is {memory}, but the process may take {least}, the least with this many workers"
             );
         }
+        if memory.is_some_and(|memory| memory < least * 2u64) {
+            super::allocator::keep_nothing_freed();
+        }
         settings.state = self.state.or(file.state);
         settings.max_pairs = self.max_pairs.or(file.max_pairs).unwrap_or(settings.max_pairs);
         let (limits, max_record) = (&mut settings.limits, self.max_record.or(file.max_record));

@@ -9,6 +9,8 @@ const MIB: usize = 1 << 20;
 /// The program itself, and each worker's stack, read blocks and output buffers.
 const PROGRAM_BYTES: usize = 16 * MIB;
 const WORKER_BYTES: usize = 6 * MIB;
+/// What an allocator keeps of the memory that a worker has freed.
+const FREED_BYTES: usize = 8 * MIB;
 /// Keeps a table within the 16 GiB that its addresses reach.
 const MAX_CLAIM: u64 = 24 << 30;
 
@@ -28,7 +30,7 @@ pub struct Budget {
 impl Budget {
     /// `nodes` is the number of those that hold rows.
     pub fn new(total: usize, workers: usize, nodes: usize, disk: Arc<dyn Disk>) -> Self {
-        let fixed = PROGRAM_BYTES + workers * WORKER_BYTES;
+        let fixed = PROGRAM_BYTES + workers * (WORKER_BYTES + FREED_BYTES);
         let state = (total / 4 * 3).saturating_sub(fixed).max(total / 4);
         let reducers = workers * nodes.max(1);
         let (reserve, pool) = (state / 2 / reducers, Arc::new((state / 2).into()));

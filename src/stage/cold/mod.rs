@@ -9,7 +9,7 @@ mod visit;
 use std::ops::Range;
 use std::sync::Arc;
 
-use stored::Stored;
+use stored::{Load, Stored};
 use visit::{Bucket, Visit};
 
 use super::reducer::new_operator;
@@ -181,7 +181,7 @@ impl Cold {
             let all: Vec<_> = gathered.iter().map(|lanes| lanes[lane as usize].clone()).collect();
             Retriever::new(&all, &buckets, self.room / 2)
         });
-        let (mut wanted, mut loaded_bytes) = (Vec::new(), 0);
+        let (mut wanted, mut load) = (Vec::new(), Load::default());
         for bucket in buckets.clone() {
             let input = round.parked.each_ref().map(|lane| lane.bytes(bucket));
             let has_input = input.iter().any(|&bytes| bytes > 0);
@@ -190,7 +190,10 @@ impl Cold {
             if let Some(stored) = &self.stored {
                 let is_due = stored.is_due(bucket, epoch.horizon);
                 let needed = stored.bytes(bucket, &|first| is_due || porter.needs(first, input));
-                loaded_bytes += if has_input || is_due { needed } else { 0 };
+                let lasting = stored
+                    .bytes(bucket, &|first| !is_due && porter.needs(first, Default::default()));
+                load.bytes += if has_input || is_due { needed } else { 0 };
+                load.may_leave += needed - lasting;
                 loads_all = is_due || stored.is_unread(bucket);
             }
             let has_state = self.stored.as_ref().is_some_and(|stored| stored.has_state(bucket));
@@ -198,7 +201,7 @@ impl Cold {
         }
         let name = round.work.log_name(self.node, self.worker);
         let moved = (self.stored.as_mut())
-            .map_or(0..0, |stored| stored.begin(name, epoch.compact[self.node], loaded_bytes));
+            .map_or(0..0, |stored| stored.begin(name, epoch.compact[self.node], load));
         for (bucket, (has_input, loads_all, has_state)) in buckets.zip(wanted).rev() {
             let loads_all = loads_all || has_state && moved.contains(&bucket);
             round.due.extend((has_input || loads_all).then_some((bucket, loads_all)));

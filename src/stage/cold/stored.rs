@@ -48,6 +48,15 @@ struct Bucket {
     deadline: Option<Micros>,
 }
 
+/// The bytes that an epoch has to load anyway.
+#[derive(Default)]
+pub struct Load {
+    pub bytes: u64,
+    /// Those of rows that it may release or expire. If that is most, it writes what is left rather
+    /// than what has gone.
+    pub may_leave: u64,
+}
+
 pub struct Stored {
     folder: PathBuf,
     range: Range<usize>,
@@ -164,15 +173,15 @@ impl Stored {
         wasted > self.size().live_bytes as u64 + SLACK_BYTES.min(self.room)
     }
 
-    /// Starts an epoch that has to load this many bytes anyway. Returns the buckets that it moves.
-    pub fn begin(&mut self, name: String, must_compact: bool, loaded_bytes: u64) -> Range<usize> {
+    /// Starts an epoch. Returns the buckets that it moves.
+    pub fn begin(&mut self, name: String, must_compact: bool, load: Load) -> Range<usize> {
         let all = self.logged_bytes();
-        let moves_all = must_compact || self.inherited.is_some() || 2 * loaded_bytes > all;
+        let moves_all = must_compact || self.inherited.is_some() || 2 * load.may_leave > all;
         if moves_all || self.logs.len() == 1 && self.is_bloated() {
             self.logs.insert(0, (self.range.start..self.range.start, Log::new(&self.folder, None)));
         }
         let from = self.logs[0].0.end;
-        let mut allowed = loaded_bytes + STEP_BYTES.min(self.room.max(all / 4));
+        let mut allowed = load.bytes + STEP_BYTES.min(self.room.max(all / 4));
         let fits = |&bucket: &usize| {
             let had_room = moves_all || allowed > 0;
             allowed = allowed.saturating_sub(self.bucket(bucket).bytes);

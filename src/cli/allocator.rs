@@ -1,0 +1,13 @@
+//! The binary's allocator. The library leaves that choice to its program.
+
+use mimalloc::{MiMalloc, sys};
+
+#[global_allocator]
+static ALLOCATOR: MiMalloc = MiMalloc;
+
+/// Returns freed memory to the system at once. That costs time, but the tens of megabytes that
+/// mimalloc keeps for reuse would break a small budget. Call it before any thread starts.
+pub fn keep_nothing_freed() {
+    // SAFETY: this stores a number, which no other thread is there to read.
+    unsafe { sys::mi_option_set(sys::mi_option_purge_delay, 0) };
+}
