@@ -248,19 +248,28 @@ impl Job {
     }
 
     pub fn shared_places(&self) -> Vec<Problem> {
-        let mut seen = BTreeMap::new();
+        let named: Vec<_> =
+            self.places.iter().filter(|(_, place)| !place.name.is_empty()).collect();
         let mut problems = Vec::new();
-        for (&node, place) in self.places.iter().filter(|(_, place)| !place.name.is_empty()) {
-            let path = place.kind.is_on_disk().then(|| disk::resolved(&place.path));
-            let callback = (place.kind == PlaceKind::Callback).then_some(&place.name);
-            if let Some(first) = seen.insert((path, callback), node) {
-                let (first, second) = (&self.graph.nodes[first], &self.graph.nodes[node]);
-                let problem = Problem::at(
-                    second.place_of("path"),
-                    format!("[{}] writes to the same place as [{}]", second.title, first.title),
-                );
-                problems.push(problem.help("give each sink a path of its own; to merge rows, use a map with several inputs"));
-            }
+        for (index, &(&node, place)) in named.iter().enumerate() {
+            let rival = named[..index]
+                .iter()
+                .find(|(_, other)| covers(place, other) || covers(other, place));
+            let rival = match rival {
+                Some((first, _)) => format!("[{}]", self.graph.nodes[**first].title),
+                None if self.rejects.iter().any(|rejects| covers(rejects, place)) => {
+                    "the rejects".into()
+                }
+                None => continue,
+            };
+            let sink = &self.graph.nodes[node];
+            let problem = Problem::at(
+                sink.place_of("path"),
+                format!("[{}] writes to the same place as {rival}", sink.title),
+            );
+            problems.push(problem.help(
+                "give each sink a path of its own; to merge rows, use a map with several inputs",
+            ));
         }
         problems
     }
@@ -272,6 +281,16 @@ impl Job {
         Problem::at(writer.place_of(key), format!("source `{}` would read the {what} of [{}]", feed.name, writer.title))
             .help(format!("put the {what} outside the source's `path`, links included, or list it in the source's `exclude`"))
     }
+}
+
+/// Whether `inner` is `outer`, or lies in what could be one of its partitions.
+fn covers(outer: &Place, inner: &Place) -> bool {
+    if !outer.kind.is_on_disk() || !inner.kind.is_on_disk() {
+        return outer.kind == inner.kind && outer.name == inner.name;
+    }
+    let (outer, inner) = (disk::resolved(&outer.path), disk::resolved(&inner.path));
+    let first = inner.strip_prefix(outer).map(|below| below.iter().next());
+    first.is_ok_and(|name| name.is_none_or(|name| name.as_encoded_bytes().contains(&b'=')))
 }
 
 /// Where the job itself writes. A scan passes over the `silent` places, and reports the others.

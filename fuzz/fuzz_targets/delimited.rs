@@ -22,6 +22,10 @@ fn compare_grammar(bytes: &[u8], record_bytes: usize) {
     limits.record_bytes = record_bytes;
     let options = ReadOptions { delimiter: Some(b','), limits, ..ReadOptions::default() };
     let found = match read("a.csv", &text, &options, Resume::default(), None) {
+        // The csv crate lets a cell go on after its quotes, even if they held line ends.
+        Ok(found) if found.reasons.iter().any(|reason| reason.contains("middle of a cell")) => {
+            return;
+        }
         Ok(found) => found.rows,
         Err(Fault::Encoding { .. }) => return assert!(str::from_utf8(bytes).is_err()),
         Err(Fault::Nul { .. }) => return assert!(bytes.contains(&0)),

@@ -9,7 +9,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 
     let mut file = state_file_of(bytes);
     assert_eq!(state_file(&file), Some(vec![bytes.to_vec()]));
-    if let [place, change @ 1.., ..] = *bytes {
+    if let [place, change @ 1..=255, ..] = *bytes {
         let place = usize::from(place) % file.len();
         file[place] ^= change;
         assert_eq!(state_file(&file), None);

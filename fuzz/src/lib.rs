@@ -10,6 +10,7 @@ pub struct Read {
     pub rows: Vec<Vec<String>>,
     pub lines: Vec<u64>,
     pub bad_lines: Vec<u64>,
+    pub reasons: Vec<String>,
     pub extent: Extent,
 }
 
@@ -41,6 +42,7 @@ pub fn read(
             }
             read.lines.extend(batch.positions[0].iter());
             read.bad_lines.extend(parsed.bad.iter().map(|bad| bad.position));
+            read.reasons.extend(parsed.bad.iter().map(|bad| bad.reason.clone()));
             accounted += parsed.skipped_lines + parsed.continued_lines;
         }
     }

@@ -54,7 +54,24 @@ fn logs_that_were_rotated_and_compressed_while_it_was_stopped_are_not_read_again
     project.append("in/a.log", "3,30\n").once(&[]).exits(0);
     project.rename("in/a.log.1.gz", "in/a.log.2.gz").move_in("in/a.log", csv("4,40\n"));
     project.write("in/a.log.1.gz", gzip(&csv("3,30\n"))).once(&[]).exits(0);
+    project.write("in/a.log-20260101.gz", gzip(&csv("4,40\n"))).once(&[]).exits(0);
     assert_eq!(project.rows("out"), ["1,10", "2,20", "3,30", "4,40"]);
+}
+
+#[test]
+fn a_new_file_under_the_name_of_a_renamed_one_is_read_whole() {
+    let project = copying("");
+    project.write("in/a.csv", csv("1,10\n")).once(&[]).exits(0);
+    project.rename("in/a.csv", "in/b.csv").move_in("in/a.csv", csv("1,10\n2,20\n"));
+    project.once(&[]).exits(0);
+    assert_eq!(project.rows("out"), ["1,10", "1,10", "2,20"]);
+}
+
+#[test]
+fn an_appended_file_that_may_get_its_header_too_early_is_warned_of() {
+    let project = joining("kind = 'left'\nmatch = 'latest'\nwait = '1h'");
+    project.append("t.toml", "[sink.all]\ninput = 'j'\npath = 'all.csv'\n");
+    project.once(&[]).exits(0).says(&["all.csv will lack columns", "set `columns`"]);
 }
 
 #[test]

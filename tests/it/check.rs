@@ -83,6 +83,8 @@ fn a_mistake_in_a_sink_or_the_graph_has_a_fix() {
         ("map.users.input = 'orders'".into(), "the same name"),
         (sink("path = 'users.csv'"), "would read the output"),
         (sink("path = 'o'\n[sink.p]\ninput = 'users'\npath = './o/'"), "the same place"),
+        (sink("path = 'o'\n[sink.p]\ninput = 'users'\npath = 'o/id=1'"), "the same place"),
+        (sink("path = 't.rejects'"), "the same place as the rejects"),
         (sink("path = '${JOINFLOW_TEST_UNSET}/o'"), ":-default"),
         (sink("path = \"C:\\Users\\o\""), "single quotes"),
         (sink("path = 'o'\nsort_by = '2 DESC'"), "write its name"),

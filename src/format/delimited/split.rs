@@ -1,6 +1,6 @@
 //! Records to columns of spans, with no cell copied unless it holds an escaped quote.
 
-use super::index::{Index, Located, is_blank, unescape};
+use super::index::{Index, Located, is_blank, swallows_lines, unescape};
 use super::{Layout, Padding};
 use crate::data::{Block, Column, Span, Specials, Text};
 use crate::format::BadRow;
@@ -89,8 +89,20 @@ impl Splitter {
             let found = cells.len();
             let fits = (width..=width + trailing).contains(&found)
                 && self.index.are_empty(text, cells.start + width..cells.end);
+            let continued = if self.index.quoted_line_ends { line_ends(record) } else { 0 };
+            let has_stray_quote = continued > 0
+                && self.index.seen.inner_quotes
+                && cells
+                    .clone()
+                    .any(|cell| swallows_lines(&text[self.index.span(text, cell..cell + 1)]));
             if is_blank(record, dialect.delimiter) {
                 rows.skipped_lines += 1;
+            } else if has_stray_quote {
+                let reason = format!(
+                    "a quote closes in the middle of a cell, lines after it opened; if it is a stray one, it has swallowed the lines up to {}",
+                    line + continued
+                );
+                rows.bad.push(BadRow::new(line, reason, record));
             } else if fits {
                 self.firsts.push(cells.start as u32);
                 rows.lines.push(line);
@@ -100,7 +112,6 @@ impl Splitter {
                 let reason = format!("expected {width} field{plural}, found {found}");
                 rows.bad.push(BadRow::new(line, reason, record));
             }
-            let continued = if self.index.quoted_line_ends { line_ends(record) } else { 0 };
             rows.continued_lines += continued;
             line += 1 + continued;
         }

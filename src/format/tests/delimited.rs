@@ -43,11 +43,18 @@ fn the_grammar_is_that_of_csv_core_at_every_piece_size() {
             match read("a.csv", text.as_bytes(), &options) {
                 Ok(outcome) => {
                     assert!(is_closed, "{text:?}");
-                    assert_eq!(
-                        (&outcome.rows[..], outcome.bad.len()),
-                        (&rows[1..], bad),
-                        "{text:?}"
-                    );
+                    // csv-core lets a cell go on after its quotes, even if they held line ends.
+                    let is_stray = |bad: &&BadRow| bad.reason.contains("in the middle of a cell");
+                    let mut strays =
+                        outcome.bad.iter().filter(is_stray).map(|bad| reference(&bad.raw, 2));
+                    let mut expected = (rows[1..].to_vec(), bad);
+                    for (row, _) in strays.by_ref().filter(|(_, bad)| *bad == 0) {
+                        let differs = |&at: &usize| outcome.rows.get(at) != expected.0.get(at);
+                        let at = (0..expected.0.len()).find(differs).unwrap();
+                        assert_eq!(vec![expected.0.remove(at)], row, "{text:?}");
+                        expected.1 += 1;
+                    }
+                    assert_eq!((outcome.rows, outcome.bad.len()), expected, "{text:?}");
                     assert_eq!(lines.get_or_insert(outcome.lines.clone()), &outcome.lines);
                     compared += 1;
                 }
@@ -58,6 +65,14 @@ fn the_grammar_is_that_of_csv_core_at_every_piece_size() {
         }
     }
     assert!(compared > 1000);
+}
+
+#[test]
+fn a_stray_quote_that_swallows_rows_is_rejected_with_them() {
+    let text = "id,item\n1,\"Big TV\n2,radio\n3,\"lamp\"\n4,\"a \"\"b\"\"\nc\"\n5,\"5\" disk\n";
+    let outcome = read("a.csv", text.as_bytes(), &ReadOptions::default()).unwrap();
+    assert_eq!(outcome.lines, [5, 7]);
+    assert!(matches!(&outcome.bad[..], [bad] if bad.position == 2 && bad.reason.ends_with("up to 4")));
 }
 
 #[test]

@@ -49,12 +49,12 @@ pub(super) fn compare(
         return Ok((Relation::Different, None));
     };
     let line_end = match (known.last_byte(), progress.window.peek(2)?) {
+        // All that was known is a byte-order mark.
+        _ if known.lines == 0 => 0,
         (Some(b'\r'), [b'\n', ..]) => 1,
         (Some(b'\r' | b'\n') | None, _) | (_, []) => 0,
         (_, [b'\r', b'\n']) => 2,
         (_, [b'\r' | b'\n', ..]) => 1,
-        // All that was known is a byte-order mark.
-        _ if known.lines == 0 => 0,
         _ => return Ok((Relation::CutShort { line: known.lines }, None)),
     };
     progress.advance_to(known.bytes + line_end)?;

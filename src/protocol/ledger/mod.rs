@@ -161,6 +161,11 @@ impl Ledger {
         self.whereabouts(source, file).unwrap_or_default().names
     }
 
+    /// What a source last read from a file, under any name.
+    pub fn receipt_of(&self, source: &str, file: Identity) -> Option<ReceiptId> {
+        self.whereabouts(source, file).map(|known| known.receipt)
+    }
+
     /// The link at another name of the same source.
     fn link_beside(&self, key: &FileKey, name: OsString) -> Option<Link> {
         self.link(&FileKey { name, source: key.source.clone() })
@@ -190,7 +195,7 @@ impl Ledger {
     /// that the first which the file starts with leaves nothing to be read twice.
     pub fn baselines(&self, key: &FileKey, stamp: &Stamp) -> Vec<Baseline> {
         let at_path = self.link(key).map(|link| link.receipt);
-        let own = self.whereabouts(&key.source, stamp.identity).map(|known| known.receipt);
+        let own = self.receipt_of(&key.source, stamp.identity);
         let twins =
             twin_names(&key.name).into_iter().filter_map(|name| self.link_beside(key, name));
         let twins = twins.flat_map(|link| [Some(link.receipt), link.previous]).flatten();
@@ -225,9 +230,11 @@ pub fn twin_names(name: &OsStr) -> Vec<OsString> {
         return ["gz", "zst"].map(|ending| path.with_added_extension(ending).into()).into();
     }
     let plain = path.with_extension("");
-    let is_rotated = plain
-        .extension()
-        .is_some_and(|ending| ending.as_encoded_bytes().iter().all(u8::is_ascii_digit));
-    let unrotated = is_rotated.then(|| plain.with_extension("").into());
+    // A rotation adds a number or a date, as in `a.log.1` or `a.log-20260101`.
+    let is_stamp = |letter: char| letter.is_ascii_digit() || ".-_".contains(letter);
+    let unrotated = plain.to_str().and_then(|plain| {
+        let stamp = &plain[plain.trim_end_matches(is_stamp).len()..];
+        Some(plain[..plain.len() - stamp.len() + stamp.find(['.', '-', '_'])?].into())
+    });
     [plain.into()].into_iter().chain(unrotated).collect()
 }

@@ -158,6 +158,10 @@ impl Intake {
         } else {
             self.ledger.baselines(&candidate.key, stamp)
         };
+        if self.has_moved_on(candidate) {
+            let own = self.ledger.receipt_of(&candidate.key.source, stamp.identity);
+            baselines.retain(|baseline| !baseline.at_known_path || Some(baseline.receipt) == own);
+        }
         let at_path = baselines.iter().copied().find(|baseline| baseline.at_known_path);
         baselines.reverse();
         let is_same_file = self.ledger.link(&candidate.key).is_some_and(|link| {

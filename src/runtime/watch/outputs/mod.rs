@@ -12,7 +12,7 @@ use tables::Tables;
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::plan::problem::Problem;
-use crate::plan::{Plan, Shape};
+use crate::plan::{Op, Plan, Shape};
 use crate::protocol::manifest::Manifest;
 use crate::protocol::outputs::PlaceKind;
 use crate::storage::output::{Place, Publisher, Tenant};
@@ -55,6 +55,24 @@ pub fn misfits(job: &Job, plan: &Plan, manifest: &Manifest) -> Vec<Problem> {
     job.places.iter().filter_map(misfit).collect()
 }
 
+/// An outer join can write rows, and with them a header, before one of its sides has had a file.
+fn warn_of_late_columns(job: &Job, plan: &Plan) {
+    let is_outer = |(op, feeds): (&Op, bool)| matches!(op, Op::Join { spec, .. } if feeds && spec.kind.is_outer());
+    for (&node, place) in job.places.iter().filter(|(_, place)| place.kind == PlaceKind::File) {
+        let (sink, upstream) = (plan.sink(node), plan.graph.upstream(node));
+        if sink.shape == Shape::Rows
+            && !sink.is_known
+            && plan.ops.iter().zip(upstream).any(is_outer)
+        {
+            tracing::warn!(
+                "if a row outlasts `wait` before every source has had a file, {} will lack columns, and \
+                 the files that bring them will be held; set `columns` on the sources",
+                place.name
+            );
+        }
+    }
+}
+
 impl Outputs {
     /// Completes the last commit, and clears away what was staged after it.
     pub fn recover(
@@ -71,6 +89,7 @@ impl Outputs {
             tables: Tables::new(job, plan),
         };
         publisher.complete(manifest)?;
+        warn_of_late_columns(job, plan);
         for (&node, place) in job.places.iter().filter(|(_, at)| at.kind.is_on_disk()) {
             let goes_on = place.kind == PlaceKind::File
                 && plan.sink(node).shape != Shape::Table
