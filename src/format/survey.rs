@@ -137,6 +137,10 @@ impl Survey {
         self.header_at.end.saturating_sub(self.header_at.start.max(self.first_line))
     }
 
+    pub fn ends_with_totals(&self) -> bool {
+        self.table.ends_with_totals()
+    }
+
     /// A small file, or one that is costly to unpack, keeps its content so that it is read once.
     pub fn kept_bytes(&self) -> usize {
         self.table.kept_bytes()

@@ -46,6 +46,11 @@ pub(super) trait Table: Send + Sync {
         Ok(None)
     }
 
+    /// Whether the last row seems to sum up the others, as in a report.
+    fn ends_with_totals(&self) -> bool {
+        false
+    }
+
     fn commas(&self) -> Commas {
         Commas::Unusual
     }

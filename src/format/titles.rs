@@ -5,6 +5,14 @@ use crate::data::{Cell, Date, Style, parse_float};
 /// How many rows that are not blank are looked at.
 pub(super) const SAMPLE_ROWS: usize = 64;
 
+/// Whether a row's first cell with anything in it says that the row sums up the others.
+pub(super) fn labels_totals(cell: &[u8]) -> bool {
+    let label = cell.strip_suffix(b":").unwrap_or(cell).trim_ascii();
+    ["total", "totals", "grand total", "sum"]
+        .iter()
+        .any(|word| label.eq_ignore_ascii_case(word.as_bytes()))
+}
+
 /// The outline of a row that is not blank.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Shape {

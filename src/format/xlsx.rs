@@ -177,6 +177,13 @@ pub(super) fn open(file: &File) -> Result<Opened, Fault> {
         header
     };
     let header_at = line..line + u64::from(options.header);
+    let label = sheet
+        .rows
+        .iter()
+        .skip(first_row)
+        .last()
+        .and_then(|(_, cells)| sheet.cells.get(cells.start));
+    let ends_with_totals = label.is_some_and(super::titles::labels_totals);
     let (kept, options) = (Some(Arc::new(sheet)), options.clone());
     let table = SheetTable {
         kept,
@@ -184,6 +191,7 @@ pub(super) fn open(file: &File) -> Result<Opened, Fault> {
         size: file.size,
         columns,
         first_row,
+        ends_with_totals,
         lines: header_at.end..lines + 1,
     };
     Ok(Opened { header, header_at, lines, table: Box::new(table) })
@@ -196,6 +204,7 @@ struct SheetTable {
     /// The sheet's column for each of the header's.
     columns: Vec<u32>,
     first_row: usize,
+    ends_with_totals: bool,
     lines: Range<u64>,
 }
 
@@ -233,6 +242,10 @@ impl Table for SheetTable {
         };
         let columns = columns.iter().map(|&column| self.columns[column]).collect();
         Ok(Box::new(SheetRows { sheet, columns, row: self.first_row, lines: self.lines.clone() }))
+    }
+
+    fn ends_with_totals(&self) -> bool {
+        self.ends_with_totals
     }
 
     fn commas(&self) -> Commas {

@@ -72,7 +72,9 @@ fn a_stray_quote_that_swallows_rows_is_rejected_with_them() {
     let text = "id,item\n1,\"Big TV\n2,radio\n3,\"lamp\"\n4,\"a \"\"b\"\"\nc\"\n5,\"5\" disk\n";
     let outcome = read("a.csv", text.as_bytes(), &ReadOptions::default()).unwrap();
     assert_eq!(outcome.lines, [5, 7]);
-    assert!(matches!(&outcome.bad[..], [bad] if bad.position == 2 && bad.reason.ends_with("up to 4")));
+    assert!(
+        matches!(&outcome.bad[..], [bad] if bad.position == 2 && bad.reason.ends_with("up to 4"))
+    );
 }
 
 #[test]

@@ -21,6 +21,7 @@ fn new_content_is_related_to_the_known() {
     check("a,b\r\n1,2\r", "a,b\r\n1,2\r\n3,4", Relation::Grew, &[3]);
     check("a,b\n1,2\n", "a,b\n1,3\n4,5\n", Relation::Different, &[2, 3]);
     check("a,b\n1,2\n", "a,b\n", Relation::Different, &[]);
+    check("\u{feff}", "\u{feff}\na,b\n1,2\n", Relation::Grew, &[3]);
     check("", "a,b\n1,2\n", Relation::Grew, &[2]);
     check("a,b", "a,b\n1,2\n", Relation::Grew, &[2]);
 }

@@ -8,6 +8,7 @@ use super::syntax::{Parser, Syntax};
 use super::{Window, view_lengths};
 use crate::format::input::Slice;
 use crate::format::table::{Commas, RowStream, Rows, Table};
+use crate::format::titles::labels_totals;
 use crate::format::{Fault, Input, Limits};
 
 /// A piece ends with the first stride that takes it past this.
@@ -39,19 +40,30 @@ pub(super) struct Pieces {
     earlier: Piece,
     pieces: Vec<Piece>,
     keeping: bool,
+    ends_with_totals: bool,
 }
 
 impl Pieces {
     pub fn new(storage: Storage, syntax: Syntax, limits: Limits, earlier: Piece) -> Self {
         let keeping =
             !storage.is_plain() || storage.size().saturating_sub(earlier.bytes.end) <= PIECE_BYTES;
-        Self { storage, syntax, limits, earlier, pieces: Vec::new(), keeping }
+        Self {
+            storage,
+            syntax,
+            limits,
+            earlier,
+            pieces: Vec::new(),
+            keeping,
+            ends_with_totals: false,
+        }
     }
 
     pub fn add(&mut self, text: &[u8], lines: u64) {
         if text.is_empty() {
             return;
         }
+        self.ends_with_totals =
+            self.syntax.last_label(text).map_or(self.ends_with_totals, labels_totals);
         let can_cut = self.keeping || self.storage.is_plain();
         if self.pieces.last().is_none_or(|last| can_cut && last.len() > PIECE_BYTES) {
             let last = self.pieces.last().unwrap_or(&self.earlier);
@@ -162,6 +174,10 @@ impl Table for Pieces {
         columns: &[usize],
     ) -> Result<Option<Box<dyn RowStream>>, Fault> {
         self.stream(&self.earlier, Some(input), columns).map(Some)
+    }
+
+    fn ends_with_totals(&self) -> bool {
+        self.ends_with_totals
     }
 
     fn commas(&self) -> Commas {

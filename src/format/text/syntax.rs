@@ -79,6 +79,16 @@ impl Top {
 }
 
 impl Syntax {
+    /// Roughly, the first cell with anything in it, of the last line that has one.
+    pub fn last_label<'a>(&self, text: &'a [u8]) -> Option<&'a [u8]> {
+        let Self::Delimited { layout, .. } = self else { return None };
+        let ends_cell = |&byte: &u8| byte == layout.dialect.delimiter || byte == b'"';
+        let label = |line: &'a [u8]| {
+            line.split(ends_cell).map(<[u8]>::trim_ascii).find(|cell| !cell.is_empty())
+        };
+        text.rsplit(|byte| matches!(byte, b'\n' | b'\r')).find_map(label)
+    }
+
     /// Framing will start after content that was proven earlier.
     pub fn resume(&mut self) {
         match self {

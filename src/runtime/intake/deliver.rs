@@ -40,6 +40,14 @@ impl Intake {
                     self.hold(&file, reason, Cause::Content)?
                 }
                 _ => {
+                    if examined.survey.ends_with_totals() && source.filter.is_none() {
+                        tracing::warn!(
+                            "the last row of {} seems to hold totals, and is read like any other; to leave \
+                             it out, give source `{}` a `where`",
+                            file.key.name.display(),
+                            file.key.source
+                        );
+                    }
                     let (first, lines) = (self.next_position, examined.survey.lines());
                     // Even an empty file takes a position, which names its receipt.
                     self.next_position += (lines.end - lines.start).max(1);
