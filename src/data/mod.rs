@@ -20,7 +20,7 @@ pub use column::{Column, Scalar, Values};
 pub use counts::{Counts, Levels};
 pub use decimal::{Decimal, Rounding};
 pub use parse::{TimeFormat, parse_float};
-pub use prefetch::prefetch;
+pub use prefetch::{LOOKAHEAD, prefetch};
 pub use print::Print;
 pub use schema::{Field, Type, fold_name};
 pub use text::{Block, Cell, Span, Specials, Style, Text, TextBuilder};

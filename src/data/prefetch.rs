@@ -1,19 +1,23 @@
 //! Asking for memory before it is needed.
 
-/// Starts loading `slice[index]` into the cache. The index may be out of bounds.
+/// How many rows ahead of its use memory is asked for.
+pub const LOOKAHEAD: usize = 48;
+
+/// Starts loading `slice[index]` into the second-level cache, which can wait for many more lines at
+/// once than the first. The index may be out of bounds.
 #[inline(always)]
 pub fn prefetch<T>(slice: &[T], index: usize) {
     let address = slice.as_ptr().wrapping_add(index);
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 has SSE, and a prefetch is a hint that never faults, at any address.
     unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(address.cast());
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(address.cast());
     }
     #[cfg(target_arch = "aarch64")]
     // SAFETY: a prefetch is a hint that never faults, at any address, and changes no register.
     unsafe {
-        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
     }
     let _ = address;
 }

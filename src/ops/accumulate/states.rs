@@ -8,10 +8,8 @@ use serde::de::DeserializeOwned;
 
 use super::Accumulator;
 use crate::data::codec::{self, Malformed};
-use crate::data::{Column, Failures, Positions, Scalar, prefetch};
+use crate::data::{Column, Failures, LOOKAHEAD, Positions, Scalar, prefetch};
 
-/// How many rows ahead a state is asked for, once the states outgrow the cache.
-const LOOKAHEAD: usize = 16;
 const CACHED_BYTES: usize = 256 << 10;
 
 pub trait Aggregate: Clone + Send + Sync + 'static {

@@ -3,13 +3,11 @@
 
 use std::ops::Range;
 
-use crate::data::prefetch;
+use crate::data::{LOOKAHEAD, prefetch};
 
 const CHUNK_BYTES: usize = 256 << 10;
 /// The lengths of a record's key and of its row, which follow.
 pub const HEADER: usize = 8;
-/// How many records ahead memory is asked for.
-const LOOKAHEAD: usize = 24;
 
 #[derive(Clone, Copy)]
 struct Entry {

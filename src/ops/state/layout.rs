@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Hit, NONE, Table};
-use crate::data::{Batch, Block, Column, Micros, Specials, Text, Type};
+use crate::data::{Batch, Block, Column, LOOKAHEAD, Micros, Specials, Text, Type};
 use crate::ops::cells::{self, array};
 use crate::ops::keys::{Keyed, Keys};
 use crate::ops::spill::Chunk;
@@ -69,10 +69,24 @@ impl Layout {
         let mut bytes = vec![0; nulls + room + STRIDE.max(Block::PADDING)];
         bytes[..shards[0].key_offset()].fill(u8::MAX);
         let (mut starts, mut end) = (vec![0; hits.len()], nulls);
-        for (start, hit) in starts.iter_mut().zip(hits).filter(|(_, hit)| hit.at != NONE) {
+        // These overlap, so as not to read past the largest record into a line that nobody asked for.
+        let quarters = [0, 16, 32, 48].map(|offset: usize| offset.min(largest.saturating_sub(16)));
+        let ahead = if Table::are_cached(shards) { &[] } else { hits };
+        for (row, (start, hit)) in starts.iter_mut().zip(hits).enumerate() {
+            if let Some(later) = ahead.get(row + LOOKAHEAD) {
+                shards[later.shard as usize].prefetch_record(later.at);
+            }
+            if hit.at == NONE {
+                continue;
+            }
             let (record, size) = (shards[hit.shard as usize].from(hit.at), size(hit));
             match record.first_chunk::<STRIDE>() {
-                Some(stride) if size <= STRIDE => bytes[end..end + STRIDE].copy_from_slice(stride),
+                Some(stride) if size <= STRIDE => {
+                    let out = &mut bytes[end..end + STRIDE];
+                    for at in quarters {
+                        out[at..at + 16].copy_from_slice(&stride[at..at + 16]);
+                    }
+                }
                 _ => bytes[end..end + size].copy_from_slice(&record[..size]),
             }
             *start = end as u32;

@@ -6,7 +6,7 @@
 
 use std::hint::select_unpredictable;
 
-use crate::data::{Span, prefetch};
+use crate::data::{LOOKAHEAD, Span, prefetch};
 use crate::ops::cells::{self, array};
 use crate::ops::keys::{Keys, owner};
 use crate::ops::operator::OpError;
@@ -21,8 +21,6 @@ const DEAD: u32 = 1 << 31;
 /// A key's search starts at a multiple of this many slots, which mostly lie in one cache line and
 /// can be checked without a branch.
 const BUCKET: usize = 4;
-/// How many rows ahead of its use memory is asked for.
-const LOOKAHEAD: usize = 16;
 
 /// Tables of up to this size stay in a core's own cache.
 const CACHED_BYTES: usize = 1 << 20;
@@ -74,6 +72,11 @@ impl Table {
     /// While a vector grows, the old one and the new one are both there.
     pub fn footprint(&self) -> usize {
         if self.keys == 0 { 0 } else { 2 * (self.arena.len() + size_of_val(&self.slots[..])) }
+    }
+
+    /// Small enough that asking for memory ahead would only cost time.
+    pub fn are_cached(shards: &[&Self]) -> bool {
+        shards.iter().map(|table| table.footprint()).sum::<usize>() <= 2 * CACHED_BYTES
     }
 
     pub fn keys(&self) -> usize {
@@ -253,6 +256,9 @@ impl Table {
     /// For one who adds rows in turn, and has come to `row`: asks for what later ones will touch.
     #[inline(always)]
     pub fn prefetch_after(&self, row: usize, hash_of: impl Fn(usize) -> Option<u64>) {
+        if row == 0 {
+            (0..2 * LOOKAHEAD).map_while(&hash_of).for_each(|hash| self.prefetch_slot(hash));
+        }
         if let Some(hash) = hash_of(row + 2 * LOOKAHEAD) {
             self.prefetch_slot(hash);
         }
@@ -304,7 +310,7 @@ impl Table {
     pub fn lookup(shards: &[&Self], keys: &Keys) -> Vec<Hit> {
         let (hashes, spans) = (&keys.hashes[..], &keys.text.spans()[..keys.len()]);
         let block = keys.text.block().padded();
-        if shards.iter().map(|table| table.footprint()).sum::<usize>() <= 2 * CACHED_BYTES {
+        if Self::are_cached(shards) {
             return Self::lookup_cached(shards, keys);
         }
         let owned = |&hash: &u64| Hit { shard: owner(hash, shards.len()) as u32, at: NONE };
