@@ -61,8 +61,11 @@ class Shape:
     def modes_of(self, tool: str) -> list[str]:
         """The ways to run a tool. Which is fastest depends on the shape and the machine."""
         match tool:
+            # With a file for each thread, it runs out of a limited memory.
+            case "duckdb" if self.one_file or self.memory_mib:
+                return ["one file"]
             case "duckdb":
-                return ["one file"] if self.one_file else ["one file", "file per thread"]
+                return ["one file", "file per thread"]
             case "polars":
                 return ["streaming", "in-memory"]
             case _:

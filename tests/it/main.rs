@@ -32,6 +32,7 @@ mod rejects;
 mod settings;
 mod sinks_watch;
 mod soak;
+mod stored_state;
 mod support;
 mod tables;
 mod terminal;

@@ -18,7 +18,7 @@ TYPES = {
 }
 
 
-def scan(table: Table) -> str:
+def scan(table: Table, has_limit: bool) -> str:
     columns = {name: TYPES[kind] for name, kind in table.columns.items()}
     match table.format:
         case "parquet":
@@ -27,6 +27,9 @@ def scan(table: Table) -> str:
             return f"read_ndjson('{table.glob}', columns = {columns})"
         case _:
             dialect = """auto_detect = false, header = true, quote = '"', escape = '"'"""
+            if has_limit:
+                # Its usual buffers of 30 MiB would use up a small limit by themselves.
+                dialect += ", max_line_size = 65536, buffer_size = 1048576"
             return f"read_csv('{table.glob}', columns = {columns}, {dialect})"
 
 
@@ -37,7 +40,7 @@ def prepare(shape: Shape, tables: dict[str, Table], out: Path, mode: str) -> Que
         db.execute(f"SET memory_limit = '{shape.memory_mib}MiB'")
         db.execute(f"SET temp_directory = '{tempfile.gettempdir()}/joinflow-bench-duckdb'")
     for name, table in tables.items():
-        db.execute(f"CREATE VIEW {name} AS FROM {scan(table)}")
+        db.execute(f"CREATE VIEW {name} AS FROM {scan(table, bool(shape.memory_mib))}")
     if mode == "one file":
         destination = f"'{out}/result.{shape.output}' (FORMAT {shape.output})"
     else:
