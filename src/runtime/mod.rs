@@ -2,6 +2,8 @@
 
 mod epoch;
 mod intake;
+#[cfg(test)]
+mod interleavings;
 mod run;
 mod watch;
 

@@ -17,7 +17,7 @@ use crate::protocol::arrival::Marker;
 use crate::protocol::ledger::Ledger;
 use crate::protocol::manifest::Manifest;
 use crate::protocol::outputs::{PlaceKind, Token};
-use crate::stage::{Control, Delivery, Work};
+use crate::stage::{Control, Delivery, Report, Work};
 use crate::storage::disk::{self, Lock};
 use crate::storage::output::{Framing, Part, Place, Spool, Tenant, deliver};
 
@@ -37,7 +37,11 @@ pub fn run_with(
     let (mut job, control) = (Job::new(topology, settings), control.clone());
     let _staging = stage_callbacks_apart(&mut job)?;
     let job = Arc::new(job);
-    super::join(super::spawn(move || run_job(&job, &control))?)
+    super::join(super::spawn(move || run_job(&job, &control, on_actors))?)
+}
+
+fn on_actors(plan: &Arc<Plan>, work: &Arc<Work>) -> Result<Vec<Report>> {
+    Coordinator::start(plan, &work.budget, &work.control, |_| None)?.run_epoch(work)
 }
 
 /// `run` has no state to stage them in, and other runs may have the same callbacks.
@@ -51,7 +55,11 @@ fn stage_callbacks_apart(job: &mut Job) -> Result<Vec<TempDir>> {
     callbacks.map(apart).collect()
 }
 
-fn run_job(job: &Arc<Job>, control: &Arc<Control>) -> Result<Summary> {
+pub(super) fn run_job(
+    job: &Arc<Job>,
+    control: &Arc<Control>,
+    host: impl FnOnce(&Arc<Plan>, &Arc<Work>) -> Result<Vec<Report>>,
+) -> Result<Summary> {
     if !job.graph.problems.is_empty() {
         inspect::check_job(job, Mode::Run)?;
     }
@@ -69,7 +77,7 @@ fn run_job(job: &Arc<Job>, control: &Arc<Control>) -> Result<Summary> {
     };
     let (only, origins) = (Epoch { number: 1, ..Epoch::default() }, intake.ledger.origins());
     let work = epoch::work((job, &plan), &manifest, only, deliveries, origins, control, framing);
-    let reports = Coordinator::start(&plan, &work.budget, control, |_| None)?.run_epoch(&work)?;
+    let reports = host(&plan, &work)?;
     epoch::absorb(&mut manifest, &plan, &work, reports);
     publish_all(&plan, &work)?;
 

@@ -174,6 +174,10 @@ impl ReducerStage {
             }
             (Parcel::Cold, Some(_)) => Ok(()),
             (Parcel::Cold, None) => self.go_cold(),
+            // The sender was told sooner.
+            (parcel @ Parcel::Parked(_), None) => {
+                self.go_cold().and_then(|()| self.push(parcel, out))
+            }
             (parcel, Some(cold)) => cold.push(parcel, &mut *self.operator, out),
             (parcel, None) => {
                 self.operator.push(parcel, out).and_then(|()| self.keep_to_budget(out))

@@ -142,7 +142,8 @@ impl Cold {
         out: &mut Vec<Emit>,
     ) -> Result<Progress, OpError> {
         let round = self.round.as_mut().expect("an epoch has begun");
-        let peers = if self.shares_input { self.worker.count } else { 1 };
+        let Worker { index, count } = self.worker;
+        let peers = if self.shares_input { 0..count } else { index..index + 1 };
         round.phase = match std::mem::replace(&mut round.phase, Phase::Gathering) {
             Phase::ParkingRight if round.closed[Port::Right as usize] => {
                 out.push(Emit::Built);
@@ -154,12 +155,11 @@ impl Cold {
                 for (lane, lot) in lanes.iter_mut().zip(&mut round.lots) {
                     *lane = Arc::new(sealed.next().map_or_else(|| lot.seal(), Ok)?);
                 }
-                let others = self.worker.others().filter(|_| self.shares_input);
-                out.extend(others.map(|peer| Emit::Peer(peer, Parcel::Parked(lanes.clone()))));
-                round.gathered.push(lanes);
+                // Its own goes by mail too, so the epoch cannot end before a shard that it lent itself.
+                out.extend(peers.map(|peer| Emit::Peer(peer, Parcel::Parked(lanes.clone()))));
                 Phase::Gathering
             }
-            Phase::Gathering if round.gathered.len() == peers => {
+            Phase::Gathering if round.gathered.len() == peers.len() => {
                 self.plan_visits(spill(porter));
                 self.round().phase = Phase::Visiting(None);
                 return Ok(Progress::Working);
