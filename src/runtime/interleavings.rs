@@ -31,9 +31,9 @@ sink.cities = { input = "cities", path = "cities.csv" }
 
 enum Stage {
     /// `None` once it has finished.
-    Mapper(Option<MapperStage>),
+    Mapper(Option<Box<MapperStage>>),
     Reducer {
-        stage: ReducerStage,
+        stage: Box<ReducerStage>,
         has_more: bool,
     },
 }
@@ -81,10 +81,10 @@ fn actors(plan: &Arc<Plan>, work: &Arc<Work>) -> Vec<Actor> {
     for worker in (0..count).map(|index| Worker { index, count }) {
         let mappers = plan.turns.iter().map(|turn| {
             let stage = MapperStage::new(plan, turn.source, worker, work.clone());
-            (turn.source, Stage::Mapper(Some(stage)))
+            (turn.source, Stage::Mapper(Some(Box::new(stage))))
         });
         let reducers = plan.reducers().map(|node| {
-            let mut stage = ReducerStage::new(plan, node, worker, &work.budget);
+            let mut stage = Box::new(ReducerStage::new(plan, node, worker, &work.budget));
             stage.begin(work.clone());
             (node, Stage::Reducer { stage, has_more: false })
         });
