@@ -25,6 +25,16 @@ const BUCKET: usize = 4;
 /// Tables of up to this size stay in a core's own cache.
 const CACHED_BYTES: usize = 1 << 20;
 
+/// By a short key's length: the bytes of its packed cell. A table is quicker than a 128-bit shift.
+const KEY_MASKS: [u128; 16] = {
+    let (mut masks, mut len) = ([0; 16], 0);
+    while len < 16 {
+        masks[len] = u128::MAX >> (8 * (15 - len));
+        len += 1;
+    }
+    masks
+};
+
 /// A record in one of several tables.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Hit {
@@ -237,7 +247,7 @@ impl Table {
         let stored = &self.from(at)[self.key_offset()..];
         if let (0..16, Some(stored), Some(key)) = (len, stored.first_chunk(), key.first_chunk()) {
             let packed = u128::from_le_bytes(*key) << 8 | (len as u128 + 1);
-            return (packed ^ u128::from_le_bytes(*stored)) << (8 * (15 - len)) == 0;
+            return (packed ^ u128::from_le_bytes(*stored)) & KEY_MASKS[len] == 0;
         }
         cells::split(stored).0 == &key[..len]
     }
@@ -336,19 +346,26 @@ impl Table {
         hits
     }
 
+    /// Two short loops overlap more rows than one long one.
     fn lookup_cached(shards: &[&Self], keys: &Keys) -> Vec<Hit> {
         let block = keys.text.block().padded();
-        let find = |(row, (&hash, span)): (usize, (&u64, &Span))| {
+        let likely = |&hash: &u64| {
             let shard = owner(hash, shards.len());
-            let table = shards[shard];
-            let at = table.likely(hash);
-            let is_right = at == NONE || table.has_key(at, &block[span.start()..], span.len());
-            Hit {
-                shard: shard as u32,
-                at: if is_right { at } else { table.find_colliding(keys, row) },
-            }
+            Hit { shard: shard as u32, at: shards[shard].likely(hash) }
         };
-        keys.hashes.iter().zip(keys.text.spans()).enumerate().map(find).collect()
+        let mut hits: Vec<Hit> = match shards {
+            [only] => {
+                keys.hashes.iter().map(|&hash| Hit { shard: 0, at: only.likely(hash) }).collect()
+            }
+            _ => keys.hashes.iter().map(likely).collect(),
+        };
+        for (row, (hit, span)) in hits.iter_mut().zip(keys.text.spans()).enumerate() {
+            let table = shards[hit.shard as usize];
+            if hit.at != NONE && !table.has_key(hit.at, &block[span.start()..], span.len()) {
+                hit.at = table.find_colliding(keys, row);
+            }
+        }
+        hits
     }
 
     #[cold]
