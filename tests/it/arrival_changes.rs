@@ -59,6 +59,19 @@ fn logs_that_were_rotated_and_compressed_while_it_was_stopped_are_not_read_again
 }
 
 #[test]
+fn a_file_packed_into_a_subfolder_is_not_read_again_but_a_copy_there_is() {
+    let project = copying("on_change = 'new'");
+    project.write("in/a.csv", csv("1,10\n")).write("in/b.log", csv("2,20\n"));
+    project.write("in/c.csv", csv("3,30\n")).once(&[]).exits(0);
+    fs::remove_file(project.path("in/a.csv")).unwrap();
+    project.move_in("in/b.log", csv("4,40\n"));
+    project.write("in/old/2026/a.csv.gz", gzip(&csv("1,10\n")));
+    project.write("in/old/b.log.1.gz", gzip(&csv("2,20\n5,50\n")));
+    project.write("in/old/c.csv.gz", gzip(&csv("3,30\n"))).once(&[]).exits(0);
+    assert_eq!(project.rows("out"), ["1,10", "2,20", "3,30", "3,30", "4,40", "5,50"]);
+}
+
+#[test]
 fn a_new_file_under_the_name_of_a_renamed_one_is_read_whole() {
     let project = copying("");
     project.write("in/a.csv", csv("1,10\n")).once(&[]).exits(0);

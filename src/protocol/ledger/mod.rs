@@ -193,12 +193,26 @@ impl Ledger {
     /// The contents that a file may repeat or continue: its own under another name, what was at its
     /// path, and what it may be the compressed or the unpacked form of. The longest comes first, so
     /// that the first which the file starts with leaves nothing to be read twice.
-    pub fn baselines(&self, key: &FileKey, stamp: &Stamp) -> Vec<Baseline> {
+    ///
+    /// `stamp_now` looks at another name of the source.
+    pub fn baselines(
+        &self,
+        key: &FileKey,
+        stamp: &Stamp,
+        stamp_now: impl Fn(&OsStr) -> Option<Stamp>,
+    ) -> Vec<Baseline> {
         let at_path = self.link(key).map(|link| link.receipt);
         let own = self.receipt_of(&key.source, stamp.identity);
         let twins =
             twin_names(&key.name).into_iter().filter_map(|name| self.link_beside(key, name));
-        let twins = twins.flat_map(|link| [Some(link.receipt), link.previous]).flatten();
+        let twins = twins.flat_map(|link| [Some(link.receipt), link.previous]);
+        // A file that is still in its own folder was copied, not packed away.
+        let packed_away = twin_names_above(&key.name).into_iter().filter_map(|name| {
+            let link = self.link_beside(key, name.clone())?;
+            let is_there = stamp_now(&name).is_some_and(|now| now.is_same_version(&link.stamp));
+            Some([(!is_there).then_some(link.receipt), link.previous])
+        });
+        let twins = twins.chain(packed_away.flatten()).flatten();
         let twins = twins.filter(|&id| self.receipt(id).extent.bytes > 0);
         // Replaced rows are read again when they come back, but not when they are packed away.
         let counts = |&id: &ReceiptId| {
@@ -237,4 +251,11 @@ pub fn twin_names(name: &OsStr) -> Vec<OsString> {
         Some(plain[..plain.len() - stamp.len() + stamp.find(['.', '-', '_'])?].into())
     });
     [plain.into()].into_iter().chain(unrotated).collect()
+}
+
+/// The names that a compressed file had, if it was also moved into a subfolder.
+fn twin_names_above(name: &OsStr) -> Vec<OsString> {
+    let path = Path::new(name);
+    let Some(file) = path.file_name().filter(|_| is_compressed(name)) else { return Vec::new() };
+    path.ancestors().skip(2).flat_map(|folder| twin_names(folder.join(file).as_os_str())).collect()
 }

@@ -1,6 +1,6 @@
 //! Proves one file, and decides what it adds to what has been read.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -156,7 +156,7 @@ impl Intake {
         let mut baselines = if candidate.archived.is_some() {
             Vec::new()
         } else {
-            self.ledger.baselines(&candidate.key, stamp)
+            self.baselines(candidate, stamp)
         };
         if self.has_moved_on(candidate) {
             let own = self.ledger.receipt_of(&candidate.key.source, stamp.identity);
@@ -180,6 +180,15 @@ impl Intake {
         }
     }
 
+    pub(super) fn baselines(&self, file: &Candidate, stamp: &Stamp) -> Vec<Baseline> {
+        self.ledger.baselines(&file.key, stamp, |name| self.stamp_beside(file, name))
+    }
+
+    /// What lies at another name of the same source.
+    fn stamp_beside(&self, file: &Candidate, name: &OsStr) -> Option<Stamp> {
+        stamp_at(&self.feed(file).scanner.path(Path::new(name)))
+    }
+
     /// The file that was read at this path is still an input, under another name, as after a log
     /// rotation. So what lies here now is another file.
     pub(super) fn has_moved_on(&self, file: &Candidate) -> bool {
@@ -187,8 +196,7 @@ impl Intake {
             return false;
         };
         let is_there = |name: &OsString| {
-            let found = stamp_at(&self.feed(file).scanner.path(Path::new(name)));
-            found.is_some_and(|found| found.identity == old)
+            self.stamp_beside(file, name).is_some_and(|found| found.identity == old)
         };
         old != file.stamp.identity && self.ledger.names(&file.key.source, old).iter().any(is_there)
     }

@@ -132,7 +132,7 @@ impl Intake {
             let has_twin = twin_names(&file.key.name)
                 .into_iter()
                 .any(|name| names.contains(&FileKey { name, ..file.key.clone() }));
-            let baselines = self.ledger.baselines(&file.key, &file.stamp);
+            let baselines = self.baselines(file, &file.stamp);
             let is_first = !has_twin
                 && baselines.iter().all(|baseline| !receipts.contains(&baseline.receipt))
                 && identities.insert((file.key.source.clone(), file.stamp.identity));
