@@ -76,21 +76,26 @@ impl Intake {
     /// columns. If `is_strict`, columns that do not fit the topology are its mistake, not the files'.
     pub fn admit(
         &mut self,
-        mut files: Vec<Candidate>,
+        files: Vec<Candidate>,
         plan: &mut Option<Arc<Plan>>,
         planner: Planner,
         is_strict: bool,
     ) -> Result<Admission> {
         let (mut admission, budget) = (Admission::default(), Budget::default());
+        // The first round has a file of every source, since the plan needs their columns.
+        let (mut round, later): (Vec<_>, _) =
+            files.into_iter().partition(self.is_first_of_its_content());
+        let mut later = later.into_iter().peekable();
         loop {
-            let (round, later) = self.first_of_each_content(files);
             let mut proven = self.prove(round, plan.as_deref(), &budget, &mut admission)?;
             let current = self.settle_columns(&mut proven, plan, planner, is_strict)?;
             self.take(proven, &current, &mut admission)?;
-            if later.is_empty() {
+            // The others end at a clash, so that no file is looked at once for each before it.
+            let mut is_first = self.is_first_of_its_content();
+            round = std::iter::from_fn(|| later.next_if(&mut is_first)).collect();
+            if round.is_empty() {
                 return Ok(admission);
             }
-            files = later;
         }
     }
 
@@ -124,11 +129,11 @@ impl Intake {
     }
 
     /// Files that may share content, as links or a file and its archive do, must be judged one after
-    /// the other.
-    fn first_of_each_content(&self, files: Vec<Candidate>) -> (Vec<Candidate>, Vec<Candidate>) {
+    /// the other. This remembers the files that it has let through.
+    fn is_first_of_its_content(&self) -> impl FnMut(&Candidate) -> bool {
         let (mut identities, mut names, mut receipts) =
             (HashSet::new(), HashSet::new(), HashSet::new());
-        files.into_iter().partition(|file| {
+        move |file| {
             let has_twin = twin_names(&file.key.name)
                 .into_iter()
                 .any(|name| names.contains(&FileKey { name, ..file.key.clone() }));
@@ -141,7 +146,7 @@ impl Intake {
                 receipts.extend(baselines.iter().map(|baseline| baseline.receipt));
             }
             is_first
-        })
+        }
     }
 
     fn in_parallel<T: Send, U: Send>(
