@@ -161,6 +161,10 @@ impl ReducerStage {
     }
 
     fn push(&mut self, parcel: Parcel, out: &mut Vec<Emit>) -> Result<(), OpError> {
+        // The rows of a peer that was told sooner may come before the word itself.
+        if self.cold.is_none() && matches!(parcel, Parcel::Cold | Parcel::Parked(_)) {
+            self.go_cold()?;
+        }
         match (parcel, &mut self.cold) {
             (Parcel::End(port), _) => {
                 let open = &mut self.running().open_senders[port as usize];
@@ -172,12 +176,7 @@ impl ReducerStage {
                 }
                 Ok(())
             }
-            (Parcel::Cold, Some(_)) => Ok(()),
-            (Parcel::Cold, None) => self.go_cold(),
-            // The sender was told sooner.
-            (parcel @ Parcel::Parked(_), None) => {
-                self.go_cold().and_then(|()| self.push(parcel, out))
-            }
+            (Parcel::Cold, _) => Ok(()),
             (parcel, Some(cold)) => cold.push(parcel, &mut *self.operator, out),
             (parcel, None) => {
                 self.operator.push(parcel, out).and_then(|()| self.keep_to_budget(out))

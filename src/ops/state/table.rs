@@ -318,11 +318,10 @@ impl Table {
     /// Memory is slow, so three rows are in hand at once: one's slot is asked for, an earlier one's
     /// record, and a yet earlier one's key is compared.
     pub fn lookup(shards: &[&Self], keys: &Keys) -> Vec<Hit> {
-        let (hashes, spans) = (&keys.hashes[..], &keys.text.spans()[..keys.len()]);
-        let block = keys.text.block().padded();
         if Self::are_cached(shards) {
             return Self::lookup_cached(shards, keys);
         }
+        let (hashes, confirm) = (&keys.hashes[..], Self::confirmer(shards, keys));
         let owned = |&hash: &u64| Hit { shard: owner(hash, shards.len()) as u32, at: NONE };
         let mut hits: Vec<Hit> = hashes.iter().map(owned).collect();
         for ahead in 0..hits.len() + 2 * LOOKAHEAD {
@@ -336,11 +335,8 @@ impl Table {
                 table.prefetch_record(hit.at);
             }
             let row = ahead.wrapping_sub(2 * LOOKAHEAD);
-            if let Some(hit) = hits.get_mut(row).filter(|hit| hit.at != NONE) {
-                let (table, span) = (shards[hit.shard as usize], spans[row]);
-                if !table.has_key(hit.at, &block[span.start()..], span.len()) {
-                    hit.at = table.find_colliding(keys, row);
-                }
+            if let Some(hit) = hits.get_mut(row) {
+                confirm(hit, row);
             }
         }
         hits
@@ -348,7 +344,6 @@ impl Table {
 
     /// Two short loops overlap more rows than one long one.
     fn lookup_cached(shards: &[&Self], keys: &Keys) -> Vec<Hit> {
-        let block = keys.text.block().padded();
         let likely = |&hash: &u64| {
             let shard = owner(hash, shards.len());
             Hit { shard: shard as u32, at: shards[shard].likely(hash) }
@@ -359,13 +354,22 @@ impl Table {
             }
             _ => keys.hashes.iter().map(likely).collect(),
         };
-        for (row, (hit, span)) in hits.iter_mut().zip(keys.text.spans()).enumerate() {
-            let table = shards[hit.shard as usize];
+        let confirm = Self::confirmer(shards, keys);
+        hits.iter_mut().enumerate().for_each(|(row, hit)| confirm(hit, row));
+        hits
+    }
+
+    /// What compares a row's key with its likely record, and searches on if they differ.
+    #[inline(always)]
+    fn confirmer(shards: &[&Self], keys: &Keys) -> impl Fn(&mut Hit, usize) {
+        let (block, spans) = (keys.text.block().padded(), &keys.text.spans()[..keys.len()]);
+        #[inline(always)]
+        move |hit, row| {
+            let (table, span) = (shards[hit.shard as usize], spans[row]);
             if hit.at != NONE && !table.has_key(hit.at, &block[span.start()..], span.len()) {
                 hit.at = table.find_colliding(keys, row);
             }
         }
-        hits
     }
 
     #[cold]
