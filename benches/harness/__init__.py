@@ -1,5 +1,5 @@
-"""Times joinflow beside DuckDB and Polars.
+"""Times joinflow beside its peers.
 
 Linux counts a parent's peak memory in its child's, so this process stays small: whatever needs
-DuckDB or Polars is in `jobs`, and runs in a process of its own.
+a peer or a library is in `jobs`, and runs in a process of its own.
 """

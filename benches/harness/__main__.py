@@ -1,20 +1,32 @@
-"""Times joinflow beside DuckDB and Polars, checks that they agree, and prints Markdown.
+"""Times joinflow beside its peers, checks that they agree, and prints Markdown.
 
 Exits with 1 if a tool fails or the outputs differ. A missed target only shows in the table.
 """
 
 import argparse
 import os
+import signal
 import subprocess
 import sys
+import time
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from . import ageing, batch, live
+from . import ageing, arrivals, bucket, live, page
+from .batch import Batches
 from .bench import Bench
 from .catalog import ROOT, BenchError, Shape, load_datasets, load_shapes
+from .environments import python_of
 from .process import say
-from .report import Result, render
+from .report import shape_tables
+from .results import Result, Store
+from .tools import peer_environment
+
+KEPT = ROOT / "target/bench"
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -25,80 +37,128 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("shapes", nargs="*", metavar="SHAPE", help="names, or patterns like 'tpch*' (default: all)")
     add("--list", action="store_true", help="print the shapes and exit")
-    add("--generate", action="store_true", help="make the data and exit")
+    add("--generate", action="store_true", help="make the data, install the peers and exit")
+    add("--page", action="store_true", help="keep the results, and rewrite docs/performance.md")
     add("--binary", type=path, help="a joinflow to time, in place of a release build")
-    add("--data", type=path, default=ROOT / "target/bench/data", help="where data is cached")
+    add("--data", type=path, default=KEPT / "data", help="where data is cached")
     add("--out", type=path, default=Path("/dev/shm"), help="a RAM disk for the output")
-    add("--work", type=path, default=ROOT / "target/bench/work", help="an ordinary disk for state")
-    add("--repeat", type=int, default=3, metavar="N", help="keep the best of N runs (default: 3)")
+    add("--work", type=path, default=KEPT / "work", help="an ordinary disk for state")
+    add("--results", type=path, default=KEPT / "results", help="where --page keeps results")
+    add("--repeat", type=int, metavar="N", help="N rounds for every tool, however long they take")
     add("--only", choices=["joinflow"], help="skip the peers, and so the check of the output")
     add("--scale", type=float, default=1.0, metavar="F", help="multiply the row counts by F")
     arguments = parser.parse_args()
-    if arguments.repeat < 1 or arguments.scale <= 0:
+    if (arguments.repeat is not None and arguments.repeat < 1) or arguments.scale <= 0:
         parser.error("--repeat and --scale must be above zero")
+    if arguments.page and (arguments.only or arguments.generate):
+        parser.error("--page does not go with --only or --generate")
     return arguments
 
 
-def choose(patterns: list[str]) -> list[Shape]:
-    shapes = load_shapes()
+def choose(shapes: dict[str, Shape], patterns: list[str]) -> list[Shape]:
+    """With the shapes that they are set against. The large go last, as they empty the cache."""
+    usual = [name for name, shape in shapes.items() if not shape.opt_in]
     names: set[str] = set()
     for pattern in patterns or ["*"]:
-        matches = {name for name in shapes if fnmatch(name, pattern)}
+        matches = {pattern} if pattern in shapes else {it for it in usual if fnmatch(it, pattern)}
         if not matches:
             sys.exit(f"no shape is named {pattern}; see --list")
         names |= matches | {shapes[name].target.get("against", name) for name in matches}
-    return [shape for name, shape in shapes.items() if name in names]
+    return sorted((it for it in shapes.values() if it.name in names), key=lambda it: it.scale)
 
 
 def build() -> Path:
-    command = ["cargo", "build", "--release", "--locked", "--bins", "--examples"]
+    command = ["cargo", "build", "--release", "--locked", "--all-features", "--bins", "--examples"]
     if subprocess.run(command, cwd=ROOT).returncode != 0:
         sys.exit("joinflow did not build")
     return ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release/joinflow"
 
 
-def measure_all(bench: Bench, shapes: list[Shape], with_peers: bool, repeat: int) -> list[Result]:
-    results = []
+def prepare(bench: Bench, shapes: list[Shape], with_peers: bool) -> None:
     for shape in shapes:
-        say(f"{shape.name}: {shape.about}")
-        try:
-            if shape.measure == "batch":
-                peers = shape.peers if with_peers else []
-                results.append(batch.measure(bench, shape, peers, repeat))
-            elif shape.measure in ageing.MEASURES:
-                results.append(ageing.MEASURES[shape.measure](bench, shape))
-            else:
-                results.append(live.measure(bench, shape))
-        except (BenchError, OSError) as error:
-            say(f"{shape.name} failed: {error}")
-    batch.add_relative_times(results)
-    return results
+        bench.fitted_to(shape).inputs(shape)
+        for peer in shape.peers if with_peers else []:
+            python_of(peer_environment(shape, peer))
+
+
+def measure(bench: Bench, shape: Shape, batches: Batches) -> Result:
+    if shape.measure == "batch":
+        with bucket.serving(bench, shape) if shape.bucket else nullcontext(bench) as served:
+            return batches.measure(served, shape)
+    if shape.measure == "arrivals":
+        peers = shape.peers if batches.with_peers else []
+        return arrivals.measure(bench, shape, peers, batches.digests)
+    if shape.measure in ageing.MEASURES:
+        return ageing.MEASURES[shape.measure](bench, shape)
+    return live.measure(bench, shape)
+
+
+def measure_all(
+    bench: Bench, shapes: list[Shape], with_peers: bool, repeat: int | None
+) -> Iterator[Result]:
+    bench.work.mkdir(parents=True, exist_ok=True)
+    started = time.perf_counter()
+    with (
+        TemporaryDirectory(prefix="joinflow-bench-", dir=bench.out) as out,
+        TemporaryDirectory(prefix="digests-", dir=bench.work) as digests,
+    ):
+        bench, batches = replace(bench, out=Path(out)), Batches(with_peers, repeat, Path(digests))
+        for number, shape in enumerate(shapes, 1):
+            progress = f"{number}/{len(shapes)}, {time.perf_counter() - started:.0f} s"
+            say(f"[{progress}] {shape.name}: {shape.about}")
+            try:
+                yield measure(bench.fitted_to(shape), shape, batches)
+            except (BenchError, OSError, KeyError, ValueError) as error:
+                say(f"{shape.name} failed: {type(error).__name__}: {error}")
+                yield Result(shape, failed=True)
+            bench.drop_state(shape)
 
 
 def main() -> None:
     arguments = parse_arguments()
-    shapes = choose(arguments.shapes)
+    catalog = load_shapes()
+    every_shape, shapes = list(catalog.values()), choose(catalog, arguments.shapes)
     if arguments.list:
-        print("\n".join(f"{shape.name:22} {shape.about}" for shape in shapes))
+        for shape in shapes if arguments.shapes else every_shape:
+            print(f"{shape.name:24} {shape.about}")
         return
     bench = Bench(
         binary=arguments.binary or (Path() if arguments.generate else build()),
         data=arguments.data,
-        out=arguments.out / "joinflow-bench",
+        out=arguments.out,
         work=arguments.work,
         scale=arguments.scale,
         datasets=load_datasets(),
     )
-    for shape in shapes:
-        bench.inputs(shape)
+    with_peers = arguments.only is None
+    store = Store(arguments.results, bench) if arguments.page else None
+    if store:
+        page.require_parts(every_shape)
+        shapes = [shape for shape in shapes if arguments.shapes or not store.is_current(shape)]
+    prepare(bench, shapes, with_peers)
     if arguments.generate:
         return
-    results = measure_all(bench, shapes, arguments.only is None, arguments.repeat)
-    print(render(results))
-    measured = [result.shape for result in results]
-    if failed := [shape.name for shape in shapes if shape not in measured]:
+    results = {}
+    try:
+        for result in measure_all(bench, shapes, with_peers, arguments.repeat):
+            results[result.shape.name] = result
+            if store:
+                store.save(result)
+    finally:
+        if store:
+            kept = {shape.name: it for shape in every_shape if (it := store.load(shape))}
+            page.rewrite(every_shape, kept, bench.scale)
+    print(shape_tables(shapes, results))
+    if failed := [name for name, result in results.items() if result.failed]:
         sys.exit(f"failed: {', '.join(failed)}")
 
 
 if __name__ == "__main__":
-    main()
+    # As an exception, so that the children are ended and the RAM disk is emptied.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        main()
+    except BenchError as error:
+        sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit("interrupted")

@@ -12,8 +12,8 @@ from .bench import Bench
 from .catalog import BenchError, Shape
 from .live import LATENCY_FILES, ROWS_PER_FILE, Rig, start_again, stop
 from .parts import PartReader
-from .process import Child, run, say
-from .report import Reading, Result
+from .process import MIB, Child, run, say
+from .results import Reading, Result
 
 HISTORY_FILES = 1_000_000
 # The files are read in this many lots, and one file in this many stays in the folder.
@@ -22,7 +22,6 @@ COMMITS = 100_000
 # The commits are cut into this many spans, of which the second is compared with the last.
 SPANS = 10
 ORDERS_FILES_PER_USERS_FILE = 10
-MIB = 1 << 20
 
 
 def _history(bench: Bench, shape: Shape) -> Result:

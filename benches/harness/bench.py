@@ -1,13 +1,23 @@
 """Where things are kept, and how a shape's data, topology and command are made ready."""
 
+import json
 import os
 import shutil
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from string import Template
 
 from .catalog import ROOT, Dataset, Shape
-from .process import run_job, say
+from .process import job_command, run, say
+
+
+@dataclass(frozen=True)
+class Table:
+    """What a peer is told of an input."""
+
+    folder: str
+    extension: str
+    column_names: list[str]
 
 
 @dataclass(frozen=True)
@@ -18,10 +28,30 @@ class Bench:
     work: Path
     scale: float
     datasets: dict[str, Dataset]
+    # While the data is served from a bucket: its URL, and the variables that lead to it.
+    bucket: str = ""
+    env: dict[str, str] = field(default_factory=dict)
+
+    def fitted_to(self, shape: Shape) -> "Bench":
+        """With the shape's own size, and its own place for output."""
+        scale = self.scale * shape.scale
+        if shape.rows:
+            scale = shape.rows / max(self.datasets[name].rows for name in shape.data.values())
+        return replace(self, scale=scale, out=self.work / "out" if shape.on_disk else self.out)
 
     def inputs(self, shape: Shape) -> dict[str, Path]:
         """The folder of each of the shape's tables, generated unless it is already there."""
         return {table: self._generated(self.datasets[name]) for table, name in shape.data.items()}
+
+    def tables(self, shape: Shape) -> dict[str, Table]:
+        return {
+            table: Table(
+                f"{self.bucket or self.scaled_data}/{folder.name}",
+                self.datasets[folder.name].format,
+                json.loads(folder.with_suffix(".columns").read_text()),
+            )
+            for table, folder in self.inputs(shape).items()
+        }
 
     def fresh_command(self, shape: Shape, out: Path) -> list[str]:
         """Writes the topology into an emptied folder, so that no state is left beside it."""
@@ -29,15 +59,29 @@ class Bench:
         return self.command(shape, out)
 
     def command(self, shape: Shape, out: Path) -> list[str]:
-        topology = self.work / shape.name / "topology.toml"
-        values = {"DATA": self.scaled_data, "OUT": out, "ROOT": ROOT, "TOPOLOGY": topology}
+        topology = self.topology_of(shape)
+        data = self.bucket or self.scaled_data
+        values = {"DATA": data, "OUT": out, "ROOT": ROOT, "TOPOLOGY": topology}
 
         def filled(text: str) -> str:
             return Template(text).substitute(values | shape.data)
 
         topology.write_text(filled(shape.topology), encoding="utf-8")
         program = self.binary.parent / "examples" / shape.example if shape.example else self.binary
-        return [str(program), *map(filled, shape.command)]
+        command = [str(program), *map(filled, shape.command)]
+        if shape.pipeline:
+            command = ["bash", "-o", "pipefail", "-c", filled(shape.pipeline), "bash", *command]
+        if shape.cores:
+            cores = sorted(os.sched_getaffinity(0))[: shape.cores]
+            command = ["taskset", "--cpu-list", ",".join(map(str, cores)), *command]
+        return command
+
+    def topology_of(self, shape: Shape) -> Path:
+        return self.work / shape.name / "topology.toml"
+
+    def drop_state(self, shape: Shape) -> None:
+        """It may take gigabytes. The topology stays, for a profiler."""
+        shutil.rmtree(self.topology_of(shape).with_suffix(".state"), ignore_errors=True)
 
     @property
     def scaled_data(self) -> Path:
@@ -49,7 +93,10 @@ class Bench:
         if not (folder.is_dir() and stamp.exists() and stamp.read_text() == repr(dataset)):
             say(f"generating {folder}")
             stamp.unlink(missing_ok=True)
-            run_job("generate", dataset=asdict(dataset), scale=self.scale, folder=emptied(folder))
+            job = ("nycflights", "nycflights") if dataset.nycflights else ("generate", "")
+            emptied(folder)
+            made = run(job_command(*job, dataset=asdict(dataset), scale=self.scale, folder=folder))
+            folder.with_suffix(".columns").write_text(made.stdout)
             # Otherwise the disk would still be writing it during the first measurement.
             for file in folder.iterdir():
                 sync(file)
@@ -67,6 +114,10 @@ def emptied(folder: Path) -> Path:
 def sync(path: Path) -> None:
     with path.open("rb") as file:
         os.fsync(file.fileno())
+
+
+def visible_files(folder: Path) -> list[Path]:
+    return [p for p in sorted(folder.iterdir()) if p.is_file() and p.name[0] not in "._"]
 
 
 def read_into_cache(folder: Path) -> None:

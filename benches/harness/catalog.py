@@ -1,5 +1,7 @@
 """The data sets and shapes, as read from their TOML files."""
 
+import json
+import re
 import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,6 +9,11 @@ from typing import Any
 
 BENCHES = Path(__file__).resolve().parent.parent
 ROOT = BENCHES.parent
+USUAL_RATIO = 2
+STREAMING_PEERS = ["pathway", "spark", "flink"]
+NOT_INHERITED = {"target", "goal", "rounds", "variants"}
+
+Keys = dict[str, Any]
 
 
 class BenchError(Exception):
@@ -25,9 +32,13 @@ class Dataset:
     shuffled: bool = False
     filler: int = 0
     tpch: str = ""
+    nycflights: str = ""
 
     def scaled_rows(self, scale: float) -> int:
         return max(1, round(self.rows * scale))
+
+    def scaled_files(self, scale: float) -> int:
+        return max(1, round(self.files * scale))
 
 
 @dataclass(frozen=True)
@@ -36,19 +47,39 @@ class Shape:
 
     name: str
     about: str
-    target: dict[str, Any]
+    table: str
+    goal: str = ""
+    target: Keys = field(default_factory=dict)
     measure: str = "batch"
+    opt_in: bool = False
+    rounds: int = 1
+    params: Keys = field(default_factory=dict)
+
     data: dict[str, str] = field(default_factory=dict)
+    scale: float = 1
+    rows: int = 0
+    bucket: bool = False
+    late: str = ""
+
     topology: str = ""
     example: str = ""
     command: list[str] = field(default_factory=lambda: ["run", "${TOPOLOGY}"])
+    pipeline: str = ""
+    cores: int = 0
+    processes: int = 1
+    memory_mib: int = 0
+
     duckdb: str = ""
     polars: str = ""
+    streaming: bool = False
     types: dict[str, str] = field(default_factory=dict)
     polars_types: dict[str, str] = field(default_factory=dict)
-    memory_mib: int = 0
-    late: str = ""
+    null: str = ""
+    first_mode_only: bool = False
+    whole_process: bool = False
+
     output: str = "csv"
+    on_disk: bool = False
     one_file: bool = False
     ordered: bool = False
     numbers: list[str] = field(default_factory=list)
@@ -56,43 +87,100 @@ class Shape:
 
     @property
     def peers(self) -> list[str]:
+        if self.streaming:
+            return STREAMING_PEERS
         return [peer for peer, job in (("duckdb", self.duckdb), ("polars", self.polars)) if job]
+
+    @property
+    def least_ratio(self) -> float:
+        """Zero where a peer serves only to check the output."""
+        return float(self.target.get("ratio", USUAL_RATIO))
 
     def modes_of(self, tool: str) -> list[str]:
         """The ways to run a tool. Which is fastest depends on the shape and the machine."""
         match tool:
             # With a file for each thread, it runs out of a limited memory.
             case "duckdb" if self.one_file or self.memory_mib:
-                return ["one file"]
+                modes = ["one file"]
             case "duckdb":
-                return ["one file", "file per thread"]
+                modes = ["file per thread", "one file"]
             case "polars":
-                return ["streaming", "in-memory"]
+                modes = ["streaming", "in-memory"]
             case _:
-                return ["default"]
+                modes = ["default"]
+        return modes[:1] if self.first_mode_only else modes
 
     def types_for(self, peer: str) -> dict[str, str]:
         return self.types | self.polars_types if peer == "polars" else self.types
 
+    def inexact_columns(self, peer: str) -> list[str]:
+        uses_floats = "float" in self.types_for(peer).values()
+        return self.rounded + self.numbers if uses_floats else self.rounded
+
 
 def load_datasets() -> dict[str, Dataset]:
-    tables = _read_tables([BENCHES / "datasets.toml"])
+    tables = _with_inherited(_read(BENCHES / "datasets.toml"))
     return {name: Dataset(name, **keys) for name, keys in tables.items()}
 
 
 def load_shapes() -> dict[str, Shape]:
-    tables = _read_tables(sorted((BENCHES / "shapes").glob("*.toml")))
-    return {name: Shape(name, **keys) for name, keys in tables.items()}
+    written = {
+        name: {"table": path.stem.partition("-")[2]} | keys
+        for path in sorted((BENCHES / "shapes").glob("*.toml"))
+        for name, keys in _read(path).items()
+    }
+    variants = _with_inherited(_read(BENCHES / "variants.toml"))
+    shapes = {}
+    for name, keys in _with_inherited(written).items():
+        wanted = keys.pop("variants", [])
+        shapes[name] = _shape(name, keys)
+        for variant in wanted:
+            changes = [variants[part] for part in variant.split("+")]
+            shapes[f"{name}+{variant}"] = _shape(f"{name}+{variant}", _varied(name, keys, changes))
+    return shapes
 
 
-def _read_tables(paths: list[Path]) -> dict[str, dict[str, Any]]:
-    written: dict[str, dict[str, Any]] = {}
-    for path in paths:
-        written |= tomllib.loads(path.read_text(encoding="utf-8"))
+def _read(path: Path) -> dict[str, Keys]:
+    return tomllib.loads(path.read_text(encoding="utf-8"))
 
-    def with_inherited(name: str) -> dict[str, Any]:
+
+def _with_inherited(written: dict[str, Keys]) -> dict[str, Keys]:
+    def complete(name: str) -> Keys:
         keys = dict(written[name])
         base = keys.pop("like", None)
-        return with_inherited(base) | keys if base else keys
+        return _derived(complete(base), keys) if base else keys
 
-    return {name: with_inherited(name) for name in written}
+    return {name: complete(name) for name in written}
+
+
+def _derived(base: Keys, changes: Keys) -> Keys:
+    keys = {key: value for key, value in base.items() if key not in NOT_INHERITED} | changes
+    if "params" in base:
+        keys["params"] = base["params"] | changes.get("params", {})
+    return keys
+
+
+def _varied(base: str, keys: Keys, variants: list[Keys]) -> Keys:
+    for variant in variants:
+        keys = _derived(keys, variant)
+    target = {key: base if it == "${BASE}" else it for key, it in keys.get("target", {}).items()}
+    about = ", ".join(variant["about"] for variant in variants)
+    return keys | {"about": f"`{base}` {about}", "target": target}
+
+
+def _shape(name: str, keys: Keys) -> Shape:
+    """Fills in `params`. A list becomes a literal in TOML and Python, and else its bare items."""
+    params = keys.get("params", {})
+
+    def filled(text: str, as_literal: bool) -> str:
+        def value(found: re.Match[str]) -> str:
+            it = params.get(found[1], found[0])
+            return it if isinstance(it, str) else json.dumps(it) if as_literal else ",".join(it)
+
+        return re.sub(r"\$\{(\w+)\}", value, text)
+
+    texts = {"topology": True, "polars": True, "duckdb": False}
+    keys = keys | {key: filled(keys[key], texts[key]) for key in texts if key in keys}
+    if "command" in keys:
+        keys["command"] = [filled(word, as_literal=False) for word in keys["command"]]
+    return Shape(name, **keys)

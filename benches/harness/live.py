@@ -18,10 +18,11 @@ from .bench import Bench, emptied, sync
 from .catalog import BenchError, Shape
 from .parts import PartReader
 from .process import Child, Finished, run
-from .report import Reading, Result
+from .results import Reading, Result
 
 LATENCY_FILES = 300
 ROWS_PER_FILE = 100
+ORDER_COLUMNS = ["order_id", "user_id", "product_id", "amount"]
 IDLE_SECONDS = 10
 LOAD_SECONDS = 300
 QUESTION_ROUNDS = 5
@@ -79,7 +80,7 @@ class Rig:
     def write_file(self, folder: Path, order_ids: list[str]) -> Path:
         lines = (f"{order},{self.any_user()},p1,19.90\n" for order in order_ids)
         path = folder / f"{uuid.uuid4().hex}.csv"
-        path.write_text("order_id,user_id,product_id,amount\n" + "".join(lines))
+        path.write_text(",".join(ORDER_COLUMNS) + "\n" + "".join(lines))
         return path
 
     def move_in(self, delivery: Delivery) -> None:

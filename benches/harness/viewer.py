@@ -14,7 +14,7 @@ PAGE = ["/", "/style.css", "/app.js", "/chart.js", "/dom.js", "/graph.js", "/pan
 POLLED = ["/api/live", "/api/findings"]
 
 
-def run_viewed(argv: list[str], env: dict[str, str]) -> Finished:
+def run_viewed(argv: list[str], env: dict[str, str], patience: float) -> Finished:
     """Runs a command that has `--listen`, and asks its dashboard until it ends."""
     ended = threading.Event()
     answered: list[str] = []
@@ -22,7 +22,7 @@ def run_viewed(argv: list[str], env: dict[str, str]) -> Finished:
         viewer = threading.Thread(target=_view, args=(child, ended, answered))
         viewer.start()
         try:
-            finished = child.finish()
+            finished = child.finish(patience)
         finally:
             ended.set()
             viewer.join()

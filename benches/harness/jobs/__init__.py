@@ -1,1 +1,1 @@
-"""Programs that the harness starts, each with one JSON argument."""
+"""Programs that the harness starts, each with one JSON argument, and what they share."""

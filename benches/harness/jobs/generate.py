@@ -1,4 +1,4 @@
-"""Writes one data set."""
+"""Writes one data set, and prints its column names."""
 
 import json
 import subprocess
@@ -6,13 +6,18 @@ import sys
 from pathlib import Path
 
 import duckdb
+import polars as pl
 
 from ..catalog import Dataset
+from .csv_header import header_of
 
 COPY_OPTIONS = {
     "csv": "FORMAT csv",
     "csv.gz": "FORMAT csv, COMPRESSION gzip",
+    "csv.zst": "FORMAT csv, COMPRESSION zstd",
+    "tsv": "FORMAT csv, DELIMITER '\t'",
     "jsonl": "FORMAT json",
+    "json": "FORMAT json, ARRAY true",
     "parquet": "FORMAT parquet",
 }
 
@@ -24,25 +29,31 @@ CREATE MACRO user_key(n) AS 'u' || (1000000 + n);
 CREATE MACRO order_key(i) AS 'o' || (100000000 + i);
 -- 2% of these are not among the million users.
 CREATE MACRO any_user(i) AS user_key(pick(i, 4, scaled(1020408)));
+CREATE MACRO long_key(key) AS rpad('urn:example:customers:', 92, 'europe/retail/') || key;
 CREATE MACRO moment(seconds) AS TIMESTAMP '2026-01-01' + to_seconds(seconds);
 CREATE MACRO uuid_of(n, salt) AS md5(salt || '-' || n)::UUID;
 """
 
 
-def write_rows(dataset: Dataset, scale: float, folder: Path) -> None:
+def write_rows(dataset: Dataset, scale: float, folder: Path) -> list[str]:
     db = duckdb.connect()
+    db.execute("SET enable_progress_bar = false")
     db.execute(MACROS.format(scale=scale))
     filler = "".join(f", pick(i, {100 + n}, 10000) AS c{n}" for n in range(1, dataset.filler + 1))
     order = "ORDER BY hash(i), i" if dataset.shuffled else ""
     rows = dataset.scaled_rows(scale)
-    files = min(dataset.files, rows)
+    files = dataset.scaled_files(scale)
     for n in range(files):
         numbers = f"range({rows * n // files}, {rows * (n + 1) // files}) AS numbers(i)"
-        db.execute(
-            f"COPY (SELECT {dataset.select}{filler} FROM {numbers} {order}) "
-            f"TO $path ({COPY_OPTIONS[dataset.format]})",
-            {"path": str(folder / f"{n:04}.{dataset.format}")},
-        )
+        query = f"SELECT {dataset.select}{filler} FROM {numbers} {order}"
+        path = folder / f"{n:04}.{dataset.format}"
+        if dataset.format == "xlsx":
+            text = db.sql(f"SELECT COLUMNS(*)::VARCHAR FROM ({query})")
+            pl.DataFrame(text.fetchall(), text.columns, orient="row").write_excel(path)
+        else:
+            options = COPY_OPTIONS[dataset.format]
+            db.execute(f"COPY ({query}) TO $path ({options})", {"path": str(path)})
+    return db.sql(query).columns
 
 
 def main() -> None:
@@ -50,9 +61,11 @@ def main() -> None:
     dataset, scale, folder = Dataset(**job["dataset"]), job["scale"], job["folder"]
     if dataset.tpch:
         options = [f"--scale-factor={scale}", f"--tables={dataset.tpch}", f"--output-dir={folder}"]
-        subprocess.run(["tpchgen-cli", "csv", *options], check=True)
+        subprocess.run(["tpchgen-cli", "csv", *options], check=True, stdout=sys.stderr)
+        columns = header_of(Path(folder))
     else:
-        write_rows(dataset, scale, Path(folder))
+        columns = write_rows(dataset, scale, Path(folder))
+    print(json.dumps(columns))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
-"""What the DuckDB and Polars jobs share."""
+"""What the peers' jobs share."""
 
-import gzip
 import json
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -10,41 +10,53 @@ from pathlib import Path
 
 from ..catalog import Shape
 
+CORES = len(os.sched_getaffinity(0))
+# The levels that joinflow writes.
+COMPRESSION = {"csv.gz": ("gzip", 2), "csv.zst": ("zstd", 1)}
+
 
 @dataclass(frozen=True)
 class Table:
     """An input. Peers are told its columns and types, so that they spend no time guessing."""
 
-    glob: str
-    format: str
+    folder: str
+    extension: str
     columns: dict[str, str]
 
-
-def describe(folder: Path, types: dict[str, str]) -> Table:
-    first = min(folder.iterdir())
-    extension = first.name.partition(".")[2]
-    columns = {name: types.get(name, "text") for name in column_names(first, extension)}
-    return Table(f"{folder}/*.{extension}", extension.removesuffix(".gz"), columns)
+    @property
+    def glob(self) -> str:
+        return f"{self.folder}/*.{self.extension}"
 
 
-def column_names(path: Path, extension: str) -> list[str]:
-    if extension == "parquet":
-        return []
-    with gzip.open(path, "rt") if extension == "csv.gz" else path.open() as file:
-        line = file.readline().strip()
-    return list(json.loads(line)) if extension == "jsonl" else line.split(",")
+@dataclass(frozen=True)
+class Job:
+    shape: Shape
+    tables: dict[str, Table]
+    out: Path
+    # An empty folder on disk, for checkpoints and whatever spills.
+    scratch: Path
+    mode: str
+
+    @property
+    def keeps_watching(self) -> bool:
+        return self.mode == "watch"
 
 
 Query = Callable[[], object]
 
 
-def time_query(peer: str, prepare: Callable[[Shape, dict[str, Table], Path, str], Query]) -> None:
+def time_query(peer: str, prepare: Callable[[Job], Query]) -> None:
     """Prints the seconds that the query takes, without start-up, imports or declaring tables."""
-    job = json.loads(sys.argv[1])
-    shape = Shape(**job["shape"])
+    given = json.loads(sys.argv[1])
+    shape = Shape(**given["shape"])
     types = shape.types_for(peer)
-    tables = {name: describe(Path(folder), types) for name, folder in job["inputs"].items()}
-    query = prepare(shape, tables, Path(job["out"]), job["mode"])
+    tables = {
+        name: Table(
+            it["folder"], it["extension"], {c: types.get(c, "text") for c in it["column_names"]}
+        )
+        for name, it in given["tables"].items()
+    }
+    query = prepare(Job(shape, tables, Path(given["out"]), Path(given["scratch"]), given["mode"]))
     started = time.perf_counter()
     query()
     print(time.perf_counter() - started)
