@@ -57,6 +57,19 @@ pub enum Error {
     /// Another job is using the state or a sink.
     #[error("{} is locked: another joinflow process is using it", path.display())]
     Locked { path: PathBuf },
+    /// This process was silent for so long that another took its place.
+    #[error(
+        "another process has taken over {}, or its lock was deleted; this one has committed nothing since",
+        path.display()
+    )]
+    Fenced { path: PathBuf },
+    /// Another process of the cluster has failed, or has refused this one.
+    #[error("process {process} at {address}: {message}")]
+    Peer { process: usize, address: String, message: String },
+    /// A cluster has to start again from its last commit. It does that by itself.
+    #[doc(hidden)]
+    #[error("{0}; going back to the last commit")]
+    Disrupted(String),
     /// A sink's place holds the output of another state.
     #[error(
         "{} holds the output of a `watch` whose state is not in use here; choose another path, or \
@@ -71,8 +84,12 @@ pub enum Error {
     )]
     InputsGone { count: usize, example: String },
     /// A node has reached a limit.
-    #[error("[{node}] {source}")]
-    Limit { node: String, source: OpError },
+    #[error("[{node}] {reason}")]
+    Limit { node: String, reason: String },
+    /// The job goes back to its last commit by itself, and keeps that node's state on disk.
+    #[doc(hidden)]
+    #[error("[{node}] has outgrown the memory budget")]
+    OverBudget { node: String },
     /// A sink's format or place cannot take the rows.
     #[error("cannot write {place}: {reason}")]
     Unwritable { place: String, reason: String },
@@ -106,14 +123,19 @@ impl Error {
 
     /// What stopped a node's operator.
     pub(crate) fn in_node(title: &str, error: OpError) -> Self {
-        let source = match error {
-            OpError::Io(error) => match error.downcast() {
-                Ok(own) => return own,
-                Err(other) => OpError::Io(other),
-            },
-            other => other,
-        };
-        Self::Limit { node: title.to_owned(), source }
+        let node = title.to_owned();
+        match error {
+            OpError::Io(error) => error.downcast().unwrap_or_else(|source| Self::Io {
+                action: "keep the rows of",
+                path: node.into(),
+                source,
+            }),
+            OpError::Malformed(cause) => {
+                Self::damaged(Path::new(&format!("the state of [{node}]")), cause)
+            }
+            OpError::OverBudget => Self::OverBudget { node },
+            other => Self::Limit { node, reason: other.to_string() },
+        }
     }
 
     pub(crate) fn from_panic(actor: &str, panic: &(dyn std::any::Any + Send)) -> Self {

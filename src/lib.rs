@@ -31,7 +31,12 @@
 //! The library installs no signal handler, logger or allocator, and does its work on threads of its
 //! own. It logs through `tracing`.
 
+// CI also checks with every feature, which finds what is really dead.
+#![cfg_attr(not(all(feature = "cluster", feature = "s3")), allow(dead_code))]
+
 mod actors;
+#[cfg(feature = "cluster")]
+mod cluster;
 #[cfg(not(fuzzing))]
 mod data;
 #[cfg(fuzzing)]
@@ -65,7 +70,7 @@ pub use inspect::{
     Checked, PendingOptions, check, pending, receipts, recent_rejects, resolve, status, suggest,
     wait, why,
 };
-pub use job::{Builder, Settings, Topology};
+pub use job::{Builder, Cluster, Settings, Topology};
 pub use ops::custom::{
     CellError, Cells, CodeError, ColumnIndex, Combiner, Commit, FromCell, Mapper, Output,
     Partitioner, Reducer, Row, Value,

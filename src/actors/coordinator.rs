@@ -17,12 +17,12 @@ use crate::ops::operator::Worker;
 use crate::ops::spill::Budget;
 use crate::plan::{Mode, Plan};
 use crate::protocol::outputs::PlaceKind;
-use crate::stage::{Control, Report, Restore, Work};
+use crate::stage::{Control, Finished, Host, Restore, Work};
 
 /// How soon a request to stop is noticed.
 const STOP_CHECK: Duration = Duration::from_millis(20);
 
-/// Dropping it stops the actors, wherever they are. It must not be dropped inside a Tokio runtime.
+/// It must not be dropped inside a Tokio runtime.
 pub struct Coordinator {
     plan: Arc<Plan>,
     control: Arc<Control>,
@@ -31,8 +31,7 @@ pub struct Coordinator {
     mappers: Vec<Addr<Mapper>>,
     workers: Vec<Arbiter>,
     printing: Option<Arbiter>,
-    /// The earliest in any reducer's state.
-    pub next_deadline: Option<Micros>,
+    next_deadline: Option<Micros>,
     _system: SystemRunner,
 }
 
@@ -54,7 +53,7 @@ impl Coordinator {
             plan.ops.iter().map(|_| Vec::new()).collect();
         let mut mappers = Vec::new();
         for (index, arbiter) in workers.iter().enumerate() {
-            let worker = Worker { index, count };
+            let worker = Worker::of(index, count);
             let mapper = Mapper { plan: plan.clone(), worker };
             mappers.push(Mapper::start_in_arbiter(&arbiter.handle(), |_| mapper));
             for node in plan.reducers() {
@@ -97,8 +96,20 @@ impl Coordinator {
         Ok(this)
     }
 
-    /// After an error, the actors are good for nothing more.
-    pub fn run_epoch(&mut self, work: &Arc<Work>) -> Result<Vec<Report>> {
+    fn next_event(&self) -> Result<Event> {
+        loop {
+            self.control.check()?;
+            match self.inbox.recv_timeout(STOP_CHECK) {
+                Ok(Event::Failed(error)) => return Err(error),
+                Ok(event) => return Ok(event),
+                Err(_) => {}
+            }
+        }
+    }
+}
+
+impl Host for Coordinator {
+    fn run_epoch(&mut self, work: &Arc<Work>) -> Result<Finished> {
         for reducer in self.wiring.reducers.iter().flatten() {
             reducer.address.do_send(Begin { work: work.clone(), wiring: self.wiring.clone() });
         }
@@ -129,18 +140,11 @@ impl Coordinator {
             self.next_event()?;
         }
         self.next_deadline = reports.iter().filter_map(|report| report.next_deadline).min();
-        Ok(reports)
+        Ok(Finished { reports, members: Vec::new() })
     }
 
-    fn next_event(&self) -> Result<Event> {
-        loop {
-            self.control.check()?;
-            match self.inbox.recv_timeout(STOP_CHECK) {
-                Ok(Event::Failed(error)) => return Err(error),
-                Ok(event) => return Ok(event),
-                Err(_) => {}
-            }
-        }
+    fn next_deadline(&self) -> Option<Micros> {
+        self.next_deadline
     }
 }
 

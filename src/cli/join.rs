@@ -201,7 +201,10 @@ impl Toml {
 
 /// A path from the working folder, as a topology in `folder` has to write it.
 fn seen_from(folder: &Path, path: &str) -> String {
-    let is_as_given = folder.as_os_str().is_empty() || path == "-" || Path::new(path).is_absolute();
+    let is_as_given = folder.as_os_str().is_empty()
+        || path == "-"
+        || path.contains("://")
+        || Path::new(path).is_absolute();
     let places =
         folder.canonicalize().ok().zip(Path::new(".").canonicalize().ok()).filter(|_| !is_as_given);
     let moved = places.and_then(|(folder, working)| {

@@ -83,9 +83,9 @@ pub fn main() -> ExitCode {
     let Cli { command, settings } = Cli::parse();
     let outcome = settings.resolve().and_then(|setup| match command {
         Command::Init(args) => args.execute(&setup),
-        Command::Join(args) => args.execute(&setup),
-        Command::Run(args) => args.execute(&setup),
-        Command::Watch(args) => args.execute(&setup),
+        Command::Join(args) => args.execute(&setup.alone()?),
+        Command::Run(args) => args.execute(&setup.in_cluster()?),
+        Command::Watch(args) => args.execute(&setup.in_cluster()?),
         Command::Check(args) => args.execute(&setup),
         Command::Graph(args) => args.execute(&setup),
         Command::Status(args) => args.execute(&setup),

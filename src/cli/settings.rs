@@ -5,7 +5,7 @@ use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
-use joinflow::{Error, Result, Settings};
+use joinflow::{Cluster, Error, Result, Settings};
 use serde::{Deserialize, Deserializer};
 
 use super::logging;
@@ -13,9 +13,8 @@ use crate::web::{Access, Dashboard};
 
 const MAX_WORKERS: usize = 256;
 const MAX_RECORD: ByteSize = ByteSize::b(joinflow::Limits::MOST_RECORD_BYTES as u64);
-/// Settings that a user may expect, and that would do nothing.
-const REFUSED_VARIABLES: [&str; 3] =
-    ["JOINFLOW_PEERS", "JOINFLOW_PROCESS", "JOINFLOW_CLUSTER_SECRET"];
+/// Anyone who can reach a process can try to guess a shorter one.
+const SAFE_SECRET_BYTES: usize = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -40,9 +39,25 @@ pub struct Flags {
     /// The memory to keep within, such as 512MiB; the rest goes to disk [default: half of what there is]
     #[arg(long, global = true, value_name = "SIZE", env = "JOINFLOW_MEMORY")]
     memory: Option<ByteSize>,
-    /// Where `watch` keeps its state [default: T.state, beside T.toml]
+    /// Where `watch` keeps its state: a folder, or an s3:// prefix [default: T.state, beside T.toml]
     #[arg(long, global = true, value_name = "DIR", env = "JOINFLOW_STATE")]
     state: Option<PathBuf>,
+    /// Share a `run` or a `watch` among these processes, with a secret in JOINFLOW_CLUSTER_SECRET
+    #[arg(
+        long,
+        global = true,
+        value_name = "HOST:PORT,...",
+        env = "JOINFLOW_PEERS",
+        value_delimiter = ','
+    )]
+    #[serde(default)]
+    peers: Vec<String>,
+    /// Which of --peers this one is, from 0
+    #[arg(long, global = true, value_name = "N", env = "JOINFLOW_PROCESS")]
+    process: Option<usize>,
+    #[arg(skip = std::env::var("JOINFLOW_CLUSTER_SECRET").ok())]
+    #[serde(alias = "cluster-secret")]
+    cluster_secret: Option<String>,
     /// Serve a dashboard and metrics while a job runs: PORT for loopback, or HOST:PORT, which
     /// needs a secret in JOINFLOW_TOKEN
     #[arg(long, global = true, value_name = "ADDR", env = "JOINFLOW_LISTEN")]
@@ -102,28 +117,64 @@ pub struct Setup {
     pub settings: Settings,
     pub quiet: bool,
     access: Option<Access>,
+    membership: Membership,
+}
+
+#[derive(Default)]
+struct Membership {
+    peers: Vec<String>,
+    process: Option<usize>,
+    secret: String,
 }
 
 impl Setup {
     /// Takes the address of `--listen`, if there is one.
     pub fn dashboard(&self) -> Result<Option<Dashboard>> {
+        if self.access.is_some() && !self.leads() {
+            tracing::info!("process 0 serves the dashboard of the whole cluster");
+            return Ok(None);
+        }
         self.access.as_ref().map(Dashboard::bind).transpose()
+    }
+
+    fn leads(&self) -> bool {
+        self.settings.cluster.as_ref().is_none_or(|cluster| cluster.process() == 0)
+    }
+
+    /// For `run` and `watch`. Other commands need neither `--process` nor the secret.
+    pub fn in_cluster(mut self) -> Result<Self> {
+        let Membership { peers, process, secret } = std::mem::take(&mut self.membership);
+        let process = match (process, peers.is_empty()) {
+            (None, true) => return Ok(self),
+            (Some(process), false) => process,
+            _ => return Err(Error::Usage("give both --peers and --process, or neither".into())),
+        };
+        self.settings.cluster = Some(Cluster::new(peers, process, &secret)?);
+        if secret.len() < SAFE_SECRET_BYTES {
+            tracing::warn!(
+                "the cluster's secret is short enough to guess; use {SAFE_SECRET_BYTES} random characters or more"
+            );
+        }
+        Ok(self)
+    }
+
+    /// For `join`.
+    pub fn alone(self) -> Result<Self> {
+        const HINT: &str =
+            "`join` runs in one process; for a cluster, --save its topology, and `run` that";
+        let is_alone = self.membership.peers.is_empty() && self.membership.process.is_none();
+        if is_alone { Ok(self) } else { Err(Error::Usage(HINT.into())) }
     }
 
     /// A person is looking at standard error.
     pub fn is_interactive(&self) -> bool {
-        !self.quiet && !logging::is_json() && std::io::stderr().is_terminal()
+        self.leads() && !self.quiet && !logging::is_json() && std::io::stderr().is_terminal()
     }
 }
 
 impl Flags {
     /// Also starts logging.
     pub fn resolve(self) -> Result<Setup> {
-        if let Some(name) = REFUSED_VARIABLES.iter().find(|name| std::env::var_os(name).is_some()) {
-            return Err(Error::Usage(format!(
-                "{name} is set, but joinflow has no such setting; see --help"
-            )));
-        }
         let file = self.config.as_deref().map(Self::read).transpose()?.unwrap_or_default();
         let quiet = self.quiet || file.quiet;
         logging::start(self.log_format.or(file.log_format) == Some(LogFormat::Json), quiet);
@@ -162,7 +213,13 @@ impl Flags {
             token: self.token.filter(is_set).or(file.token.filter(is_set)),
             hosts: if self.allow_host.is_empty() { file.allow_host } else { self.allow_host },
         });
-        Ok(Setup { settings, quiet, access })
+        let peers = if self.peers.is_empty() { file.peers } else { self.peers };
+        let membership = Membership {
+            peers: peers.iter().map(|peer| peer.trim().to_owned()).filter(is_set).collect(),
+            process: self.process.or(file.process),
+            secret: self.cluster_secret.filter(is_set).or(file.cluster_secret).unwrap_or_default(),
+        };
+        Ok(Setup { settings, quiet, access, membership })
     }
 
     /// A path in the file is relative to the file.
@@ -176,6 +233,10 @@ impl Flags {
             return Err(unusable(&"it is not valid UTF-8; save it in that encoding"));
         }
         let file: Self = toml::from_str(&text).map_err(|error| unusable(&error))?;
-        Ok(Self { state: file.state.map(|state| path.with_file_name("").join(state)), ..file })
+        let locate = |state: PathBuf| match state.to_string_lossy().contains("://") {
+            true => state,
+            false => path.with_file_name("").join(state),
+        };
+        Ok(Self { state: file.state.map(locate), ..file })
     }
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use bytesize::ByteSize;
 use indicatif::HumanCount;
 use joinflow::{RejectCause, Status, Summary, Topology};
 
@@ -14,14 +15,16 @@ const CAUSES_SHOWN: usize = 5;
 /// What people write in a cell that has no value.
 const NULL_SPELLINGS: [&str; 9] = ["na", "n/a", "#n/a", "null", "none", "nan", "nil", "-", "\\n"];
 
-/// A line for each node, and one for each held file.
+/// A line for each node, each process and each held file.
 pub fn lines(status: &Status) -> Vec<String> {
     let nodes = nodes(status).into_iter().map(|(node, counts)| format!("{node}: {counts}"));
     nodes.chain(held(status)).collect()
 }
 
 pub fn held(status: &Status) -> impl Iterator<Item = String> {
-    status.held_files().map(|held| format!("held {}: {}", held.file, held.reason))
+    let absent = status.cluster.iter().flat_map(|cluster| &cluster.waiting_for);
+    let held = status.held_files().map(|held| format!("held {}: {}", held.file, held.reason));
+    held.chain(absent.map(|address| format!("waiting for the process at {address}")))
 }
 
 /// Each node's kind and name, and its counts.
@@ -72,6 +75,12 @@ pub fn nodes(status: &Status) -> Vec<(String, String)> {
             format!("sink {name}"),
             format!("{} written{}", several(sink.rows, "row"), rejected(sink.rejected)),
         ));
+    }
+    for (number, process) in status.cluster.iter().flat_map(|it| &it.processes).enumerate() {
+        let [read, sent, state] =
+            [process.read_bytes, process.sent_bytes, process.state_bytes].map(ByteSize);
+        let counts = format!("at {}; {read} read, {sent} sent, {state} of state", process.address);
+        lines.push((format!("process {number}"), counts));
     }
     lines
 }

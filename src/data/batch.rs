@@ -17,7 +17,7 @@ pub type Positions = Arc<Vec<u64>>;
 
 /// What a batch's rows do to their edge. Only an aggregate in `watch` sends more than `Insert`;
 /// there, a group keeps its position for life.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Change {
     #[default]
     Insert,

@@ -34,7 +34,7 @@ impl File<'_> {
 }
 
 /// A range of an input, read in order. Its errors wrap a [`Fault`].
-pub(super) struct Slice {
+pub struct Slice {
     input: Arc<dyn Input>,
     range: Range<u64>,
 }

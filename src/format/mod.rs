@@ -12,6 +12,7 @@ mod input;
 mod json;
 mod options;
 mod parquet;
+mod proof;
 mod reader;
 mod styles;
 mod survey;
@@ -25,8 +26,9 @@ mod xlsx;
 
 pub use extent::{Extent, Relation, Resume};
 pub use fault::{Fault, WriteFault};
-pub use input::{File, Input};
+pub use input::{File, Input, Slice};
 pub use options::{Compression, Declared, Format, Limits, ReadOptions, WriteOptions};
+pub use proof::Proof;
 pub use reader::{BadRow, Cursor, Parsed, Reader, Wanted};
 pub use survey::{Header, Survey, read_header, survey, survey_in_lanes};
 pub use text::Lanes;

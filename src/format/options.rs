@@ -67,7 +67,7 @@ impl Format {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Compression {
     /// None was asked for, which in Parquet means Snappy.
     #[default]
@@ -106,7 +106,7 @@ impl Compression {
 }
 
 /// A file that passes one of these is held, or fails a `run`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Limits {
     /// The longest record. More than [`Limits::MOST_RECORD_BYTES`] counts as that.
     pub record_bytes: usize,

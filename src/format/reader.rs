@@ -38,7 +38,7 @@ pub struct Parsed {
     pub continued_lines: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct BadRow {
     pub position: u64,
     pub reason: String,

@@ -3,6 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::binary::{self, Opened};
 use super::table::Table;
 use super::{
@@ -11,7 +13,7 @@ use super::{
 };
 use crate::data::fold_name;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Header {
     /// Trimmed, and unique after [`fold_name`]. Empty for an empty file.
     pub columns: Vec<String>,
@@ -81,7 +83,7 @@ pub fn survey_in_lanes(
 }
 
 /// `None` for a text format.
-fn open_binary(file: &File) -> Result<Option<Opened>, Fault> {
+pub(super) fn open_binary(file: &File) -> Result<Option<Opened>, Fault> {
     let open = match file.format() {
         Format::Parquet => parquet::open,
         Format::Xlsx => xlsx::open,

@@ -29,6 +29,11 @@ pub(super) trait Table: Send + Sync {
 
     fn release(&mut self) {}
 
+    /// For a [`Proof`](super::Proof): what opening the file again would not tell.
+    fn cuts(&self) -> Option<Vec<u8>> {
+        None
+    }
+
     /// `columns` are indexes into the header, each at most once.
     fn open(
         &self,

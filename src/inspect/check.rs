@@ -40,9 +40,10 @@ pub fn check(topology: &Topology, settings: &Settings, mode: Mode) -> Result<Che
 
 pub(crate) fn check_job(job: &Job, mode: Mode) -> Result<Checked> {
     let (mut problems, mut notes, mut warnings) = (job.shared_places(), Vec::new(), Vec::new());
-    let (mut columns, mut headers) = (Columns::new(), Vec::new());
+    let (mut columns, mut headers, mut failure) = (Columns::new(), Vec::new(), None);
     for feed in job.feeds.values() {
         let scan = feed.scanner.scan(None);
+        failure = failure.or(scan.failure);
         problems.extend(scan.conflicts.iter().map(|&writer| job.loop_problem(feed, writer)));
         warnings.extend(feed.require_input(&scan.files).err().map(|error| error.to_string()));
         for (name, stamp) in scan.files {
@@ -70,6 +71,7 @@ pub(crate) fn check_job(job: &Job, mode: Mode) -> Result<Checked> {
         }
         plan => job.refuse(problems).and(plan)?,
     };
+    failure.map_or(Ok(()), Err)?;
     for (node, name, header) in headers {
         warnings.extend(plan.source(node).misfit(&header).map(|reason| unusable(&name, reason)));
     }

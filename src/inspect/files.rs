@@ -10,12 +10,16 @@ use crate::protocol::decision::Resolution;
 use crate::protocol::ledger::Ledger;
 use crate::protocol::manifest::Manifest;
 use crate::protocol::{FileKey, Stamp};
-use crate::storage::input::stamp_at;
+use crate::storage::input::look_at;
 use crate::storage::output::Publisher;
-use crate::storage::state::Request;
+use crate::storage::state::{Request, StateFolder};
 
-const POLL: Duration = Duration::from_millis(2);
 const RESOLVE_PATIENCE: Duration = Duration::from_secs(5);
+
+/// Between two looks at the state.
+fn pause(state: &StateFolder) -> Duration {
+    Duration::from_millis(if state.is_in_bucket() { 100 } else { 2 })
+}
 
 /// A file, given from the working folder or from the topology's, as each source that reads it knows it.
 fn keys_of(job: &Job, file: &Path) -> Result<(PathBuf, Vec<FileKey>)> {
@@ -51,7 +55,7 @@ pub(crate) fn wait_in(
     let (start, (path, keys)) = (Instant::now(), keys_of(job, file)?);
     let (mut seen, mut files) = committed(job)?;
     loop {
-        let (is_last_look, stamp) = (has_ended(), stamp_at(&path));
+        let (is_last_look, stamp) = (has_ended(), look_at(&path)?);
         let latest = manifest(job)?;
         (seen, files) =
             if latest.receipts == seen.receipts { (latest, files) } else { committed(job)? };
@@ -71,7 +75,7 @@ pub(crate) fn wait_in(
                 running: job.state()?.is_locked(),
             });
         }
-        std::thread::sleep(POLL);
+        std::thread::sleep(pause(job.state()?));
     }
 }
 
@@ -131,7 +135,7 @@ pub fn resolve(
         && state.is_locked()
         && start.elapsed() < RESOLVE_PATIENCE
     {
-        std::thread::sleep(POLL);
+        std::thread::sleep(pause(job.state()?));
     }
     Ok(())
 }

@@ -36,7 +36,12 @@ pub fn status(topology: &Topology, settings: &Settings) -> Result<Status> {
 }
 
 pub(crate) fn status_of(job: &Job) -> Result<Status> {
-    Ok(Status::new(&job.graph, &manifest(job)?, job.state()?.is_locked()))
+    let mut status = Status::new(&job.graph, &manifest(job)?, job.state()?.is_locked());
+    let absent = if status.running { job.state()?.absent()? } else { Vec::new() };
+    if !absent.is_empty() {
+        status.cluster.get_or_insert_default().waiting_for = absent;
+    }
+    Ok(status)
 }
 
 /// One for each file that has been read, earliest first.
@@ -60,7 +65,7 @@ fn manifest(job: &Job) -> Result<Manifest> {
 fn committed(job: &Job) -> Result<(Manifest, LedgerFiles)> {
     loop {
         let seen = manifest(job)?;
-        match LedgerFiles::open(job.state()?.path(), &seen.receipts) {
+        match LedgerFiles::open(job.state()?, &seen.receipts) {
             Err(_) if manifest(job)?.receipts != seen.receipts => {}
             files => return Ok((seen, files?)),
         }

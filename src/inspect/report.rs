@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub use super::activity::{Activity, EdgeActivity, NodeActivity};
 pub use super::hints::{KeyPair, Mismatch, NearMisses};
@@ -14,10 +14,10 @@ use crate::data::Counts;
 pub use crate::plan::remedy::Remedy;
 use crate::plan::topology::{Graph, Node, NodeKind};
 use crate::protocol::ledger::{Fate, Receipt};
-use crate::protocol::manifest::{Manifest, NodeState};
+use crate::protocol::manifest::{Manifest, Member, NodeState};
 
 /// What has become of the rows so far, by kind of node and then by name.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Status {
     /// Whether a `watch` is using the state.
@@ -32,10 +32,36 @@ pub struct Status {
     pub distincts: BTreeMap<String, FilterStatus>,
     pub aggregates: BTreeMap<String, AggregateStatus>,
     pub sinks: BTreeMap<String, SinkStatus>,
+    /// `None` for a job of one process.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<ClusterStatus>,
+}
+
+/// The processes that share a job.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ClusterStatus {
+    /// Those that made the last commit.
+    pub processes: Vec<ProcessStatus>,
+    /// The addresses of those that are missing now. Nothing is committed until they are back.
+    pub waiting_for: Vec<String>,
+}
+
+/// One process's share. What it read and sent counts since the list of processes last changed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ProcessStatus {
+    pub address: String,
+    /// Of its logs.
+    pub state_bytes: u64,
+    /// Of input.
+    pub read_bytes: u64,
+    /// Of rows, to other processes.
+    pub sent_bytes: u64,
 }
 
 /// What a source has read.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SourceStatus {
     pub files: u64,
@@ -47,7 +73,7 @@ pub struct SourceStatus {
 }
 
 /// A file that has added no rows, until it or the topology changes.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct HeldFile {
     pub file: String,
@@ -55,7 +81,7 @@ pub struct HeldFile {
 }
 
 /// What became of a join's rows.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct JoinStatus {
     /// Left rows. Each is `matched`, `waiting` or `unmatched`.
@@ -70,8 +96,7 @@ pub struct JoinStatus {
     pub unmatched: u64,
     /// Lookup rows that a later one replaced.
     pub replaced: u64,
-    /// `broadcast` or `shuffle`.
-    pub strategy: &'static str,
+    pub strategy: Strategy,
     /// The left rows that each reducer received.
     pub reducer_rows: Vec<u64>,
     /// Counted where `match` is `once`, or where something shows unmatched right rows.
@@ -82,8 +107,19 @@ pub struct JoinStatus {
     pub rejected: u64,
 }
 
+/// How a join's rows met in the last commit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Strategy {
+    /// The left rows were probed where they were read.
+    Broadcast,
+    /// They went to their key's reducer.
+    Shuffle,
+}
+
 /// What a map or a distinct has passed on.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct FilterStatus {
     pub rows_in: u64,
@@ -93,7 +129,7 @@ pub struct FilterStatus {
 }
 
 /// What an aggregate has taken in, and holds.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct AggregateStatus {
     pub rows_in: u64,
@@ -105,7 +141,7 @@ pub struct AggregateStatus {
 }
 
 /// What a sink has written.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SinkStatus {
     /// Of a table, the rows that it has now.
@@ -134,7 +170,7 @@ impl JoinStatus {
             waiting: levels.waiting,
             unmatched: counts.unmatched,
             replaced: counts.replaced,
-            strategy: if is_broadcast { "broadcast" } else { "shuffle" },
+            strategy: if is_broadcast { Strategy::Broadcast } else { Strategy::Shuffle },
             reducer_rows,
             waiting_right: levels.waiting_right,
             unmatched_right: counts.unmatched_right,
@@ -149,6 +185,12 @@ impl Status {
         let mut status = Self { running, commit: manifest.commit, ..Self::default() };
         for node in &graph.nodes {
             status.add(node, manifest);
+        }
+        for (process, member) in manifest.members.iter().enumerate() {
+            let (Member { address, read_bytes, sent_bytes }, state_bytes) =
+                (member.clone(), manifest.state_bytes(process));
+            let processes = &mut status.cluster.get_or_insert_default().processes;
+            processes.push(ProcessStatus { address, state_bytes, read_bytes, sent_bytes });
         }
         status
     }

@@ -71,7 +71,7 @@ impl<'a> Snapshot<'a> {
         log: &LogRef,
         apply: impl FnMut(&[u8]) -> Result<(), Malformed>,
     ) -> Result<()> {
-        log::replay(self.job.state()?.path(), log, apply)
+        log::replay(self.job.state()?.fetch(log)?, log, apply)
     }
 
     /// Gives each of a node's logs a thread.

@@ -2,12 +2,13 @@
 
 pub mod accumulate;
 pub mod aggregate;
-mod cells;
+pub mod cells;
 pub mod census;
 pub mod changelog;
 pub mod custom;
 pub mod distinct;
 pub mod expr;
+pub mod funnel;
 pub mod gather;
 pub mod join;
 pub mod keys;

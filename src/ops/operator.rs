@@ -4,13 +4,15 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::aggregate::Folded;
 use super::join::Shard;
 use super::keys::{BUCKETS, Keyed};
 use super::near::Misses;
 use super::sort::Sorted;
 use super::spill::{Lanes, Parked, Spill};
-use super::state::Ref;
+use super::state::{Extract, Ref};
 use crate::data::codec::Malformed;
 use crate::data::{Batch, Counts, Failures, Levels, Micros};
 
@@ -20,7 +22,7 @@ pub const BATCH_ROWS: usize = 2048;
 pub const BATCH_BYTES: usize = 1 << 20;
 
 /// One unit of work and of commit.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Epoch {
     pub number: u64,
     /// Differs from every other epoch's.
@@ -39,14 +41,35 @@ pub struct Epoch {
 #[derive(Clone, Copy, Debug)]
 pub struct Worker {
     pub index: usize,
+    /// In all processes together. Each has an equal run of them.
     pub count: usize,
+    pub processes: usize,
 }
 
 impl Worker {
-    pub const ALONE: Self = Self { index: 0, count: 1 };
+    pub const ALONE: Self = Self::of(0, 1);
 
-    pub fn others(self) -> impl Iterator<Item = usize> {
-        (0..self.count).filter(move |&other| other != self.index)
+    /// In a job of one process.
+    pub const fn of(index: usize, count: usize) -> Self {
+        Self { index, count, processes: 1 }
+    }
+
+    pub fn per_process(self) -> usize {
+        self.count / self.processes
+    }
+
+    pub fn process(self) -> usize {
+        self.index / self.per_process()
+    }
+
+    /// The workers of its process, which share memory with it. It is one of them.
+    pub fn neighbours(self) -> Range<usize> {
+        self.process() * self.per_process()..(self.process() + 1) * self.per_process()
+    }
+
+    /// The worker that has its place in another process.
+    pub fn counterpart(self, process: usize) -> usize {
+        process * self.per_process() + self.index % self.per_process()
     }
 
     /// Those of the keys that it owns.
@@ -60,7 +83,7 @@ impl Worker {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Port {
     /// The only input, or a join's left.
     Main = 0,
@@ -91,8 +114,23 @@ pub enum Parcel {
     Parked(Lanes<Arc<Parked>>),
     /// One worker's rows of a sort.
     Sorted(Box<Sorted>),
+    /// Between the workers of a join that share no memory.
+    Distant(Distant),
     /// One sender has no more for this port in this epoch.
     End(Port),
+}
+
+/// What takes the place of lending, between processes.
+#[derive(Serialize, Deserialize)]
+pub enum Distant {
+    /// For a broadcast: what has changed in this owner's right rows.
+    Changes(usize, Extract),
+    /// Like [`Parcel::Probed`], from a worker that probed a copy.
+    Probed(Vec<Ref>),
+    /// For salting: this worker has many left rows of this key, and would probe them itself.
+    Ask(usize, Vec<u8>),
+    /// The answer: that key, and its right rows.
+    Loan(Vec<u8>, Extract),
 }
 
 impl Parcel {
@@ -104,7 +142,7 @@ impl Parcel {
             Self::Plain(batch) => batch.weight(),
             Self::Partials(folded) => folded.weight(),
             Self::Shard(..) | Self::Probed(_) | Self::End(_) => 0,
-            Self::Cold | Self::Parked(_) | Self::Sorted(_) => 0,
+            Self::Cold | Self::Parked(_) | Self::Sorted(_) | Self::Distant(_) => 0,
         }
     }
 }
@@ -119,6 +157,8 @@ pub enum Emit {
     Peer(usize, Parcel),
     /// Left rows no longer have to queue here.
     Built,
+    /// For the rest of the epoch, this worker can probe left rows of this key of another process.
+    Borrowed(Vec<u8>),
     /// Most left rows found no partner. This is what a sample of them shows.
     Misses(Box<Misses>),
 }

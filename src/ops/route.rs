@@ -2,17 +2,24 @@
 
 use std::sync::Arc;
 
-use super::keys::{Keyed, owner};
-use super::operator::{Parcel, Port, Worker};
+use foldhash::{HashMap, HashSet};
+
+use super::keys::{self, Keyed, Keys, owner};
+use super::operator::{Distant, Parcel, Port, Worker};
 
 /// Keys fall into this many bins when a batch is searched for hot ones.
 const BINS: usize = 256;
+/// Fewer rows in a batch may be chance.
+const HOT_ROWS: usize = 16;
+/// Of one stage in one epoch.
+const MOST_ASKED: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Route {
     /// To each key's owner.
     Owner,
-    /// To each key's owner, but the rows of hot keys are dealt out to everyone.
+    /// To each key's owner, but the rows of hot keys are dealt out to the workers of its process,
+    /// and stay with their sender once that has borrowed the key.
     Salted,
     /// To the sender's own worker: the map-side join.
     Local,
@@ -23,11 +30,24 @@ pub struct Router {
     route: Route,
     worker: Worker,
     next_salt: usize,
+    /// By hash: the hot keys of other processes that it has asked for, and those that it has got.
+    asked: HashSet<u64>,
+    borrowed: HashMap<u64, Vec<u8>>,
 }
 
 impl Router {
     pub fn new(route: Route, worker: Worker) -> Self {
-        Self { route, worker, next_salt: worker.index }
+        let (asked, borrowed) = Default::default();
+        Self { route, worker, next_salt: worker.index, asked, borrowed }
+    }
+
+    pub fn awaits_loan(&self) -> bool {
+        self.borrowed.len() < self.asked.len()
+    }
+
+    /// Its own worker can now probe these keys.
+    pub fn note_borrowed(&mut self, borrowed: &[Vec<u8>]) {
+        self.borrowed.extend(borrowed.iter().map(|key| (keys::hash(key), key.clone())));
     }
 
     pub fn route(&mut self, port: Port, keyed: Keyed, mut send: impl FnMut(usize, Parcel)) {
@@ -35,30 +55,62 @@ impl Router {
         if self.route == Route::Local || self.worker.count == 1 {
             return send(self.worker.index, Parcel::Rows(port, keyed, None));
         }
-        for (worker, rows) in self.select(&keyed.keys.hashes).into_iter().enumerate() {
+        for (worker, rows) in self.select(&keyed.keys, &mut send).into_iter().enumerate() {
             if !rows.is_empty() {
                 send(worker, Parcel::Rows(port, keyed.clone(), Some(rows)));
             }
         }
     }
 
-    fn select(&mut self, hashes: &[u64]) -> Vec<Vec<u32>> {
-        let workers = self.worker.count;
+    fn select(&mut self, keys: &Keys, send: &mut impl FnMut(usize, Parcel)) -> Vec<Vec<u32>> {
+        let (workers, hashes) = (self.worker.count, &keys.hashes);
         let hot = if self.route == Route::Salted { hot_bins(hashes) } else { [false; BINS] };
         let capacity = hashes.len() / workers + hashes.len() / 16;
         let mut selections: Vec<Vec<u32>> =
             (0..workers).map(|_| Vec::with_capacity(capacity)).collect();
-        let mut hot_rows = Vec::new();
+        let mut hot_rows = vec![Vec::new(); self.worker.processes];
+        let per_process = self.worker.per_process();
         for (row, &hash) in hashes.iter().enumerate() {
-            let selection =
-                if hot[bin(hash)] { &mut hot_rows } else { &mut selections[owner(hash, workers)] };
+            let selection = match hot[bin(hash)] {
+                true => &mut hot_rows[owner(hash, self.worker.processes)],
+                false => &mut selections[owner(hash, workers)],
+            };
             selection.push(row as u32);
         }
-        for share in hot_rows.chunks(hot_rows.len().div_ceil(workers).max(1)) {
-            self.next_salt = (self.next_salt + 1) % workers;
-            selections[self.next_salt].extend_from_slice(share);
+        for (process, mut rows) in hot_rows.into_iter().enumerate() {
+            if process != self.worker.process() {
+                let is_borrowed = |row: &mut u32| self.is_borrowed(keys, *row as usize);
+                selections[self.worker.index].extend(rows.extract_if(.., is_borrowed));
+                self.ask_for(keys, &rows, send);
+            }
+            for share in rows.chunks(rows.len().div_ceil(per_process).max(1)) {
+                self.next_salt = (self.next_salt + 1) % per_process;
+                selections[process * per_process + self.next_salt].extend_from_slice(share);
+            }
         }
         selections
+    }
+
+    fn is_borrowed(&self, keys: &Keys, row: usize) -> bool {
+        let borrowed = self.borrowed.get(&keys.hashes[row]);
+        borrowed.is_some_and(|key| keys.text.get(row) == Some(key))
+    }
+
+    /// Asks once for each key that has many of these rows.
+    fn ask_for(&mut self, keys: &Keys, rows: &[u32], send: &mut impl FnMut(usize, Parcel)) {
+        let mut counts = HashMap::<u64, usize>::default();
+        for &row in rows {
+            let hash = keys.hashes[row as usize];
+            let count = counts.entry(hash).or_default();
+            *count += 1;
+            if let Some(key) = keys.text.get(row as usize).filter(|_| *count == HOT_ROWS)
+                && self.asked.len() < MOST_ASKED
+                && self.asked.insert(hash)
+            {
+                let ask = Distant::Ask(self.worker.index, key.to_vec());
+                send(owner(hash, self.worker.count), Parcel::Distant(ask));
+            }
+        }
     }
 }
 
@@ -72,20 +124,19 @@ fn hot_bins(hashes: &[u64]) -> [bool; BINS] {
     for &hash in hashes {
         sizes[bin(hash)] += 1;
     }
-    let threshold = (4 * hashes.len() / BINS).max(16);
+    let threshold = (4 * hashes.len() / BINS).max(HOT_ROWS);
     sizes.map(|size| size > threshold)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ops::keys::hash;
 
     #[test]
     fn salting_levels_a_hot_key_and_loses_no_row() {
         let key = |row: u32| if row % 10 < 7 { 0 } else { row };
-        let hashes: Vec<u64> = (0..2000).map(|row| hash(&key(row).to_le_bytes())).collect();
-        let select = |route| Router::new(route, Worker { index: 0, count: 4 }).select(&hashes);
+        let keys = Keys::from_text((0..2000).map(|row| Some(key(row).to_le_bytes())).collect());
+        let select = |route| Router::new(route, Worker::of(0, 4)).select(&keys, &mut |_, _| {});
         let largest = |route| select(route).iter().map(Vec::len).max().unwrap();
         assert!(largest(Route::Owner) >= 1400);
         assert!(largest(Route::Salted) <= 600);

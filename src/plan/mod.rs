@@ -14,6 +14,7 @@ pub mod picture;
 pub mod problem;
 pub mod remedy;
 mod schedule;
+mod spread;
 pub mod topology;
 
 use std::cell::RefCell;
@@ -64,6 +65,15 @@ pub struct SourcePlan {
 }
 
 impl SourcePlan {
+    /// The columns to take from the file of this name.
+    pub fn wanted_of(&self, name: &str) -> Vec<Wanted> {
+        let named = |wanted: &Wanted| match wanted {
+            Wanted::File(_) => Wanted::File(name.to_owned()),
+            other => other.clone(),
+        };
+        self.wanted.iter().map(named).collect()
+    }
+
     /// Why a file with these columns cannot be read, if it cannot.
     pub fn misfit(&self, header: &Header) -> Option<String> {
         let names: HashSet<String> = header.columns.iter().map(|name| fold_name(name)).collect();
@@ -117,6 +127,8 @@ pub struct SinkPlan {
     pub is_known: bool,
     pub partitions: Vec<String>,
     pub sort: Option<(Vec<SortKey>, Option<usize>)>,
+    /// Its rows go to the first process, which alone writes them.
+    pub is_gathered: bool,
 }
 
 #[derive(Debug)]
@@ -134,7 +146,7 @@ impl Op {
     pub fn is_reducer(&self) -> bool {
         match self {
             Self::Source(_) | Self::Map(_) => false,
-            Self::Sink(sink) => sink.sort.is_some(),
+            Self::Sink(sink) => sink.is_gathered,
             Self::Join { .. } | Self::Aggregate { .. } | Self::Distinct { .. } => true,
         }
     }
@@ -144,6 +156,8 @@ impl Op {
 pub struct Plan {
     pub graph: Arc<Graph>,
     pub mode: Mode,
+    /// Those that it was made for.
+    pub columns: Columns,
     /// By node of the graph.
     pub ops: Vec<Op>,
     /// By node.
@@ -161,7 +175,7 @@ impl Plan {
         mode: Mode,
         max_pairs: u64,
     ) -> Result<Self, Problems> {
-        let (mut columns, mut notes) = (columns.clone(), Vec::new());
+        let (given, mut columns, mut notes) = (columns, columns.clone(), Vec::new());
         loop {
             let findings = RefCell::new(Findings::default());
             let binder = Binder::bind_all(graph, &columns, mode, &findings);
@@ -179,6 +193,7 @@ impl Plan {
             return Ok(Self {
                 graph: graph.clone(),
                 mode,
+                columns: given.clone(),
                 legends: Legend::of_all(&binder, &ops),
                 ops,
                 turns: schedule::turns(graph),

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::outputs::{Publication, SinkState, Token};
 use super::{FileKey, Stamp};
+use crate::data::codec::{self, Malformed};
 use crate::data::{Counts, Levels, Micros, fold_name};
 
 /// By piece of state: the topology keys that it depends on, and their values.
@@ -100,6 +101,14 @@ pub struct Held {
     pub has_changed: bool,
 }
 
+/// One process of a cluster. Its bytes count since the list of processes last changed.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Member {
+    pub address: String,
+    pub read_bytes: u64,
+    pub sent_bytes: u64,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Manifest {
     /// Marks the sinks and the parts that belong to this state.
@@ -117,6 +126,9 @@ pub struct Manifest {
     pub sinks: BTreeMap<String, SinkState>,
     /// What this commit staged. Each may be carried out any number of times.
     pub publications: Vec<Publication>,
+    /// Empty unless a cluster wrote the logs. Only then is it stored, after the rest.
+    #[serde(skip)]
+    pub members: Vec<Member>,
 }
 
 impl Manifest {
@@ -133,7 +145,41 @@ impl Manifest {
             held: BTreeMap::new(),
             sinks: BTreeMap::new(),
             publications: Vec::new(),
+            members: Vec::new(),
         }
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        let mut bytes = codec::encode(self);
+        if !self.members.is_empty() {
+            codec::encode_into(&self.members, &mut bytes);
+        }
+        bytes
+    }
+
+    pub fn decode(mut bytes: &[u8]) -> Result<Self, Malformed> {
+        let manifest = codec::decode(&mut bytes)?;
+        let members = if bytes.is_empty() { Vec::new() } else { codec::decode(&mut bytes)? };
+        Ok(Self { members, ..manifest })
+    }
+
+    /// Adds what each process did in an epoch.
+    pub fn count(&mut self, mut members: Vec<Member>) {
+        if members.iter().map(|it| &it.address).eq(self.members.iter().map(|it| &it.address)) {
+            for (member, before) in members.iter_mut().zip(&self.members) {
+                member.read_bytes += before.read_bytes;
+                member.sent_bytes += before.sent_bytes;
+            }
+        }
+        self.members = members;
+    }
+
+    /// The bytes of the logs that one of the members has written.
+    pub fn state_bytes(&self, process: usize) -> u64 {
+        let own = self.nodes.values().flat_map(|node| {
+            node.logs.chunks((node.logs.len() / self.members.len()).max(1)).nth(process)
+        });
+        own.flatten().flatten().map(|log| log.len).sum()
     }
 
     pub fn logs(&self) -> impl Iterator<Item = &LogRef> {

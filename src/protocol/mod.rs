@@ -1,5 +1,6 @@
 //! The rules of arrival and of commit, as data and pure functions. Time is an argument.
 
+pub mod address;
 pub mod arrival;
 pub mod decision;
 pub mod ledger;
@@ -48,5 +49,13 @@ impl Stamp {
     /// The same but for `changed`, which a rename or a new link moves.
     pub fn is_same_version(&self, other: &Self) -> bool {
         Self { changed: other.changed, ..*self } == *other
+    }
+
+    /// The same, as far as two machines that share a file system can agree.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        let identity = Identity { inode: self.identity.inode, ..other.identity };
+        // In a bucket there is no device, and `born` stands for the ETag.
+        let is_object = self.identity.device == 0;
+        if is_object { self == other } else { Self { identity, ..*self } == *other }
     }
 }

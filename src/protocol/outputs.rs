@@ -48,6 +48,28 @@ impl fmt::Display for Token {
     }
 }
 
+/// Who writes an epoch's files. No two share a name, so a process that wakes late spoils nothing.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Author {
+    pub token: Token,
+    pub commit: u64,
+    /// Tells this try at the commit from others.
+    pub attempt: u32,
+    pub process: usize,
+    pub processes: usize,
+}
+
+impl Author {
+    /// The number of its `nth` part, which no other process has.
+    pub fn number(&self, nth: usize) -> usize {
+        nth * self.processes + self.process
+    }
+
+    pub fn staged_name(&self, nth: usize) -> String {
+        format!("{}-{}-{}-{:08x}", self.token, self.commit, self.number(nth), self.attempt)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Roll {
     After(Micros),

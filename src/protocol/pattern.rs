@@ -5,6 +5,8 @@ use std::path::{Component, Path, PathBuf};
 
 use globset::{Glob, GlobMatcher};
 
+use super::address::SCHEME;
+
 const TEMPORARY_ENDINGS: [&str; 7] =
     [".tmp", ".part", ".partial", ".filepart", ".crdownload", "._copying_", "~"];
 
@@ -41,7 +43,8 @@ pub enum Reach {
 
 impl Pattern {
     pub fn new(text: &str) -> Self {
-        let (mut root, mut parts) = (PathBuf::new(), Vec::new());
+        let (scheme, text) = text.strip_prefix(SCHEME).map_or(("", text), |rest| (SCHEME, rest));
+        let (mut root, mut parts) = (PathBuf::from(scheme), Vec::new());
         for component in Path::new(text).components().filter(|part| *part != Component::CurDir) {
             let name = component.as_os_str();
             let text = name.to_string_lossy();
@@ -59,6 +62,11 @@ impl Pattern {
             }
         }
         Self { root, parts }
+    }
+
+    /// A folder whose name is no glob, whatever it looks like.
+    pub fn literal(folder: &str) -> Self {
+        Self { root: folder.into(), parts: Vec::new() }
     }
 
     /// The same pattern, read from inside `folder`.
@@ -138,6 +146,10 @@ impl Selection {
             excluded.extend(patterns.iter().map(|pattern| anywhere.within(&pattern.root)));
         }
         Self { patterns, excluded, marker }
+    }
+
+    pub fn of(pattern: Pattern) -> Self {
+        Self { patterns: vec![pattern], excluded: Vec::new(), marker: None }
     }
 
     pub fn reach(&self, pattern: &Pattern, path: &Path) -> Reach {

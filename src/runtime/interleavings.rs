@@ -9,11 +9,12 @@ use std::sync::Arc;
 use fastrand::Rng;
 
 use super::run::run_job;
+use super::site::Site;
 use crate::error::Result;
 use crate::job::{Job, Settings, Topology};
 use crate::ops::operator::{Parcel, Worker};
 use crate::plan::Plan;
-use crate::stage::{MapperStage, Outgoing, ReducerStage, Report, Work};
+use crate::stage::{Finished, MapperStage, Outgoing, ReducerStage, Work};
 
 const TOPOLOGY: &str = r#"
 source.orders.path = "orders"
@@ -78,7 +79,7 @@ impl Actor {
 
 fn actors(plan: &Arc<Plan>, work: &Arc<Work>) -> Vec<Actor> {
     let (mut actors, count) = (Vec::new(), work.budget.workers);
-    for worker in (0..count).map(|index| Worker { index, count }) {
+    for worker in (0..count).map(|index| Worker::of(index, count)) {
         let mappers = plan.turns.iter().map(|turn| {
             let stage = MapperStage::new(plan, turn.source, worker, work.clone());
             (turn.source, Stage::Mapper(Some(Box::new(stage))))
@@ -99,7 +100,7 @@ fn actors(plan: &Arc<Plan>, work: &Arc<Work>) -> Vec<Actor> {
 }
 
 /// Keeps only what any host must: one sender's parcels reach a receiver in order.
-fn in_any_order(rng: &mut Rng, plan: &Arc<Plan>, work: &Arc<Work>) -> Result<Vec<Report>> {
+fn in_any_order(rng: &mut Rng, plan: &Arc<Plan>, work: &Arc<Work>) -> Result<Finished> {
     let (mut actors, mut reports) = (actors(plan, work), Vec::new());
     // The first that has work runs, so one that is put last stalls for long.
     rng.shuffle(&mut actors);
@@ -118,7 +119,7 @@ fn in_any_order(rng: &mut Rng, plan: &Arc<Plan>, work: &Arc<Work>) -> Result<Vec
         }
     }
     assert_eq!(reports.len(), actors.len(), "a stage waits for ever");
-    Ok(reports)
+    Ok(Finished { reports, ..Finished::default() })
 }
 
 fn output(root: &Path) -> [Vec<String>; 4] {
@@ -156,7 +157,10 @@ fn the_order_in_which_workers_act_changes_no_result() {
         let memory = Some(rng.choice([8, 16, 24, 32, 48, 1000]).unwrap() << 10);
         let job =
             Arc::new(Job::new(&topology, &Settings { workers, memory, ..Settings::default() }));
-        run_job(&job, &Arc::default(), |plan, work| in_any_order(&mut rng, plan, work)).unwrap();
+        run_job(&Site::alone(&job, &Arc::default()), |plan, work| {
+            in_any_order(&mut rng, plan, work)
+        })
+        .unwrap();
         assert_eq!(output(root), expected, "round {round}");
     }
 }

@@ -5,9 +5,9 @@ mod intake;
 #[cfg(test)]
 mod interleavings;
 mod run;
+mod site;
 mod watch;
 
-use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
 use std::thread::JoinHandle;
 
@@ -39,7 +39,7 @@ fn now() -> Micros {
 }
 
 fn new_token(of_watch: bool) -> Token {
-    Token::new(of_watch, RandomState::new().hash_one(now()))
+    Token::new(of_watch, crate::storage::random())
 }
 
 /// The coordinator has a thread of its own, since the caller's may belong to a Tokio runtime.

@@ -6,20 +6,22 @@ use std::sync::Arc;
 use tempfile::TempDir;
 
 use super::intake::{Candidate, Intake};
+use super::site::Site;
 use super::{Summary, epoch};
-use crate::actors::Coordinator;
 use crate::error::{Error, IoContext, Result};
 use crate::inspect::{self, report::Status};
 use crate::job::{Feed, Job, Settings, Topology};
 use crate::ops::operator::Epoch;
 use crate::plan::{Mode, Plan};
+use crate::protocol::address::is_in_bucket;
 use crate::protocol::arrival::Marker;
 use crate::protocol::ledger::Ledger;
 use crate::protocol::manifest::Manifest;
 use crate::protocol::outputs::{PlaceKind, Token};
-use crate::stage::{Control, Delivery, Report, Work};
-use crate::storage::disk::{self, Lock};
-use crate::storage::output::{Framing, Part, Place, Spool, Tenant, deliver};
+use crate::stage::{Control, Delivery, Finished, Work};
+use crate::storage::disk;
+use crate::storage::lock::Lock;
+use crate::storage::output::{Framing, Part, Place, Spool, Tenant, deliver, print};
 
 /// Reads what is there, finishes every join, and replaces the output of an earlier run.
 ///
@@ -35,50 +37,61 @@ pub fn run_with(
     control: &Arc<Control>,
 ) -> Result<Summary> {
     let (mut job, control) = (Job::new(topology, settings), control.clone());
-    let _staging = stage_callbacks_apart(&mut job)?;
+    let _staging = stage_apart(&mut job)?;
     let job = Arc::new(job);
-    super::join(super::spawn(move || run_job(&job, &control, on_actors))?)
+    if !job.graph.problems.is_empty() {
+        inspect::check_job(&job, Mode::Run)?;
+    }
+    super::join(super::spawn(move || match Site::leads(&job) {
+        true => Site::lead((&job, &control), (Mode::Run, false), |site| {
+            run_job(site, |plan, work| run_stages(site, plan, work))
+        }),
+        false => Site::follow(&job, Mode::Run, &control),
+    })?)
 }
 
-fn on_actors(plan: &Arc<Plan>, work: &Arc<Work>) -> Result<Vec<Report>> {
-    Coordinator::start(plan, &work.budget, &work.control, |_| None)?.run_epoch(work)
+fn run_stages(site: &Site, plan: &Arc<Plan>, work: &Arc<Work>) -> Result<Finished> {
+    let bytes = work.deliveries.iter().map(|source| source.files.iter().map(Delivery::bytes).sum());
+    site.start(plan, vec![None; plan.ops.len()], &Vec::from_iter(bytes))?.run_epoch(work)
 }
 
-/// `run` has no state to stage them in, and other runs may have the same callbacks.
-fn stage_callbacks_apart(job: &mut Job) -> Result<Vec<TempDir>> {
-    let callbacks = job.places.values_mut().filter(|place| place.kind == PlaceKind::Callback);
+/// A cluster may have to start again, so it prints nothing before its end.
+fn is_staged(job: &Job, place: &Place) -> bool {
+    place.kind != PlaceKind::Stdout || job.settings.processes() > 1
+}
+
+/// For callbacks and standard output: `run` has no state to stage them in.
+fn stage_apart(job: &mut Job) -> Result<Vec<TempDir>> {
+    let is_apart = |place: &Place| !place.kind.is_on_disk() && is_staged(job, place);
+    let nodes: Vec<usize> = job.places.iter().filter(|it| is_apart(it.1)).map(|it| *it.0).collect();
+    let places = job.places.iter_mut().filter(|it| nodes.contains(it.0)).map(|it| it.1);
     let apart = |place: &mut Place| {
         let folder = tempfile::tempdir().context("write in", &std::env::temp_dir())?;
         place.hidden = folder.path().to_owned();
         Ok(folder)
     };
-    callbacks.map(apart).collect()
+    places.map(apart).collect()
 }
 
 pub(super) fn run_job(
-    job: &Arc<Job>,
-    control: &Arc<Control>,
-    host: impl FnOnce(&Arc<Plan>, &Arc<Work>) -> Result<Vec<Report>>,
+    site @ Site { job, control, .. }: &Site,
+    host: impl FnOnce(&Arc<Plan>, &Arc<Work>) -> Result<Finished>,
 ) -> Result<Summary> {
-    if !job.graph.problems.is_empty() {
-        inspect::check_job(job, Mode::Run)?;
-    }
     let files = find_inputs(job)?;
     let _tenancy = Tenancy::take(job)?;
     let mut manifest = Manifest::new(super::new_token(false));
-    let mut intake = Intake::new(job, Mode::Run, Ledger::default(), &manifest, control);
+    let mut intake = Intake::new(site, Mode::Run, Ledger::default(), &manifest);
     let (plan, deliveries) = admit_all(job, &mut intake, files)?;
     plan.notes.iter().for_each(|note| tracing::warn!("{note}"));
 
     let framing = |node| match job.places[&node].kind {
         PlaceKind::Folder => Some(Framing::Parts),
-        PlaceKind::File | PlaceKind::Callback => Some(Framing::Whole),
-        PlaceKind::Stdout => None,
+        _ => is_staged(job, &job.places[&node]).then_some(Framing::Whole),
     };
     let (only, origins) = (Epoch { number: 1, ..Epoch::default() }, intake.ledger.origins());
-    let work = epoch::work((job, &plan), &manifest, only, deliveries, origins, control, framing);
-    let reports = host(&plan, &work)?;
-    epoch::absorb(&mut manifest, &plan, &work, reports);
+    let work = epoch::work((site, &plan), &manifest, only, deliveries, origins, framing);
+    let finished = host(&plan, &work)?;
+    epoch::absorb(&mut manifest, &plan, &work, finished);
     publish_all(&plan, &work)?;
 
     let status = Status::new(&job.graph, &manifest, false);
@@ -113,15 +126,23 @@ fn find_inputs(job: &Job) -> Result<Vec<Candidate>> {
     job.refuse(loops.chain(job.shared_places()).collect())?;
     let mut found = Vec::new();
     for (feed, mut scan) in scans {
+        scan.failure.map_or(Ok(()), Err)?;
         if let Some((name, error)) = scan.unreadable.pop() {
             let (file, reason) =
                 (name.display().to_string(), format!("it cannot be read: {error}"));
             return Err(Error::BadFile { file, reason });
         }
         feed.require_input(&scan.files)?;
+        if let Some(pipe) = pipes(feed).next().filter(|_| job.settings.processes() > 1) {
+            let pipe = pipe.display();
+            return Err(Error::Usage(format!("a cluster cannot read {pipe}; save it as a file")));
+        }
         scan.files.extend(pipes(feed).map(|name| (name, Default::default())));
-        let is_marked = |(name, _): &(PathBuf, _)| feed.scanner.marker(name) != Marker::Missing;
-        let (files, unmarked): (Vec<_>, Vec<_>) = scan.files.into_iter().partition(is_marked);
+        let (mut files, mut unmarked) = (Vec::new(), Vec::new());
+        for file in scan.files {
+            let is_marked = feed.scanner.marker(&file.0)? != Marker::Missing;
+            if is_marked { &mut files } else { &mut unmarked }.push(file);
+        }
         if let Some((name, _)) = unmarked.first() {
             let (count, name) = (unmarked.len(), name.display());
             tracing::warn!("left out {count} file(s) that have no marker yet, such as {name}");
@@ -139,7 +160,7 @@ fn pipes(feed: &Feed) -> impl Iterator<Item = PathBuf> {
     let plain = feed.scanner.selection.patterns.iter().filter(|pattern| !pattern.is_glob());
     plain.map(|pattern| pattern.root().to_owned()).filter(|name| {
         let path = feed.scanner.path(name);
-        !path.is_dir() && !path.is_file()
+        !is_in_bucket(&path) && !path.is_dir() && !path.is_file()
     })
 }
 
@@ -197,16 +218,23 @@ fn publish_all(plan: &Plan, work: &Work) -> Result<()> {
     let spools: Vec<&Spool> = work.spools.iter().flatten().chain(&work.rejects.spool).collect();
     let finished = spools.iter().map(|spool| spool.finish()).collect::<Result<Vec<_>>>()?;
     work.control.check()?;
+    let token = work.author.token;
     // A callback may fail, and the earlier output is then to stay.
     let (calls, files): (Vec<_>, Vec<_>) =
         spools.into_iter().zip(finished).partition(|(spool, _)| !spool.place.kind.is_on_disk());
     for (spool, parts) in calls {
         for staged in parts.iter().map(|part| spool.place.staged_path(&part.staged)) {
-            let commit = (work.token, work.epoch.number);
-            deliver(&plan.graph.code, &spool.place.name, commit, &spool.columns(), &staged)?;
+            let (commit, name) = ((token, work.epoch.number), &spool.place.name);
+            match spool.place.kind {
+                PlaceKind::Stdout => match print(&staged, &[]) {
+                    Err(Error::OutputClosed) => {}
+                    printed => printed?,
+                },
+                _ => deliver(&plan.graph.code, name, commit, &spool.columns(), &staged)?,
+            }
         }
     }
-    files.into_iter().try_for_each(|(spool, parts)| publish(spool, parts, work.token))
+    files.into_iter().try_for_each(|(spool, parts)| publish(spool, parts, token))
 }
 
 fn publish(spool: &Spool, parts: Vec<Part>, token: Token) -> Result<()> {
@@ -214,9 +242,9 @@ fn publish(spool: &Spool, parts: Vec<Part>, token: Token) -> Result<()> {
     place.retire(token, |writer| !writer.of_watch)?;
     let mut folders = std::collections::BTreeSet::new();
     for part in parts {
-        let target = part.target.map_or(place.path.clone(), |target| place.path.join(target));
+        let target = place.target(part.target.as_deref());
         disk::create_folders(disk::parent(&target))?;
-        disk::rename(&place.hidden.join(&part.staged.name), &target)?;
+        place.release(&part.staged, &target)?;
         folders.insert(disk::parent(&target).to_owned());
     }
     folders.iter().try_for_each(|folder| disk::sync_folder(folder))

@@ -1,14 +1,18 @@
 //! The files of an epoch, as pieces that any mapper may take.
 
+use std::io::ErrorKind;
+use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use crate::error::{Error, IoContext, Result};
-use crate::format::{self, Cursor, Extent, Fault, Input, ReadOptions, Reader, Relation, Resume};
+use crate::format::{
+    self, Cursor, Extent, Fault, Input, Proof, ReadOptions, Reader, Relation, Resume,
+};
 use crate::protocol::ledger::{ReceiptId, Tally};
 use crate::protocol::{FileKey, Stamp};
 use crate::storage::input::InputFile;
+use crate::storage::locked;
 
 /// A file, or its new end, that has been proven.
 pub struct Delivery {
@@ -18,17 +22,27 @@ pub struct Delivery {
     pub receipt: ReceiptId,
     pub is_new_file: bool,
     /// The positions of the rows that it replaces.
-    pub replaces: Vec<std::ops::Range<u64>>,
+    pub replaces: Vec<Range<u64>>,
     pub reader: Arc<Reader>,
     /// What was proven.
     pub stamp: Stamp,
     pub extent: Extent,
     pub options: Arc<ReadOptions>,
     pub follow: bool,
+    /// In a cluster: what another process needs to read it, with its first position.
+    pub proof: Option<(Proof, u64)>,
+    pub progress: Mutex<Progress>,
+}
+
+#[derive(Default)]
+pub struct Progress {
     /// Open from the survey or the first piece until the last.
-    pub input: Mutex<Option<Arc<InputFile>>>,
-    pub pieces_done: AtomicUsize,
-    pub tally: Mutex<Tally>,
+    pub input: Option<Arc<InputFile>>,
+    /// The pieces that this process has yet to start.
+    pub pieces: Range<usize>,
+    /// Those that it has started, and not finished.
+    pub in_hand: usize,
+    pub tally: Tally,
 }
 
 impl Delivery {
@@ -40,14 +54,28 @@ impl Delivery {
         Error::Changed { file: self.key.name.to_string_lossy().into() }
     }
 
+    pub fn tally(&self) -> Tally {
+        locked(&self.progress).tally
+    }
+
     fn input(&self) -> Result<Arc<InputFile>> {
-        let mut input = self.input.lock().unwrap_or_else(PoisonError::into_inner);
-        match &*input {
-            Some(input) => Ok(input.clone()),
-            None => Ok(input
-                .insert(Arc::new(InputFile::open(&self.path).map_err(|_| self.changed())?))
-                .clone()),
+        let input = &mut locked(&self.progress).input;
+        if let Some(input) = input {
+            return Ok(input.clone());
         }
+        match InputFile::open(&self.path) {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) =>
+            {
+                Err(self.changed())
+            }
+            opened => Ok(input.insert(Arc::new(opened.context("read", &self.path)?)).clone()),
+        }
+    }
+
+    fn take_piece(&self) -> Option<usize> {
+        let progress = &mut *locked(&self.progress);
+        progress.pieces.next().inspect(|_| progress.in_hand += 1)
     }
 
     pub fn open(&self, piece: usize) -> Result<Cursor> {
@@ -57,12 +85,13 @@ impl Delivery {
 
     /// After the last piece, makes sure that what was read is what was proven.
     pub fn finish_piece(&self, tally: Tally) -> Result<()> {
-        *self.tally.lock().unwrap_or_else(PoisonError::into_inner) += tally;
-        if self.pieces_done.fetch_add(1, Relaxed) + 1 == self.reader.pieces()
-            && self.reader.needs_input()
-        {
+        let mut progress = locked(&self.progress);
+        progress.tally += tally;
+        progress.in_hand -= 1;
+        if progress.in_hand == 0 && progress.pieces.is_empty() && self.reader.needs_input() {
+            drop(progress);
             self.verify()?;
-            *self.input.lock().unwrap_or_else(PoisonError::into_inner) = None;
+            locked(&self.progress).input = None;
         }
         Ok(())
     }
@@ -71,7 +100,8 @@ impl Delivery {
     fn verify(&self) -> Result<()> {
         let input = self.input()?;
         let stamp = input.stamp().context("read", &self.path)?;
-        if stamp == self.stamp {
+        let is_shared = self.proof.is_some();
+        if stamp == self.stamp || is_shared && stamp.agrees_with(&self.stamp) {
             return Ok(());
         }
         let (input, name) = (input as Arc<dyn Input>, self.key.name.to_string_lossy());
@@ -84,7 +114,7 @@ impl Delivery {
         let resume =
             Resume { known: Some(&self.extent), follow: self.follow, appended: self.follow };
         match format::survey(&file, resume).map(|survey| survey.relation()) {
-            Ok(Relation::Same) if stamp.identity == self.stamp.identity => Ok(()),
+            Ok(Relation::Same) if is_shared || stamp.identity == self.stamp.identity => Ok(()),
             _ => Err(self.changed()),
         }
     }
@@ -104,16 +134,19 @@ impl Delivery {
 #[derive(Default)]
 pub struct Deliveries {
     pub files: Vec<Delivery>,
-    /// The next file, and its next piece.
-    next: Mutex<(usize, usize)>,
+    /// The first that may have a piece left.
+    next: Mutex<usize>,
 }
 
 impl Deliveries {
+    /// A file, and one of its pieces.
     pub fn take_piece(&self) -> Option<(usize, usize)> {
-        let next = &mut *self.next.lock().unwrap_or_else(PoisonError::into_inner);
-        while next.1 == self.files.get(next.0)?.reader.pieces() {
-            *next = (next.0 + 1, 0);
+        let next = &mut *locked(&self.next);
+        loop {
+            match self.files.get(*next)?.take_piece() {
+                Some(piece) => return Some((*next, piece)),
+                None => *next += 1,
+            }
         }
-        Some(std::mem::replace(next, (next.0, next.1 + 1)))
     }
 }

@@ -1,7 +1,7 @@
 //! What the stages have done so far, committed or not, for whoever follows a job.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use crate::data::{Batch, Change};
@@ -9,10 +9,7 @@ use crate::ops::near::Misses;
 use crate::ops::operator::{Parcel, Port};
 use crate::plan::Plan;
 use crate::plan::topology::Edge;
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use crate::storage::locked;
 
 #[derive(Debug, Default)]
 pub struct Gauges {
@@ -84,6 +81,12 @@ impl Gauges {
         Some(&node.gates[port as usize])
     }
 
+    /// In one order on every process, so that a cluster can add them up.
+    pub fn counters(&self) -> impl Iterator<Item = &AtomicU64> {
+        let nodes = self.board().into_iter().flat_map(|board| &board.nodes);
+        nodes.flat_map(|node| node.sent.iter().chain(&node.received))
+    }
+
     pub fn miss(&self, node: usize, misses: Misses) {
         if let Some(node) = self.node(node) {
             locked(&node.misses).merge(misses);
@@ -111,6 +114,11 @@ impl Gate {
         stalls.senders += 1;
         stalls.since.get_or_insert_with(Instant::now);
         Stall(self)
+    }
+
+    /// For a host that cannot hold a [`Stall`].
+    pub fn add(&self, wait: Duration) {
+        locked(&self.0).ended += wait;
     }
 
     pub fn blocked(&self) -> Duration {

@@ -6,31 +6,34 @@
 mod cold;
 mod delivery;
 pub mod gauges;
+mod host;
+pub mod lanes;
 mod mapper;
 mod reducer;
 mod rejects;
 mod tail;
+mod work;
 mod writer;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-pub use delivery::{Deliveries, Delivery};
+use serde::{Deserialize, Serialize};
+
+pub use delivery::{Delivery, Progress};
+pub use host::{Ending, Finished, Followers, Host, Proving};
 pub use mapper::MapperStage;
-pub use reducer::{ReducerStage, Restore};
+pub use reducer::{ReducerStage, Restore, Saved};
 pub use rejects::{RejectCause, Rejects};
+pub use work::Work;
 
 use crate::data::{Counts, Levels, Micros};
 use crate::error::{Error, Result};
 use crate::format::Chunk;
-use crate::ops::operator::{Epoch, OpError, Parcel, Rejected, Worker};
-use crate::ops::spill::Budget;
+use crate::ops::operator::{OpError, Parcel, Rejected, Worker};
 use crate::plan::Plan;
 use crate::protocol::manifest::LogRef;
-use crate::protocol::outputs::Token;
 use crate::storage::disk::Writer;
-use crate::storage::output::Spool;
-use crate::storage::state;
 
 /// Follows a job from another thread, and can stop it.
 #[derive(Debug, Default)]
@@ -53,6 +56,11 @@ impl Control {
         (self.bytes_read.load(Relaxed), self.bytes_found.load(Relaxed))
     }
 
+    /// All that a cluster adds up, in one order on every process.
+    pub(crate) fn counters(&self) -> impl Iterator<Item = &AtomicU64> {
+        std::iter::once(&self.bytes_read).chain(self.gauges.counters())
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         let must_end = self.stopped.load(Relaxed) && !self.is_winding_up.load(Relaxed);
         if must_end { Err(Error::Interrupted) } else { Ok(()) }
@@ -64,26 +72,6 @@ impl Control {
         let outcome = work();
         self.is_winding_up.store(false, Relaxed);
         outcome
-    }
-}
-
-/// What all stages share during one epoch.
-pub struct Work {
-    pub epoch: Arc<Epoch>,
-    pub token: Token,
-    pub budget: Budget,
-    /// By node.
-    pub deliveries: Vec<Deliveries>,
-    /// By node. A sink without one prints.
-    pub spools: Vec<Option<Spool>>,
-    pub rejects: Rejects,
-    pub control: Arc<Control>,
-}
-
-impl Work {
-    /// For a log that a reducer starts in this epoch.
-    fn log_name(&self, node: usize, worker: Worker) -> String {
-        state::log_name(self.token, self.epoch.number, &format!("{node}-{}", worker.index))
     }
 }
 
@@ -102,7 +90,7 @@ pub enum Outgoing {
 }
 
 /// What one stage did in one epoch.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Report {
     pub node: usize,
     pub worker: usize,
@@ -115,7 +103,10 @@ pub struct Report {
     /// It is cold, but its state and this epoch's input would easily have fitted in memory.
     pub fits_memory: bool,
     pub logs: Vec<LogRef>,
+    /// It is a join whose left rows stayed where they were read.
+    pub is_broadcast: bool,
     /// The logs that have to be synced.
+    #[serde(skip)]
     pub written: Vec<Writer>,
 }
 

@@ -1,8 +1,9 @@
 //! The stage behind an exchange: one worker's share of a join, an aggregate, a distinct or a sort.
 
 use std::io;
-use std::path::PathBuf;
 use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
 
 use super::cold::Cold;
 use super::tail::Tail;
@@ -11,25 +12,42 @@ use crate::data::Micros;
 use crate::error::{Error, Result};
 use crate::ops::aggregate::Aggregate;
 use crate::ops::distinct::Distinct;
+use crate::ops::funnel::Funnel;
 use crate::ops::gather::Gather;
 use crate::ops::join::Join;
 use crate::ops::operator::{
     Emit, OpError, Operator, Outlet, Parcel, Port, Progress, Summary, Worker,
 };
+use crate::ops::route::Route;
 use crate::ops::spill::{Budget, Claim};
 use crate::plan::topology::Edge;
 use crate::plan::{Mode, Op, Plan, SinkPlan};
 use crate::protocol::manifest::LogRef;
+use crate::storage::locked;
 use crate::storage::log::{self, Log};
+use crate::storage::state::StateFolder;
 
-/// Where a node's state is kept, and the logs that its workers last committed.
-#[derive(Clone)]
-pub struct Restore {
-    pub folder: PathBuf,
+/// What a node's workers last committed.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Saved {
     pub logs: Vec<Vec<LogRef>>,
     /// The state stays on disk.
     pub is_cold: bool,
+    /// How many wrote the logs.
+    pub processes: usize,
+    pub was_broadcast: bool,
 }
+
+impl Saved {
+    /// A process of a cluster may wake late and add to the logs that it had. So those are only read
+    /// from here on, and so are any that a cluster starts from.
+    pub(super) fn may_continue(&self, worker: Worker) -> bool {
+        self.processes == 1 && worker.processes == 1
+    }
+}
+
+/// That, and where it is kept.
+pub type Restore = (StateFolder, Saved);
 
 pub struct ReducerStage {
     plan: Arc<Plan>,
@@ -64,12 +82,17 @@ pub(super) fn new_operator(
     budget: &Budget,
 ) -> Box<dyn Operator> {
     match &plan.ops[node] {
+        Op::Join { spec, route: Route::Local, .. } if worker.processes > 1 => {
+            Box::new(Join::with_copies(spec.clone(), worker))
+        }
         Op::Join { spec, .. } => Box::new(Join::new(spec.clone(), worker)),
         Op::Aggregate { spec, .. } => Box::new(Aggregate::new(spec.clone(), worker)),
         Op::Distinct { spec, .. } => Box::new(Distinct::new(spec, worker)),
-        Op::Sink(SinkPlan { sort: Some((keys, limit)), .. }) => {
+        Op::Sink(SinkPlan { sort: Some((keys, limit)), .. }) if worker.process() == 0 => {
+            let worker = Worker::of(worker.index, worker.per_process());
             Box::new(Gather::new(keys.clone(), *limit, worker, budget))
         }
+        Op::Sink(_) => Box::<Funnel>::default(),
         _ => unreachable!("node {node} is a reducer"),
     }
 }
@@ -94,6 +117,10 @@ impl ReducerStage {
         Error::in_node(&self.plan.graph.nodes[self.node].title, error)
     }
 
+    fn is_broadcast(&self) -> bool {
+        matches!(self.plan.ops[self.node], Op::Join { route: Route::Local, .. })
+    }
+
     fn new_cold(&mut self) -> Cold {
         Cold::new(&self.plan, self.node, self.worker, &self.budget, self.claim.room())
     }
@@ -101,29 +128,31 @@ impl ReducerStage {
     /// With as many workers as before, each takes up its own log. Otherwise each picks its keys out
     /// of all the logs. Returns the earliest deadline.
     pub fn restore(&mut self, from: &Restore) -> Result<Option<Micros>> {
-        let Restore { folder, logs, is_cold } = from;
-        if *is_cold && self.operator.spill().is_some() {
+        let (folder, saved @ Saved { logs, .. }) = from;
+        if saved.is_cold && self.operator.spill().is_some() {
             let mut cold = self.new_cold();
             cold.restore(from, &mut *self.operator).map_err(|error| self.blame(error))?;
             self.cold = Some(cold);
             return Ok(None);
         }
-        let are_alike = logs.len() == self.worker.count
+        // After a broadcast, left rows may wait in another process than their key's.
+        let are_alike = (logs.len(), saved.processes) == (self.worker.count, self.worker.processes)
+            && (saved.processes == 1 || !saved.was_broadcast || self.is_broadcast())
             && logs.iter().flatten().all(|log| log.buckets.is_none());
         let own = are_alike.then(|| &logs[self.worker.index..=self.worker.index]);
         for log in own.unwrap_or(logs).iter().flatten() {
-            log::scan(folder, log, |record| {
+            log::scan(folder.fetch(log)?, log, |record| {
                 let restored =
                     self.operator.state().map(|state| state.restore(record.bytes, own.is_none()));
                 restored
                     .transpose()
-                    .map_err(|cause| Error::damaged(&folder.join(&log.name), cause))?;
+                    .map_err(|cause| Error::damaged(&folder.path().join(&log.name), cause))?;
                 self.keep_to_budget(&mut Vec::new()).map_err(|error| self.blame(error))
             })?;
         }
         let Some(state) = self.operator.state() else { return Ok(None) };
-        self.needs_whole_save = state.restored();
-        self.log = Some(Log::new(folder, own.and_then(|own| own[0].first().cloned())));
+        self.needs_whole_save = state.restored() || !saved.may_continue(self.worker);
+        self.log = Some(Log::new(folder.local()?, own.and_then(|own| own[0].first().cloned())));
         Ok(self.operator.summary().next_deadline)
     }
 
@@ -160,6 +189,15 @@ impl ReducerStage {
         self.running().pass_on(node, emits)
     }
 
+    /// For a host that knows by itself when every sender has ended, and passes on no `End`.
+    pub fn close(&mut self, port: Port) {
+        self.running().open_senders[port as usize] = 0;
+        match &mut self.cold {
+            Some(cold) => cold.close(port),
+            None => self.operator.close(port),
+        }
+    }
+
     fn push(&mut self, parcel: Parcel, out: &mut Vec<Emit>) -> Result<(), OpError> {
         // The rows of a peer that was told sooner may come before the word itself.
         if self.cold.is_none() && matches!(parcel, Parcel::Cold | Parcel::Parked(_)) {
@@ -169,10 +207,8 @@ impl ReducerStage {
             (Parcel::End(port), _) => {
                 let open = &mut self.running().open_senders[port as usize];
                 *open -= 1;
-                match (*open, &mut self.cold) {
-                    (0, Some(cold)) => cold.close(port),
-                    (0, None) => self.operator.close(port),
-                    _ => {}
+                if *open == 0 {
+                    self.close(port);
                 }
                 Ok(())
             }
@@ -184,15 +220,19 @@ impl ReducerStage {
         }
     }
 
-    /// `watch` has a commit to go back to, and starts again cold. `run` changes over on the way.
+    /// `watch` has a commit to go back to, and starts again cold. `run` changes over on the way,
+    /// unless other processes have copies of its rows.
     fn keep_to_budget(&mut self, out: &mut Vec<Emit>) -> Result<(), OpError> {
+        let has_copies = self.worker.processes > 1 && self.is_broadcast();
         let Some(spill) = self.operator.spill() else { return Ok(()) };
         match self.plan.mode {
             _ if self.claim.hold(spill.footprint()) => Ok(()),
             Mode::Watch => Err(OpError::OverBudget),
+            Mode::Run if has_copies => Err(OpError::OverBudget),
             Mode::Run if spill.can_evict() => {
                 if matches!(self.plan.ops[self.node], Op::Join { .. }) {
-                    out.extend(self.worker.others().map(|worker| Emit::Peer(worker, Parcel::Cold)));
+                    let others = self.worker.neighbours().filter(|&at| at != self.worker.index);
+                    out.extend(others.map(|worker| Emit::Peer(worker, Parcel::Cold)));
                 }
                 self.go_cold()
             }
@@ -254,7 +294,7 @@ impl ReducerStage {
             self.operator = new_operator(&self.plan, self.node, self.worker, &self.budget);
             (self.cold, self.claim) = (None, self.budget.claim());
         }
-        Ok(context.finish(Report { node: self.node, ..report }))
+        Ok(context.finish(Report { node: self.node, is_broadcast: self.is_broadcast(), ..report }))
     }
 
     fn save(&mut self, work: &Work) -> io::Result<()> {
@@ -281,6 +321,10 @@ impl Running {
                 }
                 Emit::Rejected(rejected) => _ = self.context.reject(node, [rejected])?,
                 Emit::Peer(worker, parcel) => self.context.sender(node)(worker, parcel),
+                Emit::Borrowed(key) => {
+                    let Context { work, worker, .. } = &self.context;
+                    locked(&work.borrowed).entry((node, worker.index)).or_default().push(key);
+                }
                 Emit::Misses(misses) => self.context.work.control.gauges.miss(node, *misses),
                 Emit::Built if std::mem::replace(&mut self.is_built, true) => {}
                 Emit::Built => self.context.outbox.push(Outgoing::Built { node }),

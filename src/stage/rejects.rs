@@ -1,7 +1,7 @@
 //! Names rejected rows by file and line, and writes them down.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use serde::Serialize;
 
@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::format::{BadRow, Encoder, Format, WriteOptions};
 use crate::ops::operator::Rejected;
 use crate::protocol::ledger::Origins;
+use crate::storage::locked;
 use crate::storage::output::{Spool, write_error};
 
 /// Reasons quote cells, so there may be as many as rows.
@@ -32,11 +33,20 @@ pub struct Rejects {
     pub spool: Option<Spool>,
     origins: Origins,
     causes: Mutex<BTreeMap<(String, String), RejectCause>>,
+    /// In a cluster, only the first process knows the files and lines.
+    forward: Option<Forward>,
 }
+
+/// Takes a node's title, and its rows.
+type Forward = Box<dyn Fn(&str, Vec<BadRow>) + Send + Sync>;
 
 impl Rejects {
     pub fn new(spool: Option<Spool>, origins: Origins) -> Self {
-        Self { spool, origins, causes: Mutex::default() }
+        Self { spool, origins, causes: Mutex::default(), forward: None }
+    }
+
+    pub fn forwarding(forward: Forward) -> Self {
+        Self { forward: Some(forward), ..Self::new(None, Origins::default()) }
     }
 
     pub fn format() -> (WriteOptions, Vec<Field>) {
@@ -74,9 +84,13 @@ impl Rejects {
         if rows.is_empty() {
             return Ok(());
         }
+        if let Some(forward) = &self.forward {
+            forward(node, rows);
+            return Ok(());
+        }
         let places: Vec<_> =
             rows.iter().map(|row| self.origins.locate(row.position).unwrap_or_default()).collect();
-        let mut causes = self.causes.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut causes = locked(&self.causes);
         for (row, (file, line)) in rows.iter().zip(&places) {
             let key = (node.to_owned(), row.reason.clone());
             if causes.len() < MAX_CAUSES || causes.contains_key(&key) {
@@ -113,8 +127,7 @@ impl Rejects {
 
     /// The commonest first.
     pub fn causes(&self) -> Vec<RejectCause> {
-        let mut causes: Vec<_> =
-            self.causes.lock().unwrap_or_else(PoisonError::into_inner).values().cloned().collect();
+        let mut causes: Vec<_> = locked(&self.causes).values().cloned().collect();
         causes.sort_by_key(|cause| std::cmp::Reverse(cause.rows));
         causes
     }

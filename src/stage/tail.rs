@@ -14,6 +14,7 @@ use crate::ops::project::{self, Keying, Select};
 use crate::ops::route::{Route, Router};
 use crate::plan::topology::Edge;
 use crate::plan::{MapPlan, Op, Plan, Shape};
+use crate::storage::locked;
 
 /// The steps that read one edge, each with its node, and that edge unless it lies within a node.
 pub struct Tail(Vec<(usize, Step)>, Option<Edge>);
@@ -98,7 +99,7 @@ impl Step {
                 Self::Combine(Box::new(Combiner::new(spec.clone(), worker)))
             }
             Op::Sink(sink) => {
-                let last = if sink.sort.is_some() {
+                let last = if sink.is_gathered {
                     Self::Gather
                 } else {
                     Self::Write(SinkWriter::default())
@@ -162,6 +163,12 @@ impl Step {
             _ if batch.rows == 0 => {}
             Self::Exchange(..) if batch.change == Change::Snapshot => {}
             Self::Exchange(port, router) => {
+                if router.awaits_loan()
+                    && let Some(keys) =
+                        locked(&context.work.borrowed).get(&(node, context.worker.index))
+                {
+                    router.note_borrowed(keys);
+                }
                 router.route(
                     *port,
                     keying(op, *port).apply(batch, &mut rejected),
@@ -182,8 +189,8 @@ impl Step {
             }
             Self::Snapshot(_) => {}
             Self::Gather => {
-                let own = context.worker.index;
-                context.sender(node)(own, Parcel::Plain(batch.clone()));
+                let writer = context.worker.counterpart(0);
+                context.sender(node)(writer, Parcel::Plain(batch.clone()));
             }
             Self::Write(writer) => writer.push(node, batch, context)?,
         }

@@ -3,6 +3,7 @@
 //! The file is first claimed, by a rename to a hidden name beside it. Nothing can take its place
 //! there, so the check that it is the file that was read holds until it is gone.
 
+use std::convert::Infallible;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, ErrorKind};
@@ -14,6 +15,7 @@ use super::disk::{self, Writer};
 use super::input::{InputFile, stamp_at};
 use crate::error::{IoContext, Result};
 use crate::protocol::Stamp;
+use crate::protocol::address::is_in_bucket;
 
 pub enum Outcome {
     /// With its path in the archive, if it is there.
@@ -35,6 +37,9 @@ pub fn remove(
     archived: Option<&Path>,
     marker: Option<&Path>,
 ) -> Result<Outcome> {
+    if is_in_bucket(path) {
+        return super::bucket::after::remove(path, read, archived, marker);
+    }
     let claim = claim_path(path);
     // A claim that exists was left by a crash.
     if stamp_at(&claim).is_none() {
@@ -119,23 +124,28 @@ fn move_to_free_name(from: &Path, target: &Path) -> io::Result<PathBuf> {
     unreachable!("the names never run out")
 }
 
+fn names_taken(target: &Path) -> u64 {
+    let is_taken = |number| Ok(numbered(target, number).symlink_metadata().is_ok());
+    let Ok::<_, Infallible>(taken) = last_taken(is_taken);
+    taken
+}
+
 /// A number that is taken, or 0, whose successor is free. It bisects, since one name may have come
 /// every minute for years.
-fn names_taken(target: &Path) -> u64 {
-    let is_taken = |number| numbered(target, number).symlink_metadata().is_ok();
+pub(super) fn last_taken<E>(is_taken: impl Fn(u64) -> Result<bool, E>) -> Result<u64, E> {
     let (mut taken, mut free) = (0, 1);
-    while free < u64::MAX / 2 && is_taken(free) {
+    while free < u64::MAX / 2 && is_taken(free)? {
         (taken, free) = (free, 2 * free);
     }
     while free - taken > 1 {
         let middle = taken.midpoint(free);
-        *if is_taken(middle) { &mut taken } else { &mut free } = middle;
+        *if is_taken(middle)? { &mut taken } else { &mut free } = middle;
     }
-    taken
+    Ok(taken)
 }
 
 /// `a.csv.gz`, `a~2.csv.gz`, `a~3.csv.gz`, ...
-fn numbered(path: &Path, number: u64) -> PathBuf {
+pub(super) fn numbered(path: &Path, number: u64) -> PathBuf {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let (stem, ending) = name.split_at(name.find('.').unwrap_or(name.len()));
     if number == 1 { path.into() } else { path.with_file_name(format!("{stem}~{number}{ending}")) }

@@ -8,7 +8,10 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use same_file::Handle;
 
+use super::bucket::{self, download::Download};
+use crate::error::{IoContext, Result};
 use crate::format::Input;
+use crate::protocol::address::is_in_bucket;
 use crate::protocol::{Identity, Stamp};
 
 fn nanos(time: io::Result<SystemTime>) -> i64 {
@@ -60,10 +63,21 @@ pub fn stamp_of_open(file: &File) -> io::Result<Stamp> {
 
 /// Follows links. `None` if nothing can be found there.
 pub fn stamp_at(path: &Path) -> Option<Stamp> {
-    path.metadata().ok().map(|metadata| stamp_of(path, &metadata))
+    look_at(path).ok().flatten()
 }
 
-pub struct InputFile(File);
+/// Like [`stamp_at`], but a bucket that does not answer is not taken to be empty.
+pub fn look_at(path: &Path) -> Result<Option<Stamp>> {
+    if is_in_bucket(path) {
+        return Ok(bucket::head(path).context("read", path)?.map(|object| object.stamp()));
+    }
+    Ok(path.metadata().ok().map(|metadata| stamp_of(path, &metadata)))
+}
+
+pub enum InputFile {
+    File(File),
+    Object(Download),
+}
 
 impl InputFile {
     /// `-` is standard input. That, like any pipe, is copied to a nameless file first, since a file
@@ -72,18 +86,32 @@ impl InputFile {
         if path == Path::new("-") {
             return Self::spool(io::stdin().lock());
         }
+        if is_in_bucket(path) {
+            return Download::open(path).map(Self::Object);
+        }
         let file = File::open(path)?;
-        if file.metadata()?.is_file() { Ok(Self(file)) } else { Self::spool(file) }
+        if file.metadata()?.is_file() { Ok(Self::File(file)) } else { Self::spool(file) }
     }
 
     fn spool(mut pipe: impl Read) -> io::Result<Self> {
         let mut file = tempfile::tempfile()?;
         io::copy(&mut pipe, &mut file)?;
-        Ok(Self(file))
+        Ok(Self::File(file))
     }
 
     pub fn stamp(&self) -> io::Result<Stamp> {
-        stamp_of_open(&self.0)
+        match self {
+            Self::File(file) => stamp_of_open(file),
+            Self::Object(download) => download.stamp(),
+        }
+    }
+
+    /// All of it, in order.
+    pub fn into_reader(self) -> Box<dyn Read> {
+        match self {
+            Self::File(file) => Box::new(file),
+            Self::Object(download) => Box::new(download.into_reader()),
+        }
     }
 
     /// Whether any process has the file open for writing, where the system can tell.
@@ -95,7 +123,8 @@ impl InputFile {
         use std::os::fd::AsRawFd;
         const F_SETSIG: i32 = 10;
         const NETWORK_MAGICS: [u32; 4] = [0x6969, 0x517b, 0xff53_4d42, 0xfe53_4d42];
-        let descriptor = self.0.as_raw_fd();
+        let Self::File(file) = self else { return Some(false) };
+        let descriptor = file.as_raw_fd();
         // SAFETY: the descriptor is open, and these commands take an integer and touch no memory.
         let control = |command, value: i32| unsafe { libc::fcntl(descriptor, command, value) } == 0;
         // A writer that comes while the lease is held raises a signal, by default a fatal one.
@@ -124,7 +153,10 @@ impl InputFile {
 
 impl Input for InputFile {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        super::disk::read_some_at(&self.0, buffer, offset)
+        match self {
+            Self::File(file) => super::disk::read_some_at(file, buffer, offset),
+            Self::Object(download) => download.read_at(buffer, offset),
+        }
     }
 }
 

@@ -4,12 +4,14 @@ use std::fs::File;
 use std::io::{BufReader, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
+use serde::{Serialize, de::DeserializeOwned};
 use twox_hash::XxHash3_64;
 
 use super::disk::{self, Writer};
-use crate::data::codec::Malformed;
+use crate::data::codec::{self, Malformed};
 use crate::error::{Error, IoContext, Result};
 use crate::protocol::manifest::LogRef;
+use crate::protocol::outputs::Token;
 
 const MAGIC: &[u8; 8] = b"joinflow";
 const VERSION: u32 = 1;
@@ -50,15 +52,37 @@ pub fn single(record: &[u8]) -> Vec<u8> {
     [&header(), &frame(record, HEADER_LEN as u64, None), record].concat()
 }
 
-/// The record of a file made by [`single`], if the file exists.
-pub fn read_single(path: &Path) -> Result<Option<Vec<u8>>> {
-    let Some(bytes) = disk::read(path)? else { return Ok(None) };
+pub fn single_value(value: &impl Serialize) -> Vec<u8> {
+    single(&codec::encode(value))
+}
+
+/// The record in the bytes that [`single`] made, which came from `path`.
+pub fn single_record(path: &Path, bytes: &[u8]) -> Result<Vec<u8>> {
     let mut found = None;
-    read_records(path, &bytes[..], bytes.len() as u64, |record| {
+    read_records(path, bytes, bytes.len() as u64, |record| {
         found = Some(record.bytes.to_vec());
         Ok(())
     })?;
-    found.map(Some).ok_or_else(|| Error::damaged(path, "it is cut short"))
+    found.ok_or_else(|| Error::damaged(path, "it is cut short"))
+}
+
+pub fn decode_value<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<T> {
+    codec::decode(&mut &single_record(path, bytes)?[..])
+        .map_err(|cause| Error::damaged(path, cause))
+}
+
+/// `None` if there is no such file.
+pub fn read_value<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    disk::read(path)?.map(|bytes| decode_value(path, &bytes)).transpose()
+}
+
+/// No two logs share a token, a first commit and an owner.
+pub fn name(token: Token, commit: u64, owner: &str) -> String {
+    format!("{token}-{commit}-{owner}.log")
+}
+
+pub fn is_name(name: &str) -> bool {
+    name.ends_with(".log") && name.split('-').next().and_then(Token::parse).is_some()
 }
 
 /// Hands each committed record to `apply`.

@@ -3,9 +3,11 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::disk;
-use super::input::{stamp_at, stamp_of};
+use super::input::{look_at, stamp_of};
+use super::{bucket, disk};
+use crate::error::{Error, IoContext, Result};
 use crate::protocol::Stamp;
+use crate::protocol::address::{is_in_bucket, locate};
 use crate::protocol::arrival::Marker;
 use crate::protocol::pattern::{Pattern, Reach, Selection};
 
@@ -25,6 +27,8 @@ pub struct Scan {
     pub files: Vec<(PathBuf, Stamp)>,
     /// Links that lead nowhere, folders that cannot be listed, and the like.
     pub unreadable: Vec<(PathBuf, io::Error)>,
+    /// A bucket could not be listed, so what is there is not known.
+    pub failure: Option<Error>,
     /// The nodes whose output the source would have read.
     pub conflicts: Vec<usize>,
     /// A conflict shows at a folder or a link, so finding those needs no look at plain files.
@@ -45,7 +49,7 @@ impl Scanner {
     }
 
     pub fn path(&self, name: &Path) -> PathBuf {
-        match self.base.join(name) {
+        match locate(&self.base, name) {
             _ if name == Path::new("-") => name.to_owned(),
             path if path.as_os_str().is_empty() => ".".into(),
             path => path,
@@ -67,8 +71,13 @@ impl Scanner {
             for pattern in &self.selection.patterns {
                 let root = pattern.root();
                 let start = start.filter(|start| !root.starts_with(start)).unwrap_or(root);
-                if self.selection.reach(pattern, start) != Reach::Outside {
-                    self.visit(pattern, start.to_owned(), None, &mut Vec::new(), &mut scan);
+                match self.selection.reach(pattern, start) {
+                    Reach::Outside => {}
+                    _ if !is_in_bucket(start) => {
+                        self.visit(pattern, start.to_owned(), None, &mut Vec::new(), &mut scan)
+                    }
+                    _ if scan.failure.is_some() => {}
+                    _ => scan.failure = self.visit_bucket(pattern, start, &mut scan).err(),
                 }
             }
         }
@@ -80,6 +89,24 @@ impl Scanner {
     /// The nodes whose output the source would read.
     pub fn conflicts(&self) -> Vec<usize> {
         self.scan_each([None], Scan { skips_files: true, ..Scan::default() }).conflicts
+    }
+
+    fn visit_bucket(&self, pattern: &Pattern, start: &Path, scan: &mut Scan) -> Result<()> {
+        if self.is_own(pattern, start, start, scan) || scan.skips_files {
+            return Ok(());
+        }
+        let is_input = |name: &Path| {
+            let is_state = |place: &OwnPlace| place.node.is_none() && name.starts_with(&place.path);
+            self.selection.pattern_of(name).is_some() && !self.own.iter().any(is_state)
+        };
+        let take =
+            |name: PathBuf, stamp| scan.files.extend(is_input(&name).then_some((name, stamp)));
+        // The listing goes first, since only its failure says what is wrong.
+        bucket::walk(start, take).context("list", start)?;
+        if is_input(start) {
+            scan.files.extend(look_at(start)?.map(|stamp| (start.to_owned(), stamp)));
+        }
+        Ok(())
     }
 
     /// `real` is the path with links resolved, if that is known without asking.
@@ -162,14 +189,17 @@ impl Scanner {
         is_own
     }
 
-    pub fn marker(&self, name: &Path) -> Marker {
-        let Some(marker) = self.selection.marker_of(name) else { return Marker::NotNeeded };
-        stamp_at(&self.path(&marker))
-            .map_or(Marker::Missing, |stamp| Marker::Present(stamp.modified))
+    pub fn marker(&self, name: &Path) -> Result<Marker> {
+        let Some(marker) = self.selection.marker_of(name) else { return Ok(Marker::NotNeeded) };
+        let found = look_at(&self.path(&marker))?;
+        Ok(found.map_or(Marker::Missing, |stamp| Marker::Present(stamp.modified)))
     }
 
     /// The name under which this source reads, or would read, a path given from anywhere.
     pub fn name_of(&self, path: &Path) -> Option<PathBuf> {
+        if is_in_bucket(path) {
+            return self.selection.pattern_of(path).map(|_| path.to_owned());
+        }
         let beside = disk::resolved(disk::parent(path)).join(path.file_name()?);
         let spellings = [std::path::absolute(path).ok()?, beside, disk::resolved(path)];
         let name_under = |pattern: &Pattern| {

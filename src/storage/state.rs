@@ -2,17 +2,21 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::disk::{self, Lock, Writer};
-use super::log;
+use super::bucket::lease;
+use super::bucket::mirror::Mirror;
+pub use super::bucket::segments::Uploads;
+use super::disk::{self, Writer};
+use super::lock::Lock;
+use super::log::{self, read_value};
 use crate::data::codec;
 use crate::error::{Error, Result};
+use crate::protocol::address::is_in_bucket;
 use crate::protocol::decision::Resolution;
-use crate::protocol::manifest::Manifest;
-use crate::protocol::outputs::Token;
+use crate::protocol::manifest::{LogRef, Manifest};
 use crate::protocol::{FileKey, Stamp};
 
 /// What `resolve` leaves for `watch`. It holds for one version of the file.
@@ -23,77 +27,155 @@ pub struct Request {
     pub resolution: Resolution,
 }
 
-#[derive(Clone, Debug)]
-pub struct StateFolder(PathBuf);
+#[derive(Clone)]
+pub struct StateFolder {
+    path: PathBuf,
+    /// For a state in a bucket.
+    mirror: Option<Arc<Mirror>>,
+}
 
 impl StateFolder {
     pub fn new(path: PathBuf) -> Self {
-        Self(path)
+        Self { mirror: is_in_bucket(&path).then(|| Mirror::of(&path)), path }
     }
 
     pub fn path(&self) -> &Path {
-        &self.0
+        &self.path
+    }
+
+    /// Each look at such a state costs a request.
+    pub fn is_in_bucket(&self) -> bool {
+        self.mirror.is_some()
+    }
+
+    /// The folder on this machine in which logs are written.
+    pub fn local(&self) -> Result<&Path> {
+        self.mirror.as_ref().map_or(Ok(&self.path), |mirror| mirror.folder())
+    }
+
+    /// That folder, once it has this log.
+    pub fn fetch(&self, log: &LogRef) -> Result<&Path> {
+        self.mirror.iter().try_for_each(|mirror| mirror.fetch(log))?;
+        self.local()
     }
 
     fn manifest_path(&self) -> PathBuf {
-        self.0.join("manifest")
+        self.path.join("manifest")
     }
 
     fn requests_path(&self) -> PathBuf {
-        self.0.join("requests")
+        self.path.join("requests")
     }
 
     pub fn lock(&self) -> Result<Lock> {
-        disk::create_folders(&self.0)?;
-        Lock::take(&self.0.join("lock"), &self.0)
+        disk::create_folders(&self.path)?;
+        let lock = Lock::take(&self.path.join("lock"), &self.path)?;
+        Ok(lock.and(self.mirror.as_ref().map(Mirror::own).transpose()?))
     }
 
     pub fn is_locked(&self) -> bool {
-        Lock::is_taken(&self.0.join("lock"))
+        Lock::is_taken(&self.path.join("lock"))
+    }
+
+    /// Fails if this process is known to have lost the lock, as it can in a bucket.
+    pub fn check_lock(&self) -> Result<()> {
+        self.mirror.as_ref().map_or(Ok(()), |_| lease::check(&self.path.join("lock")))
     }
 
     /// `None` before the first commit.
     pub fn manifest(&self) -> Result<Option<Manifest>> {
-        read_value(&self.manifest_path())
+        let path = self.manifest_path();
+        let record = match &self.mirror {
+            Some(mirror) => mirror.manifest()?,
+            None => {
+                disk::read(&path)?.map(|bytes| log::single_record(&path, &bytes)).transpose()?
+            }
+        };
+        let decode = |record: Vec<u8>| Manifest::decode(&record);
+        record.map(decode).transpose().map_err(|cause| Error::damaged(&path, cause))
     }
 
-    /// The commit point: syncs the logs that were written, then replaces the manifest.
+    /// The commit point: makes the logs that were written durable, then replaces the manifest.
     pub fn commit(
         &self,
         manifest: &Manifest,
         written: Vec<Writer>,
         has_new_logs: bool,
     ) -> Result<()> {
+        if let Some(mirror) = &self.mirror {
+            return mirror.commit(manifest);
+        }
+        self.sync(written, has_new_logs)?;
+        disk::replace(&self.manifest_path(), &log::single(&manifest.encode()))
+    }
+
+    fn sync(&self, written: Vec<Writer>, has_new_logs: bool) -> Result<()> {
         for log in written {
             log.sync()?;
         }
         if has_new_logs {
-            disk::sync_folder(&self.0)?;
+            disk::sync_folder(&self.path)?;
         }
-        disk::replace(&self.manifest_path(), &log::single(&codec::encode(manifest)))
+        Ok(())
     }
 
-    /// A process may have died between renaming its manifest into place and syncing that.
-    pub fn make_durable(&self) -> Result<()> {
-        disk::sync_folder(&self.0)
+    /// Makes all the logs of a process durable that leaves the commit to another.
+    pub fn hand_over(&self, logs: &[&LogRef], written: Vec<Writer>) -> Result<Uploads> {
+        let Some(mirror) = &self.mirror else {
+            let may_have_new_logs = !written.is_empty();
+            return self.sync(written, may_have_new_logs).map(|()| Uploads::default());
+        };
+        let uploads = mirror.hand_over(logs)?;
+        self.sweep_local(&logs.iter().map(|log| log.name.as_str()).collect())?;
+        Ok(uploads)
+    }
+
+    /// Takes those logs for the next commit. False if they are not in this state.
+    pub fn take_over(&self, logs: &[&LogRef], uploads: Uploads) -> Result<bool> {
+        if let Some(mirror) = &self.mirror {
+            return mirror.take_over(logs, uploads);
+        }
+        let is_here = |log: &&LogRef| Ok(disk::len(&self.path.join(&log.name))?.is_some());
+        logs.iter().map(is_here).find(|found| !matches!(found, Ok(true))).unwrap_or(Ok(true))
+    }
+
+    /// Mends what a process that died has left: a manifest that was renamed into place but not synced,
+    /// or segments that no commit names.
+    pub fn recover(&self) -> Result<()> {
+        self.mirror.as_ref().map_or_else(|| disk::sync_folder(&self.path), |mirror| mirror.sweep())
     }
 
     /// Removes the logs that a manifest does not name, but for one that is being written.
     pub fn sweep(&self, manifest: &Manifest, unfinished: Option<&str>) -> Result<()> {
-        let named: BTreeSet<&str> =
-            manifest.logs().map(|log| log.name.as_str()).chain(unfinished).collect();
-        let is_unused = |name: &String| is_log_name(name) && !named.contains(name.as_str());
-        let names = disk::list(&self.0)?.into_iter().map(|(name, _)| name);
-        names.filter(is_unused).try_for_each(|name| disk::remove(&self.0.join(name)))
+        self.sweep_local(&manifest.logs().map(|log| log.name.as_str()).chain(unfinished).collect())
+    }
+
+    fn sweep_local(&self, named: &BTreeSet<&str>) -> Result<()> {
+        let is_unused = |name: &String| log::is_name(name) && !named.contains(name.as_str());
+        let folder = self.local()?;
+        let names = disk::list(folder)?.into_iter().map(|(name, _)| name);
+        names.filter(is_unused).try_for_each(|name| disk::remove(&folder.join(name)))
+    }
+
+    /// The addresses of the processes that a cluster waits for, for `status`.
+    pub fn note_absent(&self, addresses: &[String]) -> Result<()> {
+        match addresses {
+            [] => disk::remove(&self.path.join("absent")),
+            _ => disk::replace(&self.path.join("absent"), &log::single_value(&addresses)),
+        }
+    }
+
+    pub fn absent(&self) -> Result<Vec<String>> {
+        Ok(read_value(&self.path.join("absent"))?.unwrap_or_default())
     }
 
     pub fn add_request(&self, request: &Request) -> Result<()> {
         disk::create_folders(&self.requests_path())?;
-        disk::replace(&self.request_path(&request.key), &log::single(&codec::encode(request)))
+        disk::replace(&self.request_path(&request.key), &log::single_value(request))
     }
 
     pub fn has_request(&self, key: &FileKey) -> bool {
-        self.request_path(key).exists()
+        matches!(disk::len(&self.request_path(key)), Ok(Some(_)))
     }
 
     fn request_path(&self, key: &FileKey) -> PathBuf {
@@ -118,20 +200,4 @@ impl StateFolder {
         }
         Ok(open)
     }
-}
-
-/// No two logs share a token, a first commit and an owner.
-pub fn log_name(token: Token, commit: u64, owner: &str) -> String {
-    format!("{token}-{commit}-{owner}.log")
-}
-
-fn is_log_name(name: &str) -> bool {
-    name.ends_with(".log") && name.split('-').next().and_then(Token::parse).is_some()
-}
-
-fn read_value<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    let decode = |bytes: Vec<u8>| {
-        codec::decode(&mut &bytes[..]).map_err(|cause| Error::damaged(path, cause))
-    };
-    log::read_single(path)?.map(decode).transpose()
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 
 use joinflow::Status;
-use joinflow::report::Activity;
+use joinflow::report::{Activity, ClusterStatus, ProcessStatus};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -55,6 +55,20 @@ impl Scrape {
         self.gauge("sink_rows", "Rows written, or in a table now", by("sink", sinks, |it| it.rows));
     }
 
+    fn cluster(&mut self, ClusterStatus { processes, waiting_for, .. }: &ClusterStatus) {
+        let by = |value: fn(&ProcessStatus) -> u64| -> Samples {
+            let sample =
+                |it: &ProcessStatus| (vec![("process", it.address.clone())], value(it) as f64);
+            processes.iter().map(sample).collect()
+        };
+        self.counter("process_read_bytes", "Input read", by(|it| it.read_bytes));
+        self.counter("process_sent_bytes", "Rows sent to other processes", by(|it| it.sent_bytes));
+        self.gauge("process_state_bytes", "Logs of state", by(|it| it.state_bytes));
+        let missing = Gauge::<i64>::default();
+        missing.set(waiting_for.len() as i64);
+        self.0.register("missing_processes", "Processes that the cluster waits for", missing);
+    }
+
     fn flowing(&mut self, Activity { nodes, edges, .. }: &Activity) {
         let title = |node: usize| format!("{}.{}", nodes[node].kind, nodes[node].name);
         let (mut rows, mut blocked, mut loads) = (Vec::new(), Vec::new(), Vec::new());
@@ -82,6 +96,7 @@ impl Scrape {
 pub fn encode(status: &Status, activity: &Activity) -> String {
     let (mut scrape, mut text) = (Scrape(Registry::with_prefix("joinflow")), String::new());
     scrape.committed(status);
+    status.cluster.iter().for_each(|cluster| scrape.cluster(cluster));
     scrape.flowing(activity);
     prometheus_client::encoding::text::encode(&mut text, &scrape.0)
         .expect("writing to memory cannot fail");

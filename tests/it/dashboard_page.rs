@@ -53,3 +53,25 @@ fn the_page_follows_a_watch_and_shows_markup_as_text() {
     page.shows("#state", &["Not connected"]);
     assert!(page.errors.is_empty(), "{:?}", page.errors);
 }
+
+#[test]
+#[cfg(feature = "cluster")]
+fn the_first_process_shows_the_whole_cluster() {
+    let Some(mut page) = Browser::start() else { return };
+    let (project, peers) = (shop(LOOKUP), crate::support::cluster::Peers::new(2));
+    project.write("users/u.csv", "user_id,name\n1,Ada\n");
+    project.write(
+        "orders/a.csv",
+        crate::support::table("id,user_id", 100, |row| format!("{row},{row}")),
+    );
+    let mut running =
+        peers.start(|| project.command(&["watch", "t.toml", "--listen", "0", "--workers", "1"]));
+    page.call("Page.navigate", json!({"url": format!("http://{}/", address(&running[0]))}));
+    page.shows("#processes", &[&peers.0[0], &peers.0[1], "present"]);
+    page.shows("#graph .join", &["1 out", "99 waiting"]);
+    page.shows("#load", &["#0", "#1"]);
+    running.pop().unwrap().stop();
+    page.shows("#state", &[&format!("Waiting for {}", peers.0[1])]);
+    page.shows("#processes", &["missing"]);
+    assert!(page.errors.is_empty(), "{:?}", page.errors);
+}

@@ -2,11 +2,22 @@
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
-use crate::support::{Project, files, finish, rows};
+use crate::support::{Outcome, Project, files, finish, rows};
 
 #[test]
 fn every_topology_gives_its_expected_output() {
+    check_all(|command| finish(&mut command()));
+}
+
+#[test]
+#[cfg(feature = "cluster")]
+fn every_topology_gives_the_same_on_three_processes() {
+    check_all(|command| crate::support::cluster::Peers::new(3).finish(command));
+}
+
+fn check_all(run: impl Fn(&dyn Fn() -> Command) -> Outcome) {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let topologies: Vec<_> = files(&root.join("topology"))
         .into_iter()
@@ -16,10 +27,13 @@ fn every_topology_gives_its_expected_output() {
     for topology in topologies {
         let (project, example) =
             (Project::new(), root.join("examples").join(topology.file_stem().unwrap()));
-        let mut command = project.command(&["run", topology.to_str().unwrap(), "--workers", "2"]);
-        let outcome =
-            finish(command.env("IN", example.join("sample")).env("OUT", project.path("out")))
-                .exits(0);
+        let command = || {
+            let mut command =
+                project.command(&["run", topology.to_str().unwrap(), "--workers", "2"]);
+            command.env("IN", example.join("sample")).env("OUT", project.path("out"));
+            command
+        };
+        let outcome = run(&command).exits(0);
         let expected = files(&example.join("expected"));
         assert!(!expected.is_empty(), "{}", topology.display());
         for file in expected {

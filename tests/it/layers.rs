@@ -5,9 +5,9 @@ use std::path::Path;
 
 use crate::support::files;
 
-const LAYERS: [&str; 12] = [
+const LAYERS: [&str; 13] = [
     "data", "format", "ops", "protocol", "plan", "error", "storage", "job", "stage", "actors",
-    "inspect", "runtime",
+    "cluster", "inspect", "runtime",
 ];
 const PURE_LAYERS: usize = 5;
 
@@ -23,9 +23,8 @@ fn a_module_names_only_earlier_ones_and_the_pure_ones_no_disk_clock_or_thread() 
         if rank < PURE_LAYERS {
             forbidden.extend(["std::fs", "std::thread", "::now()", "tokio::"].map(String::from));
         }
-        if *layer != "actors" {
-            forbidden.push("actix::".into());
-        }
+        let homes = [("actix::", "actors"), ("timely::", "cluster"), ("object_store::", "storage")];
+        forbidden.extend(homes.iter().filter(|it| it.1 != *layer).map(|it| it.0.to_owned()));
         for file in own {
             let text = fs::read_to_string(&file).unwrap();
             let found = forbidden.iter().find(|name| text.contains(*name));

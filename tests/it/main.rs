@@ -4,8 +4,16 @@
 
 mod arrival;
 mod arrival_changes;
+#[cfg(feature = "s3")]
+mod bucket;
+#[cfg(feature = "s3")]
+mod bucket_recovery;
 mod callbacks;
 mod check;
+#[cfg(feature = "cluster")]
+mod cluster;
+#[cfg(feature = "cluster")]
+mod cluster_recovery;
 mod dashboard;
 mod dashboard_page;
 mod edits;

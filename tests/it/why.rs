@@ -95,7 +95,7 @@ fn a_damaged_log_is_named() {
     let project = shop(LOOKUP);
     project.write("orders/a.csv", "id,user_id\n1,7\n").once(&["--workers=1"]).exits(0);
     let logs = crate::support::files(&project.path("t.state"));
-    let log = logs.iter().find(|file| file.to_string_lossy().ends_with("-0.log")).unwrap();
+    let log = logs.iter().find(|file| file.to_string_lossy().contains("-1-2-0-")).unwrap();
     std::fs::write(log, "joinflow").unwrap();
-    project.joinflow(&["why", "t.toml", "7"]).exits(1).says(&["-0.log is damaged"]);
+    project.joinflow(&["why", "t.toml", "7"]).exits(1).says(&["-1-2-0-", ".log is damaged"]);
 }

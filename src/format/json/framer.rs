@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::object::{Keys, Lead, Members, Record, Walker, skip_commas};
 use super::value::{Flaw, Kind, Lexer, Problem};
 use super::{Form, RowParser};
@@ -10,6 +12,7 @@ use crate::data::simd::{self, Kernel, Lanes};
 use crate::format::text::{Frame, View, first_line, line_ends};
 use crate::format::{Fault, Header, Limits};
 
+#[derive(Serialize, Deserialize)]
 pub(in crate::format) struct Framer {
     form: Form,
     keys: Arc<Keys>,

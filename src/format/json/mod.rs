@@ -12,7 +12,7 @@ pub(super) use framer::Framer;
 pub(super) use parser::RowParser;
 pub(super) use value::{compact, quoted};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 enum Form {
     Lines,
     /// The text starts after the opening bracket.

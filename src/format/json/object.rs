@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::Form;
 use super::value::{Flaw, Kind, Lexer, Problem, unescape};
 use crate::data::fold_name;
@@ -11,7 +13,7 @@ use crate::format::text::first_line;
 
 /// A file's top-level keys. Those that differ only in letter case are one column, unless they are
 /// first seen in one object.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Keys {
     pub names: Vec<String>,
     exact: HashMap<String, usize>,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 use flate2::bufread::MultiGzDecoder;
+use serde::{Deserialize, Serialize};
 
 use super::window::Window;
 use crate::format::input::Slice;
@@ -16,7 +17,7 @@ type Stream = Box<dyn Read + Send>;
 const BUFFER: usize = 64 << 10;
 
 /// How a file's text is stored.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Storage {
     size: u64,
     compression: Compression,

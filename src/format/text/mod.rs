@@ -9,6 +9,7 @@ mod syntax;
 mod window;
 
 pub use lanes::Lanes;
+pub(super) use pieces::Pieces;
 pub(super) use survey::{read_header, survey};
 pub(super) use syntax::Parser;
 pub(super) use window::{View, Window, view_lengths};

@@ -3,9 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::content::Storage;
 use super::syntax::{Parser, Syntax};
 use super::{Window, view_lengths};
+use crate::data::codec;
 use crate::format::input::Slice;
 use crate::format::table::{Commas, RowStream, Rows, Table};
 use crate::format::titles::labels_totals;
@@ -16,9 +19,11 @@ const PIECE_BYTES: u64 = 900 << 10;
 const BATCH_ROWS: u64 = 2048;
 const BATCH_BYTES: Range<u64> = 4 << 10..192 << 10;
 
+#[derive(Serialize, Deserialize)]
 pub(super) struct Piece {
     pub bytes: Range<u64>,
     pub lines: Range<u64>,
+    #[serde(skip)]
     kept: Option<Arc<Vec<u8>>>,
 }
 
@@ -32,9 +37,10 @@ impl Piece {
     }
 }
 
-pub(super) struct Pieces {
-    pub storage: Storage,
-    pub syntax: Syntax,
+#[derive(Serialize, Deserialize)]
+pub(in crate::format) struct Pieces {
+    pub(super) storage: Storage,
+    pub(super) syntax: Syntax,
     limits: Limits,
     /// The rows that were read before the file grew. The pieces follow them.
     earlier: Piece,
@@ -44,7 +50,7 @@ pub(super) struct Pieces {
 }
 
 impl Pieces {
-    pub fn new(storage: Storage, syntax: Syntax, limits: Limits, earlier: Piece) -> Self {
+    pub(super) fn new(storage: Storage, syntax: Syntax, limits: Limits, earlier: Piece) -> Self {
         let keeping =
             !storage.is_plain() || storage.size().saturating_sub(earlier.bytes.end) <= PIECE_BYTES;
         Self {
@@ -157,6 +163,10 @@ impl Table for Pieces {
             let bytes = first.bytes.start..last.bytes.end;
             self.pieces = vec![Piece::new(bytes, first.lines.start..last.lines.end)];
         }
+    }
+
+    fn cuts(&self) -> Option<Vec<u8>> {
+        Some(codec::encode(self))
     }
 
     fn open(

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::content::Storage;
 use super::{BYTE_ORDER_MARK, Frame, View, Window, view_lengths};
 use crate::format::delimited::{self, Layout, Splitter};
@@ -18,6 +20,7 @@ pub(in crate::format) trait Parser: Send {
     fn parse(&mut self, view: View, line: u64) -> (Frame, Rows);
 }
 
+#[derive(Serialize, Deserialize)]
 pub(super) enum Syntax {
     /// `quotes`: whether any cell may be quoted.
     Delimited {

@@ -123,7 +123,7 @@ impl Assembler {
     }
 
     /// For bytes that will be appended to a file in a text format.
-    pub fn continuing(_options: &WriteOptions, _fields: &[Field]) -> Self {
+    pub fn continuing() -> Self {
         Self(Output::Text(text::Assembler::default()))
     }
 

@@ -8,9 +8,11 @@ use crate::data::fold_name;
 use crate::error::{Error, Result};
 use crate::format::{self, Fault, Format, Limits, ReadOptions};
 use crate::plan::topology::values::stem;
+use crate::protocol::address;
 use crate::protocol::manifest::SourceColumns;
 use crate::protocol::pattern::{Pattern, Reach, Selection};
-use crate::storage::scan::Scanner;
+use crate::storage::input::stamp_at;
+use crate::storage::scan::{Scan, Scanner};
 
 /// At one path. They are spread evenly over all that it has.
 const MAX_HEADERS: usize = 2000;
@@ -39,8 +41,11 @@ struct Family {
 pub fn find(paths: &[&str], limits: Limits) -> Result<Vec<Source>> {
     let (options, mut sources) = (ReadOptions { limits, ..ReadOptions::default() }, Vec::new());
     for path in paths {
+        address::check(path).map_err(|hint| Error::Usage(hint.into()))?;
         let selection = Selection::new([*path].into_iter(), &[], None);
-        let files = Scanner::new(Path::new(""), selection, Vec::new()).scan(None).files;
+        let Scan { files, failure, .. } =
+            Scanner::new(Path::new(""), selection, Vec::new()).scan(None);
+        failure.map_or(Ok(()), Err)?;
         if files.is_empty() && !Path::new(path).is_dir() {
             return Err(Error::Usage(format!("there is no file or folder at {path}")));
         }
@@ -216,8 +221,8 @@ impl Source {
             self.options = in_windows_1252(&self.options);
             (sample, faults) = Sample::of(&family.files, &common, &self.options);
         }
-        let sizes = family.files.iter().filter_map(|file| file.metadata().ok());
-        self.bytes = sizes.map(|file| file.len()).sum();
+        let sizes = family.files.iter().filter_map(|file| stamp_at(file));
+        self.bytes = sizes.map(|stamp| stamp.size).sum();
         (self.sample, self.files) = (sample, family.files.len() - faults.len());
         self.left_out.extend(faults.into_iter().map(|(file, fault)| (file, fault.to_string())));
     }

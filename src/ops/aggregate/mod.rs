@@ -310,7 +310,7 @@ impl Checkpoint for Aggregate {
         match codec::decode(&mut record)? {
             Record::Merge(seen) => {
                 let folded = Folded::load(&self.spec, &mut record)?;
-                let Worker { index, count } = self.worker;
+                let Worker { index, count, .. } = self.worker;
                 let mut from = self.spec.by_owner(&folded.keys, count).swap_remove(index);
                 if !only_owned && from.len() < folded.keys.len() {
                     return Err(Malformed(

@@ -5,6 +5,7 @@
 //! Held rows meet new right rows by going through the same kernel again. When every worker has let
 //! go, the owner has its rows to itself once more, and expires them.
 
+mod distant;
 mod misses;
 mod order;
 mod picks;
@@ -21,6 +22,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::sync::{Arc, PoisonError};
 
+use distant::{Copies, Dealings};
 use prober::{Pass, Prober};
 pub use shards::Shard;
 use shards::Shards;
@@ -29,8 +31,8 @@ use unmatched::Cause;
 
 use super::keys::Keyed;
 use super::operator::{
-    Checkpoint, Emit, Epoch, OpError, Operator, Parcel, Port, Progress, RecordWriter, Summary,
-    Worker,
+    Checkpoint, Distant, Emit, Epoch, OpError, Operator, Parcel, Port, Progress, RecordWriter,
+    Summary, Worker,
 };
 use super::spill::Spill;
 use super::state::{Keep, NONE, Ref, Replay, Store, Table};
@@ -69,6 +71,9 @@ pub struct Join {
     lent: Vec<Option<Arc<Shard>>>,
     /// What each prober said when it let go.
     returned: Vec<Vec<Ref>>,
+    /// `None` unless it is a broadcast across processes.
+    copies: Option<Copies>,
+    dealings: Dealings,
     counts: Counts,
     replays: [Replay; 2],
 }
@@ -90,9 +95,16 @@ impl Join {
             early: VecDeque::new(),
             lent: vec![None; worker.count],
             returned: Vec::new(),
+            copies: None,
+            dealings: Dealings::default(),
             counts: Counts::default(),
             replays: Default::default(),
         }
+    }
+
+    /// One whose left rows may arrive in any process.
+    pub fn with_copies(spec: Arc<JoinSpec>, worker: Worker) -> Self {
+        Self { copies: Some(Copies::default()), ..Self::new(spec, worker) }
     }
 
     /// Gives up on the rows without a key, and returns the others.
@@ -153,8 +165,29 @@ impl Join {
     }
 
     fn lend(&mut self, out: &mut Vec<Emit>) {
-        for worker in 0..self.worker.count {
+        if self.copies.is_some() {
+            self.send_changes(out);
+        }
+        let probers = self.probers();
+        for owner in (0..self.worker.count).filter(|owner| !probers.contains(owner)) {
+            self.lent[owner] = Some(Shard::shared(self.right.rows.emptied()));
+        }
+        for worker in self.worker.neighbours() {
             out.push(Emit::Peer(worker, Parcel::Shard(self.worker.index, self.right.clone())));
+        }
+    }
+
+    /// `marked` is by owner.
+    fn let_go(&self, mut marked: Vec<Vec<Ref>>, out: &mut Vec<Emit>) {
+        for owner in self.probers() {
+            let rows = std::mem::take(&mut marked[owner]);
+            out.push(Emit::Peer(
+                owner,
+                match self.worker.neighbours().contains(&owner) {
+                    true => Parcel::Probed(rows),
+                    false => Parcel::Distant(Distant::Probed(rows)),
+                },
+            ));
         }
     }
 
@@ -166,6 +199,7 @@ impl Join {
                 shard.rows.remove(at);
             }
         }
+        self.dealings.returned.drain(..).flatten().for_each(|at| shard.rows.mark_own(at));
     }
 
     /// The next right rows that will never match, or `None` at the end.
@@ -190,7 +224,7 @@ impl Operator for Join {
     fn begin(&mut self, epoch: &Arc<Epoch>) {
         self.epoch = epoch.clone();
         self.phase = Phase::Building;
-        (self.left_closed, self.right_closed) = (false, false);
+        (self.left_closed, self.right_closed, self.dealings) = Default::default();
     }
 
     fn push(&mut self, parcel: Parcel, out: &mut Vec<Emit>) -> Result<(), OpError> {
@@ -201,6 +235,7 @@ impl Operator for Join {
             }
             Parcel::Shard(owner, shard) => self.lent[owner] = Some(shard),
             Parcel::Probed(marked) => self.returned.push(marked),
+            Parcel::Distant(parcel) => self.receive(parcel, out)?,
             _ => unreachable!("the plan sends a join only keyed rows"),
         }
         Ok(())
@@ -231,6 +266,9 @@ impl Operator for Join {
                 Phase::Probing(Box::new(Prober::new(spec, epoch, shards, pass)))
             }
             Phase::Probing(mut prober) => {
+                if let Some(borrowed) = self.trade(out)? {
+                    prober.right().stand_in(self.worker.neighbours(), &borrowed);
+                }
                 if prober.is_idle()
                     && let Some(rows) = self.early.pop_front()
                 {
@@ -240,10 +278,7 @@ impl Operator for Join {
                 let input_ended = self.left_closed && self.early.is_empty();
                 match prober.step(&mut self.left, input_ended, &mut self.counts, out)? {
                     Progress::EpochDone => {
-                        let marked = prober.finish().0.into_iter().enumerate();
-                        out.extend(
-                            marked.map(|(owner, rows)| Emit::Peer(owner, Parcel::Probed(rows))),
-                        );
+                        self.let_go(prober.finish().0, out);
                         Phase::Returning
                     }
                     progress => {
@@ -256,7 +291,9 @@ impl Operator for Join {
                     }
                 }
             }
-            Phase::Returning if self.returned.len() == self.worker.count => {
+            Phase::Returning
+                if self.returned.len() + self.dealings.returned.len() == self.probers().len() =>
+            {
                 self.take_back();
                 self.right.pairs.lock().unwrap_or_else(PoisonError::into_inner).clear();
                 Phase::Sweeping(Table::FIRST)

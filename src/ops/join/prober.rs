@@ -57,6 +57,10 @@ impl Prober {
         }
     }
 
+    pub fn right(&mut self) -> &mut Shards {
+        &mut self.right
+    }
+
     pub fn is_idle(&self) -> bool {
         self.current.is_none()
     }

@@ -51,6 +51,13 @@ impl Shards {
         self.shards.clone()
     }
 
+    /// Borrowed rows stand in for the shards of every owner but these.
+    pub fn stand_in(&mut self, present: std::ops::Range<usize>, borrowed: &Arc<Shard>) {
+        for owner in (0..self.shards.len()).filter(|owner| !present.contains(owner)) {
+            self.shards[owner] = borrowed.clone();
+        }
+    }
+
     pub fn lookup(&self, keys: &Keys) -> Vec<Hit> {
         let tables: Vec<&Table> = self.shards.iter().map(|shard| shard.rows.table()).collect();
         Table::lookup(&tables, keys)

@@ -27,9 +27,11 @@ pub fn side_of(record: &[u8]) -> Result<Port, Malformed> {
 impl Spill for Join {
     fn footprint(&self) -> usize {
         let ordered = if self.spec.picks() { self.right.rows.len() } else { 0 };
+        let copies = self.copies.iter().flat_map(|copies| copies.values());
         self.left.table().footprint()
             + self.right.rows.table().footprint()
-            + ordered * ORDER_BYTES * self.worker.count
+            + copies.map(|copy| copy.rows.table().footprint()).sum::<usize>()
+            + ordered * ORDER_BYTES * self.probers().len()
             + self.early_bytes
             + self.replays.iter().map(|replay| replay.footprint()).sum::<usize>()
     }
@@ -57,7 +59,7 @@ impl Spill for Join {
         lots: &mut Lanes<Lot>,
         out: &mut Vec<Emit>,
     ) -> Result<(), OpError> {
-        // Any other parcel is the shard of a worker that has yet to learn that the join is cold.
+        // Any other parcel is from a worker that does not know that the join is cold.
         let Parcel::Rows(port, keyed, rows) = parcel else { return Ok(()) };
         let rows = self.screen(port, keyed.select(rows), out);
         let lane = match (port, rows.batch.change) {

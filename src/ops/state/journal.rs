@@ -34,11 +34,7 @@ impl Store {
     pub fn save(&mut self, tag: u8, whole: bool, write: RecordWriter) -> io::Result<()> {
         let table = &self.table;
         let from = if whole { Table::FIRST } else { self.fresh_from };
-        let write_body = |at: Ref, out: &mut Vec<u8>| {
-            let body = table.body(at);
-            out.extend_from_slice(&(body.len() as u32).to_le_bytes());
-            out.extend_from_slice(body);
-        };
+        let write_body = |at: Ref, out: &mut Vec<u8>| write_body(table, at, out);
         let write_name = |at: Ref, out: &mut Vec<u8>| {
             out.extend_from_slice(&table.body(at)[..self.name_len()]);
             out.extend_from_slice(&self.hash(at).to_le_bytes());
@@ -74,6 +70,13 @@ impl Store {
         self.removed = Vec::new();
         self.marked = Vec::new();
     }
+}
+
+#[inline]
+pub(super) fn write_body(table: &Table, at: Ref, out: &mut Vec<u8>) {
+    let body = table.body(at);
+    out.extend_from_slice(&(body.len() as u32).to_le_bytes());
+    out.extend_from_slice(body);
 }
 
 fn write_records(

@@ -1,5 +1,6 @@
 //! Rows held by key, for joins, aggregates and distincts.
 
+mod extract;
 mod items;
 mod journal;
 mod layout;
@@ -7,6 +8,7 @@ pub mod peek;
 mod store;
 mod table;
 
+pub use extract::Extract;
 pub use items::{Item, Items};
 pub use journal::Replay;
 pub use layout::{Layout, StoredColumn};

@@ -41,6 +41,8 @@ pub struct Store {
     /// Changes since the last save.
     pub(super) removed: Vec<Ref>,
     pub(super) marked: Vec<Ref>,
+    /// If it has copies: the address up to which they go, and the rows below that which have left.
+    pub(super) copied: Option<(Ref, Vec<Ref>)>,
     /// Records lie in order of arrival, so nothing before these can still expire.
     wait_cursor: Ref,
     keep_cursor: Ref,
@@ -61,6 +63,7 @@ impl Store {
             fresh_from: Table::FIRST,
             removed: Vec::new(),
             marked: Vec::new(),
+            copied: None,
             wait_cursor: Table::FIRST,
             keep_cursor: Table::FIRST,
         }
@@ -157,11 +160,19 @@ impl Store {
         self.marks.resize_with(self.table.end() as usize / 64 + 1, AtomicU64::default);
     }
 
-    pub fn remove(&mut self, at: Ref) {
+    /// All that a copy has to know of a removal.
+    pub(super) fn kill(&mut self, at: Ref) {
         self.table.kill(at);
         self.live -= 1;
-        self.live_marked -= usize::from(self.is_marked(at));
         self.dead_bytes += self.table.size(at);
+    }
+
+    pub fn remove(&mut self, at: Ref) {
+        self.kill(at);
+        self.live_marked -= usize::from(self.is_marked(at));
+        if let Some((_, left)) = self.copied.as_mut().filter(|(end, _)| at < *end) {
+            left.push(at);
+        }
         if at < self.fresh_from {
             self.removed.push(at);
         } else {

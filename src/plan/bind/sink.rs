@@ -85,7 +85,14 @@ impl Binder<'_> {
     }
 
     fn check_appended(&mut self, node: &Node, sink: &Sink) {
-        if !sink.write.format.is_text() {
+        if crate::protocol::address::is_in_bucket(&sink.path.value) {
+            let message = "in `watch`, rows are appended here, which a bucket does not allow";
+            self.report(
+                &sink.path.place,
+                message.to_owned(),
+                "write to a prefix, which gets parts",
+            );
+        } else if !sink.write.format.is_text() {
             let message = format!(
                 "in `watch`, rows are appended here, and {} cannot be appended to",
                 sink.write.format.name()

@@ -159,6 +159,7 @@ impl<'a> Lowering<'a> {
             is_known: input.is_known(),
             partitions: bound.partitions.iter().map(|(name, _)| name.clone()).collect(),
             sort: is_gathered.then(|| (bound.sort.clone(), sink.limit)),
+            is_gathered,
         })
     }
 }

@@ -81,6 +81,12 @@ impl Sink {
             "end `path` in an extension such as .csv",
         );
         table.refuse_if(
+            crate::protocol::address::is_in_bucket(&self.path.value),
+            "roll",
+            "`roll` appends to a part, which a bucket does not allow",
+            "remove `roll`; a longer `poll` on the sources makes fewer parts",
+        );
+        table.refuse_if(
             !self.sort_by.is_empty() || !self.write.format.is_text(),
             "roll",
             "`roll` appends to a part, so it needs a text format and no `sort_by`",

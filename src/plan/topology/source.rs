@@ -11,7 +11,11 @@ use super::values::{self, Variables};
 use crate::data::{Micros, TimeFormat, Type, fold_name};
 use crate::format::{Declared, Format, ReadOptions};
 use crate::plan::problem::Problem;
+use crate::protocol::address::is_in_bucket;
 use crate::protocol::arrival::{OnChange, Readiness};
+
+/// A bucket sends no notifications.
+const BUCKET_POLL: Micros = 2_000_000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum After {
@@ -41,6 +45,7 @@ impl Source {
         let exclude =
             patterns(table, "exclude", variables).into_iter().map(|at| at.value).collect();
         let (read, typed) = read_options(table);
+        let in_bucket = paths.iter().filter(|path| is_in_bucket(&path.value)).count();
         let source = Self {
             paths,
             exclude,
@@ -64,7 +69,7 @@ impl Source {
             after: table
                 .read("after", Form::After, |value| after(value, variables))
                 .map_or(After::Keep, |at| at.value),
-            poll: table.duration("poll"),
+            poll: table.duration("poll").or((in_bucket > 0).then_some(BUCKET_POLL)),
         };
         table.require("path", r#""in/orders""#);
         table.refuse_if(
@@ -74,6 +79,20 @@ impl Source {
             "a followed file is never finished, so it cannot be moved or deleted",
         );
         table.refuse_if(source.poll == Some(0), "poll", "`poll` cannot be zero", r#"try "2s""#);
+        table.refuse_if(
+            in_bucket > 0 && source.readiness.follow,
+            "follow",
+            "`follow` does not apply to a bucket",
+            "an object never grows; one that is uploaded again with more rows adds only those",
+        );
+        if let After::Archive(folder) = &source.after {
+            table.refuse_if(
+                in_bucket != if is_in_bucket(folder) { source.paths.len() } else { 0 },
+                "after",
+                "files cannot be archived between a disk and a bucket",
+                "put the archive on the same kind of storage as every `path`",
+            );
+        }
         source
     }
 }

@@ -51,9 +51,7 @@ pub fn path(text: &str, variables: Variables) -> Result<String, String> {
     if path.is_empty() {
         return Err("the path is empty".into());
     }
-    if path.contains("://") {
-        return Err("only paths on a local or mounted file system are supported".into());
-    }
+    crate::protocol::address::check(&path)?;
     if path.contains(['\0', '\n', '\r', '\t']) {
         return Err(r"the path holds a control character; write `/` between folders, since `\` starts an escape".into());
     }

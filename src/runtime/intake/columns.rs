@@ -20,7 +20,8 @@ impl Intake {
         is_strict: bool,
     ) -> Result<Arc<Plan>> {
         let is_first = |source: &String| {
-            !self.columns.contains_key(source) && self.job.feeds[source].options.columns.is_none()
+            !self.columns.contains_key(source)
+                && self.site.job.feeds[source].options.columns.is_none()
         };
         let with_header =
             proven.iter().filter(|(_, examined)| !examined.survey.header().columns.is_empty());
@@ -90,7 +91,9 @@ impl Intake {
         for (file, examined) in proven.iter().filter(|(file, _)| sources.contains(&file.key.source))
         {
             let header = examined.survey.header();
-            if !header.columns.is_empty() && counts(self.job.feeds[&file.key.source].node, header) {
+            if !header.columns.is_empty()
+                && counts(self.site.job.feeds[&file.key.source].node, header)
+            {
                 let known: &mut SourceColumns = columns.entry(file.key.source.clone()).or_default();
                 known.add(&header.columns);
                 known.open |= header.open;

@@ -6,13 +6,13 @@ use std::sync::{Arc, Mutex};
 use super::examine::{Examined, Setback};
 use super::{Admission, Candidate, Cause, Intake, Proven};
 use crate::error::Result;
-use crate::format::{self, Input, Wanted};
+use crate::format::{self, Input};
 use crate::plan::{Mode, Plan};
 use crate::protocol::arrival::OnChange;
 use crate::protocol::decision::Decision;
 use crate::protocol::ledger::{Fate, Receipt, ReceiptId, Stretch, Tally};
 use crate::protocol::{FileKey, Stamp};
-use crate::stage::Delivery;
+use crate::stage::{Delivery, Progress};
 use crate::storage::input::Reopening;
 
 /// A file with rows to read, which the ledger does not know of yet.
@@ -108,12 +108,9 @@ impl Intake {
         first_position: u64,
         plan: &Plan,
     ) -> Result<Bound, Setback> {
-        let Examined { stamp, input, survey, baseline, decision } = examined;
+        let Examined { stamp, input, mut survey, baseline, decision } = examined;
         let (feed, name) = (self.feed(file), file.key.name.to_string_lossy());
-        let mut wanted = plan.source(feed.node).wanted.clone();
-        for wanted in wanted.iter_mut().filter(|wanted| matches!(wanted, Wanted::File(_))) {
-            *wanted = Wanted::File(name.to_string());
-        }
+        let wanted = plan.source(feed.node).wanted_of(&name);
         let open: Arc<dyn Input> = match &input {
             Some(input) => input.clone(),
             None => Arc::new(Reopening::new(&file.path)),
@@ -124,6 +121,10 @@ impl Intake {
         let described = format::File { input: &open, name: &name, size, options };
         let receipt_if = |wanted| baseline.filter(|_| decision == wanted).map(|old| old.receipt);
         let continues = receipt_if(Decision::ReadRest);
+        let proof = self.site.is_cluster().then(|| (survey.proof(), first_position));
+        let reader = Arc::new(survey.bind(&described, &wanted, first_position)?);
+        let tally = Tally { header, skipped, ..Tally::default() };
+        let progress = Progress { input, pieces: 0..reader.pieces(), in_hand: 0, tally };
         let delivery = Delivery {
             node: feed.node,
             key: file.key.clone(),
@@ -131,14 +132,13 @@ impl Intake {
             receipt: continues.unwrap_or(first_position),
             is_new_file: continues.is_none(),
             replaces: Vec::new(),
-            reader: Arc::new(survey.bind(&described, &wanted, first_position)?),
+            reader,
             stamp,
             extent,
             options: options.clone(),
             follow: self.mode == Mode::Watch && feed.source.readiness.follow,
-            input: Mutex::new(input),
-            pieces_done: 0.into(),
-            tally: Mutex::new(Tally { header, skipped, ..Tally::default() }),
+            proof,
+            progress: Mutex::new(progress),
         };
         Ok(Bound { delivery, first_position, lines, replaces: receipt_if(Decision::Replace) })
     }

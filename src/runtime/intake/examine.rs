@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::{Intake, lanes};
+use super::Intake;
 use crate::format::{self, Fault, Input, Relation, Resume, Survey};
 use crate::job::Feed;
 use crate::plan::Mode;
@@ -13,6 +13,7 @@ use crate::protocol::arrival::OnChange;
 use crate::protocol::decision::{Decision, Facts, decide};
 use crate::protocol::ledger::Baseline;
 use crate::protocol::{FileKey, Stamp};
+use crate::stage::Proving;
 use crate::storage::input::{InputFile, stamp_at};
 
 /// How many files that are too large to keep stay open, so that a rename or a deletion cannot disturb them.
@@ -109,7 +110,7 @@ impl Intake {
         }
         let (mut survey, baseline) = surveyed?;
         let decision = self.decide(candidate, &survey, baseline, on_change);
-        let most = feed.options.limits.kept_text * self.job.settings.workers.get();
+        let most = feed.options.limits.kept_text * self.site.job.settings.workers.get();
         if budget.kept_bytes.fetch_add(survey.kept_bytes(), Relaxed) > most {
             survey.release();
         }
@@ -171,7 +172,8 @@ impl Intake {
             let baseline = baselines.pop();
             let known = baseline.map(|baseline| self.ledger.receipt(baseline.receipt).extent);
             let resume = Resume { known: known.as_ref(), follow, appended: follow && is_same_file };
-            let survey = lanes::survey(&file, resume, self.job.settings.workers.get())?;
+            let Candidate { key, path, .. } = candidate;
+            let survey = self.site.prove(Proving { key, path, stamp, file: &file, resume })?;
             match survey.relation() {
                 Relation::Different if baselines.is_empty() => return Ok((survey, at_path)),
                 Relation::Different => {}

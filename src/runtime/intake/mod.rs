@@ -4,7 +4,6 @@ mod columns;
 mod deliver;
 mod examine;
 mod holds;
-mod lanes;
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -13,15 +12,16 @@ use examine::{Budget, Examined, Setback};
 pub use examine::{Candidate, Unfinished};
 pub use holds::{Cause, Holds};
 
+use super::site::Site;
 use crate::error::{Error, Result};
 use crate::format::Fault;
-use crate::job::{Feed, Job};
+use crate::job::Feed;
 use crate::plan::{Columns, Mode, Plan};
 use crate::protocol::FileKey;
 use crate::protocol::arrival::OnChange;
 use crate::protocol::ledger::{Ledger, twin_names};
 use crate::protocol::manifest::Manifest;
-use crate::stage::{Control, Delivery};
+use crate::stage::Delivery;
 
 type Proven = Vec<(Candidate, Examined)>;
 
@@ -29,9 +29,8 @@ type Proven = Vec<(Candidate, Examined)>;
 pub type Planner<'a> = &'a dyn Fn(&Columns) -> Result<Arc<Plan>>;
 
 pub struct Intake {
-    job: Arc<Job>,
+    site: Site,
     mode: Mode,
-    control: Arc<Control>,
     pub ledger: Ledger,
     pub columns: Columns,
     pub next_position: u64,
@@ -52,19 +51,12 @@ pub struct Admission {
 }
 
 impl Intake {
-    pub fn new(
-        job: &Arc<Job>,
-        mode: Mode,
-        ledger: Ledger,
-        manifest: &Manifest,
-        control: &Arc<Control>,
-    ) -> Self {
+    pub fn new(site: &Site, mode: Mode, ledger: Ledger, manifest: &Manifest) -> Self {
         let mut held = manifest.held.clone();
-        held.retain(|key, _| job.feeds.contains_key(&key.source));
+        held.retain(|key, _| site.job.feeds.contains_key(&key.source));
         Self {
-            job: job.clone(),
+            site: site.clone(),
             mode,
-            control: control.clone(),
             ledger,
             columns: manifest.columns.clone(),
             next_position: manifest.next_position,
@@ -100,7 +92,7 @@ impl Intake {
     }
 
     fn feed(&self, file: &Candidate) -> &Feed {
-        &self.job.feeds[&file.key.source]
+        &self.site.job.feeds[&file.key.source]
     }
 
     fn prove(
@@ -154,14 +146,16 @@ impl Intake {
         items: Vec<T>,
         work: impl Fn(T) -> U + Sync,
     ) -> Result<Vec<U>> {
-        let helpers = self.job.settings.workers.get().min(items.len()).saturating_sub(1);
+        let settings = &self.site.job.settings;
+        let helpers =
+            (settings.workers.get() * settings.processes()).min(items.len()).saturating_sub(1);
         let queue = Mutex::new(items.into_iter().enumerate());
         let next = || {
             queue
                 .lock()
                 .unwrap_or_else(PoisonError::into_inner)
                 .next()
-                .filter(|_| self.control.check().is_ok())
+                .filter(|_| self.site.control.check().is_ok())
         };
         let drain = || {
             std::iter::from_fn(next).map(|(index, item)| (index, work(item))).collect::<Vec<_>>()
@@ -175,7 +169,7 @@ impl Intake {
             }
             results
         });
-        self.control.check()?;
+        self.site.control.check()?;
         results.sort_by_key(|(index, _)| *index);
         Ok(results.into_iter().map(|(_, result)| result).collect())
     }

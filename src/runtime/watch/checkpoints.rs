@@ -16,7 +16,7 @@ pub struct Checkpoints {
 
 impl Checkpoints {
     pub fn resume(state: &StateFolder, manifest: Manifest) -> Result<Self> {
-        let receipts = LedgerFiles::open_verified(state.path(), &manifest.receipts)?;
+        let receipts = LedgerFiles::open_verified(state, &manifest.receipts)?;
         Ok(Self { state: state.clone(), manifest, receipts, may_have_unused_logs: true })
     }
 

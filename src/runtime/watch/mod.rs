@@ -25,14 +25,17 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use lookout::Lookout;
+use session::Journal;
 use watcher::Watcher;
 
 use super::Summary;
-use crate::error::Result;
+use super::site::Site;
+use crate::error::{Error, Result};
 use crate::inspect::{self, report::Status};
 use crate::job::{Job, Settings, Topology};
 use crate::plan::{Columns, Mode};
 use crate::stage::Control;
+use crate::storage::lock::Lock;
 use crate::storage::notify::Hint;
 
 /// How a `watch` starts and ends. By default it resumes, and runs until it is stopped.
@@ -66,18 +69,40 @@ pub fn watch(topology: &Topology, settings: &Settings, options: WatchOptions) ->
         feed.scanner.conflicts().into_iter().map(|writer| job.loop_problem(feed, writer))
     });
     job.refuse(loops.chain(job.shared_places()).collect())?;
+    let ((wake, hints), control) = (mpsc::channel(), Arc::<Control>::default());
+    let (own_job, own_control) = (job.clone(), control.clone());
+    let thread = if Site::leads(&job) {
+        let locks = lock(&job)?;
+        let mut lookout = Lookout::new(&job, (!options.once).then(|| wake.clone()), hints);
+        super::spawn(move || {
+            let (_locks, mut journal) = (locks, Journal::default());
+            let conduct =
+                |site: &Site| Watcher { site, options, lookout: &mut lookout }.run(&mut journal);
+            let led = Site::lead((&own_job, &own_control), (Mode::Watch, !options.once), conduct);
+            or_stopped(&own_job, led)
+        })?
+    } else {
+        super::spawn(move || {
+            or_stopped(&own_job, Site::follow(&own_job, Mode::Watch, &own_control))
+        })?
+    };
+    Ok(Watch { job, control, wake, thread: Some(thread) })
+}
+
+fn lock(job: &Job) -> Result<Vec<Lock>> {
     let mut locks = vec![job.state()?.lock()?];
     for place in job.places.values().filter(|place| place.kind.is_on_disk()) {
         locks.push(place.lock()?.0);
     }
-    let ((wake, hints), control) = (mpsc::channel(), Arc::<Control>::default());
-    let lookout = Lookout::new(&job, (!options.once).then(|| wake.clone()), hints);
-    let watcher = Watcher { job: job.clone(), control: control.clone(), options, lookout };
-    let thread = super::spawn(move || {
-        let _locks = locks;
-        watcher.run()
-    })?;
-    Ok(Watch { job, control, wake, thread: Some(thread) })
+    job.state()?.note_absent(&[]).map(|()| locks)
+}
+
+/// A stop is no failure, even for a process that was only waiting for others.
+fn or_stopped(job: &Job, outcome: Result<Summary>) -> Result<Summary> {
+    match outcome {
+        Err(Error::Interrupted) => Journal::default().summary(job),
+        outcome => outcome,
+    }
 }
 
 impl Watch {

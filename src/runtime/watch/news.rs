@@ -1,6 +1,5 @@
 //! What is worth a log line about a commit.
 
-use super::session::{files, tally};
 use crate::protocol::FileKey;
 use crate::protocol::manifest::{Manifest, NodeState};
 use crate::stage::{RejectCause, Work};
@@ -31,9 +30,9 @@ impl News {
         for FileKey { name, source } in &self.released {
             tracing::info!(commit, source, "no longer holding {}", name.display());
         }
-        if let Some(last) = files(work).last() {
-            let rows: u64 = files(work).map(|file| tally(file).rows).sum();
-            let (files, last) = (files(work).count(), last.key.name.display());
+        if let Some(last) = work.files().last() {
+            let rows: u64 = work.files().map(|file| file.tally().rows).sum();
+            let (files, last) = (work.files().count(), last.key.name.display());
             tracing::info!(commit, files, rows, rejected, waiting, "committed {last}");
         }
         for (node, rows) in &self.unmatched {

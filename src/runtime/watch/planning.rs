@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use super::outputs;
 use super::temperature::Temperatures;
-use crate::actors::Coordinator;
 use crate::error::Result;
 use crate::job::Job;
 use crate::plan::{Columns, Mode, Plan, edits};
 use crate::protocol::manifest::Manifest;
-use crate::stage::{Control, Restore};
+use crate::runtime::site::Site;
+use crate::stage::{Host, Saved};
 
 pub fn plan(job: &Job, manifest: &Manifest, columns: &Columns) -> Result<Arc<Plan>> {
     let plan = job.plan(columns, Mode::Watch)?;
@@ -26,22 +26,19 @@ pub fn fit_to_topology(job: &Job, manifest: &mut Manifest) -> Result<Arc<Plan>> 
     plan(job, manifest, &manifest.columns)
 }
 
-/// Returns when every reducer has loaded and verified its logs.
-pub fn start_actors(
-    job: &Job,
+pub fn start_host(
+    site: &Site,
     plan: &Arc<Plan>,
     (manifest, temperatures): (&Manifest, &Temperatures),
-    control: &Arc<Control>,
-) -> Result<Coordinator> {
-    let folder = job.state()?.path();
-    let restore = |node: usize| {
-        let title = &plan.graph.nodes[node].title;
-        let logs = manifest.nodes.get(title).map(|state| state.logs.clone()).unwrap_or_default();
-        Some(Restore {
-            folder: folder.to_owned(),
-            is_cold: temperatures.is_cold(title, &logs),
-            logs,
+) -> Result<Box<dyn Host>> {
+    let saved = plan.graph.nodes.iter().map(|node| {
+        let state = manifest.nodes.get(&node.title).cloned().unwrap_or_default();
+        Some(Saved {
+            is_cold: temperatures.is_cold(&node.title, &state.logs),
+            logs: state.logs,
+            processes: manifest.members.len().max(1),
+            was_broadcast: state.is_broadcast,
         })
-    };
-    Coordinator::start(plan, &job.budget(Mode::Watch), control, restore)
+    });
+    site.start(plan, saved.collect(), &[])
 }

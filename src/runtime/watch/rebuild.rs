@@ -4,16 +4,18 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
+use crate::format::Format;
 use crate::job::{Feed, Job};
 use crate::plan::topology::After;
+use crate::protocol::address::{is_in_bucket, locate};
 use crate::protocol::ledger::{Fate, Link, Receipt, ReceiptId};
-use crate::protocol::pattern::Selection;
+use crate::protocol::pattern::{Pattern, Selection};
 use crate::protocol::{FileKey, Identity};
 use crate::runtime::intake::Candidate;
-use crate::storage::after;
-use crate::storage::input::stamp_at;
+use crate::storage::input::look_at;
 use crate::storage::ledger::LedgerFiles;
 use crate::storage::scan::Scanner;
+use crate::storage::{after, disk};
 
 /// What the old state says was read. Empty if there is none, or it is damaged.
 #[derive(Default)]
@@ -43,7 +45,7 @@ impl History {
     /// What concerns the present sources.
     fn read(job: &Job) -> Result<Self> {
         let Some(old) = job.state()?.manifest()? else { return Ok(Self::default()) };
-        let files = LedgerFiles::open_verified(job.state()?.path(), &old.receipts)?;
+        let files = LedgerFiles::open_verified(job.state()?, &old.receipts)?;
         let mut receipts: Vec<_> = files.ledger.receipts().collect();
         receipts.retain(|(_, receipt)| job.feeds.contains_key(&receipt.key.source));
         let links = job.feeds.keys().flat_map(|source| files.ledger.links(source)).collect();
@@ -65,11 +67,14 @@ impl History {
         };
         let recorded = self.receipts.iter().filter_map(|(_, receipt)| {
             let (feed, name) = (job.feeds.get(&receipt.key.source)?, Path::new(&receipt.key.name));
-            archived_candidate(job, feed, name, archived_as(receipt)?.into())
+            archived_candidate(job, feed, name, archived_as(receipt)?.into()).transpose()
         });
-        let found = job.feeds.values().flat_map(|feed| scan_archive(job, feed));
-        let unrecorded = found.filter(|file| listed(file).is_none());
-        let mut files: Vec<Candidate> = recorded.chain(unrecorded).chain(present).collect();
+        let mut files = recorded.collect::<Result<Vec<Candidate>>>()?;
+        for feed in job.feeds.values() {
+            files
+                .extend(scan_archive(job, feed)?.into_iter().filter(|file| listed(file).is_none()));
+        }
+        files.extend(present);
 
         let receipt_of = |file: &Candidate| {
             let source = file.key.source.as_str();
@@ -89,9 +94,9 @@ impl History {
     /// A file that is there but not finished will be read later.
     fn check_none_gone(&self, job: &Job, mut found: HashSet<ReceiptId>) -> Result<()> {
         let exists = |key: &FileKey| {
-            job.feeds
-                .get(&key.source)
-                .is_some_and(|feed| feed.scanner.path(Path::new(&key.name)).exists())
+            job.feeds.get(&key.source).is_some_and(|feed| {
+                matches!(look_at(&feed.scanner.path(Path::new(&key.name))), Ok(Some(_)))
+            })
         };
         found
             .extend(self.links.iter().filter(|(key, _)| exists(key)).map(|(_, link)| link.receipt));
@@ -112,37 +117,44 @@ fn archived_as(receipt: &Receipt) -> Option<&Path> {
     if let Fate::Archived(name) = &receipt.fate { Some(Path::new(name)) } else { None }
 }
 
-fn archived_candidate(job: &Job, feed: &Feed, name: &Path, archived: PathBuf) -> Option<Candidate> {
-    let path = job.base.join(&archived);
-    let stamp = stamp_at(&path)?;
-    Some(Candidate { path, archived: Some(archived), ..Candidate::new(feed, name, stamp) })
+fn archived_candidate(
+    job: &Job,
+    feed: &Feed,
+    name: &Path,
+    archived: PathBuf,
+) -> Result<Option<Candidate>> {
+    let path = locate(&job.base, &archived);
+    let Some(stamp) = look_at(&path)? else { return Ok(None) };
+    Ok(Some(Candidate { path, archived: Some(archived), ..Candidate::new(feed, name, stamp) }))
 }
 
 /// The files in a source's archive that it would have read, under the names that they had.
-fn scan_archive(job: &Job, feed: &Feed) -> Vec<Candidate> {
-    let After::Archive(folder) = &feed.source.after else { return Vec::new() };
-    let scanner = Scanner::new(
-        &job.base.join(folder),
-        Selection::new(["."].into_iter(), &[], None),
-        Vec::new(),
-    );
+fn scan_archive(job: &Job, feed: &Feed) -> Result<Vec<Candidate>> {
+    let After::Archive(folder) = &feed.source.after else { return Ok(Vec::new()) };
+    let archive = Pattern::literal(folder);
+    let scan = Scanner::new(&job.base, Selection::of(archive.clone()), Vec::new()).scan(None);
+    scan.failure.map_or(Ok(()), Err)?;
+    let selection = &feed.scanner.selection;
+    let mut roots = Vec::new();
+    for root in selection.patterns.iter().map(Pattern::root) {
+        let path = feed.scanner.path(root);
+        // A prefix that `after` has emptied is gone.
+        let is_prefix = is_in_bucket(&path) && Format::from_path(&path.to_string_lossy()).is_none();
+        roots.push((root, is_prefix || disk::is_folder(&path)?));
+    }
     let mut found: Vec<(PathBuf, u64, PathBuf)> = Vec::new();
-    for (within, _) in scanner.scan(None).files {
-        let (original, number) = after::unnumbered(&within);
-        let selection = &feed.scanner.selection;
-        let names = selection.patterns.iter().flat_map(|pattern| {
-            let root = pattern.root();
+    for (archived, _) in scan.files {
+        let Ok(within) = archived.strip_prefix(archive.root()) else { continue };
+        let (original, number) = after::unnumbered(within);
+        let mut names = roots.iter().flat_map(|&(root, is_folder)| {
             let as_file = (root.file_name() == Some(original.as_os_str())).then(|| root.to_owned());
-            as_file
-                .into_iter()
-                .chain(feed.scanner.path(root).is_dir().then(|| root.join(&original)))
+            as_file.into_iter().chain(is_folder.then(|| root.join(&original)))
         });
-        let name = names.into_iter().find(|name| selection.pattern_of(name).is_some());
-        found.extend(name.map(|name| (name, number, Path::new(folder).join(within))));
+        let name = names.find(|name| selection.pattern_of(name).is_some());
+        found.extend(name.map(|name| (name, number, archived)));
     }
     found.sort();
-    found
-        .into_iter()
-        .filter_map(|(name, _, archived)| archived_candidate(job, feed, &name, archived))
-        .collect()
+    let candidate =
+        |(name, _, archived): (PathBuf, _, _)| archived_candidate(job, feed, &name, archived);
+    found.into_iter().map(candidate).filter_map(Result::transpose).collect()
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::error::Result;
 use crate::job::{Feed, Job};
 use crate::plan::topology::After;
+use crate::protocol::address::{is_in_bucket, locate};
 use crate::protocol::ledger::{Fate, Ledger};
 use crate::protocol::{FileKey, Stamp};
 use crate::runtime::intake::Intake;
@@ -93,7 +94,7 @@ impl Removal {
             // A link to a file in the archive, or its compressed copy, would be read twice by a rebuild.
             (_, Fate::Archived(_)) | (After::Keep | After::Delete, _) => None,
             (After::Archive(folder), _) => {
-                Some(job.base.join(folder).join(name.strip_prefix(root).ok()?))
+                Some(locate(&job.base, folder).join(name.strip_prefix(root).ok()?))
             }
         };
         let marker = selection.marker_of(&path).filter(|_| selection.has_marker_per_file());
@@ -102,7 +103,7 @@ impl Removal {
     }
 
     fn carry_out(&self) -> Result<Outcome> {
-        if !self.root.exists() {
+        if !is_in_bucket(&self.root) && !self.root.exists() {
             return Ok(Outcome::Left);
         }
         after::remove(&self.path, &self.read, self.archive_as.as_deref(), self.marker.as_deref())

@@ -1,7 +1,8 @@
 //! What `watch` holds in memory, from the commit that it loaded: admits files, runs epochs, commits
 //! and publishes. After an error it is good for nothing more.
 
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::backlog::{Backlog, EPOCH_BYTES};
 use super::checkpoints::Checkpoints;
@@ -12,20 +13,24 @@ use super::rebuild::History;
 use super::removal::Removals;
 use super::temperature::Temperatures;
 use super::{WatchOptions, planning, purge};
-use crate::actors::Coordinator;
 use crate::data::Micros;
 use crate::error::{Error, Result};
+use crate::inspect::{self, report::Status};
 use crate::job::Job;
 use crate::ops::operator::Epoch;
 use crate::plan::{Columns, Mode, Plan};
-use crate::protocol::ledger::{Fate, Tally};
+use crate::protocol::ledger::Fate;
 use crate::protocol::manifest::Manifest;
 use crate::protocol::{FileKey, Stamp};
 use crate::runtime::intake::{Cause, Intake};
-use crate::runtime::{epoch, new_token, now};
-use crate::stage::{Control, Delivery, RejectCause, Report, Work};
+use crate::runtime::site::Site;
+use crate::runtime::{Summary, epoch, new_token, now};
+use crate::stage::{Delivery, Finished, Host, RejectCause, Work};
 use crate::storage::disk::Writer;
 use crate::storage::output::Publisher;
+
+/// In a bucket, each look for requests is paid for.
+const BUCKET_REQUESTS: Duration = Duration::from_secs(2);
 
 /// What the sessions of one process have come across.
 #[derive(Default)]
@@ -39,14 +44,21 @@ pub struct Journal {
     pub temperatures: Temperatures,
 }
 
+impl Journal {
+    pub fn summary(&self, job: &Job) -> Result<Summary> {
+        let status = Status { running: false, ..inspect::status_of(job)? };
+        let (rejected, causes) = (self.rejected, self.causes.clone());
+        Ok(Summary { status, rejected, causes, mismatches: Vec::new() })
+    }
+}
+
 pub struct Session<'a> {
-    job: Arc<Job>,
-    control: Arc<Control>,
+    site: &'a Site,
     publisher: &'a Publisher,
     journal: &'a mut Journal,
     plan: Arc<Plan>,
     /// `None` from a change of plan until the next epoch.
-    coordinator: Option<Coordinator>,
+    host: Option<Box<dyn Host>>,
     checkpoints: Checkpoints,
     pub intake: Intake,
     backlog: Backlog,
@@ -59,17 +71,18 @@ pub struct Session<'a> {
     has_chores: bool,
     /// Chores no longer wait for their time.
     is_hurried: bool,
+    next_requests: Instant,
 }
 
 impl<'a> Session<'a> {
     /// Reads and verifies all of the state before it touches any output.
     pub fn open(
-        job: &Arc<Job>,
-        control: &Arc<Control>,
+        site: &'a Site,
         options: WatchOptions,
         publisher: &'a Publisher,
         journal: &'a mut Journal,
     ) -> Result<Self> {
+        let job = &site.job;
         let (state, fresh) = (job.state()?, Manifest::new(new_token(true)));
         let history = options.rebuild.then(|| History::load(job, options.force)).transpose()?;
         let mut manifest = match &history {
@@ -77,27 +90,25 @@ impl<'a> Session<'a> {
             None => state.manifest()?.unwrap_or(fresh),
         };
         let plan = planning::fit_to_topology(job, &mut manifest)?;
-        let coordinator =
-            planning::start_actors(job, &plan, (&manifest, &journal.temperatures), control)?;
+        let host = planning::start_host(site, &plan, (&manifest, &journal.temperatures))?;
         let checkpoints = Checkpoints::resume(state, manifest)?;
-        state.make_durable()?;
+        state.recover()?;
         let manifest = &checkpoints.manifest;
         let outputs = Outputs::recover(job, &plan, manifest, publisher, options.rebuild)?;
 
         let ledger = checkpoints.receipts.ledger.clone();
-        let mut intake = Intake::new(job, Mode::Watch, ledger, manifest, control);
+        let mut intake = Intake::new(site, Mode::Watch, ledger, manifest);
         for (key, stamp, reason) in &journal.spoiled {
             intake.holds.hold(key, *stamp, reason.clone(), Cause::Content);
         }
         let mut removals = Removals::resume(job, &intake.ledger);
         removals.act(job, &mut intake, &checkpoints.receipts)?;
         Ok(Self {
-            job: job.clone(),
-            control: control.clone(),
+            site,
             publisher,
             journal,
             plan,
-            coordinator: Some(coordinator),
+            host: Some(host),
             checkpoints,
             intake,
             backlog: Backlog::default(),
@@ -107,12 +118,13 @@ impl<'a> Session<'a> {
             is_first_epoch: true,
             has_chores: false,
             is_hurried: false,
+            next_requests: Instant::now(),
         })
     }
 
     /// Publishes every open part.
     pub fn close(mut self) -> Result<()> {
-        self.coordinator = None;
+        self.host = None;
         self.roll(None)?;
         self.checkpoints.receipts.abandon_merge()
     }
@@ -123,11 +135,11 @@ impl<'a> Session<'a> {
             return Ok(());
         }
         self.outputs.tables.end_rests();
-        self.control.clone().despite_stop(|| self.run_epoch(Micros::MIN))
+        self.site.control.clone().despite_stop(|| self.run_epoch(Micros::MIN))
     }
 
     pub fn next_deadline(&self) -> Option<Micros> {
-        self.coordinator.as_ref()?.next_deadline
+        self.host.as_ref()?.next_deadline()
     }
 
     /// When there is next something to do that needs neither input nor a scan.
@@ -159,32 +171,43 @@ impl<'a> Session<'a> {
         self.outputs.next_roll(&self.plan, &self.checkpoints.manifest)
     }
 
+    /// Fails if a process of its cluster has gone, or another has taken its state.
+    pub fn check(&self) -> Result<()> {
+        self.site.job.state()?.check_lock()?;
+        self.host.as_ref().map_or(Ok(()), |host| host.check())
+    }
+
     /// Gives the held files that `resolve` has answered for since the last call.
     pub fn take_requests(&mut self) -> Result<Vec<FileKey>> {
-        let open = self.job.state()?.open_requests(&self.checkpoints.manifest)?;
+        let state = self.site.job.state()?;
+        if state.is_in_bucket() && Instant::now() < self.next_requests {
+            return Ok(Vec::new());
+        }
+        self.next_requests = Instant::now() + BUCKET_REQUESTS;
+        let open = state.open_requests(&self.checkpoints.manifest)?;
         Ok(self.intake.holds.answer(open))
     }
 
     /// Proves the files that were finished at `time`, and adds them to the backlog.
     pub fn admit(&mut self, lookout: &mut Lookout, time: Micros) -> Result<()> {
-        self.removals.consider(&self.job, &std::mem::take(&mut lookout.recognised));
+        self.removals.consider(&self.site.job, &std::mem::take(&mut lookout.recognised));
         let mut files = lookout.ready(time);
         let offered: Vec<_> = files.iter().map(|file| file.key.clone()).collect();
         let manifest = &self.checkpoints.manifest;
         let is_fresh = manifest.commit == 0 || self.history.is_some();
         if let Some(history) = self.history.take() {
-            files = history.complete(&self.job, files)?;
+            files = history.complete(&self.site.job, files)?;
         }
         if files.is_empty() {
             return Ok(());
         }
         let mut plan = Some(self.plan.clone());
-        let planner = |columns: &Columns| planning::plan(&self.job, manifest, columns);
+        let planner = |columns: &Columns| planning::plan(&self.site.job, manifest, columns);
         let admission = self.intake.admit(files, &mut plan, &planner, is_fresh)?;
         lookout.taken(&offered, &admission.unfinished, &mut self.intake);
-        self.removals.consider(&self.job, &admission.linked);
+        self.removals.consider(&self.site.job, &admission.linked);
         if let Some(plan) = plan.filter(|plan| !Arc::ptr_eq(plan, &self.plan)) {
-            (self.plan, self.coordinator) = (plan, None);
+            (self.plan, self.host) = (plan, None);
             lookout.schedule.scan_all_now();
         }
         self.backlog.add(&self.plan, admission.deliveries, admission.withdrawn);
@@ -202,7 +225,7 @@ impl<'a> Session<'a> {
             self.run_epoch(horizon)?;
             has_more = self.needs_epoch(horizon);
         }
-        self.removals.act(&self.job, &mut self.intake, &self.checkpoints.receipts)?;
+        self.removals.act(&self.site.job, &mut self.intake, &self.checkpoints.receipts)?;
         self.roll(Some(now()))?;
         let is_merging = self.checkpoints.receipts.merge(&self.checkpoints.manifest)?;
         Ok(has_work || is_merging || self.intake.ledger.has_changes())
@@ -217,7 +240,7 @@ impl<'a> Session<'a> {
 
     fn may_change_any_table(&self, horizon: Micros) -> bool {
         self.is_first_epoch
-            || self.coordinator.is_none()
+            || self.host.is_none()
             || self.next_deadline().is_some_and(|deadline| deadline <= horizon)
     }
 
@@ -226,12 +249,12 @@ impl<'a> Session<'a> {
         self.roll(Some(Micros::MIN))?;
         let mut next = self.checkpoints.manifest.clone();
         let work = self.next_work(horizon, &mut next)?;
-        let reports = self.run_actors(&work).inspect_err(|error| self.blame(&work, error))?;
-        let counts = reports.iter().flat_map(|report| &report.counts);
+        let finished = self.run_stages(&work).inspect_err(|error| self.blame(&work, error))?;
+        let counts = finished.reports.iter().flat_map(|report| &report.counts);
         let rejected: u64 = counts.map(|counts| counts.rejected).sum();
-        self.has_chores = reports.iter().any(|report| report.has_chores);
+        self.has_chores = finished.reports.iter().any(|report| report.has_chores);
 
-        let mut written = epoch::absorb(&mut next, &self.plan, &work, reports);
+        let mut written = epoch::absorb(&mut next, &self.plan, &work, finished);
         self.outputs.stage(&self.plan, &work, &self.checkpoints.manifest, &mut next)?;
         self.outputs.roll(&self.plan, &mut next, Some(now()))?;
         written.extend(self.record_intake(&work, &mut next)?);
@@ -261,21 +284,21 @@ impl<'a> Session<'a> {
             refresh: self.outputs.tables_to_refresh(&self.plan, only_for, next)?,
         };
         let framings = self.outputs.framings(&self.plan, next)?;
-        let (parts, origins) = ((&*self.job, &*self.plan), self.intake.ledger.origins());
+        let (parts, origins) = ((self.site, &*self.plan), self.intake.ledger.origins());
         let framing = |node| framings.get(&node).cloned();
-        Ok(epoch::work(parts, next, epoch, files, origins, &self.control, framing))
+        Ok(epoch::work(parts, next, epoch, files, origins, framing))
     }
 
-    fn run_actors(&mut self, work: &Arc<Work>) -> Result<Vec<Report>> {
+    fn run_stages(&mut self, work: &Arc<Work>) -> Result<Finished> {
         let state = (&self.checkpoints.manifest, &self.journal.temperatures);
-        let mut coordinator = match self.coordinator.take() {
-            Some(coordinator) => coordinator,
-            None => planning::start_actors(&self.job, &self.plan, state, &self.control)?,
+        let mut host = match self.host.take() {
+            Some(host) => host,
+            None => planning::start_host(self.site, &self.plan, state)?,
         };
-        let reports = coordinator.run_epoch(work)?;
-        let has_warmed = self.journal.temperatures.observe(&self.plan, &reports);
-        self.coordinator = Some(coordinator).filter(|_| !has_warmed);
-        Ok(reports)
+        let finished = host.run_epoch(work)?;
+        let has_warmed = self.journal.temperatures.observe(&self.plan, &finished.reports);
+        self.host = Some(host).filter(|_| !has_warmed);
+        Ok(finished)
     }
 
     /// Notes the file that an epoch failed on, so that the next session holds it.
@@ -285,7 +308,7 @@ impl<'a> Session<'a> {
             file.key.name.to_string_lossy() == *name
                 && !matches!(self.intake.ledger.receipt(file.receipt).fate, Fate::Archived(_))
         };
-        let spoiled = files(work).filter(is_cause);
+        let spoiled = work.files().filter(is_cause);
         self.journal.spoiled.extend(spoiled.map(|at| (at.key.clone(), at.stamp, reason.clone())));
     }
 
@@ -294,9 +317,9 @@ impl<'a> Session<'a> {
         next.columns.clone_from(&self.intake.columns);
         next.held.clone_from(self.intake.holds.files());
         let ledger = &mut self.intake.ledger;
-        for file in files(work) {
+        for file in work.files() {
             ledger.update(file.receipt, |receipt| {
-                receipt.tally += tally(file);
+                receipt.tally += file.tally();
                 receipt.commit = next.commit;
             });
         }
@@ -324,12 +347,4 @@ impl<'a> Session<'a> {
         self.outputs.roll(&self.plan, &mut next, now)?;
         self.commit(next, Vec::new())
     }
-}
-
-pub fn files(work: &Work) -> impl Iterator<Item = &Delivery> {
-    work.deliveries.iter().flat_map(|deliveries| &deliveries.files)
-}
-
-pub fn tally(file: &Delivery) -> Tally {
-    *file.tally.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,52 +1,43 @@
 //! The loop of `watch`: look, admit, run epochs, tidy up, wait.
 
-use std::sync::Arc;
-
 use super::WatchOptions;
 use super::lookout::Lookout;
 use super::session::{Journal, Session};
 use crate::data::Micros;
 use crate::error::{Error, Result};
-use crate::inspect::{self, report::Status};
-use crate::job::Job;
-use crate::ops::operator::OpError;
+use crate::runtime::site::Site;
 use crate::runtime::{Summary, now};
-use crate::stage::Control;
 use crate::storage::output::Publisher;
 
 /// What `--once` allows a file that keeps changing, on top of three times its `settle`.
 const ONCE_PATIENCE: Micros = 1_000_000;
 
 /// What outlasts a [`Session`].
-pub struct Watcher {
-    pub job: Arc<Job>,
-    pub control: Arc<Control>,
+pub struct Watcher<'a> {
+    pub site: &'a Site,
     pub options: WatchOptions,
-    pub lookout: Lookout,
+    pub lookout: &'a mut Lookout,
 }
 
-impl Watcher {
-    pub fn run(mut self) -> Result<Summary> {
-        let (job, mut journal) = (self.job.clone(), Journal::default());
+impl Watcher<'_> {
+    pub fn run(mut self, journal: &mut Journal) -> Result<Summary> {
+        let job = &self.site.job;
         let publisher = Publisher::new(&job.base, job.state()?.path(), &job.graph.code);
         loop {
             let spoiled_before = journal.spoiled.len();
-            match self.serve(&publisher, &mut journal) {
-                Ok(()) | Err(Error::Interrupted | Error::OutputClosed) => break,
+            match self.serve(&publisher, journal) {
+                Ok(()) | Err(Error::Interrupted | Error::OutputClosed) => {
+                    return journal.summary(job);
+                }
                 // State in memory may hold rows of the abandoned epoch, so it is loaded again.
                 Err(changed @ Error::Changed { .. }) => {
                     tracing::warn!("{changed}; going back to the last commit")
                 }
                 Err(Error::BadFile { .. }) if journal.spoiled.len() > spoiled_before => {}
-                Err(Error::Limit { node, source: OpError::OverBudget }) => {
-                    journal.temperatures.cool(node)
-                }
+                Err(Error::OverBudget { node }) => journal.temperatures.cool(node),
                 Err(error) => return Err(error),
             }
         }
-        let status = Status { running: false, ..inspect::status_of(&job)? };
-        let Journal { rejected, causes, .. } = journal;
-        Ok(Summary { status, rejected, causes, mismatches: Vec::new() })
     }
 
     /// Goes on from the last commit. A clean stop leaves no committed row hidden in an open part.
@@ -55,33 +46,35 @@ impl Watcher {
             rebuild: self.options.rebuild && !journal.has_committed,
             ..self.options
         };
-        let mut session = Session::open(&self.job, &self.control, options, publisher, journal)?;
+        let mut session = Session::open(self.site, options, publisher, journal)?;
         let served = self.await_first_files(&mut session).and_then(|()| match options.once {
             true => self.catch_up(&mut session),
             false => self.keep_up(&mut session),
         });
         match served {
             Ok(()) | Err(Error::Interrupted) => session.close(),
+            // The others may have been stopped first.
+            Err(disrupted @ Error::Disrupted(_)) => session.close().and(Err(disrupted)),
             Err(error) => Err(error),
         }
     }
 
     /// The files that are there at the start were found together, so all must have settled.
     fn await_first_files(&mut self, session: &mut Session) -> Result<()> {
-        self.lookout.start(&mut session.intake);
+        self.lookout.start(&mut session.intake)?;
         loop {
             let time = now();
             if !self.lookout.arrivals.is_starting(time) {
                 return Ok(());
             }
-            self.control.check()?;
+            self.site.control.check()?;
             self.lookout.wait(time, None);
-            self.lookout.look(&mut session.intake);
+            self.lookout.look(&mut session.intake)?;
         }
     }
 
     fn keep_up(&mut self, session: &mut Session) -> Result<()> {
-        while self.control.check().is_ok() {
+        while self.site.control.check().is_ok() {
             let (time, has_worked) = self.turn(session)?;
             if let Some(deadline) = session.next_deadline() {
                 self.lookout.schedule.scan_for(deadline);
@@ -95,7 +88,7 @@ impl Watcher {
 
     /// `--once`. It looks a second time if a deadline has come due since the first, and leaves no chore.
     fn catch_up(&mut self, session: &mut Session) -> Result<()> {
-        let settles = self.job.feeds.values().map(|feed| feed.source.readiness.settle);
+        let settles = self.site.job.feeds.values().map(|feed| feed.source.readiness.settle);
         let patience = settles.max().unwrap_or(0).saturating_mul(3).saturating_add(ONCE_PATIENCE);
         let (give_up, mut may_look_again) = (now().saturating_add(patience), true);
         loop {
@@ -117,13 +110,14 @@ impl Watcher {
 
     /// Gives the time as of which files counted as finished, and whether there was work to do.
     fn turn(&mut self, session: &mut Session) -> Result<(Micros, bool)> {
-        self.control.check()?;
+        self.site.control.check()?;
+        session.check()?;
         for key in session.take_requests()? {
             self.lookout.look_at(&key, &mut session.intake);
         }
-        self.lookout.look(&mut session.intake);
+        self.lookout.look(&mut session.intake)?;
         let time = now();
-        session.admit(&mut self.lookout, time)?;
+        session.admit(self.lookout, time)?;
         Ok((time, session.work(self.lookout.horizon())?))
     }
 }

@@ -142,8 +142,8 @@ impl Cold {
         out: &mut Vec<Emit>,
     ) -> Result<Progress, OpError> {
         let round = self.round.as_mut().expect("an epoch has begun");
-        let Worker { index, count } = self.worker;
-        let peers = if self.shares_input { 0..count } else { index..index + 1 };
+        let index = self.worker.index;
+        let peers = if self.shares_input { self.worker.neighbours() } else { index..index + 1 };
         round.phase = match std::mem::replace(&mut round.phase, Phase::Gathering) {
             Phase::ParkingRight if round.closed[Port::Right as usize] => {
                 out.push(Emit::Built);

@@ -76,7 +76,7 @@ pub struct Stored {
 impl Stored {
     /// Verifies every record.
     pub fn open(
-        Restore { folder, logs, .. }: &Restore,
+        (folder, saved): &Restore,
         worker: Worker,
         porter: &dyn Spill,
         mut lot: Lot,
@@ -84,18 +84,21 @@ impl Stored {
     ) -> Result<Self, OpError> {
         let range = worker.buckets();
         let mut buckets: Vec<Bucket> = range.clone().map(|_| Bucket::default()).collect();
-        let logs: Vec<&LogRef> = logs.iter().flatten().filter(|log| log.may_have(&range)).collect();
-        let is_own = logs.iter().all(|log| log.buckets.as_ref() == Some(&range));
+        let logs: Vec<&LogRef> =
+            saved.logs.iter().flatten().filter(|log| log.may_have(&range)).collect();
+        let is_own = logs
+            .iter()
+            .all(|log| log.buckets.as_ref() == Some(&range) && saved.may_continue(worker));
         for log in &logs {
             let blame = |error| match error {
-                OpError::Malformed(cause) => Error::damaged(&folder.join(&log.name), cause),
+                OpError::Malformed(cause) => Error::damaged(&folder.path().join(&log.name), cause),
                 error => Error::in_node(&log.name, error),
             };
             let mut park = |bucket: usize, record: &[u8]| match range.contains(&bucket) {
                 true => Ok(lot.park(bucket, record)?),
                 false => Ok(()),
             };
-            log::scan(folder, log, |record| match record.bucket {
+            log::scan(folder.fetch(log)?, log, |record| match record.bucket {
                 Some(bucket) if is_own => {
                     buckets[bucket - range.start].add(Place::new(record.offset, record.bytes));
                     Ok(())
@@ -107,9 +110,9 @@ impl Stored {
         let own = logs.first().filter(|_| is_own).map(|&log| log.clone());
         let inherited = Retriever::new(&[Arc::new(lot.seal()?)], &range, room / 2);
         Ok(Self {
-            folder: folder.clone(),
+            folder: folder.local()?.to_owned(),
             buckets,
-            logs: vec![(range.clone(), Log::new(folder, own))],
+            logs: vec![(range.clone(), Log::new(folder.local()?, own))],
             range,
             inherited: (!is_own).then_some(inherited),
             room: room as u64,

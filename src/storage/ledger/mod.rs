@@ -6,7 +6,7 @@ mod run;
 #[cfg(test)]
 mod tests;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use foldhash::HashSet;
 use merge::Merge;
@@ -14,7 +14,7 @@ use run::{RunFile, RunWriter};
 
 use super::disk::{self, Writer};
 use super::log::{self, Log};
-use super::state::log_name;
+use super::state::StateFolder;
 use crate::error::{Error, Result};
 use crate::protocol::ledger::{Ledger, ReceiptId};
 use crate::protocol::manifest::{LedgerRefs, Manifest};
@@ -38,27 +38,28 @@ pub struct LedgerFiles {
 
 impl LedgerFiles {
     /// Reads only the short log, and the index of each run.
-    pub fn open(folder: &Path, refs: &LedgerRefs) -> Result<Self> {
+    pub fn open(state: &StateFolder, refs: &LedgerRefs) -> Result<Self> {
         let (ledger, mut recent_entries) = (Ledger::default(), 0);
         for run in &refs.runs {
-            ledger.entries().add_run(RunFile::open(folder, run)?);
+            ledger.entries().add_run(RunFile::open(state.fetch(&run.log)?, run)?);
         }
         if let Some(recent) = &refs.recent {
-            log::replay(folder, recent, |record| {
+            log::replay(state.fetch(recent)?, recent, |record| {
                 let block = Block::parse(record.to_vec())?;
                 recent_entries += block.iter().count();
                 ledger.entries().restore(&block);
                 Ok(())
             })?;
         }
-        let (folder, refs) = (folder.to_owned(), refs.clone());
+        let (folder, refs) = (state.local()?.to_owned(), refs.clone());
         Ok(Self { folder, ledger, refs, recent_entries, bytes_since_slice: 0, merge: None })
     }
 
     /// Also checks every block of every run.
-    pub fn open_verified(folder: &Path, refs: &LedgerRefs) -> Result<Self> {
-        refs.runs.iter().try_for_each(|run| log::replay(folder, &run.log, |_| Ok(())))?;
-        Self::open(folder, refs)
+    pub fn open_verified(state: &StateFolder, refs: &LedgerRefs) -> Result<Self> {
+        let verify = |log| log::replay(state.fetch(log)?, log, |_| Ok(()));
+        refs.runs.iter().try_for_each(|run| verify(&run.log))?;
+        Self::open(state, refs)
     }
 
     /// Fails if a read of the ledger has, so that what it has answered cannot be trusted.
@@ -79,7 +80,7 @@ impl LedgerFiles {
     ) -> Result<Vec<Writer>> {
         let (entries, mut written) = (self.ledger.entries(), Vec::new());
         let (changes, name) =
-            (entries.take_changes(deferred), |owner| log_name(next.token, next.commit, owner));
+            (entries.take_changes(deferred), |owner| log::name(next.token, next.commit, owner));
         self.recent_entries += changes.len();
         self.bytes_since_slice +=
             changes.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>();
@@ -117,7 +118,7 @@ impl LedgerFiles {
             let entries = Merged::new(&self.ledger.entries().runs()[inputs.clone()], &[]);
             let entries = entries.map_err(|fault| self.explain(fault))?;
             let output =
-                RunWriter::new(&self.folder, log_name(last.token, last.commit + 1, "merged"));
+                RunWriter::new(&self.folder, log::name(last.token, last.commit + 1, "merged"));
             self.merge = Some(Merge { inputs, entries, output, is_done: false });
         }
         let Some(merge) = &mut self.merge else { return Ok(false) };

@@ -76,14 +76,21 @@ impl Model {
 fn it_answers_as_a_map_would_and_keeps_few_runs() {
     let (folder, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
     let (mut model, mut manifest) = (Model::default(), Manifest::new(Token::new(true, 0)));
-    let mut files = LedgerFiles::open(folder.path(), &manifest.receipts).unwrap();
+    let mut files =
+        LedgerFiles::open(&StateFolder::new(folder.path().into()), &manifest.receipts).unwrap();
     for commit in 1..=400 {
         let committed = model.clone();
         (0..random.u8(..4)).for_each(|_| model.operate(&mut files.ledger, &mut random));
         if random.u8(..25) == 0 {
             model.check(&files.ledger);
-            (model, files) =
-                (committed, LedgerFiles::open_verified(folder.path(), &manifest.receipts).unwrap());
+            (model, files) = (
+                committed,
+                LedgerFiles::open_verified(
+                    &StateFolder::new(folder.path().into()),
+                    &manifest.receipts,
+                )
+                .unwrap(),
+            );
             model.check(&files.ledger);
         }
         manifest.commit = commit;
@@ -103,11 +110,14 @@ fn it_answers_as_a_map_would_and_keeps_few_runs() {
 fn damage_that_comes_after_the_start_stops_the_next_commit() {
     let (folder, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
     let (mut model, mut manifest) = (Model::default(), Manifest::new(Token::new(true, 0)));
-    let mut files = LedgerFiles::open(folder.path(), &manifest.receipts).unwrap();
+    let mut files =
+        LedgerFiles::open(&StateFolder::new(folder.path().into()), &manifest.receipts).unwrap();
     (0..20).for_each(|_| model.operate(&mut files.ledger, &mut random));
     files.record(&HashSet::default(), &mut manifest).unwrap();
 
-    let mut files = LedgerFiles::open_verified(folder.path(), &manifest.receipts).unwrap();
+    let mut files =
+        LedgerFiles::open_verified(&StateFolder::new(folder.path().into()), &manifest.receipts)
+            .unwrap();
     let run = manifest.receipts.runs[0].log.clone();
     std::fs::write(folder.path().join(&run.name), vec![0; run.len as usize]).unwrap();
     assert!(files.ledger.link(model.links.keys().next().unwrap()).is_none());

@@ -9,7 +9,7 @@ mod spool;
 
 pub use callback::deliver;
 pub use place::{Place, Tenant};
-pub use publish::Publisher;
+pub use publish::{Publisher, print};
 pub use spool::{Framing, Part, Spool};
 
 use crate::error::Error;

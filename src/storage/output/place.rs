@@ -5,9 +5,13 @@ use std::path::{Path, PathBuf};
 
 use twox_hash::XxHash3_64;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, IoContext, Result};
+use crate::protocol::address::{is_in_bucket, locate};
 use crate::protocol::outputs::{Action, PlaceKind, Publication, Staged, Token};
-use crate::storage::disk::{self, Lock};
+use crate::storage::bucket::{self, lease, upload};
+use crate::storage::disk;
+use crate::storage::input::InputFile;
+use crate::storage::lock::Lock;
 
 const OWNER: &str = "owner";
 const LOCK: &str = "lock";
@@ -33,7 +37,7 @@ pub enum Tenant {
 impl Place {
     /// Standard output and callbacks are staged in `state`.
     pub fn new(base: &Path, state: &Path, name: &str, kind: PlaceKind) -> Self {
-        let path = base.join(name);
+        let path = locate(base, name);
         // Renaming over a link would replace the link, not the file.
         let path =
             if kind == PlaceKind::File && path.is_symlink() { disk::resolved(&path) } else { path };
@@ -51,6 +55,19 @@ impl Place {
         Self { name: name.to_owned(), kind, path, hidden }
     }
 
+    pub fn is_in_bucket(&self) -> bool {
+        is_in_bucket(&self.hidden)
+    }
+
+    /// What is staged in the state is under the state's lock.
+    fn lock_path(&self) -> PathBuf {
+        if self.kind.is_on_disk() {
+            self.hidden.join(LOCK)
+        } else {
+            self.hidden.with_file_name(LOCK)
+        }
+    }
+
     /// Also returns the folders that had to be made.
     pub fn lock(&self) -> Result<(Lock, Vec<PathBuf>)> {
         if self.kind == PlaceKind::File && self.path.is_dir() {
@@ -60,7 +77,7 @@ impl Place {
             });
         }
         let created = disk::create_folders(&self.hidden)?;
-        Ok((Lock::take(&self.hidden.join(LOCK), &self.path)?, created))
+        Ok((Lock::take(&self.lock_path(), &self.path)?, created))
     }
 
     /// Makes the hidden folder, which is absent until it is needed or after a reader has removed it.
@@ -81,7 +98,7 @@ impl Place {
                 Tenant::Nobody
             }
             (_, Some(token)) => Tenant::Watch(token),
-            (PlaceKind::File, None) if self.path.exists() => Tenant::Run,
+            (PlaceKind::File, None) if disk::len(&self.path)?.is_some() => Tenant::Run,
             (_, None) => {
                 let writers = self.parts()?.into_iter().map(|(_, token)| token);
                 match writers.max_by_key(|token| token.of_watch) {
@@ -101,8 +118,8 @@ impl Place {
         self.hidden.join(OWNER)
     }
 
-    pub fn is_marked(&self) -> bool {
-        self.owner_path().exists()
+    pub fn is_marked(&self) -> Result<bool> {
+        Ok(disk::len(&self.owner_path())?.is_some())
     }
 
     pub fn staged_path(&self, staged: &Staged) -> PathBuf {
@@ -113,7 +130,10 @@ impl Place {
     pub fn is_staged(&self, staged: &Staged) -> Result<bool> {
         let path = self.staged_path(staged);
         match disk::len(&path)? {
-            Some(len) if len < staged.len => Err(Error::damaged(&path, "it is cut short")),
+            // In a bucket, a ticket stands for it.
+            Some(len) if len < staged.len && !self.is_in_bucket() => {
+                Err(Error::damaged(&path, "it is cut short"))
+            }
             len => Ok(len.is_some()),
         }
     }
@@ -121,6 +141,30 @@ impl Place {
     /// Makes the names of the staged files durable.
     pub fn sync_staged(&self) -> Result<()> {
         disk::sync_folder(&self.hidden)
+    }
+
+    /// Stages a local file in the bucket, for `target`.
+    pub fn upload(&self, draft: &Path, staged: &Staged, target: &Path) -> Result<()> {
+        let (input, path) =
+            (InputFile::open(draft).context("read", draft)?, self.staged_path(staged));
+        match self.kind.is_on_disk() {
+            true => upload::stage(&input, staged.len, target, &path)?,
+            false => upload::put(&input, staged.len, &path)?,
+        }
+        disk::remove(draft)
+    }
+
+    /// Where a part goes, or the file.
+    pub fn target(&self, part: Option<&str>) -> PathBuf {
+        part.map_or_else(|| self.path.clone(), |part| self.path.join(part))
+    }
+
+    /// Makes a staged file appear, whole, at the target that it was staged for.
+    pub fn release(&self, staged: &Staged, target: &Path) -> Result<()> {
+        match self.is_in_bucket() {
+            true => upload::publish(&self.staged_path(staged), &self.lock_path()),
+            false => disk::rename(&self.staged_path(staged), target),
+        }
     }
 
     pub fn publication(&self, staged: Staged, action: Action) -> Publication {
@@ -131,9 +175,13 @@ impl Place {
     pub fn stage_owner(&self, token: Token) -> Result<Staged> {
         let (name, mark) = (format!("{token}-{OWNER}"), token.to_string());
         self.prepare(token, false)?;
-        disk::write_synced(&self.hidden.join(&name), mark.as_bytes())?;
+        let (path, len) = (self.hidden.join(&name), mark.len() as u64);
+        match self.is_in_bucket() {
+            true => upload::stage(&mark.into_bytes(), len, &self.owner_path(), &path)?,
+            false => disk::write_synced(&path, mark.as_bytes())?,
+        }
         self.sync_staged()?;
-        Ok(Staged { name, len: mark.len() as u64 })
+        Ok(Staged { name, len })
     }
 
     /// The parts in the folder and in its partitions, each with who wrote it.
@@ -159,6 +207,10 @@ impl Place {
     pub fn retire(&self, by: Token, is_retired: impl Fn(Token) -> bool) -> Result<()> {
         let mut folders = BTreeSet::new();
         let retired = self.parts()?.into_iter().filter(|(_, token)| is_retired(*token));
+        if self.is_in_bucket() {
+            lease::confirm(&self.lock_path())?;
+            return bucket::remove(&Vec::from_iter(retired.map(|(path, _)| path)));
+        }
         for (number, (path, _)) in retired.enumerate() {
             self.prepare(by, false)?;
             match disk::rename(&path, &self.hidden.join(format!("{by}-retired-{number}"))) {
@@ -179,12 +231,12 @@ impl Place {
 
     /// Removes the staged files that `is_unused` picks, by name and writer.
     pub fn sweep(&self, is_unused: impl Fn(&str, Token) -> bool) -> Result<()> {
-        for (name, _) in disk::list(&self.hidden)? {
-            if writer_of(&name).is_some_and(|token| is_unused(&name, token)) {
-                disk::remove(&self.hidden.join(name))?;
-            }
-        }
-        Ok(())
+        let names = disk::list(&self.hidden)?.into_iter().map(|(name, _)| name);
+        lease::confirm(&self.lock_path())?;
+        let has_tickets = self.is_in_bucket() && self.kind.is_on_disk();
+        let remove = if has_tickets { upload::cancel } else { disk::remove };
+        let mut unused = names.filter(|name| writer_of(name).is_some_and(|by| is_unused(name, by)));
+        unused.try_for_each(|name| remove(&self.hidden.join(name)))
     }
 
     /// What `run` does last: it leaves nothing behind but its output.
@@ -193,7 +245,7 @@ impl Place {
         if holds_lock {
             // The mark of a `watch` whose file had been deleted.
             disk::remove(&self.owner_path())?;
-            disk::remove(&self.hidden.join(LOCK))?;
+            disk::remove(&self.lock_path())?;
         }
         disk::remove_folder_if_empty(&self.hidden);
         Ok(())

@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
-use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
@@ -11,8 +10,9 @@ use super::{Place, deliver, write_error};
 use crate::error::{IoContext, Result};
 use crate::ops::custom::Code;
 use crate::protocol::manifest::Manifest;
-use crate::protocol::outputs::{Action, Publication, Token};
+use crate::protocol::outputs::{Action, Publication, Staged, Token};
 use crate::storage::disk;
+use crate::storage::input::InputFile;
 
 /// A reader may take a file, or remove an empty partition, between two of our steps.
 const TRIES: usize = 4;
@@ -77,16 +77,20 @@ impl Publisher {
         let (token, place) = (manifest.token, self.place(publication));
         let (staged, target) = (&place.staged_path(&publication.staged), &place.path);
         match &publication.action {
-            Action::TakeOver { remove_file } => take_over(&place, token, *remove_file, staged),
-            Action::Rename(None) => disk::rename(staged, target),
+            Action::TakeOver { remove_file } => {
+                take_over(&place, token, *remove_file, &publication.staged)
+            }
+            Action::Rename(None) => place.release(&publication.staged, target),
             Action::Rename(Some(part)) => {
                 disk::create_folders(disk::parent(&target.join(part)))?;
-                disk::rename(staged, &target.join(part))
+                place.release(&publication.staged, &target.join(part))
             }
             &Action::Append { file, offset, ref preamble } => {
                 Append { staged, target, file, offset, preamble }.carry_out()
             }
-            Action::Print { preamble } => self.print(staged, preamble),
+            Action::Print { preamble } => {
+                print(staged, if self.has_printed.replace(true) { &[] } else { preamble })
+            }
             Action::Call { columns } => {
                 deliver(&self.code, &place.name, (token, manifest.commit), columns, staged)
             }
@@ -102,23 +106,23 @@ impl Publisher {
             _ => place.hidden,
         }
     }
-
-    fn print(&self, staged: &Path, preamble: &[u8]) -> Result<()> {
-        let rows = File::open(staged).context("read", staged)?;
-        let preamble = if self.has_printed.replace(true) { &[] } else { preamble };
-        let mut out = io::stdout().lock();
-        io::copy(&mut preamble.chain(rows), &mut out)
-            .and_then(|_| out.flush())
-            .map_err(|error| write_error("-", error.into()))?;
-        disk::remove(staged)
-    }
 }
 
-fn take_over(place: &Place, token: Token, remove_file: bool, mark: &Path) -> Result<()> {
+/// Removes the staged file once it has been written out.
+pub fn print(staged: &Path, preamble: &[u8]) -> Result<()> {
+    let rows = InputFile::open(staged).context("read", staged)?.into_reader();
+    let mut out = io::stdout().lock();
+    io::copy(&mut preamble.chain(rows), &mut out)
+        .and_then(|_| out.flush())
+        .map_err(|error| write_error("-", error.into()))?;
+    disk::remove(staged)
+}
+
+fn take_over(place: &Place, token: Token, remove_file: bool, mark: &Staged) -> Result<()> {
     place.retire(token, |writer| writer != token)?;
     if remove_file {
         disk::remove(&place.path)?;
         disk::sync_folder(disk::parent(&place.path))?;
     }
-    disk::rename(mark, &place.owner_path())
+    place.release(mark, &place.owner_path())
 }

@@ -1,14 +1,19 @@
 //! One sink's staged files during one epoch. Every worker writes to it.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use serde::{Deserialize, Serialize};
 
 use super::{Place, write_error};
 use crate::data::Field;
 use crate::error::Result;
 use crate::format::{Assembler, Chunk, WriteOptions};
-use crate::protocol::outputs::{PlaceKind, Staged, Token};
+use crate::protocol::outputs::{Author, PlaceKind, Staged};
+use crate::storage::bucket::scratch::Scratch;
 use crate::storage::disk::{self, Writer};
+use crate::storage::locked;
 
 /// With more parts than this, each is closed between writes.
 const MAX_OPEN: usize = 64;
@@ -25,6 +30,7 @@ pub enum Framing {
     Rolling(BTreeMap<String, Staged>),
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Part {
     pub partition: String,
     pub staged: Staged,
@@ -45,17 +51,15 @@ pub struct Spool {
     options: WriteOptions,
     fields: Vec<Field>,
     framing: Framing,
-    token: Token,
-    commit: u64,
+    author: Author,
     /// The place bears this state's mark, which is restored if a reader removes the folder.
-    is_owned: bool,
+    pub is_owned: bool,
     /// By partition and worker.
     parts: Mutex<BTreeMap<(String, usize), Shared>>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    // A panic ends the job, and nothing staged is then committed.
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Those that other processes have finished.
+    adopted: Mutex<Vec<Part>>,
+    /// Where files for a bucket are written first.
+    drafts: Scratch,
 }
 
 impl Spool {
@@ -64,11 +68,12 @@ impl Spool {
         options: &WriteOptions,
         fields: &[Field],
         framing: Framing,
-        (token, commit): (Token, u64),
+        author: Author,
         is_owned: bool,
     ) -> Self {
         let (place, options, fields) = (place.clone(), options.clone(), fields.to_vec());
-        Self { place, options, fields, framing, token, commit, is_owned, parts: Mutex::default() }
+        let (parts, adopted, drafts) = Default::default();
+        Self { place, options, fields, framing, author, is_owned, parts, adopted, drafts }
     }
 
     pub fn framing(&self) -> &Framing {
@@ -90,7 +95,7 @@ impl Spool {
     ) -> Result<()> {
         let (open, stays_open) =
             self.part(worker, partition, is_last || !matches!(self.framing, Framing::Parts))?;
-        let open = &mut *lock(&open);
+        let open = &mut *locked(&open);
         let mut writer = self.writer(open.writer.take(), &open.part)?;
         open.assembler
             .add(chunk, &mut writer)
@@ -102,11 +107,18 @@ impl Spool {
 
     /// Makes sure of one file, even with no rows.
     pub fn touch(&self) -> Result<()> {
-        self.part(0, "", true).map(drop)
+        if locked(&self.adopted).is_empty() { self.part(0, "", true).map(drop) } else { Ok(()) }
+    }
+
+    /// Takes the parts of another process. False if they are not in this place.
+    pub fn adopt(&self, parts: Vec<Part>) -> Result<bool> {
+        let are_here = parts.first().map_or(Ok(true), |part| self.place.is_staged(&part.staged))?;
+        locked(&self.adopted).extend(parts);
+        Ok(are_here)
     }
 
     fn part(&self, worker: usize, partition: &str, may_share: bool) -> Result<(Shared, bool)> {
-        let mut parts = lock(&self.parts);
+        let mut parts = locked(&self.parts);
         let (key, stays_open) = ((partition.to_owned(), worker), parts.len() < MAX_OPEN);
         let any = || {
             parts
@@ -118,60 +130,71 @@ impl Spool {
             return Ok((open.clone(), stays_open));
         }
         if parts.is_empty() {
-            self.place.prepare(self.token, self.is_owned)?;
+            self.place.prepare(self.author.token, self.is_owned)?;
         }
-        let fresh =
-            Staged { name: format!("{}-{}-{}", self.token, self.commit, parts.len()), len: 0 };
+        let fresh = Staged { name: self.author.staged_name(parts.len()), len: 0 };
         let (staged, continues) = match &self.framing {
             Framing::Rolling(open) if open.contains_key(partition) => {
                 (open[partition].clone(), true)
             }
             framing => (fresh, matches!(framing, Framing::Continuation)),
         };
-        let start = if continues { Assembler::continuing } else { Assembler::new };
-        let name = self.token.part_name(self.commit, parts.len(), &self.options.extension());
+        let assembler = match continues {
+            true => Assembler::continuing(),
+            false => Assembler::new(&self.options, &self.fields),
+        };
+        let (Author { token, commit, .. }, number) = (self.author, self.author.number(parts.len()));
+        let name = token.part_name(commit, number, &self.options.extension());
         let target = if partition.is_empty() { name } else { format!("{partition}/{name}") };
         let part = Part {
             partition: key.0.clone(),
             staged,
             target: (self.place.kind == PlaceKind::Folder).then_some(target),
         };
-        let open = Arc::new(Mutex::new(Open {
-            part,
-            assembler: start(&self.options, &self.fields),
-            writer: None,
-        }));
+        let open = Arc::new(Mutex::new(Open { part, assembler, writer: None }));
         parts.insert(key, open.clone());
         Ok((open, stays_open))
     }
 
     fn writer(&self, open: Option<Writer>, part: &Part) -> Result<Writer> {
-        open.map_or_else(|| Writer::at(&self.place.staged_path(&part.staged), part.staged.len), Ok)
+        open.map_or_else(|| Writer::at(&self.path(part)?, part.staged.len), Ok)
+    }
+
+    fn path(&self, Part { staged, .. }: &Part) -> Result<PathBuf> {
+        Ok(match self.place.is_in_bucket() {
+            true => self.drafts.folder()?.join(&staged.name),
+            false => self.place.staged_path(staged),
+        })
     }
 
     /// Removes what has been staged. No worker may be writing.
     pub fn discard(&self) -> Result<()> {
-        let parts = std::mem::take(&mut *lock(&self.parts)).into_values();
-        let mut paths = parts.map(|open| self.place.staged_path(&lock(&open).part.staged));
-        paths.try_for_each(|path| disk::remove(&path))
+        let mut parts = std::mem::take(&mut *locked(&self.parts)).into_values();
+        parts.try_for_each(|open| disk::remove(&self.path(&locked(&open).part)?))
     }
 
     /// Completes the staged files and makes them durable. No worker may be writing.
     pub fn finish(&self) -> Result<Vec<Part>> {
         let mut finished = Vec::new();
-        for open in std::mem::take(&mut *lock(&self.parts)).into_values() {
+        for open in std::mem::take(&mut *locked(&self.parts)).into_values() {
             let open = Arc::into_inner(open).expect("no worker is writing");
             let Open { mut part, assembler, writer } =
                 open.into_inner().unwrap_or_else(PoisonError::into_inner);
             let mut writer = self.writer(writer, &part)?;
             assembler.finish(&mut writer).map_err(|fault| write_error(&self.place.name, fault))?;
-            writer.sync()?;
             part.staged.len = writer.offset();
+            if self.place.is_in_bucket() {
+                let target = self.place.target(part.target.as_deref());
+                self.place.upload(&self.path(&part)?, &part.staged, &target)?;
+            } else {
+                writer.sync()?;
+            }
             finished.push(part);
         }
         if !finished.is_empty() {
             self.place.sync_staged()?;
         }
+        finished.append(&mut locked(&self.adopted));
         Ok(finished)
     }
 }

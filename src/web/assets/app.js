@@ -32,6 +32,8 @@ function showLive() {
   fill(byId("tiles"), panels.tiles(live));
   fill(byId("load"), panels.load(live.activity));
   fill(byId("held"), panels.held(status));
+  byId("cluster").hidden = !status.cluster;
+  fill(byId("processes"), status.cluster && panels.processes(status.cluster));
   drawGraph(byId("graph"), live);
   const pace = (name) =>
     history.slice(1).map((sample, before) => [sample.seconds, (sample[name] - history[before][name]) / (sample.seconds - history[before].seconds)]);
@@ -43,7 +45,9 @@ async function updateLive() {
   try {
     live = await ask("api/live");
     const doing = live.is_watch ? `Watching · commit ${whole(live.status.commit)}` : "Running";
-    showState("good", `${doing} · ${span(live.seconds)}`);
+    const absent = live.status.cluster?.waiting_for ?? [];
+    if (absent.length) showState("bad", `Waiting for ${absent.join(", ")}`);
+    else showState("good", `${doing} · ${span(live.seconds)}`);
     byId("problem").hidden = true;
   } catch (error) {
     showState("bad", "Not connected");

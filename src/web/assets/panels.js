@@ -44,6 +44,14 @@ export function tiles({ status, activity, history, bytes, is_watch: isWatch }) {
   ];
 }
 
+export function processes({ processes: all, waiting_for: absent }) {
+  if (!all.length) return nothing("The cluster has not committed yet.");
+  const bytes = (count) => titled(el("span", brief(count)), whole(count));
+  const row = ({ address, read_bytes: read, sent_bytes: sent, state_bytes: state }, number) =>
+    [String(number), address, absent.includes(address) ? "missing" : "present", bytes(read), bytes(sent), bytes(state)];
+  return table(["Process", "Address", "Now", "Bytes read.number", "Bytes sent.number", "Bytes of state.number"], all.map(row));
+}
+
 export function load({ nodes }) {
   const reducers = nodes.filter((node) => node.reducer_rows.length);
   if (!reducers.length) return nothing("This topology has no reducer.");

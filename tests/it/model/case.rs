@@ -85,7 +85,7 @@ impl Case {
         self.compare_counts(&serde_json::to_value(status).unwrap(), &context);
     }
 
-    /// Each start has its own number of workers, and its own budget.
+    /// Each start has its own numbers of processes and workers, and its own budget.
     fn start(&mut self, expiry: Expiry) -> joinflow::Result<Status> {
         let topology = Topology::from_path(self.project.path("t.toml"))?;
         let mut settings = Settings::default();
@@ -94,10 +94,26 @@ impl Case {
         settings.memory = self.rng.choice(self.memory).copied().flatten();
         let mut options = WatchOptions::default();
         options.once = true;
-        Ok(match expiry {
-            Expiry::Input => joinflow::run(&topology, &settings)?.status,
-            _ => joinflow::watch(&topology, &settings, options)?.join()?.status,
-        })
+        let start = |settings: &Settings| {
+            Ok(match expiry {
+                Expiry::Input => joinflow::run(&topology, settings)?.status,
+                _ => joinflow::watch(&topology, settings, options)?.join()?.status,
+            })
+        };
+        #[cfg(feature = "cluster")]
+        if let processes @ 2.. = self.rng.usize(..=3) {
+            let (peers, workers) =
+                (crate::support::cluster::Peers::new(processes).0, self.rng.usize(1..=2));
+            let member = |process| {
+                let cluster = joinflow::Cluster::new(peers.clone(), process, "secret").unwrap();
+                settings.clone().with_workers(workers).with_cluster(cluster)
+            };
+            return std::thread::scope(|scope| {
+                (1..processes).map(member).for_each(|it| _ = scope.spawn(move || start(&it)));
+                start(&member(0))
+            });
+        }
+        start(&settings)
     }
 
     /// Later rounds get earlier names, since the scan counts before the path.

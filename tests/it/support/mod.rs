@@ -1,6 +1,12 @@
 //! A scratch folder to run joinflow in, and ways to read what it wrote.
 
 pub mod browser;
+#[cfg(feature = "s3")]
+pub mod bucket;
+#[cfg(feature = "cluster")]
+pub mod cluster;
+#[cfg(feature = "s3")]
+pub mod proxy;
 pub mod watch;
 
 use std::fs;

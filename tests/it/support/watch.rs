@@ -121,7 +121,7 @@ impl Watching {
         fs::read_to_string(&self.stderr).unwrap()
     }
 
-    fn has_ended(&mut self) -> bool {
+    pub fn has_ended(&mut self) -> bool {
         self.child.try_wait().unwrap().is_some()
     }
 

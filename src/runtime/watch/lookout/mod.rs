@@ -17,8 +17,10 @@ use roots::Roots;
 use schedule::Schedule;
 
 use crate::data::Micros;
+use crate::error::{Error, Result};
 use crate::job::{Feed, Job};
-use crate::protocol::arrival::{Arrivals, Sighting};
+use crate::protocol::address::is_in_bucket;
+use crate::protocol::arrival::{Arrivals, Marker, Sighting};
 use crate::protocol::{FileKey, Stamp};
 use crate::runtime::intake::{Candidate, Cause, Intake, Unfinished};
 use crate::runtime::now;
@@ -42,6 +44,8 @@ pub struct Lookout {
     maybe_open: HashSet<FileKey>,
     /// Files that were found to be known ones under new names.
     pub recognised: Vec<FileKey>,
+    /// A bucket has stopped answering, so no deadline may fire. The next look gives this.
+    failure: Option<Error>,
 }
 
 impl Lookout {
@@ -61,24 +65,27 @@ impl Lookout {
             arrivals: Arrivals::default(),
             maybe_open: HashSet::new(),
             recognised: Vec::new(),
+            failure: None,
         };
         lookout.check_roots();
         lookout
     }
 
     /// Forgets what it has seen, and scans everything. All that it finds is found together.
-    pub fn start(&mut self, intake: &mut Intake) {
+    pub fn start(&mut self, intake: &mut Intake) -> Result<()> {
         self.arrivals = Arrivals::default();
         self.schedule.scan_all_now();
         self.run_due_scans(intake);
+        self.failure.take().map_or(Ok(()), Err)
     }
 
     /// Follows up the hints, and runs the scans that are due.
-    pub fn look(&mut self, intake: &mut Intake) {
+    pub fn look(&mut self, intake: &mut Intake) -> Result<()> {
         self.check_roots();
         self.follow_hints(intake);
         self.arrivals.next_scan();
         self.run_due_scans(intake);
+        self.failure.take().map_or(Ok(()), Err)
     }
 
     pub fn look_at(&mut self, key: &FileKey, intake: &mut Intake) {
@@ -234,6 +241,9 @@ impl Lookout {
         moved_in: bool,
         intake: &mut Intake,
     ) {
+        if scan.failure.is_some() {
+            return self.failure = scan.failure;
+        }
         self.forget_missing(feed, start.unwrap_or(Path::new("")), &scan, intake);
         for (name, error) in scan.unreadable {
             let reason = format!("it cannot be read: {error}");
@@ -248,8 +258,13 @@ impl Lookout {
             }
             // With no hint to go by, a change of status after the last write is most likely a rename.
             let is_unheralded = start.is_none() && shares_clock && !self.arrivals.contains(&key);
-            let moved_in = moved_in || is_unheralded && stamp.changed > stamp.modified;
-            let marker = feed.scanner.marker(&name);
+            // An object appears whole.
+            let moved_in =
+                moved_in || is_in_bucket(&name) || is_unheralded && stamp.changed > stamp.modified;
+            let marker = feed.scanner.marker(&name).unwrap_or_else(|error| {
+                self.failure = Some(error);
+                Marker::Missing
+            });
             let sighting = Sighting { stamp, marker, moved_in, shares_clock };
             self.arrivals.observe(key, sighting, &feed.source.readiness, now());
         }

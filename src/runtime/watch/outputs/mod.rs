@@ -98,7 +98,7 @@ impl Outputs {
                 Tenant::Watch(token) if token != manifest.token && !is_rebuild => {
                     return Err(Error::Occupied { path: place.path.clone() });
                 }
-                Tenant::Watch(token) if token == manifest.token && place.is_marked() => continue,
+                Tenant::Watch(token) if token == manifest.token && place.is_marked()? => continue,
                 Tenant::Run if goes_on => return Err(foreign_file(place)),
                 tenant => outputs.replaces_output |= tenant != Tenant::Nobody,
             }

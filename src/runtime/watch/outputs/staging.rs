@@ -62,7 +62,7 @@ impl Outputs {
         for (node, spool) in work.spools.iter().enumerate() {
             let Some(spool) = spool else { continue };
             let (place, sink) = (&spool.place, plan.sink(node));
-            let is_replaced = self.replaces(place, next) && place.path.exists();
+            let is_replaced = self.replaces(place, next) && disk::len(&place.path)?.is_some();
             let is_table = sink.shape == Shape::Table;
             let is_behind = is_table && self.tables.falls_behind((plan, node), before, next);
             let is_refreshed = is_behind && work.epoch.refresh[node];

@@ -1,0 +1,212 @@
+//! This process's timely workers. Each stage is an operator, and an epoch's number is its timestamp.
+//!
+//! Rows travel on an exchange for each port of a reducer, which closes when its frontier passes the
+//! epoch. All else is a *note*: what the workers of one node say to each other, and the receipts that
+//! bound what is in flight. Notes go to a last operator, which puts them on the worker's `desk`, so
+//! the graph has no cycle. When that operator's frontier passes, the epoch is over everywhere.
+
+mod desk;
+mod graph;
+mod mail;
+mod operator;
+mod wire;
+
+use std::cell::RefCell;
+use std::net::{Shutdown, TcpStream};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use desk::Desk;
+use timely::WorkerConfig;
+use timely::communication::allocator::ProcessBuilder;
+use timely::communication::allocator::zero_copy::initialize::initialize_networking_from_sockets;
+use timely::communication::{AllocatorBuilder, Hooks, WorkerGuards};
+
+use super::link::Link;
+use crate::data::Micros;
+use crate::error::{Error, IoContext, Result};
+use crate::job::Job;
+use crate::ops::operator::Worker;
+use crate::ops::spill::Budget;
+use crate::plan::Plan;
+use crate::stage::{Control, ReducerStage, Report, Restore, Saved, Work};
+use crate::storage::locked;
+
+/// Of the process as a whole.
+pub enum Event {
+    /// With the earliest deadline in the state.
+    Restored(Option<Micros>),
+    /// With the bytes that were sent to other processes.
+    Done(Vec<Report>, u64),
+    Failed(Error),
+}
+
+/// What the workers share.
+struct Crew {
+    plan: Arc<Plan>,
+    budget: Budget,
+    processes: usize,
+    /// By node.
+    restores: Vec<Option<Restore>>,
+    /// By worker: the epoch that it is to begin.
+    orders: Vec<Mutex<Option<Arc<Work>>>>,
+    /// What those that are ready have to tell, until all are.
+    ready: Mutex<Vec<Event>>,
+    is_halted: AtomicBool,
+    tell: Box<dyn Fn(Event) + Send + Sync>,
+}
+
+/// Dropping it stops the workers, wherever they are.
+pub struct Dataflow {
+    crew: Arc<Crew>,
+    streams: Vec<TcpStream>,
+    threads: WorkerGuards<()>,
+}
+
+impl Dataflow {
+    /// `saved` is by node, and `streams` by process.
+    pub fn start(
+        job: &Job,
+        plan: &Arc<Plan>,
+        saved: Vec<Option<Saved>>,
+        streams: Vec<Option<TcpStream>>,
+        control: &Control,
+        tell: impl Fn(Event) + Send + Sync + 'static,
+    ) -> Result<Self> {
+        let (budget, processes) = (job.budget(plan.mode), streams.len());
+        let (workers, own) =
+            (budget.workers, streams.iter().position(Option::is_none).unwrap_or(0));
+        control.gauges.follow(plan, workers * processes);
+        let crew = Arc::new(Crew {
+            plan: plan.clone(),
+            budget,
+            processes,
+            restores: saved.into_iter().map(|saved| job.state().ok().cloned().zip(saved)).collect(),
+            orders: (0..workers).map(|_| Mutex::default()).collect(),
+            ready: Mutex::default(),
+            is_halted: false.into(),
+            tell: Box::new(tell),
+        });
+        let link = |(other, stream): (usize, &Option<TcpStream>)| {
+            let (crew, cause) =
+                (crew.clone(), format!("process {own} has lost its link to process {other}"));
+            let on_break = Arc::new(move || crew.fail(Error::Disrupted(cause.clone())));
+            stream.as_ref().map(|stream| Link::new(stream.try_clone()?, on_break)).transpose()
+        };
+        let start = || {
+            let (links, hooks) = (streams.iter().enumerate().map(link), Hooks::default());
+            let inner = ProcessBuilder::new_typed_vector(workers, hooks.refill.clone(), None);
+            let (builders, networking) = initialize_networking_from_sockets(
+                inner,
+                links.collect::<Result<_, _>>()?,
+                own,
+                workers,
+                hooks,
+            )?;
+            let (builders, crew) =
+                (builders.into_iter().map(AllocatorBuilder::Tcp).collect(), crew.clone());
+            // Its cores are for rows.
+            let config = WorkerConfig::default().idle_spin(Duration::ZERO);
+            timely::execute::execute_from(builders, Box::new(networking), config, move |worker| {
+                crew.work(worker)
+            })
+            .map_err(std::io::Error::other)
+        };
+        let threads = start().context("start the threads for", Path::new("the cluster"))?;
+        Ok(Self { crew, streams: streams.into_iter().flatten().collect(), threads })
+    }
+
+    pub fn begin(&self, work: &Arc<Work>) {
+        self.crew.orders.iter().for_each(|order| *locked(order) = Some(work.clone()));
+        self.wake();
+    }
+
+    /// Does not wait for the workers.
+    pub fn halt(&self) {
+        self.crew.is_halted.store(true, Relaxed);
+        self.streams.iter().for_each(|stream| _ = stream.shutdown(Shutdown::Both));
+        self.wake();
+    }
+
+    fn wake(&self) {
+        self.threads.guards().iter().for_each(|guard| guard.thread().unpark());
+    }
+}
+
+impl Drop for Dataflow {
+    fn drop(&mut self) {
+        self.halt();
+    }
+}
+
+impl Crew {
+    fn work(&self, timely: &mut timely::worker::Worker) {
+        let worker =
+            Worker { index: timely.index(), count: timely.peers(), processes: self.processes };
+        if let Err(error) = guarded(|| self.serve(timely, worker)) {
+            self.fail(error);
+        }
+        // An end would break the links, and that might be told sooner than the failure.
+        while !self.is_halted.load(Relaxed) {
+            std::thread::park();
+        }
+        timely.installed_dataflows().into_iter().for_each(|id| timely.drop_dataflow(id));
+    }
+
+    fn serve(&self, timely: &mut timely::worker::Worker, worker: Worker) -> Result<()> {
+        let (mut reducers, mut deadlines) = (Vec::new(), Vec::new());
+        for node in self.plan.reducers() {
+            let mut stage = ReducerStage::new(&self.plan, node, worker, &self.budget);
+            deadlines
+                .extend(self.restores[node].as_ref().map_or(Ok(None), |from| stage.restore(from))?);
+            reducers.push(stage);
+        }
+        let desk = Rc::new(RefCell::new(Desk::new(&self.plan, worker, &self.budget)));
+        timely.dataflow(|scope| graph::build(scope, &self.plan, reducers, &desk));
+        self.tell_when_all_have(Event::Restored(deadlines.into_iter().min()));
+        while !self.is_halted.load(Relaxed) {
+            if let Some(work) = locked(&self.orders[worker.counterpart(0)]).take() {
+                desk.borrow_mut().begin(work);
+            }
+            timely.step_or_park(None);
+            if let Some((reports, sent_bytes)) = desk.borrow_mut().end()? {
+                self.tell_when_all_have(Event::Done(reports, sent_bytes));
+            }
+        }
+        Ok(())
+    }
+
+    fn tell_when_all_have(&self, own: Event) {
+        let mut ready = locked(&self.ready);
+        ready.push(own);
+        if ready.len() == self.orders.len() {
+            let merged = ready.drain(..).reduce(|all, one| match (all, one) {
+                (Event::Restored(all), Event::Restored(one)) => {
+                    Event::Restored(all.into_iter().chain(one).min())
+                }
+                (Event::Done(mut all, sent), Event::Done(one, more)) => {
+                    all.extend(one);
+                    Event::Done(all, sent + more)
+                }
+                _ => unreachable!("workers keep in step"),
+            });
+            merged.into_iter().for_each(&self.tell);
+        }
+    }
+
+    fn fail(&self, error: Error) {
+        if !self.is_halted.load(Relaxed) {
+            (self.tell)(Event::Failed(error));
+        }
+    }
+}
+
+/// A panic that passed through timely would poison its queues, and end its other threads in more.
+fn guarded(work: impl FnOnce() -> Result<()>) -> Result<()> {
+    let outcome = catch_unwind(AssertUnwindSafe(work));
+    outcome.unwrap_or_else(|panic| Err(Error::from_panic("a worker", &*panic)))
+}

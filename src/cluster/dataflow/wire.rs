@@ -1,0 +1,146 @@
+//! A letter as bytes: a head, and then for rows, their positions and each column's packed cells.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::mail::{Content, Letter};
+use crate::data::codec::{self, Malformed};
+use crate::data::{Batch, Block, Change, Column, Specials, Type};
+use crate::ops::aggregate::Folded;
+use crate::ops::cells;
+use crate::ops::keys::{Keyed, Keys};
+use crate::ops::operator::{Distant, Parcel, Port};
+use crate::plan::{Op, Plan};
+
+#[derive(Serialize, Deserialize)]
+enum Head {
+    /// The last column is the key.
+    Rows(Port, Shape),
+    Plain(Shape),
+    Partials,
+    Distant(Distant),
+    Taken(usize),
+    Built,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Shape {
+    rows: usize,
+    change: Change,
+    position_words: usize,
+    /// `None` for one that is all null, and takes no room.
+    columns: Vec<Option<(Type, Specials)>>,
+}
+
+/// Parcels that share memory never leave their process.
+pub fn pack(Letter { node, from, content, .. }: Letter) -> Vec<u8> {
+    let head = |head: Head| codec::encode(&(node, from, head));
+    match content {
+        Content::Parcel(Parcel::Rows(port, keyed, rows)) => {
+            let mut batch = keyed.batch.clone();
+            batch.columns.push(Column::Text(keyed.keys.text.clone()));
+            pack_rows(&batch, rows, |shape| head(Head::Rows(port, shape)))
+        }
+        Content::Parcel(Parcel::Plain(batch)) => {
+            pack_rows(&batch, None, |shape| head(Head::Plain(shape)))
+        }
+        Content::Parcel(Parcel::Partials(folded)) => {
+            let mut bytes = head(Head::Partials);
+            folded.save(&Vec::from_iter(0..folded.keys.len() as u32), &mut bytes);
+            bytes
+        }
+        Content::Parcel(Parcel::Distant(distant)) => head(Head::Distant(distant)),
+        Content::Taken(weight) => head(Head::Taken(weight)),
+        Content::Built => head(Head::Built),
+        Content::Parcel(_) | Content::Closed(_) => unreachable!("this stays among neighbours"),
+    }
+}
+
+fn pack_rows(
+    batch: &Batch,
+    rows: Option<Vec<u32>>,
+    head: impl FnOnce(Shape) -> Vec<u8>,
+) -> Vec<u8> {
+    let rows = rows.unwrap_or_else(|| (0..batch.rows as u32).collect());
+    let form = |column: &Column| match column {
+        Column::Text(text) => Some((Type::Text, text.lacks())),
+        other => Some((other.ty()?, Specials::ALL)),
+    };
+    let (columns, position_words) =
+        (batch.columns.iter().map(form).collect(), batch.positions.len());
+    let mut bytes = head(Shape { rows: rows.len(), change: batch.change, position_words, columns });
+    bytes.reserve(rows.len() * 12 * (batch.columns.len() + position_words));
+    for words in &batch.positions {
+        rows.iter().for_each(|&row| bytes.extend_from_slice(&words[row as usize].to_le_bytes()));
+    }
+    for column in &batch.columns {
+        match column {
+            Column::Null => {}
+            Column::Text(text) => {
+                let (block, spans) = (text.block().padded(), text.spans());
+                rows.iter()
+                    .for_each(|&row| cells::pack_text(&mut bytes, block, spans[row as usize]));
+            }
+            _ => rows.iter().for_each(|&row| cells::pack(&mut bytes, column, row as usize)),
+        }
+    }
+    bytes
+}
+
+/// What a packed parcel of rows or partials counts towards the bytes in flight, at both ends.
+pub fn weight(bytes: &[u8]) -> usize {
+    bytes.len().next_multiple_of(8)
+}
+
+pub fn unpack(plan: &Plan, bytes: Vec<u8>) -> Result<Letter, Malformed> {
+    let mut rest = &bytes[..];
+    let (node, from, head): (usize, usize, Head) = codec::decode(&mut rest)?;
+    let has_rows = matches!(head, Head::Rows(..) | Head::Plain(_) | Head::Partials);
+    let (weight, start) = (if has_rows { weight(&bytes) } else { 0 }, bytes.len() - rest.len());
+    let content = match head {
+        Head::Rows(port, shape) => {
+            let mut batch = unpack_rows(&Block::new(bytes), start, shape);
+            let Some(Column::Text(keys)) = batch.columns.pop() else {
+                unreachable!("keys are text")
+            };
+            let keyed = Keyed { batch, keys: Keys::from_text(keys) };
+            Content::Parcel(Parcel::Rows(port, Arc::new(keyed), None))
+        }
+        Head::Plain(shape) => {
+            Content::Parcel(Parcel::Plain(unpack_rows(&Block::new(bytes), start, shape)))
+        }
+        Head::Partials => {
+            let Op::Aggregate { spec, .. } = &plan.ops[node] else {
+                unreachable!("only it has partials")
+            };
+            Content::Parcel(Parcel::Partials(Folded::load(spec, &mut rest)?))
+        }
+        Head::Distant(distant) => Content::Parcel(Parcel::Distant(distant)),
+        Head::Taken(weight) => Content::Taken(weight),
+        Head::Built => Content::Built,
+    };
+    Ok(Letter { node, from, weight, content })
+}
+
+fn unpack_rows(block: &Block, mut at: usize, shape: Shape) -> Batch {
+    let (Shape { rows, change, position_words, columns }, bytes) = (shape, block.padded());
+    let mut positions = Vec::new();
+    for _ in 0..position_words {
+        let words = bytes[at..][..8 * rows].as_chunks().0;
+        positions.push(Arc::new(words.iter().map(|&word| u64::from_le_bytes(word)).collect()));
+        at += 8 * rows;
+    }
+    let mut next_cell = |_| {
+        let span;
+        (span, at) = cells::read(bytes, at);
+        span
+    };
+    let column = |form: Option<(Type, Specials)>| match form {
+        Some((ty, lacks)) => {
+            cells::unpack(block, (0..rows).map(&mut next_cell).collect(), ty, lacks)
+        }
+        None => Column::Null,
+    };
+    Batch { rows, columns: columns.into_iter().map(column).collect(), positions, raw: None, change }
+}

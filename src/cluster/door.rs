@@ -1,0 +1,119 @@
+//! Listens at this process's address. Each caller gets a thread, so that a stray one holds up nobody.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
+
+use super::handshake::{Credentials, Rebuff};
+use super::{TICK, spawn};
+use crate::error::{IoContext, Result};
+use crate::storage::locked;
+
+/// Handshakes under way, beyond one for each process.
+const MOST_STRANGERS: usize = 64;
+
+/// Takes the lines of followers.
+pub trait Reception: Send + Sync {
+    fn is_present(&self, process: usize) -> bool;
+    fn receive(&self, process: usize, stream: TcpStream);
+}
+
+/// A link that another process has made, with its generation and that process.
+type Arrival = (u64, usize, TcpStream);
+
+pub struct Door {
+    pub credentials: Credentials,
+    address: SocketAddr,
+    is_shut: Arc<AtomicBool>,
+    /// Ends when the address is free again.
+    listening: Mutex<mpsc::Receiver<()>>,
+    links: Mutex<mpsc::Receiver<Arrival>>,
+}
+
+struct Porter {
+    credentials: Credentials,
+    reception: Option<Arc<dyn Reception>>,
+    links: mpsc::Sender<Arrival>,
+}
+
+impl Door {
+    pub fn open(credentials: Credentials, reception: Option<Arc<dyn Reception>>) -> Result<Self> {
+        let own = credentials.cluster.peers()[credentials.cluster.process()].clone();
+        let listener = TcpListener::bind(&own).context("listen at", Path::new(&own))?;
+        let address = listener.local_addr().context("listen at", Path::new(&own))?;
+        let ((links, arrived), (listens, listening)) = (mpsc::channel(), mpsc::channel());
+        let porter = Arc::new(Porter { credentials: credentials.clone(), reception, links });
+        let is_shut = Arc::new(AtomicBool::new(false));
+        let must_end = is_shut.clone();
+        spawn("door", move || {
+            porter.serve(listener, &must_end);
+            drop(listens);
+        })?;
+        Ok(Self {
+            credentials,
+            address,
+            is_shut,
+            listening: listening.into(),
+            links: arrived.into(),
+        })
+    }
+
+    /// Waits a moment for a link of this generation. Those of any other are dropped.
+    pub fn next_link(&self, wanted: u64) -> Option<(usize, TcpStream)> {
+        let (generation, from, stream) = locked(&self.links).recv_timeout(TICK).ok()?;
+        (generation == wanted).then_some((from, stream))
+    }
+}
+
+impl Drop for Door {
+    fn drop(&mut self) {
+        self.is_shut.store(true, Relaxed);
+        if self.address.ip().is_unspecified() {
+            let (v4, v6) = (Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into());
+            self.address.set_ip(if self.address.is_ipv4() { v4 } else { v6 });
+        }
+        // Only a caller ends the listener's wait.
+        if TcpStream::connect_timeout(&self.address, Duration::from_secs(1)).is_ok() {
+            _ = locked(&self.listening).recv();
+        }
+    }
+}
+
+impl Porter {
+    fn serve(self: Arc<Self>, listener: TcpListener, must_end: &AtomicBool) {
+        let most = MOST_STRANGERS + self.credentials.cluster.peers().len();
+        loop {
+            match listener.accept() {
+                _ if must_end.load(Relaxed) => return,
+                Ok((stream, caller)) if Arc::strong_count(&self) <= most => {
+                    let porter = self.clone();
+                    _ = spawn("handshake", move || porter.greet(stream, caller));
+                }
+                Ok(_) => {}
+                // Such as a lack of descriptors, which passes.
+                Err(_) => std::thread::sleep(TICK),
+            }
+        }
+    }
+
+    fn greet(&self, stream: TcpStream, caller: SocketAddr) {
+        let is_present = |process| self.reception.as_ref().is_none_or(|it| it.is_present(process));
+        let answered = self.credentials.answer(stream, |hello| match hello.generation {
+            None if is_present(hello.from) => {
+                Err(Rebuff::NotNow(format!("it has another process {} already", hello.from)))
+            }
+            _ => Ok(()),
+        });
+        match answered {
+            Ok((hello, stream)) => match hello.generation {
+                Some(generation) => _ = self.links.send((generation, hello.from, stream)),
+                None => _ = self.reception.as_ref().map(|it| it.receive(hello.from, stream)),
+            },
+            Err(Rebuff::Refused(reason)) => tracing::warn!("refused {caller}: {reason}"),
+            // As a health check does.
+            Err(Rebuff::NotNow(reason)) => tracing::debug!("turned {caller} away: {reason}"),
+        }
+    }
+}

@@ -1,0 +1,269 @@
+//! Any process but the first: it does what the leader says, and keeps nothing when that is lost.
+
+use std::collections::HashMap;
+use std::net::TcpStream;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::{Duration, Instant};
+
+use super::dataflow::{Dataflow, Event};
+use super::door::Door;
+use super::handshake::{Credentials, Rebuff};
+use super::line::Line;
+use super::orders::{Assigned, Done, Examination, Order, Reply, Share, Sighted, Start};
+use super::{TICK, link, spawn};
+use crate::error::{Error, Result};
+use crate::format::{self, Fault, Input, Proof, Resume};
+use crate::job::Job;
+use crate::plan::{Mode, Plan};
+use crate::protocol::FileKey;
+use crate::stage::{Control, Delivery, Ending, Progress, Rejects, Report, Work, lanes};
+use crate::storage::input::{InputFile, Reopening};
+use crate::storage::locked;
+use crate::storage::output::Framing;
+
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+const REMINDER: Duration = Duration::from_secs(30);
+/// How often it tells the leader how far it is, and looks for a request to stop.
+const PROGRESS: Duration = Duration::from_millis(100);
+/// How many files stay open after their proof, so that one from a bucket is fetched only once.
+const OPEN_FILES: usize = 128;
+
+/// Returns the summary that the leader ends the job with.
+pub fn follow(job: &Arc<Job>, mode: Mode, control: &Arc<Control>) -> Result<String> {
+    let cluster = job.settings.cluster.as_ref().expect("a process that is alone leads");
+    let (door, mut has_joined) = (Door::open(Credentials::new(job, cluster, mode), None)?, false);
+    loop {
+        let stream = call_leader(&door.credentials, has_joined, control)?;
+        tracing::info!("following {}", cluster.name(0));
+        let (post, inbox) = mpsc::channel();
+        let orders = post.clone();
+        let line = Line::open(stream, move |order| _ = orders.send(Wake::Order(order)))?;
+        let (opened, stages, epoch) = Default::default();
+        let follower = Follower {
+            job,
+            mode,
+            control,
+            door: &door,
+            line: line.clone(),
+            post,
+            opened,
+            stages,
+            epoch,
+        };
+        let served = follower.serve(&inbox);
+        line.cut("has gone".into());
+        match served? {
+            Some(ending) => return ending.map_err(|message| cluster.blame(0, message)),
+            None => tracing::warn!("{} {}", cluster.name(0), line.loss().unwrap_or_default()),
+        }
+        has_joined = true;
+    }
+}
+
+/// One that `has_joined` knows that it is set up rightly, so it outlasts a leader that is not.
+fn call_leader(
+    credentials: &Credentials,
+    has_joined: bool,
+    control: &Control,
+) -> Result<TcpStream> {
+    let (start, mut next_word) = (Instant::now(), Instant::now() + LONGEST_PAUSE);
+    loop {
+        control.check()?;
+        let reason = match credentials.dial(0, None) {
+            Ok(stream) => return Ok(stream),
+            Err(Rebuff::Refused(reason)) if !has_joined => {
+                return Err(credentials.cluster.blame(0, reason));
+            }
+            Err(Rebuff::Refused(reason) | Rebuff::NotNow(reason)) => reason,
+        };
+        if Instant::now() > next_word {
+            tracing::info!("waiting for {}: {reason}", credentials.cluster.name(0));
+            next_word = Instant::now() + REMINDER;
+        }
+        std::thread::sleep((start.elapsed() / 8).clamp(TICK / 10, LONGEST_PAUSE));
+    }
+}
+
+enum Wake {
+    /// `None` when the line is lost.
+    Order(Option<Order>),
+    Own(Event),
+}
+
+type Opened = Arc<Mutex<HashMap<FileKey, Arc<InputFile>>>>;
+
+/// Lasts as long as its line.
+struct Follower<'a> {
+    job: &'a Arc<Job>,
+    mode: Mode,
+    control: &'a Arc<Control>,
+    door: &'a Door,
+    line: Arc<Line>,
+    post: mpsc::Sender<Wake>,
+    opened: Opened,
+    stages: Option<(Arc<Plan>, Dataflow)>,
+    epoch: Option<Arc<Work>>,
+}
+
+impl Follower<'_> {
+    /// `None` if the leader is lost.
+    fn serve(mut self, inbox: &mpsc::Receiver<Wake>) -> Result<Option<Ending>> {
+        loop {
+            self.control.check()?;
+            let outcome = match inbox.recv_timeout(PROGRESS) {
+                Ok(Wake::Order(None)) => return Ok(None),
+                Ok(Wake::Order(Some(order))) => match order {
+                    Order::End(ending) => return Ok(Some(ending)),
+                    Order::Prove(id, examination) => self.prove(id, *examination),
+                    Order::Start(start) => self.start(start),
+                    Order::Epoch(share) => self.begin(share),
+                    Order::Halt => {
+                        (self.stages, self.epoch) = (None, None);
+                        Ok(self.line.send(&Reply::Halted))
+                    }
+                },
+                Ok(Wake::Own(event)) if self.stages.is_some() => match event {
+                    Event::Restored(deadline) => Ok(self.line.send(&Reply::Restored(deadline))),
+                    Event::Done(reports, sent_bytes) => self.finish(reports, sent_bytes),
+                    Event::Failed(error) => Err(error),
+                },
+                Ok(Wake::Own(_)) => Ok(()),
+                Err(_) => Ok(self.tell_progress()),
+            };
+            // The leader is to take a stop here for a loss, not for a failure of the job.
+            self.control.check()?;
+            if let Err(error) = outcome {
+                self.line.send(&Reply::Failed(error.into()));
+            }
+        }
+    }
+
+    fn prove(&self, id: u64, examination: Examination) -> Result<()> {
+        let (job, line, opened) = (self.job.clone(), self.line.clone(), self.opened.clone());
+        spawn("proof", move || {
+            let proof = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+                prove(&job, &examination, &opened)
+            }));
+            line.send(&Reply::Proven(id, proof.ok().flatten()))
+        })
+    }
+
+    fn start(&mut self, start: Start) -> Result<()> {
+        let plan = Arc::new(start.plan(self.job, self.mode)?);
+        let links = link::connect(self.door, start.generation, || self.control.check())?;
+        let post = self.post.clone();
+        let tell = move |event| _ = post.send(Wake::Own(event));
+        let dataflow = Dataflow::start(self.job, &plan, start.saved, links, self.control, tell)?;
+        self.stages = Some((plan, dataflow));
+        Ok(())
+    }
+
+    fn begin(&mut self, Share { epoch, author, folders, files }: Share) -> Result<()> {
+        let Some((plan, dataflow)) = &self.stages else { return Ok(()) };
+        let mut opened = std::mem::take(&mut *locked(&self.opened));
+        let deliver = |assigned: Assigned| {
+            let input =
+                opened.remove(&assigned.file.key).filter(|it| is_version(it, &assigned.file));
+            delivery(self.job, plan, assigned, input)
+        };
+        let files = files.into_iter().map(deliver).collect::<Result<_>>()?;
+        let staging = |node| Some((Framing::Parts, folders.iter().find(|it| it.0 == node)?.1));
+        let line = self.line.clone();
+        let forward = move |node: &str, rows| line.send(&Reply::Rejected(node.to_owned(), rows));
+        let rejects = Rejects::forwarding(Box::new(forward));
+        let work =
+            Work::new((self.job, plan), (epoch, author), files, staging, rejects, self.control);
+        dataflow.begin(self.epoch.insert(work));
+        Ok(())
+    }
+
+    fn finish(&mut self, mut reports: Vec<Report>, sent_bytes: u64) -> Result<()> {
+        self.tell_progress();
+        let Some(work) = self.epoch.take() else { return Ok(()) };
+        let mut parts = Vec::new();
+        for (node, spool) in work.spools.iter().enumerate() {
+            parts.extend(
+                spool.as_ref().map(|spool| spool.finish()).transpose()?.map(|own| (node, own)),
+            );
+        }
+        let written = reports.iter_mut().flat_map(|report| report.written.drain(..)).collect();
+        let logs = Vec::from_iter(reports.iter().flat_map(|report| &report.logs));
+        let uploads = match self.mode {
+            Mode::Watch => self.job.state()?.hand_over(&logs, written)?,
+            Mode::Run => Default::default(),
+        };
+        let tallies = work.files().map(Delivery::tally).collect();
+        self.line.send(&Reply::Done(Done { reports, tallies, parts, uploads, sent_bytes }));
+        Ok(())
+    }
+
+    fn tell_progress(&self) {
+        if self.epoch.is_some() {
+            let gains = self.control.counters().map(|counter| counter.swap(0, Relaxed));
+            self.line.send(&Reply::Progress(gains.collect()));
+        }
+    }
+}
+
+fn is_version(input: &InputFile, file: &Sighted) -> bool {
+    input.stamp().is_ok_and(|stamp| stamp.agrees_with(&file.stamp))
+}
+
+fn prove(job: &Job, examination: &Examination, opened: &Opened) -> Option<Proof> {
+    let Examination { file, known, follow, appended } = examination;
+    let own = Arc::new(InputFile::open(&file.path(job)).ok().filter(|it| is_version(it, file))?);
+    let (input, name) = (own.clone() as Arc<dyn Input>, file.key.name.to_string_lossy());
+    let options = &job.feeds[&file.key.source].options;
+    let described = format::File { input: &input, name: &name, size: file.stamp.size, options };
+    let resume = Resume { known: known.as_ref(), follow: *follow, appended: *appended };
+    let survey = lanes::survey(&described, resume, job.settings.workers.get());
+    let proof = survey.ok().filter(|_| is_version(&own, file))?.proof();
+    let mut opened = locked(opened);
+    if opened.len() < OPEN_FILES {
+        opened.insert(file.key.clone(), own);
+    }
+    Some(proof)
+}
+
+fn delivery(
+    job: &Job,
+    plan: &Plan,
+    assigned: Assigned,
+    input: Option<Arc<InputFile>>,
+) -> Result<Delivery> {
+    let Assigned { file, proof, first_position, follow, pieces } = assigned;
+    let (feed, path, name) =
+        (&job.feeds[&file.key.source], file.path(job), file.key.name.to_string_lossy());
+    let open: Arc<dyn Input> = match &input {
+        Some(input) => input.clone(),
+        None => Arc::new(Reopening::new(&path)),
+    };
+    let described =
+        format::File { input: &open, name: &name, size: file.stamp.size, options: &feed.options };
+    // The leader has done the same, so a fault means that this is not the file which it has.
+    let explain = |fault| match fault {
+        Fault::Io(source) if source.kind() != std::io::ErrorKind::NotFound => {
+            Error::Io { action: "read", path: path.clone(), source }
+        }
+        _ => Error::Changed { file: name.to_string() },
+    };
+    let survey = proof.clone().into_survey(&described).map_err(explain)?;
+    let (extent, wanted) = (survey.extent().clone(), plan.source(feed.node).wanted_of(&name));
+    let reader = Arc::new(survey.bind(&described, &wanted, first_position).map_err(explain)?);
+    Ok(Delivery {
+        node: feed.node,
+        key: file.key.clone(),
+        path,
+        receipt: first_position,
+        is_new_file: false,
+        replaces: Vec::new(),
+        reader,
+        stamp: file.stamp,
+        extent,
+        options: feed.options.clone(),
+        follow,
+        proof: Some((proof, first_position)),
+        progress: Mutex::new(Progress { input, pieces, ..Progress::default() }),
+    })
+}

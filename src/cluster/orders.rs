@@ -1,0 +1,158 @@
+//! What the leader and a follower say on their line.
+
+use std::ffi::OsString;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::data::Micros;
+use crate::error::{Error, Result};
+use crate::format::{BadRow, Extent, Proof};
+use crate::job::{Cluster, Job};
+use crate::ops::operator::Epoch;
+use crate::plan::{Columns, Mode, Plan};
+use crate::protocol::address::locate;
+use crate::protocol::ledger::Tally;
+use crate::protocol::outputs::Author;
+use crate::protocol::{FileKey, Stamp};
+use crate::stage::{Ending, Report, Saved};
+use crate::storage::output::Part;
+use crate::storage::state::Uploads;
+
+#[derive(Serialize, Deserialize)]
+pub enum Order {
+    /// With a number for the answer.
+    Prove(u64, Box<Examination>),
+    Start(Start),
+    Epoch(Share),
+    /// End the generation, and say when nothing of it is left.
+    Halt,
+    End(Ending),
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Reply {
+    /// `None` if anything was amiss. The leader then finds out for itself.
+    Proven(u64, Option<Proof>),
+    /// With the earliest deadline in the state.
+    Restored(Option<Micros>),
+    /// With the node's title.
+    Rejected(String, Vec<BadRow>),
+    /// What the bytes read, and then each of the gauges' counters, have gained.
+    Progress(Vec<u64>),
+    Done(Done),
+    Failed(Failure),
+    Halted,
+}
+
+/// One version of an input.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Sighted {
+    pub key: FileKey,
+    /// From the topology's folder, which each machine may have elsewhere.
+    path: OsString,
+    pub stamp: Stamp,
+}
+
+impl Sighted {
+    pub fn new(job: &Job, key: &FileKey, path: &Path, stamp: Stamp) -> Self {
+        // An absolute path in the topology is the same everywhere.
+        let within = path.strip_prefix(&job.base).ok().filter(|_| path != key.name);
+        Self { key: key.clone(), path: within.unwrap_or(path).into(), stamp }
+    }
+
+    pub fn path(&self, job: &Job) -> PathBuf {
+        locate(&job.base, &self.path)
+    }
+}
+
+/// The rest is a [`Resume`](crate::format::Resume).
+#[derive(Serialize, Deserialize)]
+pub struct Examination {
+    pub file: Sighted,
+    pub known: Option<Extent>,
+    pub follow: bool,
+    pub appended: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Start {
+    pub generation: u64,
+    pub columns: Columns,
+    /// By node.
+    pub broadcasts: Vec<bool>,
+    pub saved: Vec<Option<Saved>>,
+}
+
+impl Start {
+    pub fn plan(&self, job: &Job, mode: Mode) -> Result<Plan> {
+        let plan = Plan::new(&job.graph, &self.columns, mode, job.settings.max_pairs)?;
+        Ok(plan.spread(&self.broadcasts))
+    }
+}
+
+/// One follower's part of an epoch.
+#[derive(Serialize, Deserialize)]
+pub struct Share {
+    pub epoch: Epoch,
+    pub author: Author,
+    /// The sinks that it writes parts for, each with whether its place is marked.
+    pub folders: Vec<(usize, bool)>,
+    pub files: Vec<Assigned>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Assigned {
+    pub file: Sighted,
+    pub proof: Proof,
+    pub first_position: u64,
+    pub follow: bool,
+    pub pieces: Range<usize>,
+}
+
+/// All that it names is durable.
+#[derive(Serialize, Deserialize)]
+pub struct Done {
+    pub reports: Vec<Report>,
+    /// Of its files, in order.
+    pub tallies: Vec<Tally>,
+    /// By sink's node.
+    pub parts: Vec<(usize, Vec<Part>)>,
+    pub uploads: Uploads,
+    pub sent_bytes: u64,
+}
+
+/// An error on its way to the leader. Those that `watch` recovers from keep their kind.
+#[derive(Serialize, Deserialize)]
+pub enum Failure {
+    Changed { file: String },
+    BadFile { file: String, reason: String },
+    OverBudget { node: String },
+    Disrupted(String),
+    Other(String),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Changed { file } => Self::Changed { file },
+            Error::BadFile { file, reason } => Self::BadFile { file, reason },
+            Error::OverBudget { node } => Self::OverBudget { node },
+            Error::Disrupted(cause) => Self::Disrupted(cause),
+            other => Self::Other(other.to_string()),
+        }
+    }
+}
+
+impl Failure {
+    pub fn into_error(self, cluster: &Cluster, process: usize) -> Error {
+        match self {
+            Self::Changed { file } => Error::Changed { file },
+            Self::BadFile { file, reason } => Error::BadFile { file, reason },
+            Self::OverBudget { node } => Error::OverBudget { node },
+            Self::Disrupted(cause) => Error::Disrupted(cause),
+            Self::Other(message) => cluster.blame(process, message),
+        }
+    }
+}

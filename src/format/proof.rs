@@ -1,0 +1,53 @@
+//! A survey as bytes, so that one process can read what another has proven.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::binary::Opened;
+use super::survey::open_binary;
+use super::text::Pieces;
+use super::{Extent, Fault, File, Header, Relation, Survey};
+use crate::data::codec;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Proof {
+    header: Header,
+    extent: Extent,
+    relation: Relation,
+    first_line: u64,
+    header_at: Range<u64>,
+    /// How a text file is cut. Any other says that itself.
+    #[serde(with = "serde_bytes")]
+    pieces: Option<Vec<u8>>,
+}
+
+impl Survey {
+    /// It lets go of any content that it kept, so that its pieces are those of the proof.
+    pub fn proof(&mut self) -> Proof {
+        self.release();
+        Proof {
+            header: self.header.clone(),
+            extent: self.extent.clone(),
+            relation: self.relation,
+            first_line: self.first_line,
+            header_at: self.header_at.clone(),
+            pieces: self.table.cuts(),
+        }
+    }
+}
+
+impl Proof {
+    /// `file` must be the one that was proven.
+    pub fn into_survey(self, file: &File) -> Result<Survey, Fault> {
+        let Self { header, extent, relation, first_line, header_at, pieces } = self;
+        let table = match pieces {
+            Some(bytes) => {
+                Box::new(codec::decode::<Pieces>(&mut &bytes[..]).map_err(|_| Fault::Changed)?)
+            }
+            None if relation == Relation::Same => Opened::empty().table,
+            None => open_binary(file)?.ok_or(Fault::Changed)?.table,
+        };
+        Ok(Survey { header, extent, relation, first_line, header_at, table })
+    }
+}

@@ -1,0 +1,47 @@
+//! A source, and the means to find its files.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::error::{Error, Result};
+use crate::format::ReadOptions;
+use crate::plan::topology::Source;
+use crate::protocol::pattern::Reach;
+use crate::protocol::{FileKey, Stamp};
+use crate::storage::disk;
+use crate::storage::input::look_at;
+use crate::storage::scan::Scanner;
+
+pub struct Feed {
+    pub node: usize,
+    pub name: String,
+    pub source: Source,
+    pub options: Arc<ReadOptions>,
+    pub scanner: Scanner,
+}
+
+impl Feed {
+    pub fn key(&self, name: &Path) -> FileKey {
+        FileKey { name: name.into(), source: self.name.clone() }
+    }
+
+    /// `run` needs each path to name something. `files` are those that a scan found.
+    pub fn require_input(&self, files: &[(PathBuf, Stamp)]) -> Result<()> {
+        for (pattern, written) in self.scanner.selection.patterns.iter().zip(&self.source.paths) {
+            let path = self.scanner.path(pattern.root());
+            let cause = if files.iter().any(|(name, _)| pattern.reach(name) == Reach::Inside) {
+                None
+            } else if pattern.is_glob() {
+                Some(format!("no file matches {}", written.value))
+            } else {
+                let exists =
+                    path == Path::new("-") || disk::is_folder(&path)? || look_at(&path)?.is_some();
+                (!exists).then(|| format!("{} does not exist", path.display()))
+            };
+            if let Some(cause) = cause {
+                return Err(Error::NoInput { source_name: self.name.clone(), cause });
+            }
+        }
+        Ok(())
+    }
+}

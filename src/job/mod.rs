@@ -1,0 +1,100 @@
+//! A topology with its settings: where everything lies on this machine.
+
+mod builder;
+mod cluster;
+mod code;
+mod feed;
+mod overlaps;
+mod settings;
+mod topology;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use builder::Builder;
+pub use cluster::Cluster;
+pub use feed::Feed;
+pub use settings::Settings;
+pub use topology::Topology;
+
+use crate::error::{Error, Result};
+use crate::format::{Limits, ReadOptions};
+use crate::ops::spill::Budget;
+use crate::plan::problem::Problem;
+use crate::plan::topology::{Graph, Node, Source};
+use crate::plan::{Columns, Mode, Plan};
+use crate::protocol::address;
+use crate::protocol::outputs::PlaceKind;
+use crate::protocol::pattern::Selection;
+use crate::storage::output::Place;
+use crate::storage::scan::Scanner;
+use crate::storage::state::StateFolder;
+
+pub struct Job {
+    pub graph: Arc<Graph>,
+    pub base: PathBuf,
+    pub settings: Settings,
+    /// By source's name.
+    pub feeds: BTreeMap<String, Feed>,
+    /// By sink's node.
+    pub places: BTreeMap<usize, Place>,
+    pub rejects: Option<Place>,
+    state: Option<StateFolder>,
+}
+
+impl Job {
+    pub fn new(topology: &Topology, settings: &Settings) -> Self {
+        let Topology { graph, base, file } = topology.clone();
+        let state =
+            settings.state.clone().or(file.as_ref().map(|file| file.with_extension("state")));
+        let place =
+            |name: &str, kind| Place::new(&base, state.as_deref().unwrap_or(&base), name, kind);
+        let places: BTreeMap<_, _> =
+            graph.sinks().map(|(node, _, sink)| (node, place(&sink.path, sink.target))).collect();
+        let rejects = topology
+            .rejects_folder()
+            .and_then(|folder| Some(place(folder.file_name()?.to_str()?, PlaceKind::Folder)));
+
+        let silent = [file, state.clone(), topology.rejects_folder()].into_iter().flatten();
+        let own = overlaps::own_places(&graph, &base, &places, silent);
+        // Every worker may be surveying a file.
+        let kept_text = settings.budget(&graph, PathBuf::new()).kept_bytes() / settings.workers;
+        let record_bytes = settings.limits.record_bytes.min(Limits::MOST_RECORD_BYTES);
+        let limits = Limits { record_bytes, kept_text, ..settings.limits };
+        let feed = |(node, written, source): (usize, &Node, &Source)| {
+            let paths = source.paths.iter().map(|path| path.as_str());
+            let selection = Selection::new(paths, &source.exclude, source.readiness.marker.clone());
+            let options = Arc::new(ReadOptions { limits, ..source.read.clone() });
+            let scanner = Scanner::new(&base, selection, own.clone());
+            let name = written.name.clone();
+            (name.clone(), Feed { node, name, source: source.clone(), options, scanner })
+        };
+        let feeds = graph.sources().map(feed).collect();
+        let (settings, state) = (settings.clone(), state.map(StateFolder::new));
+        Self { graph, base, settings, feeds, places, rejects, state }
+    }
+
+    pub fn state(&self) -> Result<&StateFolder> {
+        let state = self.state.as_ref().ok_or_else(|| {
+            Error::Usage("a topology that is not a file needs `state` in its settings".into())
+        })?;
+        let checked = address::check(&state.path().to_string_lossy());
+        checked.map(|()| state).map_err(|hint| Error::Usage(format!("cannot use `state`: {hint}")))
+    }
+
+    pub fn plan(&self, columns: &Columns, mode: Mode) -> Result<Arc<Plan>> {
+        Ok(Arc::new(Plan::new(&self.graph, columns, mode, self.settings.max_pairs)?))
+    }
+
+    pub fn budget(&self, mode: Mode) -> Budget {
+        let state =
+            self.state.as_ref().filter(|state| mode == Mode::Watch && !state.is_in_bucket());
+        let temporary = state.map_or_else(std::env::temp_dir, |state| state.path().to_owned());
+        self.settings.budget(&self.graph, temporary)
+    }
+
+    pub fn refuse(&self, problems: Vec<Problem>) -> Result<()> {
+        if problems.is_empty() { Ok(()) } else { Err(self.graph.report(problems).into()) }
+    }
+}

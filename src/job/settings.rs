@@ -1,0 +1,85 @@
+//! How a job runs, as against what it computes.
+
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::Cluster;
+use crate::format::Limits;
+use crate::ops::spill::Budget;
+use crate::plan::topology::Graph;
+use crate::storage::memory;
+use crate::storage::temp::TempFolder;
+
+/// How a job runs. None of these changes its result.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Settings {
+    /// By default, one for each core.
+    pub workers: NonZero<usize>,
+    /// The bytes of memory to keep within. State that does not fit goes to disk. By default, half of
+    /// what the machine or the container has.
+    pub memory: Option<usize>,
+    /// By default `T.state`, beside `T.toml`. It may be an `s3://` prefix.
+    pub state: Option<PathBuf>,
+    pub limits: Limits,
+    /// In `watch`, how many pairs one key may make in one commit.
+    pub max_pairs: u64,
+    /// The other processes that share the job. `workers` and `memory` are then those of each.
+    pub cluster: Option<Cluster>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            workers: std::thread::available_parallelism().unwrap_or(NonZero::<usize>::MIN),
+            memory: None,
+            state: None,
+            limits: Limits::default(),
+            max_pairs: 100_000_000,
+            cluster: None,
+        }
+    }
+}
+
+impl Settings {
+    /// With that many workers, and at least one.
+    pub fn with_workers(mut self, workers: usize) -> Self {
+        self.workers = NonZero::new(workers).unwrap_or(NonZero::<usize>::MIN);
+        self
+    }
+
+    /// With that folder for the state of `watch`.
+    pub fn with_state(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.state = Some(folder.into());
+        self
+    }
+
+    /// With that many bytes of memory.
+    pub fn with_memory(mut self, bytes: usize) -> Self {
+        self.memory = Some(bytes);
+        self
+    }
+
+    /// As one process of that cluster.
+    pub fn with_cluster(mut self, cluster: Cluster) -> Self {
+        self.cluster = Some(cluster);
+        self
+    }
+
+    pub(crate) fn processes(&self) -> usize {
+        self.cluster.as_ref().map_or(1, |cluster| cluster.peers().len())
+    }
+
+    /// The least [`Settings::memory`] that can be kept to. With less, results are the same, but the
+    /// process takes about this much.
+    pub fn least_memory(&self) -> usize {
+        Budget::floor(self.workers.get())
+    }
+
+    pub(super) fn budget(&self, graph: &Graph, temporary: PathBuf) -> Budget {
+        let total = self.memory.unwrap_or_else(|| memory::available() / 2);
+        let holders = graph.nodes.iter().filter(|node| node.holds_rows()).count();
+        Budget::new(total, self.workers.get(), holders, Arc::new(TempFolder(temporary)))
+    }
+}

@@ -1,0 +1,40 @@
+//! Passes rows on as they come. It takes a sink's rows to the one process that can write them.
+
+use std::sync::Arc;
+
+use super::operator::{
+    Checkpoint, Emit, Epoch, OpError, Operator, Outlet, Parcel, Port, Progress, Summary,
+};
+
+#[derive(Default)]
+pub struct Funnel {
+    is_closed: bool,
+}
+
+impl Operator for Funnel {
+    fn begin(&mut self, _: &Arc<Epoch>) {
+        self.is_closed = false;
+    }
+
+    fn push(&mut self, parcel: Parcel, out: &mut Vec<Emit>) -> Result<(), OpError> {
+        let Parcel::Plain(batch) = parcel else { unreachable!("the plan sends a sink only rows") };
+        out.push(Emit::Rows(Outlet::Main, batch));
+        Ok(())
+    }
+
+    fn close(&mut self, _: Port) {
+        self.is_closed = true;
+    }
+
+    fn step(&mut self, _: &mut Vec<Emit>) -> Result<Progress, OpError> {
+        Ok(if self.is_closed { Progress::EpochDone } else { Progress::NeedsInput })
+    }
+
+    fn summary(&mut self) -> Summary {
+        Summary::default()
+    }
+
+    fn state(&mut self) -> Option<&mut dyn Checkpoint> {
+        None
+    }
+}

@@ -1,0 +1,104 @@
+//! Where a job's stages run: on actors in this process, or on a cluster that it leads or follows.
+
+use std::sync::Arc;
+
+use super::Summary;
+use crate::actors::Coordinator;
+use crate::error::{Error, Result};
+use crate::format::{Fault, Survey};
+use crate::job::Job;
+use crate::plan::{Mode, Plan};
+use crate::stage::{Control, Followers, Host, Proving, Saved, lanes};
+
+#[derive(Clone)]
+pub struct Site {
+    pub job: Arc<Job>,
+    pub control: Arc<Control>,
+    followers: Option<Arc<dyn Followers>>,
+}
+
+impl Site {
+    pub fn alone(job: &Arc<Job>, control: &Arc<Control>) -> Self {
+        Self { job: job.clone(), control: control.clone(), followers: None }
+    }
+
+    pub fn leads(job: &Job) -> bool {
+        job.settings.cluster.as_ref().is_none_or(|cluster| cluster.process() == 0)
+    }
+
+    /// For a process that leads. `conduct` is called again whenever a cluster is disrupted. With
+    /// `stays`, a stop does not end the other processes.
+    pub fn lead(
+        (job, control): (&Arc<Job>, &Arc<Control>),
+        (mode, stays): (Mode, bool),
+        mut conduct: impl FnMut(&Self) -> Result<Summary>,
+    ) -> Result<Summary> {
+        let site =
+            Self { followers: cluster::lead(job, mode, control)?, ..Self::alone(job, control) };
+        let Some(followers) = &site.followers else { return conduct(&site) };
+        let outcome = loop {
+            match followers.gather().and_then(|()| conduct(&site)) {
+                Err(disrupted @ Error::Disrupted(_)) => tracing::warn!("{disrupted}"),
+                outcome => break outcome,
+            }
+        };
+        match &outcome {
+            Ok(_) | Err(Error::Interrupted) if stays && control.check().is_err() => {}
+            Ok(Summary { status, rejected, .. }) => followers
+                .dismiss(serde_json::to_string(&(status, rejected)).map_err(|e| e.to_string())),
+            Err(error) => followers.dismiss(Err(error.to_string())),
+        }
+        outcome
+    }
+
+    /// For any other process.
+    pub fn follow(job: &Arc<Job>, mode: Mode, control: &Arc<Control>) -> Result<Summary> {
+        let summary = cluster::follow(job, mode, control)?;
+        let (status, rejected) =
+            serde_json::from_str(&summary).expect("the leader has this version");
+        Ok(Summary { status, rejected, causes: Vec::new(), mismatches: Vec::new() })
+    }
+
+    pub fn is_cluster(&self) -> bool {
+        self.followers.is_some()
+    }
+
+    pub fn prove(&self, proving: Proving) -> Result<Survey, Fault> {
+        match &self.followers {
+            Some(followers) => followers.prove(proving),
+            None => lanes::survey(proving.file, proving.resume, self.job.settings.workers.get()),
+        }
+    }
+
+    /// Returns when every reducer has loaded and verified its logs. Both lists are by node.
+    pub fn start(
+        &self,
+        plan: &Arc<Plan>,
+        saved: Vec<Option<Saved>>,
+        input_bytes: &[u64],
+    ) -> Result<Box<dyn Host>> {
+        if let Some(followers) = self.followers.clone() {
+            return followers.start(plan, saved, input_bytes);
+        }
+        let restore = |node: usize| self.job.state().ok().cloned().zip(saved[node].clone());
+        let budget = self.job.budget(plan.mode);
+        Ok(Box::new(Coordinator::start(plan, &budget, &self.control, restore)?))
+    }
+}
+
+#[cfg(feature = "cluster")]
+use crate::cluster;
+
+/// No [`Cluster`](crate::Cluster) can be made without the feature.
+#[cfg(not(feature = "cluster"))]
+mod cluster {
+    use super::*;
+
+    pub fn lead(_: &Job, _: Mode, _: &Control) -> Result<Option<Arc<dyn Followers>>> {
+        Ok(None)
+    }
+
+    pub fn follow(_: &Job, _: Mode, _: &Control) -> Result<String> {
+        unreachable!("a process that is alone leads")
+    }
+}
