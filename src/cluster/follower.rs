@@ -111,31 +111,30 @@ impl Follower<'_> {
     fn serve(mut self, inbox: &mpsc::Receiver<Wake>) -> Result<Option<Ending>> {
         loop {
             self.control.check()?;
-            let outcome = match inbox.recv_timeout(PROGRESS) {
+            let reply = match inbox.recv_timeout(PROGRESS) {
                 Ok(Wake::Order(None)) => return Ok(None),
                 Ok(Wake::Order(Some(order))) => match order {
                     Order::End(ending) => return Ok(Some(ending)),
-                    Order::Prove(id, examination) => self.prove(id, *examination),
-                    Order::Start(start) => self.start(start),
-                    Order::Epoch(share) => self.begin(share),
+                    Order::Prove(id, examination) => self.prove(id, *examination).map(|()| None),
+                    Order::Start(start) => self.start(start).map(|()| None),
+                    Order::Epoch(share) => self.begin(share).map(|()| None),
                     Order::Halt => {
                         (self.stages, self.epoch) = (None, None);
-                        Ok(self.line.send(&Reply::Halted))
+                        Ok(Some(Reply::Halted))
                     }
                 },
                 Ok(Wake::Own(event)) if self.stages.is_some() => match event {
-                    Event::Restored(deadline) => Ok(self.line.send(&Reply::Restored(deadline))),
+                    Event::Restored(deadline) => Ok(Some(Reply::Restored(deadline))),
                     Event::Done(reports, sent_bytes) => self.finish(reports, sent_bytes),
                     Event::Failed(error) => Err(error),
                 },
-                Ok(Wake::Own(_)) => Ok(()),
-                Err(_) => Ok(self.tell_progress()),
+                Ok(Wake::Own(_)) => Ok(None),
+                Err(_) => Ok(self.epoch.as_ref().map(|_| self.progress())),
             };
             // The leader is to take a stop here for a loss, not for a failure of the job.
             self.control.check()?;
-            if let Err(error) = outcome {
-                self.line.send(&Reply::Failed(error.into()));
-            }
+            let reply = reply.unwrap_or_else(|error| Some(Reply::Failed(error.into())));
+            reply.inspect(|reply| self.line.send(reply));
         }
     }
 
@@ -178,9 +177,9 @@ impl Follower<'_> {
         Ok(())
     }
 
-    fn finish(&mut self, mut reports: Vec<Report>, sent_bytes: u64) -> Result<()> {
-        self.tell_progress();
-        let Some(work) = self.epoch.take() else { return Ok(()) };
+    fn finish(&mut self, mut reports: Vec<Report>, sent_bytes: u64) -> Result<Option<Reply>> {
+        let Some(work) = self.epoch.take() else { return Ok(None) };
+        self.line.send(&self.progress());
         let mut parts = Vec::new();
         for (node, spool) in work.spools.iter().enumerate() {
             parts.extend(
@@ -194,15 +193,11 @@ impl Follower<'_> {
             Mode::Run => Default::default(),
         };
         let tallies = work.files().map(Delivery::tally).collect();
-        self.line.send(&Reply::Done(Done { reports, tallies, parts, uploads, sent_bytes }));
-        Ok(())
+        Ok(Some(Reply::Done(Done { reports, tallies, parts, uploads, sent_bytes })))
     }
 
-    fn tell_progress(&self) {
-        if self.epoch.is_some() {
-            let gains = self.control.counters().map(|counter| counter.swap(0, Relaxed));
-            self.line.send(&Reply::Progress(gains.collect()));
-        }
+    fn progress(&self) -> Reply {
+        Reply::Progress(self.control.counters().map(|counter| counter.swap(0, Relaxed)).collect())
     }
 }
 

@@ -87,7 +87,7 @@ impl Exchange {
         match reply {
             None => self.changed.notify_all(),
             Some(Reply::Proven(id, proof)) => {
-                _ = locked(&self.proofs).remove(&id).map(|asker| asker.send(proof))
+                _ = locked(&self.proofs).remove(&id).map(|asker| asker.send(proof).is_ok())
             }
             Some(Reply::Progress(gains)) => {
                 let counters = self.control.counters().zip(gains);
@@ -95,7 +95,7 @@ impl Exchange {
             }
             Some(reply) => {
                 let inbox = locked(&self.inbox).clone();
-                _ = inbox.map(|inbox| inbox.send(News::From(process, reply)));
+                _ = inbox.map(|inbox| inbox.send(News::From(process, reply)).is_ok());
             }
         }
     }
