@@ -14,7 +14,7 @@ pub trait Lanes: Copy {
     /// Bit `i` says whether an odd number of the bits up to `i` are set.
     #[inline(always)]
     fn prefix_parity(self, bits: u64) -> u64 {
-        [1, 2, 4, 8, 16, 32].into_iter().fold(bits, |bits, shift| bits ^ bits << shift)
+        parity_by_shifts(bits)
     }
 
     /// Bit `i` says whether `block[i]` is below the space.
@@ -34,6 +34,12 @@ pub trait Lanes: Copy {
             }
         }
     }
+}
+
+/// [`Lanes::prefix_parity`], in a form that a loop can apply to several words at once.
+#[inline(always)]
+pub fn parity_by_shifts(bits: u64) -> u64 {
+    [1, 2, 4, 8, 16, 32].into_iter().fold(bits, |bits, shift| bits ^ bits << shift)
 }
 
 pub fn run<K: Kernel>(kernel: K) -> K::Output {

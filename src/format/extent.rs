@@ -63,7 +63,8 @@ pub struct Resume<'a> {
 pub(super) struct Fingerprint {
     /// Its `hash` is the chain over the whole segments.
     extent: Extent,
-    segment: XxHash3_128,
+    /// The start of the next. Hashing a segment in one call is up to three times as fast.
+    segment: Vec<u8>,
     /// For a part of a file that is hashed apart from what comes before it.
     detached: Option<Detached>,
 }
@@ -119,10 +120,14 @@ impl Fingerprint {
         while !bytes.is_empty() {
             let room = (SEGMENT - self.extent.bytes % SEGMENT) as usize;
             let (part, rest) = bytes.split_at(room.min(bytes.len()));
-            self.segment.write(part);
             self.extent.bytes += part.len() as u64;
-            if part.len() == room {
-                self.close_segment(self.segment.finish_128());
+            if part.len() == SEGMENT as usize {
+                self.close_segment(XxHash3_128::oneshot(part));
+            } else {
+                self.segment.extend_from_slice(part);
+                if part.len() == room {
+                    self.close_segment(XxHash3_128::oneshot(&self.segment));
+                }
             }
             bytes = rest;
         }
@@ -135,11 +140,11 @@ impl Fingerprint {
         if self.extent.bytes == SEGMENT {
             self.extent.head = self.extent.hash;
         }
-        self.segment = XxHash3_128::new();
+        self.segment.clear();
     }
 
     pub fn hash(&self) -> u128 {
-        self.chained(self.segment.finish_128())
+        self.chained(XxHash3_128::oneshot(&self.segment))
     }
 
     fn chained(&self, segment: u128) -> u128 {

@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::scan::{Scanner, Seen};
+use super::scan::{self, Marks, STRIPE_BYTES, Scanner, Seen};
 use super::{Dialect, Padding};
-use crate::data::simd::{self, Kernel, Lanes, block_at};
+use crate::data::Span;
+use crate::data::simd::{self, Kernel, Lanes};
 use crate::format::text::View;
 
 #[derive(Default)]
@@ -51,19 +52,17 @@ impl Index {
         self.separators[cell + 1] as usize
     }
 
-    /// The start and end of the same run of cells in each record, if all have `stride` cells.
-    #[inline]
-    pub fn bounds(
-        &self,
-        cells: Range<usize>,
-        stride: usize,
-    ) -> impl Iterator<Item = (usize, usize)> {
-        assert!(cells.start < cells.end && cells.end <= stride);
-        let befores = self.separators[..self.cells].chunks_exact(stride);
-        let ends = self.separators[1..=self.cells].chunks_exact(stride);
-        befores.zip(ends).map(move |(befores, ends)| {
-            (befores[cells.start].wrapping_add(1) as usize, ends[cells.end - 1] as usize)
-        })
+    /// The same cell of each record, if all have `stride` cells.
+    pub fn column(&self, column: usize, stride: usize) -> Vec<Span> {
+        simd::run(Picker { separators: &self.separators[..=self.cells], column, stride })
+    }
+
+    /// The separator before the first record, and the last of each, if all have `stride` cells.
+    pub fn record_ends(&self, stride: usize) -> Vec<u32> {
+        let mut ends = Vec::with_capacity(self.records + 1);
+        ends.extend(self.separators[..self.cells].chunks_exact(stride).map(|record| record[0]));
+        ends.push(self.separators[self.cells]);
+        ends
     }
 
     /// The text of a run of cells, as it stands.
@@ -163,6 +162,40 @@ pub(super) fn is_blank(record: &[u8], delimiter: u8) -> bool {
     record.iter().all(|&byte| byte == delimiter || byte == b' ' || byte == b'\t')
 }
 
+/// The text between two separators.
+#[inline(always)]
+pub(super) fn between(before: u32, end: u32) -> Span {
+    let start = before.wrapping_add(1);
+    Span::or_null(start as usize, (end - start) as usize)
+}
+
+struct Picker<'a> {
+    separators: &'a [u32],
+    column: usize,
+    stride: usize,
+}
+
+impl Kernel for Picker<'_> {
+    type Output = Vec<Span>;
+
+    /// The first loop only copies, and the second is compiled to vector instructions.
+    #[inline(always)]
+    fn run<L: Lanes>(self, _: L) -> Vec<Span> {
+        let Self { separators, column, stride } = self;
+        let rows = (separators.len() - 1) / stride;
+        let around = |row: usize| {
+            let pair = &separators[row * stride + column..][..2];
+            u64::from(pair[0]) | u64::from(pair[1]) << 32
+        };
+        let bounds: Vec<u64> = (0..rows).map(around).collect();
+        let mut spans = vec![Span::NULL; rows];
+        for (span, &bounds) in spans.iter_mut().zip(&bounds) {
+            *span = between(bounds as u32, (bounds >> 32) as u32);
+        }
+        spans
+    }
+}
+
 struct Indexer<'a> {
     index: &'a mut Index,
     text: &'a [u8],
@@ -177,20 +210,23 @@ impl Kernel for Indexer<'_> {
         let Self { index, text, dialect } = self;
         let mut scanner = Scanner::new(text, dialect);
         let mut separators = std::mem::take(&mut index.separators);
-        let mut spare = None;
-        let (mut count, mut records, mut quoted_delimiters, mut quoted_line_ends) = (1, 0, 0, 0);
-        for base in (0..text.len()).step_by(64) {
-            let marks = scanner.marks(lanes, block_at(text, base, &mut spare), base);
-            let found = (marks.delimiters | marks.line_ends) & !marks.quoted;
-            if separators.len() < count + 64 {
-                separators.resize(count + count / 2 + text.len() / 16 + 64, 0);
+        let (mut marks, mut count, mut records) = (Marks::NONE, 1, 0);
+        let (mut quoted_delimiters, mut quoted_line_ends) = (false, false);
+        for base in (0..text.len()).step_by(STRIPE_BYTES) {
+            let blocks = scanner.mark(lanes, base, &mut marks);
+            if separators.len() < count + 64 * blocks {
+                separators.resize(count + count / 2 + text.len() / 16 + 64 * blocks, 0);
             }
-            let room = separators[count..].first_chunk_mut().expect("it has just been made");
-            lanes.positions(found, base as u32, room);
-            count += found.count_ones() as usize;
-            records += (marks.line_ends & !marks.quoted).count_ones() as usize;
-            quoted_delimiters |= marks.delimiters & marks.quoted;
-            quoted_line_ends |= marks.line_ends & marks.quoted;
+            let Marks { delimiters, line_ends, quoted, .. } = &marks;
+            for block in 0..blocks {
+                let found = (delimiters[block] | line_ends[block]) & !quoted[block];
+                let room = separators[count..].first_chunk_mut().expect("it has just been made");
+                lanes.positions(found, (base + 64 * block) as u32, room);
+                count += found.count_ones() as usize;
+            }
+            records += scan::count(|block| marks.record_ends(block)) as usize;
+            quoted_delimiters |= scan::any(|block| delimiters[block] & quoted[block]);
+            quoted_line_ends |= scan::any(|block| line_ends[block] & quoted[block]);
         }
         separators.resize(separators.len().max(count + 1), 0);
         separators[0] = u32::MAX;
@@ -200,8 +236,8 @@ impl Kernel for Indexer<'_> {
             records,
             bytes: 0,
             seen: scanner.seen(),
-            quoted_delimiters: quoted_delimiters != 0,
-            quoted_line_ends: quoted_line_ends != 0,
+            quoted_delimiters,
+            quoted_line_ends,
             in_quotes: scanner.in_quotes(),
         };
     }

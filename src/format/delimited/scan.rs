@@ -1,15 +1,63 @@
-//! Finds delimiters and line ends outside quotes, as bit masks over 64 bytes.
+//! Finds delimiters and line ends outside quotes, as bit masks over blocks of 64 bytes.
+//!
+//! Each step runs over a stripe of blocks before the next begins. Such short loops keep their values
+//! in registers, and a stripe without quotes or CRs skips their steps with no branch to mispredict.
 
 use super::{Dialect, Padding};
 use crate::data::simd::{self, Kernel, Lanes, block_at};
 use crate::format::text::{Frame, View, line_count};
 
+const STRIPE_BLOCKS: usize = 64;
+pub(super) const STRIPE_BYTES: usize = 64 * STRIPE_BLOCKS;
+
+/// A mask for each block of a stripe.
+type Masks = [u64; STRIPE_BLOCKS];
+
+/// Blocks past the end of the text have none.
 pub(super) struct Marks {
-    pub delimiters: u64,
+    pub delimiters: Masks,
     /// The last byte of each line end.
-    pub line_ends: u64,
+    pub line_ends: Masks,
     /// The bytes inside quotes.
-    pub quoted: u64,
+    pub quoted: Masks,
+    returns: Masks,
+}
+
+impl Marks {
+    pub const NONE: Self = {
+        let none = [0; STRIPE_BLOCKS];
+        Self { delimiters: none, line_ends: none, quoted: none, returns: none }
+    };
+
+    #[inline(always)]
+    pub fn record_ends(&self, block: usize) -> u64 {
+        self.line_ends[block] & !self.quoted[block]
+    }
+
+    #[inline(always)]
+    fn breaks(&self, block: usize) -> u64 {
+        self.delimiters[block] | self.line_ends[block] | self.returns[block]
+    }
+}
+
+/// Whether any block of a stripe has a bit in its `mask`.
+#[inline(always)]
+pub(super) fn any(mask: impl Fn(usize) -> u64) -> bool {
+    let mut all = 0;
+    for block in 0..STRIPE_BLOCKS {
+        all |= mask(block);
+    }
+    all != 0
+}
+
+/// The number of bits in the `mask` of all blocks of a stripe.
+#[inline(always)]
+pub(super) fn count(mask: impl Fn(usize) -> u64) -> u64 {
+    let mut bits = 0;
+    for block in 0..STRIPE_BLOCKS {
+        bits += u64::from(mask(block).count_ones());
+    }
+    bits
 }
 
 /// What a text has been seen to hold.
@@ -21,7 +69,7 @@ pub(super) struct Seen {
     pub carriage_returns: bool,
 }
 
-/// Reads a text that starts with a record, one block after another.
+/// Reads a text that starts with a record, one stripe after another.
 pub(super) struct Scanner<'a> {
     text: &'a [u8],
     dialect: Dialect,
@@ -57,29 +105,81 @@ impl<'a> Scanner<'a> {
         self.inside != 0
     }
 
+    /// Marks the stripe that starts at `base`, and returns how many blocks it has.
     #[inline(always)]
-    pub fn marks(&mut self, lanes: impl Lanes, block: &[u8; 64], base: usize) -> Marks {
-        let delimiters = lanes.equal(block, self.dialect.delimiter);
-        let mut line_ends = lanes.equal(block, b'\n');
-        let returns = lanes.equal(block, b'\r');
-        let quotes = lanes.equal(block, b'"');
-        if returns != 0 {
+    pub fn mark(&mut self, lanes: impl Lanes, base: usize, marks: &mut Marks) -> usize {
+        let stripe = &self.text[base..];
+        let stripe = &stripe[..stripe.len().min(STRIPE_BYTES)];
+        let (blocks, delimiter) = (stripe.len().div_ceil(64), self.dialect.delimiter);
+        let (whole, rest) = stripe.as_chunks();
+        if whole.len() < STRIPE_BLOCKS {
+            *marks = Marks::NONE;
+        }
+        for (at, block) in whole.iter().enumerate() {
+            find_bytes(lanes, block, delimiter, marks, at);
+        }
+        if !rest.is_empty() {
+            find_bytes(lanes, block_at(rest, 0, &mut None), delimiter, marks, whole.len());
+        }
+        if any(|block| marks.returns[block]) {
             self.seen.carriage_returns = true;
-            let feed_follows = u64::from(self.text.get(base + 64) == Some(&b'\n'));
-            line_ends |= returns & !(line_ends >> 1 | feed_follows << 63);
+            let feed_follows = self.text.get(base + STRIPE_BYTES) == Some(&b'\n');
+            let mut feeds = [u64::from(feed_follows); STRIPE_BLOCKS + 1];
+            feeds[..STRIPE_BLOCKS].copy_from_slice(&marks.line_ends);
+            for block in 0..STRIPE_BLOCKS {
+                let before_feeds = feeds[block] >> 1 | feeds[block + 1] << 63;
+                marks.line_ends[block] |= marks.returns[block] & !before_feeds;
+            }
         }
-        let (breaks, mut quoted) = (delimiters | line_ends | returns, 0);
-        if quotes | self.inside | self.just_closed != 0 {
-            quoted = self.quoted(lanes, quotes, breaks, base);
+        if self.inside | self.just_closed != 0 || any(|block| marks.quoted[block]) {
+            self.seen.quotes = true;
+            if whole.len() < STRIPE_BLOCKS || !self.quote_without_strays(lanes, marks) {
+                for block in 0..blocks {
+                    let (quotes, breaks) = (marks.quoted[block], marks.breaks(block));
+                    marks.quoted[block] = self.quoted(lanes, quotes, breaks, base + 64 * block);
+                    self.after_break = breaks >> 63;
+                }
+            }
         }
-        self.after_break = breaks >> 63;
-        Marks { delimiters, line_ends, quoted }
+        self.after_break = marks.breaks(STRIPE_BLOCKS - 1) >> 63;
+        blocks
+    }
+
+    /// What [`Scanner::quoted`] does, for all blocks at once in vector instructions. It changes
+    /// nothing and says so if some quote that would open cannot.
+    #[inline(always)]
+    fn quote_without_strays(&mut self, lanes: impl Lanes, marks: &mut Marks) -> bool {
+        let (mut quoted, mut odd_blocks) = ([0; STRIPE_BLOCKS], 0);
+        for (block, quoted) in quoted.iter_mut().enumerate() {
+            *quoted = simd::parity_by_shifts(marks.quoted[block]);
+            odd_blocks |= *quoted >> 63 << block;
+        }
+        let starts_inside = lanes.prefix_parity(odd_blocks) << 1 ^ self.inside;
+        // The first of each stands for the block before the stripe.
+        let mut closing = [self.just_closed << 63; STRIPE_BLOCKS + 1];
+        let mut breaks = [self.after_break << 63; STRIPE_BLOCKS + 1];
+        for (block, quoted) in quoted.iter_mut().enumerate() {
+            *quoted ^= 0u64.wrapping_sub(starts_inside >> block & 1);
+            closing[block + 1] = marks.quoted[block] & !*quoted;
+            breaks[block + 1] = marks.breaks(block);
+        }
+        let after = |masks: &[u64; STRIPE_BLOCKS + 1], block: usize| {
+            masks[block + 1] << 1 | masks[block] >> 63
+        };
+        let may_open = |block| after(&breaks, block) | after(&closing, block);
+        if any(|block| marks.quoted[block] & quoted[block] & !may_open(block)) {
+            return false;
+        }
+        self.early_closes |= u64::from(any(|block| after(&closing, block) & !breaks[block + 1]));
+        self.inside = 0u64.wrapping_sub(quoted[STRIPE_BLOCKS - 1] >> 63);
+        self.just_closed = closing[STRIPE_BLOCKS] >> 63;
+        marks.quoted = quoted;
+        true
     }
 
     /// Takes every other quote to open, and drops those that cannot until all the rest can.
     #[inline(always)]
     fn quoted(&mut self, lanes: impl Lanes, mut quotes: u64, breaks: u64, base: usize) -> u64 {
-        self.seen.quotes = true;
         let cell_starts = breaks << 1 | self.after_break;
         let mut doubtful = !cell_starts;
         loop {
@@ -93,6 +193,7 @@ impl<'a> Scanner<'a> {
                 self.just_closed = closing >> 63;
                 return quoted;
             }
+            std::hint::cold_path();
             let first = strays.trailing_zeros();
             doubtful &= !(1 << first);
             if !self.follows_padding(base + first as usize) {
@@ -117,6 +218,15 @@ impl<'a> Scanner<'a> {
     }
 }
 
+/// At first the line ends are only the LFs, and the quoted bytes only the quotes.
+#[inline(always)]
+fn find_bytes(lanes: impl Lanes, block: &[u8; 64], delimiter: u8, marks: &mut Marks, at: usize) {
+    marks.delimiters[at] = lanes.equal(block, delimiter);
+    marks.line_ends[at] = lanes.equal(block, b'\n');
+    marks.returns[at] = lanes.equal(block, b'\r');
+    marks.quoted[at] = lanes.equal(block, b'"');
+}
+
 /// Finds the whole records, and whether the view holds any quote.
 pub(in crate::format) fn frame(view: View, dialect: Dialect) -> (Frame, bool) {
     let (mut frame, seen) = simd::run(Framer(Scanner::new(view.text, dialect)));
@@ -136,20 +246,75 @@ impl Kernel for Framer<'_> {
     fn run<L: Lanes>(self, lanes: L) -> Self::Output {
         let Self(mut scanner) = self;
         let text = scanner.text;
-        let mut spare = None;
-        let (mut lines, mut last_base, mut last_ends) = (0, 0, 0);
-        for base in (0..text.len()).step_by(64) {
-            let marks = scanner.marks(lanes, block_at(text, base, &mut spare), base);
-            let record_ends = marks.line_ends & !marks.quoted;
-            lines += u64::from(marks.line_ends.count_ones());
-            (last_base, last_ends) = std::hint::select_unpredictable(
-                record_ends != 0,
-                (base, record_ends),
-                (last_base, last_ends),
-            );
+        let (mut marks, mut lines, mut bytes) = (Marks::NONE, 0, 0);
+        for base in (0..text.len()).step_by(STRIPE_BYTES) {
+            scanner.mark(lanes, base, &mut marks);
+            lines += count(|block| marks.line_ends[block]);
+            if let Some(last) = (0..STRIPE_BLOCKS).rfind(|&block| marks.record_ends(block) != 0) {
+                bytes = base + 64 * (last + 1) - marks.record_ends(last).leading_zeros() as usize;
+            }
         }
-        let bytes = last_base + 64 - last_ends.leading_zeros() as usize;
         lines -= crate::format::text::line_ends(&text[bytes..]);
         (Frame { bytes, lines, in_quotes: scanner.in_quotes() }, scanner.seen())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each byte that is a delimiter or ends a record, the line ends, and what was seen.
+    type Found = (Vec<usize>, u64, [bool; 3]);
+
+    struct Scan<'a>(&'a [u8]);
+
+    impl Kernel for Scan<'_> {
+        type Output = Found;
+
+        fn run<L: Lanes>(self, lanes: L) -> Found {
+            let dialect = Dialect { delimiter: b',', padding: Padding::None };
+            let (mut scanner, mut marks) = (Scanner::new(self.0, dialect), Marks::NONE);
+            let (mut separators, mut lines) = (Vec::new(), 0);
+            for base in (0..self.0.len()).step_by(STRIPE_BYTES) {
+                let blocks = scanner.mark(lanes, base, &mut marks);
+                let found = |at| marks.record_ends(at) | marks.delimiters[at] & !marks.quoted[at];
+                let is_found = |at: &usize| found(at / 64) >> (at % 64) & 1 == 1;
+                separators.extend((0..64 * blocks).filter(is_found).map(|at| base + at));
+                lines += count(|block| marks.line_ends[block]);
+            }
+            let seen = scanner.seen();
+            (separators, lines, [scanner.in_quotes(), seen.quotes, seen.inner_quotes])
+        }
+    }
+
+    fn byte_by_byte(text: &[u8]) -> Found {
+        let (mut separators, mut lines, mut inner_quotes) = (Vec::new(), 0, false);
+        let (mut inside, mut just_closed, mut at_start) = (false, false, true);
+        for (at, &byte) in text.iter().enumerate() {
+            let ends_line = byte == b'\n' || byte == b'\r' && text.get(at + 1) != Some(&b'\n');
+            let (is_quote, is_break) = (byte == b'"', b",\r\n".contains(&byte));
+            let counts = is_quote && (inside || just_closed || at_start);
+            inner_quotes |= is_quote && !counts || just_closed && !is_break;
+            (just_closed, inside, at_start) = (counts && inside, inside != counts, is_break);
+            separators.extend((!inside && (ends_line || byte == b',')).then_some(at));
+            lines += u64::from(ends_line);
+        }
+        (separators, lines, [inside, text.contains(&b'"'), inner_quotes])
+    }
+
+    #[test]
+    fn stripes_find_what_a_reading_of_single_bytes_does() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let cells = ["a", "", "\"b,c\"", "\"\r\n\"", "\"d\"\"e\"", "\"f\"g", "h\"", "\""];
+        for _ in 0..600 {
+            let (usual, ends) = (rng.usize(1..=cells.len()), rng.usize(2..=4));
+            let mut text = String::new();
+            for _ in 0..rng.usize(..6000) {
+                let kinds = if rng.u16(..5000) == 0 { cells.len() } else { usual };
+                text += cells[rng.usize(..kinds)];
+                text += [",", "\n", "\r\n", "\r"][rng.usize(..ends)];
+            }
+            assert!(simd::run(Scan(text.as_bytes())) == byte_by_byte(text.as_bytes()), "{text:?}");
+        }
     }
 }

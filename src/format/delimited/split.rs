@@ -1,7 +1,8 @@
 //! Records to columns of spans, with no cell copied unless it holds an escaped quote.
 
-use super::index::{Index, Located, is_blank, swallows_lines, unescape};
+use super::index::{Index, Located, between, is_blank, swallows_lines, unescape};
 use super::{Layout, Padding};
+use crate::data::simd::{self, Kernel, Lanes};
 use crate::data::{Block, Column, Span, Specials, Text};
 use crate::format::BadRow;
 use crate::format::table::{Rows, lacks_comma};
@@ -58,14 +59,8 @@ impl Splitter {
         if index.quoted_line_ends || index.cells != index.records * stride {
             return None;
         }
-        let mut raw = vec![Span::NULL; index.records];
-        let (mut ends_early, mut may_be_blank) = (false, false);
-        for (span, (start, end)) in raw.iter_mut().zip(index.bounds(0..stride, stride)) {
-            let first = text.get(start).copied().unwrap_or(0);
-            may_be_blank |= (first == delimiter) | (first <= b' ');
-            ends_early |= text.get(end) == Some(&delimiter);
-            *span = Span::or_null(start, end - start);
-        }
+        let (mut raw, ends_early, may_be_blank) =
+            simd::run(RegularRecords { text, delimiter, ends: &index.record_ends(stride) });
         if index.seen.carriage_returns {
             raw.iter_mut().for_each(|span| *span = without_return(text, *span));
         }
@@ -129,7 +124,7 @@ impl Splitter {
         let (index, Layout { dialect, width, trailing, .. }) = (&self.index, self.layout);
         let span = |(start, end)| Span::or_null(start, end - start);
         let mut spans: Vec<_> = if is_regular {
-            index.bounds(column..column + 1, width + trailing).map(span).collect()
+            index.column(column, width + trailing)
         } else {
             let cells = self.firsts.iter().map(|&first| first as usize + column);
             cells.map(|cell| span((index.start(cell), index.end(cell)))).collect()
@@ -168,6 +163,40 @@ impl Splitter {
             lacks = lacks | Specials::delimiter(delimiter).unwrap_or_default();
         }
         if delimiter == b',' { lacks } else { lacks | lacks_comma(text) }
+    }
+}
+
+/// Records that are taken to end at `ends`, after the first of those.
+struct RegularRecords<'a> {
+    text: &'a [u8],
+    delimiter: u8,
+    ends: &'a [u32],
+}
+
+impl Kernel for RegularRecords<'_> {
+    /// Their text, whether any ends at a delimiter, and whether any starts as a blank one would.
+    type Output = (Vec<Span>, bool, bool);
+
+    #[inline(always)]
+    fn run<L: Lanes>(self, _: L) -> Self::Output {
+        let Self { text, delimiter, ends } = self;
+        // A record's end and the next one's first byte are read together.
+        let seam = |&end: &u32| match text.get(end as usize..end as usize + 2) {
+            Some(&[last, first]) => [last, first],
+            _ if end == u32::MAX => [b'\n', text.first().copied().unwrap_or(0)],
+            _ => [text.get(end as usize).copied().unwrap_or(b'\n'), u8::MAX],
+        };
+        let seams: Vec<[u8; 2]> = ends.iter().map(seam).collect();
+        let (mut ends_early, mut may_be_blank) = (false, false);
+        for &[last, first] in &seams {
+            ends_early |= last == delimiter;
+            may_be_blank |= (first == delimiter) | (first <= b' ');
+        }
+        let mut raw = vec![Span::NULL; ends.len() - 1];
+        for ((span, &before), &end) in raw.iter_mut().zip(ends).zip(&ends[1..]) {
+            *span = between(before, end);
+        }
+        (raw, ends_early, may_be_blank)
     }
 }
 
