@@ -69,17 +69,33 @@ impl Batch {
         let mut last_block: Option<&Block> = None;
         let mut weight = self.rows * 8 * self.positions.len();
         for column in &self.columns {
+            if let Column::Decimal(values) = column {
+                weight += values.weight();
+                continue;
+            }
             weight += match_column!(column,
                 null => 0,
                 text => {
                     let shared = last_block.replace(text.block()).is_some_and(|last| last.is_same(text.block()));
                     size_of_val(text.spans()) + if shared { 0 } else { text.block().padded().len() }
                 },
-                values => size_of_val(values.as_slice()),
+                values => size_of_val(&values[..]),
             );
         }
         weight
     }
+}
+
+/// The `rows` whose index passes `test`, without a branch on the outcome.
+#[inline]
+pub fn keep(rows: impl ExactSizeIterator<Item = u32>, test: impl Fn(usize) -> bool) -> Vec<u32> {
+    let (mut kept, mut count) = (vec![0; rows.len()], 0);
+    for (index, row) in rows.enumerate() {
+        kept[count] = row;
+        count += usize::from(test(index));
+    }
+    kept.truncate(count);
+    kept
 }
 
 /// The rows of one batch on which something failed, and why. The rest of the batch goes on.

@@ -3,10 +3,13 @@
 use jiff::tz::TimeZone;
 
 use super::parse::{
-    NOT_SHORT, iso_date, iso_timestamp, parse_boolean, parse_float, parse_integer, short_decimal,
+    NOT_SHORT, date_of_digits, iso_date_digits, iso_timestamp, parse_boolean, parse_float,
+    parse_integer, short_decimal,
 };
 use super::simd::{self, Kernel, Lanes};
-use super::{Cell, Column, Date, Decimal, Failures, Scalar, Span, Style, Text, Timestamp, Type};
+use super::{
+    Cell, Column, Date, Decimal, Failures, Scalar, Span, Style, Text, Timestamp, Type, Uniform,
+};
 use crate::data::match_column;
 
 impl Type {
@@ -27,10 +30,16 @@ impl Type {
 impl Column {
     /// `None` for [`Column::Null`].
     pub fn ty(&self) -> Option<Type> {
-        fn of<T: Scalar>(_: &[Option<T>]) -> Type {
-            T::TYPE
-        }
-        match_column!(self, null => None, _text => Some(Type::Text), values => Some(of(values)))
+        Some(match self {
+            Self::Null => return None,
+            Self::Text(_) => Type::Text,
+            Self::Integer(_) => Type::Integer,
+            Self::Decimal(_) => Type::Decimal,
+            Self::Float(_) => Type::Float,
+            Self::Boolean(_) => Type::Boolean,
+            Self::Date(_) => Type::Date,
+            Self::Timestamp(_) => Type::Timestamp,
+        })
     }
 
     /// Nothing is rounded but a float. A failed row is null, and its reason quotes the value.
@@ -76,6 +85,7 @@ fn map<T: Copy, U: Scalar>(values: &[Option<T>], convert: impl Fn(T) -> U) -> Co
 
 impl Text {
     fn cast(&self, to: Type, zone: &TimeZone, failures: &mut Failures) -> Column {
+        let shorts = || simd::run(ShortDecimals(self));
         match to {
             Type::Text => {
                 // As text, a JSON number is written in quotes.
@@ -84,20 +94,34 @@ impl Text {
                     |span: &Span| if unquoted(span) { span.styled(Style::Plain) } else { *span };
                 Column::Text(self.with_spans(self.spans().iter().map(as_string).collect()))
             }
-            Type::Decimal => self.read_numbers(failures, Decimal::parse, |mantissa, scale| {
-                Some(Decimal::new(mantissa.into(), scale))
-            }),
-            Type::Integer => self.read_numbers(failures, parse_integer, |mantissa, scale| {
-                (scale == 0).then_some(mantissa as i64)
-            }),
-            Type::Float => self.read_numbers(failures, parse_float, |mantissa, scale| {
-                Some(Decimal::new(mantissa.into(), scale).to_float())
-            }),
+            Type::Decimal => {
+                let shorts = shorts();
+                match self.read_uniform(&shorts) {
+                    Some(uniform) => Column::Decimal(uniform.into()),
+                    None => {
+                        self.read_numbers(&shorts, failures, Decimal::parse, |mantissa, scale| {
+                            Some(Decimal::new(mantissa.into(), scale))
+                        })
+                    }
+                }
+            }
+            Type::Integer => {
+                self.read_numbers(&shorts(), failures, parse_integer, |mantissa, scale| {
+                    (scale == 0).then_some(mantissa as i64)
+                })
+            }
+            Type::Float => {
+                self.read_numbers(&shorts(), failures, parse_float, |mantissa, scale| {
+                    Some(Decimal::new(mantissa.into(), scale).to_float())
+                })
+            }
             Type::Boolean => self.read(failures, parse_boolean, |cell| cell.why_not(to)),
             Type::Date => self.read_plain_first(
                 failures,
                 Date::parse,
-                self.spans().iter().map(|&span| iso_date(self.bytes(span))),
+                simd::run(IsoDates(self))
+                    .into_iter()
+                    .map(|day| (day != NO_DAY).then_some(Date(day))),
             ),
             Type::Timestamp => self.read_plain_first(
                 failures,
@@ -106,6 +130,15 @@ impl Text {
                     (*zone == TimeZone::UTC).then(|| iso_timestamp(self.bytes(span)))?
                 }),
             ),
+        }
+    }
+
+    /// One of its cells as a number, if it is one.
+    #[inline]
+    pub fn decimal(&self, span: Span) -> Option<Decimal> {
+        match read_short(first_word(self.block().padded(), span), span) {
+            NOT_SHORT => Decimal::parse(Cell { bytes: self.bytes(span), style: span.style() }),
+            short => Some(Decimal::new((short as u32).into(), (short >> 32) as u8)),
         }
     }
 
@@ -136,17 +169,33 @@ impl Text {
         value
     }
 
+    /// `None` unless every cell is a number of the first one's scale that fits a word.
+    fn read_uniform(&self, shorts: &[u64]) -> Option<Uniform> {
+        let scale = self.decimal(*self.spans().first()?)?.scale();
+        let mut mantissas: Vec<i64> =
+            shorts.iter().map(|short| (short ^ u64::from(scale) << 32) as i64).collect();
+        let is_read = |mantissa: i64| mantissa >> 32 == 0;
+        if !is_read(mantissas.iter().fold(0, |all, mantissa| all | mantissa)) {
+            for (row, mantissa) in mantissas.iter_mut().enumerate().filter(|(_, it)| !is_read(**it))
+            {
+                *mantissa = Decimal::parse(self.cell(row)?)?.small_mantissa_at(scale)?;
+            }
+        }
+        Uniform::new(mantissas, scale)
+    }
+
     #[inline]
     fn read_numbers<T: Scalar>(
         &self,
+        shorts: &[u64],
         failures: &mut Failures,
         parse: impl Fn(Cell<'_>) -> Option<T>,
         from_short: impl Fn(u64, u8) -> Option<T>,
     ) -> Column {
-        let read = |short: u64| {
+        let read = |&short: &u64| {
             (short != NOT_SHORT).then(|| from_short(short & 0xffff_ffff, (short >> 32) as u8))?
         };
-        self.read_plain_first(failures, parse, simd::run(ShortDecimals(self)).into_iter().map(read))
+        self.read_plain_first(failures, parse, shorts.iter().map(read))
     }
 
     /// Takes the plain cells from a tight loop, and then parses whatever that left.
@@ -173,6 +222,16 @@ impl Text {
     }
 }
 
+#[inline(always)]
+fn first_word(padded: &[u8], span: Span) -> u64 {
+    u64::from_le_bytes(*padded[span.start()..].first_chunk().unwrap_or(&[0; 8]))
+}
+
+#[inline(always)]
+fn read_short(first_word: u64, span: Span) -> u64 {
+    short_decimal(first_word, span.len() as u64, span.has_style(Style::DecimalComma))
+}
+
 /// [`short_decimal`] of each cell.
 struct ShortDecimals<'a>(&'a Text);
 
@@ -182,14 +241,32 @@ impl Kernel for ShortDecimals<'_> {
     #[inline(always)]
     fn run<L: Lanes>(self, _: L) -> Vec<u64> {
         let (bytes, spans) = (self.0.block().padded(), self.0.spans());
-        let word = |span: &Span| {
-            u64::from_le_bytes(*bytes[span.start()..].first_chunk().unwrap_or(&[0; 8]))
-        };
-        let mut words: Vec<u64> = spans.iter().map(word).collect();
-        for (word, span) in words.iter_mut().zip(spans) {
-            *word = short_decimal(*word, span.len() as u64, span.has_style(Style::DecimalComma));
+        let mut words: Vec<u64> = spans.iter().map(|&span| first_word(bytes, span)).collect();
+        for (word, &span) in words.iter_mut().zip(spans) {
+            *word = read_short(*word, span);
         }
         words
+    }
+}
+
+/// The day of each cell that is an ISO date, and else [`NO_DAY`].
+struct IsoDates<'a>(&'a Text);
+
+const NO_DAY: i32 = i32::MIN;
+
+impl Kernel for IsoDates<'_> {
+    type Output = Vec<i32>;
+
+    #[inline(always)]
+    fn run<L: Lanes>(self, _: L) -> Vec<i32> {
+        let (bytes, spans) = (self.0.block().padded(), self.0.spans());
+        let digits = |span: &Span| iso_date_digits(bytes.get(span.start()..)?.get(..span.len())?);
+        let digits: Vec<u64> = spans.iter().map(|span| digits(span).unwrap_or(0)).collect();
+        let mut days = vec![0; digits.len()];
+        for (day, &digits) in days.iter_mut().zip(&digits) {
+            *day = date_of_digits(digits).map_or(NO_DAY, |date| date.0);
+        }
+        days
     }
 }
 
@@ -216,6 +293,40 @@ mod tests {
         let number: Column = [Some(7i64)].into_iter().collect();
         let text = number.cast(Type::Text, &TimeZone::UTC, &mut Failures::default()).to_text(1);
         assert_eq!(text.cell(0), Some(Cell::plain(b"7")));
+    }
+
+    #[test]
+    fn a_column_is_read_as_its_cells_are_one_by_one() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let (places, odd_ones) = (rng.usize(..4), rng.u8(..3));
+            let number = |rng: &mut fastrand::Rng| match rng.u8(..20) < odd_ones {
+                true => {
+                    ["", " ", "1.23456", "x", "1e3", "99999999999999999999"][rng.usize(..6)].into()
+                }
+                false => {
+                    format!("{:.places$}", (rng.i64(-1..1 << 40) >> rng.u32(..40)) as f64 / 7.0)
+                }
+            };
+            let date = |rng: &mut fastrand::Rng| {
+                let year = [0, 1900, 2000, 2024, rng.u32(..10_000)][rng.usize(..5)];
+                let dash = if rng.u8(..20) < odd_ones { "x" } else { "-" };
+                format!("{year:04}-{:02}{dash}{:02}", rng.u8(..14), rng.u8(..33).max(rng.u8(..33)))
+            };
+            let show = |value: Option<String>| value.unwrap_or("null".into());
+            let cells: Vec<String> = (0..20).map(|_| number(&mut rng)).collect();
+            let parse = |cell: &String| Decimal::parse(Cell::plain(cell.as_bytes()));
+            assert_eq!(
+                cast(&Column::Text(cells.iter().map(Some).collect()), 20, Type::Decimal).0,
+                Vec::from_iter(cells.iter().map(|cell| show(parse(cell).map(|it| it.to_string()))))
+            );
+            let cells: Vec<String> = (0..20).map(|_| date(&mut rng)).collect();
+            let parse = |cell: &String| cell.parse::<jiff::civil::Date>().ok();
+            assert_eq!(
+                cast(&Column::Text(cells.iter().map(Some).collect()), 20, Type::Date).0,
+                Vec::from_iter(cells.iter().map(|cell| show(parse(cell).map(|it| it.to_string()))))
+            );
+        }
     }
 
     #[test]

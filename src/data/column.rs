@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Date, Decimal, Text, Timestamp, Type};
+use super::{Date, Decimal, Decimals, Text, Timestamp, Type, Uniform};
 
 pub type Values<T> = Arc<Vec<Option<T>>>;
 
@@ -13,7 +13,7 @@ pub enum Column {
     Null,
     Text(Text),
     Integer(Values<i64>),
-    Decimal(Values<Decimal>),
+    Decimal(Decimals),
     Float(Values<f64>),
     Boolean(Values<bool>),
     Date(Values<Date>),
@@ -54,7 +54,7 @@ macro_rules! scalars {
             const TYPE: Type = Type::$variant;
 
             fn column(values: Vec<Option<Self>>) -> Column {
-                Column::$variant(Arc::new(values))
+                Column::$variant(values.into())
             }
 
             fn values(column: &Column) -> Option<&[Option<Self>]> {
@@ -76,7 +76,15 @@ impl<T: Scalar> FromIterator<Option<T>> for Column {
 }
 
 impl Column {
+    #[inline]
+    pub fn uniform(&self) -> Option<&Uniform> {
+        if let Self::Decimal(values) = self { values.uniform() } else { None }
+    }
+
     pub fn is_null(&self, row: usize) -> bool {
+        if let Self::Decimal(values) = self {
+            return values.value(row).is_none();
+        }
         match_column!(self,
             null => true,
             text => text.spans()[row].is_null(),
@@ -85,6 +93,9 @@ impl Column {
     }
 
     pub fn take(&self, rows: &[u32]) -> Self {
+        if let Self::Decimal(values) = self {
+            return Self::Decimal(values.take(rows));
+        }
         match_column!(self,
             null => Self::Null,
             text => Self::Text(text.take(rows)),

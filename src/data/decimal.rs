@@ -47,6 +47,15 @@ impl Decimal {
     /// The most digits that a number is sure to hold, and the most after its point.
     pub const MAX_DIGITS: u8 = 38;
     pub const ZERO: Self = Self::new(0, 0);
+    /// The powers of ten that fit one word.
+    pub(crate) const SMALL_POWERS: [i64; 19] = {
+        let (mut powers, mut exponent) = ([1; 19], 0);
+        while exponent < powers.len() {
+            powers[exponent] = POWERS_OF_TEN[exponent] as i64;
+            exponent += 1;
+        }
+        powers
+    };
 
     /// `scale` is at most [`Decimal::MAX_DIGITS`]; see [`Decimal::scaled`] for any other.
     #[inline]
@@ -86,6 +95,12 @@ impl Decimal {
         (self.high == self.low as i64 >> 63).then_some(self.low as i64)
     }
 
+    /// The mantissa, if it fits one word and the scale is this one.
+    #[inline]
+    pub(crate) fn small_mantissa_at(self, scale: u8) -> Option<i64> {
+        self.small_mantissa().filter(|_| self.scale() == scale)
+    }
+
     /// The mantissa at a scale that is no smaller than this number's.
     pub fn wide_mantissa(self, scale: u8) -> I256 {
         I256::new(self.mantissa()) * wide_power_of_ten(u32::from(scale - self.scale()))
@@ -96,7 +111,7 @@ impl Decimal {
     fn align_small(self, other: Self) -> Option<(i128, i128, u8)> {
         let scale = self.scale().max(other.scale());
         let raise = |value: Self| {
-            let factor = *POWERS_OF_TEN[..19].get(usize::from(scale - value.scale()))? as i64;
+            let factor = *Self::SMALL_POWERS.get(usize::from(scale - value.scale()))?;
             Some(i128::from(value.small_mantissa()?) * i128::from(factor))
         };
         Some((raise(self)?, raise(other)?, scale))

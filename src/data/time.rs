@@ -17,8 +17,6 @@ const DAYS_PER_ERA: i64 = 146_097;
 /// From 0000-03-01 to 1970-01-01. Counting years from March puts the leap day last.
 const DAYS_BEFORE_EPOCH: i64 = 719_468;
 
-const LONGEST_MONTHS: [u8; 13] = [0, 31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
-
 impl Date {
     /// 0000-01-01.
     pub const MIN: Self = Self(-719_528);
@@ -26,21 +24,17 @@ impl Date {
     pub const MAX: Self = Self(2_932_896);
 
     /// `None` if there is no such day in the years 0 to 9999.
-    #[inline]
+    #[inline(always)]
     pub fn from_ymd(year: u32, month: u32, day: u32) -> Option<Self> {
-        // The leap day is the only branch, so that random dates are not mispredicted.
-        let longest = u32::from(*LONGEST_MONTHS.get(month as usize)?);
-        if (year > 9999) | (day.wrapping_sub(1) >= longest) {
-            return None;
-        }
-        if month << 5 | day == 2 << 5 | 29 && Self::days_in_month(year, 2) < 29 {
-            return None;
-        }
+        // Without a branch, random dates are not mispredicted, and loops use vector instructions.
+        let exists = (year <= 9999)
+            & (month.wrapping_sub(1) < 12)
+            & (day.wrapping_sub(1) < Self::days_in_month(year, month));
+        let (year, month, day) = (year & 0x3fff, month & 15, day & 31);
         let early = u32::from(month <= 2);
         let (year, month) = (year + 400 - early, month + 12 * early - 3);
-        let days =
-            year * 365 + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5 + day - 1;
-        Some(Self(days as i32 - (DAYS_BEFORE_EPOCH + DAYS_PER_ERA) as i32))
+        let days = year * 365 + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5 + day;
+        exists.then_some(Self(days as i32 - 1 - (DAYS_BEFORE_EPOCH + DAYS_PER_ERA) as i32))
     }
 
     /// `None` outside [`Date::MIN`] to [`Date::MAX`].
@@ -49,10 +43,11 @@ impl Date {
         i32::try_from(days).ok().map(Self).filter(|date| (Self::MIN..=Self::MAX).contains(date))
     }
 
+    #[inline(always)]
     pub fn days_in_month(year: u32, month: u32) -> u32 {
-        let leap =
-            year.is_multiple_of(4) && (!year.is_multiple_of(100) || year.is_multiple_of(400));
-        u32::from(LONGEST_MONTHS[month as usize % 13]) - u32::from(month == 2 && !leap)
+        let leap = year.is_multiple_of(4) & (!year.is_multiple_of(100) | year.is_multiple_of(16));
+        // Long and short months take turns, and start again in August.
+        if month == 2 { 28 + u32::from(leap) } else { 30 + ((month ^ month >> 3) & 1) }
     }
 
     /// Year, month and day.

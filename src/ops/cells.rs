@@ -3,9 +3,26 @@
 //! One byte leads: 0 for null, the length plus one, or 255 and then four bytes of length and style.
 
 use crate::data::match_column;
-use crate::data::{Block, Column, Date, Decimal, Scalar, Span, Specials, Text, Timestamp, Type};
+use crate::data::{
+    Block, Column, Date, Decimal, Scalar, Span, Specials, Text, Timestamp, Type, Uniform,
+};
 
 const LONG: u8 = 255;
+
+/// The bits of a packed text of under 16 bytes, when 16 bytes from its lead on are read as a number.
+#[inline(always)]
+pub fn short_mask(len: usize) -> u128 {
+    // A table is quicker than a 128-bit shift.
+    const MASKS: [u128; 16] = {
+        let (mut masks, mut len) = ([0; 16], 0);
+        while len < 16 {
+            masks[len] = u128::MAX >> (8 * (15 - len));
+            len += 1;
+        }
+        masks
+    };
+    MASKS[len % 16]
+}
 
 /// Appends the first `len` bytes of `from`. A copy of fixed width is far cheaper than a call.
 #[inline(always)]
@@ -47,7 +64,7 @@ pub fn pack_text(out: &mut Vec<u8>, block: &[u8], span: Span) {
     append::<32>(out, &block[span.start()..], span.len());
 }
 
-#[inline]
+#[inline(always)]
 pub fn pack_value<T: Packed>(out: &mut Vec<u8>, value: Option<T>) {
     let lead = out.len();
     out.push(0);
@@ -59,11 +76,21 @@ pub fn pack_value<T: Packed>(out: &mut Vec<u8>, value: Option<T>) {
 
 #[inline(always)]
 pub fn pack(out: &mut Vec<u8>, column: &Column, row: usize) {
+    if let Some(uniform) = column.uniform() {
+        return pack_small_decimal(out, uniform.mantissas()[row], uniform.scale());
+    }
     match_column!(column,
         null => out.push(0),
         text => pack_text(out, text.block().padded(), text.spans()[row]),
         values => pack_value(out, values[row]),
     );
+}
+
+/// The same as [`pack_value`], in one step.
+#[inline(always)]
+fn pack_small_decimal(out: &mut Vec<u8>, mantissa: i64, scale: u8) {
+    let [a, b, c, d, e, f, g, h] = mantissa.to_le_bytes();
+    out.extend_from_slice(&[10, scale, a, b, c, d, e, f, g, h]);
 }
 
 /// The cell at `at`, and where the next one starts.
@@ -131,12 +158,23 @@ pub fn unpack(block: &Block, spans: Vec<Span>, ty: Type, lacks: Specials) -> Col
     match ty {
         Type::Text => Column::Text(text),
         Type::Integer => values::<i64>(&text),
-        Type::Decimal => values::<Decimal>(&text),
+        Type::Decimal => unpack_uniform(&text)
+            .map_or_else(|| values::<Decimal>(&text), |uniform| Column::Decimal(uniform.into())),
         Type::Float => values::<f64>(&text),
         Type::Boolean => values::<bool>(&text),
         Type::Date => values::<Date>(&text),
         Type::Timestamp => values::<Timestamp>(&text),
     }
+}
+
+fn unpack_uniform(cells: &Text) -> Option<Uniform> {
+    let (padded, scale) = (cells.block().padded(), *cells.iter().next()??.first()?);
+    let mut mantissas = vec![0; cells.len()];
+    for (mantissa, span) in mantissas.iter_mut().zip(cells.spans()) {
+        let [own_scale, small @ ..] = array::<9>(padded, span.start());
+        *mantissa = (span.len() == 9 && own_scale == scale).then(|| i64::from_le_bytes(small))?;
+    }
+    Uniform::new(mantissas, scale)
 }
 
 pub trait Packed: Scalar {
@@ -160,6 +198,7 @@ impl Packed for i64 {
 }
 
 impl Packed for Decimal {
+    #[inline]
     fn pack(self, out: &mut Vec<u8>) {
         out.push(self.scale());
         match i64::try_from(self.mantissa()) {

@@ -6,7 +6,7 @@ mod time;
 pub(super) use number::{NOT_SHORT, short_decimal};
 pub use number::{parse_float, parse_integer};
 pub use time::TimeFormat;
-pub(super) use time::{iso_date, iso_timestamp};
+pub(super) use time::{date_of_digits, iso_date_digits, iso_timestamp};
 
 use super::{Cell, Date, Decimal, Style, Type};
 

@@ -43,9 +43,24 @@ impl Timestamp {
 
 /// Exactly `2026-01-02`.
 #[inline(always)]
-pub fn iso_date(text: &[u8]) -> Option<Date> {
-    let &[y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1] = text else { return None };
-    let [century, year, month, day] = digit_pairs([y0, y1, y2, y3, m0, m1, d0, d1])?;
+fn iso_date(text: &[u8]) -> Option<Date> {
+    date_of_digits(iso_date_digits(text)?)
+}
+
+/// The eight bytes around the dashes of an ISO date.
+#[inline(always)]
+pub fn iso_date_digits(text: &[u8]) -> Option<u64> {
+    let text: &[u8; 10] = text.try_into().ok()?;
+    let (head, tail) =
+        (u64::from_le_bytes(*text.first_chunk()?), u64::from_le_bytes(*text.last_chunk()?));
+    let has_dashes = head & 0xff00_00ff << 32 == 0x2d00_002d << 32;
+    has_dashes.then_some(head & 0xffff_ffff | head >> 8 & 0xffff << 32 | tail & 0xffff << 48)
+}
+
+/// It has no branch, so a loop over it is compiled to vector instructions.
+#[inline(always)]
+pub fn date_of_digits(digits: u64) -> Option<Date> {
+    let [century, year, month, day] = digit_pairs(digits).unwrap_or([0; 4]);
     Date::from_ymd(century * 100 + year, month, day)
 }
 
@@ -59,22 +74,19 @@ pub fn iso_timestamp(text: &[u8]) -> Option<Timestamp> {
     else {
         return time.is_empty().then_some(midnight);
     };
-    let [_, hour, minute, second] = digit_pairs([b'0', b'0', h0, h1, m0, m1, s0, s1])?;
+    let [_, hour, minute, second] =
+        digit_pairs(u64::from_le_bytes([b'0', b'0', h0, h1, m0, m1, s0, s1]))?;
     let seconds = i64::from(hour * 3600 + minute * 60 + second);
     ((hour < 24) & (minute < 60) & (second < 60))
         .then(|| Timestamp(midnight.0 + seconds * Timestamp::SECOND))
 }
 
-#[inline]
-fn digit_pairs(text: [u8; 8]) -> Option<[u32; 4]> {
-    let digits = u64::from_le_bytes(text) ^ ZEROS;
-    let pairs = digits.wrapping_mul(10).wrapping_add(digits >> 8).to_le_bytes();
-    (non_digits(digits) == 0).then_some([
-        pairs[0].into(),
-        pairs[2].into(),
-        pairs[4].into(),
-        pairs[6].into(),
-    ])
+#[inline(always)]
+fn digit_pairs(text: u64) -> Option<[u32; 4]> {
+    let digits = text ^ ZEROS;
+    let pairs = digits.wrapping_mul(10).wrapping_add(digits >> 8);
+    let pair = |at: u32| (pairs >> (16 * at)) as u32 & 0xff;
+    (non_digits(digits) == 0).then_some([pair(0), pair(1), pair(2), pair(3)])
 }
 
 /// What a cell says. Time and offset are in microseconds.

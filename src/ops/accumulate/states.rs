@@ -22,6 +22,11 @@ pub trait Aggregate: Clone + Send + Sync + 'static {
         positions: &[Positions],
     ) -> impl FnMut(&mut Self::State, usize);
 
+    /// Adds all rows in a faster way, if it has one for these arguments. Heap bytes must not change.
+    fn add_at_once(&self, _states: &mut [Self::State], _groups: &[u32], _args: &[Column]) -> bool {
+        false
+    }
+
     fn merge(&self, state: &mut Self::State, other: &Self::State);
 
     fn finish<'a>(
@@ -87,15 +92,15 @@ pub fn alter<A: Aggregate>(
 
 /// Calls `change` on the state of each of `groups`. Returns how their heap bytes changed.
 #[inline]
-fn update<A: Aggregate>(
+pub fn update<A: Aggregate>(
     states: &mut [A::State],
     groups: &[u32],
     mut change: impl FnMut(&mut A::State, usize),
 ) -> isize {
-    let is_cached = size_of_val(states) <= CACHED_BYTES;
+    let later = if size_of_val(states) <= CACHED_BYTES { &[] } else { groups };
     let mut growth = 0;
     for (row, &group) in groups.iter().enumerate() {
-        if !is_cached && let Some(&later) = groups.get(row + LOOKAHEAD) {
+        if let Some(&later) = later.get(row + LOOKAHEAD) {
             prefetch(states, later as usize);
         }
         let state = &mut states[group as usize];
@@ -112,6 +117,9 @@ impl<A: Aggregate> Accumulator for States<A> {
     }
 
     fn add(&mut self, groups: &[u32], args: &[Column], positions: &[Positions]) {
+        if self.aggregate.add_at_once(&mut self.states, groups, args) {
+            return;
+        }
         let growth = update::<A>(&mut self.states, groups, self.aggregate.adder(args, positions));
         self.held = self.held.saturating_add_signed(growth);
     }

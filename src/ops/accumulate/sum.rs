@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use ethnum::I256;
 use serde::{Deserialize, Serialize};
 
-use super::states::{Aggregate, Overflow, each_value, results};
+use super::states::{Aggregate, Overflow, each_value, results, update};
 use crate::data::{Column, Decimal, Failures, Positions, Scalar, Type};
 
 /// Of rows, or of the values of its one argument.
@@ -66,21 +66,23 @@ impl Default for Total {
 
 impl Total {
     /// Adds the sum of `more` values.
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, value: Decimal, more: u32) {
         if let Self::Small { mantissa, count, scale } = self
-            && (*scale == value.scale() || *count == 0)
+            && (*scale == value.scale()) | (*count == 0)
             && let Some(sum) = value.small_mantissa().and_then(|value| mantissa.checked_add(value))
             && let Some(all) = count.checked_add(more)
         {
             (*mantissa, *count, *scale) = (sum, all, value.scale());
         } else {
-            self.add_rescaled(value, more);
+            self.add_rescaled(value.mantissa(), value.scale(), more);
         }
     }
 
-    #[inline(never)]
-    fn add_rescaled(&mut self, value: Decimal, more: u32) {
+    /// It takes the value in parts, which stay in registers on the usual path.
+    #[cold]
+    fn add_rescaled(&mut self, mantissa: i128, scale: u8, more: u32) {
+        let value = Decimal::new(mantissa, scale);
         if let Self::Small { mantissa, count, scale } = self
             && let Some(sum) = Decimal::new((*mantissa).into(), *scale).checked_add(value)
             && let (Some(small), Some(all)) = (sum.small_mantissa(), count.checked_add(more))
@@ -139,6 +141,26 @@ impl<T: Scalar + Into<Decimal>> Aggregate for ExactSum<T> {
 
     fn adder(&self, args: &[Column], _: &[Positions]) -> impl FnMut(&mut Total, usize) {
         each_value(&args[0], |total: &mut Total, value: T| total.add(value.into(), 1))
+    }
+
+    fn add_at_once(&self, totals: &mut [Total], groups: &[u32], args: &[Column]) -> bool {
+        let Some(values) = args[0].uniform() else { return false };
+        let mantissas = &values.mantissas()[..groups.len()];
+        let value = |mantissa: i64| Decimal::new(mantissa.into(), values.scale());
+        if totals.len() * 4 > groups.len() || !values.has_small_sums() {
+            update::<Self>(totals, groups, |total, row| total.add(value(mantissas[row]), 1));
+            return true;
+        }
+        // With several rows to a group, their checks are better made once for each group.
+        let mut sums = vec![(0, 0); totals.len()];
+        for (&group, mantissa) in groups.iter().zip(mantissas) {
+            let (sum, count) = &mut sums[group as usize];
+            (*sum, *count) = (*sum + mantissa, *count + 1);
+        }
+        for (total, (sum, count)) in totals.iter_mut().zip(sums).filter(|(_, sum)| sum.1 > 0) {
+            total.add(value(sum), count);
+        }
+        true
     }
 
     #[inline]

@@ -9,7 +9,7 @@ use super::kernel::{Args, Operand, TextWriter, with_scalar_type};
 use super::node::Op;
 use super::{Expr, ExprError};
 use crate::data::match_column;
-use crate::data::{Batch, Column, Failures, Span, Specials, Type};
+use crate::data::{Batch, Column, Failures, Span, Specials, Type, keep};
 
 /// Many expressions over one batch.
 #[derive(Clone, Debug)]
@@ -58,18 +58,6 @@ impl Expr {
             None => Ok(Self::new(Op::Constant(value.operand.column), Vec::new(), self.ty())),
         }
     }
-}
-
-/// The `rows` whose index passes `test`, without a branch on the outcome.
-#[inline]
-fn keep(rows: impl ExactSizeIterator<Item = u32>, test: impl Fn(usize) -> bool) -> Vec<u32> {
-    let (mut kept, mut count) = (vec![0; rows.len()], 0);
-    for (index, row) in rows.enumerate() {
-        kept[count] = row;
-        count += usize::from(test(index));
-    }
-    kept.truncate(count);
-    kept
 }
 
 #[derive(Clone)]

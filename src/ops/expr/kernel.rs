@@ -60,6 +60,14 @@ impl Operand {
         self.column.is_null(row & self.mask)
     }
 
+    fn may_have_nulls(&self) -> bool {
+        match &self.column {
+            Column::Text(text) => text.spans().iter().fold(false, |any, it| any | it.is_null()),
+            Column::Integer(values) => values.contains(&None),
+            _ => true,
+        }
+    }
+
     /// Each row's value.
     #[inline]
     pub fn scalars<T: Scalar>(&self) -> impl Fn(usize) -> Option<T> + Copy {
@@ -133,16 +141,28 @@ pub struct Args<'a> {
     pub operands: &'a [Operand],
 }
 
-impl<'a> Args<'a> {
-    /// `None` for each row in which an argument is null.
-    fn each(&self) -> impl Iterator<Item = Option<Row<'a>>> {
-        let operands = self.operands;
-        (0..self.rows).map(move |index| {
-            operands
-                .iter()
-                .all(|operand| !operand.is_null(index))
-                .then_some(Row { operands, index })
-        })
+impl Args<'_> {
+    /// Visits each row with its number. One in which an argument is null is `None`.
+    #[inline]
+    fn map_rows<T>(&self, mut visit: impl FnMut(usize, Option<Row<'_>>) -> T) -> Vec<T> {
+        let views: Vec<View> = self.operands.iter().map(View::new).collect();
+        let nullable: Vec<_> = self.operands.iter().filter(|it| it.may_have_nulls()).collect();
+        let row = |index: usize| {
+            let is_null = nullable.iter().any(|operand| operand.is_null(index));
+            visit(index, (!is_null).then_some(Row { views: &views, index }))
+        };
+        (0..self.rows).map(row).collect()
+    }
+
+    #[inline]
+    pub fn pairwise<A: Scalar, B: Scalar, R: Scalar>(
+        &self,
+        apply: impl Fn(A, B) -> Result<R, Problem>,
+        failures: &mut Failures,
+    ) -> Column {
+        let (left, right) = (self.operands[0].scalars(), self.operands[1].scalars());
+        let result = |row| self.settle(row, apply(left(row)?, right(row)?), failures);
+        (0..self.rows).map(result).collect()
     }
 
     #[inline]
@@ -163,28 +183,68 @@ impl<'a> Args<'a> {
     }
 }
 
+/// An operand's text or integers, ready to be read a row at a time.
+#[derive(Default)]
+struct View<'a> {
+    spans: &'a [Span],
+    block: &'a [u8],
+    /// The block, if it was worth checking as a whole and is all UTF-8.
+    checked: &'a str,
+    integers: &'a [Option<i64>],
+    mask: usize,
+}
+
+impl<'a> View<'a> {
+    /// Checking a cell on its own takes about as long as this much of a block.
+    const CHECKED_PER_CELL: usize = 256;
+
+    fn new(&Operand { ref column, mask }: &'a Operand) -> Self {
+        let Column::Text(text) = column else {
+            return Self {
+                integers: i64::values(column).unwrap_or_default(),
+                mask,
+                ..Self::default()
+            };
+        };
+        let (spans, block) = (text.spans(), text.block().padded());
+        let is_dense = block.len() <= Self::CHECKED_PER_CELL * spans.len();
+        let checked = is_dense.then(|| simdutf8::basic::from_utf8(block).ok()).flatten();
+        Self { spans, block, checked: checked.unwrap_or_default(), integers: &[], mask }
+    }
+}
+
 /// The arguments of one row, none of which is null.
 #[derive(Clone, Copy)]
 pub struct Row<'a> {
-    operands: &'a [Operand],
+    views: &'a [View<'a>],
     index: usize,
 }
 
 impl<'a> Row<'a> {
     #[inline]
+    fn span(self, arg: usize) -> Span {
+        let view = &self.views[arg];
+        view.spans.get(self.index & view.mask).copied().unwrap_or_default()
+    }
+
+    #[inline(always)]
     pub fn text(self, arg: usize) -> &'a str {
-        str::from_utf8(self.bytes(arg)).unwrap_or_default()
+        let span = self.span(arg);
+        let checked = self.views[arg].checked.get(span.start()..span.start() + span.len());
+        checked.unwrap_or_else(|| str::from_utf8(self.bytes(arg)).unwrap_or_default())
     }
 
     #[inline]
     pub fn bytes(self, arg: usize) -> &'a [u8] {
-        self.operands[arg].cells()(self.index).map_or(&[], |cell| cell.bytes)
+        let span = self.span(arg);
+        &self.views[arg].block[span.start()..span.start() + span.len()]
     }
 
     /// `None` if the argument was left out.
     #[inline]
     pub fn integer(self, arg: usize) -> Option<i64> {
-        self.operands.get(arg)?.scalars()(self.index)
+        let view = self.views.get(arg)?;
+        *view.integers.get(self.index & view.mask)?
     }
 }
 
@@ -215,9 +275,7 @@ pub fn binary<A: Scalar, B: Scalar, R: Scalar>(
     apply: impl Fn(A, B) -> Result<R, Problem> + Send + Sync + 'static,
 ) -> Expr {
     columnwise(name, operands.into(), R::TYPE, move |args, failures| {
-        let (left, right) = (args.operands[0].scalars(), args.operands[1].scalars());
-        let result = |row| args.settle(row, apply(left(row)?, right(row)?), failures);
-        (0..args.rows).map(result).collect()
+        args.pairwise(&apply, failures)
     })
 }
 
@@ -227,7 +285,9 @@ pub fn rowwise<R: Scalar>(
     args: Vec<Expr>,
     apply: impl Fn(Row<'_>) -> R + Send + Sync + 'static,
 ) -> Expr {
-    columnwise(name, args, R::TYPE, move |args, _| args.each().map(|row| row.map(&apply)).collect())
+    columnwise(name, args, R::TYPE, move |args, _| {
+        R::column(args.map_rows(|_, row| row.map(&apply)))
+    })
 }
 
 /// A function that writes new text.
@@ -238,10 +298,10 @@ pub fn writing(
 ) -> Expr {
     columnwise(name, args, Type::Text, move |args, failures| {
         let mut out = TextWriter::default();
-        for (index, row) in args.each().enumerate() {
+        args.map_rows(|index, row| {
             let written = row.and_then(|row| args.settle(index, write(row, &mut out), failures));
             out.end_cell(written.map(|()| Style::Plain));
-        }
+        });
         out.finish(Specials::NONE)
     })
 }
@@ -253,19 +313,17 @@ pub fn slicing(
     slice: impl for<'a> Fn(&'a str, Row<'_>) -> &'a str + Send + Sync + 'static,
 ) -> Expr {
     let run = move |args: &Args<'_>, _: &mut Failures| {
-        let Operand { column: Column::Text(text), mask } = &args.operands[0] else {
+        let Column::Text(text) = &args.operands[0].column else {
             return Column::Null;
         };
         let part_of = |row: Row<'_>| {
-            let (span, whole) = (text.spans()[row.index & mask], row.text(0));
+            let (span, whole) = (row.span(0), row.text(0));
             let part = slice(whole, row);
             let offset = part.as_ptr().addr().wrapping_sub(whole.as_ptr().addr());
             let style = if span.style() == Style::Json { Style::Plain } else { span.style() };
             Span::new(span.start().wrapping_add(offset), part.len()).styled(style)
         };
-        Column::Text(
-            text.with_spans(args.each().map(|row| row.map_or(Span::NULL, part_of)).collect()),
-        )
+        Column::Text(text.with_spans(args.map_rows(|_, row| row.map_or(Span::NULL, part_of))))
     };
     let kernel = Kernel { name: name.into(), keeps_style: true, run: Arc::new(run) };
     Expr::new(Op::Kernel(kernel), args, Type::Text)

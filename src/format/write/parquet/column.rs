@@ -9,7 +9,7 @@ use parquet::schema::types::ColumnDescPtr;
 
 use super::decimal::{Digits, mantissa_at};
 use super::pages::{Pages, codec};
-use crate::data::{Column, Date, Decimal, Scalar, Timestamp, Type, Values};
+use crate::data::{self, Column, Date, Decimal, Scalar, Timestamp, Type};
 use crate::format::{Compression, WriteFault};
 
 pub(super) struct ColumnEncoder {
@@ -23,7 +23,7 @@ pub(super) struct ColumnEncoder {
 /// Kept beside their pages, in case the file settles on another scale.
 #[derive(Default)]
 struct Decimals {
-    batches: Vec<Values<Decimal>>,
+    batches: Vec<data::Decimals>,
     digits: Digits,
     /// That of the pages, if they hold every value.
     scale: Option<u8>,
@@ -91,7 +91,7 @@ impl ColumnEncoder {
         self.pages.push(values, bytes);
     }
 
-    fn push_decimals(&mut self, values: Values<Decimal>) {
+    fn push_decimals(&mut self, values: data::Decimals) {
         let decimals = &mut self.decimals;
         decimals.digits = decimals.digits.max(Digits::of(&values));
         if decimals.batches.is_empty() {

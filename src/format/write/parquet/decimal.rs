@@ -38,15 +38,7 @@ impl Digits {
 /// The mantissa of `value` at `scale`, if that is exact and has no more than 38 digits.
 #[inline]
 pub(super) fn mantissa_at(value: Decimal, scale: u8) -> Option<i128> {
-    const POWERS: [i64; 19] = {
-        let (mut powers, mut exponent) = ([1; 19], 1);
-        while exponent < 19 {
-            powers[exponent] = powers[exponent - 1] * 10;
-            exponent += 1;
-        }
-        powers
-    };
-    let power = POWERS.get(usize::from(scale).wrapping_sub(value.scale().into()));
+    let power = Decimal::SMALL_POWERS.get(usize::from(scale).wrapping_sub(value.scale().into()));
     if let (Some(mantissa), Some(&power)) = (value.small_mantissa(), power) {
         return Some(i128::from(mantissa) * i128::from(power));
     }

@@ -1,8 +1,8 @@
 //! Arithmetic. It is exact unless a float takes part.
 
 use super::{Bound, Function, exactly, time};
-use crate::data::{Decimal, Rounding, Type};
-use crate::ops::expr::kernel::{OVERFLOW, Problem, binary, unary};
+use crate::data::{Column, Decimal, Rounding, Type, Uniform};
+use crate::ops::expr::kernel::{OVERFLOW, Problem, binary, columnwise, unary};
 use crate::ops::expr::types::unify_pair;
 use crate::ops::expr::{Expr, ExprError};
 
@@ -11,28 +11,60 @@ const BY_ZERO: Problem = "division by zero";
 pub const ALL: &[Function] = &[
     Function(&["+"], 2..=2, |name, args| match exactly(args) {
         pair if pair.iter().any(|arg| arg.ty().is_time()) => time::add(pair),
-        pair => arithmetic(name, pair, i64::checked_add, Decimal::checked_add, |a, b| a + b),
+        pair => arithmetic(
+            name,
+            pair,
+            i64::checked_add,
+            (Uniform::add, Decimal::checked_add),
+            |a, b| a + b,
+        ),
     }),
     Function(&["-"], 2..=2, |name, args| match exactly(args) {
         pair if pair.iter().any(|arg| arg.ty().is_time()) => time::subtract(pair),
-        pair => arithmetic(name, pair, i64::checked_sub, Decimal::checked_sub, |a, b| a - b),
+        pair => arithmetic(
+            name,
+            pair,
+            i64::checked_sub,
+            (Uniform::subtract, Decimal::checked_sub),
+            |a, b| a - b,
+        ),
     }),
     Function(&["*"], 2..=2, |name, args| {
-        arithmetic(name, exactly(args), i64::checked_mul, Decimal::checked_mul, |a, b| a * b)
+        arithmetic(
+            name,
+            exactly(args),
+            i64::checked_mul,
+            (Uniform::multiply, Decimal::checked_mul),
+            |a, b| a * b,
+        )
     }),
     Function(&["/"], 2..=2, |name, args| {
         let [left, right] = exactly(args);
         let left = if left.ty() == Type::Integer { left.converted(Type::Decimal)? } else { left };
-        arithmetic(name, [left, right], i64::checked_div, Decimal::checked_div, |a, b| a / b)
+        arithmetic(
+            name,
+            [left, right],
+            i64::checked_div,
+            (|_, _| None, Decimal::checked_div),
+            |a, b| a / b,
+        )
     }),
     Function(&["%", "mod"], 2..=2, |name, args| {
-        arithmetic(name, exactly(args), i64::checked_rem, Decimal::checked_rem, |a, b| a % b)
+        arithmetic(
+            name,
+            exactly(args),
+            i64::checked_rem,
+            (|_, _| None, Decimal::checked_rem),
+            |a, b| a % b,
+        )
     }),
     Function(&["//"], 2..=2, |name, args| {
         let whole = |a: Decimal, b| {
             a.checked_sub(a.checked_rem(b)?)?.checked_div(b)?.round(0, Rounding::TowardZero)
         };
-        arithmetic(name, exactly(args), i64::checked_div, whole, |a, b| (a / b).trunc())
+        arithmetic(name, exactly(args), i64::checked_div, (|_, _| None, whole), |a, b| {
+            (a / b).trunc()
+        })
     }),
     Function(&["unary -"], 1..=1, |name, args| {
         of_one(name, args, i64::checked_neg, Decimal::checked_neg, |value| -value)
@@ -80,11 +112,17 @@ fn numbers([left, right]: [Expr; 2]) -> Result<[Expr; 2], ExprError> {
     Ok([left.into_number()?, right.into_number()?])
 }
 
+/// A shortcut for whole columns of decimals, which may decline.
+type AtOnce = fn(&Uniform, &Uniform) -> Option<Uniform>;
+
 fn arithmetic(
     name: &str,
     pair: [Expr; 2],
     integer: impl Fn(i64, i64) -> Option<i64> + Send + Sync + 'static,
-    exact: impl Fn(Decimal, Decimal) -> Option<Decimal> + Send + Sync + 'static,
+    (at_once, exact): (
+        AtOnce,
+        impl Fn(Decimal, Decimal) -> Option<Decimal> + Send + Sync + 'static,
+    ),
     float: impl Fn(f64, f64) -> f64 + Send + Sync + 'static,
 ) -> Bound {
     // Nothing but a division can fail with zero on its right.
@@ -97,7 +135,15 @@ fn arithmetic(
         Type::Float => binary(name, pair, move |a, b| {
             finite(float(a, b), [a, b]).map_err(|_| problem(b == 0.0))
         }),
-        _ => binary(name, pair, move |a, b| exact(a, b).ok_or_else(|| problem(b.mantissa() == 0))),
+        _ => columnwise(name, pair.into(), Type::Decimal, move |args, failures| {
+            let [left, right] = [0, 1].map(|side| args.operands[side].column.uniform());
+            let each = |a, b| exact(a, b).ok_or_else(|| problem(b.mantissa() == 0));
+            match left.zip(right).and_then(|(left, right)| at_once(left, right)) {
+                // Two constants give only one value.
+                Some(all) if all.mantissas().len() == args.rows => Column::Decimal(all.into()),
+                _ => args.pairwise(each, failures),
+            }
+        }),
     })
 }
 

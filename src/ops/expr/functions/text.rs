@@ -99,19 +99,30 @@ fn length(text: &str) -> i64 {
 }
 
 /// The characters from `start` up to `end`, counted from 0, as far as there are any.
+#[inline(always)]
 fn between(text: &str, start: i64, end: i64) -> &str {
-    let offset = |text: &str, count: i64| {
-        let count = (count.max(0) as usize).min(text.len());
-        if text.as_bytes()[..count].is_ascii() {
-            return count;
-        }
-        text.char_indices().nth(count).map_or(text.len(), |(offset, _)| offset)
-    };
     let head = &text[..offset(text, end)];
     &head[offset(head, start)..]
 }
 
+/// Where the first `count` characters end.
+#[inline(always)]
+fn offset(text: &str, count: i64) -> usize {
+    let (bytes, count) = (text.as_bytes(), count.max(0) as usize);
+    let is_ascii = match bytes.first_chunk() {
+        _ if count >= bytes.len() => return bytes.len(),
+        Some(word) if count <= 8 => u64::from_le_bytes(*word) & 0x8080_8080_8080_8080 == 0,
+        _ => bytes[..count].is_ascii(),
+    };
+    if is_ascii { count } else { offset_by_chars(text, count) }
+}
+
+fn offset_by_chars(text: &str, count: usize) -> usize {
+    text.char_indices().nth(count).map_or(text.len(), |(offset, _)| offset)
+}
+
 /// A negative start counts from the end, and a negative length reaches backward.
+#[inline]
 fn substr<'a>(text: &'a str, row: Row<'_>) -> &'a str {
     let start = match row.integer(1).unwrap_or(1) {
         start @ 0.. => start - 1,
