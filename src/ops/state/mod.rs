@@ -5,6 +5,7 @@ mod items;
 mod journal;
 mod layout;
 pub mod peek;
+mod sieve;
 mod store;
 mod table;
 

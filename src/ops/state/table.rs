@@ -6,7 +6,8 @@
 
 use std::hint::select_unpredictable;
 
-use crate::data::{LOOKAHEAD, Span, prefetch};
+use super::sieve::{Bits, Sieve};
+use crate::data::{LOOKAHEAD, Span, keep, prefetch};
 use crate::ops::cells::{self, array};
 use crate::ops::keys::{Keys, owner};
 use crate::ops::operator::OpError;
@@ -24,16 +25,6 @@ const BUCKET: usize = 4;
 
 /// Tables of up to this size stay in a core's own cache.
 const CACHED_BYTES: usize = 1 << 20;
-
-/// By a short key's length: the bytes of its packed cell. A table is quicker than a 128-bit shift.
-const KEY_MASKS: [u128; 16] = {
-    let (mut masks, mut len) = ([0; 16], 0);
-    while len < 16 {
-        masks[len] = u128::MAX >> (8 * (15 - len));
-        len += 1;
-    }
-    masks
-};
 
 /// A record in one of several tables.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -61,13 +52,22 @@ pub struct Table {
     words: usize,
     /// The size of the largest record.
     largest: usize,
+    sieve: Sieve,
 }
 
 impl Table {
     pub const FIRST: Ref = 1;
 
     pub fn new(words: usize) -> Self {
-        Self { slots: vec![0; 16], shift: 28, keys: 0, arena: vec![0; ALIGN], words, largest: 0 }
+        Self {
+            slots: vec![0; 16],
+            shift: 28,
+            keys: 0,
+            arena: vec![0; ALIGN],
+            words,
+            largest: 0,
+            sieve: Sieve::default(),
+        }
     }
 
     /// Where the next record will go.
@@ -247,7 +247,7 @@ impl Table {
         let stored = &self.from(at)[self.key_offset()..];
         if let (0..16, Some(stored), Some(key)) = (len, stored.first_chunk(), key.first_chunk()) {
             let packed = u128::from_le_bytes(*key) << 8 | (len as u128 + 1);
-            return (packed ^ u128::from_le_bytes(*stored)) & KEY_MASKS[len] == 0;
+            return (packed ^ u128::from_le_bytes(*stored)) & cells::short_mask(len) == 0;
         }
         cells::split(stored).0 == &key[..len]
     }
@@ -301,6 +301,7 @@ impl Table {
         }
         self.overwrite(at, 4, &((end - start) as u32).to_le_bytes());
         self.largest = self.largest.max(end - start);
+        self.sieve.clear();
         self.keys += usize::from(slot.head == NONE);
         self.slots[slot.index] = u64::from(slot.tag) << 32 | u64::from(at);
         Ok(at)
@@ -314,16 +315,44 @@ impl Table {
     }
 
     /// The head of each key, in the one of `shards` that owns it.
-    ///
+    pub fn lookup(shards: &[&Self], keys: &Keys) -> Vec<Hit> {
+        if let Some(sieves) =
+            shards.iter().map(|table| table.sieve.bits()).collect::<Option<Vec<_>>>()
+        {
+            return Self::lookup_sifted(shards, &sieves, keys);
+        }
+        let hits = Self::lookup_all(shards, keys);
+        let misses = hits.iter().filter(|hit| hit.at == NONE).count();
+        if misses > hits.len() / 4 * 3 {
+            let share = misses.div_ceil(shards.len());
+            shards.iter().for_each(|table| table.sieve.note_misses(share, &table.slots));
+        }
+        hits
+    }
+
+    fn misses(shards: &[&Self], hashes: &[u64]) -> Vec<Hit> {
+        let miss = |&hash: &u64| Hit { shard: owner(hash, shards.len()) as u32, at: NONE };
+        hashes.iter().map(miss).collect()
+    }
+
+    fn lookup_sifted(shards: &[&Self], sieves: &[&Bits], keys: &Keys) -> Vec<Hit> {
+        let mut hits = Self::misses(shards, &keys.hashes);
+        let may_hit = |row: usize| sieves[hits[row].shard as usize].may_have(keys.hashes[row]);
+        let rows = keep(0..keys.len() as u32, may_hit);
+        for (&row, hit) in rows.iter().zip(Self::lookup_all(shards, &keys.take(&rows))) {
+            hits[row as usize] = hit;
+        }
+        hits
+    }
+
     /// Memory is slow, so three rows are in hand at once: one's slot is asked for, an earlier one's
     /// record, and a yet earlier one's key is compared.
-    pub fn lookup(shards: &[&Self], keys: &Keys) -> Vec<Hit> {
+    fn lookup_all(shards: &[&Self], keys: &Keys) -> Vec<Hit> {
         if Self::are_cached(shards) {
             return Self::lookup_cached(shards, keys);
         }
         let (hashes, confirm) = (&keys.hashes[..], Self::confirmer(shards, keys));
-        let owned = |&hash: &u64| Hit { shard: owner(hash, shards.len()) as u32, at: NONE };
-        let mut hits: Vec<Hit> = hashes.iter().map(owned).collect();
+        let mut hits = Self::misses(shards, hashes);
         for ahead in 0..hits.len() + 2 * LOOKAHEAD {
             if let Some(hit) = hits.get(ahead) {
                 shards[hit.shard as usize].prefetch_slot(hashes[ahead]);
@@ -355,7 +384,13 @@ impl Table {
             _ => keys.hashes.iter().map(likely).collect(),
         };
         let confirm = Self::confirmer(shards, keys);
-        hits.iter_mut().enumerate().for_each(|(row, hit)| confirm(hit, row));
+        if hits.iter().filter(|hit| hit.at == NONE).count() <= hits.len() / 32 {
+            hits.iter_mut().enumerate().for_each(|(row, hit)| confirm(hit, row));
+        } else {
+            // Whether a row has a record would be mispredicted.
+            let rows = keep(0..hits.len() as u32, |row| hits[row].at != NONE);
+            rows.into_iter().for_each(|row| confirm(&mut hits[row as usize], row as usize));
+        }
         hits
     }
 
@@ -387,7 +422,33 @@ impl Table {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::HashMap;
+
     use super::*;
+
+    #[test]
+    fn a_sieve_hides_no_key_not_even_one_that_came_after_it() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let (mut tables, mut known, mut sifted) =
+            ([Table::new(0), Table::new(0)], HashMap::new(), 0);
+        for _ in 0..300 {
+            let (is_insert, rows) = (rng.u8(..10) == 0, rng.usize(..2000));
+            let numbers: Vec<u32> = (0..rows).map(|_| rng.u32(..20_000)).collect();
+            let keys = Keys::from_text(numbers.iter().map(|it| Some(it.to_string())).collect());
+            for (row, number) in numbers.iter().enumerate().take(if is_insert { 50 } else { 0 }) {
+                let table = &mut tables[owner(keys.hashes[row], 2)];
+                table.reserve(1);
+                let slot = table.find_row(&keys, row);
+                let at = table.push(slot, slot.head, |out| Table::write_key(out, &keys, row));
+                known.insert(*number, at.unwrap());
+            }
+            sifted += usize::from(tables.iter().all(|table| table.sieve.bits().is_some()));
+            for (hit, number) in Table::lookup(&tables.each_ref(), &keys).iter().zip(&numbers) {
+                assert_eq!(hit.at, known.get(number).copied().unwrap_or(NONE));
+            }
+        }
+        assert!(sifted > 50);
+    }
 
     #[test]
     fn keys_whose_hashes_collide_are_told_apart() {
