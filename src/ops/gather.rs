@@ -1,14 +1,42 @@
-//! Sorts the rows of one sink. Each worker sorts its own, and the first merges them all.
+//! Sorts the rows of one sink. Each worker sorts its own, and sends them to the first. That one deals
+//! out ranges of keys for all to merge, and passes the merged rows on in order.
 
+use std::collections::VecDeque;
+use std::io;
 use std::sync::Arc;
 
 use super::operator::{
     Checkpoint, Emit, Epoch, OpError, Operator, Outlet, Parcel, Port, Progress, Rejected, Summary,
     Worker,
 };
-use super::sort::{Merge, SortKey, Sorted, Sorter};
+use super::sort::{Merge, Ranges, SortKey, Sorted, Sorter};
 use super::spill::Budget;
 use crate::data::Failures;
+
+const RANGE_BYTES: usize = 768 << 10;
+/// How many ranges for each worker may be under way. This bounds their memory, so their parcels
+/// need no permit.
+const RANGES_AHEAD: usize = 3;
+
+pub enum Sorting {
+    /// One worker's rows.
+    Rows(Sorted),
+    /// A numbered range, for the receiver to merge.
+    ToMerge(usize, Merge),
+    Merged {
+        number: usize,
+        merge: Merge,
+        by: usize,
+    },
+    /// All rows have been passed on.
+    Done,
+}
+
+impl Sorting {
+    fn to(self, worker: usize) -> Emit {
+        Emit::Peer(worker, Parcel::Sorted(Box::new(self)))
+    }
+}
 
 pub struct Gather {
     keys: Vec<SortKey>,
@@ -18,8 +46,9 @@ pub struct Gather {
     /// Until this worker's rows are sorted.
     sorter: Option<Sorter>,
     closed: bool,
+    is_done: bool,
     gathered: Vec<Sorted>,
-    merge: Option<Merge>,
+    dealer: Option<Dealer>,
 }
 
 impl Gather {
@@ -32,16 +61,34 @@ impl Gather {
             budget,
             sorter: None,
             closed: false,
+            is_done: false,
             gathered: Vec::new(),
-            merge: None,
+            dealer: None,
         }
+    }
+
+    fn hear(&mut self, message: Sorting, out: &mut Vec<Emit>) -> io::Result<()> {
+        match message {
+            Sorting::Rows(sorted) => self.gathered.push(sorted),
+            Sorting::ToMerge(number, mut merge) => {
+                merge.work_ahead(RANGE_BYTES)?;
+                out.push(Sorting::Merged { number, merge, by: self.worker.index }.to(0));
+            }
+            Sorting::Merged { number, merge, by } => {
+                let dealer = self.dealer.as_mut().expect("it has dealt the range out");
+                dealer.queue[number - dealer.first] = Some(merge);
+                dealer.loads[by] -= 1;
+            }
+            Sorting::Done => self.is_done = true,
+        }
+        Ok(())
     }
 }
 
 impl Operator for Gather {
     fn begin(&mut self, _: &Arc<Epoch>) {
-        (self.sorter, self.closed) =
-            (Some(Sorter::new(&self.keys, self.limit, &self.budget)), false);
+        self.sorter = Some(Sorter::new(&self.keys, self.limit, &self.budget));
+        (self.closed, self.is_done) = (false, false);
     }
 
     fn push(&mut self, parcel: Parcel, out: &mut Vec<Emit>) -> Result<(), OpError> {
@@ -53,7 +100,7 @@ impl Operator for Gather {
                     out.push(Emit::Rejected(Rejected(batch, failures)));
                 }
             }
-            (Parcel::Sorted(sorted), _) => self.gathered.push(*sorted),
+            (Parcel::Sorted(message), _) => self.hear(*message, out)?,
             _ => unreachable!("the plan sends a sort only rows, and those before their end"),
         }
         Ok(())
@@ -65,21 +112,22 @@ impl Operator for Gather {
 
     fn step(&mut self, out: &mut Vec<Emit>) -> Result<Progress, OpError> {
         if let Some(sorter) = self.sorter.take_if(|_| self.closed) {
-            out.push(Emit::Peer(0, Parcel::Sorted(Box::new(sorter.finish()?))));
-            if self.worker.index > 0 {
-                return Ok(Progress::EpochDone);
-            }
+            out.push(Sorting::Rows(sorter.finish()?).to(0));
         }
         if self.gathered.len() == self.worker.count {
-            self.merge = Some(Merge::new(std::mem::take(&mut self.gathered), self.limit)?);
+            let ranges = Ranges::new(std::mem::take(&mut self.gathered), self.limit, RANGE_BYTES);
+            self.dealer = Some(Dealer::new(ranges, self.worker.count)?);
         }
-        let Some(merge) = &mut self.merge else { return Ok(Progress::NeedsInput) };
-        let Some(batch) = merge.next_batch()? else {
-            self.merge = None;
-            return Ok(Progress::EpochDone);
+        let progress = match &mut self.dealer {
+            Some(dealer) => dealer.step(out)?,
+            None if self.is_done => return Ok(Progress::EpochDone),
+            None => Progress::NeedsInput,
         };
-        out.push(Emit::Rows(Outlet::Main, batch));
-        Ok(Progress::Working)
+        if progress == Progress::EpochDone {
+            self.dealer = None;
+            out.extend((1..self.worker.count).map(|other| Sorting::Done.to(other)));
+        }
+        Ok(progress)
     }
 
     fn summary(&mut self) -> Summary {
@@ -88,5 +136,56 @@ impl Operator for Gather {
 
     fn state(&mut self) -> Option<&mut dyn Checkpoint> {
         None
+    }
+}
+
+/// The first worker's part in the merge.
+struct Dealer {
+    ranges: Ranges,
+    /// The ranges under way, in order. `None` stands for one that has not come back.
+    queue: VecDeque<Option<Merge>>,
+    /// The number of the one at the front.
+    first: usize,
+    /// By worker: how many it has yet to send back.
+    loads: Vec<usize>,
+}
+
+impl Dealer {
+    /// It keeps the first range, which mostly is the only one.
+    fn new(mut ranges: Ranges, workers: usize) -> io::Result<Self> {
+        let queue = [Some(ranges.take()?)].into();
+        Ok(Self { ranges, queue, first: 0, loads: vec![0; workers] })
+    }
+
+    /// It has the rows to write too, so it takes one range at a time. That goes by mail, behind
+    /// those that others have merged meanwhile.
+    fn deal(&mut self, out: &mut Vec<Emit>) -> io::Result<()> {
+        let most = RANGES_AHEAD * self.loads.len();
+        for (worker, load) in self.loads.iter_mut().enumerate().rev() {
+            let share = if worker == 0 { 1 } else { RANGES_AHEAD };
+            while *load < share && self.queue.len() < most && !self.ranges.is_empty() {
+                let number = self.first + self.queue.len();
+                out.push(Sorting::ToMerge(number, self.ranges.take()?).to(worker));
+                self.queue.push_back(None);
+                *load += 1;
+            }
+        }
+        Ok(())
+    }
+
+    fn step(&mut self, out: &mut Vec<Emit>) -> io::Result<Progress> {
+        self.deal(out)?;
+        match self.queue.front_mut() {
+            None => return Ok(Progress::EpochDone),
+            Some(None) => return Ok(Progress::NeedsInput),
+            Some(Some(merge)) => match merge.next_batch()? {
+                Some(batch) => out.push(Emit::Rows(Outlet::Main, batch)),
+                None => {
+                    self.queue.pop_front();
+                    self.first += 1;
+                }
+            },
+        }
+        Ok(Progress::Working)
     }
 }

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::aggregate::Folded;
+use super::gather::Sorting;
 use super::join::Shard;
 use super::keys::{BUCKETS, Keyed};
 use super::near::Misses;
-use super::sort::Sorted;
 use super::spill::{Lanes, Parked, Spill};
 use super::state::{Extract, Ref};
 use crate::data::codec::Malformed;
@@ -112,8 +112,8 @@ pub enum Parcel {
     Cold,
     /// All of the sender's input to a cold join. Each worker takes the buckets that it owns.
     Parked(Lanes<Arc<Parked>>),
-    /// One worker's rows of a sort.
-    Sorted(Box<Sorted>),
+    /// What the workers of a sort tell each other.
+    Sorted(Box<Sorting>),
     /// Between the workers of a join that share no memory.
     Distant(Distant),
     /// One sender has no more for this port in this epoch.

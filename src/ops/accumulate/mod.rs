@@ -6,6 +6,7 @@ mod custom;
 mod distinct;
 mod float;
 mod ordered;
+mod packed;
 mod states;
 mod sum;
 #[cfg(test)]

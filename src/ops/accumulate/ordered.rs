@@ -7,10 +7,11 @@ use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+use super::packed::{Unpacker, pack};
 use super::states::{Aggregate, each_value};
 use crate::data::{Column, Failures, Positions, Specials, Style, Type};
 use crate::ops::expr::{Ranked, TextWriter};
-use crate::ops::sort::{Order, Unpacker, pack, write_position};
+use crate::ops::sort::{Order, write_position};
 
 pub type Bytes = SmallVec<[u8; 16]>;
 
@@ -113,7 +114,7 @@ impl Aggregate for First {
         leaders: impl Iterator<Item = &'a Leader>,
         failures: &mut Failures,
     ) -> Column {
-        let mut values = Unpacker::new(1, leaders.size_hint().0);
+        let mut values = Unpacker::new(leaders.size_hint().0);
         for (row, leader) in leaders.enumerate() {
             let fits = u32::try_from(values.byte_len() + leader.value.len()).is_ok();
             if !fits {
@@ -122,7 +123,7 @@ impl Aggregate for First {
             }
             values.push(if fits { &leader.value } else { &[] });
         }
-        values.finish([(Some(self.ty), Specials::NONE)]).remove(0)
+        values.finish(self.ty)
     }
 
     fn heap_bytes(leader: &Leader) -> usize {

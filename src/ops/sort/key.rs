@@ -1,7 +1,7 @@
 //! Values as bytes that sort as the values do. Equal values get equal bytes, and none gets a
 //! prefix of another's, so keys can follow one another.
 
-use crate::data::{Cell, Column, Decimal, Positions};
+use crate::data::{Column, Decimal, Positions, Span, Text};
 use crate::ops::expr::Expr;
 
 /// A value's first byte lies between the two bytes for null, also when it is inverted.
@@ -23,38 +23,25 @@ impl Order {
         Self { descending, nulls_first, finds_numbers: expr.origin().is_some() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn write(self, column: &Column, row: usize, out: &mut Vec<u8>) {
-        let start = out.len();
+        let flip = if self.descending { u64::MAX } else { 0 };
+        let mut pen = Pen { out, flip };
         let written = match column {
             Column::Null => None,
-            Column::Text(text) => text.cell(row).map(|cell| self.write_text(cell, out)),
-            Column::Integer(values) => values[row].map(|value| write_integer(value, out)),
-            Column::Decimal(values) => values[row].map(|value| write_decimal(value, out)),
-            Column::Float(values) => values[row].map(|value| write_float(value, out)),
-            Column::Boolean(values) => values[row].map(|value| write_integer(value.into(), out)),
-            Column::Date(values) => values[row].map(|value| write_integer(value.0.into(), out)),
-            Column::Timestamp(values) => values[row].map(|value| write_integer(value.0, out)),
+            Column::Text(text) => Some(text.spans()[row])
+                .filter(|span| !span.is_null())
+                .map(|span| pen.text(text, span, self.finds_numbers)),
+            Column::Integer(values) => values[row].map(|value| pen.integer(value)),
+            Column::Decimal(values) => values.value(row).map(|value| pen.decimal(value)),
+            Column::Float(values) => values[row].map(|value| pen.float(value)),
+            Column::Boolean(values) => values[row].map(|value| pen.integer(value.into())),
+            Column::Date(values) => values[row].map(|value| pen.integer(value.0.into())),
+            Column::Timestamp(values) => values[row].map(|value| pen.integer(value.0)),
         };
-        match written {
-            None => out.push(if self.nulls_first { NULL_FIRST } else { NULL_LAST }),
-            Some(()) if self.descending => invert(&mut out[start..]),
-            Some(()) => {}
+        if written.is_none() {
+            out.push(if self.nulls_first { NULL_FIRST } else { NULL_LAST });
         }
-    }
-
-    #[inline]
-    fn write_text(self, cell: Cell<'_>, out: &mut Vec<u8>) {
-        if self.finds_numbers
-            && !cell.bytes.first().is_none_or(u8::is_ascii_alphabetic)
-            && let Some(number) = Decimal::parse(cell)
-        {
-            return write_decimal(number, out);
-        }
-        // UTF-8 has no byte 255, so adding one frees 0 to mark the end.
-        out.push(TEXT);
-        out.extend(cell.bytes.iter().map(|byte| byte.saturating_add(1)));
-        out.push(0);
     }
 }
 
@@ -62,56 +49,134 @@ impl Order {
 #[inline]
 pub fn write_position(positions: &[Positions], row: usize, out: &mut Vec<u8>) {
     for words in positions {
-        write_word(words[row], out);
+        Pen { out, flip: 0 }.word(words[row]);
     }
 }
 
-fn invert(bytes: &mut [u8]) {
-    bytes.iter_mut().for_each(|byte| *byte = !*byte);
+/// Writes one value.
+struct Pen<'a> {
+    out: &'a mut Vec<u8>,
+    /// All ones to invert the bytes, which reverses their order.
+    flip: u64,
 }
 
-/// Its length, then its bytes without leading zeros.
-#[inline]
-fn write_word(word: u64, out: &mut Vec<u8>) {
-    let len = 8 - word.leading_zeros() / 8;
-    out.push(ZERO + len as u8);
-    out.extend_from_slice(&word.unbounded_shl(64 - 8 * len).to_be_bytes());
-    out.truncate(out.len() - (8 - len as usize));
-}
+impl Pen<'_> {
+    /// The pairs of digits of a magnitude below this fit one word.
+    const SHORT: u128 = 10u128.pow(16);
 
-#[inline]
-fn write_integer(value: i64, out: &mut Vec<u8>) {
-    let start = out.len();
-    write_word(value.unsigned_abs(), out);
-    if value < 0 {
-        invert(&mut out[start..]);
+    #[inline(always)]
+    fn byte(&mut self, byte: u8) {
+        self.out.push(byte ^ self.flip as u8);
+    }
+
+    /// One byte, and then the highest `len` of a word.
+    #[inline(always)]
+    fn byte_and_word(&mut self, byte: u8, word: u64, len: u32) {
+        let end = self.out.len() + 1 + len as usize;
+        let mut bytes = [byte ^ self.flip as u8; 9];
+        bytes[1..].copy_from_slice(&(word ^ self.flip).to_be_bytes());
+        self.out.extend_from_slice(&bytes);
+        self.out.truncate(end);
+    }
+
+    #[inline(always)]
+    fn text(&mut self, text: &Text, span: Span, finds_numbers: bool) {
+        let padded = &text.block().padded()[span.start()..];
+        if finds_numbers
+            && !padded[0].is_ascii_alphabetic()
+            && let Some(number) = text.decimal(span)
+        {
+            return self.decimal(number);
+        }
+        // UTF-8 has no byte 255, so adding one frees 0 to mark the end.
+        self.byte(TEXT);
+        let (end, flip) = (self.out.len() + span.len(), self.flip as u8);
+        for stride in &padded.as_chunks::<16>().0[..span.len().div_ceil(16)] {
+            self.out.extend_from_slice(&stride.map(|byte| byte.saturating_add(1) ^ flip));
+        }
+        self.out.truncate(end);
+        self.byte(0);
+    }
+
+    /// Its length, then its bytes without leading zeros.
+    #[inline(always)]
+    fn word(&mut self, word: u64) {
+        let len = 8 - word.leading_zeros() / 8;
+        self.byte_and_word(ZERO + len as u8, word.unbounded_shl(64 - 8 * len), len);
+    }
+
+    #[inline]
+    fn integer(&mut self, value: i64) {
+        self.flip ^= (value >> 63) as u64;
+        self.word(value.unsigned_abs());
+    }
+
+    #[inline]
+    fn float(&mut self, value: f64) {
+        // Adding zero makes -0 into 0.
+        let bits = if value.is_nan() { u64::MAX >> 1 } else { (value + 0.0).to_bits() };
+        self.byte_and_word(ZERO, if bits >> 63 == 0 { bits | 1 << 63 } else { !bits }, 8);
+    }
+
+    /// Its power of ten, then its digits in pairs. Only the last pair's byte is even.
+    #[inline(always)]
+    fn decimal(&mut self, value: Decimal) {
+        self.flip ^= (value.mantissa() >> 127) as u64;
+        match value.mantissa().unsigned_abs() {
+            0 => self.byte(ZERO),
+            short @ ..Self::SHORT => self.short_digits(short as u64, value.scale()),
+            long => self.digits(long, value.scale()),
+        }
+    }
+
+    fn digits(&mut self, magnitude: u128, scale: u8) {
+        let mut buffer = itoa::Buffer::new();
+        let digits = buffer.format(magnitude);
+        self.byte(power_byte(digits.len() as u8, scale));
+        let mut pairs = digits.trim_end_matches('0').as_bytes().chunks(2);
+        while let Some(pair) = pairs.next() {
+            let twice = (pair[0] - b'0') * 20 + (pair.get(1).unwrap_or(&b'0') - b'0') * 2;
+            self.byte(twice + u8::from(pairs.len() > 0));
+        }
+    }
+
+    /// The same as [`Pen::digits`], without a loop.
+    #[inline]
+    fn short_digits(&mut self, magnitude: u64, scale: u8) {
+        let digits = magnitude.ilog10() as usize + 1;
+        let of_four = |four: u64| (four / 100) << 8 | (four % 100);
+        let of_eight = |eight: u64| of_four(eight / 10_000) << 16 | of_four(eight % 10_000);
+        let filled = |width: usize| magnitude * Decimal::SMALL_POWERS[width - digits] as u64;
+        let pairs = match digits {
+            ..=8 => of_eight(filled(8)) << 32,
+            _ => of_eight(filled(16) / 100_000_000) << 32 | of_eight(filled(16) % 100_000_000),
+        };
+        let unused = pairs.trailing_zeros() / 8;
+        let bytes = (2 * pairs + u64::MAX / 255) ^ 1 << (8 * unused);
+        self.byte_and_word(power_byte(digits as u8, scale), bytes, 8 - unused);
     }
 }
 
-fn write_float(value: f64, out: &mut Vec<u8>) {
-    // Adding zero makes -0 into 0.
-    let bits = if value.is_nan() { u64::MAX >> 1 } else { (value + 0.0).to_bits() };
-    let ordered = if bits >> 63 == 0 { bits | 1 << 63 } else { !bits };
-    out.push(ZERO);
-    out.extend_from_slice(&ordered.to_be_bytes());
+#[inline]
+fn power_byte(digits: u8, scale: u8) -> u8 {
+    ZERO + Decimal::MAX_DIGITS + digits - scale
 }
 
-/// Its power of ten, then its digits in pairs. Only the last pair's byte is even.
-#[inline]
-fn write_decimal(value: Decimal, out: &mut Vec<u8>) {
-    if value.mantissa() == 0 {
-        return out.push(ZERO);
-    }
-    let (start, mut buffer) = (out.len(), itoa::Buffer::new());
-    let digits = value.digits(&mut buffer);
-    out.push(ZERO + Decimal::MAX_DIGITS + digits.len() as u8 - value.scale());
-    let pairs = digits.trim_end_matches('0').as_bytes().chunks(2);
-    out.extend(
-        pairs.map(|pair| (pair[0] - b'0') * 20 + (pair.get(1).unwrap_or(&b'0') - b'0') * 2 + 1),
-    );
-    let last = out.len() - 1;
-    out[last] -= 1;
-    if value.mantissa() < 0 {
-        invert(&mut out[start..]);
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn short_decimals_get_the_bytes_that_long_ones_would() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..50_000 {
+            let zeros = rng.u32(..16);
+            let digits = rng.u32(1..=16 - zeros);
+            let magnitude = rng.u64(1..10u64.pow(digits)) * 10u64.pow(zeros);
+            let (scale, mut short, mut long) = (rng.u8(..=38), Vec::new(), Vec::new());
+            Pen { out: &mut short, flip: 0 }.short_digits(magnitude, scale);
+            Pen { out: &mut long, flip: 0 }.digits(magnitude.into(), scale);
+            assert_eq!(short, long, "{magnitude} at scale {scale}");
+        }
     }
 }

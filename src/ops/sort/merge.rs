@@ -1,20 +1,27 @@
 //! Merges sorted runs, from memory and from disk, into batches.
 
+use std::collections::VecDeque;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::records::{self, HEADER, key_and_row, word_at};
+use super::Sorted;
+use super::records::{self, HEADER, key_and_row, key_start};
 use super::sorter::Shape;
-use super::{Sorted, Unpacker};
-use crate::data::Batch;
+use crate::data::{Batch, Block, Column};
+use crate::ops::cells::{self, array};
 use crate::ops::operator::{BATCH_BYTES, BATCH_ROWS};
 use crate::ops::spill::ReadAhead;
 
-/// How much of a run on disk is read at once.
-const WINDOW: Range<usize> = 4 << 10..128 << 10;
+/// The rows of all workers.
+pub struct Gathered {
+    pub workers: Vec<Sorted>,
+    pub shape: Shape,
+    /// How much of a run on disk is read at once.
+    pub window: u64,
+}
 
-struct Run {
+pub struct Run {
     /// Whose it is.
     worker: usize,
     /// What is left of it: records in memory, or bytes on disk.
@@ -23,40 +30,50 @@ struct Run {
     on_disk: Option<(ReadAhead, u64)>,
 }
 
+impl Run {
+    pub fn in_memory(worker: usize, records: Range<usize>) -> Self {
+        Self { worker, rest: records.start as u64..records.end as u64, on_disk: None }
+    }
+
+    pub fn on_disk(worker: usize, bytes: Range<u64>) -> Self {
+        Self { worker, rest: bytes, on_disk: Some(Default::default()) }
+    }
+}
+
 pub struct Merge {
-    workers: Vec<Sorted>,
-    shape: Shape,
+    all: Arc<Gathered>,
     runs: Vec<Run>,
     /// A binary heap of the unfinished runs, each with the start of its next key.
     heap: Vec<(u128, usize)>,
-    window: u64,
     rows_left: usize,
+    ready: VecDeque<Batch>,
 }
 
 impl Merge {
-    pub fn new(mut workers: Vec<Sorted>, limit: usize) -> io::Result<Self> {
-        let (mut shape, mut runs, mut room) = (Shape::default(), Vec::new(), 0);
-        for (worker, sorted) in workers.iter_mut().enumerate() {
-            shape.include(sorted.shape.columns.iter().copied(), sorted.shape.position_words);
-            runs.push(Run { worker, rest: 0..sorted.in_memory.len() as u64, on_disk: None });
-            if let Some((_, places)) = &sorted.on_disk {
-                let on_disk = || Some(Default::default());
-                runs.extend(places.iter().map(|rest| Run {
-                    worker,
-                    rest: rest.clone(),
-                    on_disk: on_disk(),
-                }));
-                room += sorted.claim.room() / 2;
-            }
-        }
-        let window = (room / runs.len().max(1)).clamp(WINDOW.start, WINDOW.end) as u64;
-        let mut merge = Self { workers, shape, runs, heap: Vec::new(), window, rows_left: limit };
+    pub(super) fn new(all: Arc<Gathered>, runs: Vec<Run>, limit: usize) -> io::Result<Self> {
+        let (heap, ready) = Default::default();
+        let mut merge = Self { all, runs, heap, rows_left: limit, ready };
         for run in 0..merge.runs.len() {
             let start = merge.fetch(run)?;
             merge.heap.extend(start.map(|start| (start, run)));
         }
         (0..merge.heap.len() / 2).rev().for_each(|parent| merge.sift_down(parent));
         Ok(merge)
+    }
+
+    /// Makes batches before they are asked for, but no more than about `bytes` of them.
+    pub fn work_ahead(&mut self, mut bytes: usize) -> io::Result<()> {
+        while bytes > 0
+            && let Some(batch) = self.merge_batch()?
+        {
+            bytes = bytes.saturating_sub(batch.weight());
+            self.ready.push_back(batch);
+        }
+        Ok(())
+    }
+
+    pub fn next_batch(&mut self) -> io::Result<Option<Batch>> {
+        self.ready.pop_front().map_or_else(|| self.merge_batch(), |batch| Ok(Some(batch)))
     }
 
     /// Gets a run's next record in hand, and returns the start of its key.
@@ -66,14 +83,14 @@ impl Merge {
         if rest.is_empty() {
             return Ok(None);
         }
-        if let (Some((ahead, size)), Some((file, _))) = (on_disk, &self.workers[*worker].on_disk) {
-            let until = rest.end.min(rest.start + self.window);
+        let sorted = &self.all.workers[*worker];
+        if let (Some((ahead, size)), Some((file, _))) = (on_disk, &sorted.on_disk) {
+            let until = rest.end.min(rest.start + self.all.window);
             let header = ahead.read(&**file, rest.start..rest.start + HEADER as u64, until)?;
             *size = records::size(header) as u64;
             ahead.read(&**file, rest.start..rest.start + *size, until)?;
         }
-        let key = key_and_row(self.record(number)).0;
-        Ok(Some(u128::from(word_at(key, 0)) << 64 | u128::from(word_at(key, 8))))
+        Ok(Some(key_start(key_and_row(self.record(number)).0)))
     }
 
     #[inline]
@@ -81,7 +98,7 @@ impl Merge {
         let Run { worker, rest, on_disk } = &self.runs[run];
         match on_disk {
             Some((ahead, size)) => ahead.last_read(rest.start..rest.start + size),
-            None => self.workers[*worker].in_memory.get(rest.start as usize),
+            None => self.all.workers[*worker].in_memory.get(rest.start as usize),
         }
     }
 
@@ -109,22 +126,22 @@ impl Merge {
         }
     }
 
-    pub fn next_batch(&mut self) -> io::Result<Option<Batch>> {
+    fn merge_batch(&mut self) -> io::Result<Option<Batch>> {
         let most = BATCH_ROWS.min(self.rows_left);
-        let mut cells = Unpacker::new(self.shape.columns.len(), most);
-        let mut positions: Vec<_> =
-            (0..self.shape.position_words).map(|_| Vec::with_capacity(most)).collect();
-        let mut rows = 0;
+        if most == 0 || self.heap.is_empty() {
+            return Ok(None);
+        }
+        let position_bytes = 8 * self.all.shape.position_words;
+        let mut bytes = Vec::with_capacity(most * 12 * (1 + self.all.shape.columns.len().min(32)));
+        let mut cursors = Vec::with_capacity(most);
         while let Some(&(_, run)) = self.heap.first()
-            && rows < most
-            && cells.byte_len() < BATCH_BYTES
+            && cursors.len() < most
+            && bytes.len() < BATCH_BYTES
         {
-            let (words, row) = key_and_row(self.record(run)).1.split_at(8 * positions.len());
-            for (positions, word) in positions.iter_mut().zip(words.as_chunks().0) {
-                positions.push(u64::from_le_bytes(*word));
-            }
-            cells.push(row);
-            rows += 1;
+            let record = self.record(run);
+            let row = key_and_row(record).1;
+            cursors.push((bytes.len() + position_bytes) as u32);
+            bytes.extend_from_slice(&record[record.len() - row.len() - position_bytes..]);
             let Run { rest, on_disk, .. } = &mut self.runs[run];
             rest.start += on_disk.as_ref().map_or(1, |(_, size)| *size);
             match self.fetch(run)? {
@@ -133,12 +150,21 @@ impl Merge {
             }
             self.sift_down(0);
         }
-        self.rows_left -= rows;
-        Ok((rows > 0).then(|| Batch {
-            rows,
-            columns: cells.finish(self.shape.columns.iter().copied()),
-            positions: positions.into_iter().map(Arc::new).collect(),
-            ..Batch::default()
-        }))
+        self.rows_left -= cursors.len();
+        Ok(Some(unpack(&self.all.shape, &Block::new(bytes), cursors)))
     }
+}
+
+/// Each of `cursors` is at a row's cells, which follow its position.
+fn unpack(shape: &Shape, block: &Block, mut cursors: Vec<u32>) -> Batch {
+    let words = |back: usize| {
+        let read = |&at: &u32| u64::from_be_bytes(array(block.padded(), at as usize - 8 * back));
+        Arc::new(cursors.iter().map(read).collect())
+    };
+    let positions = (1..=shape.position_words).rev().map(words).collect();
+    let columns = shape.columns.iter().map(|&(ty, lacks)| {
+        let spans = cells::read_each(block, &mut cursors);
+        ty.map_or(Column::Null, |ty| cells::unpack(block, spans, ty, lacks))
+    });
+    Batch { columns: columns.collect(), rows: cursors.len(), positions, ..Batch::default() }
 }

@@ -2,7 +2,7 @@
 
 mod key;
 mod merge;
-mod packed;
+mod ranges;
 mod records;
 mod sorter;
 #[cfg(test)]
@@ -10,7 +10,7 @@ mod tests;
 
 pub(super) use key::{Order, write_position};
 pub use merge::Merge;
-pub(super) use packed::{Unpacker, pack};
+pub use ranges::Ranges;
 pub use sorter::{Sorted, Sorter};
 
 use super::expr::{Expr, ExprError, Scope, bind};

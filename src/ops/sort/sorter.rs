@@ -5,8 +5,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::records::{Records, key_and_row};
-use super::{Order, SortKey, pack, write_position};
+use super::{Order, SortKey};
 use crate::data::{Batch, Column, Failures, Specials, Type};
+use crate::ops::cells;
 use crate::ops::expr::Program;
 use crate::ops::spill::{Budget, Claim, Disk, TempFile};
 
@@ -44,7 +45,7 @@ pub struct Sorted {
     pub(super) claim: Claim,
 }
 
-/// Ties, and all rows if there is no key, go by position.
+/// A record's key ends with the words of its position, so ties go by that.
 pub struct Sorter {
     keys: Program,
     orders: Vec<Order>,
@@ -79,42 +80,38 @@ impl Sorter {
             _ => (column.ty(), Specials::ALL),
         };
         self.held.shape.include(batch.columns.iter().map(shape), batch.positions.len());
-        let mut key = Vec::new();
         for row in 0..batch.rows {
             if let Some((_, reason)) = failed.next_if(|(failed, _)| *failed as usize == row) {
                 failures.push(row, reason);
                 continue;
             }
-            key.clear();
-            self.orders
-                .iter()
-                .zip(&columns)
-                .for_each(|(order, column)| order.write(column, row, &mut key));
-            write_position(&batch.positions, row, &mut key);
-            if self.cutoff.as_ref().is_none_or(|cutoff| key < *cutoff) {
-                self.held.in_memory.push(&key, |out| {
-                    batch
-                        .positions
-                        .iter()
-                        .for_each(|words| out.extend_from_slice(&words[row].to_le_bytes()));
-                    batch.columns.iter().for_each(|column| pack(column, row, out));
-                });
-            }
+            let write_key = |out: &mut Vec<u8>| {
+                for (order, column) in self.orders.iter().zip(&columns) {
+                    order.write(column, row, out);
+                }
+                for words in &batch.positions {
+                    out.extend_from_slice(&words[row].to_be_bytes());
+                }
+            };
+            self.held.in_memory.push(self.cutoff.as_deref(), write_key, |out| {
+                batch.columns.iter().for_each(|column| cells::pack(out, column, row));
+            });
         }
         if self.held.in_memory.len() / 2 > self.limit {
             self.cut_to_limit();
         }
         let Sorted { in_memory, claim, .. } = &mut self.held;
         let bytes = in_memory.footprint();
-        if !claim.hold(bytes) && bytes > claim.least() { self.spill() } else { Ok(()) }
+        let is_refused = !claim.hold(bytes) && bytes > claim.least();
+        if is_refused || in_memory.is_full() { self.spill() } else { Ok(()) }
     }
 
     fn cut_to_limit(&mut self) {
         let mut all = std::mem::take(&mut self.held.in_memory);
         all.sort();
-        self.cutoff = Some(key_and_row(all.get(self.limit)).0.to_vec());
+        self.cutoff = Some(all.key(self.limit).to_vec());
         for (key, row) in (0..self.limit).map(|index| key_and_row(all.get(index))) {
-            self.held.in_memory.push(key, |out| out.extend_from_slice(row));
+            self.held.in_memory.push(None, |out| out.extend(key), |out| out.extend(row));
         }
     }
 

@@ -15,8 +15,15 @@ fn budget(bytes: usize) -> Budget {
 
 fn drain(sorters: impl IntoIterator<Item = Sorter>, limit: usize) -> Vec<(u64, Vec<String>)> {
     let sorted = sorters.into_iter().map(|sorter| sorter.finish().unwrap()).collect();
-    let mut merge = Merge::new(sorted, limit).unwrap();
-    std::iter::from_fn(|| merge.next_batch().unwrap()).flat_map(|batch| rows_of(&batch)).collect()
+    let (mut ranges, mut rows) = (Ranges::new(sorted, limit, 3000), Vec::new());
+    while !ranges.is_empty() {
+        let mut merge = ranges.take().unwrap();
+        merge.work_ahead(rows.len() % 3).unwrap();
+        while let Some(batch) = merge.next_batch().unwrap() {
+            rows.extend(rows_of(&batch));
+        }
+    }
+    rows
 }
 
 fn rows_of(batch: &Batch) -> Vec<(u64, Vec<String>)> {
