@@ -3,6 +3,7 @@
 mod column;
 mod decimal;
 mod pages;
+mod snappy;
 
 use std::io::Write;
 use std::sync::Arc;
