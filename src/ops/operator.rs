@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::aggregate::Folded;
+use super::aggregate::{Folded, PackedRows};
 use super::gather::Sorting;
 use super::join::Shard;
 use super::keys::{BUCKETS, Keyed};
@@ -104,6 +104,8 @@ pub enum Parcel {
     /// Rows without keys.
     Plain(Batch),
     Partials(Folded),
+    /// For an aggregate with very many groups.
+    Packed(PackedRows),
     /// A worker's right rows, read-only until every worker has answered `Probed`.
     Shard(usize, Arc<Shard>),
     /// The sender has let go of the shards. These are the receiver's rows that it matched first.
@@ -141,6 +143,7 @@ impl Parcel {
             Self::Rows(_, keyed, Some(rows)) => keyed.weight() * rows.len() / keyed.batch.rows,
             Self::Plain(batch) => batch.weight(),
             Self::Partials(folded) => folded.weight(),
+            Self::Packed(packed) => packed.chunk.bytes.capacity(),
             Self::Shard(..) | Self::Probed(_) | Self::End(_) => 0,
             Self::Cold | Self::Parked(_) | Self::Sorted(_) | Self::Distant(_) => 0,
         }

@@ -84,9 +84,31 @@ impl Keying {
     }
 
     pub fn apply(&self, batch: &Batch, rejected: &mut Vec<Rejected>) -> Keyed {
+        self.evaluate(batch, rejected).into_keyed()
+    }
+
+    pub fn evaluate(&self, batch: &Batch, rejected: &mut Vec<Rejected>) -> Unkeyed<'_> {
         let mut batch = self.select.apply(batch, rejected);
-        let columns: Vec<Column> =
-            batch.columns.split_off(batch.columns.len() - self.key_types.len());
-        Keyed { keys: Keys::new(&columns, &self.key_types, batch.rows, self.nulls), batch }
+        let key_columns = batch.columns.split_off(batch.columns.len() - self.key_types.len());
+        Unkeyed { batch, key_columns, keying: self }
+    }
+}
+
+/// Rows whose keys have not been made yet.
+pub struct Unkeyed<'a> {
+    pub batch: Batch,
+    pub key_columns: Vec<Column>,
+    keying: &'a Keying,
+}
+
+impl Unkeyed<'_> {
+    pub fn keys_of(&self, rows: &[u32]) -> Keys {
+        let columns: Vec<_> = self.key_columns.iter().map(|column| column.take(rows)).collect();
+        Keys::new(&columns, &self.keying.key_types, rows.len(), self.keying.nulls)
+    }
+
+    pub fn into_keyed(self) -> Keyed {
+        let Self { batch, key_columns, keying } = self;
+        Keyed { keys: Keys::new(&key_columns, &keying.key_types, batch.rows, keying.nulls), batch }
     }
 }

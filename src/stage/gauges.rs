@@ -74,6 +74,7 @@ impl Gauges {
             }
             Parcel::Plain(batch) => (Port::Main, batch.rows),
             Parcel::Partials(folded) => (Port::Main, folded.keys.len()),
+            Parcel::Packed(packed) => (Port::Main, packed.rows),
             _ => return None,
         };
         let node = self.node(node)?;

@@ -177,7 +177,7 @@ impl Step {
             }
             Self::Combine(combiner) => {
                 context.counts[node].rows_in += batch.rows as u64;
-                let rows = keying(op, Port::Main).apply(batch, &mut rejected);
+                let rows = keying(op, Port::Main).evaluate(batch, &mut rejected);
                 let combined =
                     combiner.push(rows, context.work.budget.combiner_bytes(), context.sender(node));
                 combined.map_err(|error| context.blame(node, error))?;

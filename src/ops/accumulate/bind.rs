@@ -111,11 +111,12 @@ impl Calls<'_> {
         })
     }
 
-    fn add(&mut self, call: Call, label: &str) -> Expr {
+    fn add(&mut self, mut call: Call, label: &str) -> Expr {
         let index = self.calls.iter().position(|known| *known == call).unwrap_or(self.calls.len());
         let column =
             output(self.keys.len() + index, call.ty(), label.to_owned(), call.origin.as_ref());
         if index == self.calls.len() {
+            call.shares = self.calls.iter().position(|known| call.has_states_of(known));
             self.calls.push(call.labelled(label));
         }
         column.into()

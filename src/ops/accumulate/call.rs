@@ -59,6 +59,8 @@ pub struct Call {
     factory: Factory,
     /// Of the untyped text that it passes on.
     pub(super) origin: Option<Origin>,
+    /// An earlier call whose states serve this one too.
+    pub(super) shares: Option<usize>,
 }
 
 impl Call {
@@ -68,7 +70,14 @@ impl Call {
         ty: Type,
         aggregate: impl Aggregate,
     ) -> Self {
-        Self { name: name.into(), args, ty, factory: factory(aggregate), origin: None }
+        Self {
+            name: name.into(),
+            args,
+            ty,
+            factory: factory(aggregate),
+            origin: None,
+            shares: None,
+        }
     }
 
     pub(super) fn new(request: Request) -> Result<Self, ExprError> {
@@ -195,6 +204,16 @@ impl Call {
     /// Whether a group keeps a set of its values.
     pub fn has_sets(&self) -> bool {
         self.name == COUNT_DISTINCT
+    }
+
+    /// The sum and the average of the same values differ only in how they finish.
+    pub(super) fn has_states_of(&self, other: &Self) -> bool {
+        [self, other].iter().all(|call| matches!(call.name.as_str(), "sum" | "avg"))
+            && self.args == other.args
+    }
+
+    pub fn shares(&self) -> Option<usize> {
+        self.shares
     }
 
     pub fn accumulator(&self) -> Box<dyn Accumulator> {

@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
+use super::memo::Memo;
+use super::packer::Packer;
 use super::{AggregateSpec, Groups};
 use crate::ops::keys::Keyed;
 use crate::ops::operator::{OpError, Parcel, Port, Worker};
+use crate::ops::project::Unkeyed;
 use crate::ops::route::{Route, Router};
 
 /// The table is sent on at this size, which keeps it in the cache.
@@ -12,13 +15,21 @@ const MAX_GROUPS: usize = 1 << 16;
 /// A table that did not halve its rows is followed by this many that pass by untouched.
 const BYPASS_ROWS: usize = 64 * MAX_GROUPS;
 
+/// Tables of this size in all would outgrow the cache that the cores share.
+const PACKED_BYTES: usize = 32 << 20;
+
 pub struct Combiner {
     spec: Arc<AggregateSpec>,
     workers: usize,
     router: Router,
     groups: Groups,
+    memo: Memo,
     rows_folded: usize,
     bypass_rows: usize,
+    /// In a `run` of one process.
+    may_pack: bool,
+    /// Takes the rows that pass by, if their keys are very many.
+    packer: Option<Packer>,
     sent: u64,
 }
 
@@ -28,6 +39,9 @@ impl Combiner {
             workers: worker.count,
             router: Router::new(Route::Owner, worker),
             groups: Groups::new(&spec),
+            memo: Memo::default(),
+            may_pack: !spec.streaming && worker.processes == 1,
+            packer: None,
             spec,
             rows_folded: 0,
             bypass_rows: 0,
@@ -37,37 +51,66 @@ impl Combiner {
 
     pub fn push(
         &mut self,
-        mut rows: Keyed,
+        rows: Unkeyed,
         max_bytes: usize,
         mut send: impl FnMut(usize, Parcel),
     ) -> Result<(), OpError> {
         if self.bypass_rows > 0 {
-            self.bypass_rows = self.bypass_rows.saturating_sub(rows.batch.rows);
-            self.sent += rows.batch.rows as u64;
-            // No row fails from here on.
-            rows.batch.raw = None;
-            if self.spec.placement.is_none() {
-                self.router.route(Port::Main, rows, send);
-                return Ok(());
-            }
-            let (by_owner, rows) = (self.spec.by_owner(&rows.keys, self.workers), Arc::new(rows));
-            for (worker, owned) in (0..).zip(by_owner).filter(|(_, owned)| !owned.is_empty()) {
-                send(worker, Parcel::Rows(Port::Main, rows.clone(), Some(owned)));
+            self.bypass(rows.into_keyed(), &mut send);
+            // The table is about to need the room.
+            if let Some(packer) = self.packer.take_if(|_| self.bypass_rows == 0) {
+                packer.finish(send);
             }
             return Ok(());
         }
-        self.groups.add(&rows)?;
         self.rows_folded += rows.batch.rows;
+        match self.memo.assign(&rows, &mut self.groups)? {
+            Some(groups) => self.groups.accumulate(&groups, &rows.batch),
+            None => self.groups.add(&rows.into_keyed())?,
+        }
         if self.groups.live() >= MAX_GROUPS || self.groups.bytes() >= max_bytes {
             if self.rows_folded < 2 * self.groups.live() {
                 self.bypass_rows = BYPASS_ROWS;
+                let packs = self.may_pack
+                    && max_bytes >= Packer::BYTES
+                    && self.bytes_in_all() >= PACKED_BYTES;
+                self.packer = packs.then(|| Packer::new(&self.spec, self.workers));
             }
-            self.flush(send);
+            self.send_groups(send);
         }
         Ok(())
     }
 
+    /// What the groups of all keys would take, judging by how often they repeated: the birthday problem.
+    fn bytes_in_all(&self) -> usize {
+        let seen = self.groups.live();
+        seen * self.groups.bytes() / (2 * (self.rows_folded - seen) + 1)
+    }
+
+    fn bypass(&mut self, mut rows: Keyed, mut send: impl FnMut(usize, Parcel)) {
+        self.bypass_rows = self.bypass_rows.saturating_sub(rows.batch.rows);
+        self.sent += rows.batch.rows as u64;
+        // No row fails from here on.
+        rows.batch.raw = None;
+        self.groups.drop_plain_key_columns(&mut rows.batch);
+        if let Some(packer) = &mut self.packer {
+            return packer.push(&rows, send);
+        }
+        if self.spec.placement.is_none() {
+            return self.router.route(Port::Main, rows, send);
+        }
+        let (by_owner, rows) = (self.spec.by_owner(&rows.keys, self.workers), Arc::new(rows));
+        for (worker, owned) in (0..).zip(by_owner).filter(|(_, owned)| !owned.is_empty()) {
+            send(worker, Parcel::Rows(Port::Main, rows.clone(), Some(owned)));
+        }
+    }
+
     pub fn flush(&mut self, mut send: impl FnMut(usize, Parcel)) {
+        self.packer.take().into_iter().for_each(|packer| packer.finish(&mut send));
+        self.send_groups(send);
+    }
+
+    fn send_groups(&mut self, mut send: impl FnMut(usize, Parcel)) {
         if self.groups.live() == 0 {
             return;
         }
@@ -79,6 +122,14 @@ impl Combiner {
         }
         self.sent += all.len() as u64;
         self.rows_folded = 0;
+        self.memo = Memo::default();
+    }
+
+    /// As if keys had proved to be very many.
+    #[cfg(test)]
+    pub(super) fn pack_next(&mut self, rows: usize) {
+        self.packer.get_or_insert_with(|| Packer::new(&self.spec, self.workers));
+        self.bypass_rows = rows.max(1);
     }
 
     /// The rows and partials sent on since the last call.

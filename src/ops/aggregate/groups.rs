@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::AggregateSpec;
+use super::{AggregateSpec, numbers};
 use crate::data::codec::{self, Malformed};
-use crate::data::{Batch, Column, Decimal, Failures, Positions, Span, Style, Text};
+use crate::data::{Batch, Column, Decimal, Failures, Positions, Span, Style, Text, keep};
 use crate::ops::accumulate::{Accumulator, Seen, alter_sets};
 use crate::ops::keys::{Keyed, Keys};
 use crate::ops::operator::OpError;
@@ -55,6 +55,7 @@ pub struct Groups {
     /// By key column and group: what a canonical key leaves out, a text's style or a decimal's
     /// scale. The largest wins, so that arrival does not matter. Empty while all are 0.
     forms: Vec<Vec<u8>>,
+    /// By call. That of a call which shares an earlier one's stays empty.
     states: Vec<Box<dyn Accumulator>>,
     dead: usize,
 }
@@ -100,6 +101,10 @@ impl Groups {
         }
     }
 
+    pub fn reserve(&mut self, groups: usize) {
+        self.table.reserve(groups);
+    }
+
     /// The live group of each key.
     pub fn find(&self, keys: &Keys) -> Vec<Option<u32>> {
         let group = |at: Ref| (at != NONE && !self.table.is_dead(at)).then(|| self.table.link(at));
@@ -108,34 +113,47 @@ impl Groups {
 
     pub fn forget(&mut self, group: u32) {
         self.table.kill(self.records[group as usize]);
-        self.states.iter_mut().for_each(|state| state.reset(group));
+        self.own_states().for_each(|(_, state)| state.reset(group));
         self.dead += 1;
+    }
+
+    /// Those that are in use, each with the number of its call.
+    fn own_states(&mut self) -> impl Iterator<Item = (usize, &mut Box<dyn Accumulator>)> {
+        self.states.iter_mut().enumerate().filter(|&(call, _)| self.spec.state_of(call) == call)
     }
 
     /// The group of each key, new if need be. A group takes the position of its earliest row, unless
     /// its number is below `settled`.
-    fn assign(
+    pub fn assign(
         &mut self,
         keys: &Keys,
         positions: &[Positions],
         settled: u32,
     ) -> Result<Vec<u32>, OpError> {
         self.table.reserve(keys.len());
-        let hits = Table::lookup(&[&self.table], keys);
-        let first_words = &positions[0][..];
-        let mut groups = Vec::with_capacity(hits.len());
-        for (row, hit) in hits.iter().enumerate() {
-            let mut at = hit.at;
-            if at == NONE || self.table.is_dead(at) {
-                at = self.find_or_add(keys, positions, row)?;
-            }
-            let group = self.table.link(at);
-            if first_words[row] <= self.table.word(at, 0) && group >= settled {
-                self.lower_position(at, positions, row);
-            }
-            groups.push(group);
+        let mut hits = Table::lookup(&[&self.table], keys);
+        // Listing the new keys first spares a branch for each row that is hard to predict.
+        let is_new = |row: usize| hits[row].at == NONE || self.table.is_dead(hits[row].at);
+        let new = match self.dead {
+            0 => keep(0..hits.len() as u32, |row| hits[row].at == NONE),
+            _ => keep(0..hits.len() as u32, is_new),
+        };
+        for row in new.into_iter().map(|row| row as usize) {
+            hits[row].at = self.find_or_add(keys, positions, row)?;
         }
-        self.states.iter_mut().for_each(|state| state.resize(self.records.len()));
+        let groups: Vec<u32> = hits.iter().map(|hit| self.table.link(hit.at)).collect();
+        let first_words = &positions[0][..];
+        let may_be_earliest = |row: usize| {
+            let stored = self.table.word(hits[row].at, 0);
+            (first_words[row] < stored) | (first_words[row] == stored) & (positions.len() > 1)
+        };
+        for row in keep(0..hits.len() as u32, may_be_earliest).into_iter().map(|it| it as usize) {
+            if groups[row] >= settled {
+                self.lower_position(hits[row].at, positions, row);
+            }
+        }
+        let numbered = self.numbered();
+        self.own_states().for_each(|(_, state)| state.resize(numbered));
         Ok(groups)
     }
 
@@ -182,35 +200,41 @@ impl Groups {
         }
     }
 
-    /// Adds rows whose columns are the keys and then each call's arguments.
     pub fn add(&mut self, Keyed { batch, keys }: &Keyed) -> Result<(), OpError> {
         let groups = self.assign(keys, &batch.positions, 0)?;
+        self.accumulate(&groups, batch);
+        Ok(())
+    }
+
+    /// Adds rows, whose columns are the keys and then each call's arguments, to their groups.
+    pub fn accumulate(&mut self, groups: &[u32], batch: &Batch) {
         let (key_columns, mut args) = batch.columns.split_at(self.forms.len());
-        for (index, column) in key_columns.iter().enumerate() {
+        for (index, column) in key_columns.iter().enumerate().filter(|(_, it)| has_forms(it)) {
             match column {
                 Column::Text(text) => {
-                    self.raise_forms(
-                        index,
-                        &groups,
-                        text.spans().iter().map(|span| span.style() as u8),
-                    );
+                    let styles = text.spans().iter().map(|span| span.style() as u8);
+                    self.raise_forms(index, groups, styles);
                 }
                 Column::Decimal(values) => {
-                    self.raise_forms(
-                        index,
-                        &groups,
-                        values.iter().map(|value| value.map_or(0, Decimal::scale)),
-                    );
+                    let scales = values.iter().map(|value| value.map_or(0, Decimal::scale));
+                    self.raise_forms(index, groups, scales);
                 }
                 _ => {}
             }
         }
-        for (state, call) in self.states.iter_mut().zip(&self.spec.calls) {
-            let (own, rest) = args.split_at(call.args().len());
-            state.add(&groups, own, &batch.positions);
-            args = rest;
+        for (number, (state, call)) in self.states.iter_mut().zip(&self.spec.calls).enumerate() {
+            let own;
+            (own, args) = args.split_at(call.args().len());
+            if self.spec.state_of(number) == number {
+                state.add(groups, own, &batch.positions);
+            }
         }
-        Ok(())
+    }
+
+    /// Empties the key columns that say no more than the rows' keys do.
+    pub fn drop_plain_key_columns(&self, batch: &mut Batch) {
+        let key_columns = batch.columns[..self.forms.len()].iter_mut();
+        key_columns.filter(|column| !has_forms(column)).for_each(|column| *column = Column::Null);
     }
 
     /// Makes sure that groups exist, with no row in them, and returns their numbers.
@@ -232,8 +256,8 @@ impl Groups {
         for (index, forms) in other.forms.iter().enumerate() {
             self.raise_forms(index, &groups, from.iter().map(|&group| form(forms, group)));
         }
-        for (state, theirs) in self.states.iter_mut().zip(&other.states) {
-            state.merge(&groups, theirs.as_ref(), from);
+        for (call, state) in self.own_states() {
+            state.merge(&groups, other.states[call].as_ref(), from);
         }
         Ok(groups)
     }
@@ -259,14 +283,18 @@ impl Groups {
         (0..self.spec.position_words).map(words).collect()
     }
 
+    /// One call's states of the given groups, numbered from 0.
+    fn copy_states(&self, call: usize, groups: &[u32]) -> Box<dyn Accumulator> {
+        let mut copy = self.spec.calls[call].accumulator();
+        copy.resize(groups.len());
+        let shared = self.states[self.spec.state_of(call)].as_ref();
+        copy.merge(&numbers(0, groups.len()), shared, groups);
+        copy
+    }
+
     /// A copy of the given groups.
     pub fn fold(&self, groups: &[u32]) -> Folded {
-        let into: Vec<u32> = (0..groups.len() as u32).collect();
-        let mut states = self.spec.accumulators();
-        for (copy, state) in states.iter_mut().zip(&self.states) {
-            copy.resize(groups.len());
-            copy.merge(&into, state.as_ref(), groups);
-        }
+        let states = (0..self.states.len()).map(|call| self.copy_states(call, groups)).collect();
         let forms = some_forms(&self.forms, groups);
         Folded { keys: self.keys(groups), positions: self.positions(groups), forms, states }
     }
@@ -279,8 +307,23 @@ impl Groups {
         {
             *column = in_form(column, groups.iter().map(|&group| form(forms, group)));
         }
-        columns.extend(self.states.iter().map(|state| state.finish(groups, failures)));
+        for (call, state) in self.states.iter().enumerate() {
+            columns.push(match self.spec.state_of(call) == call {
+                true => state.finish(groups, failures),
+                false => self.copy_states(call, groups).finish(&numbers(0, groups.len()), failures),
+            });
+        }
         Batch { rows: groups.len(), columns, positions: self.positions(groups), ..Batch::default() }
+    }
+}
+
+/// False only if all are 0.
+fn has_forms(key_column: &Column) -> bool {
+    match key_column {
+        Column::Text(text) => {
+            !text.spans().iter().fold(true, |all, span| all & span.has_style(Style::Plain))
+        }
+        other => matches!(other, Column::Decimal(_)),
     }
 }
 

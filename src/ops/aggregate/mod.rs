@@ -6,9 +6,14 @@
 mod combiner;
 mod groups;
 mod idle;
+mod memo;
+mod packer;
+mod parts;
 pub mod peek;
 mod sets;
 mod spill;
+#[cfg(test)]
+mod tests;
 
 use std::io;
 use std::sync::Arc;
@@ -16,6 +21,8 @@ use std::sync::Arc;
 pub use combiner::Combiner;
 pub use groups::{Folded, Groups};
 use idle::Idle;
+pub use packer::PackedRows;
+use parts::Parts;
 use serde::{Deserialize, Serialize};
 
 use super::accumulate::{Accumulator, Call};
@@ -44,15 +51,23 @@ pub struct AggregateSpec {
 }
 
 impl AggregateSpec {
-    /// By worker: those of `keys` that it owns.
-    fn by_owner(&self, keys: &Keys, workers: usize) -> Vec<Vec<u32>> {
-        let owners = match &self.placement {
+    fn owners(&self, keys: &Keys, workers: usize) -> Vec<usize> {
+        match &self.placement {
             Some(placement) => placement.owners(keys, &self.key_types, workers),
             None => keys.hashes.iter().map(|&hash| owner(hash, workers)).collect(),
-        };
+        }
+    }
+
+    /// By worker: those of `keys` that it owns.
+    fn by_owner(&self, keys: &Keys, workers: usize) -> Vec<Vec<u32>> {
         let mut owned = vec![Vec::new(); workers];
-        (0..).zip(owners).for_each(|(key, owner)| owned[owner].push(key));
+        (0..).zip(self.owners(keys, workers)).for_each(|(key, owner)| owned[owner].push(key));
         owned
+    }
+
+    /// The call whose states serve this one.
+    fn state_of(&self, call: usize) -> usize {
+        self.calls[call].shares().unwrap_or(call)
     }
 
     fn accumulators(&self) -> Vec<Box<dyn Accumulator>> {
@@ -85,6 +100,10 @@ pub struct Aggregate {
     phase: Phase,
     totals: Groups,
     fresh: Groups,
+    /// Once rows have come packed. In the end they take in `fresh`, and each in turn is the totals.
+    parts: Option<Parts>,
+    /// The groups of the parts that have had their turn.
+    retired: usize,
     adopted: bool,
     idle: Idle,
     forgotten: Vec<u32>,
@@ -101,6 +120,8 @@ impl Aggregate {
             worker,
             epoch: Arc::default(),
             phase: Phase::Open,
+            parts: None,
+            retired: 0,
             adopted: false,
             forgotten: Vec::new(),
             restored_from_all: false,
@@ -148,6 +169,16 @@ impl Aggregate {
         self.touch(&merged);
         self.emit(&merged, Change::Insert, out);
         Ok(())
+    }
+
+    fn close_parts(&mut self) {
+        if let Some(parts) = &mut self.parts {
+            parts.close(std::mem::replace(&mut self.fresh, Groups::new(&self.spec)));
+        }
+    }
+
+    fn next_part(&mut self) -> Result<Option<Groups>, OpError> {
+        self.parts.as_mut().map_or(Ok(None), Parts::pop)
     }
 
     fn add_partials(&mut self, folded: &Folded) -> Result<(), OpError> {
@@ -217,11 +248,16 @@ impl Operator for Aggregate {
         match parcel {
             Parcel::Rows(_, keyed, rows) => self.fresh.add(&keyed.select(rows)),
             Parcel::Partials(folded) => self.add_partials(&folded),
+            Parcel::Packed(rows) => self
+                .parts
+                .get_or_insert_with(|| Parts::new(&self.spec, self.worker.count))
+                .add(rows),
             _ => unreachable!("the plan sends an aggregate only rows and partials"),
         }
     }
 
     fn close(&mut self, _: Port) {
+        self.close_parts();
         self.phase = Phase::Merging(0);
     }
 
@@ -244,7 +280,13 @@ impl Operator for Aggregate {
                 self.merge_fresh(&live_batch(&self.fresh, start), out)?;
                 Phase::Merging(start + BATCH_ROWS)
             }
-            Phase::Merging(_) | Phase::Adopted(_) => Phase::Forgetting,
+            Phase::Merging(_) | Phase::Adopted(_) => match self.next_part()? {
+                Some(part) => {
+                    self.retired += std::mem::replace(&mut self.totals, part).live();
+                    Phase::Adopted(0)
+                }
+                None => Phase::Forgetting,
+            },
             Phase::Forgetting => match self.idle.take_due(self.epoch.horizon) {
                 due if due.is_empty() => Phase::Repeating(0),
                 due => {
@@ -270,7 +312,10 @@ impl Operator for Aggregate {
 
     fn summary(&mut self) -> Summary {
         Summary {
-            levels: Levels { held: self.totals.live() as u64, ..Levels::default() },
+            levels: Levels {
+                held: (self.retired + self.totals.live()) as u64,
+                ..Levels::default()
+            },
             next_deadline: self.idle.next_deadline(),
             ..Summary::default()
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::sets::SlicedSets;
-use super::{Aggregate, Folded, Groups, Phase, Record, numbers};
+use super::{Aggregate, Folded, Groups, PackedRows, Parts, Phase, Record, numbers};
 use crate::data::codec::{self, Malformed};
 use crate::ops::accumulate::Call;
 use crate::ops::keys::{self, bucket};
@@ -34,9 +34,17 @@ fn park_partials(folded: &Folded, lots: &mut Lanes<Lot>) -> Result<(), OpError> 
     })
 }
 
+fn park_groups(groups: &Groups, lots: &mut Lanes<Lot>) -> Result<(), OpError> {
+    let all = numbers(0, groups.numbered());
+    // They are copied, so that large groups have to go a few at a time.
+    let at_once = EVICTED_GROUPS.min(all.len().div_ceil(4)).max(1);
+    all.chunks(at_once).try_for_each(|some| park_partials(&groups.fold(some), lots))
+}
+
 impl Spill for Aggregate {
     fn footprint(&self) -> usize {
-        self.totals.footprint() + self.fresh.footprint() + self.idle.footprint()
+        let parts = self.parts.as_ref().map_or(0, Parts::footprint);
+        self.totals.footprint() + self.fresh.footprint() + parts + self.idle.footprint()
     }
 
     fn can_evict(&self) -> bool {
@@ -44,11 +52,13 @@ impl Spill for Aggregate {
     }
 
     fn evict(&mut self, lots: &mut Lanes<Lot>) -> Result<(), OpError> {
-        let fresh = std::mem::replace(&mut self.fresh, Groups::new(&self.spec));
-        let all = numbers(0, fresh.numbered());
-        // They are copied, so that large groups have to go a few at a time.
-        let at_once = EVICTED_GROUPS.min(all.len().div_ceil(4)).max(1);
-        all.chunks(at_once).try_for_each(|groups| park_partials(&fresh.fold(groups), lots))
+        self.close_parts();
+        park_groups(&std::mem::replace(&mut self.fresh, Groups::new(&self.spec)), lots)?;
+        while let Some(part) = self.next_part()? {
+            park_groups(&part, lots)?;
+        }
+        self.parts = None;
+        Ok(())
     }
 
     fn park(
@@ -60,6 +70,10 @@ impl Spill for Aggregate {
         match parcel {
             Parcel::Rows(_, keyed, rows) => {
                 Ok(lots[Lane::Main as usize].park_rows(&self.spec.input, &keyed.select(rows), 0)?)
+            }
+            Parcel::Packed(PackedRows { chunk, .. }) => {
+                let layout = &self.spec.input;
+                Ok(lots[Lane::Main as usize].park_rows(layout, &layout.read_chunk(chunk), 0)?)
             }
             Parcel::Partials(folded) => park_partials(&folded, lots),
             _ => unreachable!("the plan sends an aggregate only rows and partials"),

@@ -26,6 +26,15 @@ pub struct Chunk {
 }
 
 impl Chunk {
+    #[inline(always)]
+    pub fn write_item(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
+        let start = out.len();
+        out.extend_from_slice(&[0; 4]);
+        write(out);
+        let len = (out.len() - start - 4) as u32;
+        out[start..start + 4].copy_from_slice(&len.to_le_bytes());
+    }
+
     /// Where each item lies, without its length.
     pub fn places(bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
         let at = |start: usize| {
@@ -85,11 +94,7 @@ impl Lot {
 
     #[inline(always)]
     fn add(&mut self, bucket: usize, write: impl FnOnce(&mut Vec<u8>)) {
-        let start = self.items.len();
-        self.items.extend_from_slice(&[0; 4]);
-        write(&mut self.items);
-        let len = (self.items.len() - start - 4) as u32;
-        self.items[start..start + 4].copy_from_slice(&len.to_le_bytes());
+        Chunk::write_item(&mut self.items, write);
         self.buckets.push(bucket as u16);
     }
 
