@@ -47,7 +47,7 @@ impl Handler<Print> for Printer {
             }
             Ok(())
         };
-        futures::FutureExt::now_or_never(events.guard("the printer", print));
+        futures_util::FutureExt::now_or_never(events.guard("the printer", print));
     }
 }
 

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use joinflow::{Error, Mode, Result, Topology, stem};
+use toml_writer::ToTomlKey;
 
 use super::Exit;
 use super::settings::Setup;
@@ -65,10 +66,13 @@ impl Args {
         if self.left == "-" && self.right == "-" {
             return Err(Error::Usage("only one side can be standard input".into()));
         }
-        if let Some(path) = self.save.as_deref().filter(|path| is_other_file(path)) {
+        if self.output.as_deref() == Some("/dev/null") {
+            return Err(Error::Usage("-o replaces a file; write `> /dev/null` instead".into()));
+        }
+        if let Some(path) = self.save.as_deref().filter(|path| self.would_change(path)) {
             let path = path.display();
             return Err(Error::Usage(format!(
-                "--save would overwrite {path}; give a name that ends in .toml"
+                "--save would overwrite {path}; remove that file, or give another name"
             )));
         }
         let topology = Topology::from_text(&self.topology(Path::new("")), "");
@@ -77,13 +81,20 @@ impl Args {
             other => other,
         })?;
         if let Some(path) = &self.save {
-            let folder = path.parent().unwrap_or(Path::new(""));
+            let folder = folder_of(path);
             let saved =
                 fs::create_dir_all(folder).and_then(|()| fs::write(path, self.topology(folder)));
             saved.map_err(|source| Error::Io { action: "write", path: path.clone(), source })?;
             self.note_limits(path, setup)?;
         }
         Ok(exit)
+    }
+
+    /// Whether `saved` is an input or an edited topology, which a slip of the hand must not destroy.
+    fn would_change(&self, saved: &Path) -> bool {
+        let text = self.topology(folder_of(saved));
+        let Ok(file) = fs::metadata(saved) else { return false };
+        file.len() != text.len() as u64 || fs::read(saved).is_ok_and(|old| old != text.as_bytes())
     }
 
     /// Some of what `join` does, `watch` cannot: read a pipe, or add to a Parquet file.
@@ -168,9 +179,8 @@ fn numbered(text: &str) -> String {
     }
 }
 
-/// Such as an input, which a slip of the hand must not destroy.
-fn is_other_file(path: &Path) -> bool {
-    path.is_file() && path.extension().is_none_or(|extension| extension != "toml")
+fn folder_of(file: &Path) -> &Path {
+    file.parent().unwrap_or(Path::new(""))
 }
 
 /// Of a flag that may be repeated, and may have commas.
@@ -183,13 +193,7 @@ struct Toml(String);
 
 impl Toml {
     fn table(&mut self, section: &str, name: &str) {
-        let is_bare =
-            name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
-        _ = writeln!(
-            self.0,
-            "\n[{section}.{}]",
-            if is_bare { name.to_owned() } else { toml::Value::from(name).to_string() }
-        );
+        _ = writeln!(self.0, "\n[{section}.{}]", name.to_toml_key());
     }
 
     fn key(&mut self, key: &str, value: Option<impl Into<toml::Value>>) {

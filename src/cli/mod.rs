@@ -23,7 +23,7 @@ use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use joinflow::{Error, Result};
 
 /// How long a stop may take before the process just ends, which loses nothing.
@@ -79,8 +79,19 @@ enum Command {
     Generate(generate::Args),
 }
 
+/// An empty variable, as service files and containers make them, counts as not set.
+fn parse() -> Cli {
+    let is_empty = |name| std::env::var_os(name).is_some_and(|value| value.is_empty());
+    let unset = |arg: clap::Arg| match arg.get_env().map(ToOwned::to_owned).is_some_and(is_empty) {
+        true => arg.env(None),
+        false => arg,
+    };
+    let matches = Cli::command().mut_args(unset).get_matches();
+    Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+}
+
 pub fn main() -> ExitCode {
-    let Cli { command, settings } = Cli::parse();
+    let Cli { command, settings } = parse();
     let outcome = settings.resolve().and_then(|setup| match command {
         Command::Init(args) => args.execute(&setup),
         Command::Join(args) => args.execute(&setup.alone()?),

@@ -87,9 +87,8 @@ pub struct Flags {
     #[serde(alias = "log-format")]
     log_format: Option<LogFormat>,
     /// Write only warnings and errors to standard error
-    #[arg(short, long, global = true, env = "JOINFLOW_QUIET", value_parser = clap::builder::FalseyValueParser::new())]
-    #[serde(default)]
-    quiet: bool,
+    #[arg(short, long, global = true, env = "JOINFLOW_QUIET", num_args = 0, default_missing_value = "true", value_parser = clap::builder::FalseyValueParser::new())]
+    quiet: Option<bool>,
     /// The longest record [default: 16MiB]
     #[arg(long, global = true, value_name = "SIZE", env = "JOINFLOW_MAX_RECORD")]
     #[serde(alias = "max-record")]
@@ -176,7 +175,7 @@ impl Flags {
     /// Also starts logging.
     pub fn resolve(self) -> Result<Setup> {
         let file = self.config.as_deref().map(Self::read).transpose()?.unwrap_or_default();
-        let quiet = self.quiet || file.quiet;
+        let quiet = self.quiet.or(file.quiet).unwrap_or(false);
         logging::start(self.log_format.or(file.log_format) == Some(LogFormat::Json), quiet);
 
         let mut settings = Settings::default();

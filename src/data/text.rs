@@ -49,6 +49,8 @@ pub enum Style {
     DayFirst = 3,
     /// `01/02/2026` is in January.
     MonthFirst = 4,
+    /// The file does not show its decimal mark, so `1,234` is no number.
+    EitherMark = 5,
 }
 
 impl Style {
@@ -59,6 +61,7 @@ impl Style {
             2 => Self::DecimalComma,
             3 => Self::DayFirst,
             4 => Self::MonthFirst,
+            5 => Self::EitherMark,
             _ => Self::Plain,
         }
     }

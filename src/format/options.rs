@@ -198,22 +198,6 @@ impl Default for WriteOptions {
 }
 
 impl WriteOptions {
-    /// Why these options cannot all be honoured, if they cannot.
-    pub fn conflict(&self) -> Option<String> {
-        let format = self.format;
-        let key = match self.compression {
-            Compression::Snappy if format != Format::Parquet => "compression = \"snappy\"",
-            Compression::Gzip | Compression::Zstd if format == Format::Xlsx => "compression",
-            _ if self.delimiter.is_some() && !format.is_delimited() => "delimiter",
-            _ if self.excel && !format.is_delimited() && format != Format::Xlsx => "excel",
-            _ if !self.header && !format.is_delimited() && format != Format::Xlsx => {
-                "header = false"
-            }
-            _ => return None,
-        };
-        Some(format!("`{key}` does not apply to {}", format.name()))
-    }
-
     /// Without the first dot, such as `csv.gz`.
     pub fn extension(&self) -> String {
         let suffix = match self.compression {

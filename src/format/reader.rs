@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
-use super::styles::{Question, settle};
-use super::table::{RowStream, Rows, Table};
+use super::styles::{Question, glance, settle};
+use super::table::{Commas, RowStream, Rows, Table};
 use super::{Fault, File, Input, Survey};
 use crate::data::{
     Batch, Change, Column, Failures, Span, Style, Text, TimeFormat, Type, fold_name,
@@ -112,6 +112,7 @@ impl Reader {
             shift: first_position.wrapping_sub(survey.first_line),
         };
         reader.settle_styles(file)?;
+        reader.style_the_rest(file)?;
         Ok(reader)
     }
 
@@ -139,6 +140,25 @@ impl Reader {
             pick.style = question.answer.unwrap_or_default();
         }
         questions.iter().find_map(Question::fault).map_or(Ok(()), Err)
+    }
+
+    fn style_the_rest(&mut self, file: &File) -> Result<(), Fault> {
+        let is_text = |pick: &&mut Pick| matches!(pick.declared, None | Some((Type::Text, _)));
+        let rest = self.picks.iter_mut().filter(is_text).filter(|pick| pick.read_as.is_none());
+        let rest: Vec<_> = rest.collect();
+        let styles = match file.options.decimal_mark {
+            Some(b',') => vec![Style::DecimalComma; rest.len()],
+            None if self.table.commas() == Commas::Usual
+                && self.table.pieces() > 0
+                && !rest.is_empty() =>
+            {
+                let columns: Vec<_> = rest.iter().map(|pick| pick.index).collect();
+                glance(rest.len(), self.table.open(0, Some(file.input), &columns)?, file.options)?
+            }
+            _ => Vec::new(),
+        };
+        rest.into_iter().zip(styles).for_each(|(pick, style)| pick.style = style);
+        Ok(())
     }
 
     fn open_rows(

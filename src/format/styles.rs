@@ -1,11 +1,13 @@
 //! Settles from a file's own cells its decimal mark, and its order of day and month.
 
-use super::table::{Commas, RowStream};
+use super::table::{Commas, RowStream, Rows};
 use super::{Fault, ReadOptions};
 use crate::data::{Cell, Column, Date, Style, Text, Type, parse_float};
 
 /// One mistyped cell must not decide, so up to this many in a batch vote.
 const VOTES: usize = 15;
+
+const GLANCED_ROWS: usize = 1000;
 
 /// A column that is read as numbers or dates.
 pub(super) struct Question {
@@ -58,7 +60,12 @@ impl Question {
             if style == Style::Json || self.ty.is_number() && !has_mark() {
                 continue;
             }
-            match styles.map(|style| self.read(Cell { bytes, style })) {
+            let readings = |bytes| styles.map(|style| self.read(Cell { bytes, style }));
+            let readings = match readings(bytes) {
+                [None, None] if self.ty.is_number() => readings(without_unit(bytes)),
+                readings => readings,
+            };
+            match readings {
                 [Some(_), None] => votes[0] += 1,
                 [None, Some(_)] => votes[1] += 1,
                 [first, second] if first == second => readable |= first.is_some(),
@@ -98,8 +105,31 @@ impl Question {
     }
 }
 
-/// Reads `rows`, which has a column for each question, until all are answered. What one column shows
-/// goes for those of its kind that have shown nothing so far.
+/// The number in `1,50 EUR` or `$1.50`, which an expression may cut out.
+fn without_unit(cell: &[u8]) -> &[u8] {
+    let is_numeral = |byte: &u8| byte.is_ascii_digit() || matches!(byte, b'.' | b',');
+    let end = cell.iter().rposition(u8::is_ascii_digit).map_or(0, |last| last + 1);
+    &cell[cell[..end].iter().position(is_numeral).unwrap_or(end)..end]
+}
+
+/// The decimal marks of columns that nothing reads as numbers yet, by their first rows. They may be
+/// sorted, or be stored and read after an edit.
+pub(super) fn glance(
+    columns: usize,
+    mut rows: Box<dyn RowStream>,
+    options: &ReadOptions,
+) -> Result<Vec<Style>, Fault> {
+    let question = |_| Question::new("", Type::Decimal, options, Commas::Usual);
+    let mut questions: Vec<_> = (0..columns).filter_map(question).collect();
+    if let Some(mut rows) = rows.next_rows()? {
+        rows.lines.truncate(GLANCED_ROWS);
+        learn(&mut questions, &rows, Commas::Usual);
+    }
+    let unsettled = |question: &Question| question.is_in_doubt().then_some(Style::EitherMark);
+    Ok(questions.iter().map(|it| it.answer.or(unsettled(it)).unwrap_or_default()).collect())
+}
+
+/// Reads `rows`, which has a column for each question, until all are answered.
 pub(super) fn settle(
     questions: &mut [Question],
     mut rows: Box<dyn RowStream>,
@@ -108,15 +138,20 @@ pub(super) fn settle(
     while questions.iter().any(|question| question.answer.is_none())
         && let Some(rows) = rows.next_rows()?
     {
-        let mut shown = Vec::new();
-        for (question, column) in questions.iter_mut().zip(&rows.columns) {
-            if let (None, Column::Text(text)) = (question.answer, column) {
-                shown.extend(question.examine(text, &rows.lines, commas));
-            }
-        }
-        for question in questions.iter_mut().filter(|question| question.answer.is_none()) {
-            question.answer = shown.iter().copied().find(|style| question.styles().contains(style));
-        }
+        learn(questions, &rows, commas);
     }
     Ok(())
+}
+
+/// What one column shows goes for those of its kind that have shown nothing so far.
+fn learn(questions: &mut [Question], rows: &Rows, commas: Commas) {
+    let mut shown = Vec::new();
+    for (question, column) in questions.iter_mut().zip(&rows.columns) {
+        if let (None, Column::Text(text)) = (question.answer, column) {
+            shown.extend(question.examine(text, &rows.lines, commas));
+        }
+    }
+    for question in questions.iter_mut().filter(|question| question.answer.is_none()) {
+        question.answer = shown.iter().copied().find(|style| question.styles().contains(style));
+    }
 }

@@ -159,7 +159,12 @@ fn every_writer_round_trips() {
                 Batch { rows: rows.len(), columns, ..Batch::default() }
             };
             let options = WriteOptions { format, compression, ..WriteOptions::default() };
-            if options.conflict().is_some() {
+            let applies = match compression {
+                Compression::Snappy => format == Format::Parquet,
+                Compression::Gzip | Compression::Zstd => format != Format::Xlsx,
+                _ => true,
+            };
+            if !applies {
                 continue;
             }
             let bytes = write(&options, &fields, &rows.chunks(11).map(batch).collect::<Vec<_>>());

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::bind::{FILE_COLUMN, LINE_COLUMN};
 use super::problem::{Place, Problem, Problems};
 use super::topology::{Node, NodeKind, Source};
 use super::{Op, Plan};
@@ -75,6 +76,17 @@ fn states(plan: &Plan) -> Vec<(String, usize, Keys)> {
         let feeding = feeding.filter(|(_, feeds)| *feeds);
         let keys = feeding.flat_map(|((other, node), _)| keys_of(node, other != index)).collect();
         states.push((node.title.clone(), index, keys));
+        // Rows are stored with their file and line only while something reads those.
+        let stored = match &plan.ops[index] {
+            Op::Join { spec, .. } => [&spec.left, &spec.right].map(|side| &side.layout.columns[..]),
+            _ => Default::default(),
+        };
+        let is_place = |id: &&str| {
+            [FILE_COLUMN, LINE_COLUMN].iter().any(|name| id.rsplit('.').next() == Some(name))
+        };
+        for id in stored.into_iter().flatten().map(|column| column.id.as_str()).filter(is_place) {
+            states.push((format!("{id} in {}", node.title), index, Keys::new()));
+        }
         // Right rows are marked only while something shows the unmatched ones.
         if matches!(&plan.ops[index], Op::Join { spec, .. } if spec.tracks_right()) {
             states.push((format!("{}.unmatched_right", node.title), index, Keys::new()));

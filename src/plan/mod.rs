@@ -233,7 +233,7 @@ fn assume(graph: &Graph, columns: &mut Columns, assumed: Vec<(usize, String)>) -
     for (node, field) in assumed {
         let source = &graph.nodes[node].name;
         if columns.get_mut(source).is_some_and(|known| known.add(std::slice::from_ref(&field))) {
-            notes.push(format!("`{field}` was not found in the records of `{source}`; where it is absent, it is null"));
+            notes.push(format!("`{field}` was not found in the records of `{source}`; it is a column that is null where it is absent"));
         }
     }
     notes

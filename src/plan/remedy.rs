@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 use sqlparser::keywords::ALL_KEYWORDS;
+use toml_writer::{ToTomlKey, ToTomlValue, TomlStringBuilder};
 
 use super::Plan;
 use super::topology::{Join, NodeKind};
@@ -40,9 +41,9 @@ pub fn setting(name: &str, texts: &[String]) -> String {
     }
 }
 
-/// JSON's strings are TOML's too, but for one control character, and never take several lines.
+/// A TOML string on one line.
 pub fn quoted(text: &str) -> String {
-    serde_json::Value::from(text).to_string().replace('\x7f', "\\u007f")
+    TomlStringBuilder::new(text).as_basic().to_toml_value()
 }
 
 /// `on`, or `left_on` and `right_on`.
@@ -100,10 +101,8 @@ fn typed_source(plan: &Plan, node: usize, join: &Join) -> Option<(String, String
         let pattern = old.pattern.as_ref().map(|pattern| format!(" {pattern}"));
         (old.column.as_str(), format!("{}{}", old.ty.name(), pattern.unwrap_or_default()))
     });
-    let entry = |(column, ty): (&str, String)| {
-        let is_bare = column.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-        format!("{} = {}", if is_bare { column.to_owned() } else { quoted(column) }, quoted(&ty))
-    };
+    let entry =
+        |(column, ty): (&str, String)| format!("{} = {}", column.to_toml_key(), quoted(&ty));
     let entries: Vec<_> = others.chain([(name.as_str(), "integer".into())]).map(entry).collect();
     Some((written.title.clone(), format!("types = {{ {} }}", entries.join(", "))))
 }

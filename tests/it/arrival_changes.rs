@@ -85,6 +85,8 @@ fn an_appended_file_that_may_get_its_header_too_early_is_warned_of() {
     let project = joining("kind = 'left'\nmatch = 'latest'\nwait = '1h'");
     project.append("t.toml", "[sink.all]\ninput = 'j'\npath = 'all.csv'\n");
     project.once(&[]).exits(0).says(&["all.csv will lack columns", "set `columns`"]);
+    project.write("users/a.csv", "user,name\n1,Ann\n").write("orders/a.csv", "order,user\na,1\n");
+    assert!(!project.once(&[]).exits(0).stderr.contains("will lack columns"));
 }
 
 #[test]

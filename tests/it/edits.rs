@@ -39,6 +39,13 @@ fn a_column_that_was_left_out_is_there_for_a_later_select() {
 }
 
 #[test]
+fn the_file_of_a_row_that_was_stored_without_it_cannot_be_asked_for() {
+    let project = started("select = ['order', 'name']");
+    edit(&project, "'name'", "'orders._file'");
+    project.once(&[]).exits(2).says(&["orders._file in join.j", "--rebuild"]);
+}
+
+#[test]
 fn a_corrected_encoding_releases_a_held_file() {
     let project = copying("");
     project.write("in/a.csv", b"id,amt\n1,\xD6\xD0\n").once(&[]).exits(3).says(&["encoding"]);

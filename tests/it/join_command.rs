@@ -136,6 +136,17 @@ fn an_input_is_never_overwritten() {
 }
 
 #[test]
+fn a_saved_topology_is_not_replaced_by_another() {
+    let project = shop();
+    let save = |more| join(&project, &format!("orders users.csv --on user --save t.toml{more}"));
+    save("").exits(0);
+    let saved = project.read("t.toml");
+    save("").exits(0);
+    save(" --kind left").exits(2).says(&["would overwrite t.toml"]);
+    assert_eq!(project.read("t.toml"), saved);
+}
+
+#[test]
 fn mistakes_are_named() {
     let project = shop();
     join(&project, "orders users.csv --on usr").exits(2).says(&["did you mean `user`?"]);

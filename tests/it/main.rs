@@ -41,6 +41,7 @@ mod settings;
 mod sinks_watch;
 mod soak;
 mod stored_state;
+mod styles;
 mod support;
 mod tables;
 mod terminal;

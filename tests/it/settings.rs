@@ -29,6 +29,12 @@ fn a_flag_wins_over_a_variable_and_that_over_the_file() {
     assert_eq!(workers(&[], &variables[..1]), 3);
     assert_eq!(workers(&[], &variables), 4);
     assert_eq!(workers(&["--workers", "5"], &variables), 5);
+    assert_eq!(workers(&[], &[variables[0], ("JOINFLOW_WORKERS", "")]), 3);
+
+    project.write("s.toml", "quiet = true");
+    let mut command = project.command(&["run", "t.toml", "--config", "s.toml"]);
+    assert!(finish(&mut command).exits(0).stderr.is_empty());
+    assert!(!finish(command.env("JOINFLOW_QUIET", "false")).exits(0).stderr.is_empty());
 }
 
 #[test]

@@ -139,8 +139,19 @@ impl Decimal {
     /// Takes outer spaces, a sign, an exponent and well-formed groups of thousands.
     #[inline]
     pub fn parse(cell: Cell<'_>) -> Option<Self> {
+        if cell.style == Style::EitherMark {
+            return by_either_mark(cell, Self::parse);
+        }
         plain_decimal(cell).or_else(|| Numeral::parse(cell)?.to_decimal())
     }
+}
+
+/// `None` if the two marks give different numbers.
+#[cold]
+fn by_either_mark<T: PartialEq>(cell: Cell<'_>, parse: fn(Cell<'_>) -> Option<T>) -> Option<T> {
+    let [point, comma] =
+        [Style::Plain, Style::DecimalComma].map(|style| parse(Cell { style, ..cell }));
+    if point == comma { point } else { point.xor(comma) }
 }
 
 /// Any number that is whole: `1e3` and `7.0` are, `7.5` is not.
@@ -151,6 +162,9 @@ pub fn parse_integer(cell: Cell<'_>) -> Option<i64> {
 
 /// Any number, `inf`, `infinity` or `nan`.
 pub fn parse_float(cell: Cell<'_>) -> Option<f64> {
+    if cell.style == Style::EitherMark {
+        return by_either_mark(cell, parse_float);
+    }
     if cell.style != Style::DecimalComma
         && let Ok(Ok(value)) = str::from_utf8(cell.bytes).map(str::parse::<f64>)
         && value.is_finite()

@@ -30,7 +30,7 @@ impl Date {
 }
 
 impl Timestamp {
-    /// `zone` applies if the cell gives no offset. Digits past microseconds are dropped.
+    /// `zone` applies to a time of day without an offset. Digits past microseconds are dropped.
     pub fn parse(cell: Cell<'_>, zone: &TimeZone) -> Option<Self> {
         let written = Written::parse(cell)?;
         let wall = Self(written.date.midnight().0 + written.time);
@@ -101,7 +101,8 @@ impl Written {
         let mut scanner = Scanner(trim(cell.bytes));
         let date = scanner.date(cell.style)?;
         if scanner.0.is_empty() {
-            return Some(Self { date, time: 0, offset: None });
+            // A date keeps its day in every zone.
+            return Some(Self { date, time: 0, offset: Some(0) });
         }
         scanner.take(b"Tt ,")?;
         scanner.skip(b" ");
@@ -302,7 +303,7 @@ impl TimeFormat {
         }
     }
 
-    /// `zone` applies if the cell gives neither an offset nor a zone.
+    /// `zone` applies to a time of day with neither an offset nor a zone.
     pub fn timestamp(&self, cell: Cell<'_>, zone: &TimeZone) -> Option<Timestamp> {
         let fields = self.fields(cell)?;
         if let Some(instant) = fields.timestamp() {
@@ -312,6 +313,7 @@ impl TimeFormat {
         match (fields.offset(), fields.iana_time_zone()) {
             (Some(offset), _) => Timestamp::from_wall_clock(wall, &offset.to_time_zone()),
             (None, Some(name)) => Timestamp::from_wall_clock(wall, &TimeZone::get(name).ok()?),
+            (None, None) if fields.hour().is_none() => Some(wall),
             (None, None) => Timestamp::from_wall_clock(wall, zone),
         }
     }

@@ -23,18 +23,13 @@ enum Pending {
     Text(text::Encoder),
     Parquet(parquet::Encoder),
     Batches(Vec<Batch>),
-    /// The options make no sense together.
-    Refused(String),
 }
 
 impl Encoder {
     pub fn new(options: &WriteOptions, fields: &[Field]) -> Self {
-        let pending = match (options.conflict(), options.format) {
-            (Some(conflict), _) => Pending::Refused(conflict),
-            (_, Format::Parquet) => {
-                Pending::Parquet(parquet::Encoder::new(options.compression, fields))
-            }
-            (_, Format::Xlsx) => Pending::Batches(Vec::new()),
+        let pending = match options.format {
+            Format::Parquet => Pending::Parquet(parquet::Encoder::new(options.compression, fields)),
+            Format::Xlsx => Pending::Batches(Vec::new()),
             _ => Pending::Text(text::Encoder::new(options, fields)),
         };
         Self { pending, rows: 0 }
@@ -47,7 +42,6 @@ impl Encoder {
             Pending::Text(encoder) => encoder.push(batch),
             Pending::Parquet(encoder) => encoder.push(batch)?,
             Pending::Batches(batches) => batches.push(batch.clone()),
-            Pending::Refused(conflict) => return Err(WriteFault::Options(conflict.clone())),
         }
         Ok(())
     }
@@ -56,7 +50,7 @@ impl Encoder {
         match &self.pending {
             Pending::Text(encoder) => encoder.is_full(),
             Pending::Parquet(encoder) => encoder.is_full(),
-            Pending::Batches(_) | Pending::Refused(_) => self.rows > 0,
+            Pending::Batches(_) => self.rows > 0,
         }
     }
 
@@ -66,7 +60,6 @@ impl Encoder {
             Pending::Text(encoder) => Content::Text(encoder.take()?),
             Pending::Parquet(encoder) => Content::Parquet(encoder.take()?),
             Pending::Batches(batches) => Content::Batches(std::mem::take(batches)),
-            Pending::Refused(conflict) => return Err(WriteFault::Options(conflict.clone())),
         };
         let weight = match &content {
             Content::Text(bytes) => bytes.bytes().len(),

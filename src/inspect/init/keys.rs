@@ -136,6 +136,16 @@ impl Link {
         let is_loose = keys.iter().any(|(_, difference)| *difference != Difference::default());
         let is_unique =
             right.filled == if is_loose { right.loose.len() } else { right.exact.len() };
+        // What the key finds as it will be written.
+        let is_found = |&(_, [a, b]): &(usize, [usize; 2])| {
+            let mut pairs = left.columns.iter().zip(&right.columns);
+            is_loose
+                || pairs.all(|(own, other)| {
+                    Difference::between(&own.cells[a], &other.cells[b]) == Difference::default()
+                })
+        };
+        let found = left.shared(right).filter(is_found).map(|(count, _)| count).sum();
+        let overlap = share(found, left.filled);
         Some(Self { sources, keys, overlap, is_unique, score })
     }
 }

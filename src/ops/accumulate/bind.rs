@@ -3,10 +3,8 @@
 use sqlparser::ast::{self, OrderBySort};
 
 use super::call::{AGGREGATES, Call, Request};
-use crate::data::{Type, fold_name};
-use crate::ops::expr::{
-    Binder, Expr, ExprError, Hook, Invocation, Item, Named, Origin, Scope, Source,
-};
+use crate::data::fold_name;
+use crate::ops::expr::{Binder, Expr, ExprError, Hook, Invocation, Item, Named, Scope, Source};
 use crate::ops::sort::Order;
 
 /// Its expressions are over the group columns, followed by one column for each call.
@@ -20,7 +18,7 @@ impl<'a> AggregateBinder<'a> {
     pub fn new(input: &'a dyn Scope, groups: Vec<(String, Expr)>) -> Self {
         let (mut keys, mut columns) = (Vec::new(), Vec::new());
         for (index, (name, key)) in groups.into_iter().enumerate() {
-            columns.push(output(index, key.ty(), name, key.origin()));
+            columns.push(Named::like(Expr::column(index, key.ty()), name, &key));
             keys.push(key);
         }
         Self { calls: Calls { input, keys, columns, calls: Vec::new() }, selected: Vec::new() }
@@ -35,11 +33,7 @@ impl<'a> AggregateBinder<'a> {
             return Err(ExprError::new("an aggregate cannot select `*`")
                 .with_help("it outputs its `group_by` columns already"));
         };
-        self.selected.push(Named {
-            origin: expr.origin().cloned(),
-            expr: expr.clone(),
-            name: name.clone(),
-        });
+        self.selected.push(Named::like(expr.clone(), name.clone(), &expr));
         Ok((expr, name))
     }
 
@@ -54,10 +48,6 @@ impl<'a> AggregateBinder<'a> {
     pub fn finish(self) -> Vec<Call> {
         self.calls.calls
     }
-}
-
-fn output(index: usize, ty: Type, name: String, origin: Option<&Origin>) -> Named {
-    Named { expr: Expr::column(index, ty), name, origin: origin.cloned() }
 }
 
 /// The names that mean something outside a call.
@@ -113,8 +103,9 @@ impl Calls<'_> {
 
     fn add(&mut self, mut call: Call, label: &str) -> Expr {
         let index = self.calls.iter().position(|known| *known == call).unwrap_or(self.calls.len());
+        let column = Expr::column(self.keys.len() + index, call.ty());
         let column =
-            output(self.keys.len() + index, call.ty(), label.to_owned(), call.origin.as_ref());
+            Named::like(column.clone(), label.to_owned(), call.picks_from().unwrap_or(&column));
         if index == self.calls.len() {
             call.shares = self.calls.iter().position(|known| call.has_states_of(known));
             self.calls.push(call.labelled(label));

@@ -10,7 +10,7 @@ use super::ordered::{Concat, Extreme, First, Ranking};
 use super::states::{Aggregate, Factory, factory};
 use super::sum::{Count, ExactSum};
 use crate::data::{Decimal, Type};
-use crate::ops::expr::{Expr, ExprError, Origin, check_arity, with_scalar_type};
+use crate::ops::expr::{Expr, ExprError, check_arity, with_scalar_type};
 use crate::ops::sort::Order;
 
 pub const AGGREGATES: &[&str] = &[
@@ -57,8 +57,8 @@ pub struct Call {
     args: Vec<Expr>,
     ty: Type,
     factory: Factory,
-    /// Of the untyped text that it passes on.
-    pub(super) origin: Option<Origin>,
+    /// Its result is one of the values of its first argument.
+    picks: bool,
     /// An earlier call whose states serve this one too.
     pub(super) shares: Option<usize>,
 }
@@ -75,7 +75,7 @@ impl Call {
             args,
             ty,
             factory: factory(aggregate),
-            origin: None,
+            picks: false,
             shares: None,
         }
     }
@@ -165,10 +165,10 @@ impl Call {
     }
 
     fn first(value: Expr, order: Vec<(Expr, Order)>) -> Self {
-        let (ty, origin) = (value.ty(), value.origin().cloned());
+        let ty = value.ty();
         let (args, ranking) = ranked(value, order);
         Self {
-            origin,
+            picks: true,
             ..Self::of(format!("first {:?}", ranking.0), args, ty, First { ranking, ty })
         }
     }
@@ -210,6 +210,11 @@ impl Call {
     pub(super) fn has_states_of(&self, other: &Self) -> bool {
         [self, other].iter().all(|call| matches!(call.name.as_str(), "sum" | "avg"))
             && self.args == other.args
+    }
+
+    /// The expression whose values it passes on unchanged, if it does.
+    pub fn picks_from(&self) -> Option<&Expr> {
+        self.args.first().filter(|_| self.picks)
     }
 
     pub fn shares(&self) -> Option<usize> {

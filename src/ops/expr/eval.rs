@@ -47,7 +47,7 @@ impl Expr {
         let mut is_constant =
             self.args().iter().all(|arg| !arg.args().is_empty() || arg.as_constant().is_some());
         if is_constant {
-            self.visit_columns(&mut |_, _| is_constant = false);
+            self.visit_columns(None, &mut |_, _| is_constant = false);
         }
         if !is_constant {
             return Ok(self);

@@ -21,9 +21,17 @@ type Run = dyn Fn(&Args<'_>, &mut Failures) -> Column + Send + Sync;
 pub struct Kernel {
     /// With the types of its arguments, this decides what it computes.
     pub name: String,
-    /// Whether its cells are read as numbers and dates in the way that its argument's are.
-    pub keeps_style: bool,
+    pub keeps: Keeps,
     pub run: Arc<Run>,
+}
+
+/// How far a function's text is read as numbers and dates in the way that its arguments' is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Keeps {
+    Nothing,
+    /// Not the order of day and month, which new text may have changed.
+    DecimalMark,
+    Style,
 }
 
 /// A column, or one value that stands for every row.
@@ -240,6 +248,15 @@ impl<'a> Row<'a> {
         &self.views[arg].block[span.start()..span.start() + span.len()]
     }
 
+    /// The style of the first argument that has a decimal mark other than the point.
+    #[inline]
+    fn mark(self) -> Style {
+        let mut styles = (0..self.views.len()).map(|arg| self.span(arg).style());
+        styles
+            .find(|style| matches!(style, Style::DecimalComma | Style::EitherMark))
+            .unwrap_or_default()
+    }
+
     /// `None` if the argument was left out.
     #[inline]
     pub fn integer(self, arg: usize) -> Option<i64> {
@@ -254,7 +271,7 @@ pub fn columnwise(
     ty: Type,
     run: impl Fn(&Args<'_>, &mut Failures) -> Column + Send + Sync + 'static,
 ) -> Expr {
-    let kernel = Kernel { name: name.into(), keeps_style: false, run: Arc::new(run) };
+    let kernel = Kernel { name: name.into(), keeps: Keeps::Nothing, run: Arc::new(run) };
     Expr::new(Op::Kernel(kernel), args, ty)
 }
 
@@ -294,16 +311,20 @@ pub fn rowwise<R: Scalar>(
 pub fn writing(
     name: impl Into<String>,
     args: Vec<Expr>,
+    keeps: Keeps,
     write: impl Fn(Row<'_>, &mut TextWriter) -> Result<(), Problem> + Send + Sync + 'static,
 ) -> Expr {
-    columnwise(name, args, Type::Text, move |args, failures| {
+    let run = move |args: &Args<'_>, failures: &mut Failures| {
+        let style = |row: Row<'_>| if keeps == Keeps::Nothing { Style::Plain } else { row.mark() };
         let mut out = TextWriter::default();
         args.map_rows(|index, row| {
             let written = row.and_then(|row| args.settle(index, write(row, &mut out), failures));
-            out.end_cell(written.map(|()| Style::Plain));
+            out.end_cell(written.and(row).map(style));
         });
         out.finish(Specials::NONE)
-    })
+    };
+    let kernel = Kernel { name: name.into(), keeps, run: Arc::new(run) };
+    Expr::new(Op::Kernel(kernel), args, Type::Text)
 }
 
 /// A function that yields a part of its first argument, which is not copied.
@@ -325,7 +346,7 @@ pub fn slicing(
         };
         Column::Text(text.with_spans(args.map_rows(|_, row| row.map_or(Span::NULL, part_of))))
     };
-    let kernel = Kernel { name: name.into(), keeps_style: true, run: Arc::new(run) };
+    let kernel = Kernel { name: name.into(), keeps: Keeps::Style, run: Arc::new(run) };
     Expr::new(Op::Kernel(kernel), args, Type::Text)
 }
 

@@ -9,10 +9,9 @@ mod syntax;
 #[cfg(test)]
 pub(super) mod tests;
 mod types;
+mod zone;
 
 use std::ops::Range;
-
-use jiff::tz::TimeZone;
 
 pub(super) use bind::{Binder, Hook};
 pub use eval::Program;
@@ -20,6 +19,7 @@ pub(super) use functions::{check_arity, unknown_function};
 pub(super) use kernel::{Ranked, TextWriter, with_scalar_type};
 pub use node::Expr;
 pub(super) use syntax::{Invocation, Source};
+pub use zone::Zone;
 
 /// A mistake in the text of an expression.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -55,15 +55,29 @@ pub struct Named {
     /// Text with an origin is untyped: it has no order until something types it. So a column
     /// that `types` or a function made text has none.
     pub origin: Option<Origin>,
+    pub zone: Zone,
+}
+
+impl Named {
+    /// `expr`, which holds values of `like`.
+    pub fn like(expr: Expr, name: String, like: &Expr) -> Self {
+        Self { expr, name, origin: like.origin().cloned(), zone: like.zone() }
+    }
 }
 
 /// The source column that untyped text came from.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Origin {
     pub source: String,
-    /// Empty for a value from inside a JSON cell, which `types` cannot name.
+    /// Empty for a part of a cell, which `types` cannot name.
     pub column: String,
-    pub zone: TimeZone,
+}
+
+impl Origin {
+    /// Of a part of this text.
+    pub fn part(&self) -> Self {
+        Self { source: self.source.clone(), column: String::new() }
+    }
 }
 
 /// The columns that an expression may name.

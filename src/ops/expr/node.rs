@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
-use super::kernel::Kernel;
-use super::{Named, Origin};
+use super::kernel::{Keeps, Kernel};
+use super::{Named, Origin, Zone};
 use crate::data::{Column, Scalar, Type};
 
 /// Cloning is cheap. Two are equal if they compute the same thing, however they were spelled.
@@ -17,6 +17,8 @@ pub struct Expr {
     /// What a failed row's reason calls it.
     pub(super) label: Option<Arc<str>>,
     pub(super) origin: Option<Arc<Origin>>,
+    /// A column's own. See [`Expr::zone`].
+    pub(super) zone: Zone,
 }
 
 struct Node {
@@ -65,7 +67,7 @@ impl Expr {
         (op.identity(), &args, ty as u8).hash(&mut hasher);
         let size = args.iter().fold(1, |size, arg| arg.size().saturating_add(size));
         let node = Arc::new(Node { op, args, ty, hash: hasher.finish(), size });
-        Self { node, label: None, origin: None }
+        Self { node, label: None, origin: None, zone: Zone::Unset }
     }
 
     pub fn column(index: usize, ty: Type) -> Self {
@@ -123,20 +125,21 @@ impl Expr {
     }
 
     /// Every input column read, with the type that it is read as where text is cast or implied.
-    pub fn visit_columns(&self, visit: &mut dyn FnMut(usize, Option<Type>)) {
-        self.visit_as(None, visit);
-    }
-
-    fn visit_as(&self, read_as: Option<Type>, visit: &mut dyn FnMut(usize, Option<Type>)) {
+    /// `read_as` is the type that its own text is read as later.
+    pub fn visit_columns(&self, read_as: Option<Type>, visit: &mut dyn FnMut(usize, Option<Type>)) {
         let inner = match self.op() {
             Op::Column(index) => return visit(*index, read_as),
             Op::Cast(_) if self.ty() != Type::Text => Some(self.ty()),
             Op::Cast(_) | Op::Try | Op::Coalesce | Op::Case => read_as,
-            Op::Kernel(kernel) if kernel.keeps_style => read_as,
+            Op::Kernel(kernel) => match kernel.keeps {
+                Keeps::Nothing => None,
+                Keeps::DecimalMark => read_as.filter(|ty| ty.is_number()),
+                Keeps::Style => read_as,
+            },
             _ => None,
         };
         for arg in self.args() {
-            arg.visit_as(inner.filter(|_| arg.ty() == Type::Text), visit);
+            arg.visit_columns(inner.filter(|_| arg.ty() == Type::Text), visit);
         }
     }
 
@@ -177,18 +180,16 @@ impl Expr {
         varying.map(|part| part.origin.clone()).reduce(|first, next| next.and(first))?
     }
 
-    /// The zone of the first source that it draws text from.
-    pub(super) fn zone(&self) -> Option<TimeZone> {
-        let own = self.origin.as_ref().map(|origin| origin.zone.clone());
-        let texts = self.args().iter().filter(|arg| arg.ty() == Type::Text);
-        own.or_else(|| texts.filter_map(Self::zone).next())
+    /// What a message calls it.
+    pub(super) fn title(&self) -> String {
+        self.label.as_ref().map_or("this".into(), |label| format!("`{label}`"))
     }
 }
 
 impl From<Named> for Expr {
     fn from(named: Named) -> Self {
         let origin = named.origin.filter(|_| named.expr.ty() == Type::Text).map(Arc::new);
-        Self { node: named.expr.node, label: Some(named.name.into()), origin }
+        Self { node: named.expr.node, label: Some(named.name.into()), origin, zone: named.zone }
     }
 }
 

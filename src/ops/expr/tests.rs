@@ -67,9 +67,9 @@ impl Scope for Table {
     fn exact(&self, text: &str) -> Option<Named> {
         let index = self.names.iter().position(|name| fold_name(name) == fold_name(text))?;
         let name = self.names[index].clone();
-        let zone = TimeZone::fixed(jiff::tz::offset(if name == "local" { 2 } else { 0 }));
-        let origin = Origin { source: "orders".into(), column: name.clone(), zone };
-        Some(Named { expr: Expr::column(index, Type::Text), name, origin: Some(origin) })
+        let zone = Zone::Of(jiff::tz::offset(if name == "local" { 2 } else { 0 }).to_time_zone());
+        let origin = Origin { source: "orders".into(), column: name.clone() };
+        Some(Named { expr: Expr::column(index, Type::Text), name, origin: Some(origin), zone })
     }
 }
 
@@ -229,7 +229,7 @@ fn items_are_named_by_alias_column_or_text() {
 fn readers_learn_what_each_column_is_read_as() {
     let mut reads = Vec::new();
     let expr = bind("trim(coalesce(amount, qty)) > 1 AND length(kind) > 1", &orders()).unwrap();
-    expr.visit_columns(&mut |index, ty| reads.push((index, ty)));
+    expr.visit_columns(None, &mut |index, ty| reads.push((index, ty)));
     assert_eq!(reads, [(0, Some(Type::Decimal)), (1, Some(Type::Decimal)), (2, None)]);
 }
 

@@ -1,6 +1,6 @@
 //! How use implies type.
 
-use jiff::tz::TimeZone;
+use toml_writer::ToTomlKey;
 
 use super::{Expr, ExprError};
 use crate::data::{Cell, Column, Date, Decimal, Type};
@@ -21,13 +21,8 @@ impl Expr {
         if self.ty() == to {
             return Ok(self);
         }
-        let zone = self.cast_zone(to);
+        let zone = self.cast_zone(to)?;
         self.cast(to, zone).folded()
-    }
-
-    pub(super) fn cast_zone(&self, to: Type) -> TimeZone {
-        let reads_time = self.ty() == Type::Text && to == Type::Timestamp;
-        reads_time.then(|| self.zone()).flatten().unwrap_or(TimeZone::UTC)
     }
 
     pub(in crate::ops) fn into_condition(self) -> Result<Self, ExprError> {
@@ -55,7 +50,7 @@ impl Expr {
     pub(in crate::ops) fn require_order(&self, user: &str, hint: Type) -> Result<(), ExprError> {
         let Some(origin) = self.origin() else { return Ok(()) };
         let name = self.label.as_deref().unwrap_or(&origin.column);
-        let (column, ty) = (toml_key(&origin.column), hint.name());
+        let (column, ty) = (origin.column.to_toml_key(), hint.name());
         let cast = format!("write CAST(... AS {})", ty.to_uppercase());
         let fix = if origin.column.is_empty() {
             cast
@@ -95,14 +90,9 @@ impl Expr {
     }
 
     fn wrong_type(&self, expected: &str) -> ExprError {
-        let name = self.label.as_ref().map_or("this".into(), |label| format!("`{label}`"));
-        ExprError::new(format!("expected {expected}, but {name} is {}", article(self.ty())))
+        let (name, actual) = (self.title(), article(self.ty()));
+        ExprError::new(format!("expected {expected}, but {name} is {actual}"))
     }
-}
-
-fn toml_key(name: &str) -> String {
-    let is_bare = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
-    if is_bare { name.to_owned() } else { format!("{name:?}") }
 }
 
 pub fn article(ty: Type) -> &'static str {

@@ -1,17 +1,15 @@
 //! A join's keys and times, and what `watch` asks of it.
 
-use jiff::tz::TimeZone;
-
 use super::schema::Schema;
 use super::scope::Names;
 use super::union::wider;
 use super::{Binder, Bound};
 use crate::data::{Decimal, Type};
-use crate::ops::expr::{Expr, Scope};
+use crate::ops::expr::{Expr, ExprError, Scope};
 use crate::ops::join::Match;
 use crate::ops::operator::Outlet;
 use crate::plan::Mode;
-use crate::plan::topology::{Edge, Join, Node, Tolerance};
+use crate::plan::topology::{At, Edge, Join, Node, Tolerance};
 
 const MATCHES_EXPLAINED: &str = "\
 `match = \"latest\"`: the right side is a lookup table, and each left row is emitted once.
@@ -127,8 +125,8 @@ impl Binder<'_> {
                 self.report(&text.place, message, "give both the same type, or cast one");
                 return None;
             };
-            comparable[0].push(read_as(left, ty));
-            comparable[1].push(read_as(right, ty));
+            comparable[0].push(self.read_as(left, ty, text)?);
+            comparable[1].push(self.read_as(right, ty, text)?);
         }
         Some(comparable)
     }
@@ -159,7 +157,15 @@ impl Binder<'_> {
             };
             self.report(&given.place, "`tolerance` does not fit the times", help);
         }
-        Some(times.map(|time| read_as(&time, ty)))
+        let [left, right] = join.times.as_ref()?;
+        Some([self.read_as(&times[0], ty, left)?, self.read_as(&times[1], ty, right)?])
+    }
+
+    fn read_as(&mut self, expr: &Expr, ty: Type, text: &At<String>) -> Option<Expr> {
+        let report = |error: ExprError| {
+            self.report(&text.place, error.message, error.help.unwrap_or_default());
+        };
+        expr.cast_zone(ty).map(|zone| expr.clone().cast(ty, zone)).map_err(report).ok()
     }
 }
 
@@ -170,8 +176,4 @@ fn plain_keys(join: &Join, sides: &[Names; 2]) -> [Vec<Expr>; 2] {
     let (left, right) =
         pairs.filter_map(|(left, right)| column(0, left).zip(column(1, right))).unzip();
     [left, right]
-}
-
-fn read_as(expr: &Expr, ty: Type) -> Expr {
-    expr.clone().cast(ty, expr.origin().map_or(TimeZone::UTC, |origin| origin.zone.clone()))
 }

@@ -1,7 +1,5 @@
 //! A map: a union of its inputs, `unnest`, `where` and `select`.
 
-use jiff::tz::TimeZone;
-
 use super::schema::{Col, Schema, Visibility};
 use super::{Binder, Bound};
 use crate::data::Type;
@@ -75,6 +73,7 @@ impl Binder<'_> {
                 was: Some(key),
                 visibility: Visibility::Hidden,
                 untyped: Some(element_origin(node, &array)),
+                zone: array.zone(),
                 ..Col::new(&node.name, &name, Type::Text)
             });
             arrays.push(array);
@@ -96,6 +95,6 @@ fn array_of(item: Item) -> Result<(Expr, String), ExprError> {
 
 /// An element is untyped, and `types` cannot name it.
 fn element_origin(node: &Node, array: &Expr) -> Origin {
-    let own = || Origin { source: node.name.clone(), column: String::new(), zone: TimeZone::UTC };
-    Origin { column: String::new(), ..array.origin().cloned().unwrap_or_else(own) }
+    let own = || Origin { source: node.name.clone(), column: String::new() };
+    array.origin().map_or_else(own, Origin::part)
 }

@@ -21,7 +21,7 @@ pub use schema::{Col, Schema};
 pub use scope::Findings;
 use scope::Names;
 pub use sink::BoundSink;
-pub use source::FILE_COLUMN;
+pub use source::{FILE_COLUMN, LINE_COLUMN};
 
 use super::problem::{Place, Problem};
 use super::topology::{self, At, Edge, Graph, Node, NodeKind};

@@ -1,7 +1,7 @@
 //! The columns of an edge.
 
 use crate::data::{Type, fold_name};
-use crate::ops::expr::{Expr, Origin};
+use crate::ops::expr::{Expr, Origin, Zone};
 
 #[derive(Clone, Debug)]
 pub struct Col {
@@ -20,6 +20,7 @@ pub struct Col {
     pub read_from: Option<(usize, String)>,
     /// Where its text came from, if nothing has given it a type.
     pub untyped: Option<Origin>,
+    pub zone: Zone,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,11 +44,16 @@ impl Col {
             visibility: Visibility::Shown,
             read_from: None,
             untyped: None,
+            zone: Zone::Unset,
         }
     }
 
     pub fn computed(node: &str, name: &str, expr: &Expr) -> Self {
-        Self { untyped: expr.origin().cloned(), ..Self::new(node, name, expr.ty()) }
+        Self {
+            untyped: expr.origin().cloned(),
+            zone: expr.zone(),
+            ..Self::new(node, name, expr.ty())
+        }
     }
 
     pub fn is_shown(&self) -> bool {

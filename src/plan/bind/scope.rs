@@ -91,6 +91,7 @@ impl<'a> Names<'a> {
             expr: expr.clone(),
             name: if by_own_name { col.own_name() } else { &col.name }.to_owned(),
             origin: col.untyped.clone(),
+            zone: col.zone.clone(),
         }))
     }
 
@@ -117,7 +118,8 @@ impl<'a> Names<'a> {
             })
             .map(|col| if qualifier.is_some() { col.own_name() } else { &col.name })
             .collect();
-        let absent = Named { expr: Expr::null(Type::Text), name: name.to_owned(), origin: None };
+        let null = Expr::null(Type::Text);
+        let absent = Named::like(null.clone(), name.to_owned(), &null);
         if whole(Knowledge::Unknown).is_some() {
             return Ok(absent);
         }

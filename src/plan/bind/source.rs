@@ -5,14 +5,14 @@ use std::collections::{HashMap, HashSet};
 use super::schema::{Col, Knowledge, Schema, Visibility, Whole};
 use super::{Binder, Bound};
 use crate::data::{Type, fold_name};
-use crate::ops::expr::Origin;
+use crate::ops::expr::{Origin, Zone};
 use crate::plan::problem::suggest;
 use crate::plan::topology::{Node, Source};
 use crate::plan::{Columns, Mode};
 use crate::protocol::arrival::OnChange;
 
 pub const FILE_COLUMN: &str = "_file";
-const LINE_COLUMN: &str = "_line";
+pub const LINE_COLUMN: &str = "_line";
 
 impl Binder<'_> {
     pub(super) fn source(
@@ -80,11 +80,11 @@ impl Binder<'_> {
 }
 
 fn column(index: usize, node: &Node, source: &Source, name: &str, ty: Option<Type>) -> Col {
-    let zone = source.read.zone.clone();
-    let origin = Origin { source: node.name.clone(), column: name.to_owned(), zone };
+    let origin = Origin { source: node.name.clone(), column: name.to_owned() };
     Col {
         read_from: Some((index, name.to_owned())),
         untyped: ty.is_none().then_some(origin),
+        zone: Zone::Of(source.read.zone.clone()),
         ..Col::new(&node.name, name, ty.unwrap_or(Type::Text))
     }
 }

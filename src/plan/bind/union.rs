@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use super::Binder;
 use super::schema::{Col, Schema, Visibility, Whole};
 use crate::data::{Type, fold_name};
-use crate::ops::expr::Expr;
+use crate::ops::expr::{Expr, Zone};
 use crate::plan::topology::Node;
 
 /// The type that holds values of both, unless that is text.
@@ -63,13 +63,19 @@ fn line_up(
     for (col, expr) in entries.filter(|(col, _)| col.visibility != Visibility::Qualified) {
         let index = *index_of.entry(fold_name(&col.name)).or_insert_with(|| {
             let id = Col::new(node, &col.name, col.ty).id;
-            columns.push(Col { id, qualifiers: Vec::new(), ..col.clone() });
+            columns.push(Col { id, qualifiers: Vec::new(), zone: Zone::Unset, ..col.clone() });
             branch.push(None);
             branch.len() - 1
         });
         let shared = &mut columns[index];
         shared.ty = wider(shared.ty, col.ty).unwrap_or(Type::Text);
         shared.untyped = shared.untyped.take().or(col.untyped);
+        shared.zone = std::mem::take(&mut shared.zone).or(match col.ty {
+            Type::Text => col.zone,
+            // That is how it prints, should the union be text.
+            Type::Timestamp => Zone::Of(TimeZone::UTC),
+            _ => Zone::Unset,
+        });
         shared.visibility = shared.visibility.min(col.visibility);
         branch[index] = Some(expr);
     }

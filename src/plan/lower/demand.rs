@@ -21,9 +21,15 @@ impl Demand {
     pub fn of<'a>(exprs: impl IntoIterator<Item = &'a Expr>) -> Self {
         let mut demand = Self::default();
         for expr in exprs {
-            expr.visit_columns(&mut |column, ty| demand.mark(column, ty));
+            demand.read(expr, None);
         }
         demand
+    }
+
+    /// Adds what `expr` reads, given the type that its result is read as.
+    pub fn read(&mut self, expr: &Expr, read_as: Option<Type>) {
+        let read_as = read_as.filter(|_| expr.ty() == Type::Text);
+        expr.visit_columns(read_as, &mut |column, ty| self.mark(column, ty));
     }
 
     /// Of each of the first `len` columns.
@@ -57,7 +63,7 @@ impl Demand {
         let mut prune = |(index, expr): (usize, Option<Expr>)| {
             match expr.as_ref()?.as_column() {
                 Some(column) => self.mark(column, output.get(index)?),
-                None => self.add(&Self::of(&expr)),
+                None => self.read(expr.as_ref()?, output.get(index).flatten()),
             }
             expr
         };

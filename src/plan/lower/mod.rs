@@ -11,6 +11,7 @@ use demand::Demand;
 use super::bind::{Binder, Bound, BoundAggregate, BoundMap, BoundSink, Schema};
 use super::topology::{Aggregate, NodeKind, Sink};
 use super::{MapPlan, Mode, Op, SinkPlan};
+use crate::ops::accumulate::Call;
 use crate::ops::aggregate::AggregateSpec;
 use crate::ops::custom::Transform;
 use crate::ops::expr::Expr;
@@ -120,8 +121,9 @@ impl<'a> Lowering<'a> {
         let arguments = calls.iter().flat_map(|call| call.args());
         let carried: Vec<Expr> = groups.iter().chain(arguments).cloned().collect();
         let mut demand = Demand::of(&carried);
-        // A group column that is read as a type downstream is read so of the input too.
-        demand.select(all(groups), &results);
+        // Text that is passed on, and read as a type downstream, is read so of the input too.
+        let passed_on = groups.iter().map(Some).chain(calls.iter().map(Call::picks_from));
+        demand.select(passed_on.map(Option::<&Expr>::cloned), &results);
         self.demand(node, 0, &demand);
         let position_words = self.input(node, 0).position_words;
         let stored = |(index, expr): (usize, &Expr)| StoredColumn {

@@ -97,11 +97,12 @@ fn by_heads(body: Body, anchor: usize, out: &mut Buffer) -> Option<usize> {
             }
             let slot = &mut slots[hash(head & anchor_mask)];
             let known = std::mem::replace(slot, at as u32) as usize;
-            let is_near = (known > 0) & (at - known <= u16::MAX.into());
+            let is_near = (known > 0) & (at - known <= usize::from(u16::MAX));
             let earlier = select_unpredictable(is_near, known, previous);
             let same = (head ^ head_at(bytes, earlier)).trailing_zeros() as usize / 8;
             let (same, distance) = (same.min(len), at - earlier);
-            let copied = select_unpredictable((same >= 4) & (distance <= u16::MAX.into()), same, 0);
+            let copied =
+                select_unpredictable((same >= 4) & (distance <= usize::from(u16::MAX)), same, 0);
             let (copy, copy_len) = copy_tag(copied, distance);
             let tags =
                 u64::from(copy) | ((len - copied).wrapping_sub(1) as u64) << (8 * copy_len + 2);

@@ -21,7 +21,7 @@ pub fn explicit(value: Expr, target: &str, is_lenient: bool) -> Bound {
             .with_help("epoch_ms converts between numbers and times"));
     }
     let label = value.label.clone();
-    let zone = value.cast_zone(to);
+    let zone = value.cast_zone(to)?;
     let mut cast = match (from, to) {
         (Type::Decimal, Type::Integer) => unary("to integer", value, |value: Decimal| {
             value.round(0, Rounding::HalfAwayFromZero).and_then(Decimal::to_integer).ok_or(OVERFLOW)

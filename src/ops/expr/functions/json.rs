@@ -92,7 +92,7 @@ pub fn reach(column: Expr, path: &[Step]) -> Bound {
             Step::Index(index) => format!("[{index}]"),
         };
     }
-    let origin = column.origin().map(|origin| Origin { column: String::new(), ..origin.clone() });
+    let origin = column.origin().map(Origin::part);
     let (name, path) = (format!("json {path:?}"), path.to_vec());
     let mut inner =
         columnwise(name, vec![column.implied(Type::Text)?], Type::Text, move |args, failures| {

@@ -2,7 +2,7 @@
 
 use regex::{Regex, RegexBuilder};
 
-use super::text::typed;
+use super::text::{MARKS, has, keeps_mark, typed};
 use super::{Bound, Function, literal};
 use crate::data::{Scalar, Type};
 use crate::ops::expr::kernel::{rowwise, slicing, writing};
@@ -184,7 +184,8 @@ fn replace(name: &str, args: Vec<Expr>) -> Bound {
     {
         check_group(&regex, group)?;
     }
-    Ok(writing(name, typed(args, None)?, move |row, out| {
+    let keeps = keeps_mark(regex.is_match(",") || has(&replacement, MARKS));
+    Ok(writing(name, typed(args, None)?, keeps, move |row, out| {
         let (text, mut done) = (row.text(0), 0);
         for groups in regex.captures_iter(text).take(most) {
             out.write(&text[done..groups.get_match().start()])?;

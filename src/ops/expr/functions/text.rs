@@ -1,32 +1,37 @@
 //! Functions of text. Lengths and places count characters, from 1.
 
+use std::sync::Arc;
+
 use sha2::{Digest, Sha256};
 
 use super::{Bound, Function, MANY};
 use crate::data::Type;
-use crate::ops::expr::kernel::{Problem, Row, TextWriter, rowwise, slicing, writing};
-use crate::ops::expr::{Expr, ExprError};
+use crate::ops::expr::kernel::{Keeps, Problem, Row, TextWriter, rowwise, slicing, writing};
+use crate::ops::expr::{Expr, ExprError, Origin};
 
 pub const ALL: &[Function] = &[
     Function(&["||"], 2..=2, |name, args| concat(name, typed(args, None)?)),
     Function(&["concat"], 1..=MANY, |_, args| {
-        let or_empty = |part| Expr::coalesce(vec![part, Expr::text("")]);
+        let or_empty = |part: Expr| match part.as_text() {
+            Some(_) => part,
+            None => Expr::coalesce(vec![part, Expr::text("")]),
+        };
         concat("||", typed(args, None)?.into_iter().map(or_empty).collect())
     }),
     Function(&["lower", "lcase"], 1..=1, |name, args| {
-        Ok(writing(name, typed(args, None)?, |row, out| out.write(row.text(0).to_lowercase())))
+        Ok(editing(name, typed(args, None)?, |row, out| out.write(row.text(0).to_lowercase())))
     }),
     Function(&["upper", "ucase"], 1..=1, |name, args| {
-        Ok(writing(name, typed(args, None)?, |row, out| out.write(row.text(0).to_uppercase())))
+        Ok(editing(name, typed(args, None)?, |row, out| out.write(row.text(0).to_uppercase())))
     }),
     Function(&["trim"], 1..=2, trim),
     Function(&["ltrim"], 1..=2, trim),
     Function(&["rtrim"], 1..=2, trim),
     Function(&["lpad"], 3..=3, |name, args| {
-        Ok(writing(name, typed(args, [1])?, |row, out| pad(row, true, out)))
+        Ok(editing(name, typed(args, [1])?, |row, out| pad(row, true, out)))
     }),
     Function(&["rpad"], 3..=3, |name, args| {
-        Ok(writing(name, typed(args, [1])?, |row, out| pad(row, false, out)))
+        Ok(editing(name, typed(args, [1])?, |row, out| pad(row, false, out)))
     }),
     Function(&["length", "len", "char_length"], 1..=1, |name, args| {
         Ok(rowwise(name, typed(args, None)?, |row| length(row.text(0))))
@@ -47,7 +52,11 @@ pub const ALL: &[Function] = &[
         }))
     }),
     Function(&["split_part"], 3..=3, |name, args| Ok(slicing(name, typed(args, [2])?, split_part))),
-    Function(&["replace"], 3..=3, |name, args| Ok(writing(name, typed(args, None)?, replace))),
+    Function(&["replace"], 3..=3, |name, args| {
+        let args = typed(args, None)?;
+        let keeps = keeps_mark(has(&args[1], [',']) || has(&args[2], MARKS));
+        Ok(writing(name, args, keeps, replace))
+    }),
     Function(&["starts_with", "prefix"], 2..=2, |name, args| {
         Ok(rowwise(name, typed(args, None)?, |row| row.bytes(0).starts_with(row.bytes(1))))
     }),
@@ -63,7 +72,7 @@ pub const ALL: &[Function] = &[
         }))
     }),
     Function(&["sha256"], 1..=1, |name, args| {
-        Ok(writing(name, typed(args, None)?, |row, out| {
+        Ok(writing(name, typed(args, None)?, Keeps::Nothing, |row, out| {
             let hex = |digit: u8| b"0123456789abcdef"[usize::from(digit)];
             let digest = Sha256::digest(row.bytes(0));
             digest.iter().try_for_each(|byte| out.write([hex(byte >> 4), hex(byte & 15)]))
@@ -87,9 +96,31 @@ pub fn typed(
     args.into_iter().enumerate().map(convert).collect()
 }
 
+pub const MARKS: [char; 2] = ['.', ','];
+
+/// Whether `arg` is a literal with one of `marks`.
+pub fn has<const N: usize>(arg: &Expr, marks: [char; N]) -> bool {
+    arg.as_text().is_some_and(|text| text.contains(marks))
+}
+
+/// Who writes `replace(amount, ',', '.')` has taken the decimal mark in hand.
+pub fn keeps_mark(is_rewritten: bool) -> Keeps {
+    if is_rewritten { Keeps::Nothing } else { Keeps::DecimalMark }
+}
+
+/// A function whose text is made of its arguments'.
+fn editing(
+    name: &str,
+    args: Vec<Expr>,
+    write: impl Fn(Row<'_>, &mut TextWriter) -> Result<(), Problem> + Send + Sync + 'static,
+) -> Expr {
+    let keeps = keeps_mark(args.iter().any(|arg| has(arg, MARKS)));
+    writing(name, args, keeps, write)
+}
+
 fn concat(name: &str, parts: Vec<Expr>) -> Bound {
     let count = parts.len();
-    Ok(writing(name, parts, move |row, out| {
+    Ok(editing(name, parts, move |row, out| {
         (0..count).try_for_each(|part| out.write(row.bytes(part)))
     }))
 }
@@ -150,12 +181,16 @@ fn split_part<'a>(text: &'a str, row: Row<'_>) -> &'a str {
 
 fn trim(name: &'static str, args: Vec<Expr>) -> Bound {
     let (left, right, has_set) = (name != "rtrim", name != "ltrim", args.len() == 2);
-    Ok(slicing(name, typed(args, None)?, move |text, row| {
+    // Without its padding, a cell is still a number, a date or a word.
+    let (label, origin) = (args[0].label.clone(), args[0].origin().map(Origin::part));
+    let mut trimmed = slicing(name, typed(args, None)?, move |text, row| {
         let set = has_set.then(|| row.text(1));
         let goes = |letter: char| set.map_or(letter.is_whitespace(), |set| set.contains(letter));
         let text = if left { text.trim_start_matches(goes) } else { text };
         if right { text.trim_end_matches(goes) } else { text }
-    }))
+    });
+    (trimmed.label, trimmed.origin) = (label, origin.map(Arc::new));
+    Ok(trimmed)
 }
 
 fn pad(row: Row<'_>, on_left: bool, out: &mut TextWriter) -> Result<(), Problem> {

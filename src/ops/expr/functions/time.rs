@@ -228,7 +228,7 @@ fn print(time: Timestamp, format: &TimeFormat, out: &mut String) -> Result<(), P
 fn strptime(args: Vec<Expr>) -> Bound {
     let [text, format] = exactly(args);
     let (text, format) = (text.converted(Type::Text)?, time_format(&format, true)?);
-    let zone = text.cast_zone(Type::Timestamp);
+    let zone = text.cast_zone(Type::Timestamp)?;
     let name = format!("strptime {format:?} {zone:?}");
     Ok(columnwise(name, vec![text], Type::Timestamp, move |args, failures| {
         let text = args.operands[0].clone().into_column(args.rows).to_text(args.rows);

@@ -63,6 +63,7 @@ fn warn_of_late_columns(job: &Job, plan: &Plan) {
         if sink.shape == Shape::Rows
             && !sink.is_known
             && plan.ops.iter().zip(upstream).any(is_outer)
+            && job.feeds.values().any(|feed| feed.scanner.scan(None).files.is_empty())
         {
             tracing::warn!(
                 "if a row outlasts `wait` before every source has had a file, {} will lack columns, and \
