@@ -56,7 +56,7 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def choose(shapes: dict[str, Shape], patterns: list[str]) -> list[Shape]:
-    """With the shapes that they are set against. The large go last, as they empty the cache."""
+    """With the shapes that they are set against."""
     usual = [name for name, shape in shapes.items() if not shape.opt_in]
     names: set[str] = set()
     for pattern in patterns or ["*"]:
@@ -64,7 +64,14 @@ def choose(shapes: dict[str, Shape], patterns: list[str]) -> list[Shape]:
         if not matches:
             sys.exit(f"no shape is named {pattern}; see --list")
         names |= matches | {shapes[name].target.get("against", name) for name in matches}
-    return sorted((it for it in shapes.values() if it.name in names), key=lambda it: it.scale)
+
+    def turn(name: str) -> list[int]:
+        """Just after the shape that it is set against, so that the machine has changed little."""
+        base = shapes[name].target.get("against")
+        return [*(turn(base) if base else []), list(shapes).index(name)]
+
+    # The large go last, since they push the others' data out of the page cache.
+    return [shapes[name] for name in sorted(names, key=lambda it: (shapes[it].scale, turn(it)))]
 
 
 def build() -> Path:

@@ -103,7 +103,7 @@ class Shape:
             case "duckdb" if self.one_file or self.memory_mib:
                 modes = ["one file"]
             case "duckdb":
-                modes = ["file per thread", "one file"]
+                modes = ["one file", "file per thread"]
             case "polars":
                 modes = ["streaming", "in-memory"]
             case _:
@@ -135,8 +135,7 @@ def load_shapes() -> dict[str, Shape]:
         wanted = keys.pop("variants", [])
         shapes[name] = _shape(name, keys)
         for variant in wanted:
-            changes = [variants[part] for part in variant.split("+")]
-            shapes[f"{name}+{variant}"] = _shape(f"{name}+{variant}", _varied(name, keys, changes))
+            shapes[f"{name}+{variant}"] = _varied(f"{name}+{variant}", keys, variants)
     return shapes
 
 
@@ -160,12 +159,14 @@ def _derived(base: Keys, changes: Keys) -> Keys:
     return keys
 
 
-def _varied(base: str, keys: Keys, variants: list[Keys]) -> Keys:
-    for variant in variants:
-        keys = _derived(keys, variant)
+def _varied(name: str, keys: Keys, variants: dict[str, Keys]) -> Shape:
+    origin, *parts = name.split("+")
+    for part in parts:
+        keys = _derived(keys, variants[part])
+    base = name.rpartition("+")[0]
     target = {key: base if it == "${BASE}" else it for key, it in keys.get("target", {}).items()}
-    about = ", ".join(variant["about"] for variant in variants)
-    return keys | {"about": f"`{base}` {about}", "target": target}
+    about = ", ".join(variants[part]["about"] for part in parts)
+    return _shape(name, keys | {"about": f"`{origin}` {about}", "target": target})
 
 
 def _shape(name: str, keys: Keys) -> Shape:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from .report import TOOL_NAMES, duration
 from .results import Result, Timing
 
-WIDTH, ROW, TOP = 680, 30, 36
-BARS_LEFT, LONGEST_BAR = 170, 370
+WIDTH, ROW, TOP = 640, 30, 36
+BARS_LEFT, LONGEST_BAR = 180, 390
 # Mid tones, which can be read on white and on black.
 INK, OURS, PEER = "#737d89", "#2f81f7", "#8c959f"
 
@@ -14,7 +14,7 @@ INK, OURS, PEER = "#737d89", "#2f81f7", "#8c959f"
 @dataclass(frozen=True)
 class Bar:
     label: str
-    timing: Timing
+    seconds: float
     paint: str
 
 
@@ -26,15 +26,15 @@ def headline_chart(run: Result, watch: Result) -> str:
         *((TOOL_NAMES[peer], run.timings[peer], solid(PEER)) for peer in run.shape.peers),
         ("Only copying the bytes", Timing(run.floor_seconds), f'fill="none" stroke="{PEER}"'),
     ]
-    bars = [Bar(label, it, paint) for label, it, paint in labelled if it and it.seconds]
-    longest = max(bar.timing.seconds for bar in bars)
-    title = f"Joining {run.shape.about}: time and peak memory"
+    bars = [Bar(label, it.seconds, paint) for label, it, paint in labelled if it and it.seconds]
+    longest = max(bar.seconds for bar in bars)
+    title = f"Joining {run.shape.about}"
     lines = [
         f'<svg xmlns="http://www.w3.org/2000/svg" role="img" width="{WIDTH}" '
         f'height="{TOP + ROW * len(bars)}" font-family="system-ui, sans-serif" font-size="14" '
         f'fill="{INK}">',
         f"<title>{title}</title>",
-        f'<text y="18" font-weight="600">{title}</text>',
+        f'<text x="2" y="18" font-weight="600">{title}</text>',
         *(_draw(bar, TOP + ROW * at, longest) for at, bar in enumerate(bars)),
         "</svg>\n",
     ]
@@ -42,11 +42,10 @@ def headline_chart(run: Result, watch: Result) -> str:
 
 
 def _draw(bar: Bar, top: int, longest: float) -> str:
-    length = round(LONGEST_BAR * bar.timing.seconds / longest)
-    memory = f", {bar.timing.peak_mib:.0f} MiB" if bar.timing.peak_mib else ""
+    length = round(LONGEST_BAR * bar.seconds / longest)
     return (
         f'<text x="{BARS_LEFT - 10}" y="{top + 15}" text-anchor="end">{bar.label}</text>'
         f'<rect x="{BARS_LEFT}" y="{top}" width="{length}" height="20" rx="2" {bar.paint}/>'
-        f'<text x="{BARS_LEFT + length + 8}" y="{top + 15}">'
-        f'<tspan font-weight="600">{duration(bar.timing.seconds)}</tspan>{memory}</text>'
+        f'<text x="{BARS_LEFT + length + 8}" y="{top + 15}" font-weight="600">'
+        f"{duration(bar.seconds)}</text>"
     )

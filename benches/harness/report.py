@@ -2,6 +2,7 @@
 
 from . import goals
 from .catalog import Shape
+from .process import MOST_MEMORY_MIB
 from .results import Reading, Result, Timing
 
 TOOL_NAMES = {
@@ -81,7 +82,7 @@ def _time_cells(result: Result) -> Row:
 
 def _time(result: Result, timing: Timing | None) -> str:
     if timing is None:
-        return "out of memory"
+        return f"over {MOST_MEMORY_MIB // 1024} GiB"
     if result.shape.whole_process and timing is not result.ours:
         return f"{duration(timing.seconds)} ({duration(timing.whole_process_seconds)})"
     return duration(timing.seconds)
