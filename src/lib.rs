@@ -77,9 +77,9 @@ pub use ops::custom::{
 };
 pub use plan::Mode;
 pub use plan::problem::{Problem, Problems};
-pub use plan::topology::values::duration as parse_duration;
+// The command shares these with topologies. They are no part of the interface.
 #[doc(hidden)]
-pub use plan::topology::values::stem;
+pub use plan::topology::values::{duration as parse_duration, stem};
 pub use protocol::decision::Resolution;
 pub use runtime::{Summary, Watch, WatchOptions, run, run_with, watch};
 pub use stage::{Control, RejectCause};

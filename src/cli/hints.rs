@@ -78,7 +78,13 @@ pub fn rows(rows: impl Iterator<Item = (String, Row)>) -> Vec<String> {
         let cells = row.cells.iter().map(|(name, it)| format!("{}={}", cell(name), value(it)));
         let left = row.arrival.expires_in_seconds.map(|left| format!(", {} left", span(left)));
         let age = format!("{} ago{}", span(row.arrival.age_seconds), left.unwrap_or_default());
-        [label, place(&row.arrival), row.state.into(), age, Vec::from_iter(cells).join("  ")]
+        [
+            label,
+            place(&row.arrival),
+            format!("{:?}", row.state).to_lowercase(),
+            age,
+            Vec::from_iter(cells).join("  "),
+        ]
     };
     table::lines(None, &rows.map(columns).collect::<Vec<_>>())
 }

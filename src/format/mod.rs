@@ -4,6 +4,7 @@
 //! plan wants, and a [`Cursor`] for each piece yields its rows. Writing has two: an [`Encoder`] on
 //! each worker makes chunks, and one [`Assembler`] strings them into a file.
 
+mod bad_row;
 mod binary;
 mod delimited;
 mod extent;
@@ -24,12 +25,13 @@ mod titles;
 mod write;
 mod xlsx;
 
+pub use bad_row::BadRow;
 pub use extent::{Extent, Relation, Resume};
 pub use fault::{Fault, WriteFault};
 pub use input::{File, Input, Slice};
 pub use options::{Compression, Declared, Format, Limits, ReadOptions, WriteOptions};
 pub use proof::Proof;
-pub use reader::{BadRow, Cursor, Parsed, Reader, Wanted};
+pub use reader::{Cursor, Parsed, Reader, Wanted};
 pub use survey::{Header, Survey, read_header, survey, survey_in_lanes};
 pub use text::Lanes;
 pub use write::{Assembler, Chunk, Encoder, preamble};

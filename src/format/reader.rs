@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 
 use super::styles::{Question, glance, settle};
 use super::table::{Commas, RowStream, Rows, Table};
-use super::{Fault, File, Input, Survey};
+use super::{BadRow, Fault, File, Input, Survey};
 use crate::data::{
     Batch, Change, Column, Failures, Span, Style, Text, TimeFormat, Type, fold_name,
 };
@@ -36,19 +36,6 @@ pub struct Parsed {
     pub skipped_lines: u64,
     /// Those after the first of a record.
     pub continued_lines: u64,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub struct BadRow {
-    pub position: u64,
-    pub reason: String,
-    pub raw: String,
-}
-
-impl BadRow {
-    pub(super) fn new(position: u64, reason: String, raw: &[u8]) -> Self {
-        Self { position, reason, raw: String::from_utf8_lossy(raw).into_owned() }
-    }
 }
 
 /// A column of the file that is wanted or declared.
@@ -191,7 +178,7 @@ impl Reader {
 
     fn finish(&self, rows: Rows) -> Parsed {
         let Rows { columns, lines: mut positions, raw, mut bad, .. } = rows;
-        let mut failed = Vec::new();
+        let mut failed = Failures::default();
         let convert = |(column, pick): (&Column, &Pick)| match column {
             Column::Text(text) => pick.convert(self.with_nulls(text), &self.zone, &mut failed),
             other => other.clone(),
@@ -205,14 +192,20 @@ impl Reader {
             }
             Output::Line => positions.iter().map(|&line| Some(line as i64)).collect(),
         };
-        let columns = self.outputs.iter().map(output).collect();
+        let (as_read, columns) = (columns, self.outputs.iter().map(output).collect());
         for line in positions.iter_mut().chain(bad.iter_mut().map(|bad| &mut bad.position)) {
             *line = line.wrapping_add(self.shift);
         }
         let (count, positions) = (positions.len(), vec![Arc::new(positions)]);
         let mut batch = Batch { rows: count, columns, positions, raw, change: Change::Insert };
         if !failed.is_empty() {
-            batch = reject(&batch, failed, &mut bad);
+            let good = batch.take(&failed.survivors(count));
+            let mut as_read: Vec<_> = as_read.into_iter().zip(&self.picks).collect();
+            as_read.sort_by_key(|(_, pick)| pick.index);
+            let as_read = as_read.into_iter().map(|(column, _)| column).collect();
+            bad.extend(BadRow::all(&batch.with_columns(as_read), failed));
+            bad.sort_by_key(|bad| bad.position);
+            batch = good;
         }
         Parsed {
             batch,
@@ -241,20 +234,6 @@ fn map_spans(text: &Text, map: impl Fn(Span) -> Span) -> Text {
     text.with_spans(text.spans().iter().map(|&span| map(span)).collect())
 }
 
-/// Moves the failed rows to `bad`, each with its first reason.
-fn reject(batch: &Batch, mut failed: Vec<(u32, String)>, bad: &mut Vec<BadRow>) -> Batch {
-    failed.sort_by_key(|(row, _)| *row);
-    failed.dedup_by_key(|(row, _)| *row);
-    let is_good = |row: &u32| failed.binary_search_by_key(row, |(row, _)| *row).is_err();
-    let good: Vec<u32> = (0..batch.rows as u32).filter(is_good).collect();
-    for (row, reason) in failed {
-        let raw = batch.raw.as_ref().and_then(|raw| raw.get(row as usize));
-        bad.push(BadRow::new(batch.origin(row as usize), reason, raw.unwrap_or_default()));
-    }
-    bad.sort_by_key(|bad| bad.position);
-    batch.take(&good)
-}
-
 impl Pick {
     /// The type that its text will be read as without a format to go by.
     fn styled_as(&self) -> Option<Type> {
@@ -265,7 +244,7 @@ impl Pick {
         }
     }
 
-    fn convert(&self, mut text: Text, zone: &TimeZone, failed: &mut Vec<(u32, String)>) -> Column {
+    fn convert(&self, mut text: Text, zone: &TimeZone, failed: &mut Failures) -> Column {
         if self.style != Style::Plain {
             let restyle = |span: Span| match span.style() {
                 Style::Plain => span.styled(self.style),
@@ -279,8 +258,9 @@ impl Pick {
             Some((ty, None)) => Column::Text(text).cast(*ty, zone, &mut failures),
             Some((ty, Some(format))) => format.read(&text, *ty, zone, &mut failures),
         };
-        let named = |(row, reason)| (row, format!("column `{}`: {reason}", self.name));
-        failed.extend(failures.into_rows().into_iter().map(named));
+        for (row, reason) in failures.into_rows() {
+            failed.push(row as usize, format!("column `{}`: {reason}", self.name));
+        }
         column
     }
 }

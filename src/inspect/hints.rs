@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::report::{HeldFile, Status};
-use super::rows::Input;
+use super::rows::{Input, RowState};
 use super::snapshot::Snapshot;
 use crate::ops::join::JoinSpec;
 use crate::ops::near::{self, Difference, Misses};
@@ -102,7 +102,7 @@ pub(super) fn join_input(spec: &JoinSpec, node: usize, side: usize) -> Input<'_>
         0 => (spec.left_lifetime(), true),
         _ => (spec.right_lifetime(), spec.tracks_right()),
     };
-    let unmarked = if waits { "waiting" } else { "held" };
+    let unmarked = if waits { RowState::Waiting } else { RowState::Held };
     Input { node, side, key_types: &spec.key_types, lifetime, unmarked }
 }
 

@@ -8,7 +8,7 @@ pub use super::activity::{Activity, EdgeActivity, NodeActivity};
 pub use super::hints::{KeyPair, Mismatch, NearMisses};
 pub use super::pending::{Pending, PendingJoin, Waiting, WaitingKey};
 pub use super::rejects::RejectedRow;
-pub use super::rows::{Arrival, Row, Rows};
+pub use super::rows::{Arrival, Row, RowState, Rows};
 pub use super::why::{Answer, Explanation, JoinAnswer, SideAnswer};
 use crate::data::Counts;
 pub use crate::plan::remedy::Remedy;

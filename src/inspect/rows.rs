@@ -53,15 +53,33 @@ impl Calendar {
     }
 }
 
+/// Why the state holds a row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum RowState {
+    /// It has had no partner yet.
+    Waiting,
+    /// It has had a partner, and may get more.
+    Matched,
+    /// It is there for later partners, and waits for none.
+    Held,
+    /// A distinct has let it through.
+    Passed,
+    /// It is a group of an aggregate.
+    Group,
+    /// It is a group that `having` hides.
+    Hidden,
+}
+
 /// A row that the state holds.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Row {
     /// Its key, with commas between the parts.
     pub key: String,
-    /// In a join, `waiting`, `matched`, or `held` for later partners. In a distinct, `passed`. Of an
-    /// aggregate, `group`, or `hidden` by `having`.
-    pub state: &'static str,
+    /// Why it is there.
+    pub state: RowState,
     /// Where it came from, and when.
     #[serde(flatten)]
     pub arrival: Arrival,
@@ -130,7 +148,7 @@ pub struct Rows {
     key_types: Vec<Type>,
     lifetime: Lifetime,
     /// The state of a row that has not matched.
-    unmarked: &'static str,
+    unmarked: RowState,
     calendar: Calendar,
 }
 
@@ -140,7 +158,7 @@ pub(super) struct Input<'a> {
     pub side: usize,
     pub key_types: &'a [Type],
     pub lifetime: Lifetime,
-    pub unmarked: &'static str,
+    pub unmarked: RowState,
 }
 
 impl Input<'_> {
@@ -175,7 +193,7 @@ impl Rows {
         let lifetime = Input::lifetime(self.lifetime, row.is_marked);
         Row {
             key: near::describe(row.key, &self.key_types),
-            state: if row.is_marked { "matched" } else { self.unmarked },
+            state: if row.is_marked { RowState::Matched } else { self.unmarked },
             arrival: self.calendar.arrival(row.origin(), row.born(), lifetime),
             cells: cells.collect(),
         }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::asked::{Asked, Fit};
 use super::hints::{NearMisses, held_files, join_input};
 use super::report::HeldFile;
-use super::rows::{Calendar, Input, Oldest, Row, Rows, only_cell};
+use super::rows::{Calendar, Input, Oldest, Row, RowState, Rows, only_cell};
 use super::snapshot::{Snapshot, Visitor};
 use super::well_formed;
 use crate::data::{Column, Type};
@@ -170,7 +170,7 @@ impl Question<'_> {
         SideAnswer {
             input: self.snapshot.input_name(self.node, input.side),
             count,
-            waiting: if input.unmarked == "waiting" { unmarked } else { 0 },
+            waiting: if input.unmarked == RowState::Waiting { unmarked } else { 0 },
             rows: rows(exact),
             similar: rows(near),
         }
@@ -182,7 +182,8 @@ impl Question<'_> {
         let finders = self.snapshot.scan(self.node, &[&spec.layout], finder)?;
         let found = finders.into_iter().map(|Finder { sides: [only, _], .. }| only).collect();
         let lifetime = Lifetime { wait: None, keep: spec.keep };
-        let input = Input { node: self.node, side: 0, key_types, lifetime, unmarked: "passed" };
+        let input =
+            Input { node: self.node, side: 0, key_types, lifetime, unmarked: RowState::Passed };
         let SideAnswer { count, rows, .. } = self.side(&input, found);
         let verdict = match count {
             0 => "it does not know this key, so the next row with it will pass",
@@ -218,7 +219,7 @@ impl Question<'_> {
                 .filter(|(_, column)| output.rows == 1 && !matches!(column, Column::Null));
             Row {
                 key: near::describe(&key, &spec.key_types),
-                state: if is_hidden { "hidden" } else { "group" },
+                state: if is_hidden { RowState::Hidden } else { RowState::Group },
                 arrival: Calendar::new(self.snapshot).arrival(row.origin(0), last_seen, spec.keep),
                 cells: cells.map(|(name, column)| (name.clone(), only_cell(column))).collect(),
             }
@@ -226,7 +227,9 @@ impl Question<'_> {
         let rows: Vec<Row> = groups.into_iter().take(self.limit).map(describe).collect();
         let verdict = match (count, &rows[..]) {
             (0, _) => "it has no group with this key".into(),
-            (1, [Row { state: "hidden", .. }]) => "it has this group, but `having` hides it".into(),
+            (1, [Row { state: RowState::Hidden, .. }]) => {
+                "it has this group, but `having` hides it".into()
+            }
             (1, _) => "it has this group".into(),
             _ => format!("it has {count} groups with this in their key"),
         };

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use serde::Serialize;
 
-use crate::data::{Batch, Change, Column, Field, Text, Type};
+use crate::data::{Batch, Change, Column, Field, Type};
 use crate::error::Result;
 use crate::format::{BadRow, Encoder, Format, WriteOptions};
 use crate::ops::operator::Rejected;
@@ -63,19 +63,7 @@ impl Rejects {
         if batch.change != Change::Insert || failures.is_empty() {
             return Ok(0);
         }
-        let is_read = |column: &&Column| batch.raw.is_none() && !matches!(column, Column::Null);
-        let columns: Vec<Text> =
-            batch.columns.iter().filter(is_read).map(|column| column.to_text(batch.rows)).collect();
-        let bad_row = |(row, reason): (u32, String)| {
-            let raw = match &batch.raw {
-                Some(raw) => {
-                    String::from_utf8_lossy(raw.get(row as usize).unwrap_or_default()).into_owned()
-                }
-                None => as_line(&columns, row as usize),
-            };
-            BadRow { position: batch.origin(row as usize), reason, raw }
-        };
-        let rows: Vec<BadRow> = failures.into_rows().into_iter().map(bad_row).collect();
+        let rows = BadRow::all(&batch, failures);
         let count = rows.len() as u64;
         self.add(node, rows).map(|()| count)
     }
@@ -131,15 +119,4 @@ impl Rejects {
         causes.sort_by_key(|cause| std::cmp::Reverse(cause.rows));
         causes
     }
-}
-
-/// A row whose own record is no longer at hand, as CSV.
-fn as_line(columns: &[Text], row: usize) -> String {
-    let cell = |column: &Text| match String::from_utf8_lossy(column.get(row).unwrap_or_default()) {
-        cell if cell.contains([',', '"', '\r', '\n']) => {
-            format!("\"{}\"", cell.replace('"', "\"\""))
-        }
-        cell => cell.into_owned(),
-    };
-    columns.iter().map(cell).collect::<Vec<_>>().join(",")
 }

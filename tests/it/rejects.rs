@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::{Project, rows};
+use crate::writing::convert;
 
 /// In order of line.
 fn rejects(project: &Project) -> Vec<Value> {
@@ -33,6 +34,16 @@ fn a_bad_row_has_its_file_line_reason_and_text() {
 
     project.write("in/a.csv", "id,amt\n3,30\n").run(topology, &[]).exits(0);
     assert!(rejects(&project).is_empty(), "a later run replaces the rejects too");
+}
+
+#[test]
+fn a_row_of_a_binary_file_is_shown_by_its_cells() {
+    let project = Project::new();
+    project.write("a.parquet", convert("id,amt\n1,\"x,y\"\n2,20\n", "", "a.parquet", ""));
+    let topology = "source.a = { path = 'a.parquet', types = { amt = 'decimal' } }
+        sink.all = { input = 'a', path = 'out.csv' }";
+    project.run(topology, &[]).exits(3);
+    assert_eq!(rejects(&project)[0]["raw"], "1,\"x,y\"");
 }
 
 #[test]

@@ -4,8 +4,8 @@
 use serde_json::{Map, Value, json};
 use toml::de::DeTable;
 
+use super::read::{SECTIONS, read_keys};
 use super::table::Table;
-use super::{SECTIONS, read_keys};
 use crate::data::Type;
 
 const MANUAL: &str = include_str!("../../../docs/topology.md");

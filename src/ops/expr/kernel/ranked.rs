@@ -1,0 +1,57 @@
+//! How values of one type are ordered.
+
+use std::cmp::Ordering;
+
+use crate::data::{Date, Decimal, Scalar, Timestamp};
+
+/// The order of SQL, in which NaN equals itself and follows every number.
+pub trait Ranked: Scalar {
+    fn rank(self, other: Self) -> Ordering;
+
+    /// Which of two equal values to show, so that the order of rows never decides.
+    fn outranks_equal(self, _other: Self) -> bool {
+        false
+    }
+
+    /// Whether this is further toward `end` than `other`.
+    #[inline]
+    fn beats(self, other: Self, end: Ordering) -> bool {
+        let order = self.rank(other);
+        order == end || (order.is_eq() && self.outranks_equal(other))
+    }
+}
+
+macro_rules! ranked_by_ord {
+    ($($ty:ty),*) => {$(
+        impl Ranked for $ty {
+            #[inline]
+            fn rank(self, other: Self) -> Ordering {
+                self.cmp(&other)
+            }
+        }
+    )*};
+}
+
+ranked_by_ord!(i64, bool, Date, Timestamp);
+
+impl Ranked for Decimal {
+    #[inline]
+    fn rank(self, other: Self) -> Ordering {
+        self.cmp(&other)
+    }
+
+    fn outranks_equal(self, other: Self) -> bool {
+        self.scale() > other.scale()
+    }
+}
+
+impl Ranked for f64 {
+    #[inline]
+    fn rank(self, other: Self) -> Ordering {
+        self.partial_cmp(&other).unwrap_or_else(|| self.is_nan().cmp(&other.is_nan()))
+    }
+
+    fn outranks_equal(self, other: Self) -> bool {
+        self.total_cmp(&other).is_gt()
+    }
+}
