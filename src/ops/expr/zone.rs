@@ -35,8 +35,10 @@ impl Expr {
 
     /// The zone for a cast to `to`.
     pub fn cast_zone(&self, to: Type) -> Result<TimeZone, ExprError> {
-        let reads_time = self.ty() == Type::Text && to == Type::Timestamp;
-        match reads_time.then(|| self.zone()).unwrap_or_default() {
+        if self.ty() != Type::Text || to != Type::Timestamp {
+            return Ok(TimeZone::UTC);
+        }
+        match self.zone() {
             Zone::Unset => Ok(TimeZone::UTC),
             Zone::Of(zone) => Ok(zone),
             Zone::Mixed => Err(ExprError::new(format!(
