@@ -119,6 +119,8 @@ def measure_all(
                 say(f"{shape.name} failed: {type(error).__name__}: {error}")
                 yield Result(shape, failed=True)
             bench.drop_state(shape)
+            # Or the next shape's syncs would wait for what this one wrote and deleted.
+            os.sync()
 
 
 def main() -> None:
