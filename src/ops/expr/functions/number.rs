@@ -90,7 +90,8 @@ pub const ALL: &[Function] = &[
     Function(&["sqrt"], 1..=1, |name, args| of_float(name, args, f64::sqrt)),
     Function(&["exp"], 1..=1, |name, args| of_float(name, args, f64::exp)),
     Function(&["ln"], 1..=1, |name, args| of_float(name, args, f64::ln)),
-    Function(&["log10"], 1..=1, |name, args| of_float(name, args, f64::log10)),
+    Function(&["log10", "log"], 1..=1, |name, args| of_float(name, args, f64::log10)),
+    Function(&["log2"], 1..=1, |name, args| of_float(name, args, f64::log2)),
     Function(&["pow", "power"], 2..=2, |name, args| {
         let [base, exponent] = exactly(args).map(|arg| arg.implied(Type::Float));
         Ok(binary(name, [base?, exponent?], |a: f64, b: f64| finite(a.powf(b), [a, b])))

@@ -18,6 +18,7 @@ pub const ALL: &[Function] = &[
         };
         concat("||", typed(args, None)?.into_iter().map(or_empty).collect())
     }),
+    Function(&["concat_ws"], 2..=MANY, concat_ws),
     Function(&["lower", "lcase"], 1..=1, |name, args| {
         Ok(editing(name, typed(args, None)?, |row, out| out.write(row.text(0).to_lowercase())))
     }),
@@ -122,6 +123,19 @@ fn concat(name: &str, parts: Vec<Expr>) -> Bound {
     let count = parts.len();
     Ok(editing(name, parts, move |row, out| {
         (0..count).try_for_each(|part| out.write(row.bytes(part)))
+    }))
+}
+
+/// Every part that is not null gets the separator before it, and the first of those is cut off.
+fn concat_ws(_: &str, args: Vec<Expr>) -> Bound {
+    let args = typed(args, None)?;
+    let led = |part: &Expr| {
+        let led = concat("||", vec![args[0].clone(), part.clone()])?;
+        Ok(Expr::coalesce(vec![led, Expr::text("")]))
+    };
+    let joined = concat("||", args[1..].iter().map(led).collect::<Result<_, ExprError>>()?)?;
+    Ok(slicing("concat_ws", vec![joined, args[0].clone()], |text, row| {
+        text.strip_prefix(row.text(1)).unwrap_or(text)
     }))
 }
 

@@ -44,6 +44,18 @@ pub const ALL: &[Function] = &[
         from_epoch(name, args.remove(0), Timestamp::SECOND)
     }),
     Function(&["strftime"], 2..=2, strftime),
+    Function(&["monthname"], 1..=1, |_, args| {
+        strftime("strftime", [args, vec![Expr::text("%B")]].concat())
+    }),
+    Function(&["dayname"], 1..=1, |_, args| {
+        strftime("strftime", [args, vec![Expr::text("%A")]].concat())
+    }),
+    Function(&["last_day"], 1..=1, |name, mut args| {
+        Ok(unary(name, args.remove(0).implied(Type::Date)?, |date: Date| {
+            date.to_civil().and_then(|date| Date::from_civil(date.last_of_month())).ok_or(OVERFLOW)
+        }))
+    }),
+    Function(&["make_date"], 3..=3, make_date),
     Function(&["strptime"], 2..=2, |_, args| strptime(args)),
     Function(&["try_strptime"], 2..=2, |_, args| {
         Ok(Expr::new(Op::Try, vec![strptime(args)?], Type::Timestamp))
@@ -102,6 +114,22 @@ fn add_days(date: Expr, days: Expr, sign: i64) -> Bound {
             Date::from_days(days.saturating_mul(sign).saturating_add(date.0.into())).ok_or(OVERFLOW)
         },
     ))
+}
+
+fn make_date(name: &str, args: Vec<Expr>) -> Bound {
+    let args = args.into_iter().map(|arg| arg.implied(Type::Integer)).collect::<Result<_, _>>()?;
+    Ok(columnwise(name, args, Type::Date, |args, failures| {
+        let parts = [0, 1, 2].map(|part| args.operands[part].scalars::<i64>());
+        let date = |row| {
+            let [year, month, day] = [parts[0](row)?, parts[1](row)?, parts[2](row)?]
+                .map(|part| u32::from(u16::try_from(part).unwrap_or(u16::MAX)));
+            Date::from_ymd(year, month, day).or_else(|| {
+                args.fail(row, "there is no such day", failures);
+                None
+            })
+        };
+        (0..args.rows).map(date).collect()
+    }))
 }
 
 /// Counts the boundaries crossed; but weeks are whole periods of seven days.
