@@ -21,7 +21,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use serde::{Deserialize, Serialize};
 
 pub use delivery::{Delivery, Progress};
-pub use host::{Ending, Finished, Followers, Host, Proving};
+#[cfg(feature = "cluster")]
+pub use host::Ending;
+pub use host::{Finished, Followers, Host, Proving};
 pub use mapper::MapperStage;
 pub use reducer::{ReducerStage, Restore, Saved};
 pub use rejects::{RejectCause, Rejects};
