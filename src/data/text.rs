@@ -20,6 +20,17 @@ impl Block {
         Self(Arc::new(bytes))
     }
 
+    /// The bytes to change, unless another handle shares them.
+    pub fn bytes_mut(&mut self) -> Option<&mut [u8]> {
+        let padded = Arc::get_mut(&mut self.0)?;
+        let len = padded.len() - Self::PADDING;
+        Some(&mut padded[..len])
+    }
+
+    pub fn zeroed(len: usize) -> Self {
+        Self(Arc::new(vec![0; len + Self::PADDING]))
+    }
+
     #[inline]
     pub fn bytes(&self) -> &[u8] {
         &self.0[..self.0.len() - Self::PADDING]

@@ -6,7 +6,7 @@ use crate::data::simd::{self, Kernel, Lanes};
 use crate::data::{Block, Column, Span, Specials, Text};
 use crate::format::BadRow;
 use crate::format::table::{Rows, lacks_comma};
-use crate::format::text::{Frame, Parser, View, line_ends};
+use crate::format::text::{Frame, Parser, View, batch_block, line_ends};
 
 pub(in crate::format) struct Splitter {
     layout: Layout,
@@ -17,7 +17,7 @@ pub(in crate::format) struct Splitter {
 }
 
 impl Parser for Splitter {
-    fn parse(&mut self, view: View, line: u64) -> (Frame, Rows) {
+    fn parse(&mut self, view: View, block: Option<&Block>, line: u64) -> (Frame, Rows) {
         self.index.build(view, self.layout.dialect);
         let text = &view.text[..self.index.bytes];
         let mut rows = Rows::default();
@@ -31,14 +31,13 @@ impl Parser for Splitter {
             None => self.sort_out_rows(text, line, &mut rows),
         };
 
-        let mut bytes = Vec::with_capacity(text.len() + Block::PADDING);
-        bytes.extend_from_slice(text);
+        let mut unescaped = Vec::new();
         let columns: Vec<_> = self
             .columns
             .iter()
-            .map(|&column| self.spans(text, column, is_regular, &mut bytes))
+            .map(|&column| self.spans(text, column, is_regular, &mut unescaped))
             .collect();
-        let (block, lacks) = (Block::new(bytes), self.lacks(text));
+        let (block, lacks) = (batch_block(text, &unescaped, block), self.lacks(text));
         let column = |spans| Column::Text(Text::new(block.clone(), spans, lacks));
         rows.columns = columns.into_iter().map(column).collect();
         rows.raw = Some(Text::new(block, raw, Specials::NONE));
@@ -113,13 +112,13 @@ impl Splitter {
         raw
     }
 
-    /// Appends to `block` the values that do not stand in `text` as they are.
+    /// Appends to `unescaped`, which is to follow `text`, the values that do not stand in that as they are.
     fn spans(
         &self,
         text: &[u8],
         column: usize,
         is_regular: bool,
-        block: &mut Vec<u8>,
+        unescaped: &mut Vec<u8>,
     ) -> Vec<Span> {
         let (index, Layout { dialect, width, trailing, .. }) = (&self.index, self.layout);
         let span = |(start, end)| Span::or_null(start, end - start);
@@ -142,9 +141,9 @@ impl Splitter {
                 ) {
                     Located::At(range) => range,
                     Located::Escaped(range) => {
-                        let start = block.len();
-                        unescape(&text[range], block);
-                        start..block.len()
+                        let start = text.len() + unescaped.len();
+                        unescape(&text[range], unescaped);
+                        start..text.len() + unescaped.len()
                     }
                 };
                 *span = Span::or_null(range.start, range.len());

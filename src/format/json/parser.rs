@@ -10,7 +10,7 @@ use crate::data::simd::{self, Kernel, Lanes};
 use crate::data::{Block, Column, Span, Specials, Style, Text};
 use crate::format::BadRow;
 use crate::format::table::{Rows, most_rows};
-use crate::format::text::{Frame, Parser, View};
+use crate::format::text::{Frame, Parser, View, batch_block};
 
 /// The slot of a key that is not wanted.
 const UNWANTED: usize = usize::MAX;
@@ -91,7 +91,7 @@ fn rewrite(kind: Kind, text: &[u8], at: Range<usize>, out: &mut Vec<u8>) -> Resu
 }
 
 impl Parser for RowParser {
-    fn parse(&mut self, view: View, line: u64) -> (Frame, Rows) {
+    fn parse(&mut self, view: View, block: Option<&Block>, line: u64) -> (Frame, Rows) {
         let text = if self.form == Form::Lines { view.whole_lines() } else { view.text };
         let room = most_rows(self.cells.columns.len()).min(text.len());
         let cells = &mut self.cells;
@@ -108,10 +108,7 @@ impl Parser for RowParser {
             let commas = Specials::delimiter(b',').filter(|_| !has_commas);
             lacks = Specials::QUOTE_AND_LINE_ENDS | commas.unwrap_or_default();
         }
-        let mut bytes = Vec::with_capacity(text.len() + cells.rewritten.len() + Block::PADDING);
-        bytes.extend_from_slice(text);
-        bytes.extend_from_slice(&cells.rewritten);
-        let block = Block::new(bytes);
+        let block = batch_block(text, &cells.rewritten, block);
         let column = |spans: &mut Vec<Span>| {
             spans.truncate(raw.len());
             Column::Text(Text::new(block.clone(), std::mem::take(spans), lacks))

@@ -9,6 +9,7 @@ use flate2::bufread::MultiGzDecoder;
 use serde::{Deserialize, Serialize};
 
 use super::window::Window;
+use crate::data::simd::{self, Kernel, Lanes};
 use crate::format::input::Slice;
 use crate::format::{Compression, Fault, File, Input};
 
@@ -82,14 +83,38 @@ impl Storage {
 
     /// Checks whole lines of the text, the first of which is `line`.
     pub fn check(&self, text: &[u8], line: u64) -> Result<(), Fault> {
-        let line_at = |offset| line + super::line_ends(&text[..offset]);
-        if let Some(offset) = memchr::memchr(0, text) {
+        let (plain, rest) = text.split_at(simd::run(PlainStart(text)));
+        let line_at = |offset| line + super::line_ends(&text[..plain.len() + offset]);
+        if let Some(offset) = memchr::memchr(0, rest) {
             return Err(Fault::Nul { line: line_at(offset) });
         }
-        simdutf8::compat::from_utf8(text).map(drop).map_err(|error| Fault::Encoding {
+        simdutf8::compat::from_utf8(rest).map(drop).map_err(|error| Fault::Encoding {
             line: line_at(error.valid_up_to()),
             encoding: self.encoding.name(),
         })
+    }
+}
+
+/// How much of a text, in whole strides, is ASCII without a NUL. That spares it two other passes.
+struct PlainStart<'a>(&'a [u8]);
+
+impl Kernel for PlainStart<'_> {
+    type Output = usize;
+
+    #[inline(always)]
+    fn run<L: Lanes>(self, _: L) -> usize {
+        let mut plain = 0;
+        for stride in self.0.as_chunks::<4096>().0 {
+            let mut least = i8::MAX;
+            for &byte in stride {
+                least = least.min(byte as i8);
+            }
+            if least <= 0 {
+                break;
+            }
+            plain += stride.len();
+        }
+        plain
     }
 }
 

@@ -12,7 +12,7 @@ pub use lanes::Lanes;
 pub(super) use pieces::Pieces;
 pub(super) use survey::{read_header, survey};
 pub(super) use syntax::Parser;
-pub(super) use window::{View, Window, view_lengths};
+pub(super) use window::{View, Window, batch_block, view_lengths};
 
 pub(super) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 

@@ -211,11 +211,11 @@ struct TextRows {
 impl RowStream for TextRows {
     fn next_rows(&mut self) -> Result<Option<Rows>, Fault> {
         for length in view_lengths(self.batch_bytes, &self.limits) {
-            let view = self.window.view(length)?;
+            let (view, block) = self.window.view_in_block(length)?;
             if view.text.is_empty() && self.lines.is_empty() {
                 return Ok(None);
             }
-            let (frame, rows) = self.parser.parse(view, self.lines.start);
+            let (frame, rows) = self.parser.parse(view, block, self.lines.start);
             if frame.lines > self.lines.end - self.lines.start || frame.bytes == 0 && view.is_last {
                 break;
             }

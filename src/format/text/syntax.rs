@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::content::Storage;
 use super::{BYTE_ORDER_MARK, Frame, View, Window, view_lengths};
+use crate::data::Block;
 use crate::format::delimited::{self, Layout, Splitter};
 use crate::format::table::{Commas, Rows};
 use crate::format::{Fault, File, Format, Header, Limits, json};
@@ -17,7 +18,8 @@ const TITLE_ROOM: usize = 256 << 10;
 
 pub(in crate::format) trait Parser: Send {
     /// Reads whole records at the front of `view`, the first of which is on `line`.
-    fn parse(&mut self, view: View, line: u64) -> (Frame, Rows);
+    /// A `block` starts with the same text, and saves a copy of it.
+    fn parse(&mut self, view: View, block: Option<&Block>, line: u64) -> (Frame, Rows);
 }
 
 #[derive(Serialize, Deserialize)]

@@ -2,6 +2,7 @@
 
 use std::io::Read;
 
+use crate::data::Block;
 use crate::format::{Fault, Limits};
 
 pub(in crate::format) struct Window {
@@ -9,7 +10,8 @@ pub(in crate::format) struct Window {
     source: Option<Box<dyn Read + Send>>,
     /// Saves a small file a large buffer.
     expected: usize,
-    buffer: Vec<u8>,
+    /// Batches may share it. It is written again only once they have let go.
+    buffer: Block,
     start: usize,
     end: usize,
 }
@@ -35,29 +37,52 @@ impl<'a> View<'a> {
 impl Window {
     pub fn new(source: Box<dyn Read + Send>, expected: u64) -> Self {
         let expected = usize::try_from(expected).unwrap_or(usize::MAX);
-        Self { source: Some(source), expected, buffer: Vec::new(), start: 0, end: 0 }
+        Self { source: Some(source), expected, buffer: Block::zeroed(0), start: 0, end: 0 }
     }
 
     /// The next `length` bytes, or as many as there are.
     pub fn peek(&mut self, length: usize) -> Result<&[u8], Fault> {
-        while self.end - self.start < length
-            && let Some(source) = &mut self.source
-        {
-            if self.start > 0 {
-                self.buffer.copy_within(self.start..self.end, 0);
-                (self.start, self.end) = (0, self.end - self.start);
+        while self.end - self.start < length && self.source.is_some() {
+            self.read_more(length)?;
+        }
+        Ok(&self.buffer.bytes()[self.start..self.end.min(self.start + length)])
+    }
+
+    /// Moves what it has to the front, and reads on towards `length` bytes.
+    fn read_more(&mut self, length: usize) -> Result<(), Fault> {
+        let (kept, mut size) = (self.start..self.end, self.buffer.bytes().len());
+        if kept.len() == size {
+            size = self.expected.saturating_add(1).max(size * 2).min(length);
+        }
+        match self.buffer.bytes_mut() {
+            Some(bytes) if bytes.len() == size && kept.start == 0 => {}
+            Some(bytes) if bytes.len() == size => bytes.copy_within(kept.clone(), 0),
+            _ => {
+                size = size.min(length);
+                let old = std::mem::replace(&mut self.buffer, Block::zeroed(size));
+                let bytes = self.buffer.bytes_mut().expect("it has just been made");
+                bytes[..kept.len()].copy_from_slice(&old.bytes()[kept.clone()]);
             }
-            if self.end == self.buffer.len() {
-                let size = self.expected.saturating_add(1).max(self.end * 2);
-                self.buffer.resize(size.min(length), 0);
-            }
-            let room = self.buffer.len().min(length);
-            match source.read(&mut self.buffer[self.end..room])? {
+        }
+        (self.start, self.end) = (0, kept.len());
+        let bytes = self.buffer.bytes_mut().expect("nothing shares it by now");
+        if let Some(source) = &mut self.source {
+            match source.read(&mut bytes[self.end..size.min(length)])? {
                 0 => self.source = None,
                 count => self.end += count,
             }
         }
-        Ok(&self.buffer[self.start..self.end.min(self.start + length)])
+        Ok(())
+    }
+
+    /// A view, and a block that starts with its text if there is one without a copy.
+    pub fn view_in_block(&mut self, length: usize) -> Result<(View<'_>, Option<&Block>), Fault> {
+        let View { text, is_last } = self.view(length)?;
+        let len = text.len();
+        let text = &self.buffer.bytes()[self.start..][..len];
+        // A batch keeps all of its block alive.
+        let fits = self.start == 0 && self.buffer.bytes().len() <= 2 * len;
+        Ok((View { text, is_last }, fits.then_some(&self.buffer)))
     }
 
     pub fn view(&mut self, length: usize) -> Result<View<'_>, Fault> {
@@ -75,6 +100,20 @@ impl Window {
     }
 }
 
+/// The block of a batch: `text`, and then the cells that had to be rewritten.
+pub(in crate::format) fn batch_block(
+    text: &[u8],
+    rewritten: &[u8],
+    shared: Option<&Block>,
+) -> Block {
+    shared.filter(|_| rewritten.is_empty()).cloned().unwrap_or_else(|| {
+        let mut bytes = Vec::with_capacity(text.len() + rewritten.len() + Block::PADDING);
+        bytes.extend_from_slice(text);
+        bytes.extend_from_slice(rewritten);
+        Block::new(bytes)
+    })
+}
+
 /// The lengths of view to try in turn until one holds a whole record. The last is the limit, so a
 /// record that is too long is never seen whole.
 pub(in crate::format) fn view_lengths(
@@ -84,4 +123,28 @@ pub(in crate::format) fn view_lengths(
     let most = limits.record_bytes.min(crate::data::Span::MAX_LEN / 2) + "\r\n".len();
     let next = move |&length: &usize| (length < most).then(|| most.min(length * 2));
     std::iter::successors(Some(first.clamp(2, most)), next)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shared_block_keeps_its_text_while_the_window_moves_on() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let text: Vec<u8> = (0..200_000).map(|_| rng.alphabetic() as u8).collect();
+        let mut window = Window::new(Box::new(std::io::Cursor::new(text.clone())), 500);
+        let (mut at, mut held) = (0, Vec::new());
+        while at < text.len() {
+            let length = if rng.u8(..20) == 0 { rng.usize(2..5000) } else { 300 };
+            let (view, block) = window.view_in_block(length).unwrap();
+            assert!(view.text == &text[at..text.len().min(at + length)]);
+            let used = rng.usize(..=view.text.len());
+            held.extend(block.filter(|_| rng.bool()).map(|block| (at..at + used, block.clone())));
+            window.consume(used);
+            at += used;
+        }
+        assert!(held.len() > 50);
+        assert!(held.into_iter().all(|(place, block)| block.bytes().starts_with(&text[place])));
+    }
 }
