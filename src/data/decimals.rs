@@ -82,12 +82,19 @@ impl Uniform {
 
 /// It reads as a slice of values, which for [`Uniform`] ones is made when it is first needed.
 #[derive(Clone, Debug)]
-pub struct Decimals(Arc<(Option<Uniform>, OnceLock<Vec<Option<Decimal>>>)>);
+pub struct Decimals(Arc<Forms>);
+
+/// At least one of them is there.
+#[derive(Debug)]
+struct Forms {
+    uniform: Option<Uniform>,
+    values: OnceLock<Vec<Option<Decimal>>>,
+}
 
 impl Decimals {
     #[inline]
     pub fn uniform(&self) -> Option<&Uniform> {
-        self.0.0.as_ref()
+        self.0.uniform.as_ref()
     }
 
     /// One row's value, without making the slice.
@@ -111,19 +118,19 @@ impl Decimals {
 
     pub fn weight(&self) -> usize {
         self.uniform().map_or(0, |uniform| size_of_val(uniform.mantissas()))
-            + self.0.1.get().map_or(0, |values| size_of_val(&values[..]))
+            + self.0.values.get().map_or(0, |values| size_of_val(&values[..]))
     }
 }
 
 impl From<Uniform> for Decimals {
     fn from(uniform: Uniform) -> Self {
-        Self(Arc::new((Some(uniform), OnceLock::new())))
+        Self(Arc::new(Forms { uniform: Some(uniform), values: OnceLock::new() }))
     }
 }
 
 impl From<Vec<Option<Decimal>>> for Decimals {
     fn from(values: Vec<Option<Decimal>>) -> Self {
-        Self(Arc::new((Uniform::of(&values), values.into())))
+        Self(Arc::new(Forms { uniform: Uniform::of(&values), values: values.into() }))
     }
 }
 
@@ -132,7 +139,7 @@ impl Deref for Decimals {
 
     #[inline]
     fn deref(&self) -> &Self::Target {
-        self.0.1.get_or_init(|| {
+        self.0.values.get_or_init(|| {
             let each = |&Uniform { ref mantissas, scale, .. }| {
                 mantissas.iter().map(|&it| Some(Decimal::new(it.into(), scale))).collect()
             };

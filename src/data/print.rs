@@ -18,7 +18,7 @@ pub trait Print: Copy {
 impl Print for i64 {
     #[inline]
     fn print(self, out: &mut Vec<u8>) {
-        out.extend_from_slice(itoa::Buffer::new().format(self).as_bytes());
+        Decimal::from(self).print(out);
     }
 }
 
@@ -38,34 +38,66 @@ impl Print for f64 {
     }
 }
 
-impl Decimal {
-    /// Its mantissa's digits, without a sign.
-    #[inline]
-    pub fn digits(self, buffer: &mut itoa::Buffer) -> &str {
-        match self.small_mantissa() {
-            Some(mantissa) => buffer.format(mantissa.unsigned_abs()),
-            None => buffer.format(self.mantissa().unsigned_abs()),
+impl Print for Decimal {
+    #[inline(always)]
+    fn print(self, out: &mut Vec<u8>) {
+        if self.mantissa() < 0 {
+            out.push(b'-');
+        }
+        match (self.mantissa().unsigned_abs(), usize::from(self.scale())) {
+            (short @ ..10_000_000_000_000_000, scale @ ..16) => {
+                print_short(short as u64, scale, out)
+            }
+            (magnitude, scale) => print_long(magnitude, scale, out),
         }
     }
 }
 
-impl Print for Decimal {
-    #[inline]
-    fn print(self, out: &mut Vec<u8>) {
-        let mut buffer = itoa::Buffer::new();
-        let digits = self.digits(&mut buffer);
-        if self.mantissa() < 0 {
-            out.push(b'-');
-        }
-        let scale = usize::from(self.scale());
-        let (whole, fraction) = digits.as_bytes().split_at(digits.len().saturating_sub(scale));
-        out.extend_from_slice(if whole.is_empty() { b"0" } else { whole });
-        if scale > 0 {
-            out.push(b'.');
-            out.resize(out.len() + scale - fraction.len(), b'0');
-            out.extend_from_slice(fraction);
-        }
+fn print_long(magnitude: u128, scale: usize, out: &mut Vec<u8>) {
+    let mut buffer = itoa::Buffer::new();
+    let digits = buffer.format(magnitude).as_bytes();
+    let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale));
+    out.extend_from_slice(if whole.is_empty() { b"0" } else { whole });
+    if scale > 0 {
+        out.push(b'.');
+        out.resize(out.len() + scale - fraction.len(), b'0');
+        out.extend_from_slice(fraction);
     }
+}
+
+/// The same for up to sixteen digits, with no branch on their number.
+#[inline(always)]
+fn print_short(magnitude: u64, scale: usize, out: &mut Vec<u8>) {
+    const EIGHT: u64 = 100_000_000;
+    let digits = match magnitude {
+        ..EIGHT => u128::from(eight_digits(magnitude)) << 64,
+        _ => {
+            u128::from(eight_digits(magnitude % EIGHT)) << 64
+                | u128::from(eight_digits(magnitude / EIGHT))
+        }
+    };
+    let text = digits | u128::from_le_bytes([b'0'; 16]);
+    let append = |out: &mut Vec<u8>, start: usize, end: usize| {
+        let len = out.len() + end - start;
+        out.extend_from_slice(&(text >> (8 * start)).to_le_bytes());
+        out.truncate(len);
+    };
+    append(out, (digits.trailing_zeros() as usize / 8).min(15 - scale), 16 - scale);
+    if scale > 0 {
+        out.push(b'.');
+        append(out, 16 - scale, 16);
+    }
+}
+
+/// One digit's value in each byte, the first in the lowest. Each step halves the numbers of the
+/// step before, side by side in one word, and divides by multiplying.
+#[inline(always)]
+fn eight_digits(value: u64) -> u64 {
+    let fours = (value / 10_000) | (value % 10_000) << 32;
+    let hundreds = (fours * 5243) >> 19 & 0x0000_007f_0000_007f;
+    let twos = hundreds | (fours - 100 * hundreds) << 16;
+    let tens = (twos * 103) >> 10 & 0x000f_000f_000f_000f;
+    tens | (twos - 10 * tens) << 8
 }
 
 #[inline]
@@ -171,6 +203,19 @@ mod tests {
         assert_eq!(Decimal::new(i128::MIN, 0).to_string(), i128::MIN.to_string());
         assert_eq!(Timestamp(-500_000).to_string(), "1969-12-31 23:59:59.5");
         assert_eq!(Date(i32::MAX).to_string(), "5881580-07-11");
+    }
+
+    #[test]
+    fn short_numbers_are_spelled_as_long_ones_would_be() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let random = |digits: u32| rng.u64(..10u64.pow(digits % 17));
+        let every_four_digits = (0..10_000).map(|four| four * 1_0001_0001_0001);
+        for (index, magnitude) in (0..50_000).map(random).chain(every_four_digits).enumerate() {
+            let (mut short, mut long) = (Vec::new(), Vec::new());
+            print_short(magnitude, index % 16, &mut short);
+            print_long(magnitude.into(), index % 16, &mut long);
+            assert_eq!(short, long);
+        }
     }
 
     #[test]

@@ -9,7 +9,7 @@ use super::{Bound, Function, MANY, exactly};
 use crate::data::{Column, Failures, Specials, Type};
 use crate::ops::expr::Expr;
 use crate::ops::expr::kernel::{
-    Args, Operand, Ranked, TextWriter, binary, columnwise, with_scalar_type,
+    Args, Operand, Ranked, TextWriter, Word, binary, columnwise, with_scalar_type,
 };
 use crate::ops::expr::node::Op;
 use crate::ops::expr::types::{require_order, unify, unify_pair};
@@ -40,7 +40,11 @@ fn compare(symbol: &'static str, args: Vec<Expr>) -> Bound {
     } else if pair[0].ty() == Type::Text {
         return Ok(columnwise(symbol, pair.into(), Type::Boolean, move |args, _| {
             let (left, right) = (args.operands[0].words(), args.operands[1].words());
-            (0..args.rows).map(|row| Some(left(row)?.equals(right(row)?) == wants_equal)).collect()
+            let verdict = |row, right| Some(left(row)?.equals(right) == wants_equal);
+            match right(0).filter(|_| args.operands[1].is_constant()) {
+                Some(constant) => (0..args.rows).map(|row| verdict(row, constant)).collect(),
+                None => (0..args.rows).map(|row| verdict(row, right(row)?)).collect(),
+            }
         }));
     }
     Ok(ordered(symbol, pair))
@@ -99,7 +103,7 @@ fn text_in(
             return (0..args.rows).map(|row| verdict(set.contains(word(row)?.bytes))).collect();
         }
         let few: Vec<_> = items.iter().filter_map(|item| item.words()(0)).collect();
-        let find = |word| few.iter().fold(false, |found, item| found | item.equals(word));
+        let find = |word| few.iter().fold(false, |found, item| found | Word::equals(word, *item));
         (0..args.rows).map(|row| verdict(find(word(row)?))).collect()
     })
 }

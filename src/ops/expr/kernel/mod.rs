@@ -8,7 +8,7 @@ mod text_writer;
 use std::sync::Arc;
 
 pub use args::{Args, Row};
-pub use operand::Operand;
+pub use operand::{Operand, Word};
 pub use ranked::Ranked;
 pub use text_writer::TextWriter;
 

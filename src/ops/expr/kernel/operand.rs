@@ -1,6 +1,7 @@
 //! An argument of a function.
 
 use crate::data::{Cell, Column, Scalar, Span};
+use crate::ops::cells::short_mask;
 
 /// A column, or one value that stands for every row.
 #[derive(Clone)]
@@ -17,6 +18,10 @@ impl Operand {
 
     pub fn constant(column: Column) -> Self {
         Self { column, mask: 0 }
+    }
+
+    pub fn is_constant(&self) -> bool {
+        self.mask == 0
     }
 
     pub fn take(&self, rows: &[u32]) -> Self {
@@ -96,15 +101,14 @@ impl<'a> Word<'a> {
     #[inline]
     fn new(padded: &'a [u8], len: usize) -> Self {
         let wide = padded.first_chunk().map_or(0, |wide| u128::from_le_bytes(*wide));
-        let head =
-            wide & ((1 << (8 * len.min(Self::HEAD))) - 1) | (len as u128) << (8 * Self::HEAD);
+        let head = (wide << 8 | len.min(Self::HEAD + 1) as u128) & short_mask(len.min(Self::HEAD));
         Self { head, bytes: &padded[..len] }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn equals(self, other: Self) -> bool {
         let same_head = self.head == other.head;
-        if self.bytes.len().max(other.bytes.len()) > Self::HEAD {
+        if other.bytes.len() > Self::HEAD {
             same_head && self.bytes == other.bytes
         } else {
             same_head
