@@ -1,5 +1,6 @@
 //! Counts, and exact sums and averages.
 
+use std::hint::select_unpredictable;
 use std::marker::PhantomData;
 
 use ethnum::I256;
@@ -69,7 +70,7 @@ impl Total {
     #[inline(always)]
     fn add(&mut self, value: Decimal, more: u32) {
         if let Self::Small { mantissa, count, scale } = self
-            && (*scale == value.scale()) | (*count == 0)
+            && select_unpredictable(*count == 0, value.scale(), *scale) == value.scale()
             && let Some(sum) = value.small_mantissa().and_then(|value| mantissa.checked_add(value))
             && let Some(all) = count.checked_add(more)
         {
@@ -187,7 +188,13 @@ impl<T: Scalar + Into<Decimal>> Aggregate for ExactSum<T> {
             results(totals.map(|total| total.read(|sum, _, _| i64::try_from(sum).ok())), failures)
         } else {
             let sum = |sum: I256, scale, _| Some(Decimal::new(sum.try_into().ok()?, scale));
-            results(totals.map(|total| total.read(sum)), failures)
+            let read = |total: &Total| match *total {
+                Total::Small { mantissa, count: 1.., scale } => {
+                    Ok(Some(Decimal::new(mantissa.into(), scale)))
+                }
+                _ => total.read(sum),
+            };
+            results(totals.map(read), failures)
         }
     }
 }

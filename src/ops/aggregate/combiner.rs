@@ -70,11 +70,12 @@ impl Combiner {
         }
         if self.groups.live() >= MAX_GROUPS || self.groups.bytes() >= max_bytes {
             if self.rows_folded < 2 * self.groups.live() {
-                self.bypass_rows = BYPASS_ROWS;
                 let packs = self.may_pack
                     && max_bytes >= Packer::BYTES
                     && self.bytes_in_all() >= PACKED_BYTES;
                 self.packer = packs.then(|| Packer::new(&self.spec, self.workers));
+                // Groups that were not packed are costly to a reducer whose other rows are.
+                self.bypass_rows = if packs { 4 * BYPASS_ROWS } else { BYPASS_ROWS };
             }
             self.send_groups(send);
         }

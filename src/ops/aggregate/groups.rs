@@ -4,8 +4,11 @@ use std::sync::Arc;
 
 use super::{AggregateSpec, numbers};
 use crate::data::codec::{self, Malformed};
-use crate::data::{Batch, Column, Decimal, Failures, Positions, Span, Style, Text, keep};
+use crate::data::{
+    Batch, Column, Decimal, Failures, Positions, Span, Specials, Style, Text, TextBuilder, keep,
+};
 use crate::ops::accumulate::{Accumulator, Seen, alter_sets};
+use crate::ops::cells;
 use crate::ops::keys::{Keyed, Keys};
 use crate::ops::operator::OpError;
 use crate::ops::state::{NONE, Ref, Table};
@@ -267,8 +270,12 @@ impl Groups {
     }
 
     fn key_text(&self, groups: &[u32]) -> Text {
-        let key = |&group: &u32| Some(self.table.key_and_rest(self.records[group as usize]).0);
-        groups.iter().map(key).collect()
+        let mut keys = TextBuilder::with_capacity(groups.len(), 16 * groups.len());
+        for &group in groups {
+            let (padded, len) = self.table.padded_key(self.records[group as usize]);
+            keys.push_with(Style::Plain, |out| cells::append::<32>(out, padded, len));
+        }
+        keys.finish(Specials::NONE)
     }
 
     pub fn positions(&self, groups: &[u32]) -> Vec<Positions> {

@@ -145,6 +145,14 @@ impl Table {
         cells::split(&self.from(at)[self.key_offset()..])
     }
 
+    /// The arena from a record's key on, and that key's length.
+    #[inline(always)]
+    pub fn padded_key(&self, at: Ref) -> (&[u8], usize) {
+        let packed = &self.from(at)[self.key_offset()..];
+        let (key, end) = cells::read(packed, 0);
+        (&packed[end - key.len()..], key.len())
+    }
+
     pub fn after(&self, at: Ref) -> Ref {
         at + (self.size(at) / ALIGN) as Ref
     }
