@@ -9,6 +9,7 @@ use super::wiring::{Event, Events};
 use crate::error::{Error, Result};
 use crate::format::{Assembler, Chunk, WriteFault};
 use crate::storage::output::write_error;
+use crate::storage::pipe;
 
 pub struct Printer {
     /// Taken at the end, or when the reader has gone.
@@ -20,6 +21,10 @@ pub struct Printer {
 
 impl Actor for Printer {
     type Context = Context<Self>;
+
+    fn started(&mut self, _: &mut Context<Self>) {
+        pipe::widen(io::stdout());
+    }
 }
 
 pub enum Print {

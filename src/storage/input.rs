@@ -84,6 +84,7 @@ impl InputFile {
     /// is proven before it is read.
     pub fn open(path: &Path) -> io::Result<Self> {
         if path == Path::new("-") {
+            super::pipe::widen(io::stdin());
             return Self::spool(io::stdin().lock());
         }
         if is_in_bucket(path) {

@@ -10,6 +10,7 @@ pub mod log;
 pub mod memory;
 pub mod notify;
 pub mod output;
+pub mod pipe;
 pub mod scan;
 pub mod state;
 pub mod temp;

@@ -1,11 +1,10 @@
 //! Counts of distinct values, exact and estimated.
 
-use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
 use super::Accumulator;
-use super::ordered::{Bytes, spilled};
+use super::seen::Seen;
 use super::states::{Aggregate, alter};
 use crate::data::{Column, Failures, Positions};
 use crate::ops::sort::Order;
@@ -27,34 +26,9 @@ fn each_identity<S>(column: &Column, add: impl Fn(&mut S, &[u8])) -> impl FnMut(
 #[derive(Clone)]
 pub struct CountDistinct;
 
-#[derive(Default, Serialize, Deserialize)]
-pub struct Seen {
-    values: HashSet<Bytes>,
-    spilled: usize,
-    /// Further values, which lie on disk.
-    #[serde(skip)]
-    pub elsewhere: u64,
-}
-
 /// Changes the sets of a `count(DISTINCT)`. Any other accumulator is left alone.
 pub fn alter_sets(accumulator: &mut dyn Accumulator, change: impl FnOnce(&mut [Seen])) {
     alter::<CountDistinct>(accumulator, change);
-}
-
-impl Seen {
-    pub fn drain(&mut self) -> impl Iterator<Item = Bytes> + use<> {
-        self.spilled = 0;
-        std::mem::take(&mut self.values).into_iter()
-    }
-
-    #[inline]
-    pub fn insert(&mut self, value: &[u8]) {
-        if !self.values.contains(value) {
-            let value = Bytes::from_slice(value);
-            self.spilled += spilled(&value);
-            self.values.insert(value);
-        }
-    }
 }
 
 impl Aggregate for CountDistinct {
@@ -65,16 +39,15 @@ impl Aggregate for CountDistinct {
     }
 
     fn merge(&self, seen: &mut Seen, other: &Seen) {
-        other.values.iter().for_each(|value| seen.insert(value));
-        seen.elsewhere += other.elsewhere;
+        seen.merge(other);
     }
 
     fn finish<'a>(&self, states: impl Iterator<Item = &'a Seen>, _: &mut Failures) -> Column {
-        states.map(|seen| Some(seen.values.len() as i64 + seen.elsewhere as i64)).collect()
+        states.map(|seen| Some(seen.count() as i64)).collect()
     }
 
     fn heap_bytes(seen: &Seen) -> usize {
-        seen.values.capacity() * (size_of::<Bytes>() + 4) + seen.spilled
+        seen.heap_bytes()
     }
 }
 

@@ -7,6 +7,7 @@ mod distinct;
 mod float;
 mod ordered;
 mod packed;
+mod seen;
 mod states;
 mod sum;
 #[cfg(test)]
@@ -17,7 +18,8 @@ use std::any::Any;
 pub use bind::AggregateBinder;
 pub(super) use call::AGGREGATES;
 pub use call::Call;
-pub use distinct::{Seen, alter_sets};
+pub use distinct::alter_sets;
+pub use seen::Seen;
 
 use crate::data::codec::Malformed;
 use crate::data::{Column, Failures, Positions};

@@ -3,9 +3,11 @@
 
 use std::hint::select_unpredictable;
 use std::ops::Range;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::Shard;
 use crate::data::{Decimal, Timestamp, prefetch};
 use crate::ops::cells::{self, Packed};
 use crate::ops::state::{Hit, Ref, Store, Table};
@@ -18,6 +20,25 @@ pub struct ByPosition {
 }
 
 impl ByPosition {
+    /// Asks for the first row of each run that is known. Returns the heads that have none yet.
+    pub fn prefetch(&self, shards: &[Arc<Shard>], heads: &[Hit]) -> Vec<Hit> {
+        let start = |head| {
+            self.runs.get(head).map(|run| run.start).inspect(|&start| prefetch(&self.rows, start))
+        };
+        let starts: Vec<Option<usize>> = heads.iter().map(start).collect();
+        let mut unknown = Vec::new();
+        for (head, start) in heads.iter().zip(starts) {
+            let store = &shards[head.shard as usize].rows;
+            match start {
+                Some(start) => {
+                    self.rows[start..].iter().take(2).for_each(|&at| store.prefetch_with_mark(at))
+                }
+                None => unknown.push(*head),
+            }
+        }
+        unknown
+    }
+
     /// The run of a key. A caller may cut rows that it has used up off its front.
     pub fn run(&mut self, store: &Store, head: Hit) -> (&mut Range<usize>, &[Ref]) {
         let run = self.runs.entry(head).or_insert_with(|| {

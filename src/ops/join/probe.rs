@@ -277,6 +277,10 @@ impl Probe {
     ) {
         let mut candidates = Vec::new();
         while self.row < self.heads.len() && !pairs.is_full(self.pairs_per_step) {
+            if self.row.is_multiple_of(SIDE_BY_SIDE) && self.resume.is_none() {
+                let next = &self.heads[self.row..self.heads.len().min(self.row + SIDE_BY_SIDE)];
+                prefetch_chains(shards, &right.by_position.prefetch(shards, next));
+            }
             let head = self.heads[self.row];
             let store = &shards[head.shard as usize].rows;
             if head.at != NONE && store.table().link(head.at) == NONE {
@@ -346,10 +350,10 @@ impl Probe {
 }
 
 /// How many rows' searches or chains advance together, so that their cache misses overlap.
-const SIDE_BY_SIDE: usize = 64;
+pub const SIDE_BY_SIDE: usize = 64;
 
 /// Walks the first links of the next rows' chains.
-fn prefetch_chains(shards: &[Arc<Shard>], heads: &[Hit]) {
+pub fn prefetch_chains(shards: &[Arc<Shard>], heads: &[Hit]) {
     let mut open = heads[..heads.len().min(SIDE_BY_SIDE)].to_vec();
     for _ in 0..16 {
         open.retain(|hit| hit.at != NONE);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use super::misses::Sample;
-use super::probe::{Pairs, Probe, Verdict, pair_batch};
+use super::probe::{Pairs, Probe, SIDE_BY_SIDE, Verdict, pair_batch, prefetch_chains};
 use super::shards::Shards;
 use super::spec::{JoinSpec, Match};
 use super::unmatched::{self, Cause};
@@ -74,7 +74,12 @@ impl Prober {
         let probe = Probe::new(rows, None, !self.spec.streaming, &self.right);
         let mut pairs = 0;
         if self.limits_pairs() {
-            for (row, &head) in probe.heads.iter().enumerate() {
+            let shards = self.right.all();
+            let has_chains = !shards.iter().all(|shard| shard.rows.is_unique());
+            for (row, &head) in probe.heads.iter().enumerate().filter(|_| has_chains) {
+                if row.is_multiple_of(SIDE_BY_SIDE) {
+                    prefetch_chains(&shards, &probe.heads[row..]);
+                }
                 pairs += self.book(head, false, 1, &probe.left.keys, row)?;
             }
         }

@@ -3,6 +3,8 @@
 use std::cmp::Ordering;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use smallvec::SmallVec;
+
 use super::{Hit, Layout, NONE, Ref, Table};
 use crate::data::{Batch, Micros, Specials};
 use crate::ops::keys::{self, Keyed, Keys};
@@ -198,6 +200,12 @@ impl Store {
             .is_some_and(|bits| bits.load(Relaxed) >> (at % 64) & 1 == 1)
     }
 
+    #[inline]
+    pub fn prefetch_with_mark(&self, at: Ref) {
+        self.table.prefetch_record(at);
+        crate::data::prefetch(&self.marks, at as usize / 64);
+    }
+
     /// True for the one caller that marks it first, which owes the owner a [`Store::note_marked`].
     #[inline]
     pub fn mark(&self, at: Ref) -> bool {
@@ -227,7 +235,7 @@ impl Store {
     }
 
     pub fn sort_by_position(&self, rows: &mut [Ref]) {
-        let mut ranked: Vec<(u64, Ref)> =
+        let mut ranked: SmallVec<[(u64, Ref); 16]> =
             rows.iter().map(|&at| (self.table.word(at, 0), at)).collect();
         ranked
             .sort_by(|a, b| a.0.cmp(&b.0).then_with(|| self.position(a.1).cmp(self.position(b.1))));
