@@ -256,14 +256,14 @@ impl Decimal {
     }
 
     /// The nearest float.
-    #[inline]
+    #[inline(always)]
     pub fn to_float(self) -> f64 {
         match self.small_mantissa() {
             // Both operands are exact as floats, so the quotient is rounded once.
             Some(mantissa) if mantissa.unsigned_abs() < 1 << 53 && self.scale() <= 18 => {
-                mantissa as f64 / POWERS_OF_TEN[usize::from(self.scale())] as i64 as f64
+                mantissa as f64 / Self::SMALL_POWERS[usize::from(self.scale())] as f64
             }
-            _ => self.to_string().parse().unwrap_or(f64::NAN),
+            _ => float_by_digits(self.mantissa(), self.scale()),
         }
     }
 
@@ -272,6 +272,11 @@ impl Decimal {
         let scale = self.scale().max(other.scale());
         self.wide_mantissa(scale).cmp(&other.wide_mantissa(scale))
     }
+}
+
+#[cold]
+fn float_by_digits(mantissa: i128, scale: u8) -> f64 {
+    Decimal::new(mantissa, scale).to_string().parse().unwrap_or(f64::NAN)
 }
 
 fn power_of_ten(exponent: u32) -> Option<i128> {
