@@ -122,13 +122,6 @@ impl Pen<'_> {
         self.at += bytes.len();
     }
 
-    /// The lowest `len` bytes of `word`.
-    #[inline(always)]
-    pub fn word(&mut self, word: u64, len: usize) {
-        self.room[self.at..self.at + 8].copy_from_slice(&word.to_le_bytes());
-        self.at += len;
-    }
-
     /// Copies `len` bytes at `start` of `padded`, which has a block's padding after them.
     #[inline(always)]
     pub fn cell(&mut self, padded: &[u8], start: usize, len: usize) {

@@ -3,7 +3,6 @@
 mod column;
 mod decimal;
 mod pages;
-mod snappy;
 
 use std::io::Write;
 use std::sync::Arc;

@@ -1,13 +1,11 @@
 //! Values to compressed pages, by way of a dictionary for as long as they repeat.
 
 use std::hash::BuildHasher;
-use std::ops::Range;
 
 use parquet::basic::{Compression as Codec, Encoding};
 use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 
-use super::snappy::{Body, Snappy};
 use crate::data::{Text, Type};
 use crate::format::write::buffer::Buffer;
 use crate::format::write::text::compressed;
@@ -36,7 +34,7 @@ pub(super) struct Pages {
     plain: Buffer,
     dictionary: Dictionary,
     done: Written,
-    snappy: Snappy,
+    snappy: snap::raw::Encoder,
 }
 
 #[derive(Default)]
@@ -56,7 +54,7 @@ impl Pages {
             plain: Buffer::default(),
             dictionary: Dictionary::default(),
             done: Written::default(),
-            snappy: Snappy::new(),
+            snappy: snap::raw::Encoder::new(),
         }
     }
 
@@ -105,7 +103,7 @@ impl Pages {
         let levels_length = body.len() as u32 - 4;
         body[..4].copy_from_slice(&levels_length.to_le_bytes());
 
-        let (mut encoding, mut values) = (Encoding::PLAIN, None);
+        let mut encoding = Encoding::PLAIN;
         if self.ty == Type::Boolean {
             write_bits(plain, 1, &mut body);
         } else if let Some(indexes) = self.dictionary.index(plain, count, self.ty == Type::Text) {
@@ -114,14 +112,12 @@ impl Pages {
             write_packed_run(&indexes, width, &mut body);
             encoding = Encoding::RLE_DICTIONARY;
         } else {
-            let width = plain.len().checked_div(count).filter(|_| self.ty != Type::Text);
-            values = Some((body.len(), width));
             body.extend_from_slice(plain);
         }
         self.done.nulls += (rows - count) as u64;
         self.present.clear();
         self.plain.clear();
-        self.write(&body, values, |buf| Page::DataPage {
+        self.write(&body, |buf| Page::DataPage {
             buf,
             num_values: rows as u32,
             encoding,
@@ -131,18 +127,13 @@ impl Pages {
         })
     }
 
-    /// `values` says where those in plain encoding start, and their width if they have but one.
     fn write(
         &mut self,
         body: &[u8],
-        values: Option<(usize, Option<usize>)>,
         page: impl FnOnce(bytes::Bytes) -> Page,
     ) -> Result<(), WriteFault> {
-        let packed = match (codec(self.compression), values) {
-            (Codec::SNAPPY, Some((values_start, width))) => {
-                self.snappy.compress_values(Body { bytes: body, values_start, width })?
-            }
-            (Codec::SNAPPY, None) => self.snappy.compress(body)?,
+        let packed = match codec(self.compression) {
+            Codec::SNAPPY => self.snappy.compress_vec(body).map_err(std::io::Error::from)?,
             _ => compressed(self.compression, body),
         };
         let mut sink = TrackedWrite::new(&mut self.done.bytes);
@@ -162,7 +153,7 @@ impl Pages {
         if !dictionary.entries.is_empty() {
             let data = std::mem::take(&mut self.done.bytes);
             let (num_values, encoding) = (dictionary.entries.len() as u32, Encoding::PLAIN);
-            self.write(&dictionary.plain, None, |buf| Page::DictionaryPage {
+            self.write(&dictionary.plain, |buf| Page::DictionaryPage {
                 buf,
                 num_values,
                 encoding,
@@ -178,8 +169,8 @@ impl Pages {
 #[derive(Default)]
 struct Dictionary {
     plain: Vec<u8>,
-    /// Each value's [`head`], and where it lies in `plain`.
-    entries: Vec<(u128, Range<usize>)>,
+    /// Where each value lies in `plain`.
+    entries: Vec<std::ops::Range<usize>>,
     /// An open-addressed table of 1 plus the index of an entry.
     slots: Vec<u16>,
     hasher: foldhash::fast::RandomState,
@@ -197,12 +188,12 @@ impl Dictionary {
         let most = DICTIONARY_ENTRIES.min(self.entries.len() + count / 2);
         let mut indexes = Vec::with_capacity(count);
         while !plain.is_empty() && self.entries.len() <= most {
-            let (value, after) = plain.split_at(match plain.first_chunk() {
+            let value;
+            (value, plain) = plain.split_at(match plain.first_chunk() {
                 Some(&length) if has_lengths => 4 + u32::from_le_bytes(length) as usize,
                 _ => width,
             });
-            indexes.push(self.find_or_add(value, plain));
-            plain = after;
+            indexes.push(self.find_or_add(value));
         }
         if self.entries.len() > most {
             self.has_given_up = true;
@@ -213,24 +204,18 @@ impl Dictionary {
         Some(indexes)
     }
 
-    /// `value` lies at the start of `rest`.
-    #[inline(always)]
-    fn find_or_add(&mut self, value: &[u8], rest: &[u8]) -> u16 {
-        let head = head(value, rest);
-        let is_short = value.len() <= size_of_val(&head);
-        let hash = if is_short { self.hasher.hash_one(head) } else { self.hasher.hash_one(value) };
-        let mut at = hash as usize;
-        // Equal heads mean equal lengths: values have one width, or start with their length.
-        let is_same = |(known, place): &(u128, Range<usize>)| {
-            *known == head && (is_short || self.plain[place.clone()] == *value)
-        };
+    #[inline]
+    fn find_or_add(&mut self, value: &[u8]) -> u16 {
+        let mut at = self.hasher.hash_one(value) as usize;
         loop {
             let slot = &mut self.slots[at % SLOTS];
             match slot.checked_sub(1) {
-                Some(index) if is_same(&self.entries[usize::from(index)]) => return index,
+                Some(index) if self.plain[self.entries[usize::from(index)].clone()] == *value => {
+                    return index;
+                }
                 Some(_) => at = at.wrapping_add(1),
                 None => {
-                    self.entries.push((head, self.plain.len()..self.plain.len() + value.len()));
+                    self.entries.push(self.plain.len()..self.plain.len() + value.len());
                     self.plain.extend_from_slice(value);
                     *slot = self.entries.len() as u16;
                     return *slot - 1;
@@ -240,16 +225,7 @@ impl Dictionary {
     }
 }
 
-/// Up to sixteen bytes of a value that is not empty, which lies at the start of `rest`.
-#[inline(always)]
-fn head(value: &[u8], rest: &[u8]) -> u128 {
-    match rest.first_chunk() {
-        Some(&wide) => u128::from_le_bytes(wide) & u128::MAX >> (8 * (16 - value.len().min(16))),
-        None => value.iter().rev().fold(0, |head, &byte| head << 8 | u128::from(byte)),
-    }
-}
-
-pub(super) fn write_varint(mut value: usize, out: &mut Vec<u8>) {
+fn write_varint(mut value: usize, out: &mut Vec<u8>) {
     while value >= 0x80 {
         out.push(value as u8 | 0x80);
         value >>= 7;
