@@ -80,10 +80,24 @@ impl Sorter {
             _ => (column.ty(), Specials::ALL),
         };
         self.held.shape.include(batch.columns.iter().map(shape), batch.positions.len());
+        let mut first = Vec::new();
         for row in 0..batch.rows {
             if let Some((_, reason)) = failed.next_if(|(failed, _)| *failed as usize == row) {
                 failures.push(row, reason);
                 continue;
+            }
+            if let (Some(cutoff), Some(order)) = (&self.cutoff, self.orders.first()) {
+                // No value's bytes are a prefix of another's, so the first alone can rule a row out.
+                first.clear();
+                order.write(&columns[0], row, &mut first);
+                if first
+                    .iter()
+                    .zip(cutoff)
+                    .find(|(own, bar)| own != bar)
+                    .is_some_and(|(own, bar)| own > bar)
+                {
+                    continue;
+                }
             }
             let write_key = |out: &mut Vec<u8>| {
                 for (order, column) in self.orders.iter().zip(&columns) {

@@ -1,6 +1,9 @@
 //! `LIKE` and regular expressions.
 
-use regex::{Regex, RegexBuilder};
+use std::cell::RefCell;
+
+use regex::{CaptureLocations, Regex, RegexBuilder};
+use thread_local::ThreadLocal;
 
 use super::text::{MARKS, has, keeps_mark, typed};
 use super::{Bound, Function, literal};
@@ -12,8 +15,8 @@ pub const ALL: &[Function] = &[
     Function(&["like"], 2..=3, like),
     Function(&["ilike"], 2..=3, like),
     Function(&["regexp_matches"], 2..=3, |name, args| {
-        let regex = compile(&args[1], args.get(2), "")?;
-        Ok(rowwise(name, typed(args, None)?, move |row| regex.is_match(row.text(0))))
+        let regex = PerThread::of(compile(&args[1], args.get(2), "")?);
+        Ok(rowwise(name, typed(args, None)?, move |row| regex.own().0.is_match(row.text(0))))
     }),
     Function(&["regexp_extract"], 2..=4, extract),
     Function(&["regexp_replace"], 3..=4, replace),
@@ -134,6 +137,20 @@ fn compile(pattern: &Expr, given: Option<&Expr>, also_known: &str) -> Result<Reg
     builder.build().map_err(|error| ExprError::new(error.to_string()))
 }
 
+/// Threads that share one regular expression contend for its scratch space at every search.
+struct PerThread(Regex, ThreadLocal<(Regex, RefCell<CaptureLocations>)>);
+
+impl PerThread {
+    fn of(regex: Regex) -> Self {
+        Self(regex, ThreadLocal::new())
+    }
+
+    #[inline]
+    fn own(&self) -> &(Regex, RefCell<CaptureLocations>) {
+        self.1.get_or(|| (self.0.clone(), self.0.capture_locations().into()))
+    }
+}
+
 fn check_group(regex: &Regex, group: usize) -> Result<usize, ExprError> {
     let known = Some(group).filter(|group| *group < regex.captures_len());
     known.ok_or_else(|| ExprError::new(format!("the regular expression has no group {group}")))
@@ -148,12 +165,15 @@ fn extract(name: &str, args: Vec<Expr>) -> Bound {
         &regex,
         group.ok_or_else(|| ExprError::new("the group must be a plain number"))?,
     )?;
+    let regex = PerThread::of(regex);
     Ok(slicing(name, typed(args, [2])?, move |text, _| {
+        let (regex, groups) = regex.own();
+        let groups = &mut groups.borrow_mut();
         let found = match group {
-            0 => regex.find(text),
-            _ => regex.captures(text).and_then(|groups| groups.get(group)),
+            0 => regex.find(text).map(|found| (found.start(), found.end())),
+            _ => regex.captures_read(groups, text).and_then(|_| groups.get(group)),
         };
-        found.map_or("", |found| found.as_str())
+        found.map_or("", |(start, end)| &text[start..end])
     }))
 }
 
@@ -185,9 +205,10 @@ fn replace(name: &str, args: Vec<Expr>) -> Bound {
         check_group(&regex, group)?;
     }
     let keeps = keeps_mark(regex.is_match(",") || has(&replacement, MARKS));
+    let regex = PerThread::of(regex);
     Ok(writing(name, typed(args, None)?, keeps, move |row, out| {
         let (text, mut done) = (row.text(0), 0);
-        for groups in regex.captures_iter(text).take(most) {
+        for groups in regex.own().0.captures_iter(text).take(most) {
             out.write(&text[done..groups.get_match().start()])?;
             for (plain, group) in replacement_parts(row.text(2)) {
                 out.write(
