@@ -41,7 +41,7 @@ impl Topology {
     }
 
     /// Paths in it are relative to `base`. Rejected rows are logged, and `watch` needs
-    /// [`Settings::state`].
+    /// [`crate::Settings::state`].
     pub fn from_text(text: &str, base: impl AsRef<Path>) -> Self {
         Self::parse(
             Document { name: "topology".into(), text: text.to_owned() },
