@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
-use super::styles::{Question, glance, settle};
+use super::styles::{Question, glance, has_inner_mark, settle};
 use super::table::{Commas, RowStream, Rows, Table};
 use super::{BadRow, Fault, File, Input, Survey};
 use crate::data::{
@@ -247,6 +247,8 @@ impl Pick {
     fn convert(&self, mut text: Text, zone: &TimeZone, failed: &mut Failures) -> Column {
         if self.style != Style::Plain {
             let restyle = |span: Span| match span.style() {
+                // Plain cells are quicker as keys, and most have only one reading.
+                _ if self.style == Style::EitherMark && !has_inner_mark(text.bytes(span)) => span,
                 Style::Plain => span.styled(self.style),
                 _ => span,
             };

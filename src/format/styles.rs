@@ -125,8 +125,15 @@ pub(super) fn glance(
         rows.lines.truncate(GLANCED_ROWS);
         learn(&mut questions, &rows, Commas::Usual);
     }
-    let unsettled = |question: &Question| question.is_in_doubt().then_some(Style::EitherMark);
-    Ok(questions.iter().map(|it| it.answer.or(unsettled(it)).unwrap_or_default()).collect())
+    Ok(questions.iter().map(|question| question.answer.unwrap_or(Style::EitherMark)).collect())
+}
+
+/// Whether a point or a comma stands between two digits.
+#[inline]
+pub(super) fn has_inner_mark(cell: &[u8]) -> bool {
+    cell.windows(3).any(|three| {
+        matches!(three[1], b'.' | b',') && three[0].is_ascii_digit() && three[2].is_ascii_digit()
+    })
 }
 
 /// Reads `rows`, which has a column for each question, until all are answered.

@@ -69,9 +69,10 @@ fn a_decimal_comma_outlasts_an_aggregate_and_orders_a_sort() {
 
 #[test]
 fn a_stored_row_keeps_its_mark_or_its_doubt_for_a_later_edit() {
-    for (orders, exit, expected) in
-        [("a;1;1,234\nb;2;2,5\n", 0, &["1.234"][..]), ("a;1;1,234\n", 3, &[])]
-    {
+    let late = "b;2;5\n".repeat(2000) + "a;1;1,234\n";
+    let cases =
+        [("a;1;1,234\nb;2;2,5\n", 0, &["1.234"][..]), ("a;1;1,234\n", 3, &[]), (&late, 3, &[])];
+    for (orders, exit, expected) in cases {
         let project = joining("match = 'latest'");
         project.write("orders/a.csv", format!("order;user;amount\n{orders}")).once(&[]).exits(0);
         let added = "\n[map.m]\ninput = 'j'\nselect = 'amount * 1 AS x'
