@@ -1,4 +1,8 @@
 //! The one commit point. Writing a manifest commits positions, state and staged output together.
+//!
+//! A manifest is stored as a list of named sections, one for each field. A field that an older state
+//! lacks has its default, so a field can be added freely. The types inside a section are positional,
+//! and must keep their stored shape.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -109,7 +113,7 @@ pub struct Member {
     pub sent_bytes: u64,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Manifest {
     /// Marks the sinks and the parts that belong to this state.
     pub token: Token,
@@ -126,41 +130,69 @@ pub struct Manifest {
     pub sinks: BTreeMap<String, SinkState>,
     /// What this commit staged. Each may be carried out any number of times.
     pub publications: Vec<Publication>,
-    /// Empty unless a cluster wrote the logs. Only then is it stored, after the rest.
-    #[serde(skip)]
+    /// The list is empty unless a cluster wrote the logs.
     pub members: Vec<Member>,
 }
 
+/// A manifest of format 1 starts with a boolean, so this byte tells the formats apart.
+const SECTIONS: u8 = 2;
+/// Format 1 stored these sections in this order, without names. The last one may be absent.
+const FORMAT_1: &str =
+    "token commit now next_position columns definitions nodes receipts held sinks publications members";
+
+/// Gives each field a section under its own name. The compiler reports a field that is not listed.
+macro_rules! sections {
+    ($($field:ident),* $(,)?) => {
+        impl Manifest {
+            pub fn encode(&self) -> Vec<u8> {
+                let (Self { $($field),* }, mut bytes) = (self, vec![SECTIONS]);
+                $(codec::encode_into(&(stringify!($field), $field), &mut bytes);)*
+                bytes
+            }
+
+            fn decode_section(&mut self, name: &str, bytes: &mut &[u8]) -> Result<(), Malformed> {
+                match name {
+                    $(stringify!($field) => self.$field = codec::decode(bytes)?,)*
+                    _ => return Err(Malformed(format!("it has the unknown section `{name}`"))),
+                }
+                Ok(())
+            }
+        }
+    };
+}
+
+sections![
+    token,
+    commit,
+    now,
+    next_position,
+    columns,
+    definitions,
+    nodes,
+    receipts,
+    held,
+    sinks,
+    publications,
+    members,
+];
+
 impl Manifest {
     pub fn new(token: Token) -> Self {
-        Self {
-            token,
-            commit: 0,
-            now: 0,
-            next_position: 0,
-            columns: BTreeMap::new(),
-            definitions: Definitions::new(),
-            nodes: BTreeMap::new(),
-            receipts: LedgerRefs::default(),
-            held: BTreeMap::new(),
-            sinks: BTreeMap::new(),
-            publications: Vec::new(),
-            members: Vec::new(),
-        }
-    }
-
-    pub fn encode(&self) -> Vec<u8> {
-        let mut bytes = codec::encode(self);
-        if !self.members.is_empty() {
-            codec::encode_into(&self.members, &mut bytes);
-        }
-        bytes
+        Self { token, ..Self::default() }
     }
 
     pub fn decode(mut bytes: &[u8]) -> Result<Self, Malformed> {
-        let manifest = codec::decode(&mut bytes)?;
-        let members = if bytes.is_empty() { Vec::new() } else { codec::decode(&mut bytes)? };
-        Ok(Self { members, ..manifest })
+        let (mut manifest, mut positional) = (Self::default(), FORMAT_1.split(' '));
+        let has_names = bytes.first() == Some(&SECTIONS);
+        bytes = &bytes[usize::from(has_names)..];
+        while !bytes.is_empty() {
+            let name: String = match has_names {
+                true => codec::decode(&mut bytes)?,
+                false => positional.next().unwrap_or_default().into(),
+            };
+            manifest.decode_section(&name, &mut bytes)?;
+        }
+        Ok(manifest)
     }
 
     /// Adds what each process did in an epoch.

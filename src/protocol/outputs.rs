@@ -9,7 +9,7 @@ use super::Identity;
 use crate::data::Micros;
 
 /// Names one `run`, or one state of `watch`, in its parts and staged files.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Token {
     pub of_watch: bool,
     pub random: u64,

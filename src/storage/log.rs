@@ -14,7 +14,8 @@ use crate::protocol::manifest::LogRef;
 use crate::protocol::outputs::Token;
 
 const MAGIC: &[u8; 8] = b"joinflow";
-const VERSION: u32 = 1;
+/// Files of every earlier version are read too.
+const VERSION: u32 = 2;
 const HEADER_LEN: usize = 12;
 /// A record's length and its checksum.
 const FRAME_LEN: usize = 16;
@@ -125,7 +126,7 @@ pub fn read_records(
     fill(&mut magic)?;
     fill(&mut version)?;
     match u32::from_le_bytes(version) {
-        VERSION if magic == *MAGIC => {}
+        1..=VERSION if magic == *MAGIC => {}
         found if magic == *MAGIC && found > VERSION => {
             return Err(Error::NewerState { path: path.to_owned(), found, supported: VERSION });
         }
