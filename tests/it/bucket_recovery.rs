@@ -132,7 +132,11 @@ fn a_crash_at_any_write_amid_errors_leaves_the_output_exact() {
         (world.bucket.names("done").len(), world.bucket.names("in/orders").len()),
         (world.rounds, 0)
     );
-    assert_eq!(world.bucket.all("out/parts"), ["out/parts/.joinflow/owner"]);
+    let left = world.bucket.all("out/parts");
+    assert!(
+        matches!(&left[..], [mark] if mark.starts_with("out/parts/.joinflow/owner-")),
+        "{left:?}"
+    );
 }
 
 #[test]

@@ -1,4 +1,8 @@
 //! One sink's folder or file, its hidden folder, and whose it is.
+//!
+//! The owner's mark is an empty file, `owner-TOKEN`. Polars takes every file below a folder for data,
+//! hidden or not, unless the file is empty. Version 0.1 wrote the token into a file named `owner`; that
+//! mark is still honoured, and the next commit replaces it.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -83,15 +87,13 @@ impl Place {
     /// Makes the hidden folder, which is absent until it is needed or after a reader has removed it.
     pub fn prepare(&self, token: Token, is_owned: bool) -> Result<()> {
         if !disk::create_folders(&self.hidden)?.is_empty() && is_owned {
-            disk::write_synced(&self.hidden.join(OWNER), token.to_string().as_bytes())?;
+            disk::write_synced(&self.mark_path(token), &[])?;
         }
         Ok(())
     }
 
     pub fn tenant(&self) -> Result<Tenant> {
-        let mark = disk::read(&self.owner_path())?;
-        let owner = mark.and_then(|bytes| Token::parse(str::from_utf8(&bytes).ok()?));
-        Ok(match (self.kind, owner) {
+        Ok(match (self.kind, self.owner()?) {
             (PlaceKind::Stdout | PlaceKind::Callback, _) => Tenant::Nobody,
             // Its mark is hidden beside the file, so it is left behind when that is deleted.
             (PlaceKind::File, _) if !self.has_staged()? && disk::len(&self.path)?.is_none() => {
@@ -114,12 +116,44 @@ impl Place {
         Ok(disk::list(&self.hidden)?.iter().any(|(name, _)| writer_of(name).is_some()))
     }
 
-    pub fn owner_path(&self) -> PathBuf {
-        self.hidden.join(OWNER)
+    fn mark_path(&self, token: Token) -> PathBuf {
+        self.hidden.join(format!("{OWNER}-{token}"))
+    }
+
+    /// Each mark's path, with its token if its name has one.
+    fn marks(&self) -> Result<Vec<(PathBuf, Option<Token>)>> {
+        let mark = |(name, _): (String, bool)| {
+            let token = match name.strip_prefix(OWNER)? {
+                "" => None,
+                rest => Some(Token::parse(rest.strip_prefix('-')?)?),
+            };
+            Some((self.hidden.join(name), token))
+        };
+        Ok(disk::list(&self.hidden)?.into_iter().filter_map(mark).collect())
+    }
+
+    fn owner(&self) -> Result<Option<Token>> {
+        match self.marks()?.pop() {
+            Some((path, None)) => {
+                Ok(disk::read(&path)?.and_then(|bytes| Token::parse(str::from_utf8(&bytes).ok()?)))
+            }
+            mark => Ok(mark.and_then(|(_, token)| token)),
+        }
     }
 
     pub fn is_marked(&self) -> Result<bool> {
-        Ok(disk::len(&self.owner_path())?.is_some())
+        Ok(self.marks()?.iter().any(|(_, token)| token.is_some()))
+    }
+
+    /// Publishes a staged mark. Other marks go first, so that a place never has two owners.
+    pub fn mark(&self, staged: &Staged, token: Token) -> Result<()> {
+        let mut others = self.marks()?;
+        others.retain(|(_, owner)| *owner != Some(token));
+        if !others.is_empty() {
+            lease::confirm(&self.lock_path())?;
+            others.iter().try_for_each(|(path, _)| disk::remove(path))?;
+        }
+        self.release(staged, &self.mark_path(token))
     }
 
     pub fn staged_path(&self, staged: &Staged) -> PathBuf {
@@ -173,15 +207,15 @@ impl Place {
 
     /// The mark that publishing turns into this state's claim on the place.
     pub fn stage_owner(&self, token: Token) -> Result<Staged> {
-        let (name, mark) = (format!("{token}-{OWNER}"), token.to_string());
+        let name = format!("{token}-{OWNER}");
         self.prepare(token, false)?;
-        let (path, len) = (self.hidden.join(&name), mark.len() as u64);
+        let path = self.hidden.join(&name);
         match self.is_in_bucket() {
-            true => upload::stage(&mark.into_bytes(), len, &self.owner_path(), &path)?,
-            false => disk::write_synced(&path, mark.as_bytes())?,
+            true => upload::stage(&Vec::new(), 0, &self.mark_path(token), &path)?,
+            false => disk::write_synced(&path, &[])?,
         }
         self.sync_staged()?;
-        Ok(Staged { name, len })
+        Ok(Staged { name, len: 0 })
     }
 
     /// The parts in the folder and in its partitions, each with who wrote it.
@@ -244,7 +278,7 @@ impl Place {
         self.sweep(|_, token| !token.of_watch)?;
         if holds_lock {
             // The mark of a `watch` whose file had been deleted.
-            disk::remove(&self.owner_path())?;
+            self.marks()?.iter().try_for_each(|(path, _)| disk::remove(path))?;
             disk::remove(&self.lock_path())?;
         }
         disk::remove_folder_if_empty(&self.hidden);

@@ -124,5 +124,5 @@ fn take_over(place: &Place, token: Token, remove_file: bool, mark: &Staged) -> R
         disk::remove(&place.path)?;
         disk::sync_folder(disk::parent(&place.path))?;
     }
-    place.release(mark, &place.owner_path())
+    place.mark(mark, token)
 }
