@@ -194,7 +194,20 @@ pub fn rename_if_free(from: &Path, to: &Path) -> io::Result<()> {
     step(Step::Rename, to, || {
         let mut file = tempfile::TempPath::try_from_path(from)?;
         file.disable_cleanup(true);
-        file.persist_noclobber(to).map_err(|failure| failure.error)
+        match file.persist_noclobber(to).map_err(|failure| failure.error) {
+            // Where a rename cannot refuse to replace, as on NFS, `tempfile` makes a hard link. Linux
+            // forbids one to another user's file, and some file systems have none. A look just before
+            // a plain rename is then the best that can be done, as it is for `mv -n`.
+            Err(error)
+                if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::Unsupported) =>
+            {
+                match missing_is_none(to.symlink_metadata())? {
+                    Some(_) => Err(ErrorKind::AlreadyExists.into()),
+                    None => fs::rename(from, to),
+                }
+            }
+            renamed => renamed,
+        }
     })
 }
 

@@ -31,6 +31,7 @@ mod manual;
 mod memory;
 mod model;
 mod ordering;
+mod ownership;
 mod pending;
 mod public_joins;
 mod reading;
