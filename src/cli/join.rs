@@ -53,6 +53,24 @@ pub struct Args {
     /// The inputs have no header; their columns are numbered from 1
     #[arg(long)]
     no_header: bool,
+    /// Folders named key=value give no columns
+    #[arg(long)]
+    no_hive: bool,
+    /// The members to read of zip archives. Repeat it for several [default: all]
+    #[arg(long, value_name = "GLOB")]
+    members: Vec<String>,
+    /// Amounts in several currencies may share a column
+    #[arg(long)]
+    mixed_currencies: bool,
+    /// Spellings of null besides the empty cell. Repeat it for several
+    #[arg(long, value_name = "TEXT")]
+    nulls: Vec<String>,
+    /// A column that files may lack. Repeat it for several
+    #[arg(long, value_name = "[SIDE.]COL")]
+    optional: Vec<String>,
+    /// Files, folders or globs to leave out. Repeat it for several
+    #[arg(long, value_name = "PATH")]
+    exclude: Vec<String>,
     /// A file, whose extension gives its format, or a folder [default: CSV to standard output]
     #[arg(short, long, value_name = "PATH")]
     output: Option<String>,
@@ -125,6 +143,18 @@ impl Args {
             text.key("delimiter", self.delimiter.clone());
             text.key("encoding", self.encoding.clone());
             text.key("header", self.no_header.then_some(false));
+            text.key("hive", self.no_hive.then_some(false));
+            text.list("members", self.members.clone());
+            text.key("mixed_currencies", self.mixed_currencies.then_some(true));
+            text.list("nulls", self.nulls.clone());
+            let own = |column: &String| match column.split_once('.') {
+                Some((side, rest)) if names.iter().any(|name| name == side) => {
+                    (side == name).then(|| rest.to_owned())
+                }
+                _ => Some(column.clone()),
+            };
+            text.list("optional", self.optional.iter().filter_map(own).collect());
+            text.list("exclude", self.exclude.clone());
         }
         text.table("join", &join);
         text.key("left", Some(names[0].clone()));
@@ -194,6 +224,10 @@ struct Toml(String);
 impl Toml {
     fn table(&mut self, section: &str, name: &str) {
         _ = writeln!(self.0, "\n[{section}.{}]", name.to_toml_key());
+    }
+
+    fn list(&mut self, key: &str, values: Vec<String>) {
+        self.key(key, (!values.is_empty()).then_some(values));
     }
 
     fn key(&mut self, key: &str, value: Option<impl Into<toml::Value>>) {

@@ -17,8 +17,9 @@ pub enum Fault {
     #[error("the archive is damaged or cut short ({0}); deliver the file again")]
     Archive(String),
     #[error(
-        "line {line} is not valid {encoding}; set `encoding` to the one that the file was saved \
-         in, such as \"windows-1252\" or \"gbk\""
+        "line {line} is not valid {encoding}; save this file as {encoding}, or set `encoding` to \
+         the one that it was saved in, such as \"windows-1252\" or \"gbk\". That setting covers \
+         every file of the source, and would garble those that are {encoding}"
     )]
     Encoding { line: u64, encoding: &'static str },
     #[error(
@@ -70,6 +71,23 @@ pub enum Fault {
     AmbiguousDate { line: u64, column: String, cell: String, setting: String },
     #[error("the format of `{column}` in `types` is not valid: {reason}")]
     Pattern { column: String, reason: String },
+    #[error(
+        "the folder that gives it the column `{column}` does not fit `types`: {reason}; rename the \
+         folder, or list the value in `nulls`"
+    )]
+    Partition { column: String, reason: String },
+    #[error("it is {what}, which joinflow does not read; {fix}, or leave it out with `exclude`")]
+    Foreign { what: &'static str, fix: &'static str },
+    #[error(
+        "it was packed with a window of over {}, which is the most that unpacking may take; raise \
+         --memory, lower --workers, or pack it with a smaller window, as zstd does without --long",
+        ByteSize(*limit as u64)
+    )]
+    Window { limit: usize },
+    #[error("in its member {name}: {fault}")]
+    Member { name: String, fault: Box<Fault> },
+    #[error("{0}; choose the members to read with `members`, such as \"orders*.csv\"")]
+    Members(String),
 }
 
 impl Fault {

@@ -2,9 +2,10 @@
 
 use std::io::{self, Read};
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
-use super::{Fault, Format, ReadOptions};
+use super::{Fault, Format, Partition, ReadOptions};
 
 /// Positioned reads, so that all pieces of a file share one descriptor.
 pub trait Input: Send + Sync {
@@ -30,6 +31,10 @@ pub struct File<'a> {
 impl File<'_> {
     pub fn format(&self) -> Format {
         self.options.format.or_else(|| Format::from_path(self.name)).unwrap_or_default()
+    }
+
+    pub fn partitions(&self) -> Vec<Partition> {
+        self.options.partitions(Path::new(self.name))
     }
 }
 

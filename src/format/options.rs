@@ -1,5 +1,7 @@
 //! What a source or a sink says about its files.
 
+use std::path::PathBuf;
+
 use jiff::tz::TimeZone;
 
 use crate::data::Type;
@@ -116,16 +118,26 @@ pub struct Limits {
     pub nesting: usize,
     /// Text that had to be unpacked is kept up to this size, rather than unpacked again.
     pub(crate) kept_text: usize,
+    /// The most earlier text that a decompressor may keep in memory to refer back to.
+    pub(crate) window_bytes: usize,
 }
 
 impl Limits {
     /// A cell's length has to fit beside its style in 32 bits.
     pub const MOST_RECORD_BYTES: usize = 256 << 20;
+    /// The window that `zstd` itself allows by default, which is enough for every level of `xz` too.
+    pub(crate) const LEAST_WINDOW_BYTES: usize = 128 << 20;
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { record_bytes: 16 << 20, columns: 20_000, nesting: 128, kept_text: 64 << 20 }
+        Self {
+            record_bytes: 16 << 20,
+            columns: 20_000,
+            nesting: 128,
+            kept_text: 64 << 20,
+            window_bytes: Self::LEAST_WINDOW_BYTES,
+        }
     }
 }
 
@@ -154,6 +166,14 @@ pub struct ReadOptions {
     pub zone: TimeZone,
     pub types: Vec<Declared>,
     pub limits: Limits,
+    /// Whether folders named `key=value` give columns.
+    pub hive: bool,
+    /// The source's paths up to their first wildcard. Only folders below one can be partitions.
+    pub roots: Vec<PathBuf>,
+    /// The members of a zip archive to read.
+    pub members: Option<globset::GlobSet>,
+    /// Whether amounts in several currencies may share a column.
+    pub mixed_currencies: bool,
 }
 
 impl Default for ReadOptions {
@@ -171,6 +191,10 @@ impl Default for ReadOptions {
             zone: TimeZone::UTC,
             types: Vec::new(),
             limits: Limits::default(),
+            hive: true,
+            roots: Vec::new(),
+            members: None,
+            mixed_currencies: false,
         }
     }
 }

@@ -51,7 +51,8 @@ struct Pick {
 enum Output {
     Null,
     Pick(usize),
-    File(Text),
+    /// One row, which stands for all: the file's name, or the value of a partition.
+    Constant(Column),
     Line,
 }
 
@@ -73,7 +74,7 @@ impl Reader {
         wanted: &[Wanted],
         first_position: u64,
     ) -> Result<Self, Fault> {
-        let mut picker = Picker::new(&survey.header.columns);
+        let mut picker = Picker::new(survey.header.own_columns());
         for declared in &file.options.types {
             let format = declared.pattern.as_deref().map(TimeFormat::new).transpose();
             let format = format
@@ -82,16 +83,27 @@ impl Reader {
                 picker.picks[pick].declared = Some((declared.ty, format));
             }
         }
-        let output = |wanted: &Wanted| match wanted {
-            Wanted::Nothing => Output::Null,
-            Wanted::Column { name, read_as } => {
-                picker.pick(name, *read_as).map_or(Output::Null, Output::Pick)
-            }
-            Wanted::File(name) => Output::File([Some(name)].into_iter().collect()),
-            Wanted::Line => Output::Line,
+        let partitions = file.partitions();
+        let output = |wanted: &Wanted| {
+            Ok(match wanted {
+                Wanted::Nothing => Output::Null,
+                Wanted::Column { name, read_as } => match picker.pick(name, *read_as) {
+                    Some(pick) => Output::Pick(pick),
+                    None => {
+                        match partitions.iter().find(|it| fold_name(&it.key) == fold_name(name)) {
+                            Some(partition) => Output::Constant(partition.column(file.options)?),
+                            None => Output::Null,
+                        }
+                    }
+                },
+                Wanted::File(name) => {
+                    Output::Constant(Column::Text([Some(name)].into_iter().collect()))
+                }
+                Wanted::Line => Output::Line,
+            })
         };
         let mut reader = Self {
-            outputs: wanted.iter().map(output).collect(),
+            outputs: wanted.iter().map(output).collect::<Result<_, Fault>>()?,
             picks: picker.picks,
             table: survey.table,
             nulls: file.options.nulls.clone(),
@@ -187,9 +199,7 @@ impl Reader {
         let output = |output: &Output| match output {
             Output::Null => Column::Null,
             Output::Pick(pick) => picked[*pick].clone(),
-            Output::File(name) => {
-                Column::Text(name.with_spans(name.spans().repeat(positions.len())))
-            }
+            Output::Constant(value) => value.take(&vec![0; positions.len()]),
             Output::Line => positions.iter().map(|&line| Some(line as i64)).collect(),
         };
         let (as_read, columns) = (columns, self.outputs.iter().map(output).collect());

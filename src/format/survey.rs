@@ -19,6 +19,12 @@ pub struct Header {
     pub columns: Vec<String>,
     /// Any other name is just null, as in JSON.
     pub open: bool,
+    /// How many of the last columns come from the names of the file's folders.
+    pub partitions: usize,
+    /// For JSON: how many objects the file has.
+    pub records: u64,
+    /// For JSON, by column: the start of the first value of a key that every object has.
+    pub samples: Vec<Option<String>>,
 }
 
 impl Header {
@@ -43,7 +49,7 @@ impl Header {
             format!("{stem}_{count}")
         };
         let names = names.iter().map(|name| name.as_ref().trim());
-        Ok(Self { columns: names.enumerate().map(unique).collect(), open: false })
+        Ok(Self { columns: names.enumerate().map(unique).collect(), ..Self::default() })
     }
 
     /// For a file with no header line.
@@ -61,7 +67,10 @@ impl Header {
 
 /// Reads no more of the file than it must: for delimited text, only its top.
 pub fn read_header(file: &File) -> Result<Header, Fault> {
-    open_binary(file)?.map_or_else(|| text::read_header(file), |opened| Ok(opened.header))
+    let mut header =
+        open_binary(file)?.map_or_else(|| text::read_header(file), |opened| Ok(opened.header))?;
+    header.add_partitions(file.partitions());
+    Ok(header)
 }
 
 /// Checks archive, encoding, quotes and limits, and finds the header, the pieces and the
@@ -76,10 +85,12 @@ pub fn survey_in_lanes(
     resume: Resume,
     lanes: Option<text::Lanes>,
 ) -> Result<Survey, Fault> {
-    match open_binary(file)? {
+    let mut survey = match open_binary(file)? {
         Some(opened) => binary::survey(file, resume, opened),
         None => text::survey(file, resume, lanes),
-    }
+    }?;
+    survey.header.add_partitions(file.partitions());
+    Ok(survey)
 }
 
 /// `None` for a text format.

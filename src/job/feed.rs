@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
-use crate::format::ReadOptions;
+use crate::format::{Partition, ReadOptions};
 use crate::plan::topology::Source;
 use crate::protocol::pattern::Reach;
 use crate::protocol::{FileKey, Stamp};
@@ -23,6 +23,11 @@ pub struct Feed {
 impl Feed {
     pub fn key(&self, name: &Path) -> FileKey {
         FileKey { name: name.into(), source: self.name.clone() }
+    }
+
+    /// The values that the Hive folders above the file of this name give it.
+    pub fn partitions(&self, name: &Path) -> Vec<Partition> {
+        self.options.partitions(name)
     }
 
     /// `run` needs each path to name something. `files` are those that a scan found.

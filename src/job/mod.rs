@@ -61,11 +61,14 @@ impl Job {
         // Every worker may be surveying a file.
         let kept_text = settings.budget(&graph, PathBuf::new()).kept_bytes() / settings.workers;
         let record_bytes = settings.limits.record_bytes.min(Limits::MOST_RECORD_BYTES);
-        let limits = Limits { record_bytes, kept_text, ..settings.limits };
+        let window_bytes =
+            (settings.total_memory() / 2 / settings.workers).max(Limits::LEAST_WINDOW_BYTES);
+        let limits = Limits { record_bytes, kept_text, window_bytes, ..settings.limits };
         let feed = |(node, written, source): (usize, &Node, &Source)| {
             let paths = source.paths.iter().map(|path| path.as_str());
             let selection = Selection::new(paths, &source.exclude, source.readiness.marker.clone());
-            let options = Arc::new(ReadOptions { limits, ..source.read.clone() });
+            let roots = selection.patterns.iter().map(|it| it.root().to_owned()).collect();
+            let options = Arc::new(ReadOptions { limits, roots, ..source.read.clone() });
             let scanner = Scanner::new(&base, selection, own.clone());
             let name = written.name.clone();
             (name.clone(), Feed { node, name, source: source.clone(), options, scanner })

@@ -77,8 +77,12 @@ impl Settings {
         Budget::floor(self.workers.get())
     }
 
+    pub(super) fn total_memory(&self) -> usize {
+        self.memory.unwrap_or_else(|| memory::available() / 2)
+    }
+
     pub(super) fn budget(&self, graph: &Graph, temporary: PathBuf) -> Budget {
-        let total = self.memory.unwrap_or_else(|| memory::available() / 2);
+        let total = self.total_memory();
         let holders = graph.nodes.iter().filter(|node| node.holds_rows()).count();
         Budget::new(total, self.workers.get(), holders, Arc::new(TempFolder(temporary)))
     }

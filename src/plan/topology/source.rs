@@ -134,8 +134,27 @@ fn read_options(table: &mut Table) -> (ReadOptions, Vec<At<String>>) {
         zone: table.parsed("timezone", zone).map_or(defaults.zone, |at| at.value),
         types,
         limits: defaults.limits,
+        hive: table.flag("hive").unwrap_or(defaults.hive),
+        roots: defaults.roots,
+        members: members(table),
+        mixed_currencies: table.flag("mixed_currencies").unwrap_or(defaults.mixed_currencies),
     };
     (options, typed)
+}
+
+/// A glob matches a member in any folder of its archive.
+fn members(table: &mut Table) -> Option<globset::GlobSet> {
+    let mut globs = Vec::new();
+    for text in table.filled_list("members") {
+        match globset::Glob::new(&format!("**/{}", text.value)) {
+            Ok(glob) => globs.push(glob),
+            Err(error) => table.report(
+                Problem::at(&text.place, "`members` cannot have this value")
+                    .help(error.kind().to_string()),
+            ),
+        }
+    }
+    globset::GlobSet::new(&globs).ok().filter(|set| !set.is_empty())
 }
 
 fn columns(table: &mut Table) -> Option<Vec<String>> {
