@@ -55,7 +55,7 @@ pub fn read(
 /// Reads `bytes` as a file that was first seen with only some of them.
 pub fn read_growing(name: &str, bytes: &[u8], first_size: usize, options: &ReadOptions) {
     for follow in [false, true] {
-        let first = Resume { known: None, follow, appended: follow };
+        let first = Resume { known: None, follow, appended: follow, until: None };
         if let Ok(before) = read(name, &bytes[..first_size.min(bytes.len())], options, first, None)
         {
             let later = Resume { known: Some(&before.extent), ..first };

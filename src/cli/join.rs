@@ -71,6 +71,12 @@ pub struct Args {
     /// Files, folders or globs to leave out. Repeat it for several
     #[arg(long, value_name = "PATH")]
     exclude: Vec<String>,
+    /// What to do with a file that has the same content as another [default: hold]
+    #[arg(long, value_name = "ACTION", value_parser = ["hold", "skip", "read"])]
+    on_duplicate: Option<String>,
+    /// Whether a file's last line must have a line end [default: auto]
+    #[arg(long, value_name = "RULE", value_parser = ["auto", "optional", "required"])]
+    final_newline: Option<String>,
     /// A file, whose extension gives its format, or a folder [default: CSV to standard output]
     #[arg(short, long, value_name = "PATH")]
     output: Option<String>,
@@ -155,6 +161,8 @@ impl Args {
             };
             text.list("optional", self.optional.iter().filter_map(own).collect());
             text.list("exclude", self.exclude.clone());
+            text.key("on_duplicate", self.on_duplicate.clone());
+            text.key("final_newline", self.final_newline.clone());
         }
         text.table("join", &join);
         text.key("left", Some(names[0].clone()));

@@ -206,12 +206,13 @@ fn is_version(input: &InputFile, file: &Sighted) -> bool {
 }
 
 fn prove(job: &Job, examination: &Examination, opened: &Opened) -> Option<Proof> {
-    let Examination { file, known, follow, appended } = examination;
+    let Examination { file, known, follow, appended, until } = examination;
     let own = Arc::new(InputFile::open(&file.path(job)).ok().filter(|it| is_version(it, file))?);
     let (input, name) = (own.clone() as Arc<dyn Input>, file.key.name.to_string_lossy());
     let options = &job.feeds[&file.key.source].options;
     let described = format::File { input: &input, name: &name, size: file.stamp.size, options };
-    let resume = Resume { known: known.as_ref(), follow: *follow, appended: *appended };
+    let resume =
+        Resume { known: known.as_ref(), follow: *follow, appended: *appended, until: *until };
     let survey = lanes::survey(&described, resume, job.settings.workers.get());
     let proof = survey.ok().filter(|_| is_version(&own, file))?.proof();
     let mut opened = locked(opened);

@@ -147,14 +147,14 @@ impl Leader {
     }
 
     fn prove_at(&self, process: usize, proving: Proving) -> Option<Survey> {
-        let (line, Resume { known, follow, appended }) =
+        let (line, Resume { known, follow, appended, until }) =
             (self.exchange.line(process)?, proving.resume);
         let file = Sighted::new(&self.job, proving.key, proving.path, *proving.stamp);
         let (id, (asker, answer)) = (self.next_proof.fetch_add(1, Relaxed), mpsc::channel());
         locked(&self.exchange.proofs).insert(id, asker);
         line.send(&Order::Prove(
             id,
-            Box::new(Examination { file, known: known.cloned(), follow, appended }),
+            Box::new(Examination { file, known: known.cloned(), follow, appended, until }),
         ));
         loop {
             match answer.recv_timeout(TICK) {

@@ -74,6 +74,7 @@ pub struct Examination {
     pub known: Option<Extent>,
     pub follow: bool,
     pub appended: bool,
+    pub until: Option<u64>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -37,7 +37,7 @@ pub(super) fn survey(file: &File, resume: Resume, opened: Opened) -> Result<Surv
         Some(known) if known.bytes == 0 => Relation::Grew,
         Some(_) => Relation::Different,
     };
-    Ok(Survey { header, extent, relation, first_line, header_at, table })
+    Ok(Survey { header, extent, relation, ends: None, first_line, header_at, table })
 }
 
 impl Opened {

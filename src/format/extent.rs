@@ -34,6 +34,10 @@ impl Extent {
     pub(super) fn last_byte(&self) -> Option<u8> {
         self.last_byte
     }
+
+    pub fn has_final_newline(&self) -> bool {
+        matches!(self.last_byte, Some(b'\n' | b'\r'))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,6 +61,23 @@ pub struct Resume<'a> {
     pub follow: bool,
     /// Check only the head and the tail of the known content, so that cost follows the new bytes.
     pub appended: bool,
+    /// A text is taken to end after this many bytes of its content, as it did before it grew.
+    pub until: Option<u64>,
+}
+
+impl Resume<'_> {
+    pub(super) fn end(&self) -> u64 {
+        self.until.unwrap_or(u64::MAX)
+    }
+}
+
+/// How a text file begins and ends.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Ends {
+    /// A hash of the lines up to the first row's end, which a file keeps as it grows.
+    pub opening: u64,
+    /// The last line has no line end, and neither an archive nor JSON shows that it is whole.
+    pub may_be_cut: bool,
 }
 
 #[derive(Default)]

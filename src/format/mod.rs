@@ -27,7 +27,7 @@ mod write;
 mod xlsx;
 
 pub use bad_row::BadRow;
-pub use extent::{Extent, Relation, Resume};
+pub use extent::{Ends, Extent, Relation, Resume};
 pub use fault::{Fault, WriteFault};
 pub use hive::{NULL_PARTITION, Partition};
 pub use input::{File, Input, Slice};

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::binary::Opened;
 use super::survey::open_binary;
 use super::text::Pieces;
-use super::{Extent, Fault, File, Header, Relation, Survey};
+use super::{Ends, Extent, Fault, File, Header, Relation, Survey};
 use crate::data::codec;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -15,6 +15,7 @@ pub struct Proof {
     header: Header,
     extent: Extent,
     relation: Relation,
+    ends: Option<Ends>,
     first_line: u64,
     header_at: Range<u64>,
     /// How a text file is cut. Any other says that itself.
@@ -30,6 +31,7 @@ impl Survey {
             header: self.header.clone(),
             extent: self.extent.clone(),
             relation: self.relation,
+            ends: self.ends,
             first_line: self.first_line,
             header_at: self.header_at.clone(),
             pieces: self.table.cuts(),
@@ -40,7 +42,7 @@ impl Survey {
 impl Proof {
     /// `file` must be the one that was proven.
     pub fn into_survey(self, file: &File) -> Result<Survey, Fault> {
-        let Self { header, extent, relation, first_line, header_at, pieces } = self;
+        let Self { header, extent, relation, ends, first_line, header_at, pieces } = self;
         let table = match pieces {
             Some(bytes) => {
                 Box::new(codec::decode::<Pieces>(&mut &bytes[..]).map_err(|_| Fault::Changed)?)
@@ -48,6 +50,6 @@ impl Proof {
             None if relation == Relation::Same => Opened::empty().table,
             None => open_binary(file)?.ok_or(Fault::Changed)?.table,
         };
-        Ok(Survey { header, extent, relation, first_line, header_at, table })
+        Ok(Survey { header, extent, relation, ends, first_line, header_at, table })
     }
 }

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::binary::{self, Opened};
 use super::table::Table;
 use super::{
-    Compression, Extent, Fault, File, Format, Limits, Reader, Relation, Resume, Wanted, parquet,
-    text, xlsx,
+    Compression, Ends, Extent, Fault, File, Format, Limits, Reader, Relation, Resume, Wanted,
+    parquet, text, xlsx,
 };
 use crate::data::fold_name;
 
@@ -116,6 +116,7 @@ pub struct Survey {
     pub(super) header: Header,
     pub(super) extent: Extent,
     pub(super) relation: Relation,
+    pub(super) ends: Option<Ends>,
     pub(super) first_line: u64,
     /// The lines of the header, which follow those of the title. Both count from the file's top.
     pub(super) header_at: Range<u64>,
@@ -133,6 +134,16 @@ impl Survey {
 
     pub fn relation(&self) -> Relation {
         self.relation
+    }
+
+    /// Only a text file has them.
+    pub fn ends(&self) -> Option<Ends> {
+        self.ends
+    }
+
+    /// Whether the whole file, and not only its new end, has any line below its header.
+    pub fn has_rows(&self) -> bool {
+        self.extent.lines >= self.header_at.end.max(1)
     }
 
     /// The line numbers covered, counted from 1.

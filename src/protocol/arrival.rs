@@ -15,6 +15,23 @@ pub enum OnChange {
     New,
 }
 
+/// What becomes of a file whose content the source has already read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnDuplicate {
+    Hold,
+    Skip,
+    Read,
+}
+
+/// Whether a text file's last line must have a line end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FinalNewline {
+    /// The line end is required where the source's other files all have it.
+    Auto,
+    Optional,
+    Required,
+}
+
 #[derive(Clone, Debug)]
 pub struct Readiness {
     pub settle: Micros,

@@ -137,8 +137,7 @@ pub struct Manifest {
 /// A manifest of format 1 starts with a boolean, so this byte tells the formats apart.
 const SECTIONS: u8 = 2;
 /// Format 1 stored these sections in this order, without names. The last one may be absent.
-const FORMAT_1: &str =
-    "token commit now next_position columns definitions nodes receipts held sinks publications members";
+const FORMAT_1: &str = "token commit now next_position columns definitions nodes receipts held sinks publications members";
 
 /// Gives each field a section under its own name. The compiler reports a field that is not listed.
 macro_rules! sections {

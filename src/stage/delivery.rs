@@ -111,8 +111,8 @@ impl Delivery {
             size: self.stamp.size,
             options: &self.options,
         };
-        let resume =
-            Resume { known: Some(&self.extent), follow: self.follow, appended: self.follow };
+        let (known, until) = (Some(&self.extent), Some(self.extent.bytes));
+        let resume = Resume { known, follow: self.follow, appended: self.follow, until };
         match format::survey(&file, resume).map(|survey| survey.relation()) {
             Ok(Relation::Same) if is_shared || stamp.identity == self.stamp.identity => Ok(()),
             _ => Err(self.changed()),

@@ -21,6 +21,8 @@ pub(in crate::format) struct Framer {
     is_open: bool,
     /// The line ends so far, where records are not lines.
     line_ends: u64,
+    /// Whether the last record so far is malformed, as one that was cut short would be.
+    ends_badly: bool,
 }
 
 impl Framer {
@@ -41,12 +43,17 @@ impl Framer {
             _ => (Form::Lines, 0),
         };
         let (is_open, line_ends) = (form == Form::Array, line_ends(&top[..start]));
-        (Self { form, keys: Arc::default(), limits, is_open, line_ends }, start)
+        (Self { form, keys: Arc::default(), limits, is_open, line_ends, ends_badly: false }, start)
     }
 
     /// An array means nothing until it is closed.
     pub fn can_follow(&self) -> bool {
         self.form != Form::Array
+    }
+
+    /// In any other form than lines, a record that was cut short fails the whole file.
+    pub fn closes_last_record(&self) -> bool {
+        self.form != Form::Lines || !self.ends_badly
     }
 
     /// For text that follows a whole file.
@@ -119,7 +126,8 @@ impl Kernel for Pass<'_> {
 
     #[inline(always)]
     fn run<L: Lanes>(self, lanes: L) -> Self::Output {
-        let (Framer { form, keys, limits, is_open, .. }, view) = (self.framer, self.view);
+        let (Framer { form, keys, limits, is_open, ends_badly, .. }, view) =
+            (self.framer, self.view);
         let (form, end) = (*form, view.text.len());
         let mut lexer = Lexer::new(lanes, view.text, form != Form::Lines, limits.nesting);
         let mut gatherer = Gatherer { keys: Arc::make_mut(keys), most: limits.columns };
@@ -146,7 +154,10 @@ impl Kernel for Pass<'_> {
                 }
                 Record::Broken(flaw) if flaw.at == end && !view.is_last => return Ok(frame),
                 Record::Broken(flaw) => return Err(flaw),
-                Record::Object(_) | Record::Blank | Record::Bad(..) => frame.lines += 1,
+                record @ (Record::Object(_) | Record::Blank | Record::Bad(..)) => {
+                    *ends_badly = matches!(record, Record::Bad(..));
+                    frame.lines += 1;
+                }
             }
         }
     }

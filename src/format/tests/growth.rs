@@ -47,7 +47,7 @@ fn earlier_rows_settle_the_dates_of_later_ones() {
 fn follow(bytes: &[u8], sizes: impl Iterator<Item = usize>) -> Outcome {
     let (mut all, mut known) = (Outcome::default(), None);
     for size in sizes.chain([bytes.len()]) {
-        let how = Resume { known: known.as_ref(), follow: true, appended: true };
+        let how = Resume { known: known.as_ref(), follow: true, appended: true, until: None };
         let outcome = resume("a.csv", &bytes[..size], &ReadOptions::default(), how).unwrap();
         all.rows.extend(outcome.rows);
         all.lines.extend(outcome.lines);
@@ -77,7 +77,7 @@ fn an_appended_file_is_still_checked_at_both_ends() {
     for at in [15, text.len() - 2] {
         let mut edited = text.clone();
         edited[at] = b'!';
-        let how = Resume { known: Some(&known), follow: true, appended: true };
+        let how = Resume { known: Some(&known), follow: true, appended: true, until: None };
         let relation = resume("a.csv", &edited, &options, how).unwrap().relation;
         assert_eq!(relation, Some(Relation::Different));
     }

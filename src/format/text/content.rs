@@ -47,6 +47,11 @@ impl Storage {
         self.size
     }
 
+    /// Whether the text lies in an archive, which would show if it were cut short.
+    pub fn is_packed(&self) -> bool {
+        self.compression != Compression::None
+    }
+
     /// Whether the text is the file's own bytes, so that it can be read from any offset.
     pub fn is_plain(&self) -> bool {
         self.compression == Compression::None && self.encoding == UTF_8

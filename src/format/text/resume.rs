@@ -45,7 +45,7 @@ pub(super) fn compare(
     resume: Resume,
 ) -> Result<(Relation, Option<Progress>), Fault> {
     let Some(known) = resume.known else { return Ok((Relation::New, None)) };
-    let Some(mut progress) = pass_known(file, storage, known, resume.appended)? else {
+    let Some(mut progress) = pass_known(file, storage, known, resume)? else {
         return Ok((Relation::Different, None));
     };
     let line_end = match (known.last_byte(), progress.window.peek(2)?) {
@@ -66,15 +66,15 @@ fn pass_known(
     file: &File,
     storage: &Storage,
     known: &Extent,
-    appended: bool,
+    resume: Resume,
 ) -> Result<Option<Progress>, Fault> {
-    let mut progress = Progress::new(storage.open(file.input, 0..u64::MAX)?);
-    if appended && storage.is_plain() && known.tail_start() > SEGMENT {
+    let mut progress = Progress::new(storage.open(file.input, 0..resume.end())?);
+    if resume.appended && storage.is_plain() && known.tail_start() > SEGMENT {
         progress.advance_to(SEGMENT)?;
         if !progress.fingerprint.skip_to_tail(known) {
             return Ok(None);
         }
-        progress.window = storage.open(file.input, known.tail_start()..u64::MAX)?;
+        progress.window = storage.open(file.input, known.tail_start()..resume.end())?;
     }
     progress.advance_to(known.bytes)?;
     let same = progress.offset() == known.bytes && progress.fingerprint.hash() == known.hash;

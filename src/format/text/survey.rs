@@ -1,14 +1,18 @@
 //! One pass over a text file that checks it, hashes it and cuts it at record boundaries.
 
+use twox_hash::XxHash3_64;
+
 use super::content::Storage;
 use super::pieces::{Piece, Pieces};
 use super::resume::{Progress, compare};
 use super::syntax::Top;
-use super::{Lanes, View, view_lengths};
-use crate::format::{Fault, File, Header, Limits, Relation, Resume, Survey};
+use super::{Lanes, View, first_line, view_lengths};
+use crate::format::{Ends, Fault, File, Header, Limits, Relation, Resume, Survey};
 
 /// Small enough to stay in a core's cache through the checks.
 const STRIDE: usize = 256 << 10;
+/// A longer opening is known by this much of it.
+const OPENING_BYTES: usize = 4 << 10;
 
 /// JSON has no header, so all of it is read for its keys.
 pub fn read_header(file: &File) -> Result<Header, Fault> {
@@ -22,10 +26,11 @@ pub fn survey(file: &File, resume: Resume, lanes: Option<Lanes>) -> Result<Surve
     let storage = Storage::of(file)?;
     let (mut relation, resumed) = compare(file, &storage, resume)?;
     let known = resume.known.filter(|_| resumed.is_some());
-    let mut fresh = Progress::new(storage.open(file.input, 0..u64::MAX)?);
+    let mut fresh = Progress::new(storage.open(file.input, 0..resume.end())?);
     let layout = known.and_then(|known| known.layout);
     let Top { mut syntax, bytes: body, header_lines } =
         Top::read(file, &storage, &mut fresh.window, layout, resume.follow)?;
+    let opening = opening(fresh.window.peek(OPENING_BYTES)?, header_lines.end);
 
     let mut progress = match resumed {
         Some(progress) if progress.offset() >= body => {
@@ -40,7 +45,7 @@ pub fn survey(file: &File, resume: Resume, lanes: Option<Lanes>) -> Result<Surve
     let (limits, follow) = (file.options.limits, resume.follow && syntax.can_follow());
     let earlier = Piece::new(body..progress.offset(), header_lines.end..progress.lines + 1);
     let mut pieces = Pieces::new(storage, syntax, limits, earlier);
-    if let Some(lanes) = lanes {
+    if let Some(lanes) = lanes.filter(|_| resume.until.is_none()) {
         lanes.prove(file, &mut progress, &mut pieces)?;
     }
     while prove_more(&mut progress, &mut pieces, &limits, follow)? {}
@@ -51,8 +56,20 @@ pub fn survey(file: &File, resume: Resume, lanes: Option<Lanes>) -> Result<Surve
         relation = Relation::Same;
     }
     let first_line = known.map_or(0, |known| known.lines) + 1;
+    let is_whole =
+        extent.has_final_newline() || storage.is_packed() || pieces.syntax.closes_last_record();
+    let ends = Some(Ends { opening, may_be_cut: extent.lines > 0 && !is_whole });
     let (header, table) = (pieces.syntax.header()?, Box::new(pieces));
-    Ok(Survey { header, extent, relation, first_line, header_at: header_lines, table })
+    Ok(Survey { header, extent, relation, ends, first_line, header_at: header_lines, table })
+}
+
+/// Hashes the first lines of a text without the last line end, which may come later.
+fn opening(text: &[u8], lines: u64) -> u64 {
+    let mut end = 0;
+    for _ in 0..lines.min(OPENING_BYTES as u64) {
+        end += first_line(&text[end..]).unwrap_or(text.len() - end);
+    }
+    XxHash3_64::oneshot(text[..end].trim_ascii_end())
 }
 
 /// Takes in the next whole records, and says whether there may be more.

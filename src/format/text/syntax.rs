@@ -115,6 +115,11 @@ impl Syntax {
         }
     }
 
+    /// Whether the last record shows by its own form that none of it is missing.
+    pub fn closes_last_record(&self) -> bool {
+        matches!(self, Self::Json(framer) if framer.closes_last_record())
+    }
+
     pub fn can_follow(&self) -> bool {
         !matches!(self, Self::Json(framer) if !framer.can_follow())
     }

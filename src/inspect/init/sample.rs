@@ -74,8 +74,7 @@ impl Sample {
             if is_cut {
                 (file.size, self.is_whole) = (MAX_BYTES, false);
             }
-            let survey =
-                format::survey(&file, Resume { known: None, follow: is_cut, appended: false })?;
+            let survey = format::survey(&file, Resume { follow: is_cut, ..Resume::default() })?;
             let want =
                 |column: &SampleColumn| Wanted::Column { name: column.name.clone(), read_as: None };
             let wanted: Vec<Wanted> = self.columns.iter().map(want).collect();

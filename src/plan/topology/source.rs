@@ -12,10 +12,18 @@ use crate::data::{Micros, TimeFormat, Type, fold_name};
 use crate::format::{Declared, Format, ReadOptions};
 use crate::plan::problem::Problem;
 use crate::protocol::address::is_in_bucket;
-use crate::protocol::arrival::{OnChange, Readiness};
+use crate::protocol::arrival::{FinalNewline, OnChange, OnDuplicate, Readiness};
 
 /// A bucket sends no notifications.
 const BUCKET_POLL: Micros = 2_000_000;
+
+const ON_DUPLICATE: &[(&str, OnDuplicate)] =
+    &[("hold", OnDuplicate::Hold), ("skip", OnDuplicate::Skip), ("read", OnDuplicate::Read)];
+const FINAL_NEWLINE: &[(&str, FinalNewline)] = &[
+    ("auto", FinalNewline::Auto),
+    ("optional", FinalNewline::Optional),
+    ("required", FinalNewline::Required),
+];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum After {
@@ -35,6 +43,8 @@ pub struct Source {
     pub filter: Option<At<String>>,
     pub readiness: Readiness,
     pub on_change: Option<OnChange>,
+    pub on_duplicate: OnDuplicate,
+    pub final_newline: FinalNewline,
     pub after: After,
     pub poll: Option<Micros>,
 }
@@ -66,6 +76,10 @@ impl Source {
                 "on_change",
                 &[("replace", OnChange::Replace), ("hold", OnChange::Hold), ("new", OnChange::New)],
             ),
+            on_duplicate: table.choice("on_duplicate", ON_DUPLICATE).unwrap_or(OnDuplicate::Hold),
+            final_newline: table
+                .choice("final_newline", FINAL_NEWLINE)
+                .unwrap_or(FinalNewline::Auto),
             after: table
                 .read("after", Form::After, |value| after(value, variables))
                 .map_or(After::Keep, |at| at.value),

@@ -171,7 +171,12 @@ impl Intake {
         loop {
             let baseline = baselines.pop();
             let known = baseline.map(|baseline| self.ledger.receipt(baseline.receipt).extent);
-            let resume = Resume { known: known.as_ref(), follow, appended: follow && is_same_file };
+            let resume = Resume {
+                known: known.as_ref(),
+                follow,
+                appended: follow && is_same_file,
+                until: None,
+            };
             let Candidate { key, path, .. } = candidate;
             let survey = self.site.prove(Proving { key, path, stamp, file: &file, resume })?;
             match survey.relation() {
