@@ -163,9 +163,11 @@ impl SourceStatus {
 
 impl JoinStatus {
     fn new(NodeState { counts, levels, reducer_rows, is_broadcast, .. }: NodeState) -> Self {
+        // A join counts as filtered the left rows whose only pairs were rejected by its condition.
+        let rows_in = counts.rows_in.saturating_sub(counts.filtered);
         Self {
-            rows_in: counts.rows_in,
-            matched: counts.rows_in.saturating_sub(levels.waiting + counts.unmatched),
+            rows_in,
+            matched: rows_in.saturating_sub(levels.waiting + counts.unmatched),
             emitted: counts.emitted,
             waiting: levels.waiting,
             unmatched: counts.unmatched,

@@ -213,7 +213,7 @@ impl Question<'_> {
         let describe = |FoundGroup { key, row, last_seen }: FoundGroup| {
             let is_hidden =
                 having.is_some_and(|it| project::filter(it, &row, &mut vec![]).0.rows == 0);
-            let output = select.apply(&row, &mut Vec::new());
+            let output = select.apply(&row, &mut Vec::new()).unwrap_or_default();
             // A column that nothing reads is not computed.
             let cells = (self.snapshot.plan.legends[self.node].output.iter().zip(&output.columns))
                 .filter(|(_, column)| output.rows == 1 && !matches!(column, Column::Null));

@@ -6,22 +6,26 @@ use crate::data::{Batch, Change, Column};
 
 #[derive(Default)]
 pub struct Changelog {
-    /// Rows that were taken back, until the next batch shows which of them have successors.
-    retracted: Option<Batch>,
+    /// Rows that were taken back, until the inserts that follow show which of them have successors.
+    retracted: Vec<Batch>,
 }
 
 impl Changelog {
-    pub fn push(&mut self, batch: &Batch, commit: u64) -> Vec<Batch> {
+    /// A large batch may come in pieces, and `is_last` marks the last of them.
+    pub fn push(&mut self, batch: Batch, is_last: bool, commit: u64) -> Vec<Batch> {
         match batch.change {
             Change::Snapshot => Vec::new(),
             Change::Retract => {
-                self.retracted = Some(batch.clone());
+                self.retracted.push(batch);
                 Vec::new()
             }
             Change::Insert => {
-                let deleted = self.retracted.take().map(|old| without_successors(&old, batch));
-                let deleted = deleted.map(|rows| stamped(rows, commit, true));
-                deleted.into_iter().chain([stamped(batch.clone(), commit, false)]).collect()
+                self.retracted.iter_mut().for_each(|old| *old = without_successors(old, &batch));
+                self.retracted.retain(|old| old.rows > 0);
+                let deleted =
+                    if is_last { std::mem::take(&mut self.retracted) } else { Vec::new() };
+                let deleted = deleted.into_iter().map(|rows| stamped(rows, commit, true));
+                deleted.chain([stamped(batch, commit, false)]).collect()
             }
         }
     }

@@ -6,12 +6,10 @@ use std::io;
 use std::sync::Arc;
 
 use super::operator::{
-    Checkpoint, Emit, Epoch, OpError, Operator, Outlet, Parcel, Port, Progress, Rejected, Summary,
-    Worker,
+    Checkpoint, Emit, Epoch, OpError, Operator, Outlet, Parcel, Port, Progress, Summary, Worker,
 };
 use super::sort::{Merge, Ranges, SortKey, Sorted, Sorter};
 use super::spill::Budget;
-use crate::data::Failures;
 
 const RANGE_BYTES: usize = 768 << 10;
 /// How many ranges for each worker may be under way. This bounds their memory, so their parcels
@@ -94,11 +92,9 @@ impl Operator for Gather {
     fn push(&mut self, parcel: Parcel, out: &mut Vec<Emit>) -> Result<(), OpError> {
         match (parcel, &mut self.sorter) {
             (Parcel::Plain(batch), Some(sorter)) => {
-                let mut failures = Failures::default();
-                sorter.push(&batch, &mut failures)?;
-                if !failures.is_empty() {
-                    out.push(Emit::Rejected(Rejected(batch, failures)));
-                }
+                let mut rejected = Vec::new();
+                sorter.push(&batch, &mut rejected)?;
+                out.extend(rejected.into_iter().map(Emit::Rejected));
             }
             (Parcel::Sorted(message), _) => self.hear(*message, out)?,
             _ => unreachable!("the plan sends a sort only rows, and those before their end"),

@@ -2,6 +2,7 @@
 
 pub mod accumulate;
 pub mod aggregate;
+pub mod batching;
 pub mod cells;
 pub mod census;
 pub mod changelog;

@@ -16,11 +16,6 @@ use super::state::{Extract, Ref};
 use crate::data::codec::Malformed;
 use crate::data::{Batch, Counts, Failures, Levels, Micros};
 
-/// How many rows an operator puts in one batch, at most.
-pub const BATCH_ROWS: usize = 2048;
-/// A batch ends early at this size, so that long rows make no huge batches.
-pub const BATCH_BYTES: usize = 1 << 20;
-
 /// One unit of work and of commit.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Epoch {

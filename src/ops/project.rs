@@ -1,5 +1,6 @@
 //! Expressions applied to whole batches: `where`, `select` and keys.
 
+use super::batching::Oversized;
 use super::custom::Transform;
 use super::expr::{Expr, Program};
 use super::keys::{Keyed, Keys, Nulls};
@@ -26,10 +27,14 @@ impl Select {
         Self { code, ..self }
     }
 
+    pub fn has_code(&self) -> bool {
+        self.code.is_some()
+    }
+
     /// The batch with these columns in place of its own, less the rows on which they fail.
-    pub fn apply(&self, batch: &Batch, rejected: &mut Vec<Rejected>) -> Batch {
+    pub fn apply(&self, batch: &Batch, rejected: &mut Vec<Rejected>) -> Result<Batch, Oversized> {
         let mut failures = Failures::default();
-        let mut values = self.program.eval(batch, &mut failures).into_iter();
+        let mut values = self.program.eval(batch, &mut failures)?.into_iter();
         let mut next = |&needed: &bool| needed.then(|| values.next()).flatten();
         let columns =
             self.needed.iter().map(|needed| next(needed).unwrap_or(Column::Null)).collect();
@@ -40,7 +45,7 @@ impl Select {
         }
         match &self.code {
             Some(code) => code.apply(selected, rejected),
-            None => selected,
+            None => Ok(selected),
         }
     }
 }
@@ -83,14 +88,18 @@ impl Keying {
         &self.key_types
     }
 
-    pub fn apply(&self, batch: &Batch, rejected: &mut Vec<Rejected>) -> Keyed {
-        self.evaluate(batch, rejected).into_keyed()
+    pub fn apply(&self, batch: &Batch, rejected: &mut Vec<Rejected>) -> Result<Keyed, Oversized> {
+        Ok(self.evaluate(batch, rejected)?.into_keyed())
     }
 
-    pub fn evaluate(&self, batch: &Batch, rejected: &mut Vec<Rejected>) -> Unkeyed<'_> {
-        let mut batch = self.select.apply(batch, rejected);
+    pub fn evaluate(
+        &self,
+        batch: &Batch,
+        rejected: &mut Vec<Rejected>,
+    ) -> Result<Unkeyed<'_>, Oversized> {
+        let mut batch = self.select.apply(batch, rejected)?;
         let key_columns = batch.columns.split_off(batch.columns.len() - self.key_types.len());
-        Unkeyed { batch, key_columns, keying: self }
+        Ok(Unkeyed { batch, key_columns, keying: self })
     }
 }
 

@@ -3,14 +3,13 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::tail::Tail;
+use super::chain::Chain;
 use super::{Context, Outgoing, Report, Work};
 use crate::error::Result;
 use crate::format::{Cursor, Parsed};
 use crate::ops::operator::{Outlet, Worker};
 use crate::ops::project;
 use crate::plan::Plan;
-use crate::plan::topology::Edge;
 use crate::protocol::ledger::Tally;
 
 struct Piece {
@@ -24,18 +23,22 @@ struct Piece {
 pub struct MapperStage {
     node: usize,
     context: Context,
-    tail: Tail,
+    chain: Chain,
     piece: Option<Piece>,
 }
 
 impl MapperStage {
     pub fn new(plan: &Arc<Plan>, node: usize, worker: Worker, work: Arc<Work>) -> Self {
-        let tail = Tail::new(plan, Edge { node, outlet: Outlet::Main }, worker);
-        Self { node, context: Context::new(plan, work, worker), tail, piece: None }
+        let chain = Chain::new(plan, node, worker);
+        Self { node, context: Context::new(plan, work, worker), chain, piece: None }
     }
 
     /// Reads one batch. `None` once the source has no piece left.
     pub fn step(&mut self) -> Result<Option<Vec<Outgoing>>> {
+        if !self.chain.is_idle() {
+            self.chain.advance(&mut self.context)?;
+            return Ok(Some(std::mem::take(&mut self.context.outbox)));
+        }
         let work = self.context.work.clone();
         let deliveries = &work.deliveries[self.node];
         let mut piece = match self.piece.take() {
@@ -88,12 +91,13 @@ impl MapperStage {
         counts.rows_in += tally.rows;
         counts.filtered += tally.filtered;
         counts.emitted += batch.rows as u64;
-        self.tail.push(&batch, context)?;
+        self.chain.push(Outlet::Main, batch);
+        self.chain.advance(context)?;
         Ok(tally)
     }
 
     pub fn finish(mut self) -> Result<Vec<Outgoing>> {
-        self.tail.close(&mut self.context)?;
+        self.chain.close(&mut self.context)?;
         Ok(self.context.finish(Report { node: self.node, ..Report::default() }))
     }
 }

@@ -3,6 +3,7 @@
 //!
 //! Stages are synchronous. They leave what they have for others in an outbox, for a host to deliver.
 
+mod chain;
 mod cold;
 mod delivery;
 pub mod gauges;
@@ -11,7 +12,6 @@ pub mod lanes;
 mod mapper;
 mod reducer;
 mod rejects;
-mod tail;
 mod work;
 mod writer;
 
@@ -32,6 +32,7 @@ pub use work::Work;
 use crate::data::{Counts, Levels, Micros};
 use crate::error::{Error, Result};
 use crate::format::Chunk;
+use crate::ops::batching::Oversized;
 use crate::ops::operator::{OpError, Parcel, Rejected, Worker};
 use crate::plan::Plan;
 use crate::protocol::manifest::LogRef;
@@ -110,6 +111,24 @@ pub struct Report {
     /// The logs that have to be synced.
     #[serde(skip)]
     pub written: Vec<Writer>,
+}
+
+/// Why a step of a chain did not take a batch.
+enum StepError {
+    Oversized,
+    Failed(Error),
+}
+
+impl From<Oversized> for StepError {
+    fn from(_: Oversized) -> Self {
+        Self::Oversized
+    }
+}
+
+impl From<Error> for StepError {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
 }
 
 /// One stage's surroundings during one epoch.

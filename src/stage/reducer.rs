@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::chain::Chain;
 use super::cold::Cold;
-use super::tail::Tail;
 use super::{Context, Outgoing, Report, Work};
 use crate::data::Micros;
 use crate::error::{Error, Result};
@@ -15,12 +15,9 @@ use crate::ops::distinct::Distinct;
 use crate::ops::funnel::Funnel;
 use crate::ops::gather::Gather;
 use crate::ops::join::Join;
-use crate::ops::operator::{
-    Emit, OpError, Operator, Outlet, Parcel, Port, Progress, Summary, Worker,
-};
+use crate::ops::operator::{Emit, OpError, Operator, Parcel, Port, Progress, Summary, Worker};
 use crate::ops::route::Route;
 use crate::ops::spill::{Budget, Claim};
-use crate::plan::topology::Edge;
 use crate::plan::{Mode, Op, Plan, SinkPlan};
 use crate::protocol::manifest::LogRef;
 use crate::storage::locked;
@@ -67,8 +64,9 @@ pub struct ReducerStage {
 /// What lasts one epoch.
 struct Running {
     context: Context,
-    /// By outlet.
-    tails: [Tail; 3],
+    chain: Chain,
+    /// What the operator last said of itself.
+    progress: Progress,
     /// By port: the senders that have not ended yet.
     open_senders: Vec<usize>,
     /// A join that goes cold may say a second time that it is built.
@@ -162,14 +160,10 @@ impl ReducerStage {
         if let Some(cold) = &mut self.cold {
             cold.begin(&work);
         }
-        let others = |outlet| Tail::new(plan, Edge { node, outlet }, worker);
         self.running = Some(Running {
             context: Context::new(plan, work, worker),
-            tails: [
-                Tail::after_reducer(plan, node, worker),
-                others(Outlet::Unmatched),
-                others(Outlet::UnmatchedRight),
-            ],
+            chain: Chain::new(plan, node, worker),
+            progress: Progress::NeedsInput,
             open_senders: plan.graph.nodes[node]
                 .inputs
                 .iter()
@@ -186,12 +180,14 @@ impl ReducerStage {
     pub fn accept(&mut self, parcel: Parcel) -> Result<()> {
         let (node, mut emits) = (self.node, Vec::new());
         self.push(parcel, &mut emits).map_err(|error| self.blame(error))?;
+        self.running().progress = Progress::Working;
         self.running().pass_on(node, emits)
     }
 
     /// For a host that knows by itself when every sender has ended, and passes on no `End`.
     pub fn close(&mut self, port: Port) {
-        self.running().open_senders[port as usize] = 0;
+        let running = self.running();
+        (running.open_senders[port as usize], running.progress) = (0, Progress::Working);
         match &mut self.cold {
             Some(cold) => cold.close(port),
             None => self.operator.close(port),
@@ -252,29 +248,35 @@ impl ReducerStage {
     /// Does a bounded amount of work. Also says whether there is more to do without further input.
     pub fn step(&mut self) -> Result<(Vec<Outgoing>, bool)> {
         let (node, mut emits) = (self.node, Vec::new());
-        let progress = match &mut self.cold {
-            Some(cold) => cold.step(&mut *self.operator, &mut emits),
-            None => self.operator.step(&mut emits),
-        };
-        let progress = progress.map_err(|error| self.blame(error))?;
-        // Only `watch` holds more rows as it steps.
-        if self.log.is_some() {
-            self.keep_to_budget(&mut emits).map_err(|error| self.blame(error))?;
+        if self.running().chain.is_idle() {
+            let progress = self.step_operator(&mut emits).map_err(|error| self.blame(error))?;
+            self.running().progress = progress;
         }
-        self.running().pass_on(node, emits)?;
-        match progress {
-            Progress::EpochDone => Ok((self.finish()?, false)),
-            _ => Ok((
-                std::mem::take(&mut self.running().context.outbox),
-                progress == Progress::Working,
-            )),
+        let running = self.running();
+        running.pass_on(node, emits)?;
+        let has_more = !running.chain.is_idle() || running.progress == Progress::Working;
+        match running.progress {
+            Progress::EpochDone if !has_more => Ok((self.finish()?, false)),
+            _ => Ok((std::mem::take(&mut running.context.outbox), has_more)),
         }
     }
 
+    fn step_operator(&mut self, out: &mut Vec<Emit>) -> Result<Progress, OpError> {
+        let progress = match &mut self.cold {
+            Some(cold) => cold.step(&mut *self.operator, out),
+            None => self.operator.step(out),
+        }?;
+        // Only `watch` stores more rows as it steps.
+        if self.log.is_some() {
+            self.keep_to_budget(out)?;
+        }
+        Ok(progress)
+    }
+
     fn finish(&mut self) -> Result<Vec<Outgoing>> {
-        let Running { mut context, mut tails, .. } =
+        let Running { mut context, mut chain, .. } =
             self.running.take().expect("an epoch ends once");
-        tails.iter_mut().try_for_each(|tail| tail.close(&mut context))?;
+        chain.close(&mut context)?;
         let report = match &mut self.cold {
             Some(cold) => {
                 context.counts[self.node] += self.operator.summary().counts;
@@ -316,9 +318,7 @@ impl Running {
     fn pass_on(&mut self, node: usize, emits: Vec<Emit>) -> Result<()> {
         for emit in emits {
             match emit {
-                Emit::Rows(outlet, batch) => {
-                    self.tails[outlet as usize].push(&batch, &mut self.context)?
-                }
+                Emit::Rows(outlet, batch) => self.chain.push(outlet, batch),
                 Emit::Rejected(rejected) => _ = self.context.reject(node, [rejected])?,
                 Emit::Peer(worker, parcel) => self.context.sender(node)(worker, parcel),
                 Emit::Borrowed(key) => {
@@ -330,6 +330,6 @@ impl Running {
                 Emit::Built => self.context.outbox.push(Outgoing::Built { node }),
             }
         }
-        Ok(())
+        self.chain.advance(&mut self.context)
     }
 }

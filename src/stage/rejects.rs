@@ -5,9 +5,10 @@ use std::sync::Mutex;
 
 use serde::Serialize;
 
-use crate::data::{Batch, Change, Column, Field, Type};
+use crate::data::{Batch, Change, Column, Failures, Field, Type};
 use crate::error::Result;
 use crate::format::{BadRow, Encoder, Format, WriteOptions};
+use crate::ops::batching;
 use crate::ops::operator::Rejected;
 use crate::protocol::ledger::Origins;
 use crate::storage::locked;
@@ -63,9 +64,23 @@ impl Rejects {
         if batch.change != Change::Insert || failures.is_empty() {
             return Ok(0);
         }
-        let rows = BadRow::all(&batch, failures);
-        let count = rows.len() as u64;
-        self.add(node, rows).map(|()| count)
+        // Rows that came of one record each repeat its text, so they are written a batch at a time.
+        let raw = batch.raw.clone().map(Column::Text);
+        let sizes = batching::row_bytes(batch.rows, batch.columns.iter().chain(&raw));
+        let failed = failures.into_rows();
+        let mut rest = &failed[..];
+        while !rest.is_empty() {
+            let some;
+            (some, rest) =
+                rest.split_at(batching::leading(rest.iter().map(|(row, _)| sizes[*row as usize])));
+            let (mut rows, mut failures) = (Vec::new(), Failures::default());
+            for (row, reason) in some {
+                failures.push(rows.len(), reason.clone());
+                rows.push(*row);
+            }
+            self.add(node, BadRow::all(&batch.take(&rows), failures))?;
+        }
+        Ok(failed.len() as u64)
     }
 
     pub fn add(&self, node: &str, rows: Vec<BadRow>) -> Result<()> {

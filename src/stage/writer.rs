@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{Context, Outgoing};
+use super::{Context, Outgoing, StepError};
 use crate::data::{Batch, Failures};
 use crate::error::Result;
 use crate::format::Encoder;
+use crate::ops::batching::{CELL_BYTES, Oversized};
 use crate::ops::operator::Rejected;
 use crate::ops::partition;
 use crate::storage::output::write_error;
@@ -19,10 +20,19 @@ pub struct SinkWriter {
 }
 
 impl SinkWriter {
-    pub fn push(&mut self, node: usize, input: &Batch, context: &mut Context) -> Result<()> {
+    pub fn push(
+        &mut self,
+        node: usize,
+        input: &Batch,
+        rejected: &mut Vec<Rejected>,
+        context: &mut Context,
+    ) -> Result<(), StepError> {
         let plan = context.plan.clone();
-        let (sink, mut rejected) = (plan.sink(node), Vec::new());
-        let mut batch = sink.select.apply(input, &mut rejected);
+        let sink = plan.sink(node);
+        // Even a null takes room once it is encoded, and JSON repeats each name in each row.
+        let least_row: usize = sink.fields.iter().map(|field| CELL_BYTES + field.name.len()).sum();
+        Oversized::check(input.rows, input.rows * least_row)?;
+        let mut batch = sink.select.apply(input, rejected)?;
         let values = batch.columns.split_off(sink.fields.len());
         if values.is_empty() {
             self.encode(node, String::new(), &batch, context)?;
@@ -39,7 +49,7 @@ impl SinkWriter {
             }
             rejected.push(Rejected(batch, failures));
         }
-        context.reject(node, rejected).map(drop)
+        Ok(())
     }
 
     fn encode(

@@ -113,6 +113,31 @@ fn a_broadcast_moves_no_left_row_and_salting_levels_a_hot_key() {
 }
 
 #[test]
+fn a_process_with_a_small_budget_does_not_wait_for_ever_on_one_with_a_large_budget() {
+    const KEYS: usize = 100_000;
+    let project = Project::new();
+    project.write("in.csv", table("a,b,c,d", KEYS, |key| format!("a{key},b{key},c{key},d{key}")));
+    let topology = "source.s.path = 'in.csv'
+        distinct.a = { input = 's', on = 'a' }
+        distinct.b = { input = 'a', on = 'b' }
+        distinct.c = { input = 'b', on = 'c' }
+        distinct.d = { input = 'c', on = 'd' }
+        sink.o = { input = 'd', path = 'out' }";
+    project.write("t.toml", topology);
+    for (budgets, workers) in
+        [(["48MiB", "8GiB"], "1"), (["8GiB", "48MiB"], "1"), (["48MiB", "8GiB"], "2")]
+    {
+        let peers = Peers::new(2);
+        let running = [0, 1].map(|process| {
+            let args = ["run", "t.toml", "--workers", workers, "--memory", budgets[process]];
+            Watching::start(peers.enrol(project.command(&args), process))
+        });
+        running.into_iter().for_each(|process| _ = process.end().exits(0));
+        assert_eq!(project.rows("out").len(), KEYS);
+    }
+}
+
+#[test]
 fn a_copied_lookup_table_follows_every_change() {
     let (project, peers) = (with_users(3), Peers::new(3));
     project.write("t.toml", LOOKUP.replace("auto", "broadcast"));

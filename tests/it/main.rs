@@ -23,6 +23,8 @@ mod generated;
 mod history;
 mod init;
 mod join_command;
+#[cfg(target_os = "linux")]
+mod large_cells;
 mod layers;
 mod library;
 mod lookups;

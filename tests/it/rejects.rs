@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Project, rows};
+use crate::support::{Project, rows, table};
 use crate::writing::convert;
 
 /// In order of line.
@@ -88,4 +88,30 @@ fn a_pair_that_fails_the_condition_hides_no_other_partner() {
         assert_eq!(rows(&project.run(&topology, &[]).exits(3).stdout), expected, "{keys}");
         assert_eq!(rejects(&project).len(), rejected, "{keys}");
     }
+}
+
+#[test]
+fn a_rejected_row_is_not_counted_as_one_that_passed() {
+    let project = Project::new();
+    let amount = |row| if row < 2 { "x".into() } else { format!("{row}") };
+    project.write("a.csv", table("id,amt", 13, |row| format!("{row},{}", amount(row))));
+    project.write("b.csv", table("id,least", 13, |row| format!("{row},0")));
+    let topology = "source.a.path = 'a.csv'
+        source.b.path = 'b.csv'
+        join.selects = { left = 'a', right = 'b', on = 'id', select = ['id', 'amt * 2 AS twice'] }
+        join.outer = { left = 'b', right = 'a', on = 'id', kind = 'full', select = 'amt * 2 AS twice' }
+        join.tests = { left = 'a', right = 'b', on = 'id', condition = 'amt + 0 >= least + 0' }
+        map.m = { input = 'a', select = 'amt * 2 AS twice' }
+        sink.selects = { input = 'selects', path = 'selects.csv' }
+        sink.outer = { input = 'outer', path = 'outer.csv' }
+        sink.tests = { input = 'tests', path = 'tests.csv' }
+        sink.m = { input = 'm', path = 'm.csv' }
+        sink.sorted = { input = 'a', path = 'sorted.csv', sort_by = 'amt + 0' }";
+    project.run(topology, &[]).exits(3).says(&[
+        "join selects: 13 joined, 0 unmatched, 2 rejected; 11 rows out",
+        "join outer: 13 joined, 0 unmatched, 2 rejected; 11 rows out",
+        "join tests: 11 joined, 0 unmatched, 2 rejected; 11 rows out",
+        "map m: 11 passed, 2 rejected",
+        "sink sorted: 11 rows written, 2 rejected",
+    ]);
 }

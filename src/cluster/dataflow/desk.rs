@@ -1,6 +1,8 @@
 //! What the operators of one worker share: the epoch in hand, their inboxes, and the bytes in flight.
 //!
-//! A stage rests while any worker has more than a window of its parcels that it has not taken in.
+//! Flow control is by credit. A sender starts each epoch with the least window, and the receiver grants
+//! more as it takes parcels in, up to a window of its own choice. So processes need not agree on a
+//! budget. A stage rests while it has overdrawn its credit with any worker.
 //! It only ever waits for a stage downstream, so there is no cycle to deadlock on.
 
 use std::collections::VecDeque;
@@ -26,9 +28,9 @@ struct Tray {
     /// By port.
     is_closed: [bool; 2],
     built: usize,
-    /// By worker: the weight that was sent there, and that was taken from there, without a receipt.
-    in_flight: Vec<usize>,
-    taken: Vec<usize>,
+    /// By worker: the bytes that may still be sent there, and those that it has yet to be granted.
+    credit: Vec<isize>,
+    owed: Vec<usize>,
 }
 
 pub struct Desk {
@@ -48,12 +50,13 @@ pub struct Desk {
 
 impl Desk {
     pub fn new(plan: &Arc<Plan>, worker: Worker, budget: &Budget) -> Self {
+        let window = (budget.mailbox_bytes() / worker.count).max(LEAST_WINDOW);
         Self {
             plan: plan.clone(),
             worker,
-            window: (budget.mailbox_bytes() / worker.count).max(LEAST_WINDOW),
+            window,
             activators: vec![None; plan.ops.len()],
-            trays: empty_trays(plan, worker),
+            trays: empty_trays(plan, worker, window),
             work: None,
             reports: Vec::new(),
             sent_bytes: 0,
@@ -78,7 +81,7 @@ impl Desk {
         if !std::mem::take(&mut self.is_over) {
             return Ok(None);
         }
-        (self.work, self.trays) = (None, empty_trays(&self.plan, self.worker));
+        (self.work, self.trays) = (None, empty_trays(&self.plan, self.worker, self.window));
         Ok(Some((std::mem::take(&mut self.reports), std::mem::take(&mut self.sent_bytes))))
     }
 
@@ -94,14 +97,14 @@ impl Desk {
     pub fn post(&mut self, node: usize, to: usize, content: Content) -> Option<Mail> {
         let weight = if let Content::Parcel(parcel) = &content { parcel.weight() } else { 0 };
         let letter = Letter { node, from: self.worker.index, weight, content };
-        let in_flight = &mut self.trays[node].in_flight[to];
+        let credit = &mut self.trays[node].credit[to];
         if !self.worker.neighbours().contains(&to) {
             let bytes = wire::pack(letter);
-            *in_flight += if weight > 0 { wire::weight(&bytes) } else { 0 };
+            *credit -= if weight > 0 { wire::weight(&bytes) as isize } else { 0 };
             self.sent_bytes += bytes.len() as u64;
             return Some(Mail::Bytes(to, bytes));
         }
-        *in_flight += weight;
+        *credit -= weight as isize;
         if to != self.worker.index {
             return Some(Mail::Letter(to, Box::new(letter)));
         }
@@ -129,9 +132,7 @@ impl Desk {
     fn file(&mut self, letter: Letter) {
         let (node, tray) = (letter.node, &mut self.trays[letter.node]);
         match letter.content {
-            Content::Taken(weight) => {
-                tray.in_flight[letter.from] = tray.in_flight[letter.from].saturating_sub(weight)
-            }
+            Content::Credit(bytes) => tray.credit[letter.from] += bytes as isize,
             Content::Built => tray.built += 1,
             Content::Parcel(_) | Content::Closed(_) => {
                 tray.inbox.push_back(letter);
@@ -148,13 +149,15 @@ impl Desk {
         }
     }
 
-    /// With a receipt that is now due to its sender.
+    /// With the credit that is now due to its sender. What stays owed is less than a window, so a sender
+    /// whose parcels have all been taken is never left overdrawn.
     pub fn take(&mut self, node: usize) -> Option<(Letter, Option<usize>)> {
         let tray = &mut self.trays[node];
         let letter = tray.inbox.pop_front()?;
-        let taken = &mut tray.taken[letter.from];
-        *taken += letter.weight;
-        Some((letter, (*taken >= self.window / 4).then(|| std::mem::take(taken))))
+        let owed = &mut tray.owed[letter.from];
+        *owed += letter.weight;
+        let is_due = letter.weight > 0 && *owed >= self.window / 4;
+        Some((letter, is_due.then(|| std::mem::take(owed))))
     }
 
     pub fn is_built(&self, join: usize) -> bool {
@@ -162,14 +165,14 @@ impl Desk {
     }
 
     pub fn has_room(&self, node: usize) -> bool {
-        self.trays[node].in_flight.iter().all(|&weight| weight <= self.window)
+        self.trays[node].credit.iter().all(|&credit| credit >= 0)
     }
 }
 
-fn empty_trays(plan: &Plan, worker: Worker) -> Vec<Tray> {
+fn empty_trays(plan: &Plan, worker: Worker, window: usize) -> Vec<Tray> {
     let tray = |_| Tray {
-        in_flight: vec![0; worker.count],
-        taken: vec![0; worker.count],
+        credit: vec![LEAST_WINDOW as isize; worker.count],
+        owed: vec![window - LEAST_WINDOW; worker.count],
         ..Tray::default()
     };
     plan.ops.iter().map(tray).collect()

@@ -22,8 +22,8 @@ pub struct Letter {
 
 pub enum Content {
     Parcel(Parcel),
-    /// The sender has taken in parcels of this weight.
-    Taken(usize),
+    /// The sender has room for this many more bytes.
+    Credit(usize),
     /// The sender's share of this join has its right side.
     Built,
     /// Never sent: it marks the place in an inbox at which a frontier passed.

@@ -113,7 +113,7 @@ impl Operator {
                     match letter.content {
                         Content::Parcel(parcel) => stage.accept(parcel)?,
                         Content::Closed(port) => stage.close(port),
-                        Content::Taken(_) | Content::Built => unreachable!("the desk keeps these"),
+                        Content::Credit(_) | Content::Built => unreachable!("the desk keeps these"),
                     }
                 }
                 let outbox;
@@ -122,7 +122,7 @@ impl Operator {
             }
         };
         if let Some((sender, weight)) = receipt {
-            self.send(None, desk.post(self.node, sender, Content::Taken(weight)));
+            self.send(None, desk.post(self.node, sender, Content::Credit(weight)));
         }
         Ok(Some(outbox))
     }

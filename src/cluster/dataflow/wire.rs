@@ -20,7 +20,7 @@ enum Head {
     Plain(Shape),
     Partials,
     Distant(Distant),
-    Taken(usize),
+    Credit(usize),
     Built,
 }
 
@@ -51,7 +51,7 @@ pub fn pack(Letter { node, from, content, .. }: Letter) -> Vec<u8> {
             bytes
         }
         Content::Parcel(Parcel::Distant(distant)) => head(Head::Distant(distant)),
-        Content::Taken(weight) => head(Head::Taken(weight)),
+        Content::Credit(weight) => head(Head::Credit(weight)),
         Content::Built => head(Head::Built),
         Content::Parcel(_) | Content::Closed(_) => unreachable!("this stays among neighbours"),
     }
@@ -117,7 +117,7 @@ pub fn unpack(plan: &Plan, bytes: Vec<u8>) -> Result<Letter, Malformed> {
             Content::Parcel(Parcel::Partials(Folded::load(spec, &mut rest)?))
         }
         Head::Distant(distant) => Content::Parcel(Parcel::Distant(distant)),
-        Head::Taken(weight) => Content::Taken(weight),
+        Head::Credit(weight) => Content::Credit(weight),
         Head::Built => Content::Built,
     };
     Ok(Letter { node, from, weight, content })

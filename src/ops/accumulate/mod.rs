@@ -50,4 +50,7 @@ pub trait Accumulator: Any + Send + Sync {
 
     /// An estimate, in constant time.
     fn heap_bytes(&self) -> usize;
+
+    /// Adds to each of `sizes` the bytes that its group's state has on the heap.
+    fn add_sizes(&self, groups: &[u32], sizes: &mut [usize]);
 }

@@ -196,7 +196,7 @@ impl Aggregate for Concat {
         states: impl Iterator<Item = &'a Parts>,
         failures: &mut Failures,
     ) -> Column {
-        let mut out = TextWriter::default();
+        let mut out = TextWriter::for_groups();
         for (row, state) in states.enumerate() {
             let written = self.texts(state).enumerate().try_for_each(|(index, text)| {
                 out.write(if index > 0 { &self.separator } else { "" })

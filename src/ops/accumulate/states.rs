@@ -156,4 +156,12 @@ impl<A: Aggregate> Accumulator for States<A> {
     fn heap_bytes(&self) -> usize {
         self.states.capacity() * size_of::<A::State>() + self.held
     }
+
+    fn add_sizes(&self, groups: &[u32], sizes: &mut [usize]) {
+        if self.held > 0 {
+            for (size, &group) in sizes.iter_mut().zip(groups) {
+                *size += A::heap_bytes(&self.states[group as usize]);
+            }
+        }
+    }
 }

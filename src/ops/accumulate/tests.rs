@@ -13,7 +13,7 @@ fn call(table: &Table, text: &str) -> Call {
 
 fn accumulate(call: &Call, batch: &Batch, groups: &[u32], count: usize) -> Box<dyn Accumulator> {
     let mut failures = Failures::default();
-    let args = Program::new(call.args().to_vec()).eval(batch, &mut failures);
+    let args = Program::new(call.args().to_vec()).eval(batch, &mut failures).unwrap();
     assert_eq!(failures.into_rows(), [], "{call:?}");
     let mut accumulator = call.accumulator();
     accumulator.resize(count);

@@ -8,6 +8,7 @@ use crate::data::{
     Batch, Column, Decimal, Failures, Positions, Span, Specials, Style, Text, TextBuilder, keep,
 };
 use crate::ops::accumulate::{Accumulator, Seen, alter_sets};
+use crate::ops::batching::{self, BATCH_BYTES, BATCH_ROWS};
 use crate::ops::cells;
 use crate::ops::keys::{Keyed, Keys};
 use crate::ops::operator::OpError;
@@ -95,6 +96,46 @@ impl Groups {
     pub fn footprint(&self) -> usize {
         let states: usize = self.states.iter().map(|state| state.heap_bytes()).sum();
         self.table.footprint() + 2 * size_of_val(&self.records[..]) + states / 2 * 3
+    }
+
+    /// About the bytes that each of these groups takes in a row or a copy.
+    pub fn sizes(&self, groups: &[u32]) -> Vec<usize> {
+        let mut sizes = vec![0; groups.len()];
+        // Short keys cannot fill a batch, so their records need not be fetched.
+        if self.table.largest() * BATCH_ROWS > BATCH_BYTES {
+            for (size, &group) in sizes.iter_mut().zip(groups) {
+                *size = self.table.size(self.records[group as usize]);
+            }
+        }
+        self.states.iter().for_each(|state| state.add_sizes(groups, &mut sizes));
+        sizes
+    }
+
+    /// Cuts a list of groups into batches.
+    pub fn batches<'a>(&self, mut groups: &'a [u32]) -> impl Iterator<Item = &'a [u32]> {
+        std::iter::from_fn(move || {
+            let count = batching::leading(self.sizes(&groups[..groups.len().min(BATCH_ROWS)]));
+            groups.split_off(..count).filter(|batch| !batch.is_empty())
+        })
+    }
+
+    /// One batch of the live groups from `start` on, and the number at which the next one starts.
+    pub fn live_batch(&self, start: usize) -> (Vec<u32>, usize) {
+        let mut groups = numbers(start, self.numbered().min(start + BATCH_ROWS));
+        groups.retain(|&group| self.is_live(group));
+        let count = batching::leading(self.sizes(&groups));
+        let next = groups.get(count).map_or(start + BATCH_ROWS, |&group| group as usize);
+        groups.truncate(count);
+        (groups, next)
+    }
+
+    pub fn live_batches(&self) -> impl Iterator<Item = Vec<u32>> {
+        let mut start = 0;
+        std::iter::from_fn(move || {
+            let groups;
+            (groups, start) = (start < self.numbered()).then(|| self.live_batch(start))?;
+            Some(groups)
+        })
     }
 
     /// Changes the sets of each `count(DISTINCT)`, given with the number of its call.

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use crate::data::Micros;
-use crate::ops::operator::BATCH_ROWS;
+use crate::ops::batching::{BATCH_BYTES, BATCH_ROWS};
 
 const FORGOTTEN: Micros = Micros::MIN;
 
@@ -61,12 +61,17 @@ impl Idle {
         Some(self.queue.front()?.0.saturating_add(self.keep?))
     }
 
-    /// Forgets a batch of the groups whose time is up, and returns them.
-    pub fn take_due(&mut self, horizon: Micros) -> Vec<u32> {
-        let mut due = Vec::new();
-        while due.len() < BATCH_ROWS && self.next_deadline().is_some_and(|time| time <= horizon) {
-            due.push(self.queue[0].1);
-            self.forget(self.queue[0].1);
+    /// Forgets a batch of the groups whose time is up, and returns them. `size` is asked of each.
+    pub fn take_due(&mut self, horizon: Micros, size: impl Fn(u32) -> usize) -> Vec<u32> {
+        let (mut due, mut bytes) = (Vec::new(), 0);
+        while due.len() < BATCH_ROWS
+            && bytes < BATCH_BYTES
+            && self.next_deadline().is_some_and(|time| time <= horizon)
+        {
+            let group = self.queue[0].1;
+            due.push(group);
+            bytes += size(group);
+            self.forget(group);
         }
         due
     }

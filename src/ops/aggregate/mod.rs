@@ -26,11 +26,12 @@ use parts::Parts;
 use serde::{Deserialize, Serialize};
 
 use super::accumulate::{Accumulator, Call};
+use super::batching::{self, BATCH_ROWS};
 use super::custom::Placement;
 use super::keys::{Keys, Nulls, owner};
 use super::operator::{
-    BATCH_ROWS, Checkpoint, Emit, Epoch, OpError, Operator, Outlet, Parcel, Port, Progress,
-    RecordWriter, Rejected, Summary, Worker,
+    Checkpoint, Emit, Epoch, OpError, Operator, Outlet, Parcel, Port, Progress, RecordWriter,
+    Rejected, Summary, Worker,
 };
 use super::spill::Spill;
 use super::state::Layout;
@@ -161,14 +162,21 @@ impl Aggregate {
         }
     }
 
-    fn merge_fresh(&mut self, groups: &[u32], out: &mut Vec<Emit>) -> Result<(), OpError> {
-        let folded = self.fresh.fold(groups);
-        let known: Vec<u32> = self.totals.find(&folded.keys).into_iter().flatten().collect();
-        self.emit(&known, Change::Retract, out);
-        let merged = self.merge_settled(&folded, &numbers(0, groups.len()))?;
+    /// Merges one batch of the epoch's groups, and returns the number at which the next one starts.
+    fn merge_fresh(&mut self, start: usize, out: &mut Vec<Emit>) -> Result<usize, OpError> {
+        let (groups, next) = self.fresh.live_batch(start);
+        let folded = self.fresh.fold(&groups);
+        let found = self.totals.find(&folded.keys).into_iter().enumerate();
+        let (rows, known): (Vec<usize>, Vec<u32>) =
+            found.filter_map(|(row, group)| Some((row, group?))).unzip();
+        // A group that got one small row may be large already.
+        let fitting = batching::leading(self.totals.sizes(&known));
+        let count = rows.get(fitting).copied().unwrap_or(groups.len());
+        self.emit(&known[..fitting], Change::Retract, out);
+        let merged = self.merge_settled(&folded, &numbers(0, count))?;
         self.touch(&merged);
         self.emit(&merged, Change::Insert, out);
-        Ok(())
+        Ok(groups.get(count).map_or(next, |&group| group as usize))
     }
 
     fn close_parts(&mut self) {
@@ -192,7 +200,7 @@ impl Aggregate {
     }
 
     fn write_forgotten(&self, write: RecordWriter) -> io::Result<()> {
-        self.forgotten.chunks(BATCH_ROWS).try_for_each(|groups| {
+        self.totals.batches(&self.forgotten).try_for_each(|groups| {
             let keys = self.totals.keys(groups).text;
             let keys = keys.iter().map(|key| key.unwrap_or_default().to_vec()).collect();
             write(&codec::encode(&Record::Forget(keys)))
@@ -203,8 +211,7 @@ impl Aggregate {
     fn rebuild(&mut self) {
         let old = std::mem::replace(&mut self.totals, Groups::new(&self.spec));
         let old_idle = std::mem::replace(&mut self.idle, Idle::new(self.spec.keep));
-        for start in (0..old.numbered()).step_by(BATCH_ROWS) {
-            let groups = live_batch(&old, start);
+        for groups in old.live_batches() {
             let merged = self.merge_settled(&old.fold(&groups), &numbers(0, groups.len()));
             for (new, old) in merged.expect("the groups fitted before").into_iter().zip(groups) {
                 self.idle.touch(&[new], old_idle.last_seen(old));
@@ -218,19 +225,12 @@ fn numbers(start: usize, end: usize) -> Vec<u32> {
     (start as u32..end as u32).collect()
 }
 
-fn live_batch(table: &Groups, start: usize) -> Vec<u32> {
-    let mut groups = numbers(start, table.numbered().min(start + BATCH_ROWS));
-    groups.retain(|&group| table.is_live(group));
-    groups
-}
-
 fn write_groups(
     table: &Groups,
     seen: impl Fn(u32) -> Micros,
     write: RecordWriter,
 ) -> io::Result<()> {
-    for start in (0..table.numbered()).step_by(BATCH_ROWS) {
-        let groups = live_batch(table, start);
+    for groups in table.live_batches() {
         let mut record =
             codec::encode(&Record::Merge(groups.iter().map(|&group| seen(group)).collect()));
         table.fold(&groups).save(&numbers(0, groups.len()), &mut record);
@@ -271,14 +271,13 @@ impl Operator for Aggregate {
                 Phase::Adopted(0)
             }
             Phase::Adopted(start) if start < self.totals.numbered() => {
-                let groups = live_batch(&self.totals, start);
+                let (groups, next) = self.totals.live_batch(start);
                 self.touch(&groups);
                 self.emit(&groups, Change::Insert, out);
-                Phase::Adopted(start + BATCH_ROWS)
+                Phase::Adopted(next)
             }
             Phase::Merging(start) if start < self.fresh.numbered() => {
-                self.merge_fresh(&live_batch(&self.fresh, start), out)?;
-                Phase::Merging(start + BATCH_ROWS)
+                Phase::Merging(self.merge_fresh(start, out)?)
             }
             Phase::Merging(_) | Phase::Adopted(_) => match self.next_part()? {
                 Some(part) => {
@@ -287,24 +286,28 @@ impl Operator for Aggregate {
                 }
                 None => Phase::Forgetting,
             },
-            Phase::Forgetting => match self.idle.take_due(self.epoch.horizon) {
-                due if due.is_empty() => Phase::Repeating(0),
-                due => {
-                    self.emit(&due, Change::Retract, out);
-                    self.emit(&[], Change::Insert, out);
-                    due.iter().for_each(|&group| self.totals.forget(group));
-                    self.forgotten.extend(due);
-                    Phase::Forgetting
+            Phase::Forgetting => {
+                match self.idle.take_due(self.epoch.horizon, |group| self.totals.sizes(&[group])[0])
+                {
+                    due if due.is_empty() => Phase::Repeating(0),
+                    due => {
+                        self.emit(&due, Change::Retract, out);
+                        self.emit(&[], Change::Insert, out);
+                        due.iter().for_each(|&group| self.totals.forget(group));
+                        self.forgotten.extend(due);
+                        Phase::Forgetting
+                    }
                 }
-            },
+            }
             Phase::Repeating(start) => {
                 let is_wanted = self.spec.streaming && self.epoch.refresh[self.spec.node];
                 if !is_wanted || start >= self.totals.numbered() {
                     self.phase = Phase::Open;
                     return Ok(Progress::EpochDone);
                 }
-                self.emit(&live_batch(&self.totals, start), Change::Snapshot, out);
-                Phase::Repeating(start + BATCH_ROWS)
+                let (groups, next) = self.totals.live_batch(start);
+                self.emit(&groups, Change::Snapshot, out);
+                Phase::Repeating(next)
             }
         };
         Ok(Progress::Working)

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::packer::{PackedRows, part_of, parts_per_worker};
 use super::{AggregateSpec, Groups, numbers};
 use crate::data::prefetch;
-use crate::ops::operator::{BATCH_ROWS, OpError};
+use crate::ops::operator::OpError;
 use crate::ops::spill::Chunk;
 
 struct Part {
@@ -78,7 +78,7 @@ impl Parts {
     /// Ends the input, with the groups of whatever did not come packed.
     pub fn close(&mut self, others: Groups) {
         let count = self.parts.len();
-        for some in numbers(0, others.numbered()).chunks(BATCH_ROWS) {
+        for some in others.batches(&numbers(0, others.numbered())) {
             for (&group, hash) in some.iter().zip(others.keys(some).hashes) {
                 self.parts[part_of(hash, count)].others.push(group);
             }
@@ -90,7 +90,7 @@ impl Parts {
     pub fn pop(&mut self) -> Result<Option<Groups>, OpError> {
         let Some(mut part) = self.parts.pop() else { return Ok(None) };
         part.groups.reserve(self.last_size.saturating_sub(part.groups.live()));
-        for some in part.others.chunks(BATCH_ROWS) {
+        for some in self.others.batches(&part.others) {
             part.groups.merge(&self.others.fold(some), &numbers(0, some.len()), 0)?;
         }
         part.catch_up(&self.spec)?;

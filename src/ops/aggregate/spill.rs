@@ -12,6 +12,7 @@ use crate::ops::spill::{BucketWriter, Chunk, Contents, Disk, Lane, Lanes, Lot, S
 
 /// How many groups are parked at once: enough for each bucket to get several.
 const EVICTED_GROUPS: usize = 1 << 16;
+const EVICTED_BYTES: usize = 4 << 20;
 
 /// Calls `take` with each bucket and the numbers of its hashes.
 fn by_bucket(
@@ -37,7 +38,7 @@ fn park_partials(folded: &Folded, lots: &mut Lanes<Lot>) -> Result<(), OpError> 
 fn park_groups(groups: &Groups, lots: &mut Lanes<Lot>) -> Result<(), OpError> {
     let all = numbers(0, groups.numbered());
     // They are copied, so that large groups have to go a few at a time.
-    let at_once = EVICTED_GROUPS.min(all.len().div_ceil(4)).max(1);
+    let at_once = EVICTED_GROUPS.min(all.len().div_ceil(4 + groups.bytes() / EVICTED_BYTES)).max(1);
     all.chunks(at_once).try_for_each(|some| park_partials(&groups.fold(some), lots))
 }
 

@@ -45,7 +45,7 @@ fn random_table(rng: &mut fastrand::Rng, rows: usize) -> Table {
 
 fn model(table: &Table, keys: &[Expr]) -> Results {
     let rows = table.batch.rows;
-    let keys = Program::new(keys.to_vec()).eval(&table.batch, &mut Failures::default());
+    let keys = Program::new(keys.to_vec()).eval(&table.batch, &mut Failures::default()).unwrap();
     let keys: Vec<_> = keys.iter().map(|column| cells(column, rows)).collect();
     let mut groups = BTreeMap::<_, (u64, usize, Vec<Decimal>)>::new();
     for (row, amount) in cells(&table.batch.columns[4], rows).iter().enumerate() {
@@ -149,7 +149,7 @@ fn remembered_packed_and_plain_rows_in_any_order_agree_with_the_model() {
             if seed % 2 == 1 && !keys.is_empty() && rng.u8(..4) == 0 {
                 combiner.pack_next(rng.usize(..3000));
             }
-            let rows = keying.evaluate(&table.batch.take(rows), &mut Vec::new());
+            let rows = keying.evaluate(&table.batch.take(rows), &mut Vec::new()).unwrap();
             let room = if rng.u8(..20) == 0 { 0 } else { usize::MAX };
             combiner.push(rows, room, &mut send).unwrap();
         }

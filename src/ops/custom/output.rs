@@ -7,6 +7,7 @@ use jiff::tz::TimeZone;
 
 use super::{CellError, CodeError};
 use crate::data::{Batch, Column, Failures, Print, Scalar, Span, Specials, TextBuilder, Type};
+use crate::ops::batching::{CELL_BYTES, Oversized};
 
 /// A cell to emit. `From` makes one of text, a number, a boolean, or an `Option` of those.
 #[derive(Clone, Debug, PartialEq)]
@@ -199,7 +200,7 @@ impl Output {
         input: &Batch,
         columns: Columns,
         mut make: impl FnMut(usize, &mut Self) -> Result<(), CodeError>,
-    ) -> (Batch, Failures) {
+    ) -> Result<(Batch, Failures), Oversized> {
         let mut out = Self {
             columns,
             builders: columns.iter().map(|&(_, ty)| Builder::new(ty, input.rows)).collect(),
@@ -214,8 +215,18 @@ impl Output {
             if let Err(error) = make(row, &mut out) {
                 out.failures.push(row, error.to_string());
             }
+            Oversized::check(input.rows, out.bytes())?;
         }
-        out.finish(input)
+        Ok(out.finish(input))
+    }
+
+    #[inline]
+    fn bytes(&self) -> usize {
+        let text = |builder: &Builder| {
+            if let Builder::Text(cells) = builder { cells.byte_len() } else { 0 }
+        };
+        self.origins.len() * CELL_BYTES * (2 + self.builders.len())
+            + self.builders.iter().map(text).sum::<usize>()
     }
 
     fn finish(self, input: &Batch) -> (Batch, Failures) {

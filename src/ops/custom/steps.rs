@@ -12,21 +12,24 @@ use super::row::Rows;
 use super::{Mapper, Output, Partitioner, Reducer};
 use crate::data::codec::{self, Malformed};
 use crate::data::{Batch, Column, Failures, Specials, Text, TextBuilder, Type};
+use crate::ops::batching::Oversized;
 use crate::ops::keys::Keys;
 use crate::ops::operator::Rejected;
 
-type Apply = dyn Fn(Batch, &mut Vec<Rejected>) -> Batch + Send + Sync;
+type Apply = dyn Fn(Batch, &mut Vec<Rejected>) -> Result<Batch, Oversized> + Send + Sync;
 
 /// Makes one batch of another, even of an empty one, since a changing table's batches come in pairs.
 #[derive(Clone)]
 pub struct Transform(Arc<Apply>);
 
 impl Transform {
-    fn new(apply: impl Fn(Batch, &mut Vec<Rejected>) -> Batch + Send + Sync + 'static) -> Self {
+    fn new(
+        apply: impl Fn(Batch, &mut Vec<Rejected>) -> Result<Batch, Oversized> + Send + Sync + 'static,
+    ) -> Self {
         Self(Arc::new(apply))
     }
 
-    pub fn apply(&self, batch: Batch, rejected: &mut Vec<Rejected>) -> Batch {
+    pub fn apply(&self, batch: Batch, rejected: &mut Vec<Rejected>) -> Result<Batch, Oversized> {
         (self.0)(batch, rejected)
     }
 }
@@ -41,9 +44,9 @@ pub(super) fn map<M: Mapper>(mapper: Arc<M>, names: Arc<[String]>) -> Transform 
     Transform::new(move |input, rejected| {
         let rows = Rows::new(&names, &input.columns, input.rows);
         let map = |row, out: &mut Output| mapper.map(rows.row(row), out);
-        let (output, failures) = Output::expand(&input.with_columns(Vec::new()), M::COLUMNS, map);
+        let (output, failures) = Output::expand(&input.with_columns(Vec::new()), M::COLUMNS, map)?;
         rejected.push(Rejected(input, failures));
-        output
+        Ok(output)
     })
 }
 
@@ -77,6 +80,7 @@ pub(super) fn encode<R: Reducer>(reducer: Arc<R>, shuffled: Shuffled) -> Transfo
             });
             let encoded = encoded.map_err(|error| failures.push(row, error.to_string()));
             cells.push(encoded.is_ok().then_some(&cell));
+            Oversized::check(input.rows, cells.byte_len())?;
         }
         let mut output = input.clone();
         output.columns[own.clone()].fill(Column::Null);
@@ -85,7 +89,7 @@ pub(super) fn encode<R: Reducer>(reducer: Arc<R>, shuffled: Shuffled) -> Transfo
             output = output.take(&failures.survivors(input.rows));
             rejected.push(Rejected(input, failures));
         }
-        output
+        Ok(output)
     })
 }
 
@@ -147,9 +151,9 @@ pub(super) fn reduce<R: Reducer>(reducer: Arc<R>, shuffled: Shuffled) -> Transfo
             values.clear();
             values.extend(placed.drain(..).map(|(_, value)| value));
             reducer.reduce(keys.row(row), &values, out)
-        });
+        })?;
         rejected.push(Rejected(groups, failures));
-        output
+        Ok(output)
     })
 }
 

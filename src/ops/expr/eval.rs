@@ -1,6 +1,6 @@
 //! Evaluation. A branch runs only on the rows that need it, and a repeated part runs once.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use foldhash::HashMap;
@@ -10,6 +10,7 @@ use super::node::Op;
 use super::{Expr, ExprError};
 use crate::data::match_column;
 use crate::data::{Batch, Column, Failures, Span, Specials, Type, keep};
+use crate::ops::batching::{self, BATCH_BYTES, BATCH_ROWS, Oversized, halves};
 
 /// Many expressions over one batch.
 #[derive(Clone, Debug)]
@@ -21,22 +22,47 @@ impl Program {
     }
 
     /// A row is null in each column whose expression failed on it.
-    pub fn eval(&self, batch: &Batch, failures: &mut Failures) -> Vec<Column> {
-        let frame = Frame::new(Input::Batch(batch), batch.rows);
-        self.0.iter().map(|expr| frame.eval(expr).report(batch.rows, failures)).collect()
+    pub fn eval(&self, batch: &Batch, failures: &mut Failures) -> Result<Vec<Column>, Oversized> {
+        evaluate(&self.0, batch, failures)
     }
+}
+
+fn evaluate(
+    exprs: &[Expr],
+    batch: &Batch,
+    failures: &mut Failures,
+) -> Result<Vec<Column>, Oversized> {
+    let frame = Frame::new(Input::Batch(batch), batch.rows);
+    let values: Vec<Value> = exprs.iter().map(|expr| frame.eval(expr)).collect();
+    frame.add_text(0)?;
+    Ok(values.into_iter().map(|value| value.report(batch.rows, failures)).collect())
 }
 
 impl Expr {
     /// A row that fails is null.
-    pub fn eval(&self, batch: &Batch, failures: &mut Failures) -> Column {
-        Frame::new(Input::Batch(batch), batch.rows).eval(self).report(batch.rows, failures)
+    pub fn eval(&self, batch: &Batch, failures: &mut Failures) -> Result<Column, Oversized> {
+        Ok(evaluate(std::slice::from_ref(self), batch, failures)?.remove(0))
     }
 
     /// The rows that pass a filter. One that fails does not.
     pub fn true_rows(&self, batch: &Batch, failures: &mut Failures) -> Vec<u32> {
-        let Column::Boolean(verdicts) = self.eval(batch, failures) else { return Vec::new() };
-        keep(0..batch.rows as u32, |row| verdicts[row] == Some(true))
+        match self.eval(batch, failures) {
+            Ok(Column::Boolean(verdicts)) => {
+                keep(0..batch.rows as u32, |row| verdicts[row] == Some(true))
+            }
+            Ok(_) => Vec::new(),
+            Err(Oversized) => {
+                let mut passed = Vec::new();
+                for (half, first) in halves(batch).iter().zip([0, batch.rows as u32 / 2]) {
+                    let mut own = Failures::default();
+                    passed.extend(self.true_rows(half, &mut own).iter().map(|row| first + row));
+                    for (row, reason) in own.into_rows() {
+                        failures.push((first + row) as usize, reason);
+                    }
+                }
+                passed
+            }
+        }
     }
 
     /// A constant, if no column goes into it.
@@ -147,11 +173,32 @@ struct Frame<'a> {
     input: Input<'a>,
     rows: usize,
     computed: RefCell<HashMap<Expr, Value>>,
+    /// The bytes of text that the evaluation has made. Only a whole batch's frame counts them.
+    text_bytes: Cell<usize>,
 }
 
 impl<'a> Frame<'a> {
     fn new(input: Input<'a>, rows: usize) -> Self {
-        Self { input, rows, computed: RefCell::default() }
+        Self { input, rows, computed: RefCell::default(), text_bytes: Cell::new(0) }
+    }
+
+    /// Counts new text, and fails once the batch has made too much.
+    fn add_text(&self, bytes: usize) -> Result<(), Oversized> {
+        if let Input::Subset(parent, _) = self.input {
+            return parent.add_text(bytes);
+        }
+        self.text_bytes.set(self.text_bytes.get() + bytes);
+        Oversized::check(self.rows, self.text_bytes.get())
+    }
+
+    /// Counts the text of a result, unless it lies in the block of an argument.
+    fn count_result(&self, result: &Column, operands: &[Operand]) {
+        if let Column::Text(text) = result {
+            let mut given = batching::texts(operands.iter().map(|operand| &operand.column));
+            if !given.any(|given| given.block().is_same(text.block())) {
+                _ = self.add_text(text.block().bytes().len());
+            }
+        }
     }
 
     fn eval(&self, expr: &Expr) -> Value {
@@ -176,7 +223,14 @@ impl<'a> Frame<'a> {
 
     fn find(&self, expr: &Expr) -> Option<Value> {
         match (expr.op(), &self.input) {
-            (Op::Constant(value), _) => Some(Value::sound(Operand::constant(value.clone()))),
+            (Op::Constant(value), _) => {
+                // Each row may get a copy of it, but a short one cannot fill a batch.
+                let len = expr.as_text().map_or(0, str::len);
+                if len * BATCH_ROWS > BATCH_BYTES {
+                    _ = self.add_text(len * self.rows);
+                }
+                Some(Value::sound(Operand::constant(value.clone())))
+            }
             (Op::Column(index), Input::Batch(batch)) => {
                 Some(Value::sound(Operand::varying(batch.columns[*index].clone())))
             }
@@ -190,6 +244,7 @@ impl<'a> Frame<'a> {
 
     fn compute(&self, expr: &Expr) -> Value {
         match expr.op() {
+            _ if self.add_text(0).is_err() => Value::sound(Operand::constant(Column::Null)),
             Op::Column(_) | Op::Constant(_) => unreachable!("a leaf is always found"),
             Op::Cast(zone) => self.apply(expr.args(), |args, failures| {
                 args.operands[0].clone().into_column(args.rows).cast(expr.ty(), zone, failures)
@@ -212,6 +267,7 @@ impl<'a> Frame<'a> {
         }
         let mut own = Failures::default();
         let column = run(&Args { rows: self.rows, operands: &operands }, &mut own);
+        self.count_result(&column, &operands);
         Value::new(column, failed, own)
     }
 
@@ -296,7 +352,9 @@ impl<'a> Frame<'a> {
             out.push(cell, failures);
         }
         let lacks = branches.iter().map(|(_, value)| value.operand.column.to_text(0).lacks());
-        out.finish(lacks.fold(Specials::ALL, |all, one| all & one))
+        let merged = out.finish(lacks.fold(Specials::ALL, |all, one| all & one));
+        self.count_result(&merged, &[]);
+        merged
     }
 
     fn scatter<'v, T: Copy, Read: Fn(usize) -> Option<T>>(

@@ -29,7 +29,7 @@ impl Table {
     /// Each row's value, or `!` if it failed.
     fn eval(&self, text: &str) -> String {
         let mut failures = Failures::default();
-        let column = bind(text, self).unwrap().eval(&self.batch, &mut failures);
+        let column = bind(text, self).unwrap().eval(&self.batch, &mut failures).unwrap();
         let mut cells = cells(&column, self.batch.rows);
         for (row, _) in failures.into_rows() {
             assert_eq!(std::mem::replace(&mut cells[row as usize], "!".into()), "null", "{text}");
@@ -122,7 +122,7 @@ fn a_shared_part_fails_only_the_expressions_that_need_it() {
         ["TRY_CAST(amount AS DECIMAL)", "if(qty = 2, amount + 1, 0)", "if(qty = 0, amount + 1, 0)"];
     let program = Program::new(exprs.iter().map(|text| bind(text, &table).unwrap()).collect());
     let mut failures = Failures::default();
-    let columns = program.eval(&table.batch, &mut failures);
+    let columns = program.eval(&table.batch, &mut failures).unwrap();
     assert_eq!(cells(&columns[1], 4), ["2.50", "0", "0", "0"]);
     assert_eq!(cells(&columns[2], 4), ["0", "null", "0", "-19"]);
     assert_eq!(failures.into_rows(), [(1, "`amount`: \"N/A\" is not a number".to_owned())]);

@@ -9,8 +9,9 @@ use super::order::{ByTime, Moment};
 use super::shards::{Shard, Shards};
 use super::spec::{JoinSpec, Kind, Match};
 use crate::data::{Batch, Column, Decimal, Failures, Scalar, Timestamp};
+use crate::ops::batching::{self, BATCH_BYTES, BATCH_ROWS};
 use crate::ops::keys::Keyed;
-use crate::ops::operator::{BATCH_BYTES, BATCH_ROWS, Emit, Rejected};
+use crate::ops::operator::{Emit, Rejected};
 use crate::ops::state::{Hit, NONE, Ref, Store, Table};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,12 +29,12 @@ pub enum Verdict {
 pub struct Pairs {
     pub left: Vec<u32>,
     pub right: Vec<Hit>,
-    right_bytes: usize,
+    bytes: usize,
 }
 
 impl Pairs {
     pub fn with_capacity(pairs: usize) -> Self {
-        Self { left: Vec::with_capacity(pairs), right: Vec::with_capacity(pairs), right_bytes: 0 }
+        Self { left: Vec::with_capacity(pairs), right: Vec::with_capacity(pairs), bytes: 0 }
     }
 
     #[inline]
@@ -44,13 +45,13 @@ impl Pairs {
 
     #[inline]
     fn push_candidate(&mut self, left: usize, store: &Store, right: Hit) {
-        self.right_bytes += store.table().size(right.at);
+        self.bytes += store.table().size(right.at);
         self.push(left, right);
     }
 
     #[inline]
     fn is_full(&self, limit: usize) -> bool {
-        self.left.len() >= limit || self.right_bytes >= BATCH_BYTES
+        self.left.len() >= limit || self.bytes >= BATCH_BYTES
     }
 
     fn retain(&mut self, mut keep: impl FnMut(usize, usize, Hit) -> bool) {
@@ -79,16 +80,18 @@ pub struct Probe {
     row: usize,
     resume: Option<usize>,
     pairs_per_step: usize,
+    /// By left row: the bytes that each of its pairs repeats. Empty until a row can have several.
+    left_bytes: Vec<usize>,
 }
 
 impl Probe {
     pub fn new(left: Keyed, held: Option<Vec<Ref>>, is_last_chance: bool, right: &Shards) -> Self {
         let rows = left.batch.rows;
-        let row_bytes = (left.batch.weight() / rows.max(1)).max(1);
         Self {
             heads: right.lookup(&left.keys),
             verdicts: vec![Verdict::Open; rows],
-            pairs_per_step: (4 * BATCH_BYTES / row_bytes).clamp(1, rows.max(BATCH_ROWS)),
+            pairs_per_step: rows.max(BATCH_ROWS),
+            left_bytes: Vec::new(),
             left,
             held,
             old_below: NONE,
@@ -210,17 +213,11 @@ impl Probe {
     fn singles(&mut self, shards: &[Arc<Shard>], pairs: &mut Pairs) {
         let mut heads = &self.heads[self.row..self.heads.len().min(self.row + self.pairs_per_step)];
         if shards.iter().any(|shard| shard.rows.table().largest() * heads.len() > BATCH_BYTES) {
-            let mut bytes = 0;
-            let fits = |hit: &&Hit| {
-                let had_room = bytes < BATCH_BYTES;
-                bytes += if hit.at == NONE {
-                    0
-                } else {
-                    shards[hit.shard as usize].rows.table().size(hit.at)
-                };
-                had_room
+            let size = |hit: &Hit| match hit.at {
+                NONE => 0,
+                at => shards[hit.shard as usize].rows.table().size(at),
             };
-            heads = &heads[..heads.iter().take_while(fits).count()];
+            heads = &heads[..batching::leading(heads.iter().map(size))];
         }
         (pairs.left, pairs.right) = (vec![0; heads.len()], heads.to_vec());
         let mut found = 0;
@@ -237,6 +234,11 @@ impl Probe {
     fn all(&mut self, spec: &JoinSpec, shards: &[Arc<Shard>], pairs: &mut Pairs) {
         let one_will_do = !spec.kind.emits_pairs() && !spec.tracks_right();
         let stops_at_first = one_will_do && spec.condition.is_none();
+        if self.left_bytes.is_empty() {
+            let columns = self.left.batch.columns.iter().zip(&spec.left.in_pairs);
+            let used = columns.filter(|(_, used)| **used).map(|(column, _)| column);
+            self.left_bytes = batching::row_bytes(self.heads.len(), used);
+        }
         while self.row < self.heads.len() {
             if self.row.is_multiple_of(SIDE_BY_SIDE) && self.resume.is_none() && !stops_at_first {
                 prefetch_chains(shards, &self.heads[self.row..]);
@@ -257,6 +259,7 @@ impl Probe {
                 }
                 if !store.table().is_dead(at) {
                     pairs.push_candidate(self.row, store, Hit { at, ..head });
+                    pairs.bytes += self.left_bytes[self.row];
                     if stops_at_first {
                         break;
                     }
@@ -295,7 +298,10 @@ impl Probe {
                 } else {
                     1
                 };
-                let end = run.end.min(start + wanted.min(self.pairs_per_step));
+                let mut end = run.end.min(start + wanted.min(self.pairs_per_step));
+                if store.table().largest() * (end - start) > BATCH_BYTES {
+                    end = start + store.one_batch(rows[start..end].iter().copied()).len();
+                }
                 candidates.extend(&rows[start..end]);
                 self.resume = (spec.condition.is_some() && end < run.end).then_some(end);
             }

@@ -133,7 +133,7 @@ impl Prober {
             },
         };
         let (mut pairs, settled) = probe.step(&self.spec, &mut self.right, out);
-        let hopeless = self.settle(&probe, settled, left)?;
+        let hopeless = self.settle(&probe, settled, left, counts)?;
         if !hopeless.is_empty() {
             self.unmatched.add(&probe.left.keys, &hopeless);
             if self.spec.kind.emits_unmatched_left() {
@@ -143,7 +143,6 @@ impl Prober {
             unmatched::report(&self.spec, Port::Main, rows, Cause::NoPartner, counts, out);
         }
         if !pairs.left.is_empty() {
-            counts.emitted += pairs.left.len() as u64;
             let batch = pair_batch(&self.spec, &probe.left.batch, &self.right, &pairs);
             out.push(Emit::Rows(Outlet::Main, batch));
         }
@@ -253,6 +252,7 @@ impl Prober {
         probe: &Probe,
         rows: Range<usize>,
         left: &mut Store,
+        counts: &mut Counts,
     ) -> Result<Vec<u32>, OpError> {
         let keeps_matched =
             self.spec.meets_every_partner() && (self.spec.streaming || self.pass.has_next);
@@ -267,6 +267,7 @@ impl Prober {
                 self.pass.failed.insert(held[row]);
                 continue;
             }
+            counts.filtered += u64::from(verdict == Verdict::Failed);
             let stays = match verdict {
                 Verdict::Matched | Verdict::Failed => keeps_matched,
                 Verdict::Open if !probe.is_last_chance => true,

@@ -26,7 +26,6 @@ pub fn give_up(
         Port::Right => spec.kind.emits_unmatched_right(),
     };
     if is_emitted {
-        counts.emitted += rows.rows as u64;
         out.push(Emit::Rows(Outlet::Main, padded(spec, side, &rows)));
     }
     report(spec, side, rows, cause, counts, out);

@@ -5,12 +5,11 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Sorted;
 use super::records::{self, HEADER, key_and_row, key_start};
-use super::sorter::Shape;
+use super::runs::{Shape, Sorted};
 use crate::data::{Batch, Block, Column};
+use crate::ops::batching::{BATCH_BYTES, BATCH_ROWS};
 use crate::ops::cells::{self, array};
-use crate::ops::operator::{BATCH_BYTES, BATCH_ROWS};
 use crate::ops::spill::ReadAhead;
 
 /// The rows of all workers.
@@ -126,6 +125,26 @@ impl Merge {
         }
     }
 
+    /// The least record that is left.
+    #[inline]
+    pub(super) fn peek(&self) -> Option<&[u8]> {
+        self.heap.first().map(|&(_, run)| self.record(run))
+    }
+
+    /// Moves past that record.
+    #[inline(always)]
+    pub(super) fn advance(&mut self) -> io::Result<()> {
+        let run = self.heap[0].1;
+        let Run { rest, on_disk, .. } = &mut self.runs[run];
+        rest.start += on_disk.as_ref().map_or(1, |(_, size)| *size);
+        match self.fetch(run)? {
+            Some(start) => self.heap[0].0 = start,
+            None => _ = self.heap.swap_remove(0),
+        }
+        self.sift_down(0);
+        Ok(())
+    }
+
     fn merge_batch(&mut self) -> io::Result<Option<Batch>> {
         let most = BATCH_ROWS.min(self.rows_left);
         if most == 0 || self.heap.is_empty() {
@@ -134,21 +153,14 @@ impl Merge {
         let position_bytes = 8 * self.all.shape.position_words;
         let mut bytes = Vec::with_capacity(most * 12 * (1 + self.all.shape.columns.len().min(32)));
         let mut cursors = Vec::with_capacity(most);
-        while let Some(&(_, run)) = self.heap.first()
+        while let Some(record) = self.peek()
             && cursors.len() < most
             && bytes.len() < BATCH_BYTES
         {
-            let record = self.record(run);
             let row = key_and_row(record).1;
             cursors.push((bytes.len() + position_bytes) as u32);
             bytes.extend_from_slice(&record[record.len() - row.len() - position_bytes..]);
-            let Run { rest, on_disk, .. } = &mut self.runs[run];
-            rest.start += on_disk.as_ref().map_or(1, |(_, size)| *size);
-            match self.fetch(run)? {
-                Some(start) => self.heap[0].0 = start,
-                None => _ = self.heap.swap_remove(0),
-            }
-            self.sift_down(0);
+            self.advance()?;
         }
         self.rows_left -= cursors.len();
         Ok(Some(unpack(&self.all.shape, &Block::new(bytes), cursors)))

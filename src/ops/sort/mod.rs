@@ -4,6 +4,7 @@ mod key;
 mod merge;
 mod ranges;
 mod records;
+mod runs;
 mod sorter;
 #[cfg(test)]
 mod tests;
@@ -11,7 +12,8 @@ mod tests;
 pub(super) use key::{Order, write_position};
 pub use merge::Merge;
 pub use ranges::Ranges;
-pub use sorter::{Sorted, Sorter};
+pub use runs::Sorted;
+pub use sorter::Sorter;
 
 use super::expr::{Expr, ExprError, Scope, bind};
 

@@ -4,12 +4,8 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::merge::{Gathered, Run};
-use super::sorter::Shape;
-use super::{Merge, Sorted};
-
-/// How much of a run on disk is read at once.
-const WINDOW: Range<usize> = 4 << 10..128 << 10;
+use super::merge::{Gathered, Merge, Run};
+use super::runs::{Shape, Sorted, WINDOW};
 
 /// Rows on disk cannot be searched, and make a single range.
 pub struct Ranges {

@@ -4,46 +4,18 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::records::{Records, key_and_row};
+use super::merge::{Gathered, Merge, Run};
+use super::records::key_and_row;
+use super::runs::{Sorted, WINDOW};
 use super::{Order, SortKey};
-use crate::data::{Batch, Column, Failures, Specials, Type};
+use crate::data::{Batch, Column, Failures, Specials};
+use crate::ops::batching::halves;
 use crate::ops::cells;
 use crate::ops::expr::Program;
-use crate::ops::spill::{Budget, Claim, Disk, TempFile};
+use crate::ops::operator::Rejected;
+use crate::ops::spill::{Budget, Disk, TempFile};
 
 const WRITE_BYTES: usize = 256 << 10;
-
-/// What the rows look like.
-#[derive(Default)]
-pub struct Shape {
-    /// Each one's type, and the bytes that its text lacks.
-    pub columns: Vec<(Option<Type>, Specials)>,
-    pub position_words: usize,
-}
-
-impl Shape {
-    pub fn include(
-        &mut self,
-        columns: impl ExactSizeIterator<Item = (Option<Type>, Specials)>,
-        words: usize,
-    ) {
-        self.position_words = self.position_words.max(words);
-        self.columns.resize(self.columns.len().max(columns.len()), (None, Specials::ALL));
-        for ((ty, lacks), other) in self.columns.iter_mut().zip(columns) {
-            (*ty, *lacks) = (ty.or(other.0), *lacks & other.1);
-        }
-    }
-}
-
-type RunsOnDisk = (Box<dyn TempFile>, Vec<Range<u64>>);
-
-/// One worker's rows, as runs that are each in order.
-pub struct Sorted {
-    pub(super) shape: Shape,
-    pub(super) in_memory: Records,
-    pub(super) on_disk: Option<RunsOnDisk>,
-    pub(super) claim: Claim,
-}
 
 /// A record's key ends with the words of its position, so ties go by that.
 pub struct Sorter {
@@ -54,6 +26,8 @@ pub struct Sorter {
     cutoff: Option<Vec<u8>>,
     disk: Arc<dyn Disk>,
     held: Sorted,
+    /// The size of the largest record on disk.
+    largest: usize,
 }
 
 impl Sorter {
@@ -67,25 +41,27 @@ impl Sorter {
             cutoff: None,
             disk: budget.disk.clone(),
             held: Sorted { shape, in_memory, on_disk: None, claim: budget.claim() },
+            largest: 0,
         }
     }
 
     /// Rows that fail are left out.
-    pub fn push(&mut self, batch: &Batch, failures: &mut Failures) -> io::Result<()> {
-        let mut own = Failures::default();
-        let columns = self.keys.eval(batch, &mut own);
-        let mut failed = own.into_rows().into_iter().peekable();
+    pub fn push(&mut self, batch: &Batch, rejected: &mut Vec<Rejected>) -> io::Result<()> {
+        let mut failures = Failures::default();
+        let Ok(columns) = self.keys.eval(batch, &mut failures) else {
+            return halves(batch).iter().try_for_each(|half| self.push(half, rejected));
+        };
+        let rows = failures.survivors(batch.rows);
+        if !failures.is_empty() {
+            rejected.push(Rejected(batch.clone(), failures));
+        }
         let shape = |column: &Column| match column {
             Column::Text(text) => (column.ty(), text.lacks()),
             _ => (column.ty(), Specials::ALL),
         };
         self.held.shape.include(batch.columns.iter().map(shape), batch.positions.len());
         let mut first = Vec::new();
-        for row in 0..batch.rows {
-            if let Some((_, reason)) = failed.next_if(|(failed, _)| *failed as usize == row) {
-                failures.push(row, reason);
-                continue;
-            }
+        for row in rows.into_iter().map(|row| row as usize) {
             if let (Some(cutoff), Some(order)) = (&self.cutoff, self.orders.first()) {
                 // No value's bytes are a prefix of another's, so the first alone can rule a row out.
                 first.clear();
@@ -136,29 +112,79 @@ impl Sorter {
             Some(on_disk) => on_disk,
             none => none.insert((self.disk.create()?, Vec::new())),
         };
-        let (mut run, mut bytes) = (file.append(&[])?, Vec::new());
-        for index in 0..records.len() {
-            bytes.extend_from_slice(records.get(index));
-            if bytes.len() >= WRITE_BYTES || index + 1 == records.len() {
-                run.end = file.append(&bytes)?.end;
-                bytes.clear();
-            }
+        let mut run = RunWriter::new(&mut **file)?;
+        for record in (0..records.len()).map(|index| records.get(index)) {
+            self.largest = self.largest.max(record.len());
+            run.write(record)?;
         }
-        runs.push(run);
+        runs.push(run.finish()?);
         Ok(())
     }
 
-    /// If any run is on disk, all are, which leaves the memory to the merge.
+    /// If any run is on disk, all are, which leaves the memory to the merge. A merge has a record of
+    /// each run in memory, so runs are merged beforehand until there is room for that.
     pub fn finish(mut self) -> io::Result<Sorted> {
-        if self.held.on_disk.is_some() {
-            self.spill()?;
+        if self.held.on_disk.is_none() {
+            self.held.in_memory.sort();
+            return Ok(self.held);
         }
-        self.held.in_memory.sort();
-        Ok(self.held)
+        self.spill()?;
+        let fan_in = (self.held.claim.room() / 2 / self.largest.max(WINDOW.start)).max(2);
+        let mut sorted = self.held;
+        while sorted.on_disk.as_ref().is_some_and(|(_, runs)| runs.len() > fan_in) {
+            sorted = merge_pass(sorted, fan_in, &*self.disk)?;
+        }
+        Ok(sorted)
     }
 
     #[cfg(test)]
     pub fn footprint(&self) -> usize {
         self.held.in_memory.footprint()
+    }
+}
+
+/// Merges each `fan_in` runs on disk into one run of a new file.
+fn merge_pass(sorted: Sorted, fan_in: usize, disk: &dyn Disk) -> io::Result<Sorted> {
+    let old = sorted.on_disk.as_ref().map(|(_, runs)| runs.clone()).unwrap_or_default();
+    let (shape, window) = (Default::default(), WINDOW.start as u64);
+    let all = Arc::new(Gathered { workers: vec![sorted], shape, window });
+    let (mut file, mut runs) = (disk.create()?, Vec::new());
+    for some in old.chunks(fan_in) {
+        let inputs = some.iter().map(|run| Run::on_disk(0, run.clone())).collect();
+        let mut merge = Merge::new(all.clone(), inputs, usize::MAX)?;
+        let mut run = RunWriter::new(&mut *file)?;
+        while let Some(record) = merge.peek() {
+            run.write(record)?;
+            merge.advance()?;
+        }
+        runs.push(run.finish()?);
+    }
+    let sorted = Arc::into_inner(all).and_then(|mut all| all.workers.pop());
+    Ok(Sorted { on_disk: Some((file, runs)), ..sorted.expect("the merges have ended") })
+}
+
+struct RunWriter<'a> {
+    file: &'a mut dyn TempFile,
+    start: u64,
+    buffer: Vec<u8>,
+}
+
+impl<'a> RunWriter<'a> {
+    fn new(file: &'a mut dyn TempFile) -> io::Result<Self> {
+        Ok(Self { start: file.append(&[])?.start, file, buffer: Vec::new() })
+    }
+
+    #[inline]
+    fn write(&mut self, record: &[u8]) -> io::Result<()> {
+        self.buffer.extend_from_slice(record);
+        if self.buffer.len() >= WRITE_BYTES {
+            self.file.append(&self.buffer)?;
+            self.buffer.clear();
+        }
+        Ok(())
+    }
+
+    fn finish(self) -> io::Result<Range<u64>> {
+        Ok(self.start..self.file.append(&self.buffer)?.end)
     }
 }

@@ -85,7 +85,8 @@ fn any_keys_splits_and_limit_agree_with_the_model() {
         let mut table = random_table(&mut rng, rows);
         let typed =
             ["number + 0", "whole::INT", "NULL", "''"].map(|text| bind(text, &table).unwrap());
-        let typed = Program::new(typed.into()).eval(&table.batch, &mut Failures::default());
+        let typed =
+            Program::new(typed.into()).eval(&table.batch, &mut Failures::default()).unwrap();
         table.batch.columns.extend(typed);
 
         let keys: Vec<_> = (0..rng.usize(..4))
@@ -115,7 +116,7 @@ fn any_keys_splits_and_limit_agree_with_the_model() {
             rng.shuffle(&mut shuffled);
             for part in shuffled.chunks(rng.usize(1..100)) {
                 let sorter = &mut sorters[rng.usize(..3)];
-                sorter.push(&table.batch.take(part), &mut Failures::default()).unwrap();
+                sorter.push(&table.batch.take(part), &mut Vec::new()).unwrap();
             }
             assert_eq!(drain(sorters, limit), expected, "seed {seed}, {bytes} bytes");
         }
@@ -124,9 +125,10 @@ fn any_keys_splits_and_limit_agree_with_the_model() {
 
 #[test]
 fn a_row_whose_key_fails_is_left_out() {
-    let (table, mut failures) = (Table::new(&[("n", &["2", "x", "1"])]), Failures::default());
+    let (table, mut rejected) = (Table::new(&[("n", &["2", "x", "1"])]), Vec::new());
     let mut sorter = Sorter::new(&[bind_order("n + 0", &table).unwrap()], 9, &budget(1 << 30));
-    sorter.push(&table.batch, &mut failures).unwrap();
+    sorter.push(&table.batch, &mut rejected).unwrap();
+    let failures = rejected.remove(0).1;
     assert_eq!(drain([sorter], 9).iter().map(|row| row.0).collect::<Vec<_>>(), [2, 0]);
     assert_eq!(failures.into_rows()[0].0, 1);
 }
@@ -136,7 +138,7 @@ fn a_limit_bounds_memory() {
     let table = random_table(&mut fastrand::Rng::with_seed(1), 500);
     let mut sorter = Sorter::new(&[bind_order("whole", &table).unwrap()], 10, &budget(1 << 30));
     for _ in 0..100 {
-        sorter.push(&table.batch, &mut Failures::default()).unwrap();
+        sorter.push(&table.batch, &mut Vec::new()).unwrap();
     }
     assert!(sorter.footprint() < 10_000);
 }

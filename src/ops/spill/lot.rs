@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use super::{Disk, ReadAhead, TempFile};
 use crate::data::{Block, Micros, Specials};
+use crate::ops::batching::BATCH_ROWS;
 use crate::ops::cells::{self, array};
 use crate::ops::keys::{BUCKETS, Keyed, bucket};
-use crate::ops::operator::BATCH_ROWS;
 use crate::ops::state::{Layout, Store, Table};
 
 /// A larger run would be sorted outside the cache.

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::journal::{next_unchecked, write_body};
 use super::{Ref, Store, Table};
 use crate::data::Specials;
-use crate::ops::operator::{BATCH_BYTES, OpError};
+use crate::ops::batching::BATCH_BYTES;
+use crate::ops::operator::OpError;
 use crate::ops::{cells, keys};
 
 #[derive(Clone, Default, Serialize, Deserialize)]

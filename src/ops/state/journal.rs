@@ -13,9 +13,10 @@ use super::items::listed;
 use super::{Ref, Store, StoredColumn, Table};
 use crate::data::codec::{self, Malformed};
 use crate::data::{Micros, Specials, Type};
+use crate::ops::batching::BATCH_BYTES;
 use crate::ops::cells;
 use crate::ops::keys;
-use crate::ops::operator::{BATCH_BYTES, RecordWriter, Worker};
+use crate::ops::operator::{RecordWriter, Worker};
 
 /// Leads a record, after the byte that says whose it is.
 #[derive(Serialize, Deserialize)]

@@ -7,8 +7,9 @@ use smallvec::SmallVec;
 
 use super::{Hit, Layout, NONE, Ref, Table};
 use crate::data::{Batch, Micros, Specials};
+use crate::ops::batching::{BATCH_BYTES, BATCH_ROWS};
 use crate::ops::keys::{self, Keyed, Keys};
-use crate::ops::operator::{BATCH_BYTES, BATCH_ROWS, OpError};
+use crate::ops::operator::OpError;
 
 /// Which rows stay when a key comes again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

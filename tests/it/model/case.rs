@@ -104,9 +104,18 @@ impl Case {
         if let processes @ 2.. = self.rng.usize(..=3) {
             let (peers, workers) =
                 (crate::support::cluster::Peers::new(processes).0, self.rng.usize(1..=2));
-            let member = |process| {
+            // In half of the clusters, each process has a budget of its own.
+            let (is_unequal, mut budgets) = (self.rng.bool(), vec![settings.memory; processes]);
+            if is_unequal {
+                budgets.fill_with(|| {
+                    self.rng.choice(self.memory).and_then(|it| it.filter(|_| self.rng.bool()))
+                });
+            }
+            let member = |process: usize| {
                 let cluster = joinflow::Cluster::new(peers.clone(), process, "secret").unwrap();
-                settings.clone().with_workers(workers).with_cluster(cluster)
+                let mut own = settings.clone().with_workers(workers).with_cluster(cluster);
+                own.memory = budgets[process];
+                own
             };
             return std::thread::scope(|scope| {
                 (1..processes).map(member).for_each(|it| _ = scope.spawn(move || start(&it)));

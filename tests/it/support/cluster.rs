@@ -21,10 +21,11 @@ impl Peers {
         Self(addresses.filter(|address| TcpListener::bind(address).is_ok()).take(count).collect())
     }
 
-    /// Makes `command` that of one process.
+    /// Makes `command` that of one process. Unless it has `--memory`, the budgets are unequal.
     pub fn enrol(&self, mut command: Command, process: usize) -> Command {
         command.args(["--peers", &self.0.join(","), "--process", &process.to_string()]);
         command.env("JOINFLOW_CLUSTER_SECRET", SECRET);
+        command.env("JOINFLOW_MEMORY", ["8GiB", "96MiB", "1GiB"][process % 3]);
         command
     }
 

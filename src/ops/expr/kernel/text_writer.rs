@@ -2,18 +2,31 @@
 
 use super::Problem;
 use crate::data::{Block, Cell, Column, Failures, Span, Specials, Style, Text};
+use crate::ops::batching::OVERSIZED_BYTES;
 
 /// Builds text, and refuses to let a cell or the column grow without bound.
-#[derive(Default)]
 pub struct TextWriter {
     bytes: Vec<u8>,
     spans: Vec<Span>,
     cell_start: usize,
+    /// No further cell is written once the column is larger than this.
+    column_limit: usize,
+}
+
+/// For a function. The evaluation of a batch that reaches the limit is abandoned, so no row fails for it.
+impl Default for TextWriter {
+    fn default() -> Self {
+        Self { bytes: Vec::new(), spans: Vec::new(), cell_start: 0, column_limit: OVERSIZED_BYTES }
+    }
 }
 
 impl TextWriter {
     const CELL_LIMIT: usize = 64 << 20;
-    const COLUMN_LIMIT: usize = 2 << 30;
+
+    /// For an aggregate's results, whose batches are cut by the size of their states.
+    pub fn for_groups() -> Self {
+        Self { column_limit: 2 << 30, ..Self::default() }
+    }
 
     #[inline]
     pub fn write(&mut self, bytes: impl AsRef<[u8]>) -> Result<(), Problem> {
@@ -26,8 +39,8 @@ impl TextWriter {
     #[inline]
     pub fn check_room(&self, more: usize) -> Result<(), Problem> {
         let end = self.bytes.len().saturating_add(more);
-        if end - self.cell_start > Self::CELL_LIMIT || end > Self::COLUMN_LIMIT {
-            return Err("the text would be longer than 64 MiB, or than 2 GiB with its batch");
+        if end - self.cell_start > Self::CELL_LIMIT || self.cell_start > self.column_limit {
+            return Err("the text would be longer than 64 MiB");
         }
         Ok(())
     }

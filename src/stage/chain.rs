@@ -1,0 +1,366 @@
+//! The operator chain that follows a stage's reader or reducer: maps, exchanges and encoders.
+//!
+//! Batches go through it depth first, so each step sees them in order. A step that would make too
+//! much of a batch takes it in pieces, and the chain pauses before each further piece. The host then
+//! delivers what the last piece gave, so that neither the chain nor the outbox grows without bound.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::writer::SinkWriter;
+use super::{Context, StepError};
+use crate::data::{Batch, Change, NO_POSITION};
+use crate::error::Result;
+use crate::ops::aggregate::Combiner;
+use crate::ops::batching::{self, BATCH_BYTES, Oversized};
+use crate::ops::changelog::Changelog;
+use crate::ops::expr::Expr;
+use crate::ops::operator::{Outlet, Parcel, Port, Rejected, Worker};
+use crate::ops::project::{self, Keying, Select};
+use crate::ops::route::{Route, Router};
+use crate::ops::unnest::Elements;
+use crate::plan::topology::Edge;
+use crate::plan::{MapPlan, Op, Plan, Shape};
+use crate::storage::locked;
+
+#[derive(Default)]
+pub struct Chain {
+    steps: Vec<Step>,
+    /// By outlet of the stage's own node: the step that takes its rows.
+    entries: Vec<usize>,
+    queue: VecDeque<Task>,
+}
+
+struct Step {
+    node: usize,
+    action: Action,
+    /// The steps that take its output.
+    next: Vec<usize>,
+}
+
+enum Action {
+    /// Counts the rows that leave a node, and hands them to its readers.
+    Leave(Edge),
+    /// Gives one input of a union the union's columns and positions.
+    LineUp(usize),
+    /// Makes rows of the elements of a map's arrays.
+    Unnest,
+    /// A node's `where` or `having`, and its `select`.
+    Refine,
+    /// Cuts a batch whose rows repeat a large cell.
+    Limit,
+    Exchange(Port, Router),
+    Combine(Box<Combiner>),
+    Changelog(Changelog),
+    /// Passes a changing table only when the sink writes all of it.
+    Snapshot,
+    Gather,
+    Write(SinkWriter),
+}
+
+struct Task {
+    step: usize,
+    input: Input,
+    /// It is all, or the last piece, of a batch that the stage's own node gave.
+    is_last: bool,
+}
+
+enum Input {
+    Rows(Batch),
+    /// The second half of a batch.
+    Rest(Batch),
+    /// What an `Unnest` step has yet to pass on.
+    Elements(Box<Elements>),
+}
+
+impl Chain {
+    pub fn new(plan: &Plan, node: usize, worker: Worker) -> Self {
+        let mut chain = Self::default();
+        for outlet in [Outlet::Main, Outlet::Unmatched, Outlet::UnmatchedRight] {
+            let actions = match (&plan.ops[node], outlet) {
+                (Op::Sink(_), Outlet::Main) => vec![Action::Write(SinkWriter::default())],
+                (op, Outlet::Main) => leaving(node, op),
+                _ => vec![Action::Leave(Edge { node, outlet })],
+            };
+            let entry = chain.add(plan, worker, node, actions);
+            chain.entries.push(entry);
+        }
+        chain
+    }
+
+    /// Adds a node's actions in a row, and all that reads from it. Returns the first step.
+    fn add(&mut self, plan: &Plan, worker: Worker, node: usize, actions: Vec<Action>) -> usize {
+        let first = self.steps.len();
+        for (action, next) in actions.into_iter().zip(first + 1..) {
+            self.steps.push(Step { node, action, next: vec![next] });
+        }
+        let (last, mut readers) = (self.steps.len() - 1, Vec::new());
+        if let Action::Leave(edge) = self.steps[last].action {
+            for (reader, slot) in plan.graph.readers(edge) {
+                let actions = entering(reader, &plan.ops[reader], slot, worker);
+                readers.push(self.add(plan, worker, reader, actions));
+            }
+        }
+        self.steps[last].next = readers;
+        first
+    }
+
+    /// Queues rows for [`Chain::advance`].
+    pub fn push(&mut self, outlet: Outlet, batch: Batch) {
+        let step = self.entries[outlet as usize];
+        self.queue.push_back(Task { step, input: Input::Rows(batch), is_last: true });
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.queue.is_empty()
+    }
+
+    /// Works until it is idle, or has come to a further piece of some batch.
+    pub fn advance(&mut self, context: &mut Context) -> Result<()> {
+        let (plan, mut is_first) = (context.plan.clone(), true);
+        while let Some(Task { step, input, is_last }) = (self.queue).pop_front_if(|task| {
+            std::mem::take(&mut is_first) || matches!(task.input, Input::Rows(_))
+        }) {
+            match input {
+                Input::Rows(batch) | Input::Rest(batch) => {
+                    self.run(step, &plan, (batch, is_last), context)?
+                }
+                Input::Elements(mut elements) => {
+                    let Some(batch) = elements.next() else { continue };
+                    self.queue.push_front(Task { step, input: Input::Elements(elements), is_last });
+                    self.pass_on(step, batch, false);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn run(
+        &mut self,
+        step: usize,
+        plan: &Plan,
+        (batch, is_last): (Batch, bool),
+        context: &mut Context,
+    ) -> Result<()> {
+        let (Step { node, action, .. }, mut rejected) = (&mut self.steps[step], Vec::new());
+        let node = *node;
+        match action.apply((node, &plan.ops[node]), (&batch, is_last), &mut rejected, context) {
+            Ok(Output::Nothing) => {}
+            Ok(Output::Same) => self.pass_on(step, batch, is_last),
+            Ok(Output::Rows(rows)) => self.pass_on(step, rows, is_last),
+            Ok(Output::Batches(all)) => {
+                all.into_iter().rev().for_each(|rows| self.pass_on(step, rows, is_last))
+            }
+            Ok(Output::Elements(elements)) => {
+                self.queue.push_front(Task { step, input: Input::Elements(elements), is_last })
+            }
+            Err(StepError::Oversized) => {
+                let [first, rest] = batching::halves(&batch);
+                self.queue.push_front(Task { step, input: Input::Rest(rest), is_last });
+                self.queue.push_front(Task { step, input: Input::Rows(first), is_last: false });
+                return Ok(());
+            }
+            Err(StepError::Failed(error)) => return Err(error),
+        }
+        context.reject(node, rejected).map(drop)
+    }
+
+    fn pass_on(&mut self, from: usize, batch: Batch, is_last: bool) {
+        let next = &self.steps[from].next;
+        for (&step, batch) in next.iter().rev().zip(std::iter::repeat_n(batch, next.len())) {
+            self.queue.push_front(Task { step, input: Input::Rows(batch), is_last });
+        }
+    }
+
+    /// Ends the epoch of an idle chain.
+    pub fn close(&mut self, context: &mut Context) -> Result<()> {
+        self.steps.iter_mut().try_for_each(|step| step.action.close(step.node, context))
+    }
+}
+
+/// What is done to the rows that come into a node by one of its inputs.
+fn entering(node: usize, op: &Op, slot: usize, worker: Worker) -> Vec<Action> {
+    let exchange = |port, route| vec![Action::Exchange(port, Router::new(route, worker))];
+    match op {
+        Op::Source(_) => unreachable!("a source reads no edge"),
+        Op::Map(map) => {
+            let line_up = (!map.branches.is_empty()).then_some(Action::LineUp(slot));
+            let unnest = map.unnest.is_some().then_some(Action::Unnest);
+            line_up.into_iter().chain(unnest).chain(leaving(node, op)).collect()
+        }
+        Op::Join { route, .. } if slot == 0 => exchange(Port::Main, *route),
+        Op::Join { .. } => exchange(Port::Right, Route::Owner),
+        Op::Distinct { .. } => exchange(Port::Main, Route::Owner),
+        Op::Aggregate { spec, .. } => {
+            vec![Action::Combine(Box::new(Combiner::new(spec.clone(), worker)))]
+        }
+        Op::Sink(sink) => {
+            let last = if sink.is_gathered {
+                Action::Gather
+            } else {
+                Action::Write(SinkWriter::default())
+            };
+            match sink.shape {
+                Shape::Rows => vec![last],
+                Shape::Table => vec![Action::Snapshot, last],
+                Shape::Changes => vec![Action::Changelog(Changelog::default()), last],
+            }
+        }
+    }
+}
+
+/// What is done to a node's rows on their way to its main outlet.
+fn leaving(node: usize, op: &Op) -> Vec<Action> {
+    let leave = Action::Leave(Edge { node, outlet: Outlet::Main });
+    match op {
+        Op::Source(_) | Op::Distinct { .. } => vec![leave],
+        Op::Map(MapPlan { unnest: Some(_), .. }) => vec![Action::Refine, Action::Limit, leave],
+        _ if refinement(op).1.has_code() => vec![Action::Refine, Action::Limit, leave],
+        _ => vec![Action::Refine, leave],
+    }
+}
+
+enum Output {
+    Nothing,
+    /// The input, as it is.
+    Same,
+    Rows(Batch),
+    Batches(Vec<Batch>),
+    Elements(Box<Elements>),
+}
+
+impl Action {
+    /// A step that finds its batch oversized has changed no count and sent nothing.
+    fn apply(
+        &mut self,
+        (node, op): (usize, &Op),
+        (batch, is_last): (&Batch, bool),
+        rejected: &mut Vec<Rejected>,
+        context: &mut Context,
+    ) -> Result<Output, StepError> {
+        let counts = &mut context.counts[node];
+        match self {
+            Self::Leave(edge) => {
+                context.work.control.gauges.pass(*edge, batch);
+                return Ok(Output::Same);
+            }
+            Self::LineUp(branch) => {
+                let Op::Map(MapPlan { branches, position_words, .. }) = op else {
+                    unreachable!("only a map is a union")
+                };
+                let mut rows = branches[*branch].apply(batch, rejected)?;
+                rows.positions.resize(position_words - 1, Arc::new(vec![NO_POSITION; rows.rows]));
+                rows.positions.push(Arc::new(vec![*branch as u64; rows.rows]));
+                // The next step counts the others.
+                counts.rows_in += (batch.rows - rows.rows) as u64;
+                return Ok(Output::Rows(rows));
+            }
+            Self::Unnest => {
+                let Op::Map(MapPlan { unnest: Some((filter, unnest)), .. }) = op else {
+                    unreachable!("only a map unnests")
+                };
+                let (passed, filtered) = match filter {
+                    Some(condition) => project::filter(condition, batch, rejected),
+                    None => (batch.clone(), 0),
+                };
+                let elements = unnest.split(passed, rejected)?;
+                counts.rows_in += batch.rows as u64;
+                counts.filtered += (filtered + elements.without_any) as u64;
+                return Ok(Output::Elements(Box::new(elements)));
+            }
+            Self::Refine => {
+                let (filter, select) = refinement(op);
+                let filtered = filter.map(|condition| project::filter(condition, batch, rejected));
+                let passed = filtered.as_ref().map_or(batch, |(passed, _)| passed);
+                let refined = select.apply(passed, rejected)?;
+                match op {
+                    Op::Map(map) if batch.change == Change::Insert => {
+                        counts.rows_in += if map.unnest.is_none() { batch.rows as u64 } else { 0 };
+                        counts.filtered += filtered.map_or(0, |(_, count)| count as u64);
+                        counts.emitted += refined.rows as u64;
+                    }
+                    Op::Join { .. } => counts.emitted += refined.rows as u64,
+                    _ => {}
+                }
+                return Ok(Output::Rows(refined));
+            }
+            Self::Limit => {
+                let sizes = batching::row_bytes(batch.rows, batch.columns.iter());
+                // The last row may take a batch past its size, as in any other batch.
+                let bytes: usize = sizes.iter().rev().skip(1).sum();
+                return if bytes < BATCH_BYTES { Ok(Output::Same) } else { Err(Oversized.into()) };
+            }
+            // Empty batches matter to a changelog, so they come this far.
+            Self::Changelog(changelog) => {
+                let commit = context.work.epoch.number;
+                return Ok(Output::Batches(changelog.push(batch.clone(), is_last, commit)));
+            }
+            _ if batch.rows == 0 => {}
+            Self::Exchange(..) if batch.change == Change::Snapshot => {}
+            Self::Exchange(port, router) => {
+                if router.awaits_loan()
+                    && let Some(keys) =
+                        locked(&context.work.borrowed).get(&(node, context.worker.index))
+                {
+                    router.note_borrowed(keys);
+                }
+                let keyed = keying(op, *port).apply(batch, rejected)?;
+                router.route(*port, keyed, context.sender(node));
+            }
+            Self::Combine(combiner) => {
+                let rows = keying(op, Port::Main).evaluate(batch, rejected)?;
+                counts.rows_in += batch.rows as u64;
+                let combined =
+                    combiner.push(rows, context.work.budget.combiner_bytes(), context.sender(node));
+                combined.map_err(|error| context.blame(node, error))?;
+            }
+            Self::Snapshot
+                if batch.change == Change::Snapshot && context.work.epoch.refresh[node] =>
+            {
+                return Ok(Output::Same);
+            }
+            Self::Snapshot => {}
+            Self::Gather => {
+                let writer = context.worker.counterpart(0);
+                context.sender(node)(writer, Parcel::Plain(batch.clone()));
+            }
+            Self::Write(writer) => writer.push(node, batch, rejected, context)?,
+        }
+        Ok(Output::Nothing)
+    }
+
+    fn close(&mut self, node: usize, context: &mut Context) -> Result<()> {
+        let port = match self {
+            Self::Write(writer) => return writer.flush(node, context),
+            Self::Exchange(port, _) => *port,
+            Self::Gather => Port::Main,
+            Self::Combine(combiner) => {
+                combiner.flush(context.sender(node));
+                context.counts[node].partials += combiner.take_sent();
+                Port::Main
+            }
+            _ => return Ok(()),
+        };
+        (0..context.worker.count)
+            .for_each(|worker| context.sender(node)(worker, Parcel::End(port)));
+        Ok(())
+    }
+}
+
+fn refinement(op: &Op) -> (Option<&Expr>, &Select) {
+    match op {
+        Op::Map(MapPlan { filter, select, .. }) | Op::Aggregate { having: filter, select, .. } => {
+            (filter.as_ref(), select)
+        }
+        Op::Join { select, .. } => (None, select),
+        _ => unreachable!("no other node has a select"),
+    }
+}
+
+fn keying(op: &Op, port: Port) -> &Keying {
+    match op {
+        Op::Join { keying, .. } => &keying[port as usize],
+        Op::Aggregate { keying, .. } | Op::Distinct { keying, .. } => keying,
+        _ => unreachable!("no other node has keys"),
+    }
+}
