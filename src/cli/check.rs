@@ -13,7 +13,7 @@ use super::{Exit, say};
 pub struct CheckArgs {
     /// The topology, in TOML
     topology: PathBuf,
-    /// Also require what `watch` needs, such as `match`
+    /// Also require what `watch` needs, such as `match`, and a state that fits
     #[arg(long)]
     watch: bool,
 }
@@ -26,11 +26,12 @@ impl CheckArgs {
         checked.warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
         checked.notes.iter().for_each(|note| say(format_args!("note: {note}")));
         let mut verdict = "is ready for `run` and `watch`";
-        if let Some(Err(Error::Topology(found))) = (!self.watch).then(|| check(Mode::Watch)) {
-            found
-                .problems
-                .iter()
-                .for_each(|problem| say(format_args!("note: {}", problem.message)));
+        if let Some(Err(refusal)) = (!self.watch).then(|| check(Mode::Watch)) {
+            let notes = match refusal {
+                Error::Topology(found) => found.problems.into_iter().map(|it| it.message).collect(),
+                other => vec![other.to_string()],
+            };
+            notes.iter().for_each(|note| say(format_args!("note: {note}")));
             verdict = "is ready for `run`; `check --watch` says what `watch` needs";
         }
         if !checked.warnings.is_empty() {

@@ -1,6 +1,9 @@
 //! Rows without a partner, and what to do about them, for people.
 
+use std::path::Path;
+
 use indicatif::HumanCount;
+use joinflow::Settings;
 use joinflow::report::{Arrival, HeldFile, Mismatch, NearMisses, Row};
 
 use super::table::{self, cell, several, span};
@@ -90,6 +93,22 @@ pub fn rows(rows: impl Iterator<Item = (String, Row)>) -> Vec<String> {
 }
 
 /// Leads an answer that comes from the state.
+/// What to say in place of zeros, which would pass for the counts of a `watch` that has read nothing.
+pub fn no_state(
+    topology: &Path,
+    settings: &Settings,
+    running: bool,
+    commit: u64,
+) -> Option<String> {
+    let folder = settings.state.clone().unwrap_or_else(|| topology.with_extension("state"));
+    (commit == 0 && !running).then(|| {
+        format!(
+            "there is no state in {}: no `watch` has committed there; check `--state`",
+            folder.display()
+        )
+    })
+}
+
 pub fn as_of(running: bool, commit: u64) -> String {
     let state = if running { "running" } else { "not running" };
     format!("watch is {state}; last commit: {commit}")

@@ -41,7 +41,10 @@ impl Args {
         options.rows = if self.rows { self.limit.unwrap_or(usize::MAX) } else { 0 };
         let topology = Topology::from_path(&self.topology)?;
         let pending = joinflow::pending(&topology, &setup.settings, options)?;
+        let absence =
+            hints::no_state(&self.topology, &setup.settings, pending.running, pending.commit);
         if self.json {
+            absence.iter().for_each(|absence| super::say(format_args!("warning: {absence}")));
             return super::print_json(&pending);
         }
         let joins = pending.joins.iter().flat_map(|(name, join)| {
@@ -50,7 +53,7 @@ impl Args {
             left.into_iter().chain(right).flat_map(move |side| describe(name, side))
         });
         let none = pending.joins.is_empty().then(|| "There is no join, so no row waits.".into());
-        let lead = [hints::as_of(pending.running, pending.commit)];
+        let lead = [absence.unwrap_or_else(|| hints::as_of(pending.running, pending.commit))];
         super::print_lines(lead.into_iter().chain(joins).chain(none))
     }
 }

@@ -37,8 +37,14 @@ impl Args {
         let status = joinflow::status(&topology, &setup.settings)?;
         let files =
             self.files.then(|| joinflow::receipts(&topology, &setup.settings)).transpose()?;
+        let absence =
+            hints::no_state(&self.topology, &setup.settings, status.running, status.commit);
         if self.json {
+            absence.iter().for_each(|absence| super::say(format_args!("warning: {absence}")));
             return super::print_json(&Report { status, files });
+        }
+        if let Some(absence) = absence {
+            return super::print(&absence);
         }
         let mut lines = vec![hints::as_of(status.running, status.commit)];
         lines.extend(summary::lines(&status));

@@ -35,7 +35,9 @@ impl Args {
         let key: Vec<&str> = self.key.iter().map(String::as_str).collect();
         let topology = Topology::from_path(&self.topology)?;
         let found = joinflow::why(&topology, &setup.settings, &key, self.limit)?;
+        let absence = hints::no_state(&self.topology, &setup.settings, found.running, found.commit);
         if self.json {
+            absence.iter().for_each(|absence| super::say(format_args!("warning: {absence}")));
             return super::print_json(&found);
         }
         let joins = found.joins.into_iter().map(|(name, join)| describe_join(&name, join));
@@ -51,7 +53,7 @@ impl Args {
         // Those that have only a verdict come last.
         nodes.sort_by_key(|lines| lines.len() <= 2);
         let none = nodes.is_empty().then(|| "No node of this topology holds rows by key.".into());
-        let lead = [hints::as_of(found.running, found.commit)];
+        let lead = [absence.unwrap_or_else(|| hints::as_of(found.running, found.commit))];
         super::print_lines(lead.into_iter().chain(nodes.concat()).chain(none))
     }
 }

@@ -34,12 +34,35 @@ impl Checked {
 }
 
 /// Reports all of a topology's mistakes at once. Reads headers where files exist.
+/// For [`Mode::Watch`] it also looks at the state and the sinks, and refuses what `watch` would.
 pub fn check(topology: &Topology, settings: &Settings, mode: Mode) -> Result<Checked> {
-    check_job(&Job::new(topology, settings), mode)
+    let job = Job::new(topology, settings);
+    let has_state = settings.state.is_some() || topology.rejects_folder().is_some();
+    if mode == Mode::Run || !has_state || job.plan(&Columns::new(), mode).is_err() {
+        return check_job(&job, mode);
+    }
+    job.require_own_state()?;
+    let mut manifest = super::manifest(&job)?;
+    let plan = super::fit_state(&job, &mut manifest)?;
+    let checked = check_columns(&job, mode, &manifest.columns)?;
+    for (&sink, place) in &job.places {
+        // A start first completes the last commit, which may claim the sink.
+        if manifest.publications.iter().all(|publication| publication.place.0 != place.name)
+            || !place.has_staged()?
+        {
+            super::occupant(&job, &plan, &manifest, sink)?;
+        }
+    }
+    Ok(checked)
 }
 
 pub(crate) fn check_job(job: &Job, mode: Mode) -> Result<Checked> {
-    let (mut problems, mut notes, mut warnings) = (job.shared_places(), Vec::new(), Vec::new());
+    check_columns(job, mode, &Columns::new())
+}
+
+/// `settled` has the columns that a state has fixed, which later files do not change.
+fn check_columns(job: &Job, mode: Mode, settled: &Columns) -> Result<Checked> {
+    let (mut problems, mut notes, mut warnings) = (job.overlaps(mode), Vec::new(), Vec::new());
     let (mut columns, mut headers, mut failure) = (Columns::new(), Vec::new(), None);
     for feed in job.feeds.values() {
         let scan = feed.scanner.scan(None);
@@ -58,6 +81,7 @@ pub(crate) fn check_job(job: &Job, mode: Mode) -> Result<Checked> {
                 Err(fault) => warnings.push(unusable(&name, fault)),
             }
         }
+        columns.extend(settled.get(&feed.name).map(|known| (feed.name.clone(), known.clone())));
         if !columns.contains_key(&feed.name) && feed.options.columns.is_none() {
             notes.push(format!(
                 "source `{}` has no file with a header yet, so its columns are not checked",

@@ -3,18 +3,21 @@
 mod activity;
 mod asked;
 mod check;
+mod edits;
 mod files;
 mod hints;
 mod init;
 mod pending;
 mod rejects;
 pub mod report;
+mod reread;
 mod rows;
 mod snapshot;
 mod why;
 
 pub(crate) use check::check_job;
 pub use check::{Checked, check};
+pub(crate) use edits::{fit_state, occupant};
 pub(crate) use files::wait_in;
 pub use files::{resolve, wait};
 pub(crate) use hints::mismatches;

@@ -1,19 +1,124 @@
-//! Finds a sink that a source would read, and two sinks in one place.
+//! Finds the paths of a job that would get in each other's way: a sink that a source would read, two
+//! sinks in one place, an archive that others write to, and a state among other files.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::{Feed, Job};
+use crate::error::{Error, Result};
+use crate::format::Format;
+use crate::plan::Mode;
 use crate::plan::problem::Problem;
 use crate::plan::topology::{After, Graph};
 use crate::protocol::address::locate;
 use crate::protocol::outputs::PlaceKind;
+use crate::protocol::pattern::Pattern;
 use crate::storage::disk;
 use crate::storage::output::Place;
 use crate::storage::scan::OwnPlace;
+use crate::storage::state::StateFolder;
 
 impl Job {
-    pub fn shared_places(&self) -> Vec<Problem> {
+    /// The mistakes that show in the paths themselves. A scan finds those of [`Job::loop_problem`].
+    pub fn overlaps(&self, mode: Mode) -> Vec<Problem> {
+        let mut problems = [self.shared_places(), self.misused_pipes(mode)].concat();
+        if mode == Mode::Watch {
+            problems.extend(self.feeds.values().filter_map(|feed| self.shared_archive(feed)));
+        }
+        problems
+    }
+
+    fn misused_pipes(&self, mode: Mode) -> Vec<Problem> {
+        let problem = |(&node, place): (&usize, &Place)| {
+            let reason = match mode {
+                _ if place.kind != PlaceKind::Pipe => return None,
+                Mode::Watch => "`watch` cannot write to one",
+                Mode::Run if self.settings.processes() > 1 => "a cluster cannot write to one",
+                Mode::Run if self.graph.sink(node).partition_by.is_empty() => return None,
+                Mode::Run => "`partition_by` needs a folder",
+            };
+            let message = format!("{} is a pipe or a device, and {reason}", place.name);
+            let help = "write to a file or a folder, or to `-` and redirect standard output";
+            Some(Problem::at(self.graph.nodes[node].place_of("path"), message).help(help))
+        };
+        self.places.iter().filter_map(problem).collect()
+    }
+
+    /// A rebuild takes every file in a source's archive that the source would have read for its own.
+    fn shared_archive(&self, feed: &Feed) -> Option<Problem> {
+        let archive = self.archive(feed)?;
+        let takes = |folder: &Path, name: &Path| {
+            folder.join(name).strip_prefix(&archive).is_ok_and(|within| feed.would_read(within))
+        };
+        let is_rival = |other: &&Feed| {
+            // Sources that share a root both read any file that both would take.
+            let is_twin =
+                other.roots().eq(feed.roots()) && self.archive(other).as_ref() == Some(&archive);
+            let folder = self.archive(other).filter(|_| !is_twin);
+            folder.is_some_and(|folder| other.sample_names().any(|name| takes(&folder, &name)))
+        };
+        let is_writer = |(node, place): &(&usize, &Place)| {
+            let path = disk::resolved(&place.path);
+            match place.kind {
+                PlaceKind::Folder => takes(&path, Path::new(&sample_part(&self.graph, **node))),
+                PlaceKind::File => {
+                    takes(disk::parent(&path), Path::new(path.file_name().unwrap_or_default()))
+                }
+                _ => false,
+            }
+        };
+        let rival = self.feeds.values().find(is_rival).map(|other| other.node);
+        let rival = rival.or_else(|| self.places.iter().find(is_writer).map(|(node, _)| *node))?;
+        let (node, rival) = (&self.graph.nodes[feed.node], &self.graph.nodes[rival].title);
+        let message = format!("[{rival}] also writes to the archive of [{}]", node.title);
+        Some(Problem::at(node.place_of("after"), message).help(
+            "a rebuild could not tell their files apart; give the source an archive of its own, \
+             such as a new folder beside that one",
+        ))
+    }
+
+    fn archive(&self, feed: &Feed) -> Option<PathBuf> {
+        let After::Archive(folder) = &feed.source.after else { return None };
+        Some(disk::resolved(&locate(&self.base, folder)))
+    }
+
+    /// Refuses a state folder in which inputs would be passed over, or others' files be removed.
+    pub fn require_own_state(&self) -> Result<()> {
+        let state = self.state()?;
+        let (folder, foreign) = (disk::resolved(state.path()), state.foreign_names()?);
+        let hides_inputs = |feed: &&Feed| {
+            let mut roots = feed.roots().map(|root| disk::resolved(&feed.scanner.path(root)));
+            let is_input = |name: &Path| feed.scanner.name_of(&folder.join(name)).is_some();
+            match state.is_in_bucket() {
+                true if roots.clone().any(|root| root.starts_with(&folder)) => true,
+                _ => {
+                    roots.clone().any(|root| root == folder)
+                        || roots.any(|root| folder.starts_with(root))
+                            && foreign.iter().any(|name| is_input(Path::new(name)))
+                }
+            }
+        };
+        let is_archive = |feed: &&Feed| self.archive(feed).is_some_and(|it| folder.starts_with(it));
+        let is_sink =
+            |place: &&Place| place.kind.is_on_disk() && disk::resolved(&place.path) == folder;
+        let reason = if let Some(feed) = self.feeds.values().find(hides_inputs) {
+            format!("source `{}` reads it", feed.name)
+        } else if let Some(feed) = self.feeds.values().find(is_archive) {
+            format!("source `{}` archives its files there", feed.name)
+        } else if self.places.values().chain(&self.rejects).any(|place| is_sink(&place)) {
+            "output is written there".into()
+        } else if let Some(name) = foreign.iter().find(|name| StateFolder::is_reserved(name)) {
+            format!("it has a `{name}` that joinflow did not write")
+        } else {
+            return Ok(());
+        };
+        Err(Error::Usage(format!(
+            "cannot keep the state in {}: {reason}; give `--state` a folder of its own",
+            state.path().display()
+        )))
+    }
+
+    fn shared_places(&self) -> Vec<Problem> {
         let named: Vec<_> =
             self.places.iter().filter(|(_, place)| !place.name.is_empty()).collect();
         let mut problems = Vec::new();
@@ -59,6 +164,43 @@ fn covers(outer: &Place, inner: &Place) -> bool {
     first.is_ok_and(|name| name.is_none_or(|name| name.as_encoded_bytes().contains(&b'=')))
 }
 
+/// A name like those of a sink's parts, within its folder.
+fn sample_part(graph: &Graph, sink: usize) -> String {
+    let sink = graph.sink(sink);
+    "x=1/".repeat(sink.partition_by.len()) + "part-0." + &sink.write.extension()
+}
+
+impl Feed {
+    fn roots(&self) -> impl Iterator<Item = &Path> + Clone {
+        self.scanner.selection.patterns.iter().map(Pattern::root)
+    }
+
+    /// Whether a path names one file. Before that exists, only its extension can tell.
+    fn is_file(&self, pattern: &Pattern) -> bool {
+        let path = self.scanner.path(pattern.root());
+        let has_extension = Format::from_path(&path.to_string_lossy()).is_some();
+        !pattern.is_glob() && (path.is_file() || has_extension && !path.is_dir())
+    }
+
+    /// Names like those that the source's files have in its archive. A glob stands for itself.
+    fn sample_names(&self) -> impl Iterator<Item = PathBuf> {
+        self.scanner.selection.patterns.iter().zip(&self.source.paths).map(|(pattern, written)| {
+            let name = Path::new(&written.value).file_name();
+            name.filter(|_| pattern.is_glob() || self.is_file(pattern))
+                .map_or("a.csv".into(), PathBuf::from)
+        })
+    }
+
+    /// Whether the source would have read the file that has this name in its archive.
+    fn would_read(&self, archived: &Path) -> bool {
+        let selection = &self.scanner.selection;
+        selection.patterns.iter().any(|pattern| match self.is_file(pattern) {
+            true => pattern.root().file_name() == Some(archived.as_os_str()),
+            false => selection.pattern_of(&pattern.root().join(archived)).is_some(),
+        })
+    }
+}
+
 /// Where the job itself writes. A scan passes over the `silent` places, and reports the others.
 pub(super) fn own_places(
     graph: &Graph,
@@ -69,8 +211,7 @@ pub(super) fn own_places(
     let own = |path: &Path, samples, node| OwnPlace { path: disk::resolved(path), samples, node };
     let mut places: Vec<OwnPlace> = silent.map(|path| own(&path, Vec::new(), None)).collect();
     for (&node, place) in sinks {
-        let sink = graph.sink(node);
-        let part = "x=1/".repeat(sink.partition_by.len()) + "part-0." + &sink.write.extension();
+        let part = sample_part(graph, node);
         let samples = Vec::from_iter((place.kind == PlaceKind::Folder).then_some(part));
         if place.kind.is_on_disk() && !place.name.is_empty() {
             places.push(own(&place.path, samples, Some(node)));

@@ -1,4 +1,4 @@
-//! The names of a reducer's columns, which its operator does without, for showing its state.
+//! The names of the columns of reducers and sinks, which their operators do without.
 
 use super::Op;
 use super::bind::{Binder, Col};
@@ -17,7 +17,7 @@ impl Legend {
     pub(super) fn of_all(binder: &Binder, ops: &[Op]) -> Vec<Self> {
         let columns = |edge: Edge| &binder.schema(edge).columns;
         let legend = |(node, op): (usize, &Op)| {
-            if !op.is_reducer() || binder.graph.nodes[node].is_sink() {
+            if matches!(op, Op::Source(_) | Op::Map(_)) {
                 return Self::default();
             }
             let inputs = binder.graph.nodes[node].inputs.iter();

@@ -212,6 +212,19 @@ impl Plan {
         sink
     }
 
+    /// What rows that are appended to one another have to agree on. Any table may follow another.
+    pub fn sink_layout(&self, node: usize) -> String {
+        let (options, sink) = (&self.graph.sink(node).write, self.sink(node));
+        if sink.shape == Shape::Table {
+            return "a table".into();
+        }
+        let names: Vec<&str> = sink.fields.iter().map(|field| field.name.as_str()).collect();
+        let mut layout = format!("{} rows of {names:?}", options.extension());
+        layout.extend(options.delimiter.map(|mark| format!(" parted by {:?}", char::from(mark))));
+        layout.extend(sink.partitions.iter().map(|name| format!(", by {name}")));
+        layout
+    }
+
     pub fn reducers(&self) -> impl Iterator<Item = usize> {
         (0..self.ops.len()).filter(|&node| self.ops[node].is_reducer())
     }

@@ -127,6 +127,8 @@ pub enum PlaceKind {
     File,
     Stdout,
     Callback,
+    /// A FIFO or a device, which `run` writes into and never replaces.
+    Pipe,
 }
 
 impl PlaceKind {

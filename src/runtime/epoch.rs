@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::site::Site;
 use crate::ops::operator::Epoch;
-use crate::plan::{Op, Plan, Shape};
+use crate::plan::{Mode, Op, Plan, Shape, edits};
 use crate::protocol::ledger::Origins;
 use crate::protocol::manifest::Manifest;
 use crate::protocol::outputs::Author;
@@ -81,5 +81,8 @@ pub fn absorb(
     }
     manifest.nodes = plan.graph.nodes.iter().map(|node| node.title.clone()).zip(states).collect();
     (manifest.commit, manifest.now) = (work.epoch.number, work.epoch.now);
+    if plan.mode == Mode::Watch {
+        edits::record_epoch(plan, manifest);
+    }
     written
 }

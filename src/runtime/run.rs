@@ -21,7 +21,7 @@ use crate::protocol::outputs::{PlaceKind, Token};
 use crate::stage::{Control, Delivery, Finished, Work};
 use crate::storage::disk;
 use crate::storage::lock::Lock;
-use crate::storage::output::{Framing, Part, Place, Spool, Tenant, deliver, print};
+use crate::storage::output::{Framing, Part, Place, Spool, Tenant, deliver, print, write_to_pipe};
 
 /// Reads what is there, finishes every join, and replaces the output of an earlier run.
 ///
@@ -123,7 +123,7 @@ fn find_inputs(job: &Job) -> Result<Vec<Candidate>> {
     let loops = scans.iter().flat_map(|(feed, scan)| {
         scan.conflicts.iter().map(|&writer| job.loop_problem(feed, writer))
     });
-    job.refuse(loops.chain(job.shared_places()).collect())?;
+    job.refuse(loops.chain(job.overlaps(Mode::Run)).collect())?;
     let mut found = Vec::new();
     for (feed, mut scan) in scans {
         scan.failure.map_or(Ok(()), Err)?;
@@ -183,6 +183,10 @@ impl<'a> Tenancy<'a> {
             tenancy.created.extend(created);
         }
         tenancy.rejects = job.rejects.as_ref();
+        // A folder that was there before stays, even if it is empty: a service may depend on it.
+        tenancy
+            .created
+            .extend(job.rejects.iter().map(|it| it.path.clone()).filter(|it| !it.exists()));
         Ok(tenancy)
     }
 }
@@ -199,11 +203,7 @@ impl Drop for Tenancy<'_> {
                 tracing::warn!("{error}");
             }
         }
-        self.created
-            .iter()
-            .rev()
-            .chain(self.rejects.map(|place| &place.path))
-            .for_each(|folder| disk::remove_folder_if_empty(folder));
+        self.created.iter().rev().for_each(|folder| disk::remove_folder_if_empty(folder));
     }
 }
 
@@ -229,6 +229,10 @@ fn publish_all(plan: &Plan, work: &Work) -> Result<()> {
                 PlaceKind::Stdout => match print(&staged, &[]) {
                     Err(Error::OutputClosed) => {}
                     printed => printed?,
+                },
+                PlaceKind::Pipe => match write_to_pipe(&staged, &spool.place) {
+                    Err(Error::OutputClosed) => {}
+                    written => written?,
                 },
                 _ => deliver(&plan.graph.code, name, commit, &spool.columns(), &staged)?,
             }

@@ -82,6 +82,22 @@ impl Writer {
         self.write_all(bytes).context("write", &self.path)
     }
 
+    /// Gives the file the permissions of the one that it is to replace, if there is one, and its owner
+    /// and group as far as this user may.
+    pub fn copy_access(&self, original: &Path) -> Result<()> {
+        let Ok(original) = original.metadata() else { return Ok(()) };
+        #[cfg(unix)]
+        {
+            use std::os::unix::fs::{MetadataExt, fchown};
+            let (owner, group) = (Some(original.uid()), Some(original.gid()));
+            _ = fchown(&self.file, owner, group).or_else(|_| fchown(&self.file, None, group));
+        }
+        if self.file.metadata().is_ok_and(|own| own.permissions() == original.permissions()) {
+            return Ok(());
+        }
+        self.file.set_permissions(original.permissions()).context("write", &self.path)
+    }
+
     pub fn set_modified(&self, time: std::time::SystemTime) -> Result<()> {
         self.file.set_modified(time).context("write", &self.path)
     }

@@ -67,6 +67,34 @@ impl StateFolder {
         self.path.join("requests")
     }
 
+    /// Whether joinflow writes, replaces or removes an entry of this name in a state's folder.
+    pub fn is_reserved(name: &str) -> bool {
+        ["lock", "manifest", "manifest.new", "absent", "absent.new", "requests", "stdout"]
+            .contains(&name)
+    }
+
+    /// The entries of the folder that joinflow has not written. The lock is the first thing that it
+    /// makes, so a reserved name is someone else's unless the lock, or a manifest, is joinflow's.
+    pub fn foreign_names(&self) -> Result<Vec<String>> {
+        let names: Vec<String> =
+            disk::list(&self.path)?.into_iter().map(|(name, _)| name).collect();
+        let is = |name: &str, is_own: fn(&[u8]) -> bool| {
+            let path = self.path.join(name);
+            let is_file = names.iter().any(|it| it == name) && !path.is_dir();
+            Ok::<_, Error>(is_file && disk::read(&path)?.is_some_and(|bytes| is_own(&bytes)))
+        };
+        let is_log = |name: &String| log::is_name(name) || name == "logs" && self.is_in_bucket();
+        let is_state =
+            names.iter().any(is_log) || is("manifest", |bytes| bytes.starts_with(b"joinflow"))?;
+        let has_lock = is("lock", |bytes| bytes.is_empty() || lease::is_note(bytes))?;
+        let is_own = |name: &String| match name.as_str() {
+            "manifest" | "requests" => is_state,
+            name if Self::is_reserved(name) => is_state || has_lock,
+            _ => is_log(name) || name.starts_with("callback-"),
+        };
+        Ok(names.iter().filter(|name| !is_own(name)).cloned().collect())
+    }
+
     pub fn lock(&self) -> Result<Lock> {
         disk::create_folders(&self.path)?;
         let lock = Lock::take(&self.path.join("lock"), &self.path)?;
@@ -190,8 +218,9 @@ impl StateFolder {
             let held = committed.held.get(&request.key);
             held.is_some_and(|held| held.has_changed && held.stamp.is_same_version(&request.stamp))
         };
+        let is_request = |name: &str| name.len() == 16 && u64::from_str_radix(name, 16).is_ok();
         let (folder, mut open) = (self.requests_path(), Vec::new());
-        for (name, _) in disk::list(&folder)?.iter().filter(|(name, _)| !name.contains('.')) {
+        for (name, _) in disk::list(&folder)?.iter().filter(|(name, _)| is_request(name)) {
             match read_value(&folder.join(name)) {
                 Ok(Some(request)) if is_open(&request) => open.push(request),
                 Ok(_) | Err(Error::Damaged { .. }) => disk::remove(&folder.join(name))?,

@@ -20,10 +20,6 @@ impl Kind {
         !matches!(self, Self::Semi | Self::Anti)
     }
 
-    pub fn is_outer(self) -> bool {
-        matches!(self, Self::Left | Self::Right | Self::Full)
-    }
-
     pub fn emits_unmatched_left(self) -> bool {
         matches!(self, Self::Left | Self::Full | Self::Anti)
     }

@@ -27,7 +27,7 @@ impl Binder<'_> {
         let shape = match sink.target {
             _ if !schema.changes => Shape::Rows,
             PlaceKind::File => Shape::Table,
-            PlaceKind::Folder | PlaceKind::Stdout | PlaceKind::Callback => Shape::Changes,
+            _ => Shape::Changes,
         };
         if shape == Shape::Changes {
             self.add_change_columns(node, &mut schema);

@@ -68,7 +68,8 @@ pub fn watch(topology: &Topology, settings: &Settings, options: WatchOptions) ->
     let loops = job.feeds.values().flat_map(|feed| {
         feed.scanner.conflicts().into_iter().map(|writer| job.loop_problem(feed, writer))
     });
-    job.refuse(loops.chain(job.shared_places()).collect())?;
+    job.refuse(loops.chain(job.overlaps(Mode::Watch)).collect())?;
+    job.require_own_state()?;
     let ((wake, hints), control) = (mpsc::channel(), Arc::<Control>::default());
     let (own_job, own_control) = (job.clone(), control.clone());
     let thread = if Site::leads(&job) {

@@ -2,28 +2,18 @@
 
 use std::sync::Arc;
 
-use super::outputs;
 use super::temperature::Temperatures;
 use crate::error::Result;
 use crate::job::Job;
-use crate::plan::{Columns, Mode, Plan, edits};
+use crate::plan::{Columns, Mode, Plan};
 use crate::protocol::manifest::Manifest;
 use crate::runtime::site::Site;
 use crate::stage::{Host, Saved};
 
-pub fn plan(job: &Job, manifest: &Manifest, columns: &Columns) -> Result<Arc<Plan>> {
-    let plan = job.plan(columns, Mode::Watch)?;
-    job.refuse(outputs::misfits(job, &plan, manifest)).map(|()| plan)
-}
+pub(super) use crate::inspect::fit_state as fit_to_topology;
 
-/// Drops what an edit has outdated, or refuses the edit.
-pub fn fit_to_topology(job: &Job, manifest: &mut Manifest) -> Result<Arc<Plan>> {
-    // What an edit does to the state does not depend on columns, which the edit may no longer fit.
-    let blind = job.plan(&Columns::new(), Mode::Watch)?;
-    edits::fit(&blind, manifest)?;
-    manifest.definitions = edits::definitions(&blind);
-    manifest.columns.retain(|name, _| job.feeds.contains_key(name));
-    plan(job, manifest, &manifest.columns)
+pub fn plan(job: &Job, _: &Manifest, columns: &Columns) -> Result<Arc<Plan>> {
+    job.plan(columns, Mode::Watch)
 }
 
 pub fn start_host(

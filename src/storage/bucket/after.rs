@@ -58,13 +58,16 @@ fn archive(path: &Path, object: &Object, target: &Path) -> Result<PathBuf> {
         return Ok(copy);
     }
     let copy = numbered(target, taken + 1);
-    if address::split(path).0 == address::split(&copy).0 && object.size <= COPY_BYTES {
-        let copied = super::open(&copy).and_then(|(store, key)| store.copy(&object.key, &key));
-        copied.context("archive to", &copy)?;
+    copy_object(path, object.size, &copy).map(|()| copy)
+}
+
+pub fn copy_object(from: &Path, size: u64, to: &Path) -> Result<()> {
+    let (bucket, key) = address::split(from);
+    if bucket == address::split(to).0 && size <= COPY_BYTES {
+        super::open(to).and_then(|(store, to)| store.copy(&key, &to)).context("copy to", to)
     } else {
-        upload::put(&Download::open(path).context("read", path)?, object.size, &copy)?;
+        upload::put(&Download::open(from).context("read", from)?, size, to)
     }
-    Ok(copy)
 }
 
 /// A copy may have another ETag than its original.

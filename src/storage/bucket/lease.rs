@@ -40,6 +40,10 @@ fn now() -> i64 {
     jiff::Timestamp::now().as_microsecond()
 }
 
+pub fn is_note(bytes: &[u8]) -> bool {
+    serde_json::from_slice::<Note>(bytes).is_ok()
+}
+
 /// With its tag. The note is `None` if it is not one of ours.
 fn read(path: &Path) -> Result<Option<(Option<Note>, String)>> {
     Ok(super::get(path)?.map(|(bytes, object)| (serde_json::from_slice(&bytes).ok(), object.tag)))

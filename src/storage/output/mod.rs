@@ -2,15 +2,19 @@
 //! published from there.
 
 mod append;
+mod backup;
 mod callback;
 mod place;
 mod publish;
 mod spool;
+mod widen;
 
+pub use backup::set_aside;
 pub use callback::deliver;
 pub use place::{Place, Tenant};
-pub use publish::{Publisher, print};
+pub use publish::{Publisher, print, write_to_pipe};
 pub use spool::{Framing, Part, Spool};
+pub use widen::widen;
 
 use crate::error::Error;
 use crate::format::WriteFault;

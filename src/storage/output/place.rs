@@ -42,6 +42,9 @@ impl Place {
     /// Standard output and callbacks are staged in `state`.
     pub fn new(base: &Path, state: &Path, name: &str, kind: PlaceKind) -> Self {
         let path = locate(base, name);
+        let is_pipe =
+            kind.is_on_disk() && path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir());
+        let kind = if is_pipe { PlaceKind::Pipe } else { kind };
         // Renaming over a link would replace the link, not the file.
         let path =
             if kind == PlaceKind::File && path.is_symlink() { disk::resolved(&path) } else { path };
@@ -51,7 +54,7 @@ impl Place {
                 ".{}.joinflow",
                 path.file_name().unwrap_or_default().display()
             )),
-            PlaceKind::Stdout => state.join("stdout"),
+            PlaceKind::Stdout | PlaceKind::Pipe => state.join("stdout"),
             PlaceKind::Callback => {
                 state.join(format!("callback-{:016x}", XxHash3_64::oneshot(name.as_bytes())))
             }
@@ -94,7 +97,7 @@ impl Place {
 
     pub fn tenant(&self) -> Result<Tenant> {
         Ok(match (self.kind, self.owner()?) {
-            (PlaceKind::Stdout | PlaceKind::Callback, _) => Tenant::Nobody,
+            (PlaceKind::Stdout | PlaceKind::Callback | PlaceKind::Pipe, _) => Tenant::Nobody,
             // Its mark is hidden beside the file, so it is left behind when that is deleted.
             (PlaceKind::File, _) if !self.has_staged()? && disk::len(&self.path)?.is_none() => {
                 Tenant::Nobody
@@ -112,7 +115,7 @@ impl Place {
         })
     }
 
-    fn has_staged(&self) -> Result<bool> {
+    pub fn has_staged(&self) -> Result<bool> {
         Ok(disk::list(&self.hidden)?.iter().any(|(name, _)| writer_of(name).is_some()))
     }
 

@@ -1,7 +1,8 @@
 //! Makes committed output visible. Every step may be repeated after a crash.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
@@ -21,13 +22,14 @@ pub struct Publisher {
     base: PathBuf,
     state: PathBuf,
     code: Code,
-    has_printed: Cell<bool>,
+    /// The header that standard output had last. Columns that come late bring a new one.
+    printed: RefCell<Vec<u8>>,
 }
 
 impl Publisher {
     pub fn new(base: &Path, state: &Path, code: &Code) -> Self {
         let (base, state, code) = (base.to_owned(), state.to_owned(), code.clone());
-        Self { base, state, code, has_printed: Cell::new(false) }
+        Self { base, state, code, printed: RefCell::default() }
     }
 
     pub fn place(&self, publication: &Publication) -> Place {
@@ -89,7 +91,8 @@ impl Publisher {
                 Append { staged, target, file, offset, preamble }.carry_out()
             }
             Action::Print { preamble } => {
-                print(staged, if self.has_printed.replace(true) { &[] } else { preamble })
+                let is_known = self.printed.replace(preamble.clone()) == *preamble;
+                print(staged, if is_known { &[] } else { preamble })
             }
             Action::Call { columns } => {
                 deliver(&self.code, &place.name, (token, manifest.commit), columns, staged)
@@ -116,6 +119,14 @@ pub fn print(staged: &Path, preamble: &[u8]) -> Result<()> {
         .and_then(|_| out.flush())
         .map_err(|error| write_error("-", error.into()))?;
     disk::remove(staged)
+}
+
+/// Waits until a FIFO has a reader.
+pub fn write_to_pipe(staged: &Path, pipe: &Place) -> Result<()> {
+    let mut rows = File::open(staged).context("read", staged)?;
+    let opened = File::options().write(true).open(&pipe.path);
+    let copied = opened.and_then(|mut pipe| io::copy(&mut rows, &mut pipe));
+    copied.map(drop).map_err(|error| write_error(&pipe.name, error.into()))
 }
 
 fn take_over(place: &Place, token: Token, remove_file: bool, mark: &Staged) -> Result<()> {

@@ -28,6 +28,8 @@ pub enum Framing {
     Continuation,
     /// One file for each partition, which goes on from an open part if there is one.
     Rolling(BTreeMap<String, Staged>),
+    /// One whole file, which goes on from the earlier rows of an appended file that gains columns.
+    Widened(Staged),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -137,6 +139,7 @@ impl Spool {
             Framing::Rolling(open) if open.contains_key(partition) => {
                 (open[partition].clone(), true)
             }
+            Framing::Widened(staged) => (staged.clone(), true),
             framing => (fresh, matches!(framing, Framing::Continuation)),
         };
         let assembler = match continues {
@@ -157,7 +160,14 @@ impl Spool {
     }
 
     fn writer(&self, open: Option<Writer>, part: &Part) -> Result<Writer> {
-        open.map_or_else(|| Writer::at(&self.path(part)?, part.staged.len), Ok)
+        let Some(writer) = open else {
+            let writer = Writer::at(&self.path(part)?, part.staged.len)?;
+            if self.place.kind == PlaceKind::File {
+                writer.copy_access(&self.place.path)?;
+            }
+            return Ok(writer);
+        };
+        Ok(writer)
     }
 
     fn path(&self, Part { staged, .. }: &Part) -> Result<PathBuf> {

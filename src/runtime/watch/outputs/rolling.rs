@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Outputs, layout};
+use super::Outputs;
 use crate::data::Micros;
 use crate::error::Result;
 use crate::plan::Plan;
@@ -45,7 +45,7 @@ impl Outputs {
     /// `None` unless this plan can go on with the sink's open parts.
     fn rule(&self, plan: &Plan, name: &str, sink: &SinkState) -> Option<Roll> {
         let (&node, _) = self.job.places.iter().find(|(_, place)| place.name == name)?;
-        plan.graph.sink(node).roll.filter(|_| sink.layout == Some(layout(plan, node)))
+        plan.graph.sink(node).roll.filter(|_| sink.layout == Some(plan.sink_layout(node)))
     }
 
     pub fn next_roll(&self, plan: &Plan, manifest: &Manifest) -> Option<Micros> {

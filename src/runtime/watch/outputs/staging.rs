@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Outputs, layout, rolling, tables};
+use super::{Outputs, rolling, tables};
 use crate::error::Result;
 use crate::format::preamble;
 use crate::plan::{Plan, Shape};
@@ -11,9 +11,29 @@ use crate::protocol::outputs::{Action, OpenPart, PlaceKind, TableState};
 use crate::stage::{Delivery, Work};
 use crate::storage::disk;
 use crate::storage::input::stamp_at;
-use crate::storage::output::{Framing, Part, Place, Spool};
+use crate::storage::output::{Framing, Part, Place, Spool, set_aside, widen};
+
+/// The id and the name of each column of a sink's input.
+pub fn columns(plan: &Plan, node: usize) -> Vec<(String, String)> {
+    plan.legends[node].shown(0).map(|(id, name)| (id.to_owned(), name.to_owned())).collect()
+}
 
 impl Outputs {
+    /// For each column that a sink has now, its number in the last commit. `None` if nothing changed.
+    /// Columns come late when an outer join or a union has written rows before a source's first file.
+    fn late_columns(&self, plan: &Plan, node: usize) -> Option<Vec<Option<usize>>> {
+        let (old, new) = (&self.columns[&node], || plan.legends[node].shown(0));
+        if new().eq(old.iter().map(|(id, name)| (&**id, &**name))) {
+            return None;
+        }
+        let is_gone = |id: &str| new().all(|(other, _)| other != id);
+        let former = |(id, name): (&str, &str)| {
+            let by_name = || old.iter().position(|old| old.1 == name && is_gone(&old.0));
+            old.iter().position(|old| old.0 == id).or_else(by_name)
+        };
+        Some(new().map(former).collect())
+    }
+
     /// Whether the next commit starts this file afresh.
     fn replaces(&self, place: &Place, manifest: &Manifest) -> bool {
         place.kind == PlaceKind::File
@@ -30,7 +50,16 @@ impl Outputs {
                 PlaceKind::File if is_whole || disk::len(&place.path)?.unwrap_or(0) == 0 => {
                     Framing::Whole
                 }
-                PlaceKind::File | PlaceKind::Stdout | PlaceKind::Callback => Framing::Continuation,
+                PlaceKind::File => {
+                    let (options, fields) = (&plan.graph.sink(node).write, &plan.sink(node).fields);
+                    match self.late_columns(plan, node).filter(|_| options.format.is_delimited()) {
+                        Some(former) => {
+                            Framing::Widened(widen(place, next.token, options, fields, &former)?)
+                        }
+                        None => Framing::Continuation,
+                    }
+                }
+                PlaceKind::Stdout | PlaceKind::Callback | PlaceKind::Pipe => Framing::Continuation,
                 PlaceKind::Folder if plan.graph.sink(node).roll.is_none() => Framing::Parts,
                 PlaceKind::Folder => Framing::Rolling(rolling::open_parts(place, next)?),
             };
@@ -69,14 +98,26 @@ impl Outputs {
             if is_table && !is_refreshed {
                 spool.discard()?;
             }
-            if sink.is_known && (is_replaced || is_refreshed) {
+            let is_widened = matches!(spool.framing(), Framing::Widened(_));
+            if is_widened || sink.is_known && (is_replaced || is_refreshed) {
                 spool.touch()?;
             }
             let parts = spool.finish()?;
+            let is_foreign = self.foreign.remove(&node) && is_replaced;
+            if is_foreign || is_refreshed && !is_replaced && is_altered(place, before)? {
+                set_aside(&place.path)?;
+            }
+            let has_late_columns = self.late_columns(plan, node).is_some();
+            if has_late_columns {
+                self.columns.insert(node, columns(plan, node));
+            }
             if place.kind.is_on_disk() {
                 self.claim(place, is_replaced && parts.is_empty(), next)?;
                 let state = next.sinks.entry(place.name.clone()).or_default();
-                state.layout = parts.first().map(|_| layout(plan, node)).or(state.layout.take());
+                let is_kept = place.kind == PlaceKind::File && state.layout.is_some();
+                if !parts.is_empty() || has_late_columns && is_kept {
+                    state.layout = Some(plan.sink_layout(node));
+                }
                 if is_refreshed {
                     let (recipe, len) =
                         (tables::recipe(plan), parts.first().map(|it| it.staged.len));
@@ -104,6 +145,12 @@ impl Outputs {
     }
 }
 
+/// Whether a table's file is not as this state left it.
+fn is_altered(place: &Place, manifest: &Manifest) -> Result<bool> {
+    let written = manifest.sinks.get(&place.name).and_then(|sink| Some(sink.table?.len));
+    Ok(disk::len(&place.path)?.is_some_and(|len| Some(len) != written))
+}
+
 /// As an open part, or for publication.
 fn list(spool: &Spool, part: Part, preamble: impl Fn() -> Vec<u8>, next: &mut Manifest) {
     let (place, Part { partition, staged, target }) = (&spool.place, part);
@@ -126,7 +173,7 @@ fn list(spool: &Spool, part: Part, preamble: impl Fn() -> Vec<u8>, next: &mut Ma
             let found = stamp_at(&place.path).unwrap_or_default();
             Action::Append { file: found.identity, offset: found.size, preamble: preamble() }
         }
-        Framing::Parts | Framing::Whole => Action::Rename(target),
+        Framing::Parts | Framing::Whole | Framing::Widened(_) => Action::Rename(target),
     };
     next.publications.push(place.publication(staged, action));
 }

@@ -9,7 +9,7 @@ use twox_hash::XxHash3_64;
 use crate::data::codec;
 use crate::error::Result;
 use crate::job::Job;
-use crate::plan::{Op, Plan, Shape};
+use crate::plan::{Op, Plan, Shape, edits};
 use crate::protocol::manifest::Manifest;
 use crate::protocol::outputs::TableState;
 use crate::stage::Delivery;
@@ -118,6 +118,18 @@ impl Tables {
                 Some(Some(_)) => table.rests_until <= Instant::now(),
             };
             table.aggregates.iter().for_each(|&aggregate| refresh[aggregate] |= refresh[node]);
+        }
+        // A new sink of changes starts with the groups that there already are.
+        for (node, ..) in plan.graph.sinks() {
+            if plan.sink(node).shape == Shape::Changes
+                && !next.nodes.is_empty()
+                && edits::lacks_table(plan, node, &next.definitions)
+            {
+                aggregates_behind(plan, node)
+                    .into_iter()
+                    .chain([node])
+                    .for_each(|it| refresh[it] = true);
+            }
         }
         refresh
     }

@@ -1,0 +1,173 @@
+//! Fits a state to the topology as it is now, or refuses the edit. `watch` and `check --watch` both
+//! come here, so they give one verdict. Nothing is written.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::reread;
+use crate::error::{Error, Result};
+use crate::job::{Feed, Job};
+use crate::plan::problem::Problem;
+use crate::plan::{Columns, Mode, Plan, Shape, edits};
+use crate::protocol::address::locate;
+use crate::protocol::ledger::Ledger;
+use crate::protocol::manifest::Manifest;
+use crate::protocol::outputs::PlaceKind;
+use crate::protocol::pattern::Pattern;
+use crate::storage::disk;
+use crate::storage::ledger::LedgerFiles;
+use crate::storage::output::Tenant;
+
+const HELP: &str = "undo the edit, or recompute everything with `watch --rebuild`";
+
+/// Drops the state that an edit has outdated, and gives the plan to go on with.
+pub fn fit_state(job: &Job, manifest: &mut Manifest) -> Result<Arc<Plan>> {
+    // An edit may no longer fit the columns, and should still be refused for what it does to the state.
+    edits::fit(&*job.plan(&Columns::new(), Mode::Watch)?, manifest)?;
+    manifest.columns.retain(|name, _| job.feeds.contains_key(name));
+    let plan = job.plan(&manifest.columns, Mode::Watch).map_err(with_advice_on_columns)?;
+    respell_sinks(job, manifest);
+    job.refuse([misfits(job, &plan, manifest), against_files(job, &plan, manifest)?].concat())?;
+    edits::accept(&plan, manifest);
+    Ok(plan)
+}
+
+/// Whose output a sink holds. It is an error if this state may not go on writing there.
+pub fn occupant(job: &Job, plan: &Plan, manifest: &Manifest, sink: usize) -> Result<Tenant> {
+    let place = &job.places[&sink];
+    let appends = place.kind == PlaceKind::File
+        && plan.sink(sink).shape != Shape::Table
+        && manifest.sinks.contains_key(&place.name);
+    match place.tenant()? {
+        Tenant::Watch(token) if token != manifest.token => {
+            Err(Error::Occupied { path: place.path.clone() })
+        }
+        Tenant::Run if appends => Err(Error::Unwritable {
+            place: place.name.clone(),
+            reason: "it is not the file that this `watch` was appending to; move it away, or \
+                     replace it with `watch --rebuild`"
+                .into(),
+        }),
+        tenant => Ok(tenant),
+    }
+}
+
+fn with_advice_on_columns(mut error: Error) -> Error {
+    if let Error::Topology(found) = &mut error
+        && found.problems.iter().any(|problem| problem.message.contains("no column"))
+    {
+        let problem = Problem::new("the state has only the columns of each source's first files");
+        found.problems.push(problem.help(
+            "for a column that only later files have, list it in the source's `optional`, and \
+             recompute everything with `watch --rebuild`",
+        ));
+    }
+    error
+}
+
+/// A sink's state goes by its path as written, and must follow it from `out.csv` to `./out.csv`.
+fn respell_sinks(job: &Job, manifest: &mut Manifest) {
+    for place in job.places.values().filter(|place| place.kind.is_on_disk()) {
+        let is_same = |name: &&String| {
+            **name != place.name
+                && disk::resolved(&locate(&job.base, name)) == disk::resolved(&place.path)
+        };
+        if !manifest.sinks.contains_key(&place.name)
+            && let Some(former) = manifest.sinks.keys().find(is_same).cloned()
+            && let Some(state) = manifest.sinks.remove(&former)
+        {
+            manifest.sinks.insert(place.name.clone(), state);
+        }
+    }
+}
+
+/// The files whose content this plan could not go on from.
+fn misfits(job: &Job, plan: &Plan, manifest: &Manifest) -> Vec<Problem> {
+    const HELP: &str =
+        "move that file away, choose another path, or recompute everything with `watch --rebuild`";
+    let mut problems = Vec::new();
+    for (&node, place) in job.places.iter().filter(|(_, place)| place.kind == PlaceKind::File) {
+        let old = manifest.sinks.get(&place.name).and_then(|state| state.layout.as_ref());
+        let (new, sink) = (plan.sink_layout(node), &plan.graph.nodes[node]);
+        if let Some(old) = old.filter(|old| **old != new && place.path.exists()) {
+            let message =
+                format!("`{}.path` holds {old}, and would now be given {new}", sink.title);
+            problems.push(Problem::at(sink.place_of("path"), message).help(HELP));
+        }
+    }
+    problems
+}
+
+/// The refusals that take the ledger to find. A start without an edit does not open it for this.
+fn against_files(job: &Job, plan: &Plan, manifest: &Manifest) -> Result<Vec<Problem>> {
+    let (conditions, former) = (edits::conditions(plan, manifest), edits::former_paths(manifest));
+    let has_new_path = |feed: &&Feed| {
+        let old = manifest.definitions.get(&plan.graph.nodes[feed.node].title);
+        feed.source.paths.iter().any(|path| old.is_none_or(|old| !old.contains_key(&path.value)))
+    };
+    let moved: Vec<&Feed> = job.feeds.values().filter(has_new_path).collect();
+    if former.is_empty() || conditions.is_empty() && moved.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (files, mut problems) = (LedgerFiles::open(job.state()?, &manifest.receipts)?, Vec::new());
+    for feed in moved {
+        let node = &plan.graph.nodes[feed.node];
+        for (title, paths) in former.iter().filter(|(title, _)| **title != node.title) {
+            let other = title.trim_start_matches("source.");
+            let takes_its_place = !job.feeds.contains_key(other)
+                && manifest.nodes.contains_key(*title)
+                && !manifest.nodes.contains_key(&node.title)
+                && feed
+                    .source
+                    .paths
+                    .iter()
+                    .any(|new| paths.iter().any(|old| is_same_path(job, old, new)));
+            if takes_its_place || takes_over_files(job, &files.ledger, feed, other)? {
+                let message =
+                    format!("`{}` would read the files of `{title}` a second time", node.title);
+                problems.push(Problem::at(node.place_of("path"), message).help(HELP));
+            }
+        }
+    }
+    for condition in conditions {
+        if let Some(clause) = reread::counterexample(job, plan, &files.ledger, &condition) {
+            let Problem { message, place, .. } = condition.problem;
+            problems
+                .push(Problem { place, ..Problem::new(format!("{message}: {clause}")) }.help(HELP));
+        }
+    }
+    files.check().map(|()| problems)
+}
+
+fn is_same_path(job: &Job, one: &str, other: &str) -> bool {
+    let [one, other] = [one, other].map(|text| {
+        let pattern = Pattern::new(text);
+        let glob = pattern.is_glob().then(|| Path::new(text).file_name());
+        (disk::resolved(&locate(&job.base, pattern.root())), glob)
+    });
+    one == other
+}
+
+/// Whether `feed` finds a file that the source `other` has read and no longer reads. Files are known
+/// by their source, so it would be read again. It may since have been moved, or copied with its folder.
+fn takes_over_files(job: &Job, ledger: &Ledger, feed: &Feed, other: &str) -> Result<bool> {
+    let scan = feed.scanner.scan(None);
+    scan.failure.map_or(Ok(()), Err)?;
+    let is_news = |name: &PathBuf| {
+        let is_shared = |other: &Feed| other.scanner.name_of(&feed.scanner.path(name)).is_some();
+        ledger.link(&feed.key(name)).is_none() && !job.feeds.get(other).is_some_and(is_shared)
+    };
+    let found: HashMap<_, _> = scan.files.into_iter().filter(|(name, _)| is_news(name)).collect();
+    let identities: HashSet<_> = found.values().map(|stamp| stamp.identity).collect();
+    let copies: HashSet<_> =
+        found.iter().map(|(name, stamp)| (name.file_name(), stamp.size)).collect();
+    Ok(ledger.links(other).any(|(key, link)| {
+        let name = Path::new(&key.name);
+        let new_name = || feed.scanner.name_of(&locate(&job.base, name));
+        identities.contains(&link.stamp.identity)
+            || !job.feeds.contains_key(other)
+                && copies.contains(&(name.file_name(), link.stamp.size))
+            || new_name().is_some_and(|name| found.contains_key(&name))
+    }))
+}

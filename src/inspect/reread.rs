@@ -1,0 +1,120 @@
+//! Reads the files that a source has committed once more, to prove that an edit changes nothing in
+//! them. Each is looked for at its last known paths and in the archive, and counts only if it still
+//! has the content that was read.
+
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::data::{Column, Date, fold_name, parse_float};
+use crate::format::{self, Fault, File, Input, ReadOptions, Relation, Resume, Wanted};
+use crate::job::{Feed, Job};
+use crate::plan::Plan;
+use crate::plan::edits::{Condition, Test};
+use crate::protocol::address::locate;
+use crate::protocol::ledger::{Fate, Ledger, Receipt};
+use crate::storage::input::InputFile;
+
+/// Why a condition does not hold, or cannot be shown to: a clause about the first such file.
+pub fn counterexample(
+    job: &Job,
+    plan: &Plan,
+    ledger: &Ledger,
+    condition: &Condition,
+) -> Option<String> {
+    let feed = &job.feeds[&plan.graph.nodes[condition.source].name];
+    let mut names: HashMap<_, Vec<PathBuf>> = HashMap::new();
+    for (key, link) in ledger.links(&feed.name) {
+        names.entry(link.receipt).or_default().push(key.name.into());
+    }
+    let counts = |receipt: &Receipt| {
+        receipt.key.source == feed.name
+            && receipt.tally.rows > 0
+            && (condition.includes_replaced || receipt.fate != Fate::Replaced)
+    };
+    ledger.receipts().filter(|(_, receipt)| counts(receipt)).find_map(|(id, receipt)| {
+        let name = Path::new(&receipt.key.name);
+        let mut copies: Vec<(PathBuf, &Path)> =
+            names.get(&id).into_iter().flatten().map(|it| (feed.scanner.path(it), &**it)).collect();
+        if let Fate::Archived(archived) = &receipt.fate {
+            copies.push((locate(&job.base, archived), name));
+        }
+        let passes = |(path, name): &(PathBuf, &Path)| {
+            passes(feed, plan, &condition.test, (path, name), &receipt).ok().flatten()
+        };
+        let name = name.display();
+        match (copies.iter().find_map(passes), &condition.test) {
+            (Some(true), _) => None,
+            (None, _) if condition.passes_if_gone => None,
+            (None, _) => Some(format!("{name} is gone or has changed, so it cannot be read again")),
+            (Some(false), Test::SameRows(_)) => Some(format!("{name} would now give other rows")),
+            (Some(false), Test::LacksColumn(_)) => Some(format!("{name} has that column")),
+        }
+    })
+}
+
+/// `None` if the file at `path` is not the one that the receipt is for.
+fn passes(
+    feed: &Feed,
+    plan: &Plan,
+    test: &Test,
+    (path, name): (&Path, &Path),
+    receipt: &Receipt,
+) -> Result<Option<bool>, Fault> {
+    let input = InputFile::open(path).map_err(Fault::Io)?;
+    let (size, name) = (input.stamp().map_err(Fault::Io)?.size, &*name.to_string_lossy());
+    let input: Arc<dyn Input> = Arc::new(input);
+    let former = match test {
+        Test::SameRows(former) => &ReadOptions {
+            limits: feed.options.limits,
+            roots: feed.options.roots.clone(),
+            ..(**former).clone()
+        },
+        Test::LacksColumn(_) => &*feed.options,
+    };
+    let file = |options| File { input: &input, name, size, options };
+    let resume = Resume { follow: feed.source.readiness.follow, ..Resume::default() };
+    let known = Resume { known: Some(&receipt.extent), ..resume };
+    if format::survey(&file(former), known)?.relation() == Relation::Different {
+        return Ok(None);
+    }
+    Ok(Some(match test {
+        Test::LacksColumn(column) => {
+            let header = format::read_header(&file(former))?;
+            header.columns.iter().all(|name| fold_name(name) != fold_name(column))
+        }
+        Test::SameRows(_) => {
+            let wanted = plan.source(feed.node).wanted_of(name);
+            let before = digest(&file(former), resume, &wanted)?;
+            digest(&file(&feed.options), resume, &wanted).is_ok_and(|now| now == before)
+        }
+    }))
+}
+
+/// A hash of each wanted column, so that it does not matter where batches end.
+fn digest(file: &File, resume: Resume, wanted: &[Wanted]) -> Result<Vec<u64>, Fault> {
+    let reader = Arc::new(format::survey(file, resume)?.bind(file, wanted, 0)?);
+    let (mut hashers, mut rows) = (vec![DefaultHasher::new(); wanted.len()], 0);
+    for piece in 0..reader.pieces() {
+        let mut cursor = reader.open(piece, Some(file.input.clone()));
+        while let Some(parsed) = cursor.next_rows()? {
+            rows += parsed.batch.rows as u64;
+            for (column, hasher) in parsed.batch.columns.iter().zip(&mut hashers) {
+                hash_cells(column, parsed.batch.rows, hasher);
+            }
+        }
+    }
+    Ok(hashers.iter().map(Hasher::finish).chain([rows]).collect())
+}
+
+/// The same bytes can be another number or another date, so those readings are hashed too.
+fn hash_cells(column: &Column, rows: usize, hasher: &mut DefaultHasher) {
+    let text = column.to_text(rows);
+    for cell in (0..rows).map(|row| text.cell(row)) {
+        let readings = cell.map(|cell| {
+            (cell.bytes, parse_float(cell).map(f64::to_bits), Date::parse(cell).map(|date| date.0))
+        });
+        readings.hash(hasher);
+    }
+}

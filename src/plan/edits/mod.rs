@@ -1,0 +1,68 @@
+//! Decides whether the state that one topology left is still right for another.
+//!
+//! The manifest records *definitions*: by name, what each piece of state depends on. An edit is
+//! accepted only if the state is provably right for it. Most edits are settled by comparing keys.
+//! Others are right only if something holds of every file read so far; for those, this module states a
+//! [`Condition`], which `inspect` tests against the files.
+//!
+//! A state of format 1 has only the definitions of [`keys`]. The others are then taken from the
+//! topology that first resumes it.
+
+mod changes;
+mod condition;
+mod keys;
+mod reading;
+mod stored;
+
+use std::collections::BTreeMap;
+
+pub use changes::lacks_table;
+pub use condition::{Condition, Test};
+
+use super::Plan;
+use super::problem::Problems;
+use crate::protocol::manifest::Manifest;
+
+/// Drops the state that an edit has outdated, or refuses the edit. Columns play no part in this, so
+/// the plan may be made without any.
+pub fn fit(plan: &Plan, manifest: &mut Manifest) -> Result<(), Problems> {
+    let (outdated, mut problems) = keys::compare(plan, manifest);
+    problems.extend(changes::compare(plan, manifest));
+    if !problems.is_empty() {
+        return Err(plan.graph.report(problems));
+    }
+    for node in outdated {
+        manifest.nodes.remove(&plan.graph.nodes[node].title);
+    }
+    Ok(())
+}
+
+/// What is left to prove of an edit that [`fit`] has accepted.
+pub fn conditions(plan: &Plan, manifest: &Manifest) -> Vec<Condition> {
+    let mut conditions = reading::conditions(plan, manifest);
+    conditions.extend(stored::conditions(plan, manifest));
+    conditions
+}
+
+/// Makes an accepted topology the state's own.
+pub fn accept(plan: &Plan, manifest: &mut Manifest) {
+    changes::accept(plan, manifest, reading::is_recorded(&manifest.definitions));
+    keys::accept(plan, manifest);
+    reading::accept(plan, &mut manifest.definitions);
+    stored::record(plan, manifest);
+}
+
+/// Notes what an epoch has stored and written. Unlike the keys, that depends on the files.
+pub fn record_epoch(plan: &Plan, manifest: &mut Manifest) {
+    stored::record(plan, manifest);
+    changes::record(plan, &mut manifest.definitions);
+}
+
+/// By title, the paths of each source that has had rows, also of those that the topology has lost.
+pub fn former_paths(manifest: &Manifest) -> BTreeMap<&str, Vec<&str>> {
+    let sources = manifest
+        .definitions
+        .iter()
+        .filter(|(title, _)| title.starts_with("source.") && keys::has_had_rows(manifest, title));
+    sources.map(|(title, paths)| (&**title, paths.keys().map(String::as_str).collect())).collect()
+}

@@ -1,0 +1,109 @@
+//! The columns that a join's rows were stored with. A stored row is null in any other column, which
+//! is right only if its file lacks that column too.
+
+use std::collections::BTreeMap;
+
+use super::condition::{Condition, Test};
+use super::keys::has_had_rows;
+use crate::data::fold_name;
+use crate::format::Wanted;
+use crate::ops::join::{JoinSpec, Match};
+use crate::ops::state::StoredColumn;
+use crate::plan::problem::Problem;
+use crate::plan::{Op, Plan};
+use crate::protocol::manifest::Manifest;
+
+/// The value of a column that rows were once stored with, and are no longer.
+const DROPPED: &str = "dropped";
+
+/// One input of a join.
+struct Side<'a> {
+    node: usize,
+    spec: &'a JoinSpec,
+    is_left: bool,
+    columns: &'a [StoredColumn],
+    /// The name of its definition.
+    name: String,
+}
+
+fn sides(plan: &Plan) -> Vec<Side<'_>> {
+    let mut sides = Vec::new();
+    for (node, op) in plan.ops.iter().enumerate() {
+        let Op::Join { spec, .. } = op else { continue };
+        for (word, side) in [("left", &spec.left), ("right", &spec.right)] {
+            let name = format!("{word} columns of {}", plan.graph.nodes[node].title);
+            let (is_left, columns) = (word == "left", &side.layout.columns[..]);
+            sides.push(Side { node, spec, is_left, columns, name });
+        }
+    }
+    sides
+}
+
+impl Side<'_> {
+    fn may_have_rows(&self, plan: &Plan, manifest: &Manifest) -> bool {
+        let state = manifest.nodes.get(&plan.graph.nodes[self.node].title);
+        state.is_some_and(|state| match self.is_left {
+            // Only `all` keeps the left rows that have found a partner.
+            true if self.spec.matching == Match::All => state.counts.rows_in > 0,
+            true => state.levels.waiting > 0,
+            false => state.levels.held > 0,
+        })
+    }
+}
+
+/// The definition that says that a source has let in files with columns which it did not read.
+fn unread_name(plan: &Plan, source: usize) -> String {
+    format!("unread columns of {}", plan.graph.nodes[source].title)
+}
+
+pub fn record(plan: &Plan, manifest: &mut Manifest) {
+    for side in sides(plan) {
+        let known = manifest.definitions.entry(side.name).or_default();
+        known.values_mut().for_each(|value| DROPPED.clone_into(value));
+        known.extend(side.columns.iter().map(|column| (column.id.clone(), String::new())));
+    }
+    for (source, node, _) in plan.graph.sources() {
+        if plan.source(source).allowed.is_none() && has_had_rows(manifest, &node.title) {
+            manifest.definitions.entry(unread_name(plan, source)).or_default();
+        }
+    }
+}
+
+/// By id, each source's column: the source's node, and the column's name.
+fn source_columns(plan: &Plan) -> BTreeMap<String, (usize, &str)> {
+    let mut columns = BTreeMap::new();
+    for (source, node, _) in plan.graph.sources() {
+        for wanted in &plan.source(source).wanted {
+            if let Wanted::Column { name, .. } = wanted {
+                columns.insert(format!("{}.{}", node.name, fold_name(name)), (source, &**name));
+            }
+        }
+    }
+    columns
+}
+
+pub fn conditions(plan: &Plan, manifest: &Manifest) -> Vec<Condition> {
+    let (origins, mut conditions) = (source_columns(plan), Vec::new());
+    for side in sides(plan).iter().filter(|side| side.may_have_rows(plan, manifest)) {
+        let Some(known) = manifest.definitions.get(&side.name) else { continue };
+        let join = &plan.graph.nodes[side.node].title;
+        for column in side.columns {
+            let was = known.get(&column.id).map(String::as_str);
+            let Some(&(source, name)) = origins.get(&column.id).filter(|_| was != Some("")) else {
+                continue;
+            };
+            let node = &plan.graph.nodes[source];
+            let key = if node.given.contains_key("columns") { "columns" } else { "optional" };
+            let message = format!("[{join}] has stored rows of `{}` without `{name}`", node.name);
+            conditions.push(Condition {
+                source,
+                test: Test::LacksColumn(name.to_owned()),
+                passes_if_gone: was.is_none()
+                    && !manifest.definitions.contains_key(&unread_name(plan, source)),
+                includes_replaced: false,
+                problem: Problem::at(node.place_of(key), message),
+            });
+        }
+    }
+    conditions
+}
