@@ -230,7 +230,7 @@ fn first_word(padded: &[u8], span: Span) -> u64 {
 #[inline(always)]
 fn read_short(first_word: u64, span: Span) -> u64 {
     let len = if span.has_style(Style::EitherMark) { 0 } else { span.len() as u64 };
-    short_decimal(first_word, len, span.has_style(Style::DecimalComma))
+    short_decimal(first_word, len, span.has_decimal_comma())
 }
 
 /// [`short_decimal`] of each cell.

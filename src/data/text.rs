@@ -62,6 +62,10 @@ pub enum Style {
     MonthFirst = 4,
     /// The file does not show its decimal mark, so `1,234` is no number.
     EitherMark = 5,
+    /// `1.234,5 €` is a number, since that is its column's currency.
+    MoneyComma = 6,
+    /// `$1,234.5` is a number, since that is its column's currency.
+    Money = 7,
 }
 
 impl Style {
@@ -73,8 +77,20 @@ impl Style {
             3 => Self::DayFirst,
             4 => Self::MonthFirst,
             5 => Self::EitherMark,
+            6 => Self::MoneyComma,
+            7 => Self::Money,
             _ => Self::Plain,
         }
+    }
+
+    #[inline]
+    pub fn has_decimal_comma(self) -> bool {
+        matches!(self, Self::DecimalComma | Self::MoneyComma)
+    }
+
+    #[inline]
+    pub fn is_money(self) -> bool {
+        matches!(self, Self::Money | Self::MoneyComma)
     }
 }
 
@@ -114,6 +130,13 @@ impl Span {
             return self;
         }
         Self { styled_len: self.len() as u32 | (style as u32) << Self::LEN_BITS, ..self }
+    }
+
+    /// The two styles with a decimal comma differ in one bit, so a loop over this needs no branch.
+    #[inline(always)]
+    pub fn has_decimal_comma(self) -> bool {
+        const MASK: u32 = 7 & !(Style::DecimalComma as u32 ^ Style::MoneyComma as u32);
+        self.styled_len >> Self::LEN_BITS & MASK == Style::DecimalComma as u32
     }
 
     #[inline]

@@ -8,7 +8,7 @@ use super::extent::Fingerprint;
 use super::input::Slice;
 use super::table::{RowStream, Table};
 use super::text::Window;
-use super::{Fault, File, Format, Header, Input, Relation, Resume, Survey};
+use super::{Extent, Fault, File, Format, Header, Input, Relation, Resume, Survey};
 
 /// A file that has been opened, short of its fingerprint.
 pub(super) struct Opened {
@@ -28,16 +28,20 @@ pub(super) fn survey(file: &File, resume: Resume, opened: Opened) -> Result<Surv
     }
     let Opened { header, header_at, lines, mut table } = opened;
     let (extent, mut first_line) = (fingerprint.finish(lines), 1);
-    let relation = match resume.known {
+    let relation = relation(resume, &extent);
+    if relation == Relation::Same {
+        (table, first_line) = (Opened::empty().table, lines + 1);
+    }
+    Ok(Survey { header, extent, relation, ends: None, first_line, header_at, table })
+}
+
+pub(super) fn relation(resume: Resume, extent: &Extent) -> Relation {
+    match resume.known {
         None => Relation::New,
-        Some(known) if (known.bytes, known.hash) == (extent.bytes, extent.hash) => {
-            (table, first_line) = (Opened::empty().table, lines + 1);
-            Relation::Same
-        }
+        Some(known) if (known.bytes, known.hash) == (extent.bytes, extent.hash) => Relation::Same,
         Some(known) if known.bytes == 0 => Relation::Grew,
         Some(_) => Relation::Different,
-    };
-    Ok(Survey { header, extent, relation, ends: None, first_line, header_at, table })
+    }
 }
 
 impl Opened {

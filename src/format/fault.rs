@@ -76,7 +76,13 @@ pub enum Fault {
          folder, or list the value in `nulls`"
     )]
     Partition { column: String, reason: String },
-    #[error("it is {what}, which joinflow does not read; {fix}, or leave it out with `exclude`")]
+    #[error(
+        "line {line}: column `{column}` has amounts in two currencies, {} and {}; give each its own \
+         column, or set `mixed_currencies = true` if the topology keeps them apart",
+        currencies[0], currencies[1]
+    )]
+    Currencies { line: u64, column: String, currencies: [String; 2] },
+    #[error("it is {what}, which joinflow does not read; {fix}")]
     Foreign { what: &'static str, fix: &'static str },
     #[error(
         "it was packed with a window of over {}, which is the most that unpacking may take; raise \

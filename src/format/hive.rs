@@ -60,20 +60,24 @@ impl ReadOptions {
         file.parent().map_or_else(Vec::new, |folder| self.partitions_in(folder))
     }
 
-    /// The partitions that all files in this folder have. Of a repeated key, the innermost counts.
+    /// The partitions that all files in this folder have.
     pub fn partitions_in(&self, folder: &Path) -> Vec<Partition> {
-        let mut partitions: Vec<Partition> = Vec::new();
         if !self.hive || !folder.as_os_str().as_encoded_bytes().contains(&b'=') {
-            return partitions;
+            return Vec::new();
         }
         let below = self.roots.iter().filter_map(|root| folder.strip_prefix(root).ok());
-        let below = below.max_by_key(|rest| rest.as_os_str().len()).into_iter().flatten();
-        for partition in below.filter_map(|name| Partition::parse(&name.to_string_lossy())) {
-            partitions.retain(|outer| fold_name(&outer.key) != fold_name(&partition.key));
-            partitions.push(partition);
-        }
-        partitions
+        below.max_by_key(|rest| rest.as_os_str().len()).map_or_else(Vec::new, partitions_of)
     }
+}
+
+/// The partitions among all of these folders. Of a repeated key, the innermost counts.
+pub(super) fn partitions_of(folders: &Path) -> Vec<Partition> {
+    let mut partitions: Vec<Partition> = Vec::new();
+    for partition in folders.iter().filter_map(|name| Partition::parse(&name.to_string_lossy())) {
+        partitions.retain(|outer| fold_name(&outer.key) != fold_name(&partition.key));
+        partitions.push(partition);
+    }
+    partitions
 }
 
 impl Header {

@@ -30,12 +30,19 @@ pub struct File<'a> {
 
 impl File<'_> {
     pub fn format(&self) -> Format {
-        self.options.format.or_else(|| Format::from_path(self.name)).unwrap_or_default()
+        self.options.format.or_else(|| Format::from_packed_path(self.name)).unwrap_or_default()
     }
 
     pub fn partitions(&self) -> Vec<Partition> {
         self.options.partitions(Path::new(self.name))
     }
+}
+
+/// The first `count` bytes of a stream, or as many as it has.
+pub(super) fn first_bytes(stream: impl Read, count: usize) -> Result<Vec<u8>, Fault> {
+    let mut bytes = Vec::with_capacity(count);
+    stream.take(count as u64).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 /// A range of an input, read in order. Its errors wrap a [`Fault`].

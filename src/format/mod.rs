@@ -6,13 +6,16 @@
 
 mod bad_row;
 mod binary;
+mod currencies;
 mod delimited;
+mod detect;
 mod extent;
 mod fault;
 mod hive;
 mod input;
 mod json;
 mod options;
+mod packing;
 mod parquet;
 mod proof;
 mod reader;
@@ -25,6 +28,7 @@ mod text;
 mod titles;
 mod write;
 mod xlsx;
+mod zip;
 
 pub use bad_row::BadRow;
 pub use extent::{Ends, Extent, Relation, Resume};
@@ -32,6 +36,7 @@ pub use fault::{Fault, WriteFault};
 pub use hive::{NULL_PARTITION, Partition};
 pub use input::{File, Input, Slice};
 pub use options::{Compression, Declared, Format, Limits, ReadOptions, WriteOptions};
+pub use packing::{PACKED_ENDINGS, without_packed_ending};
 pub use proof::Proof;
 pub use reader::{Cursor, Parsed, Reader, Wanted};
 pub use survey::{Header, Survey, read_header, survey, survey_in_lanes};

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use jiff::tz::TimeZone;
 
+use super::packing::without_packed_ending;
 use crate::data::Type;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -53,6 +54,11 @@ impl Format {
             Compression::None => Self::from_name(extension),
             _ => Self::from_name(stem.rsplit_once('.')?.1),
         }
+    }
+
+    /// By the extension, looking through any packing that can be read, and not only written.
+    pub fn from_packed_path(path: &str) -> Option<Self> {
+        Self::from_path(without_packed_ending(path).unwrap_or(path))
     }
 
     /// Whether rows can be appended to a finished file.

@@ -5,9 +5,11 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::binary::Opened;
+use super::detect::Content;
 use super::survey::open_binary;
+use super::table::Table;
 use super::text::Pieces;
-use super::{Ends, Extent, Fault, File, Header, Relation, Survey};
+use super::{Ends, Extent, Fault, File, Header, Relation, Survey, zip};
 use crate::data::codec;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -27,6 +29,11 @@ impl Survey {
     /// It lets go of any content that it kept, so that its pieces are those of the proof.
     pub fn proof(&mut self) -> Proof {
         self.release();
+        self.as_proof()
+    }
+
+    /// The proof of a survey that keeps no content.
+    pub(super) fn as_proof(&self) -> Proof {
         Proof {
             header: self.header.clone(),
             extent: self.extent.clone(),
@@ -42,14 +49,21 @@ impl Survey {
 impl Proof {
     /// `file` must be the one that was proven.
     pub fn into_survey(self, file: &File) -> Result<Survey, Fault> {
-        let Self { header, extent, relation, ends, first_line, header_at, pieces } = self;
-        let table = match pieces {
-            Some(bytes) => {
-                Box::new(codec::decode::<Pieces>(&mut &bytes[..]).map_err(|_| Fault::Changed)?)
+        let table = match (Content::of(file, true)?, &self.pieces) {
+            (Content::Archive, Some(cuts)) => zip::reopen(file, cuts)?,
+            (Content::Table(_), Some(cuts)) => {
+                Box::new(codec::decode::<Pieces>(&mut &cuts[..]).map_err(|_| Fault::Changed)?)
             }
-            None if relation == Relation::Same => Opened::empty().table,
-            None => open_binary(file)?.ok_or(Fault::Changed)?.table,
+            (Content::Table(format), None) if self.relation != Relation::Same => {
+                file.read_as(format, open_binary)?.ok_or(Fault::Changed)?.table
+            }
+            (_, None) => Opened::empty().table,
         };
-        Ok(Survey { header, extent, relation, ends, first_line, header_at, table })
+        Ok(self.with_table(table))
+    }
+
+    pub(super) fn with_table(self, table: Box<dyn Table>) -> Survey {
+        let Self { header, extent, relation, ends, first_line, header_at, pieces: _ } = self;
+        Survey { header, extent, relation, ends, first_line, header_at, table }
     }
 }

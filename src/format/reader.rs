@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
+use super::currencies::{self, Currency};
 use super::styles::{Question, glance, has_inner_mark, settle};
 use super::table::{Commas, RowStream, Rows, Table};
 use super::{BadRow, Fault, File, Input, Survey};
 use crate::data::{
-    Batch, Change, Column, Failures, Span, Style, Text, TimeFormat, Type, fold_name,
+    Batch, Change, Column, Failures, Span, Specials, Style, Text, TimeFormat, Type, fold_name,
 };
 
 /// One column of the batches to come.
@@ -46,6 +47,7 @@ struct Pick {
     declared: Option<(Type, Option<TimeFormat>)>,
     read_as: Option<Type>,
     style: Style,
+    currency: Currency,
 }
 
 enum Output {
@@ -112,6 +114,7 @@ impl Reader {
         };
         reader.settle_styles(file)?;
         reader.style_the_rest(file)?;
+        reader.settle_currencies(file)?;
         Ok(reader)
     }
 
@@ -160,6 +163,29 @@ impl Reader {
         Ok(())
     }
 
+    fn settle_currencies(&mut self, file: &File) -> Result<(), Fault> {
+        let is_number = |pick: &&mut Pick| pick.styled_as().is_some_and(Type::is_number);
+        let picks: Vec<_> = self.picks.iter_mut().filter(is_number).collect();
+        let (names, columns): (Vec<_>, Vec<_>) =
+            picks.iter().map(|it| (&*it.name, it.index)).unzip();
+        let found = if file.options.mixed_currencies || picks.is_empty() {
+            vec![Currency::Any; picks.len()]
+        } else {
+            let top = self.table.open_top(file.input, &columns)?;
+            top.map(|rows| currencies::settle(&names, rows)).transpose()?.unwrap_or_default()
+        };
+        picks.into_iter().zip(found).for_each(|(pick, currency)| pick.currency = currency);
+        Ok(())
+    }
+
+    /// Each column whose amounts are in one currency, with that currency.
+    pub fn currencies(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.picks.iter().filter_map(|pick| match &pick.currency {
+            Currency::Only(currency) => Some((pick.name.as_str(), currency.as_str())),
+            _ => None,
+        })
+    }
+
     fn open_rows(
         &self,
         piece: usize,
@@ -192,7 +218,13 @@ impl Reader {
         let Rows { columns, lines: mut positions, raw, mut bad, .. } = rows;
         let mut failed = Failures::default();
         let convert = |(column, pick): (&Column, &Pick)| match column {
-            Column::Text(text) => pick.convert(self.with_nulls(text), &self.zone, &mut failed),
+            Column::Text(text) => {
+                let mut text = self.with_nulls(text);
+                if rows.may_have_escaped_nulls && self.nulls.as_deref() != Some(&[]) {
+                    text = with_escaped_nulls(text);
+                }
+                pick.convert(text, &self.zone, &mut failed)
+            }
             other => other.clone(),
         };
         let picked: Vec<_> = columns.iter().zip(&self.picks).map(convert).collect();
@@ -240,6 +272,20 @@ impl Reader {
     }
 }
 
+/// Makes null of each `\N` that stands in its file without quotes.
+fn with_escaped_nulls(text: Text) -> Text {
+    let is_spelled = |span: Span| text.bytes(span) == b"\\N";
+    if !text.spans().iter().any(|&span| is_spelled(span)) {
+        return text;
+    }
+    let is_quoted = |span: Span| matches!(text.block().bytes()[..span.start()], [.., b'"' | b'\'']);
+    let null = |&span: &Span| if is_spelled(span) && !is_quoted(span) { Span::NULL } else { span };
+    let spans: Vec<Span> = text.spans().iter().map(null).collect();
+    // A `\N` that stays text needs quotes again when it is written.
+    let lacks = if spans.iter().any(|&it| is_spelled(it)) { Specials::NONE } else { text.lacks() };
+    Text::new(text.block().clone(), spans, lacks)
+}
+
 fn map_spans(text: &Text, map: impl Fn(Span) -> Span) -> Text {
     text.with_spans(text.spans().iter().map(|&span| map(span)).collect())
 }
@@ -264,7 +310,7 @@ impl Pick {
             };
             text = map_spans(&text, restyle);
         }
-        let mut failures = Failures::default();
+        let (text, mut failures) = (self.currency.mark(text), Failures::default());
         let column = match &self.declared {
             None => return Column::Text(text),
             Some((ty, None)) => Column::Text(text).cast(*ty, zone, &mut failures),
@@ -295,7 +341,14 @@ impl<'a> Picker<'a> {
         let (index, pick) = self.places.get_mut(&fold_name(name))?;
         let pick = *pick.get_or_insert_with(|| {
             let (name, index) = (self.names[*index].clone(), *index);
-            self.picks.push(Pick { name, index, declared: None, read_as, style: Style::Plain });
+            self.picks.push(Pick {
+                name,
+                index,
+                declared: None,
+                read_as,
+                style: Style::Plain,
+                currency: Currency::None,
+            });
             self.picks.len() - 1
         });
         self.picks[pick].read_as = self.picks[pick].read_as.or(read_as);

@@ -6,10 +6,11 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::binary::{self, Opened};
+use super::detect::{Content, nested_archive};
 use super::table::Table;
 use super::{
-    Compression, Ends, Extent, Fault, File, Format, Limits, Reader, Relation, Resume, Wanted,
-    parquet, text, xlsx,
+    Ends, Extent, Fault, File, Format, Limits, Reader, Relation, Resume, Wanted, parquet, text,
+    xlsx, zip,
 };
 use crate::data::fold_name;
 
@@ -67,8 +68,12 @@ impl Header {
 
 /// Reads no more of the file than it must: for delimited text, only its top.
 pub fn read_header(file: &File) -> Result<Header, Fault> {
-    let mut header =
-        open_binary(file)?.map_or_else(|| text::read_header(file), |opened| Ok(opened.header))?;
+    let mut header = match Content::of(file, false)? {
+        Content::Archive => survey_archive(file, Resume::default())?.header,
+        Content::Table(format) => file.read_as(format, |file| {
+            open_binary(file)?.map_or_else(|| text::read_header(file), |opened| Ok(opened.header))
+        })?,
+    };
     header.add_partitions(file.partitions());
     Ok(header)
 }
@@ -85,12 +90,35 @@ pub fn survey_in_lanes(
     resume: Resume,
     lanes: Option<text::Lanes>,
 ) -> Result<Survey, Fault> {
-    let mut survey = match open_binary(file)? {
-        Some(opened) => binary::survey(file, resume, opened),
-        None => text::survey(file, resume, lanes),
+    let mut survey = match content(file, resume)? {
+        Content::Archive => survey_archive(file, resume),
+        Content::Table(format) => survey_table(file, format, resume, lanes),
     }?;
     survey.header.add_partitions(file.partitions());
     Ok(survey)
+}
+
+fn content(file: &File, resume: Resume) -> Result<Content, Fault> {
+    Content::of(file, resume.known.is_some_and(|known| known.layout.is_some()))
+}
+
+fn survey_archive(file: &File, resume: Resume) -> Result<Survey, Fault> {
+    zip::survey(file, resume, |member, resume| match content(member, resume)? {
+        Content::Archive => Err(nested_archive()),
+        Content::Table(format) => survey_table(member, format, resume, None),
+    })
+}
+
+fn survey_table(
+    file: &File,
+    format: Format,
+    resume: Resume,
+    lanes: Option<text::Lanes>,
+) -> Result<Survey, Fault> {
+    file.read_as(format, |file| match open_binary(file)? {
+        Some(opened) => binary::survey(file, resume, opened),
+        None => text::survey(file, resume, lanes),
+    })
 }
 
 /// `None` for a text format.
@@ -103,12 +131,7 @@ pub(super) fn open_binary(file: &File) -> Result<Option<Opened>, Fault> {
     if file.size == 0 {
         return Ok(Some(Opened::empty()));
     }
-    open(file).map(Some).map_err(|fault| match fault {
-        Fault::Damaged { format, .. } if Compression::from_path(file.name).is_archive() => {
-            Fault::Packed { format }
-        }
-        fault => fault,
-    })
+    open(file).map(Some)
 }
 
 /// Covers the new end of a file that grew, nothing of one that is the same, and all of any other.

@@ -42,6 +42,15 @@ pub(super) trait Table: Send + Sync {
         columns: &[usize],
     ) -> Result<Box<dyn RowStream>, Fault>;
 
+    /// The first piece, in batches as small as the format allows, for a look at its first cells.
+    fn open_top(
+        &self,
+        input: &Arc<dyn Input>,
+        columns: &[usize],
+    ) -> Result<Option<Box<dyn RowStream>>, Fault> {
+        (self.pieces() > 0).then(|| self.open(0, Some(input), columns)).transpose()
+    }
+
     /// The rows before the new end of a file that grew.
     fn open_earlier(
         &self,
@@ -91,4 +100,6 @@ pub(super) struct Rows {
     pub bad: Vec<BadRow>,
     pub skipped_lines: u64,
     pub continued_lines: u64,
+    /// An unquoted `\N` is null here, as MySQL, PostgreSQL and Hive write it.
+    pub may_have_escaped_nulls: bool,
 }

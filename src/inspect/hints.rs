@@ -29,7 +29,7 @@ pub struct NearMisses {
     pub rows: u64,
     /// How many such rows were looked at.
     pub of_rows: u64,
-    /// Of `leading zeros`, `a trailing .0` and `letter case`.
+    /// Of `leading zeros`, `a trailing .0`, `letter case` and `the Unicode composition of accents`.
     pub differences: Vec<&'static str>,
     /// The first few.
     pub examples: Vec<KeyPair>,

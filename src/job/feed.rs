@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
-use crate::format::{Partition, ReadOptions};
+use crate::format::{self, Fault, Header, Input, Partition, ReadOptions};
 use crate::plan::topology::Source;
 use crate::protocol::pattern::Reach;
 use crate::protocol::{FileKey, Stamp};
 use crate::storage::disk;
-use crate::storage::input::look_at;
+use crate::storage::input::{InputFile, look_at};
 use crate::storage::scan::Scanner;
 
 pub struct Feed {
@@ -37,7 +37,8 @@ impl Feed {
             let cause = if files.iter().any(|(name, _)| pattern.reach(name) == Reach::Inside) {
                 None
             } else if pattern.is_glob() {
-                Some(format!("no file matches {}", written.value))
+                let is_pruned = self.scanner.scan(Some(pattern.root())).pruned > 0;
+                (!is_pruned).then(|| format!("no file matches {}", written.value))
             } else {
                 let exists =
                     path == Path::new("-") || disk::is_folder(&path)? || look_at(&path)?.is_some();
@@ -49,4 +50,16 @@ impl Feed {
         }
         Ok(())
     }
+}
+
+/// The header of the file of this name, as a scan saw it.
+pub fn read_header(
+    scanner: &Scanner,
+    options: &ReadOptions,
+    name: &Path,
+    stamp: &Stamp,
+) -> Result<Header, Fault> {
+    let input: Arc<dyn Input> = Arc::new(InputFile::open(&scanner.path(name)).map_err(Fault::Io)?);
+    let name = &name.to_string_lossy();
+    format::read_header(&format::File { input: &input, name, size: stamp.size, options })
 }

@@ -5,6 +5,7 @@ mod cluster;
 mod code;
 mod feed;
 mod overlaps;
+mod pruning;
 mod settings;
 mod topology;
 
@@ -15,6 +16,7 @@ use std::sync::Arc;
 pub use builder::Builder;
 pub use cluster::Cluster;
 pub use feed::Feed;
+use pruning::Pruning;
 pub use settings::Settings;
 pub use topology::Topology;
 
@@ -69,7 +71,9 @@ impl Job {
             let selection = Selection::new(paths, &source.exclude, source.readiness.marker.clone());
             let roots = selection.patterns.iter().map(|it| it.root().to_owned()).collect();
             let options = Arc::new(ReadOptions { limits, roots, ..source.read.clone() });
-            let scanner = Scanner::new(&base, selection, own.clone());
+            let mut scanner = Scanner::new(&base, selection, own.clone());
+            scanner.pruner =
+                Pruning::of(&written.name, source, &options).map(|it| Arc::new(it) as _);
             let name = written.name.clone();
             (name.clone(), Feed { node, name, source: source.clone(), options, scanner })
         };

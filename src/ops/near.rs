@@ -1,4 +1,7 @@
-//! Near misses: keys that differ only in leading zeros, a fraction of zeros, or letter case.
+//! Near misses: keys that differ only in leading zeros, a fraction of zeros, letter case, or whether
+//! their accents are composed.
+
+use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 use super::{cells, keys};
 use crate::data::Type;
@@ -57,8 +60,13 @@ pub fn core(text: &[u8]) -> &[u8] {
     without_zero_fraction(without_leading_zeros(text))
 }
 
+fn composed(text: &[u8]) -> String {
+    let text = String::from_utf8_lossy(text);
+    if is_nfc(&text) { text.into_owned() } else { text.nfc().collect() }
+}
+
 fn lowercase(text: &[u8]) -> String {
-    String::from_utf8_lossy(text).to_lowercase()
+    composed(text).to_lowercase()
 }
 
 /// A text that others are compared with, loosely.
@@ -125,16 +133,20 @@ pub struct Difference {
     pub leading_zeros: bool,
     pub zero_fraction: bool,
     pub letter_case: bool,
+    /// One text has `é` as one character, and the other as `e` and an accent.
+    pub composition: bool,
 }
 
 impl Difference {
     /// Of two texts that are alike.
     pub fn between(a: &[u8], b: &[u8]) -> Self {
         let cut = |text: &[u8], trim: fn(&[u8]) -> &[u8]| text.len() - trim(text).len();
+        let as_spelled = |text| String::from_utf8_lossy(core(text)).to_lowercase();
         Self {
             leading_zeros: cut(a, without_leading_zeros) != cut(b, without_leading_zeros),
             zero_fraction: cut(a, without_zero_fraction) != cut(b, without_zero_fraction),
-            letter_case: core(a) != core(b),
+            letter_case: core(a) != core(b) && composed(core(a)) != composed(core(b)),
+            composition: core(a) != core(b) && as_spelled(a) != as_spelled(b),
         }
     }
 
@@ -143,6 +155,7 @@ impl Difference {
             (self.leading_zeros, "leading zeros"),
             (self.zero_fraction, "a trailing .0"),
             (self.letter_case, "letter case"),
+            (self.composition, "the Unicode composition of accents"),
         ];
         all.into_iter().filter_map(|(differs, name)| differs.then_some(name))
     }
@@ -150,6 +163,9 @@ impl Difference {
     /// An expression that gives one value for all such spellings of `key`.
     pub fn erase(self, key: &str) -> String {
         let mut expression = key.to_owned();
+        if self.composition {
+            expression = format!("nfc_normalize({expression})");
+        }
         if self.leading_zeros {
             expression = format!("regexp_replace({expression}, '^0+([0-9A-Za-z])', '\\1')");
         }
@@ -165,6 +181,7 @@ impl std::ops::BitOrAssign for Difference {
         self.leading_zeros |= other.leading_zeros;
         self.zero_fraction |= other.zero_fraction;
         self.letter_case |= other.letter_case;
+        self.composition |= other.composition;
     }
 }
 
@@ -231,7 +248,7 @@ mod tests {
             &["7.20"],
             &[".0"],
             &["ab-1", "AB-1", "0aB-1"],
-            &["émile", "ÉMILE"],
+            &["émile", "ÉMILE", "E\u{301}mile"],
             &[&long, &long.to_uppercase()],
         ];
         let all = || families.iter().enumerate().flat_map(|(n, of)| of.iter().map(move |k| (n, k)));

@@ -57,8 +57,8 @@ pub fn key_settings([left, right]: &[Vec<String>; 2]) -> Vec<String> {
 impl Remedy {
     pub(crate) fn new(plan: &Plan, node: usize, misses: &Misses) -> Option<Self> {
         let NodeKind::Join(join) = &plan.graph.nodes[node].kind else { return None };
-        let as_integers =
-            matches!(misses.differences[..], [only] if !only.letter_case) && !misses.has_words;
+        let as_integers = matches!(misses.differences[..], [only] if !only.letter_case && !only.composition)
+            && !misses.has_words;
         let rewritten = [0, 1].map(|side| {
             let keys = join.keys[side].iter().zip(&misses.differences);
             let rewrite = |(key, &difference): (&super::topology::At<String>, &Difference)| {

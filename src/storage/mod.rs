@@ -4,6 +4,7 @@ pub mod after;
 pub mod bucket;
 pub mod disk;
 pub mod input;
+mod lakes;
 pub mod ledger;
 pub mod lock;
 pub mod log;

@@ -1,10 +1,12 @@
 //! Finds a source's files. A scan decides what exists; notifications only say where to look.
 
+use std::fmt::Debug;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::input::{look_at, stamp_of};
-use super::{bucket, disk};
+use super::{bucket, disk, lakes};
 use crate::error::{Error, IoContext, Result};
 use crate::protocol::Stamp;
 use crate::protocol::address::{is_in_bucket, locate};
@@ -27,12 +29,20 @@ pub struct Scan {
     pub files: Vec<(PathBuf, Stamp)>,
     /// Links that lead nowhere, folders that cannot be listed, and the like.
     pub unreadable: Vec<(PathBuf, io::Error)>,
-    /// A bucket could not be listed, so what is there is not known.
+    /// How many files were left out, since none of their rows could pass the source's `where`.
+    pub pruned: usize,
+    /// A bucket could not be listed, or the files are parts of a table that only its log describes.
     pub failure: Option<Error>,
     /// The nodes whose output the source would have read.
     pub conflicts: Vec<usize>,
     /// A conflict shows at a folder or a link, so finding those needs no look at plain files.
     skips_files: bool,
+}
+
+/// Leaves out the files that need not be read.
+pub trait Pruner: Debug + Send + Sync {
+    /// `is_whole` says that the scan covers the whole source.
+    fn prune(&self, scanner: &Scanner, scan: &mut Scan, is_whole: bool);
 }
 
 /// Names here are paths as the topology would write them.
@@ -41,11 +51,12 @@ pub struct Scanner {
     base: PathBuf,
     pub selection: Selection,
     own: Vec<OwnPlace>,
+    pub pruner: Option<Arc<dyn Pruner>>,
 }
 
 impl Scanner {
     pub fn new(base: &Path, selection: Selection, own: Vec<OwnPlace>) -> Self {
-        Self { base: base.to_owned(), selection, own }
+        Self { base: base.to_owned(), selection, own, pruner: None }
     }
 
     pub fn path(&self, name: &Path) -> PathBuf {
@@ -67,7 +78,9 @@ impl Scanner {
         starts: impl IntoIterator<Item = Option<&'a Path>>,
         mut scan: Scan,
     ) -> Scan {
+        let mut is_whole = false;
         for start in starts {
+            is_whole |= start.is_none();
             for pattern in &self.selection.patterns {
                 let root = pattern.root();
                 let start = start.filter(|start| !root.starts_with(start)).unwrap_or(root);
@@ -83,7 +96,17 @@ impl Scanner {
         }
         scan.files.sort_by(|a, b| a.0.as_os_str().cmp(b.0.as_os_str()));
         scan.files.dedup_by(|a, b| a.0 == b.0);
+        scan.failure = scan.failure.take().or_else(|| self.refuse_tables(&scan));
+        self.pruner.iter().for_each(|pruner| pruner.prune(self, &mut scan, is_whole));
         scan
+    }
+
+    fn refuse_tables(&self, scan: &Scan) -> Option<Error> {
+        self.selection.patterns.iter().find_map(|pattern| {
+            let mut search = lakes::Search::new(pattern.root());
+            let mut parts = scan.files.iter().filter(|(name, _)| lakes::may_be_part(name));
+            parts.find_map(|(name, _)| search.refusal(name, |folder| self.path(folder)))
+        })
     }
 
     /// The nodes whose output the source would read.

@@ -1,5 +1,6 @@
 //! The only readers of values from text. They take what people type, and refuse what is ambiguous.
 
+mod amount;
 mod number;
 mod time;
 
@@ -58,13 +59,19 @@ impl<'a> Cell<'a> {
         let is_number = |style| Decimal::parse(styled(style)).is_some();
         let is_date = |style| Date::parse(styled(style)).is_some();
         let problem = match ty {
+            Type::Integer | Type::Decimal | Type::Float
+                if self.currency().is_some() && !self.style.is_money() =>
+            {
+                "is in a currency that the first rows of its column do not have; if amounts may be \
+                 added up whatever their currency, set `mixed_currencies = true`"
+            }
             Type::Integer if is_number(self.style) => "is not a whole number of at most 64 bits",
             Type::Integer => "is not a whole number",
             Type::Decimal if parse_float(self).is_some() => {
                 "is not a decimal number of at most 38 digits; `types` can make the column `float`"
             }
             Type::Decimal | Type::Float
-                if is_number(Style::Plain) || is_number(Style::DecimalComma) =>
+                if is_number(Style::Money) || is_number(Style::MoneyComma) =>
             {
                 "is not a number with this file's decimal mark; `decimal_mark` sets that"
             }

@@ -1,5 +1,6 @@
 //! Numbers from text.
 
+use super::amount::Amount;
 use super::{ZEROS, non_digits, trim};
 use crate::data::{Cell, Decimal, Style};
 
@@ -7,7 +8,7 @@ const GROUP_SEPARATORS: [&str; 6] = [" ", "'", "\u{a0}", "\u{202f}", "\u{2009}",
 
 #[inline]
 fn decimal_mark(style: Style) -> u8 {
-    if style == Style::DecimalComma { b',' } else { b'.' }
+    if style.has_decimal_comma() { b',' } else { b'.' }
 }
 
 /// For a cell of one to eight bytes, all digits but for one mark: its mantissa, and above that, from
@@ -70,7 +71,10 @@ struct Numeral<'a> {
 
 impl<'a> Numeral<'a> {
     fn parse(cell: Cell<'a>) -> Option<Self> {
-        let (negative, text) = split_sign(trim(cell.bytes));
+        let Amount { negative, currency, digits: text } = Amount::split(cell.bytes);
+        if currency.is_some() && !cell.style.is_money() {
+            return None;
+        }
         let (text, exponent) = match text.iter().position(|byte| matches!(byte, b'e' | b'E')) {
             Some(at) => (&text[..at], str::from_utf8(&text[at + 1..]).ok()?.parse().ok()?),
             None => (text, 0),
@@ -106,13 +110,6 @@ impl<'a> Numeral<'a> {
     }
 }
 
-fn split_sign(text: &[u8]) -> (bool, &[u8]) {
-    match text.strip_prefix(b"-").or_else(|| text.strip_prefix("\u{2212}".as_bytes())) {
-        Some(rest) => (true, rest),
-        None => (false, text.strip_prefix(b"+").unwrap_or(text)),
-    }
-}
-
 /// Bare digits, or groups of three (of two before the last, as in India) with one separator.
 fn is_well_grouped(whole: &[u8]) -> bool {
     let first = whole.iter().take_while(|byte| byte.is_ascii_digit()).count();
@@ -136,7 +133,7 @@ fn is_well_grouped(whole: &[u8]) -> bool {
 }
 
 impl Decimal {
-    /// Takes outer spaces, a sign, an exponent and well-formed groups of thousands.
+    /// Takes outer spaces, a sign or brackets, an exponent and well-formed groups of thousands.
     #[inline]
     pub fn parse(cell: Cell<'_>) -> Option<Self> {
         if cell.style == Style::EitherMark {
@@ -165,14 +162,14 @@ pub fn parse_float(cell: Cell<'_>) -> Option<f64> {
     if cell.style == Style::EitherMark {
         return by_either_mark(cell, parse_float);
     }
-    if cell.style != Style::DecimalComma
+    if !cell.style.has_decimal_comma()
         && let Ok(Ok(value)) = str::from_utf8(cell.bytes).map(str::parse::<f64>)
         && value.is_finite()
     {
         return Some(value);
     }
     let text = trim(cell.bytes);
-    if text.last()?.is_ascii_alphabetic() {
+    if text.last()?.is_ascii_alphabetic() && !cell.style.is_money() {
         return str::from_utf8(text).ok()?.parse().ok();
     }
     Numeral::parse(cell)?.to_float()

@@ -23,6 +23,18 @@ pub(in crate::format) struct Framer {
     line_ends: u64,
     /// Whether the last record so far is malformed, as one that was cut short would be.
     ends_badly: bool,
+    usage: Usage,
+}
+
+/// How much of a key's first value is kept. Any number or timestamp fits.
+const SAMPLE_BYTES: usize = 64;
+
+/// Which keys every object has, which tells a renamed key from a sparse one.
+#[derive(Default, Serialize, Deserialize)]
+struct Usage {
+    objects: u64,
+    /// By column: how many objects have the key, and the start of its first value.
+    keys: Vec<(u64, String)>,
 }
 
 impl Framer {
@@ -43,7 +55,18 @@ impl Framer {
             _ => (Form::Lines, 0),
         };
         let (is_open, line_ends) = (form == Form::Array, line_ends(&top[..start]));
-        (Self { form, keys: Arc::default(), limits, is_open, line_ends, ends_badly: false }, start)
+        (
+            Self {
+                form,
+                keys: Arc::default(),
+                limits,
+                is_open,
+                line_ends,
+                ends_badly: false,
+                usage: Usage::default(),
+            },
+            start,
+        )
     }
 
     /// An array means nothing until it is closed.
@@ -67,7 +90,17 @@ impl Framer {
     }
 
     pub fn header(&self) -> Result<Header, Fault> {
-        Ok(Header { open: true, ..Header::new(&self.keys.names, &self.limits)? })
+        let Usage { objects, keys } = &self.usage;
+        let sample = |column: usize| {
+            keys.get(column).filter(|(count, _)| count >= objects).map(|(_, first)| first.clone())
+        };
+        let samples = (0..self.keys.names.len()).map(sample).collect();
+        Ok(Header {
+            open: true,
+            records: *objects,
+            samples,
+            ..Header::new(&self.keys.names, &self.limits)?
+        })
     }
 
     pub fn parser(&self, columns: &[usize]) -> RowParser {
@@ -103,17 +136,30 @@ impl Framer {
 struct Gatherer<'a> {
     keys: &'a mut Keys,
     most: usize,
+    usage: &'a mut Usage,
 }
 
 impl Members for Gatherer<'_> {
     fn slot(&mut self, key: &str, earlier: &[Lead]) -> Result<usize, Problem> {
-        self.keys.add(key, earlier, self.most).ok_or(Problem::TooManyKeys)
+        let column = self.keys.add(key, earlier, self.most).ok_or(Problem::TooManyKeys)?;
+        self.usage.keys.resize(self.keys.names.len(), Default::default());
+        Ok(column)
     }
 
     #[inline(always)]
-    fn value(&mut self, _: usize, _: Kind, _: &[u8], _: Range<usize>) -> Result<(), Flaw> {
+    fn value(&mut self, slot: usize, _: Kind, text: &[u8], at: Range<usize>) -> Result<(), Flaw> {
+        let (count, first) = &mut self.usage.keys[slot];
+        if *count == 0 {
+            *first = sample_of(&text[at]);
+        }
+        *count += 1;
         Ok(())
     }
+}
+
+#[cold]
+fn sample_of(value: &[u8]) -> String {
+    String::from_utf8_lossy(&value[..value.len().min(SAMPLE_BYTES)]).trim_matches('"').to_owned()
 }
 
 struct Pass<'a> {
@@ -126,11 +172,11 @@ impl Kernel for Pass<'_> {
 
     #[inline(always)]
     fn run<L: Lanes>(self, lanes: L) -> Self::Output {
-        let (Framer { form, keys, limits, is_open, ends_badly, .. }, view) =
+        let (Framer { form, keys, limits, is_open, ends_badly, usage, .. }, view) =
             (self.framer, self.view);
         let (form, end) = (*form, view.text.len());
         let mut lexer = Lexer::new(lanes, view.text, form != Form::Lines, limits.nesting);
-        let mut gatherer = Gatherer { keys: Arc::make_mut(keys), most: limits.columns };
+        let mut gatherer = Gatherer { keys: Arc::make_mut(keys), most: limits.columns, usage };
         let (mut walker, mut frame) = (Walker::default(), Frame::default());
         loop {
             if form != Form::Lines {
@@ -156,6 +202,7 @@ impl Kernel for Pass<'_> {
                 Record::Broken(flaw) => return Err(flaw),
                 record @ (Record::Object(_) | Record::Blank | Record::Bad(..)) => {
                     *ends_badly = matches!(record, Record::Bad(..));
+                    gatherer.usage.objects += u64::from(matches!(record, Record::Object(_)));
                     frame.lines += 1;
                 }
             }

@@ -5,15 +5,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
-use flate2::bufread::MultiGzDecoder;
 use serde::{Deserialize, Serialize};
 
 use super::window::Window;
 use crate::data::simd::{self, Kernel, Lanes};
-use crate::format::input::Slice;
-use crate::format::{Compression, Fault, File, Input};
-
-type Stream = Box<dyn Read + Send>;
+use crate::format::input::{Slice, first_bytes};
+use crate::format::packing::{Packing, Stream};
+use crate::format::{Fault, File, Input};
 
 const BUFFER: usize = 64 << 10;
 
@@ -21,22 +19,20 @@ const BUFFER: usize = 64 << 10;
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Storage {
     size: u64,
-    compression: Compression,
+    packing: Option<Packing>,
+    /// The most earlier text that unpacking may keep.
+    window: usize,
     encoding: &'static Encoding,
 }
 
 impl Storage {
     /// A byte-order mark overrules the options.
     pub fn of(file: &File) -> Result<Self, Fault> {
-        let mut head = first_bytes(Slice::new(file.input, 0..file.size))?;
-        let compression = match head[..] {
-            [0x1f, 0x8b, ..] => Compression::Gzip,
-            [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => Compression::Zstd,
-            _ => Compression::None,
-        };
-        let mut storage = Self { size: file.size, compression, encoding: UTF_8 };
-        if compression != Compression::None {
-            head = first_bytes(storage.stream(file.input)?)?;
+        let mut head = first_bytes(Slice::new(file.input, 0..file.size), Packing::HEAD)?;
+        let (packing, window) = (Packing::of(&head), file.options.limits.window_bytes);
+        let mut storage = Self { size: file.size, packing, window, encoding: UTF_8 };
+        if packing.is_some() {
+            head = first_bytes(storage.stream(file.input)?, 4)?;
         }
         let marked = Encoding::for_bom(&head).map(|(encoding, _)| encoding);
         storage.encoding = marked.or(file.options.encoding).unwrap_or(UTF_8);
@@ -49,12 +45,12 @@ impl Storage {
 
     /// Whether the text lies in an archive, which would show if it were cut short.
     pub fn is_packed(&self) -> bool {
-        self.compression != Compression::None
+        self.packing.is_some()
     }
 
     /// Whether the text is the file's own bytes, so that it can be read from any offset.
     pub fn is_plain(&self) -> bool {
-        self.compression == Compression::None && self.encoding == UTF_8
+        self.packing.is_none() && self.encoding == UTF_8
     }
 
     /// `range` is of the text, and may reach past its end.
@@ -71,10 +67,9 @@ impl Storage {
 
     fn stream(&self, input: &Arc<dyn Input>) -> Result<Stream, Fault> {
         let stored = BufReader::with_capacity(BUFFER, Slice::new(input, 0..self.size));
-        let unpacked: Stream = match self.compression {
-            Compression::Gzip => Box::new(MultiGzDecoder::new(stored)),
-            Compression::Zstd => Box::new(zstd::Decoder::with_buffer(stored)?),
-            _ => Box::new(stored),
+        let unpacked: Stream = match self.packing {
+            Some(packing) => packing.unpack(stored, self.window)?,
+            None => Box::new(stored),
         };
         if self.encoding == UTF_8 {
             return Ok(unpacked);
@@ -86,47 +81,51 @@ impl Storage {
         }))
     }
 
-    /// Checks whole lines of the text, the first of which is `line`.
-    pub fn check(&self, text: &[u8], line: u64) -> Result<(), Fault> {
-        let (plain, rest) = text.split_at(simd::run(PlainStart(text)));
+    /// Checks whole lines of the text, the first of which is `line`, and says whether they hold a
+    /// backslash. Only then need their cells be searched for `\N`.
+    pub fn check(&self, text: &[u8], line: u64) -> Result<bool, Fault> {
+        let (plain, has_backslash) = simd::run(PlainStart(text));
+        let (plain, rest) = text.split_at(plain);
         let line_at = |offset| line + super::line_ends(&text[..plain.len() + offset]);
         if let Some(offset) = memchr::memchr(0, rest) {
             return Err(Fault::Nul { line: line_at(offset) });
         }
-        simdutf8::compat::from_utf8(rest).map(drop).map_err(|error| Fault::Encoding {
+        simdutf8::compat::from_utf8(rest).map_err(|error| Fault::Encoding {
             line: line_at(error.valid_up_to()),
             encoding: self.encoding.name(),
-        })
+        })?;
+        Ok(has_backslash || memchr::memchr(b'\\', rest).is_some())
     }
 }
 
-/// How much of a text, in whole strides, is ASCII without a NUL. That spares it two other passes.
+/// How much of a text, in whole strides, is ASCII without a NUL, and whether that part has a
+/// backslash. This spares it three other passes.
 struct PlainStart<'a>(&'a [u8]);
 
 impl Kernel for PlainStart<'_> {
-    type Output = usize;
+    type Output = (usize, bool);
 
     #[inline(always)]
-    fn run<L: Lanes>(self, _: L) -> usize {
-        let mut plain = 0;
+    fn run<L: Lanes>(self, _: L) -> (usize, bool) {
+        let (mut plain, mut backslashes) = (0, 0u8);
         for stride in self.0.as_chunks::<4096>().0 {
             let mut least = i8::MAX;
             for &byte in stride {
                 least = least.min(byte as i8);
+                backslashes |= u8::from(byte == b'\\').wrapping_neg();
             }
             if least <= 0 {
                 break;
             }
             plain += stride.len();
         }
-        plain
+        (plain, backslashes != 0)
     }
 }
 
-fn first_bytes(stream: impl Read) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(4);
-    stream.take(4).read_to_end(&mut bytes)?;
-    Ok(bytes)
+/// The first `count` bytes of a file's text, unchecked.
+pub fn top(file: &File, count: usize) -> Result<Vec<u8>, Fault> {
+    Ok(Storage::of(file)?.open(file.input, 0..u64::MAX)?.peek(count)?.to_vec())
 }
 
 /// Turns what it cannot decode into a byte that is not UTF-8, so that [`Storage::check`] can name

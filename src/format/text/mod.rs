@@ -8,6 +8,7 @@ mod survey;
 mod syntax;
 mod window;
 
+pub(super) use content::top;
 pub use lanes::Lanes;
 pub(super) use pieces::Pieces;
 pub(super) use survey::{read_header, survey};

@@ -46,6 +46,7 @@ pub(in crate::format) struct Pieces {
     earlier: Piece,
     pieces: Vec<Piece>,
     keeping: bool,
+    pub(super) has_backslash: bool,
     ends_with_totals: bool,
 }
 
@@ -60,6 +61,7 @@ impl Pieces {
             earlier,
             pieces: Vec::new(),
             keeping,
+            has_backslash: false,
             ends_with_totals: false,
         }
     }
@@ -102,6 +104,7 @@ impl Pieces {
             |Piece { bytes, lines, .. }| Piece::new(bytes, line + lines.start..line + lines.end);
         self.pieces.extend(lane.pieces.into_iter().map(moved));
         self.syntax.append(&lane.syntax);
+        self.has_backslash |= lane.has_backslash;
     }
 
     fn text_bytes(&self) -> u64 {
@@ -113,7 +116,7 @@ impl Pieces {
         piece: &Piece,
         input: Option<&Arc<dyn Input>>,
         columns: &[usize],
-    ) -> Result<Box<dyn RowStream>, Fault> {
+    ) -> Result<TextRows, Fault> {
         let window = match &piece.kept {
             Some(kept) => {
                 let kept: Arc<dyn Input> = kept.clone();
@@ -123,7 +126,7 @@ impl Pieces {
         };
         let line_bytes = piece.len().div_ceil((piece.lines.end - piece.lines.start).max(1));
         let batch_bytes = (line_bytes * BATCH_ROWS).clamp(BATCH_BYTES.start, BATCH_BYTES.end);
-        Ok(Box::new(TextRows {
+        Ok(TextRows {
             window,
             parser: self.syntax.parser(columns),
             lines: piece.lines.clone(),
@@ -131,7 +134,8 @@ impl Pieces {
             batch_bytes: (piece.len() / piece.len().div_ceil(batch_bytes).max(1) + 2 * line_bytes)
                 .min(2 * BATCH_BYTES.end) as usize,
             limits: self.limits,
-        }))
+            finds_nulls: self.has_backslash && self.empty_is_null(),
+        })
     }
 }
 
@@ -175,7 +179,17 @@ impl Table for Pieces {
         input: Option<&Arc<dyn Input>>,
         columns: &[usize],
     ) -> Result<Box<dyn RowStream>, Fault> {
-        self.stream(&self.pieces[piece], input, columns)
+        Ok(Box::new(self.stream(&self.pieces[piece], input, columns)?))
+    }
+
+    fn open_top(
+        &self,
+        input: &Arc<dyn Input>,
+        columns: &[usize],
+    ) -> Result<Option<Box<dyn RowStream>>, Fault> {
+        let Some(first) = self.pieces.first() else { return Ok(None) };
+        let batch_bytes = BATCH_BYTES.start as usize;
+        Ok(Some(Box::new(TextRows { batch_bytes, ..self.stream(first, Some(input), columns)? })))
     }
 
     fn open_earlier(
@@ -183,7 +197,7 @@ impl Table for Pieces {
         input: &Arc<dyn Input>,
         columns: &[usize],
     ) -> Result<Option<Box<dyn RowStream>>, Fault> {
-        self.stream(&self.earlier, Some(input), columns).map(Some)
+        Ok(Some(Box::new(self.stream(&self.earlier, Some(input), columns)?)))
     }
 
     fn ends_with_totals(&self) -> bool {
@@ -206,6 +220,8 @@ struct TextRows {
     lines: Range<u64>,
     batch_bytes: usize,
     limits: Limits,
+    /// Whether a cell may be `\N`.
+    finds_nulls: bool,
 }
 
 impl RowStream for TextRows {
@@ -215,13 +231,14 @@ impl RowStream for TextRows {
             if view.text.is_empty() && self.lines.is_empty() {
                 return Ok(None);
             }
-            let (frame, rows) = self.parser.parse(view, block, self.lines.start);
+            let (frame, mut rows) = self.parser.parse(view, block, self.lines.start);
             if frame.lines > self.lines.end - self.lines.start || frame.bytes == 0 && view.is_last {
                 break;
             }
             if frame.bytes > 0 {
                 self.window.consume(frame.bytes);
                 self.lines.start += frame.lines;
+                rows.may_have_escaped_nulls = self.finds_nulls;
                 return Ok(Some(rows));
             }
         }

@@ -90,7 +90,7 @@ pub(super) fn prove_more(
             continue;
         }
         let (text, is_last) = (&view.text[..frame.bytes], view.is_last);
-        pieces.storage.check(text, line)?;
+        pieces.has_backslash |= pieces.storage.check(text, line)?;
         if whole.is_last && in_quotes {
             return Err(Fault::OpenQuote { line: line + frame.lines });
         }

@@ -139,9 +139,11 @@ fn write_cell(lanes: impl Lanes, column: &Source, span: Span, delimiter: u8, pen
             (lanes.equal(block, delimiter) | lanes.equal(block, b'\n') | lanes.equal(block, b'\r'))
                 & within;
     }
+    // Without quotes, the text `\N` would be read back as null.
+    let looks_null = len == 2 && column.padded[start..].starts_with(b"\\N");
     if quotes != 0 {
         write_escaped(lanes, column.padded, span, pen);
-    } else if breaks != 0 {
+    } else if breaks != 0 || looks_null {
         pen.byte(b'"');
         pen.cell(column.padded, start, len);
         pen.byte(b'"');

@@ -5,6 +5,7 @@ mod eval;
 mod functions;
 mod kernel;
 mod node;
+mod partial;
 mod syntax;
 #[cfg(test)]
 pub(super) mod tests;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
+use unicode_normalization::UnicodeNormalization;
 
 use super::{Bound, Function, MANY};
 use crate::data::Type;
@@ -24,6 +25,12 @@ pub const ALL: &[Function] = &[
     }),
     Function(&["upper", "ucase"], 1..=1, |name, args| {
         Ok(editing(name, typed(args, None)?, |row, out| out.write(row.text(0).to_uppercase())))
+    }),
+    Function(&["nfc_normalize"], 1..=1, |name, args| {
+        Ok(editing(name, typed(args, None)?, |row, out| match row.text(0) {
+            text if text.is_ascii() => out.write(text),
+            text => out.write(text.nfc().collect::<String>()),
+        }))
     }),
     Function(&["trim"], 1..=2, trim),
     Function(&["ltrim"], 1..=2, trim),

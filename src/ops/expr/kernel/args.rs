@@ -107,12 +107,14 @@ impl<'a> Row<'a> {
         &self.views[arg].block[span.start()..span.start() + span.len()]
     }
 
-    /// The style of the first argument that has a decimal mark other than the point.
+    /// The style of the first argument that is an amount, or has a decimal mark other than the point.
     #[inline]
     pub(super) fn mark(self) -> Style {
         let mut styles = (0..self.views.len()).map(|arg| self.span(arg).style());
         styles
-            .find(|style| matches!(style, Style::DecimalComma | Style::EitherMark))
+            .find(|style| {
+                matches!(style, Style::DecimalComma | Style::EitherMark) || style.is_money()
+            })
             .unwrap_or_default()
     }
 
