@@ -11,6 +11,13 @@ pub struct Changelog {
 }
 
 impl Changelog {
+    /// A sink's first commit on an existing table has every row of it, in place of the changes.
+    pub fn whole_table(batch: &Batch, commit: u64) -> Vec<Batch> {
+        Vec::from_iter(
+            (batch.change == Change::Snapshot).then(|| stamped(batch.clone(), commit, false)),
+        )
+    }
+
     /// A large batch may come in pieces, and `is_last` marks the last of them.
     pub fn push(&mut self, batch: Batch, is_last: bool, commit: u64) -> Vec<Batch> {
         match batch.change {

@@ -26,6 +26,20 @@ pub fn join(bucket: &str, key: &str) -> PathBuf {
     path
 }
 
+/// A bucket allows any key, but one that is not a plain path cannot be asked for.
+pub fn is_usable_key(key: &str) -> bool {
+    let is_plain = |name: &str| !["", ".", ".."].contains(&name);
+    key.is_empty()
+        || key.strip_suffix('/').unwrap_or(key).split('/').all(is_plain)
+            && !key.contains(|letter: char| letter.is_ascii_control())
+}
+
+/// The key of an object that a listing has shown, if [`is_usable_key`] does not hold of it.
+pub fn unusable_key(path: &Path) -> Option<&str> {
+    let (_, key) = path.to_str()?.strip_prefix(SCHEME)?.split_once('/')?;
+    (!is_usable_key(key)).then_some(key)
+}
+
 /// Passes any path that is no URL. An error is a hint, and repeats nothing of what may be a secret.
 pub fn check(text: &str) -> Result<(), &'static str> {
     let Some(rest) = text.strip_prefix(SCHEME) else {

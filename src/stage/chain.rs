@@ -292,8 +292,12 @@ impl Action {
             }
             // Empty batches matter to a changelog, so they come this far.
             Self::Changelog(changelog) => {
-                let commit = context.work.epoch.number;
-                return Ok(Output::Batches(changelog.push(batch.clone(), is_last, commit)));
+                let (commit, is_whole) =
+                    (context.work.epoch.number, context.work.epoch.refresh.get(node));
+                return Ok(Output::Batches(match is_whole {
+                    Some(true) => Changelog::whole_table(batch, commit),
+                    _ => changelog.push(batch.clone(), is_last, commit),
+                }));
             }
             _ if batch.rows == 0 => {}
             Self::Exchange(..) if batch.change == Change::Snapshot => {}

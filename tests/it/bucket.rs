@@ -1,6 +1,8 @@
 //! `s3://` sources, sinks and state.
 
 use std::net::TcpListener;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use crate::support::bucket::{Bucket, KEY, KEY_ID, with_keys};
@@ -215,4 +217,104 @@ fn what_a_bucket_cannot_do_is_refused() {
             .exits(2)
             .says(&[cause]);
     }
+}
+
+/// Copies the rows of `in` to `out`, which is on the disk. `keys` are the source's.
+fn copying(keys: &str) -> Option<Bucket> {
+    let bucket = Bucket::new()?;
+    let source = format!("[source.s]\npath = '${{B}}/in'\npoll = '50ms'\n{keys}");
+    bucket.project.write("t.toml", format!("sink.all = {{ input = 's', path = 'out' }}\n{source}"));
+    bucket.put("in/a.csv", "id\n1\n");
+    Some(bucket)
+}
+
+fn through(bucket: &Bucket, proxy: &str, args: &[&str]) -> std::process::Command {
+    let mut command = bucket.command(args);
+    with_keys(&mut command, proxy);
+    command
+}
+
+#[test]
+fn an_object_with_an_unusable_key_or_in_glacier_is_named_and_the_others_go_on() {
+    let Some(bucket) = copying("") else { return };
+    bucket.put("in/frozen.csv", "id\n2\n");
+    // MinIO refuses to store such keys.
+    let prefix = bucket.url("in").replace("s3://tests/", "");
+    let entry = |(name, size)| {
+        format!(
+            "<Contents><Key>{prefix}/{name}</Key><Size>{size}</Size><ETag>e</ETag>\
+             <LastModified>2026-01-01T00:00:00Z</LastModified></Contents>"
+        )
+    };
+    let entries: &str = [("logs//x&amp;y.txt", 5), ("empty//", 0)].map(entry).concat().leak();
+    let proxy = proxy::start(&bucket.server, move |request| match request {
+        _ if request.contains("list-type") && request.contains("in%2F ") => {
+            Fate::AddToListing(entries)
+        }
+        _ if request.contains("list-type") && request.contains("%2F%2F") => {
+            Fate::AddToListing(entries)
+        }
+        _ if request.contains("in%2F&") => Fate::AddToListing(entries),
+        _ if request.starts_with("GET") && request.contains("/frozen.csv") => {
+            Fate::Refuse(403, "InvalidObjectState")
+        }
+        _ => Fate::Pass,
+    });
+    let causes = ["in/logs//x&y.txt", "holds `//`", "frozen.csv", "Glacier"];
+    let once = || finish(&mut through(&bucket, &proxy, &["watch", "t.toml", "--once"]));
+    let said = once().exits(3).says(&causes).stderr;
+    assert!(!said.contains("AWS_ACCESS_KEY_ID") && !said.contains("empty"), "{said}");
+    assert_eq!(bucket.project.rows("out"), ["1"]);
+
+    let watching = Watching::start(through(&bucket, &proxy, &["watch", "t.toml"]));
+    bucket.put("in/b.csv", "id\n3\n");
+    until(|| bucket.project.rows("out"), ["1", "3"]);
+    watching.stop().says(&causes);
+    bucket.project.append("t.toml", "exclude = ['logs', 'frozen.csv']");
+    once().exits(0);
+}
+
+#[test]
+fn after_spares_a_version_that_is_uploaded_just_before_the_delete() {
+    let Some(bucket) = copying("after = 'delete'") else { return };
+    let (bucket, is_first) = (Arc::new(bucket), AtomicBool::new(true));
+    let uploader = bucket.clone();
+    let proxy = proxy::start(&bucket.server, move |request| {
+        let is_delete = request.starts_with("DELETE") || request.contains("?delete");
+        match is_delete && is_first.swap(false, SeqCst) {
+            true => (uploader.put("in/a.csv", "id\n2\n"), Fate::FailCondition).1,
+            // The delete of that version meets a server that refuses the condition.
+            false if request.starts_with("DELETE") => Fate::Refuse(501, "NotImplemented"),
+            false => Fate::Pass,
+        }
+    });
+    let _watching = Watching::start(through(&bucket, &proxy, &["watch", "t.toml"]));
+    until(|| bucket.project.rows("out"), ["1", "2"]);
+    until(|| bucket.names("in").len(), 0);
+}
+
+#[test]
+fn a_copy_may_take_longer_than_other_requests() {
+    let Some(bucket) = copying("after.archive = '${B}/done'") else { return };
+    let proxy = proxy::start(&bucket.server, |request| {
+        if request.starts_with("PUT") {
+            std::thread::sleep(Duration::from_secs(4));
+        }
+        Fate::Pass
+    });
+    // This takes the place of the usual 30 seconds.
+    let mut command = through(&bucket, &proxy, &["watch", "t.toml", "--once"]);
+    let said = finish(command.env("AWS_TIMEOUT", "3s")).exits(0).stderr;
+    assert!(!said.contains("trying again"), "{said}");
+    assert_eq!([bucket.names("in"), bucket.names("done")].concat(), ["done/a.csv"]);
+}
+
+#[test]
+fn watch_sets_aside_an_object_and_keeps_its_state_out_of_a_source() {
+    let Some(bucket) = Bucket::new() else { return };
+    bucket.project.write("t.toml", TOPOLOGY);
+    bucket.put("in/orders/a.csv", "order,user\n1,7\n").put("in/users/a.csv", "user,city\n7,Oslo\n");
+    bucket.joinflow(&["watch", "t.toml", "--once", "--state", "@in"]).exits(2).says(&["reads it"]);
+    bucket.put("out/cities.csv", "mine").joinflow(&ONCE).exits(0).says(&["cities.csv.~1~"]);
+    assert_eq!(bucket.text("out/cities.csv.~1~"), "mine");
 }

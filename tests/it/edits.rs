@@ -258,6 +258,22 @@ fn another_way_of_reading_is_accepted_if_it_changes_no_row_so_far() {
 }
 
 #[test]
+fn a_new_sink_of_changes_starts_with_the_whole_table() {
+    let project = summing("", "id");
+    project.write("in/a.csv", csv("a,1\nb,2\n")).once(&[]).exits(0);
+    project.append("t.toml", "[sink.changes]\ninput = 'sums'\npath = 'changes'\n");
+    project.write("in/b.csv", csv("b,3\n")).once(&[]).exits(0);
+    assert_eq!(project.rows("changes"), ["a,1,2,false", "b,5,2,false"]);
+
+    project.append("t.toml", "[sink.printed]\ninput = 'sums'\npath = '-'\n");
+    let printed = project.once(&[]).exits(0).stdout;
+    assert_eq!(crate::support::rows(&printed), ["a,1,3,false", "b,5,3,false"]);
+    let printed = project.write("in/c.csv", csv("a,1\n")).once(&[]).exits(0).stdout;
+    assert_eq!(crate::support::rows(&printed), ["a,2,4,false"]);
+    assert_eq!(project.rows("changes").len(), 3);
+}
+
+#[test]
 fn a_sink_of_changes_keeps_to_one_definition_of_its_table() {
     let project = summing("", "id");
     let sink = "[sink.changes]\ninput = 'big'\npath = 'changes'\n";

@@ -1,5 +1,6 @@
-//! Deletes or archives an object that has been committed. It cannot be claimed first, as a file is, so
-//! it is looked at just before it is deleted.
+//! Deletes or archives an object that has been committed. An object cannot be claimed first, as a file
+//! is. So the delete names the ETag that was read, and spares any version that has been uploaded since.
+//! For a server that ignores this condition, the object is also looked at just before.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -9,6 +10,7 @@ use super::{Object, PIECE_BYTES, upload};
 use crate::error::{IoContext, Result};
 use crate::protocol::{Stamp, address};
 use crate::storage::after::{Outcome, last_taken, numbered};
+use crate::storage::disk;
 
 /// The most that a server copies in one request.
 const COPY_BYTES: u64 = 5 << 30;
@@ -22,6 +24,8 @@ pub fn remove(
 ) -> Result<Outcome> {
     let look = || super::head(path).context("read", path);
     let Some(object) = look()? else {
+        // A process may have died between the object and its marker.
+        marker.map_or(Ok(()), disk::remove)?;
         let last = archive_as.map(last_archived).transpose()?.and_then(|(_, last)| last);
         let copy = last
             .filter(|(_, copy)| copy.size == read.size && copy.stamp().modified >= read.modified);
@@ -35,7 +39,14 @@ pub fn remove(
         // The copy may be of the new version, which has not been read.
         return super::remove(copy.as_slice()).map(|()| Outcome::Left);
     }
-    super::remove(&Vec::from_iter(marker.into_iter().chain([path]).map(Path::to_owned)))?;
+    match super::open(path).and_then(|(store, key)| store.delete_if(&key, &object.tag)) {
+        // The version that was read is gone. The new one is another file, and the marker is its own.
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+        deleted => {
+            disk::missing_is_none(deleted).context("remove", path)?;
+            marker.map_or(Ok(()), disk::remove)?;
+        }
+    }
     Ok(Outcome::Removed(copy))
 }
 

@@ -74,6 +74,8 @@ trait Store: Send + Sync {
     fn put_if(&'static self, key: &str, bytes: Bytes, tag: Option<&str>) -> io::Result<String>;
     fn copy(&'static self, from: &str, to: &str) -> io::Result<()>;
     fn delete(&'static self, keys: Vec<String>) -> io::Result<()>;
+    /// Deletes an object unless its tag has changed. A server without that condition deletes it anyway.
+    fn delete_if(&'static self, key: &str, tag: &str) -> io::Result<()>;
     fn begin_upload(&'static self, key: &str) -> io::Result<String>;
     fn put_piece(
         &'static self,
@@ -96,6 +98,12 @@ fn connect(_: &str) -> io::Result<&'static dyn Store> {
 }
 
 fn open(path: &Path) -> io::Result<(&'static dyn Store, String)> {
+    if address::unusable_key(path).is_some() {
+        return Err(io::Error::other(
+            "its key holds `//`, `/./`, `/../` or a control character; rename the object, or list it \
+             in the source's `exclude`",
+        ));
+    }
     let (bucket, key) = address::split(path);
     Ok((connect(&bucket)?, key))
 }
@@ -120,6 +128,10 @@ fn pieces(range: Range<u64>, size: u64) -> impl Iterator<Item = Range<u64>> {
 }
 
 pub fn head(path: &Path) -> io::Result<Option<Object>> {
+    if let Some(key) = address::unusable_key(path) {
+        let (objects, ..) = connect(&address::split(path).0)?.list(key, true, 1, None)()?;
+        return Ok(objects.into_iter().find(|object| object.key == key));
+    }
     match open(path)? {
         (_, key) if key.is_empty() => Ok(None),
         (store, key) => missing_is_none(store.head(&key)),
@@ -173,10 +185,15 @@ const PAGE_KEYS: usize = 1000;
 
 /// Every object below a prefix, but for empty ones, which may be a console's stand-ins for folders.
 pub fn walk(folder: &Path, mut take: impl FnMut(PathBuf, Stamp)) -> io::Result<()> {
+    if address::unusable_key(folder).is_some() {
+        return Ok(());
+    }
     let (bucket, _) = address::split(folder);
     each_page(folder, (true, PAGE_KEYS), |objects, _| {
         let filled = objects.iter().filter(|object| object.size > 0);
-        filled.for_each(|it| take(address::join(&bucket, &it.key), it.stamp()));
+        filled.for_each(|it| {
+            take(format!("{}{bucket}/{}", address::SCHEME, it.key).into(), it.stamp())
+        });
         ControlFlow::Continue(())
     })
 }
@@ -185,7 +202,8 @@ pub fn walk(folder: &Path, mut take: impl FnMut(PathBuf, Stamp)) -> io::Result<(
 pub fn list(folder: &Path) -> Result<Vec<(String, bool)>> {
     let (mut names, (_, own)) = (Vec::new(), address::split(folder));
     let listed = each_page(folder, (false, PAGE_KEYS), |objects, folders| {
-        let objects = objects.into_iter().map(|object| (object.key, false));
+        let objects = objects.into_iter().filter(|object| address::is_usable_key(&object.key));
+        let objects = objects.map(|object| (object.key, false));
         let all = objects.chain(folders.into_iter().map(|key| (key, true)));
         for (key, is_folder) in all.filter(|(key, _)| *key != own) {
             names.extend(key.rsplit('/').next().map(|name| (name.to_owned(), is_folder)));

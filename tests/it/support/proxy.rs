@@ -15,6 +15,11 @@ pub enum Fate {
     CutAnswer,
     /// As a server would that does not know conditional writes.
     IgnoreConditions,
+    /// As a server would that knows conditional deletes, which MinIO does not: the object's ETag is no
+    /// longer the one in `If-Match`.
+    FailCondition,
+    /// Puts this XML into the answer to a listing.
+    AddToListing(&'static str),
 }
 
 /// `decide` gets a request's first line, and may take its time. Gives the address to use.
@@ -53,6 +58,10 @@ fn relay(mut client: TcpStream, server: &str, decide: &dyn Fn(&str) -> Fate) -> 
             let text = format!("<Error><Code>{code}</Code><Request>{head}</Request></Error>");
             return client.write_all(answer(status, "", &text).as_bytes());
         }
+        Fate::FailCondition if head.contains("if-match: \"") => {
+            let text = "<Error><Code>PreconditionFailed</Code></Error>";
+            return client.write_all(answer(412, "", text).as_bytes());
+        }
         _ => {}
     }
     let (mut upstream, mut bytes) = (TcpStream::connect(server)?, Vec::new());
@@ -64,6 +73,11 @@ fn relay(mut client: TcpStream, server: &str, decide: &dyn Fn(&str) -> Fate) -> 
         Fate::CutAnswer => client.write_all(&bytes[..bytes.len().saturating_sub(5)]),
         Fate::IgnoreConditions if bytes.starts_with(b"HTTP/1.1 412") => {
             client.write_all(answer(200, "etag: \"1\"\r\n", "").as_bytes())
+        }
+        Fate::AddToListing(entries) => {
+            let (text, end) = (String::from_utf8_lossy(&bytes), "</ListBucketResult>");
+            let listing = &text[text.find("<?xml").unwrap()..text.find(end).unwrap()];
+            client.write_all(answer(200, "", &format!("{listing}{entries}{end}")).as_bytes())
         }
         _ => client.write_all(&bytes),
     }

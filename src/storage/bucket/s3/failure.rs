@@ -38,6 +38,13 @@ impl Failure {
             (_, _, Some("NoSuchBucket")) => {
                 other("there is no such bucket; create it, or check its name and AWS_ENDPOINT_URL")
             }
+            (_, _, Some("InvalidObjectState")) => other(
+                "it is archived, as in Glacier, and cannot be read until it has been restored; \
+                 restore it, or list it in the source's `exclude`",
+            ),
+            (_, Some("501"), _) => {
+                lasting(ErrorKind::Unsupported, &format!("the server answers {said}"))
+            }
             _ if is_busy => Self { may_pass: true, ..other(&format!("the server answers {said}")) },
             (Error::NotFound { .. }, ..) | (_, _, Some("NoSuchUpload")) => {
                 lasting(ErrorKind::NotFound, "there is no such object")

@@ -1,12 +1,13 @@
 //! A bucket through `object_store`, for callers that block.
 
 mod failure;
+mod transport;
 
 use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, mpsc};
+use std::sync::{Mutex, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -21,6 +22,7 @@ use object_store::{
     UpdateVersion,
 };
 use tokio::runtime::{Builder, Runtime};
+use transport::{Connector, IF_MATCH, UnusableKeys};
 
 use super::{Keep, Later, Object, Page, Store};
 use crate::storage::locked;
@@ -33,6 +35,8 @@ const PAUSES: Range<Duration> = Duration::from_millis(25)..Duration::from_secs(5
 struct S3 {
     bucket: String,
     client: AmazonS3,
+    /// A client that deletes each object by a request of its own, which can then have a condition.
+    deleter: OnceLock<AmazonS3>,
     runtime: &'static Runtime,
     is_up: AtomicBool,
 }
@@ -44,7 +48,7 @@ pub(super) fn connect(bucket: &str) -> io::Result<&'static dyn Store> {
     if let Some(&known) = open.get(bucket) {
         return Ok(known);
     }
-    let client = client(bucket)?;
+    let client = build(builder(bucket)?)?;
     let runtime = match open.values().next() {
         Some(other) => other.runtime,
         None => {
@@ -53,13 +57,13 @@ pub(super) fn connect(bucket: &str) -> io::Result<&'static dyn Store> {
             Box::leak(Box::new(builder.build()?))
         }
     };
-    let new =
-        Box::leak(Box::new(S3 { bucket: bucket.into(), client, runtime, is_up: false.into() }));
+    let (deleter, is_up) = Default::default();
+    let new = Box::leak(Box::new(S3 { bucket: bucket.into(), client, deleter, runtime, is_up }));
     open.insert(bucket.to_owned(), new);
     Ok(new)
 }
 
-fn client(bucket: &str) -> io::Result<AmazonS3> {
+fn builder(bucket: &str) -> io::Result<AmazonS3Builder> {
     let backoff = BackoffConfig { init_backoff: PAUSES.start, max_backoff: PAUSES.end, base: 3.0 };
     let retry = RetryConfig { backoff, max_retries: 3, retry_timeout: FIRST_PATIENCE };
     let mut builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retry);
@@ -76,6 +80,10 @@ fn client(bucket: &str) -> io::Result<AmazonS3> {
         Some(Some(("https", _))) | None => {}
         Some(_) => return Err(io::Error::other("start AWS_ENDPOINT_URL with https:// or http://")),
     }
+    Ok(builder.with_http_connector(Connector))
+}
+
+fn build(builder: AmazonS3Builder) -> io::Result<AmazonS3> {
     builder.build().map_err(|error| io::Error::other(format!("check the AWS_ settings: {error}")))
 }
 
@@ -185,8 +193,13 @@ impl Store for S3 {
             let (prefix, options) = (prefix.clone(), options.clone());
             async move { client.list_paginated(prefix.as_deref(), options).await }
         };
-        self.start("", request, |page| {
-            let objects = page.result.objects.into_iter().map(object).collect::<io::Result<_>>()?;
+        self.start("", request, |mut page| {
+            // Nothing more is known of these objects, and no more is needed to refuse them by name.
+            let UnusableKeys(keys) = page.result.extensions.remove().unwrap_or_default();
+            let unusable = |key| Ok(Object { key, size: 1, tag: String::new(), written: 0 });
+            let objects = page.result.objects.into_iter().map(object);
+            let objects =
+                objects.chain(keys.into_iter().map(unusable)).collect::<io::Result<_>>()?;
             let folders = page.result.common_prefixes.into_iter().map(String::from).collect();
             Ok((objects, folders, page.page_token))
         })
@@ -225,6 +238,25 @@ impl Store for S3 {
             client.delete_stream(stream::iter(keys.clone()).map(Ok).boxed()).try_collect::<Vec<_>>()
         };
         self.start("", request, |_| Ok(()))()
+    }
+
+    fn delete_if(&'static self, key: &str, tag: &str) -> io::Result<()> {
+        let deleter = match self.deleter.get() {
+            Some(deleter) => deleter,
+            None => {
+                let deleter = build(builder(&self.bucket)?.with_disable_bulk_delete(true))?;
+                self.deleter.get_or_init(|| deleter)
+            }
+        };
+        let tag = tag.to_owned();
+        let request =
+            move |_, key| IF_MATCH.scope(tag.clone(), async move { deleter.delete(&key).await });
+        match self.start(key, request, Ok)() {
+            Err(error) if error.kind() == io::ErrorKind::Unsupported => {
+                self.delete(vec![key.into()])
+            }
+            deleted => deleted,
+        }
     }
 
     fn begin_upload(&'static self, key: &str) -> io::Result<String> {
