@@ -78,6 +78,14 @@ impl Content {
 }
 
 impl File<'_> {
+    /// Whether the file is lines of text as they stand, so that any start of it can be read.
+    pub fn is_plain_text(&self) -> Result<bool, Fault> {
+        let head = first_bytes(Slice::new(self.input, 0..self.size), Packing::HEAD)?;
+        let is_text =
+            matches!(Content::of(self, false)?, Content::Table(format) if format.is_text());
+        Ok(is_text && Packing::of(&head).is_none())
+    }
+
     /// Calls `read` with this file as one of `format`, and names what the file is if that fails.
     pub(super) fn read_as<T>(
         &self,

@@ -52,7 +52,12 @@ pub(crate) fn wait_in(
     timeout: Duration,
     has_ended: impl Fn() -> bool,
 ) -> Result<()> {
-    let (start, (path, keys)) = (Instant::now(), keys_of(job, file)?);
+    let (start, (path, mut keys)) = (Instant::now(), keys_of(job, file)?);
+    // A file in a Hive folder that a source's `where` rules out has no rows to wait for.
+    keys.retain(|key| !job.feeds[&key.source].is_pruned(Path::new(&key.name)));
+    if keys.is_empty() {
+        return Ok(());
+    }
     let (mut seen, mut files) = committed(job)?;
     loop {
         let (is_last_look, stamp) = (has_ended(), look_at(&path)?);

@@ -30,6 +30,11 @@ impl Feed {
         self.options.partitions(name)
     }
 
+    /// Whether `where` rules out a file at or below this name, by its Hive folders.
+    pub fn is_pruned(&self, name: &Path) -> bool {
+        self.scanner.pruner.is_some() && self.scanner.scan(Some(name)).pruned > 0
+    }
+
     /// `run` needs each path to name something. `files` are those that a scan found.
     pub fn require_input(&self, files: &[(PathBuf, Stamp)]) -> Result<()> {
         for (pattern, written) in self.scanner.selection.patterns.iter().zip(&self.source.paths) {
@@ -37,8 +42,8 @@ impl Feed {
             let cause = if files.iter().any(|(name, _)| pattern.reach(name) == Reach::Inside) {
                 None
             } else if pattern.is_glob() {
-                let is_pruned = self.scanner.scan(Some(pattern.root())).pruned > 0;
-                (!is_pruned).then(|| format!("no file matches {}", written.value))
+                (!self.is_pruned(pattern.root()))
+                    .then(|| format!("no file matches {}", written.value))
             } else {
                 let exists =
                     path == Path::new("-") || disk::is_folder(&path)? || look_at(&path)?.is_some();

@@ -1,21 +1,24 @@
 //! Hive-style partitions: the folder that each row belongs in.
 
+use std::ffi::OsStr;
+
 use foldhash::HashMap;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
 use crate::data::{Column, Failures, Text};
+use crate::format::NULL_PARTITION;
 
-/// What Hive, Spark and DuckDB read as null.
-const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 /// The longest name that common file systems allow.
 const MAX_NAME: usize = 255;
 const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 /// Each partition's path, with its rows. A row whose folder's name would be too long fails.
+/// `is_skipped` says whether a source would pass over a folder of some name.
 pub fn split(
     names: &[String],
     values: &[Column],
     rows: usize,
+    is_skipped: fn(&OsStr) -> bool,
     failures: &mut Failures,
 ) -> Vec<(String, Vec<u32>)> {
     let texts: Vec<Text> = values.iter().map(|column| column.to_text(rows)).collect();
@@ -31,8 +34,11 @@ pub fn split(
     }
     let mut partitions = Vec::new();
     for (cells, rows) in groups {
-        let folders: Vec<String> =
-            names.iter().zip(cells).map(|(name, cell)| folder(name, cell)).collect();
+        let folders: Vec<String> = names
+            .iter()
+            .zip(cells)
+            .map(|(name, cell)| visible(folder(name, cell), is_skipped))
+            .collect();
         match folders.iter().position(|folder| folder.len() > MAX_NAME) {
             Some(long) => {
                 let reason =
@@ -46,13 +52,18 @@ pub fn split(
 }
 
 fn folder(name: &str, cell: Option<&[u8]>) -> String {
-    let value = percent_encode(cell.unwrap_or(NULL.as_bytes()), ENCODED);
+    let value = percent_encode(cell.unwrap_or(NULL_PARTITION.as_bytes()), ENCODED);
     let name = percent_encode(name.as_bytes(), ENCODED).to_string();
     // Readers skip a name that starts with a dot or an underscore.
     match name.as_bytes() {
         [hiding @ (b'.' | b'_'), ..] => format!("%{hiding:X}{}={value}", &name[1..]),
         _ => format!("{name}={value}"),
     }
+}
+
+/// A value such as `a.tmp` would make its folder look unfinished, so its dots are encoded too.
+fn visible(folder: String, is_skipped: fn(&OsStr) -> bool) -> String {
+    if is_skipped(folder.as_ref()) { folder.replace('.', "%2E") } else { folder }
 }
 
 #[cfg(test)]

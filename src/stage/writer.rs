@@ -9,6 +9,7 @@ use crate::format::Encoder;
 use crate::ops::batching::{CELL_BYTES, Oversized};
 use crate::ops::operator::Rejected;
 use crate::ops::partition;
+use crate::protocol::pattern::is_skipped;
 use crate::storage::output::write_error;
 
 #[derive(Default)]
@@ -39,7 +40,7 @@ impl SinkWriter {
         } else {
             let mut failures = Failures::default();
             for (partition, rows) in
-                partition::split(&sink.partitions, &values, batch.rows, &mut failures)
+                partition::split(&sink.partitions, &values, batch.rows, is_skipped, &mut failures)
             {
                 self.encode(node, partition, &batch.take(&rows), context)?;
             }

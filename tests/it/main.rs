@@ -2,6 +2,8 @@
 
 #![cfg(unix)]
 
+mod amounts;
+mod archives;
 mod arrival;
 mod arrival_changes;
 #[cfg(feature = "s3")]
@@ -21,6 +23,7 @@ mod examples;
 mod flow;
 mod generated;
 mod history;
+mod hive;
 mod init;
 mod join_command;
 #[cfg(target_os = "linux")]

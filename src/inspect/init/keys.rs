@@ -19,8 +19,12 @@ pub struct Link {
     pub sources: [usize; 2],
     /// Each key column's names, left and right, and how its values differ.
     pub keys: Vec<([String; 2], Difference)>,
-    /// The share of the sampled left rows that have a partner among the sampled right rows.
-    pub overlap: f64,
+    /// The share of the sampled left rows with a key that have a partner among the sampled right rows.
+    overlap: f64,
+    /// The share of all sampled left rows that have a partner.
+    pub found: f64,
+    /// The share of the sampled left rows whose key is blank, and which thus never find one.
+    pub blank: f64,
     /// No key stands twice on the right.
     pub is_unique: bool,
     score: f64,
@@ -146,7 +150,9 @@ impl Link {
         };
         let found = left.shared(right).filter(is_found).map(|(count, _)| count).sum();
         let overlap = share(found, left.filled);
-        Some(Self { sources, keys, overlap, is_unique, score })
+        let rows = left.columns[0].cells.len();
+        let (found, blank) = (share(found, rows), share(rows - left.filled, rows));
+        Some(Self { sources, keys, overlap, found, blank, is_unique, score })
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::data::fold_name;
-use crate::format::{self, Compression, Fault, Input, ReadOptions, Resume, Wanted};
+use crate::format::{self, Fault, Input, ReadOptions, Resume, Wanted};
 use crate::storage::input::InputFile;
 
 const MAX_FILES: usize = 16;
@@ -68,8 +68,7 @@ impl Sample {
     /// Reads until there are about `rows` rows in all.
     pub fn add(&mut self, path: &Path, options: &ReadOptions, rows: usize) -> Result<(), Fault> {
         with_file(path, options, |mut file| {
-            let is_plain =
-                file.format().is_text() && !Compression::from_path(file.name).is_archive();
+            let is_plain = file.is_plain_text()?;
             let is_cut = is_plain && file.size > MAX_BYTES;
             if is_cut {
                 (file.size, self.is_whole) = (MAX_BYTES, false);

@@ -25,6 +25,8 @@ pub struct Source {
     pub files: usize,
     pub bytes: u64,
     pub columns: Vec<String>,
+    /// The keys of Hive folders, where `columns` names only the files' own cells.
+    pub partitions: Vec<String>,
     pub options: ReadOptions,
     /// Of the columns that every file has.
     pub sample: Sample,
@@ -39,8 +41,9 @@ struct Family {
 }
 
 pub fn find(paths: &[&str], limits: Limits) -> Result<Vec<Source>> {
-    let (options, mut sources) = (ReadOptions { limits, ..ReadOptions::default() }, Vec::new());
+    let mut sources = Vec::new();
     for path in paths {
+        let options = ReadOptions { limits, roots: vec![root_of(path)], ..ReadOptions::default() };
         address::check(path).map_err(|hint| Error::Usage(hint.into()))?;
         let selection = Selection::new([*path].into_iter(), &[], None);
         let Scan { files, failure, .. } =
@@ -71,6 +74,10 @@ pub fn find(paths: &[&str], limits: Limits) -> Result<Vec<Source>> {
     Ok(sources)
 }
 
+fn root_of(path: &str) -> PathBuf {
+    Pattern::new(path).root().to_owned()
+}
+
 fn families(files: &[PathBuf], options: &ReadOptions) -> (Vec<Family>, Vec<(PathBuf, String)>) {
     let (mut families, mut left_out) = (Vec::<Family>::new(), Vec::new());
     for file in files.iter().step_by(files.len().div_ceil(MAX_HEADERS).max(1)) {
@@ -97,7 +104,7 @@ fn families(files: &[PathBuf], options: &ReadOptions) -> (Vec<Family>, Vec<(Path
 fn is_prose(file: &Path, columns: usize) -> bool {
     let name = file.file_name().unwrap_or_default().to_string_lossy();
     let is_notice = name.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'-');
-    Format::from_path(&name).is_none()
+    Format::from_packed_path(&name).is_none()
         && (columns == 1 || is_notice || name.ends_with(".md") || name.ends_with(".toml"))
 }
 
@@ -112,7 +119,7 @@ impl Family {
         let (header, is_delimited) = sample::with_file(file, options, |file| {
             Ok((format::read_header(&file)?, file.format().is_delimited()))
         })?;
-        let mut names = header.columns;
+        let mut names = header.own_columns().to_vec();
         let mut top = Sample::empty(&names);
         if is_delimited && names.first().is_some_and(|name| name.contains(char::is_numeric)) {
             top.add(file, options, 1)?;
@@ -197,11 +204,15 @@ impl Source {
         let mut source = Self {
             left_out: left_out.iter().filter(|(file, _)| is_read(file)).cloned().collect(),
             name,
+            options: ReadOptions {
+                roots: paths.iter().map(|it| root_of(it)).collect(),
+                ..options.clone()
+            },
+            partitions: Vec::new(),
             paths,
             files: 0,
             bytes: 0,
             columns: Vec::new(),
-            options: options.clone(),
             sample: Sample::default(),
         };
         family.inspect(|family| source.read(family));
@@ -216,8 +227,18 @@ impl Source {
             self.columns = common.clone();
             (self.options.header, self.options.columns) = (false, Some(common.clone()));
         }
+        for partition in self.options.partitions(&family.files[0]) {
+            let is_it = |name: &String| fold_name(name) == fold_name(&partition.key);
+            if !self.columns.iter().any(is_it) {
+                common.push(partition.key.clone());
+                if family.has_header { &mut self.columns } else { &mut self.partitions }
+                    .push(partition.key);
+            }
+        }
         let (mut sample, mut faults) = Sample::of(&family.files, &common, &self.options);
-        if faults.iter().any(|(_, fault)| matches!(fault, Fault::Encoding { .. })) {
+        // `encoding` covers every file, so it would garble those that are UTF-8 beyond ASCII.
+        let is_ascii = sample.columns.iter().flat_map(|it| &it.cells).all(|cell| cell.is_ascii());
+        if is_ascii && faults.iter().any(|(_, fault)| matches!(fault, Fault::Encoding { .. })) {
             self.options = in_windows_1252(&self.options);
             (sample, faults) = Sample::of(&family.files, &common, &self.options);
         }

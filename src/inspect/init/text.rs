@@ -49,7 +49,11 @@ pub fn write(sources: &[Source], links: &[Link]) -> String {
         write_source(&mut text, source, reads(source, out).then_some(out));
     }
     let mut joins: Vec<String> = Vec::new();
+    // The sources whose columns may be null in a joined row, and then find no partner either.
+    let mut nullable: Vec<usize> = Vec::new();
     for link in links {
+        let keeps_unmatched = link.blank > 0.0 || nullable.contains(&link.sources[0]);
+        nullable.extend(keeps_unmatched.then_some(link.sources[1]));
         let wanted = match links {
             [_] => "joined".into(),
             _ => format!("with_{}", sources[link.sources[1]].name),
@@ -58,6 +62,7 @@ pub fn write(sources: &[Source], links: &[Link]) -> String {
             sources.iter().map(|it| &it.name).chain(&joins).any(|taken| taken == name)
         });
         write_join(&mut text, &name, joins.last(), link, sources);
+        write_kind(&mut text, link, keeps_unmatched);
         joins.push(name);
     }
     if let Some(last) = joins.last() {
@@ -103,6 +108,10 @@ fn write_source(text: &mut Text, source: &Source, own_output: Option<&str>) {
         );
         text.line("header = false");
         text.line(setting("columns", columns));
+        if !source.partitions.is_empty() {
+            text.comment("These come from the names of the folders.");
+            text.line(setting("optional", &source.partitions));
+        }
     }
 }
 
@@ -114,7 +123,7 @@ fn write_join(text: &mut Text, name: &str, before: Option<&String>, link: &Link,
     text.line("");
     text.comment(&format!(
         "{sampled}{:.0}% of the rows of {} find their {} in {}.{}.",
-        (100.0 * link.overlap).floor(),
+        (100.0 * link.found + 1e-9).floor(),
         left.name,
         names(0),
         right.name,
@@ -162,6 +171,22 @@ fn write_join(text: &mut Text, name: &str, before: Option<&String>, link: &Link,
             "for `keep` or for ever. If later rows replace earlier ones, write \"latest\".",
         );
         text.line("match = \"all\"");
+    }
+}
+
+fn write_kind(text: &mut Text, link: &Link, keeps_unmatched: bool) {
+    if keeps_unmatched {
+        text.comment(&match (100.0 * link.blank - 1e-9).ceil() {
+            share if link.blank > 0.0 => {
+                format!("The key is blank in {share:.0}% of the left rows.")
+            }
+            _ => "The key is blank where an earlier join found no partner.".into(),
+        });
+        text.comment(
+            "A left join keeps those rows, and any that have waited an hour for a partner.",
+        );
+        text.line("kind = \"left\"");
+        return text.line("wait = \"1h\"");
     }
     text.comment(
         "A row waits until its partner comes. To give up after an hour and write it alone:",

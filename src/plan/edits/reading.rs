@@ -36,7 +36,8 @@ const OTHER_KEYS: [&str; 13] = [
 
 /// While one of these keys is unset, a file that needs it is held. So the files that were read before
 /// it was set were read rightly, even if they can no longer be looked at.
-const KEYS_THAT_HOLD: [&str; 3] = ["encoding", "delimiter", "format"];
+const KEYS_THAT_HOLD: [&str; 5] =
+    ["encoding", "delimiter", "format", "members", "mixed_currencies"];
 
 pub fn is_recorded(definitions: &Definitions) -> bool {
     definitions.keys().any(|name| name.starts_with(PREFIX))
