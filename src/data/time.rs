@@ -129,6 +129,11 @@ impl Timestamp {
         Some(Self(wall.0 - i64::from(offset.seconds()) * Self::SECOND))
     }
 
+    /// The machine's zone of this name, whose rules may be newer, or else the one built in.
+    pub(crate) fn zone_named(name: &str) -> Option<TimeZone> {
+        TimeZone::get(name).or_else(|_| jiff::tz::TimeZoneDatabase::bundled().get(name)).ok()
+    }
+
     pub fn from_civil(time: civil::DateTime) -> Option<Self> {
         let since_midnight = time.time().duration_since(civil::Time::midnight()).as_micros();
         Some(Self(Date::from_civil(time.date())?.midnight().0 + since_midnight as i64))

@@ -109,3 +109,13 @@ fn each_parquet_testing_file_opens_and_agrees_with_its_csv() {
     }
     assert_eq!(compared, 4);
 }
+
+#[test]
+fn json_batches_that_end_early_keep_their_escaped_values() {
+    let long = format!("{{\"k0\":\"{}\"}}\n", "x".repeat(3 << 20));
+    let sparse = (0..3000).map(|row| format!("{{\"k{}\":\"a\\u0062{row}\"}}\n", row % 1500));
+    let text = long + &sparse.collect::<String>();
+    let outcome = copy("a.jsonl", text, "").exits(0);
+    let cells = outcome.stdout.lines().skip(2).map(|line| line.trim_matches(','));
+    assert!(cells.eq((0..3000).map(|row| format!("ab{row}"))));
+}

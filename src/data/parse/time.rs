@@ -312,7 +312,7 @@ impl TimeFormat {
         let wall = Timestamp::from_civil(fields.to_datetime().ok()?)?;
         match (fields.offset(), fields.iana_time_zone()) {
             (Some(offset), _) => Timestamp::from_wall_clock(wall, &offset.to_time_zone()),
-            (None, Some(name)) => Timestamp::from_wall_clock(wall, &TimeZone::get(name).ok()?),
+            (None, Some(name)) => Timestamp::from_wall_clock(wall, &Timestamp::zone_named(name)?),
             (None, None) if fields.hour().is_none() => Some(wall),
             (None, None) => Timestamp::from_wall_clock(wall, zone),
         }

@@ -14,6 +14,10 @@ use crate::format::text::{Frame, Parser, View, batch_block};
 
 /// The slot of a key that is not wanted.
 const UNWANTED: usize = usize::MAX;
+/// A batch ends with the record that takes its text to this size.
+const BATCH_BYTES: usize = 1 << 20;
+/// A key that is absent takes no text and still a cell, so the cells of a batch are bounded too.
+const BATCH_CELLS: usize = 256 << 10;
 
 pub(in crate::format) struct RowParser {
     form: Form,
@@ -44,6 +48,17 @@ impl RowParser {
         let cells =
             Cells { keys, slots, columns, row: 0, rewritten: Vec::new(), has_nested: false };
         Self { form, nesting, walker: Walker::default(), cells }
+    }
+}
+
+impl Cells {
+    /// Moves the spans of the rewritten values, for a block that lacks this end of the text.
+    fn close_gap(&mut self, gap: Range<usize>) {
+        if !self.rewritten.is_empty() {
+            for span in self.columns.iter_mut().flatten().filter(|span| span.start() >= gap.end) {
+                *span = Span::new(span.start() - gap.len(), span.len()).styled(span.style());
+            }
+        }
     }
 }
 
@@ -93,7 +108,8 @@ fn rewrite(kind: Kind, text: &[u8], at: Range<usize>, out: &mut Vec<u8>) -> Resu
 impl Parser for RowParser {
     fn parse(&mut self, view: View, block: Option<&Block>, line: u64) -> (Frame, Rows) {
         let text = if self.form == Form::Lines { view.whole_lines() } else { view.text };
-        let room = most_rows(self.cells.columns.len()).min(text.len());
+        let width = self.cells.columns.len();
+        let room = most_rows(width).min(BATCH_CELLS.div_ceil(width.max(1))).min(text.len());
         let cells = &mut self.cells;
         cells.columns.fill_with(|| vec![Span::NULL; room]);
         (cells.row, cells.has_nested) = (0, false);
@@ -108,7 +124,13 @@ impl Parser for RowParser {
             let commas = Specials::delimiter(b',').filter(|_| !has_commas);
             lacks = Specials::QUOTE_AND_LINE_ENDS | commas.unwrap_or_default();
         }
-        let block = batch_block(text, &cells.rewritten, block);
+        // A batch keeps its whole block alive, so one that ended early takes only its own text.
+        let block = if frame.bytes < text.len() / 2 {
+            cells.close_gap(frame.bytes..text.len());
+            batch_block(&text[..frame.bytes], &cells.rewritten, None)
+        } else {
+            batch_block(text, &cells.rewritten, block)
+        };
         let column = |spans: &mut Vec<Span>| {
             spans.truncate(raw.len());
             Column::Text(Text::new(block.clone(), std::mem::take(spans), lacks))
@@ -150,7 +172,7 @@ impl Kernel for Pass<'_> {
                 lexer.skip_spaces();
             }
             frame.bytes = lexer.at;
-            if lexer.at == text.len() || frame.lines == room as u64 {
+            if lexer.at == text.len() || frame.lines == room as u64 || lexer.at >= BATCH_BYTES {
                 break;
             }
             let line = line + frame.lines;

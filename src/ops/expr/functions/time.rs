@@ -62,7 +62,7 @@ pub const ALL: &[Function] = &[
     }),
     Function(&["timezone"], 2..=2, |_, mut args| {
         let name = literal(&args[0], "a time zone")?.to_owned();
-        let zone = TimeZone::get(&name).map_err(|_| {
+        let zone = Timestamp::zone_named(&name).ok_or_else(|| {
             ExprError::new(format!("unknown time zone `{name}`"))
                 .with_help("write one such as 'Europe/Berlin'")
         })?;
