@@ -25,7 +25,7 @@ pub struct Read {
     pub wiring: Arc<Wiring>,
 }
 
-impl Message for Read {
+impl actix::Message for Read {
     type Result = ();
 }
 

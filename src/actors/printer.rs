@@ -32,7 +32,7 @@ pub enum Print {
     End,
 }
 
-impl Message for Print {
+impl actix::Message for Print {
     type Result = ();
 }
 

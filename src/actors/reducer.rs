@@ -5,12 +5,12 @@ use std::sync::Arc;
 use actix::prelude::*;
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::wiring::{Event, Events, Wiring};
 use crate::error::Result;
-use crate::ops::operator::{Parcel, Worker};
-use crate::ops::spill::Budget;
+use crate::ops::operator::{Message, Worker};
+use crate::ops::shared::spill::Budget;
 use crate::plan::Plan;
 use crate::stage::{ReducerStage, Restore, Work};
+use super::wiring::{Event, Events, Wiring};
 
 pub struct Reducer {
     /// Lent to the work in hand, and not returned by work that fails.
@@ -47,7 +47,7 @@ pub struct Start {
     pub restore: Option<Restore>,
 }
 
-impl Message for Start {
+impl actix::Message for Start {
     type Result = ();
 }
 
@@ -70,13 +70,13 @@ impl Handler<Start> for Reducer {
     }
 }
 
-/// Sent to every reducer before any mapper starts, so it precedes the epoch's parcels.
+/// Sent to every reducer before any mapper starts, so it precedes the epoch's messages.
 pub struct Begin {
     pub work: Arc<Work>,
     pub wiring: Arc<Wiring>,
 }
 
-impl Message for Begin {
+impl actix::Message for Begin {
     type Result = ();
 }
 
@@ -94,21 +94,21 @@ impl Handler<Begin> for Reducer {
 }
 
 pub struct Deliver {
-    pub parcel: Parcel,
+    pub message: Message,
     pub permit: Option<OwnedSemaphorePermit>,
 }
 
-impl Message for Deliver {
+impl actix::Message for Deliver {
     type Result = ();
 }
 
 impl Handler<Deliver> for Reducer {
     type Result = ();
 
-    fn handle(&mut self, Deliver { parcel, permit }: Deliver, context: &mut Context<Self>) {
+    fn handle(&mut self, Deliver { message, permit }: Deliver, context: &mut Context<Self>) {
         let Some((mut stage, wiring)) = self.stage.take().zip(self.wiring.clone()) else { return };
         self.attend(context, async move {
-            stage.accept(parcel)?;
+            stage.accept(message)?;
             drop(permit);
             loop {
                 let (outbox, has_more) = stage.step()?;

@@ -81,11 +81,11 @@ impl Wiring {
     pub async fn deliver(&self, outbox: Vec<Outgoing>) {
         for outgoing in outbox {
             match outgoing {
-                Outgoing::Parcel { node, worker, parcel } => {
+                Outgoing::Parcel { node, worker, parcel: message } => {
                     let mailbox = &self.reducers[node][worker];
-                    let gate = self.control.gauges.send(node, worker, &parcel);
-                    let permit = mailbox.permit(parcel.weight(), gate).await;
-                    mailbox.address.do_send(Deliver { parcel, permit });
+                    let gate = self.control.gauges.send(node, worker, &message);
+                    let permit = mailbox.permit(message.weight(), gate).await;
+                    mailbox.address.do_send(Deliver { message, permit });
                 }
                 Outgoing::Print(chunk) => {
                     let mailbox =

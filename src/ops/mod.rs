@@ -1,24 +1,28 @@
-//! What is done to batches. This module touches no disk, clock or thread.
+//! What is done to batches. Nothing here touches a disk, a clock or a thread.
+//!
+//! - [`operator`] is the interface through which a stage drives any operator that has state.
+//! - [`stateful`] has those operators, and [`stateless`] the steps that need only the batch in hand.
+//! - [`expr`], [`accumulate`] and [`custom`] compute values: SQL expressions, aggregate functions and
+//!   a program's own code.
+//! - [`shared`] has what all of these build on: keys, stored rows and spilling.
 
 pub mod accumulate;
-pub mod aggregate;
-pub mod batching;
-pub mod cells;
-pub mod census;
 pub mod changelog;
 pub mod custom;
-pub mod distinct;
 pub mod expr;
-pub mod funnel;
-pub mod gather;
-pub mod join;
-pub mod keys;
 pub mod near;
 pub mod operator;
 pub mod partition;
-pub mod project;
-pub mod route;
-pub mod sort;
-pub mod spill;
-pub mod state;
-pub mod unnest;
+pub mod shared;
+pub mod stateful;
+pub mod stateless;
+
+pub use shared::{batching, cells, keys, spill, state};
+pub mod census {
+    pub use super::shared::unmatched_keys::{UnmatchedKeys as Census, *};
+}
+pub use stateful::{aggregate, distinct, join, sort};
+pub use stateless::{project, unnest};
+pub mod route {
+    pub use super::join::{Route, Router};
+}

@@ -12,7 +12,7 @@ use super::run::run_job;
 use super::site::Site;
 use crate::error::Result;
 use crate::job::{Job, Settings, Topology};
-use crate::ops::operator::{Parcel, Worker};
+use crate::ops::operator::{Message, Worker};
 use crate::plan::Plan;
 use crate::stage::{Finished, MapperStage, Outgoing, ReducerStage, Work};
 
@@ -43,7 +43,7 @@ struct Actor {
     /// Its node and worker.
     address: (usize, usize),
     stage: Stage,
-    mailbox: VecDeque<Parcel>,
+    mailbox: VecDeque<Message>,
     outbox: VecDeque<Outgoing>,
 }
 
@@ -99,7 +99,7 @@ fn actors(plan: &Arc<Plan>, work: &Arc<Work>) -> Vec<Actor> {
     actors
 }
 
-/// Keeps only what any host must: one sender's parcels reach a receiver in order.
+/// Keeps only what any host must: one sender's messages reach a receiver in order.
 fn in_any_order(rng: &mut Rng, plan: &Arc<Plan>, work: &Arc<Work>) -> Result<Finished> {
     let (mut actors, mut reports) = (actors(plan, work), Vec::new());
     // The first that has work runs, so one that is put last stalls for long.
@@ -107,9 +107,9 @@ fn in_any_order(rng: &mut Rng, plan: &Arc<Plan>, work: &Arc<Work>) -> Result<Fin
     let stint = 1 << rng.u32(1..7);
     while let Some(at) = actors.iter().position(|actor| !actor.is_idle()) {
         match actors[at].advance()? {
-            Some(Outgoing::Parcel { node, worker, parcel }) => {
+            Some(Outgoing::Parcel { node, worker, parcel: message }) => {
                 let receiver = actors.iter_mut().find(|actor| actor.address == (node, worker));
-                receiver.unwrap().mailbox.push_back(parcel);
+                receiver.unwrap().mailbox.push_back(message);
             }
             Some(Outgoing::Done(report)) => reports.push(*report),
             _ => {}

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use crate::data::{Batch, Change};
 use crate::ops::near::Misses;
-use crate::ops::operator::{Parcel, Port};
+use crate::ops::operator::{Message, Port};
 use crate::plan::Plan;
 use crate::plan::topology::Edge;
 use crate::storage::locked;
@@ -66,20 +66,11 @@ impl Gauges {
         }
     }
 
-    /// Counts a parcel, and gives the gate at which it may have to wait.
-    pub fn send(&self, node: usize, worker: usize, parcel: &Parcel) -> Option<&Gate> {
-        let (port, rows) = match parcel {
-            Parcel::Rows(port, keyed, rows) => {
-                (*port, rows.as_ref().map_or(keyed.batch.rows, Vec::len))
-            }
-            Parcel::Plain(batch) => (Port::Main, batch.rows),
-            Parcel::Partials(folded) => (Port::Main, folded.keys.len()),
-            Parcel::Packed(packed) => (Port::Main, packed.rows),
-            _ => return None,
-        };
+    /// Counts a message, and gives the gate at which it may have to wait.
+    pub fn send(&self, node: usize, worker: usize, message: &Message) -> Option<&Gate> {
         let node = self.node(node)?;
-        node.received.get(worker)?.fetch_add(rows as u64, Relaxed);
-        Some(&node.gates[port as usize])
+        node.received.get(worker)?.fetch_add(message.rows() as u64, Relaxed);
+        Some(&node.gates[message.port() as usize])
     }
 
     /// In one order on every process, so that a cluster can add them up.

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::chain::Chain;
-use super::{Context, Outgoing, Report, Work};
 use crate::error::Result;
 use crate::format::{Cursor, Parsed};
 use crate::ops::operator::{Outlet, Worker};
-use crate::ops::project;
+use crate::ops::stateless::project;
 use crate::plan::Plan;
 use crate::protocol::ledger::Tally;
+use super::{Context, Outgoing, Report, Work};
+use super::chain::Chain;
 
 struct Piece {
     file: usize,

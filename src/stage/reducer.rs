@@ -5,24 +5,24 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::chain::Chain;
-use super::cold::Cold;
-use super::{Context, Outgoing, Report, Work};
 use crate::data::Micros;
 use crate::error::{Error, Result};
-use crate::ops::aggregate::Aggregate;
-use crate::ops::distinct::Distinct;
-use crate::ops::funnel::Funnel;
-use crate::ops::gather::Gather;
-use crate::ops::join::Join;
-use crate::ops::operator::{Emit, OpError, Operator, Parcel, Port, Progress, Summary, Worker};
-use crate::ops::route::Route;
-use crate::ops::spill::{Budget, Claim};
+use crate::ops::operator::{Emit, Message, OpError, Operator, Port, Progress, Summary, Worker};
+use crate::ops::shared::spill::{Budget, Reservation};
+use crate::ops::stateful::aggregate::Aggregate;
+use crate::ops::stateful::distinct::Distinct;
+use crate::ops::stateful::gather::Gather;
+use crate::ops::stateful::join::Join;
+use crate::ops::stateful::join::Route;
+use crate::ops::stateful::sort::Sort;
 use crate::plan::{Mode, Op, Plan, SinkPlan};
 use crate::protocol::manifest::LogRef;
 use crate::storage::locked;
-use crate::storage::log::{self, Log};
+use crate::storage::log::{Log, self};
 use crate::storage::state::StateFolder;
+use super::{Context, Outgoing, Report, Work};
+use super::chain::Chain;
+use super::cold::{SpillMessage, Spilled};
 
 /// What a node's workers last committed.
 #[derive(Clone, Serialize, Deserialize)]
@@ -52,10 +52,10 @@ pub struct ReducerStage {
     worker: Worker,
     operator: Box<dyn Operator>,
     budget: Budget,
-    claim: Claim,
-    /// With this, the operator only parks its input.
-    cold: Option<Cold>,
-    /// `None` in `run`, and when cold.
+    reservation: Reservation,
+    /// With this, the operator only spills its input.
+    spilled: Option<Spilled>,
+    /// `None` in `run`, and when spilled.
     log: Option<Log>,
     needs_whole_save: bool,
     running: Option<Running>,
@@ -69,7 +69,7 @@ struct Running {
     progress: Progress,
     /// By port: the senders that have not ended yet.
     open_senders: Vec<usize>,
-    /// A join that goes cold may say a second time that it is built.
+    /// A join that goes spilled may say a second time that it is built.
     is_built: bool,
 }
 
@@ -80,17 +80,14 @@ pub(super) fn new_operator(
     budget: &Budget,
 ) -> Box<dyn Operator> {
     match &plan.ops[node] {
-        Op::Join { spec, route: Route::Local, .. } if worker.processes > 1 => {
-            Box::new(Join::with_copies(spec.clone(), worker))
-        }
-        Op::Join { spec, .. } => Box::new(Join::new(spec.clone(), worker)),
+        Op::Join { spec, route, .. } => Box::new(Join::new(spec.clone(), *route, worker)),
         Op::Aggregate { spec, .. } => Box::new(Aggregate::new(spec.clone(), worker)),
         Op::Distinct { spec, .. } => Box::new(Distinct::new(spec, worker)),
         Op::Sink(SinkPlan { sort: Some((keys, limit)), .. }) if worker.process() == 0 => {
             let worker = Worker::of(worker.index, worker.per_process());
-            Box::new(Gather::new(keys.clone(), *limit, worker, budget))
+            Box::new(Sort::new(keys.clone(), *limit, worker, budget))
         }
-        Op::Sink(_) => Box::<Funnel>::default(),
+        Op::Sink(_) => Box::<Gather>::default(),
         _ => unreachable!("node {node} is a reducer"),
     }
 }
@@ -103,8 +100,8 @@ impl ReducerStage {
             worker,
             operator: new_operator(plan, node, worker, budget),
             budget: budget.clone(),
-            claim: budget.claim(),
-            cold: None,
+            reservation: budget.reservation(),
+            spilled: None,
             log: None,
             needs_whole_save: false,
             running: None,
@@ -119,8 +116,8 @@ impl ReducerStage {
         matches!(self.plan.ops[self.node], Op::Join { route: Route::Local, .. })
     }
 
-    fn new_cold(&mut self) -> Cold {
-        Cold::new(&self.plan, self.node, self.worker, &self.budget, self.claim.room())
+    fn new_spilled(&mut self) -> Spilled {
+        Spilled::new(&self.plan, self.node, self.worker, &self.budget, self.reservation.room())
     }
 
     /// With as many workers as before, each takes up its own log. Otherwise each picks its keys out
@@ -128,9 +125,9 @@ impl ReducerStage {
     pub fn restore(&mut self, from: &Restore) -> Result<Option<Micros>> {
         let (folder, saved @ Saved { logs, .. }) = from;
         if saved.is_cold && self.operator.spill().is_some() {
-            let mut cold = self.new_cold();
-            cold.restore(from, &mut *self.operator).map_err(|error| self.blame(error))?;
-            self.cold = Some(cold);
+            let mut spilled = self.new_spilled();
+            spilled.restore(from, &mut *self.operator).map_err(|error| self.blame(error))?;
+            self.spilled = Some(spilled);
             return Ok(None);
         }
         // After a broadcast, left rows may wait in another process than their key's.
@@ -157,8 +154,8 @@ impl ReducerStage {
     pub fn begin(&mut self, work: Arc<Work>) {
         let (plan, node, worker) = (&self.plan, self.node, self.worker);
         self.operator.begin(&work.epoch);
-        if let Some(cold) = &mut self.cold {
-            cold.begin(&work);
+        if let Some(spilled) = &mut self.spilled {
+            spilled.begin(&work);
         }
         self.running = Some(Running {
             context: Context::new(plan, work, worker),
@@ -174,12 +171,12 @@ impl ReducerStage {
     }
 
     fn running(&mut self) -> &mut Running {
-        self.running.as_mut().expect("an epoch begins before its parcels are sent")
+        self.running.as_mut().expect("an epoch begins before its messages are sent")
     }
 
-    pub fn accept(&mut self, parcel: Parcel) -> Result<()> {
+    pub fn accept(&mut self, message: Message) -> Result<()> {
         let (node, mut emits) = (self.node, Vec::new());
-        self.push(parcel, &mut emits).map_err(|error| self.blame(error))?;
+        self.push(message, &mut emits).map_err(|error| self.blame(error))?;
         self.running().progress = Progress::Working;
         self.running().pass_on(node, emits)
     }
@@ -188,19 +185,19 @@ impl ReducerStage {
     pub fn close(&mut self, port: Port) {
         let running = self.running();
         (running.open_senders[port as usize], running.progress) = (0, Progress::Working);
-        match &mut self.cold {
-            Some(cold) => cold.close(port),
+        match &mut self.spilled {
+            Some(spilled) => spilled.close(port),
             None => self.operator.close(port),
         }
     }
 
-    fn push(&mut self, parcel: Parcel, out: &mut Vec<Emit>) -> Result<(), OpError> {
+    fn push(&mut self, message: Message, out: &mut Vec<Emit>) -> Result<(), OpError> {
         // The rows of a peer that was told sooner may come before the word itself.
-        if self.cold.is_none() && matches!(parcel, Parcel::Cold | Parcel::Parked(_)) {
-            self.go_cold()?;
+        if self.spilled.is_none() && message.is::<SpillMessage>() {
+            self.start_spilling()?;
         }
-        match (parcel, &mut self.cold) {
-            (Parcel::End(port), _) => {
+        match (message, &mut self.spilled) {
+            (Message::End(port), _) => {
                 let open = &mut self.running().open_senders[port as usize];
                 *open -= 1;
                 if *open == 0 {
@@ -208,41 +205,40 @@ impl ReducerStage {
                 }
                 Ok(())
             }
-            (Parcel::Cold, _) => Ok(()),
-            (parcel, Some(cold)) => cold.push(parcel, &mut *self.operator, out),
-            (parcel, None) => {
-                self.operator.push(parcel, out).and_then(|()| self.keep_to_budget(out))
+            (message, Some(spilled)) => spilled.push(message, &mut *self.operator, out),
+            (message, None) => {
+                self.operator.push(message, out).and_then(|()| self.keep_to_budget(out))
             }
         }
     }
 
-    /// `watch` has a commit to go back to, and starts again cold. `run` changes over on the way,
+    /// `watch` has a commit to go back to, and starts again spilled. `run` changes over on the way,
     /// unless other processes have copies of its rows.
     fn keep_to_budget(&mut self, out: &mut Vec<Emit>) -> Result<(), OpError> {
         let has_copies = self.worker.processes > 1 && self.is_broadcast();
         let Some(spill) = self.operator.spill() else { return Ok(()) };
         match self.plan.mode {
-            _ if self.claim.hold(spill.footprint()) => Ok(()),
+            _ if self.reservation.try_resize(spill.footprint()) => Ok(()),
             Mode::Watch => Err(OpError::OverBudget),
             Mode::Run if has_copies => Err(OpError::OverBudget),
             Mode::Run if spill.can_evict() => {
                 if matches!(self.plan.ops[self.node], Op::Join { .. }) {
                     let others = self.worker.neighbours().filter(|&at| at != self.worker.index);
-                    out.extend(others.map(|worker| Emit::Peer(worker, Parcel::Cold)));
+                    out.extend(others.map(|worker| Emit::Peer(worker, SpillMessage::Start.into())));
                 }
-                self.go_cold()
+                self.start_spilling()
             }
             Mode::Run => Ok(()),
         }
     }
 
-    fn go_cold(&mut self) -> Result<(), OpError> {
-        let mut cold = self.new_cold();
+    fn start_spilling(&mut self) -> Result<(), OpError> {
+        let mut spilled = self.new_spilled();
         let Running { context, open_senders, .. } = self.running();
-        cold.begin(&context.work);
+        spilled.begin(&context.work);
         let closed = [Port::Main, Port::Right].into_iter().zip(open_senders);
-        closed.filter(|(_, open)| **open == 0).for_each(|(port, _)| cold.close(port));
-        self.cold.insert(cold).evict(&mut *self.operator)
+        closed.filter(|(_, open)| **open == 0).for_each(|(port, _)| spilled.close(port));
+        self.spilled.insert(spilled).evict(&mut *self.operator)
     }
 
     /// Does a bounded amount of work. Also says whether there is more to do without further input.
@@ -262,8 +258,8 @@ impl ReducerStage {
     }
 
     fn step_operator(&mut self, out: &mut Vec<Emit>) -> Result<Progress, OpError> {
-        let progress = match &mut self.cold {
-            Some(cold) => cold.step(&mut *self.operator, out),
+        let progress = match &mut self.spilled {
+            Some(spilled) => spilled.step(&mut *self.operator, out),
             None => self.operator.step(out),
         }?;
         // Only `watch` stores more rows as it steps.
@@ -277,10 +273,10 @@ impl ReducerStage {
         let Running { mut context, mut chain, .. } =
             self.running.take().expect("an epoch ends once");
         chain.close(&mut context)?;
-        let report = match &mut self.cold {
-            Some(cold) => {
+        let report = match &mut self.spilled {
+            Some(spilled) => {
                 context.counts[self.node] += self.operator.summary().counts;
-                cold.finish(&mut context.counts[self.node], self.claim.reserve())
+                spilled.finish(&mut context.counts[self.node], self.reservation.reserve())
             }
             None => {
                 self.save(&context.work).map_err(|error| self.blame(error.into()))?;
@@ -294,7 +290,7 @@ impl ReducerStage {
         // Nothing outlives the epoch of a `run`, and the nodes downstream can use the memory.
         if self.plan.mode == Mode::Run {
             self.operator = new_operator(&self.plan, self.node, self.worker, &self.budget);
-            (self.cold, self.claim) = (None, self.budget.claim());
+            (self.spilled, self.reservation) = (None, self.budget.reservation());
         }
         Ok(context.finish(Report { node: self.node, is_broadcast: self.is_broadcast(), ..report }))
     }
@@ -320,7 +316,7 @@ impl Running {
             match emit {
                 Emit::Rows(outlet, batch) => self.chain.push(outlet, batch),
                 Emit::Rejected(rejected) => _ = self.context.reject(node, [rejected])?,
-                Emit::Peer(worker, parcel) => self.context.sender(node)(worker, parcel),
+                Emit::Peer(worker, message) => self.context.sender(node)(worker, message),
                 Emit::Borrowed(key) => {
                     let Context { work, worker, .. } = &self.context;
                     locked(&work.borrowed).entry((node, worker.index)).or_default().push(key);

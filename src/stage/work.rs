@@ -5,15 +5,15 @@ use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
 
-use super::delivery::Deliveries;
-use super::{Control, Delivery, Rejects};
 use crate::job::Job;
 use crate::ops::operator::{Epoch, Worker};
-use crate::ops::spill::Budget;
+use crate::ops::shared::spill::Budget;
 use crate::plan::Plan;
 use crate::protocol::outputs::Author;
 use crate::storage::log;
 use crate::storage::output::{Framing, Spool};
+use super::{Control, Delivery, Rejects};
+use super::delivery::Deliveries;
 
 pub struct Work {
     pub epoch: Arc<Epoch>,

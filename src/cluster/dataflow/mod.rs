@@ -5,9 +5,9 @@
 //! bound what is in flight. Notes go to a last operator, which puts them on the worker's `desk`, so
 //! the graph has no cycle. When that operator's frontier passes, the epoch is over everywhere.
 
-mod desk;
+mod context;
 mod graph;
-mod mail;
+mod packet;
 mod operator;
 mod wire;
 
@@ -20,21 +20,21 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use desk::Desk;
+use context::Desk;
 use timely::WorkerConfig;
 use timely::communication::allocator::ProcessBuilder;
 use timely::communication::allocator::zero_copy::initialize::initialize_networking_from_sockets;
 use timely::communication::{AllocatorBuilder, Hooks, WorkerGuards};
 
-use super::link::Link;
 use crate::data::Micros;
 use crate::error::{Error, IoContext, Result};
 use crate::job::Job;
 use crate::ops::operator::Worker;
-use crate::ops::spill::Budget;
+use crate::ops::shared::spill::Budget;
 use crate::plan::Plan;
 use crate::stage::{Control, ReducerStage, Report, Restore, Saved, Work};
 use crate::storage::locked;
+use super::link::Link;
 
 /// Of the process as a whole.
 pub enum Event {

@@ -5,11 +5,11 @@ use std::time::Instant;
 use timely::dataflow::channels::pushers::Output;
 use timely::dataflow::operators::Capability;
 
-use super::desk::Desk;
-use super::mail::{Content, Mail};
 use crate::error::Result;
-use crate::ops::operator::{Parcel, Port};
+use crate::ops::operator::{Message, Port};
 use crate::stage::{MapperStage, Outgoing, ReducerStage};
+use super::context::Desk;
+use super::packet::{Content, Mail};
 
 /// A reducer's steps before the others have their turn. A mapper does one, so that its rows are taken
 /// while they are in the cache.
@@ -111,7 +111,7 @@ impl Operator {
                     let Some((letter, due)) = desk.take(self.node) else { return Ok(None) };
                     receipt = due.map(|weight| (letter.from, weight));
                     match letter.content {
-                        Content::Parcel(parcel) => stage.accept(parcel)?,
+                        Content::Message(message) => stage.accept(message)?,
                         Content::Closed(port) => stage.close(port),
                         Content::Credit(_) | Content::Built => unreachable!("the desk keeps these"),
                     }
@@ -130,14 +130,14 @@ impl Operator {
     fn deliver(&mut self, outgoing: Outgoing, desk: &mut Desk) {
         match outgoing {
             // The frontier says that.
-            Outgoing::Parcel { parcel: Parcel::End(_), .. } => {}
-            Outgoing::Parcel { node, worker, parcel } => {
+            Outgoing::Parcel { parcel: Message::End(_), .. } => {}
+            Outgoing::Parcel { node, worker, parcel: message } => {
                 desk.work
                     .as_ref()
-                    .inspect(|work| _ = work.control.gauges.send(node, worker, &parcel));
-                let port = if let Parcel::Rows(port, ..) = parcel { port } else { Port::Main };
+                    .inspect(|work| _ = work.control.gauges.send(node, worker, &message));
+                let port = if let Message::Rows(port, ..) = message { port } else { Port::Main };
                 let to = (node != self.node).then_some((node, port));
-                self.send(to, desk.post(node, worker, Content::Parcel(parcel)));
+                self.send(to, desk.post(node, worker, Content::Message(message)));
             }
             Outgoing::Built { node } => (0..desk.worker.count)
                 .for_each(|worker| self.send(None, desk.post(node, worker, Content::Built))),

@@ -4,22 +4,23 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::mail::{Content, Letter};
-use crate::data::codec::{self, Malformed};
 use crate::data::{Batch, Block, Change, Column, Specials, Type};
-use crate::ops::aggregate::Folded;
-use crate::ops::cells;
-use crate::ops::keys::{Keyed, Keys};
-use crate::ops::operator::{Distant, Parcel, Port};
+use crate::data::codec::{Malformed, self};
+use crate::ops::operator::{Message, Port};
+use crate::ops::shared::cells;
+use crate::ops::shared::keys::{Keyed, Keys};
+use crate::ops::stateful::aggregate::Combined;
+use crate::ops::stateful::join::JoinMessage;
 use crate::plan::{Op, Plan};
+use super::packet::{Content, Letter};
 
 #[derive(Serialize, Deserialize)]
 enum Head {
     /// The last column is the key.
     Rows(Port, Shape),
     Plain(Shape),
-    Partials,
-    Distant(Distant),
+    /// The payload follows. It says whether it counts towards the bytes in flight.
+    Own(bool),
     Credit(usize),
     Built,
 }
@@ -33,27 +34,26 @@ struct Shape {
     columns: Vec<Option<(Type, Specials)>>,
 }
 
-/// Parcels that share memory never leave their process.
+/// Messages that share memory never leave their process.
 pub fn pack(Letter { node, from, content, .. }: Letter) -> Vec<u8> {
     let head = |head: Head| codec::encode(&(node, from, head));
     match content {
-        Content::Parcel(Parcel::Rows(port, keyed, rows)) => {
+        Content::Message(Message::Rows(port, keyed, rows)) => {
             let mut batch = keyed.batch.clone();
             batch.columns.push(Column::Text(keyed.keys.text.clone()));
             pack_rows(&batch, rows, |shape| head(Head::Rows(port, shape)))
         }
-        Content::Parcel(Parcel::Plain(batch)) => {
+        Content::Message(Message::Plain(batch)) => {
             pack_rows(&batch, None, |shape| head(Head::Plain(shape)))
         }
-        Content::Parcel(Parcel::Partials(folded)) => {
-            let mut bytes = head(Head::Partials);
-            folded.save(&Vec::from_iter(0..folded.keys.len() as u32), &mut bytes);
+        Content::Message(Message::Own(payload)) => {
+            let mut bytes = head(Head::Own(payload.weight() > 0));
+            payload.encode(&mut bytes);
             bytes
         }
-        Content::Parcel(Parcel::Distant(distant)) => head(Head::Distant(distant)),
         Content::Credit(weight) => head(Head::Credit(weight)),
         Content::Built => head(Head::Built),
-        Content::Parcel(_) | Content::Closed(_) => unreachable!("this stays among neighbours"),
+        Content::Message(_) | Content::Closed(_) => unreachable!("this stays among neighbours"),
     }
 }
 
@@ -88,7 +88,7 @@ fn pack_rows(
     bytes
 }
 
-/// What a packed parcel of rows or partials counts towards the bytes in flight, at both ends.
+/// What a packed message of rows or partials counts towards the bytes in flight, at both ends.
 pub fn weight(bytes: &[u8]) -> usize {
     bytes.len().next_multiple_of(8)
 }
@@ -96,7 +96,7 @@ pub fn weight(bytes: &[u8]) -> usize {
 pub fn unpack(plan: &Plan, bytes: Vec<u8>) -> Result<Letter, Malformed> {
     let mut rest = &bytes[..];
     let (node, from, head): (usize, usize, Head) = codec::decode(&mut rest)?;
-    let has_rows = matches!(head, Head::Rows(..) | Head::Plain(_) | Head::Partials);
+    let has_rows = matches!(head, Head::Rows(..) | Head::Plain(_) | Head::Own(true));
     let (weight, start) = (if has_rows { weight(&bytes) } else { 0 }, bytes.len() - rest.len());
     let content = match head {
         Head::Rows(port, shape) => {
@@ -105,18 +105,15 @@ pub fn unpack(plan: &Plan, bytes: Vec<u8>) -> Result<Letter, Malformed> {
                 unreachable!("keys are text")
             };
             let keyed = Keyed { batch, keys: Keys::from_text(keys) };
-            Content::Parcel(Parcel::Rows(port, Arc::new(keyed), None))
+            Content::Message(Message::Rows(port, Arc::new(keyed), None))
         }
         Head::Plain(shape) => {
-            Content::Parcel(Parcel::Plain(unpack_rows(&Block::new(bytes), start, shape)))
+            Content::Message(Message::Plain(unpack_rows(&Block::new(bytes), start, shape)))
         }
-        Head::Partials => {
-            let Op::Aggregate { spec, .. } = &plan.ops[node] else {
-                unreachable!("only it has partials")
-            };
-            Content::Parcel(Parcel::Partials(Folded::load(spec, &mut rest)?))
-        }
-        Head::Distant(distant) => Content::Parcel(Parcel::Distant(distant)),
+        Head::Own(_) => Content::Message(match &plan.ops[node] {
+            Op::Aggregate { spec, .. } => Combined::decode(spec, rest)?.into(),
+            _ => JoinMessage::decode(rest)?.into(),
+        }),
         Head::Credit(weight) => Content::Credit(weight),
         Head::Built => Content::Built,
     };

@@ -3,15 +3,15 @@
 use std::cmp::Ordering;
 use std::fmt;
 
+use crate::data::{Decimal, Type};
+use crate::ops::expr::{Expr, ExprError, check_arity, with_scalar_type};
+use crate::ops::shared::order::Order;
 use super::Accumulator;
 use super::distinct::{CountDistinct, EstimateDistinct};
 use super::float::{FloatSum, Spread};
 use super::ordered::{Concat, Extreme, First, Ranking};
 use super::states::{Aggregate, Factory, factory};
 use super::sum::{Count, ExactSum};
-use crate::data::{Decimal, Type};
-use crate::ops::expr::{Expr, ExprError, check_arity, with_scalar_type};
-use crate::ops::sort::Order;
 
 pub const AGGREGATES: &[&str] = &[
     "count",
@@ -64,7 +64,7 @@ pub struct Call {
 }
 
 impl Call {
-    pub(super) fn of(
+    pub(in crate::ops) fn of(
         name: impl Into<String>,
         args: Vec<Expr>,
         ty: Type,

@@ -3,11 +3,11 @@
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
-use super::Accumulator;
-use super::seen::Seen;
-use super::states::{Aggregate, alter};
 use crate::data::{Column, Failures, Positions};
-use crate::ops::sort::Order;
+use crate::ops::shared::order::Order;
+use super::Accumulator;
+use super::distinct_set::DistinctSet;
+use super::states::{Aggregate, alter};
 
 /// Calls `add` with bytes that stand for each value of `column` that is not null.
 fn each_identity<S>(column: &Column, add: impl Fn(&mut S, &[u8])) -> impl FnMut(&mut S, usize) {
@@ -27,26 +27,26 @@ fn each_identity<S>(column: &Column, add: impl Fn(&mut S, &[u8])) -> impl FnMut(
 pub struct CountDistinct;
 
 /// Changes the sets of a `count(DISTINCT)`. Any other accumulator is left alone.
-pub fn alter_sets(accumulator: &mut dyn Accumulator, change: impl FnOnce(&mut [Seen])) {
+pub fn alter_sets(accumulator: &mut dyn Accumulator, change: impl FnOnce(&mut [DistinctSet])) {
     alter::<CountDistinct>(accumulator, change);
 }
 
 impl Aggregate for CountDistinct {
-    type State = Seen;
+    type State = DistinctSet;
 
-    fn adder(&self, args: &[Column], _: &[Positions]) -> impl FnMut(&mut Seen, usize) {
-        each_identity(&args[0], Seen::insert)
+    fn adder(&self, args: &[Column], _: &[Positions]) -> impl FnMut(&mut DistinctSet, usize) {
+        each_identity(&args[0], DistinctSet::insert)
     }
 
-    fn merge(&self, seen: &mut Seen, other: &Seen) {
+    fn merge(&self, seen: &mut DistinctSet, other: &DistinctSet) {
         seen.merge(other);
     }
 
-    fn finish<'a>(&self, states: impl Iterator<Item = &'a Seen>, _: &mut Failures) -> Column {
+    fn finish<'a>(&self, states: impl Iterator<Item = &'a DistinctSet>, _: &mut Failures) -> Column {
         states.map(|seen| Some(seen.count() as i64)).collect()
     }
 
-    fn heap_bytes(seen: &Seen) -> usize {
+    fn heap_bytes(seen: &DistinctSet) -> usize {
         seen.heap_bytes()
     }
 }

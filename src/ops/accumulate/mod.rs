@@ -2,12 +2,11 @@
 
 mod bind;
 mod call;
-mod custom;
 mod distinct;
 mod float;
 mod ordered;
 mod packed;
-mod seen;
+mod distinct_set;
 mod states;
 mod sum;
 #[cfg(test)]
@@ -19,7 +18,8 @@ pub use bind::AggregateBinder;
 pub(super) use call::AGGREGATES;
 pub use call::Call;
 pub use distinct::alter_sets;
-pub use seen::Seen;
+pub(super) use states::Aggregate;
+pub use distinct_set::DistinctSet;
 
 use crate::data::codec::Malformed;
 use crate::data::{Column, Failures, Positions};

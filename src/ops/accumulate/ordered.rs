@@ -7,11 +7,11 @@ use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::packed::{Unpacker, pack};
-use super::states::{Aggregate, each_value};
 use crate::data::{Column, Failures, Positions, Specials, Style, Type};
 use crate::ops::expr::{Ranked, TextWriter};
-use crate::ops::sort::{Order, write_position};
+use crate::ops::shared::order::{Order, write_position};
+use super::packed::{Unpacker, pack};
+use super::states::{Aggregate, each_value};
 
 pub type Bytes = SmallVec<[u8; 16]>;
 
@@ -73,61 +73,61 @@ pub struct First {
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Leader {
+pub struct Best {
     key: Bytes,
     /// Packed; empty until there is a row.
     value: Bytes,
 }
 
-impl Leader {
+impl Best {
     fn loses_to(&self, key: &[u8]) -> bool {
         self.value.is_empty() || key < &self.key[..]
     }
 }
 
 impl Aggregate for First {
-    type State = Leader;
+    type State = Best;
 
-    fn adder(&self, args: &[Column], positions: &[Positions]) -> impl FnMut(&mut Leader, usize) {
+    fn adder(&self, args: &[Column], positions: &[Positions]) -> impl FnMut(&mut Best, usize) {
         let (mut key, mut value) = (Vec::new(), Vec::new());
-        move |leader, row| {
+        move |best, row| {
             if args.iter().any(|column| column.is_null(row)) {
                 return;
             }
             self.ranking.write(args, positions, row, &mut key);
-            if leader.loses_to(&key) {
+            if best.loses_to(&key) {
                 value.clear();
                 pack(&args[0], row, &mut value);
-                *leader = Leader { key: Bytes::from_slice(&key), value: Bytes::from_slice(&value) };
+                *best = Best { key: Bytes::from_slice(&key), value: Bytes::from_slice(&value) };
             }
         }
     }
 
-    fn merge(&self, leader: &mut Leader, other: &Leader) {
-        if !other.value.is_empty() && leader.loses_to(&other.key) {
-            leader.clone_from(other);
+    fn merge(&self, best: &mut Best, other: &Best) {
+        if !other.value.is_empty() && best.loses_to(&other.key) {
+            best.clone_from(other);
         }
     }
 
     fn finish<'a>(
         &self,
-        leaders: impl Iterator<Item = &'a Leader>,
+        all_best: impl Iterator<Item = &'a Best>,
         failures: &mut Failures,
     ) -> Column {
-        let mut values = Unpacker::new(leaders.size_hint().0);
-        for (row, leader) in leaders.enumerate() {
-            let fits = u32::try_from(values.byte_len() + leader.value.len()).is_ok();
+        let mut values = Unpacker::new(all_best.size_hint().0);
+        for (row, best) in all_best.enumerate() {
+            let fits = u32::try_from(values.byte_len() + best.value.len()).is_ok();
             if !fits {
                 failures
                     .push(row, "the text of one batch of groups would be longer than 4 GiB".into());
             }
-            values.push(if fits { &leader.value } else { &[] });
+            values.push(if fits { &best.value } else { &[] });
         }
         values.finish(self.ty)
     }
 
-    fn heap_bytes(leader: &Leader) -> usize {
-        spilled(&leader.key) + spilled(&leader.value)
+    fn heap_bytes(best: &Best) -> usize {
+        spilled(&best.key) + spilled(&best.value)
     }
 }
 
@@ -140,7 +140,7 @@ pub struct Concat {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Parts {
+pub struct Fragments {
     /// Texts and their keys, in no order.
     parts: Vec<(Bytes, Bytes)>,
     /// How many there were when repeats were last dropped.
@@ -149,7 +149,7 @@ pub struct Parts {
 }
 
 impl Concat {
-    fn push(&self, state: &mut Parts, part: (Bytes, Bytes)) {
+    fn push(&self, state: &mut Fragments, part: (Bytes, Bytes)) {
         let spill = |(text, key): &(Bytes, Bytes)| spilled(text) + spilled(key);
         state.spilled += spill(&part);
         state.parts.push(part);
@@ -161,7 +161,7 @@ impl Concat {
         }
     }
 
-    fn texts<'a>(&self, state: &'a Parts) -> impl Iterator<Item = &'a Bytes> {
+    fn texts<'a>(&self, state: &'a Fragments) -> impl Iterator<Item = &'a Bytes> {
         let mut parts: Vec<_> = state.parts.iter().collect();
         parts.sort_unstable_by_key(|(_, key)| key);
         if self.is_distinct {
@@ -173,9 +173,9 @@ impl Concat {
 }
 
 impl Aggregate for Concat {
-    type State = Parts;
+    type State = Fragments;
 
-    fn adder(&self, args: &[Column], positions: &[Positions]) -> impl FnMut(&mut Parts, usize) {
+    fn adder(&self, args: &[Column], positions: &[Positions]) -> impl FnMut(&mut Fragments, usize) {
         let mut key = Vec::new();
         move |state, row| {
             if let Column::Text(texts) = &args[0]
@@ -187,13 +187,13 @@ impl Aggregate for Concat {
         }
     }
 
-    fn merge(&self, state: &mut Parts, other: &Parts) {
+    fn merge(&self, state: &mut Fragments, other: &Fragments) {
         other.parts.iter().for_each(|part| self.push(state, part.clone()));
     }
 
     fn finish<'a>(
         &self,
-        states: impl Iterator<Item = &'a Parts>,
+        states: impl Iterator<Item = &'a Fragments>,
         failures: &mut Failures,
     ) -> Column {
         let mut out = TextWriter::for_groups();
@@ -209,7 +209,7 @@ impl Aggregate for Concat {
         out.finish(Specials::NONE)
     }
 
-    fn heap_bytes(state: &Parts) -> usize {
+    fn heap_bytes(state: &Fragments) -> usize {
         state.parts.capacity() * size_of::<(Bytes, Bytes)>() + state.spilled
     }
 }

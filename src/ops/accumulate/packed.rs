@@ -1,4 +1,6 @@
 //! A cell of any type as bytes, in the form that a group's state keeps it.
+//!
+//! This differs from `shared::cells`, and has to: checkpoints hold these bytes for `arg_min` and its kin.
 
 use crate::data::match_column;
 use crate::data::{Block, Column, Span, Specials, Text, Type, codec};

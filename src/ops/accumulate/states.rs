@@ -44,7 +44,7 @@ pub trait Aggregate: Clone + Send + Sync + 'static {
 pub type Factory = Arc<dyn Fn() -> Box<dyn Accumulator> + Send + Sync>;
 
 pub fn factory<A: Aggregate>(aggregate: A) -> Factory {
-    Arc::new(move || Box::new(States { aggregate: aggregate.clone(), states: Vec::new(), held: 0 }))
+    Arc::new(move || Box::new(States { aggregate: aggregate.clone(), states: Vec::new(), state_bytes: 0 }))
 }
 
 /// Calls `add` with each value of `column` that is not null.
@@ -76,7 +76,7 @@ struct States<A: Aggregate> {
     aggregate: A,
     states: Vec<A::State>,
     /// The sum of [`Aggregate::heap_bytes`].
-    held: usize,
+    state_bytes: usize,
 }
 
 /// Changes the states of an accumulator, if it is one of `A`.
@@ -84,9 +84,9 @@ pub fn alter<A: Aggregate>(
     accumulator: &mut dyn Accumulator,
     change: impl FnOnce(&mut [A::State]),
 ) {
-    if let Some(States::<A> { states, held, .. }) = (accumulator as &mut dyn Any).downcast_mut() {
+    if let Some(States::<A> { states, state_bytes, .. }) = (accumulator as &mut dyn Any).downcast_mut() {
         change(states);
-        *held = states.iter().map(A::heap_bytes).sum();
+        *state_bytes = states.iter().map(A::heap_bytes).sum();
     }
 }
 
@@ -121,7 +121,7 @@ impl<A: Aggregate> Accumulator for States<A> {
             return;
         }
         let growth = update::<A>(&mut self.states, groups, self.aggregate.adder(args, positions));
-        self.held = self.held.saturating_add_signed(growth);
+        self.state_bytes = self.state_bytes.saturating_add_signed(growth);
     }
 
     fn merge(&mut self, into: &[u32], other: &dyn Accumulator, from: &[u32]) {
@@ -130,7 +130,7 @@ impl<A: Aggregate> Accumulator for States<A> {
         let growth = update::<A>(&mut self.states, into, |state, row| {
             self.aggregate.merge(state, &other.states[from[row] as usize]);
         });
-        self.held = self.held.saturating_add_signed(growth);
+        self.state_bytes = self.state_bytes.saturating_add_signed(growth);
     }
 
     fn finish(&self, groups: &[u32], failures: &mut Failures) -> Column {
@@ -139,7 +139,7 @@ impl<A: Aggregate> Accumulator for States<A> {
 
     fn reset(&mut self, group: u32) {
         let old = std::mem::take(&mut self.states[group as usize]);
-        self.held = self.held.saturating_sub(A::heap_bytes(&old));
+        self.state_bytes = self.state_bytes.saturating_sub(A::heap_bytes(&old));
     }
 
     fn save(&self, groups: &[u32], out: &mut Vec<u8>) {
@@ -149,16 +149,16 @@ impl<A: Aggregate> Accumulator for States<A> {
 
     fn load(&mut self, bytes: &mut &[u8]) -> Result<(), Malformed> {
         self.states = codec::decode(bytes)?;
-        self.held = self.states.iter().map(A::heap_bytes).sum();
+        self.state_bytes = self.states.iter().map(A::heap_bytes).sum();
         Ok(())
     }
 
     fn heap_bytes(&self) -> usize {
-        self.states.capacity() * size_of::<A::State>() + self.held
+        self.states.capacity() * size_of::<A::State>() + self.state_bytes
     }
 
     fn add_sizes(&self, groups: &[u32], sizes: &mut [usize]) {
-        if self.held > 0 {
+        if self.state_bytes > 0 {
             for (size, &group) in sizes.iter_mut().zip(groups) {
                 *size += A::heap_bytes(&self.states[group as usize]);
             }

@@ -4,6 +4,7 @@
 //! aggregate, which holds the encoded values of each group. So custom state is shuffled, saved and
 //! restored by the code that does this for `sum`.
 
+mod accumulators;
 mod commit;
 mod output;
 mod registry;
@@ -18,7 +19,7 @@ pub use registry::{Code, Registry};
 pub use row::{CellError, ColumnIndex, FromCell, Row};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-pub use steps::{Placement, Shuffled, Transform, group_cells, read_value, write_value};
+pub use steps::{Placement, Shuffled, Transform};
 
 use crate::data::Type;
 

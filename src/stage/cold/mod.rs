@@ -1,25 +1,25 @@
 //! One worker's share of a node whose state is on disk.
 //!
-//! An epoch parks all of its input, then visits the buckets that it concerns, one at a time. A join's
-//! left rows may arrive at any worker, so its workers hand each other what they have parked.
+//! An epoch spills all of its input, then visits the buckets that it concerns, one at a time. A join's
+//! left rows may arrive at any worker, so its workers hand each other what they have spilled.
 
-mod stored;
-mod visit;
+mod pass;
+mod state;
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use stored::{Load, Stored};
-use visit::{Bucket, Visit};
+use state::{PlannedLoad, SpilledState};
+use pass::{Bucket, BucketPass};
 
-use super::reducer::new_operator;
-use super::{Report, Restore, Work};
 use crate::data::Counts;
-use crate::ops::operator::{Emit, OpError, Operator, Parcel, Port, Progress, Worker};
-use crate::ops::spill::{Budget, Lane, Lanes, Lot, Outcome, Parked, Retriever, Spill};
+use crate::ops::operator::{ByKind, Emit, InputKind, Message, OpError, Operator, Outcome, Payload, Port, Progress, Spill, Worker};
+use crate::ops::shared::spill::{Budget, SpillReader, SpillWriter, SpilledRuns};
 use crate::plan::{Mode, Op, Plan};
+use super::{Report, Restore, Work};
+use super::reducer::new_operator;
 
-pub struct Cold {
+pub struct Spilled {
     plan: Arc<Plan>,
     node: usize,
     worker: Worker,
@@ -30,39 +30,49 @@ pub struct Cold {
     shares_input: bool,
     buckets: Range<usize>,
     /// `None` in `run`.
-    stored: Option<Stored>,
-    round: Option<Round>,
+    stored: Option<SpilledState>,
+    running: Option<EpochState>,
 }
 
+/// What the workers of one process tell each other when they spill together.
+pub enum SpillMessage {
+    /// The sender's share of a join has outgrown memory, so every worker's goes to disk.
+    Start,
+    /// All of the sender's input. Each worker takes the buckets that it owns.
+    Input(ByKind<Arc<SpilledRuns>>),
+}
+
+impl Payload for SpillMessage {}
+
 /// What lasts one epoch.
-struct Round {
+struct EpochState {
     work: Arc<Work>,
     phase: Phase,
     /// By port.
     closed: [bool; 2],
-    lots: Lanes<Lot>,
+    writers: ByKind<SpillWriter>,
     /// By worker, in any order.
-    gathered: Vec<Lanes<Arc<Parked>>>,
-    parked: Lanes<Retriever>,
-    parked_bytes: u64,
+    gathered: Vec<ByKind<Arc<SpilledRuns>>>,
+    spilled: ByKind<SpillReader>,
+    spilled_bytes: u64,
     /// The buckets to come, last first, each with whether all of its records are to be loaded.
     due: Vec<(usize, bool)>,
     outcome: Outcome,
 }
 
 enum Phase {
-    ParkingRight,
-    /// With the lanes that are sealed.
-    Parking(Vec<Parked>),
+    SpillingRight,
+    /// With the kinds that are sealed.
+    Spilling(Vec<SpilledRuns>),
     Gathering,
-    Visiting(Option<Box<Visit>>),
+    Passing(Option<Box<BucketPass>>),
 }
 
 fn spill(operator: &mut dyn Operator) -> &mut dyn Spill {
     operator.spill().expect("only an operator that can spill goes cold")
 }
 
-impl Cold {
+impl Spilled {
     pub fn new(
         plan: &Arc<Plan>,
         node: usize,
@@ -86,171 +96,173 @@ impl Cold {
             shares_input,
             buckets,
             stored: None,
-            round: None,
+            running: None,
         }
     }
 
-    pub fn restore(&mut self, from: &Restore, porter: &mut dyn Operator) -> Result<(), OpError> {
-        let lot = Lot::new(&self.budget.disk, self.room);
-        self.stored = Some(Stored::open(from, self.worker, spill(porter), lot, self.room)?);
+    pub fn restore(&mut self, from: &Restore, spiller: &mut dyn Operator) -> Result<(), OpError> {
+        let writer = SpillWriter::new(&self.budget.disk, self.room);
+        self.stored = Some(SpilledState::open(from, self.worker, spill(spiller), writer, self.room)?);
         Ok(())
     }
 
     pub fn begin(&mut self, work: &Arc<Work>) {
-        self.round = Some(Round {
+        self.running = Some(EpochState {
             work: work.clone(),
-            phase: if self.is_join { Phase::ParkingRight } else { Phase::Parking(Vec::new()) },
+            phase: if self.is_join { Phase::SpillingRight } else { Phase::Spilling(Vec::new()) },
             closed: [false; 2],
-            lots: Lane::ALL.map(|_| Lot::new(&self.budget.disk, self.room / 2)),
+            writers: InputKind::ALL.map(|_| SpillWriter::new(&self.budget.disk, self.room / 2)),
             gathered: Vec::new(),
-            parked: Default::default(),
-            parked_bytes: 0,
+            spilled: Default::default(),
+            spilled_bytes: 0,
             due: Vec::new(),
             outcome: Outcome::default(),
         });
     }
 
-    fn round(&mut self) -> &mut Round {
-        self.round.as_mut().expect("an epoch has begun")
+    fn running(&mut self) -> &mut EpochState {
+        self.running.as_mut().expect("an epoch has begun")
     }
 
-    /// The `porter` is the operator that parks the input. It holds no state itself.
-    pub fn evict(&mut self, porter: &mut dyn Operator) -> Result<(), OpError> {
-        spill(porter).evict(&mut self.round().lots)
+    /// The `spiller` is the operator that spills the input. It holds no state itself.
+    pub fn evict(&mut self, spiller: &mut dyn Operator) -> Result<(), OpError> {
+        spill(spiller).evict(&mut self.running().writers)
     }
 
     pub fn push(
         &mut self,
-        parcel: Parcel,
-        porter: &mut dyn Operator,
+        message: Message,
+        spiller: &mut dyn Operator,
         out: &mut Vec<Emit>,
     ) -> Result<(), OpError> {
-        match parcel {
-            Parcel::Parked(lanes) => self.round().gathered.push(lanes),
-            parcel => spill(porter).park(parcel, &mut self.round().lots, out)?,
+        if !message.is::<SpillMessage>() {
+            return spill(spiller).spill(message, &mut self.running().writers, out);
+        }
+        if let SpillMessage::Input(kinds) = message.open() {
+            self.running().gathered.push(kinds);
         }
         Ok(())
     }
 
     pub fn close(&mut self, port: Port) {
-        self.round().closed[port as usize] = true;
+        self.running().closed[port as usize] = true;
     }
 
     pub fn step(
         &mut self,
-        porter: &mut dyn Operator,
+        spiller: &mut dyn Operator,
         out: &mut Vec<Emit>,
     ) -> Result<Progress, OpError> {
-        let round = self.round.as_mut().expect("an epoch has begun");
+        let running = self.running.as_mut().expect("an epoch has begun");
         let index = self.worker.index;
         let peers = if self.shares_input { self.worker.neighbours() } else { index..index + 1 };
-        round.phase = match std::mem::replace(&mut round.phase, Phase::Gathering) {
-            Phase::ParkingRight if round.closed[Port::Right as usize] => {
+        running.phase = match std::mem::replace(&mut running.phase, Phase::Gathering) {
+            Phase::SpillingRight if running.closed[Port::Right as usize] => {
                 out.push(Emit::Built);
-                let right = round.lots[..Lane::Main as usize].iter_mut();
-                Phase::Parking(right.map(Lot::seal).collect::<Result<_, _>>()?)
+                let right = running.writers[..InputKind::Main as usize].iter_mut();
+                Phase::Spilling(right.map(SpillWriter::seal).collect::<Result<_, _>>()?)
             }
-            Phase::Parking(sealed) if round.closed[Port::Main as usize] => {
-                let (mut sealed, mut lanes) = (sealed.into_iter(), Lanes::<Arc<Parked>>::default());
-                for (lane, lot) in lanes.iter_mut().zip(&mut round.lots) {
-                    *lane = Arc::new(sealed.next().map_or_else(|| lot.seal(), Ok)?);
+            Phase::Spilling(sealed) if running.closed[Port::Main as usize] => {
+                let (mut sealed, mut kinds) = (sealed.into_iter(), ByKind::<Arc<SpilledRuns>>::default());
+                for (kind, writer) in kinds.iter_mut().zip(&mut running.writers) {
+                    *kind = Arc::new(sealed.next().map_or_else(|| writer.seal(), Ok)?);
                 }
                 // Its own goes by mail too, so the epoch cannot end before a shard that it lent itself.
-                out.extend(peers.map(|peer| Emit::Peer(peer, Parcel::Parked(lanes.clone()))));
+                out.extend(peers.map(|peer| Emit::Peer(peer, SpillMessage::Input(kinds.clone()).into())));
                 Phase::Gathering
             }
-            Phase::Gathering if round.gathered.len() == peers.len() => {
-                self.plan_visits(spill(porter));
-                self.round().phase = Phase::Visiting(None);
+            Phase::Gathering if running.gathered.len() == peers.len() => {
+                self.plan_passes(spill(spiller));
+                self.running().phase = Phase::Passing(None);
                 return Ok(Progress::Working);
             }
-            Phase::Visiting(visit) => return self.visit(visit, spill(porter), out),
+            Phase::Passing(pass) => return self.pass(pass, spill(spiller), out),
             waiting => {
-                round.phase = waiting;
+                running.phase = waiting;
                 return Ok(Progress::NeedsInput);
             }
         };
         Ok(Progress::Working)
     }
 
-    fn plan_visits(&mut self, porter: &dyn Spill) {
-        let round = self.round.as_mut().expect("an epoch has begun");
-        let (buckets, epoch) = (self.buckets.clone(), &round.work.epoch);
-        let gathered = std::mem::take(&mut round.gathered);
-        round.parked = Lane::ALL.map(|lane| {
-            let all: Vec<_> = gathered.iter().map(|lanes| lanes[lane as usize].clone()).collect();
-            Retriever::new(&all, &buckets, self.room / 2)
+    fn plan_passes(&mut self, spiller: &dyn Spill) {
+        let running = self.running.as_mut().expect("an epoch has begun");
+        let (buckets, epoch) = (self.buckets.clone(), &running.work.epoch);
+        let gathered = std::mem::take(&mut running.gathered);
+        running.spilled = InputKind::ALL.map(|kind| {
+            let all: Vec<_> = gathered.iter().map(|kinds| kinds[kind as usize].clone()).collect();
+            SpillReader::new(&all, &buckets, self.room / 2)
         });
-        let (mut wanted, mut load) = (Vec::new(), Load::default());
+        let (mut wanted, mut load) = (Vec::new(), PlannedLoad::default());
         for bucket in buckets.clone() {
-            let input = round.parked.each_ref().map(|lane| lane.bytes(bucket));
+            let input = running.spilled.each_ref().map(|kind| kind.bytes(bucket));
             let has_input = input.iter().any(|&bytes| bytes > 0);
-            round.parked_bytes += input.iter().sum::<u64>();
+            running.spilled_bytes += input.iter().sum::<u64>();
             let mut loads_all = false;
             if let Some(stored) = &self.stored {
                 let is_due = stored.is_due(bucket, epoch.horizon);
-                let needed = stored.bytes(bucket, &|first| is_due || porter.needs(first, input));
+                let needed = stored.bytes(bucket, &|first| is_due || spiller.needs(first, input));
                 let lasting = stored
-                    .bytes(bucket, &|first| !is_due && porter.needs(first, Default::default()));
+                    .bytes(bucket, &|first| !is_due && spiller.needs(first, Default::default()));
                 load.bytes += if has_input || is_due { needed } else { 0 };
                 load.may_leave += needed - lasting;
                 loads_all = is_due || stored.is_unread(bucket);
             }
             let has_state = self.stored.as_ref().is_some_and(|stored| stored.has_state(bucket));
-            wanted.push((has_input, loads_all || porter.revisits(bucket, has_state), has_state));
+            wanted.push((has_input, loads_all || spiller.revisits(bucket, has_state), has_state));
         }
-        let name = round.work.log_name(self.node, self.worker);
+        let name = running.work.log_name(self.node, self.worker);
         let moved = (self.stored.as_mut())
             .map_or(0..0, |stored| stored.begin(name, epoch.compact[self.node], load));
         for (bucket, (has_input, loads_all, has_state)) in buckets.zip(wanted).rev() {
             let loads_all = loads_all || has_state && moved.contains(&bucket);
-            round.due.extend((has_input || loads_all).then_some((bucket, loads_all)));
+            running.due.extend((has_input || loads_all).then_some((bucket, loads_all)));
         }
     }
 
-    fn visit(
+    fn pass(
         &mut self,
-        current: Option<Box<Visit>>,
-        porter: &dyn Spill,
+        current: Option<Box<BucketPass>>,
+        spiller: &dyn Spill,
         out: &mut Vec<Emit>,
     ) -> Result<Progress, OpError> {
-        let round = self.round.as_mut().expect("an epoch has begun");
-        let Some(&(number, loads_all)) = round.due.last() else { return Ok(Progress::EpochDone) };
-        let (stored, parked, control) =
-            (self.stored.as_mut(), &mut round.parked, &*round.work.control);
-        let mut bucket = Bucket::new(number, loads_all, porter, stored, parked, control);
-        let mut visit = match current {
-            Some(visit) => visit,
-            None => Box::new(match porter.slice(&mut bucket, self.room, &self.budget.disk)? {
-                Some(sliced) => Visit::Sliced(sliced),
+        let running = self.running.as_mut().expect("an epoch has begun");
+        let Some(&(number, loads_all)) = running.due.last() else { return Ok(Progress::EpochDone) };
+        let (stored, spilled, control) =
+            (self.stored.as_mut(), &mut running.spilled, &*running.work.control);
+        let mut bucket = Bucket::new(number, loads_all, spiller, stored, spilled, control);
+        let mut pass = match current {
+            Some(pass) => pass,
+            None => Box::new(match spiller.slice(&mut bucket, self.room, &self.budget.disk)? {
+                Some(sliced) => BucketPass::Sliced(sliced),
                 None => {
                     let operator = new_operator(&self.plan, self.node, Worker::ALONE, &self.budget);
-                    Visit::whole(operator, self.is_join, &mut bucket, &round.work.epoch)?
+                    BucketPass::whole(operator, self.is_join, &mut bucket, &running.work.epoch)?
                 }
             }),
         };
-        let outcome = visit.step(&mut bucket, out)?;
+        let outcome = pass.step(&mut bucket, out)?;
         // A key that was nearly matched lies in another bucket.
         out.retain(|emit| !matches!(emit, Emit::Misses(_)));
         if let Some(outcome) = &outcome {
-            bucket.put_away(outcome);
-            round.outcome.counts += outcome.counts;
-            round.outcome.after += outcome.after;
-            round.due.pop();
+            bucket.finish(outcome);
+            running.outcome.counts += outcome.counts;
+            running.outcome.after += outcome.after;
+            running.due.pop();
         }
-        round.phase = Phase::Visiting(outcome.is_none().then_some(visit));
+        running.phase = Phase::Passing(outcome.is_none().then_some(pass));
         Ok(Progress::Working)
     }
 
     /// `reserve` is the memory that the reducer could count on if it were not cold.
     pub fn finish(&mut self, counts: &mut Counts, reserve: usize) -> Report {
-        let Round { outcome, parked_bytes, .. } = self.round.take().expect("an epoch ends once");
+        let EpochState { outcome, spilled_bytes, .. } = self.running.take().expect("an epoch ends once");
         *counts += outcome.counts;
         let Some(stored) = &mut self.stored else {
             return Report { levels: outcome.after.levels, ..Report::default() };
         };
         // In memory it takes three times its bytes, and should have room to double.
-        let fits_memory = 6 * (stored.bytes_to_load() + parked_bytes) < reserve as u64;
+        let fits_memory = 6 * (stored.bytes_to_load() + spilled_bytes) < reserve as u64;
         Report { fits_memory, ..stored.seal() }
     }
 }

@@ -1,0 +1,91 @@
+//! What timely carries from one worker to another: a letter as it is, or between processes, its bytes.
+
+use std::io::Write;
+
+use timely::Accountable;
+use timely::bytes::arc::Bytes;
+use timely::communication::Push;
+use timely::dataflow::channels::pushers::exchange::Distributor;
+use timely::dataflow::channels::{self, ContainerBytes, Stamp};
+
+use crate::data::Block;
+use crate::ops::operator::{Message, Port};
+
+/// To the stage of a node.
+pub struct Letter {
+    pub node: usize,
+    pub from: usize,
+    /// What it counts towards the bytes in flight.
+    pub weight: usize,
+    pub content: Content,
+}
+
+pub enum Content {
+    Message(Message),
+    /// The sender has room for this many more bytes.
+    Credit(usize),
+    /// The sender's share of this join has its right side.
+    Built,
+    /// Never sent: it marks the place in an inbox at which a frontier passed.
+    Closed(Port),
+}
+
+/// With the worker that it is for.
+#[derive(Default)]
+pub enum Mail {
+    #[default]
+    Empty,
+    Letter(usize, Box<Letter>),
+    Bytes(usize, Vec<u8>),
+}
+
+impl Accountable for Mail {
+    fn record_count(&self) -> i64 {
+        i64::from(!matches!(self, Self::Empty))
+    }
+}
+
+impl Mail {
+    fn bytes(&self) -> &[u8] {
+        let Self::Bytes(_, bytes) = self else {
+            unreachable!("the desk packs what leaves its process")
+        };
+        bytes
+    }
+}
+
+/// timely keeps messages aligned to eight bytes. A packed letter says itself where it ends.
+impl ContainerBytes for Mail {
+    fn from_bytes(bytes: Bytes) -> Self {
+        let mut own = Vec::with_capacity(bytes.len() + Block::PADDING);
+        own.extend_from_slice(&bytes);
+        Self::Bytes(0, own)
+    }
+
+    fn length_in_bytes(&self) -> usize {
+        self.bytes().len().next_multiple_of(8)
+    }
+
+    fn into_bytes<W: Write>(&self, writer: &mut W) {
+        let padding = &[0; 8][..self.length_in_bytes() - self.bytes().len()];
+        let written = writer.write_all(self.bytes()).and_then(|()| writer.write_all(padding));
+        written.expect("timely has made room for it");
+    }
+}
+
+pub struct ByAddress;
+
+impl Distributor<Mail> for ByAddress {
+    fn partition<T: Clone, P: Push<channels::Message<T, Mail>>>(
+        &mut self,
+        mail: &mut Mail,
+        stamp: &Stamp<T>,
+        pushers: &mut [P],
+    ) {
+        if let Mail::Letter(worker, _) | Mail::Bytes(worker, _) = *mail {
+            channels::Message::push_at(mail, stamp.clone(), &mut pushers[worker]);
+        }
+    }
+
+    fn flush<T: Clone, P: Push<channels::Message<T, Mail>>>(&mut self, _: &Stamp<T>, _: &mut [P]) {}
+}

@@ -1,0 +1,165 @@
+//! The values that one group of a `count(DISTINCT)` has had.
+
+use foldhash::HashSet;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::ordered::{Bytes, spilled};
+
+/// A set of fewer values takes each at once.
+const SMALL: usize = 64;
+/// Bounds what a count has to look through.
+const MOST_RECENT: usize = 4096;
+
+/// Up to 15 bytes, and in the last their number.
+type Short = u128;
+
+fn shorten(value: &[u8]) -> Option<Short> {
+    let bytes = match (value.first_chunk().zip(value.last_chunk()), value.len()) {
+        (_, 16..) => return None,
+        (Some((&first, &last)), len) => {
+            let [first, last] = [first, last].map(|word| Short::from(u64::from_le_bytes(word)));
+            first | last << (8 * (len - 8))
+        }
+        _ => value.iter().rev().fold(0, |bytes, &byte| bytes << 8 | u64::from(byte)).into(),
+    };
+    Some(bytes | (value.len() as Short) << 120)
+}
+
+fn lengthen(short: Short) -> Bytes {
+    Bytes::from_slice(&short.to_le_bytes()[..(short >> 120) as usize])
+}
+
+#[derive(Default)]
+pub struct DistinctSet {
+    short: HashSet<Short>,
+    /// Not yet in `short`. Groups take turns row by row, so one insert at a time would miss the cache.
+    recent: Vec<Short>,
+    long: Option<Box<Long>>,
+    /// Further values, which lie on disk.
+    pub elsewhere: u64,
+}
+
+#[derive(Default)]
+struct Long {
+    values: HashSet<Bytes>,
+    spilled: usize,
+}
+
+impl DistinctSet {
+    #[inline]
+    pub fn insert(&mut self, value: &[u8]) {
+        match shorten(value) {
+            Some(short) if self.short.len() < SMALL => _ = self.short.insert(short),
+            Some(short) => {
+                self.recent.push(short);
+                if self.recent.len() >= MOST_RECENT.min(4 * self.short.len()) {
+                    self.short.extend(self.recent.drain(..));
+                }
+            }
+            None => {
+                let long = self.long.get_or_insert_default();
+                if !long.values.contains(value) {
+                    let value = Bytes::from_slice(value);
+                    long.spilled += spilled(&value);
+                    long.values.insert(value);
+                }
+            }
+        }
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        if self.short.is_empty() {
+            self.short.clone_from(&other.short);
+            self.recent.clone_from(&other.recent);
+        } else {
+            self.short.reserve((other.short.len() + other.recent.len() + self.recent.len()) / 2);
+            self.short.extend(&other.short);
+            self.short.extend(&other.recent);
+            self.short.extend(std::mem::take(&mut self.recent));
+        }
+        other.longs().for_each(|value| self.insert(value));
+        self.elsewhere += other.elsewhere;
+    }
+
+    fn longs(&self) -> impl Iterator<Item = &Bytes> {
+        self.long.iter().flat_map(|long| &long.values)
+    }
+
+    /// The recent values that are new.
+    fn news(&self) -> HashSet<Short> {
+        self.recent.iter().copied().filter(|value| !self.short.contains(value)).collect()
+    }
+
+    pub fn count(&self) -> u64 {
+        let long = self.long.as_ref().map_or(0, |long| long.values.len());
+        (self.short.len() + self.news().len() + long) as u64 + self.elsewhere
+    }
+
+    /// Takes all that are in memory, each once.
+    pub fn drain(&mut self) -> impl Iterator<Item = Bytes> + use<> {
+        let news = self.news();
+        let Self { short, long, .. } =
+            std::mem::replace(self, Self { elsewhere: self.elsewhere, ..Self::default() });
+        let long = long.into_iter().flat_map(|long| long.values);
+        short.into_iter().chain(news).map(lengthen).chain(long)
+    }
+
+    #[inline]
+    pub fn heap_bytes(&self) -> usize {
+        let long = |long: &Long| long.values.capacity() * (size_of::<Bytes>() + 4) + long.spilled;
+        self.short.capacity() * (size_of::<Short>() + 4)
+            + self.recent.capacity() * size_of::<Short>()
+            + self.long.as_deref().map_or(0, long)
+    }
+}
+
+/// The values, and then a number that is not used. Released checkpoints have it, so it has to stay.
+impl Serialize for DistinctSet {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let short = self.short.iter().copied().chain(self.news()).map(lengthen);
+        let values: Vec<Bytes> = short.chain(self.longs().cloned()).collect();
+        (values, 0_usize).serialize(serializer)
+    }
+}
+
+impl<'a> Deserialize<'a> for DistinctSet {
+    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
+        let (values, _): (Vec<Bytes>, usize) = Deserialize::deserialize(deserializer)?;
+        let mut seen = Self::default();
+        values.iter().for_each(|value| seen.insert(value));
+        Ok(seen)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+    use crate::data::codec;
+
+    #[test]
+    fn it_holds_what_a_plain_set_does() {
+        for seed in 0..40 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let (mut seen, mut model) = (DistinctSet::default(), BTreeSet::new());
+            for _ in 0..3 {
+                let mut part = DistinctSet::default();
+                for _ in 0..rng.usize(..1 << (seed % 14)) {
+                    let value: Vec<u8> = (0..rng.usize(..19)).map(|_| rng.u8(..2)).collect();
+                    if rng.u8(..4) == 0 { &mut seen } else { &mut part }.insert(&value);
+                    model.insert(value);
+                }
+                seen.merge(&part);
+                assert_eq!(seen.count(), model.len() as u64);
+            }
+            let mut bytes = Vec::new();
+            codec::encode_into(&seen, &mut bytes);
+            for mut seen in [codec::decode(&mut &bytes[..]).unwrap(), seen] {
+                let mut values: Vec<_> = DistinctSet::drain(&mut seen).map(Bytes::into_vec).collect();
+                values.sort();
+                assert!(values.iter().eq(&model));
+            }
+        }
+    }
+}

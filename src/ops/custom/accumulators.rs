@@ -1,0 +1,105 @@
+//! Holds the encoded values of a program's reducer. They are in the last argument.
+
+use std::sync::Arc;
+
+use crate::data::{Column, Failures, Positions, Type};
+use crate::ops::accumulate::Call;
+use crate::ops::accumulate::Aggregate;
+use crate::ops::expr::Expr;
+use super::Combiner;
+use super::steps::{group_cells, read_value, write_value};
+
+impl Call {
+    pub fn listing(args: Vec<Expr>) -> Self {
+        Self::of("values", args, Type::Text, Listed)
+    }
+
+    pub fn combining<C: Combiner>(combiner: Arc<C>, args: Vec<Expr>) -> Self {
+        Self::of("combined values", args, Type::Text, Combined(combiner))
+    }
+}
+
+fn each_cell<S>(args: &[Column], add: impl Fn(&mut S, &[u8])) -> impl FnMut(&mut S, usize) {
+    move |state, row| {
+        if let Some(Column::Text(cells)) = args.last() {
+            cells.get(row).into_iter().for_each(|cell| add(state, cell));
+        }
+    }
+}
+
+/// Each value has its position with it, so their order here does not matter.
+#[derive(Clone)]
+struct Listed;
+
+impl Aggregate for Listed {
+    type State = Vec<u8>;
+
+    fn adder(&self, args: &[Column], _: &[Positions]) -> impl FnMut(&mut Vec<u8>, usize) {
+        each_cell(args, Vec::extend_from_slice)
+    }
+
+    fn merge(&self, state: &mut Vec<u8>, other: &Vec<u8>) {
+        state.extend_from_slice(other);
+    }
+
+    fn finish<'a>(
+        &self,
+        states: impl Iterator<Item = &'a Vec<u8>>,
+        failures: &mut Failures,
+    ) -> Column {
+        group_cells(states, failures, |state, out| out.extend_from_slice(state))
+    }
+
+    fn heap_bytes(state: &Vec<u8>) -> usize {
+        state.capacity()
+    }
+}
+
+struct Combined<C>(Arc<C>);
+
+impl<C> Clone for Combined<C> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<C: Combiner> Combined<C> {
+    #[inline]
+    fn add(&self, state: &mut Option<C::Value>, value: C::Value) {
+        match state {
+            Some(state) => self.0.combine(state, value),
+            None => *state = Some(value),
+        }
+    }
+}
+
+/// A type that serde cannot carry is the program's mistake, and no row's.
+fn carried<T>(result: Result<T, impl std::fmt::Display>) -> T {
+    result.unwrap_or_else(|error| panic!("a combiner's value cannot be stored: {error}"))
+}
+
+impl<C: Combiner> Aggregate for Combined<C> {
+    type State = Option<C::Value>;
+
+    fn adder(&self, args: &[Column], _: &[Positions]) -> impl FnMut(&mut Self::State, usize) {
+        each_cell(args, |state, mut cell| self.add(state, carried(read_value(&mut cell))))
+    }
+
+    fn merge(&self, state: &mut Self::State, other: &Self::State) {
+        other.iter().for_each(|value| self.add(state, value.clone()));
+    }
+
+    fn finish<'a>(
+        &self,
+        states: impl Iterator<Item = &'a Self::State>,
+        failures: &mut Failures,
+    ) -> Column {
+        group_cells(states, failures, |state, out| {
+            state.iter().for_each(|value| carried(write_value(value, out)));
+        })
+    }
+
+    fn heap_bytes(state: &Self::State) -> usize {
+        state.as_ref().map_or(0, C::heap_bytes)
+    }
+}

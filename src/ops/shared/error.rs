@@ -1,0 +1,34 @@
+//! What can go wrong in an operator: a row fails and is rejected, or the whole job has to stop.
+
+use std::io;
+
+use crate::data::codec::Malformed;
+use crate::data::{Batch, Failures};
+
+/// Rows that go to the rejects, by their index in the batch.
+pub struct Rejected(pub Batch, pub Failures);
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpError {
+    #[error(
+        "key `{key}` makes over {limit} pairs in one commit; if the right side is a lookup table, \
+         use `match = \"latest\"`, or else raise --max-pairs"
+    )]
+    TooManyPairs { key: String, limit: u64 },
+    #[error("one worker's table has reached its limit of 16 GiB; use more --workers")]
+    TableFull,
+    /// `watch` answers this by going back to the last commit, with the node's state on disk.
+    #[error("its state has outgrown the memory budget")]
+    OverBudget,
+    #[error("a record of its state is damaged: {0}; recompute it with `watch --rebuild`")]
+    Malformed(String),
+    /// From a temporary file or a log.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl From<Malformed> for OpError {
+    fn from(cause: Malformed) -> Self {
+        Self::Malformed(cause.0)
+    }
+}

@@ -1,0 +1,200 @@
+//! Saves a store as records, and fills one from them.
+
+use std::io;
+
+use foldhash::HashSet;
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use crate::data::{Micros, Specials, Type};
+use crate::data::codec::{Malformed, self};
+use crate::ops::shared::{cells, keys};
+use crate::ops::shared::batching::BATCH_BYTES;
+use crate::ops::shared::worker::Worker;
+use super::{HashTable, Ref, Store, StoredColumn};
+use super::record::{Entries, Header, RawRow, Record, RecordWriter, check_cells, write_body};
+
+impl Store {
+    /// Writes records that start with `tag`, then forgets the changes. Addresses may change.
+    pub fn save(&mut self, tag: u8, whole: bool, write: RecordWriter) -> io::Result<()> {
+        let table = &self.table;
+        let from = if whole { HashTable::FIRST } else { self.fresh_from };
+        let write_body = |at: Ref, out: &mut Vec<u8>| write_body(table, at, out);
+        let write_name = |at: Ref, out: &mut Vec<u8>| {
+            out.extend_from_slice(&table.body(at)[..self.name_len()]);
+            out.extend_from_slice(&self.hash(at).to_le_bytes());
+        };
+
+        if from < table.end() {
+            let rows =
+                Header::Rows { columns: self.layout.columns.clone(), lacks: self.lacks.clone() };
+            write_records((tag, rows), table.live_from(from), write_body, write)?;
+        }
+        if whole {
+            let marked = table.live_from(from).filter(|&at| self.is_marked(at));
+            write_records((tag, Header::Marked), marked, write_name, write)?;
+        } else {
+            let marked = self.marked.iter().copied().filter(|&at| !table.is_dead(at));
+            write_records((tag, Header::Marked), marked, write_name, write)?;
+            write_records((tag, Header::Removed), self.removed.iter().copied(), write_name, write)?;
+        }
+        if self.is_mostly_dead() {
+            self.rebuild();
+        }
+        self.forget_changes();
+        Ok(())
+    }
+
+    fn name_len(&self) -> usize {
+        8 * self.layout.words()
+    }
+
+    /// Every row so far counts as saved.
+    pub fn forget_changes(&mut self) {
+        (self.fresh_from, self.dead_fresh_bytes) = (self.table.end(), 0);
+        self.removed = Vec::new();
+        self.marked = Vec::new();
+    }
+}
+
+fn write_records(
+    lead: (u8, Header),
+    rows: impl Iterator<Item = Ref>,
+    write_row: impl Fn(Ref, &mut Vec<u8>),
+    write: RecordWriter,
+) -> io::Result<()> {
+    let mut record = codec::encode(&lead);
+    let lead_len = record.len();
+    let mut rows = rows.peekable();
+    while let Some(at) = rows.next() {
+        write_row(at, &mut record);
+        if record.len() - lead_len >= BATCH_BYTES || rows.peek().is_none() {
+            write(&record)?;
+            record.truncate(lead_len);
+        }
+    }
+    Ok(())
+}
+
+type Name = SmallVec<[u8; 16]>;
+
+/// Fills a store from its records.
+#[derive(Default)]
+pub struct Replay {
+    removed: HashSet<Name>,
+    marked: HashSet<Name>,
+    /// Rows came in other columns, or from several workers.
+    rearranged: bool,
+    /// When the latest row so far came, and whether one followed that came before it.
+    newest: Micros,
+    unordered: bool,
+}
+
+impl Replay {
+    pub fn footprint(&self) -> usize {
+        2 * (self.removed.capacity() + self.marked.capacity()) * size_of::<Name>()
+    }
+
+    /// `record` is without its tag. With `owner`, rows of other workers' keys are left out.
+    pub fn apply(
+        &mut self,
+        store: &mut Store,
+        record: &[u8],
+        owner: Option<Worker>,
+    ) -> Result<(), Malformed> {
+        let Record { header, entries } = Record::decode(record, store.name_len())?;
+        let names = (entries.names())
+            .filter(|name| owner.is_none_or(|worker| worker.owns(name.hash)))
+            .map(|name| Name::from_slice(name.words));
+        match header {
+            Header::Removed => self.removed.extend(names),
+            Header::Marked => self.marked.extend(names),
+            Header::Rows { columns, lacks } => {
+                self.add_rows(store, entries, &columns, &lacks, owner)?
+            }
+        }
+        Ok(())
+    }
+
+    fn add_rows(
+        &mut self,
+        store: &mut Store,
+        entries: Entries,
+        stored: &[StoredColumn],
+        lacks: &[Specials],
+        owner: Option<Worker>,
+    ) -> Result<(), Malformed> {
+        let find = |column: &StoredColumn| {
+            stored.iter().position(|old| old.id == column.id && old.ty == column.ty)
+        };
+        let same_columns = stored == store.layout.columns;
+        let sources: Vec<Option<usize>> = if same_columns {
+            (0..stored.len()).map(Some).collect()
+        } else {
+            store.layout.columns.iter().map(find).collect()
+        };
+        for (ours, source) in store.lacks.iter_mut().zip(&sources) {
+            *ours = *ours & source.and_then(|old| lacks.get(old).copied()).unwrap_or(Specials::ALL);
+        }
+        self.rearranged |= !same_columns || owner.is_some();
+
+        let mut rows = Vec::new();
+        for row in entries.rows() {
+            let RawRow { body, key, .. } = row?;
+            check_cells(body, store.name_len(), stored)?;
+            let hash = keys::hash(key);
+            if owner.is_none_or(|worker| worker.owns(hash)) {
+                rows.push((body, key, hash));
+            }
+        }
+        store.table.reserve(rows.len());
+        for (row, &(body, key, hash)) in rows.iter().enumerate() {
+            store.table.prefetch_after(row, |later| rows.get(later).map(|row| row.2));
+            let added = if same_columns {
+                store.insert_body(body, key, hash)
+            } else {
+                store.insert_body(
+                    &rearrange(body, store.name_len(), stored.len(), &sources),
+                    key,
+                    hash,
+                )
+            };
+            let at = added.map_err(|error| Malformed(error.to_string()))?;
+            self.unordered |= store.born(at) < self.newest;
+            self.newest = store.born(at);
+        }
+        Ok(())
+    }
+
+    /// True if the records no longer describe the store, so that the next save must be whole.
+    pub fn finish(self, store: &mut Store) -> bool {
+        if !self.removed.is_empty() || !self.marked.is_empty() {
+            for at in store.table.live_from(HashTable::FIRST).collect::<Vec<_>>() {
+                let name = &store.table.body(at)[..store.name_len()];
+                if self.removed.contains(name) {
+                    store.remove(at);
+                } else if self.marked.contains(name) {
+                    store.mark_own(at);
+                }
+            }
+        }
+        if self.unordered || store.is_mostly_dead() {
+            store.rebuild();
+        }
+        store.forget_changes();
+        self.rearranged
+    }
+}
+
+/// A body with its cells in the order of `sources`; `None` there is a null.
+fn rearrange(body: &[u8], words_len: usize, columns: usize, sources: &[Option<usize>]) -> Vec<u8> {
+    let mut starts = vec![cells::read(body, words_len).1];
+    for column in 0..columns {
+        starts.push(cells::read(body, starts[column]).1);
+    }
+    let mut out = body[..starts[0]].to_vec();
+    for source in sources {
+        out.extend_from_slice(source.map_or(&[0], |old| &body[starts[old]..starts[old + 1]]));
+    }
+    out
+}

@@ -1,0 +1,151 @@
+//! The records of a store's log, and the one place where they are decoded.
+//!
+//! A record is a tag that says whose it is, a [`Header`], and entries: rows as they lie in the arena, or
+//! the names of rows that were removed or marked. A row's name is its words, its position and time of
+//! arrival, which no other row shares. Its key's hash follows each name, so that a list can be cut by key.
+
+use std::io;
+
+use serde::{Deserialize, Serialize};
+
+use super::layout::{Layout, StoredColumn};
+use super::table::{HashTable, Ref};
+use crate::data::codec::{self, Malformed};
+use crate::data::{Specials, Type};
+use crate::ops::shared::cells::{self, array};
+use crate::ops::shared::error::OpError;
+use crate::ops::shared::keys;
+
+pub type RecordWriter<'a> = &'a mut dyn FnMut(&[u8]) -> io::Result<()>;
+/// Takes a record for a bucket.
+pub type BucketWriter<'a> = &'a mut dyn FnMut(usize, &[u8]) -> Result<(), OpError>;
+
+#[derive(Serialize, Deserialize)]
+pub enum Header {
+    Rows { columns: Vec<StoredColumn>, lacks: Vec<Specials> },
+    Removed,
+    Marked,
+}
+
+pub struct Record<'a> {
+    pub header: Header,
+    pub entries: Entries<'a>,
+}
+
+impl<'a> Record<'a> {
+    /// `bytes` start after the tag.
+    pub fn decode(mut bytes: &'a [u8], name_len: usize) -> Result<Self, Malformed> {
+        let header = codec::decode(&mut bytes)?;
+        Ok(Self { header, entries: Entries { bytes, name_len } })
+    }
+}
+
+/// What follows a header. Spilled rows and a replica's updates have the same form.
+#[derive(Clone, Copy)]
+pub struct Entries<'a> {
+    pub bytes: &'a [u8],
+    pub name_len: usize,
+}
+
+pub struct RawRow<'a> {
+    /// The body, with the length that leads it.
+    entry: &'a [u8],
+    /// The name, the key and the cells.
+    pub body: &'a [u8],
+    pub key: &'a [u8],
+}
+
+impl<'a> Entries<'a> {
+    /// Checks each row as far as its key. [`check_cells`] checks the rest.
+    #[inline]
+    pub fn rows(self) -> impl Iterator<Item = Result<RawRow<'a>, Malformed>> {
+        let Self { bytes: mut rest, name_len } = self;
+        let split_row = move |rest: &mut &'a [u8]| {
+            let entry = rest.split_off(..4 + u32::from_le_bytes(*rest.first_chunk()?) as usize)?;
+            let body = &entry[4..];
+            cells::checked_end(body, name_len, Type::Text)?;
+            Some(RawRow { entry, body, key: cells::split(&body[name_len..]).0 })
+        };
+        std::iter::from_fn(move || (!rest.is_empty()).then(|| split_row(&mut rest).ok_or_else(cut_short)))
+    }
+
+    pub fn names(self) -> impl Iterator<Item = Item<'a>> {
+        self.bytes.chunks_exact(self.name_len + 8).map(move |bytes| Item {
+            bytes,
+            words: &bytes[..self.name_len],
+            hash: u64::from_le_bytes(array(bytes, self.name_len)),
+        })
+    }
+}
+
+#[cold]
+fn cut_short() -> Malformed {
+    Malformed("a stored row is cut short".into())
+}
+
+/// Makes sure that a row's body has a whole cell of each column's type.
+pub fn check_cells(body: &[u8], name_len: usize, columns: &[StoredColumn]) -> Result<(), Malformed> {
+    let mut types = std::iter::once(Type::Text).chain(columns.iter().map(|column| column.ty));
+    types.try_fold(name_len, |at, ty| cells::checked_end(body, at, ty)).map(drop).ok_or_else(cut_short)
+}
+
+/// Appends a row as an entry.
+#[inline]
+pub fn write_body(table: &HashTable, at: Ref, out: &mut Vec<u8>) {
+    let body = table.body(at);
+    out.extend_from_slice(&(body.len() as u32).to_le_bytes());
+    out.extend_from_slice(body);
+}
+
+/// A row, or the name of one.
+pub struct Item<'a> {
+    /// The whole entry.
+    pub bytes: &'a [u8],
+    /// The row's position and time of arrival.
+    pub words: &'a [u8],
+    pub hash: u64,
+}
+
+/// The entries of a record or of spilled rows, to be cut into smaller records without being loaded.
+pub struct Items<'a> {
+    /// What any record made of them has to start with.
+    lead: &'a [u8],
+    pub items: Vec<Item<'a>>,
+}
+
+impl<'a> Items<'a> {
+    /// `record` starts with its tag.
+    pub fn of_record(record: &'a [u8], layout: &Layout) -> Result<Self, Malformed> {
+        let untagged = record.get(1..).unwrap_or_default();
+        let Record { header, entries } = Record::decode(untagged, 8 * layout.words())?;
+        let lead = &record[..record.len() - entries.bytes.len()];
+        Ok(match header {
+            Header::Rows { .. } => Self { lead, ..Self::of_rows(entries.bytes, layout)? },
+            _ => Self { lead, items: entries.names().collect() },
+        })
+    }
+
+    pub fn of_rows(bytes: &'a [u8], layout: &Layout) -> Result<Self, Malformed> {
+        let name_len = 8 * layout.words();
+        let item = |RawRow { entry, body, key }| Item { bytes: entry, words: &body[..name_len], hash: keys::hash(key) };
+        let items = Entries { bytes, name_len }.rows().map(|row| row.map(item));
+        Ok(Self { lead: &[], items: items.collect::<Result<_, _>>()? })
+    }
+
+    /// Writes one record for each part that has items.
+    pub fn split(&self, part: impl Fn(&Item) -> usize, write: BucketWriter) -> Result<(), OpError> {
+        let mut items: Vec<_> = self.items.iter().map(|item| (part(item), item.bytes)).collect();
+        items.sort_by_key(|(part, _)| *part);
+        let mut record = self.lead.to_vec();
+        for same in items.chunk_by(|a, b| a.0 == b.0) {
+            record.truncate(self.lead.len());
+            same.iter().for_each(|(_, bytes)| record.extend_from_slice(bytes));
+            write(same[0].0, &record)?;
+        }
+        Ok(())
+    }
+
+    pub fn split_by_bucket(&self, write: BucketWriter) -> Result<(), OpError> {
+        self.split(|item| keys::bucket(item.hash), write)
+    }
+}

@@ -1,0 +1,374 @@
+//! Rows held by key, with what is known of each: whether it has matched, and when it expires.
+
+use std::cmp::Ordering;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use smallvec::SmallVec;
+
+use crate::data::{Batch, Micros, Specials};
+use crate::ops::shared::batching::{BATCH_BYTES, BATCH_ROWS};
+use crate::ops::shared::error::OpError;
+use crate::ops::shared::keys::{Keyed, Keys, self};
+use super::{HashTable, Hit, Layout, NONE, Ref};
+
+/// Which rows stay when a key comes again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Duplicates {
+    All,
+    Latest,
+    Earliest,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Lifetime {
+    /// Of a row that has not matched.
+    pub wait: Option<Micros>,
+    /// Of any row.
+    pub keep: Option<Micros>,
+}
+
+#[derive(Debug)]
+pub struct Store {
+    pub(super) layout: Layout,
+    pub(super) lifetime: Lifetime,
+    pub(super) table: HashTable,
+    pub(super) lacks: Vec<Specials>,
+    /// A bit for each address. Atomic, since any worker may probe and mark.
+    marks: Vec<AtomicU64>,
+    live: usize,
+    live_marked: usize,
+    dead_bytes: usize,
+    pub(super) dead_fresh_bytes: usize,
+    /// Records from here on came since the last save.
+    pub(super) fresh_from: Ref,
+    /// Changes since the last save.
+    pub(super) removed: Vec<Ref>,
+    pub(super) marked: Vec<Ref>,
+    /// If it has copies: the address up to which they go, and the rows below that which have left.
+    pub(super) copied: Option<(Ref, Vec<Ref>)>,
+    /// Records lie in order of arrival, so nothing before these can still expire.
+    wait_cursor: Ref,
+    keep_cursor: Ref,
+}
+
+impl Store {
+    pub fn new(layout: Layout, lifetime: Lifetime) -> Self {
+        Self {
+            table: HashTable::new(layout.words()),
+            lacks: vec![Specials::ALL; layout.columns.len()],
+            layout,
+            lifetime,
+            marks: Vec::new(),
+            live: 0,
+            live_marked: 0,
+            dead_bytes: 0,
+            dead_fresh_bytes: 0,
+            fresh_from: HashTable::FIRST,
+            removed: Vec::new(),
+            marked: Vec::new(),
+            copied: None,
+            wait_cursor: HashTable::FIRST,
+            keep_cursor: HashTable::FIRST,
+        }
+    }
+
+    #[inline]
+    pub fn table(&self) -> &HashTable {
+        &self.table
+    }
+
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    pub fn len(&self) -> usize {
+        self.live
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.live == 0
+    }
+
+    pub fn unmarked(&self) -> usize {
+        self.live - self.live_marked
+    }
+
+    pub fn live_bytes(&self) -> usize {
+        self.table.arena_bytes() - self.dead_bytes
+    }
+
+    /// Every key has exactly one row, so a key's head is all there is to know.
+    pub fn is_unique(&self) -> bool {
+        self.dead_bytes == 0 && self.live == self.table.keys()
+    }
+
+    pub fn fresh_from(&self) -> Ref {
+        self.fresh_from
+    }
+
+    /// Adds rows that have keys. Returns each one's address, or [`NONE`] where it lost to another.
+    pub fn insert(
+        &mut self,
+        Keyed { batch, keys }: &Keyed,
+        duplicates: Duplicates,
+        now: Micros,
+    ) -> Result<Vec<Ref>, OpError> {
+        self.layout.note_lacks(batch, &mut self.lacks);
+        if duplicates != Duplicates::All && self.dead_fresh_bytes > self.live_bytes().max(1 << 20) {
+            self.drop_dead_fresh_rows();
+        }
+        self.table.reserve(batch.rows);
+        let mut added = Vec::with_capacity(batch.rows);
+        for row in 0..batch.rows {
+            self.table.prefetch_after(row, |later| keys.hashes.get(later).copied());
+            let slot = self.table.find_row(keys, row);
+            let mut link = slot.head;
+            if duplicates != Duplicates::All && slot.head != NONE {
+                let rival = self.table.chain(slot.head, HashTable::FIRST).next();
+                if let Some(rival) = rival {
+                    let is_later = self.compare_with_row(rival, batch, row).is_lt();
+                    if is_later != (duplicates == Duplicates::Latest) {
+                        added.push(NONE);
+                        continue;
+                    }
+                    self.remove(rival);
+                }
+                link = NONE;
+            }
+            let layout = &self.layout;
+            added
+                .push(self.table.push(slot, link, |out| layout.write(out, batch, keys, row, now))?);
+            self.live += 1;
+        }
+        self.grow_marks();
+        Ok(added)
+    }
+
+    /// Adds a record that another table, or a checkpoint, held.
+    pub(super) fn insert_body(
+        &mut self,
+        body: &[u8],
+        key: &[u8],
+        hash: u64,
+    ) -> Result<Ref, OpError> {
+        self.table.reserve(1);
+        let slot = self.table.find(hash, key, key.len());
+        let at = self.table.push(slot, slot.head, |out| out.extend_from_slice(body))?;
+        self.live += 1;
+        self.grow_marks();
+        Ok(at)
+    }
+
+    fn grow_marks(&mut self) {
+        self.marks.resize_with(self.table.end() as usize / 64 + 1, AtomicU64::default);
+    }
+
+    /// All that a copy has to know of a removal.
+    pub(super) fn kill(&mut self, at: Ref) {
+        self.table.kill(at);
+        self.live -= 1;
+        self.dead_bytes += self.table.size(at);
+    }
+
+    pub fn remove(&mut self, at: Ref) {
+        self.kill(at);
+        self.live_marked -= usize::from(self.is_marked(at));
+        if let Some((_, left)) = self.copied.as_mut().filter(|(end, _)| at < *end) {
+            left.push(at);
+        }
+        if at < self.fresh_from {
+            self.removed.push(at);
+        } else {
+            self.dead_fresh_bytes += self.table.size(at);
+        }
+    }
+
+    /// Removes the rows that stand at the keys and positions of these.
+    pub fn retract(&mut self, Keyed { batch, keys }: &Keyed) {
+        for (row, hit) in HashTable::lookup(&[&self.table], keys).into_iter().enumerate() {
+            let is_same = |&at: &Ref| self.compare_with_row(at, batch, row).is_eq();
+            let found = self.table.chain(hit.at, HashTable::FIRST).find(is_same);
+            if let Some(at) = found {
+                self.remove(at);
+            }
+        }
+    }
+
+    #[inline]
+    pub fn is_marked(&self, at: Ref) -> bool {
+        self.marks
+            .get(at as usize / 64)
+            .is_some_and(|bits| bits.load(Relaxed) >> (at % 64) & 1 == 1)
+    }
+
+    #[inline]
+    pub fn prefetch_with_mark(&self, at: Ref) {
+        self.table.prefetch_record(at);
+        crate::data::prefetch(&self.marks, at as usize / 64);
+    }
+
+    /// True for the one caller that marks it first, which owes the owner a [`Store::note_marked`].
+    #[inline]
+    pub fn mark(&self, at: Ref) -> bool {
+        let bit = 1 << (at % 64);
+        !self.is_marked(at) && self.marks[at as usize / 64].fetch_or(bit, Relaxed) & bit == 0
+    }
+
+    pub fn note_marked(&mut self, at: Ref) {
+        self.live_marked += 1;
+        if self.layout.stamped {
+            self.marked.push(at);
+        }
+    }
+
+    pub fn mark_own(&mut self, at: Ref) {
+        if self.mark(at) {
+            self.note_marked(at);
+        }
+    }
+
+    pub fn position(&self, at: Ref) -> impl Iterator<Item = u64> + '_ {
+        (0..self.layout.position_words).map(move |word| self.table.word(at, word))
+    }
+
+    fn compare_with_row(&self, at: Ref, batch: &Batch, row: usize) -> Ordering {
+        self.position(at).cmp(batch.positions.iter().map(|words| words[row]))
+    }
+
+    pub fn sort_by_position(&self, rows: &mut [Ref]) {
+        let mut ranked: SmallVec<[(u64, Ref); 16]> =
+            rows.iter().map(|&at| (self.table.word(at, 0), at)).collect();
+        ranked
+            .sort_by(|a, b| a.0.cmp(&b.0).then_with(|| self.position(a.1).cmp(self.position(b.1))));
+        rows.iter_mut().zip(ranked).for_each(|(row, (_, at))| *row = at);
+    }
+
+    pub fn born(&self, at: Ref) -> Micros {
+        self.table.word(at, self.layout.position_words) as Micros
+    }
+
+    /// The leading rows of `rows` that make one batch.
+    pub fn one_batch(&self, rows: impl Iterator<Item = Ref>) -> Vec<Ref> {
+        let mut bytes = 0;
+        let mut batch = Vec::new();
+        for at in rows {
+            batch.push(at);
+            bytes += self.table.size(at);
+            if batch.len() == BATCH_ROWS || bytes >= BATCH_BYTES {
+                break;
+            }
+        }
+        batch
+    }
+
+    pub fn read(&self, rows: &[Ref]) -> Keyed {
+        let hits: Vec<Hit> = rows.iter().map(|&at| Hit { shard: 0, at }).collect();
+        let (batch, keys) = self.layout.read(&[&self.table], &hits, &self.lacks);
+        Keyed { batch, keys: Keys::from_text(keys) }
+    }
+
+    pub fn read_keys(&self, rows: &[Ref]) -> Keys {
+        Keys::from_text(rows.iter().map(|&at| Some(self.table.key_and_rest(at).0)).collect())
+    }
+
+    pub fn read_across(shards: &[&Self], hits: &[Hit]) -> Batch {
+        let tables: Vec<&HashTable> = shards.iter().map(|shard| &shard.table).collect();
+        let lacks_in_all =
+            |column| shards.iter().fold(Specials::ALL, |all, shard| all & shard.lacks[column]);
+        let lacks: Vec<Specials> = (0..shards[0].lacks.len()).map(lacks_in_all).collect();
+        shards[0].layout.read(&tables, hits, &lacks).0
+    }
+
+    /// The earliest deadline, and its row.
+    fn next_expiry(&mut self) -> Option<(Micros, Ref)> {
+        let waiting = self.lifetime.wait.and_then(|wait| {
+            let oldest = self.table.live_from(self.wait_cursor).find(|&at| !self.is_marked(at));
+            self.wait_cursor = oldest.unwrap_or(self.table.end());
+            oldest.map(|at| (self.born(at).saturating_add(wait), at))
+        });
+        let kept = self.lifetime.keep.and_then(|keep| {
+            let oldest = self.table.live_from(self.keep_cursor).next();
+            self.keep_cursor = oldest.unwrap_or(self.table.end());
+            oldest.map(|at| (self.born(at).saturating_add(keep), at))
+        });
+        waiting.into_iter().chain(kept).min()
+    }
+
+    pub fn next_deadline(&mut self) -> Option<Micros> {
+        self.next_expiry().map(|(deadline, _)| deadline)
+    }
+
+    /// Removes rows whose time is up, and returns a batch of those that never matched. They can be
+    /// read until the next save. An empty answer means that nothing more is due.
+    pub fn expire(&mut self, horizon: Micros) -> Vec<Ref> {
+        let (mut unmatched, mut bytes) = (Vec::new(), 0);
+        while unmatched.len() < BATCH_ROWS && bytes < BATCH_BYTES {
+            let Some((_, at)) = self.next_expiry().filter(|&(due, _)| due <= horizon) else {
+                break;
+            };
+            if !self.is_marked(at) {
+                unmatched.push(at);
+                bytes += self.table.size(at);
+            }
+            self.remove(at);
+        }
+        unmatched
+    }
+
+    pub(super) fn is_mostly_dead(&self) -> bool {
+        self.dead_bytes > self.live_bytes().max(1 << 16)
+    }
+
+    /// Copies the live rows to a new table, in order of arrival. Every address changes.
+    pub(super) fn rebuild(&mut self) {
+        let mut rows: Vec<Ref> = self.table.live_from(HashTable::FIRST).collect();
+        rows.sort_by_key(|&at| self.born(at));
+        let mut rebuilt = self.emptied();
+        rows.into_iter().for_each(|at| _ = rebuilt.copy(self, at));
+        *self = rebuilt;
+    }
+
+    /// Frees the room of rows that came and lost their place since the last save. The rows from
+    /// before it keep their addresses, so the changes to them stay on record.
+    fn drop_dead_fresh_rows(&mut self) {
+        let mut kept = self.emptied();
+        while kept.table.end() < self.fresh_from {
+            let at = kept.copy(self, kept.table.end());
+            if self.table.is_dead(at) {
+                kept.remove(at);
+            }
+        }
+        self.table.live_from(self.fresh_from).for_each(|at| _ = kept.copy(self, at));
+        kept.marked.retain(|&at| at >= self.fresh_from);
+        kept.marked.extend(self.marked.iter().filter(|&&at| at < self.fresh_from));
+        let (fresh_from, removed) = (self.fresh_from, std::mem::take(&mut self.removed));
+        *self = Self { fresh_from, removed, dead_fresh_bytes: 0, ..kept };
+    }
+
+    /// An empty store of the same kind.
+    pub fn emptied(&self) -> Self {
+        Self::new(self.layout.clone(), self.lifetime)
+    }
+
+    /// Adds a row of another store of the same kind, with its mark.
+    pub fn copy(&mut self, from: &Self, row: Ref) -> Ref {
+        self.lacks.iter_mut().zip(&from.lacks).for_each(|(own, &other)| *own = *own & other);
+        let key = from.table.key_and_rest(row).0;
+        let added = self.insert_body(from.table.body(row), key, keys::hash(key));
+        let at = added.expect("the rows fitted in the other table");
+        if from.is_marked(row) {
+            self.mark_own(at);
+        }
+        at
+    }
+
+    pub fn hash(&self, at: Ref) -> u64 {
+        keys::hash(self.table.key_and_rest(at).0)
+    }
+
+    /// Its live rows, a batch at a time.
+    pub fn batches(&self, from: Ref) -> impl Iterator<Item = Vec<Ref>> {
+        let mut rows = self.table.live_from(from);
+        std::iter::from_fn(move || Some(self.one_batch(&mut rows)).filter(|rows| !rows.is_empty()))
+    }
+}

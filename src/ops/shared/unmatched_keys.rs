@@ -1,0 +1,191 @@
+//! Counts the rows without a partner by key, and looks for each key on the other side.
+//!
+//! Keys are first dealt into buckets by their loose hash, so near misses meet in one bucket, and a
+//! bucket's table fits in the cache however many rows there are.
+
+use std::cmp::Reverse;
+
+use foldhash::{HashMap, HashSet};
+
+use crate::data::{Micros, Type};
+use crate::ops::near::{Misses, self};
+use super::state::search::StoredRow;
+
+pub const BUCKETS: usize = 256;
+
+/// Some rows of one key.
+#[derive(Clone, Copy, Debug)]
+pub struct Rows {
+    pub count: u64,
+    /// Of the oldest.
+    pub born: Micros,
+    pub position: u64,
+}
+
+impl Rows {
+    #[inline]
+    pub fn one(row: StoredRow) -> Self {
+        Self { count: 1, born: row.born(), position: row.origin() }
+    }
+
+    fn add(&mut self, other: Self) {
+        self.count += other.count;
+        (self.born, self.position) = (self.born, self.position).min((other.born, other.position));
+    }
+
+    fn rank(&self) -> (Micros, Reverse<u64>, u64) {
+        (self.born, Reverse(self.count), self.position)
+    }
+}
+
+/// Keys, end to end.
+#[derive(Clone, Default)]
+struct KeyList {
+    bytes: Vec<u8>,
+    lens: Vec<u32>,
+}
+
+impl KeyList {
+    fn ends_with(&self, key: &[u8]) -> bool {
+        self.lens.last() == Some(&(key.len() as u32)) && self.bytes.ends_with(key)
+    }
+
+    fn push(&mut self, key: &[u8]) {
+        self.bytes.extend_from_slice(key);
+        self.lens.push(key.len() as u32);
+    }
+
+    fn iter(&self) -> impl Iterator<Item = &[u8]> {
+        let mut rest = &self.bytes[..];
+        self.lens.iter().filter_map(move |&len| rest.split_off(..len as usize))
+    }
+}
+
+#[derive(Clone, Default)]
+struct Bucket {
+    keys: KeyList,
+    rows: Vec<Rows>,
+    others: KeyList,
+}
+
+/// One thread's share of the keys.
+pub struct UnmatchedKeys<'a> {
+    types: &'a [Type],
+    /// The loose hashes of the only keys that count.
+    only: Option<&'a HashSet<u64>>,
+    buckets: Vec<Bucket>,
+    has_words: bool,
+}
+
+impl<'a> UnmatchedKeys<'a> {
+    pub fn new(types: &'a [Type], only: Option<&'a HashSet<u64>>) -> Self {
+        Self { types, only, buckets: vec![Bucket::default(); BUCKETS], has_words: false }
+    }
+
+    #[inline]
+    fn bucket(&mut self, key: &[u8]) -> Option<&mut Bucket> {
+        self.has_words = self.has_words || !near::is_integer(key);
+        let hash = near::loose_hash(key, self.types);
+        let counts = self.only.is_none_or(|only| only.contains(&hash));
+        counts.then(|| &mut self.buckets[hash as usize % BUCKETS])
+    }
+
+    #[inline]
+    pub fn add(&mut self, key: &[u8], rows: Rows) {
+        let Some(bucket) = self.bucket(key) else { return };
+        match bucket.rows.last_mut() {
+            Some(last) if bucket.keys.ends_with(key) => last.add(rows),
+            _ => {
+                bucket.keys.push(key);
+                bucket.rows.push(rows);
+            }
+        }
+    }
+
+    /// Notes a key of the other side.
+    #[inline]
+    pub fn add_other(&mut self, key: &[u8]) {
+        if let Some(bucket) = self.bucket(key).filter(|bucket| !bucket.others.ends_with(key)) {
+            bucket.others.push(key);
+        }
+    }
+}
+
+pub struct Group {
+    pub key: Vec<u8>,
+    pub rows: Rows,
+    /// The other side's key that is the same, or else one that is a near miss.
+    pub partner: Option<Vec<u8>>,
+}
+
+#[derive(Default)]
+pub struct Tally {
+    pub keys: u64,
+    /// The oldest first, and of those the largest.
+    pub oldest: Vec<Group>,
+    pub misses: Misses,
+}
+
+impl Tally {
+    /// Of these buckets of all the shares. Keeps `limit` groups.
+    pub fn new(shares: &[UnmatchedKeys], buckets: impl Iterator<Item = usize>, limit: usize) -> Self {
+        let mut tally = Self::default();
+        let Some(UnmatchedKeys { types, .. }) = shares.first() else { return tally };
+        tally.misses.has_words = shares.iter().any(|share| share.has_words);
+        let (mut groups, mut exact, mut loose) =
+            (HashMap::<&[u8], Rows>::default(), HashSet::default(), HashMap::default());
+        for index in buckets {
+            for bucket in shares.iter().map(|share| &share.buckets[index]) {
+                for (key, &rows) in bucket.keys.iter().zip(&bucket.rows) {
+                    groups.entry(key).and_modify(|known| known.add(rows)).or_insert(rows);
+                }
+                for key in bucket.others.iter() {
+                    exact.insert(key);
+                    let first = loose.entry(near::loose_hash(key, types)).or_insert(key);
+                    *first = key.min(first);
+                }
+            }
+            let bar = tally.oldest.get(limit.saturating_sub(1)).map(|last| last.rows.rank());
+            let mut candidates = Vec::new();
+            for (key, rows) in groups.drain() {
+                let alike = loose.get(&near::loose_hash(key, types)).copied();
+                let partner = alike.map(|alike| if exact.contains(key) { key } else { alike });
+                tally.count(key, rows, partner, types);
+                if bar.is_none_or(|bar| rows.rank() < bar) {
+                    candidates.push((key, rows, partner));
+                }
+            }
+            candidates.sort_unstable_by_key(|(_, rows, _)| rows.rank());
+            let group = |(key, rows, partner): (&[u8], Rows, Option<&[u8]>)| Group {
+                key: key.into(),
+                rows,
+                partner: partner.map(Vec::from),
+            };
+            tally.add_groups(candidates.into_iter().take(limit).map(group), limit);
+            exact.clear();
+            loose.clear();
+        }
+        tally
+    }
+
+    fn count(&mut self, key: &[u8], rows: Rows, partner: Option<&[u8]>, types: &[Type]) {
+        self.keys += 1;
+        self.misses.rows_seen += rows.count;
+        if let Some(other) = partner.filter(|&other| other != key) {
+            self.misses.add([key, other], types, rows.count, rows.position);
+        }
+    }
+
+    fn add_groups(&mut self, groups: impl IntoIterator<Item = Group>, limit: usize) {
+        self.oldest.extend(groups);
+        self.oldest.sort_by_key(|group| group.rows.rank());
+        self.oldest.truncate(limit);
+    }
+
+    pub fn merge(mut self, other: Self, limit: usize) -> Self {
+        self.keys += other.keys;
+        self.misses.merge(other.misses);
+        self.add_groups(other.oldest, limit);
+        self
+    }
+}

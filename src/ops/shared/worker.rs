@@ -1,0 +1,52 @@
+//! Which instance of an operator this is, and which keys it owns.
+
+use std::ops::Range;
+
+use super::keys::{BUCKETS, owner};
+
+/// One of the instances of an operator.
+#[derive(Clone, Copy, Debug)]
+pub struct Worker {
+    pub index: usize,
+    /// In all processes together. Each has an equal run of them.
+    pub count: usize,
+    pub processes: usize,
+}
+
+impl Worker {
+    pub const ALONE: Self = Self::of(0, 1);
+
+    /// In a job of one process.
+    pub const fn of(index: usize, count: usize) -> Self {
+        Self { index, count, processes: 1 }
+    }
+
+    pub fn per_process(self) -> usize {
+        self.count / self.processes
+    }
+
+    pub fn process(self) -> usize {
+        self.index / self.per_process()
+    }
+
+    /// The workers of its process, which share memory with it. It is one of them.
+    pub fn neighbours(self) -> Range<usize> {
+        self.process() * self.per_process()..(self.process() + 1) * self.per_process()
+    }
+
+    /// The worker that has its place in another process.
+    pub fn counterpart(self, process: usize) -> usize {
+        process * self.per_process() + self.index % self.per_process()
+    }
+
+    /// The buckets whose keys this worker owns.
+    pub fn buckets(self) -> Range<usize> {
+        let first = |index: usize| (index * BUCKETS).div_ceil(self.count);
+        first(self.index)..first(self.index + 1)
+    }
+
+    pub fn owns(self, hash: u64) -> bool {
+        owner(hash, self.count) == self.index
+    }
+}
+

@@ -1,0 +1,138 @@
+//! Folds rows into partial aggregates before the shuffle, and steps aside when keys hardly repeat.
+
+use std::sync::Arc;
+
+use crate::ops::operator::{Message, OpError, Port, Worker};
+use crate::ops::shared::keys::Keyed;
+use crate::ops::stateless::shuffle;
+use crate::ops::stateless::project::Unkeyed;
+use super::group_cache::GroupCache;
+use super::groups::Groups;
+use super::message::Combined;
+use super::packer::Packer;
+use super::spec::AggregateSpec;
+
+/// The table is sent on at this size, which keeps it in the cache.
+const MAX_GROUPS: usize = 1 << 16;
+/// A table that did not halve its rows is followed by this many that pass by untouched.
+const BYPASS_ROWS: usize = 64 * MAX_GROUPS;
+
+/// Tables of this size in all would outgrow the cache that the cores share.
+const PACKED_BYTES: usize = 32 << 20;
+
+pub struct Combiner {
+    spec: Arc<AggregateSpec>,
+    workers: usize,
+    groups: Groups,
+    cache: GroupCache,
+    rows_folded: usize,
+    bypass_rows: usize,
+    /// In a `run` of one process.
+    may_pack: bool,
+    /// Takes the rows that pass by, if their keys are very many.
+    packer: Option<Packer>,
+    sent: u64,
+}
+
+impl Combiner {
+    pub fn new(spec: Arc<AggregateSpec>, worker: Worker) -> Self {
+        Self {
+            workers: worker.count,
+            groups: Groups::new(&spec),
+            cache: GroupCache::default(),
+            may_pack: !spec.streaming && worker.processes == 1,
+            packer: None,
+            spec,
+            rows_folded: 0,
+            bypass_rows: 0,
+            sent: 0,
+        }
+    }
+
+    pub fn push(
+        &mut self,
+        rows: Unkeyed,
+        max_bytes: usize,
+        mut send: impl FnMut(usize, Message),
+    ) -> Result<(), OpError> {
+        if self.bypass_rows > 0 {
+            self.bypass(rows.into_keyed(), &mut send);
+            // The table is about to need the room.
+            if let Some(packer) = self.packer.take_if(|_| self.bypass_rows == 0) {
+                packer.finish(send);
+            }
+            return Ok(());
+        }
+        self.rows_folded += rows.batch.rows;
+        match self.cache.assign(&rows, &mut self.groups)? {
+            Some(groups) => self.groups.accumulate(&groups, &rows.batch),
+            None => self.groups.add(&rows.into_keyed())?,
+        }
+        if self.groups.live() >= MAX_GROUPS || self.groups.bytes() >= max_bytes {
+            if self.rows_folded < 2 * self.groups.live() {
+                let packs = self.may_pack
+                    && max_bytes >= Packer::BYTES
+                    && self.bytes_in_all() >= PACKED_BYTES;
+                self.packer = packs.then(|| Packer::new(&self.spec, self.workers));
+                // Groups that were not packed are costly to a reducer whose other rows are.
+                self.bypass_rows = if packs { 4 * BYPASS_ROWS } else { BYPASS_ROWS };
+            }
+            self.send_groups(send);
+        }
+        Ok(())
+    }
+
+    /// What the groups of all keys would take, judging by how often they repeated: the birthday problem.
+    fn bytes_in_all(&self) -> usize {
+        let seen = self.groups.live();
+        seen * self.groups.bytes() / (2 * (self.rows_folded - seen) + 1)
+    }
+
+    fn bypass(&mut self, mut rows: Keyed, send: impl FnMut(usize, Message)) {
+        self.bypass_rows = self.bypass_rows.saturating_sub(rows.batch.rows);
+        self.sent += rows.batch.rows as u64;
+        // No row fails from here on.
+        rows.batch.raw = None;
+        self.groups.drop_plain_key_columns(&mut rows.batch);
+        if let Some(packer) = &mut self.packer {
+            return packer.push(&rows, send);
+        }
+        if self.spec.placement.is_none() {
+            return shuffle::to_owners(Port::Main, rows, self.workers, send);
+        }
+        let selections = self.spec.by_owner(&rows.keys, self.workers);
+        shuffle::send_selections(Port::Main, rows, selections, send);
+    }
+
+    pub fn flush(&mut self, mut send: impl FnMut(usize, Message)) {
+        self.packer.take().into_iter().for_each(|packer| packer.finish(&mut send));
+        self.send_groups(send);
+    }
+
+    fn send_groups(&mut self, mut send: impl FnMut(usize, Message)) {
+        if self.groups.live() == 0 {
+            return;
+        }
+        let groups = std::mem::replace(&mut self.groups, Groups::new(&self.spec));
+        let all: Vec<u32> = (0..groups.live() as u32).collect();
+        let by_owner = self.spec.by_owner(&groups.keys(&all), self.workers);
+        for (worker, owned) in by_owner.iter().enumerate().filter(|(_, owned)| !owned.is_empty()) {
+            send(worker, Combined::Partials(groups.partials(owned)).into());
+        }
+        self.sent += all.len() as u64;
+        self.rows_folded = 0;
+        self.cache = GroupCache::default();
+    }
+
+    /// As if keys had proved to be very many.
+    #[cfg(test)]
+    pub(super) fn pack_next(&mut self, rows: usize) {
+        self.packer.get_or_insert_with(|| Packer::new(&self.spec, self.workers));
+        self.bypass_rows = rows.max(1);
+    }
+
+    /// The rows and partials sent on since the last call.
+    pub fn take_sent(&mut self) -> u64 {
+        std::mem::take(&mut self.sent)
+    }
+}

@@ -1,0 +1,84 @@
+//! Packs rows by the part of the groups that they belong to, where those are too many for a cache.
+
+use std::sync::Arc;
+
+use crate::data::{Block, Specials, prefetch};
+use crate::ops::operator::Message;
+use crate::ops::shared::keys::{Keyed, bucket};
+use crate::ops::shared::state::Chunk;
+use super::message::{Combined, PackedRows};
+use super::spec::AggregateSpec;
+
+/// Of all workers together, at most.
+const PARTS: usize = 512;
+const CHUNK_BYTES: usize = 32 << 10;
+/// A chunk ends when it has less room than this, so that few rows make one grow.
+const ROW_ROOM: usize = Block::PADDING + 256;
+
+pub fn parts_per_worker(workers: usize) -> usize {
+    (PARTS / workers.next_power_of_two()).max(1)
+}
+
+/// `parts` is a power of two.
+#[inline]
+pub fn part_of(hash: u64, parts: usize) -> usize {
+    bucket(hash) & (parts - 1)
+}
+
+pub struct Packer {
+    spec: Arc<AggregateSpec>,
+    workers: usize,
+    /// By worker and part: the chunk that is being filled, and its number of rows.
+    open: Vec<(Vec<u8>, usize)>,
+    lacks: Vec<Specials>,
+}
+
+impl Packer {
+    /// What its open chunks take.
+    pub const BYTES: usize = PARTS * CHUNK_BYTES;
+
+    pub fn new(spec: &Arc<AggregateSpec>, workers: usize) -> Self {
+        let open = vec![Default::default(); workers * parts_per_worker(workers)];
+        let lacks = vec![Specials::ALL; spec.input.columns.len()];
+        Self { spec: spec.clone(), workers, open, lacks }
+    }
+
+    pub fn push(&mut self, Keyed { batch, keys }: &Keyed, mut send: impl FnMut(usize, Message)) {
+        let (spec, parts) = (self.spec.clone(), parts_per_worker(self.workers));
+        spec.input.note_lacks(batch, &mut self.lacks);
+        for (row, (owner, &hash)) in
+            spec.owners(keys, self.workers).iter().zip(&keys.hashes).enumerate()
+        {
+            let number = owner * parts + part_of(hash, parts);
+            let (chunk, rows) = &mut self.open[number];
+            if chunk.is_empty() {
+                chunk.reserve_exact(CHUNK_BYTES);
+            }
+            // There are more chunks than a processor would follow by itself.
+            prefetch(chunk, chunk.len() + 128);
+            Chunk::write_item(chunk, |out| spec.input.write(out, batch, keys, row, 0));
+            *rows += 1;
+            if chunk.len() > CHUNK_BYTES - ROW_ROOM {
+                self.send_chunk(number, &mut send);
+            }
+        }
+    }
+
+    #[cold]
+    fn send_chunk(&mut self, number: usize, mut send: impl FnMut(usize, Message)) {
+        let (parts, (bytes, rows)) =
+            (parts_per_worker(self.workers), std::mem::take(&mut self.open[number]));
+        if rows > 0 {
+            let (part, chunk) = (number % parts, Chunk { bytes, lacks: self.lacks.clone() });
+            send(number / parts, Combined::Packed(PackedRows { part, rows, chunk }).into());
+        }
+    }
+
+    pub fn finish(mut self, mut send: impl FnMut(usize, Message)) {
+        for number in 0..self.open.len() {
+            let chunk = &mut self.open[number].0;
+            chunk.shrink_to(chunk.len() + Block::PADDING);
+            self.send_chunk(number, &mut send);
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! Reads some groups out of an aggregate's records.
+
+use std::sync::Arc;
+
+use crate::data::{Batch, Failures, Micros};
+use crate::data::codec::{Malformed, self};
+use crate::ops::shared::keys::Keys;
+use super::groups::{Groups, Partials, numbers};
+use super::idle::IdleGroups;
+use super::record::Record;
+use super::spec::AggregateSpec;
+
+pub struct Search {
+    spec: Arc<AggregateSpec>,
+    groups: Groups,
+    idle: IdleGroups,
+}
+
+pub struct FoundGroup {
+    pub key: Vec<u8>,
+    /// One row: the keys, then each call's result.
+    pub row: Batch,
+    pub last_seen: Micros,
+}
+
+impl Search {
+    pub fn new(spec: &Arc<AggregateSpec>) -> Self {
+        Self { groups: Groups::new(spec), spec: spec.clone(), idle: IdleGroups::new(None) }
+    }
+
+    /// A record holds its keys as they are, so one that lacks a key's bytes may be passed over.
+    pub fn note(
+        &mut self,
+        record: &[u8],
+        wants: impl Fn(&[u8]) -> bool,
+    ) -> Result<(), Malformed> {
+        let record = Record::decode(&self.spec, record)?;
+        let mut wanted = numbers(0, record.keys().len());
+        wanted.retain(|&at| wants(record.keys().text.get(at as usize).unwrap_or_default()));
+        record.apply(&wanted, &mut self.groups, &mut self.idle)
+    }
+
+    /// How many groups there are, and the first `limit` of them.
+    pub fn finish(&self, limit: usize) -> (usize, Vec<FoundGroup>) {
+        let live = (0..self.groups.numbered() as u32).filter(|&group| self.groups.is_live(group));
+        let found = |group: u32| FoundGroup {
+            key: self.groups.keys(&[group]).text.get(0).unwrap_or_default().into(),
+            row: self.groups.finish(&[group], &mut Failures::default()),
+            last_seen: self.idle.last_seen(group),
+        };
+        (self.groups.live(), live.take(limit).map(found).collect())
+    }
+}

@@ -1,0 +1,48 @@
+//! Why most rows of a `run` found no partner, as far as a sample of their keys shows.
+
+use crate::data::Counts;
+use crate::ops::near;
+use crate::ops::operator::Emit;
+use crate::ops::shared::keys::Keys;
+use crate::ops::shared::state::HashTable;
+use crate::ops::shared::unmatched_keys::{BUCKETS, Rows, Tally, UnmatchedKeys};
+use crate::ops::stateful::join::spec::JoinSpec;
+use super::shards::Shards;
+
+const SAMPLE_ROWS: usize = 1000;
+
+/// The keys of one worker's first unmatched rows.
+#[derive(Default)]
+pub struct Sample(Vec<Vec<u8>>);
+
+impl Sample {
+    pub fn add(&mut self, keys: &Keys, rows: &[u32]) {
+        let wanted = rows.iter().take(SAMPLE_ROWS - self.0.len());
+        self.0.extend(wanted.filter_map(|&row| keys.text.get(row as usize)).map(Vec::from));
+    }
+
+    /// If most rows of a join are unmatched, so are most of some worker's.
+    pub fn explain(&self, spec: &JoinSpec, right: &Shards, counts: &Counts) -> Option<Emit> {
+        if spec.streaming || self.0.is_empty() || 2 * counts.unmatched <= counts.rows_in {
+            return None;
+        }
+        let types = &spec.key_types;
+        let only = self.0.iter().map(|key| near::loose_hash(key, types)).collect();
+        let mut census = UnmatchedKeys::new(types, Some(&only));
+        for (key, position) in self.0.iter().zip(0..) {
+            census.add(key, Rows { count: 1, born: 0, position });
+        }
+        let shards = right.all();
+        let tables = shards.iter().map(|shard| shard.rows.table());
+        let others = tables
+            .flat_map(|table| table.live_from(HashTable::FIRST).map(|at| table.key_and_rest(at).0));
+        let mut others = others.peekable();
+        let stranger = others.peek().map(|key| key.to_vec());
+        others.for_each(|key| census.add_other(key));
+
+        let Tally { mut misses, oldest, .. } = Tally::new(&[census], 0..BUCKETS, 1);
+        let alone = oldest.into_iter().find(|group| group.partner.is_none());
+        misses.strangers = alone.zip(stranger).map(|(own, other)| [own.key, other]);
+        Some(Emit::Misses(Box::new(misses)))
+    }
+}

@@ -1,0 +1,17 @@
+//! Which rows of a join match, given every right row that a left row could meet. Nothing here knows
+//! where those rows came from, so memory, disk and a cluster all use this one kernel.
+
+mod misses;
+mod order;
+mod probe;
+mod prober;
+mod shard;
+mod shards;
+mod state;
+mod unmatched;
+
+pub use order::{ByPosition, ByTime, Moment};
+pub use prober::{Pass, Prober};
+pub use shard::Shard;
+pub use shards::Shards;
+pub use state::{JoinState, port_of, side_of};

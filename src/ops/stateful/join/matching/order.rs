@@ -1,0 +1,154 @@
+//! A key's right rows in order, for the matches that pick one of them. Sorted once an epoch, when
+//! first asked for.
+
+use std::hint::select_unpredictable;
+use std::ops::Range;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use crate::data::{Decimal, Timestamp, prefetch};
+use crate::ops::shared::cells::{Packed, self};
+use crate::ops::shared::state::{HashTable, Hit, Ref, Store};
+use super::shard::Shard;
+
+/// Each key's rows by position.
+#[derive(Default)]
+pub struct ByPosition {
+    runs: HashMap<Hit, Range<usize>>,
+    rows: Vec<Ref>,
+}
+
+impl ByPosition {
+    /// Asks for the first row of each run that is known. Returns the heads that have none yet.
+    pub fn prefetch(&self, shards: &[Arc<Shard>], heads: &[Hit]) -> Vec<Hit> {
+        let start = |head| {
+            self.runs.get(head).map(|run| run.start).inspect(|&start| prefetch(&self.rows, start))
+        };
+        let starts: Vec<Option<usize>> = heads.iter().map(start).collect();
+        let mut unknown = Vec::new();
+        for (head, start) in heads.iter().zip(starts) {
+            let store = &shards[head.shard as usize].rows;
+            match start {
+                Some(start) => {
+                    self.rows[start..].iter().take(2).for_each(|&at| store.prefetch_with_mark(at))
+                }
+                None => unknown.push(*head),
+            }
+        }
+        unknown
+    }
+
+    /// The run of a key. A caller may cut rows that it has used up off its front.
+    pub fn run(&mut self, store: &Store, head: Hit) -> (&mut Range<usize>, &[Ref]) {
+        let run = self.runs.entry(head).or_insert_with(|| {
+            let start = self.rows.len();
+            self.rows.extend(store.table().chain(head.at, HashTable::FIRST));
+            store.sort_by_position(&mut self.rows[start..]);
+            start..self.rows.len()
+        });
+        (run, &self.rows)
+    }
+}
+
+/// What an as-of join can order by.
+pub trait Moment: Packed + Ord {
+    fn since(self, earlier: Self) -> Option<Decimal>;
+}
+
+impl Moment for Timestamp {
+    fn since(self, earlier: Self) -> Option<Decimal> {
+        self.0.checked_sub(earlier.0).map(Decimal::from)
+    }
+}
+
+impl Moment for Decimal {
+    fn since(self, earlier: Self) -> Option<Decimal> {
+        self.checked_sub(earlier)
+    }
+}
+
+/// Each key's rows by time, then by position.
+pub struct ByTime<T> {
+    runs: HashMap<Hit, Range<usize>>,
+    /// Apart from their rows, so that a search touches less memory.
+    times: Vec<T>,
+    rows: Vec<Ref>,
+}
+
+impl<T> Default for ByTime<T> {
+    fn default() -> Self {
+        Self { runs: HashMap::default(), times: Vec::new(), rows: Vec::new() }
+    }
+}
+
+/// One left row's search among its key's times.
+pub struct Search<T> {
+    time: T,
+    run: Range<usize>,
+    /// The answer is the last of `start..start + len` that is not after `time`, if there is one.
+    start: usize,
+    len: usize,
+}
+
+impl<T: Moment> ByTime<T> {
+    /// `None` if the key has no row with a time.
+    #[inline]
+    pub fn begin(&mut self, store: &Store, head: Hit, time: T) -> Option<Search<T>> {
+        let run = self.runs.get(&head).cloned().unwrap_or_else(|| self.sort(store, head));
+        prefetch(&self.times, run.start + run.len() / 2);
+        (!run.is_empty()).then(|| Search { time, start: run.start, len: run.len(), run })
+    }
+
+    fn sort(&mut self, store: &Store, head: Hit) -> Range<usize> {
+        let timed = |at: Ref| {
+            let time = cells::split(store.table().key_and_rest(at).1).0;
+            (!time.is_empty()).then(|| (T::unpack(time), at))
+        };
+        let mut rows: Vec<(T, Ref)> =
+            store.table().chain(head.at, HashTable::FIRST).filter_map(timed).collect();
+        rows.sort_unstable_by(|a, b| {
+            a.0.cmp(&b.0).then_with(|| store.position(a.1).cmp(store.position(b.1)))
+        });
+        let run = self.rows.len()..self.rows.len() + rows.len();
+        self.times.extend(rows.iter().map(|row| row.0));
+        self.rows.extend(rows.iter().map(|row| row.1));
+        self.runs.insert(head, run.clone());
+        run
+    }
+
+    /// Each step of a binary search is a cache miss, so many searches take their steps together.
+    pub fn narrow(&self, searches: &mut [Option<Search<T>>]) {
+        let mut longest = searches.iter().flatten().map(|search| search.len).max().unwrap_or(0);
+        while longest > 1 {
+            for Search { time, start, len, .. } in searches.iter_mut().flatten() {
+                let middle = *start + *len / 2;
+                *start = select_unpredictable(self.times[middle] <= *time, middle, *start);
+                *len -= *len / 2;
+                prefetch(&self.times, *start + *len / 2);
+            }
+            longest -= longest / 2;
+        }
+        searches.iter().flatten().for_each(|search| prefetch(&self.rows, search.start));
+    }
+
+    /// The newest row that is not after the time, if it is within the tolerance.
+    #[inline]
+    pub fn partner(&self, search: &Search<T>, tolerance: Option<Decimal>) -> Option<Ref> {
+        let found = self.times[search.start];
+        let is_near =
+            tolerance.is_none_or(|limit| search.time.since(found).is_some_and(|gap| gap <= limit));
+        (found <= search.time && is_near).then(|| self.rows[search.start])
+    }
+
+    /// The row with the key's latest time.
+    pub fn newest(&self, search: &Search<T>) -> Ref {
+        self.rows[search.run.end - 1]
+    }
+
+    /// The key has a row at or after the time.
+    #[inline]
+    pub fn has_reached(&self, search: &Search<T>) -> bool {
+        search.start + 1 < search.run.end || self.times[search.start] >= search.time
+    }
+}

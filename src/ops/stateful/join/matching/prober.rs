@@ -1,0 +1,320 @@
+//! One worker's left rows during an epoch: which to probe next, and what to do with the verdicts.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use foldhash::HashSet;
+
+use crate::data::Counts;
+use crate::ops::operator::{Emit, Epoch, OpError, Outlet, Port, Progress};
+use crate::ops::shared::keys::{Keyed, Keys};
+use crate::ops::shared::state::{Duplicates, HashTable, Hit, NONE, Ref, Store};
+use crate::ops::stateful::join::spec::{JoinSpec, Match};
+use super::misses::Sample;
+use super::probe::{Pairs, Probe, SIDE_BY_SIDE, Verdict, pair_batch, prefetch_chains};
+use super::shards::Shards;
+use super::state::JoinState;
+use super::unmatched::{Cause, self};
+
+/// A batch that makes more pairs than this is put off until all of them have been counted, so that
+/// a refusal comes before the work, not after it.
+const HEAVY_PAIRS: u64 = 1 << 20;
+
+/// Which part of the right side a prober has. Only a key too large for memory takes several.
+#[derive(Default)]
+pub struct Pass {
+    /// The epoch's left rows were put in the store, instead of being probed as they came.
+    pub stores_first: bool,
+    /// The left rows will meet more of the right side in this epoch.
+    pub has_next: bool,
+    /// The rows on which the condition failed in an earlier pass.
+    pub failed: HashSet<Ref>,
+}
+
+pub struct Prober {
+    pass: Pass,
+    spec: Arc<JoinSpec>,
+    epoch: Arc<Epoch>,
+    right: Shards,
+    current: Option<Probe>,
+    heavy: Vec<Probe>,
+    /// Stored rows that have a new chance, earliest first, and how many of them are done.
+    released: Option<(Vec<Ref>, usize)>,
+    unmatched: Sample,
+}
+
+impl Prober {
+    pub fn new(state: &JoinState, right: Shards, pass: Pass) -> Self {
+        let unmatched = Sample::default();
+        Self {
+            pass,
+            spec: state.spec.clone(),
+            epoch: state.epoch.clone(),
+            right,
+            current: None,
+            heavy: Vec::new(),
+            released: None,
+            unmatched,
+        }
+    }
+
+    pub fn right(&mut self) -> &mut Shards {
+        &mut self.right
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.current.is_none()
+    }
+
+    /// By owner: the right rows that it was the first to match.
+    pub fn finish(self) -> (Vec<Vec<Ref>>, Pass) {
+        (self.right.into_marked(), self.pass)
+    }
+
+    pub fn take_fresh(&mut self, rows: Keyed) -> Result<(), OpError> {
+        let probe = Probe::new(rows, None, !self.spec.streaming, &self.right);
+        let mut pairs = 0;
+        if self.limits_pairs() {
+            let shards = self.right.all();
+            let has_chains = !shards.iter().all(|shard| shard.rows.is_unique());
+            for (row, &head) in probe.heads.iter().enumerate().filter(|_| has_chains) {
+                if row.is_multiple_of(SIDE_BY_SIDE) {
+                    prefetch_chains(&shards, &probe.heads[row..]);
+                }
+                pairs += self.book(head, false, 1, &probe.left.keys, row)?;
+            }
+        }
+        if pairs > HEAVY_PAIRS {
+            self.heavy.push(probe);
+        } else {
+            self.current = Some(probe);
+        }
+        Ok(())
+    }
+
+    fn limits_pairs(&self) -> bool {
+        self.spec.streaming && self.spec.meets_every_partner() && self.spec.kind.emits_pairs()
+    }
+
+    fn book(
+        &mut self,
+        head: Hit,
+        only_fresh: bool,
+        left_rows: u64,
+        keys: &Keys,
+        row: usize,
+    ) -> Result<u64, OpError> {
+        let (pairs, total) = self.right.book_pairs(head, only_fresh, left_rows);
+        if total > self.spec.max_pairs {
+            let key = keys.describe(row, &self.spec.key_types);
+            return Err(OpError::TooManyPairs { key, limit: self.spec.max_pairs });
+        }
+        Ok(pairs)
+    }
+
+    /// Stored rows come last, when the joins downstream have closed their right sides, so that the
+    /// rows which they release need not queue there.
+    pub fn step(
+        &mut self,
+        left: &mut Store,
+        input_ended: bool,
+        counts: &mut Counts,
+        out: &mut Vec<Emit>,
+    ) -> Result<Progress, OpError> {
+        let mut probe = match self.current.take() {
+            Some(probe) => probe,
+            None if !input_ended => return Ok(Progress::NeedsInput),
+            None => match self.next_late_probe(left, counts, out)? {
+                Late::Probe(probe) => *probe,
+                Late::Expired => return Ok(Progress::Working),
+                Late::Nothing => {
+                    out.extend(self.unmatched.explain(&self.spec, &self.right, counts));
+                    return Ok(Progress::EpochDone);
+                }
+            },
+        };
+        let (mut pairs, settled) = probe.step(&self.spec, &mut self.right, out);
+        let unmatched = self.settle(&probe, settled, left, counts)?;
+        if !unmatched.is_empty() {
+            self.unmatched.add(&probe.left.keys, &unmatched);
+            if self.spec.kind.emits_unmatched_left() {
+                pairs = interleave(&pairs, &unmatched);
+            }
+            let rows = probe.left.batch.take(&unmatched);
+            unmatched::report(&self.spec, Port::Main, rows, Cause::NoPartner, counts, out);
+        }
+        if !pairs.left.is_empty() {
+            let batch = pair_batch(&self.spec, &probe.left.batch, &self.right, &pairs);
+            out.push(Emit::Rows(Outlet::Main, batch));
+        }
+        self.current = Some(probe).filter(|probe| !probe.is_done());
+        Ok(Progress::Working)
+    }
+
+    fn next_late_probe(
+        &mut self,
+        left: &mut Store,
+        counts: &mut Counts,
+        out: &mut Vec<Emit>,
+    ) -> Result<Late, OpError> {
+        let (released, done) = match self.released.take() {
+            Some(progress) => progress,
+            None => (self.find_released(left)?, 0),
+        };
+        let rows = left.one_batch(released[done..].iter().copied());
+        self.released = Some((released, done + rows.len()));
+        if !rows.is_empty() {
+            return Ok(Late::Probe(Box::new(self.probe_stored(left, rows)?)));
+        }
+        if self.pass.has_next {
+            return Ok(Late::Nothing);
+        }
+        if let Some(probe) = self.heavy.pop() {
+            return Ok(Late::Probe(Box::new(probe)));
+        }
+        let expired = left.expire(self.epoch.horizon);
+        if expired.is_empty() {
+            return Ok(Late::Nothing);
+        }
+        let rows = left.read(&expired);
+        if self.spec.matching == Match::Asof {
+            // Its wait is over, so the newest row so far is its partner.
+            return Ok(Late::Probe(Box::new(Probe::new(rows, None, true, &self.right))));
+        }
+        unmatched::emit_unmatched(&self.spec, Port::Main, rows.batch, Cause::NoPartner, counts, out);
+        Ok(Late::Expired)
+    }
+
+    fn probe_stored(&mut self, left: &Store, rows: Vec<Ref>) -> Result<Probe, OpError> {
+        let is_last_chance = !self.spec.streaming && !self.pass.has_next;
+        let mut probe = Probe::new(left.read(&rows), None, is_last_chance, &self.right);
+        for (row, &at) in rows.iter().enumerate() {
+            if left.is_marked(at) {
+                probe.verdicts[row] = Verdict::Matched;
+            } else if self.pass.failed.contains(&at) {
+                probe.verdicts[row] = Verdict::Failed;
+            }
+            if at >= left.fresh_from() && self.limits_pairs() {
+                self.book(probe.heads[row], false, 1, &probe.left.keys, row)?;
+            }
+        }
+        (probe.stored, probe.old_below) = (Some(rows), left.fresh_from());
+        Ok(probe)
+    }
+
+    /// The rows stored before this epoch whose key has new right rows, and any that were stored unprobed.
+    fn find_released(&mut self, left: &Store) -> Result<Vec<Ref>, OpError> {
+        let stored_before = left.fresh_from();
+        let mut released = Vec::new();
+        if stored_before > HashTable::FIRST && !left.is_empty() {
+            let mut seen = HashSet::default();
+            for (shard, right) in self.right.all().iter().enumerate() {
+                for rows in right.rows.batches(right.rows.fresh_from()) {
+                    let keys = right.rows.read_keys(&rows);
+                    let hits = HashTable::lookup(&[left.table()], &keys).into_iter();
+                    let heads: Vec<Ref> = hits
+                        .map(
+                            |hit| if hit.at != NONE && seen.insert(hit.at) { hit.at } else { NONE },
+                        )
+                        .collect();
+                    let mut waiters = vec![0; heads.len()];
+                    left.table().walk_chains(&heads, |row, at| {
+                        if at < stored_before {
+                            released.push(at);
+                            waiters[row] += 1;
+                        }
+                    });
+                    for (row, waiters) in waiters.into_iter().enumerate() {
+                        if waiters > 0 && self.limits_pairs() {
+                            let at = right.rows.table().find_row(&keys, row).head;
+                            self.book(Hit { shard: shard as u32, at }, true, waiters, &keys, row)?;
+                        }
+                    }
+                }
+            }
+        }
+        released.extend(
+            self.pass.failed.iter().filter(|&&at| at < stored_before && !left.table().is_dead(at)),
+        );
+        released.sort_unstable();
+        released.dedup();
+        if self.pass.stores_first {
+            released.extend(left.table().live_from(stored_before));
+        }
+        if self.spec.matching == Match::Once {
+            left.sort_by_position(&mut released);
+        }
+        Ok(released)
+    }
+
+    /// Stores or lets go of rows, by their verdicts. Returns those that are unmatched for good.
+    fn settle(
+        &mut self,
+        probe: &Probe,
+        rows: Range<usize>,
+        left: &mut Store,
+        counts: &mut Counts,
+    ) -> Result<Vec<u32>, OpError> {
+        let keeps_matched =
+            self.spec.meets_every_partner() && (self.spec.streaming || self.pass.has_next);
+        let (mut unmatched, mut to_store) = (Vec::new(), Vec::new());
+        let is_simply_done = |row: &usize| {
+            probe.verdicts[*row] == Verdict::Matched && !keeps_matched && probe.stored.is_none()
+        };
+        for row in rows.filter(|row| !is_simply_done(row)) {
+            let verdict = probe.verdicts[row];
+            if let (Verdict::Failed, true, Some(stored)) = (verdict, self.pass.has_next, &probe.stored)
+            {
+                self.pass.failed.insert(stored[row]);
+                continue;
+            }
+            counts.filtered += u64::from(verdict == Verdict::Failed);
+            let stays = match verdict {
+                Verdict::Matched | Verdict::Failed => keeps_matched,
+                Verdict::Open if !probe.is_last_chance => true,
+                Verdict::Open | Verdict::Unmatched => {
+                    unmatched.push(row as u32);
+                    false
+                }
+            };
+            match &probe.stored {
+                None if stays => to_store.push(row as u32),
+                None => {}
+                Some(stored) if !stays => left.remove(stored[row]),
+                Some(stored) if verdict != Verdict::Open => left.mark_own(stored[row]),
+                Some(_) => {}
+            }
+        }
+        if !to_store.is_empty() {
+            let added = left.insert(&probe.left.take(&to_store), Duplicates::All, self.epoch.now)?;
+            for (at, row) in added.into_iter().zip(to_store) {
+                if probe.verdicts[row as usize] != Verdict::Open {
+                    left.mark_own(at);
+                }
+            }
+        }
+        Ok(unmatched)
+    }
+}
+
+enum Late {
+    Probe(Box<Probe>),
+    Expired,
+    Nothing,
+}
+
+/// The pairs, and the `alone` rows without a partner, in the order of the left rows.
+fn interleave(pairs: &Pairs, alone: &[u32]) -> Pairs {
+    let mut merged = Pairs::with_capacity(pairs.left.len() + alone.len());
+    let mut from = 0;
+    for &row in alone {
+        let until = from + pairs.left[from..].iter().take_while(|&&left| left < row).count();
+        merged.left.extend_from_slice(&pairs.left[from..until]);
+        merged.right.extend_from_slice(&pairs.right[from..until]);
+        merged.push(row as usize, Hit::default());
+        from = until;
+    }
+    merged.left.extend_from_slice(&pairs.left[from..]);
+    merged.right.extend_from_slice(&pairs.right[from..]);
+    merged
+}

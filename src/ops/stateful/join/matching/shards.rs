@@ -1,0 +1,92 @@
+//! Every worker's right rows, as one prober sees them during an epoch.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use crate::data::{Batch, Decimal, Timestamp};
+use crate::ops::shared::keys::Keys;
+use crate::ops::shared::state::{HashTable, Hit, Ref, Store};
+use super::order::{ByPosition, ByTime};
+use super::shard::Shard;
+
+pub struct Shards {
+    shards: Vec<Arc<Shard>>,
+    /// By owner: the rows that this worker was the first to match.
+    marked: Vec<Vec<Ref>>,
+    pub by_position: ByPosition,
+    pub by_instant: ByTime<Timestamp>,
+    pub by_number: ByTime<Decimal>,
+    /// By key and floor: its rows, and its shared count of pairs.
+    sizes: HashMap<(Hit, Ref), (u64, Arc<AtomicU64>)>,
+}
+
+impl Shards {
+    pub fn new(shards: Vec<Arc<Shard>>) -> Self {
+        Self {
+            marked: vec![Vec::new(); shards.len()],
+            shards,
+            by_position: ByPosition::default(),
+            by_instant: ByTime::default(),
+            by_number: ByTime::default(),
+            sizes: HashMap::default(),
+        }
+    }
+
+    /// Handles that outlast a borrow of `self`. Drop them before [`Shards::into_marked`].
+    pub fn all(&self) -> Vec<Arc<Shard>> {
+        self.shards.clone()
+    }
+
+    /// Borrowed rows stand in for the shards of every owner but these.
+    pub fn stand_in(&mut self, present: std::ops::Range<usize>, borrowed: &Arc<Shard>) {
+        for owner in (0..self.shards.len()).filter(|owner| !present.contains(owner)) {
+            self.shards[owner] = borrowed.clone();
+        }
+    }
+
+    pub fn lookup(&self, keys: &Keys) -> Vec<Hit> {
+        let tables: Vec<&HashTable> = self.shards.iter().map(|shard| shard.rows.table()).collect();
+        HashTable::lookup(&tables, keys)
+    }
+
+    pub fn read(&self, hits: &[Hit]) -> Batch {
+        let stores: Vec<&Store> = self.shards.iter().map(|shard| &shard.rows).collect();
+        Store::read_across(&stores, hits)
+    }
+
+    pub fn is_marked(&self, hit: Hit) -> bool {
+        self.shards[hit.shard as usize].rows.is_marked(hit.at)
+    }
+
+    /// False if the row was marked already.
+    #[inline]
+    pub fn mark(&mut self, hit: Hit) -> bool {
+        let is_first = self.shards[hit.shard as usize].rows.mark(hit.at);
+        if is_first {
+            self.marked[hit.shard as usize].push(hit.at);
+        }
+        is_first
+    }
+
+    /// Books the pairs that `left_rows` will make with a key's rows, or with its fresh ones.
+    /// Returns their number, and the key's total so far. A key with one row is not booked.
+    pub fn book_pairs(&mut self, head: Hit, only_fresh: bool, left_rows: u64) -> (u64, u64) {
+        let shard = &self.shards[head.shard as usize];
+        let floor = if only_fresh { shard.rows.fresh_from() } else { HashTable::FIRST };
+        if head.at < floor || shard.rows.table().link(head.at) < floor {
+            return (left_rows, 0);
+        }
+        let (size, total) = self.sizes.entry((head, floor)).or_insert_with(|| {
+            let size = shard.rows.table().chain(head.at, floor).count() as u64;
+            (size, shard.pairs_of(head.at))
+        });
+        let pairs = *size * left_rows;
+        (pairs, total.fetch_add(pairs, Relaxed) + pairs)
+    }
+
+    pub fn into_marked(self) -> Vec<Vec<Ref>> {
+        self.marked
+    }
+}

@@ -1,0 +1,115 @@
+//! What a join is asked to do.
+
+use crate::data::{Decimal, Micros, Type};
+use crate::ops::expr::Expr;
+use crate::ops::operator::Port;
+use crate::ops::shared::state::{Duplicates, Layout, Lifetime};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Inner,
+    Left,
+    Right,
+    Full,
+    Semi,
+    Anti,
+}
+
+impl Kind {
+    pub fn emits_pairs(self) -> bool {
+        !matches!(self, Self::Semi | Self::Anti)
+    }
+
+    pub fn emits_unmatched_left(self) -> bool {
+        matches!(self, Self::Left | Self::Full | Self::Anti)
+    }
+
+    pub fn emits_unmatched_right(self) -> bool {
+        matches!(self, Self::Right | Self::Full)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Match {
+    All,
+    Latest,
+    Once,
+    Asof,
+}
+
+#[derive(Clone, Debug)]
+pub struct Side {
+    /// For `asof`, a last column is added, the row's time, and is stored first.
+    pub layout: Layout,
+    /// The columns that the output or the condition reads.
+    pub in_pairs: Vec<bool>,
+    /// Something reads this side's `unmatched` outlet.
+    pub has_outlet: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct JoinSpec {
+    pub kind: Kind,
+    pub matching: Match,
+    pub left: Side,
+    pub right: Side,
+    pub key_types: Vec<Type>,
+    /// Over the left columns followed by the right's, as is the output.
+    pub condition: Option<Expr>,
+    /// In microseconds, or in the unit of a numeric time.
+    pub tolerance: Option<Decimal>,
+    /// The right side is an aggregate that takes rows back.
+    pub right_changes: bool,
+    /// More epochs may follow.
+    pub streaming: bool,
+    pub wait: Option<Micros>,
+    pub keep: Option<Micros>,
+    pub max_pairs: u64,
+}
+
+impl JoinSpec {
+    pub fn shows_unmatched_left(&self) -> bool {
+        self.left.has_outlet || self.kind.emits_unmatched_left()
+    }
+
+    pub fn shows_unmatched_right(&self) -> bool {
+        self.right.has_outlet || self.kind.emits_unmatched_right()
+    }
+
+    /// Whether right rows are marked when they match. Only then do they wait: a user who orders
+    /// nothing for an hour is no fault.
+    pub fn tracks_right(&self) -> bool {
+        self.matching == Match::Once || self.shows_unmatched_right()
+    }
+
+    /// Whether a left row that has matched has to meet its other partners too.
+    pub fn meets_every_partner(&self) -> bool {
+        self.matching == Match::All && (self.kind.emits_pairs() || self.tracks_right())
+    }
+
+    /// Whether a left row picks one among the right rows that are stored for its key.
+    pub fn picks(&self) -> bool {
+        self.matching == Match::Asof || self.matching == Match::Latest && self.right_changes
+    }
+
+    pub fn side(&self, port: Port) -> &Side {
+        if port == Port::Right { &self.right } else { &self.left }
+    }
+
+    pub fn right_duplicates(&self) -> Duplicates {
+        // A row that is taken back must uncover the one that it had replaced.
+        if self.matching == Match::Latest && !self.right_changes { Duplicates::Latest } else { Duplicates::All }
+    }
+
+    pub fn left_lifetime(&self) -> Lifetime {
+        Lifetime { wait: self.wait, keep: self.keep.map(|keep| keep.max(self.wait.unwrap_or(0))) }
+    }
+
+    pub fn right_lifetime(&self) -> Lifetime {
+        let Lifetime { wait, keep } = self.left_lifetime();
+        match self.matching {
+            Match::Latest => Lifetime::default(),
+            _ => Lifetime { wait: wait.filter(|_| self.tracks_right()), keep },
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! A join whose rows go to disk.
+
+use std::sync::Arc;
+
+use crate::data::Change;
+use crate::data::codec::Malformed;
+use crate::ops::operator::{ByKind, Contents, Emit, InputKind, Message, OpError, Port, Sliced, Spill};
+use crate::ops::shared::spill::{Disk, SpillWriter};
+use crate::ops::shared::state::{BucketWriter, Chunk, Items};
+use super::{Join, Phase};
+use super::matching::{JoinState, Shard, port_of, side_of};
+use super::slicing::SlicedJoin;
+
+/// What each worker needs for a right row, to order a key's rows.
+const ORDER_BYTES: usize = 24;
+
+impl Spill for Join {
+    fn footprint(&self) -> usize {
+        let ordered = if self.state.spec.picks() { self.state.right.rows.len() } else { 0 };
+        self.state.footprint() + self.lending.footprint() + ordered * ORDER_BYTES * self.lending.probers().len() + self.queued_bytes
+    }
+
+    fn can_evict(&self) -> bool {
+        matches!(self.phase, Phase::Building | Phase::Built)
+    }
+
+    fn evict(&mut self, writers: &mut ByKind<SpillWriter>) -> Result<(), OpError> {
+        let JoinState { left, right, counts, .. } = &mut self.state;
+        writers[InputKind::Right as usize].write_store(&right.rows)?;
+        writers[InputKind::Main as usize].write_store(left)?;
+        counts.rows_in -= left.len() as u64;
+        for rows in std::mem::take(&mut self.queued) {
+            writers[InputKind::Main as usize].write_rows(left.layout(), &rows, 0)?;
+            counts.rows_in -= rows.batch.rows as u64;
+        }
+        (*left, *right) = (left.emptied(), Shard::shared(right.rows.emptied()));
+        self.lending.abandon();
+        Ok(())
+    }
+
+    fn spill(
+        &mut self,
+        message: Message,
+        writers: &mut ByKind<SpillWriter>,
+        out: &mut Vec<Emit>,
+    ) -> Result<(), OpError> {
+        // Any other message is from a worker that does not know that the join has spilled.
+        let Message::Rows(port, keyed, rows) = message else { return Ok(()) };
+        let rows = self.state.take_keyless(port, keyed.select(rows), out);
+        let kind = match (port, rows.batch.change) {
+            (Port::Main, _) => InputKind::Main,
+            (Port::Right, Change::Insert) => InputKind::Right,
+            (Port::Right, Change::Retract) => InputKind::Retracted,
+            (Port::Right, Change::Snapshot) => return Ok(()),
+        };
+        Ok(writers[kind as usize].write_rows(&self.state.spec.side(port).layout, &rows, self.state.epoch.now)?)
+    }
+
+    fn replay(&mut self, kind: InputKind, chunk: Chunk, _: &mut Vec<Emit>) -> Result<(), OpError> {
+        self.take(port_of(kind), self.state.read_spilled(kind, chunk))
+    }
+
+    fn split(&self, record: &[u8], write: BucketWriter) -> Result<(), OpError> {
+        Items::of_record(record, &self.state.spec.side(side_of(record)?).layout)?.split_by_bucket(write)
+    }
+
+    fn revisits(&self, _: usize, has_state: bool) -> bool {
+        has_state && !self.state.epoch.withdrawn.is_empty()
+    }
+
+    /// Only a new right row concerns the rows that wait.
+    fn needs(&self, first_byte: u8, input_bytes: ByKind<u64>) -> bool {
+        first_byte == Port::Right as u8 || input_bytes[InputKind::Right as usize] > 0
+    }
+
+    fn slice(
+        &self,
+        bucket: &mut dyn Contents,
+        room: usize,
+        disk: &Arc<dyn Disk>,
+    ) -> Result<Option<Box<dyn Sliced>>, OpError> {
+        let mut stored = bucket.stored_bytes() + bucket.spilled_bytes(InputKind::Right);
+        if self.state.spec.streaming || self.stores_first() {
+            stored += bucket.spilled_bytes(InputKind::Main);
+        }
+        // A slice of each side is in memory at once, and takes up to three times its bytes.
+        if stored <= room as u64 / 3 {
+            return Ok(None);
+        }
+        Ok(Some(Box::new(SlicedJoin::new(&self.state, bucket, room / 6, &**disk)?)))
+    }
+}

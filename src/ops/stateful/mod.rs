@@ -1,0 +1,8 @@
+//! The operators that sit behind an exchange. Each implements [`Operator`](super::operator::Operator),
+//! and none imports another.
+
+pub mod aggregate;
+pub mod distinct;
+pub mod gather;
+pub mod join;
+pub mod sort;

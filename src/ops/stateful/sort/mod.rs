@@ -1,0 +1,14 @@
+//! SortMessage. A row's keys become bytes that compare as the row should, so one routine sorts any types.
+
+mod key;
+mod merge;
+mod operator;
+mod ranges;
+mod records;
+mod runs;
+mod sorter;
+#[cfg(test)]
+mod tests;
+
+pub use key::{SortKey, bind_order};
+pub use operator::Sort;

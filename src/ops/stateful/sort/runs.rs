@@ -1,0 +1,42 @@
+//! One worker's sorted rows, as the sorter leaves them and the merge reads them.
+
+use std::ops::Range;
+
+use crate::data::{Specials, Type};
+use crate::ops::shared::spill::{Reservation, TempFile};
+use super::records::Records;
+
+/// How much of a run on disk is read at once.
+pub const WINDOW: Range<usize> = 4 << 10..128 << 10;
+
+/// What the rows look like.
+#[derive(Default)]
+pub struct Shape {
+    /// Each one's type, and the bytes that its text lacks.
+    pub columns: Vec<(Option<Type>, Specials)>,
+    pub position_words: usize,
+}
+
+impl Shape {
+    pub fn include(
+        &mut self,
+        columns: impl ExactSizeIterator<Item = (Option<Type>, Specials)>,
+        words: usize,
+    ) {
+        self.position_words = self.position_words.max(words);
+        self.columns.resize(self.columns.len().max(columns.len()), (None, Specials::ALL));
+        for ((ty, lacks), other) in self.columns.iter_mut().zip(columns) {
+            (*ty, *lacks) = (ty.or(other.0), *lacks & other.1);
+        }
+    }
+}
+
+type RunsOnDisk = (Box<dyn TempFile>, Vec<Range<u64>>);
+
+/// One worker's rows, as runs that are each in order.
+pub struct Sorted {
+    pub(super) shape: Shape,
+    pub(super) in_memory: Records,
+    pub(super) on_disk: Option<RunsOnDisk>,
+    pub(super) reservation: Reservation,
+}

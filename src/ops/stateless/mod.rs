@@ -1,0 +1,5 @@
+//! The steps of an operator chain. Each works on the batch in hand, and keeps nothing past an epoch.
+
+pub mod project;
+pub mod shuffle;
+pub mod unnest;

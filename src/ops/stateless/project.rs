@@ -1,0 +1,123 @@
+//! Expressions applied to whole batches: `where`, `select` and keys.
+
+use crate::data::{Batch, Column, Failures, Type};
+use crate::ops::custom::Transform;
+use crate::ops::expr::{Expr, Program};
+use crate::ops::operator::Rejected;
+use crate::ops::shared::batching::Oversized;
+use crate::ops::shared::keys::{Keyed, Keys, Nulls};
+
+/// Expressions of which only some need a value; the others stand as [`Column::Null`].
+#[derive(Clone, Debug)]
+pub struct Select {
+    program: Program,
+    needed: Vec<bool>,
+    code: Option<Transform>,
+}
+
+impl Select {
+    pub fn new(exprs: impl IntoIterator<Item = Option<Expr>>) -> Self {
+        let exprs: Vec<_> = exprs.into_iter().collect();
+        let needed = exprs.iter().map(Option::is_some).collect();
+        Self { program: Program::new(exprs.into_iter().flatten().collect()), needed, code: None }
+    }
+
+    /// Hands the selected columns to a program's code, whose rows are then the result.
+    pub fn then(self, code: Option<Transform>) -> Self {
+        Self { code, ..self }
+    }
+
+    pub fn has_code(&self) -> bool {
+        self.code.is_some()
+    }
+
+    /// The batch with these columns in place of its own, less the rows on which they fail.
+    pub fn apply(&self, batch: &Batch, rejected: &mut Vec<Rejected>) -> Result<Batch, Oversized> {
+        let mut failures = Failures::default();
+        let mut values = self.program.eval(batch, &mut failures)?.into_iter();
+        let mut next = |&needed: &bool| needed.then(|| values.next()).flatten();
+        let columns =
+            self.needed.iter().map(|needed| next(needed).unwrap_or(Column::Null)).collect();
+        let mut selected = batch.with_columns(columns);
+        if !failures.is_empty() {
+            selected = selected.take(&failures.survivors(batch.rows));
+            rejected.push(Rejected(batch.clone(), failures));
+        }
+        match &self.code {
+            Some(code) => code.apply(selected, rejected),
+            None => Ok(selected),
+        }
+    }
+}
+
+/// The rows for which `condition` is true, and the number for which it is false or null.
+pub fn filter(condition: &Expr, batch: &Batch, rejected: &mut Vec<Rejected>) -> (Batch, usize) {
+    let mut failures = Failures::default();
+    let rows = condition.true_rows(batch, &mut failures);
+    let mut evaluated = batch.rows;
+    if !failures.is_empty() {
+        evaluated = failures.survivors(batch.rows).len();
+        rejected.push(Rejected(batch.clone(), failures));
+    }
+    let passed = if rows.len() == batch.rows { batch.clone() } else { batch.take(&rows) };
+    (passed, evaluated - rows.len())
+}
+
+/// Gives rows their keys, ahead of an exchange.
+#[derive(Clone, Debug)]
+pub struct Keying {
+    /// The columns to carry, then those of the key.
+    select: Select,
+    key_types: Vec<Type>,
+    nulls: Nulls,
+}
+
+impl Keying {
+    pub fn new(carried: Vec<Option<Expr>>, keys: Vec<Expr>, nulls: Nulls) -> Self {
+        let key_types = keys.iter().map(Expr::ty).collect();
+        let select = Select::new(carried.into_iter().chain(keys.into_iter().map(Some)));
+        Self { select, key_types, nulls }
+    }
+
+    /// The code may drop rows and change the carried columns.
+    pub fn then(self, code: Option<Transform>) -> Self {
+        Self { select: self.select.then(code), ..self }
+    }
+
+    pub fn key_types(&self) -> &[Type] {
+        &self.key_types
+    }
+
+    pub fn apply(&self, batch: &Batch, rejected: &mut Vec<Rejected>) -> Result<Keyed, Oversized> {
+        Ok(self.evaluate(batch, rejected)?.into_keyed())
+    }
+
+    pub fn evaluate(
+        &self,
+        batch: &Batch,
+        rejected: &mut Vec<Rejected>,
+    ) -> Result<Unkeyed<'_>, Oversized> {
+        let mut batch = self.select.apply(batch, rejected)?;
+        let key_columns = batch.columns.split_off(batch.columns.len() - self.key_types.len());
+        Ok(Unkeyed { batch, key_columns, keying: self })
+    }
+}
+
+/// Rows whose keys have not been made yet.
+pub struct Unkeyed<'a> {
+    pub batch: Batch,
+    pub key_columns: Vec<Column>,
+    keying: &'a Keying,
+}
+
+impl Unkeyed<'_> {
+    pub fn keys_of(&self, rows: &[u32]) -> Keys {
+        let columns: Vec<_> = self.key_columns.iter().map(|column| column.take(rows)).collect();
+        Keys::new(&columns, &self.keying.key_types, rows.len(), self.keying.nulls)
+    }
+
+    pub fn into_keyed(self) -> Keyed {
+        let Self { batch, key_columns, keying } = self;
+        Keyed { keys: Keys::new(&key_columns, &keying.key_types, batch.rows, keying.nulls), batch }
+    }
+}

@@ -1,0 +1,173 @@
+//! One bucket's epoch: a fresh operator takes its stored records, then its spilled input.
+
+use std::io;
+use std::sync::Arc;
+
+use crate::ops::operator::{ByKind, Contents, Emit, Epoch, InputKind, OpError, Operator, Outcome, Port, Progress, RecordWriter, Size, Sliced, Spill};
+use crate::ops::shared::spill::SpillReader;
+use crate::ops::shared::state::Chunk;
+use crate::stage::Control;
+use super::spill;
+use super::state::SpilledState;
+
+pub struct Bucket<'a> {
+    number: usize,
+    /// Otherwise only the records that its input needs are loaded.
+    loads_all: bool,
+    spiller: &'a dyn Spill,
+    stored: Option<&'a mut SpilledState>,
+    spilled: &'a mut ByKind<SpillReader>,
+    control: &'a Control,
+}
+
+impl<'a> Bucket<'a> {
+    pub fn new(
+        number: usize,
+        loads_all: bool,
+        spiller: &'a dyn Spill,
+        stored: Option<&'a mut SpilledState>,
+        spilled: &'a mut ByKind<SpillReader>,
+        control: &'a Control,
+    ) -> Self {
+        Self { number, loads_all, spiller, stored, spilled, control }
+    }
+
+    /// Tells by a record's first byte whether it is loaded.
+    fn filter(&self) -> impl Fn(u8) -> bool + use<'a> {
+        let input = InputKind::ALL.map(|kind| self.spilled_bytes(kind));
+        let (loads_all, spiller) = (self.loads_all, self.spiller);
+        move |first| loads_all || spiller.needs(first, input)
+    }
+
+    /// Lends `work` the means to save, which `run` does not have.
+    fn saving<T>(&mut self, work: impl FnOnce(Option<(bool, RecordWriter)>) -> T) -> T {
+        let Some(stored) = &mut self.stored else { return work(None) };
+        let whole = stored.is_moving(self.number);
+        work(Some((whole, &mut |record| {
+            stored.append(self.number, record).map_err(io::Error::other)
+        })))
+    }
+
+    pub fn finish(&mut self, outcome: &Outcome) {
+        let filter = self.filter();
+        if let Some(stored) = &mut self.stored {
+            stored.update(self.number, outcome, &filter);
+        }
+    }
+}
+
+impl Contents for Bucket<'_> {
+    fn stored_bytes(&self) -> u64 {
+        self.stored.as_ref().map_or(0, |stored| stored.bytes(self.number, &self.filter()))
+    }
+
+    fn spilled_bytes(&self, kind: InputKind) -> u64 {
+        self.spilled[kind as usize].bytes(self.number)
+    }
+
+    fn each_stored(
+        &mut self,
+        take: &mut dyn FnMut(&[u8]) -> Result<(), OpError>,
+    ) -> Result<(), OpError> {
+        let filter = self.filter();
+        let Some(stored) = &mut self.stored else { return Ok(()) };
+        stored.each_record(self.number, &filter, &mut |record| {
+            self.control.check()?;
+            take(record)
+        })
+    }
+
+    fn each_spilled(
+        &mut self,
+        kind: InputKind,
+        take: &mut dyn FnMut(Chunk) -> Result<(), OpError>,
+    ) -> Result<(), OpError> {
+        let reader = &mut self.spilled[kind as usize];
+        reader.start(self.number);
+        while let Some(chunk) = reader.next_chunk()? {
+            self.control.check()?;
+            take(chunk)?;
+        }
+        Ok(())
+    }
+}
+
+pub enum BucketPass {
+    Whole { operator: Box<dyn Operator>, has_right: bool, before: Size, kind: usize },
+    Sliced(Box<dyn Sliced>),
+}
+
+fn live_bytes(operator: &mut dyn Operator) -> usize {
+    operator.state().map_or(0, |state| state.live_bytes())
+}
+
+impl BucketPass {
+    pub fn whole(
+        mut operator: Box<dyn Operator>,
+        has_right: bool,
+        bucket: &mut Bucket,
+        epoch: &Arc<Epoch>,
+    ) -> Result<Self, OpError> {
+        if let Some(state) = operator.state() {
+            bucket.each_stored(&mut |record| Ok(state.restore(record, false)?))?;
+            state.restored();
+        }
+        let before =
+            Size { levels: operator.summary().levels, live_bytes: live_bytes(&mut *operator) };
+        operator.begin(epoch);
+        bucket.spilled.iter_mut().for_each(|kind| kind.start(bucket.number));
+        Ok(Self::Whole { operator, has_right, before, kind: 0 })
+    }
+
+    /// Works until it has something for `out`, or is done.
+    pub fn step(
+        &mut self,
+        bucket: &mut Bucket,
+        out: &mut Vec<Emit>,
+    ) -> Result<Option<Outcome>, OpError> {
+        let (operator, has_right, before, kind) = match self {
+            Self::Sliced(sliced) => return bucket.saving(|save| sliced.step(out, save)),
+            Self::Whole { operator, has_right, before, kind } => {
+                (&mut **operator, *has_right, *before, kind)
+            }
+        };
+        while out.is_empty() {
+            let mut emits = Vec::new();
+            let progress = operator.step(&mut emits)?;
+            for emit in emits {
+                match emit {
+                    Emit::Peer(_, message) => operator.push(message, out)?,
+                    Emit::Built => {}
+                    emit => out.push(emit),
+                }
+            }
+            match progress {
+                Progress::Working => {}
+                Progress::NeedsInput => match bucket.spilled[*kind].next_chunk()? {
+                    Some(chunk) => {
+                        bucket.control.check()?;
+                        spill(operator).replay(InputKind::ALL[*kind], chunk, out)?;
+                    }
+                    None => {
+                        match InputKind::ALL[*kind] {
+                            InputKind::Right if has_right => operator.close(Port::Right),
+                            InputKind::Partials => operator.close(Port::Main),
+                            _ => {}
+                        }
+                        *kind += 1;
+                    }
+                },
+                Progress::EpochDone => {
+                    bucket.saving(|save| match save.zip(operator.state()) {
+                        Some(((whole, write), state)) => state.save(whole, write),
+                        None => Ok(()),
+                    })?;
+                    let mut outcome = Outcome::default();
+                    outcome.add(before, operator.summary(), live_bytes(operator));
+                    return Ok(Some(outcome));
+                }
+            }
+        }
+        Ok(None)
+    }
+}
