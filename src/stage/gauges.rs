@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use crate::data::{Batch, Change};
 use crate::ops::near::Misses;
-use crate::ops::operator::{Message, Port};
+use crate::ops::operator::Message;
 use crate::plan::Plan;
 use crate::plan::topology::Edge;
 use crate::storage::locked;

@@ -3,16 +3,15 @@
 use std::io;
 
 use foldhash::HashSet;
-use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use crate::data::{Micros, Specials, Type};
-use crate::data::codec::{Malformed, self};
-use crate::ops::shared::{cells, keys};
+use super::record::{Entries, Header, RawRow, Record, RecordWriter, check_cells, write_body};
+use super::{HashTable, Ref, Store, StoredColumn};
+use crate::data::codec::{self, Malformed};
+use crate::data::{Micros, Specials};
 use crate::ops::shared::batching::BATCH_BYTES;
 use crate::ops::shared::worker::Worker;
-use super::{HashTable, Ref, Store, StoredColumn};
-use super::record::{Entries, Header, RawRow, Record, RecordWriter, check_cells, write_body};
+use crate::ops::shared::{cells, keys};
 
 impl Store {
     /// Writes records that start with `tag`, then forgets the changes. Addresses may change.

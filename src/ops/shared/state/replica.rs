@@ -4,12 +4,12 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::record::{Entries, RawRow, write_body};
+use super::{HashTable, Ref, Store};
 use crate::data::Specials;
-use crate::ops::shared::{cells, keys};
 use crate::ops::shared::batching::BATCH_BYTES;
 use crate::ops::shared::error::OpError;
-use super::{HashTable, Ref, Store};
-use super::record::{Entries, RawRow, write_body};
+use crate::ops::shared::keys;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct ReplicaUpdate {
@@ -56,7 +56,11 @@ impl Store {
         let mut bodies = Vec::new();
         rows.iter().rev().for_each(|&at| write_body(&self.table, at, &mut bodies));
         let is_whole = !rows.is_empty() && chain.next().is_none();
-        is_whole.then(|| ReplicaUpdate { lacks: self.lacks.clone(), bodies, ..ReplicaUpdate::default() })
+        is_whole.then(|| ReplicaUpdate {
+            lacks: self.lacks.clone(),
+            bodies,
+            ..ReplicaUpdate::default()
+        })
     }
 
     /// True if that was the last update of an epoch.

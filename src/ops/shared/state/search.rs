@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::data::{Block, Column, Micros, NO_POSITION, Specials, Type};
-use crate::data::codec::{Malformed, self};
-use crate::ops::shared::{cells, keys};
 use super::StoredColumn;
 use super::record::{Entries, Header, RawRow, Record, check_cells};
+use crate::data::codec::Malformed;
+use crate::data::{Block, Column, Micros, NO_POSITION, Specials};
+use crate::ops::shared::{cells, keys};
 
 /// How many bytes of wanted rows are worth keeping to save the second reading.
 const KEPT_BYTES: usize = 4 << 20;
@@ -147,10 +147,7 @@ impl Search {
             }
         };
         let matters = |name: &&[u8]| self.kept.is_none() || self.kept_names.contains(name);
-        entries.names()
-            .map(|name| name.words)
-            .filter(matters)
-            .for_each(|name| fates.insert(name));
+        entries.names().map(|name| name.words).filter(matters).for_each(|name| fates.insert(name));
         Ok(())
     }
 

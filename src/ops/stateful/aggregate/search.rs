@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use crate::data::{Batch, Failures, Micros};
-use crate::data::codec::{Malformed, self};
-use crate::ops::shared::keys::Keys;
-use super::groups::{Groups, Partials, numbers};
+use super::groups::{Groups, numbers};
 use super::idle::IdleGroups;
 use super::record::Record;
 use super::spec::AggregateSpec;
+use crate::data::codec::Malformed;
+use crate::data::{Batch, Failures, Micros};
 
 pub struct Search {
     spec: Arc<AggregateSpec>,
@@ -29,11 +28,7 @@ impl Search {
     }
 
     /// A record holds its keys as they are, so one that lacks a key's bytes may be passed over.
-    pub fn note(
-        &mut self,
-        record: &[u8],
-        wants: impl Fn(&[u8]) -> bool,
-    ) -> Result<(), Malformed> {
+    pub fn note(&mut self, record: &[u8], wants: impl Fn(&[u8]) -> bool) -> Result<(), Malformed> {
         let record = Record::decode(&self.spec, record)?;
         let mut wanted = numbers(0, record.keys().len());
         wanted.retain(|&at| wants(record.keys().text.get(at as usize).unwrap_or_default()));

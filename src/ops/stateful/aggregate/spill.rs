@@ -2,18 +2,17 @@
 
 use std::sync::Arc;
 
-use crate::data::codec::{Malformed, self};
-use crate::ops::accumulate::Call;
-use crate::ops::operator::{ByKind, Contents, Emit, InputKind, Message, OpError, Sliced, Spill};
-use crate::ops::shared::keys::{bucket, self};
-use crate::ops::shared::spill::{Disk, SpillWriter};
-use crate::ops::shared::state::{BucketWriter, Chunk};
-use super::{Aggregate, Phase};
 use super::groups::{Groups, Partials, numbers};
 use super::message::{Combined, PackedRows};
 use super::parts::Parts;
 use super::record::Record;
 use super::sliced::SlicedSets;
+use super::{Aggregate, Phase};
+use crate::ops::accumulate::Call;
+use crate::ops::operator::{ByKind, Contents, Emit, InputKind, Message, OpError, Sliced, Spill};
+use crate::ops::shared::keys::bucket;
+use crate::ops::shared::spill::{Disk, SpillWriter};
+use crate::ops::shared::state::{BucketWriter, Chunk};
 
 /// How many groups are spilled at once: enough for each bucket to get several.
 const EVICTED_GROUPS: usize = 1 << 16;
@@ -74,13 +73,19 @@ impl Spill for Aggregate {
         _: &mut Vec<Emit>,
     ) -> Result<(), OpError> {
         match message {
-            Message::Rows(_, keyed, rows) => {
-                Ok(writers[InputKind::Main as usize].write_rows(&self.spec.input, &keyed.select(rows), 0)?)
-            }
+            Message::Rows(_, keyed, rows) => Ok(writers[InputKind::Main as usize].write_rows(
+                &self.spec.input,
+                &keyed.select(rows),
+                0,
+            )?),
             message => match message.open() {
                 Combined::Packed(PackedRows { chunk, .. }) => {
                     let layout = &self.spec.input;
-                    Ok(writers[InputKind::Main as usize].write_rows(layout, &layout.read_chunk(chunk), 0)?)
+                    Ok(writers[InputKind::Main as usize].write_rows(
+                        layout,
+                        &layout.read_chunk(chunk),
+                        0,
+                    )?)
                 }
                 Combined::Partials(partials) => spill_partials(&partials, writers),
             },

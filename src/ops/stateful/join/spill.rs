@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use crate::data::Change;
-use crate::data::codec::Malformed;
-use crate::ops::operator::{ByKind, Contents, Emit, InputKind, Message, OpError, Port, Sliced, Spill};
-use crate::ops::shared::spill::{Disk, SpillWriter};
-use crate::ops::shared::state::{BucketWriter, Chunk, Items};
-use super::{Join, Phase};
 use super::matching::{JoinState, Shard, port_of, side_of};
 use super::slicing::SlicedJoin;
+use super::{Join, Phase};
+use crate::data::Change;
+use crate::ops::operator::{
+    ByKind, Contents, Emit, InputKind, Message, OpError, Port, Sliced, Spill,
+};
+use crate::ops::shared::spill::{Disk, SpillWriter};
+use crate::ops::shared::state::{BucketWriter, Chunk, Items};
 
 /// What each worker needs for a right row, to order a key's rows.
 const ORDER_BYTES: usize = 24;
@@ -17,7 +18,10 @@ const ORDER_BYTES: usize = 24;
 impl Spill for Join {
     fn footprint(&self) -> usize {
         let ordered = if self.state.spec.picks() { self.state.right.rows.len() } else { 0 };
-        self.state.footprint() + self.lending.footprint() + ordered * ORDER_BYTES * self.lending.probers().len() + self.queued_bytes
+        self.state.footprint()
+            + self.lending.footprint()
+            + ordered * ORDER_BYTES * self.lending.probers().len()
+            + self.queued_bytes
     }
 
     fn can_evict(&self) -> bool {
@@ -53,7 +57,11 @@ impl Spill for Join {
             (Port::Right, Change::Retract) => InputKind::Retracted,
             (Port::Right, Change::Snapshot) => return Ok(()),
         };
-        Ok(writers[kind as usize].write_rows(&self.state.spec.side(port).layout, &rows, self.state.epoch.now)?)
+        Ok(writers[kind as usize].write_rows(
+            &self.state.spec.side(port).layout,
+            &rows,
+            self.state.epoch.now,
+        )?)
     }
 
     fn replay(&mut self, kind: InputKind, chunk: Chunk, _: &mut Vec<Emit>) -> Result<(), OpError> {
@@ -61,7 +69,8 @@ impl Spill for Join {
     }
 
     fn split(&self, record: &[u8], write: BucketWriter) -> Result<(), OpError> {
-        Items::of_record(record, &self.state.spec.side(side_of(record)?).layout)?.split_by_bucket(write)
+        Items::of_record(record, &self.state.spec.side(side_of(record)?).layout)?
+            .split_by_bucket(write)
     }
 
     fn revisits(&self, _: usize, has_state: bool) -> bool {

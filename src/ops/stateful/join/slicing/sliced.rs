@@ -9,14 +9,17 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::ops::operator::{Checkpoint, Contents, Emit, Epoch, OpError, Operator, Outcome, Port, Progress, RecordWriter, Size, Sliced, Spill, Worker};
+use super::candidates::{Candidates, Source};
+use super::slices::Slices;
+use crate::ops::operator::{
+    Checkpoint, Contents, Emit, Epoch, OpError, Outcome, Port, Progress, RecordWriter, Size,
+    Sliced, Worker,
+};
 use crate::ops::shared::spill::{Disk, TempFile};
 use crate::ops::shared::state::{HashTable, Ref};
 use crate::ops::stateful::join::matching::{JoinState, Shard};
-use crate::ops::stateful::join::spec::{JoinSpec, Match};
 use crate::ops::stateful::join::matching::{Pass, Prober, Shards};
-use super::candidates::{Candidates, Source};
-use super::slices::Slices;
+use crate::ops::stateful::join::spec::{JoinSpec, Match};
 
 /// The state of one slice of one side, with all of the epoch's rows for it.
 struct Loaded {
@@ -133,8 +136,7 @@ impl SlicedJoin {
             (self.right.insert(right).state.right.clone(), None)
         };
         let pass = Pass { stores_first: true, has_next: !rest.is_empty(), ..pass };
-        let prober =
-            Prober::new(&left.state, Shards::new(vec![shard]), pass);
+        let prober = Prober::new(&left.state, Shards::new(vec![shard]), pass);
         Ok(Step::Probe(left, rest, Box::new(prober), sources))
     }
 
