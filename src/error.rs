@@ -100,7 +100,9 @@ pub enum Error {
     #[error("{file} is held: {reason}")]
     Held { file: String, reason: String },
     /// The file has nothing to resolve.
-    #[error("{file} is not held because it changed, so there is nothing to resolve")]
+    #[error(
+        "{file} is not held as changed, as a duplicate or as cut short, so there is nothing to resolve"
+    )]
     NotChanged { file: String },
     /// The file was not committed in time, or the watch ended first.
     #[error("timed out waiting for {file}{}", if *running { "" } else { "; `watch` is not running" })]

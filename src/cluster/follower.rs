@@ -253,7 +253,6 @@ fn delivery(
         path,
         receipt: first_position,
         is_new_file: false,
-        replaces: Vec::new(),
         reader,
         stamp: file.stamp,
         extent,

@@ -116,7 +116,7 @@ fn is_visible(job: &Job, manifest: &Manifest, commit: u64) -> Result<bool> {
     Ok(!manifest.is_rolling(commit) && !manifest.has_table_behind(commit))
 }
 
-/// Settles a file that is held because it changed. A running `watch` has acted on that when this
+/// Settles a file that is held because it changed, is a duplicate or seems cut short. A running `watch` has acted on that when this
 /// returns, unless it is busy for seconds. A stopped one does when it next starts.
 pub fn resolve(
     topology: &Topology,
@@ -127,7 +127,7 @@ pub fn resolve(
     let job = well_formed(topology, settings)?;
     let (manifest, (_, keys)) = (manifest(&job)?, keys_of(&job, file)?);
     let changed = |key: FileKey| {
-        let held = manifest.held.get(&key).filter(|held| held.has_changed)?;
+        let held = manifest.held.get(&key).filter(|held| held.can_resolve)?;
         Some(Request { stamp: held.stamp, key, resolution })
     };
     let requests: Vec<Request> = keys.into_iter().filter_map(changed).collect();

@@ -32,11 +32,13 @@ pub struct Arrival {
 pub(super) struct Calendar {
     origins: Origins,
     now: Micros,
+    clock_offset: Micros,
 }
 
 impl Calendar {
     pub fn new(snapshot: &Snapshot) -> Self {
-        Self { origins: snapshot.origins.clone(), now: snapshot.now }
+        let clock_offset = snapshot.manifest.clock_offset;
+        Self { origins: snapshot.origins.clone(), now: snapshot.now, clock_offset }
     }
 
     pub fn arrival(&self, position: u64, born: Micros, lifetime: Option<Micros>) -> Arrival {
@@ -46,7 +48,10 @@ impl Calendar {
         Arrival {
             file: file.map(|file| file.to_string()),
             line,
-            since: format!("{:.3}", jiff::Timestamp::from_microsecond(born).unwrap_or_default()),
+            since: format!(
+                "{:.3}",
+                jiff::Timestamp::from_microsecond(born - self.clock_offset).unwrap_or_default()
+            ),
             age_seconds: seconds(age),
             expires_in_seconds: lifetime.map(|lifetime| seconds(lifetime.saturating_sub(age))),
         }

@@ -19,6 +19,7 @@ pub struct Snapshot<'a> {
     pub manifest: Manifest,
     pub plan: Arc<Plan>,
     pub origins: Origins,
+    /// This time is by the clock of `watch`, which may be ahead of the system's.
     pub now: Micros,
 }
 
@@ -51,8 +52,9 @@ impl<'a> Snapshot<'a> {
         let blind = job.plan(&Columns::new(), Mode::Watch)?;
         edits::fit(&blind, &mut manifest)?;
         let plan = job.plan(&manifest.columns, Mode::Watch)?;
-        let (origins, now) =
-            (files.ledger.origins().clone(), jiff::Timestamp::now().as_microsecond());
+        let now =
+            (jiff::Timestamp::now().as_microsecond() + manifest.clock_offset).max(manifest.now);
+        let origins = files.ledger.origins().clone();
         Ok(Self { job, manifest, plan, origins, now })
     }
 

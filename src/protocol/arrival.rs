@@ -47,14 +47,21 @@ pub enum Marker {
     Present(i64),
 }
 
+impl Marker {
+    /// Whether it marks this version of its file. An older marker was left by an earlier version.
+    pub fn covers(self, file: &Stamp) -> bool {
+        matches!(self, Self::Present(written) if written >= file.modified)
+    }
+}
+
 /// What a scan saw of one file.
 #[derive(Clone, Copy, Debug)]
 pub struct Sighting {
     pub stamp: Stamp,
     pub marker: Marker,
     pub moved_in: bool,
-    /// The file system's clock is this machine's, so a file's time says how long it has been quiet.
-    pub shares_clock: bool,
+    /// The file last changed at this time, if its file system's clock is this machine's.
+    pub changed: Option<Micros>,
 }
 
 #[derive(Clone, Debug)]
@@ -93,18 +100,15 @@ impl Arrivals {
     }
 
     pub fn observe(&mut self, key: FileKey, sighting: Sighting, rules: &Readiness, now: Micros) {
-        let Sighting { stamp, marker, moved_in, shares_clock } = sighting;
+        let Sighting { stamp, marker, moved_in, changed } = sighting;
         let before = self.pending.get(&key).filter(|before| before.stamp.is_same_version(&stamp));
         let (scan, seen_at) =
             before.map_or((self.scan, now), |before| (before.scan, before.seen_at));
-        // A writer may set `modified` to any time, but not `changed`.
-        let quiet_since = if shares_clock { seen_at.min(stamp.changed / 1000) } else { seen_at };
+        let quiet_since = changed.map_or(seen_at, |changed| seen_at.min(changed));
         let state = match (marker, before.map(|before| before.state)) {
             (Marker::Missing, _) => State::AwaitingMarker,
             (_, Some(state @ (State::Finished | State::BeingWritten(_)))) => state,
-            // An older marker was left by an earlier version of the file.
-            (Marker::Present(written), _) if written >= stamp.modified => State::Finished,
-            _ if moved_in || rules.follow => State::Finished,
+            _ if moved_in || rules.follow || marker.covers(&stamp) => State::Finished,
             _ => State::Settling(quiet_since.saturating_add(rules.settle)),
         };
         self.pending.insert(key, Pending { stamp, scan, seen_at, state });
@@ -202,7 +206,7 @@ mod tests {
 
     fn written(at: Micros) -> Sighting {
         let stamp = Stamp { modified: at * 1000, changed: at * 1000, ..Stamp::default() };
-        Sighting { stamp, marker: Marker::NotNeeded, moved_in: false, shares_clock: true }
+        Sighting { stamp, marker: Marker::NotNeeded, moved_in: false, changed: Some(at) }
     }
 
     fn ready(arrivals: &Arrivals, now: Micros) -> Vec<FileKey> {
@@ -233,12 +237,7 @@ mod tests {
         let mut arrivals = Arrivals::default();
         arrivals.observe(key("ahead"), written(1_000_000), &RULES, 5000);
         arrivals.next_scan();
-        arrivals.observe(
-            key("behind"),
-            Sighting { shares_clock: false, ..written(0) },
-            &RULES,
-            5000,
-        );
+        arrivals.observe(key("behind"), Sighting { changed: None, ..written(0) }, &RULES, 5000);
         assert_eq!((ready(&arrivals, 5999).len(), ready(&arrivals, 6000).len()), (0, 2));
     }
 

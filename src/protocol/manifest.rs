@@ -9,8 +9,9 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::newline::LineEnds;
 use super::outputs::{Publication, SinkState, Token};
-use super::{FileKey, Stamp};
+use super::{FileKey, ReceiptId, Stamp};
 use crate::data::codec::{self, Malformed};
 use crate::data::{Counts, Levels, Micros, fold_name};
 
@@ -36,6 +37,14 @@ impl SourceColumns {
         }
         self.names.len() > before
     }
+}
+
+/// What a source's earlier files say about its next one.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct SourceState {
+    pub line_ends: LineEnds,
+    /// The latest rows were read under this receipt.
+    pub latest: Option<ReceiptId>,
 }
 
 /// The committed part of a log file. Whatever follows was never committed.
@@ -101,8 +110,7 @@ impl NodeState {
 pub struct Held {
     pub stamp: Stamp,
     pub reason: String,
-    /// `resolve` can settle it.
-    pub has_changed: bool,
+    pub can_resolve: bool,
 }
 
 /// One process of a cluster. Its bytes count since the list of processes last changed.
@@ -132,6 +140,14 @@ pub struct Manifest {
     pub publications: Vec<Publication>,
     /// The list is empty unless a cluster wrote the logs.
     pub members: Vec<Member>,
+    /// By source's name.
+    pub sources: BTreeMap<String, SourceState>,
+    /// The engine's clock is this far ahead of the system's, which was once set back.
+    pub clock_offset: Micros,
+    /// Receipts of format 1 from this one on are not in the index by content yet.
+    pub unindexed: Option<ReceiptId>,
+    /// The topology's text, by which a rebuild can tell what this state had published.
+    pub topology: String,
 }
 
 /// A manifest of format 1 starts with a boolean, so this byte tells the formats apart.
@@ -173,6 +189,10 @@ sections![
     sinks,
     publications,
     members,
+    sources,
+    clock_offset,
+    unindexed,
+    topology,
 ];
 
 impl Manifest {
@@ -184,6 +204,7 @@ impl Manifest {
         let (mut manifest, mut positional) = (Self::default(), FORMAT_1.split(' '));
         let has_names = bytes.first() == Some(&SECTIONS);
         bytes = &bytes[usize::from(has_names)..];
+        manifest.unindexed = (!has_names).then_some(0);
         while !bytes.is_empty() {
             let name: String = match has_names {
                 true => codec::decode(&mut bytes)?,

@@ -3,8 +3,10 @@
 pub mod address;
 pub mod arrival;
 pub mod decision;
+pub mod history;
 pub mod ledger;
 pub mod manifest;
+pub mod newline;
 pub mod outputs;
 pub mod pattern;
 pub mod sorted;
@@ -12,6 +14,9 @@ pub mod sorted;
 use std::ffi::OsString;
 
 use serde::{Deserialize, Serialize};
+
+/// A receipt is named by its file's first position.
+pub type ReceiptId = u64;
 
 /// A file as one source knows it. The name is its path as the topology would write it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -7,10 +7,10 @@ use globset::{Glob, GlobMatcher};
 
 use super::address::SCHEME;
 
-const TEMPORARY_ENDINGS: [&str; 7] =
-    [".tmp", ".part", ".partial", ".filepart", ".crdownload", "._copying_", "~"];
+const TEMPORARY_ENDINGS: &[&str] =
+    &[".tmp", ".part", ".partial", ".filepart", ".crdownload", "._copying_", "~", ".bak", ".orig"];
 
-/// Names that tools give to files which are not data, or not finished.
+/// Names that tools give to files which are not data, are not finished, or are backups.
 pub fn is_skipped(name: &OsStr) -> bool {
     let name = name.to_string_lossy().to_ascii_lowercase();
     name.starts_with(['.', '_'])

@@ -1,5 +1,6 @@
 //! Takes files in, runs epochs on a host, and commits what they did.
 
+mod clock;
 mod epoch;
 mod intake;
 #[cfg(test)]
@@ -14,7 +15,6 @@ use std::thread::JoinHandle;
 pub use run::{run, run_with};
 pub use watch::{Watch, WatchOptions, watch};
 
-use crate::data::Micros;
 use crate::error::{Error, IoContext, Result};
 use crate::inspect::report::{Mismatch, Status};
 use crate::protocol::outputs::Token;
@@ -32,10 +32,6 @@ pub struct Summary {
     pub causes: Vec<RejectCause>,
     /// For `run`, the joins in which most rows found no partner.
     pub mismatches: Vec<Mismatch>,
-}
-
-fn now() -> Micros {
-    jiff::Timestamp::now().as_microsecond()
 }
 
 fn new_token(of_watch: bool) -> Token {

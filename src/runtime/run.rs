@@ -115,7 +115,8 @@ fn admit_all(
     if let Some((key, _)) = admission.unfinished.first() {
         return Err(Error::Changed { file: key.name.to_string_lossy().into() });
     }
-    Ok((plan.expect("admitting files makes a plan"), admission.deliveries))
+    let deliveries = admission.admitted.into_iter().filter_map(|file| file.delivery);
+    Ok((plan.expect("admitting files makes a plan"), deliveries.collect()))
 }
 
 fn find_inputs(job: &Job) -> Result<Vec<Candidate>> {

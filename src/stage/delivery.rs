@@ -21,8 +21,6 @@ pub struct Delivery {
     pub path: PathBuf,
     pub receipt: ReceiptId,
     pub is_new_file: bool,
-    /// The positions of the rows that it replaces.
-    pub replaces: Vec<Range<u64>>,
     pub reader: Arc<Reader>,
     /// What was proven.
     pub stamp: Stamp,

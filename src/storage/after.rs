@@ -2,6 +2,9 @@
 //!
 //! The file is first claimed, by a rename to a hidden name beside it. Nothing can take its place
 //! there, so the check that it is the file that was read holds until it is gone.
+//!
+//! Where nothing can tell whether a writer has the file open, its inode is not destroyed. It goes to
+//! the archive or keeps a hidden name, and the caller checks it for later writes.
 
 use std::convert::Infallible;
 use std::ffi::OsString;
@@ -20,6 +23,8 @@ use crate::protocol::address::is_in_bucket;
 pub enum Outcome {
     /// With its path in the archive, if it is there.
     Removed(Option<PathBuf>),
+    /// The file is out of sight, but a writer may still add to it at the second path.
+    SoftlyRemoved(Option<PathBuf>, PathBuf),
     /// It has changed, or is being written.
     Left,
 }
@@ -29,31 +34,51 @@ fn claim_path(path: &Path) -> PathBuf {
     path.with_file_name(format!(".joinflow-{hash:016x}"))
 }
 
+/// Several files of one name may be kept at once, so the inode is part of this name.
+fn retention_path(path: &Path, read: &Stamp) -> PathBuf {
+    claim_path(path).with_added_extension(format!("{:x}", read.identity.inode))
+}
+
 /// Moves the file to `archived`, or to the first free name like it, or else deletes it. Its marker
 /// goes too, or it would release the next file of that name too early. The caller syncs the folders.
+///
+/// `is_closed` says that a marker or a notification has shown its writer to be done.
 pub fn remove(
     path: &Path,
     read: &Stamp,
     archived: Option<&Path>,
     marker: Option<&Path>,
+    is_closed: bool,
 ) -> Result<Outcome> {
     if is_in_bucket(path) {
         return super::bucket::after::remove(path, read, archived, marker);
     }
-    let claim = claim_path(path);
+    let (claim, retained) = (claim_path(path), retention_path(path, read));
+    let has_writer =
+        |path: &Path| InputFile::open(path).ok()?.has_writer().or(is_closed.then_some(false));
+    let is_read = |stamp: &Stamp| stamp.identity.may_be(&read.identity);
+    let outcome = |archived: Option<PathBuf>| {
+        let has_inode = |path: &PathBuf| stamp_at(path).is_some_and(|stamp| is_read(&stamp));
+        let may_grow = archived.clone().filter(|it| has_inode(it) && has_writer(it) != Some(false));
+        match Some(retained.clone()).filter(has_inode).or(may_grow) {
+            Some(inode) => Outcome::SoftlyRemoved(archived, inode),
+            None => Outcome::Removed(archived),
+        }
+    };
     // A claim that exists was left by a crash.
     if stamp_at(&claim).is_none() {
-        let has_writer = || InputFile::open(path).is_ok_and(|file| file.has_writer() == Some(true));
-        match stamp_at(path).filter(|stamp| stamp.identity.may_be(&read.identity)) {
+        match stamp_at(path).filter(is_read) {
             None => {
                 // A link to a file that has been removed under its own name.
                 if path.is_symlink() && !path.exists() {
                     disk::remove(path)?;
                 }
                 let copy = archived.and_then(|target| last_like(target, read));
-                return Ok(Outcome::Removed(copy.map(|(path, _)| path)));
+                return Ok(outcome(copy.map(|(path, _)| path)));
             }
-            Some(stamp) if stamp != *read || has_writer() => return Ok(Outcome::Left),
+            Some(stamp) if stamp != *read || has_writer(path) == Some(true) => {
+                return Ok(Outcome::Left);
+            }
             Some(_) => disk::rename(path, &claim)?,
         }
     }
@@ -65,19 +90,25 @@ pub fn remove(
     if claim.exists() {
         // The archive has a copy, which must last.
         archived.iter().try_for_each(|copy| disk::sync_folder(disk::parent(copy)))?;
-        disk::remove(&claim)?;
+        match has_writer(&claim) {
+            Some(false) => disk::remove(&claim)?,
+            _ => disk::rename(&claim, &retained)?,
+        }
     }
-    Ok(Outcome::Removed(archived))
+    Ok(outcome(archived))
 }
 
 /// Undoes a claim, if there is one.
 pub fn put_back(path: &Path) -> Result<()> {
     let claim = claim_path(path);
-    if claim.symlink_metadata().is_ok() {
-        move_to_free_name(&claim, path).context("put back", path)?;
-        disk::sync_folder(disk::parent(path))?;
-    }
-    Ok(())
+    if claim.symlink_metadata().is_ok() { restore(&claim, path) } else { Ok(()) }
+}
+
+/// Moves a file back to its old path, or to the first free name like it.
+pub fn restore(from: &Path, path: &Path) -> Result<()> {
+    disk::create_folders(disk::parent(path))?;
+    move_to_free_name(from, path).context("put back", path)?;
+    disk::sync_folder(disk::parent(path))
 }
 
 fn archive(claim: &Path, claimed: &Stamp, target: &Path) -> Result<PathBuf> {
@@ -107,11 +138,12 @@ fn copy(from: &Path, target: &Path) -> Result<PathBuf> {
     move_to_free_name(&temporary, target).context("archive to", target)
 }
 
-/// The archive's last file of this name, if it has the given size and time.
+/// The archive's last file of this name, if it is the given file or has its size and time.
 fn last_like(target: &Path, stamp: &Stamp) -> Option<(PathBuf, Stamp)> {
     let last = numbered(target, Some(names_taken(target)).filter(|&taken| taken > 0)?);
     let found = stamp_at(&last)?;
-    ((found.size, found.modified) == (stamp.size, stamp.modified)).then_some((last, found))
+    let is_like = (found.size, found.modified) == (stamp.size, stamp.modified);
+    (is_like || found.identity == stamp.identity).then_some((last, found))
 }
 
 fn move_to_free_name(from: &Path, target: &Path) -> io::Result<PathBuf> {

@@ -74,6 +74,17 @@ pub fn look_at(path: &Path) -> Result<Option<Stamp>> {
     Ok(path.metadata().ok().map(|metadata| stamp_of(path, &metadata)))
 }
 
+/// How many inputs may stay open ahead of their turn: an eighth of what the process may have open.
+pub fn spare_descriptors() -> usize {
+    const MOST: usize = 128;
+    #[cfg(target_os = "linux")]
+    let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+    // macOS allows 256 by default, and Windows far more.
+    #[cfg(not(target_os = "linux"))]
+    let limit = Some(256_u64);
+    limit.map_or(MOST, |limit| MOST.min(limit as usize / 8))
+}
+
 pub enum InputFile {
     File(File),
     Object(Download),

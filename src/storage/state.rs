@@ -216,7 +216,7 @@ impl StateFolder {
     pub fn open_requests(&self, committed: &Manifest) -> Result<Vec<Request>> {
         let is_open = |request: &Request| {
             let held = committed.held.get(&request.key);
-            held.is_some_and(|held| held.has_changed && held.stamp.is_same_version(&request.stamp))
+            held.is_some_and(|held| held.can_resolve && held.stamp.is_same_version(&request.stamp))
         };
         let is_request = |name: &str| name.len() == 16 && u64::from_str_radix(name, 16).is_ok();
         let (folder, mut open) = (self.requests_path(), Vec::new());

@@ -54,9 +54,10 @@ fn a_moved_file_is_read_at_once_and_a_written_one_waits_for_settle() {
 
 #[test]
 fn temporary_names_are_skipped_until_they_are_renamed() {
-    let project = copying("");
+    let project = copying("on_duplicate = 'read'");
     let names = ["a.csv.filepart", ".a.csv.Xy12Zq", "_a.csv", "~$a.csv", "a.tmp", "a.csv.part"];
-    let names = [&names[..], &["a.partial", "a.crdownload", "a.csv._COPYING_"]].concat();
+    let names =
+        [&names[..], &["a.partial", "a.crdownload", "a.csv._COPYING_", "a.csv.bak"]].concat();
     for name in &names {
         project.write(&format!("in/{name}"), csv("1,10\n"));
     }
@@ -70,7 +71,7 @@ fn temporary_names_are_skipped_until_they_are_renamed() {
 
 #[test]
 fn a_new_file_is_read_whatever_its_inode_its_start_and_its_age() {
-    let project = copying("");
+    let project = copying("on_duplicate = 'read'");
     let _watching = project.watch();
     project.deliver("in/a.csv", csv("1,10\n"));
     fs::remove_file(project.path("in/a.csv")).unwrap();

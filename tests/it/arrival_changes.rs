@@ -10,7 +10,7 @@ use crate::arrival::{catch_up, copying, csv};
 use crate::support::Project;
 use crate::support::watch::until;
 
-fn gzip(text: &str) -> Vec<u8> {
+pub fn gzip(text: &str) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
     encoder.write_all(text.as_bytes()).unwrap();
     encoder.finish().unwrap()
@@ -38,9 +38,8 @@ fn known_content_adds_nothing_and_a_longer_version_adds_the_rest() {
     project.write("in/a.csv", csv("1,10\n")).wait("in/a.csv").exits(0);
     project.deliver("in/a.csv", csv("1,10\n2,20\n"));
     project.rename("in/a.csv", "in/b.csv").wait("in/b.csv").exits(0);
-    project.write("in/b.csv.gz", gzip(&csv("1,10\n2,20\n")));
     fs::remove_file(project.path("in/b.csv")).unwrap();
-    project.wait("in/b.csv.gz").exits(0);
+    project.write("in/b.csv.gz", gzip(&csv("1,10\n2,20\n"))).wait("in/b.csv.gz").exits(0);
     assert_eq!(project.rows("out"), ["1,10", "2,20"]);
     assert_eq!(project.status()["sources"]["s"]["files"], 1);
 }
@@ -54,12 +53,13 @@ fn logs_that_were_rotated_and_compressed_while_it_was_stopped_are_not_read_again
     project.append("in/a.log", "3,30\n").once(&[]).exits(0);
     project.rename("in/a.log.1.gz", "in/a.log.2.gz").move_in("in/a.log", csv("4,40\n"));
     project.write("in/a.log.1.gz", gzip(&csv("3,30\n"))).once(&[]).exits(0);
-    project.write("in/a.log-20260101.gz", gzip(&csv("4,40\n"))).once(&[]).exits(0);
+    project.write("in/a.log-20260101.gz", gzip(&csv("4,40\n"))).move_in("in/a.log", csv(""));
+    project.once(&[]).exits(0);
     assert_eq!(project.rows("out"), ["1,10", "2,20", "3,30", "4,40"]);
 }
 
 #[test]
-fn a_file_packed_into_a_subfolder_is_not_read_again_but_a_copy_there_is() {
+fn a_file_packed_into_a_subfolder_is_not_read_again_and_a_copy_there_is_held() {
     let project = copying("on_change = 'new'");
     project.write("in/a.csv", csv("1,10\n")).write("in/b.log", csv("2,20\n"));
     project.write("in/c.csv", csv("3,30\n")).once(&[]).exits(0);
@@ -67,8 +67,9 @@ fn a_file_packed_into_a_subfolder_is_not_read_again_but_a_copy_there_is() {
     project.move_in("in/b.log", csv("4,40\n"));
     project.write("in/old/2026/a.csv.gz", gzip(&csv("1,10\n")));
     project.write("in/old/b.log.1.gz", gzip(&csv("2,20\n5,50\n")));
-    project.write("in/old/c.csv.gz", gzip(&csv("3,30\n"))).once(&[]).exits(0);
-    assert_eq!(project.rows("out"), ["1,10", "2,20", "3,30", "3,30", "4,40", "5,50"]);
+    project.write("in/old/c.csv.gz", gzip(&csv("3,30\n")));
+    project.once(&[]).exits(3).says(&["holding in/old/c.csv.gz", "duplicate"]);
+    assert_eq!(project.rows("out"), ["1,10", "2,20", "3,30", "4,40", "5,50"]);
 }
 
 #[test]
@@ -78,15 +79,6 @@ fn a_new_file_under_the_name_of_a_renamed_one_is_read_whole() {
     project.rename("in/a.csv", "in/b.csv").move_in("in/a.csv", csv("1,10\n2,20\n"));
     project.once(&[]).exits(0);
     assert_eq!(project.rows("out"), ["1,10", "1,10", "2,20"]);
-}
-
-#[test]
-fn an_appended_file_that_may_get_its_header_too_early_is_warned_of() {
-    let project = joining("kind = 'left'\nmatch = 'latest'\nwait = '1h'");
-    project.append("t.toml", "[sink.all]\ninput = 'j'\npath = 'all.csv'\n");
-    project.once(&[]).exits(0).says(&["all.csv will lack columns", "set `columns`"]);
-    project.write("users/a.csv", "user,name\n1,Ann\n").write("orders/a.csv", "order,user\na,1\n");
-    assert!(!project.once(&[]).exits(0).stderr.contains("will lack columns"));
 }
 
 #[test]
@@ -180,7 +172,7 @@ fn a_parquet_file_with_a_damaged_page_is_held_too() {
 
 #[test]
 fn archiving_keeps_the_layout_and_never_overwrites() {
-    let project = copying("after = { archive = 'done' }\nmarker = '.ok'");
+    let project = copying("after = { archive = 'done' }\nmarker = '.ok'\non_duplicate = 'read'");
     for row in ["1,10\n", "1,10\n", "2,20\n", "3,30\n"] {
         project.write("in/x/a.csv", csv(row)).write("in/x/a.csv.ok", "").once(&[]).exits(0);
     }

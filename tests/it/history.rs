@@ -42,7 +42,8 @@ fn old_files_are_still_known_by_path_content_and_identity() {
 fn old_files_that_were_removed_keep_their_receipts_and_damage_to_those_is_found_at_the_start() {
     let project = with_history("after = 'delete'");
     project.wait("in/1.csv").exits(0);
-    project.write("in/1.csv", csv("1,1\n")).once(&[]).exits(0);
+    project.write("in/1.csv", csv("1,2\n")).write("in/again.csv", csv("2,1\n"));
+    project.once(&[]).exits(3).says(&["holding in/again.csv", "as in/2.csv"]);
     assert_eq!(project.rows("out").len(), BATCHES * FILES + 1);
     assert_eq!(project.status()["files"][0]["state"], "deleted");
 

@@ -10,8 +10,8 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGua
 use foldhash::HashSet;
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::ReceiptId;
 use crate::data::codec;
+use crate::protocol::ReceiptId;
 use crate::protocol::sorted::{Block, Entry, Merged, Run, Unreadable};
 
 #[derive(Default)]
@@ -117,9 +117,14 @@ impl Entries {
         self.range(prefix.clone(), move |key| key.starts_with(&prefix))
     }
 
-    /// It is committed no sooner than `receipt`.
-    pub(super) fn put(&self, key: Vec<u8>, value: &impl Serialize, receipt: ReceiptId) {
-        self.write().changed.insert(key, (codec::encode(value), Some(receipt)));
+    /// The entry is committed no sooner than `receipt`.
+    pub(super) fn put(
+        &self,
+        key: Vec<u8>,
+        value: &impl Serialize,
+        receipt: impl Into<Option<ReceiptId>>,
+    ) {
+        self.write().changed.insert(key, (codec::encode(value), receipt.into()));
     }
 
     pub(super) fn remove(&self, key: Vec<u8>) {

@@ -1,8 +1,10 @@
 //! The keys of the ledger's entries. Those of files that are read one after another lie close together.
 
-use super::ReceiptId;
+use twox_hash::XxHash3_128;
+
+use super::receipt::Scope;
 use crate::data::codec;
-use crate::protocol::{FileKey, Identity};
+use crate::protocol::{FileKey, Identity, ReceiptId};
 
 /// Leads a key.
 #[derive(Clone, Copy)]
@@ -14,6 +16,16 @@ pub enum Kind {
     Stretch,
     /// A path that `after` has cleared, and the last receipt that it led to.
     Cleared,
+    /// A hash of some content that was read, and its receipt.
+    Content,
+    /// A hash of a file's first lines, and the latest receipts that begin with them.
+    Opening,
+    /// A receipt, and the names other than its first that it was found under.
+    Aliases,
+    /// A commit's number, and what a rebuild needs to repeat it.
+    Commit,
+    /// A file that `after` has removed, and that may still have a writer.
+    SoftRemoval,
 }
 
 impl Kind {
@@ -28,6 +40,14 @@ impl Kind {
     fn of_path(self, file: &FileKey) -> Vec<u8> {
         let mut key = self.of_source(&file.source);
         key.extend(file.name.as_encoded_bytes());
+        key
+    }
+
+    fn of_inode(self, source: &str, file: Identity) -> Vec<u8> {
+        let mut key = self.of_source(source);
+        key.extend(
+            [file.device, file.born as u64, file.inode].map(u64::to_be_bytes).as_flattened(),
+        );
         key
     }
 
@@ -57,8 +77,25 @@ pub fn cleared(file: &FileKey) -> Vec<u8> {
     Kind::Cleared.of_path(file)
 }
 
+pub fn aliases(id: ReceiptId) -> Vec<u8> {
+    Kind::Aliases.of_position(id)
+}
+
+pub fn commit(number: u64) -> Vec<u8> {
+    Kind::Commit.of_position(number)
+}
+
+/// Equal content in another source or in another Hive partition gives other rows, and so another key.
+pub fn hashed(kind: Kind, scope: &Scope, hash: u128) -> Vec<u8> {
+    let partitions: Vec<_> = scope.partitions.iter().map(|it| (&it.key, &it.value)).collect();
+    let hash = XxHash3_128::oneshot(&codec::encode(&(scope.source, partitions, hash)));
+    [&[kind as u8][..], &hash.to_be_bytes()].concat()
+}
+
+pub fn soft_removal(source: &str, file: Identity) -> Vec<u8> {
+    Kind::SoftRemoval.of_inode(source, file)
+}
+
 pub fn whereabouts(source: &str, file: Identity) -> Vec<u8> {
-    let mut key = Kind::Whereabouts.of_source(source);
-    key.extend([file.device, file.born as u64, file.inode].map(u64::to_be_bytes).as_flattened());
-    key
+    Kind::Whereabouts.of_inode(source, file)
 }

@@ -2,33 +2,26 @@
 //!
 //! It is looked up, never loaded, so neither a start nor an arrival pays for the files before it.
 
+mod content;
 mod entries;
 mod keys;
 mod origins;
 mod receipt;
 
-use std::cmp::Reverse;
-use std::collections::BTreeSet;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::ops::Range;
-use std::path::Path;
 
+pub use content::{opening_of_name, series};
 pub use entries::Entries;
 use keys::Kind;
 pub use origins::Origins;
 use receipt::Whereabouts;
-pub use receipt::{Fate, Link, Receipt, ReceiptId, Stretch, Tally};
+pub use receipt::{Fate, Link, Receipt, Scope, SoftRemoval, Stretch, Tally};
 
+pub use super::ReceiptId;
+use super::history::Commit;
 use super::{FileKey, Identity, Stamp};
 use crate::data::codec::Malformed;
-use crate::format::Compression;
-
-/// What a file's content is to be compared with.
-#[derive(Clone, Copy, Debug)]
-pub struct Baseline {
-    pub receipt: ReceiptId,
-    pub at_known_path: bool,
-}
 
 /// A clone is the same ledger, for another thread to read.
 #[derive(Clone, Default)]
@@ -45,7 +38,12 @@ impl Ledger {
 
     /// Earliest first.
     pub fn receipts(&self) -> impl Iterator<Item = (ReceiptId, Receipt)> {
-        let all = self.entries().with_prefix(Kind::Receipt.prefix());
+        self.receipts_from(0)
+    }
+
+    pub fn receipts_from(&self, first: ReceiptId) -> impl Iterator<Item = (ReceiptId, Receipt)> {
+        let is_receipt = |key: &[u8]| key.first() == Some(&(Kind::Receipt as u8));
+        let all = self.entries().range(keys::receipt(first), is_receipt);
         all.map(|(key, receipt)| (keys::position(&key), receipt))
     }
 
@@ -80,18 +78,17 @@ impl Ledger {
     }
 
     pub fn set_link(&mut self, key: &FileKey, receipt: ReceiptId, stamp: Stamp) {
-        let previous = (self.link(key))
-            .and_then(|old| if old.receipt == receipt { old.previous } else { Some(old.receipt) });
         // The name is repeated, since not every system can make one from a key's bytes.
         self.entries().put(
             keys::link(key),
-            &(Link { receipt, stamp, previous }, &key.name),
+            &(Link { receipt, stamp, unused: None }, &key.name),
             receipt,
         );
         let mut known = self.whereabouts(&key.source, stamp.identity).unwrap_or_default();
         known.receipt = receipt.max(known.receipt);
         known.add(&key.name);
         self.set_whereabouts(&key.source, stamp.identity, &known);
+        self.add_alias(receipt, &key.name);
     }
 
     /// `after` has removed the file, so whatever comes to its path is another one.
@@ -115,11 +112,6 @@ impl Ledger {
     /// The receipt of the last file that was read at a path, whether or not it is still there.
     pub fn last_at(&self, key: &FileKey) -> Option<ReceiptId> {
         self.link(key).map(|link| link.receipt).or_else(|| self.entries().get(&keys::cleared(key)))
-    }
-
-    /// The receipt that has a stretch starting at this position.
-    pub fn receipt_at(&self, position: u64) -> Option<ReceiptId> {
-        self.entries().get(&keys::stretch(position)).map(|stretch: Stretch| stretch.receipt)
     }
 
     /// One that goes on where its file's last ended, with nothing in between, lengthens that.
@@ -190,72 +182,49 @@ impl Ledger {
         renamed.inspect(|&receipt| self.set_link(key, receipt, *stamp)).is_some()
     }
 
-    /// The contents that a file may repeat or continue: its own under another name, what was at its
-    /// path, and what it may be the compressed or the unpacked form of. The longest comes first, so
-    /// that the first which the file starts with leaves nothing to be read twice.
-    ///
-    /// `stamp_now` looks at another name of the source.
-    pub fn baselines(
-        &self,
-        key: &FileKey,
-        stamp: &Stamp,
-        stamp_now: impl Fn(&OsStr) -> Option<Stamp>,
-    ) -> Vec<Baseline> {
-        let at_path = self.link(key).map(|link| link.receipt);
-        let own = self.receipt_of(&key.source, stamp.identity);
-        let twins =
-            twin_names(&key.name).into_iter().filter_map(|name| self.link_beside(key, name));
-        let twins = twins.flat_map(|link| [Some(link.receipt), link.previous]);
-        // A file that is still in its own folder was copied, not packed away.
-        let packed_away = twin_names_above(&key.name).into_iter().filter_map(|name| {
-            let link = self.link_beside(key, name.clone())?;
-            let is_there = stamp_now(&name).is_some_and(|now| now.is_same_version(&link.stamp));
-            Some([(!is_there).then_some(link.receipt), link.previous])
-        });
-        let twins = twins.chain(packed_away.flatten()).flatten();
-        let twins = twins.filter(|&id| self.receipt(id).extent.bytes > 0);
-        // Replaced rows are read again when they come back, but not when they are packed away.
-        let counts = |&id: &ReceiptId| {
-            self.receipt(id).fate != Fate::Replaced
-                || is_compressed(&key.name) && at_path.is_none_or(|at_path| at_path == id)
-        };
-        let mut seen = BTreeSet::new();
-        let mut receipts: Vec<ReceiptId> = own.into_iter().chain(at_path).chain(twins).collect();
-        receipts.retain(|id| counts(id) && seen.insert(*id));
-        receipts.sort_by_key(|&id| Reverse(self.receipt(id).extent.bytes));
-        let baseline = |receipt| Baseline { receipt, at_known_path: Some(receipt) == at_path };
-        receipts.into_iter().map(baseline).collect()
+    /// Earliest first.
+    pub fn commits(&self) -> impl Iterator<Item = Commit> {
+        self.entries().with_prefix(Kind::Commit.prefix()).map(|(_, commit)| commit)
+    }
+
+    pub fn add_commit(&mut self, number: u64, commit: &Commit) {
+        self.entries().put(keys::commit(number), commit, None);
+    }
+
+    pub fn soft_removals(&self) -> impl Iterator<Item = SoftRemoval> {
+        self.entries().with_prefix(Kind::SoftRemoval.prefix()).map(|(_, removal)| removal)
+    }
+
+    /// The file stays known by its inode, so that only its new end is read if it has to come back.
+    /// `receipts` has one entry for each of the removal's keys.
+    pub fn add_soft_removal(&mut self, removal: &SoftRemoval, receipts: &[Option<ReceiptId>]) {
+        let inode = removal.stamp.identity;
+        for (key, receipt) in removal.keys.iter().zip(receipts) {
+            if let &Some(receipt) = receipt {
+                self.set_whereabouts(
+                    &key.source,
+                    inode,
+                    &Whereabouts { receipt, names: Vec::new() },
+                );
+            }
+        }
+        self.entries().put(keys::soft_removal(&removal.keys[0].source, inode), removal, None);
+    }
+
+    /// A file that `has_returned` to its source counts as never removed.
+    pub fn end_soft_removal(&mut self, removal: &SoftRemoval, has_returned: bool) {
+        let inode = removal.stamp.identity;
+        for key in &removal.keys {
+            match self.receipt_of(&key.source, inode) {
+                Some(id) if has_returned => self.update(id, |receipt| receipt.fate = Fate::Kept),
+                _ if self.links_of(key, inode).next().is_some() => {}
+                _ => self.entries().remove(keys::whereabouts(&key.source, inode)),
+            }
+        }
+        self.entries().remove(keys::soft_removal(&removal.keys[0].source, inode));
     }
 
     pub fn has_changes(&self) -> bool {
         self.entries().has_changes_below(&Kind::Whereabouts.prefix())
     }
-}
-
-fn is_compressed(name: &OsStr) -> bool {
-    Compression::from_path(&name.to_string_lossy()) != Compression::None
-}
-
-/// The names that a file had before it was compressed, as by `gzip` or a log rotation, or before it
-/// was unpacked.
-pub fn twin_names(name: &OsStr) -> Vec<OsString> {
-    let path = Path::new(name);
-    if !is_compressed(name) {
-        return ["gz", "zst"].map(|ending| path.with_added_extension(ending).into()).into();
-    }
-    let plain = path.with_extension("");
-    // A rotation adds a number or a date, as in `a.log.1` or `a.log-20260101`.
-    let is_stamp = |letter: char| letter.is_ascii_digit() || ".-_".contains(letter);
-    let unrotated = plain.to_str().and_then(|plain| {
-        let stamp = &plain[plain.trim_end_matches(is_stamp).len()..];
-        Some(plain[..plain.len() - stamp.len() + stamp.find(['.', '-', '_'])?].into())
-    });
-    [plain.into()].into_iter().chain(unrotated).collect()
-}
-
-/// The names that a compressed file had, if it was also moved into a subfolder.
-fn twin_names_above(name: &OsStr) -> Vec<OsString> {
-    let path = Path::new(name);
-    let Some(file) = path.file_name().filter(|_| is_compressed(name)) else { return Vec::new() };
-    path.ancestors().skip(2).flat_map(|folder| twin_names(folder.join(file).as_os_str())).collect()
 }

@@ -3,7 +3,8 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::entries::Entries;
-use super::{Receipt, Stretch, keys};
+use super::keys;
+use super::receipt::{Receipt, Stretch};
 
 /// A stretch, with its first position and its file's name.
 type Found = (u64, Stretch, Arc<str>);

@@ -5,11 +5,9 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::format::Extent;
-use crate::protocol::{FileKey, Stamp};
-
-/// A receipt is named by its file's first position.
-pub type ReceiptId = u64;
+use crate::data::Micros;
+use crate::format::{Extent, Partition};
+use crate::protocol::{FileKey, ReceiptId, Stamp};
 
 /// What became of a file's lines. But for `filtered` and `rejected`, which count among `rows`, these
 /// add up to all of them.
@@ -60,13 +58,41 @@ pub struct Receipt {
     pub last_stretch: u64,
 }
 
+impl Receipt {
+    /// Whether all of its content has been read, and held no row.
+    pub fn is_blank(&self) -> bool {
+        self.tally.rows == 0 && self.tally.header + self.tally.skipped == self.extent.lines
+    }
+}
+
 /// A path at which a receipt's content was last seen. Several may lead to one receipt.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Link {
     pub receipt: ReceiptId,
     pub stamp: Stamp,
-    /// What was at the path before, which may yet turn up compressed.
-    pub(super) previous: Option<ReceiptId>,
+    /// Nothing reads this field, which keeps the layout of format 1.
+    pub(super) unused: Option<u64>,
+}
+
+/// Files can repeat each other only within one source and one Hive partition.
+pub struct Scope<'a> {
+    pub source: &'a str,
+    pub partitions: Vec<Partition>,
+}
+
+/// An input that `after` removed while it was unknown whether a writer had it open. Whatever such a
+/// writer adds still reaches the file, so the file is kept and checked for a while.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SoftRemoval {
+    /// Each source that read the file has one key.
+    pub keys: Vec<FileKey>,
+    /// The file lies here now, seen from the topology's folder.
+    pub path: OsString,
+    /// Whether that path is in the archive, where the file stays for good.
+    pub is_archived: bool,
+    /// The file had this stamp when it was read.
+    pub stamp: Stamp,
+    pub since: Micros,
 }
 
 /// Lines of one file that have consecutive positions.

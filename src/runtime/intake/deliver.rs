@@ -1,170 +1,203 @@
-//! Gives the rows of proven files their positions, and enters the files in the ledger.
+//! Gives the rows of approved files their positions, and enters the files in the ledger.
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use super::examine::{Examined, Setback};
-use super::{Admission, Candidate, Cause, Intake, Proven};
+use super::examine::{Candidate, Examined, Setback};
+use super::{Admission, Admitted, Intake};
 use crate::error::Result;
-use crate::format::{self, Input};
+use crate::format::{self, Ends, Extent, Input, Relation};
 use crate::plan::{Mode, Plan};
-use crate::protocol::arrival::OnChange;
 use crate::protocol::decision::Decision;
-use crate::protocol::ledger::{Fate, Receipt, ReceiptId, Stretch, Tally};
-use crate::protocol::{FileKey, Stamp};
+use crate::protocol::history::{Outcome, Reading};
+use crate::protocol::ledger::{Fate, Receipt, Stretch, Tally};
+use crate::protocol::{FileKey, ReceiptId};
 use crate::stage::{Delivery, Progress};
 use crate::storage::input::Reopening;
 
-/// A file with rows to read, which the ledger does not know of yet.
-struct Bound {
-    delivery: Delivery,
-    first_position: u64,
+/// A file that is not held.
+pub struct Approved {
+    pub file: Candidate,
+    pub examined: Examined,
+    pub decision: Decision,
+    /// The decision is about this receipt.
+    pub receipt: Option<ReceiptId>,
+}
+
+/// What the ledger is to learn of an approved file.
+struct Entry {
+    decision: Decision,
+    /// The file goes on from this receipt, or else starts one at `position`.
+    continues: Option<ReceiptId>,
+    position: u64,
+    replaces: Vec<ReceiptId>,
     lines: Range<u64>,
-    replaces: Option<ReceiptId>,
+    relation: Relation,
+    extent: Extent,
+    /// A file without rows is not indexed, so it is never a duplicate.
+    has_rows: bool,
+    ends: Option<Ends>,
+    delivery: Option<Delivery>,
 }
 
 impl Intake {
-    pub(super) fn take(
+    /// Returns the receipt of each file, unless it has a fault that only binding shows.
+    pub fn deliver_all(
         &mut self,
-        proven: Proven,
+        files: Vec<Approved>,
         plan: &Plan,
         admission: &mut Admission,
-    ) -> Result<()> {
-        let mut readable = Vec::new();
-        for (file, examined) in proven {
-            let source = plan.source(self.feed(&file).node);
-            match &examined.decision {
-                Decision::Hold(reason) => self.hold(&file, reason.clone(), Cause::Changed)?,
-                Decision::Accept => self.accept(&file, &examined, source.on_change, admission),
-                _ if let Some(reason) = source.misfit(examined.survey.header()) => {
-                    self.hold(&file, reason, Cause::Content)?
-                }
-                _ => {
-                    if examined.survey.ends_with_totals() && source.filter.is_none() {
-                        tracing::warn!(
-                            "the last row of {} seems to hold totals, and is read like any other; to leave \
-                             it out, give source `{}` a `where`",
-                            file.key.name.display(),
-                            file.key.source
-                        );
-                    }
-                    let (first, lines) = (self.next_position, examined.survey.lines());
-                    // Even an empty file takes a position, which names its receipt.
-                    self.next_position += (lines.end - lines.start).max(1);
-                    readable.push((file, examined, first));
-                }
-            }
-        }
-        let bound = self.in_parallel(readable, |(file, examined, first)| {
-            let bound = self.bind(&file, examined, first, plan);
-            (file, bound)
-        })?;
-        for (file, outcome) in bound {
-            match outcome {
-                Ok(bound) => self.deliver(file, bound, admission),
-                Err(setback) => self.set_back(&file, setback, admission)?,
-            }
-        }
-        Ok(())
-    }
-
-    /// Notes a file that has nothing to read.
-    fn accept(
-        &mut self,
-        file: &Candidate,
-        examined: &Examined,
-        on_change: OnChange,
-        admission: &mut Admission,
-    ) {
-        let receipt = examined.baseline.expect("only known content is accepted").receipt;
-        if self.ledger.receipt(receipt).extent != *examined.survey.extent() {
-            self.ledger.update(receipt, |known| known.extent = examined.survey.extent().clone());
-        }
-        let (node, displaced) = (self.feed(file).node, self.displace(file, receipt, on_change));
-        admission.withdrawn.extend(displaced.into_iter().map(|positions| (node, positions)));
-        self.link(&file.key, receipt, examined.stamp, admission);
-    }
-
-    /// Takes back the rows of a lookup file that another known file was moved over.
-    fn displace(&mut self, file: &Candidate, by: ReceiptId, rule: OnChange) -> Vec<Range<u64>> {
-        match self.ledger.link(&file.key).map(|link| link.receipt) {
-            Some(old) if old != by && rule == OnChange::Replace && !self.has_moved_on(file) => {
-                self.ledger.withdraw(old)
-            }
-            _ => Vec::new(),
-        }
-    }
-
-    fn link(&mut self, key: &FileKey, receipt: ReceiptId, stamp: Stamp, admission: &mut Admission) {
-        self.ledger.set_link(key, receipt, stamp);
-        self.holds.release(key);
-        admission.linked.push(key.clone());
+    ) -> Result<Vec<Option<ReceiptId>>> {
+        let place = |approved: Approved| {
+            let (position, lines) = (self.next_position, approved.examined.survey.lines());
+            // Even an empty file takes a position, which names its receipt.
+            let needed = if approved.decision == Decision::Link { 0 } else { 1 };
+            self.next_position += needed * (lines.end - lines.start).max(1);
+            (approved, position)
+        };
+        let placed = files.into_iter().map(place).collect();
+        let bound =
+            self.in_parallel(placed, |(approved, position)| self.bind(approved, position, plan))?;
+        let enter = |(file, entry)| match entry {
+            Ok(entry) => Ok(Some(self.enter(file, entry, admission))),
+            Err(setback) => self.set_back(&file, setback, admission).map(|()| None),
+        };
+        bound.into_iter().map(enter).collect()
     }
 
     fn bind(
         &self,
-        file: &Candidate,
-        examined: Examined,
-        first_position: u64,
+        approved: Approved,
+        position: u64,
         plan: &Plan,
-    ) -> Result<Bound, Setback> {
-        let Examined { stamp, input, mut survey, baseline, decision } = examined;
+    ) -> (Candidate, Result<Entry, Setback>) {
+        let Approved { file, examined, decision, receipt } = approved;
+        let (file, survey) = (Candidate { stamp: examined.stamp, ..file }, &examined.survey);
+        let (continues, mut replaces) = match decision {
+            Decision::ReadAsNew => (None, Vec::new()),
+            Decision::Replace => (None, receipt.into_iter().chain(examined.baseline).collect()),
+            _ => (receipt, Vec::new()),
+        };
+        replaces.dedup();
+        let mut entry = Entry {
+            continues,
+            position,
+            replaces,
+            lines: survey.lines(),
+            relation: survey.relation(),
+            extent: survey.extent().clone(),
+            has_rows: survey.has_rows(),
+            ends: survey.ends(),
+            delivery: None,
+            decision,
+        };
+        if !matches!(entry.decision, Decision::Link | Decision::Ignore) {
+            match self.delivery(&file, examined, &entry, plan) {
+                Ok(delivery) => entry.delivery = Some(delivery),
+                Err(setback) => return (file, Err(setback)),
+            }
+        }
+        (file, Ok(entry))
+    }
+
+    fn delivery(
+        &self,
+        file: &Candidate,
+        Examined { stamp, input, mut survey, .. }: Examined,
+        entry: &Entry,
+        plan: &Plan,
+    ) -> Result<Delivery, Setback> {
         let (feed, name) = (self.feed(file), file.key.name.to_string_lossy());
         let wanted = plan.source(feed.node).wanted_of(&name);
         let open: Arc<dyn Input> = match &input {
             Some(input) => input.clone(),
             None => Arc::new(Reopening::new(&file.path)),
         };
-        let (extent, lines) = (survey.extent().clone(), survey.lines());
         let (header, skipped) = (survey.header_lines(), survey.title_lines());
         let (size, options) = (stamp.size, &feed.options);
         let described = format::File { input: &open, name: &name, size, options };
-        let receipt_if = |wanted| baseline.filter(|_| decision == wanted).map(|old| old.receipt);
-        let continues = receipt_if(Decision::ReadRest);
-        let proof = self.site.is_cluster().then(|| (survey.proof(), first_position));
-        let reader = Arc::new(survey.bind(&described, &wanted, first_position)?);
+        let proof = self.site.is_cluster().then(|| (survey.proof(), entry.position));
+        let reader = Arc::new(survey.bind(&described, &wanted, entry.position)?);
         let tally = Tally { header, skipped, ..Tally::default() };
         let progress = Progress { input, pieces: 0..reader.pieces(), in_hand: 0, tally };
-        let delivery = Delivery {
+        Ok(Delivery {
             node: feed.node,
             key: file.key.clone(),
             path: file.path.clone(),
-            receipt: continues.unwrap_or(first_position),
-            is_new_file: continues.is_none(),
-            replaces: Vec::new(),
+            receipt: entry.continues.unwrap_or(entry.position),
+            is_new_file: entry.continues.is_none(),
             reader,
             stamp,
-            extent,
+            extent: entry.extent.clone(),
             options: options.clone(),
-            follow: self.mode == Mode::Watch && feed.source.readiness.follow,
+            follow: self.follows(file),
             proof,
             progress: Mutex::new(progress),
-        };
-        Ok(Bound { delivery, first_position, lines, replaces: receipt_if(Decision::Replace) })
+        })
     }
 
-    fn deliver(&mut self, file: Candidate, bound: Bound, admission: &mut Admission) {
-        let Bound { mut delivery, first_position, lines, replaces } = bound;
-        let (receipt, extent) = (delivery.receipt, delivery.extent.clone());
-        if delivery.is_new_file {
+    fn enter(&mut self, file: Candidate, entry: Entry, admission: &mut Admission) -> ReceiptId {
+        let (id, key) = (entry.continues.unwrap_or(entry.position), &file.key);
+        if entry.continues.is_none() {
             let fate = file.archived.clone().map_or(Fate::Kept, |name| Fate::Archived(name.into()));
-            let (key, tally) = (file.key.clone(), Tally::default());
-            let last_stretch = first_position;
+            let (key, extent) = (key.clone(), entry.extent.clone());
             self.ledger.set_receipt(
-                receipt,
-                &Receipt { key, extent, tally, commit: 0, fate, last_stretch },
+                id,
+                &Receipt { key, extent, fate, last_stretch: id, ..Receipt::default() },
             );
-        } else {
-            self.ledger.update(receipt, |known| known.extent = extent);
+        } else if entry.decision != Decision::Link {
+            self.ledger.update(id, |known| known.extent = entry.extent.clone());
         }
-        if !lines.is_empty() {
-            self.ledger.add_stretch(first_position, Stretch { receipt, lines });
-        }
+        self.index(key, id, &entry);
         match file.archived {
-            None => self.link(&file.key, receipt, delivery.stamp, admission),
-            Some(_) => self.ledger.set_cleared(&file.key, receipt),
+            None => self.link(&file, id, admission),
+            Some(_) => self.ledger.set_cleared(key, id),
         }
-        delivery.replaces = replaces.map(|old| self.ledger.withdraw(old)).unwrap_or_default();
-        admission.deliveries.push(delivery);
+        let Entry { position, lines, replaces, delivery, .. } = entry;
+        let outcome = match (entry.decision, entry.relation) {
+            (Decision::Link, _) => return id,
+            (Decision::Ignore, Relation::New | Relation::Grew) => Outcome::Skipped,
+            (Decision::Ignore, _) => Outcome::Overwritten,
+            _ => Outcome::Read,
+        };
+        if outcome == Outcome::Read && !lines.is_empty() {
+            self.ledger.add_stretch(position, Stretch { receipt: id, lines });
+        }
+        let withdrawn = replaces.iter().flat_map(|&old| self.ledger.withdraw(old)).collect();
+        let reading = Reading { receipt: id, until: entry.extent.bytes, outcome, replaces };
+        let node = self.feed(&file).node;
+        admission.admitted.push(Admitted { node, position, reading, withdrawn, delivery });
+        id
+    }
+
+    /// Notes what later files of the source will be compared with.
+    fn index(&mut self, key: &FileKey, id: ReceiptId, entry: &Entry) {
+        let scope = self.scope(key);
+        if entry.has_rows {
+            self.ledger.index_content(&scope, entry.extent.hash, id);
+            // Nothing grows during a `run`.
+            if let Some(ends) = entry.ends.filter(|_| self.mode == Mode::Watch) {
+                self.ledger.index_opening(&scope, ends.opening, id);
+            }
+        }
+        if entry.delivery.is_some() {
+            let source = self.sources.entry(key.source.clone()).or_default();
+            source.latest = Some(id);
+            if entry.ends.is_some() && entry.lines.contains(&1) {
+                source.line_ends.count(entry.extent.has_final_newline());
+            }
+        }
+    }
+
+    fn link(&mut self, file: &Candidate, id: ReceiptId, admission: &mut Admission) {
+        self.ledger.set_link(&file.key, id, file.stamp);
+        self.holds.release(&file.key);
+        admission.linked.push((file.key.clone(), file.has_writer == Some(false)));
+        // A file that seemed changed is a new one, if this is its old content under another name.
+        if !self.holds.files().is_empty() {
+            let names = self.ledger.names_of(id).into_iter();
+            let others = names.map(|name| FileKey { name, source: file.key.source.clone() });
+            admission.reconsidered.extend(others.filter(|key| self.holds.retry_if_changed(key)));
+        }
     }
 }

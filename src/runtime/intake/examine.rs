@@ -1,56 +1,52 @@
-//! Proves one file, and decides what it adds to what has been read.
+//! Proves one file, and compares it with what was read from its own path or inode.
+//!
+//! This step only reads the ledger, so many files take it side by side.
 
-use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::Intake;
-use crate::format::{self, Fault, Input, Relation, Resume, Survey};
+use crate::format::{self, Fault, Input, Relation, Resume, Survey, without_packed_ending};
 use crate::job::Feed;
 use crate::plan::Mode;
-use crate::protocol::arrival::OnChange;
-use crate::protocol::decision::{Decision, Facts, decide};
-use crate::protocol::ledger::Baseline;
-use crate::protocol::{FileKey, Stamp};
+use crate::protocol::ledger::Fate;
+use crate::protocol::{FileKey, ReceiptId, Stamp};
 use crate::stage::Proving;
-use crate::storage::input::{InputFile, stamp_at};
-
-/// How many files that are too large to keep stay open, so that a rename or a deletion cannot disturb them.
-const OPEN_FILES: usize = 128;
+use crate::storage::input::{self, InputFile};
 
 /// A file that seems finished.
 #[derive(Clone, Debug)]
 pub struct Candidate {
     pub key: FileKey,
     pub path: PathBuf,
-    /// As a scan saw it.
+    /// A scan saw the file with this stamp.
     pub stamp: Stamp,
-    /// A hint told of a write, and none of the writer's closing the file.
-    pub may_have_writer: bool,
-    /// It is being read again from the archive, at this name.
+    /// Whether a writer has the file open, if notifications have told.
+    pub has_writer: Option<bool>,
+    /// A rebuild reads the file from the archive, where it has this name.
     pub archived: Option<PathBuf>,
 }
 
 impl Candidate {
     pub fn new(feed: &Feed, name: &Path, stamp: Stamp) -> Self {
-        Self {
-            key: feed.key(name),
-            path: feed.scanner.path(name),
-            stamp,
-            may_have_writer: false,
-            archived: None,
-        }
+        let (key, path) = (feed.key(name), feed.scanner.path(name));
+        Self { key, path, stamp, has_writer: None, archived: None }
+    }
+
+    pub(super) fn is_packed(&self) -> bool {
+        without_packed_ending(&self.key.name.to_string_lossy()).is_some()
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unfinished {
-    /// It is no longer as the scan saw it, or is gone.
+    /// The file is no longer as the scan saw it, or is gone.
     Changed,
     HasWriter,
 }
 
+/// Why a file cannot be read now.
 pub enum Setback {
     Unfinished(Unfinished),
     Fault(Fault),
@@ -70,141 +66,111 @@ impl From<Fault> for Setback {
 
 pub struct Examined {
     pub stamp: Stamp,
-    /// `None` if it was closed to spare descriptors.
+    /// The file is closed where descriptors are scarce.
     pub input: Option<Arc<InputFile>>,
     pub survey: Survey,
-    pub baseline: Option<Baseline>,
-    pub decision: Decision,
+    /// The survey's relation is to this receipt.
+    pub baseline: Option<ReceiptId>,
+    /// Neither the system nor a notification could tell whether a writer has the file open.
+    pub may_be_open: bool,
 }
 
-#[derive(Default)]
-pub struct Budget {
+/// What the files of one admission may keep between their survey and their epoch.
+pub struct Allowance {
     kept_bytes: AtomicUsize,
-    open_files: AtomicUsize,
+    /// A large file stays open while these last, so that a rename or a deletion cannot disturb it.
+    descriptors: AtomicUsize,
+}
+
+impl Allowance {
+    pub fn new() -> Self {
+        Self { kept_bytes: 0.into(), descriptors: input::spare_descriptors().into() }
+    }
+
+    fn take_descriptor(&self) -> bool {
+        self.descriptors.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok()
+    }
 }
 
 impl Intake {
-    pub(super) fn examine(
+    /// An archive cannot be read while it grows, so it is never followed.
+    pub(super) fn follows(&self, file: &Candidate) -> bool {
+        self.mode == Mode::Watch && self.feed(file).source.readiness.follow && !file.is_packed()
+    }
+
+    /// Compares the file with each baseline in turn, until it starts with one. With `until`, only
+    /// that many bytes of its content count, and what follows them may be changing.
+    pub fn examine(
         &self,
-        candidate: &Candidate,
-        on_change: OnChange,
-        budget: &Budget,
+        file: &Candidate,
+        baselines: &[ReceiptId],
+        until: Option<u64>,
     ) -> Result<Examined, Setback> {
-        let feed = self.feed(candidate);
-        let is_watching = self.mode == Mode::Watch;
-        let follow = is_watching && feed.source.readiness.follow;
-        let must_be_still = is_watching && !follow;
-        let input = Arc::new(InputFile::open(&candidate.path).map_err(Fault::Io)?);
+        let must_be_still = self.mode == Mode::Watch && !self.follows(file) && until.is_none();
+        let input = Arc::new(InputFile::open(&file.path).map_err(Fault::Io)?);
         let stamp = input.stamp().map_err(Fault::Io)?;
-        if must_be_still && !stamp.is_same_version(&candidate.stamp) {
+        if must_be_still && !stamp.is_same_version(&file.stamp) {
             return Err(Setback::Unfinished(Unfinished::Changed));
         }
-        if must_be_still && input.has_writer().unwrap_or(candidate.may_have_writer) {
+        let has_writer =
+            if must_be_still { input.has_writer().or(file.has_writer) } else { Some(false) };
+        if has_writer == Some(true) {
             return Err(Setback::Unfinished(Unfinished::HasWriter));
         }
-        let surveyed = self.survey(candidate, feed, &input, &stamp, follow);
+        let surveyed = self.survey(file, (&input, &stamp), baselines, until);
         let after = input.stamp().map_err(Fault::Io)?;
         // Where a file may be read while it grows, only growth is allowed.
         if !after.is_same_version(&stamp) && (must_be_still || after.size <= stamp.size) {
             return Err(Setback::Unfinished(Unfinished::Changed));
         }
         let (mut survey, baseline) = surveyed?;
-        let decision = self.decide(candidate, &survey, baseline, on_change);
-        let most = feed.options.limits.kept_text * self.site.job.settings.workers.get();
-        if budget.kept_bytes.fetch_add(survey.kept_bytes(), Relaxed) > most {
+        let most = self.feed(file).options.limits.kept_text * self.site.job.settings.workers.get();
+        if self.allowance.kept_bytes.fetch_add(survey.kept_bytes(), Relaxed) > most {
             survey.release();
         }
-        let is_pipe = stamp.identity != candidate.stamp.identity;
-        let stays_open = is_pipe
-            || (survey.kept_bytes() == 0 && budget.open_files.fetch_add(1, Relaxed) < OPEN_FILES);
-        Ok(Examined { stamp, input: stays_open.then_some(input), survey, baseline, decision })
+        let is_pipe = stamp.identity != file.stamp.identity;
+        let stays_open = is_pipe || survey.kept_bytes() == 0 && self.allowance.take_descriptor();
+        let (input, may_be_open) = (stays_open.then_some(input), has_writer.is_none());
+        Ok(Examined { stamp, input, survey, baseline, may_be_open })
     }
 
-    fn decide(
-        &self,
-        file: &Candidate,
-        survey: &Survey,
-        baseline: Option<Baseline>,
-        on_change: OnChange,
-    ) -> Decision {
-        let (relation, lines) = (survey.relation(), survey.lines());
-        let is_new_version = baseline.is_some_and(|baseline| match baseline.at_known_path {
-            true => !self.has_moved_on(file),
-            false => matches!(relation, Relation::CutShort { .. }),
-        });
-        decide(Facts {
-            relation,
-            is_new_version,
-            has_rows: lines.end - lines.start > survey.title_lines() + survey.header_lines(),
-            on_change,
-            resolution: self.holds.resolution(&file.key, &file.stamp),
-        })
-    }
-
-    /// Against each baseline in turn, until the file starts with one. If it starts with none, what
-    /// counts is what was at its path.
     fn survey(
         &self,
         candidate: &Candidate,
-        feed: &Feed,
-        input: &Arc<InputFile>,
-        stamp: &Stamp,
-        follow: bool,
-    ) -> Result<(Survey, Option<Baseline>), Fault> {
-        let (input, name) = (input.clone() as Arc<dyn Input>, candidate.key.name.to_string_lossy());
-        let file =
-            format::File { input: &input, name: &name, size: stamp.size, options: &feed.options };
-        let mut baselines = if candidate.archived.is_some() {
-            Vec::new()
-        } else {
-            self.baselines(candidate, stamp)
-        };
-        if self.has_moved_on(candidate) {
-            let own = self.ledger.receipt_of(&candidate.key.source, stamp.identity);
-            baselines.retain(|baseline| !baseline.at_known_path || Some(baseline.receipt) == own);
-        }
-        let at_path = baselines.iter().copied().find(|baseline| baseline.at_known_path);
-        baselines.reverse();
-        let is_same_file = self.ledger.link(&candidate.key).is_some_and(|link| {
-            link.stamp.identity == stamp.identity && link.stamp.size < stamp.size
-        });
+        (input, stamp): (&Arc<InputFile>, &Stamp),
+        mut baselines: &[ReceiptId],
+        until: Option<u64>,
+    ) -> Result<(Survey, Option<ReceiptId>), Fault> {
+        let Candidate { key, path, .. } = candidate;
+        let (input, name) = (input.clone() as Arc<dyn Input>, key.name.to_string_lossy());
+        let options = &self.feed(candidate).options;
+        let file = format::File { input: &input, name: &name, size: stamp.size, options };
+        let follow = self.follows(candidate);
+        let has_grown = |old: Stamp| old.identity == stamp.identity && old.size < stamp.size;
+        let appended = until.is_some()
+            || follow && self.ledger.link(key).is_some_and(|it| has_grown(it.stamp));
         loop {
-            let baseline = baselines.pop();
-            let known = baseline.map(|baseline| self.ledger.receipt(baseline.receipt).extent);
-            let resume = Resume {
-                known: known.as_ref(),
-                follow,
-                appended: follow && is_same_file,
-                until: None,
-            };
-            let Candidate { key, path, .. } = candidate;
+            let baseline = baselines.split_off_first().copied();
+            let known = baseline.map(|id| self.ledger.receipt(id).extent);
+            let resume = Resume { known: known.as_ref(), follow, appended, until };
             let survey = self.site.prove(Proving { key, path, stamp, file: &file, resume })?;
-            match survey.relation() {
-                Relation::Different if baselines.is_empty() => return Ok((survey, at_path)),
-                Relation::Different => {}
-                _ => return Ok((survey, baseline)),
+            if survey.relation() != Relation::Different || baselines.is_empty() {
+                return Ok((survey, baseline));
             }
         }
     }
 
-    pub(super) fn baselines(&self, file: &Candidate, stamp: &Stamp) -> Vec<Baseline> {
-        self.ledger.baselines(&file.key, stamp, |name| self.stamp_beside(file, name))
-    }
-
-    /// What lies at another name of the same source.
-    fn stamp_beside(&self, file: &Candidate, name: &OsStr) -> Option<Stamp> {
-        stamp_at(&self.feed(file).scanner.path(Path::new(name)))
-    }
-
-    /// The file that was read at this path is still an input, under another name, as after a log
-    /// rotation. So what lies here now is another file.
-    pub(super) fn has_moved_on(&self, file: &Candidate) -> bool {
-        let Some(old) = self.ledger.link(&file.key).map(|link| link.stamp.identity) else {
-            return false;
-        };
-        let is_there = |name: &OsString| {
-            self.stamp_beside(file, name).is_some_and(|found| found.identity == old)
-        };
-        old != file.stamp.identity && self.ledger.names(&file.key.source, old).iter().any(is_there)
+    /// What was read from the file's inode and at its path. The longest comes first, so that the
+    /// first which the file starts with leaves nothing to be read twice.
+    pub(super) fn baselines(&self, file: &Candidate) -> Vec<ReceiptId> {
+        if file.archived.is_some() {
+            return Vec::new();
+        }
+        let own = self.ledger.receipt_of(&file.key.source, file.stamp.identity);
+        let own = own.filter(|&id| self.ledger.receipt(id).fate != Fate::Replaced);
+        let mut receipts = Vec::from_iter(own.into_iter().chain(self.predecessor(file)));
+        receipts.dedup();
+        receipts.sort_by_key(|&id| std::cmp::Reverse(self.ledger.receipt(id).extent.bytes));
+        receipts
     }
 }

@@ -1,28 +1,37 @@
 //! The files that are held, and which of them deserve another look.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::PathBuf;
 
+use crate::data::Micros;
 use crate::protocol::decision::Resolution;
 use crate::protocol::manifest::Held;
 use crate::protocol::{FileKey, Stamp};
+use crate::runtime::clock::system_time;
+use crate::storage::input::stamp_at;
 use crate::storage::state::Request;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// What has to happen before a held file deserves another look, besides a change to the file.
+#[derive(Clone, PartialEq, Eq)]
 pub enum Cause {
-    /// It stays until the file or the topology changes.
+    /// The topology has to change.
     Content,
-    /// It may pass by itself, so each scan tries again.
+    /// The fault may pass by itself, so each scan tries again.
     Unreadable,
-    /// `resolve` can settle it.
+    /// The user has to resolve the change, or the old content has to turn up elsewhere.
     Changed,
+    /// The user has to resolve the duplicate, or its original has to leave one of these paths.
+    Duplicate(Vec<(PathBuf, Option<Stamp>)>),
+    /// The user has to vouch for the last line, or the system's clock has to reach this time.
+    CutShort(Option<Micros>),
 }
 
 pub struct Holds {
     files: BTreeMap<FileKey, Held>,
-    /// To be examined again although they have not changed.
+    /// These files are examined again although they have not changed.
     retry: HashSet<FileKey>,
-    unreadable: HashSet<FileKey>,
-    /// Those whose present reason has been logged. `None` if nothing is logged.
+    causes: HashMap<FileKey, Cause>,
+    /// The present reason of these files has been logged. `run` logs none, and has no set.
     logged: Option<HashSet<FileKey>>,
     answers: Vec<Request>,
 }
@@ -31,7 +40,7 @@ impl Holds {
     /// All are tried again, since the topology may have been edited.
     pub fn new(files: BTreeMap<FileKey, Held>, logs: bool) -> Self {
         let (retry, logged) = (files.keys().cloned().collect(), logs.then(HashSet::new));
-        Self { files, retry, unreadable: HashSet::new(), logged, answers: Vec::new() }
+        Self { files, retry, causes: HashMap::new(), logged, answers: Vec::new() }
     }
 
     pub fn files(&self) -> &BTreeMap<FileKey, Held> {
@@ -48,17 +57,15 @@ impl Holds {
             tracing::warn!(source = key.source, "holding {}: {reason}", key.name.display());
         }
         self.retry.remove(key);
-        match cause {
-            Cause::Unreadable => self.unreadable.insert(key.clone()),
-            _ => self.unreadable.remove(key),
-        };
-        let has_changed = cause == Cause::Changed;
-        self.files.insert(key.clone(), Held { stamp, reason, has_changed });
+        let can_resolve = !matches!(cause, Cause::Content | Cause::Unreadable);
+        self.causes.insert(key.clone(), cause);
+        self.files.insert(key.clone(), Held { stamp, reason, can_resolve });
     }
 
     pub fn release(&mut self, key: &FileKey) {
         if self.files.remove(key).is_some() {
-            let sets = [&mut self.retry, &mut self.unreadable].into_iter().chain(&mut self.logged);
+            self.causes.remove(key);
+            let sets = [&mut self.retry].into_iter().chain(&mut self.logged);
             sets.for_each(|set| _ = set.remove(key));
         }
     }
@@ -71,8 +78,28 @@ impl Holds {
         self.retry.extend(self.files.keys().cloned());
     }
 
-    pub fn retry_unreadable(&mut self, source: &str) {
-        self.retry.extend(self.unreadable.iter().filter(|key| key.source == source).cloned());
+    /// True if the file is held because it changed.
+    pub fn retry_if_changed(&mut self, key: &FileKey) -> bool {
+        self.causes.get(key) == Some(&Cause::Changed) && self.retry.insert(key.clone())
+    }
+
+    /// A notification has told that the file's writer is done.
+    pub fn retry_if_open(&mut self, key: &FileKey) {
+        if matches!(self.causes.get(key), Some(Cause::CutShort(Some(_)))) {
+            self.retry(key);
+        }
+    }
+
+    /// Marks the files of a source whose cause may have passed since its last scan.
+    pub fn retry_due(&mut self, source: &str) {
+        let is_due = |cause: &Cause| match cause {
+            Cause::Unreadable => true,
+            Cause::Duplicate(paths) => paths.iter().any(|(path, seen)| stamp_at(path) != *seen),
+            Cause::CutShort(until) => until.is_some_and(|until| until <= system_time()),
+            Cause::Content | Cause::Changed => false,
+        };
+        let due = self.causes.iter().filter(|(key, cause)| key.source == source && is_due(cause));
+        self.retry.extend(due.map(|(key, _)| key.clone()));
     }
 
     /// Takes all the answers that stand now. Returns the files whose answer is new.

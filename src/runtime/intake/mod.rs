@@ -1,14 +1,21 @@
-//! From finished files to deliveries: proves them, settles the columns, and gives rows positions.
+//! Turns finished files into deliveries, for `run` and `watch` alike.
+//!
+//! Each file is proven (`examine`), its source's columns are settled (`columns`), it is compared with
+//! all that was read before (`identify`), and then it is held or approved (`judge`). An approved file
+//! gets positions for its rows, and a receipt in the ledger (`deliver`).
 
 mod columns;
 mod deliver;
 mod examine;
 mod holds;
+mod identify;
+mod judge;
 
-use std::collections::HashSet;
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use examine::{Budget, Examined, Setback};
+use examine::{Allowance, Examined, Setback};
 pub use examine::{Candidate, Unfinished};
 pub use holds::{Cause, Holds};
 
@@ -18,9 +25,9 @@ use crate::format::Fault;
 use crate::job::Feed;
 use crate::plan::{Columns, Mode, Plan};
 use crate::protocol::FileKey;
-use crate::protocol::arrival::OnChange;
-use crate::protocol::ledger::{Ledger, twin_names};
-use crate::protocol::manifest::Manifest;
+use crate::protocol::history::Reading;
+use crate::protocol::ledger::Ledger;
+use crate::protocol::manifest::{Manifest, SourceState};
 use crate::stage::Delivery;
 
 type Proven = Vec<(Candidate, Examined)>;
@@ -35,19 +42,31 @@ pub struct Intake {
     pub columns: Columns,
     pub next_position: u64,
     pub holds: Holds,
+    pub sources: BTreeMap<String, SourceState>,
+    allowance: Allowance,
 }
 
-/// A source's node, and the positions of rows that it takes back.
-pub type Withdrawal = (usize, std::ops::Range<u64>);
+/// One step through a file, which the ledger knows of and an epoch has yet to commit.
+pub struct Admitted {
+    /// The source's node.
+    pub node: usize,
+    /// The first line has this position.
+    pub position: u64,
+    pub reading: Reading,
+    /// The positions of the rows that the file replaces.
+    pub withdrawn: Vec<Range<u64>>,
+    /// An ignored file has no rows to deliver.
+    pub delivery: Option<Delivery>,
+}
 
 #[derive(Default)]
 pub struct Admission {
-    pub deliveries: Vec<Delivery>,
-    /// Rows that are taken back with nothing to read in their place.
-    pub withdrawn: Vec<Withdrawal>,
+    pub admitted: Vec<Admitted>,
     pub unfinished: Vec<(FileKey, Unfinished)>,
-    /// Every file that is now known by its content.
-    pub linked: Vec<FileKey>,
+    /// Every file that is now known by its content, and whether a notification said that it is closed.
+    pub linked: Vec<(FileKey, bool)>,
+    /// These held files deserve another look.
+    pub reconsidered: Vec<FileKey>,
 }
 
 impl Intake {
@@ -61,6 +80,8 @@ impl Intake {
             columns: manifest.columns.clone(),
             next_position: manifest.next_position,
             holds: Holds::new(held, mode == Mode::Watch),
+            sources: manifest.sources.clone(),
+            allowance: Allowance::new(),
         }
     }
 
@@ -73,72 +94,24 @@ impl Intake {
         planner: Planner,
         is_strict: bool,
     ) -> Result<Admission> {
-        let (mut admission, budget) = (Admission::default(), Budget::default());
-        // The first round has a file of every source, since the plan needs their columns.
-        let (mut round, later): (Vec<_>, _) =
-            files.into_iter().partition(self.is_first_of_its_content());
-        let mut later = later.into_iter().peekable();
-        loop {
-            let mut proven = self.prove(round, plan.as_deref(), &budget, &mut admission)?;
-            let current = self.settle_columns(&mut proven, plan, planner, is_strict)?;
-            self.take(proven, &current, &mut admission)?;
-            // The others end at a clash, so that no file is looked at once for each before it.
-            let mut is_first = self.is_first_of_its_content();
-            round = std::iter::from_fn(|| later.next_if(&mut is_first)).collect();
-            if round.is_empty() {
-                return Ok(admission);
-            }
-        }
-    }
-
-    fn feed(&self, file: &Candidate) -> &Feed {
-        &self.site.job.feeds[&file.key.source]
-    }
-
-    fn prove(
-        &mut self,
-        files: Vec<Candidate>,
-        plan: Option<&Plan>,
-        budget: &Budget,
-        admission: &mut Admission,
-    ) -> Result<Proven> {
-        let outcomes = self.in_parallel(files, |file| {
-            let node = self.feed(&file).node;
-            let on_change = plan.map_or(OnChange::Hold, |plan| plan.source(node).on_change);
-            let outcome = self.examine(&file, on_change, budget);
-            (file, outcome)
-        })?;
-        let mut proven = Vec::new();
-        for (file, outcome) in outcomes {
+        let (mut admission, mut proven) = (Admission::default(), Vec::new());
+        self.allowance = Allowance::new();
+        let examine = |file| (self.examine(&file, &self.baselines(&file), None), file);
+        for (outcome, file) in self.in_parallel(files, examine)? {
             match outcome {
                 Ok(examined) => {
                     proven.push((Candidate { stamp: examined.stamp, ..file }, examined))
                 }
-                Err(setback) => self.set_back(&file, setback, admission)?,
+                Err(setback) => self.set_back(&file, setback, &mut admission)?,
             }
         }
-        Ok(proven)
+        let current = self.settle_columns(&mut proven, plan, planner, is_strict)?;
+        self.take(proven, &current, &mut admission)?;
+        Ok(admission)
     }
 
-    /// Files that may share content, as links or a file and its archive do, must be judged one after
-    /// the other. This remembers the files that it has let through.
-    fn is_first_of_its_content(&self) -> impl FnMut(&Candidate) -> bool {
-        let (mut identities, mut names, mut receipts) =
-            (HashSet::new(), HashSet::new(), HashSet::new());
-        move |file| {
-            let has_twin = twin_names(&file.key.name)
-                .into_iter()
-                .any(|name| names.contains(&FileKey { name, ..file.key.clone() }));
-            let baselines = self.baselines(file, &file.stamp);
-            let is_first = !has_twin
-                && baselines.iter().all(|baseline| !receipts.contains(&baseline.receipt))
-                && identities.insert((file.key.source.clone(), file.stamp.identity));
-            if is_first {
-                names.insert(file.key.clone());
-                receipts.extend(baselines.iter().map(|baseline| baseline.receipt));
-            }
-            is_first
-        }
+    fn feed(&self, file: &Candidate) -> &Feed {
+        &self.site.job.feeds[&file.key.source]
     }
 
     fn in_parallel<T: Send, U: Send>(

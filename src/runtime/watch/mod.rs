@@ -7,6 +7,7 @@
 mod backlog;
 mod checkpoints;
 mod lookout;
+mod migration;
 mod news;
 mod outputs;
 mod planning;

@@ -3,7 +3,7 @@
 use crate::data::Micros;
 use crate::plan::{Op, Plan};
 use crate::protocol::manifest::Manifest;
-use crate::runtime::intake::Withdrawal;
+use crate::runtime::intake::Admitted;
 
 /// Logs below this size are rewritten in the commit that withdraws rows.
 const SMALL_LOGS: u64 = 16 << 20;
@@ -18,16 +18,17 @@ pub fn next_due(manifest: &Manifest) -> Option<Micros> {
 /// lose rows in it, `next` gets a time.
 pub fn schedule(
     plan: &Plan,
-    withdrawn: &[Withdrawal],
+    files: &[Admitted],
     (now, until): (Micros, Micros),
     next: &mut Manifest,
 ) -> Vec<bool> {
+    let withdrawn: Vec<&Admitted> = files.iter().filter(|it| !it.withdrawn.is_empty()).collect();
     let compacts = |node: usize| {
         let written = &plan.graph.nodes[node];
         let Some(state) = next.nodes.get_mut(&written.title) else { return false };
         if !withdrawn.is_empty() && matches!(plan.ops[node], Op::Join { .. }) {
             let feeds_right = plan.graph.upstream(written.inputs[1].node);
-            if withdrawn.iter().any(|(source, _)| feeds_right[*source]) {
+            if withdrawn.iter().any(|file| feeds_right[file.node]) {
                 let due = if state.log_bytes() < SMALL_LOGS { now } else { now + DELAY };
                 state.purge_by = Some(state.purge_by.map_or(due, |earlier| earlier.min(due)));
             }

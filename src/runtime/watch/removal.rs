@@ -1,22 +1,36 @@
 //! `after`: removes an input once every source that reads it has committed it.
+//!
+//! A process that does not own a file cannot ask whether it is open, and a writer may only have
+//! paused. Such a file is removed softly: it is checked for a day, and if it grows in that time it is
+//! put back, so that its new end is read.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use crate::data::Micros;
 use crate::error::Result;
 use crate::job::{Feed, Job};
 use crate::plan::topology::After;
 use crate::protocol::address::{is_in_bucket, locate};
-use crate::protocol::ledger::{Fate, Ledger};
+use crate::protocol::ledger::{Fate, Ledger, SoftRemoval};
 use crate::protocol::{FileKey, Stamp};
 use crate::runtime::intake::Intake;
 use crate::storage::after::{self, Outcome};
 use crate::storage::disk;
+use crate::storage::input::stamp_at;
 use crate::storage::ledger::LedgerFiles;
 
-/// The files that may have to be removed.
-#[derive(Default)]
-pub struct Removals(BTreeSet<FileKey>);
+/// A file that was removed softly is checked for this long.
+const GRACE: Micros = 24 * 3600 * 1_000_000;
+/// The pause between two checks, and what each of those files adds to it.
+const CHECK_PAUSE: [Micros; 2] = [250_000, 200];
+
+pub struct Removals {
+    /// The files that may have to be removed, each with whether a notification said that it is closed.
+    due: BTreeMap<FileKey, bool>,
+    soft: Vec<SoftRemoval>,
+    next_check: Micros,
+}
 
 /// One file that is to go.
 struct Removal {
@@ -26,6 +40,8 @@ struct Removal {
     keys: Vec<FileKey>,
     archive_as: Option<PathBuf>,
     marker: Option<PathBuf>,
+    /// A marker says that this version of the file is finished.
+    is_marked: bool,
     /// The folder that the source watches. While that is away, its files only seem to be gone.
     root: PathBuf,
 }
@@ -34,41 +50,101 @@ impl Removals {
     /// What an earlier process may have left to remove.
     pub fn resume(job: &Job, ledger: &Ledger) -> Self {
         let removers = job.feeds.values().filter(|feed| feed.source.after != After::Keep);
-        Self(removers.flat_map(|feed| ledger.links(&feed.name)).map(|(key, _)| key).collect())
+        let due = removers.flat_map(|feed| ledger.links(&feed.name)).map(|(key, _)| (key, false));
+        Self { due: due.collect(), soft: ledger.soft_removals().collect(), next_check: 0 }
     }
 
     /// These files are committed, or will be before [`Removals::act`].
-    pub fn consider<'a>(&mut self, job: &Job, keys: impl IntoIterator<Item = &'a FileKey>) {
+    pub fn consider(&mut self, job: &Job, files: impl IntoIterator<Item = (FileKey, bool)>) {
         if job.feeds.values().any(|feed| feed.source.after != After::Keep) {
-            let is_current = |key: &&FileKey| job.feeds.contains_key(&key.source);
-            self.0.extend(keys.into_iter().filter(is_current).cloned());
+            self.due
+                .extend(files.into_iter().filter(|(key, _)| job.feeds.contains_key(&key.source)));
         }
     }
 
     /// Every link in the ledger must have been committed. What this changes there is a mere record:
     /// after a crash, the same steps find the file gone.
-    pub fn act(&mut self, job: &Job, intake: &mut Intake, receipts: &LedgerFiles) -> Result<()> {
+    pub fn act(
+        &mut self,
+        job: &Job,
+        intake: &mut Intake,
+        receipts: &LedgerFiles,
+        now: Micros,
+    ) -> Result<()> {
+        self.check_soft(job, &mut intake.ledger, now)?;
         let mut folders = BTreeSet::new();
-        for key in std::mem::take(&mut self.0) {
+        let relative = |path: &Path| path.strip_prefix(&job.base).unwrap_or(path).into();
+        for (key, is_closed) in std::mem::take(&mut self.due) {
             let Some(removal) = Removal::of(job, &intake.ledger, &key) else { continue };
             receipts.check()?;
-            let Outcome::Removed(archived) = removal.carry_out()? else {
-                self.0.insert(key);
-                continue;
+            let (archived, inode) = match removal.carry_out(is_closed)? {
+                Outcome::Removed(archived) => (archived, None),
+                Outcome::SoftlyRemoved(archived, inode) => (archived, Some(inode)),
+                Outcome::Left => {
+                    self.due.insert(key, false);
+                    continue;
+                }
             };
             let paths = archived.iter().chain([&removal.path]);
             folders.extend(paths.map(|path| disk::parent(path).to_owned()));
-            let fate = archived.map_or(Fate::Deleted, |path| {
-                Fate::Archived(path.strip_prefix(&job.base).unwrap_or(&path).into())
-            });
+            let fate =
+                archived.as_deref().map_or(Fate::Deleted, |path| Fate::Archived(relative(path)));
+            let ids: Vec<_> = removal.keys.iter().map(|key| intake.ledger.last_at(key)).collect();
             for key in &removal.keys {
                 intake.ledger.unlink(key, &fate);
                 // What is held there is now another file.
                 intake.holds.retry(key);
             }
+            if let Some(inode) = inode {
+                let (path, is_archived) = (relative(&inode), archived == Some(inode));
+                let soft = SoftRemoval {
+                    keys: removal.keys,
+                    path,
+                    is_archived,
+                    stamp: removal.read,
+                    since: now,
+                };
+                intake.ledger.add_soft_removal(&soft, &ids);
+                self.soft.push(soft);
+            }
         }
         // A file that came back after a power cut, when its link is gone, would be read again.
         disk::sync_folders(folders)
+    }
+
+    /// Puts back the files that were written to after their removal, and lets go of the old ones.
+    fn check_soft(&mut self, job: &Job, ledger: &mut Ledger, now: Micros) -> Result<()> {
+        if self.soft.is_empty() || now < self.next_check {
+            return Ok(());
+        }
+        self.next_check = now + CHECK_PAUSE[0] + CHECK_PAUSE[1] * self.soft.len() as Micros;
+        for soft in std::mem::take(&mut self.soft) {
+            let (path, original) =
+                (locate(&job.base, &soft.path), locate(&job.base, &soft.keys[0].name));
+            let find = |path| stamp_at(path).filter(|it| it.identity.may_be(&soft.stamp.identity));
+            match find(&path) {
+                Some(stamp)
+                    if (stamp.size, stamp.modified) != (soft.stamp.size, soft.stamp.modified) =>
+                {
+                    tracing::info!(
+                        "{} was written to after it was removed; putting it back",
+                        original.display()
+                    );
+                    after::restore(&path, &original)?;
+                    ledger.end_soft_removal(&soft, true);
+                }
+                // An earlier process put the file back, and died before it could note that.
+                None if find(&original).is_some() => ledger.end_soft_removal(&soft, true),
+                _ if now - soft.since < GRACE => self.soft.push(soft),
+                found => {
+                    if found.is_some() && !soft.is_archived {
+                        disk::remove(&path)?;
+                    }
+                    ledger.end_soft_removal(&soft, false);
+                }
+            }
+        }
+        Ok(())
     }
 }
 
@@ -99,14 +175,17 @@ impl Removal {
         };
         let marker = selection.marker_of(&path).filter(|_| selection.has_marker_per_file());
         let (read, root) = (link.stamp, feed.scanner.path(root));
-        keys.iter().all(is_committed).then_some(Self { path, read, keys, archive_as, marker, root })
+        let is_marked = feed.scanner.marker(name).is_ok_and(|marker| marker.covers(&read));
+        let is_due = keys.iter().all(is_committed);
+        is_due.then_some(Self { path, read, keys, archive_as, marker, is_marked, root })
     }
 
-    fn carry_out(&self) -> Result<Outcome> {
+    fn carry_out(&self, is_closed: bool) -> Result<Outcome> {
         if !is_in_bucket(&self.root) && !self.root.exists() {
             return Ok(Outcome::Left);
         }
-        after::remove(&self.path, &self.read, self.archive_as.as_deref(), self.marker.as_deref())
+        let (archive_as, marker) = (self.archive_as.as_deref(), self.marker.as_deref());
+        after::remove(&self.path, &self.read, archive_as, marker, is_closed || self.is_marked)
     }
 }
 

@@ -12,19 +12,21 @@ use super::outputs::Outputs;
 use super::rebuild::History;
 use super::removal::Removals;
 use super::temperature::Temperatures;
-use super::{WatchOptions, planning, purge};
+use super::{WatchOptions, migration, planning, purge};
 use crate::data::Micros;
 use crate::error::{Error, Result};
 use crate::inspect::{self, report::Status};
 use crate::job::Job;
 use crate::ops::operator::Epoch;
 use crate::plan::{Columns, Mode, Plan};
+use crate::protocol::history::Commit;
 use crate::protocol::ledger::Fate;
 use crate::protocol::manifest::Manifest;
 use crate::protocol::{FileKey, Stamp};
+use crate::runtime::clock::Clock;
 use crate::runtime::intake::{Cause, Intake};
 use crate::runtime::site::Site;
-use crate::runtime::{Summary, epoch, new_token, now};
+use crate::runtime::{Summary, epoch, new_token};
 use crate::stage::{Delivery, Finished, Host, RejectCause, Work};
 use crate::storage::disk::Writer;
 use crate::storage::output::Publisher;
@@ -54,6 +56,7 @@ impl Journal {
 
 pub struct Session<'a> {
     site: &'a Site,
+    clock: Clock,
     publisher: &'a Publisher,
     journal: &'a mut Journal,
     plan: Arc<Plan>,
@@ -79,6 +82,7 @@ impl<'a> Session<'a> {
     pub fn open(
         site: &'a Site,
         options: WatchOptions,
+        clock: &Clock,
         publisher: &'a Publisher,
         journal: &'a mut Journal,
     ) -> Result<Self> {
@@ -89,22 +93,26 @@ impl<'a> Session<'a> {
             Some(history) => Manifest { commit: history.commit, ..fresh },
             None => state.manifest()?.unwrap_or(fresh),
         };
+        clock.resume(manifest.now, manifest.clock_offset);
+        manifest.topology.clone_from(&job.graph.document.text);
         let plan = planning::fit_to_topology(job, &mut manifest)?;
         let host = planning::start_host(site, &plan, (&manifest, &journal.temperatures))?;
-        let checkpoints = Checkpoints::resume(state, manifest)?;
+        let mut checkpoints = Checkpoints::resume(state, manifest)?;
         state.recover()?;
         let manifest = &checkpoints.manifest;
         let outputs = Outputs::recover(job, &plan, manifest, publisher, options.rebuild)?;
+        migration::index_receipts(job, &mut checkpoints)?;
 
         let ledger = checkpoints.receipts.ledger.clone();
-        let mut intake = Intake::new(site, Mode::Watch, ledger, manifest);
+        let mut intake = Intake::new(site, Mode::Watch, ledger, &checkpoints.manifest);
         for (key, stamp, reason) in &journal.spoiled {
             intake.holds.hold(key, *stamp, reason.clone(), Cause::Content);
         }
         let mut removals = Removals::resume(job, &intake.ledger);
-        removals.act(job, &mut intake, &checkpoints.receipts)?;
+        removals.act(job, &mut intake, &checkpoints.receipts, clock.now())?;
         Ok(Self {
             site,
+            clock: clock.clone(),
             publisher,
             journal,
             plan,
@@ -159,12 +167,12 @@ impl<'a> Session<'a> {
         let Checkpoints { manifest, receipts, .. } = &self.checkpoints;
         let asked = (self.has_chores || receipts.has_merged()).then_some(0);
         let table = self.outputs.tables.next_due(manifest);
-        let table = table.map(|rest| now() + rest.as_micros() as Micros);
+        let table = table.map(|rest| self.clock.now() + rest.as_micros() as Micros);
         [asked, table, purge::next_due(manifest)].into_iter().flatten().min()
     }
 
     fn chores_due_by(&self) -> Micros {
-        if self.is_hurried { Micros::MAX } else { now() }
+        if self.is_hurried { Micros::MAX } else { self.clock.now() }
     }
 
     fn next_roll(&self) -> Option<Micros> {
@@ -190,7 +198,8 @@ impl<'a> Session<'a> {
 
     /// Proves the files that were finished at `time`, and adds them to the backlog.
     pub fn admit(&mut self, lookout: &mut Lookout, time: Micros) -> Result<()> {
-        self.removals.consider(&self.site.job, &std::mem::take(&mut lookout.recognised));
+        self.removals
+            .consider(&self.site.job, lookout.recognised.drain(..).map(|key| (key, false)));
         let mut files = lookout.ready(time);
         let offered: Vec<_> = files.iter().map(|file| file.key.clone()).collect();
         let manifest = &self.checkpoints.manifest;
@@ -205,12 +214,13 @@ impl<'a> Session<'a> {
         let planner = |columns: &Columns| planning::plan(&self.site.job, manifest, columns);
         let admission = self.intake.admit(files, &mut plan, &planner, is_fresh)?;
         lookout.taken(&offered, &admission.unfinished, &mut self.intake);
-        self.removals.consider(&self.site.job, &admission.linked);
+        admission.reconsidered.iter().for_each(|key| lookout.look_at(key, &mut self.intake));
+        self.removals.consider(&self.site.job, admission.linked);
         if let Some(plan) = plan.filter(|plan| !Arc::ptr_eq(plan, &self.plan)) {
             (self.plan, self.host) = (plan, None);
             lookout.schedule.scan_all_now();
         }
-        self.backlog.add(&self.plan, admission.deliveries, admission.withdrawn);
+        self.backlog.add(&self.plan, admission.admitted);
         Ok(())
     }
 
@@ -225,8 +235,9 @@ impl<'a> Session<'a> {
             self.run_epoch(horizon)?;
             has_more = self.needs_epoch(horizon);
         }
-        self.removals.act(&self.site.job, &mut self.intake, &self.checkpoints.receipts)?;
-        self.roll(Some(now()))?;
+        let (job, receipts) = (&self.site.job, &self.checkpoints.receipts);
+        self.removals.act(job, &mut self.intake, receipts, self.clock.now())?;
+        self.roll(Some(self.clock.now()))?;
         let is_merging = self.checkpoints.receipts.merge(&self.checkpoints.manifest)?;
         Ok(has_work || is_merging || self.intake.ledger.has_changes())
     }
@@ -256,7 +267,7 @@ impl<'a> Session<'a> {
 
         let mut written = epoch::absorb(&mut next, &self.plan, &work, finished);
         self.outputs.stage(&self.plan, &work, &self.checkpoints.manifest, &mut next)?;
-        self.outputs.roll(&self.plan, &mut next, Some(now()))?;
+        self.outputs.roll(&self.plan, &mut next, Some(self.clock.now()))?;
         written.extend(self.record_intake(&work, &mut next)?);
         let news = News::between(&self.checkpoints.manifest, &next);
         self.commit(next, written)?;
@@ -271,16 +282,28 @@ impl<'a> Session<'a> {
 
     fn next_work(&mut self, horizon: Micros, next: &mut Manifest) -> Result<Arc<Work>> {
         let max_bytes = if self.outputs.replaces_output { u64::MAX } else { EPOCH_BYTES };
-        let (files, withdrawn) = self.backlog.take(max_bytes);
+        let admitted = self.backlog.take(max_bytes);
         let horizon = if self.backlog.is_empty() { horizon } else { Micros::MIN };
+        let now = self.clock.now().max(next.now + 1);
+        let compact = purge::schedule(&self.plan, &admitted, (now, self.chores_due_by()), next);
+        let (mut files, mut withdrawn, mut readings) = (Vec::new(), Vec::new(), Vec::new());
+        for file in admitted {
+            files.extend(file.delivery);
+            withdrawn.extend(file.withdrawn);
+            readings.push(file.reading);
+        }
+        let may_expire =
+            self.host.is_none() || self.next_deadline().is_some_and(|it| it <= horizon);
+        if may_expire || !readings.is_empty() {
+            self.intake.ledger.add_commit(next.commit + 1, &Commit::new(now, horizon, readings));
+        }
         let only_for = (!self.may_change_any_table(horizon)).then_some(&files[..]);
-        let now = now().max(next.now + 1);
         let epoch = Epoch {
             number: next.commit + 1,
             now,
             horizon,
-            compact: purge::schedule(&self.plan, &withdrawn, (now, self.chores_due_by()), next),
-            withdrawn: withdrawn.into_iter().map(|(_, positions)| positions).collect(),
+            compact,
+            withdrawn,
             refresh: self.outputs.tables_to_refresh(&self.plan, only_for, next)?,
         };
         let framings = self.outputs.framings(&self.plan, next)?;
@@ -316,6 +339,8 @@ impl<'a> Session<'a> {
         next.next_position = self.intake.next_position;
         next.columns.clone_from(&self.intake.columns);
         next.held.clone_from(self.intake.holds.files());
+        next.sources.clone_from(&self.intake.sources);
+        next.clock_offset = self.clock.offset();
         let ledger = &mut self.intake.ledger;
         for file in work.files() {
             ledger.update(file.receipt, |receipt| {
@@ -323,8 +348,7 @@ impl<'a> Session<'a> {
                 receipt.commit = next.commit;
             });
         }
-        let deferred = self.backlog.receipts(ledger);
-        self.checkpoints.receipts.record(&deferred, next)
+        self.checkpoints.receipts.record(&self.backlog.receipts(), next)
     }
 
     fn commit(&mut self, next: Manifest, written: Vec<Writer>) -> Result<()> {

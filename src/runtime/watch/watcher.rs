@@ -5,8 +5,8 @@ use super::lookout::Lookout;
 use super::session::{Journal, Session};
 use crate::data::Micros;
 use crate::error::{Error, Result};
+use crate::runtime::Summary;
 use crate::runtime::site::Site;
-use crate::runtime::{Summary, now};
 use crate::storage::output::Publisher;
 
 /// What `--once` allows a file that keeps changing, on top of three times its `settle`.
@@ -40,13 +40,18 @@ impl Watcher<'_> {
         }
     }
 
+    fn now(&self) -> Micros {
+        self.lookout.clock.now()
+    }
+
     /// Goes on from the last commit. A clean stop leaves no committed row hidden in an open part.
     fn serve(&mut self, publisher: &Publisher, journal: &mut Journal) -> Result<()> {
         let options = WatchOptions {
             rebuild: self.options.rebuild && !journal.has_committed,
             ..self.options
         };
-        let mut session = Session::open(self.site, options, publisher, journal)?;
+        let mut session =
+            Session::open(self.site, options, &self.lookout.clock, publisher, journal)?;
         let served = self.await_first_files(&mut session).and_then(|()| match options.once {
             true => self.catch_up(&mut session),
             false => self.keep_up(&mut session),
@@ -63,7 +68,7 @@ impl Watcher<'_> {
     fn await_first_files(&mut self, session: &mut Session) -> Result<()> {
         self.lookout.start(&mut session.intake)?;
         loop {
-            let time = now();
+            let time = self.now();
             if !self.lookout.arrivals.is_starting(time) {
                 return Ok(());
             }
@@ -90,14 +95,14 @@ impl Watcher<'_> {
     fn catch_up(&mut self, session: &mut Session) -> Result<()> {
         let settles = self.site.job.feeds.values().map(|feed| feed.source.readiness.settle);
         let patience = settles.max().unwrap_or(0).saturating_mul(3).saturating_add(ONCE_PATIENCE);
-        let (give_up, mut may_look_again) = (now().saturating_add(patience), true);
+        let (give_up, mut may_look_again) = (self.now().saturating_add(patience), true);
         loop {
             let (time, has_worked) = self.turn(session)?;
             let arrivals = &self.lookout.arrivals;
             if has_worked || time < give_up && !arrivals.ready(time).is_empty() {
                 continue;
             }
-            let is_due = session.next_deadline().is_some_and(|deadline| deadline <= now());
+            let is_due = session.next_deadline().is_some_and(|deadline| deadline <= self.now());
             if time < give_up && arrivals.is_settling(time) {
                 self.lookout.wait(time, session.next_wake());
             } else if is_due && std::mem::take(&mut may_look_again) {
@@ -116,7 +121,7 @@ impl Watcher<'_> {
             self.lookout.look_at(&key, &mut session.intake);
         }
         self.lookout.look(&mut session.intake)?;
-        let time = now();
+        let time = self.now();
         session.admit(self.lookout, time)?;
         Ok((time, session.work(self.lookout.horizon())?))
     }

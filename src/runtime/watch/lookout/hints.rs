@@ -22,7 +22,7 @@ impl News {
             Happening::MovedIn => *self = Self { moved_in: true, is_open: Some(false) },
             // Only Linux will tell when the writer has gone.
             Happening::Written => {
-                *self = Self { moved_in: false, is_open: Some(cfg!(target_os = "linux")) }
+                *self = Self { moved_in: false, is_open: cfg!(target_os = "linux").then_some(true) }
             }
             Happening::ClosedByWriter => self.is_open = Some(false),
             Happening::Other => {}

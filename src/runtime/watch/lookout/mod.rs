@@ -5,7 +5,7 @@ mod patrol;
 mod roots;
 mod schedule;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
@@ -22,8 +22,8 @@ use crate::job::{Feed, Job};
 use crate::protocol::address::is_in_bucket;
 use crate::protocol::arrival::{Arrivals, Marker, Sighting};
 use crate::protocol::{FileKey, Stamp};
+use crate::runtime::clock::Clock;
 use crate::runtime::intake::{Candidate, Cause, Intake, Unfinished};
-use crate::runtime::now;
 use crate::storage::notify::Hint;
 use crate::storage::scan::Scan;
 
@@ -34,14 +34,15 @@ const NEW_FOLDER_RESCAN: Micros = 100_000;
 
 pub struct Lookout {
     job: Arc<Job>,
+    pub clock: Clock,
     hints: Hints,
     roots: Roots,
     patrols: Patrols,
     next_root_check: Micros,
     pub schedule: Schedule,
     pub arrivals: Arrivals,
-    /// Files that a hint said were written, and none that they were closed.
-    maybe_open: HashSet<FileKey>,
+    /// Whether the last hint about a pending file left it open for writing, or closed.
+    is_open: HashMap<FileKey, bool>,
     /// Files that were found to be known ones under new names.
     pub recognised: Vec<FileKey>,
     /// A bucket has stopped answering, so no deadline may fire. The next look gives this.
@@ -57,13 +58,14 @@ impl Lookout {
     ) -> Self {
         let mut lookout = Self {
             job: job.clone(),
+            clock: Clock::default(),
             hints: Hints::new(inbox),
             schedule: Schedule::new(job, sender.is_some()),
             patrols: Patrols::new(sender.clone()),
             roots: Roots::new(job, sender),
             next_root_check: 0,
             arrivals: Arrivals::default(),
-            maybe_open: HashSet::new(),
+            is_open: HashMap::new(),
             recognised: Vec::new(),
             failure: None,
         };
@@ -98,7 +100,7 @@ impl Lookout {
     pub fn wait(&mut self, since: Micros, until: Option<Micros>) {
         let times = [until, self.schedule.next_scan(), self.arrivals.next_wake(since)];
         let due = times.into_iter().flatten().fold(self.next_root_check, Micros::min);
-        let pause = due.saturating_sub(now()).clamp(0, ROOT_CHECK);
+        let pause = due.saturating_sub(self.clock.now()).clamp(0, ROOT_CHECK);
         self.hints.wait(Duration::from_micros(pause as u64));
     }
 
@@ -110,7 +112,11 @@ impl Lookout {
     pub fn ready(&self, now: Micros) -> Vec<Candidate> {
         let candidate = |(key, stamp): (FileKey, Stamp)| Candidate {
             // Setting a file's time is reported as a write too, and no close follows that.
-            may_have_writer: self.maybe_open.contains(&key) && stamp.changed == stamp.modified,
+            has_writer: self
+                .is_open
+                .get(&key)
+                .copied()
+                .filter(|is_open| !is_open || stamp.changed == stamp.modified),
             ..Candidate::new(&self.job.feeds[&key.source], Path::new(&key.name), stamp)
         };
         self.arrivals.ready(now).into_iter().map(candidate).collect()
@@ -127,7 +133,7 @@ impl Lookout {
         let open: HashSet<&FileKey> = with_writer.map(|(key, _)| key).collect();
         for key in offered {
             if open.contains(key) {
-                self.arrivals.is_being_written(key, now());
+                self.arrivals.is_being_written(key, self.clock.now());
             } else {
                 self.arrivals.forget(key);
             }
@@ -136,18 +142,17 @@ impl Lookout {
         offered
             .iter()
             .filter(|key| !unread.contains(key))
-            .for_each(|key| _ = self.maybe_open.remove(key));
+            .for_each(|key| _ = self.is_open.remove(key));
         for (key, _) in unfinished.iter().filter(|(_, why)| *why == Unfinished::Changed) {
             self.look_at(key, intake);
         }
     }
 
     fn check_roots(&mut self) {
-        // A time before the last check means that the clock was set back.
-        if (self.next_root_check - ROOT_CHECK..self.next_root_check).contains(&now()) {
+        if self.clock.now() < self.next_root_check {
             return;
         }
-        self.next_root_check = now() + ROOT_CHECK;
+        self.next_root_check = self.clock.now() + ROOT_CHECK;
         for feed in self.job.feeds.values().filter(|feed| self.roots.check(feed)) {
             self.schedule.scan_now(feed);
         }
@@ -156,8 +161,8 @@ impl Lookout {
     fn run_due_scans(&mut self, intake: &mut Intake) {
         for feed in self.job.clone().feeds.values() {
             let is_urgent = self.schedule.is_urgent(feed);
-            let found = if is_urgent || self.schedule.is_due(feed, now()) {
-                self.schedule.begin(feed, now());
+            let found = if is_urgent || self.schedule.is_due(feed, self.clock.now()) {
+                self.schedule.begin(feed, self.clock.now());
                 self.patrols.abandon(feed);
                 let is_away = !is_urgent && self.patrols.start(&self.job, feed, &intake.ledger);
                 (!is_away).then(|| feed.scanner.scan(None))
@@ -165,9 +170,9 @@ impl Lookout {
                 self.patrols.take(feed).map(|scan| self.confirm(feed, scan, intake))
             };
             if let Some(scan) = found {
-                intake.holds.retry_unreadable(&feed.name);
+                intake.holds.retry_due(&feed.name);
                 self.note(feed, None, scan, false, intake);
-                self.schedule.end(feed, now());
+                self.schedule.end(feed, self.clock.now());
             }
         }
     }
@@ -200,19 +205,16 @@ impl Lookout {
             }
         }
         if were_lost {
-            self.maybe_open.clear();
+            self.is_open.clear();
             self.schedule.scan_all_now();
         }
     }
 
     fn follow_hint(&mut self, feed: &Feed, name: &Path, news: News, intake: &mut Intake) {
         let selection = &feed.scanner.selection;
-        match news.is_open {
-            Some(true) if selection.pattern_of(name).is_some() => {
-                self.maybe_open.insert(feed.key(name));
-            }
-            Some(_) => _ = self.maybe_open.remove(&feed.key(name)),
-            None => {}
+        if let Some(is_open) = news.is_open.filter(|_| selection.pattern_of(name).is_some()) {
+            self.is_open.insert(feed.key(name), is_open);
+            intake.holds.retry_if_open(&feed.key(name));
         }
         match selection.marked_by(name) {
             Some(marked) => self.scan(feed, Some(&marked), false, intake),
@@ -220,7 +222,7 @@ impl Lookout {
         }
         if feed.scanner.path(name).is_dir() {
             self.next_root_check = 0;
-            self.schedule.scan_at(feed, now() + NEW_FOLDER_RESCAN);
+            self.schedule.scan_at(feed, self.clock.now() + NEW_FOLDER_RESCAN);
         }
     }
 
@@ -228,7 +230,7 @@ impl Lookout {
     fn scan(&mut self, feed: &Feed, start: Option<&Path>, moved_in: bool, intake: &mut Intake) {
         let scan = feed.scanner.scan(start);
         if let Some(gone) = start.filter(|_| scan.files.is_empty()) {
-            self.maybe_open.remove(&feed.key(gone));
+            self.is_open.remove(&feed.key(gone));
         }
         self.note(feed, start, scan, moved_in, intake);
     }
@@ -254,6 +256,7 @@ impl Lookout {
             let key = feed.key(&name);
             if self.is_known(&key, &stamp, intake) {
                 self.arrivals.forget(&key);
+                self.is_open.remove(&key);
                 continue;
             }
             // With no hint to go by, a change of status after the last write is most likely a rename.
@@ -265,8 +268,10 @@ impl Lookout {
                 self.failure = Some(error);
                 Marker::Missing
             });
-            let sighting = Sighting { stamp, marker, moved_in, shares_clock };
-            self.arrivals.observe(key, sighting, &feed.source.readiness, now());
+            // A writer may set `modified` to any time, but not `changed`.
+            let changed = shares_clock.then(|| stamp.changed / 1000 + self.clock.offset());
+            let sighting = Sighting { stamp, marker, moved_in, changed };
+            self.arrivals.observe(key, sighting, &feed.source.readiness, self.clock.now());
         }
     }
 
@@ -305,7 +310,7 @@ impl Lookout {
         let held = intake.holds.files().range(&first..).map(|(key, _)| key).take_while(is_near);
         for key in pending.chain(held).filter(is_gone).cloned().collect::<Vec<_>>() {
             self.arrivals.forget(&key);
-            self.maybe_open.remove(&key);
+            self.is_open.remove(&key);
             intake.holds.release(&key);
         }
     }

@@ -51,10 +51,9 @@ impl Schedule {
         self.of(feed).next == 0
     }
 
-    /// Also when the clock has been set back.
     pub fn is_due(&mut self, feed: &Feed, now: Micros) -> bool {
         let scans = self.of(feed);
-        scans.running.is_none() && !(scans.last_began..scans.next).contains(&now)
+        scans.running.is_none() && scans.next <= now
     }
 
     pub fn begin(&mut self, feed: &Feed, now: Micros) {
@@ -65,7 +64,7 @@ impl Schedule {
     pub fn end(&mut self, feed: &Feed, now: Micros) {
         let (repeats, scans) = (self.repeats, self.of(feed));
         scans.last_began = scans.running.take().unwrap_or(now);
-        scans.last_took = (now - scans.last_began).max(0);
+        scans.last_took = now - scans.last_began;
         let interval = feed.source.poll.unwrap_or(SCAN_INTERVAL.max(IDLE_REST * scans.last_took));
         if repeats {
             scans.next = scans.next.min(now.saturating_add(interval));

@@ -1,0 +1,270 @@
+//! Tells what a file is by its unpacked content, wherever it turns up and whatever it is called.
+//!
+//! Content that was read before is the same file if the earlier one has vanished, and a duplicate if
+//! that one is still there or was removed by `after`. This one rule covers moves, compression and
+//! log rotation. A lookup may repeat itself on purpose, so there only backups are passed over.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::Intake;
+use super::examine::{Candidate, Examined, Setback};
+use crate::format::{self, Extent, Input, Relation, Resume, without_packed_ending};
+use crate::plan::Mode;
+use crate::protocol::arrival::OnChange;
+use crate::protocol::decision::Finding;
+use crate::protocol::ledger::{Fate, Link, Scope, opening_of_name, series};
+use crate::protocol::{FileKey, ReceiptId, Stamp};
+use crate::storage::input::{InputFile, stamp_at};
+
+/// A finding, and the receipt that it is about.
+pub type Identified = (Finding, Option<ReceiptId>);
+
+impl Intake {
+    pub(super) fn scope<'a>(&self, key: &'a FileKey) -> Scope<'a> {
+        let partitions = self.site.job.feeds[&key.source].partitions(Path::new(&key.name));
+        Scope { source: &key.source, partitions }
+    }
+
+    /// `examined` is made again if the file has to be read from another place than it covers.
+    pub(super) fn identify(
+        &self,
+        file: &Candidate,
+        examined: &mut Examined,
+        on_change: OnChange,
+    ) -> Result<Identified, Setback> {
+        let former = self.predecessor(file).filter(|&id| !self.was_copied_away(file, examined, id));
+        let is_new_version = former.is_some() && on_change == OnChange::Replace;
+        let continued = continuation(examined);
+        match continued.clone() {
+            // The rows of a lookup that is moved back over its successor have been overwritten.
+            Some((_, own)) if is_new_version && own != former => {
+                *examined = Examined { baseline: own, ..self.examine(file, &[], None)? };
+                return Ok((Finding::Changed { cut_line: None }, former));
+            }
+            // A copy starts out as an empty file, and so may have a blank receipt of its own.
+            Some(found @ (_, Some(id))) if !self.ledger.receipt(id).is_blank() => return Ok(found),
+            _ => {}
+        }
+        if examined.survey.has_rows()
+            && !is_new_version
+            && let Some(found) = self.by_content(file, examined, former)?
+        {
+            return Ok(found);
+        }
+        Ok(continued.unwrap_or(match former.filter(|&id| !self.ledger.receipt(id).is_blank()) {
+            Some(_) => (Finding::Changed { cut_line: None }, former),
+            None => (Finding::New, None),
+        }))
+    }
+
+    fn by_content(
+        &self,
+        file: &Candidate,
+        examined: &mut Examined,
+        former: Option<ReceiptId>,
+    ) -> Result<Option<Identified>, Setback> {
+        let (scope, extent) = (self.scope(&file.key), examined.survey.extent().clone());
+        let is_lookup = self.site.job.graph.feeds_only_lookups(self.feed(file).node);
+        // A file that goes back to an earlier content of its own has changed.
+        let is_own_past =
+            |&id: &ReceiptId| former.is_some() && self.ledger.receipt(id).key == file.key;
+        let copied = self.ledger.with_content(&scope, extent.hash).filter(|id| !is_own_past(id));
+        if let Some(id) = copied {
+            let finding = match is_lookup {
+                true => self.is_backup(file, id).then_some(Finding::Same),
+                false => Some(self.copy_of(file, id)),
+            };
+            return Ok(finding.map(|finding| (finding, copied)));
+        }
+        let Some(ends) = examined.survey.ends().filter(|_| self.mode == Mode::Watch) else {
+            return Ok(None);
+        };
+        let mut related = self.ledger.with_opening(&scope, ends.opening);
+        if file.is_packed() {
+            related.extend(self.ledger.with_opening(&scope, opening_of_name(&file.key.name)));
+        }
+        for id in related.into_iter().filter(|id| !is_own_past(id)) {
+            let receipt = self.ledger.receipt(id);
+            if self.is_rotation(file, id) && self.is_partial_copy(file, &extent, id) {
+                return Ok(Some((Finding::Same, Some(id))));
+            }
+            if receipt.extent.bytes < extent.bytes
+                && receipt.fate == Fate::Kept
+                && (!is_lookup || self.is_repacked(file, id))
+                && self.present_name(file, id).is_none()
+            {
+                let longer = self.examine(file, &[id], None)?;
+                if let Some(found) = continuation(&longer) {
+                    *examined = longer;
+                    return Ok(Some(found));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// What a file is that has exactly the content of a receipt.
+    fn copy_of(&self, file: &Candidate, id: ReceiptId) -> Finding {
+        let receipt = self.ledger.receipt(id);
+        let first = receipt.key.name.display();
+        match (self.present_name(file, id), receipt.fate) {
+            _ if self.is_rotation(file, id) => Finding::Same,
+            (Some(name), _) => Finding::Duplicate(name.display().to_string()),
+            (None, Fate::Archived(name)) => {
+                Finding::Duplicate(format!("{first}, which was archived as {}", name.display()))
+            }
+            (None, Fate::Deleted) => {
+                Finding::Duplicate(format!("{first}, which was read and deleted"))
+            }
+            (None, Fate::Kept | Fate::Replaced) => Finding::Same,
+        }
+    }
+
+    /// Whether a lookup file with a receipt's content is that file put aside, and no new delivery.
+    fn is_backup(&self, file: &Candidate, id: ReceiptId) -> bool {
+        let key = self.ledger.receipt(id).key;
+        let link = self.ledger.link(&key).filter(|link| link.receipt == id);
+        let by_original = match (self.stamp_beside(file, &key.name), link) {
+            _ if self.mode == Mode::Run || key == file.key => false,
+            // A move keeps the time of the last write.
+            (None, link) => link.is_some_and(|it| it.stamp.modified == file.stamp.modified),
+            // A copy of the latest file, and named after it, can change no row.
+            (Some(now), Some(link)) if now.is_same_version(&link.stamp) => {
+                let stem = Path::new(&key.name).file_prefix().unwrap_or_default().to_string_lossy();
+                self.sources.get(&key.source).is_some_and(|source| source.latest == Some(id))
+                    && Path::new(&file.key.name)
+                        .file_name()
+                        .is_some_and(|name| name.to_string_lossy().contains(&*stem))
+            }
+            // The copy was made before the original got its new version.
+            (Some(now), _) => file.stamp.changed <= now.changed,
+        };
+        by_original
+            || self.is_repacked(file, id)
+            || self.ledger.link(&file.key).is_some_and(|link| link.receipt == id)
+    }
+
+    fn is_repacked(&self, file: &Candidate, id: ReceiptId) -> bool {
+        let first = self.ledger.receipt(id).key.name;
+        without_packed_ending(&first.to_string_lossy()).is_some() != file.is_packed()
+    }
+
+    /// Whether the file is named like an older generation of a log that is followed.
+    fn is_rotation(&self, file: &Candidate, id: ReceiptId) -> bool {
+        self.mode == Mode::Watch
+            && self.feed(file).source.readiness.follow
+            && is_renumbered(&file.key.name, &self.ledger.receipt(id).key.name)
+    }
+
+    /// `copytruncate` copies a log while both it and the copy are being read. So the copy may end
+    /// anywhere in the log, and by now the log may have been emptied.
+    fn is_partial_copy(&self, file: &Candidate, extent: &Extent, id: ReceiptId) -> bool {
+        let receipt = self.ledger.receipt(id);
+        let was_emptied = || {
+            let inode = self.stamp_beside(file, &receipt.key.name).map(|stamp| stamp.identity);
+            inode.is_some_and(|inode| {
+                self.link_of(file, &receipt.key.name, id)
+                    .is_some_and(|it| it.stamp.identity == inode)
+            }) && !self.starts_with(file, &receipt.key.name, &receipt.extent)
+        };
+        self.starts_with(file, &receipt.key.name, extent)
+            || extent.bytes < receipt.extent.bytes && was_emptied()
+    }
+
+    /// The receipt that this file would be a new version of. A file that was renamed away, as by a
+    /// log rotation, is still an input, so whatever takes its name is another file.
+    pub(super) fn predecessor(&self, file: &Candidate) -> Option<ReceiptId> {
+        let link = self.ledger.link(&file.key).filter(|_| file.archived.is_none())?;
+        let old = link.stamp.identity;
+        let is_there =
+            |name: &OsString| self.stamp_beside(file, name).is_some_and(|it| it.identity == old);
+        let was_renamed = old != file.stamp.identity
+            && self.ledger.names(&file.key.source, old).iter().any(is_there);
+        let is_replaced = self.ledger.receipt(link.receipt).fate == Fate::Replaced;
+        (!was_renamed && !is_replaced).then_some(link.receipt)
+    }
+
+    /// Like a rename, but by a copy or an archive. A backup that was made before a correction looks
+    /// the same, so the copy must be named like a rotation, and the file must begin anew.
+    fn was_copied_away(&self, file: &Candidate, examined: &Examined, id: ReceiptId) -> bool {
+        if examined.survey.relation() != Relation::Different {
+            return false;
+        }
+        let (feed, first) = (self.feed(file), self.ledger.receipt(id).key);
+        let begins_anew = feed.source.readiness.follow
+            || examined.survey.ends().is_none_or(|ends| {
+                !self.ledger.with_opening(&self.scope(&file.key), ends.opening).contains(&id)
+            });
+        let is_lookup = self.site.job.graph.feeds_only_lookups(feed.node);
+        self.ledger.names_of(id).iter().any(|name| {
+            let is_other = |link: Link| link.stamp.identity != file.stamp.identity;
+            let is_rotated = !is_lookup && begins_anew && series(name) == series(&first.name);
+            *name != file.key.name
+                && (first != file.key || is_rotated)
+                && self.link_of(file, name, id).is_some_and(is_other)
+                && self.stamp_beside(file, name).is_some()
+        })
+    }
+
+    /// Another name under which a receipt's content is still among the inputs.
+    fn present_name(&self, file: &Candidate, id: ReceiptId) -> Option<OsString> {
+        let is_there = |name: &OsString| {
+            let stamps = self.link_of(file, name, id).zip(self.stamp_beside(file, name));
+            stamps.is_some_and(|(link, now)| {
+                now.is_same_version(&link.stamp)
+                    || self.starts_with(file, name, &self.ledger.receipt(id).extent)
+            })
+        };
+        let mut others = self.ledger.names_of(id).into_iter().filter(|name| *name != file.key.name);
+        others.find(|name| self.mode == Mode::Run || is_there(name))
+    }
+
+    /// The paths at which a receipt's content was last seen, each with its stamp now.
+    pub(super) fn paths_of(&self, id: ReceiptId) -> Vec<(PathBuf, Option<Stamp>)> {
+        let scanner = &self.site.job.feeds[&self.ledger.receipt(id).key.source].scanner;
+        let paths = self.ledger.names_of(id).into_iter().map(|name| scanner.path(Path::new(&name)));
+        paths.map(|path| (stamp_at(&path), path)).map(|(stamp, path)| (path, stamp)).collect()
+    }
+
+    fn link_of(&self, file: &Candidate, name: &OsStr, id: ReceiptId) -> Option<Link> {
+        let key = FileKey { name: name.to_owned(), source: file.key.source.clone() };
+        self.ledger.link(&key).filter(|link| link.receipt == id)
+    }
+
+    /// What lies at another name of the file's source.
+    fn stamp_beside(&self, file: &Candidate, name: &OsStr) -> Option<Stamp> {
+        stamp_at(&self.feed(file).scanner.path(Path::new(name)))
+    }
+
+    /// Whether what lies at another name of the file's source begins with this content.
+    fn starts_with(&self, file: &Candidate, name: &OsStr, content: &Extent) -> bool {
+        let feed = self.feed(file);
+        let compare = || {
+            let input = InputFile::open(&feed.scanner.path(Path::new(name))).ok()?;
+            let (size, name) = (input.stamp().ok()?.size, &name.to_string_lossy());
+            let input: &Arc<dyn Input> = &(Arc::new(input) as _);
+            let (known, until) = (Some(content), Some(content.bytes));
+            let resume = Resume { known, until, ..Resume::default() };
+            format::survey(&format::File { input, name, size, options: &feed.options }, resume).ok()
+        };
+        compare().is_some_and(|survey| survey.relation() == Relation::Same)
+    }
+}
+
+/// The finding for a file that starts with its baseline.
+fn continuation(examined: &Examined) -> Option<Identified> {
+    let finding = match examined.survey.relation() {
+        Relation::Same => Finding::Same,
+        Relation::Grew => Finding::Grew,
+        Relation::CutShort { line } => Finding::Changed { cut_line: Some(line) },
+        Relation::New | Relation::Different => return None,
+    };
+    Some((finding, examined.baseline))
+}
+
+/// Whether two names differ, but only in their folders, numbers and compression.
+fn is_renumbered(name: &OsStr, other: &OsStr) -> bool {
+    name != other && series(name) == series(other)
+}

@@ -1,0 +1,193 @@
+//! Decides about proven files one after the other, since each may repeat the one before it.
+
+use std::path::Path;
+
+use foldhash::{HashMap, HashSet};
+
+use super::deliver::Approved;
+use super::examine::{Candidate, Examined, Setback};
+use super::{Admission, Cause, Intake, Proven};
+use crate::data::Micros;
+use crate::error::Result;
+use crate::plan::{Plan, SourcePlan};
+use crate::protocol::arrival::FinalNewline;
+use crate::protocol::decision::{Decision, Finding, Rules, decide};
+use crate::protocol::newline::{self, LineEnds};
+use crate::protocol::{Identity, ReceiptId};
+use crate::runtime::clock::system_time;
+
+/// A file that may have a writer must be this old before a last line without a line end is read.
+const OPEN_LINE_PATIENCE: Micros = 300_000_000;
+
+/// Something that the decision about one file changes for the others. The numbers are sources' nodes.
+#[derive(PartialEq, Eq, Hash)]
+enum Touched {
+    Inode(usize, Identity),
+    Receipt(ReceiptId),
+    Content(usize, u128),
+    Opening(usize, u64),
+}
+
+enum Verdict {
+    Approved(Decision, Option<ReceiptId>),
+    Held(String, Cause),
+}
+
+/// The files of one admission, as far as they have been judged.
+#[derive(Default)]
+struct Round {
+    /// These files are bound side by side, so the ledger does not know of them yet.
+    approved: Vec<Approved>,
+    touched: HashSet<Touched>,
+    /// By source's node: how the new text files of this admission end.
+    line_ends: HashMap<usize, LineEnds>,
+}
+
+impl Intake {
+    pub(super) fn take(
+        &mut self,
+        proven: Proven,
+        plan: &Plan,
+        admission: &mut Admission,
+    ) -> Result<()> {
+        let mut round = Round::default();
+        for (file, Examined { survey, .. }) in &proven {
+            if survey.ends().is_some() && survey.lines().start == 1 && survey.extent().lines > 0 {
+                let ends = round.line_ends.entry(self.feed(file).node).or_default();
+                ends.count(survey.extent().has_final_newline());
+            }
+        }
+        // A later file may turn out to be the old content of one that changed, rotated away.
+        let (mut files, mut is_last_pass) = (proven, false);
+        while !files.is_empty() {
+            let mut changed = Vec::new();
+            for (file, mut examined) in files {
+                let source = plan.source(self.feed(&file).node);
+                let (depends, is_outdated) = self.dependence(&file, &examined, &round);
+                if depends {
+                    self.deliver_all(std::mem::take(&mut round.approved), plan, admission)?;
+                }
+                match self.judge(&file, &mut examined, is_outdated, source, &round) {
+                    Err(setback) => self.set_back(&file, setback, admission)?,
+                    Ok(Verdict::Held(_, Cause::Changed)) if !is_last_pass => {
+                        changed.push((file, examined))
+                    }
+                    Ok(Verdict::Held(reason, cause)) => self.hold(&file, reason, cause)?,
+                    Ok(Verdict::Approved(decision, receipt)) => {
+                        let approved = Approved { file, examined, decision, receipt };
+                        round.touched.extend(self.touched_by(&approved));
+                        round.approved.push(approved);
+                    }
+                }
+            }
+            self.deliver_all(std::mem::take(&mut round.approved), plan, admission)?;
+            (files, is_last_pass) = (changed, true);
+        }
+        Ok(())
+    }
+
+    fn touched_by(
+        &self,
+        Approved { file, examined, decision, receipt }: &Approved,
+    ) -> Vec<Touched> {
+        let (feed, survey) = (self.feed(file), &examined.survey);
+        let may_have_copies = feed.source.readiness.follow || *decision != Decision::ReadAsNew;
+        let opening = survey.ends().filter(|_| may_have_copies).map(|ends| ends.opening);
+        let own = [
+            Touched::Inode(feed.node, file.stamp.identity),
+            Touched::Content(feed.node, survey.extent().hash),
+        ];
+        (own.into_iter().chain(receipt.map(Touched::Receipt)))
+            .chain(opening.map(|opening| Touched::Opening(feed.node, opening)))
+            .collect()
+    }
+
+    /// Whether an earlier file of the round bears on this one, and whether it outdates its survey.
+    fn dependence(&self, file: &Candidate, examined: &Examined, round: &Round) -> (bool, bool) {
+        let (node, survey) = (self.feed(file).node, &examined.survey);
+        let is_touched = |touched| round.touched.contains(&touched);
+        let at_path = self.ledger.link(&file.key).map(|link| link.receipt);
+        let is_outdated = is_touched(Touched::Inode(node, file.stamp.identity))
+            || examined.baseline.into_iter().chain(at_path).map(Touched::Receipt).any(is_touched);
+        let is_related = is_touched(Touched::Content(node, survey.extent().hash))
+            || survey.ends().is_some_and(|ends| is_touched(Touched::Opening(node, ends.opening)));
+        (is_outdated || is_related, is_outdated)
+    }
+
+    fn judge(
+        &self,
+        file: &Candidate,
+        examined: &mut Examined,
+        is_outdated: bool,
+        source: &SourcePlan,
+        round: &Round,
+    ) -> Result<Verdict, Setback> {
+        if is_outdated {
+            *examined = self.examine(file, &self.baselines(file), None)?;
+        }
+        let (finding, receipt) = self.identify(file, examined, source.on_change)?;
+        let (on_duplicate, resolution) =
+            (self.feed(file).source.on_duplicate, self.holds.resolution(&file.key, &file.stamp));
+        let rules = Rules { on_change: source.on_change, on_duplicate, resolution };
+        let decision = match decide(&finding, examined.survey.has_rows(), rules) {
+            Decision::Hold(reason) => {
+                let is_duplicate = matches!(finding, Finding::Duplicate(_));
+                let original = receipt.filter(|_| is_duplicate).map(|id| self.paths_of(id));
+                return Ok(Verdict::Held(
+                    reason,
+                    original.map_or(Cause::Changed, Cause::Duplicate),
+                ));
+            }
+            decision @ (Decision::Link | Decision::Ignore) => {
+                return Ok(Verdict::Approved(decision, receipt));
+            }
+            decision => decision,
+        };
+        if decision != Decision::ReadRest && examined.survey.lines().start > 1 {
+            *examined = self.examine(file, &[], None)?;
+        }
+        let beside = round.line_ends.get(&self.feed(file).node).copied().unwrap_or_default();
+        let cut = resolution.is_none().then(|| self.cut_short(file, examined, beside)).flatten();
+        let misfit = || Some((source.misfit(examined.survey.header())?, Cause::Content));
+        Ok(match cut.or_else(misfit) {
+            Some((reason, cause)) => Verdict::Held(reason, cause),
+            None => Verdict::Approved(decision, receipt),
+        })
+    }
+
+    /// Why a file's last line is not to be trusted, if it is not. `beside` counts the files that were
+    /// found together with this one, and this one too if it is new.
+    pub fn cut_short(
+        &self,
+        file: &Candidate,
+        examined: &Examined,
+        mut beside: LineEnds,
+    ) -> Option<(String, Cause)> {
+        let (feed, survey) = (self.feed(file), &examined.survey);
+        let rule = feed.source.final_newline;
+        survey.ends().filter(|ends| ends.may_be_cut && rule != FinalNewline::Optional)?;
+        let marker = feed.scanner.marker(Path::new(&file.key.name));
+        if self.follows(file) || marker.is_ok_and(|marker| marker.covers(&file.stamp)) {
+            return None;
+        }
+        let mut read = self.sources.get(&file.key.source).copied().unwrap_or_default().line_ends;
+        match survey.lines().start {
+            1 => beside.without = beside.without.saturating_sub(1),
+            _ => read.with = read.with.saturating_sub(1),
+        }
+        let line = survey.extent().lines;
+        if let Some(reason) = newline::objection(rule, line, read, beside) {
+            return Some((reason, Cause::CutShort(None)));
+        }
+        let written = file.stamp.changed / 1000;
+        let is_young = system_time().abs_diff(written) < OPEN_LINE_PATIENCE as u64;
+        let reason = format!(
+            "line {line}, its last, has no line end, and this process cannot tell whether the file is \
+             still being written. It is read once it has been quiet for 5 minutes. To have it sooner, \
+             run `joinflow resolve` with --as-new, give the process CAP_LEASE, or set a `marker` or \
+             `final_newline = \"optional\"`"
+        );
+        (examined.may_be_open && is_young)
+            .then_some((reason, Cause::CutShort(Some(written + OPEN_LINE_PATIENCE))))
+    }
+}

@@ -1,0 +1,75 @@
+//! Brings the ledger of a format-1 state up to date, at the first start.
+//!
+//! Format 1 had no index by content and no history. Both are derived here from its receipts, in
+//! commits of their own, so that memory stays small and a crash loses little.
+
+use std::path::Path;
+
+use super::checkpoints::Checkpoints;
+use crate::data::Micros;
+use crate::error::Result;
+use crate::format::Format;
+use crate::job::Job;
+use crate::protocol::ReceiptId;
+use crate::protocol::history::{Commit, Outcome, Reading};
+use crate::protocol::ledger::{Fate, Receipt, Scope, opening_of_name};
+use crate::protocol::manifest::Manifest;
+
+const RECEIPTS_PER_COMMIT: usize = 20_000;
+
+/// The last commit's output must have been published.
+pub fn index_receipts(job: &Job, checkpoints: &mut Checkpoints) -> Result<()> {
+    while let Some(first) = checkpoints.manifest.unindexed {
+        let last = &checkpoints.manifest;
+        let mut next =
+            Manifest { commit: last.commit + 1, publications: Vec::new(), ..last.clone() };
+        let mut ledger = checkpoints.receipts.ledger.clone();
+        let mut receipts: Vec<_> =
+            ledger.receipts_from(first).take(RECEIPTS_PER_COMMIT + 1).collect();
+        next.unindexed =
+            receipts.drain(RECEIPTS_PER_COMMIT.min(receipts.len())..).next().map(|it| it.0);
+        for (id, Receipt { key, extent, tally, fate, .. }) in &receipts {
+            let Some(feed) = job.feeds.get(&key.source) else { continue };
+            let scope =
+                Scope { source: &key.source, partitions: feed.partitions(Path::new(&key.name)) };
+            if tally.rows > 0 {
+                ledger.index_content(&scope, extent.hash, *id);
+                if *fate == Fate::Kept {
+                    ledger.index_opening(&scope, opening_of_name(&key.name), *id);
+                }
+            }
+            let source = next.sources.entry(key.source.clone()).or_default();
+            source.latest = Some(*id);
+            let format = feed.options.format.or(Format::from_path(&key.name.to_string_lossy()));
+            if extent.lines > 0 && !matches!(format, Some(Format::Parquet | Format::Xlsx)) {
+                source.line_ends.count(extent.has_final_newline());
+            }
+        }
+        if !receipts.is_empty() {
+            ledger.add_commit(next.commit, &approximate_history(&receipts, next.now));
+        }
+        let written = checkpoints.receipts.record(&Default::default(), &mut next)?;
+        checkpoints.commit(next, written)?;
+    }
+    Ok(())
+}
+
+/// All that is known of these receipts is that they had been read by `now`.
+pub fn approximate_history(receipts: &[(ReceiptId, Receipt)], now: Micros) -> Commit {
+    let steps = |(receipt, Receipt { extent, tally, .. }): &(ReceiptId, Receipt)| {
+        let step = |outcome| Reading {
+            receipt: *receipt,
+            until: extent.bytes,
+            outcome,
+            replaces: Vec::new(),
+        };
+        // Only ignoring a version gave a receipt other lines than it had counted.
+        let was_ignored =
+            tally.header + tally.rows + tally.continued + tally.skipped != extent.lines;
+        [step(Outcome::Read)].into_iter().chain(was_ignored.then(|| step(Outcome::Overwritten)))
+    };
+    Commit {
+        is_approximate: true,
+        ..Commit::new(now, Micros::MIN, receipts.iter().flat_map(steps).collect())
+    }
+}
