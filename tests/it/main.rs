@@ -24,6 +24,7 @@ mod flow;
 mod generated;
 mod history;
 mod hive;
+mod identity;
 mod init;
 mod join_command;
 #[cfg(target_os = "linux")]
@@ -52,6 +53,7 @@ mod support;
 mod tables;
 mod terminal;
 mod unnest;
+mod uploads;
 mod values;
 mod why;
 mod writing;

@@ -6,6 +6,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use crate::arrival_changes::gzip;
 use crate::support::{Project, files};
 
 /// Every node that has state, and every accumulator.
@@ -62,7 +63,7 @@ fn first_half(memory: &str) -> Project {
     let orders = "a,1,2026-01-05,1.50\nb,2,2026-01-06,2\nc,2,2026-01-07,0.1\nd,3,2026-01-08,4\n";
     project.write("t.toml", TOPOLOGY).write("in/orders/1.csv", [ORDERS, orders].concat());
     project.write("in/users/1.csv", [USERS, "1,2026-01-01,Oslo\n4,2026-01-01,Rome\n"].concat());
-    (0..TICKS).for_each(|tick| _ = project.write(&format!("in/ticks/{tick}.csv"), "tick\n1\n"));
+    (0..TICKS).for_each(|tick| _ = project.write(&format!("in/ticks/{tick}.csv"), format!("tick\n{tick}\n")));
     let settings = ["--workers", "2", "--memory", memory];
     project.once(&settings).exits(0);
     project.write("in/users/2.csv", [USERS, "3,2026-01-02,Lima\n4,2026-01-03,Bern\n"].concat());
@@ -75,7 +76,7 @@ fn second_half(project: &Project, memory: &str) -> [Vec<String>; SINKS.len()] {
     let orders = "e,1,2026-01-09,7\nf,4,2026-01-02,0.25\ng,2,2026-01-07,0.2\n";
     let users = "2,2026-01-01,Kyiv\n1,2026-02-01,Graz\n2,2026-02-01,Pune\n";
     project.write("in/orders/2.csv", [ORDERS, orders].concat());
-    project.write("in/users/3.csv", [USERS, users].concat()).write("in/ticks/0.csv", "tick\n1\n");
+    project.write("in/users/3.csv", [USERS, users].concat()).write("in/ticks/0.csv", "tick\nlast\n");
     project.once(&["--workers", "3", "--memory", memory]).exits(0);
     assert_eq!(project.status()["files"].as_array().unwrap().len(), TICKS + 6);
     SINKS.map(|sink| project.rows(&format!("out/{sink}")))
@@ -90,12 +91,17 @@ fn copy_folder(from: &Path, to: &Path) {
     }
 }
 
+/// Other samples have topologies of their own, and tests beside their features.
+fn is_of_this_topology(file: &Path) -> bool {
+    file.ends_with("t.toml") && fs::read_to_string(file).unwrap() == TOPOLOGY
+}
+
 #[test]
 fn every_sample_resumes_as_if_this_version_had_written_it() {
     let expected = second_half(&first_half("1GiB"), "1GiB");
     assert!(expected.iter().all(|rows| !rows.is_empty()));
     let topologies =
-        Vec::from_iter(files(&samples()).into_iter().filter(|it| it.ends_with("t.toml")));
+        Vec::from_iter(files(&samples()).into_iter().filter(|it| is_of_this_topology(it)));
     assert!(topologies.len() >= 2);
     for topology in topologies {
         for memory in ["1GiB", "1"] {
@@ -104,6 +110,23 @@ fn every_sample_resumes_as_if_this_version_had_written_it() {
             assert_eq!(second_half(&project, memory), expected, "{}", topology.display());
         }
     }
+}
+
+#[test]
+fn the_files_of_a_format_1_state_are_known_by_their_content() {
+    let project = Project::new();
+    copy_folder(&samples().join("format-1/in-memory"), &project.path(""));
+    project.once(&[]).exits(0);
+    let before = project.rows("out/totals.csv");
+    project.write("in/orders/again.csv", project.read("in/orders/1.csv"));
+    project.once(&[]).exits(3).says(&["holding in/orders/again.csv", "as in/orders/1.csv"]);
+    fs::remove_file(project.path("in/orders/again.csv")).unwrap();
+    assert_eq!(project.rows("out/totals.csv"), before);
+
+    let longer = project.read("in/orders/1.csv") + "e,9,2026-01-09,7\n";
+    fs::remove_file(project.path("in/orders/1.csv")).unwrap();
+    project.write("in/orders/1.csv.1.gz", gzip(&longer)).once(&[]).exits(0);
+    assert_eq!(project.status()["sources"]["orders"]["rows"], 5);
 }
 
 #[test]
