@@ -45,8 +45,26 @@ pub struct Args {
     #[arg(long, value_name = "LIST")]
     select: Vec<String>,
     /// The inputs' delimiter [default: found in each file]
-    #[arg(long, value_name = "CHAR")]
+    #[arg(long, value_name = "TEXT")]
     delimiter: Option<String>,
+    /// The character that quotes a cell, or none [default: "]
+    #[arg(long, value_name = "CHAR")]
+    quote: Option<String>,
+    /// The character that makes a quote or a delimiter after it text, such as \
+    #[arg(long, value_name = "CHAR")]
+    escape: Option<String>,
+    /// How many lines stand above the header [default: found in each file]
+    #[arg(long, value_name = "[SIDE=]N")]
+    skip: Vec<String>,
+    /// How many last lines are not data [default: totals that add up]
+    #[arg(long, value_name = "[SIDE=]N")]
+    footer: Vec<String>,
+    /// A workbook's sheet. Repeat it for several [default: the one with the table]
+    #[arg(long, value_name = "[SIDE=]NAME")]
+    sheet: Vec<String>,
+    /// The inputs have a header, even if it looks like a row
+    #[arg(long, conflicts_with = "no_header")]
+    header: bool,
     /// The inputs' encoding [default: UTF-8, or what a byte-order mark says]
     #[arg(long, value_name = "LABEL")]
     encoding: Option<String>,
@@ -148,7 +166,22 @@ impl Args {
             text.key("path", Some(seen_from(folder, path)));
             text.key("delimiter", self.delimiter.clone());
             text.key("encoding", self.encoding.clone());
-            text.key("header", self.no_header.then_some(false));
+            text.key("header", (self.header || self.no_header).then_some(self.header));
+            text.key("quote", self.quote.clone());
+            text.key("escape", self.escape.clone());
+            let for_side = |value: &String| match value.split_once('=') {
+                Some((side, rest)) if names.iter().any(|name| name == side) => {
+                    (side == name).then(|| rest.to_owned())
+                }
+                _ => Some(value.clone()),
+            };
+            for (key, values) in [("skip", &self.skip), ("footer", &self.footer)] {
+                text.key(
+                    key,
+                    values.iter().filter_map(for_side).next_back().as_deref().map(number_or_text),
+                );
+            }
+            text.list("sheet", self.sheet.iter().filter_map(for_side).collect());
             text.key("hive", self.no_hive.then_some(false));
             text.list("members", self.members.clone());
             text.key("mixed_currencies", self.mixed_currencies.then_some(true));
@@ -194,7 +227,6 @@ impl Args {
         }
         text.key("left_time", self.left_time.as_deref().map(|time| self.column(time)));
         text.key("right_time", self.right_time.as_deref().map(|time| self.column(time)));
-        let number_or_text = |span: &str| span.parse::<toml::Value>().unwrap_or(span.into());
         text.key("tolerance", self.tolerance.as_deref().map(number_or_text));
         let select: Vec<String> = entries(&self.select).map(|item| self.column(item)).collect();
         text.key("select", (!select.is_empty()).then_some(select));
@@ -215,6 +247,10 @@ fn numbered(text: &str) -> String {
     } else {
         text.to_owned()
     }
+}
+
+fn number_or_text(text: &str) -> toml::Value {
+    text.parse().unwrap_or(text.into())
 }
 
 fn folder_of(file: &Path) -> &Path {

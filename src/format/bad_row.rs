@@ -31,7 +31,7 @@ impl BadRow {
 }
 
 /// A row whose own record is no longer at hand, as CSV.
-fn as_line(columns: &[Text], row: usize) -> String {
+pub(super) fn as_line(columns: &[Text], row: usize) -> String {
     let cell = |column: &Text| match String::from_utf8_lossy(column.get(row).unwrap_or_default()) {
         cell if cell.contains([',', '"', '\r', '\n']) => {
             format!("\"{}\"", cell.replace('"', "\"\""))

@@ -22,7 +22,57 @@ pub struct Extent {
     before_tail: u128,
     last_byte: Option<u8>,
     /// How the rows so far were read, so that later ones are read alike.
-    pub(super) layout: Option<Layout>,
+    pub(super) layout: Settled,
+}
+
+/// Its first two variants are stored as an `Option<Layout>` is, which format 1 had in its place.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Settled {
+    #[default]
+    Nothing,
+    Layout(Layout),
+    WithFooter(Layout, Box<AboveFooter>),
+}
+
+/// The content above a footer, which is all that stays when rows are added to a report.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct AboveFooter {
+    /// Its own `layout` is empty, and is never stored, so that extents cannot nest.
+    #[serde(with = "bare")]
+    pub extent: Extent,
+    /// Whether the footer would not be data even if rows came to follow it.
+    pub is_labelled: bool,
+}
+
+mod bare {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::{Extent, Settled};
+
+    pub fn serialize<S: Serializer>(it: &Extent, out: S) -> Result<S::Ok, S::Error> {
+        (it.bytes, it.hash, it.lines, it.head, it.before_tail, it.last_byte).serialize(out)
+    }
+
+    pub fn deserialize<'a, D: Deserializer<'a>>(input: D) -> Result<Extent, D::Error> {
+        let (bytes, hash, lines, head, before_tail, last_byte) = Deserialize::deserialize(input)?;
+        Ok(Extent { bytes, hash, lines, head, before_tail, last_byte, layout: Settled::Nothing })
+    }
+}
+
+impl Settled {
+    pub fn layout(&self) -> Option<Layout> {
+        match self {
+            Self::Nothing => None,
+            Self::Layout(layout) | Self::WithFooter(layout, _) => Some(*layout),
+        }
+    }
+
+    pub fn above_footer(&self) -> Option<&AboveFooter> {
+        match self {
+            Self::WithFooter(_, above) => Some(above),
+            _ => None,
+        }
+    }
 }
 
 impl Extent {

@@ -4,7 +4,7 @@ use std::io;
 
 use bytesize::ByteSize;
 
-use super::Format;
+use super::{Doubt, Format};
 
 /// Why a file is held.
 #[derive(Debug, thiserror::Error)]
@@ -29,7 +29,8 @@ pub enum Fault {
     Nul { line: u64 },
     #[error(
         "the record on line {line} opens a quote that never closes; close it, and write a quote \
-         inside a quoted cell as \"\""
+         inside a quoted cell as \"\"; or set `escape = \"\\\\\"` if the file writes it as \\\", or \
+         `quote = \"none\"` if its quotes are ordinary text"
     )]
     OpenQuote { line: u64 },
     #[error(
@@ -52,11 +53,23 @@ pub enum Fault {
     NoSheet { wanted: String, found: Vec<String> },
     #[error("it has more than {limit} columns; if that is right, raise --max-columns")]
     TooManyColumns { limit: usize },
+    #[error(transparent)]
+    Layout(#[from] Doubt),
     #[error(
-        "both {:?} and {:?} fit as its delimiter; set `delimiter`",
-        *.0 as char, *.1 as char
+        "cell {cell} of the sheet {sheet:?} holds a formula with no saved result; open the workbook \
+         in Excel or LibreOffice and save it again, or write values in place of formulas"
     )]
-    AmbiguousDelimiter(u8, u8),
+    NoResult { sheet: String, cell: String },
+    #[error(
+        "cell {cell} of the sheet {sheet:?} is part of a merged number, which could count once or \
+         in each of its cells; unmerge it, or list its column in `types` to give it to each"
+    )]
+    MergedNumber { sheet: String, cell: String },
+    #[error(
+        "the sheet {sheet:?} lacks the column `{column}`, which another sheet has; list the columns \
+         to read in `columns`, or read the sheets as sources of their own with `sheet`"
+    )]
+    SheetsDiffer { sheet: String, column: String },
     #[error(
         "line {line}: `{cell}` in column `{column}` is one number with a decimal point and \
          another with a decimal comma, and no other cell settles which; set \

@@ -1,5 +1,6 @@
 //! What a source or a sink says about its files.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use jiff::tz::TimeZone;
@@ -161,14 +162,24 @@ pub struct Declared {
 pub struct ReadOptions {
     pub format: Option<Format>,
     pub header: bool,
+    /// Whether `header` was written out, so that a first line that looks like a row is no doubt.
+    pub header_is_stated: bool,
     pub columns: Option<Vec<String>>,
-    pub delimiter: Option<u8>,
+    /// Folded names that a file is likely to have. They help to find its header and its sheet.
+    pub expected: HashSet<String>,
+    /// Never empty.
+    pub delimiter: Option<String>,
+    /// `Some(None)` if no character quotes a cell.
+    pub quote: Option<Option<u8>>,
+    pub escape: Option<u8>,
     pub skip: Option<usize>,
+    pub footer: Option<usize>,
     pub decimal_mark: Option<u8>,
     pub encoding: Option<&'static encoding_rs::Encoding>,
     /// The empty cell is null too, unless this is the empty list.
     pub nulls: Option<Vec<String>>,
-    pub sheet: Option<String>,
+    /// If it is empty, the sheet is found in each workbook.
+    pub sheets: Vec<String>,
     pub zone: TimeZone,
     pub types: Vec<Declared>,
     pub limits: Limits,
@@ -187,13 +198,18 @@ impl Default for ReadOptions {
         Self {
             format: None,
             header: true,
+            header_is_stated: false,
             columns: None,
+            expected: HashSet::new(),
             delimiter: None,
+            quote: None,
+            escape: None,
             skip: None,
+            footer: None,
             decimal_mark: None,
             encoding: None,
             nulls: None,
-            sheet: None,
+            sheets: Vec::new(),
             zone: TimeZone::UTC,
             types: Vec::new(),
             limits: Limits::default(),

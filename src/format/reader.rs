@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::tz::TimeZone;
 
 use super::currencies::{self, Currency};
+use super::layout::list_lines;
 use super::styles::{Question, glance, has_inner_mark, settle};
 use super::table::{Commas, RowStream, Rows, Table};
 use super::{BadRow, Fault, File, Input, Survey};
@@ -33,10 +34,12 @@ pub struct Parsed {
     pub batch: Batch,
     /// In order of position.
     pub bad: Vec<BadRow>,
-    /// Those that are blank or hold only delimiters.
+    /// Those that are blank, repeat the header, or belong to a footer.
     pub skipped_lines: u64,
     /// Those after the first of a record.
     pub continued_lines: u64,
+    /// For the log: which lines repeat the header.
+    pub note: Option<String>,
 }
 
 /// A column of the file that is wanted or declared.
@@ -112,6 +115,10 @@ impl Reader {
             zone: file.options.zone.clone(),
             shift: first_position.wrapping_sub(survey.first_line),
         };
+        let is_number =
+            |pick: &Pick| pick.declared.is_none() && pick.read_as.is_some_and(Type::is_number);
+        let used: Vec<_> = reader.picks.iter().map(|pick| (pick.index, is_number(pick))).collect();
+        reader.table.check(file.input, &used)?;
         reader.settle_styles(file)?;
         reader.style_the_rest(file)?;
         reader.settle_currencies(file)?;
@@ -195,6 +202,11 @@ impl Reader {
         self.table.open(piece, input, &columns)
     }
 
+    /// For the log: which lines are left out as titles or totals.
+    pub fn notes(&self) -> Vec<String> {
+        self.table.notes()
+    }
+
     /// Units of parallel work.
     pub fn pieces(&self) -> usize {
         self.table.pieces()
@@ -254,6 +266,8 @@ impl Reader {
             bad,
             skipped_lines: rows.skipped_lines,
             continued_lines: rows.continued_lines,
+            note: (!rows.headers.is_empty())
+                .then(|| format!("skipped {} as the header again", list_lines(&rows.headers))),
         }
     }
 

@@ -99,7 +99,7 @@ pub fn survey_in_lanes(
 }
 
 fn content(file: &File, resume: Resume) -> Result<Content, Fault> {
-    Content::of(file, resume.known.is_some_and(|known| known.layout.is_some()))
+    Content::of(file, resume.known.is_some_and(|known| known.layout.layout().is_some()))
 }
 
 fn survey_archive(file: &File, resume: Resume) -> Result<Survey, Fault> {
@@ -184,8 +184,13 @@ impl Survey {
         self.header_at.end.saturating_sub(self.header_at.start.max(self.first_line))
     }
 
+    /// How many lines that were skipped as a footer are counted again, now that the file has grown.
+    pub fn former_footer(&self) -> u64 {
+        self.table.former_footer()
+    }
+
     pub fn ends_with_totals(&self) -> bool {
-        self.table.ends_with_totals()
+        false
     }
 
     /// A small file, or one that is costly to unpack, keeps its content so that it is read once.

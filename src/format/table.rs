@@ -60,9 +60,19 @@ pub(super) trait Table: Send + Sync {
         Ok(None)
     }
 
-    /// Whether the last row seems to sum up the others, as in a report.
-    fn ends_with_totals(&self) -> bool {
-        false
+    /// Makes sure that some columns can be read, each with whether it is used as an untyped number.
+    fn check(&self, _input: &Arc<dyn Input>, _columns: &[(usize, bool)]) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// For the log: which lines are left out as titles or totals.
+    fn notes(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// How many of the first lines were skipped as a footer before the file grew.
+    fn former_footer(&self) -> u64 {
+        0
     }
 
     fn commas(&self) -> Commas {
@@ -99,6 +109,8 @@ pub(super) struct Rows {
     /// Their positions are still lines.
     pub bad: Vec<BadRow>,
     pub skipped_lines: u64,
+    /// The lines that repeat the header. They count among the skipped ones.
+    pub headers: Vec<u64>,
     pub continued_lines: u64,
     /// An unquoted `\N` is null here, as MySQL, PostgreSQL and Hive write it.
     pub may_have_escaped_nulls: bool,

@@ -66,11 +66,17 @@ impl Job {
         let window_bytes =
             (settings.total_memory() / 2 / settings.workers).max(Limits::LEAST_WINDOW_BYTES);
         let limits = Limits { record_bytes, kept_text, window_bytes, ..settings.limits };
+        let expected = graph.expected_columns();
         let feed = |(node, written, source): (usize, &Node, &Source)| {
             let paths = source.paths.iter().map(|path| path.as_str());
             let selection = Selection::new(paths, &source.exclude, source.readiness.marker.clone());
             let roots = selection.patterns.iter().map(|it| it.root().to_owned()).collect();
-            let options = Arc::new(ReadOptions { limits, roots, ..source.read.clone() });
+            let options = Arc::new(ReadOptions {
+                limits,
+                roots,
+                expected: expected[node].clone(),
+                ..source.read.clone()
+            });
             let mut scanner = Scanner::new(&base, selection, own.clone());
             scanner.pruner =
                 Pruning::of(&written.name, source, &options).map(|it| Arc::new(it) as _);

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::chain::Chain;
+use super::{Context, Outgoing, Report, Work};
 use crate::error::Result;
 use crate::format::{Cursor, Parsed};
 use crate::ops::operator::{Outlet, Worker};
 use crate::ops::stateless::project;
 use crate::plan::Plan;
 use crate::protocol::ledger::Tally;
-use super::{Context, Outgoing, Report, Work};
-use super::chain::Chain;
 
 struct Piece {
     file: usize,
@@ -25,6 +25,13 @@ pub struct MapperStage {
     context: Context,
     chain: Chain,
     piece: Option<Piece>,
+}
+
+/// A line that is skipped could have been data, so the user is warned of it.
+fn log(file: &super::Delivery, notes: impl IntoIterator<Item = String>) {
+    for note in notes {
+        tracing::warn!(source = file.key.source, "{}: {note}", file.key.name.display());
+    }
 }
 
 impl MapperStage {
@@ -45,6 +52,9 @@ impl MapperStage {
             Some(piece) => piece,
             None => {
                 let Some((file, number)) = deliveries.take_piece() else { return Ok(None) };
+                if number == 0 {
+                    log(&deliveries.files[file], deliveries.files[file].reader.notes());
+                }
                 Piece {
                     file,
                     number,
@@ -55,7 +65,8 @@ impl MapperStage {
         };
         let delivery = &deliveries.files[piece.file];
         match piece.cursor.next_rows().map_err(|fault| delivery.explain(fault))? {
-            Some(parsed) => {
+            Some(mut parsed) => {
+                log(delivery, parsed.note.take());
                 piece.tally += self.emit(parsed)?;
                 self.piece = Some(piece);
             }
@@ -70,7 +81,7 @@ impl MapperStage {
     }
 
     fn emit(&mut self, parsed: Parsed) -> Result<Tally> {
-        let Parsed { mut batch, bad, skipped_lines, continued_lines } = parsed;
+        let Parsed { mut batch, bad, skipped_lines, continued_lines, .. } = parsed;
         let mut tally = Tally {
             rows: (batch.rows + bad.len()) as u64,
             rejected: bad.len() as u64,

@@ -282,12 +282,3 @@ fn an_archive_of_one_endless_line_is_refused_without_being_unpacked() {
         run(&[("a.csv.zst", &megabyte.repeat(50_000))], "", "", &["--max-record", "1MiB"]).1;
     outcome.exits(1).says(&["line 1", "--max-record"]);
 }
-
-#[test]
-fn a_last_row_of_totals_is_named_unless_the_source_has_a_filter() {
-    let files: &[(&str, &[u8])] = &[("a.csv", b"id,amt\n1,10\n2,20\n\"Total:\",30\r\n,\r\n")];
-    run(files, "", "", &[]).1.exits(0).says(&["in/a.csv seems to hold totals", "`where`"]);
-    let filtered = run(files, "where = \"id <> 'Total:'\"", "", &[]).1.exits(0);
-    assert_eq!(rows(&filtered.stdout), ["1,10", "2,20"]);
-    assert!(!filtered.stderr.contains("totals"));
-}

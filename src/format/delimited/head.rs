@@ -1,24 +1,30 @@
-//! Settles a file's delimiter, title lines and header.
+//! Settles a file's delimiter, title lines and header, by offering its top to the layout module.
 
-use std::cmp::Reverse;
 use std::ops::Range;
 
-use super::Layout;
 use super::reading::Reading;
+use super::records::Grammar;
+use super::{Layout, Rules};
+use crate::format::layout::{self, DELIMITERS, Doubt, Row, SAMPLE_ROWS};
 use crate::format::text::{View, first_line, line_count};
 use crate::format::{Fault, File, Format, Header};
 
-const DELIMITERS: [u8; 4] = *b",\t;|";
-/// So many rows are enough to go by.
+/// So many rows are enough to go by, where rows are so long that they fill [`ENOUGH_BYTES`].
 const ENOUGH_ROWS: usize = 24;
+const ENOUGH_BYTES: usize = 64 << 10;
+/// Stands for the delimiter of a single column whose cells hold commas.
+const UNIT_SEPARATOR: u8 = 0x1f;
 
 pub(in crate::format) struct Head {
     pub header: Header,
-    pub layout: Layout,
+    pub rules: Rules,
     /// Where the rows begin.
     pub bytes: usize,
     /// The header's own, counted from 1.
     pub lines: Range<u64>,
+    pub first_rows: Vec<Row>,
+    /// The first title that was found, and not stated with `skip`.
+    pub title: Option<Row>,
 }
 
 /// Goes by whole lines from the top of a file. `None` if it takes more of them, and `is_all` is not
@@ -30,35 +36,45 @@ pub(in crate::format) fn read_head(
     known: Option<Layout>,
 ) -> Result<Option<Head>, Fault> {
     let (text, options) = (sample.text, file.options);
+    let stated = options.delimiter.as_ref().map(String::as_bytes);
     let known = known.filter(|known| {
-        options.delimiter.is_none_or(|delimiter| delimiter == known.dialect.delimiter)
+        stated.is_none_or(|delimiter| delimiter[0] == known.dialect.delimiter)
             && options.skip.is_none_or(|skip| skip as u64 <= known.title_lines)
     });
-    let declared = declared_delimiter(text);
-    let skip = known.map(|known| known.title_lines as usize).or(options.skip);
-    let start = skip_lines(text, skip.unwrap_or(0).max(declared.is_some().into()));
-    let view = View { text: &text[start..], ..sample };
-    let read = |delimiter| Reading::new(view, delimiter, options, skip.is_none());
-    let (reading, rival) = match (known, options.delimiter.or(declared)) {
-        (Some(known), _) => (Reading::with(view, known.dialect, options, false), None),
+    let declared = declared_delimiter(text).map(|delimiter| [delimiter]);
+    let skip = known.map(|known| known.title_lines as usize).or(options.skip).unwrap_or(0);
+    let start = skip_lines(text, skip.max(declared.is_some().into()));
+    let (view, line) = (View { text: &text[start..], ..sample }, line_count(&text[..start]) + 1);
+    let read = |delimiter: &[u8]| Reading::new(view, line, delimiter, options);
+    let (mut reading, rival) = match (known, stated.or(declared.as_ref().map(|it| &it[..]))) {
+        (Some(Layout { dialect, .. }), _) => {
+            let found = [dialect.delimiter];
+            let grammar = Grammar::new(stated.unwrap_or(&found), dialect.padding, options);
+            (Reading::settled(view, line, grammar, options), None)
+        }
         (None, Some(delimiter)) => (read(delimiter), None),
         (None, None) => choose(view.text, file, read),
     };
-    if !is_all && reading.rows() < if known.is_some() { 1 } else { ENOUGH_ROWS } {
+    let enough = match known {
+        Some(_) => 1,
+        None if text.len() < ENOUGH_BYTES => SAMPLE_ROWS,
+        None => ENOUGH_ROWS,
+    };
+    if !is_all && reading.sampled < enough {
         return Ok(None);
     }
-    if let Some(rival) = rival {
-        return Err(Fault::AmbiguousDelimiter(reading.dialect.delimiter, rival));
+    if let Some(doubt) = rival.or(reading.heading.doubt.take()) {
+        return Err(doubt.into());
     }
 
-    let first = reading.first_record().unwrap_or(reading.bytes()..reading.bytes());
+    let first = reading.first_record().unwrap_or(reading.bytes..reading.bytes);
     let title_lines = line_count(&text[..start + first.start]);
     let header_text = if options.header { &view.text[first.clone()] } else { &[] };
     let (line, limit) = (title_lines + 1, options.limits.record_bytes);
     if header_text.trim_ascii_end().len() > limit {
         return Err(Fault::RecordTooLong { line, limit, in_quotes: false });
     }
-    if first.is_empty() && reading.in_quotes() && view.is_last {
+    if first.is_empty() && reading.in_quotes && view.is_last {
         return Err(Fault::OpenQuote { line });
     }
     let (width, trailing) = match known {
@@ -74,11 +90,24 @@ pub(in crate::format) fn read_head(
         Header::unnamed(width, file)?
     };
     let width = header.columns.len().max(1);
+    let layout = Layout { dialect: reading.grammar.dialect(), title_lines, width, trailing };
+    let ends = header_text.iter().rev().take_while(|byte| b"\r\n".contains(byte)).count();
+    let repeat =
+        if reading.can_tell_repeats() { &header_text[..header_text.len() - ends] } else { &[] };
+    let Reading { grammar, mut rows, heading, .. } = reading;
+    let first_rows = rows.split_off(rows.len().min(heading.at + usize::from(options.header)));
     Ok(Some(Head {
         header,
-        layout: Layout { dialect: reading.dialect, title_lines, width, trailing },
+        rules: Rules {
+            grammar,
+            layout,
+            quote_is_stated: options.quote.is_some(),
+            header: repeat.to_vec(),
+        },
         bytes: start + first.start + header_text.len(),
         lines: line..line + line_count(header_text),
+        first_rows,
+        title: rows.into_iter().take(heading.at).next(),
     }))
 }
 
@@ -98,36 +127,37 @@ fn skip_lines(text: &[u8], lines: usize) -> usize {
     std::iter::successors(Some(0), next).nth(lines).unwrap_or(text.len())
 }
 
-/// The delimiter that fits the most rows, and another if that one is as likely.
+/// The reading of the likeliest delimiter, and any doubt about that delimiter.
 fn choose<'a>(
     text: &[u8],
     file: &File,
-    read: impl Fn(u8) -> Reading<'a>,
-) -> (Reading<'a>, Option<u8>) {
-    let has_header = file.options.header;
-    let rank = |reading: &Reading| {
-        (
-            reading.fitting_rows(),
-            !reading.has_inner_quotes(),
-            // Cells often hold commas and seldom tabs.
-            reading.dialect.delimiter == b'\t',
-            !reading.splits_only_numbers(),
-            // Names seldom hold a delimiter, and hardly ever more than they are divided by.
-            if has_header { reading.width } else { 0 },
-        )
-    };
-    let is_tsv = file.format() == Format::Tsv;
+    read: impl Fn(&[u8]) -> Reading<'a>,
+) -> (Reading<'a>, Option<Doubt>) {
+    let (options, is_tsv) = (file.options, file.format() == Format::Tsv);
     let present = DELIMITERS.into_iter().filter(|&byte| memchr::memchr(byte, text).is_some());
-    let candidates = present.filter(|&byte| has_header || !is_tsv || byte == b'\t');
-    let mut readings: Vec<_> = candidates.map(&read).filter(|reading| reading.width > 1).collect();
-    readings.sort_by_cached_key(|reading| Reverse(rank(reading)));
-    let mut readings = readings.into_iter();
-    let Some(best) = readings.next() else {
-        let usual = read(file.format().usual_delimiter());
-        let is_decimal_comma =
-            usual.splits_only_numbers() && 2 * usual.fitting_rows() <= usual.rows();
-        return (if is_decimal_comma { read(b';') } else { usual }, None);
+    let tried = present.filter(|&byte| options.header || !is_tsv || byte == b'\t');
+    let mut readings: Vec<_> =
+        tried.map(|byte| read(&[byte])).filter(|reading| reading.width > 1).collect();
+    let candidates: Vec<_> = readings.iter().map(Reading::candidate).collect();
+    let (reading, rival) = match layout::choose_delimiter(&candidates) {
+        Some((best, rival)) => (readings.swap_remove(best), rival),
+        None => {
+            let usual = read(&[file.format().usual_delimiter()]);
+            let is_mostly_parted = 2 * usual.fitting_rows() <= usual.table().len();
+            if usual.splits_only_numbers() && is_mostly_parted {
+                (read(b";"), None)
+            } else if !is_tsv
+                && options.header
+                && usual.heading.doubt.is_none()
+                && is_mostly_parted
+                && layout::is_one_column(usual.body())
+            {
+                (read(&[UNIT_SEPARATOR]), None)
+            } else {
+                (usual, None)
+            }
+        }
     };
-    let rival = readings.next().filter(|next| best.fitting_rows() > 0 && rank(next) == rank(&best));
-    (best, rival.map(|rival| rival.dialect.delimiter))
+    let doubt = rival.or_else(|| reading.other_dialect());
+    (reading, doubt)
 }

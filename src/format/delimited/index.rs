@@ -142,20 +142,6 @@ pub(super) fn unescape(mut rest: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(rest);
 }
 
-/// Whether a cell runs over several lines in quotes, and goes on after they close. That is what a stray
-/// quote makes of the rows up to the next one.
-pub(super) fn swallows_lines(cell: &[u8]) -> bool {
-    let Some(quoted) = cell.trim_ascii().strip_prefix(b"\"") else { return false };
-    let mut quotes = memchr::memchr_iter(b'"', quoted);
-    while let Some(at) = quotes.next() {
-        if quoted.get(at + 1) != Some(&b'"') {
-            return at + 1 < quoted.len() && memchr::memchr2(b'\n', b'\r', &quoted[..at]).is_some();
-        }
-        quotes.next();
-    }
-    false
-}
-
 /// Whether a record holds nothing but delimiters and spaces.
 #[inline]
 pub(super) fn is_blank(record: &[u8], delimiter: u8) -> bool {

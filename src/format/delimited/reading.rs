@@ -2,147 +2,228 @@
 
 use std::ops::Range;
 
-use super::index::{Index, is_blank};
-use super::{Dialect, Padding};
+use super::Padding;
+use super::records::{Grammar, Record, Records};
 use crate::format::ReadOptions;
-use crate::format::text::View;
-use crate::format::titles::{SAMPLE_ROWS, Shape, find_header, usual_width};
+use crate::format::layout::{self, Candidate, Doubt, Heading, Row, SAMPLE_ROWS, usual_width};
+use crate::format::text::{View, line_count};
 
 pub(super) struct Reading<'a> {
     text: &'a [u8],
-    pub dialect: Dialect,
-    index: Index,
-    /// The cells of each record that is not blank, from the header on.
-    records: Vec<Range<usize>>,
-    shapes: Vec<Shape>,
-    has_header: bool,
+    options: &'a ReadOptions,
+    pub grammar: Grammar,
+    /// The first that are not blank, with any titles, but without a stated footer.
+    pub rows: Vec<Row>,
+    places: Vec<Place>,
+    /// How many rows there were before the footer was left out.
+    pub sampled: usize,
+    pub heading: Heading,
     pub width: usize,
     pub trailing: usize,
+    /// The length of the records that were read.
+    pub bytes: usize,
+    pub in_quotes: bool,
+}
+
+/// Where a row stands in the text.
+struct Place {
+    record: Record,
+    /// After its line end.
+    end: usize,
+    /// The start of each cell.
+    starts: Vec<u32>,
 }
 
 impl<'a> Reading<'a> {
-    /// Settles the padding too.
-    pub fn new(view: View<'a>, delimiter: u8, options: &ReadOptions, find_titles: bool) -> Self {
-        let read = |padding| Self::with(view, Dialect { delimiter, padding }, options, find_titles);
-        let mut reading = read(if delimiter == b' ' { Padding::None } else { Padding::Before });
+    /// Finds the header and the padding. The view starts on `line`.
+    pub fn new(view: View<'a>, line: u64, delimiter: &[u8], options: &'a ReadOptions) -> Self {
+        let read = |padding| {
+            let grammar = Grammar::new(delimiter, padding, options);
+            let mut reading = Self::of_rows(view, line, grammar, options, SAMPLE_ROWS);
+            reading.heading = layout::find_header(&reading.rows, options);
+            reading.measured()
+        };
+        let mut reading = read(if delimiter == b" " { Padding::None } else { Padding::Before });
         let padding = reading.padding();
-        if padding != reading.dialect.padding && reading.index.seen.quotes {
+        let mut starts = reading.places.iter().flat_map(|place| &place.starts);
+        let any_spaces = starts.any(|&start| view.text.get(start as usize) == Some(&b' '));
+        if padding != reading.grammar.padding && any_spaces {
             return read(padding);
         }
-        reading.dialect.padding = padding;
+        reading.grammar.padding = padding;
         reading
     }
 
-    pub fn with(
+    /// For a file whose layout is known: the view starts with its header, if it has one.
+    pub fn settled(view: View<'a>, line: u64, grammar: Grammar, options: &'a ReadOptions) -> Self {
+        Self::of_rows(view, line, grammar, options, SAMPLE_ROWS / 4).measured()
+    }
+
+    fn of_rows(
         view: View<'a>,
-        dialect: Dialect,
-        options: &ReadOptions,
-        find_titles: bool,
+        line: u64,
+        grammar: Grammar,
+        options: &'a ReadOptions,
+        most: usize,
     ) -> Self {
-        let (text, mut index) = (view.text, Index::default());
-        index.build(view, dialect);
-        let (mut records, mut shapes, mut after_blank) = (Vec::new(), Vec::new(), false);
-        for cells in index.records(text, dialect) {
-            if is_blank(&text[index.span(text, cells.clone())], dialect.delimiter) {
-                after_blank = true;
-                continue;
-            }
-            let values = cells.clone().map(|cell| index.value(text, cell, dialect.padding));
-            shapes.push(Shape::new(values, std::mem::take(&mut after_blank)));
-            records.push(cells);
-            if records.len() == SAMPLE_ROWS {
-                break;
-            }
+        let mut records = Records::new(view, &grammar, line);
+        let (mut rows, mut places, mut row) = (Vec::new(), Vec::new(), Row::default());
+        while rows.len() < most
+            && let Some(record) = records.next_row(&mut row)
+        {
+            places.push(Place { record, end: records.bytes, starts: records.starts.clone() });
+            rows.push(row.clone());
         }
-        let titles = if find_titles && options.header { find_header(&shapes) } else { 0 };
-        records.drain(..titles);
-        shapes.drain(..titles);
-        let (width, trailing) = measure(&shapes, options);
-        Self { text, dialect, index, records, shapes, has_header: options.header, width, trailing }
+        let Records { bytes, in_quotes, .. } = records;
+        let sampled = rows.len();
+        if let Some(footer @ 1..) = options.footer {
+            let end = line + line_count(view.text.trim_ascii_end());
+            let above = rows.partition_point(|row| row.line + (footer as u64) < end);
+            rows.truncate(above.max(1));
+            places.truncate(rows.len());
+        }
+        let (text, heading) = (view.text, Heading::default());
+        Self {
+            text,
+            options,
+            grammar,
+            rows,
+            places,
+            sampled,
+            heading,
+            width: 0,
+            trailing: 0,
+            bytes,
+            in_quotes,
+        }
+    }
+
+    fn measured(mut self) -> Self {
+        (self.width, self.trailing) = measure(self.table(), self.options);
+        self
+    }
+
+    /// The rows from the header on.
+    pub fn table(&self) -> &[Row] {
+        &self.rows[self.heading.at..]
+    }
+
+    pub fn body(&self) -> &[Row] {
+        self.table().get(self.options.header.into()..).unwrap_or_default()
     }
 
     /// Spaces are padding if they follow every delimiter of the header, or else of the rows. Some
     /// writers put none before a quote, so a quoted cell may go without.
     fn padding(&self) -> Padding {
-        let shown = if self.has_header { self.records.len().min(1) } else { self.records.len() };
+        let has_header = self.options.header;
         let gaps = || {
-            let records = self.records.iter().zip(&self.shapes).take(shown);
-            let cells =
-                records.flat_map(|(cells, shape)| cells.start + 1..cells.start + shape.used);
-            let gaps = cells.map(|cell| self.text.split_at(self.index.start(cell) - 1));
-            gaps.filter(|(_, after)| self.has_header || after.get(1) != Some(&b'"'))
+            let rows = self.places.iter().zip(&self.rows).skip(self.heading.at);
+            let rows = rows.take(if has_header { 1 } else { SAMPLE_ROWS });
+            let starts = rows.flat_map(|(place, row)| place.starts.iter().take(row.used()).skip(1));
+            let gaps = starts.map(|&start| self.text.split_at(start as usize));
+            gaps.filter(|(_, after)| has_header || after.first().copied() != self.grammar.quote)
         };
-        if gaps().next().is_none() || !gaps().all(|(_, after)| after.get(1) == Some(&b' ')) {
+        let follows_space =
+            |before: &[u8]| before[..before.len() - self.grammar.delimiter.len()].ends_with(b" ");
+        if self.grammar.delimiter == b" "
+            || gaps().next().is_none()
+            || !gaps().all(|(_, after)| after.starts_with(b" "))
+        {
             Padding::None
-        } else if gaps().any(|(before, _)| before.ends_with(b" ")) {
+        } else if gaps().any(|(before, _)| follows_space(before)) {
             Padding::Around
         } else {
             Padding::Before
         }
     }
 
-    pub fn rows(&self) -> usize {
-        self.records.len()
-    }
-
     pub fn fitting_rows(&self) -> usize {
-        self.shapes.iter().filter(|shape| shape.fits(self.width)).count()
+        self.table().iter().filter(|row| row.fits(self.width)).count()
     }
 
-    pub fn has_inner_quotes(&self) -> bool {
-        self.index.seen.inner_quotes
+    pub fn candidate(&self) -> (u8, Candidate) {
+        let delimiter = self.grammar.delimiter[0];
+        let is_clean = |(place, row): (&Place, &Row)| {
+            !place.record.has_text_after_quote && !row.cells().any(|(_, cell)| cell.contains(&b'"'))
+        };
+        let candidate = Candidate {
+            known_names: self.heading.known_names,
+            fitting_rows: self.fitting_rows(),
+            has_clean_quotes: memchr::memchr(b'"', &self.text[..self.bytes]).is_none()
+                || self.places.iter().zip(&self.rows).all(is_clean),
+            is_control: delimiter.is_ascii_control(),
+            parts_more_than_numbers: !self.splits_only_numbers(),
+            names: if self.options.header { self.width } else { 0 },
+        };
+        (delimiter, candidate)
     }
 
     /// Whether the rows' delimiters could all be decimal commas.
     pub fn splits_only_numbers(&self) -> bool {
-        let rows = self.records.iter().skip(self.has_header.into());
-        let mut gaps = rows.flat_map(|cells| cells.start + 1..cells.end).peekable();
+        let rows = self.places.iter().skip(self.heading.at + usize::from(self.options.header));
+        let mut starts =
+            rows.flat_map(|place| &place.starts[1..]).map(|&at| at as usize).peekable();
         let is_digit = |at: usize| self.text.get(at).is_some_and(u8::is_ascii_digit);
-        self.dialect.delimiter == b','
-            && gaps.peek().is_some()
-            && gaps
-                .map(|cell| self.index.start(cell))
-                .all(|at| is_digit(at.wrapping_sub(2)) && is_digit(at))
+        self.grammar.delimiter == b","
+            && starts.peek().is_some()
+            && starts.all(|at| is_digit(at.wrapping_sub(2)) && is_digit(at))
+    }
+
+    /// Whether the file seems to have a delimiter or a quote that is not looked for.
+    pub fn other_dialect(&self) -> Option<Doubt> {
+        let first = self.table().first()?;
+        if self.heading.known_names == first.filled() {
+            return None;
+        }
+        let line = |place: &Place| str::from_utf8(&self.text[place.record.span.clone()]).ok();
+        let (places, delimiter) = (&self.places[self.heading.at..], self.grammar.delimiter[0]);
+        // With one column, titles have not been told from the header yet.
+        let after_gap = self.rows.iter().take(12).rposition(|row| row.after_blank);
+        let below_titles = after_gap.filter(|_| self.width == 1).map(|at| &self.places[at..]);
+        [Some(places), below_titles].into_iter().flatten().find_map(|places| {
+            let lines: Vec<_> = places.iter().take(8).filter_map(line).collect();
+            layout::other_dialect(&lines, delimiter, first.width())
+                .filter(|doubt| self.options.quote.is_none() || !matches!(doubt, Doubt::OtherQuote))
+        })
+    }
+
+    /// Whether a line like the header cannot be a row, as it can in a list of words.
+    pub fn can_tell_repeats(&self) -> bool {
+        let is_figure = |row: &Row| row.cell(0).iter().any(u8::is_ascii_digit);
+        let Some(header) = self.table().first().filter(|_| self.options.header) else {
+            return false;
+        };
+        header.filled() > 1 || header.filled() == 1 && self.body().first().is_some_and(is_figure)
     }
 
     /// Where the first record lies, with its line end.
     pub fn first_record(&self) -> Option<Range<usize>> {
-        let cells = self.records.first()?;
-        Some(self.index.start(cells.start)..self.index.start(cells.end).min(self.text.len()))
-    }
-
-    /// The length of the whole records.
-    pub fn bytes(&self) -> usize {
-        self.index.bytes
-    }
-
-    pub fn in_quotes(&self) -> bool {
-        self.index.in_quotes
+        self.places.get(self.heading.at).map(|place| place.record.span.start..place.end)
     }
 
     /// The first `most` cells of the first record.
     pub fn names(&self, most: usize) -> Vec<String> {
-        let cells = self.records.iter().take(1).flat_map(Range::clone).take(most);
-        let value = |cell| self.index.value(self.text, cell, self.dialect.padding);
-        cells.map(|cell| String::from_utf8_lossy(&value(cell)).into_owned()).collect()
+        let Some(row) = self.table().first() else { return Vec::new() };
+        let name = |column| String::from_utf8_lossy(row.cell(column)).into_owned();
+        (0..row.width().min(most)).map(name).collect()
     }
 }
 
 /// The number of columns, and of the delimiters that may follow the last.
-fn measure(shapes: &[Shape], options: &ReadOptions) -> (usize, usize) {
-    let usual = |shapes: &[Shape]| usual_width(shapes.iter().map(|shape| shape.cells));
-    let (width, most, body) = match (shapes, &options.columns) {
+fn measure(rows: &[Row], options: &ReadOptions) -> (usize, usize) {
+    let usual = |rows: &[Row]| usual_width(rows.iter().map(Row::width));
+    let (width, most, body) = match (rows, &options.columns) {
         ([header, body @ ..], _) if options.header => {
             // A last column without a name is a column only if some row uses it.
-            let used = body.iter().map(|row| row.used).filter(|&used| used <= header.cells);
-            (used.fold(header.used.max(1), usize::max), header.cells, body)
+            let used = body.iter().map(|row| row.used()).filter(|&used| used <= header.width());
+            (used.fold(header.used().max(1), usize::max), header.width(), body)
         }
-        (_, Some(names)) if !options.header => (names.len(), names.len(), shapes),
-        _ => (usual(shapes).unwrap_or(0), 0, shapes),
+        (_, Some(names)) if !options.header => (names.len(), names.len(), rows),
+        _ => (usual(rows).unwrap_or(0), 0, rows),
     };
     // One row that ends in a delimiter may just as well have one too many in its middle.
     let usual = usual(body).unwrap_or(0);
-    let trailing_rows = body.iter().filter(|row| row.cells == usual && row.fits(width)).count();
+    let trailing_rows = body.iter().filter(|row| row.width() == usual && row.fits(width)).count();
     let most = if 2 * trailing_rows > body.len() { most.max(usual) } else { most };
     (width, most.saturating_sub(width))
 }

@@ -66,6 +66,8 @@ pub(super) struct Seen {
     pub quotes: bool,
     /// A quote that does more than enclose a whole cell.
     pub inner_quotes: bool,
+    /// A cell that goes on after its closing quote, if only with spaces.
+    pub text_after_quote: bool,
     pub carriage_returns: bool,
 }
 
@@ -81,6 +83,8 @@ pub(super) struct Scanner<'a> {
     after_break: u64,
     /// Not 0 once a quote has closed before the end of its cell.
     early_closes: u64,
+    /// Likewise, unless another quote followed it.
+    text_after_quote: u64,
     seen: Seen,
 }
 
@@ -93,12 +97,17 @@ impl<'a> Scanner<'a> {
             just_closed: 0,
             after_break: 1,
             early_closes: 0,
+            text_after_quote: 0,
             seen: Seen::default(),
         }
     }
 
     pub fn seen(&self) -> Seen {
-        Seen { inner_quotes: self.seen.inner_quotes || self.early_closes != 0, ..self.seen }
+        Seen {
+            inner_quotes: self.seen.inner_quotes || self.early_closes != 0,
+            text_after_quote: self.text_after_quote != 0,
+            ..self.seen
+        }
     }
 
     pub fn in_quotes(&self) -> bool {
@@ -170,7 +179,12 @@ impl<'a> Scanner<'a> {
         if any(|block| marks.quoted[block] & quoted[block] & !may_open(block)) {
             return false;
         }
-        self.early_closes |= u64::from(any(|block| after(&closing, block) & !breaks[block + 1]));
+        let early_closes = |block| after(&closing, block) & !breaks[block + 1];
+        if any(early_closes) {
+            self.early_closes = 1;
+            self.text_after_quote |=
+                u64::from(any(|block| early_closes(block) & !marks.quoted[block]));
+        }
         self.inside = 0u64.wrapping_sub(quoted[STRIPE_BLOCKS - 1] >> 63);
         self.just_closed = closing[STRIPE_BLOCKS] >> 63;
         marks.quoted = quoted;
@@ -188,7 +202,10 @@ impl<'a> Scanner<'a> {
             let after_closing = closing << 1 | self.just_closed;
             let strays = quotes & quoted & doubtful & !after_closing;
             if strays == 0 {
+                // A view may end just after a quote, and the bytes past its end are no text.
+                let past_end = u64::MAX.unbounded_shl((self.text.len() - base).min(64) as u32);
                 self.early_closes |= after_closing & !breaks;
+                self.text_after_quote |= after_closing & !(breaks | quotes | past_end);
                 self.inside = 0u64.wrapping_sub(quoted >> 63);
                 self.just_closed = closing >> 63;
                 return quoted;
@@ -228,7 +245,7 @@ fn find_bytes(lanes: impl Lanes, block: &[u8; 64], delimiter: u8, marks: &mut Ma
 }
 
 /// Finds the whole records, and whether the view holds any quote.
-pub(in crate::format) fn frame(view: View, dialect: Dialect) -> (Frame, bool) {
+pub(super) fn frame(view: View, dialect: Dialect) -> (Frame, bool) {
     let (mut frame, seen) = simd::run(Framer(Scanner::new(view.text, dialect)));
     if view.is_last && !frame.in_quotes {
         frame.lines += line_count(&view.text[frame.bytes..]);

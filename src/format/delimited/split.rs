@@ -1,15 +1,21 @@
 //! Records to columns of spans, with no cell copied unless it holds an escaped quote.
+//!
+//! This is the fast way through the usual dialect. It takes only text in which every record is a row
+//! or blank, and leaves any other to [`general`], which says what is wrong with it.
 
-use super::index::{Index, Located, between, is_blank, swallows_lines, unescape};
+use super::general;
+use super::index::{Index, Located, between, is_blank, unescape};
+use super::rules::{HeaderFilter, Rules};
 use super::{Layout, Padding};
 use crate::data::simd::{self, Kernel, Lanes};
 use crate::data::{Block, Column, Span, Specials, Text};
-use crate::format::BadRow;
 use crate::format::table::{Rows, lacks_comma};
 use crate::format::text::{Frame, Parser, View, batch_block, line_ends};
 
 pub(in crate::format) struct Splitter {
     layout: Layout,
+    rules: Rules,
+    repeats: Option<HeaderFilter>,
     columns: Vec<usize>,
     index: Index,
     /// The first cell of each good row, unless the rows are regular.
@@ -18,7 +24,31 @@ pub(in crate::format) struct Splitter {
 
 impl Parser for Splitter {
     fn parse(&mut self, view: View, block: Option<&Block>, line: u64) -> (Frame, Rows) {
+        let usual = self.rules.grammar.is_usual().then(|| self.split(view, block, line));
+        usual.flatten().unwrap_or_else(|| {
+            let header = self.repeats.as_ref().map(HeaderFilter::header);
+            general::parse(view, line, &self.rules, header, &self.columns)
+        })
+    }
+}
+
+impl Splitter {
+    pub fn new(rules: &Rules, columns: &[usize]) -> Self {
+        Self {
+            layout: rules.layout,
+            rules: rules.clone(),
+            repeats: rules.header().map(|header| HeaderFilter::new(header, rules)),
+            columns: columns.to_vec(),
+            index: Index::default(),
+            firsts: Vec::new(),
+        }
+    }
+
+    fn split(&mut self, view: View, block: Option<&Block>, line: u64) -> Option<(Frame, Rows)> {
         self.index.build(view, self.layout.dialect);
+        if self.index.seen.text_after_quote {
+            return None;
+        }
         let text = &view.text[..self.index.bytes];
         let mut rows = Rows::default();
         let regular = self.regular_rows(text);
@@ -28,8 +58,11 @@ impl Parser for Splitter {
                 rows.lines = (line..line + raw.len() as u64).collect();
                 raw
             }
-            None => self.sort_out_rows(text, line, &mut rows),
+            None => self.sort_out_rows(text, line, &mut rows)?,
         };
+        if self.repeats.as_ref().is_some_and(|repeats| repeats.finds_any(text, &raw)) {
+            return None;
+        }
 
         let mut unescaped = Vec::new();
         let columns: Vec<_> = self
@@ -42,13 +75,7 @@ impl Parser for Splitter {
         rows.columns = columns.into_iter().map(column).collect();
         rows.raw = Some(Text::new(block, raw, Specials::NONE));
         let lines = self.index.records as u64 + rows.continued_lines;
-        (Frame { bytes: text.len(), lines, in_quotes: self.index.in_quotes }, rows)
-    }
-}
-
-impl Splitter {
-    pub fn new(layout: Layout, columns: &[usize]) -> Self {
-        Self { layout, columns: columns.to_vec(), index: Index::default(), firsts: Vec::new() }
+        Some((Frame { bytes: text.len(), lines, in_quotes: self.index.in_quotes }, rows))
     }
 
     /// The records, if each is one line with the right number of cells.
@@ -72,8 +99,8 @@ impl Splitter {
         (!is_irregular).then_some(raw)
     }
 
-    /// The records that are neither blank nor bad.
-    fn sort_out_rows(&mut self, text: &[u8], mut line: u64, rows: &mut Rows) -> Vec<Span> {
+    /// The records that are not blank, unless one of them is bad.
+    fn sort_out_rows(&mut self, text: &[u8], mut line: u64, rows: &mut Rows) -> Option<Vec<Span>> {
         let Layout { dialect, width, trailing, .. } = self.layout;
         let mut raw = Vec::with_capacity(self.index.records);
         self.firsts.clear();
@@ -84,32 +111,19 @@ impl Splitter {
             let fits = (width..=width + trailing).contains(&found)
                 && self.index.are_empty(text, cells.start + width..cells.end);
             let continued = if self.index.quoted_line_ends { line_ends(record) } else { 0 };
-            let has_stray_quote = continued > 0
-                && self.index.seen.inner_quotes
-                && cells
-                    .clone()
-                    .any(|cell| swallows_lines(&text[self.index.span(text, cell..cell + 1)]));
             if is_blank(record, dialect.delimiter) {
                 rows.skipped_lines += 1;
-            } else if has_stray_quote {
-                let reason = format!(
-                    "a quote closes in the middle of a cell, lines after it opened; if it is a stray one, it has swallowed the lines up to {}",
-                    line + continued
-                );
-                rows.bad.push(BadRow::new(line, reason, record));
-            } else if fits {
+            } else if !fits || continued > 0 && self.rules.may_be_several_rows(record) {
+                return None;
+            } else {
                 self.firsts.push(cells.start as u32);
                 rows.lines.push(line);
                 raw.push(Span::or_null(span.start, span.len()));
-            } else {
-                let plural = if width == 1 { "" } else { "s" };
-                let reason = format!("expected {width} field{plural}, found {found}");
-                rows.bad.push(BadRow::new(line, reason, record));
             }
             rows.continued_lines += continued;
             line += 1 + continued;
         }
-        raw
+        Some(raw)
     }
 
     /// Appends to `unescaped`, which is to follow `text`, the values that do not stand in that as they are.

@@ -1,3 +1,7 @@
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use super::*;
 
 fn show(text: &str) -> String {
@@ -5,8 +9,14 @@ fn show(text: &str) -> String {
     outcome.map_or_else(|fault| fault.to_string(), |outcome| outcome.show())
 }
 
-/// What csv-core makes of the records that have `width` cells, and how many others are not blank.
+/// What csv-core makes of the records that have `width` cells and strict quotes, and how many others
+/// are not blank. Spaces after a closing quote are dropped.
 fn reference(text: &str, width: usize) -> (Vec<Row>, usize) {
+    static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+        let cell = r#"(?:("(?:[^"]|"")*") *|([^",\r\n][^,\r\n]*)|)"#;
+        [format!("^{cell}(?:,{cell})*$"), format!("{cell}(,|$)")].map(|it| Regex::new(&it).unwrap())
+    });
+    let [strict, cell] = &*PATTERNS;
     let mut builder = csv::ReaderBuilder::new();
     let mut reader = builder.has_headers(false).flexible(true).from_reader(text.as_bytes());
     let (mut rows, mut bad, mut record, mut start) = (Vec::new(), 0, csv::StringRecord::new(), 0);
@@ -14,7 +24,9 @@ fn reference(text: &str, width: usize) -> (Vec<Row>, usize) {
         let end = reader.position().byte() as usize;
         let raw = &text[std::mem::replace(&mut start, end)..end];
         if raw.trim_matches([',', ' ', '\r', '\n']).is_empty() {
-        } else if record.len() == width {
+        } else if record.len() == width && strict.is_match(raw.trim_matches(['\r', '\n'])) {
+            let tight = cell.replace_all(raw.trim_matches(['\r', '\n']), "$1$2$3");
+            let record = builder.from_reader(tight.as_bytes()).records().next().unwrap().unwrap();
             rows.push(record.iter().map(|cell| (!cell.is_empty()).then(|| cell.into())).collect());
         } else {
             bad += 1;
@@ -31,30 +43,31 @@ fn the_grammar_is_that_of_csv_core_at_every_piece_size() {
     let mut compared = 0;
     for _ in 0..400 {
         // Plain rows first, so that the layout is settled as plain.
-        let text = "a,b\n".repeat(64) + &random_text(&mut rng, &parts, 120);
+        let text = format!("x,y\n{}{}", "a,b\n".repeat(64), random_text(&mut rng, &parts, 120));
         let is_closed =
             reference(&format!("{text}\nz,z"), 2).0.last() == Some(&vec![Some("z".into()); 2]);
         let (rows, bad) = reference(&text, 2);
         let mut lines = None;
         // The record limit is also the most that is read at a time.
-        for record_bytes in (0..8).map(|_| rng.usize(10..200)).chain([1 << 20]) {
-            let limits = Limits { record_bytes, ..Limits::default() };
-            let options = ReadOptions { delimiter: Some(b','), limits, ..ReadOptions::default() };
+        for turn in 0..9 {
+            let record_bytes = if turn == 0 { 1 << 20 } else { rng.usize(10..200) };
+            let options = ReadOptions {
+                delimiter: Some(",".into()),
+                quote: Some(Some(b'"')),
+                // An escape that the text lacks sends it all to the general parser.
+                escape: rng.bool().then_some(b'\\'),
+                footer: Some(0),
+                limits: Limits { record_bytes, ..Limits::default() },
+                ..ReadOptions::default()
+            };
             match read("a.csv", text.as_bytes(), &options) {
                 Ok(outcome) => {
                     assert!(is_closed, "{text:?}");
-                    // csv-core lets a cell go on after its quotes, even if they held line ends.
-                    let is_stray = |bad: &&BadRow| bad.reason.contains("in the middle of a cell");
-                    let mut strays =
-                        outcome.bad.iter().filter(is_stray).map(|bad| reference(&bad.raw, 2));
-                    let mut expected = (rows[1..].to_vec(), bad);
-                    for (row, _) in strays.by_ref().filter(|(_, bad)| *bad == 0) {
-                        let differs = |&at: &usize| outcome.rows.get(at) != expected.0.get(at);
-                        let at = (0..expected.0.len()).find(differs).unwrap();
-                        assert_eq!(vec![expected.0.remove(at)], row, "{text:?}");
-                        expected.1 += 1;
-                    }
-                    assert_eq!((outcome.rows, outcome.bad.len()), expected, "{text:?}");
+                    assert_eq!(
+                        (&outcome.rows[..], outcome.bad.len()),
+                        (&rows[1..], bad),
+                        "{text:?}"
+                    );
                     assert_eq!(lines.get_or_insert(outcome.lines.clone()), &outcome.lines);
                     compared += 1;
                 }
@@ -71,9 +84,9 @@ fn the_grammar_is_that_of_csv_core_at_every_piece_size() {
 fn a_stray_quote_that_swallows_rows_is_rejected_with_them() {
     let text = "id,item\n1,\"Big TV\n2,radio\n3,\"lamp\"\n4,\"a \"\"b\"\"\nc\"\n5,\"5\" disk\n";
     let outcome = read("a.csv", text.as_bytes(), &ReadOptions::default()).unwrap();
-    assert_eq!(outcome.lines, [5, 7]);
+    assert_eq!(outcome.lines, [5]);
     assert!(
-        matches!(&outcome.bad[..], [bad] if bad.position == 2 && bad.reason.ends_with("up to 4"))
+        matches!(&outcome.bad[..], [bad, _] if bad.position == 2 && bad.reason.ends_with("up to 4"))
     );
 }
 

@@ -72,7 +72,10 @@ fn following_gives_each_row_once_wherever_the_writer_pauses() {
 
 #[test]
 fn an_appended_file_is_still_checked_at_both_ends() {
-    let (text, options) = ("1,some words\n".repeat(40_000).into_bytes(), ReadOptions::default());
+    let (text, options) = (
+        "1,some words\n".repeat(40_000).into_bytes(),
+        ReadOptions { header: false, ..ReadOptions::default() },
+    );
     let known = read("a.csv", &text, &options).unwrap().extent;
     for at in [15, text.len() - 2] {
         let mut edited = text.clone();

@@ -31,13 +31,17 @@ fn cells_read_as_their_user_sees_them() {
         read(
             "a.xlsx",
             &bytes,
-            &ReadOptions { sheet: sheet.map(Into::into), ..ReadOptions::default() },
+            &ReadOptions {
+                sheets: Vec::from_iter(sheet.map(Into::into)),
+                ..ReadOptions::default()
+            },
         )
     };
     let outcome = from(Some("data")).unwrap();
     assert_eq!((&outcome.columns[..], outcome.lines[0]), (&["seen".into(), "kind".into()][..], 5));
     assert_eq!(outcome.rows, cells.map(|(.., seen)| vec![Some(seen.to_owned()), None]));
-    assert_eq!(from(None).unwrap().show(), "note");
+    assert_eq!(from(Some("notes")).unwrap().show(), "note");
+    assert_eq!(from(None).unwrap().rows, outcome.rows);
     assert!(from(Some("Dta")).unwrap_err().to_string().ends_with(r#"one of ["Notes", "Data"]"#));
 }
 

@@ -1,5 +1,6 @@
 //! What all text formats share: decompression, decoding, growth and cutting into pieces.
 
+mod closing;
 mod content;
 mod lanes;
 mod pieces;

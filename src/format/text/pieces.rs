@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::closing::{LastLines, Place};
 use super::content::Storage;
 use super::syntax::{Parser, Syntax};
 use super::{Window, view_lengths};
 use crate::data::codec;
 use crate::format::input::Slice;
+use crate::format::layout::Footer;
 use crate::format::table::{Commas, RowStream, Rows, Table};
-use crate::format::titles::labels_totals;
 use crate::format::{Fault, Input, Limits};
 
 /// A piece ends with the first stride that takes it past this.
@@ -47,7 +48,11 @@ pub(in crate::format) struct Pieces {
     pieces: Vec<Piece>,
     keeping: bool,
     pub(super) has_backslash: bool,
-    ends_with_totals: bool,
+    #[serde(skip)]
+    pub(super) last_lines: LastLines,
+    pub(super) footer: Arc<Footer>,
+    pub(super) former_footer: u64,
+    pub(super) notes: Vec<String>,
 }
 
 impl Pieces {
@@ -62,7 +67,10 @@ impl Pieces {
             pieces: Vec::new(),
             keeping,
             has_backslash: false,
-            ends_with_totals: false,
+            last_lines: LastLines::default(),
+            footer: Arc::default(),
+            former_footer: 0,
+            notes: Vec::new(),
         }
     }
 
@@ -70,8 +78,9 @@ impl Pieces {
         if text.is_empty() {
             return;
         }
-        self.ends_with_totals =
-            self.syntax.last_label(text).map_or(self.ends_with_totals, labels_totals);
+        if let Some(rules) = self.syntax.rules() {
+            self.last_lines.add(text, self.end(), lines, rules.layout.dialect.delimiter);
+        }
         let can_cut = self.keeping || self.storage.is_plain();
         if self.pieces.last().is_none_or(|last| can_cut && last.len() > PIECE_BYTES) {
             let last = self.pieces.last().unwrap_or(&self.earlier);
@@ -94,17 +103,40 @@ impl Pieces {
     pub fn for_lane(&self, offset: u64) -> Option<Self> {
         let syntax = self.syntax.for_lane().filter(|_| !self.keeping && self.storage.is_plain())?;
         let earlier = Piece::new(offset..offset, 0..0);
-        Some(Self { syntax, earlier, pieces: Vec::new(), ..*self })
+        let (last_lines, footer) = (self.last_lines.for_lane(), Arc::default());
+        Some(Self {
+            syntax,
+            earlier,
+            pieces: Vec::new(),
+            last_lines,
+            footer,
+            notes: Vec::new(),
+            ..*self
+        })
     }
 
     /// Goes on with the lane that starts where this ends.
     pub fn append(&mut self, lane: Self) {
-        let line = self.pieces.last().unwrap_or(&self.earlier).lines.end;
+        let line = self.end().line;
+        if let Some(rules) = self.syntax.rules() {
+            self.last_lines.append(lane.last_lines, line, rules.layout.dialect.delimiter);
+        }
         let moved =
             |Piece { bytes, lines, .. }| Piece::new(bytes, line + lines.start..line + lines.end);
         self.pieces.extend(lane.pieces.into_iter().map(moved));
         self.syntax.append(&lane.syntax);
         self.has_backslash |= lane.has_backslash;
+    }
+
+    /// Where the next record would start.
+    pub(super) fn end(&self) -> Place {
+        let last = self.pieces.last().unwrap_or(&self.earlier);
+        Place { offset: last.bytes.end, line: last.lines.end }
+    }
+
+    /// Forgets the rows, all of which have been read before.
+    pub(super) fn clear(&mut self) {
+        self.pieces.clear();
     }
 
     fn text_bytes(&self) -> u64 {
@@ -134,6 +166,7 @@ impl Pieces {
             batch_bytes: (piece.len() / piece.len().div_ceil(batch_bytes).max(1) + 2 * line_bytes)
                 .min(2 * BATCH_BYTES.end) as usize,
             limits: self.limits,
+            footer: self.footer.clone(),
             finds_nulls: self.has_backslash && self.empty_is_null(),
         })
     }
@@ -200,8 +233,12 @@ impl Table for Pieces {
         Ok(Some(Box::new(self.stream(&self.earlier, Some(input), columns)?)))
     }
 
-    fn ends_with_totals(&self) -> bool {
-        self.ends_with_totals
+    fn notes(&self) -> Vec<String> {
+        self.notes.clone()
+    }
+
+    fn former_footer(&self) -> u64 {
+        self.former_footer
     }
 
     fn commas(&self) -> Commas {
@@ -220,6 +257,7 @@ struct TextRows {
     lines: Range<u64>,
     batch_bytes: usize,
     limits: Limits,
+    footer: Arc<Footer>,
     /// Whether a cell may be `\N`.
     finds_nulls: bool,
 }
@@ -239,6 +277,7 @@ impl RowStream for TextRows {
                 self.window.consume(frame.bytes);
                 self.lines.start += frame.lines;
                 rows.may_have_escaped_nulls = self.finds_nulls;
+                self.footer.apply(&mut rows);
                 return Ok(Some(rows));
             }
         }

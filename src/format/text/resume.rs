@@ -1,5 +1,6 @@
 //! Finds where the known content of a file ends.
 
+use super::closing::Place;
 use super::content::Storage;
 use super::window::Window;
 use crate::format::extent::{Fingerprint, SEGMENT};
@@ -37,9 +38,45 @@ impl Progress {
     }
 }
 
+/// Like [`compare`], with the extent that the file starts with. Where rows have been added above a
+/// footer, or below one that was only a footer for being last, that is the extent above it.
+pub(super) fn find_known<'a>(
+    file: &File,
+    storage: &Storage,
+    resume: Resume<'a>,
+) -> Result<(Relation, Option<(&'a Extent, Progress)>), Fault> {
+    let (relation, mut whole) = compare(file, storage, resume)?;
+    if let Some(above) = resume.known.and_then(|known| known.layout.above_footer()) {
+        let stays = match &mut whole {
+            Some(whole) => above.is_labelled || whole.window.peek(1)?.is_empty(),
+            None => false,
+        };
+        let shorter = Resume { known: Some(&above.extent), ..resume };
+        if !stays && let (relation, Some(progress)) = compare(file, storage, shorter)? {
+            return Ok((relation, Some((&above.extent, progress))));
+        }
+    }
+    Ok((relation, resume.known.zip(whole)))
+}
+
+/// The extent of a file's text up to `end`, which does not lie within the known content.
+pub(super) fn extent_at(
+    file: &File,
+    storage: &Storage,
+    resume: Resume,
+    end: Place,
+) -> Result<Extent, Fault> {
+    let mut progress = match resume.known {
+        Some(known) => pass_known(file, storage, known, resume)?.ok_or(Fault::Changed)?,
+        None => Progress::new(storage.open(file.input, 0..end.offset)?),
+    };
+    progress.advance_to(end.offset)?;
+    Ok(progress.fingerprint.finish(end.line - 1))
+}
+
 /// Gives [`Relation::Grew`] and the start of the next line if the known content is a prefix, even
 /// if nothing follows it.
-pub(super) fn compare(
+fn compare(
     file: &File,
     storage: &Storage,
     resume: Resume,

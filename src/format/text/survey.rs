@@ -2,11 +2,14 @@
 
 use twox_hash::XxHash3_64;
 
+use super::closing::{LastLines, Place};
 use super::content::Storage;
 use super::pieces::{Piece, Pieces};
-use super::resume::{Progress, compare};
+use super::resume::{Progress, extent_at, find_known};
 use super::syntax::Top;
 use super::{Lanes, View, first_line, view_lengths};
+use crate::format::extent::{AboveFooter, Settled};
+use crate::format::layout::describe_titles;
 use crate::format::{Ends, Fault, File, Header, Limits, Relation, Resume, Survey};
 
 /// Small enough to stay in a core's cache through the checks.
@@ -24,11 +27,13 @@ pub fn read_header(file: &File) -> Result<Header, Fault> {
 
 pub fn survey(file: &File, resume: Resume, lanes: Option<Lanes>) -> Result<Survey, Fault> {
     let storage = Storage::of(file)?;
-    let (mut relation, resumed) = compare(file, &storage, resume)?;
+    let (mut relation, resumed) = find_known(file, &storage, resume)?;
     let known = resume.known.filter(|_| resumed.is_some());
+    // The part of the known content that stays read. It lacks a footer that rows have moved down.
+    let (kept, resumed) = resumed.unzip();
     let mut fresh = Progress::new(storage.open(file.input, 0..resume.end())?);
-    let layout = known.and_then(|known| known.layout);
-    let Top { mut syntax, bytes: body, header_lines } =
+    let layout = known.and_then(|known| known.layout.layout());
+    let Top { mut syntax, bytes: body, header_lines, first_rows, title } =
         Top::read(file, &storage, &mut fresh.window, layout, resume.follow)?;
     let opening = opening(fresh.window.peek(OPENING_BYTES)?, header_lines.end);
 
@@ -45,17 +50,46 @@ pub fn survey(file: &File, resume: Resume, lanes: Option<Lanes>) -> Result<Surve
     let (limits, follow) = (file.options.limits, resume.follow && syntax.can_follow());
     let earlier = Piece::new(body..progress.offset(), header_lines.end..progress.lines + 1);
     let mut pieces = Pieces::new(storage, syntax, limits, earlier);
+    pieces.last_lines = LastLines::new(file.options.footer);
     if let Some(lanes) = lanes.filter(|_| resume.until.is_none()) {
         lanes.prove(file, &mut progress, &mut pieces)?;
     }
     while prove_more(&mut progress, &mut pieces, &limits, follow)? {}
 
     let mut extent = progress.fingerprint.finish(progress.lines);
-    extent.layout = pieces.syntax.layout().filter(|_| extent.bytes > body);
-    if known.is_some_and(|known| known.bytes == extent.bytes) {
-        relation = Relation::Same;
+    let mut first_line = kept.map_or(0, |kept| kept.lines) + 1;
+    let layout = pieces.syntax.rules().map(|rules| rules.layout).filter(|_| extent.bytes > body);
+    extent.layout = layout.map_or(Settled::Nothing, Settled::Layout);
+    let former = known.and_then(|known| known.layout.above_footer());
+    if let Some(known) =
+        known.filter(|known| (known.bytes, known.hash) == (extent.bytes, extent.hash))
+    {
+        (relation, first_line) = (Relation::Same, known.lines + 1);
+        pieces.clear();
+        if let (Some(layout), Some(former)) = (layout, former) {
+            extent.layout = Settled::WithFooter(layout, Box::new(former.clone()));
+        }
+    } else if let (Some(layout), Some(rules)) = (layout, pieces.syntax.rules()) {
+        let rows = Place { offset: body, line: header_lines.end }..pieces.end();
+        let (mut footer, end) =
+            pieces.last_lines.footer(file, &storage, rules, &first_rows, rows)?;
+        let above = match end {
+            Some(end) => {
+                let extent = extent_at(file, &storage, Resume { known: kept, ..resume }, end)?;
+                Some(AboveFooter { extent, is_labelled: footer.is_labelled })
+            }
+            // Only blank lines have come since.
+            None => former.filter(|_| kept == known && pieces.last_lines.is_empty()).cloned(),
+        };
+        if let Some(above) = above {
+            extent.layout = Settled::WithFooter(layout, Box::new(above));
+        }
+        footer.skipped.retain(|&line| line >= first_line);
+        let titles = title.map(|title| describe_titles(&title, header_lines.start));
+        pieces.notes = titles.into_iter().chain(footer.describe()).collect();
+        pieces.footer = footer.into();
     }
-    let first_line = known.map_or(0, |known| known.lines) + 1;
+    pieces.former_footer = known.map_or(0, |known| known.lines + 1 - first_line);
     let is_whole =
         extent.has_final_newline() || storage.is_packed() || pieces.syntax.closes_last_record();
     let ends = Some(Ends { opening, may_be_cut: extent.lines > 0 && !is_whole });

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::content::Storage;
 use super::{BYTE_ORDER_MARK, Frame, View, Window, view_lengths};
 use crate::data::Block;
-use crate::format::delimited::{self, Layout, Splitter};
+use crate::format::delimited::{self, Layout, Rules, Splitter};
+use crate::format::layout::Row;
 use crate::format::table::{Commas, Rows};
 use crate::format::{Fault, File, Format, Header, Limits, json};
 
@@ -27,7 +28,7 @@ pub(super) enum Syntax {
     /// `quotes`: whether any cell may be quoted.
     Delimited {
         header: Header,
-        layout: Layout,
+        rules: Rules,
         quotes: bool,
     },
     Json(json::Framer),
@@ -38,6 +39,9 @@ pub(super) struct Top {
     pub syntax: Syntax,
     pub bytes: u64,
     pub header_lines: Range<u64>,
+    pub first_rows: Vec<Row>,
+    /// The first of the titles that were found.
+    pub title: Option<Row>,
 }
 
 impl Top {
@@ -64,7 +68,13 @@ impl Top {
                 if is_all || !text.trim_ascii().is_empty() {
                     let (framer, start) = json::Framer::new(text, limits);
                     let syntax = Syntax::Json(framer);
-                    return Ok(Self { syntax, bytes: mark + start as u64, header_lines: 1..1 });
+                    return Ok(Self {
+                        syntax,
+                        bytes: mark + start as u64,
+                        header_lines: 1..1,
+                        first_rows: Vec::new(),
+                        title: None,
+                    });
                 }
                 continue;
             }
@@ -72,28 +82,24 @@ impl Top {
             let Some(head) = delimited::read_head(lines, is_all, file, known)? else { continue };
             if head.header.columns.is_empty() && !view.is_last {
                 let rest = View { text: &text[head.bytes..], is_last: false };
-                let in_quotes = delimited::frame(rest, head.layout.dialect).0.in_quotes;
+                let in_quotes = delimited::frame(rest, &head.rules).0.in_quotes;
                 let (line, limit) = (head.lines.end, limits.record_bytes);
                 return Err(Fault::RecordTooLong { line, limit, in_quotes });
             }
             let syntax =
-                Syntax::Delimited { header: head.header, layout: head.layout, quotes: false };
-            return Ok(Self { syntax, bytes: mark + head.bytes as u64, header_lines: head.lines });
+                Syntax::Delimited { header: head.header, rules: head.rules, quotes: false };
+            return Ok(Self {
+                syntax,
+                bytes: mark + head.bytes as u64,
+                header_lines: head.lines,
+                first_rows: head.first_rows,
+                title: head.title,
+            });
         }
     }
 }
 
 impl Syntax {
-    /// Roughly, the first cell with anything in it, of the last line that has one.
-    pub fn last_label<'a>(&self, text: &'a [u8]) -> Option<&'a [u8]> {
-        let Self::Delimited { layout, .. } = self else { return None };
-        let ends_cell = |&byte: &u8| byte == layout.dialect.delimiter || byte == b'"';
-        let label = |line: &'a [u8]| {
-            line.split(ends_cell).map(<[u8]>::trim_ascii).find(|cell| !cell.is_empty())
-        };
-        text.rsplit(|byte| matches!(byte, b'\n' | b'\r')).find_map(label)
-    }
-
     /// Framing will start after content that was proven earlier.
     pub fn resume(&mut self) {
         match self {
@@ -104,8 +110,11 @@ impl Syntax {
 
     /// For a part of the file that is framed on its own. JSON has none: its keys have an order.
     pub fn for_lane(&self) -> Option<Self> {
-        let Self::Delimited { layout, .. } = self else { return None };
-        Some(Self::Delimited { header: Header::default(), layout: *layout, quotes: false })
+        Some(Self::Delimited {
+            header: Header::default(),
+            rules: self.rules()?.clone(),
+            quotes: false,
+        })
     }
 
     pub fn append(&mut self, lane: &Self) {
@@ -135,8 +144,8 @@ impl Syntax {
     /// Finds the whole records at the front of `view`, the first of which is on `line`.
     pub fn frame(&mut self, view: View, line: u64) -> Result<Frame, Fault> {
         match self {
-            Self::Delimited { layout, quotes, .. } => {
-                let (frame, has_quotes) = delimited::frame(view, layout.dialect);
+            Self::Delimited { rules, quotes, .. } => {
+                let (frame, has_quotes) = delimited::frame(view, rules);
                 *quotes |= has_quotes;
                 Ok(frame)
             }
@@ -152,23 +161,25 @@ impl Syntax {
         }
     }
 
-    pub fn layout(&self) -> Option<Layout> {
+    pub fn rules(&self) -> Option<&Rules> {
         match self {
-            Self::Delimited { layout, .. } => Some(*layout),
+            Self::Delimited { rules, .. } => Some(rules),
             Self::Json(_) => None,
         }
     }
 
     pub fn parser(&self, columns: &[usize]) -> Box<dyn Parser> {
         match self {
-            Self::Delimited { layout, .. } => Box::new(Splitter::new(*layout, columns)),
+            Self::Delimited { rules, .. } => Box::new(Splitter::new(rules, columns)),
             Self::Json(framer) => Box::new(framer.parser(columns)),
         }
     }
 
     pub fn commas(&self) -> Commas {
         match self {
-            Self::Delimited { layout, .. } if layout.dialect.delimiter != b',' => Commas::Usual,
+            Self::Delimited { rules, .. } if rules.layout.dialect.delimiter != b',' => {
+                Commas::Usual
+            }
             Self::Delimited { quotes: false, .. } => Commas::Impossible,
             Self::Delimited { .. } | Self::Json(_) => Commas::Unusual,
         }

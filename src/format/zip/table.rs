@@ -138,6 +138,14 @@ impl Table for Members {
         self.list_pieces();
     }
 
+    fn notes(&self) -> Vec<String> {
+        let notes = |Member { entry, survey, .. }: &Member| {
+            let named = |note| format!("in its member {}, {note}", entry.name);
+            survey.table.notes().into_iter().map(named).collect::<Vec<_>>()
+        };
+        self.members.iter().flat_map(notes).collect()
+    }
+
     fn cuts(&self) -> Option<Vec<u8>> {
         let proofs = self.members.iter().map(|member| (member.index, member.survey.as_proof()));
         Some(codec::encode(&proofs.collect::<Vec<_>>()))
@@ -218,6 +226,7 @@ impl RowStream for MemberRows {
         for line in rows.lines.iter_mut().chain(rows.bad.iter_mut().map(|bad| &mut bad.position)) {
             *line += self.lines_before;
         }
+        rows.headers.iter_mut().for_each(|line| *line += self.lines_before);
         rows.skipped_lines += std::mem::take(&mut self.skipped_lines);
         Ok(Some(rows))
     }

@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::data::fold_name;
 use crate::format::{self, Fault, Input, ReadOptions, Resume, Wanted};
 use crate::storage::input::InputFile;
 
@@ -96,21 +95,6 @@ impl Sample {
             }
             Ok(())
         })
-    }
-
-    /// Whether the first line is a row like the others: its first cell has digits, as most cells
-    /// below it do, and every such column has the same pattern throughout.
-    pub fn lacks_header(&self) -> bool {
-        let fits_name = |column: &SampleColumn| {
-            let name = pattern(fold_name(&column.name).as_bytes());
-            let count = |test: &dyn Fn(&[u8]) -> bool| {
-                column.cells.iter().filter(|cell| test(&pattern(cell))).count()
-            };
-            let has_digits = 2 * count(&|cell| cell.contains(&b'9')) > self.rows;
-            has_digits.then(|| count(&|cell| cell == name) > 0)
-        };
-        self.columns.first().and_then(fits_name).is_some()
-            && self.columns.iter().filter_map(fits_name).all(|fits| fits)
     }
 }
 

@@ -37,7 +37,8 @@ struct Family {
     files: Vec<PathBuf>,
     all: SourceColumns,
     common: Vec<String>,
-    has_header: bool,
+    /// With the settings that its first file needs.
+    options: ReadOptions,
 }
 
 pub fn find(paths: &[&str], limits: Limits) -> Result<Vec<Source>> {
@@ -116,21 +117,28 @@ fn in_windows_1252(options: &ReadOptions) -> ReadOptions {
 impl Family {
     /// Without a header, the patterns of the first row's cells stand in for the names.
     fn of(file: &Path, options: &ReadOptions) -> Result<Self, Fault> {
-        let (header, is_delimited) = sample::with_file(file, options, |file| {
-            Ok((format::read_header(&file)?, file.format().is_delimited()))
-        })?;
+        let read =
+            |options: &ReadOptions| sample::with_file(file, options, |it| format::read_header(&it));
+        let header = match read(options) {
+            // Each guess settles the doubt that it answers, so few follow each other.
+            Err(Fault::Layout(doubt)) => {
+                return Self::of(file, &doubt.guess(options).ok_or(doubt)?);
+            }
+            header => header?,
+        };
         let mut names = header.own_columns().to_vec();
-        let mut top = Sample::empty(&names);
-        if is_delimited && names.first().is_some_and(|name| name.contains(char::is_numeric)) {
-            top.add(file, options, 1)?;
-        }
-        let has_header = !top.lacks_header();
-        if !has_header {
-            let first = String::from_utf8_lossy(&sample::pattern(names[0].as_bytes())).into_owned();
+        if !options.header {
+            let first = read(&ReadOptions {
+                header: true,
+                skip: options.skip.or(Some(0)),
+                ..options.clone()
+            })?;
+            let first = first.columns.first().map(|cell| sample::pattern(cell.as_bytes()));
+            let first = String::from_utf8_lossy(&first.unwrap_or_default()).into_owned();
             names = (0..names.len()).map(|at| format!("{first} {at}/{}", names.len())).collect();
         }
         let all = SourceColumns { names: names.clone(), open: header.open };
-        Ok(Self { files: vec![file.to_owned()], all, common: names, has_header })
+        Ok(Self { files: vec![file.to_owned()], all, common: names, options: options.clone() })
     }
 
     /// Over half of the columns of the two together are in both, and so is the first of each:
@@ -142,7 +150,11 @@ impl Family {
         let has_first = |own: &Self, other: &Self| {
             own.all.names.iter().any(|name| fold_name(name) == fold_name(&other.all.names[0]))
         };
-        2 * shared > both.names.len() && has_first(self, other) && has_first(other, self)
+        let dialect = |it: &Self| (it.options.delimiter.clone(), it.options.quote, it.options.skip);
+        dialect(self) == dialect(other)
+            && 2 * shared > both.names.len()
+            && has_first(self, other)
+            && has_first(other, self)
     }
 
     fn add(&mut self, other: Self) {
@@ -222,16 +234,17 @@ impl Source {
     fn read(&mut self, family: &Family) {
         let mut common = family.common.clone();
         self.columns = family.all.names.clone();
-        if !family.has_header {
+        self.options = ReadOptions { encoding: self.options.encoding, ..family.options.clone() };
+        if !self.options.header {
             common = (1..=common.len()).map(|number| format!("{}_{number}", self.name)).collect();
             self.columns = common.clone();
-            (self.options.header, self.options.columns) = (false, Some(common.clone()));
+            self.options.columns = Some(common.clone());
         }
         for partition in self.options.partitions(&family.files[0]) {
             let is_it = |name: &String| fold_name(name) == fold_name(&partition.key);
             if !self.columns.iter().any(is_it) {
                 common.push(partition.key.clone());
-                if family.has_header { &mut self.columns } else { &mut self.partitions }
+                if self.options.header { &mut self.columns } else { &mut self.partitions }
                     .push(partition.key);
             }
         }

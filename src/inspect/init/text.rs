@@ -102,6 +102,19 @@ fn write_source(text: &mut Text, source: &Source, own_output: Option<&str>) {
         text.comment("Not every file is UTF-8, so this is a guess. Check the accented letters.");
         text.line(format!("encoding = {}", quoted(encoding.name())));
     }
+    if let Some(delimiter) = &options.delimiter {
+        text.line(format!("delimiter = {}", quoted(delimiter)));
+    }
+    if let Some(Some(quote)) = options.quote {
+        text.line(format!("quote = {}", quoted(&char::from(quote).to_string())));
+    }
+    if !options.sheets.is_empty() {
+        text.comment("These sheets have the same table. Leave out any that only repeats another.");
+        text.line(setting("sheet", &options.sheets));
+    }
+    if let Some(skip) = options.skip {
+        text.line(format!("skip = {skip}"));
+    }
     if !options.header {
         text.comment(
             "The first line looks like a row, not a header. Give the columns better names.",

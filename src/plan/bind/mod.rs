@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod custom;
+mod expected;
 mod join;
 mod map;
 mod pairs;

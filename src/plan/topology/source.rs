@@ -14,6 +14,9 @@ use crate::plan::problem::Problem;
 use crate::protocol::address::is_in_bucket;
 use crate::protocol::arrival::{FinalNewline, OnChange, OnDuplicate, Readiness};
 
+/// A file's last lines are kept in memory while it is checked.
+const MOST_FOOTER_LINES: usize = 1000;
+
 /// A bucket sends no notifications.
 const BUCKET_POLL: Micros = 2_000_000;
 
@@ -135,16 +138,23 @@ fn read_options(table: &mut Table) -> (ReadOptions, Vec<At<String>>) {
             .map_err(|_| r#"write a zone's name, such as "UTC" or "Europe/Berlin""#.into())
     };
     let defaults = ReadOptions::default();
+    let header = table.flag("header");
     let options = ReadOptions {
         format: table.named("format", &Format::names(), Format::from_name),
-        header: table.flag("header").unwrap_or(true),
-        columns: columns(table),
-        delimiter: table.parsed("delimiter", values::delimiter).map(|at| at.value),
+        header: header.unwrap_or(true),
+        header_is_stated: header.is_some(),
+        expected: defaults.expected,
+        columns: Some(names(table, "columns", "give each column a name of its own"))
+            .filter(|names| !names.is_empty()),
+        delimiter: table.parsed("delimiter", values::source_delimiter).map(|at| at.value),
+        quote: table.parsed("quote", values::mark).map(|at| at.value),
+        escape: table.parsed("escape", values::mark).and_then(|at| at.value),
         skip: table.count("skip"),
+        footer: table.count("footer"),
         decimal_mark: table.choice("decimal_mark", &[(".", b'.'), (",", b',')]),
         encoding: table.parsed("encoding", encoding).map(|at| at.value),
         nulls: table.texts("nulls").map(|list| list.iter().map(|at| at.value.clone()).collect()),
-        sheet: table.text("sheet").map(|at| at.value),
+        sheets: names(table, "sheet", "name each sheet once"),
         zone: table.parsed("timezone", zone).map_or(defaults.zone, |at| at.value),
         types,
         limits: defaults.limits,
@@ -153,6 +163,23 @@ fn read_options(table: &mut Table) -> (ReadOptions, Vec<At<String>>) {
         members: members(table),
         mixed_currencies: table.flag("mixed_currencies").unwrap_or(defaults.mixed_currencies),
     };
+    for (key, mark) in [("quote", options.quote.flatten()), ("escape", options.escape)] {
+        let delimiters = options.delimiter.as_deref().unwrap_or(",;|").as_bytes();
+        let is_delimiter = mark.is_some_and(|mark| delimiters.contains(&mark));
+        let message = format!("`{key}` cannot be part of the delimiter");
+        table.refuse_if(
+            is_delimiter,
+            key,
+            &message,
+            "choose another character, or set `delimiter`",
+        );
+    }
+    table.refuse_if(
+        options.footer > Some(MOST_FOOTER_LINES),
+        "footer",
+        &format!("`footer` cannot be more than {MOST_FOOTER_LINES}"),
+        "leave a longer end out with `where`",
+    );
     (options, typed)
 }
 
@@ -171,15 +198,15 @@ fn members(table: &mut Table) -> Option<globset::GlobSet> {
     globset::GlobSet::new(&globs).ok().filter(|set| !set.is_empty())
 }
 
-fn columns(table: &mut Table) -> Option<Vec<String>> {
-    let names = table.filled_list("columns");
+/// A list in which no name may stand twice.
+fn names(table: &mut Table, key: &'static str, help: &str) -> Vec<String> {
+    let names = table.filled_list(key);
     let mut seen = HashSet::new();
     for name in names.iter().filter(|name| !seen.insert(fold_name(name))) {
-        let problem = Problem::at(&name.place, format!("`{}` is in `columns` twice", name.value));
-        table
-            .report(problem.help("give each column a name of its own; letter case does not count"));
+        let problem = Problem::at(&name.place, format!("`{}` is in `{key}` twice", name.value));
+        table.report(problem.help(format!("{help}; letter case does not count")));
     }
-    (!names.is_empty()).then(|| names.iter().map(|name| name.trim().to_owned()).collect())
+    names.iter().map(|name| name.trim().to_owned()).collect()
 }
 
 fn types(table: &mut Table) -> (Vec<Declared>, Vec<At<String>>) {

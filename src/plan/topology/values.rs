@@ -25,6 +25,26 @@ pub fn delimiter(text: &str) -> Result<u8, String> {
     }
 }
 
+/// A source's delimiter may have several characters.
+pub fn source_delimiter(text: &str) -> Result<String, String> {
+    const MOST_BYTES: usize = 16;
+    let text = if text == "tab" { "\t".into() } else { text.replace("\\t", "\t") };
+    let is_valid =
+        (1..=MOST_BYTES).contains(&text.len()) && !text.contains(['"', '\r', '\n', '\0']);
+    let help =
+        r#"write a character or a few, such as ",", "\t" or "~|~", without quotes or line ends"#;
+    is_valid.then_some(text).ok_or(help.into())
+}
+
+/// A source's `quote` or `escape`. `None` for `"none"`.
+pub fn mark(text: &str) -> Result<Option<u8>, String> {
+    match text.as_bytes() {
+        b"none" => Ok(None),
+        &[byte] if byte.is_ascii_punctuation() => Ok(Some(byte)),
+        _ => Err(r#"write one punctuation mark, such as "'" or "\\", or "none""#.into()),
+    }
+}
+
 /// Looks up an environment variable.
 pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 

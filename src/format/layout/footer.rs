@@ -1,0 +1,362 @@
+//! Tells closing totals from data, by adding up the rows above them.
+//!
+//! The last few rows say whether a file could end in totals, and most cannot. Only then does an
+//! [`Audit`] see every row. A row is skipped only if its figures are its columns' sums, and it is
+//! labelled as a total or set apart from the other rows.
+
+use serde::{Deserialize, Serialize};
+
+use super::row::{Kind, Row, list_lines};
+use crate::data::{Cell, Column, Decimal, Rounding, Style};
+use crate::format::bad_row::{BadRow, as_line};
+use crate::format::table::Rows;
+
+/// So many last rows may be totals, or notes below them.
+pub(in crate::format) const CLOSING_ROWS: usize = 12;
+
+#[rustfmt::skip]
+const TOTALS: &[&str] = &[
+    "total", "totals", "subtotal", "sum", "summe", "gesamt", "gesamtsumme", "gesamtergebnis",
+    "insgesamt", "zwischensumme", "totale", "totales", "totaal", "eindtotaal", "totalt", "totaux",
+    "somme", "suma", "soma", "summa", "razem", "celkem", "toplam", "yhteensä", "összesen", "итого",
+    "всего", "合计", "总计", "合計", "総計", "總計", "합계",
+];
+/// Words that may stand beside one of [`TOTALS`] in a label that can mean nothing else.
+const QUALIFIERS: &[&str] = &["grand", "sub", "overall", "general", "général", "geral"];
+/// The labels of rows that may follow a total.
+const STATISTICS: &[&str] =
+    &["average", "avg", "mean", "median", "min", "max", "count", "rows", "records", "page"];
+
+/// The lines of a table that are not data, though they stand below its header.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(in crate::format) struct Footer {
+    /// The first lines of the skipped records, in order.
+    pub skipped: Vec<u64>,
+    /// Likewise, each with its reason.
+    pub rejected: Vec<(u64, String)>,
+    /// The line from which all records to the end are skipped.
+    pub start: Option<u64>,
+    /// Whether those records would be totals even if rows came to follow them.
+    pub is_labelled: bool,
+    is_stated: bool,
+}
+
+impl Footer {
+    /// For `footer = N`: the records that start on these lines.
+    pub fn stated(skipped: Vec<u64>) -> Self {
+        Self { start: skipped.first().copied(), skipped, is_stated: true, ..Self::default() }
+    }
+
+    /// For the log.
+    pub fn describe(&self) -> Option<String> {
+        let why = if self.is_stated {
+            "as its footer"
+        } else {
+            "as totals (`footer = 0` keeps every row)"
+        };
+        (!self.skipped.is_empty()).then(|| format!("skipped {} {why}", list_lines(&self.skipped)))
+    }
+
+    /// Takes its records out of a batch.
+    pub fn apply(&self, rows: &mut Rows) {
+        let first = [self.skipped.first(), self.rejected.first().map(|(line, _)| line)];
+        let last = rows.lines.last().max(rows.bad.last().map(|bad| &bad.position));
+        if first.into_iter().flatten().min().is_none_or(|first| Some(first) > last) {
+            return;
+        }
+        let is_skipped = |line: &u64| self.skipped.binary_search(line).is_ok();
+        let records = rows.lines.len() + rows.bad.len();
+        rows.bad.retain(|bad| !is_skipped(&bad.position));
+        let mut kept = Vec::new();
+        for (row, line) in rows.lines.iter().enumerate() {
+            if let Some((_, reason)) = self.rejected.iter().find(|(own, _)| own == line) {
+                let (position, reason) = (*line, reason.clone());
+                rows.bad.push(match &rows.raw {
+                    Some(raw) => BadRow::new(position, reason, raw.get(row).unwrap_or_default()),
+                    None => {
+                        let cells = rows.columns.iter().map(|it| it.to_text(rows.lines.len()));
+                        BadRow { position, reason, raw: as_line(&cells.collect::<Vec<_>>(), row) }
+                    }
+                });
+            } else if !is_skipped(line) {
+                kept.push(row as u32);
+            }
+        }
+        rows.bad.sort_by_key(|bad| bad.position);
+        rows.lines = kept.iter().map(|&row| rows.lines[row as usize]).collect();
+        rows.raw = rows.raw.as_ref().map(|raw| raw.take(&kept));
+        for column in &mut rows.columns {
+            if let Column::Text(text) = column {
+                *text = text.take(&kept);
+            }
+        }
+        rows.skipped_lines += (records - rows.lines.len() - rows.bad.len()) as u64;
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Label {
+    None,
+    Statistic,
+    /// Such as `Total sales`, which might also be a firm's name.
+    Loose,
+    Total,
+}
+
+impl Label {
+    /// By the row's first cell with letters in it.
+    fn of(row: &Row) -> Self {
+        let mut cells = row.cells().map(|(_, cell)| (cell, Kind::of(cell)));
+        let mut follows_number = false;
+        let Some((cell, _)) = cells.find(|(_, kind)| {
+            follows_number |= *kind == Kind::Number;
+            matches!(kind, Kind::Word | Kind::Code)
+        }) else {
+            return Self::None;
+        };
+        let text = String::from_utf8_lossy(&cell[..cell.len().min(80)]).to_lowercase();
+        let words = || text.split(|it: char| !it.is_alphanumeric()).filter(|it| !it.is_empty());
+        if !words().any(|word| TOTALS.contains(&word)) {
+            let is_statistic = words().any(|word| STATISTICS.contains(&word));
+            return if is_statistic { Self::Statistic } else { Self::None };
+        }
+        let is_bare = words().all(|word| TOTALS.contains(&word) || QUALIFIERS.contains(&word));
+        match (is_bare, follows_number) {
+            (true, false) => Self::Total,
+            (false, true) => Self::None,
+            _ => Self::Loose,
+        }
+    }
+
+    fn says_total(self) -> bool {
+        matches!(self, Self::Loose | Self::Total)
+    }
+}
+
+/// Whether a row's label says that it is a total, and can mean nothing else.
+pub(in crate::format) fn is_labelled_total(row: &Row) -> bool {
+    Label::of(row) == Label::Total
+}
+
+/// A cell as a number with a decimal point, and with a decimal comma.
+fn readings(cell: &[u8]) -> [Option<Decimal>; 2] {
+    [Style::Plain, Style::DecimalComma].map(|style| Decimal::parse(Cell { bytes: cell, style }))
+}
+
+/// The columns in which a row has numbers.
+fn figures(row: &Row) -> impl Iterator<Item = usize> {
+    row.cells().filter(|(_, cell)| readings(cell) != [None, None]).map(|(column, _)| column)
+}
+
+/// The columns before a row's first figure that hold no number or date.
+fn gaps(row: &Row) -> impl Iterator<Item = usize> {
+    (0..figures(row).next().unwrap_or(0)).filter(|&column| !row.kind(column).is_value())
+}
+
+/// What one reading of a column's cells adds up to.
+#[derive(Clone, Copy)]
+struct Sum {
+    /// `None` once it has overflowed.
+    all: Option<Decimal>,
+    /// Since the last subtotal or repeated header.
+    section: Option<Decimal>,
+    least: f64,
+    most: f64,
+}
+
+impl Sum {
+    const ZERO: Option<Decimal> = Some(Decimal::ZERO);
+    const NONE: Self =
+        Self { all: Self::ZERO, section: Self::ZERO, least: f64::MAX, most: f64::MIN };
+
+    fn add(&mut self, number: Decimal) {
+        self.all = self.all.and_then(|sum| sum.checked_add(number));
+        self.section = self.section.and_then(|sum| sum.checked_add(number));
+        let number = number.to_float();
+        (self.least, self.most) = (self.least.min(number), self.most.max(number));
+    }
+
+    /// A total may be rounded to its own decimals, or carry the error of binary fractions.
+    fn equals(&self, figure: Decimal) -> bool {
+        let is_near = |sum: Decimal| {
+            let rounded = sum.round(figure.scale().into(), Rounding::HalfAwayFromZero);
+            let sums = [Some(sum), rounded.filter(|_| figure.scale() > 0)];
+            let mut errors = sums.into_iter().filter_map(|sum| sum?.checked_sub(figure));
+            errors.any(|error| error.to_float().abs() <= 1e-13 * figure.to_float().abs())
+        };
+        [self.all, self.section].into_iter().flatten().any(is_near)
+    }
+}
+
+/// Adds up a table's rows, to judge its last ones.
+pub(in crate::format) struct Audit {
+    header: Option<Row>,
+    width: usize,
+    /// The line from which no row is plainly data.
+    closing: u64,
+    /// The line of the last row with a figure.
+    last_figure: u64,
+    has_label: bool,
+    sums: Vec<(usize, [Sum; 2])>,
+    /// The columns that could set a closing row apart, while every row so far has a value in them.
+    full_columns: Vec<usize>,
+    rows: u64,
+    has_blank_lines: bool,
+    /// Whether a row of data is labelled as a total, which makes that word an ordinary value.
+    label_is_data: bool,
+    footer: Footer,
+    is_closed: bool,
+}
+
+impl Audit {
+    /// `None` if the `last` rows of a table cannot be totals. `first` are its first rows.
+    pub fn new(header: Option<&Row>, width: usize, first: &[Row], last: &[Row]) -> Option<Self> {
+        let is_full = |column: usize, line: u64| {
+            let above = first.iter().take_while(|row| row.line < line);
+            let mut above = above.filter(|row| row.fits(width) && !Label::of(row).says_total());
+            above.all(|row| row.kind(column).is_value() || header.is_some_and(|it| row.repeats(it)))
+        };
+        let last = &last[last.len().saturating_sub(CLOSING_ROWS)..];
+        let has_figure = |row: &Row| figures(row).next().is_some();
+        let last_figure = last.iter().rfind(|row| row.fits(width) && has_figure(row));
+        let last_figure = last_figure.map_or(0, |row| row.line);
+        // Rows that are themselves in doubt do not show what a column holds.
+        let is_apart = |row: &Row| {
+            row.line == last_figure && row.after_blank
+                || gaps(row).any(|column| is_full(column, row.line.min(last[0].line + 1)))
+        };
+        let is_data = |row: &Row| {
+            row.fits(width) && has_figure(row) && Label::of(row) == Label::None && !is_apart(row)
+        };
+        let closing = &last[last.iter().rposition(is_data).map_or(0, |at| at + 1)..];
+        let is_labelled = |row: &Row| Label::of(row).says_total() && has_figure(row);
+        let could_be_total =
+            |row: &&Row| is_labelled(row) || row.line == last_figure && is_apart(row);
+        let totals: Vec<_> = closing.iter().filter(could_be_total).collect();
+        let all = |mut columns: Vec<usize>| {
+            columns.sort_unstable();
+            columns.dedup();
+            columns
+        };
+        let summed = all(totals.iter().flat_map(|row| figures(row)).collect());
+        Some(Self {
+            closing: totals.first()?.line,
+            header: header.cloned(),
+            width,
+            last_figure,
+            has_label: totals.iter().any(|row| is_labelled(row)),
+            sums: summed.into_iter().map(|column| (column, [Sum::NONE; 2])).collect(),
+            full_columns: all(totals.iter().flat_map(|row| gaps(row)).collect()),
+            rows: 0,
+            has_blank_lines: false,
+            label_is_data: false,
+            footer: Footer::default(),
+            is_closed: false,
+        })
+    }
+
+    /// Takes each row below the header, in order. False once no later row can change the verdict.
+    pub fn add(&mut self, row: &Row) -> bool {
+        if self.header.as_ref().is_some_and(|header| row.repeats(header)) {
+            self.end_section();
+            return true;
+        }
+        let label = if self.has_label { Label::of(row) } else { Label::None };
+        let is_closing = row.line >= self.closing;
+        let is_apart = is_closing
+            && self.rows > 0
+            && (row.after_blank && !self.has_blank_lines || self.has_gap(row));
+        let may_be_total = label.says_total() || is_apart && row.line == self.last_figure;
+        if may_be_total && self.adds_up(row, label) {
+            self.footer.skipped.push(row.line);
+            self.end_section();
+            if is_closing {
+                self.footer.start.get_or_insert(row.line);
+                self.footer.is_labelled |= label.says_total();
+                self.is_closed = true;
+            }
+        } else if is_closing && let Some(reason) = self.objection(row, label, is_apart) {
+            self.footer.rejected.push((row.line, reason));
+        } else if self.is_closed {
+            self.footer.skipped.push(row.line);
+        } else if row.fits(self.width) {
+            self.add_data(row, label);
+        }
+        self.has_label || !self.has_blank_lines || !self.full_columns.is_empty()
+    }
+
+    pub fn finish(mut self) -> Footer {
+        if !self.is_closed {
+            self.footer.skipped.clear();
+        }
+        self.footer.start = self.footer.start.filter(|_| self.footer.rejected.is_empty());
+        self.footer
+    }
+
+    fn add_data(&mut self, row: &Row, label: Label) {
+        for (column, sums) in &mut self.sums {
+            for (sum, number) in sums.iter_mut().zip(readings(row.cell(*column))) {
+                number.into_iter().for_each(|number| sum.add(number));
+            }
+        }
+        self.full_columns.retain(|&column| row.kind(column).is_value());
+        self.has_blank_lines |= row.after_blank && self.rows > 0;
+        self.label_is_data |= label == Label::Total;
+        self.rows += 1;
+    }
+
+    fn end_section(&mut self) {
+        self.sums.iter_mut().flat_map(|(_, sums)| sums).for_each(|sum| sum.section = Sum::ZERO);
+    }
+
+    /// Whether the row has a word or a blank where all rows above have values.
+    fn has_gap(&self, row: &Row) -> bool {
+        gaps(row).any(|column| self.full_columns.contains(&column))
+    }
+
+    /// Beside its sums, a total may give the number of rows, or repeat what all rows have. One with
+    /// a clear label may also give averages.
+    fn adds_up(&self, row: &Row, label: Label) -> bool {
+        let is_clear = label == Label::Total;
+        let (mut any_sum, mut last_is_sum) = (false, false);
+        for (column, sums) in &self.sums {
+            let pairs = || {
+                let pairs = readings(row.cell(*column)).into_iter().zip(sums);
+                pairs.filter_map(|(figure, sum)| Some((figure?, sum)))
+            };
+            if pairs().next().is_none() {
+                continue;
+            }
+            let is_excused = |(figure, sum): (Decimal, &Sum)| {
+                let figure = figure.to_float();
+                figure == self.rows as f64 && (label.says_total() || self.has_gap(row))
+                    || (sum.least..=sum.most).contains(&figure)
+                        && (is_clear || sum.least == sum.most)
+            };
+            last_is_sum = pairs().any(|(figure, sum)| sum.equals(figure));
+            if !last_is_sum && !pairs().any(is_excused) {
+                return false;
+            }
+            // Zeros add up by themselves, so they prove nothing.
+            any_sum |= last_is_sum && (is_clear || pairs().any(|it| it.0.mantissa() != 0));
+        }
+        any_sum && (is_clear || last_is_sum)
+    }
+
+    /// Why a closing row that is no total cannot be data either.
+    fn objection(&self, row: &Row, label: Label, is_apart: bool) -> Option<String> {
+        const FIX: &str = "set `footer` to the number of last lines that are not data, or to 0 if \
+                           all are";
+        figures(row).next()?;
+        let claims_total = match label {
+            Label::Total => is_apart || !self.label_is_data,
+            Label::Loose => is_apart,
+            Label::None | Label::Statistic => false,
+        };
+        if claims_total {
+            Some(format!("it is labelled as a total, but is not the sum of the rows above; {FIX}"))
+        } else {
+            self.is_closed.then(|| format!("it stands below the row of totals; {FIX}"))
+        }
+    }
+}
