@@ -5,6 +5,7 @@
 
 use std::io::{self, BufRead, Read};
 
+use bzip2::bufread::BzDecoder;
 use flate2::bufread::GzDecoder;
 use serde::{Deserialize, Serialize};
 
@@ -59,8 +60,8 @@ impl Packing {
         window: usize,
     ) -> io::Result<Stream> {
         Ok(match self {
-            Self::Gzip => Box::new(GzipMembers(Some(GzDecoder::new(packed)))),
-            Self::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(packed)),
+            Self::Gzip => Box::new(Series::new(packed, GzDecoder::new, GzDecoder::into_inner)),
+            Self::Bzip2 => Box::new(Series::new(packed, BzDecoder::new, BzDecoder::into_inner)),
             Self::Xz => {
                 let kibibytes = u32::try_from(window >> 10).unwrap_or(u32::MAX);
                 let text = lzma_rust2::XzReader::new_mem_limit(packed, true, kibibytes);
@@ -113,18 +114,32 @@ impl<R: Read> Read for Windowed<R> {
     }
 }
 
-/// Gzip members one after another. Tapes and block devices pad them with zeros, which `gzip` ignores.
-struct GzipMembers<R>(Option<GzDecoder<R>>);
+/// Streams one after another. Tapes and block devices pad them with zeros, which are passed over.
+struct Series<R, D> {
+    /// `None` after the last stream.
+    decoder: Option<D>,
+    start: fn(R) -> D,
+    finish: fn(D) -> R,
+}
 
-impl<R: BufRead> Read for GzipMembers<R> {
+impl<R, D> Series<R, D> {
+    fn new(packed: R, start: fn(R) -> D, finish: fn(D) -> R) -> Self {
+        Self { decoder: Some(start(packed)), start, finish }
+    }
+}
+
+impl<R: BufRead, D: Read> Read for Series<R, D> {
     fn read(&mut self, buf: &mut [u8]) -> io::Result<usize> {
-        while let Some(member) = &mut self.0 {
-            let count = member.read(buf)?;
+        while let Some(decoder) = &mut self.decoder {
+            let count = decoder.read(buf)?;
             if count > 0 || buf.is_empty() {
                 return Ok(count);
             }
-            let has_more = skip_zeros(member.get_mut())?;
-            self.0 = self.0.take().filter(|_| has_more).map(|it| GzDecoder::new(it.into_inner()));
+            if let Some(mut rest) = self.decoder.take().map(self.finish)
+                && skip_zeros(&mut rest)?
+            {
+                self.decoder = Some((self.start)(rest));
+            }
         }
         Ok(0)
     }

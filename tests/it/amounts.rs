@@ -8,7 +8,7 @@ const SUM: &str = "[aggregate.last]\ninput = 's'\ngroup_by = []\nselect = 'sum(a
 #[test]
 fn money_is_a_number() {
     for (name, text, sum) in [
-        ("a.csv", "id,amt\n1,$100.00\n2,-$1.80\n3,($12.50)\n4,0\n", "4,85.70"),
+        ("a.csv", "id,amt\n1,$100.00\n2,-$1.80\n3,($12.50)\n4,0\n5, $ -  \n", "5,85.70"),
         ("a.csv", "id,amt\n1,\"$1,234.50\"\n2,\" $ (4.50)\"\n", "2,1230.00"),
         ("a.csv", "id,amt\n1,12.50-\n2,(1.25)\n3,20\n", "3,6.25"),
         ("a.csv", "id;amt\n1;1.234,56 €\n2;0,56- €\n3;1.000\u{a0}€\n", "3,2234.00"),

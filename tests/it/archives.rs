@@ -55,7 +55,7 @@ fn converted(extension: &str) -> Vec<u8> {
 fn every_packing_and_every_nameless_format_is_read() {
     let (parquet, jsonl) = (converted("parquet"), String::from_utf8(converted("jsonl")).unwrap());
     for (name, content) in [
-        ("a.csv.bz2", bzip2(A)),
+        ("a.csv.bz2", [bzip2(A), vec![0; 512]].concat()),
         ("a.csv.bz2", [bzip2("id,amt\n1,"), bzip2("10\n2,20\n")].concat()),
         ("a.jsonl.bz2", bzip2(&jsonl)),
         ("a.csv.xz", A_XZ.to_vec()),

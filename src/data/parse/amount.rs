@@ -30,6 +30,11 @@ impl<'a> Amount<'a> {
         let Some(mut text) = (!is_bare).then(|| str::from_utf8(digits).ok()).flatten() else {
             return Self { negative: false, currency: None, digits };
         };
+        // Excel's accounting format shows zero as a dash beside the currency.
+        let beside_dash = text.strip_prefix('-').or_else(|| text.strip_suffix('-')).map(str::trim);
+        if let Some(name) = beside_dash.filter(|name| is_currency(name)) {
+            return Self { negative: false, currency: Some(name), digits: b"0" };
+        }
         let (mut sign, mut currency) = (None, None);
         loop {
             if sign.is_none()
@@ -118,8 +123,7 @@ mod tests {
 
     #[test]
     fn other_text_around_digits_is_no_amount() {
-        for text in ["(-1)", "-1-", "$1€", "$$1", "$", "$-", "()", "12 KGS", "5%", "$1.5M", "(1"]
-        {
+        for text in ["(-1)", "-1-", "$1€", "$$1", "$", "-", "()", "12 KGS", "5%", "$1.5M", "(1"] {
             assert_eq!(read(text, Style::Money), None, "{text}");
         }
         assert_eq!(read("$1", Style::Plain), None);
