@@ -5,12 +5,12 @@ use std::sync::Arc;
 use actix::prelude::*;
 use tokio::sync::OwnedSemaphorePermit;
 
+use super::wiring::{Event, Events, Wiring};
 use crate::error::Result;
 use crate::ops::operator::{Message, Worker};
 use crate::ops::shared::spill::Budget;
 use crate::plan::Plan;
 use crate::stage::{ReducerStage, Restore, Work};
-use super::wiring::{Event, Events, Wiring};
 
 pub struct Reducer {
     /// Lent to the work in hand, and not returned by work that fails.

@@ -5,6 +5,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::chain::Chain;
+use super::cold::{SpillMessage, Spilled};
+use super::{Context, Outgoing, Report, Work};
 use crate::data::Micros;
 use crate::error::{Error, Result};
 use crate::ops::operator::{Emit, Message, OpError, Operator, Port, Progress, Summary, Worker};
@@ -12,17 +15,13 @@ use crate::ops::shared::spill::{Budget, Reservation};
 use crate::ops::stateful::aggregate::Aggregate;
 use crate::ops::stateful::distinct::Distinct;
 use crate::ops::stateful::gather::Gather;
-use crate::ops::stateful::join::Join;
-use crate::ops::stateful::join::Route;
+use crate::ops::stateful::join::{Join, Route};
 use crate::ops::stateful::sort::Sort;
 use crate::plan::{Mode, Op, Plan, SinkPlan};
 use crate::protocol::manifest::LogRef;
 use crate::storage::locked;
-use crate::storage::log::{Log, self};
+use crate::storage::log::{self, Log};
 use crate::storage::state::StateFolder;
-use super::{Context, Outgoing, Report, Work};
-use super::chain::Chain;
-use super::cold::{SpillMessage, Spilled};
 
 /// What a node's workers last committed.
 #[derive(Clone, Serialize, Deserialize)]

@@ -10,13 +10,13 @@ use std::sync::Arc;
 
 use timely::scheduling::Activator;
 
+use super::packet::{Content, Letter, Mail};
+use super::{guarded, wire};
 use crate::error::{Error, Result};
 use crate::ops::operator::{Port, Worker};
 use crate::ops::shared::spill::Budget;
 use crate::plan::Plan;
 use crate::stage::{Report, Work};
-use super::{guarded, wire};
-use super::packet::{Content, Letter, Mail};
 
 /// Less would leave a network idle.
 const LEAST_WINDOW: usize = 256 << 10;

@@ -8,13 +8,13 @@ use timely::dataflow::operators::Concatenate;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 use timely::dataflow::{Scope, Stream};
 
+use super::context::Desk;
+use super::guarded;
+use super::operator::{Exit, Operator, Stage};
+use super::packet::{ByAddress, Mail};
 use crate::ops::operator::Port;
 use crate::plan::{Op, Plan};
 use crate::stage::ReducerStage;
-use super::guarded;
-use super::context::Desk;
-use super::operator::{Exit, Operator, Stage};
-use super::packet::{ByAddress, Mail};
 
 type Streams<'scope> = Vec<Stream<'scope, u64, Mail>>;
 

@@ -7,8 +7,8 @@
 
 mod context;
 mod graph;
-mod packet;
 mod operator;
+mod packet;
 mod wire;
 
 use std::cell::RefCell;
@@ -26,6 +26,7 @@ use timely::communication::allocator::ProcessBuilder;
 use timely::communication::allocator::zero_copy::initialize::initialize_networking_from_sockets;
 use timely::communication::{AllocatorBuilder, Hooks, WorkerGuards};
 
+use super::link::Link;
 use crate::data::Micros;
 use crate::error::{Error, IoContext, Result};
 use crate::job::Job;
@@ -34,7 +35,6 @@ use crate::ops::shared::spill::Budget;
 use crate::plan::Plan;
 use crate::stage::{Control, ReducerStage, Report, Restore, Saved, Work};
 use crate::storage::locked;
-use super::link::Link;
 
 /// Of the process as a whole.
 pub enum Event {

@@ -5,11 +5,11 @@ use std::time::Instant;
 use timely::dataflow::channels::pushers::Output;
 use timely::dataflow::operators::Capability;
 
+use super::context::Desk;
+use super::packet::{Content, Mail};
 use crate::error::Result;
 use crate::ops::operator::{Message, Port};
 use crate::stage::{MapperStage, Outgoing, ReducerStage};
-use super::context::Desk;
-use super::packet::{Content, Mail};
 
 /// A reducer's steps before the others have their turn. A mapper does one, so that its rows are taken
 /// while they are in the cache.

@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::packet::{Content, Letter};
+use crate::data::codec::{self, Malformed};
 use crate::data::{Batch, Block, Change, Column, Specials, Type};
-use crate::data::codec::{Malformed, self};
 use crate::ops::operator::{Message, Port};
 use crate::ops::shared::cells;
 use crate::ops::shared::keys::{Keyed, Keys};
 use crate::ops::stateful::aggregate::Combined;
 use crate::ops::stateful::join::JoinMessage;
 use crate::plan::{Op, Plan};
-use super::packet::{Content, Letter};
 
 #[derive(Serialize, Deserialize)]
 enum Head {

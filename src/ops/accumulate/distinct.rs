@@ -3,11 +3,11 @@
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
-use crate::data::{Column, Failures, Positions};
-use crate::ops::shared::order::Order;
 use super::Accumulator;
 use super::distinct_set::DistinctSet;
 use super::states::{Aggregate, alter};
+use crate::data::{Column, Failures, Positions};
+use crate::ops::shared::order::Order;
 
 /// Calls `add` with bytes that stand for each value of `column` that is not null.
 fn each_identity<S>(column: &Column, add: impl Fn(&mut S, &[u8])) -> impl FnMut(&mut S, usize) {
@@ -42,7 +42,11 @@ impl Aggregate for CountDistinct {
         seen.merge(other);
     }
 
-    fn finish<'a>(&self, states: impl Iterator<Item = &'a DistinctSet>, _: &mut Failures) -> Column {
+    fn finish<'a>(
+        &self,
+        states: impl Iterator<Item = &'a DistinctSet>,
+        _: &mut Failures,
+    ) -> Column {
         states.map(|seen| Some(seen.count() as i64)).collect()
     }
 

@@ -156,7 +156,8 @@ mod tests {
             let mut bytes = Vec::new();
             codec::encode_into(&seen, &mut bytes);
             for mut seen in [codec::decode(&mut &bytes[..]).unwrap(), seen] {
-                let mut values: Vec<_> = DistinctSet::drain(&mut seen).map(Bytes::into_vec).collect();
+                let mut values: Vec<_> =
+                    DistinctSet::drain(&mut seen).map(Bytes::into_vec).collect();
                 values.sort();
                 assert!(values.iter().eq(&model));
             }

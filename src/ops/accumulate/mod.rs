@@ -3,10 +3,10 @@
 mod bind;
 mod call;
 mod distinct;
+mod distinct_set;
 mod float;
 mod ordered;
 mod packed;
-mod distinct_set;
 mod states;
 mod sum;
 #[cfg(test)]
@@ -18,8 +18,8 @@ pub use bind::AggregateBinder;
 pub(super) use call::AGGREGATES;
 pub use call::Call;
 pub use distinct::alter_sets;
-pub(super) use states::Aggregate;
 pub use distinct_set::DistinctSet;
+pub(super) use states::Aggregate;
 
 use crate::data::codec::Malformed;
 use crate::data::{Column, Failures, Positions};

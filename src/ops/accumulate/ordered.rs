@@ -7,11 +7,11 @@ use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+use super::packed::{Unpacker, pack};
+use super::states::{Aggregate, each_value};
 use crate::data::{Column, Failures, Positions, Specials, Style, Type};
 use crate::ops::expr::{Ranked, TextWriter};
 use crate::ops::shared::order::{Order, write_position};
-use super::packed::{Unpacker, pack};
-use super::states::{Aggregate, each_value};
 
 pub type Bytes = SmallVec<[u8; 16]>;
 

@@ -2,8 +2,7 @@
 //!
 //! This differs from `shared::cells`, and has to: checkpoints hold these bytes for `arg_min` and its kin.
 
-use crate::data::match_column;
-use crate::data::{Block, Column, Span, Specials, Text, Type, codec};
+use crate::data::{Block, Column, Span, Specials, Text, Type, codec, match_column};
 use crate::ops::expr::with_scalar_type;
 
 /// Each cell starts with its styled length plus one, or with 0 for null.

@@ -44,7 +44,9 @@ pub trait Aggregate: Clone + Send + Sync + 'static {
 pub type Factory = Arc<dyn Fn() -> Box<dyn Accumulator> + Send + Sync>;
 
 pub fn factory<A: Aggregate>(aggregate: A) -> Factory {
-    Arc::new(move || Box::new(States { aggregate: aggregate.clone(), states: Vec::new(), state_bytes: 0 }))
+    Arc::new(move || {
+        Box::new(States { aggregate: aggregate.clone(), states: Vec::new(), state_bytes: 0 })
+    })
 }
 
 /// Calls `add` with each value of `column` that is not null.
@@ -84,7 +86,9 @@ pub fn alter<A: Aggregate>(
     accumulator: &mut dyn Accumulator,
     change: impl FnOnce(&mut [A::State]),
 ) {
-    if let Some(States::<A> { states, state_bytes, .. }) = (accumulator as &mut dyn Any).downcast_mut() {
+    if let Some(States::<A> { states, state_bytes, .. }) =
+        (accumulator as &mut dyn Any).downcast_mut()
+    {
         change(states);
         *state_bytes = states.iter().map(A::heap_bytes).sum();
     }

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use crate::data::{Column, Failures, Positions, Type};
-use crate::ops::accumulate::Call;
-use crate::ops::accumulate::Aggregate;
-use crate::ops::expr::Expr;
 use super::Combiner;
 use super::steps::{group_cells, read_value, write_value};
+use crate::data::{Column, Failures, Positions, Type};
+use crate::ops::accumulate::{Aggregate, Call};
+use crate::ops::expr::Expr;
 
 impl Call {
     pub fn listing(args: Vec<Expr>) -> Self {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
+use super::{CellError, CodeError};
 use crate::data::{Batch, Column, Failures, Print, Scalar, Span, Specials, TextBuilder, Type};
 use crate::ops::shared::batching::{CELL_BYTES, Oversized};
-use super::{CellError, CodeError};
 
 /// A cell to emit. `From` makes one of text, a number, a boolean, or an `Option` of those.
 #[derive(Clone, Debug, PartialEq)]

@@ -7,14 +7,14 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::output::has_room;
+use super::row::Rows;
+use super::{Mapper, Output, Partitioner, Reducer};
+use crate::data::codec::{self, Malformed};
 use crate::data::{Batch, Column, Failures, Specials, Text, TextBuilder, Type};
-use crate::data::codec::{Malformed, self};
 use crate::ops::operator::Rejected;
 use crate::ops::shared::batching::Oversized;
 use crate::ops::shared::keys::Keys;
-use super::{Mapper, Output, Partitioner, Reducer};
-use super::output::has_room;
-use super::row::Rows;
 
 type Apply = dyn Fn(Batch, &mut Vec<Rejected>) -> Result<Batch, Oversized> + Send + Sync;
 

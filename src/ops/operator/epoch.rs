@@ -36,4 +36,3 @@ pub struct Summary {
     pub levels: Levels,
     pub next_deadline: Option<Micros>,
 }
-

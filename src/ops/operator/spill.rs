@@ -50,7 +50,8 @@ pub trait Spill {
     ) -> Result<(), OpError>;
 
     /// Pushes what [`Spill::spill`] spilled.
-    fn replay(&mut self, kind: InputKind, chunk: Chunk, out: &mut Vec<Emit>) -> Result<(), OpError>;
+    fn replay(&mut self, kind: InputKind, chunk: Chunk, out: &mut Vec<Emit>)
+    -> Result<(), OpError>;
 
     /// Cuts a checkpoint record into one for each bucket that it touches.
     fn split(&self, record: &[u8], write: BucketWriter) -> Result<(), OpError>;

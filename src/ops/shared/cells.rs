@@ -2,7 +2,10 @@
 //!
 //! One byte leads: 0 for null, the length plus one, or 255 and then four bytes of length and style.
 
-use crate::data::{Block, Column, Date, Decimal, Scalar, Span, Specials, Text, Timestamp, Type, Uniform, match_column};
+use crate::data::{
+    Block, Column, Date, Decimal, Scalar, Span, Specials, Text, Timestamp, Type, Uniform,
+    match_column,
+};
 
 const LONG: u8 = 255;
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use twox_hash::XxHash3_64;
 
+use super::cells::{self, Packed};
 use crate::data::{Batch, Block, Column, Span, Specials, Style, Text, Type, match_column};
-use super::cells::{Packed, self};
 
 #[inline]
 pub fn hash(key: &[u8]) -> u64 {

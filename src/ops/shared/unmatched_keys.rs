@@ -7,9 +7,9 @@ use std::cmp::Reverse;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::data::{Micros, Type};
-use crate::ops::near::{Misses, self};
 use super::state::search::StoredRow;
+use crate::data::{Micros, Type};
+use crate::ops::near::{self, Misses};
 
 pub const BUCKETS: usize = 256;
 
@@ -128,7 +128,11 @@ pub struct Tally {
 
 impl Tally {
     /// Of these buckets of all the shares. Keeps `limit` groups.
-    pub fn new(shares: &[UnmatchedKeys], buckets: impl Iterator<Item = usize>, limit: usize) -> Self {
+    pub fn new(
+        shares: &[UnmatchedKeys],
+        buckets: impl Iterator<Item = usize>,
+        limit: usize,
+    ) -> Self {
         let mut tally = Self::default();
         let Some(UnmatchedKeys { types, .. }) = shares.first() else { return tally };
         tally.misses.has_words = shares.iter().any(|share| share.has_words);

@@ -49,4 +49,3 @@ impl Worker {
         owner(hash, self.count) == self.index
     }
 }
-

@@ -3,12 +3,17 @@
 use std::io;
 use std::sync::Arc;
 
-use crate::data::{Counts, Levels, Micros};
 use crate::data::codec::Malformed;
-use crate::ops::operator::{ByKind, Checkpoint, Emit, Epoch, InputKind, Message, OpError, Operator, Outlet, Port, Progress, RecordWriter, Spill, Summary, Worker};
+use crate::data::{Counts, Levels, Micros};
+use crate::ops::operator::{
+    ByKind, Checkpoint, Emit, Epoch, InputKind, Message, OpError, Operator, Outlet, Port, Progress,
+    RecordWriter, Spill, Summary, Worker,
+};
 use crate::ops::shared::keys::Keyed;
 use crate::ops::shared::spill::SpillWriter;
-use crate::ops::shared::state::{BucketWriter, Chunk, Duplicates, HashTable, Items, Layout, Lifetime, NONE, Ref, Replay, Store};
+use crate::ops::shared::state::{
+    BucketWriter, Chunk, Duplicates, HashTable, Items, Layout, Lifetime, NONE, Ref, Replay, Store,
+};
 
 #[derive(Debug)]
 pub struct DistinctSpec {
@@ -147,7 +152,11 @@ impl Spill for Distinct {
         out: &mut Vec<Emit>,
     ) -> Result<(), OpError> {
         let rows = self.take_keyless(message, out);
-        Ok(writers[InputKind::Main as usize].write_rows(self.fresh.layout(), &rows, self.epoch.now)?)
+        Ok(writers[InputKind::Main as usize].write_rows(
+            self.fresh.layout(),
+            &rows,
+            self.epoch.now,
+        )?)
     }
 
     fn replay(&mut self, _: InputKind, chunk: Chunk, _: &mut Vec<Emit>) -> Result<(), OpError> {

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::ops::operator::{Checkpoint, Emit, Epoch, OpError, Operator, Outlet, Message, Port, Progress, Summary};
+use crate::ops::operator::{
+    Checkpoint, Emit, Epoch, Message, OpError, Operator, Outlet, Port, Progress, Summary,
+};
 
 #[derive(Default)]
 pub struct Gather {
@@ -15,7 +17,9 @@ impl Operator for Gather {
     }
 
     fn push(&mut self, message: Message, out: &mut Vec<Emit>) -> Result<(), OpError> {
-        let Message::Plain(batch) = message else { unreachable!("the plan sends a sink only rows") };
+        let Message::Plain(batch) = message else {
+            unreachable!("the plan sends a sink only rows")
+        };
         out.push(Emit::Rows(Outlet::Main, batch));
         Ok(())
     }

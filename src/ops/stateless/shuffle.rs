@@ -22,7 +22,12 @@ pub fn empty_selections(rows: usize, workers: usize) -> Vec<Vec<u32>> {
 }
 
 /// `selections` are by worker.
-pub fn send_selections(port: Port, rows: Keyed, selections: Vec<Vec<u32>>, mut send: impl FnMut(usize, Message)) {
+pub fn send_selections(
+    port: Port,
+    rows: Keyed,
+    selections: Vec<Vec<u32>>,
+    mut send: impl FnMut(usize, Message),
+) {
     let rows = Arc::new(rows);
     for (worker, own) in selections.into_iter().enumerate().filter(|(_, own)| !own.is_empty()) {
         send(worker, Message::Rows(port, rows.clone(), Some(own)));

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use crate::data::{Batch, Cell, Column, Failures, Specials, Style, Text, TextBuilder};
 use crate::ops::expr::{Expr, Program, Source};
 use crate::ops::operator::Rejected;
-use crate::ops::shared::batching::{BATCH_BYTES, BATCH_ROWS, Oversized, self};
+use crate::ops::shared::batching::{self, BATCH_BYTES, BATCH_ROWS, Oversized};
 
 /// An entry of `select` such as `unnest(items) AS item` or `unnest(items).sku`.
 pub struct Call<'a> {

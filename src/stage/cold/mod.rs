@@ -9,15 +9,18 @@ mod state;
 use std::ops::Range;
 use std::sync::Arc;
 
-use state::{PlannedLoad, SpilledState};
 use pass::{Bucket, BucketPass};
+use state::{PlannedLoad, SpilledState};
 
+use super::reducer::new_operator;
+use super::{Report, Restore, Work};
 use crate::data::Counts;
-use crate::ops::operator::{ByKind, Emit, InputKind, Message, OpError, Operator, Outcome, Payload, Port, Progress, Spill, Worker};
+use crate::ops::operator::{
+    ByKind, Emit, InputKind, Message, OpError, Operator, Outcome, Payload, Port, Progress, Spill,
+    Worker,
+};
 use crate::ops::shared::spill::{Budget, SpillReader, SpillWriter, SpilledRuns};
 use crate::plan::{Mode, Op, Plan};
-use super::{Report, Restore, Work};
-use super::reducer::new_operator;
 
 pub struct Spilled {
     plan: Arc<Plan>,
@@ -102,7 +105,8 @@ impl Spilled {
 
     pub fn restore(&mut self, from: &Restore, spiller: &mut dyn Operator) -> Result<(), OpError> {
         let writer = SpillWriter::new(&self.budget.disk, self.room);
-        self.stored = Some(SpilledState::open(from, self.worker, spill(spiller), writer, self.room)?);
+        self.stored =
+            Some(SpilledState::open(from, self.worker, spill(spiller), writer, self.room)?);
         Ok(())
     }
 
@@ -163,12 +167,15 @@ impl Spilled {
                 Phase::Spilling(right.map(SpillWriter::seal).collect::<Result<_, _>>()?)
             }
             Phase::Spilling(sealed) if running.closed[Port::Main as usize] => {
-                let (mut sealed, mut kinds) = (sealed.into_iter(), ByKind::<Arc<SpilledRuns>>::default());
+                let (mut sealed, mut kinds) =
+                    (sealed.into_iter(), ByKind::<Arc<SpilledRuns>>::default());
                 for (kind, writer) in kinds.iter_mut().zip(&mut running.writers) {
                     *kind = Arc::new(sealed.next().map_or_else(|| writer.seal(), Ok)?);
                 }
                 // Its own goes by mail too, so the epoch cannot end before a shard that it lent itself.
-                out.extend(peers.map(|peer| Emit::Peer(peer, SpillMessage::Input(kinds.clone()).into())));
+                out.extend(
+                    peers.map(|peer| Emit::Peer(peer, SpillMessage::Input(kinds.clone()).into())),
+                );
                 Phase::Gathering
             }
             Phase::Gathering if running.gathered.len() == peers.len() => {
@@ -256,7 +263,8 @@ impl Spilled {
 
     /// `reserve` is the memory that the reducer could count on if it were not cold.
     pub fn finish(&mut self, counts: &mut Counts, reserve: usize) -> Report {
-        let EpochState { outcome, spilled_bytes, .. } = self.running.take().expect("an epoch ends once");
+        let EpochState { outcome, spilled_bytes, .. } =
+            self.running.take().expect("an epoch ends once");
         *counts += outcome.counts;
         let Some(stored) = &mut self.stored else {
             return Report { levels: outcome.after.levels, ..Report::default() };

@@ -3,12 +3,15 @@
 use std::io;
 use std::sync::Arc;
 
-use crate::ops::operator::{ByKind, Contents, Emit, Epoch, InputKind, OpError, Operator, Outcome, Port, Progress, RecordWriter, Size, Sliced, Spill};
+use super::spill;
+use super::state::SpilledState;
+use crate::ops::operator::{
+    ByKind, Contents, Emit, Epoch, InputKind, OpError, Operator, Outcome, Port, Progress,
+    RecordWriter, Size, Sliced, Spill,
+};
 use crate::ops::shared::spill::SpillReader;
 use crate::ops::shared::state::Chunk;
 use crate::stage::Control;
-use super::spill;
-use super::state::SpilledState;
 
 pub struct Bucket<'a> {
     number: usize,

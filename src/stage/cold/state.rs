@@ -13,7 +13,7 @@ use crate::ops::operator::{OpError, Outcome, Size, Spill, Worker};
 use crate::ops::shared::spill::{SpillReader, SpillWriter};
 use crate::protocol::manifest::LogRef;
 use crate::stage::{Report, Restore};
-use crate::storage::log::{Log, self};
+use crate::storage::log::{self, Log};
 
 /// How much an epoch with little else to do compacts, so that it holds up no arrival for long.
 const STEP_BYTES: u64 = 8 << 20;

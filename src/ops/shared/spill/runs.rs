@@ -4,12 +4,12 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::{Disk, ReadAhead, TempFile};
 use crate::data::{Block, Micros, Specials};
 use crate::ops::shared::batching::BATCH_ROWS;
-use crate::ops::shared::cells::{array, self};
+use crate::ops::shared::cells::{self, array};
 use crate::ops::shared::keys::{BUCKETS, Keyed, bucket};
 use crate::ops::shared::state::{Chunk, HashTable, Layout, Store};
-use super::{Disk, ReadAhead, TempFile};
 
 /// A larger run would be sorted outside the cache.
 const MAX_RUN_BYTES: usize = 8 << 20;

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::data::{Batch, Block, Column, LOOKAHEAD, Micros, Specials, Text, Type};
-use crate::ops::shared::cells::{array, self};
-use crate::ops::shared::keys::{Keyed, Keys};
 use super::{Chunk, HashTable, Hit, NONE};
+use crate::data::{Batch, Block, Column, LOOKAHEAD, Micros, Specials, Text, Type};
+use crate::ops::shared::cells::{self, array};
+use crate::ops::shared::keys::{Keyed, Keys};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StoredColumn {

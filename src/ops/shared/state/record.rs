@@ -66,7 +66,9 @@ impl<'a> Entries<'a> {
             cells::checked_end(body, name_len, Type::Text)?;
             Some(RawRow { entry, body, key: cells::split(&body[name_len..]).0 })
         };
-        std::iter::from_fn(move || (!rest.is_empty()).then(|| split_row(&mut rest).ok_or_else(cut_short)))
+        std::iter::from_fn(move || {
+            (!rest.is_empty()).then(|| split_row(&mut rest).ok_or_else(cut_short))
+        })
     }
 
     pub fn names(self) -> impl Iterator<Item = Item<'a>> {
@@ -84,9 +86,16 @@ fn cut_short() -> Malformed {
 }
 
 /// Makes sure that a row's body has a whole cell of each column's type.
-pub fn check_cells(body: &[u8], name_len: usize, columns: &[StoredColumn]) -> Result<(), Malformed> {
+pub fn check_cells(
+    body: &[u8],
+    name_len: usize,
+    columns: &[StoredColumn],
+) -> Result<(), Malformed> {
     let mut types = std::iter::once(Type::Text).chain(columns.iter().map(|column| column.ty));
-    types.try_fold(name_len, |at, ty| cells::checked_end(body, at, ty)).map(drop).ok_or_else(cut_short)
+    types
+        .try_fold(name_len, |at, ty| cells::checked_end(body, at, ty))
+        .map(drop)
+        .ok_or_else(cut_short)
 }
 
 /// Appends a row as an entry.
@@ -127,7 +136,11 @@ impl<'a> Items<'a> {
 
     pub fn of_rows(bytes: &'a [u8], layout: &Layout) -> Result<Self, Malformed> {
         let name_len = 8 * layout.words();
-        let item = |RawRow { entry, body, key }| Item { bytes: entry, words: &body[..name_len], hash: keys::hash(key) };
+        let item = |RawRow { entry, body, key }| Item {
+            bytes: entry,
+            words: &body[..name_len],
+            hash: keys::hash(key),
+        };
         let items = Entries { bytes, name_len }.rows().map(|row| row.map(item));
         Ok(Self { lead: &[], items: items.collect::<Result<_, _>>()? })
     }

@@ -5,11 +5,11 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use smallvec::SmallVec;
 
+use super::{HashTable, Hit, Layout, NONE, Ref};
 use crate::data::{Batch, Micros, Specials};
 use crate::ops::shared::batching::{BATCH_BYTES, BATCH_ROWS};
 use crate::ops::shared::error::OpError;
-use crate::ops::shared::keys::{Keyed, Keys, self};
-use super::{HashTable, Hit, Layout, NONE, Ref};
+use crate::ops::shared::keys::{self, Keyed, Keys};
 
 /// Which rows stay when a key comes again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,11 +6,11 @@
 
 use std::hint::select_unpredictable;
 
+use super::bloom::{Bits, BloomFilter};
 use crate::data::{LOOKAHEAD, Span, keep, prefetch};
-use crate::ops::shared::cells::{array, self};
+use crate::ops::shared::cells::{self, array};
 use crate::ops::shared::error::OpError;
 use crate::ops::shared::keys::{Keys, owner};
-use super::bloom::{Bits, BloomFilter};
 
 /// A record's offset in its arena, in units of [`ALIGN`] bytes. Later records have larger ones.
 pub type Ref = u32;

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use crate::ops::operator::{Message, OpError, Port, Worker};
-use crate::ops::shared::keys::Keyed;
-use crate::ops::stateless::shuffle;
-use crate::ops::stateless::project::Unkeyed;
 use super::group_cache::GroupCache;
 use super::groups::Groups;
 use super::message::Combined;
 use super::packer::Packer;
 use super::spec::AggregateSpec;
+use crate::ops::operator::{Message, OpError, Port, Worker};
+use crate::ops::shared::keys::Keyed;
+use crate::ops::stateless::project::Unkeyed;
+use crate::ops::stateless::shuffle;
 
 /// The table is sent on at this size, which keeps it in the cache.
 const MAX_GROUPS: usize = 1 << 16;

@@ -3,11 +3,11 @@
 
 use std::sync::Arc;
 
+use super::groups::Groups;
 use crate::data::{Column, Positions, Text};
 use crate::ops::operator::OpError;
 use crate::ops::shared::cells::{array, short_mask};
 use crate::ops::stateless::project::Unkeyed;
-use super::groups::Groups;
 
 /// A smaller batch would not repay the effort.
 const MIN_ROWS: usize = 64;

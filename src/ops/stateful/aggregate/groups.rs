@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
-use crate::data::{Batch, Column, Decimal, Failures, Positions, Span, Specials, Style, Text, TextBuilder, keep};
-use crate::data::codec::{Malformed, self};
+use super::spec::AggregateSpec;
+use crate::data::codec::{self, Malformed};
+use crate::data::{
+    Batch, Column, Decimal, Failures, Positions, Span, Specials, Style, Text, TextBuilder, keep,
+};
 use crate::ops::accumulate::{Accumulator, DistinctSet, alter_sets};
 use crate::ops::operator::OpError;
+use crate::ops::shared::batching::{self, BATCH_BYTES, BATCH_ROWS};
 use crate::ops::shared::cells;
-use crate::ops::shared::batching::{BATCH_BYTES, BATCH_ROWS, self};
 use crate::ops::shared::keys::{Keyed, Keys};
 use crate::ops::shared::state::{HashTable, NONE, Ref};
-use super::spec::AggregateSpec;
 
 /// Groups in transit or in a checkpoint, numbered from 0.
 pub struct Partials {

@@ -1,10 +1,10 @@
 //! What a combiner sends to the reducers, besides the rows that it passes on untouched.
 
+use super::groups::{Partials, numbers};
+use super::spec::AggregateSpec;
 use crate::data::codec::Malformed;
 use crate::ops::operator::Payload;
 use crate::ops::shared::state::Chunk;
-use super::groups::{Partials, numbers};
-use super::spec::AggregateSpec;
 
 pub enum Combined {
     Partials(Partials),

@@ -286,7 +286,8 @@ impl Checkpoint for Aggregate {
 
     fn restore(&mut self, record: &[u8], only_owned: bool) -> Result<(), Malformed> {
         self.restored_from_all |= only_owned;
-        let (record, Worker { index, count, .. }) = (Record::decode(&self.spec, record)?, self.worker);
+        let (record, Worker { index, count, .. }) =
+            (Record::decode(&self.spec, record)?, self.worker);
         let owned = self.spec.by_owner(record.keys(), count).swap_remove(index);
         if !only_owned && owned.len() < record.keys().len() {
             return Err(Malformed("the partitioner has changed under the same name".into()));

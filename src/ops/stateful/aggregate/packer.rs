@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
+use super::message::{Combined, PackedRows};
+use super::spec::AggregateSpec;
 use crate::data::{Block, Specials, prefetch};
 use crate::ops::operator::Message;
 use crate::ops::shared::keys::{Keyed, bucket};
 use crate::ops::shared::state::Chunk;
-use super::message::{Combined, PackedRows};
-use super::spec::AggregateSpec;
 
 /// Of all workers together, at most.
 const PARTS: usize = 512;

@@ -5,13 +5,13 @@
 
 use std::sync::Arc;
 
-use crate::data::prefetch;
-use crate::ops::operator::OpError;
-use crate::ops::shared::state::Chunk;
 use super::groups::{Groups, numbers};
 use super::message::PackedRows;
 use super::packer::{part_of, parts_per_worker};
 use super::spec::AggregateSpec;
+use crate::data::prefetch;
+use crate::ops::operator::OpError;
+use crate::ops::shared::state::Chunk;
 
 struct Part {
     groups: Groups,

@@ -4,13 +4,13 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 
-use crate::data::Micros;
-use crate::data::codec::{Malformed, self};
-use crate::ops::operator::RecordWriter;
-use crate::ops::shared::keys::Keys;
 use super::groups::{Groups, Partials, numbers};
 use super::idle::IdleGroups;
 use super::spec::AggregateSpec;
+use crate::data::Micros;
+use crate::data::codec::{self, Malformed};
+use crate::ops::operator::RecordWriter;
+use crate::ops::shared::keys::Keys;
 
 /// How a record starts on disk. Partial aggregates follow a `Merge`.
 #[derive(Serialize, Deserialize)]
@@ -33,7 +33,9 @@ impl Record {
                 partials if partials.keys.len() == times.len() => Ok(Self::Merge(times, partials)),
                 _ => Err(Malformed("its groups and their times differ in number".into())),
             },
-            Header::Forget(keys) => Ok(Self::Forget(Keys::from_text(keys.iter().map(Some).collect()))),
+            Header::Forget(keys) => {
+                Ok(Self::Forget(Keys::from_text(keys.iter().map(Some).collect())))
+            }
         }
     }
 
@@ -59,7 +61,12 @@ impl Record {
     }
 
     /// Replays the record for some of its groups. A group that is known keeps its position.
-    pub fn apply(&self, groups: &[u32], totals: &mut Groups, idle: &mut IdleGroups) -> Result<(), Malformed> {
+    pub fn apply(
+        &self,
+        groups: &[u32],
+        totals: &mut Groups,
+        idle: &mut IdleGroups,
+    ) -> Result<(), Malformed> {
         match self {
             Self::Merge(times, partials) => {
                 let merged = totals.merge(partials, groups, totals.numbered() as u32);
@@ -79,7 +86,11 @@ impl Record {
     }
 }
 
-pub fn write_groups(table: &Groups, last_seen: impl Fn(u32) -> Micros, write: RecordWriter) -> io::Result<()> {
+pub fn write_groups(
+    table: &Groups,
+    last_seen: impl Fn(u32) -> Micros,
+    write: RecordWriter,
+) -> io::Result<()> {
     table.live_batches().try_for_each(|groups| {
         let times = groups.iter().map(|&group| last_seen(group)).collect();
         write(&Record::Merge(times, table.partials(&groups)).encode(&numbers(0, groups.len())))

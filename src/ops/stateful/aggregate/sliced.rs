@@ -8,14 +8,17 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use crate::ops::operator::{Checkpoint, Contents, Emit, InputKind, OpError, Operator, Outcome, Port, Progress, RecordWriter, Size, Sliced, Spill, Worker};
-use crate::ops::shared::cells::array;
-use crate::ops::shared::keys::{BUCKETS, self};
-use crate::ops::shared::spill::{Disk, SpillReader, SpillWriter};
-use crate::ops::shared::state::Chunk;
 use super::Aggregate;
 use super::groups::{Groups, numbers};
 use super::record::{write_forgotten, write_groups};
+use crate::ops::operator::{
+    Checkpoint, Contents, Emit, InputKind, OpError, Operator, Outcome, Port, Progress,
+    RecordWriter, Size, Sliced, Spill, Worker,
+};
+use crate::ops::shared::cells::array;
+use crate::ops::shared::keys::{self, BUCKETS};
+use crate::ops::shared::spill::{Disk, SpillReader, SpillWriter};
+use crate::ops::shared::state::Chunk;
 
 /// One value in one set.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -41,7 +44,12 @@ impl<'a> Member<'a> {
 }
 
 /// Empties the sets into `writer`, if the table has outgrown `room`.
-fn spill_sets(groups: &mut Groups, is_fresh: bool, room: usize, writer: &mut SpillWriter) -> io::Result<()> {
+fn spill_sets(
+    groups: &mut Groups,
+    is_fresh: bool,
+    room: usize,
+    writer: &mut SpillWriter,
+) -> io::Result<()> {
     let (mut item, mut spilled) = (Vec::new(), Ok(()));
     if groups.footprint() >= room {
         groups.alter_sets(|call, sets| {

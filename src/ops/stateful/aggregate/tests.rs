@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use super::*;
 use crate::data::{Batch, Cell, Decimal};
 use crate::ops::accumulate::{AggregateBinder, Call};
-use crate::ops::expr::{Expr, Program, bind};
 use crate::ops::expr::tests::{Table, cells};
+use crate::ops::expr::{Expr, Program, bind};
 use crate::ops::operator::InputKind;
 use crate::ops::shared::spill::{SpillReader, SpillWriter};
 use crate::ops::shared::state::{Layout, StoredColumn};
 use crate::ops::stateless::project::Keying;
-use super::*;
 
 /// By key: the group's position, then its count, sum and average.
 type Results = BTreeMap<Vec<String>, (u64, Vec<String>)>;

@@ -22,7 +22,9 @@ pub use distribution::{JoinMessage, Route, Router};
 use matching::{JoinState, Pass, Prober, Shard};
 pub use spec::{JoinSpec, Kind, Match, Side};
 
-use crate::ops::operator::{Checkpoint, Emit, Epoch, Message, OpError, Operator, Port, Progress, Spill, Summary, Worker};
+use crate::ops::operator::{
+    Checkpoint, Emit, Epoch, Message, OpError, Operator, Port, Progress, Spill, Summary, Worker,
+};
 use crate::ops::shared::keys::Keyed;
 use crate::ops::shared::state::{HashTable, Ref};
 

@@ -98,7 +98,11 @@ impl JoinSpec {
 
     pub fn right_duplicates(&self) -> Duplicates {
         // A row that is taken back must uncover the one that it had replaced.
-        if self.matching == Match::Latest && !self.right_changes { Duplicates::Latest } else { Duplicates::All }
+        if self.matching == Match::Latest && !self.right_changes {
+            Duplicates::Latest
+        } else {
+            Duplicates::All
+        }
     }
 
     pub fn left_lifetime(&self) -> Lifetime {

@@ -5,12 +5,12 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::records::{self, HEADER, key_and_row, key_start};
+use super::runs::{Shape, Sorted};
 use crate::data::{Batch, Block, Column};
 use crate::ops::shared::batching::{BATCH_BYTES, BATCH_ROWS};
-use crate::ops::shared::cells::{array, self};
+use crate::ops::shared::cells::{self, array};
 use crate::ops::shared::spill::ReadAhead;
-use super::records::{HEADER, key_and_row, key_start, self};
-use super::runs::{Shape, Sorted};
 
 /// The rows of all workers.
 pub struct Gathered {

@@ -5,13 +5,16 @@ use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
 
-use crate::ops::operator::{Checkpoint, Emit, Epoch, Message, OpError, Operator, Outlet, Payload, Port, Progress, Summary, Worker};
-use crate::ops::shared::spill::Budget;
 use super::SortKey;
 use super::merge::Merge;
 use super::ranges::Ranges;
 use super::runs::Sorted;
 use super::sorter::Sorter;
+use crate::ops::operator::{
+    Checkpoint, Emit, Epoch, Message, OpError, Operator, Outlet, Payload, Port, Progress, Summary,
+    Worker,
+};
+use crate::ops::shared::spill::Budget;
 
 const RANGE_BYTES: usize = 768 << 10;
 /// How many ranges for each worker may be under way. This bounds their memory, so their messages

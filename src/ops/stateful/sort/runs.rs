@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
+use super::records::Records;
 use crate::data::{Specials, Type};
 use crate::ops::shared::spill::{Reservation, TempFile};
-use super::records::Records;
 
 /// How much of a run on disk is read at once.
 pub const WINDOW: Range<usize> = 4 << 10..128 << 10;

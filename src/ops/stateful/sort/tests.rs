@@ -3,13 +3,13 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use crate::data::{Batch, Cell, Decimal, Failures};
-use crate::ops::expr::{Program, bind};
-use crate::ops::expr::tests::{Table, cells};
-use crate::ops::shared::spill::Budget;
 use super::bind_order;
 use super::ranges::Ranges;
 use super::sorter::Sorter;
+use crate::data::{Batch, Cell, Decimal, Failures};
+use crate::ops::expr::tests::{Table, cells};
+use crate::ops::expr::{Program, bind};
+use crate::ops::shared::spill::Budget;
 
 fn budget(bytes: usize) -> Budget {
     Budget::new(bytes, 1, 1, Arc::new(()))

@@ -6,12 +6,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::message::{JoinMessage, Remote};
+use super::remote::{Loans, Replicas};
 use crate::ops::operator::{Emit, OpError, Worker};
 use crate::ops::shared::state::{Ref, Store};
 use crate::ops::stateful::join::matching::{Shard, Shards};
 use crate::ops::stateful::join::spec::JoinSpec;
-use super::message::{JoinMessage, Remote};
-use super::remote::{Loans, Replicas};
 
 pub struct Lending {
     worker: Worker,
@@ -53,7 +53,12 @@ impl Lending {
         self.replicas.as_ref().map_or(0, Replicas::footprint)
     }
 
-    pub fn receive(&mut self, message: JoinMessage, right: &Store, out: &mut Vec<Emit>) -> Result<(), OpError> {
+    pub fn receive(
+        &mut self,
+        message: JoinMessage,
+        right: &Store,
+        out: &mut Vec<Emit>,
+    ) -> Result<(), OpError> {
         match message {
             JoinMessage::Shard(owner, shard) => self.shards[owner] = Some(shard),
             JoinMessage::Released(rows) => self.marks.local.push(rows),
@@ -94,7 +99,13 @@ impl Lending {
     }
 
     /// Lends hot keys to other processes, and adds those that it has borrowed to `shards`.
-    pub fn settle_loans(&mut self, spec: &JoinSpec, right: &Store, shards: &mut Shards, out: &mut Vec<Emit>) -> Result<(), OpError> {
+    pub fn settle_loans(
+        &mut self,
+        spec: &JoinSpec,
+        right: &Store,
+        shards: &mut Shards,
+        out: &mut Vec<Emit>,
+    ) -> Result<(), OpError> {
         if let Some(borrowed) = self.loans.settle(spec, right, out)? {
             shards.stand_in(self.worker.neighbours(), &borrowed);
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::data::codec::{Malformed, self};
+use crate::data::codec::{self, Malformed};
 use crate::ops::operator::{Emit, Payload};
 use crate::ops::shared::state::{Ref, ReplicaUpdate};
 use crate::ops::stateful::join::matching::Shard;

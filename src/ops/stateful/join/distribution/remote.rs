@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::message::{JoinMessage, Remote};
 use crate::ops::operator::{Emit, OpError, Worker};
 use crate::ops::shared::state::{ReplicaUpdate, Store};
 use crate::ops::stateful::join::matching::Shard;
 use crate::ops::stateful::join::spec::{JoinSpec, Match};
-use super::message::{JoinMessage, Remote};
 
 /// By owner.
 #[derive(Default)]
@@ -29,7 +29,12 @@ impl Replicas {
     }
 
     /// Returns the replica once it has all of the epoch's changes.
-    pub fn update(&mut self, owner: usize, update: &ReplicaUpdate, like: &Store) -> Result<Option<&Arc<Shard>>, OpError> {
+    pub fn update(
+        &mut self,
+        owner: usize,
+        update: &ReplicaUpdate,
+        like: &Store,
+    ) -> Result<Option<&Arc<Shard>>, OpError> {
         let replica = self.0.entry(owner).or_insert_with(|| Shard::shared(like.emptied()));
         let is_whole = Shard::rows_mut(replica).apply_update(update)?;
         replica.forget_pairs();
@@ -53,10 +58,16 @@ pub struct Loans {
 
 impl Loans {
     /// Answers requests and takes up offers. If there is a new loan, returns all the borrowed rows.
-    pub fn settle(&mut self, spec: &JoinSpec, right: &Store, out: &mut Vec<Emit>) -> Result<Option<Arc<Shard>>, OpError> {
+    pub fn settle(
+        &mut self,
+        spec: &JoinSpec,
+        right: &Store,
+        out: &mut Vec<Emit>,
+    ) -> Result<Option<Arc<Shard>>, OpError> {
         let Self { asked, offered, borrowed } = self;
         // A borrower can neither mark a right row nor store a left one.
-        let is_done_at_once = !spec.streaming || spec.matching == Match::Latest && spec.condition.is_none();
+        let is_done_at_once =
+            !spec.streaming || spec.matching == Match::Latest && spec.condition.is_none();
         for (worker, key) in asked.drain(..).filter(|_| is_done_at_once && !spec.tracks_right()) {
             let loan = right.replica_of_key(&key).map(|rows| Remote::Loan(key, rows));
             out.extend(loan.map(|loan| JoinMessage::Remote(loan).to(worker)));

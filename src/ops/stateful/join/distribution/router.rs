@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::ops::operator::{Message, Port, Worker};
-use crate::ops::shared::keys::{Keyed, Keys, owner, self};
-use crate::ops::stateless::shuffle;
 use super::message::{JoinMessage, Remote};
+use crate::ops::operator::{Message, Port, Worker};
+use crate::ops::shared::keys::{self, Keyed, Keys, owner};
+use crate::ops::stateless::shuffle;
 
 /// Keys fall into this many bins when a batch is searched for hot ones.
 const BINS: usize = 256;

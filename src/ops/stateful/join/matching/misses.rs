@@ -1,5 +1,6 @@
 //! Why most rows of a `run` found no partner, as far as a sample of their keys shows.
 
+use super::shards::Shards;
 use crate::data::Counts;
 use crate::ops::near;
 use crate::ops::operator::Emit;
@@ -7,7 +8,6 @@ use crate::ops::shared::keys::Keys;
 use crate::ops::shared::state::HashTable;
 use crate::ops::shared::unmatched_keys::{BUCKETS, Rows, Tally, UnmatchedKeys};
 use crate::ops::stateful::join::spec::JoinSpec;
-use super::shards::Shards;
 
 const SAMPLE_ROWS: usize = 1000;
 

@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::data::{Decimal, Timestamp, prefetch};
-use crate::ops::shared::cells::{Packed, self};
-use crate::ops::shared::state::{HashTable, Hit, Ref, Store};
 use super::shard::Shard;
+use crate::data::{Decimal, Timestamp, prefetch};
+use crate::ops::shared::cells::{self, Packed};
+use crate::ops::shared::state::{HashTable, Hit, Ref, Store};
 
 /// Each key's rows by position.
 #[derive(Default)]

@@ -5,15 +5,15 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::data::{Batch, Column, Decimal, Failures, Scalar, Timestamp};
-use crate::ops::operator::{Emit, Rejected};
-use crate::ops::shared::batching::{BATCH_BYTES, BATCH_ROWS, self};
-use crate::ops::shared::keys::Keyed;
-use crate::ops::shared::state::{HashTable, Hit, NONE, Ref, Store};
-use crate::ops::stateful::join::spec::{JoinSpec, Kind, Match};
 use super::order::{ByTime, Moment};
 use super::shard::Shard;
 use super::shards::Shards;
+use crate::data::{Batch, Column, Decimal, Failures, Scalar, Timestamp};
+use crate::ops::operator::{Emit, Rejected};
+use crate::ops::shared::batching::{self, BATCH_BYTES, BATCH_ROWS};
+use crate::ops::shared::keys::Keyed;
+use crate::ops::shared::state::{HashTable, Hit, NONE, Ref, Store};
+use crate::ops::stateful::join::spec::{JoinSpec, Kind, Match};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -86,7 +86,12 @@ pub struct Probe {
 }
 
 impl Probe {
-    pub fn new(left: Keyed, stored: Option<Vec<Ref>>, is_last_chance: bool, right: &Shards) -> Self {
+    pub fn new(
+        left: Keyed,
+        stored: Option<Vec<Ref>>,
+        is_last_chance: bool,
+        right: &Shards,
+    ) -> Self {
         let rows = left.batch.rows;
         Self {
             heads: right.lookup(&left.keys),
@@ -246,7 +251,8 @@ impl Probe {
             }
             let head = self.heads[self.row];
             let store = &shards[head.shard as usize].rows;
-            let is_old = self.stored.as_ref().is_some_and(|stored| stored[self.row] < self.old_below);
+            let is_old =
+                self.stored.as_ref().is_some_and(|stored| stored[self.row] < self.old_below);
             let floor = if is_old { store.fresh_from() } else { HashTable::FIRST };
             let mut at = match self.resume.take() {
                 Some(_) if one_will_do && self.verdicts[self.row] == Verdict::Matched => NONE,

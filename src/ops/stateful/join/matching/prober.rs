@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
+use super::misses::Sample;
+use super::probe::{Pairs, Probe, SIDE_BY_SIDE, Verdict, pair_batch, prefetch_chains};
+use super::shards::Shards;
+use super::state::JoinState;
+use super::unmatched::{self, Cause};
 use crate::data::Counts;
 use crate::ops::operator::{Emit, Epoch, OpError, Outlet, Port, Progress};
 use crate::ops::shared::keys::{Keyed, Keys};
 use crate::ops::shared::state::{Duplicates, HashTable, Hit, NONE, Ref, Store};
 use crate::ops::stateful::join::spec::{JoinSpec, Match};
-use super::misses::Sample;
-use super::probe::{Pairs, Probe, SIDE_BY_SIDE, Verdict, pair_batch, prefetch_chains};
-use super::shards::Shards;
-use super::state::JoinState;
-use super::unmatched::{Cause, self};
 
 /// A batch that makes more pairs than this is put off until all of them have been counted, so that
 /// a refusal comes before the work, not after it.
@@ -181,7 +181,14 @@ impl Prober {
             // Its wait is over, so the newest row so far is its partner.
             return Ok(Late::Probe(Box::new(Probe::new(rows, None, true, &self.right))));
         }
-        unmatched::emit_unmatched(&self.spec, Port::Main, rows.batch, Cause::NoPartner, counts, out);
+        unmatched::emit_unmatched(
+            &self.spec,
+            Port::Main,
+            rows.batch,
+            Cause::NoPartner,
+            counts,
+            out,
+        );
         Ok(Late::Expired)
     }
 
@@ -263,7 +270,8 @@ impl Prober {
         };
         for row in rows.filter(|row| !is_simply_done(row)) {
             let verdict = probe.verdicts[row];
-            if let (Verdict::Failed, true, Some(stored)) = (verdict, self.pass.has_next, &probe.stored)
+            if let (Verdict::Failed, true, Some(stored)) =
+                (verdict, self.pass.has_next, &probe.stored)
             {
                 self.pass.failed.insert(stored[row]);
                 continue;
@@ -286,7 +294,8 @@ impl Prober {
             }
         }
         if !to_store.is_empty() {
-            let added = left.insert(&probe.left.take(&to_store), Duplicates::All, self.epoch.now)?;
+            let added =
+                left.insert(&probe.left.take(&to_store), Duplicates::All, self.epoch.now)?;
             for (at, row) in added.into_iter().zip(to_store) {
                 if probe.verdicts[row as usize] != Verdict::Open {
                     left.mark_own(at);

@@ -1,15 +1,15 @@
 //! Every worker's right rows, as one prober sees them during an epoch.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use foldhash::HashMap;
 
+use super::order::{ByPosition, ByTime};
+use super::shard::Shard;
 use crate::data::{Batch, Decimal, Timestamp};
 use crate::ops::shared::keys::Keys;
 use crate::ops::shared::state::{HashTable, Hit, Ref, Store};
-use super::order::{ByPosition, ByTime};
-use super::shard::Shard;
 
 pub struct Shards {
     shards: Vec<Arc<Shard>>,

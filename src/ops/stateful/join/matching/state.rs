@@ -4,14 +4,16 @@
 use std::io;
 use std::sync::Arc;
 
-use crate::data::{Batch, Change, Counts, Levels};
+use super::shard::Shard;
+use super::unmatched::{self, Cause};
 use crate::data::codec::Malformed;
-use crate::ops::operator::{Checkpoint, Emit, Epoch, InputKind, OpError, Port, RecordWriter, Summary, Worker};
+use crate::data::{Batch, Change, Counts, Levels};
+use crate::ops::operator::{
+    Checkpoint, Emit, Epoch, InputKind, OpError, Port, RecordWriter, Summary, Worker,
+};
 use crate::ops::shared::keys::Keyed;
 use crate::ops::shared::state::{Chunk, Duplicates, HashTable, Ref, Replay, Store};
 use crate::ops::stateful::join::spec::{JoinSpec, Match};
-use super::shard::Shard;
-use super::unmatched::{Cause, self};
 
 pub struct JoinState {
     pub spec: Arc<JoinSpec>,
@@ -170,7 +172,8 @@ impl Checkpoint for JoinState {
     fn restore(&mut self, record: &[u8], only_owned: bool) -> Result<(), Malformed> {
         let owner = only_owned.then_some(self.worker);
         let port = side_of(record)?;
-        let store = if port == Port::Right { Shard::rows_mut(&mut self.right) } else { &mut self.left };
+        let store =
+            if port == Port::Right { Shard::rows_mut(&mut self.right) } else { &mut self.left };
         self.replays[port as usize].apply(store, &record[1..], owner)
     }
 

@@ -17,8 +17,7 @@ use crate::ops::operator::{
 };
 use crate::ops::shared::spill::{Disk, TempFile};
 use crate::ops::shared::state::{HashTable, Ref};
-use crate::ops::stateful::join::matching::{JoinState, Shard};
-use crate::ops::stateful::join::matching::{Pass, Prober, Shards};
+use crate::ops::stateful::join::matching::{JoinState, Pass, Prober, Shard, Shards};
 use crate::ops::stateful::join::spec::{JoinSpec, Match};
 
 /// The state of one slice of one side, with all of the epoch's rows for it.

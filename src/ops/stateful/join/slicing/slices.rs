@@ -89,7 +89,11 @@ impl Slices {
             ..other.bounds.partition_point(|bound| bound.0 <= most) + 1
     }
 
-    pub fn stored(&self, slice: usize, file: &dyn TempFile) -> impl Iterator<Item = io::Result<Vec<u8>>> {
+    pub fn stored(
+        &self,
+        slice: usize,
+        file: &dyn TempFile,
+    ) -> impl Iterator<Item = io::Result<Vec<u8>>> {
         let records = self.pieces[slice].iter().filter(|(kind, _)| kind.is_none());
         records.map(|(_, place)| file.read_range(place))
     }
@@ -101,7 +105,10 @@ impl Slices {
     ) -> impl Iterator<Item = io::Result<(InputKind, Chunk)>> {
         let chunks = self.pieces[slice].iter().filter_map(|(kind, place)| kind.zip(Some(place)));
         chunks.map(|(kind, place)| {
-            Ok((kind, Chunk { bytes: file.read_range(place)?, lacks: self.lacks[kind as usize].clone() }))
+            Ok((
+                kind,
+                Chunk { bytes: file.read_range(place)?, lacks: self.lacks[kind as usize].clone() },
+            ))
         })
     }
 }
