@@ -6,18 +6,18 @@ use std::time::Duration;
 
 use actix::{Actor, Addr, Arbiter, System, SystemRunner};
 
+use super::mapper::{Mapper, Read};
+use super::printer::{Print, Printer};
+use super::reducer::{Begin, Reducer, Start};
+use super::wiring::{Event, Events, Mailbox, Wiring};
 use crate::data::Micros;
 use crate::error::{IoContext, Result};
 use crate::format::Assembler;
 use crate::ops::operator::Worker;
 use crate::ops::shared::spill::Budget;
 use crate::plan::{Mode, Plan};
-use crate::protocol::outputs::PlaceKind;
+use crate::protocol::outputs::SinkKind;
 use crate::stage::{Control, Finished, Host, Restore, Work};
-use super::mapper::{Mapper, Read};
-use super::printer::{Print, Printer};
-use super::reducer::{Begin, Reducer, Start};
-use super::wiring::{Event, Events, Mailbox, Wiring};
 
 /// How soon a request to stop is noticed.
 const STOP_CHECK: Duration = Duration::from_millis(20);
@@ -150,7 +150,7 @@ impl Host for Coordinator {
 
 /// In `watch`, standard output is staged like any other.
 fn printer(plan: &Plan, events: &Events) -> Option<Printer> {
-    let (node, _, sink) = plan.graph.sinks().find(|(.., sink)| sink.target == PlaceKind::Stdout)?;
+    let (node, _, sink) = plan.graph.sinks().find(|(.., sink)| sink.kind == SinkKind::Stdout)?;
     (plan.mode == Mode::Run).then(|| Printer {
         assembler: Some(Assembler::new(&sink.write, &plan.sink(node).fields)),
         is_only_sink: plan.graph.sinks().count() == 1,

@@ -8,8 +8,8 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::wiring::{Event, Events};
 use crate::error::{Error, Result};
 use crate::format::{Assembler, Chunk, WriteFault};
-use crate::storage::output::write_error;
 use crate::storage::pipe;
+use crate::storage::sinks::write_error;
 
 pub struct Printer {
     /// Taken at the end, or when the reader has gone.

@@ -20,7 +20,7 @@ use crate::protocol::FileKey;
 use crate::stage::{Control, Delivery, Ending, Progress, Rejects, Report, Work, lanes};
 use crate::storage::input::{InputFile, Reopening};
 use crate::storage::locked;
-use crate::storage::output::Framing;
+use crate::storage::sinks::WriteMode;
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 const REMINDER: Duration = Duration::from_secs(30);
@@ -167,12 +167,12 @@ impl Follower<'_> {
             delivery(self.job, plan, assigned, input)
         };
         let files = files.into_iter().map(deliver).collect::<Result<_>>()?;
-        let staging = |node| Some((Framing::Parts, folders.iter().find(|it| it.0 == node)?.1));
+        let sinks = folders.into_iter().map(|(node, is_owned)| (node, WriteMode::Append, is_owned));
         let line = self.line.clone();
         let forward = move |node: &str, rows| line.send(&Reply::Rejected(node.to_owned(), rows));
         let rejects = Rejects::forwarding(Box::new(forward));
         let work =
-            Work::new((self.job, plan), (epoch, author), files, staging, rejects, self.control);
+            Work::new((self.job, plan), (epoch, author), files, sinks, rejects, self.control)?;
         dataflow.begin(self.epoch.insert(work));
         Ok(())
     }
@@ -181,10 +181,8 @@ impl Follower<'_> {
         let Some(work) = self.epoch.take() else { return Ok(None) };
         self.line.send(&self.progress());
         let mut parts = Vec::new();
-        for (node, spool) in work.spools.iter().enumerate() {
-            parts.extend(
-                spool.as_ref().map(|spool| spool.finish()).transpose()?.map(|own| (node, own)),
-            );
+        for (&node, output) in &work.outputs {
+            parts.push((node, output.finish(false)?));
         }
         let written = reports.iter_mut().flat_map(|report| report.written.drain(..)).collect();
         let logs = Vec::from_iter(reports.iter().flat_map(|report| &report.logs));
@@ -207,7 +205,8 @@ fn is_version(input: &InputFile, file: &Sighted) -> bool {
 
 fn prove(job: &Job, examination: &Examination, opened: &Opened) -> Option<Proof> {
     let Examination { file, known, follow, appended, until } = examination;
-    let own = Arc::new(InputFile::open(&file.path(job)).ok().filter(|it| is_version(it, file))?);
+    let own =
+        Arc::new(InputFile::open(&file.location(job)).ok().filter(|it| is_version(it, file))?);
     let (input, name) = (own.clone() as Arc<dyn Input>, file.key.name.to_string_lossy());
     let options = &job.feeds[&file.key.source].options;
     let described = format::File { input: &input, name: &name, size: file.stamp.size, options };
@@ -229,18 +228,18 @@ fn delivery(
     input: Option<Arc<InputFile>>,
 ) -> Result<Delivery> {
     let Assigned { file, proof, first_position, follow, pieces } = assigned;
-    let (feed, path, name) =
-        (&job.feeds[&file.key.source], file.path(job), file.key.name.to_string_lossy());
+    let (feed, location, name) =
+        (&job.feeds[&file.key.source], file.location(job), file.key.name.to_string_lossy());
     let open: Arc<dyn Input> = match &input {
         Some(input) => input.clone(),
-        None => Arc::new(Reopening::new(&path)),
+        None => Arc::new(Reopening::new(&location)),
     };
     let described =
         format::File { input: &open, name: &name, size: file.stamp.size, options: &feed.options };
     // The leader has done the same, so a fault means that this is not the file which it has.
     let explain = |fault| match fault {
         Fault::Io(source) if source.kind() != std::io::ErrorKind::NotFound => {
-            Error::Io { action: "read", path: path.clone(), source }
+            Error::Io { action: "read", path: location.name().into(), source }
         }
         _ => Error::Changed { file: name.to_string() },
     };
@@ -250,7 +249,7 @@ fn delivery(
     Ok(Delivery {
         node: feed.node,
         key: file.key.clone(),
-        path,
+        location,
         receipt: first_position,
         is_new_file: false,
         reader,

@@ -12,11 +12,11 @@ use crate::data::Micros;
 use crate::error::{Error, Result};
 use crate::plan::{Mode, Plan};
 use crate::protocol::manifest::Member;
-use crate::protocol::outputs::Author;
+use crate::protocol::outputs::{Author, SinkKind};
 use crate::stage::{Delivery, Finished, Host, Report, Work};
 use crate::storage::input::look_at;
 use crate::storage::locked;
-use crate::storage::output::{Framing, Spool};
+use crate::storage::sinks::{PendingOutput, WriteMode};
 
 /// Followers that reject rows faster than the leader can write them down have to wait.
 const INBOX_MESSAGES: usize = 64;
@@ -131,7 +131,7 @@ impl Generation {
                 }
             }
         }
-        let folders: Vec<_> = folders(work).map(|(node, spool)| (node, spool.is_owned)).collect();
+        let folders: Vec<_> = folders(work).map(|(node, output)| (node, output.is_owned)).collect();
         for (process, line) in &self.lines {
             let (epoch, author) =
                 ((*work.epoch).clone(), Author { process: *process, ..work.author });
@@ -143,7 +143,7 @@ impl Generation {
 
     fn assign(&self, file: &Delivery, pieces: std::ops::Range<usize>) -> Assigned {
         let (proof, first_position) = file.proof.clone().expect("a cluster keeps every proof");
-        let sighted = Sighted::new(&self.leader.job, &file.key, &file.path, file.stamp);
+        let sighted = Sighted::new(&self.leader.job, &file.key, &file.location, file.stamp);
         Assigned { file: sighted, proof, first_position, follow: file.follow, pieces }
     }
 
@@ -151,9 +151,11 @@ impl Generation {
     fn adopt(&self, work: &Work, process: usize, done: Done) -> Result<Vec<Report>> {
         let Done { reports, parts, uploads, .. } = done;
         for (node, parts) in parts {
-            let spool = work.spools[node].as_ref().expect("it was asked for these parts");
-            if !spool.adopt(parts)? {
-                return Err(self.unshared(process, &spool.place.path.display()));
+            let output = &work.outputs[&node];
+            if !output.adopt(parts)? {
+                return Err(
+                    self.unshared(process, &output.sink.destination().staging.location().parent())
+                );
             }
         }
         if self.plan.mode == Mode::Watch {
@@ -178,7 +180,7 @@ impl Generation {
         let Error::Changed { file: name } = &error else { return error };
         let is_as_proven = |file: &&Delivery| {
             file.key.name.to_string_lossy() == *name
-                && look_at(&file.path).ok() == Some(Some(file.stamp))
+                && look_at(&file.location).ok() == Some(Some(file.stamp))
         };
         let reader = shares.iter().position(|(files, _)| files.iter().any(is_as_proven));
         reader.map(|process| self.unshared(process, name)).unwrap_or(error)
@@ -186,9 +188,15 @@ impl Generation {
 }
 
 /// The sinks that every process writes parts for.
-fn folders(work: &Work) -> impl Iterator<Item = (usize, &Spool)> {
-    let spools = work.spools.iter().enumerate().filter_map(|(node, it)| Some((node, it.as_ref()?)));
-    spools.filter(|(_, spool)| matches!(spool.framing(), Framing::Parts))
+fn folders(work: &Work) -> impl Iterator<Item = (usize, &PendingOutput)> {
+    let is_shared = |output: &PendingOutput| {
+        output.sink.destination().kind == SinkKind::Folder
+            && !matches!(output.mode, WriteMode::Roll(_))
+    };
+    work.outputs
+        .iter()
+        .filter(move |(_, output)| is_shared(output))
+        .map(|(&node, output)| (node, output))
 }
 
 impl Host for Generation {
@@ -202,8 +210,8 @@ impl Host for Generation {
                     sent[0] = Some(sent_bytes);
                     reports.extend(own);
                     // While the others do the same.
-                    for (_, spool) in folders(work) {
-                        spool.adopt(spool.finish()?)?;
+                    for (_, output) in folders(work) {
+                        output.adopt(output.finish(false)?)?;
                     }
                 }
                 News::From(_, Reply::Rejected(node, rows)) => work.rejects.add(&node, rows)?,

@@ -149,7 +149,7 @@ impl Leader {
     fn prove_at(&self, process: usize, proving: Proving) -> Option<Survey> {
         let (line, Resume { known, follow, appended, until }) =
             (self.exchange.line(process)?, proving.resume);
-        let file = Sighted::new(&self.job, proving.key, proving.path, *proving.stamp);
+        let file = Sighted::new(&self.job, proving.key, proving.location, *proving.stamp);
         let (id, (asker, answer)) = (self.next_proof.fetch_add(1, Relaxed), mpsc::channel());
         locked(&self.exchange.proofs).insert(id, asker);
         line.send(&Order::Prove(

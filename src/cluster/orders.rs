@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -12,12 +11,12 @@ use crate::format::{BadRow, Extent, Proof};
 use crate::job::{Cluster, Job};
 use crate::ops::operator::Epoch;
 use crate::plan::{Columns, Mode, Plan};
-use crate::protocol::address::locate;
 use crate::protocol::ledger::Tally;
 use crate::protocol::outputs::Author;
 use crate::protocol::{FileKey, Stamp};
 use crate::stage::{Ending, Report, Saved};
-use crate::storage::output::Part;
+use crate::storage::location::Location;
+use crate::storage::sinks::StagedFile;
 use crate::storage::state::Uploads;
 
 #[derive(Serialize, Deserialize)]
@@ -56,14 +55,15 @@ pub struct Sighted {
 }
 
 impl Sighted {
-    pub fn new(job: &Job, key: &FileKey, path: &Path, stamp: Stamp) -> Self {
+    pub fn new(job: &Job, key: &FileKey, location: &Location, stamp: Stamp) -> Self {
+        let path = location.name();
         // An absolute path in the topology is the same everywhere.
         let within = path.strip_prefix(&job.base).ok().filter(|_| path != key.name);
         Self { key: key.clone(), path: within.unwrap_or(path).into(), stamp }
     }
 
-    pub fn path(&self, job: &Job) -> PathBuf {
-        locate(&job.base, &self.path)
+    pub fn location(&self, job: &Job) -> Location {
+        Location::new(&job.base, &self.path)
     }
 }
 
@@ -119,7 +119,7 @@ pub struct Done {
     /// Of its files, in order.
     pub tallies: Vec<Tally>,
     /// By sink's node.
-    pub parts: Vec<(usize, Vec<Part>)>,
+    pub parts: Vec<(usize, Vec<StagedFile>)>,
     pub uploads: Uploads,
     pub sent_bytes: u64,
 }

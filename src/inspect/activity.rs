@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::ops::operator::Outlet;
 use crate::plan::topology::{KINDS, MATCHES, NodeKind};
 use crate::plan::{Mode, Op, picture};
-use crate::protocol::outputs::PlaceKind;
+use crate::protocol::outputs::SinkKind;
 use crate::stage::Control;
 use crate::stage::gauges::Board;
 
@@ -69,7 +69,7 @@ impl Control {
         });
         let edges: Vec<EdgeActivity> = inputs
             .map(|(to, input, from)| {
-                let prints = matches!(&written[to].kind, NodeKind::Sink(sink) if sink.target == PlaceKind::Stdout);
+                let prints = matches!(&written[to].kind, NodeKind::Sink(sink) if sink.kind == SinkKind::Stdout);
                 let gate = match prints && board.plan.mode == Mode::Run {
                     true => Some(&self.gauges.printer),
                     false => board.nodes[to].gates.get(input),

@@ -45,12 +45,11 @@ pub fn check(topology: &Topology, settings: &Settings, mode: Mode) -> Result<Che
     let mut manifest = super::manifest(&job)?;
     let plan = super::fit_state(&job, &mut manifest)?;
     let checked = check_columns(&job, mode, &manifest.columns)?;
-    for (&sink, place) in &job.places {
-        // A start first completes the last commit, which may claim the sink.
-        if manifest.publications.iter().all(|publication| publication.place.0 != place.name)
-            || !place.has_staged()?
-        {
-            super::occupant(&job, &plan, &manifest, sink)?;
+    // A running `watch` has the sinks already, and a start first completes the last commit.
+    let unpublished = job.sinks.unpublished(&manifest)?;
+    for (node, sink) in job.sinks.destinations() {
+        if unpublished.iter().all(|it| it.sink.0 != sink.name) && !job.state()?.is_locked() {
+            super::require_own_output(&job, &plan, &manifest, node)?;
         }
     }
     Ok(checked)
@@ -109,7 +108,7 @@ fn unusable(name: &Path, reason: impl Display) -> String {
 
 fn header(feed: &Feed, name: &Path, stamp: &Stamp) -> Result<Header, Fault> {
     let input: Arc<dyn Input> =
-        Arc::new(InputFile::open(&feed.scanner.path(name)).map_err(Fault::Io)?);
+        Arc::new(InputFile::open(&feed.scanner.locate(name)).map_err(Fault::Io)?);
     format::read_header(&format::File {
         input: &input,
         name: &name.to_string_lossy(),

@@ -10,14 +10,13 @@ use crate::error::{Error, Result};
 use crate::job::{Feed, Job};
 use crate::plan::problem::Problem;
 use crate::plan::{Columns, Mode, Plan, Shape, edits};
-use crate::protocol::address::locate;
 use crate::protocol::ledger::Ledger;
 use crate::protocol::manifest::Manifest;
-use crate::protocol::outputs::PlaceKind;
+use crate::protocol::outputs::SinkKind;
 use crate::protocol::pattern::Pattern;
-use crate::storage::disk;
 use crate::storage::ledger::LedgerFiles;
-use crate::storage::output::Tenant;
+use crate::storage::location::Location;
+use crate::storage::sinks::Published;
 
 const HELP: &str = "undo the edit, or recompute everything with `watch --rebuild`";
 
@@ -34,23 +33,35 @@ pub fn fit_state(job: &Job, manifest: &mut Manifest) -> Result<Arc<Plan>> {
 }
 
 /// Whose output a sink holds. It is an error if this state may not go on writing there.
-pub fn occupant(job: &Job, plan: &Plan, manifest: &Manifest, sink: usize) -> Result<Tenant> {
-    let place = &job.places[&sink];
-    let appends = place.kind == PlaceKind::File
-        && plan.sink(sink).shape != Shape::Table
-        && manifest.sinks.contains_key(&place.name);
-    match place.tenant()? {
-        Tenant::Watch(token) if token != manifest.token => {
-            Err(Error::Occupied { path: place.path.clone() })
+pub fn require_own_output(
+    job: &Job,
+    plan: &Plan,
+    manifest: &Manifest,
+    node: usize,
+) -> Result<Published> {
+    let (sink, is_table) = (&job.sinks.by_node[&node], plan.sink(node).shape == Shape::Table);
+    let (published, sink) = (sink.last_published()?, sink.destination());
+    let appends =
+        sink.kind == SinkKind::File && !is_table && manifest.sinks.contains_key(&sink.name);
+    let reason = match published {
+        Published::ByWatch(mark) if mark.token != manifest.token => {
+            return Err(Error::Occupied { path: sink.location.iter().map(Location::name).collect() });
         }
-        Tenant::Run if appends => Err(Error::Unwritable {
-            place: place.name.clone(),
-            reason: "it is not the file that this `watch` was appending to; move it away, or \
-                     replace it with `watch --rebuild`"
-                .into(),
-        }),
-        tenant => Ok(tenant),
-    }
+        // A table is written whole, so it cannot repeat rows.
+        Published::ByWatch(mark) if mark.commit > manifest.commit && !is_table => format!(
+            "it has the rows of commit {}, but the state is an older copy that ends at commit {}, so \
+             rows would be repeated; restore the output from the same time, or replace it with \
+             `watch --rebuild`",
+            mark.commit, manifest.commit
+        ),
+        Published::Unmarked if appends => {
+            "it is not the file that this `watch` was appending to; move it away, or replace it with \
+             `watch --rebuild`"
+                .into()
+        }
+        _ => return Ok(published),
+    };
+    Err(Error::Unwritable { place: sink.name.clone(), reason })
 }
 
 fn with_advice_on_columns(mut error: Error) -> Error {
@@ -68,16 +79,16 @@ fn with_advice_on_columns(mut error: Error) -> Error {
 
 /// A sink's state goes by its path as written, and must follow it from `out.csv` to `./out.csv`.
 fn respell_sinks(job: &Job, manifest: &mut Manifest) {
-    for place in job.places.values().filter(|place| place.kind.is_on_disk()) {
+    for (_, sink) in job.sinks.destinations() {
+        let Some(location) = &sink.location else { continue };
         let is_same = |name: &&String| {
-            **name != place.name
-                && disk::resolved(&locate(&job.base, name)) == disk::resolved(&place.path)
+            **name != sink.name && Location::new(&job.base, name).resolved() == location.resolved()
         };
-        if !manifest.sinks.contains_key(&place.name)
+        if !manifest.sinks.contains_key(&sink.name)
             && let Some(former) = manifest.sinks.keys().find(is_same).cloned()
             && let Some(state) = manifest.sinks.remove(&former)
         {
-            manifest.sinks.insert(place.name.clone(), state);
+            manifest.sinks.insert(sink.name.clone(), state);
         }
     }
 }
@@ -87,13 +98,15 @@ fn misfits(job: &Job, plan: &Plan, manifest: &Manifest) -> Vec<Problem> {
     const HELP: &str =
         "move that file away, choose another path, or recompute everything with `watch --rebuild`";
     let mut problems = Vec::new();
-    for (&node, place) in job.places.iter().filter(|(_, place)| place.kind == PlaceKind::File) {
-        let old = manifest.sinks.get(&place.name).and_then(|state| state.layout.as_ref());
-        let (new, sink) = (plan.sink_layout(node), &plan.graph.nodes[node]);
-        if let Some(old) = old.filter(|old| **old != new && place.path.exists()) {
+    for (node, sink) in job.sinks.destinations().filter(|(_, sink)| sink.kind == SinkKind::File) {
+        let old = manifest.sinks.get(&sink.name).and_then(|state| state.layout.as_ref());
+        let (new, written) = (plan.sink_layout(node), &plan.graph.nodes[node]);
+        if let Some(old) = old.filter(|old| {
+            **old != new && sink.location.iter().any(|file| matches!(file.len(), Ok(Some(_))))
+        }) {
             let message =
-                format!("`{}.path` holds {old}, and would now be given {new}", sink.title);
-            problems.push(Problem::at(sink.place_of("path"), message).help(HELP));
+                format!("`{}.path` holds {old}, and would now be given {new}", written.title);
+            problems.push(Problem::at(written.place_of("path"), message).help(HELP));
         }
     }
     problems
@@ -144,7 +157,7 @@ fn is_same_path(job: &Job, one: &str, other: &str) -> bool {
     let [one, other] = [one, other].map(|text| {
         let pattern = Pattern::new(text);
         let glob = pattern.is_glob().then(|| Path::new(text).file_name());
-        (disk::resolved(&locate(&job.base, pattern.root())), glob)
+        (Location::new(&job.base, pattern.root()).resolved(), glob)
     });
     one == other
 }
@@ -155,7 +168,7 @@ fn takes_over_files(job: &Job, ledger: &Ledger, feed: &Feed, other: &str) -> Res
     let scan = feed.scanner.scan(None);
     scan.failure.map_or(Ok(()), Err)?;
     let is_news = |name: &PathBuf| {
-        let is_shared = |other: &Feed| other.scanner.name_of(&feed.scanner.path(name)).is_some();
+        let is_shared = |other: &Feed| other.scanner.name_of(&feed.scanner.locate(name)).is_some();
         ledger.link(&feed.key(name)).is_none() && !job.feeds.get(other).is_some_and(is_shared)
     };
     let found: HashMap<_, _> = scan.files.into_iter().filter(|(name, _)| is_news(name)).collect();
@@ -164,7 +177,7 @@ fn takes_over_files(job: &Job, ledger: &Ledger, feed: &Feed, other: &str) -> Res
         found.iter().map(|(name, stamp)| (name.file_name(), stamp.size)).collect();
     Ok(ledger.links(other).any(|(key, link)| {
         let name = Path::new(&key.name);
-        let new_name = || feed.scanner.name_of(&locate(&job.base, name));
+        let new_name = || feed.scanner.name_of(&Location::new(&job.base, name));
         identities.contains(&link.stamp.identity)
             || !job.feeds.contains_key(other)
                 && copies.contains(&(name.file_name(), link.stamp.size))

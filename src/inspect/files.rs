@@ -1,6 +1,6 @@
 //! `wait` and `resolve`, which are about one input file.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::{committed, manifest, well_formed};
@@ -11,19 +11,19 @@ use crate::protocol::ledger::Ledger;
 use crate::protocol::manifest::Manifest;
 use crate::protocol::{FileKey, Stamp};
 use crate::storage::input::look_at;
-use crate::storage::output::Publisher;
+use crate::storage::location::Location;
 use crate::storage::state::{Request, StateFolder};
 
 const RESOLVE_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Between two looks at the state.
 fn pause(state: &StateFolder) -> Duration {
-    Duration::from_millis(if state.is_in_bucket() { 100 } else { 2 })
+    Duration::from_millis(if state.is_remote() { 100 } else { 2 })
 }
 
 /// A file, given from the working folder or from the topology's, as each source that reads it knows it.
-fn keys_of(job: &Job, file: &Path) -> Result<(PathBuf, Vec<FileKey>)> {
-    for path in [file.to_owned(), job.base.join(file)] {
+fn keys_of(job: &Job, file: &Path) -> Result<(Location, Vec<FileKey>)> {
+    for path in [Location::given(file), Location::new(&job.base, file)] {
         let keys: Vec<FileKey> = job
             .feeds
             .values()
@@ -107,13 +107,9 @@ fn last_commit(
 }
 
 fn is_visible(job: &Job, manifest: &Manifest, commit: u64) -> Result<bool> {
-    let publisher = Publisher::new(&job.base, job.state()?.path(), &job.graph.code);
-    for publication in &manifest.publications {
-        if publisher.place(publication).is_staged(&publication.staged)? {
-            return Ok(false);
-        }
-    }
-    Ok(!manifest.is_rolling(commit) && !manifest.has_table_behind(commit))
+    Ok(job.sinks.unpublished(manifest)?.is_empty()
+        && !manifest.is_rolling(commit)
+        && !manifest.has_table_behind(commit))
 }
 
 /// Settles a file that is held because it changed, is a duplicate or seems cut short. A running `watch` has acted on that when this

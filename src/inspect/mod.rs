@@ -17,7 +17,7 @@ mod why;
 
 pub(crate) use check::check_job;
 pub use check::{Checked, check};
-pub(crate) use edits::{fit_state, occupant};
+pub(crate) use edits::{fit_state, require_own_output};
 pub(crate) use files::wait_in;
 pub use files::{resolve, wait};
 pub(crate) use hints::mismatches;

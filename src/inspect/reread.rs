@@ -12,9 +12,9 @@ use crate::format::{self, Fault, File, Input, ReadOptions, Relation, Resume, Wan
 use crate::job::{Feed, Job};
 use crate::plan::Plan;
 use crate::plan::edits::{Condition, Test};
-use crate::protocol::address::locate;
 use crate::protocol::ledger::{Fate, Ledger, Receipt};
 use crate::storage::input::InputFile;
+use crate::storage::location::Location;
 
 /// Why a condition does not hold, or cannot be shown to: a clause about the first such file.
 pub fn counterexample(
@@ -35,12 +35,16 @@ pub fn counterexample(
     };
     ledger.receipts().filter(|(_, receipt)| counts(receipt)).find_map(|(id, receipt)| {
         let name = Path::new(&receipt.key.name);
-        let mut copies: Vec<(PathBuf, &Path)> =
-            names.get(&id).into_iter().flatten().map(|it| (feed.scanner.path(it), &**it)).collect();
+        let mut copies: Vec<(Location, &Path)> = names
+            .get(&id)
+            .into_iter()
+            .flatten()
+            .map(|it| (feed.scanner.locate(it), &**it))
+            .collect();
         if let Fate::Archived(archived) = &receipt.fate {
-            copies.push((locate(&job.base, archived), name));
+            copies.push((Location::new(&job.base, archived), name));
         }
-        let passes = |(path, name): &(PathBuf, &Path)| {
+        let passes = |(path, name): &(Location, &Path)| {
             passes(feed, plan, &condition.test, (path, name), &receipt).ok().flatten()
         };
         let name = name.display();
@@ -59,7 +63,7 @@ fn passes(
     feed: &Feed,
     plan: &Plan,
     test: &Test,
-    (path, name): (&Path, &Path),
+    (path, name): (&Location, &Path),
     receipt: &Receipt,
 ) -> Result<Option<bool>, Fault> {
     let input = InputFile::open(path).map_err(Fault::Io)?;

@@ -8,7 +8,6 @@ use crate::format::{self, Fault, Header, Input, Partition, ReadOptions};
 use crate::plan::topology::Source;
 use crate::protocol::pattern::Reach;
 use crate::protocol::{FileKey, Stamp};
-use crate::storage::disk;
 use crate::storage::input::{InputFile, look_at};
 use crate::storage::scan::Scanner;
 
@@ -38,7 +37,7 @@ impl Feed {
     /// `run` needs each path to name something. `files` are those that a scan found.
     pub fn require_input(&self, files: &[(PathBuf, Stamp)]) -> Result<()> {
         for (pattern, written) in self.scanner.selection.patterns.iter().zip(&self.source.paths) {
-            let path = self.scanner.path(pattern.root());
+            let path = self.scanner.locate(pattern.root());
             let cause = if files.iter().any(|(name, _)| pattern.reach(name) == Reach::Inside) {
                 None
             } else if pattern.is_glob() {
@@ -46,8 +45,8 @@ impl Feed {
                     .then(|| format!("no file matches {}", written.value))
             } else {
                 let exists =
-                    path == Path::new("-") || disk::is_folder(&path)? || look_at(&path)?.is_some();
-                (!exists).then(|| format!("{} does not exist", path.display()))
+                    path.name() == Path::new("-") || path.is_folder()? || look_at(&path)?.is_some();
+                (!exists).then(|| format!("{path} does not exist"))
             };
             if let Some(cause) = cause {
                 return Err(Error::NoInput { source_name: self.name.clone(), cause });
@@ -64,7 +63,8 @@ pub fn read_header(
     name: &Path,
     stamp: &Stamp,
 ) -> Result<Header, Fault> {
-    let input: Arc<dyn Input> = Arc::new(InputFile::open(&scanner.path(name)).map_err(Fault::Io)?);
+    let input: Arc<dyn Input> =
+        Arc::new(InputFile::open(&scanner.locate(name)).map_err(Fault::Io)?);
     let name = &name.to_string_lossy();
     format::read_header(&format::File { input: &input, name, size: stamp.size, options })
 }

@@ -27,10 +27,10 @@ use crate::plan::problem::Problem;
 use crate::plan::topology::{Graph, Node, Source};
 use crate::plan::{Columns, Mode, Plan};
 use crate::protocol::address;
-use crate::protocol::outputs::PlaceKind;
 use crate::protocol::pattern::Selection;
-use crate::storage::output::Place;
+use crate::storage::location::Location;
 use crate::storage::scan::Scanner;
+use crate::storage::sinks::Sinks;
 use crate::storage::state::StateFolder;
 
 pub struct Job {
@@ -39,9 +39,7 @@ pub struct Job {
     pub settings: Settings,
     /// By source's name.
     pub feeds: BTreeMap<String, Feed>,
-    /// By sink's node.
-    pub places: BTreeMap<usize, Place>,
-    pub rejects: Option<Place>,
+    pub sinks: Sinks,
     state: Option<StateFolder>,
 }
 
@@ -50,16 +48,13 @@ impl Job {
         let Topology { graph, base, file } = topology.clone();
         let state =
             settings.state.clone().or(file.as_ref().map(|file| file.with_extension("state")));
-        let place =
-            |name: &str, kind| Place::new(&base, state.as_deref().unwrap_or(&base), name, kind);
-        let places: BTreeMap<_, _> =
-            graph.sinks().map(|(node, _, sink)| (node, place(&sink.path, sink.target))).collect();
-        let rejects = topology
-            .rejects_folder()
-            .and_then(|folder| Some(place(folder.file_name()?.to_str()?, PlaceKind::Folder)));
+        let rejects = topology.rejects_folder();
+        let rejects_name = rejects.as_deref().and_then(|folder| folder.file_name()?.to_str());
+        let staging = Location::given(state.as_deref().unwrap_or(&base));
+        let sinks = Sinks::new(&graph, base.clone(), staging, rejects_name);
 
-        let silent = [file, state.clone(), topology.rejects_folder()].into_iter().flatten();
-        let own = overlaps::own_places(&graph, &base, &places, silent);
+        let silent = [file, state.clone(), rejects].into_iter().flatten();
+        let own = overlaps::own_locations(&graph, &base, &sinks, silent);
         // Every worker may be surveying a file.
         let kept_text = settings.budget(&graph, PathBuf::new()).kept_bytes() / settings.workers;
         let record_bytes = settings.limits.record_bytes.min(Limits::MOST_RECORD_BYTES);
@@ -84,8 +79,9 @@ impl Job {
             (name.clone(), Feed { node, name, source: source.clone(), options, scanner })
         };
         let feeds = graph.sources().map(feed).collect();
-        let (settings, state) = (settings.clone(), state.map(StateFolder::new));
-        Self { graph, base, settings, feeds, places, rejects, state }
+        let (settings, state) =
+            (settings.clone(), state.map(Location::given).map(StateFolder::new));
+        Self { graph, base, settings, feeds, sinks, state }
     }
 
     pub fn state(&self) -> Result<&StateFolder> {
@@ -101,8 +97,7 @@ impl Job {
     }
 
     pub fn budget(&self, mode: Mode) -> Budget {
-        let state =
-            self.state.as_ref().filter(|state| mode == Mode::Watch && !state.is_in_bucket());
+        let state = self.state.as_ref().filter(|state| mode == Mode::Watch && !state.is_remote());
         let temporary = state.map_or_else(std::env::temp_dir, |state| state.path().to_owned());
         self.settings.budget(&self.graph, temporary)
     }

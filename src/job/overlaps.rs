@@ -1,7 +1,6 @@
 //! Finds the paths of a job that would get in each other's way: a sink that a source would read, two
 //! sinks in one place, an archive that others write to, and a state among other files.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::{Feed, Job};
@@ -10,18 +9,17 @@ use crate::format::Format;
 use crate::plan::Mode;
 use crate::plan::problem::Problem;
 use crate::plan::topology::{After, Graph};
-use crate::protocol::address::locate;
-use crate::protocol::outputs::PlaceKind;
+use crate::protocol::outputs::SinkKind;
 use crate::protocol::pattern::Pattern;
-use crate::storage::disk;
-use crate::storage::output::Place;
-use crate::storage::scan::OwnPlace;
+use crate::storage::location::Location;
+use crate::storage::scan::OwnLocation;
+use crate::storage::sinks::{Destination, Sinks};
 use crate::storage::state::StateFolder;
 
 impl Job {
     /// The mistakes that show in the paths themselves. A scan finds those of [`Job::loop_problem`].
     pub fn overlaps(&self, mode: Mode) -> Vec<Problem> {
-        let mut problems = [self.shared_places(), self.misused_pipes(mode)].concat();
+        let mut problems = [self.shared_sinks(), self.misused_pipes(mode)].concat();
         if mode == Mode::Watch {
             problems.extend(self.feeds.values().filter_map(|feed| self.shared_archive(feed)));
         }
@@ -29,26 +27,30 @@ impl Job {
     }
 
     fn misused_pipes(&self, mode: Mode) -> Vec<Problem> {
-        let problem = |(&node, place): (&usize, &Place)| {
+        let problem = |(node, sink): (usize, &Destination)| {
             let reason = match mode {
-                _ if place.kind != PlaceKind::Pipe => return None,
+                _ if sink.kind != SinkKind::Pipe => return None,
                 Mode::Watch => "`watch` cannot write to one",
                 Mode::Run if self.settings.processes() > 1 => "a cluster cannot write to one",
                 Mode::Run if self.graph.sink(node).partition_by.is_empty() => return None,
                 Mode::Run => "`partition_by` needs a folder",
             };
-            let message = format!("{} is a pipe or a device, and {reason}", place.name);
+            let message = format!("{} is a pipe or a device, and {reason}", sink.name);
             let help = "write to a file or a folder, or to `-` and redirect standard output";
             Some(Problem::at(self.graph.nodes[node].place_of("path"), message).help(help))
         };
-        self.places.iter().filter_map(problem).collect()
+        self.sinks.destinations().filter_map(problem).collect()
     }
 
     /// A rebuild takes every file in a source's archive that the source would have read for its own.
     fn shared_archive(&self, feed: &Feed) -> Option<Problem> {
         let archive = self.archive(feed)?;
-        let takes = |folder: &Path, name: &Path| {
-            folder.join(name).strip_prefix(&archive).is_ok_and(|within| feed.would_read(within))
+        let takes = |folder: &Location, name: &Path| {
+            folder
+                .join(name)
+                .name()
+                .strip_prefix(archive.name())
+                .is_ok_and(|within| feed.would_read(within))
         };
         let is_rival = |other: &&Feed| {
             // Sources that share a root both read any file that both would take.
@@ -57,18 +59,18 @@ impl Job {
             let folder = self.archive(other).filter(|_| !is_twin);
             folder.is_some_and(|folder| other.sample_names().any(|name| takes(&folder, &name)))
         };
-        let is_writer = |(node, place): &(&usize, &Place)| {
-            let path = disk::resolved(&place.path);
-            match place.kind {
-                PlaceKind::Folder => takes(&path, Path::new(&sample_part(&self.graph, **node))),
-                PlaceKind::File => {
-                    takes(disk::parent(&path), Path::new(path.file_name().unwrap_or_default()))
-                }
-                _ => false,
+        let is_writer = |&(node, sink): &(usize, &Destination)| match resolved(sink) {
+            Some(folder) if sink.kind == SinkKind::Folder => {
+                takes(&folder, Path::new(&sample_part(&self.graph, node)))
             }
+            Some(file) => {
+                takes(&file.parent(), Path::new(file.name().file_name().unwrap_or_default()))
+            }
+            None => false,
         };
         let rival = self.feeds.values().find(is_rival).map(|other| other.node);
-        let rival = rival.or_else(|| self.places.iter().find(is_writer).map(|(node, _)| *node))?;
+        let rival =
+            rival.or_else(|| self.sinks.destinations().find(is_writer).map(|(node, _)| node))?;
         let (node, rival) = (&self.graph.nodes[feed.node], &self.graph.nodes[rival].title);
         let message = format!("[{rival}] also writes to the archive of [{}]", node.title);
         Some(Problem::at(node.place_of("after"), message).help(
@@ -77,35 +79,38 @@ impl Job {
         ))
     }
 
-    fn archive(&self, feed: &Feed) -> Option<PathBuf> {
+    fn archive(&self, feed: &Feed) -> Option<Location> {
         let After::Archive(folder) = &feed.source.after else { return None };
-        Some(disk::resolved(&locate(&self.base, folder)))
+        Some(Location::new(&self.base, folder).resolved())
     }
 
     /// Refuses a state folder in which inputs would be passed over, or others' files be removed.
     pub fn require_own_state(&self) -> Result<()> {
         let state = self.state()?;
-        let (folder, foreign) = (disk::resolved(state.path()), state.foreign_names()?);
+        let (folder, foreign) = (state.location().resolved(), state.foreign_names()?);
         let hides_inputs = |feed: &&Feed| {
-            let mut roots = feed.roots().map(|root| disk::resolved(&feed.scanner.path(root)));
+            let mut roots = feed.roots().map(|root| feed.scanner.locate(root).resolved());
             let is_input = |name: &Path| feed.scanner.name_of(&folder.join(name)).is_some();
-            match state.is_in_bucket() {
+            match state.is_remote() {
                 true if roots.clone().any(|root| root.starts_with(&folder)) => true,
                 _ => {
                     roots.clone().any(|root| root == folder)
-                        || roots.any(|root| folder.starts_with(root))
+                        || roots.any(|root| folder.starts_with(&root))
                             && foreign.iter().any(|name| is_input(Path::new(name)))
                 }
             }
         };
-        let is_archive = |feed: &&Feed| self.archive(feed).is_some_and(|it| folder.starts_with(it));
-        let is_sink =
-            |place: &&Place| place.kind.is_on_disk() && disk::resolved(&place.path) == folder;
+        let is_archive =
+            |feed: &&Feed| self.archive(feed).is_some_and(|it| folder.starts_with(&it));
         let reason = if let Some(feed) = self.feeds.values().find(hides_inputs) {
             format!("source `{}` reads it", feed.name)
         } else if let Some(feed) = self.feeds.values().find(is_archive) {
             format!("source `{}` archives its files there", feed.name)
-        } else if self.places.values().chain(&self.rejects).any(|place| is_sink(&place)) {
+        } else if self
+            .sinks
+            .all()
+            .any(|sink| resolved(sink.destination()).as_ref() == Some(&folder))
+        {
             "output is written there".into()
         } else if let Some(name) = foreign.iter().find(|name| StateFolder::is_reserved(name)) {
             format!("it has a `{name}` that joinflow did not write")
@@ -118,25 +123,29 @@ impl Job {
         )))
     }
 
-    fn shared_places(&self) -> Vec<Problem> {
+    fn shared_sinks(&self) -> Vec<Problem> {
         let named: Vec<_> =
-            self.places.iter().filter(|(_, place)| !place.name.is_empty()).collect();
+            self.sinks.destinations().filter(|(_, sink)| !sink.name.is_empty()).collect();
         let mut problems = Vec::new();
-        for (index, &(&node, place)) in named.iter().enumerate() {
-            let rival = named[..index]
-                .iter()
-                .find(|(_, other)| covers(place, other) || covers(other, place));
+        for (index, &(node, sink)) in named.iter().enumerate() {
+            let rival =
+                named[..index].iter().find(|(_, other)| covers(sink, other) || covers(other, sink));
             let rival = match rival {
-                Some((first, _)) => format!("[{}]", self.graph.nodes[**first].title),
-                None if self.rejects.iter().any(|rejects| covers(rejects, place)) => {
+                Some((first, _)) => format!("[{}]", self.graph.nodes[*first].title),
+                None if self
+                    .sinks
+                    .rejects
+                    .iter()
+                    .any(|rejects| covers(rejects.destination(), sink)) =>
+                {
                     "the rejects".into()
                 }
                 None => continue,
             };
-            let sink = &self.graph.nodes[node];
+            let written = &self.graph.nodes[node];
             let problem = Problem::at(
-                sink.place_of("path"),
-                format!("[{}] writes to the same place as {rival}", sink.title),
+                written.place_of("path"),
+                format!("[{}] writes to the same place as {rival}", written.title),
             );
             problems.push(problem.help(
                 "give each sink a path of its own; to merge rows, use a map with several inputs",
@@ -154,13 +163,16 @@ impl Job {
     }
 }
 
+fn resolved(sink: &Destination) -> Option<Location> {
+    sink.location.as_ref().map(Location::resolved)
+}
+
 /// Whether `inner` is `outer`, or lies in what could be one of its partitions.
-fn covers(outer: &Place, inner: &Place) -> bool {
-    if !outer.kind.is_on_disk() || !inner.kind.is_on_disk() {
+fn covers(outer: &Destination, inner: &Destination) -> bool {
+    let (Some(folder), Some(within)) = (resolved(outer), resolved(inner)) else {
         return outer.kind == inner.kind && outer.name == inner.name;
-    }
-    let (outer, inner) = (disk::resolved(&outer.path), disk::resolved(&inner.path));
-    let first = inner.strip_prefix(outer).map(|below| below.iter().next());
+    };
+    let first = within.name().strip_prefix(folder.name()).map(|below| below.iter().next());
     first.is_ok_and(|name| name.is_none_or(|name| name.as_encoded_bytes().contains(&b'=')))
 }
 
@@ -177,9 +189,10 @@ impl Feed {
 
     /// Whether a path names one file. Before that exists, only its extension can tell.
     fn is_file(&self, pattern: &Pattern) -> bool {
-        let path = self.scanner.path(pattern.root());
-        let has_extension = Format::from_path(&path.to_string_lossy()).is_some();
-        !pattern.is_glob() && (path.is_file() || has_extension && !path.is_dir())
+        let root = self.scanner.locate(pattern.root());
+        let found = root.on_disk().and_then(|path| path.metadata().ok());
+        !pattern.is_glob()
+            && found.map_or(Format::from_path(&root.to_string()).is_some(), |it| it.is_file())
     }
 
     /// Names like those that the source's files have in its archive. A glob stands for itself.
@@ -201,28 +214,33 @@ impl Feed {
     }
 }
 
-/// Where the job itself writes. A scan passes over the `silent` places, and reports the others.
-pub(super) fn own_places(
+/// Where the job itself writes. A scan passes over the `silent` locations, and reports the others.
+pub(super) fn own_locations(
     graph: &Graph,
     base: &Path,
-    sinks: &BTreeMap<usize, Place>,
+    sinks: &Sinks,
     silent: impl Iterator<Item = PathBuf>,
-) -> Vec<OwnPlace> {
-    let own = |path: &Path, samples, node| OwnPlace { path: disk::resolved(path), samples, node };
-    let mut places: Vec<OwnPlace> = silent.map(|path| own(&path, Vec::new(), None)).collect();
-    for (&node, place) in sinks {
+) -> Vec<OwnLocation> {
+    let own = |location: &Location, samples, node| OwnLocation {
+        location: location.resolved(),
+        samples,
+        node,
+    };
+    let mut locations: Vec<OwnLocation> =
+        silent.map(|path| own(&Location::given(path), Vec::new(), None)).collect();
+    for (node, sink) in sinks.destinations() {
         let part = sample_part(graph, node);
-        let samples = Vec::from_iter((place.kind == PlaceKind::Folder).then_some(part));
-        if place.kind.is_on_disk() && !place.name.is_empty() {
-            places.push(own(&place.path, samples, Some(node)));
+        let samples = Vec::from_iter((sink.kind == SinkKind::Folder).then_some(part));
+        if let Some(location) = sink.location.as_ref().filter(|_| !sink.name.is_empty()) {
+            locations.push(own(location, samples, Some(node)));
         }
     }
     for (node, _, source) in graph.sources() {
         if let After::Archive(folder) = &source.after {
             let names = source.paths.iter().filter_map(|path| Path::new(&path.value).file_name());
             let samples = names.map(|name| name.to_string_lossy().into_owned()).collect();
-            places.push(own(&locate(base, folder), samples, Some(node)));
+            locations.push(own(&Location::new(base, folder), samples, Some(node)));
         }
     }
-    places
+    locations
 }

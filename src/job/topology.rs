@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::error::{Error, Result};
 use crate::plan::problem::Document;
 use crate::plan::topology::Graph;
-use crate::protocol::outputs::PlaceKind;
+use crate::protocol::outputs::SinkKind;
 
 /// Far above any topology that a person writes, and far below a data file given by mistake.
 const MAX_TOPOLOGY_BYTES: u64 = 4 << 20;
@@ -62,7 +62,7 @@ impl Topology {
 
     /// Whether a sink writes to standard output.
     pub fn prints(&self) -> bool {
-        self.graph.sinks().any(|(.., sink)| sink.target == PlaceKind::Stdout)
+        self.graph.sinks().any(|(.., sink)| sink.kind == SinkKind::Stdout)
     }
 
     /// The folder that rejected rows are written to.

@@ -6,7 +6,7 @@ use super::topology::{KINDS, MATCHES, NodeKind};
 use super::{Op, Plan};
 use crate::ops::operator::Outlet;
 use crate::ops::route::Route;
-use crate::protocol::outputs::PlaceKind;
+use crate::protocol::outputs::SinkKind;
 
 pub fn name_of<T: PartialEq>(names: &[(&'static str, T)], wanted: T) -> &'static str {
     names.iter().find(|(_, value)| *value == wanted).map_or("", |(name, _)| name)
@@ -30,7 +30,7 @@ pub fn role(plan: &Plan, node: usize, workers: usize) -> String {
             format!(
                 "{}publisher, {} {}",
                 if sink.sort.is_some() { "sorter and " } else { "" },
-                if written.target == PlaceKind::Callback { "calling" } else { "writing" },
+                if written.kind == SinkKind::Callback { "calling" } else { "writing" },
                 written.path.value
             )
         }

@@ -4,7 +4,7 @@ use super::topology::{Edge, NodeKind, Strategy};
 use super::{Mode, Op, Plan};
 use crate::ops::operator::{Outlet, Port};
 use crate::ops::route::Route;
-use crate::protocol::outputs::PlaceKind;
+use crate::protocol::outputs::SinkKind;
 
 impl Plan {
     /// Whether a join should copy its right side to every process, rather than move its left rows.
@@ -34,7 +34,7 @@ impl Plan {
                 Op::Sink(sink) => {
                     let written = self.graph.sink(node);
                     let rolls = written.roll.is_some() && self.mode == Mode::Watch;
-                    sink.is_gathered |= written.target != PlaceKind::Folder || rolls;
+                    sink.is_gathered |= written.kind != SinkKind::Folder || rolls;
                 }
                 _ => {}
             }

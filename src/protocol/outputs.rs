@@ -28,6 +28,12 @@ impl Token {
         (token.to_string() == text).then_some(token)
     }
 
+    /// Whether this job removes the other's parts when it takes a folder over. A `run` never removes
+    /// those of a `watch`, with which it may share a folder for rejects.
+    pub fn supersedes(self, other: Self) -> bool {
+        other != self && (self.of_watch || !other.of_watch)
+    }
+
     /// Parts sort by commit.
     pub fn part_name(self, commit: u64, number: usize, extension: &str) -> String {
         format!("part-{commit:010}-{self}-{number}.{extension}")
@@ -121,8 +127,9 @@ pub struct TableState {
     pub behind_since: Option<u64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum PlaceKind {
+/// A manifest stores the position of a variant, so a new kind goes last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum SinkKind {
     Folder,
     File,
     Stdout,
@@ -131,9 +138,9 @@ pub enum PlaceKind {
     Pipe,
 }
 
-impl PlaceKind {
-    /// Whether output stays there. A place where it does not has no owner, lock or path.
-    pub fn is_on_disk(self) -> bool {
+impl SinkKind {
+    /// Whether output stays in the sink. If it does not, the sink has no owner and no lock.
+    pub fn keeps_output(self) -> bool {
         matches!(self, Self::Folder | Self::File)
     }
 }
@@ -142,23 +149,25 @@ impl PlaceKind {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Publication {
     /// The sink's path, as the topology writes it.
-    pub place: (String, PlaceKind),
+    pub sink: (String, SinkKind),
     pub staged: Staged,
     pub action: Action,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Action {
-    /// Remove what others wrote, then make the staged file the mark of ownership.
+    /// The sink removes what others wrote, and then makes the staged file the mark of ownership.
     TakeOver { remove_file: bool },
-    /// To this path in the folder, or over the file.
+    /// The file moves to this path in the sink's folder or, without one, over the sink's file.
     Rename(Option<String>),
-    /// At this offset of this file. If that has gone, a new one starts with the preamble.
+    /// The rows are written at this offset of this file. If that has gone, a new one starts with the preamble.
     Append { file: Identity, offset: u64, preamble: Vec<u8> },
     /// The preamble goes ahead of a process's first rows.
     Print { preamble: Vec<u8> },
-    /// To the callback that has the place's name.
-    Call { columns: Vec<String> },
+    /// Version 0.1 staged these rows for a callback, as JSON Lines.
+    DeliverJson { columns: Vec<String> },
+    /// The file holds typed batches, which the sink hands on.
+    Deliver { columns: Vec<String> },
 }
 
 #[cfg(test)]

@@ -1,8 +1,10 @@
 //! One epoch's work, and what its reports add to the manifest. `run` and `watch` share this.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::site::Site;
+use crate::error::Result;
 use crate::ops::operator::Epoch;
 use crate::plan::{Mode, Op, Plan, Shape, edits};
 use crate::protocol::ledger::Origins;
@@ -10,29 +12,27 @@ use crate::protocol::manifest::Manifest;
 use crate::protocol::outputs::Author;
 use crate::stage::{Delivery, Finished, Rejects, Work};
 use crate::storage::disk::Writer;
-use crate::storage::output::{Framing, Spool};
 use crate::storage::random;
+use crate::storage::sinks::WriteMode;
 
-/// `framing` is asked of each sink, by node. One without a framing prints.
+/// `modes` says how each sink takes the rows, by node. A sink without one prints them as they come.
 pub fn work(
     (Site { job, control, .. }, plan): (&Site, &Plan),
     manifest: &Manifest,
     epoch: Epoch,
     files: Vec<Delivery>,
     origins: &Origins,
-    framing: impl Fn(usize) -> Option<Framing>,
-) -> Arc<Work> {
+    modes: BTreeMap<usize, WriteMode>,
+) -> Result<Arc<Work>> {
     let (token, processes) = (manifest.token, job.settings.processes());
     let author =
         Author { token, commit: epoch.number, attempt: random() as u32, process: 0, processes };
-    let staging = |node| {
-        let place = &job.places[&node];
-        Some((framing(node)?, place.kind.is_on_disk() && manifest.sinks.contains_key(&place.name)))
-    };
-    let (options, fields) = Rejects::format();
-    let spool = |place| Spool::new(place, &options, &fields, Framing::Whole, author, false);
-    let rejects = Rejects::new(job.rejects.as_ref().map(spool), origins.clone());
-    Work::new((job, plan), (epoch, author), files, staging, rejects, control)
+    let sinks = modes.into_iter().map(|(node, mode)| {
+        let sink = job.sinks.by_node[&node].destination();
+        (node, mode, sink.kind.keeps_output() && manifest.sinks.contains_key(&sink.name))
+    });
+    let rejects = Rejects::new(job.sinks.rejects.as_ref(), author, origins.clone())?;
+    Work::new((job, plan), (epoch, author), files, sinks, rejects, control)
 }
 
 /// Adds an epoch's reports to the manifest. Returns the logs that have to be synced.

@@ -13,15 +13,13 @@ use crate::inspect::{self, report::Status};
 use crate::job::{Feed, Job, Settings, Topology};
 use crate::ops::operator::Epoch;
 use crate::plan::{Mode, Plan};
-use crate::protocol::address::is_in_bucket;
 use crate::protocol::arrival::Marker;
 use crate::protocol::ledger::Ledger;
 use crate::protocol::manifest::Manifest;
-use crate::protocol::outputs::{PlaceKind, Token};
+use crate::protocol::outputs::SinkKind;
 use crate::stage::{Control, Delivery, Finished, Work};
-use crate::storage::disk;
-use crate::storage::lock::Lock;
-use crate::storage::output::{Framing, Part, Place, Spool, Tenant, deliver, print, write_to_pipe};
+use crate::storage::location::Location;
+use crate::storage::sinks::{Destination, RunLocks, StagedFile, WriteMode};
 
 /// Reads what is there, finishes every join, and replaces the output of an earlier run.
 ///
@@ -37,7 +35,7 @@ pub fn run_with(
     control: &Arc<Control>,
 ) -> Result<Summary> {
     let (mut job, control) = (Job::new(topology, settings), control.clone());
-    let _staging = stage_apart(&mut job)?;
+    let _staging = stage_in_temporary_folder(&mut job)?;
     let job = Arc::new(job);
     if !job.graph.problems.is_empty() {
         inspect::check_job(&job, Mode::Run)?;
@@ -56,21 +54,19 @@ fn run_stages(site: &Site, plan: &Arc<Plan>, work: &Arc<Work>) -> Result<Finishe
 }
 
 /// A cluster may have to start again, so it prints nothing before its end.
-fn is_staged(job: &Job, place: &Place) -> bool {
-    place.kind != PlaceKind::Stdout || job.settings.processes() > 1
+fn is_staged(job: &Job, sink: &Destination) -> bool {
+    sink.kind != SinkKind::Stdout || job.settings.processes() > 1
 }
 
-/// For callbacks and standard output: `run` has no state to stage them in.
-fn stage_apart(job: &mut Job) -> Result<Vec<TempDir>> {
-    let is_apart = |place: &Place| !place.kind.is_on_disk() && is_staged(job, place);
-    let nodes: Vec<usize> = job.places.iter().filter(|it| is_apart(it.1)).map(|it| *it.0).collect();
-    let places = job.places.iter_mut().filter(|it| nodes.contains(it.0)).map(|it| it.1);
-    let apart = |place: &mut Place| {
-        let folder = tempfile::tempdir().context("write in", &std::env::temp_dir())?;
-        place.hidden = folder.path().to_owned();
-        Ok(folder)
-    };
-    places.map(apart).collect()
+/// `run` has no state, in which the sinks that keep no output would stage theirs.
+fn stage_in_temporary_folder(job: &mut Job) -> Result<Option<TempDir>> {
+    if !job.sinks.destinations().any(|(_, sink)| !sink.kind.keeps_output() && is_staged(job, sink))
+    {
+        return Ok(None);
+    }
+    let folder = tempfile::tempdir().context("write in", &std::env::temp_dir())?;
+    job.sinks = job.sinks.staging_in(Location::Disk(folder.path().to_owned()));
+    Ok(Some(folder))
 }
 
 pub(super) fn run_job(
@@ -78,21 +74,21 @@ pub(super) fn run_job(
     host: impl FnOnce(&Arc<Plan>, &Arc<Work>) -> Result<Finished>,
 ) -> Result<Summary> {
     let files = find_inputs(job)?;
-    let _tenancy = Tenancy::take(job)?;
+    let _locks = RunLocks::take(&job.sinks)?;
     let mut manifest = Manifest::new(super::new_token(false));
     let mut intake = Intake::new(site, Mode::Run, Ledger::default(), &manifest);
     let (plan, deliveries) = admit_all(job, &mut intake, files)?;
     plan.notes.iter().for_each(|note| tracing::warn!("{note}"));
 
-    let framing = |node| match job.places[&node].kind {
-        PlaceKind::Folder => Some(Framing::Parts),
-        _ => is_staged(job, &job.places[&node]).then_some(Framing::Whole),
-    };
+    let staged = job.sinks.destinations().filter(|(_, sink)| is_staged(job, sink));
+    let modes = staged.map(|(node, _)| (node, WriteMode::Replace)).collect();
     let (only, origins) = (Epoch { number: 1, ..Epoch::default() }, intake.ledger.origins());
-    let work = epoch::work((site, &plan), &manifest, only, deliveries, origins, framing);
+    let work = epoch::work((site, &plan), &manifest, only, deliveries, origins, modes)?;
     let finished = host(&plan, &work)?;
     epoch::absorb(&mut manifest, &plan, &work, finished);
-    publish_all(&plan, &work)?;
+    stage(&plan, &work, &mut manifest)?;
+    control.check()?;
+    job.sinks.publish(&manifest)?;
 
     let status = Status::new(&job.graph, &manifest, false);
     let mismatches = inspect::mismatches(&plan, control, &status);
@@ -160,97 +156,25 @@ fn find_inputs(job: &Job) -> Result<Vec<Candidate>> {
 fn pipes(feed: &Feed) -> impl Iterator<Item = PathBuf> {
     let plain = feed.scanner.selection.patterns.iter().filter(|pattern| !pattern.is_glob());
     plain.map(|pattern| pattern.root().to_owned()).filter(|name| {
-        let path = feed.scanner.path(name);
-        !is_in_bucket(&path) && !path.is_dir() && !path.is_file()
+        feed.scanner.locate(name).on_disk().is_some_and(|path| !path.is_dir() && !path.is_file())
     })
 }
 
-/// The locks on the sinks. However the run ends, it leaves nothing behind but output.
-struct Tenancy<'a> {
-    rejects: Option<&'a Place>,
-    locked: Vec<(&'a Place, Lock)>,
-    created: Vec<PathBuf>,
-}
-
-impl<'a> Tenancy<'a> {
-    fn take(job: &'a Job) -> Result<Self> {
-        let mut tenancy = Self { rejects: None, locked: Vec::new(), created: Vec::new() };
-        for place in job.places.values().filter(|place| place.kind.is_on_disk()) {
-            if let Tenant::Watch(_) = place.tenant()? {
-                return Err(Error::Occupied { path: place.path.clone() });
-            }
-            let (lock, created) = place.lock()?;
-            tenancy.locked.push((place, lock));
-            tenancy.created.extend(created);
+/// Lists every sink's result in the manifest, so all are complete before the first replaces an earlier one.
+fn stage(plan: &Plan, work: &Work, manifest: &mut Manifest) -> Result<()> {
+    // A result without rows is still a file with a header, unless it has partitions.
+    let sinks =
+        work.outputs.iter().map(|(&node, output)| (output, plan.sink(node).partitions.is_empty()));
+    for (output, needs_file) in
+        sinks.chain(work.rejects.output.iter().map(|output| (output, false)))
+    {
+        let sink = output.sink.destination();
+        if sink.kind.keeps_output() {
+            manifest.publications.push(sink.claim(manifest.token, false)?);
         }
-        tenancy.rejects = job.rejects.as_ref();
-        // A folder that was there before stays, even if it is empty: a service may depend on it.
-        tenancy
-            .created
-            .extend(job.rejects.iter().map(|it| it.path.clone()).filter(|it| !it.exists()));
-        Ok(tenancy)
-    }
-}
-
-impl Drop for Tenancy<'_> {
-    fn drop(&mut self) {
-        let places = self
-            .locked
-            .iter()
-            .map(|(place, _)| (*place, true))
-            .chain(self.rejects.map(|place| (place, false)));
-        for (place, holds_lock) in places {
-            if let Err(error) = place.vacate(holds_lock) {
-                tracing::warn!("{error}");
-            }
-        }
-        self.created.iter().rev().for_each(|folder| disk::remove_folder_if_empty(folder));
-    }
-}
-
-/// Every output is complete before the first replaces an earlier one.
-fn publish_all(plan: &Plan, work: &Work) -> Result<()> {
-    for (node, spool) in work.spools.iter().enumerate() {
-        // A result without rows is still a file with a header.
-        if let Some(spool) = spool.as_ref().filter(|_| plan.sink(node).partitions.is_empty()) {
-            spool.touch()?;
+        for StagedFile { staged, action, .. } in output.finish(needs_file)? {
+            manifest.publications.push(sink.publication(staged, action));
         }
     }
-    let spools: Vec<&Spool> = work.spools.iter().flatten().chain(&work.rejects.spool).collect();
-    let finished = spools.iter().map(|spool| spool.finish()).collect::<Result<Vec<_>>>()?;
-    work.control.check()?;
-    let token = work.author.token;
-    // A callback may fail, and the earlier output is then to stay.
-    let (calls, files): (Vec<_>, Vec<_>) =
-        spools.into_iter().zip(finished).partition(|(spool, _)| !spool.place.kind.is_on_disk());
-    for (spool, parts) in calls {
-        for staged in parts.iter().map(|part| spool.place.staged_path(&part.staged)) {
-            let (commit, name) = ((token, work.epoch.number), &spool.place.name);
-            match spool.place.kind {
-                PlaceKind::Stdout => match print(&staged, &[]) {
-                    Err(Error::OutputClosed) => {}
-                    printed => printed?,
-                },
-                PlaceKind::Pipe => match write_to_pipe(&staged, &spool.place) {
-                    Err(Error::OutputClosed) => {}
-                    written => written?,
-                },
-                _ => deliver(&plan.graph.code, name, commit, &spool.columns(), &staged)?,
-            }
-        }
-    }
-    files.into_iter().try_for_each(|(spool, parts)| publish(spool, parts, token))
-}
-
-fn publish(spool: &Spool, parts: Vec<Part>, token: Token) -> Result<()> {
-    let place = &spool.place;
-    place.retire(token, |writer| !writer.of_watch)?;
-    let mut folders = std::collections::BTreeSet::new();
-    for part in parts {
-        let target = place.target(part.target.as_deref());
-        disk::create_folders(disk::parent(&target))?;
-        place.release(&part.staged, &target)?;
-        folders.insert(disk::parent(&target).to_owned());
-    }
-    folders.iter().try_for_each(|folder| disk::sync_folder(folder))
+    Ok(())
 }

@@ -335,7 +335,7 @@ impl Action {
 
     fn close(&mut self, node: usize, context: &mut Context) -> Result<()> {
         let port = match self {
-            Self::Write(writer) => return writer.flush(node, context),
+            Self::Write(writer) => return writer.flush(context),
             Self::Exchange(port, _) => *port,
             Self::Gather => Port::Main,
             Self::Combine(combiner) => {

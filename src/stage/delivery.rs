@@ -2,7 +2,6 @@
 
 use std::io::ErrorKind;
 use std::ops::Range;
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use crate::error::{Error, IoContext, Result};
@@ -12,13 +11,14 @@ use crate::format::{
 use crate::protocol::ledger::{ReceiptId, Tally};
 use crate::protocol::{FileKey, Stamp};
 use crate::storage::input::InputFile;
+use crate::storage::location::Location;
 use crate::storage::locked;
 
 /// A file, or its new end, that has been proven.
 pub struct Delivery {
     pub node: usize,
     pub key: FileKey,
-    pub path: PathBuf,
+    pub location: Location,
     pub receipt: ReceiptId,
     pub is_new_file: bool,
     pub reader: Arc<Reader>,
@@ -61,13 +61,15 @@ impl Delivery {
         if let Some(input) = input {
             return Ok(input.clone());
         }
-        match InputFile::open(&self.path) {
+        match InputFile::open(&self.location) {
             Err(error)
                 if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) =>
             {
                 Err(self.changed())
             }
-            opened => Ok(input.insert(Arc::new(opened.context("read", &self.path)?)).clone()),
+            opened => {
+                Ok(input.insert(Arc::new(opened.context("read", self.location.name())?)).clone())
+            }
         }
     }
 
@@ -97,7 +99,7 @@ impl Delivery {
     /// A file may have been renamed or appended to meanwhile, but not rewritten.
     fn verify(&self) -> Result<()> {
         let input = self.input()?;
-        let stamp = input.stamp().context("read", &self.path)?;
+        let stamp = input.stamp().context("read", self.location.name())?;
         let is_shared = self.proof.is_some();
         if stamp == self.stamp || is_shared && stamp.agrees_with(&self.stamp) {
             return Ok(());

@@ -1,6 +1,5 @@
 //! What the runtime asks of whatever runs the stages: actors here, or a cluster.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use super::{Report, Saved, Work};
@@ -10,6 +9,7 @@ use crate::format::{Fault, File, Resume, Survey};
 use crate::plan::Plan;
 use crate::protocol::manifest::Member;
 use crate::protocol::{FileKey, Stamp};
+use crate::storage::location::Location;
 
 /// Dropping it stops the stages, wherever they are. After an error it is good for nothing more.
 pub trait Host {
@@ -58,7 +58,7 @@ pub type Ending = Result<String, String>;
 #[derive(Clone, Copy)]
 pub struct Proving<'a> {
     pub key: &'a FileKey,
-    pub path: &'a Path,
+    pub location: &'a Location,
     pub stamp: &'a Stamp,
     pub file: &'a File<'a>,
     pub resume: Resume<'a>,

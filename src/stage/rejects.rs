@@ -1,18 +1,19 @@
 //! Names rejected rows by file and line, and writes them down.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
 
 use crate::data::{Batch, Change, Column, Failures, Field, Type};
 use crate::error::Result;
-use crate::format::{BadRow, Encoder, Format, WriteOptions};
+use crate::format::{BadRow, Format, WriteOptions};
 use crate::ops::operator::Rejected;
 use crate::ops::shared::batching;
 use crate::protocol::ledger::Origins;
+use crate::protocol::outputs::Author;
 use crate::storage::locked;
-use crate::storage::output::{Spool, write_error};
+use crate::storage::sinks::{Output, PendingOutput, Sink, WriteMode};
 
 /// Reasons quote cells, so there may be as many as rows.
 const MAX_CAUSES: usize = 256;
@@ -29,9 +30,9 @@ pub struct RejectCause {
     pub line: u64,
 }
 
+#[derive(Default)]
 pub struct Rejects {
-    /// Without one, rejected rows are logged.
-    pub spool: Option<Spool>,
+    pub output: Option<PendingOutput>,
     origins: Origins,
     causes: Mutex<BTreeMap<(String, String), RejectCause>>,
     /// In a cluster, only the first process knows the files and lines.
@@ -42,21 +43,21 @@ pub struct Rejects {
 type Forward = Box<dyn Fn(&str, Vec<BadRow>) + Send + Sync>;
 
 impl Rejects {
-    pub fn new(spool: Option<Spool>, origins: Origins) -> Self {
-        Self { spool, origins, causes: Mutex::default(), forward: None }
-    }
-
-    pub fn forwarding(forward: Forward) -> Self {
-        Self { forward: Some(forward), ..Self::new(None, Origins::default()) }
-    }
-
-    pub fn format() -> (WriteOptions, Vec<Field>) {
+    /// Without a sink, rejected rows are logged.
+    pub fn new(sink: Option<&Arc<dyn Sink>>, author: Author, origins: Origins) -> Result<Self> {
         let field = |name: &str| Field {
             name: name.into(),
             ty: if name == "line" { Type::Integer } else { Type::Text },
         };
-        let options = WriteOptions { format: Format::Jsonl, ..WriteOptions::default() };
-        (options, ["file", "line", "reason", "raw", "node"].map(field).into())
+        let fields = &["file", "line", "reason", "raw", "node"].map(field);
+        let options = &WriteOptions { format: Format::Jsonl, ..WriteOptions::default() };
+        let output = Output { author, fields, options, mode: WriteMode::Append, is_owned: false };
+        let output = sink.map(|sink| PendingOutput::start(sink, output)).transpose()?;
+        Ok(Self { output, origins, ..Self::default() })
+    }
+
+    pub fn forwarding(forward: Forward) -> Self {
+        Self { forward: Some(forward), ..Self::default() }
     }
 
     /// Returns how many rows there were. One that is taken back or repeated has been rejected before.
@@ -106,12 +107,12 @@ impl Rejects {
                 };
                 causes.entry(key).or_insert_with_key(first).rows += 1;
             }
-            if self.spool.is_none() {
+            if self.output.is_none() {
                 tracing::warn!("rejected {file}, line {line}: {}", row.reason);
             }
         }
         drop(causes);
-        let Some(spool) = &self.spool else { return Ok(()) };
+        let Some(output) = &self.output else { return Ok(()) };
         let columns = vec![
             Column::Text(places.iter().map(|(file, _)| Some(file.as_bytes())).collect()),
             places.iter().map(|(_, line)| Some(*line as i64)).collect(),
@@ -119,13 +120,9 @@ impl Rejects {
             Column::Text(rows.iter().map(|row| Some(&row.raw)).collect()),
             Column::Text(rows.iter().map(|_| Some(node)).collect()),
         ];
-        let (options, fields) = Self::format();
-        let mut encoder = Encoder::new(&options, &fields);
-        let encoded = encoder
-            .push(&Batch { rows: rows.len(), columns, ..Batch::default() })
-            .and_then(|()| encoder.take());
-        let chunk = encoded.map_err(|fault| write_error(&spool.place.name, fault))?;
-        chunk.map_or(Ok(()), |mut chunk| spool.write(0, "", &mut chunk, true))
+        let mut writer = output.writer(0);
+        writer.write("", &Batch { rows: rows.len(), columns, ..Batch::default() })?;
+        writer.flush()
     }
 
     /// The commonest first.

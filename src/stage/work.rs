@@ -1,19 +1,21 @@
 //! What all stages of a process share during one epoch.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
 
+use super::delivery::Deliveries;
+use super::{Control, Delivery, Rejects};
+use crate::error::Result;
 use crate::job::Job;
 use crate::ops::operator::{Epoch, Worker};
 use crate::ops::shared::spill::Budget;
 use crate::plan::Plan;
 use crate::protocol::outputs::Author;
 use crate::storage::log;
-use crate::storage::output::{Framing, Spool};
-use super::{Control, Delivery, Rejects};
-use super::delivery::Deliveries;
+use crate::storage::sinks::{Output, PendingOutput, WriteMode};
 
 pub struct Work {
     pub epoch: Arc<Epoch>,
@@ -21,8 +23,8 @@ pub struct Work {
     pub budget: Budget,
     /// By node.
     pub deliveries: Vec<Deliveries>,
-    /// By node. A sink without one prints.
-    pub spools: Vec<Option<Spool>>,
+    /// What each sink stages, by node. A sink without an entry prints its rows as they come.
+    pub outputs: BTreeMap<usize, PendingOutput>,
     pub rejects: Rejects,
     pub control: Arc<Control>,
     /// By join and worker: the hot keys that it has borrowed from other processes.
@@ -32,19 +34,19 @@ pub struct Work {
 type Borrowed = HashMap<(usize, usize), Vec<Vec<u8>>>;
 
 impl Work {
-    /// `staging` is asked of each sink, by node, for its framing and whether its place is marked.
+    /// `sinks` has the node of each sink that stages, its mode, and whether it bears the state's mark.
     pub fn new(
         (job, plan): (&Job, &Plan),
         (epoch, author): (Epoch, Author),
         files: Vec<Delivery>,
-        staging: impl Fn(usize) -> Option<(Framing, bool)>,
+        sinks: impl Iterator<Item = (usize, WriteMode, bool)>,
         rejects: Rejects,
         control: &Arc<Control>,
-    ) -> Arc<Self> {
-        let spool = |node| {
-            let (place, (framing, is_owned)) = (job.places.get(&node)?, staging(node)?);
+    ) -> Result<Arc<Self>> {
+        let start = |(node, mode, is_owned)| {
             let (options, fields) = (&plan.graph.sink(node).write, &plan.sink(node).fields);
-            Some(Spool::new(place, options, fields, framing, author, is_owned))
+            let output = Output { author, fields, options, mode, is_owned };
+            Ok((node, PendingOutput::start(&job.sinks.by_node[&node], output)?))
         };
         let mut deliveries: Vec<Deliveries> =
             plan.ops.iter().map(|_| Deliveries::default()).collect();
@@ -52,16 +54,16 @@ impl Work {
             control.bytes_found.fetch_add(file.bytes(), Relaxed);
             deliveries[file.node].files.push(file);
         }
-        Arc::new(Self {
+        Ok(Arc::new(Self {
             epoch: Arc::new(epoch),
             author,
             budget: job.budget(plan.mode),
             deliveries,
-            spools: (0..plan.ops.len()).map(spool).collect(),
+            outputs: sinks.map(start).collect::<Result<_>>()?,
             rejects,
             control: control.clone(),
             borrowed: Mutex::default(),
-        })
+        }))
     }
 
     pub fn files(&self) -> impl Iterator<Item = &Delivery> {

@@ -1,6 +1,5 @@
-//! Encodes a sink's rows on the worker that has them.
-
-use std::collections::BTreeMap;
+//! The last step of a sink's rows on a worker: it computes their columns, sorts them into partitions,
+//! and hands them to the sink's own writer.
 
 use super::{Context, Outgoing, StepError};
 use crate::data::{Batch, Failures};
@@ -10,13 +9,15 @@ use crate::ops::batching::{CELL_BYTES, Oversized};
 use crate::ops::operator::Rejected;
 use crate::ops::partition;
 use crate::protocol::pattern::is_skipped;
-use crate::storage::output::write_error;
+use crate::storage::sinks::{BatchWriter, write_error};
 
 #[derive(Default)]
 pub struct SinkWriter {
-    /// By partition.
-    encoders: BTreeMap<String, Encoder>,
-    /// The input that they have taken. With many partitions, all are written out when that is much.
+    /// The writer of this epoch's output, from the first batch until a flush.
+    staged: Option<Box<dyn BatchWriter>>,
+    /// Takes the place of `staged` where `run` prints rows as they come.
+    printed: Option<Encoder>,
+    /// The input since the last flush. With many partitions, all are written out when that is much.
     buffered_bytes: usize,
 }
 
@@ -36,68 +37,51 @@ impl SinkWriter {
         let mut batch = sink.select.apply(input, rejected)?;
         let values = batch.columns.split_off(sink.fields.len());
         if values.is_empty() {
-            self.encode(node, String::new(), &batch, context)?;
+            self.write(node, "", &batch, context)?;
         } else {
             let mut failures = Failures::default();
             for (partition, rows) in
                 partition::split(&sink.partitions, &values, batch.rows, is_skipped, &mut failures)
             {
-                self.encode(node, partition, &batch.take(&rows), context)?;
+                self.write(node, &partition, &batch.take(&rows), context)?;
             }
             self.buffered_bytes += batch.weight();
             if self.buffered_bytes > context.work.budget.encoder_bytes() {
-                self.flush(node, context)?;
+                self.flush(context)?;
             }
             rejected.push(Rejected(batch, failures));
         }
         Ok(())
     }
 
-    fn encode(
+    fn write(
         &mut self,
         node: usize,
-        partition: String,
+        partition: &str,
         batch: &Batch,
         context: &mut Context,
     ) -> Result<()> {
-        let (written, fields) = (context.plan.graph.sink(node), &context.plan.sink(node).fields);
-        let encoder = self
-            .encoders
-            .entry(partition.clone())
-            .or_insert_with(|| Encoder::new(&written.write, fields));
-        encoder.push(batch).map_err(|fault| write_error(&written.path, fault))?;
         context.counts[node].emitted += batch.rows as u64;
-        if encoder.is_full() {
-            write(node, &partition, encoder, false, context)?;
+        if let Some(output) = context.work.outputs.get(&node) {
+            let writer = self.staged.get_or_insert_with(|| output.writer(context.worker.index));
+            return writer.write(partition, batch);
         }
-        Ok(())
+        let (options, fields) =
+            (&context.plan.graph.sink(node).write, &context.plan.sink(node).fields);
+        let encoder = self.printed.get_or_insert_with(|| Encoder::new(options, fields));
+        encoder.push(batch).map_err(|fault| write_error("-", fault))?;
+        if encoder.is_full() { print(encoder, context) } else { Ok(()) }
     }
 
-    pub fn flush(&mut self, node: usize, context: &mut Context) -> Result<()> {
-        self.buffered_bytes = 0;
-        let mut encoders = std::mem::take(&mut self.encoders);
-        encoders
-            .iter_mut()
-            .try_for_each(|(partition, encoder)| write(node, partition, encoder, true, context))
+    pub fn flush(&mut self, context: &mut Context) -> Result<()> {
+        let Self { staged, printed, .. } = std::mem::take(self);
+        staged.into_iter().try_for_each(|mut writer| writer.flush())?;
+        printed.into_iter().try_for_each(|mut encoder| print(&mut encoder, context))
     }
 }
 
-fn write(
-    node: usize,
-    partition: &str,
-    encoder: &mut Encoder,
-    is_last: bool,
-    context: &mut Context,
-) -> Result<()> {
-    let taken =
-        encoder.take().map_err(|fault| write_error(&context.plan.graph.sink(node).path, fault))?;
-    match (taken, &context.work.spools[node]) {
-        (None, _) => {}
-        (Some(chunk), None) => context.outbox.push(Outgoing::Print(chunk)),
-        (Some(mut chunk), Some(spool)) => {
-            spool.write(context.worker.index, partition, &mut chunk, is_last)?;
-            encoder.recycle(chunk);
-        }
-    }
+fn print(encoder: &mut Encoder, context: &mut Context) -> Result<()> {
+    let chunk = encoder.take().map_err(|fault| write_error("-", fault))?;
+    context.outbox.extend(chunk.map(Outgoing::Print));
     Ok(())
 }

@@ -7,25 +7,26 @@
 //! the archive or keeps a hidden name, and the caller checks it for later writes.
 
 use std::convert::Infallible;
-use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use twox_hash::XxHash3_64;
 
+use super::archive_names::{last_taken, numbered};
+use super::bucket::after as objects;
 use super::disk::{self, Writer};
 use super::input::{InputFile, stamp_at};
+use super::location::Location;
 use crate::error::{IoContext, Result};
 use crate::protocol::Stamp;
-use crate::protocol::address::is_in_bucket;
 
 pub enum Outcome {
-    /// With its path in the archive, if it is there.
-    Removed(Option<PathBuf>),
+    /// The file is gone. If the archive has it, this is where.
+    Removed(Option<Location>),
     /// The file is out of sight, but a writer may still add to it at the second path.
-    SoftlyRemoved(Option<PathBuf>, PathBuf),
-    /// It has changed, or is being written.
+    SoftlyRemoved(Option<Location>, PathBuf),
+    /// The file has changed, or is being written.
     Left,
 }
 
@@ -44,25 +45,40 @@ fn retention_path(path: &Path, read: &Stamp) -> PathBuf {
 ///
 /// `is_closed` says that a marker or a notification has shown its writer to be done.
 pub fn remove(
+    file: &Location,
+    read: &Stamp,
+    archived: Option<&Location>,
+    marker: Option<&Location>,
+    is_closed: bool,
+) -> Result<Outcome> {
+    let Location::Bucket(url) = file else {
+        let [archived, marker] = [archived, marker].map(|it| it.and_then(Location::on_disk));
+        return remove_file(file.name(), read, archived, marker, is_closed);
+    };
+    let [archived, marker] = [archived, marker].map(|it| it.and_then(Location::in_bucket));
+    Ok(match objects::remove(url, read, archived, marker)? {
+        objects::Outcome::Removed(copy) => Outcome::Removed(copy.map(Location::Bucket)),
+        objects::Outcome::Left => Outcome::Left,
+    })
+}
+
+fn remove_file(
     path: &Path,
     read: &Stamp,
     archived: Option<&Path>,
     marker: Option<&Path>,
     is_closed: bool,
 ) -> Result<Outcome> {
-    if is_in_bucket(path) {
-        return super::bucket::after::remove(path, read, archived, marker);
-    }
     let (claim, retained) = (claim_path(path), retention_path(path, read));
     let has_writer =
-        |path: &Path| InputFile::open(path).ok()?.has_writer().or(is_closed.then_some(false));
+        |path: &Path| InputFile::open_path(path).ok()?.has_writer().or(is_closed.then_some(false));
     let is_read = |stamp: &Stamp| stamp.identity.may_be(&read.identity);
     let outcome = |archived: Option<PathBuf>| {
         let has_inode = |path: &PathBuf| stamp_at(path).is_some_and(|stamp| is_read(&stamp));
         let may_grow = archived.clone().filter(|it| has_inode(it) && has_writer(it) != Some(false));
         match Some(retained.clone()).filter(has_inode).or(may_grow) {
-            Some(inode) => Outcome::SoftlyRemoved(archived, inode),
-            None => Outcome::Removed(archived),
+            Some(inode) => Outcome::SoftlyRemoved(archived.map(Location::Disk), inode),
+            None => Outcome::Removed(archived.map(Location::Disk)),
         }
     };
     // A claim that exists was left by a crash.
@@ -160,36 +176,4 @@ fn names_taken(target: &Path) -> u64 {
     let is_taken = |number| Ok(numbered(target, number).symlink_metadata().is_ok());
     let Ok::<_, Infallible>(taken) = last_taken(is_taken);
     taken
-}
-
-/// A number that is taken, or 0, whose successor is free. It bisects, since one name may have come
-/// every minute for years.
-pub(super) fn last_taken<E>(is_taken: impl Fn(u64) -> Result<bool, E>) -> Result<u64, E> {
-    let (mut taken, mut free) = (0, 1);
-    while free < u64::MAX / 2 && is_taken(free)? {
-        (taken, free) = (free, 2 * free);
-    }
-    while free - taken > 1 {
-        let middle = taken.midpoint(free);
-        *if is_taken(middle)? { &mut taken } else { &mut free } = middle;
-    }
-    Ok(taken)
-}
-
-/// `a.csv.gz`, `a~2.csv.gz`, `a~3.csv.gz`, ...
-pub(super) fn numbered(path: &Path, number: u64) -> PathBuf {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let (stem, ending) = name.split_at(name.find('.').unwrap_or(name.len()));
-    if number == 1 { path.into() } else { path.with_file_name(format!("{stem}~{number}{ending}")) }
-}
-
-/// The name that an archived file had, and which of that name it was.
-pub fn unnumbered(path: &Path) -> (PathBuf, u64) {
-    let split = |name: &str| {
-        let (stem, ending) = name.split_at(name.find('.').unwrap_or(name.len()));
-        let (stem, number) = stem.rsplit_once('~')?;
-        Some((OsString::from(format!("{stem}{ending}")), number.parse().ok()?))
-    };
-    let original = path.file_name().and_then(|name| split(name.to_str()?));
-    original.map_or((path.to_owned(), 1), |(name, number)| (path.with_file_name(name), number))
 }

@@ -1,14 +1,12 @@
 //! Every change to the disk goes through here, one step at a time, so that tests can fail any step
-//! and track what has been synced. What also makes sense in a bucket takes an `s3://` path too.
+//! and track what has been synced.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-use super::bucket;
 use crate::error::{Error, IoContext, Result};
-use crate::protocol::address::is_in_bucket;
 
 #[cfg(test)]
 pub mod observer;
@@ -129,9 +127,6 @@ pub fn write_synced(path: &Path, bytes: &[u8]) -> Result<()> {
 
 /// Puts `bytes` in the place of a file, whole or not at all, and durably.
 pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
-    if is_in_bucket(path) {
-        return bucket::put(path, bytes.to_vec());
-    }
     let temporary = path.with_added_extension("new");
     write_synced(&temporary, bytes)?;
     rename(&temporary, path)?;
@@ -141,9 +136,6 @@ pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
 /// Makes the names in a folder durable. A rename is whole, so either of its folders will do.
 #[cfg_attr(test, track_caller)]
 pub fn sync_folder(path: &Path) -> Result<()> {
-    if is_in_bucket(path) {
-        return Ok(());
-    }
     // Only Unix can open a folder, and only one that it may list. Some network file systems have
     // nothing to sync.
     let sync = || match cfg!(unix).then(|| File::open(path).map(|folder| folder.sync_all())) {
@@ -158,7 +150,7 @@ pub fn sync_folder(path: &Path) -> Result<()> {
     step(Step::SyncFolder, path, sync).context("sync", path)
 }
 
-/// Passes over those that someone has removed.
+/// Passes over the folders that someone has removed.
 #[cfg_attr(test, track_caller)]
 pub fn sync_folders(folders: BTreeSet<PathBuf>) -> Result<()> {
     for folder in folders {
@@ -180,9 +172,6 @@ pub fn parent(path: &Path) -> &Path {
 
 /// Creates a folder and those above it, durably. Returns the ones that were new, outermost first.
 pub fn create_folders(path: &Path) -> Result<Vec<PathBuf>> {
-    if is_in_bucket(path) {
-        return Ok(Vec::new());
-    }
     let is_missing = |folder: &&Path| !folder.as_os_str().is_empty() && !folder.is_dir();
     let mut created: Vec<PathBuf> =
         path.ancestors().take_while(is_missing).map(Path::to_owned).collect();
@@ -229,9 +218,6 @@ pub fn rename_if_free(from: &Path, to: &Path) -> io::Result<()> {
 
 /// A file that is already gone is no error.
 pub fn remove(path: &Path) -> Result<()> {
-    if is_in_bucket(path) {
-        return bucket::remove(&[path.to_owned()]);
-    }
     missing_is_none(step(Step::Remove, path, || fs::remove_file(path)))
         .map(drop)
         .context("remove", path)
@@ -239,9 +225,7 @@ pub fn remove(path: &Path) -> Result<()> {
 
 /// Leaves a folder that is not empty.
 pub fn remove_folder_if_empty(path: &Path) {
-    if !is_in_bucket(path) {
-        _ = step(Step::Remove, path, || fs::remove_dir(path));
-    }
+    _ = step(Step::Remove, path, || fs::remove_dir(path));
 }
 
 pub fn missing_is_none<T>(result: io::Result<T>) -> io::Result<Option<T>> {
@@ -255,20 +239,10 @@ pub fn missing_is_none<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 
 /// A file's length, if it exists.
 pub fn len(path: &Path) -> Result<Option<u64>> {
-    if is_in_bucket(path) {
-        return Ok(bucket::head(path).context("read", path)?.map(|object| object.size));
-    }
     Ok(missing_is_none(fs::metadata(path)).context("read", path)?.map(|metadata| metadata.len()))
 }
 
-pub fn is_folder(path: &Path) -> Result<bool> {
-    if is_in_bucket(path) { bucket::is_folder(path) } else { Ok(path.is_dir()) }
-}
-
 pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
-    if is_in_bucket(path) {
-        return Ok(bucket::get(path)?.map(|(bytes, _)| bytes.into()));
-    }
     missing_is_none(fs::read(path)).context("read", path)
 }
 
@@ -294,9 +268,6 @@ pub fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
 
 /// The names in a folder that are text, each with whether it is a folder. A missing folder has none.
 pub fn list(folder: &Path) -> Result<Vec<(String, bool)>> {
-    if is_in_bucket(folder) {
-        return bucket::list(folder);
-    }
     let mut names = Vec::new();
     for entry in
         missing_is_none(fs::read_dir(folder)).context("read", folder)?.into_iter().flatten()
@@ -310,9 +281,6 @@ pub fn list(folder: &Path) -> Result<Vec<(String, bool)>> {
 
 /// The path with every link resolved, as far as it exists.
 pub fn resolved(path: &Path) -> PathBuf {
-    if is_in_bucket(path) {
-        return path.to_owned();
-    }
     let absolute =
         std::path::absolute(Path::new(".").join(path)).unwrap_or_else(|_| path.to_owned());
     let Some((mut resolved, rest)) = absolute

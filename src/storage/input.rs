@@ -2,16 +2,17 @@
 
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::OnceLock;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use same_file::Handle;
 
-use super::bucket::{self, download::Download};
-use crate::error::{IoContext, Result};
+use super::bucket::download::Download;
+use super::bucket::objects;
+use super::location::Location;
+use crate::error::Result;
 use crate::format::Input;
-use crate::protocol::address::is_in_bucket;
 use crate::protocol::{Identity, Stamp};
 
 fn nanos(time: io::Result<SystemTime>) -> i64 {
@@ -61,17 +62,17 @@ pub fn stamp_of_open(file: &File) -> io::Result<Stamp> {
     Ok(stamp(&file.metadata()?, || Handle::from_file(file.try_clone()?)))
 }
 
-/// Follows links. `None` if nothing can be found there.
+/// Follows links. Gives `None` if nothing can be found there.
 pub fn stamp_at(path: &Path) -> Option<Stamp> {
-    look_at(path).ok().flatten()
+    path.metadata().ok().map(|metadata| stamp_of(path, &metadata))
 }
 
-/// Like [`stamp_at`], but a bucket that does not answer is not taken to be empty.
-pub fn look_at(path: &Path) -> Result<Option<Stamp>> {
-    if is_in_bucket(path) {
-        return Ok(bucket::head(path).context("read", path)?.map(|object| object.stamp()));
+/// Like [`stamp_at`], for any location. A bucket that does not answer is not taken to be empty.
+pub fn look_at(location: &Location) -> Result<Option<Stamp>> {
+    match location {
+        Location::Disk(path) => Ok(stamp_at(path)),
+        Location::Bucket(url) => Ok(objects::head(url)?.map(|object| object.stamp())),
     }
-    Ok(path.metadata().ok().map(|metadata| stamp_of(path, &metadata)))
 }
 
 /// How many inputs may stay open ahead of their turn: an eighth of what the process may have open.
@@ -91,15 +92,19 @@ pub enum InputFile {
 }
 
 impl InputFile {
-    /// `-` is standard input. That, like any pipe, is copied to a nameless file first, since a file
+    pub fn open(location: &Location) -> io::Result<Self> {
+        match location {
+            Location::Disk(path) => Self::open_path(path),
+            Location::Bucket(url) => Download::open(url).map(Self::Object),
+        }
+    }
+
+    /// `-` is standard input. That, like any pipe, is copied to a temporary file first, since a file
     /// is proven before it is read.
-    pub fn open(path: &Path) -> io::Result<Self> {
+    pub fn open_path(path: &Path) -> io::Result<Self> {
         if path == Path::new("-") {
             super::pipe::widen(io::stdin());
             return Self::spool(io::stdin().lock());
-        }
-        if is_in_bucket(path) {
-            return Download::open(path).map(Self::Object);
         }
         let file = File::open(path)?;
         if file.metadata()?.is_file() { Ok(Self::File(file)) } else { Self::spool(file) }
@@ -118,7 +123,7 @@ impl InputFile {
         }
     }
 
-    /// All of it, in order.
+    /// Reads the whole file, in order.
     pub fn into_reader(self) -> Box<dyn Read> {
         match self {
             Self::File(file) => Box::new(file),
@@ -173,11 +178,11 @@ impl Input for InputFile {
 }
 
 /// A file that is opened only if it is read after all.
-pub struct Reopening(PathBuf, OnceLock<InputFile>);
+pub struct Reopening(Location, OnceLock<InputFile>);
 
 impl Reopening {
-    pub fn new(path: &Path) -> Self {
-        Self(path.to_owned(), OnceLock::new())
+    pub fn new(location: &Location) -> Self {
+        Self(location.clone(), OnceLock::new())
     }
 }
 
@@ -211,7 +216,7 @@ mod tests {
     #[test]
     fn a_writer_is_seen_while_it_has_the_file_open() {
         let writer = tempfile::NamedTempFile::new().unwrap();
-        let input = InputFile::open(writer.path()).unwrap();
+        let input = InputFile::open_path(writer.path()).unwrap();
         assert_eq!(input.has_writer(), Some(true));
         let _path = writer.into_temp_path();
         assert_eq!(input.has_writer(), Some(false));

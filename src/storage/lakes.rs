@@ -7,9 +7,8 @@ use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use super::bucket;
+use super::location::Location;
 use crate::error::Error;
-use crate::protocol::address::is_in_bucket;
 
 /// Only Parquet files are parts of a table, so a source of any other format is spared the search.
 pub fn may_be_part(name: &Path) -> bool {
@@ -27,8 +26,8 @@ impl<'a> Search<'a> {
         Self { root, seen: HashSet::new() }
     }
 
-    /// `locate` turns a name into its path. A part that the source names by itself is just a file.
-    pub fn refusal(&mut self, part: &Path, locate: impl Fn(&Path) -> PathBuf) -> Option<Error> {
+    /// `locate` turns a name into its location. A part that the source names by itself is just a file.
+    pub fn refusal(&mut self, part: &Path, locate: impl Fn(&Path) -> Location) -> Option<Error> {
         let mut inner =
             Some(part).filter(|part| *part != self.root && part.starts_with(self.root))?;
         for folder in part.ancestors().skip(1) {
@@ -47,7 +46,7 @@ impl<'a> Search<'a> {
                     "{} is {kind} table (it has `{log}`), which cannot be a source: its folder also \
                      holds parts that were removed or replaced, and their rows would be counted. \
                      Export the table's current rows to another folder, or leave it out with `exclude`",
-                    path.display()
+                    path
                 )));
             }
             inner = folder;
@@ -66,25 +65,13 @@ fn is_partition(name: &OsStr) -> bool {
 }
 
 /// The kind of table whose root is `folder`, and what shows that. Iceberg keeps its parts in `data`.
-fn table_at(folder: &Path, has_data: bool) -> Option<(&'static str, &'static str)> {
+fn table_at(folder: &Location, has_data: bool) -> Option<(&'static str, &'static str)> {
     let is_iceberg = || {
-        let is_snapshot = |name: &String| name.contains(".metadata.json");
-        has_data && names_in(&folder.join("metadata")).iter().any(is_snapshot)
+        // A folder that cannot be listed shows no table. The scan reports what it cannot read.
+        let names = || folder.join("metadata").list().unwrap_or_default();
+        has_data && names().iter().any(|(name, _)| name.contains(".metadata.json"))
     };
     let logs = [("a Delta Lake", "_delta_log"), ("a Hudi", ".hoodie")];
-    let found = logs.into_iter().find(|(_, log)| exists(&folder.join(log)));
+    let found = logs.into_iter().find(|(_, log)| folder.join(log).is_folder().unwrap_or(false));
     found.or_else(|| is_iceberg().then_some(("an Iceberg", "metadata")))
-}
-
-fn exists(folder: &Path) -> bool {
-    if is_in_bucket(folder) { !names_in(folder).is_empty() } else { folder.is_dir() }
-}
-
-/// A folder that cannot be listed shows no table. The scan reports what it cannot read.
-fn names_in(folder: &Path) -> Vec<String> {
-    if is_in_bucket(folder) {
-        return bucket::list(folder).into_iter().flatten().map(|(name, _)| name).collect();
-    }
-    let entries = folder.read_dir().into_iter().flatten().flatten();
-    entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect()
 }

@@ -1,4 +1,4 @@
-//! Keeps a second process out of a state or a sink.
+//! Keeps a second process out of a state or a sink: with a file lock on a disk, and a lease in a bucket.
 
 use std::fs::{File, OpenOptions, TryLockError};
 use std::path::Path;
@@ -7,26 +7,30 @@ use std::time::{Duration, Instant};
 use super::bucket::lease::{self, Lease};
 use super::disk::{Step, create_folders, parent, step};
 use super::input::{stamp_at, stamp_of_open};
+use super::location::Location;
 use crate::error::{Error, IoContext, Result};
 use crate::protocol::Stamp;
-use crate::protocol::address::is_in_bucket;
 
 fn is_at(file: &File, path: &Path) -> bool {
     let inode = |stamp: Stamp| stamp.identity.inode;
     stamp_of_open(file).ok().map(inode) == stamp_at(path).map(inode)
 }
 
-/// Held until it is dropped or the process ends, however that happens.
+/// A lock is held until it is dropped or the process ends, however that happens.
 pub struct Lock {
     _held: Box<dyn Send>,
 }
 
 impl Lock {
-    /// `guarded` is what the error names.
-    pub fn take(path: &Path, guarded: &Path) -> Result<Self> {
-        if is_in_bucket(path) {
-            return Ok(Self { _held: Box::new(Lease::take(path, guarded)?) });
+    /// An error names `guarded`, the state or the sink that the lock is for.
+    pub fn take(lock: &Location, guarded: &Path) -> Result<Self> {
+        match lock {
+            Location::Disk(path) => Self::take_file(path, guarded),
+            Location::Bucket(url) => Ok(Self { _held: Box::new(Lease::take(url, guarded)?) }),
         }
+    }
+
+    fn take_file(path: &Path, guarded: &Path) -> Result<Self> {
         // `status` holds the lock for an instant, and a killed process for a little longer.
         const PATIENCE: Duration = Duration::from_millis(500);
         let open = || OpenOptions::new().write(true).create(true).truncate(false).open(path);
@@ -35,10 +39,10 @@ impl Lock {
         loop {
             match file.try_lock() {
                 Ok(()) if is_at(&file, path) => return Ok(Self { _held: Box::new(file) }),
-                // Its holder removed it, and someone else may have made another.
+                // The last holder removed the file, and someone else may have made another.
                 Ok(()) => {
                     create_folders(parent(path))?;
-                    return Self::take(path, guarded);
+                    return Self::take_file(path, guarded);
                 }
                 Err(TryLockError::WouldBlock) if start.elapsed() < PATIENCE => {
                     std::thread::sleep(PATIENCE / 100)
@@ -51,16 +55,17 @@ impl Lock {
         }
     }
 
-    /// With something that is given up first.
+    /// Adds something that is released just before the lock.
     pub fn and(self, more: impl Send + 'static) -> Self {
         Self { _held: Box::new((more, self)) }
     }
 
-    pub fn is_taken(path: &Path) -> bool {
-        if is_in_bucket(path) {
-            return lease::is_taken(path);
+    pub fn is_taken(lock: &Location) -> bool {
+        let is_locked =
+            |file: File| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
+        match lock {
+            Location::Disk(path) => File::open(path).is_ok_and(is_locked),
+            Location::Bucket(url) => lease::is_taken(url),
         }
-        File::open(path)
-            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 }

@@ -72,11 +72,6 @@ pub fn decode_value<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<T>
         .map_err(|cause| Error::damaged(path, cause))
 }
 
-/// `None` if there is no such file.
-pub fn read_value<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    disk::read(path)?.map(|bytes| decode_value(path, &bytes)).transpose()
-}
-
 /// No two logs share a token, a first commit and an owner.
 pub fn name(token: Token, commit: u64, owner: &str) -> String {
     format!("{token}-{commit}-{owner}.log")

@@ -5,22 +5,23 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::bucket::{ObjectUrl, objects};
 use super::input::{look_at, stamp_of};
-use super::{bucket, disk, lakes};
-use crate::error::{Error, IoContext, Result};
+use super::location::Location;
+use super::{disk, lakes};
+use crate::error::{Error, Result};
 use crate::protocol::Stamp;
-use crate::protocol::address::{is_in_bucket, locate};
 use crate::protocol::arrival::Marker;
 use crate::protocol::pattern::{Pattern, Reach, Selection};
 
-/// A place that joinflow writes, and so never reads.
+/// A file or a folder that joinflow writes, and so never reads.
 #[derive(Clone, Debug)]
-pub struct OwnPlace {
-    /// With links resolved.
-    pub path: PathBuf,
+pub struct OwnLocation {
+    /// The links in this location are resolved.
+    pub location: Location,
     /// For a folder, names like those of the files that it may come to hold.
     pub samples: Vec<String>,
-    /// The node that writes it. `None` for the state and its like, which are passed over in silence.
+    /// The node that writes there. The state and its like have none, and are passed over in silence.
     pub node: Option<usize>,
 }
 
@@ -50,17 +51,22 @@ pub trait Pruner: Debug + Send + Sync {
 pub struct Scanner {
     base: PathBuf,
     pub selection: Selection,
-    own: Vec<OwnPlace>,
+    own: Vec<OwnLocation>,
     pub pruner: Option<Arc<dyn Pruner>>,
 }
 
 impl Scanner {
-    pub fn new(base: &Path, selection: Selection, own: Vec<OwnPlace>) -> Self {
+    pub fn new(base: &Path, selection: Selection, own: Vec<OwnLocation>) -> Self {
         Self { base: base.to_owned(), selection, own, pruner: None }
     }
 
-    pub fn path(&self, name: &Path) -> PathBuf {
-        match locate(&self.base, name) {
+    pub fn locate(&self, name: &Path) -> Location {
+        ObjectUrl::parse(name).map_or_else(|| Location::Disk(self.path(name)), Location::Bucket)
+    }
+
+    /// Where a name that is no URL leads.
+    fn path(&self, name: &Path) -> PathBuf {
+        match self.base.join(name) {
             _ if name == Path::new("-") => name.to_owned(),
             path if path.as_os_str().is_empty() => ".".into(),
             path => path,
@@ -84,18 +90,20 @@ impl Scanner {
             for pattern in &self.selection.patterns {
                 let root = pattern.root();
                 let start = start.filter(|start| !root.starts_with(start)).unwrap_or(root);
-                match self.selection.reach(pattern, start) {
-                    Reach::Outside => {}
-                    _ if !is_in_bucket(start) => {
+                match (self.selection.reach(pattern, start), ObjectUrl::parse(start)) {
+                    (Reach::Outside, _) => {}
+                    (_, None) => {
                         self.visit(pattern, start.to_owned(), None, &mut Vec::new(), &mut scan)
                     }
                     _ if scan.failure.is_some() => {}
-                    _ => scan.failure = self.visit_bucket(pattern, start, &mut scan).err(),
+                    (_, Some(url)) => {
+                        scan.failure = self.visit_bucket(pattern, url, &mut scan).err()
+                    }
                 }
             }
         }
         scan.files.sort_by(|a, b| a.0.as_os_str().cmp(b.0.as_os_str()));
-        scan.files.dedup_by(|a, b| a.0 == b.0);
+        scan.files.dedup_by(|a, b| a.0.as_os_str() == b.0.as_os_str());
         scan.failure = scan.failure.take().or_else(|| self.refuse_tables(&scan));
         self.pruner.iter().for_each(|pruner| pruner.prune(self, &mut scan, is_whole));
         scan
@@ -105,7 +113,7 @@ impl Scanner {
         self.selection.patterns.iter().find_map(|pattern| {
             let mut search = lakes::Search::new(pattern.root());
             let mut parts = scan.files.iter().filter(|(name, _)| lakes::may_be_part(name));
-            parts.find_map(|(name, _)| search.refusal(name, |folder| self.path(folder)))
+            parts.find_map(|(name, _)| search.refusal(name, |folder| self.locate(folder)))
         })
     }
 
@@ -114,20 +122,24 @@ impl Scanner {
         self.scan_each([None], Scan { skips_files: true, ..Scan::default() }).conflicts
     }
 
-    fn visit_bucket(&self, pattern: &Pattern, start: &Path, scan: &mut Scan) -> Result<()> {
+    fn visit_bucket(&self, pattern: &Pattern, url: ObjectUrl, scan: &mut Scan) -> Result<()> {
+        let start = &url.name().to_owned();
         if self.is_own(pattern, start, start, scan) || scan.skips_files {
             return Ok(());
         }
         let is_input = |name: &Path| {
-            let is_state = |place: &OwnPlace| place.node.is_none() && name.starts_with(&place.path);
+            let is_state =
+                |own: &OwnLocation| own.node.is_none() && name.starts_with(&own.location.name());
             self.selection.pattern_of(name).is_some() && !self.own.iter().any(is_state)
         };
-        let take =
-            |name: PathBuf, stamp| scan.files.extend(is_input(&name).then_some((name, stamp)));
+        let take = |object: ObjectUrl, stamp| {
+            scan.files.extend(is_input(object.name()).then(|| (object.name().to_owned(), stamp)))
+        };
         // The listing goes first, since only its failure says what is wrong.
-        bucket::walk(start, take).context("list", start)?;
+        objects::walk(&url, take)?;
         if is_input(start) {
-            scan.files.extend(look_at(start)?.map(|stamp| (start.to_owned(), stamp)));
+            scan.files
+                .extend(look_at(&Location::Bucket(url))?.map(|stamp| (start.to_owned(), stamp)));
         }
         Ok(())
     }
@@ -196,33 +208,32 @@ impl Scanner {
         }
     }
 
-    /// Also notes the places at or below `name` that the source would read once they are written.
+    /// Also notes the own locations at or below `name` that the source would read once they are written.
     fn is_own(&self, pattern: &Pattern, name: &Path, real: &Path, scan: &mut Scan) -> bool {
         let mut is_own = false;
-        for place in &self.own {
-            let would_read = place.path.strip_prefix(real).is_ok_and(|rest| {
+        for own in &self.own {
+            let would_read = own.location.name().strip_prefix(real).is_ok_and(|rest| {
                 let written = rest.iter().fold(name.to_owned(), |path, part| path.join(part));
                 let is_read = |path: &Path| self.selection.reach(pattern, path) == Reach::Inside;
-                is_read(&written)
-                    || place.samples.iter().any(|sample| is_read(&written.join(sample)))
+                is_read(&written) || own.samples.iter().any(|sample| is_read(&written.join(sample)))
             });
-            scan.conflicts.extend(place.node.filter(|_| would_read));
-            is_own |= place.path == real && (would_read || place.node.is_none());
+            scan.conflicts.extend(own.node.filter(|_| would_read));
+            is_own |= own.location.name() == real && (would_read || own.node.is_none());
         }
         is_own
     }
 
     pub fn marker(&self, name: &Path) -> Result<Marker> {
         let Some(marker) = self.selection.marker_of(name) else { return Ok(Marker::NotNeeded) };
-        let found = look_at(&self.path(&marker))?;
+        let found = look_at(&self.locate(&marker))?;
         Ok(found.map_or(Marker::Missing, |stamp| Marker::Present(stamp.modified)))
     }
 
-    /// The name under which this source reads, or would read, a path given from anywhere.
-    pub fn name_of(&self, path: &Path) -> Option<PathBuf> {
-        if is_in_bucket(path) {
-            return self.selection.pattern_of(path).map(|_| path.to_owned());
-        }
+    /// The name under which this source reads, or would read, a file given from anywhere.
+    pub fn name_of(&self, file: &Location) -> Option<PathBuf> {
+        let Location::Disk(path) = file else {
+            return self.selection.pattern_of(file.name()).map(|_| file.name().to_owned());
+        };
         let beside = disk::resolved(disk::parent(path)).join(path.file_name()?);
         let spellings = [std::path::absolute(path).ok()?, beside, disk::resolved(path)];
         let name_under = |pattern: &Pattern| {

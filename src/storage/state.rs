@@ -1,7 +1,10 @@
 //! The state folder: a lock, the manifest, the logs that it names, and users' requests.
+//!
+//! Replacing the manifest is the one commit point. All that a manifest names is durable before that, so
+//! a crash leaves the state as of some commit.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -10,11 +13,11 @@ use super::bucket::lease;
 use super::bucket::mirror::Mirror;
 pub use super::bucket::segments::Uploads;
 use super::disk::{self, Writer};
+use super::location::Location;
 use super::lock::Lock;
-use super::log::{self, read_value};
+use super::log;
 use crate::data::codec;
 use crate::error::{Error, Result};
-use crate::protocol::address::is_in_bucket;
 use crate::protocol::decision::Resolution;
 use crate::protocol::manifest::{LogRef, Manifest};
 use crate::protocol::{FileKey, Stamp};
@@ -29,42 +32,47 @@ pub struct Request {
 
 #[derive(Clone)]
 pub struct StateFolder {
-    path: PathBuf,
-    /// For a state in a bucket.
+    location: Location,
+    /// A state in a bucket has its logs on this machine too.
     mirror: Option<Arc<Mirror>>,
 }
 
 impl StateFolder {
-    pub fn new(path: PathBuf) -> Self {
-        Self { mirror: is_in_bucket(&path).then(|| Mirror::of(&path)), path }
+    pub fn new(location: Location) -> Self {
+        Self { mirror: location.in_bucket().map(Mirror::of), location }
     }
 
+    pub fn location(&self) -> &Location {
+        &self.location
+    }
+
+    /// The state's path or URL, for messages.
     pub fn path(&self) -> &Path {
-        &self.path
+        self.location.name()
     }
 
-    /// Each look at such a state costs a request.
-    pub fn is_in_bucket(&self) -> bool {
+    /// Whether each look at the state costs a request.
+    pub fn is_remote(&self) -> bool {
         self.mirror.is_some()
     }
 
     /// The folder on this machine in which logs are written.
     pub fn local(&self) -> Result<&Path> {
-        self.mirror.as_ref().map_or(Ok(&self.path), |mirror| mirror.folder())
+        self.mirror.as_ref().map_or(Ok(self.path()), |mirror| mirror.folder())
     }
 
-    /// That folder, once it has this log.
+    /// Gives the local folder, once it has this log.
     pub fn fetch(&self, log: &LogRef) -> Result<&Path> {
         self.mirror.iter().try_for_each(|mirror| mirror.fetch(log))?;
         self.local()
     }
 
-    fn manifest_path(&self) -> PathBuf {
-        self.path.join("manifest")
+    fn manifest_file(&self) -> Location {
+        self.location.join("manifest")
     }
 
-    fn requests_path(&self) -> PathBuf {
-        self.path.join("requests")
+    fn requests_folder(&self) -> Location {
+        self.location.join("requests")
     }
 
     /// Whether joinflow writes, replaces or removes an entry of this name in a state's folder.
@@ -76,17 +84,17 @@ impl StateFolder {
     /// The entries of the folder that joinflow has not written. The lock is the first thing that it
     /// makes, so a reserved name is someone else's unless the lock, or a manifest, is joinflow's.
     pub fn foreign_names(&self) -> Result<Vec<String>> {
-        let names: Vec<String> =
-            disk::list(&self.path)?.into_iter().map(|(name, _)| name).collect();
+        let names: Vec<String> = self.location.list()?.into_iter().map(|(name, _)| name).collect();
         let is = |name: &str, is_own: fn(&[u8]) -> bool| {
-            let path = self.path.join(name);
-            let is_file = names.iter().any(|it| it == name) && !path.is_dir();
-            Ok::<_, Error>(is_file && disk::read(&path)?.is_some_and(|bytes| is_own(&bytes)))
+            let file = self.location.join(name);
+            let is_file =
+                names.iter().any(|it| it == name) && !file.on_disk().is_some_and(Path::is_dir);
+            Ok::<_, Error>(is_file && file.read()?.is_some_and(|bytes| is_own(&bytes)))
         };
-        let is_log = |name: &String| log::is_name(name) || name == "logs" && self.is_in_bucket();
+        let is_log = |name: &String| log::is_name(name) || name == "logs" && self.is_remote();
         let is_state =
             names.iter().any(is_log) || is("manifest", |bytes| bytes.starts_with(b"joinflow"))?;
-        let has_lock = is("lock", |bytes| bytes.is_empty() || lease::is_note(bytes))?;
+        let has_lock = is("lock", |bytes| bytes.is_empty() || lease::is_lock_record(bytes))?;
         let is_own = |name: &String| match name.as_str() {
             "manifest" | "requests" => is_state,
             name if Self::is_reserved(name) => is_state || has_lock,
@@ -96,31 +104,31 @@ impl StateFolder {
     }
 
     pub fn lock(&self) -> Result<Lock> {
-        disk::create_folders(&self.path)?;
-        let lock = Lock::take(&self.path.join("lock"), &self.path)?;
+        self.location.create_folders()?;
+        let lock = Lock::take(&self.location.join("lock"), self.path())?;
         Ok(lock.and(self.mirror.as_ref().map(Mirror::own).transpose()?))
     }
 
     pub fn is_locked(&self) -> bool {
-        Lock::is_taken(&self.path.join("lock"))
+        Lock::is_taken(&self.location.join("lock"))
     }
 
     /// Fails if this process is known to have lost the lock, as it can in a bucket.
     pub fn check_lock(&self) -> Result<()> {
-        self.mirror.as_ref().map_or(Ok(()), |_| lease::check(&self.path.join("lock")))
+        self.location.join("lock").in_bucket().map_or(Ok(()), lease::check)
     }
 
-    /// `None` before the first commit.
+    /// Gives `None` before the first commit.
     pub fn manifest(&self) -> Result<Option<Manifest>> {
-        let path = self.manifest_path();
+        let file = self.manifest_file();
         let record = match &self.mirror {
             Some(mirror) => mirror.manifest()?,
             None => {
-                disk::read(&path)?.map(|bytes| log::single_record(&path, &bytes)).transpose()?
+                file.read()?.map(|bytes| log::single_record(file.name(), &bytes)).transpose()?
             }
         };
         let decode = |record: Vec<u8>| Manifest::decode(&record);
-        record.map(decode).transpose().map_err(|cause| Error::damaged(&path, cause))
+        record.map(decode).transpose().map_err(|cause| Error::damaged(file.name(), cause))
     }
 
     /// The commit point: makes the logs that were written durable, then replaces the manifest.
@@ -134,7 +142,7 @@ impl StateFolder {
             return mirror.commit(manifest);
         }
         self.sync(written, has_new_logs)?;
-        disk::replace(&self.manifest_path(), &log::single(&manifest.encode()))
+        self.manifest_file().replace(log::single(&manifest.encode()))
     }
 
     fn sync(&self, written: Vec<Writer>, has_new_logs: bool) -> Result<()> {
@@ -142,12 +150,12 @@ impl StateFolder {
             log.sync()?;
         }
         if has_new_logs {
-            disk::sync_folder(&self.path)?;
+            disk::sync_folder(self.path())?;
         }
         Ok(())
     }
 
-    /// Makes all the logs of a process durable that leaves the commit to another.
+    /// Makes a follower's logs durable, for the leader of its cluster to commit.
     pub fn hand_over(&self, logs: &[&LogRef], written: Vec<Writer>) -> Result<Uploads> {
         let Some(mirror) = &self.mirror else {
             let may_have_new_logs = !written.is_empty();
@@ -158,19 +166,19 @@ impl StateFolder {
         Ok(uploads)
     }
 
-    /// Takes those logs for the next commit. False if they are not in this state.
+    /// Accepts a follower's logs for the next commit. Gives false if they are not in this state.
     pub fn take_over(&self, logs: &[&LogRef], uploads: Uploads) -> Result<bool> {
         if let Some(mirror) = &self.mirror {
             return mirror.take_over(logs, uploads);
         }
-        let is_here = |log: &&LogRef| Ok(disk::len(&self.path.join(&log.name))?.is_some());
+        let is_here = |log: &&LogRef| Ok(self.location.join(&log.name).len()?.is_some());
         logs.iter().map(is_here).find(|found| !matches!(found, Ok(true))).unwrap_or(Ok(true))
     }
 
     /// Mends what a process that died has left: a manifest that was renamed into place but not synced,
     /// or segments that no commit names.
     pub fn recover(&self) -> Result<()> {
-        self.mirror.as_ref().map_or_else(|| disk::sync_folder(&self.path), |mirror| mirror.sweep())
+        self.mirror.as_ref().map_or_else(|| disk::sync_folder(self.path()), |mirror| mirror.sweep())
     }
 
     /// Removes the logs that a manifest does not name, but for one that is being written.
@@ -185,30 +193,30 @@ impl StateFolder {
         names.filter(is_unused).try_for_each(|name| disk::remove(&folder.join(name)))
     }
 
-    /// The addresses of the processes that a cluster waits for, for `status`.
+    /// Records the addresses of the processes that a cluster waits for, so that `status` can show them.
     pub fn note_absent(&self, addresses: &[String]) -> Result<()> {
         match addresses {
-            [] => disk::remove(&self.path.join("absent")),
-            _ => disk::replace(&self.path.join("absent"), &log::single_value(&addresses)),
+            [] => self.location.join("absent").remove(),
+            _ => self.location.join("absent").replace(log::single_value(&addresses)),
         }
     }
 
     pub fn absent(&self) -> Result<Vec<String>> {
-        Ok(read_value(&self.path.join("absent"))?.unwrap_or_default())
+        Ok(self.location.join("absent").read_value()?.unwrap_or_default())
     }
 
     pub fn add_request(&self, request: &Request) -> Result<()> {
-        disk::create_folders(&self.requests_path())?;
-        disk::replace(&self.request_path(&request.key), &log::single_value(request))
+        self.requests_folder().create_folders()?;
+        self.request_file(&request.key).replace(log::single_value(request))
     }
 
     pub fn has_request(&self, key: &FileKey) -> bool {
-        matches!(disk::len(&self.request_path(key)), Ok(Some(_)))
+        matches!(self.request_file(key).len(), Ok(Some(_)))
     }
 
-    fn request_path(&self, key: &FileKey) -> PathBuf {
+    fn request_file(&self, key: &FileKey) -> Location {
         let hash = twox_hash::XxHash3_64::oneshot(&codec::encode(key));
-        self.requests_path().join(format!("{hash:016x}"))
+        self.requests_folder().join(format!("{hash:016x}"))
     }
 
     /// The requests about files that `committed` still holds. The others have been acted on, or are
@@ -219,11 +227,11 @@ impl StateFolder {
             held.is_some_and(|held| held.can_resolve && held.stamp.is_same_version(&request.stamp))
         };
         let is_request = |name: &str| name.len() == 16 && u64::from_str_radix(name, 16).is_ok();
-        let (folder, mut open) = (self.requests_path(), Vec::new());
-        for (name, _) in disk::list(&folder)?.iter().filter(|(name, _)| is_request(name)) {
-            match read_value(&folder.join(name)) {
+        let (folder, mut open) = (self.requests_folder(), Vec::new());
+        for (name, _) in folder.list()?.iter().filter(|(name, _)| is_request(name)) {
+            match folder.join(name).read_value() {
                 Ok(Some(request)) if is_open(&request) => open.push(request),
-                Ok(_) | Err(Error::Damaged { .. }) => disk::remove(&folder.join(name))?,
+                Ok(_) | Err(Error::Damaged { .. }) => folder.join(name).remove()?,
                 Err(error) => return Err(error),
             }
         }

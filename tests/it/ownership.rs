@@ -76,6 +76,25 @@ fn a_state_is_not_kept_among_inputs_output_or_the_users_own_files() {
 }
 
 #[test]
+fn an_older_copy_of_the_state_is_refused_where_it_would_repeat_rows() {
+    for (input, path, code) in [("s", "out", 1), ("s", "out.csv", 1), ("totals", "out.csv", 0)] {
+        let project = writing(input, path);
+        project.once(&[]).exits(0);
+        finish(
+            std::process::Command::new("cp")
+                .args(["-r", "t.state", "old"])
+                .current_dir(project.path("")),
+        )
+        .exits(0);
+        project.write("in/b.csv", csv("2,20\n")).once(&[]).exits(0);
+        project.joinflow(&["check", "t.toml", "--watch", "--state", "old"]).exits(code);
+        let outcome = project.once(&["--state", "old"]).exits(code);
+        assert_eq!(outcome.stderr.contains("older copy"), code == 1);
+        assert_eq!(project.rows(path), ["1,10", "2,20"]);
+    }
+}
+
+#[test]
 fn status_says_when_there_is_no_state() {
     let project = writing("totals", "out");
     project.once(&["--state", "state"]).exits(0);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::format::{self, Fault, Input, ReadOptions, Resume, Wanted};
 use crate::storage::input::InputFile;
+use crate::storage::location::Location;
 
 const MAX_FILES: usize = 16;
 const MAX_COLUMNS: usize = 200;
@@ -31,7 +32,7 @@ pub fn with_file<T>(
     options: &ReadOptions,
     read: impl FnOnce(format::File) -> Result<T, Fault>,
 ) -> Result<T, Fault> {
-    let opened = InputFile::open(path).map_err(Fault::Io)?;
+    let opened = InputFile::open(&Location::given(path)).map_err(Fault::Io)?;
     let size = opened.stamp().map_err(Fault::Io)?.size;
     let input: Arc<dyn Input> = Arc::new(opened);
     read(format::File { input: &input, name: &path.to_string_lossy(), size, options })

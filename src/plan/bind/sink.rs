@@ -8,7 +8,7 @@ use crate::ops::expr::{self, Expr};
 use crate::ops::sort::SortKey;
 use crate::plan::topology::{Node, Sink};
 use crate::plan::{Mode, Shape};
-use crate::protocol::outputs::PlaceKind;
+use crate::protocol::outputs::SinkKind;
 
 /// Expressions are over the input's columns, followed for [`Shape::Changes`] by two more.
 pub struct BoundSink {
@@ -21,18 +21,18 @@ pub struct BoundSink {
 impl Binder<'_> {
     pub(super) fn sink(&mut self, node: &Node, sink: &Sink) -> Option<(Bound, Schema)> {
         let mut schema = self.schema(*node.inputs[0]).clone();
-        if sink.target == PlaceKind::Callback {
+        if sink.kind == SinkKind::Callback {
             self.code("callback", &sink.path, &self.graph.code.callbacks);
         }
-        let shape = match sink.target {
+        let shape = match sink.kind {
             _ if !schema.changes => Shape::Rows,
-            PlaceKind::File => Shape::Table,
+            SinkKind::File => Shape::Table,
             _ => Shape::Changes,
         };
         if shape == Shape::Changes {
             self.add_change_columns(node, &mut schema);
         }
-        if self.mode == Mode::Watch && shape != Shape::Table && sink.target != PlaceKind::Folder {
+        if self.mode == Mode::Watch && shape != Shape::Table && sink.kind != SinkKind::Folder {
             self.check_appended(node, sink);
         }
         let names = self.names(&self.graph.edge_name(*node.inputs[0]), &schema);

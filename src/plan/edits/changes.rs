@@ -57,7 +57,7 @@ pub fn compare(plan: &Plan, manifest: &Manifest) -> Vec<Problem> {
         let upstream = plan.graph.nodes.iter().zip(plan.graph.upstream(*sink));
         let mut states =
             upstream.filter_map(|(node, feeds)| manifest.nodes.get(&node.title).filter(|_| feeds));
-        plan.graph.sink(*sink).target.is_on_disk() && states.any(|state| state.counts.rows_in > 0)
+        plan.graph.sink(*sink).kind.keeps_output() && states.any(|state| state.counts.rows_in > 0)
     };
     let problem = |sink: usize| {
         let (old, node) = (manifest.definitions.get(&name(plan, sink))?, &plan.graph.nodes[sink]);
@@ -85,7 +85,7 @@ pub fn accept(plan: &Plan, manifest: &mut Manifest, is_recorded: bool) {
     });
     for sink in sinks(plan).filter(|_| !is_recorded) {
         let written = plan.graph.sink(sink);
-        let is_known = match written.target.is_on_disk() {
+        let is_known = match written.kind.keeps_output() {
             true => manifest.sinks.contains_key(&written.path.value),
             false => manifest.nodes.contains_key(&plan.graph.nodes[sink].title),
         };

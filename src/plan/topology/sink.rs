@@ -3,16 +3,16 @@
 use super::table::{At, Table};
 use super::values::{self, Variables};
 use crate::format::{Compression, Format, WriteOptions};
-use crate::protocol::outputs::{PlaceKind, Roll};
+use crate::protocol::outputs::{Roll, SinkKind};
 
 const FILE_KEYS: [&str; 8] =
     ["path", "format", "compression", "header", "delimiter", "excel", "partition_by", "roll"];
 
 #[derive(Clone, Debug)]
 pub struct Sink {
-    /// Or the name of its callback.
+    /// The path as it is written, or the name of the sink's callback.
     pub path: At<String>,
-    pub target: PlaceKind,
+    pub kind: SinkKind,
     pub write: WriteOptions,
     pub partition_by: Vec<At<String>>,
     pub sort_by: Vec<At<String>>,
@@ -28,18 +28,18 @@ impl Sink {
         let is_known = path.is_some();
         let path = path.unwrap_or(At { value: String::new(), place: table.place.clone() });
         let name = path.rsplit(std::path::is_separator).next().unwrap_or_default();
-        let target = match path.as_str() {
-            _ if is_callback => PlaceKind::Callback,
-            "-" => PlaceKind::Stdout,
+        let kind = match path.as_str() {
+            _ if is_callback => SinkKind::Callback,
+            "-" => SinkKind::Stdout,
             _ if Format::from_path(name).is_some() || name.to_lowercase().ends_with(".txt") => {
-                PlaceKind::File
+                SinkKind::File
             }
-            _ => PlaceKind::Folder,
+            _ => SinkKind::Folder,
         };
         let mut sink = Self {
-            write: write_options(table, if target == PlaceKind::File { name } else { "" }),
+            write: write_options(table, if kind == SinkKind::File { name } else { "" }),
             path,
-            target,
+            kind,
             partition_by: table.list("partition_by"),
             sort_by: table.list("sort_by"),
             limit: table.count("limit"),
@@ -64,7 +64,7 @@ impl Sink {
     }
 
     fn check(&self, table: &mut Table) {
-        let is_folder = self.target == PlaceKind::Folder;
+        let is_folder = self.kind == SinkKind::Folder;
         for key in ["partition_by", "roll"] {
             let message = format!("`{key}` needs a folder");
             table.refuse_if(

@@ -111,7 +111,7 @@ impl Intake {
         let wanted = plan.source(feed.node).wanted_of(&name);
         let open: Arc<dyn Input> = match &input {
             Some(input) => input.clone(),
-            None => Arc::new(Reopening::new(&file.path)),
+            None => Arc::new(Reopening::new(&file.location)),
         };
         let (header, skipped) = (survey.header_lines(), survey.title_lines());
         let (size, options) = (stamp.size, &feed.options);
@@ -123,7 +123,7 @@ impl Intake {
         Ok(Delivery {
             node: feed.node,
             key: file.key.clone(),
-            path: file.path.clone(),
+            location: file.location.clone(),
             receipt: entry.continues.unwrap_or(entry.position),
             is_new_file: entry.continues.is_none(),
             reader,

@@ -14,12 +14,13 @@ use crate::protocol::ledger::Fate;
 use crate::protocol::{FileKey, ReceiptId, Stamp};
 use crate::stage::Proving;
 use crate::storage::input::{self, InputFile};
+use crate::storage::location::Location;
 
 /// A file that seems finished.
 #[derive(Clone, Debug)]
 pub struct Candidate {
     pub key: FileKey,
-    pub path: PathBuf,
+    pub location: Location,
     /// A scan saw the file with this stamp.
     pub stamp: Stamp,
     /// Whether a writer has the file open, if notifications have told.
@@ -30,8 +31,8 @@ pub struct Candidate {
 
 impl Candidate {
     pub fn new(feed: &Feed, name: &Path, stamp: Stamp) -> Self {
-        let (key, path) = (feed.key(name), feed.scanner.path(name));
-        Self { key, path, stamp, has_writer: None, archived: None }
+        let (key, location) = (feed.key(name), feed.scanner.locate(name));
+        Self { key, location, stamp, has_writer: None, archived: None }
     }
 
     pub(super) fn is_packed(&self) -> bool {
@@ -107,7 +108,7 @@ impl Intake {
         until: Option<u64>,
     ) -> Result<Examined, Setback> {
         let must_be_still = self.mode == Mode::Watch && !self.follows(file) && until.is_none();
-        let input = Arc::new(InputFile::open(&file.path).map_err(Fault::Io)?);
+        let input = Arc::new(InputFile::open(&file.location).map_err(Fault::Io)?);
         let stamp = input.stamp().map_err(Fault::Io)?;
         if must_be_still && !stamp.is_same_version(&file.stamp) {
             return Err(Setback::Unfinished(Unfinished::Changed));
@@ -141,7 +142,7 @@ impl Intake {
         mut baselines: &[ReceiptId],
         until: Option<u64>,
     ) -> Result<(Survey, Option<ReceiptId>), Fault> {
-        let Candidate { key, path, .. } = candidate;
+        let Candidate { key, location, .. } = candidate;
         let (input, name) = (input.clone() as Arc<dyn Input>, key.name.to_string_lossy());
         let options = &self.feed(candidate).options;
         let file = format::File { input: &input, name: &name, size: stamp.size, options };
@@ -153,7 +154,7 @@ impl Intake {
             let baseline = baselines.split_off_first().copied();
             let known = baseline.map(|id| self.ledger.receipt(id).extent);
             let resume = Resume { known: known.as_ref(), follow, appended, until };
-            let survey = self.site.prove(Proving { key, path, stamp, file: &file, resume })?;
+            let survey = self.site.prove(Proving { key, location, stamp, file: &file, resume })?;
             if survey.relation() != Relation::Different || baselines.is_empty() {
                 return Ok((survey, baseline));
             }

@@ -1,14 +1,14 @@
 //! The files that are held, and which of them deserve another look.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::path::PathBuf;
 
 use crate::data::Micros;
 use crate::protocol::decision::Resolution;
 use crate::protocol::manifest::Held;
 use crate::protocol::{FileKey, Stamp};
 use crate::runtime::clock::system_time;
-use crate::storage::input::stamp_at;
+use crate::storage::input::look_at;
+use crate::storage::location::Location;
 use crate::storage::state::Request;
 
 /// What has to happen before a held file deserves another look, besides a change to the file.
@@ -21,7 +21,7 @@ pub enum Cause {
     /// The user has to resolve the change, or the old content has to turn up elsewhere.
     Changed,
     /// The user has to resolve the duplicate, or its original has to leave one of these paths.
-    Duplicate(Vec<(PathBuf, Option<Stamp>)>),
+    Duplicate(Vec<(Location, Option<Stamp>)>),
     /// The user has to vouch for the last line, or the system's clock has to reach this time.
     CutShort(Option<Micros>),
 }
@@ -94,7 +94,9 @@ impl Holds {
     pub fn retry_due(&mut self, source: &str) {
         let is_due = |cause: &Cause| match cause {
             Cause::Unreadable => true,
-            Cause::Duplicate(paths) => paths.iter().any(|(path, seen)| stamp_at(path) != *seen),
+            Cause::Duplicate(paths) => {
+                paths.iter().any(|(path, seen)| look_at(path).ok().flatten() != *seen)
+            }
             Cause::CutShort(until) => until.is_some_and(|until| until <= system_time()),
             Cause::Content | Cause::Changed => false,
         };

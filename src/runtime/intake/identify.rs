@@ -5,7 +5,7 @@
 //! log rotation. A lookup may repeat itself on purpose, so there only backups are passed over.
 
 use std::ffi::{OsStr, OsString};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use super::Intake;
@@ -16,7 +16,8 @@ use crate::protocol::arrival::OnChange;
 use crate::protocol::decision::Finding;
 use crate::protocol::ledger::{Fate, Link, Scope, opening_of_name, series};
 use crate::protocol::{FileKey, ReceiptId, Stamp};
-use crate::storage::input::{InputFile, stamp_at};
+use crate::storage::input::{InputFile, look_at};
+use crate::storage::location::Location;
 
 /// A finding, and the receipt that it is about.
 pub type Identified = (Finding, Option<ReceiptId>);
@@ -222,10 +223,14 @@ impl Intake {
     }
 
     /// The paths at which a receipt's content was last seen, each with its stamp now.
-    pub(super) fn paths_of(&self, id: ReceiptId) -> Vec<(PathBuf, Option<Stamp>)> {
+    pub(super) fn paths_of(&self, id: ReceiptId) -> Vec<(Location, Option<Stamp>)> {
         let scanner = &self.site.job.feeds[&self.ledger.receipt(id).key.source].scanner;
-        let paths = self.ledger.names_of(id).into_iter().map(|name| scanner.path(Path::new(&name)));
-        paths.map(|path| (stamp_at(&path), path)).map(|(stamp, path)| (path, stamp)).collect()
+        let paths =
+            self.ledger.names_of(id).into_iter().map(|name| scanner.locate(Path::new(&name)));
+        paths
+            .map(|path| (look_at(&path).ok().flatten(), path))
+            .map(|(stamp, path)| (path, stamp))
+            .collect()
     }
 
     fn link_of(&self, file: &Candidate, name: &OsStr, id: ReceiptId) -> Option<Link> {
@@ -235,14 +240,14 @@ impl Intake {
 
     /// What lies at another name of the file's source.
     fn stamp_beside(&self, file: &Candidate, name: &OsStr) -> Option<Stamp> {
-        stamp_at(&self.feed(file).scanner.path(Path::new(name)))
+        look_at(&self.feed(file).scanner.locate(Path::new(name))).ok()?
     }
 
     /// Whether what lies at another name of the file's source begins with this content.
     fn starts_with(&self, file: &Candidate, name: &OsStr, content: &Extent) -> bool {
         let feed = self.feed(file);
         let compare = || {
-            let input = InputFile::open(&feed.scanner.path(Path::new(name))).ok()?;
+            let input = InputFile::open(&feed.scanner.locate(Path::new(name))).ok()?;
             let (size, name) = (input.stamp().ok()?.size, &name.to_string_lossy());
             let input: &Arc<dyn Input> = &(Arc::new(input) as _);
             let (known, until) = (Some(content), Some(content.bytes));

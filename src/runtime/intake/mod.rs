@@ -150,7 +150,7 @@ impl Intake {
     /// Nothing would ever look at an archived file again, so it cannot be left held.
     fn hold(&mut self, file: &Candidate, reason: String, cause: Cause) -> Result<()> {
         if file.archived.is_some() {
-            return Err(Error::BadFile { file: file.path.display().to_string(), reason });
+            return Err(Error::BadFile { file: file.location.to_string(), reason });
         }
         self.holds.hold(&file.key, file.stamp, reason, cause);
         Ok(())

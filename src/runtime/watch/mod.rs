@@ -38,6 +38,7 @@ use crate::plan::{Columns, Mode};
 use crate::stage::Control;
 use crate::storage::lock::Lock;
 use crate::storage::notify::Hint;
+use crate::storage::sinks;
 
 /// How a `watch` starts and ends. By default it resumes, and runs until it is stopped.
 #[derive(Clone, Copy, Debug, Default)]
@@ -93,9 +94,7 @@ pub fn watch(topology: &Topology, settings: &Settings, options: WatchOptions) ->
 
 fn lock(job: &Job) -> Result<Vec<Lock>> {
     let mut locks = vec![job.state()?.lock()?];
-    for place in job.places.values().filter(|place| place.kind.is_on_disk()) {
-        locks.push(place.lock()?.0);
-    }
+    locks.extend(sinks::lock_all(&job.sinks)?);
     job.state()?.note_absent(&[]).map(|()| locks)
 }
 

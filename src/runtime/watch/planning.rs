@@ -1,20 +1,13 @@
-//! Plans for a state that an earlier topology, or fewer columns, may have left.
+//! Starts the stages of a plan from the state of the last commit.
 
 use std::sync::Arc;
 
 use super::temperature::Temperatures;
 use crate::error::Result;
-use crate::job::Job;
-use crate::plan::{Columns, Mode, Plan};
+use crate::plan::Plan;
 use crate::protocol::manifest::Manifest;
 use crate::runtime::site::Site;
 use crate::stage::{Host, Saved};
-
-pub(super) use crate::inspect::fit_state as fit_to_topology;
-
-pub fn plan(job: &Job, _: &Manifest, columns: &Columns) -> Result<Arc<Plan>> {
-    job.plan(columns, Mode::Watch)
-}
 
 pub fn start_host(
     site: &Site,

@@ -7,15 +7,15 @@ use crate::error::{Error, Result};
 use crate::format::Format;
 use crate::job::{Feed, Job};
 use crate::plan::topology::After;
-use crate::protocol::address::{is_in_bucket, locate};
 use crate::protocol::ledger::{Fate, Link, Receipt, ReceiptId};
 use crate::protocol::pattern::{Pattern, Selection};
 use crate::protocol::{FileKey, Identity};
 use crate::runtime::intake::Candidate;
 use crate::storage::input::look_at;
 use crate::storage::ledger::LedgerFiles;
+use crate::storage::location::Location;
 use crate::storage::scan::Scanner;
-use crate::storage::{after, disk};
+use crate::storage::{after, archive_names};
 
 /// What the old state says was read. Empty if there is none, or it is damaged.
 #[derive(Default)]
@@ -37,7 +37,8 @@ impl History {
             read => read?,
         };
         for key in history.links.keys() {
-            after::put_back(&job.feeds[&key.source].scanner.path(Path::new(&key.name)))?;
+            let file = job.feeds[&key.source].scanner.locate(Path::new(&key.name));
+            file.on_disk().map_or(Ok(()), after::put_back)?;
         }
         Ok(Self { force, ..history })
     }
@@ -95,7 +96,7 @@ impl History {
     fn check_none_gone(&self, job: &Job, mut found: HashSet<ReceiptId>) -> Result<()> {
         let exists = |key: &FileKey| {
             job.feeds.get(&key.source).is_some_and(|feed| {
-                matches!(look_at(&feed.scanner.path(Path::new(&key.name))), Ok(Some(_)))
+                matches!(look_at(&feed.scanner.locate(Path::new(&key.name))), Ok(Some(_)))
             })
         };
         found
@@ -123,9 +124,9 @@ fn archived_candidate(
     name: &Path,
     archived: PathBuf,
 ) -> Result<Option<Candidate>> {
-    let path = locate(&job.base, &archived);
-    let Some(stamp) = look_at(&path)? else { return Ok(None) };
-    Ok(Some(Candidate { path, archived: Some(archived), ..Candidate::new(feed, name, stamp) }))
+    let location = Location::new(&job.base, &archived);
+    let Some(stamp) = look_at(&location)? else { return Ok(None) };
+    Ok(Some(Candidate { location, archived: Some(archived), ..Candidate::new(feed, name, stamp) }))
 }
 
 /// The files in a source's archive that it would have read, under the names that they had.
@@ -137,15 +138,16 @@ fn scan_archive(job: &Job, feed: &Feed) -> Result<Vec<Candidate>> {
     let selection = &feed.scanner.selection;
     let mut roots = Vec::new();
     for root in selection.patterns.iter().map(Pattern::root) {
-        let path = feed.scanner.path(root);
+        let path = feed.scanner.locate(root);
         // A prefix that `after` has emptied is gone.
-        let is_prefix = is_in_bucket(&path) && Format::from_path(&path.to_string_lossy()).is_none();
-        roots.push((root, is_prefix || disk::is_folder(&path)?));
+        let is_prefix =
+            path.in_bucket().is_some() && Format::from_path(&path.to_string()).is_none();
+        roots.push((root, is_prefix || path.is_folder()?));
     }
     let mut found: Vec<(PathBuf, u64, PathBuf)> = Vec::new();
     for (archived, _) in scan.files {
         let Ok(within) = archived.strip_prefix(archive.root()) else { continue };
-        let (original, number) = after::unnumbered(within);
+        let (original, number) = archive_names::unnumbered(within);
         let mut names = roots.iter().flat_map(|&(root, is_folder)| {
             let as_file = (root.file_name() == Some(original.as_os_str())).then(|| root.to_owned());
             as_file.into_iter().chain(is_folder.then(|| root.join(&original)))

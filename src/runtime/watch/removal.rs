@@ -11,7 +11,6 @@ use crate::data::Micros;
 use crate::error::Result;
 use crate::job::{Feed, Job};
 use crate::plan::topology::After;
-use crate::protocol::address::{is_in_bucket, locate};
 use crate::protocol::ledger::{Fate, Ledger, SoftRemoval};
 use crate::protocol::{FileKey, Stamp};
 use crate::runtime::intake::Intake;
@@ -19,6 +18,7 @@ use crate::storage::after::{self, Outcome};
 use crate::storage::disk;
 use crate::storage::input::stamp_at;
 use crate::storage::ledger::LedgerFiles;
+use crate::storage::location::Location;
 
 /// A file that was removed softly is checked for this long.
 const GRACE: Micros = 24 * 3600 * 1_000_000;
@@ -34,16 +34,16 @@ pub struct Removals {
 
 /// One file that is to go.
 struct Removal {
-    path: PathBuf,
+    file: Location,
     read: Stamp,
     /// The file as each source that reads it knows it.
     keys: Vec<FileKey>,
-    archive_as: Option<PathBuf>,
-    marker: Option<PathBuf>,
+    archive_as: Option<Location>,
+    marker: Option<Location>,
     /// A marker says that this version of the file is finished.
     is_marked: bool,
     /// The folder that the source watches. While that is away, its files only seem to be gone.
-    root: PathBuf,
+    root: Location,
 }
 
 impl Removals {
@@ -85,10 +85,11 @@ impl Removals {
                     continue;
                 }
             };
-            let paths = archived.iter().chain([&removal.path]);
+            let paths = archived.iter().chain([&removal.file]).filter_map(Location::on_disk);
             folders.extend(paths.map(|path| disk::parent(path).to_owned()));
-            let fate =
-                archived.as_deref().map_or(Fate::Deleted, |path| Fate::Archived(relative(path)));
+            let fate = archived
+                .as_ref()
+                .map_or(Fate::Deleted, |copy| Fate::Archived(relative(copy.name())));
             let ids: Vec<_> = removal.keys.iter().map(|key| intake.ledger.last_at(key)).collect();
             for key in &removal.keys {
                 intake.ledger.unlink(key, &fate);
@@ -96,7 +97,8 @@ impl Removals {
                 intake.holds.retry(key);
             }
             if let Some(inode) = inode {
-                let (path, is_archived) = (relative(&inode), archived == Some(inode));
+                let (path, is_archived) =
+                    (relative(&inode), archived == Some(Location::Disk(inode)));
                 let soft = SoftRemoval {
                     keys: removal.keys,
                     path,
@@ -119,8 +121,7 @@ impl Removals {
         }
         self.next_check = now + CHECK_PAUSE[0] + CHECK_PAUSE[1] * self.soft.len() as Micros;
         for soft in std::mem::take(&mut self.soft) {
-            let (path, original) =
-                (locate(&job.base, &soft.path), locate(&job.base, &soft.keys[0].name));
+            let (path, original) = (job.base.join(&soft.path), job.base.join(&soft.keys[0].name));
             let find = |path| stamp_at(path).filter(|it| it.identity.may_be(&soft.stamp.identity));
             match find(&path) {
                 Some(stamp)
@@ -152,10 +153,10 @@ impl Removal {
     /// `None` if no source wants the file removed, or one has yet to commit it.
     fn of(job: &Job, ledger: &Ledger, key: &FileKey) -> Option<Self> {
         let link = ledger.link(key)?;
-        let path = job.feeds[&key.source].scanner.path(Path::new(&key.name));
+        let file = job.feeds[&key.source].scanner.locate(Path::new(&key.name));
         let name_in = |feed: &Feed| match feed.name == key.source {
             true => Some(PathBuf::from(&key.name)),
-            false => feed.scanner.name_of(&path),
+            false => feed.scanner.name_of(&file),
         };
         let readers: Vec<(&Feed, PathBuf)> =
             job.feeds.values().filter_map(|feed| Some((feed, name_in(feed)?))).collect();
@@ -170,22 +171,23 @@ impl Removal {
             // A link to a file in the archive, or its compressed copy, would be read twice by a rebuild.
             (_, Fate::Archived(_)) | (After::Keep | After::Delete, _) => None,
             (After::Archive(folder), _) => {
-                Some(locate(&job.base, folder).join(name.strip_prefix(root).ok()?))
+                Some(Location::new(&job.base, folder).join(name.strip_prefix(root).ok()?))
             }
         };
-        let marker = selection.marker_of(&path).filter(|_| selection.has_marker_per_file());
-        let (read, root) = (link.stamp, feed.scanner.path(root));
+        let marker = selection.marker_of(file.name()).filter(|_| selection.has_marker_per_file());
+        let marker = marker.map(Location::given);
+        let (read, root) = (link.stamp, feed.scanner.locate(root));
         let is_marked = feed.scanner.marker(name).is_ok_and(|marker| marker.covers(&read));
         let is_due = keys.iter().all(is_committed);
-        is_due.then_some(Self { path, read, keys, archive_as, marker, is_marked, root })
+        is_due.then_some(Self { file, read, keys, archive_as, marker, is_marked, root })
     }
 
     fn carry_out(&self, is_closed: bool) -> Result<Outcome> {
-        if !is_in_bucket(&self.root) && !self.root.exists() {
+        if self.root.on_disk().is_some_and(|root| !root.exists()) {
             return Ok(Outcome::Left);
         }
-        let (archive_as, marker) = (self.archive_as.as_deref(), self.marker.as_deref());
-        after::remove(&self.path, &self.read, archive_as, marker, is_closed || self.is_marked)
+        let (archive_as, marker) = (self.archive_as.as_ref(), self.marker.as_ref());
+        after::remove(&self.file, &self.read, archive_as, marker, is_closed || self.is_marked)
     }
 }
 

@@ -29,7 +29,6 @@ use crate::runtime::site::Site;
 use crate::runtime::{Summary, epoch, new_token};
 use crate::stage::{Delivery, Finished, Host, RejectCause, Work};
 use crate::storage::disk::Writer;
-use crate::storage::output::Publisher;
 
 /// In a bucket, each look for requests is paid for.
 const BUCKET_REQUESTS: Duration = Duration::from_secs(2);
@@ -57,7 +56,6 @@ impl Journal {
 pub struct Session<'a> {
     site: &'a Site,
     clock: Clock,
-    publisher: &'a Publisher,
     journal: &'a mut Journal,
     plan: Arc<Plan>,
     /// `None` from a change of plan until the next epoch.
@@ -83,7 +81,6 @@ impl<'a> Session<'a> {
         site: &'a Site,
         options: WatchOptions,
         clock: &Clock,
-        publisher: &'a Publisher,
         journal: &'a mut Journal,
     ) -> Result<Self> {
         let job = &site.job;
@@ -95,12 +92,12 @@ impl<'a> Session<'a> {
         };
         clock.resume(manifest.now, manifest.clock_offset);
         manifest.topology.clone_from(&job.graph.document.text);
-        let plan = planning::fit_to_topology(job, &mut manifest)?;
+        let plan = inspect::fit_state(job, &mut manifest)?;
         let host = planning::start_host(site, &plan, (&manifest, &journal.temperatures))?;
         let mut checkpoints = Checkpoints::resume(state, manifest)?;
         state.recover()?;
         let manifest = &checkpoints.manifest;
-        let outputs = Outputs::recover(job, &plan, manifest, publisher, options.rebuild)?;
+        let outputs = Outputs::recover(job, &plan, manifest, options.rebuild)?;
         migration::index_receipts(job, &mut checkpoints)?;
 
         let ledger = checkpoints.receipts.ledger.clone();
@@ -113,7 +110,6 @@ impl<'a> Session<'a> {
         Ok(Self {
             site,
             clock: clock.clone(),
-            publisher,
             journal,
             plan,
             host: Some(host),
@@ -142,7 +138,7 @@ impl<'a> Session<'a> {
         if !self.outputs.tables.can_catch_up(&self.plan, &self.checkpoints.manifest) {
             return Ok(());
         }
-        self.outputs.tables.end_rests();
+        self.outputs.tables.end_pauses();
         self.site.control.clone().despite_stop(|| self.run_epoch(Micros::MIN))
     }
 
@@ -158,7 +154,7 @@ impl<'a> Session<'a> {
     /// Makes all chores due. False if there are none.
     pub fn hurry(&mut self) -> bool {
         self.is_hurried = true;
-        self.outputs.tables.end_rests();
+        self.outputs.tables.end_pauses();
         self.next_chore().is_some()
     }
 
@@ -188,7 +184,7 @@ impl<'a> Session<'a> {
     /// Gives the held files that `resolve` has answered for since the last call.
     pub fn take_requests(&mut self) -> Result<Vec<FileKey>> {
         let state = self.site.job.state()?;
-        if state.is_in_bucket() && Instant::now() < self.next_requests {
+        if state.is_remote() && Instant::now() < self.next_requests {
             return Ok(Vec::new());
         }
         self.next_requests = Instant::now() + BUCKET_REQUESTS;
@@ -211,7 +207,7 @@ impl<'a> Session<'a> {
             return Ok(());
         }
         let mut plan = Some(self.plan.clone());
-        let planner = |columns: &Columns| planning::plan(&self.site.job, manifest, columns);
+        let planner = |columns: &Columns| self.site.job.plan(columns, Mode::Watch);
         let admission = self.intake.admit(files, &mut plan, &planner, is_fresh)?;
         lookout.taken(&offered, &admission.unfinished, &mut self.intake);
         admission.reconsidered.iter().for_each(|key| lookout.look_at(key, &mut self.intake));
@@ -306,10 +302,9 @@ impl<'a> Session<'a> {
             withdrawn,
             refresh: self.outputs.tables_to_refresh(&self.plan, only_for, next)?,
         };
-        let framings = self.outputs.framings(&self.plan, next)?;
+        let modes = self.outputs.write_modes(&self.plan, next)?;
         let (parts, origins) = ((self.site, &*self.plan), self.intake.ledger.origins());
-        let framing = |node| framings.get(&node).cloned();
-        Ok(epoch::work(parts, next, epoch, files, origins, framing))
+        epoch::work(parts, next, epoch, files, origins, modes)
     }
 
     fn run_stages(&mut self, work: &Arc<Work>) -> Result<Finished> {
@@ -353,7 +348,7 @@ impl<'a> Session<'a> {
 
     fn commit(&mut self, next: Manifest, written: Vec<Writer>) -> Result<()> {
         self.checkpoints.commit(next, written)?;
-        self.publisher.publish(&self.checkpoints.manifest)?;
+        self.site.job.sinks.publish(&self.checkpoints.manifest)?;
         self.checkpoints.sweep()
     }
 

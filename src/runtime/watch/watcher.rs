@@ -7,7 +7,6 @@ use crate::data::Micros;
 use crate::error::{Error, Result};
 use crate::runtime::Summary;
 use crate::runtime::site::Site;
-use crate::storage::output::Publisher;
 
 /// What `--once` allows a file that keeps changing, on top of three times its `settle`.
 const ONCE_PATIENCE: Micros = 1_000_000;
@@ -22,10 +21,9 @@ pub struct Watcher<'a> {
 impl Watcher<'_> {
     pub fn run(mut self, journal: &mut Journal) -> Result<Summary> {
         let job = &self.site.job;
-        let publisher = Publisher::new(&job.base, job.state()?.path(), &job.graph.code);
         loop {
             let spoiled_before = journal.spoiled.len();
-            match self.serve(&publisher, journal) {
+            match self.serve(journal) {
                 Ok(()) | Err(Error::Interrupted | Error::OutputClosed) => {
                     return journal.summary(job);
                 }
@@ -45,13 +43,12 @@ impl Watcher<'_> {
     }
 
     /// Goes on from the last commit. A clean stop leaves no committed row hidden in an open part.
-    fn serve(&mut self, publisher: &Publisher, journal: &mut Journal) -> Result<()> {
+    fn serve(&mut self, journal: &mut Journal) -> Result<()> {
         let options = WatchOptions {
             rebuild: self.options.rebuild && !journal.has_committed,
             ..self.options
         };
-        let mut session =
-            Session::open(self.site, options, &self.lookout.clock, publisher, journal)?;
+        let mut session = Session::open(self.site, options, &self.lookout.clock, journal)?;
         let served = self.await_first_files(&mut session).and_then(|()| match options.once {
             true => self.catch_up(&mut session),
             false => self.keep_up(&mut session),

@@ -2,89 +2,89 @@
 //! is. So the delete names the ETag that was read, and spares any version that has been uploaded since.
 //! For a server that ignores this condition, the object is also looked at just before.
 
-use std::io;
-use std::path::{Path, PathBuf};
+use std::io::{self, ErrorKind};
 
 use super::download::Download;
-use super::{Object, PIECE_BYTES, upload};
+use super::store::{Object, PIECE_BYTES, pieces};
+use super::url::ObjectUrl;
+use super::{objects, upload};
 use crate::error::{IoContext, Result};
-use crate::protocol::{Stamp, address};
-use crate::storage::after::{Outcome, last_taken, numbered};
-use crate::storage::disk;
+use crate::protocol::Stamp;
+use crate::storage::archive_names::{last_taken, numbered};
+use crate::storage::disk::missing_is_none;
 
-/// The most that a server copies in one request.
-const COPY_BYTES: u64 = 5 << 30;
+pub enum Outcome {
+    /// The version that was read is gone. If the archive has a copy, this is its URL.
+    Removed(Option<ObjectUrl>),
+    /// The object has changed since it was read.
+    Left,
+}
 
-/// See [`crate::storage::after::remove`].
+/// Copies the object to `archive_as`, or to the first free name like it, and deletes it and its marker.
 pub fn remove(
-    path: &Path,
+    url: &ObjectUrl,
     read: &Stamp,
-    archive_as: Option<&Path>,
-    marker: Option<&Path>,
+    archive_as: Option<&ObjectUrl>,
+    marker: Option<&ObjectUrl>,
 ) -> Result<Outcome> {
-    let look = || super::head(path).context("read", path);
-    let Some(object) = look()? else {
+    let Some(object) = objects::head(url)? else {
         // A process may have died between the object and its marker.
-        marker.map_or(Ok(()), disk::remove)?;
+        objects::remove(marker)?;
         let last = archive_as.map(last_archived).transpose()?.and_then(|(_, last)| last);
         let copy = last
             .filter(|(_, copy)| copy.size == read.size && copy.stamp().modified >= read.modified);
-        return Ok(Outcome::Removed(copy.map(|(path, _)| path)));
+        return Ok(Outcome::Removed(copy.map(|(url, _)| url)));
     };
     if object.stamp() != *read {
         return Ok(Outcome::Left);
     }
-    let copy = archive_as.map(|target| archive(path, &object, target)).transpose()?;
-    if copy.is_some() && look()?.is_some_and(|now| now.stamp() != *read) {
+    let copy = archive_as.map(|target| archive(url, &object, target)).transpose()?;
+    if copy.is_some() && objects::head(url)?.is_some_and(|now| now.stamp() != *read) {
         // The copy may be of the new version, which has not been read.
-        return super::remove(copy.as_slice()).map(|()| Outcome::Left);
+        return objects::remove(&copy).map(|()| Outcome::Left);
     }
-    match super::open(path).and_then(|(store, key)| store.delete_if(&key, &object.tag)) {
+    match objects::store(url).and_then(|store| store.delete_if(url.key(), &object.etag)) {
         // The version that was read is gone. The new one is another file, and the marker is its own.
-        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
         deleted => {
-            disk::missing_is_none(deleted).context("remove", path)?;
-            marker.map_or(Ok(()), disk::remove)?;
+            missing_is_none(deleted).context("remove", url.name())?;
+            objects::remove(marker)?;
         }
     }
     Ok(Outcome::Removed(copy))
 }
 
-/// How many names like this one are taken, and the last of them.
-fn last_archived(target: &Path) -> Result<(u64, Option<(PathBuf, Object)>)> {
-    let look = |number| super::head(&numbered(target, number)).context("read", target);
-    let taken = last_taken(|number| look(number).map(|found| found.is_some()))?;
-    let last = if taken > 0 { look(taken)? } else { None };
-    Ok((taken, last.map(|object| (numbered(target, taken), object))))
+fn nth_name(target: &ObjectUrl, number: u64) -> ObjectUrl {
+    ObjectUrl::parse(&numbered(target.name(), number)).unwrap_or_else(|| target.clone())
 }
 
-fn archive(path: &Path, object: &Object, target: &Path) -> Result<PathBuf> {
+/// How many names like this one are taken, and the last object that has one.
+fn last_archived(target: &ObjectUrl) -> Result<(u64, Option<(ObjectUrl, Object)>)> {
+    let look = |number| objects::head(&nth_name(target, number));
+    let taken = last_taken(|number| look(number).map(|found| found.is_some()))?;
+    let last = if taken > 0 { look(taken)? } else { None };
+    Ok((taken, last.map(|object| (nth_name(target, taken), object))))
+}
+
+fn archive(url: &ObjectUrl, object: &Object, target: &ObjectUrl) -> Result<ObjectUrl> {
     let (taken, last) = last_archived(target)?;
     // A process may have died just after it made the copy.
     if let Some((copy, found)) = last
         && found.size == object.size
         && found.written >= object.written
-        && (found.tag == object.tag || is_same(path, &copy, object.size).context("read", &copy)?)
+        && (found.etag == object.etag
+            || is_same(url, &copy, object.size).context("read", copy.name())?)
     {
         return Ok(copy);
     }
-    let copy = numbered(target, taken + 1);
-    copy_object(path, object.size, &copy).map(|()| copy)
+    let copy = nth_name(target, taken + 1);
+    upload::copy(url, object.size, &copy).map(|()| copy)
 }
 
-pub fn copy_object(from: &Path, size: u64, to: &Path) -> Result<()> {
-    let (bucket, key) = address::split(from);
-    if bucket == address::split(to).0 && size <= COPY_BYTES {
-        super::open(to).and_then(|(store, to)| store.copy(&key, &to)).context("copy to", to)
-    } else {
-        upload::put(&Download::open(from).context("read", from)?, size, to)
-    }
-}
-
-/// A copy may have another ETag than its original.
-fn is_same(one: &Path, other: &Path, size: u64) -> io::Result<bool> {
+/// Compares the bytes, since a copy may have another ETag than its original.
+fn is_same(one: &ObjectUrl, other: &ObjectUrl, size: u64) -> io::Result<bool> {
     let (one, other) = (Download::open(one)?, Download::open(other)?);
-    for range in super::pieces(0..size, PIECE_BYTES) {
+    for range in pieces(0..size, PIECE_BYTES) {
         if upload::read(&one, range.clone())? != upload::read(&other, range)? {
             return Ok(false);
         }

@@ -1,12 +1,13 @@
-//! One version of an object, as an input. Each block is fetched once, into a nameless file, since an
+//! One version of an object, as an input. Each block is fetched once, into a temporary file, since an
 //! input is read twice: to prove it, and for its rows.
 
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
-use std::path::Path;
 use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError, RwLock};
 
-use super::{IN_FLIGHT, Keep, Object, Store};
+use super::objects;
+use super::store::{IN_FLIGHT, Object, Pending, Save, Store};
+use super::url::ObjectUrl;
 use crate::format::{Input, Slice};
 use crate::ops::spill::{Disk, TempFile};
 use crate::protocol::Stamp;
@@ -15,8 +16,8 @@ use crate::storage::temp::TempFolder;
 
 const BLOCK_BYTES: u64 = 2 << 20;
 
-/// Where a block lies in the nameless file, once it has arrived.
-type Block = LazyLock<io::Result<u64>, super::Later<u64>>;
+/// Where a block lies in the temporary file, once it has arrived.
+type Block = LazyLock<io::Result<u64>, Pending<u64>>;
 
 pub struct Download {
     store: &'static dyn Store,
@@ -27,20 +28,20 @@ pub struct Download {
 }
 
 impl Download {
-    pub fn open(path: &Path) -> io::Result<Self> {
-        let (store, key) = super::open(path)?;
-        let object = store.head(&key)?;
+    pub fn open(url: &ObjectUrl) -> io::Result<Self> {
+        let store = objects::store(url)?;
+        let object = store.head(url.key())?;
         let file = Arc::new(RwLock::new(TempFolder(std::env::temp_dir()).create()?));
         Ok(Self { store, object, file, blocks: Mutex::default(), failure: OnceLock::new() })
     }
 
-    /// Reads are pinned to the ETag, so it is as it was unless one has failed. A failure of the network
+    /// Reads are pinned to the ETag, so the object is as it was unless a read has failed. A failure of the network
     /// is given again here, lest it be taken for a fault in the content.
     pub fn stamp(&self) -> io::Result<Stamp> {
         match self.failure.get() {
             None => Ok(self.object.stamp()),
             Some(error) if error.kind() == ErrorKind::NotFound => Ok(Stamp::default()),
-            Some(error) => Err(repeat(error)),
+            Some(error) => Err(copy_error(error)),
         }
     }
 
@@ -49,7 +50,7 @@ impl Download {
         Slice::new(&(Arc::new(self) as Arc<dyn Input>), 0..size)
     }
 
-    /// Also asks for the next few, but not after the first, which may be read for its header alone.
+    /// Also requests the next few blocks, but not after the first, which may be read for a header alone.
     fn block(&self, index: u64) -> Arc<Block> {
         let mut blocks = locked(&self.blocks);
         let ahead = if index == 0 { 0 } else { IN_FLIGHT as u64 };
@@ -62,17 +63,17 @@ impl Download {
     fn request(&self, start: u64) -> Block {
         let (range, file) = (start..self.object.size.min(start + BLOCK_BYTES), self.file.clone());
         let len = range.end - range.start;
-        let keep: Keep = Box::new(move |bytes| {
+        let save: Save = Box::new(move |bytes| {
             if bytes.len() as u64 != len {
                 return Err(io::Error::other("the server sent another range than was asked for"));
             }
             Ok(file.write().unwrap_or_else(PoisonError::into_inner).append(&bytes)?.start)
         });
-        LazyLock::new(self.store.get_range(&self.object, range, keep))
+        LazyLock::new(self.store.get_range(&self.object, range, save))
     }
 }
 
-fn repeat(error: &io::Error) -> io::Error {
+fn copy_error(error: &io::Error) -> io::Error {
     match error.kind() {
         ErrorKind::AlreadyExists => io::Error::new(ErrorKind::NotFound, "it has been replaced"),
         kind => io::Error::new(kind, error.to_string()),
@@ -86,7 +87,7 @@ impl Input for Download {
         let count = buffer.len().min(left as usize);
         if count > 0 {
             let block = self.block(offset / BLOCK_BYTES);
-            let fail = |error| repeat(self.failure.get_or_init(|| repeat(error)));
+            let fail = |error| copy_error(self.failure.get_or_init(|| copy_error(error)));
             let start = *LazyLock::force(&block).as_ref().map_err(fail)?;
             let file = self.file.read().unwrap_or_else(PoisonError::into_inner);
             file.read_at(&mut buffer[..count], start + within)?;

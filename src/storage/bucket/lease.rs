@@ -12,7 +12,9 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use super::objects;
 use super::scratch::{self, PROCESS, Scratch};
+use super::url::ObjectUrl;
 use crate::error::{Error, IoContext, Result};
 use crate::storage::{locked, random};
 
@@ -22,17 +24,19 @@ const SILENCE: Duration = Duration::from_secs(10);
 /// A killed process on this machine keeps its lock for a moment.
 const DYING: Duration = Duration::from_millis(500);
 
-/// By the lock's path.
-static HELD: Mutex<BTreeMap<PathBuf, Arc<Tenure>>> = Mutex::new(BTreeMap::new());
+/// The locks that this process holds.
+static HELD: Mutex<BTreeMap<ObjectUrl, Arc<Holder>>> = Mutex::new(BTreeMap::new());
 
 /// The processes that have been waited out at one lock, and need not be at their others.
 static SILENT: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
 
 #[derive(Serialize, Deserialize)]
-struct Note {
+struct LockRecord {
     process: u64,
-    tenure: u64,
-    /// Makes each note differ. Clocks differ too, so only `status` compares it with one.
+    /// A process draws this number each time that it takes a lock.
+    #[serde(rename = "tenure")]
+    holder: u64,
+    /// This time makes each record differ. Clocks differ too, so only `status` compares it with one.
     renewed: i64,
 }
 
@@ -40,26 +44,26 @@ fn now() -> i64 {
     jiff::Timestamp::now().as_microsecond()
 }
 
-pub fn is_note(bytes: &[u8]) -> bool {
-    serde_json::from_slice::<Note>(bytes).is_ok()
+pub fn is_lock_record(bytes: &[u8]) -> bool {
+    serde_json::from_slice::<LockRecord>(bytes).is_ok()
 }
 
-/// With its tag. The note is `None` if it is not one of ours.
-fn read(path: &Path) -> Result<Option<(Option<Note>, String)>> {
-    Ok(super::get(path)?.map(|(bytes, object)| (serde_json::from_slice(&bytes).ok(), object.tag)))
+/// Gives a lock's record and its ETag. The record is `None` if joinflow did not write it.
+fn read(url: &ObjectUrl) -> Result<Option<(Option<LockRecord>, String)>> {
+    Ok(objects::get(url)?.map(|(bytes, object)| (serde_json::from_slice(&bytes).ok(), object.etag)))
 }
 
-struct Tenure {
-    path: PathBuf,
+struct Holder {
+    url: ObjectUrl,
     guarded: PathBuf,
     id: u64,
     is_lost: AtomicBool,
 }
 
-impl Tenure {
-    fn note(&self) -> Bytes {
-        let note = Note { process: *PROCESS, tenure: self.id, renewed: now() };
-        serde_json::to_vec(&note).expect("numbers can be written").into()
+impl Holder {
+    fn record(&self) -> Bytes {
+        let record = LockRecord { process: *PROCESS, holder: self.id, renewed: now() };
+        serde_json::to_vec(&record).expect("numbers can be written").into()
     }
 
     fn lost(&self) -> Error {
@@ -67,30 +71,32 @@ impl Tenure {
         Error::Fenced { path: self.guarded.clone() }
     }
 
-    /// Gives the lock's tag.
+    /// Gives the lock's ETag.
     fn confirm(&self) -> Result<String> {
-        match read(&self.path)? {
-            Some((Some(note), tag)) if note.tenure == self.id => Ok(tag),
+        match read(&self.url)? {
+            Some((Some(record), etag)) if record.holder == self.id => Ok(etag),
             _ => Err(self.lost()),
         }
     }
 
     fn acquire(&self) -> Result<()> {
-        let (start, first) = (Instant::now(), read(&self.path)?.map(|(_, tag)| tag));
+        let (start, first) = (Instant::now(), read(&self.url)?.map(|(_, etag)| etag));
         let taken = || Error::Locked { path: self.guarded.clone() };
         let mut has_said = false;
         let free = loop {
-            let Some((note, tag)) = read(&self.path)? else { break None };
-            let holder = note.map(|note| note.process);
-            match holder.and_then(scratch::is_alive) {
-                Some(false) => break Some(tag),
-                None if holder.is_some_and(|it| locked(&SILENT).contains(&it)) => break Some(tag),
-                Some(true) if start.elapsed() < DYING => {}
-                None if first.as_ref() == Some(&tag) && start.elapsed() >= SILENCE => {
-                    locked(&SILENT).extend(holder);
-                    break Some(tag);
+            let Some((record, etag)) = read(&self.url)? else { break None };
+            let process = record.map(|record| record.process);
+            match process.and_then(scratch::is_alive) {
+                Some(false) => break Some(etag),
+                None if process.is_some_and(|it| locked(&SILENT).contains(&it)) => {
+                    break Some(etag);
                 }
-                None if first.as_ref() == Some(&tag) => {
+                Some(true) if start.elapsed() < DYING => {}
+                None if first.as_ref() == Some(&etag) && start.elapsed() >= SILENCE => {
+                    locked(&SILENT).extend(process);
+                    break Some(etag);
+                }
+                None if first.as_ref() == Some(&etag) => {
                     if !std::mem::replace(&mut has_said, true) {
                         let guarded = self.guarded.display();
                         tracing::info!(
@@ -102,14 +108,16 @@ impl Tenure {
             }
             std::thread::sleep(DYING / 2);
         };
-        super::swap(&self.path, free.as_deref(), self.note())?.map(drop).ok_or_else(taken)
+        objects::compare_and_swap(&self.url, free.as_deref(), self.record())?
+            .map(drop)
+            .ok_or_else(taken)
     }
 
     /// Some servers take a conditional write and ignore its condition.
     fn require_conditions(&self) -> io::Result<()> {
-        let (store, key) = super::open(&self.path)?;
-        for tag in [None, Some("\"00000000000000000000000000000000\"")] {
-            match store.put_if(&key, self.note(), tag) {
+        let store = objects::store(&self.url)?;
+        for etag in [None, Some("\"00000000000000000000000000000000\"")] {
+            match store.put_if(self.url.key(), self.record(), etag) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
                 Err(error) => return Err(error),
                 Ok(_) => {
@@ -126,36 +134,38 @@ impl Tenure {
     /// A failure of the network is left for the next time.
     fn keep_renewing(&self, stop: &mpsc::Receiver<()>) {
         while stop.recv_timeout(RENEWAL).is_err() && !self.is_lost.load(Relaxed) {
-            _ = self.confirm().and_then(|tag| super::swap(&self.path, Some(&tag), self.note()));
+            _ = self
+                .confirm()
+                .and_then(|etag| objects::compare_and_swap(&self.url, Some(&etag), self.record()));
         }
     }
 }
 
 pub struct Lease {
-    tenure: Arc<Tenure>,
+    holder: Arc<Holder>,
     renewer: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
-    /// Shows other processes on this machine that the holder lives.
+    /// The scratch folder shows other processes on this machine that the holder lives.
     _scratch: Scratch,
 }
 
 impl Lease {
-    /// `guarded` is what errors name.
-    pub fn take(path: &Path, guarded: &Path) -> Result<Self> {
-        let (path, id, _scratch) = (path.to_owned(), random(), Scratch::default());
+    /// Errors name `guarded`, the state or the sink that the lock is for.
+    pub fn take(url: &ObjectUrl, guarded: &Path) -> Result<Self> {
+        let (url, id, _scratch) = (url.clone(), random(), Scratch::default());
         _scratch.folder()?;
-        let tenure = Arc::new(Tenure { path, guarded: guarded.into(), id, is_lost: false.into() });
-        tenure.acquire()?;
-        locked(&HELD).insert(tenure.path.clone(), tenure.clone());
-        let mut lease = Self { tenure: tenure.clone(), renewer: None, _scratch };
-        tenure.require_conditions().context("lock", guarded)?;
+        let holder = Arc::new(Holder { url, guarded: guarded.into(), id, is_lost: false.into() });
+        holder.acquire()?;
+        locked(&HELD).insert(holder.url.clone(), holder.clone());
+        let mut lease = Self { holder: holder.clone(), renewer: None, _scratch };
+        holder.require_conditions().context("lock", guarded)?;
         let ((stop, stopped), thread) = (mpsc::channel(), std::thread::Builder::new());
-        let thread = thread.name("lease".into()).spawn(move || tenure.keep_renewing(&stopped));
+        let thread = thread.name("lease".into()).spawn(move || holder.keep_renewing(&stopped));
         lease.renewer = Some((stop, thread.context("start a thread for", guarded)?));
         Ok(lease)
     }
 
     pub fn confirm(&self) -> Result<()> {
-        self.tenure.confirm().map(drop)
+        self.holder.confirm().map(drop)
     }
 }
 
@@ -165,9 +175,9 @@ impl Drop for Lease {
             _ = stop.send(());
             _ = thread.join();
         }
-        locked(&HELD).retain(|_, tenure| !Arc::ptr_eq(tenure, &self.tenure));
-        // One that is left behind only makes the next process wait.
-        _ = self.confirm().and_then(|()| super::remove(std::slice::from_ref(&self.tenure.path)));
+        locked(&HELD).retain(|_, holder| !Arc::ptr_eq(holder, &self.holder));
+        // A lock that is left behind only makes the next process wait.
+        _ = self.confirm().and_then(|()| objects::remove([&self.holder.url]));
     }
 }
 
@@ -175,22 +185,22 @@ impl Drop for Lease {
 ///
 /// A successor takes the lock before it writes. So what was listed *before* this call is not a
 /// successor's, and may be removed however much later that happens.
-pub fn confirm(lock: &Path) -> Result<()> {
-    let tenure = locked(&HELD).get(lock).cloned();
-    tenure.map_or(Ok(()), |tenure| tenure.confirm().map(drop))
+pub fn confirm(lock: &ObjectUrl) -> Result<()> {
+    let holder = locked(&HELD).get(lock).cloned();
+    holder.map_or(Ok(()), |holder| holder.confirm().map(drop))
 }
 
 /// Like [`confirm`], as of the last renewal, and with no request.
-pub fn check(lock: &Path) -> Result<()> {
-    let tenure = locked(&HELD).get(lock).cloned();
-    tenure.filter(|tenure| tenure.is_lost.load(Relaxed)).map_or(Ok(()), |it| Err(it.lost()))
+pub fn check(lock: &ObjectUrl) -> Result<()> {
+    let holder = locked(&HELD).get(lock).cloned();
+    holder.filter(|holder| holder.is_lost.load(Relaxed)).map_or(Ok(()), |it| Err(it.lost()))
 }
 
-pub fn is_taken(lock: &Path) -> bool {
+pub fn is_taken(lock: &ObjectUrl) -> bool {
     if locked(&HELD).contains_key(lock) {
         return true;
     }
-    let Ok(Some((Some(note), _))) = read(lock) else { return false };
-    let is_recent = now().saturating_sub(note.renewed) < SILENCE.as_micros() as i64;
-    scratch::is_alive(note.process).unwrap_or(is_recent)
+    let Ok(Some((Some(record), _))) = read(lock) else { return false };
+    let is_recent = now().saturating_sub(record.renewed) < SILENCE.as_micros() as i64;
+    scratch::is_alive(record.process).unwrap_or(is_recent)
 }

@@ -4,8 +4,9 @@
 //! of that is the commit.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
 use std::io::{ErrorKind, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex, Weak};
 
 use bytes::Bytes;
@@ -13,37 +14,38 @@ use serde::{Deserialize, Serialize};
 
 use super::scratch::Scratch;
 use super::segments::{Segment, Uploads, grow};
-use super::{lease, upload};
+use super::store::overlap;
+use super::url::ObjectUrl;
+use super::{lease, objects};
 use crate::error::{Error, IoContext, Result};
 use crate::protocol::manifest::{LogRef, Manifest};
 use crate::storage::disk::{self, Writer};
-use crate::storage::input::InputFile;
 use crate::storage::{locked, log, random};
 
 #[derive(Default, Serialize, Deserialize)]
 struct Head {
-    /// Makes each write differ, and so its ETag.
+    /// This number makes each write differ, and so its ETag.
     nonce: u64,
     manifest: Option<Vec<u8>>,
     segments: Uploads,
 }
 
 #[derive(Default)]
-struct Known {
-    /// The head as last read or written, with its tag.
+struct Cache {
+    /// The head as last read or written, with its ETag.
     head: Option<(Bytes, String)>,
     /// This process is the one that commits, so the head need not be read again.
     is_owned: bool,
-    /// By log: how much of the local file is known to be committed.
+    /// For each log, how much of its local file is known to be committed.
     fetched: BTreeMap<String, u64>,
-    /// Since the last commit: what this process has handed over, or has taken over from others.
+    /// What this process has handed over, or has taken over from others, since the last commit.
     handed: Uploads,
 }
 
 pub struct Mirror {
-    state: PathBuf,
+    state: ObjectUrl,
     scratch: Scratch,
-    known: Mutex<Known>,
+    cache: Mutex<Cache>,
 }
 
 /// The right to commit, until it is dropped or another process takes it.
@@ -51,19 +53,19 @@ pub struct Ownership(Arc<Mirror>);
 
 impl Drop for Ownership {
     fn drop(&mut self) {
-        locked(&self.0.known).is_owned = false;
+        locked(&self.0.cache).is_owned = false;
     }
 }
 
 impl Mirror {
-    /// A process has one for each state, so a dashboard reads the logs that its `watch` has.
-    pub fn of(state: &Path) -> Arc<Self> {
-        static ALL: Mutex<BTreeMap<PathBuf, Weak<Mirror>>> = Mutex::new(BTreeMap::new());
+    /// A process has one mirror for each state, so a dashboard reads the logs that its `watch` has.
+    pub fn of(state: &ObjectUrl) -> Arc<Self> {
+        static ALL: Mutex<BTreeMap<ObjectUrl, Weak<Mirror>>> = Mutex::new(BTreeMap::new());
         let mut all = locked(&ALL);
         all.get(state).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let (scratch, known) = Default::default();
-            let new = Arc::new(Self { state: state.to_owned(), scratch, known });
-            all.insert(state.to_owned(), Arc::downgrade(&new));
+            let (scratch, cache) = Default::default();
+            let new = Arc::new(Self { state: state.clone(), scratch, cache });
+            all.insert(state.clone(), Arc::downgrade(&new));
             new
         })
     }
@@ -72,89 +74,92 @@ impl Mirror {
         self.scratch.folder()
     }
 
-    fn head_path(&self) -> PathBuf {
+    fn head_url(&self) -> ObjectUrl {
         self.state.join("manifest")
     }
 
-    fn segment_path(&self, (log, Segment { bytes, nonce }): (&str, &Segment)) -> PathBuf {
-        self.state.join("logs").join(format!("{log}.{}-{}.{nonce:016x}", bytes.start, bytes.end))
+    fn segment_url(&self, (log, Segment { bytes, nonce }): (&str, &Segment)) -> ObjectUrl {
+        self.state.join("logs").join(&format!("{log}.{}-{}.{nonce:016x}", bytes.start, bytes.end))
     }
 
-    fn segment_paths(&self, segments: &Uploads) -> BTreeSet<PathBuf> {
-        segments.all().map(|segment| self.segment_path(segment)).collect()
+    fn segment_urls(&self, segments: &Uploads) -> BTreeSet<ObjectUrl> {
+        segments.all().map(|segment| self.segment_url(segment)).collect()
     }
 
-    fn refresh(&self, known: &mut Known) -> Result<()> {
-        if !known.is_owned {
-            known.head = super::get(&self.head_path())?.map(|(bytes, object)| (bytes, object.tag));
+    fn refresh(&self, cache: &mut Cache) -> Result<()> {
+        if !cache.is_owned {
+            cache.head =
+                objects::get(&self.head_url())?.map(|(bytes, object)| (bytes, object.etag));
         }
         Ok(())
     }
 
-    fn head(&self, known: &Known) -> Result<Head> {
-        let decode = |(bytes, _): &(Bytes, _)| log::decode_value(&self.head_path(), bytes);
-        known.head.as_ref().map_or(Ok(Head::default()), decode)
+    fn head(&self, cache: &Cache) -> Result<Head> {
+        let decode = |(bytes, _): &(Bytes, _)| log::decode_value(self.head_url().name(), bytes);
+        cache.head.as_ref().map_or(Ok(Head::default()), decode)
     }
 
-    /// `None` if the head no longer has `tag`.
-    fn write(&self, head: &Head, tag: Option<&str>) -> Result<Option<(Bytes, String)>> {
+    /// Gives `None` if the head no longer has `etag`.
+    fn write(&self, head: &Head, etag: Option<&str>) -> Result<Option<(Bytes, String)>> {
         let bytes = Bytes::from(log::single_value(head));
-        Ok(super::swap(&self.head_path(), tag, bytes.clone())?.map(|tag| (bytes, tag)))
+        Ok(objects::compare_and_swap(&self.head_url(), etag, bytes.clone())?
+            .map(|etag| (bytes, etag)))
     }
 
     /// Writes the head again as it is. From then on, no earlier process can commit.
     pub fn own(self: &Arc<Self>) -> Result<Ownership> {
-        let known = &mut *locked(&self.known);
+        let cache = &mut *locked(&self.cache);
         loop {
-            self.refresh(known)?;
-            let head = match self.head(known) {
-                // No process wrote that, so none can commit over it. A rebuild may.
+            self.refresh(cache)?;
+            let head = match self.head(cache) {
+                // No process wrote a damaged head, so none can commit over it. A rebuild may.
                 Err(Error::Damaged { .. }) => break,
                 head => Head { nonce: random(), ..head? },
             };
             lease::confirm(&self.state.join("lock"))?;
-            if let Some(new) = self.write(&head, known.head.as_ref().map(|(_, tag)| &**tag))? {
-                known.head = Some(new);
+            if let Some(new) = self.write(&head, cache.head.as_ref().map(|(_, etag)| &**etag))? {
+                cache.head = Some(new);
                 break;
             }
         }
-        known.is_owned = true;
+        cache.is_owned = true;
         Ok(Ownership(self.clone()))
     }
 
-    /// Its bytes.
+    /// Gives the manifest's bytes, or `None` before the first commit.
     pub fn manifest(&self) -> Result<Option<Vec<u8>>> {
-        let known = &mut *locked(&self.known);
-        self.refresh(known)?;
-        Ok(self.head(known)?.manifest)
+        let cache = &mut *locked(&self.cache);
+        self.refresh(cache)?;
+        Ok(self.head(cache)?.manifest)
     }
 
     /// Brings the local file of a log up to its committed length.
     pub fn fetch(&self, log: &LogRef) -> Result<()> {
-        let known = &mut *locked(&self.known);
-        while known.fetched.get(&log.name).is_none_or(|&len| len < log.len) {
-            let before = known.head.clone();
-            match self.download(&log.name, known) {
+        let cache = &mut *locked(&self.cache);
+        while cache.fetched.get(&log.name).is_none_or(|&len| len < log.len) {
+            let before = cache.head.clone();
+            match self.download(&log.name, cache) {
                 Err(error) if !disk::is_not_found(&error) => return Err(error),
-                _ if known.fetched.get(&log.name) >= Some(&log.len) => break,
+                _ if cache.fetched.get(&log.name) >= Some(&log.len) => break,
                 // A later commit may have merged the segments.
-                _ => self.refresh(known)?,
+                _ => self.refresh(cache)?,
             }
-            if known.head == before {
-                let path = self.state.join("logs").join(&log.name);
-                return Err(Error::damaged(&path, "a segment of it is missing or cut short"));
+            if cache.head == before {
+                let url = self.state.join("logs").join(&log.name);
+                return Err(Error::damaged(url.name(), "a segment of it is missing or cut short"));
             }
         }
         Ok(())
     }
 
-    fn download(&self, log: &str, known: &mut Known) -> Result<()> {
-        let Some(segments) = self.head(known)?.segments.0.remove(log) else { return Ok(()) };
-        let fetched = known.fetched.entry(log.to_owned()).or_default();
+    fn download(&self, log: &str, cache: &mut Cache) -> Result<()> {
+        let Some(segments) = self.head(cache)?.segments.0.remove(log) else { return Ok(()) };
+        let fetched = cache.fetched.entry(log.to_owned()).or_default();
         let (mut file, from) = (Writer::at(&self.folder()?.join(log), *fetched)?, *fetched);
         let mut wanted = segments.iter().filter(|segment| segment.bytes.end > from);
         let requests = wanted.clone().map(|segment| {
-            super::open(&self.segment_path((log, segment))).map(|(store, key)| store.get(&key))
+            let url = self.segment_url((log, segment));
+            objects::store(&url).map(|store| store.get(url.key()))
         });
         let append = |(bytes, _): (Bytes, _)| {
             let range = &wanted.next().expect("each answer has a request").bytes;
@@ -164,7 +169,7 @@ impl Mirror {
             *fetched = range.end;
             Ok(())
         };
-        super::overlap(requests, append).context("fetch", &self.state.join("logs").join(log))
+        overlap(requests, append).context("fetch", self.state.join("logs").join(log).name())
     }
 
     /// Uploads what the logs have gained since they had the segments `before`.
@@ -181,65 +186,71 @@ impl Mirror {
         let uploads = Uploads(logs.map(grown).collect());
         let new = uploads.all().filter(|(_, segment)| segment.nonce == nonce);
         let requests = new.map(|(log, segment)| {
-            let (store, key) = super::open(&self.segment_path((log, segment)))?;
-            let file = InputFile::open(&folder.join(log))?;
-            Ok(store.put(&key, upload::read(&file, segment.bytes.clone())?))
+            let url = self.segment_url((log, segment));
+            let mut bytes = vec![0; (segment.bytes.end - segment.bytes.start) as usize];
+            disk::read_at(&File::open(folder.join(log))?, &mut bytes, segment.bytes.start)?;
+            Ok(objects::store(&url)?.put(url.key(), bytes.into()))
         });
-        super::overlap(requests, Ok).context("write", &self.state.join("logs"))?;
+        overlap(requests, Ok).context("write", self.state.join("logs").name())?;
         Ok((uploads, nonce))
     }
 
+    /// Uploads a follower's logs, for the leader to commit.
     pub fn hand_over(&self, logs: &[&LogRef]) -> Result<Uploads> {
-        let known = &mut *locked(&self.known);
-        (known.handed, _) = self.upload(logs.iter().copied(), std::mem::take(&mut known.handed))?;
+        let cache = &mut *locked(&self.cache);
+        (cache.handed, _) = self.upload(logs.iter().copied(), std::mem::take(&mut cache.handed))?;
         // The other local files are about to go.
-        known.fetched.clear();
-        Ok(known.handed.clone())
+        cache.fetched.clear();
+        Ok(cache.handed.clone())
     }
 
-    /// Looks for the end of one log that is new, which shows whether both have one state.
+    /// Accepts a follower's uploads for the next commit. Gives false if one new segment is not to be
+    /// found, which shows that the follower has another state.
     pub fn take_over(&self, logs: &[&LogRef], uploads: Uploads) -> Result<bool> {
-        let committed = self.head(&locked(&self.known)).unwrap_or_default().segments;
+        let committed = self.head(&locked(&self.cache)).unwrap_or_default().segments;
         let new = uploads.all().find(|(log, _)| !committed.0.contains_key(*log));
         let is_here = logs.iter().all(|log| uploads.0.contains_key(&log.name))
-            && new.map(|new| disk::len(&self.segment_path(new))).transpose()? != Some(None);
-        locked(&self.known).handed.0.extend(uploads.0);
+            && !matches!(
+                new.map(|new| objects::head(&self.segment_url(new))).transpose()?,
+                Some(None)
+            );
+        locked(&self.cache).handed.0.extend(uploads.0);
         Ok(is_here)
     }
 
     pub fn commit(&self, manifest: &Manifest) -> Result<()> {
-        let (old, tag, handed) = {
-            let mut known = locked(&self.known);
+        let (old, etag, handed) = {
+            let mut cache = locked(&self.cache);
             // Only a rebuild gets here with a head that is damaged.
-            let old = self.head(&known).unwrap_or_default().segments;
-            (old, known.head.clone().map(|(_, tag)| tag), std::mem::take(&mut known.handed))
+            let old = self.head(&cache).unwrap_or_default().segments;
+            (old, cache.head.clone().map(|(_, etag)| etag), std::mem::take(&mut cache.handed))
         };
         let before = Uploads(old.0.clone().into_iter().chain(handed.0).collect());
         let (segments, nonce) = self.upload(manifest.logs(), before)?;
         let head = Head { nonce, manifest: Some(manifest.encode()), segments };
-        let written = self.write(&head, tag.as_deref())?;
-        let written = written.ok_or_else(|| Error::Fenced { path: self.state.clone() })?;
+        let written = self.write(&head, etag.as_deref())?;
+        let written = written.ok_or_else(|| Error::Fenced { path: self.state.name().into() })?;
         {
-            let mut known = locked(&self.known);
-            known.head = Some(written);
-            known.fetched.retain(|log, _| head.segments.0.contains_key(log));
+            let mut cache = locked(&self.cache);
+            cache.head = Some(written);
+            cache.fetched.retain(|log, _| head.segments.0.contains_key(log));
             let own = head.segments.all().filter(|(_, segment)| segment.nonce == nonce);
-            known.fetched.extend(own.map(|(log, segment)| (log.to_owned(), segment.bytes.end)));
+            cache.fetched.extend(own.map(|(log, segment)| (log.to_owned(), segment.bytes.end)));
         }
-        let dropped = &self.segment_paths(&old) - &self.segment_paths(&head.segments);
-        super::remove(&Vec::from_iter(dropped))
+        let dropped = &self.segment_urls(&old) - &self.segment_urls(&head.segments);
+        objects::remove(&dropped)
     }
 
     /// Removes the segments that crashed and stale processes have left.
     pub fn sweep(&self) -> Result<()> {
-        let Ok(head) = self.head(&locked(&self.known)) else { return Ok(()) };
-        let (folder, named) = (self.state.join("logs"), self.segment_paths(&head.segments));
-        let names = super::list(&folder)?.into_iter().map(|(name, _)| name);
+        let Ok(head) = self.head(&locked(&self.cache)) else { return Ok(()) };
+        let (folder, named) = (self.state.join("logs"), self.segment_urls(&head.segments));
+        let names = objects::list(&folder)?.into_iter().map(|(name, _)| name);
         let is_segment =
             |name: &String| name.split_inclusive(".log").next().is_some_and(log::is_name);
-        let paths = names.filter(is_segment).map(|name| folder.join(name));
-        let unused: Vec<_> = paths.filter(|path| !named.contains(path)).collect();
+        let urls = names.filter(is_segment).map(|name| folder.join(&name));
+        let unused: Vec<_> = urls.filter(|url| !named.contains(url)).collect();
         lease::confirm(&self.state.join("lock"))?;
-        super::remove(&unused)
+        objects::remove(&unused)
     }
 }

@@ -1,14 +1,13 @@
 //! This process's folder in `TMPDIR`, for what is on its way to or from a bucket. Its lock also tells
 //! other processes on the machine whether this one lives.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex, OnceLock};
 use std::time::Duration;
 
 use crate::error::{IoContext, Result};
-use crate::storage::lock::Lock;
 use crate::storage::{disk, locked, random};
 
 const PREFIX: &str = "joinflow-scratch-";
@@ -24,14 +23,14 @@ fn root(process: u64) -> PathBuf {
     std::env::temp_dir().join(format!("{PREFIX}{process:016x}"))
 }
 
-/// `None` if that process is not known on this machine.
+/// Gives `None` if that process is not known on this machine.
 pub fn is_alive(process: u64) -> Option<bool> {
-    let lock = root(process).join("lock");
-    File::open(&lock).is_ok().then(|| Lock::is_taken(&lock))
+    let lock = File::open(root(process).join("lock")).ok()?;
+    Some(matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
-/// A folder within it, which is made when it is first needed, and goes when this is dropped.
-#[derive(Default)]
+/// A subfolder of this process's folder. It is made when first needed, and removed when dropped.
+#[derive(Debug, Default)]
 pub struct Scratch(OnceLock<PathBuf>);
 
 impl Scratch {
@@ -41,7 +40,7 @@ impl Scratch {
             return Ok(folder);
         }
         if users.1.is_none() {
-            clear_after_the_dead();
+            remove_abandoned_folders();
             users.1 = Some(create(&root).context("create the folder", &root)?);
         }
         let folder = root.join("data").join(format!("{:016x}", random()));
@@ -71,7 +70,7 @@ fn create(root: &Path) -> io::Result<File> {
     builder.create(root.join("data")).map(|()| lock)
 }
 
-fn clear_after_the_dead() {
+fn remove_abandoned_folders() {
     let temporary = std::env::temp_dir();
     let names = disk::list(&temporary).unwrap_or_default().into_iter();
     for (name, _) in names.filter(|(name, is_folder)| *is_folder && name.starts_with(PREFIX)) {

@@ -1,11 +1,12 @@
-//! A log in a bucket is a row of *segments*, objects that never change.
+//! A log in a bucket is a row of *segments*, objects that never change. A commit uploads only the
+//! log's new end, and merges small segments into it so that a log stays a few objects.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::PIECE_BYTES;
+use super::store::{PIECE_BYTES, pieces};
 
 /// A shorter segment is always written again with what follows it.
 const SMALL_BYTES: u64 = 64 << 10;
@@ -13,11 +14,11 @@ const SMALL_BYTES: u64 = 64 << 10;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Segment {
     pub bytes: Range<u64>,
-    /// Of the upload that wrote it, so that a stale process cannot write over it.
+    /// Each upload draws its own number, so that a stale process cannot write over a segment.
     pub nonce: u64,
 }
 
-/// The segments of some logs.
+/// The segments of each of some logs, by the log's name.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Uploads(pub(super) BTreeMap<String, Vec<Segment>>);
 
@@ -39,8 +40,7 @@ pub(super) fn grow(mut segments: Vec<Segment>, len: u64, nonce: u64) -> Vec<Segm
         while let Some(last) = segments.pop_if(is_taken_in) {
             start = last.bytes.start;
         }
-        segments
-            .extend(super::pieces(start..len, PIECE_BYTES).map(|bytes| Segment { bytes, nonce }));
+        segments.extend(pieces(start..len, PIECE_BYTES).map(|bytes| Segment { bytes, nonce }));
     }
     segments
 }

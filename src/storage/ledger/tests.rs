@@ -6,6 +6,7 @@ use super::*;
 use crate::protocol::ledger::{Fate, Receipt, Stretch};
 use crate::protocol::outputs::Token;
 use crate::protocol::{FileKey, Identity, Stamp};
+use crate::storage::location::Location;
 
 #[derive(Clone, Default)]
 struct Model {
@@ -77,7 +78,8 @@ fn it_answers_as_a_map_would_and_keeps_few_runs() {
     let (folder, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
     let (mut model, mut manifest) = (Model::default(), Manifest::new(Token::new(true, 0)));
     let mut files =
-        LedgerFiles::open(&StateFolder::new(folder.path().into()), &manifest.receipts).unwrap();
+        LedgerFiles::open(&StateFolder::new(Location::given(folder.path())), &manifest.receipts)
+            .unwrap();
     for commit in 1..=400 {
         let committed = model.clone();
         (0..random.u8(..4)).for_each(|_| model.operate(&mut files.ledger, &mut random));
@@ -86,7 +88,7 @@ fn it_answers_as_a_map_would_and_keeps_few_runs() {
             (model, files) = (
                 committed,
                 LedgerFiles::open_verified(
-                    &StateFolder::new(folder.path().into()),
+                    &StateFolder::new(Location::given(folder.path())),
                     &manifest.receipts,
                 )
                 .unwrap(),
@@ -111,13 +113,16 @@ fn damage_that_comes_after_the_start_stops_the_next_commit() {
     let (folder, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
     let (mut model, mut manifest) = (Model::default(), Manifest::new(Token::new(true, 0)));
     let mut files =
-        LedgerFiles::open(&StateFolder::new(folder.path().into()), &manifest.receipts).unwrap();
+        LedgerFiles::open(&StateFolder::new(Location::given(folder.path())), &manifest.receipts)
+            .unwrap();
     (0..20).for_each(|_| model.operate(&mut files.ledger, &mut random));
     files.record(&HashSet::default(), &mut manifest).unwrap();
 
-    let mut files =
-        LedgerFiles::open_verified(&StateFolder::new(folder.path().into()), &manifest.receipts)
-            .unwrap();
+    let mut files = LedgerFiles::open_verified(
+        &StateFolder::new(Location::given(folder.path())),
+        &manifest.receipts,
+    )
+    .unwrap();
     let run = manifest.receipts.runs[0].log.clone();
     std::fs::write(folder.path().join(&run.name), vec![0; run.len as usize]).unwrap();
     assert!(files.ledger.link(model.links.keys().next().unwrap()).is_none());

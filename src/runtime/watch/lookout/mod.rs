@@ -19,7 +19,6 @@ use schedule::Schedule;
 use crate::data::Micros;
 use crate::error::{Error, Result};
 use crate::job::{Feed, Job};
-use crate::protocol::address::is_in_bucket;
 use crate::protocol::arrival::{Arrivals, Marker, Sighting};
 use crate::protocol::{FileKey, Stamp};
 use crate::runtime::clock::Clock;
@@ -220,7 +219,7 @@ impl Lookout {
             Some(marked) => self.scan(feed, Some(&marked), false, intake),
             None => self.scan(feed, Some(name), news.moved_in, intake),
         }
-        if feed.scanner.path(name).is_dir() {
+        if feed.scanner.locate(name).on_disk().is_some_and(Path::is_dir) {
             self.next_root_check = 0;
             self.schedule.scan_at(feed, self.clock.now() + NEW_FOLDER_RESCAN);
         }
@@ -262,8 +261,8 @@ impl Lookout {
             // With no hint to go by, a change of status after the last write is most likely a rename.
             let is_unheralded = start.is_none() && shares_clock && !self.arrivals.contains(&key);
             // An object appears whole.
-            let moved_in =
-                moved_in || is_in_bucket(&name) || is_unheralded && stamp.changed > stamp.modified;
+            let is_object = feed.scanner.locate(&name).in_bucket().is_some();
+            let moved_in = moved_in || is_object || is_unheralded && stamp.changed > stamp.modified;
             let marker = feed.scanner.marker(&name).unwrap_or_else(|error| {
                 self.failure = Some(error);
                 Marker::Missing

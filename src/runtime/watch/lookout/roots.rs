@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 
 use crate::job::{Feed, Job};
-use crate::protocol::address::is_in_bucket;
 use crate::protocol::pattern::Pattern;
 use crate::storage::disk;
+use crate::storage::location::Location;
 use crate::storage::notify::{Hint, Notifier};
 
 /// Where one of a source's patterns starts.
@@ -42,9 +42,8 @@ impl Roots {
         let roots = self.roots.entry(feed.name.clone()).or_default();
         roots.resize(patterns.len(), Root::default());
         let mut needs_scan = false;
-        for (pattern, root) in patterns.iter().zip(roots).filter(|(it, _)| !is_in_bucket(it.root()))
-        {
-            let path = feed.scanner.path(pattern.root());
+        for (pattern, root) in patterns.iter().zip(roots) {
+            let Location::Disk(path) = feed.scanner.locate(pattern.root()) else { continue };
             root.report_presence(&feed.name, &path);
             if let Some(notifier) = self.notifier.as_mut().filter(|_| feed.source.poll.is_none()) {
                 needs_scan |= root.watch(notifier, pattern, &path);

@@ -1,25 +1,84 @@
-//! What each sink stages in an epoch, and how that is to be published.
+//! Claims the sinks, chooses how each takes a commit's rows, and lists what they staged in the manifest.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use super::{Outputs, rolling, tables};
+use super::rolling;
+use super::tables::Tables;
+use crate::data::Micros;
 use crate::error::Result;
-use crate::format::preamble;
+use crate::inspect;
+use crate::job::Job;
 use crate::plan::{Plan, Shape};
 use crate::protocol::manifest::Manifest;
-use crate::protocol::outputs::{Action, OpenPart, PlaceKind, TableState};
+use crate::protocol::outputs::{Action, SinkKind};
 use crate::stage::{Delivery, Work};
-use crate::storage::disk;
-use crate::storage::input::stamp_at;
-use crate::storage::output::{Framing, Part, Place, Spool, set_aside, widen};
+use crate::storage::sinks::{Destination, PendingOutput, Published, StagedFile, WriteMode};
 
-/// The id and the name of each column of a sink's input.
-pub fn columns(plan: &Plan, node: usize) -> Vec<(String, String)> {
+pub struct Outputs {
+    job: Arc<Job>,
+    /// The sinks that the next commit claims, by name, each with what it held at the start.
+    to_claim: BTreeMap<String, Published>,
+    /// Some of those sinks hold output, which must stay until its successor is complete.
+    pub replaces_output: bool,
+    /// The id and the name of each column that a sink had in the last commit, by the sink's node.
+    columns: BTreeMap<usize, Vec<(String, String)>>,
+    pub tables: Tables,
+}
+
+fn columns(plan: &Plan, node: usize) -> Vec<(String, String)> {
     plan.legends[node].shown(0).map(|(id, name)| (id.to_owned(), name.to_owned())).collect()
 }
 
 impl Outputs {
-    /// For each column that a sink has now, its number in the last commit. `None` if nothing changed.
+    /// Completes the last commit, and clears away what was staged after it.
+    pub fn recover(
+        job: &Arc<Job>,
+        plan: &Plan,
+        manifest: &Manifest,
+        is_rebuild: bool,
+    ) -> Result<Self> {
+        job.sinks.complete(manifest)?;
+        let mut to_claim = BTreeMap::new();
+        for (node, sink) in job.sinks.destinations().filter(|(_, sink)| sink.kind.keeps_output()) {
+            let published = match is_rebuild {
+                true => job.sinks.by_node[&node].last_published()?,
+                false => inspect::require_own_output(job, plan, manifest, node)?,
+            };
+            if !matches!(published, Published::ByWatch(mark) if mark.token == manifest.token && !mark.needs_claim)
+            {
+                to_claim.insert(sink.name.clone(), published);
+            }
+        }
+        let replaces_output = is_rebuild || to_claim.values().any(|it| *it != Published::Nothing);
+        if let Some(Destination { name, location: Some(folder), .. }) =
+            job.sinks.rejects.as_ref().map(|it| it.destination())
+            && (is_rebuild || manifest.commit == 0)
+            && folder.is_folder()?
+        {
+            to_claim.insert(name.clone(), Published::Unmarked);
+        }
+        // A rebuild may fail, and the old state then needs what it had staged.
+        if !is_rebuild {
+            let parts = manifest.sinks.values().flat_map(|sink| sink.open.values());
+            let open: BTreeSet<&str> = parts.map(|part| part.staged.name.as_str()).collect();
+            for sink in job.sinks.all() {
+                sink.destination()
+                    .staging
+                    .sweep(|name, author| author.of_watch && !open.contains(name))?;
+            }
+        }
+        let columns = job.sinks.by_node.keys().map(|&node| (node, columns(plan, node))).collect();
+        Ok(Self {
+            job: job.clone(),
+            to_claim,
+            replaces_output,
+            columns,
+            tables: Tables::new(job, plan),
+        })
+    }
+
+    /// For each column that a sink has now, its number in the last commit; or `None` if nothing changed.
     /// Columns come late when an outer join or a union has written rows before a source's first file.
     fn late_columns(&self, plan: &Plan, node: usize) -> Option<Vec<Option<usize>>> {
         let (old, new) = (&self.columns[&node], || plan.legends[node].shown(0));
@@ -34,48 +93,41 @@ impl Outputs {
         Some(new().map(former).collect())
     }
 
-    /// Whether the next commit starts this file afresh.
-    fn replaces(&self, place: &Place, manifest: &Manifest) -> bool {
-        place.kind == PlaceKind::File
-            && self.to_claim.contains(&place.name)
-            && !manifest.sinks.contains_key(&place.name)
+    /// What a file holds that this state has never written to, and that the next commit replaces.
+    fn displaced(&self, sink: &Destination, manifest: &Manifest) -> Option<Published> {
+        let is_new_file = sink.kind == SinkKind::File && !manifest.sinks.contains_key(&sink.name);
+        self.to_claim.get(&sink.name).copied().filter(|_| is_new_file)
     }
 
-    /// By node.
-    pub fn framings(&self, plan: &Plan, next: &mut Manifest) -> Result<BTreeMap<usize, Framing>> {
-        let mut framings = BTreeMap::new();
-        for (&node, place) in &self.job.places {
-            let is_whole = plan.sink(node).shape == Shape::Table || self.replaces(place, next);
-            let framing = match place.kind {
-                PlaceKind::File if is_whole || disk::len(&place.path)?.unwrap_or(0) == 0 => {
-                    Framing::Whole
-                }
-                PlaceKind::File => {
-                    let (options, fields) = (&plan.graph.sink(node).write, &plan.sink(node).fields);
-                    match self.late_columns(plan, node).filter(|_| options.format.is_delimited()) {
-                        Some(former) => {
-                            Framing::Widened(widen(place, next.token, options, fields, &former)?)
-                        }
-                        None => Framing::Continuation,
-                    }
-                }
-                PlaceKind::Stdout | PlaceKind::Callback | PlaceKind::Pipe => Framing::Continuation,
-                PlaceKind::Folder if plan.graph.sink(node).roll.is_none() => Framing::Parts,
-                PlaceKind::Folder => Framing::Rolling(rolling::open_parts(place, next)?),
-            };
-            framings.insert(node, framing);
+    /// How each sink takes the next commit's rows, by node.
+    pub fn write_modes(
+        &self,
+        plan: &Plan,
+        next: &mut Manifest,
+    ) -> Result<BTreeMap<usize, WriteMode>> {
+        let mut modes = BTreeMap::new();
+        for (node, sink) in self.job.sinks.destinations() {
+            let mode =
+                if plan.sink(node).shape == Shape::Table || self.displaced(sink, next).is_some() {
+                    WriteMode::Replace
+                } else if plan.graph.sink(node).roll.is_some() {
+                    WriteMode::Roll(rolling::open_parts(sink, next)?)
+                } else {
+                    self.late_columns(plan, node).map_or(WriteMode::Append, WriteMode::Widen)
+                };
+            modes.insert(node, mode);
         }
-        Ok(framings)
+        Ok(modes)
     }
 
-    /// See [`Tables::to_refresh`](tables::Tables::to_refresh).
+    /// See [`Tables::to_refresh`].
     pub fn tables_to_refresh(
         &self,
         plan: &Plan,
         only_for: Option<&[Delivery]>,
         next: &mut Manifest,
     ) -> Result<Vec<bool>> {
-        self.tables.check(&self.job, tables::recipe(plan), next)?;
+        self.tables.check(plan, next)?;
         Ok(self.tables.to_refresh(plan, only_for, next))
     }
 
@@ -88,92 +140,87 @@ impl Outputs {
         next: &mut Manifest,
     ) -> Result<()> {
         next.publications.clear();
-        for (node, spool) in work.spools.iter().enumerate() {
-            let Some(spool) = spool else { continue };
-            let (place, sink) = (&spool.place, plan.sink(node));
-            let is_replaced = self.replaces(place, next) && disk::len(&place.path)?.is_some();
-            let is_table = sink.shape == Shape::Table;
+        for (&node, output) in &work.outputs {
+            let is_table = plan.sink(node).shape == Shape::Table;
             let is_behind = is_table && self.tables.falls_behind((plan, node), before, next);
             let is_refreshed = is_behind && work.epoch.refresh[node];
             if is_table && !is_refreshed {
-                spool.discard()?;
+                output.discard()?;
             }
-            let is_widened = matches!(spool.framing(), Framing::Widened(_));
-            if is_widened || sink.is_known && (is_replaced || is_refreshed) {
-                spool.touch()?;
+            let files = self.finish((plan, node), output, is_refreshed, next)?;
+            if is_refreshed {
+                self.tables.note_written((plan, node), files.first().map(|it| it.staged.len), next);
             }
-            let parts = spool.finish()?;
-            let is_foreign = self.foreign.remove(&node) && is_replaced;
-            if is_foreign || is_refreshed && !is_replaced && is_altered(place, before)? {
-                set_aside(&place.path)?;
-            }
-            let has_late_columns = self.late_columns(plan, node).is_some();
-            if has_late_columns {
-                self.columns.insert(node, columns(plan, node));
-            }
-            if place.kind.is_on_disk() {
-                self.claim(place, is_replaced && parts.is_empty(), next)?;
-                let state = next.sinks.entry(place.name.clone()).or_default();
-                let is_kept = place.kind == PlaceKind::File && state.layout.is_some();
-                if !parts.is_empty() || has_late_columns && is_kept {
-                    state.layout = Some(plan.sink_layout(node));
-                }
-                if is_refreshed {
-                    let (recipe, len) =
-                        (tables::recipe(plan), parts.first().map(|it| it.staged.len));
-                    state.table = len.map(|len| TableState { recipe, len, behind_since: None });
-                    self.tables.rest((plan, node), next);
-                }
-            }
-            let preamble = || preamble(&plan.graph.sink(node).write, &sink.fields);
-            parts.into_iter().for_each(|part| list(spool, part, preamble, next));
+            list(output, files, next);
         }
-        if let Some(spool) = &work.rejects.spool {
-            self.claim(&spool.place, false, next)?;
-            spool.finish()?.into_iter().for_each(|part| list(spool, part, Vec::new, next));
+        if let Some(output) = &work.rejects.output {
+            self.claim(output.sink.destination(), false, next)?;
+            list(output, output.finish(false)?, next);
         }
         self.replaces_output = false;
         Ok(())
     }
 
-    fn claim(&mut self, place: &Place, remove_file: bool, next: &mut Manifest) -> Result<()> {
-        if self.to_claim.remove(&place.name) {
-            let mark = place.stage_owner(next.token)?;
-            next.publications.push(place.publication(mark, Action::TakeOver { remove_file }));
+    /// Completes one sink's files, and notes in the manifest what the sink will then hold.
+    fn finish(
+        &mut self,
+        (plan, node): (&Plan, usize),
+        output: &PendingOutput,
+        is_refreshed: bool,
+        next: &mut Manifest,
+    ) -> Result<Vec<StagedFile>> {
+        let sink = output.sink.destination();
+        let displaced = self.displaced(sink, next).filter(|it| *it != Published::Nothing);
+        let files =
+            output.finish(plan.sink(node).is_known && (displaced.is_some() || is_refreshed))?;
+        if displaced.map_or(is_refreshed && self.tables.is_altered(node, next)?, |it| {
+            it == Published::Unmarked
+        }) {
+            output.sink.set_aside()?;
+        }
+        let has_late_columns = self.late_columns(plan, node).is_some();
+        if has_late_columns {
+            self.columns.insert(node, columns(plan, node));
+        }
+        if sink.kind.keeps_output() {
+            self.claim(sink, displaced.is_some() && files.is_empty(), next)?;
+            let state = next.sinks.entry(sink.name.clone()).or_default();
+            let is_widened =
+                has_late_columns && sink.kind == SinkKind::File && state.layout.is_some();
+            if !files.is_empty() || is_widened {
+                state.layout = Some(plan.sink_layout(node));
+            }
+        }
+        Ok(files)
+    }
+
+    fn claim(&mut self, sink: &Destination, remove_file: bool, next: &mut Manifest) -> Result<()> {
+        if self.to_claim.remove(&sink.name).is_some() {
+            next.publications.push(sink.claim(next.token, remove_file)?);
         }
         Ok(())
     }
+
+    /// When the next open part is due.
+    pub fn next_roll(&self, plan: &Plan, manifest: &Manifest) -> Option<Micros> {
+        rolling::next_due(plan, manifest)
+    }
+
+    /// Lists the open parts that are due by `now` for publication, or without it all of them.
+    pub fn roll(&self, plan: &Plan, next: &mut Manifest, now: Option<Micros>) -> Result<()> {
+        rolling::close_due(&self.job.sinks, plan, next, now)
+    }
 }
 
-/// Whether a table's file is not as this state left it.
-fn is_altered(place: &Place, manifest: &Manifest) -> Result<bool> {
-    let written = manifest.sinks.get(&place.name).and_then(|sink| Some(sink.table?.len));
-    Ok(disk::len(&place.path)?.is_some_and(|len| Some(len) != written))
-}
-
-/// As an open part, or for publication.
-fn list(spool: &Spool, part: Part, preamble: impl Fn() -> Vec<u8>, next: &mut Manifest) {
-    let (place, Part { partition, staged, target }) = (&spool.place, part);
-    let action = match spool.framing() {
-        Framing::Rolling(_) => {
-            let (first_commit, opened, target) =
-                (next.commit, next.now, target.unwrap_or_default());
-            let fresh = OpenPart { staged: staged.clone(), target, first_commit, opened };
-            let sink = next.sinks.entry(place.name.clone()).or_default();
-            sink.open.entry(partition).or_insert(fresh).staged = staged;
-            return;
+/// Lists each file as an open part, or for publication.
+fn list(output: &PendingOutput, files: Vec<StagedFile>, next: &mut Manifest) {
+    let sink = output.sink.destination();
+    for StagedFile { partition, staged, action } in files {
+        match (&output.mode, action) {
+            (WriteMode::Roll(_), Action::Rename(Some(target))) => {
+                rolling::keep_open(sink, partition, staged, target, next)
+            }
+            (_, action) => next.publications.push(sink.publication(staged, action)),
         }
-        Framing::Continuation if place.kind == PlaceKind::Callback => {
-            Action::Call { columns: spool.columns() }
-        }
-        Framing::Continuation if place.kind == PlaceKind::Stdout => {
-            Action::Print { preamble: preamble() }
-        }
-        Framing::Continuation => {
-            let found = stamp_at(&place.path).unwrap_or_default();
-            Action::Append { file: found.identity, offset: found.size, preamble: preamble() }
-        }
-        Framing::Parts | Framing::Whole | Framing::Widened(_) => Action::Rename(target),
-    };
-    next.publications.push(place.publication(staged, action));
+    }
 }

@@ -1,5 +1,6 @@
 //! When an aggregate's table is written: a small one in each commit that changes it, a large one in
-//! a later commit, once it has rested for a time in proportion to its groups.
+//! a later commit, after a pause in proportion to its groups. So writing a table never takes most of
+//! the time, and the manifest says which commits a table still lacks.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -13,27 +14,28 @@ use crate::plan::{Op, Plan, Shape, edits};
 use crate::protocol::manifest::Manifest;
 use crate::protocol::outputs::TableState;
 use crate::stage::Delivery;
-use crate::storage::disk;
+use crate::storage::location::Location;
 
 /// A table of this many groups is large. The crash tests have only a few.
 const LARGE_GROUPS: u64 = if cfg!(test) { 1 } else { 20_000 };
-const REST_MICROS_PER_GROUP: u64 = 2;
+const PAUSE_MICROS_PER_GROUP: u64 = 2;
 /// A stop does not wait for more groups than this to be written.
 const GROUPS_AT_STOP: u64 = 5_000_000;
 
 struct Table {
     /// The sink's path, as the topology writes it.
     name: String,
+    file: Option<Location>,
     /// The nodes whose groups it shows.
     aggregates: Vec<usize>,
-    rests_until: Instant,
+    next_write: Instant,
 }
 
-/// By sink's node.
+/// The sinks that hold a whole table, by node.
 pub struct Tables(BTreeMap<usize, Table>);
 
 impl Table {
-    /// Of each aggregate: the rows that it has taken, and its groups. No change leaves both the same.
+    /// For each aggregate, the rows that it has taken and its groups. Any change moves one of the two.
     fn progress(&self, plan: &Plan, manifest: &Manifest) -> Vec<(u64, u64)> {
         let progress = |&node: &usize| {
             let state = manifest.nodes.get(&plan.graph.nodes[node].title);
@@ -50,6 +52,10 @@ impl Table {
         manifest.sinks.get_mut(&self.name)?.table.as_mut()
     }
 
+    fn len(&self) -> Result<Option<u64>> {
+        self.file.as_ref().map_or(Ok(None), Location::len)
+    }
+
     fn is_behind(&self, manifest: &Manifest) -> bool {
         let state = manifest.sinks.get(&self.name).and_then(|sink| sink.table);
         state.is_some_and(|state| state.behind_since.is_some())
@@ -58,22 +64,26 @@ impl Table {
 
 impl Tables {
     pub fn new(job: &Job, plan: &Plan) -> Self {
-        let places = job.places.iter().filter(|(node, _)| plan.sink(**node).shape == Shape::Table);
-        let tables = places.map(|(&node, place)| {
-            let (name, aggregates) = (place.name.clone(), aggregates_behind(plan, node));
-            (node, Table { name, aggregates, rests_until: Instant::now() })
+        let sinks =
+            job.sinks.destinations().filter(|(node, _)| plan.sink(*node).shape == Shape::Table);
+        let tables = sinks.map(|(node, sink)| {
+            let (name, aggregates) = (sink.name.clone(), aggregates_behind(plan, node));
+            (
+                node,
+                Table { name, file: sink.location.clone(), aggregates, next_write: Instant::now() },
+            )
         });
         Self(tables.collect())
     }
 
-    /// How long until a table that is behind has rested.
+    /// How long until a table that is behind may be written.
     pub fn next_due(&self, manifest: &Manifest) -> Option<Duration> {
         let behind = self.0.values().filter(|table| table.is_behind(manifest));
-        behind.map(|table| table.rests_until.saturating_duration_since(Instant::now())).min()
+        behind.map(|table| table.next_write.saturating_duration_since(Instant::now())).min()
     }
 
-    pub fn end_rests(&mut self) {
-        self.0.values_mut().for_each(|table| table.rests_until = Instant::now());
+    pub fn end_pauses(&mut self) {
+        self.0.values_mut().for_each(|table| table.next_write = Instant::now());
     }
 
     /// Whether any table is behind, and all of those can be written within seconds.
@@ -84,13 +94,11 @@ impl Tables {
     }
 
     /// A table falls behind when its file is gone or altered, or the topology or the columns changed.
-    pub fn check(&self, job: &Job, recipe: u64, next: &mut Manifest) -> Result<()> {
+    pub fn check(&self, plan: &Plan, next: &mut Manifest) -> Result<()> {
         for (name, sink) in &mut next.sinks {
-            let node = self.0.iter().find(|(_, table)| table.name == *name).map(|(node, _)| node);
-            match (node, &mut sink.table) {
-                (Some(node), Some(state)) => {
-                    let len = disk::len(&job.places[node].path)?;
-                    if (state.recipe, Some(state.len)) != (recipe, len) {
+            match (self.0.values().find(|table| table.name == *name), &mut sink.table) {
+                (Some(table), Some(state)) => {
+                    if (state.recipe, Some(state.len)) != (definition_hash(plan), table.len()?) {
                         state.behind_since.get_or_insert(next.commit + 1);
                     }
                 }
@@ -100,7 +108,8 @@ impl Tables {
         Ok(())
     }
 
-    /// By node: the tables that the next epoch writes, and their aggregates. With `only_for`, nothing
+    /// Marks, by node, the tables that the next epoch writes whole, and their aggregates.
+    /// With `only_for`, nothing
     /// but those files can change a table in it.
     pub fn to_refresh(
         &self,
@@ -115,7 +124,7 @@ impl Tables {
             refresh[node] = match table.state(next).map(|state| state.behind_since) {
                 None => true,
                 Some(None) => may_change && table.groups(plan, next) < LARGE_GROUPS,
-                Some(Some(_)) => table.rests_until <= Instant::now(),
+                Some(Some(_)) => table.next_write <= Instant::now(),
             };
             table.aggregates.iter().for_each(|&aggregate| refresh[aggregate] |= refresh[node]);
         }
@@ -134,7 +143,7 @@ impl Tables {
         refresh
     }
 
-    /// Notes what the epoch between two manifests changed. True if the file lacks something.
+    /// Notes what the epoch between two manifests changed. Gives true if the file lacks something.
     pub fn falls_behind(
         &self,
         (plan, node): (&Plan, usize),
@@ -149,17 +158,30 @@ impl Tables {
         })
     }
 
-    /// It has just been written.
-    pub fn rest(&mut self, (plan, node): (&Plan, usize), next: &Manifest) {
+    /// Whether a table's file is not as this state left it.
+    pub fn is_altered(&self, node: usize, manifest: &mut Manifest) -> Result<bool> {
+        let written = self.0[&node].state(manifest).map(|state| state.len);
+        Ok(self.0[&node].len()?.is_some_and(|len| Some(len) != written))
+    }
+
+    /// Starts a table's pause. Its file has `len` bytes, or was not written for want of columns.
+    pub fn note_written(
+        &mut self,
+        (plan, node): (&Plan, usize),
+        len: Option<u64>,
+        next: &mut Manifest,
+    ) {
         let Some(table) = self.0.get_mut(&node) else { return };
+        let written = |len| TableState { recipe: definition_hash(plan), len, behind_since: None };
+        next.sinks.entry(table.name.clone()).or_default().table = len.map(written);
         let groups = Some(table.groups(plan, next)).filter(|groups| *groups >= LARGE_GROUPS);
-        let rest = Duration::from_micros(groups.unwrap_or(0) * REST_MICROS_PER_GROUP);
-        table.rests_until = Instant::now() + rest;
+        let pause = Duration::from_micros(groups.unwrap_or(0) * PAUSE_MICROS_PER_GROUP);
+        table.next_write = Instant::now() + pause;
     }
 }
 
-/// Stands for all that a table's content depends on, apart from its groups.
-pub fn recipe(plan: &Plan) -> u64 {
+/// This hash stands for all that a table's content depends on, apart from its groups.
+fn definition_hash(plan: &Plan) -> u64 {
     let sinks = plan.graph.sinks().map(|(node, ..)| &plan.sink(node).fields);
     let fields: Vec<_> = sinks.flatten().map(|field| (&field.name, field.ty)).collect();
     let version = env!("CARGO_PKG_VERSION");

@@ -1,4 +1,6 @@
-//! What a failed request means. The library's own text is never passed on: it holds the server's
+//! Turns a failed request into a message and a decision whether to retry.
+//!
+//! The library's own text is never passed on: it holds the server's
 //! answer, which may repeat the access key and the session token.
 
 use std::error::Error as StdError;
@@ -13,7 +15,7 @@ const KEYS: &str = "check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_SESSI
 pub struct Failure {
     kind: ErrorKind,
     pub message: String,
-    pub may_pass: bool,
+    pub is_transient: bool,
 }
 
 impl Failure {
@@ -30,7 +32,8 @@ impl Failure {
         };
         let (status, code) = (after("status code: "), after("<Code>").or(after("(code: ")));
         let said = [status, code].into_iter().flatten().collect::<Vec<_>>().join(" ");
-        let lasting = |kind, message: &str| Self { kind, message: message.into(), may_pass: false };
+        let lasting =
+            |kind, message: &str| Self { kind, message: message.into(), is_transient: false };
         let other = |message: &str| lasting(ErrorKind::Other, message);
         let is_busy = matches!(code, Some("SlowDown" | "InternalError" | "RequestTimeout"))
             || matches!(status, Some("408" | "409" | "429" | "500" | "502" | "503" | "504"));
@@ -45,7 +48,9 @@ impl Failure {
             (_, Some("501"), _) => {
                 lasting(ErrorKind::Unsupported, &format!("the server answers {said}"))
             }
-            _ if is_busy => Self { may_pass: true, ..other(&format!("the server answers {said}")) },
+            _ if is_busy => {
+                Self { is_transient: true, ..other(&format!("the server answers {said}")) }
+            }
             (Error::NotFound { .. }, ..) | (_, _, Some("NoSuchUpload")) => {
                 lasting(ErrorKind::NotFound, "there is no such object")
             }
@@ -83,7 +88,11 @@ impl Failure {
             ),
             _ => format!("no answer ({cause}); check the network and AWS_ENDPOINT_URL"),
         };
-        Self { kind: ErrorKind::Other, message, may_pass: kind != HttpErrorKind::InvalidRequest }
+        Self {
+            kind: ErrorKind::Other,
+            message,
+            is_transient: kind != HttpErrorKind::InvalidRequest,
+        }
     }
 }
 

@@ -1,4 +1,5 @@
-//! A bucket through `object_store`, for callers that block.
+//! A [`Store`] that speaks S3 through `object_store`. Requests run on a Tokio runtime of this module's
+//! own, so callers simply block, and each is retried for as long as its failure may be transient.
 
 mod failure;
 mod transport;
@@ -24,12 +25,13 @@ use object_store::{
 use tokio::runtime::{Builder, Runtime};
 use transport::{Connector, IF_MATCH, UnusableKeys};
 
-use super::{Keep, Later, Object, Page, Store};
+use super::store::{IN_FLIGHT, Object, Page, Pending, Save, Store};
 use crate::storage::locked;
 
-/// How long a request is tried again, once the server is known to be there, and before that.
-const PATIENCE: Duration = Duration::from_secs(60);
-const FIRST_PATIENCE: Duration = Duration::from_secs(3);
+/// How long a request is tried again once the server has answered another.
+const RETRY_TIME: Duration = Duration::from_secs(60);
+/// The same before any answer, when a wrong address is the likelier cause.
+const FIRST_RETRY_TIME: Duration = Duration::from_secs(3);
 const PAUSES: Range<Duration> = Duration::from_millis(25)..Duration::from_secs(5);
 
 struct S3 {
@@ -53,7 +55,7 @@ pub(super) fn connect(bucket: &str) -> io::Result<&'static dyn Store> {
         Some(other) => other.runtime,
         None => {
             let mut builder = Builder::new_multi_thread();
-            builder.worker_threads(super::IN_FLIGHT).thread_name("s3").enable_all();
+            builder.worker_threads(IN_FLIGHT).thread_name("s3").enable_all();
             Box::leak(Box::new(builder.build()?))
         }
     };
@@ -65,7 +67,7 @@ pub(super) fn connect(bucket: &str) -> io::Result<&'static dyn Store> {
 
 fn builder(bucket: &str) -> io::Result<AmazonS3Builder> {
     let backoff = BackoffConfig { init_backoff: PAUSES.start, max_backoff: PAUSES.end, base: 3.0 };
-    let retry = RetryConfig { backoff, max_retries: 3, retry_timeout: FIRST_PATIENCE };
+    let retry = RetryConfig { backoff, max_retries: 3, retry_timeout: FIRST_RETRY_TIME };
     let mut builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retry);
     let value = |setting| builder.get_config_value(&setting);
     if std::env::var_os("AWS_PROFILE").is_some() && value(Setting::AccessKeyId).is_none() {
@@ -103,10 +105,12 @@ impl S3 {
                 }
                 Err(error) => Failure::of(&error),
             };
-            if !failure.may_pass {
+            if !failure.is_transient {
                 return Err(failure.into());
             }
-            if start.elapsed() > if self.is_up.load(Relaxed) { PATIENCE } else { FIRST_PATIENCE } {
+            if start.elapsed()
+                > if self.is_up.load(Relaxed) { RETRY_TIME } else { FIRST_RETRY_TIME }
+            {
                 self.is_up.store(false, Relaxed);
                 return Err(failure.into());
             }
@@ -124,7 +128,7 @@ impl S3 {
         key: &str,
         request: impl Fn(&'static AmazonS3, Key) -> F + Send + Sync + 'static,
         then: impl FnOnce(T) -> io::Result<U> + Send + 'static,
-    ) -> Later<U>
+    ) -> Pending<U>
     where
         F: Future<Output = object_store::Result<T>> + Send,
         T: Send,
@@ -146,13 +150,15 @@ fn parse(key: &str) -> io::Result<Key> {
     Key::parse(key).map_err(|error| Failure::of(&error.into()).into())
 }
 
-fn tag(tag: Option<String>) -> io::Result<String> {
-    tag.ok_or_else(|| io::Error::other("the server gives no ETag, by which objects are told apart"))
+fn etag(etag: Option<String>) -> io::Result<String> {
+    etag.ok_or_else(|| {
+        io::Error::other("the server gives no ETag, by which objects are told apart")
+    })
 }
 
 fn object(meta: ObjectMeta) -> io::Result<Object> {
     let (key, written) = (meta.location.into(), meta.last_modified.timestamp());
-    Ok(Object { key, size: meta.size, tag: tag(meta.e_tag)?, written })
+    Ok(Object { key, size: meta.size, etag: etag(meta.e_tag)?, written })
 }
 
 impl Store for S3 {
@@ -160,7 +166,7 @@ impl Store for S3 {
         self.start(key, |client, key| async move { client.head(&key).await }, object)()
     }
 
-    fn get(&'static self, key: &str) -> Later<(Bytes, Object)> {
+    fn get(&'static self, key: &str) -> Pending<(Bytes, Object)> {
         let request = |client: &'static AmazonS3, key| async move {
             let found = client.get(&key).await?;
             Ok((found.meta.clone(), found.bytes().await?))
@@ -168,14 +174,14 @@ impl Store for S3 {
         self.start(key, request, |(meta, bytes)| Ok((bytes, object(meta)?)))
     }
 
-    fn get_range(&'static self, object: &Object, range: Range<u64>, keep: Keep) -> Later<u64> {
-        let (if_match, range) = (Some(object.tag.clone()), Some(range.into()));
+    fn get_range(&'static self, object: &Object, range: Range<u64>, save: Save) -> Pending<u64> {
+        let (if_match, range) = (Some(object.etag.clone()), Some(range.into()));
         let options = GetOptions { if_match, range, ..GetOptions::default() };
         let request = move |client: &'static AmazonS3, key| {
             let options = options.clone();
             async move { client.get_opts(&key, options).await?.bytes().await }
         };
-        self.start(&object.key, request, keep)
+        self.start(&object.key, request, save)
     }
 
     fn list(
@@ -184,7 +190,7 @@ impl Store for S3 {
         deep: bool,
         most: usize,
         page_token: Option<String>,
-    ) -> Later<Page> {
+    ) -> Pending<Page> {
         let (delimiter, max_keys) = ((!deep).then(|| "/".into()), Some(most));
         let options =
             PaginatedListOptions { delimiter, max_keys, page_token, ..Default::default() };
@@ -196,16 +202,16 @@ impl Store for S3 {
         self.start("", request, |mut page| {
             // Nothing more is known of these objects, and no more is needed to refuse them by name.
             let UnusableKeys(keys) = page.result.extensions.remove().unwrap_or_default();
-            let unusable = |key| Ok(Object { key, size: 1, tag: String::new(), written: 0 });
+            let unusable = |key| Ok(Object { key, size: 1, etag: String::new(), written: 0 });
             let objects = page.result.objects.into_iter().map(object);
             let objects =
                 objects.chain(keys.into_iter().map(unusable)).collect::<io::Result<_>>()?;
             let folders = page.result.common_prefixes.into_iter().map(String::from).collect();
-            Ok((objects, folders, page.page_token))
+            Ok(Page { objects, folders, next: page.page_token })
         })
     }
 
-    fn put(&'static self, key: &str, bytes: Bytes) -> Later<()> {
+    fn put(&'static self, key: &str, bytes: Bytes) -> Pending<()> {
         let request = move |client: &'static AmazonS3, key| {
             let bytes = bytes.clone();
             async move { client.put(&key, bytes.into()).await }
@@ -220,7 +226,7 @@ impl Store for S3 {
             let (bytes, mode) = (bytes.clone(), mode.clone());
             async move { client.put_opts(&key, bytes.into(), mode.into()).await }
         };
-        self.start(key, request, |written| tag(written.e_tag))()
+        self.start(key, request, |written| etag(written.e_tag))()
     }
 
     fn copy(&'static self, from: &str, to: &str) -> io::Result<()> {
@@ -240,7 +246,7 @@ impl Store for S3 {
         self.start("", request, |_| Ok(()))()
     }
 
-    fn delete_if(&'static self, key: &str, tag: &str) -> io::Result<()> {
+    fn delete_if(&'static self, key: &str, etag: &str) -> io::Result<()> {
         let deleter = match self.deleter.get() {
             Some(deleter) => deleter,
             None => {
@@ -248,9 +254,9 @@ impl Store for S3 {
                 self.deleter.get_or_init(|| deleter)
             }
         };
-        let tag = tag.to_owned();
+        let etag = etag.to_owned();
         let request =
-            move |_, key| IF_MATCH.scope(tag.clone(), async move { deleter.delete(&key).await });
+            move |_, key| IF_MATCH.scope(etag.clone(), async move { deleter.delete(&key).await });
         match self.start(key, request, Ok)() {
             Err(error) if error.kind() == io::ErrorKind::Unsupported => {
                 self.delete(vec![key.into()])
@@ -263,7 +269,13 @@ impl Store for S3 {
         self.start(key, |client, key| async move { client.create_multipart(&key).await }, Ok)()
     }
 
-    fn put_piece(&'static self, key: &str, id: &str, index: usize, bytes: Bytes) -> Later<String> {
+    fn put_piece(
+        &'static self,
+        key: &str,
+        id: &str,
+        index: usize,
+        bytes: Bytes,
+    ) -> Pending<String> {
         let id = id.to_owned();
         let request = move |client: &'static AmazonS3, key| {
             let (id, bytes) = (id.clone(), bytes.clone());

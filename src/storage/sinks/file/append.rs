@@ -1,4 +1,5 @@
-//! Adds committed rows to the end of a file, once, however often it is tried.
+//! Adds committed rows to the end of a file, once, however often that is tried. A reader may take the
+//! file at any time, and someone else may write to it.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
@@ -33,7 +34,7 @@ impl Append<'_> {
         disk::remove(self.staged)
     }
 
-    /// At the offset; at 0, if a reader has taken the file; or after what someone else has written.
+    /// The rows start at the offset; at 0, if a reader has taken the file; or after what someone else has written.
     fn start(&self) -> io::Result<u64> {
         let Some(found) = stamp_at(self.target) else { return Ok(0) };
         let is_same_file = found.identity.may_be(&self.file);

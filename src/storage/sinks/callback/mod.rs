@@ -1,0 +1,74 @@
+//! A program's own function, which gets the rows of each commit with their types. A commit stays
+//! staged until the function has returned `Ok`, so it is delivered at least once.
+
+mod format_1;
+
+use std::sync::Arc;
+
+use twox_hash::XxHash3_64;
+
+use super::batch_file::{self, BatchFile};
+use super::interface::{Destination, Output, Sink, Staging};
+use super::staging_folder::StagingFolder;
+use crate::data::Batch;
+use crate::data::codec::Malformed;
+use crate::error::{Error, Result};
+use crate::ops::custom::{Code, Commit};
+use crate::protocol::outputs::{Action, Publication, SinkKind, Token};
+use crate::storage::location::Location;
+
+pub struct Callback {
+    destination: Destination,
+    code: Code,
+}
+
+impl Callback {
+    pub fn new(name: &str, code: &Code, state: &Location) -> Self {
+        let folder = format!("callback-{:016x}", XxHash3_64::oneshot(name.as_bytes()));
+        let (kind, staging) = (SinkKind::Callback, StagingFolder::in_state(state, &folder));
+        Self {
+            destination: Destination { name: name.into(), kind, location: None, staging },
+            code: code.clone(),
+        }
+    }
+}
+
+impl Sink for Callback {
+    fn destination(&self) -> &Destination {
+        &self.destination
+    }
+
+    fn stage(&self, output: &Output) -> Result<Arc<dyn Staging>> {
+        Ok(BatchFile::start(&self.destination, output))
+    }
+
+    fn publish(&self, publication: &Publication, token: Token, commit: u64) -> Result<()> {
+        let (name, staged) =
+            (&self.destination.name, self.destination.staging.file(&publication.staged));
+        let failed = |source| Error::Callback { name: name.clone(), commit, source };
+        let callback = self.code.callbacks.get(name).ok_or_else(|| {
+            failed("it has yet to take these rows, but the program no longer has it".into())
+        })?;
+        let len = publication.staged.len;
+        let (columns, mut batches): (_, Box<dyn Iterator<Item = Result<Batch, Malformed>>>) =
+            match &publication.action {
+                Action::Deliver { columns } => (columns, Box::new(batch_file::read(&staged, len)?)),
+                Action::DeliverJson { columns } => {
+                    (columns, Box::new(format_1::read(&staged, len, columns)?))
+                }
+                _ => return Err(Error::damaged(staged.name(), "it was not staged for a callback")),
+            };
+        // The callback may swallow a failure to read, and the rows must not be lost for that.
+        let mut damage = None;
+        let mut next = || {
+            Ok(batches.next().transpose().inspect_err(|cause| damage = Some(cause.to_string()))?)
+        };
+        let outcome =
+            callback.call(&mut Commit::new(commit, token.to_string(), columns, &mut next));
+        drop(batches);
+        match damage {
+            Some(cause) => Err(Error::damaged(staged.name(), cause)),
+            None => outcome.map_err(failed).and_then(|()| staged.remove()),
+        }
+    }
+}

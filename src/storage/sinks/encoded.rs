@@ -1,0 +1,212 @@
+//! Stages batches as files in one of the output formats.
+//!
+//! Each worker encodes and compresses its own rows into chunks. Workers take turns only to add a
+//! finished chunk to a file.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::interface::{BatchWriter, Destination, Output, StagedFile, Staging, write_error};
+use crate::data::{Batch, Field};
+use crate::error::Result;
+use crate::format::{Assembler, Chunk, Encoder, WriteOptions};
+use crate::protocol::outputs::{Action, Author, Staged};
+use crate::storage::disk::{self, Writer};
+use crate::storage::location::Location;
+use crate::storage::locked;
+
+/// With more files than this, each is closed between writes.
+const MAX_OPEN: usize = 64;
+
+/// How a sink wants the rows of a commit laid out in files.
+#[derive(Default)]
+pub struct Framing {
+    /// A worker that has much to write gets a file of its own. Otherwise each partition has one file.
+    pub is_split: bool,
+    /// The files have no header, since they will be appended to something.
+    pub is_headless: bool,
+    /// The staged files that rows are added to, by partition.
+    pub continued: BTreeMap<String, Staged>,
+    /// Those files are to be published even if they get no rows.
+    pub publishes_continued: bool,
+    /// The files take their permissions from this one, which they will replace or be added to.
+    pub access_of: Option<PathBuf>,
+}
+
+/// Says how a file is published, given the path that it would have as a part of a folder.
+type ActionFor = Box<dyn Fn(String) -> Action + Send + Sync>;
+
+struct OpenFile {
+    partition: String,
+    part_path: String,
+    staged: Staged,
+    assembler: Assembler,
+    writer: Option<Writer>,
+}
+
+type SharedFile = Arc<Mutex<OpenFile>>;
+
+pub struct EncodedFiles {
+    destination: Destination,
+    options: WriteOptions,
+    fields: Vec<Field>,
+    author: Author,
+    is_owned: bool,
+    framing: Framing,
+    action_for: ActionFor,
+    /// The files so far, by partition and by the worker that began them.
+    files: Mutex<BTreeMap<(String, usize), SharedFile>>,
+}
+
+impl EncodedFiles {
+    pub fn start(
+        destination: &Destination,
+        output: &Output,
+        framing: Framing,
+        action_for: impl Fn(String) -> Action + Send + Sync + 'static,
+    ) -> Arc<dyn Staging> {
+        Arc::new(Self {
+            destination: destination.clone(),
+            options: output.options.clone(),
+            fields: output.fields.to_vec(),
+            author: output.author,
+            is_owned: output.is_owned,
+            framing,
+            action_for: Box::new(action_for),
+            files: Mutex::default(),
+        })
+    }
+
+    /// A chunk that `is_last` is a worker's remainder. It joins any file of its partition, so that
+    /// little output makes one file.
+    fn add(&self, worker: usize, partition: &str, chunk: &mut Chunk, is_last: bool) -> Result<()> {
+        let (file, stays_open) = self.file(worker, partition, is_last || !self.framing.is_split)?;
+        let file = &mut *locked(&file);
+        let mut writer = self.reopen(file.writer.take(), &file.staged)?;
+        let added = file.assembler.add(chunk, &mut writer);
+        added.map_err(|fault| write_error(&self.destination.name, fault))?;
+        file.staged.len = writer.offset();
+        file.writer = stays_open.then_some(writer);
+        Ok(())
+    }
+
+    /// Also says whether the file may stay open.
+    fn file(&self, worker: usize, partition: &str, may_share: bool) -> Result<(SharedFile, bool)> {
+        let mut files = locked(&self.files);
+        let (key, stays_open) = ((partition.to_owned(), worker), files.len() < MAX_OPEN);
+        let any = || files.range((key.0.clone(), 0)..=(key.0.clone(), usize::MAX)).next();
+        if let Some(file) = files.get(&key).or_else(|| Some(any().filter(|_| may_share)?.1)) {
+            return Ok((file.clone(), stays_open));
+        }
+        let (author, nth) = (self.author, files.len());
+        if nth == 0 {
+            self.destination.staging.prepare(author.token, self.is_owned)?;
+        }
+        let continued = self.framing.continued.get(partition);
+        let name =
+            author.token.part_name(author.commit, author.number(nth), &self.options.extension());
+        let file = Arc::new(Mutex::new(OpenFile {
+            partition: partition.to_owned(),
+            part_path: if partition.is_empty() { name } else { format!("{partition}/{name}") },
+            staged: continued.cloned().unwrap_or(Staged { name: author.staged_name(nth), len: 0 }),
+            assembler: match continued.is_some() || self.framing.is_headless {
+                true => Assembler::continuing(),
+                false => Assembler::new(&self.options, &self.fields),
+            },
+            writer: None,
+        }));
+        files.insert(key, file.clone());
+        Ok((file, stays_open))
+    }
+
+    fn reopen(&self, open: Option<Writer>, staged: &Staged) -> Result<Writer> {
+        if let Some(writer) = open {
+            return Ok(writer);
+        }
+        let writer = Writer::at(&self.destination.staging.draft(staged)?, staged.len)?;
+        self.framing.access_of.iter().try_for_each(|original| writer.copy_access(original))?;
+        Ok(writer)
+    }
+
+    fn complete(&self, file: OpenFile) -> Result<StagedFile> {
+        let OpenFile { partition, part_path, mut staged, assembler, writer } = file;
+        let Destination { name, location, staging, .. } = &self.destination;
+        let mut writer = self.reopen(writer, &staged)?;
+        assembler.finish(&mut writer).map_err(|fault| write_error(name, fault))?;
+        staged.len = writer.offset();
+        let action = (self.action_for)(part_path);
+        let target = |location: &Location| match &action {
+            Action::Rename(Some(part)) => location.join(part),
+            _ => location.clone(),
+        };
+        staging.seal(writer, &staged, location.as_ref().map(target).as_ref())?;
+        Ok(StagedFile { partition, staged, action })
+    }
+
+    fn take_files(&self) -> impl Iterator<Item = OpenFile> {
+        std::mem::take(&mut *locked(&self.files)).into_values().map(|file| {
+            let file = Arc::into_inner(file).expect("no worker is writing");
+            file.into_inner().unwrap_or_else(PoisonError::into_inner)
+        })
+    }
+}
+
+impl Staging for EncodedFiles {
+    fn writer(self: Arc<Self>, worker: usize) -> Box<dyn BatchWriter> {
+        Box::new(Encoders { files: self, worker, by_partition: BTreeMap::new() })
+    }
+
+    fn finish(&self, at_least_one: bool) -> Result<Vec<StagedFile>> {
+        if at_least_one || self.framing.publishes_continued {
+            self.file(0, "", true)?;
+        }
+        self.take_files().map(|file| self.complete(file)).collect()
+    }
+
+    fn discard(&self) -> Result<()> {
+        self.take_files()
+            .try_for_each(|file| disk::remove(&self.destination.staging.draft(&file.staged)?))
+    }
+}
+
+/// One worker's encoders.
+struct Encoders {
+    files: Arc<EncodedFiles>,
+    worker: usize,
+    by_partition: BTreeMap<String, Encoder>,
+}
+
+impl EncodedFiles {
+    fn drain(
+        &self,
+        worker: usize,
+        partition: &str,
+        encoder: &mut Encoder,
+        is_last: bool,
+    ) -> Result<()> {
+        let taken = encoder.take().map_err(|fault| write_error(&self.destination.name, fault))?;
+        if let Some(mut chunk) = taken {
+            self.add(worker, partition, &mut chunk, is_last)?;
+            encoder.recycle(chunk);
+        }
+        Ok(())
+    }
+}
+
+impl BatchWriter for Encoders {
+    fn write(&mut self, partition: &str, batch: &Batch) -> Result<()> {
+        let files = &self.files;
+        let encoder = self.by_partition.entry(partition.to_owned());
+        let encoder = encoder.or_insert_with(|| Encoder::new(&files.options, &files.fields));
+        encoder.push(batch).map_err(|fault| write_error(&files.destination.name, fault))?;
+        if encoder.is_full() { files.drain(self.worker, partition, encoder, false) } else { Ok(()) }
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let mut encoders = std::mem::take(&mut self.by_partition).into_iter();
+        encoders.try_for_each(|(partition, mut encoder)| {
+            self.files.drain(self.worker, &partition, &mut encoder, true)
+        })
+    }
+}

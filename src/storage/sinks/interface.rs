@@ -1,0 +1,141 @@
+//! What a kind of sink implements, and what it is given.
+
+use std::collections::BTreeMap;
+use std::io::ErrorKind;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::staging_folder::{Mark, StagingFolder};
+use crate::data::{Batch, Field};
+use crate::error::{Error, Result};
+use crate::format::{WriteFault, WriteOptions};
+use crate::protocol::outputs::{Action, Author, Publication, SinkKind, Staged, Token};
+use crate::storage::location::Location;
+
+/// One place that rows are written to.
+///
+/// The law of a sink: nothing that it stages shows before [`Sink::publish`], and publishing a staged
+/// file removes that file. So after a crash, exactly the files that are still staged are published.
+pub trait Sink: Send + Sync {
+    fn destination(&self) -> &Destination;
+
+    /// Starts to take the rows of one commit.
+    fn stage(&self, output: &Output) -> Result<Arc<dyn Staging>>;
+
+    /// Makes one staged file of a commit visible. An earlier try may have been cut short at any point.
+    fn publish(&self, publication: &Publication, token: Token, commit: u64) -> Result<()>;
+
+    /// Whose output the sink holds, and up to which commit. A sink that keeps none holds nobody's.
+    fn last_published(&self) -> Result<Published> {
+        Ok(Published::Nothing)
+    }
+
+    /// The folder whose sync makes a publication survive a power cut.
+    fn changed_folder(&self, _: &Action) -> Location {
+        self.destination().staging.location().clone()
+    }
+
+    /// The files of a sink that is made of parts, each with the job that wrote it.
+    fn parts(&self) -> Result<Vec<(Location, Token)>> {
+        Ok(Vec::new())
+    }
+
+    /// Keeps a copy of what the sink holds, which is not joinflow's and is about to be replaced.
+    fn set_aside(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// What every sink knows of itself.
+#[derive(Clone, Debug)]
+pub struct Destination {
+    /// The path as the topology writes it, or the name of a callback. The manifest knows a sink by this.
+    pub name: String,
+    pub kind: SinkKind,
+    /// The file or the folder that keeps the output, if one does.
+    pub location: Option<Location>,
+    pub staging: StagingFolder,
+}
+
+impl Destination {
+    /// Stages the step in which a job takes the sink over. It goes ahead of the job's first rows.
+    pub fn claim(&self, token: Token, remove_file: bool) -> Result<Publication> {
+        Ok(self.publication(self.staging.stage_mark(token)?, Action::TakeOver { remove_file }))
+    }
+
+    pub fn publication(&self, staged: Staged, action: Action) -> Publication {
+        Publication { sink: (self.name.clone(), self.kind), staged, action }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Published {
+    Nothing,
+    /// The parts of a `run`, or a file that anyone may have written.
+    Unmarked,
+    ByWatch(Mark),
+}
+
+/// The output that one commit is about to give a sink.
+pub struct Output<'a> {
+    pub author: Author,
+    pub fields: &'a [Field],
+    pub options: &'a WriteOptions,
+    pub mode: WriteMode,
+    /// The sink bears this state's mark, which is restored if a reader has removed it.
+    pub is_owned: bool,
+}
+
+/// How a commit's rows relate to the earlier ones. A sink takes a mode that means nothing to it as
+/// [`WriteMode::Append`].
+#[derive(Clone, Debug)]
+pub enum WriteMode {
+    /// The rows are the whole result.
+    Replace,
+    /// The rows follow those of earlier commits.
+    Append,
+    /// The rows follow earlier ones that had fewer columns. Each column has its former number, if any.
+    Widen(Vec<Option<usize>>),
+    /// The rows are added to the parts that are still open, which are given by partition.
+    Roll(BTreeMap<String, Staged>),
+}
+
+/// The files that one commit stages in one sink. All workers of a process share it.
+pub trait Staging: Send + Sync {
+    fn writer(self: Arc<Self>, worker: usize) -> Box<dyn BatchWriter>;
+
+    /// Completes the files and makes them durable. With `at_least_one`, a result without rows still
+    /// gets a file. Every writer must have been flushed.
+    fn finish(&self, at_least_one: bool) -> Result<Vec<StagedFile>>;
+
+    /// Removes the files instead.
+    fn discard(&self) -> Result<()>;
+}
+
+/// Takes one worker's rows. Encoding happens here, so it runs on all workers at once.
+pub trait BatchWriter: Send {
+    /// `batch` has a column for each field. `partition` is a path such as `city=Oslo`, or is empty.
+    fn write(&mut self, partition: &str, batch: &Batch) -> Result<()>;
+
+    /// Stages all that is buffered, and frees its memory.
+    fn flush(&mut self) -> Result<()>;
+}
+
+/// A file that is complete and durable, and how it is to be published.
+#[derive(Serialize, Deserialize)]
+pub struct StagedFile {
+    pub partition: String,
+    pub staged: Staged,
+    pub action: Action,
+}
+
+/// `sink` is a sink's name, where `-` stands for standard output.
+pub fn write_error(sink: &str, fault: WriteFault) -> Error {
+    let place = if sink == "-" { "standard output" } else { sink };
+    match fault {
+        WriteFault::Io(error) if error.kind() == ErrorKind::BrokenPipe => Error::OutputClosed,
+        WriteFault::Io(source) => Error::Io { action: "write", path: place.into(), source },
+        other => Error::Unwritable { place: place.to_owned(), reason: other.to_string() },
+    }
+}

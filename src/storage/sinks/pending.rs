@@ -1,0 +1,51 @@
+//! One sink's output from the start of an epoch until the manifest lists it. In a cluster, the leader
+//! also gathers here the files that its followers have staged.
+
+use std::sync::{Arc, Mutex};
+
+use super::interface::{BatchWriter, Output, Sink, StagedFile, Staging, WriteMode};
+use crate::error::Result;
+use crate::storage::locked;
+
+pub struct PendingOutput {
+    pub sink: Arc<dyn Sink>,
+    pub mode: WriteMode,
+    pub is_owned: bool,
+    staging: Arc<dyn Staging>,
+    /// The files that are already complete.
+    adopted: Mutex<Vec<StagedFile>>,
+}
+
+impl PendingOutput {
+    pub fn start(sink: &Arc<dyn Sink>, output: Output) -> Result<Self> {
+        let (staging, Output { mode, is_owned, .. }) = (sink.stage(&output)?, output);
+        Ok(Self { sink: sink.clone(), mode, is_owned, staging, adopted: Mutex::default() })
+    }
+
+    pub fn writer(&self, worker: usize) -> Box<dyn BatchWriter> {
+        self.staging.clone().writer(worker)
+    }
+
+    /// Takes the files of another process. Gives false if this process cannot see them.
+    pub fn adopt(&self, files: Vec<StagedFile>) -> Result<bool> {
+        let folder = &self.sink.destination().staging;
+        let are_here = files.first().map_or(Ok(true), |file| folder.contains(&file.staged))?;
+        locked(&self.adopted).extend(files);
+        Ok(are_here)
+    }
+
+    pub fn discard(&self) -> Result<()> {
+        self.staging.discard()
+    }
+
+    /// Makes every file and its name durable. With `at_least_one`, a result without rows gets a file.
+    pub fn finish(&self, at_least_one: bool) -> Result<Vec<StagedFile>> {
+        let mut adopted = locked(&self.adopted);
+        let mut files = self.staging.finish(at_least_one && adopted.is_empty())?;
+        if !files.is_empty() {
+            self.sink.destination().staging.location().sync_folder()?;
+        }
+        files.append(&mut adopted);
+        Ok(files)
+    }
+}
