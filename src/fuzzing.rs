@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::data::Type;
-use crate::ops::state::{Layout, Lifetime, Replay, Store, StoredColumn, Table};
+use crate::ops::shared::state::{HashTable, Layout, Lifetime, Replay, Store, StoredColumn};
 use crate::storage::log;
 
 /// The records of a state file, or `None` if it is refused.
@@ -29,7 +29,7 @@ pub fn held_rows(records: &[Vec<u8>]) -> Option<(usize, Vec<Vec<u8>>)> {
     let (mut store, mut replay) = (Store::new(layout, Lifetime::default()), Replay::default());
     records.iter().try_for_each(|record| replay.apply(&mut store, record, None)).ok()?;
     replay.finish(&mut store);
-    let rows: Vec<_> = store.table().live_from(Table::FIRST).collect();
+    let rows: Vec<_> = store.table().live_from(HashTable::FIRST).collect();
     let read = store.read(&rows).batch.rows;
     let mut saved = Vec::new();
     let mut collect = |record: &[u8]| {

@@ -3,8 +3,8 @@
 use jiff::tz::TimeZone;
 
 use crate::data::{Column, Failures, Type};
-use crate::ops::keys::{Keys, Nulls};
-use crate::ops::near::{self, Likeness};
+use crate::ops::shared::keys::{Keys, Nulls};
+use crate::ops::shared::near_miss::{self, Likeness};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fit {
@@ -27,7 +27,7 @@ impl Part {
         let text = Column::Text([Some(value)].into_iter().collect());
         let column = text.cast(ty, &TimeZone::UTC, &mut failures);
         let keys = Keys::new(&[column], &[ty], 1, Nulls::FormAGroup);
-        let bytes = near::parts(keys.text.get(0).unwrap_or_default(), &[ty]).next()?.to_vec();
+        let bytes = near_miss::parts(keys.text.get(0).unwrap_or_default(), &[ty]).next()?.to_vec();
         let likeness = (ty == Type::Text).then(|| Likeness::new(&bytes));
         failures.is_empty().then_some(Self { bytes, likeness })
     }
@@ -75,7 +75,7 @@ impl<'a> Asked<'a> {
     }
 
     fn fit_parts(&self, key: &[u8]) -> Fit {
-        let parts = || near::parts(key, self.types);
+        let parts = || near_miss::parts(key, self.types);
         let fit_all = |whole: &Vec<Part>| whole.iter().zip(parts()).map(|(a, b)| a.fit(b)).min();
         let anywhere = self.anywhere.iter().zip(parts());
         let anywhere = anywhere.filter_map(|(asked, part)| Some(asked.as_ref()?.fit(part)));

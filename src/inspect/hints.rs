@@ -5,8 +5,8 @@ use serde::Serialize;
 use super::report::{HeldFile, Status};
 use super::rows::{Input, RowState};
 use super::snapshot::Snapshot;
-use crate::ops::join::JoinSpec;
-use crate::ops::near::{self, Difference, Misses};
+use crate::ops::shared::near_miss::{self, Difference, Misses};
+use crate::ops::stateful::join::JoinSpec;
 use crate::plan::remedy::Remedy;
 use crate::plan::{Op, Plan};
 use crate::stage::Control;
@@ -38,7 +38,7 @@ pub struct NearMisses {
 }
 
 fn pair(spec: &JoinSpec, keys: &[Vec<u8>; 2]) -> KeyPair {
-    let [key, other] = keys.each_ref().map(|key| near::describe(key, &spec.key_types));
+    let [key, other] = keys.each_ref().map(|key| near_miss::describe(key, &spec.key_types));
     KeyPair { key, other }
 }
 

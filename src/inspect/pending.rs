@@ -12,10 +12,10 @@ use super::snapshot::{Snapshot, Visitor, side_by_side};
 use super::well_formed;
 use crate::error::Result;
 use crate::job::{Settings, Topology};
-use crate::ops::census::{self, BUCKETS, Census, Group, Tally};
-use crate::ops::join::JoinSpec;
-use crate::ops::near;
-use crate::ops::state::peek::HeldRow;
+use crate::ops::shared::near_miss;
+use crate::ops::shared::state::search::StoredRow;
+use crate::ops::shared::unmatched_keys::{self, BUCKETS, Group, Tally, UnmatchedKeys};
+use crate::ops::stateful::join::JoinSpec;
 use crate::plan::Op;
 
 /// With [`PendingOptions::frugal`], up to this many rows are still counted by key.
@@ -138,12 +138,12 @@ impl Side<'_> {
         let only = (is_partial && waiting > 0).then(|| self.oldest_keys()).transpose()?;
         let counter = || Counter {
             side: *side,
-            census: Some(Census::new(self.input.key_types, only.as_ref())),
+            unmatched: Some(UnmatchedKeys::new(self.input.key_types, only.as_ref())),
             oldest: Oldest::new(self.options.rows),
         };
         let counters = if waiting > 0 { self.scan(counter)? } else { Vec::new() };
         let (shares, oldest): (Vec<_>, Vec<_>) =
-            counters.into_iter().filter_map(|each| Some((each.census?, each.oldest))).unzip();
+            counters.into_iter().filter_map(|each| Some((each.unmatched?, each.oldest))).unzip();
         let tally = self.tally(&shares)?;
         Ok(Waiting {
             input: snapshot.input_name(*node, *side),
@@ -166,15 +166,16 @@ impl Side<'_> {
     /// The loose hashes of the keys of the oldest rows, which may share a few keys.
     fn oldest_keys(&self) -> Result<HashSet<u64>> {
         let (side, rows) = (self.input.side, self.options.keys.saturating_mul(50));
-        let counters = self.scan(|| Counter { side, census: None, oldest: Oldest::new(rows) })?;
+        let counters =
+            self.scan(|| Counter { side, unmatched: None, oldest: Oldest::new(rows) })?;
         let oldest = Oldest::merge(counters.into_iter().map(|counter| counter.oldest));
         Ok(oldest
             .iter()
-            .map(|kept| near::loose_hash(kept.row().key, self.input.key_types))
+            .map(|kept| near_miss::loose_hash(kept.row().key, self.input.key_types))
             .collect())
     }
 
-    fn tally(&self, shares: &[Census]) -> Result<Tally> {
+    fn tally(&self, shares: &[UnmatchedKeys]) -> Result<Tally> {
         let (threads, limit) = (shares.len(), self.options.keys);
         let tallies = side_by_side(0..threads, |thread| {
             Ok(Tally::new(shares, (thread..BUCKETS).step_by(threads), limit))
@@ -184,7 +185,7 @@ impl Side<'_> {
 
     fn describe(&self, Group { key, rows, partner }: Group) -> WaitingKey {
         let lifetime = Input::lifetime(self.input.lifetime, false);
-        let describe = |key: &Vec<u8>| near::describe(key, self.input.key_types);
+        let describe = |key: &Vec<u8>| near_miss::describe(key, self.input.key_types);
         WaitingKey {
             key: describe(&key),
             rows: rows.count,
@@ -198,24 +199,26 @@ impl Side<'_> {
 struct Counter<'a> {
     /// The one whose rows wait.
     side: usize,
-    census: Option<Census<'a>>,
+    unmatched: Option<UnmatchedKeys<'a>>,
     oldest: Oldest,
 }
 
 impl Visitor for Counter<'_> {
     #[inline]
     fn wants(&mut self, side: usize, _: &[u8]) -> bool {
-        side == self.side || self.census.is_some()
+        side == self.side || self.unmatched.is_some()
     }
 
     #[inline]
-    fn visit(&mut self, side: usize, row: HeldRow) {
+    fn visit(&mut self, side: usize, row: StoredRow) {
         if side == self.side && !row.is_marked {
             self.oldest.add(row);
         }
-        match &mut self.census {
-            Some(census) if side != self.side => census.add_other(row.key),
-            Some(census) if !row.is_marked => census.add(row.key, census::Rows::one(row)),
+        match &mut self.unmatched {
+            Some(unmatched) if side != self.side => unmatched.add_other(row.key),
+            Some(unmatched) if !row.is_marked => {
+                unmatched.add(row.key, unmatched_keys::Rows::one(row))
+            }
             _ => {}
         }
     }

@@ -6,9 +6,9 @@ use serde::{Serialize, Serializer};
 
 use super::snapshot::Snapshot;
 use crate::data::{Column, Micros, Type};
-use crate::ops::near;
-use crate::ops::state::Lifetime;
-use crate::ops::state::peek::{HeldRow, KeptRow};
+use crate::ops::shared::near_miss;
+use crate::ops::shared::state::Lifetime;
+use crate::ops::shared::state::search::{OwnedRow, StoredRow};
 use crate::protocol::ledger::Origins;
 
 /// Where a row came from, and when.
@@ -104,7 +104,7 @@ pub(super) fn only_cell(column: &Column) -> Option<String> {
 /// Keeps the oldest of the rows that it is shown.
 pub(super) struct Oldest {
     limit: usize,
-    rows: Vec<KeptRow>,
+    rows: Vec<OwnedRow>,
     /// No row from here on can be among them.
     bar: (Micros, u64),
 }
@@ -115,7 +115,7 @@ impl Oldest {
     }
 
     #[inline]
-    pub fn add(&mut self, row: HeldRow) {
+    pub fn add(&mut self, row: StoredRow) {
         if self.limit > 0 && (row.born(), row.origin()) < self.bar {
             self.rows.push(row.keep());
             if self.rows.len() / 2 >= self.limit {
@@ -125,14 +125,14 @@ impl Oldest {
     }
 
     fn trim(&mut self) {
-        let rank = |kept: &KeptRow| (kept.row().born(), kept.row().origin());
+        let rank = |kept: &OwnedRow| (kept.row().born(), kept.row().origin());
         self.rows.sort_by_key(rank);
         self.rows.truncate(self.limit);
         self.bar = self.rows.last().map_or(self.bar, rank);
     }
 
     /// The oldest of all, in order.
-    pub fn merge(shares: impl IntoIterator<Item = Self>) -> Vec<KeptRow> {
+    pub fn merge(shares: impl IntoIterator<Item = Self>) -> Vec<OwnedRow> {
         let all = shares.into_iter().reduce(|mut all, share| {
             all.rows.extend(share.rows);
             all
@@ -147,7 +147,7 @@ impl Oldest {
 /// Rows, the oldest first. Each is decoded only when it is reached, as there may be millions.
 #[derive(Clone)]
 pub struct Rows {
-    rows: Vec<KeptRow>,
+    rows: Vec<OwnedRow>,
     /// By a stored column's id.
     names: HashMap<String, String>,
     key_types: Vec<Type>,
@@ -174,7 +174,7 @@ impl Input<'_> {
 }
 
 impl Rows {
-    pub(super) fn new(snapshot: &Snapshot, input: &Input, rows: Vec<KeptRow>) -> Self {
+    pub(super) fn new(snapshot: &Snapshot, input: &Input, rows: Vec<OwnedRow>) -> Self {
         let names = snapshot.plan.legends[input.node].shown(input.side);
         Self {
             rows,
@@ -191,13 +191,13 @@ impl Rows {
         self.rows.iter().map(|kept| self.decode(kept.row()))
     }
 
-    fn decode(&self, row: HeldRow) -> Row {
+    fn decode(&self, row: StoredRow) -> Row {
         let cells = row.cells().into_iter().filter_map(|(stored, column)| {
             Some((self.names.get(&stored.id)?.clone(), only_cell(&column)))
         });
         let lifetime = Input::lifetime(self.lifetime, row.is_marked);
         Row {
-            key: near::describe(row.key, &self.key_types),
+            key: near_miss::describe(row.key, &self.key_types),
             state: if row.is_marked { RowState::Matched } else { self.unmarked },
             arrival: self.calendar.arrival(row.origin(), row.born(), lifetime),
             cells: cells.collect(),

@@ -7,8 +7,8 @@ use crate::data::Micros;
 use crate::data::codec::Malformed;
 use crate::error::{Error, Result};
 use crate::job::Job;
-use crate::ops::state::Layout;
-use crate::ops::state::peek::{HeldRow, Search};
+use crate::ops::shared::state::Layout;
+use crate::ops::shared::state::search::{Search, StoredRow};
 use crate::plan::{Columns, Mode, Plan, edits};
 use crate::protocol::ledger::Origins;
 use crate::protocol::manifest::{LogRef, Manifest, NodeState};
@@ -26,7 +26,7 @@ pub struct Snapshot<'a> {
 /// Takes the live rows of one log. A side is 0, or 1 for the right of a join.
 pub trait Visitor: Send {
     fn wants(&mut self, side: usize, key: &[u8]) -> bool;
-    fn visit(&mut self, side: usize, row: HeldRow);
+    fn visit(&mut self, side: usize, row: StoredRow);
 }
 
 impl<'a> Snapshot<'a> {

@@ -14,16 +14,16 @@ use super::well_formed;
 use crate::data::{Column, Type};
 use crate::error::Result;
 use crate::job::{Settings, Topology};
-use crate::ops::aggregate::AggregateSpec;
-use crate::ops::aggregate::peek::{FoundGroup, Search};
-use crate::ops::census::{self, BUCKETS, Census, Tally};
-use crate::ops::distinct::DistinctSpec;
 use crate::ops::expr::Expr;
-use crate::ops::join::{JoinSpec, Match};
-use crate::ops::near;
-use crate::ops::project::{self, Select};
-use crate::ops::state::Lifetime;
-use crate::ops::state::peek::HeldRow;
+use crate::ops::shared::near_miss;
+use crate::ops::shared::state::Lifetime;
+use crate::ops::shared::state::search::StoredRow;
+use crate::ops::shared::unmatched_keys::{self, BUCKETS, Tally, UnmatchedKeys};
+use crate::ops::stateful::aggregate::AggregateSpec;
+use crate::ops::stateful::aggregate::search::{FoundGroup, Search};
+use crate::ops::stateful::distinct::DistinctSpec;
+use crate::ops::stateful::join::{JoinSpec, Match};
+use crate::ops::stateless::project::{self, Select};
 use crate::plan::Op;
 
 /// How many keys of each side and log show whether keys are numbers.
@@ -139,7 +139,7 @@ impl Question<'_> {
         let finder = || Finder::new(&asked, &spec.key_types, self.limit);
         let (mut shares, mut found, mut has_words) = (Vec::new(), [vec![], vec![]], false);
         for finder in snapshot.scan(node, &layouts, finder)? {
-            shares.push(finder.census);
+            shares.push(finder.unmatched);
             found.iter_mut().zip(finder.sides).for_each(|(all, share)| all.push(share));
             has_words |= finder.has_words;
         }
@@ -218,7 +218,7 @@ impl Question<'_> {
             let cells = (self.snapshot.plan.legends[self.node].output.iter().zip(&output.columns))
                 .filter(|(_, column)| output.rows == 1 && !matches!(column, Column::Null));
             Row {
-                key: near::describe(&key, &spec.key_types),
+                key: near_miss::describe(&key, &spec.key_types),
                 state: if is_hidden { RowState::Hidden } else { RowState::Group },
                 arrival: Calendar::new(self.snapshot).arrival(row.origin(0), last_seen, spec.keep),
                 cells: cells.map(|(name, column)| (name.clone(), only_cell(column))).collect(),
@@ -280,7 +280,7 @@ struct Found {
 struct Finder<'a> {
     asked: &'a Asked<'a>,
     sides: [Found; 2],
-    census: Census<'a>,
+    unmatched: UnmatchedKeys<'a>,
     has_words: bool,
 }
 
@@ -293,7 +293,7 @@ impl<'a> Finder<'a> {
             near: Oldest::new(limit),
             keys_sampled: 0,
         });
-        Self { asked, sides, census: Census::new(types, None), has_words: false }
+        Self { asked, sides, unmatched: UnmatchedKeys::new(types, None), has_words: false }
     }
 }
 
@@ -302,12 +302,12 @@ impl Visitor for Finder<'_> {
     fn wants(&mut self, side: usize, key: &[u8]) -> bool {
         if self.sides[side].keys_sampled < KEYS_SAMPLED {
             self.sides[side].keys_sampled += 1;
-            self.has_words |= !near::is_integer(key);
+            self.has_words |= !near_miss::is_integer(key);
         }
         self.asked.fit(key) != Fit::None
     }
 
-    fn visit(&mut self, side: usize, row: HeldRow) {
+    fn visit(&mut self, side: usize, row: StoredRow) {
         let found = &mut self.sides[side];
         if self.asked.fit(row.key) == Fit::Exact {
             found.count += 1;
@@ -317,9 +317,9 @@ impl Visitor for Finder<'_> {
             found.near.add(row);
         }
         if side == 1 {
-            self.census.add_other(row.key);
+            self.unmatched.add_other(row.key);
         } else if !row.is_marked {
-            self.census.add(row.key, census::Rows::one(row));
+            self.unmatched.add(row.key, unmatched_keys::Rows::one(row));
         }
     }
 }

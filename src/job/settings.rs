@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::Cluster;
 use crate::format::Limits;
-use crate::ops::spill::Budget;
+use crate::ops::shared::spill::Budget;
 use crate::plan::topology::Graph;
 use crate::storage::memory;
 use crate::storage::temp::TempFolder;

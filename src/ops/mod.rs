@@ -7,22 +7,17 @@
 //! - [`shared`] has what all of these build on: keys, stored rows and spilling.
 
 pub mod accumulate;
-pub mod changelog;
 pub mod custom;
 pub mod expr;
-pub mod near;
 pub mod operator;
-pub mod partition;
 pub mod shared;
 pub mod stateful;
 pub mod stateless;
 
-pub use shared::{batching, cells, keys, spill, state};
-pub mod census {
-    pub use super::shared::unmatched_keys::{UnmatchedKeys as Census, *};
-}
-pub use stateful::{aggregate, distinct, join, sort};
-pub use stateless::{project, unnest};
+pub use shared::{batching, spill};
+pub mod census {}
+pub use stateful::{aggregate, join, sort};
+pub use stateless::{changelog, partition, project, unnest};
 pub mod route {
     pub use super::join::{Route, Router};
 }

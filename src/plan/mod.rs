@@ -29,14 +29,12 @@ use topology::{Edge, Graph};
 
 use crate::data::{Field, fold_name};
 use crate::format::{Header, Wanted};
-use crate::ops::aggregate::AggregateSpec;
-use crate::ops::distinct::DistinctSpec;
-use crate::ops::expr::Expr;
-use crate::ops::join::JoinSpec;
-use crate::ops::project::{Keying, Select};
-use crate::ops::route::Route;
-use crate::ops::sort::SortKey;
-use crate::ops::unnest::Unnest;
+use crate::ops::expr::{Expr, SortKey};
+use crate::ops::stateful::aggregate::AggregateSpec;
+use crate::ops::stateful::distinct::DistinctSpec;
+use crate::ops::stateful::join::{JoinSpec, Route};
+use crate::ops::stateless::project::{Keying, Select};
+use crate::ops::stateless::unnest::Unnest;
 use crate::protocol::arrival::OnChange;
 use crate::protocol::manifest::SourceColumns;
 

@@ -7,7 +7,7 @@ use toml_writer::{ToTomlKey, ToTomlValue, TomlStringBuilder};
 use super::Plan;
 use super::topology::{Join, NodeKind};
 use crate::data::fold_name;
-use crate::ops::near::{Difference, Misses};
+use crate::ops::shared::near_miss::{Difference, Misses};
 
 /// An edit of the topology that would make the near misses of a join match.
 #[derive(Clone, Debug, Serialize)]

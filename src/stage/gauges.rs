@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use crate::data::{Batch, Change};
-use crate::ops::near::Misses;
 use crate::ops::operator::Message;
+use crate::ops::shared::near_miss::Misses;
 use crate::plan::Plan;
 use crate::plan::topology::Edge;
 use crate::storage::locked;

@@ -3,13 +3,16 @@
 use std::fs;
 use std::path::Path;
 
-use crate::support::files;
+use crate::support::imports::Imports;
+use crate::support::{Project, files};
 
 const LAYERS: [&str; 13] = [
     "data", "format", "ops", "protocol", "plan", "error", "storage", "job", "stage", "actors",
     "cluster", "inspect", "runtime",
 ];
 const PURE_LAYERS: usize = 5;
+/// The layers in which no modules import each other.
+const WITHOUT_CIRCLES: &[&str] = &["ops"];
 
 #[test]
 fn a_module_names_only_earlier_ones_and_the_pure_ones_no_disk_clock_or_thread() {
@@ -31,4 +34,24 @@ fn a_module_names_only_earlier_ones_and_the_pure_ones_no_disk_clock_or_thread() 
             assert_eq!(found, None, "in {}", file.display());
         }
     }
+}
+
+#[test]
+fn no_modules_of_a_layer_import_each_other() {
+    let imports = Imports::read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"));
+    let circles = Vec::from_iter(WITHOUT_CIRCLES.iter().flat_map(|layer| imports.circles(layer)));
+    assert!(circles.is_empty(), "{}", circles.join("\n"));
+}
+
+#[test]
+fn a_circle_is_found_through_a_re_export_and_a_subfolder() {
+    let project = Project::new();
+    project.write("lib.rs", "mod top;").write("top/mod.rs", "pub use a::{self, A};");
+    project.write("top/a.rs", "use super::b::{c::C, D};").write("top/b/mod.rs", "pub struct D;");
+    let circles = |text| Imports::read(&project.write("top/b/c.rs", text).path("")).circles("top");
+    assert_eq!(circles("use super::D; // Not crate::top::A."), [""; 0]);
+    assert_eq!(
+        circles("fn f(a: crate::top::A) {}"),
+        ["top/a imports top/b", "top/b imports top/a"]
+    );
 }

@@ -5,8 +5,8 @@ use foldhash::{HashMap, HashSet};
 use super::sample::SampleColumn;
 use super::sources::Source;
 use crate::data::Type;
-use crate::ops::keys;
-use crate::ops::near::{self, Difference};
+use crate::ops::shared::keys;
+use crate::ops::shared::near_miss::{self, Difference};
 
 /// The share of left rows that must find a partner, for columns whose names say nothing.
 const LEAST_OVERLAP: f64 = 0.3;
@@ -49,7 +49,7 @@ impl<'a> Values<'a> {
                     cells().fold(0, |all: u64, it| all.rotate_left(23) ^ of(it))
                 };
                 loose
-                    .entry(hash(|cell| near::loose_hash(cell, &[Type::Text])))
+                    .entry(hash(|cell| near_miss::loose_hash(cell, &[Type::Text])))
                     .or_insert((0, row))
                     .0 += 1;
                 exact.insert(hash(keys::hash));

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::keys::Link;
 use super::sources::{Source, free_name};
-use crate::ops::near::Difference;
+use crate::ops::shared::near_miss::Difference;
 use crate::plan::remedy::{identifier, key_settings, quoted, setting};
 use crate::protocol::pattern::{Pattern, Reach};
 

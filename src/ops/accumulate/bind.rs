@@ -2,10 +2,11 @@
 
 use sqlparser::ast::{self, OrderBySort};
 
+use super::call::{Call, Request};
 use crate::data::fold_name;
-use crate::ops::expr::{Binder, Expr, ExprError, Hook, Invocation, Item, Named, Scope, Source};
-use crate::ops::shared::order::Order;
-use super::call::{AGGREGATES, Call, Request};
+use crate::ops::expr::{
+    AGGREGATES, Binder, Expr, ExprError, Hook, Invocation, Item, Named, Order, Scope, Source,
+};
 
 /// Its expressions are over the group columns, followed by one column for each call.
 pub struct AggregateBinder<'a> {

@@ -3,40 +3,14 @@
 use std::cmp::Ordering;
 use std::fmt;
 
-use crate::data::{Decimal, Type};
-use crate::ops::expr::{Expr, ExprError, check_arity, with_scalar_type};
-use crate::ops::shared::order::Order;
 use super::Accumulator;
 use super::distinct::{CountDistinct, EstimateDistinct};
 use super::float::{FloatSum, Spread};
 use super::ordered::{Concat, Extreme, First, Ranking};
 use super::states::{Aggregate, Factory, factory};
 use super::sum::{Count, ExactSum};
-
-pub const AGGREGATES: &[&str] = &[
-    "count",
-    "count_if",
-    "approx_count_distinct",
-    "sum",
-    "avg",
-    "mean",
-    "min",
-    "max",
-    "bool_and",
-    "bool_or",
-    "arg_min",
-    "arg_max",
-    "min_by",
-    "max_by",
-    "any_value",
-    "stddev",
-    "stddev_samp",
-    "stddev_pop",
-    "variance",
-    "var_samp",
-    "var_pop",
-    "string_agg",
-];
+use crate::data::{Decimal, Type};
+use crate::ops::expr::{Expr, ExprError, Order, check_arity, with_scalar_type};
 
 const COUNT_DISTINCT: &str = "count distinct";
 

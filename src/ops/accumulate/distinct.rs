@@ -7,7 +7,7 @@ use super::Accumulator;
 use super::distinct_set::DistinctSet;
 use super::states::{Aggregate, alter};
 use crate::data::{Column, Failures, Positions};
-use crate::ops::shared::order::Order;
+use crate::ops::expr::Order;
 
 /// Calls `add` with bytes that stand for each value of `column` that is not null.
 fn each_identity<S>(column: &Column, add: impl Fn(&mut S, &[u8])) -> impl FnMut(&mut S, usize) {

@@ -15,7 +15,6 @@ mod tests;
 use std::any::Any;
 
 pub use bind::AggregateBinder;
-pub(super) use call::AGGREGATES;
 pub use call::Call;
 pub use distinct::alter_sets;
 pub use distinct_set::DistinctSet;

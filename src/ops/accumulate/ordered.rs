@@ -10,8 +10,7 @@ use smallvec::SmallVec;
 use super::packed::{Unpacker, pack};
 use super::states::{Aggregate, each_value};
 use crate::data::{Column, Failures, Positions, Specials, Style, Type};
-use crate::ops::expr::{Ranked, TextWriter};
-use crate::ops::shared::order::{Order, write_position};
+use crate::ops::expr::{Order, Ranked, TextWriter, write_position};
 
 pub type Bytes = SmallVec<[u8; 16]>;
 

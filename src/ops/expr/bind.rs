@@ -350,3 +350,21 @@ fn split_path(tree: &Tree) -> Option<Vec<Step>> {
         _ => None,
     }
 }
+
+pub fn bind(text: &str, scope: &dyn Scope) -> Result<Expr, ExprError> {
+    Binder::new(text, scope).whole()
+}
+
+pub fn bind_condition(text: &str, scope: &dyn Scope) -> Result<Expr, ExprError> {
+    bind(text, scope)?.into_condition()
+}
+
+pub fn bind_item(text: &str, scope: &dyn Scope) -> Result<Item, ExprError> {
+    Binder::new(text, scope).item()
+}
+
+/// Splits `expression AS name`.
+pub fn split_alias(text: &str) -> (&str, Option<String>) {
+    let (Source(expression), alias) = Source(text).split_alias();
+    (expression, alias)
+}

@@ -8,9 +8,8 @@ use foldhash::HashMap;
 use super::kernel::{Args, Operand, TextWriter, with_scalar_type};
 use super::node::Op;
 use super::{Expr, ExprError};
-use crate::data::match_column;
-use crate::data::{Batch, Column, Failures, Span, Specials, Type, keep};
-use crate::ops::batching::{self, BATCH_BYTES, BATCH_ROWS, Oversized, halves};
+use crate::data::{Batch, Column, Failures, Span, Specials, Type, keep, match_column};
+use crate::ops::shared::batching::{self, BATCH_BYTES, BATCH_ROWS, Oversized, halves};
 
 /// Many expressions over one batch.
 #[derive(Clone, Debug)]

@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
-use super::kernel::{Keeps, Kernel};
-use super::{Named, Origin, Zone};
-use crate::data::{Column, Scalar, Type};
+use super::args::Args;
+use super::{Origin, Zone};
+use crate::data::{Column, Failures, Scalar, Type};
 
 /// Cloning is cheap. Two are equal if they compute the same thing, however they were spelled.
 #[derive(Clone)]
 pub struct Expr {
-    node: Arc<Node>,
+    pub(super) node: Arc<Node>,
     /// What a failed row's reason calls it.
     pub(super) label: Option<Arc<str>>,
     pub(super) origin: Option<Arc<Origin>>,
@@ -21,7 +21,7 @@ pub struct Expr {
     pub(super) zone: Zone,
 }
 
-struct Node {
+pub(super) struct Node {
     op: Op,
     args: Vec<Expr>,
     ty: Type,
@@ -43,6 +43,25 @@ pub(super) enum Op {
     Coalesce,
     /// Conditions and results in turn, then the result for the rows that are left.
     Case,
+}
+
+type Run = dyn Fn(&Args<'_>, &mut Failures) -> Column + Send + Sync;
+
+#[derive(Clone)]
+pub struct Kernel {
+    /// With the types of its arguments, this decides what it computes.
+    pub name: String,
+    pub keeps: Keeps,
+    pub run: Arc<Run>,
+}
+
+/// How far a function's text is read as numbers and dates in the way that its arguments' is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Keeps {
+    Nothing,
+    /// Not the order of day and month, which new text may have changed.
+    DecimalMark,
+    Style,
 }
 
 impl Op {
@@ -183,13 +202,6 @@ impl Expr {
     /// What a message calls it.
     pub(super) fn title(&self) -> String {
         self.label.as_ref().map_or("this".into(), |label| format!("`{label}`"))
-    }
-}
-
-impl From<Named> for Expr {
-    fn from(named: Named) -> Self {
-        let origin = named.origin.filter(|_| named.expr.ty() == Type::Text).map(Arc::new);
-        Self { node: named.expr.node, label: Some(named.name.into()), origin, zone: named.zone }
     }
 }
 

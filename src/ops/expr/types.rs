@@ -1,7 +1,9 @@
 //! How use implies type.
 
+use jiff::tz::TimeZone;
 use toml_writer::ToTomlKey;
 
+use super::zone::Zone;
 use super::{Expr, ExprError};
 use crate::data::{Cell, Column, Date, Decimal, Type};
 
@@ -9,8 +11,7 @@ impl Expr {
     /// Reads text as `to`, or widens to it; any other type is a mistake.
     pub(in crate::ops) fn implied(self, to: Type) -> Result<Self, ExprError> {
         let from = self.ty();
-        let is_related = (from.is_number() && to.is_number()) || (from.is_time() && to.is_time());
-        if from != to && from != Type::Text && !is_related {
+        if from != Type::Text && wider(from, to).is_none() {
             return Err(self.wrong_type(article(to)));
         }
         self.converted(to)
@@ -95,6 +96,32 @@ impl Expr {
     }
 }
 
+impl Expr {
+    /// That of the sources that it draws text from.
+    pub fn zone(&self) -> Zone {
+        let texts = self.args().iter().filter(|arg| arg.ty() == Type::Text);
+        texts.map(Self::zone).fold(self.zone.clone(), Zone::or)
+    }
+
+    /// The zone for a cast to `to`.
+    pub fn cast_zone(&self, to: Type) -> Result<TimeZone, ExprError> {
+        if self.ty() != Type::Text || to != Type::Timestamp {
+            return Ok(TimeZone::UTC);
+        }
+        match self.zone() {
+            Zone::Unset => Ok(TimeZone::UTC),
+            Zone::Of(zone) => Ok(zone),
+            Zone::Mixed => Err(ExprError::new(format!(
+                "{} is text from sources with different time zones",
+                self.title()
+            ))
+            .with_help(
+                "make it a timestamp before they meet, such as with `types` in each source",
+            )),
+        }
+    }
+}
+
 pub fn article(ty: Type) -> &'static str {
     match ty {
         Type::Text => "text",
@@ -107,20 +134,27 @@ pub fn article(ty: Type) -> &'static str {
     }
 }
 
-fn wider(left: Type, right: Type) -> Result<Type, ExprError> {
-    use Type::{Date, Decimal, Float, Integer, Text, Timestamp};
+/// The type that holds the values of both, if there is one. This is the one rule for expressions,
+/// unions and the keys of a join.
+pub fn wider(a: Type, b: Type) -> Option<Type> {
+    match (a, b) {
+        _ if a == b => Some(a),
+        (Type::Float, other) | (other, Type::Float) if other.is_number() => Some(Type::Float),
+        _ if a.is_number() && b.is_number() => Some(Type::Decimal),
+        _ if a.is_time() && b.is_time() => Some(Type::Timestamp),
+        _ => None,
+    }
+}
+
+/// In an expression, text is read as the other type. Beside an integer it may have a fraction.
+fn common_type(left: Type, right: Type) -> Result<Type, ExprError> {
     match (left, right) {
-        _ if left == right => Ok(left),
-        (Text | Decimal, Integer) | (Integer, Text | Decimal) => Ok(Decimal),
-        (Text, other) | (other, Text) => Ok(other),
-        (Float, Integer | Decimal) | (Integer | Decimal, Float) => Ok(Float),
-        (Date, Timestamp) | (Timestamp, Date) => Ok(Timestamp),
-        _ => Err(ExprError::new(format!(
-            "{} and {} do not go together",
-            article(left),
-            article(right)
-        ))
-        .with_help("CAST one of them")),
+        (Type::Text, Type::Integer) | (Type::Integer, Type::Text) => Ok(Type::Decimal),
+        (Type::Text, other) | (other, Type::Text) => Ok(other),
+        _ => wider(left, right).ok_or_else(|| {
+            ExprError::new(format!("{} and {} do not go together", article(left), article(right)))
+                .with_help("CAST one of them")
+        }),
     }
 }
 
@@ -128,7 +162,7 @@ fn wider(left: Type, right: Type) -> Result<Type, ExprError> {
 pub fn unify(parts: Vec<Expr>) -> Result<Vec<Expr>, ExprError> {
     let mut types = parts.iter().filter(|part| !part.is_null_literal()).map(Expr::ty);
     let first = types.next().unwrap_or(Type::Text);
-    let ty = types.try_fold(first, wider)?;
+    let ty = types.try_fold(first, common_type)?;
     parts.into_iter().map(|part| part.converted(ty)).collect()
 }
 

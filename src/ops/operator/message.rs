@@ -9,9 +9,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::data::Batch;
-use crate::ops::near::Misses;
 use crate::ops::shared::error::Rejected;
 use crate::ops::shared::keys::Keyed;
+use crate::ops::shared::near_miss::Misses;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Port {

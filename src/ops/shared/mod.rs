@@ -4,7 +4,7 @@ pub mod batching;
 pub mod cells;
 pub mod error;
 pub mod keys;
-pub mod order;
+pub mod near_miss;
 pub mod spill;
 pub mod state;
 pub mod unmatched_keys;

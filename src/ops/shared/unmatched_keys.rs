@@ -7,9 +7,9 @@ use std::cmp::Reverse;
 
 use foldhash::{HashMap, HashSet};
 
+use super::near_miss::{self, Misses};
 use super::state::search::StoredRow;
 use crate::data::{Micros, Type};
-use crate::ops::near::{self, Misses};
 
 pub const BUCKETS: usize = 256;
 
@@ -84,8 +84,8 @@ impl<'a> UnmatchedKeys<'a> {
 
     #[inline]
     fn bucket(&mut self, key: &[u8]) -> Option<&mut Bucket> {
-        self.has_words = self.has_words || !near::is_integer(key);
-        let hash = near::loose_hash(key, self.types);
+        self.has_words = self.has_words || !near_miss::is_integer(key);
+        let hash = near_miss::loose_hash(key, self.types);
         let counts = self.only.is_none_or(|only| only.contains(&hash));
         counts.then(|| &mut self.buckets[hash as usize % BUCKETS])
     }
@@ -145,14 +145,14 @@ impl Tally {
                 }
                 for key in bucket.others.iter() {
                     exact.insert(key);
-                    let first = loose.entry(near::loose_hash(key, types)).or_insert(key);
+                    let first = loose.entry(near_miss::loose_hash(key, types)).or_insert(key);
                     *first = key.min(first);
                 }
             }
             let bar = tally.oldest.get(limit.saturating_sub(1)).map(|last| last.rows.rank());
             let mut candidates = Vec::new();
             for (key, rows) in groups.drain() {
-                let alike = loose.get(&near::loose_hash(key, types)).copied();
+                let alike = loose.get(&near_miss::loose_hash(key, types)).copied();
                 let partner = alike.map(|alike| if exact.contains(key) { key } else { alike });
                 tally.count(key, rows, partner, types);
                 if bar.is_none_or(|bar| rows.rank() < bar) {

@@ -1,5 +1,7 @@
 //! The steps of an operator chain. Each works on the batch in hand, and keeps nothing past an epoch.
 
+pub mod changelog;
+pub mod partition;
 pub mod project;
 pub mod shuffle;
 pub mod unnest;

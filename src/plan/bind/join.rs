@@ -2,12 +2,11 @@
 
 use super::schema::Schema;
 use super::scope::Names;
-use super::union::wider;
 use super::{Binder, Bound};
 use crate::data::{Decimal, Type};
-use crate::ops::expr::{Expr, ExprError, Scope};
-use crate::ops::join::Match;
+use crate::ops::expr::{Expr, ExprError, Scope, wider};
 use crate::ops::operator::Outlet;
+use crate::ops::stateful::join::Match;
 use crate::plan::Mode;
 use crate::plan::topology::{At, Edge, Join, Node, Tolerance};
 

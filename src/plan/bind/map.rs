@@ -5,7 +5,7 @@ use super::{Binder, Bound};
 use crate::data::Type;
 use crate::ops::custom::Transform;
 use crate::ops::expr::{self, Expr, ExprError, Item, Origin};
-use crate::ops::unnest::Call;
+use crate::ops::stateless::unnest::Call;
 use crate::plan::topology::{At, Map, Node};
 
 /// Stands for an element in the text of `select`, since its alias may be an input column's name too.

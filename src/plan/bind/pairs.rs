@@ -7,10 +7,9 @@ use jiff::tz::TimeZone;
 use super::Binder;
 use super::schema::{Col, Entry, Visibility};
 use super::scope::Names;
-use super::union::wider;
 use crate::data::{Type, fold_name};
-use crate::ops::expr::Expr;
-use crate::ops::join::Kind;
+use crate::ops::expr::{Expr, wider};
+use crate::ops::stateful::join::Kind;
 use crate::plan::topology::Node;
 
 impl<'a> Binder<'a> {

@@ -7,7 +7,7 @@ use crate::ops::expr::{Expr, Origin, Zone};
 pub struct Col {
     pub name: String,
     pub ty: Type,
-    /// See [`crate::ops::state::StoredColumn::id`].
+    /// See [`crate::ops::shared::state::StoredColumn::id`].
     pub id: String,
     /// Another name that finds it, such as the one it had before it stood on both sides of a join.
     pub was: Option<String>,

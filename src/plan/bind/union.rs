@@ -7,19 +7,8 @@ use jiff::tz::TimeZone;
 use super::Binder;
 use super::schema::{Col, Schema, Visibility, Whole};
 use crate::data::{Type, fold_name};
-use crate::ops::expr::{Expr, Zone};
+use crate::ops::expr::{Expr, Zone, wider};
 use crate::plan::topology::Node;
-
-/// The type that holds values of both, unless that is text.
-pub fn wider(a: Type, b: Type) -> Option<Type> {
-    match (a, b) {
-        _ if a == b => Some(a),
-        (Type::Float, other) | (other, Type::Float) if other.is_number() => Some(Type::Float),
-        _ if a.is_number() && b.is_number() => Some(Type::Decimal),
-        _ if a.is_time() && b.is_time() => Some(Type::Timestamp),
-        _ => None,
-    }
-}
 
 impl Binder<'_> {
     /// For each input, where each column comes from; and the columns.

@@ -2,7 +2,7 @@
 
 use crate::data::Type;
 use crate::ops::expr::Expr;
-use crate::ops::project::Select;
+use crate::ops::stateless::project::Select;
 
 /// How each column of an edge is used: `None` if it is not, else the type that it is read as, if any.
 #[derive(Clone, Default)]

@@ -12,14 +12,14 @@ use super::bind::{Binder, Bound, BoundAggregate, BoundMap, BoundSink, Schema};
 use super::topology::{Aggregate, NodeKind, Sink};
 use super::{MapPlan, Mode, Op, SinkPlan};
 use crate::ops::accumulate::Call;
-use crate::ops::aggregate::AggregateSpec;
 use crate::ops::custom::Transform;
 use crate::ops::expr::Expr;
-use crate::ops::keys::Nulls;
 use crate::ops::operator::Outlet;
-use crate::ops::project::{Keying, Select};
-use crate::ops::state::{Layout, StoredColumn};
-use crate::ops::unnest::Unnest;
+use crate::ops::shared::keys::Nulls;
+use crate::ops::shared::state::{Layout, StoredColumn};
+use crate::ops::stateful::aggregate::AggregateSpec;
+use crate::ops::stateless::project::{Keying, Select};
+use crate::ops::stateless::unnest::Unnest;
 
 struct Lowering<'a> {
     binder: &'a Binder<'a>,

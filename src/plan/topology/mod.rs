@@ -20,8 +20,8 @@ pub use transform::{Aggregate, Distinct, Join, KINDS, MATCHES, Map, Strategy, To
 
 use super::problem::{Document, Place, Problem, Problems};
 use crate::ops::custom::Code;
-use crate::ops::join::Match;
 use crate::ops::operator::Outlet;
+use crate::ops::stateful::join::Match;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Edge {

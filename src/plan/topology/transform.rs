@@ -6,7 +6,7 @@ use super::schema::Form;
 use super::table::{At, Table, Value};
 use super::values;
 use crate::data::{Cell, Decimal, Micros, Style};
-use crate::ops::join::{Kind, Match};
+use crate::ops::stateful::join::{Kind, Match};
 use crate::plan::problem::Problem;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

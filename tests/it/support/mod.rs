@@ -5,6 +5,7 @@ pub mod browser;
 pub mod bucket;
 #[cfg(feature = "cluster")]
 pub mod cluster;
+pub mod imports;
 #[cfg(feature = "s3")]
 pub mod proxy;
 pub mod watch;

@@ -1,6 +1,6 @@
 //! `CAST` and `TRY_CAST`.
 
-use super::Bound;
+use super::define::Bound;
 use crate::data::{Decimal, Rounding, Type};
 use crate::ops::expr::kernel::{OVERFLOW, unary};
 use crate::ops::expr::node::Op;

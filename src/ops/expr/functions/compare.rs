@@ -4,8 +4,8 @@ use std::cmp::Ordering;
 
 use foldhash::HashSet;
 
-use super::logic::connect;
-use super::{Bound, Function, MANY, exactly};
+use super::define::{Bound, Function, MANY, exactly};
+use super::logic::{case, connect, is_null};
 use crate::data::{Column, Failures, Specials, Type};
 use crate::ops::expr::Expr;
 use crate::ops::expr::kernel::{
@@ -26,6 +26,15 @@ pub const ALL: &[Function] = &[
         require_order(&args, name)?;
         let [value, low, high] = exactly(args);
         connect(Op::And, vec![ordered(">=", [value.clone(), low]), ordered("<=", [value, high])])
+    }),
+    Function(&["is not distinct from"], 2..=2, |_, args| {
+        let are_null = args.iter().map(|arg| is_null(arg.clone()));
+        let both_null = connect(Op::And, are_null.collect())?;
+        Ok(Expr::coalesce(vec![compare("=", args)?, both_null]))
+    }),
+    Function(&["nullif"], 2..=2, |_, args| {
+        let value = args[0].clone();
+        case(vec![compare("=", args)?], vec![Expr::null(value.ty()), value])
     }),
     Function(&["in"], 2..=MANY, is_in),
     Function(&["greatest"], 1..=MANY, |name, args| extreme(name, args, Ordering::Greater)),

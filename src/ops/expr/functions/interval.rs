@@ -1,6 +1,6 @@
 //! Lengths of time: adding them, and cutting time into buckets.
 
-use super::{Bound, call};
+use super::define::{Bound, literal};
 use crate::data::{Cell, Date, Decimal, Scalar, Timestamp, Type};
 use crate::ops::expr::kernel::{OVERFLOW, binary};
 use crate::ops::expr::{Expr, ExprError};
@@ -145,7 +145,7 @@ impl Interval {
     pub fn new(value: Expr, unit: Option<&str>) -> Result<Self, ExprError> {
         let length = match unit {
             Some(unit) => return Self::once(Length::of_unit(unit)?).times(value),
-            None => Length::parse(super::literal(&value, "an interval without a unit")?)?,
+            None => Length::parse(literal(&value, "an interval without a unit")?)?,
         };
         Ok(Self::once(length))
     }
@@ -155,7 +155,8 @@ impl Interval {
     }
 
     pub fn times(self, count: Expr) -> Result<Self, ExprError> {
-        let count = call("*", vec![self.count, count.implied(Type::Decimal)?])?.folded()?;
+        let multiply = |a: Decimal, b: Decimal| a.checked_mul(b).ok_or(OVERFLOW);
+        let count = binary("*", [self.count, count.implied(Type::Decimal)?], multiply).folded()?;
         match count.as_constant().and_then(|count| Decimal::values(count)?[0]) {
             Some(count) => self.length.times(count).map(Self::once).ok_or_else(|| {
                 ExprError::new("this interval is too long, or has a fraction of a month")

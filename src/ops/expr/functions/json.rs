@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::Bound;
+use super::define::Bound;
 use crate::data::{Cell, Specials, Style, Type};
 use crate::ops::expr::kernel::{TextWriter, columnwise};
 use crate::ops::expr::{Expr, Origin};

@@ -1,6 +1,6 @@
 //! Logic, nulls and choices.
 
-use super::{Bound, Function, MANY, call, exactly};
+use super::define::{Bound, Function, MANY, exactly};
 use crate::data::Type;
 use crate::ops::expr::Expr;
 use crate::ops::expr::kernel::{columnwise, unary};
@@ -10,28 +10,21 @@ use crate::ops::expr::types::unify;
 pub const ALL: &[Function] = &[
     Function(&["and"], 2..=MANY, |_, parts| connect(Op::And, parts)),
     Function(&["or"], 2..=MANY, |_, parts| connect(Op::Or, parts)),
-    Function(&["is null"], 1..=1, |name, args| {
-        Ok(columnwise(name, args, Type::Boolean, |args, _| {
-            (0..args.rows).map(|row| Some(args.operands[0].is_null(row))).collect()
-        }))
-    }),
+    Function(&["is null"], 1..=1, |_, mut args| Ok(is_null(args.remove(0)))),
     Function(&["is true"], 1..=1, |_, mut args| Ok(or_false(args.remove(0).into_condition()?))),
     Function(&["is false"], 1..=1, |_, mut args| Ok(or_false(not(args.remove(0))?))),
-    Function(&["is not distinct from"], 2..=2, |_, args| {
-        let are_null = args.iter().map(|arg| call("is null", vec![arg.clone()]));
-        let both_null = connect(Op::And, are_null.collect::<Result<_, _>>()?)?;
-        Ok(Expr::coalesce(vec![call("=", args)?, both_null]))
-    }),
     Function(&["coalesce", "ifnull"], 1..=MANY, |_, parts| Ok(Expr::coalesce(unify(parts)?))),
-    Function(&["nullif"], 2..=2, |_, args| {
-        let value = args[0].clone();
-        case(vec![call("=", args)?], vec![Expr::null(value.ty()), value])
-    }),
     Function(&["if"], 3..=3, |_, args| {
         let [condition, then, otherwise] = exactly(args);
         case(vec![condition], vec![then, otherwise])
     }),
 ];
+
+pub fn is_null(value: Expr) -> Expr {
+    columnwise("is null", vec![value], Type::Boolean, |args, _| {
+        (0..args.rows).map(|row| Some(args.operands[0].is_null(row))).collect()
+    })
+}
 
 pub fn connect(op: Op, parts: Vec<Expr>) -> Bound {
     let parts = parts.into_iter().map(Expr::into_condition).collect::<Result<_, _>>()?;

@@ -2,6 +2,7 @@
 
 pub mod cast;
 mod compare;
+mod define;
 pub mod interval;
 pub mod json;
 pub mod logic;
@@ -12,19 +13,35 @@ mod time;
 
 use std::ops::RangeInclusive;
 
+use define::{Bound, Function, MANY};
+
 use super::{Expr, ExprError};
-use crate::ops::accumulate::AGGREGATES;
 
-type Bound = Result<Expr, ExprError>;
-
-/// Its names, how many arguments it takes, and what builds it. The builder gets the first name.
-pub struct Function(
-    &'static [&'static str],
-    RangeInclusive<usize>,
-    fn(&'static str, Vec<Expr>) -> Bound,
-);
-
-const MANY: usize = usize::MAX;
+/// The names that `accumulate` binds.
+pub const AGGREGATES: &[&str] = &[
+    "count",
+    "count_if",
+    "approx_count_distinct",
+    "sum",
+    "avg",
+    "mean",
+    "min",
+    "max",
+    "bool_and",
+    "bool_or",
+    "arg_min",
+    "arg_max",
+    "min_by",
+    "max_by",
+    "any_value",
+    "stddev",
+    "stddev_samp",
+    "stddev_pop",
+    "variance",
+    "var_samp",
+    "var_pop",
+    "string_agg",
+];
 
 fn all() -> impl Iterator<Item = &'static Function> {
     let families = [compare::ALL, logic::ALL, number::ALL, pattern::ALL, text::ALL, time::ALL];
@@ -75,13 +92,4 @@ pub fn unknown_function(name: &str) -> ExprError {
         Some((score, known)) if score > 0.8 => error.with_help(format!("did you mean `{known}`?")),
         _ => error.with_help("docs/expressions.md lists the functions"),
     }
-}
-
-/// The arguments of a function whose arity has been checked.
-fn exactly<const N: usize>(args: Vec<Expr>) -> [Expr; N] {
-    std::array::from_fn(|index| args[index].clone())
-}
-
-fn literal<'a>(arg: &'a Expr, what: &str) -> Result<&'a str, ExprError> {
-    arg.as_text().ok_or_else(|| ExprError::new(format!("{what} must be text in single quotes")))
 }

@@ -1,6 +1,7 @@
 //! Arithmetic. It is exact unless a float takes part.
 
-use super::{Bound, Function, exactly, time};
+use super::define::{Bound, Function, exactly};
+use super::time;
 use crate::data::{Column, Decimal, Rounding, Type, Uniform};
 use crate::ops::expr::kernel::{OVERFLOW, Problem, binary, columnwise, unary};
 use crate::ops::expr::types::unify_pair;

@@ -5,8 +5,8 @@ use std::cell::RefCell;
 use regex::{CaptureLocations, Regex, RegexBuilder};
 use thread_local::ThreadLocal;
 
+use super::define::{Bound, Function, literal};
 use super::text::{MARKS, has, keeps_mark, typed};
-use super::{Bound, Function, literal};
 use crate::data::{Scalar, Type};
 use crate::ops::expr::kernel::{rowwise, slicing, writing};
 use crate::ops::expr::{Expr, ExprError};

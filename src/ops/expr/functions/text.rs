@@ -5,7 +5,7 @@ use std::sync::Arc;
 use sha2::{Digest, Sha256};
 use unicode_normalization::UnicodeNormalization;
 
-use super::{Bound, Function, MANY};
+use super::define::{Bound, Function, MANY};
 use crate::data::Type;
 use crate::ops::expr::kernel::{Keeps, Problem, Row, TextWriter, rowwise, slicing, writing};
 use crate::ops::expr::{Expr, ExprError, Origin};

@@ -1,10 +1,10 @@
 //! Functions of dates and timestamps. The calendar is that of UTC.
 
 use jiff::fmt::strtime::BrokenDownTime;
-use jiff::tz::{Offset, TimeZone};
+use jiff::tz::Offset;
 
+use super::define::{Bound, Function, exactly, literal};
 use super::interval::{Interval, Length, month_number, on_time};
-use super::{Bound, Function, exactly, literal};
 use crate::data::{Date, Decimal, Rounding, Specials, Style, TimeFormat, Timestamp, Type};
 use crate::ops::expr::kernel::{OVERFLOW, Problem, TextWriter, binary, columnwise, unary};
 use crate::ops::expr::node::Op;

@@ -1,44 +1,19 @@
 //! Turns a function of one row into an expression that runs over whole columns.
 
-mod args;
-mod operand;
 mod ranked;
 mod text_writer;
 
 use std::sync::Arc;
 
-pub use args::{Args, Row};
-pub use operand::{Operand, Word};
 pub use ranked::Ranked;
 pub use text_writer::TextWriter;
 
 use super::Expr;
-use super::node::Op;
+pub use super::args::{Args, OVERFLOW, Problem, Row};
+pub use super::node::Keeps;
+use super::node::{Kernel, Op};
+pub use super::operand::{Operand, Word};
 use crate::data::{Column, Failures, Scalar, Span, Specials, Style, Type};
-
-/// Why a row failed. Its arguments are added to this.
-pub type Problem = &'static str;
-
-pub const OVERFLOW: Problem = "the result is out of range";
-
-type Run = dyn Fn(&Args<'_>, &mut Failures) -> Column + Send + Sync;
-
-#[derive(Clone)]
-pub struct Kernel {
-    /// With the types of its arguments, this decides what it computes.
-    pub name: String,
-    pub keeps: Keeps,
-    pub run: Arc<Run>,
-}
-
-/// How far a function's text is read as numbers and dates in the way that its arguments' is.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Keeps {
-    Nothing,
-    /// Not the order of day and month, which new text may have changed.
-    DecimalMark,
-    Style,
-}
 
 pub fn columnwise(
     name: impl Into<String>,

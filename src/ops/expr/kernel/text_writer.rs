@@ -2,7 +2,7 @@
 
 use super::Problem;
 use crate::data::{Block, Cell, Column, Failures, Span, Specials, Style, Text};
-use crate::ops::batching::OVERSIZED_BYTES;
+use crate::ops::shared::batching::OVERSIZED_BYTES;
 
 /// Builds text, and refuses to let a cell or the column grow without bound.
 pub struct TextWriter {

@@ -1,6 +1,5 @@
 //! SortMessage. A row's keys become bytes that compare as the row should, so one routine sorts any types.
 
-mod key;
 mod merge;
 mod operator;
 mod ranges;
@@ -10,5 +9,6 @@ mod sorter;
 #[cfg(test)]
 mod tests;
 
-pub use key::{SortKey, bind_order};
 pub use operator::Sort;
+
+pub use crate::ops::expr::SortKey;

@@ -5,11 +5,11 @@ use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
 
-use super::SortKey;
 use super::merge::Merge;
 use super::ranges::Ranges;
 use super::runs::Sorted;
 use super::sorter::Sorter;
+use crate::ops::expr::SortKey;
 use crate::ops::operator::{
     Checkpoint, Emit, Epoch, Message, OpError, Operator, Outlet, Payload, Port, Progress, Summary,
     Worker,

@@ -4,16 +4,14 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::SortKey;
 use super::merge::{Gathered, Merge, Run};
 use super::records::key_and_row;
 use super::runs::{Sorted, WINDOW};
 use crate::data::{Batch, Column, Failures, Specials};
-use crate::ops::expr::Program;
+use crate::ops::expr::{Order, Program, SortKey};
 use crate::ops::operator::Rejected;
 use crate::ops::shared::batching::halves;
 use crate::ops::shared::cells;
-use crate::ops::shared::order::Order;
 use crate::ops::shared::spill::{Budget, Disk, TempFile};
 
 const WRITE_BYTES: usize = 256 << 10;

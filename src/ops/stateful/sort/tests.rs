@@ -3,12 +3,11 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use super::bind_order;
 use super::ranges::Ranges;
 use super::sorter::Sorter;
 use crate::data::{Batch, Cell, Decimal, Failures};
 use crate::ops::expr::tests::{Table, cells};
-use crate::ops::expr::{Program, bind};
+use crate::ops::expr::{Program, bind, bind_order};
 use crate::ops::shared::spill::Budget;
 
 fn budget(bytes: usize) -> Budget {

@@ -2,9 +2,9 @@
 
 use super::shards::Shards;
 use crate::data::Counts;
-use crate::ops::near;
 use crate::ops::operator::Emit;
 use crate::ops::shared::keys::Keys;
+use crate::ops::shared::near_miss;
 use crate::ops::shared::state::HashTable;
 use crate::ops::shared::unmatched_keys::{BUCKETS, Rows, Tally, UnmatchedKeys};
 use crate::ops::stateful::join::spec::JoinSpec;
@@ -27,10 +27,10 @@ impl Sample {
             return None;
         }
         let types = &spec.key_types;
-        let only = self.0.iter().map(|key| near::loose_hash(key, types)).collect();
-        let mut census = UnmatchedKeys::new(types, Some(&only));
+        let only = self.0.iter().map(|key| near_miss::loose_hash(key, types)).collect();
+        let mut keys_seen = UnmatchedKeys::new(types, Some(&only));
         for (key, position) in self.0.iter().zip(0..) {
-            census.add(key, Rows { count: 1, born: 0, position });
+            keys_seen.add(key, Rows { count: 1, born: 0, position });
         }
         let shards = right.all();
         let tables = shards.iter().map(|shard| shard.rows.table());
@@ -38,9 +38,9 @@ impl Sample {
             .flat_map(|table| table.live_from(HashTable::FIRST).map(|at| table.key_and_rest(at).0));
         let mut others = others.peekable();
         let stranger = others.peek().map(|key| key.to_vec());
-        others.for_each(|key| census.add_other(key));
+        others.for_each(|key| keys_seen.add_other(key));
 
-        let Tally { mut misses, oldest, .. } = Tally::new(&[census], 0..BUCKETS, 1);
+        let Tally { mut misses, oldest, .. } = Tally::new(&[keys_seen], 0..BUCKETS, 1);
         let alone = oldest.into_iter().find(|group| group.partner.is_none());
         misses.strangers = alone.zip(stranger).map(|(own, other)| [own.key, other]);
         Some(Emit::Misses(Box::new(misses)))

@@ -1,8 +1,8 @@
 //! Values as bytes that sort as the values do. Equal values get equal bytes, and none gets a
 //! prefix of another's, so keys can follow one another.
 
+use super::Expr;
 use crate::data::{Column, Decimal, Positions, Span, Text};
-use crate::ops::expr::Expr;
 
 /// A value's first byte lies between the two bytes for null, also when it is inverted.
 const NULL_FIRST: u8 = 0x00;

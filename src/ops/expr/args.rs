@@ -1,7 +1,12 @@
 //! The arguments of a function, for all rows and for one.
 
-use super::{Operand, Problem};
+use super::operand::Operand;
 use crate::data::{Column, Failures, Scalar, Span, Style};
+
+/// Why a row failed. Its arguments are added to this.
+pub type Problem = &'static str;
+
+pub const OVERFLOW: Problem = "the result is out of range";
 
 pub struct Args<'a> {
     pub rows: usize,

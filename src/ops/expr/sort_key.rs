@@ -1,13 +1,13 @@
 //! The entries of `sort_by`.
 
-use crate::ops::expr::{Expr, ExprError, Scope, bind};
-use crate::ops::shared::order::Order;
+use super::order::Order;
+use super::{Expr, ExprError, Scope, bind};
 
 /// An entry of `sort_by`.
 #[derive(Clone, Debug)]
 pub struct SortKey {
-    pub(super) expr: Expr,
-    pub(super) order: Order,
+    pub(in crate::ops) expr: Expr,
+    pub(in crate::ops) order: Order,
 }
 
 impl SortKey {

@@ -1,7 +1,7 @@
 //! An argument of a function.
 
 use crate::data::{Cell, Column, Scalar, Span};
-use crate::ops::cells::short_mask;
+use crate::ops::shared::cells::short_mask;
 
 /// A column, or one value that stands for every row.
 #[derive(Clone)]
