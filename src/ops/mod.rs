@@ -14,10 +14,9 @@ pub mod shared;
 pub mod stateful;
 pub mod stateless;
 
-pub use shared::{batching, spill};
-pub mod census {}
-pub use stateful::{aggregate, join, sort};
-pub use stateless::{changelog, partition, project, unnest};
-pub mod route {
-    pub use super::join::{Route, Router};
-}
+#[allow(unused_imports)]
+pub use {
+    shared::{batching, cells, keys, near_miss as near, spill, state},
+    stateful::{aggregate, distinct, join, join as route, sort},
+    stateless::{changelog, partition, project, unnest},
+};

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use super::topology::{KINDS, MATCHES, NodeKind};
 use super::{Op, Plan};
 use crate::ops::operator::Outlet;
-use crate::ops::route::Route;
+use crate::ops::stateful::join::Route;
 use crate::protocol::outputs::SinkKind;
 
 pub fn name_of<T: PartialEq>(names: &[(&'static str, T)], wanted: T) -> &'static str {

@@ -3,7 +3,7 @@
 use super::topology::{Edge, NodeKind, Strategy};
 use super::{Mode, Op, Plan};
 use crate::ops::operator::{Outlet, Port};
-use crate::ops::route::Route;
+use crate::ops::stateful::join::Route;
 use crate::protocol::outputs::SinkKind;
 
 impl Plan {

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use super::disk;
 use crate::error::Error;
-use crate::ops::spill::{Disk, TempFile};
+use crate::ops::shared::spill::{Disk, TempFile};
 
 #[derive(Clone)]
 pub struct TempFolder(pub PathBuf);

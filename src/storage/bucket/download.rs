@@ -9,7 +9,7 @@ use super::objects;
 use super::store::{IN_FLIGHT, Object, Pending, Save, Store};
 use super::url::ObjectUrl;
 use crate::format::{Input, Slice};
-use crate::ops::spill::{Disk, TempFile};
+use crate::ops::shared::spill::{Disk, TempFile};
 use crate::protocol::Stamp;
 use crate::storage::locked;
 use crate::storage::temp::TempFolder;

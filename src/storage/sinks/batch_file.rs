@@ -12,7 +12,7 @@ use super::interface::{BatchWriter, Destination, Output, StagedFile, Staging};
 use crate::data::codec::{self, Malformed};
 use crate::data::{Batch, Block, Column, Specials, Type};
 use crate::error::{IoContext, Result};
-use crate::ops::cells;
+use crate::ops::shared::cells;
 use crate::protocol::outputs::{Action, Author, Staged};
 use crate::storage::disk::{self, Writer};
 use crate::storage::input::InputFile;

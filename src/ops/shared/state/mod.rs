@@ -17,6 +17,3 @@ pub use record::{BucketWriter, Item, Items, RecordWriter};
 pub use replica::ReplicaUpdate;
 pub use store::{Duplicates, Lifetime, Store};
 pub use table::{HashTable, Hit, NONE, Ref};
-pub mod peek {
-    pub use super::search::{OwnedRow as KeptRow, Search, StoredRow as HeldRow};
-}

@@ -27,7 +27,6 @@ use idle::IdleGroups;
 pub use message::Combined;
 use parts::Parts;
 use record::{Record, write_forgotten, write_groups};
-pub use search as peek;
 pub use spec::AggregateSpec;
 
 use crate::data::codec::Malformed;
