@@ -20,6 +20,16 @@ pub enum Column {
     Timestamp(Values<Timestamp>),
 }
 
+/// What a file's statistics say of a column in some rows. `None` means that they do not say.
+#[derive(Clone, Debug, Default)]
+pub struct Bounds {
+    /// Each is one row. No value that is not null lies outside them.
+    pub least: Option<Column>,
+    pub most: Option<Column>,
+    pub has_nulls: Option<bool>,
+    pub has_values: Option<bool>,
+}
+
 /// Runs `$body` on the values of a column that is neither null nor text.
 macro_rules! match_column {
     ($column:expr, null => $null:expr, $text:pat => $on_text:expr, $values:pat => $body:expr $(,)?) => {

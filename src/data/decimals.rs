@@ -40,6 +40,11 @@ impl Uniform {
         self.scale
     }
 
+    #[inline]
+    pub fn bound(&self) -> i64 {
+        self.bound
+    }
+
     /// Whether any of them can be added up in a word.
     pub fn has_small_sums(&self) -> bool {
         self.bound.checked_mul(self.mantissas.len() as i64).is_some()

@@ -12,12 +12,13 @@ mod prefetch;
 mod print;
 mod schema;
 pub mod simd;
+mod storage;
 mod text;
 mod time;
 
 pub use batch::{Batch, Change, Failures, NO_POSITION, Positions, keep};
 pub(crate) use column::match_column;
-pub use column::{Column, Scalar};
+pub use column::{Bounds, Column, Scalar};
 pub use counts::{Counts, Levels};
 pub use decimal::{Decimal, Rounding};
 pub use decimals::{Decimals, Uniform};
@@ -25,6 +26,7 @@ pub use parse::{TimeFormat, parse_float};
 pub use prefetch::{LOOKAHEAD, prefetch};
 pub use print::Print;
 pub use schema::{Field, Type, fold_name};
+pub use storage::{FileType, FileTypes, StorageType, TimeUnit, parse_uuid, widen_float};
 pub use text::{Block, Cell, Span, Specials, Style, Text, TextBuilder};
 pub use time::{Date, Timestamp};
 

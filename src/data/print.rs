@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use super::{Column, Date, Decimal, Span, Specials, Style, Text, TextBuilder, Timestamp};
+use super::simd::{self, Kernel, Lanes};
+use super::{Block, Column, Date, Decimal, Span, Specials, Style, Text, TextBuilder, Timestamp};
 use crate::data::match_column;
 
 /// A value's one spelling in text. None holds a byte of [`Specials::ALL`].
@@ -93,7 +94,8 @@ fn print_short(magnitude: u64, scale: usize, out: &mut Vec<u8>) {
 /// step before, side by side in one word, and divides by multiplying.
 #[inline(always)]
 fn eight_digits(value: u64) -> u64 {
-    let fours = (value / 10_000) | (value % 10_000) << 32;
+    let (high, low) = (value as u32 / 10_000, value as u32 % 10_000);
+    let fours = u64::from(high) | u64::from(low) << 32;
     let hundreds = (fours * 5243) >> 19 & 0x0000_007f_0000_007f;
     let twos = hundreds | (fours - 100 * hundreds) << 16;
     let tens = (twos * 103) >> 10 & 0x000f_000f_000f_000f;
@@ -173,9 +175,69 @@ fn print_all<T: Print>(values: &[Option<T>]) -> Text {
     builder.finish(Specials::ALL)
 }
 
+/// Prints numbers that take up to eight bytes, as most do. Each gets a word of its own, so no cell
+/// waits for the length of the one before it, and the loop can use vector instructions.
+struct ShortNumbers<'a> {
+    mantissas: &'a [i64],
+    scale: u32,
+}
+
+impl Kernel for ShortNumbers<'_> {
+    /// The result is `None` if a number is longer.
+    type Output = Option<(Block, Vec<Span>)>;
+
+    #[inline(always)]
+    fn run<L: Lanes>(self, _: L) -> Self::Output {
+        let Self { mantissas, scale } = self;
+        let (least, most) = mantissas.iter().fold((0, 0), |(a, b), &it| (it.min(a), it.max(b)));
+        let point = u32::from(scale > 0);
+        let room = 8 - point - u32::from(least < 0);
+        if scale >= room || most.max(least.saturating_neg()) >= 10i64.pow(room) {
+            return None;
+        }
+        // A point pushes the digits before it into the place of the first, which is a zero.
+        let (whole, mark) = (8 - scale, (u64::from(point) * u64::from(b'.')) << (56 - 8 * scale));
+        let before = u64::MAX >> (8 * scale);
+        let mut bytes = vec![0; 8 * mantissas.len() + Block::PADDING];
+        let mut spans = vec![Span::NULL; mantissas.len()];
+        let slots = bytes.as_chunks_mut::<8>().0.iter_mut().zip(&mut spans);
+        for (row, ((slot, span), &value)) in slots.zip(mantissas).enumerate() {
+            let digits = eight_digits(u64::from(value.unsigned_abs() as u32));
+            let text = digits | u64::from_le_bytes([b'0'; 8]);
+            let sign = u32::from(value < 0);
+            let start = (digits | 1 << (8 * (whole - 1))).trailing_zeros() / 8 - point - sign;
+            let text = (text & before) >> (8 * point) | mark | text & !before;
+            *slot = (text ^ u64::from(sign * u32::from(b'0' ^ b'-')) << (8 * start)).to_le_bytes();
+            *span = Span::new(8 * row + start as usize, 8 - start as usize).styled(Style::Json);
+        }
+        bytes.truncate(8 * mantissas.len());
+        Some((Block::new(bytes), spans))
+    }
+}
+
+fn print_short_numbers(column: &Column) -> Option<Text> {
+    let (block, spans) = match (column, column.uniform()) {
+        (Column::Integer(values), _) => {
+            let mantissas = &Vec::from_iter(values.iter().map(|value| value.unwrap_or(0)));
+            let (block, mut spans) = simd::run(ShortNumbers { mantissas, scale: 0 })?;
+            let nulls = spans.iter_mut().zip(values.iter()).filter(|(_, value)| value.is_none());
+            nulls.for_each(|(span, _)| *span = Span::NULL);
+            (block, spans)
+        }
+        (_, Some(all)) => {
+            simd::run(ShortNumbers { mantissas: all.mantissas(), scale: all.scale().into() })?
+        }
+        _ => return None,
+    };
+    Some(Text::new(block, spans, Specials::ALL))
+}
+
 impl Column {
     /// `rows` is the length to give a [`Column::Null`].
     pub fn to_text(&self, rows: usize) -> Text {
+        if let Some(text) = print_short_numbers(self) {
+            return text;
+        }
         match_column!(self,
             null => TextBuilder::default().finish(Specials::ALL).with_spans(vec![Span::NULL; rows]),
             text => text.clone(),
@@ -216,6 +278,27 @@ mod tests {
             print_long(magnitude.into(), index % 16, &mut long);
             assert_eq!(short, long);
         }
+    }
+
+    #[test]
+    fn a_column_of_small_numbers_is_spelled_as_each_of_them_is() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut short = 0;
+        for _ in 0..5000 {
+            let (limit, scale, is_signed) = (10i64.pow(rng.u32(..10)), rng.u8(..9), rng.bool());
+            let mut random = |_| rng.i64(if is_signed { -limit } else { 0 }..=limit) >> rng.u8(..9);
+            let values = Vec::from_iter((0..5).map(&mut random));
+            let decimals = values.iter().map(|&it| Some(Decimal::new(it.into(), scale)));
+            let integers = values.iter().map(|&it| (it != 1).then_some(it));
+            for column in [decimals.collect::<Column>(), integers.collect()] {
+                let Some(text) = print_short_numbers(&column) else { continue };
+                let each =
+                    match_column!(&column, null => return, _ => return, all => print_all(all));
+                assert!((0..5).all(|row| text.get(row) == each.get(row)), "{column:?}");
+                short += 1;
+            }
+        }
+        assert!(short > 5000);
     }
 
     #[test]

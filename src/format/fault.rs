@@ -49,6 +49,12 @@ pub enum Fault {
     Packed { format: &'static str },
     #[error("{what} takes more than {} once unpacked; save it as CSV", ByteSize(*limit as u64))]
     TooLarge { what: &'static str, limit: usize },
+    #[error(
+        "column `{column}` has a page of {}, and the limit is {}, a quarter of --memory; raise \
+         that, or write the file with smaller pages or row groups",
+        ByteSize(*bytes), ByteSize(*limit as u64)
+    )]
+    PageTooLarge { column: String, bytes: u64, limit: usize },
     #[error("it has no sheet {wanted:?}; set `sheet` to one of {found:?}")]
     NoSheet { wanted: String, found: Vec<String> },
     #[error("it has more than {limit} columns; if that is right, raise --max-columns")]

@@ -7,8 +7,8 @@ use std::path::Path;
 
 use percent_encoding::percent_decode_str;
 
-use super::{Fault, Header, ReadOptions};
-use crate::data::{Column, Failures, Text, TimeFormat, fold_name};
+use super::{Declared, Fault, Header, ReadOptions};
+use crate::data::{Column, Failures, Text, TimeFormat, Type, fold_name};
 
 /// The value that Hive, Spark and DuckDB read as null.
 pub const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
@@ -29,6 +29,12 @@ impl Partition {
         let key = decode(key).trim().to_owned();
         let value = (value != NULL_PARTITION).then(|| decode(value));
         (!key.is_empty()).then_some(Self { key, value })
+    }
+
+    /// The value as a column of one row, where the source's other files have given the key a type.
+    pub(super) fn typed(&self, ty: Type, options: &ReadOptions) -> Result<Column, Fault> {
+        let declared = Declared { column: self.key.clone(), ty, pattern: None };
+        self.column(&ReadOptions { types: vec![declared], ..options.clone() })
     }
 
     /// The value as a column of one row, read by the source's `nulls` and `types`.

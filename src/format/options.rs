@@ -127,6 +127,8 @@ pub struct Limits {
     pub(crate) kept_text: usize,
     /// The most earlier text that a decompressor may keep in memory to refer back to.
     pub(crate) window_bytes: usize,
+    /// The largest page of a Parquet file, once it is unpacked.
+    pub(crate) page_bytes: usize,
 }
 
 impl Limits {
@@ -144,6 +146,7 @@ impl Default for Limits {
             nesting: 128,
             kept_text: 64 << 20,
             window_bytes: Self::LEAST_WINDOW_BYTES,
+            page_bytes: usize::MAX,
         }
     }
 }

@@ -9,9 +9,10 @@ use super::currencies::{self, Currency};
 use super::layout::list_lines;
 use super::styles::{Question, glance, has_inner_mark, settle};
 use super::table::{Commas, RowStream, Rows, Table};
-use super::{BadRow, Fault, File, Input, Survey};
+use super::{BadRow, Fault, File, Input, ReadOptions, Survey};
 use crate::data::{
-    Batch, Change, Column, Failures, Span, Specials, Style, Text, TimeFormat, Type, fold_name,
+    Batch, Bounds, Change, Column, Failures, FileType, Span, Specials, StorageType, Style, Text,
+    TimeFormat, Type, fold_name,
 };
 
 /// One column of the batches to come.
@@ -22,6 +23,11 @@ pub enum Wanted {
     Column {
         name: String,
         read_as: Option<Type>,
+    },
+    /// A column that has this type because the source's first files gave it.
+    Typed {
+        name: String,
+        ty: Type,
     },
     /// `_file`, with its value.
     File(String),
@@ -51,6 +57,8 @@ struct Pick {
     read_as: Option<Type>,
     style: Style,
     currency: Currency,
+    /// The file gives the column in its own type, with no trip through text.
+    is_typed: bool,
 }
 
 enum Output {
@@ -101,6 +109,20 @@ impl Reader {
                         }
                     }
                 },
+                Wanted::Typed { name, ty } => match picker.pick(name, None) {
+                    Some(pick) => {
+                        picker.picks[pick].declared = Some((*ty, None));
+                        Output::Pick(pick)
+                    }
+                    None => {
+                        match partitions.iter().find(|it| fold_name(&it.key) == fold_name(name)) {
+                            Some(partition) => {
+                                Output::Constant(partition.typed(*ty, file.options)?)
+                            }
+                            None => Output::Null,
+                        }
+                    }
+                },
                 Wanted::File(name) => {
                     Output::Constant(Column::Text([Some(name)].into_iter().collect()))
                 }
@@ -119,6 +141,12 @@ impl Reader {
             |pick: &Pick| pick.declared.is_none() && pick.read_as.is_some_and(Type::is_number);
         let used: Vec<_> = reader.picks.iter().map(|pick| (pick.index, is_number(pick))).collect();
         reader.table.check(file.input, &used)?;
+        for pick in &mut reader.picks {
+            let found = survey.header.types.get(&fold_name(&pick.name));
+            pick.is_typed = found.is_some_and(|&found| pick.can_keep(found, file.options));
+        }
+        let columns = Vec::from_iter(reader.picks.iter().map(|pick| pick.index));
+        reader.table.check_limits(file.input, &columns)?;
         reader.settle_styles(file)?;
         reader.style_the_rest(file)?;
         reader.settle_currencies(file)?;
@@ -198,8 +226,31 @@ impl Reader {
         piece: usize,
         input: Option<&Arc<dyn Input>>,
     ) -> Result<Box<dyn RowStream>, Fault> {
-        let columns: Vec<_> = self.picks.iter().map(|pick| pick.index).collect();
-        self.table.open(piece, input, &columns)
+        let (columns, are_typed): (Vec<_>, Vec<_>) =
+            self.picks.iter().map(|pick| (pick.index, pick.is_typed)).unzip();
+        self.table.open_typed(piece, input, &columns, &are_typed)
+    }
+
+    /// The rows of a piece, if its file has statistics.
+    pub fn piece_rows(&self, piece: usize) -> Option<u64> {
+        self.table.piece_rows(piece)
+    }
+
+    /// What the file's statistics say of one column of a piece's batches.
+    pub fn bounds(&self, piece: usize, column: usize) -> Option<Bounds> {
+        let Output::Pick(pick) = self.outputs[column] else { return None };
+        let Pick { index, declared, is_typed, .. } = &self.picks[pick];
+        let ty = declared.as_ref().map_or(Type::Text, |(ty, _)| *ty);
+        let bounds = self.table.bounds(piece, *index, *is_typed)?;
+        let cast = |end: Option<Column>| {
+            let end = end.filter(|_| *is_typed || ty == Type::Text)?;
+            Some(end.cast(ty, &self.zone, &mut Failures::default()))
+        };
+        // Text can turn into null, by the source's `nulls` or as a blank that is given a type.
+        let keeps_values =
+            *is_typed && ty != Type::Text || ty == Type::Text && self.nulls.is_none();
+        let has_nulls = bounds.has_nulls.filter(|_| keeps_values);
+        Some(Bounds { least: cast(bounds.least), most: cast(bounds.most), has_nulls, ..bounds })
     }
 
     /// For the log: which lines are left out as titles or totals.
@@ -237,7 +288,10 @@ impl Reader {
                 }
                 pick.convert(text, &self.zone, &mut failed)
             }
-            other => other.clone(),
+            other => match pick.declared {
+                Some((ty, _)) => other.cast(ty, &self.zone, &mut failed),
+                None => other.clone(),
+            },
         };
         let picked: Vec<_> = columns.iter().zip(&self.picks).map(convert).collect();
         let output = |output: &Output| match output {
@@ -305,9 +359,27 @@ fn map_spans(text: &Text, map: impl Fn(Span) -> Span) -> Text {
 }
 
 impl Pick {
+    /// Whether the file's values serve as they are, or after a cast that cannot fail.
+    fn can_keep(&self, found: FileType, options: &ReadOptions) -> bool {
+        use Type::{Decimal, Float, Integer, Text};
+        let (from, to) = match self.declared {
+            // Its text is spelled in a way that a Parquet sink can turn back into the same bytes.
+            None => return found.storage == StorageType::Binary,
+            Some((to, None)) => (found.ty(), to),
+            Some((_, Some(_))) => return false,
+        };
+        // A null's spelling, such as `-1`, is compared with the values as text.
+        let nulls = Column::Text(options.nulls.iter().flatten().map(Some).collect());
+        let nulls = nulls.cast(from, &options.zone, &mut Failures::default());
+        let count = options.nulls.as_ref().map_or(0, Vec::len);
+        let widens = matches!((from, to), (Integer, Decimal) | (Integer | Decimal, Float));
+        (from == to && to != Text || widens) && (0..count).all(|row| nulls.is_null(row))
+    }
+
     /// The type that its text will be read as without a format to go by.
     fn styled_as(&self) -> Option<Type> {
         match self.declared {
+            Some(_) if self.is_typed => None,
             None | Some((Type::Text, _)) => self.read_as,
             Some((ty, None)) => Some(ty),
             Some((_, Some(_))) => None,
@@ -362,6 +434,7 @@ impl<'a> Picker<'a> {
                 read_as,
                 style: Style::Plain,
                 currency: Currency::None,
+                is_typed: false,
             });
             self.picks.len() - 1
         });

@@ -12,7 +12,7 @@ use super::{
     Ends, Extent, Fault, File, Format, Limits, Reader, Relation, Resume, Wanted, parquet, text,
     xlsx, zip,
 };
-use crate::data::fold_name;
+use crate::data::{FileTypes, fold_name};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Header {
@@ -20,6 +20,8 @@ pub struct Header {
     pub columns: Vec<String>,
     /// Any other name is just null, as in JSON.
     pub open: bool,
+    /// For Parquet: the types of the columns.
+    pub types: FileTypes,
     /// How many of the last columns come from the names of the file's folders.
     pub partitions: usize,
     /// For JSON: how many objects the file has.

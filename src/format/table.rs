@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{BadRow, Fault, Input};
-use crate::data::{Column, Specials, Text};
+use crate::data::{Bounds, Column, Specials, Text};
 
 /// The rows of a batch, where their length in the file does not bound their memory.
 pub(super) fn most_rows(columns: usize) -> usize {
@@ -49,6 +49,32 @@ pub(super) trait Table: Send + Sync {
         columns: &[usize],
     ) -> Result<Option<Box<dyn RowStream>>, Fault> {
         (self.pieces() > 0).then(|| self.open(0, Some(input), columns)).transpose()
+    }
+
+    /// Like [`Table::open`], but each column that is marked comes in the type that the header gives it.
+    fn open_typed(
+        &self,
+        piece: usize,
+        input: Option<&Arc<dyn Input>>,
+        columns: &[usize],
+        _are_typed: &[bool],
+    ) -> Result<Box<dyn RowStream>, Fault> {
+        self.open(piece, input, columns)
+    }
+
+    /// Applies the limits that concern only the columns in use.
+    fn check_limits(&self, _input: &Arc<dyn Input>, _columns: &[usize]) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// `None` if only reading the piece would tell.
+    fn piece_rows(&self, _piece: usize) -> Option<u64> {
+        None
+    }
+
+    /// What the file's statistics say of a column, as [`Table::open_typed`] would give it.
+    fn bounds(&self, _piece: usize, _column: usize, _is_typed: bool) -> Option<Bounds> {
+        None
     }
 
     /// The rows before the new end of a file that grew.
@@ -99,7 +125,8 @@ pub(super) trait RowStream: Send {
     fn next_rows(&mut self) -> Result<Option<Rows>, Fault>;
 }
 
-/// Cells as they stand in the file: each column is text or [`Column::Null`].
+/// Cells as they stand in the file: each column is text or [`Column::Null`], unless it was asked for
+/// in its type.
 #[derive(Default)]
 pub(super) struct Rows {
     pub columns: Vec<Column>,

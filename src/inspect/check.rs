@@ -73,7 +73,7 @@ fn check_columns(job: &Job, mode: Mode, settled: &Columns) -> Result<Checked> {
                 Ok(header) if header.columns.is_empty() => {}
                 Ok(header) => {
                     let known = columns.entry(feed.name.clone()).or_default();
-                    known.add(&header.columns);
+                    known.add_file(&header.columns, &header.types);
                     known.open |= header.open;
                     headers.push((feed.node, name, header));
                 }

@@ -60,7 +60,9 @@ impl Job {
         let record_bytes = settings.limits.record_bytes.min(Limits::MOST_RECORD_BYTES);
         let window_bytes =
             (settings.total_memory() / 2 / settings.workers).max(Limits::LEAST_WINDOW_BYTES);
-        let limits = Limits { record_bytes, kept_text, window_bytes, ..settings.limits };
+        let page_bytes = (settings.total_memory() / 4).max(record_bytes);
+        let limits =
+            Limits { record_bytes, kept_text, window_bytes, page_bytes, ..settings.limits };
         let expected = graph.expected_columns();
         let feed = |(node, written, source): (usize, &Node, &Source)| {
             let paths = source.paths.iter().map(|path| path.as_str());

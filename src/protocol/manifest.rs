@@ -13,7 +13,7 @@ use super::newline::LineEnds;
 use super::outputs::{Publication, SinkState, Token};
 use super::{FileKey, ReceiptId, Stamp};
 use crate::data::codec::{self, Malformed};
-use crate::data::{Counts, Levels, Micros, fold_name};
+use crate::data::{Counts, FileType, FileTypes, Levels, Micros, StorageType, fold_name};
 
 /// By piece of state: the topology keys that it depends on, and their values.
 pub type Definitions = BTreeMap<String, BTreeMap<String, String>>;
@@ -24,9 +24,26 @@ pub struct SourceColumns {
     pub names: Vec<String>,
     /// Any other name is a field that no record has had so far.
     pub open: bool,
+    /// The types that all of those files agreed on. A state of format 1 has none, and so goes on
+    /// reading Parquet as the text that its keys were made of.
+    pub types: FileTypes,
 }
 
 impl SourceColumns {
+    /// Adds a file's columns. A column keeps a type that holds the values of all files that have it.
+    pub fn add_file(&mut self, names: &[String], types: &FileTypes) {
+        if self.types != *types {
+            let known: foldhash::HashSet<_> = self.names.iter().map(|it| fold_name(it)).collect();
+            let null = FileType { storage: StorageType::Null, is_text: false };
+            for name in names.iter().map(|name| fold_name(name)) {
+                let own = self.types.remove(&name).or((!known.contains(&name)).then_some(null));
+                let both = own.zip(types.get(&name)).and_then(|(own, other)| own.widen(*other));
+                self.types.extend(both.map(|both| (name, both)));
+            }
+        }
+        self.add(names);
+    }
+
     /// True if any name was new.
     pub fn add(&mut self, names: &[String]) -> bool {
         let before = self.names.len();
@@ -210,6 +227,15 @@ impl Manifest {
                 true => codec::decode(&mut bytes)?,
                 false => positional.next().unwrap_or_default().into(),
             };
+            if name == "columns" && !has_names {
+                let untyped: BTreeMap<String, (Vec<String>, bool)> = codec::decode(&mut bytes)?;
+                for (source, (names, open)) in untyped {
+                    manifest
+                        .columns
+                        .insert(source, SourceColumns { names, open, ..Default::default() });
+                }
+                continue;
+            }
             manifest.decode_section(&name, &mut bytes)?;
         }
         Ok(manifest)

@@ -1,5 +1,6 @@
 //! Any column of stored values, through the library's decoders.
 
+use jiff::tz::TimeZone;
 use parquet::column::page::PageReader;
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
 use parquet::data_type::DataType;
@@ -7,16 +8,12 @@ use parquet::schema::types::ColumnDescPtr;
 
 use super::damaged;
 use super::spelling::{Spell, Spelling};
-use super::strings::spread;
-use crate::data::{Block, Span, Specials, Text};
+use super::values::{Layout, Value};
+use crate::data::{Block, Column, Span, Specials, Text};
 use crate::format::Fault;
 
-pub(super) struct Leaf {
-    reader: ColumnReader,
-    spelling: Spelling,
-    /// The definition level of a value that is not null.
-    defined: i16,
-}
+/// An entry takes about this much as levels, as a value, and as a cell of text.
+const ENTRY_BYTES: usize = 32;
 
 /// Some rows of a leaf. A row has one entry, unless the leaf is within a list.
 pub(super) struct Entries {
@@ -26,56 +23,112 @@ pub(super) struct Entries {
     pub repetitions: Vec<i16>,
 }
 
-impl Leaf {
-    pub fn new(pages: Box<dyn PageReader>, column: ColumnDescPtr, spelling: Spelling) -> Self {
-        Self { defined: column.max_def_level(), reader: get_column_reader(column, pages), spelling }
-    }
+/// Decodes rows in steps, so that the caller can stop when they grow large, and then hands them over.
+pub(super) trait Leaf: Send {
+    /// Returns about the bytes that these further rows take.
+    fn decode(&mut self, rows: usize) -> Result<usize, Fault>;
 
-    pub fn read(&mut self, rows: usize) -> Result<Entries, Fault> {
-        let spelling = self.spelling;
-        let mut entries = match &mut self.reader {
-            ColumnReader::BoolColumnReader(reader) => read(reader, rows, spelling),
-            ColumnReader::Int32ColumnReader(reader) => read(reader, rows, spelling),
-            ColumnReader::Int64ColumnReader(reader) => read(reader, rows, spelling),
-            ColumnReader::Int96ColumnReader(reader) => read(reader, rows, spelling),
-            ColumnReader::FloatColumnReader(reader) => read(reader, rows, spelling),
-            ColumnReader::DoubleColumnReader(reader) => read(reader, rows, spelling),
-            ColumnReader::ByteArrayColumnReader(reader) => read(reader, rows, spelling),
-            ColumnReader::FixedLenByteArrayColumnReader(reader) => read(reader, rows, spelling),
-        }?;
-        if entries.cells.len() < entries.definitions.len() {
-            let present = entries.definitions.iter().map(|&level| level == self.defined);
-            entries.cells = spread(&entries.cells, present);
-        }
-        Ok(entries)
-    }
+    fn take_text(&mut self) -> Result<Entries, Fault>;
+
+    /// The leaf must be a flat column whose type is not text.
+    fn take_typed(&mut self, zone: &TimeZone) -> Result<Column, Fault>;
+
+    /// Drops the decoded timestamps, and says whether any lay between two microseconds.
+    fn take_has_nanos(&mut self) -> bool;
 }
 
-/// Leaves out the nulls.
-fn read<T: DataType<T: Spell>>(
-    reader: &mut ColumnReaderImpl<T>,
-    rows: usize,
+pub(super) fn new(
+    pages: Box<dyn PageReader>,
+    column: ColumnDescPtr,
     spelling: Spelling,
-) -> Result<Entries, Fault> {
-    let (mut definitions, mut repetitions, mut values) = (Vec::new(), Vec::new(), Vec::new());
-    let (found, ..) =
-        reader.read_records(rows, Some(&mut definitions), Some(&mut repetitions), &mut values)?;
-    if found < rows {
-        return Err(damaged("a column ends early"));
+) -> Box<dyn Leaf> {
+    fn boxed<T: DataType<T: Spell + Value>>(
+        reader: ColumnReaderImpl<T>,
+        (spelling, defined): (Spelling, i16),
+    ) -> Box<dyn Leaf> {
+        let (definitions, repetitions, values) = Default::default();
+        Box::new(Decoded { reader, spelling, defined, definitions, repetitions, values })
     }
-    let (mut bytes, mut spans) =
-        (Vec::with_capacity(16 * rows + Block::PADDING), Vec::with_capacity(rows));
-    for value in &values {
-        let start = bytes.len();
-        let style = value.spell(spelling, &mut bytes);
-        check_size(bytes.len())?;
-        spans.push(Span::new(start, bytes.len() - start).styled(style));
+    let form = (spelling, column.max_def_level());
+    match get_column_reader(column, pages) {
+        ColumnReader::BoolColumnReader(reader) => boxed(reader, form),
+        ColumnReader::Int32ColumnReader(reader) => boxed(reader, form),
+        ColumnReader::Int64ColumnReader(reader) => boxed(reader, form),
+        ColumnReader::Int96ColumnReader(reader) => boxed(reader, form),
+        ColumnReader::FloatColumnReader(reader) => boxed(reader, form),
+        ColumnReader::DoubleColumnReader(reader) => boxed(reader, form),
+        ColumnReader::ByteArrayColumnReader(reader) => boxed(reader, form),
+        ColumnReader::FixedLenByteArrayColumnReader(reader) => boxed(reader, form),
     }
-    let lacks = if T::T::IS_SIMPLE { Specials::ALL } else { Specials::NONE };
-    Ok(Entries { cells: Text::new(Block::new(bytes), spans, lacks), definitions, repetitions })
 }
 
-/// A small file can repeat one large value in every row of a batch.
+struct Decoded<T: DataType> {
+    reader: ColumnReaderImpl<T>,
+    spelling: Spelling,
+    /// The definition level of a value that is not null.
+    defined: i16,
+    definitions: Vec<i16>,
+    repetitions: Vec<i16>,
+    /// The nulls are left out.
+    values: Vec<T::T>,
+}
+
+impl<T: DataType<T: Spell + Value>> Leaf for Decoded<T> {
+    fn decode(&mut self, rows: usize) -> Result<usize, Fault> {
+        let Self { reader, definitions, repetitions, values, .. } = self;
+        let before = values.len();
+        let (found, _, entries) =
+            reader.read_records(rows, Some(definitions), Some(repetitions), values)?;
+        if found < rows {
+            return Err(damaged("a column ends early"));
+        }
+        Ok(entries * ENTRY_BYTES + values[before..].iter().map(Value::extra_bytes).sum::<usize>())
+    }
+
+    fn take_text(&mut self) -> Result<Entries, Fault> {
+        let count = self.values.len();
+        let (mut bytes, mut spans) =
+            (Vec::with_capacity(16 * count + Block::PADDING), Vec::with_capacity(count));
+        for value in self.values.drain(..) {
+            let start = bytes.len();
+            let style = value.spell(self.spelling, &mut bytes);
+            check_size(bytes.len())?;
+            spans.push(Span::new(start, bytes.len() - start).styled(style));
+        }
+        let lacks = if T::T::IS_SIMPLE { Specials::ALL } else { Specials::NONE };
+        let mut cells = Text::new(Block::new(bytes), spans, lacks);
+        let [definitions, repetitions] =
+            [&mut self.definitions, &mut self.repetitions].map(std::mem::take);
+        if count < definitions.len() {
+            cells = spread(&cells, definitions.iter().map(|&level| level == self.defined));
+        }
+        Ok(Entries { cells, definitions, repetitions })
+    }
+
+    fn take_typed(&mut self, zone: &TimeZone) -> Result<Column, Fault> {
+        let has_nulls = self.values.len() < self.definitions.len();
+        let levels = if has_nulls { &self.definitions[..] } else { &[] };
+        let column = Value::column(&self.values, &Layout { spelling: self.spelling, zone, levels });
+        self.values.clear();
+        self.definitions.clear();
+        column.ok_or_else(|| damaged("a value is not of its column's type"))
+    }
+
+    fn take_has_nanos(&mut self) -> bool {
+        self.definitions.clear();
+        self.values.drain(..).any(|value| value.has_nanos())
+    }
+}
+
+/// Puts nulls between `values` where `present` says so.
+pub(super) fn spread(values: &Text, present: impl Iterator<Item = bool>) -> Text {
+    let mut spans = values.spans().iter();
+    let next =
+        |is_present| if is_present { spans.next().copied() } else { None }.unwrap_or(Span::NULL);
+    values.with_spans(present.map(next).collect())
+}
+
+/// A small file can repeat one large value in every entry of a list.
 pub(super) fn check_size(bytes: usize) -> Result<(), Fault> {
     if bytes > Span::MAX_LEN {
         Err(Fault::TooLarge { what: "one column of a batch of rows", limit: Span::MAX_LEN + 1 })

@@ -1,33 +1,35 @@
 //! Parquet files. A row group is a piece, and a row's number stands in for its line.
 //!
-//! Cells come out as text, like those of any other source, so that a key matches across formats.
+//! The header gives the type of each column that has one. A reader asks for a column either in that
+//! type, or as text, which is how a source that also has files of other formats reads it.
 
 mod hybrid;
 mod leaf;
 mod nested;
+mod pages;
+mod rows;
 mod spelling;
+mod statistics;
 mod strings;
+mod types;
+mod values;
 
-use std::io::{BufReader, Read};
-use std::ops::Range;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use jiff::tz::TimeZone;
-use parquet::errors::ParquetError;
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
-use parquet::file::reader::{ChunkReader, Length};
-use parquet::file::serialized_reader::SerializedPageReader;
+use parquet::basic::Type as Physical;
+use parquet::column::page::PageReader;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
 
-use self::leaf::Leaf;
 use self::nested::Node;
+use self::rows::{Decoder, GroupRows};
 use self::spelling::Spelling;
+pub(super) use self::spelling::unescape_bytes;
 use self::strings::Strings;
 use super::binary::{Opened, Seekable, guarded};
-use super::input::Slice;
-use super::table::{RowStream, Rows, Table, most_rows};
+use super::table::{RowStream, Table};
 use super::{Fault, File, Format, Header, Input, Limits};
-use crate::data::{Column, Text};
+use crate::data::{Bounds, FileType, StorageType, TimeUnit, Type, fold_name};
 
 pub(super) fn open(file: &File) -> Result<Opened, Fault> {
     let (source, limits) = (Seekable::new(file.input, file.size), file.options.limits);
@@ -38,7 +40,7 @@ pub(super) fn open(file: &File) -> Result<Opened, Fault> {
         return Err(Fault::TooDeep { line: 1, limit: limits.nesting });
     }
     let fields = schema.root_schema().get_fields();
-    let header =
+    let mut header =
         Header::new(&fields.iter().map(|field| field.name()).collect::<Vec<_>>(), &limits)?;
     let mut first_lines = vec![1u64];
     for group in metadata.row_groups() {
@@ -46,42 +48,17 @@ pub(super) fn open(file: &File) -> Result<Opened, Fault> {
         first_lines.push(first_lines[first_lines.len() - 1] + u64::from(rows));
     }
     let (lines, nodes) = (first_lines[first_lines.len() - 1] - 1, Node::of_fields(fields));
-    let is_utc = file.options.zone == TimeZone::UTC;
-    let table = Groups { metadata, nodes, first_lines, size: file.size, limits, is_utc };
+    let zone = file.options.zone.clone();
+    let table = Groups { metadata, nodes, first_lines, size: file.size, limits, zone };
+    for (name, node) in header.columns.iter().zip(&table.nodes) {
+        let found = guarded(Format::Parquet, || table.file_type(&source, node))?;
+        header.types.extend(found.map(|found| (fold_name(name), found)));
+    }
     Ok(Opened { header, header_at: 1..1, lines, table: Box::new(table) })
 }
 
 fn damaged(reason: &str) -> Fault {
     Fault::damaged(Format::Parquet, reason)
-}
-
-impl From<ParquetError> for Fault {
-    fn from(error: ParquetError) -> Self {
-        damaged(error.to_string().trim_start_matches("Parquet error: "))
-    }
-}
-
-impl Length for Seekable {
-    fn len(&self) -> u64 {
-        self.size
-    }
-}
-
-impl ChunkReader for Seekable {
-    type T = BufReader<Slice>;
-
-    fn get_read(&self, start: u64) -> parquet::errors::Result<Self::T> {
-        Ok(BufReader::with_capacity(512, Slice::new(&self.input, start..self.size)))
-    }
-
-    fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
-        if self.size.saturating_sub(start) < length as u64 {
-            return Err(ParquetError::EOF("a part lies past the end of the file".into()));
-        }
-        let mut bytes = vec![0; length];
-        Slice::new(&self.input, start..self.size).read_exact(&mut bytes)?;
-        Ok(bytes.into())
-    }
 }
 
 struct Groups {
@@ -92,29 +69,116 @@ struct Groups {
     first_lines: Vec<u64>,
     size: u64,
     limits: Limits,
-    /// Whether the source reads a time with no offset as UTC.
-    is_utc: bool,
+    /// The zone in which the source reads a time with no offset.
+    zone: TimeZone,
 }
 
 impl Groups {
+    fn rows(&self, piece: usize) -> usize {
+        (self.first_lines[piece + 1] - self.first_lines[piece]) as usize
+    }
+
+    fn chunks(&self, piece: usize, node: &Node) -> &[ColumnChunkMetaData] {
+        &self.metadata.row_group(piece).columns()[node.leaves.clone()]
+    }
+
+    fn pages(
+        &self,
+        piece: usize,
+        source: &Seekable,
+        chunk: &ColumnChunkMetaData,
+    ) -> Result<Box<dyn PageReader>, Fault> {
+        Ok(pages::reader(source, chunk, self.rows(piece), self.limits.page_bytes)?)
+    }
+
+    fn file_type(&self, source: &Seekable, node: &Node) -> Result<Option<FileType>, Fault> {
+        if !node.is_flat() {
+            return Ok(None);
+        }
+        let column = self.metadata.file_metadata().schema_descr().column(node.leaves.start);
+        let spelling = Spelling::of(&column, true);
+        Ok(match types::storage_type(&column) {
+            Some(StorageType::Timestamp { is_utc, .. })
+                if matches!(spelling, Spelling::Timestamp { unit: TimeUnit::Nanos, .. })
+                    && self.has_nanos(source, node, spelling)? =>
+            {
+                let storage = StorageType::Timestamp { unit: TimeUnit::Nanos, is_utc };
+                Some(FileType { storage, is_text: true })
+            }
+            storage => storage.map(|storage| FileType { storage, is_text: false }),
+        })
+    }
+
+    /// Most columns in nanoseconds, such as those of pandas and Spark, have only whole microseconds.
+    /// The engine's timestamps hold those, and only a look at every value tells them from the others.
+    fn has_nanos(&self, source: &Seekable, node: &Node, spelling: Spelling) -> Result<bool, Fault> {
+        const STEP: usize = 8192;
+        for piece in 0..self.pieces() {
+            let (chunk, rows) = (&self.chunks(piece, node)[0], self.rows(piece));
+            let pages = self.pages(piece, source, chunk)?;
+            let mut leaf = leaf::new(pages, chunk.column_descr_ptr(), spelling);
+            for first in (0..rows).step_by(STEP) {
+                leaf.decode(STEP.min(rows - first))?;
+                if leaf.take_has_nanos() {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    /// Also returns how many rows it can decode at once without a check of their size.
     fn decoder(
         &self,
         piece: usize,
-        source: &Arc<Seekable>,
+        source: &Seekable,
         node: &Arc<Node>,
-    ) -> Result<Decoder, Fault> {
-        let group = self.metadata.row_group(piece);
-        let mut leaves = Vec::new();
-        for chunk in &group.columns()[node.leaves.clone()] {
-            let pages =
-                SerializedPageReader::new(source.clone(), chunk, group.num_rows() as usize, None)?;
-            let spelling = Spelling::of(chunk.column_descr(), self.is_utc);
+        is_typed: bool,
+    ) -> Result<(Decoder, usize), Fault> {
+        let (mut leaves, mut step) = (Vec::new(), usize::MAX);
+        for chunk in self.chunks(piece, node) {
+            let (pages, column) = (self.pages(piece, source, chunk)?, chunk.column_descr_ptr());
+            let storage = types::storage_type(&column).filter(|_| is_typed);
+            let spelling = match storage {
+                Some(StorageType::Binary) => Spelling::Binary,
+                _ => Spelling::of(&column, self.zone == TimeZone::UTC),
+            };
             if node.is_flat() && Strings::can_read(chunk, spelling) {
-                return Ok(Decoder::Strings(Strings::new(Box::new(pages), chunk)));
+                return Ok((Decoder::Strings(Strings::new(pages, chunk, spelling)), step));
             }
-            leaves.push(Leaf::new(Box::new(pages), chunk.column_descr_ptr(), spelling));
+            if storage.is_some_and(|storage| storage.ty() != Type::Text) {
+                return Ok((Decoder::Typed(leaf::new(pages, column, spelling)), step));
+            }
+            if column.max_rep_level() > 0 {
+                step = 1;
+            } else if column.physical_type() == Physical::BYTE_ARRAY || column.type_length() > 32 {
+                step = step.min(16);
+            }
+            leaves.push(leaf::new(pages, column, spelling));
         }
-        Ok(Decoder::General(Arc::clone(node), leaves))
+        Ok((Decoder::Spelled(Arc::clone(node), leaves), step))
+    }
+
+    /// Finds a page or a list that is past a limit, without unpacking anything.
+    fn check_chunk(
+        &self,
+        piece: usize,
+        source: &Seekable,
+        chunk: &ColumnChunkMetaData,
+    ) -> Result<(), Fault> {
+        let limit = self.limits.record_bytes;
+        // As JSON, each entry of a list takes at least a digit and a comma.
+        if chunk.num_values() as usize / self.rows(piece).max(1) > limit / 2 {
+            let line = self.first_lines[piece];
+            return Err(Fault::RecordTooLong { line, limit, in_quotes: false });
+        }
+        if chunk.uncompressed_size() as usize > self.limits.page_bytes {
+            let mut pages = self.pages(piece, source, chunk)?;
+            while pages.peek_next_page()?.is_some() {
+                pages.skip_next_page()?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -136,72 +200,49 @@ impl Table for Groups {
         input: Option<&Arc<dyn Input>>,
         columns: &[usize],
     ) -> Result<Box<dyn RowStream>, Fault> {
-        let source = Arc::new(Seekable::new(input.ok_or(Fault::Changed)?, self.size));
-        let decoders =
-            columns.iter().map(|&column| self.decoder(piece, &source, &self.nodes[column]));
-        let decoders = guarded(Format::Parquet, || decoders.collect())?;
-        let lines = self.first_lines[piece]..self.first_lines[piece + 1];
-        Ok(Box::new(GroupRows { decoders, lines, limit: self.limits.record_bytes }))
+        self.open_typed(piece, input, columns, &vec![false; columns.len()])
     }
-}
 
-enum Decoder {
-    Strings(Strings),
-    General(Arc<Node>, Vec<Leaf>),
-}
-
-impl Decoder {
-    fn read(&mut self, rows: usize) -> Result<Text, Fault> {
-        match self {
-            Self::Strings(strings) => strings.read(rows),
-            Self::General(node, leaves) if node.is_flat() => {
-                leaves[0].read(rows).map(|it| it.cells)
-            }
-            Self::General(node, leaves) => {
-                let entries = leaves.iter_mut().map(|leaf| leaf.read(rows));
-                node.assemble(&entries.collect::<Result<Vec<_>, _>>()?, rows)
-            }
-        }
+    fn open_typed(
+        &self,
+        piece: usize,
+        input: Option<&Arc<dyn Input>>,
+        columns: &[usize],
+        are_typed: &[bool],
+    ) -> Result<Box<dyn RowStream>, Fault> {
+        let source = Seekable::new(input.ok_or(Fault::Changed)?, self.size);
+        let decoder = |(&column, &is_typed): (&usize, &bool)| {
+            self.decoder(piece, &source, &self.nodes[column], is_typed)
+        };
+        let decoders = columns.iter().zip(are_typed).map(decoder);
+        Ok(Box::new(GroupRows {
+            decoders: guarded(Format::Parquet, || decoders.collect())?,
+            lines: self.first_lines[piece]..self.first_lines[piece + 1],
+            record_bytes: self.limits.record_bytes,
+            zone: self.zone.clone(),
+            waiting: Default::default(),
+        }))
     }
-}
 
-struct GroupRows {
-    decoders: Vec<Decoder>,
-    lines: Range<u64>,
-    limit: usize,
-}
-
-impl GroupRows {
-    fn read(&mut self) -> Result<Rows, Fault> {
-        let mut rows =
-            most_rows(self.decoders.len()).min((self.lines.end - self.lines.start) as usize);
-        for decoder in &mut self.decoders {
-            if let Decoder::Strings(strings) = decoder {
-                rows = rows.min(strings.rows_at_hand()?);
-            }
-        }
-        let lines = self.lines.start..self.lines.start + rows as u64;
-        self.lines.start = lines.end;
-        let mut columns = Vec::with_capacity(self.decoders.len());
-        for decoder in &mut self.decoders {
-            let text = decoder.read(rows)?;
-            if text.block().bytes().len() > self.limit
-                && let Some(row) = text.spans().iter().position(|span| span.len() > self.limit)
-            {
-                let line = lines.start + row as u64;
-                return Err(Fault::RecordTooLong { line, limit: self.limit, in_quotes: false });
-            }
-            columns.push(Column::Text(text));
-        }
-        Ok(Rows { columns, lines: lines.collect(), ..Rows::default() })
+    fn check_limits(&self, input: &Arc<dyn Input>, columns: &[usize]) -> Result<(), Fault> {
+        let source = Seekable::new(input, self.size);
+        let check = |piece: usize| {
+            let mut chunks = columns.iter().flat_map(|&it| self.chunks(piece, &self.nodes[it]));
+            chunks.try_for_each(|chunk| self.check_chunk(piece, &source, chunk))
+        };
+        guarded(Format::Parquet, || (0..self.pieces()).try_for_each(check))
     }
-}
 
-impl RowStream for GroupRows {
-    fn next_rows(&mut self) -> Result<Option<Rows>, Fault> {
-        if self.lines.is_empty() {
-            return Ok(None);
-        }
-        guarded(Format::Parquet, || self.read()).map(Some)
+    fn piece_rows(&self, piece: usize) -> Option<u64> {
+        Some(self.rows(piece) as u64)
+    }
+
+    fn bounds(&self, piece: usize, column: usize, is_typed: bool) -> Option<Bounds> {
+        let node = Some(&self.nodes[column]).filter(|node| node.is_flat())?;
+        let bounds = || {
+            let order = self.metadata.file_metadata().column_order(node.leaves.start);
+            Ok(statistics::bounds(&self.chunks(piece, node)[0], order, is_typed, &self.zone))
+        };
+        guarded(Format::Parquet, bounds).ok()?
     }
 }

@@ -2,27 +2,29 @@
 
 use std::io::Write;
 
-use parquet::basic::{ConvertedType, LogicalType, TimeUnit};
+use parquet::basic::{ConvertedType, LogicalType, TimeUnit as Unit};
 use parquet::data_type::{ByteArray, FixedLenByteArray, Int96};
 use parquet::schema::types::ColumnDescriptor;
 
-use crate::data::{Date, Decimal, Print, Style, Timestamp};
+use crate::data::{Date, Decimal, Print, Style, TimeUnit, Timestamp};
 
 /// What a column's annotation makes of its stored values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Spelling {
     Natural,
+    /// Bytes, spelled so that [`unescape_bytes`] gives them back.
+    Binary,
     Unsigned,
     Decimal {
         scale: u8,
     },
     Date,
     Time {
-        nanos_per_unit: i64,
+        unit: TimeUnit,
     },
     /// `marked`: it is UTC, which the source would not assume.
     Timestamp {
-        nanos_per_unit: i64,
+        unit: TimeUnit,
         marked: bool,
     },
     Json,
@@ -33,30 +35,29 @@ pub(super) enum Spelling {
 impl Spelling {
     pub fn of(column: &ColumnDescriptor, is_utc: bool) -> Self {
         use ConvertedType as Old;
-        let nanos = |unit: &TimeUnit| match unit {
-            TimeUnit::MILLIS => 1_000_000,
-            TimeUnit::MICROS => 1000,
-            TimeUnit::NANOS => 1,
+        let own = |unit: &Unit| match unit {
+            Unit::MILLIS => TimeUnit::Millis,
+            Unit::MICROS => TimeUnit::Micros,
+            Unit::NANOS => TimeUnit::Nanos,
         };
-        let instant = |unit, adjusted: bool| Self::Timestamp {
-            nanos_per_unit: nanos(unit),
-            marked: adjusted && !is_utc,
-        };
+        let instant = |unit, adjusted: bool| Self::Timestamp { unit, marked: adjusted && !is_utc };
         match (column.logical_type_ref(), column.converted_type()) {
-            (Some(LogicalType::Timestamp(it)), _) => instant(&it.unit, it.is_adjusted_to_u_t_c),
-            (Some(LogicalType::Time(it)), _) => Self::Time { nanos_per_unit: nanos(&it.unit) },
+            (Some(LogicalType::Timestamp(it)), _) => {
+                instant(own(&it.unit), it.is_adjusted_to_u_t_c)
+            }
+            (Some(LogicalType::Time(it)), _) => Self::Time { unit: own(&it.unit) },
             (Some(LogicalType::Uuid), _) => Self::Uuid,
             (Some(LogicalType::Float16), _) => Self::HalfFloat,
-            (_, Old::TIMESTAMP_MILLIS) => instant(&TimeUnit::MILLIS, true),
-            (_, Old::TIMESTAMP_MICROS) => instant(&TimeUnit::MICROS, true),
-            (_, Old::TIME_MILLIS) => Self::Time { nanos_per_unit: nanos(&TimeUnit::MILLIS) },
-            (_, Old::TIME_MICROS) => Self::Time { nanos_per_unit: nanos(&TimeUnit::MICROS) },
+            (_, Old::TIMESTAMP_MILLIS) => instant(TimeUnit::Millis, true),
+            (_, Old::TIMESTAMP_MICROS) => instant(TimeUnit::Micros, true),
+            (_, Old::TIME_MILLIS) => Self::Time { unit: TimeUnit::Millis },
+            (_, Old::TIME_MICROS) => Self::Time { unit: TimeUnit::Micros },
             (_, Old::DECIMAL) => Self::Decimal { scale: column.type_scale().clamp(0, 255) as u8 },
             (_, Old::UINT_8 | Old::UINT_16 | Old::UINT_32 | Old::UINT_64) => Self::Unsigned,
             (_, Old::DATE) => Self::Date,
             (_, Old::JSON) => Self::Json,
             _ if column.physical_type() == parquet::basic::Type::INT96 => {
-                instant(&TimeUnit::NANOS, true)
+                instant(TimeUnit::Nanos, true)
             }
             _ => Self::Natural,
         }
@@ -99,8 +100,8 @@ impl Spell for i64 {
         match spelling {
             Spelling::Unsigned => print(Decimal::new(self.cast_unsigned().into(), 0), out),
             Spelling::Decimal { scale } => print(Decimal::new((*self).into(), scale), out),
-            Spelling::Time { nanos_per_unit } | Spelling::Timestamp { nanos_per_unit, .. } => {
-                write_time(i128::from(*self) * i128::from(nanos_per_unit), spelling, out)
+            Spelling::Time { unit } | Spelling::Timestamp { unit, .. } => {
+                write_time(i128::from(*self) * i128::from(unit.nanos()), spelling, out)
             }
             _ => print(*self, out),
         }
@@ -109,11 +110,22 @@ impl Spell for i64 {
 
 impl Spell for Int96 {
     fn spell(&self, spelling: Spelling, out: &mut Vec<u8>) -> Style {
-        const JULIAN_DAY_OF_1970: i128 = 2_440_588;
-        let [low, high, day] = [0, 1, 2].map(|word| i128::from(self.data()[word]));
-        let days = (day - JULIAN_DAY_OF_1970) * i128::from(Timestamp::DAY) * 1000;
-        write_time(days + (high << 32 | low), spelling, out)
+        write_time(int96_nanos(self), spelling, out)
     }
+}
+
+pub(super) fn int96_nanos(time: &Int96) -> i128 {
+    const JULIAN_DAY_OF_1970: i128 = 2_440_588;
+    let [low, high, day] = [0, 1, 2].map(|word| i128::from(time.data()[word]));
+    (day - JULIAN_DAY_OF_1970) * i128::from(Timestamp::DAY) * 1000 + (high << 32 | low)
+}
+
+/// Reads a big-endian two's complement of 1 to 32 bytes.
+#[inline]
+pub(super) fn wide_mantissa(bytes: &[u8]) -> Option<ethnum::I256> {
+    let mut wide = [if *bytes.first()? < 0x80 { 0 } else { 0xff }; 32];
+    wide[32usize.checked_sub(bytes.len())?..].copy_from_slice(bytes);
+    Some(ethnum::I256::from_be_bytes(wide))
 }
 
 fn write_time(nanos: i128, spelling: Spelling, out: &mut Vec<u8>) -> Style {
@@ -165,10 +177,7 @@ impl Spell for ByteArray {
 
     fn spell(&self, spelling: Spelling, out: &mut Vec<u8>) -> Style {
         match (spelling, self.data()) {
-            (Spelling::Decimal { scale }, bytes @ [first, ..]) if bytes.len() <= 32 => {
-                let mut wide = [if *first < 0x80 { 0 } else { 0xff }; 32];
-                wide[32 - bytes.len()..].copy_from_slice(bytes);
-                let mantissa = ethnum::I256::from_be_bytes(wide);
+            (Spelling::Decimal { scale }, bytes) if let Some(mantissa) = wide_mantissa(bytes) => {
                 if let Ok(mantissa) = i128::try_from(mantissa) {
                     return print(Decimal::new(mantissa, scale), out);
                 }
@@ -188,7 +197,7 @@ impl Spell for ByteArray {
                     let _ = write!(out, "{dash}{byte:02x}");
                 }
             }
-            (_, bytes) => write_bytes(bytes, out),
+            (_, bytes) => write_bytes(bytes, spelling, out),
         }
         Style::Plain
     }
@@ -201,11 +210,38 @@ fn is_json_structure(bytes: &[u8]) -> bool {
 }
 
 /// Old writers do not mark text as text, so any bytes that are UTF-8 count. Others become `\xFF`.
-pub(super) fn write_bytes(bytes: &[u8], out: &mut Vec<u8>) {
+pub(super) fn write_bytes(bytes: &[u8], spelling: Spelling, out: &mut Vec<u8>) {
     for chunk in bytes.utf8_chunks() {
-        out.extend_from_slice(chunk.valid().as_bytes());
+        let mut text = chunk.valid().as_bytes();
+        while spelling == Spelling::Binary
+            && let Some((at, _)) = find_escape(text)
+        {
+            out.extend_from_slice(&text[..at]);
+            out.extend_from_slice(br"\x5C");
+            text = &text[at + 1..];
+        }
+        out.extend_from_slice(text);
         for byte in chunk.invalid() {
             let _ = write!(out, "\\x{byte:02X}");
         }
     }
+}
+
+/// The place and the byte of the first escape. Only a backslash and bytes outside ASCII have one.
+pub(super) fn find_escape(text: &[u8]) -> Option<(usize, u8)> {
+    memchr::memchr_iter(b'\\', text).find_map(|at| {
+        let &[b'x', high, low] = text[at + 1..].first_chunk()? else { return None };
+        let digit = |digit: u8| b"0123456789ABCDEF".iter().position(|&it| it == digit);
+        let byte = (digit(high)? << 4 | digit(low)?) as u8;
+        (byte == b'\\' || !byte.is_ascii()).then_some((at, byte))
+    })
+}
+
+pub(in crate::format) fn unescape_bytes(mut text: &[u8], out: &mut Vec<u8>) {
+    while let Some((at, byte)) = find_escape(text) {
+        out.extend_from_slice(&text[..at]);
+        out.push(byte);
+        text = &text[at + 4..];
+    }
+    out.extend_from_slice(text);
 }

@@ -8,7 +8,8 @@ use parquet::file::metadata::ColumnChunkMetaData;
 
 use super::damaged;
 use super::hybrid::Hybrid;
-use super::spelling::{Spelling, write_bytes};
+use super::leaf::spread;
+use super::spelling::{Spelling, find_escape, write_bytes};
 use crate::data::{Block, Span, Specials, Style, Text, TextBuilder};
 use crate::format::Fault;
 use crate::format::table::lacks_comma;
@@ -19,6 +20,7 @@ const BATCH_BYTES: usize = 256 << 10;
 pub(super) struct Strings {
     pages: Box<dyn PageReader>,
     is_optional: bool,
+    spelling: Spelling,
     dictionary: Option<Text>,
     /// The rows left in the current page.
     left: usize,
@@ -43,13 +45,18 @@ impl Strings {
                     && (!is_optional || chunk.encodings().any(|it| it == RLE))
         };
         chunk.column_type() == Type::BYTE_ARRAY
-            && spelling == Spelling::Natural
+            && matches!(spelling, Spelling::Natural | Spelling::Binary)
             && chunk.encodings().all(is_known)
     }
 
-    pub fn new(pages: Box<dyn PageReader>, chunk: &ColumnChunkMetaData) -> Self {
+    pub fn new(
+        pages: Box<dyn PageReader>,
+        chunk: &ColumnChunkMetaData,
+        spelling: Spelling,
+    ) -> Self {
         Self {
             pages,
+            spelling,
             is_optional: chunk.column_descr().max_def_level() > 0,
             dictionary: None,
             left: 0,
@@ -75,7 +82,7 @@ impl Strings {
         let (mut bytes, count) = (page.buffer().clone(), page.num_values() as usize);
         let levels = match page {
             Page::DictionaryPage { .. } => {
-                self.dictionary = Some(read_plain(&mut bytes, count)?);
+                self.dictionary = Some(read_plain(&mut bytes, count, self.spelling)?);
                 return Some(());
             }
             Page::DataPage { .. } if !self.is_optional => 0,
@@ -110,7 +117,7 @@ impl Strings {
             count = levels.iter().filter(|&&level| level == 1).count();
         }
         let values = match &mut self.values {
-            Values::Plain(bytes) => read_plain(bytes, count),
+            Values::Plain(bytes) => read_plain(bytes, count, self.spelling),
             Values::Indexes(hybrid) => {
                 hybrid.read(count, indexes).and(self.dictionary.as_ref()).and_then(|dictionary| {
                     let is_sound =
@@ -128,14 +135,6 @@ impl Strings {
     }
 }
 
-/// Puts nulls between `values` where `present` says so.
-pub(super) fn spread(values: &Text, present: impl Iterator<Item = bool>) -> Text {
-    let mut spans = values.spans().iter();
-    let next =
-        |is_present| if is_present { spans.next().copied() } else { None }.unwrap_or(Span::NULL);
-    values.with_spans(present.map(next).collect())
-}
-
 fn bad_page() -> Fault {
     damaged("a page cannot be decoded")
 }
@@ -145,7 +144,7 @@ fn split(bytes: &mut Bytes, length: u32) -> Option<Bytes> {
 }
 
 /// Takes `count` cells, each after its length, from the front of `bytes`.
-fn read_plain(bytes: &mut Bytes, count: usize) -> Option<Text> {
+fn read_plain(bytes: &mut Bytes, count: usize, spelling: Spelling) -> Option<Text> {
     let (page, mut end) = (&bytes[..], 0);
     let mut spans = Vec::with_capacity(count.min(page.len() / 4));
     for _ in 0..count {
@@ -169,13 +168,14 @@ fn read_plain(bytes: &mut Bytes, count: usize) -> Option<Text> {
     }
     let (lacks, is_text) =
         (lacks | lacks_comma(&block), simdutf8::basic::from_utf8(&block).is_ok());
+    let is_ambiguous = spelling == Spelling::Binary && find_escape(&block).is_some();
     let text = Text::new(Block::new(block), spans, lacks);
-    if is_text {
+    if is_text && !is_ambiguous {
         return Some(text);
     }
     let mut builder = TextBuilder::default();
     for cell in text.iter().flatten() {
-        builder.push_with(Style::Plain, |out| write_bytes(cell, out));
+        builder.push_with(Style::Plain, |out| write_bytes(cell, spelling, out));
     }
     Some(builder.finish(lacks))
 }

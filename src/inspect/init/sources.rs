@@ -137,7 +137,7 @@ impl Family {
             let first = String::from_utf8_lossy(&first.unwrap_or_default()).into_owned();
             names = (0..names.len()).map(|at| format!("{first} {at}/{}", names.len())).collect();
         }
-        let all = SourceColumns { names: names.clone(), open: header.open };
+        let all = SourceColumns { names: names.clone(), open: header.open, types: header.types };
         Ok(Self { files: vec![file.to_owned()], all, common: names, options: options.clone() })
     }
 

@@ -13,11 +13,13 @@ mod condition;
 mod keys;
 mod reading;
 mod stored;
+mod types;
 
 use std::collections::BTreeMap;
 
 pub use changes::lacks_table;
 pub use condition::{Condition, Test};
+pub use types::keep_stored_types;
 
 use super::Plan;
 use super::problem::Problems;

@@ -53,6 +53,12 @@ pub struct Source {
 }
 
 impl Source {
+    /// Whether the topology alone shows that every file is Parquet.
+    pub fn is_parquet(&self) -> bool {
+        let format = |path: &At<String>| self.read.format.or(Format::from_path(path));
+        self.paths.iter().all(|path| format(path) == Some(Format::Parquet))
+    }
+
     pub fn read(table: &mut Table, variables: Variables) -> Self {
         let paths = patterns(table, "path", variables);
         let exclude =
@@ -127,7 +133,7 @@ fn patterns(table: &mut Table, key: &'static str, variables: Variables) -> Vec<A
 }
 
 fn read_options(table: &mut Table) -> (ReadOptions, Vec<At<String>>) {
-    let (types, typed) = types(table);
+    let (types, typed) = read_types(table, Form::Types, declared).into_iter().unzip();
     let encoding = |label: &str| {
         encoding_rs::Encoding::for_label_no_replacement(label.as_bytes())
             .or_else(|| encoding_rs::Encoding::for_label_no_replacement(label.replace(['-', '_'], "").as_bytes()))
@@ -209,32 +215,34 @@ fn names(table: &mut Table, key: &'static str, help: &str) -> Vec<String> {
     names.iter().map(|name| name.trim().to_owned()).collect()
 }
 
-fn types(table: &mut Table) -> (Vec<Declared>, Vec<At<String>>) {
+/// The entries of `types`. `parse` takes a column's name and the text of its type.
+pub(super) fn read_types<T>(
+    table: &mut Table,
+    form: Form,
+    parse: impl Fn(&str, &str) -> Result<T, String>,
+) -> Vec<(T, At<String>)> {
     let as_table = |value: Value<'_>| {
         let example = r#"write a table, such as { amount = "decimal", day = "date" }"#;
         let entries = value.get_ref().as_table().ok_or(example)?.iter();
         let entry = |(column, ty): (&toml::Spanned<std::borrow::Cow<str>>, Value)| {
             let name = At { value: column.get_ref().trim().to_owned(), place: column.span() };
-            let declared = text_of(ty).and_then(|text| declared(&name, text));
+            let declared = text_of(ty).and_then(|text| parse(&name, text));
             (name, ty.span(), declared)
         };
         Ok(entries.map(entry).collect::<Vec<_>>())
     };
-    let (mut types, mut typed) = (Vec::new(), Vec::new());
+    let mut types = Vec::new();
     for (name, place, declared) in
-        table.read("types", Form::Types, as_table).map(|at| at.value).unwrap_or_default()
+        table.read("types", form, as_table).map(|at| at.value).unwrap_or_default()
     {
         match declared {
-            Ok(declared) => {
-                types.push(declared);
-                typed.push(name);
-            }
+            Ok(declared) => types.push((declared, name)),
             Err(help) => table.report(
                 Problem::at(&place, format!("`{}` cannot have this type", name.value)).help(help),
             ),
         }
     }
-    (types, typed)
+    types
 }
 
 fn declared(column: &str, text: &str) -> Result<Declared, String> {

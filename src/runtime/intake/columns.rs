@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Cause, Intake, Planner, Proven};
 use crate::error::{Error, Result};
 use crate::format::Header;
-use crate::plan::{Columns, Plan};
+use crate::plan::{Columns, Mode, Plan, edits};
 use crate::protocol::manifest::SourceColumns;
 
 impl Intake {
@@ -19,10 +19,7 @@ impl Intake {
         planner: Planner,
         is_strict: bool,
     ) -> Result<Arc<Plan>> {
-        let is_first = |source: &String| {
-            !self.columns.contains_key(source)
-                && self.site.job.feeds[source].options.columns.is_none()
-        };
+        let is_first = |source: &String| !self.columns.contains_key(source);
         let with_header =
             proven.iter().filter(|(_, examined)| !examined.survey.header().columns.is_empty());
         let sources: BTreeSet<String> =
@@ -73,12 +70,40 @@ impl Intake {
         if fitting != all {
             plan = planner(&fitting)?;
         }
+        let fitting = self.agreeing_with_state(fitting, planner, &mut plan)?;
         if fitting != self.columns {
             // What did not fit the old plan may fit this one.
             self.holds.retry_all();
         }
         self.columns = fitting;
         Ok(plan)
+    }
+
+    /// Rows of other sources may be stored already, under keys that a new type would change.
+    fn agreeing_with_state(
+        &self,
+        mut columns: Columns,
+        planner: Planner,
+        plan: &mut Arc<Plan>,
+    ) -> Result<Columns> {
+        let is_new = |source: &String| !self.columns.contains_key(source);
+        let brings_types = columns.iter().any(|(name, it)| is_new(name) && !it.types.is_empty());
+        if self.mode == Mode::Run || self.columns.is_empty() || !brings_types {
+            return Ok(columns);
+        }
+        let before = planner(&self.columns)?;
+        let as_text =
+            edits::keep_stored_types(&before, &mut columns, &|columns| planner(columns).ok())?;
+        for (source, column) in &as_text {
+            tracing::warn!(
+                "column `{column}` of source `{source}` is read as text, since rows that were stored \
+                 before its first file depend on that; to give it its type, use `watch --rebuild`"
+            );
+        }
+        if !as_text.is_empty() {
+            *plan = planner(&columns)?;
+        }
+        Ok(columns)
     }
 
     fn union(
@@ -95,7 +120,7 @@ impl Intake {
                 && counts(self.site.job.feeds[&file.key.source].node, header)
             {
                 let known: &mut SourceColumns = columns.entry(file.key.source.clone()).or_default();
-                known.add(&header.columns);
+                known.add_file(&header.columns, &header.types);
                 known.open |= header.open;
             }
         }
