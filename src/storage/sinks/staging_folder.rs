@@ -160,7 +160,13 @@ impl StagingFolder {
     }
 
     pub fn mark(&self) -> Result<Option<Mark>> {
-        let Some(file) = self.mark_files()?.pop() else { return Ok(None) };
+        let mut files = self.mark_files()?;
+        let Some(file) = files.pop() else { return Ok(None) };
+        let owner = |file: &Location| parse_mark(file.name()).map(|mark| mark.token);
+        if files.iter().any(|other| owner(other) != owner(&file)) {
+            let reason = "it has the marks of two owners; remove the one that does not belong";
+            return Err(Error::damaged(self.location.name(), reason));
+        }
         if let Some(mark) = parse_mark(file.name()) {
             return Ok(Some(mark));
         }
@@ -180,7 +186,7 @@ impl StagingFolder {
         Ok(staged)
     }
 
-    /// Other marks go first, so that a sink never has two owners.
+    /// Other marks are durably gone first, so that a sink never has two owners.
     pub fn publish_mark(&self, staged: &Staged, token: Token) -> Result<()> {
         if !token.of_watch {
             return Ok(());
@@ -190,6 +196,7 @@ impl StagingFolder {
         if !others.is_empty() {
             self.confirm_lock()?;
             others.iter().try_for_each(Location::remove)?;
+            self.location.sync_folder()?;
         }
         self.move_to(staged, &self.mark_file(token, 0))
     }
