@@ -77,12 +77,13 @@ pub enum Error {
         path.display()
     )]
     Occupied { path: PathBuf },
-    /// A rebuild would lose rows.
+    /// A rebuild cannot reproduce what was published. Each list has what one flag would accept.
     #[error(
-        "{count} of the files that were read are gone, such as {example}; a rebuild would leave out \
-         their rows. Put them back, or add --force"
+        "the rebuild cannot reproduce what was published, so it has changed nothing.{}{}",
+        listed(missing, "Put that right, or add --force to go on without those rows."),
+        listed(restated, "Add --restate to join all rows with the lookups as they are now.")
     )]
-    InputsGone { count: usize, example: String },
+    Unreproducible { missing: Vec<String>, restated: Vec<String> },
     /// A node has reached a limit.
     #[error("[{node}] {reason}")]
     Limit { node: String, reason: String },
@@ -116,6 +117,16 @@ pub enum Error {
     /// Whoever read standard output has stopped.
     #[error("standard output was closed")]
     OutputClosed,
+}
+
+/// The first few reasons, each on a line, and then the advice.
+fn listed(reasons: &[String], advice: &str) -> String {
+    const MOST: usize = 10;
+    let mut text: String =
+        reasons.iter().take(MOST).map(|reason| format!("\n  - {reason}")).collect();
+    text.extend(reasons.get(MOST).map(|_| format!("\n  - and {} more", reasons.len() - MOST)));
+    text.extend(reasons.first().map(|_| format!("\n{advice}")));
+    text
 }
 
 impl Error {

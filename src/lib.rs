@@ -81,5 +81,7 @@ pub use plan::problem::{Problem, Problems};
 #[doc(hidden)]
 pub use plan::topology::values::{duration as parse_duration, stem};
 pub use protocol::decision::Resolution;
-pub use runtime::{Summary, Watch, WatchOptions, run, run_with, watch};
+pub use runtime::{
+    SinkPreview, Summary, Watch, WatchOptions, preview_rebuild, run, run_with, watch,
+};
 pub use stage::{Control, RejectCause};

@@ -23,19 +23,29 @@ pub struct Args {
     /// Catch up, fire the deadlines that are due, and exit
     #[arg(long)]
     once: bool,
-    /// First recompute from the inputs and the archive, and replace state and output
+    /// First replay the history from the inputs and the archive, and replace state and output
     #[arg(long)]
     rebuild: bool,
-    /// Rebuild even though files that were once read are gone
+    /// Rebuild even though files that were once read are gone, empty or held
     #[arg(long, requires = "rebuild")]
     force: bool,
+    /// In the rebuild, join all rows with the lookups as they are now
+    #[arg(long, requires = "rebuild")]
+    restate: bool,
+    /// Print each sink's rows now and after the rebuild, and change nothing
+    #[arg(long, requires = "rebuild")]
+    dry_run: bool,
 }
 
 impl Args {
     pub fn execute(self, setup: &Setup) -> Result<Exit> {
         let (start, topology) = (Instant::now(), Topology::from_path(&self.topology)?);
         let mut options = WatchOptions::default();
-        (options.once, options.rebuild, options.force) = (self.once, self.rebuild, self.force);
+        (options.once, options.rebuild) = (self.once, self.rebuild);
+        (options.force, options.restate) = (self.force, self.restate);
+        if self.dry_run {
+            return preview(&topology, setup, options);
+        }
         // The handler comes first, so that a signal during the start is no failure either.
         let (send_stopper, stopper) = std::sync::mpsc::channel::<Box<dyn Fn() + Send>>();
         let stop = move || {
@@ -67,4 +77,12 @@ impl Args {
         let has_caught_up = self.once && !IS_SIGNALLED.load(Relaxed);
         Ok(if has_caught_up && is_incomplete { Exit::Incomplete } else { Exit::Done })
     }
+}
+
+fn preview(topology: &Topology, setup: &Setup, options: WatchOptions) -> Result<Exit> {
+    let sinks = joinflow::preview_rebuild(topology, &setup.settings, options)?;
+    let line = |it: &joinflow::SinkPreview| {
+        format!("sink {}: {} rows now, {} after", it.sink, it.rows_now, it.rows_after)
+    };
+    super::print_lines(sinks.iter().map(line))
 }

@@ -44,22 +44,18 @@ impl Commit {
     }
 }
 
-/// Moves the readings of lookups ahead of all others, so that every row meets the lookups as they
-/// are in the end. They get the time of the last of them, so that `keep` drops none too early.
-pub fn restate(mut commits: Vec<Commit>, is_lookup: impl Fn(&Reading) -> bool) -> Vec<Commit> {
+/// Takes the readings of lookups out of their commits, to be repeated ahead of all others. They get
+/// the time of the last of them, so that `keep` drops none too early.
+pub fn take_lookups(commits: &mut [Commit], is_lookup: impl Fn(&Reading) -> bool) -> Commit {
     let mut lookups = Commit::new(0, Micros::MIN, Vec::new());
-    for commit in &mut commits {
+    for commit in commits {
         let before = lookups.readings.len();
         lookups.readings.extend(commit.readings.extract_if(.., |reading| is_lookup(reading)));
         if lookups.readings.len() > before {
             lookups.now = commit.now + 1;
         }
-        commit.is_approximate = false;
     }
-    if !lookups.readings.is_empty() {
-        commits.insert(0, lookups);
-    }
-    commits
+    lookups
 }
 
 /// Joins neighbouring commits where no row can tell, which needs a topology without deadlines.
@@ -117,12 +113,9 @@ mod tests {
     }
 
     #[test]
-    fn restating_puts_the_lookups_first_and_leaves_the_times_of_other_rows() {
-        let commits = vec![commit(10, &[(1, 5), (10, 5)]), commit(20, &[(2, 5)])];
-        let restated = restate(commits, |reading| reading.receipt < 10);
-        assert_eq!(
-            restated,
-            [commit(21, &[(1, 5), (2, 5)]), commit(10, &[(10, 5)]), commit(20, &[])]
-        );
+    fn lookups_are_taken_out_and_other_rows_keep_their_times() {
+        let mut commits = [commit(10, &[(1, 5), (10, 5)]), commit(20, &[(2, 5)])];
+        assert_eq!(take_lookups(&mut commits, |it| it.receipt < 10), commit(21, &[(1, 5), (2, 5)]));
+        assert_eq!(commits, [commit(10, &[(10, 5)]), commit(20, &[])]);
     }
 }

@@ -13,7 +13,7 @@ use std::path::Path;
 use std::thread::JoinHandle;
 
 pub use run::{run, run_with};
-pub use watch::{Watch, WatchOptions, watch};
+pub use watch::{SinkPreview, Watch, WatchOptions, preview_rebuild, watch};
 
 use crate::error::{Error, IoContext, Result};
 use crate::inspect::report::{Mismatch, Status};
@@ -39,15 +39,15 @@ fn new_token(of_watch: bool) -> Token {
 }
 
 /// The coordinator has a thread of its own, since the caller's may belong to a Tokio runtime.
-fn spawn(
-    work: impl FnOnce() -> Result<Summary> + Send + 'static,
-) -> Result<JoinHandle<Result<Summary>>> {
+fn spawn<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<JoinHandle<Result<T>>> {
     std::thread::Builder::new()
         .name("coordinator".into())
         .spawn(work)
         .context("start a thread for", Path::new("the job"))
 }
 
-fn join(thread: JoinHandle<Result<Summary>>) -> Result<Summary> {
+fn join<T>(thread: JoinHandle<Result<T>>) -> Result<T> {
     thread.join().unwrap_or_else(|panic| Err(Error::from_panic("the coordinator", &*panic)))
 }

@@ -32,6 +32,12 @@ pub struct Finished {
     pub members: Vec<Member>,
 }
 
+impl Finished {
+    pub fn rejected(&self) -> u64 {
+        self.reports.iter().flat_map(|report| &report.counts).map(|counts| counts.rejected).sum()
+    }
+}
+
 /// The other processes of a cluster, as the first sees them.
 pub trait Followers: Send + Sync {
     /// Waits until all are there.

@@ -66,6 +66,19 @@ impl Work {
         }))
     }
 
+    /// Goes on with what an epoch has staged that was not committed. Each part of a sorted sink is
+    /// sorted, so that sink starts new parts.
+    pub fn continue_output(&mut self, plan: &Plan, earlier: &Self) -> Result<()> {
+        for (node, output) in &mut self.outputs {
+            match plan.sink(*node).sort {
+                Some(_) => _ = output.adopt(earlier.outputs[node].finish(false)?)?,
+                None => *output = earlier.outputs[node].clone(),
+            }
+        }
+        self.rejects.output.clone_from(&earlier.rejects.output);
+        Ok(())
+    }
+
     pub fn files(&self) -> impl Iterator<Item = &Delivery> {
         self.deliveries.iter().flat_map(|deliveries| &deliveries.files)
     }

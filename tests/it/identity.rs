@@ -164,7 +164,9 @@ fn a_backup_of_a_lookup_never_wins_over_its_new_version() {
             if is_seen_alone {
                 project.once(&[]).exits(0);
             }
-            project.move_in("users/users.csv", GOLD).write("orders/a.csv", "order,user\na,1\nb,2\n");
+            project
+                .move_in("users/users.csv", GOLD)
+                .write("orders/a.csv", "order,user\na,1\nb,2\n");
             project.once(&[]).exits(0);
             assert_eq!(project.rows("out"), ["a,1,gold"], "{name}");
             project.once(&["--rebuild", "--restate"]).exits(0);

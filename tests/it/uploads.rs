@@ -65,7 +65,10 @@ fn a_watcher_that_starts_during_a_pause_reads_the_rest_and_no_half_line() {
         let project = copying("after = 'delete'");
         let mut file = upload(&project, first);
         let watching = Watching::start(as_another_user(&project, &ONCE[..2]));
-        until(|| watching.log().contains("watching") && project.path("t.state/manifest").exists(), true);
+        until(
+            || watching.log().contains("watching") && project.path("t.state/manifest").exists(),
+            true,
+        );
         assert!(!project.rows("out").contains(&"2,2".into()));
         file.write_all(rest.as_bytes()).unwrap();
         drop(file);
@@ -125,12 +128,17 @@ fn a_last_line_needs_its_end_only_where_nothing_else_shows_that_it_is_whole() {
 #[test]
 fn many_parquet_files_are_read_with_few_descriptors() {
     let project = copying("hive = false");
-    project.write("all.csv", crate::support::table("id,amt,part", 300, |id| format!("{id},1,{id}")));
+    project
+        .write("all.csv", crate::support::table("id,amt,part", 300, |id| format!("{id},1,{id}")));
     let sink = "input = 's', path = 'in', format = 'parquet', partition_by = 'part'";
     project.write("p.toml", format!("source.s.path = 'all.csv'\nsink.s = {{ {sink} }}"));
     for args in ["run p.toml", "run t.toml", "watch t.toml --once"] {
         let mut shell = Command::new("sh");
-        shell.args(["-c", &format!("ulimit -n 128; exec \"$0\" {args}"), env!("CARGO_BIN_EXE_joinflow")]);
+        shell.args([
+            "-c",
+            &format!("ulimit -n 128; exec \"$0\" {args}"),
+            env!("CARGO_BIN_EXE_joinflow"),
+        ]);
         finish(shell.current_dir(project.path(""))).exits(0);
     }
     assert_eq!(project.rows("out").len(), 300);
@@ -164,6 +172,9 @@ fn a_file_settles_although_the_clock_steps_back() {
     let Some(command) = with_faked_clock(&project, &ONCE[..2]) else { return };
     let _watching = Watching::start(command);
     until(|| project.path("t.state/manifest").exists(), true);
-    project.write("in/a.csv", csv("1,10\n")).deliver("in/b.csv", csv("2,20\n")).move_in("clock", "-1h");
+    project
+        .write("in/a.csv", csv("1,10\n"))
+        .deliver("in/b.csv", csv("2,20\n"))
+        .move_in("clock", "-1h");
     until(|| project.rows("out"), ["1,10", "2,20"]);
 }

@@ -22,6 +22,8 @@ pub struct Approved {
     pub decision: Decision,
     /// The decision is about this receipt.
     pub receipt: Option<ReceiptId>,
+    /// The rows of these receipts are taken back.
+    pub replaces: Vec<ReceiptId>,
 }
 
 /// What the ledger is to learn of an approved file.
@@ -71,14 +73,10 @@ impl Intake {
         position: u64,
         plan: &Plan,
     ) -> (Candidate, Result<Entry, Setback>) {
-        let Approved { file, examined, decision, receipt } = approved;
+        let Approved { file, examined, decision, receipt, replaces } = approved;
         let (file, survey) = (Candidate { stamp: examined.stamp, ..file }, &examined.survey);
-        let (continues, mut replaces) = match decision {
-            Decision::ReadAsNew => (None, Vec::new()),
-            Decision::Replace => (None, receipt.into_iter().chain(examined.baseline).collect()),
-            _ => (receipt, Vec::new()),
-        };
-        replaces.dedup();
+        let continues =
+            receipt.filter(|_| !matches!(decision, Decision::ReadAsNew | Decision::Replace));
         let mut entry = Entry {
             continues,
             position,
@@ -150,6 +148,7 @@ impl Intake {
         }
         self.index(key, id, &entry);
         match file.archived {
+            None if file.is_replayed => {}
             None => self.link(&file, id, admission),
             Some(_) => self.ledger.set_cleared(key, id),
         }

@@ -27,12 +27,14 @@ pub struct Candidate {
     pub has_writer: Option<bool>,
     /// A rebuild reads the file from the archive, where it has this name.
     pub archived: Option<PathBuf>,
+    /// A rebuild reads the file under the name that it once had, which may now be another file's.
+    pub is_replayed: bool,
 }
 
 impl Candidate {
     pub fn new(feed: &Feed, name: &Path, stamp: Stamp) -> Self {
         let (key, location) = (feed.key(name), feed.scanner.locate(name));
-        Self { key, location, stamp, has_writer: None, archived: None }
+        Self { key, location, stamp, has_writer: None, archived: None, is_replayed: false }
     }
 
     pub(super) fn is_packed(&self) -> bool {

@@ -74,7 +74,11 @@ impl Intake {
                     }
                     Ok(Verdict::Held(reason, cause)) => self.hold(&file, reason, cause)?,
                     Ok(Verdict::Approved(decision, receipt)) => {
-                        let approved = Approved { file, examined, decision, receipt };
+                        let old = receipt.into_iter().chain(examined.baseline);
+                        let mut replaces =
+                            Vec::from_iter(old.filter(|_| decision == Decision::Replace));
+                        replaces.dedup();
+                        let approved = Approved { file, examined, decision, receipt, replaces };
                         round.touched.extend(self.touched_by(&approved));
                         round.approved.push(approved);
                     }
@@ -88,7 +92,7 @@ impl Intake {
 
     fn touched_by(
         &self,
-        Approved { file, examined, decision, receipt }: &Approved,
+        Approved { file, examined, decision, receipt, .. }: &Approved,
     ) -> Vec<Touched> {
         let (feed, survey) = (self.feed(file), &examined.survey);
         let may_have_copies = feed.source.readiness.follow || *decision != Decision::ReadAsNew;

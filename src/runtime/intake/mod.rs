@@ -10,17 +10,19 @@ mod examine;
 mod holds;
 mod identify;
 mod judge;
+mod replay;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use examine::{Allowance, Examined, Setback};
-pub use examine::{Candidate, Unfinished};
+use examine::Allowance;
+pub use examine::{Candidate, Examined, Setback, Unfinished};
 pub use holds::{Cause, Holds};
+pub use replay::Step;
 
 use super::site::Site;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::format::Fault;
 use crate::job::Feed;
 use crate::plan::{Columns, Mode, Plan};
@@ -28,9 +30,9 @@ use crate::protocol::FileKey;
 use crate::protocol::history::Reading;
 use crate::protocol::ledger::Ledger;
 use crate::protocol::manifest::{Manifest, SourceState};
-use crate::stage::Delivery;
+use crate::stage::{Delivery, Work};
 
-type Proven = Vec<(Candidate, Examined)>;
+pub type Proven = Vec<(Candidate, Examined)>;
 
 /// Makes a plan for these columns, or says why there is none.
 pub type Planner<'a> = &'a dyn Fn(&Columns) -> Result<Arc<Plan>>;
@@ -57,6 +59,14 @@ pub struct Admitted {
     pub withdrawn: Vec<Range<u64>>,
     /// An ignored file has no rows to deliver.
     pub delivery: Option<Delivery>,
+}
+
+impl Admitted {
+    /// What an epoch reads, and the positions that it takes back.
+    pub fn into_work(files: Vec<Self>) -> (Vec<Delivery>, Vec<Range<u64>>) {
+        let withdrawn = files.iter().flat_map(|file| file.withdrawn.clone()).collect();
+        (files.into_iter().filter_map(|file| file.delivery).collect(), withdrawn)
+    }
 }
 
 #[derive(Default)]
@@ -110,11 +120,25 @@ impl Intake {
         Ok(admission)
     }
 
+    /// Adds what an epoch has read to the receipts, and the rest of the intake's state to `next`.
+    pub fn record(&mut self, work: &Work, commit: u64, next: &mut Manifest) {
+        next.next_position = self.next_position;
+        next.columns.clone_from(&self.columns);
+        next.held.clone_from(self.holds.files());
+        next.sources.clone_from(&self.sources);
+        for file in work.files() {
+            self.ledger.update(file.receipt, |receipt| {
+                receipt.tally += file.tally();
+                receipt.commit = commit;
+            });
+        }
+    }
+
     fn feed(&self, file: &Candidate) -> &Feed {
         &self.site.job.feeds[&file.key.source]
     }
 
-    fn in_parallel<T: Send, U: Send>(
+    pub fn in_parallel<T: Send, U: Send>(
         &self,
         items: Vec<T>,
         work: impl Fn(T) -> U + Sync,
@@ -147,11 +171,7 @@ impl Intake {
         Ok(results.into_iter().map(|(_, result)| result).collect())
     }
 
-    /// Nothing would ever look at an archived file again, so it cannot be left held.
     fn hold(&mut self, file: &Candidate, reason: String, cause: Cause) -> Result<()> {
-        if file.archived.is_some() {
-            return Err(Error::BadFile { file: file.location.to_string(), reason });
-        }
         self.holds.hold(&file.key, file.stamp, reason, cause);
         Ok(())
     }
@@ -163,8 +183,8 @@ impl Intake {
         admission: &mut Admission,
     ) -> Result<()> {
         match setback {
-            Setback::Unfinished(_) if file.archived.is_some() => {
-                self.hold(file, "it is being changed in the archive".into(), Cause::Content)
+            Setback::Unfinished(_) if file.archived.is_some() || file.is_replayed => {
+                self.hold(file, "it is being changed".into(), Cause::Content)
             }
             Setback::Unfinished(why) => {
                 admission.unfinished.push((file.key.clone(), why));

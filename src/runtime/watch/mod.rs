@@ -6,6 +6,7 @@
 
 mod backlog;
 mod checkpoints;
+mod journal;
 mod lookout;
 mod migration;
 mod news;
@@ -25,8 +26,9 @@ use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use journal::Journal;
 use lookout::Lookout;
-use session::Journal;
+pub use rebuild::{SinkPreview, preview_rebuild};
 use watcher::Watcher;
 
 use super::Summary;
@@ -46,10 +48,12 @@ use crate::storage::sinks;
 pub struct WatchOptions {
     /// Catch up, fire the deadlines that are due, and end.
     pub once: bool,
-    /// Recompute from the inputs and the archive, then replace state and output.
+    /// Replay the history from the inputs and the archive, then replace state and output.
     pub rebuild: bool,
-    /// Rebuild even though files that were once read are gone.
+    /// Rebuild even though files that were once read are gone, empty or held.
     pub force: bool,
+    /// In a rebuild, join all rows with the lookups as they are now.
+    pub restate: bool,
 }
 
 /// A running `watch`. Dropping it shuts it down.
@@ -64,14 +68,7 @@ pub struct Watch {
 /// Starts to watch, on threads of its own, resuming from the state.
 pub fn watch(topology: &Topology, settings: &Settings, options: WatchOptions) -> Result<Watch> {
     let job = Arc::new(Job::new(topology, settings));
-    if job.plan(&Columns::new(), Mode::Watch).is_err() {
-        inspect::check_job(&job, Mode::Watch)?;
-    }
-    let loops = job.feeds.values().flat_map(|feed| {
-        feed.scanner.conflicts().into_iter().map(|writer| job.loop_problem(feed, writer))
-    });
-    job.refuse(loops.chain(job.overlaps(Mode::Watch)).collect())?;
-    job.require_own_state()?;
+    check_start(&job)?;
     let ((wake, hints), control) = (mpsc::channel(), Arc::<Control>::default());
     let (own_job, own_control) = (job.clone(), control.clone());
     let thread = if Site::leads(&job) {
@@ -90,6 +87,18 @@ pub fn watch(topology: &Topology, settings: &Settings, options: WatchOptions) ->
         })?
     };
     Ok(Watch { job, control, wake, thread: Some(thread) })
+}
+
+/// Refuses a job that no state could make right.
+fn check_start(job: &Job) -> Result<()> {
+    if job.plan(&Columns::new(), Mode::Watch).is_err() {
+        inspect::check_job(job, Mode::Watch)?;
+    }
+    let loops = job.feeds.values().flat_map(|feed| {
+        feed.scanner.conflicts().into_iter().map(|writer| job.loop_problem(feed, writer))
+    });
+    job.refuse(loops.chain(job.overlaps(Mode::Watch)).collect())?;
+    job.require_own_state()
 }
 
 fn lock(job: &Job) -> Result<Vec<Lock>> {

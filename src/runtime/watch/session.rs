@@ -6,52 +6,29 @@ use std::time::{Duration, Instant};
 
 use super::backlog::{Backlog, EPOCH_BYTES};
 use super::checkpoints::Checkpoints;
+use super::journal::Journal;
 use super::lookout::Lookout;
 use super::news::News;
 use super::outputs::Outputs;
-use super::rebuild::History;
 use super::removal::Removals;
-use super::temperature::Temperatures;
-use super::{WatchOptions, migration, planning, purge};
+use super::{migration, planning, purge};
 use crate::data::Micros;
-use crate::error::{Error, Result};
-use crate::inspect::{self, report::Status};
-use crate::job::Job;
+use crate::error::Result;
+use crate::inspect;
 use crate::ops::operator::Epoch;
 use crate::plan::{Columns, Mode, Plan};
+use crate::protocol::FileKey;
 use crate::protocol::history::Commit;
-use crate::protocol::ledger::Fate;
 use crate::protocol::manifest::Manifest;
-use crate::protocol::{FileKey, Stamp};
 use crate::runtime::clock::Clock;
-use crate::runtime::intake::{Cause, Intake};
+use crate::runtime::intake::{Admitted, Cause, Intake};
 use crate::runtime::site::Site;
-use crate::runtime::{Summary, epoch, new_token};
-use crate::stage::{Delivery, Finished, Host, RejectCause, Work};
+use crate::runtime::{epoch, new_token};
+use crate::stage::{Finished, Host, Work};
 use crate::storage::disk::Writer;
 
 /// In a bucket, each look for requests is paid for.
 const BUCKET_REQUESTS: Duration = Duration::from_secs(2);
-
-/// What the sessions of one process have come across.
-#[derive(Default)]
-pub struct Journal {
-    pub has_committed: bool,
-    pub rejected: u64,
-    /// Of the last epoch that rejected rows.
-    pub causes: Vec<RejectCause>,
-    /// Files whose fault showed only when their rows were read, each with that fault.
-    pub spoiled: Vec<(FileKey, Stamp, String)>,
-    pub temperatures: Temperatures,
-}
-
-impl Journal {
-    pub fn summary(&self, job: &Job) -> Result<Summary> {
-        let status = Status { running: false, ..inspect::status_of(job)? };
-        let (rejected, causes) = (self.rejected, self.causes.clone());
-        Ok(Summary { status, rejected, causes, mismatches: Vec::new() })
-    }
-}
 
 pub struct Session<'a> {
     site: &'a Site,
@@ -65,8 +42,6 @@ pub struct Session<'a> {
     backlog: Backlog,
     outputs: Outputs,
     removals: Removals,
-    /// Until a rebuild has found its files.
-    history: Option<History>,
     is_first_epoch: bool,
     /// A reducer asked for another epoch.
     has_chores: bool,
@@ -77,19 +52,10 @@ pub struct Session<'a> {
 
 impl<'a> Session<'a> {
     /// Reads and verifies all of the state before it touches any output.
-    pub fn open(
-        site: &'a Site,
-        options: WatchOptions,
-        clock: &Clock,
-        journal: &'a mut Journal,
-    ) -> Result<Self> {
+    pub fn open(site: &'a Site, clock: &Clock, journal: &'a mut Journal) -> Result<Self> {
         let job = &site.job;
-        let (state, fresh) = (job.state()?, Manifest::new(new_token(true)));
-        let history = options.rebuild.then(|| History::load(job, options.force)).transpose()?;
-        let mut manifest = match &history {
-            Some(history) => Manifest { commit: history.commit, ..fresh },
-            None => state.manifest()?.unwrap_or(fresh),
-        };
+        let state = job.state()?;
+        let mut manifest = state.manifest()?.unwrap_or_else(|| Manifest::new(new_token(true)));
         clock.resume(manifest.now, manifest.clock_offset);
         manifest.topology.clone_from(&job.graph.document.text);
         let plan = inspect::fit_state(job, &mut manifest)?;
@@ -97,7 +63,7 @@ impl<'a> Session<'a> {
         let mut checkpoints = Checkpoints::resume(state, manifest)?;
         state.recover()?;
         let manifest = &checkpoints.manifest;
-        let outputs = Outputs::recover(job, &plan, manifest, options.rebuild)?;
+        let outputs = Outputs::recover(job, &plan, manifest, false)?;
         migration::index_receipts(job, &mut checkpoints)?;
 
         let ledger = checkpoints.receipts.ledger.clone();
@@ -118,7 +84,6 @@ impl<'a> Session<'a> {
             backlog: Backlog::default(),
             outputs,
             removals,
-            history,
             is_first_epoch: true,
             has_chores: false,
             is_hurried: false,
@@ -196,13 +161,10 @@ impl<'a> Session<'a> {
     pub fn admit(&mut self, lookout: &mut Lookout, time: Micros) -> Result<()> {
         self.removals
             .consider(&self.site.job, lookout.recognised.drain(..).map(|key| (key, false)));
-        let mut files = lookout.ready(time);
+        let files = lookout.ready(time);
         let offered: Vec<_> = files.iter().map(|file| file.key.clone()).collect();
         let manifest = &self.checkpoints.manifest;
-        let is_fresh = manifest.commit == 0 || self.history.is_some();
-        if let Some(history) = self.history.take() {
-            files = history.complete(&self.site.job, files)?;
-        }
+        let is_fresh = manifest.commit == 0;
         if files.is_empty() {
             return Ok(());
         }
@@ -256,23 +218,22 @@ impl<'a> Session<'a> {
         self.roll(Some(Micros::MIN))?;
         let mut next = self.checkpoints.manifest.clone();
         let work = self.next_work(horizon, &mut next)?;
-        let finished = self.run_stages(&work).inspect_err(|error| self.blame(&work, error))?;
-        let counts = finished.reports.iter().flat_map(|report| &report.counts);
-        let rejected: u64 = counts.map(|counts| counts.rejected).sum();
+        let finished =
+            self.run_stages(&work).inspect_err(|error| self.journal.blame(&work, error))?;
+        let rejected = finished.rejected();
         self.has_chores = finished.reports.iter().any(|report| report.has_chores);
 
         let mut written = epoch::absorb(&mut next, &self.plan, &work, finished);
         self.outputs.stage(&self.plan, &work, &self.checkpoints.manifest, &mut next)?;
         self.outputs.roll(&self.plan, &mut next, Some(self.clock.now()))?;
-        written.extend(self.record_intake(&work, &mut next)?);
+        self.intake.record(&work, next.commit, &mut next);
+        next.clock_offset = self.clock.offset();
+        written.extend(self.checkpoints.receipts.record(&self.backlog.receipts(), &mut next)?);
         let news = News::between(&self.checkpoints.manifest, &next);
         self.commit(next, written)?;
         (self.is_first_epoch, self.journal.has_committed) = (false, true);
         news.log(&work, rejected);
-        if rejected > 0 {
-            self.journal.rejected += rejected;
-            self.journal.causes = work.rejects.causes();
-        }
+        self.journal.note_rejects(&work, rejected);
         Ok(())
     }
 
@@ -282,12 +243,8 @@ impl<'a> Session<'a> {
         let horizon = if self.backlog.is_empty() { horizon } else { Micros::MIN };
         let now = self.clock.now().max(next.now + 1);
         let compact = purge::schedule(&self.plan, &admitted, (now, self.chores_due_by()), next);
-        let (mut files, mut withdrawn, mut readings) = (Vec::new(), Vec::new(), Vec::new());
-        for file in admitted {
-            files.extend(file.delivery);
-            withdrawn.extend(file.withdrawn);
-            readings.push(file.reading);
-        }
+        let readings: Vec<_> = admitted.iter().map(|file| file.reading.clone()).collect();
+        let (files, withdrawn) = Admitted::into_work(admitted);
         let may_expire =
             self.host.is_none() || self.next_deadline().is_some_and(|it| it <= horizon);
         if may_expire || !readings.is_empty() {
@@ -317,33 +274,6 @@ impl<'a> Session<'a> {
         let has_warmed = self.journal.temperatures.observe(&self.plan, &finished.reports);
         self.host = Some(host).filter(|_| !has_warmed);
         Ok(finished)
-    }
-
-    /// Notes the file that an epoch failed on, so that the next session holds it.
-    fn blame(&mut self, work: &Work, error: &Error) {
-        let Error::BadFile { file: name, reason } = error else { return };
-        let is_cause = |file: &&Delivery| {
-            file.key.name.to_string_lossy() == *name
-                && !matches!(self.intake.ledger.receipt(file.receipt).fate, Fate::Archived(_))
-        };
-        let spoiled = work.files().filter(is_cause);
-        self.journal.spoiled.extend(spoiled.map(|at| (at.key.clone(), at.stamp, reason.clone())));
-    }
-
-    fn record_intake(&mut self, work: &Work, next: &mut Manifest) -> Result<Vec<Writer>> {
-        next.next_position = self.intake.next_position;
-        next.columns.clone_from(&self.intake.columns);
-        next.held.clone_from(self.intake.holds.files());
-        next.sources.clone_from(&self.intake.sources);
-        next.clock_offset = self.clock.offset();
-        let ledger = &mut self.intake.ledger;
-        for file in work.files() {
-            ledger.update(file.receipt, |receipt| {
-                receipt.tally += file.tally();
-                receipt.commit = next.commit;
-            });
-        }
-        self.checkpoints.receipts.record(&self.backlog.receipts(), next)
     }
 
     fn commit(&mut self, next: Manifest, written: Vec<Writer>) -> Result<()> {

@@ -1,11 +1,16 @@
 //! The loop of `watch`: look, admit, run epochs, tidy up, wait.
 
-use super::WatchOptions;
+use super::journal::Journal;
 use super::lookout::Lookout;
-use super::session::{Journal, Session};
+use super::session::Session;
+use super::{WatchOptions, rebuild};
 use crate::data::Micros;
 use crate::error::{Error, Result};
+use crate::plan::Mode;
+use crate::protocol::ledger::Ledger;
+use crate::protocol::manifest::Manifest;
 use crate::runtime::Summary;
+use crate::runtime::intake::Intake;
 use crate::runtime::site::Site;
 
 /// What `--once` allows a file that keeps changing, on top of three times its `settle`.
@@ -20,21 +25,11 @@ pub struct Watcher<'a> {
 
 impl Watcher<'_> {
     pub fn run(mut self, journal: &mut Journal) -> Result<Summary> {
-        let job = &self.site.job;
-        loop {
-            let spoiled_before = journal.spoiled.len();
-            match self.serve(journal) {
-                Ok(()) | Err(Error::Interrupted | Error::OutputClosed) => {
-                    return journal.summary(job);
-                }
-                // State in memory may hold rows of the abandoned epoch, so it is loaded again.
-                Err(changed @ Error::Changed { .. }) => {
-                    tracing::warn!("{changed}; going back to the last commit")
-                }
-                Err(Error::BadFile { .. }) if journal.spoiled.len() > spoiled_before => {}
-                Err(Error::OverBudget { node }) => journal.temperatures.cool(node),
-                Err(error) => return Err(error),
+        match journal.retrying(|journal| self.serve(journal)) {
+            Ok(()) | Err(Error::Interrupted | Error::OutputClosed) => {
+                journal.summary(&self.site.job)
             }
+            Err(error) => Err(error),
         }
     }
 
@@ -44,15 +39,15 @@ impl Watcher<'_> {
 
     /// Goes on from the last commit. A clean stop leaves no committed row hidden in an open part.
     fn serve(&mut self, journal: &mut Journal) -> Result<()> {
-        let options = WatchOptions {
-            rebuild: self.options.rebuild && !journal.has_committed,
-            ..self.options
-        };
-        let mut session = Session::open(self.site, options, &self.lookout.clock, journal)?;
-        let served = self.await_first_files(&mut session).and_then(|()| match options.once {
-            true => self.catch_up(&mut session),
-            false => self.keep_up(&mut session),
-        });
+        if self.options.rebuild && !journal.has_committed {
+            self.rebuild(journal)?;
+        }
+        let mut session = Session::open(self.site, &self.lookout.clock, journal)?;
+        let served =
+            self.await_first_files(&mut session.intake).and_then(|()| match self.options.once {
+                true => self.catch_up(&mut session),
+                false => self.keep_up(&mut session),
+            });
         match served {
             Ok(()) | Err(Error::Interrupted) => session.close(),
             // The others may have been stopped first.
@@ -61,9 +56,20 @@ impl Watcher<'_> {
         }
     }
 
+    fn rebuild(&mut self, journal: &mut Journal) -> Result<()> {
+        rebuild::prepare(&self.site.job)?;
+        // An intake that knows no file has all of them reported once they are finished.
+        let mut blank =
+            Intake::new(self.site, Mode::Watch, Ledger::default(), &Manifest::default());
+        self.await_first_files(&mut blank)?;
+        let ready =
+            self.lookout.arrivals.ready(self.now()).into_iter().map(|(key, _)| key).collect();
+        rebuild::rebuild(self.site, (self.options, &self.lookout.clock), &ready, journal)
+    }
+
     /// The files that are there at the start were found together, so all must have settled.
-    fn await_first_files(&mut self, session: &mut Session) -> Result<()> {
-        self.lookout.start(&mut session.intake)?;
+    fn await_first_files(&mut self, intake: &mut Intake) -> Result<()> {
+        self.lookout.start(intake)?;
         loop {
             let time = self.now();
             if !self.lookout.arrivals.is_starting(time) {
@@ -71,7 +77,7 @@ impl Watcher<'_> {
             }
             self.site.control.check()?;
             self.lookout.wait(time, None);
-            self.lookout.look(&mut session.intake)?;
+            self.lookout.look(intake)?;
         }
     }
 

@@ -7,19 +7,21 @@ use super::interface::{BatchWriter, Output, Sink, StagedFile, Staging, WriteMode
 use crate::error::Result;
 use crate::storage::locked;
 
+/// A clone adds to the same files.
+#[derive(Clone)]
 pub struct PendingOutput {
     pub sink: Arc<dyn Sink>,
     pub mode: WriteMode,
     pub is_owned: bool,
     staging: Arc<dyn Staging>,
     /// The files that are already complete.
-    adopted: Mutex<Vec<StagedFile>>,
+    adopted: Arc<Mutex<Vec<StagedFile>>>,
 }
 
 impl PendingOutput {
     pub fn start(sink: &Arc<dyn Sink>, output: Output) -> Result<Self> {
         let (staging, Output { mode, is_owned, .. }) = (sink.stage(&output)?, output);
-        Ok(Self { sink: sink.clone(), mode, is_owned, staging, adopted: Mutex::default() })
+        Ok(Self { sink: sink.clone(), mode, is_owned, staging, adopted: Arc::default() })
     }
 
     pub fn writer(&self, worker: usize) -> Box<dyn BatchWriter> {

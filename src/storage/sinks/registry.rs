@@ -1,7 +1,7 @@
 //! The sinks of one job. [`Sinks::open`] is the one place that names every kind of sink.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::callback::Callback;
@@ -41,6 +41,19 @@ impl Sinks {
     pub fn staging_in(&self, folder: Location) -> Self {
         let rejects = self.rejects.as_ref().map(|sink| sink.destination().name.as_str());
         Self::new(&self.graph, self.base.clone(), folder, rejects)
+    }
+
+    /// Sinks that take the same rows, and stage them below `folder` whatever their kind.
+    pub fn redirected(&self, folder: &Path) -> Self {
+        let mut sinks =
+            Self::new(&self.graph, folder.into(), Location::given(folder), Some("rejects"));
+        sinks.by_node = (self.destinations())
+            .map(|(node, sink)| {
+                let kind = if sink.kind == SinkKind::File { sink.kind } else { SinkKind::Folder };
+                (node, sinks.open(&format!("sink-{node}"), kind))
+            })
+            .collect();
+        sinks
     }
 
     fn open(&self, name: &str, kind: SinkKind) -> Arc<dyn Sink> {

@@ -74,7 +74,7 @@ impl Case {
         while has_new_rows && has_deadlines {
             (has_new_rows, starts) = (self.step_model(Default::default(), expiry), starts + 1);
         }
-        let text = self.topology(expiry);
+        let text = topology(&self.nodes, expiry);
         self.project.write("t.toml", &text);
         let context = format!("seed {}, round {number}\n{text}", self.seed);
         let mut status = Status::default();
@@ -173,20 +173,6 @@ impl Case {
         draw::edges(&self.nodes).split_off(2)
     }
 
-    /// Every output has a folder, and a table has a file too.
-    fn topology(&self, expiry: Expiry) -> String {
-        let nodes = self.nodes.iter().enumerate().map(|(index, node)| node.toml(index, expiry));
-        let mut text: String = nodes.collect();
-        for edge in self.sinks() {
-            let (name, place) = (edge_name(edge), place(edge));
-            text += &format!("[sink.'{name}']\ninput = '{name}'\npath = '{place}'\n");
-            if self.is_table(edge) {
-                text += &format!("[sink.{name}_table]\ninput = '{name}'\npath = '{place}.csv'\n");
-            }
-        }
-        text
-    }
-
     fn compare_rows(&self, context: &str) {
         for (&edge, rows) in &self.expected {
             let mut expected: Vec<String> =
@@ -198,7 +184,7 @@ impl Case {
                 if self.has_union(edge) && self.is_table(edge) && !place.ends_with(".csv") {
                     continue;
                 }
-                let found = self.read(&place);
+                let found = read_sink(&self.project, &place);
                 let first = (0..).find(|&at| found.get(at) != expected.get(at) || at > found.len());
                 let [found_rest, expected_rest] = [&found, &expected]
                     .map(|rows| Vec::from_iter(rows.iter().skip(first.unwrap()).take(8)));
@@ -212,27 +198,6 @@ impl Case {
         matches!(kind, Kind::Filter) && (inputs.len() > 1 || self.has_union(inputs[0]))
     }
 
-    /// A sink's rows, sorted. A log of changes is replayed.
-    fn read(&self, place: &str) -> Vec<String> {
-        let mut records: Vec<BTreeMap<String, String>> = Vec::new();
-        for file in files(&self.project.path(place)) {
-            records.extend(csv::Reader::from_path(file).unwrap().deserialize().map(Result::unwrap));
-        }
-        if records.iter().any(|record| record.contains_key("_commit")) {
-            let commit = |record: &BTreeMap<String, String>| record["_commit"].parse::<u64>();
-            records.sort_by_key(|record| (commit(record).unwrap(), record["_deleted"] == "true"));
-            let keyed = records.into_iter().map(|it| ([it["a"].clone(), it["b"].clone()], it));
-            records = keyed.collect::<BTreeMap<_, _>>().into_values().collect();
-            records.retain(|record| record["_deleted"] == "false");
-        }
-        let line = |record: &BTreeMap<String, String>| {
-            Vec::from_iter(Row::HEADER.split(',').map(|name| record[name].trim())).join(",")
-        };
-        let mut lines: Vec<String> = records.iter().map(line).collect();
-        lines.sort();
-        lines
-    }
-
     fn compare_counts(&self, status: &serde_json::Value, context: &str) {
         for (index, node) in self.nodes.iter().enumerate() {
             let found = &status[format!("{}s", node.section())][format!("n{index}")];
@@ -241,6 +206,41 @@ impl Case {
             }
         }
     }
+}
+
+/// Every output has a folder, and a table has a file too.
+pub fn topology(all: &[Node], expiry: Expiry) -> String {
+    let nodes = all.iter().enumerate().map(|(index, node)| node.toml(index, expiry));
+    let mut text: String = nodes.collect();
+    for edge in draw::edges(all).split_off(2) {
+        let (name, place) = (edge_name(edge), place(edge));
+        text += &format!("[sink.'{name}']\ninput = '{name}'\npath = '{place}'\n");
+        if edge.1 == 0 && all[edge.0].is_table {
+            text += &format!("[sink.{name}_table]\ninput = '{name}'\npath = '{place}.csv'\n");
+        }
+    }
+    text
+}
+
+/// A sink's rows, sorted. A log of changes is replayed.
+pub fn read_sink(project: &Project, place: &str) -> Vec<String> {
+    let mut records: Vec<BTreeMap<String, String>> = Vec::new();
+    for file in files(&project.path(place)) {
+        records.extend(csv::Reader::from_path(file).unwrap().deserialize().map(Result::unwrap));
+    }
+    if records.iter().any(|record| record.contains_key("_commit")) {
+        let commit = |record: &BTreeMap<String, String>| record["_commit"].parse::<u64>();
+        records.sort_by_key(|record| (commit(record).unwrap(), record["_deleted"] == "true"));
+        let keyed = records.into_iter().map(|it| ([it["a"].clone(), it["b"].clone()], it));
+        records = keyed.collect::<BTreeMap<_, _>>().into_values().collect();
+        records.retain(|record| record["_deleted"] == "false");
+    }
+    let line = |record: &BTreeMap<String, String>| {
+        Vec::from_iter(Row::HEADER.split(',').map(|name| record[name].trim())).join(",")
+    };
+    let mut lines: Vec<String> = records.iter().map(line).collect();
+    lines.sort();
+    lines
 }
 
 fn place((node, outlet): Edge) -> String {

@@ -7,6 +7,7 @@ mod case;
 mod draw;
 mod join;
 mod nodes;
+mod rebuild;
 mod tests;
 
 /// Ranks rows: an input line's number, followed by those of the rows that it was joined to.

@@ -68,6 +68,10 @@ impl Node {
         Self { kind, inputs, words, is_table, join, seen, groups, rows_in: 0, emitted: 0 }
     }
 
+    pub fn needs_wait(&self) -> bool {
+        matches!(&self.kind, Kind::Join(it) if it.matching == "asof" || !["inner", "semi"].contains(&it.kind))
+    }
+
     pub fn section(&self) -> &'static str {
         match self.kind {
             Kind::Source => "source",

@@ -12,7 +12,7 @@ const SMALL: Scale = Scale { rows: [40, 24], keys: 12, hot: [30, 15] };
 const TINY: Scale = Scale { rows: [14, 10], keys: 6, hot: [0, 0] };
 
 /// JOINFLOW_TEST_SEED picks other cases.
-fn rng(test: u64) -> Rng {
+pub fn rng(test: u64) -> Rng {
     let seed = std::env::var("JOINFLOW_TEST_SEED").map_or(0, |seed| seed.parse().unwrap());
     Rng::with_seed(100 * seed + test)
 }

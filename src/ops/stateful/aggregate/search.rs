@@ -35,6 +35,16 @@ impl Search {
         record.apply(&wanted, &mut self.groups, &mut self.idle)
     }
 
+    /// Every group's row. Its position is the hash of its key, which is the same in any state.
+    pub fn rows_by_key(&self) -> impl Iterator<Item = Batch> {
+        self.groups.live_batches().map(|groups| {
+            let mut failures = Failures::default();
+            let mut rows = self.groups.finish(&groups, &mut failures);
+            rows.positions = vec![Arc::new(self.groups.keys(&groups).hashes)];
+            rows.take(&failures.survivors(rows.rows))
+        })
+    }
+
     /// How many groups there are, and the first `limit` of them.
     pub fn finish(&self, limit: usize) -> (usize, Vec<FoundGroup>) {
         let live = (0..self.groups.numbered() as u32).filter(|&group| self.groups.is_live(group));

@@ -13,7 +13,7 @@ use crate::{Error, Resolution, Watch, WatchOptions, watch};
 #[derive(Default)]
 struct Content {
     rows: Vec<String>,
-    /// It has a new name or a new inode. With both at once, it would be another file.
+    /// It has been moved since `watch` last caught up.
     has_moved: bool,
     is_read: bool,
 }
@@ -55,10 +55,37 @@ impl Folder {
         self.names.insert(name.to_owned(), content);
     }
 
-    fn create(&mut self, name: &str) {
-        let content = self.contents.len();
+    /// Writes a content under a name that no file has had, which is `like` with a number.
+    fn copy(&mut self, content: usize, like: &str, is_packed: bool) -> String {
+        let mut packed = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+        packed.write_all(self.text(content).as_bytes()).unwrap();
+        let name = format!("{like}.{}", self.history.len());
+        let (name, bytes) = match is_packed {
+            true => (name + ".gz", packed.finish().unwrap()),
+            false => (name, self.text(content).into_bytes()),
+        };
+        self.move_in(&name, &bytes, content);
+        name
+    }
+
+    /// A second delivery of a file that was read is held, and is then ignored.
+    fn duplicate(&mut self, running: Option<&Watch>) {
+        let Some(&content) = self.random.choice(self.names.values()) else { return };
+        let is_packed = self.random.bool();
+        let name = self.copy(content, "again.csv", is_packed);
+        self.history.push(format!("duplicate {name}"));
+        assert_eq!(self.catch_up(running, Resolution::Ignore), [&*name], "{:#?}", self.history);
+        self.delete(&name);
+    }
+
+    fn new_content(&mut self) -> usize {
         self.contents.push(Content::default());
-        self.grow(content);
+        self.grow(self.contents.len() - 1);
+        self.contents.len() - 1
+    }
+
+    fn create(&mut self, name: &str) {
+        let content = self.new_content();
         if self.names.contains_key(name) || self.random.bool() {
             return self.move_in(name, self.text(content).as_bytes(), content);
         }
@@ -67,9 +94,12 @@ impl Folder {
     }
 
     fn operate(&mut self) {
-        let [name, other] = [(); 2].map(|()| format!("{}.csv", self.random.char('a'..='e')));
+        let [name, other] = [(); 2].map(|()| {
+            let folder = self.random.choice(["", "x/", "y/"]).unwrap();
+            format!("{folder}{}.csv", self.random.char('a'..='b'))
+        });
         let operations = ["create", "append", "touch", "rewrite", "delete"];
-        let moves = ["copy over", "gzip", "rename", "link"];
+        let moves = ["copy over", "gzip", "rename", "link", "copy and delete", "rotate"];
         let operation = self.random.choice([&operations[..], &moves].concat()).unwrap();
         self.rewritten = None;
         match self.names.get(&name).copied().filter(|_| operation != "create") {
@@ -120,11 +150,21 @@ impl Folder {
                 }
                 self.move_in(name, self.text(content).as_bytes(), content);
             }
-            "gzip" if self.is_only_name(content) => {
-                let mut packed = flate2::write::GzEncoder::new(Vec::new(), Default::default());
-                packed.write_all(self.text(content).as_bytes()).unwrap();
-                self.move_in(&format!("{name}.gz"), &packed.finish().unwrap(), content);
+            "gzip" | "copy and delete" if self.is_only_name(content) => {
                 self.delete(name);
+                self.copy(content, other, operation == "gzip");
+            }
+            // The new file is written in place as by `copytruncate`, or moved in as by `create`.
+            "rotate" if self.is_only_name(content) && self.contents[content].is_read => {
+                let is_packed = self.random.bool();
+                self.copy(content, name, is_packed);
+                let successor = self.new_content();
+                match self.random.bool() {
+                    true => fs::write(self.path(name), self.text(successor)).unwrap(),
+                    false => self.move_in(name, self.text(successor).as_bytes(), successor),
+                }
+                self.contents[successor].has_moved = true;
+                self.names.insert(name.to_owned(), successor);
             }
             "rename" if self.names.get(other) != Some(&content) => {
                 fs::rename(self.path(name), self.path(other)).unwrap();
@@ -139,8 +179,8 @@ impl Folder {
         }
     }
 
-    /// Returns the files that were held, each of which has then been read as new.
-    fn catch_up(&self, running: Option<&Watch>) -> Vec<String> {
+    /// Returns the files that were held, each of which has then been given this answer.
+    fn catch_up(&self, running: Option<&Watch>, answer: Resolution) -> Vec<String> {
         let (topology, settings) = job(&self.root, 1);
         let look = || running.map_or_else(|| drop(run_watch(&self.root, 1, ONCE).unwrap()), drop);
         let wait =
@@ -150,7 +190,7 @@ impl Folder {
         for name in self.names.keys() {
             if let Err(error) = wait(name) {
                 assert!(matches!(error, Error::Held { .. }), "{error}: {:#?}", self.history);
-                crate::resolve(&topology, &settings, &self.path(name), Resolution::AsNew).unwrap();
+                crate::resolve(&topology, &settings, &self.path(name), answer).unwrap();
                 look();
                 wait(name).unwrap();
                 held.push(name.clone());
@@ -178,7 +218,7 @@ fn play(seed: u64, on_change: &str) {
     let mut folder =
         Folder { root, random, names, contents, rows_made, expected, rewritten, history };
     let source = format!("source.s = {{ path = 'in', settle = '0s', on_change = '{on_change}' }}");
-    fs::create_dir(folder.path("")).unwrap();
+    ["x", "y"].iter().for_each(|name| fs::create_dir_all(folder.path(name)).unwrap());
     fs::write(folder.path("../t.toml"), source + "\nsink.s = { input = 's', path = 'out.csv' }")
         .unwrap();
     let (topology, settings) = job(&folder.root, 1);
@@ -190,11 +230,14 @@ fn play(seed: u64, on_change: &str) {
         }
         (0..folder.random.u8(1..6)).for_each(|_| folder.operate());
         folder.history.push(format!("catch up; seed {seed}, running: {}", running.is_some()));
-        let held = folder.catch_up(running.as_ref());
+        let held = folder.catch_up(running.as_ref(), Resolution::AsNew);
         let is_held = |name: &String| held.contains(name);
         match on_change {
             "hold" => assert!(folder.rewritten.iter().all(is_held), "{:#?}", folder.history),
             _ => assert!(held.is_empty(), "{held:?}: {:#?}", folder.history),
+        }
+        if folder.random.u8(..4) == 0 {
+            folder.duplicate(running.as_ref());
         }
         folder.check();
     }

@@ -13,7 +13,8 @@ use tempfile::TempDir;
 
 use crate::{Result, Settings, Summary, Topology, WatchOptions, watch};
 
-const ONCE: WatchOptions = WatchOptions { once: true, rebuild: false, force: false };
+const ONCE: WatchOptions =
+    WatchOptions { once: true, rebuild: false, force: false, restate: false };
 
 /// In memory where that is to be had, since these tests sync thousands of times.
 fn scratch() -> TempDir {

@@ -1,0 +1,59 @@
+//! What the sessions of one process have come across, and the errors after which it goes on.
+
+use super::temperature::Temperatures;
+use crate::error::{Error, Result};
+use crate::inspect::{self, report::Status};
+use crate::job::Job;
+use crate::protocol::{FileKey, Stamp};
+use crate::runtime::Summary;
+use crate::stage::{RejectCause, Work};
+
+/// A file whose fault showed only when its rows were read, with that fault.
+pub type Spoiled = (FileKey, Stamp, String);
+
+#[derive(Default)]
+pub struct Journal {
+    pub has_committed: bool,
+    pub rejected: u64,
+    /// The causes are those of the last epoch that rejected rows.
+    pub causes: Vec<RejectCause>,
+    pub spoiled: Vec<Spoiled>,
+    pub temperatures: Temperatures,
+}
+
+impl Journal {
+    pub fn summary(&self, job: &Job) -> Result<Summary> {
+        let status = Status { running: false, ..inspect::status_of(job)? };
+        let (rejected, causes) = (self.rejected, self.causes.clone());
+        Ok(Summary { status, rejected, causes, mismatches: Vec::new() })
+    }
+
+    /// Makes another attempt after each error that the next one can avoid. State in memory may hold
+    /// rows of the abandoned epoch, so each attempt has to start from the last commit.
+    pub fn retrying<T>(&mut self, mut attempt: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
+        loop {
+            let spoiled_before = self.spoiled.len();
+            match attempt(self) {
+                Err(changed @ Error::Changed { .. }) => {
+                    tracing::warn!("{changed}; going back to the last commit")
+                }
+                Err(Error::BadFile { .. }) if self.spoiled.len() > spoiled_before => {}
+                Err(Error::OverBudget { node }) => self.temperatures.cool(node),
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Notes the file that an epoch failed on, so that the next attempt holds it.
+    pub fn blame(&mut self, work: &Work, error: &Error) {
+        let Error::BadFile { file: name, reason } = error else { return };
+        let spoiled = work.files().filter(|file| file.key.name.to_string_lossy() == *name);
+        self.spoiled.extend(spoiled.map(|file| (file.key.clone(), file.stamp, reason.clone())));
+    }
+
+    pub fn note_rejects(&mut self, work: &Work, rows: u64) {
+        if rows > 0 {
+            (self.rejected, self.causes) = (self.rejected + rows, work.rejects.causes());
+        }
+    }
+}

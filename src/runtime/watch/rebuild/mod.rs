@@ -1,0 +1,135 @@
+//! `--rebuild`: replays the history under the present topology, beside the old state and output.
+//!
+//! The `history` says what each commit read, and `inputs` finds those files as they are now. From both,
+//! `script` makes the commits to repeat, or lists what stands in the way. `replay` runs them without
+//! committing, and one commit then replaces state, output and rejects. Until that commit, the old ones
+//! are untouched.
+
+mod history;
+mod inputs;
+mod replay;
+mod script;
+mod tables;
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::sync::Arc;
+
+use history::History;
+use replay::Replay;
+use tables::StoredTables;
+
+use super::WatchOptions;
+use super::journal::Journal;
+use crate::error::{Error, IoContext, Result};
+use crate::job::{Job, Settings, Topology};
+use crate::plan::topology::Node;
+use crate::protocol::FileKey;
+use crate::protocol::arrival::Marker;
+use crate::protocol::manifest::Manifest;
+use crate::runtime::clock::Clock;
+use crate::runtime::site::Site;
+use crate::runtime::{self, new_token};
+use crate::storage::after;
+
+/// Undoes what `after` had begun when a process died, so that the scan finds those files.
+pub fn prepare(job: &Job) -> Result<()> {
+    let history = History::load(job, job.state()?)?;
+    for (key, _) in job.feeds.keys().flat_map(|source| history.ledger.links(source)) {
+        let file = job.feeds[&key.source].scanner.locate(Path::new(&key.name));
+        file.on_disk().map_or(Ok(()), after::put_back)?;
+    }
+    Ok(())
+}
+
+/// `ready` has the inputs that are finished. Those of a source with no history are read too.
+pub fn rebuild(
+    site: &Site,
+    (options, clock): (WatchOptions, &Clock),
+    ready: &HashSet<FileKey>,
+    journal: &mut Journal,
+) -> Result<()> {
+    let (job, token) = (&site.job, new_token(true));
+    let history = History::load(job, job.state()?)?;
+    let draft = Replay::run(site, (options, clock, token), &history, ready, journal);
+    let draft =
+        draft.and_then(|mut draft| draft.finish(Some(&history), journal).map(|work| (draft, work)));
+    match draft {
+        Ok((draft, work)) => draft.commit(&work, journal),
+        Err(error) => {
+            // A refusal leaves nothing behind. After any other failure, the next start tidies up.
+            if matches!(error, Error::Unreproducible { .. }) {
+                job.sinks.all().try_for_each(|sink| {
+                    sink.destination().staging.sweep(|_, author| author == token)
+                })?;
+                job.state()?.sweep(&history.manifest, None)?;
+            }
+            Err(error)
+        }
+    }
+}
+
+/// What a rebuild would do to one sink.
+#[derive(Clone, Debug, serde::Serialize)]
+#[non_exhaustive]
+pub struct SinkPreview {
+    /// The sink's name in the topology.
+    pub sink: String,
+    /// The rows that it has been given. For an aggregate, these are the rows of its table.
+    pub rows_now: u64,
+    /// The same count, after the rebuild.
+    pub rows_after: u64,
+}
+
+/// Rebuilds into a temporary folder, and counts the rows of each sink. Nothing is changed or locked,
+/// so this works beside a running `watch`. It fails wherever the rebuild itself would.
+pub fn preview_rebuild(
+    topology: &Topology,
+    settings: &Settings,
+    options: WatchOptions,
+) -> Result<Vec<SinkPreview>> {
+    let settings = Settings { cluster: None, ..settings.clone() };
+    let real = Job::new(topology, &settings);
+    super::check_start(&real)?;
+    let folder = tempfile::tempdir().context("write in", &std::env::temp_dir())?;
+    let mut job = Job::new(topology, &Settings { state: Some(folder.path().into()), ..settings });
+    let state = real.state()?.clone();
+    (job.sinks, job.feeds) = (job.sinks.redirected(folder.path()), real.feeds);
+    let job = Arc::new(job);
+    let preview = move || {
+        let (site, history) = (Site::alone(&job, &Arc::default()), History::load(&job, &state)?);
+        let is_marked = |key: &FileKey| {
+            !matches!(
+                job.feeds[&key.source].scanner.marker(Path::new(&key.name)),
+                Ok(Marker::Missing)
+            )
+        };
+        let ready =
+            inputs::present(&job)?.into_iter().map(|file| file.key).filter(is_marked).collect();
+        let mut journal = Journal::default();
+        let draft = journal.retrying(|journal| {
+            let start = (options, &Clock::default(), new_token(true));
+            let mut draft = Replay::run(&site, start, &history, &ready, journal)?;
+            draft.finish(None, journal).map(|_| draft)
+        })?;
+        let old = StoredTables::of_old(&job, &state, &history.manifest);
+        let new = StoredTables::new(&job, job.state()?, &draft.plan, &draft.manifest);
+        let compare = |(_, written, _): (usize, &Node, _)| {
+            let rows_now = rows(old.as_ref(), &history.manifest, &written.title)?;
+            let rows_after = rows(Some(&new), &draft.manifest, &written.title)?;
+            Ok(SinkPreview { sink: written.name.clone(), rows_now, rows_after })
+        };
+        job.graph.sinks().map(compare).collect()
+    };
+    runtime::join(runtime::spawn(preview)?)
+}
+
+/// A sink of changes has counted each change, so its table is counted instead.
+fn rows(tables: Option<&StoredTables>, manifest: &Manifest, title: &str) -> Result<u64> {
+    let table =
+        tables.and_then(|tables| Some((tables, tables.sink_of_changes(|it| it.title == title)?)));
+    match table {
+        Some((tables, sink)) => tables.count(sink),
+        None => Ok(manifest.nodes.get(title).map_or(0, |node| node.counts.emitted)),
+    }
+}

@@ -1,0 +1,304 @@
+//! Runs a rebuild's epochs, none of which is committed, and then commits them all at once.
+//!
+//! The epochs add to the same staged files, so a sink gets few parts however long the history is. A
+//! sink of an aggregate gets nothing until the last epoch, which sends it the whole table.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use super::history::History;
+use super::inputs::{Input, Inputs};
+use super::script::{Obstacles, Script};
+use super::tables::{self, StoredTables};
+use crate::data::Micros;
+use crate::error::Result;
+use crate::inspect;
+use crate::ops::operator::Epoch;
+use crate::plan::{Columns, Mode, Plan, Shape};
+use crate::protocol::history::{Commit, Reading};
+use crate::protocol::manifest::{LogRef, Manifest};
+use crate::protocol::outputs::Token;
+use crate::protocol::{FileKey, ReceiptId, Stamp};
+use crate::runtime::clock::Clock;
+use crate::runtime::epoch;
+use crate::runtime::intake::{Admission, Admitted, Candidate, Holds, Intake, Step};
+use crate::runtime::site::Site;
+use crate::runtime::watch::checkpoints::Checkpoints;
+use crate::runtime::watch::journal::Journal;
+use crate::runtime::watch::outputs::Outputs;
+use crate::runtime::watch::{WatchOptions, planning, purge};
+use crate::stage::{Host, Work};
+use crate::storage::disk::Writer;
+
+pub struct Replay<'a> {
+    site: &'a Site,
+    clock: Clock,
+    pub plan: Arc<Plan>,
+    /// The state after the latest epoch, which is not on disk.
+    pub manifest: Manifest,
+    host: Box<dyn Host>,
+    checkpoints: Checkpoints,
+    intake: Intake,
+    outputs: Outputs,
+    /// The next epoch goes on with the staged files of this one.
+    latest: Option<Arc<Work>>,
+    /// The number of the commit at the end.
+    commit: u64,
+    /// By receipt in the old ledger: its successor in the new one, or none if its file is held.
+    receipts: HashMap<ReceiptId, Option<ReceiptId>>,
+}
+
+impl<'a> Replay<'a> {
+    pub fn run(
+        site: &'a Site,
+        (options, clock, token): (WatchOptions, &Clock, Token),
+        history: &History,
+        ready: &HashSet<FileKey>,
+        journal: &mut Journal,
+    ) -> Result<Self> {
+        let (job, old) = (&site.job, &history.manifest);
+        clock.resume(old.now, old.clock_offset);
+        // Numbers go on from the old state's, so that parts still sort by age.
+        let topology = job.graph.document.text.clone();
+        let mut manifest = Manifest { commit: old.commit, topology, ..Manifest::new(token) };
+        let plan = inspect::fit_state(job, &mut manifest)?;
+        let checkpoints = Checkpoints::resume(job.state()?, manifest.clone())?;
+        let mut intake =
+            Intake::new(site, Mode::Watch, checkpoints.receipts.ledger.clone(), &manifest);
+        intake.holds = Holds::new(Default::default(), false);
+
+        let mut inputs = Inputs::find(site, history, &journal.spoiled)?;
+        let planner = |columns: &Columns| job.plan(columns, Mode::Watch);
+        let plan =
+            intake.settle_all_columns(std::mem::take(&mut inputs.samples), plan, &planner)?;
+        let mut obstacles = Obstacles::default();
+        let script = Script::new((job, &plan), history, &inputs, options.restate, &mut obstacles);
+        obstacles.check(options)?;
+
+        let outputs = Outputs::recover(job, &plan, &manifest, true)?;
+        let host = planning::start_host(site, &plan, (&manifest, &journal.temperatures))?;
+        // Restated lookups take one epoch, files without a history take two, and the tables take one.
+        let commit = old.commit + script.epochs.len() as u64 + 4;
+        let (clock, latest, receipts) = (clock.clone(), None, HashMap::new());
+        let mut replay = Self {
+            site,
+            clock,
+            plan,
+            manifest,
+            host,
+            checkpoints,
+            intake,
+            outputs,
+            latest,
+            commit,
+            receipts,
+        };
+        (journal.rejected, journal.causes) = Default::default();
+
+        let node = |file: &Candidate| job.feeds[&file.key.source].node;
+        let is_restated = |file: &Candidate| options.restate && script.is_lookup[node(file)];
+        let new = inputs.without_history((job, history), ready, is_restated);
+        let (right, left) = new.into_iter().partition(|file| script.is_right[node(file)]);
+        replay.repeat(&script.lookups, (history, &inputs), &mut obstacles, journal)?;
+        let first = replay.admit(right, &mut obstacles, journal)?;
+        for epoch in &script.epochs {
+            replay.repeat(epoch, (history, &inputs), &mut obstacles, journal)?;
+        }
+        let last = replay.admit(left, &mut obstacles, journal)?;
+        obstacles.check(options)?;
+
+        let mut commits = vec![replay.renumbered(&script.lookups), first];
+        commits.extend(script.commits.iter().map(|commit| replay.renumbered(commit)).chain([last]));
+        // These are fewer than the number of this commit, so those to come sort after these.
+        let kept = commits.iter().filter(|it| it.horizon > Micros::MIN || !it.readings.is_empty());
+        kept.zip(0..).for_each(|(commit, number)| replay.intake.ledger.add_commit(number, commit));
+        replay.link(history, &inputs.files);
+        Ok(replay)
+    }
+
+    /// Reads files that have no history, as `watch` would. Nothing would ever look at an archived file
+    /// again, so one of those cannot be left held.
+    fn admit(
+        &mut self,
+        files: Vec<Candidate>,
+        obstacles: &mut Obstacles,
+        journal: &mut Journal,
+    ) -> Result<Commit> {
+        let archived: Vec<_> =
+            files.iter().filter_map(|it| Some((it.key.clone(), it.archived.clone()?))).collect();
+        let planner = |_: &Columns| Ok(self.plan.clone());
+        let admission = self.intake.admit(files, &mut Some(self.plan.clone()), &planner, true)?;
+        for (key, name) in archived {
+            let reason = self.intake.holds.files().get(&key).map(|held| &held.reason);
+            obstacles
+                .force
+                .extend(reason.map(|reason| format!("{} would be held: {reason}", name.display())));
+        }
+        let readings = admission.admitted.iter().map(|file| file.reading.clone()).collect();
+        let commit =
+            Commit::new(self.clock.now().max(self.manifest.now + 1), Micros::MIN, readings);
+        self.run_epoch(admission.admitted, (commit.now, commit.horizon), journal).map(|_| commit)
+    }
+
+    fn repeat(
+        &mut self,
+        commit: &Commit,
+        (history, inputs): (&History, &Inputs),
+        obstacles: &mut Obstacles,
+        journal: &mut Journal,
+    ) -> Result<()> {
+        let (mut readings, mut admission) = (&commit.readings[..], Admission::default());
+        while !readings.is_empty() {
+            // Readings are taken side by side, up to one that depends on another of them.
+            let mut seen = HashSet::new();
+            let is_free = |it: &&Reading| {
+                it.replaces.iter().all(|id| !seen.contains(id)) && seen.insert(it.receipt)
+            };
+            let round;
+            (round, readings) = readings.split_at(readings.iter().take_while(is_free).count());
+            let round: Vec<_> =
+                round.iter().filter(|it| self.receipts.get(&it.receipt) != Some(&None)).collect();
+            let steps = round.iter().map(|reading| self.step(reading, history, inputs)).collect();
+            for (reading, new) in
+                round.iter().zip(self.intake.replay(steps, &self.plan, &mut admission)?)
+            {
+                self.receipts.insert(reading.receipt, new);
+                let key = &history.receipts[&reading.receipt].key;
+                let held = self.intake.holds.files().get(key).filter(|_| new.is_none());
+                obstacles.force.extend(
+                    held.map(|it| format!("{} would be held: {}", key.name.display(), it.reason)),
+                );
+            }
+        }
+        self.run_epoch(admission.admitted, (commit.now, commit.horizon), journal).map(drop)
+    }
+
+    /// The file is read under the name that it had, so `_file` and its Hive columns stay the same.
+    fn step(&self, reading: &Reading, history: &History, inputs: &Inputs) -> Step {
+        let Input { file, content, .. } = &inputs.files[inputs.matches[&reading.receipt].input];
+        let key = history.receipts[&reading.receipt].key.clone();
+        let whole = content.as_ref().ok().map(|content| &content.extent);
+        let Reading { until, outcome, replaces, .. } = self.with_new_receipts(reading, 0);
+        Step {
+            file: Candidate { key, is_replayed: true, ..file.clone() },
+            continues: self.new_receipt(reading.receipt),
+            hash: whole.filter(|whole| whole.bytes == until).map(|whole| whole.hash),
+            until,
+            outcome,
+            replaces,
+        }
+    }
+
+    fn new_receipt(&self, old: ReceiptId) -> Option<ReceiptId> {
+        *self.receipts.get(&old)?
+    }
+
+    fn with_new_receipts(&self, reading: &Reading, receipt: ReceiptId) -> Reading {
+        let replaces = reading.replaces.iter().filter_map(|&old| self.new_receipt(old)).collect();
+        Reading { receipt, replaces, ..*reading }
+    }
+
+    fn renumbered(&self, commit: &Commit) -> Commit {
+        let renumber =
+            |it: &Reading| Some(self.with_new_receipts(it, self.new_receipt(it.receipt)?));
+        Commit { readings: commit.readings.iter().filter_map(renumber).collect(), ..*commit }
+    }
+
+    /// Notes which receipt each present file is of, so that `watch` reads only what it has gained, and
+    /// passes over the duplicates and backups that it passed over before.
+    fn link(&mut self, history: &History, inputs: &[Input]) {
+        for Input { file, receipt, .. } in inputs.iter().filter(|it| it.file.archived.is_none()) {
+            let old =
+                history.link(&file.key).filter(|link| link.stamp.is_same_version(&file.stamp));
+            let Some(new) =
+                receipt.or(old.map(|link| link.receipt)).and_then(|id| self.new_receipt(id))
+            else {
+                continue;
+            };
+            // A stamp that differs from the file's has the file looked at again.
+            let stamp = if old.is_some() { file.stamp } else { Stamp { size: 0, ..file.stamp } };
+            self.intake.ledger.set_link(&file.key, new, stamp);
+        }
+        for soft in history.ledger.soft_removals() {
+            let old = soft
+                .keys
+                .iter()
+                .map(|key| history.ledger.receipt_of(&key.source, soft.stamp.identity));
+            let receipts: Vec<_> = old.map(|id| self.new_receipt(id?)).collect();
+            self.intake.ledger.add_soft_removal(&soft, &receipts);
+        }
+    }
+
+    fn run_epoch(
+        &mut self,
+        admitted: Vec<Admitted>,
+        (now, horizon): (Micros, Micros),
+        journal: &mut Journal,
+    ) -> Result<Arc<Work>> {
+        let (plan, next) = (&self.plan, &mut self.manifest);
+        let is_last = next.commit + 1 == self.commit;
+        // A sink of changes that is to be refreshed takes only whole tables, and none comes yet.
+        let is_muted = |node: usize| {
+            plan.graph.nodes[node].is_sink() && plan.sink(node).shape == Shape::Changes
+        };
+        let refresh = (0..plan.ops.len()).map(|node| is_last || is_muted(node)).collect();
+        let until = if is_last { Micros::MAX } else { Micros::MIN };
+        let compact = purge::schedule(plan, &admitted, (now, until), next);
+        let (files, withdrawn) = Admitted::into_work(admitted);
+        let epoch = Epoch { number: next.commit + 1, now, horizon, withdrawn, refresh, compact };
+        let modes = self.outputs.write_modes(plan, next)?;
+        let mut work = epoch::work(
+            (self.site, plan),
+            next,
+            epoch,
+            files,
+            self.intake.ledger.origins(),
+            modes,
+        )?;
+        if let Some(latest) = self.latest.take() {
+            Arc::get_mut(&mut work).expect("no stage has it yet").continue_output(plan, &latest)?;
+        }
+        let finished =
+            self.host.run_epoch(&work).inspect_err(|error| journal.blame(&work, error))?;
+        journal.note_rejects(&work, finished.rejected());
+        epoch::absorb(next, plan, &work, finished);
+        self.intake.record(&work, self.commit, next);
+        self.checkpoints.receipts.record(&Default::default(), next)?;
+        Ok(self.latest.insert(work).clone())
+    }
+
+    /// Runs the epoch that writes the tables. With the `old` history, it first tells each sink of
+    /// changes which rows of its old table are gone.
+    pub fn finish(&mut self, old: Option<&History>, journal: &mut Journal) -> Result<Arc<Work>> {
+        let job = &self.site.job;
+        let old =
+            old.map(|old| job.state().map(|state| StoredTables::of_old(job, state, &old.manifest)));
+        if let Some((old, work)) = old.transpose()?.flatten().zip(self.latest.as_ref()) {
+            tables::stage_deletions(
+                &old,
+                &StoredTables::new(job, job.state()?, &self.plan, &self.manifest),
+                work,
+            )?;
+        }
+        let now = self.clock.now().max(self.manifest.now + 1);
+        self.run_epoch(Vec::new(), (now, Micros::MIN), journal)
+    }
+
+    pub fn commit(mut self, work: &Work, journal: &mut Journal) -> Result<()> {
+        let (job, mut next) = (&self.site.job, self.manifest);
+        drop(self.host);
+        // The files that are still in a source are held again when `watch` finds them.
+        next.held.clear();
+        next.clock_offset = self.clock.offset();
+        self.outputs.stage(&self.plan, work, &self.checkpoints.manifest, &mut next)?;
+        let state = job.state()?;
+        let reopen = |log: &LogRef| Writer::over(&state.local()?.join(&log.name), log.len);
+        let written =
+            next.logs().filter(|_| !state.is_remote()).map(reopen).collect::<Result<_>>()?;
+        self.checkpoints.commit(next, written)?;
+        journal.has_committed = true;
+        job.sinks.publish(&self.checkpoints.manifest)?;
+        tracing::info!(commit = self.commit, "rebuilt");
+        self.checkpoints.sweep()
+    }
+}

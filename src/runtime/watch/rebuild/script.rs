@@ -1,0 +1,267 @@
+//! Turns the history into the commits that a rebuild replays, or says what stands in its way.
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+
+use super::history::History;
+use super::inputs::{Input, Inputs, Match};
+use crate::error::{Error, Result};
+use crate::job::Job;
+use crate::ops::join::Match as Matching;
+use crate::plan::Plan;
+use crate::plan::topology::{Join, NodeKind};
+use crate::protocol::ReceiptId;
+use crate::protocol::arrival::OnChange;
+use crate::protocol::history::{self, Commit, Outcome, Reading};
+use crate::protocol::ledger::{Fate, Receipt};
+use crate::runtime::WatchOptions;
+
+/// Why a rebuild cannot reproduce what was published, by the flag that accepts the difference.
+#[derive(Default)]
+pub struct Obstacles {
+    pub force: Vec<String>,
+    restate: Vec<String>,
+}
+
+impl Obstacles {
+    pub fn check(&mut self, options: WatchOptions) -> Result<()> {
+        let Self { force, restate } = std::mem::take(self);
+        let (missing, restated) =
+            (Some(force).filter(|_| !options.force), Some(restate).filter(|_| !options.restate));
+        match (missing.unwrap_or_default(), restated.unwrap_or_default()) {
+            (missing, restated) if missing.is_empty() && restated.is_empty() => Ok(()),
+            (missing, restated) => Err(Error::Unreproducible { missing, restated }),
+        }
+    }
+}
+
+/// What becomes of one receipt's readings.
+#[derive(Clone, Copy, PartialEq)]
+enum Treatment {
+    Repeat,
+    /// The file is known again, and gives no rows.
+    Skip,
+    /// The file's present content, of this length, is read in the place of the first reading.
+    Correct(u64),
+    Drop,
+}
+
+pub struct Script {
+    /// With `--restate`, this epoch reads the lookups ahead of all other rows. Otherwise it is empty.
+    pub lookups: Commit,
+    /// These commits are the rest of the new state's history.
+    pub commits: Vec<Commit>,
+    /// Replaying these gives the same rows, in fewer epochs.
+    pub epochs: Vec<Commit>,
+    /// By node: whether its rows reach the right side of a join.
+    pub is_right: Vec<bool>,
+    /// By node: whether its rows reach the right side of a `latest` or an `asof` join.
+    pub is_lookup: Vec<bool>,
+}
+
+impl Script {
+    pub fn new(
+        (job, plan): (&Job, &Plan),
+        history: &History,
+        inputs: &Inputs,
+        restate: bool,
+        obstacles: &mut Obstacles,
+    ) -> Self {
+        let node_of =
+            |reading: &Reading| job.feeds[&history.receipts[&reading.receipt].key.source].node;
+        let is_lookup = feeds_right_of(plan, |join| {
+            matches!(join.matching, Some(Matching::Latest | Matching::Asof))
+        });
+        let mut commits = history.commits.clone();
+        commits
+            .iter_mut()
+            .for_each(|it| it.readings.retain(|it| history.receipts.contains_key(&it.receipt)));
+        let has_deadlines = plan
+            .graph
+            .nodes
+            .iter()
+            .any(|node| ["wait", "keep"].iter().any(|key| node.given.contains_key(*key)));
+        let has_order = has_deadlines
+            || feeds_right_of(plan, |join| join.matching.is_some_and(|it| it != Matching::All))
+                .contains(&true);
+        if has_order && commits.iter().any(|it| it.is_approximate && !it.readings.is_empty()) {
+            obstacles.restate.push(
+                "the state was begun by a version that did not record when each file was read"
+                    .into(),
+            );
+        }
+
+        let first_rows =
+            commits.iter().position(|it| it.readings.iter().any(|it| !is_lookup[node_of(it)]));
+        let before_rows = commits.iter().take(first_rows.map_or(usize::MAX, |first| first + 1));
+        let unseen: HashSet<_> =
+            before_rows.flat_map(|it| &it.readings).flat_map(|it| &it.replaces).collect();
+        let mut treatments = HashMap::new();
+        for (id, receipt) in &history.receipts {
+            let was_seen = first_rows.is_some() && !unseen.contains(id);
+            let case = Case { job, plan, receipt, restate, was_seen };
+            let found = inputs.matches.get(id).map(|found| (&inputs.files[found.input], *found));
+            treatments.insert(*id, case.treatment(found, obstacles));
+        }
+        apply(&mut commits, treatments, history, obstacles);
+
+        let mut lookups =
+            history::take_lookups(&mut commits, |it| restate && is_lookup[node_of(it)]);
+        // A lookup that is restated counts with all that it has gained since it was read.
+        let mut seen = HashSet::new();
+        let last = lookups
+            .readings
+            .iter()
+            .rev()
+            .filter(|it| seen.insert(it.receipt) && it.outcome == Outcome::Read);
+        let rest = |last: &Reading| {
+            let whole = inputs.files[inputs.matches[&last.receipt].input].content.as_ref().ok()?;
+            let rest = Reading { until: whole.extent.bytes, replaces: Vec::new(), ..*last };
+            (rest.until > last.until && whole.cut_short.is_none()).then_some(rest)
+        };
+        let rests: Vec<Reading> = last.filter_map(rest).collect();
+        lookups.readings.extend(rests.into_iter().rev());
+        commits.iter_mut().for_each(|commit| commit.is_approximate &= !restate);
+        let is_right = feeds_right_of(plan, |_| true);
+        let epochs = match has_deadlines {
+            true => commits.clone(),
+            false => history::coalesce(&commits, |reading| is_right[node_of(reading)]),
+        };
+        Self { lookups, commits, epochs, is_right, is_lookup }
+    }
+}
+
+/// By node: whether its rows reach the right side of such a join.
+fn feeds_right_of(plan: &Plan, is_such: impl Fn(&Join) -> bool) -> Vec<bool> {
+    let mut feeds = vec![false; plan.graph.nodes.len()];
+    for node in plan
+        .graph
+        .nodes
+        .iter()
+        .filter(|it| matches!(&it.kind, NodeKind::Join(join) if is_such(join)))
+    {
+        let upstream = plan.graph.upstream(node.inputs[1].node);
+        feeds.iter_mut().zip(upstream).for_each(|(feeds, also)| *feeds |= also);
+    }
+    feeds
+}
+
+struct Case<'a> {
+    job: &'a Job,
+    plan: &'a Plan,
+    receipt: &'a Receipt,
+    restate: bool,
+    /// If the receipt is a lookup's, some row may have been joined while it was in force.
+    was_seen: bool,
+}
+
+impl Case<'_> {
+    fn treatment(&self, found: Option<(&Input, Match)>, obstacles: &mut Obstacles) -> Treatment {
+        let Receipt { key, tally, fate, .. } = self.receipt;
+        let (feed, name) = (&self.job.feeds[&key.source], key.name.display());
+        let source = self.plan.source(feed.node);
+        let has_versions = source.on_change == OnChange::Replace;
+        let mut lose_version = || {
+            if has_versions && self.was_seen && tally.rows > 0 {
+                obstacles.restate.push(format!(
+                    "rows were joined with an earlier version of {name}, which is gone"
+                ));
+            }
+        };
+        let loss = match found {
+            None if *fate == Fate::Replaced => {
+                lose_version();
+                return Treatment::Drop;
+            }
+            // An edit of the source's `path` or `exclude` leaves the file out.
+            None if feed.scanner.selection.pattern_of(Path::new(&key.name)).is_none()
+                && feed
+                    .scanner
+                    .locate(Path::new(&key.name))
+                    .len()
+                    .is_ok_and(|len| len.is_some()) =>
+            {
+                return Treatment::Drop;
+            }
+            None => "is gone".into(),
+            Some((Input { content: Err(reason), .. }, _)) => format!("would be held: {reason}"),
+            Some((Input { content: Ok(content), file, .. }, Match { has_changed, .. })) => {
+                let cut_short = content.cut_short.clone().filter(|_| has_changed);
+                let is_delivery = has_changed && file.archived.is_none();
+                match source.misfit(&content.header).or(cut_short) {
+                    _ if *fate == Fate::Replaced && (self.restate || !has_versions) => {
+                        return Treatment::Skip;
+                    }
+                    _ if has_changed && !content.has_rows => "is now empty".into(),
+                    Some(reason) => format!("would be held: {reason}"),
+                    None if !has_changed => return Treatment::Repeat,
+                    None if is_delivery && source.on_change == OnChange::New => {
+                        "has been overwritten by another file".into()
+                    }
+                    None => {
+                        if is_delivery {
+                            lose_version();
+                        }
+                        return Treatment::Correct(content.extent.bytes);
+                    }
+                }
+            }
+        };
+        if tally.rows > 0 {
+            obstacles.force.push(format!("{name} {loss}"));
+        }
+        Treatment::Drop
+    }
+}
+
+fn apply(
+    commits: &mut [Commit],
+    mut treatments: HashMap<ReceiptId, Treatment>,
+    history: &History,
+    obstacles: &mut Obstacles,
+) {
+    let mut overwritten = HashMap::new();
+    // An ignored version has taken the place of the content that the readings before it read.
+    for commit in commits.iter_mut().rev() {
+        commit.readings.reverse();
+        commit.readings.retain(|reading| match overwritten.get_mut(&reading.receipt) {
+            Some(has_lost_rows) => {
+                *has_lost_rows |= reading.outcome == Outcome::Read;
+                false
+            }
+            None => {
+                if reading.outcome == Outcome::Overwritten
+                    && treatments[&reading.receipt] == Treatment::Repeat
+                {
+                    overwritten.insert(reading.receipt, false);
+                }
+                true
+            }
+        });
+        commit.readings.reverse();
+    }
+    for (_, receipt) in history
+        .receipts
+        .iter()
+        .filter(|(id, it)| overwritten.get(id) == Some(&true) && it.tally.rows > 0)
+    {
+        let name = receipt.key.name.display();
+        obstacles.force.push(format!(
+            "the version of {name} that was read is gone, and its successor was ignored"
+        ));
+    }
+    for commit in commits {
+        commit.readings.retain_mut(|reading| {
+            match treatments[&reading.receipt] {
+                Treatment::Drop => return false,
+                Treatment::Repeat => {}
+                Treatment::Skip => reading.outcome = Outcome::Skipped,
+                Treatment::Correct(bytes) => {
+                    (reading.until, reading.outcome) = (bytes, Outcome::Read);
+                    treatments.insert(reading.receipt, Treatment::Drop);
+                }
+            }
+            true
+        });
+    }
+}
