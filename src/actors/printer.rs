@@ -52,7 +52,7 @@ impl Handler<Print> for Printer {
             }
             Ok(())
         };
-        futures_util::FutureExt::now_or_never(events.guard("the printer", print));
+        futures::FutureExt::now_or_never(events.guard("the printer", print));
     }
 }
 

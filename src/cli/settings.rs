@@ -129,15 +129,11 @@ struct Membership {
 impl Setup {
     /// Takes the address of `--listen`, if there is one.
     pub fn dashboard(&self) -> Result<Option<Dashboard>> {
-        if self.access.is_some() && !self.leads() {
+        if self.access.is_some() && !self.settings.leads() {
             tracing::info!("process 0 serves the dashboard of the whole cluster");
             return Ok(None);
         }
         self.access.as_ref().map(Dashboard::bind).transpose()
-    }
-
-    fn leads(&self) -> bool {
-        self.settings.cluster.as_ref().is_none_or(|cluster| cluster.process() == 0)
     }
 
     /// For `run` and `watch`. Other commands need neither `--process` nor the secret.
@@ -167,7 +163,10 @@ impl Setup {
 
     /// A person is looking at standard error.
     pub fn is_interactive(&self) -> bool {
-        self.leads() && !self.quiet && !logging::is_json() && std::io::stderr().is_terminal()
+        self.settings.leads()
+            && !self.quiet
+            && !logging::is_json()
+            && std::io::stderr().is_terminal()
     }
 }
 
@@ -192,7 +191,8 @@ impl Flags {
             );
         }
         if memory.is_some_and(|memory| memory < least * 2u64) {
-            super::allocator::keep_nothing_freed();
+            // SAFETY: `main` resolves the settings once, before it starts any thread.
+            unsafe { super::allocator::keep_nothing_freed() };
         }
         settings.state = self.state.or(file.state);
         settings.max_pairs = self.max_pairs.or(file.max_pairs).unwrap_or(settings.max_pairs);

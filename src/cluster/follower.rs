@@ -6,12 +6,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
+use super::commands::{
+    Assigned, Assignment, Command, Done, FileVersion, ProofRequest, Reply, Start,
+};
+use super::connection::ControlConnection;
 use super::dataflow::{Dataflow, Event};
-use super::door::Door;
-use super::handshake::{Credentials, Rebuff};
-use super::line::Line;
-use super::orders::{Assigned, Done, Examination, Order, Reply, Share, Sighted, Start};
-use super::{TICK, link, spawn};
+use super::handshake::{Credentials, Refusal};
+use super::listener::Listener;
+use super::{REMINDER, TICK, link};
 use crate::error::{Error, Result};
 use crate::format::{self, Fault, Input, Proof, Resume};
 use crate::job::Job;
@@ -19,11 +21,10 @@ use crate::plan::{Mode, Plan};
 use crate::protocol::FileKey;
 use crate::stage::{Control, Delivery, Ending, Progress, Rejects, Report, Work, lanes};
 use crate::storage::input::{InputFile, Reopening};
-use crate::storage::locked;
 use crate::storage::sinks::WriteMode;
+use crate::storage::{locked, spawn};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-const REMINDER: Duration = Duration::from_secs(30);
 /// How often it tells the leader how far it is, and looks for a request to stop.
 const PROGRESS: Duration = Duration::from_millis(100);
 /// How many files stay open after their proof, so that one from a bucket is fetched only once.
@@ -32,30 +33,33 @@ const OPEN_FILES: usize = 128;
 /// Returns the summary that the leader ends the job with.
 pub fn follow(job: &Arc<Job>, mode: Mode, control: &Arc<Control>) -> Result<String> {
     let cluster = job.settings.cluster.as_ref().expect("a process that is alone leads");
-    let (door, mut has_joined) = (Door::open(Credentials::new(job, cluster, mode), None)?, false);
+    let (listener, mut has_joined) =
+        (Listener::open(Credentials::new(job, cluster, mode), None)?, false);
     loop {
-        let stream = call_leader(&door.credentials, has_joined, control)?;
+        let stream = call_leader(&listener.credentials, has_joined, control)?;
         tracing::info!("following {}", cluster.name(0));
         let (post, inbox) = mpsc::channel();
-        let orders = post.clone();
-        let line = Line::open(stream, move |order| _ = orders.send(Wake::Order(order)))?;
+        let commands = post.clone();
+        let connection = ControlConnection::open(stream, move |command| {
+            _ = commands.send(Wakeup::Command(command))
+        })?;
         let (opened, stages, epoch) = Default::default();
         let follower = Follower {
             job,
             mode,
             control,
-            door: &door,
-            line: line.clone(),
+            listener: &listener,
+            connection: connection.clone(),
             post,
             opened,
             stages,
             epoch,
         };
         let served = follower.serve(&inbox);
-        line.cut("has gone".into());
+        connection.close("has gone".into());
         match served? {
             Some(ending) => return ending.map_err(|message| cluster.blame(0, message)),
-            None => tracing::warn!("{} {}", cluster.name(0), line.loss().unwrap_or_default()),
+            None => tracing::warn!("{} {}", cluster.name(0), connection.loss().unwrap_or_default()),
         }
         has_joined = true;
     }
@@ -67,40 +71,40 @@ fn call_leader(
     has_joined: bool,
     control: &Control,
 ) -> Result<TcpStream> {
-    let (start, mut next_word) = (Instant::now(), Instant::now() + LONGEST_PAUSE);
+    let (start, mut next_reminder) = (Instant::now(), Instant::now() + LONGEST_PAUSE);
     loop {
         control.check()?;
         let reason = match credentials.dial(0, None) {
             Ok(stream) => return Ok(stream),
-            Err(Rebuff::Refused(reason)) if !has_joined => {
+            Err(Refusal::Refused(reason)) if !has_joined => {
                 return Err(credentials.cluster.blame(0, reason));
             }
-            Err(Rebuff::Refused(reason) | Rebuff::NotNow(reason)) => reason,
+            Err(Refusal::Refused(reason) | Refusal::NotNow(reason)) => reason,
         };
-        if Instant::now() > next_word {
+        if Instant::now() > next_reminder {
             tracing::info!("waiting for {}: {reason}", credentials.cluster.name(0));
-            next_word = Instant::now() + REMINDER;
+            next_reminder = Instant::now() + REMINDER;
         }
         std::thread::sleep((start.elapsed() / 8).clamp(TICK / 10, LONGEST_PAUSE));
     }
 }
 
-enum Wake {
-    /// `None` when the line is lost.
-    Order(Option<Order>),
+enum Wakeup {
+    /// `None` when the connection is lost.
+    Command(Option<Command>),
     Own(Event),
 }
 
 type Opened = Arc<Mutex<HashMap<FileKey, Arc<InputFile>>>>;
 
-/// Lasts as long as its line.
+/// Lasts as long as its connection.
 struct Follower<'a> {
     job: &'a Arc<Job>,
     mode: Mode,
     control: &'a Arc<Control>,
-    door: &'a Door,
-    line: Arc<Line>,
-    post: mpsc::Sender<Wake>,
+    listener: &'a Listener,
+    connection: Arc<ControlConnection>,
+    post: mpsc::Sender<Wakeup>,
     opened: Opened,
     stages: Option<(Arc<Plan>, Dataflow)>,
     epoch: Option<Arc<Work>>,
@@ -108,57 +112,59 @@ struct Follower<'a> {
 
 impl Follower<'_> {
     /// `None` if the leader is lost.
-    fn serve(mut self, inbox: &mpsc::Receiver<Wake>) -> Result<Option<Ending>> {
+    fn serve(mut self, inbox: &mpsc::Receiver<Wakeup>) -> Result<Option<Ending>> {
         loop {
             self.control.check()?;
             let reply = match inbox.recv_timeout(PROGRESS) {
-                Ok(Wake::Order(None)) => return Ok(None),
-                Ok(Wake::Order(Some(order))) => match order {
-                    Order::End(ending) => return Ok(Some(ending)),
-                    Order::Prove(id, examination) => self.prove(id, *examination).map(|()| None),
-                    Order::Start(start) => self.start(start).map(|()| None),
-                    Order::Epoch(share) => self.begin(share).map(|()| None),
-                    Order::Halt => {
+                Ok(Wakeup::Command(None)) => return Ok(None),
+                Ok(Wakeup::Command(Some(command))) => match command {
+                    Command::End(ending) => return Ok(Some(ending)),
+                    Command::Prove(id, request) => self.prove(id, *request).map(|()| None),
+                    Command::Start(start) => self.start(start).map(|()| None),
+                    Command::Epoch(share) => self.begin(share).map(|()| None),
+                    Command::Halt => {
                         (self.stages, self.epoch) = (None, None);
                         Ok(Some(Reply::Halted))
                     }
                 },
-                Ok(Wake::Own(event)) if self.stages.is_some() => match event {
+                Ok(Wakeup::Own(event)) if self.stages.is_some() => match event {
                     Event::Restored(deadline) => Ok(Some(Reply::Restored(deadline))),
                     Event::Done(reports, sent_bytes) => self.finish(reports, sent_bytes),
                     Event::Failed(error) => Err(error),
                 },
-                Ok(Wake::Own(_)) => Ok(None),
+                Ok(Wakeup::Own(_)) => Ok(None),
                 Err(_) => Ok(self.epoch.as_ref().map(|_| self.progress())),
             };
             // The leader is to take a stop here for a loss, not for a failure of the job.
             self.control.check()?;
             let reply = reply.unwrap_or_else(|error| Some(Reply::Failed(error.into())));
-            reply.inspect(|reply| self.line.send(reply));
+            reply.inspect(|reply| self.connection.send(reply));
         }
     }
 
-    fn prove(&self, id: u64, examination: Examination) -> Result<()> {
-        let (job, line, opened) = (self.job.clone(), self.line.clone(), self.opened.clone());
+    fn prove(&self, id: u64, request: ProofRequest) -> Result<()> {
+        let (job, connection, opened) =
+            (self.job.clone(), self.connection.clone(), self.opened.clone());
         spawn("proof", move || {
             let proof = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-                prove(&job, &examination, &opened)
+                prove(&job, &request, &opened)
             }));
-            line.send(&Reply::Proven(id, proof.ok().flatten()))
+            connection.send(&Reply::Proven(id, proof.ok().flatten()))
         })
+        .map(drop)
     }
 
     fn start(&mut self, start: Start) -> Result<()> {
         let plan = Arc::new(start.plan(self.job, self.mode)?);
-        let links = link::connect(self.door, start.generation, || self.control.check())?;
+        let links = link::connect(self.listener, start.generation, || self.control.check())?;
         let post = self.post.clone();
-        let tell = move |event| _ = post.send(Wake::Own(event));
+        let tell = move |event| _ = post.send(Wakeup::Own(event));
         let dataflow = Dataflow::start(self.job, &plan, start.saved, links, self.control, tell)?;
         self.stages = Some((plan, dataflow));
         Ok(())
     }
 
-    fn begin(&mut self, Share { epoch, author, folders, files }: Share) -> Result<()> {
+    fn begin(&mut self, Assignment { epoch, author, folders, files }: Assignment) -> Result<()> {
         let Some((plan, dataflow)) = &self.stages else { return Ok(()) };
         let mut opened = std::mem::take(&mut *locked(&self.opened));
         let deliver = |assigned: Assigned| {
@@ -168,8 +174,9 @@ impl Follower<'_> {
         };
         let files = files.into_iter().map(deliver).collect::<Result<_>>()?;
         let sinks = folders.into_iter().map(|(node, is_owned)| (node, WriteMode::Append, is_owned));
-        let line = self.line.clone();
-        let forward = move |node: &str, rows| line.send(&Reply::Rejected(node.to_owned(), rows));
+        let connection = self.connection.clone();
+        let forward =
+            move |node: &str, rows| connection.send(&Reply::Rejected(node.to_owned(), rows));
         let rejects = Rejects::forwarding(Box::new(forward));
         let work =
             Work::new((self.job, plan), (epoch, author), files, sinks, rejects, self.control)?;
@@ -179,7 +186,7 @@ impl Follower<'_> {
 
     fn finish(&mut self, mut reports: Vec<Report>, sent_bytes: u64) -> Result<Option<Reply>> {
         let Some(work) = self.epoch.take() else { return Ok(None) };
-        self.line.send(&self.progress());
+        self.connection.send(&self.progress());
         let mut parts = Vec::new();
         for (&node, output) in &work.outputs {
             parts.push((node, output.finish(false)?));
@@ -199,12 +206,12 @@ impl Follower<'_> {
     }
 }
 
-fn is_version(input: &InputFile, file: &Sighted) -> bool {
+fn is_version(input: &InputFile, file: &FileVersion) -> bool {
     input.stamp().is_ok_and(|stamp| stamp.agrees_with(&file.stamp))
 }
 
-fn prove(job: &Job, examination: &Examination, opened: &Opened) -> Option<Proof> {
-    let Examination { file, known, follow, appended, until } = examination;
+fn prove(job: &Job, request: &ProofRequest, opened: &Opened) -> Option<Proof> {
+    let ProofRequest { file, known, follow, appended, until } = request;
     let own =
         Arc::new(InputFile::open(&file.location(job)).ok().filter(|it| is_version(it, file))?);
     let (input, name) = (own.clone() as Arc<dyn Input>, file.key.name.to_string_lossy());

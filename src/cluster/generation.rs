@@ -2,11 +2,12 @@
 
 use std::sync::{Arc, mpsc};
 
+use super::assignment::{FilePieces, assign_pieces};
+use super::commands::{Assigned, Assignment, Command, Done, FileVersion, Reply, Start};
+use super::connection::ControlConnection;
 use super::dataflow::{Dataflow, Event};
-use super::leader::Leader;
-use super::line::Line;
-use super::orders::{Assigned, Done, Order, Reply, Share, Sighted, Start};
-use super::shares::{Lot, deal};
+use super::listener::Listener;
+use super::roster::{Notification, Roster};
 use super::{TICK, link};
 use crate::data::Micros;
 use crate::error::{Error, Result};
@@ -21,45 +22,53 @@ use crate::storage::sinks::{PendingOutput, WriteMode};
 /// Followers that reject rows faster than the leader can write them down have to wait.
 const INBOX_MESSAGES: usize = 64;
 
-pub enum News {
-    Own(Event),
-    From(usize, Reply),
-}
-
 pub struct Generation {
-    leader: Arc<Leader>,
+    roster: Arc<Roster>,
     plan: Arc<Plan>,
     broadcasts: Vec<bool>,
     /// Each with its process.
-    lines: Vec<(usize, Arc<Line>)>,
-    inbox: mpsc::Receiver<News>,
+    connections: Vec<(usize, Arc<ControlConnection>)>,
+    inbox: mpsc::Receiver<Notification>,
     dataflow: Option<Dataflow>,
     next_deadline: Option<Micros>,
 }
 
 impl Generation {
     pub fn start(
-        leader: Arc<Leader>,
-        lines: Vec<(usize, Arc<Line>)>,
+        roster: &Arc<Roster>,
+        listener: &Listener,
+        connections: Vec<(usize, Arc<ControlConnection>)>,
         start: Start,
         mode: Mode,
     ) -> Result<Self> {
         let (plan, (post, inbox)) =
-            (Arc::new(start.plan(&leader.job, mode)?), mpsc::sync_channel(INBOX_MESSAGES));
-        *locked(&leader.exchange.inbox) = Some(post.clone());
-        let (broadcasts, order) = (start.broadcasts.clone(), Order::Start(start.clone()));
-        let mut this =
-            Self { leader, plan, broadcasts, lines, inbox, dataflow: None, next_deadline: None };
-        this.lines.iter().for_each(|(_, line)| line.send(&order));
+            (Arc::new(start.plan(&roster.job, mode)?), mpsc::sync_channel(INBOX_MESSAGES));
+        *locked(&roster.inbox) = Some(post.clone());
+        let (broadcasts, command) = (start.broadcasts.clone(), Command::Start(start.clone()));
+        let mut this = Self {
+            roster: roster.clone(),
+            plan,
+            broadcasts,
+            connections,
+            inbox,
+            dataflow: None,
+            next_deadline: None,
+        };
+        this.connections.iter().for_each(|(_, connection)| connection.send(&command));
 
-        let Leader { job, door, exchange, .. } = &*this.leader;
-        let links = link::connect(door, start.generation, || this.check_lines())?;
-        let tell = move |event| _ = post.send(News::Own(event));
-        this.dataflow =
-            Some(Dataflow::start(job, &this.plan, start.saved, links, &exchange.control, tell)?);
-        for _ in 0..=this.lines.len() {
-            if let News::Own(Event::Restored(due)) | News::From(_, Reply::Restored(due)) =
-                this.next_news()?
+        let links = link::connect(listener, start.generation, || this.check_connections())?;
+        let tell = move |event| _ = post.send(Notification::Own(event));
+        this.dataflow = Some(Dataflow::start(
+            &roster.job,
+            &this.plan,
+            start.saved,
+            links,
+            &roster.control,
+            tell,
+        )?);
+        for _ in 0..=this.connections.len() {
+            if let Notification::Own(Event::Restored(due))
+            | Notification::From(_, Reply::Restored(due)) = this.next_notification()?
             {
                 this.next_deadline = this.next_deadline.into_iter().chain(due).min();
             }
@@ -67,30 +76,31 @@ impl Generation {
         Ok(this)
     }
 
-    fn check_lines(&self) -> Result<()> {
-        self.leader.exchange.control.check()?;
-        let mut losses = self.lines.iter().filter_map(|(at, line)| Some((*at, line.loss()?)));
+    fn check_connections(&self) -> Result<()> {
+        self.roster.control.check()?;
+        let mut losses =
+            self.connections.iter().filter_map(|(at, connection)| Some((*at, connection.loss()?)));
         losses.next().map_or(Ok(()), |(process, loss)| {
-            Err(Error::Disrupted(format!("{} {loss}", self.leader.cluster().name(process))))
+            Err(Error::Disrupted(format!("{} {loss}", self.roster.cluster().name(process))))
         })
     }
 
-    fn next_news(&self) -> Result<News> {
+    fn next_notification(&self) -> Result<Notification> {
         loop {
-            self.check_lines()?;
-            if let Ok(news) = self.inbox.recv_timeout(TICK) {
-                return self.unless_failed(news);
+            self.check_connections()?;
+            if let Ok(notification) = self.inbox.recv_timeout(TICK) {
+                return self.unless_failed(notification);
             }
         }
     }
 
-    fn unless_failed(&self, news: News) -> Result<News> {
-        let error = match news {
-            News::Own(Event::Failed(error)) => error,
-            News::From(process, Reply::Failed(failure)) => {
-                failure.into_error(self.leader.cluster(), process)
+    fn unless_failed(&self, notification: Notification) -> Result<Notification> {
+        let error = match notification {
+            Notification::Own(Event::Failed(error)) => error,
+            Notification::From(process, Reply::Failed(failure)) => {
+                failure.into_error(self.roster.cluster(), process)
             }
-            news => return Ok(news),
+            notification => return Ok(notification),
         };
         let node_of =
             |title: &str| self.plan.graph.nodes.iter().position(|node| node.title == title);
@@ -98,28 +108,29 @@ impl Generation {
             Error::OverBudget { node }
                 if let Some(join) = node_of(node).filter(|&at| self.broadcasts[at]) =>
             {
-                locked(&self.leader.too_large).insert(join);
+                locked(&self.roster.too_large).insert(join);
                 Error::Disrupted(format!(
                     "[{node}] is too large to copy to every process, so it is shuffled"
                 ))
             }
             // A link mostly breaks because its process has gone, which says more.
-            Error::Disrupted(_) => self.check_lines().err().unwrap_or(error),
+            Error::Disrupted(_) => self.check_connections().err().unwrap_or(error),
             _ => error,
         })
     }
 
     /// Sends each follower its share. Gives, by process, its files and their bytes.
-    fn share_out<'a>(&self, work: &'a Work) -> Vec<(Vec<&'a Delivery>, u64)> {
-        let mut all = vec![(Vec::new(), 0); self.lines.len() + 1];
+    fn distribute<'a>(&self, work: &'a Work) -> Vec<(Vec<&'a Delivery>, u64)> {
+        let mut all = vec![(Vec::new(), 0); self.connections.len() + 1];
         let mut assigned: Vec<Vec<Assigned>> = all.iter().map(|_| Vec::new()).collect();
         // A source at a time, since one may have to wait for another.
         for source in &work.deliveries {
-            let lot = |file: &Delivery| Lot {
+            let file_pieces = |file: &Delivery| FilePieces {
                 pieces: (0..file.reader.pieces()).map(|at| file.reader.piece_bytes(at)).collect(),
-                prover: locked(&self.leader.provers).remove(&file.key).unwrap_or(0),
+                prover: locked(&self.roster.provers).remove(&file.key).unwrap_or(0),
             };
-            let (shares, loads) = deal(&Vec::from_iter(source.files.iter().map(lot)), all.len());
+            let (shares, loads) =
+                assign_pieces(&Vec::from_iter(source.files.iter().map(file_pieces)), all.len());
             all.iter_mut().zip(loads).for_each(|((_, bytes), load)| *bytes += load);
             for (file, share) in source.files.iter().zip(shares) {
                 locked(&file.progress).pieces = share[0].clone();
@@ -132,19 +143,24 @@ impl Generation {
             }
         }
         let folders: Vec<_> = folders(work).map(|(node, output)| (node, output.is_owned)).collect();
-        for (process, line) in &self.lines {
+        for (process, connection) in &self.connections {
             let (epoch, author) =
                 ((*work.epoch).clone(), Author { process: *process, ..work.author });
             let files = std::mem::take(&mut assigned[*process]);
-            line.send(&Order::Epoch(Share { epoch, author, folders: folders.clone(), files }));
+            connection.send(&Command::Epoch(Assignment {
+                epoch,
+                author,
+                folders: folders.clone(),
+                files,
+            }));
         }
         all
     }
 
     fn assign(&self, file: &Delivery, pieces: std::ops::Range<usize>) -> Assigned {
         let (proof, first_position) = file.proof.clone().expect("a cluster keeps every proof");
-        let sighted = Sighted::new(&self.leader.job, &file.key, &file.location, file.stamp);
-        Assigned { file: sighted, proof, first_position, follow: file.follow, pieces }
+        let version = FileVersion::new(&self.roster.job, &file.key, &file.location, file.stamp);
+        Assigned { file: version, proof, first_position, follow: file.follow, pieces }
     }
 
     /// Makes sure that what a follower has written is here too, since a commit would lose it otherwise.
@@ -159,7 +175,7 @@ impl Generation {
             }
         }
         if self.plan.mode == Mode::Watch {
-            let (state, logs) = (self.leader.job.state()?, reports.iter().flat_map(|it| &it.logs));
+            let (state, logs) = (self.roster.job.state()?, reports.iter().flat_map(|it| &it.logs));
             if !state.take_over(&Vec::from_iter(logs), uploads)? {
                 return Err(self.unshared(process, &state.path().display()));
             }
@@ -172,7 +188,7 @@ impl Generation {
             "it does not share {path} with process 0; put inputs, state and output on a file system that all \
              can reach, or in a bucket"
         );
-        self.leader.cluster().blame(process, message)
+        self.roster.cluster().blame(process, message)
     }
 
     /// A file that seems to have changed, and has not, is another file on the follower's machine.
@@ -201,12 +217,12 @@ fn folders(work: &Work) -> impl Iterator<Item = (usize, &PendingOutput)> {
 
 impl Host for Generation {
     fn run_epoch(&mut self, work: &Arc<Work>) -> Result<Finished> {
-        let (shares, mut reports) = (self.share_out(work), Vec::new());
+        let (shares, mut reports) = (self.distribute(work), Vec::new());
         self.dataflow.iter().for_each(|dataflow| dataflow.begin(work));
         let mut sent = vec![None; shares.len()];
         while sent.contains(&None) {
-            match self.next_news().map_err(|error| self.explain(&shares, error))? {
-                News::Own(Event::Done(own, sent_bytes)) => {
+            match self.next_notification().map_err(|error| self.explain(&shares, error))? {
+                Notification::Own(Event::Done(own, sent_bytes)) => {
                     sent[0] = Some(sent_bytes);
                     reports.extend(own);
                     // While the others do the same.
@@ -214,8 +230,10 @@ impl Host for Generation {
                         output.adopt(output.finish(false)?)?;
                     }
                 }
-                News::From(_, Reply::Rejected(node, rows)) => work.rejects.add(&node, rows)?,
-                News::From(process, Reply::Done(done)) => {
+                Notification::From(_, Reply::Rejected(node, rows)) => {
+                    work.rejects.add(&node, rows)?
+                }
+                Notification::From(process, Reply::Done(done)) => {
                     sent[process] = Some(done.sent_bytes);
                     let tallies = shares[process].0.iter().zip(&done.tallies);
                     tallies.for_each(|(file, &tally)| locked(&file.progress).tally += tally);
@@ -230,7 +248,7 @@ impl Host for Generation {
             read_bytes: shares[process].1,
             sent_bytes: sent[process].unwrap_or(0),
         };
-        let members = self.leader.cluster().peers().iter().enumerate().map(member).collect();
+        let members = self.roster.cluster().peers().iter().enumerate().map(member).collect();
         Ok(Finished { reports, members })
     }
 
@@ -239,8 +257,10 @@ impl Host for Generation {
     }
 
     fn check(&self) -> Result<()> {
-        self.check_lines()?;
-        self.inbox.try_iter().try_for_each(|news| self.unless_failed(news).map(drop))
+        self.check_connections()?;
+        self.inbox
+            .try_iter()
+            .try_for_each(|notification| self.unless_failed(notification).map(drop))
     }
 }
 
@@ -248,13 +268,13 @@ impl Drop for Generation {
     /// When this returns, no process that is still there writes anything.
     fn drop(&mut self) {
         self.dataflow.iter().for_each(Dataflow::halt);
-        self.lines.iter().for_each(|(_, line)| line.send(&Order::Halt));
-        while self.lines.iter().any(|(_, line)| line.loss().is_none()) {
-            if let Ok(News::From(process, Reply::Halted)) = self.inbox.recv_timeout(TICK) {
-                self.lines.retain(|(other, _)| *other != process);
+        self.connections.iter().for_each(|(_, connection)| connection.send(&Command::Halt));
+        while self.connections.iter().any(|(_, connection)| connection.loss().is_none()) {
+            if let Ok(Notification::From(process, Reply::Halted)) = self.inbox.recv_timeout(TICK) {
+                self.connections.retain(|(other, _)| *other != process);
             }
         }
-        *locked(&self.leader.exchange.inbox) = None;
+        *locked(&self.roster.inbox) = None;
         // Its own threads must not wait for room there.
         self.inbox = mpsc::sync_channel(0).1;
         self.dataflow = None;

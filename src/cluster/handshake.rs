@@ -11,14 +11,14 @@ use hmac::{Hmac, KeyInit, Mac};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
 
-use super::line::{read_frame, write_frame};
+use super::connection::{read_frame, write_frame};
 use crate::format::Limits;
 use crate::job::{Cluster, Job};
 use crate::plan::Mode;
 
 const MAGIC: &[u8; 16] = b"joinflow cluster";
 /// For the whole of a handshake.
-const PATIENCE: Duration = Duration::from_secs(3);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(3);
 const MOST_BYTES: u64 = 4 << 10;
 const NONCE_BYTES: usize = 32;
 const PROOF_BYTES: usize = 32;
@@ -54,19 +54,19 @@ pub struct Hello {
     terms: Terms,
     pub from: usize,
     to: usize,
-    /// `None` for a line to the leader.
+    /// `None` for a connection to the leader.
     pub generation: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Rebuff {
+pub enum Refusal {
     /// It may work the next time.
     NotNow(String),
     /// One of the two has to be set up otherwise.
     Refused(String),
 }
 
-impl From<io::Error> for Rebuff {
+impl From<io::Error> for Refusal {
     fn from(error: io::Error) -> Self {
         Self::NotNow(match error.kind() {
             ErrorKind::WouldBlock | ErrorKind::TimedOut => "it does not answer".into(),
@@ -87,36 +87,37 @@ impl Credentials {
         Self { cluster: cluster.clone(), terms: Terms::of(job, mode) }
     }
 
-    pub fn dial(&self, to: usize, generation: Option<u64>) -> Result<TcpStream, Rebuff> {
+    pub fn dial(&self, to: usize, generation: Option<u64>) -> Result<TcpStream, Refusal> {
         let mut connected = Err(io::Error::other("its name has no address"));
         for address in self.cluster.peers()[to].to_socket_addrs()? {
-            connected = connected.or_else(|_| TcpStream::connect_timeout(&address, PATIENCE));
+            connected =
+                connected.or_else(|_| TcpStream::connect_timeout(&address, HANDSHAKE_TIMEOUT));
         }
-        let mut talk = Talk::begin(connected?, &self.cluster.secret, true)?;
-        talk.say(&Hello {
+        let mut exchange = Handshake::begin(connected?, &self.cluster.secret, true)?;
+        exchange.say(&Hello {
             terms: self.terms.clone(),
             from: self.cluster.process(),
             to,
             generation,
         })?;
-        talk.hear::<Result<(), Rebuff>>()??;
-        Ok(talk.end()?)
+        exchange.dispatch::<Result<(), Refusal>>()??;
+        Ok(exchange.end()?)
     }
 
     /// `admit` may still turn away one who has passed.
     pub fn answer(
         &self,
         stream: TcpStream,
-        admit: impl FnOnce(&Hello) -> Result<(), Rebuff>,
-    ) -> Result<(Hello, TcpStream), Rebuff> {
-        let mut talk = Talk::begin(stream, &self.cluster.secret, false)?;
-        let heard = talk.hear::<Hello>().and_then(|hello| {
-            self.compare(&hello).map_err(Rebuff::Refused).and_then(|()| admit(&hello))?;
+        admit: impl FnOnce(&Hello) -> Result<(), Refusal>,
+    ) -> Result<(Hello, TcpStream), Refusal> {
+        let mut exchange = Handshake::begin(stream, &self.cluster.secret, false)?;
+        let heard = exchange.dispatch::<Hello>().and_then(|hello| {
+            self.compare(&hello).map_err(Refusal::Refused).and_then(|()| admit(&hello))?;
             Ok(hello)
         });
         // To one without the secret, this proof is of no use: it is for challenges that never recur.
-        talk.say(&heard.as_ref().map(drop))?;
-        Ok((heard?, talk.end()?))
+        exchange.say(&heard.as_ref().map(drop))?;
+        Ok((heard?, exchange.end()?))
     }
 
     fn compare(&self, Hello { terms, from, to, .. }: &Hello) -> Result<(), String> {
@@ -135,7 +136,7 @@ impl Credentials {
     }
 }
 
-struct Talk {
+struct Handshake {
     stream: TcpStream,
     until: Instant,
     is_dialler: bool,
@@ -143,22 +144,23 @@ struct Talk {
     mac: Hmac<Sha256>,
 }
 
-impl Talk {
-    fn begin(stream: TcpStream, secret: &str, is_dialler: bool) -> Result<Self, Rebuff> {
+impl Handshake {
+    fn begin(stream: TcpStream, secret: &str, is_dialler: bool) -> Result<Self, Refusal> {
         stream.set_nodelay(true)?;
         let mac = Hmac::new_from_slice(secret.as_bytes()).expect("HMAC takes a key of any length");
-        let mut talk = Self { stream, until: Instant::now() + PATIENCE, is_dialler, mac };
+        let mut exchange =
+            Self { stream, until: Instant::now() + HANDSHAKE_TIMEOUT, is_dialler, mac };
         let (mut own, mut magic, mut other) =
             ([0; NONCE_BYTES], [0; MAGIC.len()], [0; NONCE_BYTES]);
         getrandom::fill(&mut own).map_err(io::Error::other)?;
-        talk.stream.write_all(&[&MAGIC[..], &own].concat())?;
-        talk.read_exact(&mut magic)?;
+        exchange.stream.write_all(&[&MAGIC[..], &own].concat())?;
+        exchange.read_exact(&mut magic)?;
         if magic != *MAGIC {
-            return Err(Rebuff::Refused("the other end is not a joinflow cluster".into()));
+            return Err(Refusal::Refused("the other end is not a joinflow cluster".into()));
         }
-        talk.read_exact(&mut other)?;
-        talk.mac.update(&if is_dialler { [own, other] } else { [other, own] }.concat());
-        Ok(talk)
+        exchange.read_exact(&mut other)?;
+        exchange.mac.update(&if is_dialler { [own, other] } else { [other, own] }.concat());
+        Ok(exchange)
     }
 
     fn mac(&self, by_dialler: bool, message: &[u8]) -> Hmac<Sha256> {
@@ -171,14 +173,14 @@ impl Talk {
         write_frame(&mut self.stream, &[&proof[..], &message].concat())
     }
 
-    fn hear<T: DeserializeOwned>(&mut self) -> Result<T, Rebuff> {
+    fn dispatch<T: DeserializeOwned>(&mut self) -> Result<T, Refusal> {
         let frame = read_frame(self, MOST_BYTES)?;
         let (proof, message) = frame.split_at(PROOF_BYTES.min(frame.len()));
         if self.mac(!self.is_dialler, message).verify_slice(proof).is_err() {
             let reason = "the secret differs; set JOINFLOW_CLUSTER_SECRET alike for every process";
-            return Err(Rebuff::Refused(reason.into()));
+            return Err(Refusal::Refused(reason.into()));
         }
-        let other_version = |_| Rebuff::Refused("the version differs; start all alike".into());
+        let other_version = |_| Refusal::Refused("the version differs; start all alike".into());
         serde_json::from_slice(message).map_err(other_version)
     }
 
@@ -187,7 +189,7 @@ impl Talk {
     }
 }
 
-impl Read for Talk {
+impl Read for Handshake {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let left = self.until.checked_duration_since(Instant::now()).filter(|left| !left.is_zero());
         self.stream.set_read_timeout(Some(left.ok_or(ErrorKind::TimedOut)?))?;
@@ -214,7 +216,7 @@ mod tests {
         let dialler = std::thread::spawn(move || second.dial(0, None).is_ok());
         let answered = first.answer(listener.accept().unwrap().0, |_| Ok(()));
         assert_eq!(answered.is_ok(), dialler.join().unwrap());
-        answered.map_or_else(|(Rebuff::Refused(why) | Rebuff::NotNow(why))| why, |_| "ok".into())
+        answered.map_or_else(|(Refusal::Refused(why) | Refusal::NotNow(why))| why, |_| "ok".into())
     }
 
     #[test]

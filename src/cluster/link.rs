@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 use socket2::{SockRef, TcpKeepalive};
 use timely::communication::allocator::zero_copy::stream::Stream;
 
-use super::door::Door;
-use super::handshake::Rebuff;
-use super::{SILENCE, TICK};
+use super::handshake::Refusal;
+use super::listener::Listener;
+use super::{SILENCE_LIMIT, TICK};
 use crate::error::{Error, Result};
 
 /// timely's header is six big-endian words. The fifth is the length of what follows, and 0 is the end.
@@ -20,29 +20,30 @@ const LENGTH_AT: usize = 32;
 
 /// By process, with `None` for this one. It calls those before it, and is called by those after.
 pub fn connect(
-    door: &Door,
+    listener: &Listener,
     generation: u64,
     check: impl Fn() -> Result<()>,
 ) -> Result<Vec<Option<TcpStream>>> {
-    let (cluster, start) = (&door.credentials.cluster, Instant::now());
+    let (cluster, start) = (&listener.credentials.cluster, Instant::now());
     let mut streams: Vec<Option<TcpStream>> = cluster.peers().iter().map(|_| None).collect();
     let own = cluster.process();
     while let Some(missing) = (0..streams.len()).find(|&at| at != own && streams[at].is_none()) {
         check()?;
         let mut reason = "it has not called".to_owned();
         if missing < own {
-            match door.credentials.dial(missing, Some(generation)) {
+            match listener.credentials.dial(missing, Some(generation)) {
                 Ok(stream) => streams[missing] = Some(stream),
-                Err(Rebuff::NotNow(why) | Rebuff::Refused(why)) => {
+                Err(Refusal::NotNow(why) | Refusal::Refused(why)) => {
                     reason = why;
                     std::thread::sleep(10 * TICK);
                 }
             }
-        } else if let Some((from, stream)) = door.next_link(generation) {
+        } else if let Some((from, stream)) = listener.next_link(generation) {
             streams[from] = Some(stream);
         }
         // A caller knows why it fails, so the called waits longer.
-        if streams[missing].is_none() && start.elapsed() > SILENCE * (1 + u32::from(missing > own))
+        if streams[missing].is_none()
+            && start.elapsed() > SILENCE_LIMIT * (1 + u32::from(missing > own))
         {
             let other = cluster.name(missing);
             return Err(Error::Disrupted(format!("process {own} cannot reach {other}: {reason}")));
@@ -61,11 +62,11 @@ pub struct Link {
 
 impl Link {
     pub fn new(stream: TcpStream, on_break: Arc<dyn Fn() + Send + Sync>) -> io::Result<Self> {
-        // Followers have no pulse between them, so the system has to notice a network that parts them.
+        // Followers have no heartbeat between them, so the system has to notice a network that parts them.
         let (socket, second) = (SockRef::from(&stream), Duration::from_secs(1));
         socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(second).with_interval(second))?;
         #[cfg(target_os = "linux")]
-        socket.set_tcp_user_timeout(Some(SILENCE + 2 * second))?;
+        socket.set_tcp_user_timeout(Some(SILENCE_LIMIT + 2 * second))?;
         let stream = BufReader::new(stream);
         Ok(Self { stream, message: Cursor::default(), has_ended: false, on_break })
     }

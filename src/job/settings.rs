@@ -67,6 +67,11 @@ impl Settings {
         self
     }
 
+    /// Whether this process finds the files and commits: it is alone, or the first of its cluster.
+    pub fn leads(&self) -> bool {
+        self.cluster.as_ref().is_none_or(|cluster| cluster.process() == 0)
+    }
+
     pub(crate) fn processes(&self) -> usize {
         self.cluster.as_ref().map_or(1, |cluster| cluster.peers().len())
     }

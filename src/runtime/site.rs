@@ -23,7 +23,7 @@ impl Site {
     }
 
     pub fn leads(job: &Job) -> bool {
-        job.settings.cluster.as_ref().is_none_or(|cluster| cluster.process() == 0)
+        job.settings.leads()
     }
 
     /// For a process that leads. `conduct` is called again whenever a cluster is disrupted. With

@@ -23,7 +23,11 @@ pub mod state;
 pub mod temp;
 
 use std::hash::{BuildHasher, RandomState};
+use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
+
+use crate::error::{IoContext, Result};
 
 /// Draws a number for a name that no other process may have.
 pub fn random() -> u64 {
@@ -33,4 +37,13 @@ pub fn random() -> u64 {
 /// Ignores poisoning: a panic ends the job, and nothing that it left half done is committed.
 pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Starts a thread with a name, or says that the system would not.
+pub fn spawn<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<JoinHandle<T>> {
+    let started = std::thread::Builder::new().name(name.into()).spawn(work);
+    started.context("start a thread for", Path::new(&format!("the {name}")))
 }

@@ -16,7 +16,7 @@ use super::objects;
 use super::scratch::{self, PROCESS, Scratch};
 use super::url::ObjectUrl;
 use crate::error::{Error, IoContext, Result};
-use crate::storage::{locked, random};
+use crate::storage::{locked, random, spawn};
 
 const RENEWAL: Duration = Duration::from_secs(3);
 /// A holder on another machine counts as dead when it has been silent for this long.
@@ -158,9 +158,8 @@ impl Lease {
         locked(&HELD).insert(holder.url.clone(), holder.clone());
         let mut lease = Self { holder: holder.clone(), renewer: None, _scratch };
         holder.require_conditions().context("lock", guarded)?;
-        let ((stop, stopped), thread) = (mpsc::channel(), std::thread::Builder::new());
-        let thread = thread.name("lease".into()).spawn(move || holder.keep_renewing(&stopped));
-        lease.renewer = Some((stop, thread.context("start a thread for", guarded)?));
+        let (stop, stopped) = mpsc::channel();
+        lease.renewer = Some((stop, spawn("lease", move || holder.keep_renewing(&stopped))?));
         Ok(lease)
     }
 

@@ -3,7 +3,7 @@
 
 use std::process::Command;
 
-use futures_util::TryStreamExt;
+use futures::TryStreamExt;
 use object_store::aws::{AmazonS3, AmazonS3Builder};
 use object_store::{ObjectStore, ObjectStoreExt};
 use tokio::runtime::Runtime;

@@ -1,15 +1,15 @@
-//! Deals an epoch's pieces out to the processes, evenly by bytes.
+//! Assigns an epoch's pieces to the processes, evenly by bytes.
 
 use std::ops::Range;
 
 /// One file: the bytes of its pieces, and the process that proved it, and so has it in its cache.
-pub struct Lot {
+pub struct FilePieces {
     pub pieces: Vec<u64>,
     pub prover: usize,
 }
 
 /// By file, and then by process: its pieces. Also gives each process's bytes.
-pub fn deal(files: &[Lot], processes: usize) -> (Vec<Vec<Range<usize>>>, Vec<u64>) {
+pub fn assign_pieces(files: &[FilePieces], processes: usize) -> (Vec<Vec<Range<usize>>>, Vec<u64>) {
     let even = files.iter().flat_map(|file| &file.pieces).sum::<u64>() / processes as u64;
     let (mut shares, mut loads) = (vec![vec![0..0; processes]; files.len()], vec![0; processes]);
     let take = |pieces: &[u64], from: usize, least: usize, load: &mut u64| {
@@ -19,10 +19,10 @@ pub fn deal(files: &[Lot], processes: usize) -> (Vec<Vec<Range<usize>>>, Vec<u64
         }
         from..end
     };
-    for (Lot { pieces, prover }, share) in files.iter().zip(&mut shares) {
+    for (FilePieces { pieces, prover }, share) in files.iter().zip(&mut shares) {
         share[*prover] = take(pieces, 0, 0, &mut loads[*prover]);
     }
-    for (Lot { pieces, prover }, share) in files.iter().zip(&mut shares) {
+    for (FilePieces { pieces, prover }, share) in files.iter().zip(&mut shares) {
         let mut next = share[*prover].end;
         while next < pieces.len() {
             let free: Vec<usize> = (0..processes).filter(|&at| share[at].is_empty()).collect();
@@ -45,12 +45,12 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..2000 {
             let (processes, count) = (rng.usize(2..6), rng.usize(..6));
-            let mut lot = |_| {
+            let mut file_pieces = |_| {
                 let pieces = (0..rng.usize(..40)).map(|_| rng.u64(..=100)).collect();
-                Lot { pieces, prover: rng.usize(..processes) }
+                FilePieces { pieces, prover: rng.usize(..processes) }
             };
-            let files: Vec<Lot> = (0..count).map(&mut lot).collect();
-            let (shares, loads) = deal(&files, processes);
+            let files: Vec<FilePieces> = (0..count).map(&mut file_pieces).collect();
+            let (shares, loads) = assign_pieces(&files, processes);
             for (file, share) in files.iter().zip(shares) {
                 let mut dealt: Vec<usize> = share.into_iter().flatten().collect();
                 dealt.sort_unstable();

@@ -1,4 +1,4 @@
-//! The connection between the leader and a follower. It has threads of its own, so its pulse goes on
+//! The connection between the leader and a follower. It has threads of its own, so its heartbeat goes on
 //! however busy the process is, and stops only when the process or the network does.
 
 use std::io::{self, BufReader, ErrorKind, Read, Write};
@@ -9,12 +9,12 @@ use std::time::Duration;
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{SILENCE, spawn};
+use super::SILENCE_LIMIT;
 use crate::data::codec;
 use crate::error::{IoContext, Result};
-use crate::storage::locked;
+use crate::storage::{locked, spawn};
 
-const PULSE: Duration = Duration::from_secs(1);
+const HEARTBEAT: Duration = Duration::from_secs(1);
 
 pub fn write_frame(out: &mut impl Write, bytes: &[u8]) -> io::Result<()> {
     out.write_all(&[&(bytes.len() as u64).to_le_bytes(), bytes].concat())
@@ -28,37 +28,40 @@ pub fn read_frame(input: &mut impl Read, most: u64) -> io::Result<Vec<u8>> {
     input.read_exact(&mut bytes).map(|()| bytes)
 }
 
-pub struct Line {
+pub struct ControlConnection {
     stream: TcpStream,
     writing: Mutex<()>,
     loss: OnceLock<String>,
 }
 
-impl Line {
+impl ControlConnection {
     /// `take` gets each message, and then `None`.
     pub fn open<T: DeserializeOwned>(
         stream: TcpStream,
         mut take: impl FnMut(Option<T>) + Send + 'static,
     ) -> Result<Arc<Self>> {
-        stream.set_read_timeout(Some(SILENCE)).context("set up", Path::new("a connection"))?;
-        let line = Arc::new(Self { stream, writing: Mutex::default(), loss: OnceLock::new() });
-        let (beating, listening) = (Arc::downgrade(&line), line.clone());
-        spawn("pulse", move || {
-            while beating.upgrade().is_some_and(|line| line.write(&[])) {
-                std::thread::sleep(PULSE);
+        stream
+            .set_read_timeout(Some(SILENCE_LIMIT))
+            .context("set up", Path::new("a connection"))?;
+        let connection =
+            Arc::new(Self { stream, writing: Mutex::default(), loss: OnceLock::new() });
+        let (beating, listening) = (Arc::downgrade(&connection), connection.clone());
+        spawn("heartbeat", move || {
+            while beating.upgrade().is_some_and(|connection| connection.write(&[])) {
+                std::thread::sleep(HEARTBEAT);
             }
         })?;
-        spawn("line", move || {
+        spawn("connection", move || {
             let Err(error) = listening.listen(&mut take);
-            listening.cut(match error.kind() {
+            listening.close(match error.kind() {
                 ErrorKind::WouldBlock | ErrorKind::TimedOut => {
-                    format!("has been silent for {} s", SILENCE.as_secs())
+                    format!("has been silent for {} s", SILENCE_LIMIT.as_secs())
                 }
                 _ => "has gone".into(),
             });
             take(None);
         })?;
-        Ok(line)
+        Ok(connection)
     }
 
     fn listen<T: DeserializeOwned>(
@@ -67,7 +70,7 @@ impl Line {
     ) -> io::Result<std::convert::Infallible> {
         let mut input = BufReader::new(&self.stream);
         loop {
-            // An empty one is a pulse.
+            // An empty one is a heartbeat.
             if let frame @ [_, ..] = &read_frame(&mut input, u32::MAX.into())?[..] {
                 take(Some(codec::decode(&mut &frame[..]).map_err(io::Error::other)?));
             }
@@ -90,7 +93,7 @@ impl Line {
     }
 
     /// Also ends any read or write that is waiting.
-    pub fn cut(&self, loss: String) {
+    pub fn close(&self, loss: String) {
         _ = self.loss.set(loss);
         _ = self.stream.shutdown(Shutdown::Both);
     }

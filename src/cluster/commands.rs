@@ -1,4 +1,4 @@
-//! What the leader and a follower say on their line.
+//! What the leader and a follower say on their connection.
 
 use std::ffi::OsString;
 use std::ops::Range;
@@ -20,11 +20,11 @@ use crate::storage::sinks::StagedFile;
 use crate::storage::state::Uploads;
 
 #[derive(Serialize, Deserialize)]
-pub enum Order {
+pub enum Command {
     /// With a number for the answer.
-    Prove(u64, Box<Examination>),
+    Prove(u64, Box<ProofRequest>),
     Start(Start),
-    Epoch(Share),
+    Epoch(Assignment),
     /// End the generation, and say when nothing of it is left.
     Halt,
     End(Ending),
@@ -47,14 +47,14 @@ pub enum Reply {
 
 /// One version of an input.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Sighted {
+pub struct FileVersion {
     pub key: FileKey,
     /// From the topology's folder, which each machine may have elsewhere.
     path: OsString,
     pub stamp: Stamp,
 }
 
-impl Sighted {
+impl FileVersion {
     pub fn new(job: &Job, key: &FileKey, location: &Location, stamp: Stamp) -> Self {
         let path = location.name();
         // An absolute path in the topology is the same everywhere.
@@ -69,8 +69,8 @@ impl Sighted {
 
 /// The rest is a [`Resume`](crate::format::Resume).
 #[derive(Serialize, Deserialize)]
-pub struct Examination {
-    pub file: Sighted,
+pub struct ProofRequest {
+    pub file: FileVersion,
     pub known: Option<Extent>,
     pub follow: bool,
     pub appended: bool,
@@ -95,7 +95,7 @@ impl Start {
 
 /// One follower's part of an epoch.
 #[derive(Serialize, Deserialize)]
-pub struct Share {
+pub struct Assignment {
     pub epoch: Epoch,
     pub author: Author,
     /// The sinks that it writes parts for, each with whether its place is marked.
@@ -105,7 +105,7 @@ pub struct Share {
 
 #[derive(Serialize, Deserialize)]
 pub struct Assigned {
-    pub file: Sighted,
+    pub file: FileVersion,
     pub proof: Proof,
     pub first_position: u64,
     pub follow: bool,

@@ -6,16 +6,16 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
-use super::handshake::{Credentials, Rebuff};
-use super::{TICK, spawn};
+use super::TICK;
+use super::handshake::{Credentials, Refusal};
 use crate::error::{IoContext, Result};
-use crate::storage::locked;
+use crate::storage::{locked, spawn};
 
 /// Handshakes under way, beyond one for each process.
 const MOST_STRANGERS: usize = 64;
 
-/// Takes the lines of followers.
-pub trait Reception: Send + Sync {
+/// Takes the connections of followers.
+pub trait Membership: Send + Sync {
     fn is_present(&self, process: usize) -> bool;
     fn receive(&self, process: usize, stream: TcpStream);
 }
@@ -23,7 +23,7 @@ pub trait Reception: Send + Sync {
 /// A link that another process has made, with its generation and that process.
 type Arrival = (u64, usize, TcpStream);
 
-pub struct Door {
+pub struct Listener {
     pub credentials: Credentials,
     address: SocketAddr,
     is_shut: Arc<AtomicBool>,
@@ -32,23 +32,23 @@ pub struct Door {
     links: Mutex<mpsc::Receiver<Arrival>>,
 }
 
-struct Porter {
+struct Acceptor {
     credentials: Credentials,
-    reception: Option<Arc<dyn Reception>>,
+    membership: Option<Arc<dyn Membership>>,
     links: mpsc::Sender<Arrival>,
 }
 
-impl Door {
-    pub fn open(credentials: Credentials, reception: Option<Arc<dyn Reception>>) -> Result<Self> {
+impl Listener {
+    pub fn open(credentials: Credentials, membership: Option<Arc<dyn Membership>>) -> Result<Self> {
         let own = credentials.cluster.peers()[credentials.cluster.process()].clone();
-        let listener = TcpListener::bind(&own).context("listen at", Path::new(&own))?;
-        let address = listener.local_addr().context("listen at", Path::new(&own))?;
+        let socket = TcpListener::bind(&own).context("listen at", Path::new(&own))?;
+        let address = socket.local_addr().context("listen at", Path::new(&own))?;
         let ((links, arrived), (listens, listening)) = (mpsc::channel(), mpsc::channel());
-        let porter = Arc::new(Porter { credentials: credentials.clone(), reception, links });
+        let acceptor = Arc::new(Acceptor { credentials: credentials.clone(), membership, links });
         let is_shut = Arc::new(AtomicBool::new(false));
         let must_end = is_shut.clone();
-        spawn("door", move || {
-            porter.serve(listener, &must_end);
+        spawn("listener", move || {
+            acceptor.serve(socket, &must_end);
             drop(listens);
         })?;
         Ok(Self {
@@ -67,7 +67,7 @@ impl Door {
     }
 }
 
-impl Drop for Door {
+impl Drop for Listener {
     fn drop(&mut self) {
         self.is_shut.store(true, Relaxed);
         if self.address.ip().is_unspecified() {
@@ -81,15 +81,15 @@ impl Drop for Door {
     }
 }
 
-impl Porter {
-    fn serve(self: Arc<Self>, listener: TcpListener, must_end: &AtomicBool) {
+impl Acceptor {
+    fn serve(self: Arc<Self>, socket: TcpListener, must_end: &AtomicBool) {
         let most = MOST_STRANGERS + self.credentials.cluster.peers().len();
         loop {
-            match listener.accept() {
+            match socket.accept() {
                 _ if must_end.load(Relaxed) => return,
                 Ok((stream, caller)) if Arc::strong_count(&self) <= most => {
-                    let porter = self.clone();
-                    _ = spawn("handshake", move || porter.greet(stream, caller));
+                    let acceptor = self.clone();
+                    _ = spawn("handshake", move || acceptor.shake_hands(stream, caller));
                 }
                 Ok(_) => {}
                 // Such as a lack of descriptors, which passes.
@@ -98,22 +98,22 @@ impl Porter {
         }
     }
 
-    fn greet(&self, stream: TcpStream, caller: SocketAddr) {
-        let is_present = |process| self.reception.as_ref().is_none_or(|it| it.is_present(process));
+    fn shake_hands(&self, stream: TcpStream, caller: SocketAddr) {
+        let is_present = |process| self.membership.as_ref().is_none_or(|it| it.is_present(process));
         let answered = self.credentials.answer(stream, |hello| match hello.generation {
             None if is_present(hello.from) => {
-                Err(Rebuff::NotNow(format!("it has another process {} already", hello.from)))
+                Err(Refusal::NotNow(format!("it has another process {} already", hello.from)))
             }
             _ => Ok(()),
         });
         match answered {
             Ok((hello, stream)) => match hello.generation {
                 Some(generation) => _ = self.links.send((generation, hello.from, stream)),
-                None => _ = self.reception.as_ref().map(|it| it.receive(hello.from, stream)),
+                None => _ = self.membership.as_ref().map(|it| it.receive(hello.from, stream)),
             },
-            Err(Rebuff::Refused(reason)) => tracing::warn!("refused {caller}: {reason}"),
+            Err(Refusal::Refused(reason)) => tracing::warn!("refused {caller}: {reason}"),
             // As a health check does.
-            Err(Rebuff::NotNow(reason)) => tracing::debug!("turned {caller} away: {reason}"),
+            Err(Refusal::NotNow(reason)) => tracing::debug!("turned {caller} away: {reason}"),
         }
     }
 }
