@@ -94,13 +94,13 @@ impl Credentials {
                 connected.or_else(|_| TcpStream::connect_timeout(&address, HANDSHAKE_TIMEOUT));
         }
         let mut exchange = Handshake::begin(connected?, &self.cluster.secret, true)?;
-        exchange.say(&Hello {
+        exchange.send(&Hello {
             terms: self.terms.clone(),
             from: self.cluster.process(),
             to,
             generation,
         })?;
-        exchange.dispatch::<Result<(), Refusal>>()??;
+        exchange.receive::<Result<(), Refusal>>()??;
         Ok(exchange.end()?)
     }
 
@@ -111,13 +111,13 @@ impl Credentials {
         admit: impl FnOnce(&Hello) -> Result<(), Refusal>,
     ) -> Result<(Hello, TcpStream), Refusal> {
         let mut exchange = Handshake::begin(stream, &self.cluster.secret, false)?;
-        let heard = exchange.dispatch::<Hello>().and_then(|hello| {
+        let received = exchange.receive::<Hello>().and_then(|hello| {
             self.compare(&hello).map_err(Refusal::Refused).and_then(|()| admit(&hello))?;
             Ok(hello)
         });
         // To one without the secret, this proof is of no use: it is for challenges that never recur.
-        exchange.say(&heard.as_ref().map(drop))?;
-        Ok((heard?, exchange.end()?))
+        exchange.send(&received.as_ref().map(drop))?;
+        Ok((received?, exchange.end()?))
     }
 
     fn compare(&self, Hello { terms, from, to, .. }: &Hello) -> Result<(), String> {
@@ -167,13 +167,13 @@ impl Handshake {
         self.mac.clone().chain_update([u8::from(by_dialler)]).chain_update(message)
     }
 
-    fn say(&mut self, message: &impl Serialize) -> io::Result<()> {
+    fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
         let message = serde_json::to_vec(message)?;
         let proof = self.mac(self.is_dialler, &message).finalize().into_bytes();
         write_frame(&mut self.stream, &[&proof[..], &message].concat())
     }
 
-    fn dispatch<T: DeserializeOwned>(&mut self) -> Result<T, Refusal> {
+    fn receive<T: DeserializeOwned>(&mut self) -> Result<T, Refusal> {
         let frame = read_frame(self, MOST_BYTES)?;
         let (proof, message) = frame.split_at(PROOF_BYTES.min(frame.len()));
         if self.mac(!self.is_dialler, message).verify_slice(proof).is_err() {

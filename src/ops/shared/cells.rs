@@ -1,4 +1,4 @@
-//! The packed form of a cell, as it stands in keys, held rows and checkpoints.
+//! The packed form of a cell, as it stands in keys, stored rows and checkpoints.
 //!
 //! One byte leads: 0 for null, the length plus one, or 255 and then four bytes of length and style.
 

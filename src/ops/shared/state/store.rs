@@ -1,4 +1,4 @@
-//! Rows held by key, with what is known of each: whether it has matched, and when it expires.
+//! Rows stored by key, with what is known of each: whether it has matched, and when it expires.
 
 use std::cmp::Ordering;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -144,7 +144,7 @@ impl Store {
         Ok(added)
     }
 
-    /// Adds a record that another table, or a checkpoint, held.
+    /// Adds a record from another table, or from a checkpoint.
     pub(super) fn insert_body(
         &mut self,
         body: &[u8],

@@ -1,4 +1,4 @@
-//! Sorts the rows of one sink. Each worker sorts its own, and sends them to the first. That one deals
+//! Sorts the rows of one sink. Each worker sorts its own, and sends them to the first. That one hands
 //! out ranges of keys for all to merge, and passes the merged rows on in order.
 
 use std::collections::VecDeque;
@@ -80,7 +80,7 @@ impl Sort {
                 out.push(SortMessage::Merged { number, merge, by: self.worker.index }.to(0));
             }
             SortMessage::Merged { number, merge, by } => {
-                let scheduler = self.scheduler.as_mut().expect("it has dealt the range out");
+                let scheduler = self.scheduler.as_mut().expect("it has assigned the range");
                 scheduler.queue[number - scheduler.first] = Some(merge);
                 scheduler.loads[by] -= 1;
             }
@@ -159,7 +159,7 @@ impl MergeScheduler {
         Ok(Self { ranges, queue, first: 0, loads: vec![0; workers] })
     }
 
-    /// It has the rows to write too, so it takes one range at a time. That goes by mail, behind
+    /// It has the rows to write too, so it takes one range at a time. That goes through its mailbox, behind
     /// those that others have merged meanwhile.
     fn assign(&mut self, out: &mut Vec<Emit>) -> io::Result<()> {
         let most = RANGES_AHEAD * self.loads.len();
