@@ -1,4 +1,5 @@
-//! Output between commit and publication, and the names of parts.
+//! What the manifest records of output between its commit and its publication, and the names of parts.
+//! A name carries the token of the job that wrote it, so joinflow can tell its own files from all others.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -39,7 +40,7 @@ impl Token {
         format!("part-{commit:010}-{self}-{number}.{extension}")
     }
 
-    /// `None` for a file that is not a part.
+    /// Gives `None` for a file that is not a part.
     pub fn of_part(name: &str) -> Option<Self> {
         match name.strip_prefix("part-")?.split('-').collect::<Vec<_>>()[..] {
             [commit, token, _] if commit.parse::<u64>().is_ok() => Self::parse(token),
@@ -59,14 +60,14 @@ impl fmt::Display for Token {
 pub struct Author {
     pub token: Token,
     pub commit: u64,
-    /// Tells this try at the commit from others.
+    /// This number tells one try at the commit from another.
     pub attempt: u32,
     pub process: usize,
     pub processes: usize,
 }
 
 impl Author {
-    /// The number of its `nth` part, which no other process has.
+    /// The number of this author's `nth` part, which no other process has.
     pub fn number(&self, nth: usize) -> usize {
         nth * self.processes + self.process
     }
@@ -93,7 +94,7 @@ pub struct Staged {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct OpenPart {
     pub staged: Staged,
-    /// Its path in the sink's folder, once published.
+    /// The part's path in the sink's folder, once published.
     pub target: String,
     pub first_commit: u64,
     pub opened: Micros,
@@ -112,7 +113,7 @@ impl OpenPart {
 pub struct SinkState {
     /// The columns and the format that appended rows have had.
     pub layout: Option<String>,
-    /// By partition.
+    /// The parts that are still open, by partition.
     pub open: BTreeMap<String, OpenPart>,
     pub table: Option<TableState>,
 }
@@ -120,10 +121,10 @@ pub struct SinkState {
 /// An aggregate's table, as it was last written.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct TableState {
-    /// A hash of the topology and the columns that it was written for.
-    pub recipe: u64,
+    /// A hash of the topology and the columns that the table was written for.
+    pub definition_hash: u64,
     pub len: u64,
-    /// The first commit whose changes it lacks.
+    /// The first commit whose changes the table lacks.
     pub behind_since: Option<u64>,
 }
 
@@ -145,7 +146,7 @@ impl SinkKind {
     }
 }
 
-/// A staged file's way out. When the staged file is gone, it has been published.
+/// Says how a staged file is published. When the staged file is gone, it has been published.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Publication {
     /// The sink's path, as the topology writes it.

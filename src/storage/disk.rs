@@ -10,16 +10,9 @@ use crate::error::{Error, IoContext, Result};
 
 #[cfg(test)]
 pub mod observer;
+mod step;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
-    Create,
-    Write,
-    SyncFile,
-    SyncFolder,
-    Rename,
-    Remove,
-}
+pub use step::Step;
 
 #[cfg_attr(test, track_caller)]
 pub(super) fn step<T>(

@@ -1,4 +1,5 @@
-//! The one file format of the state: a header, then checksummed records.
+//! The one file format of the state: a header, then checksummed records. A log only grows, and a
+//! manifest names its committed length, so whatever a crash leaves after that is never read.
 
 use std::fs::File;
 use std::io::{BufReader, ErrorKind, Read};
@@ -151,7 +152,7 @@ pub fn read_records(
 pub struct Log {
     folder: PathBuf,
     current: Option<LogRef>,
-    /// Open from the first record after a sync until the next sync.
+    /// The file is open from the first record after a sync until the next sync.
     writer: Option<Writer>,
     reader: Option<File>,
 }
@@ -197,7 +198,7 @@ impl Log {
         Ok(offset)
     }
 
-    /// The record of `len` bytes that was appended at `offset`.
+    /// Reads the record of `len` bytes that was appended at `offset`.
     pub fn read(&mut self, bucket: Option<usize>, offset: u64, len: usize) -> Result<Vec<u8>> {
         let path = self.folder.join(&self.current.as_ref().expect("it has a record").name);
         let file = match &mut self.reader {
@@ -211,7 +212,7 @@ impl Log {
         Ok(bytes)
     }
 
-    /// What a manifest should name, and the file that must be synced before it does.
+    /// Gives what a manifest should name, and the file that must be synced before it does.
     pub fn seal(&mut self) -> (Option<LogRef>, Option<Writer>) {
         (self.current.clone(), self.writer.take())
     }

@@ -1,10 +1,10 @@
-//! How much memory the system allows.
+//! Asks the system, once, how much memory this process may use. The default budget follows from that.
 
 use std::sync::LazyLock;
 
 use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, System};
 
-/// For a system that does not tell.
+/// A system that does not tell is taken to have this much.
 const ASSUMED: usize = 2 << 30;
 
 /// The machine's memory, or the limit of this process's container or service.

@@ -10,7 +10,7 @@ use super::input::stamp_at;
 use crate::protocol::Identity;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Happening {
+pub enum ChangeKind {
     MovedIn,
     Written,
     ClosedByWriter,
@@ -20,7 +20,7 @@ pub enum Happening {
 #[derive(Debug)]
 pub enum Hint {
     /// The path is absolute, with the links in its watched folder's path resolved.
-    At(PathBuf, Happening),
+    At(PathBuf, ChangeKind),
     /// Hints were lost.
     Everywhere,
 }
@@ -35,18 +35,18 @@ impl Notifier {
     pub fn new(mut send: impl FnMut(Hint) + Send + 'static) -> notify::Result<Self> {
         let handle = move |event: notify::Result<Event>| match event {
             Ok(event) if !event.need_rescan() => {
-                let happening = match event.kind {
+                let change = match event.kind {
                     EventKind::Modify(ModifyKind::Name(RenameMode::Both)) => return,
                     EventKind::Modify(ModifyKind::Name(RenameMode::To | RenameMode::Any)) => {
-                        Happening::MovedIn
+                        ChangeKind::MovedIn
                     }
-                    EventKind::Modify(ModifyKind::Data(_)) => Happening::Written,
+                    EventKind::Modify(ModifyKind::Data(_)) => ChangeKind::Written,
                     EventKind::Access(AccessKind::Close(AccessMode::Write)) => {
-                        Happening::ClosedByWriter
+                        ChangeKind::ClosedByWriter
                     }
-                    _ => Happening::Other,
+                    _ => ChangeKind::Other,
                 };
-                event.paths.into_iter().for_each(|path| send(Hint::At(path, happening)));
+                event.paths.into_iter().for_each(|path| send(Hint::At(path, change)));
             }
             _ => send(Hint::Everywhere),
         };
@@ -55,7 +55,7 @@ impl Notifier {
         Ok(Self { watcher: RecommendedWatcher::new(handle, config)?, watched: BTreeMap::new() })
     }
 
-    /// Watches a folder, anew if another has taken its place. True if the watch is new, in which case
+    /// Watches a folder, anew if another has taken its place. Gives true if the watch is new, in which case
     /// the folder may hold files that no hint will tell of.
     pub fn watch(&mut self, folder: &Path, with_subfolders: bool) -> notify::Result<bool> {
         let Some(identity) = stamp_at(folder).map(|stamp| stamp.identity) else { return Ok(false) };

@@ -129,7 +129,7 @@ impl Scanner {
         }
         let is_input = |name: &Path| {
             let is_state =
-                |own: &OwnLocation| own.node.is_none() && name.starts_with(&own.location.name());
+                |own: &OwnLocation| own.node.is_none() && name.starts_with(own.location.name());
             self.selection.pattern_of(name).is_some() && !self.own.iter().any(is_state)
         };
         let take = |object: ObjectUrl, stamp| {

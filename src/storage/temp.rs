@@ -21,17 +21,17 @@ impl TempFolder {
 impl Disk for TempFolder {
     fn create(&self) -> io::Result<Box<dyn TempFile>> {
         let file = tempfile::tempfile_in(&self.0).map_err(|error| self.explain(error))?;
-        Ok(Box::new(Nameless { file, len: 0, folder: self.clone() }))
+        Ok(Box::new(UnnamedFile { file, len: 0, folder: self.clone() }))
     }
 }
 
-struct Nameless {
+struct UnnamedFile {
     file: File,
     len: u64,
     folder: TempFolder,
 }
 
-impl TempFile for Nameless {
+impl TempFile for UnnamedFile {
     fn append(&mut self, bytes: &[u8]) -> io::Result<Range<u64>> {
         // On Windows, a read moves the position.
         let written =

@@ -5,9 +5,9 @@ use std::panic::Location;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use super::Step;
+use super::step::Step;
 
-/// For a sync, the line that asked for it.
+/// A sync is known by the line that asked for it.
 pub type Site = &'static Location<'static>;
 
 /// Called before each step, which happens only if it returns `Ok`. Steps never overlap.

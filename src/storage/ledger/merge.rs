@@ -8,7 +8,7 @@ use crate::protocol::manifest::RunRef;
 use crate::protocol::sorted::{Merged, Unreadable};
 
 pub struct Merge {
-    /// The runs that it takes the place of.
+    /// The runs that the merged one takes the place of.
     pub inputs: Range<usize>,
     pub entries: Merged,
     pub output: RunWriter,
@@ -16,7 +16,7 @@ pub struct Merge {
 }
 
 impl Merge {
-    /// The newest runs, back to one that is over twice the size of those after it. So their number,
+    /// Picks the newest runs, back to one that is over twice the size of those after it. So their number,
     /// and how often an entry is rewritten, grow with the logarithm of the history.
     pub fn choose(runs: &[RunRef]) -> Option<Range<usize>> {
         let (mut first, mut bytes) = (runs.len().checked_sub(1)?, runs.last()?.log.len);

@@ -55,14 +55,14 @@ impl LedgerFiles {
         Ok(Self { folder, ledger, refs, recent_entries, bytes_since_slice: 0, merge: None })
     }
 
-    /// Also checks every block of every run.
+    /// Opens the ledger, and also checks every block of every run.
     pub fn open_verified(state: &StateFolder, refs: &LedgerRefs) -> Result<Self> {
         let verify = |log| log::replay(state.fetch(log)?, log, |_| Ok(()));
         refs.runs.iter().try_for_each(|run| verify(&run.log))?;
         Self::open(state, refs)
     }
 
-    /// Fails if a read of the ledger has, so that what it has answered cannot be trusted.
+    /// Fails if a read of the ledger has failed, since its answers cannot then be trusted.
     pub fn check(&self) -> Result<()> {
         self.ledger.entries().take_fault().map_or(Ok(()), |fault| Err(self.explain(fault)))
     }
@@ -111,7 +111,7 @@ impl LedgerFiles {
         self.check().map(|()| written)
     }
 
-    /// Does a slice of merging, after `last` has been committed. False if there is none to do.
+    /// Does a slice of merging, after `last` has been committed. Gives false if there is none to do.
     pub fn merge(&mut self, last: &Manifest) -> Result<bool> {
         let bytes = SLICE_BYTES + PACE * std::mem::take(&mut self.bytes_since_slice);
         if let Some(inputs) = Merge::choose(&self.refs.runs).filter(|_| self.merge.is_none()) {

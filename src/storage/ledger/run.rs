@@ -13,7 +13,7 @@ use crate::protocol::sorted::{Block, Run, Unreadable};
 use crate::storage::disk::Writer;
 use crate::storage::log::Log;
 
-/// Before compression. Tests have few entries.
+/// A block has this size before compression. Tests have few entries.
 const BLOCK_BYTES: usize = if cfg!(test) { 500 } else { 16 << 10 };
 /// An arrival looks in a few places, and the next one mostly in the same.
 const CACHED_BLOCKS: usize = 8;
@@ -33,9 +33,9 @@ pub struct RunFile {
 }
 
 struct Reading {
-    /// It stays open, so that a reader is not disturbed when a merge removes the file.
+    /// The file stays open, so that a reader is not disturbed when a merge removes the file.
     log: Log,
-    /// The last used first.
+    /// The cached blocks, with the one that was used last at the front.
     cached: VecDeque<(usize, Arc<Block>)>,
 }
 
@@ -91,7 +91,7 @@ impl RunWriter {
         Self { name, log: Log::new(folder, None), block: Block::default(), index: Block::default() }
     }
 
-    /// Keys come in order.
+    /// Keys must be added in ascending order.
     pub fn push(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         self.block.push(key, value);
         if self.block.bytes().len() >= BLOCK_BYTES { self.end_block() } else { Ok(()) }

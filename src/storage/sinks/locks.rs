@@ -10,7 +10,7 @@ use crate::storage::disk;
 use crate::storage::location::Location;
 use crate::storage::lock::Lock;
 
-/// Also gives the folders that had to be made.
+/// Takes one lock, and gives the folders that had to be made.
 fn lock(sink: &Destination, location: &Location) -> Result<(Lock, Vec<PathBuf>)> {
     if sink.kind == SinkKind::File && location.on_disk().is_some_and(|path| path.is_dir()) {
         let reason = "it is a folder, but its name is a file's; end the path in `/`".into();

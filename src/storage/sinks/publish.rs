@@ -60,7 +60,14 @@ impl Sinks {
             }
         }
         // An earlier process may have published a file and died before the sync, so all of them count.
-        let changed = manifest.publications.iter().map(|it| self.of(it).changed_folder(&it.action));
+        // The claim of a `run` leaves nothing to sync.
+        let lasts =
+            |it: &&Publication| token.of_watch || !matches!(it.action, Action::TakeOver { .. });
+        let changed = manifest
+            .publications
+            .iter()
+            .filter(lasts)
+            .map(|it| self.of(it).changed_folder(&it.action));
         disk::sync_folders(
             changed.filter_map(|it| Location::on_disk(&it).map(Into::into)).collect(),
         )?;

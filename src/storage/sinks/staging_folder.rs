@@ -61,7 +61,7 @@ impl StagingFolder {
         self.location.join(&staged.name)
     }
 
-    /// Also gives the folders that had to be made. An error names `sink`.
+    /// Takes the sink's lock, and gives the folders that had to be made. An error names `sink`.
     pub fn lock(&self, sink: &Location) -> Result<(Lock, Vec<PathBuf>)> {
         let created = self.location.create_folders()?;
         Ok((Lock::take(&self.lock, sink.name())?, created))

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use crate::storage::notify::{Happening, Hint};
+use crate::storage::notify::{ChangeKind, Hint};
 
 /// What the hints about one path come to.
 #[derive(Clone, Copy, Default)]
@@ -17,15 +17,15 @@ pub struct News {
 }
 
 impl News {
-    fn add(&mut self, happening: Happening) {
-        match happening {
-            Happening::MovedIn => *self = Self { moved_in: true, is_open: Some(false) },
+    fn add(&mut self, change: ChangeKind) {
+        match change {
+            ChangeKind::MovedIn => *self = Self { moved_in: true, is_open: Some(false) },
             // Only Linux will tell when the writer has gone.
-            Happening::Written => {
+            ChangeKind::Written => {
                 *self = Self { moved_in: false, is_open: cfg!(target_os = "linux").then_some(true) }
             }
-            Happening::ClosedByWriter => self.is_open = Some(false),
-            Happening::Other => {}
+            ChangeKind::ClosedByWriter => self.is_open = Some(false),
+            ChangeKind::Other => {}
         }
     }
 }
@@ -52,7 +52,7 @@ impl Hints {
     pub fn take(&mut self) -> (Vec<(PathBuf, News)>, bool) {
         let (mut paths, mut index_of, mut were_lost) = (Vec::new(), HashMap::new(), false);
         for hint in self.first.take().into_iter().chain(self.inbox.try_iter().flatten()) {
-            let Hint::At(path, happening) = hint else {
+            let Hint::At(path, change) = hint else {
                 were_lost = true;
                 continue;
             };
@@ -60,7 +60,7 @@ impl Hints {
             if index == paths.len() {
                 paths.push((path, News::default()));
             }
-            paths[index].1.add(happening);
+            paths[index].1.add(change);
         }
         (paths, were_lost)
     }

@@ -98,7 +98,9 @@ impl Tables {
         for (name, sink) in &mut next.sinks {
             match (self.0.values().find(|table| table.name == *name), &mut sink.table) {
                 (Some(table), Some(state)) => {
-                    if (state.recipe, Some(state.len)) != (definition_hash(plan), table.len()?) {
+                    if (state.definition_hash, Some(state.len))
+                        != (definition_hash(plan), table.len()?)
+                    {
                         state.behind_since.get_or_insert(next.commit + 1);
                     }
                 }
@@ -172,7 +174,8 @@ impl Tables {
         next: &mut Manifest,
     ) {
         let Some(table) = self.0.get_mut(&node) else { return };
-        let written = |len| TableState { recipe: definition_hash(plan), len, behind_since: None };
+        let written =
+            |len| TableState { definition_hash: definition_hash(plan), len, behind_since: None };
         next.sinks.entry(table.name.clone()).or_default().table = len.map(written);
         let groups = Some(table.groups(plan, next)).filter(|groups| *groups >= LARGE_GROUPS);
         let pause = Duration::from_micros(groups.unwrap_or(0) * PAUSE_MICROS_PER_GROUP);
