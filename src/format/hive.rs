@@ -92,6 +92,11 @@ impl Header {
         &self.columns[..self.columns.len() - self.partitions]
     }
 
+    pub fn hide_partitions(&mut self) {
+        self.columns.truncate(self.own_columns().len());
+        self.partitions = 0;
+    }
+
     /// Adds the keys that the file has no column for. An empty file stays without columns.
     pub(super) fn add_partitions(&mut self, partitions: Vec<Partition>) {
         for Partition { key, .. } in partitions {

@@ -28,9 +28,16 @@ pub struct Header {
     pub records: u64,
     /// For JSON, by column: the start of the first value of a key that every object has.
     pub samples: Vec<Option<String>>,
+    /// For an archive of several JSON files: the header of each.
+    pub members: Vec<Header>,
 }
 
 impl Header {
+    /// The headers of an archive's JSON members, or else this one.
+    pub fn parts(&self) -> &[Self] {
+        if self.members.is_empty() { std::slice::from_ref(self) } else { &self.members }
+    }
+
     /// An empty name becomes `column_N`, and a repeated one `name_2`, `name_3` and so on.
     pub(super) fn new(names: &[impl AsRef<str>], limits: &Limits) -> Result<Self, Fault> {
         if names.len() > limits.columns {
@@ -151,6 +158,11 @@ pub struct Survey {
 impl Survey {
     pub fn header(&self) -> &Header {
         &self.header
+    }
+
+    /// Leaves the keys of Hive folders out of the header. A plan that wants one still gets it.
+    pub fn hide_partitions(&mut self) {
+        self.header.hide_partitions();
     }
 
     pub fn extent(&self) -> &Extent {

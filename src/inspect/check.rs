@@ -5,11 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
-use crate::format::{self, Fault, Header, Input};
-use crate::job::{Feed, Job, Settings, Topology};
+use crate::job::{Job, Settings, Topology, read_header};
 use crate::plan::{Columns, Mode, Plan, picture};
-use crate::protocol::Stamp;
-use crate::storage::input::InputFile;
+use crate::protocol::renames::Renames;
 
 /// A topology without mistakes.
 pub struct Checked {
@@ -69,13 +67,16 @@ fn check_columns(job: &Job, mode: Mode, settled: &Columns) -> Result<Checked> {
         problems.extend(scan.conflicts.iter().map(|&writer| job.loop_problem(feed, writer)));
         warnings.extend(feed.require_input(&scan.files).err().map(|error| error.to_string()));
         for (name, stamp) in scan.files {
-            match header(feed, &name, &stamp) {
+            match read_header(&feed.scanner, &feed.options, &name, &stamp) {
                 Ok(header) if header.columns.is_empty() => {}
-                Ok(header) => {
+                Ok(mut header) => {
+                    if settled.get(&feed.name).is_some_and(|known| known.ignores_partitions) {
+                        header.hide_partitions();
+                    }
                     let known = columns.entry(feed.name.clone()).or_default();
                     known.add_file(&header.columns, &header.types);
                     known.open |= header.open;
-                    headers.push((feed.node, name, header));
+                    headers.push((feed, name, header));
                 }
                 Err(fault) => warnings.push(unusable(&name, fault)),
             }
@@ -95,8 +96,11 @@ fn check_columns(job: &Job, mode: Mode, settled: &Columns) -> Result<Checked> {
         plan => job.refuse(problems).and(plan)?,
     };
     failure.map_or(Ok(()), Err)?;
-    for (node, name, header) in headers {
-        warnings.extend(plan.source(node).misfit(&header).map(|reason| unusable(&name, reason)));
+    let renames = Renames::among(settled, headers.iter().map(|(feed, _, it)| (&*feed.name, it)));
+    for (feed, name, header) in &headers {
+        let renamed = || feed.renamed_key(&renames, &plan, header);
+        let misfit = plan.source(feed.node).misfit(header).or_else(renamed);
+        warnings.extend(misfit.map(|reason| unusable(name, reason)));
     }
     notes.extend(plan.notes.clone());
     Ok(Checked { plan, workers: job.settings.workers.get(), notes, warnings })
@@ -104,15 +108,4 @@ fn check_columns(job: &Job, mode: Mode, settled: &Columns) -> Result<Checked> {
 
 fn unusable(name: &Path, reason: impl Display) -> String {
     format!("cannot use {}: {reason}", name.display())
-}
-
-fn header(feed: &Feed, name: &Path, stamp: &Stamp) -> Result<Header, Fault> {
-    let input: Arc<dyn Input> =
-        Arc::new(InputFile::open(&feed.scanner.locate(name)).map_err(Fault::Io)?);
-    format::read_header(&format::File {
-        input: &input,
-        name: &name.to_string_lossy(),
-        size: stamp.size,
-        options: &feed.options,
-    })
 }

@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use crate::error::{Error, Result};
 use crate::format::{self, Fault, Header, Input, Partition, ReadOptions};
+use crate::plan::Plan;
 use crate::plan::topology::Source;
 use crate::protocol::pattern::Reach;
+use crate::protocol::renames::Renames;
 use crate::protocol::{FileKey, Stamp};
 use crate::storage::input::{InputFile, look_at};
 use crate::storage::scan::Scanner;
@@ -32,6 +34,12 @@ impl Feed {
     /// Whether `where` rules out a file at or below this name, by its Hive folders.
     pub fn is_pruned(&self, name: &Path) -> bool {
         self.scanner.pruner.is_some() && self.scanner.scan(Some(name)).pruned > 0
+    }
+
+    /// Why a file with this header is held, if it has another key in the place of one that is used.
+    pub fn renamed_key(&self, renames: &Renames, plan: &Plan, header: &Header) -> Option<String> {
+        let source = plan.source(self.node);
+        renames.misfit((&self.name, &self.options), header, &source.required, &source.wanted)
     }
 
     /// `run` needs each path to name something. `files` are those that a scan found.

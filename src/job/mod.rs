@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 pub use builder::Builder;
 pub use cluster::Cluster;
-pub use feed::Feed;
+pub use feed::{Feed, read_header};
 use pruning::Pruning;
 pub use settings::Settings;
 pub use topology::Topology;

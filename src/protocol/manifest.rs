@@ -27,6 +27,9 @@ pub struct SourceColumns {
     /// The types that all of those files agreed on. A state of format 1 has none, and so goes on
     /// reading Parquet as the text that its keys were made of.
     pub types: FileTypes,
+    /// The columns are those of a state of format 1, which took Hive folders for plain ones. Their
+    /// keys are thus no new columns, and its files go on being read as before.
+    pub ignores_partitions: bool,
 }
 
 impl SourceColumns {
@@ -230,9 +233,15 @@ impl Manifest {
             if name == "columns" && !has_names {
                 let untyped: BTreeMap<String, (Vec<String>, bool)> = codec::decode(&mut bytes)?;
                 for (source, (names, open)) in untyped {
-                    manifest
-                        .columns
-                        .insert(source, SourceColumns { names, open, ..Default::default() });
+                    manifest.columns.insert(
+                        source,
+                        SourceColumns {
+                            names,
+                            open,
+                            ignores_partitions: true,
+                            ..Default::default()
+                        },
+                    );
                 }
                 continue;
             }

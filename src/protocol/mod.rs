@@ -9,6 +9,7 @@ pub mod manifest;
 pub mod newline;
 pub mod outputs;
 pub mod pattern;
+pub mod renames;
 pub mod sorted;
 
 use std::ffi::OsString;

@@ -123,3 +123,17 @@ fn init_keeps_the_rows_whose_key_is_blank() {
     project.write("t.toml", text).once(&[]).exits(0);
     assert_eq!(project.rows("out/with_regions").len(), 8);
 }
+
+#[test]
+fn a_time_zone_is_known_where_the_machine_lacks_it() {
+    let project = Project::new();
+    project.write("a.csv", "at\n2026-07-01 12:00\n").write(
+        "t.toml",
+        "source.s = { path = 'a.csv', timezone = 'Europe/Berlin', types.at = 'timestamp' }
+         sink.o = { input = 's', path = '-' }",
+    );
+    // An empty `TZDIR` is passed over for the machine's own, so this one has some other zone.
+    project.write("zones/UTC", b"TZif2");
+    let outcome = finish(project.command(&["run", "t.toml"]).env("TZDIR", project.path("zones")));
+    assert_eq!(rows(&outcome.exits(0).stdout), ["2026-07-01 10:00:00"]);
+}

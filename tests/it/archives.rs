@@ -188,3 +188,25 @@ fn a_cluster_shares_out_the_members_of_a_zip() {
     project.on_cluster(2, &["run", "t.toml"]).exits(0);
     assert_eq!(project.rows("o.csv"), ["150008,150100"]);
 }
+
+#[test]
+fn a_file_that_is_packed_in_its_place_is_not_read_again() {
+    let packings = [("a.csv.bz2", bzip2(A)), ("a.csv.xz", A_XZ.to_vec())];
+    for (name, content) in
+        packings.into_iter().chain([("a.zip", zip(Deflated, &[("a.csv", A.as_bytes())]))])
+    {
+        let project = Project::new();
+        project.write("t.toml", WATCHED).write("in/a.csv", A).once(&[]).exits(0);
+        std::fs::remove_file(project.write(&format!("in/{name}"), content).path("in/a.csv"))
+            .unwrap();
+        project.once(&[]).exits(0);
+        assert_eq!(project.rows("o.csv"), ["2,30"], "{name}");
+    }
+}
+
+#[test]
+fn a_key_that_is_renamed_between_members_is_named() {
+    let with = |second| zip(Deflated, &[("a.jsonl", b"{\"id\":1,\"amt\":1}"), ("b.jsonl", second)]);
+    total(&[("a.zip", &with(b"{\"id\":2,\"amount\":1}"))], &[]).1.exits(1).says(&["`amount`"]);
+    assert_eq!(rows(&total(&[("a.zip", &with(b"{\"id\":2}"))], &[]).1.exits(0).stdout), ["2,1"]);
+}

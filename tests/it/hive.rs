@@ -1,5 +1,8 @@
 //! Folders named `key=value`, and the folders of lake tables.
 
+use std::fs;
+use std::path::Path;
+
 use crate::reading::run;
 use crate::support::{Project, rows};
 
@@ -174,4 +177,42 @@ fn the_folder_of_a_lake_table_is_refused() {
         project.joinflow(&["init", "lake"]).exits(2).says(&[kind]);
         project.run(&copy(&part, "-"), &[]).exits(0);
     }
+}
+
+fn copy_tree(from: &Path, to: &Path) {
+    if from.is_dir() {
+        fs::create_dir_all(to).unwrap();
+        for entry in from.read_dir().unwrap().map(Result::unwrap) {
+            copy_tree(&entry.path(), &to.join(entry.file_name()));
+        }
+    } else {
+        fs::copy(from, to).unwrap();
+    }
+}
+
+/// Release 0.1.0 made the sample. It read the folders as plain ones, and order 2 still waits for user 8.
+#[test]
+fn a_state_from_before_hive_columns_resumes_with_the_columns_that_it_had() {
+    let project = Project::new();
+    copy_tree(
+        &Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/samples/format-1-hive"),
+        &project.path(""),
+    );
+    project.write("in/orders/city=Rome/b.csv", "id,user,amt\n3,7,5\n");
+    project.write("in/users/tier=gold/b.csv", "user,city\n8,Bern\n");
+    for id in [4, 5] {
+        project.write(&format!("in/orders/city=Lima/{id}.csv"), format!("id,user,amt\n{id},8,1\n"));
+        assert!(
+            !project
+                .joinflow(&["check", "t.toml", "--watch"])
+                .exits(0)
+                .stderr
+                .contains("cannot use")
+        );
+        project.once(&[]).exits(0);
+    }
+    assert!(project.read("out/named.csv").starts_with("id,user,amt,city\n"));
+    let named = ["1,7,10,Bergen", "2,8,20,Bern", "3,7,5,Bergen", "4,8,1,Bern", "5,8,1,Bern"];
+    assert_eq!(project.rows("out/named.csv"), named);
+    assert_eq!(project.rows("out/cities.csv"), ["Bergen,15", "Bern,22"]);
 }

@@ -119,3 +119,70 @@ fn json_batches_that_end_early_keep_their_escaped_values() {
     let cells = outcome.stdout.lines().skip(2).map(|line| line.trim_matches(','));
     assert!(cells.eq((0..3000).map(|row| format!("ab{row}"))));
 }
+
+const WITH_AMT: (&str, &[u8]) = ("b.jsonl", b"{\"id\":1,\"amt\":10}\n{\"id\":2,\"amt\":20}\n");
+
+#[test]
+fn a_key_that_is_renamed_between_files_is_named() {
+    for (name, text, key) in [
+        ("c.jsonl", r#"{"id":3,"amount":5}"#, "`amount`"),
+        ("a.jsonl", r#"{"amount":5,"extra":true,"id":3}"#, "`amount`"),
+        ("c.json", r#"[{"id":3,"total":5},{"id":4,"total":"6"}]"#, "`total`"),
+    ] {
+        let (project, outcome) = total(&[WITH_AMT, (name, text.as_bytes())], &[]);
+        outcome.exits(1).says(&[name, "`amt`", key, "`optional`"]);
+        let checked = project.joinflow(&["check", "t.toml"]);
+        assert!((checked.stderr + &checked.stdout).contains(key));
+    }
+}
+
+#[test]
+fn sparse_files_stay_ordinary() {
+    for (text, expected) in [
+        (r#"{"id":3}"#, "3,30"),
+        (r#"{"id":3,"note":"late"}"#, "3,30"),
+        (r#"{"id":3,"AMT":5}"#, "3,35"),
+        (r#"{"id":3,"amt":null,"amount":5}"#, "3,30"),
+        ("{\"id\":3,\"fee\":1}\n{\"id\":4}", "4,30"),
+        (r#"{"id":3,"url":"/","status":200}"#, "3,30"),
+    ] {
+        let (_, outcome) = total(&[WITH_AMT, ("c.jsonl", text.as_bytes())], &[]);
+        assert_eq!(rows(&outcome.exits(0).stdout), [expected], "{text}");
+    }
+    let together = br#"{"id":3,"amt":1,"qty":2}"#;
+    let (_, outcome) =
+        total(&[WITH_AMT, ("c.jsonl", together), ("d.jsonl", br#"{"id":4,"qty":2}"#)], &[]);
+    assert_eq!(rows(&outcome.exits(0).stdout), ["4,31"]);
+}
+
+#[test]
+fn the_advice_for_a_renamed_key_reads_both() {
+    let sum = "[aggregate.last]\ninput = 's'\ngroup_by = []\nselect = 'sum(coalesce(amt, amount))'";
+    let files = [WITH_AMT, ("c.jsonl", br#"{"id":3,"amount":5}"#)];
+    let (_, outcome) = run(&files, "optional = ['amt', 'amount']", sum, &[]);
+    assert_eq!(rows(&outcome.exits(0).stdout), ["35"]);
+}
+
+#[test]
+fn watch_holds_the_renamed_file_across_restarts() {
+    for is_among_the_first in [false, true] {
+        let project = Project::new();
+        project.write("in/b.jsonl", WITH_AMT.1).write(
+            "t.toml",
+            "source.s = { path = 'in', settle = '0s' }
+             aggregate.a = { input = 's', select = 'sum(amt)' }
+             sink.o = { input = 'a', path = 'o.csv' }",
+        );
+        if !is_among_the_first {
+            project.once(&[]).exits(0);
+        }
+        project
+            .write("in/c.jsonl", "{\"id\":3,\"amount\":5}\n")
+            .write("in/d.jsonl", "{\"id\":4}\n");
+        for _ in 0..2 {
+            project.once(&[]);
+            let status = project.status();
+            assert_eq!(status["sources"]["s"]["held"].as_array().unwrap().len(), 1, "{status}");
+        }
+    }
+}

@@ -158,7 +158,11 @@ fn unite(file: &File, members: &mut [Member]) -> Result<Header, Fault> {
     let open = first.is_some_and(|(_, is_open, _)| is_open);
     match lone.filter(|_| members.len() == 1) {
         Some(header) => Ok(header),
-        None => Ok(Header { open, ..Header::new(&all, &file.options.limits)? }),
+        None => {
+            let json = members.iter().map(|it| &it.survey.header).filter(|it| it.open);
+            let members = json.cloned().collect();
+            Ok(Header { open, members, ..Header::new(&all, &file.options.limits)? })
+        }
     }
 }
 

@@ -137,7 +137,12 @@ impl Family {
             let first = String::from_utf8_lossy(&first.unwrap_or_default()).into_owned();
             names = (0..names.len()).map(|at| format!("{first} {at}/{}", names.len())).collect();
         }
-        let all = SourceColumns { names: names.clone(), open: header.open, types: header.types };
+        let all = SourceColumns {
+            names: names.clone(),
+            open: header.open,
+            types: header.types,
+            ignores_partitions: false,
+        };
         Ok(Self { files: vec![file.to_owned()], all, common: names, options: options.clone() })
     }
 

@@ -8,7 +8,7 @@ use super::schema::Form;
 use super::slips;
 use super::table::{At, Table, Value, text_of};
 use super::values::{self, Variables};
-use crate::data::{Micros, TimeFormat, Type, fold_name};
+use crate::data::{Micros, TimeFormat, Timestamp, Type, fold_name};
 use crate::format::{Declared, Format, ReadOptions};
 use crate::plan::problem::Problem;
 use crate::protocol::address::is_in_bucket;
@@ -140,8 +140,8 @@ fn read_options(table: &mut Table) -> (ReadOptions, Vec<At<String>>) {
             .ok_or(r#"write a label such as "utf-8", "utf-16le", "windows-1252", "gbk" or "shift_jis""#.into())
     };
     let zone = |name: &str| {
-        jiff::tz::TimeZone::get(name)
-            .map_err(|_| r#"write a zone's name, such as "UTC" or "Europe/Berlin""#.into())
+        Timestamp::zone_named(name)
+            .ok_or_else(|| r#"write a zone's name, such as "UTC" or "Europe/Berlin""#.into())
     };
     let defaults = ReadOptions::default();
     let header = table.flag("header");

@@ -3,16 +3,53 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::examine::{Candidate, Examined};
 use super::{Cause, Intake, Planner, Proven};
 use crate::error::{Error, Result};
 use crate::format::Header;
+use crate::job::Feed;
 use crate::plan::{Columns, Mode, Plan, edits};
 use crate::protocol::manifest::SourceColumns;
+use crate::protocol::renames::Renames;
 
 impl Intake {
     /// Plans again if the files bring a source's first columns. Files whose columns leave the topology
-    /// without a plan are held, and taken out of `proven`.
+    /// without a plan, or in which a key seems renamed, are held and taken out of `proven`.
     pub(super) fn settle_columns(
+        &mut self,
+        proven: &mut Proven,
+        plan: &mut Option<Arc<Plan>>,
+        planner: Planner,
+        is_strict: bool,
+    ) -> Result<Arc<Plan>> {
+        for (file, examined) in proven.iter_mut() {
+            if self.columns.get(&file.key.source).is_some_and(|known| known.ignores_partitions) {
+                examined.survey.hide_partitions();
+            }
+        }
+        let renames = self.renames(proven);
+        let plan = self.plan_for(proven, plan, planner, is_strict)?;
+        let renamed = |(file, examined): &(Candidate, Examined)| {
+            self.feed(file).renamed_key(&renames, &plan, examined.survey.header())
+        };
+        let reasons: Vec<Option<String>> = proven.iter().map(renamed).collect();
+        if reasons.iter().any(Option::is_some) {
+            for (entry, reason) in std::mem::take(proven).into_iter().zip(reasons) {
+                match reason {
+                    Some(reason) => self.hold(&entry.0, reason, Cause::Content)?,
+                    None => proven.push(entry),
+                }
+            }
+        }
+        Ok(plan)
+    }
+
+    fn renames(&self, proven: &Proven) -> Renames {
+        let headers = proven.iter().map(|(file, it)| (&*file.key.source, it.survey.header()));
+        Renames::among(&self.columns, headers)
+    }
+
+    fn plan_for(
         &mut self,
         proven: &mut Proven,
         plan: &mut Option<Arc<Plan>>,
@@ -65,8 +102,11 @@ impl Intake {
     ) -> Result<Arc<Plan>> {
         let all = self.union(sources, proven, |_, _| true);
         let mut plan = planner(&all)?;
-        let fitting =
-            self.union(sources, proven, |node, header| plan.source(node).misfit(header).is_none());
+        let renames = self.renames(proven);
+        let fitting = self.union(sources, proven, |feed, header| {
+            plan.source(feed.node).misfit(header).is_none()
+                && feed.renamed_key(&renames, &plan, header).is_none()
+        });
         if fitting != all {
             plan = planner(&fitting)?;
         }
@@ -110,15 +150,13 @@ impl Intake {
         &self,
         sources: &BTreeSet<String>,
         proven: &Proven,
-        counts: impl Fn(usize, &Header) -> bool,
+        counts: impl Fn(&Feed, &Header) -> bool,
     ) -> Columns {
         let mut columns = self.columns.clone();
         for (file, examined) in proven.iter().filter(|(file, _)| sources.contains(&file.key.source))
         {
             let header = examined.survey.header();
-            if !header.columns.is_empty()
-                && counts(self.site.job.feeds[&file.key.source].node, header)
-            {
+            if !header.columns.is_empty() && counts(self.feed(file), header) {
                 let known: &mut SourceColumns = columns.entry(file.key.source.clone()).or_default();
                 known.add_file(&header.columns, &header.types);
                 known.open |= header.open;
