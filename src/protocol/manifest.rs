@@ -60,11 +60,13 @@ impl SourceColumns {
 }
 
 /// What a source's earlier files say about its next one.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct SourceState {
     pub line_ends: LineEnds,
     /// The latest rows were read under this receipt.
     pub latest: Option<ReceiptId>,
+    /// By folded column: the currency that its amounts have been in.
+    pub currencies: BTreeMap<String, String>,
 }
 
 /// The committed part of a log file. Whatever follows was never committed.

@@ -137,3 +137,18 @@ fn a_time_zone_is_known_where_the_machine_lacks_it() {
     let outcome = finish(project.command(&["run", "t.toml"]).env("TZDIR", project.path("zones")));
     assert_eq!(rows(&outcome.exits(0).stdout), ["2026-07-01 10:00:00"]);
 }
+
+#[test]
+fn a_file_in_another_currency_than_the_earlier_ones_is_held() {
+    let project = Project::new();
+    let topology = format!(
+        "sink.o = {{ input = 'last', path = 'o.csv' }}\n{SUM}\n[source.s]\npath = 'in'\nsettle = '0s'"
+    );
+    project.write("t.toml", &topology).write("in/a.csv", "id,amt\n1,$1\n").once(&[]).exits(0);
+    project.write("in/b.csv", "id,amt\n2,€2\n").write("in/c.csv", "id,amt\n3,$4\n");
+    project.once(&[]).says(&["holding in/b.csv", "amounts in €", "in $"]);
+    assert_eq!(project.rows("o.csv"), ["5"]);
+    project.write("t.toml", topology + "\nmixed_currencies = true").once(&[]).exits(0);
+    assert_eq!(project.rows("o.csv"), ["7"]);
+    total(&[("a.csv", b"id,amt\n1,$1\n"), ("b.csv", b"id,amt\n2,USD 1\n")], &[]).1.exits(1);
+}

@@ -123,8 +123,12 @@ fn what_cannot_be_read_is_named_for_what_it_is() {
 #[test]
 fn a_window_that_would_outgrow_the_memory_is_named() {
     let line = format!("1,{}\n", "a".repeat(1 << 20));
-    let (_, outcome) =
-        total(&[("a.csv.zst", &long_zstd(line.as_bytes(), 130))], &["--memory", "128MiB"]);
+    let (_, outcome) = run(
+        &[("a.csv.zst", &long_zstd(line.as_bytes(), 130))],
+        "header = false",
+        "",
+        &["--memory", "128MiB"],
+    );
     outcome.exits(1).says(&["a window of over 128", "--memory"]);
 }
 

@@ -7,7 +7,6 @@ use super::examine::{Candidate, Examined};
 use super::{Cause, Intake, Planner, Proven};
 use crate::error::{Error, Result};
 use crate::format::Header;
-use crate::job::Feed;
 use crate::plan::{Columns, Mode, Plan, edits};
 use crate::protocol::manifest::SourceColumns;
 use crate::protocol::renames::Renames;
@@ -27,26 +26,21 @@ impl Intake {
                 examined.survey.hide_partitions();
             }
         }
-        let renames = self.renames(proven);
         let plan = self.plan_for(proven, plan, planner, is_strict)?;
-        let renamed = |(file, examined): &(Candidate, Examined)| {
-            self.feed(file).renamed_key(&renames, &plan, examined.survey.header())
-        };
-        let reasons: Vec<Option<String>> = proven.iter().map(renamed).collect();
-        if reasons.iter().any(Option::is_some) {
-            for (entry, reason) in std::mem::take(proven).into_iter().zip(reasons) {
-                match reason {
-                    Some(reason) => self.hold(&entry.0, reason, Cause::Content)?,
-                    None => proven.push(entry),
-                }
-            }
-        }
+        self.hold_renamed(proven, &plan)?;
         Ok(plan)
     }
 
-    fn renames(&self, proven: &Proven) -> Renames {
+    fn hold_renamed(&mut self, proven: &mut Proven, plan: &Plan) -> Result<()> {
         let headers = proven.iter().map(|(file, it)| (&*file.key.source, it.survey.header()));
-        Renames::among(&self.columns, headers)
+        let (renames, mut reasons) = (Renames::among(&self.columns, headers), Vec::new());
+        let is_renamed = |(file, examined): &mut (Candidate, Examined)| {
+            let reason = self.feed(file).renamed_key(&renames, plan, examined.survey.header());
+            reason.map(|reason| reasons.push(reason)).is_some()
+        };
+        let renamed: Proven = proven.extract_if(.., is_renamed).collect();
+        (renamed.into_iter().zip(reasons))
+            .try_for_each(|((file, _), reason)| self.hold(&file, reason, Cause::Content))
     }
 
     fn plan_for(
@@ -97,16 +91,14 @@ impl Intake {
     fn widen(
         &mut self,
         sources: &BTreeSet<String>,
-        proven: &Proven,
+        proven: &mut Proven,
         planner: Planner,
     ) -> Result<Arc<Plan>> {
         let all = self.union(sources, proven, |_, _| true);
         let mut plan = planner(&all)?;
-        let renames = self.renames(proven);
-        let fitting = self.union(sources, proven, |feed, header| {
-            plan.source(feed.node).misfit(header).is_none()
-                && feed.renamed_key(&renames, &plan, header).is_none()
-        });
+        self.hold_renamed(proven, &plan)?;
+        let fitting =
+            self.union(sources, proven, |node, header| plan.source(node).misfit(header).is_none());
         if fitting != all {
             plan = planner(&fitting)?;
         }
@@ -150,13 +142,13 @@ impl Intake {
         &self,
         sources: &BTreeSet<String>,
         proven: &Proven,
-        counts: impl Fn(&Feed, &Header) -> bool,
+        counts: impl Fn(usize, &Header) -> bool,
     ) -> Columns {
         let mut columns = self.columns.clone();
         for (file, examined) in proven.iter().filter(|(file, _)| sources.contains(&file.key.source))
         {
             let header = examined.survey.header();
-            if !header.columns.is_empty() && counts(self.feed(file), header) {
+            if !header.columns.is_empty() && counts(self.feed(file).node, header) {
                 let known: &mut SourceColumns = columns.entry(file.key.source.clone()).or_default();
                 known.add_file(&header.columns, &header.types);
                 known.open |= header.open;

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use super::examine::{Candidate, Examined, Setback};
-use super::{Admission, Admitted, Intake};
+use super::{Admission, Admitted, Cause, Intake};
 use crate::error::Result;
 use crate::format::{self, Ends, Extent, Input, Relation};
 use crate::plan::{Mode, Plan};
@@ -60,7 +60,12 @@ impl Intake {
         let placed = files.into_iter().map(place).collect();
         let bound =
             self.in_parallel(placed, |(approved, position)| self.bind(approved, position, plan))?;
-        let enter = |(file, entry)| match entry {
+        let enter = |(file, entry): (Candidate, Result<Entry, Setback>)| match entry {
+            Ok(Entry { delivery: Some(ref delivery), .. })
+                if let Some(reason) = self.admit_amounts(&file.key.source, &delivery.reader) =>
+            {
+                self.hold(&file, reason, Cause::Content).map(|()| None)
+            }
             Ok(entry) => Ok(Some(self.enter(file, entry, admission))),
             Err(setback) => self.set_back(&file, setback, admission).map(|()| None),
         };

@@ -174,7 +174,8 @@ impl Intake {
         if self.follows(file) || marker.is_ok_and(|marker| marker.covers(&file.stamp)) {
             return None;
         }
-        let mut read = self.sources.get(&file.key.source).copied().unwrap_or_default().line_ends;
+        let mut read =
+            self.sources.get(&file.key.source).map(|it| it.line_ends).unwrap_or_default();
         match survey.lines().start {
             1 => beside.without = beside.without.saturating_sub(1),
             _ => read.with = read.with.saturating_sub(1),

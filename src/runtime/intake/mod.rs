@@ -4,6 +4,7 @@
 //! all that was read before (`identify`), and then it is held or approved (`judge`). An approved file
 //! gets positions for its rows, and a receipt in the ledger (`deliver`).
 
+mod amounts;
 mod columns;
 mod deliver;
 mod examine;
