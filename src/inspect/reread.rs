@@ -69,10 +69,12 @@ fn passes(
     let input = InputFile::open(path).map_err(Fault::Io)?;
     let (size, name) = (input.stamp().map_err(Fault::Io)?.size, &*name.to_string_lossy());
     let input: Arc<dyn Input> = Arc::new(input);
+    // The job, and not the source's keys, gives these three.
     let former = match test {
         Test::SameRows(former) => &ReadOptions {
             limits: feed.options.limits,
             roots: feed.options.roots.clone(),
+            expected: feed.options.expected.clone(),
             ..(**former).clone()
         },
         Test::LacksColumn(_) => &*feed.options,

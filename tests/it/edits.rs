@@ -224,6 +224,10 @@ fn another_way_of_reading_is_refused_if_a_file_was_read_the_old_way() {
         ("#", "decimal_mark = ','", "a.csv", "day;amt\nx;1.5\n"),
         ("#", "encoding = 'windows-1252'", "a.csv", "day,amt\nMärz,1\n"),
         ("skip = 0", "skip = 2", "a.csv", "day,amt\nx,1\nday,amt\ny,2\n"),
+        ("#", "footer = 1", "a.csv", "day,amt\nx,1\ny,2\n"),
+        ("#", "footer = 0", "a.csv", "day,amt\nx,1\ny,2\nTotal,3\n"),
+        ("#", "quote = 'none'", "a.csv", "day,amt\n\"x\",1\n"),
+        ("#", "escape = '\\'", "a.csv", "day,amt\n\"x\\\\y\",1\n"),
         ("#", "hive = false", "day=x/a.csv", "amt\n1\n"),
     ] {
         let project = summing(&format!("after = {{ archive = 'done' }}\n{old}\n"), "day");
