@@ -37,7 +37,7 @@ pub use hive::{NULL_PARTITION, Partition};
 pub use input::{File, Input, Slice};
 pub use layout::Doubt;
 pub use options::{Compression, Declared, Format, Limits, ReadOptions, WriteOptions};
-pub use packing::{PACKED_ENDINGS, without_packed_ending};
+pub use packing::without_packed_ending;
 pub use proof::Proof;
 pub use reader::{Cursor, Parsed, Reader, Wanted};
 pub use survey::{Header, Survey, read_header, survey, survey_in_lanes};

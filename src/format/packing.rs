@@ -14,7 +14,7 @@ use super::Fault;
 pub(super) type Stream = Box<dyn Read + Send>;
 
 /// The endings that packing adds to a file's name.
-pub const PACKED_ENDINGS: [&str; 5] = ["gz", "zst", "bz2", "xz", "zip"];
+const PACKED_ENDINGS: [&str; 5] = ["gz", "zst", "bz2", "xz", "zip"];
 
 /// `a.csv` for `a.csv.bz2`, and `None` for a name that shows no packing.
 pub fn without_packed_ending(name: &str) -> Option<&str> {

@@ -214,3 +214,25 @@ fn a_key_that_is_renamed_between_members_is_named() {
     total(&[("a.zip", &with(b"{\"id\":2,\"amount\":1}"))], &[]).1.exits(1).says(&["`amount`"]);
     assert_eq!(rows(&total(&[("a.zip", &with(b"{\"id\":2}"))], &[]).1.exits(0).stdout), ["2,1"]);
 }
+
+#[test]
+fn parquet_members_are_read_and_each_report_loses_its_totals() {
+    let (project, typed) = (Project::new(), "source.s = { path = 'a.csv', types.amt = 'integer' }");
+    project
+        .write("a.csv", A)
+        .run(&format!("{typed}\nsink.o = {{ input = 's', path = 'a.parquet' }}"), &[])
+        .exits(0);
+    let parquet = std::fs::read(project.path("a.parquet")).unwrap();
+    let sum = "[aggregate.last]\ninput = 's'\nselect = ['sum(amt)', 'count(*)']";
+    for members in [&[("a.parquet", &parquet[..])][..], &[("k=1/a", &parquet), ("k=2/a", &parquet)]]
+    {
+        let (_, outcome) = run(&[("a.zip", &zip(Deflated, members))], "", sum, &[]);
+        assert_eq!(
+            rows(&outcome.exits(0).stdout),
+            [format!("{},{}", 30 * members.len(), 2 * members.len())]
+        );
+    }
+    let report = format!("{A}Total,30\n");
+    let archive = zip(Deflated, &[("a.csv", report.as_bytes()), ("b.csv", report.as_bytes())]);
+    assert_eq!(rows(&total(&[("a.zip", &archive)], &[]).1.exits(0).stdout), ["4,60"]);
+}

@@ -160,8 +160,17 @@ fn unite(file: &File, members: &mut [Member]) -> Result<Header, Fault> {
         Some(header) => Ok(header),
         None => {
             let json = members.iter().map(|it| &it.survey.header).filter(|it| it.open);
-            let members = json.cloned().collect();
-            Ok(Header { open, members, ..Header::new(&all, &file.options.limits)? })
+            let mut typed =
+                members.iter().map(|it| &it.survey.header).filter(|it| !it.columns.is_empty());
+            // A column keeps its type only if every member agrees on it.
+            let mut types = typed.next().map(|first| first.types.clone()).unwrap_or_default();
+            typed.for_each(|other| types.retain(|name, ty| other.types.get(name) == Some(ty)));
+            Ok(Header {
+                open,
+                types,
+                members: json.cloned().collect(),
+                ..Header::new(&all, &file.options.limits)?
+            })
         }
     }
 }

@@ -97,6 +97,36 @@ impl Members {
         Ok(Some(input))
     }
 
+    /// Those of the archive's columns that a member itself has, by its own index and with their flags.
+    fn own_columns(
+        &self,
+        member: usize,
+        columns: impl Iterator<Item = (usize, bool)>,
+    ) -> Vec<(usize, bool)> {
+        let own = |(column, flag)| match self.members[member].origins.get(&column)? {
+            Origin::Column(own) => Some((*own, flag)),
+            Origin::Folder(_) => None,
+        };
+        columns.filter_map(own).collect()
+    }
+
+    /// Runs `check` on each member that has rows, with the member's input and its own columns.
+    fn check_each(
+        &self,
+        archive: &Arc<dyn Input>,
+        columns: &[(usize, bool)],
+        check: impl Fn(&dyn Table, &Arc<dyn Input>, &[(usize, bool)]) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        for &(member, _) in self.pieces.iter().filter(|(_, piece)| *piece == 0) {
+            let (entry, own) =
+                (&self.members[member].entry, self.own_columns(member, columns.iter().copied()));
+            let checked =
+                entry.open(archive).and_then(|(input, _)| check(self.of(member), &input, &own));
+            checked.map_err(|fault| in_member(&entry.name, fault))?;
+        }
+        Ok(())
+    }
+
     /// `open` is given the member's own columns.
     fn stream(
         &self,
@@ -157,13 +187,28 @@ impl Table for Members {
         archive: Option<&Arc<dyn Input>>,
         columns: &[usize],
     ) -> Result<Box<dyn RowStream>, Fault> {
+        self.open_typed(piece, archive, columns, &vec![false; columns.len()])
+    }
+
+    fn open_typed(
+        &self,
+        piece: usize,
+        archive: Option<&Arc<dyn Input>>,
+        columns: &[usize],
+        are_typed: &[bool],
+    ) -> Result<Box<dyn RowStream>, Fault> {
         // The survey accounts for the first member's header, and the first piece for the others.
         let above_rows =
             |Member { survey, .. }: &Member| survey.title_lines() + survey.header_lines();
         let skipped = if piece == 0 { self.members[1..].iter().map(above_rows).sum() } else { 0 };
         let (input, (member, piece)) =
             (self.input(self.pieces[piece], archive)?, self.pieces[piece]);
-        let open = |own: &[usize]| self.of(member).open(piece, input.as_ref(), own).map(Some);
+        let flagged =
+            self.own_columns(member, columns.iter().copied().zip(are_typed.iter().copied()));
+        let are_typed: Vec<bool> = flagged.into_iter().map(|(_, is_typed)| is_typed).collect();
+        let open = |own: &[usize]| {
+            self.of(member).open_typed(piece, input.as_ref(), own, &are_typed).map(Some)
+        };
         self.stream(member, columns, skipped, open)?.ok_or(Fault::Changed)
     }
 
@@ -185,6 +230,21 @@ impl Table for Members {
         let [lone] = &self.members[..] else { return Ok(None) };
         let (input, _) = lone.entry.open(archive)?;
         self.stream(0, columns, 0, |own| self.of(0).open_earlier(&input, own))
+    }
+
+    fn check(&self, archive: &Arc<dyn Input>, columns: &[(usize, bool)]) -> Result<(), Fault> {
+        self.check_each(archive, columns, |table, input, own| table.check(input, own))
+    }
+
+    fn check_limits(&self, archive: &Arc<dyn Input>, columns: &[usize]) -> Result<(), Fault> {
+        let columns: Vec<_> = columns.iter().map(|&column| (column, false)).collect();
+        self.check_each(archive, &columns, |table, input, own| {
+            table.check_limits(input, &Vec::from_iter(own.iter().map(|(column, _)| *column)))
+        })
+    }
+
+    fn former_footer(&self) -> u64 {
+        self.members.iter().map(|member| member.survey.table.former_footer()).sum()
     }
 
     fn commas(&self) -> Commas {
@@ -223,7 +283,12 @@ impl RowStream for MemberRows {
             None => Column::Null,
         };
         rows.columns = self.origins.iter().map(column).collect();
-        for line in rows.lines.iter_mut().chain(rows.bad.iter_mut().map(|bad| &mut bad.position)) {
+        for line in rows
+            .lines
+            .iter_mut()
+            .chain(&mut rows.headers)
+            .chain(rows.bad.iter_mut().map(|bad| &mut bad.position))
+        {
             *line += self.lines_before;
         }
         rows.headers.iter_mut().for_each(|line| *line += self.lines_before);
