@@ -31,6 +31,8 @@ pub struct Holds {
     /// These files are examined again although they have not changed.
     retry: HashSet<FileKey>,
     causes: HashMap<FileKey, Cause>,
+    /// By the path of an original: the files that were held as its duplicates.
+    duplicates: HashMap<Location, Vec<FileKey>>,
     /// The present reason of these files has been logged. `run` logs none, and has no set.
     logged: Option<HashSet<FileKey>>,
     answers: Vec<Request>,
@@ -40,7 +42,14 @@ impl Holds {
     /// All are tried again, since the topology may have been edited.
     pub fn new(files: BTreeMap<FileKey, Held>, logs: bool) -> Self {
         let (retry, logged) = (files.keys().cloned().collect(), logs.then(HashSet::new));
-        Self { files, retry, causes: HashMap::new(), logged, answers: Vec::new() }
+        Self {
+            files,
+            retry,
+            causes: HashMap::new(),
+            duplicates: HashMap::new(),
+            logged,
+            answers: Vec::new(),
+        }
     }
 
     pub fn files(&self) -> &BTreeMap<FileKey, Held> {
@@ -58,6 +67,11 @@ impl Holds {
         }
         self.retry.remove(key);
         let can_resolve = !matches!(cause, Cause::Content | Cause::Unreadable);
+        if let Cause::Duplicate(originals) = &cause {
+            for (original, _) in originals {
+                self.duplicates.entry(original.clone()).or_default().push(key.clone());
+            }
+        }
         self.causes.insert(key.clone(), cause);
         self.files.insert(key.clone(), Held { stamp, reason, can_resolve });
     }
@@ -88,6 +102,13 @@ impl Holds {
         if matches!(self.causes.get(key), Some(Cause::CutShort(Some(_)))) {
             self.retry(key);
         }
+    }
+
+    /// Something has happened at a path. Marks and gives the files that are held as its duplicates.
+    pub fn retry_duplicates_of(&mut self, original: &Location) -> Vec<FileKey> {
+        let keys = self.duplicates.remove(original).unwrap_or_default();
+        keys.iter().for_each(|key| self.retry(key));
+        keys
     }
 
     /// Marks the files of a source whose cause may have passed since its last scan.

@@ -227,10 +227,7 @@ impl Intake {
         let scanner = &self.site.job.feeds[&self.ledger.receipt(id).key.source].scanner;
         let paths =
             self.ledger.names_of(id).into_iter().map(|name| scanner.locate(Path::new(&name)));
-        paths
-            .map(|path| (look_at(&path).ok().flatten(), path))
-            .map(|(stamp, path)| (path, stamp))
-            .collect()
+        paths.map(|path| (path.clone(), look_at(&path).ok().flatten())).collect()
     }
 
     fn link_of(&self, file: &Candidate, name: &OsStr, id: ReceiptId) -> Option<Link> {

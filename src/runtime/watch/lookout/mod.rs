@@ -215,11 +215,13 @@ impl Lookout {
             self.is_open.insert(feed.key(name), is_open);
             intake.holds.retry_if_open(&feed.key(name));
         }
+        let location = feed.scanner.locate(name);
+        intake.holds.retry_duplicates_of(&location).iter().for_each(|key| self.look_at(key, intake));
         match selection.marked_by(name) {
             Some(marked) => self.scan(feed, Some(&marked), false, intake),
             None => self.scan(feed, Some(name), news.moved_in, intake),
         }
-        if feed.scanner.locate(name).on_disk().is_some_and(Path::is_dir) {
+        if location.on_disk().is_some_and(Path::is_dir) {
             self.next_root_check = 0;
             self.schedule.scan_at(feed, self.clock.now() + NEW_FOLDER_RESCAN);
         }

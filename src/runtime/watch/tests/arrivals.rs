@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use super::{ONCE, job, rows, run_watch, scratch};
 use crate::{Error, Resolution, Watch, WatchOptions, watch};
@@ -188,6 +188,14 @@ impl Folder {
         let mut held = Vec::new();
         look();
         for name in self.names.keys() {
+            // A running `watch` may see the middle of a rotation, when both files are there.
+            let is_passing = |error: Error| {
+                error.to_string().contains("duplicate") && answer == Resolution::AsNew
+            };
+            let start = Instant::now();
+            while wait(name).is_err_and(is_passing) && start.elapsed() < Duration::from_secs(30) {
+                std::thread::yield_now();
+            }
             if let Err(error) = wait(name) {
                 assert!(matches!(error, Error::Held { .. }), "{error}: {:#?}", self.history);
                 crate::resolve(&topology, &settings, &self.path(name), answer).unwrap();
