@@ -17,13 +17,23 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
 
 fn compare_grammar(bytes: &[u8], record_bytes: usize) {
     // Enough plain rows to settle the layout.
-    let text = [&b"a,b\n".repeat(64)[..], bytes].concat();
+    let text = [b"\x02,\x03\n", &b"a,b\n".repeat(64)[..], bytes].concat();
     let mut limits = Limits::default();
     limits.record_bytes = record_bytes;
-    let options = ReadOptions { delimiter: Some(b','), limits, ..ReadOptions::default() };
+    let options = ReadOptions {
+        delimiter: Some(",".into()),
+        quote: Some(Some(b'"')),
+        footer: Some(0),
+        limits,
+        ..ReadOptions::default()
+    };
+    // These would repeat the header, spell a null, or put spaces after a closing quote.
+    if bytes.contains(&2) || bytes.windows(2).any(|pair| pair == b"\\N" || pair == b"\" ") {
+        return;
+    }
     let found = match read("a.csv", &text, &options, Resume::default(), None) {
-        // The csv crate lets a cell go on after its quotes, even if they held line ends.
-        Ok(found) if found.reasons.iter().any(|reason| reason.contains("middle of a cell")) => {
+        // The csv crate lets a cell go on after its quotes.
+        Ok(found) if found.reasons.iter().any(|reason| reason.contains("closing quote")) => {
             return;
         }
         Ok(found) => found.rows,

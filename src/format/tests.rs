@@ -4,6 +4,7 @@ mod delimited;
 mod growth;
 mod json;
 mod lanes;
+mod layout;
 mod parquet;
 mod xlsx;
 

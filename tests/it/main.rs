@@ -30,6 +30,7 @@ mod join_command;
 #[cfg(target_os = "linux")]
 mod large_cells;
 mod layers;
+mod layout;
 mod library;
 mod lookups;
 #[cfg(target_os = "linux")]
@@ -56,4 +57,5 @@ mod unnest;
 mod uploads;
 mod values;
 mod why;
+mod workbooks;
 mod writing;

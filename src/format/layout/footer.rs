@@ -138,9 +138,9 @@ pub(in crate::format) fn is_labelled_total(row: &Row) -> bool {
     Label::of(row) == Label::Total
 }
 
-/// A cell as a number with a decimal point, and with a decimal comma.
+/// A cell as an amount with a decimal point, and with a decimal comma.
 fn readings(cell: &[u8]) -> [Option<Decimal>; 2] {
-    [Style::Plain, Style::DecimalComma].map(|style| Decimal::parse(Cell { bytes: cell, style }))
+    [Style::Money, Style::MoneyComma].map(|style| Decimal::parse(Cell { bytes: cell, style }))
 }
 
 /// The columns in which a row has numbers.

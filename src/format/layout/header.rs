@@ -229,7 +229,9 @@ impl Top<'_> {
             }
         };
         let is_label = |&title: &usize| rows[title].first().ends_with(b":");
-        let rival = others().filter(|title| !is_label(title)).find(could_head);
+        let opens_block = |&title: &usize| title == first || rows[title].after_blank;
+        let rival =
+            others().filter(|title| opens_block(title) && !is_label(title)).find(could_head);
         rival.map_or(Titles::Surely, Titles::OrTable)
     }
 
