@@ -137,7 +137,7 @@ fn choose<'a>(
     let present = DELIMITERS.into_iter().filter(|&byte| memchr::memchr(byte, text).is_some());
     let tried = present.filter(|&byte| options.header || !is_tsv || byte == b'\t');
     let mut readings: Vec<_> =
-        tried.map(|byte| read(&[byte])).filter(|reading| reading.width > 1).collect();
+        tried.map(|byte| read(&[byte])).filter(Reading::has_columns).collect();
     let candidates: Vec<_> = readings.iter().map(Reading::candidate).collect();
     let (reading, rival) = match layout::choose_delimiter(&candidates) {
         Some((best, rival)) => (readings.swap_remove(best), rival),

@@ -176,15 +176,19 @@ impl<'a> Reading<'a> {
             return None;
         }
         let line = |place: &Place| str::from_utf8(&self.text[place.record.span.clone()]).ok();
-        let (places, delimiter) = (&self.places[self.heading.at..], self.grammar.delimiter[0]);
-        // With one column, titles have not been told from the header yet.
-        let after_gap = self.rows.iter().take(12).rposition(|row| row.after_blank);
-        let below_titles = after_gap.filter(|_| self.width == 1).map(|at| &self.places[at..]);
-        [Some(places), below_titles].into_iter().flatten().find_map(|places| {
-            let lines: Vec<_> = places.iter().take(8).filter_map(line).collect();
-            layout::other_dialect(&lines, delimiter, first.width())
-                .filter(|doubt| self.options.quote.is_none() || !matches!(doubt, Doubt::OtherQuote))
-        })
+        let lines: Vec<_> = self.places.iter().take(self.heading.at + 12).map_while(line).collect();
+        layout::other_dialect(&self.rows, &lines, self.heading.at, self.grammar.delimiter[0])
+            .filter(|doubt| self.options.quote.is_none() || !matches!(doubt, Doubt::OtherQuote))
+    }
+
+    /// Whether the delimiter parts a table, even if only one below the line that counts as its header.
+    pub fn has_columns(&self) -> bool {
+        let is_set_off = self.rows.get(1).is_some_and(|row| row.after_blank);
+        let lacks_header = matches!(self.heading.doubt, Some(Doubt::NoHeader(_)));
+        let is_whole = |row: &Row| row.cell(0).iter().skip(1).all(|byte| b"0123456789. ".contains(byte));
+        let has_decimals = || self.splits_only_numbers() && self.body().iter().all(is_whole);
+        let is_parted = self.rows.iter().any(|row| row.width() > 1);
+        self.width > 1 || lacks_header && is_parted && (is_set_off || !has_decimals())
     }
 
     /// Whether a line like the header cannot be a row, as it can in a list of words.

@@ -99,7 +99,7 @@ impl Rules {
     }
 
     /// Whether each line of a record would be a row if its quotes were text. Prose has commas, so
-    /// only a quote that is a cell by itself raises that doubt, except among tabs.
+    /// only a quote that is a cell by itself raises that doubt, unless tabs part a column of figures.
     pub(super) fn may_be_several_rows(&self, raw: &[u8]) -> bool {
         let Layout { width, dialect, .. } = self.layout;
         let has_delimiters = |line: &[u8]| {
@@ -113,9 +113,10 @@ impl Rules {
             return false;
         }
         let lines = self.lines(raw);
+        let has_digit = |line: &Row, column| line.cell(column).first().is_some_and(u8::is_ascii_digit);
         lines.len() > 1
             && lines.iter().all(|line| line.fits(width))
-            && (dialect.delimiter == b'\t'
+            && (dialect.delimiter == b'\t' && (0..width).any(|at| lines.iter().all(|it| has_digit(it, at)))
                 || lines.iter().filter(|line| has_lone_quote(line)).count() > 1)
     }
 }

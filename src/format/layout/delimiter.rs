@@ -37,35 +37,56 @@ pub(in crate::format) fn is_one_column(body: &[Row]) -> bool {
     parted.peek().is_some() && parted.all(|row| row.is_spaced)
 }
 
-/// Looks for a run of marks that parts all `lines` alike, and so puts `delimiter` in doubt. With
-/// that delimiter, the first line has `width` cells.
+/// Looks for a run of marks that parts the first `lines` of a file alike, and so puts `delimiter` in
+/// doubt. With that delimiter, they are `rows`, and the one at `header` is their header.
 pub(in crate::format) fn other_dialect(
+    rows: &[Row],
     lines: &[&str],
+    header: usize,
     delimiter: u8,
-    width: usize,
 ) -> Option<Doubt> {
-    let ([first, _, ..], usual) = (lines, char::from(delimiter)) else { return None };
+    let usual = char::from(delimiter);
+    let found = parting_run(lines.get(header..)?, usual, rows.get(header)?.width()).or_else(|| {
+        // The wrong delimiter may have taken a title for the header. Cells have marks of their own, so
+        // only a run that looks made to be a delimiter counts further down.
+        let (first, is_possible) = (lines[0], rows[header].width() == 1 || usual == '|');
+        let is_title = !first.chars().all(|letter| letter.is_alphanumeric() || letter == '_');
+        let starts = (0..lines.len()).filter(|&at| is_possible && (is_title || rows[at].after_blank));
+        let mut runs = starts.filter_map(|at| parting_run(&lines[at..], usual, rows[at].width()));
+        runs.find(|run| is_symmetric(run) && run.contains(|letter| letter != usual))
+    })?;
+    Some(match found == format!("'{usual}'") {
+        true => Doubt::OtherQuote,
+        false => Doubt::OtherDelimiter { found: found.to_owned(), usual: usual.into() },
+    })
+}
+
+/// Such as `::` and `~|~`, and unlike `://`.
+fn is_symmetric(run: &str) -> bool {
+    run.chars().count() > 1 && run.chars().eq(run.chars().rev())
+}
+
+/// The shortest run of marks in the first line that most other `lines` have as often. The `usual`
+/// delimiter gives that line `width` cells.
+fn parting_run<'a>(lines: &[&'a str], usual: char, width: usize) -> Option<&'a str> {
+    let (first, others) = lines.split_first()?;
     let is_mark = |letter: char| {
         letter.is_ascii_punctuation() && !"\"()_-.".contains(letter) || "\t¦§¬‖".contains(letter)
     };
-    let run = first.split(|letter| !is_mark(letter)).find(|run| match width {
+    let runs = first.split(|letter| !is_mark(letter)).filter(|run| match width {
         1 => run.chars().count() > 1 || run.contains([':', '^', '~', '¦', '§', '¬', '‖']),
         _ => run.contains(usual),
-    })?;
-    let inner = run.trim_start_matches(|letter| letter == usual).trim_end_matches(usual);
+    });
+    let run = runs.take(20).min_by_key(|run| (!is_symmetric(run) && width == 1, run.len()))?;
     let is_plausible = width == 1
         || run.len() > 1 && run.chars().all(|letter| "~^|".contains(letter))
-        || inner == run;
-    let count = first.matches(run).count();
-    let is_all_delimiters = width == 1 || count * run.matches(usual).count() == width - 1;
-    let is_inside = first.split(run).all(|name| !name.is_empty());
-    if !is_plausible || !is_all_delimiters || !is_inside {
-        return None;
-    }
-    if run == format!("'{usual}'") {
-        return first.starts_with('\'').then_some(Doubt::OtherQuote);
-    }
-    let alike = lines[1..].iter().filter(|line| line.matches(run).count() == count).count();
-    (2 * alike >= lines.len() - 1)
-        .then(|| Doubt::OtherDelimiter { found: run.to_owned(), usual: usual.into() })
+        || run.trim_matches(usual) == run;
+    let count = || first.matches(run).count();
+    let is_alike = |line: &&&str| line.matches(run).count() == count();
+    let parts_alike = is_plausible
+        && (width == 1 || count() * run.matches(usual).count() == width - 1)
+        && first.split(run).filter(|cell| !cell.is_empty()).count() > 1
+        && (!others.is_empty() || is_symmetric(run))
+        && 2 * others.iter().filter(is_alike).count() >= others.len();
+    parts_alike.then_some(run)
 }

@@ -78,6 +78,12 @@ impl Top<'_> {
         &below[..gap.map_or(below.len(), |gap| gap + 1)]
     }
 
+    /// Whether at least half of the rows in the block below `at` have its width.
+    fn heads_body(&self, at: usize) -> bool {
+        let body = self.block(at);
+        2 * body.iter().filter(|row| row.fits(self.0[at].width())).count() >= body.len()
+    }
+
     /// The cells of one column below `at` that are not empty.
     fn below(&self, at: usize, column: usize) -> impl Iterator<Item = (&[u8], Kind)> {
         let header = &self.0[at];
@@ -188,9 +194,11 @@ impl Top<'_> {
     fn stands_below_titles(&self, at: usize) -> Titles {
         let (rows, row) = (self.0, &self.0[at]);
         let others = || (0..at).filter(|&title| !self.is_caption(title, at));
+        let starts_afresh = LazyCell::new(|| row.after_blank && self.has_contrast(at));
         let is_outside = |title: usize| {
             let used = rows[title].used();
-            used < row.used() || used > row.width()
+            let is_preamble = used > row.used() || rows[title].first().ends_with(b":");
+            used < row.used() || used > row.width() || is_preamble && *starts_afresh
         };
         // Such as a row that names groups of columns, with a gap under each group's name.
         let names_groups = |title: usize| {
@@ -202,9 +210,11 @@ impl Top<'_> {
         }
         let body = self.block(at);
         let contrast = self.has_contrast(at) || Periods::of(row) == Periods::Series;
-        let heads_body = 2 * body.iter().filter(|it| it.fits(row.width())).count() >= body.len();
+        let heads_body = self.heads_body(at);
         let Some(first) = others().next() else {
-            return match heads_body && (row.after_blank || !body.is_empty()) {
+            // Without rows below it, a line may as well be a note that ends a list.
+            let is_bare_header = row.after_blank && at <= 2 && row.filled() > 1 && !row.is_spaced;
+            return match heads_body && (is_bare_header || !body.is_empty()) {
                 false => Titles::No,
                 true if !contrast && self.may_be_one_column(at) => Titles::OrTable(0),
                 true => Titles::Surely,
@@ -287,15 +297,30 @@ impl Top<'_> {
         (0..rows.len()).filter(|&other| other != at).find(is_other)
     }
 
-    /// The first row of a table that has no header: `at` itself, or the first below some captions.
+    /// The first row of a table that has no header: one below titles of which `at` is one, or `at`.
     fn first_of_headless(&self, at: usize) -> Option<usize> {
-        let rows = self.0;
-        let first = (at..rows.len()).find(|&at| rows[at].filled() > 1 && !self.is_comment(at));
-        let is_below_titles = |&first: &usize| {
-            (rows[first].after_blank || rows[first].filled() > 2 || self.is_comment(at))
+        let (rows, header) = (self.0, &self.0[at]);
+        let is_below_captions = |first: usize| {
+            let is_prose = header.first().contains(&b' ');
+            let is_title = rows[first].filled() > 2 || is_prose || header.width() == 1;
+            (rows[first].after_blank || is_title && first <= at + 3 && self.heads_body(first))
                 && (at..first).all(|title| self.is_caption(title, first))
         };
-        Some(first.filter(is_below_titles).unwrap_or(at)).filter(|&at| self.reads_as_data(at))
+        let is_below_preamble = |first: usize| {
+            let is_new_kind = |column| {
+                let mut above = rows[at + 1..first].iter();
+                rows[first].kind(column).is_value() && above.all(|it| !it.kind(column).is_value())
+            };
+            rows[first].after_blank
+                && (header.used() < rows[first].used() && header.width() == rows[first].width()
+                    || header.first().ends_with(b":") && !self.has_contrast(at)
+                    || first > at + 1
+                        && !self.is_plain_header(at)
+                        && (0..rows[first].used()).any(is_new_kind))
+        };
+        let later = (at + 1..rows.len().min(at + BODY_ROWS)).filter(|&first| rows[first].filled() > 1);
+        let later = later.filter(|&first| is_below_captions(first) || is_below_preamble(first));
+        later.rev().chain([at]).find(|&first| self.reads_as_data(first))
     }
 }
 

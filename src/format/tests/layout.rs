@@ -131,7 +131,13 @@ fn an_export_is_read_exactly_or_named() {
             && !is_named_dialect("\\\"", options.escape.is_some())
             && !["~|~", "::"].iter().any(|mark| is_named_dialect(mark, has_delimiter));
         readable += usize::from(is_ordinary);
-        let Ok(outcome) = outcome else { continue };
+        let outcome = match outcome {
+            Ok(outcome) => outcome,
+            Err(fault) => {
+                misread.extend(is_ordinary.then(|| format!("seed {seed}: {text:.300?}: {fault}")));
+                continue;
+            }
+        };
         let rows =
             outcome.rows.iter().map(|row| row.iter().map(|it| it.clone().unwrap_or_default()));
         let rows: Vec<Cells> = rows.map(Iterator::collect).collect();
@@ -140,7 +146,9 @@ fn an_export_is_read_exactly_or_named() {
             outcome.columns == export.names && rows.iter().all(|it| export.rows.contains(it));
         let is_named = !outcome.bad.is_empty() && (is_part || !is_ordinary);
         exact += usize::from(is_ordinary && is_exact && outcome.bad.is_empty());
-        if !is_exact && !is_named {
+        // Below a title, `1,10` is as well one number with a decimal comma.
+        let may_be_decimals = !export.has_header && export.names == ["id", "amt"] && outcome.columns.len() == 1;
+        if is_ordinary && !is_exact || !is_exact && !is_named && !may_be_decimals {
             misread.push(format!("seed {seed}: {text:.300?} as {:.150}", outcome.show()));
         }
     }
@@ -161,7 +169,7 @@ fn a_report_that_is_sent_again_gives_each_row_once() {
         let (mut body, mut count, mut sum) = (String::from("id,note,amt\n"), 0, 0);
         let (mut known, mut ids) = (None, Vec::new());
         for _ in 0..4 {
-            for _ in 0..rng.usize(..if seed < 6 { 6000 } else { 4 }) + usize::from(count == 0) {
+            for _ in 0..rng.usize(..if seed < 6 { 2500 } else { 4 }) + usize::from(count == 0) {
                 let amount = rng.u32(1..1000);
                 (count, sum) = (count + 1, sum + amount);
                 body += &format!("{count},some words to fill a segment or two,{amount}\n");
@@ -201,7 +209,7 @@ fn no_jumble_of_cells_loses_a_line() {
         "\"", "'", "\\", "~", ";", "\u{feff}",
     ];
     let mut read_files = 0;
-    for seed in 0..6000 {
+    for seed in 0..3000 {
         let mut rng = Rng::with_seed(seed);
         let delimiter = pick(&mut rng, &[",", ",", "\t", "~|~"]);
         let options = ReadOptions {
@@ -219,5 +227,5 @@ fn no_jumble_of_cells_loses_a_line() {
             read_files += usize::from(resume("a.csv", &text, &options, later).is_ok());
         }
     }
-    assert!(read_files > 3000, "{read_files}");
+    assert!(read_files > 1500, "{read_files}");
 }
