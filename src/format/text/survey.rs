@@ -27,6 +27,7 @@ pub fn read_header(file: &File) -> Result<Header, Fault> {
 
 pub fn survey(file: &File, resume: Resume, lanes: Option<Lanes>) -> Result<Survey, Fault> {
     let storage = Storage::of(file)?;
+    let resume = Resume { follow: resume.follow || stops_early(file, &storage, resume)?, ..resume };
     let (mut relation, resumed) = find_known(file, &storage, resume)?;
     let known = resume.known.filter(|_| resumed.is_some());
     // The part of the known content that stays read. It lacks a footer that rows have moved down.
@@ -95,6 +96,14 @@ pub fn survey(file: &File, resume: Resume, lanes: Option<Lanes>) -> Result<Surve
     let ends = Some(Ends { opening, may_be_cut: extent.lines > 0 && !is_whole });
     let (header, table) = (pieces.syntax.header()?, Box::new(pieces));
     Ok(Survey { header, extent, relation, ends, first_line, header_at: header_lines, table })
+}
+
+/// Whether the text goes on where `until` ends it. Rows that were put above a footer since then have
+/// moved the end of that step into the middle of a record, which must be left for the next.
+fn stops_early(file: &File, storage: &Storage, resume: Resume) -> Result<bool, Fault> {
+    let Some(until) = resume.until else { return Ok(false) };
+    let mut window = storage.open(file.input, until..until.saturating_add(1))?;
+    Ok(window.peek(1)?.iter().any(|byte| !b"\r\n".contains(byte)))
 }
 
 /// Hashes the first lines of a text without the last line end, which may come later.
