@@ -185,7 +185,8 @@ impl<'a> Reading<'a> {
     pub fn has_columns(&self) -> bool {
         let is_set_off = self.rows.get(1).is_some_and(|row| row.after_blank);
         let lacks_header = matches!(self.heading.doubt, Some(Doubt::NoHeader(_)));
-        let is_whole = |row: &Row| row.cell(0).iter().skip(1).all(|byte| b"0123456789. ".contains(byte));
+        let is_whole =
+            |row: &Row| row.cell(0).iter().skip(1).all(|byte| b"0123456789. ".contains(byte));
         let has_decimals = || self.splits_only_numbers() && self.body().iter().all(is_whole);
         let is_parted = self.rows.iter().any(|row| row.width() > 1);
         self.width > 1 || lacks_header && is_parted && (is_set_off || !has_decimals())

@@ -112,11 +112,17 @@ impl Rules {
         {
             return false;
         }
+        // Only a program that quotes cells doubles a quote.
+        if memchr::memmem::find(raw, b"\"\"").is_some() {
+            return false;
+        }
         let lines = self.lines(raw);
-        let has_digit = |line: &Row, column| line.cell(column).first().is_some_and(u8::is_ascii_digit);
+        let has_digit =
+            |line: &Row, column| line.cell(column).first().is_some_and(u8::is_ascii_digit);
         lines.len() > 1
             && lines.iter().all(|line| line.fits(width))
-            && (dialect.delimiter == b'\t' && (0..width).any(|at| lines.iter().all(|it| has_digit(it, at)))
+            && (dialect.delimiter == b'\t'
+                && (0..width).any(|at| lines.iter().all(|it| has_digit(it, at)))
                 || lines.iter().filter(|line| has_lone_quote(line)).count() > 1)
     }
 }

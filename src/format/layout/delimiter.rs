@@ -46,15 +46,18 @@ pub(in crate::format) fn other_dialect(
     delimiter: u8,
 ) -> Option<Doubt> {
     let usual = char::from(delimiter);
-    let found = parting_run(lines.get(header..)?, usual, rows.get(header)?.width()).or_else(|| {
-        // The wrong delimiter may have taken a title for the header. Cells have marks of their own, so
-        // only a run that looks made to be a delimiter counts further down.
-        let (first, is_possible) = (lines[0], rows[header].width() == 1 || usual == '|');
-        let is_title = !first.chars().all(|letter| letter.is_alphanumeric() || letter == '_');
-        let starts = (0..lines.len()).filter(|&at| is_possible && (is_title || rows[at].after_blank));
-        let mut runs = starts.filter_map(|at| parting_run(&lines[at..], usual, rows[at].width()));
-        runs.find(|run| is_symmetric(run) && run.contains(|letter| letter != usual))
-    })?;
+    let found =
+        parting_run(lines.get(header..)?, usual, rows.get(header)?.width()).or_else(|| {
+            // The wrong delimiter may have taken a title for the header. Cells have marks of their own, so
+            // only a run that looks made to be a delimiter counts further down.
+            let (first, is_possible) = (lines[0], rows[header].width() == 1 || usual == '|');
+            let is_title = !first.chars().all(|letter| letter.is_alphanumeric() || letter == '_');
+            let starts =
+                (0..lines.len()).filter(|&at| is_possible && (is_title || rows[at].after_blank));
+            let mut runs =
+                starts.filter_map(|at| parting_run(&lines[at..], usual, rows[at].width()));
+            runs.find(|run| is_symmetric(run) && run.contains(|letter| letter != usual))
+        })?;
     Some(match found == format!("'{usual}'") {
         true => Doubt::OtherQuote,
         false => Doubt::OtherDelimiter { found: found.to_owned(), usual: usual.into() },

@@ -42,6 +42,12 @@ pub enum Doubt {
     )]
     TwoTables(Line, Line),
     #[error(
+        "line {line} ({text}) has none of the names that the source's other files have, so it may be \
+         a row of data; if the file has no header, give it one or read it as a source of its own \
+         with `header = false`, and if that line is its header, set `header = true`"
+    )]
+    OtherNames { line: u64, text: String },
+    #[error(
         "the sheets {0:?} have the same kind of table; set `sheet = {0:?}` to read them all, or \
          name only one"
     )]
@@ -60,7 +66,10 @@ impl Doubt {
                 options.skip = Some(line.number as usize - 1).filter(|&titles| titles > 0);
             }
             Self::SeveralSheets(sheets) => options.sheets = sheets.clone(),
-            Self::TwoDelimiters(..) | Self::TwoHeaders(..) | Self::TwoTables(..) => return None,
+            Self::TwoDelimiters(..)
+            | Self::TwoHeaders(..)
+            | Self::TwoTables(..)
+            | Self::OtherNames { .. } => return None,
         }
         Some(options)
     }

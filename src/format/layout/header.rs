@@ -312,13 +312,15 @@ impl Top<'_> {
                 rows[first].kind(column).is_value() && above.all(|it| !it.kind(column).is_value())
             };
             rows[first].after_blank
-                && (header.used() < rows[first].used() && header.width() == rows[first].width()
-                    || header.first().ends_with(b":") && !self.has_contrast(at)
+                && (header.used() < rows[first].used()
+                    && [1, rows[first].width()].contains(&header.width())
+                    || header.first().ends_with(b":") && header.kind(1) != Kind::Word
                     || first > at + 1
                         && !self.is_plain_header(at)
                         && (0..rows[first].used()).any(is_new_kind))
         };
-        let later = (at + 1..rows.len().min(at + BODY_ROWS)).filter(|&first| rows[first].filled() > 1);
+        let later =
+            (at + 1..rows.len().min(at + BODY_ROWS)).filter(|&first| rows[first].filled() > 1);
         let later = later.filter(|&first| is_below_captions(first) || is_below_preamble(first));
         later.rev().chain([at]).find(|&first| self.reads_as_data(first))
     }

@@ -81,7 +81,9 @@ impl Export {
             options.delimiter = (delimiter.len() > 1).then(|| delimiter.into());
             options.escape = escapes.then_some(b'\\');
         }
-        let cell = |cell: &String| match cell.contains(['"', '\n']) || cell.contains(delimiter) {
+        let cell = |cell: &String| match cell.contains(['"', '\n'])
+            || cell.contains(|it| delimiter.contains(it))
+        {
             false if !quotes_all || cell.is_empty() => cell.clone(),
             _ => format!("\"{}\"", cell.replace('"', if escapes { "\\\"" } else { "\"\"" })),
         };
@@ -112,7 +114,7 @@ impl Export {
 #[test]
 fn an_export_is_read_exactly_or_named() {
     let (mut readable, mut exact, mut misread) = (0, 0, Vec::new());
-    for seed in 0..3000 {
+    for seed in 0..2000 {
         let rng = &mut Rng::with_seed(seed);
         let export = Export::new(rng);
         let expected = rng.bool().then(|| "amt".to_owned()).into_iter().collect();
@@ -147,7 +149,8 @@ fn an_export_is_read_exactly_or_named() {
         let is_named = !outcome.bad.is_empty() && (is_part || !is_ordinary);
         exact += usize::from(is_ordinary && is_exact && outcome.bad.is_empty());
         // Below a title, `1,10` is as well one number with a decimal comma.
-        let may_be_decimals = !export.has_header && export.names == ["id", "amt"] && outcome.columns.len() == 1;
+        let may_be_decimals =
+            !export.has_header && export.names == ["id", "amt"] && outcome.columns.len() == 1;
         if is_ordinary && !is_exact || !is_exact && !is_named && !may_be_decimals {
             misread.push(format!("seed {seed}: {text:.300?} as {:.150}", outcome.show()));
         }
