@@ -320,7 +320,7 @@ impl Top<'_> {
                         && (0..rows[first].used()).any(is_new_kind))
         };
         let later =
-            (at + 1..rows.len().min(at + BODY_ROWS)).filter(|&first| rows[first].filled() > 1);
+            (at + 1..rows.len().min(at + BODY_ROWS)).filter(|&first| rows[first].used() > 1);
         let later = later.filter(|&first| is_below_captions(first) || is_below_preamble(first));
         later.rev().chain([at]).find(|&first| self.reads_as_data(first))
     }
