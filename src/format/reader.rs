@@ -258,6 +258,11 @@ impl Reader {
         self.table.notes()
     }
 
+    /// How many lines that were skipped as a footer are counted again, now that the file has grown.
+    pub fn former_footer(&self) -> u64 {
+        self.table.former_footer()
+    }
+
     /// Units of parallel work.
     pub fn pieces(&self) -> usize {
         self.table.pieces()

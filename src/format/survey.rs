@@ -198,15 +198,6 @@ impl Survey {
         self.header_at.end.saturating_sub(self.header_at.start.max(self.first_line))
     }
 
-    /// How many lines that were skipped as a footer are counted again, now that the file has grown.
-    pub fn former_footer(&self) -> u64 {
-        self.table.former_footer()
-    }
-
-    pub fn ends_with_totals(&self) -> bool {
-        false
-    }
-
     /// A small file, or one that is costly to unpack, keeps its content so that it is read once.
     pub fn kept_bytes(&self) -> usize {
         self.table.kept_bytes()

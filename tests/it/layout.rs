@@ -213,6 +213,9 @@ fn a_report_may_come_again_with_more_rows_above_its_totals() {
     project.append("in/a.csv", "4,1\nTotal,36\n").once(&[]).exits(0);
     assert_eq!(receipt(&project), [10, 4, 5]);
     assert_eq!(project.rows("out"), ["1,10", "2,20", "3,5", "4,1"]);
+    project.once(&["--rebuild"]).exits(0);
+    assert_eq!(project.rows("out"), ["1,10", "2,20", "3,5", "4,1"]);
+    assert_eq!(receipt(&project), [10, 4, 5]);
     project.write("in/a.csv", "Sales\n\nid,amt\n1,11\n\nTotal,11\n").once(&[]).exits(3);
 }
 
@@ -237,4 +240,12 @@ fn every_process_of_a_cluster_reads_a_file_alike() {
     }
     project.on_cluster(2, &["run", "t.toml"]).exits(0);
     assert_eq!(project.rows("out").len(), 3000);
+}
+
+#[test]
+fn a_first_line_that_shares_no_name_with_the_other_files_is_named() {
+    let files: [(&str, &[u8]); 2] =
+        [("a.csv", b"name,city\nJo,Oslo\n"), ("b.csv", b"Bo,Rome\nAl,Bern\n")];
+    run(&files, "", "", &[]).1.exits(1).says(&["b.csv", "Bo, Rome", "`header = false`"]);
+    run(&files, "header = true", "", &[]).1.exits(0);
 }

@@ -12,6 +12,7 @@ mod holds;
 mod identify;
 mod judge;
 mod replay;
+mod siblings;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -108,7 +109,9 @@ impl Intake {
         let (mut admission, mut proven) = (Admission::default(), Vec::new());
         self.allowance = Allowance::new();
         let examine = |file| (self.examine(&file, &self.baselines(&file), None), file);
-        for (outcome, file) in self.in_parallel(files, examine)? {
+        let mut outcomes = self.in_parallel(files, examine)?;
+        self.doubt_strangers(&mut outcomes);
+        for (outcome, file) in outcomes {
             match outcome {
                 Ok(examined) => {
                     proven.push((Candidate { stamp: examined.stamp, ..file }, examined))
@@ -129,6 +132,8 @@ impl Intake {
         next.sources.clone_from(&self.sources);
         for file in work.files() {
             self.ledger.update(file.receipt, |receipt| {
+                let skipped = &mut receipt.tally.skipped;
+                *skipped = skipped.saturating_sub(file.reader.former_footer());
                 receipt.tally += file.tally();
                 receipt.commit = commit;
             });
