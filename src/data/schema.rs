@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::StorageType;
+
 /// The type of a column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Type {
@@ -51,6 +53,14 @@ impl Type {
 pub struct Field {
     pub name: String,
     pub ty: Type,
+    /// The type that a typed file gives it.
+    pub storage: StorageType,
+}
+
+impl Field {
+    pub fn new(name: impl Into<String>, ty: Type) -> Self {
+        Self { name: name.into(), ty, storage: StorageType::of(ty) }
+    }
 }
 
 /// Column names match when their folded forms are equal: letter case and outer spaces do not count.

@@ -137,11 +137,6 @@ pub enum WriteFault {
     Options(String),
     #[error("a worksheet holds at most 1,048,576 rows; write CSV or Parquet, or set `limit`")]
     TooManyRows,
-    #[error(
-        "{value} does not fit column `{column}`, which this Parquet file stores with 38 digits, \
-         {scale} of them after the point; round the column, or cast it to a float"
-    )]
-    Scale { column: String, value: String, scale: u8 },
     /// What the library for a format refused.
     #[error("{0}")]
     Library(String),

@@ -11,7 +11,7 @@ use crate::job::{Feed, Job};
 use crate::plan::problem::Problem;
 use crate::plan::{Columns, Mode, Plan, Shape, edits};
 use crate::protocol::ledger::Ledger;
-use crate::protocol::manifest::Manifest;
+use crate::protocol::manifest::{Manifest, SourceColumns};
 use crate::protocol::outputs::SinkKind;
 use crate::protocol::pattern::Pattern;
 use crate::storage::ledger::LedgerFiles;
@@ -25,6 +25,8 @@ pub fn fit_state(job: &Job, manifest: &mut Manifest) -> Result<Arc<Plan>> {
     // An edit may no longer fit the columns, and should still be refused for what it does to the state.
     edits::fit(&*job.plan(&Columns::new(), Mode::Watch)?, manifest)?;
     manifest.columns.retain(|name, _| job.feeds.contains_key(name));
+    keep_reading_text(job, manifest);
+    manifest.columns.extend(super::parts::columns_of_parts(job, manifest.token)?);
     let plan = job.plan(&manifest.columns, Mode::Watch).map_err(with_advice_on_columns)?;
     respell_sinks(job, manifest);
     job.refuse([misfits(job, &plan, manifest), against_files(job, &plan, manifest)?].concat())?;
@@ -62,6 +64,18 @@ pub fn require_own_output(
         _ => return Ok(published),
     };
     Err(Error::Unwritable { place: sink.name.clone(), reason })
+}
+
+/// Format 1 has no entry for a source with `columns`, so its next file would count as its first, and
+/// would give types to keys that are stored as text.
+fn keep_reading_text(job: &Job, manifest: &mut Manifest) {
+    for (_, node, source) in job.graph.sources() {
+        let has_rows = manifest.nodes.get(&node.title).is_some_and(|it| it.counts.rows_in > 0);
+        if let Some(names) = source.read.columns.clone().filter(|_| has_rows) {
+            let untyped = SourceColumns { names, ..SourceColumns::default() };
+            manifest.columns.entry(node.name.clone()).or_insert(untyped);
+        }
+    }
 }
 
 fn with_advice_on_columns(mut error: Error) -> Error {

@@ -7,6 +7,7 @@ mod edits;
 mod files;
 mod hints;
 mod init;
+mod parts;
 mod pending;
 mod rejects;
 pub mod report;

@@ -27,9 +27,9 @@ use problem::Problems;
 pub use schedule::Turn;
 use topology::{Edge, Graph};
 
-use crate::data::{Field, fold_name};
+use crate::data::{Field, Type, fold_name};
 use crate::format::{Header, Wanted};
-use crate::ops::expr::{Expr, SortKey};
+use crate::ops::expr::{Expr, Pruning, SortKey};
 use crate::ops::stateful::aggregate::AggregateSpec;
 use crate::ops::stateful::distinct::DistinctSpec;
 use crate::ops::stateful::join::{JoinSpec, Route};
@@ -47,7 +47,8 @@ pub enum Mode {
     Watch,
 }
 
-/// By source, for those that have had a file.
+/// By source, for those that have had a file. A sink whose folder already has Parquet parts has their
+/// columns here too, under its title.
 pub type Columns = BTreeMap<String, SourceColumns>;
 
 #[derive(Debug)]
@@ -55,6 +56,8 @@ pub struct SourcePlan {
     /// One for each column of its batches.
     pub wanted: Vec<Wanted>,
     pub filter: Option<Expr>,
+    /// Tells the row groups in which no row would pass.
+    pub pruning: Option<Pruning>,
     pub on_change: OnChange,
     /// A file must have these.
     pub required: Vec<String>,
@@ -84,6 +87,9 @@ impl SourcePlan {
                 "it lacks the column `{name}`, which the topology uses ({hint}); if files may lack it, list it in the source's `optional`"
             ));
         }
+        if let Some(reason) = self.wanted.iter().find_map(|wanted| other_type(wanted, header)) {
+            return Some(reason);
+        }
         let allowed = self.allowed.as_ref()?;
         let name =
             header.columns.iter().find(|name| allowed.binary_search(&fold_name(name)).is_err())?;
@@ -91,6 +97,24 @@ impl SourcePlan {
             "it has a new column, `{name}`, that the output has no place for; list it in the source's `optional` to write it, or set `columns` to leave it out"
         ))
     }
+}
+
+/// Why a file's column cannot be read as the type that the source's first files gave it.
+fn other_type(wanted: &Wanted, header: &Header) -> Option<String> {
+    let Wanted::Typed { name, ty } = wanted else { return None };
+    let found = header.types.get(&fold_name(name))?;
+    let own = found.storage.ty();
+    let what = match (own, *ty) {
+        _ if found.is_text => "a timestamp with nanoseconds".to_owned(),
+        (Type::Text, _) | (Type::Date, Type::Timestamp) => return None,
+        _ if own == *ty || own.is_number() && ty.is_number() => return None,
+        _ => format!("of type {}", found.storage),
+    };
+    Some(format!(
+        "its column `{name}` is {what}, but the source's first files gave it the type {}; deliver it \
+         with that type, or choose one in the source's `types`, or use `watch --rebuild`",
+        ty.name()
+    ))
 }
 
 /// Its parts run in this order.

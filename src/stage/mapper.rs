@@ -17,6 +17,8 @@ struct Piece {
     number: usize,
     cursor: Cursor,
     tally: Tally,
+    /// The number of its rows, if the file's statistics show that none passes the `where`.
+    ruled_out: Option<u64>,
 }
 
 /// Lasts one epoch.
@@ -55,7 +57,13 @@ impl MapperStage {
                 if number == 0 {
                     log(&deliveries.files[file], deliveries.files[file].reader.notes());
                 }
+                let reader = &deliveries.files[file].reader;
+                let pruning = self.context.plan.source(self.node).pruning.as_ref();
+                let ruled_out = reader.piece_rows(number).filter(|_| {
+                    pruning.is_some_and(|it| it.rules_out(|column| reader.bounds(number, column)))
+                });
                 Piece {
+                    ruled_out,
                     file,
                     number,
                     cursor: deliveries.files[file].open(number)?,
@@ -64,7 +72,16 @@ impl MapperStage {
             }
         };
         let delivery = &deliveries.files[piece.file];
-        match piece.cursor.next_rows().map_err(|fault| delivery.explain(fault))? {
+        let parsed = match piece.ruled_out {
+            None => piece.cursor.next_rows().map_err(|fault| delivery.explain(fault))?,
+            Some(rows) => {
+                let counts = &mut self.context.counts[self.node];
+                (counts.rows_in, counts.filtered) = (counts.rows_in + rows, counts.filtered + rows);
+                piece.tally = Tally { rows, filtered: rows, ..Tally::default() };
+                None
+            }
+        };
+        match parsed {
             Some(mut parsed) => {
                 log(delivery, parsed.note.take());
                 piece.tally += self.emit(parsed)?;

@@ -10,6 +10,7 @@ pub mod gauges;
 mod host;
 pub mod lanes;
 mod mapper;
+mod parked;
 mod reducer;
 mod rejects;
 mod work;

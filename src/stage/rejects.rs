@@ -45,10 +45,8 @@ type Forward = Box<dyn Fn(&str, Vec<BadRow>) + Send + Sync>;
 impl Rejects {
     /// Without a sink, rejected rows are logged.
     pub fn new(sink: Option<&Arc<dyn Sink>>, author: Author, origins: Origins) -> Result<Self> {
-        let field = |name: &str| Field {
-            name: name.into(),
-            ty: if name == "line" { Type::Integer } else { Type::Text },
-        };
+        let field =
+            |name: &str| Field::new(name, if name == "line" { Type::Integer } else { Type::Text });
         let fields = &["file", "line", "reason", "raw", "node"].map(field);
         let options = &WriteOptions { format: Format::Jsonl, ..WriteOptions::default() };
         let output = Output { author, fields, options, mode: WriteMode::Append, is_owned: false };

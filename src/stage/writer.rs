@@ -1,15 +1,22 @@
 //! The last step of a sink's rows on a worker: it computes their columns, sorts them into partitions,
 //! and hands them to the sink's own writer.
 
+use std::collections::BTreeSet;
+
+use super::parked::ParkedRows;
 use super::{Context, Outgoing, StepError};
 use crate::data::{Batch, Failures};
 use crate::error::Result;
-use crate::format::Encoder;
+use crate::format::{Encoder, Format};
 use crate::ops::batching::{CELL_BYTES, Oversized};
 use crate::ops::operator::Rejected;
 use crate::ops::partition;
 use crate::protocol::pattern::is_skipped;
 use crate::storage::sinks::{BatchWriter, write_error};
+
+/// A Parquet sink has encoders for this many partitions, or for as many as have this many columns.
+const OPEN_PARTITIONS: usize = 32;
+const OPEN_COLUMNS: usize = 256;
 
 #[derive(Default)]
 pub struct SinkWriter {
@@ -19,6 +26,10 @@ pub struct SinkWriter {
     printed: Option<Encoder>,
     /// The input since the last flush. With many partitions, all are written out when that is much.
     buffered_bytes: usize,
+    /// The partitions of a Parquet sink that have an encoder. The rows of all others are parked.
+    open: BTreeSet<String>,
+    parked: ParkedRows,
+    node: usize,
 }
 
 impl SinkWriter {
@@ -36,6 +47,9 @@ impl SinkWriter {
         Oversized::check(input.rows, input.rows * least_row)?;
         let mut batch = sink.select.apply(input, rejected)?;
         let values = batch.columns.split_off(sink.fields.len());
+        let is_parquet = plan.graph.sink(node).write.format == Format::Parquet;
+        let most_open = (OPEN_COLUMNS / sink.fields.len().max(1)).clamp(1, OPEN_PARTITIONS);
+        self.node = node;
         if values.is_empty() {
             self.write(node, "", &batch, context)?;
         } else {
@@ -43,10 +57,21 @@ impl SinkWriter {
             for (partition, rows) in
                 partition::split(&sink.partitions, &values, batch.rows, is_skipped, &mut failures)
             {
-                self.write(node, &partition, &batch.take(&rows), context)?;
+                if is_parquet && self.open.len() < most_open {
+                    self.open.insert(partition.clone());
+                }
+                if is_parquet && !self.open.contains(&partition) {
+                    self.parked.add(partition, &batch, &rows);
+                } else {
+                    self.write(node, &partition, &batch.take(&rows), context)?;
+                }
             }
             self.buffered_bytes += batch.weight();
-            if self.buffered_bytes > context.work.budget.encoder_bytes() {
+            let budget = &context.work.budget;
+            if self.parked.weight() > budget.encoder_bytes() {
+                let spilled = self.parked.spill(&*budget.disk);
+                spilled.map_err(|error| context.blame(node, error.into()))?;
+            } else if !is_parquet && self.buffered_bytes > budget.encoder_bytes() {
                 self.flush(context)?;
             }
             rejected.push(Rejected(batch, failures));
@@ -64,7 +89,8 @@ impl SinkWriter {
         context.counts[node].emitted += batch.rows as u64;
         if let Some(output) = context.work.outputs.get(&node) {
             let writer = self.staged.get_or_insert_with(|| output.writer(context.worker.index));
-            return writer.write(partition, batch);
+            writer.write(partition, batch)?;
+            return writer.keep_within(context.work.budget.row_group_bytes());
         }
         let (options, fields) =
             (&context.plan.graph.sink(node).write, &context.plan.sink(node).fields);
@@ -74,6 +100,22 @@ impl SinkWriter {
     }
 
     pub fn flush(&mut self, context: &mut Context) -> Result<()> {
+        let (plan, node) = (context.plan.clone(), self.node);
+        let mut parked = std::mem::take(&mut self.parked);
+        self.flush_encoders(context)?;
+        while !parked.is_empty()
+            && let Some((partition, batches)) = parked.pop(&plan.sink(node).fields)
+        {
+            for batch in batches {
+                let batch = batch.map_err(|error| context.blame(node, error.into()))?;
+                self.write(node, &partition, &batch, context)?;
+            }
+            self.flush_encoders(context)?;
+        }
+        Ok(())
+    }
+
+    fn flush_encoders(&mut self, context: &mut Context) -> Result<()> {
         let Self { staged, printed, .. } = std::mem::take(self);
         staged.into_iter().try_for_each(|mut writer| writer.flush())?;
         printed.into_iter().try_for_each(|mut encoder| print(&mut encoder, context))

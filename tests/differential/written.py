@@ -16,8 +16,8 @@ CSV = f"read_csv('PATH', header = true, quote = '\"', escape = '\"', types = {CO
 JSON = f"read_json('PATH', columns = {COLUMNS})"
 PARQUET = "read_parquet('PATH')"
 PARQUET_TYPES = COLUMNS | {
-    "d": "DECIMAL(38,9)",
-    "e": "DECIMAL(38,9)",
+    "d": "DECIMAL(38,18)",
+    "e": "DECIMAL(38,18)",
     "ts": "TIMESTAMP WITH TIME ZONE",
 }
 

@@ -63,7 +63,9 @@ fn first_half(memory: &str) -> Project {
     let orders = "a,1,2026-01-05,1.50\nb,2,2026-01-06,2\nc,2,2026-01-07,0.1\nd,3,2026-01-08,4\n";
     project.write("t.toml", TOPOLOGY).write("in/orders/1.csv", [ORDERS, orders].concat());
     project.write("in/users/1.csv", [USERS, "1,2026-01-01,Oslo\n4,2026-01-01,Rome\n"].concat());
-    (0..TICKS).for_each(|tick| _ = project.write(&format!("in/ticks/{tick}.csv"), format!("tick\n{tick}\n")));
+    (0..TICKS).for_each(|tick| {
+        _ = project.write(&format!("in/ticks/{tick}.csv"), format!("tick\n{tick}\n"))
+    });
     let settings = ["--workers", "2", "--memory", memory];
     project.once(&settings).exits(0);
     project.write("in/users/2.csv", [USERS, "3,2026-01-02,Lima\n4,2026-01-03,Bern\n"].concat());
@@ -76,14 +78,16 @@ fn second_half(project: &Project, memory: &str) -> [Vec<String>; SINKS.len()] {
     let orders = "e,1,2026-01-09,7\nf,4,2026-01-02,0.25\ng,2,2026-01-07,0.2\n";
     let users = "2,2026-01-01,Kyiv\n1,2026-02-01,Graz\n2,2026-02-01,Pune\n";
     project.write("in/orders/2.csv", [ORDERS, orders].concat());
-    project.write("in/users/3.csv", [USERS, users].concat()).write("in/ticks/0.csv", "tick\nlast\n");
+    project
+        .write("in/users/3.csv", [USERS, users].concat())
+        .write("in/ticks/0.csv", "tick\nlast\n");
     project.once(&["--workers", "3", "--memory", memory]).exits(0);
     assert_eq!(project.status()["files"].as_array().unwrap().len(), TICKS + 6);
     SINKS.map(|sink| project.rows(&format!("out/{sink}")))
 }
 
 /// Hidden names too, since a sink's owner is kept in one.
-fn copy_folder(from: &Path, to: &Path) {
+pub fn copy_folder(from: &Path, to: &Path) {
     fs::create_dir_all(to).unwrap();
     for entry in from.read_dir().unwrap().map(Result::unwrap) {
         let (from, to) = (entry.path(), to.join(entry.file_name()));

@@ -103,13 +103,7 @@ fn any_delimiter_is_quoted_where_a_cell_holds_it() {
 #[test]
 fn what_a_format_cannot_hold_is_an_error_and_leaves_no_file() {
     let long = format!("note\n{}\n", "x".repeat(40_000));
-    let wide = format!("x\n{}\n0.{}1\n", "9".repeat(30), "0".repeat(20));
-    for (text, source, name, phrase) in [
-        (&long, "", "a.xlsx", "column `note`"),
-        (&wide, "types = { x = 'decimal' }", "a.parquet", "column `x`"),
-    ] {
-        let (project, outcome) = write(text, source, name, "");
-        outcome.exits(1).says(&[phrase]);
-        assert!(files(&project.path("out")).is_empty());
-    }
+    let (project, outcome) = write(&long, "", "a.xlsx", "");
+    outcome.exits(1).says(&["column `note`"]);
+    assert!(files(&project.path("out")).is_empty());
 }

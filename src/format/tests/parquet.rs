@@ -17,22 +17,15 @@ fn each_type_comes_back() {
     let fields = one_of_each_type();
     let row = ["007", "-7", "1.5", "2.5", "true", "2026-01-31", "1969-12-31 23:59:59.25"];
     let bytes = write(&options(), &fields, &[typed(&fields, &[&row, &["∅"; 7]])]);
-    let rows = "007|-7|1.500000000|2.5|true|2026-01-31|1969-12-31 23:59:59.25 / ∅|∅|∅|∅|∅|∅|∅";
+    let rows =
+        "007|-7|1.500000000000000000|2.5|true|2026-01-31|1969-12-31 23:59:59.25 / ∅|∅|∅|∅|∅|∅|∅";
     assert!(show(&bytes).ends_with(rows), "{}", show(&bytes));
     assert_eq!(show(&write(&options(), &fields[..2], &[])), "text|integer");
 }
 
 #[test]
-fn a_later_row_group_may_widen_the_scale() {
-    let fields = [Field { name: "x".into(), ty: Type::Decimal }];
-    let batches = ["2.5", "0.1234567890123"].map(|cell| typed(&fields, &[&[cell]]));
-    let expected = format!("x / {:0<26} / {:0<26}", "2.5", "0.1234567890123");
-    assert_eq!(show(&write(&options(), &fields, &batches)), expected);
-}
-
-#[test]
 fn a_dictionary_gives_way_to_plain_pages() {
-    let fields = [Type::Text, Type::Integer].map(|ty| Field { name: ty.name().into(), ty });
+    let fields = [Type::Text, Type::Integer].map(|ty| Field::new(ty.name(), ty));
     let value = |row: i64| (row % 5 != 0).then_some(if row < 30_000 { row % 300 } else { row });
     let (mut encoder, mut assembler) =
         (Encoder::new(&options(), &fields), Assembler::new(&options(), &fields));
@@ -89,8 +82,11 @@ fn damage_anywhere_is_a_fault_and_never_a_panic() {
     let options = WriteOptions { compression: Compression::Uncompressed, ..options() };
     let sound = write(&options, &fields, &[typed(&fields, &[row, row, &["∅"; 7], row])]);
     let (options, mut faults) = (ReadOptions::default(), 0);
-    let wanted: Vec<_> =
-        fields.into_iter().map(|it| Wanted::Column { name: it.name, read_as: None }).collect();
+    let want = |field: Field| match field.ty {
+        Type::Text => Wanted::Column { name: field.name, read_as: None },
+        ty => Wanted::Typed { name: field.name, ty },
+    };
+    let wanted: Vec<_> = fields.into_iter().map(want).collect();
     for at in 0..sound.len() {
         let mut bytes = sound.clone();
         bytes[at] ^= 0x55;
@@ -100,6 +96,7 @@ fn damage_anywhere_is_a_fault_and_never_a_panic() {
         let reader = survey(&file, Resume::default()).and_then(|it| it.bind(&file, &wanted, 0));
         let read_all = |reader: Arc<crate::format::Reader>| {
             for piece in 0..reader.pieces() {
+                (0..wanted.len()).for_each(|column| _ = reader.bounds(piece, column));
                 let mut cursor = reader.open(piece, Some(input.clone()));
                 while cursor.next_rows()?.is_some() {}
             }

@@ -46,6 +46,11 @@ impl Encoder {
         Ok(())
     }
 
+    /// The bytes of a Parquet row group so far. Other formats are full long before that matters.
+    pub fn weight(&self) -> usize {
+        if let Pending::Parquet(encoder) = &self.pending { encoder.weight() } else { 0 }
+    }
+
     pub fn is_full(&self) -> bool {
         match &self.pending {
             Pending::Text(encoder) => encoder.is_full(),

@@ -107,6 +107,7 @@ impl Calls<'_> {
         let column = Expr::column(self.keys.len() + index, call.ty());
         let column =
             Named::like(column.clone(), label.to_owned(), call.picks_from().unwrap_or(&column));
+        let column = Named { expr: column.expr.stored_as(call.storage()), ..column };
         if index == self.calls.len() {
             call.shares = self.calls.iter().position(|known| call.has_states_of(known));
             self.calls.push(call.labelled(label));

@@ -10,7 +10,7 @@ use super::ordered::{Concat, Extreme, First, Ranking};
 use super::states::{Aggregate, Factory, factory};
 use super::sum::{Count, ExactSum};
 use crate::data::{Decimal, Type};
-use crate::ops::expr::{Expr, ExprError, Order, check_arity, with_scalar_type};
+use crate::ops::expr::{Expr, ExprError, Order, Storage, check_arity, with_scalar_type};
 
 const COUNT_DISTINCT: &str = "count distinct";
 
@@ -173,6 +173,15 @@ impl Call {
 
     pub fn ty(&self) -> Type {
         self.ty
+    }
+
+    pub(super) fn storage(&self) -> Storage {
+        match (self.name.as_str(), self.ty) {
+            ("sum", Type::Decimal) => self.args[0].storage().summed(),
+            ("avg", Type::Decimal) => Storage::Inexact,
+            (name, _) if self.picks || name.starts_with("extreme") => self.args[0].storage(),
+            _ => Storage::Unknown,
+        }
     }
 
     /// Whether a group keeps a set of its values.

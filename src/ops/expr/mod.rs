@@ -2,6 +2,7 @@
 
 mod args;
 mod bind;
+mod bounds;
 mod error;
 mod eval;
 mod functions;
@@ -12,7 +13,9 @@ mod order;
 mod origin;
 mod partial;
 mod scope;
+mod sizing;
 mod sort_key;
+mod storage;
 mod syntax;
 #[cfg(test)]
 pub(super) mod tests;
@@ -21,6 +24,7 @@ mod zone;
 
 pub(super) use bind::{Binder, Hook};
 pub use bind::{bind, bind_condition, bind_item, split_alias};
+pub use bounds::Pruning;
 pub use error::ExprError;
 pub use eval::Program;
 pub(super) use functions::{AGGREGATES, check_arity, unknown_function};
@@ -30,6 +34,7 @@ pub(super) use order::{Order, write_position};
 pub use origin::Origin;
 pub use scope::{Item, Named, Scope};
 pub use sort_key::{SortKey, bind_order};
+pub use storage::Storage;
 pub(super) use syntax::{Invocation, Source};
 pub use types::wider;
 pub use zone::Zone;

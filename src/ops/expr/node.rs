@@ -7,7 +7,7 @@ use std::sync::Arc;
 use jiff::tz::TimeZone;
 
 use super::args::Args;
-use super::{Origin, Zone};
+use super::{Origin, Storage, Zone};
 use crate::data::{Column, Failures, Scalar, Type};
 
 /// Cloning is cheap. Two are equal if they compute the same thing, however they were spelled.
@@ -19,6 +19,8 @@ pub struct Expr {
     pub(super) origin: Option<Arc<Origin>>,
     /// A column's own. See [`Expr::zone`].
     pub(super) zone: Zone,
+    /// A column's own. See [`Expr::storage`].
+    pub(super) storage: Storage,
 }
 
 pub(super) struct Node {
@@ -52,6 +54,8 @@ pub struct Kernel {
     /// With the types of its arguments, this decides what it computes.
     pub name: String,
     pub keeps: Keeps,
+    /// The constants that `IN` looks for.
+    pub list: Vec<Expr>,
     pub run: Arc<Run>,
 }
 
@@ -86,7 +90,7 @@ impl Expr {
         (op.identity(), &args, ty as u8).hash(&mut hasher);
         let size = args.iter().fold(1, |size, arg| arg.size().saturating_add(size));
         let node = Arc::new(Node { op, args, ty, hash: hasher.finish(), size });
-        Self { node, label: None, origin: None, zone: Zone::Unset }
+        Self { node, label: None, origin: None, zone: Zone::Unset, storage: Storage::Unknown }
     }
 
     pub fn column(index: usize, ty: Type) -> Self {
@@ -189,7 +193,7 @@ impl Expr {
         }
     }
 
-    pub(in crate::ops) fn or_labelled(self, label: &str) -> Self {
+    pub fn or_labelled(self, label: &str) -> Self {
         Self { label: self.label.or_else(|| Some(label.into())), ..self }
     }
 

@@ -23,6 +23,7 @@ pub struct Named {
 impl Named {
     /// `expr`, which holds values of `like`.
     pub fn like(expr: Expr, name: String, like: &Expr) -> Self {
+        let expr = expr.stored_as(like.storage());
         Self { expr, name, origin: like.origin().cloned(), zone: like.zone() }
     }
 }

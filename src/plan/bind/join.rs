@@ -124,8 +124,16 @@ impl Binder<'_> {
                 self.report(&text.place, message, "give both the same type, or cast one");
                 return None;
             };
-            comparable[0].push(self.read_as(left, ty, text)?);
-            comparable[1].push(self.read_as(right, ty, text)?);
+            for (side, (own, other)) in [(left, right), (right, left)].into_iter().enumerate() {
+                let key = self.read_as(own, ty, text)?;
+                // Nobody asked for the type that a file gave the other side, so it rejects no row.
+                let is_implied = other.as_column().is_some() && other.storage().known().is_some();
+                comparable[side].push(match (own.ty(), ty) {
+                    (Type::Text, Type::Text) => key.without_zero_fraction(),
+                    (Type::Text, _) if is_implied => key.or_null(),
+                    _ => key,
+                });
+            }
         }
         Some(comparable)
     }

@@ -10,6 +10,7 @@ mod schema;
 mod scope;
 mod select;
 mod sink;
+mod sink_types;
 mod source;
 mod union;
 
@@ -73,7 +74,7 @@ impl<'a> Binder<'a> {
             NodeKind::Join(join) => self.join(index, node, join),
             NodeKind::Aggregate(aggregate) => self.aggregate(node, aggregate),
             NodeKind::Distinct(distinct) => self.distinct(node, distinct),
-            NodeKind::Sink(sink) => self.sink(node, sink),
+            NodeKind::Sink(sink) => self.sink(node, sink, columns.get(&node.title)),
         }
     }
 

@@ -62,8 +62,9 @@ fn merge_keys([left, right]: &mut [Vec<Entry>; 2], kind: Kind, keys: &[Vec<Expr>
         if kind.emits_unmatched_right() {
             let ty = wider(own.ty, other.ty).unwrap_or(Type::Text);
             let either = [&own_expr, &other_expr].map(|expr| expr.clone().cast(ty, TimeZone::UTC));
-            left[at_left] =
-                (Col { ty, qualifiers: Vec::new(), ..own.clone() }, Expr::coalesce(either.into()));
+            let either = Expr::coalesce(either.into());
+            let storage = either.storage();
+            left[at_left] = (Col { ty, storage, qualifiers: Vec::new(), ..own.clone() }, either);
             left.push((
                 Col { visibility: Visibility::Qualified, id: format!("{}/left", other.id), ..own },
                 own_expr,

@@ -1,7 +1,7 @@
 //! The columns of an edge.
 
 use crate::data::{Type, fold_name};
-use crate::ops::expr::{Expr, Origin, Zone};
+use crate::ops::expr::{Expr, Origin, Storage, Zone};
 
 #[derive(Clone, Debug)]
 pub struct Col {
@@ -21,6 +21,7 @@ pub struct Col {
     /// Where its text came from, if nothing has given it a type.
     pub untyped: Option<Origin>,
     pub zone: Zone,
+    pub storage: Storage,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,6 +46,7 @@ impl Col {
             read_from: None,
             untyped: None,
             zone: Zone::Unset,
+            storage: Storage::Unknown,
         }
     }
 
@@ -52,6 +54,7 @@ impl Col {
         Self {
             untyped: expr.origin().cloned(),
             zone: expr.zone(),
+            storage: expr.storage(),
             ..Self::new(node, name, expr.ty())
         }
     }
@@ -99,8 +102,9 @@ pub struct Schema {
 
 impl Schema {
     pub fn entries(&self, offset: usize) -> Vec<Entry> {
-        let entry =
-            |(index, col): (usize, &Col)| (col.clone(), Expr::column(offset + index, col.ty));
+        let entry = |(index, col): (usize, &Col)| {
+            (col.clone(), Expr::column(offset + index, col.ty).stored_as(col.storage))
+        };
         self.columns.iter().enumerate().map(entry).collect()
     }
 

@@ -8,6 +8,7 @@ use crate::ops::expr::{self, Expr};
 use crate::ops::sort::SortKey;
 use crate::plan::topology::{Node, Sink};
 use crate::plan::{Mode, Shape};
+use crate::protocol::manifest::SourceColumns;
 use crate::protocol::outputs::SinkKind;
 
 /// Expressions are over the input's columns, followed for [`Shape::Changes`] by two more.
@@ -19,7 +20,13 @@ pub struct BoundSink {
 }
 
 impl Binder<'_> {
-    pub(super) fn sink(&mut self, node: &Node, sink: &Sink) -> Option<(Bound, Schema)> {
+    /// `parts` are the columns of the parts that its folder has already.
+    pub(super) fn sink(
+        &mut self,
+        node: &Node,
+        sink: &Sink,
+        parts: Option<&SourceColumns>,
+    ) -> Option<(Bound, Schema)> {
         let mut schema = self.schema(*node.inputs[0]).clone();
         if sink.kind == SinkKind::Callback {
             self.code("callback", &sink.path, &self.graph.code.callbacks);
@@ -42,13 +49,14 @@ impl Binder<'_> {
             .iter()
             .filter_map(|text| self.check(text, expr::bind_order(text, &names)))
             .collect();
-        let partitions = self.partitions(node, sink, &names)?;
-        let written: Vec<(Field, Expr)> = (names.entries.iter())
+        let mut partitions = self.partitions(node, sink, &names)?;
+        let written: Vec<(String, Expr)> = (names.entries.iter())
             .filter(|(col, expr)| {
                 col.is_shown() && !partitions.iter().any(|(_, partition)| partition == expr)
             })
-            .map(|(col, expr)| (Field { name: col.name.clone(), ty: col.ty }, expr.clone()))
+            .map(|(col, expr)| (col.name.clone(), expr.clone().stored_as(col.storage)))
             .collect();
+        let written = self.fields((node, sink), &schema, written, &mut partitions, parts);
         if written.is_empty() && !partitions.is_empty() && schema.is_known() {
             self.report(
                 node.place_of("partition_by"),

@@ -2,10 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
+use jiff::tz::TimeZone;
+
 use super::schema::{Col, Knowledge, Schema, Visibility, Whole};
 use super::{Binder, Bound};
-use crate::data::{Type, fold_name};
-use crate::ops::expr::{Origin, Zone};
+use crate::data::{FileType, StorageType, Type, fold_name};
+use crate::ops::expr::{Origin, Storage, Zone};
 use crate::plan::problem::suggest;
 use crate::plan::topology::{Node, Source};
 use crate::plan::{Columns, Mode};
@@ -25,8 +27,17 @@ impl Binder<'_> {
         let (names, knowledge) = self.column_names(index, node, source, found);
         let types = source.read.types.iter().map(|it| (fold_name(&it.column), it.ty));
         let types: HashMap<String, Type> = types.collect();
-        let typed = |name| column(index, node, source, name, types.get(&fold_name(name)).copied());
+        let in_files = found.get(&node.name).map(|found| &found.types);
+        let typed = |name| {
+            let folded = fold_name(name);
+            let in_files = in_files.and_then(|types| types.get(&folded)).copied();
+            column(index, node, source, name, (types.get(&folded).copied(), in_files))
+        };
         let mut columns: Vec<Col> = names.iter().map(String::as_str).map(typed).collect();
+        if in_files.is_none() && source.is_parquet() {
+            // The first file will give types to the names in `columns`, so their use is not yet a mistake.
+            columns.iter_mut().for_each(|col| col.untyped = None);
+        }
         for (name, ty) in [(FILE_COLUMN, Type::Text), (LINE_COLUMN, Type::Integer)] {
             if !names.iter().any(|own| fold_name(own) == name) {
                 columns
@@ -79,11 +90,29 @@ impl Binder<'_> {
     }
 }
 
-fn column(index: usize, node: &Node, source: &Source, name: &str, ty: Option<Type>) -> Col {
+/// The type in `types` overrules that of the files, whose details count only where the two agree.
+fn column(
+    index: usize,
+    node: &Node,
+    source: &Source,
+    name: &str,
+    (declared, in_files): (Option<Type>, Option<FileType>),
+) -> Col {
+    let ty = declared.or(in_files.map(FileType::ty).filter(|&ty| ty != Type::Text));
+    let storage = match in_files.filter(|it| declared.is_none_or(|ty| ty == it.storage.ty())) {
+        None => Storage::Unknown,
+        Some(FileType { storage: StorageType::Timestamp { unit, .. }, .. })
+            if ty.is_some() && source.read.zone != TimeZone::UTC =>
+        {
+            Storage::Known(StorageType::Timestamp { unit, is_utc: true })
+        }
+        Some(found) => Storage::Known(found.storage),
+    };
     let origin = Origin { source: node.name.clone(), column: name.to_owned() };
     Col {
         read_from: Some((index, name.to_owned())),
         untyped: ty.is_none().then_some(origin),
+        storage,
         zone: Zone::Of(source.read.zone.clone()),
         ..Col::new(&node.name, name, ty.unwrap_or(Type::Text))
     }

@@ -58,6 +58,7 @@ fn line_up(
         });
         let shared = &mut columns[index];
         shared.ty = wider(shared.ty, col.ty).unwrap_or(Type::Text);
+        shared.storage = shared.storage.or(col.storage);
         shared.untyped = shared.untyped.take().or(col.untyped);
         shared.zone = std::mem::take(&mut shared.zone).or(match col.ty {
             Type::Text => col.zone,

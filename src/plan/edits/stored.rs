@@ -74,7 +74,7 @@ fn source_columns(plan: &Plan) -> BTreeMap<String, (usize, &str)> {
     let mut columns = BTreeMap::new();
     for (source, node, _) in plan.graph.sources() {
         for wanted in &plan.source(source).wanted {
-            if let Wanted::Column { name, .. } = wanted {
+            if let Wanted::Column { name, .. } | Wanted::Typed { name, .. } = wanted {
                 columns.insert(format!("{}.{}", node.name, fold_name(name)), (source, &**name));
             }
         }

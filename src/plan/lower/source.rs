@@ -4,11 +4,12 @@ use std::collections::HashSet;
 
 use super::Lowering;
 use super::demand::Demand;
-use crate::data::fold_name;
+use crate::data::{Type, fold_name};
 use crate::format::Wanted;
-use crate::ops::expr::Expr;
-use crate::plan::bind::{Col, FILE_COLUMN, Schema};
-use crate::plan::topology::Source;
+use crate::ops::expr::{Expr, Pruning};
+use crate::ops::operator::Outlet;
+use crate::plan::bind::{Bound, Col, FILE_COLUMN, Schema};
+use crate::plan::topology::{Edge, Source};
 use crate::plan::{Op, SourcePlan};
 use crate::protocol::arrival::OnChange;
 
@@ -22,8 +23,13 @@ impl Lowering<'_> {
     ) -> Op {
         let mut demand = Demand::of(filter);
         demand.add(self.output(node));
+        let declared: HashSet<_> = source.typed.iter().map(|name| fold_name(name)).collect();
+        let has_file_type = |col: &Col| {
+            col.is_shown() && col.ty != Type::Text && !declared.contains(&fold_name(&col.name))
+        };
         let want = |(column, col): (usize, &Col)| match demand.get(column) {
             None => Wanted::Nothing,
+            Some(_) if has_file_type(col) => Wanted::Typed { name: col.name.clone(), ty: col.ty },
             Some(read_as) if col.is_shown() => Wanted::Column { name: col.name.clone(), read_as },
             Some(_) if col.name == FILE_COLUMN => Wanted::File(String::new()),
             Some(_) => Wanted::Line,
@@ -33,10 +39,24 @@ impl Lowering<'_> {
         Op::Source(SourcePlan {
             wanted: schema.columns.iter().enumerate().map(want).collect(),
             filter: filter.clone(),
+            pruning: Pruning::of(filter.iter().chain(self.next_filter(node))),
             on_change: source.on_change.unwrap_or(on_change),
             required: self.required(node, source),
             allowed: source.read.columns.is_none().then(|| self.allowed(node, schema)).flatten(),
         })
+    }
+
+    /// The `where` of a map that is the source's only reader.
+    fn next_filter(&self, node: usize) -> Option<&Expr> {
+        let readers =
+            Vec::from_iter(self.binder.graph.readers(Edge { node, outlet: Outlet::Main }));
+        let [(reader, _)] = readers[..] else { return None };
+        match &self.binder.nodes[reader].as_ref()?.0 {
+            Bound::Map(map) if map.branches.is_empty() && map.arrays.is_empty() => {
+                map.filter.as_ref()
+            }
+            _ => None,
+        }
     }
 
     fn required(&self, node: usize, source: &Source) -> Vec<String> {

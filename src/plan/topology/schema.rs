@@ -6,7 +6,7 @@ use toml::de::DeTable;
 
 use super::read::{SECTIONS, read_keys};
 use super::table::Table;
-use crate::data::Type;
+use crate::data::{StorageType, Type};
 
 const MANUAL: &str = include_str!("../../../docs/topology.md");
 
@@ -20,6 +20,7 @@ pub enum Form {
     Count,
     Choice(Vec<&'static str>),
     Types,
+    SinkTypes,
     After,
 }
 
@@ -43,6 +44,11 @@ impl Form {
             Self::Types => {
                 let patterned = json!({ "type": "string", "pattern": "^(date|timestamp) " });
                 let ty = json!({ "anyOf": [{ "enum": Type::ALL.map(Type::name) }, patterned] });
+                json!({ "type": "object", "additionalProperties": ty })
+            }
+            Self::SinkTypes => {
+                let sized = json!({ "type": "string", "pattern": r"^(decimal|numeric) *\(" });
+                let ty = json!({ "anyOf": [{ "enum": StorageType::names() }, sized] });
                 json!({ "type": "object", "additionalProperties": ty })
             }
             Self::After => {

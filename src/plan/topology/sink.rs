@@ -1,7 +1,11 @@
 //! `[sink.NAME]`
 
+use super::schema::Form;
+use super::slips;
+use super::source::read_types;
 use super::table::{At, Table};
 use super::values::{self, Variables};
+use crate::data::StorageType;
 use crate::format::{Compression, Format, WriteOptions};
 use crate::protocol::outputs::{Roll, SinkKind};
 
@@ -18,6 +22,7 @@ pub struct Sink {
     pub sort_by: Vec<At<String>>,
     pub limit: Option<usize>,
     pub roll: Option<Roll>,
+    pub types: Vec<(StorageType, At<String>)>,
 }
 
 impl Sink {
@@ -44,6 +49,7 @@ impl Sink {
             sort_by: table.list("sort_by"),
             limit: table.count("limit"),
             roll: table.parsed("roll", roll).map(|at| at.value),
+            types: read_types(table, Form::SinkTypes, |_, text| storage_type(text)),
         };
         table.require_unless("path", &["callback"], r#""out/result""#);
         if is_callback {
@@ -138,6 +144,13 @@ fn check_compression(table: &mut Table, format: Format, compression: Compression
             "end `path` in .gz for gzip or in .zst for zstd; that alone is enough",
         );
     }
+}
+
+fn storage_type(text: &str) -> Result<StorageType, String> {
+    StorageType::parse(text).ok_or_else(|| match text.contains('(') {
+        true => "a size is for a decimal of 1 to 38 digits, such as \"decimal(12,2)\"".into(),
+        false => slips::hint(text, &StorageType::names(), "types"),
+    })
 }
 
 fn roll(text: &str) -> Result<Roll, String> {

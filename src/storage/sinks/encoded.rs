@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::interface::{BatchWriter, Destination, Output, StagedFile, Staging, write_error};
 use crate::data::{Batch, Field};
 use crate::error::Result;
-use crate::format::{Assembler, Chunk, Encoder, WriteOptions};
+use crate::format::{Assembler, Chunk, Encoder, Format, WriteOptions};
 use crate::protocol::outputs::{Action, Author, Staged};
 use crate::storage::disk::{self, Writer};
 use crate::storage::location::Location;
@@ -201,6 +201,17 @@ impl BatchWriter for Encoders {
         let encoder = encoder.or_insert_with(|| Encoder::new(&files.options, &files.fields));
         encoder.push(batch).map_err(|fault| write_error(&files.destination.name, fault))?;
         if encoder.is_full() { files.drain(self.worker, partition, encoder, false) } else { Ok(()) }
+    }
+
+    fn keep_within(&mut self, bytes: usize) -> Result<()> {
+        if self.files.options.format == Format::Parquet
+            && self.by_partition.values().map(Encoder::weight).sum::<usize>() > bytes
+            && let Some((partition, largest)) =
+                self.by_partition.iter_mut().max_by_key(|(_, encoder)| encoder.weight())
+        {
+            self.files.drain(self.worker, partition, largest, true)?;
+        }
+        Ok(())
     }
 
     fn flush(&mut self) -> Result<()> {

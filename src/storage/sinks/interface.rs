@@ -118,6 +118,11 @@ pub trait BatchWriter: Send {
     /// `batch` has a column for each field. `partition` is a path such as `city=Oslo`, or is empty.
     fn write(&mut self, partition: &str, batch: &Batch) -> Result<()>;
 
+    /// Stages the largest open row group, if all of them together take more than `bytes`.
+    fn keep_within(&mut self, _bytes: usize) -> Result<()> {
+        Ok(())
+    }
+
     /// Stages all that is buffered, and frees its memory.
     fn flush(&mut self) -> Result<()>;
 }

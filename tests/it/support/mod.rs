@@ -6,6 +6,7 @@ pub mod bucket;
 #[cfg(feature = "cluster")]
 pub mod cluster;
 pub mod imports;
+pub mod parquet;
 #[cfg(feature = "s3")]
 pub mod proxy;
 pub mod watch;

@@ -1,193 +1,169 @@
-//! One column of a row group.
+//! One column of a row group: its values in the form of its storage type, and their statistics.
 
-use bytes::Bytes;
-use parquet::basic::Encoding;
-use parquet::column::writer::ColumnCloseResult;
-use parquet::file::metadata::ColumnChunkMetaData;
-use parquet::file::statistics::Statistics;
-use parquet::schema::types::ColumnDescPtr;
-
-use super::decimal::{Digits, mantissa_at};
-use super::pages::{Pages, codec};
-use crate::data::{self, Column, Date, Decimal, Scalar, Timestamp, Type};
+use super::footer::Physical;
+use super::pages::{Compressor, Pages, Written};
+use super::statistics::{Bound, ByteRange, widen};
+use crate::data::{
+    Column, Date, Decimal, Specials, StorageType, Style, Text, TextBuilder, parse_uuid,
+};
+use crate::format::parquet::unescape_bytes;
 use crate::format::{Compression, WriteFault};
 
 pub(super) struct ColumnEncoder {
-    ty: Type,
+    storage: StorageType,
     pages: Pages,
-    /// The least and the greatest, of a type that is stored as an integer.
-    bounds: Option<(i64, i64)>,
-    decimals: Decimals,
-}
-
-/// Kept beside their pages, in case the file settles on another scale.
-#[derive(Default)]
-struct Decimals {
-    batches: Vec<data::Decimals>,
-    digits: Digits,
-    /// That of the pages, if they hold every value.
-    scale: Option<u8>,
+    /// Only the range that suits the storage type is used.
+    integers: Option<(i128, i128)>,
+    floats: Option<(f64, f64)>,
+    bytes: ByteRange,
+    nans: u64,
 }
 
 pub(super) struct Encoded {
-    pub pages: Bytes,
-    /// Not 0 if a dictionary comes first.
-    data_offset: usize,
-    unpacked_bytes: usize,
-    nulls: u64,
-    ty: Type,
-    compression: Compression,
-    bounds: Option<(i64, i64)>,
-    decimals: Decimals,
+    pub pages: Written,
+    pub compression: Compression,
+    pub bounds: Option<[Bound; 2]>,
+    pub nans: Option<u64>,
 }
 
+/// A UUID sorts as an unsigned number, which flipping this bit turns into a signed one.
+const SIGN: i128 = i128::MIN;
+
 impl ColumnEncoder {
-    pub fn new(ty: Type, compression: Compression) -> Self {
-        Self { ty, pages: Pages::new(ty, compression), bounds: None, decimals: Decimals::default() }
+    pub fn new(storage: StorageType) -> Self {
+        let (pages, bytes) = (Pages::new(Physical::of(storage)), ByteRange::default());
+        Self { storage, pages, integers: None, floats: None, bytes, nans: 0 }
     }
 
     pub fn weight(&self) -> usize {
         self.pages.weight()
     }
 
-    pub fn push(&mut self, column: &Column, rows: usize) -> Result<(), WriteFault> {
-        match (self.ty, column) {
-            (Type::Text, _) => self.pages.push_text(&column.to_text(rows)),
-            (Type::Decimal, Column::Null) => self.push_decimals(vec![None; rows].into()),
-            (Type::Decimal, Column::Decimal(values)) => self.push_decimals(values.clone()),
-            (_, Column::Null) => self.pages.push(&vec![None; rows], |(): ()| []),
-            (Type::Integer, Column::Integer(values)) => {
-                self.push_bounded(values, |it| it, i64::to_le_bytes)
-            }
-            (Type::Date, Column::Date(values)) => {
-                self.push_bounded(
-                    values,
-                    |Date(days)| days.into(),
-                    |Date(days)| days.to_le_bytes(),
-                );
-            }
-            (Type::Timestamp, Column::Timestamp(values)) => {
-                self.push_bounded(values, |Timestamp(micros)| micros, |time| time.0.to_le_bytes());
-            }
-            (Type::Float, Column::Float(values)) => self.pages.push(values, f64::to_le_bytes),
-            (Type::Boolean, Column::Boolean(values)) => {
-                self.pages.push(values, |it| [u8::from(it)])
-            }
-            (ty, _) => return Err(WriteFault::Library(format!("a column is not {}", ty.name()))),
-        }
-        self.pages.flush_if_full()
-    }
-
-    fn push_bounded<T: Scalar, const N: usize>(
+    pub fn push(
         &mut self,
-        values: &[Option<T>],
-        rank: impl Fn(T) -> i64,
-        bytes: impl Fn(T) -> [u8; N],
-    ) {
-        let widen = |(least, most): (i64, i64), value| (least.min(value), most.max(value));
-        let ranks = values.iter().flatten().map(|&value| rank(value));
-        let bounds = ranks.fold(self.bounds.unwrap_or((i64::MAX, i64::MIN)), widen);
-        self.bounds = (bounds.0 <= bounds.1).then_some(bounds);
-        self.pages.push(values, bytes);
-    }
-
-    fn push_decimals(&mut self, values: data::Decimals) {
-        let decimals = &mut self.decimals;
-        decimals.digits = decimals.digits.max(Digits::of(&values));
-        if decimals.batches.is_empty() {
-            decimals.scale = Some(decimals.digits.scale());
-        }
-        decimals.scale =
-            decimals.scale.filter(|&scale| push_at(&mut self.pages, &values, scale).is_ok());
-        decimals.batches.push(values);
-    }
-
-    pub fn take(&mut self) -> Result<Encoded, WriteFault> {
-        let (ty, compression) = (self.ty, self.pages.compression);
-        let taken = self.pages.take()?;
-        Ok(Encoded {
-            pages: taken.bytes.into(),
-            data_offset: taken.data_offset,
-            unpacked_bytes: taken.unpacked_bytes,
-            nulls: taken.nulls,
-            ty,
-            compression,
-            bounds: self.bounds.take(),
-            decimals: std::mem::take(&mut self.decimals),
-        })
-    }
-}
-
-/// Fails with a value that does not fit `scale`, and then leaves `pages` wrong.
-fn push_at(pages: &mut Pages, values: &[Option<Decimal>], scale: u8) -> Result<(), Decimal> {
-    let mut misfit = None;
-    pages.push(values, |value| {
-        let mantissa = mantissa_at(value, scale).or_else(|| misfit.replace(value).and(None));
-        mantissa.unwrap_or(0).to_be_bytes()
-    });
-    misfit.map_or(Ok(()), Err)
-}
-
-impl Encoded {
-    pub fn digits(&self) -> Digits {
-        self.decimals.digits
-    }
-
-    /// Encodes decimals again if the file's scale is not the one that was expected.
-    pub fn fitted_to(self, column: &ColumnDescPtr) -> Result<Self, WriteFault> {
-        let scale = column.type_scale() as u8;
-        if self.ty != Type::Decimal || self.decimals.scale == Some(scale) {
-            return Ok(self);
-        }
-        let mut encoder = ColumnEncoder::new(self.ty, self.compression);
-        for values in &self.decimals.batches {
-            push_at(&mut encoder.pages, values, scale).map_err(|value| WriteFault::Scale {
-                column: column.name().to_owned(),
-                value: value.to_string(),
-                scale,
-            })?;
-            encoder.pages.flush_if_full()?;
-        }
-        encoder.take()
-    }
-
-    pub fn summary(
-        &self,
-        column: &ColumnDescPtr,
+        column: &Column,
         rows: usize,
-    ) -> Result<ColumnCloseResult, WriteFault> {
-        let mut encodings = vec![Encoding::PLAIN, Encoding::RLE];
-        encodings.extend((self.data_offset > 0).then_some(Encoding::RLE_DICTIONARY));
-        let metadata = ColumnChunkMetaData::builder(column.clone())
-            .set_encodings(encodings)
-            .set_compression(codec(self.compression))
-            .set_num_values(rows as i64)
-            .set_total_compressed_size(self.pages.len() as i64)
-            .set_total_uncompressed_size(self.unpacked_bytes as i64)
-            .set_dictionary_page_offset((self.data_offset > 0).then_some(0))
-            .set_data_page_offset(self.data_offset as i64)
-            .set_statistics(self.statistics())
-            .build()?;
-        Ok(ColumnCloseResult {
-            bytes_written: self.pages.len() as u64,
-            rows_written: rows as u64,
-            metadata,
-            bloom_filter: None,
-            column_index: None,
-            offset_index: None,
-        })
+        compressor: &mut Compressor,
+    ) -> Result<(), WriteFault> {
+        match (self.storage, column) {
+            (_, Column::Null) => self.pages.push((0..rows).map(|_| None), |(): ()| []),
+            (StorageType::Text | StorageType::Json | StorageType::Null, _) => {
+                self.push_bytes(&column.to_text(rows));
+            }
+            (StorageType::Binary, Column::Text(text)) => self.push_bytes(&unescaped(text)),
+            (StorageType::Uuid, Column::Text(text)) => {
+                let uuids = Vec::from_iter(text.iter().map(|cell| parse_uuid(cell?)));
+                let ranks = uuids.iter().flatten().map(|&uuid| i128::from_be_bytes(uuid) ^ SIGN);
+                widen(&mut self.integers, ranks);
+                self.pages.push(uuids.into_iter(), |uuid| uuid);
+            }
+            (StorageType::Time { unit, .. }, Column::Text(text)) => {
+                let counts = text.iter().map(|cell| unit.count_since_midnight(cell?));
+                self.push_integers(Vec::from_iter(counts).iter().copied());
+            }
+            (StorageType::Timestamp { unit, .. }, Column::Text(text)) => {
+                let counts = text.iter().map(|cell| unit.count_text(cell?));
+                self.push_integers(Vec::from_iter(counts).iter().copied());
+            }
+            (StorageType::Timestamp { unit, .. }, Column::Timestamp(values)) => {
+                self.push_integers(values.iter().map(|&time| unit.count(time?)));
+            }
+            (StorageType::Date, Column::Date(values)) => {
+                self.push_integers(values.iter().map(|date| date.map(|Date(days)| days)));
+            }
+            (StorageType::Integer { .. }, Column::Integer(values)) => {
+                self.push_integers(values.iter().copied());
+            }
+            (StorageType::Boolean, Column::Boolean(values)) => {
+                self.push_integers(values.iter().copied());
+            }
+            (_, Column::Decimal(values)) if let Some((_, scale)) = self.storage.digits() => {
+                let raise = values.uniform().and_then(|all| {
+                    let places = scale.checked_sub(all.scale())?;
+                    Some((all, *Decimal::SMALL_POWERS.get(usize::from(places))?))
+                });
+                if let Some((all, factor)) = raise {
+                    let mantissas = all.mantissas().iter();
+                    self.push_integers(
+                        mantissas.map(|&it| Some(i128::from(it) * i128::from(factor))),
+                    );
+                } else {
+                    let mantissas = values.iter().map(|&value| value?.mantissa_at(scale));
+                    self.push_integers(Vec::from_iter(mantissas).iter().copied());
+                }
+            }
+            (StorageType::Float { bits }, Column::Float(values)) => {
+                self.nans += values.iter().flatten().filter(|it| it.is_nan()).count() as u64;
+                widen(&mut self.floats, values.iter().flatten().copied().filter(|it| !it.is_nan()));
+                match bits {
+                    32 => self.pages.push(values.iter().copied(), |it| (it as f32).to_le_bytes()),
+                    _ => self.pages.push(values.iter().copied(), f64::to_le_bytes),
+                }
+            }
+            (storage, _) => return Err(WriteFault::Library(format!("a column is not {storage}"))),
+        }
+        self.pages.flush_if_full(compressor)
     }
 
-    fn statistics(&self) -> Statistics {
-        let ((least, most), nulls) = (self.bounds.unzip(), Some(self.nulls));
-        let days = |days: Option<i64>| days.map(|days| days as i32);
-        match self.ty {
-            Type::Integer | Type::Timestamp => Statistics::int64(least, most, None, nulls, false),
-            Type::Date => Statistics::int32(days(least), days(most), None, nulls, false),
-            Type::Text => Statistics::byte_array(None, None, None, nulls, false),
-            Type::Decimal => Statistics::fixed_len_byte_array(None, None, None, nulls, false),
-            Type::Float => Statistics::double(None, None, None, nulls, false),
-            Type::Boolean => Statistics::boolean(None, None, None, nulls, false),
+    fn push_bytes(&mut self, text: &Text) {
+        self.bytes.add(text);
+        self.pages.push_text(text);
+    }
+
+    /// An unsigned value keeps its bits in the signed physical type.
+    #[inline]
+    fn push_integers<T: Copy + PartialOrd + Into<i128>>(
+        &mut self,
+        values: impl ExactSizeIterator<Item = Option<T>> + Clone,
+    ) {
+        let mut range = None;
+        widen(&mut range, values.clone().flatten());
+        widen(&mut self.integers, range.into_iter().flat_map(<[T; 2]>::from).map(T::into));
+        match Physical::of(self.storage) {
+            Physical::Boolean => self.pages.push(values, |it| [it.into() as u8]),
+            Physical::Int32 => self.pages.push(values, |it| (it.into() as i32).to_le_bytes()),
+            Physical::Int64 => self.pages.push(values, |it| (it.into() as i64).to_le_bytes()),
+            _ => self.pages.push(values, |it| it.into().to_be_bytes()),
         }
     }
+
+    pub fn take(&mut self, compressor: &mut Compressor) -> Result<Encoded, WriteFault> {
+        let (physical, nans) = (Physical::of(self.storage), std::mem::take(&mut self.nans));
+        let integer = |value: i128| match physical {
+            Physical::Boolean => Bound::exact(&[value as u8]),
+            Physical::Int32 => Bound::exact(&(value as i32).to_le_bytes()),
+            Physical::Int64 => Bound::exact(&(value as i64).to_le_bytes()),
+            _ if self.storage == StorageType::Uuid => Bound::exact(&(value ^ SIGN).to_be_bytes()),
+            _ => Bound::exact(&value.to_be_bytes()),
+        };
+        let float = |value: f64| match physical {
+            Physical::Float => Bound::exact(&(value as f32).to_le_bytes()),
+            _ => Bound::exact(&value.to_le_bytes()),
+        };
+        let integers = self.integers.take().map(|(least, most)| [least, most].map(integer));
+        // DuckDB and Polars rank NaN above every number, and would skip it by a maximum without it.
+        let floats = self.floats.take().filter(|_| nans == 0).map(|(least, most)| {
+            // The format asks for the zero of each bound to have the outer sign.
+            [if least == 0.0 { -0.0 } else { least }, most + 0.0].map(float)
+        });
+        let bytes = self.bytes.take(self.storage != StorageType::Binary);
+        Ok(Encoded {
+            pages: self.pages.take(compressor)?,
+            compression: compressor.compression,
+            bounds: integers.or(floats).or(bytes),
+            nans: matches!(self.storage, StorageType::Float { .. }).then_some(nans),
+        })
+    }
+}
+
+/// The bytes that were read as this text. The result is not UTF-8, so it must go only into pages.
+fn unescaped(text: &Text) -> Text {
+    let mut builder = TextBuilder::default();
+    for cell in text.iter() {
+        match cell {
+            Some(cell) => builder.push_with(Style::Plain, |out| unescape_bytes(cell, out)),
+            None => builder.push(None),
+        }
+    }
+    builder.finish(Specials::NONE)
 }

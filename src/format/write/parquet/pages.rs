@@ -2,11 +2,13 @@
 
 use std::hash::BuildHasher;
 
-use parquet::basic::{Compression as Codec, Encoding};
+use parquet::basic::Encoding;
 use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 
-use crate::data::{Text, Type};
+use super::footer::Physical;
+use super::thrift::write_varint;
+use crate::data::Text;
 use crate::format::write::buffer::Buffer;
 use crate::format::write::text::compressed;
 use crate::format::{Compression, WriteFault};
@@ -15,61 +17,67 @@ use crate::format::{Compression, WriteFault};
 const PAGE_BYTES: usize = 96 << 10;
 const PAGE_ROWS: usize = 20_000;
 const DICTIONARY_ENTRIES: usize = 2048;
-const SLOTS: usize = 8 * DICTIONARY_ENTRIES;
+/// Longer values hardly repeat, and readers hold a dictionary whole.
+const DICTIONARY_BYTES: usize = 1 << 20;
 
-pub(super) fn codec(compression: Compression) -> Codec {
-    match compression {
-        Compression::None | Compression::Snappy => Codec::SNAPPY,
-        Compression::Uncompressed => Codec::UNCOMPRESSED,
-        Compression::Gzip => Codec::GZIP(Default::default()),
-        Compression::Zstd => Codec::ZSTD(Default::default()),
+/// The columns of a row group share one, since Snappy's tables take 34 KiB.
+pub(super) struct Compressor {
+    pub compression: Compression,
+    snappy: snap::raw::Encoder,
+}
+
+impl Compressor {
+    pub fn new(compression: Compression) -> Self {
+        Self { compression, snappy: snap::raw::Encoder::new() }
+    }
+
+    fn compress(&mut self, body: &[u8]) -> std::io::Result<Vec<u8>> {
+        Ok(match self.compression {
+            Compression::None | Compression::Snappy => self.snappy.compress_vec(body)?,
+            other => compressed(other, body),
+        })
     }
 }
 
 pub(super) struct Pages {
-    ty: Type,
-    pub compression: Compression,
+    physical: Physical,
     /// The page being filled: whether each row has a value, and the values in plain encoding.
     present: Vec<u8>,
     plain: Buffer,
     dictionary: Dictionary,
     done: Written,
-    snappy: snap::raw::Encoder,
 }
 
 #[derive(Default)]
 pub(super) struct Written {
     pub bytes: Vec<u8>,
+    /// The offset is not 0 if a dictionary comes first.
     pub data_offset: usize,
     pub unpacked_bytes: usize,
     pub nulls: u64,
 }
 
 impl Pages {
-    pub fn new(ty: Type, compression: Compression) -> Self {
-        Self {
-            ty,
-            compression,
-            present: Vec::new(),
-            plain: Buffer::default(),
-            dictionary: Dictionary::default(),
-            done: Written::default(),
-            snappy: snap::raw::Encoder::new(),
-        }
+    pub fn new(physical: Physical) -> Self {
+        let (present, plain, dictionary, done) = Default::default();
+        Self { physical, present, plain, dictionary, done }
     }
 
     pub fn weight(&self) -> usize {
-        self.done.bytes.len() + self.plain.bytes().len() + self.dictionary.plain.len()
+        let Dictionary { plain, entries, slots, .. } = &self.dictionary;
+        let dictionary = plain.len() + size_of_val(&entries[..]) + size_of_val(&slots[..]);
+        self.done.bytes.len() + self.present.len() + self.plain.bytes().len() + dictionary
     }
 
-    pub fn push<T: Copy, const N: usize>(
+    #[inline]
+    pub fn push<T, const N: usize>(
         &mut self,
-        values: &[Option<T>],
+        values: impl ExactSizeIterator<Item = Option<T>> + Clone,
         mut bytes: impl FnMut(T) -> [u8; N],
     ) {
-        self.present.extend(values.iter().map(|value| u8::from(value.is_some())));
+        self.present.extend(values.clone().map(|value| u8::from(value.is_some())));
         self.plain.fill(values.len() * N, |pen| {
-            values.iter().flatten().for_each(|&value| pen.bytes(&bytes(value)));
+            values.flatten().for_each(|value| pen.bytes(&bytes(value)));
         });
     }
 
@@ -84,18 +92,18 @@ impl Pages {
         });
     }
 
-    pub fn flush_if_full(&mut self) -> Result<(), WriteFault> {
+    pub fn flush_if_full(&mut self, compressor: &mut Compressor) -> Result<(), WriteFault> {
         let is_full = self.plain.bytes().len() >= PAGE_BYTES || self.present.len() >= PAGE_ROWS;
-        if is_full { self.flush() } else { Ok(()) }
+        if is_full { self.flush(compressor) } else { Ok(()) }
     }
 
-    fn flush(&mut self) -> Result<(), WriteFault> {
+    fn flush(&mut self, compressor: &mut Compressor) -> Result<(), WriteFault> {
         let (rows, plain) = (self.present.len(), self.plain.bytes());
         let count: usize = self.present.iter().map(|&present| usize::from(present)).sum();
         let mut body = Vec::with_capacity(plain.len() + rows / 8 + 32);
         body.extend([0; 4]);
         if count == rows {
-            write_varint(rows << 1, &mut body);
+            write_varint((rows as u64) << 1, &mut body);
             body.push(1);
         } else {
             write_packed_run(&self.present, 1, &mut body);
@@ -104,9 +112,11 @@ impl Pages {
         body[..4].copy_from_slice(&levels_length.to_le_bytes());
 
         let mut encoding = Encoding::PLAIN;
-        if self.ty == Type::Boolean {
+        if self.physical == Physical::Boolean {
             write_bits(plain, 1, &mut body);
-        } else if let Some(indexes) = self.dictionary.index(plain, count, self.ty == Type::Text) {
+        } else if let Some(indexes) =
+            self.dictionary.index(plain, count, self.physical == Physical::Bytes)
+        {
             let width = self.dictionary.entries.len().next_power_of_two().ilog2().max(1);
             body.push(width as u8);
             write_packed_run(&indexes, width, &mut body);
@@ -117,7 +127,7 @@ impl Pages {
         self.done.nulls += (rows - count) as u64;
         self.present.clear();
         self.plain.clear();
-        self.write(&body, |buf| Page::DataPage {
+        self.write(&body, compressor, |buf| Page::DataPage {
             buf,
             num_values: rows as u32,
             encoding,
@@ -130,12 +140,10 @@ impl Pages {
     fn write(
         &mut self,
         body: &[u8],
+        compressor: &mut Compressor,
         page: impl FnOnce(bytes::Bytes) -> Page,
     ) -> Result<(), WriteFault> {
-        let packed = match codec(self.compression) {
-            Codec::SNAPPY => self.snappy.compress_vec(body).map_err(std::io::Error::from)?,
-            _ => compressed(self.compression, body),
-        };
+        let packed = compressor.compress(body)?;
         let mut sink = TrackedWrite::new(&mut self.done.bytes);
         let page = CompressedPage::new(page(packed.into()), body.len());
         self.done.unpacked_bytes +=
@@ -145,15 +153,15 @@ impl Pages {
     }
 
     /// Ends the row group.
-    pub fn take(&mut self) -> Result<Written, WriteFault> {
+    pub fn take(&mut self, compressor: &mut Compressor) -> Result<Written, WriteFault> {
         if !self.present.is_empty() {
-            self.flush()?;
+            self.flush(compressor)?;
         }
         let dictionary = std::mem::take(&mut self.dictionary);
         if !dictionary.entries.is_empty() {
             let data = std::mem::take(&mut self.done.bytes);
             let (num_values, encoding) = (dictionary.entries.len() as u32, Encoding::PLAIN);
-            self.write(&dictionary.plain, |buf| Page::DictionaryPage {
+            self.write(&dictionary.plain, compressor, |buf| Page::DictionaryPage {
                 buf,
                 num_values,
                 encoding,
@@ -183,11 +191,12 @@ impl Dictionary {
         if self.has_given_up || count == 0 {
             return None;
         }
-        self.slots.resize(SLOTS, 0);
         let (before, width) = ((self.entries.len(), self.plain.len()), plain.len() / count);
         let most = DICTIONARY_ENTRIES.min(self.entries.len() + count / 2);
+        self.reserve(most);
         let mut indexes = Vec::with_capacity(count);
-        while !plain.is_empty() && self.entries.len() <= most {
+        let is_full = |own: &Self| own.entries.len() > most || own.plain.len() > DICTIONARY_BYTES;
+        while !plain.is_empty() && !is_full(self) {
             let value;
             (value, plain) = plain.split_at(match plain.first_chunk() {
                 Some(&length) if has_lengths => 4 + u32::from_le_bytes(length) as usize,
@@ -195,8 +204,8 @@ impl Dictionary {
             });
             indexes.push(self.find_or_add(value));
         }
-        if self.entries.len() > most {
-            self.has_given_up = true;
+        if is_full(self) {
+            (self.has_given_up, self.slots) = (true, Vec::new());
             self.entries.truncate(before.0);
             self.plain.truncate(before.1);
             return None;
@@ -204,11 +213,23 @@ impl Dictionary {
         Some(indexes)
     }
 
+    /// The table grows with the entries, since a wide file has thousands of small dictionaries.
+    fn reserve(&mut self, entries: usize) {
+        let slots = 8 * entries.next_power_of_two();
+        if self.slots.len() < slots {
+            self.slots = vec![0; slots];
+            let plain = std::mem::take(&mut self.plain);
+            for entry in std::mem::take(&mut self.entries) {
+                self.find_or_add(&plain[entry]);
+            }
+        }
+    }
+
     #[inline]
     fn find_or_add(&mut self, value: &[u8]) -> u16 {
-        let mut at = self.hasher.hash_one(value) as usize;
+        let (mut at, mask) = (self.hasher.hash_one(value) as usize, self.slots.len() - 1);
         loop {
-            let slot = &mut self.slots[at % SLOTS];
+            let slot = &mut self.slots[at & mask];
             match slot.checked_sub(1) {
                 Some(index) if self.plain[self.entries[usize::from(index)].clone()] == *value => {
                     return index;
@@ -225,16 +246,8 @@ impl Dictionary {
     }
 }
 
-fn write_varint(mut value: usize, out: &mut Vec<u8>) {
-    while value >= 0x80 {
-        out.push(value as u8 | 0x80);
-        value >>= 7;
-    }
-    out.push(value as u8);
-}
-
 fn write_packed_run<T: Copy + Into<u128>>(values: &[T], width: u32, out: &mut Vec<u8>) {
-    write_varint(values.len().div_ceil(8) << 1 | 1, out);
+    write_varint((values.len().div_ceil(8) as u64) << 1 | 1, out);
     write_bits(values, width, out);
 }
 

@@ -11,7 +11,7 @@ use crate::ops::expr::Expr;
 use crate::ops::expr::kernel::{
     Args, Operand, Ranked, TextWriter, Word, binary, columnwise, with_scalar_type,
 };
-use crate::ops::expr::node::Op;
+use crate::ops::expr::node::{Kernel, Op};
 use crate::ops::expr::types::{require_order, unify, unify_pair};
 
 pub const ALL: &[Function] = &[
@@ -83,7 +83,7 @@ fn is_in(_: &str, args: Vec<Expr>) -> Bound {
     // A value that is not found might be the null in the list.
     let is_complete = !items.iter().any(|item| item.is_null(0));
     let verdict = move |found: bool| (found | is_complete).then_some(found);
-    Ok(with_scalar_type!(value.ty(),
+    let test = with_scalar_type!(value.ty(),
         text => text_in(name, value, items, verdict),
         T => {
             let mut sorted: Vec<T> = items.iter().filter_map(|item| item.scalars()(0)).collect();
@@ -94,7 +94,9 @@ fn is_in(_: &str, args: Vec<Expr>) -> Bound {
                 (0..args.rows).map(|row| verdict(find(value(row)?))).collect()
             })
         },
-    ))
+    );
+    let Op::Kernel(kernel) = test.op().clone() else { return Ok(test) };
+    Ok(Expr::new(Op::Kernel(Kernel { list, ..kernel }), test.args().to_vec(), Type::Boolean))
 }
 
 fn text_in(

@@ -21,7 +21,8 @@ pub fn columnwise(
     ty: Type,
     run: impl Fn(&Args<'_>, &mut Failures) -> Column + Send + Sync + 'static,
 ) -> Expr {
-    let kernel = Kernel { name: name.into(), keeps: Keeps::Nothing, run: Arc::new(run) };
+    let kernel =
+        Kernel { name: name.into(), keeps: Keeps::Nothing, list: Vec::new(), run: Arc::new(run) };
     Expr::new(Op::Kernel(kernel), args, ty)
 }
 
@@ -73,7 +74,7 @@ pub fn writing(
         });
         out.finish(Specials::NONE)
     };
-    let kernel = Kernel { name: name.into(), keeps, run: Arc::new(run) };
+    let kernel = Kernel { name: name.into(), keeps, list: Vec::new(), run: Arc::new(run) };
     Expr::new(Op::Kernel(kernel), args, Type::Text)
 }
 
@@ -96,7 +97,8 @@ pub fn slicing(
         };
         Column::Text(text.with_spans(args.map_rows(|_, row| row.map_or(Span::NULL, part_of))))
     };
-    let kernel = Kernel { name: name.into(), keeps: Keeps::Style, run: Arc::new(run) };
+    let kernel =
+        Kernel { name: name.into(), keeps: Keeps::Style, list: Vec::new(), run: Arc::new(run) };
     Expr::new(Op::Kernel(kernel), args, Type::Text)
 }
 

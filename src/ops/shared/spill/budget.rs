@@ -61,6 +61,11 @@ impl Budget {
         self.part(self.workers, 64 * MIB)
     }
 
+    /// The row groups that one worker has open for a Parquet sink.
+    pub fn row_group_bytes(&self) -> usize {
+        (self.total / 8 / self.workers).clamp(2 * MIB, 64 * MIB)
+    }
+
     /// Text that a survey has read, and that is kept so as not to be read again.
     pub fn kept_bytes(&self) -> usize {
         self.part(1, 64 * MIB)

@@ -1,0 +1,113 @@
+//! The type that each column of a sink is written with.
+//!
+//! The sink's `types` comes first, then the type of the parts that its folder has already, and then
+//! what the plan knows. No row has a say, so all parts of a sink have one schema. A value that its
+//! type cannot hold costs only its row.
+
+use std::collections::{HashMap, HashSet};
+
+use jiff::tz::TimeZone;
+
+use super::Binder;
+use super::schema::{Knowledge, Schema};
+use crate::data::{Field, StorageType, Type, fold_name};
+use crate::format::Format;
+use crate::ops::expr::{Expr, Storage};
+use crate::plan::problem::suggest;
+use crate::plan::topology::{At, Node, Sink};
+use crate::protocol::manifest::SourceColumns;
+
+impl Binder<'_> {
+    /// Gives the written columns their types, and applies `types` to the partitions too.
+    pub(super) fn fields(
+        &mut self,
+        (node, sink): (&Node, &Sink),
+        schema: &Schema,
+        written: Vec<(String, Expr)>,
+        partitions: &mut [(String, Expr)],
+        parts: Option<&SourceColumns>,
+    ) -> Vec<(Field, Expr)> {
+        let mut declared: HashMap<_, _> =
+            sink.types.iter().map(|entry| (fold_name(&entry.1), entry)).collect();
+        let in_parts: HashSet<_> =
+            parts.iter().flat_map(|parts| &parts.names).map(|name| fold_name(name)).collect();
+        for (name, expr) in &mut *partitions {
+            if let Some((storage, at)) = declared.remove(&fold_name(name)) {
+                *expr = self.cast(expr.clone(), *storage, at);
+            }
+        }
+        let mut fields = Vec::new();
+        for (name, mut expr) in written {
+            let (folded, known) = (fold_name(&name), expr.storage());
+            let entry = declared.remove(&folded);
+            let own = known.known().filter(|it| expr.ty() == Type::Text || it.ty() == expr.ty());
+            let mut storage = own.unwrap_or(StorageType::of(expr.ty()));
+            if let Some((wanted, at)) = entry {
+                expr = self.cast(expr, *wanted, at);
+                // A bare `decimal` asks for no size, so a size that is known stays.
+                if *wanted != StorageType::of(Type::Decimal) || storage.ty() != Type::Decimal {
+                    storage = *wanted;
+                }
+            }
+            if let Some(parts) = parts.filter(|_| in_parts.contains(&folded)) {
+                let earlier = parts.types.get(&folded).map_or(StorageType::Text, |it| it.storage);
+                if earlier != storage && (entry.is_some() || !can_follow(storage, earlier)) {
+                    self.report(
+                        entry.map_or(&node.place, |(_, at)| &at.place),
+                        format!("the parts in `{}` have `{name}` as {earlier}, and new ones would have it as {storage}", sink.path.value),
+                        "all parts of a sink have one schema; undo the edit, choose another path, or recompute everything with `watch --rebuild`",
+                    );
+                }
+                storage = earlier;
+            }
+            if sink.write.format == Format::Parquet {
+                expr = stored(expr, storage, &name, known == Storage::Inexact);
+            }
+            fields.push((Field { name, ty: expr.ty(), storage }, expr));
+        }
+        if schema.wholes.iter().all(|whole| whole.knowledge == Knowledge::Closed) {
+            let choices = Vec::from_iter(fields.iter().map(|(field, _)| field.name.as_str()));
+            for (_, name) in declared.into_values() {
+                let message = format!("this sink writes no column `{}`", name.value);
+                self.report(&name.place, message, suggest(name, &choices, "columns"));
+            }
+        }
+        fields
+    }
+
+    /// Converts as `CAST` does, which rounds.
+    fn cast(&mut self, expr: Expr, storage: StorageType, at: &At<String>) -> Expr {
+        let target = match storage {
+            StorageType::Decimal { .. } if storage != StorageType::of(Type::Decimal) => {
+                storage.to_string()
+            }
+            _ => storage.ty().name().to_owned(),
+        };
+        match expr.clone().or_labelled(at).cast_as(&target) {
+            Ok(cast) if storage.ty() == Type::Float => cast.rounded_to(storage),
+            Ok(cast) => cast,
+            Err(error) => {
+                self.report(&at.place, error.message, error.help.unwrap_or_default());
+                expr
+            }
+        }
+    }
+}
+
+/// Whether values of the type `own` can go on being written as `earlier`.
+fn can_follow(own: StorageType, earlier: StorageType) -> bool {
+    own.ty() == earlier.ty()
+        || earlier == StorageType::Text
+        || (own.ty(), earlier.ty()) == (Type::Integer, Type::Decimal)
+}
+
+/// The values as the Parquet encoder takes them, failing where `storage` cannot hold them.
+fn stored(expr: Expr, storage: StorageType, name: &str, may_round: bool) -> Expr {
+    let expr = match storage {
+        // Text keeps the nanoseconds that a timestamp would lose.
+        StorageType::Timestamp { .. } if expr.ty() == Type::Text => expr,
+        _ => expr.cast(storage.ty(), TimeZone::UTC),
+    };
+    let expr = if may_round { expr.rounded_to(storage) } else { expr };
+    expr.checked_against(storage, name)
+}
