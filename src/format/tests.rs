@@ -143,7 +143,7 @@ fn every_writer_round_trips() {
     let mut rng = fastrand::Rng::with_seed(3);
     for format in Format::names().into_iter().filter_map(Format::from_name) {
         for compression in [Compression::None, Compression::Gzip, Compression::Zstd].repeat(8) {
-            let field = |index| Field { name: format!("c{index}"), ty: Type::Text };
+            let field = |index| Field::new(format!("c{index}"), Type::Text);
             let fields: Vec<_> = (0..rng.usize(1..5)).map(field).collect();
             let mut cell = |column: usize| {
                 let text = random_text(&mut rng, &parts, 5);
@@ -189,5 +189,5 @@ fn typed(fields: &[Field], rows: &[&[&str]]) -> Batch {
 }
 
 fn one_of_each_type() -> Vec<Field> {
-    Type::ALL.map(|ty| Field { name: ty.name().to_owned(), ty }).to_vec()
+    Type::ALL.map(|ty| Field::new(ty.name(), ty)).to_vec()
 }

@@ -26,7 +26,8 @@ pub fn columns_of_parts(job: &Job, token: Token) -> Result<Columns> {
         parts.sort_by(|(a, _), (b, _)| a.name().file_name().cmp(&b.name().file_name()));
         // A reader may take a part at any moment.
         if let Some(header) = parts.iter().rev().find_map(|(part, _)| header(part)) {
-            let found = SourceColumns { names: header.columns, open: false, types: header.types };
+            let found =
+                SourceColumns { names: header.columns, types: header.types, ..Default::default() };
             columns.insert(job.graph.nodes[node].title.clone(), found);
         }
     }

@@ -39,6 +39,10 @@ mod memory;
 mod model;
 mod ordering;
 mod ownership;
+#[cfg(target_os = "linux")]
+mod parquet_memory;
+mod parquet_reading;
+mod parquet_writing;
 mod pending;
 mod public_joins;
 mod reading;
