@@ -5,7 +5,8 @@ use std::process::{Child, Stdio};
 
 use crate::support::{Project, finish, rows, table};
 
-const JOIN: &str = "source.orders.path = 'orders'\nsource.users.path = 'users.csv'
+const JOIN: &str = "source.orders = { path = 'orders', on_duplicate = 'read' }
+    source.users.path = 'users.csv'
     join.j = { left = 'orders', right = 'users', on = 'user', strategy = 'shuffle' }\n";
 
 /// Orders of 1 KB each, 4,000 to a file.
@@ -70,7 +71,7 @@ fn a_closed_pipe_is_no_failure_and_other_sinks_go_on() {
 
 #[test]
 fn a_diamond_larger_than_its_permits_finishes() {
-    let topology = "source.orders.path = 'orders'
+    let topology = "source.orders = { path = 'orders', on_duplicate = 'read' }
         aggregate.sizes = { input = 'orders', group_by = 'user', select = 'count(*) AS n' }
         join.j = { left = 'orders', right = 'sizes', on = 'user', strategy = 'shuffle' }
         join.k = { left = 'j', right = 'orders', on = 'id', kind = 'semi' }

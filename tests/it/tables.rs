@@ -12,7 +12,7 @@ fn counting(groups: usize) -> Project {
     let project = Project::new();
     project.write(
         "t.toml",
-        "source.s = { path = 'in', settle = '0s', where = \"id <> 'nobody'\" }
+        "source.s = { path = 'in', on_duplicate = 'read', settle = '0s', where = \"id <> 'nobody'\" }
         aggregate.a = { input = 's', group_by = ['id'], select = ['count(*) AS n'] }
         sink.t = { input = 'a', path = 'out.csv' }",
     );
