@@ -47,6 +47,7 @@ mod pending;
 mod public_joins;
 mod reading;
 mod reading_formats;
+mod rebuilds;
 mod recovery;
 mod rejects;
 mod settings;
