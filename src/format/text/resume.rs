@@ -38,13 +38,16 @@ impl Progress {
     }
 }
 
+/// An extent that a file starts with, and the place after it.
+type Known<'a> = (&'a Extent, Progress);
+
 /// Like [`compare`], with the extent that the file starts with. Where rows have been added above a
 /// footer, or below one that was only a footer for being last, that is the extent above it.
 pub(super) fn find_known<'a>(
     file: &File,
     storage: &Storage,
     resume: Resume<'a>,
-) -> Result<(Relation, Option<(&'a Extent, Progress)>), Fault> {
+) -> Result<(Relation, Option<Known<'a>>), Fault> {
     let (relation, mut whole) = compare(file, storage, resume)?;
     if let Some(above) = resume.known.and_then(|known| known.layout.above_footer()) {
         let stays = match &mut whole {
