@@ -38,7 +38,7 @@ def parse_arguments() -> argparse.Namespace:
     add("shapes", nargs="*", metavar="SHAPE", help="names, or patterns like 'tpch*' (default: all)")
     add("--list", action="store_true", help="print the shapes and exit")
     add("--generate", action="store_true", help="make the data, install the peers and exit")
-    add("--page", action="store_true", help="keep the results, and rewrite docs/performance.md")
+    add("--page", action="store_true", help="keep the results, and rewrite the two pages")
     add("--binary", type=path, help="a joinflow to time, in place of a release build")
     add("--data", type=path, default=KEPT / "data", help="where data is cached")
     add("--out", type=path, default=Path("/dev/shm"), help="a RAM disk for the output")

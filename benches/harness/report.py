@@ -13,7 +13,7 @@ TOOL_NAMES = {
     "spark": "Spark",
     "flink": "Flink",
 }
-TEXT_COLUMNS = {"Shape", "Job", "Measure", "Aim"}
+TEXT_COLUMNS = {"Shape", "Job", "Measure", "Aim", "Family", "Best", "Worst"}
 
 Row = dict[str, str]
 
@@ -35,8 +35,8 @@ def shape_tables(shapes: list[Shape], results: dict[str, Result]) -> str:
             label = {}
     time_columns = ["Shape", "Job", *TOOL_NAMES.values(), "Ratio", "Goal", "Floor", "Peak MiB"]
     tables = [
-        _table(time_columns, times),
-        _table(["Shape", "Job", "Measure", "Result", "Goal"], readings),
+        table(time_columns, times),
+        table(["Shape", "Job", "Measure", "Result", "Goal"], readings),
     ]
     return "\n\n".join(filter(None, tables))
 
@@ -59,7 +59,7 @@ def goal_table(shapes: list[Shape], results: dict[str, Result]) -> str:
     met = sum(1 for ratio in ratios if ratio and not ratio.missed)
     count = Reading("shapes that reach their ratio", met, least=len(others))
     rows.append({"Aim": "Every other shape that has a peer"} | _reading_cells(count))
-    return _table(["Aim", "Measure", "Result", "Goal"], rows)
+    return table(["Aim", "Measure", "Result", "Goal"], rows)
 
 
 def duration(seconds: float) -> str:
@@ -109,7 +109,7 @@ def _marked(text: str) -> str:
     return f"**{text}** ✗"
 
 
-def _table(columns: list[str], rows: list[Row]) -> str:
+def table(columns: list[str], rows: list[Row]) -> str:
     """Leaves out the columns that are empty."""
     if not rows:
         return ""
