@@ -1,8 +1,14 @@
 //! Runs the commands and topologies that the README and the manual show. Their Rust is in doctests.
+//!
+//! The guide is followed from top to bottom in an empty folder. The examples of every other page run
+//! in a folder that has the files of which they speak.
+
+mod transcript;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use self::transcript::Terminal;
 use crate::support::watch::{Watching, until};
 use crate::support::{Project, files, finish};
 use crate::writing::convert;
@@ -30,11 +36,31 @@ fn pages() -> Vec<PathBuf> {
     pages
 }
 
-/// The fenced blocks of a page, each with its language.
-fn blocks(page: &Path) -> Vec<(String, String)> {
+fn guide() -> PathBuf {
+    root().join("docs/guide.md")
+}
+
+fn reference_pages() -> Vec<PathBuf> {
+    pages().into_iter().filter(|page| *page != guide()).collect()
+}
+
+/// A fenced block of a page.
+struct Block {
+    language: String,
+    body: String,
+    /// The name to save it under, where the text before it ends in a name and a colon.
+    file: Option<String>,
+}
+
+fn blocks(page: &Path) -> Vec<Block> {
     let text = fs::read_to_string(page).unwrap();
-    let fenced = text.split("\n```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
-    fenced.map(|(language, body)| (language.to_owned(), body.to_owned())).collect()
+    let pieces: Vec<&str> = text.split("\n```").collect();
+    let block = |(before, fenced): (&&str, &&str)| {
+        let (language, body) = fenced.split_once('\n').unwrap();
+        let file = before.trim_end().strip_suffix("`:").and_then(|it| it.rsplit('`').next());
+        Block { language: language.into(), body: body.into(), file: file.map(String::from) }
+    };
+    pieces.iter().zip(&pieces[1..]).step_by(2).map(block).collect()
 }
 
 /// The files that the examples speak of.
@@ -52,7 +78,9 @@ fn a_readers_folder() -> Project {
 
 fn commands(page: &Path) -> Vec<String> {
     let mut commands = Vec::new();
-    for (language, body) in blocks(page) {
+    for Block { language, body, .. } in
+        blocks(page).into_iter().filter(|it| it.language != "console")
+    {
         let is_script = ["sh", "bash"].contains(&language.as_str());
         for line in body.replace("\\\n", "").replace("cargo run --release --", "joinflow").lines() {
             commands
@@ -63,14 +91,20 @@ fn commands(page: &Path) -> Vec<String> {
     commands
 }
 
-/// A `watch` goes on beside the page's later commands, as if in another terminal.
-fn run_in_order(commands: &[String]) {
+/// A reader's folder that also has the examples of a checkout.
+fn a_checkout() -> Project {
     let project = a_readers_folder();
     project.write("users.xlsx", convert("id,name\n7,Ada\n", "", "users.xlsx", ""));
     for file in ["topology", "examples", "config"].iter().flat_map(|it| files(&root().join(it))) {
         project
             .write(file.strip_prefix(root()).unwrap().to_str().unwrap(), fs::read(&file).unwrap());
     }
+    project
+}
+
+/// A `watch` goes on beside the page's later commands, as if in another terminal.
+fn run_in_order(commands: &[String]) {
+    let project = a_checkout();
     let mut watching: Option<Watching> = None;
     for line in commands {
         println!("$ {line}");
@@ -106,9 +140,47 @@ fn shell(project: &Project, line: &str) -> std::process::Command {
 
 #[test]
 fn every_command_runs() {
-    let by_page: Vec<Vec<String>> = pages().iter().map(|page| commands(page)).collect();
+    let by_page: Vec<Vec<String>> = reference_pages().iter().map(|page| commands(page)).collect();
     assert!(by_page.concat().len() >= 8);
     by_page.iter().filter(|commands| !commands.is_empty()).for_each(|it| run_in_order(it));
+}
+
+#[test]
+fn every_transcript_shows_what_is_printed() {
+    for page in reference_pages() {
+        let mut transcripts = blocks(&page);
+        transcripts.retain(|block| block.language == "console");
+        if !transcripts.is_empty() {
+            let project = a_checkout();
+            let mut terminal = Terminal::new(&project);
+            transcripts.iter().for_each(|block| terminal.replay(&block.body));
+        }
+    }
+}
+
+/// The command that an example for cron, systemd or Airflow would start, as the guide's folder needs it.
+fn scheduled_command(example: &str) -> String {
+    let line = example.split_once("/usr/local/bin/").unwrap().1.split(['\n', '"']).next().unwrap();
+    line.replace("/srv/shop/", "")
+}
+
+#[test]
+fn the_guide_can_be_followed_from_an_empty_folder() {
+    let project = Project::new();
+    let mut terminal = Terminal::new(&project);
+    for Block { language, body, file } in blocks(&guide()) {
+        match language.as_str() {
+            "console" => terminal.replay(&body),
+            "csv" | "toml" => _ = project.move_in(&file.unwrap(), body + "\n"),
+            "crontab" | "python" => {
+                _ = finish(&mut shell(&project, &scheduled_command(&body))).exits(0)
+            }
+            "ini" => terminal
+                .replay(&format!("$ {} 2> unit.log &\n$ kill %1; wait", scheduled_command(&body))),
+            other => panic!("the guide has a block of `{other}`, which no test runs"),
+        }
+    }
+    assert_eq!(project.rows("out/revenue.csv"), ["Oslo,4,26.25", "Rome,2,40.00"]);
 }
 
 /// A fragment gets the sources that it lacks, and a sink for each of its nodes.
@@ -128,10 +200,10 @@ fn completed(text: &str) -> String {
 
 #[test]
 fn every_topology_gives_rows_in_run_and_is_ready_for_watch() {
-    let all = pages().into_iter().flat_map(|page| blocks(&page));
-    let topologies = Vec::from_iter(all.filter(|(language, _)| language == "toml"));
+    let all = reference_pages().into_iter().flat_map(|page| blocks(&page));
+    let topologies = Vec::from_iter(all.filter(|block| block.language == "toml"));
     assert!(topologies.len() >= 4);
-    for (_, text) in topologies {
+    for Block { body: text, .. } in topologies {
         let project = a_readers_folder();
         let status = project.run(&completed(&text), &["--json"]).exits(0).json();
         let mut sinks = status["sinks"].as_object().unwrap().values();
@@ -140,13 +212,26 @@ fn every_topology_gives_rows_in_run_and_is_ready_for_watch() {
     }
 }
 
+/// The anchors that GitHub makes of a page's headings.
+fn anchors(page: &Path) -> Vec<String> {
+    let text = fs::read_to_string(page).unwrap().to_lowercase();
+    let headings = text.lines().filter_map(|line| line.strip_prefix('#')?.split_once(' '));
+    let is_kept = |letter: &char| letter.is_alphanumeric() || ['-', '_'].contains(letter);
+    headings.map(|(_, it)| it.replace(' ', "-").chars().filter(is_kept).collect()).collect()
+}
+
 #[test]
-fn every_link_leads_to_a_file() {
-    for page in pages() {
+fn every_link_leads_to_a_file_and_its_heading() {
+    let others = ["CHANGELOG.md", "CONTRIBUTING.md"].map(|name| root().join(name));
+    for page in pages().into_iter().chain(others) {
         for link in fs::read_to_string(&page).unwrap().split("](").skip(1) {
-            let target = link.split([')', '#']).next().unwrap();
-            let is_there = target.contains("://") || page.with_file_name(target).exists();
-            assert!(is_there, "{} links to {target}", page.display());
+            let link = link.split(')').next().unwrap();
+            let (name, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if name.is_empty() { page.clone() } else { page.with_file_name(name) };
+            let has_heading =
+                || anchor.is_empty() || anchors(&target).iter().any(|it| it == anchor);
+            let is_there = link.contains("://") || (target.exists() && has_heading());
+            assert!(is_there, "{} links to {link}", page.display());
         }
     }
 }
