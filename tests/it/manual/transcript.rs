@@ -39,10 +39,13 @@ impl<'a> Terminal<'a> {
 
     fn enter(&mut self, command: &str, status: i32) -> String {
         if let Some(job) = command.strip_suffix(" &") {
-            self.background = Some(Watching::start(shell(self.project, &format!("exec {job}"))));
+            let mut started = Watching::start(shell(self.project, &format!("exec {job}")));
             // A reader types slowly enough for the job to have started.
-            let log = self.project.path(job.rsplit_once("2> ").unwrap().1);
-            until(|| std::fs::read_to_string(&log).is_ok_and(|it| it.contains("watching")), true);
+            let file = self.project.path(job.rsplit_once("2> ").unwrap().1);
+            let log = || std::fs::read_to_string(&file).unwrap_or_default();
+            until(|| log().contains("watching") || started.has_ended(), true);
+            assert!(!started.has_ended(), "{}", log());
+            self.background = Some(started);
             return String::new();
         }
         if command == "kill %1; wait" {
