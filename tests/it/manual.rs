@@ -110,7 +110,7 @@ fn run_in_order(commands: &[String]) {
         println!("$ {line}");
         let is_watch = line.starts_with("joinflow watch");
         watching.take_if(|_| is_watch).map(Watching::stop);
-        if is_watch && !line.contains("--once") {
+        if is_watch && !line.contains("--once") && !line.contains("--dry-run") {
             let started = Watching::start(shell(&project, &format!("exec {}", on_any_port(line))));
             until(|| started.log().contains("watching"), true);
             watching = Some(started);
