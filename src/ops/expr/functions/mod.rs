@@ -93,3 +93,34 @@ pub fn unknown_function(name: &str) -> ExprError {
         _ => error.with_help("docs/expressions.md lists the functions"),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MANUAL: &str = include_str!("../../../../docs/expressions.md");
+
+    /// The names that start a code span in the first column of a section's tables.
+    fn listed_under(heading: &str) -> Vec<&'static str> {
+        let section = MANUAL.split_once(heading).unwrap().1.split("\n## ").next().unwrap();
+        let cells = section.lines().filter_map(|row| row.strip_prefix("| ")?.split(" | ").next());
+        let spans = cells.flat_map(|cell| cell.split('`').skip(1).step_by(2));
+        spans.filter_map(|span| span.split('(').next()).collect()
+    }
+
+    fn sorted<'a>(names: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
+        Vec::from_iter(std::collections::BTreeSet::from_iter(names))
+    }
+
+    #[test]
+    fn the_manual_lists_exactly_the_functions_that_are_accepted() {
+        let keywords = ["and", "or", "in", "between", "like", "ilike"];
+        let is_called = |name: &&str| {
+            name.chars().all(|it| it.is_alphanumeric() || it == '_') && !keywords.contains(name)
+        };
+        let names = all().flat_map(|function| function.0).copied().filter(is_called);
+        // The parser turns `extract` into `date_part`.
+        assert_eq!(sorted(listed_under("## Functions")), sorted(names.chain(["extract"])));
+        assert_eq!(sorted(listed_under("## Aggregates")), sorted(AGGREGATES.iter().copied()));
+    }
+}
