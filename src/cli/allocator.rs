@@ -1,4 +1,5 @@
-//! The binary's allocator. The library leaves that choice to its program.
+//! The binary's allocator, mimalloc. The library sets none, since that choice belongs to the
+//! program that uses it.
 
 use mimalloc::{MiMalloc, sys};
 

@@ -1,4 +1,5 @@
-//! `joinflow check` and `joinflow graph`
+//! `joinflow check` reports a topology's mistakes, and `joinflow graph` prints its plan. Neither
+//! writes anything.
 
 use std::path::PathBuf;
 

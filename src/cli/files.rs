@@ -1,4 +1,5 @@
-//! `joinflow wait` and `joinflow resolve`
+//! `joinflow wait` and `joinflow resolve`, which are about one input file. They print nothing when
+//! they succeed, so scripts go by the exit status.
 
 use std::path::PathBuf;
 use std::time::Duration;

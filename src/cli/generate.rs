@@ -47,7 +47,7 @@ impl Args {
     }
 }
 
-/// One page, with a section for each command.
+/// Writes one manual page, with a section for each command.
 fn manual(out: &mut Vec<u8>) -> io::Result<()> {
     let cli = Cli::command().disable_help_subcommand(true);
     let page = Man::new(cli.clone());
@@ -73,7 +73,7 @@ fn manual(out: &mut Vec<u8>) -> io::Result<()> {
     Ok(())
 }
 
-/// What `--help` ends with, line for line.
+/// Copies the examples that end `--help`, line for line.
 fn write_verbatim(command: &Command, start: (&str, &str), out: &mut Vec<u8>) -> io::Result<()> {
     let mut roff = Roff::new();
     roff.control(start.0, Some(start.1).filter(|title| !title.is_empty())).control("nf", []);

@@ -1,4 +1,5 @@
-//! Rows without a partner, and what to do about them, for people.
+//! Words the library's hints for a terminal: near misses, held files, stored rows and a missing
+//! state. A suggested flag is quoted for a shell, so it can be pasted.
 
 use std::path::Path;
 
@@ -8,13 +9,13 @@ use joinflow::report::{Arrival, HeldFile, Mismatch, NearMisses, Row};
 
 use super::table::{self, cell, several, span};
 
-/// Where the fix is to be made.
+/// Says where the user has to make a suggested fix.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Edit {
-    /// In the flags of `join`.
+    /// The fix goes in the flags of `join`.
     Flags,
     Topology,
-    /// In a topology that has state.
+    /// The fix goes in a topology that has state, which then needs a rebuild.
     AndRebuild,
 }
 
@@ -74,7 +75,7 @@ pub fn place(arrival: &Arrival) -> String {
     place.map(|(file, line)| format!("{file}:{line}")).unwrap_or_default()
 }
 
-/// `label` leads each row's line.
+/// Each row comes with the label that starts its line.
 pub fn rows(rows: impl Iterator<Item = (String, Row)>) -> Vec<String> {
     let columns = |(label, row): (String, Row)| {
         let value = |value: &Option<String>| value.as_deref().map(cell).unwrap_or_default();
@@ -92,8 +93,8 @@ pub fn rows(rows: impl Iterator<Item = (String, Row)>) -> Vec<String> {
     table::lines(None, &rows.map(columns).collect::<Vec<_>>())
 }
 
-/// Leads an answer that comes from the state.
-/// What to say in place of zeros, which would pass for the counts of a `watch` that has read nothing.
+/// Says that there is no state, since zeros would pass for the counts of a `watch` that has read
+/// nothing.
 pub fn no_state(
     topology: &Path,
     settings: &Settings,

@@ -1,4 +1,4 @@
-//! `joinflow init`
+//! `joinflow init` prints a suggested topology to standard output, and writes no file itself.
 
 use joinflow::Result;
 

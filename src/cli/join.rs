@@ -1,4 +1,5 @@
-//! `joinflow join`, which writes a topology from its arguments and runs that.
+//! `joinflow join` writes a topology from its arguments and runs that, so it gives the same result
+//! as `run` on what `--save` writes.
 
 use std::fmt::Write;
 use std::fs;
@@ -132,7 +133,7 @@ impl Args {
         Ok(exit)
     }
 
-    /// Whether `saved` is an input or an edited topology, which a slip of the hand must not destroy.
+    /// Whether `saved` is an input or an edited topology, which a mistyped name must not destroy.
     fn would_change(&self, saved: &Path) -> bool {
         let text = self.topology(folder_of(saved));
         let Ok(file) = fs::metadata(saved) else { return false };
@@ -153,7 +154,7 @@ impl Args {
         Ok(())
     }
 
-    /// For a file in `folder`.
+    /// Writes the topology with its paths relative to `folder`.
     fn topology(&self, folder: &Path) -> String {
         let mut names = [stem(&self.left, "left"), stem(&self.right, "right")];
         if names[0].to_lowercase() == names[1].to_lowercase() {
@@ -257,7 +258,7 @@ fn folder_of(file: &Path) -> &Path {
     file.parent().unwrap_or(Path::new(""))
 }
 
-/// Of a flag that may be repeated, and may have commas.
+/// Gives the entries of a flag that may be repeated, and may have commas.
 fn entries(lists: &[String]) -> impl Iterator<Item = &str> {
     lists.iter().flat_map(|list| split_outside_quotes(list, ','))
 }

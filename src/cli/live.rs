@@ -1,4 +1,5 @@
-//! The summary that `watch` keeps up to date on a terminal.
+//! The summary that `watch` keeps up to date on a terminal. It shows the last commit's counts, and
+//! never affects the job.
 
 use std::collections::VecDeque;
 use std::path::Path;
@@ -67,7 +68,7 @@ fn body(status: &Status, path: &Path) -> Vec<String> {
     lines
 }
 
-/// Also keeps the text to one line, free of control characters.
+/// Colours a text, and keeps it to one line without control characters.
 fn paint(style: u8, text: &str) -> String {
     let text = printable(text).replace('\n', "\\n");
     if logging::has_colour() { format!("\x1b[{style}m{text}\x1b[0m") } else { text }

@@ -23,7 +23,7 @@ pub fn has_colour() -> bool {
         && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
 }
 
-/// While something is drawn, it stands in for all lines but warnings and errors.
+/// While a progress display is drawn, only warnings and errors are logged.
 pub fn set_drawing(drawing: Option<ProgressBar>) {
     *DRAWING.lock().unwrap_or_else(PoisonError::into_inner) = drawing;
 }
@@ -53,7 +53,7 @@ fn is_wanted(event: &Metadata) -> bool {
     event.target().starts_with("joinflow") && (*event.level() <= Level::WARN || drawing().is_none())
 }
 
-/// Is given one whole event at a time.
+/// Writes to standard error. The logger hands it one whole event at a time.
 struct Line;
 
 impl Write for Line {

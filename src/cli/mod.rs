@@ -1,4 +1,5 @@
-//! The command line: a command a file. Results go to standard output, and all else to standard error.
+//! The command line, with a file for each command. It uses only the library's public interface.
+//! Results go to standard output, and everything else to standard error.
 
 mod allocator;
 mod check;
@@ -34,7 +35,7 @@ enum Exit {
     Done = 0,
     Failed = 1,
     Usage = 2,
-    /// Finished, but rows were rejected or files are held.
+    /// The job finished, but rows were rejected or files are held.
     Incomplete = 3,
 }
 

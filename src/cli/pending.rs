@@ -1,4 +1,5 @@
-//! `joinflow pending`
+//! `joinflow pending` prints the keys that rows wait for. Rows are printed a page at a time, so the
+//! output of millions is never in memory at once.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,5 @@
-//! What is drawn on a terminal while a job runs.
+//! Draws a progress display while a job runs. Nothing is drawn unless standard error is a terminal,
+//! or where it would mix with rows.
 
 use std::io::IsTerminal;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -13,7 +14,7 @@ use super::settings::Setup;
 /// A job that is over before the first tick shows no bar at all.
 const TICK: Duration = Duration::from_millis(100);
 
-/// A bar of the bytes read.
+/// Shows a bar of the bytes read while `job` runs.
 pub fn show<T>(
     setup: &Setup,
     topology: &Topology,
@@ -28,7 +29,8 @@ pub fn show<T>(
     draw(setup, topology, "{spinner} {wide_bar} {bytes}/{total_bytes}, {elapsed}", update, job)
 }
 
-/// Calls `update` at each tick until `job` ends, if a person is looking and no rows go there.
+/// Calls `update` at each tick until `job` ends, if standard error is a terminal to which no rows
+/// are printed.
 pub fn draw<T>(
     setup: &Setup,
     topology: &Topology,

@@ -1,4 +1,5 @@
-//! `joinflow run`
+//! `joinflow run` runs a topology once, with a progress bar and the dashboard if they apply. `join`
+//! shares this, so both report and exit alike.
 
 use std::path::PathBuf;
 use std::sync::Arc;

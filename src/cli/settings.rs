@@ -1,4 +1,5 @@
-//! Settings, from flags first, then the environment, then a file.
+//! Resolves the settings that all commands share. A flag overrules the environment, which overrules
+//! the settings file. Secrets have no flag, since other users of a machine can read a command line.
 
 use std::io::IsTerminal;
 use std::num::NonZero;
@@ -13,7 +14,7 @@ use crate::web::{Access, Dashboard};
 
 const MAX_WORKERS: usize = 256;
 const MAX_RECORD: ByteSize = ByteSize::b(joinflow::Limits::MOST_RECORD_BYTES as u64);
-/// Anyone who can reach a process can try to guess a shorter one.
+/// Anyone who can reach a process could guess a shorter secret.
 const SAFE_SECRET_BYTES: usize = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, clap::ValueEnum)]
@@ -127,7 +128,7 @@ struct Membership {
 }
 
 impl Setup {
-    /// Takes the address of `--listen`, if there is one.
+    /// Binds the address of `--listen`, if there is one.
     pub fn dashboard(&self) -> Result<Option<Dashboard>> {
         if self.access.is_some() && !self.settings.leads() {
             tracing::info!("process 0 serves the dashboard of the whole cluster");
@@ -136,7 +137,8 @@ impl Setup {
         self.access.as_ref().map(Dashboard::bind).transpose()
     }
 
-    /// For `run` and `watch`. Other commands need neither `--process` nor the secret.
+    /// Joins the cluster, for `run` and `watch`. Other commands need neither `--process` nor the
+    /// secret.
     pub fn in_cluster(mut self) -> Result<Self> {
         let Membership { peers, process, secret } = std::mem::take(&mut self.membership);
         let process = match (process, peers.is_empty()) {
@@ -153,7 +155,7 @@ impl Setup {
         Ok(self)
     }
 
-    /// For `join`.
+    /// Refuses the settings of a cluster, since `join` runs in one process.
     pub fn alone(self) -> Result<Self> {
         const HINT: &str =
             "`join` runs in one process; for a cluster, --save its topology, and `run` that";
@@ -161,7 +163,7 @@ impl Setup {
         if is_alone { Ok(self) } else { Err(Error::Usage(HINT.into())) }
     }
 
-    /// A person is looking at standard error.
+    /// Whether standard error is a terminal on which a display may be drawn.
     pub fn is_interactive(&self) -> bool {
         self.settings.leads()
             && !self.quiet
@@ -171,7 +173,7 @@ impl Setup {
 }
 
 impl Flags {
-    /// Also starts logging.
+    /// Merges the three layers of settings, and starts logging.
     pub fn resolve(self) -> Result<Setup> {
         let file = self.config.as_deref().map(Self::read).transpose()?.unwrap_or_default();
         let quiet = self.quiet.or(file.quiet).unwrap_or(false);

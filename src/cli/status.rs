@@ -1,4 +1,5 @@
-//! `joinflow status`
+//! `joinflow status` prints the counts of the last commit, and with `--files` a receipt for each
+//! file.
 
 use std::path::PathBuf;
 

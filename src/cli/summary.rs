@@ -1,4 +1,5 @@
-//! Counts, for people.
+//! Words a job's counts for a terminal, with a line for each node. `--quiet` drops the counts, but
+//! never the warnings about rejected rows and near misses.
 
 use std::time::Duration;
 
@@ -85,7 +86,7 @@ pub fn nodes(status: &Status) -> Vec<(String, String)> {
     lines
 }
 
-/// The first `always` counts stand even if they are 0.
+/// The first `always` counts are shown even if they are 0.
 fn counts(always: usize, counts: &[(u64, &str)]) -> String {
     let shown =
         counts[..always].iter().chain(counts[always..].iter().filter(|(count, _)| *count > 0));

@@ -1,11 +1,12 @@
-//! Columns of text, for people.
+//! Lays out text in aligned columns for a terminal. A cell stays on one line, and is quoted where
+//! it could be misread.
 
 use indicatif::HumanCount;
 
 /// A longer cell is cut short.
 const WIDEST: usize = 60;
 
-/// A key or a cell, on one line. It is quoted if it could be misread otherwise.
+/// Shows a key or a cell on one line, in quotes if it could otherwise be misread.
 pub fn cell(text: &str) -> String {
     let is_plain = |letter: char| !letter.is_control() && letter != '"';
     let shown = match text.char_indices().nth(WIDEST) {
@@ -23,7 +24,7 @@ pub fn several(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
 }
 
-/// Such as `45s` or `3h 20m`.
+/// Formats a duration, such as `45s` or `3h 20m`.
 pub fn span(seconds: f64) -> String {
     match seconds as u64 {
         seconds @ ..60 => format!("{seconds}s"),
@@ -33,7 +34,7 @@ pub fn span(seconds: f64) -> String {
     }
 }
 
-/// Lines the columns up, and indents them. One that has only a heading, or nothing, is left out.
+/// Aligns and indents the columns. A column in which every row is empty is left out.
 pub fn lines<const N: usize>(heading: Option<[&str; N]>, rows: &[[String; N]]) -> Vec<String> {
     let heading = heading.map(|names| names.map(String::from));
     let all = || heading.iter().chain(rows);

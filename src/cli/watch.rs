@@ -1,4 +1,5 @@
-//! `joinflow watch`
+//! `joinflow watch` keeps a topology running, or catches up once. A signal stops it cleanly at any
+//! moment, even during the start.
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};

@@ -1,4 +1,4 @@
-//! `joinflow why`
+//! `joinflow why` prints what the state stores for one key, with the file and line of each row.
 
 use std::path::PathBuf;
 
@@ -50,7 +50,7 @@ impl Args {
                 nodes.push([head, rows, rest].concat());
             }
         }
-        // Those that have only a verdict come last.
+        // Nodes that have only a verdict come last.
         nodes.sort_by_key(|lines| lines.len() <= 2);
         let none = nodes.is_empty().then(|| "No node of this topology holds rows by key.".into());
         let lead = [absence.unwrap_or_else(|| hints::as_of(found.running, found.commit))];

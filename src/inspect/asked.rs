@@ -1,4 +1,5 @@
-//! A key as a person typed it, against the keys of one node.
+//! Matches a key that a person typed against the stored keys of one node. The text is encoded as a
+//! stored key is, so it finds exact matches, and also keys that differ only in spelling.
 
 use jiff::tz::TimeZone;
 
@@ -16,12 +17,12 @@ pub enum Fit {
 /// A value as it would stand in one column of a key.
 struct Part {
     bytes: Vec<u8>,
-    /// Of text.
+    /// Only text can match in another spelling.
     likeness: Option<Likeness>,
 }
 
 impl Part {
-    /// `None` if the value is not of this type.
+    /// Gives `None` if the value is not of this type.
     fn new(value: &str, ty: Type) -> Option<Self> {
         let mut failures = Failures::default();
         let text = Column::Text([Some(value)].into_iter().collect());
@@ -45,9 +46,9 @@ impl Part {
 
 pub struct Asked<'a> {
     types: &'a [Type],
-    /// A value for each column, if that many were given.
+    /// This has a value for each column, if that many were given.
     whole: Option<Vec<Part>>,
-    /// By column: a single value, which may stand in any.
+    /// A single value may be in any column, so it is encoded for each.
     anywhere: Vec<Option<Part>>,
 }
 
@@ -82,7 +83,7 @@ impl<'a> Asked<'a> {
         anywhere.chain(self.whole.as_ref().and_then(fit_all)).max().unwrap_or(Fit::None)
     }
 
-    /// False if no key within these bytes can fit exactly.
+    /// Gives false only if no key within these bytes can match exactly.
     pub fn may_be_in(&self, bytes: &[u8]) -> bool {
         let is_in = |part: &Part| memchr::memmem::find(bytes, &part.bytes).is_some();
         self.whole.as_ref().is_some_and(|whole| whole.iter().all(is_in))

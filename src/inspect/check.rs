@@ -1,4 +1,5 @@
-//! Checks a topology against the headers of the files that exist.
+//! Checks a topology against the headers of the files that exist. It plans as `run` and `watch` do,
+//! so it reports their mistakes, but it reads no row and writes nothing.
 
 use std::fmt::Display;
 use std::path::Path;
@@ -13,7 +14,7 @@ use crate::protocol::renames::Renames;
 pub struct Checked {
     plan: Arc<Plan>,
     workers: usize,
-    /// What could not be checked, or may be a slip.
+    /// The notes say what could not be checked, or may be a mistake.
     pub notes: Vec<String>,
     /// Inputs that are missing or cannot be used. `run` would fail, and `watch` would wait.
     pub warnings: Vec<String>,
@@ -25,7 +26,7 @@ impl Checked {
         picture::text(&self.plan, self.workers)
     }
 
-    /// The same, as a Mermaid chart.
+    /// Gives the actors and edges as a Mermaid chart.
     pub fn to_mermaid(&self) -> String {
         picture::mermaid(&self.plan, self.workers)
     }
@@ -43,7 +44,8 @@ pub fn check(topology: &Topology, settings: &Settings, mode: Mode) -> Result<Che
     let mut manifest = super::manifest(&job)?;
     let plan = super::fit_state(&job, &mut manifest)?;
     let checked = check_columns(&job, mode, &manifest.columns)?;
-    // A running `watch` has the sinks already, and a start first completes the last commit.
+    // A running `watch` owns the sinks already, and a new one first completes the last commit, so
+    // neither case is checked.
     let unpublished = job.sinks.unpublished(&manifest)?;
     for (node, sink) in job.sinks.destinations() {
         if unpublished.iter().all(|it| it.sink.0 != sink.name) && !job.state()?.is_locked() {

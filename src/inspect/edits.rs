@@ -91,7 +91,8 @@ fn with_advice_on_columns(mut error: Error) -> Error {
     error
 }
 
-/// A sink's state goes by its path as written, and must follow it from `out.csv` to `./out.csv`.
+/// A sink's state is keyed by its path as written, so the key must follow an edit from `out.csv` to
+/// `./out.csv`.
 fn respell_sinks(job: &Job, manifest: &mut Manifest) {
     for (_, sink) in job.sinks.destinations() {
         let Some(location) = &sink.location else { continue };
@@ -107,7 +108,7 @@ fn respell_sinks(job: &Job, manifest: &mut Manifest) {
     }
 }
 
-/// The files whose content this plan could not go on from.
+/// Reports each sink's file to which this plan would append rows of another layout.
 fn misfits(job: &Job, plan: &Plan, manifest: &Manifest) -> Vec<Problem> {
     const HELP: &str =
         "move that file away, choose another path, or recompute everything with `watch --rebuild`";
@@ -126,7 +127,7 @@ fn misfits(job: &Job, plan: &Plan, manifest: &Manifest) -> Vec<Problem> {
     problems
 }
 
-/// The refusals that take the ledger to find. A start without an edit does not open it for this.
+/// Finds the refusals that need the ledger. A start without an edit does not open it for this.
 fn against_files(job: &Job, plan: &Plan, manifest: &Manifest) -> Result<Vec<Problem>> {
     let (conditions, former) = (edits::conditions(plan, manifest), edits::former_paths(manifest));
     let has_new_path = |feed: &&Feed| {

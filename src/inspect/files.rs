@@ -1,4 +1,5 @@
-//! `wait` and `resolve`, which are about one input file.
+//! `wait` and `resolve`, the commands about one input file. Both work only through the state, so
+//! they can run beside a `watch`, in another process.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -16,12 +17,13 @@ use crate::storage::state::{Request, StateFolder};
 
 const RESOLVE_PATIENCE: Duration = Duration::from_secs(5);
 
-/// Between two looks at the state.
+/// A remote state is polled less often, since each look costs a request.
 fn pause(state: &StateFolder) -> Duration {
     Duration::from_millis(if state.is_remote() { 100 } else { 2 })
 }
 
-/// A file, given from the working folder or from the topology's, as each source that reads it knows it.
+/// Finds a file's key in each source that reads it. The path may be relative to the working folder
+/// or to the topology's.
 fn keys_of(job: &Job, file: &Path) -> Result<(Location, Vec<FileKey>)> {
     for path in [Location::given(file), Location::new(&job.base, file)] {
         let keys: Vec<FileKey> = job

@@ -1,4 +1,5 @@
-//! What can be said about rows that find no partner.
+//! Explains why rows find no partner: keys that differ only in spelling, columns that do not go
+//! together, or a held file. A hint never changes a result.
 
 use serde::Serialize;
 
@@ -15,9 +16,9 @@ use crate::stage::Control;
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct KeyPair {
-    /// The one without a partner.
+    /// This key has no partner.
     pub key: String,
-    /// The other side's.
+    /// This key is from the other side.
     pub other: String,
 }
 
@@ -25,15 +26,16 @@ pub struct KeyPair {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct NearMisses {
-    /// How many of the rows without a partner have one.
+    /// This many of the rows without a partner have a near miss.
     pub rows: u64,
-    /// How many such rows were looked at.
+    /// This many rows without a partner were looked at.
     pub of_rows: u64,
-    /// Of `leading zeros`, `a trailing .0`, `letter case` and `the Unicode composition of accents`.
+    /// Each is one of `leading zeros`, `a trailing .0`, `letter case` and `the Unicode composition
+    /// of accents`.
     pub differences: Vec<&'static str>,
-    /// The first few.
+    /// These are the first few near misses.
     pub examples: Vec<KeyPair>,
-    /// What would join them.
+    /// This edit would make them match.
     pub fix: Remedy,
 }
 
@@ -61,15 +63,15 @@ impl NearMisses {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Mismatch {
-    /// Its name.
+    /// The join's name.
     pub join: String,
-    /// Its left input.
+    /// The name of the left input.
     pub left: String,
-    /// Its right input.
+    /// The name of the right input.
     pub right: String,
-    /// Among a sample of the unmatched rows.
+    /// The near misses are from a sample of the unmatched rows.
     pub near_misses: Option<NearMisses>,
-    /// If there are none: a key of each side, which may show that the columns do not go together.
+    /// Without near misses, a key of each side may show that the columns do not go together.
     pub strangers: Option<KeyPair>,
 }
 

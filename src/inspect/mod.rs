@@ -1,4 +1,6 @@
-//! Reads committed state and input headers, whether or not `watch` is running.
+//! The commands that only look: `init`, `check`, `status`, `pending`, `why` and `wait`. They read
+//! input headers and committed state, take no lock, and see one whole commit whether or not a
+//! `watch` is running. Only `resolve` writes, and it leaves just a request.
 
 mod activity;
 mod asked;
@@ -48,7 +50,7 @@ pub(crate) fn status_of(job: &Job) -> Result<Status> {
     Ok(status)
 }
 
-/// One for each file that has been read, earliest first.
+/// Gives a receipt for each file that has been read, earliest first.
 pub fn receipts(topology: &Topology, settings: &Settings) -> Result<Vec<FileReceipt>> {
     let (_, files) = committed(&well_formed(topology, settings)?)?;
     let all = files.ledger.receipts().map(|(_, receipt)| FileReceipt::new(&receipt)).collect();
@@ -60,12 +62,13 @@ fn well_formed(topology: &Topology, settings: &Settings) -> Result<Job> {
     job.refuse(job.graph.problems.clone()).map(|()| job)
 }
 
-/// An empty one before the first commit.
+/// Gives an empty manifest before the first commit.
 fn manifest(job: &Job) -> Result<Manifest> {
     Ok(job.state()?.manifest()?.unwrap_or_else(|| Manifest::new(Token::new(true, 0))))
 }
 
-/// A running `watch` may replace the logs of receipts between the two reads.
+/// Opens the last commit's manifest and ledger. It tries again if a running `watch` replaces the
+/// ledger's logs between the two reads.
 fn committed(job: &Job) -> Result<(Manifest, LedgerFiles)> {
     loop {
         let seen = manifest(job)?;

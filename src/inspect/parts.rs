@@ -11,8 +11,9 @@ use crate::protocol::outputs::Token;
 use crate::storage::input::InputFile;
 use crate::storage::location::Location;
 
-/// By the sink's title, for the state that has this token. The parts themselves are asked, so a folder that readers
-/// have emptied, or that a rebuild is about to replace, is free to change.
+/// Gives the columns of the parts that the state with this token wrote, by the sink's title. The
+/// parts themselves are asked, so a folder that readers have emptied, or that a rebuild is about to
+/// replace, is free to change.
 pub fn columns_of_parts(job: &Job, token: Token) -> Result<Columns> {
     let mut columns = Columns::new();
     for (&node, sink) in &job.sinks.by_node {

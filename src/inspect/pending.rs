@@ -1,4 +1,5 @@
-//! `pending`: the keys that rows wait for.
+//! `pending` lists the keys that rows wait for, oldest first. It scans the logs of one commit, so
+//! its counts agree with each other even while a `watch` runs.
 
 use std::collections::BTreeMap;
 
@@ -29,7 +30,8 @@ pub struct PendingOptions {
     pub keys: usize,
     /// The most rows. The default is none.
     pub rows: usize,
-    /// Where a join holds very many rows, look only at the keys of the oldest, in little memory.
+    /// If a join stores very many rows, only the keys of the oldest are looked at, which takes
+    /// little memory.
     pub frugal: bool,
 }
 
@@ -45,9 +47,9 @@ impl Default for PendingOptions {
 pub struct Pending {
     /// Whether a `watch` is running.
     pub running: bool,
-    /// 0 if `watch` has never run.
+    /// The last commit, which is 0 if `watch` has never run.
     pub commit: u64,
-    /// By name.
+    /// The joins are keyed by name.
     pub joins: BTreeMap<String, PendingJoin>,
 }
 
@@ -66,9 +68,9 @@ pub struct PendingJoin {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Waiting {
-    /// The input that they came from.
+    /// The rows came from this input.
     pub input: String,
-    /// The other input.
+    /// The rows wait for a partner from this input.
     pub waits_for: String,
     /// How many rows there are.
     pub waiting: u64,
@@ -76,11 +78,11 @@ pub struct Waiting {
     pub distinct_keys: Option<u64>,
     /// The oldest keys, and of those the ones with the most rows.
     pub keys: Vec<WaitingKey>,
-    /// Among all the keys that were looked at.
+    /// The near misses are from all the keys that were looked at.
     pub near_misses: Option<NearMisses>,
     /// The held files that would feed the other input.
     pub held: Vec<HeldFile>,
-    /// If they were asked for.
+    /// The rows are listed only if [`PendingOptions::rows`] asks for them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rows: Option<Rows>,
 }
@@ -89,11 +91,11 @@ pub struct Waiting {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct WaitingKey {
-    /// With commas between its parts.
+    /// The key has commas between its parts.
     pub key: String,
     /// How many rows wait for it.
     pub rows: u64,
-    /// Of the oldest.
+    /// The arrival is that of the oldest row.
     #[serde(flatten)]
     pub oldest: Arrival,
     /// The other side's spelling of it.
@@ -197,7 +199,7 @@ impl Side<'_> {
 }
 
 struct Counter<'a> {
-    /// The one whose rows wait.
+    /// The rows of this side are the ones that wait.
     side: usize,
     unmatched: Option<UnmatchedKeys<'a>>,
     oldest: Oldest,

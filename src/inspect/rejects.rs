@@ -1,4 +1,5 @@
-//! The rows that were rejected last.
+//! Reads the latest rejected rows, for the dashboard. Only the end of each file is read, and a file
+//! or a line that is missing or incomplete is skipped.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};

@@ -1,4 +1,5 @@
-//! The counts that `status --json` and `run --json` print. Nodes go by name.
+//! The reports that commands print as JSON, and that the library returns. Their field names are
+//! released, so they stay as they are. Nodes are keyed by name.
 
 use std::collections::BTreeMap;
 
@@ -24,7 +25,7 @@ pub struct Status {
     pub running: bool,
     /// The number of the last commit.
     pub commit: u64,
-    /// At all nodes together.
+    /// The count covers all nodes.
     pub rejected: u64,
     pub sources: BTreeMap<String, SourceStatus>,
     pub joins: BTreeMap<String, JoinStatus>,
@@ -32,7 +33,7 @@ pub struct Status {
     pub distincts: BTreeMap<String, FilterStatus>,
     pub aggregates: BTreeMap<String, AggregateStatus>,
     pub sinks: BTreeMap<String, SinkStatus>,
-    /// `None` for a job of one process.
+    /// A job of one process has `None`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster: Option<ClusterStatus>,
 }
@@ -41,9 +42,9 @@ pub struct Status {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ClusterStatus {
-    /// Those that made the last commit.
+    /// These processes made the last commit.
     pub processes: Vec<ProcessStatus>,
-    /// The addresses of those that are missing now. Nothing is committed until they are back.
+    /// The processes at these addresses are missing now. Nothing is committed until they are back.
     pub waiting_for: Vec<String>,
 }
 
@@ -52,11 +53,11 @@ pub struct ClusterStatus {
 #[non_exhaustive]
 pub struct ProcessStatus {
     pub address: String,
-    /// Of its logs.
+    /// The size of the process's logs.
     pub state_bytes: u64,
-    /// Of input.
+    /// The bytes of input that the process has read.
     pub read_bytes: u64,
-    /// Of rows, to other processes.
+    /// The bytes of rows that the process has sent to others.
     pub sent_bytes: u64,
 }
 
@@ -65,7 +66,7 @@ pub struct ProcessStatus {
 #[non_exhaustive]
 pub struct SourceStatus {
     pub files: u64,
-    /// The rejected and the filtered ones included.
+    /// The count includes rejected and filtered rows.
     pub rows: u64,
     pub rejected: u64,
     pub filtered: u64,
@@ -99,10 +100,11 @@ pub struct JoinStatus {
     pub strategy: Strategy,
     /// The left rows that each reducer received.
     pub reducer_rows: Vec<u64>,
-    /// Counted where `match` is `once`, or where something shows unmatched right rows.
+    /// Right rows are counted only where `match` is `once`, or where an output shows the unmatched
+    /// ones.
     pub waiting_right: u64,
     pub unmatched_right: u64,
-    /// Right rows that it holds now.
+    /// The right rows that the join stores now.
     pub held_right: u64,
     pub rejected: u64,
 }
@@ -114,7 +116,7 @@ pub struct JoinStatus {
 pub enum Strategy {
     /// The left rows were probed where they were read.
     Broadcast,
-    /// They went to their key's reducer.
+    /// The left rows went to their key's reducer.
     Shuffle,
 }
 
@@ -135,7 +137,7 @@ pub struct AggregateStatus {
     pub rows_in: u64,
     /// The rows that the combiners sent on.
     pub partials: u64,
-    /// Those that `having` hides included.
+    /// The count includes the groups that `having` hides.
     pub groups: u64,
     pub rejected: u64,
 }
@@ -144,7 +146,7 @@ pub struct AggregateStatus {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SinkStatus {
-    /// Of a table, the rows that it has now.
+    /// A table counts the rows that it has now, and any other sink all that it has written.
     pub rows: u64,
     pub rejected: u64,
 }
@@ -221,7 +223,7 @@ impl Status {
         }
     }
 
-    /// Of all sources.
+    /// Gives the held files of all sources.
     pub fn held_files(&self) -> impl Iterator<Item = &HeldFile> {
         self.sources.values().flat_map(|source| &source.held)
     }
@@ -241,7 +243,7 @@ pub struct FileReceipt {
     pub bytes: u64,
     pub lines: u64,
     pub header: u64,
-    /// The rejected and the filtered ones included.
+    /// The count includes rejected and filtered rows.
     pub rows: u64,
     pub rejected: u64,
     pub filtered: u64,

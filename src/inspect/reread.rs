@@ -16,7 +16,7 @@ use crate::protocol::ledger::{Fate, Ledger, Receipt};
 use crate::storage::input::InputFile;
 use crate::storage::location::Location;
 
-/// Why a condition does not hold, or cannot be shown to: a clause about the first such file.
+/// Gives a clause about the first file for which a precondition fails, or cannot be shown to hold.
 pub fn counterexample(
     job: &Job,
     plan: &Plan,
@@ -58,7 +58,7 @@ pub fn counterexample(
     })
 }
 
-/// `None` if the file at `path` is not the one that the receipt is for.
+/// Gives `None` if the file at `path` is not the one that the receipt is for.
 fn passes(
     feed: &Feed,
     plan: &Plan,
@@ -69,7 +69,8 @@ fn passes(
     let input = InputFile::open(path).map_err(Fault::Io)?;
     let (size, name) = (input.stamp().map_err(Fault::Io)?.size, &*name.to_string_lossy());
     let input: Arc<dyn Input> = Arc::new(input);
-    // The job, and not the source's keys, gives these three.
+    // These three options come from the job and not from the source's keys, so the edit has not
+    // changed them.
     let former = match test {
         Test::SameRows(former) => &ReadOptions {
             limits: feed.options.limits,

@@ -1,4 +1,5 @@
-//! Held rows, as `why` and `pending` show them.
+//! Stored rows, as `why` and `pending` show them. Rows stay packed until they are printed, and only
+//! the oldest are kept, so a listing takes memory in proportion to its limit.
 
 use std::collections::HashMap;
 
@@ -15,15 +16,16 @@ use crate::protocol::ledger::Origins;
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Arrival {
-    /// Of a joined row, its left row's. Of a group, its first row's, if it has any.
+    /// A joined row has its left row's file, and a group has its first row's, if it has any.
     pub file: Option<String>,
     /// The line of that file on which the row starts.
     pub line: Option<u64>,
-    /// The time of its commit, in RFC 3339. Of a group, the last commit that changed it.
+    /// The time of the row's commit, in RFC 3339. A group has that of the last commit that changed
+    /// it.
     pub since: String,
-    /// How long ago that was.
+    /// The seconds that have passed since that commit.
     pub age_seconds: f64,
-    /// Until `wait` or `keep` ends, if either applies. 0 if that is overdue.
+    /// The seconds until `wait` or `keep` ends, if either applies. An overdue row has 0.
     pub expires_in_seconds: Option<f64>,
 }
 
@@ -63,17 +65,17 @@ impl Calendar {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum RowState {
-    /// It has had no partner yet.
+    /// The row has had no partner yet.
     Waiting,
-    /// It has had a partner, and may get more.
+    /// The row has had a partner, and may get more.
     Matched,
-    /// It is there for later partners, and waits for none.
+    /// The row is stored for later partners, and waits for none.
     Held,
-    /// A distinct has let it through.
+    /// A distinct has let the row through.
     Passed,
-    /// It is a group of an aggregate.
+    /// The row is a group of an aggregate.
     Group,
-    /// It is a group that `having` hides.
+    /// The row is a group that `having` hides.
     Hidden,
 }
 
@@ -83,12 +85,12 @@ pub enum RowState {
 pub struct Row {
     /// Its key, with commas between the parts.
     pub key: String,
-    /// Why it is there.
+    /// The reason why the row is stored.
     pub state: RowState,
-    /// Where it came from, and when.
+    /// The file, the line and the time at which the row came.
     #[serde(flatten)]
     pub arrival: Arrival,
-    /// By column. A distinct keeps none.
+    /// Each cell has its column's name. A distinct stores no cells.
     #[serde(serialize_with = "as_map")]
     pub cells: Vec<(String, Option<String>)>,
 }
@@ -105,7 +107,7 @@ pub(super) fn only_cell(column: &Column) -> Option<String> {
 pub(super) struct Oldest {
     limit: usize,
     rows: Vec<OwnedRow>,
-    /// No row from here on can be among them.
+    /// A row that ranks at or after this cannot be among the oldest.
     bar: (Micros, u64),
 }
 
@@ -131,7 +133,7 @@ impl Oldest {
         self.bar = self.rows.last().map_or(self.bar, rank);
     }
 
-    /// The oldest of all, in order.
+    /// Gives the oldest rows of all shares, in order.
     pub fn merge(shares: impl IntoIterator<Item = Self>) -> Vec<OwnedRow> {
         let all = shares.into_iter().reduce(|mut all, share| {
             all.rows.extend(share.rows);
@@ -148,7 +150,7 @@ impl Oldest {
 #[derive(Clone)]
 pub struct Rows {
     rows: Vec<OwnedRow>,
-    /// By a stored column's id.
+    /// This maps a stored column's id to its name.
     names: HashMap<String, String>,
     key_types: Vec<Type>,
     lifetime: Lifetime,

@@ -1,4 +1,5 @@
-//! One commit's state, read from its logs beside a `watch` that may be running.
+//! Reads one commit's state from its logs, beside a `watch` that may be running. If a later commit
+//! removes a log meanwhile, the reading starts over, so an answer never mixes two commits.
 
 use std::sync::Arc;
 
@@ -62,12 +63,12 @@ impl<'a> Snapshot<'a> {
         self.manifest.nodes.get(&self.plan.graph.nodes[node].title).cloned().unwrap_or_default()
     }
 
-    /// As the topology writes it.
+    /// Names an input as the topology does.
     pub fn input_name(&self, node: usize, side: usize) -> String {
         self.plan.graph.edge_name(*self.plan.graph.nodes[node].inputs[side])
     }
 
-    /// The one use of the logs' format.
+    /// Hands each record of a log to `apply`. No other code in `inspect` opens a log.
     pub fn records(
         &self,
         log: &LogRef,
@@ -85,7 +86,8 @@ impl<'a> Snapshot<'a> {
         side_by_side(self.node(node).logs.iter().flatten(), read)
     }
 
-    /// Shows a new visitor the rows of each log of a join or a distinct. `layouts` are by side.
+    /// Scans each log of a join or a distinct with a visitor of its own. `layouts` has one entry
+    /// for each side.
     pub fn scan<V: Visitor>(
         &self,
         node: usize,

@@ -1,4 +1,5 @@
-//! `why`: what the state holds for one key.
+//! `why` shows what each join, distinct and aggregate stores for one key, and says in a sentence
+//! what that means. The whole answer is from one commit.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -26,18 +27,18 @@ use crate::ops::stateful::join::{JoinSpec, Match};
 use crate::ops::stateless::project::{self, Select};
 use crate::plan::Op;
 
-/// How many keys of each side and log show whether keys are numbers.
+/// This many keys of each side and log are sampled, to tell whether the keys are numbers.
 const KEYS_SAMPLED: usize = 100_000;
 
 /// What the state holds for one key, as of one commit. Nodes go by name.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Explanation {
-    /// As it was asked for.
+    /// The key is given as it was asked for.
     pub key: String,
     /// Whether a `watch` is running.
     pub running: bool,
-    /// 0 if `watch` has never run.
+    /// The last commit, which is 0 if `watch` has never run.
     pub commit: u64,
     /// Each join's rows of this key, and of its near misses.
     pub joins: BTreeMap<String, JoinAnswer>,
@@ -51,13 +52,13 @@ pub struct Explanation {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct JoinAnswer {
-    /// What that means, in a sentence.
+    /// A sentence that explains the join's rows.
     pub verdict: String,
     /// The left rows.
     pub left: SideAnswer,
     /// The right rows.
     pub right: SideAnswer,
-    /// Of the rows that wait.
+    /// The near misses are those of the rows that wait.
     pub near_misses: Option<NearMisses>,
     /// The held files that a missing partner may be in.
     pub held: Vec<HeldFile>,
@@ -71,9 +72,9 @@ pub struct SideAnswer {
     pub input: String,
     /// How many rows have the key.
     pub count: u64,
-    /// How many of them wait.
+    /// How many of the rows with the key wait.
     pub waiting: u64,
-    /// The oldest of them.
+    /// The oldest of the rows with the key.
     pub rows: Vec<Row>,
     /// The oldest rows whose key differs only in its spelling.
     pub similar: Vec<Row>,
@@ -83,11 +84,11 @@ pub struct SideAnswer {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Answer {
-    /// What that means, in a sentence.
+    /// A sentence that explains the node's rows.
     pub verdict: String,
-    /// More than one if only a part of the key was given.
+    /// The number of rows or groups, which exceeds one only if a part of the key was given.
     pub count: u64,
-    /// The first of them.
+    /// The first of the rows or groups.
     pub rows: Vec<Row>,
 }
 

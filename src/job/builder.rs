@@ -1,4 +1,5 @@
-//! Writes a topology from calls. It makes TOML, so that one parser checks every topology.
+//! Builds a topology from method calls. The builder writes TOML, so that one parser checks every
+//! topology, however it was made.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -37,7 +38,7 @@ use crate::ops::custom::{Code, CodeError, Combiner, Commit, Mapper, Partitioner,
 #[must_use]
 pub struct Builder {
     base: PathBuf,
-    /// Each with its section and its name.
+    /// Each node has its section, its name and its keys.
     nodes: Vec<(&'static str, String, Table)>,
     code: Code,
     first_mistake: Option<String>,
@@ -147,7 +148,7 @@ impl Builder {
         })
     }
 
-    /// Reports all mistakes of form. Those that take the files' columns to see are reported by
+    /// Reports all mistakes of form. A mistake that only the files' columns reveal is reported by
     /// [`check`](crate::check), and by whatever runs the topology.
     pub fn build(self) -> Result<Topology> {
         let topology = Topology::from_text(&self.to_string(), &self.base).with_all(self.code);
@@ -163,7 +164,7 @@ impl Builder {
         self
     }
 
-    /// A program's path is meant as it stands, with no variable in it.
+    /// A path from a program is literal, so `${` in it must not start a variable.
     fn path(self, path: &Path) -> Self {
         match path.to_str() {
             Some(text) => self.set("path", text.replace("${", "$${")),
@@ -171,7 +172,7 @@ impl Builder {
         }
     }
 
-    /// Code takes the name of its node.
+    /// The code is registered under the name of its node, which is unique.
     fn code(mut self, key: &str, add: impl FnOnce(&mut Code, &str)) -> Self {
         let name = self.nodes.last().map(|(_, name, _)| name.clone()).unwrap_or_default();
         add(&mut self.code, &name);

@@ -1,4 +1,5 @@
-//! Which processes share a job.
+//! The list of processes that share a job. A [`Cluster`] is checked when it is made, so its
+//! addresses are distinct and well formed, and its `Debug` output never shows the secret.
 
 use std::fmt;
 
@@ -6,7 +7,7 @@ use crate::error::{Error, Result};
 
 const MOST_PROCESSES: usize = 256;
 
-/// One process's place among several that run the same topology. The first leads.
+/// One of several processes that run the same topology. Process 0 is the leader.
 #[derive(Clone)]
 pub struct Cluster {
     peers: Vec<String>,
@@ -46,17 +47,17 @@ impl Cluster {
         Err(Error::Usage(refusal))
     }
 
-    /// By process.
+    /// Gives the address of each process, in the order of their numbers.
     pub fn peers(&self) -> &[String] {
         &self.peers
     }
 
-    /// This one's.
+    /// Gives the number of this process.
     pub fn process(&self) -> usize {
         self.process
     }
 
-    /// As messages name a process.
+    /// Names a process in a message.
     pub(crate) fn name(&self, process: usize) -> String {
         format!("process {process} at {}", self.peers[process])
     }

@@ -1,4 +1,5 @@
-//! Gives a topology the code that its nodes name.
+//! Registers the mappers, reducers and callbacks that a topology's nodes name. A name without code
+//! is reported when the topology is planned.
 
 use std::sync::Arc;
 
@@ -13,29 +14,29 @@ impl Topology {
         self
     }
 
-    /// For the maps that have `mapper = "NAME"`.
+    /// Supplies the code of the maps that have `mapper = "NAME"`.
     pub fn with_mapper(self, name: &str, mapper: impl Mapper) -> Self {
         self.with_code(|code| code.add_mapper(name, mapper))
     }
 
-    /// For the aggregates that have `reducer = "NAME"`.
+    /// Supplies the code of the aggregates that have `reducer = "NAME"`.
     pub fn with_reducer(self, name: &str, reducer: impl Reducer) -> Self {
         self.with_code(|code| code.add_reducer(name, reducer))
     }
 
-    /// For the aggregates that have `combiner = "NAME"`.
+    /// Supplies the code of the aggregates that have `combiner = "NAME"`.
     pub fn with_combiner(self, name: &str, combiner: impl Combiner) -> Self {
         self.with_code(|code| code.add_combiner(name, combiner))
     }
 
-    /// For the aggregates that have `partitioner = "NAME"`.
+    /// Supplies the code of the aggregates that have `partitioner = "NAME"`.
     pub fn with_partitioner(self, name: &str, partitioner: impl Partitioner) -> Self {
         self.with_code(|code| _ = code.partitioners.insert(name.into(), Arc::new(partitioner)))
     }
 
-    /// For the sink that has `callback = "NAME"`. [`Commit`] says what holds across crashes.
+    /// Supplies the code of the sink that has `callback = "NAME"`. [`Commit`] says what holds across crashes.
     ///
-    /// It is called on a thread of the job's that belongs to no async runtime, so it may block. The
+    /// The callback is called on a thread of the job's that belongs to no async runtime, so it may block. The
     /// job waits meanwhile. An error ends the job with [`Error::Callback`](crate::Error::Callback).
     ///
     /// ```

@@ -1,4 +1,6 @@
-//! A source, and the means to find its files.
+//! One source of a job: its keys from the topology, the options with which its files are read, and
+//! the scanner that finds them. Every command goes through this, so all agree on which files a
+//! source has.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -26,7 +28,7 @@ impl Feed {
         FileKey { name: name.into(), source: self.name.clone() }
     }
 
-    /// The values that the Hive folders above the file of this name give it.
+    /// Gives the partition values that a file takes from the Hive folders above it.
     pub fn partitions(&self, name: &Path) -> Vec<Partition> {
         self.options.partitions(name)
     }
@@ -36,13 +38,15 @@ impl Feed {
         self.scanner.pruner.is_some() && self.scanner.scan(Some(name)).pruned > 0
     }
 
-    /// Why a file with this header is held, if it has another key in the place of one that is used.
+    /// Says why a file is held if its header has another key in the place of one that the plan
+    /// uses.
     pub fn renamed_key(&self, renames: &Renames, plan: &Plan, header: &Header) -> Option<String> {
         let source = plan.source(self.node);
         renames.misfit((&self.name, &self.options), header, &source.required, &source.wanted)
     }
 
-    /// `run` needs each path to name something. `files` are those that a scan found.
+    /// Fails if one of the source's paths names nothing, which `run` does not allow. `files` is the
+    /// result of a scan.
     pub fn require_input(&self, files: &[(PathBuf, Stamp)]) -> Result<()> {
         for (pattern, written) in self.scanner.selection.patterns.iter().zip(&self.source.paths) {
             let path = self.scanner.locate(pattern.root());
@@ -64,7 +68,7 @@ impl Feed {
     }
 }
 
-/// The header of the file of this name, as a scan saw it.
+/// Reads a file's header, from no more bytes than the scan saw.
 pub fn read_header(
     scanner: &Scanner,
     options: &ReadOptions,

@@ -17,7 +17,7 @@ use crate::storage::sinks::{Destination, Sinks};
 use crate::storage::state::StateFolder;
 
 impl Job {
-    /// The mistakes that show in the paths themselves. A scan finds those of [`Job::loop_problem`].
+    /// Finds the overlaps that the paths alone show. Only a scan can find a [`Job::loop_problem`].
     pub fn overlaps(&self, mode: Mode) -> Vec<Problem> {
         let mut problems = [self.shared_sinks(), self.misused_pipes(mode)].concat();
         if mode == Mode::Watch {
@@ -84,7 +84,8 @@ impl Job {
         Some(Location::new(&self.base, folder).resolved())
     }
 
-    /// Refuses a state folder in which inputs would be passed over, or others' files be removed.
+    /// Refuses a state folder that would hide inputs from a scan, or in which joinflow could remove
+    /// files that are not its own.
     pub fn require_own_state(&self) -> Result<()> {
         let state = self.state()?;
         let (folder, foreign) = (state.location().resolved(), state.foreign_names()?);
@@ -154,7 +155,7 @@ impl Job {
         problems
     }
 
-    /// For a scan that found that `feed` would read what `writer` writes.
+    /// Describes a source that would read what the node `writer` writes.
     pub fn loop_problem(&self, feed: &Feed, writer: usize) -> Problem {
         let writer = &self.graph.nodes[writer];
         let (key, what) = if writer.is_sink() { ("path", "output") } else { ("after", "archive") };
@@ -176,7 +177,7 @@ fn covers(outer: &Destination, inner: &Destination) -> bool {
     first.is_ok_and(|name| name.is_none_or(|name| name.as_encoded_bytes().contains(&b'=')))
 }
 
-/// A name like those of a sink's parts, within its folder.
+/// Makes up a name like those of a sink's parts, to test patterns against before any part exists.
 fn sample_part(graph: &Graph, sink: usize) -> String {
     let sink = graph.sink(sink);
     "x=1/".repeat(sink.partition_by.len()) + "part-0." + &sink.write.extension()
@@ -195,7 +196,8 @@ impl Feed {
             && found.map_or(Format::from_path(&root.to_string()).is_some(), |it| it.is_file())
     }
 
-    /// Names like those that the source's files have in its archive. A glob stands for itself.
+    /// Makes up names like those that the source's files get in its archive. A glob stands for
+    /// itself.
     fn sample_names(&self) -> impl Iterator<Item = PathBuf> {
         self.scanner.selection.patterns.iter().zip(&self.source.paths).map(|(pattern, written)| {
             let name = Path::new(&written.value).file_name();
@@ -214,7 +216,8 @@ impl Feed {
     }
 }
 
-/// Where the job itself writes. A scan passes over the `silent` locations, and reports the others.
+/// Lists the locations that the job itself writes. A scan skips the `silent` ones, and reports the
+/// others as conflicts.
 pub(super) fn own_locations(
     graph: &Graph,
     base: &Path,

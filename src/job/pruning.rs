@@ -15,7 +15,7 @@ use crate::protocol::Stamp;
 use crate::storage::locked;
 use crate::storage::scan::{Pruner, Scan, Scanner};
 
-/// How many files are tried for a header that can be read.
+/// At most this many files are tried in the search for a readable header.
 const MOST_PROBES: usize = 8;
 
 #[derive(Debug)]
@@ -23,7 +23,8 @@ pub struct Pruning {
     source: String,
     condition: String,
     options: Arc<ReadOptions>,
-    /// By the folders' keys: the folded columns of a file below them. They overrule the folders.
+    /// For each set of partition keys, this has the folded columns of one file. A file's own column
+    /// overrules a folder of the same name.
     own_columns: Mutex<HashMap<Vec<String>, HashSet<String>>>,
     /// Where every file is ruled out, one is read all the same, so that the source has columns.
     spared: Mutex<Option<PathBuf>>,
@@ -42,7 +43,8 @@ impl Pruning {
         })
     }
 
-    /// Judges folders as if their files had the columns that `own_columns` lists, or none.
+    /// Gives a test of whether `where` rules out a folder. Files count as having the columns in
+    /// `own_columns`, or none.
     fn judge(&self) -> impl FnMut(&Path) -> bool {
         let (own_columns, none) = (locked(&self.own_columns).clone(), HashSet::new());
         let mut conditions: HashMap<Vec<String>, Option<Expr>> = HashMap::new();
@@ -110,7 +112,7 @@ impl Pruner for Pruning {
         let count = scan.files.len();
         scan.files.retain(|(name, _)| spared.as_ref() == Some(name) || !is_out(folder_of(name)));
         scan.pruned += count - scan.files.len();
-        // What cannot be looked at may be a folder itself.
+        // An unreadable name may be a partition's folder, so it is tested as one.
         scan.unreadable.retain(|(name, _)| !is_out(name));
     }
 }

@@ -1,4 +1,5 @@
-//! A topology as a program holds it.
+//! The public handle on a parsed topology. Parsing never fails: mistakes are kept, and are reported
+//! together with those that planning finds.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,7 +9,8 @@ use crate::plan::problem::Document;
 use crate::plan::topology::Graph;
 use crate::protocol::outputs::SinkKind;
 
-/// Far above any topology that a person writes, and far below a data file given by mistake.
+/// The limit is far above any topology that a person writes, and far below a data file that is
+/// given by mistake.
 const MAX_TOPOLOGY_BYTES: u64 = 4 << 20;
 
 /// Sources, joins, maps, aggregates and sinks, as written in TOML.
@@ -22,7 +24,8 @@ pub struct Topology {
 }
 
 impl Topology {
-    /// Paths in it are relative to the file. State and rejects lie beside it.
+    /// Reads a topology file. Paths are relative to that file, and the state and the rejects lie
+    /// beside it.
     pub fn from_path(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let unusable = |reason: &dyn std::fmt::Display| {
@@ -40,8 +43,8 @@ impl Topology {
         Ok(Self::parse(document, path.parent().unwrap_or(Path::new("")), Some(path.to_owned())))
     }
 
-    /// Paths in it are relative to `base`. Rejected rows are logged, and `watch` needs
-    /// [`crate::Settings::state`].
+    /// Parses a topology whose paths are relative to `base`. Rejected rows are logged, and `watch`
+    /// needs [`crate::Settings::state`].
     pub fn from_text(text: &str, base: impl AsRef<Path>) -> Self {
         Self::parse(
             Document { name: "topology".into(), text: text.to_owned() },

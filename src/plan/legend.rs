@@ -1,4 +1,5 @@
-//! The names of the columns of reducers and sinks, which their operators do without.
+//! The column names of each reducer and sink. Operators address columns by index, so only messages,
+//! `why` and `pending` need these.
 
 use super::Op;
 use super::bind::{Binder, Col};
@@ -8,7 +9,7 @@ use crate::ops::operator::Outlet;
 
 #[derive(Debug, Default)]
 pub struct Legend {
-    /// By input.
+    /// This has the columns of each input.
     inputs: Vec<Vec<Col>>,
     pub output: Vec<String>,
 }
@@ -36,7 +37,7 @@ impl Legend {
         shown.map(|col| (col.id.as_str(), col.name.as_str()))
     }
 
-    /// The column of an input that a key names, if it is no more than a name.
+    /// Finds the input column that a key names, if the key is a plain name.
     pub(super) fn column(&self, slot: usize, key: &str) -> Option<&Col> {
         let names = [key, key.trim().trim_matches('"')].map(fold_name);
         self.inputs[slot].iter().find(|col| col.is_shown() && names.contains(&fold_name(&col.name)))

@@ -38,30 +38,31 @@ use crate::ops::stateless::unnest::Unnest;
 use crate::protocol::arrival::OnChange;
 use crate::protocol::manifest::SourceColumns;
 
-/// What a topology is checked for.
+/// The command that a topology is checked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
-    /// One batch.
+    /// The job is one batch.
     Run,
-    /// Files that keep arriving, which asks more of a topology.
+    /// Files keep arriving, which asks more of a topology.
     Watch,
 }
 
-/// By source, for those that have had a file. A sink whose folder already has Parquet parts has their
-/// columns here too, under its title.
+/// The columns of each source that has had a file, by its name. A sink whose folder already has
+/// Parquet parts has their columns here too, under its title.
 pub type Columns = BTreeMap<String, SourceColumns>;
 
 #[derive(Debug)]
 pub struct SourcePlan {
-    /// One for each column of its batches.
+    /// There is one entry for each column of the source's batches.
     pub wanted: Vec<Wanted>,
     pub filter: Option<Expr>,
-    /// Tells the row groups in which no row would pass.
+    /// This finds the row groups in which no row would pass the filter.
     pub pruning: Option<Pruning>,
     pub on_change: OnChange,
-    /// A file must have these.
+    /// A file must have these columns.
     pub required: Vec<String>,
-    /// A file may have no columns but these, folded, since a sink would have written another.
+    /// A file may have only these folded columns, since a sink that writes them all has no place
+    /// for another.
     pub allowed: Option<Vec<String>>,
 }
 
@@ -117,14 +118,15 @@ fn other_type(wanted: &Wanted, header: &Header) -> Option<String> {
     ))
 }
 
-/// Its parts run in this order.
+/// The steps of a map, which run in the order of these fields.
 #[derive(Debug)]
 pub struct MapPlan {
-    /// Empty but for a union, where each lines one input's columns up.
+    /// A union has one branch for each input, which aligns that input's columns. Other maps have
+    /// none.
     pub branches: Vec<Select>,
-    /// Of the rows that the branches give.
+    /// The rows of the branches have this many words of position.
     pub position_words: usize,
-    /// With the map's `where`, unless that reads an element.
+    /// The map's `where` goes with `unnest`, and runs before it, unless it reads an element.
     pub unnest: Option<(Option<Expr>, Unnest)>,
     pub filter: Option<Expr>,
     pub select: Select,
@@ -133,23 +135,23 @@ pub struct MapPlan {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shape {
     Rows,
-    /// The whole of a changing table, each time.
+    /// Each commit writes the whole of an updating table.
     Table,
-    /// The rows of a changing table that changed.
+    /// Each commit writes the rows of an updating table that have changed.
     Changes,
 }
 
 #[derive(Debug)]
 pub struct SinkPlan {
     pub shape: Shape,
-    /// The written columns, and after them the values of `partitions`.
+    /// This gives the written columns, followed by the values of `partitions`.
     pub select: Select,
     pub fields: Vec<Field>,
-    /// Every source whose columns it writes has had a file.
+    /// The columns are final, since every source that they come from has had a file.
     pub is_known: bool,
     pub partitions: Vec<String>,
     pub sort: Option<(Vec<SortKey>, Option<usize>)>,
-    /// Its rows go to the first process, which alone writes them.
+    /// All rows go to the first process, which alone writes them.
     pub is_gathered: bool,
 }
 
@@ -178,15 +180,15 @@ impl Op {
 pub struct Plan {
     pub graph: Arc<Graph>,
     pub mode: Mode,
-    /// Those that it was made for.
+    /// The plan was made for these columns, and is made again when they change.
     pub columns: Columns,
-    /// By node of the graph.
+    /// Each node of the graph has one operator, at the same index.
     pub ops: Vec<Op>,
-    /// By node.
+    /// Each node has its names at its own index.
     pub legends: Vec<Legend>,
     /// The sources, in the order in which an epoch reads them.
     pub turns: Vec<Turn>,
-    /// What is allowed, but may be a slip.
+    /// These are messages about what is allowed, but may be a mistake.
     pub notes: Vec<String>,
 }
 
@@ -234,7 +236,8 @@ impl Plan {
         sink
     }
 
-    /// What rows that are appended to one another have to agree on. Any table may follow another.
+    /// Describes what two commits must agree on if the rows of one are appended to the other's. Any
+    /// table may replace another.
     pub fn sink_layout(&self, node: usize) -> String {
         let (options, sink) = (&self.graph.sink(node).write, self.sink(node));
         if sink.shape == Shape::Table {

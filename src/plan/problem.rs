@@ -1,4 +1,5 @@
-//! Mistakes in a topology: what is wrong, where, and the likely fix.
+//! Mistakes in a topology. Each says what is wrong, where in the text, and the likely fix, and all
+//! are shown together.
 
 use std::fmt;
 use std::ops::Range;
@@ -6,7 +7,7 @@ use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
-/// Bytes of the topology's text.
+/// A range of bytes in the topology's text.
 pub type Place = Range<usize>;
 
 /// One mistake in a topology.
@@ -17,7 +18,7 @@ pub struct Problem {
     pub message: String,
     /// The likely fix.
     pub help: Option<String>,
-    /// The bytes of the topology's text that it is about.
+    /// The mistake is about these bytes of the topology's text.
     pub place: Option<Place>,
 }
 
@@ -53,12 +54,12 @@ pub struct Document {
 #[derive(Clone, Debug)]
 pub struct Problems {
     pub(crate) document: Arc<Document>,
-    /// In the order of their places.
+    /// The problems are in the order of the text.
     pub problems: Vec<Problem>,
 }
 
 impl Problems {
-    /// For text that the user never saw: `Display` then quotes none of it.
+    /// Keeps `Display` from quoting the topology, for a text that the user never saw.
     pub fn without_places(mut self) -> Self {
         self.problems.iter_mut().for_each(|problem| problem.place = None);
         self
@@ -97,7 +98,7 @@ impl fmt::Display for Problems {
 
 impl std::error::Error for Problems {}
 
-/// The choice that `typed` is most likely a slip for.
+/// Finds the choice of which `typed` is most likely a misspelling.
 pub fn closest<'a>(typed: &str, choices: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let simplify = |name: &str| name.to_lowercase().replace([' ', '_', '-'], "");
     let typed = simplify(typed);
@@ -115,7 +116,8 @@ pub fn closest<'a>(typed: &str, choices: impl IntoIterator<Item = &'a str>) -> O
         .map(|(_, choice)| choice)
 }
 
-/// "did you mean ...?", or else a list of the `choices`, which are `what`.
+/// Gives "did you mean ...?", or else lists the `choices`. `what` is their plural, such as
+/// "columns".
 pub fn suggest(typed: &str, choices: &[&str], what: &str) -> String {
     const LISTED: usize = 30;
     if let Some(choice) = closest(typed, choices.iter().copied()) {

@@ -1,4 +1,5 @@
-//! The edit of a topology that would join its near misses.
+//! Works out the edit of a topology that would make a join's near misses match, such as a cast or
+//! `lower`. The edit is valid TOML that can be pasted in.
 
 use serde::Serialize;
 use sqlparser::keywords::ALL_KEYWORDS;
@@ -24,7 +25,7 @@ pub struct Remedy {
     pub on: Vec<String>,
 }
 
-/// A name as an expression writes it.
+/// Quotes a column's name if an expression would not take it bare.
 pub fn identifier(name: &str) -> String {
     let is_bare = name.starts_with(|first: char| first.is_ascii_alphabetic())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
@@ -32,7 +33,7 @@ pub fn identifier(name: &str) -> String {
     if is_bare { name.to_owned() } else { format!("\"{}\"", name.replace('"', "\"\"")) }
 }
 
-/// `name = "text"`, or a list if there are several, on one line.
+/// Writes `name = "text"`, or a list if there are several texts, on one line.
 pub fn setting(name: &str, texts: &[String]) -> String {
     let quoted: Vec<String> = texts.iter().map(|text| quoted(text)).collect();
     match &quoted[..] {
@@ -41,12 +42,12 @@ pub fn setting(name: &str, texts: &[String]) -> String {
     }
 }
 
-/// A TOML string on one line.
+/// Writes a TOML string on one line.
 pub fn quoted(text: &str) -> String {
     TomlStringBuilder::new(text).as_basic().to_toml_value()
 }
 
-/// `on`, or `left_on` and `right_on`.
+/// Writes `on` if the two sides' keys are alike, and otherwise `left_on` and `right_on`.
 pub fn key_settings([left, right]: &[Vec<String>; 2]) -> Vec<String> {
     match left == right {
         true => vec![setting("on", left)],
@@ -90,8 +91,8 @@ impl Remedy {
     }
 }
 
-/// The `types` of the right key's source. The left key is then read as that type too, while its
-/// cells pass on as they are, and the key still stands once in the output.
+/// Gives `types` for the source of the right key. The left key is then read as that type too, while
+/// its cells pass on unchanged, and the key still appears once in the output.
 fn typed_source(plan: &Plan, node: usize, join: &Join) -> Option<(String, String)> {
     let column = plan.legends[node].column(1, join.keys[1].first()?)?;
     let (source, name) = column.read_from.as_ref()?;
@@ -107,7 +108,8 @@ fn typed_source(plan: &Plan, node: usize, join: &Join) -> Option<(String, String
     Some((written.title.clone(), format!("types = {{ {} }}", entries.join(", "))))
 }
 
-/// A key with one name on both sides stands once only while it is a plain column.
+/// Warns that a key with one name on both sides appears twice in the output once it is an
+/// expression.
 fn parted_key(plan: &Plan, node: usize, join: &Join, misses: &Misses) -> Option<String> {
     let name = |side: usize, at: usize| {
         plan.legends[node].column(side, &join.keys[side][at]).map(|col| col.name.as_str())

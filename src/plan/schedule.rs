@@ -1,14 +1,15 @@
-//! The order in which an epoch reads its sources: right sides first, so that left rows need not queue.
+//! The order in which an epoch reads its sources. Build sides come first, so that left rows need
+//! not queue. A source waits only for earlier ones, so the order cannot deadlock.
 
 use super::topology::{Graph, NodeKind};
 
 #[derive(Clone, Debug)]
 pub struct Turn {
     pub source: usize,
-    /// It starts once these joins have their right sides. Only earlier sources feed those, so
-    /// waiting cannot deadlock.
+    /// The source starts once these joins have built their right sides. Only earlier sources feed
+    /// those, so waiting cannot deadlock.
     pub after_built: Vec<usize>,
-    /// Greater than that of every source which it waits for.
+    /// The depth is greater than that of every source which this one waits for.
     pub depth: usize,
 }
 

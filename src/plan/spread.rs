@@ -1,4 +1,5 @@
-//! What changes in a plan when its workers are in several processes.
+//! Adapts a plan to workers in several processes: each join broadcasts or shuffles, and a sink that
+//! is one file is gathered at the leader. The result is the same as in one process.
 
 use super::topology::{Edge, NodeKind, Strategy};
 use super::{Mode, Op, Plan};
@@ -8,7 +9,8 @@ use crate::protocol::outputs::SinkKind;
 
 impl Plan {
     /// Whether a join should copy its right side to every process, rather than move its left rows.
-    /// `input_bytes` are by source's node. `watch` cannot know how its sides will grow.
+    /// `input_bytes` has the size of each source, at its node's index. `watch` cannot know how its
+    /// sides will grow.
     pub fn prefers_broadcast(&self, node: usize, input_bytes: &[u64], processes: usize) -> bool {
         let written = &self.graph.nodes[node];
         let (NodeKind::Join(join), Op::Join { route: Route::Local, .. }) =
@@ -24,7 +26,8 @@ impl Plan {
             || self.mode == Mode::Run && bytes(1).saturating_mul(processes as u64) <= bytes(0)
     }
 
-    /// `broadcasts` is by node. Every process can add parts to a folder, but not rows to one file.
+    /// `broadcasts` has an entry for each node. Every process can add parts to a folder, but only
+    /// one can add rows to a file.
     pub fn spread(mut self, broadcasts: &[bool]) -> Self {
         for (node, op) in self.ops.iter_mut().enumerate() {
             match op {

@@ -1,4 +1,5 @@
-//! The names under which an archive keeps several files that arrived under one name.
+//! Numbers the names in an archive, so that files which arrived under one name never replace each
+//! other. A numbered name keeps its extensions, and can be turned back into the original.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};

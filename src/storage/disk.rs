@@ -126,7 +126,8 @@ pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     sync_folder(parent(path))
 }
 
-/// Makes the names in a folder durable. A rename is whole, so either of its folders will do.
+/// Makes the names in a folder durable. A rename is atomic, so a sync of either of its folders will
+/// do.
 #[cfg_attr(test, track_caller)]
 pub fn sync_folder(path: &Path) -> Result<()> {
     // Only Unix can open a folder, and only one that it may list. Some network file systems have

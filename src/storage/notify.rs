@@ -1,4 +1,5 @@
-//! Hints from the system about where to look. Any of them may be lost; a scan stands behind them.
+//! File system notifications, which say where a scan should look. Any of them may be lost, so they
+//! only bring forward what a later scan would find anyway.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,5 @@
-//! Temporary files. They have no name, so the system frees them however the process ends.
+//! Temporary files for spilled state and downloads. They have no name, so the system frees them
+//! however the process ends.
 
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};

@@ -1,4 +1,6 @@
-//! Where the dashboard listens, and whom it answers.
+//! Decides where the dashboard listens, and whom it answers. Without a token it listens only on
+//! loopback, and it refuses unknown host names and requests from other sites, since its pages show
+//! rows.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
 
@@ -14,7 +16,7 @@ use sha2::{Digest, Sha256};
 
 #[derive(Clone)]
 pub struct Access {
-    /// `PORT`, `:PORT` or `HOST:PORT`.
+    /// The address is `PORT`, `:PORT` or `HOST:PORT`.
     pub listen: String,
     pub token: Option<String>,
     /// Further names that `Host` may have.
@@ -58,7 +60,7 @@ impl Access {
             || !name.is_empty() && own.map(without_port).any(|own| own.eq_ignore_ascii_case(name))
     }
 
-    /// As a bearer token, or as the password that a browser asks for.
+    /// The token may come as a bearer token, or as the password that a browser asks for.
     fn accepts(&self, authorization: &str) -> bool {
         let Some(token) = &self.token else { return true };
         let (scheme, given) = authorization.split_once(' ').unwrap_or_default();

@@ -1,4 +1,5 @@
-//! The status and the activity, for Prometheus.
+//! Encodes a job's status and activity as Prometheus metrics. Each scrape builds its registry anew,
+//! so no stale series remains. The metrics' names are released.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;

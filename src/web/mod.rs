@@ -18,7 +18,7 @@ use joinflow::{Error, Result};
 use monitor::Monitor;
 pub use monitor::Subject;
 
-/// A browser opens about six.
+/// A browser opens about six connections, so this serves several at once.
 const MAX_CONNECTIONS: usize = 64;
 
 /// An address that is taken, but not yet served.
@@ -28,7 +28,7 @@ pub struct Dashboard {
 }
 
 impl Dashboard {
-    /// Comes before the job, which then does not start if the address cannot be had.
+    /// Binds the address before the job starts, so that no job starts without its dashboard.
     pub fn bind(access: &Access) -> Result<Self> {
         let listener = TcpListener::bind(access.address()?).map_err(|it| access.failure(it))?;
         Ok(Self { listener, access: access.clone() })

@@ -1,4 +1,5 @@
-//! Follows the job: samples it each second, and keeps the costly answers for a while.
+//! Samples a job each second for the dashboard, and caches the answers that take a scan of the
+//! state. The history is bounded, and a large state is scanned only for a small share of the time.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -12,9 +13,9 @@ const PERIOD: Duration = Duration::from_secs(1);
 const HISTORY_SAMPLES: usize = 600;
 /// The rates on the edges are over this many samples.
 const RATE_SAMPLES: usize = 5;
-/// The state is not read again until this many times as long as the last reading took has passed.
+/// After a scan of the state, the next one waits for this many times as long as the scan took.
 const REST: u32 = 60;
-/// Up to this many rows read, that reading is too quick to call for a rest.
+/// With up to this many rows read, a scan is quick enough to need no pause.
 const FEW_ROWS: u64 = 10_000;
 const LISTED: usize = 10;
 
@@ -42,7 +43,7 @@ impl Subject {
 
 #[derive(Clone, Copy, Serialize)]
 struct Sample {
-    /// Since the start.
+    /// The seconds count from the start of the job.
     seconds: f64,
     rows_in: u64,
     rows_out: u64,
@@ -68,7 +69,8 @@ pub struct Live {
     title: String,
     is_watch: bool,
     seconds: f64,
-    /// In milliseconds since 1970, as the browser's clock may differ.
+    /// The server's time, in milliseconds since 1970, is sent because the browser's clock may
+    /// differ.
     now: i64,
     bytes: (u64, u64),
     status: Status,
@@ -77,7 +79,7 @@ pub struct Live {
     history: Vec<Sample>,
 }
 
-/// What takes reading the state, or the rejects.
+/// The answers that take a scan of the state or of the rejects.
 #[derive(Serialize)]
 pub struct Findings {
     pending: Pending,
@@ -88,7 +90,7 @@ pub struct Monitor {
     subject: Subject,
     start: Instant,
     history: Mutex<History>,
-    /// With the time from which they may be renewed.
+    /// The cached answers are kept with the time from which they may be renewed.
     findings: Mutex<Option<(Arc<Findings>, Instant)>>,
     searching: Mutex<()>,
 }
@@ -186,7 +188,7 @@ impl Monitor {
         Ok(findings)
     }
 
-    /// One at a time, since each reads all of the state.
+    /// Searches run one at a time, since each reads all of the state.
     pub fn why(&self, key: &str) -> Result<Explanation> {
         let _turn = locked(&self.searching);
         joinflow::why(&self.subject.topology, &self.subject.settings, &[key], 2 * LISTED)

@@ -1,4 +1,5 @@
-//! The paths, all of which only read.
+//! The dashboard's HTTP routes. All of them only read, and every asset is part of the binary, so
+//! the page loads nothing from elsewhere.
 
 use actix_web::error::{ErrorInternalServerError, ErrorNotFound};
 use actix_web::middleware::DefaultHeaders;

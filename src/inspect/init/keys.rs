@@ -1,4 +1,6 @@
-//! Finds the columns that join the sources, by their names and their values.
+//! Suggests the keys that join the sources. Each pair of columns is scored by its names, the
+//! overlap of its values and the uniqueness of the right side, and the best-scoring tree of joins
+//! is chosen.
 
 use foldhash::{HashMap, HashSet};
 
@@ -14,7 +16,7 @@ const LEAST_OVERLAP: f64 = 0.3;
 const KEY_WORDS: [&str; 11] =
     ["id", "key", "code", "no", "nr", "num", "number", "sku", "email", "ref", "symbol"];
 
-/// A join of two sources, which go by index.
+/// A possible join of two sources, which are given by index.
 pub struct Link {
     pub sources: [usize; 2],
     /// Each key column's names, left and right, and how its values differ.
@@ -32,7 +34,7 @@ pub struct Link {
 
 /// One column's values, or several columns' together.
 struct Values<'a> {
-    /// By loose hash: how many rows have it, and the first of them.
+    /// Each loose hash maps to the number of rows that have it, and the first of those.
     loose: HashMap<u64, (usize, usize)>,
     exact: HashSet<u64>,
     filled: usize,
@@ -121,11 +123,13 @@ impl Link {
         // Small quantities lie among any table's ids, but cover few of them.
         let coverage = share(values, right.loose.len());
         let mut score = (0.25 + affinity) * (0.15 + overlap + coverage / 2.0) * (0.2 + uniqueness);
-        // Such a column has another meaning, however well its numbers fit.
+        // A column that is named after another table refers to that one, however well its numbers
+        // fit this one.
         if affinity < 0.9 && all.iter().any(|source| names_table(&name(left), &source.name)) {
             score /= 2.0;
         }
-        // Of two that are alike, the larger is the stream, and the smaller the table.
+        // Where both directions score alike, the larger source is the stream and the smaller is the
+        // lookup table.
         score *= if all[sources[0]].bytes >= all[sources[1]].bytes { 1.01 } else { 1.0 };
 
         let same = left.exact.intersection(&right.exact).count();
@@ -140,7 +144,7 @@ impl Link {
         let is_loose = keys.iter().any(|(_, difference)| *difference != Difference::default());
         let is_unique =
             right.filled == if is_loose { right.loose.len() } else { right.exact.len() };
-        // What the key finds as it will be written.
+        // Only the rows that the key will match, as it is written, count as found.
         let is_found = |&(_, [a, b]): &(usize, [usize; 2])| {
             let mut pairs = left.columns.iter().zip(&right.columns);
             is_loose
@@ -177,7 +181,8 @@ fn best(sources: [usize; 2], all: &[Source], values: &[Vec<Values>]) -> Option<L
     Some(longer.unwrap_or(link))
 }
 
-/// Joins in order: the first one's left source is joined with each right source in turn.
+/// Chooses the joins, in order. The first one's left source is joined with each right source in
+/// turn.
 pub fn chain(all: &[Source]) -> Vec<Link> {
     let values: Vec<Vec<Values>> = (all.iter())
         .map(|source| {

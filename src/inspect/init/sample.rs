@@ -1,4 +1,5 @@
-//! The first rows of some files, as text.
+//! Samples the first rows of a source's files, as text. The sample is bounded in files, columns and
+//! cells, so `init` takes little time and memory on any input.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,12 +11,12 @@ use crate::storage::location::Location;
 const MAX_FILES: usize = 16;
 const MAX_COLUMNS: usize = 200;
 const MAX_CELLS: usize = 2_000_000;
-/// Of a plain text file. Any other is proven whole.
+/// Only this much of a plain text file is read. Any other file has to be surveyed whole.
 const MAX_BYTES: u64 = 32 << 20;
 
 pub struct SampleColumn {
     pub name: String,
-    /// Trimmed, as a key would be. A null is empty.
+    /// The cells are trimmed, as keys are, and a null is empty.
     pub cells: Vec<Box<[u8]>>,
 }
 
@@ -48,7 +49,8 @@ impl Sample {
         }
     }
 
-    /// From files spread evenly over all. Also gives those that could not be read.
+    /// Samples files that are spread evenly over the list, and also gives those that could not be
+    /// read.
     pub fn of(
         files: &[PathBuf],
         names: &[String],
@@ -99,7 +101,7 @@ impl Sample {
     }
 }
 
-/// `a-9` for `INV-0072`.
+/// Reduces a cell to its classes of characters, such as `a-9` for `INV-0072`.
 pub fn pattern(cell: &[u8]) -> Vec<u8> {
     let class = |byte: &u8| match byte {
         b'0'..=b'9' => b'9',

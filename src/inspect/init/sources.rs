@@ -1,4 +1,5 @@
-//! Sorts the files at each path into sources, by their columns.
+//! Groups the files at each path into sources, by their columns. Each source gets the widest path
+//! that reads its files and no other source's, so that later files are read too.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -14,7 +15,7 @@ use crate::protocol::pattern::{Pattern, Reach, Selection};
 use crate::storage::input::stamp_at;
 use crate::storage::scan::{Scan, Scanner};
 
-/// At one path. They are spread evenly over all that it has.
+/// At most this many headers are read at one path, spread evenly over its files.
 const MAX_HEADERS: usize = 2000;
 
 pub struct Source {
@@ -28,7 +29,7 @@ pub struct Source {
     /// The keys of Hive folders, where `columns` names only the files' own cells.
     pub partitions: Vec<String>,
     pub options: ReadOptions,
-    /// Of the columns that every file has.
+    /// The sample has only the columns that every file has.
     pub sample: Sample,
 }
 
@@ -37,7 +38,7 @@ struct Family {
     files: Vec<PathBuf>,
     all: SourceColumns,
     common: Vec<String>,
-    /// With the settings that its first file needs.
+    /// The options include the settings that the group's first file needs.
     options: ReadOptions,
 }
 

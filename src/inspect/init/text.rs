@@ -1,4 +1,5 @@
-//! Writes the suggested topology, with the reasons for it as comments.
+//! Writes the suggested topology, with the reason for each choice as a comment. Names from the
+//! files are quoted or escaped, so they cannot change the TOML.
 
 use std::path::Path;
 

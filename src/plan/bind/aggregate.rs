@@ -1,4 +1,5 @@
-//! An aggregate's groups, its calls, and what it makes of them.
+//! Binds an aggregate's `group_by`, `select` and `having`, and its custom reducer if it has one.
+//! The group columns always come first in the output.
 
 use super::schema::{Col, Schema};
 use super::select::Items;
@@ -12,13 +13,14 @@ use crate::plan::topology::{Aggregate, At, Node};
 
 #[derive(Default)]
 pub struct BoundAggregate {
-    /// Over the input, as are the arguments of `calls`.
+    /// These expressions, and the arguments of `calls`, read the input's columns.
     pub groups: Vec<Expr>,
     pub calls: Vec<Call>,
-    /// Over the groups followed by the calls, as is `select`.
+    /// `having` and `select` read the group columns, followed by the results of `calls`.
     pub having: Option<Expr>,
     pub select: Vec<Expr>,
-    /// A reducer's steps: over the groups and the arguments, and over what `select` gives.
+    /// A custom reducer has two steps. The first reads the groups and the arguments, and the second
+    /// reads what `select` gives.
     pub around: Option<[Transform; 2]>,
     pub placement: Option<Placement>,
 }
@@ -64,7 +66,8 @@ impl Binder<'_> {
         Some((Bound::Aggregate(bound), schema))
     }
 
-    /// The entries of `select`, less those that repeat a group column, as SQL's habit is.
+    /// Binds `select`. An entry that only repeats a group column is dropped, since people write
+    /// those out of SQL habit.
     fn results(
         &mut self,
         node: &Node,

@@ -1,4 +1,5 @@
-//! Finds the code that a node names, and fits it to the node's columns.
+//! Binds the custom code that a node names to the node's columns. A name that no program has
+//! registered is reported like any other mistake.
 
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ use crate::plan::problem::closest;
 use crate::plan::topology::{Aggregate, At, Node};
 
 impl Binder<'_> {
-    /// `kind` is the key that names it.
+    /// `kind` is the topology's key that names the code, such as `mapper`.
     pub(super) fn code<T: ?Sized>(
         &mut self,
         kind: &str,

@@ -1,4 +1,5 @@
-//! The columns that a topology names, as far as they can be told without any file.
+//! Finds the columns that a topology expects of each source, before any file is seen. Readers use
+//! them to tell a header from a title.
 
 use std::cell::RefCell;
 use std::collections::HashSet;
@@ -11,9 +12,10 @@ use crate::plan::topology::Graph;
 use crate::protocol::manifest::SourceColumns;
 
 impl Graph {
-    /// By node: the folded names that the topology expects of a source, before any file is seen.
+    /// Gives, for each node, the folded names that the topology expects of it as a source.
     pub fn expected_columns(self: &Arc<Self>) -> Vec<HashSet<String>> {
-        // A name that is not found is assumed of a source whose files may have any column.
+        // Every source is bound as open, so each name that is not found is recorded as one of its
+        // columns.
         let open = SourceColumns { open: true, ..SourceColumns::default() };
         let columns =
             self.sources().map(|(_, node, _)| (node.name.clone(), open.clone())).collect();

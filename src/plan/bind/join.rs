@@ -1,4 +1,5 @@
-//! A join's keys and times, and what `watch` asks of it.
+//! Binds a join's keys, times, condition and output. The keys of both sides get one type, so equal
+//! values hash alike. In `watch`, a join must also say what it stores and how long rows wait.
 
 use super::schema::Schema;
 use super::scope::Names;
@@ -16,15 +17,15 @@ const MATCHES_EXPLAINED: &str = "\
 `match = \"once\"`: one to one, earliest first.
 `match = \"asof\"`: the right row in force at the left row's time.";
 
-/// A position grows by a word with each join of joins, and is stored with every held row.
+/// A position grows by a word with each join of joins, and is part of every stored row.
 const MAX_POSITION_WORDS: usize = 1024;
 
 pub struct BoundJoin {
-    /// Left and right, each over its own side.
+    /// The left keys read the left input, and the right keys the right input.
     pub keys: [Vec<Expr>; 2],
     pub times: Option<[Expr; 2]>,
     pub tolerance: Option<Decimal>,
-    /// Over the left columns followed by the right's, as is `select`.
+    /// `condition` and `select` read the left columns, followed by the right columns.
     pub condition: Option<Expr>,
     pub select: Vec<Expr>,
 }
@@ -126,7 +127,8 @@ impl Binder<'_> {
             };
             for (side, (own, other)) in [(left, right), (right, left)].into_iter().enumerate() {
                 let key = self.read_as(own, ty, text)?;
-                // Nobody asked for the type that a file gave the other side, so it rejects no row.
+                // A type that only the other side's file implies was not asked for, so a key that
+                // does not fit it is null and not rejected.
                 let is_implied = other.as_column().is_some() && other.storage().known().is_some();
                 comparable[side].push(match (own.ty(), ty) {
                     (Type::Text, Type::Text) => key.without_zero_fraction(),
@@ -176,7 +178,7 @@ impl Binder<'_> {
     }
 }
 
-/// The pairs of keys that are both just a column's name.
+/// Gives the pairs of keys that are plain columns on both sides.
 fn plain_keys(join: &Join, sides: &[Names; 2]) -> [Vec<Expr>; 2] {
     let column = |side: usize, text: &str| sides[side].exact(text).map(Expr::from);
     let pairs = join.keys[0].iter().zip(&join.keys[1]);

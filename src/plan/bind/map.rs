@@ -1,4 +1,5 @@
-//! A map: a union of its inputs, `unnest`, `where` and `select`.
+//! Binds a map, which applies in this order: the union of its inputs, `unnest`, `where`, `select`
+//! and a custom mapper.
 
 use super::schema::{Col, Schema, Visibility};
 use super::{Binder, Bound};
@@ -8,21 +9,23 @@ use crate::ops::expr::{self, Expr, ExprError, Item, Origin};
 use crate::ops::stateless::unnest::Call;
 use crate::plan::topology::{At, Map, Node};
 
-/// Stands for an element in the text of `select`, since its alias may be an input column's name too.
+/// This name stands for an array's element in `select`, since the element's alias may also name an
+/// input column.
 const ELEMENT: &str = "unnest#";
 
 pub struct BoundMap {
-    /// Empty but for a union, where it lines each input's columns up.
+    /// A union has one branch for each input, which aligns that input's columns. Other maps have
+    /// none.
     pub branches: Vec<Vec<Option<Expr>>>,
-    /// How many columns, and words of position, the input or the union has.
+    /// The input, or the union, has this many columns and this many words of position.
     pub width: usize,
     pub position_words: usize,
     /// The arguments of `unnest`.
     pub arrays: Vec<Expr>,
-    /// Over the input's columns followed by an element of each array, as is `select`.
+    /// `filter` and `select` read the input's columns, followed by one element of each array.
     pub filter: Option<Expr>,
     pub select: Vec<Expr>,
-    /// Takes what `select` gives.
+    /// The mapper reads what `select` gives.
     pub mapper: Option<Transform>,
 }
 

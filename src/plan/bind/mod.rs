@@ -1,4 +1,6 @@
-//! Binds each node's expressions to its input's columns, sources first.
+//! The binder resolves the names in each node's expressions against its inputs' columns, sources
+//! first. It goes on after a mistake, so that one run reports them all, and it skips only the nodes
+//! downstream of a broken one.
 
 mod aggregate;
 mod custom;
@@ -45,7 +47,8 @@ pub struct Binder<'a> {
     pub graph: &'a Graph,
     mode: Mode,
     findings: &'a RefCell<Findings>,
-    /// By node, as far as binding has come. `None` for a node with a mistake in or before it.
+    /// This has an entry for each node bound so far, which is `None` if the node or one upstream
+    /// has a mistake.
     pub nodes: Vec<Option<(Bound, Schema)>>,
     pub problems: Vec<Problem>,
 }
@@ -78,7 +81,7 @@ impl<'a> Binder<'a> {
         }
     }
 
-    /// Of an edge whose node has been bound.
+    /// Gives an edge's columns. The node that the edge leaves must have been bound.
     pub fn schema(&self, edge: Edge) -> &Schema {
         let inputs = &self.graph.nodes[edge.node].inputs;
         match edge.outlet {
@@ -100,7 +103,7 @@ impl<'a> Binder<'a> {
         self.problems.push(Problem::at(place, message).help(help));
     }
 
-    /// Reports an error at its place within `text`.
+    /// Reports an error at its span within `text`.
     fn check<T>(&mut self, text: &At<String>, result: Result<T, ExprError>) -> Option<T> {
         let ExprError { message, help, span } = match result {
             Ok(value) => return Some(value),

@@ -1,4 +1,6 @@
-//! The names of a join's two sides, once they stand in one row.
+//! Names the columns of a join's output, in which both sides share one row. A key with one name on
+//! both sides appears once, and any other clash gets its side's name as a prefix, so every output
+//! name is unique.
 
 use std::collections::HashSet;
 
@@ -13,7 +15,7 @@ use crate::ops::stateful::join::Kind;
 use crate::plan::topology::Node;
 
 impl<'a> Binder<'a> {
-    /// The left columns, then the right's if `with_right`.
+    /// The scope has the left columns, followed by the right columns if `with_right` is set.
     pub(super) fn pair_names(
         &self,
         node: &Node,
@@ -46,7 +48,7 @@ impl<'a> Binder<'a> {
     }
 }
 
-/// A key with one name on both sides stands once, in the left's place.
+/// A key with one name on both sides appears once, at the position of the left column.
 fn merge_keys([left, right]: &mut [Vec<Entry>; 2], kind: Kind, keys: &[Vec<Expr>; 2]) {
     let columns = keys[0]
         .iter()

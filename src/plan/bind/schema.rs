@@ -1,4 +1,5 @@
-//! The columns of an edge.
+//! The schema of an edge while it is bound: its columns, the names that find them, and which
+//! sources may still add columns to it.
 
 use crate::data::{Type, fold_name};
 use crate::ops::expr::{Expr, Origin, Storage, Zone};
@@ -7,18 +8,18 @@ use crate::ops::expr::{Expr, Origin, Storage, Zone};
 pub struct Col {
     pub name: String,
     pub ty: Type,
-    /// See [`crate::ops::shared::state::StoredColumn::id`].
+    /// The id finds the column in stored rows; see [`crate::ops::shared::state::StoredColumn::id`].
     pub id: String,
-    /// Another name that finds it, such as the one it had before it stood on both sides of a join.
+    /// The column also answers to this name, such as the one that it had before a join prefixed it.
     pub was: Option<String>,
-    /// The name that it falls back on if a `select` has its name twice.
+    /// The column takes this name if a `select` would otherwise have its name twice.
     pub longer_name: Option<String>,
-    /// The nodes that may be written before it, as in `users.name`.
+    /// These node names may qualify the column, as in `users.name`.
     pub qualifiers: Vec<String>,
     pub visibility: Visibility,
-    /// The source, by node, and the column of it that this is, unchanged.
+    /// A column that comes unchanged from a source has that source's node and its name there.
     pub read_from: Option<(usize, String)>,
-    /// Where its text came from, if nothing has given it a type.
+    /// A column that nothing has given a type remembers where its text came from.
     pub untyped: Option<Origin>,
     pub zone: Zone,
     pub storage: Storage,
@@ -27,9 +28,9 @@ pub struct Col {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Visibility {
     Shown,
-    /// Such as `_file` and `_line`: there when named, but not part of `*`.
+    /// The column can be named but is no part of `*`, like `_file` and `_line`.
     Hidden,
-    /// One side's copy of a key that stands once.
+    /// The column is one side's copy of a merged join key, and needs a qualifier.
     Qualified,
 }
 
@@ -72,17 +73,17 @@ impl Col {
     }
 }
 
-/// What is known of a source's columns.
+/// Says whether all of a source's columns are known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Knowledge {
     Closed,
-    /// JSON: any field may turn up.
+    /// Any further field may turn up, as in JSON.
     Open,
-    /// No file yet, so no rows either.
+    /// The source has had no file, so it has neither columns nor rows yet.
     Unknown,
 }
 
-/// A source of which every column, known or not, flows along an edge.
+/// Stands for all columns of a source, known or not, as `*` passes them along an edge.
 #[derive(Clone, Debug)]
 pub struct Whole {
     pub source: usize,
@@ -90,13 +91,13 @@ pub struct Whole {
     pub qualifiers: Vec<String>,
 }
 
-/// The rows of one edge.
+/// Describes the rows of one edge.
 #[derive(Clone, Debug, Default)]
 pub struct Schema {
     pub columns: Vec<Col>,
     pub wholes: Vec<Whole>,
     pub position_words: usize,
-    /// In `watch`, it comes from an aggregate.
+    /// The edge carries an updating table, as the output of an aggregate does in `watch`.
     pub changes: bool,
 }
 
@@ -120,5 +121,5 @@ impl Schema {
     }
 }
 
-/// A column, and how to get it from the batch at hand.
+/// A column, with the expression that computes it from the current batch.
 pub type Entry = (Col, Expr);

@@ -1,4 +1,5 @@
-//! The columns that an expression can name, and how a name finds one.
+//! Name resolution for expressions. A name finds exactly one column, or else gives an error with a
+//! suggestion. A name is assumed to exist only in a source whose columns are not all known.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -9,21 +10,21 @@ use crate::ops::expr::{self, Expr, ExprError, Named, Scope};
 use crate::plan::problem::{closest, suggest};
 use crate::plan::topology::At;
 
-/// What resolving names has shown about the sources, each by node.
+/// The source columns that binding has met, each with its source's node.
 #[derive(Default)]
 pub struct Findings {
     pub named: Vec<(usize, String)>,
-    /// Fields of JSON sources that no file has had so far.
+    /// The topology names these fields of JSON sources, but no file has had them so far.
     pub assumed: Vec<(usize, String)>,
 }
 
 pub struct Names<'a> {
-    /// Whose columns these are, for messages.
+    /// Messages give this as the owner of the columns.
     owner: String,
     pub entries: Vec<Entry>,
     pub wholes: Vec<Whole>,
     by_name: HashMap<String, Vec<usize>>,
-    /// Folded names that the node's own `select` makes.
+    /// The node's own `select` makes these folded names, so the node cannot read them.
     made_later: Vec<String>,
     findings: &'a RefCell<Findings>,
 }
@@ -44,7 +45,8 @@ impl<'a> Names<'a> {
         Self { owner, entries, wholes, by_name, made_later: Vec::new(), findings }
     }
 
-    /// A name that `select` makes is then a mistake, and not taken for a JSON field that is absent.
+    /// Marks the names that `select` makes, so that a use of one is a mistake and not an absent
+    /// JSON field.
     pub fn before_select(mut self, select: &[At<String>]) -> Self {
         for (expression, alias) in select.iter().map(|text| expr::split_alias(text)) {
             let alias = alias.map(|alias| fold_name(&alias));

@@ -1,4 +1,5 @@
-//! A list of output columns.
+//! Binds a `select` list, and expands `*` in it. The output's names are unique, whatever their
+//! letter case.
 
 use std::collections::{HashMap, HashSet};
 
@@ -10,11 +11,11 @@ use crate::ops::expr::{self, Expr, Item};
 use crate::plan::problem::Place;
 use crate::plan::topology::{At, Node};
 
-/// Columns, each with the place of the entry that made it.
+/// Each column has the span of the entry that made it, for messages.
 pub type Items = Vec<(Entry, Place)>;
 
 impl Binder<'_> {
-    /// With no entries, everything passes through.
+    /// An empty list passes every column through.
     pub(super) fn select(
         &mut self,
         node: &Node,

@@ -101,7 +101,8 @@ fn can_follow(own: StorageType, earlier: StorageType) -> bool {
         || (own.ty(), earlier.ty()) == (Type::Integer, Type::Decimal)
 }
 
-/// The values as the Parquet encoder takes them, failing where `storage` cannot hold them.
+/// Converts values to what the Parquet encoder takes. A row fails if `storage` cannot hold its
+/// value.
 fn stored(expr: Expr, storage: StorageType, name: &str, may_round: bool) -> Expr {
     let expr = match storage {
         // Text keeps the nanoseconds that a timestamp would lose.

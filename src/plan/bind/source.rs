@@ -1,4 +1,5 @@
-//! A source's columns.
+//! Binds a source's columns, from its `columns` key or from its files' headers. A type in `types`
+//! overrules that of the files.
 
 use std::collections::{HashMap, HashSet};
 
@@ -60,7 +61,8 @@ impl Binder<'_> {
         (Bound::Source { filter: self.condition(&source.filter, &names) }, schema)
     }
 
-    /// Those of `columns` or of the files, then those that only `optional` or `types` has.
+    /// The names from `columns` or from the files come first, and then the names that only
+    /// `optional` or `types` has.
     fn column_names(
         &mut self,
         index: usize,

@@ -1,4 +1,5 @@
-//! Several inputs as one, by column name.
+//! Binds a union, which aligns its inputs by column name. A column that an input lacks is null
+//! there, and differing types are widened.
 
 use std::collections::HashMap;
 
@@ -11,7 +12,7 @@ use crate::ops::expr::{Expr, Zone, wider};
 use crate::plan::topology::Node;
 
 impl Binder<'_> {
-    /// For each input, where each column comes from; and the columns.
+    /// Gives each input's expression for each column, and the union's schema.
     pub(super) fn union(&mut self, node: &Node) -> (Vec<Vec<Option<Expr>>>, Schema) {
         let changes = node.inputs.iter().all(|input| self.schema(**input).changes);
         for input in node.inputs.iter().filter(|_| !changes) {
@@ -40,7 +41,8 @@ impl Binder<'_> {
     }
 }
 
-/// Where `input` has each of the union's `columns`. Adds those that are new, and widens the others.
+/// Finds each of the union's `columns` in `input`. New columns are added, and the types of the
+/// others are widened.
 fn line_up(
     node: &str,
     input: &Schema,
@@ -62,7 +64,7 @@ fn line_up(
         shared.untyped = shared.untyped.take().or(col.untyped);
         shared.zone = std::mem::take(&mut shared.zone).or(match col.ty {
             Type::Text => col.zone,
-            // That is how it prints, should the union be text.
+            // A timestamp prints in UTC if the union turns it into text.
             Type::Timestamp => Zone::Of(TimeZone::UTC),
             _ => Zone::Unset,
         });

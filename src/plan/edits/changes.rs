@@ -9,7 +9,7 @@ use crate::plan::{Op, Plan, Shape};
 use crate::protocol::manifest::{Definitions, Manifest};
 
 const PREFIX: &str = "changes to ";
-/// The only key of a sink that has left the topology.
+/// A sink that has left the topology keeps a definition with only this key.
 const REMOVED: &str = "removed";
 const HELP: &str = "give the sink another path, where it starts with the whole table; undo the edit; \
                     or recompute everything with `watch --rebuild`";
@@ -26,7 +26,8 @@ fn name(plan: &Plan, sink: usize) -> String {
     format!("{PREFIX}{}", path.display())
 }
 
-/// The sink's input, and the keys of the maps between the aggregates and the sink.
+/// A sink of changes depends on its input, and on the keys of the maps between it and the
+/// aggregates.
 fn keys(plan: &Plan, sink: usize) -> Keys {
     let nodes = &plan.graph.nodes;
     let input = &nodes[sink].inputs[0];
@@ -71,7 +72,8 @@ pub fn compare(plan: &Plan, manifest: &Manifest) -> Vec<Problem> {
     sinks(plan).filter(has_rows).filter_map(problem).map(|problem| problem.help(HELP)).collect()
 }
 
-/// Without `is_recorded`, the state is of format 1, and any sink that it has counts for is complete.
+/// A state of format 1 has not recorded its sinks, so any sink that it has counts for is taken to
+/// be complete.
 pub fn accept(plan: &Plan, manifest: &mut Manifest, is_recorded: bool) {
     let present: Definitions =
         sinks(plan).map(|it| (name(plan, it), values(keys(plan, it)))).collect();

@@ -1,4 +1,5 @@
-//! What an edit asks of the files that were read before it.
+//! The preconditions of an edit: what must be true of every file read so far, if the state is to
+//! stay right. This module only states them, since `plan` reads no file.
 
 use crate::format::ReadOptions;
 use crate::plan::Plan;

@@ -12,7 +12,7 @@ use crate::protocol::manifest::Manifest;
 
 const HELP: &str = "undo the edit, or recompute everything with `watch --rebuild`";
 
-/// By key, such as `join.named.on`: its value, and where that stands in the topology.
+/// Maps a key, such as `join.named.on`, to its value and its span in the topology.
 pub type Keys = BTreeMap<String, (String, Place)>;
 
 /// The keys that decide what a join, aggregate or distinct stores.
@@ -67,7 +67,7 @@ pub fn keys_of(node: &Node, with_output: bool) -> Keys {
     keys
 }
 
-/// Each piece of state, by name: its node, and every key that its content depends on.
+/// Lists each piece of state, with its name, its node, and every key that its content depends on.
 fn states(plan: &Plan) -> Vec<(String, usize, Keys)> {
     let mut states = Vec::new();
     for (index, node) in plan.graph.nodes.iter().enumerate().filter(|(_, node)| !node.is_sink()) {

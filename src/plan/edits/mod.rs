@@ -39,7 +39,7 @@ pub fn fit(plan: &Plan, manifest: &mut Manifest) -> Result<(), Problems> {
     Ok(())
 }
 
-/// What is left to prove of an edit that [`fit`] has accepted.
+/// Lists what remains to be proven of an edit that [`fit`] has accepted.
 pub fn conditions(plan: &Plan, manifest: &Manifest) -> Vec<Condition> {
     let mut conditions = reading::conditions(plan, manifest);
     conditions.extend(stored::conditions(plan, manifest));
@@ -54,13 +54,15 @@ pub fn accept(plan: &Plan, manifest: &mut Manifest) {
     stored::record(plan, manifest);
 }
 
-/// Notes what an epoch has stored and written. Unlike the keys, that depends on the files.
+/// Records what an epoch has stored and written, which depends on the files and not only on the
+/// keys.
 pub fn record_epoch(plan: &Plan, manifest: &mut Manifest) {
     stored::record(plan, manifest);
     changes::record(plan, &mut manifest.definitions);
 }
 
-/// By title, the paths of each source that has had rows, also of those that the topology has lost.
+/// Gives the paths of each source that has had rows, by title, even if the topology no longer has
+/// that source.
 pub fn former_paths(manifest: &Manifest) -> BTreeMap<&str, Vec<&str>> {
     let sources = manifest
         .definitions

@@ -17,7 +17,7 @@ use crate::protocol::manifest::{Definitions, Manifest};
 
 const PREFIX: &str = "reading of ";
 
-/// The keys that choose files, columns or rows, and have no say in what a cell means.
+/// These keys choose files, columns or rows, and have no say in what a cell means.
 const OTHER_KEYS: [&str; 13] = [
     "path",
     "exclude",
@@ -43,7 +43,7 @@ pub fn is_recorded(definitions: &Definitions) -> bool {
     definitions.keys().any(|name| name.starts_with(PREFIX))
 }
 
-/// Each source's keys as TOML, since [`Node::given`] cannot be parsed again, and trims text.
+/// Parses each source's keys anew, since [`Node::given`] trims text and cannot be parsed again.
 fn source_tables(plan: &Plan) -> BTreeMap<String, Table> {
     let sources =
         plan.graph.document.text.parse::<Table>().ok().and_then(|mut all| all.remove("source"));

@@ -13,7 +13,7 @@ use crate::plan::problem::Problem;
 use crate::plan::{Op, Plan};
 use crate::protocol::manifest::Manifest;
 
-/// The value of a column that rows were once stored with, and are no longer.
+/// A column has this value in the definition if rows were once stored with it, and no longer are.
 const DROPPED: &str = "dropped";
 
 /// One input of a join.
@@ -51,7 +51,8 @@ impl Side<'_> {
     }
 }
 
-/// The definition that says that a source has let in files with columns which it did not read.
+/// Names the definition which records that a source has admitted files with columns that it did not
+/// read.
 fn unread_name(plan: &Plan, source: usize) -> String {
     format!("unread columns of {}", plan.graph.nodes[source].title)
 }
@@ -69,7 +70,7 @@ pub fn record(plan: &Plan, manifest: &mut Manifest) {
     }
 }
 
-/// By id, each source's column: the source's node, and the column's name.
+/// Maps the id of each source column to its source's node and its name.
 fn source_columns(plan: &Plan) -> BTreeMap<String, (usize, &str)> {
     let mut columns = BTreeMap::new();
     for (source, node, _) in plan.graph.sources() {

@@ -12,7 +12,7 @@ use crate::ops::operator::Outlet;
 use crate::plan::problem::{Problem, Problems};
 use crate::plan::{Columns, Op, Plan};
 
-/// Gives `None` for columns that leave the topology without a plan.
+/// A planner gives `None` if the topology has no valid plan for the columns.
 type Planner<'a> = &'a dyn Fn(&Columns) -> Option<Arc<Plan>>;
 
 /// A source, and the folded name of one of its columns.
@@ -71,7 +71,8 @@ fn set_text(columns: &mut Columns, which: &[Name], is_text: bool) {
     }
 }
 
-/// By node and outlet, whether rows of the sources in `read` alone can come out of it.
+/// Says, for each node and outlet, whether the sources in `read` alone can make rows come out of
+/// it.
 fn reached(plan: &Plan, read: &Columns) -> Vec<[bool; 3]> {
     let mut reached: Vec<[bool; 3]> = Vec::new();
     for (node, op) in plan.graph.nodes.iter().zip(&plan.ops) {
@@ -93,7 +94,8 @@ fn reached(plan: &Plan, read: &Columns) -> Vec<[bool; 3]> {
     reached
 }
 
-/// By node and by a name for the value. Only what the sources in `read` can have stored is covered.
+/// Gives the type of each value that the sources in `read` can have stored, by node and by a name
+/// for the value.
 fn stored_types(plan: &Plan, read: &Columns) -> BTreeMap<(usize, String), Type> {
     let (reached, mut types) = (reached(plan, read), BTreeMap::new());
     for node in plan.reducers() {

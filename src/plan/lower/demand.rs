@@ -1,10 +1,12 @@
-//! Which columns of an edge are read downstream.
+//! Column pruning: the demand of an edge says which of its columns are read downstream, and as
+//! which type. A plain column without demand is never parsed, carried or stored.
 
 use crate::data::Type;
 use crate::ops::expr::Expr;
 use crate::ops::stateless::project::Select;
 
-/// How each column of an edge is used: `None` if it is not, else the type that it is read as, if any.
+/// Each column's entry is `None` if the column is unused, and otherwise has the type that it is
+/// read as, if any.
 #[derive(Clone, Default)]
 pub struct Demand(Vec<Option<Option<Type>>>);
 
@@ -32,12 +34,12 @@ impl Demand {
         expr.visit_columns(read_as, &mut |column, ty| self.mark(column, ty));
     }
 
-    /// Of each of the first `len` columns.
+    /// Demands each of the first `len` columns.
     pub fn all(len: usize) -> Self {
         Self(vec![Some(None); len])
     }
 
-    /// Of `len` columns from `offset` on, which are then numbered from 0.
+    /// Gives the demand for `len` columns from `offset` on, renumbered from 0.
     pub fn part(&self, offset: usize, len: usize) -> Self {
         Self(self.0.iter().skip(offset).take(len).copied().collect())
     }

@@ -1,4 +1,5 @@
-//! The operators that hold rows: joins and distincts.
+//! Lowers joins and distincts, the operators that store rows. `run` stores only the columns that
+//! are read later. `watch` stores them all, so that an edit may start to use one.
 
 use std::sync::Arc;
 
@@ -49,7 +50,7 @@ impl Lowering<'_> {
         }
     }
 
-    /// `pairs` is what is read of the left columns followed by the right's.
+    /// `pairs` is the demand on the left columns, followed by the right columns.
     fn side(
         &mut self,
         node: usize,
@@ -74,8 +75,8 @@ impl Lowering<'_> {
         Op::Distinct { spec: DistinctSpec { layout, keep }, keying }
     }
 
-    /// How one input's rows are keyed and held. `watch` holds every column, so that a later edit may
-    /// use any.
+    /// Lays out one input's stored rows and their keys. `watch` stores every column, so that a
+    /// later edit may use any.
     fn hold(
         &mut self,
         node: usize,

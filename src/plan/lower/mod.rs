@@ -1,4 +1,5 @@
-//! Turns bound nodes into operators, sinks first, so that each computes only what is read of it.
+//! Lowers bound nodes to physical operators. It starts at the sinks, so that each operator computes
+//! only the columns that are read downstream.
 
 mod demand;
 mod held;
@@ -27,7 +28,8 @@ struct Lowering<'a> {
     named: &'a [(usize, String)],
     streaming: bool,
     max_pairs: u64,
-    /// By node and outlet. A node's is complete once the nodes after it are lowered.
+    /// There is a demand for each node and outlet. It is complete once the nodes downstream are
+    /// lowered.
     demands: Vec<[Demand; 3]>,
 }
 
@@ -69,7 +71,7 @@ impl<'a> Lowering<'a> {
         self.binder.schema(*self.binder.graph.nodes[node].inputs[slot])
     }
 
-    /// What is read of the node's main output.
+    /// Gives the demand on a node's main output.
     fn output(&self, node: usize) -> &Demand {
         &self.demands[node][Outlet::Main as usize]
     }

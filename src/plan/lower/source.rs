@@ -1,4 +1,5 @@
-//! What is read of a source's files, and what they must and may have.
+//! Lowers a source: which columns are parsed, which filter is pushed down to row groups, and which
+//! columns a file must have and may have.
 
 use std::collections::HashSet;
 
@@ -67,7 +68,7 @@ impl Lowering<'_> {
         names.filter(|name| excused.insert(fold_name(name))).cloned().collect()
     }
 
-    /// `None` unless a sink writes whatever columns the source has.
+    /// Files are limited to the known columns only if a sink writes all of the source's columns.
     fn allowed(&self, node: usize, schema: &Schema) -> Option<Vec<String>> {
         let mut written =
             self.binder.graph.sinks().flat_map(|(sink, ..)| &self.input(sink, 0).wholes);

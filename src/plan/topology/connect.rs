@@ -1,4 +1,5 @@
-//! Turns the names of inputs into edges, and puts every node after its inputs.
+//! Turns the names of inputs into edges, and sorts the nodes so that each follows its inputs. A
+//! cycle, or a graph past the limits below, is reported as a mistake.
 
 use std::collections::HashMap;
 
@@ -7,7 +8,7 @@ use super::{Edge, Node, NodeKind};
 use crate::ops::operator::Outlet;
 use crate::plan::problem::{Problem, suggest};
 
-/// The longest chain of nodes. A stage runs its chain by recursion.
+/// A chain of nodes is limited, since a stage runs its chain by recursion.
 const MAX_DEPTH: usize = 256;
 const MAX_PATHS: usize = 4096;
 
@@ -135,7 +136,7 @@ fn sort(nodes: &[Node], problems: &mut Vec<Problem>) -> Vec<usize> {
     order
 }
 
-/// Follows inputs that could not be placed until one repeats.
+/// Finds a cycle by following unsorted inputs until a node repeats.
 fn cycle(nodes: &[Node], placed: &[bool], mut node: usize) -> Problem {
     let mut path = Vec::new();
     while !path.contains(&node) {

@@ -1,4 +1,6 @@
-//! A topology as it was written: checked for form, but not yet against any file's columns.
+//! A topology as it was written, parsed into a graph of nodes. The graph is checked for form, but
+//! not yet against any file's columns. Every value keeps its span, so a later mistake can be shown
+//! in the text.
 
 mod connect;
 mod read;
@@ -42,20 +44,20 @@ pub enum NodeKind {
 #[derive(Clone, Debug)]
 pub struct Node {
     pub name: String,
-    /// Such as `join.enriched`.
+    /// The title is the section and the name, such as `join.enriched`.
     pub title: String,
     pub place: Place,
     pub kind: NodeKind,
-    /// A join's are its left and its right.
+    /// A join has its left input first, and then its right.
     pub inputs: Vec<At<Edge>>,
-    /// Each key as written, to tell what an edit changed.
+    /// Each key is kept as it was written, to tell what an edit changed.
     pub given: BTreeMap<String, At<String>>,
-    /// A mistake in it has been reported, so its columns are not checked.
+    /// A mistake in the node has been reported, so its columns are not checked.
     pub is_broken: bool,
 }
 
 impl Node {
-    /// Whether it has a reducer, which takes a share of memory.
+    /// Whether the node has a reducer, which takes a share of memory.
     pub fn holds_rows(&self) -> bool {
         match &self.kind {
             NodeKind::Source(_) | NodeKind::Map(_) => false,
@@ -68,7 +70,7 @@ impl Node {
         matches!(self.kind, NodeKind::Sink(_))
     }
 
-    /// Where a key's value stands, or else the table's name.
+    /// Gives the span of a key's value, or of the table's name if the key is absent.
     pub fn place_of(&self, key: &str) -> &Place {
         self.given.get(key).map_or(&self.place, |value| &value.place)
     }
@@ -81,7 +83,7 @@ pub struct Graph {
     pub nodes: Vec<Node>,
     /// Planning adds to these, so that a user sees all mistakes at once.
     pub problems: Vec<Problem>,
-    /// What a program has given for the nodes to name.
+    /// A program has registered this code, for the nodes to name.
     pub code: Code,
 }
 
@@ -132,7 +134,7 @@ impl Graph {
         })
     }
 
-    /// By node: whether its rows reach `last`, or it is `last`.
+    /// Says of each node whether it is `last`, or its rows reach `last`.
     pub fn upstream(&self, last: usize) -> Vec<bool> {
         let mut reaches = vec![false; self.nodes.len()];
         reaches[last] = true;
@@ -144,7 +146,7 @@ impl Graph {
         reaches
     }
 
-    /// As a topology writes it.
+    /// Names an edge as a topology does, such as `named.unmatched`.
     pub fn edge_name(&self, edge: Edge) -> String {
         let suffix = match edge.outlet {
             Outlet::Main => "",

@@ -1,4 +1,5 @@
-//! From TOML to nodes.
+//! Parses a topology's TOML into nodes. Parsing goes on after a mistake, and a broken node is kept,
+//! so that its readers are not also reported for a missing input.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -32,7 +33,7 @@ impl Graph {
     }
 }
 
-/// The first on each line, and only a few: the text may not be TOML at all.
+/// Reports the first error of only a few lines, since the text may not be TOML at all.
 fn syntax_problems(text: &str, errors: &[toml::de::Error]) -> Vec<Problem> {
     const SHOWN: usize = 5;
     let (mut problems, mut lines) = (Vec::new(), BTreeSet::new());
@@ -126,7 +127,7 @@ fn read_node(
     )
 }
 
-/// Also gives the names of the node's inputs.
+/// Reads one node's keys, and the names of its inputs.
 pub fn read_keys(
     section: &str,
     table: &mut Table,

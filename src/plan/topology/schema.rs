@@ -10,10 +10,10 @@ use crate::data::{StorageType, Type};
 
 const MANUAL: &str = include_str!("../../../docs/topology.md");
 
-/// What a key's value looks like.
+/// The form of a key's value, as the JSON Schema describes it.
 pub enum Form {
     Text,
-    /// One string, or a list of them.
+    /// The value is one string, or a list of them.
     Texts,
     TextOrNumber,
     Flag,
@@ -71,7 +71,8 @@ fn keys_of(section: &str) -> Keys {
     table.keys
 }
 
-/// From the row of the section's tables that has the key, a default and a meaning.
+/// Takes a key's description from its row in the manual, which has the key, a default and a
+/// meaning.
 fn description(section: &str, key: &str) -> Option<String> {
     let (_, rest) = MANUAL.split_once(&format!("## `[{section}.NAME]`"))?;
     let lines = rest.lines().take_while(|line| !line.starts_with("## "));

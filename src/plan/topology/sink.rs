@@ -1,4 +1,5 @@
-//! `[sink.NAME]`
+//! Reads `[sink.NAME]`. The keys choose the kind of sink, and a key that does not apply to that
+//! kind is refused, never ignored.
 
 use super::schema::Form;
 use super::slips;

@@ -1,8 +1,9 @@
-//! What people write for a key or a choice when they come from SQL, pandas or Spark.
+//! Suggests the key or the choice that was meant. Besides misspellings, it knows what people write
+//! when they come from SQL, pandas or Spark.
 
 use crate::plan::problem::{closest, suggest};
 
-/// A word of ours, and its names elsewhere.
+/// Each of joinflow's words is listed with its names in other tools.
 const OTHER_NAMES: [(&str, &[&str]); 26] = [
     ("source", &["input", "inputs"]),
     ("sink", &["output", "outputs"]),
@@ -49,7 +50,7 @@ pub fn hint(typed: &str, choices: &[&str], what: &str) -> String {
     }
 }
 
-/// For a key that exists, but not in the section where it was written.
+/// Gives a hint for a key that exists, but not in the section where it was written.
 fn belongs_elsewhere(key: &str) -> Option<&'static str> {
     Some(match key {
         "where" => "filter rows in a [map.NAME]; a join has `condition`, and an aggregate `having`",
@@ -63,7 +64,7 @@ fn belongs_elsewhere(key: &str) -> Option<&'static str> {
     })
 }
 
-/// For a key that is none of `known`, which are `what`.
+/// Gives a hint for a key that is not in `known`. `what` is their plural, such as "keys".
 pub fn unknown_key(key: &str, known: &[&str], what: &str) -> String {
     let elsewhere = belongs_elsewhere(key).filter(|_| meant(key, known).is_none());
     elsewhere.map_or_else(|| hint(key, known, what), str::to_owned)

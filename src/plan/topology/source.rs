@@ -1,4 +1,5 @@
-//! `[source.NAME]`
+//! Reads `[source.NAME]`. Keys that contradict each other, or that the source's storage cannot
+//! honour, are refused here, before any file is looked at.
 
 use std::collections::HashSet;
 
@@ -17,7 +18,7 @@ use crate::protocol::arrival::{FinalNewline, OnChange, OnDuplicate, Readiness};
 /// A file's last lines are kept in memory while it is checked.
 const MOST_FOOTER_LINES: usize = 1000;
 
-/// A bucket sends no notifications.
+/// A bucket sends no notifications, so it is polled by default.
 const BUCKET_POLL: Micros = 2_000_000;
 
 const ON_DUPLICATE: &[(&str, OnDuplicate)] =
@@ -204,7 +205,7 @@ fn members(table: &mut Table) -> Option<globset::GlobSet> {
     globset::GlobSet::new(&globs).ok().filter(|set| !set.is_empty())
 }
 
-/// A list in which no name may stand twice.
+/// Reads a list in which no name may appear twice.
 fn names(table: &mut Table, key: &'static str, help: &str) -> Vec<String> {
     let names = table.filled_list(key);
     let mut seen = HashSet::new();

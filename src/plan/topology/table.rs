@@ -1,4 +1,5 @@
-//! Reads the keys of one TOML table, noting every mistake instead of stopping at the first.
+//! Reads the keys of one TOML table, and reports every mistake instead of stopping at the first. A
+//! key that nothing has asked for is refused at the end, so none is ever ignored.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +11,7 @@ use super::{slips, values};
 use crate::data::Micros;
 use crate::plan::problem::{Place, Problem};
 
-/// A value and where it was written.
+/// A value, with the span at which it was written.
 #[derive(Clone, Debug)]
 pub struct At<T> {
     pub value: T,
@@ -28,11 +29,11 @@ pub type Value<'a> = &'a Spanned<DeValue<'a>>;
 
 pub struct Table<'a> {
     table: &'a DeTable<'a>,
-    /// Such as `join.enriched`.
+    /// The title is the section and the name, such as `join.enriched`.
     pub title: &'a str,
     pub place: Place,
     asked: Vec<&'static str>,
-    /// What has been asked for, in the detail that the JSON Schema needs.
+    /// The JSON Schema is made from this record of the keys that were asked for.
     pub keys: Keys,
     problems: &'a mut Vec<Problem>,
 }
@@ -66,7 +67,7 @@ impl<'a> Table<'a> {
         self.require_unless(key, &[], example);
     }
 
-    /// Like [`Table::require`], where any of `others` does as well.
+    /// Works like [`Table::require`], but any of `others` also satisfies it.
     pub fn require_unless(&mut self, key: &'static str, others: &[&'static str], example: &str) {
         self.keys.required.push([&[key], others].concat());
         if others.iter().any(|other| self.has(other)) {
@@ -89,7 +90,7 @@ impl<'a> Table<'a> {
         }
     }
 
-    /// `convert` returns what the value should have been, if it is not.
+    /// `convert` fails with a hint on what the value should have been.
     pub fn read<T>(
         &mut self,
         key: &'static str,
@@ -117,7 +118,7 @@ impl<'a> Table<'a> {
         self.parsed(key, |text| Ok(text.to_owned()))
     }
 
-    /// One string, or a list of them.
+    /// Reads one string, or a list of them.
     pub fn texts(&mut self, key: &'static str) -> Option<At<Vec<At<String>>>> {
         let one = |value: Value| Ok(At { value: text_of(value)?.to_owned(), place: value.span() });
         self.read(key, Form::Texts, |value| match value.get_ref() {
@@ -126,12 +127,12 @@ impl<'a> Table<'a> {
         })
     }
 
-    /// Like [`Table::texts`], where an absent key and an empty list are alike.
+    /// Works like [`Table::texts`], but takes an absent key for an empty list.
     pub fn list(&mut self, key: &'static str) -> Vec<At<String>> {
         self.texts(key).map(|list| list.value).unwrap_or_default()
     }
 
-    /// Like [`Table::list`], but a list that is given must have an entry.
+    /// Works like [`Table::list`], but a list that is given must have an entry.
     pub fn filled_list(&mut self, key: &'static str) -> Vec<At<String>> {
         let list = self.texts(key);
         let is_empty = list.as_ref().is_some_and(|list| list.is_empty());
@@ -139,7 +140,7 @@ impl<'a> Table<'a> {
         list.map(|list| list.value).unwrap_or_default()
     }
 
-    /// The name under which a program gives its code.
+    /// Reads the name under which a program registers its code.
     pub fn code(&mut self, key: &'static str) -> Option<At<String>> {
         self.parsed(key, |name| match name.trim() {
             "" => Err("write the name that the program gives it".into()),

@@ -1,4 +1,5 @@
-//! `[join.NAME]`, `[map.NAME]`, `[aggregate.NAME]` and `[distinct.NAME]`
+//! Reads `[join.NAME]`, `[map.NAME]`, `[aggregate.NAME]` and `[distinct.NAME]`. Expressions stay
+//! text until they are bound, so only the keys and their combinations are checked here.
 
 use toml::de::DeValue;
 
@@ -24,7 +25,7 @@ pub enum Tolerance {
 
 #[derive(Clone, Debug)]
 pub struct Join {
-    /// Left and right, as in `times`.
+    /// The left side comes first, here and in `times`.
     pub keys: [Vec<At<String>>; 2],
     pub kind: Kind,
     pub matching: Option<Match>,
@@ -110,7 +111,8 @@ fn keys(table: &mut Table) -> [Vec<At<String>>; 2] {
     let sides = [table.filled_list("left_on"), table.filled_list("right_on")];
     table.require_unless("on", &["left_on", "right_on"], r#""user_id""#);
     if !table.has("left_on") && !table.has("right_on") {
-        // As an expression, it would join the rows by whether it is true of them.
+        // A comparison is a valid expression, but as a key it would join the rows on true and
+        // false.
         let is_comparison =
             |key: &mut At<String>| key.contains('=') && !key.contains(['(', '"', '\'']);
         for key in on.extract_if(.., is_comparison) {

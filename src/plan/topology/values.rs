@@ -1,4 +1,5 @@
-//! Values that are written as text: durations, delimiters and paths. An error is a hint.
+//! Parses the values that a topology writes as text: durations, delimiters and paths. Each error is
+//! a hint on what to write, which the caller shows at the value's span.
 
 use std::path::Path;
 
@@ -6,7 +7,7 @@ use jiff::SpanRelativeTo;
 
 use crate::data::Micros;
 
-/// The microseconds of a duration as a topology writes it, such as `1h30m`. An error is a hint.
+/// Parses a duration such as `1h30m` into microseconds. An error is a hint on what to write.
 pub fn duration(text: &str) -> Result<Micros, String> {
     let span = text.trim().to_lowercase().parse::<jiff::Span>().ok();
     span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok())
@@ -36,7 +37,7 @@ pub fn source_delimiter(text: &str) -> Result<String, String> {
     is_valid.then_some(text).ok_or(help.into())
 }
 
-/// A source's `quote` or `escape`. `None` for `"none"`.
+/// Parses a source's `quote` or `escape`, where `"none"` gives `None`.
 pub fn mark(text: &str) -> Result<Option<u8>, String> {
     match text.as_bytes() {
         b"none" => Ok(None),

@@ -24,10 +24,10 @@ const SILENCE: Duration = Duration::from_secs(10);
 /// A killed process on this machine keeps its lock for a moment.
 const DYING: Duration = Duration::from_millis(500);
 
-/// The locks that this process holds.
+/// This process holds these locks.
 static HELD: Mutex<BTreeMap<ObjectUrl, Arc<Holder>>> = Mutex::new(BTreeMap::new());
 
-/// The processes that have been waited out at one lock, and need not be at their others.
+/// These processes have been silent at one lock for long enough, so their other locks need no wait.
 static SILENT: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
 
 #[derive(Serialize, Deserialize)]
@@ -131,7 +131,7 @@ impl Holder {
         Ok(())
     }
 
-    /// A failure of the network is left for the next time.
+    /// A renewal that fails on the network is simply tried again at the next turn.
     fn keep_renewing(&self, stop: &mpsc::Receiver<()>) {
         while stop.recv_timeout(RENEWAL).is_err() && !self.is_lost.load(Relaxed) {
             _ = self

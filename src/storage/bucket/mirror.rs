@@ -38,7 +38,8 @@ struct Cache {
     is_owned: bool,
     /// For each log, how much of its local file is known to be committed.
     fetched: BTreeMap<String, u64>,
-    /// What this process has handed over, or has taken over from others, since the last commit.
+    /// This process has handed over these segments, or taken them over from others, since the last
+    /// commit.
     handed: Uploads,
 }
 

@@ -1,4 +1,5 @@
-//! The address of an object, or of a prefix, which stands for a folder.
+//! The URL of an object, or of a prefix, which stands for a folder. Keys are never normalised, so a
+//! URL from a listing names exactly the object that was listed.
 
 use std::fmt;
 use std::path::Path;

@@ -1,4 +1,5 @@
-//! Lets a test see, and fail, each step on the files under one folder.
+//! Lets a test observe, and fail, each step on the files under one folder. Tests that run at once
+//! use different folders, and do not see each other's steps.
 
 use std::io;
 use std::panic::Location;

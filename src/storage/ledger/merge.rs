@@ -1,4 +1,5 @@
-//! Makes one run of several, a slice at a time, so that no arrival waits for long.
+//! Merges several sorted runs into one, a slice at a time, so that no arrival waits for long. The
+//! old runs stay in use until a commit names the new one.
 
 use std::ops::Range;
 

@@ -1,4 +1,5 @@
-//! A run as a log: compressed blocks, then an index with each block's first key.
+//! Stores a sorted run as a log: compressed blocks, then an index with each block's first key. A
+//! lookup reads one block, so only the index has to be in memory.
 
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
@@ -15,10 +16,10 @@ use crate::storage::log::Log;
 
 /// A block has this size before compression. Tests have few entries.
 const BLOCK_BYTES: usize = if cfg!(test) { 500 } else { 16 << 10 };
-/// An arrival looks in a few places, and the next one mostly in the same.
+/// A few blocks are enough, since one arrival reads few, and the next mostly reads the same.
 const CACHED_BLOCKS: usize = 8;
 
-/// A value of the index.
+/// Says where a block lies in the log. The index has one for each block.
 #[derive(Serialize, Deserialize)]
 struct Location {
     offset: u64,

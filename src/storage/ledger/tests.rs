@@ -13,7 +13,7 @@ struct Model {
     links: BTreeMap<FileKey, ReceiptId>,
     cleared: BTreeMap<FileKey, ReceiptId>,
     receipts: BTreeMap<ReceiptId, (FileKey, u64)>,
-    /// By position: the receipt and the line.
+    /// Each position has its receipt and its line.
     lines: Vec<(ReceiptId, u64)>,
 }
 

@@ -1,4 +1,5 @@
-//! What a kind of sink implements, and what it is given.
+//! The interface that each kind of sink implements, and what the engine gives it. The engine knows
+//! a sink only through this, and relies on the law that [`Sink`] states.
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;

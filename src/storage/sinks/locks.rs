@@ -1,4 +1,5 @@
-//! Keeps a second process out of the sinks that keep their output.
+//! Locks the sinks that keep their output, so that two processes never write to one. A `run` also
+//! refuses a sink that a `watch` owns.
 
 use std::path::PathBuf;
 

@@ -30,7 +30,8 @@ use crate::storage::locked;
 
 /// How long a request is tried again once the server has answered another.
 const RETRY_TIME: Duration = Duration::from_secs(60);
-/// The same before any answer, when a wrong address is the likelier cause.
+/// Before any answer, a request is retried only briefly, since a wrong address is the likelier
+/// cause.
 const FIRST_RETRY_TIME: Duration = Duration::from_secs(3);
 const PAUSES: Range<Duration> = Duration::from_millis(25)..Duration::from_secs(5);
 

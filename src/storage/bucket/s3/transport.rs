@@ -18,7 +18,7 @@ use regex::{Captures, Regex};
 
 use crate::protocol::address::is_usable_key;
 
-/// This allows a copy of 5 GiB at 3 MiB a second.
+/// The timeout allows a copy of 5 GiB at 3 MiB a second.
 const LONG_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 /// The library's limit of 30 seconds is ample for a request with a body of up to this size.
 const SMALL_BODY_BYTES: usize = 1 << 20;
