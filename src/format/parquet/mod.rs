@@ -3,7 +3,6 @@
 //! The header gives the type of each column that has one. A reader asks for a column either in that
 //! type, or as text, which is how a source that also has files of other formats reads it.
 
-mod hybrid;
 mod leaf;
 mod nested;
 mod pages;
@@ -144,7 +143,10 @@ impl Groups {
                 _ => Spelling::of(&column, self.zone == TimeZone::UTC),
             };
             if node.is_flat() && Strings::can_read(chunk, spelling) {
-                return Ok((Decoder::Strings(Strings::new(pages, chunk, spelling)), step));
+                return Ok((
+                    Decoder::Strings(Box::new(Strings::new(pages, chunk, spelling)?)),
+                    step,
+                ));
             }
             if storage.is_some_and(|storage| storage.ty() != Type::Text) {
                 return Ok((Decoder::Typed(leaf::new(pages, column, spelling)), step));

@@ -18,7 +18,7 @@ use crate::format::{Fault, Format};
 const BATCH_BYTES: usize = 1 << 20;
 
 pub(super) enum Decoder {
-    Strings(Strings),
+    Strings(Box<Strings>),
     Typed(Box<dyn Leaf>),
     /// The values become text, and those of a list, a map or a struct become JSON.
     Spelled(Arc<Node>, Vec<Box<dyn Leaf>>),

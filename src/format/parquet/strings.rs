@@ -1,181 +1,261 @@
-//! The usual text columns, straight from their pages. The library's reader counts a reference for
-//! each cell, which takes longer than all the rest of reading it.
+//! Flat text columns, through the library's Arrow reader, which is four times as fast on them as its
+//! reader of single values.
+//!
+//! That reader takes a fixed number of rows at a time, however large they are. So it is given a *run* of
+//! pages at a time: about a batch's worth of plain pages, or pages of dictionary indexes, whose cells
+//! stay spans into the one dictionary.
 
-use bytes::{Buf, Bytes};
-use parquet::basic::{Encoding, Type};
-use parquet::column::page::{Page, PageReader};
-use parquet::file::metadata::ColumnChunkMetaData;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int32Type;
+use arrow_array::{Array, ArrayRef, BinaryArray};
+use arrow_schema::{DataType, Field};
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups};
+use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
+use parquet::basic::{Encoding, Repetition, Type as Physical};
+use parquet::column::page::{Page, PageIterator, PageMetadata, PageReader};
+use parquet::errors::Result as Decoded;
+use parquet::file::metadata::{
+    ColumnChunkMetaData, FileMetaData, ParquetMetaData, RowGroupMetaData,
+};
+use parquet::schema::types::{SchemaDescriptor, Type};
 
 use super::damaged;
-use super::hybrid::Hybrid;
-use super::leaf::spread;
 use super::spelling::{Spelling, find_escape, write_bytes};
 use crate::data::{Block, Span, Specials, Style, Text, TextBuilder};
 use crate::format::Fault;
-use crate::format::table::lacks_comma;
+use crate::format::table::{lacks_comma, most_rows};
 
-/// A batch of plain cells takes no more rows than make about so many bytes.
+/// A run ends with the page that takes it past this many bytes, and a batch has about as many.
 const BATCH_BYTES: usize = 256 << 10;
 
 pub(super) struct Strings {
-    pages: Box<dyn PageReader>,
-    is_optional: bool,
+    pages: std::iter::Peekable<Box<dyn PageReader>>,
+    /// Describes a file with only this column, as bytes, so that the library checks no UTF-8.
+    file: ParquetMetaData,
     spelling: Spelling,
+    dictionary_page: Option<Page>,
     dictionary: Option<Text>,
-    /// The rows left in the current page.
+    reader: Option<ParquetRecordBatchReader>,
+    /// The rows that are left in the run, and the most to take at once.
     left: usize,
-    levels: Hybrid,
-    values: Values,
-    scratch: [Vec<u32>; 2],
-}
-
-enum Values {
-    Plain(Bytes),
-    Indexes(Hybrid),
+    step: usize,
+    /// Rows that have been decoded, and not yet taken.
+    rest: Option<ArrayRef>,
 }
 
 impl Strings {
+    /// Cells that share their starts can be far larger than their page.
     pub fn can_read(chunk: &ColumnChunkMetaData, spelling: Spelling) -> bool {
-        use Encoding::{PLAIN, PLAIN_DICTIONARY, RLE, RLE_DICTIONARY};
-        let is_optional = chunk.column_descr().max_def_level() > 0;
-        // Old writers list an encoding for levels that the column does not have.
-        let is_known = |encoding: Encoding| {
-            matches!(encoding, PLAIN | PLAIN_DICTIONARY | RLE | RLE_DICTIONARY)
-                || encoding.to_string() == "BIT_PACKED"
-                    && (!is_optional || chunk.encodings().any(|it| it == RLE))
-        };
-        chunk.column_type() == Type::BYTE_ARRAY
+        chunk.column_type() == Physical::BYTE_ARRAY
             && matches!(spelling, Spelling::Natural | Spelling::Binary)
-            && chunk.encodings().all(is_known)
+            && chunk.encodings().all(|encoding| encoding != Encoding::DELTA_BYTE_ARRAY)
     }
 
     pub fn new(
         pages: Box<dyn PageReader>,
         chunk: &ColumnChunkMetaData,
         spelling: Spelling,
-    ) -> Self {
-        Self {
-            pages,
-            spelling,
-            is_optional: chunk.column_descr().max_def_level() > 0,
-            dictionary: None,
-            left: 0,
-            levels: Hybrid::default(),
-            values: Values::Plain(Bytes::new()),
-            scratch: Default::default(),
-        }
+    ) -> Decoded<Self> {
+        let is_optional = chunk.column_descr().max_def_level() > 0;
+        let repetition = if is_optional { Repetition::OPTIONAL } else { Repetition::REQUIRED };
+        let column = Type::primitive_type_builder("", Physical::BYTE_ARRAY);
+        let column = Arc::new(column.with_repetition(repetition).build()?);
+        let root = Type::group_type_builder("").with_fields(vec![column]).build()?;
+        let schema = Arc::new(SchemaDescriptor::new(Arc::new(root)));
+        let file = ParquetMetaData::new(FileMetaData::new(1, 0, None, None, schema, None), vec![]);
+        let (dictionary_page, dictionary, reader, rest) = Default::default();
+        let (pages, left, step) = (pages.peekable(), 0, 0);
+        Ok(Self { pages, file, spelling, dictionary_page, dictionary, reader, left, step, rest })
     }
 
     /// How many rows [`Strings::read`] may be asked for; at least one.
     pub fn rows_at_hand(&mut self) -> Result<usize, Fault> {
         while self.left == 0 {
-            let page = self.pages.get_next_page()?.ok_or_else(|| damaged("a column ends early"))?;
-            self.start(page).ok_or_else(bad_page)?;
+            self.reader = None;
+            match self.pages.next().ok_or_else(|| damaged("a column ends early"))?? {
+                page if page.is_dictionary_page() => self.dictionary_page = Some(page),
+                page => self.start_run(page)?,
+            }
         }
-        Ok(match &self.values {
-            Values::Plain(bytes) => self.left.div_ceil(bytes.len() / BATCH_BYTES + 1),
-            Values::Indexes(_) => self.left,
-        })
+        Ok(self.left.min(self.step))
     }
 
-    fn start(&mut self, page: Page) -> Option<()> {
-        let (mut bytes, count) = (page.buffer().clone(), page.num_values() as usize);
-        let levels = match page {
-            Page::DictionaryPage { .. } => {
-                self.dictionary = Some(read_plain(&mut bytes, count, self.spelling)?);
-                return Some(());
-            }
-            Page::DataPage { .. } if !self.is_optional => 0,
-            Page::DataPage { def_level_encoding: Encoding::RLE, .. } => {
-                bytes.try_get_u32_le().ok()?
-            }
-            Page::DataPage { .. } => return None,
-            Page::DataPageV2 { def_levels_byte_len, rep_levels_byte_len, .. } => {
-                split(&mut bytes, rep_levels_byte_len)?;
-                def_levels_byte_len
+    fn start_run(&mut self, first: Page) -> Result<(), Fault> {
+        let has_indexes = |page: &Page| {
+            matches!(page.encoding(), Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY)
+        };
+        let (is_indexed, mut bytes, mut pages) =
+            (has_indexes(&first), first.buffer().len(), vec![first]);
+        let is_alike = |page: &Page| page.is_data_page() && has_indexes(page) == is_indexed;
+        while bytes < BATCH_BYTES
+            && let Some(page) = self.pages.next_if(|page| page.as_ref().is_ok_and(is_alike))
+        {
+            bytes += page.as_ref().map_or(0, |page| page.buffer().len());
+            pages.push(page?);
+        }
+        self.left = pages.iter().map(|page| page.num_values() as usize).sum();
+        self.step = self.left.div_ceil(bytes / BATCH_BYTES + 1).clamp(1, most_rows(1));
+        let mut ty = DataType::Binary;
+        if is_indexed {
+            pages.splice(..0, self.dictionary_page.clone());
+            ty = DataType::Dictionary(Box::new(DataType::Int32), Box::new(ty));
+        }
+        let schema = self.file.file_metadata().schema_descr();
+        let hint = vec![Field::new("", ty, schema.column(0).max_def_level() > 0)].into();
+        let levels = parquet_to_arrow_field_levels(schema, ProjectionMask::all(), Some(&hint))?;
+        let run = Run { pages, rows: self.left, file: &self.file };
+        let reader =
+            ParquetRecordBatchReader::try_new_with_row_groups(&levels, &run, self.step, None)?;
+        self.reader = Some(reader);
+        Ok(())
+    }
+
+    /// Up to `rows` further rows of the run.
+    fn next_array(&mut self, rows: usize) -> Result<ArrayRef, Fault> {
+        let array = match self.rest.take() {
+            Some(rest) => rest,
+            None => {
+                let batch = self.reader.as_mut().and_then(Iterator::next).and_then(Result::ok);
+                batch.ok_or_else(|| damaged("a page cannot be decoded"))?.column(0).clone()
             }
         };
-        self.levels = Hybrid::new(split(&mut bytes, levels)?, 1)?;
-        self.values = match page.encoding() {
-            Encoding::PLAIN => Values::Plain(bytes),
-            Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY => {
-                let width = bytes.try_get_u8().unwrap_or(0);
-                Values::Indexes(Hybrid::new(bytes, width)?)
-            }
-            _ => return None,
-        };
-        self.left = count;
-        Some(())
+        self.rest = (rows < array.len()).then(|| array.slice(rows, array.len() - rows));
+        Ok(array.slice(0, rows.min(array.len())))
     }
 
     pub fn read(&mut self, rows: usize) -> Result<Text, Fault> {
         self.left -= rows;
-        let [levels, indexes] = &mut self.scratch;
-        let mut count = rows;
-        if self.is_optional {
-            self.levels.read(rows, levels).ok_or_else(bad_page)?;
-            count = levels.iter().filter(|&&level| level == 1).count();
-        }
-        let values = match &mut self.values {
-            Values::Plain(bytes) => read_plain(bytes, count, self.spelling),
-            Values::Indexes(hybrid) => {
-                hybrid.read(count, indexes).and(self.dictionary.as_ref()).and_then(|dictionary| {
-                    let is_sound =
-                        indexes.iter().max().is_none_or(|&most| (most as usize) < dictionary.len());
-                    is_sound.then(|| dictionary.take(indexes))
-                })
+        let (mut bytes, mut spans, mut is_indexed) = (Vec::new(), Vec::with_capacity(rows), false);
+        while spans.len() < rows {
+            let (array, start) = (self.next_array(rows - spans.len())?, spans.len());
+            if let Some(indexed) = array.as_dictionary_opt::<Int32Type>() {
+                if self.dictionary.is_none() && !indexed.values().is_empty() {
+                    let (mut bytes, mut spans) = Default::default();
+                    append(indexed.values().as_binary(), &mut bytes, &mut spans)?;
+                    self.dictionary = Some(to_text(bytes, spans, self.spelling));
+                }
+                let entries = self.dictionary.as_ref().map_or(&[][..], Text::spans);
+                let span = |&key: &i32| entries.get(key as usize).copied().unwrap_or(Span::NULL);
+                spans.extend(indexed.keys().values().iter().map(span));
+                is_indexed = true;
+            } else {
+                append(array.as_binary(), &mut bytes, &mut spans)?;
             }
-        };
-        let values = values.ok_or_else(bad_page)?;
-        Ok(if count == rows {
-            values
-        } else {
-            spread(&values, levels.iter().map(|&level| level == 1))
+            for (span, is_valid) in
+                spans[start..].iter_mut().zip(array.nulls().into_iter().flatten())
+            {
+                *span = if is_valid { *span } else { Span::NULL };
+            }
+        }
+        Ok(match &self.dictionary {
+            Some(dictionary) if is_indexed => dictionary.with_spans(spans),
+            _ => to_text(bytes, spans, self.spelling),
         })
     }
 }
 
-fn bad_page() -> Fault {
-    damaged("a page cannot be decoded")
+fn append(cells: &BinaryArray, bytes: &mut Vec<u8>, spans: &mut Vec<Span>) -> Result<(), Fault> {
+    let offsets = cells.value_offsets();
+    let Range { start, end } = offsets[0] as usize..offsets[cells.len()] as usize;
+    super::leaf::check_size(end - start)?;
+    let shift = bytes.len().wrapping_sub(start);
+    let span = |ends: &[i32]| {
+        Span::new(shift.wrapping_add(ends[0] as usize), (ends[1] - ends[0]) as usize)
+    };
+    spans.extend(offsets.windows(2).map(span));
+    bytes.reserve_exact(end - start + Block::PADDING);
+    bytes.extend_from_slice(&cells.value_data()[start..end]);
+    Ok(())
 }
 
-fn split(bytes: &mut Bytes, length: u32) -> Option<Bytes> {
-    (length as usize <= bytes.len()).then(|| bytes.split_to(length as usize))
-}
-
-/// Takes `count` cells, each after its length, from the front of `bytes`.
-fn read_plain(bytes: &mut Bytes, count: usize, spelling: Spelling) -> Option<Text> {
-    let (page, mut end) = (&bytes[..], 0);
-    let mut spans = Vec::with_capacity(count.min(page.len() / 4));
-    for _ in 0..count {
-        let length = u32::from_le_bytes(*page.get(end..)?.first_chunk()?) as usize;
-        if length > Span::MAX_LEN {
-            return None;
-        }
-        spans.push(Span::new(end + 4, length));
-        end += 4 + length;
+/// The cells follow one another in `bytes`, so all of them can be checked at once.
+fn to_text(bytes: Vec<u8>, spans: Vec<Span>, spelling: Spelling) -> Text {
+    let mut lacks = lacks_comma(&bytes);
+    if memchr::memchr3(b'"', b'\n', b'\r', &bytes).is_none() {
+        lacks = lacks | Specials::QUOTE_AND_LINE_ENDS;
     }
-    let mut block = Vec::with_capacity(end.min(page.len()) + Block::PADDING);
-    block.extend_from_slice(page.get(..end)?);
-    bytes.advance(end);
-    // With the lengths blanked, all the cells can be checked at once.
-    for span in spans.iter().filter(|span| !span.is_empty()) {
-        block[span.start() - 4..span.start()].fill(0);
-    }
-    let mut lacks = Specials::NONE;
-    if memchr::memchr3(b'"', b'\n', b'\r', &block).is_none() {
-        lacks = Specials::QUOTE_AND_LINE_ENDS;
-    }
-    let (lacks, is_text) =
-        (lacks | lacks_comma(&block), simdutf8::basic::from_utf8(&block).is_ok());
-    let is_ambiguous = spelling == Spelling::Binary && find_escape(&block).is_some();
-    let text = Text::new(Block::new(block), spans, lacks);
+    let is_text = bytes.is_ascii()
+        || simdutf8::basic::from_utf8(&bytes).is_ok_and(|all| {
+            spans.iter().all(|span| span.is_empty() || all.is_char_boundary(span.start()))
+        });
+    let is_ambiguous = spelling == Spelling::Binary && find_escape(&bytes).is_some();
+    let text = Text::new(Block::new(bytes), spans, lacks);
     if is_text && !is_ambiguous {
-        return Some(text);
+        return text;
     }
     let mut builder = TextBuilder::default();
-    for cell in text.iter().flatten() {
-        builder.push_with(Style::Plain, |out| write_bytes(cell, spelling, out));
+    for cell in text.iter() {
+        match cell {
+            Some(cell) => builder.push_with(Style::Plain, |out| write_bytes(cell, spelling, out)),
+            None => builder.push(None),
+        }
     }
-    Some(builder.finish(lacks))
+    builder.finish(lacks)
+}
+
+/// Some pages, which the library takes for a file's only column chunk.
+struct Run<'a> {
+    pages: Vec<Page>,
+    rows: usize,
+    file: &'a ParquetMetaData,
+}
+
+impl RowGroups for Run<'_> {
+    fn num_rows(&self) -> usize {
+        self.rows
+    }
+
+    fn column_chunks(&self, _: usize) -> Decoded<Box<dyn PageIterator>> {
+        Ok(Box::new(OnlyChunk(Some(Box::new(Pages(self.pages.clone().into_iter()))))))
+    }
+
+    fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
+        Box::new(std::iter::empty())
+    }
+
+    fn metadata(&self) -> &ParquetMetaData {
+        self.file
+    }
+}
+
+struct OnlyChunk(Option<Box<dyn PageReader>>);
+
+impl Iterator for OnlyChunk {
+    type Item = Decoded<Box<dyn PageReader>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.take().map(Ok)
+    }
+}
+
+impl PageIterator for OnlyChunk {}
+
+struct Pages(std::vec::IntoIter<Page>);
+
+impl Iterator for Pages {
+    type Item = Decoded<Page>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.next().map(Ok)
+    }
+}
+
+impl PageReader for Pages {
+    fn get_next_page(&mut self) -> Decoded<Option<Page>> {
+        Ok(self.0.next())
+    }
+
+    fn peek_next_page(&mut self) -> Decoded<Option<PageMetadata>> {
+        Ok(self.0.as_slice().first().map(|page| {
+            let rows = page.is_data_page().then_some(page.num_values() as usize);
+            PageMetadata { num_rows: rows, num_levels: rows, is_dict: rows.is_none() }
+        }))
+    }
+
+    fn skip_next_page(&mut self) -> Decoded<()> {
+        self.get_next_page().map(drop)
+    }
 }
