@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use actix::{Actor, Addr, Arbiter, System, SystemRunner};
 
+use super::combiner::Combiner;
+use super::events::{Event, Events};
 use super::mapper::{Mapper, Read};
-use super::printer::{Print, Printer};
+use super::printer::Printer;
 use super::reducer::{Begin, Reducer, Start};
-use super::wiring::{Event, Events, Mailbox, Wiring};
+use super::wiring::{Mailbox, Print, Wiring};
 use crate::data::Micros;
 use crate::error::{IoContext, Result};
 use crate::format::Assembler;
@@ -17,7 +19,9 @@ use crate::ops::operator::Worker;
 use crate::ops::shared::spill::Budget;
 use crate::plan::{Mode, Plan};
 use crate::protocol::outputs::SinkKind;
-use crate::stage::{Control, Finished, Host, Restore, Work};
+use crate::stage::{
+    CombinerStage, Control, Finished, Host, Restore, SourceScheduler, StageId, Work,
+};
 
 /// How soon a request to stop is noticed.
 const STOP_CHECK: Duration = Duration::from_millis(20);
@@ -29,6 +33,7 @@ pub struct Coordinator {
     inbox: mpsc::Receiver<Event>,
     wiring: Arc<Wiring>,
     mappers: Vec<Addr<Mapper>>,
+    reducers: Vec<Addr<Reducer>>,
     workers: Vec<Arbiter>,
     printing: Option<Arbiter>,
     next_deadline: Option<Micros>,
@@ -49,33 +54,50 @@ impl Coordinator {
         let arbiter = || Arbiter::try_new().context("start a thread for", Path::new("--workers"));
         let workers = (0..count).map(|_| arbiter()).collect::<Result<Vec<_>>>()?;
 
-        let mut reducers: Vec<Vec<Mailbox<Reducer>>> =
-            plan.ops.iter().map(|_| Vec::new()).collect();
-        let mut mappers = Vec::new();
-        for (index, arbiter) in workers.iter().enumerate() {
+        let mut mailboxes = Vec::from_iter((0..StageId::slots(plan)).map(|_| Vec::new()));
+        let (mut mappers, mut reducers) = (Vec::new(), Vec::new());
+        for (index, arbiter) in workers.iter().map(Arbiter::handle).enumerate() {
             let worker = Worker::of(index, count);
             let mapper = Mapper { plan: plan.clone(), worker };
-            mappers.push(Mapper::start_in_arbiter(&arbiter.handle(), |_| mapper));
-            for node in plan.reducers() {
-                let events = events.clone();
-                let address =
-                    Reducer::start_in_arbiter(&arbiter.handle(), |_| Reducer::new(events));
-                let (plan, restore) = (plan.clone(), restore(node));
-                address.do_send(Start { plan, node, worker, budget: budget.clone(), restore });
-                reducers[node].push(Mailbox::new(address, budget.mailbox_bytes()));
+            mappers.push(Mapper::start_in_arbiter(&arbiter, |_| mapper));
+            for id in StageId::all(plan) {
+                let (plan, budget, events) = (plan.clone(), budget.clone(), events.clone());
+                let bytes = budget.mailbox_bytes();
+                let recipient = match id {
+                    StageId::Mapper(_) => continue,
+                    StageId::Combiner(node) => {
+                        let stage =
+                            Some(Box::new(CombinerStage::new(&plan, node, worker, &budget)));
+                        Combiner::start_in_arbiter(&arbiter, |_| Combiner { stage, events })
+                            .recipient()
+                    }
+                    StageId::Reducer(node) => {
+                        let reducer = Reducer::start_in_arbiter(&arbiter, |_| Reducer::new(events));
+                        reducer.do_send(Start {
+                            plan,
+                            node,
+                            worker,
+                            budget,
+                            restore: restore(node),
+                        });
+                        reducers.push(reducer.clone());
+                        reducer.recipient()
+                    }
+                };
+                mailboxes[id.slot()].push(Mailbox::new(recipient, bytes));
             }
         }
         let printer = printer(plan, &events);
         let printing = printer.as_ref().map(|_| arbiter()).transpose()?;
         let printer = (printer.zip(printing.as_ref())).map(|(printer, arbiter)| {
             Mailbox::new(
-                Printer::start_in_arbiter(&arbiter.handle(), |_| printer),
+                Printer::start_in_arbiter(&arbiter.handle(), |_| printer).recipient(),
                 budget.mailbox_bytes(),
             )
         });
 
         control.gauges.follow(plan, count);
-        let wiring = Arc::new(Wiring { reducers, printer, events, control: control.clone() });
+        let wiring = Arc::new(Wiring { mailboxes, printer, events, control: control.clone() });
         let (plan, control) = (plan.clone(), control.clone());
         let mut this = Self {
             plan,
@@ -83,12 +105,13 @@ impl Coordinator {
             inbox,
             wiring,
             mappers,
+            reducers,
             workers,
             printing,
             next_deadline: None,
             _system: system,
         };
-        for _ in 0..this.plan.reducers().count() * count {
+        for _ in 0..this.reducers.len() {
             if let Event::Restored(deadline) = this.next_event()? {
                 this.next_deadline = this.next_deadline.into_iter().chain(deadline).min();
             }
@@ -110,33 +133,29 @@ impl Coordinator {
 
 impl Host for Coordinator {
     fn run_epoch(&mut self, work: &Arc<Work>) -> Result<Finished> {
-        for reducer in self.wiring.reducers.iter().flatten() {
-            reducer.address.do_send(Begin { work: work.clone(), wiring: self.wiring.clone() });
-        }
-        let count = self.workers.len();
-        let mut built = vec![0; self.plan.ops.len()];
-        let mut turns: Vec<_> = self.plan.turns.iter().collect();
-        let mut reports = Vec::new();
-        while reports.len() < (self.plan.turns.len() + self.plan.reducers().count()) * count {
-            for turn in turns
-                .extract_if(.., |turn| turn.after_built.iter().all(|&join| built[join] == count))
-            {
+        self.reducers.iter().for_each(|reducer| reducer.do_send(Begin(work.clone())));
+        let mut scheduler = SourceScheduler::new(&self.plan, self.workers.len());
+        let mut unread = Vec::from_iter(self.plan.turns.iter().map(|turn| turn.source));
+        let (expected, mut reports) =
+            (unread.len() * self.mappers.len() + self.reducers.len(), Vec::new());
+        while reports.len() < expected {
+            for source in unread.extract_if(.., |source| scheduler.may_read(*source)) {
                 for mapper in &self.mappers {
                     mapper.do_send(Read {
-                        source: turn.source,
+                        source,
                         work: work.clone(),
                         wiring: self.wiring.clone(),
                     });
                 }
             }
             match self.next_event()? {
-                Event::Built { node } => built[node] += 1,
+                Event::Built { join } => scheduler.note_built(join),
                 Event::Done(report) => reports.push(*report),
                 _ => {}
             }
         }
         if let Some(printer) = &self.wiring.printer {
-            printer.address.do_send(Print::End);
+            printer.recipient.do_send(Print::End);
             self.next_event()?;
         }
         self.next_deadline = reports.iter().filter_map(|report| report.next_deadline).min();

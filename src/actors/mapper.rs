@@ -7,7 +7,7 @@ use actix::prelude::*;
 use super::wiring::Wiring;
 use crate::ops::operator::Worker;
 use crate::plan::Plan;
-use crate::stage::{MapperStage, Work};
+use crate::stage::{MapperStage, Stage, Work};
 
 pub struct Mapper {
     pub plan: Arc<Plan>,
@@ -35,12 +35,11 @@ impl Handler<Read> for Mapper {
     fn handle(&mut self, Read { source, work, wiring }: Read, context: &mut Context<Self>) {
         let (plan, worker, events) = (self.plan.clone(), self.worker, wiring.events.clone());
         let read = async move {
-            let mut stage = MapperStage::new(&plan, source, worker, work);
-            while let Some(outbox) = stage.step()? {
-                wiring.deliver(outbox).await;
-            }
-            wiring.deliver(stage.finish()?).await;
-            Ok(())
+            let mut stage = MapperStage::new(&plan, source, worker);
+            stage.begin(&work);
+            // The commit takes the work back as soon as the last stage has reported.
+            drop(work);
+            wiring.drive(&mut stage).await
         };
         context.wait(events.guard("a mapper", read).into_actor(self).map(|_, _, _| ()));
     }

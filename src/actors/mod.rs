@@ -1,10 +1,12 @@
-//! The host on one machine: stages run in actix actors, on one arbiter for each worker.
+//! The host on one machine: each stage is an actix actor, and each worker an arbiter.
 //!
-//! A message that carries rows also carries a permit for their bytes, which the receiver's mailbox
-//! grants. An actor that waits for one takes no further messages, so a slow sink stops the readers.
-//! Permits are only ever awaited downstream, so there is no cycle to deadlock on.
+//! A worker has one mapper, a combiner for each aggregate and a reducer for each node with state. An
+//! actor that waits for [`Credit`](crate::stage::Credit) takes no further message, so a slow sink stops
+//! the readers. An error or a panic in any actor reaches the coordinator, which stops them all.
 
+mod combiner;
 mod coordinator;
+mod events;
 mod mapper;
 mod printer;
 mod reducer;

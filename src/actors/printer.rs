@@ -3,11 +3,11 @@
 use std::io::{self, Write};
 
 use actix::prelude::*;
-use tokio::sync::OwnedSemaphorePermit;
 
-use super::wiring::{Event, Events};
+use super::events::{Event, Events};
+use super::wiring::Print;
 use crate::error::{Error, Result};
-use crate::format::{Assembler, Chunk, WriteFault};
+use crate::format::{Assembler, WriteFault};
 use crate::storage::pipe;
 use crate::storage::sinks::write_error;
 
@@ -25,15 +25,6 @@ impl Actor for Printer {
     fn started(&mut self, _: &mut Context<Self>) {
         pipe::widen(io::stdout());
     }
-}
-
-pub enum Print {
-    Rows(Chunk, Option<OwnedSemaphorePermit>),
-    End,
-}
-
-impl actix::Message for Print {
-    type Result = ();
 }
 
 impl Handler<Print> for Printer {

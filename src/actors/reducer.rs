@@ -3,19 +3,18 @@
 use std::sync::Arc;
 
 use actix::prelude::*;
-use tokio::sync::OwnedSemaphorePermit;
 
-use super::wiring::{Event, Events, Wiring};
+use super::events::{Event, Events};
+use super::wiring::Deliver;
 use crate::error::Result;
-use crate::ops::operator::{Message, Worker};
+use crate::ops::operator::Worker;
 use crate::ops::shared::spill::Budget;
 use crate::plan::Plan;
-use crate::stage::{ReducerStage, Restore, Work};
+use crate::stage::{ReducerStage, Restore, Stage, Work};
 
 pub struct Reducer {
     /// Lent to the work in hand, and not returned by work that fails.
     stage: Option<Box<ReducerStage>>,
-    wiring: Option<Arc<Wiring>>,
     events: Events,
 }
 
@@ -25,11 +24,11 @@ impl Actor for Reducer {
 
 impl Reducer {
     pub fn new(events: Events) -> Self {
-        Self { stage: None, wiring: None, events }
+        Self { stage: None, events }
     }
 
     /// Takes no other message until the work is done.
-    fn attend(
+    fn run_exclusively(
         &mut self,
         context: &mut Context<Self>,
         work: impl Future<Output = Result<Box<ReducerStage>>> + 'static,
@@ -47,7 +46,7 @@ pub struct Start {
     pub restore: Option<Restore>,
 }
 
-impl actix::Message for Start {
+impl Message for Start {
     type Result = ();
 }
 
@@ -60,7 +59,7 @@ impl Handler<Start> for Reducer {
         context: &mut Context<Self>,
     ) {
         let events = self.events.clone();
-        self.attend(context, async move {
+        self.run_exclusively(context, async move {
             let mut stage = Box::new(ReducerStage::new(&plan, node, worker, &budget));
             events.send(Event::Restored(
                 restore.map_or(Ok(None), |restore| stage.restore(&restore))?,
@@ -71,54 +70,29 @@ impl Handler<Start> for Reducer {
 }
 
 /// Sent to every reducer before any mapper starts, so it precedes the epoch's messages.
-pub struct Begin {
-    pub work: Arc<Work>,
-    pub wiring: Arc<Wiring>,
-}
+pub struct Begin(pub Arc<Work>);
 
-impl actix::Message for Begin {
+impl Message for Begin {
     type Result = ();
 }
 
 impl Handler<Begin> for Reducer {
     type Result = ();
 
-    fn handle(&mut self, Begin { work, wiring }: Begin, context: &mut Context<Self>) {
+    fn handle(&mut self, Begin(work): Begin, context: &mut Context<Self>) {
         let Some(mut stage) = self.stage.take() else { return };
-        self.wiring = Some(wiring);
-        self.attend(context, async move {
-            stage.begin(work);
+        self.run_exclusively(context, async move {
+            stage.begin(&work);
             Ok(stage)
         });
     }
 }
 
-pub struct Deliver {
-    pub message: Message,
-    pub permit: Option<OwnedSemaphorePermit>,
-}
-
-impl actix::Message for Deliver {
-    type Result = ();
-}
-
 impl Handler<Deliver> for Reducer {
     type Result = ();
 
-    fn handle(&mut self, Deliver { message, permit }: Deliver, context: &mut Context<Self>) {
-        let Some((mut stage, wiring)) = self.stage.take().zip(self.wiring.clone()) else { return };
-        self.attend(context, async move {
-            stage.accept(message)?;
-            drop(permit);
-            loop {
-                let (outbox, has_more) = stage.step()?;
-                if has_more || !outbox.is_empty() {
-                    wiring.deliver(outbox).await;
-                }
-                if !has_more {
-                    return Ok(stage);
-                }
-            }
-        });
+    fn handle(&mut self, deliver: Deliver, context: &mut Context<Self>) {
+        let Some(stage) = self.stage.take() else { return };
+        self.run_exclusively(context, deliver.to(stage));
     }
 }

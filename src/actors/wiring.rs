@@ -1,100 +1,118 @@
-//! How actors reach each other, and how their failures reach the coordinator.
+//! How actors reach each other: the messages that carry rows, and the mailboxes that they wait in.
 
-use std::panic::AssertUnwindSafe;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::task::Poll;
 
-use actix::Addr;
-use futures::FutureExt;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use actix::Recipient;
+use futures::{FutureExt, TryStreamExt, future, stream};
 
-use super::printer::{Print, Printer};
-use super::reducer::{Deliver, Reducer};
-use crate::data::Micros;
-use crate::error::{Error, Result};
-use crate::stage::gauges::Gate;
-use crate::stage::{Control, Outgoing, Report};
+use super::events::{Event, Events};
+use crate::error::Result;
+use crate::format::Chunk;
+use crate::ops::operator::Message;
+use crate::stage::gauges::Stall;
+use crate::stage::{Control, Credit, Outgoing, Stage};
 
-pub enum Event {
-    /// With the earliest deadline in the state.
-    Restored(Option<Micros>),
-    Built {
-        node: usize,
-    },
-    Done(Box<Report>),
-    Printed,
-    Failed(Error),
+/// A message for a combiner's or a reducer's stage.
+pub struct Deliver {
+    message: Message,
+    permit: Permit,
+    wiring: Arc<Wiring>,
 }
 
-/// The coordinator's inbox. Nobody listens once the job has ended, and that is no error.
-#[derive(Clone)]
-pub struct Events(pub mpsc::Sender<Event>);
+impl actix::Message for Deliver {
+    type Result = ();
+}
 
-impl Events {
-    pub fn send(&self, event: Event) {
-        _ = self.0.send(event);
-    }
-
-    /// Reports the error or the panic of an actor's work. actix would only drop the actor.
-    pub async fn guard<T>(self, actor: &str, work: impl Future<Output = Result<T>>) -> Option<T> {
-        let outcome = AssertUnwindSafe(work).catch_unwind().await;
-        let result = outcome.unwrap_or_else(|panic| Err(Error::from_panic(actor, &*panic)));
-        result.map_err(|error| self.send(Event::Failed(error))).ok()
+impl Deliver {
+    /// Gives the message to a stage, and drives that until it needs another.
+    pub async fn to<S: Stage>(self, mut stage: Box<S>) -> Result<Box<S>> {
+        stage.accept(self.message)?;
+        drop(self.permit);
+        self.wiring.drive(&mut *stage).await.map(|()| stage)
     }
 }
 
-pub struct Mailbox<A: actix::Actor> {
-    pub address: Addr<A>,
-    /// The bytes of rows that may wait in it, and those of them that are free.
-    size: usize,
-    room: Arc<Semaphore>,
+pub enum Print {
+    Rows(Chunk, Permit),
+    End,
 }
 
-impl<A: actix::Actor> Mailbox<A> {
-    pub fn new(address: Addr<A>, size: usize) -> Self {
-        Self { address, size, room: Arc::new(Semaphore::new(size)) }
+impl actix::Message for Print {
+    type Result = ();
+}
+
+/// The credit that a message has spent. Dropping it grants that again.
+pub struct Permit(Arc<Credit>, usize);
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        self.0.grant(self.1);
+    }
+}
+
+/// actix lets any send past a mailbox's capacity, so credit is what bounds one.
+pub struct Mailbox<M: actix::Message<Result = ()> + Send> {
+    pub recipient: Recipient<M>,
+    credit: Arc<Credit>,
+}
+
+impl<M: actix::Message<Result = ()> + Send> Mailbox<M> {
+    pub fn new(recipient: Recipient<M>, bytes: usize) -> Self {
+        Self { recipient, credit: Arc::new(Credit::new(bytes)) }
     }
 
-    /// A message larger than the mailbox gets all of it.
-    async fn permit(&self, bytes: usize, gate: Option<&Gate>) -> Option<OwnedSemaphorePermit> {
-        match bytes.min(self.size) {
-            0 => None,
-            bytes => {
-                let _stall =
-                    gate.filter(|_| self.room.available_permits() < bytes).map(Gate::stall);
-                self.room.clone().acquire_many_owned(bytes as u32).await.ok()
-            }
+    async fn permit(&self, bytes: usize, stall: impl FnOnce() -> Option<Stall>) -> Permit {
+        if bytes > 0 && self.credit.is_overdrawn() {
+            let _stall = stall();
+            self.credit.wait().await;
         }
+        self.credit.spend(bytes);
+        Permit(self.credit.clone(), bytes)
     }
 }
 
 pub struct Wiring {
-    /// By node and worker.
-    pub reducers: Vec<Vec<Mailbox<Reducer>>>,
-    pub printer: Option<Mailbox<Printer>>,
+    /// By the stage's slot, and then by worker.
+    pub mailboxes: Vec<Vec<Mailbox<Deliver>>>,
+    pub printer: Option<Mailbox<Print>>,
     pub events: Events,
     pub control: Arc<Control>,
 }
 
 impl Wiring {
+    /// Steps a stage for as long as it has work, and delivers what each step gives.
+    pub async fn drive(self: &Arc<Self>, stage: &mut impl Stage) -> Result<()> {
+        let mut has_work = true;
+        let steps = std::iter::from_fn(|| {
+            has_work.then(|| stage.step().inspect(|step| has_work = step.has_more()))
+        });
+        stream::iter(steps)
+            .try_filter(|step| future::ready(step.has_more() || !step.outbox.is_empty()))
+            .try_for_each(|step| self.deliver(step.outbox).map(Ok))
+            .await
+    }
+
     /// Delivers in order, then lets the arbiter's other actors run while the rows are in the cache.
-    pub async fn deliver(&self, outbox: Vec<Outgoing>) {
+    async fn deliver(self: &Arc<Self>, outbox: Vec<Outgoing>) {
+        let gauges = &self.control.gauges;
         for outgoing in outbox {
             match outgoing {
-                Outgoing::Parcel { node, worker, parcel: message } => {
-                    let mailbox = &self.reducers[node][worker];
-                    let gate = self.control.gauges.send(node, worker, &message);
-                    let permit = mailbox.permit(message.weight(), gate).await;
-                    mailbox.address.do_send(Deliver { message, permit });
+                Outgoing::Message { to, worker, message } => {
+                    let (mailbox, port) = (&self.mailboxes[to.slot()][worker], message.port());
+                    gauges.send(to, worker, &message);
+                    let permit = mailbox.permit(message.weight(), || gauges.stall(to, port)).await;
+                    mailbox.recipient.do_send(Deliver { message, permit, wiring: self.clone() });
                 }
                 Outgoing::Print(chunk) => {
                     let mailbox =
                         self.printer.as_ref().expect("a sink without a spool has a printer");
-                    let gate = &self.control.gauges.printer;
-                    let permit = mailbox.permit(chunk.weight(), Some(gate)).await;
-                    mailbox.address.do_send(Print::Rows(chunk, permit));
+                    let permit =
+                        mailbox.permit(chunk.weight(), || Some(gauges.printer.stall())).await;
+                    mailbox.recipient.do_send(Print::Rows(chunk, permit));
                 }
-                Outgoing::Built { node } => self.events.send(Event::Built { node }),
+                Outgoing::Built { join } => self.events.send(Event::Built { join }),
+                Outgoing::Borrowed { .. } => unreachable!("keys are borrowed from other processes"),
                 Outgoing::Done(report) => self.events.send(Event::Done(report)),
             }
         }
@@ -113,18 +131,4 @@ async fn yield_once() {
         Poll::Pending
     })
     .await;
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_panic_in_an_actor_reaches_the_coordinator() {
-        let (sender, inbox) = mpsc::channel();
-        let work = async { if inbox.try_recv().is_err() { panic!("boom") } else { Ok(()) } };
-        assert!(Events(sender).guard("a mapper", work).now_or_never().unwrap().is_none());
-        let Ok(Event::Failed(error)) = inbox.try_recv() else { panic!("no failure was reported") };
-        assert!(error.to_string().starts_with("internal error in a mapper: boom"));
-    }
 }

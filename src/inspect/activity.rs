@@ -37,6 +37,8 @@ pub struct NodeActivity {
     pub detail: String,
     /// The rows and partial groups that each of its reducers received, if it has any.
     pub reducer_rows: Vec<u64>,
+    /// The rows that each of its combiners received, if it is an aggregate.
+    pub combiner_rows: Vec<u64>,
 }
 
 /// One edge of an [`Activity`].
@@ -123,10 +125,13 @@ fn describe(board: &Board, node: usize) -> NodeActivity {
         _ => String::new(),
     };
     let reducers = board.nodes[node].received.iter().filter(|_| op.is_reducer());
+    let combiners =
+        board.nodes[node].combined.iter().filter(|_| matches!(op, Op::Aggregate { .. }));
     NodeActivity {
         kind: written.title.split('.').next().unwrap_or_default().into(),
         name: written.name.clone(),
         detail,
         reducer_rows: reducers.map(load).collect(),
+        combiner_rows: combiners.map(load).collect(),
     }
 }

@@ -22,7 +22,7 @@ pub use topology::Topology;
 
 use crate::error::{Error, Result};
 use crate::format::{Limits, ReadOptions};
-use crate::ops::spill::Budget;
+use crate::ops::shared::spill::Budget;
 use crate::plan::problem::Problem;
 use crate::plan::topology::{Graph, Node, Source};
 use crate::plan::{Columns, Mode, Plan};

@@ -25,7 +25,8 @@ pub fn role(plan: &Plan, node: usize, workers: usize) -> String {
                 name_of(&MATCHES, spec.matching)
             )
         }
-        (Op::Aggregate { .. } | Op::Distinct { .. }, _) => format!("reducer x{workers}"),
+        (Op::Aggregate { .. }, _) => format!("combiner x{workers}, reducer x{workers}"),
+        (Op::Distinct { .. }, _) => format!("reducer x{workers}"),
         (Op::Sink(sink), NodeKind::Sink(written)) => {
             format!(
                 "{}publisher, {} {}",

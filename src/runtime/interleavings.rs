@@ -12,9 +12,11 @@ use super::run::run_job;
 use super::site::Site;
 use crate::error::Result;
 use crate::job::{Job, Settings, Topology};
-use crate::ops::operator::{Message, Worker};
+use crate::ops::operator::{Message, Progress, Worker};
 use crate::plan::Plan;
-use crate::stage::{Finished, MapperStage, Outgoing, ReducerStage, Work};
+use crate::stage::{
+    CombinerStage, Finished, MapperStage, Outgoing, ReducerStage, Stage, StageId, Work,
+};
 
 const TOPOLOGY: &str = r#"
 source.orders.path = "orders"
@@ -30,71 +32,49 @@ sink.first = { input = "first", path = "first.csv" }
 sink.cities = { input = "cities", path = "cities.csv" }
 "#;
 
-enum Stage {
-    /// `None` once it has finished.
-    Mapper(Option<Box<MapperStage>>),
-    Reducer {
-        stage: Box<ReducerStage>,
-        has_more: bool,
-    },
-}
-
 struct Actor {
-    /// Its node and worker.
-    address: (usize, usize),
-    stage: Stage,
+    /// Its stage and worker.
+    address: (StageId, usize),
+    stage: Box<dyn Stage>,
+    progress: Progress,
     mailbox: VecDeque<Message>,
     outbox: VecDeque<Outgoing>,
 }
 
 impl Actor {
     fn is_idle(&self) -> bool {
-        let is_done =
-            matches!(self.stage, Stage::Mapper(None) | Stage::Reducer { has_more: false, .. });
-        is_done && self.mailbox.is_empty() && self.outbox.is_empty()
+        self.progress != Progress::Working && self.mailbox.is_empty() && self.outbox.is_empty()
     }
 
     /// Sends one thing, or else does one step.
     fn advance(&mut self) -> Result<Option<Outgoing>> {
-        if !self.outbox.is_empty() || self.is_idle() {
+        if !self.outbox.is_empty() {
             return Ok(self.outbox.pop_front());
         }
-        self.outbox = VecDeque::from(match &mut self.stage {
-            Stage::Mapper(stage) => match stage.as_mut().unwrap().step()? {
-                Some(outbox) => outbox,
-                None => stage.take().unwrap().finish()?,
-            },
-            Stage::Reducer { stage, has_more } => {
-                if !*has_more {
-                    stage.accept(self.mailbox.pop_front().unwrap())?;
-                }
-                let outbox;
-                (outbox, *has_more) = stage.step()?;
-                outbox
-            }
-        });
+        if self.progress != Progress::Working {
+            self.stage.accept(self.mailbox.pop_front().unwrap())?;
+        }
+        let step = self.stage.step()?;
+        (self.outbox, self.progress) = (step.outbox.into(), step.progress);
         Ok(None)
     }
 }
 
 fn actors(plan: &Arc<Plan>, work: &Arc<Work>) -> Vec<Actor> {
-    let (mut actors, count) = (Vec::new(), work.budget.workers);
-    for worker in (0..count).map(|index| Worker::of(index, count)) {
-        let mappers = plan.turns.iter().map(|turn| {
-            let stage = MapperStage::new(plan, turn.source, worker, work.clone());
-            (turn.source, Stage::Mapper(Some(Box::new(stage))))
-        });
-        let reducers = plan.reducers().map(|node| {
-            let mut stage = Box::new(ReducerStage::new(plan, node, worker, &work.budget));
-            stage.begin(work.clone());
-            (node, Stage::Reducer { stage, has_more: false })
-        });
-        actors.extend(mappers.chain(reducers).map(|(node, stage)| Actor {
-            address: (node, worker.index),
-            stage,
-            mailbox: VecDeque::new(),
-            outbox: VecDeque::new(),
-        }));
+    let (mut actors, budget) = (Vec::new(), &work.budget);
+    for worker in (0..budget.workers).map(|index| Worker::of(index, budget.workers)) {
+        for id in StageId::all(plan) {
+            let mut stage: Box<dyn Stage> = match id {
+                StageId::Mapper(node) => Box::new(MapperStage::new(plan, node, worker)),
+                StageId::Combiner(node) => Box::new(CombinerStage::new(plan, node, worker, budget)),
+                StageId::Reducer(node) => Box::new(ReducerStage::new(plan, node, worker, budget)),
+            };
+            stage.begin(work);
+            let is_mapper = matches!(id, StageId::Mapper(_));
+            let progress = if is_mapper { Progress::Working } else { Progress::NeedsInput };
+            let (mailbox, outbox) = Default::default();
+            actors.push(Actor { address: (id, worker.index), stage, progress, mailbox, outbox });
+        }
     }
     actors
 }
@@ -107,8 +87,8 @@ fn in_any_order(rng: &mut Rng, plan: &Arc<Plan>, work: &Arc<Work>) -> Result<Fin
     let stint = 1 << rng.u32(1..7);
     while let Some(at) = actors.iter().position(|actor| !actor.is_idle()) {
         match actors[at].advance()? {
-            Some(Outgoing::Parcel { node, worker, parcel: message }) => {
-                let receiver = actors.iter_mut().find(|actor| actor.address == (node, worker));
+            Some(Outgoing::Message { to, worker, message }) => {
+                let receiver = actors.iter_mut().find(|actor| actor.address == (to, worker));
                 receiver.unwrap().mailbox.push_back(message);
             }
             Some(Outgoing::Done(report)) => reports.push(*report),
@@ -118,7 +98,8 @@ fn in_any_order(rng: &mut Rng, plan: &Arc<Plan>, work: &Arc<Work>) -> Result<Fin
             actors[at..].rotate_left(1);
         }
     }
-    assert_eq!(reports.len(), actors.len(), "a stage waits for ever");
+    let finished = actors.iter().filter(|actor| actor.progress == Progress::EpochDone);
+    assert_eq!(finished.count(), actors.len(), "a stage waits for ever");
     Ok(Finished { reports, ..Finished::default() })
 }
 

@@ -7,31 +7,31 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::address::StageId;
+use super::context::{Context, StepError};
+use super::interface::Outgoing;
 use super::writer::SinkWriter;
-use super::{Context, StepError};
 use crate::data::{Batch, Change, NO_POSITION};
 use crate::error::Result;
 use crate::ops::expr::Expr;
-use crate::ops::operator::{Outlet, Parcel, Port, Rejected, Worker};
+use crate::ops::operator::{Message, Outlet, Port, Rejected, Worker};
 use crate::ops::shared::batching::{self, BATCH_BYTES, Oversized};
-use crate::ops::stateful::aggregate::Combiner;
 use crate::ops::stateful::join::{Route, Router};
 use crate::ops::stateless::changelog::Changelog;
 use crate::ops::stateless::project::{self, Keying, Select};
 use crate::ops::stateless::unnest::Elements;
 use crate::plan::topology::Edge;
 use crate::plan::{MapPlan, Op, Plan, Shape};
-use crate::storage::locked;
 
 #[derive(Default)]
 pub struct Chain {
-    steps: Vec<Step>,
+    steps: Vec<ChainStep>,
     /// By outlet of the stage's own node: the step that takes its rows.
     entries: Vec<usize>,
     queue: VecDeque<Task>,
 }
 
-struct Step {
+struct ChainStep {
     node: usize,
     action: Action,
     /// The steps that take its output.
@@ -50,7 +50,8 @@ enum Action {
     /// Cuts a batch whose rows repeat a large cell.
     Limit,
     Exchange(Port, Router),
-    Combine(Box<Combiner>),
+    /// Hands rows to this worker's combiner.
+    Combine,
     Changelog(Changelog),
     /// Passes a changing table only when the sink writes all of it.
     Snapshot,
@@ -92,7 +93,7 @@ impl Chain {
     fn add(&mut self, plan: &Plan, worker: Worker, node: usize, actions: Vec<Action>) -> usize {
         let first = self.steps.len();
         for (action, next) in actions.into_iter().zip(first + 1..) {
-            self.steps.push(Step { node, action, next: vec![next] });
+            self.steps.push(ChainStep { node, action, next: vec![next] });
         }
         let (last, mut readers) = (self.steps.len() - 1, Vec::new());
         if let Action::Leave(edge) = self.steps[last].action {
@@ -142,7 +143,7 @@ impl Chain {
         (batch, is_last): (Batch, bool),
         context: &mut Context,
     ) -> Result<()> {
-        let (Step { node, action, .. }, mut rejected) = (&mut self.steps[step], Vec::new());
+        let (ChainStep { node, action, .. }, mut rejected) = (&mut self.steps[step], Vec::new());
         let node = *node;
         match action.apply((node, &plan.ops[node]), (&batch, is_last), &mut rejected, context) {
             Ok(Output::Nothing) => {}
@@ -172,6 +173,14 @@ impl Chain {
         }
     }
 
+    pub fn note_borrowed(&mut self, join: usize, key: &[u8]) {
+        for step in self.steps.iter_mut().filter(|step| step.node == join) {
+            if let Action::Exchange(Port::Main, router) = &mut step.action {
+                router.note_borrowed(key);
+            }
+        }
+    }
+
     /// Ends the epoch of an idle chain.
     pub fn close(&mut self, context: &mut Context) -> Result<()> {
         self.steps.iter_mut().try_for_each(|step| step.action.close(step.node, context))
@@ -191,9 +200,7 @@ fn entering(node: usize, op: &Op, slot: usize, worker: Worker) -> Vec<Action> {
         Op::Join { route, .. } if slot == 0 => exchange(Port::Main, *route),
         Op::Join { .. } => exchange(Port::Right, Route::Owner),
         Op::Distinct { .. } => exchange(Port::Main, Route::Owner),
-        Op::Aggregate { spec, .. } => {
-            vec![Action::Combine(Box::new(Combiner::new(spec.clone(), worker)))]
-        }
+        Op::Aggregate { .. } => vec![Action::Combine],
         Op::Sink(sink) => {
             let last = if sink.is_gathered {
                 Action::Gather
@@ -302,21 +309,13 @@ impl Action {
             _ if batch.rows == 0 => {}
             Self::Exchange(..) if batch.change == Change::Snapshot => {}
             Self::Exchange(port, router) => {
-                if router.awaits_loan()
-                    && let Some(keys) =
-                        locked(&context.work.borrowed).get(&(node, context.worker.index))
-                {
-                    router.note_borrowed(keys);
-                }
                 let keyed = keying(op, *port).apply(batch, rejected)?;
                 router.route(*port, keyed, context.sender(node));
             }
-            Self::Combine(combiner) => {
+            Self::Combine => {
                 let rows = keying(op, Port::Main).evaluate(batch, rejected)?;
                 counts.rows_in += batch.rows as u64;
-                let combined =
-                    combiner.push(rows, context.work.budget.combiner_bytes(), context.sender(node));
-                combined.map_err(|error| context.blame(node, error))?;
+                to_combiner(node, Message::Plain(rows), context);
             }
             Self::Snapshot
                 if batch.change == Change::Snapshot && context.work.epoch.refresh[node] =>
@@ -326,7 +325,7 @@ impl Action {
             Self::Snapshot => {}
             Self::Gather => {
                 let writer = context.worker.counterpart(0);
-                context.sender(node)(writer, Parcel::Plain(batch.clone()));
+                context.sender(node)(writer, Message::Plain(batch.clone()));
             }
             Self::Write(writer) => writer.push(node, batch, rejected, context)?,
         }
@@ -338,17 +337,21 @@ impl Action {
             Self::Write(writer) => return writer.flush(context),
             Self::Exchange(port, _) => *port,
             Self::Gather => Port::Main,
-            Self::Combine(combiner) => {
-                combiner.flush(context.sender(node));
-                context.counts[node].partials += combiner.take_sent();
-                Port::Main
+            Self::Combine => {
+                to_combiner(node, Message::End(Port::Main), context);
+                return Ok(());
             }
             _ => return Ok(()),
         };
         (0..context.worker.count)
-            .for_each(|worker| context.sender(node)(worker, Parcel::End(port)));
+            .for_each(|worker| context.sender(node)(worker, Message::End(port)));
         Ok(())
     }
+}
+
+fn to_combiner(node: usize, message: Message, context: &mut Context) {
+    let (to, worker) = (StageId::Combiner(node), context.worker.index);
+    context.outbox.push(Outgoing::Message { to, worker, message });
 }
 
 fn refinement(op: &Op) -> (Option<&Expr>, &Select) {

@@ -4,8 +4,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
+use super::address::StageId;
 use crate::data::{Batch, Change};
-use crate::ops::operator::Message;
+use crate::ops::operator::{Message, Port};
 use crate::ops::shared::near_miss::Misses;
 use crate::plan::Plan;
 use crate::plan::topology::Edge;
@@ -14,7 +15,7 @@ use crate::storage::locked;
 #[derive(Debug, Default)]
 pub struct Gauges {
     board: OnceLock<Board>,
-    pub printer: Gate,
+    pub printer: StallTimer,
 }
 
 #[derive(Debug)]
@@ -30,8 +31,10 @@ pub struct NodeGauges {
     pub sent: [AtomicU64; 3],
     /// Rows and partial groups, by worker.
     pub received: Vec<AtomicU64>,
+    /// The rows that each worker's combiner has been sent.
+    pub combined: Vec<AtomicU64>,
     /// By port.
-    pub gates: [Gate; 2],
+    pub gates: [StallTimer; 2],
     misses: Mutex<Misses>,
 }
 
@@ -45,6 +48,7 @@ impl Gauges {
     pub fn follow(&self, plan: &Arc<Plan>, workers: usize) {
         let node = |_| NodeGauges {
             received: (0..workers).map(|_| AtomicU64::new(0)).collect(),
+            combined: (0..workers).map(|_| AtomicU64::new(0)).collect(),
             ..NodeGauges::default()
         };
         let nodes = || plan.ops.iter().map(node).collect();
@@ -66,17 +70,26 @@ impl Gauges {
         }
     }
 
-    /// Counts a message, and gives the gate at which it may have to wait.
-    pub fn send(&self, node: usize, worker: usize, message: &Message) -> Option<&Gate> {
-        let node = self.node(node)?;
-        node.received.get(worker)?.fetch_add(message.rows() as u64, Relaxed);
-        Some(&node.gates[message.port() as usize])
+    /// Counts a message's rows.
+    pub fn send(&self, to: StageId, worker: usize, message: &Message) {
+        let counts = self.node(to.node()).map(|node| match to {
+            StageId::Combiner(_) => &node.combined,
+            _ => &node.received,
+        });
+        if let Some(count) = counts.and_then(|counts| counts.get(worker)) {
+            count.fetch_add(message.rows() as u64, Relaxed);
+        }
+    }
+
+    /// Starts to time a sender that waits for credit at a port.
+    pub fn stall(&self, to: StageId, port: Port) -> Option<Stall> {
+        self.node(to.node()).map(|node| node.gates[port as usize].stall())
     }
 
     /// In one order on every process, so that a cluster can add them up.
     pub fn counters(&self) -> impl Iterator<Item = &AtomicU64> {
         let nodes = self.board().into_iter().flat_map(|board| &board.nodes);
-        nodes.flat_map(|node| node.sent.iter().chain(&node.received))
+        nodes.flat_map(|node| node.sent.iter().chain(&node.received).chain(&node.combined))
     }
 
     pub fn miss(&self, node: usize, misses: Misses) {
@@ -87,8 +100,8 @@ impl Gauges {
 }
 
 /// Measures backpressure: for how long any sender has waited for room in a mailbox.
-#[derive(Debug, Default)]
-pub struct Gate(Mutex<Stalls>);
+#[derive(Clone, Debug, Default)]
+pub struct StallTimer(Arc<Mutex<Stalls>>);
 
 #[derive(Debug, Default)]
 struct Stalls {
@@ -98,19 +111,14 @@ struct Stalls {
 }
 
 /// One sender's wait, which ends when this is dropped.
-pub struct Stall<'a>(&'a Gate);
+pub struct Stall(StallTimer);
 
-impl Gate {
-    pub fn stall(&self) -> Stall<'_> {
+impl StallTimer {
+    pub fn stall(&self) -> Stall {
         let mut stalls = locked(&self.0);
         stalls.senders += 1;
         stalls.since.get_or_insert_with(Instant::now);
-        Stall(self)
-    }
-
-    /// For a host that cannot hold a [`Stall`].
-    pub fn add(&self, wait: Duration) {
-        locked(&self.0).ended += wait;
+        Stall(self.clone())
     }
 
     pub fn blocked(&self) -> Duration {
@@ -119,7 +127,7 @@ impl Gate {
     }
 }
 
-impl Drop for Stall<'_> {
+impl Drop for Stall {
     fn drop(&mut self) {
         let stalls = &mut *locked(&self.0.0);
         stalls.senders -= 1;

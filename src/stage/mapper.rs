@@ -4,10 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::chain::Chain;
-use super::{Context, Outgoing, Report, Work};
+use super::context::Context;
+use super::interface::{Stage, Step};
+use super::{Report, Work};
 use crate::error::Result;
 use crate::format::{Cursor, Parsed};
-use crate::ops::operator::{Outlet, Worker};
+use crate::ops::operator::{Message, Outlet, Progress, Worker};
 use crate::ops::stateless::project;
 use crate::plan::Plan;
 use crate::protocol::ledger::Tally;
@@ -21,8 +23,51 @@ struct Piece {
     ruled_out: Option<u64>,
 }
 
-/// Lasts one epoch.
 pub struct MapperStage {
+    plan: Arc<Plan>,
+    node: usize,
+    worker: Worker,
+    reading: Option<Reading>,
+}
+
+impl MapperStage {
+    pub fn new(plan: &Arc<Plan>, node: usize, worker: Worker) -> Self {
+        Self { plan: plan.clone(), node, worker, reading: None }
+    }
+}
+
+impl Stage for MapperStage {
+    fn begin(&mut self, work: &Arc<Work>) {
+        let Self { ref plan, node, worker, .. } = *self;
+        let (context, chain) =
+            (Context::new(plan, work.clone(), worker), Chain::new(plan, node, worker));
+        self.reading = Some(Reading { node, context, chain, piece: None });
+    }
+
+    fn accept(&mut self, _: Message) -> Result<()> {
+        unreachable!("nothing sends to a mapper")
+    }
+
+    fn step(&mut self) -> Result<Step> {
+        let reading = self.reading.as_mut().expect("an epoch has begun");
+        if reading.advance()? {
+            let outbox = std::mem::take(&mut reading.context.outbox);
+            return Ok(Step { outbox, progress: Progress::Working });
+        }
+        let Reading { node, mut context, mut chain, .. } =
+            self.reading.take().expect("it is there");
+        chain.close(&mut context)?;
+        let outbox = context.finish(Report { node, ..Report::default() });
+        Ok(Step { outbox, progress: Progress::EpochDone })
+    }
+
+    fn note_borrowed(&mut self, join: usize, key: &[u8]) {
+        self.reading.iter_mut().for_each(|reading| reading.chain.note_borrowed(join, key));
+    }
+}
+
+/// What lasts one epoch.
+struct Reading {
     node: usize,
     context: Context,
     chain: Chain,
@@ -36,24 +81,18 @@ fn log(file: &super::Delivery, notes: impl IntoIterator<Item = String>) {
     }
 }
 
-impl MapperStage {
-    pub fn new(plan: &Arc<Plan>, node: usize, worker: Worker, work: Arc<Work>) -> Self {
-        let chain = Chain::new(plan, node, worker);
-        Self { node, context: Context::new(plan, work, worker), chain, piece: None }
-    }
-
-    /// Reads one batch. `None` once the source has no piece left.
-    pub fn step(&mut self) -> Result<Option<Vec<Outgoing>>> {
+impl Reading {
+    /// Reads one batch, or goes on with a large one. Returns false once the source has no piece left.
+    fn advance(&mut self) -> Result<bool> {
         if !self.chain.is_idle() {
-            self.chain.advance(&mut self.context)?;
-            return Ok(Some(std::mem::take(&mut self.context.outbox)));
+            return self.chain.advance(&mut self.context).map(|()| true);
         }
         let work = self.context.work.clone();
         let deliveries = &work.deliveries[self.node];
         let mut piece = match self.piece.take() {
             Some(piece) => piece,
             None => {
-                let Some((file, number)) = deliveries.take_piece() else { return Ok(None) };
+                let Some((file, number)) = deliveries.take_piece() else { return Ok(false) };
                 if number == 0 {
                     log(&deliveries.files[file], deliveries.files[file].reader.notes());
                 }
@@ -94,7 +133,7 @@ impl MapperStage {
                 delivery.finish_piece(piece.tally)?;
             }
         }
-        Ok(Some(std::mem::take(&mut self.context.outbox)))
+        Ok(true)
     }
 
     fn emit(&mut self, parsed: Parsed) -> Result<Tally> {
@@ -122,10 +161,5 @@ impl MapperStage {
         self.chain.push(Outlet::Main, batch);
         self.chain.advance(context)?;
         Ok(tally)
-    }
-
-    pub fn finish(mut self) -> Result<Vec<Outgoing>> {
-        self.chain.close(&mut self.context)?;
-        Ok(self.context.finish(Report { node: self.node, ..Report::default() }))
     }
 }

@@ -9,8 +9,8 @@ use std::io;
 use std::ops::Range;
 
 use crate::data::{Batch, Block, Field, Specials};
-use crate::ops::cells;
-use crate::ops::spill::{Disk, TempFile};
+use crate::ops::shared::cells;
+use crate::ops::shared::spill::{Disk, TempFile};
 
 /// Rows come back in batches of about this many bytes.
 const BATCH_BYTES: usize = 256 << 10;

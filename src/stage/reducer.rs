@@ -3,47 +3,21 @@
 use std::io;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use super::chain::Chain;
-use super::cold::{SpillMessage, Spilled};
-use super::{Context, Outgoing, Report, Work};
+use super::context::Context;
+use super::interface::{Stage, Step};
+use super::operators::new_operator;
+use super::saved::{Restore, Saved};
+use super::spilled::{SpillMessage, Spilled};
+use super::{Outgoing, Report, Work};
 use crate::data::Micros;
 use crate::error::{Error, Result};
 use crate::ops::operator::{Emit, Message, OpError, Operator, Port, Progress, Summary, Worker};
 use crate::ops::shared::spill::{Budget, Reservation};
-use crate::ops::stateful::aggregate::Aggregate;
-use crate::ops::stateful::distinct::Distinct;
-use crate::ops::stateful::gather::Gather;
-use crate::ops::stateful::join::{Join, Route};
-use crate::ops::stateful::sort::Sort;
-use crate::plan::{Mode, Op, Plan, SinkPlan};
-use crate::protocol::manifest::LogRef;
-use crate::storage::locked;
+use crate::ops::stateful::join::Route;
+use crate::plan::topology::{At, Edge};
+use crate::plan::{Mode, Op, Plan};
 use crate::storage::log::{self, Log};
-use crate::storage::state::StateFolder;
-
-/// What a node's workers last committed.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Saved {
-    pub logs: Vec<Vec<LogRef>>,
-    /// The state stays on disk.
-    pub is_cold: bool,
-    /// How many wrote the logs.
-    pub processes: usize,
-    pub was_broadcast: bool,
-}
-
-impl Saved {
-    /// A process of a cluster may wake late and add to the logs that it had. So those are only read
-    /// from here on, and so are any that a cluster starts from.
-    pub(super) fn may_continue(&self, worker: Worker) -> bool {
-        self.processes == 1 && worker.processes == 1
-    }
-}
-
-/// That, and where it is kept.
-pub type Restore = (StateFolder, Saved);
 
 pub struct ReducerStage {
     plan: Arc<Plan>,
@@ -54,7 +28,7 @@ pub struct ReducerStage {
     reservation: Reservation,
     /// With this, the operator only spills its input.
     spilled: Option<Spilled>,
-    /// `None` in `run`, and when spilled.
+    /// `None` in `run`, and once it has spilled.
     log: Option<Log>,
     needs_whole_save: bool,
     running: Option<Running>,
@@ -68,27 +42,8 @@ struct Running {
     progress: Progress,
     /// By port: the senders that have not ended yet.
     open_senders: Vec<usize>,
-    /// A join that goes spilled may say a second time that it is built.
+    /// A join that spills may say a second time that it is built.
     is_built: bool,
-}
-
-pub(super) fn new_operator(
-    plan: &Plan,
-    node: usize,
-    worker: Worker,
-    budget: &Budget,
-) -> Box<dyn Operator> {
-    match &plan.ops[node] {
-        Op::Join { spec, route, .. } => Box::new(Join::new(spec.clone(), *route, worker)),
-        Op::Aggregate { spec, .. } => Box::new(Aggregate::new(spec.clone(), worker)),
-        Op::Distinct { spec, .. } => Box::new(Distinct::new(spec, worker)),
-        Op::Sink(SinkPlan { sort: Some((keys, limit)), .. }) if worker.process() == 0 => {
-            let worker = Worker::of(worker.index, worker.per_process());
-            Box::new(Sort::new(keys.clone(), *limit, worker, budget))
-        }
-        Op::Sink(_) => Box::<Gather>::default(),
-        _ => unreachable!("node {node} is a reducer"),
-    }
 }
 
 impl ReducerStage {
@@ -150,44 +105,8 @@ impl ReducerStage {
         Ok(self.operator.summary().next_deadline)
     }
 
-    pub fn begin(&mut self, work: Arc<Work>) {
-        let (plan, node, worker) = (&self.plan, self.node, self.worker);
-        self.operator.begin(&work.epoch);
-        if let Some(spilled) = &mut self.spilled {
-            spilled.begin(&work);
-        }
-        self.running = Some(Running {
-            context: Context::new(plan, work, worker),
-            chain: Chain::new(plan, node, worker),
-            progress: Progress::NeedsInput,
-            open_senders: plan.graph.nodes[node]
-                .inputs
-                .iter()
-                .map(|input| plan.feeders(**input) * worker.count)
-                .collect(),
-            is_built: false,
-        });
-    }
-
     fn running(&mut self) -> &mut Running {
         self.running.as_mut().expect("an epoch begins before its messages are sent")
-    }
-
-    pub fn accept(&mut self, message: Message) -> Result<()> {
-        let (node, mut emits) = (self.node, Vec::new());
-        self.push(message, &mut emits).map_err(|error| self.blame(error))?;
-        self.running().progress = Progress::Working;
-        self.running().pass_on(node, emits)
-    }
-
-    /// For a host that knows by itself when every sender has ended, and passes on no `End`.
-    pub fn close(&mut self, port: Port) {
-        let running = self.running();
-        (running.open_senders[port as usize], running.progress) = (0, Progress::Working);
-        match &mut self.spilled {
-            Some(spilled) => spilled.close(port),
-            None => self.operator.close(port),
-        }
     }
 
     fn push(&mut self, message: Message, out: &mut Vec<Emit>) -> Result<(), OpError> {
@@ -211,7 +130,7 @@ impl ReducerStage {
         }
     }
 
-    /// `watch` has a commit to go back to, and starts again spilled. `run` changes over on the way,
+    /// `watch` has a commit to go back to, and starts again with the state on disk. `run` changes over on the way,
     /// unless other processes have copies of its rows.
     fn keep_to_budget(&mut self, out: &mut Vec<Emit>) -> Result<(), OpError> {
         let has_copies = self.worker.processes > 1 && self.is_broadcast();
@@ -238,22 +157,6 @@ impl ReducerStage {
         let closed = [Port::Main, Port::Right].into_iter().zip(open_senders);
         closed.filter(|(_, open)| **open == 0).for_each(|(port, _)| spilled.close(port));
         self.spilled.insert(spilled).evict(&mut *self.operator)
-    }
-
-    /// Does a bounded amount of work. Also says whether there is more to do without further input.
-    pub fn step(&mut self) -> Result<(Vec<Outgoing>, bool)> {
-        let (node, mut emits) = (self.node, Vec::new());
-        if self.running().chain.is_idle() {
-            let progress = self.step_operator(&mut emits).map_err(|error| self.blame(error))?;
-            self.running().progress = progress;
-        }
-        let running = self.running();
-        running.pass_on(node, emits)?;
-        let has_more = !running.chain.is_idle() || running.progress == Progress::Working;
-        match running.progress {
-            Progress::EpochDone if !has_more => Ok((self.finish()?, false)),
-            _ => Ok((std::mem::take(&mut running.context.outbox), has_more)),
-        }
     }
 
     fn step_operator(&mut self, out: &mut Vec<Emit>) -> Result<Progress, OpError> {
@@ -309,6 +212,66 @@ impl ReducerStage {
     }
 }
 
+impl Stage for ReducerStage {
+    fn begin(&mut self, work: &Arc<Work>) {
+        let (plan, node, worker) = (&self.plan, self.node, self.worker);
+        self.operator.begin(&work.epoch);
+        if let Some(spilled) = &mut self.spilled {
+            spilled.begin(work);
+        }
+        // An aggregate has one combiner on each worker, however many stages feed that.
+        let is_combined = matches!(plan.ops[node], Op::Aggregate { .. });
+        let senders =
+            |input: &At<Edge>| worker.count * if is_combined { 1 } else { plan.feeders(**input) };
+        self.running = Some(Running {
+            context: Context::new(plan, work.clone(), worker),
+            chain: Chain::new(plan, node, worker),
+            progress: Progress::NeedsInput,
+            open_senders: plan.graph.nodes[node].inputs.iter().map(senders).collect(),
+            is_built: false,
+        });
+    }
+
+    fn accept(&mut self, message: Message) -> Result<()> {
+        let (node, mut emits) = (self.node, Vec::new());
+        if let Op::Aggregate { .. } = self.plan.ops[node] {
+            self.running().context.counts[node].partials += message.rows() as u64;
+        }
+        self.push(message, &mut emits).map_err(|error| self.blame(error))?;
+        self.running().progress = Progress::Working;
+        self.running().pass_on(node, emits)
+    }
+
+    fn step(&mut self) -> Result<Step> {
+        let (node, mut emits) = (self.node, Vec::new());
+        if self.running().chain.is_idle() {
+            let progress = self.step_operator(&mut emits).map_err(|error| self.blame(error))?;
+            self.running().progress = progress;
+        }
+        let running = self.running();
+        running.pass_on(node, emits)?;
+        let progress = if running.chain.is_idle() { running.progress } else { Progress::Working };
+        let outbox = match progress {
+            Progress::EpochDone => self.finish()?,
+            _ => std::mem::take(&mut running.context.outbox),
+        };
+        Ok(Step { outbox, progress })
+    }
+
+    fn note_borrowed(&mut self, join: usize, key: &[u8]) {
+        self.running.iter_mut().for_each(|running| running.chain.note_borrowed(join, key));
+    }
+
+    fn close(&mut self, port: Port) {
+        let running = self.running();
+        (running.open_senders[port as usize], running.progress) = (0, Progress::Working);
+        match &mut self.spilled {
+            Some(spilled) => spilled.close(port),
+            None => self.operator.close(port),
+        }
+    }
+}
+
 impl Running {
     fn pass_on(&mut self, node: usize, emits: Vec<Emit>) -> Result<()> {
         for emit in emits {
@@ -317,12 +280,11 @@ impl Running {
                 Emit::Rejected(rejected) => _ = self.context.reject(node, [rejected])?,
                 Emit::Peer(worker, message) => self.context.sender(node)(worker, message),
                 Emit::Borrowed(key) => {
-                    let Context { work, worker, .. } = &self.context;
-                    locked(&work.borrowed).entry((node, worker.index)).or_default().push(key);
+                    self.context.outbox.push(Outgoing::Borrowed { join: node, key })
                 }
                 Emit::Misses(misses) => self.context.work.control.gauges.miss(node, *misses),
                 Emit::Built if std::mem::replace(&mut self.is_built, true) => {}
-                Emit::Built => self.context.outbox.push(Outgoing::Built { node }),
+                Emit::Built => self.context.outbox.push(Outgoing::Built { join: node }),
             }
         }
         self.chain.advance(&mut self.context)

@@ -1,10 +1,8 @@
 //! What all stages of a process share during one epoch.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
-
-use foldhash::HashMap;
 
 use super::delivery::Deliveries;
 use super::{Control, Delivery, Rejects};
@@ -27,11 +25,7 @@ pub struct Work {
     pub outputs: BTreeMap<usize, PendingOutput>,
     pub rejects: Rejects,
     pub control: Arc<Control>,
-    /// By join and worker: the hot keys that it has borrowed from other processes.
-    pub(super) borrowed: Mutex<Borrowed>,
 }
-
-type Borrowed = HashMap<(usize, usize), Vec<Vec<u8>>>;
 
 impl Work {
     /// `sinks` has the node of each sink that stages, its mode, and whether it bears the state's mark.
@@ -62,7 +56,6 @@ impl Work {
             outputs: sinks.map(start).collect::<Result<_>>()?,
             rejects,
             control: control.clone(),
-            borrowed: Mutex::default(),
         }))
     }
 

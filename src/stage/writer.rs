@@ -3,14 +3,15 @@
 
 use std::collections::BTreeSet;
 
+use super::Outgoing;
+use super::context::{Context, StepError};
 use super::parked::ParkedRows;
-use super::{Context, Outgoing, StepError};
 use crate::data::{Batch, Failures};
 use crate::error::Result;
 use crate::format::{Encoder, Format};
-use crate::ops::batching::{CELL_BYTES, Oversized};
 use crate::ops::operator::Rejected;
-use crate::ops::partition;
+use crate::ops::shared::batching::{CELL_BYTES, Oversized};
+use crate::ops::stateless::partition;
 use crate::protocol::pattern::is_skipped;
 use crate::storage::sinks::{BatchWriter, write_error};
 

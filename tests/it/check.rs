@@ -133,6 +133,13 @@ fn graph_shows_each_actor_and_route() {
 }
 
 #[test]
+fn graph_shows_an_aggregate_s_combiners() {
+    let keys = "select = 'count(*) AS n'";
+    let text = check_node(&["graph", "--workers", "3"], "aggregate", keys).exits(0).stdout;
+    assert!(text.contains("aggregate.x: combiner x3, reducer x3"), "{text}");
+}
+
+#[test]
 fn unions_of_unions_take_no_exponential_time() {
     let layers = |link: &dyn Fn(usize) -> String| -> String {
         let union = |at| format!("map.u{at}.input = ['n{at}', 'n{at}']\n{}\n", link(at));

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::pending::{LOOKUP, shop};
 use crate::support::watch::{Watching, until};
-use crate::support::{finish, table};
+use crate::support::{Project, finish, table};
 
 fn address_in(log: &str) -> Option<String> {
     Some(log.split_once("dashboard at http://")?.1.split_once('/')?.0.into())
@@ -69,6 +69,27 @@ fn a_watch_serves_its_status_and_metrics_and_only_reads() {
         assert_eq!(request(&address, line, &[]).0, code, "{line}");
     }
     assert!(!watching.stop().stderr.contains("actix"));
+}
+
+#[test]
+fn each_worker_s_combiner_shows_the_rows_that_it_was_sent() {
+    let project = Project::new();
+    let topology = "source.a = { path = 'a', settle = '0s' }
+        map.twice.input = ['a', 'a']
+        aggregate.n = { input = 'twice', group_by = 'id', select = 'count(*) AS n' }
+        sink.o = { input = 'n', path = 'out.csv' }";
+    project.write("t.toml", topology).write("a/.keep", "");
+    let watching = project.spawn_watch(&["--listen", "0", "--workers", "3"]);
+    let address = address(&watching);
+    project.deliver("a/1.csv", table("id", 100, |row| (row % 5).to_string()));
+    let received = |role: &str| {
+        let live = json(&address, "/api/live");
+        let mut nodes = live["activity"]["nodes"].as_array()?.iter();
+        let rows = nodes.find(|node| node["name"] == "n")?[role].as_array()?;
+        Some((rows.len(), rows.iter().filter_map(Value::as_u64).sum::<u64>()))
+    };
+    until(|| ["combiner_rows", "reducer_rows"].map(received), [Some((3, 200)), Some((3, 5))]);
+    assert_eq!(project.rows("out.csv"), ["0,40", "1,40", "2,40", "3,40", "4,40"]);
 }
 
 #[test]

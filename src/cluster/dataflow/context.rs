@@ -1,45 +1,45 @@
-//! What the operators of one worker share: the epoch in hand, their inboxes, and the bytes in flight.
+//! What the operators of one worker share: the epoch in hand, their mailboxes, and their credit.
 //!
-//! Flow control is by credit. A sender starts each epoch with the least window, and the receiver grants
-//! more as it takes messages in, up to a window of its own choice. So processes need not agree on a
-//! budget. A stage rests while it has overdrawn its credit with any worker.
-//! It only ever waits for a stage downstream, so there is no cycle to deadlock on.
+//! A sender starts each epoch with the least window of credit for each receiver. The receiver grants more
+//! as it takes messages in, up to a window of its own choice, so processes need not agree on a budget.
 
 use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use timely::scheduling::Activator;
 
-use super::packet::{Content, Letter, Mail};
-use super::{guarded, wire};
+use super::packet::{Content, Envelope, Packet};
+use super::wire;
 use crate::error::{Error, Result};
 use crate::ops::operator::{Port, Worker};
 use crate::ops::shared::spill::Budget;
 use crate::plan::Plan;
-use crate::stage::{Report, Work};
+use crate::stage::{Credit, Report, SourceScheduler, StageId, Work};
 
 /// Less would leave a network idle.
 const LEAST_WINDOW: usize = 256 << 10;
 
-/// One node's, during one epoch.
-#[derive(Default)]
-struct Tray {
-    inbox: VecDeque<Letter>,
+/// One stage's mailbox on this worker, and the credit with its namesakes, during one epoch.
+struct Mailbox {
+    inbox: VecDeque<Envelope>,
+    /// Keys that joins on this worker have borrowed. They pass the inbox, since a busy stage needs them.
+    borrowed: Vec<(usize, Vec<u8>)>,
     /// By port.
     is_closed: [bool; 2],
-    built: usize,
-    /// By worker: the bytes that may still be sent there, and those that it has yet to be granted.
-    credit: Vec<isize>,
+    /// By worker: what may still be sent to this stage there, and what this one has yet to grant.
+    credit: Vec<Credit>,
     owed: Vec<usize>,
 }
 
-pub struct Desk {
+pub struct WorkerContext {
     pub plan: Arc<Plan>,
     pub worker: Worker,
     window: usize,
-    /// By node.
+    /// Both are by the stage's slot.
     pub activators: Vec<Option<Activator>>,
-    trays: Vec<Tray>,
+    mailboxes: Vec<Mailbox>,
+    pub scheduler: SourceScheduler,
     pub work: Option<Arc<Work>>,
     pub reports: Vec<Report>,
     sent_bytes: u64,
@@ -48,15 +48,16 @@ pub struct Desk {
     pub failure: Option<Error>,
 }
 
-impl Desk {
+impl WorkerContext {
     pub fn new(plan: &Arc<Plan>, worker: Worker, budget: &Budget) -> Self {
         let window = (budget.mailbox_bytes() / worker.count).max(LEAST_WINDOW);
         Self {
             plan: plan.clone(),
             worker,
             window,
-            activators: vec![None; plan.ops.len()],
-            trays: empty_trays(plan, worker, window),
+            activators: vec![None; StageId::slots(plan)],
+            mailboxes: empty_mailboxes(plan, worker, window),
+            scheduler: SourceScheduler::new(plan, worker.count),
             work: None,
             reports: Vec::new(),
             sent_bytes: 0,
@@ -65,7 +66,7 @@ impl Desk {
         }
     }
 
-    /// Letters from workers that began sooner may be waiting.
+    /// Messages from workers that began sooner may be waiting.
     pub fn begin(&mut self, work: Arc<Work>) {
         self.work = Some(work);
         self.wake_all();
@@ -75,105 +76,126 @@ impl Desk {
         self.work.as_ref().map(|work| work.epoch.number)
     }
 
-    /// The reports and the bytes sent, if the epoch is over. No letter of the next can have come yet.
+    /// Returns the reports and the bytes sent, if the epoch is over. Nothing of the next can have come yet.
     pub fn end(&mut self) -> Result<Option<(Vec<Report>, u64)>> {
         self.failure.take().map_or(Ok(()), Err)?;
         if !std::mem::take(&mut self.is_over) {
             return Ok(None);
         }
-        (self.work, self.trays) = (None, empty_trays(&self.plan, self.worker, self.window));
+        self.work = None;
+        self.mailboxes = empty_mailboxes(&self.plan, self.worker, self.window);
+        self.scheduler = SourceScheduler::new(&self.plan, self.worker.count);
         Ok(Some((std::mem::take(&mut self.reports), std::mem::take(&mut self.sent_bytes))))
     }
 
-    pub fn wake(&self, node: usize) {
-        self.activators[node].iter().for_each(Activator::activate);
+    /// Runs `work`, and keeps its error or its panic for [`WorkerContext::end`].
+    pub fn guard(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) {
+        let outcome = guarded(|| work(self));
+        self.failure = self.failure.take().or(outcome.err());
+    }
+
+    pub fn wake(&self, stage: StageId) {
+        self.activators[stage.slot()].iter().for_each(Activator::activate);
     }
 
     fn wake_all(&self) {
         self.activators.iter().flatten().for_each(Activator::activate);
     }
 
-    /// `None` if it was for this worker, which then has it.
-    pub fn post(&mut self, node: usize, to: usize, content: Content) -> Option<Mail> {
+    /// Returns what timely has to carry, or `None` if it is for this worker, which then has it.
+    pub fn address(&mut self, stage: StageId, worker: usize, content: Content) -> Option<Packet> {
         let weight = if let Content::Message(message) = &content { message.weight() } else { 0 };
-        let letter = Letter { node, from: self.worker.index, weight, content };
-        let credit = &mut self.trays[node].credit[to];
-        if !self.worker.neighbours().contains(&to) {
-            let bytes = wire::pack(letter);
-            *credit -= if weight > 0 { wire::weight(&bytes) as isize } else { 0 };
+        let envelope = Envelope { stage, from: self.worker.index, weight, content };
+        let credit = &self.mailboxes[stage.slot()].credit[worker];
+        if !self.worker.neighbours().contains(&worker) {
+            let bytes = wire::pack(envelope);
+            credit.spend(if weight > 0 { wire::weight(&bytes) } else { 0 });
             self.sent_bytes += bytes.len() as u64;
-            return Some(Mail::Bytes(to, bytes));
+            return Some(Packet::Bytes(worker, bytes));
         }
-        *credit -= weight as isize;
-        if to != self.worker.index {
-            return Some(Mail::Letter(to, Box::new(letter)));
+        credit.spend(weight);
+        if worker != self.worker.index {
+            return Some(Packet::Envelope(worker, Box::new(envelope)));
         }
-        self.file(letter);
+        self.enqueue(envelope);
         None
     }
 
-    pub fn receive(&mut self, mail: Mail) {
-        let outcome = guarded(|| {
-            match mail {
-                Mail::Empty => {}
-                Mail::Letter(_, letter) => self.file(*letter),
-                Mail::Bytes(_, bytes) => {
-                    let malformed = |cause| {
-                        Error::Disrupted(format!("rows were damaged on their way: {cause}"))
-                    };
-                    self.file(wire::unpack(&self.plan, bytes).map_err(malformed)?)
+    pub fn receive(&mut self, packet: Packet) {
+        self.guard(|context| {
+            let damaged =
+                |cause| Error::Disrupted(format!("rows were damaged on their way: {cause}"));
+            match packet {
+                Packet::Empty => {}
+                Packet::Envelope(_, envelope) => context.enqueue(*envelope),
+                Packet::Bytes(_, bytes) => {
+                    context.enqueue(wire::unpack(&context.plan, bytes).map_err(damaged)?)
                 }
             }
             Ok(())
         });
-        self.failure = self.failure.take().or(outcome.err());
     }
 
-    fn file(&mut self, letter: Letter) {
-        let (node, tray) = (letter.node, &mut self.trays[letter.node]);
-        match letter.content {
-            Content::Credit(bytes) => tray.credit[letter.from] += bytes as isize,
-            Content::Built => tray.built += 1,
+    fn enqueue(&mut self, envelope: Envelope) {
+        let (stage, mailbox) = (envelope.stage, &mut self.mailboxes[envelope.stage.slot()]);
+        match envelope.content {
+            Content::Credit(bytes) => mailbox.credit[envelope.from].grant(bytes),
+            Content::Built => self.scheduler.note_built(stage.node()),
             Content::Message(_) | Content::Closed(_) => {
-                tray.inbox.push_back(letter);
-                return self.wake(node);
+                mailbox.inbox.push_back(envelope);
+                return self.wake(stage);
             }
         }
         self.wake_all();
     }
 
-    /// All of a port's rows are in the inbox.
-    pub fn close(&mut self, node: usize, port: Port) {
-        if !std::mem::replace(&mut self.trays[node].is_closed[port as usize], true) {
-            self.post(node, self.worker.index, Content::Closed(port));
+    /// Notes that all of a port's rows are in the inbox.
+    pub fn close(&mut self, stage: StageId, port: Port) {
+        if !std::mem::replace(&mut self.mailboxes[stage.slot()].is_closed[port as usize], true) {
+            self.address(stage, self.worker.index, Content::Closed(port));
         }
     }
 
-    /// With the credit that is now due to its sender. What stays owed is less than a window, so a sender
-    /// whose messages have all been taken is never left overdrawn.
-    pub fn take(&mut self, node: usize) -> Option<(Letter, Option<usize>)> {
-        let tray = &mut self.trays[node];
-        let letter = tray.inbox.pop_front()?;
-        let owed = &mut tray.owed[letter.from];
-        *owed += letter.weight;
-        let is_due = letter.weight > 0 && *owed >= self.window / 4;
-        Some((letter, is_due.then(|| std::mem::take(owed))))
+    /// Also returns the credit that is now due to the sender. What stays owed is less than a window, so a
+    /// sender whose messages have all been taken is never left overdrawn.
+    pub fn take(&mut self, stage: StageId) -> Option<(Envelope, Option<usize>)> {
+        let mailbox = &mut self.mailboxes[stage.slot()];
+        let envelope = mailbox.inbox.pop_front()?;
+        let owed = &mut mailbox.owed[envelope.from];
+        *owed += envelope.weight;
+        let is_due = envelope.weight > 0 && *owed >= self.window / 4;
+        Some((envelope, is_due.then(|| std::mem::take(owed))))
     }
 
-    pub fn is_built(&self, join: usize) -> bool {
-        self.trays[join].built == self.worker.count
+    /// Tells the stages before a join, on this worker, of a key that it has borrowed.
+    pub fn send_borrowed(&mut self, join: usize, key: &[u8]) {
+        for stage in StageId::all(&self.plan).take_while(|stage| stage.node() < join) {
+            self.mailboxes[stage.slot()].borrowed.push((join, key.to_vec()));
+        }
     }
 
-    pub fn has_room(&self, node: usize) -> bool {
-        self.trays[node].credit.iter().all(|&credit| credit >= 0)
+    pub fn take_borrowed(&mut self, stage: StageId) -> Vec<(usize, Vec<u8>)> {
+        std::mem::take(&mut self.mailboxes[stage.slot()].borrowed)
+    }
+
+    pub fn is_overdrawn(&self, stage: StageId) -> bool {
+        self.mailboxes[stage.slot()].credit.iter().any(Credit::is_overdrawn)
     }
 }
 
-fn empty_trays(plan: &Plan, worker: Worker, window: usize) -> Vec<Tray> {
-    let tray = |_| Tray {
-        credit: vec![LEAST_WINDOW as isize; worker.count],
+fn empty_mailboxes(plan: &Plan, worker: Worker, window: usize) -> Vec<Mailbox> {
+    let mailbox = |_| Mailbox {
+        inbox: VecDeque::new(),
+        borrowed: Vec::new(),
+        is_closed: [false; 2],
+        credit: (0..worker.count).map(|_| Credit::new(LEAST_WINDOW)).collect(),
         owed: vec![window - LEAST_WINDOW; worker.count],
-        ..Tray::default()
     };
-    plan.ops.iter().map(tray).collect()
+    (0..StageId::slots(plan)).map(mailbox).collect()
+}
+
+/// A panic that passed through timely would poison its queues, and end its other threads in more.
+pub fn guarded(work: impl FnOnce() -> Result<()>) -> Result<()> {
+    let outcome = catch_unwind(AssertUnwindSafe(work));
+    outcome.unwrap_or_else(|panic| Err(Error::from_panic("a worker", &*panic)))
 }

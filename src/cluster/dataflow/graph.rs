@@ -8,77 +8,82 @@ use timely::dataflow::operators::Concatenate;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 use timely::dataflow::{Scope, Stream};
 
-use super::context::Desk;
-use super::guarded;
-use super::operator::{Exit, Operator, Stage};
-use super::packet::{ByAddress, Mail};
+use super::context::WorkerContext;
+use super::operator::{Exit, StageOperator, Target};
+use super::packet::{ByAddress, Packet};
 use crate::ops::operator::Port;
 use crate::plan::{Op, Plan};
-use crate::stage::ReducerStage;
+use crate::stage::{Stage, StageId};
 
-type Streams<'scope> = Vec<Stream<'scope, u64, Mail>>;
+type Streams<'scope> = Vec<Stream<'scope, u64, Packet>>;
 
-/// `reducers` are in the order of their nodes, which is one in which rows can flow.
+/// `stages` are in an order in which rows can flow.
 pub fn build(
     scope: Scope<u64>,
     plan: &Plan,
-    reducers: Vec<ReducerStage>,
-    desk: &Rc<RefCell<Desk>>,
+    stages: Vec<(StageId, Box<dyn Stage>)>,
+    context: &Rc<RefCell<WorkerContext>>,
 ) {
-    let mut feeders: Vec<[Streams; 2]> = plan.ops.iter().map(|_| Default::default()).collect();
-    let (mut notes, mut reducers) = (Streams::new(), reducers.into_iter());
-    for (node, op) in plan.ops.iter().enumerate() {
-        let stage = match op {
-            Op::Source(_) => Stage::Mapper(None),
-            _ if op.is_reducer() => Stage::reducer(reducers.next().expect("each has a stage")),
-            _ => continue,
-        };
-        let mut builder = OperatorBuilder::new(plan.graph.nodes[node].title.clone(), scope);
-        let ports = [Port::Main, Port::Right].into_iter().zip(std::mem::take(&mut feeders[node]));
+    let mut feeders: Vec<[Streams; 2]> =
+        (0..StageId::slots(plan)).map(|_| Default::default()).collect();
+    let mut notes = Streams::new();
+    for (id, stage) in stages {
+        let mut builder = OperatorBuilder::new(plan.graph.nodes[id.node()].title.clone(), scope);
+        let ports =
+            [Port::Main, Port::Right].into_iter().zip(std::mem::take(&mut feeders[id.slot()]));
         let mut inputs = Vec::new();
         for (port, streams) in ports.filter(|(_, streams)| !streams.is_empty()) {
             let exchange = DistributorPact(|_| ByAddress);
             inputs.push((port, builder.new_input(scope.concatenate(streams), exchange)));
         }
-        let mut outputs = Vec::new();
-        for to in plan.exits(node).into_iter().map(Some).chain([None]) {
+        // Rows reach a combiner without timely, so that it need not wait for the frontier of all workers.
+        let (targets, mut outputs) = (targets(plan, id), Vec::new());
+        let exchanged = targets.iter().filter(|(stage, _)| matches!(stage, StageId::Reducer(_)));
+        for to in exchanged.copied().map(Some).chain([None]) {
             let (output, stream) = builder.new_output();
-            to.map_or(&mut notes, |(node, port)| &mut feeders[node][port as usize]).push(stream);
+            to.map_or(&mut notes, |(stage, port)| &mut feeders[stage.slot()][port as usize])
+                .push(stream);
             outputs.push((to, output));
         }
-        desk.borrow_mut().activators[node] =
+        context.borrow_mut().activators[id.slot()] =
             Some(scope.activator_for(builder.operator_info().address));
-        let desk = desk.clone();
+        let context = context.clone();
         builder.build(move |capabilities| {
             let exit = |((to, output), capability)| Exit { to, output, capability };
-            let mut operator = Operator::new(
-                node,
-                stage,
-                outputs.into_iter().zip(capabilities).map(exit).collect(),
-            );
+            let exits = outputs.into_iter().zip(capabilities).map(exit).collect();
+            let mut operator = StageOperator::new(id, stage, targets, exits);
             move |frontiers| {
-                let desk = &mut *desk.borrow_mut();
-                let outcome = guarded(|| {
+                context.borrow_mut().guard(|context| {
                     for ((port, input), frontier) in inputs.iter_mut().zip(frontiers) {
-                        input.for_each(|_, mail| desk.receive(std::mem::take(mail)));
-                        if desk.epoch().is_some_and(|epoch| !frontier.less_equal(&epoch)) {
-                            desk.close(node, *port);
+                        input.for_each(|_, packet| context.receive(std::mem::take(packet)));
+                        if context.epoch().is_some_and(|epoch| !frontier.less_equal(&epoch)) {
+                            context.close(id, *port);
                         }
                     }
-                    operator.run(desk)
+                    operator.run(context)
                 });
-                desk.failure = desk.failure.take().or(outcome.err());
             }
         });
     }
     let mut builder = OperatorBuilder::new("notes".into(), scope);
     let mut input = builder.new_input(scope.concatenate(notes), DistributorPact(|_| ByAddress));
-    let desk = desk.clone();
+    let context = context.clone();
     builder.build(move |_| {
         move |frontiers| {
-            let desk = &mut *desk.borrow_mut();
-            input.for_each(|_, mail| desk.receive(std::mem::take(mail)));
-            desk.is_over = desk.epoch().is_some_and(|epoch| !frontiers[0].less_equal(&epoch));
+            let context = &mut *context.borrow_mut();
+            input.for_each(|_, packet| context.receive(std::mem::take(packet)));
+            context.is_over = context.epoch().is_some_and(|epoch| !frontiers[0].less_equal(&epoch));
         }
     });
+}
+
+fn targets(plan: &Plan, from: StageId) -> Vec<Target> {
+    let target = |(node, port)| match plan.ops[node] {
+        Op::Aggregate { .. } => (StageId::Combiner(node), port),
+        _ => (StageId::Reducer(node), port),
+    };
+    match from {
+        StageId::Combiner(node) => vec![(StageId::Reducer(node), Port::Main)],
+        _ => plan.exits(from.node()).into_iter().map(target).collect(),
+    }
 }

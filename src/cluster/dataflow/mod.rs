@@ -1,8 +1,8 @@
 //! This process's timely workers. Each stage is an operator, and an epoch's number is its timestamp.
 //!
 //! Rows travel on an exchange for each port of a reducer, which closes when its frontier passes the
-//! epoch. All else is a *note*: what the workers of one node say to each other, and the receipts that
-//! bound what is in flight. Notes go to a last operator, which puts them on the worker's `desk`, so
+//! epoch. All else is a *note*: what the workers of one node say to each other, and the credit that
+//! bounds what is in flight. Notes go to a last operator, which hands them to the worker's `context`, so
 //! the graph has no cycle. When that operator's frontier passes, the epoch is over everywhere.
 
 mod context;
@@ -13,14 +13,13 @@ mod wire;
 
 use std::cell::RefCell;
 use std::net::{Shutdown, TcpStream};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use context::Desk;
+use context::{WorkerContext, guarded};
 use timely::WorkerConfig;
 use timely::communication::allocator::ProcessBuilder;
 use timely::communication::allocator::zero_copy::initialize::initialize_networking_from_sockets;
@@ -33,7 +32,9 @@ use crate::job::Job;
 use crate::ops::operator::Worker;
 use crate::ops::shared::spill::Budget;
 use crate::plan::Plan;
-use crate::stage::{Control, ReducerStage, Report, Restore, Saved, Work};
+use crate::stage::{
+    CombinerStage, Control, MapperStage, ReducerStage, Report, Restore, Saved, Stage, StageId, Work,
+};
 use crate::storage::locked;
 
 /// Of the process as a whole.
@@ -46,7 +47,7 @@ pub enum Event {
 }
 
 /// What the workers share.
-struct Crew {
+struct Process {
     plan: Arc<Plan>,
     budget: Budget,
     processes: usize,
@@ -62,7 +63,7 @@ struct Crew {
 
 /// Dropping it stops the workers, wherever they are.
 pub struct Dataflow {
-    crew: Arc<Crew>,
+    process: Arc<Process>,
     streams: Vec<TcpStream>,
     threads: WorkerGuards<()>,
 }
@@ -81,20 +82,20 @@ impl Dataflow {
         let (workers, own) =
             (budget.workers, streams.iter().position(Option::is_none).unwrap_or(0));
         control.gauges.follow(plan, workers * processes);
-        let crew = Arc::new(Crew {
+        let process = Arc::new(Process {
             plan: plan.clone(),
             budget,
             processes,
-            restores: saved.into_iter().map(|saved| job.state().ok().cloned().zip(saved)).collect(),
+            restores: Saved::locate(saved, job),
             orders: (0..workers).map(|_| Mutex::default()).collect(),
             ready: Mutex::default(),
             is_halted: false.into(),
             tell: Box::new(tell),
         });
         let link = |(other, stream): (usize, &Option<TcpStream>)| {
-            let (crew, cause) =
-                (crew.clone(), format!("process {own} has lost its link to process {other}"));
-            let on_break = Arc::new(move || crew.fail(Error::Disrupted(cause.clone())));
+            let (process, cause) =
+                (process.clone(), format!("process {own} has lost its link to process {other}"));
+            let on_break = Arc::new(move || process.fail(Error::Disrupted(cause.clone())));
             stream.as_ref().map(|stream| Link::new(stream.try_clone()?, on_break)).transpose()
         };
         let start = || {
@@ -107,27 +108,27 @@ impl Dataflow {
                 workers,
                 hooks,
             )?;
-            let (builders, crew) =
-                (builders.into_iter().map(AllocatorBuilder::Tcp).collect(), crew.clone());
+            let (builders, process) =
+                (builders.into_iter().map(AllocatorBuilder::Tcp).collect(), process.clone());
             // Its cores are for rows.
             let config = WorkerConfig::default().idle_spin(Duration::ZERO);
             timely::execute::execute_from(builders, Box::new(networking), config, move |worker| {
-                crew.work(worker)
+                process.work(worker)
             })
             .map_err(std::io::Error::other)
         };
         let threads = start().context("start the threads for", Path::new("the cluster"))?;
-        Ok(Self { crew, streams: streams.into_iter().flatten().collect(), threads })
+        Ok(Self { process, streams: streams.into_iter().flatten().collect(), threads })
     }
 
     pub fn begin(&self, work: &Arc<Work>) {
-        self.crew.orders.iter().for_each(|order| *locked(order) = Some(work.clone()));
+        self.process.orders.iter().for_each(|order| *locked(order) = Some(work.clone()));
         self.wake();
     }
 
     /// Does not wait for the workers.
     pub fn halt(&self) {
-        self.crew.is_halted.store(true, Relaxed);
+        self.process.is_halted.store(true, Relaxed);
         self.streams.iter().for_each(|stream| _ = stream.shutdown(Shutdown::Both));
         self.wake();
     }
@@ -143,7 +144,7 @@ impl Drop for Dataflow {
     }
 }
 
-impl Crew {
+impl Process {
     fn work(&self, timely: &mut timely::worker::Worker) {
         let worker =
             Worker { index: timely.index(), count: timely.peers(), processes: self.processes };
@@ -158,22 +159,30 @@ impl Crew {
     }
 
     fn serve(&self, timely: &mut timely::worker::Worker, worker: Worker) -> Result<()> {
-        let (mut reducers, mut deadlines) = (Vec::new(), Vec::new());
-        for node in self.plan.reducers() {
-            let mut stage = ReducerStage::new(&self.plan, node, worker, &self.budget);
-            deadlines
-                .extend(self.restores[node].as_ref().map_or(Ok(None), |from| stage.restore(from))?);
-            reducers.push(stage);
+        let (plan, budget) = (&self.plan, &self.budget);
+        let (mut stages, mut deadlines) = (Vec::new(), Vec::new());
+        for id in StageId::all(plan) {
+            let stage: Box<dyn Stage> = match id {
+                StageId::Mapper(node) => Box::new(MapperStage::new(plan, node, worker)),
+                StageId::Combiner(node) => Box::new(CombinerStage::new(plan, node, worker, budget)),
+                StageId::Reducer(node) => {
+                    let mut stage = Box::new(ReducerStage::new(plan, node, worker, budget));
+                    let restored = self.restores[node].as_ref().map(|from| stage.restore(from));
+                    deadlines.extend(restored.transpose()?.flatten());
+                    stage
+                }
+            };
+            stages.push((id, stage));
         }
-        let desk = Rc::new(RefCell::new(Desk::new(&self.plan, worker, &self.budget)));
-        timely.dataflow(|scope| graph::build(scope, &self.plan, reducers, &desk));
+        let context = Rc::new(RefCell::new(WorkerContext::new(&self.plan, worker, &self.budget)));
+        timely.dataflow(|scope| graph::build(scope, &self.plan, stages, &context));
         self.tell_when_all_have(Event::Restored(deadlines.into_iter().min()));
         while !self.is_halted.load(Relaxed) {
             if let Some(work) = locked(&self.orders[worker.counterpart(0)]).take() {
-                desk.borrow_mut().begin(work);
+                context.borrow_mut().begin(work);
             }
             timely.step_or_park(None);
-            if let Some((reports, sent_bytes)) = desk.borrow_mut().end()? {
+            if let Some((reports, sent_bytes)) = context.borrow_mut().end()? {
                 self.tell_when_all_have(Event::Done(reports, sent_bytes));
             }
         }
@@ -203,10 +212,4 @@ impl Crew {
             (self.tell)(Event::Failed(error));
         }
     }
-}
-
-/// A panic that passed through timely would poison its queues, and end its other threads in more.
-fn guarded(work: impl FnOnce() -> Result<()>) -> Result<()> {
-    let outcome = catch_unwind(AssertUnwindSafe(work));
-    outcome.unwrap_or_else(|panic| Err(Error::from_panic("a worker", &*panic)))
 }

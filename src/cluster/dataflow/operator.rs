@@ -1,164 +1,126 @@
 //! One stage as a timely operator. It holds a capability for each epoch until it has finished that.
 
-use std::time::Instant;
-
 use timely::dataflow::channels::pushers::Output;
 use timely::dataflow::operators::Capability;
 
-use super::context::Desk;
-use super::packet::{Content, Mail};
+use super::context::WorkerContext;
+use super::packet::{Content, Packet};
 use crate::error::Result;
-use crate::ops::operator::{Message, Port};
-use crate::stage::{MapperStage, Outgoing, ReducerStage};
+use crate::ops::operator::{Message, Port, Progress};
+use crate::stage::gauges::Stall;
+use crate::stage::{Outgoing, Stage, StageId};
 
-/// A reducer's steps before the others have their turn. A mapper does one, so that its rows are taken
-/// while they are in the cache.
-const REDUCER_STEPS: usize = 32;
+/// How many steps a stage takes before the others have their turn. A mapper takes one, so that its rows
+/// are used while they are in the cache.
+const STEPS: usize = 32;
 
-pub enum Stage {
-    /// It lasts one epoch.
-    Mapper(Option<Box<MapperStage>>),
-    Reducer {
-        stage: Box<ReducerStage>,
-        has_more: bool,
-    },
-}
-
-impl Stage {
-    pub fn reducer(stage: ReducerStage) -> Self {
-        Self::Reducer { stage: Box::new(stage), has_more: false }
-    }
-}
+/// A stage and port that rows go to.
+pub type Target = (StageId, Port);
 
 pub struct Exit {
-    /// `None` for notes.
-    pub to: Option<(usize, Port)>,
-    pub output: Output<u64, Mail>,
+    /// `None` for the messages that are not rows.
+    pub to: Option<Target>,
+    pub output: Output<u64, Packet>,
     pub capability: Capability<u64>,
 }
 
-pub struct Operator {
-    node: usize,
-    stage: Stage,
+pub struct StageOperator {
+    id: StageId,
+    stage: Box<dyn Stage>,
+    /// These include its own worker's combiners, which need no exit.
+    targets: Vec<Target>,
     exits: Vec<Exit>,
-    /// The last that it began, and whether that is still in hand.
+    /// The last epoch that it began, and how far it has come with that.
     epoch: u64,
-    is_running: bool,
-    /// Since when it has waited for room at a port.
-    stall: Option<(Instant, (usize, Port))>,
+    progress: Progress,
+    stall: Option<Stall>,
 }
 
-impl Operator {
-    pub fn new(node: usize, stage: Stage, exits: Vec<Exit>) -> Self {
-        Self { node, stage, exits, epoch: 0, is_running: false, stall: None }
+impl StageOperator {
+    pub fn new(id: StageId, stage: Box<dyn Stage>, targets: Vec<Target>, exits: Vec<Exit>) -> Self {
+        Self { id, stage, targets, exits, epoch: 0, progress: Progress::EpochDone, stall: None }
     }
 
-    pub fn run(&mut self, desk: &mut Desk) -> Result<()> {
-        let Some(work) = desk.work.clone().filter(|_| desk.failure.is_none()) else {
+    pub fn run(&mut self, context: &mut WorkerContext) -> Result<()> {
+        let Some(work) = context.work.clone().filter(|_| context.failure.is_none()) else {
             return Ok(());
         };
+        let is_mapper = matches!(self.id, StageId::Mapper(_));
         if self.epoch < work.epoch.number {
-            (self.epoch, self.is_running) = (work.epoch.number, true);
-            self.hold(self.epoch);
-            match &mut self.stage {
-                Stage::Mapper(stage) => {
-                    *stage = Some(Box::new(MapperStage::new(
-                        &desk.plan,
-                        self.node,
-                        desk.worker,
-                        work.clone(),
-                    )))
-                }
-                Stage::Reducer { stage, .. } => stage.begin(work.clone()),
-            }
+            self.epoch = work.epoch.number;
+            self.progress = if is_mapper { Progress::Working } else { Progress::NeedsInput };
+            self.downgrade(self.epoch);
+            self.stage.begin(&work);
         }
-        for _ in 0..if matches!(self.stage, Stage::Mapper(_)) { 1 } else { REDUCER_STEPS } {
-            let full = self.exits.iter().filter_map(|exit| exit.to).find(|to| !desk.has_room(to.0));
-            if let Some((since, (node, port))) = self.stall.take() {
-                let wait = since.elapsed() / desk.worker.per_process() as u32;
-                work.control
-                    .gauges
-                    .board()
-                    .inspect(|it| it.nodes[node].gates[port as usize].add(wait));
-            }
-            self.stall = full.filter(|_| self.is_running).map(|port| (Instant::now(), port));
-            if !self.is_running || full.is_some() {
+        for (join, key) in context.take_borrowed(self.id) {
+            self.stage.note_borrowed(join, &key);
+        }
+        if is_mapper && !context.scheduler.may_read(self.id.node()) {
+            return Ok(());
+        }
+        for _ in 0..if is_mapper { 1 } else { STEPS } {
+            if self.progress == Progress::EpochDone {
                 return Ok(());
             }
-            let Some(outbox) = self.step(desk)? else { return Ok(()) };
-            outbox.into_iter().for_each(|outgoing| self.deliver(outgoing, desk));
+            let full = self.targets.iter().find(|(stage, _)| context.is_overdrawn(*stage));
+            self.stall = full.and_then(|&(stage, port)| work.control.gauges.stall(stage, port));
+            if full.is_some()
+                || self.progress == Progress::NeedsInput && !self.take_input(context)?
+            {
+                return Ok(());
+            }
+            let step = self.stage.step()?;
+            step.outbox.into_iter().for_each(|outgoing| self.deliver(outgoing, context));
+            self.progress = step.progress;
+            if self.progress == Progress::EpochDone {
+                self.downgrade(self.epoch + 1);
+            }
         }
-        desk.wake(self.node);
+        context.wake(self.id);
         Ok(())
     }
 
-    /// `None` if it has to wait.
-    fn step(&mut self, desk: &mut Desk) -> Result<Option<Vec<Outgoing>>> {
-        let (outbox, receipt) = match &mut self.stage {
-            Stage::Mapper(stage) => {
-                let turn = desk.plan.turns.iter().find(|turn| turn.source == self.node);
-                let may_read = turn
-                    .is_none_or(|turn| turn.after_built.iter().all(|&join| desk.is_built(join)));
-                let Some(mapper) = stage.as_mut().filter(|_| may_read) else { return Ok(None) };
-                return match mapper.step()? {
-                    None => stage.take().map(|mapper| mapper.finish()).transpose(),
-                    outbox => Ok(outbox),
-                };
-            }
-            Stage::Reducer { stage, has_more } => {
-                let mut receipt = None;
-                if !*has_more {
-                    let Some((letter, due)) = desk.take(self.node) else { return Ok(None) };
-                    receipt = due.map(|weight| (letter.from, weight));
-                    match letter.content {
-                        Content::Message(message) => stage.accept(message)?,
-                        Content::Closed(port) => stage.close(port),
-                        Content::Credit(_) | Content::Built => unreachable!("the desk keeps these"),
-                    }
-                }
-                let outbox;
-                (outbox, *has_more) = stage.step()?;
-                (outbox, receipt)
-            }
-        };
-        if let Some((sender, weight)) = receipt {
-            self.send(None, desk.post(self.node, sender, Content::Credit(weight)));
+    /// Gives the stage its next message. Returns false if there is none.
+    fn take_input(&mut self, context: &mut WorkerContext) -> Result<bool> {
+        let Some((envelope, credit)) = context.take(self.id) else { return Ok(false) };
+        match envelope.content {
+            Content::Message(message) => self.stage.accept(message)?,
+            Content::Closed(port) => self.stage.close(port),
+            Content::Credit(_) | Content::Built => unreachable!("the worker's context keeps these"),
         }
-        Ok(Some(outbox))
+        if let Some(bytes) = credit {
+            self.send(None, context.address(self.id, envelope.from, Content::Credit(bytes)));
+        }
+        Ok(true)
     }
 
-    fn deliver(&mut self, outgoing: Outgoing, desk: &mut Desk) {
+    fn deliver(&mut self, outgoing: Outgoing, context: &mut WorkerContext) {
         match outgoing {
-            // The frontier says that.
-            Outgoing::Parcel { parcel: Message::End(_), .. } => {}
-            Outgoing::Parcel { node, worker, parcel: message } => {
-                desk.work
-                    .as_ref()
-                    .inspect(|work| _ = work.control.gauges.send(node, worker, &message));
-                let port = if let Message::Rows(port, ..) = message { port } else { Port::Main };
-                let to = (node != self.node).then_some((node, port));
-                self.send(to, desk.post(node, worker, Content::Message(message)));
+            // The frontier tells a reducer that.
+            Outgoing::Message { to: StageId::Reducer(_), message: Message::End(_), .. } => {}
+            Outgoing::Message { to, worker, message } => {
+                context.work.iter().for_each(|work| work.control.gauges.send(to, worker, &message));
+                let target = Some((to, message.port())).filter(|_| to != self.id);
+                self.send(target, context.address(to, worker, Content::Message(message)));
             }
-            Outgoing::Built { node } => (0..desk.worker.count)
-                .for_each(|worker| self.send(None, desk.post(node, worker, Content::Built))),
-            Outgoing::Done(report) => {
-                desk.reports.push(*report);
-                self.is_running = false;
-                self.hold(self.epoch + 1);
-            }
+            Outgoing::Built { .. } => (0..context.worker.count).for_each(|worker| {
+                self.send(None, context.address(self.id, worker, Content::Built))
+            }),
+            Outgoing::Borrowed { join, key } => context.send_borrowed(join, &key),
+            Outgoing::Done(report) => context.reports.push(*report),
             Outgoing::Print(_) => unreachable!("a cluster stages what it prints"),
         }
     }
 
-    fn send(&mut self, to: Option<(usize, Port)>, mail: Option<Mail>) {
-        let Some(mut mail) = mail else { return };
+    fn send(&mut self, to: Option<Target>, packet: Option<Packet>) {
+        let Some(mut packet) = packet else { return };
         let exit =
             self.exits.iter_mut().find(|exit| exit.to == to).expect("the plan lists its exits");
-        exit.output.activate().give(&exit.capability, &mut mail);
+        exit.output.activate().give(&exit.capability, &mut packet);
     }
 
     /// Gives up the right to send in any earlier epoch.
-    fn hold(&mut self, epoch: u64) {
+    fn downgrade(&mut self, epoch: u64) {
         self.exits.iter_mut().for_each(|exit| exit.capability.downgrade(&epoch));
     }
 }

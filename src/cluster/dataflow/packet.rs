@@ -1,4 +1,4 @@
-//! What timely carries from one worker to another: a letter as it is, or between processes, its bytes.
+//! What timely carries from one worker to another: an envelope as it is, or between processes, its bytes.
 
 use std::io::Write;
 
@@ -10,10 +10,11 @@ use timely::dataflow::channels::{self, ContainerBytes, Stamp};
 
 use crate::data::Block;
 use crate::ops::operator::{Message, Port};
+use crate::stage::StageId;
 
-/// To the stage of a node.
-pub struct Letter {
-    pub node: usize,
+/// A message, with its receiver and sender.
+pub struct Envelope {
+    pub stage: StageId,
     pub from: usize,
     /// What it counts towards the bytes in flight.
     pub weight: usize,
@@ -32,30 +33,30 @@ pub enum Content {
 
 /// With the worker that it is for.
 #[derive(Default)]
-pub enum Mail {
+pub enum Packet {
     #[default]
     Empty,
-    Letter(usize, Box<Letter>),
+    Envelope(usize, Box<Envelope>),
     Bytes(usize, Vec<u8>),
 }
 
-impl Accountable for Mail {
+impl Accountable for Packet {
     fn record_count(&self) -> i64 {
         i64::from(!matches!(self, Self::Empty))
     }
 }
 
-impl Mail {
+impl Packet {
     fn bytes(&self) -> &[u8] {
         let Self::Bytes(_, bytes) = self else {
-            unreachable!("the desk packs what leaves its process")
+            unreachable!("the context packs what leaves its process")
         };
         bytes
     }
 }
 
-/// timely keeps messages aligned to eight bytes. A packed letter says itself where it ends.
-impl ContainerBytes for Mail {
+/// timely keeps messages aligned to eight bytes. A packed envelope says itself where it ends.
+impl ContainerBytes for Packet {
     fn from_bytes(bytes: Bytes) -> Self {
         let mut own = Vec::with_capacity(bytes.len() + Block::PADDING);
         own.extend_from_slice(&bytes);
@@ -75,17 +76,22 @@ impl ContainerBytes for Mail {
 
 pub struct ByAddress;
 
-impl Distributor<Mail> for ByAddress {
-    fn partition<T: Clone, P: Push<channels::Message<T, Mail>>>(
+impl Distributor<Packet> for ByAddress {
+    fn partition<T: Clone, P: Push<channels::Message<T, Packet>>>(
         &mut self,
-        mail: &mut Mail,
+        packet: &mut Packet,
         stamp: &Stamp<T>,
         pushers: &mut [P],
     ) {
-        if let Mail::Letter(worker, _) | Mail::Bytes(worker, _) = *mail {
-            channels::Message::push_at(mail, stamp.clone(), &mut pushers[worker]);
+        if let Packet::Envelope(worker, _) | Packet::Bytes(worker, _) = *packet {
+            channels::Message::push_at(packet, stamp.clone(), &mut pushers[worker]);
         }
     }
 
-    fn flush<T: Clone, P: Push<channels::Message<T, Mail>>>(&mut self, _: &Stamp<T>, _: &mut [P]) {}
+    fn flush<T: Clone, P: Push<channels::Message<T, Packet>>>(
+        &mut self,
+        _: &Stamp<T>,
+        _: &mut [P],
+    ) {
+    }
 }

@@ -1,18 +1,17 @@
-//! A letter as bytes: a head, and then for rows, their positions and each column's packed cells.
+//! An envelope as bytes: a head, and then for rows, their positions and each column's packed cells.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::packet::{Content, Letter};
+use super::packet::{Content, Envelope};
 use crate::data::codec::{self, Malformed};
 use crate::data::{Batch, Block, Change, Column, Specials, Type};
 use crate::ops::operator::{Message, Port};
 use crate::ops::shared::cells;
 use crate::ops::shared::keys::{Keyed, Keys};
-use crate::ops::stateful::aggregate::Combined;
-use crate::ops::stateful::join::JoinMessage;
-use crate::plan::{Op, Plan};
+use crate::plan::Plan;
+use crate::stage::{StageId, decode_payload};
 
 #[derive(Serialize, Deserialize)]
 enum Head {
@@ -35,8 +34,8 @@ struct Shape {
 }
 
 /// Messages that share memory never leave their process.
-pub fn pack(Letter { node, from, content, .. }: Letter) -> Vec<u8> {
-    let head = |head: Head| codec::encode(&(node, from, head));
+pub fn pack(Envelope { stage, from, content, .. }: Envelope) -> Vec<u8> {
+    let head = |head: Head| codec::encode(&(stage, from, head));
     match content {
         Content::Message(Message::Rows(port, keyed, rows)) => {
             let mut batch = keyed.batch.clone();
@@ -93,9 +92,9 @@ pub fn weight(bytes: &[u8]) -> usize {
     bytes.len().next_multiple_of(8)
 }
 
-pub fn unpack(plan: &Plan, bytes: Vec<u8>) -> Result<Letter, Malformed> {
+pub fn unpack(plan: &Plan, bytes: Vec<u8>) -> Result<Envelope, Malformed> {
     let mut rest = &bytes[..];
-    let (node, from, head): (usize, usize, Head) = codec::decode(&mut rest)?;
+    let (stage, from, head): (StageId, usize, Head) = codec::decode(&mut rest)?;
     let has_rows = matches!(head, Head::Rows(..) | Head::Plain(_) | Head::Own(true));
     let (weight, start) = (if has_rows { weight(&bytes) } else { 0 }, bytes.len() - rest.len());
     let content = match head {
@@ -110,14 +109,11 @@ pub fn unpack(plan: &Plan, bytes: Vec<u8>) -> Result<Letter, Malformed> {
         Head::Plain(shape) => {
             Content::Message(Message::Plain(unpack_rows(&Block::new(bytes), start, shape)))
         }
-        Head::Own(_) => Content::Message(match &plan.ops[node] {
-            Op::Aggregate { spec, .. } => Combined::decode(spec, rest)?.into(),
-            _ => JoinMessage::decode(rest)?.into(),
-        }),
+        Head::Own(_) => Content::Message(decode_payload(&plan.ops[stage.node()], rest)?),
         Head::Credit(weight) => Content::Credit(weight),
         Head::Built => Content::Built,
     };
-    Ok(Letter { node, from, weight, content })
+    Ok(Envelope { stage, from, weight, content })
 }
 
 fn unpack_rows(block: &Block, mut at: usize, shape: Shape) -> Batch {

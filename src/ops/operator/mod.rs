@@ -12,7 +12,7 @@ use std::io;
 use std::sync::Arc;
 
 pub use epoch::{Epoch, Progress, Summary};
-pub use message::{Emit, Message, Message as Parcel, Outlet, Payload, Port};
+pub use message::{Emit, Message, Outlet, Payload, Port};
 pub use spill::{ByKind, Contents, InputKind, Outcome, Size, Sliced, Spill};
 
 pub use super::shared::error::{OpError, Rejected};

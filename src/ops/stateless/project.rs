@@ -89,17 +89,22 @@ impl Keying {
     }
 
     pub fn apply(&self, batch: &Batch, rejected: &mut Vec<Rejected>) -> Result<Keyed, Oversized> {
-        Ok(self.evaluate(batch, rejected)?.into_keyed())
+        Ok(self.split(self.evaluate(batch, rejected)?).into_keyed())
     }
 
+    /// Gives the columns to carry, and then those of the key.
     pub fn evaluate(
         &self,
         batch: &Batch,
         rejected: &mut Vec<Rejected>,
-    ) -> Result<Unkeyed<'_>, Oversized> {
-        let mut batch = self.select.apply(batch, rejected)?;
+    ) -> Result<Batch, Oversized> {
+        self.select.apply(batch, rejected)
+    }
+
+    /// Takes what [`Keying::evaluate`] gave.
+    pub fn split(&self, mut batch: Batch) -> Unkeyed<'_> {
         let key_columns = batch.columns.split_off(batch.columns.len() - self.key_types.len());
-        Ok(Unkeyed { batch, key_columns, keying: self })
+        Unkeyed { batch, key_columns, keying: self }
     }
 }
 

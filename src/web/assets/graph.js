@@ -51,11 +51,11 @@ function counts({ activity, status }, index) {
 }
 
 function card(live, index) {
-  const { kind, name, detail } = live.activity.nodes[index];
+  const { kind, name, detail, combiner_rows: combiners } = live.activity.nodes[index];
   const [[count, unit], ...flags] = counts(live, index);
   return el(
     `div.node.${kind}`,
-    el("span.kind", kind),
+    el("span.kind", combiners.length ? `${kind} · ${several(combiners.length, "combiner")}` : kind),
     titled(el("strong", name), name),
     titled(el("span.detail", detail || "all columns"), detail),
     el("span.counts", el("span", el("b", brief(count)), ` ${unit}`), flags.map(([n, word, tone]) => el(`span.tag.${tone}`, `${brief(n)} ${word}`))),

@@ -53,14 +53,18 @@ export function processes({ processes: all, waiting_for: absent }) {
 }
 
 export function load({ nodes }) {
-  const reducers = nodes.filter((node) => node.reducer_rows.length);
-  if (!reducers.length) return nothing("This topology has no reducer.");
-  return reducers.map(({ kind, name, reducer_rows: rows }) => {
+  const roles = ({ kind, name, combiner_rows: combined, reducer_rows: reduced }) => [
+    { kind, name: `${name}: combiners`, role: "Combiner", rows: combined },
+    { kind, name: combined.length ? `${name}: reducers` : name, role: "Reducer", rows: reduced },
+  ];
+  const groups = nodes.flatMap(roles).filter(({ rows }) => rows.length);
+  if (!groups.length) return nothing("This topology has no reducer.");
+  return groups.map(({ kind, name, role, rows }) => {
     const most = Math.max(...rows, 1);
     const busiest = [...rows.keys()].sort((a, b) => rows[b] - rows[a]).slice(0, BARS_SHOWN).sort((a, b) => a - b);
     const bar = (worker) => [
       el("span.dim", `#${worker}`),
-      Object.assign(el("progress"), { max: most, value: rows[worker], ariaLabel: `Reducer ${worker}` }),
+      Object.assign(el("progress"), { max: most, value: rows[worker], ariaLabel: `${role} ${worker}` }),
       el("span.number", brief(rows[worker])),
     ];
     const skew = sum(rows) > 0 && `busiest ${((most * rows.length) / sum(rows)).toFixed(2)}× the mean`;

@@ -31,7 +31,6 @@ pub struct Combiner {
     may_pack: bool,
     /// Takes the rows that pass by, if their keys are very many.
     packer: Option<Packer>,
-    sent: u64,
 }
 
 impl Combiner {
@@ -45,7 +44,6 @@ impl Combiner {
             spec,
             rows_folded: 0,
             bypass_rows: 0,
-            sent: 0,
         }
     }
 
@@ -90,7 +88,6 @@ impl Combiner {
 
     fn bypass(&mut self, mut rows: Keyed, send: impl FnMut(usize, Message)) {
         self.bypass_rows = self.bypass_rows.saturating_sub(rows.batch.rows);
-        self.sent += rows.batch.rows as u64;
         // No row fails from here on.
         rows.batch.raw = None;
         self.groups.drop_plain_key_columns(&mut rows.batch);
@@ -119,7 +116,6 @@ impl Combiner {
         for (worker, owned) in by_owner.iter().enumerate().filter(|(_, owned)| !owned.is_empty()) {
             send(worker, Combined::Partials(groups.partials(owned)).into());
         }
-        self.sent += all.len() as u64;
         self.rows_folded = 0;
         self.cache = GroupCache::default();
     }
@@ -129,10 +125,5 @@ impl Combiner {
     pub(super) fn pack_next(&mut self, rows: usize) {
         self.packer.get_or_insert_with(|| Packer::new(&self.spec, self.workers));
         self.bypass_rows = rows.max(1);
-    }
-
-    /// The rows and partials sent on since the last call.
-    pub fn take_sent(&mut self) -> u64 {
-        std::mem::take(&mut self.sent)
     }
 }

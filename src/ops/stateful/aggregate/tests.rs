@@ -152,7 +152,7 @@ fn remembered_packed_and_plain_rows_in_any_order_agree_with_the_model() {
             }
             let rows = keying.evaluate(&table.batch.take(rows), &mut Vec::new()).unwrap();
             let room = if rng.u8(..20) == 0 { 0 } else { usize::MAX };
-            combiner.push(rows, room, &mut send).unwrap();
+            combiner.push(keying.split(rows), room, &mut send).unwrap();
         }
         combiners.iter_mut().for_each(|combiner| combiner.flush(&mut send));
 

@@ -10,5 +10,3 @@ mod sorter;
 mod tests;
 
 pub use operator::Sort;
-
-pub use crate::ops::expr::SortKey;

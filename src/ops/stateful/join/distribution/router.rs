@@ -43,13 +43,9 @@ impl Router {
         Self { route, worker, next_salt: worker.index, asked, borrowed }
     }
 
-    pub fn awaits_loan(&self) -> bool {
-        self.borrowed.len() < self.asked.len()
-    }
-
-    /// Its own worker can now probe these keys.
-    pub fn note_borrowed(&mut self, borrowed: &[Vec<u8>]) {
-        self.borrowed.extend(borrowed.iter().map(|key| (keys::hash(key), key.clone())));
+    /// Its own worker can now probe this key.
+    pub fn note_borrowed(&mut self, key: &[u8]) {
+        self.borrowed.insert(keys::hash(key), key.to_vec());
     }
 
     pub fn route(&mut self, port: Port, keyed: Keyed, mut send: impl FnMut(usize, Message)) {

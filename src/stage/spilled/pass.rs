@@ -3,7 +3,6 @@
 use std::io;
 use std::sync::Arc;
 
-use super::spill;
 use super::state::SpilledState;
 use crate::ops::operator::{
     ByKind, Contents, Emit, Epoch, InputKind, OpError, Operator, Outcome, Port, Progress,
@@ -173,4 +172,8 @@ impl BucketPass {
         }
         Ok(None)
     }
+}
+
+pub fn spill(operator: &mut dyn Operator) -> &mut dyn Spill {
+    operator.spill().expect("only an operator that can spill is asked to")
 }

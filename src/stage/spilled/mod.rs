@@ -9,10 +9,10 @@ mod state;
 use std::ops::Range;
 use std::sync::Arc;
 
-use pass::{Bucket, BucketPass};
+use pass::{Bucket, BucketPass, spill};
 use state::{PlannedLoad, SpilledState};
 
-use super::reducer::new_operator;
+use super::operators::new_operator;
 use super::{Report, Restore, Work};
 use crate::data::Counts;
 use crate::ops::operator::{
@@ -69,10 +69,6 @@ enum Phase {
     Spilling(Vec<SpilledRuns>),
     Gathering,
     Passing(Option<Box<BucketPass>>),
-}
-
-fn spill(operator: &mut dyn Operator) -> &mut dyn Spill {
-    operator.spill().expect("only an operator that can spill goes cold")
 }
 
 impl Spilled {

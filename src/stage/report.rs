@@ -1,0 +1,28 @@
+//! What a mapper or a reducer hands to the commit.
+
+use serde::{Deserialize, Serialize};
+
+use crate::data::{Counts, Levels, Micros};
+use crate::protocol::manifest::LogRef;
+use crate::storage::disk::Writer;
+
+/// What one stage did in one epoch.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Report {
+    pub node: usize,
+    pub worker: usize,
+    /// By node, since a stage runs parts of several.
+    pub counts: Vec<Counts>,
+    pub levels: Levels,
+    pub next_deadline: Option<Micros>,
+    /// It wants another epoch soon, even one without input.
+    pub has_chores: bool,
+    /// It is cold, but its state and this epoch's input would easily have fitted in memory.
+    pub fits_memory: bool,
+    pub logs: Vec<LogRef>,
+    /// It is a join whose left rows stayed where they were read.
+    pub is_broadcast: bool,
+    /// The logs that have to be synced.
+    #[serde(skip)]
+    pub written: Vec<Writer>,
+}

@@ -1,0 +1,35 @@
+//! Where a reducer finds the state that was last committed.
+
+use serde::{Deserialize, Serialize};
+
+use crate::job::Job;
+use crate::ops::operator::Worker;
+use crate::protocol::manifest::LogRef;
+use crate::storage::state::StateFolder;
+
+/// What a node's workers last committed.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Saved {
+    pub logs: Vec<Vec<LogRef>>,
+    /// The state stays on disk.
+    pub is_cold: bool,
+    /// How many wrote the logs.
+    pub processes: usize,
+    pub was_broadcast: bool,
+}
+
+impl Saved {
+    /// Both lists are by node.
+    pub fn locate(all: Vec<Option<Self>>, job: &Job) -> Vec<Option<Restore>> {
+        all.into_iter().map(|saved| job.state().ok().cloned().zip(saved)).collect()
+    }
+
+    /// A process of a cluster may wake late and add to the logs that it had. So those are only read
+    /// from here on, and so are any that a cluster starts from.
+    pub(super) fn may_continue(&self, worker: Worker) -> bool {
+        self.processes == 1 && worker.processes == 1
+    }
+}
+
+/// A node's saved state, and the folder that has its logs.
+pub type Restore = (StateFolder, Saved);
