@@ -41,12 +41,12 @@ pub struct Coordinator {
 }
 
 impl Coordinator {
-    /// Returns when every reducer has its state. `restore` is asked by node.
+    /// Returns when every reducer has its state. `restores` are by node.
     pub fn start(
         plan: &Arc<Plan>,
         budget: &Budget,
         control: &Arc<Control>,
-        restore: impl Fn(usize) -> Option<Restore>,
+        restores: &[Option<Restore>],
     ) -> Result<Self> {
         let (system, count) = (System::new(), budget.workers);
         let (sender, inbox) = mpsc::channel();
@@ -78,7 +78,7 @@ impl Coordinator {
                             node,
                             worker,
                             budget,
-                            restore: restore(node),
+                            restore: restores[node].clone(),
                         });
                         reducers.push(reducer.clone());
                         reducer.recipient()

@@ -150,7 +150,7 @@ impl Followers for Leader {
         self.gather()?;
         let broadcasts = (0..plan.ops.len()).map(|node| {
             plan.prefers_broadcast(node, input_bytes, self.roster.cluster().peers().len())
-                && !saved[node].as_ref().is_some_and(|saved| saved.is_cold)
+                && !saved[node].as_ref().is_some_and(|saved| saved.is_spilled)
                 && !locked(&self.roster.too_large).contains(&node)
         });
         let (broadcasts, columns) = (broadcasts.collect(), plan.columns.clone());

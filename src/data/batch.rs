@@ -41,12 +41,10 @@ pub struct Batch {
 
 impl Batch {
     pub fn take(&self, rows: &[u32]) -> Self {
-        let take_words =
-            |words: &Positions| Arc::new(rows.iter().map(|&row| words[row as usize]).collect());
         Self {
             rows: rows.len(),
             columns: self.columns.iter().map(|column| column.take(rows)).collect(),
-            positions: self.positions.iter().map(take_words).collect(),
+            positions: take_positions(&self.positions, rows),
             raw: self.raw.as_ref().map(|raw| raw.take(rows)),
             change: self.change,
         }
@@ -84,6 +82,11 @@ impl Batch {
         }
         weight
     }
+}
+
+pub fn take_positions(positions: &[Positions], rows: &[u32]) -> Vec<Positions> {
+    let take = |words: &Positions| Arc::new(rows.iter().map(|&row| words[row as usize]).collect());
+    positions.iter().map(take).collect()
 }
 
 /// The `rows` whose index passes `test`, without a branch on the outcome.

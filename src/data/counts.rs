@@ -37,13 +37,13 @@ pub struct Levels {
     /// Right rows that have no partner yet, where the join keeps track of that.
     pub waiting_right: u64,
     /// Right rows of a join, groups of an aggregate, keys of a distinct.
-    pub held: u64,
+    pub stored: u64,
 }
 
 impl std::ops::AddAssign for Levels {
     fn add_assign(&mut self, other: Self) {
         self.waiting += other.waiting;
         self.waiting_right += other.waiting_right;
-        self.held += other.held;
+        self.stored += other.stored;
     }
 }

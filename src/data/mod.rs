@@ -16,7 +16,7 @@ mod storage;
 mod text;
 mod time;
 
-pub use batch::{Batch, Change, Failures, NO_POSITION, Positions, keep};
+pub use batch::{Batch, Change, Failures, NO_POSITION, Positions, keep, take_positions};
 pub(crate) use column::match_column;
 pub use column::{Bounds, Column, Scalar};
 pub use counts::{Counts, Levels};

@@ -9,7 +9,7 @@ use crate::plan::topology::{KINDS, MATCHES, NodeKind};
 use crate::plan::{Mode, Op, picture};
 use crate::protocol::outputs::SinkKind;
 use crate::stage::Control;
-use crate::stage::gauges::Board;
+use crate::stage::gauges::GraphGauges;
 
 /// The graph of a running job, with counts since it started. They include what is not yet committed.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -64,33 +64,33 @@ pub struct EdgeActivity {
 impl Control {
     /// The job's graph, and what has flowed through it so far.
     pub fn activity(&self) -> Activity {
-        let Some(board) = self.gauges.board() else { return Activity::default() };
-        let written = &board.plan.graph.nodes;
+        let Some(graph_gauges) = self.gauges.graph_gauges() else { return Activity::default() };
+        let written = &graph_gauges.plan.graph.nodes;
         let inputs = written.iter().enumerate().flat_map(|(to, node)| {
             node.inputs.iter().enumerate().map(move |(slot, from)| (to, slot, **from))
         });
         let edges: Vec<EdgeActivity> = inputs
             .map(|(to, input, from)| {
                 let prints = matches!(&written[to].kind, NodeKind::Sink(sink) if sink.kind == SinkKind::Stdout);
-                let gate = match prints && board.plan.mode == Mode::Run {
+                let gate = match prints && graph_gauges.plan.mode == Mode::Run {
                     true => Some(&self.gauges.printer),
-                    false => board.nodes[to].gates.get(input),
+                    false => graph_gauges.nodes[to].stalls.get(input),
                 };
                 EdgeActivity {
                     from: from.node,
                     to,
                     is_unmatched: from.outlet != Outlet::Main,
                     input,
-                    route: picture::route(&board.plan, to, input),
-                    rows: load(&board.nodes[from.node].sent[from.outlet as usize]),
+                    route: picture::route(&graph_gauges.plan, to, input),
+                    rows: load(&graph_gauges.nodes[from.node].sent[from.outlet as usize]),
                     blocked_seconds: gate.map_or(0.0, |gate| gate.blocked().as_secs_f64()),
                 }
             })
             .collect();
-        let sources = board.plan.graph.sources();
+        let sources = graph_gauges.plan.graph.sources();
         Activity {
-            nodes: (0..written.len()).map(|node| describe(board, node)).collect(),
-            rows_in: sources.map(|(node, ..)| load(&board.nodes[node].sent[0])).sum(),
+            nodes: (0..written.len()).map(|node| describe(graph_gauges, node)).collect(),
+            rows_in: sources.map(|(node, ..)| load(&graph_gauges.nodes[node].sent[0])).sum(),
             rows_out: edges.iter().filter(|it| written[it.to].is_sink()).map(|it| it.rows).sum(),
             edges,
         }
@@ -101,8 +101,8 @@ fn load(count: &AtomicU64) -> u64 {
     count.load(Relaxed)
 }
 
-fn describe(board: &Board, node: usize) -> NodeActivity {
-    let (written, op) = (&board.plan.graph.nodes[node], &board.plan.ops[node]);
+fn describe(graph_gauges: &GraphGauges, node: usize) -> NodeActivity {
+    let (written, op) = (&graph_gauges.plan.graph.nodes[node], &graph_gauges.plan.ops[node]);
     let list = |texts: &[crate::plan::topology::At<String>]| {
         texts.iter().map(|text| text.as_str()).collect::<Vec<_>>().join(", ")
     };
@@ -124,9 +124,9 @@ fn describe(board: &Board, node: usize) -> NodeActivity {
         },
         _ => String::new(),
     };
-    let reducers = board.nodes[node].received.iter().filter(|_| op.is_reducer());
+    let reducers = graph_gauges.nodes[node].received.iter().filter(|_| op.is_reducer());
     let combiners =
-        board.nodes[node].combined.iter().filter(|_| matches!(op, Op::Aggregate { .. }));
+        graph_gauges.nodes[node].combined.iter().filter(|_| matches!(op, Op::Aggregate { .. }));
     NodeActivity {
         kind: written.title.split('.').next().unwrap_or_default().into(),
         name: written.name.clone(),

@@ -76,7 +76,8 @@ pub struct Mismatch {
 }
 
 pub(crate) fn mismatches(plan: &Plan, control: &Control, status: &Status) -> Vec<Mismatch> {
-    let gauges = control.gauges.board().into_iter().flat_map(|board| &board.nodes);
+    let gauges =
+        control.gauges.graph_gauges().into_iter().flat_map(|graph_gauges| &graph_gauges.nodes);
     let mismatch = |(node, misses): (usize, Misses)| {
         let (Op::Join { spec, .. }, written) = (&plan.ops[node], &plan.graph.nodes[node]) else {
             return None;

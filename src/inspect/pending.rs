@@ -136,7 +136,7 @@ impl Side<'_> {
         let (snapshot, Input { node, side, .. }) = (self.snapshot, &self.input);
         let levels = snapshot.node(*node).levels;
         let waiting = [levels.waiting, levels.waiting_right][*side];
-        let is_partial = self.options.frugal && levels.waiting + levels.held > FRUGAL_ROWS;
+        let is_partial = self.options.frugal && levels.waiting + levels.stored > FRUGAL_ROWS;
         let only = (is_partial && waiting > 0).then(|| self.oldest_keys()).transpose()?;
         let counter = || Counter {
             side: *side,

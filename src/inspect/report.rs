@@ -178,7 +178,7 @@ impl JoinStatus {
             reducer_rows,
             waiting_right: levels.waiting_right,
             unmatched_right: counts.unmatched_right,
-            held_right: levels.held,
+            held_right: levels.stored,
             rejected: counts.rejected,
         }
     }
@@ -213,7 +213,7 @@ impl Status {
             NodeKind::Map(_) => _ = self.maps.insert(name, filter),
             NodeKind::Distinct(_) => _ = self.distincts.insert(name, filter),
             NodeKind::Aggregate(_) => {
-                let groups = state.levels.held;
+                let groups = state.levels.stored;
                 self.aggregates
                     .insert(name, AggregateStatus { rows_in, partials, groups, rejected });
             }

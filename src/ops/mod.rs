@@ -14,9 +14,4 @@ pub mod shared;
 pub mod stateful;
 pub mod stateless;
 
-#[allow(unused_imports)]
-pub use {
-    shared::{batching, cells, keys, near_miss as near, spill, state},
-    stateful::{aggregate, distinct, join, join as route, sort},
-    stateless::{changelog, partition, project, unnest},
-};
+pub use stateful::join;

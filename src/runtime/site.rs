@@ -80,9 +80,9 @@ impl Site {
         if let Some(followers) = self.followers.clone() {
             return followers.start(plan, saved, input_bytes);
         }
-        let restore = |node: usize| self.job.state().ok().cloned().zip(saved[node].clone());
+        let restores = Saved::locate(saved, &self.job);
         let budget = self.job.budget(plan.mode);
-        Ok(Box::new(Coordinator::start(plan, &budget, &self.control, restore)?))
+        Ok(Box::new(Coordinator::start(plan, &budget, &self.control, &restores)?))
     }
 }
 

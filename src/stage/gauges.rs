@@ -14,12 +14,12 @@ use crate::storage::locked;
 
 #[derive(Debug, Default)]
 pub struct Gauges {
-    board: OnceLock<Board>,
+    graph_gauges: OnceLock<GraphGauges>,
     pub printer: StallTimer,
 }
 
 #[derive(Debug)]
-pub struct Board {
+pub struct GraphGauges {
     /// The first. Later ones have the same nodes and routes.
     pub plan: Arc<Plan>,
     pub nodes: Vec<NodeGauges>,
@@ -34,7 +34,7 @@ pub struct NodeGauges {
     /// The rows that each worker's combiner has been sent.
     pub combined: Vec<AtomicU64>,
     /// By port.
-    pub gates: [StallTimer; 2],
+    pub stalls: [StallTimer; 2],
     misses: Mutex<Misses>,
 }
 
@@ -52,16 +52,16 @@ impl Gauges {
             ..NodeGauges::default()
         };
         let nodes = || plan.ops.iter().map(node).collect();
-        self.board.get_or_init(|| Board { plan: plan.clone(), nodes: nodes() });
+        self.graph_gauges.get_or_init(|| GraphGauges { plan: plan.clone(), nodes: nodes() });
     }
 
     /// `None` until the actors first start.
-    pub fn board(&self) -> Option<&Board> {
-        self.board.get()
+    pub fn graph_gauges(&self) -> Option<&GraphGauges> {
+        self.graph_gauges.get()
     }
 
     fn node(&self, node: usize) -> Option<&NodeGauges> {
-        self.board()?.nodes.get(node)
+        self.graph_gauges()?.nodes.get(node)
     }
 
     pub fn pass(&self, edge: Edge, batch: &Batch) {
@@ -83,12 +83,12 @@ impl Gauges {
 
     /// Starts to time a sender that waits for credit at a port.
     pub fn stall(&self, to: StageId, port: Port) -> Option<Stall> {
-        self.node(to.node()).map(|node| node.gates[port as usize].stall())
+        self.node(to.node()).map(|node| node.stalls[port as usize].stall())
     }
 
     /// In one order on every process, so that a cluster can add them up.
     pub fn counters(&self) -> impl Iterator<Item = &AtomicU64> {
-        let nodes = self.board().into_iter().flat_map(|board| &board.nodes);
+        let nodes = self.graph_gauges().into_iter().flat_map(|graph_gauges| &graph_gauges.nodes);
         nodes.flat_map(|node| node.sent.iter().chain(&node.received).chain(&node.combined))
     }
 

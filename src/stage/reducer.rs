@@ -78,7 +78,7 @@ impl ReducerStage {
     /// of all the logs. Returns the earliest deadline.
     pub fn restore(&mut self, from: &Restore) -> Result<Option<Micros>> {
         let (folder, saved @ Saved { logs, .. }) = from;
-        if saved.is_cold && self.operator.spill().is_some() {
+        if saved.is_spilled && self.operator.spill().is_some() {
             let mut spilled = self.new_spilled();
             spilled.restore(from, &mut *self.operator).map_err(|error| self.blame(error))?;
             self.spilled = Some(spilled);

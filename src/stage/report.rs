@@ -17,7 +17,7 @@ pub struct Report {
     pub next_deadline: Option<Micros>,
     /// It wants another epoch soon, even one without input.
     pub has_chores: bool,
-    /// It is cold, but its state and this epoch's input would easily have fitted in memory.
+    /// Its state is on disk, but that state and this epoch's input would easily have fitted in memory.
     pub fits_memory: bool,
     pub logs: Vec<LogRef>,
     /// It is a join whose left rows stayed where they were read.

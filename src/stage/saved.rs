@@ -12,7 +12,7 @@ use crate::storage::state::StateFolder;
 pub struct Saved {
     pub logs: Vec<Vec<LogRef>>,
     /// The state stays on disk.
-    pub is_cold: bool,
+    pub is_spilled: bool,
     /// How many wrote the logs.
     pub processes: usize,
     pub was_broadcast: bool,

@@ -115,7 +115,7 @@ impl Operator for Distinct {
         let counts = std::mem::take(&mut self.counts);
         Summary {
             counts: Counts { filtered: counts.rows_in - counts.emitted, ..counts },
-            levels: Levels { held: self.seen.len() as u64, ..Levels::default() },
+            levels: Levels { stored: self.seen.len() as u64, ..Levels::default() },
             next_deadline: self.seen.next_deadline(),
         }
     }

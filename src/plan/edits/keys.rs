@@ -154,7 +154,7 @@ pub fn compare(plan: &Plan, manifest: &Manifest) -> (Vec<usize>, Vec<Problem>) {
         // A node whose input was changed may have rows from a source that no longer feeds it.
         let has_rows = manifest.nodes.get(&node.title).is_some_and(|state| {
             state.counts.rows_in > 0
-                || state.levels.held > 0 && matches!(node.kind, NodeKind::Join(_))
+                || state.levels.stored > 0 && matches!(node.kind, NodeKind::Join(_))
         });
         if has_rows || sources.any(|(_, source, _)| has_had_rows(manifest, &source.title)) {
             problems.push(problem.help(HELP));

@@ -46,7 +46,7 @@ impl Side<'_> {
             // Only `all` keeps the left rows that have found a partner.
             true if self.spec.matching == Match::All => state.counts.rows_in > 0,
             true => state.levels.waiting > 0,
-            false => state.levels.held > 0,
+            false => state.levels.stored > 0,
         })
     }
 }

@@ -17,7 +17,7 @@ pub fn start_host(
     let saved = plan.graph.nodes.iter().map(|node| {
         let state = manifest.nodes.get(&node.title).cloned().unwrap_or_default();
         Some(Saved {
-            is_cold: temperatures.is_cold(&node.title, &state.logs),
+            is_spilled: temperatures.is_cold(&node.title, &state.logs),
             logs: state.logs,
             processes: manifest.members.len().max(1),
             was_broadcast: state.is_broadcast,

@@ -29,7 +29,7 @@ pub struct Spilled {
     budget: Budget,
     room: usize,
     is_join: bool,
-    /// Rows may reach a worker that does not own their bucket, and all the workers are cold.
+    /// Rows may reach a worker that does not own their bucket, and all the workers have spilled.
     shares_input: bool,
     buckets: Range<usize>,
     /// `None` in `run`.
@@ -168,7 +168,7 @@ impl Spilled {
                 for (kind, writer) in kinds.iter_mut().zip(&mut running.writers) {
                     *kind = Arc::new(sealed.next().map_or_else(|| writer.seal(), Ok)?);
                 }
-                // Its own goes by mail too, so the epoch cannot end before a shard that it lent itself.
+                // Its own goes through the mailbox too, so the epoch cannot end before a shard that it lent itself.
                 out.extend(
                     peers.map(|peer| Emit::Peer(peer, SpillMessage::Input(kinds.clone()).into())),
                 );
@@ -257,7 +257,7 @@ impl Spilled {
         Ok(Progress::Working)
     }
 
-    /// `reserve` is the memory that the reducer could count on if it were not cold.
+    /// `reserve` is the memory that the reducer could count on if it had not spilled.
     pub fn finish(&mut self, counts: &mut Counts, reserve: usize) -> Report {
         let EpochState { outcome, spilled_bytes, .. } =
             self.running.take().expect("an epoch ends once");

@@ -1,4 +1,4 @@
-//! A cold reducer's state: logs whose records each belong to one bucket, and an index of them.
+//! The state of a reducer that has spilled: logs whose records each belong to one bucket, and an index of them.
 //!
 //! Compaction moves the buckets, in order and a few in each epoch, to a new log. Until it is done,
 //! each of the two logs counts for its own range of buckets.
@@ -94,7 +94,7 @@ impl SpilledState {
                 OpError::Malformed(cause) => Error::damaged(&folder.path().join(&log.name), cause),
                 error => Error::in_node(&log.name, error),
             };
-            let mut park = |bucket: usize, record: &[u8]| match range.contains(&bucket) {
+            let mut keep = |bucket: usize, record: &[u8]| match range.contains(&bucket) {
                 true => Ok(writer.write(bucket, record)?),
                 false => Ok(()),
             };
@@ -103,8 +103,8 @@ impl SpilledState {
                     buckets[bucket - range.start].add(RecordRef::new(record.offset, record.bytes));
                     Ok(())
                 }
-                Some(bucket) => park(bucket, record.bytes).map_err(blame),
-                None => spiller.split(record.bytes, &mut park).map_err(blame),
+                Some(bucket) => keep(bucket, record.bytes).map_err(blame),
+                None => spiller.split(record.bytes, &mut keep).map_err(blame),
             })?;
         }
         let own = logs.first().filter(|_| is_own).map(|&log| log.clone());
@@ -238,7 +238,7 @@ impl SpilledState {
             let levels = Levels {
                 waiting: all.waiting - part.waiting,
                 waiting_right: all.waiting_right - part.waiting_right,
-                held: all.held - part.held,
+                stored: all.stored - part.stored,
             };
             after += Size { levels, live_bytes: old.live_bytes.saturating_sub(before.live_bytes) };
             next_deadline = next_deadline.into_iter().chain(bucket.deadline).min();

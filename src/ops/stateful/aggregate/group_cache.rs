@@ -1,10 +1,8 @@
 //! Remembers the groups of a few short keys by their cells as they stand. Rows with those keys need
 //! not be trimmed, packed, hashed and looked up.
 
-use std::sync::Arc;
-
 use super::groups::Groups;
-use crate::data::{Column, Positions, Text};
+use crate::data::{Column, Text, take_positions};
 use crate::ops::operator::OpError;
 use crate::ops::shared::cells::{array, short_mask};
 use crate::ops::stateless::project::Unkeyed;
@@ -57,10 +55,7 @@ impl GroupCache {
         let positions = &rows.batch.positions[0][..];
         let (mut numbers, missed) = self.recall(&signatures, positions);
         if !missed.is_empty() {
-            let take = |words: &Positions| {
-                Arc::new(missed.iter().map(|&row| words[row as usize]).collect())
-            };
-            let taken: Vec<Positions> = rows.batch.positions.iter().map(take).collect();
+            let taken = take_positions(&rows.batch.positions, &missed);
             let found = groups.assign(&rows.keys_of(&missed), &taken, 0)?;
             for (row, group) in missed.into_iter().map(|row| row as usize).zip(found) {
                 numbers[row] = group;

@@ -6,6 +6,7 @@ use super::spec::AggregateSpec;
 use crate::data::codec::{self, Malformed};
 use crate::data::{
     Batch, Column, Decimal, Failures, Positions, Span, Specials, Style, Text, TextBuilder, keep,
+    take_positions,
 };
 use crate::ops::accumulate::{Accumulator, DistinctSet, alter_sets};
 use crate::ops::operator::OpError;
@@ -293,9 +294,7 @@ impl Groups {
         from: &[u32],
         settled: u32,
     ) -> Result<Vec<u32>, OpError> {
-        let take =
-            |words: &Positions| Arc::new(from.iter().map(|&row| words[row as usize]).collect());
-        let positions: Vec<Positions> = other.positions.iter().map(take).collect();
+        let positions = take_positions(&other.positions, from);
         let groups = self.assign(&other.keys.take(from), &positions, settled)?;
         for (index, forms) in other.forms.iter().enumerate() {
             self.raise_forms(index, &groups, from.iter().map(|&group| form(forms, group)));

@@ -246,7 +246,7 @@ impl Operator for Aggregate {
     fn summary(&mut self) -> Summary {
         Summary {
             levels: Levels {
-                held: (self.retired + self.totals.live()) as u64,
+                stored: (self.retired + self.totals.live()) as u64,
                 ..Levels::default()
             },
             next_deadline: self.idle.next_deadline(),

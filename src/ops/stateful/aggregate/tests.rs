@@ -124,7 +124,7 @@ fn finish(mut reducer: Aggregate, results: &mut Results) {
             assert_eq!(results.insert(key, (positions[0][row], values)), None);
         }
     }
-    assert_eq!(reducer.summary().levels.held as usize, results.len() - before);
+    assert_eq!(reducer.summary().levels.stored as usize, results.len() - before);
 }
 
 #[test]

@@ -39,7 +39,7 @@ impl Table {
     fn progress(&self, plan: &Plan, manifest: &Manifest) -> Vec<(u64, u64)> {
         let progress = |&node: &usize| {
             let state = manifest.nodes.get(&plan.graph.nodes[node].title);
-            state.map_or((0, 0), |state| (state.counts.rows_in, state.levels.held))
+            state.map_or((0, 0), |state| (state.counts.rows_in, state.levels.stored))
         };
         self.aggregates.iter().map(progress).collect()
     }

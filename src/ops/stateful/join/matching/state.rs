@@ -152,7 +152,7 @@ impl JoinState {
             levels: Levels {
                 waiting: self.left.unmarked() as u64,
                 waiting_right: if waits { right.unmarked() as u64 } else { 0 },
-                held: right.len() as u64,
+                stored: right.len() as u64,
             },
             next_deadline: self.left.next_deadline().into_iter().chain(right.next_deadline()).min(),
         }
