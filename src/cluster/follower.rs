@@ -14,13 +14,15 @@ use super::dataflow::{Dataflow, Event};
 use super::handshake::{Credentials, Refusal};
 use super::listener::Listener;
 use super::{REMINDER, TICK, link};
-use crate::error::{Error, Result};
-use crate::format::{self, Fault, Input, Proof, Resume};
+use crate::error::Result;
+use crate::format::{self, Input, Proof, Resume};
 use crate::job::Job;
 use crate::plan::{Mode, Plan};
 use crate::protocol::FileKey;
-use crate::stage::{Control, Delivery, Ending, Progress, Rejects, Report, Work, lanes};
-use crate::storage::input::{InputFile, Reopening};
+use crate::stage::{
+    BoundFile, Control, Delivery, Ending, PlacedFile, Rejects, Report, Work, lanes,
+};
+use crate::storage::input::InputFile;
 use crate::storage::sinks::WriteMode;
 use crate::storage::{locked, spawn};
 
@@ -235,36 +237,12 @@ fn delivery(
     input: Option<Arc<InputFile>>,
 ) -> Result<Delivery> {
     let Assigned { file, proof, first_position, follow, pieces } = assigned;
-    let (feed, location, name) =
-        (&job.feeds[&file.key.source], file.location(job), file.key.name.to_string_lossy());
-    let open: Arc<dyn Input> = match &input {
-        Some(input) => input.clone(),
-        None => Arc::new(Reopening::new(&location)),
-    };
-    let described =
-        format::File { input: &open, name: &name, size: file.stamp.size, options: &feed.options };
-    // The leader has done the same, so a fault means that this is not the file which it has.
-    let explain = |fault| match fault {
-        Fault::Io(source) if source.kind() != std::io::ErrorKind::NotFound => {
-            Error::Io { action: "read", path: location.name().into(), source }
-        }
-        _ => Error::Changed { file: name.to_string() },
-    };
-    let survey = proof.clone().into_survey(&described).map_err(explain)?;
-    let (extent, wanted) = (survey.extent().clone(), plan.source(feed.node).wanted_of(&name));
-    let reader = Arc::new(survey.bind(&described, &wanted, first_position).map_err(explain)?);
-    Ok(Delivery {
-        node: feed.node,
-        key: file.key.clone(),
-        location,
-        receipt: first_position,
-        is_new_file: false,
-        reader,
-        stamp: file.stamp,
-        extent,
-        options: feed.options.clone(),
-        follow,
-        proof: Some((proof, first_position)),
-        progress: Mutex::new(Progress { input, pieces, ..Progress::default() }),
-    })
+    let (feed, location) = (&job.feeds[&file.key.source], file.location(job));
+    let file =
+        PlacedFile { key: file.key, location, stamp: file.stamp, follow, position: first_position };
+    let source = (plan.source(feed.node), &feed.options);
+    let mut bound = BoundFile::again(file, input, source, proof.clone())?;
+    bound.proof = Some(proof);
+    locked(&bound.progress).pieces = pieces;
+    Ok(Delivery::new(feed.node, bound, None))
 }

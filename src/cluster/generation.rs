@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::plan::{Mode, Plan};
 use crate::protocol::manifest::Member;
 use crate::protocol::outputs::{Author, SinkKind};
-use crate::stage::{Delivery, Finished, Host, Report, Work};
+use crate::stage::{BoundFile, Delivery, Finished, Host, Report, Work};
 use crate::storage::input::look_at;
 use crate::storage::locked;
 use crate::storage::sinks::{PendingOutput, WriteMode};
@@ -125,19 +125,21 @@ impl Generation {
         let mut assigned: Vec<Vec<Assigned>> = all.iter().map(|_| Vec::new()).collect();
         // A source at a time, since one may have to wait for another.
         for source in &work.deliveries {
-            let file_pieces = |file: &Delivery| FilePieces {
+            let file_pieces = |file: &BoundFile| FilePieces {
                 pieces: (0..file.reader.pieces()).map(|at| file.reader.piece_bytes(at)).collect(),
-                prover: locked(&self.roster.provers).remove(&file.key).unwrap_or(0),
+                prover: locked(&self.roster.provers).remove(&file.file.key).unwrap_or(0),
             };
-            let (shares, loads) =
-                assign_pieces(&Vec::from_iter(source.files.iter().map(file_pieces)), all.len());
+            let (shares, loads) = assign_pieces(
+                &Vec::from_iter(source.files.iter().map(Delivery::bound).map(file_pieces)),
+                all.len(),
+            );
             all.iter_mut().zip(loads).for_each(|((_, bytes), load)| *bytes += load);
             for (file, share) in source.files.iter().zip(shares) {
-                locked(&file.progress).pieces = share[0].clone();
+                locked(&file.bound().progress).pieces = share[0].clone();
                 for (process, pieces) in share.into_iter().enumerate().skip(1) {
                     if !pieces.is_empty() {
                         all[process].0.push(file);
-                        assigned[process].push(self.assign(file, pieces));
+                        assigned[process].push(self.assign(file.bound(), pieces));
                     }
                 }
             }
@@ -157,10 +159,17 @@ impl Generation {
         all
     }
 
-    fn assign(&self, file: &Delivery, pieces: std::ops::Range<usize>) -> Assigned {
-        let (proof, first_position) = file.proof.clone().expect("a cluster keeps every proof");
+    fn assign(&self, bound: &BoundFile, pieces: std::ops::Range<usize>) -> Assigned {
+        let (file, proof) =
+            (&bound.file, bound.proof.clone().expect("a cluster keeps every proof"));
         let version = FileVersion::new(&self.roster.job, &file.key, &file.location, file.stamp);
-        Assigned { file: version, proof, first_position, follow: file.follow, pieces }
+        Assigned {
+            file: version,
+            proof,
+            first_position: file.position,
+            follow: file.follow,
+            pieces,
+        }
     }
 
     /// Makes sure that what a follower has written is here too, since a commit would lose it otherwise.
@@ -195,6 +204,7 @@ impl Generation {
     fn explain(&self, shares: &[(Vec<&Delivery>, u64)], error: Error) -> Error {
         let Error::Changed { file: name } = &error else { return error };
         let is_as_proven = |file: &&Delivery| {
+            let file = &file.bound().file;
             file.key.name.to_string_lossy() == *name
                 && look_at(&file.location).ok() == Some(Some(file.stamp))
         };
@@ -236,7 +246,7 @@ impl Host for Generation {
                 Notification::From(process, Reply::Done(done)) => {
                     sent[process] = Some(done.sent_bytes);
                     let tallies = shares[process].0.iter().zip(&done.tallies);
-                    tallies.for_each(|(file, &tally)| locked(&file.progress).tally += tally);
+                    tallies.for_each(|(file, &tally)| file.count(tally));
                     reports.extend(self.adopt(work, process, done)?);
                 }
                 _ => {}

@@ -82,7 +82,7 @@ impl Settings {
         Budget::floor(self.workers.get())
     }
 
-    pub(super) fn total_memory(&self) -> usize {
+    pub(crate) fn total_memory(&self) -> usize {
         self.memory.unwrap_or_else(|| memory::available() / 2)
     }
 

@@ -127,29 +127,47 @@ impl Arrivals {
         self.pending.range(first..).map(|(key, _)| key)
     }
 
-    pub fn is_being_written(&mut self, key: &FileKey, now: Micros) {
-        if let Some(pending) = self.pending.get_mut(key) {
-            pending.state = State::BeingWritten(now + WRITER_RECHECK);
-        }
+    /// The finished files, earliest first. They stay pending until they are [taken](Self::take).
+    pub fn ready(&self, now: Micros) -> impl ExactSizeIterator<Item = (&FileKey, Stamp)> {
+        let is_ready = self.is_ready(now);
+        let mut ready: Vec<_> =
+            self.pending.iter().filter(|(_, pending)| is_ready(pending)).collect();
+        ready.sort_by_key(|(_, pending)| pending.scan);
+        ready.into_iter().map(|(key, pending)| (key, pending.stamp))
     }
 
-    /// The finished files, earliest first. They stay pending until they are forgotten.
-    ///
+    pub fn has_ready(&self, now: Micros) -> bool {
+        self.pending.values().any(self.is_ready(now))
+    }
+
+    /// Forgets the files that were ready at `time`, but for those that `has_writer` tells of.
+    pub fn take(
+        &mut self,
+        time: Micros,
+        now: Micros,
+        mut has_writer: impl FnMut(&FileKey) -> bool,
+    ) {
+        let is_ready = self.is_ready(time);
+        self.pending.retain(|key, pending| {
+            if is_ready(pending) {
+                pending.state = State::BeingWritten(now + WRITER_RECHECK);
+                return has_writer(key);
+            }
+            true
+        });
+    }
+
     /// Files found together are taken together, so that their right sides count first: one that has
     /// settled waits for the others of its scan.
-    pub fn ready(&self, now: Micros) -> Vec<(FileKey, Stamp)> {
+    fn is_ready(&self, now: Micros) -> impl Fn(&Pending) -> bool + use<> {
         let unsettled: foldhash::HashSet<u64> =
             self.settling(now).map(|pending| pending.scan).collect();
-        let is_ready = |pending: &Pending| match pending.state {
+        move |pending| match pending.state {
             State::Finished => true,
             State::Settling(due) => due <= now && !unsettled.contains(&pending.scan),
             State::BeingWritten(due) => due <= now,
             State::AwaitingMarker => false,
-        };
-        let mut ready: Vec<_> =
-            self.pending.iter().filter(|(_, pending)| is_ready(pending)).collect();
-        ready.sort_by_key(|(_, pending)| pending.scan);
-        ready.into_iter().map(|(key, pending)| (key.clone(), pending.stamp)).collect()
+        }
     }
 
     fn settling(&self, now: Micros) -> impl Iterator<Item = &Pending> {
@@ -210,7 +228,7 @@ mod tests {
     }
 
     fn ready(arrivals: &Arrivals, now: Micros) -> Vec<FileKey> {
-        arrivals.ready(now).into_iter().map(|(key, _)| key).collect()
+        arrivals.ready(now).map(|(key, _)| key.clone()).collect()
     }
 
     #[test]
@@ -246,7 +264,7 @@ mod tests {
         let mut arrivals = Arrivals::default();
         arrivals.observe(key("a"), written(100), &RULES, 100);
         assert!(arrivals.horizon(500) < 100);
-        arrivals.is_being_written(&key("a"), 1100);
+        arrivals.take(1100, 1100, |_| true);
         assert_eq!(arrivals.horizon(1100), 1100);
     }
 

@@ -67,6 +67,11 @@ impl Block {
 
 /// Blocks that follow one another, and never change.
 pub trait Run: Send + Sync {
+    /// False if the run can tell, without reading, that it lacks the key.
+    fn may_have(&self, _key: &[u8]) -> bool {
+        true
+    }
+
     /// The last block whose first key is not above this one.
     fn find(&self, key: &[u8]) -> Option<usize>;
 

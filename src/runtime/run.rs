@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tempfile::TempDir;
 
-use super::intake::{Candidate, Intake};
+use super::intake::{Candidate, Intake, Listed};
 use super::site::Site;
 use super::{Summary, epoch};
 use crate::error::{Error, IoContext, Result};
@@ -85,6 +85,7 @@ pub(super) fn run_job(
     let (only, origins) = (Epoch { number: 1, ..Epoch::default() }, intake.ledger.origins());
     let work = epoch::work((site, &plan), &manifest, only, deliveries, origins, modes)?;
     let finished = host(&plan, &work)?;
+    check_ledger(&intake.ledger)?;
     epoch::absorb(&mut manifest, &plan, &work, finished);
     stage(&plan, &work, &mut manifest)?;
     control.check()?;
@@ -99,11 +100,13 @@ pub(super) fn run_job(
 fn admit_all(
     job: &Job,
     intake: &mut Intake,
-    files: Vec<Candidate>,
+    files: Vec<Listed>,
 ) -> Result<(Arc<Plan>, Vec<Delivery>)> {
     let mut plan = None;
+    let found = intake.prove(Candidate::in_order(files))?;
     let admission =
-        intake.admit(files, &mut plan, &|columns| job.plan(columns, Mode::Run), true)?;
+        intake.admit(found, &mut plan, &|columns| job.plan(columns, Mode::Run), true)?;
+    check_ledger(&intake.ledger)?;
     if let Some((key, held)) = intake.holds.files().first_key_value() {
         let file = key.name.to_string_lossy().into();
         return Err(Error::BadFile { file, reason: held.reason.clone() });
@@ -115,7 +118,15 @@ fn admit_all(
     Ok((plan.expect("admitting files makes a plan"), deliveries.collect()))
 }
 
-fn find_inputs(job: &Job) -> Result<Vec<Candidate>> {
+/// A ledger that has outgrown memory lies in temporary files, which may fail.
+fn check_ledger(ledger: &Ledger) -> Result<()> {
+    let Some(fault) = ledger.entries().take_fault() else { return Ok(()) };
+    Err(fault
+        .downcast()
+        .map_or_else(|cause| Error::damaged(&std::env::temp_dir(), cause), |it| *it))
+}
+
+fn find_inputs(job: &Job) -> Result<Vec<Listed<'_>>> {
     let scans: Vec<_> = job.feeds.values().map(|feed| (feed, feed.scanner.scan(None))).collect();
     let loops = scans.iter().flat_map(|(feed, scan)| {
         scan.conflicts.iter().map(|&writer| job.loop_problem(feed, writer))
@@ -135,20 +146,21 @@ fn find_inputs(job: &Job) -> Result<Vec<Candidate>> {
             return Err(Error::Usage(format!("a cluster cannot read {pipe}; save it as a file")));
         }
         scan.files.extend(pipes(feed).map(|name| (name, Default::default())));
-        let (mut files, mut unmarked) = (Vec::new(), Vec::new());
-        for file in scan.files {
-            let is_marked = feed.scanner.marker(&file.0)? != Marker::Missing;
-            if is_marked { &mut files } else { &mut unmarked }.push(file);
+        let (before, mut unmarked) = (found.len(), Vec::new());
+        found.reserve_exact(scan.files.len());
+        for (name, stamp) in scan.files {
+            match feed.scanner.marker(&name)? {
+                Marker::Missing => unmarked.push(name),
+                _ => found.push((feed, name, stamp)),
+            }
         }
-        if let Some((name, _)) = unmarked.first() {
+        if let Some(name) = unmarked.first() {
             let (count, name) = (unmarked.len(), name.display());
             tracing::warn!("left out {count} file(s) that have no marker yet, such as {name}");
-        } else if files.is_empty() {
+        } else if found.len() == before {
             tracing::warn!("source `{}` has no files", feed.name);
         }
-        found.extend(files.into_iter().map(|(name, stamp)| Candidate::new(feed, &name, stamp)));
     }
-    found.sort_by(|a, b| a.key.cmp(&b.key));
     Ok(found)
 }
 

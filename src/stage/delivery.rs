@@ -1,132 +1,98 @@
 //! The files of an epoch, as pieces that any mapper may take.
+//!
+//! A bound file takes a few kilobytes. Where an epoch has too many for that, their proofs wait in a
+//! spool, and each file is bound again when its turn comes.
 
-use std::io::ErrorKind;
-use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use crate::error::{Error, IoContext, Result};
-use crate::format::{
-    self, Cursor, Extent, Fault, Input, Proof, ReadOptions, Reader, Relation, Resume,
-};
+use super::bound::{BoundFile, PlacedFile};
+use crate::error::Result;
+use crate::format::{Proof, ReadOptions};
+use crate::plan::SourcePlan;
 use crate::protocol::ledger::{ReceiptId, Tally};
 use crate::protocol::{FileKey, Stamp};
-use crate::storage::input::InputFile;
-use crate::storage::location::Location;
 use crate::storage::locked;
+use crate::storage::spool::{Spool, Spooled};
 
 /// A file, or its new end, that has been proven.
 pub struct Delivery {
     pub node: usize,
-    pub key: FileKey,
-    pub location: Location,
     pub receipt: ReceiptId,
     pub is_new_file: bool,
-    pub reader: Arc<Reader>,
-    /// What was proven.
-    pub stamp: Stamp,
-    pub extent: Extent,
-    pub options: Arc<ReadOptions>,
-    pub follow: bool,
-    /// In a cluster: what another process needs to read it, with its first position.
-    pub proof: Option<(Proof, u64)>,
-    pub progress: Mutex<Progress>,
+    /// This many lines were skipped as a footer, and are counted again now that the file has grown.
+    pub former_footer: u64,
+    bytes: u64,
+    tally: Mutex<Tally>,
+    body: Body,
 }
 
-#[derive(Default)]
-pub struct Progress {
-    /// Open from the survey or the first piece until the last.
-    pub input: Option<Arc<InputFile>>,
-    /// The pieces that this process has yet to start.
-    pub pieces: Range<usize>,
-    /// Those that it has started, and not finished.
-    pub in_hand: usize,
-    pub tally: Tally,
+enum Body {
+    Bound(Arc<BoundFile>),
+    Spooled(Spooled<(PlacedFile, Proof)>, Arc<ReadOptions>),
 }
 
 impl Delivery {
-    pub fn bytes(&self) -> u64 {
-        (0..self.reader.pieces()).map(|piece| self.reader.piece_bytes(piece)).sum()
-    }
-
-    fn changed(&self) -> Error {
-        Error::Changed { file: self.key.name.to_string_lossy().into() }
-    }
-
-    pub fn tally(&self) -> Tally {
-        locked(&self.progress).tally
-    }
-
-    fn input(&self) -> Result<Arc<InputFile>> {
-        let input = &mut locked(&self.progress).input;
-        if let Some(input) = input {
-            return Ok(input.clone());
-        }
-        match InputFile::open(&self.location) {
-            Err(error)
-                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) =>
-            {
-                Err(self.changed())
-            }
-            opened => {
-                Ok(input.insert(Arc::new(opened.context("read", self.location.name())?)).clone())
-            }
+    /// The file goes on from the receipt `continues`, or else starts one.
+    pub fn new(node: usize, file: BoundFile, continues: Option<ReceiptId>) -> Self {
+        Self {
+            node,
+            receipt: continues.unwrap_or(file.file.position),
+            is_new_file: continues.is_none(),
+            former_footer: file.reader.former_footer(),
+            bytes: (0..file.reader.pieces()).map(|piece| file.reader.piece_bytes(piece)).sum(),
+            tally: Mutex::default(),
+            body: Body::Bound(Arc::new(file)),
         }
     }
 
-    fn take_piece(&self) -> Option<usize> {
-        let progress = &mut *locked(&self.progress);
-        progress.pieces.next().inspect(|_| progress.in_hand += 1)
-    }
-
-    pub fn open(&self, piece: usize) -> Result<Cursor> {
-        let input = self.reader.needs_input().then(|| self.input()).transpose()?;
-        Ok(self.reader.open(piece, input.map(|input| input as Arc<dyn Input>)))
-    }
-
-    /// After the last piece, makes sure that what was read is what was proven.
-    pub fn finish_piece(&self, tally: Tally) -> Result<()> {
-        let mut progress = locked(&self.progress);
-        progress.tally += tally;
-        progress.in_hand -= 1;
-        if progress.in_hand == 0 && progress.pieces.is_empty() && self.reader.needs_input() {
-            drop(progress);
-            self.verify()?;
-            locked(&self.progress).input = None;
-        }
+    /// Lets go of the bound file, and keeps its proof in the spool.
+    pub fn spool(&mut self, spool: &Arc<Spool>, proof: Proof) -> Result<()> {
+        let BoundFile { file, options, .. } = self.bound();
+        self.body = Body::Spooled(spool.put(&(file.clone(), proof))?, options.clone());
         Ok(())
     }
 
-    /// A file may have been renamed or appended to meanwhile, but not rewritten.
-    fn verify(&self) -> Result<()> {
-        let input = self.input()?;
-        let stamp = input.stamp().context("read", self.location.name())?;
-        let is_shared = self.proof.is_some();
-        if stamp == self.stamp || is_shared && stamp.agrees_with(&self.stamp) {
-            return Ok(());
-        }
-        let (input, name) = (input as Arc<dyn Input>, self.key.name.to_string_lossy());
-        let file = format::File {
-            input: &input,
-            name: &name,
-            size: self.stamp.size,
-            options: &self.options,
-        };
-        let (known, until) = (Some(&self.extent), Some(self.extent.bytes));
-        let resume = Resume { known, follow: self.follow, appended: self.follow, until };
-        match format::survey(&file, resume).map(|survey| survey.relation()) {
-            Ok(Relation::Same) if is_shared || stamp.identity == self.stamp.identity => Ok(()),
-            _ => Err(self.changed()),
+    /// Panics if the delivery is spooled, which it never is in a cluster.
+    pub fn bound(&self) -> &BoundFile {
+        match &self.body {
+            Body::Bound(file) => file,
+            Body::Spooled(..) => unreachable!("only a mapper binds a spooled file"),
         }
     }
 
-    pub fn explain(&self, fault: Fault) -> Error {
-        match self.verify() {
-            Err(changed) if self.reader.needs_input() => changed,
-            _ => Error::BadFile {
-                file: self.key.name.to_string_lossy().into(),
-                reason: fault.to_string(),
-            },
+    /// The file, and the stamp that it was proven with.
+    pub fn version(&self) -> Result<(FileKey, Stamp)> {
+        match &self.body {
+            Body::Bound(bound) => Ok((bound.file.key.clone(), bound.file.stamp)),
+            Body::Spooled(spooled, _) => spooled.get().map(|(file, _)| (file.key, file.stamp)),
         }
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    pub fn tally(&self) -> Tally {
+        *locked(&self.tally)
+    }
+
+    pub fn count(&self, lines: Tally) {
+        *locked(&self.tally) += lines;
+    }
+
+    fn bind(&self, source: &SourcePlan) -> Result<Arc<BoundFile>> {
+        let ((file, proof), options) = match &self.body {
+            Body::Bound(file) => return Ok(file.clone()),
+            Body::Spooled(spooled, options) => (spooled.get()?, options),
+        };
+        let input = file.open()?;
+        let bound = BoundFile::again(file, Some(input), (source, options), proof)?;
+        // Binding may have read all of the file, and no piece would then check it.
+        if !bound.reader.needs_input() {
+            bound.verify()?;
+        }
+        Ok(Arc::new(bound))
     }
 }
 
@@ -134,19 +100,33 @@ impl Delivery {
 #[derive(Default)]
 pub struct Deliveries {
     pub files: Vec<Delivery>,
-    /// The first that may have a piece left.
-    next: Mutex<usize>,
+    /// The first file that no mapper has begun.
+    next: AtomicUsize,
+    /// The files that have been begun and may have a piece left, each with its index.
+    begun: Mutex<Vec<(usize, Arc<BoundFile>)>>,
 }
 
 impl Deliveries {
-    /// A file, and one of its pieces.
-    pub fn take_piece(&self) -> Option<(usize, usize)> {
-        let next = &mut *locked(&self.next);
+    /// The index of a file, that file, and one of its pieces.
+    pub fn take_piece(
+        &self,
+        source: &SourcePlan,
+    ) -> Result<Option<(usize, Arc<BoundFile>, usize)>> {
+        let mut begun = locked(&self.begun);
         loop {
-            match self.files.get(*next)?.take_piece() {
-                Some(piece) => return Some((*next, piece)),
-                None => *next += 1,
+            while let Some((index, file)) = begun.last() {
+                match file.take_piece() {
+                    Some(piece) => return Ok(Some((*index, file.clone(), piece))),
+                    None => begun.pop(),
+                };
             }
+            let index = self.next.fetch_add(1, Relaxed);
+            let Some(delivery) = self.files.get(index) else { return Ok(None) };
+            // A mapper that finds no piece is done, so others may pass only while a file is reopened.
+            let held = matches!(delivery.body, Body::Bound(_)).then_some(begun);
+            let file = delivery.bind(source)?;
+            begun = held.unwrap_or_else(|| locked(&self.begun));
+            begun.push((index, file));
         }
     }
 }

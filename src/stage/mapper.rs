@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::bound::BoundFile;
 use super::chain::Chain;
 use super::context::Context;
 use super::interface::{Stage, Step};
@@ -15,7 +16,9 @@ use crate::plan::Plan;
 use crate::protocol::ledger::Tally;
 
 struct Piece {
-    file: usize,
+    /// The index of its delivery.
+    delivery: usize,
+    file: Arc<BoundFile>,
     number: usize,
     cursor: Cursor,
     tally: Tally,
@@ -75,7 +78,7 @@ struct Reading {
 }
 
 /// A line that is skipped could have been data, so the user is warned of it.
-fn log(file: &super::Delivery, notes: impl IntoIterator<Item = String>) {
+fn log(BoundFile { file, .. }: &BoundFile, notes: impl IntoIterator<Item = String>) {
     for note in notes {
         tracing::warn!(source = file.key.source, "{}: {note}", file.key.name.display());
     }
@@ -92,27 +95,31 @@ impl Reading {
         let mut piece = match self.piece.take() {
             Some(piece) => piece,
             None => {
-                let Some((file, number)) = deliveries.take_piece() else { return Ok(false) };
+                let source = self.context.plan.source(self.node);
+                let Some((delivery, file, number)) = deliveries.take_piece(source)? else {
+                    return Ok(false);
+                };
                 if number == 0 {
-                    log(&deliveries.files[file], deliveries.files[file].reader.notes());
+                    log(&file, file.reader.notes());
                 }
-                let reader = &deliveries.files[file].reader;
-                let pruning = self.context.plan.source(self.node).pruning.as_ref();
+                let reader = &file.reader;
+                let pruning = source.pruning.as_ref();
                 let ruled_out = reader.piece_rows(number).filter(|_| {
                     pruning.is_some_and(|it| it.rules_out(|column| reader.bounds(number, column)))
                 });
                 Piece {
                     ruled_out,
-                    file,
+                    delivery,
                     number,
-                    cursor: deliveries.files[file].open(number)?,
+                    cursor: file.open(number)?,
+                    file,
                     tally: Tally::default(),
                 }
             }
         };
-        let delivery = &deliveries.files[piece.file];
+        let file = &piece.file;
         let parsed = match piece.ruled_out {
-            None => piece.cursor.next_rows().map_err(|fault| delivery.explain(fault))?,
+            None => piece.cursor.next_rows().map_err(|fault| file.explain(fault))?,
             Some(rows) => {
                 let counts = &mut self.context.counts[self.node];
                 (counts.rows_in, counts.filtered) = (counts.rows_in + rows, counts.filtered + rows);
@@ -122,15 +129,14 @@ impl Reading {
         };
         match parsed {
             Some(mut parsed) => {
-                log(delivery, parsed.note.take());
+                log(file, parsed.note.take());
                 piece.tally += self.emit(parsed)?;
                 self.piece = Some(piece);
             }
             None => {
-                work.control
-                    .bytes_read
-                    .fetch_add(delivery.reader.piece_bytes(piece.number), Relaxed);
-                delivery.finish_piece(piece.tally)?;
+                work.control.bytes_read.fetch_add(file.reader.piece_bytes(piece.number), Relaxed);
+                deliveries.files[piece.delivery].count(piece.tally);
+                file.finish_piece()?;
             }
         }
         Ok(true)

@@ -5,6 +5,7 @@
 //! in an outbox. What the two hosts must do alike is here too: the order of sources and flow control.
 
 mod address;
+mod bound;
 mod chain;
 mod combiner;
 mod context;
@@ -28,10 +29,11 @@ mod work;
 mod writer;
 
 pub use address::StageId;
+pub use bound::{BoundFile, PlacedFile};
 pub use combiner::CombinerStage;
 pub use control::Control;
 pub use credit::Credit;
-pub use delivery::{Delivery, Progress};
+pub use delivery::Delivery;
 #[cfg(feature = "cluster")]
 pub use host::Ending;
 pub use host::{Finished, Followers, Host, Proving};

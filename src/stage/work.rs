@@ -32,7 +32,7 @@ impl Work {
     pub fn new(
         (job, plan): (&Job, &Plan),
         (epoch, author): (Epoch, Author),
-        files: Vec<Delivery>,
+        mut files: Vec<Delivery>,
         sinks: impl Iterator<Item = (usize, WriteMode, bool)>,
         rejects: Rejects,
         control: &Arc<Control>,
@@ -44,10 +44,14 @@ impl Work {
         };
         let mut deliveries: Vec<Deliveries> =
             plan.ops.iter().map(|_| Deliveries::default()).collect();
-        for file in files {
-            control.bytes_found.fetch_add(file.bytes(), Relaxed);
+        control.bytes_found.fetch_add(files.iter().map(Delivery::bytes).sum(), Relaxed);
+        // The source with the most files keeps the list, since a copy of a long one would cost memory.
+        let count = |node: &usize| files.iter().filter(|file| file.node == *node).count();
+        let largest = (0..deliveries.len()).max_by_key(count).unwrap_or(0);
+        for file in files.extract_if(.., |file| file.node != largest) {
             deliveries[file.node].files.push(file);
         }
+        deliveries[largest].files = files;
         Ok(Arc::new(Self {
             epoch: Arc::new(epoch),
             author,

@@ -4,19 +4,34 @@
 //! kinds of storage is a method here. Anything else has to match on the kind, so an `s3://` address
 //! cannot reach the file system by mistake.
 
+use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use super::bucket::{ObjectUrl, objects};
 use super::{disk, log};
 use crate::error::Result;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(from = "OsString", into = "OsString")]
 pub enum Location {
     Disk(PathBuf),
     Bucket(ObjectUrl),
+}
+
+impl From<OsString> for Location {
+    fn from(name: OsString) -> Self {
+        Self::given(name)
+    }
+}
+
+impl From<Location> for OsString {
+    fn from(location: Location) -> Self {
+        location.name().into()
+    }
 }
 
 impl Location {

@@ -19,6 +19,7 @@ pub mod notify;
 pub mod pipe;
 pub mod scan;
 pub mod sinks;
+pub mod spool;
 pub mod state;
 pub mod temp;
 

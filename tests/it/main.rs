@@ -35,6 +35,7 @@ mod library;
 mod lookups;
 #[cfg(target_os = "linux")]
 mod manual;
+mod many_files;
 mod memory;
 mod model;
 mod ordering;

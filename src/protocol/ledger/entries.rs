@@ -1,5 +1,6 @@
 //! The ledger as one sorted map in layers: changes that are not committed, recent entries, and runs.
-//! Only the first two are in memory.
+//! Only the first two are in memory. Changes that outgrow it are spilled to temporary runs, which the
+//! next commit takes in whole.
 //!
 //! A read that fails finds nothing, and leaves a fault. Whoever acts on answers takes that first.
 
@@ -10,9 +11,14 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGua
 use foldhash::HashSet;
 use serde::{Serialize, de::DeserializeOwned};
 
+use super::temporary::TemporaryRun;
 use crate::data::codec;
+use crate::ops::shared::spill::Disk;
 use crate::protocol::ReceiptId;
 use crate::protocol::sorted::{Block, Entry, Merged, Run, Unreadable};
+
+/// A change takes about this much memory.
+const CHANGE_BYTES: usize = 256;
 
 #[derive(Default)]
 struct Layers {
@@ -21,6 +27,33 @@ struct Layers {
     recent: BTreeMap<Vec<u8>, Vec<u8>>,
     /// Oldest first.
     runs: Vec<Arc<dyn Run>>,
+    /// The last runs are temporary. Each of those has its number of entries here.
+    spilled: Vec<usize>,
+}
+
+impl Layers {
+    /// The runs from the `first` on, and above them what memory holds of a range of keys.
+    fn merged(
+        &self,
+        first: usize,
+        from: &[u8],
+        is_within: impl Fn(&[u8]) -> bool,
+    ) -> Result<Merged, Unreadable> {
+        let (mut recent, mut changed) = (Block::default(), Block::default());
+        let range = (Included(from), Unbounded);
+        let own = self.recent.range::<[u8], _>(range).take_while(|(key, _)| is_within(key));
+        own.for_each(|(key, value)| recent.push(key, value));
+        let own = self.changed.range::<[u8], _>(range).take_while(|(key, _)| is_within(key));
+        own.for_each(|(key, (value, _))| changed.push(key, value));
+        let mut runs = self.runs[first..].to_vec();
+        runs.extend([recent, changed].map(|block| Arc::new(Arc::new(block)) as Arc<dyn Run>));
+        Merged::new(&runs, from)
+    }
+
+    /// How many runs are not temporary.
+    fn stored(&self) -> usize {
+        self.runs.len() - self.spilled.len()
+    }
 }
 
 #[derive(Default)]
@@ -58,7 +91,7 @@ impl Entries {
     }
 
     fn in_runs<T>(&self, layers: &Layers, key: &[u8], read: impl Fn(&[u8]) -> T) -> Option<T> {
-        layers.runs.iter().rev().find_map(|run| {
+        layers.runs.iter().rev().filter(|run| run.may_have(key)).find_map(|run| {
             let (block, index) = self.floor_in(&**run, key)?;
             block.get(index).filter(|(found, _)| *found == key).map(|(_, value)| read(value))
         })
@@ -95,16 +128,7 @@ impl Entries {
         from: Vec<u8>,
         is_within: impl Fn(&[u8]) -> bool,
     ) -> impl Iterator<Item = (Vec<u8>, T)> {
-        let layers = self.read();
-        let (mut recent, mut changed) = (Block::default(), Block::default());
-        let own = layers.recent.range(from.clone()..).take_while(|(key, _)| is_within(key));
-        own.for_each(|(key, value)| recent.push(key, value));
-        let own = layers.changed.range(from.clone()..).take_while(|(key, _)| is_within(key));
-        own.for_each(|(key, (value, _))| changed.push(key, value));
-        let mut runs = layers.runs.clone();
-        runs.extend([recent, changed].map(|block| Arc::new(Arc::new(block)) as Arc<dyn Run>));
-
-        let mut merged = self.or_fault(Merged::new(&runs, &from));
+        let mut merged = self.or_fault(self.read().merged(0, &from, &is_within));
         std::iter::from_fn(move || self.or_fault(merged.as_mut()?.next_entry())?)
             .take_while(move |(key, _)| is_within(key))
             .filter_map(|(key, value)| Some((key, self.decode(&value)?)))
@@ -132,7 +156,37 @@ impl Entries {
     }
 
     pub(super) fn has_changes_below(&self, key: &[u8]) -> bool {
-        self.read().changed.first_key_value().is_some_and(|(first, _)| **first < *key)
+        self.has_spilled()
+            || self.read().changed.first_key_value().is_some_and(|(first, _)| **first < *key)
+    }
+
+    /// Moves the changes to disk if they take more than `most_bytes`. The next commit can then defer
+    /// none of them.
+    pub fn spill(&self, disk: &dyn Disk, most_bytes: usize) {
+        if self.read().changed.len() * CHANGE_BYTES <= most_bytes {
+            return;
+        }
+        let layers = &mut *self.write();
+        // Runs of like size are merged, so that their number grows with the logarithm of the entries.
+        let (mut count, mut kept) =
+            (layers.changed.len() + layers.recent.len(), layers.spilled.len());
+        while kept > 0 && layers.spilled[kept - 1] <= count {
+            kept -= 1;
+            count += layers.spilled[kept];
+        }
+        let first = layers.stored() + kept;
+        let run = (layers.merged(first, &[], |_| true))
+            .and_then(|entries| TemporaryRun::write(disk, entries, count));
+        if let Some(run) = self.or_fault(run) {
+            layers.runs.splice(first.., [Arc::new(run) as Arc<dyn Run>]);
+            layers.spilled.splice(kept.., [count]);
+            (layers.changed, layers.recent) = Default::default();
+        }
+    }
+
+    /// Whether the next commit has to write a run, since changes were spilled.
+    pub fn has_spilled(&self) -> bool {
+        !self.read().spilled.is_empty()
     }
 
     /// Gives what has changed, but for what concerns the `deferred` receipts, and counts it as recent.
@@ -149,22 +203,29 @@ impl Entries {
         self.write().recent.extend(block.iter().map(|(key, value)| (key.to_vec(), value.to_vec())));
     }
 
-    /// In order, but for removals of keys that no run has.
+    /// Visits the recent and the spilled entries in order. A removal may be left out if no run has its key.
     pub fn for_each_recent<E>(
         &self,
         mut visit: impl FnMut(&[u8], &[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
         let layers = self.read();
+        if !layers.spilled.is_empty() {
+            let mut merged = self.or_fault(layers.merged(layers.stored(), &[], |_| true));
+            return std::iter::from_fn(|| self.or_fault(merged.as_mut()?.next_entry())?)
+                .try_for_each(|(key, value)| visit(&key, &value));
+        }
         let is_stored = |key| self.in_runs(&layers, key, |old| !old.is_empty()) == Some(true);
         let mut needed =
             layers.recent.iter().filter(|(key, value)| !value.is_empty() || is_stored(key));
         needed.try_for_each(|(key, value)| visit(key, value))
     }
 
-    /// The run takes the place of the recent entries.
+    /// The run takes the place of the recent and the spilled entries.
     pub fn add_run(&self, run: Arc<dyn Run>) {
         let mut layers = self.write();
-        layers.runs.push(run);
+        let stored = layers.stored();
+        layers.runs.splice(stored.., [run]);
+        layers.spilled.clear();
         layers.recent.clear();
     }
 

@@ -7,6 +7,7 @@ mod entries;
 mod keys;
 mod origins;
 mod receipt;
+mod temporary;
 
 use std::ffi::OsString;
 use std::ops::Range;

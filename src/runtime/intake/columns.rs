@@ -1,68 +1,94 @@
 //! A source's columns are the union of the headers that it first finds.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::examine::{Candidate, Examined};
-use super::{Cause, Intake, Planner, Proven};
+use super::headers::Sample;
+use super::{Intake, Planner};
 use crate::error::{Error, Result};
 use crate::format::Header;
 use crate::plan::{Columns, Mode, Plan, edits};
 use crate::protocol::manifest::SourceColumns;
 use crate::protocol::renames::Renames;
 
+/// The headers of the files that were found together, and what speaks against some of them.
+#[derive(Default)]
+pub struct Screening {
+    /// The headers that nothing speaks against so far.
+    samples: Vec<Sample>,
+    /// By source: why its columns leave the topology without a plan.
+    unfit: BTreeMap<String, String>,
+    /// The keys that the files have, and a plan that says which of those are used.
+    renames: Vec<(Renames, Arc<Plan>)>,
+}
+
 impl Intake {
-    /// Plans again if the files bring a source's first columns. Files whose columns leave the topology
-    /// without a plan, or in which a key seems renamed, are held and taken out of `proven`.
+    /// Plans again if the headers are a source's first.
     pub(super) fn settle_columns(
         &mut self,
-        proven: &mut Proven,
+        mut samples: Vec<Sample>,
         plan: &mut Option<Arc<Plan>>,
         planner: Planner,
         is_strict: bool,
-    ) -> Result<Arc<Plan>> {
-        for (file, examined) in proven.iter_mut() {
-            if self.columns.get(&file.key.source).is_some_and(|known| known.ignores_partitions) {
-                examined.survey.hide_partitions();
-            }
+    ) -> Result<(Arc<Plan>, Screening)> {
+        for sample in samples.iter_mut().filter(|it| self.ignores_partitions(&it.source)) {
+            sample.header.hide_partitions();
         }
-        let plan = self.plan_for(proven, plan, planner, is_strict)?;
-        self.hold_renamed(proven, &plan)?;
-        Ok(plan)
+        let mut screening = Screening { samples, ..Screening::default() };
+        let plan = self.plan_for(&mut screening, plan, planner, is_strict)?;
+        self.drop_renamed(&mut screening, &plan);
+        Ok((plan, screening))
     }
 
-    fn hold_renamed(&mut self, proven: &mut Proven, plan: &Plan) -> Result<()> {
-        let headers = proven.iter().map(|(file, it)| (&*file.key.source, it.survey.header()));
-        let (renames, mut reasons) = (Renames::among(&self.columns, headers), Vec::new());
-        let is_renamed = |(file, examined): &mut (Candidate, Examined)| {
-            let reason = self.feed(file).renamed_key(&renames, plan, examined.survey.header());
-            reason.map(|reason| reasons.push(reason)).is_some()
+    /// Why a file is held: its columns leave the topology without a plan, or a key seems renamed.
+    pub(super) fn screen(
+        &self,
+        screening: &Screening,
+        file: &Candidate,
+        examined: &mut Examined,
+    ) -> Option<String> {
+        if self.ignores_partitions(&file.key.source) {
+            examined.survey.hide_partitions();
+        }
+        let renamed = |(renames, plan): &(Renames, Arc<Plan>)| {
+            self.feed(file).renamed_key(renames, plan, examined.survey.header())
         };
-        let renamed: Proven = proven.extract_if(.., is_renamed).collect();
-        (renamed.into_iter().zip(reasons))
-            .try_for_each(|((file, _), reason)| self.hold(&file, reason, Cause::Content))
+        let unfit = || screening.unfit.get(&file.key.source).cloned();
+        screening.renames.iter().find_map(renamed).or_else(unfit)
+    }
+
+    fn ignores_partitions(&self, source: &str) -> bool {
+        self.columns.get(source).is_some_and(|known| known.ignores_partitions)
+    }
+
+    fn drop_renamed(&self, screening: &mut Screening, plan: &Arc<Plan>) {
+        let headers = screening.samples.iter().map(|it| (&*it.source, &it.header));
+        let (renames, feeds) = (Renames::among(&self.columns, headers), &self.site.job.feeds);
+        (screening.samples)
+            .retain(|it| feeds[&it.source].renamed_key(&renames, plan, &it.header).is_none());
+        screening.renames.push((renames, plan.clone()));
     }
 
     fn plan_for(
         &mut self,
-        proven: &mut Proven,
+        screening: &mut Screening,
         plan: &mut Option<Arc<Plan>>,
         planner: Planner,
         is_strict: bool,
     ) -> Result<Arc<Plan>> {
         let is_first = |source: &String| !self.columns.contains_key(source);
-        let with_header =
-            proven.iter().filter(|(_, examined)| !examined.survey.header().columns.is_empty());
+        let with_header = screening.samples.iter().filter(|it| !it.header.columns.is_empty());
         let sources: BTreeSet<String> =
-            with_header.map(|(file, _)| file.key.source.clone()).filter(is_first).collect();
+            with_header.map(|it| it.source.clone()).filter(is_first).collect();
         if let Some(plan) = plan.as_ref().filter(|_| sources.is_empty()) {
             return Ok(plan.clone());
         }
-        match (self.widen(&sources, proven, planner), plan.clone()) {
+        match (self.widen(&sources, screening, planner), plan.clone()) {
             (Ok(widened), _) => Ok(plan.insert(widened).clone()),
             (Err(Error::Topology(_)), Some(mut current)) if !is_strict => {
                 for source in sources {
-                    current = self.widen_or_hold(source, proven, planner)?.unwrap_or(current);
+                    current = self.widen_or_hold(source, screening, planner)?.unwrap_or(current);
                 }
                 Ok(plan.insert(current).clone())
             }
@@ -73,17 +99,16 @@ impl Intake {
     fn widen_or_hold(
         &mut self,
         source: String,
-        proven: &mut Proven,
+        screening: &mut Screening,
         planner: Planner,
     ) -> Result<Option<Arc<Plan>>> {
-        let problems = match self.widen(&BTreeSet::from([source.clone()]), proven, planner) {
+        let problems = match self.widen(&BTreeSet::from([source.clone()]), screening, planner) {
             Err(Error::Topology(problems)) => problems,
             widened => return widened.map(Some),
         };
         let reason = format!("its columns do not fit the topology: {}", problems.in_one_line());
-        for (file, _) in proven.extract_if(.., |(file, _)| file.key.source == source) {
-            self.hold(&file, reason.clone(), Cause::Content)?;
-        }
+        screening.samples.retain(|it| it.source != source);
+        screening.unfit.insert(source, reason);
         Ok(None)
     }
 
@@ -91,14 +116,15 @@ impl Intake {
     fn widen(
         &mut self,
         sources: &BTreeSet<String>,
-        proven: &mut Proven,
+        screening: &mut Screening,
         planner: Planner,
     ) -> Result<Arc<Plan>> {
-        let all = self.union(sources, proven, |_, _| true);
+        let all = self.union(sources, &screening.samples, |_, _| true);
         let mut plan = planner(&all)?;
-        self.hold_renamed(proven, &plan)?;
-        let fitting =
-            self.union(sources, proven, |node, header| plan.source(node).misfit(header).is_none());
+        self.drop_renamed(screening, &plan);
+        let fitting = self.union(sources, &screening.samples, |node, header| {
+            plan.source(node).misfit(header).is_none()
+        });
         if fitting != all {
             plan = planner(&fitting)?;
         }
@@ -141,15 +167,15 @@ impl Intake {
     fn union(
         &self,
         sources: &BTreeSet<String>,
-        proven: &Proven,
+        samples: &[Sample],
         counts: impl Fn(usize, &Header) -> bool,
     ) -> Columns {
         let mut columns = self.columns.clone();
-        for (file, examined) in proven.iter().filter(|(file, _)| sources.contains(&file.key.source))
+        for Sample { source, header, .. } in
+            samples.iter().filter(|it| sources.contains(&it.source))
         {
-            let header = examined.survey.header();
-            if !header.columns.is_empty() && counts(self.feed(file).node, header) {
-                let known: &mut SourceColumns = columns.entry(file.key.source.clone()).or_default();
+            if !header.columns.is_empty() && counts(self.site.job.feeds[source].node, header) {
+                let known: &mut SourceColumns = columns.entry(source.clone()).or_default();
                 known.add_file(&header.columns, &header.types);
                 known.open |= header.open;
             }

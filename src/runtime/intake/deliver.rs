@@ -1,19 +1,18 @@
 //! Gives the rows of approved files their positions, and enters the files in the ledger.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
 
 use super::examine::{Candidate, Examined, Setback};
 use super::{Admission, Admitted, Cause, Intake};
 use crate::error::Result;
-use crate::format::{self, Ends, Extent, Input, Relation};
+use crate::format::{Ends, Extent, Proof, Relation};
+use crate::plan::topology::After;
 use crate::plan::{Mode, Plan};
 use crate::protocol::decision::Decision;
 use crate::protocol::history::{Outcome, Reading};
 use crate::protocol::ledger::{Fate, Receipt, Stretch, Tally};
 use crate::protocol::{FileKey, ReceiptId};
-use crate::stage::{Delivery, Progress};
-use crate::storage::input::Reopening;
+use crate::stage::{BoundFile, Delivery, PlacedFile};
 
 /// A file that is not held.
 pub struct Approved {
@@ -40,6 +39,8 @@ struct Entry {
     has_rows: bool,
     ends: Option<Ends>,
     delivery: Option<Delivery>,
+    /// The delivery is to wait in the spool, as this proof.
+    spooled: Option<Proof>,
 }
 
 impl Intake {
@@ -55,30 +56,39 @@ impl Intake {
             // Even an empty file takes a position, which names its receipt.
             let needed = if approved.decision == Decision::Link { 0 } else { 1 };
             self.next_position += needed * (lines.end - lines.start).max(1);
-            (approved, position)
+            let examined = &approved.examined;
+            let is_kept = self.allowance.bound.take(examined.bytes())
+                || examined.input.is_some()
+                || self.site.is_cluster();
+            (approved, position, is_kept)
         };
         let placed = files.into_iter().map(place).collect();
-        let bound =
-            self.in_parallel(placed, |(approved, position)| self.bind(approved, position, plan))?;
+        let bound = self.in_parallel(placed, |placed| self.bind(placed, plan))?;
         let enter = |(file, entry): (Candidate, Result<Entry, Setback>)| match entry {
             Ok(Entry { delivery: Some(ref delivery), .. })
-                if let Some(reason) = self.admit_amounts(&file.key.source, &delivery.reader) =>
+                if let Some(reason) =
+                    self.admit_amounts(&file.key.source, &delivery.bound().reader) =>
             {
                 self.hold(&file, reason, Cause::Content).map(|()| None)
             }
-            Ok(entry) => Ok(Some(self.enter(file, entry, admission))),
-            Err(setback) => self.set_back(&file, setback, admission).map(|()| None),
+            Ok(mut entry) => {
+                if let Some((delivery, proof)) = entry.delivery.as_mut().zip(entry.spooled.take()) {
+                    delivery.spool(&self.allowance.spool, proof)?;
+                }
+                self.spill_ledger();
+                Ok(Some(self.enter(file, entry, admission)))
+            }
+            Err(setback) => self.set_back(&file, setback, &mut admission.unfinished).map(|()| None),
         };
         bound.into_iter().map(enter).collect()
     }
 
     fn bind(
         &self,
-        approved: Approved,
-        position: u64,
+        (approved, position, is_kept): (Approved, u64, bool),
         plan: &Plan,
     ) -> (Candidate, Result<Entry, Setback>) {
-        let Approved { file, examined, decision, receipt, replaces } = approved;
+        let Approved { file, mut examined, decision, receipt, replaces } = approved;
         let (file, survey) = (Candidate { stamp: examined.stamp, ..file }, &examined.survey);
         let continues =
             receipt.filter(|_| !matches!(decision, Decision::ReadAsNew | Decision::Replace));
@@ -92,9 +102,11 @@ impl Intake {
             has_rows: survey.has_rows(),
             ends: survey.ends(),
             delivery: None,
+            spooled: None,
             decision,
         };
         if !matches!(entry.decision, Decision::Link | Decision::Ignore) {
+            entry.spooled = (!is_kept).then(|| examined.survey.proof());
             match self.delivery(&file, examined, &entry, plan) {
                 Ok(delivery) => entry.delivery = Some(delivery),
                 Err(setback) => return (file, Err(setback)),
@@ -110,39 +122,23 @@ impl Intake {
         entry: &Entry,
         plan: &Plan,
     ) -> Result<Delivery, Setback> {
-        let (feed, name) = (self.feed(file), file.key.name.to_string_lossy());
-        let wanted = plan.source(feed.node).wanted_of(&name);
-        let open: Arc<dyn Input> = match &input {
-            Some(input) => input.clone(),
-            None => Arc::new(Reopening::new(&file.location)),
-        };
+        let (feed, follow) = (self.feed(file), self.follows(file));
+        let (key, location) = (file.key.clone(), file.location.clone());
+        let placed = PlacedFile { key, location, stamp, follow, position: entry.position };
         let (header, skipped) = (survey.header_lines(), survey.title_lines());
-        let (size, options) = (stamp.size, &feed.options);
-        let described = format::File { input: &open, name: &name, size, options };
-        let proof = self.site.is_cluster().then(|| (survey.proof(), entry.position));
-        let reader = Arc::new(survey.bind(&described, &wanted, entry.position)?);
-        let tally = Tally { header, skipped, ..Tally::default() };
-        let progress = Progress { input, pieces: 0..reader.pieces(), in_hand: 0, tally };
-        Ok(Delivery {
-            node: feed.node,
-            key: file.key.clone(),
-            location: file.location.clone(),
-            receipt: entry.continues.unwrap_or(entry.position),
-            is_new_file: entry.continues.is_none(),
-            reader,
-            stamp,
-            extent: entry.extent.clone(),
-            options: options.clone(),
-            follow: self.follows(file),
-            proof,
-            progress: Mutex::new(progress),
-        })
+        let proof = self.site.is_cluster().then(|| survey.proof());
+        let source = (plan.source(feed.node), &feed.options);
+        let mut bound = BoundFile::new(placed, input, source, |_| Ok(survey))?;
+        bound.proof = proof;
+        let delivery = Delivery::new(feed.node, bound, entry.continues);
+        delivery.count(Tally { header, skipped, ..Tally::default() });
+        Ok(delivery)
     }
 
     fn enter(&mut self, file: Candidate, entry: Entry, admission: &mut Admission) -> ReceiptId {
         let (id, key) = (entry.continues.unwrap_or(entry.position), &file.key);
         if entry.continues.is_none() {
-            let fate = file.archived.clone().map_or(Fate::Kept, |name| Fate::Archived(name.into()));
+            let fate = file.archived.clone().map_or(Fate::Kept, Fate::Archived);
             let (key, extent) = (key.clone(), entry.extent.clone());
             self.ledger.set_receipt(
                 id,
@@ -196,7 +192,11 @@ impl Intake {
     fn link(&mut self, file: &Candidate, id: ReceiptId, admission: &mut Admission) {
         self.ledger.set_link(&file.key, id, file.stamp);
         self.holds.release(&file.key);
-        admission.linked.push((file.key.clone(), file.has_writer == Some(false)));
+        if self.mode == Mode::Watch
+            && self.site.job.feeds.values().any(|it| it.source.after != After::Keep)
+        {
+            admission.linked.push((file.key.clone(), file.has_writer == Some(false)));
+        }
         // A file that seemed changed is a new one, if this is its old content under another name.
         if !self.holds.files().is_empty() {
             let names = self.ledger.names_of(id).into_iter();

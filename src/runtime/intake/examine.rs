@@ -2,9 +2,12 @@
 //!
 //! This step only reads the ledger, so many files take it side by side.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+
+use serde::{Deserialize, Serialize};
 
 use super::Intake;
 use crate::format::{self, Fault, Input, Relation, Resume, Survey, without_packed_ending};
@@ -13,11 +16,14 @@ use crate::plan::Mode;
 use crate::protocol::ledger::Fate;
 use crate::protocol::{FileKey, ReceiptId, Stamp};
 use crate::stage::Proving;
-use crate::storage::input::{self, InputFile};
+use crate::storage::input::InputFile;
 use crate::storage::location::Location;
 
+/// A file as a scan lists it, which takes less memory than a [`Candidate`].
+pub type Listed<'a> = (&'a Feed, PathBuf, Stamp);
+
 /// A file that seems finished.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Candidate {
     pub key: FileKey,
     pub location: Location,
@@ -26,7 +32,7 @@ pub struct Candidate {
     /// Whether a writer has the file open, if notifications have told.
     pub has_writer: Option<bool>,
     /// A rebuild reads the file from the archive, where it has this name.
-    pub archived: Option<PathBuf>,
+    pub archived: Option<OsString>,
     /// A rebuild reads the file under the name that it once had, which may now be another file's.
     pub is_replayed: bool,
 }
@@ -35,6 +41,14 @@ impl Candidate {
     pub fn new(feed: &Feed, name: &Path, stamp: Stamp) -> Self {
         let (key, location) = (feed.key(name), feed.scanner.locate(name));
         Self { key, location, stamp, has_writer: None, archived: None, is_replayed: false }
+    }
+
+    /// The files come in the order of their keys.
+    pub fn in_order(mut files: Vec<Listed>) -> impl ExactSizeIterator<Item = Self> {
+        files.sort_unstable_by(|a, b| {
+            (a.1.as_os_str(), &a.0.name).cmp(&(b.1.as_os_str(), &b.0.name))
+        });
+        files.into_iter().map(|(feed, name, stamp)| Self::new(feed, &name, stamp))
     }
 
     pub(super) fn is_packed(&self) -> bool {
@@ -78,23 +92,6 @@ pub struct Examined {
     pub may_be_open: bool,
 }
 
-/// What the files of one admission may keep between their survey and their epoch.
-pub struct Allowance {
-    kept_bytes: AtomicUsize,
-    /// A large file stays open while these last, so that a rename or a deletion cannot disturb it.
-    descriptors: AtomicUsize,
-}
-
-impl Allowance {
-    pub fn new() -> Self {
-        Self { kept_bytes: 0.into(), descriptors: input::spare_descriptors().into() }
-    }
-
-    fn take_descriptor(&self) -> bool {
-        self.descriptors.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok()
-    }
-}
-
 impl Intake {
     /// An archive cannot be read while it grows, so it is never followed.
     pub(super) fn follows(&self, file: &Candidate) -> bool {
@@ -132,7 +129,7 @@ impl Intake {
             survey.release();
         }
         let is_pipe = stamp.identity != file.stamp.identity;
-        let stays_open = is_pipe || survey.kept_bytes() == 0 && self.allowance.take_descriptor();
+        let stays_open = is_pipe || survey.kept_bytes() == 0 && self.allowance.descriptors.take(1);
         let (input, may_be_open) = (stays_open.then_some(input), has_writer.is_none());
         Ok(Examined { stamp, input, survey, baseline, may_be_open })
     }

@@ -1,12 +1,16 @@
 //! Decides about proven files one after the other, since each may repeat the one before it.
 
+use std::hash::BuildHasher;
 use std::path::Path;
 
 use foldhash::{HashMap, HashSet};
 
+use super::columns::Screening;
 use super::deliver::Approved;
 use super::examine::{Candidate, Examined, Setback};
-use super::{Admission, Cause, Intake, Proven};
+use super::found::Proven;
+use super::siblings::UsualNames;
+use super::{Admission, Cause, Intake};
 use crate::data::Micros;
 use crate::error::Result;
 use crate::plan::{Plan, SourcePlan};
@@ -38,39 +42,52 @@ enum Verdict {
 struct Round {
     /// These files are bound side by side, so the ledger does not know of them yet.
     approved: Vec<Approved>,
-    touched: HashSet<Touched>,
+    /// The hashes of what is [`Touched`]. A collision costs only a second look at a file.
+    touched: HashSet<u64>,
     /// By source's node: how the new text files of this admission end.
     line_ends: HashMap<usize, LineEnds>,
+}
+
+impl Round {
+    fn hash(&self, touched: Touched) -> u64 {
+        self.touched.hasher().hash_one(touched)
+    }
 }
 
 impl Intake {
     pub(super) fn take(
         &mut self,
-        proven: Proven,
-        plan: &Plan,
+        (proven, line_ends): (Vec<Proven>, HashMap<usize, LineEnds>),
+        (plan, usual, screening): (&Plan, &UsualNames, &Screening),
         admission: &mut Admission,
     ) -> Result<()> {
-        let mut round = Round::default();
-        for (file, Examined { survey, .. }) in &proven {
-            if survey.ends().is_some() && survey.lines().start == 1 && survey.extent().lines > 0 {
-                let ends = round.line_ends.entry(self.feed(file).node).or_default();
-                ends.count(survey.extent().has_final_newline());
-            }
-        }
+        let mut round = Round { line_ends, ..Round::default() };
         // A later file may turn out to be the old content of one that changed, rotated away.
-        let (mut files, mut is_last_pass) = (proven, false);
-        while !files.is_empty() {
-            let mut changed = Vec::new();
-            for (file, mut examined) in files {
+        let (mut files, mut changed, mut is_last_pass) = (proven.into_iter(), Vec::new(), false);
+        while files.len() > 0 {
+            for (file, examined) in self.next_files(&mut files)? {
+                let checked =
+                    |it: Examined| self.doubt_stranger(usual, &file, &it.survey).map(|()| it);
+                let mut examined = match examined.and_then(checked) {
+                    Ok(examined) => examined,
+                    Err(setback) => {
+                        self.set_back(&file, setback, &mut admission.unfinished)?;
+                        continue;
+                    }
+                };
+                if let Some(reason) = self.screen(screening, &file, &mut examined) {
+                    self.hold(&file, reason, Cause::Content)?;
+                    continue;
+                }
                 let source = plan.source(self.feed(&file).node);
                 let (depends, is_outdated) = self.dependence(&file, &examined, &round);
                 if depends {
                     self.deliver_all(std::mem::take(&mut round.approved), plan, admission)?;
                 }
                 match self.judge(&file, &mut examined, is_outdated, source, &round) {
-                    Err(setback) => self.set_back(&file, setback, admission)?,
+                    Err(setback) => self.set_back(&file, setback, &mut admission.unfinished)?,
                     Ok(Verdict::Held(_, Cause::Changed)) if !is_last_pass => {
-                        changed.push((file, examined))
+                        changed.push(self.set_aside(file, examined)?)
                     }
                     Ok(Verdict::Held(reason, cause)) => self.hold(&file, reason, cause)?,
                     Ok(Verdict::Approved(decision, receipt)) => {
@@ -79,13 +96,17 @@ impl Intake {
                             Vec::from_iter(old.filter(|_| decision == Decision::Replace));
                         replaces.dedup();
                         let approved = Approved { file, examined, decision, receipt, replaces };
-                        round.touched.extend(self.touched_by(&approved));
+                        for touched in self.touched_by(&approved) {
+                            round.touched.insert(round.hash(touched));
+                        }
                         round.approved.push(approved);
                     }
                 }
             }
             self.deliver_all(std::mem::take(&mut round.approved), plan, admission)?;
-            (files, is_last_pass) = (changed, true);
+            if files.len() == 0 {
+                (files, is_last_pass) = (std::mem::take(&mut changed).into_iter(), true);
+            }
         }
         Ok(())
     }
@@ -109,7 +130,7 @@ impl Intake {
     /// Whether an earlier file of the round bears on this one, and whether it outdates its survey.
     fn dependence(&self, file: &Candidate, examined: &Examined, round: &Round) -> (bool, bool) {
         let (node, survey) = (self.feed(file).node, &examined.survey);
-        let is_touched = |touched| round.touched.contains(&touched);
+        let is_touched = |touched| round.touched.contains(&round.hash(touched));
         let at_path = self.ledger.link(&file.key).map(|link| link.receipt);
         let is_outdated = is_touched(Touched::Inode(node, file.stamp.identity))
             || examined.baseline.into_iter().chain(at_path).map(Touched::Receipt).any(is_touched);

@@ -1,13 +1,16 @@
 //! Turns finished files into deliveries, for `run` and `watch` alike.
 //!
-//! Each file is proven (`examine`), its source's columns are settled (`columns`), it is compared with
+//! Each file is proven (`examine`, `found`), its source's columns are settled (`columns`), it is compared with
 //! all that was read before (`identify`), and then it is held or approved (`judge`). An approved file
 //! gets positions for its rows, and a receipt in the ledger (`deliver`).
 
+mod allowance;
 mod amounts;
 mod columns;
 mod deliver;
 mod examine;
+mod found;
+mod headers;
 mod holds;
 mod identify;
 mod judge;
@@ -18,8 +21,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use examine::Allowance;
-pub use examine::{Candidate, Examined, Setback, Unfinished};
+use allowance::Allowance;
+pub use examine::{Candidate, Examined, Listed, Setback, Unfinished};
+use found::Found;
+pub use headers::Headers;
 pub use holds::{Cause, Holds};
 pub use replay::Step;
 
@@ -33,8 +38,6 @@ use crate::protocol::history::Reading;
 use crate::protocol::ledger::Ledger;
 use crate::protocol::manifest::{Manifest, SourceState};
 use crate::stage::{Delivery, Work};
-
-pub type Proven = Vec<(Candidate, Examined)>;
 
 /// Makes a plan for these columns, or says why there is none.
 pub type Planner<'a> = &'a dyn Fn(&Columns) -> Result<Arc<Plan>>;
@@ -75,7 +78,7 @@ impl Admitted {
 pub struct Admission {
     pub admitted: Vec<Admitted>,
     pub unfinished: Vec<(FileKey, Unfinished)>,
-    /// Every file that is now known by its content, and whether a notification said that it is closed.
+    /// For `after`: every file that is now known by its content, and whether a notification said that it is closed.
     pub linked: Vec<(FileKey, bool)>,
     /// These held files deserve another look.
     pub reconsidered: Vec<FileKey>,
@@ -93,7 +96,7 @@ impl Intake {
             next_position: manifest.next_position,
             holds: Holds::new(held, mode == Mode::Watch),
             sources: manifest.sources.clone(),
-            allowance: Allowance::new(),
+            allowance: Allowance::new(&site.job, mode),
         }
     }
 
@@ -101,26 +104,17 @@ impl Intake {
     /// columns. If `is_strict`, columns that do not fit the topology are its mistake, not the files'.
     pub fn admit(
         &mut self,
-        files: Vec<Candidate>,
+        Found { files, mut samples, line_ends, unfinished }: Found,
         plan: &mut Option<Arc<Plan>>,
         planner: Planner,
         is_strict: bool,
     ) -> Result<Admission> {
-        let (mut admission, mut proven) = (Admission::default(), Vec::new());
-        self.allowance = Allowance::new();
-        let examine = |file| (self.examine(&file, &self.baselines(&file), None), file);
-        let mut outcomes = self.in_parallel(files, examine)?;
-        self.doubt_strangers(&mut outcomes);
-        for (outcome, file) in outcomes {
-            match outcome {
-                Ok(examined) => {
-                    proven.push((Candidate { stamp: examined.stamp, ..file }, examined))
-                }
-                Err(setback) => self.set_back(&file, setback, &mut admission)?,
-            }
-        }
-        let current = self.settle_columns(&mut proven, plan, planner, is_strict)?;
-        self.take(proven, &current, &mut admission)?;
+        let admitted = Vec::with_capacity(files.len());
+        let mut admission = Admission { admitted, unfinished, ..Admission::default() };
+        let usual = self.usual_names(&samples);
+        samples.retain(|it| !(it.is_in_doubt && self.is_stranger(&usual, &it.source, &it.header)));
+        let (current, screening) = self.settle_columns(samples, plan, planner, is_strict)?;
+        self.take((files, line_ends), (&current, &usual, &screening), &mut admission)?;
         Ok(admission)
     }
 
@@ -133,10 +127,13 @@ impl Intake {
         for file in work.files() {
             self.ledger.update(file.receipt, |receipt| {
                 let skipped = &mut receipt.tally.skipped;
-                *skipped = skipped.saturating_sub(file.reader.former_footer());
+                *skipped = skipped.saturating_sub(file.former_footer);
                 receipt.tally += file.tally();
                 receipt.commit = commit;
             });
+            if self.ledger.entries().has_spilled() {
+                self.spill_ledger();
+            }
         }
     }
 
@@ -178,7 +175,11 @@ impl Intake {
     }
 
     fn hold(&mut self, file: &Candidate, reason: String, cause: Cause) -> Result<()> {
-        self.holds.hold(&file.key, file.stamp, reason, cause);
+        // `run` fails on the first of its held files, and has no use for the others.
+        let first = self.holds.files().keys().next().filter(|_| self.mode == Mode::Run);
+        if first.is_none_or(|first| file.key <= *first) {
+            self.holds.hold(&file.key, file.stamp, reason, cause);
+        }
         Ok(())
     }
 
@@ -186,14 +187,14 @@ impl Intake {
         &mut self,
         file: &Candidate,
         setback: Setback,
-        admission: &mut Admission,
+        unfinished: &mut Vec<(FileKey, Unfinished)>,
     ) -> Result<()> {
         match setback {
             Setback::Unfinished(_) if file.archived.is_some() || file.is_replayed => {
                 self.hold(file, "it is being changed".into(), Cause::Content)
             }
             Setback::Unfinished(why) => {
-                admission.unfinished.push((file.key.clone(), why));
+                unfinished.push((file.key.clone(), why));
                 Ok(())
             }
             Setback::Fault(fault @ Fault::Io(_)) => {

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::deliver::Approved;
-use super::examine::{Allowance, Candidate};
-use super::{Admission, Intake, Planner, Proven};
+use super::examine::Candidate;
+use super::headers::Headers;
+use super::{Admission, Allowance, Intake, Planner};
 use crate::error::{Error, Result};
 use crate::format::Relation;
 use crate::plan::Plan;
@@ -27,11 +28,11 @@ impl Intake {
     /// A rebuild knows all of its files from the start, so a source's columns are those of them all.
     pub fn settle_all_columns(
         &mut self,
-        mut samples: Proven,
+        headers: Headers,
         plan: Arc<Plan>,
         planner: Planner,
     ) -> Result<Arc<Plan>> {
-        self.settle_columns(&mut samples, &mut Some(plan), planner, true)
+        Ok(self.settle_columns(headers.into_samples(), &mut Some(plan), planner, true)?.0)
     }
 
     /// No step may depend on another of the list. Gives each one's receipt, unless its file is held.
@@ -41,7 +42,9 @@ impl Intake {
         plan: &Plan,
         admission: &mut Admission,
     ) -> Result<Vec<Option<ReceiptId>>> {
-        self.allowance = Allowance::new();
+        if admission.admitted.is_empty() {
+            self.allowance = Allowance::new(&self.site.job, self.mode);
+        }
         let approve = |Step { file, continues, replaces, until, outcome, hash }| {
             let examined =
                 self.examine(&file, continues.as_slice(), Some(until)).ok().filter(|it| {

@@ -5,55 +5,63 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::Intake;
-use super::examine::{Candidate, Examined, Setback};
+use super::examine::{Candidate, Setback};
+use super::headers::Sample;
 use crate::data::{Cell, fold_name};
-use crate::format::{Doubt, Fault};
+use crate::format::{Doubt, Fault, Header, Survey};
 
-type Outcome = (Result<Examined, Setback>, Candidate);
+/// By source: the folded names of its usual header.
+pub type UsualNames = BTreeMap<String, HashSet<String>>;
 
 impl Intake {
-    /// Doubts each header that is as wide as its source's usual one, and shares no name with it.
-    pub(super) fn doubt_strangers(&self, outcomes: &mut [Outcome]) {
+    pub(super) fn usual_names(&self, samples: &[Sample]) -> UsualNames {
         let mut counts = BTreeMap::<_, BTreeMap<_, (usize, usize)>>::new();
-        for (at, (outcome, file)) in outcomes.iter().enumerate().rev() {
-            if let Some(names) = self.names_in_doubt(outcome, file) {
-                let count = counts.entry(&file.key.source).or_default().entry(names).or_default();
-                // Of equally usual headers, that of the earliest file counts.
-                *count = (count.0 + 1, outcomes.len() - at);
-            }
+        for (at, sample) in samples.iter().enumerate().rev().filter(|(_, it)| it.is_in_doubt) {
+            let names = sample.header.own_columns();
+            let count = counts.entry(&sample.source).or_default().entry(names).or_default();
+            // Of equally usual headers, that of the earliest file counts.
+            *count = (count.0 + sample.files, samples.len() - at);
         }
         let usual = |(source, counts): (&String, BTreeMap<&[String], _>)| {
             let found = counts.into_iter().max_by_key(|(_, count)| *count).map(|it| it.0);
             let names = self.columns.get(source).map(|known| &known.names[..]).or(found)?;
             Some((source.clone(), HashSet::from_iter(names.iter().map(|name| fold_name(name)))))
         };
-        let usual: BTreeMap<String, HashSet<String>> =
-            counts.into_iter().filter_map(usual).collect();
-        for (outcome, file) in outcomes {
-            let Some(names) = self.names_in_doubt(outcome, file) else { continue };
-            let (usual, expected) = (&usual[&file.key.source], &self.feed(file).options.expected);
-            let is_known = |name: String| usual.contains(&name) || expected.contains(&name);
-            // One column may well be named anew in each file.
-            if names.len() > 1
-                && names.len() == usual.len()
-                && !names.iter().map(|it| fold_name(it)).any(is_known)
-            {
-                let text = Cell::plain(names.join(", ").as_bytes()).quoted();
-                let line = outcome.as_ref().map_or(0, |it| it.survey.title_lines()) + 1;
-                *outcome = Err(Fault::Layout(Doubt::OtherNames { line, text }).into());
-            }
-        }
+        counts.into_iter().filter_map(usual).collect()
     }
 
-    /// The names of a header that is read for the first time, unless the source states that it is one.
-    fn names_in_doubt<'a>(
+    /// Whether a header is as wide as its source's usual one, and shares no name with it.
+    pub(super) fn is_stranger(&self, usual: &UsualNames, source: &str, header: &Header) -> bool {
+        let Some(usual) = usual.get(source) else { return false };
+        let (names, expected) =
+            (header.own_columns(), &self.site.job.feeds[source].options.expected);
+        let is_known = |name: String| usual.contains(&name) || expected.contains(&name);
+        // One column may well be named anew in each file.
+        names.len() > 1
+            && names.len() == usual.len()
+            && !names.iter().map(|it| fold_name(it)).any(is_known)
+    }
+
+    pub(super) fn doubt_stranger(
         &self,
-        outcome: &'a Result<Examined, Setback>,
+        usual: &UsualNames,
         file: &Candidate,
-    ) -> Option<&'a [String]> {
-        let (survey, options) = (&outcome.as_ref().ok()?.survey, &self.feed(file).options);
+        survey: &Survey,
+    ) -> Result<(), Setback> {
+        if self.is_in_doubt(file, survey)
+            && self.is_stranger(usual, &file.key.source, survey.header())
+        {
+            let text = Cell::plain(survey.header().own_columns().join(", ").as_bytes()).quoted();
+            let line = survey.title_lines() + 1;
+            return Err(Fault::Layout(Doubt::OtherNames { line, text }).into());
+        }
+        Ok(())
+    }
+
+    /// Whether a header is read for the first time, and the source does not state that it is one.
+    pub(super) fn is_in_doubt(&self, file: &Candidate, survey: &Survey) -> bool {
+        let options = &self.feed(file).options;
         let is_stated = options.header_is_stated || options.skip.is_some();
-        (survey.header_lines() > 0 && !is_stated && file.archived.is_none())
-            .then(|| survey.header().own_columns())
+        survey.header_lines() > 0 && !is_stated && file.archived.is_none()
     }
 }

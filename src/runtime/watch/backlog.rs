@@ -19,8 +19,11 @@ impl Backlog {
     /// Right sides go first, in case the files take several epochs.
     pub fn add(&mut self, plan: &Plan, mut files: Vec<Admitted>) {
         let turn = |node| plan.turns.iter().find(|turn| turn.source == node);
-        files.sort_by_key(|file| turn(file.node).map(|turn| turn.depth));
-        self.0.extend(files);
+        files.sort_unstable_by_key(|file| (turn(file.node).map(|turn| turn.depth), file.position));
+        match self.0.is_empty() {
+            true => self.0 = files.into(),
+            false => self.0.extend(files),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -38,8 +41,11 @@ impl Backlog {
                     (index + 1, bytes + file.delivery.as_ref().map_or(0, Delivery::bytes));
             }
         }
-        let mut files: Vec<Admitted> = self.0.drain(..count).collect();
-        files.sort_by_key(|file| file.position);
+        let mut files: Vec<Admitted> = match count == self.0.len() {
+            true => std::mem::take(&mut self.0).into(),
+            false => self.0.drain(..count).collect(),
+        };
+        files.sort_unstable_by_key(|file| file.position);
         files
     }
 

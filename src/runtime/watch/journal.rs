@@ -47,8 +47,9 @@ impl Journal {
     /// Notes the file that an epoch failed on, so that the next attempt holds it.
     pub fn blame(&mut self, work: &Work, error: &Error) {
         let Error::BadFile { file: name, reason } = error else { return };
-        let spoiled = work.files().filter(|file| file.key.name.to_string_lossy() == *name);
-        self.spoiled.extend(spoiled.map(|file| (file.key.clone(), file.stamp, reason.clone())));
+        let files = work.files().filter_map(|file| file.version().ok());
+        let spoiled = files.filter(|(key, _)| key.name.to_string_lossy() == *name);
+        self.spoiled.extend(spoiled.map(|(key, stamp)| (key, stamp, reason.clone())));
     }
 
     pub fn note_rejects(&mut self, work: &Work, rows: u64) {

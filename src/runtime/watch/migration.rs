@@ -15,7 +15,7 @@ use crate::protocol::history::{Commit, Outcome, Reading};
 use crate::protocol::ledger::{Fate, Receipt, Scope, opening_of_name};
 use crate::protocol::manifest::Manifest;
 
-const RECEIPTS_PER_COMMIT: usize = 20_000;
+const RECEIPTS_PER_COMMIT: usize = 10_000;
 
 /// The last commit's output must have been published.
 pub fn index_receipts(job: &Job, checkpoints: &mut Checkpoints) -> Result<()> {
@@ -46,7 +46,7 @@ pub fn index_receipts(job: &Job, checkpoints: &mut Checkpoints) -> Result<()> {
             }
         }
         if !receipts.is_empty() {
-            ledger.add_commit(next.commit, &approximate_history(&receipts, next.now));
+            ledger.add_commit(next.commit, &approximate_history(receipts, next.now));
         }
         let written = checkpoints.receipts.record(&Default::default(), &mut next)?;
         checkpoints.commit(next, written)?;
@@ -55,14 +55,13 @@ pub fn index_receipts(job: &Job, checkpoints: &mut Checkpoints) -> Result<()> {
 }
 
 /// All that is known of these receipts is that they had been read by `now`.
-pub fn approximate_history(receipts: &[(ReceiptId, Receipt)], now: Micros) -> Commit {
-    let steps = |(receipt, Receipt { extent, tally, .. }): &(ReceiptId, Receipt)| {
-        let step = |outcome| Reading {
-            receipt: *receipt,
-            until: extent.bytes,
-            outcome,
-            replaces: Vec::new(),
-        };
+pub fn approximate_history(
+    receipts: impl IntoIterator<Item = (ReceiptId, Receipt)>,
+    now: Micros,
+) -> Commit {
+    let steps = |(receipt, Receipt { extent, tally, .. }): (ReceiptId, Receipt)| {
+        let step =
+            move |outcome| Reading { receipt, until: extent.bytes, outcome, replaces: Vec::new() };
         // Only ignoring a version gave a receipt other lines than it had counted.
         let was_ignored =
             tally.header + tally.rows + tally.continued + tally.skipped != extent.lines;
@@ -70,6 +69,6 @@ pub fn approximate_history(receipts: &[(ReceiptId, Receipt)], now: Micros) -> Co
     };
     Commit {
         is_approximate: true,
-        ..Commit::new(now, Micros::MIN, receipts.iter().flat_map(steps).collect())
+        ..Commit::new(now, Micros::MIN, receipts.into_iter().flat_map(steps).collect())
     }
 }

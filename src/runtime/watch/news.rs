@@ -2,7 +2,7 @@
 
 use crate::protocol::FileKey;
 use crate::protocol::manifest::{Manifest, NodeState};
-use crate::stage::{RejectCause, Work};
+use crate::stage::{Delivery, RejectCause, Work};
 
 pub struct News {
     waiting: u64,
@@ -30,9 +30,9 @@ impl News {
         for FileKey { name, source } in &self.released {
             tracing::info!(commit, source, "no longer holding {}", name.display());
         }
-        if let Some(last) = work.files().last() {
+        if let Some(Ok((last, _))) = work.files().last().map(Delivery::version) {
             let rows: u64 = work.files().map(|file| file.tally().rows).sum();
-            let (files, last) = (work.files().count(), last.key.name.display());
+            let (files, last) = (work.files().count(), last.name.display());
             tracing::info!(commit, files, rows, rejected, waiting, "committed {last}");
         }
         for (node, rows) in &self.unmatched {

@@ -76,6 +76,7 @@ impl Removals {
         let relative = |path: &Path| path.strip_prefix(&job.base).unwrap_or(path).into();
         for (key, is_closed) in std::mem::take(&mut self.due) {
             let Some(removal) = Removal::of(job, &intake.ledger, &key) else { continue };
+            intake.spill_ledger();
             receipts.check()?;
             let (archived, inode) = match removal.carry_out(is_closed)? {
                 Outcome::Removed(archived) => (archived, None),

@@ -161,17 +161,16 @@ impl<'a> Session<'a> {
     pub fn admit(&mut self, lookout: &mut Lookout, time: Micros) -> Result<()> {
         self.removals
             .consider(&self.site.job, lookout.recognised.drain(..).map(|key| (key, false)));
-        let files = lookout.ready(time);
-        let offered: Vec<_> = files.iter().map(|file| file.key.clone()).collect();
-        let manifest = &self.checkpoints.manifest;
-        let is_fresh = manifest.commit == 0;
-        if files.is_empty() {
+        if !lookout.arrivals.has_ready(time) {
             return Ok(());
         }
+        let found = self.intake.prove(lookout.ready(time))?;
+        lookout.taken(time, &found.unfinished);
+        let is_fresh = self.checkpoints.manifest.commit == 0;
         let mut plan = Some(self.plan.clone());
         let planner = |columns: &Columns| self.site.job.plan(columns, Mode::Watch);
-        let admission = self.intake.admit(files, &mut plan, &planner, is_fresh)?;
-        lookout.taken(&offered, &admission.unfinished, &mut self.intake);
+        let admission = self.intake.admit(found, &mut plan, &planner, is_fresh)?;
+        lookout.take_back(&admission.unfinished, &mut self.intake);
         admission.reconsidered.iter().for_each(|key| lookout.look_at(key, &mut self.intake));
         self.removals.consider(&self.site.job, admission.linked);
         if let Some(plan) = plan.filter(|plan| !Arc::ptr_eq(plan, &self.plan)) {
@@ -238,7 +237,8 @@ impl<'a> Session<'a> {
     }
 
     fn next_work(&mut self, horizon: Micros, next: &mut Manifest) -> Result<Arc<Work>> {
-        let max_bytes = if self.outputs.replaces_output { u64::MAX } else { EPOCH_BYTES };
+        let is_whole = self.outputs.replaces_output || self.intake.ledger.entries().has_spilled();
+        let max_bytes = if is_whole { u64::MAX } else { EPOCH_BYTES };
         let admitted = self.backlog.take(max_bytes);
         let horizon = if self.backlog.is_empty() { horizon } else { Micros::MIN };
         let now = self.clock.now().max(next.now + 1);

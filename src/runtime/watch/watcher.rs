@@ -62,8 +62,9 @@ impl Watcher<'_> {
         let mut blank =
             Intake::new(self.site, Mode::Watch, Ledger::default(), &Manifest::default());
         self.await_first_files(&mut blank)?;
-        let ready =
-            self.lookout.arrivals.ready(self.now()).into_iter().map(|(key, _)| key).collect();
+        let mut ready = rebuild::KeySet::default();
+        self.lookout.arrivals.ready(self.now()).for_each(|(key, _)| ready.insert(key));
+        self.lookout.arrivals = Default::default();
         rebuild::rebuild(self.site, (self.options, &self.lookout.clock), &ready, journal)
     }
 
@@ -87,7 +88,7 @@ impl Watcher<'_> {
             if let Some(deadline) = session.next_deadline() {
                 self.lookout.schedule.scan_for(deadline);
             }
-            if !has_worked && self.lookout.arrivals.ready(time).is_empty() {
+            if !has_worked && !self.lookout.arrivals.has_ready(time) {
                 self.lookout.wait(time, session.next_wake());
             }
         }
@@ -102,7 +103,7 @@ impl Watcher<'_> {
         loop {
             let (time, has_worked) = self.turn(session)?;
             let arrivals = &self.lookout.arrivals;
-            if has_worked || time < give_up && !arrivals.ready(time).is_empty() {
+            if has_worked || time < give_up && arrivals.has_ready(time) {
                 continue;
             }
             let is_due = session.next_deadline().is_some_and(|deadline| deadline <= self.now());

@@ -84,7 +84,7 @@ impl LedgerFiles {
         self.recent_entries += changes.len();
         self.bytes_since_slice +=
             changes.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>();
-        if self.recent_entries >= RECENT_ENTRIES {
+        if self.recent_entries >= RECENT_ENTRIES || entries.has_spilled() {
             let mut output = RunWriter::new(&self.folder, name("sorted"));
             entries.for_each_recent(|key, value| output.push(key, value))?;
             let (run, file) = output.finish()?;

@@ -108,42 +108,37 @@ impl Lookout {
         self.arrivals.horizon(self.schedule.scanned_until())
     }
 
-    pub fn ready(&self, now: Micros) -> Vec<Candidate> {
-        let candidate = |(key, stamp): (FileKey, Stamp)| Candidate {
+    pub fn ready(&self, now: Micros) -> impl ExactSizeIterator<Item = Candidate> {
+        let candidate = |(key, stamp): (&FileKey, Stamp)| Candidate {
             // Setting a file's time is reported as a write too, and no close follows that.
             has_writer: self
                 .is_open
-                .get(&key)
+                .get(key)
                 .copied()
                 .filter(|is_open| !is_open || stamp.changed == stamp.modified),
             ..Candidate::new(&self.job.feeds[&key.source], Path::new(&key.name), stamp)
         };
-        self.arrivals.ready(now).into_iter().map(candidate).collect()
+        self.arrivals.ready(now).map(candidate)
     }
 
-    /// Forgets the files that were offered, but for those that turned out not to be finished.
-    pub fn taken(
-        &mut self,
-        offered: &[FileKey],
-        unfinished: &[(FileKey, Unfinished)],
-        intake: &mut Intake,
-    ) {
-        let with_writer = unfinished.iter().filter(|(_, why)| *why == Unfinished::HasWriter);
-        let open: HashSet<&FileKey> = with_writer.map(|(key, _)| key).collect();
-        for key in offered {
-            if open.contains(key) {
-                self.arrivals.is_being_written(key, self.clock.now());
-            } else {
-                self.arrivals.forget(key);
+    /// Forgets the files that were ready at `time`, but for those that turned out to have a writer.
+    pub fn taken(&mut self, time: Micros, unfinished: &[(FileKey, Unfinished)]) {
+        let unread: HashMap<_, _> = unfinished.iter().map(|(key, why)| (key, *why)).collect();
+        self.arrivals.take(time, self.clock.now(), |key| {
+            let why = unread.get(key);
+            if why.is_none() {
+                self.is_open.remove(key);
             }
-        }
-        let unread: HashSet<&FileKey> = unfinished.iter().map(|(key, _)| key).collect();
-        offered
-            .iter()
-            .filter(|key| !unread.contains(key))
-            .for_each(|key| _ = self.is_open.remove(key));
-        for (key, _) in unfinished.iter().filter(|(_, why)| *why == Unfinished::Changed) {
-            self.look_at(key, intake);
+            why == Some(&Unfinished::HasWriter)
+        });
+    }
+
+    /// Looks again at the files that were taken, and turned out not to be finished.
+    pub fn take_back(&mut self, unfinished: &[(FileKey, Unfinished)], intake: &mut Intake) {
+        for (key, _) in unfinished {
+            if !self.arrivals.contains(key) {
+                self.look_at(key, intake);
+            }
         }
     }
 
@@ -216,7 +211,11 @@ impl Lookout {
             intake.holds.retry_if_open(&feed.key(name));
         }
         let location = feed.scanner.locate(name);
-        intake.holds.retry_duplicates_of(&location).iter().for_each(|key| self.look_at(key, intake));
+        intake
+            .holds
+            .retry_duplicates_of(&location)
+            .iter()
+            .for_each(|key| self.look_at(key, intake));
         match selection.marked_by(name) {
             Some(marked) => self.scan(feed, Some(&marked), false, intake),
             None => self.scan(feed, Some(name), news.moved_in, intake),
@@ -286,6 +285,7 @@ impl Lookout {
                 return false;
             }
             self.recognised.push(key.clone());
+            intake.spill_ledger();
         }
         intake.holds.release(key);
         true

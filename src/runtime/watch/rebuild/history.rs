@@ -1,4 +1,6 @@
 //! What the old state says was read, seen from the topology as it is now.
+//!
+//! Receipts are looked up in the old ledger, so memory keeps only the source of each.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -18,9 +20,9 @@ use crate::storage::state::StateFolder;
 pub struct History {
     pub manifest: Manifest,
     pub ledger: Ledger,
-    /// The receipts of the present sources, under the names that those have now.
-    pub receipts: BTreeMap<ReceiptId, Receipt>,
-    pub commits: Vec<Commit>,
+    /// The receipts of the present sources, earliest first, each with its source's node.
+    receipts: Vec<(ReceiptId, usize)>,
+    files: Option<LedgerFiles>,
     /// By a source's present name: the name that it has in the ledger.
     old_names: BTreeMap<String, String>,
 }
@@ -42,20 +44,59 @@ impl History {
         let Some(manifest) = state.manifest()? else { return Ok(Self::default()) };
         let files = LedgerFiles::open_verified(state, &manifest.receipts)?;
         let ledger = files.ledger.clone();
-        let mut commits: Vec<Commit> = ledger.commits().collect();
-        if let Some(first) = manifest.unindexed {
-            commits.push(approximate_history(
-                &Vec::from_iter(ledger.receipts_from(first)),
-                manifest.now,
-            ));
+        let (mut latest, mut count) = (BTreeMap::new(), 0);
+        for (_, Receipt { key, .. }) in ledger.receipts() {
+            latest.insert(key.source.clone(), key);
+            count += 1;
         }
-        let mut receipts: BTreeMap<ReceiptId, Receipt> = ledger.receipts().collect();
-        let old_names = old_names(job, &receipts);
-        receipts.retain(|_, receipt| {
-            let renamed = old_names.iter().find(|(_, old)| **old == receipt.key.source);
-            renamed.map(|(name, _)| receipt.key.source.clone_from(name)).is_some()
-        });
-        files.check().map(|()| Self { manifest, ledger, receipts, commits, old_names })
+        let (old_names, receipts) = (old_names(job, &latest), Vec::with_capacity(count));
+        let mut history = Self { manifest, ledger, receipts, files: Some(files), old_names };
+        for (id, receipt) in history.ledger.receipts() {
+            let node = history.new_name(&receipt.key.source).map(|name| job.feeds[name].node);
+            history.receipts.extend(node.map(|node| (id, node)));
+        }
+        // A state that is damaged must show that now, while its history can still count as lost.
+        history.ledger.commits().for_each(drop);
+        history.check().map(|()| history)
+    }
+
+    /// Fails if a read of the old ledger has, so that what it has answered cannot be trusted.
+    pub fn check(&self) -> Result<()> {
+        self.files.as_ref().map_or(Ok(()), LedgerFiles::check)
+    }
+
+    /// The commits have only the readings of the present sources.
+    pub fn commits(&self) -> Vec<Commit> {
+        let mut commits: Vec<Commit> = self.ledger.commits().collect();
+        if let Some(first) = self.manifest.unindexed {
+            commits.push(approximate_history(self.ledger.receipts_from(first), self.manifest.now));
+        }
+        commits.iter_mut().for_each(|it| it.readings.retain(|it| self.node(it.receipt).is_some()));
+        commits
+    }
+
+    /// The node of a receipt's source, if that source is still there.
+    pub fn node(&self, id: ReceiptId) -> Option<usize> {
+        let index = self.receipts.binary_search_by_key(&id, |(id, _)| *id).ok()?;
+        Some(self.receipts[index].1)
+    }
+
+    /// The receipts of the present sources, earliest first.
+    pub fn ids(&self) -> impl DoubleEndedIterator<Item = ReceiptId> + ExactSizeIterator {
+        self.receipts.iter().map(|(id, _)| *id)
+    }
+
+    /// A receipt of a present source, under the name that the source has now.
+    pub fn receipt(&self, id: ReceiptId) -> Result<Receipt> {
+        let mut receipt = self.ledger.receipt(id);
+        if let Some(name) = self.new_name(&receipt.key.source) {
+            receipt.key.source.clone_from(name);
+        }
+        self.check().map(|()| receipt)
+    }
+
+    fn new_name(&self, source: &str) -> Option<&String> {
+        self.old_names.iter().find(|(_, old)| *old == source).map(|(name, _)| name)
     }
 
     /// The name in the old ledger of a source that has read files.
@@ -72,10 +113,9 @@ impl History {
     }
 }
 
-/// A new source that reads the files of one that has gone is that source, renamed.
-fn old_names(job: &Job, receipts: &BTreeMap<ReceiptId, Receipt>) -> BTreeMap<String, String> {
-    let latest: BTreeMap<&String, &FileKey> =
-        receipts.values().map(|it| (&it.key.source, &it.key)).collect();
+/// A new source that reads the files of one that has gone is that source, renamed. `latest` has the
+/// last file of each old source.
+fn old_names(job: &Job, latest: &BTreeMap<String, FileKey>) -> BTreeMap<String, String> {
     let (kept, gone): (Vec<&FileKey>, _) =
         latest.values().partition(|key| job.feeds.contains_key(&key.source));
     let mut names: BTreeMap<_, _> =

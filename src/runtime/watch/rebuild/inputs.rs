@@ -2,10 +2,14 @@
 //!
 //! A file is matched to a receipt by its content wherever possible, so it may have been moved or
 //! compressed. Only a file that matches none counts as a correction of what was read at its path.
+//! What is known of each file waits in a spool, so memory keeps only the matches.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+
+use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_128;
 
 use super::history::History;
 use crate::data::codec;
@@ -14,29 +18,58 @@ use crate::format::{Extent, Fault, Format, Header, Relation};
 use crate::job::{Feed, Job};
 use crate::plan::Mode;
 use crate::plan::topology::After;
-use crate::protocol::ledger::{Fate, Scope};
+use crate::protocol::ledger::{Fate, Receipt, Scope};
 use crate::protocol::pattern::{Pattern, Selection};
 use crate::protocol::{FileKey, ReceiptId};
-use crate::runtime::intake::{Candidate, Examined, Intake, Proven, Setback};
+use crate::runtime::intake::{Candidate, Examined, Headers, Intake, Listed, Setback};
 use crate::runtime::site::Site;
 use crate::runtime::watch::journal::Spoiled;
+use crate::storage::archive_names;
 use crate::storage::input::look_at;
 use crate::storage::location::Location;
 use crate::storage::scan::Scanner;
-use crate::storage::{archive_names, locked};
+use crate::storage::spool::{Spool, Spooled};
 
+/// This many files are surveyed side by side, before more are listed.
+const FILES_PER_PASS: usize = 1024;
+
+/// A set of keys that keeps only their hashes.
+#[derive(Default)]
+pub struct KeySet(HashSet<u128>);
+
+impl KeySet {
+    pub fn insert(&mut self, key: &FileKey) {
+        self.0.insert(digest(key));
+    }
+
+    fn contains(&self, key: &FileKey) -> bool {
+        self.0.contains(&digest(key))
+    }
+}
+
+fn digest(value: &impl Serialize) -> u128 {
+    XxHash3_128::oneshot(&codec::encode(value))
+}
+
+#[derive(Serialize, Deserialize)]
 pub struct Input {
     pub file: Candidate,
     /// The receipt that was last read at this path, or archived under this name.
     listed: Option<ReceiptId>,
-    /// The file starts with all the content of this receipt.
-    continues: Option<ReceiptId>,
-    /// The latest receipt that the file has been matched to, or that it continues.
-    pub receipt: Option<ReceiptId>,
     /// The error is the reason why the file would be held.
     pub content: Result<Content, String>,
 }
 
+/// What matching needs to know of an input.
+struct Clue {
+    listed: Option<ReceiptId>,
+    /// The file starts with all the content of this receipt.
+    continues: Option<ReceiptId>,
+    /// A hash of the content and its scope, unless the file would be held.
+    content: Option<u128>,
+}
+
+#[derive(Serialize, Deserialize)]
 pub struct Content {
     pub extent: Extent,
     pub header: Header,
@@ -54,43 +87,69 @@ pub struct Match {
 }
 
 pub struct Inputs {
-    pub files: Vec<Input>,
-    pub matches: HashMap<ReceiptId, Match>,
-    /// One file for each header that occurs in a source, from which its columns are settled.
-    pub samples: Proven,
+    /// Each file has the latest receipt that it has been matched to, or that it continues.
+    files: Vec<(Spooled<Input>, Option<ReceiptId>)>,
+    /// In order of receipt.
+    matches: Vec<(ReceiptId, Match)>,
 }
 
 impl Inputs {
-    pub fn find(site: &Site, history: &History, spoiled: &[Spoiled]) -> Result<Self> {
+    /// Also gives the headers that occur, from which the sources' columns are settled.
+    pub fn find(site: &Site, history: &History, spoiled: &[Spoiled]) -> Result<(Self, Headers)> {
+        let job = &site.job;
         let old = Intake::new(site, Mode::Watch, history.ledger.clone(), &history.manifest);
-        let samples = Mutex::new(HashMap::new());
+        old.require_room(history.ids().len())?;
+        let (headers, spool) = (Headers::default(), Spool::new(job.budget(Mode::Watch).disk));
         let survey = |(index, (file, listed)): (usize, (Candidate, Option<ReceiptId>))| {
             let (continues, examined) = examine(&old, history, &file, listed);
             let fault = spoiled
                 .iter()
                 .find(|(key, stamp, _)| key.source == file.key.source && *stamp == file.stamp);
             let examined = fault.map_or(examined, |(.., reason)| Err(reason.clone()));
-            let content = examined.map(|examined| {
-                let content = Content::of(&old, &file, &examined);
-                let header = codec::encode(&(&file.key.source, &content.header));
-                let mut samples = locked(&samples);
-                if samples.get(&header).is_none_or(|(first, _)| *first > index) {
-                    samples.insert(header, (index, (file.clone(), examined)));
-                }
-                content
+            let content = examined.map(|examined| Content::of(&old, &file, &examined));
+            let hash = content.as_ref().ok().map(|content| {
+                headers.add(index, &file.key.source, &content.header, false);
+                scoped(job, &file.key, content.extent.hash)
             });
-            Input { file, listed, continues, receipt: continues, content }
+            let input = spool.put(&Input { file, listed, content })?;
+            Ok(((input, continues), Clue { listed, continues, content: hash }))
         };
-        let mut files =
-            old.in_parallel(list(&site.job, history)?.into_iter().enumerate().collect(), survey)?;
-        let mut samples = Vec::from_iter(std::mem::take(&mut *locked(&samples)).into_values());
-        samples.sort_by_key(|(index, _)| *index);
-        let samples = samples.into_iter().map(|(_, sample)| sample).collect();
-        let matches = match_up(&site.job, history, &files);
-        for (&id, found) in &matches {
-            files[found.input].receipt = files[found.input].receipt.max(Some(id));
+        let mut surveyed = (Vec::new(), Vec::new());
+        let mut pass = Vec::new();
+        let mut finish_pass = |pass: Vec<_>| {
+            old.require_room(surveyed.0.len() + pass.len())?;
+            let numbered = (surveyed.0.len()..).zip(pass).collect();
+            let outcomes: Vec<Result<_>> = old.in_parallel(numbered, survey)?;
+            outcomes.into_iter().try_for_each(|outcome| outcome.map(|it| surveyed.extend([it])))
+        };
+        list(job, history, |file, listed| {
+            pass.push((file, listed));
+            if pass.len() < FILES_PER_PASS {
+                Ok(())
+            } else {
+                finish_pass(std::mem::take(&mut pass))
+            }
+        })?;
+        finish_pass(pass)?;
+        let (mut files, clues): (Vec<(Spooled<Input>, Option<ReceiptId>)>, Vec<Clue>) = surveyed;
+        let mut matches = Vec::from_iter(match_up(job, history, clues)?);
+        matches.sort_unstable_by_key(|(id, _)| *id);
+        for (id, found) in &matches {
+            files[found.input].1 = files[found.input].1.max(Some(*id));
         }
-        Ok(Self { files, matches, samples })
+        history.check().map(|()| (Self { files, matches }, headers))
+    }
+
+    /// The file that a receipt has been matched to.
+    pub fn of(&self, id: ReceiptId) -> Result<Option<(Input, Match)>> {
+        let found = self.matches.binary_search_by_key(&id, |(id, _)| *id).ok();
+        let read = |found: Match| Ok((self.files[found.input].0.get()?, found));
+        found.map(|index| read(self.matches[index].1)).transpose()
+    }
+
+    /// Each file, with the latest receipt that it has been matched to, or that it continues.
+    pub fn all(&self) -> impl Iterator<Item = Result<(Input, Option<ReceiptId>)>> {
+        self.files.iter().map(|(input, receipt)| Ok((input.get()?, *receipt)))
     }
 
     /// The archived files that no receipt knows of, and the new `ready` files of sources that have read
@@ -98,9 +157,9 @@ impl Inputs {
     pub fn without_history(
         &self,
         (job, history): (&Job, &History),
-        ready: &HashSet<FileKey>,
+        ready: &KeySet,
         is_restated: impl Fn(&Candidate) -> bool,
-    ) -> Vec<Candidate> {
+    ) -> Result<Vec<Candidate>> {
         let is_known = |Input { file, content, .. }: &Input| {
             let partitions = job.feeds[&file.key.source].partitions(Path::new(&file.key.name));
             let (source, hash) =
@@ -114,8 +173,12 @@ impl Inputs {
                     && (history.old_name(&file.key.source).is_none() || is_restated(file))
             }
         };
-        let new = self.files.iter().filter(|input| input.receipt.or(input.listed).is_none());
-        new.filter(|input| is_wanted(input)).map(|input| input.file.clone()).collect()
+        let mut new = Vec::new();
+        for (input, _) in self.files.iter().filter(|(_, receipt)| receipt.is_none()) {
+            let input = Some(input.get()?).filter(|it| it.listed.is_none() && is_wanted(it));
+            new.extend(input.map(|input| input.file));
+        }
+        Ok(new)
     }
 }
 
@@ -142,8 +205,8 @@ fn examine(
 ) -> (Option<ReceiptId>, Result<Examined, String>) {
     let source = history.old_name(&file.key.source);
     let by_inode = source.and_then(|source| history.ledger.receipt_of(source, file.stamp.identity));
-    let mut known =
-        by_inode.into_iter().chain(listed).filter_map(|id| Some((id, history.receipts.get(&id)?)));
+    let ids = by_inode.into_iter().chain(listed).filter(|&id| history.node(id).is_some());
+    let mut known = ids.map(|id| (id, history.ledger.receipt(id)));
     // What was read of a file stays readable while a writer adds to it.
     let whole = match (old.examine(file, &[], None), known.clone().next()) {
         (Err(Setback::Unfinished(_)), Some((_, receipt))) => {
@@ -172,71 +235,83 @@ fn examine(
     (continued.map(|(id, _)| id), whole)
 }
 
-fn match_up(job: &Job, history: &History, files: &[Input]) -> HashMap<ReceiptId, Match> {
-    let scope = |key: &FileKey, hash: u128| {
-        (key.source.clone(), job.feeds[&key.source].partitions(Path::new(&key.name)), hash)
-    };
-    let mut matches = HashMap::new();
-    let mut by_content: HashMap<_, Vec<usize>> = HashMap::new();
-    for (input, Input { file, continues, content, .. }) in files.iter().enumerate().rev() {
-        matches.extend(continues.map(|id| (id, Match { input, has_changed: false })));
-        if let Ok(content) = content {
-            by_content.entry(scope(&file.key, content.extent.hash)).or_default().push(input);
-        }
+/// Equal content in another source or in another Hive partition gives another hash.
+fn scoped(job: &Job, key: &FileKey, hash: u128) -> u128 {
+    let partitions = job.feeds[&key.source].partitions(Path::new(&key.name));
+    digest(&(&key.source, Vec::from_iter(partitions.iter().map(|it| (&it.key, &it.value))), hash))
+}
+
+fn match_up(job: &Job, history: &History, files: Vec<Clue>) -> Result<HashMap<ReceiptId, Match>> {
+    let mut matches = HashMap::with_capacity(history.ids().len());
+    for (input, file) in files.iter().enumerate().rev() {
+        matches.extend(file.continues.map(|id| (id, Match { input, has_changed: false })));
     }
-    let mut taken: HashSet<usize> = matches.values().map(|found| found.input).collect();
-    for (&id, receipt) in history.receipts.iter().rev() {
-        let mut equal =
-            by_content.get(&scope(&receipt.key, receipt.extent.hash)).into_iter().flatten().rev();
+    let mut by_content = Vec::from_iter(0..files.len());
+    by_content.sort_unstable_by_key(|&input| (files[input].content, input));
+    let mut is_taken = vec![false; files.len()];
+    matches.values().for_each(|found| is_taken[found.input] = true);
+    for id in history.ids().rev() {
+        let Entry::Vacant(unmatched) = matches.entry(id) else { continue };
+        let receipt = history.receipt(id)?;
+        let content = Some(scoped(job, &receipt.key, receipt.extent.hash));
+        let first = by_content.partition_point(|&input| files[input].content < content);
+        let mut equal = by_content[first..].iter().take_while(|&&it| files[it].content == content);
         // A lookup may have had the same content twice, but any other file gives its rows only once.
-        if !matches.contains_key(&id)
-            && let Some(&input) =
-                equal.find(|&&input| receipt.fate == Fate::Replaced || taken.insert(input))
-        {
-            matches.insert(id, Match { input, has_changed: false });
+        let is_free = |&&input: &&usize| {
+            receipt.fate == Fate::Replaced || !std::mem::replace(&mut is_taken[input], true)
+        };
+        if let Some(&input) = equal.find(is_free) {
+            unmatched.insert(Match { input, has_changed: false });
         }
     }
-    for (input, file) in files.iter().enumerate().filter(|(input, _)| !taken.contains(input)) {
-        let listed = file.listed.filter(|id| history.receipts[id].fate != Fate::Replaced);
+    for (input, file) in files.iter().enumerate().filter(|(input, _)| !is_taken[*input]) {
+        let listed = file.listed.filter(|&id| history.ledger.receipt(id).fate != Fate::Replaced);
         listed.map(|id| matches.entry(id).or_insert(Match { input, has_changed: true }));
     }
-    matches
+    Ok(matches)
 }
 
-/// The archived files and then the present ones, each with the receipt that is listed for it.
-fn list(job: &Job, history: &History) -> Result<Vec<(Candidate, Option<ReceiptId>)>> {
-    let (mut files, mut listed) = (Vec::new(), HashSet::new());
-    for (&id, receipt) in &history.receipts {
-        let Fate::Archived(archived) = &receipt.fate else { continue };
-        let feed = &job.feeds[&receipt.key.source];
-        listed.insert((&feed.name, PathBuf::from(archived)));
-        let file = archived_candidate(job, feed, Path::new(&receipt.key.name), archived.into())?;
-        files.extend(file.map(|file| (file, Some(id))));
+/// Visits the archived files and then the present ones, each with the receipt that is listed for it.
+fn list(
+    job: &Job,
+    history: &History,
+    mut visit: impl FnMut(Candidate, Option<ReceiptId>) -> Result<()>,
+) -> Result<()> {
+    let mut listed = KeySet::default();
+    for id in history.ids() {
+        let Receipt { key, fate: Fate::Archived(archived), .. } = history.receipt(id)? else {
+            continue;
+        };
+        let feed = &job.feeds[&key.source];
+        listed.insert(&archived_key(feed, Path::new(&archived)));
+        let file = archived_candidate(job, feed, Path::new(&key.name), archived.into())?;
+        file.map_or(Ok(()), |file| visit(file, Some(id)))?;
     }
     for feed in job.feeds.values() {
-        let is_unlisted = |file: &Candidate| {
-            file.archived.clone().is_some_and(|name| !listed.contains(&(&feed.name, name)))
-        };
-        files.extend(
-            scan_archive(job, feed)?.into_iter().filter(is_unlisted).map(|file| (file, None)),
-        );
+        for (name, _, archived) in scan_archive(job, feed, &listed)? {
+            let file = archived_candidate(job, feed, &name, archived)?;
+            file.map_or(Ok(()), |file| visit(file, None))?;
+        }
     }
-    files.extend(present(job)?.into_iter().map(|file| {
+    Candidate::in_order(present(job)?).try_for_each(|file| {
         let listed = history.link(&file.key).map(|link| link.receipt);
-        (file, listed.filter(|id| history.receipts.contains_key(id)))
-    }));
-    Ok(files)
+        visit(file, listed.filter(|&id| history.node(id).is_some()))
+    })
 }
 
-/// The files in the sources, in order of name.
-pub fn present(job: &Job) -> Result<Vec<Candidate>> {
+/// Paths that differ only in spelling get the same key.
+fn archived_key(feed: &Feed, archived: &Path) -> FileKey {
+    feed.key(&PathBuf::from_iter(archived.components()))
+}
+
+/// The files in the sources.
+pub fn present(job: &Job) -> Result<Vec<Listed<'_>>> {
     let mut files = Vec::new();
     for feed in job.feeds.values() {
         let scan = feed.scanner.scan(None);
         scan.failure.map_or(Ok(()), Err)?;
-        files.extend(scan.files.iter().map(|(name, stamp)| Candidate::new(feed, name, *stamp)));
+        files.extend(scan.files.into_iter().map(|(name, stamp)| (feed, name, stamp)));
     }
-    files.sort_by(|a, b| a.key.cmp(&b.key));
     Ok(files)
 }
 
@@ -248,11 +323,16 @@ fn archived_candidate(
 ) -> Result<Option<Candidate>> {
     let location = Location::new(&job.base, &archived);
     let Some(stamp) = look_at(&location)? else { return Ok(None) };
-    Ok(Some(Candidate { location, archived: Some(archived), ..Candidate::new(feed, name, stamp) }))
+    Ok(Some(Candidate {
+        location,
+        archived: Some(archived.into()),
+        ..Candidate::new(feed, name, stamp)
+    }))
 }
 
-/// The files in a source's archive that it would have read, under the names that they had.
-fn scan_archive(job: &Job, feed: &Feed) -> Result<Vec<Candidate>> {
+/// The files in a source's archive that it would have read, but for those that are `listed`. Each has
+/// the name that it had, its number among those of that name, and its name in the archive.
+fn scan_archive(job: &Job, feed: &Feed, listed: &KeySet) -> Result<Vec<(PathBuf, u64, PathBuf)>> {
     let After::Archive(folder) = &feed.source.after else { return Ok(Vec::new()) };
     let archive = Pattern::literal(folder);
     let scan = Scanner::new(&job.base, Selection::of(archive.clone()), Vec::new()).scan(None);
@@ -267,7 +347,9 @@ fn scan_archive(job: &Job, feed: &Feed) -> Result<Vec<Candidate>> {
         roots.push((root, is_prefix || path.is_folder()?));
     }
     let mut found: Vec<(PathBuf, u64, PathBuf)> = Vec::new();
-    for (archived, _) in scan.files {
+    for (archived, _) in
+        scan.files.into_iter().filter(|it| !listed.contains(&archived_key(feed, &it.0)))
+    {
         let Ok(within) = archived.strip_prefix(archive.root()) else { continue };
         let (original, number) = archive_names::unnumbered(within);
         let mut names = roots.iter().flat_map(|&(root, is_folder)| {
@@ -278,7 +360,5 @@ fn scan_archive(job: &Job, feed: &Feed) -> Result<Vec<Candidate>> {
         found.extend(name.map(|name| (name, number, archived)));
     }
     found.sort();
-    let candidate =
-        |(name, _, archived): (PathBuf, _, _)| archived_candidate(job, feed, &name, archived);
-    found.into_iter().map(candidate).filter_map(Result::transpose).collect()
+    Ok(found)
 }

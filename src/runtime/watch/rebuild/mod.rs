@@ -11,11 +11,11 @@ mod replay;
 mod script;
 mod tables;
 
-use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
 use history::History;
+pub use inputs::KeySet;
 use replay::Replay;
 use tables::StoredTables;
 
@@ -24,7 +24,6 @@ use super::journal::Journal;
 use crate::error::{Error, IoContext, Result};
 use crate::job::{Job, Settings, Topology};
 use crate::plan::topology::Node;
-use crate::protocol::FileKey;
 use crate::protocol::arrival::Marker;
 use crate::protocol::manifest::Manifest;
 use crate::runtime::clock::Clock;
@@ -46,7 +45,7 @@ pub fn prepare(job: &Job) -> Result<()> {
 pub fn rebuild(
     site: &Site,
     (options, clock): (WatchOptions, &Clock),
-    ready: &HashSet<FileKey>,
+    ready: &KeySet,
     journal: &mut Journal,
 ) -> Result<()> {
     let (job, token) = (&site.job, new_token(true));
@@ -98,14 +97,12 @@ pub fn preview_rebuild(
     let job = Arc::new(job);
     let preview = move || {
         let (site, history) = (Site::alone(&job, &Arc::default()), History::load(&job, &state)?);
-        let is_marked = |key: &FileKey| {
-            !matches!(
-                job.feeds[&key.source].scanner.marker(Path::new(&key.name)),
-                Ok(Marker::Missing)
-            )
-        };
-        let ready =
-            inputs::present(&job)?.into_iter().map(|file| file.key).filter(is_marked).collect();
+        let mut ready = KeySet::default();
+        for (feed, name, _) in inputs::present(&job)? {
+            if !matches!(feed.scanner.marker(&name), Ok(Marker::Missing)) {
+                ready.insert(&feed.key(&name));
+            }
+        }
         let mut journal = Journal::default();
         let draft = journal.retrying(|journal| {
             let start = (options, &Clock::default(), new_token(true));

@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::history::History;
-use super::inputs::{Input, Inputs};
+use super::inputs::{Input, Inputs, KeySet};
 use super::script::{Obstacles, Script};
 use super::tables::{self, StoredTables};
 use crate::data::Micros;
@@ -18,7 +18,7 @@ use crate::plan::{Columns, Mode, Plan, Shape};
 use crate::protocol::history::{Commit, Reading};
 use crate::protocol::manifest::{LogRef, Manifest};
 use crate::protocol::outputs::Token;
-use crate::protocol::{FileKey, ReceiptId, Stamp};
+use crate::protocol::{ReceiptId, Stamp};
 use crate::runtime::clock::Clock;
 use crate::runtime::epoch;
 use crate::runtime::intake::{Admission, Admitted, Candidate, Holds, Intake, Step};
@@ -29,6 +29,9 @@ use crate::runtime::watch::outputs::Outputs;
 use crate::runtime::watch::{WatchOptions, planning, purge};
 use crate::stage::{Host, Work};
 use crate::storage::disk::Writer;
+
+/// At most this many readings are proven side by side.
+const READINGS_PER_ROUND: usize = 1024;
 
 pub struct Replay<'a> {
     site: &'a Site,
@@ -53,7 +56,7 @@ impl<'a> Replay<'a> {
         site: &'a Site,
         (options, clock, token): (WatchOptions, &Clock, Token),
         history: &History,
-        ready: &HashSet<FileKey>,
+        ready: &KeySet,
         journal: &mut Journal,
     ) -> Result<Self> {
         let (job, old) = (&site.job, &history.manifest);
@@ -67,19 +70,19 @@ impl<'a> Replay<'a> {
             Intake::new(site, Mode::Watch, checkpoints.receipts.ledger.clone(), &manifest);
         intake.holds = Holds::new(Default::default(), false);
 
-        let mut inputs = Inputs::find(site, history, &journal.spoiled)?;
+        let (inputs, headers) = Inputs::find(site, history, &journal.spoiled)?;
         let planner = |columns: &Columns| job.plan(columns, Mode::Watch);
-        let plan =
-            intake.settle_all_columns(std::mem::take(&mut inputs.samples), plan, &planner)?;
+        let plan = intake.settle_all_columns(headers, plan, &planner)?;
         let mut obstacles = Obstacles::default();
-        let script = Script::new((job, &plan), history, &inputs, options.restate, &mut obstacles);
+        let script = Script::new((job, &plan), history, &inputs, options.restate, &mut obstacles)?;
         obstacles.check(options)?;
 
         let outputs = Outputs::recover(job, &plan, &manifest, true)?;
         let host = planning::start_host(site, &plan, (&manifest, &journal.temperatures))?;
         // Restated lookups take one epoch, files without a history take two, and the tables take one.
         let commit = old.commit + script.epochs.len() as u64 + 4;
-        let (clock, latest, receipts) = (clock.clone(), None, HashMap::new());
+        let (clock, latest, receipts) =
+            (clock.clone(), None, HashMap::with_capacity(history.ids().len()));
         let mut replay = Self {
             site,
             clock,
@@ -97,23 +100,25 @@ impl<'a> Replay<'a> {
 
         let node = |file: &Candidate| job.feeds[&file.key.source].node;
         let is_restated = |file: &Candidate| options.restate && script.is_lookup[node(file)];
-        let new = inputs.without_history((job, history), ready, is_restated);
-        let (right, left) = new.into_iter().partition(|file| script.is_right[node(file)]);
+        let mut left = inputs.without_history((job, history), ready, is_restated)?;
+        let right = left.extract_if(.., |file| script.is_right[node(file)]).collect();
         replay.repeat(&script.lookups, (history, &inputs), &mut obstacles, journal)?;
         let first = replay.admit(right, &mut obstacles, journal)?;
-        for epoch in &script.epochs {
-            replay.repeat(epoch, (history, &inputs), &mut obstacles, journal)?;
+        for epoch in script.epochs {
+            replay.repeat(&epoch, (history, &inputs), &mut obstacles, journal)?;
         }
         let last = replay.admit(left, &mut obstacles, journal)?;
         obstacles.check(options)?;
 
         let mut commits = vec![replay.renumbered(&script.lookups), first];
-        commits.extend(script.commits.iter().map(|commit| replay.renumbered(commit)).chain([last]));
+        commits.extend(
+            script.commits.into_iter().map(|commit| replay.renumbered(&commit)).chain([last]),
+        );
         // These are fewer than the number of this commit, so those to come sort after these.
         let kept = commits.iter().filter(|it| it.horizon > Micros::MIN || !it.readings.is_empty());
         kept.zip(0..).for_each(|(commit, number)| replay.intake.ledger.add_commit(number, commit));
-        replay.link(history, &inputs.files);
-        Ok(replay)
+        replay.link(history, &inputs)?;
+        history.check().map(|()| replay)
     }
 
     /// Reads files that have no history, as `watch` would. Nothing would ever look at an archived file
@@ -127,7 +132,8 @@ impl<'a> Replay<'a> {
         let archived: Vec<_> =
             files.iter().filter_map(|it| Some((it.key.clone(), it.archived.clone()?))).collect();
         let planner = |_: &Columns| Ok(self.plan.clone());
-        let admission = self.intake.admit(files, &mut Some(self.plan.clone()), &planner, true)?;
+        let found = self.intake.prove(files.into_iter())?;
+        let admission = self.intake.admit(found, &mut Some(self.plan.clone()), &planner, true)?;
         for (key, name) in archived {
             let reason = self.intake.holds.files().get(&key).map(|held| &held.reason);
             obstacles
@@ -148,6 +154,7 @@ impl<'a> Replay<'a> {
         journal: &mut Journal,
     ) -> Result<()> {
         let (mut readings, mut admission) = (&commit.readings[..], Admission::default());
+        admission.admitted.reserve_exact(readings.len());
         while !readings.is_empty() {
             // Readings are taken side by side, up to one that depends on another of them.
             let mut seen = HashSet::new();
@@ -155,16 +162,23 @@ impl<'a> Replay<'a> {
                 it.replaces.iter().all(|id| !seen.contains(id)) && seen.insert(it.receipt)
             };
             let round;
-            (round, readings) = readings.split_at(readings.iter().take_while(is_free).count());
+            (round, readings) = readings
+                .split_at(readings.iter().take(READINGS_PER_ROUND).take_while(is_free).count());
             let round: Vec<_> =
                 round.iter().filter(|it| self.receipts.get(&it.receipt) != Some(&None)).collect();
-            let steps = round.iter().map(|reading| self.step(reading, history, inputs)).collect();
+            let steps = round
+                .iter()
+                .map(|reading| self.step(reading, history, inputs))
+                .collect::<Result<_>>()?;
             for (reading, new) in
                 round.iter().zip(self.intake.replay(steps, &self.plan, &mut admission)?)
             {
                 self.receipts.insert(reading.receipt, new);
-                let key = &history.receipts[&reading.receipt].key;
-                let held = self.intake.holds.files().get(key).filter(|_| new.is_none());
+                if new.is_some() {
+                    continue;
+                }
+                let key = &history.receipt(reading.receipt)?.key;
+                let held = self.intake.holds.files().get(key);
                 obstacles.force.extend(
                     held.map(|it| format!("{} would be held: {}", key.name.display(), it.reason)),
                 );
@@ -174,19 +188,20 @@ impl<'a> Replay<'a> {
     }
 
     /// The file is read under the name that it had, so `_file` and its Hive columns stay the same.
-    fn step(&self, reading: &Reading, history: &History, inputs: &Inputs) -> Step {
-        let Input { file, content, .. } = &inputs.files[inputs.matches[&reading.receipt].input];
-        let key = history.receipts[&reading.receipt].key.clone();
+    fn step(&self, reading: &Reading, history: &History, inputs: &Inputs) -> Result<Step> {
+        let (Input { file, content, .. }, _) =
+            inputs.of(reading.receipt)?.expect("the script drops a reading without a file");
+        let key = history.receipt(reading.receipt)?.key;
         let whole = content.as_ref().ok().map(|content| &content.extent);
         let Reading { until, outcome, replaces, .. } = self.with_new_receipts(reading, 0);
-        Step {
-            file: Candidate { key, is_replayed: true, ..file.clone() },
+        Ok(Step {
+            file: Candidate { key, is_replayed: true, ..file },
             continues: self.new_receipt(reading.receipt),
             hash: whole.filter(|whole| whole.bytes == until).map(|whole| whole.hash),
             until,
             outcome,
             replaces,
-        }
+        })
     }
 
     fn new_receipt(&self, old: ReceiptId) -> Option<ReceiptId> {
@@ -206,8 +221,12 @@ impl<'a> Replay<'a> {
 
     /// Notes which receipt each present file is of, so that `watch` reads only what it has gained, and
     /// passes over the duplicates and backups that it passed over before.
-    fn link(&mut self, history: &History, inputs: &[Input]) {
-        for Input { file, receipt, .. } in inputs.iter().filter(|it| it.file.archived.is_none()) {
+    fn link(&mut self, history: &History, inputs: &Inputs) -> Result<()> {
+        for input in inputs.all() {
+            let (Input { file: file @ Candidate { archived: None, .. }, .. }, receipt) = input?
+            else {
+                continue;
+            };
             let old =
                 history.link(&file.key).filter(|link| link.stamp.is_same_version(&file.stamp));
             let Some(new) =
@@ -218,6 +237,7 @@ impl<'a> Replay<'a> {
             // A stamp that differs from the file's has the file looked at again.
             let stamp = if old.is_some() { file.stamp } else { Stamp { size: 0, ..file.stamp } };
             self.intake.ledger.set_link(&file.key, new, stamp);
+            self.intake.spill_ledger();
         }
         for soft in history.ledger.soft_removals() {
             let old = soft
@@ -227,6 +247,7 @@ impl<'a> Replay<'a> {
             let receipts: Vec<_> = old.map(|id| self.new_receipt(id?)).collect();
             self.intake.ledger.add_soft_removal(&soft, &receipts);
         }
+        Ok(())
     }
 
     fn run_epoch(

@@ -1,6 +1,6 @@
 //! Turns the history into the commits that a rebuild replays, or says what stands in its way.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
 use super::history::History;
@@ -66,16 +66,13 @@ impl Script {
         inputs: &Inputs,
         restate: bool,
         obstacles: &mut Obstacles,
-    ) -> Self {
+    ) -> Result<Self> {
         let node_of =
-            |reading: &Reading| job.feeds[&history.receipts[&reading.receipt].key.source].node;
+            |reading: &Reading| history.node(reading.receipt).expect("its source is still there");
         let is_lookup = feeds_right_of(plan, |join| {
             matches!(join.matching, Some(Matching::Latest | Matching::Asof))
         });
-        let mut commits = history.commits.clone();
-        commits
-            .iter_mut()
-            .for_each(|it| it.readings.retain(|it| history.receipts.contains_key(&it.receipt)));
+        let mut commits = history.commits();
         let has_deadlines = plan
             .graph
             .nodes
@@ -97,13 +94,14 @@ impl Script {
         let unseen: HashSet<_> =
             before_rows.flat_map(|it| &it.readings).flat_map(|it| &it.replaces).collect();
         let mut treatments = HashMap::new();
-        for (id, receipt) in &history.receipts {
-            let was_seen = first_rows.is_some() && !unseen.contains(id);
-            let case = Case { job, plan, receipt, restate, was_seen };
-            let found = inputs.matches.get(id).map(|found| (&inputs.files[found.input], *found));
-            treatments.insert(*id, case.treatment(found, obstacles));
+        for id in history.ids() {
+            let was_seen = first_rows.is_some() && !unseen.contains(&id);
+            let case = Case { job, plan, receipt: &history.receipt(id)?, restate, was_seen };
+            let found = inputs.of(id)?;
+            let treatment = case.treatment(found.as_ref().map(|it| (&it.0, it.1)), obstacles);
+            treatments.extend((treatment != Treatment::Repeat).then_some((id, treatment)));
         }
-        apply(&mut commits, treatments, history, obstacles);
+        apply(&mut commits, treatments, history, obstacles)?;
 
         let mut lookups =
             history::take_lookups(&mut commits, |it| restate && is_lookup[node_of(it)]);
@@ -114,12 +112,14 @@ impl Script {
             .iter()
             .rev()
             .filter(|it| seen.insert(it.receipt) && it.outcome == Outcome::Read);
-        let rest = |last: &Reading| {
-            let whole = inputs.files[inputs.matches[&last.receipt].input].content.as_ref().ok()?;
+        let mut rests = Vec::new();
+        for last in last {
+            let Some((Input { content: Ok(whole), .. }, _)) = inputs.of(last.receipt)? else {
+                continue;
+            };
             let rest = Reading { until: whole.extent.bytes, replaces: Vec::new(), ..*last };
-            (rest.until > last.until && whole.cut_short.is_none()).then_some(rest)
-        };
-        let rests: Vec<Reading> = last.filter_map(rest).collect();
+            rests.extend((rest.until > last.until && whole.cut_short.is_none()).then_some(rest));
+        }
         lookups.readings.extend(rests.into_iter().rev());
         commits.iter_mut().for_each(|commit| commit.is_approximate &= !restate);
         let is_right = feeds_right_of(plan, |_| true);
@@ -127,7 +127,7 @@ impl Script {
             true => commits.clone(),
             false => history::coalesce(&commits, |reading| is_right[node_of(reading)]),
         };
-        Self { lookups, commits, epochs, is_right, is_lookup }
+        Ok(Self { lookups, commits, epochs, is_right, is_lookup })
     }
 }
 
@@ -214,13 +214,14 @@ impl Case<'_> {
     }
 }
 
+/// A receipt without a treatment is repeated.
 fn apply(
     commits: &mut [Commit],
     mut treatments: HashMap<ReceiptId, Treatment>,
     history: &History,
     obstacles: &mut Obstacles,
-) {
-    let mut overwritten = HashMap::new();
+) -> Result<()> {
+    let mut overwritten = BTreeMap::new();
     // An ignored version has taken the place of the content that the readings before it read.
     for commit in commits.iter_mut().rev() {
         commit.readings.reverse();
@@ -231,7 +232,7 @@ fn apply(
             }
             None => {
                 if reading.outcome == Outcome::Overwritten
-                    && treatments[&reading.receipt] == Treatment::Repeat
+                    && !treatments.contains_key(&reading.receipt)
                 {
                     overwritten.insert(reading.receipt, false);
                 }
@@ -240,11 +241,11 @@ fn apply(
         });
         commit.readings.reverse();
     }
-    for (_, receipt) in history
-        .receipts
-        .iter()
-        .filter(|(id, it)| overwritten.get(id) == Some(&true) && it.tally.rows > 0)
-    {
+    for (id, has_lost_rows) in overwritten {
+        let receipt = history.receipt(id)?;
+        if !has_lost_rows || receipt.tally.rows == 0 {
+            continue;
+        }
         let name = receipt.key.name.display();
         obstacles.force.push(format!(
             "the version of {name} that was read is gone, and its successor was ignored"
@@ -252,7 +253,7 @@ fn apply(
     }
     for commit in commits {
         commit.readings.retain_mut(|reading| {
-            match treatments[&reading.receipt] {
+            match treatments.get(&reading.receipt).copied().unwrap_or(Treatment::Repeat) {
                 Treatment::Drop => return false,
                 Treatment::Repeat => {}
                 Treatment::Skip => reading.outcome = Outcome::Skipped,
@@ -264,4 +265,5 @@ fn apply(
             true
         });
     }
+    Ok(())
 }

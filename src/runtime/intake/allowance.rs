@@ -1,0 +1,99 @@
+//! What the files of one admission may keep in memory until their epoch, and how many there may be.
+//!
+//! Proofs, bound files and the ledger's changes each get a share of the budget, and the rest of
+//! them waits on disk. So only a file's name, its stamp and a few numbers grow with the files.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use bytesize::ByteSize;
+
+use super::Intake;
+use super::examine::Examined;
+use crate::error::{Error, Result};
+use crate::job::Job;
+use crate::ops::shared::spill::Disk;
+use crate::plan::Mode;
+use crate::storage::input;
+use crate::storage::spool::Spool;
+
+/// A proven or a bound file takes about this much memory, and this much more for each column.
+const FILE_BYTES: [usize; 2] = [3 << 10, 192];
+/// A file whose proof is on disk takes at most this much, while it is listed, admitted or read.
+const SPOOLED_FILE_BYTES: usize = 512;
+/// A cluster keeps every file bound, and its proof beside it.
+const SHARED_FILE_BYTES: usize = 6 << 10;
+/// The files can have none of this part of the budget.
+const PROGRAM_BYTES: usize = 24 << 20;
+
+/// Bytes that several threads draw on.
+pub struct Quota(AtomicUsize);
+
+impl Quota {
+    pub fn take(&self, amount: usize) -> bool {
+        self.0.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(amount)).is_ok()
+    }
+}
+
+pub struct Allowance {
+    /// Proofs, bound files and the ledger's changes may each take this many bytes.
+    pub share: usize,
+    /// The surveys have kept this much text so far.
+    pub kept_bytes: AtomicUsize,
+    /// A large file stays open while these last, so that a rename or a deletion cannot disturb it.
+    pub descriptors: Quota,
+    pub proven: Quota,
+    pub bound: Quota,
+    pub spool: Arc<Spool>,
+    disk: Arc<dyn Disk>,
+}
+
+impl Allowance {
+    pub fn new(job: &Job, mode: Mode) -> Self {
+        let (share, disk) = (job.settings.total_memory() / 32, job.budget(mode).disk);
+        Self {
+            share,
+            kept_bytes: 0.into(),
+            descriptors: Quota(input::spare_descriptors().into()),
+            proven: Quota(share.into()),
+            bound: Quota(share.into()),
+            spool: Spool::new(disk.clone()),
+            disk,
+        }
+    }
+}
+
+impl Examined {
+    /// An estimate of its memory, without the text that it keeps.
+    pub(super) fn bytes(&self) -> usize {
+        FILE_BYTES[0] + FILE_BYTES[1] * self.survey.header().columns.len()
+    }
+}
+
+impl Intake {
+    /// Refuses more files at once than the budget has room to list.
+    pub fn require_room(&self, files: usize) -> Result<()> {
+        let settings = &self.site.job.settings;
+        let budget = settings.total_memory().max(settings.least_memory());
+        let (each, who) = match self.site.is_cluster() {
+            true => (SHARED_FILE_BYTES, "a cluster"),
+            false => (SPOOLED_FILE_BYTES, "a job"),
+        };
+        let most = (budget - PROGRAM_BYTES) / each;
+        if files <= most {
+            return Ok(());
+        }
+        let needed = (PROGRAM_BYTES + files * each).div_ceil(1 << 20);
+        Err(Error::Usage(format!(
+            "{files} files were found together, and with {} of memory {who} can take {most} at once; \
+             give it `--memory {needed}MiB` or more",
+            ByteSize(settings.total_memory() as u64)
+        )))
+    }
+
+    /// Moves the ledger's changes to disk if they have outgrown their share. No file may be waiting
+    /// for a later epoch than the next, unless changes have been spilled already.
+    pub fn spill_ledger(&self) {
+        self.ledger.entries().spill(&*self.allowance.disk, self.allowance.share);
+    }
+}

@@ -1,0 +1,135 @@
+//! Files that were found together, between their proof and the decision about them.
+//!
+//! All are proven before the first is judged, since each has a say in its source's columns and in how
+//! its files end. The proofs that memory has no room for wait in a spool, and come back in the same
+//! order, so no decision depends on the budget.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::examine::{Candidate, Examined, Setback, Unfinished};
+use super::headers::{Headers, Sample};
+use super::{Allowance, Intake};
+use crate::error::Result;
+use crate::format::{self, Fault, Input, Proof};
+use crate::protocol::newline::LineEnds;
+use crate::protocol::{FileKey, ReceiptId};
+use crate::storage::input::InputFile;
+use crate::storage::spool::Spooled;
+
+/// This many files are proven side by side, before more are taken from the list.
+const FILES_PER_PASS: usize = 4096;
+
+/// The fields of an [`Examined`] that outlast its survey: proof, baseline and `may_be_open`.
+type Record = (Candidate, Proof, Option<ReceiptId>, bool);
+
+pub enum Proven {
+    Kept(Box<(Candidate, Examined)>),
+    /// The file will take this much memory when it comes back.
+    Spooled(Spooled<Record>, usize),
+}
+
+#[derive(Default)]
+pub struct Found {
+    pub(super) files: Vec<Proven>,
+    pub(super) samples: Vec<Sample>,
+    /// By source's node: how the new text files end.
+    pub(super) line_ends: HashMap<usize, LineEnds>,
+    pub unfinished: Vec<(FileKey, Unfinished)>,
+}
+
+impl Intake {
+    /// Proves files, and holds those that have a fault.
+    pub fn prove(&mut self, files: impl ExactSizeIterator<Item = Candidate>) -> Result<Found> {
+        self.require_room(files.len())?;
+        self.allowance = Allowance::new(&self.site.job, self.mode);
+        let mut found = Found { files: Vec::with_capacity(files.len()), ..Found::default() };
+        let (mut files, headers) = (files.enumerate().peekable(), Headers::default());
+        while files.peek().is_some() {
+            let prove = |(index, file): (usize, Candidate)| {
+                let examined = match self.examine(&file, &self.baselines(&file), None) {
+                    Ok(examined) => examined,
+                    Err(setback) => return Err(Box::new((file, setback))),
+                };
+                let survey = &examined.survey;
+                let is_in_doubt = self.is_in_doubt(&file, survey);
+                headers.add(index, &file.key.source, survey.header(), is_in_doubt);
+                let is_new_text = survey.ends().is_some()
+                    && survey.lines().start == 1
+                    && survey.extent().lines > 0;
+                let end = is_new_text
+                    .then(|| (self.feed(&file).node, survey.extent().has_final_newline()));
+                Ok((self.set_aside(Candidate { stamp: examined.stamp, ..file }, examined), end))
+            };
+            for outcome in self.in_parallel(files.by_ref().take(FILES_PER_PASS).collect(), prove)? {
+                match outcome.map_err(|failure| *failure) {
+                    Ok((proven, end)) => {
+                        found.files.push(proven?);
+                        if let Some((node, has_newline)) = end {
+                            found.line_ends.entry(node).or_default().count(has_newline);
+                        }
+                    }
+                    Err((file, setback)) => self.set_back(&file, setback, &mut found.unfinished)?,
+                }
+            }
+        }
+        Ok(Found { samples: headers.into_samples(), ..found })
+    }
+
+    /// An open file stays in memory, since a pipe cannot be opened again.
+    pub(super) fn set_aside(&self, file: Candidate, mut examined: Examined) -> Result<Proven> {
+        let bytes = examined.bytes();
+        if self.allowance.proven.take(bytes) || examined.input.is_some() {
+            return Ok(Proven::Kept(Box::new((file, examined))));
+        }
+        let record = (file, examined.survey.proof(), examined.baseline, examined.may_be_open);
+        Ok(Proven::Spooled(self.allowance.spool.put(&record)?, bytes))
+    }
+
+    /// Brings back as many of the next files as memory has room for.
+    pub(super) fn next_files(
+        &self,
+        files: &mut impl Iterator<Item = Proven>,
+    ) -> Result<Vec<(Candidate, Result<Examined, Setback>)>> {
+        let (mut next, mut bytes) = (Vec::new(), 0);
+        while bytes <= self.allowance.share / 4
+            && let Some(file) = files.next()
+        {
+            if let Proven::Spooled(_, more) = file {
+                bytes += more;
+            }
+            next.push(file);
+        }
+        let bring_back = |file| match file {
+            Proven::Kept(kept) => Ok((kept.0, Ok(kept.1))),
+            Proven::Spooled(spooled, _) => spooled.get().map(|record| self.reopen(record)),
+        };
+        match bytes {
+            0 => next.into_iter().map(bring_back).collect(),
+            _ => self.in_parallel(next, bring_back)?.into_iter().collect(),
+        }
+    }
+
+    /// A file that is no longer as it was proven is examined anew.
+    fn reopen(
+        &self,
+        (file, proof, baseline, may_be_open): Record,
+    ) -> (Candidate, Result<Examined, Setback>) {
+        let reopen = || {
+            let (input, stamp) = (InputFile::open(&file.location).map_err(Fault::Io)?, file.stamp);
+            if input.stamp().map_err(Fault::Io)? != stamp {
+                return self.examine(&file, &self.baselines(&file), None);
+            }
+            let (input, name) =
+                (Arc::new(input) as Arc<dyn Input>, file.key.name.to_string_lossy());
+            let options = &self.feed(&file).options;
+            let described = format::File { input: &input, name: &name, size: stamp.size, options };
+            let mut survey = proof.into_survey(&described)?;
+            survey.release();
+            Ok(Examined { stamp, input: None, survey, baseline, may_be_open })
+        };
+        let examined = reopen();
+        (file, examined)
+    }
+}

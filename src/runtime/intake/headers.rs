@@ -1,0 +1,61 @@
+//! The distinct headers among files that are found together.
+//!
+//! What those files say about their source's columns is settled from one sample of each header, so
+//! it takes no memory for each file.
+
+use std::sync::Mutex;
+
+use foldhash::HashMap;
+use twox_hash::XxHash3_128;
+
+use crate::data::codec;
+use crate::format::Header;
+use crate::storage::locked;
+
+/// The first file's header, of all that a source has with the same names and types.
+pub struct Sample {
+    pub source: String,
+    pub header: Header,
+    /// Whether the files' first line may be a row after all.
+    pub is_in_doubt: bool,
+    pub files: usize,
+    /// The index of the first file.
+    first: usize,
+}
+
+#[derive(Default)]
+pub struct Headers(Mutex<HashMap<u128, Sample>>);
+
+impl Headers {
+    /// Notes the header of the file with this index. Threads may do so in any order.
+    pub fn add(&self, index: usize, source: &str, header: &Header, is_in_doubt: bool) {
+        let mut shape = codec::encode(&(source, is_in_doubt));
+        for Header { columns, open, types, partitions, records, samples, .. } in
+            [header].into_iter().chain(&header.members)
+        {
+            let is_dense = Vec::from_iter(samples.iter().map(Option::is_some));
+            let part = (columns, open, types, partitions, *records > 1, is_dense);
+            codec::encode_into(&part, &mut shape);
+        }
+        let new = || Sample {
+            source: source.to_owned(),
+            header: header.clone(),
+            is_in_doubt,
+            files: 0,
+            first: index,
+        };
+        let mut samples = locked(&self.0);
+        let sample = samples.entry(XxHash3_128::oneshot(&shape)).or_insert_with(new);
+        if index < sample.first {
+            *sample = Sample { files: sample.files, ..new() };
+        }
+        sample.files += 1;
+    }
+
+    /// The samples come in the order of their first files.
+    pub fn into_samples(self) -> Vec<Sample> {
+        let mut samples = Vec::from_iter(std::mem::take(&mut *locked(&self.0)).into_values());
+        samples.sort_by_key(|sample| sample.first);
+        samples
+    }
+}
