@@ -79,7 +79,7 @@ pub use plan::Mode;
 pub use plan::problem::{Problem, Problems};
 // The command shares these with topologies. They are no part of the interface.
 #[doc(hidden)]
-pub use plan::topology::values::{duration as parse_duration, stem};
+pub use plan::topology::values::{duration as parse_duration, escape_path, stem};
 pub use protocol::decision::Resolution;
 pub use runtime::{
     SinkPreview, Summary, Watch, WatchOptions, preview_rebuild, run, run_with, watch,

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use joinflow::{Error, Mode, Result, Topology};
 
+use super::exit::{Exit};
+use super::output::{print, printable, print_message};
 use super::settings::Setup;
-use super::{Exit, say};
 
 /// Report every mistake in a topology, with its place and a likely fix
 #[derive(clap::Args)]
@@ -24,26 +25,26 @@ impl CheckArgs {
         let topology = Topology::from_path(&self.topology)?;
         let check = |mode| joinflow::check(&topology, &setup.settings, mode);
         let checked = check(if self.watch { Mode::Watch } else { Mode::Run })?;
-        checked.warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
-        checked.notes.iter().for_each(|note| say(format_args!("note: {note}")));
+        checked.warnings.iter().for_each(|warning| print_message(format_args!("warning: {warning}")));
+        checked.notes.iter().for_each(|note| print_message(format_args!("note: {note}")));
         let mut verdict = "is ready for `run` and `watch`";
         if let Some(Err(refusal)) = (!self.watch).then(|| check(Mode::Watch)) {
             let notes = match refusal {
                 Error::Topology(found) => found.problems.into_iter().map(|it| it.message).collect(),
                 other => vec![other.to_string()],
             };
-            notes.iter().for_each(|note| say(format_args!("note: {note}")));
+            notes.iter().for_each(|note| print_message(format_args!("note: {note}")));
             verdict = "is ready for `run`; `check --watch` says what `watch` needs";
         }
         if !checked.warnings.is_empty() {
             verdict = "has no mistakes, but its inputs are not ready for `run`";
         }
-        super::print(&format!("{} {verdict}", self.topology.display()))
+        print(&format!("{} {verdict}", self.topology.display()))
     }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Style {
+enum GraphFormat {
     Text,
     Mermaid,
 }
@@ -55,7 +56,7 @@ pub struct GraphArgs {
     /// The topology, in TOML
     topology: PathBuf,
     #[arg(long, value_enum, default_value = "text")]
-    format: Style,
+    format: GraphFormat,
     /// Short for --format mermaid
     #[arg(long, conflicts_with = "format")]
     mermaid: bool,
@@ -65,11 +66,11 @@ impl GraphArgs {
     pub fn execute(self, setup: &Setup) -> Result<Exit> {
         let checked =
             joinflow::check(&Topology::from_path(&self.topology)?, &setup.settings, Mode::Run)?;
-        let is_mermaid = self.mermaid || self.format == Style::Mermaid;
-        super::print(&if is_mermaid {
+        let is_mermaid = self.mermaid || self.format == GraphFormat::Mermaid;
+        print(&if is_mermaid {
             checked.to_mermaid()
         } else {
-            super::printable(&checked.to_text())
+            printable(&checked.to_text())
         })
     }
 }

@@ -2,13 +2,14 @@
 
 use std::io::{self, Write};
 
-use clap::{Command, CommandFactory};
+use clap::Command;
 use clap_complete::Shell;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
 use joinflow::{Result, Topology};
 
-use super::{Cli, Exit, print};
+use super::exit::{Exit};
+use super::output::{print};
 
 #[derive(clap::Subcommand)]
 pub enum Args {
@@ -34,13 +35,13 @@ Examples:
 }
 
 impl Args {
-    pub fn execute(self) -> Result<Exit> {
+    pub fn execute(self, mut cli: Command) -> Result<Exit> {
         let mut out = Vec::new();
         match self {
             Self::Completions { shell } => {
-                clap_complete::generate(shell, &mut Cli::command(), "joinflow", &mut out);
+                clap_complete::generate(shell, &mut cli, "joinflow", &mut out);
             }
-            Self::Man => manual(&mut out).expect("writing to memory cannot fail"),
+            Self::Man => manual(cli, &mut out).expect("writing to memory cannot fail"),
             Self::Schema => out = Topology::json_schema().into(),
         }
         print(&String::from_utf8_lossy(&out))
@@ -48,8 +49,8 @@ impl Args {
 }
 
 /// Writes one manual page, with a section for each command.
-fn manual(out: &mut Vec<u8>) -> io::Result<()> {
-    let cli = Cli::command().disable_help_subcommand(true);
+fn manual(cli: Command, out: &mut Vec<u8>) -> io::Result<()> {
+    let cli = cli.disable_help_subcommand(true);
     let page = Man::new(cli.clone());
     page.render_title(out)?;
     page.render_name_section(out)?;

@@ -7,34 +7,34 @@ use indicatif::HumanCount;
 use joinflow::Settings;
 use joinflow::report::{Arrival, HeldFile, Mismatch, NearMisses, Row};
 
-use super::table::{self, cell, several, span};
+use super::table::{self, cell, plural, format_seconds};
 
 /// Says where the user has to make a suggested fix.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Edit {
+pub enum FixTarget {
     /// The fix goes in the flags of `join`.
     Flags,
     Topology,
     /// The fix goes in a topology that has state, which then needs a rebuild.
-    AndRebuild,
+    TopologyWithState,
 }
 
-pub fn near_misses(found: &NearMisses, [own, other]: [&str; 2], edit: Edit) -> Vec<String> {
+pub fn near_misses(found: &NearMisses, [own, other]: [&str; 2], edit: FixTarget) -> Vec<String> {
     let (rows, differences) = (HumanCount(found.rows), found.differences.join(" and "));
-    let of = several(
+    let of = plural(
         found.of_rows,
-        if edit == Edit::AndRebuild { "waiting row" } else { "sampled row" },
+        if edit == FixTarget::TopologyWithState { "waiting row" } else { "sampled row" },
     );
     let mut lines = vec![format!("near misses: {rows} of {of} would match but for {differences}")];
     lines.extend(found.examples.iter().map(|pair| {
         format!("  {own} has `{}`; {other} has `{}`", cell(&pair.key), cell(&pair.other))
     }));
-    if edit == Edit::Flags {
+    if edit == FixTarget::Flags {
         let flags = found.fix.on.iter().map(|key| format!(" --on {}", shell_word(key)));
         lines.push(format!("To join them, use{}", flags.collect::<String>()));
         return lines;
     }
-    let then = if edit == Edit::AndRebuild { ", then run `watch --rebuild`" } else { "" };
+    let then = if edit == FixTarget::TopologyWithState { ", then run `watch --rebuild`" } else { "" };
     lines.push(format!("To join them, set this in [{}]{then}:", found.fix.table));
     lines.extend(found.fix.lines.iter().map(|line| format!("  {line}")));
     lines.extend(found.fix.side_effect.iter().map(|effect| format!("Note that {effect}.")));
@@ -50,7 +50,7 @@ fn shell_word(text: &str) -> String {
     }
 }
 
-pub fn mismatch(found: &Mismatch, edit: Edit) -> Vec<String> {
+pub fn mismatch(found: &Mismatch, edit: FixTarget) -> Vec<String> {
     let Mismatch { join, left, right, .. } = found;
     let mut lines = vec![format!("hint: most rows of {left} found no partner in join {join}")];
     lines.extend(found.near_misses.iter().flat_map(|it| near_misses(it, [left, right], edit)));
@@ -70,7 +70,7 @@ pub fn held_files(files: &[HeldFile]) -> impl Iterator<Item = String> {
     files.iter().map(line)
 }
 
-pub fn place(arrival: &Arrival) -> String {
+pub fn file_and_line(arrival: &Arrival) -> String {
     let place = arrival.file.as_ref().zip(arrival.line);
     place.map(|(file, line)| format!("{file}:{line}")).unwrap_or_default()
 }
@@ -80,11 +80,11 @@ pub fn rows(rows: impl Iterator<Item = (String, Row)>) -> Vec<String> {
     let columns = |(label, row): (String, Row)| {
         let value = |value: &Option<String>| value.as_deref().map(cell).unwrap_or_default();
         let cells = row.cells.iter().map(|(name, it)| format!("{}={}", cell(name), value(it)));
-        let left = row.arrival.expires_in_seconds.map(|left| format!(", {} left", span(left)));
-        let age = format!("{} ago{}", span(row.arrival.age_seconds), left.unwrap_or_default());
+        let left = row.arrival.expires_in_seconds.map(|left| format!(", {} left", format_seconds(left)));
+        let age = format!("{} ago{}", format_seconds(row.arrival.age_seconds), left.unwrap_or_default());
         [
             label,
-            place(&row.arrival),
+            file_and_line(&row.arrival),
             format!("{:?}", row.state).to_lowercase(),
             age,
             Vec::from_iter(cells).join("  "),

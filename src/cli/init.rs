@@ -2,7 +2,8 @@
 
 use joinflow::Result;
 
-use super::Exit;
+use super::exit::{Exit};
+use super::output::{print};
 use super::settings::Setup;
 
 /// Read sample files and print a commented topology, with a suggested join key
@@ -20,6 +21,6 @@ pub struct Args {
 impl Args {
     pub fn execute(self, setup: &Setup) -> Result<Exit> {
         let paths: Vec<&str> = self.paths.iter().map(String::as_str).collect();
-        super::print(&joinflow::suggest(&paths, &setup.settings)?)
+        print(&joinflow::suggest(&paths, &setup.settings)?)
     }
 }

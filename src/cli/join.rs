@@ -5,10 +5,10 @@ use std::fmt::Write;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use joinflow::{Error, Mode, Result, Topology, stem};
+use joinflow::{Error, Mode, Result, Topology, escape_path, stem};
 use toml_writer::ToTomlKey;
 
-use super::Exit;
+use super::exit::{Exit};
 use super::settings::Setup;
 
 /// Join two inputs, with no topology file
@@ -170,12 +170,8 @@ impl Args {
             text.key("header", (self.header || self.no_header).then_some(self.header));
             text.key("quote", self.quote.clone());
             text.key("escape", self.escape.clone());
-            let for_side = |value: &String| match value.split_once('=') {
-                Some((side, rest)) if names.iter().any(|name| name == side) => {
-                    (side == name).then(|| rest.to_owned())
-                }
-                _ => Some(value.clone()),
-            };
+            let unprefixed = |value: &String, separator: char| match value.split_once(separator) { Some((side, rest)) if names.iter().any(|name| name == side) => { (side == name).then(|| rest.to_owned()) } _ => Some(value.clone()), };
+let for_side = |value| unprefixed(value, '=');
             for (key, values) in [("skip", &self.skip), ("footer", &self.footer)] {
                 text.key(
                     key,
@@ -187,12 +183,7 @@ impl Args {
             text.list("members", self.members.clone());
             text.key("mixed_currencies", self.mixed_currencies.then_some(true));
             text.list("nulls", self.nulls.clone());
-            let own = |column: &String| match column.split_once('.') {
-                Some((side, rest)) if names.iter().any(|name| name == side) => {
-                    (side == name).then(|| rest.to_owned())
-                }
-                _ => Some(column.clone()),
-            };
+            let own = |column| unprefixed(column, '.');
             text.list("optional", self.optional.iter().filter_map(own).collect());
             text.list("exclude", self.exclude.clone());
             text.key("on_duplicate", self.on_duplicate.clone());
@@ -295,7 +286,7 @@ fn seen_from(folder: &Path, path: &str) -> String {
         let up: PathBuf = folder.strip_prefix(common).ok()?.iter().map(|_| "..").collect();
         Some(up.join(working.strip_prefix(common).ok()?).join(path).to_string_lossy().into_owned())
     });
-    moved.unwrap_or(path.to_owned()).replace("${", "$${")
+    escape_path(moved.as_deref().unwrap_or(path))
 }
 
 /// Splits at each `separator` that is in neither quotes nor brackets. Gives at least one part.

@@ -35,7 +35,7 @@ fn drawing() -> Option<ProgressBar> {
 pub fn start(as_json: bool, quiet: bool) {
     IS_JSON.store(as_json, Relaxed);
     let logger = tracing_subscriber::fmt()
-        .with_writer(|| Line)
+        .with_writer(|| LineWriter)
         .with_target(false)
         .log_internal_errors(false)
         .with_max_level(if quiet { Level::WARN } else { Level::INFO });
@@ -54,9 +54,9 @@ fn is_wanted(event: &Metadata) -> bool {
 }
 
 /// Writes to standard error. The logger hands it one whole event at a time.
-struct Line;
+struct LineWriter;
 
-impl Write for Line {
+impl Write for LineWriter {
     /// A line end in a file's name or in a cell must not start what looks like another event.
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
         let text = String::from_utf8_lossy(event.strip_suffix(b"\n").unwrap_or(event));

@@ -3,6 +3,7 @@
 
 mod allocator;
 mod check;
+mod exit;
 mod files;
 mod generate;
 mod hints;
@@ -10,6 +11,7 @@ mod init;
 mod join;
 mod live;
 mod logging;
+mod output;
 mod pending;
 mod progress;
 mod run;
@@ -20,24 +22,12 @@ mod table;
 mod watch;
 mod why;
 
-use std::io::Write;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use joinflow::{Error, Result};
-
-/// How long a stop may take before the process just ends, which loses nothing.
-const STOP_PATIENCE: Duration = Duration::from_secs(3);
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Exit {
-    Done = 0,
-    Failed = 1,
-    Usage = 2,
-    /// The job finished, but rows were rejected or files are held.
-    Incomplete = 3,
-}
+use exit::Exit;
+use joinflow::Error;
+use output::print_message;
 
 /// Joins and aggregates the files that arrive in folders, and writes the results exactly once.
 #[derive(Parser)]
@@ -105,7 +95,7 @@ pub fn main() -> ExitCode {
         Command::Why(args) => args.execute(&setup),
         Command::Wait(args) => args.execute(&setup),
         Command::Resolve(args) => args.execute(&setup),
-        Command::Generate(args) => args.execute(),
+        Command::Generate(args) => args.execute(Cli::command()),
     });
     ExitCode::from(outcome.unwrap_or_else(report) as u8)
 }
@@ -114,8 +104,8 @@ fn report(error: Error) -> Exit {
     match &error {
         Error::OutputClosed => return Exit::Done,
         _ if logging::is_json() => tracing::error!("{error}"),
-        Error::Topology(problems) => say(problems),
-        _ => say(format_args!("error: {error}")),
+        Error::Topology(problems) => print_message(problems),
+        _ => print_message(format_args!("error: {error}")),
     }
     match error {
         Error::Topology(_) | Error::Usage(_) => Exit::Usage,
@@ -124,62 +114,3 @@ fn report(error: Error) -> Exit {
     }
 }
 
-/// Writes a line to standard error. Cells and file names may hold anything, so control characters,
-/// which a terminal would obey, are escaped.
-fn say(line: impl std::fmt::Display) {
-    _ = writeln!(std::io::stderr(), "{}", printable(&line.to_string()));
-}
-
-fn printable(text: &str) -> String {
-    let escape = |letter: char| {
-        if letter.is_control() && letter != '\n' {
-            letter.escape_default().to_string()
-        } else {
-            letter.into()
-        }
-    };
-    text.chars().map(escape).collect()
-}
-
-/// Writes a result to standard output.
-fn print(text: &str) -> Result<Exit> {
-    print_with(|out| writeln!(out, "{}", text.trim_end()))
-}
-
-/// Escapes control characters, as [`say`] does.
-fn print_lines(mut lines: impl Iterator<Item = String>) -> Result<Exit> {
-    print_with(|out| lines.try_for_each(|line| writeln!(out, "{}", printable(&line))))
-}
-
-fn print_json(value: &impl serde::Serialize) -> Result<Exit> {
-    print_with(|out| {
-        serde_json::to_writer_pretty(&mut *out, value)?;
-        writeln!(out)
-    })
-}
-
-fn print_with(write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<Exit> {
-    let mut out = std::io::BufWriter::new(std::io::stdout().lock());
-    match write(&mut out).and_then(|()| out.flush()) {
-        Err(source) if source.kind() != std::io::ErrorKind::BrokenPipe => {
-            Err(Error::Io { action: "write", path: "standard output".into(), source })
-        }
-        _ => Ok(Exit::Done),
-    }
-}
-
-fn to_json(value: &impl serde::Serialize) -> String {
-    serde_json::to_string_pretty(value).expect("reports have only text for keys")
-}
-
-/// Calls `stop` on SIGINT, SIGTERM or SIGHUP.
-fn on_signal(stop: impl Fn() + Send + 'static, exit: Exit) {
-    let handled = ctrlc::set_handler(move || {
-        stop();
-        std::thread::sleep(STOP_PATIENCE);
-        std::process::exit(exit as i32);
-    });
-    if let Err(error) = handled {
-        tracing::warn!("cannot handle signals: {error}");
-    }
-}

@@ -7,10 +7,11 @@ use indicatif::HumanCount;
 use joinflow::report::{Rows, Waiting, WaitingKey};
 use joinflow::{PendingOptions, Result, Topology};
 
-use super::Exit;
-use super::hints::{self, Edit};
+use super::exit::{Exit};
+use super::output::{print_json, print_lines, print_message};
+use super::hints::{self, FixTarget};
 use super::settings::Setup;
-use super::table::{self, cell, several, span};
+use super::table::{self, cell, plural, format_seconds};
 
 /// How many rows are lined up at a time, as there may be millions.
 const PAGE: usize = 1000;
@@ -45,8 +46,8 @@ impl Args {
         let absence =
             hints::no_state(&self.topology, &setup.settings, pending.running, pending.commit);
         if self.json {
-            absence.iter().for_each(|absence| super::say(format_args!("warning: {absence}")));
-            return super::print_json(&pending);
+            absence.iter().for_each(|absence| print_message(format_args!("warning: {absence}")));
+            return print_json(&pending);
         }
         let joins = pending.joins.iter().flat_map(|(name, join)| {
             let right = join.right.iter().filter(|right| right.waiting > 0);
@@ -55,7 +56,7 @@ impl Args {
         });
         let none = pending.joins.is_empty().then(|| "There is no join, so no row waits.".into());
         let lead = [absence.unwrap_or_else(|| hints::as_of(pending.running, pending.commit))];
-        super::print_lines(lead.into_iter().chain(joins).chain(none))
+        print_lines(lead.into_iter().chain(joins).chain(none))
     }
 }
 
@@ -69,7 +70,7 @@ fn describe<'a>(name: &str, side: &'a Waiting) -> impl Iterator<Item = String> +
         _ => format!(
             "join {name}: {} rows of {input} wait for {} of {waits_for}",
             HumanCount(*waiting),
-            several(keys, "key")
+            plural(keys, "key")
         ),
     });
     let columns = |key: &WaitingKey| {
@@ -78,17 +79,17 @@ fn describe<'a>(name: &str, side: &'a Waiting) -> impl Iterator<Item = String> +
             None if key.is_known => format!("{waits_for} has this key; ask `why`"),
             None => String::new(),
         };
-        let (age, left) = (span(key.oldest.age_seconds), key.oldest.expires_in_seconds.map(span));
-        let (rows, place) = (HumanCount(key.rows).to_string(), hints::place(&key.oldest));
+        let (age, left) = (format_seconds(key.oldest.age_seconds), key.oldest.expires_in_seconds.map(format_seconds));
+        let (rows, place) = (HumanCount(key.rows).to_string(), hints::file_and_line(&key.oldest));
         [cell(&key.key), rows, age, left.unwrap_or_default(), place, note]
     };
     let heading = ["key", "rows", "oldest", "expires in", "first row", ""];
     head.extend(table::lines(Some(heading), &Vec::from_iter(side.keys.iter().map(columns))));
     if let more @ 1.. = keys.saturating_sub(side.keys.len() as u64) {
-        head.push(format!("  and {}; --limit lists more", several(more, "more key")));
+        head.push(format!("  and {}; --limit lists more", plural(more, "more key")));
     }
     let misses = side.near_misses.iter().flat_map(move |found| {
-        [vec![String::new()], hints::near_misses(found, [input, waits_for], Edit::AndRebuild)]
+        [vec![String::new()], hints::near_misses(found, [input, waits_for], FixTarget::TopologyWithState)]
             .concat()
     });
     let held = hints::held_files(&side.held).filter(|_| *waiting > 0);

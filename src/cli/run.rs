@@ -7,9 +7,11 @@ use std::time::Instant;
 
 use joinflow::{Control, Mode, Result, Summary, Topology};
 
+use super::exit::{Exit, on_signal};
+use super::output::{print, print_message, to_json};
 use super::settings::Setup;
-use super::{Exit, progress, summary};
-use crate::web::Subject;
+use super::{progress, summary};
+use crate::web::MonitoredJob;
 
 /// Read what is there, finish every join, write the result and exit
 #[derive(clap::Args)]
@@ -26,10 +28,10 @@ impl Args {
     pub fn execute(self, setup: &Setup) -> Result<Exit> {
         let topology = Topology::from_path(&self.topology)?;
         let (summary, exit) = run(&self.topology.to_string_lossy(), &topology, setup)?;
-        match self.json.then(|| super::to_json(&summary.status)) {
+        match self.json.then(|| to_json(&summary.status)) {
             // The rows keep standard output to themselves.
-            Some(json) if topology.prints() => super::say(json),
-            Some(json) => _ = super::print(&json)?,
+            Some(json) if topology.prints() => print_message(json),
+            Some(json) => _ = print(&json)?,
             None => {}
         }
         Ok(exit)
@@ -39,9 +41,9 @@ impl Args {
 pub fn run(title: &str, topology: &Topology, setup: &Setup) -> Result<(Summary, Exit)> {
     let (start, control) = (Instant::now(), Arc::<Control>::default());
     let stopper = control.clone();
-    super::on_signal(move || stopper.stop(), Exit::Failed);
+    on_signal(move || stopper.stop(), Exit::Failed);
     if let Some(dashboard) = setup.dashboard()? {
-        dashboard.serve(Subject::new(title, topology, &setup.settings, &control, Mode::Run))?;
+        dashboard.serve(MonitoredJob::new(title, topology, &setup.settings, &control, Mode::Run))?;
     }
     let summary = progress::show(setup, topology, &control, || {
         joinflow::run_with(topology, &setup.settings, &control)

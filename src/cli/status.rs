@@ -7,8 +7,10 @@ use joinflow::report::FileReceipt;
 use joinflow::{Result, Status, Topology};
 use serde::Serialize;
 
+use super::exit::{Exit};
+use super::output::{print, print_json, print_lines, print_message};
 use super::settings::Setup;
-use super::{Exit, hints, summary};
+use super::{hints, summary};
 
 /// Show the counts and the held files of a `watch`, running or not
 #[derive(clap::Args)]
@@ -41,16 +43,16 @@ impl Args {
         let absence =
             hints::no_state(&self.topology, &setup.settings, status.running, status.commit);
         if self.json {
-            absence.iter().for_each(|absence| super::say(format_args!("warning: {absence}")));
-            return super::print_json(&Report { status, files });
+            absence.iter().for_each(|absence| print_message(format_args!("warning: {absence}")));
+            return print_json(&Report { status, files });
         }
         if let Some(absence) = absence {
-            return super::print(&absence);
+            return print(&absence);
         }
         let mut lines = vec![hints::as_of(status.running, status.commit)];
         lines.extend(summary::lines(&status));
         lines.extend(files.iter().flatten().map(describe));
-        super::print_lines(lines.into_iter())
+        print_lines(lines.into_iter())
     }
 }
 

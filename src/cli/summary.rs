@@ -7,10 +7,11 @@ use bytesize::ByteSize;
 use indicatif::HumanCount;
 use joinflow::{RejectCause, Status, Summary, Topology};
 
-use super::hints::{self, Edit};
-use super::logging;
+use super::output::{print_message};
+use super::hints::{self, FixTarget};
+use super::{logging};
 use super::settings::Setup;
-use super::table::several;
+use super::table::plural;
 
 const CAUSES_SHOWN: usize = 5;
 /// What people write in a cell that has no value.
@@ -33,7 +34,7 @@ pub fn nodes(status: &Status) -> Vec<(String, String)> {
     let mut lines = Vec::new();
     for (name, source) in &status.sources {
         let read =
-            format!("{} read from {}", several(source.rows, "row"), several(source.files, "file"));
+            format!("{} read from {}", plural(source.rows, "row"), plural(source.files, "file"));
         let rest = counts(1, &[(source.rejected, "rejected"), (source.filtered, "filtered")]);
         lines.push((format!("source {name}"), format!("{read}, {rest}")));
     }
@@ -49,7 +50,7 @@ pub fn nodes(status: &Status) -> Vec<(String, String)> {
         ];
         lines.push((
             format!("join {name}"),
-            format!("{}; {} out", counts(2, &fates), several(join.emitted, "row")),
+            format!("{}; {} out", counts(2, &fates), plural(join.emitted, "row")),
         ));
     }
     for (kind, nodes) in [("map", &status.maps), ("distinct", &status.distincts)] {
@@ -65,7 +66,7 @@ pub fn nodes(status: &Status) -> Vec<(String, String)> {
     let rejected =
         |rows| if rows > 0 { format!(", {} rejected", HumanCount(rows)) } else { String::new() };
     for (name, node) in &status.aggregates {
-        let (rows, groups) = (several(node.rows_in, "row"), several(node.groups, "group"));
+        let (rows, groups) = (plural(node.rows_in, "row"), plural(node.groups, "group"));
         lines.push((
             format!("aggregate {name}"),
             format!("{rows}, {groups}{}", rejected(node.rejected)),
@@ -74,7 +75,7 @@ pub fn nodes(status: &Status) -> Vec<(String, String)> {
     for (name, sink) in &status.sinks {
         lines.push((
             format!("sink {name}"),
-            format!("{} written{}", several(sink.rows, "row"), rejected(sink.rejected)),
+            format!("{} written{}", plural(sink.rows, "row"), rejected(sink.rejected)),
         ));
     }
     for (number, process) in status.cluster.iter().flat_map(|it| &it.processes).enumerate() {
@@ -102,13 +103,13 @@ pub fn report(setup: &Setup, topology: &Topology, summary: &Summary, elapsed: Du
             topology.rejects_folder().map(|folder| format!("; all are in {}", folder.display()));
         warnings.push(format!(
             "{} rejected{}",
-            several(summary.rejected, "row"),
+            plural(summary.rejected, "row"),
             place.unwrap_or_default()
         ));
         warnings.extend(summary.causes.iter().take(CAUSES_SHOWN).map(describe));
     }
     // Only `join` runs a topology that is not a file.
-    let edit = if topology.rejects_folder().is_some() { Edit::Topology } else { Edit::Flags };
+    let edit = if topology.rejects_folder().is_some() { FixTarget::Topology } else { FixTarget::Flags };
     for found in &summary.mismatches {
         let lines = if found.near_misses.is_some() { &mut warnings } else { &mut counts };
         lines.push(hints::mismatch(found, edit).join("\n"));
@@ -117,7 +118,7 @@ pub fn report(setup: &Setup, topology: &Topology, summary: &Summary, elapsed: Du
         counts.iter().for_each(|line| tracing::info!("{line}"));
         warnings.iter().for_each(|line| tracing::warn!("{line}"));
     } else {
-        counts.iter().filter(|_| !setup.quiet).chain(&warnings).for_each(super::say);
+        counts.iter().filter(|_| !setup.quiet).chain(&warnings).for_each(print_message);
     }
 }
 

@@ -20,12 +20,12 @@ pub fn cell(text: &str) -> String {
     }
 }
 
-pub fn several(count: u64, noun: &str) -> String {
+pub fn plural(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
 }
 
 /// Formats a duration, such as `45s` or `3h 20m`.
-pub fn span(seconds: f64) -> String {
+pub fn format_seconds(seconds: f64) -> String {
     match seconds as u64 {
         seconds @ ..60 => format!("{seconds}s"),
         seconds @ ..3600 => format!("{}m {}s", seconds / 60, seconds % 60),

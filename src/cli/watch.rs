@@ -7,9 +7,11 @@ use std::time::Instant;
 
 use joinflow::{Mode, Result, Topology, WatchOptions};
 
+use super::exit::{Exit, on_signal};
+use super::output::{print_lines};
 use super::settings::Setup;
-use super::{Exit, live, progress, summary};
-use crate::web::Subject;
+use super::{live, progress, summary};
+use crate::web::MonitoredJob;
 
 static IS_SIGNALLED: AtomicBool = AtomicBool::new(false);
 
@@ -53,13 +55,13 @@ impl Args {
             IS_SIGNALLED.store(true, Relaxed);
             stopper.recv().iter().for_each(|stop| stop());
         };
-        super::on_signal(stop, Exit::Done);
+        on_signal(stop, Exit::Done);
         let dashboard = setup.dashboard()?;
         let watch = joinflow::watch(&topology, &setup.settings, options)?;
         _ = send_stopper.send(Box::new(watch.stopper()));
         if let Some(dashboard) = dashboard {
             let (title, settings) = (self.topology.to_string_lossy(), &setup.settings);
-            dashboard.serve(Subject::new(
+            dashboard.serve(MonitoredJob::new(
                 &title,
                 &topology,
                 settings,
@@ -85,5 +87,5 @@ fn preview(topology: &Topology, setup: &Setup, options: WatchOptions) -> Result<
     let line = |it: &joinflow::SinkPreview| {
         format!("sink {}: {} rows now, {} after", it.sink, it.rows_now, it.rows_after)
     };
-    super::print_lines(sinks.iter().map(line))
+    print_lines(sinks.iter().map(line))
 }

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use joinflow::report::{Answer, JoinAnswer, Row};
 use joinflow::{Result, Topology};
 
-use super::Exit;
-use super::hints::{self, Edit};
+use super::exit::{Exit};
+use super::output::{print_json, print_lines, print_message};
+use super::hints::{self, FixTarget};
 use super::settings::Setup;
-use super::table::{cell, several};
+use super::table::{cell, plural};
 
 /// Show what the state holds for a key, with the file and line of each row
 #[derive(clap::Args)]
@@ -37,8 +38,8 @@ impl Args {
         let found = joinflow::why(&topology, &setup.settings, &key, self.limit)?;
         let absence = hints::no_state(&self.topology, &setup.settings, found.running, found.commit);
         if self.json {
-            absence.iter().for_each(|absence| super::say(format_args!("warning: {absence}")));
-            return super::print_json(&found);
+            absence.iter().for_each(|absence| print_message(format_args!("warning: {absence}")));
+            return print_json(&found);
         }
         let joins = found.joins.into_iter().map(|(name, join)| describe_join(&name, join));
         let mut nodes: Vec<Vec<String>> = joins.collect();
@@ -54,7 +55,7 @@ impl Args {
         nodes.sort_by_key(|lines| lines.len() <= 2);
         let none = nodes.is_empty().then(|| "No node of this topology holds rows by key.".into());
         let lead = [absence.unwrap_or_else(|| hints::as_of(found.running, found.commit))];
-        super::print_lines(lead.into_iter().chain(nodes.concat()).chain(none))
+        print_lines(lead.into_iter().chain(nodes.concat()).chain(none))
     }
 }
 
@@ -70,7 +71,7 @@ fn describe_join(name: &str, join: JoinAnswer) -> Vec<String> {
     lines.extend(sides.iter().filter_map(|side| more(side.count, &side.rows)));
     if let Some(found) = near_misses {
         lines.push(String::new());
-        lines.extend(hints::near_misses(&found, [&left.input, &right.input], Edit::AndRebuild));
+        lines.extend(hints::near_misses(&found, [&left.input, &right.input], FixTarget::TopologyWithState));
     }
     lines.extend(hints::held_files(&held));
     lines
@@ -78,5 +79,5 @@ fn describe_join(name: &str, join: JoinAnswer) -> Vec<String> {
 
 fn more(count: u64, shown: &[Row]) -> Option<String> {
     let more = count.saturating_sub(shown.len() as u64);
-    (more > 0).then(|| format!("  and {}; --limit lists more", several(more, "more row")))
+    (more > 0).then(|| format!("  and {}; --limit lists more", plural(more, "more row")))
 }

@@ -1,4 +1,5 @@
-//! What a job is doing, ahead of its commits.
+//! The live counts of a running job, for the dashboard. They are read from gauges without a lock on
+//! the job, so they include rows that are not yet committed.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -15,9 +16,9 @@ use crate::stage::gauges::GraphGauges;
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Activity {
-    /// Each stands after its inputs. Empty while the job starts.
+    /// Each node follows its inputs. The list is empty while the job starts.
     pub nodes: Vec<NodeActivity>,
-    /// One for each input of each node.
+    /// There is an edge for each input of each node.
     pub edges: Vec<EdgeActivity>,
     /// Rows that left the sources.
     pub rows_in: u64,
@@ -29,11 +30,11 @@ pub struct Activity {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct NodeActivity {
-    /// Such as `source` or `join`.
+    /// The kind is the node's section, such as `source` or `join`.
     pub kind: String,
-    /// As the topology names it.
+    /// The name is the one that the topology gives the node.
     pub name: String,
-    /// Such as its path, or its kind of join.
+    /// The detail is a short description, such as a path or a kind of join.
     pub detail: String,
     /// The rows and partial groups that each of its reducers received, if it has any.
     pub reducer_rows: Vec<u64>,
@@ -45,13 +46,13 @@ pub struct NodeActivity {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct EdgeActivity {
-    /// An index into the nodes.
+    /// The edge leaves the node at this index.
     pub from: usize,
-    /// Likewise.
+    /// The edge enters the node at this index.
     pub to: usize,
     /// Whether it carries a join's unmatched rows.
     pub is_unmatched: bool,
-    /// Which input of `to` it is. 1 is the right of a join.
+    /// The edge is this input of `to`, where 1 is the right side of a join.
     pub input: usize,
     /// How its rows get to a worker.
     pub route: &'static str,

@@ -41,7 +41,7 @@ pub fn check(topology: &Topology, settings: &Settings, mode: Mode) -> Result<Che
         return check_job(&job, mode);
     }
     job.require_own_state()?;
-    let mut manifest = super::manifest(&job)?;
+    let mut manifest = super::committed::manifest(&job)?;
     let plan = super::fit_state(&job, &mut manifest)?;
     let checked = check_columns(&job, mode, &manifest.columns)?;
     // A running `watch` owns the sinks already, and a new one first completes the last commit, so

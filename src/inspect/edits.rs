@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::plan::edits::HELP;
 use super::reread;
 use crate::error::{Error, Result};
 use crate::job::{Feed, Job};
@@ -18,18 +19,16 @@ use crate::storage::ledger::LedgerFiles;
 use crate::storage::location::Location;
 use crate::storage::sinks::Published;
 
-const HELP: &str = "undo the edit, or recompute everything with `watch --rebuild`";
-
 /// Drops the state that an edit has outdated, and gives the plan to go on with.
 pub fn fit_state(job: &Job, manifest: &mut Manifest) -> Result<Arc<Plan>> {
     // An edit may no longer fit the columns, and should still be refused for what it does to the state.
     edits::fit(&*job.plan(&Columns::new(), Mode::Watch)?, manifest)?;
     manifest.columns.retain(|name, _| job.feeds.contains_key(name));
-    keep_reading_text(job, manifest);
+    keep_format_1_columns_untyped(job, manifest);
     manifest.columns.extend(super::parts::columns_of_parts(job, manifest.token)?);
     let plan = job.plan(&manifest.columns, Mode::Watch).map_err(with_advice_on_columns)?;
-    respell_sinks(job, manifest);
-    job.refuse([misfits(job, &plan, manifest), against_files(job, &plan, manifest)?].concat())?;
+    follow_sink_paths(job, manifest);
+    job.refuse([layout_conflicts(job, &plan, manifest), against_files(job, &plan, manifest)?].concat())?;
     edits::accept(&plan, manifest);
     Ok(plan)
 }
@@ -68,7 +67,7 @@ pub fn require_own_output(
 
 /// Format 1 has no entry for a source with `columns`, so its next file would count as its first, and
 /// would give types to keys that are stored as text.
-fn keep_reading_text(job: &Job, manifest: &mut Manifest) {
+fn keep_format_1_columns_untyped(job: &Job, manifest: &mut Manifest) {
     for (_, node, source) in job.graph.sources() {
         let has_rows = manifest.nodes.get(&node.title).is_some_and(|it| it.counts.rows_in > 0);
         if let Some(names) = source.read.columns.clone().filter(|_| has_rows) {
@@ -93,7 +92,7 @@ fn with_advice_on_columns(mut error: Error) -> Error {
 
 /// A sink's state is keyed by its path as written, so the key must follow an edit from `out.csv` to
 /// `./out.csv`.
-fn respell_sinks(job: &Job, manifest: &mut Manifest) {
+fn follow_sink_paths(job: &Job, manifest: &mut Manifest) {
     for (_, sink) in job.sinks.destinations() {
         let Some(location) = &sink.location else { continue };
         let is_same = |name: &&String| {
@@ -109,7 +108,7 @@ fn respell_sinks(job: &Job, manifest: &mut Manifest) {
 }
 
 /// Reports each sink's file to which this plan would append rows of another layout.
-fn misfits(job: &Job, plan: &Plan, manifest: &Manifest) -> Vec<Problem> {
+fn layout_conflicts(job: &Job, plan: &Plan, manifest: &Manifest) -> Vec<Problem> {
     const HELP: &str =
         "move that file away, choose another path, or recompute everything with `watch --rebuild`";
     let mut problems = Vec::new();
@@ -129,13 +128,13 @@ fn misfits(job: &Job, plan: &Plan, manifest: &Manifest) -> Vec<Problem> {
 
 /// Finds the refusals that need the ledger. A start without an edit does not open it for this.
 fn against_files(job: &Job, plan: &Plan, manifest: &Manifest) -> Result<Vec<Problem>> {
-    let (conditions, former) = (edits::conditions(plan, manifest), edits::former_paths(manifest));
+    let (preconditions, former) = (edits::preconditions(plan, manifest), edits::former_paths(manifest));
     let has_new_path = |feed: &&Feed| {
         let old = manifest.definitions.get(&plan.graph.nodes[feed.node].title);
         feed.source.paths.iter().any(|path| old.is_none_or(|old| !old.contains_key(&path.value)))
     };
     let moved: Vec<&Feed> = job.feeds.values().filter(has_new_path).collect();
-    if former.is_empty() || conditions.is_empty() && moved.is_empty() {
+    if former.is_empty() || preconditions.is_empty() && moved.is_empty() {
         return Ok(Vec::new());
     }
     let (files, mut problems) = (LedgerFiles::open(job.state()?, &manifest.receipts)?, Vec::new());
@@ -158,9 +157,9 @@ fn against_files(job: &Job, plan: &Plan, manifest: &Manifest) -> Result<Vec<Prob
             }
         }
     }
-    for condition in conditions {
-        if let Some(clause) = reread::counterexample(job, plan, &files.ledger, &condition) {
-            let Problem { message, place, .. } = condition.problem;
+    for precondition in preconditions {
+        if let Some(clause) = reread::counterexample(job, plan, &files.ledger, &precondition) {
+            let Problem { message, place, .. } = precondition.problem;
             problems
                 .push(Problem { place, ..Problem::new(format!("{message}: {clause}")) }.help(HELP));
         }
@@ -182,11 +181,11 @@ fn is_same_path(job: &Job, one: &str, other: &str) -> bool {
 fn takes_over_files(job: &Job, ledger: &Ledger, feed: &Feed, other: &str) -> Result<bool> {
     let scan = feed.scanner.scan(None);
     scan.failure.map_or(Ok(()), Err)?;
-    let is_news = |name: &PathBuf| {
+    let is_unread = |name: &PathBuf| {
         let is_shared = |other: &Feed| other.scanner.name_of(&feed.scanner.locate(name)).is_some();
         ledger.link(&feed.key(name)).is_none() && !job.feeds.get(other).is_some_and(is_shared)
     };
-    let found: HashMap<_, _> = scan.files.into_iter().filter(|(name, _)| is_news(name)).collect();
+    let found: HashMap<_, _> = scan.files.into_iter().filter(|(name, _)| is_unread(name)).collect();
     let identities: HashSet<_> = found.values().map(|stamp| stamp.identity).collect();
     let copies: HashSet<_> =
         found.iter().map(|(name, stamp)| (name.file_name(), stamp.size)).collect();

@@ -4,7 +4,7 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::{committed, manifest, well_formed};
+use super::committed::{committed, manifest, well_formed};
 use crate::error::{Error, Result};
 use crate::job::{Job, Settings, Topology};
 use crate::protocol::decision::Resolution;
@@ -15,7 +15,7 @@ use crate::storage::input::look_at;
 use crate::storage::location::Location;
 use crate::storage::state::{Request, StateFolder};
 
-const RESOLVE_PATIENCE: Duration = Duration::from_secs(5);
+const RESOLVE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A remote state is polled less often, since each look costs a request.
 fn pause(state: &StateFolder) -> Duration {
@@ -99,7 +99,7 @@ fn last_commit(
     // Reading the manifest again rules out an answer that has just been acted on.
     if let Some(held) = held
         && !job.state()?.has_request(key)
-        && super::manifest(job)?.held.contains_key(key)
+        && super::committed::manifest(job)?.held.contains_key(key)
     {
         let file = key.name.to_string_lossy().into();
         return Err(Error::Held { file, reason: held.reason.clone() });
@@ -136,7 +136,7 @@ pub fn resolve(
     requests.iter().try_for_each(|request| state.add_request(request))?;
     while requests.iter().any(|request| state.has_request(&request.key))
         && state.is_locked()
-        && start.elapsed() < RESOLVE_PATIENCE
+        && start.elapsed() < RESOLVE_TIMEOUT
     {
         std::thread::sleep(pause(job.state()?));
     }

@@ -7,10 +7,10 @@ use foldhash::HashSet;
 use serde::Serialize;
 
 use super::hints::{NearMisses, held_files, join_input};
-use super::report::HeldFile;
-use super::rows::{Arrival, Calendar, Input, Oldest, Rows};
-use super::snapshot::{Snapshot, Visitor, side_by_side};
-use super::well_formed;
+use super::status::HeldFile;
+use super::rows::{Arrival, ArrivalResolver, StoredInput, Oldest, Rows};
+use super::snapshot::{Snapshot, Visitor, in_parallel};
+use super::committed::well_formed;
 use crate::error::Result;
 use crate::job::{Settings, Topology};
 use crate::ops::shared::near_miss;
@@ -127,13 +127,13 @@ pub fn pending(
 struct Side<'a> {
     snapshot: &'a Snapshot<'a>,
     spec: &'a JoinSpec,
-    input: Input<'a>,
+    input: StoredInput<'a>,
     options: PendingOptions,
 }
 
 impl Side<'_> {
     fn waiting(&self) -> Result<Waiting> {
-        let (snapshot, Input { node, side, .. }) = (self.snapshot, &self.input);
+        let (snapshot, StoredInput { node, side, .. }) = (self.snapshot, &self.input);
         let levels = snapshot.node(*node).levels;
         let waiting = [levels.waiting, levels.waiting_right][*side];
         let is_partial = self.options.frugal && levels.waiting + levels.stored > FRUGAL_ROWS;
@@ -179,19 +179,19 @@ impl Side<'_> {
 
     fn tally(&self, shares: &[UnmatchedKeys]) -> Result<Tally> {
         let (threads, limit) = (shares.len(), self.options.keys);
-        let tallies = side_by_side(0..threads, |thread| {
+        let tallies = in_parallel(0..threads, |thread| {
             Ok(Tally::new(shares, (thread..BUCKETS).step_by(threads), limit))
         })?;
         Ok(tallies.into_iter().fold(Tally::default(), |all, tally| all.merge(tally, limit)))
     }
 
     fn describe(&self, Group { key, rows, partner }: Group) -> WaitingKey {
-        let lifetime = Input::lifetime(self.input.lifetime, false);
+        let lifetime = StoredInput::lifetime(self.input.lifetime, false);
         let describe = |key: &Vec<u8>| near_miss::describe(key, self.input.key_types);
         WaitingKey {
             key: describe(&key),
             rows: rows.count,
-            oldest: Calendar::new(self.snapshot).arrival(rows.position, rows.born, lifetime),
+            oldest: ArrivalResolver::new(self.snapshot).arrival(rows.position, rows.born, lifetime),
             near_miss: partner.as_ref().filter(|other| **other != key).map(describe),
             is_known: partner == Some(key),
         }

@@ -11,7 +11,7 @@ use crate::data::{Column, Date, fold_name, parse_float};
 use crate::format::{self, Fault, File, Input, ReadOptions, Relation, Resume, Wanted};
 use crate::job::{Feed, Job};
 use crate::plan::Plan;
-use crate::plan::edits::{Condition, Test};
+use crate::plan::edits::{Precondition, FileTest};
 use crate::protocol::ledger::{Fate, Ledger, Receipt};
 use crate::storage::input::InputFile;
 use crate::storage::location::Location;
@@ -21,9 +21,9 @@ pub fn counterexample(
     job: &Job,
     plan: &Plan,
     ledger: &Ledger,
-    condition: &Condition,
+    precondition: &Precondition,
 ) -> Option<String> {
-    let feed = &job.feeds[&plan.graph.nodes[condition.source].name];
+    let feed = &job.feeds[&plan.graph.nodes[precondition.source].name];
     let mut names: HashMap<_, Vec<PathBuf>> = HashMap::new();
     for (key, link) in ledger.links(&feed.name) {
         names.entry(link.receipt).or_default().push(key.name.into());
@@ -31,7 +31,7 @@ pub fn counterexample(
     let counts = |receipt: &Receipt| {
         receipt.key.source == feed.name
             && receipt.tally.rows > 0
-            && (condition.includes_replaced || receipt.fate != Fate::Replaced)
+            && (precondition.includes_replaced || receipt.fate != Fate::Replaced)
     };
     ledger.receipts().filter(|(_, receipt)| counts(receipt)).find_map(|(id, receipt)| {
         let name = Path::new(&receipt.key.name);
@@ -45,15 +45,15 @@ pub fn counterexample(
             copies.push((Location::new(&job.base, archived), name));
         }
         let passes = |(path, name): &(Location, &Path)| {
-            passes(feed, plan, &condition.test, (path, name), &receipt).ok().flatten()
+            passes(feed, plan, &precondition.test, (path, name), &receipt).ok().flatten()
         };
         let name = name.display();
-        match (copies.iter().find_map(passes), &condition.test) {
+        match (copies.iter().find_map(passes), &precondition.test) {
             (Some(true), _) => None,
-            (None, _) if condition.passes_if_gone => None,
+            (None, _) if precondition.passes_if_gone => None,
             (None, _) => Some(format!("{name} is gone or has changed, so it cannot be read again")),
-            (Some(false), Test::SameRows(_)) => Some(format!("{name} would now give other rows")),
-            (Some(false), Test::LacksColumn(_)) => Some(format!("{name} has that column")),
+            (Some(false), FileTest::SameRows(_)) => Some(format!("{name} would now give other rows")),
+            (Some(false), FileTest::LacksColumn(_)) => Some(format!("{name} has that column")),
         }
     })
 }
@@ -62,7 +62,7 @@ pub fn counterexample(
 fn passes(
     feed: &Feed,
     plan: &Plan,
-    test: &Test,
+    test: &FileTest,
     (path, name): (&Location, &Path),
     receipt: &Receipt,
 ) -> Result<Option<bool>, Fault> {
@@ -72,13 +72,13 @@ fn passes(
     // These three options come from the job and not from the source's keys, so the edit has not
     // changed them.
     let former = match test {
-        Test::SameRows(former) => &ReadOptions {
+        FileTest::SameRows(former) => &ReadOptions {
             limits: feed.options.limits,
             roots: feed.options.roots.clone(),
             expected: feed.options.expected.clone(),
             ..(**former).clone()
         },
-        Test::LacksColumn(_) => &*feed.options,
+        FileTest::LacksColumn(_) => &*feed.options,
     };
     let file = |options| File { input: &input, name, size, options };
     let resume = Resume { follow: feed.source.readiness.follow, ..Resume::default() };
@@ -87,11 +87,11 @@ fn passes(
         return Ok(None);
     }
     Ok(Some(match test {
-        Test::LacksColumn(column) => {
+        FileTest::LacksColumn(column) => {
             let header = format::read_header(&file(former))?;
             header.columns.iter().all(|name| fold_name(name) != fold_name(column))
         }
-        Test::SameRows(_) => {
+        FileTest::SameRows(_) => {
             let wanted = plan.source(feed.node).wanted_of(name);
             let before = digest(&file(former), resume, &wanted)?;
             digest(&file(&feed.options), resume, &wanted).is_ok_and(|now| now == before)

@@ -31,13 +31,13 @@ pub struct Arrival {
 
 /// Turns positions and times into an [`Arrival`].
 #[derive(Clone)]
-pub(super) struct Calendar {
+pub(super) struct ArrivalResolver {
     origins: Origins,
     now: Micros,
     clock_offset: Micros,
 }
 
-impl Calendar {
+impl ArrivalResolver {
     pub fn new(snapshot: &Snapshot) -> Self {
         let clock_offset = snapshot.manifest.clock_offset;
         Self { origins: snapshot.origins.clone(), now: snapshot.now, clock_offset }
@@ -60,7 +60,7 @@ impl Calendar {
     }
 }
 
-/// Why the state holds a row.
+/// Why the state stores a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -108,17 +108,17 @@ pub(super) struct Oldest {
     limit: usize,
     rows: Vec<OwnedRow>,
     /// A row that ranks at or after this cannot be among the oldest.
-    bar: (Micros, u64),
+    cutoff: (Micros, u64),
 }
 
 impl Oldest {
     pub fn new(limit: usize) -> Self {
-        Self { limit, rows: Vec::new(), bar: (Micros::MAX, u64::MAX) }
+        Self { limit, rows: Vec::new(), cutoff: (Micros::MAX, u64::MAX) }
     }
 
     #[inline]
     pub fn add(&mut self, row: StoredRow) {
-        if self.limit > 0 && (row.born(), row.origin()) < self.bar {
+        if self.limit > 0 && (row.born(), row.origin()) < self.cutoff {
             self.rows.push(row.keep());
             if self.rows.len() / 2 >= self.limit {
                 self.trim();
@@ -130,7 +130,7 @@ impl Oldest {
         let rank = |kept: &OwnedRow| (kept.row().born(), kept.row().origin());
         self.rows.sort_by_key(rank);
         self.rows.truncate(self.limit);
-        self.bar = self.rows.last().map_or(self.bar, rank);
+        self.cutoff = self.rows.last().map_or(self.cutoff, rank);
     }
 
     /// Gives the oldest rows of all shares, in order.
@@ -156,11 +156,11 @@ pub struct Rows {
     lifetime: Lifetime,
     /// The state of a row that has not matched.
     unmarked: RowState,
-    calendar: Calendar,
+    arrivals: ArrivalResolver,
 }
 
 /// One input of a join or a distinct.
-pub(super) struct Input<'a> {
+pub(super) struct StoredInput<'a> {
     pub node: usize,
     pub side: usize,
     pub key_types: &'a [Type],
@@ -168,7 +168,7 @@ pub(super) struct Input<'a> {
     pub unmarked: RowState,
 }
 
-impl Input<'_> {
+impl StoredInput<'_> {
     /// How long a row stays.
     pub fn lifetime(lifetime: Lifetime, is_marked: bool) -> Option<Micros> {
         lifetime.wait.filter(|_| !is_marked).or(lifetime.keep)
@@ -176,7 +176,7 @@ impl Input<'_> {
 }
 
 impl Rows {
-    pub(super) fn new(snapshot: &Snapshot, input: &Input, rows: Vec<OwnedRow>) -> Self {
+    pub(super) fn new(snapshot: &Snapshot, input: &StoredInput, rows: Vec<OwnedRow>) -> Self {
         let names = snapshot.plan.legends[input.node].shown(input.side);
         Self {
             rows,
@@ -184,7 +184,7 @@ impl Rows {
             key_types: input.key_types.to_vec(),
             lifetime: input.lifetime,
             unmarked: input.unmarked,
-            calendar: Calendar::new(snapshot),
+            arrivals: ArrivalResolver::new(snapshot),
         }
     }
 
@@ -197,11 +197,11 @@ impl Rows {
         let cells = row.cells().into_iter().filter_map(|(stored, column)| {
             Some((self.names.get(&stored.id)?.clone(), only_cell(&column)))
         });
-        let lifetime = Input::lifetime(self.lifetime, row.is_marked);
+        let lifetime = StoredInput::lifetime(self.lifetime, row.is_marked);
         Row {
             key: near_miss::describe(row.key, &self.key_types),
             state: if row.is_marked { RowState::Matched } else { self.unmarked },
-            arrival: self.calendar.arrival(row.origin(), row.born(), lifetime),
+            arrival: self.arrivals.arrival(row.origin(), row.born(), lifetime),
             cells: cells.collect(),
         }
     }

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::{committed, manifest};
+use super::committed::{committed, manifest};
 use crate::data::Micros;
 use crate::data::codec::Malformed;
 use crate::error::{Error, Result};
@@ -83,7 +83,7 @@ impl<'a> Snapshot<'a> {
         node: usize,
         read: impl Fn(&LogRef) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
-        side_by_side(self.node(node).logs.iter().flatten(), read)
+        in_parallel(self.node(node).logs.iter().flatten(), read)
     }
 
     /// Scans each log of a join or a distinct with a visitor of its own. `layouts` has one entry
@@ -125,7 +125,7 @@ fn untagged(record: &[u8], sides: usize) -> Result<(usize, &[u8]), Malformed> {
     tagged.filter(|(side, _)| *side < sides).ok_or_else(|| Malformed("a record has no side".into()))
 }
 
-pub fn side_by_side<I: Send, T: Send>(
+pub fn in_parallel<I: Send, T: Send>(
     items: impl Iterator<Item = I>,
     work: impl Fn(I) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {

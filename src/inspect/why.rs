@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::asked::{Asked, Fit};
+use super::key_query::{KeyQuery, KeyMatch};
 use super::hints::{NearMisses, held_files, join_input};
-use super::report::HeldFile;
-use super::rows::{Calendar, Input, Oldest, Row, RowState, Rows, only_cell};
+use super::status::HeldFile;
+use super::rows::{ArrivalResolver, StoredInput, Oldest, Row, RowState, Rows, only_cell};
 use super::snapshot::{Snapshot, Visitor};
-use super::well_formed;
+use super::committed::well_formed;
 use crate::data::{Column, Type};
 use crate::error::Result;
 use crate::job::{Settings, Topology};
@@ -107,15 +107,15 @@ pub fn why(
         let (mut joins, mut distincts, mut aggregates) =
             <(BTreeMap<_, _>, BTreeMap<_, _>, BTreeMap<_, _>)>::default();
         for (node, op) in snapshot.plan.ops.iter().enumerate() {
-            let question = Question { snapshot, node, key, limit };
+            let lookup = NodeLookup { snapshot, node, key, limit };
             let name = snapshot.plan.graph.nodes[node].name.clone();
             match op {
-                Op::Join { spec, .. } => _ = joins.insert(name, question.join(spec)?),
+                Op::Join { spec, .. } => _ = joins.insert(name, lookup.join(spec)?),
                 Op::Distinct { spec, keying } => {
-                    distincts.insert(name, question.distinct(spec, keying.key_types())?);
+                    distincts.insert(name, lookup.distinct(spec, keying.key_types())?);
                 }
                 Op::Aggregate { spec, having, select, .. } if !spec.key_types.is_empty() => {
-                    aggregates.insert(name, question.aggregate(spec, having.as_ref(), select)?);
+                    aggregates.insert(name, lookup.aggregate(spec, having.as_ref(), select)?);
                 }
                 _ => {}
             }
@@ -125,19 +125,19 @@ pub fn why(
     })
 }
 
-struct Question<'a> {
+struct NodeLookup<'a> {
     snapshot: &'a Snapshot<'a>,
     node: usize,
     key: &'a [&'a str],
     limit: usize,
 }
 
-impl Question<'_> {
+impl NodeLookup<'_> {
     fn join(&self, spec: &JoinSpec) -> Result<JoinAnswer> {
         let (snapshot, node) = (self.snapshot, self.node);
-        let asked = Asked::new(self.key, &spec.key_types);
+        let query = KeyQuery::new(self.key, &spec.key_types);
         let layouts = [&spec.left.layout, &spec.right.layout];
-        let finder = || Finder::new(&asked, &spec.key_types, self.limit);
+        let finder = || Finder::new(&query, &spec.key_types, self.limit);
         let (mut shares, mut found, mut has_words) = (Vec::new(), [vec![], vec![]], false);
         for finder in snapshot.scan(node, &layouts, finder)? {
             shares.push(finder.unmatched);
@@ -162,7 +162,7 @@ impl Question<'_> {
         })
     }
 
-    fn side(&self, input: &Input, shares: Vec<Found>) -> SideAnswer {
+    fn side(&self, input: &StoredInput, shares: Vec<Found>) -> SideAnswer {
         let count = shares.iter().map(|share| share.count).sum();
         let unmarked = shares.iter().map(|share| share.unmarked).sum();
         let (exact, near): (Vec<_>, Vec<_>) =
@@ -178,13 +178,13 @@ impl Question<'_> {
     }
 
     fn distinct(&self, spec: &DistinctSpec, key_types: &[Type]) -> Result<Answer> {
-        let asked = Asked::new(self.key, key_types);
-        let finder = || Finder::new(&asked, key_types, self.limit);
+        let query = KeyQuery::new(self.key, key_types);
+        let finder = || Finder::new(&query, key_types, self.limit);
         let finders = self.snapshot.scan(self.node, &[&spec.layout], finder)?;
         let found = finders.into_iter().map(|Finder { sides: [only, _], .. }| only).collect();
         let lifetime = Lifetime { wait: None, keep: spec.keep };
         let input =
-            Input { node: self.node, side: 0, key_types, lifetime, unmarked: RowState::Passed };
+            StoredInput { node: self.node, side: 0, key_types, lifetime, unmarked: RowState::Passed };
         let SideAnswer { count, rows, .. } = self.side(&input, found);
         let verdict = match count {
             0 => "it does not know this key, so the next row with it will pass",
@@ -199,11 +199,11 @@ impl Question<'_> {
         having: Option<&Expr>,
         select: &Select,
     ) -> Result<Answer> {
-        let asked = Asked::new(self.key, &spec.key_types);
+        let query = KeyQuery::new(self.key, &spec.key_types);
         let shares = self.snapshot.each_log(self.node, |log| {
             let mut search = Search::new(spec);
-            self.snapshot.records(log, |record| match asked.may_be_in(record) {
-                true => search.note(record, |key| asked.fit(key) == Fit::Exact),
+            self.snapshot.records(log, |record| match query.may_be_in(record) {
+                true => search.note(record, |key| query.compare(key) == KeyMatch::Exact),
                 false => Ok(()),
             })?;
             Ok(search.finish(self.limit))
@@ -221,7 +221,7 @@ impl Question<'_> {
             Row {
                 key: near_miss::describe(&key, &spec.key_types),
                 state: if is_hidden { RowState::Hidden } else { RowState::Group },
-                arrival: Calendar::new(self.snapshot).arrival(row.origin(0), last_seen, spec.keep),
+                arrival: ArrivalResolver::new(self.snapshot).arrival(row.origin(0), last_seen, spec.keep),
                 cells: cells.map(|(name, column)| (name.clone(), only_cell(column))).collect(),
             }
         };
@@ -279,14 +279,14 @@ struct Found {
 }
 
 struct Finder<'a> {
-    asked: &'a Asked<'a>,
+    query: &'a KeyQuery<'a>,
     sides: [Found; 2],
     unmatched: UnmatchedKeys<'a>,
     has_words: bool,
 }
 
 impl<'a> Finder<'a> {
-    fn new(asked: &'a Asked, types: &'a [Type], limit: usize) -> Self {
+    fn new(query: &'a KeyQuery, types: &'a [Type], limit: usize) -> Self {
         let sides = [(); 2].map(|()| Found {
             count: 0,
             unmarked: 0,
@@ -294,7 +294,7 @@ impl<'a> Finder<'a> {
             near: Oldest::new(limit),
             keys_sampled: 0,
         });
-        Self { asked, sides, unmatched: UnmatchedKeys::new(types, None), has_words: false }
+        Self { query, sides, unmatched: UnmatchedKeys::new(types, None), has_words: false }
     }
 }
 
@@ -305,12 +305,12 @@ impl Visitor for Finder<'_> {
             self.sides[side].keys_sampled += 1;
             self.has_words |= !near_miss::is_integer(key);
         }
-        self.asked.fit(key) != Fit::None
+        self.query.compare(key) != KeyMatch::None
     }
 
     fn visit(&mut self, side: usize, row: StoredRow) {
         let found = &mut self.sides[side];
-        if self.asked.fit(row.key) == Fit::Exact {
+        if self.query.compare(row.key) == KeyMatch::Exact {
             found.count += 1;
             found.unmarked += u64::from(!row.is_marked);
             found.exact.add(row);

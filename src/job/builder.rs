@@ -8,6 +8,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use toml::{Table, Value};
 
+use crate::plan::topology::values::escape_path;
 use super::Topology;
 use crate::error::{Error, Result};
 use crate::ops::custom::{Code, CodeError, Combiner, Commit, Mapper, Partitioner, Reducer};
@@ -167,7 +168,7 @@ impl Builder {
     /// A path from a program is literal, so `${` in it must not start a variable.
     fn path(self, path: &Path) -> Self {
         match path.to_str() {
-            Some(text) => self.set("path", text.replace("${", "$${")),
+            Some(text) => self.set("path", escape_path(text)),
             None => self.fail(format!("the path {} is not valid UTF-8", path.display())),
         }
     }

@@ -1,4 +1,6 @@
-//! A topology with its settings: where everything lies on this machine.
+//! A job is a topology with its settings, and with every path resolved to a source, a sink or the
+//! state. Making one reads no input and writes nothing, so commands that only inspect can make one
+//! too.
 
 mod builder;
 mod cluster;
@@ -37,7 +39,7 @@ pub struct Job {
     pub graph: Arc<Graph>,
     pub base: PathBuf,
     pub settings: Settings,
-    /// By source's name.
+    /// The sources are keyed by name.
     pub feeds: BTreeMap<String, Feed>,
     pub sinks: Sinks,
     state: Option<StateFolder>,
@@ -55,7 +57,7 @@ impl Job {
 
         let silent = [file, state.clone(), rejects].into_iter().flatten();
         let own = overlaps::own_locations(&graph, &base, &sinks, silent);
-        // Every worker may be surveying a file.
+        // The budget is divided, since every worker may be surveying a file at once.
         let kept_text = settings.budget(&graph, PathBuf::new()).kept_bytes() / settings.workers;
         let record_bytes = settings.limits.record_bytes.min(Limits::MOST_RECORD_BYTES);
         let window_bytes =

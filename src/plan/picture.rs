@@ -1,4 +1,5 @@
-//! The actors and edges of a plan, as text or as a Mermaid chart.
+//! Explains a plan, as `graph` prints it: the actors of each node and the route of each edge, as
+//! text or as a Mermaid chart. Names are escaped, so a chart cannot take them for markup.
 
 use std::fmt::Write;
 

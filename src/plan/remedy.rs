@@ -2,9 +2,9 @@
 //! `lower`. The edit is valid TOML that can be pasted in.
 
 use serde::Serialize;
-use sqlparser::keywords::ALL_KEYWORDS;
-use toml_writer::{ToTomlKey, ToTomlValue, TomlStringBuilder};
+use toml_writer::ToTomlKey;
 
+use super::topology::write::{identifier, quoted, setting};
 use super::Plan;
 use super::topology::{Join, NodeKind};
 use crate::data::fold_name;
@@ -23,36 +23,6 @@ pub struct Remedy {
     /// The same edit as the values of `--on`, for `joinflow join`.
     #[serde(skip)]
     pub on: Vec<String>,
-}
-
-/// Quotes a column's name if an expression would not take it bare.
-pub fn identifier(name: &str) -> String {
-    let is_bare = name.starts_with(|first: char| first.is_ascii_alphabetic())
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-        && !ALL_KEYWORDS.contains(&name.to_ascii_uppercase().as_str());
-    if is_bare { name.to_owned() } else { format!("\"{}\"", name.replace('"', "\"\"")) }
-}
-
-/// Writes `name = "text"`, or a list if there are several texts, on one line.
-pub fn setting(name: &str, texts: &[String]) -> String {
-    let quoted: Vec<String> = texts.iter().map(|text| quoted(text)).collect();
-    match &quoted[..] {
-        [only] => format!("{name} = {only}"),
-        all => format!("{name} = [{}]", all.join(", ")),
-    }
-}
-
-/// Writes a TOML string on one line.
-pub fn quoted(text: &str) -> String {
-    TomlStringBuilder::new(text).as_basic().to_toml_value()
-}
-
-/// Writes `on` if the two sides' keys are alike, and otherwise `left_on` and `right_on`.
-pub fn key_settings([left, right]: &[Vec<String>; 2]) -> Vec<String> {
-    match left == right {
-        true => vec![setting("on", left)],
-        false => vec![setting("left_on", left), setting("right_on", right)],
-    }
 }
 
 impl Remedy {
@@ -86,7 +56,7 @@ impl Remedy {
             true => vec![setting("on", &rewritten[0])],
             false => vec![setting("left_on", &rewritten[0]), setting("right_on", &rewritten[1])],
         };
-        let side_effect = parted_key(plan, node, join, misses);
+        let side_effect = duplicated_key(plan, node, join, misses);
         Some(Self { table: written.title.clone(), lines, side_effect, on })
     }
 }
@@ -110,7 +80,7 @@ fn typed_source(plan: &Plan, node: usize, join: &Join) -> Option<(String, String
 
 /// Warns that a key with one name on both sides appears twice in the output once it is an
 /// expression.
-fn parted_key(plan: &Plan, node: usize, join: &Join, misses: &Misses) -> Option<String> {
+fn duplicated_key(plan: &Plan, node: usize, join: &Join, misses: &Misses) -> Option<String> {
     let name = |side: usize, at: usize| {
         plan.legends[node].column(side, &join.keys[side][at]).map(|col| col.name.as_str())
     };

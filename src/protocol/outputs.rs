@@ -140,6 +140,10 @@ pub enum SinkKind {
 }
 
 impl SinkKind {
+    /// A topology chooses each of these kinds by its key, in the place of `path`. The key's value is
+    /// the name under which the sink is opened.
+    pub const BY_KEY: [(&str, Self); 1] = [("callback", Self::Callback)];
+
     /// Whether output stays in the sink. If it does not, the sink has no owner and no lock.
     pub fn keeps_output(self) -> bool {
         matches!(self, Self::Folder | Self::File)

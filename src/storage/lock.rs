@@ -32,7 +32,7 @@ impl Lock {
 
     fn take_file(path: &Path, guarded: &Path) -> Result<Self> {
         // `status` holds the lock for an instant, and a killed process for a little longer.
-        const PATIENCE: Duration = Duration::from_millis(500);
+        const TIMEOUT: Duration = Duration::from_millis(500);
         let open = || OpenOptions::new().write(true).create(true).truncate(false).open(path);
         let (file, start) =
             (step(Step::Create, path, open).context("write", path)?, Instant::now());
@@ -44,8 +44,8 @@ impl Lock {
                     create_folders(parent(path))?;
                     return Self::take_file(path, guarded);
                 }
-                Err(TryLockError::WouldBlock) if start.elapsed() < PATIENCE => {
-                    std::thread::sleep(PATIENCE / 100)
+                Err(TryLockError::WouldBlock) if start.elapsed() < TIMEOUT => {
+                    std::thread::sleep(TIMEOUT / 100)
                 }
                 Err(TryLockError::WouldBlock) => {
                     return Err(Error::Locked { path: guarded.to_owned() });

@@ -70,7 +70,7 @@ impl Scrape {
         self.0.register("missing_processes", "Processes that the cluster waits for", missing);
     }
 
-    fn flowing(&mut self, Activity { nodes, edges, .. }: &Activity) {
+    fn activity(&mut self, Activity { nodes, edges, .. }: &Activity) {
         let title = |node: usize| format!("{}.{}", nodes[node].kind, nodes[node].name);
         let (mut rows, mut blocked, mut loads) = (Vec::new(), Vec::new(), Vec::new());
         for edge in edges {
@@ -98,7 +98,7 @@ pub fn encode(status: &Status, activity: &Activity) -> String {
     let (mut scrape, mut text) = (Scrape(Registry::with_prefix("joinflow")), String::new());
     scrape.committed(status);
     status.cluster.iter().for_each(|cluster| scrape.cluster(cluster));
-    scrape.flowing(activity);
+    scrape.activity(activity);
     prometheus_client::encoding::text::encode(&mut text, &scrape.0)
         .expect("writing to memory cannot fail");
     text

@@ -16,7 +16,7 @@ use actix_web::web::Data;
 use actix_web::{App, HttpServer};
 use joinflow::{Error, Result};
 use monitor::Monitor;
-pub use monitor::Subject;
+pub use monitor::MonitoredJob;
 
 /// A browser opens about six connections, so this serves several at once.
 const MAX_CONNECTIONS: usize = 64;
@@ -34,10 +34,10 @@ impl Dashboard {
         Ok(Self { listener, access: access.clone() })
     }
 
-    pub fn serve(self, subject: Subject) -> Result<()> {
+    pub fn serve(self, job: MonitoredJob) -> Result<()> {
         let Self { listener, access } = self;
         let address = listener.local_addr().map_err(|error| access.failure(error))?;
-        let (monitor, guard) = (Arc::new(Monitor::new(subject)), Data::new(access));
+        let (monitor, guard) = (Arc::new(Monitor::new(job)), Data::new(access));
         let sampled = monitor.clone();
         spawn("dashboard sampler", move || sampled.keep_sampling())?;
         let app = move || {

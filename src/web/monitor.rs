@@ -14,13 +14,13 @@ const HISTORY_SAMPLES: usize = 600;
 /// The rates on the edges are over this many samples.
 const RATE_SAMPLES: usize = 5;
 /// After a scan of the state, the next one waits for this many times as long as the scan took.
-const REST: u32 = 60;
+const PAUSE_FACTOR: u32 = 60;
 /// With up to this many rows read, a scan is quick enough to need no pause.
 const FEW_ROWS: u64 = 10_000;
 const LISTED: usize = 10;
 
 /// The job that is shown.
-pub struct Subject {
+pub struct MonitoredJob {
     title: String,
     topology: Topology,
     settings: Settings,
@@ -28,7 +28,7 @@ pub struct Subject {
     mode: Mode,
 }
 
-impl Subject {
+impl MonitoredJob {
     pub fn new(
         title: &str,
         topology: &Topology,
@@ -81,17 +81,17 @@ pub struct Live {
 
 /// The answers that take a scan of the state or of the rejects.
 #[derive(Serialize)]
-pub struct Findings {
+pub struct Diagnostics {
     pending: Pending,
     rejects: Vec<RejectedRow>,
 }
 
 pub struct Monitor {
-    subject: Subject,
+    job: MonitoredJob,
     start: Instant,
     history: Mutex<History>,
     /// The cached answers are kept with the time from which they may be renewed.
-    findings: Mutex<Option<(Arc<Findings>, Instant)>>,
+    diagnostics: Mutex<Option<(Arc<Diagnostics>, Instant)>>,
     searching: Mutex<()>,
 }
 
@@ -105,23 +105,23 @@ fn push_bounded<T>(queue: &mut VecDeque<T>, item: T, bound: usize) {
 }
 
 impl Monitor {
-    pub fn new(subject: Subject) -> Self {
-        let (history, findings, searching) = Default::default();
-        Self { subject, start: Instant::now(), history, findings, searching }
+    pub fn new(job: MonitoredJob) -> Self {
+        let (history, diagnostics, searching) = Default::default();
+        Self { job, start: Instant::now(), history, diagnostics, searching }
     }
 
     pub fn has_state(&self) -> bool {
-        self.subject.mode == Mode::Watch
+        self.job.mode == Mode::Watch
     }
 
     pub fn activity(&self) -> Activity {
-        self.subject.control.activity()
+        self.job.control.activity()
     }
 
     /// A `run` commits nothing before its end.
     pub fn status(&self) -> Result<Status> {
         if self.has_state() {
-            return joinflow::status(&self.subject.topology, &self.subject.settings);
+            return joinflow::status(&self.job.topology, &self.job.settings);
         }
         let mut status = Status::default();
         status.running = true;
@@ -156,11 +156,11 @@ impl Monitor {
             }
         });
         Ok(Live {
-            title: self.subject.title.clone(),
+            title: self.job.title.clone(),
             is_watch: self.has_state(),
             seconds: self.start.elapsed().as_secs_f64(),
             now: jiff::Timestamp::now().as_millisecond(),
-            bytes: self.subject.control.progress(),
+            bytes: self.job.control.progress(),
             rates: rates.collect(),
             history: history.samples.iter().copied().collect(),
             status,
@@ -168,29 +168,29 @@ impl Monitor {
         })
     }
 
-    pub fn findings(&self) -> Result<Arc<Findings>> {
-        let (Subject { topology, settings, .. }, mut kept) =
-            (&self.subject, locked(&self.findings));
+    pub fn diagnostics(&self) -> Result<Arc<Diagnostics>> {
+        let (MonitoredJob { topology, settings, .. }, mut kept) =
+            (&self.job, locked(&self.diagnostics));
         let status = self.status()?;
         let is_large = status.sources.values().map(|source| source.rows).sum::<u64>() > FEW_ROWS;
-        if let Some((findings, renewal)) = &*kept
-            && (findings.pending.commit == status.commit || is_large && Instant::now() < *renewal)
+        if let Some((diagnostics, renewal)) = &*kept
+            && (diagnostics.pending.commit == status.commit || is_large && Instant::now() < *renewal)
         {
-            return Ok(findings.clone());
+            return Ok(diagnostics.clone());
         }
         let (start, mut options) = (Instant::now(), PendingOptions::default());
         (options.keys, options.frugal) = (LISTED, true);
-        let findings = Arc::new(Findings {
+        let diagnostics = Arc::new(Diagnostics {
             pending: joinflow::pending(topology, settings, options)?,
             rejects: joinflow::recent_rejects(topology, LISTED)?,
         });
-        *kept = Some((findings.clone(), Instant::now() + REST * start.elapsed()));
-        Ok(findings)
+        *kept = Some((diagnostics.clone(), Instant::now() + PAUSE_FACTOR * start.elapsed()));
+        Ok(diagnostics)
     }
 
     /// Searches run one at a time, since each reads all of the state.
     pub fn why(&self, key: &str) -> Result<Explanation> {
         let _turn = locked(&self.searching);
-        joinflow::why(&self.subject.topology, &self.subject.settings, &[key], 2 * LISTED)
+        joinflow::why(&self.job.topology, &self.job.settings, &[key], 2 * LISTED)
     }
 }

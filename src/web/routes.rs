@@ -56,7 +56,7 @@ pub fn configure(config: &mut ServiceConfig) {
         "/api/live",
         read().to(|monitor| answer(monitor, JSON, Box::new(|it| Ok(json(&it.live()?))))),
     );
-    add("/api/findings", read().to(findings));
+    add("/api/findings", read().to(diagnostics));
     add("/api/why", read().to(why));
     add("/metrics", read().to(scrape));
 }
@@ -66,8 +66,8 @@ async fn scrape(monitor: Data<Monitor>) -> Result<HttpResponse> {
         .await
 }
 
-async fn findings(monitor: Data<Monitor>) -> Result<HttpResponse> {
-    answer(with_state(monitor)?, JSON, Box::new(|it| Ok(json(&*it.findings()?)))).await
+async fn diagnostics(monitor: Data<Monitor>) -> Result<HttpResponse> {
+    answer(with_state(monitor)?, JSON, Box::new(|it| Ok(json(&*it.diagnostics()?)))).await
 }
 
 #[derive(Deserialize)]
@@ -87,10 +87,10 @@ fn json(value: &impl serde::Serialize) -> String {
     serde_json::to_string(value).expect("reports have only text for keys")
 }
 
-type Question = Box<dyn FnOnce(&Monitor) -> joinflow::Result<String> + Send>;
+type Handler = Box<dyn FnOnce(&Monitor) -> joinflow::Result<String> + Send>;
 
 /// The monitor reads files, so it is asked on a thread that may block.
-async fn answer(monitor: Data<Monitor>, kind: &'static str, ask: Question) -> Result<HttpResponse> {
+async fn answer(monitor: Data<Monitor>, kind: &'static str, ask: Handler) -> Result<HttpResponse> {
     let body = web::block(move || ask(&monitor)).await?.map_err(ErrorInternalServerError)?;
     Ok(HttpResponse::Ok().content_type(kind).body(body))
 }

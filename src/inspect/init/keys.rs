@@ -5,7 +5,7 @@
 use foldhash::{HashMap, HashSet};
 
 use super::sample::SampleColumn;
-use super::sources::Source;
+use super::sources::SuggestedSource;
 use crate::data::Type;
 use crate::ops::shared::keys;
 use crate::ops::shared::near_miss::{self, Difference};
@@ -17,7 +17,7 @@ const KEY_WORDS: [&str; 11] =
     ["id", "key", "code", "no", "nr", "num", "number", "sku", "email", "ref", "symbol"];
 
 /// A possible join of two sources, which are given by index.
-pub struct Link {
+pub struct JoinCandidate {
     pub sources: [usize; 2],
     /// Each key column's names, left and right, and how its values differ.
     pub keys: Vec<([String; 2], Difference)>,
@@ -86,7 +86,7 @@ fn names_table(column: &str, table: &str) -> bool {
 }
 
 /// How much two names suggest that the left column refers to the right one, of source `table`.
-fn affinity(left: &str, right: &str, table: &str) -> f64 {
+fn name_score(left: &str, right: &str, table: &str) -> f64 {
     let after_prefix = |name: &str| {
         name.split_once('_').filter(|(prefix, _)| prefix.len() <= 2).map(|(_, rest)| letters(rest))
     };
@@ -105,27 +105,27 @@ fn affinity(left: &str, right: &str, table: &str) -> f64 {
     }
 }
 
-impl Link {
-    fn new(sources: [usize; 2], all: &[Source], left: &Values, right: &Values) -> Option<Self> {
+impl JoinCandidate {
+    fn new(sources: [usize; 2], all: &[SuggestedSource], left: &Values, right: &Values) -> Option<Self> {
         let name = |values: &Values| values.columns[0].name.clone();
-        let affinity = affinity(&name(left), &name(right), &all[sources[1]].name);
+        let name_score = name_score(&name(left), &name(right), &all[sources[1]].name);
         let (rows, values) = left
             .shared(right)
             .fold((0, 0), |(rows, values), (count, _)| (rows + count, values + 1));
-        let overlap = share(rows, left.filled);
+        let loose_overlap = share(rows, left.filled);
         // A part of the right side can hold only a part of the partners.
         let least = if all[sources[1]].sample.is_whole { LEAST_OVERLAP } else { 0.01 };
-        if affinity < 0.9 && overlap < if affinity > 0.0 { f64::MIN_POSITIVE } else { least } {
+        if name_score < 0.9 && loose_overlap < if name_score > 0.0 { f64::MIN_POSITIVE } else { least } {
             return None;
         }
         let uniqueness =
             if right.filled == 0 { 1.0 } else { share(right.exact.len(), right.filled) };
         // Small quantities lie among any table's ids, but cover few of them.
         let coverage = share(values, right.loose.len());
-        let mut score = (0.25 + affinity) * (0.15 + overlap + coverage / 2.0) * (0.2 + uniqueness);
+        let mut score = (0.25 + name_score) * (0.15 + loose_overlap + coverage / 2.0) * (0.2 + uniqueness);
         // A column that is named after another table refers to that one, however well its numbers
         // fit this one.
-        if affinity < 0.9 && all.iter().any(|source| names_table(&name(left), &source.name)) {
+        if name_score < 0.9 && all.iter().any(|source| names_table(&name(left), &source.name)) {
             score /= 2.0;
         }
         // Where both directions score alike, the larger source is the stream and the smaller is the
@@ -161,10 +161,10 @@ impl Link {
 }
 
 /// The best key by which rows of one source could look up those of another.
-fn best(sources: [usize; 2], all: &[Source], values: &[Vec<Values>]) -> Option<Link> {
+fn best(sources: [usize; 2], all: &[SuggestedSource], values: &[Vec<Values>]) -> Option<JoinCandidate> {
     let [left, right] = sources.map(|source| &values[source]);
     let pairs = || left.iter().flat_map(|left| right.iter().map(move |right| (left, right)));
-    let links = pairs().filter_map(|(a, b)| Some((Link::new(sources, all, a, b)?, a, b)));
+    let links = pairs().filter_map(|(a, b)| Some((JoinCandidate::new(sources, all, a, b)?, a, b)));
     let (link, own, other) =
         links.reduce(|best, next| if next.0.score > best.0.score { next } else { best })?;
     if link.is_unique {
@@ -176,21 +176,21 @@ fn best(sources: [usize; 2], all: &[Source], values: &[Vec<Values>]) -> Option<L
     let longer = seconds.find_map(|(a, b)| {
         let [a, b] = [(own, a), (other, b)]
             .map(|(first, second)| Values::new(vec![first.columns[0], second.columns[0]]));
-        Link::new(sources, all, &a, &b).filter(|it| it.is_unique && it.overlap > link.overlap / 2.0)
+        JoinCandidate::new(sources, all, &a, &b).filter(|it| it.is_unique && it.overlap > link.overlap / 2.0)
     });
     Some(longer.unwrap_or(link))
 }
 
 /// Chooses the joins, in order. The first one's left source is joined with each right source in
 /// turn.
-pub fn chain(all: &[Source]) -> Vec<Link> {
+pub fn chain(all: &[SuggestedSource]) -> Vec<JoinCandidate> {
     let values: Vec<Vec<Values>> = (all.iter())
         .map(|source| {
             source.sample.columns.iter().map(|column| Values::new(vec![column])).collect()
         })
         .collect();
     let pairs = (0..all.len()).flat_map(|left| (0..all.len()).map(move |right| [left, right]));
-    let mut links: Vec<Link> =
+    let mut links: Vec<JoinCandidate> =
         pairs.filter(|[a, b]| a != b).filter_map(|pair| best(pair, all, &values)).collect();
     links.sort_by(|a, b| b.score.total_cmp(&a.score));
     let grow = |root: usize| {
@@ -205,6 +205,6 @@ pub fn chain(all: &[Source]) -> Vec<Link> {
     };
     let total = |chosen: &Vec<usize>| chosen.iter().map(|&at| links[at].score).sum::<f64>();
     let chosen = (0..all.len()).rev().map(grow).max_by(|a, b| total(a).total_cmp(&total(b)));
-    let mut links: Vec<Option<Link>> = links.into_iter().map(Some).collect();
+    let mut links: Vec<Option<JoinCandidate>> = links.into_iter().map(Some).collect();
     chosen.into_iter().flatten().filter_map(|at| links[at].take()).collect()
 }

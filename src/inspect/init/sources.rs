@@ -18,7 +18,7 @@ use crate::storage::scan::{Scan, Scanner};
 /// At most this many headers are read at one path, spread evenly over its files.
 const MAX_HEADERS: usize = 2000;
 
-pub struct Source {
+pub struct SuggestedSource {
     pub name: String,
     pub paths: Vec<String>,
     /// Files that are not data, or cannot be read, each with the reason.
@@ -34,7 +34,7 @@ pub struct Source {
 }
 
 /// Files with much the same columns.
-struct Family {
+struct FileGroup {
     files: Vec<PathBuf>,
     all: SourceColumns,
     common: Vec<String>,
@@ -42,7 +42,7 @@ struct Family {
     options: ReadOptions,
 }
 
-pub fn find(paths: &[&str], limits: Limits) -> Result<Vec<Source>> {
+pub fn find(paths: &[&str], limits: Limits) -> Result<Vec<SuggestedSource>> {
     let mut sources = Vec::new();
     for path in paths {
         let options = ReadOptions { limits, roots: vec![root_of(path)], ..ReadOptions::default() };
@@ -55,21 +55,21 @@ pub fn find(paths: &[&str], limits: Limits) -> Result<Vec<Source>> {
             return Err(Error::Usage(format!("there is no file or folder at {path}")));
         }
         let files: Vec<PathBuf> = files.into_iter().map(|(name, _)| name).collect();
-        let (families, left_out) = families(&files, &options);
-        if let ([], [(file, reason), ..]) = (&families[..], &left_out[..]) {
+        let (groups, left_out) = groups(&files, &options);
+        if let ([], [(file, reason), ..]) = (&groups[..], &left_out[..]) {
             return Err(Error::BadFile {
                 file: file.display().to_string(),
                 reason: reason.clone(),
             });
         }
-        let mut add = |paths, family| {
-            let source = Source::new(paths, family, &left_out, &options, &sources);
+        let mut add = |paths, group| {
+            let source = SuggestedSource::new(paths, group, &left_out, &options, &sources);
             sources.push(source);
         };
-        match &families[..] {
-            [] | [_] => add(vec![(*path).to_owned()], families.first()),
+        match &groups[..] {
+            [] | [_] => add(vec![(*path).to_owned()], groups.first()),
             all => {
-                all.iter().for_each(|family| add(family.paths(Path::new(path), all), Some(family)))
+                all.iter().for_each(|group| add(group.paths(Path::new(path), all), Some(group)))
             }
         }
     }
@@ -80,11 +80,11 @@ fn root_of(path: &str) -> PathBuf {
     Pattern::new(path).root().to_owned()
 }
 
-fn families(files: &[PathBuf], options: &ReadOptions) -> (Vec<Family>, Vec<(PathBuf, String)>) {
-    let (mut families, mut left_out) = (Vec::<Family>::new(), Vec::new());
+fn groups(files: &[PathBuf], options: &ReadOptions) -> (Vec<FileGroup>, Vec<(PathBuf, String)>) {
+    let (mut groups, mut left_out) = (Vec::<FileGroup>::new(), Vec::new());
     for file in files.iter().step_by(files.len().div_ceil(MAX_HEADERS).max(1)) {
-        let found = match Family::of(file, options) {
-            Err(Fault::Encoding { .. }) => Family::of(file, &in_windows_1252(options)),
+        let found = match FileGroup::of(file, options) {
+            Err(Fault::Encoding { .. }) => FileGroup::of(file, &in_windows_1252(options)),
             found => found,
         };
         match found {
@@ -92,14 +92,14 @@ fn families(files: &[PathBuf], options: &ReadOptions) -> (Vec<Family>, Vec<(Path
             Ok(found) if is_prose(file, found.common.len()) => {
                 left_out.push((file.clone(), "it does not look like a table".into()));
             }
-            Ok(found) => match families.iter_mut().find(|family| family.resembles(&found)) {
-                Some(family) => family.add(found),
-                None => families.push(found),
+            Ok(found) => match groups.iter_mut().find(|group| group.resembles(&found)) {
+                Some(group) => group.add(found),
+                None => groups.push(found),
             },
             Err(fault) => left_out.push((file.clone(), fault.to_string())),
         }
     }
-    (families, left_out)
+    (groups, left_out)
 }
 
 /// Any text can be read as a table, a `README` too.
@@ -115,7 +115,7 @@ fn in_windows_1252(options: &ReadOptions) -> ReadOptions {
     ReadOptions { encoding: Some(encoding_rs::WINDOWS_1252), ..options.clone() }
 }
 
-impl Family {
+impl FileGroup {
     /// Without a header, the patterns of the first row's cells stand in for the names.
     fn of(file: &Path, options: &ReadOptions) -> Result<Self, Fault> {
         let read =
@@ -187,9 +187,9 @@ impl Family {
             .map(|start| first.with_file_name(format!("{start}*")));
         let fits = |path: &String| {
             let pattern = Pattern::new(path);
-            all.iter().all(|family| {
+            all.iter().all(|group| {
                 let is_read = |file: &PathBuf| pattern.reach(file) == Reach::Inside;
-                family.files.iter().all(|file| is_read(file) == std::ptr::eq(family, self))
+                group.files.iter().all(|file| is_read(file) == std::ptr::eq(group, self))
             })
         };
         let written = |path: &Path| path.to_string_lossy().into_owned();
@@ -201,10 +201,10 @@ impl Family {
     }
 }
 
-impl Source {
+impl SuggestedSource {
     fn new(
         paths: Vec<String>,
-        family: Option<&Family>,
+        group: Option<&FileGroup>,
         left_out: &[(PathBuf, String)],
         options: &ReadOptions,
         earlier: &[Self],
@@ -233,20 +233,20 @@ impl Source {
             columns: Vec::new(),
             sample: Sample::default(),
         };
-        family.inspect(|family| source.read(family));
+        group.inspect(|group| source.read(group));
         source
     }
 
-    fn read(&mut self, family: &Family) {
-        let mut common = family.common.clone();
-        self.columns = family.all.names.clone();
-        self.options = ReadOptions { encoding: self.options.encoding, ..family.options.clone() };
+    fn read(&mut self, group: &FileGroup) {
+        let mut common = group.common.clone();
+        self.columns = group.all.names.clone();
+        self.options = ReadOptions { encoding: self.options.encoding, ..group.options.clone() };
         if !self.options.header {
             common = (1..=common.len()).map(|number| format!("{}_{number}", self.name)).collect();
             self.columns = common.clone();
             self.options.columns = Some(common.clone());
         }
-        for partition in self.options.partitions(&family.files[0]) {
+        for partition in self.options.partitions(&group.files[0]) {
             let is_it = |name: &String| fold_name(name) == fold_name(&partition.key);
             if !self.columns.iter().any(is_it) {
                 common.push(partition.key.clone());
@@ -254,16 +254,16 @@ impl Source {
                     .push(partition.key);
             }
         }
-        let (mut sample, mut faults) = Sample::of(&family.files, &common, &self.options);
+        let (mut sample, mut faults) = Sample::of(&group.files, &common, &self.options);
         // `encoding` covers every file, so it would garble those that are UTF-8 beyond ASCII.
         let is_ascii = sample.columns.iter().flat_map(|it| &it.cells).all(|cell| cell.is_ascii());
         if is_ascii && faults.iter().any(|(_, fault)| matches!(fault, Fault::Encoding { .. })) {
             self.options = in_windows_1252(&self.options);
-            (sample, faults) = Sample::of(&family.files, &common, &self.options);
+            (sample, faults) = Sample::of(&group.files, &common, &self.options);
         }
-        let sizes = family.files.iter().filter_map(|file| stamp_at(file));
+        let sizes = group.files.iter().filter_map(|file| stamp_at(file));
         self.bytes = sizes.map(|stamp| stamp.size).sum();
-        (self.sample, self.files) = (sample, family.files.len() - faults.len());
+        (self.sample, self.files) = (sample, group.files.len() - faults.len());
         self.left_out.extend(faults.into_iter().map(|(file, fault)| (file, fault.to_string())));
     }
 }

@@ -3,10 +3,11 @@
 
 use std::path::Path;
 
-use super::keys::Link;
-use super::sources::{Source, free_name};
+use crate::plan::topology::values::escape_path;
+use super::keys::JoinCandidate;
+use super::sources::{SuggestedSource, free_name};
 use crate::ops::shared::near_miss::Difference;
-use crate::plan::remedy::{identifier, key_settings, quoted, setting};
+use crate::plan::topology::write::{identifier, key_settings, quoted, setting};
 use crate::protocol::pattern::{Pattern, Reach};
 
 const COLUMNS_SHOWN: usize = 12;
@@ -25,13 +26,13 @@ impl Text {
     }
 
     fn paths(&mut self, name: &str, paths: impl Iterator<Item = impl AsRef<str>>) {
-        let paths: Vec<String> = paths.map(|path| path.as_ref().replace("${", "$${")).collect();
+        let paths: Vec<String> = paths.map(|path| escape_path(path.as_ref())).collect();
         self.0.extend((!paths.is_empty()).then(|| setting(name, &paths)));
     }
 }
 
-pub fn write(sources: &[Source], links: &[Link]) -> String {
-    let reads = |source: &Source, folder: &str| {
+pub fn write(sources: &[SuggestedSource], links: &[JoinCandidate]) -> String {
+    let reads = |source: &SuggestedSource, folder: &str| {
         let part = Path::new(folder).join("result/part-0.csv");
         let places = [std::path::absolute(&part).unwrap_or_default(), part];
         let patterns = source.paths.iter().map(|path| Pattern::new(path));
@@ -81,8 +82,8 @@ pub fn write(sources: &[Source], links: &[Link]) -> String {
     text.0.join("\n") + "\n"
 }
 
-fn write_source(text: &mut Text, source: &Source, own_output: Option<&str>) {
-    let Source { name, files, columns, options, .. } = source;
+fn write_source(text: &mut Text, source: &SuggestedSource, own_output: Option<&str>) {
+    let SuggestedSource { name, files, columns, options, .. } = source;
     text.line("");
     let more = columns.len().saturating_sub(COLUMNS_SHOWN);
     let shown = columns[..columns.len() - more].join(", ");
@@ -129,7 +130,7 @@ fn write_source(text: &mut Text, source: &Source, own_output: Option<&str>) {
     }
 }
 
-fn write_join(text: &mut Text, name: &str, before: Option<&String>, link: &Link, all: &[Source]) {
+fn write_join(text: &mut Text, name: &str, before: Option<&String>, link: &JoinCandidate, all: &[SuggestedSource]) {
     let [left, right] = link.sources.map(|source| &all[source]);
     let names =
         |side: usize| Vec::from_iter(link.keys.iter().map(|(names, _)| &*names[side])).join(", ");
@@ -152,7 +153,7 @@ fn write_join(text: &mut Text, name: &str, before: Option<&String>, link: &Link,
     }
     let keys = [0, 1].map(|side| {
         let key = |(names, difference): &([String; 2], Difference)| {
-            let has_it = |source: &&Source| {
+            let has_it = |source: &&SuggestedSource| {
                 source.columns.iter().any(|it| it.eq_ignore_ascii_case(&names[0]))
             };
             // After a join, a name that several sources have needs its source's before it.
@@ -188,7 +189,7 @@ fn write_join(text: &mut Text, name: &str, before: Option<&String>, link: &Link,
     }
 }
 
-fn write_kind(text: &mut Text, link: &Link, keeps_unmatched: bool) {
+fn write_kind(text: &mut Text, link: &JoinCandidate, keeps_unmatched: bool) {
     if keeps_unmatched {
         text.comment(&match (100.0 * link.blank - 1e-9).ceil() {
             share if link.blank > 0.0 => {

@@ -1,4 +1,5 @@
-//! What a sink writes, and in which shape.
+//! Binds a sink's columns, partitions and sort order, and chooses its output mode. What a sink
+//! cannot do in `watch`, such as sort an appended file, is refused here.
 
 use super::schema::{Col, Schema};
 use super::scope::Names;
@@ -10,7 +11,8 @@ use crate::plan::{Mode, Shape};
 use crate::protocol::manifest::SourceColumns;
 use crate::protocol::outputs::SinkKind;
 
-/// Expressions are over the input's columns, followed for [`Shape::Changes`] by two more.
+/// The expressions read the input's columns. A sink of changes also has `_commit` and `_deleted`
+/// after those.
 pub struct BoundSink {
     pub shape: Shape,
     pub written: Vec<(Field, Expr)>,
@@ -19,7 +21,7 @@ pub struct BoundSink {
 }
 
 impl Binder<'_> {
-    /// `parts` are the columns of the parts that its folder has already.
+    /// `parts` has the columns of the parts that the sink's folder already holds.
     pub(super) fn sink(
         &mut self,
         node: &Node,

@@ -10,7 +10,8 @@ use crate::plan::topology::{Node, NodeKind};
 use crate::plan::{Op, Plan};
 use crate::protocol::manifest::Manifest;
 
-const HELP: &str = "undo the edit, or recompute everything with `watch --rebuild`";
+/// Every refusal of an edit offers this way out.
+pub const HELP: &str = "undo the edit, or recompute everything with `watch --rebuild`";
 
 /// Maps a key, such as `join.named.on`, to its value and its span in the topology.
 pub type Keys = BTreeMap<String, (String, Place)>;

@@ -3,13 +3,13 @@
 //! The manifest records *definitions*: by name, what each piece of state depends on. An edit is
 //! accepted only if the state is provably right for it. Most edits are settled by comparing keys.
 //! Others are right only if something holds of every file read so far; for those, this module states a
-//! [`Condition`], which `inspect` tests against the files.
+//! [`Precondition`], which `inspect` tests against the files.
 //!
 //! A state of format 1 has only the definitions of [`keys`]. The others are then taken from the
 //! topology that first resumes it.
 
 mod changes;
-mod condition;
+mod precondition;
 mod keys;
 mod reading;
 mod stored;
@@ -18,7 +18,8 @@ mod types;
 use std::collections::BTreeMap;
 
 pub use changes::lacks_table;
-pub use condition::{Condition, Test};
+pub use precondition::{Precondition, FileTest};
+pub use keys::HELP;
 pub use types::keep_stored_types;
 
 use super::Plan;
@@ -40,10 +41,10 @@ pub fn fit(plan: &Plan, manifest: &mut Manifest) -> Result<(), Problems> {
 }
 
 /// Lists what remains to be proven of an edit that [`fit`] has accepted.
-pub fn conditions(plan: &Plan, manifest: &Manifest) -> Vec<Condition> {
-    let mut conditions = reading::conditions(plan, manifest);
-    conditions.extend(stored::conditions(plan, manifest));
-    conditions
+pub fn preconditions(plan: &Plan, manifest: &Manifest) -> Vec<Precondition> {
+    let mut preconditions = reading::preconditions(plan, manifest);
+    preconditions.extend(stored::preconditions(plan, manifest));
+    preconditions
 }
 
 /// Makes an accepted topology the state's own.

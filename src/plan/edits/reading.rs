@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use toml::{Table, Value};
 
-use super::condition::{Condition, Test, outlasts_replacement, stateful_readers};
+use super::precondition::{Precondition, FileTest, outlasts_replacement, stateful_readers};
 use super::keys::{Keys, changed_key, has_had_rows, values};
 use crate::format::ReadOptions;
 use crate::plan::Plan;
@@ -70,9 +70,9 @@ pub fn accept(plan: &Plan, definitions: &mut Definitions) {
     }
 }
 
-pub fn conditions(plan: &Plan, manifest: &Manifest) -> Vec<Condition> {
+pub fn preconditions(plan: &Plan, manifest: &Manifest) -> Vec<Precondition> {
     let tables = source_tables(plan);
-    let condition = |(source, node, _): (usize, &Node, _)| {
+    let precondition = |(source, node, _): (usize, &Node, _)| {
         let old = manifest.definitions.get(&format!("{PREFIX}{}", node.title))?;
         let table = tables.get(&node.name).filter(|_| has_had_rows(manifest, &node.title))?;
         let new = reading_keys(node, table);
@@ -87,16 +87,16 @@ pub fn conditions(plan: &Plan, manifest: &Manifest) -> Vec<Condition> {
         let keeps_old_keys =
             old.iter().all(|(key, was)| new.get(key).is_some_and(|it| it.0 == *was));
         let mut added = new.keys().filter(|key| !old.contains_key(*key));
-        Some(Condition {
+        Some(Precondition {
             source,
-            test: Test::SameRows(Box::new(former)),
+            test: FileTest::SameRows(Box::new(former)),
             passes_if_gone: keeps_old_keys
                 && added.all(|key| KEYS_THAT_HOLD.contains(&short_name(key))),
             includes_replaced: outlasts_replacement(plan, source),
             problem,
         })
     };
-    plan.graph.sources().filter_map(condition).collect()
+    plan.graph.sources().filter_map(precondition).collect()
 }
 
 /// The options of a source that has these reading keys, and the `columns` of `table`.

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use super::condition::{Condition, Test};
+use super::precondition::{Precondition, FileTest};
 use super::keys::has_had_rows;
 use crate::data::fold_name;
 use crate::format::Wanted;
@@ -83,8 +83,8 @@ fn source_columns(plan: &Plan) -> BTreeMap<String, (usize, &str)> {
     columns
 }
 
-pub fn conditions(plan: &Plan, manifest: &Manifest) -> Vec<Condition> {
-    let (origins, mut conditions) = (source_columns(plan), Vec::new());
+pub fn preconditions(plan: &Plan, manifest: &Manifest) -> Vec<Precondition> {
+    let (origins, mut preconditions) = (source_columns(plan), Vec::new());
     for side in sides(plan).iter().filter(|side| side.may_have_rows(plan, manifest)) {
         let Some(known) = manifest.definitions.get(&side.name) else { continue };
         let join = &plan.graph.nodes[side.node].title;
@@ -96,9 +96,9 @@ pub fn conditions(plan: &Plan, manifest: &Manifest) -> Vec<Condition> {
             let node = &plan.graph.nodes[source];
             let key = if node.given.contains_key("columns") { "columns" } else { "optional" };
             let message = format!("[{join}] has stored rows of `{}` without `{name}`", node.name);
-            conditions.push(Condition {
+            preconditions.push(Precondition {
                 source,
-                test: Test::LacksColumn(name.to_owned()),
+                test: FileTest::LacksColumn(name.to_owned()),
                 passes_if_gone: was.is_none()
                     && !manifest.definitions.contains_key(&unread_name(plan, source)),
                 includes_replaced: false,
@@ -106,5 +106,5 @@ pub fn conditions(plan: &Plan, manifest: &Manifest) -> Vec<Condition> {
             });
         }
     }
-    conditions
+    preconditions
 }

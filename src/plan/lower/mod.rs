@@ -2,7 +2,7 @@
 //! only the columns that are read downstream.
 
 mod demand;
-mod held;
+mod stateful;
 mod source;
 
 use std::sync::Arc;

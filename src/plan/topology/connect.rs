@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use super::table::At;
+use super::key_reader::At;
 use super::{Edge, Node, NodeKind};
 use crate::ops::operator::Outlet;
 use crate::plan::problem::{Problem, suggest};

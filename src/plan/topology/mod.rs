@@ -6,18 +6,19 @@ mod connect;
 mod read;
 pub mod schema;
 mod sink;
-mod slips;
+mod suggestions;
 mod source;
-mod table;
+mod key_reader;
 mod transform;
 pub mod values;
+pub mod write;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use sink::Sink;
 pub use source::{After, Source};
-pub use table::At;
+pub use key_reader::At;
 pub use transform::{Aggregate, Distinct, Join, KINDS, MATCHES, Map, Strategy, Tolerance};
 
 use super::problem::{Document, Place, Problem, Problems};

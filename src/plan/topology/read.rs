@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use toml::de::DeTable;
 
-use super::table::Table;
+use super::key_reader::KeyReader;
 use super::values::Variables;
 use super::{
-    Aggregate, At, Distinct, Graph, Join, Map, Node, NodeKind, Sink, Source, connect, slips,
+    Aggregate, At, Distinct, Graph, Join, Map, Node, NodeKind, Sink, Source, connect, suggestions,
 };
 use crate::ops::custom::Code;
 use crate::plan::problem::{Document, Place, Problem};
@@ -80,7 +80,7 @@ fn read_nodes(
         let section: &str = key.get_ref();
         if !SECTIONS.contains(&section) {
             let problem = Problem::at(&key.span(), format!("unknown section `{section}`"));
-            problems.push(problem.help(slips::unknown_key(section, &SECTIONS, "sections")));
+            problems.push(problem.help(suggestions::unknown_key(section, &SECTIONS, "sections")));
             continue;
         }
         let unnamed = |place: Place| {
@@ -117,7 +117,7 @@ fn read_node(
     problems: &mut Vec<Problem>,
 ) -> (Node, Vec<At<String>>) {
     let (title, problems_before) = (format!("{section}.{name}"), problems.len());
-    let mut table = Table::new(keys, &title, place.clone(), problems);
+    let mut table = KeyReader::new(keys, &title, place.clone(), problems);
     let (kind, inputs) = read_keys(section, &mut table, variables);
     let given = table.finish();
     let is_broken = problems.len() > problems_before && !kind.can_be_bound(inputs.len());
@@ -130,7 +130,7 @@ fn read_node(
 /// Reads one node's keys, and the names of its inputs.
 pub fn read_keys(
     section: &str,
-    table: &mut Table,
+    table: &mut KeyReader,
     variables: Variables,
 ) -> (NodeKind, Vec<At<String>>) {
     let input_keys: &[&'static str] = match section {

@@ -5,33 +5,12 @@ use serde_json::{Map, Value, json};
 use toml::de::DeTable;
 
 use super::read::{SECTIONS, read_keys};
-use super::table::Table;
+use super::key_reader::{ValueForm, KnownKeys, KeyReader};
 use crate::data::{StorageType, Type};
 
 const MANUAL: &str = include_str!("../../../docs/topology.md");
 
-/// The form of a key's value, as the JSON Schema describes it.
-pub enum Form {
-    Text,
-    /// The value is one string, or a list of them.
-    Texts,
-    TextOrNumber,
-    Flag,
-    Count,
-    Choice(Vec<&'static str>),
-    Types,
-    SinkTypes,
-    After,
-}
-
-#[derive(Default)]
-pub struct Keys {
-    pub forms: Vec<(&'static str, Form)>,
-    /// One key of each list must be there.
-    pub required: Vec<Vec<&'static str>>,
-}
-
-impl Form {
+impl ValueForm {
     fn schema(&self) -> Value {
         let text = json!({ "type": "string" });
         match self {
@@ -64,9 +43,9 @@ fn closed(properties: Map<String, Value>) -> Value {
     json!({ "type": "object", "properties": properties, "additionalProperties": false })
 }
 
-fn keys_of(section: &str) -> Keys {
+fn keys_of(section: &str) -> KnownKeys {
     let (empty, mut problems) = (DeTable::new(), Vec::new());
-    let mut table = Table::new(&empty, section, 0..0, &mut problems);
+    let mut table = KeyReader::new(&empty, section, 0..0, &mut problems);
     read_keys(section, &mut table, &|_| None);
     table.keys
 }
@@ -87,8 +66,8 @@ fn description(section: &str, key: &str) -> Option<String> {
 }
 
 fn section_schema(section: &str) -> Value {
-    let Keys { forms, required } = keys_of(section);
-    let property = |(key, form): (&str, Form)| {
+    let KnownKeys { forms, required } = keys_of(section);
+    let property = |(key, form): (&str, ValueForm)| {
         let mut schema = form.schema();
         schema["description"] = description(section, key).unwrap_or_default().into();
         (key.to_owned(), schema)

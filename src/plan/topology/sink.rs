@@ -1,10 +1,9 @@
 //! Reads `[sink.NAME]`. The keys choose the kind of sink, and a key that does not apply to that
 //! kind is refused, never ignored.
 
-use super::schema::Form;
-use super::slips;
+use super::suggestions;
 use super::source::read_types;
-use super::table::{At, Table};
+use super::key_reader::{At, ValueForm, KeyReader};
 use super::values::{self, Variables};
 use crate::data::StorageType;
 use crate::format::{Compression, Format, WriteOptions};
@@ -27,16 +26,15 @@ pub struct Sink {
 }
 
 impl Sink {
-    pub fn read(table: &mut Table, variables: Variables) -> Self {
+    pub fn read(table: &mut KeyReader, variables: Variables) -> Self {
         let path = table.parsed("path", |text| values::path(text, variables));
-        let callback = table.code("callback");
-        let (is_callback, path) = (callback.is_some(), callback.or(path));
+        let given = SinkKind::BY_KEY.map(|(key, kind)| Some(((key, kind), table.code(key)?)));
+let (by_key, target) = given.into_iter().flatten().next().unzip();
+let path = target.or(path);
         let is_known = path.is_some();
         let path = path.unwrap_or(At { value: String::new(), place: table.place.clone() });
         let name = path.rsplit(std::path::is_separator).next().unwrap_or_default();
-        let kind = match path.as_str() {
-            _ if is_callback => SinkKind::Callback,
-            "-" => SinkKind::Stdout,
+        let kind = match (by_key, path.as_str()) { (Some((_, kind)), _) => kind, (_, "-") => SinkKind::Stdout,
             _ if Format::from_path(name).is_some() || name.to_lowercase().ends_with(".txt") => {
                 SinkKind::File
             }
@@ -50,13 +48,14 @@ impl Sink {
             sort_by: table.list("sort_by"),
             limit: table.count("limit"),
             roll: table.parsed("roll", roll).map(|at| at.value),
-            types: read_types(table, Form::SinkTypes, |_, text| storage_type(text)),
+            types: read_types(table, ValueForm::SinkTypes, |_, text| storage_type(text)),
         };
-        table.require_unless("path", &["callback"], r#""out/result""#);
-        if is_callback {
+        table.require_unless("path", &SinkKind::BY_KEY.map(|(key, _)| key), r#""out/result""#);
+        if let Some((chosen, _)) = by_key {
             sink.write = WriteOptions { format: Format::Jsonl, ..WriteOptions::default() };
-            for key in FILE_KEYS {
-                let message = format!("`{key}` does not apply to a callback");
+            let others = SinkKind::BY_KEY.into_iter().map(|(key, _)| key).filter(|key| *key != chosen);
+for key in others.chain(FILE_KEYS) {
+                let message = format!("`{key}` does not apply to a {chosen}");
                 table.refuse_if(
                     true,
                     key,
@@ -70,7 +69,7 @@ impl Sink {
         sink
     }
 
-    fn check(&self, table: &mut Table) {
+    fn check(&self, table: &mut KeyReader) {
         let is_folder = self.kind == SinkKind::Folder;
         for key in ["partition_by", "roll"] {
             let message = format!("`{key}` needs a folder");
@@ -102,7 +101,7 @@ impl Sink {
     }
 }
 
-fn write_options(table: &mut Table, file_name: &str) -> WriteOptions {
+fn write_options(table: &mut KeyReader, file_name: &str) -> WriteOptions {
     let format = table.named("format", &Format::names(), Format::from_name);
     let compression = table.named("compression", &Compression::names(), Compression::from_name);
     let options = WriteOptions {
@@ -126,7 +125,7 @@ fn write_options(table: &mut Table, file_name: &str) -> WriteOptions {
 }
 
 /// A file's name must tell a reader whether to unpack it.
-fn check_compression(table: &mut Table, format: Format, compression: Compression, file_name: &str) {
+fn check_compression(table: &mut KeyReader, format: Format, compression: Compression, file_name: &str) {
     let by_name = Compression::from_path(file_name);
     let packs_itself = matches!(format, Format::Parquet | Format::Xlsx);
     let message = format!("{} cannot have this compression", format.name());
@@ -150,7 +149,7 @@ fn check_compression(table: &mut Table, format: Format, compression: Compression
 fn storage_type(text: &str) -> Result<StorageType, String> {
     StorageType::parse(text).ok_or_else(|| match text.contains('(') {
         true => "a size is for a decimal of 1 to 38 digits, such as \"decimal(12,2)\"".into(),
-        false => slips::hint(text, &StorageType::names(), "types"),
+        false => suggestions::hint(text, &StorageType::names(), "types"),
     })
 }
 

@@ -1,13 +1,12 @@
-//! Reads `[source.NAME]`. Keys that contradict each other, or that the source's storage cannot
+//! Reads `[source.NAME]`. KnownKeys that contradict each other, or that the source's storage cannot
 //! honour, are refused here, before any file is looked at.
 
 use std::collections::HashSet;
 
 use toml::de::DeValue;
 
-use super::schema::Form;
-use super::slips;
-use super::table::{At, Table, Value, text_of};
+use super::suggestions;
+use super::key_reader::{At, ValueForm, KeyReader, Value, text_of};
 use super::values::{self, Variables};
 use crate::data::{Micros, TimeFormat, Timestamp, Type, fold_name};
 use crate::format::{Declared, Format, ReadOptions};
@@ -60,7 +59,7 @@ impl Source {
         self.paths.iter().all(|path| format(path) == Some(Format::Parquet))
     }
 
-    pub fn read(table: &mut Table, variables: Variables) -> Self {
+    pub fn read(table: &mut KeyReader, variables: Variables) -> Self {
         let paths = patterns(table, "path", variables);
         let exclude =
             patterns(table, "exclude", variables).into_iter().map(|at| at.value).collect();
@@ -91,7 +90,7 @@ impl Source {
                 .choice("final_newline", FINAL_NEWLINE)
                 .unwrap_or(FinalNewline::Auto),
             after: table
-                .read("after", Form::After, |value| after(value, variables))
+                .read("after", ValueForm::After, |value| after(value, variables))
                 .map_or(After::Keep, |at| at.value),
             poll: table.duration("poll").or((in_bucket > 0).then_some(BUCKET_POLL)),
         };
@@ -121,7 +120,7 @@ impl Source {
     }
 }
 
-fn patterns(table: &mut Table, key: &'static str, variables: Variables) -> Vec<At<String>> {
+fn patterns(table: &mut KeyReader, key: &'static str, variables: Variables) -> Vec<At<String>> {
     let written = if key == "path" { table.filled_list(key) } else { table.list(key) };
     let mut expand = |At { value, place }: At<String>| {
         let checked = values::path(&value, variables);
@@ -133,8 +132,8 @@ fn patterns(table: &mut Table, key: &'static str, variables: Variables) -> Vec<A
     written.into_iter().filter_map(&mut expand).collect()
 }
 
-fn read_options(table: &mut Table) -> (ReadOptions, Vec<At<String>>) {
-    let (types, typed) = read_types(table, Form::Types, declared).into_iter().unzip();
+fn read_options(table: &mut KeyReader) -> (ReadOptions, Vec<At<String>>) {
+    let (types, typed) = read_types(table, ValueForm::Types, declared).into_iter().unzip();
     let encoding = |label: &str| {
         encoding_rs::Encoding::for_label_no_replacement(label.as_bytes())
             .or_else(|| encoding_rs::Encoding::for_label_no_replacement(label.replace(['-', '_'], "").as_bytes()))
@@ -191,7 +190,7 @@ fn read_options(table: &mut Table) -> (ReadOptions, Vec<At<String>>) {
 }
 
 /// A glob matches a member in any folder of its archive.
-fn members(table: &mut Table) -> Option<globset::GlobSet> {
+fn members(table: &mut KeyReader) -> Option<globset::GlobSet> {
     let mut globs = Vec::new();
     for text in table.filled_list("members") {
         match globset::Glob::new(&format!("**/{}", text.value)) {
@@ -206,7 +205,7 @@ fn members(table: &mut Table) -> Option<globset::GlobSet> {
 }
 
 /// Reads a list in which no name may appear twice.
-fn names(table: &mut Table, key: &'static str, help: &str) -> Vec<String> {
+fn names(table: &mut KeyReader, key: &'static str, help: &str) -> Vec<String> {
     let names = table.filled_list(key);
     let mut seen = HashSet::new();
     for name in names.iter().filter(|name| !seen.insert(fold_name(name))) {
@@ -218,8 +217,8 @@ fn names(table: &mut Table, key: &'static str, help: &str) -> Vec<String> {
 
 /// The entries of `types`. `parse` takes a column's name and the text of its type.
 pub(super) fn read_types<T>(
-    table: &mut Table,
-    form: Form,
+    table: &mut KeyReader,
+    form: ValueForm,
     parse: impl Fn(&str, &str) -> Result<T, String>,
 ) -> Vec<(T, At<String>)> {
     let as_table = |value: Value<'_>| {
@@ -251,7 +250,7 @@ fn declared(column: &str, text: &str) -> Result<Declared, String> {
     let (name, pattern) =
         text.split_once(' ').map_or((text, None), |(name, rest)| (name, Some(rest.trim())));
     let ty = Type::ALL.into_iter().find(|ty| ty.name().eq_ignore_ascii_case(name));
-    let ty = ty.ok_or_else(|| slips::hint(name, &Type::ALL.map(Type::name), "types"))?;
+    let ty = ty.ok_or_else(|| suggestions::hint(name, &Type::ALL.map(Type::name), "types"))?;
     if let Some(pattern) = pattern {
         if !ty.is_time() {
             return Err("only a date or a timestamp takes a pattern".into());

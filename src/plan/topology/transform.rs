@@ -3,8 +3,7 @@
 
 use toml::de::DeValue;
 
-use super::schema::Form;
-use super::table::{At, Table, Value};
+use super::key_reader::{At, ValueForm, KeyReader, Value};
 use super::values;
 use crate::data::{Cell, Decimal, Micros, Style};
 use crate::ops::stateful::join::{Kind, Match};
@@ -51,7 +50,7 @@ pub const MATCHES: [(&str, Match); 4] =
     [("all", Match::All), ("latest", Match::Latest), ("once", Match::Once), ("asof", Match::Asof)];
 
 impl Join {
-    pub fn read(table: &mut Table) -> Self {
+    pub fn read(table: &mut KeyReader) -> Self {
         let strategies = [
             ("auto", Strategy::Auto),
             ("shuffle", Strategy::Shuffle),
@@ -63,7 +62,7 @@ impl Join {
             kind: table.choice("kind", &KINDS).unwrap_or(Kind::Inner),
             matching: table.choice("match", &MATCHES),
             times: times.0.zip(times.1).map(<[_; 2]>::from),
-            tolerance: table.read("tolerance", Form::TextOrNumber, tolerance),
+            tolerance: table.read("tolerance", ValueForm::TextOrNumber, tolerance),
             condition: table.text("condition"),
             wait: table.duration("wait"),
             keep: table.duration("keep"),
@@ -74,7 +73,7 @@ impl Join {
         join
     }
 
-    fn check(&self, table: &mut Table) {
+    fn check(&self, table: &mut KeyReader) {
         let is_misspelt = self.matching.is_none() && table.has("match");
         if self.matching == Some(Match::Asof) {
             table.require("left_time", r#""ordered_at""#);
@@ -106,7 +105,7 @@ impl Join {
     }
 }
 
-fn keys(table: &mut Table) -> [Vec<At<String>>; 2] {
+fn keys(table: &mut KeyReader) -> [Vec<At<String>>; 2] {
     let mut on = table.filled_list("on");
     let sides = [table.filled_list("left_on"), table.filled_list("right_on")];
     table.require_unless("on", &["left_on", "right_on"], r#""user_id""#);
@@ -162,7 +161,7 @@ pub struct Map {
 }
 
 impl Map {
-    pub fn read(table: &mut Table) -> Self {
+    pub fn read(table: &mut KeyReader) -> Self {
         Self {
             filter: table.text("where"),
             select: table.filled_list("select"),
@@ -183,7 +182,7 @@ pub struct Aggregate {
 }
 
 impl Aggregate {
-    pub fn read(table: &mut Table) -> Self {
+    pub fn read(table: &mut KeyReader) -> Self {
         let group_by = table.list("group_by");
         let select =
             if group_by.is_empty() { table.filled_list("select") } else { table.list("select") };
@@ -228,7 +227,7 @@ pub struct Distinct {
 }
 
 impl Distinct {
-    pub fn read(table: &mut Table) -> Self {
+    pub fn read(table: &mut KeyReader) -> Self {
         let distinct = Self { on: table.filled_list("on"), keep: table.duration("keep") };
         table.require("on", r#""event_id""#);
         distinct

@@ -79,6 +79,11 @@ pub fn path(text: &str, variables: Variables) -> Result<String, String> {
     Ok(path)
 }
 
+/// Escapes a path, so that [`path`] finds no variable in it.
+pub fn escape_path(path: &str) -> String {
+    path.replace("${", "$${")
+}
+
 /// A name for a source: `orders` for `orders.csv.gz`, `in/orders/` and `in/orders/*.csv`.
 pub fn stem(path: &str, fallback: &str) -> String {
     let stem_of = |part: &std::ffi::OsStr| {

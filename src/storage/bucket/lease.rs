@@ -20,9 +20,9 @@ use crate::storage::{locked, random, spawn};
 
 const RENEWAL: Duration = Duration::from_secs(3);
 /// A holder on another machine counts as dead when it has been silent for this long.
-const SILENCE: Duration = Duration::from_secs(10);
+const EXPIRY: Duration = Duration::from_secs(10);
 /// A killed process on this machine keeps its lock for a moment.
-const DYING: Duration = Duration::from_millis(500);
+const EXIT_DELAY: Duration = Duration::from_millis(500);
 
 /// This process holds these locks.
 static HELD: Mutex<BTreeMap<ObjectUrl, Arc<Holder>>> = Mutex::new(BTreeMap::new());
@@ -91,8 +91,8 @@ impl Holder {
                 None if process.is_some_and(|it| locked(&SILENT).contains(&it)) => {
                     break Some(etag);
                 }
-                Some(true) if start.elapsed() < DYING => {}
-                None if first.as_ref() == Some(&etag) && start.elapsed() >= SILENCE => {
+                Some(true) if start.elapsed() < EXIT_DELAY => {}
+                None if first.as_ref() == Some(&etag) && start.elapsed() >= EXPIRY => {
                     locked(&SILENT).extend(process);
                     break Some(etag);
                 }
@@ -106,7 +106,7 @@ impl Holder {
                 }
                 _ => return Err(taken()),
             }
-            std::thread::sleep(DYING / 2);
+            std::thread::sleep(EXIT_DELAY / 2);
         };
         objects::compare_and_swap(&self.url, free.as_deref(), self.record())?
             .map(drop)
@@ -200,6 +200,6 @@ pub fn is_taken(lock: &ObjectUrl) -> bool {
         return true;
     }
     let Ok(Some((Some(record), _))) = read(lock) else { return false };
-    let is_recent = now().saturating_sub(record.renewed) < SILENCE.as_micros() as i64;
+    let is_recent = now().saturating_sub(record.renewed) < EXPIRY.as_micros() as i64;
     scratch::is_alive(record.process).unwrap_or(is_recent)
 }

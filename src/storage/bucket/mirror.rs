@@ -3,6 +3,7 @@
 //! The logs' segments are listed beside the manifest, in one object: the *head*. A conditional write
 //! of that is the commit.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{ErrorKind, Write};
@@ -22,7 +23,7 @@ use crate::protocol::manifest::{LogRef, Manifest};
 use crate::storage::disk::{self, Writer};
 use crate::storage::{locked, log, random};
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct Head {
     /// This number makes each write differ, and so its ETag.
     nonce: u64,
@@ -34,6 +35,8 @@ struct Head {
 struct Cache {
     /// The head as last read or written, with its ETag.
     head: Option<(Bytes, String)>,
+/// The head is decoded on first use, since a rebuild may replace one that is damaged.
+decoded: OnceCell<Head>,
     /// This process is the one that commits, so the head need not be read again.
     is_owned: bool,
     /// For each log, how much of its local file is known to be committed.
@@ -41,6 +44,10 @@ struct Cache {
     /// This process has handed over these segments, or taken them over from others, since the last
     /// commit.
     handed: Uploads,
+}
+
+impl Cache {
+fn set_head(&mut self, head: Option<(Bytes, String)>) { if self.head != head { (self.head, self.decoded) = (head, OnceCell::new()); } }
 }
 
 pub struct Mirror {
@@ -89,16 +96,17 @@ impl Mirror {
 
     fn refresh(&self, cache: &mut Cache) -> Result<()> {
         if !cache.is_owned {
-            cache.head =
-                objects::get(&self.head_url())?.map(|(bytes, object)| (bytes, object.etag));
+            cache.set_head(objects::get(&self.head_url())?.map(|(bytes, object)| (bytes, object.etag)));
         }
         Ok(())
     }
 
-    fn head(&self, cache: &Cache) -> Result<Head> {
+    fn head<'a>(&self, cache: &'a Cache) -> Result<&'a Head> { if let Some(head) = cache.decoded.get() { return Ok(head); }
         let decode = |(bytes, _): &(Bytes, _)| log::decode_value(self.head_url().name(), bytes);
-        cache.head.as_ref().map_or(Ok(Head::default()), decode)
-    }
+        let head = cache.head.as_ref().map_or(Ok(Head::default()), decode)?; Ok(cache.decoded.get_or_init(|| head)) }
+
+/// A damaged head has no segments. Only a rebuild goes on with such a head.
+fn committed_segments(&self, cache: &Cache) -> Uploads { self.head(cache).map(|head| head.segments.clone()).unwrap_or_default() }
 
     /// Gives `None` if the head no longer has `etag`.
     fn write(&self, head: &Head, etag: Option<&str>) -> Result<Option<(Bytes, String)>> {
@@ -115,11 +123,11 @@ impl Mirror {
             let head = match self.head(cache) {
                 // No process wrote a damaged head, so none can commit over it. A rebuild may.
                 Err(Error::Damaged { .. }) => break,
-                head => Head { nonce: random(), ..head? },
+                head => Head { nonce: random(), ..head?.clone() },
             };
             lease::confirm(&self.state.join("lock"))?;
             if let Some(new) = self.write(&head, cache.head.as_ref().map(|(_, etag)| &**etag))? {
-                cache.head = Some(new);
+                cache.set_head(Some(new));
                 break;
             }
         }
@@ -131,7 +139,7 @@ impl Mirror {
     pub fn manifest(&self) -> Result<Option<Vec<u8>>> {
         let cache = &mut *locked(&self.cache);
         self.refresh(cache)?;
-        Ok(self.head(cache)?.manifest)
+        Ok(self.head(cache)?.manifest.clone())
     }
 
     /// Brings the local file of a log up to its committed length.
@@ -154,7 +162,7 @@ impl Mirror {
     }
 
     fn download(&self, log: &str, cache: &mut Cache) -> Result<()> {
-        let Some(segments) = self.head(cache)?.segments.0.remove(log) else { return Ok(()) };
+        let Some(segments) = self.head(cache)?.segments.0.get(log).cloned() else { return Ok(()) };
         let fetched = cache.fetched.entry(log.to_owned()).or_default();
         let (mut file, from) = (Writer::at(&self.folder()?.join(log), *fetched)?, *fetched);
         let mut wanted = segments.iter().filter(|segment| segment.bytes.end > from);
@@ -208,7 +216,7 @@ impl Mirror {
     /// Accepts a follower's uploads for the next commit. Gives false if one new segment is not to be
     /// found, which shows that the follower has another state.
     pub fn take_over(&self, logs: &[&LogRef], uploads: Uploads) -> Result<bool> {
-        let committed = self.head(&locked(&self.cache)).unwrap_or_default().segments;
+        let committed = self.committed_segments(&locked(&self.cache));
         let new = uploads.all().find(|(log, _)| !committed.0.contains_key(*log));
         let is_here = logs.iter().all(|log| uploads.0.contains_key(&log.name))
             && !matches!(
@@ -222,8 +230,7 @@ impl Mirror {
     pub fn commit(&self, manifest: &Manifest) -> Result<()> {
         let (old, etag, handed) = {
             let mut cache = locked(&self.cache);
-            // Only a rebuild gets here with a head that is damaged.
-            let old = self.head(&cache).unwrap_or_default().segments;
+            let old = self.committed_segments(&cache);
             (old, cache.head.clone().map(|(_, etag)| etag), std::mem::take(&mut cache.handed))
         };
         let before = Uploads(old.0.clone().into_iter().chain(handed.0).collect());
@@ -233,7 +240,7 @@ impl Mirror {
         let written = written.ok_or_else(|| Error::Fenced { path: self.state.name().into() })?;
         {
             let mut cache = locked(&self.cache);
-            cache.head = Some(written);
+            cache.set_head(Some(written));
             cache.fetched.retain(|log, _| head.segments.0.contains_key(log));
             let own = head.segments.all().filter(|(_, segment)| segment.nonce == nonce);
             cache.fetched.extend(own.map(|(log, segment)| (log.to_owned(), segment.bytes.end)));
@@ -244,8 +251,7 @@ impl Mirror {
 
     /// Removes the segments that crashed and stale processes have left.
     pub fn sweep(&self) -> Result<()> {
-        let Ok(head) = self.head(&locked(&self.cache)) else { return Ok(()) };
-        let (folder, named) = (self.state.join("logs"), self.segment_urls(&head.segments));
+        let named = self.head(&locked(&self.cache)).map(|head| self.segment_urls(&head.segments)); let (folder, Ok(named)) = (self.state.join("logs"), named) else { return Ok(()) };
         let names = objects::list(&folder)?.into_iter().map(|(name, _)| name);
         let is_segment =
             |name: &String| name.split_inclusive(".log").next().is_some_and(log::is_name);

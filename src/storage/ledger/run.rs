@@ -3,10 +3,11 @@
 
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
+use crate::storage::locked;
 use crate::data::codec;
 use crate::error::{Error, IoContext, Result};
 use crate::protocol::manifest::RunRef;
@@ -21,7 +22,7 @@ const CACHED_BLOCKS: usize = 8;
 
 /// Says where a block lies in the log. The index has one for each block.
 #[derive(Serialize, Deserialize)]
-struct Location {
+struct BlockHandle {
     offset: u64,
     len: usize,
     unpacked_len: u32,
@@ -50,10 +51,10 @@ impl RunFile {
         Ok(Arc::new(Self { path, index, reading }))
     }
 
-    fn read(&self, log: &mut Log, mut location: &[u8]) -> Result<Block> {
+    fn read(&self, log: &mut Log, mut handle: &[u8]) -> Result<Block> {
         let malformed = |cause| Error::damaged(&self.path, cause);
-        let Location { offset, len, unpacked_len } =
-            codec::decode(&mut location).map_err(malformed)?;
+        let BlockHandle { offset, len, unpacked_len } =
+            codec::decode(&mut handle).map_err(malformed)?;
         let packed = log.read(None, offset, len)?;
         let bytes = zstd::bulk::decompress(&packed, unpacked_len as usize);
         Block::parse(bytes.map_err(|cause| Error::damaged(&self.path, cause))?).map_err(malformed)
@@ -66,13 +67,13 @@ impl Run for RunFile {
     }
 
     fn block(&self, index: usize) -> Result<Option<Arc<Block>>, Unreadable> {
-        let Some((_, location)) = self.index.get(index) else { return Ok(None) };
+        let Some((_, handle)) = self.index.get(index) else { return Ok(None) };
         let Reading { log, cached } =
-            &mut *self.reading.lock().unwrap_or_else(PoisonError::into_inner);
+            &mut *locked(&self.reading);
         let found = cached.iter().position(|(own, _)| *own == index);
         let block = match found.and_then(|at| cached.remove(at)) {
             Some((_, block)) => block,
-            None => Arc::new(self.read(log, location)?),
+            None => Arc::new(self.read(log, handle)?),
         };
         cached.truncate(CACHED_BLOCKS - 1);
         cached.push_front((index, block.clone()));
@@ -105,7 +106,7 @@ impl RunWriter {
             zstd::bulk::compress(block.bytes(), 1).context("write", Path::new(&self.name))?;
         let offset = self.log.append_of(None, &self.name, &packed)?;
         let (len, unpacked_len) = (packed.len(), block.bytes().len() as u32);
-        self.index.push(first, &codec::encode(&Location { offset, len, unpacked_len }));
+        self.index.push(first, &codec::encode(&BlockHandle { offset, len, unpacked_len }));
         Ok(())
     }
 

@@ -38,14 +38,14 @@ pub struct Connector;
 impl HttpConnector for Connector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
         let (usual, options) = (ReqwestConnector::default().connect(options)?, options.clone());
-        Ok(HttpClient::new(Transport { usual, patient: OnceLock::new(), options }))
+        Ok(HttpClient::new(Transport { usual, long_running: OnceLock::new(), options }))
     }
 }
 
 #[derive(Debug)]
 struct Transport {
     usual: HttpClient,
-    patient: OnceLock<HttpClient>,
+    long_running: OnceLock<HttpClient>,
     options: ClientOptions,
 }
 
@@ -54,13 +54,13 @@ impl Transport {
         let is_long = request.headers().contains_key("x-amz-copy-source")
             || request.body().content_length() > SMALL_BODY_BYTES
             || request.method() == "POST" && has_parameter(request, "uploadId");
-        match self.patient.get() {
+        match self.long_running.get() {
             _ if !is_long => Ok(&self.usual),
-            Some(patient) => Ok(patient),
+            Some(long_running) => Ok(long_running),
             None => {
                 let options = self.options.clone().with_timeout(LONG_TIMEOUT);
-                let patient = ReqwestConnector::default().connect(&options).map_err(invalid)?;
-                Ok(self.patient.get_or_init(|| patient))
+                let long_running = ReqwestConnector::default().connect(&options).map_err(invalid)?;
+                Ok(self.long_running.get_or_init(|| long_running))
             }
         }
     }
@@ -80,7 +80,7 @@ impl HttpService for Transport {
             return Ok(response);
         }
         let (mut head, body) = response.into_parts();
-        let (listing, unusable) = sift(&String::from_utf8_lossy(&body.bytes().await?));
+        let (listing, unusable) = strip_unusable_keys(&String::from_utf8_lossy(&body.bytes().await?));
         head.extensions.insert(unusable);
         Ok(HttpResponse::from_parts(head, listing.into_bytes().into()))
     }
@@ -97,13 +97,13 @@ fn has_parameter(request: &HttpRequest, name: &str) -> bool {
 
 /// Takes the objects and the folders with unusable keys out of a listing's XML. A key cannot be
 /// mistaken for markup, since `<` is escaped in it.
-fn sift(listing: &str) -> (String, UnusableKeys) {
+fn strip_unusable_keys(listing: &str) -> (String, UnusableKeys) {
     static ENTRY: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new("(?s)<Contents>.*?</Contents>|<CommonPrefixes>.*?</CommonPrefixes>")
             .expect("the pattern is valid")
     });
     let mut unusable = UnusableKeys::default();
-    let sifted = ENTRY.replace_all(listing, |entry: &Captures| {
+    let stripped = ENTRY.replace_all(listing, |entry: &Captures| {
         let element = |start: &str| entry[0].split_once(start)?.1.split('<').next();
         let written = element("<Key>").or(element("<Prefix>")).unwrap_or_default();
         let key = quick_xml::escape::unescape(written).unwrap_or(written.into());
@@ -113,5 +113,5 @@ fn sift(listing: &str) -> (String, UnusableKeys) {
         unusable.0.extend(element("<Size>").filter(|size| *size != "0").map(|_| key.into_owned()));
         String::new()
     });
-    (sifted.into_owned(), unusable)
+    (stripped.into_owned(), unusable)
 }

@@ -6,10 +6,10 @@ use crate::plan::Plan;
 use crate::plan::problem::Problem;
 
 /// What must hold of each file that a source has read, for an edit to be right.
-pub struct Condition {
+pub struct Precondition {
     /// The source's node.
     pub source: usize,
-    pub test: Test,
+    pub test: FileTest,
     /// Whether the files that no longer exist are known to pass.
     pub passes_if_gone: bool,
     /// Whether versions of a lookup file that have been replaced still have an effect on the state.
@@ -18,7 +18,7 @@ pub struct Condition {
     pub problem: Problem,
 }
 
-pub enum Test {
+pub enum FileTest {
     /// The file gives the same rows as it did with these options.
     SameRows(Box<ReadOptions>),
     /// The file has no column of this name.

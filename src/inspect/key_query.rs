@@ -8,7 +8,7 @@ use crate::ops::shared::keys::{Keys, Nulls};
 use crate::ops::shared::near_miss::{self, Likeness};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Fit {
+pub enum KeyMatch {
     None,
     Near,
     Exact,
@@ -34,25 +34,25 @@ impl Part {
     }
 
     #[inline]
-    fn fit(&self, part: &[u8]) -> Fit {
+    fn compare(&self, part: &[u8]) -> KeyMatch {
         match &self.likeness {
-            Some(likeness) if !likeness.fits(part) => Fit::None,
-            _ if part == self.bytes => Fit::Exact,
-            Some(_) => Fit::Near,
-            None => Fit::None,
+            Some(likeness) if !likeness.fits(part) => KeyMatch::None,
+            _ if part == self.bytes => KeyMatch::Exact,
+            Some(_) => KeyMatch::Near,
+            None => KeyMatch::None,
         }
     }
 }
 
-pub struct Asked<'a> {
+pub struct KeyQuery<'a> {
     types: &'a [Type],
     /// This has a value for each column, if that many were given.
-    whole: Option<Vec<Part>>,
+    by_column: Option<Vec<Part>>,
     /// A single value may be in any column, so it is encoded for each.
     anywhere: Vec<Option<Part>>,
 }
 
-impl<'a> Asked<'a> {
+impl<'a> KeyQuery<'a> {
     /// `values` are a key's parts. A single one may also be all of them, with commas between them,
     /// or any one of them.
     pub fn new(values: &[&str], types: &'a [Type]) -> Self {
@@ -63,30 +63,30 @@ impl<'a> Asked<'a> {
             _ => (values.to_vec(), Vec::new()),
         };
         let parts = split.iter().zip(types).map(|(value, &ty)| Part::new(value, ty));
-        let whole = parts.collect::<Option<_>>().filter(|_| split.len() == types.len());
-        Self { types, whole, anywhere }
+        let by_column = parts.collect::<Option<_>>().filter(|_| split.len() == types.len());
+        Self { types, by_column, anywhere }
     }
 
     #[inline]
-    pub fn fit(&self, key: &[u8]) -> Fit {
-        match (self.types, self.whole.as_deref()) {
-            ([Type::Text], Some([only])) => only.fit(key),
-            _ => self.fit_parts(key),
+    pub fn compare(&self, key: &[u8]) -> KeyMatch {
+        match (self.types, self.by_column.as_deref()) {
+            ([Type::Text], Some([only])) => only.compare(key),
+            _ => self.compare_parts(key),
         }
     }
 
-    fn fit_parts(&self, key: &[u8]) -> Fit {
+    fn compare_parts(&self, key: &[u8]) -> KeyMatch {
         let parts = || near_miss::parts(key, self.types);
-        let fit_all = |whole: &Vec<Part>| whole.iter().zip(parts()).map(|(a, b)| a.fit(b)).min();
+        let compare_all = |by_column: &Vec<Part>| by_column.iter().zip(parts()).map(|(a, b)| a.compare(b)).min();
         let anywhere = self.anywhere.iter().zip(parts());
-        let anywhere = anywhere.filter_map(|(asked, part)| Some(asked.as_ref()?.fit(part)));
-        anywhere.chain(self.whole.as_ref().and_then(fit_all)).max().unwrap_or(Fit::None)
+        let anywhere = anywhere.filter_map(|(query, part)| Some(query.as_ref()?.compare(part)));
+        anywhere.chain(self.by_column.as_ref().and_then(compare_all)).max().unwrap_or(KeyMatch::None)
     }
 
     /// Gives false only if no key within these bytes can match exactly.
     pub fn may_be_in(&self, bytes: &[u8]) -> bool {
         let is_in = |part: &Part| memchr::memmem::find(bytes, &part.bytes).is_some();
-        self.whole.as_ref().is_some_and(|whole| whole.iter().all(is_in))
+        self.by_column.as_ref().is_some_and(|by_column| by_column.iter().all(is_in))
             || self.anywhere.iter().flatten().any(is_in)
     }
 }

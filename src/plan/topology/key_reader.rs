@@ -6,8 +6,7 @@ use std::collections::BTreeMap;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::schema::{Form, Keys};
-use super::{slips, values};
+use super::{suggestions, values};
 use crate::data::Micros;
 use crate::plan::problem::{Place, Problem};
 
@@ -25,34 +24,55 @@ impl<T> std::ops::Deref for At<T> {
     }
 }
 
+/// The form of a key's value, as the JSON Schema describes it.
+pub enum ValueForm {
+    Text,
+    /// The value is one string, or a list of them.
+    Texts,
+    TextOrNumber,
+    Flag,
+    Count,
+    Choice(Vec<&'static str>),
+    Types,
+    SinkTypes,
+    After,
+}
+
+#[derive(Default)]
+pub struct KnownKeys {
+    pub forms: Vec<(&'static str, ValueForm)>,
+    /// One key of each list must be there.
+    pub required: Vec<Vec<&'static str>>,
+}
+
 pub type Value<'a> = &'a Spanned<DeValue<'a>>;
 
-pub struct Table<'a> {
+pub struct KeyReader<'a> {
     table: &'a DeTable<'a>,
     /// The title is the section and the name, such as `join.enriched`.
     pub title: &'a str,
     pub place: Place,
     asked: Vec<&'static str>,
     /// The JSON Schema is made from this record of the keys that were asked for.
-    pub keys: Keys,
+    pub keys: KnownKeys,
     problems: &'a mut Vec<Problem>,
 }
 
-impl<'a> Table<'a> {
+impl<'a> KeyReader<'a> {
     pub fn new(
         table: &'a DeTable<'a>,
         title: &'a str,
         place: Place,
         problems: &'a mut Vec<Problem>,
     ) -> Self {
-        Self { table, title, place, asked: Vec::new(), keys: Keys::default(), problems }
+        Self { table, title, place, asked: Vec::new(), keys: KnownKeys::default(), problems }
     }
 
     pub fn report(&mut self, problem: Problem) {
         self.problems.push(problem);
     }
 
-    fn value(&mut self, key: &'static str, form: Form) -> Option<Value<'a>> {
+    fn value(&mut self, key: &'static str, form: ValueForm) -> Option<Value<'a>> {
         self.asked.push(key);
         self.keys.forms.push((key, form));
         self.table.get(key)
@@ -67,17 +87,17 @@ impl<'a> Table<'a> {
         self.require_unless(key, &[], example);
     }
 
-    /// Works like [`Table::require`], but any of `others` also satisfies it.
+    /// Works like [`KeyReader::require`], but any of `others` also satisfies it.
     pub fn require_unless(&mut self, key: &'static str, others: &[&'static str], example: &str) {
         self.keys.required.push([&[key], others].concat());
         if others.iter().any(|other| self.has(other)) {
             return;
         }
-        let is_slip = |typed: &Spanned<_>| {
+        let is_misspelling = |typed: &Spanned<_>| {
             let typed: &str = std::borrow::Cow::as_ref(typed.get_ref());
-            !self.asked.contains(&typed) && slips::meant(typed, &[key]).is_some()
+            !self.asked.contains(&typed) && suggestions::meant(typed, &[key]).is_some()
         };
-        if !self.has(key) && !self.table.keys().any(is_slip) {
+        if !self.has(key) && !self.table.keys().any(is_misspelling) {
             let problem = Problem::at(&self.place, format!("[{}] needs `{key}`", self.title));
             self.report(problem.help(format!("add a line such as `{key} = {example}`")));
         }
@@ -94,7 +114,7 @@ impl<'a> Table<'a> {
     pub fn read<T>(
         &mut self,
         key: &'static str,
-        form: Form,
+        form: ValueForm,
         convert: impl FnOnce(Value<'a>) -> Result<T, String>,
     ) -> Option<At<T>> {
         let value = self.value(key, form)?;
@@ -111,7 +131,7 @@ impl<'a> Table<'a> {
         key: &'static str,
         parse: impl FnOnce(&str) -> Result<T, String>,
     ) -> Option<At<T>> {
-        self.read(key, Form::Text, |value| parse(text_of(value)?))
+        self.read(key, ValueForm::Text, |value| parse(text_of(value)?))
     }
 
     pub fn text(&mut self, key: &'static str) -> Option<At<String>> {
@@ -121,18 +141,18 @@ impl<'a> Table<'a> {
     /// Reads one string, or a list of them.
     pub fn texts(&mut self, key: &'static str) -> Option<At<Vec<At<String>>>> {
         let one = |value: Value| Ok(At { value: text_of(value)?.to_owned(), place: value.span() });
-        self.read(key, Form::Texts, |value| match value.get_ref() {
+        self.read(key, ValueForm::Texts, |value| match value.get_ref() {
             DeValue::Array(items) => items.iter().map(one).collect(),
             _ => one(value).map(|one| vec![one]),
         })
     }
 
-    /// Works like [`Table::texts`], but takes an absent key for an empty list.
+    /// Works like [`KeyReader::texts`], but takes an absent key for an empty list.
     pub fn list(&mut self, key: &'static str) -> Vec<At<String>> {
         self.texts(key).map(|list| list.value).unwrap_or_default()
     }
 
-    /// Works like [`Table::list`], but a list that is given must have an entry.
+    /// Works like [`KeyReader::list`], but a list that is given must have an entry.
     pub fn filled_list(&mut self, key: &'static str) -> Vec<At<String>> {
         let list = self.texts(key);
         let is_empty = list.as_ref().is_some_and(|list| list.is_empty());
@@ -152,7 +172,7 @@ impl<'a> Table<'a> {
         let convert = |value: Value| {
             value.get_ref().as_bool().ok_or("write true or false, without quotes".into())
         };
-        self.read(key, Form::Flag, convert).map(|flag| flag.value)
+        self.read(key, ValueForm::Flag, convert).map(|flag| flag.value)
     }
 
     pub fn count(&mut self, key: &'static str) -> Option<usize> {
@@ -162,12 +182,12 @@ impl<'a> Table<'a> {
                 .and_then(|digits| usize::from_str_radix(digits.as_str(), digits.radix()).ok());
             count.ok_or("write a whole number that is not negative, without quotes".into())
         };
-        self.read(key, Form::Count, convert).map(|count| count.value)
+        self.read(key, ValueForm::Count, convert).map(|count| count.value)
     }
 
     pub fn duration(&mut self, key: &'static str) -> Option<Micros> {
         let convert = |value: Value| values::duration(value.get_ref().as_str().unwrap_or_default());
-        self.read(key, Form::Text, convert).map(|duration| duration.value)
+        self.read(key, ValueForm::Text, convert).map(|duration| duration.value)
     }
 
     pub fn choice<T: Copy>(
@@ -189,9 +209,9 @@ impl<'a> Table<'a> {
     ) -> Option<T> {
         let convert = |value| {
             let text = text_of(value)?;
-            find(text).ok_or_else(|| slips::hint(text, names, "choices"))
+            find(text).ok_or_else(|| suggestions::hint(text, names, "choices"))
         };
-        self.read(key, Form::Choice(names.to_vec()), convert).map(|found| found.value)
+        self.read(key, ValueForm::Choice(names.to_vec()), convert).map(|found| found.value)
     }
 
     /// Refuses the keys that nothing asked for. Returns the others, in a form that ignores layout.
@@ -207,7 +227,7 @@ impl<'a> Table<'a> {
             } else {
                 let problem =
                     Problem::at(&key.span(), format!("unknown key `{name}` in [{}]", self.title));
-                self.problems.push(problem.help(slips::unknown_key(name, &self.asked, "keys")));
+                self.problems.push(problem.help(suggestions::unknown_key(name, &self.asked, "keys")));
             }
         }
         given

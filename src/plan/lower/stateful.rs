@@ -60,28 +60,28 @@ impl Lowering<'_> {
     ) -> (Side, Keying) {
         let outlet = [Outlet::Unmatched, Outlet::UnmatchedRight][slot];
         let width = self.input(node, slot).columns.len();
-        let mut held = pairs.part(slot * self.input(node, 0).columns.len(), width);
-        let in_pairs = (0..width).map(|column| held.get(column).is_some()).collect();
-        held.add(&self.demands[node][outlet as usize]);
+        let mut stored = pairs.part(slot * self.input(node, 0).columns.len(), width);
+        let in_pairs = (0..width).map(|column| stored.get(column).is_some()).collect();
+        stored.add(&self.demands[node][outlet as usize]);
         let time = bound.times.as_ref().map(|times| &times[slot]);
-        let (layout, keying) = self.hold(node, slot, held, &bound.keys[slot], time);
+        let (layout, keying) = self.store(node, slot, stored, &bound.keys[slot], time);
         let has_outlet = self.binder.graph.readers(Edge { node, outlet }).next().is_some();
         (Side { layout, in_pairs, has_outlet }, keying)
     }
 
     pub(super) fn distinct(&mut self, node: usize, distinct: &Distinct, keys: &[Expr]) -> Op {
-        let (layout, keying) = self.hold(node, 0, self.output(node).clone(), keys, None);
+        let (layout, keying) = self.store(node, 0, self.output(node).clone(), keys, None);
         let keep = distinct.keep.filter(|_| self.streaming);
         Op::Distinct { spec: DistinctSpec { layout, keep }, keying }
     }
 
     /// Lays out one input's stored rows and their keys. `watch` stores every column, so that a
     /// later edit may use any.
-    fn hold(
+    fn store(
         &mut self,
         node: usize,
         slot: usize,
-        mut held: Demand,
+        mut stored: Demand,
         keys: &[Expr],
         time: Option<&Expr>,
     ) -> (Layout, Keying) {
@@ -90,19 +90,19 @@ impl Lowering<'_> {
         let mut columns = Vec::new();
         for (index, col) in schema.columns.iter().enumerate() {
             if self.streaming && col.is_shown() {
-                held.mark(index, None);
+                stored.mark(index, None);
             }
-            let is_held = held.get(index).is_some();
-            carried.push(is_held.then(|| Expr::column(index, col.ty)));
-            columns.extend(is_held.then(|| StoredColumn { id: col.id.clone(), ty: col.ty, index }));
+            let is_stored = stored.get(index).is_some();
+            carried.push(is_stored.then(|| Expr::column(index, col.ty)));
+            columns.extend(is_stored.then(|| StoredColumn { id: col.id.clone(), ty: col.ty, index }));
         }
         if let Some(time) = time {
             columns
                 .insert(0, StoredColumn { id: "time".into(), ty: time.ty(), index: carried.len() });
             carried.push(Some(time.clone()));
         }
-        held.add(&Demand::of(keys.iter().chain(time)));
-        self.demand(node, slot, &held);
+        stored.add(&Demand::of(keys.iter().chain(time)));
+        self.demand(node, slot, &stored);
         let layout = Layout {
             width: carried.len(),
             columns,

@@ -1,0 +1,30 @@
+//! Opens the last commit of a job, without its lock. The manifest and the ledger that this gives
+//! are always of one commit.
+
+use crate::error::Result;
+use crate::job::{Job, Settings, Topology};
+use crate::protocol::manifest::Manifest;
+use crate::protocol::outputs::Token;
+use crate::storage::ledger::LedgerFiles;
+
+pub fn well_formed(topology: &Topology, settings: &Settings) -> Result<Job> {
+    let job = Job::new(topology, settings);
+    job.refuse(job.graph.problems.clone()).map(|()| job)
+}
+
+/// Gives an empty manifest before the first commit.
+pub fn manifest(job: &Job) -> Result<Manifest> {
+    Ok(job.state()?.manifest()?.unwrap_or_else(|| Manifest::new(Token::new(true, 0))))
+}
+
+/// Opens the last commit's manifest and ledger. It tries again if a running `watch` replaces the
+/// ledger's logs between the two reads.
+pub fn committed(job: &Job) -> Result<(Manifest, LedgerFiles)> {
+    loop {
+        let seen = manifest(job)?;
+        match LedgerFiles::open(job.state()?, &seen.receipts) {
+            Err(_) if manifest(job)?.receipts != seen.receipts => {}
+            files => return Ok((seen, files?)),
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! The physical operators of a plan, one for each node. Their expressions address columns by index,
+//! so the stages that run them resolve no names.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::problem;
+use crate::data::{Field, Type, fold_name};
+use crate::format::{Header, Wanted};
+use crate::ops::expr::{Expr, Pruning, SortKey};
+use crate::ops::stateful::aggregate::AggregateSpec;
+use crate::ops::stateful::distinct::DistinctSpec;
+use crate::ops::stateful::join::{JoinSpec, Route};
+use crate::ops::stateless::project::{Keying, Select};
+use crate::ops::stateless::unnest::Unnest;
+use crate::protocol::arrival::OnChange;
+
+#[derive(Debug)]
+pub struct SourcePlan {
+    /// There is one entry for each column of the source's batches.
+    pub wanted: Vec<Wanted>,
+    pub filter: Option<Expr>,
+    /// This finds the row groups in which no row would pass the filter.
+    pub pruning: Option<Pruning>,
+    pub on_change: OnChange,
+    /// A file must have these columns.
+    pub required: Vec<String>,
+    /// A file may have only these folded columns, since a sink that writes them all has no place
+    /// for another.
+    pub allowed: Option<Vec<String>>,
+}
+
+impl SourcePlan {
+    /// The columns to take from the file of this name.
+    pub fn wanted_of(&self, name: &str) -> Vec<Wanted> {
+        let named = |wanted: &Wanted| match wanted {
+            Wanted::File(_) => Wanted::File(name.to_owned()),
+            other => other.clone(),
+        };
+        self.wanted.iter().map(named).collect()
+    }
+
+    /// Why a file with these columns cannot be read, if it cannot.
+    pub fn misfit(&self, header: &Header) -> Option<String> {
+        let names: HashSet<String> = header.columns.iter().map(|name| fold_name(name)).collect();
+        let is_missing =
+            |name: &&String| !header.open && !names.is_empty() && !names.contains(&fold_name(name));
+        if let Some(name) = self.required.iter().find(is_missing) {
+            let choices: Vec<&str> = header.columns.iter().map(String::as_str).collect();
+            let hint = problem::suggest(name, &choices, "columns of this file");
+            return Some(format!(
+                "it lacks the column `{name}`, which the topology uses ({hint}); if files may lack it, list it in the source's `optional`"
+            ));
+        }
+        if let Some(reason) = self.wanted.iter().find_map(|wanted| other_type(wanted, header)) {
+            return Some(reason);
+        }
+        let allowed = self.allowed.as_ref()?;
+        let name =
+            header.columns.iter().find(|name| allowed.binary_search(&fold_name(name)).is_err())?;
+        Some(format!(
+            "it has a new column, `{name}`, that the output has no place for; list it in the source's `optional` to write it, or set `columns` to leave it out"
+        ))
+    }
+}
+
+/// Why a file's column cannot be read as the type that the source's first files gave it.
+fn other_type(wanted: &Wanted, header: &Header) -> Option<String> {
+    let Wanted::Typed { name, ty } = wanted else { return None };
+    let found = header.types.get(&fold_name(name))?;
+    let own = found.storage.ty();
+    let what = match (own, *ty) {
+        _ if found.is_text => "a timestamp with nanoseconds".to_owned(),
+        (Type::Text, _) | (Type::Date, Type::Timestamp) => return None,
+        _ if own == *ty || own.is_number() && ty.is_number() => return None,
+        _ => format!("of type {}", found.storage),
+    };
+    Some(format!(
+        "its column `{name}` is {what}, but the source's first files gave it the type {}; deliver it \
+         with that type, or choose one in the source's `types`, or use `watch --rebuild`",
+        ty.name()
+    ))
+}
+
+/// The steps of a map, which run in the order of these fields.
+#[derive(Debug)]
+pub struct MapPlan {
+    /// A union has one branch for each input, which aligns that input's columns. Other maps have
+    /// none.
+    pub branches: Vec<Select>,
+    /// The rows of the branches have this many words of position.
+    pub position_words: usize,
+    /// The map's `where` goes with `unnest`, and runs before it, unless it reads an element.
+    pub unnest: Option<(Option<Expr>, Unnest)>,
+    pub filter: Option<Expr>,
+    pub select: Select,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    Rows,
+    /// Each commit writes the whole of an updating table.
+    Table,
+    /// Each commit writes the rows of an updating table that have changed.
+    Changes,
+}
+
+#[derive(Debug)]
+pub struct SinkPlan {
+    pub shape: Shape,
+    /// This gives the written columns, followed by the values of `partitions`.
+    pub select: Select,
+    pub fields: Vec<Field>,
+    /// The columns are final, since every source that they come from has had a file.
+    pub is_known: bool,
+    pub partitions: Vec<String>,
+    pub sort: Option<(Vec<SortKey>, Option<usize>)>,
+    /// All rows go to the first process, which alone writes them.
+    pub is_gathered: bool,
+}
+
+#[derive(Debug)]
+pub enum Op {
+    Source(SourcePlan),
+    Map(MapPlan),
+    Join { spec: Arc<JoinSpec>, keying: Box<[Keying; 2]>, route: Route, select: Select },
+    Aggregate { spec: Arc<AggregateSpec>, keying: Keying, having: Option<Expr>, select: Select },
+    Distinct { spec: DistinctSpec, keying: Keying },
+    Sink(SinkPlan),
+}
+
+impl Op {
+    /// Whether its rows come through an exchange, to an operator of its own.
+    pub fn is_reducer(&self) -> bool {
+        match self {
+            Self::Source(_) | Self::Map(_) => false,
+            Self::Sink(sink) => sink.is_gathered,
+            Self::Join { .. } | Self::Aggregate { .. } | Self::Distinct { .. } => true,
+        }
+    }
+}

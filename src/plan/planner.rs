@@ -1,0 +1,115 @@
+//! Makes a [`Plan`] by binding and then lowering a graph. A plan exists only for a topology without
+//! mistakes, and the same graph and columns always give the same plan.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use super::bind::{Binder, Findings};
+use super::legend::Legend;
+use super::mode::{Columns, Mode};
+use super::physical::{Op, Shape, SinkPlan, SourcePlan};
+use super::problem::Problems;
+use super::schedule::{self, Turn};
+use super::lower;
+use super::topology::{Edge, Graph};
+
+#[derive(Debug)]
+pub struct Plan {
+    pub graph: Arc<Graph>,
+    pub mode: Mode,
+    /// The plan was made for these columns, and is made again when they change.
+    pub columns: Columns,
+    /// Each node of the graph has one operator, at the same index.
+    pub ops: Vec<Op>,
+    /// Each node has its names at its own index.
+    pub legends: Vec<Legend>,
+    /// The sources, in the order in which an epoch reads them.
+    pub turns: Vec<Turn>,
+    /// These are messages about what is allowed, but may be a mistake.
+    pub notes: Vec<String>,
+}
+
+impl Plan {
+    pub fn new(
+        graph: &Arc<Graph>,
+        columns: &Columns,
+        mode: Mode,
+        max_pairs: u64,
+    ) -> Result<Self, Problems> {
+        let (given, mut columns, mut notes) = (columns, columns.clone(), Vec::new());
+        loop {
+            let findings = RefCell::new(Findings::default());
+            let binder = Binder::bind_all(graph, &columns, mode, &findings);
+            let Findings { named, assumed } = findings.take();
+            let new_notes = assume(graph, &mut columns, assumed);
+            if !new_notes.is_empty() {
+                notes.extend(new_notes);
+                continue;
+            }
+            let problems = [graph.problems.clone(), binder.problems.clone()].concat();
+            if !problems.is_empty() {
+                return Err(graph.report(problems));
+            }
+            let ops = lower::lower(&binder, &named, mode, max_pairs);
+            return Ok(Self {
+                graph: graph.clone(),
+                mode,
+                columns: given.clone(),
+                legends: Legend::of_all(&binder, &ops),
+                ops,
+                turns: schedule::turns(graph),
+                notes,
+            });
+        }
+    }
+
+    pub fn source(&self, node: usize) -> &SourcePlan {
+        let Op::Source(source) = &self.ops[node] else { unreachable!("node {node} is a source") };
+        source
+    }
+
+    pub fn sink(&self, node: usize) -> &SinkPlan {
+        let Op::Sink(sink) = &self.ops[node] else { unreachable!("node {node} is a sink") };
+        sink
+    }
+
+    /// Describes what two commits must agree on if the rows of one are appended to the other's. Any
+    /// table may replace another.
+    pub fn sink_layout(&self, node: usize) -> String {
+        let (options, sink) = (&self.graph.sink(node).write, self.sink(node));
+        if sink.shape == Shape::Table {
+            return "a table".into();
+        }
+        let names: Vec<&str> = sink.fields.iter().map(|field| field.name.as_str()).collect();
+        let mut layout = format!("{} rows of {names:?}", options.extension());
+        layout.extend(options.delimiter.map(|mark| format!(" parted by {:?}", char::from(mark))));
+        layout.extend(sink.partitions.iter().map(|name| format!(", by {name}")));
+        layout
+    }
+
+    pub fn reducers(&self) -> impl Iterator<Item = usize> {
+        (0..self.ops.len()).filter(|&node| self.ops[node].is_reducer())
+    }
+
+    /// How many exchanges of each worker feed an edge. A map runs in every stage that feeds it.
+    pub fn feeders(&self, edge: Edge) -> usize {
+        match self.ops[edge.node] {
+            Op::Map(_) => {
+                self.graph.nodes[edge.node].inputs.iter().map(|input| self.feeders(**input)).sum()
+            }
+            _ => 1,
+        }
+    }
+}
+
+/// Adds the fields that the topology expects of JSON sources, with a note on each that is new.
+fn assume(graph: &Graph, columns: &mut Columns, assumed: Vec<(usize, String)>) -> Vec<String> {
+    let mut notes = Vec::new();
+    for (node, field) in assumed {
+        let source = &graph.nodes[node].name;
+        if columns.get_mut(source).is_some_and(|known| known.add(std::slice::from_ref(&field))) {
+            notes.push(format!("`{field}` was not found in the records of `{source}`; it is a column that is null where it is absent"));
+        }
+    }
+    notes
+}
