@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use joinflow::{Error, Mode, Result, Topology};
 
-use super::exit::{Exit};
-use super::output::{print, printable, print_message};
+use super::exit::Exit;
+use super::output::{print, print_message, printable};
 use super::settings::Setup;
 
 /// Report every mistake in a topology, with its place and a likely fix
@@ -25,7 +25,10 @@ impl CheckArgs {
         let topology = Topology::from_path(&self.topology)?;
         let check = |mode| joinflow::check(&topology, &setup.settings, mode);
         let checked = check(if self.watch { Mode::Watch } else { Mode::Run })?;
-        checked.warnings.iter().for_each(|warning| print_message(format_args!("warning: {warning}")));
+        checked
+            .warnings
+            .iter()
+            .for_each(|warning| print_message(format_args!("warning: {warning}")));
         checked.notes.iter().for_each(|note| print_message(format_args!("note: {note}")));
         let mut verdict = "is ready for `run` and `watch`";
         if let Some(Err(refusal)) = (!self.watch).then(|| check(Mode::Watch)) {
@@ -67,10 +70,6 @@ impl GraphArgs {
         let checked =
             joinflow::check(&Topology::from_path(&self.topology)?, &setup.settings, Mode::Run)?;
         let is_mermaid = self.mermaid || self.format == GraphFormat::Mermaid;
-        print(&if is_mermaid {
-            checked.to_mermaid()
-        } else {
-            printable(&checked.to_text())
-        })
+        print(&if is_mermaid { checked.to_mermaid() } else { printable(&checked.to_text()) })
     }
 }

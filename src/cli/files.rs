@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use joinflow::{Resolution, Result, Topology};
 
-use super::exit::{Exit};
+use super::exit::Exit;
 use super::settings::Setup;
 
 /// Return when a file's rows are committed and their output is visible; exit 3 if it is held

@@ -8,8 +8,8 @@ use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
 use joinflow::{Result, Topology};
 
-use super::exit::{Exit};
-use super::output::{print};
+use super::exit::Exit;
+use super::output::print;
 
 #[derive(clap::Subcommand)]
 pub enum Args {

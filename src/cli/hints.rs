@@ -7,7 +7,7 @@ use indicatif::HumanCount;
 use joinflow::Settings;
 use joinflow::report::{Arrival, HeldFile, Mismatch, NearMisses, Row};
 
-use super::table::{self, cell, plural, format_seconds};
+use super::table::{self, cell, format_seconds, plural};
 
 /// Says where the user has to make a suggested fix.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,7 +34,8 @@ pub fn near_misses(found: &NearMisses, [own, other]: [&str; 2], edit: FixTarget)
         lines.push(format!("To join them, use{}", flags.collect::<String>()));
         return lines;
     }
-    let then = if edit == FixTarget::TopologyWithState { ", then run `watch --rebuild`" } else { "" };
+    let then =
+        if edit == FixTarget::TopologyWithState { ", then run `watch --rebuild`" } else { "" };
     lines.push(format!("To join them, set this in [{}]{then}:", found.fix.table));
     lines.extend(found.fix.lines.iter().map(|line| format!("  {line}")));
     lines.extend(found.fix.side_effect.iter().map(|effect| format!("Note that {effect}.")));
@@ -80,8 +81,10 @@ pub fn rows(rows: impl Iterator<Item = (String, Row)>) -> Vec<String> {
     let columns = |(label, row): (String, Row)| {
         let value = |value: &Option<String>| value.as_deref().map(cell).unwrap_or_default();
         let cells = row.cells.iter().map(|(name, it)| format!("{}={}", cell(name), value(it)));
-        let left = row.arrival.expires_in_seconds.map(|left| format!(", {} left", format_seconds(left)));
-        let age = format!("{} ago{}", format_seconds(row.arrival.age_seconds), left.unwrap_or_default());
+        let left =
+            row.arrival.expires_in_seconds.map(|left| format!(", {} left", format_seconds(left)));
+        let age =
+            format!("{} ago{}", format_seconds(row.arrival.age_seconds), left.unwrap_or_default());
         [
             label,
             file_and_line(&row.arrival),

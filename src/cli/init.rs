@@ -2,8 +2,8 @@
 
 use joinflow::Result;
 
-use super::exit::{Exit};
-use super::output::{print};
+use super::exit::Exit;
+use super::output::print;
 use super::settings::Setup;
 
 /// Read sample files and print a commented topology, with a suggested join key

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use joinflow::{Error, Mode, Result, Topology, escape_path, stem};
 use toml_writer::ToTomlKey;
 
-use super::exit::{Exit};
+use super::exit::Exit;
 use super::settings::Setup;
 
 /// Join two inputs, with no topology file
@@ -170,8 +170,13 @@ impl Args {
             text.key("header", (self.header || self.no_header).then_some(self.header));
             text.key("quote", self.quote.clone());
             text.key("escape", self.escape.clone());
-            let unprefixed = |value: &String, separator: char| match value.split_once(separator) { Some((side, rest)) if names.iter().any(|name| name == side) => { (side == name).then(|| rest.to_owned()) } _ => Some(value.clone()), };
-let for_side = |value| unprefixed(value, '=');
+            let unprefixed = |value: &String, separator: char| match value.split_once(separator) {
+                Some((side, rest)) if names.iter().any(|name| name == side) => {
+                    (side == name).then(|| rest.to_owned())
+                }
+                _ => Some(value.clone()),
+            };
+            let for_side = |value| unprefixed(value, '=');
             for (key, values) in [("skip", &self.skip), ("footer", &self.footer)] {
                 text.key(
                     key,

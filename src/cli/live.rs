@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use indicatif::{HumanBytes, HumanCount, ProgressBar};
 use joinflow::{Result, Status, Summary, Topology, Watch};
 
-use super::output::{printable};
+use super::output::printable;
 use super::settings::Setup;
 use super::table::format_seconds;
 use super::{logging, progress, summary};
@@ -39,8 +39,10 @@ pub fn show(setup: &Setup, topology: &Topology, path: &Path, watch: Watch) -> Re
         recent.drain(..recent.len().saturating_sub(RATE_PERIODS));
         // If the state cannot be read, the watch is about to end and say why.
         let Ok(status) = joinflow::status(topology, &setup.settings) else { return };
-        let mut facts =
-            vec![format!("commit {}", status.commit), format_seconds(start.elapsed().as_secs_f64())];
+        let mut facts = vec![
+            format!("commit {}", status.commit),
+            format_seconds(start.elapsed().as_secs_f64()),
+        ];
         facts.extend((rate > 0.0).then(|| format!("{} rows/s", HumanCount(rate.ceil() as u64))));
         let (read, found) = control.progress();
         facts.extend((read < found).then(|| format!("{} to read", HumanBytes(found - read))));

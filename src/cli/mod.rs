@@ -113,4 +113,3 @@ fn report(error: Error) -> Exit {
         _ => Exit::Failed,
     }
 }
-

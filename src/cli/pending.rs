@@ -7,11 +7,11 @@ use indicatif::HumanCount;
 use joinflow::report::{Rows, Waiting, WaitingKey};
 use joinflow::{PendingOptions, Result, Topology};
 
-use super::exit::{Exit};
-use super::output::{print_json, print_lines, print_message};
+use super::exit::Exit;
 use super::hints::{self, FixTarget};
+use super::output::{print_json, print_lines, print_message};
 use super::settings::Setup;
-use super::table::{self, cell, plural, format_seconds};
+use super::table::{self, cell, format_seconds, plural};
 
 /// How many rows are lined up at a time, as there may be millions.
 const PAGE: usize = 1000;
@@ -79,7 +79,10 @@ fn describe<'a>(name: &str, side: &'a Waiting) -> impl Iterator<Item = String> +
             None if key.is_known => format!("{waits_for} has this key; ask `why`"),
             None => String::new(),
         };
-        let (age, left) = (format_seconds(key.oldest.age_seconds), key.oldest.expires_in_seconds.map(format_seconds));
+        let (age, left) = (
+            format_seconds(key.oldest.age_seconds),
+            key.oldest.expires_in_seconds.map(format_seconds),
+        );
         let (rows, place) = (HumanCount(key.rows).to_string(), hints::file_and_line(&key.oldest));
         [cell(&key.key), rows, age, left.unwrap_or_default(), place, note]
     };
@@ -89,8 +92,11 @@ fn describe<'a>(name: &str, side: &'a Waiting) -> impl Iterator<Item = String> +
         head.push(format!("  and {}; --limit lists more", plural(more, "more key")));
     }
     let misses = side.near_misses.iter().flat_map(move |found| {
-        [vec![String::new()], hints::near_misses(found, [input, waits_for], FixTarget::TopologyWithState)]
-            .concat()
+        [
+            vec![String::new()],
+            hints::near_misses(found, [input, waits_for], FixTarget::TopologyWithState),
+        ]
+        .concat()
     });
     let held = hints::held_files(&side.held).filter(|_| *waiting > 0);
     head.into_iter().chain(side.rows.iter().flat_map(pages)).chain(misses).chain(held)

@@ -8,7 +8,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 use joinflow::{Control, Topology};
 
-use super::{logging};
+use super::logging;
 use super::settings::Setup;
 
 /// A job that is over before the first tick shows no bar at all.

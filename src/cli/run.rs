@@ -43,7 +43,13 @@ pub fn run(title: &str, topology: &Topology, setup: &Setup) -> Result<(Summary, 
     let stopper = control.clone();
     on_signal(move || stopper.stop(), Exit::Failed);
     if let Some(dashboard) = setup.dashboard()? {
-        dashboard.serve(MonitoredJob::new(title, topology, &setup.settings, &control, Mode::Run))?;
+        dashboard.serve(MonitoredJob::new(
+            title,
+            topology,
+            &setup.settings,
+            &control,
+            Mode::Run,
+        ))?;
     }
     let summary = progress::show(setup, topology, &control, || {
         joinflow::run_with(topology, &setup.settings, &control)

@@ -9,7 +9,7 @@ use bytesize::ByteSize;
 use joinflow::{Cluster, Error, Result, Settings};
 use serde::{Deserialize, Deserializer};
 
-use super::{logging};
+use super::logging;
 use crate::web::{Access, Dashboard};
 
 const MAX_WORKERS: usize = 256;

@@ -7,7 +7,7 @@ use joinflow::report::FileReceipt;
 use joinflow::{Result, Status, Topology};
 use serde::Serialize;
 
-use super::exit::{Exit};
+use super::exit::Exit;
 use super::output::{print, print_json, print_lines, print_message};
 use super::settings::Setup;
 use super::{hints, summary};

@@ -7,9 +7,9 @@ use bytesize::ByteSize;
 use indicatif::HumanCount;
 use joinflow::{RejectCause, Status, Summary, Topology};
 
-use super::output::{print_message};
 use super::hints::{self, FixTarget};
-use super::{logging};
+use super::logging;
+use super::output::print_message;
 use super::settings::Setup;
 use super::table::plural;
 
@@ -109,7 +109,8 @@ pub fn report(setup: &Setup, topology: &Topology, summary: &Summary, elapsed: Du
         warnings.extend(summary.causes.iter().take(CAUSES_SHOWN).map(describe));
     }
     // Only `join` runs a topology that is not a file.
-    let edit = if topology.rejects_folder().is_some() { FixTarget::Topology } else { FixTarget::Flags };
+    let edit =
+        if topology.rejects_folder().is_some() { FixTarget::Topology } else { FixTarget::Flags };
     for found in &summary.mismatches {
         let lines = if found.near_misses.is_some() { &mut warnings } else { &mut counts };
         lines.push(hints::mismatch(found, edit).join("\n"));

@@ -8,7 +8,7 @@ use std::time::Instant;
 use joinflow::{Mode, Result, Topology, WatchOptions};
 
 use super::exit::{Exit, on_signal};
-use super::output::{print_lines};
+use super::output::print_lines;
 use super::settings::Setup;
 use super::{live, progress, summary};
 use crate::web::MonitoredJob;

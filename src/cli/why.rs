@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use joinflow::report::{Answer, JoinAnswer, Row};
 use joinflow::{Result, Topology};
 
-use super::exit::{Exit};
-use super::output::{print_json, print_lines, print_message};
+use super::exit::Exit;
 use super::hints::{self, FixTarget};
+use super::output::{print_json, print_lines, print_message};
 use super::settings::Setup;
 use super::table::{cell, plural};
 
@@ -71,7 +71,11 @@ fn describe_join(name: &str, join: JoinAnswer) -> Vec<String> {
     lines.extend(sides.iter().filter_map(|side| more(side.count, &side.rows)));
     if let Some(found) = near_misses {
         lines.push(String::new());
-        lines.extend(hints::near_misses(&found, [&left.input, &right.input], FixTarget::TopologyWithState));
+        lines.extend(hints::near_misses(
+            &found,
+            [&left.input, &right.input],
+            FixTarget::TopologyWithState,
+        ));
     }
     lines.extend(hints::held_files(&held));
     lines

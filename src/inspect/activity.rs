@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::ops::operator::Outlet;
 use crate::plan::topology::{KINDS, MATCHES, NodeKind};
-use crate::plan::{Mode, Op, picture};
+use crate::plan::{Mode, Op, explain};
 use crate::protocol::outputs::SinkKind;
 use crate::stage::Control;
 use crate::stage::gauges::GraphGauges;
@@ -82,7 +82,7 @@ impl Control {
                     to,
                     is_unmatched: from.outlet != Outlet::Main,
                     input,
-                    route: picture::route(&graph_gauges.plan, to, input),
+                    route: explain::route(&graph_gauges.plan, to, input),
                     rows: load(&graph_gauges.nodes[from.node].sent[from.outlet as usize]),
                     blocked_seconds: gate.map_or(0.0, |gate| gate.blocked().as_secs_f64()),
                 }
@@ -104,7 +104,7 @@ fn load(count: &AtomicU64) -> u64 {
 
 fn describe(graph_gauges: &GraphGauges, node: usize) -> NodeActivity {
     let (written, op) = (&graph_gauges.plan.graph.nodes[node], &graph_gauges.plan.ops[node]);
-    let list = |texts: &[crate::plan::topology::At<String>]| {
+    let list = |texts: &[crate::plan::topology::Located<String>]| {
         texts.iter().map(|text| text.as_str()).collect::<Vec<_>>().join(", ")
     };
     let detail = match (&written.kind, op) {
@@ -112,8 +112,8 @@ fn describe(graph_gauges: &GraphGauges, node: usize) -> NodeActivity {
         (NodeKind::Sink(sink), _) => sink.path.value.clone(),
         (NodeKind::Join(join), Op::Join { spec, .. }) => format!(
             "{}, {} on {}",
-            picture::name_of(&KINDS, spec.kind),
-            picture::name_of(&MATCHES, spec.matching),
+            explain::name_of(&KINDS, spec.kind),
+            explain::name_of(&MATCHES, spec.matching),
             list(&join.keys[0])
         ),
         (NodeKind::Aggregate(all), _) if all.group_by.is_empty() => "one total".into(),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use crate::error::{Error, Result};
 use crate::job::{Job, Settings, Topology, read_header};
-use crate::plan::{Columns, Mode, Plan, picture};
+use crate::plan::{Columns, Mode, Plan, explain};
 use crate::protocol::renames::Renames;
 
 /// A topology without mistakes.
@@ -23,12 +23,12 @@ pub struct Checked {
 impl Checked {
     /// The actors and edges.
     pub fn to_text(&self) -> String {
-        picture::text(&self.plan, self.workers)
+        explain::text(&self.plan, self.workers)
     }
 
     /// Gives the actors and edges as a Mermaid chart.
     pub fn to_mermaid(&self) -> String {
-        picture::mermaid(&self.plan, self.workers)
+        explain::mermaid(&self.plan, self.workers)
     }
 }
 

@@ -5,10 +5,10 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::plan::edits::HELP;
 use super::reread;
 use crate::error::{Error, Result};
 use crate::job::{Feed, Job};
+use crate::plan::edits::HELP;
 use crate::plan::problem::Problem;
 use crate::plan::{Columns, Mode, Plan, Shape, edits};
 use crate::protocol::ledger::Ledger;
@@ -28,7 +28,9 @@ pub fn fit_state(job: &Job, manifest: &mut Manifest) -> Result<Arc<Plan>> {
     manifest.columns.extend(super::parts::columns_of_parts(job, manifest.token)?);
     let plan = job.plan(&manifest.columns, Mode::Watch).map_err(with_advice_on_columns)?;
     follow_sink_paths(job, manifest);
-    job.refuse([layout_conflicts(job, &plan, manifest), against_files(job, &plan, manifest)?].concat())?;
+    job.refuse(
+        [layout_conflicts(job, &plan, manifest), against_files(job, &plan, manifest)?].concat(),
+    )?;
     edits::accept(&plan, manifest);
     Ok(plan)
 }
@@ -120,7 +122,7 @@ fn layout_conflicts(job: &Job, plan: &Plan, manifest: &Manifest) -> Vec<Problem>
         }) {
             let message =
                 format!("`{}.path` holds {old}, and would now be given {new}", written.title);
-            problems.push(Problem::at(written.place_of("path"), message).help(HELP));
+            problems.push(Problem::at(written.span_of("path"), message).help(HELP));
         }
     }
     problems
@@ -128,7 +130,8 @@ fn layout_conflicts(job: &Job, plan: &Plan, manifest: &Manifest) -> Vec<Problem>
 
 /// Finds the refusals that need the ledger. A start without an edit does not open it for this.
 fn against_files(job: &Job, plan: &Plan, manifest: &Manifest) -> Result<Vec<Problem>> {
-    let (preconditions, former) = (edits::preconditions(plan, manifest), edits::former_paths(manifest));
+    let (preconditions, former) =
+        (edits::preconditions(plan, manifest), edits::former_paths(manifest));
     let has_new_path = |feed: &&Feed| {
         let old = manifest.definitions.get(&plan.graph.nodes[feed.node].title);
         feed.source.paths.iter().any(|path| old.is_none_or(|old| !old.contains_key(&path.value)))
@@ -153,7 +156,7 @@ fn against_files(job: &Job, plan: &Plan, manifest: &Manifest) -> Result<Vec<Prob
             if takes_its_place || takes_over_files(job, &files.ledger, feed, other)? {
                 let message =
                     format!("`{}` would read the files of `{title}` a second time", node.title);
-                problems.push(Problem::at(node.place_of("path"), message).help(HELP));
+                problems.push(Problem::at(node.span_of("path"), message).help(HELP));
             }
         }
     }

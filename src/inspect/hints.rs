@@ -3,9 +3,9 @@
 
 use serde::Serialize;
 
-use super::status::{HeldFile, Status};
-use super::rows::{StoredInput, RowState};
+use super::rows::{RowState, StoredInput};
 use super::snapshot::Snapshot;
+use super::status::{HeldFile, Status};
 use crate::ops::shared::near_miss::{self, Difference, Misses};
 use crate::ops::stateful::join::JoinSpec;
 use crate::plan::remedy::Remedy;

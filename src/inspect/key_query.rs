@@ -77,10 +77,14 @@ impl<'a> KeyQuery<'a> {
 
     fn compare_parts(&self, key: &[u8]) -> KeyMatch {
         let parts = || near_miss::parts(key, self.types);
-        let compare_all = |by_column: &Vec<Part>| by_column.iter().zip(parts()).map(|(a, b)| a.compare(b)).min();
+        let compare_all =
+            |by_column: &Vec<Part>| by_column.iter().zip(parts()).map(|(a, b)| a.compare(b)).min();
         let anywhere = self.anywhere.iter().zip(parts());
         let anywhere = anywhere.filter_map(|(query, part)| Some(query.as_ref()?.compare(part)));
-        anywhere.chain(self.by_column.as_ref().and_then(compare_all)).max().unwrap_or(KeyMatch::None)
+        anywhere
+            .chain(self.by_column.as_ref().and_then(compare_all))
+            .max()
+            .unwrap_or(KeyMatch::None)
     }
 
     /// Gives false only if no key within these bytes can match exactly.

@@ -3,13 +3,13 @@
 //! `watch` is running. Only `resolve` writes, and it leaves just a request.
 
 mod activity;
-mod key_query;
 mod check;
 mod committed;
 mod edits;
 mod files;
 mod hints;
 mod init;
+mod key_query;
 mod parts;
 mod pending;
 mod rejects;
@@ -32,5 +32,3 @@ pub use rejects::recent_rejects;
 pub(crate) use status::status_of;
 pub use status::{receipts, status};
 pub use why::why;
-
-

@@ -6,11 +6,11 @@ use std::collections::BTreeMap;
 use foldhash::HashSet;
 use serde::Serialize;
 
-use super::hints::{NearMisses, held_files, join_input};
-use super::status::HeldFile;
-use super::rows::{Arrival, ArrivalResolver, StoredInput, Oldest, Rows};
-use super::snapshot::{Snapshot, Visitor, in_parallel};
 use super::committed::well_formed;
+use super::hints::{NearMisses, held_files, join_input};
+use super::rows::{Arrival, ArrivalResolver, Oldest, Rows, StoredInput};
+use super::snapshot::{Snapshot, Visitor, in_parallel};
+use super::status::HeldFile;
 use crate::error::Result;
 use crate::job::{Settings, Topology};
 use crate::ops::shared::near_miss;

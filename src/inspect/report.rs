@@ -6,6 +6,9 @@ pub use super::hints::{KeyPair, Mismatch, NearMisses};
 pub use super::pending::{Pending, PendingJoin, Waiting, WaitingKey};
 pub use super::rejects::RejectedRow;
 pub use super::rows::{Arrival, Row, RowState, Rows};
+pub use super::status::{
+    AggregateStatus, ClusterStatus, FileReceipt, FilterStatus, HeldFile, JoinStatus, ProcessStatus,
+    SinkStatus, SourceStatus, Status, Strategy,
+};
 pub use super::why::{Answer, Explanation, JoinAnswer, SideAnswer};
 pub use crate::plan::remedy::Remedy;
-pub use super::status::{Status, ClusterStatus, ProcessStatus, SourceStatus, HeldFile, JoinStatus, Strategy, FilterStatus, AggregateStatus, SinkStatus, FileReceipt};

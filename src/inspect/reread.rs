@@ -11,7 +11,7 @@ use crate::data::{Column, Date, fold_name, parse_float};
 use crate::format::{self, Fault, File, Input, ReadOptions, Relation, Resume, Wanted};
 use crate::job::{Feed, Job};
 use crate::plan::Plan;
-use crate::plan::edits::{Precondition, FileTest};
+use crate::plan::edits::{FileTest, Precondition};
 use crate::protocol::ledger::{Fate, Ledger, Receipt};
 use crate::storage::input::InputFile;
 use crate::storage::location::Location;
@@ -52,7 +52,9 @@ pub fn counterexample(
             (Some(true), _) => None,
             (None, _) if precondition.passes_if_gone => None,
             (None, _) => Some(format!("{name} is gone or has changed, so it cannot be read again")),
-            (Some(false), FileTest::SameRows(_)) => Some(format!("{name} would now give other rows")),
+            (Some(false), FileTest::SameRows(_)) => {
+                Some(format!("{name} would now give other rows"))
+            }
             (Some(false), FileTest::LacksColumn(_)) => Some(format!("{name} has that column")),
         }
     })

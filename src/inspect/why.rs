@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::key_query::{KeyQuery, KeyMatch};
-use super::hints::{NearMisses, held_files, join_input};
-use super::status::HeldFile;
-use super::rows::{ArrivalResolver, StoredInput, Oldest, Row, RowState, Rows, only_cell};
-use super::snapshot::{Snapshot, Visitor};
 use super::committed::well_formed;
+use super::hints::{NearMisses, held_files, join_input};
+use super::key_query::{KeyMatch, KeyQuery};
+use super::rows::{ArrivalResolver, Oldest, Row, RowState, Rows, StoredInput, only_cell};
+use super::snapshot::{Snapshot, Visitor};
+use super::status::HeldFile;
 use crate::data::{Column, Type};
 use crate::error::Result;
 use crate::job::{Settings, Topology};
@@ -183,8 +183,13 @@ impl NodeLookup<'_> {
         let finders = self.snapshot.scan(self.node, &[&spec.layout], finder)?;
         let found = finders.into_iter().map(|Finder { sides: [only, _], .. }| only).collect();
         let lifetime = Lifetime { wait: None, keep: spec.keep };
-        let input =
-            StoredInput { node: self.node, side: 0, key_types, lifetime, unmarked: RowState::Passed };
+        let input = StoredInput {
+            node: self.node,
+            side: 0,
+            key_types,
+            lifetime,
+            unmarked: RowState::Passed,
+        };
         let SideAnswer { count, rows, .. } = self.side(&input, found);
         let verdict = match count {
             0 => "it does not know this key, so the next row with it will pass",
@@ -221,7 +226,11 @@ impl NodeLookup<'_> {
             Row {
                 key: near_miss::describe(&key, &spec.key_types),
                 state: if is_hidden { RowState::Hidden } else { RowState::Group },
-                arrival: ArrivalResolver::new(self.snapshot).arrival(row.origin(0), last_seen, spec.keep),
+                arrival: ArrivalResolver::new(self.snapshot).arrival(
+                    row.origin(0),
+                    last_seen,
+                    spec.keep,
+                ),
                 cells: cells.map(|(name, column)| (name.clone(), only_cell(column))).collect(),
             }
         };

@@ -8,10 +8,10 @@ use std::sync::Arc;
 use serde::Serialize;
 use toml::{Table, Value};
 
-use crate::plan::topology::values::escape_path;
 use super::Topology;
 use crate::error::{Error, Result};
 use crate::ops::custom::{Code, CodeError, Combiner, Commit, Mapper, Partitioner, Reducer};
+use crate::plan::topology::values::escape_path;
 
 /// Makes a [`Topology`] node by node. [`set`](Self::set) and the methods that take code apply to the
 /// node that was added last. `Display` gives the TOML.

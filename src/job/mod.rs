@@ -7,6 +7,7 @@ mod cluster;
 mod code;
 mod feed;
 mod overlaps;
+mod own_locations;
 mod pruning;
 mod settings;
 mod topology;
@@ -18,7 +19,7 @@ use std::sync::Arc;
 pub use builder::Builder;
 pub use cluster::Cluster;
 pub use feed::{Feed, read_header};
-use pruning::Pruning;
+use pruning::PartitionPruner;
 pub use settings::Settings;
 pub use topology::Topology;
 
@@ -56,7 +57,7 @@ impl Job {
         let sinks = Sinks::new(&graph, base.clone(), staging, rejects_name);
 
         let silent = [file, state.clone(), rejects].into_iter().flatten();
-        let own = overlaps::own_locations(&graph, &base, &sinks, silent);
+        let own = own_locations::own_locations(&graph, &base, &sinks, silent);
         // The budget is divided, since every worker may be surveying a file at once.
         let kept_text = settings.budget(&graph, PathBuf::new()).kept_bytes() / settings.workers;
         let record_bytes = settings.limits.record_bytes.min(Limits::MOST_RECORD_BYTES);
@@ -78,7 +79,7 @@ impl Job {
             });
             let mut scanner = Scanner::new(&base, selection, own.clone());
             scanner.pruner =
-                Pruning::of(&written.name, source, &options).map(|it| Arc::new(it) as _);
+                PartitionPruner::of(&written.name, source, &options).map(|it| Arc::new(it) as _);
             let name = written.name.clone();
             (name.clone(), Feed { node, name, source: source.clone(), options, scanner })
         };

@@ -3,17 +3,17 @@
 
 use std::path::{Path, PathBuf};
 
+use super::own_locations::sample_part;
 use super::{Feed, Job};
 use crate::error::{Error, Result};
 use crate::format::Format;
 use crate::plan::Mode;
 use crate::plan::problem::Problem;
-use crate::plan::topology::{After, Graph};
+use crate::plan::topology::After;
 use crate::protocol::outputs::SinkKind;
 use crate::protocol::pattern::Pattern;
 use crate::storage::location::Location;
-use crate::storage::scan::OwnLocation;
-use crate::storage::sinks::{Destination, Sinks};
+use crate::storage::sinks::Destination;
 use crate::storage::state::StateFolder;
 
 impl Job {
@@ -37,7 +37,7 @@ impl Job {
             };
             let message = format!("{} is a pipe or a device, and {reason}", sink.name);
             let help = "write to a file or a folder, or to `-` and redirect standard output";
-            Some(Problem::at(self.graph.nodes[node].place_of("path"), message).help(help))
+            Some(Problem::at(self.graph.nodes[node].span_of("path"), message).help(help))
         };
         self.sinks.destinations().filter_map(problem).collect()
     }
@@ -52,11 +52,11 @@ impl Job {
                 .strip_prefix(archive.name())
                 .is_ok_and(|within| feed.would_read(within))
         };
-        let is_rival = |other: &&Feed| {
+        let shares_archive = |other: &&Feed| {
             // Sources that share a root both read any file that both would take.
-            let is_twin =
+            let has_same_roots =
                 other.roots().eq(feed.roots()) && self.archive(other).as_ref() == Some(&archive);
-            let folder = self.archive(other).filter(|_| !is_twin);
+            let folder = self.archive(other).filter(|_| !has_same_roots);
             folder.is_some_and(|folder| other.sample_names().any(|name| takes(&folder, &name)))
         };
         let is_writer = |&(node, sink): &(usize, &Destination)| match resolved(sink) {
@@ -68,12 +68,13 @@ impl Job {
             }
             None => false,
         };
-        let rival = self.feeds.values().find(is_rival).map(|other| other.node);
-        let rival =
-            rival.or_else(|| self.sinks.destinations().find(is_writer).map(|(node, _)| node))?;
-        let (node, rival) = (&self.graph.nodes[feed.node], &self.graph.nodes[rival].title);
-        let message = format!("[{rival}] also writes to the archive of [{}]", node.title);
-        Some(Problem::at(node.place_of("after"), message).help(
+        let other_writer = self.feeds.values().find(shares_archive).map(|other| other.node);
+        let other_writer = other_writer
+            .or_else(|| self.sinks.destinations().find(is_writer).map(|(node, _)| node))?;
+        let (node, other_writer) =
+            (&self.graph.nodes[feed.node], &self.graph.nodes[other_writer].title);
+        let message = format!("[{other_writer}] also writes to the archive of [{}]", node.title);
+        Some(Problem::at(node.span_of("after"), message).help(
             "a rebuild could not tell their files apart; give the source an archive of its own, \
              such as a new folder beside that one",
         ))
@@ -129,9 +130,9 @@ impl Job {
             self.sinks.destinations().filter(|(_, sink)| !sink.name.is_empty()).collect();
         let mut problems = Vec::new();
         for (index, &(node, sink)) in named.iter().enumerate() {
-            let rival =
+            let other_writer =
                 named[..index].iter().find(|(_, other)| covers(sink, other) || covers(other, sink));
-            let rival = match rival {
+            let other_writer = match other_writer {
                 Some((first, _)) => format!("[{}]", self.graph.nodes[*first].title),
                 None if self
                     .sinks
@@ -145,8 +146,8 @@ impl Job {
             };
             let written = &self.graph.nodes[node];
             let problem = Problem::at(
-                written.place_of("path"),
-                format!("[{}] writes to the same place as {rival}", written.title),
+                written.span_of("path"),
+                format!("[{}] writes to the same place as {other_writer}", written.title),
             );
             problems.push(problem.help(
                 "give each sink a path of its own; to merge rows, use a map with several inputs",
@@ -159,7 +160,7 @@ impl Job {
     pub fn loop_problem(&self, feed: &Feed, writer: usize) -> Problem {
         let writer = &self.graph.nodes[writer];
         let (key, what) = if writer.is_sink() { ("path", "output") } else { ("after", "archive") };
-        Problem::at(writer.place_of(key), format!("source `{}` would read the {what} of [{}]", feed.name, writer.title))
+        Problem::at(writer.span_of(key), format!("source `{}` would read the {what} of [{}]", feed.name, writer.title))
             .help(format!("put the {what} outside the source's `path`, links included, or list it in the source's `exclude`"))
     }
 }
@@ -175,12 +176,6 @@ fn covers(outer: &Destination, inner: &Destination) -> bool {
     };
     let first = within.name().strip_prefix(folder.name()).map(|below| below.iter().next());
     first.is_ok_and(|name| name.is_none_or(|name| name.as_encoded_bytes().contains(&b'=')))
-}
-
-/// Makes up a name like those of a sink's parts, to test patterns against before any part exists.
-fn sample_part(graph: &Graph, sink: usize) -> String {
-    let sink = graph.sink(sink);
-    "x=1/".repeat(sink.partition_by.len()) + "part-0." + &sink.write.extension()
 }
 
 impl Feed {
@@ -214,36 +209,4 @@ impl Feed {
             false => selection.pattern_of(&pattern.root().join(archived)).is_some(),
         })
     }
-}
-
-/// Lists the locations that the job itself writes. A scan skips the `silent` ones, and reports the
-/// others as conflicts.
-pub(super) fn own_locations(
-    graph: &Graph,
-    base: &Path,
-    sinks: &Sinks,
-    silent: impl Iterator<Item = PathBuf>,
-) -> Vec<OwnLocation> {
-    let own = |location: &Location, samples, node| OwnLocation {
-        location: location.resolved(),
-        samples,
-        node,
-    };
-    let mut locations: Vec<OwnLocation> =
-        silent.map(|path| own(&Location::given(path), Vec::new(), None)).collect();
-    for (node, sink) in sinks.destinations() {
-        let part = sample_part(graph, node);
-        let samples = Vec::from_iter((sink.kind == SinkKind::Folder).then_some(part));
-        if let Some(location) = sink.location.as_ref().filter(|_| !sink.name.is_empty()) {
-            locations.push(own(location, samples, Some(node)));
-        }
-    }
-    for (node, _, source) in graph.sources() {
-        if let After::Archive(folder) = &source.after {
-            let names = source.paths.iter().filter_map(|path| Path::new(&path.value).file_name());
-            let samples = names.map(|name| name.to_string_lossy().into_owned()).collect();
-            locations.push(own(&Location::new(base, folder), samples, Some(node)));
-        }
-    }
-    locations
 }

@@ -19,7 +19,7 @@ use crate::storage::scan::{Pruner, Scan, Scanner};
 const MOST_PROBES: usize = 8;
 
 #[derive(Debug)]
-pub struct Pruning {
+pub struct PartitionPruner {
     source: String,
     condition: String,
     options: Arc<ReadOptions>,
@@ -30,7 +30,7 @@ pub struct Pruning {
     spared: Mutex<Option<PathBuf>>,
 }
 
-impl Pruning {
+impl PartitionPruner {
     /// `after` has to read a file before it may remove it, so such a source is not pruned.
     pub fn of(name: &str, source: &Source, options: &Arc<ReadOptions>) -> Option<Self> {
         let condition = source.filter.as_ref().filter(|_| source.after == After::Keep)?;
@@ -45,7 +45,7 @@ impl Pruning {
 
     /// Gives a test of whether `where` rules out a folder. Files count as having the columns in
     /// `own_columns`, or none.
-    fn judge(&self) -> impl FnMut(&Path) -> bool {
+    fn exclusion_test(&self) -> impl FnMut(&Path) -> bool {
         let (own_columns, none) = (locked(&self.own_columns).clone(), HashSet::new());
         let mut conditions: HashMap<Vec<String>, Option<Expr>> = HashMap::new();
         let mut last = (PathBuf::new(), false);
@@ -54,8 +54,11 @@ impl Pruning {
                 let partitions = self.options.partitions_in(folder);
                 let bind = |keys: &Vec<String>| {
                     let own = own_columns.get(keys).unwrap_or(&none);
-                    expr::bind_condition(&self.condition, &Folders { pruning: self, keys, own })
-                        .ok()
+                    expr::bind_condition(
+                        &self.condition,
+                        &PartitionScope { pruner: self, keys, own },
+                    )
+                    .ok()
                 };
                 let values = partitions.iter().map(|it| it.column(&self.options).ok());
                 let is_out = values.collect::<Option<Vec<Column>>>().is_some_and(|values| {
@@ -94,15 +97,15 @@ impl Pruning {
     }
 }
 
-impl Pruner for Pruning {
+impl Pruner for PartitionPruner {
     fn prune(&self, scanner: &Scanner, scan: &mut Scan, is_whole: bool) {
-        let mut is_out = self.judge();
+        let mut is_out = self.exclusion_test();
         let (out, kept): (Vec<_>, Vec<_>) =
             scan.files.iter().partition(|(name, _)| is_out(folder_of(name)));
         if !out.is_empty() {
             self.probe(scanner, kept.iter().chain(&out).copied());
         }
-        let (mut is_out, mut spared) = (self.judge(), locked(&self.spared));
+        let (mut is_out, mut spared) = (self.exclusion_test(), locked(&self.spared));
         if is_whole && spared.is_none() && scan.files.iter().all(|it| is_out(folder_of(&it.0))) {
             let mut files = scan.files.iter().take(MOST_PROBES);
             let readable =
@@ -126,19 +129,19 @@ fn keys(partitions: &[Partition]) -> Vec<String> {
 }
 
 /// The folders' keys are the first columns. Any other name stands for the one unknown column after them.
-struct Folders<'a> {
-    pruning: &'a Pruning,
+struct PartitionScope<'a> {
+    pruner: &'a PartitionPruner,
     keys: &'a [String],
     own: &'a HashSet<String>,
 }
 
-impl Folders<'_> {
+impl PartitionScope<'_> {
     fn column(&self, name: &str) -> Named {
-        let (Pruning { source, options, .. }, folded) = (self.pruning, fold_name(name));
-        let place = self.keys.iter().position(|key| *key == folded && !self.own.contains(key));
+        let (PartitionPruner { source, options, .. }, folded) = (self.pruner, fold_name(name));
+        let index = self.keys.iter().position(|key| *key == folded && !self.own.contains(key));
         let ty = options.types.iter().find(|it| fold_name(&it.column) == folded).map(|it| it.ty);
         Named {
-            expr: Expr::column(place.unwrap_or(self.keys.len()), ty.unwrap_or(Type::Text)),
+            expr: Expr::column(index.unwrap_or(self.keys.len()), ty.unwrap_or(Type::Text)),
             name: name.to_owned(),
             origin: ty.is_none().then(|| Origin { source: source.clone(), column: name.into() }),
             zone: Zone::Of(options.zone.clone()),
@@ -146,11 +149,11 @@ impl Folders<'_> {
     }
 }
 
-impl Scope for Folders<'_> {
+impl Scope for PartitionScope<'_> {
     fn resolve(&self, parts: &[String]) -> Result<(Named, usize), ExprError> {
         let first = fold_name(&parts[0]);
         let is_qualified = parts.len() > 1
-            && first == fold_name(&self.pruning.source)
+            && first == fold_name(&self.pruner.source)
             && !self.own.contains(&first);
         let used = 1 + usize::from(is_qualified);
         Ok((self.column(&parts[used - 1]), used))

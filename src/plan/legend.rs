@@ -2,7 +2,7 @@
 //! `why` and `pending` need these.
 
 use super::Op;
-use super::bind::{Binder, Col};
+use super::bind::{Binder, BoundColumn};
 use super::topology::Edge;
 use crate::data::fold_name;
 use crate::ops::operator::Outlet;
@@ -10,7 +10,7 @@ use crate::ops::operator::Outlet;
 #[derive(Debug, Default)]
 pub struct Legend {
     /// This has the columns of each input.
-    inputs: Vec<Vec<Col>>,
+    inputs: Vec<Vec<BoundColumn>>,
     pub output: Vec<String>,
 }
 
@@ -38,7 +38,7 @@ impl Legend {
     }
 
     /// Finds the input column that a key names, if the key is a plain name.
-    pub(super) fn column(&self, slot: usize, key: &str) -> Option<&Col> {
+    pub(super) fn column(&self, slot: usize, key: &str) -> Option<&BoundColumn> {
         let names = [key, key.trim().trim_matches('"')].map(fold_name);
         self.inputs[slot].iter().find(|col| col.is_shown() && names.contains(&fold_name(&col.name)))
     }

@@ -9,12 +9,12 @@
 
 mod bind;
 pub mod edits;
+pub mod explain;
 pub mod legend;
 mod lower;
 mod mode;
 mod physical;
 mod planner;
-pub mod picture;
 pub mod problem;
 pub mod remedy;
 mod schedule;

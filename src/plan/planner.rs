@@ -4,13 +4,13 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use super::bind::{Binder, Findings};
+use super::bind::{Binder, ColumnUses};
 use super::legend::Legend;
+use super::lower;
 use super::mode::{Columns, Mode};
 use super::physical::{Op, Shape, SinkPlan, SourcePlan};
 use super::problem::Problems;
 use super::schedule::{self, Turn};
-use super::lower;
 use super::topology::{Edge, Graph};
 
 #[derive(Debug)]
@@ -38,9 +38,9 @@ impl Plan {
     ) -> Result<Self, Problems> {
         let (given, mut columns, mut notes) = (columns, columns.clone(), Vec::new());
         loop {
-            let findings = RefCell::new(Findings::default());
-            let binder = Binder::bind_all(graph, &columns, mode, &findings);
-            let Findings { named, assumed } = findings.take();
+            let uses = RefCell::new(ColumnUses::default());
+            let binder = Binder::bind_all(graph, &columns, mode, &uses);
+            let ColumnUses { named, assumed } = uses.take();
             let new_notes = assume(graph, &mut columns, assumed);
             if !new_notes.is_empty() {
                 notes.extend(new_notes);

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
 /// A range of bytes in the topology's text.
-pub type Place = Range<usize>;
+pub type Span = Range<usize>;
 
 /// One mistake in a topology.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,7 +19,7 @@ pub struct Problem {
     /// The likely fix.
     pub help: Option<String>,
     /// The mistake is about these bytes of the topology's text.
-    pub place: Option<Place>,
+    pub place: Option<Span>,
 }
 
 impl Problem {
@@ -27,8 +27,8 @@ impl Problem {
         Self { message: message.into(), help: None, place: None }
     }
 
-    pub(crate) fn at(place: &Place, message: impl Into<String>) -> Self {
-        Self { place: Some(place.clone()), ..Self::new(message) }
+    pub(crate) fn at(span: &Span, message: impl Into<String>) -> Self {
+        Self { place: Some(span.clone()), ..Self::new(message) }
     }
 
     pub(crate) fn help(self, help: impl Into<String>) -> Self {

@@ -4,8 +4,8 @@
 use serde::Serialize;
 use toml_writer::ToTomlKey;
 
-use super::topology::write::{identifier, quoted, setting};
 use super::Plan;
+use super::topology::write::{identifier, quoted, setting};
 use super::topology::{Join, NodeKind};
 use crate::data::fold_name;
 use crate::ops::shared::near_miss::{Difference, Misses};
@@ -32,7 +32,7 @@ impl Remedy {
             && !misses.has_words;
         let rewritten = [0, 1].map(|side| {
             let keys = join.keys[side].iter().zip(&misses.differences);
-            let rewrite = |(key, &difference): (&super::topology::At<String>, &Difference)| {
+            let rewrite = |(key, &difference): (&super::topology::Located<String>, &Difference)| {
                 let column = plan.legends[node].column(side, key);
                 let operand = column.map_or(key.value.clone(), |col| identifier(&col.name));
                 match difference == Difference::default() {

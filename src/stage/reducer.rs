@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::ops::operator::{Emit, Message, OpError, Operator, Port, Progress, Summary, Worker};
 use crate::ops::shared::spill::{Budget, Reservation};
 use crate::ops::stateful::join::Route;
-use crate::plan::topology::{At, Edge};
+use crate::plan::topology::{Edge, Located};
 use crate::plan::{Mode, Op, Plan};
 use crate::storage::log::{self, Log};
 
@@ -221,8 +221,9 @@ impl Stage for ReducerStage {
         }
         // An aggregate has one combiner on each worker, however many stages feed that.
         let is_combined = matches!(plan.ops[node], Op::Aggregate { .. });
-        let senders =
-            |input: &At<Edge>| worker.count * if is_combined { 1 } else { plan.feeders(**input) };
+        let senders = |input: &Located<Edge>| {
+            worker.count * if is_combined { 1 } else { plan.feeders(**input) }
+        };
         self.running = Some(Running {
             context: Context::new(plan, work.clone(), worker),
             chain: Chain::new(plan, node, worker),

@@ -174,7 +174,8 @@ impl Monitor {
         let status = self.status()?;
         let is_large = status.sources.values().map(|source| source.rows).sum::<u64>() > FEW_ROWS;
         if let Some((diagnostics, renewal)) = &*kept
-            && (diagnostics.pending.commit == status.commit || is_large && Instant::now() < *renewal)
+            && (diagnostics.pending.commit == status.commit
+                || is_large && Instant::now() < *renewal)
         {
             return Ok(diagnostics.clone());
         }

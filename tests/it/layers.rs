@@ -12,7 +12,10 @@ const LAYERS: [&str; 13] = [
 ];
 const PURE_LAYERS: usize = 5;
 /// The layers in which no modules import each other.
-const WITHOUT_CIRCLES: &[&str] = &["storage", "ops", "stage", "actors", "cluster"];
+const WITHOUT_CIRCLES: &[&str] = &[
+    "protocol", "plan", "job", "inspect", "cli", "web", "storage", "ops", "stage", "actors",
+    "cluster",
+];
 
 #[test]
 fn a_module_names_only_earlier_ones_and_the_pure_ones_no_disk_clock_or_thread() {

@@ -106,7 +106,12 @@ fn name_score(left: &str, right: &str, table: &str) -> f64 {
 }
 
 impl JoinCandidate {
-    fn new(sources: [usize; 2], all: &[SuggestedSource], left: &Values, right: &Values) -> Option<Self> {
+    fn new(
+        sources: [usize; 2],
+        all: &[SuggestedSource],
+        left: &Values,
+        right: &Values,
+    ) -> Option<Self> {
         let name = |values: &Values| values.columns[0].name.clone();
         let name_score = name_score(&name(left), &name(right), &all[sources[1]].name);
         let (rows, values) = left
@@ -115,14 +120,17 @@ impl JoinCandidate {
         let loose_overlap = share(rows, left.filled);
         // A part of the right side can hold only a part of the partners.
         let least = if all[sources[1]].sample.is_whole { LEAST_OVERLAP } else { 0.01 };
-        if name_score < 0.9 && loose_overlap < if name_score > 0.0 { f64::MIN_POSITIVE } else { least } {
+        if name_score < 0.9
+            && loose_overlap < if name_score > 0.0 { f64::MIN_POSITIVE } else { least }
+        {
             return None;
         }
         let uniqueness =
             if right.filled == 0 { 1.0 } else { share(right.exact.len(), right.filled) };
         // Small quantities lie among any table's ids, but cover few of them.
         let coverage = share(values, right.loose.len());
-        let mut score = (0.25 + name_score) * (0.15 + loose_overlap + coverage / 2.0) * (0.2 + uniqueness);
+        let mut score =
+            (0.25 + name_score) * (0.15 + loose_overlap + coverage / 2.0) * (0.2 + uniqueness);
         // A column that is named after another table refers to that one, however well its numbers
         // fit this one.
         if name_score < 0.9 && all.iter().any(|source| names_table(&name(left), &source.name)) {
@@ -161,7 +169,11 @@ impl JoinCandidate {
 }
 
 /// The best key by which rows of one source could look up those of another.
-fn best(sources: [usize; 2], all: &[SuggestedSource], values: &[Vec<Values>]) -> Option<JoinCandidate> {
+fn best(
+    sources: [usize; 2],
+    all: &[SuggestedSource],
+    values: &[Vec<Values>],
+) -> Option<JoinCandidate> {
     let [left, right] = sources.map(|source| &values[source]);
     let pairs = || left.iter().flat_map(|left| right.iter().map(move |right| (left, right)));
     let links = pairs().filter_map(|(a, b)| Some((JoinCandidate::new(sources, all, a, b)?, a, b)));
@@ -176,7 +188,8 @@ fn best(sources: [usize; 2], all: &[SuggestedSource], values: &[Vec<Values>]) ->
     let longer = seconds.find_map(|(a, b)| {
         let [a, b] = [(own, a), (other, b)]
             .map(|(first, second)| Values::new(vec![first.columns[0], second.columns[0]]));
-        JoinCandidate::new(sources, all, &a, &b).filter(|it| it.is_unique && it.overlap > link.overlap / 2.0)
+        JoinCandidate::new(sources, all, &a, &b)
+            .filter(|it| it.is_unique && it.overlap > link.overlap / 2.0)
     });
     Some(longer.unwrap_or(link))
 }

@@ -68,9 +68,7 @@ pub fn find(paths: &[&str], limits: Limits) -> Result<Vec<SuggestedSource>> {
         };
         match &groups[..] {
             [] | [_] => add(vec![(*path).to_owned()], groups.first()),
-            all => {
-                all.iter().for_each(|group| add(group.paths(Path::new(path), all), Some(group)))
-            }
+            all => all.iter().for_each(|group| add(group.paths(Path::new(path), all), Some(group))),
         }
     }
     Ok(sources)

@@ -3,10 +3,10 @@
 
 use std::path::Path;
 
-use crate::plan::topology::values::escape_path;
 use super::keys::JoinCandidate;
 use super::sources::{SuggestedSource, free_name};
 use crate::ops::shared::near_miss::Difference;
+use crate::plan::topology::values::escape_path;
 use crate::plan::topology::write::{identifier, key_settings, quoted, setting};
 use crate::protocol::pattern::{Pattern, Reach};
 
@@ -130,7 +130,13 @@ fn write_source(text: &mut Text, source: &SuggestedSource, own_output: Option<&s
     }
 }
 
-fn write_join(text: &mut Text, name: &str, before: Option<&String>, link: &JoinCandidate, all: &[SuggestedSource]) {
+fn write_join(
+    text: &mut Text,
+    name: &str,
+    before: Option<&String>,
+    link: &JoinCandidate,
+    all: &[SuggestedSource],
+) {
     let [left, right] = link.sources.map(|source| &all[source]);
     let names =
         |side: usize| Vec::from_iter(link.keys.iter().map(|(names, _)| &*names[side])).join(", ");

@@ -1,29 +1,14 @@
 //! Binds an aggregate's `group_by`, `select` and `having`, and its custom reducer if it has one.
 //! The group columns always come first in the output.
 
-use super::schema::{Col, Schema};
-use super::select::Items;
-use super::{Binder, Bound};
+use super::schema::{BoundColumn, Schema};
+use super::select::SelectItems;
+use super::{Binder, Bound, BoundAggregate};
 use crate::data::fold_name;
-use crate::ops::accumulate::{AggregateBinder, Call};
-use crate::ops::custom::{Placement, Transform};
+use crate::ops::accumulate::AggregateBinder;
 use crate::ops::expr::Expr;
 use crate::plan::Mode;
-use crate::plan::topology::{Aggregate, At, Node};
-
-#[derive(Default)]
-pub struct BoundAggregate {
-    /// These expressions, and the arguments of `calls`, read the input's columns.
-    pub groups: Vec<Expr>,
-    pub calls: Vec<Call>,
-    /// `having` and `select` read the group columns, followed by the results of `calls`.
-    pub having: Option<Expr>,
-    pub select: Vec<Expr>,
-    /// A custom reducer has two steps. The first reads the groups and the arguments, and the second
-    /// reads what `select` gives.
-    pub around: Option<[Transform; 2]>,
-    pub placement: Option<Placement>,
-}
+use crate::plan::topology::{Aggregate, Located, Node};
 
 impl Binder<'_> {
     pub(super) fn aggregate(
@@ -34,7 +19,7 @@ impl Binder<'_> {
         let input = &node.inputs[0];
         self.refuse_changes(input, "another aggregate");
         let names = self.input_names(**input);
-        self.refuse_places(&aggregate.group_by, **input, &names);
+        self.refuse_ordinals(&aggregate.group_by, **input, &names);
         let mut items = self.items(node, &aggregate.group_by, &names)?.0;
         let mut groups = Vec::new();
         for (index, ((col, expr), _)) in items.iter_mut().enumerate() {
@@ -58,7 +43,7 @@ impl Binder<'_> {
         let columns = self.with_unique_names(items)?.into_iter().map(|(col, _)| col).collect();
         let schema = Schema {
             columns,
-            wholes: Vec::new(),
+            wildcards: Vec::new(),
             position_words: self.schema(**input).position_words
                 + usize::from(bound.around.is_some()),
             changes: self.mode == Mode::Watch,
@@ -71,10 +56,10 @@ impl Binder<'_> {
     fn results(
         &mut self,
         node: &Node,
-        texts: &[At<String>],
-        groups: &Items,
+        texts: &[Located<String>],
+        groups: &SelectItems,
         binder: &mut AggregateBinder,
-    ) -> Option<Items> {
+    ) -> Option<SelectItems> {
         let bound: Vec<_> =
             texts.iter().map(|text| self.check(text, binder.bind_item(text))).collect();
         let mut results = Vec::new();
@@ -82,7 +67,10 @@ impl Binder<'_> {
             let (expr, name) = item?;
             let mut groups = groups.iter().map(|(entry, _)| entry);
             if !groups.any(|(col, own)| *own == expr && fold_name(&col.name) == fold_name(&name)) {
-                results.push(((Col::computed(&node.name, &name, &expr), expr), text.place.clone()));
+                results.push((
+                    (BoundColumn::computed(&node.name, &name, &expr), expr),
+                    text.span.clone(),
+                ));
             }
         }
         Some(results)

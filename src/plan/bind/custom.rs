@@ -3,23 +3,23 @@
 
 use std::sync::Arc;
 
-use super::schema::{Col, Schema};
-use super::scope::Names;
-use super::select::Items;
+use super::schema::{BoundColumn, Schema};
+use super::scope::NameScope;
+use super::select::SelectItems;
 use super::{Binder, BoundAggregate};
 use crate::data::Type;
 use crate::ops::accumulate::Call;
 use crate::ops::custom::{Placement, Registry, Shuffled, Transform};
 use crate::ops::expr::Expr;
 use crate::plan::problem::closest;
-use crate::plan::topology::{Aggregate, At, Node};
+use crate::plan::topology::{Aggregate, Located, Node};
 
 impl Binder<'_> {
     /// `kind` is the topology's key that names the code, such as `mapper`.
     pub(super) fn code<T: ?Sized>(
         &mut self,
         kind: &str,
-        name: &At<String>,
+        name: &Located<String>,
         registry: &Registry<T>,
     ) -> Option<Arc<T>> {
         let found = registry.get(name.as_str()).cloned();
@@ -30,7 +30,7 @@ impl Binder<'_> {
                     "a program that uses joinflow as a library gives it with `Topology::with_{kind}`"
                 ),
             };
-            self.report(&name.place, format!("there is no {kind} named `{}`", name.value), help);
+            self.report(&name.span, format!("there is no {kind} named `{}`", name.value), help);
         }
         found
     }
@@ -39,7 +39,7 @@ impl Binder<'_> {
     pub(super) fn mapper(
         &mut self,
         node: &Node,
-        name: &At<String>,
+        name: &Located<String>,
         select: &mut Vec<Expr>,
         schema: &mut Schema,
     ) -> Option<Transform> {
@@ -48,7 +48,7 @@ impl Binder<'_> {
         (names, *select) = shown(std::mem::take(select), schema);
         let made = self.with_unique_names(declared(node, name, mapping.columns))?;
         schema.columns = made.into_iter().map(|(col, _)| col).collect();
-        schema.wholes.clear();
+        schema.wildcards.clear();
         schema.position_words += 1;
         Some((mapping.step)(names))
     }
@@ -57,10 +57,10 @@ impl Binder<'_> {
     pub(super) fn reducer(
         &mut self,
         node: &Node,
-        (aggregate, name): (&Aggregate, &At<String>),
-        (names, keys): (&Names, &Items),
+        (aggregate, name): (&Aggregate, &Located<String>),
+        (names, keys): (&NameScope, &SelectItems),
         bound: &mut BoundAggregate,
-    ) -> Option<Items> {
+    ) -> Option<SelectItems> {
         let code = &self.graph.code;
         let reducing = self.code("reducer", name, &code.reducers);
         let combining = match &aggregate.combiner {
@@ -74,7 +74,7 @@ impl Binder<'_> {
             Some((name, combining)) if combining.value.0 != reducing.value.0 => {
                 let (own, wanted) = (combining.value.1, reducing.value.1);
                 let message = format!("this combiner takes `{own}`, but the reducer `{wanted}`");
-                self.report(&name.place, message, "give both the same `Value`");
+                self.report(&name.span, message, "give both the same `Value`");
                 return None;
             }
             Some((_, combining)) => ((combining.call)(args), 0),
@@ -87,13 +87,17 @@ impl Binder<'_> {
         Some(declared(node, name, reducing.columns))
     }
 
-    pub(super) fn placement(&mut self, name: &At<String>, keys: &Items) -> Option<Placement> {
+    pub(super) fn placement(
+        &mut self,
+        name: &Located<String>,
+        keys: &SelectItems,
+    ) -> Option<Placement> {
         let partitioner = self.code("partitioner", name, &self.graph.code.partitioners)?;
         Some(Placement { partitioner, names: key_names(keys) })
     }
 }
 
-fn key_names(keys: &Items) -> Arc<[String]> {
+fn key_names(keys: &SelectItems) -> Arc<[String]> {
     keys.iter().map(|((col, _), _)| col.name.clone()).collect()
 }
 
@@ -103,9 +107,9 @@ fn shown(select: Vec<Expr>, schema: &Schema) -> (Arc<[String]>, Vec<Expr>) {
     (names.into(), exprs)
 }
 
-fn declared(node: &Node, code: &At<String>, columns: &[(&str, Type)]) -> Items {
+fn declared(node: &Node, code: &Located<String>, columns: &[(&str, Type)]) -> SelectItems {
     let item = |&(name, ty): &(&str, Type)| {
-        ((Col::new(&node.name, name, ty), Expr::null(ty)), code.place.clone())
+        ((BoundColumn::new(&node.name, name, ty), Expr::null(ty)), code.span.clone())
     };
     columns.iter().map(item).collect()
 }

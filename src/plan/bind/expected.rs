@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::{Binder, Findings};
+use super::{Binder, ColumnUses};
 use crate::data::fold_name;
 use crate::plan::Mode;
 use crate::plan::topology::Graph;
@@ -19,9 +19,9 @@ impl Graph {
         let open = SourceColumns { open: true, ..SourceColumns::default() };
         let columns =
             self.sources().map(|(_, node, _)| (node.name.clone(), open.clone())).collect();
-        let findings = RefCell::default();
-        Binder::bind_all(self, &columns, Mode::Run, &findings);
-        let Findings { named, assumed, .. } = findings.take();
+        let uses = RefCell::default();
+        Binder::bind_all(self, &columns, Mode::Run, &uses);
+        let ColumnUses { named, assumed, .. } = uses.take();
         let mut expected = vec![HashSet::new(); self.nodes.len()];
         for (node, name) in named.into_iter().chain(assumed) {
             expected[node].insert(fold_name(&name));

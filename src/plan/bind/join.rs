@@ -2,14 +2,14 @@
 //! values hash alike. In `watch`, a join must also say what it stores and how long rows wait.
 
 use super::schema::Schema;
-use super::scope::Names;
-use super::{Binder, Bound};
+use super::scope::NameScope;
+use super::{Binder, Bound, BoundJoin};
 use crate::data::{Decimal, Type};
 use crate::ops::expr::{Expr, ExprError, Scope, wider};
 use crate::ops::operator::Outlet;
 use crate::ops::stateful::join::Match;
 use crate::plan::Mode;
-use crate::plan::topology::{At, Edge, Join, Node, Tolerance};
+use crate::plan::topology::{Edge, Join, Located, Node, Tolerance};
 
 const MATCHES_EXPLAINED: &str = "\
 `match = \"latest\"`: the right side is a lookup table, and each left row is emitted once.
@@ -19,16 +19,6 @@ const MATCHES_EXPLAINED: &str = "\
 
 /// A position grows by a word with each join of joins, and is part of every stored row.
 const MAX_POSITION_WORDS: usize = 1024;
-
-pub struct BoundJoin {
-    /// The left keys read the left input, and the right keys the right input.
-    pub keys: [Vec<Expr>; 2],
-    pub times: Option<[Expr; 2]>,
-    pub tolerance: Option<Decimal>,
-    /// `condition` and `select` read the left columns, followed by the right columns.
-    pub condition: Option<Expr>,
-    pub select: Vec<Expr>,
-}
 
 impl Binder<'_> {
     pub(super) fn join(
@@ -61,7 +51,10 @@ impl Binder<'_> {
         // `left` and `right` mean the sides of this join only.
         let is_side = |name: &String| ["left", "right"].contains(&name.as_str());
         schema.columns.iter_mut().for_each(|col| col.qualifiers.retain(|name| !is_side(name)));
-        schema.wholes.iter_mut().for_each(|whole| whole.qualifiers.retain(|name| !is_side(name)));
+        schema
+            .wildcards
+            .iter_mut()
+            .for_each(|wildcard| wildcard.qualifiers.retain(|name| !is_side(name)));
         schema.position_words = self.position_words(node)?;
         let tolerance = join.tolerance.as_ref().map(|given| match given.value {
             Tolerance::Time(micros) => Decimal::from(micros),
@@ -76,7 +69,7 @@ impl Binder<'_> {
         let words = node.inputs.iter().map(|input| self.schema(**input).position_words).sum();
         if words > MAX_POSITION_WORDS {
             let message = format!("a row here is made of over {MAX_POSITION_WORDS} input rows");
-            self.report(&node.place, message, "that is the limit; split the job in two");
+            self.report(&node.span, message, "that is the limit; split the job in two");
         }
         (words <= MAX_POSITION_WORDS).then_some(words)
     }
@@ -92,11 +85,7 @@ impl Binder<'_> {
         let unmatched_right = Edge { node: index, outlet: Outlet::UnmatchedRight };
         let shows_right = self.graph.readers(unmatched_right).next().is_some();
         let mut report = |key: &str, message: &str, help: &str| {
-            self.report(
-                node.place_of(key),
-                format!("in `watch`, [{}] {message}", node.title),
-                help,
-            );
+            self.report(node.span_of(key), format!("in `watch`, [{}] {message}", node.title), help);
         };
         if !node.given.contains_key("match") {
             report("match", "needs `match`, which decides what is kept", MATCHES_EXPLAINED);
@@ -122,7 +111,7 @@ impl Binder<'_> {
             let Some(ty) = ty else {
                 let (left, right) = (left.ty().name(), right.ty().name());
                 let message = format!("the left key has the type {left}, and the right {right}");
-                self.report(&text.place, message, "give both the same type, or cast one");
+                self.report(&text.span, message, "give both the same type, or cast one");
                 return None;
             };
             for (side, (own, other)) in [(left, right), (right, left)].into_iter().enumerate() {
@@ -152,7 +141,7 @@ impl Binder<'_> {
             if time.ty() != Type::Text && wider(time.ty(), ty).is_none() {
                 let message = format!("this time has the type {}", time.ty().name());
                 self.report(
-                    &text.place,
+                    &text.span,
                     message,
                     "both times must be dates or timestamps, or both numbers",
                 );
@@ -164,22 +153,22 @@ impl Binder<'_> {
                 true => "the times are numbers, so write a number",
                 false => "write a duration, such as \"5m\"",
             };
-            self.report(&given.place, "`tolerance` does not fit the times", help);
+            self.report(&given.span, "`tolerance` does not fit the times", help);
         }
         let [left, right] = join.times.as_ref()?;
         Some([self.read_as(&times[0], ty, left)?, self.read_as(&times[1], ty, right)?])
     }
 
-    fn read_as(&mut self, expr: &Expr, ty: Type, text: &At<String>) -> Option<Expr> {
+    fn read_as(&mut self, expr: &Expr, ty: Type, text: &Located<String>) -> Option<Expr> {
         let report = |error: ExprError| {
-            self.report(&text.place, error.message, error.help.unwrap_or_default());
+            self.report(&text.span, error.message, error.help.unwrap_or_default());
         };
         expr.cast_zone(ty).map(|zone| expr.clone().cast(ty, zone)).map_err(report).ok()
     }
 }
 
 /// Gives the pairs of keys that are plain columns on both sides.
-fn plain_keys(join: &Join, sides: &[Names; 2]) -> [Vec<Expr>; 2] {
+fn plain_keys(join: &Join, sides: &[NameScope; 2]) -> [Vec<Expr>; 2] {
     let column = |side: usize, text: &str| sides[side].exact(text).map(Expr::from);
     let pairs = join.keys[0].iter().zip(&join.keys[1]);
     let (left, right) =

@@ -1,33 +1,16 @@
 //! Binds a map, which applies in this order: the union of its inputs, `unnest`, `where`, `select`
 //! and a custom mapper.
 
-use super::schema::{Col, Schema, Visibility};
-use super::{Binder, Bound};
+use super::schema::{BoundColumn, Schema, Visibility};
+use super::{Binder, Bound, BoundMap};
 use crate::data::Type;
-use crate::ops::custom::Transform;
 use crate::ops::expr::{self, Expr, ExprError, Item, Origin};
 use crate::ops::stateless::unnest::Call;
-use crate::plan::topology::{At, Map, Node};
+use crate::plan::topology::{Located, Map, Node};
 
 /// This name stands for an array's element in `select`, since the element's alias may also name an
 /// input column.
 const ELEMENT: &str = "unnest#";
-
-pub struct BoundMap {
-    /// A union has one branch for each input, which aligns that input's columns. Other maps have
-    /// none.
-    pub branches: Vec<Vec<Option<Expr>>>,
-    /// The input, or the union, has this many columns and this many words of position.
-    pub width: usize,
-    pub position_words: usize,
-    /// The arguments of `unnest`.
-    pub arrays: Vec<Expr>,
-    /// `filter` and `select` read the input's columns, followed by one element of each array.
-    pub filter: Option<Expr>,
-    pub select: Vec<Expr>,
-    /// The mapper reads what `select` gives.
-    pub mapper: Option<Transform>,
-}
 
 impl Binder<'_> {
     pub(super) fn map(&mut self, node: &Node, map: &Map) -> Option<(Bound, Schema)> {
@@ -58,26 +41,26 @@ impl Binder<'_> {
         &mut self,
         node: &Node,
         owner: &str,
-        texts: &mut [At<String>],
+        texts: &mut [Located<String>],
         input: &mut Schema,
     ) -> Option<Vec<Expr>> {
         let names = self.names(owner, input);
         let mut arrays = Vec::new();
         for text in texts {
             let Some(Call { array, path, alias }) = Call::parse(text) else { continue };
-            let array = At { value: array.to_owned(), place: text.place.clone() };
+            let array = Located { value: array.to_owned(), span: text.span.clone() };
             let (array, own) =
                 self.check(&array, expr::bind_item(&array, &names).and_then(array_of))?;
             let entry_name = alias.unwrap_or_else(|| format!("{own}{path}"));
             let name = if path.is_empty() { entry_name.clone() } else { own };
             let key = format!("{ELEMENT}{}", arrays.len());
             text.value = format!("\"{key}\"{path} AS \"{}\"", entry_name.replace('"', "\"\""));
-            input.columns.push(Col {
-                was: Some(key),
+            input.columns.push(BoundColumn {
+                former_name: Some(key),
                 visibility: Visibility::Hidden,
                 untyped: Some(element_origin(node, &array)),
                 zone: array.zone(),
-                ..Col::new(&node.name, &name, Type::Text)
+                ..BoundColumn::new(&node.name, &name, Type::Text)
             });
             arrays.push(array);
         }

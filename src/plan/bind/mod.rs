@@ -3,6 +3,7 @@
 //! downstream of a broken one.
 
 mod aggregate;
+mod bound;
 mod custom;
 mod expected;
 mod join;
@@ -18,35 +19,22 @@ mod union;
 
 use std::cell::RefCell;
 
-pub use aggregate::BoundAggregate;
-pub use join::BoundJoin;
-pub use map::BoundMap;
-pub use schema::{Col, Schema};
-pub use scope::Findings;
-use scope::Names;
-pub use sink::BoundSink;
+pub use bound::{Bound, BoundAggregate, BoundJoin, BoundMap, BoundSink};
+pub use schema::{BoundColumn, Schema};
+pub use scope::ColumnUses;
+use scope::NameScope;
 pub use source::{FILE_COLUMN, LINE_COLUMN};
 
-use super::problem::{Place, Problem};
-use super::topology::{self, At, Edge, Graph, Node, NodeKind};
+use super::problem::{Problem, Span};
+use super::topology::{self, Edge, Graph, Located, Node, NodeKind};
 use super::{Columns, Mode};
 use crate::ops::expr::{self, Expr, ExprError, Scope};
 use crate::ops::operator::Outlet;
 
-/// A node's expressions.
-pub enum Bound {
-    Source { filter: Option<Expr> },
-    Map(BoundMap),
-    Join(Box<BoundJoin>),
-    Aggregate(BoundAggregate),
-    Distinct { keys: Vec<Expr> },
-    Sink(BoundSink),
-}
-
 pub struct Binder<'a> {
     pub graph: &'a Graph,
     mode: Mode,
-    findings: &'a RefCell<Findings>,
+    uses: &'a RefCell<ColumnUses>,
     /// This has an entry for each node bound so far, which is `None` if the node or one upstream
     /// has a mistake.
     pub nodes: Vec<Option<(Bound, Schema)>>,
@@ -58,9 +46,9 @@ impl<'a> Binder<'a> {
         graph: &'a Graph,
         columns: &Columns,
         mode: Mode,
-        findings: &'a RefCell<Findings>,
+        uses: &'a RefCell<ColumnUses>,
     ) -> Self {
-        let mut binder = Self { graph, mode, findings, nodes: Vec::new(), problems: Vec::new() };
+        let mut binder = Self { graph, mode, uses, nodes: Vec::new(), problems: Vec::new() };
         for (index, node) in graph.nodes.iter().enumerate() {
             let is_fed = node.inputs.iter().all(|input| binder.nodes[input.node].is_some());
             let bound =
@@ -91,46 +79,47 @@ impl<'a> Binder<'a> {
         }
     }
 
-    fn names(&self, owner: &str, schema: &Schema) -> Names<'a> {
-        Names::new(format!("`{owner}`"), schema.entries(0), schema.wholes.clone(), self.findings)
+    fn names(&self, owner: &str, schema: &Schema) -> NameScope<'a> {
+        NameScope::new(format!("`{owner}`"), schema.entries(0), schema.wildcards.clone(), self.uses)
     }
 
-    fn input_names(&self, edge: Edge) -> Names<'a> {
+    fn input_names(&self, edge: Edge) -> NameScope<'a> {
         self.names(&self.graph.edge_name(edge), self.schema(edge))
     }
 
-    fn report(&mut self, place: &Place, message: impl Into<String>, help: impl Into<String>) {
-        self.problems.push(Problem::at(place, message).help(help));
+    fn report(&mut self, span: &Span, message: impl Into<String>, help: impl Into<String>) {
+        self.problems.push(Problem::at(span, message).help(help));
     }
 
     /// Reports an error at its span within `text`.
-    fn check<T>(&mut self, text: &At<String>, result: Result<T, ExprError>) -> Option<T> {
-        let ExprError { message, help, span } = match result {
+    fn check<T>(&mut self, text: &Located<String>, result: Result<T, ExprError>) -> Option<T> {
+        let ExprError { message, help, span: within } = match result {
             Ok(value) => return Some(value),
             Err(error) => error,
         };
         // Offsets carry over only if the string was written without escapes.
-        let written = self.graph.document.text.get(text.place.clone()).unwrap_or_default();
-        let start = written.find(text.as_str()).map(|quotes| text.place.start + quotes);
-        let exact = start.zip(span).map(|(start, span)| start + span.start..start + span.end);
-        self.problems.push(Problem { message, help, place: exact.or(Some(text.place.clone())) });
+        let written = self.graph.document.text.get(text.span.clone()).unwrap_or_default();
+        let start = written.find(text.as_str()).map(|quotes| text.span.start + quotes);
+        let exact =
+            start.zip(within).map(|(start, within)| start + within.start..start + within.end);
+        self.problems.push(Problem { message, help, place: exact.or(Some(text.span.clone())) });
         None
     }
 
     /// A faulty condition changes no column, so binding goes on without it.
-    fn condition(&mut self, text: &Option<At<String>>, names: &Names) -> Option<Expr> {
+    fn condition(&mut self, text: &Option<Located<String>>, names: &NameScope) -> Option<Expr> {
         let text = text.as_ref()?;
         self.check(text, expr::bind_condition(text, names))
     }
 
-    fn exprs(&mut self, texts: &[At<String>], names: &Names) -> Option<Vec<Expr>> {
+    fn exprs(&mut self, texts: &[Located<String>], names: &NameScope) -> Option<Vec<Expr>> {
         let bound: Vec<_> =
             texts.iter().map(|text| self.check(text, expr::bind(text, names))).collect();
         bound.into_iter().collect()
     }
 
     /// SQL's `GROUP BY 1` and `ORDER BY 2 DESC` would be constants here, and do nothing.
-    fn refuse_places(&mut self, texts: &[At<String>], input: Edge, names: &Names) {
+    fn refuse_ordinals(&mut self, texts: &[Located<String>], input: Edge, names: &NameScope) {
         for text in texts {
             let mut words = text.split_whitespace();
             let number = words.next().filter(|word| word.parse::<u32>().is_ok());
@@ -139,16 +128,16 @@ impl<'a> Binder<'a> {
                 && words.all(is_order)
                 && self.schema(input).is_known()
             {
-                self.report(&text.place, "a number does not stand for a column", "write its name");
+                self.report(&text.span, "a number does not stand for a column", "write its name");
             }
         }
     }
 
-    fn refuse_changes(&mut self, input: &At<Edge>, what: &str) {
+    fn refuse_changes(&mut self, input: &Located<Edge>, what: &str) {
         if self.schema(**input).changes {
             let name = self.graph.edge_name(**input);
             self.report(
-                &input.place,
+                &input.span,
                 format!("in `watch`, `{name}` is a table that changes, so it cannot feed {what}"),
                 "an aggregate can feed maps, sinks and the right side of a `match = \"latest\"` join; `run` has no such limit",
             );

@@ -7,8 +7,8 @@ use std::collections::HashSet;
 use jiff::tz::TimeZone;
 
 use super::Binder;
-use super::schema::{Col, Entry, Visibility};
-use super::scope::Names;
+use super::schema::{BoundColumn, ColumnExpr, Visibility};
+use super::scope::NameScope;
 use crate::data::{Type, fold_name};
 use crate::ops::expr::{Expr, wider};
 use crate::ops::stateful::join::Kind;
@@ -22,7 +22,7 @@ impl<'a> Binder<'a> {
         kind: Kind,
         keys: &[Vec<Expr>; 2],
         with_right: bool,
-    ) -> Names<'a> {
+    ) -> NameScope<'a> {
         let mut labels = [0, 1].map(|side| self.graph.edge_name(*node.inputs[side]));
         let owner = format!("`{}`", labels[..=usize::from(with_right)].join("` or `"));
         if labels[0] == labels[1] {
@@ -35,21 +35,21 @@ impl<'a> Binder<'a> {
             if names_the_other { schema } else { schema.qualified(word) }
         });
         let mut entries = [left.entries(0), right.entries(left.columns.len())];
-        let mut wholes = left.wholes;
+        let mut wildcards = left.wildcards;
         if with_right {
-            wholes.extend(right.wholes);
+            wildcards.extend(right.wildcards);
             entries[1].iter_mut().for_each(|(col, _)| col.id = format!("{}/{}", node.name, col.id));
             merge_keys(&mut entries, kind, keys);
             rename_clashes(&mut entries, &labels);
         } else {
             entries[1].clear();
         }
-        Names::new(owner, entries.concat(), wholes, self.findings)
+        NameScope::new(owner, entries.concat(), wildcards, self.uses)
     }
 }
 
 /// A key with one name on both sides appears once, at the position of the left column.
-fn merge_keys([left, right]: &mut [Vec<Entry>; 2], kind: Kind, keys: &[Vec<Expr>; 2]) {
+fn merge_keys([left, right]: &mut [Vec<ColumnExpr>; 2], kind: Kind, keys: &[Vec<Expr>; 2]) {
     let columns = keys[0]
         .iter()
         .zip(&keys[1])
@@ -66,9 +66,14 @@ fn merge_keys([left, right]: &mut [Vec<Entry>; 2], kind: Kind, keys: &[Vec<Expr>
             let either = [&own_expr, &other_expr].map(|expr| expr.clone().cast(ty, TimeZone::UTC));
             let either = Expr::coalesce(either.into());
             let storage = either.storage();
-            left[at_left] = (Col { ty, storage, qualifiers: Vec::new(), ..own.clone() }, either);
+            left[at_left] =
+                (BoundColumn { ty, storage, qualifiers: Vec::new(), ..own.clone() }, either);
             left.push((
-                Col { visibility: Visibility::Qualified, id: format!("{}/left", other.id), ..own },
+                BoundColumn {
+                    visibility: Visibility::Qualified,
+                    id: format!("{}/left", other.id),
+                    ..own
+                },
                 own_expr,
             ));
         }
@@ -76,15 +81,16 @@ fn merge_keys([left, right]: &mut [Vec<Entry>; 2], kind: Kind, keys: &[Vec<Expr>
 }
 
 /// Any other name on both sides gets its side's label in front.
-fn rename_clashes(entries: &mut [Vec<Entry>; 2], labels: &[String; 2]) {
-    let is_bare = |col: &Col| col.visibility != Visibility::Qualified;
-    let names_of = |side: &Vec<Entry>| -> HashSet<String> {
+fn rename_clashes(entries: &mut [Vec<ColumnExpr>; 2], labels: &[String; 2]) {
+    let is_bare = |col: &BoundColumn| col.visibility != Visibility::Qualified;
+    let names_of = |side: &Vec<ColumnExpr>| -> HashSet<String> {
         side.iter().filter(|(col, _)| is_bare(col)).map(|(col, _)| fold_name(&col.name)).collect()
     };
     let names = entries.each_ref().map(names_of);
     let mut taken: HashSet<String> = names[0].union(&names[1]).cloned().collect();
     for (side, entries) in entries.iter_mut().enumerate() {
-        let clashes = |col: &Col| is_bare(col) && names[1 - side].contains(&fold_name(&col.name));
+        let clashes =
+            |col: &BoundColumn| is_bare(col) && names[1 - side].contains(&fold_name(&col.name));
         for (col, _) in entries.iter_mut().filter(|(col, _)| clashes(col)) {
             let wanted = format!("{}_{}", labels[side].replace('.', "_"), col.name);
             let numbered = (2..).map(|number| format!("{wanted}_{number}"));
@@ -93,7 +99,7 @@ fn rename_clashes(entries: &mut [Vec<Entry>; 2], labels: &[String; 2]) {
                 .chain(numbered)
                 .find(|name| taken.insert(fold_name(name)));
             let old = std::mem::replace(&mut col.name, free.unwrap_or(wanted));
-            col.was.get_or_insert(old);
+            col.former_name.get_or_insert(old);
         }
     }
 }

@@ -5,13 +5,13 @@ use crate::data::{Type, fold_name};
 use crate::ops::expr::{Expr, Origin, Storage, Zone};
 
 #[derive(Clone, Debug)]
-pub struct Col {
+pub struct BoundColumn {
     pub name: String,
     pub ty: Type,
     /// The id finds the column in stored rows; see [`crate::ops::shared::state::StoredColumn::id`].
     pub id: String,
     /// The column also answers to this name, such as the one that it had before a join prefixed it.
-    pub was: Option<String>,
+    pub former_name: Option<String>,
     /// The column takes this name if a `select` would otherwise have its name twice.
     pub longer_name: Option<String>,
     /// These node names may qualify the column, as in `users.name`.
@@ -34,13 +34,13 @@ pub enum Visibility {
     Qualified,
 }
 
-impl Col {
+impl BoundColumn {
     pub fn new(node: &str, name: &str, ty: Type) -> Self {
         Self {
             name: name.to_owned(),
             ty,
             id: format!("{node}.{}", fold_name(name)),
-            was: None,
+            former_name: None,
             longer_name: None,
             qualifiers: Vec::new(),
             visibility: Visibility::Shown,
@@ -69,13 +69,13 @@ impl Col {
     }
 
     pub fn own_name(&self) -> &str {
-        self.was.as_deref().unwrap_or(&self.name)
+        self.former_name.as_deref().unwrap_or(&self.name)
     }
 }
 
 /// Says whether all of a source's columns are known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Knowledge {
+pub enum Completeness {
     Closed,
     /// Any further field may turn up, as in JSON.
     Open,
@@ -85,41 +85,41 @@ pub enum Knowledge {
 
 /// Stands for all columns of a source, known or not, as `*` passes them along an edge.
 #[derive(Clone, Debug)]
-pub struct Whole {
+pub struct Wildcard {
     pub source: usize,
-    pub knowledge: Knowledge,
+    pub completeness: Completeness,
     pub qualifiers: Vec<String>,
 }
 
 /// Describes the rows of one edge.
 #[derive(Clone, Debug, Default)]
 pub struct Schema {
-    pub columns: Vec<Col>,
-    pub wholes: Vec<Whole>,
+    pub columns: Vec<BoundColumn>,
+    pub wildcards: Vec<Wildcard>,
     pub position_words: usize,
     /// The edge carries an updating table, as the output of an aggregate does in `watch`.
     pub changes: bool,
 }
 
 impl Schema {
-    pub fn entries(&self, offset: usize) -> Vec<Entry> {
-        let entry = |(index, col): (usize, &Col)| {
+    pub fn entries(&self, offset: usize) -> Vec<ColumnExpr> {
+        let entry = |(index, col): (usize, &BoundColumn)| {
             (col.clone(), Expr::column(offset + index, col.ty).stored_as(col.storage))
         };
         self.columns.iter().enumerate().map(entry).collect()
     }
 
     pub fn is_known(&self) -> bool {
-        self.wholes.iter().all(|whole| whole.knowledge != Knowledge::Unknown)
+        self.wildcards.iter().all(|wildcard| wildcard.completeness != Completeness::Unknown)
     }
 
     pub fn qualified(mut self, name: &str) -> Self {
         let name = fold_name(name);
         self.columns.iter_mut().for_each(|col| col.qualifiers.push(name.clone()));
-        self.wholes.iter_mut().for_each(|whole| whole.qualifiers.push(name.clone()));
+        self.wildcards.iter_mut().for_each(|wildcard| wildcard.qualifiers.push(name.clone()));
         self
     }
 }
 
 /// A column, with the expression that computes it from the current batch.
-pub type Entry = (Col, Expr);
+pub type ColumnExpr = (BoundColumn, Expr);

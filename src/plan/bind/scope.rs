@@ -4,50 +4,50 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use super::schema::{Col, Entry, Knowledge, Visibility, Whole};
+use super::schema::{BoundColumn, ColumnExpr, Completeness, Visibility, Wildcard};
 use crate::data::{Type, fold_name};
 use crate::ops::expr::{self, Expr, ExprError, Named, Scope};
 use crate::plan::problem::{closest, suggest};
-use crate::plan::topology::At;
+use crate::plan::topology::Located;
 
 /// The source columns that binding has met, each with its source's node.
 #[derive(Default)]
-pub struct Findings {
+pub struct ColumnUses {
     pub named: Vec<(usize, String)>,
     /// The topology names these fields of JSON sources, but no file has had them so far.
     pub assumed: Vec<(usize, String)>,
 }
 
-pub struct Names<'a> {
+pub struct NameScope<'a> {
     /// Messages give this as the owner of the columns.
     owner: String,
-    pub entries: Vec<Entry>,
-    pub wholes: Vec<Whole>,
+    pub entries: Vec<ColumnExpr>,
+    pub wildcards: Vec<Wildcard>,
     by_name: HashMap<String, Vec<usize>>,
     /// The node's own `select` makes these folded names, so the node cannot read them.
     made_later: Vec<String>,
-    findings: &'a RefCell<Findings>,
+    uses: &'a RefCell<ColumnUses>,
 }
 
-impl<'a> Names<'a> {
+impl<'a> NameScope<'a> {
     pub fn new(
         owner: String,
-        entries: Vec<Entry>,
-        wholes: Vec<Whole>,
-        findings: &'a RefCell<Findings>,
+        entries: Vec<ColumnExpr>,
+        wildcards: Vec<Wildcard>,
+        uses: &'a RefCell<ColumnUses>,
     ) -> Self {
         let mut by_name: HashMap<String, Vec<usize>> = HashMap::new();
         for (index, (col, _)) in entries.iter().enumerate() {
-            for name in [&col.name].into_iter().chain(&col.was) {
+            for name in [&col.name].into_iter().chain(&col.former_name) {
                 by_name.entry(fold_name(name)).or_default().push(index);
             }
         }
-        Self { owner, entries, wholes, by_name, made_later: Vec::new(), findings }
+        Self { owner, entries, wildcards, by_name, made_later: Vec::new(), uses }
     }
 
     /// Marks the names that `select` makes, so that a use of one is a mistake and not an absent
     /// JSON field.
-    pub fn before_select(mut self, select: &[At<String>]) -> Self {
+    pub fn before_select(mut self, select: &[Located<String>]) -> Self {
         for (expression, alias) in select.iter().map(|text| expr::split_alias(text)) {
             let alias = alias.map(|alias| fold_name(&alias));
             self.made_later.extend(alias.filter(|alias| !fold_name(expression).contains(alias)));
@@ -56,13 +56,13 @@ impl<'a> Names<'a> {
     }
 
     /// The column that `expr` is, if it is just a column.
-    pub fn column_of(&self, expr: &Expr) -> Option<&Col> {
+    pub fn column_of(&self, expr: &Expr) -> Option<&BoundColumn> {
         self.entries.iter().find(|(_, own)| own == expr).map(|(col, _)| col)
     }
 
-    fn matches(&self, qualifier: Option<&str>, name: &str) -> Vec<&Entry> {
+    fn matches(&self, qualifier: Option<&str>, name: &str) -> Vec<&ColumnExpr> {
         let name = fold_name(name);
-        let mut found: Vec<&Entry> = self
+        let mut found: Vec<&ColumnExpr> = self
             .by_name
             .get(&name)
             .into_iter()
@@ -87,7 +87,7 @@ impl<'a> Names<'a> {
             [only] => only,
             ref several => return Err(ambiguous(name, several)),
         };
-        self.findings.borrow_mut().named.extend(col.read_from.clone());
+        self.uses.borrow_mut().named.extend(col.read_from.clone());
         let by_own_name = fold_name(col.own_name()) == fold_name(name);
         Ok(Some(Named {
             expr: expr.clone(),
@@ -99,7 +99,10 @@ impl<'a> Names<'a> {
 
     fn has_qualifier(&self, qualifier: &str) -> bool {
         self.entries.iter().any(|(col, _)| col.answers_to(qualifier))
-            || self.wholes.iter().any(|whole| whole.qualifiers.contains(&fold_name(qualifier)))
+            || self
+                .wildcards
+                .iter()
+                .any(|wildcard| wildcard.qualifiers.contains(&fold_name(qualifier)))
     }
 
     /// A name that no known column has may belong to a source whose columns are not all known.
@@ -107,10 +110,10 @@ impl<'a> Names<'a> {
         let is_meant = |qualifiers: &[String]| {
             qualifier.is_none_or(|meant| qualifiers.contains(&fold_name(meant)))
         };
-        let whole = |knowledge| {
-            self.wholes
-                .iter()
-                .find(|whole| whole.knowledge == knowledge && is_meant(&whole.qualifiers))
+        let wildcard = |completeness| {
+            self.wildcards.iter().find(|wildcard| {
+                wildcard.completeness == completeness && is_meant(&wildcard.qualifiers)
+            })
         };
         let choices: Vec<&str> = (self.entries.iter().map(|(col, _)| col))
             .filter(|col| {
@@ -122,15 +125,15 @@ impl<'a> Names<'a> {
             .collect();
         let null = Expr::null(Type::Text);
         let absent = Named::like(null.clone(), name.to_owned(), &null);
-        if whole(Knowledge::Unknown).is_some() {
+        if wildcard(Completeness::Unknown).is_some() {
             return Ok(absent);
         }
         let mut help = suggest(name, &choices, "columns");
         if self.made_later.contains(&fold_name(name)) {
             help = "this node's `select` makes it, so only a later node can use it".into();
-        } else if let Some(open) = whole(Knowledge::Open) {
+        } else if let Some(open) = wildcard(Completeness::Open) {
             if closest(name, choices.iter().copied()).is_none() {
-                self.findings.borrow_mut().assumed.push((open.source, name.to_owned()));
+                self.uses.borrow_mut().assumed.push((open.source, name.to_owned()));
                 return Ok(absent);
             }
             help.push_str(" If only some records have it, list it in the source's `optional`");
@@ -144,8 +147,8 @@ impl<'a> Names<'a> {
     }
 }
 
-fn ambiguous(name: &str, several: &[&Entry]) -> ExprError {
-    let choice = |(col, _): &&Entry| match col.qualifiers.first() {
+fn ambiguous(name: &str, several: &[&ColumnExpr]) -> ExprError {
+    let choice = |(col, _): &&ColumnExpr| match col.qualifiers.first() {
         Some(side) if several.iter().filter(|(other, _)| other.answers_to(side)).count() == 1 => {
             format!("`{}` (or `{side}.{}`)", col.name, col.own_name())
         }
@@ -161,7 +164,7 @@ fn ambiguous(name: &str, several: &[&Entry]) -> ExprError {
     }
 }
 
-impl Scope for Names<'_> {
+impl Scope for NameScope<'_> {
     fn resolve(&self, parts: &[String]) -> Result<(Named, usize), ExprError> {
         let qualifier =
             (parts.len() > 1 && self.has_qualifier(&parts[0])).then(|| parts[0].as_str());
@@ -176,7 +179,8 @@ impl Scope for Names<'_> {
             }
         }
         let start = usize::from(qualifier.is_some());
-        let is_closed = self.wholes.iter().all(|whole| whole.knowledge == Knowledge::Closed);
+        let is_closed =
+            self.wildcards.iter().all(|wildcard| wildcard.completeness == Completeness::Closed);
         let end = if is_closed { parts.len() } else { start + 1 };
         Ok((self.not_found(qualifier, &parts[start..end].join("."))?, end))
     }

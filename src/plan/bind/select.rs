@@ -4,81 +4,81 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Binder;
-use super::schema::{Col, Entry, Schema, Visibility, Whole};
-use super::scope::Names;
+use super::schema::{BoundColumn, ColumnExpr, Schema, Visibility, Wildcard};
+use super::scope::NameScope;
 use crate::data::fold_name;
 use crate::ops::expr::{self, Expr, Item};
-use crate::plan::problem::Place;
-use crate::plan::topology::{At, Node};
+use crate::plan::problem::Span;
+use crate::plan::topology::{Located, Node};
 
 /// Each column has the span of the entry that made it, for messages.
-pub type Items = Vec<(Entry, Place)>;
+pub type SelectItems = Vec<(ColumnExpr, Span)>;
 
 impl Binder<'_> {
     /// An empty list passes every column through.
     pub(super) fn select(
         &mut self,
         node: &Node,
-        texts: &[At<String>],
-        names: &Names,
+        texts: &[Located<String>],
+        names: &NameScope,
     ) -> Option<(Vec<Expr>, Schema)> {
-        let (entries, wholes) = if texts.is_empty() {
-            (names.entries.clone(), names.wholes.clone())
+        let (entries, wildcards) = if texts.is_empty() {
+            (names.entries.clone(), names.wildcards.clone())
         } else {
-            let (items, wholes) = self.items(node, texts, names)?;
-            (self.with_unique_names(items)?, wholes)
+            let (items, wildcards) = self.items(node, texts, names)?;
+            (self.with_unique_names(items)?, wildcards)
         };
         let (columns, exprs) = entries.into_iter().unzip();
-        Some((exprs, Schema { columns, wholes, ..Schema::default() }))
+        Some((exprs, Schema { columns, wildcards, ..Schema::default() }))
     }
 
     pub(super) fn items(
         &mut self,
         node: &Node,
-        texts: &[At<String>],
-        names: &Names,
-    ) -> Option<(Items, Vec<Whole>)> {
-        let (mut items, mut wholes, mut is_whole) = (Vec::new(), Vec::new(), true);
+        texts: &[Located<String>],
+        names: &NameScope,
+    ) -> Option<(SelectItems, Vec<Wildcard>)> {
+        let (mut items, mut wildcards, mut is_valid) = (Vec::new(), Vec::new(), true);
         for text in texts {
             let entries = match self.check(text, expr::bind_item(text, names)) {
                 Some(Item::One { expr, name }) => {
                     Some(vec![(output_column(node, &name, &expr, names), expr)])
                 }
-                Some(Item::Star(side)) => self.star(text, side.as_deref(), names, &mut wholes),
+                Some(Item::Star(side)) => self.star(text, side.as_deref(), names, &mut wildcards),
                 None => None,
             };
-            is_whole &= entries.is_some();
-            items.extend(entries.into_iter().flatten().map(|entry| (entry, text.place.clone())));
+            is_valid &= entries.is_some();
+            items.extend(entries.into_iter().flatten().map(|entry| (entry, text.span.clone())));
         }
-        is_whole.then_some((items, wholes))
+        is_valid.then_some((items, wildcards))
     }
 
     fn star(
         &mut self,
-        text: &At<String>,
+        text: &Located<String>,
         side: Option<&str>,
-        names: &Names,
-        wholes: &mut Vec<Whole>,
-    ) -> Option<Vec<Entry>> {
+        names: &NameScope,
+        wildcards: &mut Vec<Wildcard>,
+    ) -> Option<Vec<ColumnExpr>> {
         let Some(side) = side else {
-            wholes.extend(names.wholes.clone());
+            wildcards.extend(names.wildcards.clone());
             return Some(names.entries.iter().filter(|(col, _)| col.is_shown()).cloned().collect());
         };
-        let wholes_before = wholes.len();
-        wholes.extend(
+        let wildcards_before = wildcards.len();
+        wildcards.extend(
             names
-                .wholes
+                .wildcards
                 .iter()
-                .filter(|whole| whole.qualifiers.contains(&fold_name(side)))
+                .filter(|wildcard| wildcard.qualifiers.contains(&fold_name(side)))
                 .cloned(),
         );
-        let entries: Vec<Entry> = (names.entries.iter())
+        let entries: Vec<ColumnExpr> = (names.entries.iter())
             .filter(|(col, _)| col.answers_to(side) && col.visibility != Visibility::Hidden)
             .map(|(col, expr)| (reused(col, col.own_name()), expr.clone()))
             .collect();
-        if entries.is_empty() && wholes.len() == wholes_before {
+        if entries.is_empty() && wildcards.len() == wildcards_before {
             let message = format!("no input here is named `{side}`");
-            self.report(&text.place, message, "write an input's name before `.*`, or `*` alone");
+            self.report(&text.span, message, "write an input's name before `.*`, or `*` alone");
             return None;
         }
         Some(entries)
@@ -86,19 +86,21 @@ impl Binder<'_> {
 
     /// `orders.name` beside `users.name` gives `orders_name` and `users_name`. Any other repeated name
     /// is a mistake.
-    pub(super) fn with_unique_names(&mut self, mut items: Items) -> Option<Vec<Entry>> {
-        let mut uses: HashMap<String, usize> = HashMap::new();
-        items.iter().for_each(|((col, _), _)| *uses.entry(fold_name(&col.name)).or_default() += 1);
+    pub(super) fn with_unique_names(&mut self, mut items: SelectItems) -> Option<Vec<ColumnExpr>> {
+        let mut counts: HashMap<String, usize> = HashMap::new();
+        items
+            .iter()
+            .for_each(|((col, _), _)| *counts.entry(fold_name(&col.name)).or_default() += 1);
         let (mut seen, problems_before) = (HashSet::new(), self.problems.len());
-        for ((col, _), place) in &mut items {
-            if uses[&fold_name(&col.name)] > 1
+        for ((col, _), span) in &mut items {
+            if counts[&fold_name(&col.name)] > 1
                 && let Some(longer) = col.longer_name.take()
             {
                 col.name = longer;
             }
             if !seen.insert(fold_name(&col.name)) {
                 let message = format!("there are two columns named `{}`", col.name);
-                self.report(place, message, "give one another name with `AS`");
+                self.report(span, message, "give one another name with `AS`");
             }
         }
         (self.problems.len() == problems_before)
@@ -106,26 +108,27 @@ impl Binder<'_> {
     }
 }
 
-fn output_column(node: &Node, name: &str, expr: &Expr, names: &Names) -> Col {
+fn output_column(node: &Node, name: &str, expr: &Expr, names: &NameScope) -> BoundColumn {
     match names.column_of(expr) {
         Some(col) if [&col.name, col.own_name()].contains(&name) => reused(col, name),
-        Some(col) => {
-            Col { read_from: col.read_from.clone(), ..Col::computed(&node.name, name, expr) }
-        }
-        None => Col::computed(&node.name, name, expr),
+        Some(col) => BoundColumn {
+            read_from: col.read_from.clone(),
+            ..BoundColumn::computed(&node.name, name, expr)
+        },
+        None => BoundColumn::computed(&node.name, name, expr),
     }
 }
 
-fn reused(col: &Col, name: &str) -> Col {
+fn reused(col: &BoundColumn, name: &str) -> BoundColumn {
     let side = col.qualifiers.first().map(|side| format!("{side}_{name}"));
-    Col {
+    BoundColumn {
         longer_name: if col.name == name {
             side.filter(|_| !col.is_shown())
         } else {
             Some(col.name.clone())
         },
         name: name.to_owned(),
-        was: None,
+        former_name: None,
         visibility: Visibility::Shown,
         ..col.clone()
     }

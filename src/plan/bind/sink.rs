@@ -1,24 +1,15 @@
 //! Binds a sink's columns, partitions and sort order, and chooses its output mode. What a sink
 //! cannot do in `watch`, such as sort an appended file, is refused here.
 
-use super::schema::{Col, Schema};
-use super::scope::Names;
-use super::{Binder, Bound};
-use crate::data::{Field, Type, fold_name};
-use crate::ops::expr::{self, Expr, SortKey};
+use super::schema::{BoundColumn, Schema};
+use super::scope::NameScope;
+use super::{Binder, Bound, BoundSink};
+use crate::data::{Type, fold_name};
+use crate::ops::expr::{self, Expr};
 use crate::plan::topology::{Node, Sink};
 use crate::plan::{Mode, Shape};
 use crate::protocol::manifest::SourceColumns;
 use crate::protocol::outputs::SinkKind;
-
-/// The expressions read the input's columns. A sink of changes also has `_commit` and `_deleted`
-/// after those.
-pub struct BoundSink {
-    pub shape: Shape,
-    pub written: Vec<(Field, Expr)>,
-    pub partitions: Vec<(String, Expr)>,
-    pub sort: Vec<SortKey>,
-}
 
 impl Binder<'_> {
     /// `parts` has the columns of the parts that the sink's folder already holds.
@@ -44,7 +35,7 @@ impl Binder<'_> {
             self.check_appended(node, sink);
         }
         let names = self.names(&self.graph.edge_name(*node.inputs[0]), &schema);
-        self.refuse_places(&sink.sort_by, *node.inputs[0], &names);
+        self.refuse_ordinals(&sink.sort_by, *node.inputs[0], &names);
         let sort = sink
             .sort_by
             .iter()
@@ -60,7 +51,7 @@ impl Binder<'_> {
         let written = self.fields((node, sink), &schema, written, &mut partitions, parts);
         if written.is_empty() && !partitions.is_empty() && schema.is_known() {
             self.report(
-                node.place_of("partition_by"),
+                node.span_of("partition_by"),
                 "`partition_by` leaves no column for the files",
                 "its columns are in the folders' names instead",
             );
@@ -72,9 +63,9 @@ impl Binder<'_> {
         for (name, ty) in [("_commit", Type::Integer), ("_deleted", Type::Boolean)] {
             if schema.columns.iter().any(|col| fold_name(&col.name) == name) {
                 let message = format!("this sink adds a column `{name}`, but its input has one");
-                self.report(&node.place, message, "give that one another name with `AS`");
+                self.report(&node.span, message, "give that one another name with `AS`");
             }
-            schema.columns.push(Col::new(&node.title, name, ty));
+            schema.columns.push(BoundColumn::new(&node.title, name, ty));
         }
     }
 
@@ -82,7 +73,7 @@ impl Binder<'_> {
         &mut self,
         node: &Node,
         sink: &Sink,
-        names: &Names,
+        names: &NameScope,
     ) -> Option<Vec<(String, Expr)>> {
         let items = self.items(node, &sink.partition_by, names)?.0;
         Some(
@@ -96,21 +87,17 @@ impl Binder<'_> {
     fn check_appended(&mut self, node: &Node, sink: &Sink) {
         if crate::protocol::address::is_in_bucket(&sink.path.value) {
             let message = "in `watch`, rows are appended here, which a bucket does not allow";
-            self.report(
-                &sink.path.place,
-                message.to_owned(),
-                "write to a prefix, which gets parts",
-            );
+            self.report(&sink.path.span, message.to_owned(), "write to a prefix, which gets parts");
         } else if !sink.write.format.is_text() {
             let message = format!(
                 "in `watch`, rows are appended here, and {} cannot be appended to",
                 sink.write.format.name()
             );
-            self.report(&sink.path.place, message, "write to a folder, with `format`");
+            self.report(&sink.path.span, message, "write to a folder, with `format`");
         }
         for key in ["sort_by", "limit"].into_iter().filter(|key| node.given.contains_key(*key)) {
             self.report(
-                node.place_of(key),
+                node.span_of(key),
                 format!("in `watch`, rows are appended here, so `{key}` cannot hold"),
                 "it applies to an aggregate's file, and to `run`; a folder can have each part sorted",
             );

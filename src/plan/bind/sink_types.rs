@@ -9,12 +9,12 @@ use std::collections::{HashMap, HashSet};
 use jiff::tz::TimeZone;
 
 use super::Binder;
-use super::schema::{Knowledge, Schema};
+use super::schema::{Completeness, Schema};
 use crate::data::{Field, StorageType, Type, fold_name};
 use crate::format::Format;
 use crate::ops::expr::{Expr, Storage};
 use crate::plan::problem::suggest;
-use crate::plan::topology::{At, Node, Sink};
+use crate::plan::topology::{Located, Node, Sink};
 use crate::protocol::manifest::SourceColumns;
 
 impl Binder<'_> {
@@ -53,7 +53,7 @@ impl Binder<'_> {
                 let earlier = parts.types.get(&folded).map_or(StorageType::Text, |it| it.storage);
                 if earlier != storage && (entry.is_some() || !can_follow(storage, earlier)) {
                     self.report(
-                        entry.map_or(&node.place, |(_, at)| &at.place),
+                        entry.map_or(&node.span, |(_, at)| &at.span),
                         format!("the parts in `{}` have `{name}` as {earlier}, and new ones would have it as {storage}", sink.path.value),
                         "all parts of a sink have one schema; undo the edit, choose another path, or recompute everything with `watch --rebuild`",
                     );
@@ -65,18 +65,18 @@ impl Binder<'_> {
             }
             fields.push((Field { name, ty: expr.ty(), storage }, expr));
         }
-        if schema.wholes.iter().all(|whole| whole.knowledge == Knowledge::Closed) {
+        if schema.wildcards.iter().all(|wildcard| wildcard.completeness == Completeness::Closed) {
             let choices = Vec::from_iter(fields.iter().map(|(field, _)| field.name.as_str()));
             for (_, name) in declared.into_values() {
                 let message = format!("this sink writes no column `{}`", name.value);
-                self.report(&name.place, message, suggest(name, &choices, "columns"));
+                self.report(&name.span, message, suggest(name, &choices, "columns"));
             }
         }
         fields
     }
 
     /// Converts as `CAST` does, which rounds.
-    fn cast(&mut self, expr: Expr, storage: StorageType, at: &At<String>) -> Expr {
+    fn cast(&mut self, expr: Expr, storage: StorageType, at: &Located<String>) -> Expr {
         let target = match storage {
             StorageType::Decimal { .. } if storage != StorageType::of(Type::Decimal) => {
                 storage.to_string()
@@ -87,7 +87,7 @@ impl Binder<'_> {
             Ok(cast) if storage.ty() == Type::Float => cast.rounded_to(storage),
             Ok(cast) => cast,
             Err(error) => {
-                self.report(&at.place, error.message, error.help.unwrap_or_default());
+                self.report(&at.span, error.message, error.help.unwrap_or_default());
                 expr
             }
         }

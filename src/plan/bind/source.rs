@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use jiff::tz::TimeZone;
 
-use super::schema::{Col, Knowledge, Schema, Visibility, Whole};
+use super::schema::{BoundColumn, Completeness, Schema, Visibility, Wildcard};
 use super::{Binder, Bound};
 use crate::data::{FileType, StorageType, Type, fold_name};
 use crate::ops::expr::{Origin, Storage, Zone};
@@ -25,7 +25,7 @@ impl Binder<'_> {
         source: &Source,
         found: &Columns,
     ) -> (Bound, Schema) {
-        let (names, knowledge) = self.column_names(index, node, source, found);
+        let (names, completeness) = self.column_names(index, node, source, found);
         let types = source.read.types.iter().map(|it| (fold_name(&it.column), it.ty));
         let types: HashMap<String, Type> = types.collect();
         let in_files = found.get(&node.name).map(|found| &found.types);
@@ -34,15 +34,17 @@ impl Binder<'_> {
             let in_files = in_files.and_then(|types| types.get(&folded)).copied();
             column(index, node, source, name, (types.get(&folded).copied(), in_files))
         };
-        let mut columns: Vec<Col> = names.iter().map(String::as_str).map(typed).collect();
+        let mut columns: Vec<BoundColumn> = names.iter().map(String::as_str).map(typed).collect();
         if in_files.is_none() && source.is_parquet() {
             // The first file will give types to the names in `columns`, so their use is not yet a mistake.
             columns.iter_mut().for_each(|col| col.untyped = None);
         }
         for (name, ty) in [(FILE_COLUMN, Type::Text), (LINE_COLUMN, Type::Integer)] {
             if !names.iter().any(|own| fold_name(own) == name) {
-                columns
-                    .push(Col { visibility: Visibility::Hidden, ..Col::new(&node.name, name, ty) });
+                columns.push(BoundColumn {
+                    visibility: Visibility::Hidden,
+                    ..BoundColumn::new(&node.name, name, ty)
+                });
             }
         }
         if self.mode == Mode::Watch
@@ -50,13 +52,13 @@ impl Binder<'_> {
             && !self.graph.feeds_only_lookups(index)
         {
             self.report(
-                node.place_of("on_change"),
+                node.span_of("on_change"),
                 format!("the rows of `{}` cannot be replaced once they are emitted", node.name),
                 "`replace` is for a source that feeds only the right side of `match = \"latest\"` joins; use `hold` or `new`",
             );
         }
-        let wholes = vec![Whole { source: index, knowledge, qualifiers: Vec::new() }];
-        let schema = Schema { columns, wholes, position_words: 1, changes: false };
+        let wildcards = vec![Wildcard { source: index, completeness, qualifiers: Vec::new() }];
+        let schema = Schema { columns, wildcards, position_words: 1, changes: false };
         let names = self.names(&node.name, &schema.clone().qualified(&node.name));
         (Bound::Source { filter: self.condition(&source.filter, &names) }, schema)
     }
@@ -69,26 +71,26 @@ impl Binder<'_> {
         node: &Node,
         source: &Source,
         found: &Columns,
-    ) -> (Vec<String>, Knowledge) {
-        let (mut names, knowledge) = match (&source.read.columns, found.get(&node.name)) {
-            (Some(fixed), _) => (fixed.clone(), Knowledge::Closed),
-            (None, Some(found)) if found.open => (found.names.clone(), Knowledge::Open),
-            (None, Some(found)) => (found.names.clone(), Knowledge::Closed),
-            (None, None) => (Vec::new(), Knowledge::Unknown),
+    ) -> (Vec<String>, Completeness) {
+        let (mut names, completeness) = match (&source.read.columns, found.get(&node.name)) {
+            (Some(fixed), _) => (fixed.clone(), Completeness::Closed),
+            (None, Some(found)) if found.open => (found.names.clone(), Completeness::Open),
+            (None, Some(found)) => (found.names.clone(), Completeness::Closed),
+            (None, None) => (Vec::new(), Completeness::Unknown),
         };
         let mut known: HashSet<String> = names.iter().map(|name| fold_name(name)).collect();
         names.extend(source.optional.iter().filter(|name| known.insert(fold_name(name))).cloned());
         for name in &source.typed {
-            self.findings.borrow_mut().named.push((index, name.value.clone()));
-            if knowledge != Knowledge::Closed {
+            self.uses.borrow_mut().named.push((index, name.value.clone()));
+            if completeness != Completeness::Closed {
                 names.extend(known.insert(fold_name(name)).then(|| name.value.clone()));
             } else if !known.contains(&fold_name(name)) {
                 let choices: Vec<&str> = names.iter().map(String::as_str).collect();
                 let message = format!("there is no column `{}` in `{}`", name.value, node.name);
-                self.report(&name.place, message, suggest(name, &choices, "columns"));
+                self.report(&name.span, message, suggest(name, &choices, "columns"));
             }
         }
-        (names, knowledge)
+        (names, completeness)
     }
 }
 
@@ -99,7 +101,7 @@ fn column(
     source: &Source,
     name: &str,
     (declared, in_files): (Option<Type>, Option<FileType>),
-) -> Col {
+) -> BoundColumn {
     let ty = declared.or(in_files.map(FileType::ty).filter(|&ty| ty != Type::Text));
     let storage = match in_files.filter(|it| declared.is_none_or(|ty| ty == it.storage.ty())) {
         None => Storage::Unknown,
@@ -111,11 +113,11 @@ fn column(
         Some(found) => Storage::Known(found.storage),
     };
     let origin = Origin { source: node.name.clone(), column: name.to_owned() };
-    Col {
+    BoundColumn {
         read_from: Some((index, name.to_owned())),
         untyped: ty.is_none().then_some(origin),
         storage,
         zone: Zone::Of(source.read.zone.clone()),
-        ..Col::new(&node.name, name, ty.unwrap_or(Type::Text))
+        ..BoundColumn::new(&node.name, name, ty.unwrap_or(Type::Text))
     }
 }

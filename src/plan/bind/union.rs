@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use jiff::tz::TimeZone;
 
 use super::Binder;
-use super::schema::{Col, Schema, Visibility, Whole};
+use super::schema::{BoundColumn, Schema, Visibility, Wildcard};
 use crate::data::{Type, fold_name};
 use crate::ops::expr::{Expr, Zone, wider};
 use crate::plan::topology::Node;
@@ -22,10 +22,10 @@ impl Binder<'_> {
         let mut index_of: HashMap<String, usize> = HashMap::new();
         let mut branches: Vec<Vec<Option<Expr>>> = Vec::new();
         for input in node.inputs.iter().map(|input| self.schema(**input)) {
-            branches.push(line_up(&node.name, input, &mut union.columns, &mut index_of));
-            for whole in &input.wholes {
-                if union.wholes.iter().all(|own| own.source != whole.source) {
-                    union.wholes.push(Whole { qualifiers: Vec::new(), ..*whole });
+            branches.push(align(&node.name, input, &mut union.columns, &mut index_of));
+            for wildcard in &input.wildcards {
+                if union.wildcards.iter().all(|own| own.source != wildcard.source) {
+                    union.wildcards.push(Wildcard { qualifiers: Vec::new(), ..*wildcard });
                 }
             }
             // The last word is the branch, so that a row which comes by two of them stays two rows.
@@ -43,18 +43,23 @@ impl Binder<'_> {
 
 /// Finds each of the union's `columns` in `input`. New columns are added, and the types of the
 /// others are widened.
-fn line_up(
+fn align(
     node: &str,
     input: &Schema,
-    columns: &mut Vec<Col>,
+    columns: &mut Vec<BoundColumn>,
     index_of: &mut HashMap<String, usize>,
 ) -> Vec<Option<Expr>> {
     let mut branch = vec![None; columns.len()];
     let entries = input.entries(0).into_iter();
     for (col, expr) in entries.filter(|(col, _)| col.visibility != Visibility::Qualified) {
         let index = *index_of.entry(fold_name(&col.name)).or_insert_with(|| {
-            let id = Col::new(node, &col.name, col.ty).id;
-            columns.push(Col { id, qualifiers: Vec::new(), zone: Zone::Unset, ..col.clone() });
+            let id = BoundColumn::new(node, &col.name, col.ty).id;
+            columns.push(BoundColumn {
+                id,
+                qualifiers: Vec::new(),
+                zone: Zone::Unset,
+                ..col.clone()
+            });
             branch.push(None);
             branch.len() - 1
         });

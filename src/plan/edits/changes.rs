@@ -32,7 +32,7 @@ fn keys(plan: &Plan, sink: usize) -> Keys {
     let nodes = &plan.graph.nodes;
     let input = &nodes[sink].inputs[0];
     let mut keys =
-        Keys::from([("input".into(), (plan.graph.edge_name(**input), input.place.clone()))]);
+        Keys::from([("input".into(), (plan.graph.edge_name(**input), input.span.clone()))]);
     let mut open = vec![input.node];
     while let Some(node) = open.pop() {
         let known = keys.len();
@@ -64,7 +64,7 @@ pub fn compare(plan: &Plan, manifest: &Manifest) -> Vec<Problem> {
         let (old, node) = (manifest.definitions.get(&name(plan, sink))?, &plan.graph.nodes[sink]);
         if old.contains_key(REMOVED) {
             let message = format!("[{}] has missed the changes since it was removed", node.title);
-            return Some(Problem::at(node.place_of("path"), message));
+            return Some(Problem::at(node.span_of("path"), message));
         }
         let consequence = format!("[{}] has been sent the changes of the old table", node.title);
         changed_key(old, &keys(plan, sink), node, &consequence)

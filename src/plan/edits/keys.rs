@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use crate::data::fold_name;
 use crate::plan::bind::{FILE_COLUMN, LINE_COLUMN};
-use crate::plan::problem::{Place, Problem};
+use crate::plan::problem::{Problem, Span};
 use crate::plan::topology::{Node, NodeKind};
 use crate::plan::{Op, Plan};
 use crate::protocol::manifest::Manifest;
@@ -14,7 +14,7 @@ use crate::protocol::manifest::Manifest;
 pub const HELP: &str = "undo the edit, or recompute everything with `watch --rebuild`";
 
 /// Maps a key, such as `join.named.on`, to its value and its span in the topology.
-pub type Keys = BTreeMap<String, (String, Place)>;
+pub type Keys = BTreeMap<String, (String, Span)>;
 
 /// The keys that decide what a join, aggregate or distinct stores.
 const STORING_KEYS: [&str; 18] = [
@@ -49,7 +49,7 @@ pub fn keys_of(node: &Node, with_output: bool) -> Keys {
             counted.extend((!source.read.header).then_some("columns"));
             for (declared, name) in source.read.types.iter().zip(&source.typed) {
                 let key = format!("{}.types.{}", node.title, fold_name(name));
-                keys.insert(key, (declared.ty.name().to_owned(), name.place.clone()));
+                keys.insert(key, (declared.ty.name().to_owned(), name.span.clone()));
             }
         }
         NodeKind::Join(_) if !with_output => {}
@@ -59,10 +59,7 @@ pub fn keys_of(node: &Node, with_output: bool) -> Keys {
         let is_default =
             matches!((key.as_str(), value.as_str()), ("kind", "\"inner\"") | ("header", "true"));
         if !is_default {
-            keys.insert(
-                format!("{}.{key}", node.title),
-                (value.value.clone(), value.place.clone()),
-            );
+            keys.insert(format!("{}.{key}", node.title), (value.value.clone(), value.span.clone()));
         }
     }
     keys
@@ -84,10 +81,12 @@ fn states(plan: &Plan) -> Vec<(String, usize, Keys)> {
             Op::Join { spec, .. } => [&spec.left, &spec.right].map(|side| &side.layout.columns[..]),
             _ => Default::default(),
         };
-        let is_place = |id: &&str| {
+        let is_file_or_line = |id: &&str| {
             [FILE_COLUMN, LINE_COLUMN].iter().any(|name| id.rsplit('.').next() == Some(name))
         };
-        for id in stored.into_iter().flatten().map(|column| column.id.as_str()).filter(is_place) {
+        for id in
+            stored.into_iter().flatten().map(|column| column.id.as_str()).filter(is_file_or_line)
+        {
             states.push((format!("{id} in {}", node.title), index, Keys::new()));
         }
         // Right rows are marked only while something shows the unmatched ones.
@@ -144,7 +143,7 @@ pub fn compare(plan: &Plan, manifest: &Manifest) -> (Vec<usize>, Vec<Problem>) {
         let node = &plan.graph.nodes[index];
         let problem = match manifest.definitions.get(&name) {
             None => Some(Problem::at(
-                &node.place,
+                &node.span,
                 format!("`{name}` is new, so it has missed the rows that were read so far"),
             )),
             Some(old) => changed_key(old, &keys, node, "the state depends on it"),
@@ -175,7 +174,7 @@ pub fn changed_key(
 ) -> Option<Problem> {
     let differs = |key: &&String| old.get(*key) != new.get(*key).map(|(value, _)| value);
     let key = new.keys().chain(old.keys()).find(differs)?;
-    let place = new.get(key).map_or(&node.place, |(_, place)| place);
+    let span = new.get(key).map_or(&node.span, |(_, span)| span);
     let was = old.get(key).map_or("not set", String::as_str);
-    Some(Problem::at(place, format!("`{key}` has changed (it was {was}), and {consequence}")))
+    Some(Problem::at(span, format!("`{key}` has changed (it was {was}), and {consequence}")))
 }

@@ -9,8 +9,8 @@
 //! topology that first resumes it.
 
 mod changes;
-mod precondition;
 mod keys;
+mod precondition;
 mod reading;
 mod stored;
 mod types;
@@ -18,8 +18,8 @@ mod types;
 use std::collections::BTreeMap;
 
 pub use changes::lacks_table;
-pub use precondition::{Precondition, FileTest};
 pub use keys::HELP;
+pub use precondition::{FileTest, Precondition};
 pub use types::keep_stored_types;
 
 use super::Plan;

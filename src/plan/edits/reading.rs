@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 
 use toml::{Table, Value};
 
-use super::precondition::{Precondition, FileTest, outlasts_replacement, stateful_readers};
 use super::keys::{Keys, changed_key, has_had_rows, values};
+use super::precondition::{FileTest, Precondition, outlasts_replacement, stateful_readers};
 use crate::format::ReadOptions;
 use crate::plan::Plan;
 use crate::plan::problem::Document;
@@ -53,7 +53,7 @@ fn source_tables(plan: &Plan) -> BTreeMap<String, Table> {
 fn reading_keys(node: &Node, table: &Table) -> Keys {
     let counted = table.iter().filter(|(key, _)| !OTHER_KEYS.contains(&key.as_str()));
     let entry = |(key, value): (&String, &Value)| {
-        (format!("{}.{key}", node.title), (value.to_string(), node.place_of(key).clone()))
+        (format!("{}.{key}", node.title), (value.to_string(), node.span_of(key).clone()))
     };
     counted.map(entry).collect()
 }

@@ -3,8 +3,8 @@
 
 use std::collections::BTreeMap;
 
-use super::precondition::{Precondition, FileTest};
 use super::keys::has_had_rows;
+use super::precondition::{FileTest, Precondition};
 use crate::data::fold_name;
 use crate::format::Wanted;
 use crate::ops::shared::state::StoredColumn;
@@ -102,7 +102,7 @@ pub fn preconditions(plan: &Plan, manifest: &Manifest) -> Vec<Precondition> {
                 passes_if_gone: was.is_none()
                     && !manifest.definitions.contains_key(&unread_name(plan, source)),
                 includes_replaced: false,
-                problem: Problem::at(node.place_of(key), message),
+                problem: Problem::at(node.span_of(key), message),
             });
         }
     }

@@ -60,7 +60,7 @@ pub fn keep_stored_types(
     };
     let message = format!("their types would change what [{}] has stored", node.title);
     let help = "recompute everything with `watch --rebuild`; `types` on the source avoids this";
-    Err(before.graph.report(vec![Problem::at(&node.place, message).help(help)]))
+    Err(before.graph.report(vec![Problem::at(&node.span, message).help(help)]))
 }
 
 fn set_text(columns: &mut Columns, which: &[Name], is_text: bool) {

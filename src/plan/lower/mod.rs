@@ -2,8 +2,8 @@
 //! only the columns that are read downstream.
 
 mod demand;
-mod stateful;
 mod source;
+mod stateful;
 
 use std::sync::Arc;
 

@@ -9,7 +9,7 @@ use crate::data::{Type, fold_name};
 use crate::format::Wanted;
 use crate::ops::expr::{Expr, Pruning};
 use crate::ops::operator::Outlet;
-use crate::plan::bind::{Bound, Col, FILE_COLUMN, Schema};
+use crate::plan::bind::{Bound, BoundColumn, FILE_COLUMN, Schema};
 use crate::plan::topology::{Edge, Source};
 use crate::plan::{Op, SourcePlan};
 use crate::protocol::arrival::OnChange;
@@ -25,10 +25,10 @@ impl Lowering<'_> {
         let mut demand = Demand::of(filter);
         demand.add(self.output(node));
         let declared: HashSet<_> = source.typed.iter().map(|name| fold_name(name)).collect();
-        let has_file_type = |col: &Col| {
+        let has_file_type = |col: &BoundColumn| {
             col.is_shown() && col.ty != Type::Text && !declared.contains(&fold_name(&col.name))
         };
-        let want = |(column, col): (usize, &Col)| match demand.get(column) {
+        let want = |(column, col): (usize, &BoundColumn)| match demand.get(column) {
             None => Wanted::Nothing,
             Some(_) if has_file_type(col) => Wanted::Typed { name: col.name.clone(), ty: col.ty },
             Some(read_as) if col.is_shown() => Wanted::Column { name: col.name.clone(), read_as },
@@ -71,8 +71,8 @@ impl Lowering<'_> {
     /// Files are limited to the known columns only if a sink writes all of the source's columns.
     fn allowed(&self, node: usize, schema: &Schema) -> Option<Vec<String>> {
         let mut written =
-            self.binder.graph.sinks().flat_map(|(sink, ..)| &self.input(sink, 0).wholes);
-        written.find(|whole| whole.source == node)?;
+            self.binder.graph.sinks().flat_map(|(sink, ..)| &self.input(sink, 0).wildcards);
+        written.find(|wildcard| wildcard.source == node)?;
         let shown = schema.columns.iter().filter(|col| col.is_shown());
         let mut allowed: Vec<String> = shown.map(|col| fold_name(&col.name)).collect();
         allowed.sort();

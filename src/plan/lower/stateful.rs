@@ -94,7 +94,11 @@ impl Lowering<'_> {
             }
             let is_stored = stored.get(index).is_some();
             carried.push(is_stored.then(|| Expr::column(index, col.ty)));
-            columns.extend(is_stored.then(|| StoredColumn { id: col.id.clone(), ty: col.ty, index }));
+            columns.extend(is_stored.then(|| StoredColumn {
+                id: col.id.clone(),
+                ty: col.ty,
+                index,
+            }));
         }
         if let Some(time) = time {
             columns

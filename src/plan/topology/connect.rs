@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use super::key_reader::At;
+use super::key_reader::Located;
 use super::{Edge, Node, NodeKind};
 use crate::ops::operator::Outlet;
 use crate::plan::problem::{Problem, suggest};
@@ -13,14 +13,14 @@ const MAX_DEPTH: usize = 256;
 const MAX_PATHS: usize = 4096;
 
 /// Nodes whose inputs cannot be found are left out, and so are those that they feed.
-pub fn connect(nodes: Vec<(Node, Vec<At<String>>)>, problems: &mut Vec<Problem>) -> Vec<Node> {
+pub fn connect(nodes: Vec<(Node, Vec<Located<String>>)>, problems: &mut Vec<Problem>) -> Vec<Node> {
     let (mut nodes, inputs): (Vec<Node>, Vec<_>) = nodes.into_iter().unzip();
     let names = index_names(&nodes, problems);
     for (index, inputs) in inputs.iter().enumerate() {
         for input in inputs {
             match resolve(input, &nodes, &names) {
                 Ok(edge) => {
-                    nodes[index].inputs.push(At { value: edge, place: input.place.clone() })
+                    nodes[index].inputs.push(Located { value: edge, span: input.span.clone() })
                 }
                 Err(problem) => {
                     problems.push(problem);
@@ -57,7 +57,7 @@ fn too_many_paths(nodes: &[Node]) -> Option<Problem> {
         });
         if paths[paths.len() - 1] > MAX_PATHS {
             return Some(Problem::at(
-                &node.place,
+                &node.span,
                 format!("rows reach this map in over {MAX_PATHS} ways, which is the limit"),
             ));
         }
@@ -71,7 +71,7 @@ fn index_names(nodes: &[Node], problems: &mut Vec<Problem>) -> HashMap<String, u
         if let Some(first) = names.insert(node.name.clone(), index) {
             let message = format!("[{}] has the same name as [{}]", node.title, nodes[first].title);
             problems.push(
-                Problem::at(&node.place, message).help("rename one; only a sink may reuse a name"),
+                Problem::at(&node.span, message).help("rename one; only a sink may reuse a name"),
             );
         }
     }
@@ -79,7 +79,7 @@ fn index_names(nodes: &[Node], problems: &mut Vec<Problem>) -> HashMap<String, u
 }
 
 fn resolve(
-    input: &At<String>,
+    input: &Located<String>,
     nodes: &[Node],
     names: &HashMap<String, usize>,
 ) -> Result<Edge, Problem> {
@@ -93,7 +93,7 @@ fn resolve(
     match names.get(name) {
         Some(&node) if outlet == Outlet::Main || is_join(&nodes[node]) => Ok(Edge { node, outlet }),
         Some(_) => Err(Problem::at(
-            &input.place,
+            &input.span,
             format!("`{name}` is not a join, so it has no unmatched rows"),
         )),
         None => {
@@ -108,7 +108,7 @@ fn resolve(
             }
             let choices: Vec<&str> = choices.iter().map(String::as_str).collect();
             let problem =
-                Problem::at(&input.place, format!("there is no input named `{}`", input.value));
+                Problem::at(&input.span, format!("there is no input named `{}`", input.value));
             Err(problem.help(suggest(input, &choices, "inputs")))
         }
     }
@@ -151,6 +151,6 @@ fn cycle(nodes: &[Node], placed: &[bool], mut node: usize) -> Problem {
     let members = path.iter().rev().take_while(|&&member| member != node).chain([&node]);
     let names: Vec<&str> =
         [&node].into_iter().chain(members).map(|&member| nodes[member].name.as_str()).collect();
-    Problem::at(&nodes[node].place, format!("these nodes form a cycle: {}", names.join(" -> ")))
+    Problem::at(&nodes[node].span, format!("these nodes form a cycle: {}", names.join(" -> ")))
         .help("rows must flow one way, from sources to sinks")
 }

@@ -8,16 +8,16 @@ use toml::de::{DeTable, DeValue};
 
 use super::{suggestions, values};
 use crate::data::Micros;
-use crate::plan::problem::{Place, Problem};
+use crate::plan::problem::{Problem, Span};
 
 /// A value, with the span at which it was written.
 #[derive(Clone, Debug)]
-pub struct At<T> {
+pub struct Located<T> {
     pub value: T,
-    pub place: Place,
+    pub span: Span,
 }
 
-impl<T> std::ops::Deref for At<T> {
+impl<T> std::ops::Deref for Located<T> {
     type Target = T;
     fn deref(&self) -> &T {
         &self.value
@@ -51,7 +51,7 @@ pub struct KeyReader<'a> {
     table: &'a DeTable<'a>,
     /// The title is the section and the name, such as `join.enriched`.
     pub title: &'a str,
-    pub place: Place,
+    pub span: Span,
     asked: Vec<&'static str>,
     /// The JSON Schema is made from this record of the keys that were asked for.
     pub keys: KnownKeys,
@@ -62,10 +62,10 @@ impl<'a> KeyReader<'a> {
     pub fn new(
         table: &'a DeTable<'a>,
         title: &'a str,
-        place: Place,
+        span: Span,
         problems: &'a mut Vec<Problem>,
     ) -> Self {
-        Self { table, title, place, asked: Vec::new(), keys: KnownKeys::default(), problems }
+        Self { table, title, span, asked: Vec::new(), keys: KnownKeys::default(), problems }
     }
 
     pub fn report(&mut self, problem: Problem) {
@@ -98,7 +98,7 @@ impl<'a> KeyReader<'a> {
             !self.asked.contains(&typed) && suggestions::meant(typed, &[key]).is_some()
         };
         if !self.has(key) && !self.table.keys().any(is_misspelling) {
-            let problem = Problem::at(&self.place, format!("[{}] needs `{key}`", self.title));
+            let problem = Problem::at(&self.span, format!("[{}] needs `{key}`", self.title));
             self.report(problem.help(format!("add a line such as `{key} = {example}`")));
         }
     }
@@ -116,31 +116,32 @@ impl<'a> KeyReader<'a> {
         key: &'static str,
         form: ValueForm,
         convert: impl FnOnce(Value<'a>) -> Result<T, String>,
-    ) -> Option<At<T>> {
+    ) -> Option<Located<T>> {
         let value = self.value(key, form)?;
         let converted = convert(value).map_err(|help| {
             self.report(
                 Problem::at(&value.span(), format!("`{key}` cannot have this value")).help(help),
             );
         });
-        Some(At { value: converted.ok()?, place: value.span() })
+        Some(Located { value: converted.ok()?, span: value.span() })
     }
 
     pub fn parsed<T>(
         &mut self,
         key: &'static str,
         parse: impl FnOnce(&str) -> Result<T, String>,
-    ) -> Option<At<T>> {
+    ) -> Option<Located<T>> {
         self.read(key, ValueForm::Text, |value| parse(text_of(value)?))
     }
 
-    pub fn text(&mut self, key: &'static str) -> Option<At<String>> {
+    pub fn text(&mut self, key: &'static str) -> Option<Located<String>> {
         self.parsed(key, |text| Ok(text.to_owned()))
     }
 
     /// Reads one string, or a list of them.
-    pub fn texts(&mut self, key: &'static str) -> Option<At<Vec<At<String>>>> {
-        let one = |value: Value| Ok(At { value: text_of(value)?.to_owned(), place: value.span() });
+    pub fn texts(&mut self, key: &'static str) -> Option<Located<Vec<Located<String>>>> {
+        let one =
+            |value: Value| Ok(Located { value: text_of(value)?.to_owned(), span: value.span() });
         self.read(key, ValueForm::Texts, |value| match value.get_ref() {
             DeValue::Array(items) => items.iter().map(one).collect(),
             _ => one(value).map(|one| vec![one]),
@@ -148,12 +149,12 @@ impl<'a> KeyReader<'a> {
     }
 
     /// Works like [`KeyReader::texts`], but takes an absent key for an empty list.
-    pub fn list(&mut self, key: &'static str) -> Vec<At<String>> {
+    pub fn list(&mut self, key: &'static str) -> Vec<Located<String>> {
         self.texts(key).map(|list| list.value).unwrap_or_default()
     }
 
     /// Works like [`KeyReader::list`], but a list that is given must have an entry.
-    pub fn filled_list(&mut self, key: &'static str) -> Vec<At<String>> {
+    pub fn filled_list(&mut self, key: &'static str) -> Vec<Located<String>> {
         let list = self.texts(key);
         let is_empty = list.as_ref().is_some_and(|list| list.is_empty());
         self.refuse_if(is_empty, key, &format!("`{key}` is empty"), "give it at least one entry");
@@ -161,7 +162,7 @@ impl<'a> KeyReader<'a> {
     }
 
     /// Reads the name under which a program registers its code.
-    pub fn code(&mut self, key: &'static str) -> Option<At<String>> {
+    pub fn code(&mut self, key: &'static str) -> Option<Located<String>> {
         self.parsed(key, |name| match name.trim() {
             "" => Err("write the name that the program gives it".into()),
             _ => Ok(name.to_owned()),
@@ -215,19 +216,23 @@ impl<'a> KeyReader<'a> {
     }
 
     /// Refuses the keys that nothing asked for. Returns the others, in a form that ignores layout.
-    pub fn finish(self) -> BTreeMap<String, At<String>> {
+    pub fn finish(self) -> BTreeMap<String, Located<String>> {
         let mut given = BTreeMap::new();
         for (key, value) in self.table {
             let name: &str = key.get_ref();
             if self.asked.contains(&name) {
                 given.insert(
                     name.to_owned(),
-                    At { value: canonical(value.get_ref()), place: value.span() },
+                    Located { value: canonical(value.get_ref()), span: value.span() },
                 );
             } else {
                 let problem =
                     Problem::at(&key.span(), format!("unknown key `{name}` in [{}]", self.title));
-                self.problems.push(problem.help(suggestions::unknown_key(name, &self.asked, "keys")));
+                self.problems.push(problem.help(suggestions::unknown_key(
+                    name,
+                    &self.asked,
+                    "keys",
+                )));
             }
         }
         given

@@ -3,12 +3,12 @@
 //! in the text.
 
 mod connect;
+mod key_reader;
 mod read;
 pub mod schema;
 mod sink;
-mod suggestions;
 mod source;
-mod key_reader;
+mod suggestions;
 mod transform;
 pub mod values;
 pub mod write;
@@ -16,12 +16,12 @@ pub mod write;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use key_reader::Located;
 pub use sink::Sink;
 pub use source::{After, Source};
-pub use key_reader::At;
 pub use transform::{Aggregate, Distinct, Join, KINDS, MATCHES, Map, Strategy, Tolerance};
 
-use super::problem::{Document, Place, Problem, Problems};
+use super::problem::{Document, Problem, Problems, Span};
 use crate::ops::custom::Code;
 use crate::ops::operator::Outlet;
 use crate::ops::stateful::join::Match;
@@ -47,12 +47,12 @@ pub struct Node {
     pub name: String,
     /// The title is the section and the name, such as `join.enriched`.
     pub title: String,
-    pub place: Place,
+    pub span: Span,
     pub kind: NodeKind,
     /// A join has its left input first, and then its right.
-    pub inputs: Vec<At<Edge>>,
+    pub inputs: Vec<Located<Edge>>,
     /// Each key is kept as it was written, to tell what an edit changed.
-    pub given: BTreeMap<String, At<String>>,
+    pub given: BTreeMap<String, Located<String>>,
     /// A mistake in the node has been reported, so its columns are not checked.
     pub is_broken: bool,
 }
@@ -72,8 +72,8 @@ impl Node {
     }
 
     /// Gives the span of a key's value, or of the table's name if the key is absent.
-    pub fn place_of(&self, key: &str) -> &Place {
-        self.given.get(key).map_or(&self.place, |value| &value.place)
+    pub fn span_of(&self, key: &str) -> &Span {
+        self.given.get(key).map_or(&self.span, |value| &value.span)
     }
 }
 
@@ -90,7 +90,7 @@ pub struct Graph {
 
 impl Graph {
     pub fn report(&self, mut problems: Vec<Problem>) -> Problems {
-        problems.sort_by_key(|problem| problem.place.as_ref().map(|place| place.start));
+        problems.sort_by_key(|problem| problem.place.as_ref().map(|span| span.start));
         problems.dedup();
         Problems { document: self.document.clone(), problems }
     }

@@ -9,10 +9,11 @@ use toml::de::DeTable;
 use super::key_reader::KeyReader;
 use super::values::Variables;
 use super::{
-    Aggregate, At, Distinct, Graph, Join, Map, Node, NodeKind, Sink, Source, connect, suggestions,
+    Aggregate, Distinct, Graph, Join, Located, Map, Node, NodeKind, Sink, Source, connect,
+    suggestions,
 };
 use crate::ops::custom::Code;
-use crate::plan::problem::{Document, Place, Problem};
+use crate::plan::problem::{Document, Problem, Span};
 
 pub const SECTIONS: [&str; 6] = ["source", "join", "map", "aggregate", "distinct", "sink"];
 
@@ -38,7 +39,7 @@ fn syntax_problems(text: &str, errors: &[toml::de::Error]) -> Vec<Problem> {
     const SHOWN: usize = 5;
     let (mut problems, mut lines) = (Vec::new(), BTreeSet::new());
     for error in errors.iter().take(20 * SHOWN) {
-        let before = error.span().and_then(|place| text.get(..place.start)).unwrap_or_default();
+        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
         let start = before.rfind('\n').map_or(0, |end| end + 1);
         let line = text[start..].lines().next().unwrap_or_default();
         let (message, help) = match error.message() {
@@ -74,7 +75,7 @@ fn read_nodes(
     root: &DeTable,
     variables: Variables,
     problems: &mut Vec<Problem>,
-) -> Vec<(Node, Vec<At<String>>)> {
+) -> Vec<(Node, Vec<Located<String>>)> {
     let mut nodes = Vec::new();
     for (key, entries) in root {
         let section: &str = key.get_ref();
@@ -83,8 +84,8 @@ fn read_nodes(
             problems.push(problem.help(suggestions::unknown_key(section, &SECTIONS, "sections")));
             continue;
         }
-        let unnamed = |place: Place| {
-            Problem::at(&place, format!("a {section} needs a table with a name of its own"))
+        let unnamed = |span: Span| {
+            Problem::at(&span, format!("a {section} needs a table with a name of its own"))
                 .help(format!("write [{section}.NAME] above its keys"))
         };
         let Some(entries) = entries.get_ref().as_table() else {
@@ -111,18 +112,18 @@ fn read_nodes(
 fn read_node(
     section: &str,
     name: &str,
-    place: Place,
+    span: Span,
     keys: &DeTable,
     variables: Variables,
     problems: &mut Vec<Problem>,
-) -> (Node, Vec<At<String>>) {
+) -> (Node, Vec<Located<String>>) {
     let (title, problems_before) = (format!("{section}.{name}"), problems.len());
-    let mut table = KeyReader::new(keys, &title, place.clone(), problems);
+    let mut table = KeyReader::new(keys, &title, span.clone(), problems);
     let (kind, inputs) = read_keys(section, &mut table, variables);
     let given = table.finish();
     let is_broken = problems.len() > problems_before && !kind.can_be_bound(inputs.len());
     (
-        Node { name: name.to_owned(), title, place, kind, inputs: Vec::new(), given, is_broken },
+        Node { name: name.to_owned(), title, span, kind, inputs: Vec::new(), given, is_broken },
         inputs,
     )
 }
@@ -132,7 +133,7 @@ pub fn read_keys(
     section: &str,
     table: &mut KeyReader,
     variables: Variables,
-) -> (NodeKind, Vec<At<String>>) {
+) -> (NodeKind, Vec<Located<String>>) {
     let input_keys: &[&'static str] = match section {
         "source" => &[],
         "join" => &["left", "right"],

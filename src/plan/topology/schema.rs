@@ -4,8 +4,8 @@
 use serde_json::{Map, Value, json};
 use toml::de::DeTable;
 
+use super::key_reader::{KeyReader, KnownKeys, ValueForm};
 use super::read::{SECTIONS, read_keys};
-use super::key_reader::{ValueForm, KnownKeys, KeyReader};
 use crate::data::{StorageType, Type};
 
 const MANUAL: &str = include_str!("../../../docs/topology.md");

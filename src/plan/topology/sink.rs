@@ -1,9 +1,9 @@
 //! Reads `[sink.NAME]`. The keys choose the kind of sink, and a key that does not apply to that
 //! kind is refused, never ignored.
 
-use super::suggestions;
+use super::key_reader::{KeyReader, Located, ValueForm};
 use super::source::read_types;
-use super::key_reader::{At, ValueForm, KeyReader};
+use super::suggestions;
 use super::values::{self, Variables};
 use crate::data::StorageType;
 use crate::format::{Compression, Format, WriteOptions};
@@ -15,26 +15,28 @@ const FILE_KEYS: [&str; 8] =
 #[derive(Clone, Debug)]
 pub struct Sink {
     /// The path as it is written, or the name of the sink's callback.
-    pub path: At<String>,
+    pub path: Located<String>,
     pub kind: SinkKind,
     pub write: WriteOptions,
-    pub partition_by: Vec<At<String>>,
-    pub sort_by: Vec<At<String>>,
+    pub partition_by: Vec<Located<String>>,
+    pub sort_by: Vec<Located<String>>,
     pub limit: Option<usize>,
     pub roll: Option<Roll>,
-    pub types: Vec<(StorageType, At<String>)>,
+    pub types: Vec<(StorageType, Located<String>)>,
 }
 
 impl Sink {
     pub fn read(table: &mut KeyReader, variables: Variables) -> Self {
         let path = table.parsed("path", |text| values::path(text, variables));
         let given = SinkKind::BY_KEY.map(|(key, kind)| Some(((key, kind), table.code(key)?)));
-let (by_key, target) = given.into_iter().flatten().next().unzip();
-let path = target.or(path);
+        let (by_key, target) = given.into_iter().flatten().next().unzip();
+        let path = target.or(path);
         let is_known = path.is_some();
-        let path = path.unwrap_or(At { value: String::new(), place: table.place.clone() });
+        let path = path.unwrap_or(Located { value: String::new(), span: table.span.clone() });
         let name = path.rsplit(std::path::is_separator).next().unwrap_or_default();
-        let kind = match (by_key, path.as_str()) { (Some((_, kind)), _) => kind, (_, "-") => SinkKind::Stdout,
+        let kind = match (by_key, path.as_str()) {
+            (Some((_, kind)), _) => kind,
+            (_, "-") => SinkKind::Stdout,
             _ if Format::from_path(name).is_some() || name.to_lowercase().ends_with(".txt") => {
                 SinkKind::File
             }
@@ -53,8 +55,9 @@ let path = target.or(path);
         table.require_unless("path", &SinkKind::BY_KEY.map(|(key, _)| key), r#""out/result""#);
         if let Some((chosen, _)) = by_key {
             sink.write = WriteOptions { format: Format::Jsonl, ..WriteOptions::default() };
-            let others = SinkKind::BY_KEY.into_iter().map(|(key, _)| key).filter(|key| *key != chosen);
-for key in others.chain(FILE_KEYS) {
+            let others =
+                SinkKind::BY_KEY.into_iter().map(|(key, _)| key).filter(|key| *key != chosen);
+            for key in others.chain(FILE_KEYS) {
                 let message = format!("`{key}` does not apply to a {chosen}");
                 table.refuse_if(
                     true,
@@ -125,7 +128,12 @@ fn write_options(table: &mut KeyReader, file_name: &str) -> WriteOptions {
 }
 
 /// A file's name must tell a reader whether to unpack it.
-fn check_compression(table: &mut KeyReader, format: Format, compression: Compression, file_name: &str) {
+fn check_compression(
+    table: &mut KeyReader,
+    format: Format,
+    compression: Compression,
+    file_name: &str,
+) {
     let by_name = Compression::from_path(file_name);
     let packs_itself = matches!(format, Format::Parquet | Format::Xlsx);
     let message = format!("{} cannot have this compression", format.name());

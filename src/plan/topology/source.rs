@@ -5,8 +5,8 @@ use std::collections::HashSet;
 
 use toml::de::DeValue;
 
+use super::key_reader::{KeyReader, Located, Value, ValueForm, text_of};
 use super::suggestions;
-use super::key_reader::{At, ValueForm, KeyReader, Value, text_of};
 use super::values::{self, Variables};
 use crate::data::{Micros, TimeFormat, Timestamp, Type, fold_name};
 use crate::format::{Declared, Format, ReadOptions};
@@ -37,13 +37,13 @@ pub enum After {
 
 #[derive(Clone, Debug)]
 pub struct Source {
-    pub paths: Vec<At<String>>,
+    pub paths: Vec<Located<String>>,
     pub exclude: Vec<String>,
     pub read: ReadOptions,
     /// The columns that `types` names.
-    pub typed: Vec<At<String>>,
+    pub typed: Vec<Located<String>>,
     pub optional: Vec<String>,
-    pub filter: Option<At<String>>,
+    pub filter: Option<Located<String>>,
     pub readiness: Readiness,
     pub on_change: Option<OnChange>,
     pub on_duplicate: OnDuplicate,
@@ -55,7 +55,7 @@ pub struct Source {
 impl Source {
     /// Whether the topology alone shows that every file is Parquet.
     pub fn is_parquet(&self) -> bool {
-        let format = |path: &At<String>| self.read.format.or(Format::from_path(path));
+        let format = |path: &Located<String>| self.read.format.or(Format::from_path(path));
         self.paths.iter().all(|path| format(path) == Some(Format::Parquet))
     }
 
@@ -120,19 +120,23 @@ impl Source {
     }
 }
 
-fn patterns(table: &mut KeyReader, key: &'static str, variables: Variables) -> Vec<At<String>> {
+fn patterns(
+    table: &mut KeyReader,
+    key: &'static str,
+    variables: Variables,
+) -> Vec<Located<String>> {
     let written = if key == "path" { table.filled_list(key) } else { table.list(key) };
-    let mut expand = |At { value, place }: At<String>| {
+    let mut expand = |Located { value, span }: Located<String>| {
         let checked = values::path(&value, variables);
         let problem =
-            |help| Problem::at(&place, format!("`{key}` cannot have this value")).help(help);
+            |help| Problem::at(&span, format!("`{key}` cannot have this value")).help(help);
         let value = checked.map_err(|help| table.report(problem(help))).ok()?;
-        Some(At { value, place })
+        Some(Located { value, span })
     };
     written.into_iter().filter_map(&mut expand).collect()
 }
 
-fn read_options(table: &mut KeyReader) -> (ReadOptions, Vec<At<String>>) {
+fn read_options(table: &mut KeyReader) -> (ReadOptions, Vec<Located<String>>) {
     let (types, typed) = read_types(table, ValueForm::Types, declared).into_iter().unzip();
     let encoding = |label: &str| {
         encoding_rs::Encoding::for_label_no_replacement(label.as_bytes())
@@ -196,7 +200,7 @@ fn members(table: &mut KeyReader) -> Option<globset::GlobSet> {
         match globset::Glob::new(&format!("**/{}", text.value)) {
             Ok(glob) => globs.push(glob),
             Err(error) => table.report(
-                Problem::at(&text.place, "`members` cannot have this value")
+                Problem::at(&text.span, "`members` cannot have this value")
                     .help(error.kind().to_string()),
             ),
         }
@@ -209,7 +213,7 @@ fn names(table: &mut KeyReader, key: &'static str, help: &str) -> Vec<String> {
     let names = table.filled_list(key);
     let mut seen = HashSet::new();
     for name in names.iter().filter(|name| !seen.insert(fold_name(name))) {
-        let problem = Problem::at(&name.place, format!("`{}` is in `{key}` twice", name.value));
+        let problem = Problem::at(&name.span, format!("`{}` is in `{key}` twice", name.value));
         table.report(problem.help(format!("{help}; letter case does not count")));
     }
     names.iter().map(|name| name.trim().to_owned()).collect()
@@ -220,25 +224,25 @@ pub(super) fn read_types<T>(
     table: &mut KeyReader,
     form: ValueForm,
     parse: impl Fn(&str, &str) -> Result<T, String>,
-) -> Vec<(T, At<String>)> {
+) -> Vec<(T, Located<String>)> {
     let as_table = |value: Value<'_>| {
         let example = r#"write a table, such as { amount = "decimal", day = "date" }"#;
         let entries = value.get_ref().as_table().ok_or(example)?.iter();
         let entry = |(column, ty): (&toml::Spanned<std::borrow::Cow<str>>, Value)| {
-            let name = At { value: column.get_ref().trim().to_owned(), place: column.span() };
+            let name = Located { value: column.get_ref().trim().to_owned(), span: column.span() };
             let declared = text_of(ty).and_then(|text| parse(&name, text));
             (name, ty.span(), declared)
         };
         Ok(entries.map(entry).collect::<Vec<_>>())
     };
     let mut types = Vec::new();
-    for (name, place, declared) in
+    for (name, span, declared) in
         table.read("types", form, as_table).map(|at| at.value).unwrap_or_default()
     {
         match declared {
             Ok(declared) => types.push((declared, name)),
             Err(help) => table.report(
-                Problem::at(&place, format!("`{}` cannot have this type", name.value)).help(help),
+                Problem::at(&span, format!("`{}` cannot have this type", name.value)).help(help),
             ),
         }
     }

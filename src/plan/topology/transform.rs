@@ -3,7 +3,7 @@
 
 use toml::de::DeValue;
 
-use super::key_reader::{At, ValueForm, KeyReader, Value};
+use super::key_reader::{KeyReader, Located, Value, ValueForm};
 use super::values;
 use crate::data::{Cell, Decimal, Micros, Style};
 use crate::ops::stateful::join::{Kind, Match};
@@ -25,16 +25,16 @@ pub enum Tolerance {
 #[derive(Clone, Debug)]
 pub struct Join {
     /// The left side comes first, here and in `times`.
-    pub keys: [Vec<At<String>>; 2],
+    pub keys: [Vec<Located<String>>; 2],
     pub kind: Kind,
     pub matching: Option<Match>,
-    pub times: Option<[At<String>; 2]>,
-    pub tolerance: Option<At<Tolerance>>,
-    pub condition: Option<At<String>>,
+    pub times: Option<[Located<String>; 2]>,
+    pub tolerance: Option<Located<Tolerance>>,
+    pub condition: Option<Located<String>>,
     pub wait: Option<Micros>,
     pub keep: Option<Micros>,
     pub strategy: Strategy,
-    pub select: Vec<At<String>>,
+    pub select: Vec<Located<String>>,
 }
 
 pub const KINDS: [(&str, Kind); 6] = [
@@ -105,7 +105,7 @@ impl Join {
     }
 }
 
-fn keys(table: &mut KeyReader) -> [Vec<At<String>>; 2] {
+fn keys(table: &mut KeyReader) -> [Vec<Located<String>>; 2] {
     let mut on = table.filled_list("on");
     let sides = [table.filled_list("left_on"), table.filled_list("right_on")];
     table.require_unless("on", &["left_on", "right_on"], r#""user_id""#);
@@ -113,9 +113,9 @@ fn keys(table: &mut KeyReader) -> [Vec<At<String>>; 2] {
         // A comparison is a valid expression, but as a key it would join the rows on true and
         // false.
         let is_comparison =
-            |key: &mut At<String>| key.contains('=') && !key.contains(['(', '"', '\'']);
+            |key: &mut Located<String>| key.contains('=') && !key.contains(['(', '"', '\'']);
         for key in on.extract_if(.., is_comparison) {
-            let problem = Problem::at(&key.place, "`on` takes a key, not a comparison");
+            let problem = Problem::at(&key.span, "`on` takes a key, not a comparison");
             table.report(
                 problem.help(r#"for two names, write `left_on = "user_id"` and `right_on = "id"`"#),
             );
@@ -155,9 +155,9 @@ fn tolerance(value: Value) -> Result<Tolerance, String> {
 
 #[derive(Clone, Debug)]
 pub struct Map {
-    pub filter: Option<At<String>>,
-    pub select: Vec<At<String>>,
-    pub mapper: Option<At<String>>,
+    pub filter: Option<Located<String>>,
+    pub select: Vec<Located<String>>,
+    pub mapper: Option<Located<String>>,
 }
 
 impl Map {
@@ -172,13 +172,13 @@ impl Map {
 
 #[derive(Clone, Debug)]
 pub struct Aggregate {
-    pub group_by: Vec<At<String>>,
-    pub select: Vec<At<String>>,
-    pub having: Option<At<String>>,
+    pub group_by: Vec<Located<String>>,
+    pub select: Vec<Located<String>>,
+    pub having: Option<Located<String>>,
     pub keep: Option<Micros>,
-    pub reducer: Option<At<String>>,
-    pub combiner: Option<At<String>>,
-    pub partitioner: Option<At<String>>,
+    pub reducer: Option<Located<String>>,
+    pub combiner: Option<Located<String>>,
+    pub partitioner: Option<Located<String>>,
 }
 
 impl Aggregate {
@@ -222,7 +222,7 @@ impl Aggregate {
 
 #[derive(Clone, Debug)]
 pub struct Distinct {
-    pub on: Vec<At<String>>,
+    pub on: Vec<Located<String>>,
     pub keep: Option<Micros>,
 }
 

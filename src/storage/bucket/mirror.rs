@@ -35,8 +35,8 @@ struct Head {
 struct Cache {
     /// The head as last read or written, with its ETag.
     head: Option<(Bytes, String)>,
-/// The head is decoded on first use, since a rebuild may replace one that is damaged.
-decoded: OnceCell<Head>,
+    /// The head is decoded on first use, since a rebuild may replace one that is damaged.
+    decoded: OnceCell<Head>,
     /// This process is the one that commits, so the head need not be read again.
     is_owned: bool,
     /// For each log, how much of its local file is known to be committed.
@@ -47,7 +47,11 @@ decoded: OnceCell<Head>,
 }
 
 impl Cache {
-fn set_head(&mut self, head: Option<(Bytes, String)>) { if self.head != head { (self.head, self.decoded) = (head, OnceCell::new()); } }
+    fn set_head(&mut self, head: Option<(Bytes, String)>) {
+        if self.head != head {
+            (self.head, self.decoded) = (head, OnceCell::new());
+        }
+    }
 }
 
 pub struct Mirror {
@@ -96,17 +100,26 @@ impl Mirror {
 
     fn refresh(&self, cache: &mut Cache) -> Result<()> {
         if !cache.is_owned {
-            cache.set_head(objects::get(&self.head_url())?.map(|(bytes, object)| (bytes, object.etag)));
+            cache.set_head(
+                objects::get(&self.head_url())?.map(|(bytes, object)| (bytes, object.etag)),
+            );
         }
         Ok(())
     }
 
-    fn head<'a>(&self, cache: &'a Cache) -> Result<&'a Head> { if let Some(head) = cache.decoded.get() { return Ok(head); }
+    fn head<'a>(&self, cache: &'a Cache) -> Result<&'a Head> {
+        if let Some(head) = cache.decoded.get() {
+            return Ok(head);
+        }
         let decode = |(bytes, _): &(Bytes, _)| log::decode_value(self.head_url().name(), bytes);
-        let head = cache.head.as_ref().map_or(Ok(Head::default()), decode)?; Ok(cache.decoded.get_or_init(|| head)) }
+        let head = cache.head.as_ref().map_or(Ok(Head::default()), decode)?;
+        Ok(cache.decoded.get_or_init(|| head))
+    }
 
-/// A damaged head has no segments. Only a rebuild goes on with such a head.
-fn committed_segments(&self, cache: &Cache) -> Uploads { self.head(cache).map(|head| head.segments.clone()).unwrap_or_default() }
+    /// A damaged head has no segments. Only a rebuild goes on with such a head.
+    fn committed_segments(&self, cache: &Cache) -> Uploads {
+        self.head(cache).map(|head| head.segments.clone()).unwrap_or_default()
+    }
 
     /// Gives `None` if the head no longer has `etag`.
     fn write(&self, head: &Head, etag: Option<&str>) -> Result<Option<(Bytes, String)>> {
@@ -251,7 +264,8 @@ fn committed_segments(&self, cache: &Cache) -> Uploads { self.head(cache).map(|h
 
     /// Removes the segments that crashed and stale processes have left.
     pub fn sweep(&self) -> Result<()> {
-        let named = self.head(&locked(&self.cache)).map(|head| self.segment_urls(&head.segments)); let (folder, Ok(named)) = (self.state.join("logs"), named) else { return Ok(()) };
+        let named = self.head(&locked(&self.cache)).map(|head| self.segment_urls(&head.segments));
+        let (folder, Ok(named)) = (self.state.join("logs"), named) else { return Ok(()) };
         let names = objects::list(&folder)?.into_iter().map(|(name, _)| name);
         let is_segment =
             |name: &String| name.split_inclusive(".log").next().is_some_and(log::is_name);

@@ -7,12 +7,12 @@ use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
-use crate::storage::locked;
 use crate::data::codec;
 use crate::error::{Error, IoContext, Result};
 use crate::protocol::manifest::RunRef;
 use crate::protocol::sorted::{Block, Run, Unreadable};
 use crate::storage::disk::Writer;
+use crate::storage::locked;
 use crate::storage::log::Log;
 
 /// A block has this size before compression. Tests have few entries.
@@ -68,8 +68,7 @@ impl Run for RunFile {
 
     fn block(&self, index: usize) -> Result<Option<Arc<Block>>, Unreadable> {
         let Some((_, handle)) = self.index.get(index) else { return Ok(None) };
-        let Reading { log, cached } =
-            &mut *locked(&self.reading);
+        let Reading { log, cached } = &mut *locked(&self.reading);
         let found = cached.iter().position(|(own, _)| *own == index);
         let block = match found.and_then(|at| cached.remove(at)) {
             Some((_, block)) => block,

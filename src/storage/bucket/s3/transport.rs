@@ -59,7 +59,8 @@ impl Transport {
             Some(long_running) => Ok(long_running),
             None => {
                 let options = self.options.clone().with_timeout(LONG_TIMEOUT);
-                let long_running = ReqwestConnector::default().connect(&options).map_err(invalid)?;
+                let long_running =
+                    ReqwestConnector::default().connect(&options).map_err(invalid)?;
                 Ok(self.long_running.get_or_init(|| long_running))
             }
         }
@@ -80,7 +81,8 @@ impl HttpService for Transport {
             return Ok(response);
         }
         let (mut head, body) = response.into_parts();
-        let (listing, unusable) = strip_unusable_keys(&String::from_utf8_lossy(&body.bytes().await?));
+        let (listing, unusable) =
+            strip_unusable_keys(&String::from_utf8_lossy(&body.bytes().await?));
         head.extensions.insert(unusable);
         Ok(HttpResponse::from_parts(head, listing.into_bytes().into()))
     }

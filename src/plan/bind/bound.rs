@@ -1,0 +1,67 @@
+//! What the binder makes of each kind of node: its expressions, with every name resolved to a
+//! column's index and every type known. Lowering takes these, and cannot fail.
+
+use crate::data::{Decimal, Field};
+use crate::ops::accumulate::Call;
+use crate::ops::custom::{Placement, Transform};
+use crate::ops::expr::{Expr, SortKey};
+use crate::plan::Shape;
+
+/// A node's expressions.
+pub enum Bound {
+    Source { filter: Option<Expr> },
+    Map(BoundMap),
+    Join(Box<BoundJoin>),
+    Aggregate(BoundAggregate),
+    Distinct { keys: Vec<Expr> },
+    Sink(BoundSink),
+}
+
+pub struct BoundMap {
+    /// A union has one branch for each input, which aligns that input's columns. Other maps have
+    /// none.
+    pub branches: Vec<Vec<Option<Expr>>>,
+    /// The input, or the union, has this many columns and this many words of position.
+    pub width: usize,
+    pub position_words: usize,
+    /// The arguments of `unnest`.
+    pub arrays: Vec<Expr>,
+    /// `filter` and `select` read the input's columns, followed by one element of each array.
+    pub filter: Option<Expr>,
+    pub select: Vec<Expr>,
+    /// The mapper reads what `select` gives.
+    pub mapper: Option<Transform>,
+}
+
+pub struct BoundJoin {
+    /// The left keys read the left input, and the right keys the right input.
+    pub keys: [Vec<Expr>; 2],
+    pub times: Option<[Expr; 2]>,
+    pub tolerance: Option<Decimal>,
+    /// `condition` and `select` read the left columns, followed by the right columns.
+    pub condition: Option<Expr>,
+    pub select: Vec<Expr>,
+}
+
+#[derive(Default)]
+pub struct BoundAggregate {
+    /// These expressions, and the arguments of `calls`, read the input's columns.
+    pub groups: Vec<Expr>,
+    pub calls: Vec<Call>,
+    /// `having` and `select` read the group columns, followed by the results of `calls`.
+    pub having: Option<Expr>,
+    pub select: Vec<Expr>,
+    /// A custom reducer has two steps. The first reads the groups and the arguments, and the second
+    /// reads what `select` gives.
+    pub around: Option<[Transform; 2]>,
+    pub placement: Option<Placement>,
+}
+
+/// The expressions read the input's columns. A sink of changes also has `_commit` and `_deleted`
+/// after those.
+pub struct BoundSink {
+    pub shape: Shape,
+    pub written: Vec<(Field, Expr)>,
+    pub partitions: Vec<(String, Expr)>,
+    pub sort: Vec<SortKey>,
+}
