@@ -1,4 +1,5 @@
-//! How a job runs, as against what it computes.
+//! The settings of a job, which say how it runs but never what it computes. They also fix the
+//! memory budget that all operators share.
 
 use std::num::NonZero;
 use std::path::PathBuf;
@@ -11,16 +12,16 @@ use crate::plan::topology::Graph;
 use crate::storage::memory;
 use crate::storage::temp::TempFolder;
 
-/// How a job runs. None of these changes its result.
+/// The settings say how a job runs. None of them changes its result.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Settings {
-    /// By default, one for each core.
+    /// The default is one worker for each core.
     pub workers: NonZero<usize>,
-    /// The bytes of memory to keep within. State that does not fit goes to disk. By default, half of
-    /// what the machine or the container has.
+    /// The job keeps within this many bytes, and spills state that does not fit. The default is
+    /// half of what the machine or the container has.
     pub memory: Option<usize>,
-    /// By default `T.state`, beside `T.toml`. It may be an `s3://` prefix.
+    /// The state's folder, or an `s3://` prefix. The default is `T.state`, beside `T.toml`.
     pub state: Option<PathBuf>,
     pub limits: Limits,
     /// In `watch`, how many pairs one key may make in one commit.
@@ -43,25 +44,25 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// With that many workers, and at least one.
+    /// Sets the number of workers, which is at least one.
     pub fn with_workers(mut self, workers: usize) -> Self {
         self.workers = NonZero::new(workers).unwrap_or(NonZero::<usize>::MIN);
         self
     }
 
-    /// With that folder for the state of `watch`.
+    /// Sets the folder for the state of `watch`.
     pub fn with_state(mut self, folder: impl Into<PathBuf>) -> Self {
         self.state = Some(folder.into());
         self
     }
 
-    /// With that many bytes of memory.
+    /// Sets the memory budget, in bytes.
     pub fn with_memory(mut self, bytes: usize) -> Self {
         self.memory = Some(bytes);
         self
     }
 
-    /// As one process of that cluster.
+    /// Makes this process a member of a cluster.
     pub fn with_cluster(mut self, cluster: Cluster) -> Self {
         self.cluster = Some(cluster);
         self
