@@ -33,7 +33,7 @@ pub enum Command {
 #[derive(Serialize, Deserialize)]
 pub enum Reply {
     /// `None` if anything was amiss. The leader then finds out for itself.
-    Proven(u64, Option<Proof>),
+    Proven(u64, Option<Box<Proof>>),
     /// With the earliest deadline in the state.
     Restored(Option<Micros>),
     /// With the node's title.

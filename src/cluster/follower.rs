@@ -151,7 +151,7 @@ impl Follower<'_> {
             let proof = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
                 prove(&job, &request, &opened)
             }));
-            connection.send(&Reply::Proven(id, proof.ok().flatten()))
+            connection.send(&Reply::Proven(id, proof.ok().flatten().map(Box::new)))
         })
         .map(drop)
     }

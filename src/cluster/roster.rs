@@ -29,7 +29,7 @@ pub struct Roster {
     /// By process.
     pub connections: Mutex<Vec<Option<Arc<ControlConnection>>>>,
     changed: Condvar,
-    pub proofs: Mutex<HashMap<u64, mpsc::Sender<Option<Proof>>>>,
+    pub proofs: Mutex<HashMap<u64, mpsc::Sender<Option<Box<Proof>>>>>,
     /// That of the present generation.
     pub inbox: Mutex<Option<mpsc::SyncSender<Notification>>>,
     /// The process that proved each file, and so has it in its cache.

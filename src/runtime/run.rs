@@ -40,7 +40,7 @@ pub fn run_with(
     if !job.graph.problems.is_empty() {
         inspect::check_job(&job, Mode::Run)?;
     }
-    super::join(super::spawn(move || match Site::leads(&job) {
+    super::join(super::spawn(move || match job.settings.leads() {
         true => Site::lead((&job, &control), (Mode::Run, false), |site| {
             run_job(site, |plan, work| run_stages(site, plan, work))
         }),

@@ -22,10 +22,6 @@ impl Site {
         Self { job: job.clone(), control: control.clone(), followers: None }
     }
 
-    pub fn leads(job: &Job) -> bool {
-        job.settings.leads()
-    }
-
     /// For a process that leads. `conduct` is called again whenever a cluster is disrupted. With
     /// `stays`, a stop does not end the other processes.
     pub fn lead(

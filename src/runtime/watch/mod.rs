@@ -71,7 +71,7 @@ pub fn watch(topology: &Topology, settings: &Settings, options: WatchOptions) ->
     check_start(&job)?;
     let ((wake, hints), control) = (mpsc::channel(), Arc::<Control>::default());
     let (own_job, own_control) = (job.clone(), control.clone());
-    let thread = if Site::leads(&job) {
+    let thread = if job.settings.leads() {
         let locks = lock(&job)?;
         let mut lookout = Lookout::new(&job, (!options.once).then(|| wake.clone()), hints);
         super::spawn(move || {
