@@ -10,6 +10,7 @@ pub mod newline;
 pub mod outputs;
 pub mod pattern;
 pub mod renames;
+pub mod rotation;
 pub mod sorted;
 
 use std::ffi::OsString;

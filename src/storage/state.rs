@@ -222,6 +222,19 @@ impl StateFolder {
     /// The requests about files that `committed` still holds. The others have been acted on, or are
     /// of no use, and are removed.
     pub fn open_requests(&self, committed: &Manifest) -> Result<Vec<Request>> {
+        self.requests(committed, Location::remove)
+    }
+
+    /// Gives the same requests and removes none, so it is safe beside a running `watch`.
+    pub fn peek_requests(&self, committed: &Manifest) -> Result<Vec<Request>> {
+        self.requests(committed, |_| Ok(()))
+    }
+
+    fn requests(
+        &self,
+        committed: &Manifest,
+        on_stale: impl Fn(&Location) -> Result<()>,
+    ) -> Result<Vec<Request>> {
         let is_open = |request: &Request| {
             let held = committed.held.get(&request.key);
             held.is_some_and(|held| held.can_resolve && held.stamp.is_same_version(&request.stamp))
@@ -231,7 +244,7 @@ impl StateFolder {
         for (name, _) in folder.list()?.iter().filter(|(name, _)| is_request(name)) {
             match folder.join(name).read_value() {
                 Ok(Some(request)) if is_open(&request) => open.push(request),
-                Ok(_) | Err(Error::Damaged { .. }) => folder.join(name).remove()?,
+                Ok(_) | Err(Error::Damaged { .. }) => on_stale(&folder.join(name))?,
                 Err(error) => return Err(error),
             }
         }

@@ -140,7 +140,12 @@ fn a_process_with_a_small_budget_does_not_wait_for_ever_on_one_with_a_large_budg
 #[test]
 fn a_copied_lookup_table_follows_every_change() {
     let (project, peers) = (with_users(3), Peers::new(3));
-    project.write("t.toml", LOOKUP.replace("auto", "broadcast"));
+    project.write(
+        "t.toml",
+        LOOKUP
+            .replace("auto", "broadcast")
+            .replace("orders = {", "orders = { on_duplicate = 'read',"),
+    );
     // Three files found together go to three processes.
     let deliver = |round: usize| {
         for name in ["a", "b", "c"] {
@@ -256,7 +261,7 @@ fn what_is_not_shared_stops_the_job_before_its_commit() {
         follower.end().exits(1).says(&["does not share"]);
         assert_eq!(project.status()["commit"], 0);
     }
-    project.write("in/orders/b.csv", table("order,user", 1000, |row| format!("{row},{row}")));
+    project.write("in/orders/b.csv", table("order,user", 1000, |row| format!("b{row},{row}")));
     let peers = Peers::new(2);
     let _follower = Watching::start(peers.enrol(project.command(&["run", "apart/t.toml"]), 1));
     finish(&mut peers.enrol(project.command(&["run", "t.toml"]), 0))

@@ -97,11 +97,129 @@ fn a_file_that_grew_and_was_packed_away_under_any_name_adds_only_its_new_end() {
 
 #[test]
 fn a_backup_does_not_make_a_correction_count_beside_the_old_version() {
+    for backup in ["in/a (1).csv", "in/a_old.csv", "in/a-20260101.csv"] {
+        let project = copying("");
+        project.write("in/a.csv", csv("1,10\n")).once(&[]).exits(0);
+        copy(&project, "in/a.csv", backup);
+        project.write("in/a.csv", csv("1,11\n")).once(&[]).exits(3).says(&["content changed"]);
+        assert_eq!(project.rows("out"), ["1,10"]);
+        for _ in 0..2 {
+            project.once(&["--rebuild"]).exits(0);
+            assert_eq!(project.rows("out"), ["1,11"]);
+        }
+    }
+}
+
+#[test]
+fn a_correction_is_held_whichever_version_is_compressed() {
+    for keeps_original in [true, false] {
+        let project = copying("");
+        project.write("in/a.csv", csv("1,10\n")).once(&[]).exits(0);
+        if keeps_original {
+            project.write("in/a.csv.gz", gzip(&csv("1,10\n"))).once(&[]).exits(3);
+        }
+        project.write("in/a.csv", csv("1,11\n"));
+        if !keeps_original {
+            pack(&project, "in/a.csv", "in/a.csv.gz");
+        }
+        project.once(&[]).exits(3).says(&["content changed"]);
+        project.once(&["--rebuild"]).exits(0);
+        assert_eq!(project.rows("out"), ["1,11"]);
+    }
+}
+
+#[test]
+fn a_rebuild_holds_a_duplicate_again_although_its_original_has_grown() {
     let project = copying("");
     project.write("in/a.csv", csv("1,10\n")).once(&[]).exits(0);
-    copy(&project, "in/a.csv", "in/a (before).csv");
-    project.write("in/a.csv", csv("1,11\n")).once(&[]).exits(3).says(&["content changed"]);
-    assert_eq!(project.rows("out"), ["1,10"]);
+    copy(&project, "in/a.csv", "in/b.csv");
+    project.append("in/a.csv", "2,20\n");
+    for flags in [&[][..], &["--rebuild"], &["--rebuild"]] {
+        project.once(flags).exits(3).says(&["holding in/b.csv"]);
+        assert_eq!(project.rows("out"), ["1,10", "2,20"]);
+    }
+}
+
+#[test]
+fn an_upload_that_was_ignored_as_cut_short_is_read_whole_when_it_is_sent_again() {
+    let project = copying("final_newline = 'required'");
+    project.write("in/a.csv", csv("1,10\n2,20")).once(&[]).exits(3);
+    project.joinflow(&["resolve", "t.toml", "in/a.csv", "--ignore"]).exits(0);
+    project.once(&[]).exits(0);
+    project.write("in/a.csv", csv("1,10\n2,20\n3,30\n"));
+    for flags in [&[][..], &["--rebuild"]] {
+        project.once(flags).exits(0);
+        assert_eq!(project.rows("out"), ["1,10", "2,20", "3,30"]);
+    }
+}
+
+#[test]
+fn a_copy_is_a_duplicate_although_either_file_has_grown() {
+    let project = copying("");
+    project.write("in/pay.csv", csv("1,10\n")).once(&[]).exits(0);
+    copy(project.append("in/pay.csv", "2,20\n"), "in/pay.csv", "in/pay (1).csv");
+    project
+        .write("in/stalled.csv", csv("1,10\n2,20\n3,30\n"))
+        .once(&[])
+        .exits(3)
+        .says(&["holding in/pay (1).csv"]);
+    remove(&project, "in/pay (1).csv");
+    project.append("in/pay.csv", "3,30\n").once(&[]).exits(3).says(&["as in/stalled.csv"]);
+}
+
+#[test]
+fn a_broken_upload_that_is_sent_again_after_its_removal_adds_only_the_rest() {
+    let project = copying("after = { archive = 'done' }");
+    project.write("in/a.csv", csv("1,10\n")).once(&[]).exits(0);
+    project.write("in/a.csv", csv("1,10\n2,20\n")).once(&[]).exits(0);
+    assert_eq!(project.rows("done").len(), 3);
+    for flags in [&[][..], &["--rebuild"], &["--rebuild"]] {
+        project.once(flags).exits(0);
+        assert_eq!(project.rows("out"), ["1,10", "2,20"]);
+    }
+}
+
+#[test]
+fn a_file_that_is_taken_out_of_the_archive_and_ignored_is_archived_again() {
+    let project = copying("after = { archive = 'done' }");
+    project.write("in/a.csv", csv("1,10\n")).once(&[]).exits(0);
+    project.rename("done/a.csv", "in/a.csv").once(&[]).exits(3);
+    project.joinflow(&["resolve", "t.toml", "in/a.csv", "--ignore"]).exits(0);
+    project.once(&[]).exits(0);
+    assert_eq!([project.rows("out"), project.rows("done")], [["1,10"], ["1,10"]]);
+}
+
+#[test]
+fn a_changed_file_stays_held_under_a_new_name() {
+    let project = copying("");
+    project.write("in/a.csv", csv("1,10\n")).once(&[]).exits(0);
+    project.write("in/a.csv", csv("1,15\n")).rename("in/a.csv", "in/b.csv");
+    project.once(&[]).exits(3).says(&["holding in/b.csv", "content changed"]);
+    project.once(&["--rebuild"]).exits(0);
+    assert_eq!(project.rows("out"), ["1,15"]);
+}
+
+#[test]
+fn a_move_to_another_partition_is_a_change_that_a_rebuild_applies() {
+    let project = copying("");
+    project.write("in/day=1/a.csv", csv("1,10\n")).once(&[]).exits(0);
+    project.rename("in/day=1", "in/day=2").once(&[]).exits(3).says(&["in/day=2/a.csv"]);
+    project.once(&["--rebuild"]).exits(0);
+    assert_eq!(project.rows("out"), ["1,10,2"]);
+}
+
+#[test]
+fn logs_that_begin_alike_are_told_apart() {
+    let project = copying("follow = true");
+    for till in 1..=6 {
+        project
+            .write(&format!("in/till{till}.csv"), csv(&format!("0,0\n{till},1\n")))
+            .once(&[])
+            .exits(0);
+    }
+    pack(project.append("in/till1.csv", "1,2\n"), "in/till1.csv", "in/till1.csv.1.gz");
+    project.write("in/till7.csv", csv("0,0\n")).once(&[]).exits(0);
+    assert_eq!(project.rows("out").len(), 14);
 }
 
 /// Takes the steps that logrotate takes with `compress` and these directives.

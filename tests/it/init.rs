@@ -120,7 +120,7 @@ fn what_join_saves_runs_under_watch_whatever_its_kind() {
         let line = format!("join l r --on k -o out.csv --save t.toml {flags}");
         project.joinflow(&Vec::from_iter(line.split(' '))).exits(0);
         let _watching = project.watch();
-        project.deliver("l/2.csv", "k,a\n1,2026-01-01\n");
+        project.deliver("l/2.csv", "k,a\r\n1,2026-01-01\r\n");
         assert_eq!(project.rows("out.csv").len(), 2, "{flags}");
     }
     let project = Project::new();

@@ -167,7 +167,8 @@ fn a_reducer_gets_values_in_its_order_and_then_the_inputs_at_any_number_of_worke
         expected.extend((1..).zip(values).map(|(rank, n)| format!("{key},{rank},{n}")));
     }
     expected.sort();
-    let topology = reading(&project).aggregate("g", "s", ["key"]).reducer(Ranks);
+    let source = reading(&project).set("on_duplicate", "read");
+    let topology = source.aggregate("g", "s", ["key"]).reducer(Ranks);
     let topology = topology.sink("o", "g", "out").build().unwrap();
     for workers in [1, 4] {
         let summary = joinflow::run(&topology, &settings(&project, workers)).unwrap();

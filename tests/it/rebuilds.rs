@@ -38,7 +38,9 @@ fn is_refused(project: &Project, flags: &[&str], phrases: &[&str]) {
 /// Order `a` comes while its user is bronze, and `b` once a file of this name has made the user gold.
 fn promoted(by: &str) -> Project {
     let project = joining("match = 'latest'");
-    project.write("users/1.csv", "user,tier\n1,bronze\n").write("orders/a.csv", "order,user\na,1\n");
+    project
+        .write("users/1.csv", "user,tier\n1,bronze\n")
+        .write("orders/a.csv", "order,user\na,1\n");
     project.once(&[]).exits(0);
     project.write(by, "user,tier\n1,gold\n").write("orders/b.csv", "order,user\nb,1\n");
     project.once(&[]).exits(0);
@@ -48,7 +50,12 @@ fn promoted(by: &str) -> Project {
 #[test]
 fn an_old_order_keeps_the_lookup_of_its_time_unless_it_is_restated() {
     let project = promoted("users/2.csv");
-    for (flags, first) in [(&[REBUILD][..], "bronze"), (&[REBUILD], "bronze"), (&[REBUILD, "--restate"], "gold"), (&[REBUILD], "gold")] {
+    for (flags, first) in [
+        (&[REBUILD][..], "bronze"),
+        (&[REBUILD], "bronze"),
+        (&[REBUILD, "--restate"], "gold"),
+        (&[REBUILD], "gold"),
+    ] {
         project.once(flags).exits(0);
         assert_eq!(project.rows("out"), [format!("a,1,{first}"), "b,1,gold".into()]);
     }
@@ -79,7 +86,9 @@ fn a_file_that_grew_is_replayed_in_its_steps() {
 fn a_row_that_outlasted_its_wait_is_there_at_once_and_stays_unmatched() {
     let project = joining("match = 'latest'\nkind = 'left'\nwait = '1s'");
     let watching = project.watch();
-    project.deliver("users/1.csv", "user,name\n1,Ann\n").deliver("orders/a.csv", "order,user\na,2\n");
+    project
+        .deliver("users/1.csv", "user,name\n1,Ann\n")
+        .deliver("orders/a.csv", "order,user\na,2\n");
     until(|| project.rows("out"), ["a,2,"]);
     project.deliver("users/2.csv", "user,name\n2,Bob\n");
     watching.stop();
@@ -133,7 +142,9 @@ fn a_group_that_an_edit_drops_or_renames_is_deleted_too() {
 
 #[test]
 fn a_file_that_is_now_empty_or_held_needs_force() {
-    for (content, reason) in [("", "empty"), ("id,amt\n", "empty"), ("id,amt\nB,\"2\n", "quote"), ("id\nB\n", "`amt`")] {
+    for (content, reason) in
+        [("", "empty"), ("id,amt\n", "empty"), ("id,amt\nB,\"2\n", "quote"), ("id\nB\n", "`amt`")]
+    {
         let project = summing("");
         project.write("in/b.csv", content);
         is_refused(&project, &[], &["in/b.csv", reason, "--force"]);
@@ -176,8 +187,48 @@ fn a_version_that_was_ignored_is_never_read() {
 }
 
 #[test]
+fn an_answer_that_watch_has_not_yet_acted_on_counts() {
+    let project = summing("");
+    project.write("in/a.csv", csv("A,999\n")).write("in/c.csv", csv("B,2\n")).once(&[]).exits(3);
+    project.joinflow(&["resolve", "t.toml", "in/a.csv", "--ignore"]).exits(0);
+    project.joinflow(&["resolve", "t.toml", "in/c.csv", "--as-new"]).exits(0);
+    is_refused(&project, &[], &["in/a.csv", "ignored", "--force"]);
+    project.once(&[REBUILD, "--force"]).exits(0);
+    assert_eq!(project.rows("table.csv"), ["B,4"]);
+}
+
+#[test]
+fn a_damaged_state_needs_force_where_the_inputs_were_deleted() {
+    let project = summing("after = 'delete'");
+    project.write("t.state/manifest", "");
+    is_refused(&project, &[], &["`after`", "--force"]);
+}
+
+#[test]
+fn a_log_that_was_rotated_since_the_last_commit_keeps_its_place() {
+    let project = promoted("users/2.csv");
+    project.write("orders/a.csv.1.gz", gzip(&(project.read("orders/a.csv") + "c,1\n")));
+    project.move_in("orders/a.csv", "order,user\nd,1\n").once(&[REBUILD]).exits(0);
+    assert_eq!(project.rows("out"), ["a,1,bronze", "b,1,gold", "c,1,gold", "d,1,gold"]);
+}
+
+#[test]
+fn partitions_survive_a_move_of_the_source_and_a_where_may_rule_them_out() {
+    let project = copying("");
+    project.write("in/day=1/a.csv", csv("1,10\n")).write("in/day=2/a.csv", csv("2,20\n"));
+    project.once(&[]).exits(0);
+    edit(project.rename("in", "data"), "'in'", "'data'");
+    project.once(&[REBUILD]).exits(0);
+    assert_eq!(project.rows("out"), ["1,10,1", "2,20,2"]);
+    edit(&project, "'data'", "'data'\nwhere = \"day = '2'\"");
+    project.once(&[REBUILD]).exits(0);
+    assert_eq!(project.rows("out"), ["2,20,2"]);
+}
+
+#[test]
 fn a_renamed_source_keeps_its_history() {
     let project = promoted("users/2.csv");
+    edit(project.rename("users", "people"), "path = 'users'", "path = 'people'");
     edit(&project, "source.users", "source.people");
     edit(&project, "right = 'users'", "right = 'people'");
     project.once(&[REBUILD]).exits(0);
@@ -196,7 +247,11 @@ fn a_dry_run_counts_the_rows_of_each_sink_beside_a_running_watch() {
     let lines = project.joinflow(&dry_run).exits(0).stdout;
     assert_eq!(
         Vec::from_iter(lines.lines()),
-        ["sink all: 3 rows now, 2 after", "sink changes: 2 rows now, 1 after", "sink table: 2 rows now, 1 after"]
+        [
+            "sink all: 3 rows now, 2 after",
+            "sink changes: 2 rows now, 1 after",
+            "sink table: 2 rows now, 1 after"
+        ]
     );
     assert!(photograph(&project) == before);
 }

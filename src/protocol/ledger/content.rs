@@ -4,18 +4,18 @@
 //! header and first row, finds the files that it may be a longer version of.
 
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
-
-use twox_hash::XxHash3_64;
 
 use super::Ledger;
 use super::keys::{self, Kind};
 use super::receipt::Scope;
 use crate::format::without_packed_ending;
 use crate::protocol::ReceiptId;
+use crate::protocol::rotation::family;
 
 /// An opening leads to this many receipts at most, since every file of a feed may have the same one.
 const RECEIPTS_PER_OPENING: usize = 4;
+/// A receipt keeps its first name and this many of the latest, since a file may have any number of copies.
+const ALIASES: usize = 8;
 
 impl Ledger {
     /// Notes that content with this hash has been read under a receipt.
@@ -28,22 +28,51 @@ impl Ledger {
         self.entries().get(&keys::hashed(Kind::Content, scope, hash))
     }
 
+    /// A receipt that a later one pushes out is still found by its opening and its name together.
     pub fn index_opening(&mut self, scope: &Scope, opening: u64, receipt: ReceiptId) {
-        let mut receipts = self.with_opening(scope, opening);
-        if !receipts.contains(&receipt) {
-            receipts.insert(0, receipt);
-            receipts.truncate(RECEIPTS_PER_OPENING);
-            let key = keys::hashed(Kind::Opening, scope, opening.into());
-            self.entries().put(key, &receipts, receipt);
+        if let Some(oldest) = self.add_to_opening(scope, opening, receipt) {
+            self.add_to_opening(scope, opening ^ family(&self.receipt(oldest).key.name), oldest);
         }
     }
 
-    /// The latest receipt comes first.
-    pub fn with_opening(&self, scope: &Scope, opening: u64) -> Vec<ReceiptId> {
-        self.entries().get(&keys::hashed(Kind::Opening, scope, opening.into())).unwrap_or_default()
+    /// Format 1 stored no openings, so its receipts are found by their names alone.
+    pub fn index_name(&mut self, scope: &Scope, name: &OsStr, receipt: ReceiptId) {
+        self.add_to_opening(scope, family(name), receipt);
     }
 
-    /// Every name that leads to a receipt now, or has led to it.
+    fn add_to_opening(
+        &mut self,
+        scope: &Scope,
+        hash: u64,
+        receipt: ReceiptId,
+    ) -> Option<ReceiptId> {
+        let mut receipts = self.at_opening(scope, hash);
+        if receipts.contains(&receipt) {
+            return None;
+        }
+        receipts.insert(0, receipt);
+        let oldest = (receipts.len() > RECEIPTS_PER_OPENING).then(|| receipts.pop()).flatten();
+        self.entries().put(keys::hashed(Kind::Opening, scope, hash.into()), &receipts, receipt);
+        oldest
+    }
+
+    fn at_opening(&self, scope: &Scope, hash: u64) -> Vec<ReceiptId> {
+        self.entries().get(&keys::hashed(Kind::Opening, scope, hash.into())).unwrap_or_default()
+    }
+
+    /// The receipts that a file with this opening and this name may continue, the latest first.
+    pub fn with_opening(&self, scope: &Scope, opening: u64, name: &OsStr) -> Vec<ReceiptId> {
+        let mut receipts = self.at_opening(scope, opening);
+        if receipts.len() == RECEIPTS_PER_OPENING {
+            receipts.extend(self.at_opening(scope, opening ^ family(name)));
+        }
+        if without_packed_ending(&name.to_string_lossy()).is_some() {
+            receipts.extend(self.at_opening(scope, family(name)));
+        }
+        receipts
+    }
+
+    /// The names that lead to a receipt now, or have led to it. Its first name comes last.
     pub fn names_of(&self, receipt: ReceiptId) -> Vec<OsString> {
         let mut names: Vec<OsString> =
             self.entries().get(&keys::aliases(receipt)).unwrap_or_default();
@@ -57,20 +86,9 @@ impl Ledger {
         }
         let mut names = self.names_of(receipt);
         if !names.contains(name) {
-            *names.last_mut().expect("the first name comes last") = name.clone();
+            names.truncate((names.len() - 1).min(ALIASES - 1));
+            names.insert(0, name.clone());
             self.entries().put(keys::aliases(receipt), &names, receipt);
         }
     }
-}
-
-/// What rotating, compressing and moving leave of a name: `old/app.log-20260101.gz` gives `applog`.
-pub fn series(name: &OsStr) -> String {
-    let name = Path::new(name).file_name().unwrap_or_default().to_string_lossy();
-    let plain = without_packed_ending(&name).unwrap_or(&name);
-    plain.chars().filter(|letter| letter.is_alphabetic()).collect()
-}
-
-/// Format 1 stored no openings, so its receipts are indexed by this stand-in.
-pub fn opening_of_name(name: &OsStr) -> u64 {
-    XxHash3_64::oneshot(series(name).as_bytes())
 }

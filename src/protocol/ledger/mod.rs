@@ -12,7 +12,6 @@ mod temporary;
 use std::ffi::OsString;
 use std::ops::Range;
 
-pub use content::{opening_of_name, series};
 pub use entries::Entries;
 use keys::Kind;
 pub use origins::Origins;
@@ -23,6 +22,7 @@ pub use super::ReceiptId;
 use super::history::Commit;
 use super::{FileKey, Identity, Stamp};
 use crate::data::codec::Malformed;
+use crate::format::without_packed_ending;
 
 /// A clone is the same ledger, for another thread to read.
 #[derive(Clone, Default)]
@@ -132,6 +132,19 @@ impl Ledger {
         self.entries().put(keys::stretch(first), &stretch, id);
     }
 
+    /// Whether a receipt's first lines were read, which they were not if the file was ignored.
+    pub fn was_read(&self, id: ReceiptId) -> bool {
+        self.entries().get::<Stretch>(&keys::stretch(id)).is_some()
+    }
+
+    /// The receipt that was first read at the name which a compressed file has without its ending.
+    pub fn unpacked(&self, key: &FileKey) -> Option<ReceiptId> {
+        let name = without_packed_ending(key.name.to_str()?)?;
+        let id = self.link_beside(key, name.into())?.receipt;
+        let receipt = self.receipt(id);
+        (receipt.key.name == name && receipt.fate == Fate::Kept).then_some(id)
+    }
+
     /// Marks a receipt as replaced, and returns the positions of its rows.
     pub fn withdraw(&mut self, id: ReceiptId) -> Vec<Range<u64>> {
         self.update(id, |receipt| receipt.fate = Fate::Replaced);
@@ -170,17 +183,16 @@ impl Ledger {
         links.filter(move |link| link.stamp.identity == file)
     }
 
-    /// Notes where a file is now. If it is a known file under a new name, and unchanged, the name
-    /// becomes a link, and the answer is true: there is nothing to read.
-    pub fn recognise(&mut self, key: &FileKey, stamp: &Stamp) -> bool {
-        let Some(mut known) = self.whereabouts(&key.source, stamp.identity) else { return false };
+    /// Notes where a file is now. If it is a known file under a new name, and unchanged, gives
+    /// the receipt that it was read under.
+    pub fn recognise(&mut self, key: &FileKey, stamp: &Stamp) -> Option<ReceiptId> {
+        let mut known = self.whereabouts(&key.source, stamp.identity)?;
         if known.add(&key.name) {
             self.set_whereabouts(&key.source, stamp.identity, &known);
         }
         let unchanged =
             self.links_of(key, stamp.identity).find(|link| link.stamp.is_same_version(stamp));
-        let renamed = unchanged.filter(|_| self.link(key).is_none()).map(|link| link.receipt);
-        renamed.inspect(|&receipt| self.set_link(key, receipt, *stamp)).is_some()
+        unchanged.filter(|_| self.link(key).is_none()).map(|link| link.receipt)
     }
 
     /// Earliest first.

@@ -69,7 +69,8 @@ impl Intake {
                 if let Some(reason) =
                     self.admit_amounts(&file.key.source, &delivery.bound().reader) =>
             {
-                self.hold(&file, reason, Cause::Content).map(|()| None)
+                self.hold(&file, reason, Cause::Content);
+                Ok(None)
             }
             Ok(mut entry) => {
                 if let Some((delivery, proof)) = entry.delivery.as_mut().zip(entry.spooled.take()) {
@@ -78,7 +79,10 @@ impl Intake {
                 self.spill_ledger();
                 Ok(Some(self.enter(file, entry, admission)))
             }
-            Err(setback) => self.set_back(&file, setback, &mut admission.unfinished).map(|()| None),
+            Err(setback) => {
+                self.set_back(&file, setback, &mut admission.unfinished);
+                Ok(None)
+            }
         };
         bound.into_iter().map(enter).collect()
     }
@@ -145,7 +149,13 @@ impl Intake {
                 &Receipt { key, extent, fate, last_stretch: id, ..Receipt::default() },
             );
         } else if entry.decision != Decision::Link {
-            self.ledger.update(id, |known| known.extent = entry.extent.clone());
+            self.ledger.update(id, |known| {
+                known.extent = entry.extent.clone();
+                // A file that `after` removed has been sent again with more, so it is to be removed again.
+                if !file.is_replayed && known.fate != Fate::Replaced {
+                    known.fate = Fate::Kept;
+                }
+            });
         }
         self.index(key, id, &entry);
         match file.archived {
@@ -156,7 +166,7 @@ impl Intake {
         let Entry { position, lines, replaces, delivery, .. } = entry;
         let outcome = match (entry.decision, entry.relation) {
             (Decision::Link, _) => return id,
-            (Decision::Ignore, Relation::New | Relation::Grew) => Outcome::Skipped,
+            (Decision::Ignore, Relation::New | Relation::Same | Relation::Grew) => Outcome::Skipped,
             (Decision::Ignore, _) => Outcome::Overwritten,
             _ => Outcome::Read,
         };

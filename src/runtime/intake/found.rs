@@ -70,7 +70,7 @@ impl Intake {
                             found.line_ends.entry(node).or_default().count(has_newline);
                         }
                     }
-                    Err((file, setback)) => self.set_back(&file, setback, &mut found.unfinished)?,
+                    Err((file, setback)) => self.set_back(&file, setback, &mut found.unfinished),
                 }
             }
         }

@@ -35,7 +35,7 @@ pub struct Holds {
     duplicates: HashMap<Location, Vec<FileKey>>,
     /// The present reason of these files has been logged. `run` logs none, and has no set.
     logged: Option<HashSet<FileKey>>,
-    answers: Vec<Request>,
+    answers: HashMap<FileKey, Request>,
 }
 
 impl Holds {
@@ -48,7 +48,7 @@ impl Holds {
             causes: HashMap::new(),
             duplicates: HashMap::new(),
             logged,
-            answers: Vec::new(),
+            answers: HashMap::new(),
         }
     }
 
@@ -127,15 +127,14 @@ impl Holds {
 
     /// Takes all the answers that stand now. Returns the files whose answer is new.
     pub fn answer(&mut self, answers: Vec<Request>) -> Vec<FileKey> {
-        let new = answers.iter().filter(|answer| !self.answers.contains(answer));
+        let new = answers.iter().filter(|answer| self.answers.get(&answer.key) != Some(answer));
         let keys: Vec<FileKey> = new.map(|answer| answer.key.clone()).collect();
         keys.iter().for_each(|key| self.retry(key));
-        self.answers = answers;
+        self.answers = answers.into_iter().map(|answer| (answer.key.clone(), answer)).collect();
         keys
     }
 
     pub fn resolution(&self, key: &FileKey, stamp: &Stamp) -> Option<Resolution> {
-        let applies = |answer: &&Request| answer.key == *key && answer.stamp.is_same_version(stamp);
-        self.answers.iter().find(applies).map(|answer| answer.resolution)
+        self.answers.get(key).filter(|it| it.stamp.is_same_version(stamp)).map(|it| it.resolution)
     }
 }

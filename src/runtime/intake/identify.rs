@@ -12,9 +12,10 @@ use super::Intake;
 use super::examine::{Candidate, Examined, Setback};
 use crate::format::{self, Extent, Input, Relation, Resume, without_packed_ending};
 use crate::plan::Mode;
-use crate::protocol::arrival::OnChange;
-use crate::protocol::decision::Finding;
-use crate::protocol::ledger::{Fate, Link, Scope, opening_of_name, series};
+use crate::protocol::arrival::{OnChange, OnDuplicate};
+use crate::protocol::decision::{Finding, Resolution};
+use crate::protocol::ledger::{Fate, Link, Scope};
+use crate::protocol::rotation::{is_generation, is_packed_name};
 use crate::protocol::{FileKey, ReceiptId, Stamp};
 use crate::storage::input::{InputFile, look_at};
 use crate::storage::location::Location;
@@ -23,7 +24,7 @@ use crate::storage::location::Location;
 pub type Identified = (Finding, Option<ReceiptId>);
 
 impl Intake {
-    pub(super) fn scope<'a>(&self, key: &'a FileKey) -> Scope<'a> {
+    pub fn scope<'a>(&self, key: &'a FileKey) -> Scope<'a> {
         let partitions = self.site.job.feeds[&key.source].partitions(Path::new(&key.name));
         Scope { source: &key.source, partitions }
     }
@@ -35,9 +36,27 @@ impl Intake {
         examined: &mut Examined,
         on_change: OnChange,
     ) -> Result<Identified, Setback> {
-        let former = self.predecessor(file).filter(|&id| !self.was_copied_away(file, examined, id));
+        let former = self.former(file, examined);
+        // An upload that broke off was ignored as that one version, so its successor is read whole.
+        if let Some(id) = examined.baseline.filter(|_| examined.survey.relation() != Relation::Same)
+            && !self.ledger.was_read(id)
+            && !self.ledger.receipt(id).extent.has_final_newline()
+            && !self.ledger.receipt(id).is_blank()
+        {
+            *examined = self.examine(file, &[], None)?;
+            return Ok(self.by_content(file, examined, None)?.unwrap_or((Finding::New, None)));
+        }
         let is_new_version = former.is_some() && on_change == OnChange::Replace;
-        let continued = continuation(examined);
+        let mut continued = continuation(examined);
+        // The rows that were read have the old partition's values, so a move there is a change.
+        if let Some((_, own @ Some(id))) = continued
+            && self.is_in_other_partition(&file.key, id)
+        {
+            if self.present_name(file, id).is_none() {
+                return Ok((Finding::Changed { cut_line: None }, own));
+            }
+            continued = None;
+        }
         match continued.clone() {
             // The rows of a lookup that is moved back over its successor have been overwritten.
             Some((_, own)) if is_new_version && own != former => {
@@ -45,7 +64,13 @@ impl Intake {
                 return Ok((Finding::Changed { cut_line: None }, former));
             }
             // A copy starts out as an empty file, and so may have a blank receipt of its own.
-            Some(found @ (_, Some(id))) if !self.ledger.receipt(id).is_blank() => return Ok(found),
+            Some(found @ (_, Some(id))) if !self.ledger.receipt(id).is_blank() => {
+                let is_longer = found.0 == Finding::Grew;
+                return Ok(is_longer
+                    .then(|| self.completed_copy(file, examined, id))
+                    .flatten()
+                    .unwrap_or(found));
+            }
             _ => {}
         }
         if examined.survey.has_rows()
@@ -54,10 +79,53 @@ impl Intake {
         {
             return Ok(found);
         }
+        let former = former.or_else(|| self.packed_away(file));
         Ok(continued.unwrap_or(match former.filter(|&id| !self.ledger.receipt(id).is_blank()) {
             Some(_) => (Finding::Changed { cut_line: None }, former),
             None => (Finding::New, None),
         }))
+    }
+
+    /// The receipt that the file is a new version of, if it does not continue that.
+    fn former(&self, file: &Candidate, examined: &Examined) -> Option<ReceiptId> {
+        // Without a time of birth, an inode may be that of a deleted file.
+        let is_changed =
+            examined.survey.relation() == Relation::Different && file.stamp.identity.born != 0;
+        let renamed = examined.baseline.filter(|_| is_changed);
+        self.predecessor(file).or(renamed).filter(|&id| !self.was_copied_away(file, examined, id))
+    }
+
+    /// The receipt of `a.csv`, if that has vanished and this file is `a.csv.gz`.
+    fn packed_away(&self, file: &Candidate) -> Option<ReceiptId> {
+        let id =
+            self.ledger.unpacked(&file.key).filter(|_| !self.feed(file).source.readiness.follow)?;
+        let is_gone =
+            |name: &OsString| *name == file.key.name || self.stamp_beside(file, name).is_none();
+        self.ledger.names_of(id).iter().all(is_gone).then_some(id)
+    }
+
+    /// A name that the source no longer reads, as after an edit of its `path`, says nothing of this.
+    pub fn is_in_other_partition(&self, key: &FileKey, id: ReceiptId) -> bool {
+        let (feed, first) = (&self.site.job.feeds[&key.source], self.ledger.receipt(id).key);
+        first.name != key.name
+            && feed.partitions(Path::new(&first.name)) != feed.partitions(Path::new(&key.name))
+            && feed.scanner.selection.pattern_of(Path::new(&first.name)).is_some()
+    }
+
+    /// A copy that stalled was read as a file of its own, and has now grown into a duplicate.
+    fn completed_copy(
+        &self,
+        file: &Candidate,
+        examined: &Examined,
+        own: ReceiptId,
+    ) -> Option<Identified> {
+        let feed = self.feed(file);
+        let is_wanted = feed.source.on_duplicate == OnDuplicate::Read
+            || self.site.job.graph.feeds_only_lookups(feed.node)
+            || self.holds.resolution(&file.key, &file.stamp) == Some(Resolution::AsNew);
+        let other = self.ledger.with_content(&self.scope(&file.key), examined.survey.extent().hash);
+        let other = other.filter(|&other| other != own && !is_wanted)?;
+        Some((self.copy_of(file, other), Some(other)))
     }
 
     fn by_content(
@@ -82,25 +150,36 @@ impl Intake {
         let Some(ends) = examined.survey.ends().filter(|_| self.mode == Mode::Watch) else {
             return Ok(None);
         };
-        let mut related = self.ledger.with_opening(&scope, ends.opening);
-        if file.is_packed() {
-            related.extend(self.ledger.with_opening(&scope, opening_of_name(&file.key.name)));
-        }
+        let related = self.ledger.with_opening(&scope, ends.opening, &file.key.name);
         for id in related.into_iter().filter(|id| !is_own_past(id)) {
             let receipt = self.ledger.receipt(id);
             if self.is_rotation(file, id) && self.is_partial_copy(file, &extent, id) {
                 return Ok(Some((Finding::Same, Some(id))));
             }
-            if receipt.extent.bytes < extent.bytes
-                && receipt.fate == Fate::Kept
-                && (!is_lookup || self.is_repacked(file, id))
-                && self.present_name(file, id).is_none()
+            if receipt.extent.bytes >= extent.bytes
+                || !self.ledger.was_read(id)
+                || is_lookup && !self.is_repacked(file, id)
             {
-                let longer = self.examine(file, &[id], None)?;
-                if let Some(found) = continuation(&longer) {
-                    *examined = longer;
-                    return Ok(Some(found));
+                continue;
+            }
+            // A broken upload that `after` has removed is sent again under the same name.
+            let is_resent =
+                receipt.key == file.key && self.feed(file).source.on_duplicate != OnDuplicate::Read;
+            match self.present_name(file, id) {
+                // The other file has grown too, and its new end is about to be read.
+                Some(name) if self.starts_with(file, &name, &extent) => {
+                    return Ok(Some((Finding::Duplicate(name.display().to_string()), Some(id))));
                 }
+                None if receipt.fate == Fate::Kept
+                    || is_resent && receipt.fate != Fate::Replaced =>
+                {
+                    let longer = self.examine(file, &[id], None)?;
+                    if let Some(found) = continuation(&longer) {
+                        *examined = longer;
+                        return Ok(Some(found));
+                    }
+                }
+                _ => {}
             }
         }
         Ok(None)
@@ -154,9 +233,10 @@ impl Intake {
 
     /// Whether the file is named like an older generation of a log that is followed.
     fn is_rotation(&self, file: &Candidate, id: ReceiptId) -> bool {
+        let (name, log) = (&file.key.name, &self.ledger.receipt(id).key.name);
         self.mode == Mode::Watch
             && self.feed(file).source.readiness.follow
-            && is_renumbered(&file.key.name, &self.ledger.receipt(id).key.name)
+            && (is_generation(name, log, true) || is_packed_name(name, log))
     }
 
     /// `copytruncate` copies a log while both it and the copy are being read. So the copy may end
@@ -194,14 +274,24 @@ impl Intake {
             return false;
         }
         let (feed, first) = (self.feed(file), self.ledger.receipt(id).key);
-        let begins_anew = feed.source.readiness.follow
+        let follows = feed.source.readiness.follow;
+        // `gzip` removes the original, and `gzip -k` leaves it to be edited.
+        let is_new_inode =
+            self.ledger.link(&file.key).is_none_or(|it| it.stamp.identity != file.stamp.identity);
+        let begins_anew = follows
             || examined.survey.ends().is_none_or(|ends| {
-                !self.ledger.with_opening(&self.scope(&file.key), ends.opening).contains(&id)
+                !self
+                    .ledger
+                    .with_opening(&self.scope(&file.key), ends.opening, &first.name)
+                    .contains(&id)
             });
         let is_lookup = self.site.job.graph.feeds_only_lookups(feed.node);
         self.ledger.names_of(id).iter().any(|name| {
             let is_other = |link: Link| link.stamp.identity != file.stamp.identity;
-            let is_rotated = !is_lookup && begins_anew && series(name) == series(&first.name);
+            let is_rotated = !is_lookup
+                && begins_anew
+                && (is_generation(name, &first.name, follows)
+                    || is_packed_name(name, &first.name) && (follows || is_new_inode));
             *name != file.key.name
                 && (first != file.key || is_rotated)
                 && self.link_of(file, name, id).is_some_and(is_other)
@@ -264,9 +354,4 @@ fn continuation(examined: &Examined) -> Option<Identified> {
         Relation::New | Relation::Different => return None,
     };
     Some((finding, examined.baseline))
-}
-
-/// Whether two names differ, but only in their folders, numbers and compression.
-fn is_renumbered(name: &OsStr, other: &OsStr) -> bool {
-    name != other && series(name) == series(other)
 }

@@ -71,12 +71,12 @@ impl Intake {
                 let mut examined = match examined.and_then(checked) {
                     Ok(examined) => examined,
                     Err(setback) => {
-                        self.set_back(&file, setback, &mut admission.unfinished)?;
+                        self.set_back(&file, setback, &mut admission.unfinished);
                         continue;
                     }
                 };
                 if let Some(reason) = self.screen(screening, &file, &mut examined) {
-                    self.hold(&file, reason, Cause::Content)?;
+                    self.hold(&file, reason, Cause::Content);
                     continue;
                 }
                 let source = plan.source(self.feed(&file).node);
@@ -85,11 +85,11 @@ impl Intake {
                     self.deliver_all(std::mem::take(&mut round.approved), plan, admission)?;
                 }
                 match self.judge(&file, &mut examined, is_outdated, source, &round) {
-                    Err(setback) => self.set_back(&file, setback, &mut admission.unfinished)?,
+                    Err(setback) => self.set_back(&file, setback, &mut admission.unfinished),
                     Ok(Verdict::Held(_, Cause::Changed)) if !is_last_pass => {
                         changed.push(self.set_aside(file, examined)?)
                     }
-                    Ok(Verdict::Held(reason, cause)) => self.hold(&file, reason, cause)?,
+                    Ok(Verdict::Held(reason, cause)) => self.hold(&file, reason, cause),
                     Ok(Verdict::Approved(decision, receipt)) => {
                         let old = receipt.into_iter().chain(examined.baseline);
                         let mut replaces =

@@ -174,13 +174,12 @@ impl Intake {
         Ok(results.into_iter().map(|(_, result)| result).collect())
     }
 
-    fn hold(&mut self, file: &Candidate, reason: String, cause: Cause) -> Result<()> {
+    fn hold(&mut self, file: &Candidate, reason: String, cause: Cause) {
         // `run` fails on the first of its held files, and has no use for the others.
         let first = self.holds.files().keys().next().filter(|_| self.mode == Mode::Run);
         if first.is_none_or(|first| file.key <= *first) {
             self.holds.hold(&file.key, file.stamp, reason, cause);
         }
-        Ok(())
     }
 
     fn set_back(
@@ -188,15 +187,12 @@ impl Intake {
         file: &Candidate,
         setback: Setback,
         unfinished: &mut Vec<(FileKey, Unfinished)>,
-    ) -> Result<()> {
+    ) {
         match setback {
             Setback::Unfinished(_) if file.archived.is_some() || file.is_replayed => {
                 self.hold(file, "it is being changed".into(), Cause::Content)
             }
-            Setback::Unfinished(why) => {
-                unfinished.push((file.key.clone(), why));
-                Ok(())
-            }
+            Setback::Unfinished(why) => unfinished.push((file.key.clone(), why)),
             Setback::Fault(fault @ Fault::Io(_)) => {
                 self.hold(file, fault.to_string(), Cause::Unreadable)
             }

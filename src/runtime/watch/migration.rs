@@ -12,7 +12,7 @@ use crate::format::Format;
 use crate::job::Job;
 use crate::protocol::ReceiptId;
 use crate::protocol::history::{Commit, Outcome, Reading};
-use crate::protocol::ledger::{Fate, Receipt, Scope, opening_of_name};
+use crate::protocol::ledger::{Fate, Receipt, Scope};
 use crate::protocol::manifest::Manifest;
 
 const RECEIPTS_PER_COMMIT: usize = 10_000;
@@ -35,7 +35,7 @@ pub fn index_receipts(job: &Job, checkpoints: &mut Checkpoints) -> Result<()> {
             if tally.rows > 0 {
                 ledger.index_content(&scope, extent.hash, *id);
                 if *fate == Fate::Kept {
-                    ledger.index_opening(&scope, opening_of_name(&key.name), *id);
+                    ledger.index_name(&scope, &key.name, *id);
                 }
             }
             let source = next.sources.entry(key.source.clone()).or_default();

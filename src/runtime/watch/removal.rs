@@ -124,10 +124,13 @@ impl Removals {
         for soft in std::mem::take(&mut self.soft) {
             let (path, original) = (job.base.join(&soft.path), job.base.join(&soft.keys[0].name));
             let find = |path| stamp_at(path).filter(|it| it.identity.may_be(&soft.stamp.identity));
+            // Any other change to an archived file is a correction, which is meant for a rebuild.
+            let was_written = |stamp: Stamp| match soft.is_archived {
+                true => stamp.size > soft.stamp.size,
+                false => (stamp.size, stamp.modified) != (soft.stamp.size, soft.stamp.modified),
+            };
             match find(&path) {
-                Some(stamp)
-                    if (stamp.size, stamp.modified) != (soft.stamp.size, soft.stamp.modified) =>
-                {
+                Some(stamp) if was_written(stamp) => {
                     tracing::info!(
                         "{} was written to after it was removed; putting it back",
                         original.display()
@@ -168,9 +171,13 @@ impl Removal {
         let (feed, name) = removers.max_by_key(|(feed, _)| feed.source.after != After::Delete)?;
         let selection = &feed.scanner.selection;
         let root = layout_root(feed, name);
-        let archive_as = match (&feed.source.after, &ledger.receipt(link.receipt).fate) {
+        let is_there =
+            |copy| Location::new(&job.base, Path::new(copy)).len().is_ok_and(|it| it.is_some());
+        let receipt = ledger.receipt(link.receipt);
+        let archive_as = match (&feed.source.after, &receipt.fate) {
             // A link to a file in the archive, or its compressed copy, would be read twice by a rebuild.
-            (_, Fate::Archived(_)) | (After::Keep | After::Delete, _) => None,
+            (_, Fate::Archived(copy)) if is_there(copy) => None,
+            (After::Keep | After::Delete, _) => None,
             (After::Archive(folder), _) => {
                 Some(Location::new(&job.base, folder).join(name.strip_prefix(root).ok()?))
             }

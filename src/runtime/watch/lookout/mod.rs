@@ -281,9 +281,11 @@ impl Lookout {
             return true;
         }
         if !intake.ledger.is_unchanged(key, stamp) {
-            if !intake.ledger.recognise(key, stamp) {
+            let renamed = intake.ledger.recognise(key, stamp);
+            let Some(id) = renamed.filter(|&id| !intake.is_in_other_partition(key, id)) else {
                 return false;
-            }
+            };
+            intake.ledger.set_link(key, id, *stamp);
             self.recognised.push(key.clone());
             intake.spill_ledger();
         }

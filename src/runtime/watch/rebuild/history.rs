@@ -8,12 +8,12 @@ use std::path::Path;
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::protocol::history::Commit;
-use crate::protocol::ledger::{Ledger, Link, Receipt};
+use crate::protocol::ledger::{Ledger, Link, Receipt, Scope};
 use crate::protocol::manifest::Manifest;
-use crate::protocol::{FileKey, ReceiptId};
+use crate::protocol::{FileKey, ReceiptId, Stamp};
 use crate::runtime::watch::migration::approximate_history;
 use crate::storage::ledger::LedgerFiles;
-use crate::storage::state::StateFolder;
+use crate::storage::state::{Request, StateFolder};
 
 /// The history is empty if there is no state, or if the state is damaged.
 #[derive(Default)]
@@ -25,6 +25,8 @@ pub struct History {
     files: Option<LedgerFiles>,
     /// By a source's present name: the name that it has in the ledger.
     old_names: BTreeMap<String, String>,
+    /// `joinflow resolve` has given these answers, and `watch` has yet to act on them.
+    pub answers: BTreeMap<FileKey, Request>,
 }
 
 impl History {
@@ -49,8 +51,11 @@ impl History {
             latest.insert(key.source.clone(), key);
             count += 1;
         }
-        let (old_names, receipts) = (old_names(job, &latest), Vec::with_capacity(count));
-        let mut history = Self { manifest, ledger, receipts, files: Some(files), old_names };
+        let (old_names, receipts) = (old_names(job, &ledger, &latest), Vec::with_capacity(count));
+        let answers =
+            state.peek_requests(&manifest)?.into_iter().map(|it| (it.key.clone(), it)).collect();
+        let mut history =
+            Self { manifest, ledger, receipts, files: Some(files), old_names, answers };
         for (id, receipt) in history.ledger.receipts() {
             let node = history.new_name(&receipt.key.source).map(|name| job.feeds[name].node);
             history.receipts.extend(node.map(|node| (id, node)));
@@ -58,6 +63,31 @@ impl History {
         // A state that is damaged must show that now, while its history can still count as lost.
         history.ledger.commits().for_each(drop);
         history.check().map(|()| history)
+    }
+
+    /// Whether there is no state to say what was read.
+    pub fn is_lost(&self) -> bool {
+        self.files.is_none()
+    }
+
+    /// Whether the user has said what this version of a file is, so that it is no correction.
+    pub fn is_answered(&self, key: &FileKey, stamp: &Stamp) -> bool {
+        self.answers.get(key).is_some_and(|answer| answer.stamp.is_same_version(stamp))
+    }
+
+    /// The receipt that has had this content, in the source and the partition of `key`.
+    pub fn with_content(&self, job: &Job, key: &FileKey, hash: u128) -> Option<ReceiptId> {
+        self.ledger.with_content(&self.scope(job, key)?, hash)
+    }
+
+    pub fn scope(&self, job: &Job, key: &FileKey) -> Option<Scope<'_>> {
+        let partitions = job.feeds[&key.source].partitions(Path::new(&key.name));
+        Some(Scope { source: self.old_name(&key.source)?, partitions })
+    }
+
+    /// What was last read from a file's inode, if its source is still there.
+    pub fn by_inode(&self, key: &FileKey, stamp: &Stamp) -> Option<ReceiptId> {
+        self.ledger.receipt_of(self.old_name(&key.source)?, stamp.identity)
     }
 
     /// Fails if a read of the old ledger has, so that what it has answered cannot be trusted.
@@ -115,15 +145,23 @@ impl History {
 
 /// A new source that reads the files of one that has gone is that source, renamed. `latest` has the
 /// last file of each old source.
-fn old_names(job: &Job, latest: &BTreeMap<String, FileKey>) -> BTreeMap<String, String> {
+fn old_names(
+    job: &Job,
+    ledger: &Ledger,
+    latest: &BTreeMap<String, FileKey>,
+) -> BTreeMap<String, String> {
     let (kept, gone): (Vec<&FileKey>, _) =
         latest.values().partition(|key| job.feeds.contains_key(&key.source));
     let mut names: BTreeMap<_, _> =
         kept.iter().map(|key| (key.source.clone(), key.source.clone())).collect();
     for key in gone {
         let mut new = job.feeds.values().filter(|feed| !names.contains_key(&feed.name));
-        let heir =
-            new.find(|feed| feed.scanner.selection.pattern_of(Path::new(&key.name)).is_some());
+        let was_read =
+            |(_, stamp): &(_, Stamp)| ledger.receipt_of(&key.source, stamp.identity).is_some();
+        let heir = new.find(|feed| {
+            feed.scanner.selection.pattern_of(Path::new(&key.name)).is_some()
+                || feed.scanner.scan(None).files.iter().any(was_read)
+        });
         names.extend(heir.map(|feed| (feed.name.clone(), key.source.clone())));
     }
     names

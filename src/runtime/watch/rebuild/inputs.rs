@@ -14,12 +14,13 @@ use twox_hash::XxHash3_128;
 use super::history::History;
 use crate::data::codec;
 use crate::error::Result;
-use crate::format::{Extent, Fault, Format, Header, Relation};
+use crate::format::{Extent, Fault, Format, Header, Relation, without_packed_ending};
 use crate::job::{Feed, Job};
 use crate::plan::Mode;
 use crate::plan::topology::After;
-use crate::protocol::ledger::{Fate, Receipt, Scope};
+use crate::protocol::ledger::{Fate, Receipt};
 use crate::protocol::pattern::{Pattern, Selection};
+use crate::protocol::rotation::{is_generation, is_packed_name};
 use crate::protocol::{FileKey, ReceiptId};
 use crate::runtime::intake::{Candidate, Examined, Headers, Intake, Listed, Setback};
 use crate::runtime::site::Site;
@@ -95,13 +96,19 @@ pub struct Inputs {
 
 impl Inputs {
     /// Also gives the headers that occur, from which the sources' columns are settled.
-    pub fn find(site: &Site, history: &History, spoiled: &[Spoiled]) -> Result<(Self, Headers)> {
+    /// `takes_corrections` tells of a source's node whether a changed file outranks a copy of its old content.
+    pub fn find(
+        site: &Site,
+        history: &History,
+        spoiled: &[Spoiled],
+        takes_corrections: impl Fn(usize) -> bool,
+    ) -> Result<(Self, Headers)> {
         let job = &site.job;
         let old = Intake::new(site, Mode::Watch, history.ledger.clone(), &history.manifest);
         old.require_room(history.ids().len())?;
         let (headers, spool) = (Headers::default(), Spool::new(job.budget(Mode::Watch).disk));
         let survey = |(index, (file, listed)): (usize, (Candidate, Option<ReceiptId>))| {
-            let (continues, examined) = examine(&old, history, &file, listed);
+            let (continues, examined) = examine(job, &old, history, &file, listed);
             let fault = spoiled
                 .iter()
                 .find(|(key, stamp, _)| key.source == file.key.source && *stamp == file.stamp);
@@ -111,6 +118,7 @@ impl Inputs {
                 headers.add(index, &file.key.source, &content.header, false);
                 scoped(job, &file.key, content.extent.hash)
             });
+            let listed = listed.filter(|_| !history.is_answered(&file.key, &file.stamp));
             let input = spool.put(&Input { file, listed, content })?;
             Ok(((input, continues), Clue { listed, continues, content: hash }))
         };
@@ -132,7 +140,14 @@ impl Inputs {
         })?;
         finish_pass(pass)?;
         let (mut files, clues): (Vec<(Spooled<Input>, Option<ReceiptId>)>, Vec<Clue>) = surveyed;
-        let mut matches = Vec::from_iter(match_up(job, history, clues)?);
+        let outranks = |changed: usize, copy: usize, id| {
+            let (changed, copy) = (files[changed].0.get()?.file, files[copy].0.get()?.file);
+            let feed = &job.feeds[&changed.key.source];
+            Ok(takes_corrections(feed.node)
+                && history.receipt(id)?.key == changed.key
+                && is_backup(history, feed, &copy, &changed))
+        };
+        let mut matches = Vec::from_iter(match_up(job, history, clues, outranks)?);
         matches.sort_unstable_by_key(|(id, _)| *id);
         for (id, found) in &matches {
             files[found.input].1 = files[found.input].1.max(Some(*id));
@@ -161,15 +176,13 @@ impl Inputs {
         is_restated: impl Fn(&Candidate) -> bool,
     ) -> Result<Vec<Candidate>> {
         let is_known = |Input { file, content, .. }: &Input| {
-            let partitions = job.feeds[&file.key.source].partitions(Path::new(&file.key.name));
-            let (source, hash) =
-                (history.old_name(&file.key.source)?, content.as_ref().ok()?.extent.hash);
-            history.ledger.with_content(&Scope { source, partitions }, hash)
+            history.with_content(job, &file.key, content.as_ref().ok()?.extent.hash)
         };
         let is_wanted = |input @ Input { file, .. }: &Input| match file.archived {
             Some(_) => is_known(input).is_none(),
             None => {
                 ready.contains(&file.key)
+                    && !history.is_answered(&file.key, &file.stamp)
                     && (history.old_name(&file.key.source).is_none() || is_restated(file))
             }
         };
@@ -198,15 +211,17 @@ impl Content {
 
 /// Surveys all of a file under the present settings. Also gives the receipt that it continues.
 fn examine(
+    job: &Job,
     old: &Intake,
     history: &History,
     file: &Candidate,
     listed: Option<ReceiptId>,
 ) -> (Option<ReceiptId>, Result<Examined, String>) {
-    let source = history.old_name(&file.key.source);
-    let by_inode = source.and_then(|source| history.ledger.receipt_of(source, file.stamp.identity));
+    // Hard links in two partitions share an inode, and each has a receipt of its own.
+    let is_own = |&id: &ReceiptId| listed.is_none() || !old.is_in_other_partition(&file.key, id);
+    let by_inode = history.by_inode(&file.key, &file.stamp).filter(is_own);
     let ids = by_inode.into_iter().chain(listed).filter(|&id| history.node(id).is_some());
-    let mut known = ids.map(|id| (id, history.ledger.receipt(id)));
+    let known = ids.map(|id| (id, history.ledger.receipt(id)));
     // What was read of a file stays readable while a writer adds to it.
     let whole = match (old.examine(file, &[], None), known.clone().next()) {
         (Err(Setback::Unfinished(_)), Some((_, receipt))) => {
@@ -228,7 +243,23 @@ fn examine(
             old.examine(file, &[id], Some(extent.bytes))
                 .is_ok_and(|it| matches!(it.survey.relation(), Relation::Grew | Relation::Same))
         };
-        known.find(|(id, it)| {
+        // A log may have grown and been rotated since the last commit.
+        let (name, follows) = (&file.key.name, job.feeds[&file.key.source].source.readiness.follow);
+        let is_packed = without_packed_ending(&name.to_string_lossy()).is_some();
+        let scope =
+            history.scope(job, &file.key).filter(|_| listed.is_none() && file.archived.is_none());
+        let alike = scope
+            .zip(whole.survey.ends())
+            .map(|(scope, ends)| history.ledger.with_opening(&scope, ends.opening, name));
+        let rotated =
+            alike.into_iter().flatten().map(|id| (id, history.ledger.receipt(id))).filter(
+                |(_, it)| {
+                    it.fate == Fate::Kept
+                        && it.extent.bytes < extent.bytes
+                        && (is_packed || is_generation(name, &it.key.name, follows))
+                },
+            );
+        known.chain(rotated).find(|(id, it)| {
             it.extent.hash == extent.hash || it.extent.bytes < extent.bytes && has_grown(*id)
         })
     });
@@ -241,7 +272,29 @@ fn scoped(job: &Job, key: &FileKey, hash: u128) -> u128 {
     digest(&(&key.source, Vec::from_iter(partitions.iter().map(|it| (&it.key, &it.value))), hash))
 }
 
-fn match_up(job: &Job, history: &History, files: Vec<Clue>) -> Result<HashMap<ReceiptId, Match>> {
+/// Whether a file with the old content of `changed` was copied before a correction. A file that was
+/// renamed, archived or rotated is the original itself.
+fn is_backup(history: &History, feed: &Feed, copy: &Candidate, changed: &Candidate) -> bool {
+    let Some(original) = history.link(&changed.key).map(|link| link.stamp.identity) else {
+        return false;
+    };
+    let (name, follows) = (&changed.key.name, feed.source.readiness.follow);
+    let is_packed_away =
+        is_packed_name(&copy.key.name, name) && (follows || original != changed.stamp.identity);
+    copy.archived.is_none()
+        && changed.archived.is_none()
+        && original != copy.stamp.identity
+        && !is_generation(&copy.key.name, name, follows)
+        && !is_packed_away
+}
+
+/// `outranks` tells whether a changed input takes a receipt from an input that has its old content.
+fn match_up(
+    job: &Job,
+    history: &History,
+    files: Vec<Clue>,
+    outranks: impl Fn(usize, usize, ReceiptId) -> Result<bool>,
+) -> Result<HashMap<ReceiptId, Match>> {
     let mut matches = HashMap::with_capacity(history.ids().len());
     for (input, file) in files.iter().enumerate().rev() {
         matches.extend(file.continues.map(|id| (id, Match { input, has_changed: false })));
@@ -266,7 +319,10 @@ fn match_up(job: &Job, history: &History, files: Vec<Clue>) -> Result<HashMap<Re
     }
     for (input, file) in files.iter().enumerate().filter(|(input, _)| !is_taken[*input]) {
         let listed = file.listed.filter(|&id| history.ledger.receipt(id).fate != Fate::Replaced);
-        listed.map(|id| matches.entry(id).or_insert(Match { input, has_changed: true }));
+        let Some(id) = listed.filter(|_| file.continues.is_none()) else { continue };
+        if matches.get(&id).map_or(Ok(true), |copy| outranks(input, copy.input, id))? {
+            matches.insert(id, Match { input, has_changed: true });
+        }
     }
     Ok(matches)
 }
@@ -294,7 +350,14 @@ fn list(
         }
     }
     Candidate::in_order(present(job)?).try_for_each(|file| {
-        let listed = history.link(&file.key).map(|link| link.receipt);
+        // Without a time of birth, an inode may be that of a deleted file.
+        let renamed =
+            || history.by_inode(&file.key, &file.stamp).filter(|_| file.stamp.identity.born != 0);
+        let is_followed = job.feeds[&file.key.source].source.readiness.follow;
+        let packed =
+            || history.ledger.unpacked(&history.old_key(&file.key).filter(|_| !is_followed)?);
+        let listed =
+            history.link(&file.key).map(|link| link.receipt).or_else(renamed).or_else(packed);
         visit(file, listed.filter(|&id| history.node(id).is_some()))
     })
 }

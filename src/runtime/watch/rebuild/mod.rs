@@ -61,7 +61,10 @@ pub fn rebuild(
                 job.sinks.all().try_for_each(|sink| {
                     sink.destination().staging.sweep(|_, author| author == token)
                 })?;
-                job.state()?.sweep(&history.manifest, None)?;
+                // The logs of a damaged state are kept, since its manifest may yet be restored.
+                if !history.is_lost() {
+                    job.state()?.sweep(&history.manifest, None)?;
+                }
             }
             Err(error)
         }

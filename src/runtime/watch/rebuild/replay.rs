@@ -3,22 +3,25 @@
 //! The epochs add to the same staged files, so a sink gets few parts however long the history is. A
 //! sink of an aggregate gets nothing until the last epoch, which sends it the whole table.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::Path;
 use std::sync::Arc;
 
 use super::history::History;
-use super::inputs::{Input, Inputs, KeySet};
+use super::inputs::{Content, Input, Inputs, KeySet};
 use super::script::{Obstacles, Script};
 use super::tables::{self, StoredTables};
 use crate::data::Micros;
 use crate::error::Result;
+use crate::format::Extent;
 use crate::inspect;
 use crate::ops::operator::Epoch;
 use crate::plan::{Columns, Mode, Plan, Shape};
+use crate::protocol::arrival::OnChange;
 use crate::protocol::history::{Commit, Reading};
-use crate::protocol::manifest::{LogRef, Manifest};
+use crate::protocol::manifest::{Held, LogRef, Manifest};
 use crate::protocol::outputs::Token;
-use crate::protocol::{ReceiptId, Stamp};
+use crate::protocol::{FileKey, ReceiptId, Stamp};
 use crate::runtime::clock::Clock;
 use crate::runtime::epoch;
 use crate::runtime::intake::{Admission, Admitted, Candidate, Holds, Intake, Step};
@@ -49,6 +52,8 @@ pub struct Replay<'a> {
     commit: u64,
     /// By receipt in the old ledger: its successor in the new one, or none if its file is held.
     receipts: HashMap<ReceiptId, Option<ReceiptId>>,
+    /// These files were held, and `joinflow resolve` has answered for them.
+    answered: BTreeMap<FileKey, Held>,
 }
 
 impl<'a> Replay<'a> {
@@ -70,7 +75,12 @@ impl<'a> Replay<'a> {
             Intake::new(site, Mode::Watch, checkpoints.receipts.ledger.clone(), &manifest);
         intake.holds = Holds::new(Default::default(), false);
 
-        let (inputs, headers) = Inputs::find(site, history, &journal.spoiled)?;
+        let takes_corrections = |node| match plan.source(node).on_change {
+            OnChange::Hold => true,
+            OnChange::Replace => options.restate,
+            OnChange::New => false,
+        };
+        let (inputs, headers) = Inputs::find(site, history, &journal.spoiled, takes_corrections)?;
         let planner = |columns: &Columns| job.plan(columns, Mode::Watch);
         let plan = intake.settle_all_columns(headers, plan, &planner)?;
         let mut obstacles = Obstacles::default();
@@ -95,6 +105,7 @@ impl<'a> Replay<'a> {
             latest,
             commit,
             receipts,
+            answered: BTreeMap::new(),
         };
         (journal.rejected, journal.causes) = Default::default();
 
@@ -118,6 +129,9 @@ impl<'a> Replay<'a> {
         let kept = commits.iter().filter(|it| it.horizon > Micros::MIN || !it.readings.is_empty());
         kept.zip(0..).for_each(|(commit, number)| replay.intake.ledger.add_commit(number, commit));
         replay.link(history, &inputs)?;
+        // The other files are held again when `watch` finds them, but an answer needs its hold to apply.
+        replay.answered = old.held.clone();
+        replay.answered.retain(|key, _| history.answers.contains_key(key));
         history.check().map(|()| replay)
     }
 
@@ -187,11 +201,17 @@ impl<'a> Replay<'a> {
         self.run_epoch(admission.admitted, (commit.now, commit.horizon), journal).map(drop)
     }
 
-    /// The file is read under the name that it had, so `_file` and its Hive columns stay the same.
+    /// The file is read under the name that it had, so that `_file` stays the same. It takes its
+    /// present name if it has moved to another partition, or if the source has moved.
     fn step(&self, reading: &Reading, history: &History, inputs: &Inputs) -> Result<Step> {
         let (Input { file, content, .. }, _) =
             inputs.of(reading.receipt)?.expect("the script drops a reading without a file");
-        let key = history.receipt(reading.receipt)?.key;
+        let (first, feed) =
+            (history.receipt(reading.receipt)?.key, &self.site.job.feeds[&file.key.source]);
+        let (old, new) = (Path::new(&first.name), Path::new(&file.key.name));
+        let is_same_place = feed.scanner.selection.pattern_of(old).is_some()
+            && feed.partitions(old) == feed.partitions(new);
+        let key = if is_same_place { first } else { file.key.clone() };
         let whole = content.as_ref().ok().map(|content| &content.extent);
         let Reading { until, outcome, replaces, .. } = self.with_new_receipts(reading, 0);
         Ok(Step {
@@ -222,11 +242,21 @@ impl<'a> Replay<'a> {
     /// Notes which receipt each present file is of, so that `watch` reads only what it has gained, and
     /// passes over the duplicates and backups that it passed over before.
     fn link(&mut self, history: &History, inputs: &Inputs) -> Result<()> {
+        let job = &self.site.job;
         for input in inputs.all() {
-            let (Input { file: file @ Candidate { archived: None, .. }, .. }, receipt) = input?
-            else {
+            let (Input { file, content, .. }, receipt) = input?;
+            // A backup of an earlier version must not count as a new file.
+            if let Ok(Content { extent: Extent { hash, .. }, .. }) = content
+                && let Some(new) =
+                    history.with_content(job, &file.key, hash).and_then(|id| self.new_receipt(id))
+                && let scope = self.intake.scope(&file.key)
+                && self.intake.ledger.with_content(&scope, hash).is_none()
+            {
+                self.intake.ledger.index_content(&scope, hash, new);
+            }
+            if file.archived.is_some() {
                 continue;
-            };
+            }
             let old =
                 history.link(&file.key).filter(|link| link.stamp.is_same_version(&file.stamp));
             let Some(new) =
@@ -308,8 +338,7 @@ impl<'a> Replay<'a> {
     pub fn commit(mut self, work: &Work, journal: &mut Journal) -> Result<()> {
         let (job, mut next) = (&self.site.job, self.manifest);
         drop(self.host);
-        // The files that are still in a source are held again when `watch` finds them.
-        next.held.clear();
+        next.held = self.answered;
         next.clock_offset = self.clock.offset();
         self.outputs.stage(&self.plan, work, &self.checkpoints.manifest, &mut next)?;
         let state = job.state()?;

@@ -9,9 +9,10 @@ use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::ops::join::Match as Matching;
 use crate::plan::Plan;
-use crate::plan::topology::{Join, NodeKind};
+use crate::plan::topology::{After, Join, NodeKind};
 use crate::protocol::ReceiptId;
 use crate::protocol::arrival::OnChange;
+use crate::protocol::decision::Resolution;
 use crate::protocol::history::{self, Commit, Outcome, Reading};
 use crate::protocol::ledger::{Fate, Receipt};
 use crate::runtime::WatchOptions;
@@ -88,6 +89,15 @@ impl Script {
             );
         }
 
+        let deleters =
+            job.feeds.values().filter(|it| it.source.after == After::Delete && history.is_lost());
+        obstacles.force.extend(deleters.map(|feed| {
+            format!(
+                "no state says which files of source `{}` were read and then deleted by `after`",
+                feed.name
+            )
+        }));
+
         let first_rows =
             commits.iter().position(|it| it.readings.iter().any(|it| !is_lookup[node_of(it)]));
         let before_rows = commits.iter().take(first_rows.map_or(usize::MAX, |first| first + 1));
@@ -96,7 +106,9 @@ impl Script {
         let mut treatments = HashMap::new();
         for id in history.ids() {
             let was_seen = first_rows.is_some() && !unseen.contains(&id);
-            let case = Case { job, plan, receipt: &history.receipt(id)?, restate, was_seen };
+            let receipt = &history.receipt(id)?;
+            let answer = history.answers.get(&receipt.key).map(|it| it.resolution);
+            let case = Case { job, plan, receipt, answer, restate, was_seen };
             let found = inputs.of(id)?;
             let treatment = case.treatment(found.as_ref().map(|it| (&it.0, it.1)), obstacles);
             treatments.extend((treatment != Treatment::Repeat).then_some((id, treatment)));
@@ -150,6 +162,8 @@ struct Case<'a> {
     job: &'a Job,
     plan: &'a Plan,
     receipt: &'a Receipt,
+    /// `joinflow resolve` has said this of the file that is now at the receipt's path.
+    answer: Option<Resolution>,
     restate: bool,
     /// If the receipt is a lookup's, some row may have been joined while it was in force.
     was_seen: bool,
@@ -183,7 +197,13 @@ impl Case<'_> {
             {
                 return Treatment::Drop;
             }
-            None => "is gone".into(),
+            None if feed.is_pruned(Path::new(&key.name)) => return Treatment::Drop,
+            None => match self.answer {
+                None => "is gone",
+                Some(Resolution::Ignore) => "has been overwritten by a version that is ignored",
+                Some(Resolution::AsNew) => "has been overwritten by another file",
+            }
+            .into(),
             Some((Input { content: Err(reason), .. }, _)) => format!("would be held: {reason}"),
             Some((Input { content: Ok(content), file, .. }, Match { has_changed, .. })) => {
                 let cut_short = content.cut_short.clone().filter(|_| has_changed);

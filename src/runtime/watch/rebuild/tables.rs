@@ -80,7 +80,10 @@ impl<'a> StoredTables<'a> {
     pub fn count(&self, sink: usize) -> Result<u64> {
         let mut rows = 0;
         for pass in self.passes() {
-            self.scan(sink, pass, &mut |batch| Ok(rows += batch.rows as u64))?;
+            self.scan(sink, pass, &mut |batch| {
+                rows += batch.rows as u64;
+                Ok(())
+            })?;
         }
         Ok(rows)
     }
@@ -185,7 +188,8 @@ pub fn stage_deletions(old: &StoredTables, new: &StoredTables, work: &Work) -> R
             if old.naming(was) == new.naming(sink) {
                 // In a bucket, the logs of other processes are out of reach until they are committed.
                 _ = new.scan(sink, pass, &mut |rows| {
-                    Ok(kept.extend((0..rows.rows).map(|row| position(&rows, row))))
+                    kept.extend((0..rows.rows).map(|row| position(&rows, row)));
+                    Ok(())
                 });
             }
             old.scan(was, pass, &mut |rows| {

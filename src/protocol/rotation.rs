@@ -1,0 +1,68 @@
+//! Tells from two names whether one is an older generation of the other, as logrotate names them.
+//!
+//! Content alone cannot tell a rotation from a backup that was made before a correction. So a name has
+//! the last word on whether the file that follows at the old path is a new one.
+
+use std::borrow::Cow;
+use std::ffi::OsStr;
+use std::path::Path;
+
+use twox_hash::XxHash3_64;
+
+use crate::format::without_packed_ending;
+
+fn file_name(name: &OsStr) -> Cow<'_, str> {
+    Path::new(name).file_name().unwrap_or_default().to_string_lossy()
+}
+
+/// Whether the name is that of the other file, compressed, as `a.csv.gz` is of `a.csv`.
+pub fn is_packed_name(name: &OsStr, of: &OsStr) -> bool {
+    without_packed_ending(&file_name(name)) == Some(&file_name(of))
+}
+
+/// A rotation adds a number or a date after the whole name: `app.log` becomes `app.log.1` or
+/// `old/app.log-20260101.gz`. A log that is followed may also get its number before the extension, as
+/// in `app.1.log`.
+pub fn is_generation(name: &OsStr, of: &OsStr, is_followed: bool) -> bool {
+    let (name, original) = (file_name(name), file_name(of));
+    let plain = without_packed_ending(&name).unwrap_or(&name);
+    let is_number = |added: &str| {
+        added.starts_with(['.', '-', '_'])
+            && added.chars().all(|it| it.is_ascii_digit() || ".-_".contains(it))
+    };
+    let (stem, extension) = original.split_at(original.rfind('.').unwrap_or(original.len()));
+    let within = plain.strip_prefix(stem).and_then(|rest| rest.strip_suffix(extension));
+    plain.strip_prefix(&*original).is_some_and(is_number)
+        || is_followed && within.is_some_and(is_number)
+}
+
+/// A hash of the part of a name that all its generations share.
+pub fn family(name: &OsStr) -> u64 {
+    let name = file_name(name);
+    XxHash3_64::oneshot(name.split(['.', '-']).next().unwrap_or_default().as_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rotation_is_told_from_a_copy_and_from_a_sibling() {
+        let is = |name: &str, is_followed| {
+            is_generation(name.as_ref(), "in/app1.log".as_ref(), is_followed)
+        };
+        for name in ["in/app1.log.1", "in/old/app1.log-20260101.gz"] {
+            assert!(
+                is(name, false) && family(name.as_ref()) == family("app1.log".as_ref()),
+                "{name}"
+            );
+        }
+        assert!(is_packed_name("old/app1.log.gz".as_ref(), "in/app1.log".as_ref()));
+        assert!(is("in/app1.2.log", true) && !is("in/app1.2.log", false));
+        for name in
+            ["in/app1 (1).log", "in/app2.log", "in/app12.log", "in/app1.log.old", "in/x/app1.log"]
+        {
+            assert!(!is(name, true), "{name}");
+        }
+    }
+}
