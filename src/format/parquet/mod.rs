@@ -242,7 +242,8 @@ impl Table for Groups {
     fn bounds(&self, piece: usize, column: usize, is_typed: bool) -> Option<Bounds> {
         let node = Some(&self.nodes[column]).filter(|node| node.is_flat())?;
         let bounds = || {
-            let order = self.metadata.file_metadata().column_order(node.leaves.start);
+            let file = self.metadata.file_metadata();
+            let order = (file.column_order(node.leaves.start), file.created_by().unwrap_or(""));
             Ok(statistics::bounds(&self.chunks(piece, node)[0], order, is_typed, &self.zone))
         };
         guarded(Format::Parquet, bounds).ok()?

@@ -139,6 +139,10 @@ fn write_time(nanos: i128, spelling: Spelling, out: &mut Vec<u8>) -> Style {
         out.extend_from_slice(fraction.trim_end_matches('0').as_bytes());
     }
     match spelling {
+        // PostgreSQL and DuckDB have a time for the end of the day.
+        Spelling::Time { .. } if micros == Timestamp::DAY => {
+            out.splice(start.., *b"24:00:00");
+        }
         Spelling::Time { .. } => drop(out.drain(start..start + "1970-01-01 ".len())),
         Spelling::Timestamp { marked: true, .. } => out.push(b'Z'),
         _ => {}

@@ -13,7 +13,7 @@ use crate::data::{Bounds, Column};
 /// The chunk must be of a flat column. Its bounds are of the column's own type, if `is_typed`.
 pub(super) fn bounds(
     chunk: &ColumnChunkMetaData,
-    order: ColumnOrder,
+    (order, writer): (ColumnOrder, &str),
     is_typed: bool,
     zone: &TimeZone,
 ) -> Option<Bounds> {
@@ -50,16 +50,24 @@ pub(super) fn bounds(
         Statistics::Double(it) => floats(it, &layout),
         // A writer may have cut these short, which makes another number of them.
         Statistics::ByteArray(_) | Statistics::Int96(_) => None,
+        // Before Arrow 4, its C++ writer compared each byte of a decimal as a signed number.
+        Statistics::FixedLenByteArray(_) if writer.starts_with("parquet-cpp version") => None,
         Statistics::FixedLenByteArray(it) => {
             let ends = [it.min_opt(), it.max_opt()].into_iter().flatten();
             let is_whole = ends.map(|end| end.len()).eq([column.type_length() as usize; 2]);
-            is_whole.then(|| typed(it, &layout))
+            is_whole.then(|| typed(it, &layout)).filter(|ends| !is_inverted(ends))
         }
     };
     if let Some([least, most]) = ends {
         (bounds.least, bounds.most) = (least, most);
     }
     Some(bounds)
+}
+
+/// Some writers compare decimals as unsigned, which swaps the bounds of a chunk that has both signs.
+fn is_inverted(ends: &[Option<Column>; 2]) -> bool {
+    let [Some(Column::Decimal(least)), Some(Column::Decimal(most))] = ends else { return false };
+    least.value(0) > most.value(0)
 }
 
 fn text(end: Option<&ByteArray>) -> Option<Column> {
