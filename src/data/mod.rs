@@ -1,6 +1,7 @@
 //! Batches, columns, values and positions: the vocabulary of every other module.
 
 mod batch;
+mod canonical;
 mod cast;
 pub mod codec;
 mod column;
@@ -17,6 +18,7 @@ mod text;
 mod time;
 
 pub use batch::{Batch, Change, Failures, NO_POSITION, Positions, keep, take_positions};
+pub use canonical::CanonicalText;
 pub(crate) use column::match_column;
 pub use column::{Bounds, Column, Scalar};
 pub use counts::{Counts, Levels};

@@ -18,6 +18,7 @@ mod reread;
 mod rows;
 mod snapshot;
 mod status;
+mod stored_keys;
 mod why;
 
 pub(crate) use check::check_job;
@@ -27,8 +28,10 @@ pub(crate) use files::wait_in;
 pub use files::{resolve, wait};
 pub(crate) use hints::mismatches;
 pub use init::suggest;
+pub(crate) use parts::columns_of_parts;
 pub use pending::{PendingOptions, pending};
 pub use rejects::recent_rejects;
 pub(crate) use status::status_of;
 pub use status::{receipts, status};
+pub(crate) use stored_keys::require_canonical_keys;
 pub use why::why;

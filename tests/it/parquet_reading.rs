@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use parquet::file::properties::WriterProperties;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 
 use crate::support::parquet::{self as file, write};
@@ -104,6 +105,64 @@ fn in_watch_a_typed_key_matches_text_whichever_comes_first() {
             project.write("a/2.csv", format!("id,name\n{},Al\n", spellings[0])).once(&[]).exits(0);
             assert_eq!(project.rows("out.csv"), ["Al,1", "Bo,1"], "{column} {order:?}");
         }
+    }
+}
+
+#[test]
+fn in_watch_each_spelling_of_a_key_matches_or_holds_the_first_typed_file() {
+    for (column, stored, spellings) in KEYS {
+        let typed = write(&format!("{column}; int32 n"), &[&[&format!("{stored}|1")]]);
+        let (plain, other) = (spellings[0], spellings[spellings.len() - 1]);
+        let project = Project::new();
+        project.write("t.toml", JOIN).write("a/1.csv", format!("id,name\n{plain},Bo\nguest,Cy\n"));
+        project.once(&[]).exits(0);
+        project.write("b/1.parquet", &typed).once(&[]).exits(0);
+        project.write("a/2.csv", format!("id,name\n{other},Al\n")).once(&[]).exits(0);
+        assert_eq!(project.rows("out.csv"), ["Al,1", "Bo,1"], "{column}");
+        if other == plain {
+            continue;
+        }
+        let project = Project::new();
+        project.write("t.toml", JOIN).write("a/1.csv", format!("id,name\n{other},Bo\n"));
+        project.once(&[]).exits(0);
+        let outcome = project.write("b/1.parquet", &typed).once(&[]);
+        outcome.exits(3).says(&["1.parquet", other, "--rebuild", "`types`"]);
+        project.once(&["--rebuild"]).exits(0);
+        assert_eq!(project.rows("out.csv"), ["Bo,1"], "{column}");
+    }
+}
+
+#[test]
+fn a_key_with_nanoseconds_matches_only_its_own_instant() {
+    let project = Project::new();
+    project
+        .write("a.parquet", write("int64 id (TIMESTAMP(NANOS,true)); int32 n", &[&["0|1", "1|2"]]));
+    project.write("b.csv", "id,name\n1970-01-01T00:00Z,Al\n1970-01-01 00:00:00.000000001,Bo\n");
+    let args = ["join", "a.parquet", "b.csv", "--on", "id", "--select", "name,n"];
+    assert_eq!(rows(&project.joinflow(&args).exits(0).stdout), ["Al,1", "Bo,2"]);
+}
+
+#[test]
+fn the_end_of_a_day_is_not_its_start() {
+    let file = write("int32 t (TIME(MILLIS,false))", &[&["0", "86400000"]]);
+    assert_eq!(rows(&run(&[file], "", "").exits(0).stdout), ["00:00:00", "24:00:00"]);
+}
+
+#[test]
+fn decimal_bounds_that_their_writer_got_wrong_skip_no_row() {
+    // Each case has a writer, its values, and the minimum that it recorded in place of the first.
+    for (writer, values, wrong) in [
+        ("parquet-cpp version 1.5.1-SNAPSHOT", ["127", "128", "256"], 128i128),
+        ("another", ["-1", "0", "1"], 2),
+    ] {
+        let options = WriterProperties::builder().set_created_by(writer.into());
+        let column = "fixed_len_byte_array(16) id (DECIMAL(38,0))";
+        let mut bytes = file::write_with(column, &[&values], options);
+        let right = values[0].parse::<i128>().unwrap().to_be_bytes();
+        let at = bytes.windows(16).rposition(|window| window == right).unwrap();
+        bytes[at..at + 16].copy_from_slice(&wrong.to_be_bytes());
+        let outcome = run(&[bytes], &format!("where = 'id = {}'", values[0]), "").exits(0);
+        assert_eq!(rows(&outcome.stdout), [values[0]], "{writer}");
     }
 }
 

@@ -4,6 +4,7 @@ use parquet::basic::ColumnOrder;
 use parquet::file::reader::FileReader;
 
 use crate::support::parquet::{open, rows, schema, write};
+use crate::support::watch::until;
 use crate::support::{Project, files, table};
 
 const COPY: &str = "source.s.path = 'in.parquet'\nsink.out = { input = 's', path = 'out.parquet' }";
@@ -191,6 +192,27 @@ fn an_edit_never_gives_a_folder_a_second_schema() {
     }
     project.once(&["--rebuild"]).exits(0);
     assert_eq!(schema(&project.path("out")), ["INT32 x (DECIMAL(9,3))"]);
+}
+
+#[test]
+fn a_sources_first_file_never_gives_a_folder_a_second_schema() {
+    let project = Project::new();
+    project.write("a/.keep", "").write("b/.keep", "").write(
+        "t.toml",
+        "source.a = { path = 'a', settle = '0s' }
+         source.b = { path = 'b', settle = '0s' }
+         sink.out = { input = 'j', path = 'out', format = 'parquet' }
+         [join.j]\nleft = 'a'\nright = 'b'\non = 'id'\nkind = 'left'\nmatch = 'latest'
+         wait = '0s'\nselect = ['a.id', 'b.n']",
+    );
+    let (watching, parts) = (project.watch(), || files(&project.path("out")).len());
+    project.deliver("a/1.csv", "id\nx\n");
+    until(parts, 1);
+    project.deliver("b/1.parquet", write("binary id (STRING); int32 n", &[&["y|7"]]));
+    project.deliver("a/2.csv", "id\ny\n");
+    watching.stop();
+    assert_eq!(schema(&project.path("out"))[1], "BYTE_ARRAY n (STRING)");
+    assert_eq!(rows(&project.path("out")), [r#""x"|null"#, r#""y"|"7""#]);
 }
 
 /// Polars reads every file below a folder that is not empty, even a hidden one.

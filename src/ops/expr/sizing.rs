@@ -5,7 +5,9 @@
 use super::kernel::{OVERFLOW, columnwise, unary};
 use super::node::Op;
 use super::{Expr, ExprError, Storage};
-use crate::data::{Decimal, Rounding, Scalar, StorageType, TimeUnit, Type, widen_float};
+use crate::data::{
+    CanonicalText, Column, Decimal, Rounding, Scalar, StorageType, TimeUnit, Type, widen_float,
+};
 
 impl Expr {
     /// A column, with what is known of its values.
@@ -110,15 +112,14 @@ impl Expr {
         })
     }
 
-    /// Drops a fraction of only zeros from text that was a decimal in its file, so that `7.00` is the
-    /// key `7`.
-    pub fn without_zero_fraction(self) -> Self {
-        let digits = self.storage().known().and_then(StorageType::digits);
-        if self.ty() != Type::Text || digits.is_none_or(|(_, scale)| scale == 0) {
-            return self;
-        }
-        let args = vec![self.clone(), Self::text(r"\.0+$"), Self::text("")];
-        super::functions::call("regexp_replace", args).unwrap_or(self)
+    /// Prints this text key as `canonical` does, so that each spelling of a value gives one key.
+    pub fn in_canonical_form(self, canonical: CanonicalText) -> Self {
+        let value = self.clone().cast(canonical.storage.ty(), canonical.zone.clone()).or_null();
+        let name = format!("canonical {:?}", canonical.storage);
+        columnwise(name, vec![self, value], Type::Text, move |args, _| {
+            let [text, values] = [0, 1].map(|at| args.operands[at].clone().into_column(args.rows));
+            Column::Text(canonical.print(&text.to_text(args.rows), &values))
+        })
     }
 
     /// Null where this fails.

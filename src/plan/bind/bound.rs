@@ -1,7 +1,7 @@
 //! What the binder makes of each kind of node: its expressions, with every name resolved to a
 //! column's index and every type known. Lowering takes these, and cannot fail.
 
-use crate::data::{Decimal, Field};
+use crate::data::{CanonicalText, Decimal, Field};
 use crate::ops::accumulate::Call;
 use crate::ops::custom::{Placement, Transform};
 use crate::ops::expr::{Expr, SortKey};
@@ -36,6 +36,8 @@ pub struct BoundMap {
 pub struct BoundJoin {
     /// The left keys read the left input, and the right keys the right input.
     pub keys: [Vec<Expr>; 2],
+    /// A key has an entry if it is text that stands for values of a type.
+    pub canonical_keys: [Vec<Option<CanonicalText>>; 2],
     pub times: Option<[Expr; 2]>,
     pub tolerance: Option<Decimal>,
     /// `condition` and `select` read the left columns, followed by the right columns.

@@ -4,7 +4,7 @@
 use super::schema::Schema;
 use super::scope::NameScope;
 use super::{Binder, Bound, BoundJoin};
-use crate::data::{Decimal, Type};
+use crate::data::{CanonicalText, Decimal, Type};
 use crate::ops::expr::{Expr, ExprError, Scope, wider};
 use crate::ops::operator::Outlet;
 use crate::ops::stateful::join::Match;
@@ -60,8 +60,8 @@ impl Binder<'_> {
             Tolerance::Time(micros) => Decimal::from(micros),
             Tolerance::Number(number) => number,
         });
-        let bound =
-            BoundJoin { keys: keys.unwrap_or_default(), times, tolerance, condition, select };
+        let (keys, canonical_keys) = in_canonical_form(keys.unwrap_or_default());
+        let bound = BoundJoin { keys, canonical_keys, times, tolerance, condition, select };
         Some((Bound::Join(Box::new(bound)), schema))
     }
 
@@ -120,8 +120,7 @@ impl Binder<'_> {
                 // does not fit it is null and not rejected.
                 let is_implied = other.as_column().is_some() && other.storage().known().is_some();
                 comparable[side].push(match (own.ty(), ty) {
-                    (Type::Text, Type::Text) => key.without_zero_fraction(),
-                    (Type::Text, _) if is_implied => key.or_null(),
+                    (Type::Text, _) if is_implied && ty != Type::Text => key.or_null(),
                     _ => key,
                 });
             }
@@ -165,6 +164,27 @@ impl Binder<'_> {
         };
         expr.cast_zone(ty).map(|zone| expr.clone().cast(ty, zone)).map_err(report).ok()
     }
+}
+
+/// Where two keys are text, and a file gave one of them a type, both are printed in one form.
+fn in_canonical_form(
+    [mut left, mut right]: [Vec<Expr>; 2],
+) -> ([Vec<Expr>; 2], [Vec<Option<CanonicalText>>; 2]) {
+    let mut forms = [Vec::new(), Vec::new()];
+    for pair in left.iter_mut().zip(&mut right).map(<[_; 2]>::from) {
+        let mut known = pair.iter().filter_map(|key| key.storage().known());
+        let storage = known.find(|it| it.ty() != Type::Text).filter(|_| pair[0].ty() == Type::Text);
+        for (key, forms) in pair.into_iter().zip(&mut forms) {
+            let form = storage.and_then(|storage| {
+                Some(CanonicalText { storage, zone: key.cast_zone(storage.ty()).ok()? })
+            });
+            if let Some(form) = &form {
+                *key = key.clone().in_canonical_form(form.clone());
+            }
+            forms.push(form);
+        }
+    }
+    ([left, right], forms)
 }
 
 /// Gives the pairs of keys that are plain columns on both sides.

@@ -28,6 +28,7 @@ impl Lowering<'_> {
             left,
             right,
             key_types: bound.keys[0].iter().map(Expr::ty).collect(),
+            canonical_keys: bound.canonical_keys.clone(),
             condition: bound.condition.clone(),
             tolerance: bound.tolerance,
             right_changes: self.input(node, 1).changes,

@@ -8,6 +8,7 @@ use super::headers::Sample;
 use super::{Intake, Planner};
 use crate::error::{Error, Result};
 use crate::format::Header;
+use crate::inspect;
 use crate::plan::{Columns, Mode, Plan, edits};
 use crate::protocol::manifest::SourceColumns;
 use crate::protocol::renames::Renames;
@@ -152,14 +153,15 @@ impl Intake {
         let before = planner(&self.columns)?;
         let as_text =
             edits::keep_stored_types(&before, &mut columns, &|columns| planner(columns).ok())?;
+        if !as_text.is_empty() {
+            *plan = planner(&columns)?;
+        }
+        inspect::require_canonical_keys(&self.site.job, plan)?;
         for (source, column) in &as_text {
             tracing::warn!(
                 "column `{column}` of source `{source}` is read as text, since rows that were stored \
                  before its first file depend on that; to give it its type, use `watch --rebuild`"
             );
-        }
-        if !as_text.is_empty() {
-            *plan = planner(&columns)?;
         }
         Ok(columns)
     }

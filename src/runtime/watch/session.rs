@@ -168,7 +168,13 @@ impl<'a> Session<'a> {
         lookout.taken(time, &found.unfinished);
         let is_fresh = self.checkpoints.manifest.commit == 0;
         let mut plan = Some(self.plan.clone());
-        let planner = |columns: &Columns| self.site.job.plan(columns, Mode::Watch);
+        let (job, token) = (&self.site.job, self.checkpoints.manifest.token);
+        // A source's first file must not change the schema of Parquet parts that are published.
+        let planner = |columns: &Columns| {
+            let mut columns = columns.clone();
+            columns.extend(inspect::columns_of_parts(job, token)?);
+            job.plan(&columns, Mode::Watch)
+        };
         let admission = self.intake.admit(found, &mut plan, &planner, is_fresh)?;
         lookout.take_back(&admission.unfinished, &mut self.intake);
         admission.reconsidered.iter().for_each(|key| lookout.look_at(key, &mut self.intake));

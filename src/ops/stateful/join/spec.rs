@@ -1,6 +1,6 @@
 //! What a join is asked to do.
 
-use crate::data::{Decimal, Micros, Type};
+use crate::data::{CanonicalText, Decimal, Micros, Type};
 use crate::ops::expr::Expr;
 use crate::ops::operator::Port;
 use crate::ops::shared::state::{Duplicates, Layout, Lifetime};
@@ -54,6 +54,8 @@ pub struct JoinSpec {
     pub left: Side,
     pub right: Side,
     pub key_types: Vec<Type>,
+    /// On each side, a key column has an entry if it is text that stands for values of a type.
+    pub canonical_keys: [Vec<Option<CanonicalText>>; 2],
     /// Over the left columns followed by the right's, as is the output.
     pub condition: Option<Expr>,
     /// In microseconds, or in the unit of a numeric time.
