@@ -1,11 +1,14 @@
-//! Rows, a few thousand at a time, and where they came from.
+//! A batch is the unit in which rows travel: a few thousand rows as columns, with each row's
+//! position in the input. Its columns are immutable and shared, so one batch can go to many readers
+//! without a copy. [`Failures`] lists the rows of a batch on which a step failed, so that the
+//! others can go on.
 
 use std::sync::Arc;
 
 use super::{Block, Column, Text};
 use crate::data::match_column;
 
-/// The position of the missing side of an outer join. It ranks after every row.
+/// The missing side of an outer join has this position, which ranks after every row.
 pub const NO_POSITION: u64 = u64::MAX;
 
 /// One word of each row's position.
@@ -21,20 +24,22 @@ pub type Positions = Arc<Vec<u64>>;
 pub enum Change {
     #[default]
     Insert,
-    /// Takes back an earlier row, ahead of any `Insert` that stands in its place.
+    /// The row takes back an earlier row, and comes before any `Insert` that replaces it.
     Retract,
-    /// Part of the whole table as it stands after the changes, for a sink that writes all of it.
+    /// The row is part of the table as it stands after the changes, for a sink that writes all of
+    /// it.
     Snapshot,
 }
 
-/// Cloning is cheap.
+/// A batch shares its columns, so cloning it is cheap.
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
     pub rows: usize,
-    /// One for each field of the edge. Those that nothing reads are [`Column::Null`].
+    /// There is a column for each field of the edge. A column that nothing reads is
+    /// [`Column::Null`].
     pub columns: Vec<Column>,
     pub positions: Vec<Positions>,
-    /// Each row's record as it stood in its file, while that is at hand, for the rejects.
+    /// The rejects show each row's record as it stood in its file, while the batch still has it.
     pub raw: Option<Text>,
     pub change: Change,
 }
@@ -50,19 +55,19 @@ impl Batch {
         }
     }
 
-    /// The same rows with other columns.
+    /// Gives the same rows with other columns.
     pub fn with_columns(&self, columns: Vec<Column>) -> Self {
         let Self { rows, change, .. } = *self;
         Self { rows, columns, positions: self.positions.clone(), raw: self.raw.clone(), change }
     }
 
-    /// The position of the input line that a row is named by.
+    /// Gives the position of the input line by which messages name a row.
     pub fn origin(&self, row: usize) -> u64 {
         let mut words = self.positions.iter().map(|words| words[row]);
         words.find(|&word| word != NO_POSITION).unwrap_or(NO_POSITION)
     }
 
-    /// The bytes that this batch keeps alive.
+    /// Counts the bytes that this batch keeps alive.
     pub fn weight(&self) -> usize {
         let mut last_block: Option<&Block> = None;
         let mut weight = self.rows * 8 * self.positions.len();
@@ -89,7 +94,7 @@ pub fn take_positions(positions: &[Positions], rows: &[u32]) -> Vec<Positions> {
     positions.iter().map(take).collect()
 }
 
-/// The `rows` whose index passes `test`, without a branch on the outcome.
+/// Selects the `rows` whose index passes `test`, without a branch on the outcome.
 #[inline]
 pub fn keep(rows: impl ExactSizeIterator<Item = u32>, test: impl Fn(usize) -> bool) -> Vec<u32> {
     let (mut kept, mut count) = (vec![0; rows.len()], 0);
@@ -115,19 +120,19 @@ impl Failures {
         self.0.is_empty()
     }
 
-    /// The failed rows, in any order and perhaps repeated.
+    /// Lists the failed rows in any order, perhaps with repeats.
     pub fn rows(&self) -> impl Iterator<Item = usize> {
         self.0.iter().map(|(row, _)| *row as usize)
     }
 
-    /// Those of a batch's rows that did not fail.
+    /// Lists the rows that did not fail, given the length of the batch.
     pub fn survivors(&self, rows: usize) -> Vec<u32> {
         let mut failed = vec![false; rows];
         self.rows().for_each(|row| failed[row] = true);
         (0..rows as u32).filter(|&row| !failed[row as usize]).collect()
     }
 
-    /// Each failed row once, in order, with its first reason.
+    /// Lists each failed row once, in order, with its first reason.
     pub fn into_rows(mut self) -> Vec<(u32, String)> {
         self.0.sort_by_key(|(row, _)| *row);
         self.0.dedup_by_key(|(row, _)| *row);

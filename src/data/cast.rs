@@ -1,4 +1,6 @@
-//! A column as another type.
+//! Converts a column to another type. A value that does not convert becomes null and fails its row,
+//! and the other rows go on. Text is read in two passes: a vectorised loop takes the plain cells,
+//! and the full parser takes the rest, with the same results.
 
 use jiff::tz::TimeZone;
 
@@ -12,39 +14,9 @@ use super::{
 };
 use crate::data::match_column;
 
-impl Type {
-    /// Whether [`Column::cast`] can succeed for any value.
-    pub(crate) fn casts_to(self, to: Self) -> bool {
-        self == Self::Text || to == Self::Text || self.is_time() == to.is_time()
-    }
-
-    pub(crate) fn is_time(self) -> bool {
-        matches!(self, Self::Date | Self::Timestamp)
-    }
-
-    pub(crate) fn is_number(self) -> bool {
-        matches!(self, Self::Integer | Self::Decimal | Self::Float)
-    }
-}
-
 impl Column {
-    /// `None` for [`Column::Null`].
-    pub fn ty(&self) -> Option<Type> {
-        Some(match self {
-            Self::Null => return None,
-            Self::Text(_) => Type::Text,
-            Self::Integer(_) => Type::Integer,
-            Self::Decimal(_) => Type::Decimal,
-            Self::Float(_) => Type::Float,
-            Self::Boolean(_) => Type::Boolean,
-            Self::Date(_) => Type::Date,
-            Self::Timestamp(_) => Type::Timestamp,
-        })
-    }
-
-    /// Nothing is rounded but a float. A failed row is null, and its reason quotes the value.
-    ///
-    /// `zone` is that of text without an offset, and of a date's bounds.
+    /// Only a conversion to a float rounds. A failed row is null, and its reason quotes the value.
+    /// `zone` applies to text without an offset, and says where a day starts.
     pub fn cast(&self, to: Type, zone: &TimeZone, failures: &mut Failures) -> Self {
         match (self, to) {
             (Self::Null, _)
@@ -70,7 +42,7 @@ impl Column {
             (Self::Date(values), Type::Timestamp) => map(values, |date| {
                 Timestamp::from_wall_clock(date.midnight(), zone).unwrap_or(date.midnight())
             }),
-            // These can fail, and what a value prints as decides whether they do.
+            // The other conversions can fail. They go through text, so that one parser decides.
             _ => {
                 let rows = match_column!(self, null => 0, _text => 0, values => values.len());
                 self.to_text(rows).cast(to, zone, failures)
@@ -133,7 +105,7 @@ impl Text {
         }
     }
 
-    /// One of its cells as a number, if it is one.
+    /// Reads one of this column's cells as a number.
     #[inline]
     pub fn decimal(&self, span: Span) -> Option<Decimal> {
         match read_short(first_word(self.block().padded(), span), span) {
@@ -142,7 +114,7 @@ impl Text {
         }
     }
 
-    /// Parses each cell. One that is only spaces is null; any other that `parse` refuses fails.
+    /// Parses each cell. A cell of only spaces is null, and any other that `parse` refuses fails.
     #[inline]
     pub fn read<T: Scalar>(
         &self,
@@ -169,7 +141,7 @@ impl Text {
         value
     }
 
-    /// `None` unless every cell is a number of the first one's scale that fits a word.
+    /// Gives `None` unless every cell is a number that has the first cell's scale and fits a word.
     fn read_uniform(&self, shorts: &[u64]) -> Option<Uniform> {
         let scale = self.decimal(*self.spans().first()?)?.scale();
         let mut mantissas: Vec<i64> =
@@ -233,7 +205,7 @@ fn read_short(first_word: u64, span: Span) -> u64 {
     short_decimal(first_word, len, span.has_decimal_comma())
 }
 
-/// [`short_decimal`] of each cell.
+/// Applies [`short_decimal`] to each cell.
 struct ShortDecimals<'a>(&'a Text);
 
 impl Kernel for ShortDecimals<'_> {
@@ -250,7 +222,7 @@ impl Kernel for ShortDecimals<'_> {
     }
 }
 
-/// The day of each cell that is an ISO date, and else [`NO_DAY`].
+/// Gives the day of each cell that is an ISO date, and [`NO_DAY`] for any other.
 struct IsoDates<'a>(&'a Text);
 
 const NO_DAY: i32 = i32::MIN;

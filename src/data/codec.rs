@@ -1,4 +1,6 @@
-//! The only user of bincode, so that it can be replaced in one place.
+//! Encodes and decodes stored values. This is the only user of bincode, so that the library can be
+//! replaced in one place. The encoding is positional: it has no field names, so old bytes cannot be
+//! read as a struct whose fields have changed.
 
 use bincode::config::{Configuration, LittleEndian, Varint, standard};
 use serde::{Serialize, de::DeserializeOwned};
@@ -20,7 +22,7 @@ pub fn encode_into<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) {
         .expect("stored types have known lengths, and writing to memory cannot fail");
 }
 
-/// For a program's own types, which may refuse.
+/// A library user's own type may refuse to be serialized, so this form returns an error.
 #[inline]
 pub fn try_encode_into<T: Serialize + ?Sized>(
     value: &T,

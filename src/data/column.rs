@@ -1,4 +1,6 @@
-//! A column of any type.
+//! A column holds the values of one field for the rows of a batch, in one of the engine's seven
+//! types. Any value may be null. A column never changes once it is made, so clones share its
+//! memory.
 
 use std::sync::Arc;
 
@@ -6,10 +8,10 @@ use super::{Date, Decimal, Decimals, Text, Timestamp, Type, Uniform};
 
 pub type Values<T> = Arc<Vec<Option<T>>>;
 
-/// Cloning is cheap.
+/// A column shares its values, so cloning it is cheap.
 #[derive(Clone, Debug)]
 pub enum Column {
-    /// Null in every row, whatever the type. Also stands for a column that nothing reads.
+    /// Every row is null, whatever the type. This also stands for a column that nothing reads.
     Null,
     Text(Text),
     Integer(Values<i64>),
@@ -23,7 +25,7 @@ pub enum Column {
 /// What a file's statistics say of a column in some rows. `None` means that they do not say.
 #[derive(Clone, Debug, Default)]
 pub struct Bounds {
-    /// Each is one row. No value that is not null lies outside them.
+    /// Each bound is a column of one row, and no value lies outside the two.
     pub least: Option<Column>,
     pub most: Option<Column>,
     pub has_nulls: Option<bool>,
@@ -54,7 +56,7 @@ pub trait Scalar:
 {
     const TYPE: Type;
     fn column(values: Vec<Option<Self>>) -> Column;
-    /// `None` if the column is [`Column::Null`] or of another type.
+    /// Gives `None` if the column is [`Column::Null`] or of another type.
     fn values(column: &Column) -> Option<&[Option<Self>]>;
 }
 
@@ -86,6 +88,20 @@ impl<T: Scalar> FromIterator<Option<T>> for Column {
 }
 
 impl Column {
+    /// Gives `None` for [`Column::Null`].
+    pub fn ty(&self) -> Option<Type> {
+        Some(match self {
+            Self::Null => return None,
+            Self::Text(_) => Type::Text,
+            Self::Integer(_) => Type::Integer,
+            Self::Decimal(_) => Type::Decimal,
+            Self::Float(_) => Type::Float,
+            Self::Boolean(_) => Type::Boolean,
+            Self::Date(_) => Type::Date,
+            Self::Timestamp(_) => Type::Timestamp,
+        })
+    }
+
     #[inline]
     pub fn uniform(&self) -> Option<&Uniform> {
         if let Self::Decimal(values) = self { values.uniform() } else { None }

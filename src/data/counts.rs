@@ -1,11 +1,12 @@
-//! What became of a node's rows.
+//! A node's statistics: [`Counts`] says what became of its rows, and [`Levels`] how many it stores.
+//! Both add up over workers, and the manifest stores both, so their fields must not change.
 
 use serde::{Deserialize, Serialize};
 
-/// Totals that only grow. A node uses those that apply to it.
+/// These totals only grow. A node leaves at zero the ones that do not apply to it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counts {
-    /// Records of a source, bad ones included; left rows of a join; rows of any other node.
+    /// A source counts its records, bad ones included, and a join counts its left rows.
     pub rows_in: u64,
     pub emitted: u64,
     pub filtered: u64,
@@ -29,14 +30,14 @@ impl std::ops::AddAssign for Counts {
     }
 }
 
-/// What a node's state holds now.
+/// These figures describe a node's state as it is now, so they can also fall.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Levels {
-    /// Left rows that have no partner yet.
+    /// This many left rows have no partner yet.
     pub waiting: u64,
-    /// Right rows that have no partner yet, where the join keeps track of that.
+    /// This many right rows have no partner yet, where the join keeps track of that.
     pub waiting_right: u64,
-    /// Right rows of a join, groups of an aggregate, keys of a distinct.
+    /// A join counts its right rows, an aggregate its groups, and a distinct its keys.
     pub stored: u64,
 }
 

@@ -1,4 +1,6 @@
-//! Exact decimal numbers.
+//! Exact decimal numbers of up to 38 digits. Addition, subtraction and multiplication are exact or
+//! fail, and division rounds to at least 16 significant digits. Numbers compare by value, whatever
+//! their scales.
 
 use std::cmp::Ordering;
 use std::fmt;
@@ -7,9 +9,9 @@ use std::num::NonZeroU64;
 use ethnum::I256;
 use serde::{Deserialize, Serialize};
 
-/// The significant digits that a quotient has at least, unless it is exact with fewer.
+/// A quotient has at least this many significant digits, unless it is exact with fewer.
 const QUOTIENT_DIGITS: i32 = 16;
-/// The places that a large quotient has beyond those of its dividend, where they fit.
+/// A large quotient has this many places more than its dividend, where they fit.
 const QUOTIENT_PLACES: i32 = 6;
 
 const POWERS_OF_TEN: [i128; 39] = {
@@ -44,10 +46,10 @@ pub enum Rounding {
 }
 
 impl Decimal {
-    /// The most digits that a number is sure to hold, and the most after its point.
+    /// A number can always have this many digits, and never has more after its point.
     pub const MAX_DIGITS: u8 = 38;
     pub const ZERO: Self = Self::new(0, 0);
-    /// The powers of ten that fit one word.
+    /// These powers of ten fit one word.
     pub(crate) const SMALL_POWERS: [i64; 19] = {
         let (mut powers, mut exponent) = ([1; 19], 0);
         while exponent < powers.len() {
@@ -64,7 +66,7 @@ impl Decimal {
         Self { low: mantissa as u64, high: (mantissa >> 64) as i64, scale_plus_one }
     }
 
-    /// `mantissa / 10^scale` for any scale, if it fits.
+    /// Makes `mantissa / 10^scale` for any scale, if the result fits.
     pub fn scaled(mantissa: i128, scale: i32) -> Option<Self> {
         let max = i32::from(Self::MAX_DIGITS);
         if mantissa == 0 {
@@ -89,24 +91,36 @@ impl Decimal {
         (self.scale_plus_one.get() - 1) as u8
     }
 
-    /// The mantissa, if it fits one word, as nearly all do.
+    /// Gives the mantissa if it fits one word, as nearly all do.
     #[inline]
     pub fn small_mantissa(self) -> Option<i64> {
         (self.high == self.low as i64 >> 63).then_some(self.low as i64)
     }
 
-    /// The mantissa, if it fits one word and the scale is this one.
+    /// Gives the mantissa if it fits one word and the number has this scale.
     #[inline]
     pub(crate) fn small_mantissa_at(self, scale: u8) -> Option<i64> {
         self.small_mantissa().filter(|_| self.scale() == scale)
     }
 
-    /// The mantissa at a scale that is no smaller than this number's.
+    /// Gives the mantissa at `scale`, unless that loses a digit or overflows.
+    #[inline]
+    pub fn mantissa_at(self, scale: u8) -> Option<i128> {
+        let power = Self::SMALL_POWERS.get(usize::from(scale).wrapping_sub(self.scale().into()));
+        if let (Some(mantissa), Some(&power)) = (self.small_mantissa(), power) {
+            return Some(i128::from(mantissa) * i128::from(power));
+        }
+        let value = if self.scale() > scale { self.normalized() } else { self };
+        let power = 10i128.checked_pow(scale.checked_sub(value.scale())?.into())?;
+        value.mantissa().checked_mul(power)
+    }
+
+    /// Gives the mantissa at a scale that is no smaller than this number's.
     pub fn wide_mantissa(self, scale: u8) -> I256 {
         I256::new(self.mantissa()) * wide_power_of_ten(u32::from(scale - self.scale()))
     }
 
-    /// Both mantissas at the larger scale, if that needs no check for overflow.
+    /// Gives both mantissas at the larger scale, if that needs no check for overflow.
     #[inline]
     fn align_small(self, other: Self) -> Option<(i128, i128, u8)> {
         let scale = self.scale().max(other.scale());
@@ -124,7 +138,7 @@ impl Decimal {
         Some(Self::new(mantissa.try_into().ok()?, scale))
     }
 
-    /// Keeps the larger scale.
+    /// The result has the larger of the two scales.
     #[inline]
     pub fn checked_add(self, other: Self) -> Option<Self> {
         match self.align_small(other) {
@@ -133,7 +147,7 @@ impl Decimal {
         }
     }
 
-    /// Keeps the larger scale.
+    /// The result has the larger of the two scales.
     #[inline]
     pub fn checked_sub(self, other: Self) -> Option<Self> {
         match self.align_small(other) {
@@ -142,7 +156,7 @@ impl Decimal {
         }
     }
 
-    /// Adds the scales.
+    /// The product's scale is the sum of the two scales.
     #[inline]
     pub fn checked_mul(self, other: Self) -> Option<Self> {
         let scale = i32::from(self.scale()) + i32::from(other.scale());
@@ -154,7 +168,7 @@ impl Decimal {
         }
     }
 
-    /// Has the sign of `self`.
+    /// The remainder has the sign of `self`.
     pub fn checked_rem(self, other: Self) -> Option<Self> {
         if other.mantissa() == 0 {
             return None;
@@ -165,12 +179,14 @@ impl Decimal {
         }
     }
 
-    /// Exact if that takes few digits (`10.00 / 4` is `2.50`), else rounded to 16 or more.
+    /// The quotient is exact if that takes few digits (`10.00 / 4` is `2.50`), and is otherwise
+    /// rounded to 16 or more.
     pub fn checked_div(self, other: Self) -> Option<Self> {
         Self::quotient(I256::new(self.mantissa()), self.scale(), other)
     }
 
-    /// [`Decimal::checked_div`] for a dividend that may be too long to be a `Decimal`.
+    /// Divides as [`Decimal::checked_div`] does, but the dividend may be too long to be a
+    /// `Decimal`.
     pub fn quotient(mantissa: I256, scale: u8, divisor: Self) -> Option<Self> {
         let bottom = I256::new(divisor.mantissa());
         if bottom == 0 {
@@ -224,12 +240,13 @@ impl Decimal {
         Self::scaled(kept + if away { rest.signum() } else { 0 }, places)
     }
 
-    /// The same value with exactly `scale` digits after the point, rounded if it had more.
+    /// Gives the value with exactly `scale` digits after the point, rounded if it had more.
     pub fn with_scale(self, scale: u8) -> Option<Self> {
         self.round(i32::from(scale), Rounding::HalfAwayFromZero)?.checked_add(Self::new(0, scale))
     }
 
-    /// Without zeros at the end of its fraction: equal numbers get equal mantissas and scales.
+    /// Drops the zeros at the end of the fraction, so that equal numbers get equal mantissas and
+    /// scales.
     #[inline]
     pub fn normalized(self) -> Self {
         self.trimmed(0)
@@ -249,13 +266,13 @@ impl Decimal {
         }
     }
 
-    /// `None` if it has a fraction or is too large.
+    /// Gives `None` if the number has a fraction or is too large.
     #[inline]
     pub fn to_integer(self) -> Option<i64> {
         Some(self.normalized()).filter(|whole| whole.scale() == 0)?.small_mantissa()
     }
 
-    /// The nearest float.
+    /// Gives the nearest float.
     #[inline(always)]
     pub fn to_float(self) -> f64 {
         match self.small_mantissa() {
@@ -287,7 +304,8 @@ fn wide_power_of_ten(exponent: u32) -> I256 {
     power_of_ten(exponent).map_or_else(|| I256::new(10).saturating_pow(exponent), I256::new)
 }
 
-/// The quotient and remainder of `top * 10^raise / bottom`, in the narrowest type that serves.
+/// Gives the quotient and remainder of `top * 10^raise / bottom`, computed in the narrowest type
+/// that holds them.
 fn divide(top: I256, raise: u32, bottom: i128) -> Option<(i128, i128)> {
     if let (Ok(top), Some(factor)) = (i128::try_from(top), power_of_ten(raise))
         && let Some(top) = top.checked_mul(factor)

@@ -1,4 +1,6 @@
-//! A column of decimals. Most have one scale and fit a word, and are then worked on as integers.
+//! A column of decimals. In most columns all values have one scale and fit a word. Such a column is
+//! [`Uniform`], and arithmetic works on it as on plain integers. Either form gives the same
+//! results.
 
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
@@ -15,7 +17,7 @@ pub struct Uniform {
 }
 
 impl Uniform {
-    /// `None` if a mantissa is at the very end of its range.
+    /// Gives `None` if a mantissa is at the very end of its range.
     pub fn new(mantissas: Vec<i64>, scale: u8) -> Option<Self> {
         let bound = mantissas.iter().fold(0, |all, it| all | (it ^ it >> 63)).checked_add(1)?;
         Some(Self { mantissas, scale, bound })
@@ -45,12 +47,13 @@ impl Uniform {
         self.bound
     }
 
-    /// Whether any of them can be added up in a word.
+    /// Says whether every sum of some of these mantissas fits a word.
     pub fn has_small_sums(&self) -> bool {
         self.bound.checked_mul(self.mantissas.len() as i64).is_some()
     }
 
-    /// As [`Decimal::checked_add`] of each pair. `None` if a result might not fit a word.
+    /// Adds each pair as [`Decimal::checked_add`] does. Gives `None` if a result might not fit a
+    /// word.
     pub fn add(&self, other: &Self) -> Option<Self> {
         self.add_multiple(other, 1)
     }
@@ -74,7 +77,7 @@ impl Uniform {
         Some(Self { mantissas: self.pair(other, |a, b| a * b), scale, bound })
     }
 
-    /// A single value goes with each of the other side's.
+    /// A side with a single value is paired with each value of the other side.
     #[inline]
     fn pair(&self, other: &Self, combine: impl Fn(i64, i64) -> i64) -> Vec<i64> {
         match (self.mantissas(), other.mantissas()) {
@@ -85,11 +88,11 @@ impl Uniform {
     }
 }
 
-/// It reads as a slice of values, which for [`Uniform`] ones is made when it is first needed.
+/// The column derefs to a slice of values. A [`Uniform`] column builds that slice on first use.
 #[derive(Clone, Debug)]
 pub struct Decimals(Arc<Forms>);
 
-/// At least one of them is there.
+/// At least one of the two forms is always present.
 #[derive(Debug)]
 struct Forms {
     uniform: Option<Uniform>,
@@ -102,7 +105,7 @@ impl Decimals {
         self.0.uniform.as_ref()
     }
 
-    /// One row's value, without making the slice.
+    /// Gives one row's value without building the slice.
     #[inline(always)]
     pub fn value(&self, row: usize) -> Option<Decimal> {
         match self.uniform() {

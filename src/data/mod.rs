@@ -1,4 +1,6 @@
-//! Batches, columns, values and positions: the vocabulary of every other module.
+//! Batches, columns, values and positions: the vocabulary of every other module. This layer also
+//! reads values from text, prints them, and converts them between types. It depends on no other
+//! layer, and touches no disk, clock or thread.
 
 mod batch;
 mod canonical;
@@ -16,6 +18,7 @@ pub mod simd;
 mod storage;
 mod text;
 mod time;
+mod types;
 
 pub use batch::{Batch, Change, Failures, NO_POSITION, Positions, keep, take_positions};
 pub use canonical::CanonicalText;
@@ -27,10 +30,11 @@ pub use decimals::{Decimals, Uniform};
 pub use parse::{TimeFormat, parse_float};
 pub use prefetch::{LOOKAHEAD, prefetch};
 pub use print::Print;
-pub use schema::{Field, Type, fold_name};
+pub use schema::{Field, fold_name};
 pub use storage::{FileType, FileTypes, StorageType, TimeUnit, parse_uuid, widen_float};
 pub use text::{Block, Cell, Span, Specials, Style, Text, TextBuilder};
 pub use time::{Date, Timestamp};
+pub use types::Type;
 
-/// A span of time, or a reading of the wall clock since 1970, in microseconds.
+/// This is a span of time, or a reading of the wall clock since 1970, in microseconds.
 pub type Micros = i64;

@@ -1,6 +1,7 @@
-//! Asking for memory before it is needed.
+//! Software prefetching, which hides the cache misses of hash table lookups. A prefetch is only a
+//! hint: it changes no result, and does nothing on a processor other than x86-64 or AArch64.
 
-/// How many rows ahead of its use memory is asked for.
+/// A loop prefetches this many rows ahead of the row that it works on.
 pub const LOOKAHEAD: usize = 48;
 
 /// Starts loading `slice[index]` into the second-level cache, which can wait for many more lines at

@@ -1,4 +1,5 @@
-//! Values as text.
+//! Prints values as text. Every sink and message uses these forms, so a value looks the same
+//! everywhere. A printed value never needs quotes in CSV.
 
 use std::fmt;
 
@@ -6,11 +7,11 @@ use super::simd::{self, Kernel, Lanes};
 use super::{Block, Column, Date, Decimal, Span, Specials, Style, Text, TextBuilder, Timestamp};
 use crate::data::match_column;
 
-/// A value's one spelling in text. None holds a byte of [`Specials::ALL`].
+/// Each value has one printed form, which holds no byte of [`Specials::ALL`].
 pub trait Print: Copy {
     fn print(self, out: &mut Vec<u8>);
 
-    /// [`Style::Json`] if the spelling is a JSON value without quotes.
+    /// Gives [`Style::Json`] if the printed form is a JSON value without quotes.
     fn style(self) -> Style {
         Style::Json
     }
@@ -66,7 +67,7 @@ fn print_long(magnitude: u128, scale: usize, out: &mut Vec<u8>) {
     }
 }
 
-/// The same for up to sixteen digits, with no branch on their number.
+/// Prints up to sixteen digits, with no branch on how many there are.
 #[inline(always)]
 fn print_short(magnitude: u64, scale: usize, out: &mut Vec<u8>) {
     const EIGHT: u64 = 100_000_000;
@@ -90,8 +91,8 @@ fn print_short(magnitude: u64, scale: usize, out: &mut Vec<u8>) {
     }
 }
 
-/// One digit's value in each byte, the first in the lowest. Each step halves the numbers of the
-/// step before, side by side in one word, and divides by multiplying.
+/// Puts one digit's value into each byte, the first into the lowest. Each step splits the numbers
+/// of the step before in two, side by side in one word, and divides by multiplying.
 #[inline(always)]
 fn eight_digits(value: u64) -> u64 {
     let (high, low) = (value as u32 / 10_000, value as u32 % 10_000);
@@ -245,7 +246,7 @@ impl Column {
         )
     }
 
-    /// One row's value, for a message.
+    /// Prints one row's value for a message.
     pub fn describe(&self, row: usize) -> String {
         match (self, self.take(&[row as u32]).to_text(1).cell(0)) {
             (_, None) => "null".to_owned(),

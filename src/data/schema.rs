@@ -1,59 +1,15 @@
-//! The names and types of columns.
+//! The fields that a sink writes, and the rule by which column names match: letter case and outer
+//! spaces never count.
 
 use serde::{Deserialize, Serialize};
 
-use super::StorageType;
-
-/// The type of a column.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Type {
-    /// UTF-8.
-    Text,
-    /// Of 64 bits, with a sign.
-    Integer,
-    /// Exact, with up to 38 digits.
-    Decimal,
-    /// Of 64 bits.
-    Float,
-    /// True or false.
-    Boolean,
-    /// A day of the calendar.
-    Date,
-    /// An instant, to the microsecond.
-    Timestamp,
-}
-
-impl Type {
-    /// Every type.
-    pub const ALL: [Self; 7] = [
-        Self::Text,
-        Self::Integer,
-        Self::Decimal,
-        Self::Float,
-        Self::Boolean,
-        Self::Date,
-        Self::Timestamp,
-    ];
-
-    /// As written in a topology's `types`.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Text => "text",
-            Self::Integer => "integer",
-            Self::Decimal => "decimal",
-            Self::Float => "float",
-            Self::Boolean => "boolean",
-            Self::Date => "date",
-            Self::Timestamp => "timestamp",
-        }
-    }
-}
+use super::{StorageType, Type};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Field {
     pub name: String,
     pub ty: Type,
-    /// The type that a typed file gives it.
+    /// A typed file, such as Parquet, stores the column with this type.
     pub storage: StorageType,
 }
 

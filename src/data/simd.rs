@@ -1,4 +1,6 @@
-//! Byte comparisons on 64 bytes at a time, with the best instructions that this processor has.
+//! Compares bytes 64 at a time, with the best instructions that this processor has. A [`Kernel`] is
+//! compiled once for each instruction set, and [`run`] picks one at run time. Every instruction set
+//! gives the same results as the portable code.
 
 /// A loop to be compiled once for each instruction set. Mark `run` `#[inline(always)]`.
 pub trait Kernel {
@@ -36,7 +38,7 @@ pub trait Lanes: Copy {
     }
 }
 
-/// [`Lanes::prefix_parity`], in a form that a loop can apply to several words at once.
+/// Computes [`Lanes::prefix_parity`] in a form that a loop can apply to several words at once.
 #[inline(always)]
 pub fn parity_by_shifts(bits: u64) -> u64 {
     [1, 2, 4, 8, 16, 32].into_iter().fold(bits, |bits, shift| bits ^ bits << shift)
@@ -52,7 +54,7 @@ pub fn run<K: Kernel>(kernel: K) -> K::Output {
     kernel.run(Portable)
 }
 
-/// The block of `text` that starts at `base`, filled up with zeros in `spare` if it is short.
+/// Gives the block of `text` that starts at `base`. A short block is padded with zeros in `spare`.
 #[inline(always)]
 pub fn block_at<'a>(text: &'a [u8], base: usize, spare: &'a mut Option<[u8; 64]>) -> &'a [u8; 64] {
     let rest = &text[base..];
@@ -66,8 +68,8 @@ pub fn block_at<'a>(text: &'a [u8], base: usize, spare: &'a mut Option<[u8; 64]>
     }
 }
 
-/// The blocks that cover `len` bytes at `start` of a text with a block's padding, each with the
-/// bits of the bytes that count.
+/// Gives the blocks that cover `len` bytes at `start`, each with a mask of the bytes in that range.
+/// The text must end with a block's worth of padding.
 #[inline(always)]
 pub fn blocks(padded: &[u8], start: usize, len: usize) -> impl Iterator<Item = (&[u8; 64], u64)> {
     (0..len.div_ceil(64)).map(move |index| {
@@ -126,7 +128,7 @@ mod x86 {
     instruction_set!(Avx2: "avx2", "bmi1", "bmi2", "lzcnt", "popcnt", "pclmulqdq");
     instruction_set!(Avx512: "avx512f", "avx512bw", "avx512dq", "avx512vbmi2", "bmi1", "bmi2", "lzcnt", "popcnt", "pclmulqdq");
 
-    /// A product without carries, by all ones.
+    /// A carry-less multiplication by all ones gives the prefix parity.
     #[inline]
     #[target_feature(enable = "pclmulqdq")]
     fn carryless_parity(bits: u64) -> u64 {

@@ -27,7 +27,7 @@ impl TimeUnit {
         }
     }
 
-    /// `None` unless the time is a whole number of these units that fits 64 bits.
+    /// Counts the units since 1970. Gives `None` unless that is a whole number that fits 64 bits.
     #[inline]
     pub fn count(self, Timestamp(micros): Timestamp) -> Option<i64> {
         match self {
@@ -37,7 +37,8 @@ impl TimeUnit {
         }
     }
 
-    /// The same for a time in ISO notation, which may have nine digits after its point.
+    /// Counts the units since 1970 of a time in ISO notation, which may have nine digits after its
+    /// point.
     pub fn count_text(self, text: &[u8]) -> Option<i64> {
         let Timestamp(micros) = Timestamp::parse(Cell::plain(text), &TimeZone::UTC)?;
         let fraction = text.rsplit(|&byte| byte == b'.').next().filter(|it| it.len() < text.len());
@@ -49,7 +50,7 @@ impl TimeUnit {
         (nanos % unit == 0).then(|| (nanos / unit).try_into().ok())?
     }
 
-    /// The same for a time of day.
+    /// Counts the units since midnight of a time of day, such as `14:30:00.5`.
     pub fn count_since_midnight(self, text: &[u8]) -> Option<i64> {
         self.count_text(&[b"1970-01-01 ", text].concat())
     }
@@ -88,7 +89,7 @@ pub enum StorageType {
     Null,
 }
 
-/// The names in a sink's `types`, besides those of [`Type::ALL`] and `decimal(p,s)`.
+/// A sink's `types` accepts these names, besides those of [`Type::ALL`] and `decimal(p,s)`.
 const NAMED: [(&str, StorageType); 9] = [
     ("tinyint", StorageType::Integer { bits: 8, is_signed: true }),
     ("smallint", StorageType::Integer { bits: 16, is_signed: true }),
@@ -102,7 +103,8 @@ const NAMED: [(&str, StorageType); 9] = [
 ];
 
 impl StorageType {
-    /// The type that is written when nothing more is known. Its decimal holds any 64-bit integer.
+    /// Gives the type that is written when nothing more is known. The decimal holds any 64-bit
+    /// integer.
     pub const fn of(ty: Type) -> Self {
         match ty {
             Type::Text => Self::Text,
@@ -115,7 +117,7 @@ impl StorageType {
         }
     }
 
-    /// A decimal with so many digits before and after its point, as far as 38 allow.
+    /// Makes a decimal with so many digits before and after its point, as far as 38 allow.
     pub fn decimal(whole: u8, scale: u8) -> Self {
         let precision = whole.saturating_add(scale).clamp(1, Decimal::MAX_DIGITS);
         Self::Decimal { precision, scale: scale.min(precision) }
@@ -139,7 +141,7 @@ impl StorageType {
             .then_some(Self::Decimal { precision, scale })
     }
 
-    /// The engine's type for such values.
+    /// Gives the engine's type for such values.
     pub fn ty(self) -> Type {
         match self {
             Self::Integer { bits: 64, is_signed: false } | Self::Decimal { .. } => Type::Decimal,
@@ -152,7 +154,7 @@ impl StorageType {
         }
     }
 
-    /// The most digits that an exact number has before and after its point.
+    /// Gives the most digits that an exact number has before and after its point.
     pub fn digits(self) -> Option<(u8, u8)> {
         match self {
             Self::Integer { .. } => Some((self.integers().end().ilog10() as u8 + 1, 0)),
@@ -173,7 +175,7 @@ impl StorageType {
         }
     }
 
-    /// The type that holds the values of both. `None` if only text does.
+    /// Gives the type that holds the values of both, or `None` if only text does.
     pub fn widen(self, other: Self) -> Option<Self> {
         use StorageType::{Date, Float, Integer, Null, Time, Timestamp};
         Some(match (self, other) {
@@ -282,7 +284,7 @@ pub struct FileType {
     pub is_text: bool,
 }
 
-/// By folded name. A column of strings has no entry.
+/// The keys are folded column names. A column of strings has no entry.
 pub type FileTypes = std::collections::BTreeMap<String, FileType>;
 
 impl FileType {
@@ -296,21 +298,7 @@ impl FileType {
     }
 }
 
-impl Decimal {
-    /// The mantissa at `scale`, unless that loses a digit or overflows.
-    #[inline]
-    pub fn mantissa_at(self, scale: u8) -> Option<i128> {
-        let power = Self::SMALL_POWERS.get(usize::from(scale).wrapping_sub(self.scale().into()));
-        if let (Some(mantissa), Some(&power)) = (self.small_mantissa(), power) {
-            return Some(i128::from(mantissa) * i128::from(power));
-        }
-        let value = if self.scale() > scale { self.normalized() } else { self };
-        let power = 10i128.checked_pow(scale.checked_sub(value.scale())?.into())?;
-        value.mantissa().checked_mul(power)
-    }
-}
-
-/// The 64-bit float with the same digits, so that 0.1 does not turn into 0.10000000149011612.
+/// Gives the 64-bit float with the same digits, so that 0.1 does not turn into 0.10000000149011612.
 pub fn widen_float(value: f32) -> f64 {
     let alike = zmij::Buffer::new().format(value).parse::<f64>().ok();
     alike.filter(|&wide| wide as f32 == value).unwrap_or(value.into())

@@ -1,4 +1,6 @@
-//! Text columns: spans into one shared, immutable block, so that cells are not copied.
+//! Text columns. A column is a list of spans into one shared, immutable block of bytes, so reading,
+//! filtering and reordering cells copies no text. Each span also carries a [`Style`], which says
+//! how to read the cell as a number or a date. Null and the empty string are distinct.
 
 use std::ops::{BitAnd, BitOr};
 use std::sync::Arc;
@@ -20,7 +22,7 @@ impl Block {
         Self(Arc::new(bytes))
     }
 
-    /// The bytes to change, unless another handle shares them.
+    /// Gives the bytes for writing, unless another handle shares them.
     pub fn bytes_mut(&mut self) -> Option<&mut [u8]> {
         let padded = Arc::get_mut(&mut self.0)?;
         let len = padded.len() - Self::PADDING;
@@ -104,19 +106,19 @@ pub struct Span {
 
 impl Span {
     const LEN_BITS: u32 = 29;
-    /// The longest cell.
+    /// No cell is longer than this.
     pub const MAX_LEN: usize = (1 << Self::LEN_BITS) - 1;
     pub const NULL: Self = Self { start: 0, styled_len: 0 };
-    /// The empty string. Offset 1 exists in every block, thanks to the padding.
+    /// This span is the empty string. Offset 1 exists in every block, thanks to the padding.
     pub const EMPTY: Self = Self { start: 1, styled_len: 0 };
 
-    /// A cell that is the empty string if `len` is 0.
+    /// Makes a cell, which is the empty string if `len` is 0.
     #[inline]
     pub fn new(start: usize, len: usize) -> Self {
         if len == 0 { Self::EMPTY } else { Self::or_null(start, len) }
     }
 
-    /// A cell that is null if `len` is 0.
+    /// Makes a cell, which is null if `len` is 0.
     #[inline]
     pub fn or_null(start: usize, len: usize) -> Self {
         debug_assert!(len <= Self::MAX_LEN && u32::try_from(start).is_ok());
@@ -154,7 +156,7 @@ impl Span {
         self.styled_len as usize & Self::MAX_LEN
     }
 
-    /// Null, or the empty string.
+    /// Says whether the cell is null or the empty string.
     #[inline]
     pub fn is_empty(self) -> bool {
         self.len() == 0
@@ -170,13 +172,14 @@ impl Span {
         self.styled_len >> Self::LEN_BITS == style as u32
     }
 
-    /// Length and style in one word, for storage. It equals the length for a plain cell.
+    /// Gives length and style in one word, for storage. The word equals the length for a plain
+    /// cell.
     #[inline]
     pub fn styled_len(self) -> u32 {
         self.styled_len
     }
 
-    /// The inverse of [`Span::styled_len`], for a cell that is not null and whose `start` is not 0.
+    /// Undoes [`Span::styled_len`], for a cell that is not null and whose `start` is not 0.
     #[inline]
     pub fn from_styled_len(start: usize, styled_len: u32) -> Self {
         Self { start: start as u32, styled_len }
@@ -189,7 +192,7 @@ pub struct Specials(u8);
 
 impl Specials {
     pub const NONE: Self = Self(0);
-    /// The double quote, CR and LF.
+    /// This set has the double quote, CR and LF.
     pub const QUOTE_AND_LINE_ENDS: Self = Self(1);
     pub const ALL: Self = Self(0b1_1111);
 
@@ -224,6 +227,23 @@ pub struct Cell<'a> {
     pub style: Style,
 }
 
+impl<'a> Cell<'a> {
+    #[inline]
+    pub fn plain(bytes: &'a [u8]) -> Self {
+        Self { bytes, style: Style::Plain }
+    }
+
+    /// Gives the cell in quotes and cut short, for a message.
+    pub fn quoted(self) -> String {
+        const SHOWN: usize = 60;
+        let text = String::from_utf8_lossy(&self.bytes[..self.bytes.len().min(4 * SHOWN + 4)]);
+        match text.char_indices().nth(SHOWN) {
+            Some((end, _)) => format!("{:?}...", &text[..end]),
+            None => format!("{text:?}"),
+        }
+    }
+}
+
 /// A column of text. Readers prove that it is UTF-8, but memory safety never rests on that.
 #[derive(Clone, Debug)]
 pub struct Text {
@@ -238,7 +258,7 @@ impl Text {
         Self { block, spans: Arc::new(spans), lacks }
     }
 
-    /// Other cells from within these ones.
+    /// Makes a column of other spans, each of which must lie within one of this column's cells.
     pub fn with_spans(&self, spans: Vec<Span>) -> Self {
         Self::new(self.block.clone(), spans, self.lacks)
     }
@@ -262,7 +282,7 @@ impl Text {
         self.spans.len()
     }
 
-    /// The bytes of one of this column's spans; none for null.
+    /// Gives the bytes of one of this column's spans. A null has none.
     #[inline]
     pub fn bytes(&self, span: Span) -> &[u8] {
         &self.block.padded()[span.start()..span.start() + span.len()]

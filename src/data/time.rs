@@ -1,4 +1,6 @@
-//! Dates and instants. The calendar is inlined here, as it runs for every cell; zones are jiff's.
+//! Dates and timestamps in the proleptic Gregorian calendar. The calendar's arithmetic is inlined
+//! here because it runs for every cell, and a test holds it to jiff's results. Time zones come from
+//! jiff.
 
 use jiff::civil;
 use jiff::tz::{AmbiguousOffset, TimeZone};
@@ -14,16 +16,17 @@ pub struct Timestamp(pub i64);
 
 /// The calendar repeats every 400 years.
 const DAYS_PER_ERA: i64 = 146_097;
-/// From 0000-03-01 to 1970-01-01. Counting years from March puts the leap day last.
+/// This many days lie between 0000-03-01 and 1970-01-01. Counting years from March puts the leap
+/// day last.
 const DAYS_BEFORE_EPOCH: i64 = 719_468;
 
 impl Date {
-    /// 0000-01-01.
+    /// The earliest date is 0000-01-01.
     pub const MIN: Self = Self(-719_528);
-    /// 9999-12-31.
+    /// The latest date is 9999-12-31.
     pub const MAX: Self = Self(2_932_896);
 
-    /// `None` if there is no such day in the years 0 to 9999.
+    /// Gives `None` if there is no such day in the years 0 to 9999.
     #[inline(always)]
     pub fn from_ymd(year: u32, month: u32, day: u32) -> Option<Self> {
         // Without a branch, random dates are not mispredicted, and loops use vector instructions.
@@ -37,7 +40,7 @@ impl Date {
         exists.then_some(Self(days as i32 - 1 - (DAYS_BEFORE_EPOCH + DAYS_PER_ERA) as i32))
     }
 
-    /// `None` outside [`Date::MIN`] to [`Date::MAX`].
+    /// Gives `None` outside [`Date::MIN`] to [`Date::MAX`].
     #[inline]
     pub fn from_days(days: i64) -> Option<Self> {
         i32::try_from(days).ok().map(Self).filter(|date| (Self::MIN..=Self::MAX).contains(date))
@@ -50,7 +53,7 @@ impl Date {
         if month == 2 { 28 + u32::from(leap) } else { 30 + ((month ^ month >> 3) & 1) }
     }
 
-    /// Year, month and day.
+    /// Gives the year, the month and the day.
     #[inline]
     pub fn ymd(self) -> (i32, u32, u32) {
         let days = i64::from(self.0) + DAYS_BEFORE_EPOCH;
@@ -63,7 +66,7 @@ impl Date {
         (year, month + 3 - 12 * early, day - (153 * month + 2) / 5 + 1)
     }
 
-    /// This day's start in UTC.
+    /// Gives the start of this day in UTC.
     #[inline]
     pub fn midnight(self) -> Timestamp {
         Timestamp(i64::from(self.0).saturating_mul(Timestamp::DAY))
@@ -85,25 +88,25 @@ impl Timestamp {
     pub const HOUR: i64 = 60 * Self::MINUTE;
     pub const DAY: i64 = 24 * Self::HOUR;
 
-    /// `None` outside the years 0 to 9999.
+    /// Gives `None` outside the years 0 to 9999.
     #[inline]
     pub fn from_micros(micros: i64) -> Option<Self> {
         Date::from_days(micros.div_euclid(Self::DAY)).map(|_| Self(micros))
     }
 
-    /// Its day in UTC.
+    /// Gives the day in UTC.
     #[inline]
     pub fn date(self) -> Date {
         Date(self.0.div_euclid(Self::DAY) as i32)
     }
 
-    /// Microseconds since midnight in UTC.
+    /// Gives the microseconds since midnight in UTC.
     #[inline]
     pub fn time_of_day(self) -> i64 {
         self.0.rem_euclid(Self::DAY)
     }
 
-    /// What clocks in `zone` show at this instant, as if that were UTC.
+    /// Gives the time that clocks in `zone` show at this instant, as if that were UTC.
     #[inline]
     pub fn to_wall_clock(self, zone: &TimeZone) -> Self {
         if *zone == TimeZone::UTC {
@@ -114,8 +117,8 @@ impl Timestamp {
         Self(self.0.saturating_add(i64::from(offset.seconds()) * Self::SECOND))
     }
 
-    /// The instant at which clocks in `zone` show `wall`: the later, if they do so twice. A time
-    /// that they skip is read with the offset from before the change.
+    /// Gives the instant at which clocks in `zone` show `wall`, or the later one if they do so
+    /// twice. A time that they skip is read with the offset from before the change.
     #[inline]
     pub fn from_wall_clock(wall: Self, zone: &TimeZone) -> Option<Self> {
         if *zone == TimeZone::UTC {
@@ -129,7 +132,8 @@ impl Timestamp {
         Some(Self(wall.0 - i64::from(offset.seconds()) * Self::SECOND))
     }
 
-    /// The machine's zone of this name, whose rules may be newer, or else the one built in.
+    /// Prefers the machine's zone of this name, whose rules may be newer, to the one that is built
+    /// in.
     pub(crate) fn zone_named(name: &str) -> Option<TimeZone> {
         TimeZone::get(name).or_else(|_| jiff::tz::TimeZoneDatabase::bundled().get(name)).ok()
     }

@@ -1,6 +1,8 @@
-//! What stands around the digits of an amount: a currency, a sign, or an accountant's brackets.
+//! Splits an amount of money into its digits and what stands around them: a currency, a sign, or an
+//! accountant's brackets. An amount has at most one sign and one currency. Any other text stays
+//! with the digits, so that the number is refused.
 
-use super::trim;
+use super::bytes::trim;
 use crate::data::{Cell, Decimal, Style};
 
 const SYMBOLS: &str = "$€£¥₹₩₽₺₪₫₴₦₱฿₡₲₵₸₼₾₿＄￥￡";
@@ -52,14 +54,14 @@ impl<'a> Amount<'a> {
     }
 }
 
-/// Whether the sign is negative, and the rest.
+/// Says whether the sign is negative, and gives the rest of the text.
 fn split_sign(text: &str) -> Option<(bool, &str)> {
     let bracketed = || Some(text.strip_prefix('(')?.strip_suffix(')')?.trim());
     let negative = text.strip_prefix(MINUS).or_else(|| text.strip_suffix(MINUS)).or_else(bracketed);
     negative.map(|rest| (true, rest)).or_else(|| Some((false, text.strip_prefix('+')?)))
 }
 
-/// The currency at either end, and the rest.
+/// Gives the currency at either end, and the rest of the text.
 fn split_currency(text: &str) -> Option<(&str, &str)> {
     let ends_name = |letter: char| {
         letter.is_ascii_digit()
@@ -77,7 +79,7 @@ fn split_currency(text: &str) -> Option<(&str, &str)> {
     is_currency(name).then(|| (name, &text[..text.len() - name.len()]))
 }
 
-/// A symbol, perhaps after its country as in `R$` and `US$`, or a name.
+/// A currency is a known name, or a symbol that may follow its country, as in `R$` and `US$`.
 fn is_currency(name: &str) -> bool {
     match name.strip_suffix(|letter| SYMBOLS.contains(letter)) {
         Some(country) => country.len() <= 3 && country.bytes().all(|it| it.is_ascii_uppercase()),
@@ -86,13 +88,13 @@ fn is_currency(name: &str) -> bool {
 }
 
 impl<'a> Cell<'a> {
-    /// The currency of a cell that is an amount with either decimal mark.
+    /// Gives the currency of a cell that is an amount with either decimal mark.
     pub fn currency(self) -> Option<&'a str> {
         let is_number = |style| Decimal::parse(Cell { style, ..self }).is_some();
         self.currency_sign().filter(|_| is_number(Style::Money) || is_number(Style::MoneyComma))
     }
 
-    /// Like [`Cell::currency`], but quicker, since it does not look at the digits.
+    /// This is quicker than [`Cell::currency`], since it does not check the digits.
     pub fn currency_sign(self) -> Option<&'a str> {
         Amount::split(self.bytes).currency
     }

@@ -1,7 +1,9 @@
-//! Numbers from text.
+//! Reads decimals, integers and floats from text, with the decimal mark of the cell's style. Two
+//! fast paths take short, plain numbers, and a test holds them to the results of the full parser.
+//! Separators of thousands must be well placed, so `1,5` is never read as 15.
 
 use super::amount::Amount;
-use super::{ZEROS, non_digits, trim};
+use super::bytes::{ZEROS, non_digits, trim};
 use crate::data::{Cell, Decimal, Style};
 
 const GROUP_SEPARATORS: [&str; 6] = [" ", "'", "\u{a0}", "\u{202f}", "\u{2009}", "\u{2019}"];
@@ -11,10 +13,10 @@ fn decimal_mark(style: Style) -> u8 {
     if style.has_decimal_comma() { b',' } else { b'.' }
 }
 
-/// For a cell of one to eight bytes, all digits but for one mark: its mantissa, and above that, from
-/// bit 32, its scale. Otherwise [`NOT_SHORT`]. `word` is the eight bytes that start with the cell.
-///
-/// It has no branch, so a loop over it is compiled to vector instructions.
+/// Reads a cell of one to eight bytes that are all digits but for one mark. The result has the
+/// mantissa in its low 32 bits and the scale above them, or is [`NOT_SHORT`] for any other cell.
+/// `word` is the eight bytes that start with the cell. The function has no branch, so a loop over
+/// it is compiled to vector instructions.
 #[inline(always)]
 pub fn short_decimal(word: u64, len: u64, has_comma: bool) -> u64 {
     const ONES: u64 = u64::MAX / 255;
@@ -38,7 +40,7 @@ pub fn short_decimal(word: u64, len: u64, has_comma: bool) -> u64 {
 
 pub const NOT_SHORT: u64 = u64::MAX;
 
-/// Up to 18 digits with a minus sign and a mark.
+/// Reads up to 18 digits, with an optional minus sign and decimal mark.
 #[inline]
 fn plain_decimal(cell: Cell<'_>) -> Option<Decimal> {
     let digits = cell.bytes.strip_prefix(b"-").unwrap_or(cell.bytes);
@@ -63,7 +65,7 @@ fn plain_decimal(cell: Cell<'_>) -> Option<Decimal> {
 /// A well-formed number of any size.
 struct Numeral<'a> {
     negative: bool,
-    /// May hold group separators.
+    /// These digits may have group separators among them.
     whole: &'a [u8],
     fraction: &'a [u8],
     exponent: i32,
@@ -110,7 +112,8 @@ impl<'a> Numeral<'a> {
     }
 }
 
-/// Bare digits, or groups of three (of two before the last, as in India) with one separator.
+/// Accepts bare digits, or groups of three with one kind of separator. As in India, the groups
+/// before the last may have two digits.
 fn is_well_grouped(whole: &[u8]) -> bool {
     let first = whole.iter().take_while(|byte| byte.is_ascii_digit()).count();
     if first == whole.len() {
@@ -143,7 +146,7 @@ impl Decimal {
     }
 }
 
-/// `None` if the two marks give different numbers.
+/// Gives `None` if the two decimal marks give different numbers.
 #[cold]
 fn by_either_mark<T: PartialEq>(cell: Cell<'_>, parse: fn(Cell<'_>) -> Option<T>) -> Option<T> {
     let [point, comma] =
@@ -151,13 +154,13 @@ fn by_either_mark<T: PartialEq>(cell: Cell<'_>, parse: fn(Cell<'_>) -> Option<T>
     if point == comma { point } else { point.xor(comma) }
 }
 
-/// Any number that is whole: `1e3` and `7.0` are, `7.5` is not.
+/// Reads any number that is whole: `1e3` and `7.0` are, and `7.5` is not.
 #[inline]
 pub fn parse_integer(cell: Cell<'_>) -> Option<i64> {
     Decimal::parse(cell)?.to_integer()
 }
 
-/// Any number, `inf`, `infinity` or `nan`.
+/// Reads any number, `inf`, `infinity` or `nan`.
 pub fn parse_float(cell: Cell<'_>) -> Option<f64> {
     if cell.style == Style::EitherMark {
         return by_either_mark(cell, parse_float);

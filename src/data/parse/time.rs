@@ -1,9 +1,11 @@
-//! Dates and timestamps from text.
+//! Reads dates and timestamps from text, in the usual notations or by a `strptime` format. A date
+//! such as `01/02/2026` is read only if the cell's style says whether the day or the month comes
+//! first.
 
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::TimeZone;
 
-use super::{ZEROS, non_digits, trim};
+use super::bytes::{ZEROS, non_digits, trim};
 use crate::data::{Cell, Column, Date, Failures, Style, Text, Timestamp, Type};
 
 const MONTHS: [&str; 12] = [
@@ -22,32 +24,32 @@ const MONTHS: [&str; 12] = [
 ];
 
 impl Date {
-    /// The day as written; a time after it is dropped.
+    /// Reads the day as it is written, and drops any time after it.
     #[inline]
     pub fn parse(cell: Cell<'_>) -> Option<Self> {
-        iso_date(cell.bytes).or_else(|| Some(Written::parse(cell)?.date))
+        iso_date(cell.bytes).or_else(|| Some(TimeParts::parse(cell)?.date))
     }
 }
 
 impl Timestamp {
     /// `zone` applies to a time of day without an offset. Digits past microseconds are dropped.
     pub fn parse(cell: Cell<'_>, zone: &TimeZone) -> Option<Self> {
-        let written = Written::parse(cell)?;
-        let wall = Self(written.date.midnight().0 + written.time);
-        match written.offset {
+        let parts = TimeParts::parse(cell)?;
+        let wall = Self(parts.date.midnight().0 + parts.time);
+        match parts.offset {
             Some(offset) => Some(Self(wall.0 - offset)),
             None => Self::from_wall_clock(wall, zone),
         }
     }
 }
 
-/// Exactly `2026-01-02`.
+/// Reads only the form `2026-01-02`.
 #[inline(always)]
 fn iso_date(text: &[u8]) -> Option<Date> {
     date_of_digits(iso_date_digits(text)?)
 }
 
-/// The eight bytes around the dashes of an ISO date.
+/// Gives the eight bytes around the dashes of an ISO date.
 #[inline(always)]
 pub fn iso_date_digits(text: &[u8]) -> Option<u64> {
     let text: &[u8; 10] = text.try_into().ok()?;
@@ -57,14 +59,14 @@ pub fn iso_date_digits(text: &[u8]) -> Option<u64> {
     has_dashes.then_some(head & 0xffff_ffff | head >> 8 & 0xffff << 32 | tail & 0xffff << 48)
 }
 
-/// It has no branch, so a loop over it is compiled to vector instructions.
+/// This function has no branch, so a loop over it is compiled to vector instructions.
 #[inline(always)]
 pub fn date_of_digits(digits: u64) -> Option<Date> {
     let [century, year, month, day] = digit_pairs(digits).unwrap_or([0; 4]);
     Date::from_ymd(century * 100 + year, month, day)
 }
 
-/// Exactly `2026-01-02`, or that and `03:04:05`, perhaps with a `Z`; as a time in UTC.
+/// Reads only `2026-01-02` or `2026-01-02 03:04:05`, perhaps with a `T` or a `Z`, as a time in UTC.
 #[inline]
 pub fn iso_timestamp(text: &[u8]) -> Option<Timestamp> {
     let (date, time) = text.split_at_checked(10)?;
@@ -89,14 +91,14 @@ fn digit_pairs(text: u64) -> Option<[u32; 4]> {
     (non_digits(digits) == 0).then_some([pair(0), pair(1), pair(2), pair(3)])
 }
 
-/// What a cell says. Time and offset are in microseconds.
-struct Written {
+/// These are the parts of a cell as it is written. The time and the offset are in microseconds.
+struct TimeParts {
     date: Date,
     time: i64,
     offset: Option<i64>,
 }
 
-impl Written {
+impl TimeParts {
     fn parse(cell: Cell<'_>) -> Option<Self> {
         let mut scanner = Scanner(trim(cell.bytes));
         let date = scanner.date(cell.style)?;
@@ -214,7 +216,7 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    /// Hours, minutes and seconds.
+    /// Reads the hours, the minutes and the seconds.
     fn clock(&mut self) -> Option<(u32, u32, u32)> {
         let first = self.digits();
         if first.len() == 6 {
@@ -318,7 +320,7 @@ impl TimeFormat {
         }
     }
 
-    /// Dates if `to` is [`Type::Date`], else timestamps. A failed row is null.
+    /// Reads dates if `to` is [`Type::Date`], and otherwise timestamps. A failed row is null.
     pub fn read(&self, text: &Text, to: Type, zone: &TimeZone, failures: &mut Failures) -> Column {
         let reason =
             |cell: Cell<'_>| format!("{} is not a {} like {:?}", cell.quoted(), to.name(), self.0);

@@ -1,4 +1,6 @@
-//! Any column of stored values, through the library's decoders.
+//! Decodes one leaf column of any physical type, with the library's column reader. A leaf is a flat
+//! column, or one primitive field within a nested one. Decoding goes in steps and reports its size,
+//! so that the caller can bound a batch by bytes.
 
 use jiff::tz::TimeZone;
 use parquet::column::page::PageReader;
@@ -6,19 +8,20 @@ use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader}
 use parquet::data_type::DataType;
 use parquet::schema::types::ColumnDescPtr;
 
-use super::damaged;
-use super::spelling::{Spell, Spelling};
-use super::values::{Layout, Value};
+use super::annotation::Annotation;
+use super::fault::{check_size, damaged};
+use super::text::WriteText;
+use super::values::{Conversion, Value};
 use crate::data::{Block, Column, Span, Specials, Text};
 use crate::format::Fault;
 
-/// An entry takes about this much as levels, as a value, and as a cell of text.
+/// An entry takes about this many bytes for its levels, its value, and its cell of text.
 const ENTRY_BYTES: usize = 32;
 
 /// Some rows of a leaf. A row has one entry, unless the leaf is within a list.
 pub(super) struct Entries {
     pub cells: Text,
-    /// Each is empty if it would hold only zeros.
+    /// A list of levels is empty if the column has no such levels.
     pub definitions: Vec<i16>,
     pub repetitions: Vec<i16>,
 }
@@ -40,16 +43,23 @@ pub(super) trait Leaf: Send {
 pub(super) fn new(
     pages: Box<dyn PageReader>,
     column: ColumnDescPtr,
-    spelling: Spelling,
+    annotation: Annotation,
 ) -> Box<dyn Leaf> {
-    fn boxed<T: DataType<T: Spell + Value>>(
+    fn boxed<T: DataType<T: WriteText + Value>>(
         reader: ColumnReaderImpl<T>,
-        (spelling, defined): (Spelling, i16),
+        (annotation, max_definition): (Annotation, i16),
     ) -> Box<dyn Leaf> {
         let (definitions, repetitions, values) = Default::default();
-        Box::new(Decoded { reader, spelling, defined, definitions, repetitions, values })
+        Box::new(LeafReader {
+            reader,
+            annotation,
+            max_definition,
+            definitions,
+            repetitions,
+            values,
+        })
     }
-    let form = (spelling, column.max_def_level());
+    let form = (annotation, column.max_def_level());
     match get_column_reader(column, pages) {
         ColumnReader::BoolColumnReader(reader) => boxed(reader, form),
         ColumnReader::Int32ColumnReader(reader) => boxed(reader, form),
@@ -62,18 +72,18 @@ pub(super) fn new(
     }
 }
 
-struct Decoded<T: DataType> {
+struct LeafReader<T: DataType> {
     reader: ColumnReaderImpl<T>,
-    spelling: Spelling,
-    /// The definition level of a value that is not null.
-    defined: i16,
+    annotation: Annotation,
+    /// A value that is not null has this definition level.
+    max_definition: i16,
     definitions: Vec<i16>,
     repetitions: Vec<i16>,
     /// The nulls are left out.
     values: Vec<T::T>,
 }
 
-impl<T: DataType<T: Spell + Value>> Leaf for Decoded<T> {
+impl<T: DataType<T: WriteText + Value>> Leaf for LeafReader<T> {
     fn decode(&mut self, rows: usize) -> Result<usize, Fault> {
         let Self { reader, definitions, repetitions, values, .. } = self;
         let before = values.len();
@@ -91,7 +101,7 @@ impl<T: DataType<T: Spell + Value>> Leaf for Decoded<T> {
             (Vec::with_capacity(16 * count + Block::PADDING), Vec::with_capacity(count));
         for value in self.values.drain(..) {
             let start = bytes.len();
-            let style = value.spell(self.spelling, &mut bytes);
+            let style = value.write_text(self.annotation, &mut bytes);
             check_size(bytes.len())?;
             spans.push(Span::new(start, bytes.len() - start).styled(style));
         }
@@ -100,7 +110,8 @@ impl<T: DataType<T: Spell + Value>> Leaf for Decoded<T> {
         let [definitions, repetitions] =
             [&mut self.definitions, &mut self.repetitions].map(std::mem::take);
         if count < definitions.len() {
-            cells = spread(&cells, definitions.iter().map(|&level| level == self.defined));
+            cells =
+                with_nulls(&cells, definitions.iter().map(|&level| level == self.max_definition));
         }
         Ok(Entries { cells, definitions, repetitions })
     }
@@ -108,7 +119,8 @@ impl<T: DataType<T: Spell + Value>> Leaf for Decoded<T> {
     fn take_typed(&mut self, zone: &TimeZone) -> Result<Column, Fault> {
         let has_nulls = self.values.len() < self.definitions.len();
         let levels = if has_nulls { &self.definitions[..] } else { &[] };
-        let column = Value::column(&self.values, &Layout { spelling: self.spelling, zone, levels });
+        let column =
+            Value::column(&self.values, &Conversion { annotation: self.annotation, zone, levels });
         self.values.clear();
         self.definitions.clear();
         column.ok_or_else(|| damaged("a value is not of its column's type"))
@@ -121,18 +133,9 @@ impl<T: DataType<T: Spell + Value>> Leaf for Decoded<T> {
 }
 
 /// Puts nulls between `values` where `present` says so.
-pub(super) fn spread(values: &Text, present: impl Iterator<Item = bool>) -> Text {
+fn with_nulls(values: &Text, present: impl Iterator<Item = bool>) -> Text {
     let mut spans = values.spans().iter();
     let next =
         |is_present| if is_present { spans.next().copied() } else { None }.unwrap_or(Span::NULL);
     values.with_spans(present.map(next).collect())
-}
-
-/// A small file can repeat one large value in every entry of a list.
-pub(super) fn check_size(bytes: usize) -> Result<(), Fault> {
-    if bytes > Span::MAX_LEN {
-        Err(Fault::TooLarge { what: "one column of a batch of rows", limit: Span::MAX_LEN + 1 })
-    } else {
-        Ok(())
-    }
 }

@@ -1,15 +1,19 @@
-//! Parquet files. A row group is a piece, and a row's number stands in for its line.
+//! Reads Parquet files. Each row group is a unit of parallel work, and a row's number stands in for
+//! its line. Only the columns in use are decoded, a page at a time. A damaged file gives an error,
+//! and never a panic.
 //!
 //! The header gives the type of each column that has one. A reader asks for a column either in that
 //! type, or as text, which is how a source that also has files of other formats reads it.
 
+mod annotation;
+mod fault;
 mod leaf;
 mod nested;
 mod pages;
 mod rows;
-mod spelling;
 mod statistics;
 mod strings;
+mod text;
 mod types;
 mod values;
 
@@ -20,11 +24,12 @@ use parquet::basic::Type as Physical;
 use parquet::column::page::PageReader;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
 
-use self::nested::Node;
+use self::annotation::Annotation;
+use self::fault::damaged;
+use self::nested::SchemaField;
 use self::rows::{Decoder, GroupRows};
-use self::spelling::Spelling;
-pub(super) use self::spelling::unescape_bytes;
-use self::strings::Strings;
+use self::strings::StringReader;
+pub(super) use self::text::unescape_bytes;
 use super::binary::{Opened, Seekable, guarded};
 use super::table::{RowStream, Table};
 use super::{Fault, File, Format, Header, Input, Limits};
@@ -46,39 +51,35 @@ pub(super) fn open(file: &File) -> Result<Opened, Fault> {
         let rows = u32::try_from(group.num_rows()).map_err(|_| damaged("a row count is wrong"))?;
         first_lines.push(first_lines[first_lines.len() - 1] + u64::from(rows));
     }
-    let (lines, nodes) = (first_lines[first_lines.len() - 1] - 1, Node::of_fields(fields));
+    let (lines, fields) = (first_lines[first_lines.len() - 1] - 1, SchemaField::of_fields(fields));
     let zone = file.options.zone.clone();
-    let table = Groups { metadata, nodes, first_lines, size: file.size, limits, zone };
-    for (name, node) in header.columns.iter().zip(&table.nodes) {
-        let found = guarded(Format::Parquet, || table.file_type(&source, node))?;
+    let table = ParquetTable { metadata, fields, first_lines, size: file.size, limits, zone };
+    for (name, field) in header.columns.iter().zip(&table.fields) {
+        let found = guarded(Format::Parquet, || table.file_type(&source, field))?;
         header.types.extend(found.map(|found| (fold_name(name), found)));
     }
     Ok(Opened { header, header_at: 1..1, lines, table: Box::new(table) })
 }
 
-fn damaged(reason: &str) -> Fault {
-    Fault::damaged(Format::Parquet, reason)
-}
-
-struct Groups {
+struct ParquetTable {
     metadata: ParquetMetaData,
-    /// One for each column of the header.
-    nodes: Vec<Arc<Node>>,
-    /// Of each row group, and of what would follow the last.
+    /// There is a field for each column of the header.
+    fields: Vec<Arc<SchemaField>>,
+    /// This has the first line of each row group, and then the line after the last group.
     first_lines: Vec<u64>,
     size: u64,
     limits: Limits,
-    /// The zone in which the source reads a time with no offset.
+    /// The source reads a time with no offset in this zone.
     zone: TimeZone,
 }
 
-impl Groups {
+impl ParquetTable {
     fn rows(&self, piece: usize) -> usize {
         (self.first_lines[piece + 1] - self.first_lines[piece]) as usize
     }
 
-    fn chunks(&self, piece: usize, node: &Node) -> &[ColumnChunkMetaData] {
-        &self.metadata.row_group(piece).columns()[node.leaves.clone()]
+    fn chunks(&self, piece: usize, field: &SchemaField) -> &[ColumnChunkMetaData] {
+        &self.metadata.row_group(piece).columns()[field.leaves.clone()]
     }
 
     fn pages(
@@ -90,16 +91,16 @@ impl Groups {
         Ok(pages::reader(source, chunk, self.rows(piece), self.limits.page_bytes)?)
     }
 
-    fn file_type(&self, source: &Seekable, node: &Node) -> Result<Option<FileType>, Fault> {
-        if !node.is_flat() {
+    fn file_type(&self, source: &Seekable, field: &SchemaField) -> Result<Option<FileType>, Fault> {
+        if !field.is_flat() {
             return Ok(None);
         }
-        let column = self.metadata.file_metadata().schema_descr().column(node.leaves.start);
-        let spelling = Spelling::of(&column, true);
+        let column = self.metadata.file_metadata().schema_descr().column(field.leaves.start);
+        let annotation = Annotation::of(&column, true);
         Ok(match types::storage_type(&column) {
             Some(StorageType::Timestamp { is_utc, .. })
-                if matches!(spelling, Spelling::Timestamp { unit: TimeUnit::Nanos, .. })
-                    && self.has_nanos(source, node, spelling)? =>
+                if matches!(annotation, Annotation::Timestamp { unit: TimeUnit::Nanos, .. })
+                    && self.has_nanos(source, field, annotation)? =>
             {
                 let storage = StorageType::Timestamp { unit: TimeUnit::Nanos, is_utc };
                 Some(FileType { storage, is_text: true })
@@ -108,14 +109,20 @@ impl Groups {
         })
     }
 
-    /// Most columns in nanoseconds, such as those of pandas and Spark, have only whole microseconds.
-    /// The engine's timestamps hold those, and only a look at every value tells them from the others.
-    fn has_nanos(&self, source: &Seekable, node: &Node, spelling: Spelling) -> Result<bool, Fault> {
+    /// Most columns in nanoseconds, such as those of pandas and Spark, have only whole
+    /// microseconds, which the engine's timestamps can hold. Only a scan of every value shows
+    /// whether a column is one of them.
+    fn has_nanos(
+        &self,
+        source: &Seekable,
+        field: &SchemaField,
+        annotation: Annotation,
+    ) -> Result<bool, Fault> {
         const STEP: usize = 8192;
         for piece in 0..self.pieces() {
-            let (chunk, rows) = (&self.chunks(piece, node)[0], self.rows(piece));
+            let (chunk, rows) = (&self.chunks(piece, field)[0], self.rows(piece));
             let pages = self.pages(piece, source, chunk)?;
-            let mut leaf = leaf::new(pages, chunk.column_descr_ptr(), spelling);
+            let mut leaf = leaf::new(pages, chunk.column_descr_ptr(), annotation);
             for first in (0..rows).step_by(STEP) {
                 leaf.decode(STEP.min(rows - first))?;
                 if leaf.take_has_nanos() {
@@ -126,42 +133,43 @@ impl Groups {
         Ok(false)
     }
 
-    /// Also returns how many rows it can decode at once without a check of their size.
+    /// Gives a column's decoder, and how many rows it can decode at once without a check of their
+    /// size.
     fn decoder(
         &self,
         piece: usize,
         source: &Seekable,
-        node: &Arc<Node>,
+        field: &Arc<SchemaField>,
         is_typed: bool,
     ) -> Result<(Decoder, usize), Fault> {
         let (mut leaves, mut step) = (Vec::new(), usize::MAX);
-        for chunk in self.chunks(piece, node) {
+        for chunk in self.chunks(piece, field) {
             let (pages, column) = (self.pages(piece, source, chunk)?, chunk.column_descr_ptr());
             let storage = types::storage_type(&column).filter(|_| is_typed);
-            let spelling = match storage {
-                Some(StorageType::Binary) => Spelling::Binary,
-                _ => Spelling::of(&column, self.zone == TimeZone::UTC),
+            let annotation = match storage {
+                Some(StorageType::Binary) => Annotation::Binary,
+                _ => Annotation::of(&column, self.zone == TimeZone::UTC),
             };
-            if node.is_flat() && Strings::can_read(chunk, spelling) {
+            if field.is_flat() && StringReader::can_read(chunk, annotation) {
                 return Ok((
-                    Decoder::Strings(Box::new(Strings::new(pages, chunk, spelling)?)),
+                    Decoder::Strings(Box::new(StringReader::new(pages, chunk, annotation)?)),
                     step,
                 ));
             }
             if storage.is_some_and(|storage| storage.ty() != Type::Text) {
-                return Ok((Decoder::Typed(leaf::new(pages, column, spelling)), step));
+                return Ok((Decoder::Typed(leaf::new(pages, column, annotation)), step));
             }
             if column.max_rep_level() > 0 {
                 step = 1;
             } else if column.physical_type() == Physical::BYTE_ARRAY || column.type_length() > 32 {
                 step = step.min(16);
             }
-            leaves.push(leaf::new(pages, column, spelling));
+            leaves.push(leaf::new(pages, column, annotation));
         }
-        Ok((Decoder::Spelled(Arc::clone(node), leaves), step))
+        Ok((Decoder::AsText(Arc::clone(field), leaves), step))
     }
 
-    /// Finds a page or a list that is past a limit, without unpacking anything.
+    /// Finds a page or a list that is past a limit, without decompressing anything.
     fn check_chunk(
         &self,
         piece: usize,
@@ -184,7 +192,7 @@ impl Groups {
     }
 }
 
-impl Table for Groups {
+impl Table for ParquetTable {
     fn pieces(&self) -> usize {
         self.metadata.num_row_groups()
     }
@@ -214,7 +222,7 @@ impl Table for Groups {
     ) -> Result<Box<dyn RowStream>, Fault> {
         let source = Seekable::new(input.ok_or(Fault::Changed)?, self.size);
         let decoder = |(&column, &is_typed): (&usize, &bool)| {
-            self.decoder(piece, &source, &self.nodes[column], is_typed)
+            self.decoder(piece, &source, &self.fields[column], is_typed)
         };
         let decoders = columns.iter().zip(are_typed).map(decoder);
         Ok(Box::new(GroupRows {
@@ -222,14 +230,14 @@ impl Table for Groups {
             lines: self.first_lines[piece]..self.first_lines[piece + 1],
             record_bytes: self.limits.record_bytes,
             zone: self.zone.clone(),
-            waiting: Default::default(),
+            pending: Default::default(),
         }))
     }
 
     fn check_limits(&self, input: &Arc<dyn Input>, columns: &[usize]) -> Result<(), Fault> {
         let source = Seekable::new(input, self.size);
         let check = |piece: usize| {
-            let mut chunks = columns.iter().flat_map(|&it| self.chunks(piece, &self.nodes[it]));
+            let mut chunks = columns.iter().flat_map(|&it| self.chunks(piece, &self.fields[it]));
             chunks.try_for_each(|chunk| self.check_chunk(piece, &source, chunk))
         };
         guarded(Format::Parquet, || (0..self.pieces()).try_for_each(check))
@@ -240,11 +248,18 @@ impl Table for Groups {
     }
 
     fn bounds(&self, piece: usize, column: usize, is_typed: bool) -> Option<Bounds> {
-        let node = Some(&self.nodes[column]).filter(|node| node.is_flat())?;
+        let field = Some(&self.fields[column]).filter(|field| field.is_flat())?;
         let bounds = || {
             let file = self.metadata.file_metadata();
-            let order = (file.column_order(node.leaves.start), file.created_by().unwrap_or(""));
-            Ok(statistics::bounds(&self.chunks(piece, node)[0], order, is_typed, &self.zone))
+            let (order, writer) =
+                (file.column_order(field.leaves.start), file.created_by().unwrap_or(""));
+            Ok(statistics::bounds(
+                &self.chunks(piece, field)[0],
+                order,
+                writer,
+                is_typed,
+                &self.zone,
+            ))
         };
         guarded(Format::Parquet, bounds).ok()?
     }

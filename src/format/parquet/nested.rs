@@ -1,4 +1,6 @@
-//! Lists, maps and structs, put together from their leaves as JSON.
+//! Assembles lists, maps and structs from their leaf columns, as JSON. The definition and
+//! repetition levels of each leaf say where nulls and lists lie. Both the standard layout of a list
+//! and the two-level layout of old writers are read.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -6,38 +8,40 @@ use std::sync::Arc;
 use parquet::basic::{ConvertedType, Repetition};
 use parquet::schema::types::{Type, TypePtr};
 
-use super::leaf::{Entries, check_size};
+use super::fault::check_size;
+use super::leaf::Entries;
 use crate::data::{Cell, Specials, Style, Text, TextBuilder};
 use crate::format::Fault;
 use crate::format::json::quoted;
 
-pub(super) struct Node {
-    /// Among all those of the file.
+pub(super) struct SchemaField {
+    /// These are the indexes of the field's leaves among all leaves of the file.
     pub leaves: Range<usize>,
-    /// Below this definition level it is null.
+    /// The field is null where the definition level is below this one.
     defined: i16,
     shape: Shape,
 }
 
 enum Shape {
     Leaf,
-    Struct(Vec<(Vec<u8>, Node)>),
-    /// Entries with this repetition level add to it. A map has pairs, and a list single elements.
+    Struct(Vec<(Vec<u8>, SchemaField)>),
+    /// An entry with this repetition level continues the list or map. A map has two parts, and a
+    /// list one.
     Repeated {
         repetition: i16,
-        parts: Vec<Node>,
+        parts: Vec<SchemaField>,
     },
 }
 
-/// The levels of a node's parent, and the next leaf.
+/// A field starts with its parent's levels, and at the next leaf.
 #[derive(Clone, Copy)]
-struct Place {
+struct Context {
     defined: i16,
     repetition: i16,
     leaf: usize,
 }
 
-impl Place {
+impl Context {
     fn repeated(self) -> Self {
         Self { defined: self.defined + 1, repetition: self.repetition + 1, ..self }
     }
@@ -47,35 +51,35 @@ fn is_repeated(field: &Type) -> bool {
     field.get_basic_info().repetition() == Repetition::REPEATED
 }
 
-impl Node {
+impl SchemaField {
     pub fn of_fields(fields: &[TypePtr]) -> Vec<Arc<Self>> {
-        let top = Place { defined: 0, repetition: 0, leaf: 0 };
+        let top = Context { defined: 0, repetition: 0, leaf: 0 };
         Self::siblings(fields, top).into_iter().map(Arc::new).collect()
     }
 
-    fn siblings(fields: &[TypePtr], mut place: Place) -> Vec<Self> {
+    fn siblings(fields: &[TypePtr], mut context: Context) -> Vec<Self> {
         let node = |field: &TypePtr| {
             let node = if is_repeated(field) {
-                Self::repeated(place, vec![Self::single(field, place.repeated())])
+                Self::repeated(context, vec![Self::single(field, context.repeated())])
             } else {
-                let defined = place.defined + i16::from(field.is_optional());
-                Self::single(field, Place { defined, ..place })
+                let defined = context.defined + i16::from(field.is_optional());
+                Self::single(field, Context { defined, ..context })
             };
-            place.leaf = node.leaves.end;
+            context.leaf = node.leaves.end;
             node
         };
         fields.iter().map(node).collect()
     }
 
-    fn repeated(place: Place, parts: Vec<Self>) -> Self {
-        let leaves = place.leaf..parts.last().map_or(place.leaf, |last| last.leaves.end);
-        let shape = Shape::Repeated { repetition: place.repetition + 1, parts };
-        Self { leaves, defined: place.defined, shape }
+    fn repeated(context: Context, parts: Vec<Self>) -> Self {
+        let leaves = context.leaf..parts.last().map_or(context.leaf, |last| last.leaves.end);
+        let shape = Shape::Repeated { repetition: context.repetition + 1, parts };
+        Self { leaves, defined: context.defined, shape }
     }
 
-    /// One value of `field`, whose own repetition `place` already counts.
-    fn single(field: &Type, place: Place) -> Self {
-        let Place { defined, leaf, .. } = place;
+    /// Describes one value of `field`. `context` already counts the field's own repetition.
+    fn single(field: &Type, context: Context) -> Self {
+        let Context { defined, leaf, .. } = context;
         if field.is_primitive() {
             return Self { leaves: leaf..leaf + 1, defined, shape: Shape::Leaf };
         }
@@ -90,12 +94,12 @@ impl Node {
                 && inner.name() != "array"
                 && !inner.name().ends_with("_tuple");
             let parts = match is_wrapper {
-                true => Self::siblings(inner.get_fields(), place.repeated()),
-                false => vec![Self::single(inner, place.repeated())],
+                true => Self::siblings(inner.get_fields(), context.repeated()),
+                false => vec![Self::single(inner, context.repeated())],
             };
-            return Self::repeated(place, parts);
+            return Self::repeated(context, parts);
         }
-        let nodes = Self::siblings(fields, place);
+        let nodes = Self::siblings(fields, context);
         let leaves = leaf..nodes.last().map_or(leaf, |last| last.leaves.end);
         let names = fields.iter().map(|field| quoted(field.name().as_bytes()));
         Self { leaves, defined, shape: Shape::Struct(names.zip(nodes).collect()) }
@@ -105,14 +109,14 @@ impl Node {
         matches!(self.shape, Shape::Leaf)
     }
 
-    /// `entries` has the same `rows` of each of this node's leaves.
+    /// `entries` has the same `rows` of each of this field's leaves.
     pub fn assemble(&self, entries: &[Entries], rows: usize) -> Result<Text, Fault> {
-        let mut walk =
-            Walk { first_leaf: self.leaves.start, entries, next: vec![0; entries.len()] };
+        let mut assembly =
+            Assembly { first_leaf: self.leaves.start, entries, next: vec![0; entries.len()] };
         let (mut builder, mut json) = (TextBuilder::default(), Vec::new());
         for _ in 0..rows {
             json.clear();
-            walk.write(self, &mut json);
+            assembly.write(self, &mut json);
             check_size(builder.byte_len() + json.len())?;
             builder
                 .push_cell((json != b"null").then_some(Cell { bytes: &json, style: Style::Json }));
@@ -121,38 +125,38 @@ impl Node {
     }
 }
 
-struct Walk<'a> {
+struct Assembly<'a> {
     first_leaf: usize,
     entries: &'a [Entries],
-    /// For each leaf, its next entry.
+    /// This has the index of each leaf's next entry.
     next: Vec<usize>,
 }
 
-impl Walk<'_> {
-    /// The definition and repetition levels of a node's next entry.
-    fn levels(&self, node: &Node) -> [i16; 2] {
+impl Assembly<'_> {
+    /// Gives the definition and repetition levels of a field's next entry.
+    fn levels(&self, node: &SchemaField) -> [i16; 2] {
         let leaf = node.leaves.start - self.first_leaf;
         let Entries { definitions, repetitions, .. } = &self.entries[leaf];
         [definitions, repetitions].map(|levels| levels.get(self.next[leaf]).copied().unwrap_or(0))
     }
 
-    /// Moves each of a node's leaves on by one entry, for which `json` stands.
-    fn pass(&mut self, node: &Node, json: &[u8], out: &mut Vec<u8>) {
+    /// Writes `json`, and moves each of the field's leaves past the entry that it stands for.
+    fn advance(&mut self, node: &SchemaField, json: &[u8], out: &mut Vec<u8>) {
         node.leaves.clone().for_each(|leaf| self.next[leaf - self.first_leaf] += 1);
         out.extend_from_slice(json);
     }
 
-    fn write(&mut self, node: &Node, out: &mut Vec<u8>) {
+    fn write(&mut self, node: &SchemaField, out: &mut Vec<u8>) {
         if node.leaves.is_empty() || self.levels(node)[0] < node.defined {
-            return self.pass(node, b"null", out);
+            return self.advance(node, b"null", out);
         }
         match &node.shape {
             Shape::Leaf => {
                 let (leaf, entries) = (node.leaves.start - self.first_leaf, self.entries);
                 match entries[leaf].cells.cell(self.next[leaf]) {
-                    Some(Cell { bytes, style: Style::Json }) => self.pass(node, bytes, out),
-                    Some(Cell { bytes, .. }) => self.pass(node, &quoted(bytes), out),
-                    None => self.pass(node, b"null", out),
+                    Some(Cell { bytes, style: Style::Json }) => self.advance(node, bytes, out),
+                    Some(Cell { bytes, .. }) => self.advance(node, &quoted(bytes), out),
+                    None => self.advance(node, b"null", out),
                 }
             }
             Shape::Struct(fields) => {
@@ -167,7 +171,7 @@ impl Walk<'_> {
             Shape::Repeated { repetition, parts } => {
                 let brackets = if parts.len() == 2 { b"{}" } else { b"[]" };
                 if self.levels(node)[0] == node.defined {
-                    return self.pass(node, brackets, out);
+                    return self.advance(node, brackets, out);
                 }
                 out.push(brackets[0]);
                 self.write_element(parts, out);
@@ -180,7 +184,7 @@ impl Walk<'_> {
         }
     }
 
-    fn write_element(&mut self, parts: &[Node], out: &mut Vec<u8>) {
+    fn write_element(&mut self, parts: &[SchemaField], out: &mut Vec<u8>) {
         if let [key, _] = parts {
             let mut json = Vec::new();
             self.write(key, &mut json);

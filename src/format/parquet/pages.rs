@@ -1,7 +1,8 @@
-//! The file as the library reads it, and the limit on the size of a page.
+//! Gives the library access to a file, and enforces the limit on the size of a page.
 //!
-//! A page is unpacked whole, and some writers put hundreds of megabytes into one. The library does not
-//! tell a page's size beforehand, so this module reads that from the start of the page's header.
+//! A page is decompressed whole, and some writers put hundreds of megabytes into one. The library
+//! does not tell a page's size beforehand, so this module reads that from the start of the page's
+//! header.
 
 use std::io::{BufRead, BufReader, Read};
 use std::sync::Arc;
@@ -16,19 +17,6 @@ use parquet::file::serialized_reader::SerializedPageReader;
 use crate::format::Fault;
 use crate::format::binary::Seekable;
 use crate::format::input::Slice;
-
-impl From<ParquetError> for Fault {
-    fn from(error: ParquetError) -> Self {
-        let error = match error {
-            ParquetError::External(inner) => match inner.downcast() {
-                Ok(fault) => return *fault,
-                Err(inner) => ParquetError::External(inner),
-            },
-            other => other,
-        };
-        super::damaged(error.to_string().trim_start_matches("Parquet error: "))
-    }
-}
 
 impl Length for Seekable {
     fn len(&self) -> u64 {
@@ -53,25 +41,26 @@ impl ChunkReader for Seekable {
     }
 }
 
-/// A page reader asks this for a stream only at the header of a page.
-struct Limited {
+/// A page reader asks for a stream only at the header of a page, so that is where the size is
+/// checked.
+struct PageLimiter {
     file: Seekable,
     chunk: parquet::schema::types::ColumnDescPtr,
     limit: usize,
 }
 
-impl Length for Limited {
+impl Length for PageLimiter {
     fn len(&self) -> u64 {
         self.file.size
     }
 }
 
-impl ChunkReader for Limited {
+impl ChunkReader for PageLimiter {
     type T = BufReader<Slice>;
 
     fn get_read(&self, start: u64) -> Result<Self::T> {
         let mut header = self.file.get_read(start)?;
-        match unpacked_size(header.fill_buf()?) {
+        match uncompressed_size(header.fill_buf()?) {
             Some(bytes) if bytes > self.limit as u64 => {
                 let (column, limit) = (self.chunk.path().parts()[0].clone(), self.limit);
                 Err(ParquetError::External(Box::new(Fault::PageTooLarge { column, bytes, limit })))
@@ -85,8 +74,8 @@ impl ChunkReader for Limited {
     }
 }
 
-/// A header starts with the page's type and its unpacked size, as two 32-bit fields of Thrift.
-fn unpacked_size(header: &[u8]) -> Option<u64> {
+/// A header starts with the page's type and its uncompressed size, as two 32-bit fields of Thrift.
+fn uncompressed_size(header: &[u8]) -> Option<u64> {
     const NEXT_I32: u8 = 0x15;
     let [NEXT_I32, _, NEXT_I32, rest @ ..] = header else { return None };
     let last = rest.iter().take(5).position(|&byte| byte < 0x80)?;
@@ -99,6 +88,6 @@ pub(super) fn reader(
     rows: usize,
     limit: usize,
 ) -> Result<Box<dyn PageReader>> {
-    let limited = Limited { file: file.clone(), chunk: chunk.column_descr_ptr(), limit };
-    Ok(Box::new(SerializedPageReader::new(Arc::new(limited), chunk, rows, None)?))
+    let limiter = PageLimiter { file: file.clone(), chunk: chunk.column_descr_ptr(), limit };
+    Ok(Box::new(SerializedPageReader::new(Arc::new(limiter), chunk, rows, None)?))
 }

@@ -1,4 +1,6 @@
-//! The rows of one row group, in batches that are bounded by bytes as well as by rows.
+//! Reads the rows of one row group in batches that are bounded by bytes as well as by rows. Columns
+//! whose cells can be large are decoded in small steps, and a batch that still grows too large is
+//! split. A cell past the limit of a record is an error.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -7,8 +9,8 @@ use std::sync::Arc;
 use jiff::tz::TimeZone;
 
 use super::leaf::Leaf;
-use super::nested::Node;
-use super::strings::Strings;
+use super::nested::SchemaField;
+use super::strings::StringReader;
 use crate::data::{Column, Text};
 use crate::format::binary::guarded;
 use crate::format::table::{RowStream, Rows, most_rows};
@@ -18,10 +20,10 @@ use crate::format::{Fault, Format};
 const BATCH_BYTES: usize = 1 << 20;
 
 pub(super) enum Decoder {
-    Strings(Box<Strings>),
+    Strings(Box<StringReader>),
     Typed(Box<dyn Leaf>),
     /// The values become text, and those of a list, a map or a struct become JSON.
-    Spelled(Arc<Node>, Vec<Box<dyn Leaf>>),
+    AsText(Arc<SchemaField>, Vec<Box<dyn Leaf>>),
 }
 
 impl Decoder {
@@ -29,19 +31,19 @@ impl Decoder {
         match self {
             Self::Strings(_) => &mut [],
             Self::Typed(leaf) => std::slice::from_mut(leaf),
-            Self::Spelled(_, leaves) => leaves,
+            Self::AsText(_, leaves) => leaves,
         }
     }
 
-    /// Its leaves have decoded `rows` rows.
+    /// The decoder's leaves must have decoded exactly `rows` rows.
     fn take(&mut self, rows: usize, zone: &TimeZone) -> Result<Column, Fault> {
         Ok(Column::Text(match self {
             Self::Strings(strings) => strings.read(rows)?,
             Self::Typed(leaf) => return leaf.take_typed(zone),
-            Self::Spelled(node, leaves) if node.is_flat() => leaves[0].take_text()?.cells,
-            Self::Spelled(node, leaves) => {
+            Self::AsText(field, leaves) if field.is_flat() => leaves[0].take_text()?.cells,
+            Self::AsText(field, leaves) => {
                 let entries = leaves.iter_mut().map(|leaf| leaf.take_text());
-                node.assemble(&entries.collect::<Result<Vec<_>, _>>()?, rows)?
+                field.assemble(&entries.collect::<Result<Vec<_>, _>>()?, rows)?
             }
         }))
     }
@@ -53,8 +55,8 @@ pub(super) struct GroupRows {
     pub lines: Range<u64>,
     pub record_bytes: usize,
     pub zone: TimeZone,
-    /// The further pieces of a batch that was too large.
-    pub waiting: VecDeque<Rows>,
+    /// These batches have been decoded and not yet returned. There are several after a split.
+    pub pending: VecDeque<Rows>,
 }
 
 impl GroupRows {
@@ -64,7 +66,7 @@ impl GroupRows {
         let mut most = most_rows(self.decoders.len()).min(left);
         for (decoder, _) in &mut self.decoders {
             if let Decoder::Strings(strings) = decoder {
-                most = most.min(strings.rows_at_hand()?);
+                most = most.min(strings.available_rows()?);
             }
         }
         let step = self.decoders.iter().map(|(_, step)| *step).min().unwrap_or(most).min(most);
@@ -91,15 +93,15 @@ impl GroupRows {
         self.lines.start = lines.end;
         let columns = self.decoders.iter_mut().map(|(decoder, _)| decoder.take(rows, &self.zone));
         let columns: Vec<Column> = columns.collect::<Result<_, _>>()?;
-        let ends = self.cut(&columns, lines.clone())?;
+        let ends = self.split_points(&columns, lines.clone())?;
         if ends.is_empty() {
-            self.waiting.push_back(Rows { columns, lines: lines.collect(), ..Rows::default() });
+            self.pending.push_back(Rows { columns, lines: lines.collect(), ..Rows::default() });
             return Ok(());
         }
         let mut start = 0;
         for end in ends.into_iter().chain([rows as u32]) {
             let piece = Vec::from_iter(std::mem::replace(&mut start, end)..end);
-            self.waiting.push_back(Rows {
+            self.pending.push_back(Rows {
                 columns: columns.iter().map(|column| column.take(&piece)).collect(),
                 lines: piece.iter().map(|&row| lines.start + u64::from(row)).collect(),
                 ..Rows::default()
@@ -108,8 +110,9 @@ impl GroupRows {
         Ok(())
     }
 
-    /// Where to cut a batch whose cells are large. A dictionary can repeat one such cell in every row.
-    fn cut(&self, columns: &[Column], lines: Range<u64>) -> Result<Vec<u32>, Fault> {
+    /// Finds the rows at which to split a batch whose cells are large. A dictionary can repeat one
+    /// such cell in every row.
+    fn split_points(&self, columns: &[Column], lines: Range<u64>) -> Result<Vec<u32>, Fault> {
         let texts = Vec::from_iter(columns.iter().filter_map(|column| match column {
             Column::Text(text) => Some(text),
             _ => None,
@@ -137,9 +140,9 @@ impl GroupRows {
 
 impl RowStream for GroupRows {
     fn next_rows(&mut self) -> Result<Option<Rows>, Fault> {
-        if self.waiting.is_empty() && !self.lines.is_empty() {
+        if self.pending.is_empty() && !self.lines.is_empty() {
             guarded(Format::Parquet, || self.read())?;
         }
-        Ok(self.waiting.pop_front())
+        Ok(self.pending.pop_front())
     }
 }

@@ -1,9 +1,9 @@
-//! Flat text columns, through the library's Arrow reader, which is four times as fast on them as its
-//! reader of single values.
+//! Decodes flat text columns with the library's Arrow reader, which is four times as fast on them
+//! as its reader of single values.
 //!
-//! That reader takes a fixed number of rows at a time, however large they are. So it is given a *run* of
-//! pages at a time: about a batch's worth of plain pages, or pages of dictionary indexes, whose cells
-//! stay spans into the one dictionary.
+//! The Arrow reader takes a fixed number of rows at a time, however large they are. To bound
+//! memory, it is given one *run* of pages at a time. A run is about a batch's worth of plain pages,
+//! or of pages of dictionary indexes, whose cells stay spans into the one dictionary.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -16,14 +16,15 @@ use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups};
 use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
 use parquet::basic::{Encoding, Repetition, Type as Physical};
 use parquet::column::page::{Page, PageIterator, PageMetadata, PageReader};
-use parquet::errors::Result as Decoded;
+use parquet::errors::Result as ParquetResult;
 use parquet::file::metadata::{
     ColumnChunkMetaData, FileMetaData, ParquetMetaData, RowGroupMetaData,
 };
 use parquet::schema::types::{SchemaDescriptor, Type};
 
-use super::damaged;
-use super::spelling::{Spelling, find_escape, write_bytes};
+use super::annotation::Annotation;
+use super::fault::{check_size, damaged};
+use super::text::{find_escape, write_bytes};
 use crate::data::{Block, Span, Specials, Style, Text, TextBuilder};
 use crate::format::Fault;
 use crate::format::table::{lacks_comma, most_rows};
@@ -31,34 +32,35 @@ use crate::format::table::{lacks_comma, most_rows};
 /// A run ends with the page that takes it past this many bytes, and a batch has about as many.
 const BATCH_BYTES: usize = 256 << 10;
 
-pub(super) struct Strings {
+pub(super) struct StringReader {
     pages: std::iter::Peekable<Box<dyn PageReader>>,
     /// Describes a file with only this column, as bytes, so that the library checks no UTF-8.
     file: ParquetMetaData,
-    spelling: Spelling,
+    annotation: Annotation,
     dictionary_page: Option<Page>,
     dictionary: Option<Text>,
     reader: Option<ParquetRecordBatchReader>,
-    /// The rows that are left in the run, and the most to take at once.
+    /// The run has `left` rows to go, of which a batch takes at most `step`.
     left: usize,
     step: usize,
-    /// Rows that have been decoded, and not yet taken.
+    /// These rows have been decoded, and not yet taken.
     rest: Option<ArrayRef>,
 }
 
-impl Strings {
-    /// Cells that share their starts can be far larger than their page.
-    pub fn can_read(chunk: &ColumnChunkMetaData, spelling: Spelling) -> bool {
+impl StringReader {
+    /// In `DELTA_BYTE_ARRAY`, cells share their prefixes, so a page's size would not bound that of
+    /// its cells.
+    pub fn can_read(chunk: &ColumnChunkMetaData, annotation: Annotation) -> bool {
         chunk.column_type() == Physical::BYTE_ARRAY
-            && matches!(spelling, Spelling::Natural | Spelling::Binary)
+            && matches!(annotation, Annotation::Plain | Annotation::Binary)
             && chunk.encodings().all(|encoding| encoding != Encoding::DELTA_BYTE_ARRAY)
     }
 
     pub fn new(
         pages: Box<dyn PageReader>,
         chunk: &ColumnChunkMetaData,
-        spelling: Spelling,
-    ) -> Decoded<Self> {
+        annotation: Annotation,
+    ) -> ParquetResult<Self> {
         let is_optional = chunk.column_descr().max_def_level() > 0;
         let repetition = if is_optional { Repetition::OPTIONAL } else { Repetition::REQUIRED };
         let column = Type::primitive_type_builder("", Physical::BYTE_ARRAY);
@@ -68,11 +70,11 @@ impl Strings {
         let file = ParquetMetaData::new(FileMetaData::new(1, 0, None, None, schema, None), vec![]);
         let (dictionary_page, dictionary, reader, rest) = Default::default();
         let (pages, left, step) = (pages.peekable(), 0, 0);
-        Ok(Self { pages, file, spelling, dictionary_page, dictionary, reader, left, step, rest })
+        Ok(Self { pages, file, annotation, dictionary_page, dictionary, reader, left, step, rest })
     }
 
-    /// How many rows [`Strings::read`] may be asked for; at least one.
-    pub fn rows_at_hand(&mut self) -> Result<usize, Fault> {
+    /// Says how many rows [`StringReader::read`] may be asked for, which is at least one.
+    pub fn available_rows(&mut self) -> Result<usize, Fault> {
         while self.left == 0 {
             self.reader = None;
             match self.pages.next().ok_or_else(|| damaged("a column ends early"))?? {
@@ -113,7 +115,7 @@ impl Strings {
         Ok(())
     }
 
-    /// Up to `rows` further rows of the run.
+    /// Takes up to `rows` further rows of the run.
     fn next_array(&mut self, rows: usize) -> Result<ArrayRef, Fault> {
         let array = match self.rest.take() {
             Some(rest) => rest,
@@ -135,7 +137,7 @@ impl Strings {
                 if self.dictionary.is_none() && !indexed.values().is_empty() {
                     let (mut bytes, mut spans) = Default::default();
                     append(indexed.values().as_binary(), &mut bytes, &mut spans)?;
-                    self.dictionary = Some(to_text(bytes, spans, self.spelling));
+                    self.dictionary = Some(to_text(bytes, spans, self.annotation));
                 }
                 let entries = self.dictionary.as_ref().map_or(&[][..], Text::spans);
                 let span = |&key: &i32| entries.get(key as usize).copied().unwrap_or(Span::NULL);
@@ -152,7 +154,7 @@ impl Strings {
         }
         Ok(match &self.dictionary {
             Some(dictionary) if is_indexed => dictionary.with_spans(spans),
-            _ => to_text(bytes, spans, self.spelling),
+            _ => to_text(bytes, spans, self.annotation),
         })
     }
 }
@@ -160,7 +162,7 @@ impl Strings {
 fn append(cells: &BinaryArray, bytes: &mut Vec<u8>, spans: &mut Vec<Span>) -> Result<(), Fault> {
     let offsets = cells.value_offsets();
     let Range { start, end } = offsets[0] as usize..offsets[cells.len()] as usize;
-    super::leaf::check_size(end - start)?;
+    check_size(end - start)?;
     let shift = bytes.len().wrapping_sub(start);
     let span = |ends: &[i32]| {
         Span::new(shift.wrapping_add(ends[0] as usize), (ends[1] - ends[0]) as usize)
@@ -172,7 +174,7 @@ fn append(cells: &BinaryArray, bytes: &mut Vec<u8>, spans: &mut Vec<Span>) -> Re
 }
 
 /// The cells follow one another in `bytes`, so all of them can be checked at once.
-fn to_text(bytes: Vec<u8>, spans: Vec<Span>, spelling: Spelling) -> Text {
+fn to_text(bytes: Vec<u8>, spans: Vec<Span>, annotation: Annotation) -> Text {
     let mut lacks = lacks_comma(&bytes);
     if memchr::memchr3(b'"', b'\n', b'\r', &bytes).is_none() {
         lacks = lacks | Specials::QUOTE_AND_LINE_ENDS;
@@ -181,7 +183,7 @@ fn to_text(bytes: Vec<u8>, spans: Vec<Span>, spelling: Spelling) -> Text {
         || simdutf8::basic::from_utf8(&bytes).is_ok_and(|all| {
             spans.iter().all(|span| span.is_empty() || all.is_char_boundary(span.start()))
         });
-    let is_ambiguous = spelling == Spelling::Binary && find_escape(&bytes).is_some();
+    let is_ambiguous = annotation == Annotation::Binary && find_escape(&bytes).is_some();
     let text = Text::new(Block::new(bytes), spans, lacks);
     if is_text && !is_ambiguous {
         return text;
@@ -189,14 +191,14 @@ fn to_text(bytes: Vec<u8>, spans: Vec<Span>, spelling: Spelling) -> Text {
     let mut builder = TextBuilder::default();
     for cell in text.iter() {
         match cell {
-            Some(cell) => builder.push_with(Style::Plain, |out| write_bytes(cell, spelling, out)),
+            Some(cell) => builder.push_with(Style::Plain, |out| write_bytes(cell, annotation, out)),
             None => builder.push(None),
         }
     }
     builder.finish(lacks)
 }
 
-/// Some pages, which the library takes for a file's only column chunk.
+/// The library takes these pages for a file's only column chunk.
 struct Run<'a> {
     pages: Vec<Page>,
     rows: usize,
@@ -208,7 +210,7 @@ impl RowGroups for Run<'_> {
         self.rows
     }
 
-    fn column_chunks(&self, _: usize) -> Decoded<Box<dyn PageIterator>> {
+    fn column_chunks(&self, _: usize) -> ParquetResult<Box<dyn PageIterator>> {
         Ok(Box::new(OnlyChunk(Some(Box::new(Pages(self.pages.clone().into_iter()))))))
     }
 
@@ -224,7 +226,7 @@ impl RowGroups for Run<'_> {
 struct OnlyChunk(Option<Box<dyn PageReader>>);
 
 impl Iterator for OnlyChunk {
-    type Item = Decoded<Box<dyn PageReader>>;
+    type Item = ParquetResult<Box<dyn PageReader>>;
 
     fn next(&mut self) -> Option<Self::Item> {
         self.0.take().map(Ok)
@@ -236,7 +238,7 @@ impl PageIterator for OnlyChunk {}
 struct Pages(std::vec::IntoIter<Page>);
 
 impl Iterator for Pages {
-    type Item = Decoded<Page>;
+    type Item = ParquetResult<Page>;
 
     fn next(&mut self) -> Option<Self::Item> {
         self.0.next().map(Ok)
@@ -244,18 +246,18 @@ impl Iterator for Pages {
 }
 
 impl PageReader for Pages {
-    fn get_next_page(&mut self) -> Decoded<Option<Page>> {
+    fn get_next_page(&mut self) -> ParquetResult<Option<Page>> {
         Ok(self.0.next())
     }
 
-    fn peek_next_page(&mut self) -> Decoded<Option<PageMetadata>> {
+    fn peek_next_page(&mut self) -> ParquetResult<Option<PageMetadata>> {
         Ok(self.0.as_slice().first().map(|page| {
             let rows = page.is_data_page().then_some(page.num_values() as usize);
             PageMetadata { num_rows: rows, num_levels: rows, is_dict: rows.is_none() }
         }))
     }
 
-    fn skip_next_page(&mut self) -> Decoded<()> {
+    fn skip_next_page(&mut self) -> ParquetResult<()> {
         self.get_next_page().map(drop)
     }
 }

@@ -1,12 +1,14 @@
-//! The type of a flat column, by its annotation.
+//! Maps the physical type and the annotation of a flat column to a [`StorageType`], which the plan
+//! carries to the sinks. Files with only the older converted types give the same results as files
+//! with logical types.
 
 use parquet::basic::{ConvertedType, LogicalType, Type as Physical};
 use parquet::schema::types::ColumnDescriptor;
 
-use super::spelling::Spelling;
+use super::annotation::Annotation;
 use crate::data::{Decimal, StorageType, TimeUnit};
 
-/// `None` for a string, and for a decimal of more than 38 digits, which is read as one.
+/// Gives `None` for a string, and for a decimal of more than 38 digits, which is read as one.
 pub(super) fn storage_type(column: &ColumnDescriptor) -> Option<StorageType> {
     use ConvertedType as Old;
     let (physical, logical) = (column.physical_type(), column.logical_type_ref());
@@ -22,22 +24,22 @@ pub(super) fn storage_type(column: &ColumnDescriptor) -> Option<StorageType> {
         _ if matches!(physical, Physical::INT32 | Physical::FLOAT) => 32,
         _ => 64,
     };
-    Some(match (Spelling::of(column, true), physical) {
+    Some(match (Annotation::of(column, true), physical) {
         _ if logical == Some(&LogicalType::Unknown) => StorageType::Null,
-        (Spelling::Unsigned, _) => StorageType::Integer { bits, is_signed: false },
-        (Spelling::Decimal { scale }, _) => {
+        (Annotation::Unsigned, _) => StorageType::Integer { bits, is_signed: false },
+        (Annotation::Decimal { scale }, _) => {
             let precision = u8::try_from(column.type_precision()).ok()?;
             let is_held = (scale.max(1)..=Decimal::MAX_DIGITS).contains(&precision);
             is_held.then_some(StorageType::Decimal { precision, scale })?
         }
-        (Spelling::Date, _) => StorageType::Date,
-        (Spelling::Time { unit }, _) => StorageType::Time { unit, is_utc },
+        (Annotation::Date, _) => StorageType::Date,
+        (Annotation::Time { unit }, _) => StorageType::Time { unit, is_utc },
         // INT96 reaches years that 64 bits of nanoseconds do not.
         (_, Physical::INT96) => StorageType::Timestamp { unit: TimeUnit::Micros, is_utc },
-        (Spelling::Timestamp { unit, .. }, _) => StorageType::Timestamp { unit, is_utc },
-        (Spelling::Json, _) => StorageType::Json,
-        (Spelling::Uuid, _) => StorageType::Uuid,
-        (Spelling::HalfFloat, _) => StorageType::Float { bits: 32 },
+        (Annotation::Timestamp { unit, .. }, _) => StorageType::Timestamp { unit, is_utc },
+        (Annotation::Json, _) => StorageType::Json,
+        (Annotation::Uuid, _) => StorageType::Uuid,
+        (Annotation::HalfFloat, _) => StorageType::Float { bits: 32 },
         (_, Physical::BOOLEAN) => StorageType::Boolean,
         (_, Physical::INT32 | Physical::INT64) => StorageType::Integer { bits, is_signed: true },
         (_, Physical::FLOAT | Physical::DOUBLE) => StorageType::Float { bits },

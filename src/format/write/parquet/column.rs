@@ -1,7 +1,9 @@
-//! One column of a row group: its values in the form of its storage type, and their statistics.
+//! Encodes one column of a row group: it converts each value to the physical type, and keeps the
+//! minimum and the maximum. Those follow the order that the format gives the logical type, so
+//! unsigned integers and UUIDs compare as unsigned.
 
-use super::footer::Physical;
-use super::pages::{Compressor, Pages, Written};
+use super::pages::{Compressor, EncodedPages, PageEncoder};
+use super::physical::Physical;
 use super::statistics::{Bound, ByteRange, widen};
 use crate::data::{
     Column, Date, Decimal, Specials, StorageType, Style, Text, TextBuilder, parse_uuid,
@@ -11,7 +13,7 @@ use crate::format::{Compression, WriteFault};
 
 pub(super) struct ColumnEncoder {
     storage: StorageType,
-    pages: Pages,
+    pages: PageEncoder,
     /// Only the range that suits the storage type is used.
     integers: Option<(i128, i128)>,
     floats: Option<(f64, f64)>,
@@ -19,8 +21,8 @@ pub(super) struct ColumnEncoder {
     nans: u64,
 }
 
-pub(super) struct Encoded {
-    pub pages: Written,
+pub(super) struct ColumnChunk {
+    pub pages: EncodedPages,
     pub compression: Compression,
     pub bounds: Option<[Bound; 2]>,
     pub nans: Option<u64>,
@@ -31,7 +33,7 @@ const SIGN: i128 = i128::MIN;
 
 impl ColumnEncoder {
     pub fn new(storage: StorageType) -> Self {
-        let (pages, bytes) = (Pages::new(Physical::of(storage)), ByteRange::default());
+        let (pages, bytes) = (PageEncoder::new(Physical::of(storage)), ByteRange::default());
         Self { storage, pages, integers: None, floats: None, bytes, nans: 0 }
     }
 
@@ -127,7 +129,7 @@ impl ColumnEncoder {
         }
     }
 
-    pub fn take(&mut self, compressor: &mut Compressor) -> Result<Encoded, WriteFault> {
+    pub fn take(&mut self, compressor: &mut Compressor) -> Result<ColumnChunk, WriteFault> {
         let (physical, nans) = (Physical::of(self.storage), std::mem::take(&mut self.nans));
         let integer = |value: i128| match physical {
             Physical::Boolean => Bound::exact(&[value as u8]),
@@ -140,14 +142,14 @@ impl ColumnEncoder {
             Physical::Float => Bound::exact(&(value as f32).to_le_bytes()),
             _ => Bound::exact(&value.to_le_bytes()),
         };
-        let integers = self.integers.take().map(|(least, most)| [least, most].map(integer));
+        let integers = self.integers.take().map(|(min, max)| [min, max].map(integer));
         // DuckDB and Polars rank NaN above every number, and would skip it by a maximum without it.
-        let floats = self.floats.take().filter(|_| nans == 0).map(|(least, most)| {
-            // The format asks for the zero of each bound to have the outer sign.
-            [if least == 0.0 { -0.0 } else { least }, most + 0.0].map(float)
+        let floats = self.floats.take().filter(|_| nans == 0).map(|(min, max)| {
+            // The format asks for a minimum of zero to be negative, and a maximum to be positive.
+            [if min == 0.0 { -0.0 } else { min }, max + 0.0].map(float)
         });
         let bytes = self.bytes.take(self.storage != StorageType::Binary);
-        Ok(Encoded {
+        Ok(ColumnChunk {
             pages: self.pages.take(compressor)?,
             compression: compressor.compression,
             bounds: integers.or(floats).or(bytes),
@@ -156,7 +158,8 @@ impl ColumnEncoder {
     }
 }
 
-/// The bytes that were read as this text. The result is not UTF-8, so it must go only into pages.
+/// Recovers the bytes that were read as this text. The result is not UTF-8, so it must go only into
+/// pages.
 fn unescaped(text: &Text) -> Text {
     let mut builder = TextBuilder::default();
     for cell in text.iter() {

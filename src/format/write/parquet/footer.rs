@@ -6,7 +6,8 @@
 
 use std::io::{self, Write};
 
-use super::column::Encoded;
+use super::column::ColumnChunk;
+use super::physical::Physical;
 use super::thrift::{BINARY, Fields, I32, STRUCT, write_binary, write_integer, write_struct};
 use crate::data::{Field, StorageType, TimeUnit};
 use crate::format::Compression;
@@ -16,41 +17,10 @@ const RLE: u64 = 3;
 const RLE_DICTIONARY: u64 = 8;
 const OPTIONAL: u8 = 1;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Physical {
-    Boolean = 0,
-    Int32 = 1,
-    Int64 = 2,
-    Float = 4,
-    Double = 5,
-    Bytes = 6,
-    SixteenBytes = 7,
-}
-
-impl Physical {
-    pub fn of(storage: StorageType) -> Self {
-        use StorageType as S;
-        match storage {
-            S::Boolean => Self::Boolean,
-            S::Integer { bits: ..=32, .. }
-            | S::Decimal { precision: ..=9, .. }
-            | S::Time { unit: TimeUnit::Millis, .. }
-            | S::Date => Self::Int32,
-            S::Integer { .. }
-            | S::Decimal { precision: ..=18, .. }
-            | S::Time { .. }
-            | S::Timestamp { .. } => Self::Int64,
-            S::Decimal { .. } | S::Uuid => Self::SixteenBytes,
-            S::Float { bits: 32 } => Self::Float,
-            S::Float { .. } => Self::Double,
-            S::Text | S::Json | S::Binary | S::Null => Self::Bytes,
-        }
-    }
-}
-
 #[derive(Default)]
 pub(super) struct Footer {
-    /// The row groups' entries, each as a zstd frame. Those of a wide file would add up to a lot.
+    /// Each row group's entry is a zstd frame, since the entries of a wide file would take much
+    /// memory.
     entries: Vec<Box<[u8]>>,
     rows: u64,
 }
@@ -60,7 +30,7 @@ impl Footer {
     pub fn add(
         &mut self,
         fields: &[Field],
-        columns: &[Encoded],
+        columns: &[ColumnChunk],
         rows: u64,
         start: u64,
     ) -> io::Result<()> {
@@ -70,11 +40,11 @@ impl Footer {
             for (field, column) in fields.iter().zip(columns) {
                 write_struct(out, |chunk| {
                     chunk.int64(2, 0);
-                    chunk.nested(3, |about| describe_chunk(about, field, column, rows, end));
+                    chunk.nested(3, |metadata| describe_chunk(metadata, field, column, rows, end));
                 });
                 end += column.pages.bytes.len() as u64;
             }
-            group.int64(2, columns.iter().map(|it| it.pages.unpacked_bytes as u64).sum());
+            group.int64(2, columns.iter().map(|it| it.pages.uncompressed_bytes as u64).sum());
             group.int64(3, rows);
             group.int64(5, start);
             group.int64(6, end - start);
@@ -84,7 +54,7 @@ impl Footer {
         Ok(())
     }
 
-    /// Returns the length of what it wrote.
+    /// Writes the footer, and returns its length.
     pub fn finish(self, fields: &[Field], out: &mut dyn Write) -> io::Result<usize> {
         let (mut head, mut tail) = (Vec::new(), Vec::new());
         write_struct(&mut tail, |file| {
@@ -109,34 +79,40 @@ impl Footer {
     }
 }
 
-fn describe_chunk(about: &mut Fields, field: &Field, column: &Encoded, rows: u64, start: u64) {
+fn describe_chunk(
+    metadata: &mut Fields,
+    field: &Field,
+    column: &ColumnChunk,
+    rows: u64,
+    start: u64,
+) {
     let pages = &column.pages;
-    about.int32(1, Physical::of(field.storage) as u8);
+    metadata.int32(1, Physical::of(field.storage) as u8);
     let encodings = &[PLAIN, RLE, RLE_DICTIONARY][..2 + usize::from(pages.data_offset > 0)];
-    let out = about.list(2, I32, encodings.len());
+    let out = metadata.list(2, I32, encodings.len());
     encodings.iter().for_each(|&encoding| write_integer(encoding, out));
-    write_binary(field.name.as_bytes(), about.list(3, BINARY, 1));
+    write_binary(field.name.as_bytes(), metadata.list(3, BINARY, 1));
     let codec = match column.compression {
         Compression::Uncompressed => 0,
         Compression::None | Compression::Snappy => 1,
         Compression::Gzip => 2,
         Compression::Zstd => 6,
     };
-    about.int32(4, codec);
-    about.int64(5, rows);
-    about.int64(6, pages.unpacked_bytes as u64);
-    about.int64(7, pages.bytes.len() as u64);
-    about.int64(9, start + pages.data_offset as u64);
+    metadata.int32(4, codec);
+    metadata.int64(5, rows);
+    metadata.int64(6, pages.uncompressed_bytes as u64);
+    metadata.int64(7, pages.bytes.len() as u64);
+    metadata.int64(9, start + pages.data_offset as u64);
     if pages.data_offset > 0 {
-        about.int64(11, start);
+        metadata.int64(11, start);
     }
-    about.nested(12, |statistics| {
+    metadata.nested(12, |statistics| {
         statistics.int64(3, pages.nulls);
-        if let Some([least, most]) = &column.bounds {
-            statistics.binary(5, &most.bytes);
-            statistics.binary(6, &least.bytes);
-            statistics.flag(7, most.is_exact);
-            statistics.flag(8, least.is_exact);
+        if let Some([min, max]) = &column.bounds {
+            statistics.binary(5, &max.bytes);
+            statistics.binary(6, &min.bytes);
+            statistics.flag(7, max.is_exact);
+            statistics.flag(8, min.is_exact);
         }
         if let Some(nans) = column.nans {
             statistics.int64(9, nans);
@@ -188,7 +164,7 @@ fn describe_column(element: &mut Fields, field: &Field) {
     }
 }
 
-/// The older form of a logical type, which some readers still go by.
+/// Gives the older form of a logical type, which some readers still go by.
 fn converted_type(storage: StorageType) -> Option<u8> {
     Some(match storage {
         StorageType::Text | StorageType::Null => 0,

@@ -1,4 +1,5 @@
-//! Parquet output, where a chunk is a row group.
+//! Writes Parquet. Each worker's [`Encoder`] makes row groups, and one [`Assembler`] joins them
+//! into a file.
 //!
 //! Each column is written as its field's storage type, so every file of a sink has the same schema,
 //! whatever its rows. The values must have passed [`StorageType::check`](crate::data::StorageType).
@@ -6,6 +7,7 @@
 mod column;
 mod footer;
 mod pages;
+mod physical;
 mod statistics;
 mod thrift;
 
@@ -13,7 +15,7 @@ use std::io::{BufWriter, IntoInnerError, Write};
 
 use parquet::errors::ParquetError;
 
-use self::column::{ColumnEncoder, Encoded};
+use self::column::{ColumnChunk, ColumnEncoder};
 use self::footer::Footer;
 use self::pages::Compressor;
 use crate::data::{Batch, Field};
@@ -37,7 +39,7 @@ pub(super) struct Encoder {
 }
 
 pub(super) struct RowGroup {
-    columns: Vec<Encoded>,
+    columns: Vec<ColumnChunk>,
     rows: usize,
 }
 
@@ -56,7 +58,7 @@ impl Encoder {
         Ok(())
     }
 
-    /// The bytes of the row group so far.
+    /// Counts the bytes of the row group so far.
     pub fn weight(&self) -> usize {
         self.weight
     }
@@ -82,7 +84,7 @@ impl RowGroup {
 pub(super) struct Assembler {
     fields: Vec<Field>,
     footer: Footer,
-    /// The bytes that have been written.
+    /// This many bytes have been written.
     len: u64,
 }
 

@@ -1,4 +1,6 @@
-//! Values to compressed pages, by way of a dictionary for as long as they repeat.
+//! Encodes a column's values as compressed data pages. A chunk uses a dictionary for as long as its
+//! values repeat, and plain encoding from then on. Only the page that is being filled is
+//! uncompressed, which bounds the memory of a row group.
 
 use std::hash::BuildHasher;
 
@@ -6,21 +8,21 @@ use parquet::basic::Encoding;
 use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 
-use super::footer::Physical;
+use super::physical::Physical;
 use super::thrift::write_varint;
 use crate::data::Text;
 use crate::format::write::buffer::Buffer;
 use crate::format::write::text::compressed;
 use crate::format::{Compression, WriteFault};
 
-/// Small enough to be compressed while it is in a core's cache.
+/// A page of this size is compressed while it is still in a core's cache.
 const PAGE_BYTES: usize = 96 << 10;
 const PAGE_ROWS: usize = 20_000;
 const DICTIONARY_ENTRIES: usize = 2048;
 /// Longer values hardly repeat, and readers hold a dictionary whole.
 const DICTIONARY_BYTES: usize = 1 << 20;
 
-/// The columns of a row group share one, since Snappy's tables take 34 KiB.
+/// The columns of a row group share one compressor, since Snappy's tables take 34 KiB.
 pub(super) struct Compressor {
     pub compression: Compression,
     snappy: snap::raw::Encoder,
@@ -39,25 +41,26 @@ impl Compressor {
     }
 }
 
-pub(super) struct Pages {
+pub(super) struct PageEncoder {
     physical: Physical,
-    /// The page being filled: whether each row has a value, and the values in plain encoding.
+    /// For the page that is being filled, `present` says which rows have a value, and `plain` has
+    /// those values.
     present: Vec<u8>,
     plain: Buffer,
     dictionary: Dictionary,
-    done: Written,
+    done: EncodedPages,
 }
 
 #[derive(Default)]
-pub(super) struct Written {
+pub(super) struct EncodedPages {
     pub bytes: Vec<u8>,
     /// The offset is not 0 if a dictionary comes first.
     pub data_offset: usize,
-    pub unpacked_bytes: usize,
+    pub uncompressed_bytes: usize,
     pub nulls: u64,
 }
 
-impl Pages {
+impl PageEncoder {
     pub fn new(physical: Physical) -> Self {
         let (present, plain, dictionary, done) = Default::default();
         Self { physical, present, plain, dictionary, done }
@@ -146,14 +149,14 @@ impl Pages {
         let packed = compressor.compress(body)?;
         let mut sink = TrackedWrite::new(&mut self.done.bytes);
         let page = CompressedPage::new(page(packed.into()), body.len());
-        self.done.unpacked_bytes +=
+        self.done.uncompressed_bytes +=
             SerializedPageWriter::new(&mut sink).write_page(page)?.uncompressed_size;
         sink.into_inner()?;
         Ok(())
     }
 
     /// Ends the row group.
-    pub fn take(&mut self, compressor: &mut Compressor) -> Result<Written, WriteFault> {
+    pub fn take(&mut self, compressor: &mut Compressor) -> Result<EncodedPages, WriteFault> {
         if !self.present.is_empty() {
             self.flush(compressor)?;
         }
@@ -177,18 +180,19 @@ impl Pages {
 #[derive(Default)]
 struct Dictionary {
     plain: Vec<u8>,
-    /// Where each value lies in `plain`.
+    /// Each entry is the range of a value in `plain`.
     entries: Vec<std::ops::Range<usize>>,
-    /// An open-addressed table of 1 plus the index of an entry.
+    /// This is an open-addressed hash table, in which a slot holds 0, or 1 plus the index of an
+    /// entry.
     slots: Vec<u16>,
     hasher: foldhash::fast::RandomState,
-    has_given_up: bool,
+    is_abandoned: bool,
 }
 
 impl Dictionary {
-    /// The index of each of `count` values in plain encoding, unless there are too many different ones.
+    /// Gives the index of each of `count` values in plain encoding, unless too many of them differ.
     fn index(&mut self, mut plain: &[u8], count: usize, has_lengths: bool) -> Option<Vec<u16>> {
-        if self.has_given_up || count == 0 {
+        if self.is_abandoned || count == 0 {
             return None;
         }
         let (before, width) = ((self.entries.len(), self.plain.len()), plain.len() / count);
@@ -205,7 +209,7 @@ impl Dictionary {
             indexes.push(self.find_or_add(value));
         }
         if is_full(self) {
-            (self.has_given_up, self.slots) = (true, Vec::new());
+            (self.is_abandoned, self.slots) = (true, Vec::new());
             self.entries.truncate(before.0);
             self.plain.truncate(before.1);
             return None;

@@ -1,11 +1,13 @@
-//! The least and the greatest value of a column chunk, by which readers skip it.
+//! Tracks the minimum and the maximum of a column chunk, by which readers skip it. A long string is
+//! truncated in a way that keeps every value within the bounds, and that keeps a bound of text
+//! UTF-8.
 
 use crate::data::Text;
 
 /// A longer text is cut, so that a footer stays small.
-const LONGEST: usize = 64;
+const MAX_BOUND_BYTES: usize = 64;
 
-/// A value in plain encoding, which no value of the chunk lies beyond.
+/// A bound is a value in plain encoding. It is exact if the chunk has that very value.
 pub(super) struct Bound {
     pub bytes: Vec<u8>,
     pub is_exact: bool,
@@ -24,13 +26,13 @@ pub(super) fn widen<T: Copy + PartialOrd>(
     mut values: impl Iterator<Item = T>,
 ) {
     let Some(start) = range.or_else(|| values.next().map(|first| (first, first))) else { return };
-    let pick = |(least, most): (T, T), value: T| {
-        (if value < least { value } else { least }, if value > most { value } else { most })
+    let pick = |(min, max): (T, T), value: T| {
+        (if value < min { value } else { min }, if value > max { value } else { max })
     };
     *range = Some(values.fold(start, pick));
 }
 
-/// The range of some byte strings, each cut to one byte more than [`LONGEST`].
+/// The range of some byte strings, each cut to one byte more than [`MAX_BOUND_BYTES`].
 #[derive(Default)]
 pub(super) struct ByteRange(Option<[Vec<u8>; 2]>);
 
@@ -44,53 +46,53 @@ impl ByteRange {
         };
         let mut spans = text.spans().iter().filter(|span| !span.is_null());
         let Some(first) = spans.next() else { return };
-        let [mut least, mut most] = [(prefix(first), text.bytes(*first)); 2];
+        let [mut min, mut max] = [(prefix(first), text.bytes(*first)); 2];
         for span in spans {
             let word = prefix(span);
-            if word <= least.0 || word >= most.0 {
+            if word <= min.0 || word >= max.0 {
                 let cell = (word, text.bytes(*span));
-                if cell > most {
-                    most = cell;
-                } else if cell < least {
-                    least = cell;
+                if cell > max {
+                    max = cell;
+                } else if cell < min {
+                    min = cell;
                 }
             }
         }
-        let [least, most] =
-            [least.1, most.1].map(|cell| cell[..cell.len().min(LONGEST + 1)].to_vec());
+        let [min, max] =
+            [min.1, max.1].map(|cell| cell[..cell.len().min(MAX_BOUND_BYTES + 1)].to_vec());
         self.0 = Some(match self.0.take() {
-            Some([low, high]) => [low.min(least), high.max(most)],
-            None => [least, most],
+            Some([low, high]) => [low.min(min), high.max(max)],
+            None => [min, max],
         });
     }
 
     /// A bound of text is cut between characters, since readers decode it.
     pub fn take(&mut self, is_text: bool) -> Option<[Bound; 2]> {
-        let [least, most] = self.0.take()?;
+        let [min, max] = self.0.take()?;
         let start = |bytes: &[u8]| {
-            let chunk = bytes[..LONGEST].utf8_chunks().next();
+            let chunk = bytes[..MAX_BOUND_BYTES].utf8_chunks().next();
             chunk.map_or("", |chunk| chunk.valid()).to_owned()
         };
-        let least = match least.len() {
-            ..=LONGEST => Bound::exact(&least),
-            _ if is_text => Bound { bytes: start(&least).into(), is_exact: false },
-            _ => Bound { bytes: least, is_exact: false },
+        let min = match min.len() {
+            ..=MAX_BOUND_BYTES => Bound::exact(&min),
+            _ if is_text => Bound { bytes: start(&min).into(), is_exact: false },
+            _ => Bound { bytes: min, is_exact: false },
         };
-        let most = match most.len() {
-            ..=LONGEST => Bound::exact(&most),
+        let max = match max.len() {
+            ..=MAX_BOUND_BYTES => Bound::exact(&max),
             _ if is_text => {
                 let next = |letter: char| (letter..=char::MAX).nth(1);
-                let letters = raised(start(&most).chars().collect(), next)?;
+                let letters = successor(start(&max).chars().collect(), next)?;
                 Bound { bytes: String::from_iter(letters).into(), is_exact: false }
             }
-            _ => Bound { bytes: raised(most, |byte| byte.checked_add(1))?, is_exact: false },
+            _ => Bound { bytes: successor(max, |byte| byte.checked_add(1))?, is_exact: false },
         };
-        Some([least, most])
+        Some([min, max])
     }
 }
 
-/// A string that is greater than every string that starts with `prefix`, if there is one.
-fn raised<T>(mut prefix: Vec<T>, next: impl Fn(T) -> Option<T>) -> Option<Vec<T>> {
+/// Gives a string that is greater than every string that starts with `prefix`, if there is one.
+fn successor<T>(mut prefix: Vec<T>, next: impl Fn(T) -> Option<T>) -> Option<Vec<T>> {
     loop {
         if let Some(last) = next(prefix.pop()?) {
             prefix.push(last);
@@ -112,12 +114,12 @@ mod tests {
             let cells: Vec<String> = (0..6).map(&mut cell).collect();
             let mut range = ByteRange::default();
             cells.chunks(3).for_each(|some| range.add(&some.iter().map(Some).collect()));
-            let [least, most] = range
+            let [min, max] = range
                 .take(true)
                 .unwrap()
                 .map(|bound| (String::from_utf8(bound.bytes).unwrap(), bound.is_exact));
-            assert!(cells.iter().all(|cell| least.0 <= *cell && *cell <= most.0));
-            assert!([least, most].iter().all(|(text, is_exact)| !is_exact || cells.contains(text)));
+            assert!(cells.iter().all(|cell| min.0 <= *cell && *cell <= max.0));
+            assert!([min, max].iter().all(|(text, is_exact)| !is_exact || cells.contains(text)));
         }
     }
 }

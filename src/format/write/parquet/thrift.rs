@@ -1,4 +1,5 @@
-//! Thrift's compact protocol, as far as a Parquet footer needs it.
+//! Writes Thrift's compact protocol, as far as a Parquet footer needs it. It has no negative
+//! integers, no maps, and only the short form of a field's header.
 
 const TRUE: u8 = 1;
 const FALSE: u8 = 2;
@@ -58,7 +59,7 @@ impl Fields<'_> {
         self.count(id, value.into());
     }
 
-    /// Writes a 32-bit field too.
+    /// Writes a 32-bit field whose value may be over 255.
     pub fn count(&mut self, id: u8, value: usize) {
         write_integer(value as u64, self.begin(id, I32));
     }
