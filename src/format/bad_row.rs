@@ -14,7 +14,7 @@ impl BadRow {
         Self { position, reason, raw: String::from_utf8_lossy(raw).into_owned() }
     }
 
-    /// The rows of `batch` that failed, in order, each with its first reason.
+    /// Gives the rows of `batch` that failed, in order, each with its first reason.
     pub fn all(batch: &Batch, failures: Failures) -> Vec<Self> {
         let is_read = |column: &&Column| batch.raw.is_none() && !matches!(column, Column::Null);
         let columns: Vec<Text> =
@@ -30,7 +30,7 @@ impl BadRow {
     }
 }
 
-/// A row whose own record is no longer at hand, as CSV.
+/// Writes a row as CSV, for when its own record is no longer at hand.
 pub(super) fn as_line(columns: &[Text], row: usize) -> String {
     let cell = |column: &Text| match String::from_utf8_lossy(column.get(row).unwrap_or_default()) {
         cell if cell.contains([',', '"', '\r', '\n']) => {

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use super::extent::Fingerprint;
 use super::input::Slice;
 use super::table::{RowStream, Table};
-use super::text::Window;
+use super::window::Window;
 use super::{Extent, Fault, File, Format, Header, Input, Relation, Resume, Survey};
 
-/// A file that has been opened, short of its fingerprint.
+/// A file whose header is known, and whose fingerprint is still to be taken.
 pub(super) struct Opened {
     pub header: Header,
     pub header_at: std::ops::Range<u64>,

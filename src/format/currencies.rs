@@ -7,7 +7,7 @@ use super::Fault;
 use super::table::RowStream;
 use crate::data::{Cell, Column, Span, Style, Text};
 
-/// How many rows are searched for the first value of a column that starts with nulls.
+/// This many rows are searched for the first value of a column that starts with nulls.
 const MOST_ROWS: usize = 100_000;
 
 /// The amounts that a column may hold.

@@ -4,11 +4,12 @@
 //! that is none of joinflow's formats is named for what it is, but only once reading it has failed,
 //! so no text is ever refused for how it starts.
 
+use super::framing::BYTE_ORDER_MARK;
 use super::input::{Slice, first_bytes};
 use super::packing::Packing;
 use super::{Fault, File, Format, ReadOptions, text, zip};
 
-/// Enough to reach the signature of a tar archive.
+/// This many bytes reach the signature of a tar archive.
 const HEAD: usize = 512;
 
 const UNPACK: &str = "unpack it, or pack each file with gzip, zstd, bzip2, xz or zip";
@@ -48,7 +49,8 @@ const FOREIGN_ENDINGS: [(&str, &str, &str); 6] = [
 ];
 
 pub(super) enum Content {
-    Table(Format),
+    /// A file that one format's reader takes as a whole.
+    Single(Format),
     /// A zip archive that is not a workbook.
     Archive,
 }
@@ -60,13 +62,13 @@ impl Content {
         let head = first_bytes(Slice::new(file.input, 0..file.size), Packing::HEAD)?;
         if is_zip(&head) && Format::from_path(file.name) != Some(Format::Xlsx) {
             return Ok(if zip::is_workbook(file)? {
-                Self::Table(Format::Xlsx)
+                Self::Single(Format::Xlsx)
             } else {
                 Self::Archive
             });
         }
         let is_delimited = was_delimited || !options.header || options.delimiter.is_some();
-        Ok(Self::Table(match options.format {
+        Ok(Self::Single(match options.format {
             Some(format) => format,
             None if is_parquet(&head) => Format::Parquet,
             None if by_name.is_none() && !is_delimited && is_json(&text::top(file, HEAD)?) => {
@@ -82,7 +84,7 @@ impl File<'_> {
     pub fn is_plain_text(&self) -> Result<bool, Fault> {
         let head = first_bytes(Slice::new(self.input, 0..self.size), Packing::HEAD)?;
         let is_text =
-            matches!(Content::of(self, false)?, Content::Table(format) if format.is_text());
+            matches!(Content::of(self, false)?, Content::Single(format) if format.is_text());
         Ok(is_text && Packing::of(&head).is_none())
     }
 
@@ -120,7 +122,7 @@ fn is_parquet(head: &[u8]) -> bool {
 
 /// Whether the text opens an object, or an array of them.
 fn is_json(top: &[u8]) -> bool {
-    let top = top.strip_prefix(text::BYTE_ORDER_MARK).unwrap_or(top);
+    let top = top.strip_prefix(BYTE_ORDER_MARK).unwrap_or(top);
     let mut marks = top.iter().filter(|byte| !byte.is_ascii_whitespace()).peekable();
     marks.next_if_eq(&&b'[');
     marks.next() == Some(&b'{') && matches!(marks.next(), Some(b'"' | b'}'))

@@ -5,27 +5,28 @@
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_128;
 
-use super::delimited::Layout;
+use super::dialect::Layout;
 
 pub(super) const SEGMENT: u64 = 64 << 10;
 
 /// What has been read of a file.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Extent {
-    /// Of the content after decompression and decoding, so `a.csv` and `a.csv.gz` agree.
+    /// This is the length after decompression and decoding, so `a.csv` and `a.csv.gz` agree.
     pub bytes: u64,
     pub hash: u128,
     pub lines: u64,
-    /// The chain after the first segment.
+    /// This is the chain's hash after the first segment.
     head: u128,
-    /// The chain at [`Extent::tail_start`].
+    /// This is the chain's hash at [`Extent::tail_start`].
     before_tail: u128,
     last_byte: Option<u8>,
     /// How the rows so far were read, so that later ones are read alike.
     pub(super) layout: Settled,
 }
 
-/// Its first two variants are stored as an `Option<Layout>` is, which format 1 had in its place.
+/// The first two variants are stored as an `Option<Layout>` is, which format 1 had in this type's
+/// place.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Settled {
     #[default]
@@ -37,7 +38,7 @@ pub(super) enum Settled {
 /// The content above a footer, which is all that stays when rows are added to a report.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct AboveFooter {
-    /// Its own `layout` is empty, and is never stored, so that extents cannot nest.
+    /// This extent's own `layout` is empty, and is never stored, so that extents cannot nest.
     #[serde(with = "bare")]
     pub extent: Extent,
     /// Whether the footer would not be data even if rows came to follow it.
@@ -76,7 +77,7 @@ impl Settled {
 }
 
 impl Extent {
-    /// Where the last one or two segments begin.
+    /// Gives the offset at which the last one or two segments begin.
     pub(super) fn tail_start(&self) -> u64 {
         (self.bytes / SEGMENT).saturating_sub(1) * SEGMENT
     }
@@ -132,11 +133,12 @@ pub struct Ends {
 
 #[derive(Default)]
 pub(super) struct Fingerprint {
-    /// Its `hash` is the chain over the whole segments.
+    /// The extent's `hash` is the chain over the whole segments.
     extent: Extent,
-    /// The start of the next. Hashing a segment in one call is up to three times as fast.
+    /// The next segment is collected here, since hashing it in one call is up to three times as
+    /// fast.
     segment: Vec<u8>,
-    /// For a part of a file that is hashed apart from what comes before it.
+    /// This is set for a shard, which is hashed apart from what comes before it.
     detached: Option<Detached>,
 }
 
@@ -149,7 +151,7 @@ struct Detached {
 }
 
 impl Fingerprint {
-    /// For a part that starts at `offset`, to be [appended](Fingerprint::append) later.
+    /// Starts the fingerprint of a shard at `offset`, to be [appended](Fingerprint::append) later.
     pub fn detached(offset: u64) -> Self {
         let aligned = offset.next_multiple_of(SEGMENT);
         let detached = Detached { lead_len: (aligned - offset) as usize, ..Detached::default() };
@@ -157,7 +159,8 @@ impl Fingerprint {
         Self { extent, detached: Some(detached), ..Self::default() }
     }
 
-    /// Goes on with the part that starts where this ends, and is longer than a segment.
+    /// Appends the shard that starts where this fingerprint ends. The shard must be longer than a
+    /// segment.
     pub fn append(&mut self, part: Self) {
         let Detached { lead, segments, .. } = part.detached.unwrap_or_default();
         self.add(&lead);

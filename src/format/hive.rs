@@ -7,10 +7,10 @@ use std::path::Path;
 
 use percent_encoding::percent_decode_str;
 
-use super::{Declared, Fault, Header, ReadOptions};
+use super::{Declared, Fault, ReadOptions};
 use crate::data::{Column, Failures, Text, TimeFormat, Type, fold_name};
 
-/// The value that Hive, Spark and DuckDB read as null.
+/// Hive, Spark and DuckDB read this value as null.
 pub const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
 
 /// One folder named `key=value`, decoded.
@@ -31,13 +31,14 @@ impl Partition {
         (!key.is_empty()).then_some(Self { key, value })
     }
 
-    /// The value as a column of one row, where the source's other files have given the key a type.
+    /// Gives the value as a column of one row, in the type that the source's other files have given
+    /// the key.
     pub(super) fn typed(&self, ty: Type, options: &ReadOptions) -> Result<Column, Fault> {
         let declared = Declared { column: self.key.clone(), ty, pattern: None };
         self.column(&ReadOptions { types: vec![declared], ..options.clone() })
     }
 
-    /// The value as a column of one row, read by the source's `nulls` and `types`.
+    /// Gives the value as a column of one row, read by the source's `nulls` and `types`.
     pub fn column(&self, options: &ReadOptions) -> Result<Column, Fault> {
         let is_null = |value: &&str| options.nulls.iter().flatten().any(|null| null == value);
         let text: Text =
@@ -61,12 +62,12 @@ impl Partition {
 }
 
 impl ReadOptions {
-    /// The partitions of the file of this name, outermost first.
+    /// Gives the partitions of the file of this name, outermost first.
     pub fn partitions(&self, file: &Path) -> Vec<Partition> {
         file.parent().map_or_else(Vec::new, |folder| self.partitions_in(folder))
     }
 
-    /// The partitions that all files in this folder have.
+    /// Gives the partitions that all files in this folder have.
     pub fn partitions_in(&self, folder: &Path) -> Vec<Partition> {
         if !self.hive || !folder.as_os_str().as_encoded_bytes().contains(&b'=') {
             return Vec::new();
@@ -76,7 +77,8 @@ impl ReadOptions {
     }
 }
 
-/// The partitions among all of these folders. Of a repeated key, the innermost counts.
+/// Gives the partitions among all of these folders. If a key is repeated, the innermost folder
+/// counts.
 pub(super) fn partitions_of(folders: &Path) -> Vec<Partition> {
     let mut partitions: Vec<Partition> = Vec::new();
     for partition in folders.iter().filter_map(|name| Partition::parse(&name.to_string_lossy())) {
@@ -84,29 +86,6 @@ pub(super) fn partitions_of(folders: &Path) -> Vec<Partition> {
         partitions.push(partition);
     }
     partitions
-}
-
-impl Header {
-    /// The columns that the file itself has.
-    pub fn own_columns(&self) -> &[String] {
-        &self.columns[..self.columns.len() - self.partitions]
-    }
-
-    pub fn hide_partitions(&mut self) {
-        self.columns.truncate(self.own_columns().len());
-        self.partitions = 0;
-    }
-
-    /// Adds the keys that the file has no column for. An empty file stays without columns.
-    pub(super) fn add_partitions(&mut self, partitions: Vec<Partition>) {
-        for Partition { key, .. } in partitions {
-            let folded = fold_name(&key);
-            if !self.columns.is_empty() && self.columns.iter().all(|own| fold_name(own) != folded) {
-                self.columns.push(key);
-                self.partitions += 1;
-            }
-        }
-    }
 }
 
 #[cfg(test)]

@@ -1,4 +1,7 @@
-//! A file as this module is handed it.
+//! The files that readers are handed.
+//!
+//! A reader sees a file only through positioned reads up to a fixed size, so it touches no disk
+//! itself, and ignores what is appended meanwhile.
 
 use std::io::{self, Read};
 use std::ops::Range;
@@ -21,7 +24,7 @@ impl Input for Vec<u8> {
 #[derive(Clone, Copy)]
 pub struct File<'a> {
     pub input: &'a Arc<dyn Input>,
-    /// Its extension gives the format, unless the options do.
+    /// The name's extension gives the format, unless the options do.
     pub name: &'a str,
     /// Nothing past this is read, even if the file has grown since.
     pub size: u64,
@@ -38,7 +41,7 @@ impl File<'_> {
     }
 }
 
-/// The first `count` bytes of a stream, or as many as it has.
+/// Reads the first `count` bytes of a stream, or as many as it has.
 pub(super) fn first_bytes(stream: impl Read, count: usize) -> Result<Vec<u8>, Fault> {
     let mut bytes = Vec::with_capacity(count);
     stream.take(count as u64).read_to_end(&mut bytes)?;

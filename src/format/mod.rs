@@ -9,12 +9,17 @@ mod binary;
 mod currencies;
 mod delimited;
 mod detect;
+mod dialect;
+mod doubt;
 mod extent;
 mod fault;
+mod framing;
+mod header;
 mod hive;
 mod input;
 mod json;
 mod layout;
+mod open;
 mod options;
 mod packing;
 mod parquet;
@@ -26,20 +31,24 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod text;
+mod window;
 mod write;
 mod xlsx;
 mod zip;
 
 pub use bad_row::BadRow;
+pub use doubt::Doubt;
 pub use extent::{Ends, Extent, Relation, Resume};
 pub use fault::{Fault, WriteFault};
+pub use header::Header;
 pub use hive::{NULL_PARTITION, Partition};
 pub use input::{File, Input, Slice};
-pub use layout::Doubt;
-pub use options::{Compression, Declared, Format, Limits, ReadOptions, WriteOptions};
-pub use packing::without_packed_ending;
+pub use open::{read_header, survey, survey_in_shards};
+pub use options::{
+    Compression, Declared, Format, Limits, ReadOptions, WriteOptions, without_packed_ending,
+};
 pub use proof::Proof;
 pub use reader::{Cursor, Parsed, Reader, Wanted};
-pub use survey::{Header, Survey, read_header, survey, survey_in_lanes};
-pub use text::Lanes;
+pub use survey::Survey;
+pub use text::Sharding;
 pub use write::{Assembler, Chunk, Encoder, preamble};

@@ -1,12 +1,23 @@
-//! What a source or a sink says about its files.
+//! The settings with which a source's files are read and a sink's files are written.
+//!
+//! These are plain values. The planner validates them, and a reader settles from each file whatever
+//! they leave open.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
 
 use jiff::tz::TimeZone;
 
-use super::packing::without_packed_ending;
 use crate::data::Type;
+
+/// The endings that packing adds to a file's name.
+const PACKED_ENDINGS: [&str; 7] = ["gz", "gzip", "zst", "zstd", "bz2", "xz", "zip"];
+
+/// Gives `a.csv` for `a.csv.bz2`, and `None` for a name that shows no packing.
+pub fn without_packed_ending(name: &str) -> Option<&str> {
+    let (stem, ending) = name.rsplit_once('.')?;
+    PACKED_ENDINGS.iter().any(|known| known.eq_ignore_ascii_case(ending)).then_some(stem)
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Format {
@@ -23,7 +34,7 @@ impl Format {
     const ALL: &[Self] =
         &[Self::Csv, Self::Tsv, Self::Jsonl, Self::Json, Self::Parquet, Self::Xlsx];
 
-    /// The first is the format's name.
+    /// Lists the extensions, of which the first is the format's name.
     fn extensions(self) -> &'static [&'static str] {
         match self {
             Self::Csv => &["csv"],
@@ -48,7 +59,7 @@ impl Format {
         Self::ALL.iter().copied().find(|format| format.extensions().contains(&name.as_str()))
     }
 
-    /// By the extension, looking through `.gz` and `.zst`.
+    /// Goes by the extension, looking through `.gz` and `.zst`.
     pub fn from_path(path: &str) -> Option<Self> {
         let (stem, extension) = path.rsplit_once('.')?;
         match Compression::from_path(path) {
@@ -57,7 +68,7 @@ impl Format {
         }
     }
 
-    /// By the extension, looking through any packing that can be read, and not only written.
+    /// Goes by the extension, looking through any packing that can be read.
     pub fn from_packed_path(path: &str) -> Option<Self> {
         Self::from_path(without_packed_ending(path).unwrap_or(path))
     }
@@ -78,12 +89,12 @@ impl Format {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Compression {
-    /// None was asked for, which in Parquet means Snappy.
+    /// No compression was asked for, which in Parquet means Snappy.
     #[default]
     None,
     Gzip,
     Zstd,
-    /// Only in Parquet.
+    /// Only Parquet can use Snappy.
     Snappy,
     Uncompressed,
 }
@@ -103,7 +114,7 @@ impl Compression {
         }
     }
 
-    /// Whether it wraps a whole file.
+    /// Whether this compression wraps a whole file.
     pub fn is_archive(self) -> bool {
         matches!(self, Self::Gzip | Self::Zstd)
     }
@@ -170,9 +181,9 @@ pub struct ReadOptions {
     pub columns: Option<Vec<String>>,
     /// Folded names that a file is likely to have. They help to find its header and its sheet.
     pub expected: HashSet<String>,
-    /// Never empty.
+    /// A stated delimiter is never empty.
     pub delimiter: Option<String>,
-    /// `Some(None)` if no character quotes a cell.
+    /// The quote is `Some(None)` if no character quotes a cell.
     pub quote: Option<Option<u8>>,
     pub escape: Option<u8>,
     pub skip: Option<usize>,
@@ -181,7 +192,7 @@ pub struct ReadOptions {
     pub encoding: Option<&'static encoding_rs::Encoding>,
     /// The empty cell is null too, unless this is the empty list.
     pub nulls: Option<Vec<String>>,
-    /// If it is empty, the sheet is found in each workbook.
+    /// If no sheet is named, the sheet is found in each workbook.
     pub sheets: Vec<String>,
     pub zone: TimeZone,
     pub types: Vec<Declared>,
@@ -247,7 +258,7 @@ impl Default for WriteOptions {
 }
 
 impl WriteOptions {
-    /// Without the first dot, such as `csv.gz`.
+    /// Gives the extension without its first dot, such as `csv.gz`.
     pub fn extension(&self) -> String {
         let suffix = match self.compression {
             _ if self.format == Format::Parquet => "",

@@ -13,16 +13,6 @@ use super::Fault;
 
 pub(super) type Stream = Box<dyn Read + Send>;
 
-/// The endings that packing adds to a file's name.
-const PACKED_ENDINGS: [&str; 5] = ["gz", "zst", "bz2", "xz", "zip"];
-
-/// `a.csv` for `a.csv.bz2`, and `None` for a name that shows no packing.
-pub fn without_packed_ending(name: &str) -> Option<&str> {
-    let (stem, ending) = name.rsplit_once('.')?;
-    let mut known = PACKED_ENDINGS.iter().chain(&["gzip", "zstd"]);
-    known.any(|known| known.eq_ignore_ascii_case(ending)).then_some(stem)
-}
-
 /// The largest window of the zstd format that the library supports.
 const ZSTD_WINDOW_LOG: u32 = if usize::BITS == 64 { 31 } else { 30 };
 
@@ -35,7 +25,7 @@ pub(super) enum Packing {
 }
 
 impl Packing {
-    /// How many of a file's first bytes [`Packing::of`] needs.
+    /// [`Packing::of`] needs this many of a file's first bytes.
     pub const HEAD: usize = 10;
 
     pub fn of(head: &[u8]) -> Option<Self> {
@@ -81,7 +71,7 @@ impl Packing {
     }
 }
 
-/// The window that a frame declares, rounded up to a power of two, or 0 (RFC 8878, 3.1.1.1).
+/// Gives the window that a frame declares, rounded up to a power of two, or 0 (RFC 8878, 3.1.1.1).
 fn zstd_window(frame: &[u8]) -> u64 {
     const SINGLE_SEGMENT: u8 = 0x20;
     match *frame {
@@ -95,7 +85,7 @@ fn zstd_window(frame: &[u8]) -> u64 {
 /// Names the limit where a decoder needs too much memory, since the file is not damaged.
 struct Windowed<R> {
     text: R,
-    /// How much more text may be read.
+    /// This much more text may be read.
     room: u64,
     limit: usize,
 }
@@ -114,9 +104,10 @@ impl<R: Read> Read for Windowed<R> {
     }
 }
 
-/// Streams one after another. Tapes and block devices pad them with zeros, which are passed over.
+/// Reads streams one after another. Tapes and block devices pad them with zeros, which are passed
+/// over.
 struct Series<R, D> {
-    /// `None` after the last stream.
+    /// The decoder is `None` after the last stream.
     decoder: Option<D>,
     start: fn(R) -> D,
     finish: fn(D) -> R,
@@ -145,7 +136,7 @@ impl<R: BufRead, D: Read> Read for Series<R, D> {
     }
 }
 
-/// Says whether anything follows the zeros.
+/// Skips zeros, and says whether anything follows them.
 fn skip_zeros(packed: &mut impl BufRead) -> io::Result<bool> {
     loop {
         let bytes = packed.fill_buf()?;

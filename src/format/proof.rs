@@ -1,38 +1,36 @@
-//! A survey as bytes, so that one process can read what another has proven.
+//! A survey in a form that can be sent, so that one process can read what another has proven.
+//!
+//! A proof carries no content. The receiver opens the file itself, and cuts it where the proof
+//! says.
 
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::binary::Opened;
-use super::detect::Content;
-use super::survey::open_binary;
 use super::table::Table;
-use super::text::Pieces;
-use super::{Ends, Extent, Fault, File, Header, Relation, Survey, zip};
-use crate::data::codec;
+use super::{Ends, Extent, Header, Relation, Survey};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Proof {
     header: Header,
     extent: Extent,
-    relation: Relation,
+    pub(super) relation: Relation,
     ends: Option<Ends>,
     first_line: u64,
     header_at: Range<u64>,
-    /// How a text file is cut. Any other says that itself.
+    /// These bytes say how a text file or an archive is cut. Other formats record that in the file.
     #[serde(with = "serde_bytes")]
-    pieces: Option<Vec<u8>>,
+    pub(super) pieces: Option<Vec<u8>>,
 }
 
 impl Survey {
-    /// It lets go of any content that it kept, so that its pieces are those of the proof.
+    /// Drops any kept content first, so that the survey's pieces are those of the proof.
     pub fn proof(&mut self) -> Proof {
         self.release();
         self.as_proof()
     }
 
-    /// The proof of a survey that keeps no content.
+    /// Makes the proof of a survey that keeps no content.
     pub(super) fn as_proof(&self) -> Proof {
         Proof {
             header: self.header.clone(),
@@ -47,21 +45,6 @@ impl Survey {
 }
 
 impl Proof {
-    /// `file` must be the one that was proven.
-    pub fn into_survey(self, file: &File) -> Result<Survey, Fault> {
-        let table = match (Content::of(file, true)?, &self.pieces) {
-            (Content::Archive, Some(cuts)) => zip::reopen(file, cuts)?,
-            (Content::Table(_), Some(cuts)) => {
-                Box::new(codec::decode::<Pieces>(&mut &cuts[..]).map_err(|_| Fault::Changed)?)
-            }
-            (Content::Table(format), None) if self.relation != Relation::Same => {
-                file.read_as(format, open_binary)?.ok_or(Fault::Changed)?.table
-            }
-            (_, None) => Opened::empty().table,
-        };
-        Ok(self.with_table(table))
-    }
-
     pub(super) fn with_table(self, table: Box<dyn Table>) -> Survey {
         let Self { header, extent, relation, ends, first_line, header_at, pieces: _ } = self;
         Survey { header, extent, relation, ends, first_line, header_at, table }

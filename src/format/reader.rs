@@ -1,4 +1,7 @@
-//! A proven file, bound to the columns that a plan wants.
+//! Reads a proven file as batches of the columns that a plan wants.
+//!
+//! Binding settles how the file writes its numbers, dates and currencies before any row is given
+//! out, so all pieces of a file read a cell alike.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -24,34 +27,34 @@ pub enum Wanted {
         name: String,
         read_as: Option<Type>,
     },
-    /// A column that has this type because the source's first files gave it.
+    /// The column has this type because the source's first files gave it.
     Typed {
         name: String,
         ty: Type,
     },
-    /// `_file`, with its value.
+    /// The column is `_file`, with this value.
     File(String),
-    /// `_line`.
+    /// The column is `_line`.
     Line,
 }
 
 #[derive(Debug)]
 pub struct Parsed {
     pub batch: Batch,
-    /// In order of position.
+    /// The bad rows are in order of position.
     pub bad: Vec<BadRow>,
-    /// Those that are blank, repeat the header, or belong to a footer.
+    /// This many lines are blank, repeat the header, or belong to a footer.
     pub skipped_lines: u64,
-    /// Those after the first of a record.
+    /// This many lines continue a record that started on an earlier line.
     pub continued_lines: u64,
-    /// For the log: which lines repeat the header.
+    /// This note for the log says which lines repeat the header.
     pub note: Option<String>,
 }
 
 /// A column of the file that is wanted or declared.
-struct Pick {
+struct PickedColumn {
     name: String,
-    /// In the header.
+    /// The column has this index in the header.
     index: usize,
     declared: Option<(Type, Option<TimeFormat>)>,
     read_as: Option<Type>,
@@ -63,31 +66,45 @@ struct Pick {
 
 enum Output {
     Null,
-    Pick(usize),
-    /// One row, which stands for all: the file's name, or the value of a partition.
+    Picked(usize),
+    /// The column's one row stands for all rows. It is the file's name, or the value of a
+    /// partition.
     Constant(Column),
     Line,
 }
 
-/// Holds no descriptor, so thousands can wait.
+/// A reader holds no descriptor, so thousands can wait for their turn.
 pub struct Reader {
     table: Box<dyn Table>,
-    picks: Vec<Pick>,
+    picks: Vec<PickedColumn>,
     outputs: Vec<Output>,
     nulls: Option<Vec<String>>,
     zone: TimeZone,
-    /// Added to a line, with wrapping, it gives a position.
+    /// A line plus this shift, with wrapping, is a position.
     shift: u64,
 }
 
+impl Survey {
+    /// Matches `wanted` to this file's columns, and settles how its numbers and dates are written.
+    /// The first line covered gets `first_position`.
+    pub fn bind(
+        self,
+        file: &File,
+        wanted: &[Wanted],
+        first_position: u64,
+    ) -> Result<Reader, Fault> {
+        Reader::new(self, file, wanted, first_position)
+    }
+}
+
 impl Reader {
-    pub(super) fn new(
+    fn new(
         survey: Survey,
         file: &File,
         wanted: &[Wanted],
         first_position: u64,
     ) -> Result<Self, Fault> {
-        let mut picker = Picker::new(survey.header.own_columns());
+        let mut picker = ColumnPicker::new(survey.header.own_columns());
         for declared in &file.options.types {
             let format = declared.pattern.as_deref().map(TimeFormat::new).transpose();
             let format = format
@@ -101,7 +118,7 @@ impl Reader {
             Ok(match wanted {
                 Wanted::Nothing => Output::Null,
                 Wanted::Column { name, read_as } => match picker.pick(name, *read_as) {
-                    Some(pick) => Output::Pick(pick),
+                    Some(pick) => Output::Picked(pick),
                     None => {
                         match partitions.iter().find(|it| fold_name(&it.key) == fold_name(name)) {
                             Some(partition) => Output::Constant(partition.column(file.options)?),
@@ -112,7 +129,7 @@ impl Reader {
                 Wanted::Typed { name, ty } => match picker.pick(name, None) {
                     Some(pick) => {
                         picker.picks[pick].declared = Some((*ty, None));
-                        Output::Pick(pick)
+                        Output::Picked(pick)
                     }
                     None => {
                         match partitions.iter().find(|it| fold_name(&it.key) == fold_name(name)) {
@@ -137,8 +154,9 @@ impl Reader {
             zone: file.options.zone.clone(),
             shift: first_position.wrapping_sub(survey.first_line),
         };
-        let is_number =
-            |pick: &Pick| pick.declared.is_none() && pick.read_as.is_some_and(Type::is_number);
+        let is_number = |pick: &PickedColumn| {
+            pick.declared.is_none() && pick.read_as.is_some_and(Type::is_number)
+        };
         let used: Vec<_> = reader.picks.iter().map(|pick| (pick.index, is_number(pick))).collect();
         reader.table.check(file.input, &used)?;
         for pick in &mut reader.picks {
@@ -180,7 +198,8 @@ impl Reader {
     }
 
     fn style_the_rest(&mut self, file: &File) -> Result<(), Fault> {
-        let is_text = |pick: &&mut Pick| matches!(pick.declared, None | Some((Type::Text, _)));
+        let is_text =
+            |pick: &&mut PickedColumn| matches!(pick.declared, None | Some((Type::Text, _)));
         let rest = self.picks.iter_mut().filter(is_text).filter(|pick| pick.read_as.is_none());
         let rest: Vec<_> = rest.collect();
         let styles = match file.options.decimal_mark {
@@ -199,7 +218,7 @@ impl Reader {
     }
 
     fn settle_currencies(&mut self, file: &File) -> Result<(), Fault> {
-        let is_number = |pick: &&mut Pick| pick.styled_as().is_some_and(Type::is_number);
+        let is_number = |pick: &&mut PickedColumn| pick.styled_as().is_some_and(Type::is_number);
         let picks: Vec<_> = self.picks.iter_mut().filter(is_number).collect();
         let (names, columns): (Vec<_>, Vec<_>) =
             picks.iter().map(|it| (&*it.name, it.index)).unzip();
@@ -213,7 +232,7 @@ impl Reader {
         Ok(())
     }
 
-    /// Each column whose amounts are in one currency, with that currency.
+    /// Gives each column whose amounts are in one currency, with that currency.
     pub fn currencies(&self) -> impl Iterator<Item = (&str, &str)> {
         self.picks.iter().filter_map(|pick| match &pick.currency {
             Currency::Only(currency) => Some((pick.name.as_str(), currency.as_str())),
@@ -231,15 +250,15 @@ impl Reader {
         self.table.open_typed(piece, input, &columns, &are_typed)
     }
 
-    /// The rows of a piece, if its file has statistics.
+    /// Counts the rows of a piece, if its file has statistics.
     pub fn piece_rows(&self, piece: usize) -> Option<u64> {
         self.table.piece_rows(piece)
     }
 
-    /// What the file's statistics say of one column of a piece's batches.
+    /// Gives the bounds of one column of a piece's batches, from the file's statistics.
     pub fn bounds(&self, piece: usize, column: usize) -> Option<Bounds> {
-        let Output::Pick(pick) = self.outputs[column] else { return None };
-        let Pick { index, declared, is_typed, .. } = &self.picks[pick];
+        let Output::Picked(pick) = self.outputs[column] else { return None };
+        let PickedColumn { index, declared, is_typed, .. } = &self.picks[pick];
         let ty = declared.as_ref().map_or(Type::Text, |(ty, _)| *ty);
         let bounds = self.table.bounds(piece, *index, *is_typed)?;
         let cast = |end: Option<Column>| {
@@ -253,22 +272,23 @@ impl Reader {
         Some(Bounds { least: cast(bounds.least), most: cast(bounds.most), has_nulls, ..bounds })
     }
 
-    /// For the log: which lines are left out as titles or totals.
+    /// Words the log's notes about the lines that are left out as titles or totals.
     pub fn notes(&self) -> Vec<String> {
         self.table.notes()
     }
 
-    /// How many lines that were skipped as a footer are counted again, now that the file has grown.
+    /// Counts the lines that were skipped as a footer, and are covered again now that the file has
+    /// grown.
     pub fn former_footer(&self) -> u64 {
         self.table.former_footer()
     }
 
-    /// Units of parallel work.
+    /// Counts the pieces, which workers can read at the same time.
     pub fn pieces(&self) -> usize {
         self.table.pieces()
     }
 
-    /// Of the file as stored.
+    /// Gives a piece's share of the file's stored size.
     pub fn piece_bytes(&self, piece: usize) -> u64 {
         self.table.piece_bytes(piece)
     }
@@ -285,7 +305,7 @@ impl Reader {
     fn finish(&self, rows: Rows) -> Parsed {
         let Rows { columns, lines: mut positions, raw, mut bad, .. } = rows;
         let mut failed = Failures::default();
-        let convert = |(column, pick): (&Column, &Pick)| match column {
+        let convert = |(column, pick): (&Column, &PickedColumn)| match column {
             Column::Text(text) => {
                 let mut text = self.with_nulls(text);
                 if rows.may_have_escaped_nulls && self.nulls.as_deref() != Some(&[]) {
@@ -301,7 +321,7 @@ impl Reader {
         let picked: Vec<_> = columns.iter().zip(&self.picks).map(convert).collect();
         let output = |output: &Output| match output {
             Output::Null => Column::Null,
-            Output::Pick(pick) => picked[*pick].clone(),
+            Output::Picked(pick) => picked[*pick].clone(),
             Output::Constant(value) => value.take(&vec![0; positions.len()]),
             Output::Line => positions.iter().map(|&line| Some(line as i64)).collect(),
         };
@@ -363,7 +383,7 @@ fn map_spans(text: &Text, map: impl Fn(Span) -> Span) -> Text {
     text.with_spans(text.spans().iter().map(|&span| map(span)).collect())
 }
 
-impl Pick {
+impl PickedColumn {
     /// Whether the file's values serve as they are, or after a cast that cannot fail.
     fn can_keep(&self, found: FileType, options: &ReadOptions) -> bool {
         use Type::{Decimal, Float, Integer, Text};
@@ -381,7 +401,8 @@ impl Pick {
         (from == to && to != Text || widens) && (0..count).all(|row| nulls.is_null(row))
     }
 
-    /// The type that its text will be read as without a format to go by.
+    /// Gives the type that the column's text will be read as, unless a format or the file's own
+    /// type decides how.
     fn styled_as(&self) -> Option<Type> {
         match self.declared {
             Some(_) if self.is_typed => None,
@@ -415,14 +436,14 @@ impl Pick {
 }
 
 /// Finds columns by name, and picks each once.
-struct Picker<'a> {
+struct ColumnPicker<'a> {
     names: &'a [String],
-    /// For each folded name, its index in the header and among the picks.
+    /// Each folded name maps to its index in the header, and to its index among the picked columns.
     places: HashMap<String, (usize, Option<usize>)>,
-    picks: Vec<Pick>,
+    picks: Vec<PickedColumn>,
 }
 
-impl<'a> Picker<'a> {
+impl<'a> ColumnPicker<'a> {
     fn new(names: &'a [String]) -> Self {
         let places = names.iter().enumerate().map(|(index, name)| (fold_name(name), (index, None)));
         Self { names, places: places.collect(), picks: Vec::new() }
@@ -432,7 +453,7 @@ impl<'a> Picker<'a> {
         let (index, pick) = self.places.get_mut(&fold_name(name))?;
         let pick = *pick.get_or_insert_with(|| {
             let (name, index) = (self.names[*index].clone(), *index);
-            self.picks.push(Pick {
+            self.picks.push(PickedColumn {
                 name,
                 index,
                 declared: None,
@@ -457,7 +478,8 @@ pub struct Cursor {
 }
 
 impl Cursor {
-    /// A few thousand rows. The batch may be empty where there are only bad or blank lines.
+    /// Reads the next few thousand rows. The batch may be empty where there are only bad or blank
+    /// lines.
     pub fn next_rows(&mut self) -> Result<Option<Parsed>, Fault> {
         let reader = &self.reader;
         let rows = match &mut self.rows {

@@ -14,12 +14,12 @@ pub(super) struct Question {
     name: String,
     ty: Type,
     pub answer: Option<Style>,
-    /// The first cell with two readings, and its line.
+    /// This is the first cell with two readings, and its line.
     doubt: Option<(u64, String)>,
 }
 
 impl Question {
-    /// `None` if no cell of this type has two readings.
+    /// Gives `None` if no cell of this type has two readings.
     pub fn new(name: &str, ty: Type, options: &ReadOptions, commas: Commas) -> Option<Self> {
         let answer = match options.decimal_mark {
             _ if ty.is_time() => None,
@@ -105,15 +105,15 @@ impl Question {
     }
 }
 
-/// The number in `1,50 EUR` or `$1.50`, which an expression may cut out.
+/// Finds the number in `1,50 EUR` or `$1.50`, which an expression may cut out.
 fn without_unit(cell: &[u8]) -> &[u8] {
     let is_numeral = |byte: &u8| byte.is_ascii_digit() || matches!(byte, b'.' | b',');
     let end = cell.iter().rposition(u8::is_ascii_digit).map_or(0, |last| last + 1);
     &cell[cell[..end].iter().position(is_numeral).unwrap_or(end)..end]
 }
 
-/// The decimal marks of columns that nothing reads as numbers yet, by their first rows. They may be
-/// sorted, or be stored and read after an edit.
+/// Finds, from their first rows, the decimal marks of columns that nothing reads as numbers yet.
+/// Such columns may be sorted, or be stored and read after an edit.
 pub(super) fn glance(
     columns: usize,
     mut rows: Box<dyn RowStream>,

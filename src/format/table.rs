@@ -1,11 +1,14 @@
-//! What each format provides once a file is proven.
+//! The interface that each format's reader offers once a file is proven.
+//!
+//! A [`Table`] is one file's rows, whatever its format. Its pieces are independent, so workers can
+//! read them at the same time.
 
 use std::sync::Arc;
 
 use super::{BadRow, Fault, Input};
 use crate::data::{Bounds, Column, Specials, Text};
 
-/// The rows of a batch, where their length in the file does not bound their memory.
+/// Gives the most rows for a batch, where their length in the file does not bound their memory.
 pub(super) fn most_rows(columns: usize) -> usize {
     ((1 << 20) / columns.max(1)).clamp(1, 2560)
 }
@@ -19,17 +22,18 @@ pub(super) fn lacks_comma(text: &[u8]) -> Specials {
 pub(super) trait Table: Send + Sync {
     fn pieces(&self) -> usize;
 
-    /// Of the file as stored.
+    /// Gives a piece's share of the file's stored size.
     fn piece_bytes(&self, piece: usize) -> u64;
 
-    /// Not 0 if the rows can be read without the file.
+    /// Gives the size of the content in memory. If it is not 0, the rows can be read without the
+    /// file.
     fn kept_bytes(&self) -> usize {
         0
     }
 
     fn release(&mut self) {}
 
-    /// For a [`Proof`](super::Proof): what opening the file again would not tell.
+    /// Encodes, for a [`Proof`](super::Proof), what opening the file again would not tell.
     fn cuts(&self) -> Option<Vec<u8>> {
         None
     }
@@ -42,7 +46,8 @@ pub(super) trait Table: Send + Sync {
         columns: &[usize],
     ) -> Result<Box<dyn RowStream>, Fault>;
 
-    /// The first piece, in batches as small as the format allows, for a look at its first cells.
+    /// Opens the first piece in batches as small as the format allows, for a look at its first
+    /// cells.
     fn open_top(
         &self,
         input: &Arc<dyn Input>,
@@ -51,7 +56,8 @@ pub(super) trait Table: Send + Sync {
         (self.pieces() > 0).then(|| self.open(0, Some(input), columns)).transpose()
     }
 
-    /// Like [`Table::open`], but each column that is marked comes in the type that the header gives it.
+    /// Does what [`Table::open`] does, but gives each marked column in the type that the header has
+    /// for it.
     fn open_typed(
         &self,
         piece: usize,
@@ -67,17 +73,18 @@ pub(super) trait Table: Send + Sync {
         Ok(())
     }
 
-    /// `None` if only reading the piece would tell.
+    /// Counts a piece's rows, or gives `None` if only reading the piece would tell.
     fn piece_rows(&self, _piece: usize) -> Option<u64> {
         None
     }
 
-    /// What the file's statistics say of a column, as [`Table::open_typed`] would give it.
+    /// Gives a column's bounds from the file's statistics, in the type that [`Table::open_typed`]
+    /// would give.
     fn bounds(&self, _piece: usize, _column: usize, _is_typed: bool) -> Option<Bounds> {
         None
     }
 
-    /// The rows before the new end of a file that grew.
+    /// Opens the rows that were read before the file grew.
     fn open_earlier(
         &self,
         _input: &Arc<dyn Input>,
@@ -91,12 +98,12 @@ pub(super) trait Table: Send + Sync {
         Ok(())
     }
 
-    /// For the log: which lines are left out as titles or totals.
+    /// Words the log's notes about the lines that are left out as titles or totals.
     fn notes(&self) -> Vec<String> {
         Vec::new()
     }
 
-    /// How many of the first lines were skipped as a footer before the file grew.
+    /// Counts the first lines that were skipped as a footer before the file grew.
     fn former_footer(&self) -> u64 {
         0
     }
@@ -130,15 +137,23 @@ pub(super) trait RowStream: Send {
 #[derive(Default)]
 pub(super) struct Rows {
     pub columns: Vec<Column>,
-    /// Each row's first line.
+    /// Each row starts on one of these lines.
     pub lines: Vec<u64>,
     pub raw: Option<Text>,
-    /// Their positions are still lines.
+    /// The positions of the bad rows are still line numbers.
     pub bad: Vec<BadRow>,
     pub skipped_lines: u64,
-    /// The lines that repeat the header. They count among the skipped ones.
+    /// These lines repeat the header. They count among the skipped ones.
     pub headers: Vec<u64>,
     pub continued_lines: u64,
     /// An unquoted `\N` is null here, as MySQL, PostgreSQL and Hive write it.
     pub may_have_escaped_nulls: bool,
+}
+
+impl Rows {
+    /// Renumbers the lines for a part of a file that has `before` lines above it.
+    pub fn shift_lines(&mut self, before: u64) {
+        let bad = self.bad.iter_mut().map(|bad| &mut bad.position);
+        self.lines.iter_mut().chain(&mut self.headers).chain(bad).for_each(|line| *line += before);
+    }
 }

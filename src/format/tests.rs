@@ -3,9 +3,9 @@
 mod delimited;
 mod growth;
 mod json;
-mod lanes;
 mod layout;
 mod parquet;
+mod shards;
 mod xlsx;
 
 use std::sync::Arc;
@@ -60,19 +60,19 @@ fn resume(
     options: &ReadOptions,
     resume: Resume,
 ) -> Result<Outcome, Fault> {
-    in_lanes(name, bytes, options, resume, None)
+    in_shards(name, bytes, options, resume, None)
 }
 
-fn in_lanes(
+fn in_shards(
     name: &str,
     bytes: &[u8],
     options: &ReadOptions,
     resume: Resume,
-    lanes: Option<Lanes>,
+    shards: Option<Sharding>,
 ) -> Result<Outcome, Fault> {
     let input: Arc<dyn Input> = Arc::new(bytes.to_vec());
     let file = File { input: &input, name, size: bytes.len() as u64, options };
-    let mut survey = survey_in_lanes(&file, resume, lanes)?;
+    let mut survey = survey_in_shards(&file, resume, shards)?;
     if bytes.len().is_multiple_of(2) {
         survey.release();
     }

@@ -1,8 +1,8 @@
 //! Gives a large file's survey threads of its own.
 
-use crate::format::{self, Fault, File, Lanes, Resume, Survey};
+use crate::format::{self, Fault, File, Resume, Sharding, Survey};
 
-const LANE_BYTES: u64 = 8 << 20;
+const SHARD_BYTES: u64 = 8 << 20;
 /// Smaller files mostly come several at a time, and are then surveyed side by side anyway.
 const BYTES_PER_THREAD: u64 = 64 << 20;
 
@@ -14,9 +14,9 @@ pub fn survey(file: &File, resume: Resume, workers: usize) -> Result<Survey, Fau
             work();
         });
     };
-    format::survey_in_lanes(
+    format::survey_in_shards(
         file,
         resume,
-        (threads > 1).then_some(Lanes { bytes: LANE_BYTES, spread: &spread }),
+        (threads > 1).then_some(Sharding { bytes: SHARD_BYTES, spread: &spread }),
     )
 }

@@ -236,3 +236,10 @@ fn parquet_members_are_read_and_each_report_loses_its_totals() {
     let archive = zip(Deflated, &[("a.csv", report.as_bytes()), ("b.csv", report.as_bytes())]);
     assert_eq!(rows(&total(&[("a.zip", &archive)], &[]).1.exits(0).stdout), ["4,60"]);
 }
+
+#[test]
+fn a_repeated_header_in_a_later_member_is_logged_with_its_line() {
+    let archive = zip(Deflated, &[("a.csv", A.as_bytes()), ("b.csv", A.repeat(2).as_bytes())]);
+    let outcome = total(&[("a.zip", &archive)], &[]).1.exits(0).says(&["skipped line 7 "]);
+    assert_eq!(rows(&outcome.stdout), ["6,90"]);
+}

@@ -35,8 +35,24 @@ fn two_exports_joined_end_to_end_are_named_unless_their_headers_agree() {
     }
     let long = table("id,amt", 30_000, |id| format!("{id},1"));
     sums_to(&long.repeat(2), "", "60000,60000").says(&["line 30002"]);
-    sum("a.csv", format!("{long}amt,id\n1,1\n"), "").exits(3).says(&["another order"]);
     copies_as("a.csv", "word\ncat\nword\n", "", "word\ncat\nword\n");
+}
+
+#[test]
+fn another_header_is_named_however_far_down_it_stands() {
+    let long = table("id,amt", 30_000, |id| format!("{id},1"));
+    for again in ["amt,id", "AMT, ID", "\u{feff}\"amt\",\"id\"\r"] {
+        for source in ["", "skip = 0"] {
+            let outcome = sum("a.csv", format!("{long}{again}\n5,1\n"), source).exits(1);
+            outcome.says(&["line 30002", "another order"]);
+        }
+    }
+    for other in ["id,fee\n1,5", "amt,fee,id\n5,0,1"] {
+        sum("a.csv", format!("{long}{other}\n"), "").exits(1).says(&["two tables", "line 30002"]);
+    }
+    for data in ["\"x\namt,id\ny\",1", "id,1"] {
+        sums_to(&format!("{long}{data}\n"), "", "30001,30001");
+    }
 }
 
 #[test]
@@ -98,10 +114,12 @@ fn totals_that_add_up_are_skipped() {
         "id,amt\n1,10\nTotal,10\nid,amt\n2,20\nTotal,20\n",
         "name,price,amt\nTea,2,10\nBus,4,20\nTotal,3,30\n",
         "name,amt\nTea,$10\nBus,$20\nTotal sales,$30\n",
+        "id,amt\n1,$10\n2,$20\nTotal,$30.00\n",
         &format!("{bank}\n,Closing balance,30\n"),
     ] {
         sums_to(text, "", "2,30").says(&["in/a.csv", "as totals"]);
     }
+    sums_to("name,amt\na,1\nb,2\nc,3\nd,4\n,10\n", "", "4,10").says(&["as totals"]);
     sums_to("id;amt\n1;10,5\n2;1.020,25\nGesamt;1.030,75\n", "", "2,1030.75");
     let long = table("id,amt", 300_000, |id| format!("{id},1")) + "Total,300000\n";
     sums_to(&long, "", "300000,300000");
@@ -115,6 +133,8 @@ fn any_other_last_row_is_data_or_rejected() {
         ("id,amt\n1,10\n2,20\n\n,31\n", "3,61"),
         ("name,amt\nTea,10\n\nBus,20\n\nCab,30\n", "3,60"),
         ("name,amt\nShell,10\nBP,20\nTotal,30\nEsso,5\n", "4,65"),
+        ("name,amt\na,1\nb,2\n,3\n", "3,6"),
+        ("name,amt\na,1\nb,2\nc,3\nd,4\n,11\n", "5,21"),
         ("name,amt\nAlien,10\nTotal Recall,20\n", "2,30"),
     ] {
         sums_to(text, "", expected);

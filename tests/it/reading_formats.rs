@@ -186,3 +186,27 @@ fn watch_holds_the_renamed_file_across_restarts() {
         }
     }
 }
+
+#[test]
+fn json_that_wraps_its_rows_is_named() {
+    let rows_of =
+        |text: &str, source, nodes| run(&[("a.json", text.as_bytes())], source, nodes, &[]).1;
+    let list = r#"[{"id": 1, "amt": 10}, {"id": 2, "amt": 20}]"#;
+    let wrapped = format!(r#"{{"data": {list}}}"#);
+    for text in [
+        wrapped.clone(),
+        format!("{{\n \"page\": 1,\n \"orders\": {list}\n}}\n"),
+        format!(r#"{{"answer": {{"orders": {list}}}}}"#),
+        format!("{wrapped}\n{wrapped}\n"),
+    ] {
+        total(&[("a.json", text.as_bytes())], &[]).1.exits(1).says(&["a.json", "unnest("]);
+    }
+    rows_of(&wrapped, "", "").exits(1).says(&["unnest(data)", "`optional = [\"data\"]`"]);
+    assert_eq!(rows(&rows_of(&wrapped, "optional = ['data']", "").exits(0).stdout).len(), 1);
+    let map = "[map.last]\ninput = 's'\nselect = ['unnest(data).amt AS amt']";
+    assert_eq!(rows(&rows_of(&wrapped, "", map).exits(0).stdout), ["10", "20"]);
+
+    let order = format!(r#"{{"amt": 30, "items": {list}}}"#);
+    assert_eq!(rows(&total(&[("a.json", order.as_bytes())], &[]).1.exits(0).stdout), ["1,30"]);
+    assert_eq!(rows(&rows_of(&order, "", "").exits(0).stdout).len(), 1);
+}

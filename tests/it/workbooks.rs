@@ -139,3 +139,11 @@ fn shared_text_past_the_limit_is_refused_before_it_is_loaded() {
     large[entry.unwrap() - 22..][..4].copy_from_slice(&1_400_000_000_u32.to_le_bytes());
     sum("a.xlsx", large, "").exits(1).says(&["shared text", "512"]);
 }
+
+#[test]
+fn a_header_in_another_order_is_named_far_down_a_sheet() {
+    let above = format!("id,amt\n{}", "1,1\n".repeat(100));
+    let with = |below: &str| sum("a.xlsx", saved(&[("A", &format!("{above}{below}"))]), "");
+    with("amt,id\n5,1").exits(1).says(&["line 102", "another order"]);
+    assert_eq!(rows(&with("ID,Amt\n1,5").exits(0).stdout), ["101,105"]);
+}

@@ -2,12 +2,13 @@
 //! any stretch with a flaw in it. Each cell is copied.
 
 use super::records::{Grammar, Records};
-use super::rules::{Rules, Verdict};
+use super::rules::{RecordClass, Rules};
 use crate::data::{Block, Column, Span, Specials, Text, TextBuilder};
 use crate::format::BadRow;
+use crate::format::framing::Frame;
 use crate::format::layout::Row;
 use crate::format::table::Rows;
-use crate::format::text::{Frame, View};
+use crate::format::window::View;
 
 pub(super) fn frame(view: View, grammar: &Grammar) -> Frame {
     let (mut records, mut row) = (Records::new(view, grammar, 0), Row::default());
@@ -15,27 +16,21 @@ pub(super) fn frame(view: View, grammar: &Grammar) -> Frame {
     Frame { bytes: records.bytes, lines: records.line, in_quotes: records.in_quotes }
 }
 
-pub(super) fn parse(
-    view: View,
-    line: u64,
-    rules: &Rules,
-    header: Option<&Row>,
-    columns: &[usize],
-) -> (Frame, Rows) {
+pub(super) fn parse(view: View, line: u64, rules: &Rules, columns: &[usize]) -> (Frame, Rows) {
     let (mut records, mut row) = (Records::new(view, &rules.grammar, line), Row::default());
     let (mut rows, mut raws) = (Rows::default(), TextBuilder::default());
     let (mut cells, mut spans) = (Vec::new(), vec![Vec::new(); columns.len()]);
     while let Some(record) = records.next(&mut row) {
         let raw = &view.text[record.span.clone()];
         rows.continued_lines += record.continued;
-        match rules.judge(&record, raw, &row, header) {
-            Verdict::Blank => rows.skipped_lines += 1,
-            Verdict::Header => {
+        match rules.classify(&record, raw, &row) {
+            RecordClass::Blank => rows.skipped_lines += 1,
+            RecordClass::Header => {
                 rows.headers.push(row.line);
                 rows.skipped_lines += 1;
             }
-            Verdict::Bad(reason) => rows.bad.push(BadRow::new(row.line, reason, raw)),
-            Verdict::Row => {
+            RecordClass::Bad(reason) => rows.bad.push(BadRow::new(row.line, reason, raw)),
+            RecordClass::Row => {
                 rows.lines.push(row.line);
                 raws.push(Some(raw));
                 for (spans, &column) in spans.iter_mut().zip(columns) {

@@ -1,34 +1,40 @@
 //! Settles a file's delimiter, title lines and header, by offering its top to the layout module.
+//!
+//! A file that has grown keeps the layout that its receipt records, so that its new rows are read
+//! as its old ones were.
 
 use std::ops::Range;
 
+use super::Rules;
+use super::later_header::HeaderFinder;
 use super::reading::Reading;
 use super::records::Grammar;
-use super::{Layout, Rules};
-use crate::format::layout::{self, DELIMITERS, Doubt, Row, SAMPLE_ROWS};
-use crate::format::text::{View, first_line, line_count};
-use crate::format::{Fault, File, Format, Header};
+use crate::format::dialect::Layout;
+use crate::format::framing::{first_line, line_count};
+use crate::format::layout::{self, DELIMITERS, Row, SAMPLE_ROWS};
+use crate::format::window::View;
+use crate::format::{Doubt, Fault, File, Format, Header};
 
-/// So many rows are enough to go by, where rows are so long that they fill [`ENOUGH_BYTES`].
+/// This many rows are enough to go by, if they are so long that they fill [`ENOUGH_BYTES`].
 const ENOUGH_ROWS: usize = 24;
 const ENOUGH_BYTES: usize = 64 << 10;
-/// Stands for the delimiter of a single column whose cells hold commas.
+/// This byte stands in as the delimiter of a single column whose cells hold commas.
 const UNIT_SEPARATOR: u8 = 0x1f;
 
 pub(in crate::format) struct Head {
     pub header: Header,
     pub rules: Rules,
-    /// Where the rows begin.
+    /// The rows begin at this offset.
     pub bytes: usize,
-    /// The header's own, counted from 1.
+    /// The header takes these lines, counted from 1.
     pub lines: Range<u64>,
     pub first_rows: Vec<Row>,
-    /// The first title that was found, and not stated with `skip`.
+    /// This is the first title that was detected. Lines that `skip` leaves out do not count.
     pub title: Option<Row>,
 }
 
-/// Goes by whole lines from the top of a file. `None` if it takes more of them, and `is_all` is not
-/// set. A `known` layout stands, unless the options differ.
+/// Settles the layout from whole lines at the top of a file. Gives `None` if it needs more lines
+/// and `is_all` is not set. A `known` layout stands, unless the options contradict it.
 pub(in crate::format) fn read_head(
     sample: View,
     is_all: bool,
@@ -91,19 +97,14 @@ pub(in crate::format) fn read_head(
     };
     let width = header.columns.len().max(1);
     let layout = Layout { dialect: reading.grammar.dialect(), title_lines, width, trailing };
-    let ends = header_text.iter().rev().take_while(|byte| b"\r\n".contains(byte)).count();
-    let repeat =
-        if reading.can_tell_repeats() { &header_text[..header_text.len() - ends] } else { &[] };
+    let finder = reading
+        .can_tell_repeats()
+        .then(|| HeaderFinder::new(&reading.table()[0], reading.body(), &reading.grammar, options));
     let Reading { grammar, mut rows, heading, .. } = reading;
     let first_rows = rows.split_off(rows.len().min(heading.at + usize::from(options.header)));
     Ok(Some(Head {
         header,
-        rules: Rules {
-            grammar,
-            layout,
-            quote_is_stated: options.quote.is_some(),
-            header: repeat.to_vec(),
-        },
+        rules: Rules { grammar, layout, quote_is_stated: options.quote.is_some(), finder },
         bytes: start + first.start + header_text.len(),
         lines: line..line + line_count(header_text),
         first_rows,
@@ -111,7 +112,7 @@ pub(in crate::format) fn read_head(
     }))
 }
 
-/// Excel's `sep=;` line, which gains delimiters when it is saved again.
+/// Reads Excel's `sep=;` line, which gains delimiters when the file is saved again.
 fn declared_delimiter(text: &[u8]) -> Option<u8> {
     let line = &text[..first_line(text).unwrap_or(text.len())];
     let (key, rest) = line.strip_prefix(b"\"").unwrap_or(line).split_at_checked(4)?;
@@ -127,7 +128,7 @@ fn skip_lines(text: &[u8], lines: usize) -> usize {
     std::iter::successors(Some(0), next).nth(lines).unwrap_or(text.len())
 }
 
-/// The reading of the likeliest delimiter, and any doubt about that delimiter.
+/// Gives the reading of the likeliest delimiter, and any doubt about that delimiter.
 fn choose<'a>(
     text: &[u8],
     file: &File,

@@ -1,22 +1,24 @@
-//! Where each cell of some records lies.
+//! An index of the separators in a text, from which any cell can be located.
+//!
+//! The index covers only whole records, so a record that the text cuts off is never seen in part.
 
 use std::borrow::Cow;
 use std::ops::Range;
 
 use super::scan::{self, Marks, STRIPE_BYTES, Scanner, Seen};
-use super::{Dialect, Padding};
 use crate::data::Span;
 use crate::data::simd::{self, Kernel, Lanes};
-use crate::format::text::View;
+use crate::format::dialect::{Dialect, Padding};
+use crate::format::window::View;
 
 #[derive(Default)]
 pub(super) struct Index {
-    /// One before the start of the text, then the offset of each delimiter and record end. It has
-    /// spare room after the first `cells + 1`.
+    /// The first entry is -1, and the others are the offsets of the delimiters and record ends.
+    /// Entries after the first `cells + 1` are spare room.
     separators: Vec<u32>,
     pub cells: usize,
     pub records: usize,
-    /// The length of the whole records.
+    /// The whole records take this many bytes.
     pub bytes: usize,
     pub seen: Seen,
     pub quoted_delimiters: bool,
@@ -46,18 +48,19 @@ impl Index {
         self.separators[cell].wrapping_add(1) as usize
     }
 
-    /// With the CR of a CRLF.
+    /// Gives the end of a cell, which includes the CR of a CRLF.
     #[inline]
     pub fn end(&self, cell: usize) -> usize {
         self.separators[cell + 1] as usize
     }
 
-    /// The same cell of each record, if all have `stride` cells.
+    /// Gives the same cell of each record. All records must have `stride` cells.
     pub fn column(&self, column: usize, stride: usize) -> Vec<Span> {
-        simd::run(Picker { separators: &self.separators[..=self.cells], column, stride })
+        simd::run(ColumnSpans { separators: &self.separators[..=self.cells], column, stride })
     }
 
-    /// The separator before the first record, and the last of each, if all have `stride` cells.
+    /// Gives the separator before the first record, and the last separator of each. All records
+    /// must have `stride` cells.
     pub fn record_ends(&self, stride: usize) -> Vec<u32> {
         let mut ends = Vec::with_capacity(self.records + 1);
         ends.extend(self.separators[..self.cells].chunks_exact(stride).map(|record| record[0]));
@@ -65,7 +68,7 @@ impl Index {
         ends
     }
 
-    /// The text of a run of cells, as it stands.
+    /// Locates a run of cells, with their quotes and padding.
     #[inline]
     pub fn span(&self, text: &[u8], cells: Range<usize>) -> Range<usize> {
         let (start, end) = (self.start(cells.start), self.end(cells.end - 1));
@@ -78,7 +81,7 @@ impl Index {
         text.get(self.end(cell)) != Some(&dialect.delimiter)
     }
 
-    /// The cells of each record.
+    /// Gives each record as a range of cells.
     pub fn records<'a>(
         &'a self,
         text: &'a [u8],
@@ -89,7 +92,7 @@ impl Index {
         lasts.map(move |last| std::mem::replace(&mut first, last + 1)..last + 1)
     }
 
-    /// Where a cell's value lies, or the value itself if quotes had to be taken out of it.
+    /// Locates a cell's value, without its padding and its enclosing quotes.
     #[inline(always)]
     pub fn locate(&self, text: &[u8], cell: Range<usize>, padding: Padding) -> Located {
         let Range { mut start, mut end } = cell;
@@ -127,7 +130,8 @@ impl Index {
 
 pub(super) enum Located {
     At(Range<usize>),
-    /// All that follows the opening quote, for [`unescape`].
+    /// The value has quotes inside. The range is all that follows the opening quote, for
+    /// [`unescape`].
     Escaped(Range<usize>),
 }
 
@@ -148,20 +152,20 @@ pub(super) fn is_blank(record: &[u8], delimiter: u8) -> bool {
     record.iter().all(|&byte| byte == delimiter || byte == b' ' || byte == b'\t')
 }
 
-/// The text between two separators.
+/// Gives the span between two separators.
 #[inline(always)]
 pub(super) fn between(before: u32, end: u32) -> Span {
     let start = before.wrapping_add(1);
     Span::or_null(start as usize, (end - start) as usize)
 }
 
-struct Picker<'a> {
+struct ColumnSpans<'a> {
     separators: &'a [u32],
     column: usize,
     stride: usize,
 }
 
-impl Kernel for Picker<'_> {
+impl Kernel for ColumnSpans<'_> {
     type Output = Vec<Span>;
 
     /// The first loop only copies, and the second is compiled to vector instructions.

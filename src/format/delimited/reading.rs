@@ -1,36 +1,40 @@
-//! The top of a file as one delimiter would have it.
+//! Parses the top of a file with one candidate delimiter.
+//!
+//! Each candidate gets its own header, padding and width, so the layout module can compare whole
+//! readings.
 
 use std::ops::Range;
 
-use super::Padding;
 use super::records::{Grammar, Record, Records};
-use crate::format::ReadOptions;
-use crate::format::layout::{self, Candidate, Doubt, Heading, Row, SAMPLE_ROWS, usual_width};
-use crate::format::text::{View, line_count};
+use crate::format::dialect::Padding;
+use crate::format::framing::line_count;
+use crate::format::layout::{self, Candidate, Heading, Row, SAMPLE_ROWS, usual_width};
+use crate::format::window::View;
+use crate::format::{Doubt, ReadOptions};
 
 pub(super) struct Reading<'a> {
     text: &'a [u8],
     options: &'a ReadOptions,
     pub grammar: Grammar,
-    /// The first that are not blank, with any titles, but without a stated footer.
+    /// These are the first rows that are not blank, with any titles, but without a stated footer.
     pub rows: Vec<Row>,
-    places: Vec<Place>,
-    /// How many rows there were before the footer was left out.
+    bounds: Vec<RecordBounds>,
+    /// There were this many rows before the footer was left out.
     pub sampled: usize,
     pub heading: Heading,
     pub width: usize,
     pub trailing: usize,
-    /// The length of the records that were read.
+    /// The sampled records take this many bytes.
     pub bytes: usize,
     pub in_quotes: bool,
 }
 
 /// Where a row stands in the text.
-struct Place {
+struct RecordBounds {
     record: Record,
-    /// After its line end.
+    /// The next record starts here, after this one's line end.
     end: usize,
-    /// The start of each cell.
+    /// Each cell starts at one of these offsets.
     starts: Vec<u32>,
 }
 
@@ -45,7 +49,7 @@ impl<'a> Reading<'a> {
         };
         let mut reading = read(if delimiter == b" " { Padding::None } else { Padding::Before });
         let padding = reading.padding();
-        let mut starts = reading.places.iter().flat_map(|place| &place.starts);
+        let mut starts = reading.bounds.iter().flat_map(|bounds| &bounds.starts);
         let any_spaces = starts.any(|&start| view.text.get(start as usize) == Some(&b' '));
         if padding != reading.grammar.padding && any_spaces {
             return read(padding);
@@ -54,7 +58,7 @@ impl<'a> Reading<'a> {
         reading
     }
 
-    /// For a file whose layout is known: the view starts with its header, if it has one.
+    /// Reads a file whose layout is known. The view starts with its header, if it has one.
     pub fn settled(view: View<'a>, line: u64, grammar: Grammar, options: &'a ReadOptions) -> Self {
         Self::of_rows(view, line, grammar, options, SAMPLE_ROWS / 4).measured()
     }
@@ -67,11 +71,15 @@ impl<'a> Reading<'a> {
         most: usize,
     ) -> Self {
         let mut records = Records::new(view, &grammar, line);
-        let (mut rows, mut places, mut row) = (Vec::new(), Vec::new(), Row::default());
+        let (mut rows, mut bounds, mut row) = (Vec::new(), Vec::new(), Row::default());
         while rows.len() < most
             && let Some(record) = records.next_row(&mut row)
         {
-            places.push(Place { record, end: records.bytes, starts: records.starts.clone() });
+            bounds.push(RecordBounds {
+                record,
+                end: records.bytes,
+                starts: records.starts.clone(),
+            });
             rows.push(row.clone());
         }
         let Records { bytes, in_quotes, .. } = records;
@@ -80,7 +88,7 @@ impl<'a> Reading<'a> {
             let end = line + line_count(view.text.trim_ascii_end());
             let above = rows.partition_point(|row| row.line + (footer as u64) < end);
             rows.truncate(above.max(1));
-            places.truncate(rows.len());
+            bounds.truncate(rows.len());
         }
         let (text, heading) = (view.text, Heading::default());
         Self {
@@ -88,7 +96,7 @@ impl<'a> Reading<'a> {
             options,
             grammar,
             rows,
-            places,
+            bounds,
             sampled,
             heading,
             width: 0,
@@ -103,7 +111,7 @@ impl<'a> Reading<'a> {
         self
     }
 
-    /// The rows from the header on.
+    /// Gives the rows from the header on.
     pub fn table(&self) -> &[Row] {
         &self.rows[self.heading.at..]
     }
@@ -117,9 +125,10 @@ impl<'a> Reading<'a> {
     fn padding(&self) -> Padding {
         let has_header = self.options.header;
         let gaps = || {
-            let rows = self.places.iter().zip(&self.rows).skip(self.heading.at);
+            let rows = self.bounds.iter().zip(&self.rows).skip(self.heading.at);
             let rows = rows.take(if has_header { 1 } else { SAMPLE_ROWS });
-            let starts = rows.flat_map(|(place, row)| place.starts.iter().take(row.used()).skip(1));
+            let starts =
+                rows.flat_map(|(bounds, row)| bounds.starts.iter().take(row.used()).skip(1));
             let gaps = starts.map(|&start| self.text.split_at(start as usize));
             gaps.filter(|(_, after)| has_header || after.first().copied() != self.grammar.quote)
         };
@@ -143,14 +152,15 @@ impl<'a> Reading<'a> {
 
     pub fn candidate(&self) -> (u8, Candidate) {
         let delimiter = self.grammar.delimiter[0];
-        let is_clean = |(place, row): (&Place, &Row)| {
-            !place.record.has_text_after_quote && !row.cells().any(|(_, cell)| cell.contains(&b'"'))
+        let is_clean = |(bounds, row): (&RecordBounds, &Row)| {
+            !bounds.record.has_text_after_quote
+                && !row.cells().any(|(_, cell)| cell.contains(&b'"'))
         };
         let candidate = Candidate {
             known_names: self.heading.known_names,
             fitting_rows: self.fitting_rows(),
             has_clean_quotes: memchr::memchr(b'"', &self.text[..self.bytes]).is_none()
-                || self.places.iter().zip(&self.rows).all(is_clean),
+                || self.bounds.iter().zip(&self.rows).all(is_clean),
             is_control: delimiter.is_ascii_control(),
             parts_more_than_numbers: !self.splits_only_numbers(),
             names: if self.options.header { self.width } else { 0 },
@@ -160,9 +170,9 @@ impl<'a> Reading<'a> {
 
     /// Whether the rows' delimiters could all be decimal commas.
     pub fn splits_only_numbers(&self) -> bool {
-        let rows = self.places.iter().skip(self.heading.at + usize::from(self.options.header));
+        let rows = self.bounds.iter().skip(self.heading.at + usize::from(self.options.header));
         let mut starts =
-            rows.flat_map(|place| &place.starts[1..]).map(|&at| at as usize).peekable();
+            rows.flat_map(|bounds| &bounds.starts[1..]).map(|&at| at as usize).peekable();
         let is_digit = |at: usize| self.text.get(at).is_some_and(u8::is_ascii_digit);
         self.grammar.delimiter == b","
             && starts.peek().is_some()
@@ -175,8 +185,9 @@ impl<'a> Reading<'a> {
         if self.heading.known_names == first.filled() {
             return None;
         }
-        let line = |place: &Place| str::from_utf8(&self.text[place.record.span.clone()]).ok();
-        let lines: Vec<_> = self.places.iter().take(self.heading.at + 12).map_while(line).collect();
+        let line =
+            |bounds: &RecordBounds| str::from_utf8(&self.text[bounds.record.span.clone()]).ok();
+        let lines: Vec<_> = self.bounds.iter().take(self.heading.at + 12).map_while(line).collect();
         layout::other_dialect(&self.rows, &lines, self.heading.at, self.grammar.delimiter[0])
             .filter(|doubt| self.options.quote.is_none() || !matches!(doubt, Doubt::OtherQuote))
     }
@@ -201,12 +212,12 @@ impl<'a> Reading<'a> {
         header.filled() > 1 || header.filled() == 1 && self.body().first().is_some_and(is_figure)
     }
 
-    /// Where the first record lies, with its line end.
+    /// Locates the first record, with its line end.
     pub fn first_record(&self) -> Option<Range<usize>> {
-        self.places.get(self.heading.at).map(|place| place.record.span.start..place.end)
+        self.bounds.get(self.heading.at).map(|bounds| bounds.record.span.start..bounds.end)
     }
 
-    /// The first `most` cells of the first record.
+    /// Gives the first `most` cells of the first record.
     pub fn names(&self, most: usize) -> Vec<String> {
         let Some(row) = self.table().first() else { return Vec::new() };
         let name = |column| String::from_utf8_lossy(row.cell(column)).into_owned();
@@ -214,7 +225,7 @@ impl<'a> Reading<'a> {
     }
 }
 
-/// The number of columns, and of the delimiters that may follow the last.
+/// Counts the columns, and the delimiters that may follow the last one.
 fn measure(rows: &[Row], options: &ReadOptions) -> (usize, usize) {
     let usual = |rows: &[Row]| usual_width(rows.iter().map(Row::width));
     let (width, most, body) = match (rows, &options.columns) {

@@ -7,15 +7,16 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Dialect, Padding};
 use crate::format::ReadOptions;
+use crate::format::dialect::{Dialect, Padding};
+use crate::format::framing::line_ends;
 use crate::format::layout::Row;
-use crate::format::text::{View, line_ends};
+use crate::format::window::View;
 
-/// All that it takes to find the cells.
+/// The characters that separate, quote, escape and pad cells.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(in crate::format) struct Grammar {
-    /// Never empty.
+    /// The delimiter is never empty.
     pub(super) delimiter: Vec<u8>,
     pub(super) quote: Option<u8>,
     pub(super) escape: Option<u8>,
@@ -29,23 +30,23 @@ impl Grammar {
         Self { delimiter: delimiter.to_vec(), quote, escape, padding }
     }
 
-    /// What a receipt keeps of it. The rest comes from the source's settings.
+    /// Gives the part that a receipt keeps. The rest comes from the source's settings.
     pub(super) fn dialect(&self) -> Dialect {
         Dialect { delimiter: self.delimiter[0], padding: self.padding }
     }
 
-    /// Whether the vectorised scanner can read it.
+    /// Whether the vectorised scanner can read text of this grammar.
     pub(super) fn is_usual(&self) -> bool {
         self.delimiter.len() == 1 && self.quote == Some(b'"') && self.escape.is_none()
     }
 }
 
 pub(in crate::format) struct Record {
-    /// Without its line end.
+    /// The span leaves out the line end.
     pub span: Range<usize>,
-    /// Its lines after the first.
+    /// The record has this many lines after its first.
     pub continued: u64,
-    /// Whether it holds nothing but delimiters and spaces.
+    /// Whether the record holds nothing but delimiters and spaces.
     pub is_blank: bool,
     /// Whether a cell goes on after its closing quote. Such a cell is given as it was typed.
     pub has_text_after_quote: bool,
@@ -54,16 +55,16 @@ pub(in crate::format) struct Record {
 pub(in crate::format) struct Records<'a> {
     view: View<'a>,
     grammar: &'a Grammar,
-    /// By byte: whether it may end a cell without quotes, or is the escape.
+    /// This table marks the escape, and each byte that may end a cell without quotes.
     stops: [bool; 256],
-    /// The length of the records so far.
+    /// The records so far take this many bytes.
     pub bytes: usize,
-    /// The line of the next.
+    /// The next record starts on this line.
     pub line: u64,
     pub after_blank: bool,
     /// Whether the text ends inside quotes, or on an escaped line end.
     pub in_quotes: bool,
-    /// Where each cell of the last record starts, with its padding.
+    /// The cells of the last record start at these offsets, before any padding.
     pub(super) starts: Vec<u32>,
 }
 
@@ -77,7 +78,7 @@ impl<'a> Records<'a> {
         Self { view, grammar, stops, bytes: 0, line, after_blank: false, in_quotes: false, starts }
     }
 
-    /// The next record that is not blank.
+    /// Fills `row` with the next record that is not blank.
     pub fn next_row(&mut self, row: &mut Row) -> Option<Record> {
         std::iter::from_fn(|| self.next(row)).find(|record| !record.is_blank)
     }
@@ -148,7 +149,8 @@ impl<'a> Records<'a> {
         }
     }
 
-    /// The text that an escape at `at` stands for. Before an ordinary character it is itself.
+    /// Gives the text that an escape at `at` stands for. Before an ordinary character, an escape is
+    /// plain text.
     fn escaped(&self, at: usize) -> Option<&'a [u8]> {
         let (rest, grammar) = (&self.view.text[at + 1..], self.grammar);
         let &next = rest.first().filter(|_| Some(self.view.text[at]) == grammar.escape)?;

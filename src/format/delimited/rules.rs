@@ -1,15 +1,17 @@
-//! What makes a record of one file a row, a line to skip, or a bad row.
+//! Classifies each record of a file as a row, a line to skip, or a bad row.
+//!
+//! A record that breaks the file's dialect is never repaired. The reason of its bad row names the
+//! setting that would read it.
 
 use serde::{Deserialize, Serialize};
 
+use super::later_header::HeaderFinder;
 use super::records::{Grammar, Record, Records};
-use super::{Layout, Padding};
-use crate::data::Span;
+use crate::format::Doubt;
+use crate::format::dialect::{Layout, Padding};
 use crate::format::layout::Row;
-use crate::format::text::{BYTE_ORDER_MARK, View};
+use crate::format::window::View;
 
-/// A header with more names is not looked for in another order.
-const MOST_REORDERED: usize = 100;
 const NO_QUOTES: &str = "if quotes are ordinary text in this file, set `quote = \"none\"`";
 const ESCAPES: &str = "if \\\" stands for a quote in this file, set `escape = \"\\\\\"`";
 
@@ -19,11 +21,11 @@ pub(in crate::format) struct Rules {
     pub layout: Layout,
     /// Whether the source says which quote its files have.
     pub(super) quote_is_stated: bool,
-    /// The header as it stands in the file, if a line like it cannot be a row. Otherwise it is empty.
-    pub(super) header: Vec<u8>,
+    /// This is `None` if a line like the header could be a row, as in a list of words.
+    pub(super) finder: Option<HeaderFinder>,
 }
 
-pub(super) enum Verdict {
+pub(super) enum RecordClass {
     Row,
     Blank,
     Header,
@@ -31,19 +33,19 @@ pub(super) enum Verdict {
 }
 
 impl Rules {
-    pub fn header(&self) -> Option<Row> {
-        let (view, mut row) = (View { text: &self.header, is_last: true }, Row::default());
-        Records::new(view, &self.grammar, 1).next_row(&mut row).map(|_| row)
+    /// Gives the header, if a line like it cannot be a row.
+    pub fn header(&self) -> Option<&Row> {
+        self.finder.as_ref().map(HeaderFinder::header)
+    }
+
+    /// Says whether any of the whole records in `text` repeats the header, and fails if one is
+    /// another header. The first record is on `line`.
+    pub fn check_headers(&self, text: &[u8], line: u64) -> Result<bool, Doubt> {
+        self.finder.as_ref().map_or(Ok(false), |finder| finder.check(text, line, &self.grammar))
     }
 
     /// `raw` is the text of `record`, and `row` has its cells.
-    pub(super) fn judge(
-        &self,
-        record: &Record,
-        raw: &[u8],
-        row: &Row,
-        header: Option<&Row>,
-    ) -> Verdict {
+    pub(super) fn classify(&self, record: &Record, raw: &[u8], row: &Row) -> RecordClass {
         let Layout { width, trailing, .. } = self.layout;
         let last_line = row.line + record.continued;
         let hint = || match self.grammar.escape {
@@ -51,22 +53,22 @@ impl Rules {
             _ => NO_QUOTES,
         };
         if record.is_blank {
-            Verdict::Blank
-        } else if header.is_some_and(|header| row.repeats(header)) {
-            Verdict::Header
+            RecordClass::Blank
+        } else if self.header().is_some_and(|header| row.repeats(header)) {
+            RecordClass::Header
         } else if record.has_text_after_quote && record.continued > 0 {
-            Verdict::Bad(format!(
+            RecordClass::Bad(format!(
                 "text follows a closing quote, lines after it opened; {}; a stray quote has \
                  swallowed the lines up to {last_line}",
                 hint()
             ))
         } else if record.has_text_after_quote {
-            Verdict::Bad(format!(
+            RecordClass::Bad(format!(
                 "text follows a closing quote; write a quote inside a quoted cell twice, or, {}",
                 hint()
             ))
         } else if record.continued > 0 && self.may_be_several_rows(raw) {
-            Verdict::Bad(format!(
+            RecordClass::Bad(format!(
                 "the lines up to {last_line} are either one row with line ends in quotes, or a row \
                  each; for the first, set `quote = '\"'`, and {NO_QUOTES}"
             ))
@@ -75,19 +77,17 @@ impl Rules {
             let problem = format!("expected {width} field{plural}, found {}", row.width());
             let has_lone_quote = || self.lines(raw).iter().any(has_lone_quote);
             let is_about_quotes = hint() == ESCAPES || !self.quote_is_stated && has_lone_quote();
-            Verdict::Bad(if is_about_quotes { format!("{problem}; {}", hint()) } else { problem })
-        } else if header.is_some_and(|header| is_reordered(row, header)) {
-            Verdict::Bad(
-                "it is the header in another order, so the rows below it have their cells in the \
-                 wrong columns; deliver each table as a file of its own"
-                    .into(),
-            )
+            RecordClass::Bad(if is_about_quotes {
+                format!("{problem}; {}", hint())
+            } else {
+                problem
+            })
         } else {
-            Verdict::Row
+            RecordClass::Row
         }
     }
 
-    /// A record's lines, as they would be if nothing were quoted.
+    /// Parses a record's lines as if nothing were quoted.
     fn lines(&self, raw: &[u8]) -> Vec<Row> {
         let grammar = Grammar { quote: None, padding: Padding::None, ..self.grammar.clone() };
         let mut records = Records::new(View { text: raw, is_last: true }, &grammar, 0);
@@ -129,79 +129,4 @@ impl Rules {
 
 fn has_lone_quote(line: &Row) -> bool {
     line.cells().any(|(_, cell)| cell == b"\"")
-}
-
-fn is_reordered(row: &Row, header: &Row) -> bool {
-    let sorted = |row: &Row| {
-        let mut names: Vec<_> = row.names().collect();
-        names.sort_unstable();
-        names
-    };
-    let starts_with_name = || header.cells().any(|(_, name)| name == row.cell(0));
-    row.filled() == header.filled()
-        && (2..MOST_REORDERED).contains(&row.filled())
-        && starts_with_name()
-        && sorted(row) == sorted(header)
-}
-
-/// Rules out nearly all records as repeats of a header, by their length and three of their bytes.
-pub(super) struct HeaderFilter {
-    /// By byte: whether a repeat may have it first, second and last, as bits 0, 1 and 2.
-    places: [u8; 256],
-    shortest: u32,
-    /// How much longer a repeat may be: it may have quotes, and a byte-order mark.
-    slack: u32,
-    header: Row,
-    delimiter: u8,
-}
-
-impl HeaderFilter {
-    pub fn new(header: Row, rules: &Rules) -> Self {
-        let (mut places, delimiter) = ([0; 256], rules.layout.dialect.delimiter);
-        let quoted = [b'"', header.cell(0).first().copied().unwrap_or(b'"'), b'"'];
-        let forms = [&rules.header[..], &quoted, BYTE_ORDER_MARK];
-        for text in header.cells().map(|(_, name)| name).chain(forms) {
-            let bytes = [text[0], text.get(1).copied().unwrap_or(delimiter), text[text.len() - 1]];
-            for (place, byte) in bytes.into_iter().enumerate() {
-                places[usize::from(byte.to_ascii_lowercase())] |= 1 << place;
-                places[usize::from(byte.to_ascii_uppercase())] |= 1 << place;
-            }
-        }
-        let shortest =
-            header.cells().map(|(_, name)| name.len()).sum::<usize>() + header.used() - 1;
-        let longest = rules.header.len().max(shortest + 2 * header.used()) + BYTE_ORDER_MARK.len();
-        let (shortest, slack) = (shortest as u32, (longest - shortest) as u32);
-        Self { places, shortest, slack, header, delimiter }
-    }
-
-    pub fn header(&self) -> &Row {
-        &self.header
-    }
-
-    /// Whether any of the `records` of `text` may be the header, in any order.
-    pub fn finds_any(&self, text: &[u8], records: &[Span]) -> bool {
-        let has_length = |it: &Span| (it.len() as u32).wrapping_sub(self.shortest) <= self.slack;
-        let passes = |record: &Span| {
-            let record = &text[record.start()..][..record.len()];
-            let place = |byte: Option<&u8>| byte.map_or(7, |&byte| self.places[usize::from(byte)]);
-            place(record.first()) & place(record.get(1)) >> 1 & place(record.last()) >> 2 & 1 == 1
-                && self.starts_with_name(record)
-        };
-        // The first loop has no branch, so it is compiled to vector instructions.
-        records.iter().fold(false, |any, record| any | has_length(record))
-            && records.iter().any(passes)
-    }
-
-    #[cold]
-    fn starts_with_name(&self, record: &[u8]) -> bool {
-        let record = record.strip_prefix(BYTE_ORDER_MARK).unwrap_or(record);
-        let first = record.split(|&byte| byte == self.delimiter).next().unwrap_or_default();
-        let first = first
-            .strip_prefix(b"\"")
-            .map(|it| it.strip_suffix(b"\"").unwrap_or(it))
-            .unwrap_or(first);
-        let is_name = |column| self.header.cell(column).eq_ignore_ascii_case(first.trim_ascii());
-        self.header.cell(0).contains(&self.delimiter)
-            || (0..self.header.used().min(MOST_REORDERED)).any(is_name)
-    }
 }

@@ -3,9 +3,10 @@
 //! Each step runs over a stripe of blocks before the next begins. Such short loops keep their values
 //! in registers, and a stripe without quotes or CRs skips their steps with no branch to mispredict.
 
-use super::{Dialect, Padding};
 use crate::data::simd::{self, Kernel, Lanes, block_at};
-use crate::format::text::{Frame, View, line_count};
+use crate::format::dialect::{Dialect, Padding};
+use crate::format::framing::{Frame, line_count};
+use crate::format::window::View;
 
 const STRIPE_BLOCKS: usize = 64;
 pub(super) const STRIPE_BYTES: usize = 64 * STRIPE_BLOCKS;
@@ -13,12 +14,12 @@ pub(super) const STRIPE_BYTES: usize = 64 * STRIPE_BLOCKS;
 /// A mask for each block of a stripe.
 type Masks = [u64; STRIPE_BLOCKS];
 
-/// Blocks past the end of the text have none.
+/// The masks of blocks past the end of the text are zero.
 pub(super) struct Marks {
     pub delimiters: Masks,
-    /// The last byte of each line end.
+    /// This mask marks the last byte of each line end.
     pub line_ends: Masks,
-    /// The bytes inside quotes.
+    /// This mask marks the bytes inside quotes.
     pub quoted: Masks,
     returns: Masks,
 }
@@ -50,7 +51,7 @@ pub(super) fn any(mask: impl Fn(usize) -> u64) -> bool {
     all != 0
 }
 
-/// The number of bits in the `mask` of all blocks of a stripe.
+/// Counts the bits in the `mask` of all blocks of a stripe.
 #[inline(always)]
 pub(super) fn count(mask: impl Fn(usize) -> u64) -> u64 {
     let mut bits = 0;
@@ -64,9 +65,9 @@ pub(super) fn count(mask: impl Fn(usize) -> u64) -> u64 {
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Seen {
     pub quotes: bool,
-    /// A quote that does more than enclose a whole cell.
+    /// Whether some quote does more than enclose a whole cell.
     pub inner_quotes: bool,
-    /// A cell that goes on after its closing quote, if only with spaces.
+    /// Whether some cell goes on after its closing quote, if only with spaces.
     pub text_after_quote: bool,
     pub carriage_returns: bool,
 }
@@ -75,15 +76,15 @@ pub(super) struct Seen {
 pub(super) struct Scanner<'a> {
     text: &'a [u8],
     dialect: Dialect,
-    /// All ones if the last block ended inside quotes.
+    /// This is all ones if the last block ended inside quotes.
     inside: u64,
-    /// 1 if the last block ended with a closing quote.
+    /// This is 1 if the last block ended with a closing quote.
     just_closed: u64,
-    /// 1 if the last block ended a cell.
+    /// This is 1 if the last block ended a cell.
     after_break: u64,
-    /// Not 0 once a quote has closed before the end of its cell.
+    /// This is not 0 once a quote has closed before the end of its cell.
     early_closes: u64,
-    /// Likewise, unless another quote followed it.
+    /// This is not 0 once a closing quote is followed by neither a quote nor the end of its cell.
     text_after_quote: u64,
     seen: Seen,
 }
@@ -154,8 +155,8 @@ impl<'a> Scanner<'a> {
         blocks
     }
 
-    /// What [`Scanner::quoted`] does, for all blocks at once in vector instructions. It changes
-    /// nothing and says so if some quote that would open cannot.
+    /// Does the work of [`Scanner::quoted`] for all blocks at once, in vector instructions. If a
+    /// quote that would open a cell stands in the middle of one, this changes nothing and says so.
     #[inline(always)]
     fn quote_without_strays(&mut self, lanes: impl Lanes, marks: &mut Marks) -> bool {
         let (mut quoted, mut odd_blocks) = ([0; STRIPE_BLOCKS], 0);
@@ -164,7 +165,7 @@ impl<'a> Scanner<'a> {
             odd_blocks |= *quoted >> 63 << block;
         }
         let starts_inside = lanes.prefix_parity(odd_blocks) << 1 ^ self.inside;
-        // The first of each stands for the block before the stripe.
+        // The first entry of each array stands for the block before the stripe.
         let mut closing = [self.just_closed << 63; STRIPE_BLOCKS + 1];
         let mut breaks = [self.after_break << 63; STRIPE_BLOCKS + 1];
         for (block, quoted) in quoted.iter_mut().enumerate() {
@@ -191,7 +192,8 @@ impl<'a> Scanner<'a> {
         true
     }
 
-    /// Takes every other quote to open, and drops those that cannot until all the rest can.
+    /// Assumes that quotes open and close in turn, and drops each opening quote that stands in the
+    /// middle of a cell, until none is left.
     #[inline(always)]
     fn quoted(&mut self, lanes: impl Lanes, mut quotes: u64, breaks: u64, base: usize) -> u64 {
         let cell_starts = breaks << 1 | self.after_break;
@@ -271,7 +273,7 @@ impl Kernel for Framer<'_> {
                 bytes = base + 64 * (last + 1) - marks.record_ends(last).leading_zeros() as usize;
             }
         }
-        lines -= crate::format::text::line_ends(&text[bytes..]);
+        lines -= crate::format::framing::line_ends(&text[bytes..]);
         (Frame { bytes, lines, in_quotes: scanner.in_quotes() }, scanner.seen())
     }
 }

@@ -1,43 +1,42 @@
-//! Records to columns of spans, with no cell copied unless it holds an escaped quote.
+//! Splits records into columns of spans, and copies no cell unless it holds an escaped quote.
 //!
-//! This is the fast way through the usual dialect. It takes only text in which every record is a row
-//! or blank, and leaves any other to [`general`], which says what is wrong with it.
+//! This is the fast path for the usual dialect. It takes only text in which every record is a row
+//! or blank, and leaves any other text to [`general`], which says what is wrong with it.
 
 use super::general;
 use super::index::{Index, Located, between, is_blank, unescape};
-use super::rules::{HeaderFilter, Rules};
-use super::{Layout, Padding};
+use super::rules::Rules;
 use crate::data::simd::{self, Kernel, Lanes};
 use crate::data::{Block, Column, Span, Specials, Text};
+use crate::format::dialect::{Layout, Padding};
+use crate::format::framing::{Frame, Parser, line_ends};
 use crate::format::table::{Rows, lacks_comma};
-use crate::format::text::{Frame, Parser, View, batch_block, line_ends};
+use crate::format::window::{View, batch_block};
 
 pub(in crate::format) struct Splitter {
     layout: Layout,
     rules: Rules,
-    repeats: Option<HeaderFilter>,
+    /// Whether the header may come again. The survey rules that out for most files.
+    may_repeat: bool,
     columns: Vec<usize>,
     index: Index,
-    /// The first cell of each good row, unless the rows are regular.
+    /// These are the indexes of each row's first cell. Regular rows need none.
     firsts: Vec<u32>,
 }
 
 impl Parser for Splitter {
     fn parse(&mut self, view: View, block: Option<&Block>, line: u64) -> (Frame, Rows) {
         let usual = self.rules.grammar.is_usual().then(|| self.split(view, block, line));
-        usual.flatten().unwrap_or_else(|| {
-            let header = self.repeats.as_ref().map(HeaderFilter::header);
-            general::parse(view, line, &self.rules, header, &self.columns)
-        })
+        usual.flatten().unwrap_or_else(|| general::parse(view, line, &self.rules, &self.columns))
     }
 }
 
 impl Splitter {
-    pub fn new(rules: &Rules, columns: &[usize]) -> Self {
+    pub fn new(rules: &Rules, columns: &[usize], may_repeat: bool) -> Self {
         Self {
             layout: rules.layout,
             rules: rules.clone(),
-            repeats: rules.header().map(|header| HeaderFilter::new(header, rules)),
+            may_repeat,
             columns: columns.to_vec(),
             index: Index::default(),
             firsts: Vec::new(),
@@ -60,7 +59,8 @@ impl Splitter {
             }
             None => self.sort_out_rows(text, line, &mut rows)?,
         };
-        if self.repeats.as_ref().is_some_and(|repeats| repeats.finds_any(text, &raw)) {
+        let finder = self.rules.finder.as_ref().filter(|_| self.may_repeat);
+        if finder.is_some_and(|finder| finder.may_be_in(text, &self.rules.grammar)) {
             return None;
         }
 
@@ -78,7 +78,7 @@ impl Splitter {
         Some((Frame { bytes: text.len(), lines, in_quotes: self.index.in_quotes }, rows))
     }
 
-    /// The records, if each is one line with the right number of cells.
+    /// Gives the records, if each is one line with the right number of cells.
     fn regular_rows(&self, text: &[u8]) -> Option<Vec<Span>> {
         let Self { index, layout: Layout { dialect, width, trailing, .. }, .. } = self;
         let (stride, delimiter) = (width + trailing, dialect.delimiter);
@@ -99,7 +99,7 @@ impl Splitter {
         (!is_irregular).then_some(raw)
     }
 
-    /// The records that are not blank, unless one of them is bad.
+    /// Gives the records that are not blank, or `None` if one of them is bad.
     fn sort_out_rows(&mut self, text: &[u8], mut line: u64, rows: &mut Rows) -> Option<Vec<Span>> {
         let Layout { dialect, width, trailing, .. } = self.layout;
         let mut raw = Vec::with_capacity(self.index.records);
@@ -126,7 +126,8 @@ impl Splitter {
         Some(raw)
     }
 
-    /// Appends to `unescaped`, which is to follow `text`, the values that do not stand in that as they are.
+    /// Gives one column's spans. A value with escaped quotes is appended to `unescaped`, which will
+    /// follow `text` in the batch's block.
     fn spans(
         &self,
         text: &[u8],
@@ -179,7 +180,7 @@ impl Splitter {
     }
 }
 
-/// Records that are taken to end at `ends`, after the first of those.
+/// Cuts a text into records at `ends`, whose first entry is the position before the text.
 struct RegularRecords<'a> {
     text: &'a [u8],
     delimiter: u8,
@@ -187,7 +188,8 @@ struct RegularRecords<'a> {
 }
 
 impl Kernel for RegularRecords<'_> {
-    /// Their text, whether any ends at a delimiter, and whether any starts as a blank one would.
+    /// The output has the records' spans, whether any record ends at a delimiter, and whether any
+    /// starts as a blank one would.
     type Output = (Vec<Span>, bool, bool);
 
     #[inline(always)]

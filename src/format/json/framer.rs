@@ -1,16 +1,20 @@
-//! Proves JSON text, and gathers the keys of all its records.
+//! Proves JSON text, and collects the keys of all its records.
+//!
+//! The whole file is seen before any row is read, so a key that first appears in the last record is
+//! a column too.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::object::{Keys, Lead, Members, Record, Walker, skip_commas};
-use super::value::{Flaw, Kind, Lexer, Problem};
-use super::{Form, RowParser};
+use super::object::{KeyPrefix, Keys, MemberVisitor, ObjectParser, Record, skip_commas};
+use super::value::{Lexer, Problem, SyntaxError, ValueKind};
+use super::{Form, RowParser, wrapping};
 use crate::data::simd::{self, Kernel, Lanes};
-use crate::format::text::{Frame, View, first_line, line_ends};
-use crate::format::{Fault, Header, Limits};
+use crate::format::framing::{Frame, first_line, line_ends};
+use crate::format::window::View;
+use crate::format::{Doubt, Fault, File, Format, Header, Limits};
 
 #[derive(Serialize, Deserialize)]
 pub(in crate::format) struct Framer {
@@ -19,21 +23,24 @@ pub(in crate::format) struct Framer {
     limits: Limits,
     /// Whether an array's closing bracket is still to come.
     is_open: bool,
-    /// The line ends so far, where records are not lines.
+    /// This many line ends have been passed. They are counted only where records are not lines.
     line_ends: u64,
     /// Whether the last record so far is malformed, as one that was cut short would be.
     ends_badly: bool,
     usage: Usage,
 }
 
-/// How much of a key's first value is kept. Any number or timestamp fits.
+/// This much of a key's first value is kept, which fits any number or timestamp.
 const SAMPLE_BYTES: usize = 64;
+/// More is kept of an array or an object, so that the keys inside it can be seen.
+const NESTED_SAMPLE_BYTES: usize = 8 << 10;
 
 /// Which keys every object has, which tells a renamed key from a sparse one.
 #[derive(Default, Serialize, Deserialize)]
 struct Usage {
     objects: u64,
-    /// By column: how many objects have the key, and the start of its first value.
+    /// For each column, this counts the objects that have the key, and keeps the start of its first
+    /// value.
     keys: Vec<(u64, String)>,
 }
 
@@ -79,12 +86,12 @@ impl Framer {
         self.form != Form::Lines || !self.ends_badly
     }
 
-    /// For text that follows a whole file.
+    /// Prepares for text that follows a whole file, whose array is therefore closed.
     pub fn resume(&mut self) {
         self.is_open = false;
     }
 
-    /// The line of the file on which the next record, number `record`, is looked for.
+    /// Gives the line of the file on which the next record, number `record`, is looked for.
     pub fn line_of(&self, record: u64) -> u64 {
         if self.form == Form::Lines { record } else { self.line_ends + 1 }
     }
@@ -92,7 +99,9 @@ impl Framer {
     pub fn header(&self) -> Result<Header, Fault> {
         let Usage { objects, keys } = &self.usage;
         let sample = |column: usize| {
-            keys.get(column).filter(|(count, _)| count >= objects).map(|(_, first)| first.clone())
+            keys.get(column)
+                .filter(|(count, _)| count >= objects)
+                .map(|(_, first)| first.chars().take(SAMPLE_BYTES).collect())
         };
         let samples = (0..self.keys.names.len()).map(sample).collect();
         Ok(Header {
@@ -101,6 +110,15 @@ impl Framer {
             samples,
             ..Header::new(&self.keys.names, &self.limits)?
         })
+    }
+
+    /// Fails if the records so far seem to be wrappers around the real rows.
+    pub fn check_wrapping(&self, file: &File) -> Result<(), Doubt> {
+        let values = self.usage.keys.iter().map(|(_, first)| first.as_str());
+        let keys = Vec::from_iter(self.keys.names.iter().map(String::as_str).zip(values));
+        let is_named_lines = Format::from_packed_path(file.name) == Some(Format::Jsonl);
+        let is_document = self.usage.objects == 1 && self.form != Form::Array && !is_named_lines;
+        wrapping::check(&keys, &file.options.expected, is_document)
     }
 
     pub fn parser(&self, columns: &[usize]) -> RowParser {
@@ -118,7 +136,7 @@ impl Framer {
                 }
                 Ok(frame)
             }
-            Err(Flaw { at, problem }) => {
+            Err(SyntaxError { at, problem }) => {
                 let line = line + line_ends(&text[..at]);
                 Err(match problem {
                     Problem::TooDeep => Fault::TooDeep { line, limit: self.limits.nesting },
@@ -133,21 +151,27 @@ impl Framer {
     }
 }
 
-struct Gatherer<'a> {
+struct KeyCollector<'a> {
     keys: &'a mut Keys,
     most: usize,
     usage: &'a mut Usage,
 }
 
-impl Members for Gatherer<'_> {
-    fn slot(&mut self, key: &str, earlier: &[Lead]) -> Result<usize, Problem> {
+impl MemberVisitor for KeyCollector<'_> {
+    fn slot(&mut self, key: &str, earlier: &[KeyPrefix]) -> Result<usize, Problem> {
         let column = self.keys.add(key, earlier, self.most).ok_or(Problem::TooManyKeys)?;
         self.usage.keys.resize(self.keys.names.len(), Default::default());
         Ok(column)
     }
 
     #[inline(always)]
-    fn value(&mut self, slot: usize, _: Kind, text: &[u8], at: Range<usize>) -> Result<(), Flaw> {
+    fn value(
+        &mut self,
+        slot: usize,
+        _: ValueKind,
+        text: &[u8],
+        at: Range<usize>,
+    ) -> Result<(), SyntaxError> {
         let (count, first) = &mut self.usage.keys[slot];
         if *count == 0 {
             *first = sample_of(&text[at]);
@@ -159,7 +183,8 @@ impl Members for Gatherer<'_> {
 
 #[cold]
 fn sample_of(value: &[u8]) -> String {
-    String::from_utf8_lossy(&value[..value.len().min(SAMPLE_BYTES)]).trim_matches('"').to_owned()
+    let most = if matches!(value, [b'[' | b'{', ..]) { NESTED_SAMPLE_BYTES } else { SAMPLE_BYTES };
+    String::from_utf8_lossy(&value[..value.len().min(most)]).trim_matches('"').to_owned()
 }
 
 struct Pass<'a> {
@@ -168,7 +193,7 @@ struct Pass<'a> {
 }
 
 impl Kernel for Pass<'_> {
-    type Output = Result<Frame, Flaw>;
+    type Output = Result<Frame, SyntaxError>;
 
     #[inline(always)]
     fn run<L: Lanes>(self, lanes: L) -> Self::Output {
@@ -176,8 +201,8 @@ impl Kernel for Pass<'_> {
             (self.framer, self.view);
         let (form, end) = (*form, view.text.len());
         let mut lexer = Lexer::new(lanes, view.text, form != Form::Lines, limits.nesting);
-        let mut gatherer = Gatherer { keys: Arc::make_mut(keys), most: limits.columns, usage };
-        let (mut walker, mut frame) = (Walker::default(), Frame::default());
+        let mut collector = KeyCollector { keys: Arc::make_mut(keys), most: limits.columns, usage };
+        let (mut objects, mut frame) = (ObjectParser::default(), Frame::default());
         loop {
             if form != Form::Lines {
                 skip_commas(&mut lexer);
@@ -186,23 +211,23 @@ impl Kernel for Pass<'_> {
             }
             frame.bytes = lexer.at;
             if lexer.at == end {
-                return if *is_open && view.is_last { Err(lexer.flaw("`]`")) } else { Ok(frame) };
+                return if *is_open && view.is_last { Err(lexer.error("`]`")) } else { Ok(frame) };
             } else if form == Form::Array && !*is_open {
-                return Err(lexer.flaw("nothing after the array"));
+                return Err(lexer.error("nothing after the array"));
             }
-            match walker.record(&mut lexer, form, &mut gatherer) {
-                Record::Bad(_, flaw) if !matches!(flaw.problem, Problem::Expected(_)) => {
-                    return Err(flaw);
+            match objects.record(&mut lexer, form, &mut collector) {
+                Record::Bad(_, error) if !matches!(error.problem, Problem::Expected(_)) => {
+                    return Err(error);
                 }
                 // A number may go on in the text to come.
                 Record::Bad(..) if form != Form::Lines && lexer.at == end && !view.is_last => {
                     return Ok(frame);
                 }
-                Record::Broken(flaw) if flaw.at == end && !view.is_last => return Ok(frame),
-                Record::Broken(flaw) => return Err(flaw),
+                Record::Broken(error) if error.at == end && !view.is_last => return Ok(frame),
+                Record::Broken(error) => return Err(error),
                 record @ (Record::Object(_) | Record::Blank | Record::Bad(..)) => {
                     *ends_badly = matches!(record, Record::Bad(..));
-                    gatherer.usage.objects += u64::from(matches!(record, Record::Object(_)));
+                    collector.usage.objects += u64::from(matches!(record, Record::Object(_)));
                     frame.lines += 1;
                 }
             }

@@ -1,4 +1,4 @@
-//! JSON Lines, a JSON array, or objects one after another. Top-level keys are the columns.
+//! Reads JSON Lines, a JSON array, or objects one after another. Top-level keys are the columns.
 //!
 //! In JSON Lines a record is a line, and one that is not an object is a bad row. In the other forms
 //! a record's number stands in for its line, and a syntax error holds the file.
@@ -7,6 +7,7 @@ mod framer;
 mod object;
 mod parser;
 mod value;
+mod wrapping;
 
 pub(super) use framer::Framer;
 pub(super) use parser::RowParser;

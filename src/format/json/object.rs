@@ -1,4 +1,7 @@
-//! Walks the members of a record, expecting the keys of the last one.
+//! Parses the members of one record.
+//!
+//! Most records have the keys of the one before, so each key is first compared as bytes with the
+//! key that stood in its place. Only a key that differs is parsed.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -6,10 +9,10 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::Form;
-use super::value::{Flaw, Kind, Lexer, Problem, unescape};
+use super::value::{Lexer, Problem, SyntaxError, ValueKind, unescape};
 use crate::data::fold_name;
 use crate::data::simd::Lanes;
-use crate::format::text::first_line;
+use crate::format::framing::first_line;
 
 /// A file's top-level keys. Those that differ only in letter case are one column, unless they are
 /// first seen in one object.
@@ -25,8 +28,9 @@ impl Keys {
         self.exact.get(key).copied()
     }
 
-    /// `earlier` are the members before it in its object. `None` if there would be over `most`.
-    pub fn add(&mut self, key: &str, earlier: &[Lead], most: usize) -> Option<usize> {
+    /// Gives a key's column, or `None` if there would be more than `most` keys. `earlier` are the
+    /// members before it in its object.
+    pub fn add(&mut self, key: &str, earlier: &[KeyPrefix], most: usize) -> Option<usize> {
         if let Some(column) = self.find(key) {
             return Some(column);
         }
@@ -35,7 +39,7 @@ impl Keys {
         }
         let next = self.names.len();
         let mut column = *self.folded.entry(fold_name(key)).or_insert(next);
-        if column == next || earlier.iter().any(|lead| lead.slot == column) {
+        if column == next || earlier.iter().any(|prefix| prefix.slot == column) {
             self.names.push(key.to_owned());
             column = next;
         }
@@ -44,15 +48,15 @@ impl Keys {
     }
 }
 
-/// What leads up to a value, such as `, "id": `, and what that stands for.
-pub(super) struct Lead {
+/// The bytes before a value, such as `, "id": `, and the slot of their key.
+pub(super) struct KeyPrefix {
     bytes: Vec<u8>,
-    /// The bytes and their mask, if they fit.
+    /// A prefix of up to 16 bytes is also kept as one word, with its mask.
     word: Option<(u128, u128)>,
     slot: usize,
 }
 
-impl Lead {
+impl KeyPrefix {
     fn new(bytes: &[u8], slot: usize) -> Self {
         let word = (bytes.len() <= 16).then(|| {
             let word = bytes.iter().rev().fold(0, |word, &byte| word << 8 | u128::from(byte));
@@ -70,63 +74,69 @@ impl Lead {
     }
 }
 
-pub(super) trait Members {
-    /// Any number that [`Members::value`] will know the key by.
-    fn slot(&mut self, key: &str, earlier: &[Lead]) -> Result<usize, Problem>;
-    fn value(&mut self, slot: usize, kind: Kind, text: &[u8], at: Range<usize>)
-    -> Result<(), Flaw>;
+pub(super) trait MemberVisitor {
+    /// Gives the number by which [`MemberVisitor::value`] will know the key.
+    fn slot(&mut self, key: &str, earlier: &[KeyPrefix]) -> Result<usize, Problem>;
+    fn value(
+        &mut self,
+        slot: usize,
+        kind: ValueKind,
+        text: &[u8],
+        at: Range<usize>,
+    ) -> Result<(), SyntaxError>;
 }
 
 /// What stands at the front of some text.
 pub(super) enum Record {
     Object(Range<usize>),
     Blank,
-    /// It costs only its own row.
-    Bad(Range<usize>, Flaw),
+    /// The record is a bad row, and the records after it can be read.
+    Bad(Range<usize>, SyntaxError),
     /// No record after it can be found, at least without more text.
-    Broken(Flaw),
+    Broken(SyntaxError),
 }
 
 #[derive(Default)]
-pub(super) struct Walker {
-    leads: Vec<Lead>,
+pub(super) struct ObjectParser {
+    prefixes: Vec<KeyPrefix>,
 }
 
-impl Walker {
+impl ObjectParser {
     /// Reads one record, and in JSON Lines its line end.
     #[inline(always)]
     pub fn record<L: Lanes>(
         &mut self,
         lexer: &mut Lexer<L>,
         form: Form,
-        members: &mut impl Members,
+        members: &mut impl MemberVisitor,
     ) -> Record {
         let start = lexer.at;
         lexer.skip_spaces();
         if form != Form::Lines && lexer.peek() != Some(b'{') {
-            let flaw = lexer.flaw("an object");
+            let error = lexer.error("an object");
             return lexer
                 .value()
-                .map_or_else(Record::Broken, |_| Record::Bad(start..lexer.at, flaw));
+                .map_or_else(Record::Broken, |_| Record::Bad(start..lexer.at, error));
         }
-        let walked = self.object(lexer, members);
+        let parsed = self.object(lexer, members);
         let end = lexer.at;
         if form != Form::Lines {
-            return walked.map_or_else(Record::Broken, |()| Record::Object(start..end));
-        } else if walked.is_ok() && lexer.take(b'\n') {
+            return parsed.map_or_else(Record::Broken, |()| Record::Object(start..end));
+        } else if parsed.is_ok() && lexer.take(b'\n') {
             return Record::Object(start..end);
         }
         let rest = &lexer.text[end..];
         lexer.at += first_line(rest).unwrap_or(rest.len());
         let last = lexer.text[start..lexer.at].iter().rposition(|byte| !b" \t\r\n".contains(byte));
         let line = start..last.map_or(start, |last| start + last + 1);
-        match walked {
+        match parsed {
             _ if line.is_empty() => Record::Blank,
             Ok(()) if line.end == end => Record::Object(line),
-            Ok(()) => {
-                Record::Bad(line, Flaw { at: end, problem: Problem::Expected("the line to end") })
-            }
-            Err(flaw) => Record::Bad(line, flaw),
+            Ok(()) => Record::Bad(
+                line,
+                SyntaxError { at: end, problem: Problem::Expected("the line to end") },
+            ),
+            Err(error) => Record::Bad(line, error),
         }
     }
 
@@ -134,14 +144,14 @@ impl Walker {
     fn object<L: Lanes>(
         &mut self,
         lexer: &mut Lexer<L>,
-        members: &mut impl Members,
-    ) -> Result<(), Flaw> {
+        members: &mut impl MemberVisitor,
+    ) -> Result<(), SyntaxError> {
         lexer.expect(b'{', "an object")?;
         for index in 0.. {
-            let slot = match self.leads.get(index) {
-                Some(lead) if lead.starts(&lexer.text[lexer.at..]) => {
-                    lexer.at += lead.bytes.len();
-                    lead.slot
+            let slot = match self.prefixes.get(index) {
+                Some(prefix) if prefix.starts(&lexer.text[lexer.at..]) => {
+                    lexer.at += prefix.bytes.len();
+                    prefix.slot
                 }
                 _ => {
                     let start = lexer.at;
@@ -166,16 +176,16 @@ impl Walker {
         &mut self,
         index: usize,
         text: &[u8],
-        lead: Range<usize>,
+        prefix: Range<usize>,
         key: Range<usize>,
-        members: &mut impl Members,
-    ) -> Result<usize, Flaw> {
-        let slot = members.slot(&unescape(&text[key.clone()], key.start)?, &self.leads[..index]);
-        let slot = slot.map_err(|problem| Flaw { at: key.start, problem })?;
-        let lead = Lead::new(&text[lead], slot);
-        match self.leads.get_mut(index) {
-            Some(old) => *old = lead,
-            None => self.leads.push(lead),
+        members: &mut impl MemberVisitor,
+    ) -> Result<usize, SyntaxError> {
+        let slot = members.slot(&unescape(&text[key.clone()], key.start)?, &self.prefixes[..index]);
+        let slot = slot.map_err(|problem| SyntaxError { at: key.start, problem })?;
+        let prefix = KeyPrefix::new(&text[prefix], slot);
+        match self.prefixes.get_mut(index) {
+            Some(old) => *old = prefix,
+            None => self.prefixes.push(prefix),
         }
         Ok(slot)
     }
@@ -183,7 +193,7 @@ impl Walker {
 
 /// Moves to the value of the member at `index`, and gives its key with the quotes.
 #[inline(always)]
-fn key<L: Lanes>(lexer: &mut Lexer<L>, index: usize) -> Result<Range<usize>, Flaw> {
+fn key<L: Lanes>(lexer: &mut Lexer<L>, index: usize) -> Result<Range<usize>, SyntaxError> {
     if index > 0 {
         lexer.expect(b',', "a comma or a closing brace")?;
         lexer.skip_spaces();

@@ -1,18 +1,21 @@
-//! Records to columns of spans. Numbers keep their digits.
+//! Parses JSON records into columns of spans.
+//!
+//! Numbers keep their digits, and a value is copied only if it has escapes or inner whitespace.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::Form;
-use super::object::{Keys, Lead, Members, Record, Walker, skip_commas};
-use super::value::{Flaw, Kind, Lexer, Problem, compact, unescape};
+use super::object::{KeyPrefix, Keys, MemberVisitor, ObjectParser, Record, skip_commas};
+use super::value::{Lexer, Problem, SyntaxError, ValueKind, compact, unescape};
 use crate::data::simd::{self, Kernel, Lanes};
 use crate::data::{Block, Column, Span, Specials, Style, Text};
 use crate::format::BadRow;
+use crate::format::framing::{Frame, Parser};
 use crate::format::table::{Rows, most_rows};
-use crate::format::text::{Frame, Parser, View, batch_block};
+use crate::format::window::{View, batch_block};
 
-/// The slot of a key that is not wanted.
+/// A key that is not wanted has this slot.
 const UNWANTED: usize = usize::MAX;
 /// A batch ends with the record that takes its text to this size.
 const BATCH_BYTES: usize = 1 << 20;
@@ -22,18 +25,18 @@ const BATCH_CELLS: usize = 256 << 10;
 pub(in crate::format) struct RowParser {
     form: Form,
     nesting: usize,
-    walker: Walker,
+    objects: ObjectParser,
     cells: Cells,
 }
 
 struct Cells {
     keys: Arc<Keys>,
-    /// For each key, its place among the columns.
+    /// Each key maps to its index among the columns.
     slots: Vec<usize>,
-    /// Null until they are filled in.
+    /// The cells are null until a record fills them in.
     columns: Vec<Vec<Span>>,
     row: usize,
-    /// Values that do not stand in the text as they are. In the block, they follow it.
+    /// These values differ from their text in the file. In the block, they follow that text.
     rewritten: Vec<u8>,
     has_nested: bool,
 }
@@ -47,7 +50,7 @@ impl RowParser {
         let columns = vec![Vec::new(); wanted.len()];
         let cells =
             Cells { keys, slots, columns, row: 0, rewritten: Vec::new(), has_nested: false };
-        Self { form, nesting, walker: Walker::default(), cells }
+        Self { form, nesting, objects: ObjectParser::default(), cells }
     }
 }
 
@@ -62,8 +65,8 @@ impl Cells {
     }
 }
 
-impl Members for Cells {
-    fn slot(&mut self, key: &str, _: &[Lead]) -> Result<usize, Problem> {
+impl MemberVisitor for Cells {
+    fn slot(&mut self, key: &str, _: &[KeyPrefix]) -> Result<usize, Problem> {
         Ok(self.keys.find(key).map_or(UNWANTED, |column| self.slots[column]))
     }
 
@@ -71,21 +74,21 @@ impl Members for Cells {
     fn value(
         &mut self,
         slot: usize,
-        kind: Kind,
+        kind: ValueKind,
         text: &[u8],
         at: Range<usize>,
-    ) -> Result<(), Flaw> {
+    ) -> Result<(), SyntaxError> {
         let Some(column) = self.columns.get_mut(slot) else { return Ok(()) };
         column[self.row] = match kind {
-            Kind::String => Span::new(at.start + 1, at.len() - 2),
-            Kind::Literal => Span::new(at.start, at.len()).styled(Style::Json),
-            Kind::NotFinite => Span::new(at.start, at.len()),
-            Kind::Null => Span::NULL,
-            Kind::Nested => {
+            ValueKind::String => Span::new(at.start + 1, at.len() - 2),
+            ValueKind::Literal => Span::new(at.start, at.len()).styled(Style::Json),
+            ValueKind::NotFinite => Span::new(at.start, at.len()),
+            ValueKind::Null => Span::NULL,
+            ValueKind::Nested => {
                 self.has_nested = true;
                 Span::new(at.start, at.len()).styled(Style::Json)
             }
-            Kind::EscapedString | Kind::SpacedNested => {
+            ValueKind::EscapedString | ValueKind::SpacedNested => {
                 rewrite(kind, text, at, &mut self.rewritten)?
             }
         };
@@ -93,9 +96,14 @@ impl Members for Cells {
     }
 }
 
-fn rewrite(kind: Kind, text: &[u8], at: Range<usize>, out: &mut Vec<u8>) -> Result<Span, Flaw> {
+fn rewrite(
+    kind: ValueKind,
+    text: &[u8],
+    at: Range<usize>,
+    out: &mut Vec<u8>,
+) -> Result<Span, SyntaxError> {
     let start = out.len();
-    let style = if kind == Kind::EscapedString {
+    let style = if kind == ValueKind::EscapedString {
         out.extend_from_slice(unescape(&text[at.clone()], at.start)?.as_bytes());
         Style::Plain
     } else {
@@ -160,7 +168,7 @@ impl Kernel for Pass<'_> {
 
     #[inline(always)]
     fn run<L: Lanes>(self, lanes: L) -> Found {
-        let Self { parser: RowParser { form, nesting, walker, cells }, view, line, room } = self;
+        let Self { parser: RowParser { form, nesting, objects, cells }, view, line, room } = self;
         let (form, text) = (*form, view.text);
         let mut lexer = Lexer::new(lanes, text, form != Form::Lines, *nesting);
         let mut rows = Rows { lines: Vec::with_capacity(room), ..Rows::default() };
@@ -176,7 +184,7 @@ impl Kernel for Pass<'_> {
                 break;
             }
             let line = line + frame.lines;
-            let (at, flaw) = match walker.record(&mut lexer, form, cells) {
+            let (at, error) = match objects.record(&mut lexer, form, cells) {
                 Record::Object(at) => (at, None),
                 Record::Blank => (0..0, None),
                 Record::Bad(..)
@@ -184,13 +192,13 @@ impl Kernel for Pass<'_> {
                 {
                     break;
                 }
-                Record::Bad(at, flaw) => (at, Some(flaw)),
+                Record::Bad(at, error) => (at, Some(error)),
                 Record::Broken(_) => break,
             };
             frame.lines += 1;
-            if let Some(flaw) = flaw {
+            if let Some(error) = error {
                 cells.columns.iter_mut().for_each(|column| column[cells.row] = Span::NULL);
-                let reason = format!("not a JSON object: {}", flaw.problem);
+                let reason = format!("not a JSON object: {}", error.problem);
                 rows.bad.push(BadRow::new(line, reason, &text[at]));
             } else if at.is_empty() {
                 rows.skipped_lines += 1;

@@ -1,10 +1,12 @@
 //! Checks JSON values and finds their ends, without building them.
+//!
+//! Nesting is tracked without recursion, so no input can overflow the stack.
 
 use crate::data::simd::{Lanes, block_at};
 
-/// What is wrong, and where. It is at the end of the text if more text could set it right.
+/// A problem and its offset. The offset is the end of the text if more text could set it right.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Flaw {
+pub(super) struct SyntaxError {
     pub at: usize,
     pub problem: Problem,
 }
@@ -20,7 +22,7 @@ pub(super) enum Problem {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(super) enum ValueKind {
     Null,
     String,
     EscapedString,
@@ -29,7 +31,7 @@ pub(super) enum Kind {
     /// `NaN` or an infinity, which are not JSON but which Python writes.
     NotFinite,
     Nested,
-    /// With whitespace between its parts.
+    /// An array or an object with whitespace between its parts.
     SpacedNested,
 }
 
@@ -39,9 +41,9 @@ pub(super) struct Lexer<'a, L> {
     pub at: usize,
     /// Whether a value may span lines.
     multiline: bool,
-    /// How many arrays and objects may be open inside a record.
+    /// This many arrays and objects may be open inside a record.
     depth: usize,
-    /// Not 0 if any string so far holds a comma.
+    /// This is not 0 if any string so far holds a comma.
     pub commas: u64,
 }
 
@@ -66,16 +68,16 @@ impl<'a, L: Lanes> Lexer<'a, L> {
     }
 
     #[inline(always)]
-    pub fn flaw(&self, expected: &'static str) -> Flaw {
-        Flaw { at: self.at, problem: Problem::Expected(expected) }
+    pub fn error(&self, expected: &'static str) -> SyntaxError {
+        SyntaxError { at: self.at, problem: Problem::Expected(expected) }
     }
 
     #[inline(always)]
-    pub fn expect(&mut self, byte: u8, name: &'static str) -> Result<(), Flaw> {
-        if self.take(byte) { Ok(()) } else { Err(self.flaw(name)) }
+    pub fn expect(&mut self, byte: u8, name: &'static str) -> Result<(), SyntaxError> {
+        if self.take(byte) { Ok(()) } else { Err(self.error(name)) }
     }
 
-    /// Says whether there were any.
+    /// Skips whitespace, and says whether there was any.
     #[inline(always)]
     pub fn skip_spaces(&mut self) -> bool {
         let start = self.at;
@@ -88,33 +90,33 @@ impl<'a, L: Lanes> Lexer<'a, L> {
     }
 
     #[inline(always)]
-    pub fn value(&mut self) -> Result<Kind, Flaw> {
+    pub fn value(&mut self) -> Result<ValueKind, SyntaxError> {
         match self.peek() {
             Some(b'[' | b'{') => self.nested(),
             _ => {
                 let start = self.at;
                 match self.scalar() {
-                    Err(flaw) => self.not_finite(start, flaw),
+                    Err(error) => self.not_finite(start, error),
                     scalar => scalar,
                 }
             }
         }
     }
 
-    /// `flaw` is what is wrong with the value at `start` if it is none of these.
+    /// `error` is what is wrong with the value at `start` if it is none of these.
     #[inline(always)]
-    fn not_finite(&mut self, start: usize, flaw: Flaw) -> Result<Kind, Flaw> {
+    fn not_finite(&mut self, start: usize, error: SyntaxError) -> Result<ValueKind, SyntaxError> {
         self.at = start + usize::from(self.text[start..].starts_with(b"-I"));
         let word = match self.peek() {
             Some(b'N') => "NaN",
             Some(b'I') => "Infinity",
-            _ => return Err(flaw),
+            _ => return Err(error),
         };
-        self.word(word).map(|()| Kind::NotFinite)
+        self.word(word).map(|()| ValueKind::NotFinite)
     }
 
     #[inline(always)]
-    fn word(&mut self, word: &'static str) -> Result<(), Flaw> {
+    fn word(&mut self, word: &'static str) -> Result<(), SyntaxError> {
         for byte in word.bytes() {
             self.expect(byte, word)?;
         }
@@ -122,22 +124,22 @@ impl<'a, L: Lanes> Lexer<'a, L> {
     }
 
     #[inline(always)]
-    fn scalar(&mut self) -> Result<Kind, Flaw> {
+    fn scalar(&mut self) -> Result<ValueKind, SyntaxError> {
         let (word, kind) = match self.peek() {
             Some(b'"') => return self.string(),
             Some(b'-' | b'0'..=b'9') => return self.number(),
-            Some(b't') => ("true", Kind::Literal),
-            Some(b'f') => ("false", Kind::Literal),
-            Some(b'n') => ("null", Kind::Null),
-            _ => return Err(self.flaw("a value")),
+            Some(b't') => ("true", ValueKind::Literal),
+            Some(b'f') => ("false", ValueKind::Literal),
+            Some(b'n') => ("null", ValueKind::Null),
+            _ => return Err(self.error("a value")),
         };
         self.word(word).map(|()| kind)
     }
 
     #[inline(always)]
-    pub fn string(&mut self) -> Result<Kind, Flaw> {
+    pub fn string(&mut self) -> Result<ValueKind, SyntaxError> {
         self.expect(b'"', "a key in double quotes")?;
-        let (mut kind, mut spare) = (Kind::String, None);
+        let (mut kind, mut spare) = (ValueKind::String, None);
         loop {
             // The zeros that fill up a last block stop the search.
             let block = block_at(self.text, self.at, &mut spare);
@@ -151,19 +153,19 @@ impl<'a, L: Lanes> Lexer<'a, L> {
                 return Ok(kind);
             } else if stops != 0 {
                 self.escape()?;
-                kind = Kind::EscapedString;
+                kind = ValueKind::EscapedString;
             }
         }
     }
 
     #[inline(always)]
-    fn escape(&mut self) -> Result<(), Flaw> {
+    fn escape(&mut self) -> Result<(), SyntaxError> {
         self.expect(b'\\', "a closing quote")?;
         let (count, allowed): (_, &[u8]) =
             if self.take(b'u') { (4, b"0123456789abcdefABCDEF") } else { (1, b"\"\\/bfnrt") };
         for _ in 0..count {
             if !self.peek().is_some_and(|byte| allowed.contains(&byte)) {
-                return Err(self.flaw("a valid escape"));
+                return Err(self.error("a valid escape"));
             }
             self.at += 1;
         }
@@ -171,7 +173,7 @@ impl<'a, L: Lanes> Lexer<'a, L> {
     }
 
     #[inline(always)]
-    fn number(&mut self) -> Result<Kind, Flaw> {
+    fn number(&mut self) -> Result<ValueKind, SyntaxError> {
         self.take(b'-');
         if !self.take(b'0') {
             self.digits()?;
@@ -183,11 +185,11 @@ impl<'a, L: Lanes> Lexer<'a, L> {
             let _ = self.take(b'+') || self.take(b'-');
             self.digits()?;
         }
-        Ok(Kind::Literal)
+        Ok(ValueKind::Literal)
     }
 
     #[inline(always)]
-    fn digits(&mut self) -> Result<(), Flaw> {
+    fn digits(&mut self) -> Result<(), SyntaxError> {
         let start = self.at;
         // Eight at a time, as a loop over single digits ends unpredictably.
         while let Some(&word) = self.text[self.at..].first_chunk() {
@@ -202,17 +204,17 @@ impl<'a, L: Lanes> Lexer<'a, L> {
         while self.peek().is_some_and(|byte| byte.is_ascii_digit()) {
             self.at += 1;
         }
-        if self.at > start { Ok(()) } else { Err(self.flaw("a digit")) }
+        if self.at > start { Ok(()) } else { Err(self.error("a digit")) }
     }
 
     #[inline(always)]
-    fn nested(&mut self) -> Result<Kind, Flaw> {
+    fn nested(&mut self) -> Result<ValueKind, SyntaxError> {
         let (mut closers, mut spaced) = (Vec::new(), false);
         loop {
             let mut is_first = false;
             if let Some(opener @ (b'[' | b'{')) = self.peek() {
                 if closers.len() == self.depth {
-                    return Err(Flaw { at: self.at, problem: Problem::TooDeep });
+                    return Err(SyntaxError { at: self.at, problem: Problem::TooDeep });
                 }
                 closers.push(if opener == b'[' { b']' } else { b'}' });
                 (self.at, is_first) = (self.at + 1, true);
@@ -228,7 +230,7 @@ impl<'a, L: Lanes> Lexer<'a, L> {
                 is_first = false;
             }
             let Some(&closer) = closers.last() else {
-                return Ok(if spaced { Kind::SpacedNested } else { Kind::Nested });
+                return Ok(if spaced { ValueKind::SpacedNested } else { ValueKind::Nested });
             };
             if !is_first {
                 self.expect(b',', "a comma or a closing bracket")?;
@@ -245,12 +247,12 @@ impl<'a, L: Lanes> Lexer<'a, L> {
 }
 
 /// Fails only on half a surrogate pair, if `quoted` has been checked.
-pub(super) fn unescape(quoted: &[u8], at: usize) -> Result<String, Flaw> {
+pub(super) fn unescape(quoted: &[u8], at: usize) -> Result<String, SyntaxError> {
     let problem = Problem::Expected("both halves of a surrogate pair");
-    serde_json::from_slice(quoted).map_err(|_| Flaw { at, problem })
+    serde_json::from_slice(quoted).map_err(|_| SyntaxError { at, problem })
 }
 
-/// Text as a JSON string.
+/// Writes text as a JSON string.
 pub(in crate::format) fn quoted(text: &[u8]) -> Vec<u8> {
     serde_json::to_vec(&String::from_utf8_lossy(text)).expect("any string is a JSON value")
 }

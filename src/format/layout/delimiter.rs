@@ -1,10 +1,14 @@
 //! Chooses among the readings that the usual delimiters give, and notices an unusual dialect.
+//!
+//! An unusual delimiter or quote is never adopted on its own. It becomes a doubt that names the
+//! setting.
 
 use std::cmp::Reverse;
 
-use super::{Doubt, Row};
+use super::Row;
+use crate::format::Doubt;
 
-/// Comma, tab, semicolon, bar, and Ctrl-A, which Hive writes.
+/// The delimiters that are tried are comma, tab, semicolon, bar, and Ctrl-A, which Hive writes.
 pub(in crate::format) const DELIMITERS: [u8; 5] = *b",\t;|\x01";
 
 /// How well one delimiter reads the top of a file. The fields count in this order.
@@ -20,7 +24,7 @@ pub(in crate::format) struct Candidate {
     pub names: usize,
 }
 
-/// The place of the best of some delimiters, and a doubt if another is as good.
+/// Gives the index of the best candidate, and a doubt if another is as good.
 pub(in crate::format) fn choose_delimiter(
     candidates: &[(u8, Candidate)],
 ) -> Option<(usize, Option<Doubt>)> {
@@ -64,13 +68,13 @@ pub(in crate::format) fn other_dialect(
     })
 }
 
-/// Such as `::` and `~|~`, and unlike `://`.
+/// Whether a run reads the same backwards, as `::` and `~|~` do and `://` does not.
 fn is_symmetric(run: &str) -> bool {
     run.chars().count() > 1 && run.chars().eq(run.chars().rev())
 }
 
-/// The shortest run of marks in the first line that most other `lines` have as often. The `usual`
-/// delimiter gives that line `width` cells.
+/// Finds the shortest run of marks in the first line that most other `lines` have as often. The
+/// `usual` delimiter gives that line `width` cells.
 fn parting_run<'a>(lines: &[&'a str], usual: char, width: usize) -> Option<&'a str> {
     let (first, others) = lines.split_first()?;
     let is_mark = |letter: char| {

@@ -1,18 +1,21 @@
 //! Tells closing totals from data, by adding up the rows above them.
 //!
-//! The last few rows say whether a file could end in totals, and most cannot. Only then does an
-//! [`Audit`] see every row. A row is skipped only if its figures are its columns' sums, and it is
+//! The last few rows say whether a file could end in totals, and most cannot. Only then does a
+//! [`TotalsCheck`] see every row. A row is skipped only if its figures are its columns' sums, and it is
 //! labelled as a total or set apart from the other rows.
 
 use serde::{Deserialize, Serialize};
 
-use super::row::{Kind, Row, list_lines};
+use super::row::{CellKind, Row, list_lines};
 use crate::data::{Cell, Column, Decimal, Rounding, Style};
 use crate::format::bad_row::{BadRow, as_line};
 use crate::format::table::Rows;
 
-/// So many last rows may be totals, or notes below them.
+/// This many last rows may be totals, or notes below them.
 pub(in crate::format) const CLOSING_ROWS: usize = 12;
+
+/// Below fewer rows than this, a row that only lacks its name may well equal their sum by chance.
+const ROWS_ABOVE_BARE_TOTAL: usize = 4;
 
 #[rustfmt::skip]
 const TOTALS: &[&str] = &[
@@ -21,20 +24,20 @@ const TOTALS: &[&str] = &[
     "somme", "suma", "soma", "summa", "razem", "celkem", "toplam", "yhteensä", "összesen", "итого",
     "всего", "合计", "总计", "合計", "総計", "總計", "합계",
 ];
-/// Words that may stand beside one of [`TOTALS`] in a label that can mean nothing else.
+/// These words may stand beside one of [`TOTALS`] in a label that can mean nothing else.
 const QUALIFIERS: &[&str] = &["grand", "sub", "overall", "general", "général", "geral"];
-/// The labels of rows that may follow a total.
+/// These words label the rows that may follow a total.
 const STATISTICS: &[&str] =
     &["average", "avg", "mean", "median", "min", "max", "count", "rows", "records", "page"];
 
 /// The lines of a table that are not data, though they stand below its header.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(in crate::format) struct Footer {
-    /// The first lines of the skipped records, in order.
+    /// The skipped records start on these lines, which are in order.
     pub skipped: Vec<u64>,
-    /// Likewise, each with its reason.
+    /// The rejected records start on these lines. Each has its reason.
     pub rejected: Vec<(u64, String)>,
-    /// The line from which all records to the end are skipped.
+    /// All records from this line to the end are skipped.
     pub start: Option<u64>,
     /// Whether those records would be totals even if rows came to follow them.
     pub is_labelled: bool,
@@ -42,12 +45,12 @@ pub(in crate::format) struct Footer {
 }
 
 impl Footer {
-    /// For `footer = N`: the records that start on these lines.
+    /// Makes the footer of `footer = N`, whose records start on the `skipped` lines.
     pub fn stated(skipped: Vec<u64>) -> Self {
         Self { start: skipped.first().copied(), skipped, is_stated: true, ..Self::default() }
     }
 
-    /// For the log.
+    /// Words the log's note about the skipped lines.
     pub fn describe(&self) -> Option<String> {
         let why = if self.is_stated {
             "as its footer"
@@ -57,7 +60,7 @@ impl Footer {
         (!self.skipped.is_empty()).then(|| format!("skipped {} {why}", list_lines(&self.skipped)))
     }
 
-    /// Takes its records out of a batch.
+    /// Takes the footer's records out of a batch.
     pub fn apply(&self, rows: &mut Rows) {
         let first = [self.skipped.first(), self.rejected.first().map(|(line, _)| line)];
         let last = rows.lines.last().max(rows.bad.last().map(|bad| &bad.position));
@@ -98,19 +101,19 @@ impl Footer {
 enum Label {
     None,
     Statistic,
-    /// Such as `Total sales`, which might also be a firm's name.
+    /// The label has other words too, as `Total sales` does, so it might be a firm's name.
     Loose,
     Total,
 }
 
 impl Label {
-    /// By the row's first cell with letters in it.
+    /// Goes by the row's first cell that has letters in it.
     fn of(row: &Row) -> Self {
-        let mut cells = row.cells().map(|(_, cell)| (cell, Kind::of(cell)));
+        let mut cells = row.cells().map(|(_, cell)| (cell, CellKind::of(cell)));
         let mut follows_number = false;
         let Some((cell, _)) = cells.find(|(_, kind)| {
-            follows_number |= *kind == Kind::Number;
-            matches!(kind, Kind::Word | Kind::Code)
+            follows_number |= *kind == CellKind::Number;
+            matches!(kind, CellKind::Word | CellKind::Code)
         }) else {
             return Self::None;
         };
@@ -138,27 +141,33 @@ pub(in crate::format) fn is_labelled_total(row: &Row) -> bool {
     Label::of(row) == Label::Total
 }
 
-/// A cell as an amount with a decimal point, and with a decimal comma.
+/// Reads a cell as an amount with a decimal point, and as one with a decimal comma.
 fn readings(cell: &[u8]) -> [Option<Decimal>; 2] {
     [Style::Money, Style::MoneyComma].map(|style| Decimal::parse(Cell { bytes: cell, style }))
 }
 
-/// The columns in which a row has numbers.
+/// Gives the columns in which a row has numbers.
 fn figures(row: &Row) -> impl Iterator<Item = usize> {
     row.cells().filter(|(_, cell)| readings(cell) != [None, None]).map(|(column, _)| column)
 }
 
-/// The columns before a row's first figure that hold no number or date.
+/// Gives the columns before a row's first figure that hold no number or date.
 fn gaps(row: &Row) -> impl Iterator<Item = usize> {
     (0..figures(row).next().unwrap_or(0)).filter(|&column| !row.kind(column).is_value())
+}
+
+/// Gives the empty columns of a row that has nothing but figures, and none for any other row.
+fn blanks(row: &Row) -> impl Iterator<Item = usize> {
+    let width = if figures(row).count() == row.filled() { row.width() } else { 0 };
+    (0..width).filter(|&column| row.cell(column).is_empty())
 }
 
 /// What one reading of a column's cells adds up to.
 #[derive(Clone, Copy)]
 struct Sum {
-    /// `None` once it has overflowed.
+    /// A sum is `None` once it has overflowed.
     all: Option<Decimal>,
-    /// Since the last subtotal or repeated header.
+    /// This sum covers the rows since the last subtotal or repeated header.
     section: Option<Decimal>,
     least: f64,
     most: f64,
@@ -189,17 +198,19 @@ impl Sum {
 }
 
 /// Adds up a table's rows, to judge its last ones.
-pub(in crate::format) struct Audit {
+pub(in crate::format) struct TotalsCheck {
     header: Option<Row>,
     width: usize,
-    /// The line from which no row is plainly data.
+    /// No row from this line on is plainly data.
     closing: u64,
-    /// The line of the last row with a figure.
+    /// The last row with a figure is on this line.
     last_figure: u64,
     has_label: bool,
     sums: Vec<(usize, [Sum; 2])>,
     /// The columns that could set a closing row apart, while every row so far has a value in them.
     full_columns: Vec<usize>,
+    /// The columns that a last row of figures leaves empty, while every row so far fills them.
+    filled_columns: Vec<usize>,
     rows: u64,
     has_blank_lines: bool,
     /// Whether a row of data is labelled as a total, which makes that word an ordinary value.
@@ -208,8 +219,8 @@ pub(in crate::format) struct Audit {
     is_closed: bool,
 }
 
-impl Audit {
-    /// `None` if the `last` rows of a table cannot be totals. `first` are its first rows.
+impl TotalsCheck {
+    /// Gives `None` if the `last` rows of a table cannot be totals. `first` are its first rows.
     pub fn new(header: Option<&Row>, width: usize, first: &[Row], last: &[Row]) -> Option<Self> {
         let is_full = |column: usize, line: u64| {
             let above = first.iter().take_while(|row| row.line < line);
@@ -220,9 +231,16 @@ impl Audit {
         let has_figure = |row: &Row| figures(row).next().is_some();
         let last_figure = last.iter().rfind(|row| row.fits(width) && has_figure(row));
         let last_figure = last_figure.map_or(0, |row| row.line);
+        let bare = last.iter().find(|row| row.line == last_figure);
+        let above = &first[..first.partition_point(|row| row.line < last_figure)];
+        let is_filled = |&column: &usize| {
+            above.len() >= ROWS_ABOVE_BARE_TOTAL
+                && above.iter().all(|it| !it.cell(column).is_empty())
+        };
+        let filled_columns = Vec::from_iter(bare.into_iter().flat_map(blanks).filter(is_filled));
         // Rows that are themselves in doubt do not show what a column holds.
         let is_apart = |row: &Row| {
-            row.line == last_figure && row.after_blank
+            row.line == last_figure && (row.after_blank || !filled_columns.is_empty())
                 || gaps(row).any(|column| is_full(column, row.line.min(last[0].line + 1)))
         };
         let is_data = |row: &Row| {
@@ -247,6 +265,7 @@ impl Audit {
             has_label: totals.iter().any(|row| is_labelled(row)),
             sums: summed.into_iter().map(|column| (column, [Sum::NONE; 2])).collect(),
             full_columns: all(totals.iter().flat_map(|row| gaps(row)).collect()),
+            filled_columns,
             rows: 0,
             has_blank_lines: false,
             label_is_data: false,
@@ -255,7 +274,7 @@ impl Audit {
         })
     }
 
-    /// Takes each row below the header, in order. False once no later row can change the verdict.
+    /// Takes each row below the header, in order. Returns false once the table can have no totals.
     pub fn add(&mut self, row: &Row) -> bool {
         if self.header.as_ref().is_some_and(|header| row.repeats(header)) {
             self.end_section();
@@ -265,7 +284,9 @@ impl Audit {
         let is_closing = row.line >= self.closing;
         let is_apart = is_closing
             && self.rows > 0
-            && (row.after_blank && !self.has_blank_lines || self.has_gap(row));
+            && (row.after_blank && !self.has_blank_lines
+                || self.has_gap(row)
+                || row.line == self.last_figure && !self.filled_columns.is_empty());
         let may_be_total = label.says_total() || is_apart && row.line == self.last_figure;
         if may_be_total && self.adds_up(row, label) {
             self.footer.skipped.push(row.line);
@@ -282,7 +303,10 @@ impl Audit {
         } else if row.fits(self.width) {
             self.add_data(row, label);
         }
-        self.has_label || !self.has_blank_lines || !self.full_columns.is_empty()
+        self.has_label
+            || !self.has_blank_lines
+            || !self.full_columns.is_empty()
+            || !self.filled_columns.is_empty()
     }
 
     pub fn finish(mut self) -> Footer {
@@ -300,6 +324,7 @@ impl Audit {
             }
         }
         self.full_columns.retain(|&column| row.kind(column).is_value());
+        self.filled_columns.retain(|&column| !row.cell(column).is_empty());
         self.has_blank_lines |= row.after_blank && self.rows > 0;
         self.label_is_data |= label == Label::Total;
         self.rows += 1;
@@ -311,7 +336,7 @@ impl Audit {
 
     /// Whether the row has a word or a blank where all rows above have values.
     fn has_gap(&self, row: &Row) -> bool {
-        gaps(row).any(|column| self.full_columns.contains(&column))
+        gaps(row).any(|column| self.full_columns.binary_search(&column).is_ok())
     }
 
     /// Beside its sums, a total may give the number of rows, or repeat what all rows have. One with
@@ -343,7 +368,7 @@ impl Audit {
         any_sum && (is_clear || last_is_sum)
     }
 
-    /// Why a closing row that is no total cannot be data either.
+    /// Says why a closing row that is no total cannot be data either.
     fn objection(&self, row: &Row, label: Label, is_apart: bool) -> Option<String> {
         const FIX: &str = "set `footer` to the number of last lines that are not data, or to 0 if \
                            all are";

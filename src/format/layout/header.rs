@@ -8,28 +8,29 @@ use std::cell::LazyCell;
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use super::row::Kind;
-use super::{Doubt, Row};
-use crate::format::ReadOptions;
+use super::Row;
+use super::row::CellKind;
+use crate::format::{Doubt, ReadOptions};
 
-/// So many rows below a header show what its columns hold.
+/// This many rows below a header show what its columns hold.
 const BODY_ROWS: usize = 12;
 
 #[derive(Default)]
 pub(in crate::format) struct Heading {
-    /// The header's place among the rows, which is also the number of titles.
+    /// The header has this index among the rows, which is also the number of titles.
     pub at: usize,
-    /// How many of its names were expected.
+    /// This many of the header's names were expected.
     pub known_names: usize,
     pub doubt: Option<Doubt>,
 }
 
-/// `rows` are the first that are not blank, after those that `skip` leaves out.
+/// Finds the header among `rows`, which are the first rows that are not blank, after those that
+/// `skip` leaves out.
 pub(in crate::format) fn find_header(rows: &[Row], options: &ReadOptions) -> Heading {
     if rows.is_empty() || !options.header {
         return Heading::default();
     }
-    let table = Top(rows);
+    let table = Sample(rows);
     let known = |at: usize| match options.expected.is_empty() {
         true => 0,
         false => rows[at].names().filter(|name| options.expected.contains(name)).count(),
@@ -58,7 +59,7 @@ pub(in crate::format) fn find_header(rows: &[Row], options: &ReadOptions) -> Hea
     Heading { at, known_names, doubt }
 }
 
-/// For the log: the lines from `title` up to the header were left out.
+/// Words the log's note that the lines from `title` up to the header were left out.
 pub(in crate::format) fn describe_titles(title: &Row, header_line: u64) -> String {
     let (first, last, text) = (title.line, header_line - 1, title.show());
     let lines =
@@ -68,10 +69,11 @@ pub(in crate::format) fn describe_titles(title: &Row, header_line: u64) -> Strin
     )
 }
 
-struct Top<'a>(&'a [Row]);
+/// The first rows of a table. The methods take rows by their indexes.
+struct Sample<'a>(&'a [Row]);
 
-impl Top<'_> {
-    /// The rows below `at`, up to the next blank line after the first of them.
+impl Sample<'_> {
+    /// Gives the rows below `at`, up to the next blank line after the first of them.
     fn block(&self, at: usize) -> &[Row] {
         let below = &self.0[at + 1..];
         let gap = below.iter().skip(1).position(|row| row.after_blank);
@@ -84,28 +86,28 @@ impl Top<'_> {
         2 * body.iter().filter(|row| row.fits(self.0[at].width())).count() >= body.len()
     }
 
-    /// The cells of one column below `at` that are not empty.
-    fn below(&self, at: usize, column: usize) -> impl Iterator<Item = (&[u8], Kind)> {
+    /// Gives the cells of one column below `at` that are not empty.
+    fn below(&self, at: usize, column: usize) -> impl Iterator<Item = (&[u8], CellKind)> {
         let header = &self.0[at];
         let rows = self.block(at).iter().take(BODY_ROWS).filter(|row| row.fits(header.width()));
         let cells = rows.map(move |row| (row.cell(column), row.kind(column)));
-        cells.filter(|(_, kind)| *kind != Kind::Empty)
+        cells.filter(|(_, kind)| *kind != CellKind::Empty)
     }
 
     /// Whether at least half of a column's cells below `at` pass, and at least one.
-    fn mostly(&self, at: usize, column: usize, test: impl Fn(&[u8], Kind) -> bool) -> bool {
+    fn mostly(&self, at: usize, column: usize, test: impl Fn(&[u8], CellKind) -> bool) -> bool {
         let count = |(passed, all), (cell, kind)| (passed + usize::from(test(cell, kind)), all + 1);
         let (passed, all) = self.below(at, column).fold((0, 0), count);
         passed > 0 && 2 * passed >= all
     }
 
-    /// The columns in which the row has a name above values, or a period above numbers.
+    /// Gives the columns in which the row has a name above values, or a period above numbers.
     fn contrasts(&self, at: usize) -> impl Iterator<Item = usize> {
         let row = &self.0[at];
         (0..row.used()).filter(move |&column| match row.kind(column) {
-            Kind::Word | Kind::Code => self.mostly(at, column, |_, kind| kind.is_value()),
-            Kind::Date => self.mostly(at, column, |_, kind| kind == Kind::Number),
-            Kind::Empty | Kind::Number => false,
+            CellKind::Word | CellKind::Code => self.mostly(at, column, |_, kind| kind.is_value()),
+            CellKind::Date => self.mostly(at, column, |_, kind| kind == CellKind::Number),
+            CellKind::Empty | CellKind::Number => false,
         })
     }
 
@@ -119,14 +121,16 @@ impl Top<'_> {
         let periods = Periods::of(row);
         let is_like_the_rest = |(column, cell): (usize, &[u8])| {
             let is_alone = || self.below(at, column).next().is_none();
-            match Kind::of(cell) {
-                Kind::Empty | Kind::Word => false,
-                Kind::Code => self.mostly(at, column, |other, _| have_one_pattern(cell, other)),
-                Kind::Number if periods == Periods::Series => false,
-                Kind::Number if periods == Periods::OneYear => {
+            match CellKind::of(cell) {
+                CellKind::Empty | CellKind::Word => false,
+                CellKind::Code => self.mostly(at, column, |other, _| have_one_pattern(cell, other)),
+                CellKind::Number if periods == Periods::Series => false,
+                CellKind::Number if periods == Periods::OneYear => {
                     self.mostly(at, column, |other, _| year(other).is_some())
                 }
-                Kind::Date if is_alone() => row.cells().any(|it| Kind::of(it.1) == Kind::Number),
+                CellKind::Date if is_alone() => {
+                    row.cells().any(|it| CellKind::of(it.1) == CellKind::Number)
+                }
                 _ => is_alone() || self.mostly(at, column, |_, kind| kind.is_value()),
             }
         };
@@ -137,11 +141,11 @@ impl Top<'_> {
     fn reads_as_names(&self, at: usize) -> bool {
         let row = &self.0[at];
         let periods = LazyCell::new(|| Periods::of(row));
-        let is_name = |(_, cell)| match Kind::of(cell) {
-            Kind::Word | Kind::Code => true,
-            Kind::Empty => false,
-            Kind::Number => *periods != Periods::None,
-            Kind::Date => !Kind::of(row.first()).is_value(),
+        let is_name = |(_, cell)| match CellKind::of(cell) {
+            CellKind::Word | CellKind::Code => true,
+            CellKind::Empty => false,
+            CellKind::Number => *periods != Periods::None,
+            CellKind::Date => !CellKind::of(row.first()).is_value(),
         };
         row.filled() > 0 && row.cells().all(is_name) && !self.reads_as_data(at)
     }
@@ -152,15 +156,14 @@ impl Top<'_> {
         row.filled() > 1
             && !row.first().ends_with(b":")
             && !self.is_comment(at)
-            && row.cells().all(|(_, cell)| Kind::of(cell) == Kind::Word)
+            && row.cells().all(|(_, cell)| CellKind::of(cell) == CellKind::Word)
     }
 
     /// Whether a row breaks with the one above, so that expected names in it are no accident.
     fn may_open(&self, at: usize) -> bool {
         let (row, above) = (&self.0[at], &self.0[at.saturating_sub(1)]);
-        let has_values = |row: &Row| row.cells().any(|(_, cell)| Kind::of(cell).is_value());
         // A header seldom stands far below its titles without any sign.
-        at < 8 && !has_values(row)
+        at < 8 && !row.has_values()
             || at == 0
             || (row.after_blank || row.filled() > above.filled() || row.width() != above.width())
                 && self.reads_as_names(at)
@@ -182,7 +185,8 @@ impl Top<'_> {
             || self.is_comment(title) && !self.is_comment(header)
     }
 
-    /// The header by the rows' shapes alone, and an earlier row that could be the header too.
+    /// Finds the header by the rows' shapes alone, and any earlier row that could be the header
+    /// too.
     fn by_shape(&self) -> (usize, Option<usize>) {
         (1..self.0.len()).fold((0, None), |found, at| match self.stands_below_titles(at) {
             Titles::No => found,
@@ -200,7 +204,7 @@ impl Top<'_> {
             let is_preamble = used > row.used() || rows[title].first().ends_with(b":");
             used < row.used() || used > row.width() || is_preamble && *starts_afresh
         };
-        // Such as a row that names groups of columns, with a gap under each group's name.
+        // A row that names groups of columns has gaps between the groups' names.
         let names_groups = |title: usize| {
             title + 1 == at && row.filled() > 2 && 3 * rows[title].filled() <= 2 * row.filled()
         };
@@ -265,7 +269,8 @@ impl Top<'_> {
             }
     }
 
-    /// The header of a second table, above or below the one at `at`. A mere repeat is none.
+    /// Finds the header of a second table, above or below the one at `at`. An exact repeat does not
+    /// count.
     fn other_table(&self, at: usize) -> Option<usize> {
         let (rows, header) = (self.0, &self.0[at]);
         let names = LazyCell::new(|| header.names().collect::<HashSet<_>>());
@@ -297,7 +302,8 @@ impl Top<'_> {
         (0..rows.len()).filter(|&other| other != at).find(is_other)
     }
 
-    /// The first row of a table that has no header: one below titles of which `at` is one, or `at`.
+    /// Finds the first row of a table that has no header. That row is either `at`, or a later row
+    /// for which `at` is a title.
     fn first_of_headless(&self, at: usize) -> Option<usize> {
         let (rows, header) = (self.0, &self.0[at]);
         let is_below_captions = |first: usize| {
@@ -314,7 +320,7 @@ impl Top<'_> {
             rows[first].after_blank
                 && (header.used() < rows[first].used()
                     && [1, rows[first].width()].contains(&header.width())
-                    || header.first().ends_with(b":") && header.kind(1) != Kind::Word
+                    || header.first().ends_with(b":") && header.kind(1) != CellKind::Word
                     || first > at + 1
                         && !self.is_plain_header(at)
                         && (0..rows[first].used()).any(is_new_kind))
@@ -330,22 +336,23 @@ impl Top<'_> {
 enum Titles {
     No,
     Surely,
-    /// Or else they are a table, with this header.
+    /// The rows above may also be a table of their own, whose header is at this index.
     OrTable(usize),
 }
 
-/// What the numbers in a row are, if they are names.
+/// Numbers can be the names of columns if they stand for periods.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Periods {
     None,
     OneYear,
-    /// Years in order, or a count such as that of months or hours.
+    /// The numbers are years in order, or a count such as that of months or hours.
     Series,
 }
 
 impl Periods {
     fn of(row: &Row) -> Self {
-        let cells = || row.cells().map(|it| it.1).filter(|cell| Kind::of(cell) == Kind::Number);
+        let cells =
+            || row.cells().map(|it| it.1).filter(|cell| CellKind::of(cell) == CellKind::Number);
         let Some(numbers) = cells().map(whole).collect::<Option<Vec<_>>>() else {
             return Self::None;
         };
@@ -358,7 +365,7 @@ impl Periods {
             [_, _, ..] if are_years && is_ordered => Self::Series,
             // pandas numbers the columns that have no names from 0.
             [0, ..] if counts && (numbers.len() > 2 || row.cell(0).is_empty()) => Self::Series,
-            [1, _, _, _, ..] if counts && row.kind(0) != Kind::Number => Self::Series,
+            [1, _, _, _, ..] if counts && row.kind(0) != CellKind::Number => Self::Series,
             _ => Self::None,
         }
     }

@@ -1,13 +1,20 @@
-//! A row as the layout sees it: its cells, and what kind of thing each holds.
+//! A parsed row, and the kind of value in each of its cells.
+//!
+//! A kind is only a guess from one cell's text. It is evidence about a table's layout, and never
+//! decides how a value is read.
+
+use serde::{Deserialize, Serialize};
 
 use crate::data::{Cell, Date, Style, fold_name};
+use crate::format::doubt::Line;
+use crate::format::framing::BYTE_ORDER_MARK;
 
 /// A row that is not blank. One value can be filled again and again without allocating.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(in crate::format) struct Row {
     pub line: u64,
     pub after_blank: bool,
-    /// Whether a space follows its first delimiter, as one does in prose.
+    /// Whether a space follows the row's first delimiter, as one does in prose.
     pub is_spaced: bool,
     text: Vec<u8>,
     ends: Vec<u32>,
@@ -16,18 +23,18 @@ pub(in crate::format) struct Row {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
-    /// No text, or a usual spelling of null.
+pub(super) enum CellKind {
+    /// The cell has no text, or a usual spelling of null.
     Empty,
     Word,
-    /// Letters with digits, such as `INV-7`, or a mail address.
+    /// The cell has letters with digits, such as `INV-7`, or a mail address.
     Code,
     Number,
-    /// A date or a time, or other digits in groups.
+    /// The cell has a date, a time, or other digits in groups.
     Date,
 }
 
-impl Kind {
+impl CellKind {
     pub fn of(cell: &[u8]) -> Self {
         const NULLS: [&[u8]; 7] = [b"", b"-", b"na", b"n/a", b"nan", b"null", b"\\n"];
         let Some(first) = cell.iter().position(u8::is_ascii_digit) else {
@@ -87,26 +94,31 @@ impl Row {
         }
     }
 
+    /// Gives the text of all cells, with nothing between them.
+    pub fn text(&self) -> &[u8] {
+        &self.text
+    }
+
     pub fn width(&self) -> usize {
         self.ends.len()
     }
 
-    /// Up to and including the last cell that is not empty.
+    /// Counts the cells up to and including the last one that is not empty.
     pub fn used(&self) -> usize {
         self.used
     }
 
-    /// How many cells are not empty.
+    /// Counts the cells that are not empty.
     pub fn filled(&self) -> usize {
         self.filled
     }
 
-    /// Whether it has `width` cells, apart from empty ones at its end.
+    /// Whether the row has `width` cells, apart from empty ones at its end.
     pub fn fits(&self, width: usize) -> bool {
         (self.used..=self.width()).contains(&width)
     }
 
-    /// With its outer spaces. A cell past the row's end is empty.
+    /// Gives a cell with its outer spaces. A cell past the row's end is empty.
     #[inline]
     pub fn value(&self, column: usize) -> &[u8] {
         let Some(&end) = self.ends.get(column) else { return &[] };
@@ -114,13 +126,13 @@ impl Row {
         &self.text[start as usize..end as usize]
     }
 
-    /// Without its outer spaces.
+    /// Gives a cell without its outer spaces.
     #[inline]
     pub fn cell(&self, column: usize) -> &[u8] {
         self.value(column).trim_ascii()
     }
 
-    /// The cells that are not empty, each with its column.
+    /// Gives the cells that are not empty, each with its column.
     pub fn cells(&self) -> impl Iterator<Item = (usize, &[u8])> {
         let all = (0..self.used).map(|column| (column, self.cell(column)));
         all.filter(|(_, cell)| !cell.is_empty())
@@ -130,43 +142,54 @@ impl Row {
         self.cells().next().map_or(&[], |(_, cell)| cell)
     }
 
-    pub(super) fn kind(&self, column: usize) -> Kind {
-        Kind::of(self.cell(column))
+    pub(super) fn kind(&self, column: usize) -> CellKind {
+        CellKind::of(self.cell(column))
     }
 
-    /// The cells that are not empty, as names are compared.
+    pub(super) fn has_values(&self) -> bool {
+        self.cells().any(|(_, cell)| CellKind::of(cell).is_value())
+    }
+
+    /// Gives the cells that are not empty, folded as the names of columns are.
     pub fn names(&self) -> impl Iterator<Item = String> {
-        self.cells().map(|(_, cell)| fold_name(&String::from_utf8_lossy(cell)))
+        self.cells().map(|(_, cell)| fold_name(&String::from_utf8_lossy(without_mark(cell))))
     }
 
-    /// Whether it is `header` again, as where files were joined end to end.
+    /// Whether the row is `header` again, as where files were joined end to end.
     pub fn repeats(&self, header: &Self) -> bool {
-        let is_same = |column| {
-            let own = self.cell(column);
-            let own = own.strip_prefix("\u{feff}".as_bytes()).map_or(own, |rest| {
-                // A quote after a byte-order mark does not stand at the start of its cell.
-                rest.strip_prefix(b"\"").and_then(|it| it.strip_suffix(b"\"")).unwrap_or(rest)
-            });
-            own.eq_ignore_ascii_case(header.cell(column))
-        };
+        let is_same = |at| without_mark(self.cell(at)).eq_ignore_ascii_case(header.cell(at));
         self.used == header.used && (0..self.used).all(is_same)
     }
 
-    /// Cut short, for a message.
+    /// Quotes the start of the row for a message.
     pub fn show(&self) -> String {
         let cells: Vec<_> = (0..self.used.min(30)).map(|column| self.cell(column)).collect();
         Cell::plain(&cells.join(&b", "[..])).quoted()
     }
 }
 
-/// The most usual of some widths, and the greatest of equally usual ones.
+/// Removes the byte-order mark that starts a second export, and the quotes that it kept from being
+/// seen at the start of their cell.
+fn without_mark(cell: &[u8]) -> &[u8] {
+    cell.strip_prefix(BYTE_ORDER_MARK).map_or(cell, |rest| {
+        rest.strip_prefix(b"\"").and_then(|it| it.strip_suffix(b"\"")).unwrap_or(rest)
+    })
+}
+
+impl From<&Row> for Line {
+    fn from(row: &Row) -> Self {
+        Self { number: row.line, text: row.show() }
+    }
+}
+
+/// Gives the most frequent of some widths, and the greatest if several are equally frequent.
 pub(in crate::format) fn usual_width(widths: impl Iterator<Item = usize>) -> Option<usize> {
     let mut widths: Vec<_> = widths.collect();
     widths.sort_unstable();
     widths.chunk_by(usize::eq).max_by_key(|run| run.len()).map(|run| run[0])
 }
 
-/// Such as `lines 4, 9`, for the log.
+/// Lists line numbers for the log, as in `lines 4, 9`.
 pub(in crate::format) fn list_lines(lines: &[u64]) -> String {
     const SHOWN: usize = 8;
     let shown = Vec::from_iter(lines.iter().take(SHOWN).map(u64::to_string)).join(", ");

@@ -1,19 +1,21 @@
 //! Chooses the sheet of a workbook that holds the table.
+//!
+//! No sheet with the same kind of table is passed over in silence.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use super::header::could_be_a_name;
-use super::{Doubt, Heading, Row};
-use crate::format::ReadOptions;
+use super::{Heading, Row};
+use crate::format::{Doubt, ReadOptions};
 
 /// A sheet's name, its first rows, and its header among them.
-type Top = (String, Vec<Row>, Heading);
+type SheetOutline = (String, Vec<Row>, Heading);
 
-/// The first of the sheets with the most expected names, passing over a cover. Another sheet with
-/// the same table is a doubt, since its rows would be lost.
+/// Takes the first of the sheets with the most expected names, passing over a cover. Another sheet
+/// with the same table is a doubt, since its rows would be lost.
 pub(in crate::format) fn choose_sheet(
-    sheets: &[Top],
+    sheets: &[SheetOutline],
     options: &ReadOptions,
 ) -> Result<usize, Doubt> {
     let table = |at: usize| &sheets[at].1[sheets[at].2.at..];

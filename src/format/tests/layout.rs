@@ -194,13 +194,13 @@ fn a_report_that_is_sent_again_gives_each_row_once() {
 }
 
 #[test]
-fn lanes_find_the_same_footer() {
+fn shards_find_the_same_footer() {
     let rows = format!("1,{},2\n", "x".repeat(990)).repeat(700);
     let text = format!("id,text,amt\n{rows}\nTotal,,1400\n{}", ",,\n".repeat(60_000));
-    for lanes in [None, Some(Lanes { bytes: 140_000, spread: &|work| work() })] {
+    for shards in [None, Some(Sharding { bytes: 140_000, spread: &|work| work() })] {
         let options = ReadOptions::default();
         let outcome =
-            in_lanes("a.csv", text.as_bytes(), &options, Resume::default(), lanes).unwrap();
+            in_shards("a.csv", text.as_bytes(), &options, Resume::default(), shards).unwrap();
         assert_eq!((outcome.rows.len(), outcome.bad.len()), (700, 0));
     }
 }

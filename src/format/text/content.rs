@@ -1,4 +1,7 @@
-//! A stored file as a stream of UTF-8: decompressed, then decoded.
+//! Presents a stored file as a stream of UTF-8, by unpacking and then decoding it.
+//!
+//! No encoding is guessed, and no byte is replaced: text that cannot be decoded is a fault that
+//! names its line.
 
 use std::io::{self, BufRead, BufReader, Read};
 use std::ops::Range;
@@ -7,10 +10,11 @@ use std::sync::Arc;
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 use serde::{Deserialize, Serialize};
 
-use super::window::Window;
 use crate::data::simd::{self, Kernel, Lanes};
+use crate::format::framing::line_ends;
 use crate::format::input::{Slice, first_bytes};
 use crate::format::packing::{Packing, Stream};
+use crate::format::window::Window;
 use crate::format::{Fault, File, Input};
 
 const BUFFER: usize = 64 << 10;
@@ -20,7 +24,7 @@ const BUFFER: usize = 64 << 10;
 pub(super) struct Storage {
     size: u64,
     packing: Option<Packing>,
-    /// The most earlier text that unpacking may keep.
+    /// The decompressor may keep this much earlier text.
     window: usize,
     encoding: &'static Encoding,
 }
@@ -86,7 +90,7 @@ impl Storage {
     pub fn check(&self, text: &[u8], line: u64) -> Result<bool, Fault> {
         let (plain, has_backslash) = simd::run(PlainStart(text));
         let (plain, rest) = text.split_at(plain);
-        let line_at = |offset| line + super::line_ends(&text[..plain.len() + offset]);
+        let line_at = |offset| line + line_ends(&text[..plain.len() + offset]);
         if let Some(offset) = memchr::memchr(0, rest) {
             return Err(Fault::Nul { line: line_at(offset) });
         }
@@ -98,8 +102,8 @@ impl Storage {
     }
 }
 
-/// How much of a text, in whole strides, is ASCII without a NUL, and whether that part has a
-/// backslash. This spares it three other passes.
+/// Measures how much of a text, in whole strides, is ASCII without a NUL, and whether that part has
+/// a backslash. That part is spared three other passes.
 struct PlainStart<'a>(&'a [u8]);
 
 impl Kernel for PlainStart<'_> {
@@ -123,7 +127,7 @@ impl Kernel for PlainStart<'_> {
     }
 }
 
-/// The first `count` bytes of a file's text, unchecked.
+/// Reads the first `count` bytes of a file's text, without checking them.
 pub fn top(file: &File, count: usize) -> Result<Vec<u8>, Fault> {
     Ok(Storage::of(file)?.open(file.input, 0..u64::MAX)?.peek(count)?.to_vec())
 }
@@ -132,7 +136,7 @@ pub fn top(file: &File, count: usize) -> Result<Vec<u8>, Fault> {
 /// its line, and so that a character split by the end of a growing file is left for later.
 struct Decoded {
     source: BufReader<Stream>,
-    /// `None` once the source has ended.
+    /// The decoder is `None` once the source has ended.
     decoder: Option<Decoder>,
     text: io::Cursor<Vec<u8>>,
 }

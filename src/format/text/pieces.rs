@@ -1,18 +1,22 @@
-//! A proven text file, cut at record boundaries.
+//! A proven text file, cut at record boundaries into pieces that can be parsed at the same time.
+//!
+//! Each piece knows its lines, so a file that changes after its survey gives a fault if their
+//! number changes.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::closing::{LastLines, Place};
 use super::content::Storage;
-use super::syntax::{Parser, Syntax};
-use super::{Window, view_lengths};
+use super::footer::{LastLines, LineStart};
+use super::syntax::Syntax;
 use crate::data::codec;
+use crate::format::framing::Parser;
 use crate::format::input::Slice;
 use crate::format::layout::Footer;
 use crate::format::table::{Commas, RowStream, Rows, Table};
+use crate::format::window::{Window, view_lengths};
 use crate::format::{Fault, Input, Limits};
 
 /// A piece ends with the first stride that takes it past this.
@@ -43,7 +47,7 @@ pub(in crate::format) struct Pieces {
     pub(super) storage: Storage,
     pub(super) syntax: Syntax,
     limits: Limits,
-    /// The rows that were read before the file grew. The pieces follow them.
+    /// These rows were read before the file grew. The pieces follow them.
     earlier: Piece,
     pieces: Vec<Piece>,
     keeping: bool,
@@ -99,11 +103,13 @@ impl Pieces {
         }
     }
 
-    /// For the part of a large, plain file that starts at `offset`. Its lines count from 0.
-    pub fn for_lane(&self, offset: u64) -> Option<Self> {
-        let syntax = self.syntax.for_lane().filter(|_| !self.keeping && self.storage.is_plain())?;
+    /// Starts the pieces of the shard at `offset`, if the file is large and plain. Their lines
+    /// count from 0.
+    pub fn for_shard(&self, offset: u64) -> Option<Self> {
+        let syntax =
+            self.syntax.for_shard().filter(|_| !self.keeping && self.storage.is_plain())?;
         let earlier = Piece::new(offset..offset, 0..0);
-        let (last_lines, footer) = (self.last_lines.for_lane(), Arc::default());
+        let (last_lines, footer) = (self.last_lines.for_shard(), Arc::default());
         Some(Self {
             syntax,
             earlier,
@@ -115,23 +121,23 @@ impl Pieces {
         })
     }
 
-    /// Goes on with the lane that starts where this ends.
-    pub fn append(&mut self, lane: Self) {
+    /// Appends the pieces of the shard that starts where these end.
+    pub fn append(&mut self, shard: Self) {
         let line = self.end().line;
         if let Some(rules) = self.syntax.rules() {
-            self.last_lines.append(lane.last_lines, line, rules.layout.dialect.delimiter);
+            self.last_lines.append(shard.last_lines, line, rules.layout.dialect.delimiter);
         }
         let moved =
             |Piece { bytes, lines, .. }| Piece::new(bytes, line + lines.start..line + lines.end);
-        self.pieces.extend(lane.pieces.into_iter().map(moved));
-        self.syntax.append(&lane.syntax);
-        self.has_backslash |= lane.has_backslash;
+        self.pieces.extend(shard.pieces.into_iter().map(moved));
+        self.syntax.append(&shard.syntax);
+        self.has_backslash |= shard.has_backslash;
     }
 
-    /// Where the next record would start.
-    pub(super) fn end(&self) -> Place {
+    /// Gives the position at which the next record would start.
+    pub(super) fn end(&self) -> LineStart {
         let last = self.pieces.last().unwrap_or(&self.earlier);
-        Place { offset: last.bytes.end, line: last.lines.end }
+        LineStart { offset: last.bytes.end, line: last.lines.end }
     }
 
     /// Forgets the rows, all of which have been read before.
@@ -162,7 +168,7 @@ impl Pieces {
             window,
             parser: self.syntax.parser(columns),
             lines: piece.lines.clone(),
-            // Batches of one size, with no short one left over.
+            // The batches get one size, so that no short one is left over.
             batch_bytes: (piece.len() / piece.len().div_ceil(batch_bytes).max(1) + 2 * line_bytes)
                 .min(2 * BATCH_BYTES.end) as usize,
             limits: self.limits,
@@ -253,7 +259,7 @@ impl Table for Pieces {
 struct TextRows {
     window: Window,
     parser: Box<dyn Parser>,
-    /// Those still to come. Any others mean that the file is not the one that was proven.
+    /// These lines are still to come. Any others mean that the file is not the one that was proven.
     lines: Range<u64>,
     batch_bytes: usize,
     limits: Limits,

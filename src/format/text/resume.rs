@@ -1,16 +1,19 @@
 //! Finds where the known content of a file ends.
+//!
+//! Content counts as known only if its hash matches the receipt's, so a rewritten file is never
+//! taken for one that grew.
 
-use super::closing::Place;
 use super::content::Storage;
-use super::window::Window;
+use super::footer::LineStart;
 use crate::format::extent::{Fingerprint, SEGMENT};
+use crate::format::window::Window;
 use crate::format::{Extent, Fault, File, Relation, Resume};
 
-/// A place in a file's text, with all that comes before it hashed.
+/// A position in a file's text, with all that comes before it hashed.
 pub(super) struct Progress {
     pub window: Window,
     pub fingerprint: Fingerprint,
-    /// How many lines come before it.
+    /// This many lines come before the position.
     pub lines: u64,
 }
 
@@ -41,8 +44,8 @@ impl Progress {
 /// An extent that a file starts with, and the place after it.
 type Known<'a> = (&'a Extent, Progress);
 
-/// Like [`compare`], with the extent that the file starts with. Where rows have been added above a
-/// footer, or below one that was only a footer for being last, that is the extent above it.
+/// Does what [`compare`] does, and also gives the extent that the file starts with. That is the
+/// extent above the footer if rows have been added above the footer, or below an unlabelled one.
 pub(super) fn find_known<'a>(
     file: &File,
     storage: &Storage,
@@ -62,12 +65,12 @@ pub(super) fn find_known<'a>(
     Ok((relation, resume.known.zip(whole)))
 }
 
-/// The extent of a file's text up to `end`, which does not lie within the known content.
+/// Gives the extent of a file's text up to `end`, which must not lie within the known content.
 pub(super) fn extent_at(
     file: &File,
     storage: &Storage,
     resume: Resume,
-    end: Place,
+    end: LineStart,
 ) -> Result<Extent, Fault> {
     let mut progress = match resume.known {
         Some(known) => pass_known(file, storage, known, resume)?.ok_or(Fault::Changed)?,

@@ -1,50 +1,49 @@
 //! How a text divides into records and cells, as settled from its top.
+//!
+//! This module is where the survey and the readers choose between delimited text and JSON.
 
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
 use super::content::Storage;
-use super::{BYTE_ORDER_MARK, Frame, View, Window, view_lengths};
-use crate::data::Block;
-use crate::format::delimited::{self, Layout, Rules, Splitter};
+use crate::format::delimited::{self, Rules, Splitter};
+use crate::format::dialect::Layout;
+use crate::format::framing::{BYTE_ORDER_MARK, Frame, Parser};
 use crate::format::layout::Row;
-use crate::format::table::{Commas, Rows};
+use crate::format::table::Commas;
+use crate::format::window::{View, Window, view_lengths};
 use crate::format::{Fault, File, Format, Header, Limits, json};
 
-/// The first try at seeing the header and some rows.
+/// The first look for the header takes this many bytes.
 const SAMPLE: usize = 8 << 10;
-/// How much more than one record the top of a file may be.
+/// The top of a file may be this much longer than the longest record.
 const TITLE_ROOM: usize = 256 << 10;
-
-pub(in crate::format) trait Parser: Send {
-    /// Reads whole records at the front of `view`, the first of which is on `line`.
-    /// A `block` starts with the same text, and saves a copy of it.
-    fn parse(&mut self, view: View, block: Option<&Block>, line: u64) -> (Frame, Rows);
-}
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Syntax {
-    /// `quotes`: whether any cell may be quoted.
     Delimited {
         header: Header,
         rules: Rules,
+        /// Whether any cell may be quoted.
         quotes: bool,
+        /// Whether any line may repeat the header.
+        repeats: bool,
     },
     Json(json::Framer),
 }
 
-/// What comes before the rows.
-pub(super) struct Top {
+/// The titles and the header of a text, and the syntax that they show.
+pub(super) struct Preamble {
     pub syntax: Syntax,
     pub bytes: u64,
     pub header_lines: Range<u64>,
     pub first_rows: Vec<Row>,
-    /// The first of the titles that were found.
+    /// This is the first title that was detected.
     pub title: Option<Row>,
 }
 
-impl Top {
+impl Preamble {
     /// Looks at ever more of the file until its header is clear, and consumes nothing.
     pub fn read(
         file: &File,
@@ -86,8 +85,12 @@ impl Top {
                 let (line, limit) = (head.lines.end, limits.record_bytes);
                 return Err(Fault::RecordTooLong { line, limit, in_quotes });
             }
-            let syntax =
-                Syntax::Delimited { header: head.header, rules: head.rules, quotes: false };
+            let syntax = Syntax::Delimited {
+                header: head.header,
+                rules: head.rules,
+                quotes: false,
+                repeats: false,
+            };
             return Ok(Self {
                 syntax,
                 bytes: mark + head.bytes as u64,
@@ -100,27 +103,40 @@ impl Top {
 }
 
 impl Syntax {
-    /// Framing will start after content that was proven earlier.
+    /// Prepares to frame text that follows content which was proven earlier. Nothing is known of
+    /// that content's quotes and headers.
     pub fn resume(&mut self) {
         match self {
-            Self::Delimited { quotes, .. } => *quotes = true,
+            Self::Delimited { quotes, repeats, .. } => (*quotes, *repeats) = (true, true),
             Self::Json(framer) => framer.resume(),
         }
     }
 
-    /// For a part of the file that is framed on its own. JSON has none: its keys have an order.
-    pub fn for_lane(&self) -> Option<Self> {
+    /// Makes the syntax for one shard. JSON has no shards, because its keys must be collected in
+    /// order.
+    pub fn for_shard(&self) -> Option<Self> {
         Some(Self::Delimited {
             header: Header::default(),
             rules: self.rules()?.clone(),
             quotes: false,
+            repeats: false,
         })
     }
 
-    pub fn append(&mut self, lane: &Self) {
-        if let (Self::Delimited { quotes, .. }, Self::Delimited { quotes: true, .. }) = (self, lane)
+    pub fn append(&mut self, shard: &Self) {
+        if let Self::Delimited { quotes, repeats, .. } = self
+            && let Self::Delimited { quotes: more_quotes, repeats: more_repeats, .. } = shard
         {
-            *quotes = true;
+            *quotes |= more_quotes;
+            *repeats |= more_repeats;
+        }
+    }
+
+    /// Fails if a JSON text wraps its rows in a list that the topology does not know of.
+    pub fn check_wrapping(&self, file: &File) -> Result<(), Fault> {
+        match self {
+            Self::Delimited { .. } => Ok(()),
+            Self::Json(framer) => Ok(framer.check_wrapping(file)?),
         }
     }
 
@@ -133,7 +149,7 @@ impl Syntax {
         !matches!(self, Self::Json(framer) if !framer.can_follow())
     }
 
-    /// The line to name in a fault, as `line` may only count records.
+    /// Gives the line to name in a fault, since outside JSON Lines `line` counts JSON records.
     pub fn line_of(&self, line: u64) -> u64 {
         match self {
             Self::Delimited { .. } => line,
@@ -144,16 +160,17 @@ impl Syntax {
     /// Finds the whole records at the front of `view`, the first of which is on `line`.
     pub fn frame(&mut self, view: View, line: u64) -> Result<Frame, Fault> {
         match self {
-            Self::Delimited { rules, quotes, .. } => {
+            Self::Delimited { rules, quotes, repeats, .. } => {
                 let (frame, has_quotes) = delimited::frame(view, rules);
                 *quotes |= has_quotes;
+                *repeats |= rules.check_headers(&view.text[..frame.bytes], line)?;
                 Ok(frame)
             }
             Self::Json(framer) => framer.frame(view, line),
         }
     }
 
-    /// For JSON, it has the keys of the records framed so far.
+    /// Gives the header, which for JSON has the keys of the records framed so far.
     pub fn header(&self) -> Result<Header, Fault> {
         match self {
             Self::Delimited { header, .. } => Ok(header.clone()),
@@ -170,7 +187,9 @@ impl Syntax {
 
     pub fn parser(&self, columns: &[usize]) -> Box<dyn Parser> {
         match self {
-            Self::Delimited { rules, .. } => Box::new(Splitter::new(rules, columns)),
+            Self::Delimited { rules, repeats, .. } => {
+                Box::new(Splitter::new(rules, columns, *repeats))
+            }
             Self::Json(framer) => Box::new(framer.parser(columns)),
         }
     }

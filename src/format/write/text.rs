@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::buffer::Buffer;
 use super::{delimited, json};
 use crate::data::{Batch, Field, Text};
-use crate::format::text::BYTE_ORDER_MARK;
+use crate::format::framing::BYTE_ORDER_MARK;
 use crate::format::{Compression, Format, WriteOptions};
 
 /// Small enough to be still in a core's cache when it is written.

@@ -3,13 +3,13 @@
 use calamine::{Reader, SheetType, SheetVisible};
 
 use super::package::MOST_BYTES;
-use super::part::Top;
+use super::part::SheetSample;
 use super::sheet::{Sheet, Workbook};
 use crate::data::fold_name;
 use crate::format::layout::{SAMPLE_ROWS, choose_sheet};
 use crate::format::{Fault, ReadOptions};
 
-/// The names of the sheets, and whether they were chosen over an earlier one.
+/// Gives the names of the sheets, and whether they were chosen over an earlier one.
 pub(super) fn choose(
     book: &mut Workbook,
     options: &ReadOptions,
@@ -37,7 +37,7 @@ pub(super) fn choose(
     for name in &names {
         let sheet = Sheet::load(book, name, SAMPLE_ROWS, room)?;
         room = room.saturating_sub(sheet.bytes());
-        let Top { mut rows, heading, .. } = Top::of(&sheet, options);
+        let SheetSample { mut rows, heading, .. } = SheetSample::of(&sheet, options);
         rows.truncate(heading.at + 3);
         tops.push((name.clone(), rows, heading));
     }

@@ -31,7 +31,7 @@ impl From<XlsxError> for Fault {
     }
 }
 
-/// The sheets that are read. Each has its columns in the order of the first.
+/// The sheets that are read, each with its columns in the order of the first sheet's.
 struct Book {
     parts: Vec<Part>,
     header: Header,
@@ -125,7 +125,8 @@ struct BookTable {
     kept: Option<Arc<Book>>,
     options: ReadOptions,
     size: u64,
-    /// The numbers of columns and lines. Any others mean that the file is not the one that was proven.
+    /// The book has these numbers of columns and lines. Any others mean that the file is not the
+    /// one that was proven.
     shape: (usize, u64),
     first_line: u64,
     notes: Vec<String>,
@@ -199,11 +200,11 @@ struct BookRows {
     book: Arc<Book>,
     columns: Vec<usize>,
     part: usize,
-    /// The next of that part's rows.
+    /// The next batch starts with this row of the current part.
     row: usize,
-    /// The lines of the parts before it.
+    /// The parts before the current one have this many lines.
     above: u64,
-    /// The first line that no batch has accounted for.
+    /// No batch has accounted for this line yet.
     line: u64,
 }
 
@@ -227,12 +228,7 @@ impl RowStream for BookRows {
         rows.skipped_lines =
             next_line.checked_sub(self.line + data.len() as u64).ok_or(Fault::Changed)?;
         part.footer.apply(&mut rows);
-        let bad = rows.bad.iter_mut().map(|bad| &mut bad.position);
-        rows.lines
-            .iter_mut()
-            .chain(&mut rows.headers)
-            .chain(bad)
-            .for_each(|line| *line += self.above);
+        rows.shift_lines(self.above);
         (self.row, self.line) = (end, next_line);
         if end == sheet.rows() {
             (self.part, self.row, self.above) = (self.part + 1, 0, next_line - 1);

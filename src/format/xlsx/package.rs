@@ -10,17 +10,18 @@ use crate::format::{Fault, Format};
 
 /// A workbook's cells are held in memory.
 pub(super) const MOST_BYTES: usize = 512 << 20;
-/// What the library spends on a string, for each of the tags around it.
+/// The library spends this much memory on a string, for each of the tags around it.
 const TAG_BYTES: usize = 8;
-/// Longer than any of the words that are looked for.
+/// Buffers overlap by more than the longest word that is looked for.
 const OVERLAP: usize = 32;
 
-/// What a workbook may hold. Each takes another pass over a sheet, which most are spared.
+/// The features that a workbook may use. Each takes another pass over a sheet, which most workbooks
+/// are spared.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Features {
     pub formulas: bool,
     pub merged_cells: bool,
-    /// The program that wrote it asks for its formulas to be computed when it is opened.
+    /// The workbook asks for its formulas to be computed when it is opened.
     pub awaits_results: bool,
 }
 

@@ -1,20 +1,26 @@
-//! The table on one sheet: its header, its rows and its footer.
+//! Finds the table on one sheet: its header, its rows and its footer.
+//!
+//! The layout module decides, so a sheet is read as the same cells in a CSV file would be.
+
+use std::collections::HashSet;
 
 use super::sheet::{Entry, Origin, Sheet};
+use crate::data::Cell;
 use crate::format::layout::{
-    Audit, CLOSING_ROWS, Footer, Heading, Row, SAMPLE_ROWS, find_header, is_labelled_total,
+    CLOSING_ROWS, Footer, HeaderCheck, Heading, Row, SAMPLE_ROWS, TotalsCheck, find_header,
+    is_labelled_total,
 };
 use crate::format::{Fault, File, Header, ReadOptions};
 
 /// A sheet's first rows, below those that `skip` leaves out.
-pub(super) struct Top {
-    /// The place of the first among the sheet's rows.
+pub(super) struct SheetSample {
+    /// The sample starts at this index among the sheet's rows.
     first: usize,
     pub rows: Vec<Row>,
     pub heading: Heading,
 }
 
-impl Top {
+impl SheetSample {
     pub fn of(sheet: &Sheet, options: &ReadOptions) -> Self {
         let skip = options.skip.unwrap_or(0) as u64;
         let first = (0..sheet.rows()).take_while(|&row| sheet.line(row) <= skip).count();
@@ -29,23 +35,23 @@ impl Top {
 pub(super) struct Part {
     pub sheet: Sheet,
     pub header: Header,
-    /// The sheet's column for each of the header's.
+    /// Each of the header's columns is this column of the sheet.
     pub columns: Vec<u32>,
-    /// The line of the header, or of the first row if there is none.
+    /// The header is on this line, or the first row if there is no header.
     pub first_line: u64,
-    /// The place of the first row of data.
+    /// The data starts at this index among the sheet's rows.
     pub first_row: usize,
     pub title: Option<Row>,
     pub footer: Footer,
-    /// The lines that repeat the header.
+    /// These lines repeat the header.
     pub repeats: Vec<u64>,
 }
 
 impl Part {
-    /// `None` if the sheet is empty.
+    /// Gives `None` if the sheet is empty.
     pub fn new(sheet: Sheet, file: &File) -> Result<Option<Self>, Fault> {
         let options = file.options;
-        let Top { first, rows, heading } = Top::of(&sheet, options);
+        let SheetSample { first, rows, heading } = SheetSample::of(&sheet, options);
         if let Some(doubt) = heading.doubt {
             return Err(doubt.into());
         }
@@ -82,15 +88,32 @@ impl Part {
         }
         part.footer = part.find_footer(names.as_ref(), options);
         if let Some(names) = names.filter(|names| names.filled() > 1) {
-            let first = part.sheet.cell(at, part.columns[0]).map(|cell| cell.bytes);
-            let is_repeat = |&row: &usize| {
-                part.sheet.cell(row, part.columns[0]).map(|cell| cell.bytes) == first
-                    && part.sheet.outline(row, &part.columns).repeats(&names)
-            };
-            let repeats = (part.first_row..part.sheet.rows()).filter(is_repeat);
-            part.repeats = repeats.map(|row| part.sheet.line(row)).collect();
+            part.repeats = part.find_repeats(&names, options)?;
         }
         Ok(Some(part))
+    }
+
+    fn first_rows(&self) -> Vec<Row> {
+        let rows = (self.first_row..self.sheet.rows()).take(SAMPLE_ROWS);
+        rows.map(|row| self.sheet.outline(row, &self.columns)).collect()
+    }
+
+    /// Gives the lines that repeat the header, and fails if a line is another header.
+    fn find_repeats(&self, header: &Row, options: &ReadOptions) -> Result<Vec<u64>, Fault> {
+        let check = HeaderCheck::new(header, &self.first_rows(), options);
+        let names: HashSet<_> = header.cells().map(|(_, name)| name.to_ascii_lowercase()).collect();
+        let is_name = |cell: Cell| names.contains(&cell.bytes.trim_ascii().to_ascii_lowercase());
+        let mut repeats = Vec::new();
+        for row in self.first_row..self.sheet.rows() {
+            // Only a row that starts with a name is worth assembling.
+            let first = self.sheet.cell(row, self.sheet.entries_from(row)[0].column);
+            if first.is_some_and(is_name)
+                && check.is_repeat(&self.sheet.outline(row, &self.columns))?
+            {
+                repeats.push(self.sheet.line(row));
+            }
+        }
+        Ok(repeats)
     }
 
     fn find_footer(&self, header: Option<&Row>, options: &ReadOptions) -> Footer {
@@ -102,7 +125,7 @@ impl Part {
             );
         }
         let outline = |row| sheet.outline(row, &self.columns);
-        let first: Vec<_> = body.clone().take(SAMPLE_ROWS).map(outline).collect();
+        let first = self.first_rows();
         let last: Vec<_> =
             body.clone().skip(body.len().saturating_sub(CLOSING_ROWS)).map(outline).collect();
         // A total whose formula was never computed has no figure to check, and none that is lost.
@@ -111,11 +134,11 @@ impl Part {
         {
             return Footer::stated(vec![row.line]);
         }
-        let Some(mut audit) = Audit::new(header, self.columns.len(), &first, &last) else {
+        let Some(mut check) = TotalsCheck::new(header, self.columns.len(), &first, &last) else {
             return Footer::default();
         };
-        if body.map(outline).all(|row| audit.add(&row)) {
-            audit.finish()
+        if body.map(outline).all(|row| check.add(&row)) {
+            check.finish()
         } else {
             Footer::default()
         }

@@ -1,4 +1,7 @@
-//! The cells of one worksheet, in memory, with merged cells filled in.
+//! Loads the cells of one worksheet into memory, with merged cells filled in.
+//!
+//! Only cells that are not empty are stored, so memory follows the content and not the sheet's
+//! declared size.
 
 use std::collections::BTreeSet;
 use std::io::BufReader;
@@ -13,7 +16,7 @@ use crate::format::binary::Seekable;
 use crate::format::layout::Row;
 use crate::format::{Fault, Format, Limits};
 
-/// An entry, and the span of its value.
+/// Each cell costs an entry, and the span of its value.
 const ENTRY_BYTES: usize = size_of::<Entry>() + 8;
 
 pub(super) struct Workbook {
@@ -25,12 +28,12 @@ pub(super) struct Workbook {
 /// Why a cell has its value. Where a cell has several reasons, the first of them counts.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Origin {
-    /// It holds a formula that was never computed, so it has no value.
+    /// The cell holds a formula that was never computed, so it has no value.
     NoResult,
     Own,
-    /// It is merged with a cell above.
+    /// The cell is merged with a cell above.
     Above,
-    /// It is merged with a cell to its left.
+    /// The cell is merged with a cell to its left.
     Left,
 }
 
@@ -40,7 +43,7 @@ pub(super) struct Entry {
     row: u32,
     pub column: u32,
     pub origin: Origin,
-    /// Its place among the sheet's values.
+    /// The cell's value has this index among the sheet's values.
     value: u32,
 }
 
@@ -49,7 +52,7 @@ impl Entry {
         u64::from(self.row) + 1
     }
 
-    /// Such as `C2`.
+    /// Names the cell as a spreadsheet does, such as `C2`.
     pub fn name(&self) -> String {
         let columns =
             std::iter::successors(Some(self.column), |column| (column / 26).checked_sub(1));
@@ -63,7 +66,7 @@ pub(super) struct Sheet {
     pub name: String,
     values: Text,
     entries: Vec<Entry>,
-    /// The entries of each row that has any.
+    /// Each row that is not blank has a range of the entries.
     rows: Vec<Range<usize>>,
 }
 
@@ -168,7 +171,7 @@ impl Sheet {
         self.values.block().bytes().len() + ENTRY_BYTES * self.entries.len()
     }
 
-    /// How many rows are not blank. Other methods take a place among them.
+    /// Counts the rows that are not blank. The `row` of other methods is an index among those.
     pub fn rows(&self) -> usize {
         self.rows.len()
     }
@@ -181,12 +184,12 @@ impl Sheet {
         self.entries.last().map_or(0, Entry::line)
     }
 
-    /// The cells from `row` on.
+    /// Gives the cells from `row` on.
     pub fn entries_from(&self, row: usize) -> &[Entry] {
         &self.entries[self.rows.get(row).map_or(self.entries.len(), |row| row.start)..]
     }
 
-    /// The columns that hold anything of their own from `row` on, in order.
+    /// Gives, in order, the columns that hold anything of their own from `row` on.
     pub fn used_columns(&self, row: usize) -> Vec<u32> {
         let own = self.entries_from(row).iter().filter(|entry| entry.origin != Origin::Left);
         // Collecting would first copy every cell's column.
@@ -208,7 +211,7 @@ impl Sheet {
         self.values.cell(entry.value as usize).is_some_and(|cell| cell.style == Style::Json)
     }
 
-    /// A row as the layout sees it, in which a title that is merged across columns is one cell.
+    /// Gives a row to the layout module. A title that is merged across columns counts as one cell.
     pub fn outline(&self, row: usize, columns: &[u32]) -> Row {
         let mut outline = Row::default();
         outline.line = self.line(row);
@@ -231,8 +234,8 @@ fn check_size(text: usize, entries: usize, room: usize) -> Result<(), Fault> {
     }
 }
 
-/// The places of such formulas above the row `end`. Some programs save no result, and others save 0
-/// for every formula and ask for all to be computed.
+/// Finds the formulas above the row `end` that have no result. Some programs save no result, and
+/// others save 0 for every formula and ask for all to be computed.
 fn formulas_without_result(
     book: &mut Workbook,
     name: &str,

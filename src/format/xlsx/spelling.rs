@@ -20,7 +20,7 @@ pub(super) fn spell(value: &DataRef, format: &str) -> (String, Style) {
         DataRef::Bool(value) => (value.to_string(), Style::Json),
         DataRef::Int(number) => spell(&DataRef::Float(*number as f64), format),
         DataRef::Float(number) if !number.is_finite() => plain(number),
-        // Such as a postal code.
+        // A format of zeros pads a number such as a postal code.
         DataRef::Float(number)
             if number.fract() == 0.0
                 && format.len() > 1

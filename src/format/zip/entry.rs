@@ -14,7 +14,7 @@ use crate::format::input::{Slice, first_bytes};
 use crate::format::packing::Packing;
 use crate::format::{Fault, File, Input};
 
-/// The most that a member may unpack to if it must be read by offset, as Parquet is.
+/// A member that must be read by offset, as Parquet is, may unpack to this size at most.
 const MOST_UNPACKED_BYTES: u64 = 64 << 20;
 /// A gzip header without a name or a time (RFC 1952, 2.3).
 const GZIP_HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
@@ -43,12 +43,13 @@ enum Method {
 #[derive(Clone)]
 pub(super) struct Entry {
     pub name: String,
-    /// Its bytes within the archive.
+    /// The member has these bytes of the archive.
     pub stored: Range<u64>,
     size: u64,
     crc: u32,
     method: Method,
-    /// It is packed, and cannot be streamed, so it is unpacked into memory to be read.
+    /// Whether the member is packed and cannot be streamed, so that it is unpacked into memory to
+    /// be read.
     pub is_unpacked_whole: bool,
 }
 
@@ -111,7 +112,7 @@ impl Entry {
         read(&File { input: &input, name: &self.name, size, ..*archive })
     }
 
-    /// The member as a file of its own, and that file's size.
+    /// Gives the member as a file of its own, and that file's size.
     pub fn open(&self, archive: &Arc<dyn Input>) -> Result<(Arc<dyn Input>, u64), Fault> {
         if !self.is_unpacked_whole {
             return Ok(self.as_stored(archive));

@@ -11,7 +11,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 use entry::{Directory, Entry};
-use table::{Member, Members, Origin};
+use table::{ColumnOrigin, Member, Members};
 
 use super::binary::{self, Opened};
 use super::extent::Fingerprint;
@@ -19,7 +19,7 @@ use super::table::Table;
 use super::{Extent, Fault, File, Header, Proof, Relation, Resume, Survey, hive};
 use crate::data::{codec, fold_name};
 
-/// The stems of the notes that people pack beside their data.
+/// People pack notes with these stems beside their data.
 const NOTES: [&str; 5] = ["readme", "read_me", "license", "licence", "copying"];
 
 /// Whether a zip file is an Excel workbook. Other documents in this container are named.
@@ -79,7 +79,7 @@ pub(super) fn survey(
     Ok(Survey { table: Box::new(Members::new(members)), ..whole })
 }
 
-/// The table that another process has proven, from its [`Table::cuts`].
+/// Restores the table that another process has proven, from its [`Table::cuts`].
 pub(super) fn reopen(file: &File, cuts: &[u8]) -> Result<Box<dyn Table>, Fault> {
     let proofs: Vec<(usize, Proof)> = codec::decode(&mut &*cuts).map_err(|_| Fault::Changed)?;
     let (mut directory, mut members) = (entry::directory(file)?, Vec::new());
@@ -92,7 +92,7 @@ pub(super) fn reopen(file: &File, cuts: &[u8]) -> Result<Box<dyn Table>, Fault> 
     Ok(Box::new(Members::new(members)))
 }
 
-/// The members to read, each with its index, in order of name as the files of a folder are.
+/// Gives the members to read, each with its index, in order of name as the files of a folder are.
 fn choose(file: &File, directory: &Directory) -> Result<Vec<(usize, String)>, Fault> {
     if directory.has_duplicate_names() {
         return Err(Fault::Archive("two of its members have the same name".into()));
@@ -133,8 +133,8 @@ fn unite(file: &File, members: &mut [Member]) -> Result<Header, Fault> {
             let folded = fold_name(name);
             let partition = partitions.iter().find(|it| fold_name(&it.key) == folded);
             let origin = match partition.filter(|_| index >= header.own_columns().len()) {
-                Some(partition) => Origin::Folder(partition.value.clone()),
-                None => Origin::Column(index),
+                Some(partition) => ColumnOrigin::Folder(partition.value.clone()),
+                None => ColumnOrigin::Column(index),
             };
             let place = *places.entry(folded).or_insert(all.len());
             all.extend((place == all.len()).then(|| name.clone()));
@@ -175,7 +175,7 @@ fn unite(file: &File, members: &mut [Member]) -> Result<Header, Fault> {
     }
 }
 
-/// Covers the members' unpacked content, and neither their names nor how they are packed.
+/// Fingerprints the members' unpacked content, and neither their names nor how they are packed.
 fn extent(members: &[Member]) -> Extent {
     let extents = || members.iter().map(|member| &member.survey.extent);
     let mut fingerprint = Fingerprint::default();

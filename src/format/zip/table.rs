@@ -1,4 +1,6 @@
-//! The rows of an archive's members, under the archive's own columns and line numbers.
+//! Presents the rows of an archive's members under the archive's own columns and line numbers.
+//!
+//! Each member is read by its own format's table, and a fault names the member that it concerns.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -10,20 +12,21 @@ use crate::format::{Fault, Input, Survey};
 
 /// Where a member has one of the archive's columns.
 #[derive(Clone)]
-pub(super) enum Origin {
+pub(super) enum ColumnOrigin {
     Column(usize),
-    /// The value of a Hive folder within the archive.
+    /// The column has the value of a Hive folder within the archive.
     Folder(Option<String>),
 }
 
 pub(super) struct Member {
-    /// In the archive's directory.
+    /// The member has this index in the archive's directory.
     index: usize,
     pub entry: Entry,
     pub survey: Survey,
-    /// By the archive's column. One that is absent is null, as a sparse JSON key is.
-    pub origins: HashMap<usize, Origin>,
-    /// The lines of the members before it.
+    /// The keys are the archive's columns. A column that is absent is null, as a sparse JSON key
+    /// is.
+    pub origins: HashMap<usize, ColumnOrigin>,
+    /// The members before this one have this many lines.
     lines_before: u64,
 }
 
@@ -43,9 +46,9 @@ pub(super) fn in_member(name: &str, fault: Fault) -> Fault {
 
 pub(super) struct Members {
     members: Vec<Member>,
-    /// Each is a member and one of its pieces.
+    /// Each piece of the archive is a member and one of that member's pieces.
     pieces: Vec<(usize, usize)>,
-    /// The member whose pieces are being read, so that it is not unpacked again for each.
+    /// The member whose pieces are being read is kept, so that it is not unpacked again for each.
     current: Mutex<Option<(usize, Arc<dyn Input>)>>,
 }
 
@@ -97,15 +100,16 @@ impl Members {
         Ok(Some(input))
     }
 
-    /// Those of the archive's columns that a member itself has, by its own index and with their flags.
+    /// Maps the archive's columns to a member's own indexes, with their flags. Columns that the
+    /// member lacks are left out.
     fn own_columns(
         &self,
         member: usize,
         columns: impl Iterator<Item = (usize, bool)>,
     ) -> Vec<(usize, bool)> {
         let own = |(column, flag)| match self.members[member].origins.get(&column)? {
-            Origin::Column(own) => Some((*own, flag)),
-            Origin::Folder(_) => None,
+            ColumnOrigin::Column(own) => Some((*own, flag)),
+            ColumnOrigin::Folder(_) => None,
         };
         columns.filter_map(own).collect()
     }
@@ -137,8 +141,9 @@ impl Members {
     ) -> Result<Option<Box<dyn RowStream>>, Fault> {
         let Member { entry, origins, lines_before, .. } = &self.members[member];
         let origins: Vec<_> = columns.iter().map(|column| origins.get(column).cloned()).collect();
-        let own =
-            |origin: &Origin| if let Origin::Column(own) = origin { Some(*own) } else { None };
+        let own = |origin: &ColumnOrigin| {
+            if let ColumnOrigin::Column(own) = origin { Some(*own) } else { None }
+        };
         let own: Vec<usize> = origins.iter().flatten().filter_map(own).collect();
         let rows = open(&own).map_err(|fault| in_member(&entry.name, fault))?;
         let (name, lines_before) = (entry.name.clone(), *lines_before);
@@ -263,10 +268,10 @@ impl Table for Members {
 struct MemberRows {
     name: String,
     rows: Box<dyn RowStream>,
-    /// One for each column that was asked for.
-    origins: Vec<Option<Origin>>,
+    /// Each column that was asked for has one entry.
+    origins: Vec<Option<ColumnOrigin>>,
     lines_before: u64,
-    /// The header lines that are still to be counted.
+    /// This many header lines are still to be counted.
     skipped_lines: u64,
 }
 
@@ -275,23 +280,15 @@ impl RowStream for MemberRows {
         let rows = self.rows.next_rows().map_err(|fault| in_member(&self.name, fault))?;
         let Some(mut rows) = rows else { return Ok(None) };
         let (mut own, count) = (std::mem::take(&mut rows.columns).into_iter(), rows.lines.len());
-        let column = |origin: &Option<Origin>| match origin {
-            Some(Origin::Column(_)) => own.next().unwrap_or(Column::Null),
-            Some(Origin::Folder(value)) => {
+        let column = |origin: &Option<ColumnOrigin>| match origin {
+            Some(ColumnOrigin::Column(_)) => own.next().unwrap_or(Column::Null),
+            Some(ColumnOrigin::Folder(value)) => {
                 Column::Text([value.as_deref()].into_iter().collect()).take(&vec![0; count])
             }
             None => Column::Null,
         };
         rows.columns = self.origins.iter().map(column).collect();
-        for line in rows
-            .lines
-            .iter_mut()
-            .chain(&mut rows.headers)
-            .chain(rows.bad.iter_mut().map(|bad| &mut bad.position))
-        {
-            *line += self.lines_before;
-        }
-        rows.headers.iter_mut().for_each(|line| *line += self.lines_before);
+        rows.shift_lines(self.lines_before);
         rows.skipped_lines += std::mem::take(&mut self.skipped_lines);
         Ok(Some(rows))
     }

@@ -1,11 +1,11 @@
-//! A survey in lanes gives what a survey in one pass gives.
+//! A survey in shards gives what a survey in one pass gives.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::*;
 
 #[test]
-fn lanes_change_no_row_line_fingerprint_or_fault() {
+fn shards_change_no_row_line_fingerprint_or_fault() {
     let long = "x".repeat(3000);
     let multiline = format!("1,\"{}\"\n", "a line\n".repeat(30_000));
     let oddities: [&[u8]; 6] = [
@@ -27,14 +27,14 @@ fn lanes_change_no_row_line_fingerprint_or_fault() {
             was_used.store(true, Relaxed);
             work();
         };
-        let read = |lanes| {
+        let read = |shards| {
             let outcome =
-                in_lanes("a.csv", &bytes, &ReadOptions::default(), Resume::default(), lanes);
+                in_shards("a.csv", &bytes, &ReadOptions::default(), Resume::default(), shards);
             outcome
                 .map(|read| (read.rows, read.lines, read.bad.len(), read.extent))
                 .map_err(|fault| fault.to_string())
         };
-        assert!(read(Some(Lanes { bytes: 140_000, spread: &spread })) == read(None));
+        assert!(read(Some(Sharding { bytes: 140_000, spread: &spread })) == read(None));
         assert!(was_used.load(Relaxed));
     }
 }

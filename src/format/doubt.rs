@@ -1,7 +1,9 @@
-//! The layouts that have two readings. Each message shows both, and names the setting that decides.
+//! The ways in which a file's layout can have two readings.
+//!
+//! Such a file is refused, never guessed at. Each message shows both readings, and says how to
+//! choose one.
 
-use super::Row;
-use crate::format::ReadOptions;
+use super::ReadOptions;
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -42,6 +44,18 @@ pub enum Doubt {
     )]
     TwoTables(Line, Line),
     #[error(
+        "{1} has the names of the header, {0}, in another order, so the rows below it would be read \
+         into the wrong columns; deliver each table as a file of its own"
+    )]
+    Reordered(Line, Line),
+    #[error(
+        "its rows seem to be the objects in the list under `{0}`, but only top-level keys are \
+         columns; to read those objects, add a map with `select = [\"unnest({0}) AS item\"]` and \
+         write `item.NAME` for their keys, and to keep the list as one cell, set \
+         `optional = [\"{0}\"]`"
+    )]
+    WrappedRows(String),
+    #[error(
         "line {line} ({text}) has none of the names that the source's other files have, so it may be \
          a row of data; if the file has no header, give it one or read it as a source of its own \
          with `header = false`, and if that line is its header, set `header = true`"
@@ -55,7 +69,7 @@ pub enum Doubt {
 }
 
 impl Doubt {
-    /// The options for the likelier reading, where there is one. `init` proposes them.
+    /// Gives the options for the likelier reading, if there is one. `init` proposes them.
     pub fn guess(&self, options: &ReadOptions) -> Option<ReadOptions> {
         let mut options = options.clone();
         match self {
@@ -69,6 +83,8 @@ impl Doubt {
             Self::TwoDelimiters(..)
             | Self::TwoHeaders(..)
             | Self::TwoTables(..)
+            | Self::Reordered(..)
+            | Self::WrappedRows(_)
             | Self::OtherNames { .. } => return None,
         }
         Some(options)
@@ -78,14 +94,8 @@ impl Doubt {
 /// A line of the file, as a message shows it.
 #[derive(Clone, Debug)]
 pub struct Line {
-    number: u64,
-    text: String,
-}
-
-impl From<&Row> for Line {
-    fn from(row: &Row) -> Self {
-        Self { number: row.line, text: row.show() }
-    }
+    pub(super) number: u64,
+    pub(super) text: String,
 }
 
 impl std::fmt::Display for Line {

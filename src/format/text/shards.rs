@@ -1,7 +1,7 @@
 //! Proves one large file on several threads.
 //!
-//! Each lane starts after a line end, on the guess that this lies outside quotes. The guess holds if
-//! the lane before it ends outside them. From the first lane that fails, the survey goes on alone,
+//! Each shard starts after a line end, on the guess that this lies outside quotes. The guess holds if
+//! the shard before it ends outside them. From the first shard that fails, the survey goes on alone,
 //! which also gives a fault its right line.
 
 use std::ops::Range;
@@ -9,59 +9,59 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::pieces::Pieces;
+use super::prove::prove_more;
 use super::resume::Progress;
-use super::survey::prove_more;
 use crate::format::extent::{Fingerprint, SEGMENT};
 use crate::format::{Fault, File};
 
-/// How far a lane's start may lie from where it was wanted.
+/// A shard starts at the first line end within this many bytes of where it was wanted.
 const REACH: usize = 16 << 10;
 
 #[derive(Clone, Copy)]
-pub struct Lanes<'a> {
-    /// About how long a lane is.
+pub struct Sharding<'a> {
+    /// A shard is about this long.
     pub bytes: u64,
     /// Runs the work on each of some threads, and returns when all have finished.
     pub spread: &'a dyn Fn(&(dyn Fn() + Sync)),
 }
 
-struct Lane {
+struct Shard {
     fingerprint: Fingerprint,
     lines: u64,
     pieces: Pieces,
 }
 
-impl Lanes<'_> {
-    /// Moves `progress` on, at most to the start of the file's last lane.
+impl Sharding<'_> {
+    /// Moves `progress` on, at most to the start of the file's last shard.
     pub(super) fn prove(
         self,
         file: &File,
         progress: &mut Progress,
         pieces: &mut Pieces,
     ) -> Result<(), Fault> {
-        if pieces.for_lane(0).is_none() {
+        if pieces.for_shard(0).is_none() {
             return Ok(());
         }
         let starts = self.starts(file, progress.offset(), pieces)?;
-        let lanes: Vec<OnceLock<Lane>> = starts[1..].iter().map(|_| OnceLock::new()).collect();
-        if lanes.len() < 2 {
+        let shards: Vec<OnceLock<Shard>> = starts[1..].iter().map(|_| OnceLock::new()).collect();
+        if shards.len() < 2 {
             return Ok(());
         }
         let (next, shared) = (AtomicUsize::new(0), &*pieces);
         (self.spread)(&|| {
             while let index = next.fetch_add(1, Relaxed)
-                && index < lanes.len()
+                && index < shards.len()
             {
-                match prove_lane(file, shared, starts[index]..starts[index + 1]) {
-                    Some(lane) => _ = lanes[index].set(lane),
-                    None => next.store(lanes.len(), Relaxed),
+                match prove_shard(file, shared, starts[index]..starts[index + 1]) {
+                    Some(shard) => _ = shards[index].set(shard),
+                    None => next.store(shards.len(), Relaxed),
                 }
             }
         });
-        for lane in lanes.into_iter().map_while(OnceLock::into_inner) {
-            progress.fingerprint.append(lane.fingerprint);
-            progress.lines += lane.lines;
-            pieces.append(lane.pieces);
+        for shard in shards.into_iter().map_while(OnceLock::into_inner) {
+            progress.fingerprint.append(shard.fingerprint);
+            progress.lines += shard.lines;
+            pieces.append(shard.pieces);
         }
         progress.window = pieces.storage.open(file.input, progress.offset()..u64::MAX)?;
         Ok(())
@@ -80,12 +80,12 @@ impl Lanes<'_> {
     }
 }
 
-fn prove_lane(file: &File, whole: &Pieces, range: Range<u64>) -> Option<Lane> {
-    let mut pieces = whole.for_lane(range.start)?;
+fn prove_shard(file: &File, whole: &Pieces, range: Range<u64>) -> Option<Shard> {
+    let mut pieces = whole.for_shard(range.start)?;
     let window = pieces.storage.open(file.input, range.clone()).ok()?;
     let mut progress =
         Progress { window, fingerprint: Fingerprint::detached(range.start), lines: 0 };
     while prove_more(&mut progress, &mut pieces, &file.options.limits, false).ok()? {}
     let is_whole = progress.offset() == range.end;
-    is_whole.then_some(Lane { fingerprint: progress.fingerprint, lines: progress.lines, pieces })
+    is_whole.then_some(Shard { fingerprint: progress.fingerprint, lines: progress.lines, pieces })
 }

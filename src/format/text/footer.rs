@@ -6,17 +6,18 @@
 use std::ops::Range;
 
 use super::content::Storage;
-use super::{View, line_count, view_lengths};
 use crate::format::delimited::{Records, Rules};
-use crate::format::layout::{Audit, CLOSING_ROWS, Footer, Row};
+use crate::format::framing::line_count;
+use crate::format::layout::{CLOSING_ROWS, Footer, Row, TotalsCheck};
+use crate::format::window::{View, view_lengths};
 use crate::format::{Fault, File};
 
 /// Beyond its last line, no more than this is kept of a file that states no footer.
 const MOST_BYTES: usize = 256 << 10;
 
-/// A place at the start of a line.
+/// The start of a line, as an offset and as a line number.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Place {
+pub(super) struct LineStart {
     pub offset: u64,
     pub line: u64,
 }
@@ -25,8 +26,8 @@ pub(super) struct Place {
 #[derive(Default)]
 pub(super) struct LastLines {
     text: Vec<u8>,
-    start: Place,
-    /// The source's `footer`.
+    start: LineStart,
+    /// This is the source's `footer`.
     stated: Option<usize>,
 }
 
@@ -39,18 +40,18 @@ impl LastLines {
         self.text.is_empty()
     }
 
-    pub fn for_lane(&self) -> Self {
+    pub fn for_shard(&self) -> Self {
         Self::new(self.stated)
     }
 
-    /// Goes on with a lane, whose lines count from `line`.
-    pub fn append(&mut self, lane: Self, line: u64, delimiter: u8) {
-        let start = Place { line: lane.start.line + line, ..lane.start };
-        self.add(&lane.text, start, line_count(&lane.text), delimiter);
+    /// Appends the last lines of a shard, whose lines count from `line`.
+    pub fn append(&mut self, shard: Self, line: u64, delimiter: u8) {
+        let start = LineStart { line: shard.start.line + line, ..shard.start };
+        self.add(&shard.text, start, line_count(&shard.text), delimiter);
     }
 
     /// `text` is the next `lines` whole lines, from `start` on.
-    pub fn add(&mut self, text: &[u8], start: Place, lines: u64, delimiter: u8) {
+    pub fn add(&mut self, text: &[u8], start: LineStart, lines: u64, delimiter: u8) {
         let Some(from) = self.suffix(text, delimiter) else {
             if self.text.len() + text.len() <= MOST_BYTES && self.ends_at(start) {
                 self.text.extend_from_slice(text);
@@ -59,7 +60,7 @@ impl LastLines {
         };
         if from > 0 || !self.ends_at(start) {
             let line = start.line + lines - line_count(&text[from..]);
-            self.start = Place { offset: start.offset + from as u64, line };
+            self.start = LineStart { offset: start.offset + from as u64, line };
             self.text.clear();
         }
         self.text.extend_from_slice(&text[from..]);
@@ -68,11 +69,11 @@ impl LastLines {
         self.start.line += line_count(self.text.drain(..spare).as_slice());
     }
 
-    fn ends_at(&self, place: Place) -> bool {
+    fn ends_at(&self, place: LineStart) -> bool {
         !self.text.is_empty() && self.start.offset + self.text.len() as u64 == place.offset
     }
 
-    /// Where the lines worth keeping start, unless all are blank.
+    /// Finds where the lines worth keeping start, or gives `None` if all are blank.
     fn suffix(&self, text: &[u8], delimiter: u8) -> Option<usize> {
         let is_blank = |byte: &u8| *byte == delimiter || byte.is_ascii_whitespace();
         let mut from = None;
@@ -89,22 +90,22 @@ impl LastLines {
         from
     }
 
-    /// The footer, and where the rows above it end if it lasts to the end of the file. `body` is the
-    /// text below the header, whose first rows are `first`.
+    /// Finds the footer, and where the rows above it end if it lasts to the end of the file. `body`
+    /// is the text below the header, whose first rows are `first`.
     pub fn footer(
         &self,
         file: &File,
         storage: &Storage,
         rules: &Rules,
         first: &[Row],
-        body: Range<Place>,
-    ) -> Result<(Footer, Option<Place>), Fault> {
+        body: Range<LineStart>,
+    ) -> Result<(Footer, Option<LineStart>), Fault> {
         let view = View { text: &self.text, is_last: true };
         let mut records = Records::new(view, &rules.grammar, self.start.line);
         let (mut rows, mut ends, mut row) = (Vec::new(), vec![self.start], Row::default());
         while records.next_row(&mut row).is_some() {
             rows.push(row.clone());
-            ends.push(Place {
+            ends.push(LineStart {
                 offset: self.start.offset + records.bytes as u64,
                 line: records.line,
             });
@@ -116,8 +117,8 @@ impl LastLines {
                     rows.iter().map(|row| row.line).filter(|&line| line >= start).collect(),
                 )
             }
-            None => match Audit::new(rules.header().as_ref(), rules.layout.width, first, &rows) {
-                Some(audit) => run(audit, file, storage, rules, body)?,
+            None => match TotalsCheck::new(rules.header(), rules.layout.width, first, &rows) {
+                Some(check) => run(check, file, storage, rules, body)?,
                 None => Footer::default(),
             },
         };
@@ -126,13 +127,13 @@ impl LastLines {
     }
 }
 
-/// Shows `audit` the rows of `body`.
+/// Shows `check` the rows of `body`.
 fn run(
-    mut audit: Audit,
+    mut check: TotalsCheck,
     file: &File,
     storage: &Storage,
     rules: &Rules,
-    body: Range<Place>,
+    body: Range<LineStart>,
 ) -> Result<Footer, Fault> {
     let mut window = storage.open(file.input, body.start.offset..body.end.offset)?;
     let (mut row, mut line, mut after_blank) = (Row::default(), body.start.line, false);
@@ -142,12 +143,12 @@ fn run(
             let mut records = Records::new(view, &rules.grammar, line);
             records.after_blank = after_blank;
             while records.next_row(&mut row).is_some() {
-                if !audit.add(&row) {
+                if !check.add(&row) {
                     return Ok(Footer::default());
                 }
             }
             if view.is_last {
-                return Ok(audit.finish());
+                return Ok(check.finish());
             }
             let bytes = records.bytes;
             (line, after_blank) = (records.line, records.after_blank);

@@ -1,16 +1,19 @@
-//! A buffer that slides over a stream.
+//! A buffer that slides over a stream, and lends its bytes to batches without a copy.
+//!
+//! Bytes that a batch shares are never overwritten, and the buffer grows only as far as the longest
+//! view.
 
 use std::io::Read;
 
+use super::{Fault, Limits};
 use crate::data::Block;
-use crate::format::{Fault, Limits};
 
-pub(in crate::format) struct Window {
-    /// `None` once it has ended.
+pub(super) struct Window {
+    /// The source is `None` once it has ended.
     source: Option<Box<dyn Read + Send>>,
-    /// Saves a small file a large buffer.
+    /// The stream's expected length keeps a small file from getting a large buffer.
     expected: usize,
-    /// Batches may share it. It is written again only once they have let go.
+    /// Batches may share the buffer, which is written again only once they have all been dropped.
     buffer: Block,
     start: usize,
     end: usize,
@@ -18,14 +21,14 @@ pub(in crate::format) struct Window {
 
 /// The front of a stream.
 #[derive(Clone, Copy)]
-pub(in crate::format) struct View<'a> {
+pub(super) struct View<'a> {
     pub text: &'a [u8],
     /// Whether the stream ends with `text`. If not, `text` never ends within a CRLF.
     pub is_last: bool,
 }
 
 impl<'a> View<'a> {
-    /// The last line of a stream is whole without a line end.
+    /// Gives the whole lines. The last line of a stream is whole without a line end.
     pub fn whole_lines(self) -> &'a [u8] {
         if self.is_last {
             return self.text;
@@ -40,7 +43,7 @@ impl Window {
         Self { source: Some(source), expected, buffer: Block::zeroed(0), start: 0, end: 0 }
     }
 
-    /// The next `length` bytes, or as many as there are.
+    /// Gives the next `length` bytes, or as many as there are.
     pub fn peek(&mut self, length: usize) -> Result<&[u8], Fault> {
         while self.end - self.start < length && self.source.is_some() {
             self.read_more(length)?;
@@ -48,7 +51,7 @@ impl Window {
         Ok(&self.buffer.bytes()[self.start..self.end.min(self.start + length)])
     }
 
-    /// Moves what it has to the front, and reads on towards `length` bytes.
+    /// Moves the unconsumed bytes to the front, and reads on towards `length` bytes.
     fn read_more(&mut self, length: usize) -> Result<(), Fault> {
         let (kept, mut size) = (self.start..self.end, self.buffer.bytes().len());
         if kept.len() == size {
@@ -75,7 +78,7 @@ impl Window {
         Ok(())
     }
 
-    /// A view, and a block that starts with its text if there is one without a copy.
+    /// Gives a view, and a block that starts with its text if that takes no copy.
     pub fn view_in_block(&mut self, length: usize) -> Result<(View<'_>, Option<&Block>), Fault> {
         let View { text, is_last } = self.view(length)?;
         let len = text.len();
@@ -100,12 +103,8 @@ impl Window {
     }
 }
 
-/// The block of a batch: `text`, and then the cells that had to be rewritten.
-pub(in crate::format) fn batch_block(
-    text: &[u8],
-    rewritten: &[u8],
-    shared: Option<&Block>,
-) -> Block {
+/// Makes the block of a batch, which has `text` and then the cells that had to be rewritten.
+pub(super) fn batch_block(text: &[u8], rewritten: &[u8], shared: Option<&Block>) -> Block {
     shared.filter(|_| rewritten.is_empty()).cloned().unwrap_or_else(|| {
         let mut bytes = Vec::with_capacity(text.len() + rewritten.len() + Block::PADDING);
         bytes.extend_from_slice(text);
@@ -114,12 +113,9 @@ pub(in crate::format) fn batch_block(
     })
 }
 
-/// The lengths of view to try in turn until one holds a whole record. The last is the limit, so a
-/// record that is too long is never seen whole.
-pub(in crate::format) fn view_lengths(
-    first: usize,
-    limits: &Limits,
-) -> impl Iterator<Item = usize> + use<> {
+/// Gives the lengths of view to try in turn until one holds a whole record. The last is the limit,
+/// so a record that is too long is never seen whole.
+pub(super) fn view_lengths(first: usize, limits: &Limits) -> impl Iterator<Item = usize> + use<> {
     let most = limits.record_bytes.min(crate::data::Span::MAX_LEN / 2) + "\r\n".len();
     let next = move |&length: &usize| (length < most).then(|| most.min(length * 2));
     std::iter::successors(Some(first.clamp(2, most)), next)

@@ -1,0 +1,97 @@
+//! Opens a file with the reader of its format.
+//!
+//! This is the only module that knows all the readers. Each way in detects the format alike, so a
+//! header, a survey and a survey that is restored from its proof agree about a file.
+
+use super::binary::{self, Opened};
+use super::detect::{Content, nested_archive};
+use super::text::Pieces;
+use super::{
+    Fault, File, Format, Header, Proof, Relation, Resume, Survey, parquet, text, xlsx, zip,
+};
+use crate::data::codec;
+
+/// Reads a file's header from no more bytes than it must, which for delimited text is only its top.
+pub fn read_header(file: &File) -> Result<Header, Fault> {
+    let mut header = match Content::of(file, false)? {
+        Content::Archive => survey_archive(file, Resume::default())?.header,
+        Content::Single(format) => file.read_as(format, |file| {
+            open_binary(file)?.map_or_else(|| text::read_header(file), |opened| Ok(opened.header))
+        })?,
+    };
+    header.add_partitions(file.partitions());
+    Ok(header)
+}
+
+/// Checks archive, encoding, quotes and limits, and finds the header, the pieces and the
+/// fingerprint. The result does not depend on the plan.
+pub fn survey(file: &File, resume: Resume) -> Result<Survey, Fault> {
+    survey_in_shards(file, resume, None)
+}
+
+/// Gives the same result as [`survey`], but may prove a large file on several threads.
+pub fn survey_in_shards(
+    file: &File,
+    resume: Resume,
+    shards: Option<text::Sharding>,
+) -> Result<Survey, Fault> {
+    let mut survey = match content(file, resume)? {
+        Content::Archive => survey_archive(file, resume),
+        Content::Single(format) => survey_table(file, format, resume, shards),
+    }?;
+    survey.header.add_partitions(file.partitions());
+    Ok(survey)
+}
+
+fn content(file: &File, resume: Resume) -> Result<Content, Fault> {
+    Content::of(file, resume.known.is_some_and(|known| known.layout.layout().is_some()))
+}
+
+fn survey_archive(file: &File, resume: Resume) -> Result<Survey, Fault> {
+    zip::survey(file, resume, |member, resume| match content(member, resume)? {
+        Content::Archive => Err(nested_archive()),
+        Content::Single(format) => survey_table(member, format, resume, None),
+    })
+}
+
+fn survey_table(
+    file: &File,
+    format: Format,
+    resume: Resume,
+    shards: Option<text::Sharding>,
+) -> Result<Survey, Fault> {
+    file.read_as(format, |file| match open_binary(file)? {
+        Some(opened) => binary::survey(file, resume, opened),
+        None => text::survey(file, resume, shards),
+    })
+}
+
+/// Opens a file that is read by offset, and gives `None` for a text format.
+fn open_binary(file: &File) -> Result<Option<Opened>, Fault> {
+    let open = match file.format() {
+        Format::Parquet => parquet::open,
+        Format::Xlsx => xlsx::open,
+        Format::Csv | Format::Tsv | Format::Jsonl | Format::Json => return Ok(None),
+    };
+    if file.size == 0 {
+        return Ok(Some(Opened::empty()));
+    }
+    open(file).map(Some)
+}
+
+impl Proof {
+    /// `file` must be the one that was proven.
+    pub fn into_survey(self, file: &File) -> Result<Survey, Fault> {
+        let table = match (Content::of(file, true)?, &self.pieces) {
+            (Content::Archive, Some(cuts)) => zip::reopen(file, cuts)?,
+            (Content::Single(_), Some(cuts)) => {
+                Box::new(codec::decode::<Pieces>(&mut &cuts[..]).map_err(|_| Fault::Changed)?)
+            }
+            (Content::Single(format), None) if self.relation != Relation::Same => {
+                file.read_as(format, open_binary)?.ok_or(Fault::Changed)?.table
+            }
+            (_, None) => Opened::empty().table,
+        };
+        Ok(self.with_table(table))
+    }
+}
