@@ -22,7 +22,7 @@ Examples:
 pub struct Args {
     /// A file, a folder, a glob, or - for standard input. Its stem names the side
     left: String,
-    /// Likewise. This side is held in memory, so make it the smaller
+    /// Likewise. This side is kept in memory, so make it the smaller
     right: String,
     /// The key: COL, or LEFT_COL=RIGHT_COL. Repeat it for several columns
     #[arg(long, required = true, value_name = "COL")]
@@ -84,6 +84,21 @@ pub struct Args {
     /// Spellings of null besides the empty cell. Repeat it for several
     #[arg(long, value_name = "TEXT")]
     nulls: Vec<String>,
+    /// The inputs' format [default: by extension, or else by content]
+    #[arg(long, value_name = "[SIDE=]FORMAT")]
+    format: Vec<String>,
+    /// The mark before a number's fraction, . or , [default: found in each file]
+    #[arg(long, value_name = "[SIDE=]MARK")]
+    decimal_mark: Vec<String>,
+    /// The zone of times that have no offset [default: UTC]
+    #[arg(long, value_name = "[SIDE=]ZONE")]
+    timezone: Vec<String>,
+    /// A column's type, such as orders.due='date %d/%m/%Y'. Repeat it for several
+    #[arg(long, value_name = "[SIDE.]COL=TYPE", value_parser = column_and_type)]
+    types: Vec<(String, String)>,
+    /// The only columns to read, with commas between them
+    #[arg(long, value_name = "[SIDE=]LIST")]
+    columns: Vec<String>,
     /// A column that files may lack. Repeat it for several
     #[arg(long, value_name = "[SIDE.]COL")]
     optional: Vec<String>,
@@ -183,6 +198,15 @@ impl Args {
                     values.iter().filter_map(for_side).next_back().as_deref().map(number_or_text),
                 );
             }
+            for (key, values) in [
+                ("format", &self.format),
+                ("decimal_mark", &self.decimal_mark),
+                ("timezone", &self.timezone),
+            ] {
+                text.key(key, values.iter().filter_map(for_side).next_back());
+            }
+            let columns: Vec<String> = self.columns.iter().filter_map(for_side).collect();
+            text.list("columns", entries(&columns).map(String::from).collect());
             text.list("sheet", self.sheet.iter().filter_map(for_side).collect());
             text.key("hive", self.no_hive.then_some(false));
             text.list("members", self.members.clone());
@@ -190,6 +214,10 @@ impl Args {
             text.list("nulls", self.nulls.clone());
             let own = |column| unprefixed(column, '.');
             text.list("optional", self.optional.iter().filter_map(own).collect());
+            let types: toml::Table = (self.types.iter())
+                .filter_map(|(column, name)| Some((own(column)?, name.as_str().into())))
+                .collect();
+            text.key("types", (!types.is_empty()).then_some(types));
             text.list("exclude", self.exclude.clone());
             text.key("on_duplicate", self.on_duplicate.clone());
             text.key("final_newline", self.final_newline.clone());
@@ -244,6 +272,12 @@ fn numbered(text: &str) -> String {
     } else {
         text.to_owned()
     }
+}
+
+fn column_and_type(text: &str) -> Result<(String, String), &'static str> {
+    let (column, name) =
+        text.split_once('=').ok_or("write a column and its type, as in amount=decimal")?;
+    Ok((column.into(), name.into()))
 }
 
 fn number_or_text(text: &str) -> toml::Value {

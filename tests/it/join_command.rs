@@ -162,3 +162,21 @@ fn mistakes_are_named() {
     project.write("orders/c.csv", "id,user,name\n4\n");
     join(&project, "orders users.csv --on user").exits(3).says(&["orders/c.csv, line 2"]);
 }
+
+#[test]
+fn each_key_that_a_message_names_has_a_flag() {
+    let project = Project::new();
+    project.write("a.txt", "p;amount;day;note\nA;1,234;01/02/2026;x\n").write("b.csv", "p\nA\n");
+    let join = |flags: &[&str]| {
+        let select = "amount + 1 AS x, month(day) AS m";
+        project.joinflow(
+            &[&["join", "a.txt", "b.csv", "--on", "p", "--select", select], flags].concat(),
+        )
+    };
+    let (mark, types) = (["--decimal-mark", "a=,"], ["--types", "a.day=date %d/%m/%Y"]);
+    assert!(join(&types).stderr.contains("decimal_mark"));
+    assert!(join(&mark).stderr.contains("types"));
+    let others = ["--format", "a=csv", "--columns", "a=p,amount,day", "--timezone", "Asia/Tokyo"];
+    assert_eq!(join(&[&mark[..], &types, &others].concat()).exits(0).stdout, "x,m\n2.234,2\n");
+    join(&["--types", "day"]).exits(2).says(&["amount=decimal"]);
+}
