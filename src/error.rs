@@ -72,7 +72,7 @@ pub enum Error {
     Disrupted(String),
     /// A sink's place holds the output of another state.
     #[error(
-        "{} holds the output of a `watch` whose state is not in use here; choose another path, or \
+        "{} holds the output of a `watch` whose state this job does not use; choose another path, or \
          replace that output with `watch --rebuild`",
         path.display()
     )]

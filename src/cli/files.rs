@@ -40,7 +40,7 @@ impl WaitArgs {
     }
 }
 
-/// Settle a file that is held because it changed after it was read
+/// Settle a file that is held because it changed, is a duplicate or seems cut short
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  joinflow resolve orders.toml in/orders/today.csv --as-new")]
 #[command(group = clap::ArgGroup::new("answer").required(true))]

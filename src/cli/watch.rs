@@ -85,7 +85,12 @@ impl Args {
 fn preview(topology: &Topology, setup: &Setup, options: WatchOptions) -> Result<Exit> {
     let sinks = joinflow::preview_rebuild(topology, &setup.settings, options)?;
     let line = |it: &joinflow::SinkPreview| {
-        format!("sink {}: {} rows now, {} after", it.sink, it.rows_now, it.rows_after)
+        format!(
+            "sink {}: {} now, {} after",
+            it.sink,
+            super::table::plural(it.rows_now, "row"),
+            it.rows_after
+        )
     };
     print_lines(sinks.iter().map(line))
 }

@@ -11,7 +11,7 @@ use crate::format::{BadRow, Extent, Proof};
 use crate::job::{Cluster, Job};
 use crate::ops::operator::Epoch;
 use crate::plan::{Columns, Mode, Plan};
-use crate::protocol::ledger::Tally;
+use crate::protocol::ledger::LineCounts;
 use crate::protocol::outputs::Author;
 use crate::protocol::{FileKey, Stamp};
 use crate::stage::{Ending, Report, Saved};
@@ -117,7 +117,7 @@ pub struct Assigned {
 pub struct Done {
     pub reports: Vec<Report>,
     /// Of its files, in order.
-    pub tallies: Vec<Tally>,
+    pub line_counts: Vec<LineCounts>,
     /// By sink's node.
     pub parts: Vec<(usize, Vec<StagedFile>)>,
     pub uploads: Uploads,

@@ -20,7 +20,7 @@ use crate::job::Job;
 use crate::plan::{Mode, Plan};
 use crate::protocol::FileKey;
 use crate::stage::{
-    BoundFile, Control, Delivery, Ending, PlacedFile, Rejects, Report, Work, lanes,
+    BoundFile, Control, Ending, InputSplit, PlacedFile, Rejects, Report, Work, lanes,
 };
 use crate::storage::input::InputFile;
 use crate::storage::sinks::WriteMode;
@@ -172,7 +172,7 @@ impl Follower<'_> {
         let deliver = |assigned: Assigned| {
             let input =
                 opened.remove(&assigned.file.key).filter(|it| is_version(it, &assigned.file));
-            delivery(self.job, plan, assigned, input)
+            split(self.job, plan, assigned, input)
         };
         let files = files.into_iter().map(deliver).collect::<Result<_>>()?;
         let sinks = folders.into_iter().map(|(node, is_owned)| (node, WriteMode::Append, is_owned));
@@ -199,8 +199,8 @@ impl Follower<'_> {
             Mode::Watch => self.job.state()?.hand_over(&logs, written)?,
             Mode::Run => Default::default(),
         };
-        let tallies = work.files().map(Delivery::tally).collect();
-        Ok(Some(Reply::Done(Done { reports, tallies, parts, uploads, sent_bytes })))
+        let line_counts = work.files().map(InputSplit::line_counts).collect();
+        Ok(Some(Reply::Done(Done { reports, line_counts, parts, uploads, sent_bytes })))
     }
 
     fn progress(&self) -> Reply {
@@ -230,12 +230,12 @@ fn prove(job: &Job, request: &ProofRequest, opened: &Opened) -> Option<Proof> {
     Some(proof)
 }
 
-fn delivery(
+fn split(
     job: &Job,
     plan: &Plan,
     assigned: Assigned,
     input: Option<Arc<InputFile>>,
-) -> Result<Delivery> {
+) -> Result<InputSplit> {
     let Assigned { file, proof, first_position, follow, pieces } = assigned;
     let (feed, location) = (&job.feeds[&file.key.source], file.location(job));
     let file =
@@ -244,5 +244,5 @@ fn delivery(
     let mut bound = BoundFile::again(file, input, source, proof.clone())?;
     bound.proof = Some(proof);
     locked(&bound.progress).pieces = pieces;
-    Ok(Delivery::new(feed.node, bound, None))
+    Ok(InputSplit::new(feed.node, bound, None))
 }

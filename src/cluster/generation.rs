@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::plan::{Mode, Plan};
 use crate::protocol::manifest::Member;
 use crate::protocol::outputs::{Author, SinkKind};
-use crate::stage::{BoundFile, Delivery, Finished, Host, Report, Work};
+use crate::stage::{BoundFile, Finished, Host, InputSplit, Report, Work};
 use crate::storage::input::look_at;
 use crate::storage::locked;
 use crate::storage::sinks::{PendingOutput, WriteMode};
@@ -120,17 +120,17 @@ impl Generation {
     }
 
     /// Sends each follower its share. Gives, by process, its files and their bytes.
-    fn distribute<'a>(&self, work: &'a Work) -> Vec<(Vec<&'a Delivery>, u64)> {
+    fn distribute<'a>(&self, work: &'a Work) -> Vec<(Vec<&'a InputSplit>, u64)> {
         let mut all = vec![(Vec::new(), 0); self.connections.len() + 1];
         let mut assigned: Vec<Vec<Assigned>> = all.iter().map(|_| Vec::new()).collect();
         // A source at a time, since one may have to wait for another.
-        for source in &work.deliveries {
+        for source in &work.splits {
             let file_pieces = |file: &BoundFile| FilePieces {
                 pieces: (0..file.reader.pieces()).map(|at| file.reader.piece_bytes(at)).collect(),
                 prover: locked(&self.roster.provers).remove(&file.file.key).unwrap_or(0),
             };
             let (shares, loads) = assign_pieces(
-                &Vec::from_iter(source.files.iter().map(Delivery::bound).map(file_pieces)),
+                &Vec::from_iter(source.files.iter().map(InputSplit::bound).map(file_pieces)),
                 all.len(),
             );
             all.iter_mut().zip(loads).for_each(|((_, bytes), load)| *bytes += load);
@@ -201,9 +201,9 @@ impl Generation {
     }
 
     /// A file that seems to have changed, and has not, is another file on the follower's machine.
-    fn explain(&self, shares: &[(Vec<&Delivery>, u64)], error: Error) -> Error {
+    fn explain(&self, shares: &[(Vec<&InputSplit>, u64)], error: Error) -> Error {
         let Error::Changed { file: name } = &error else { return error };
-        let is_as_proven = |file: &&Delivery| {
+        let is_as_proven = |file: &&InputSplit| {
             let file = &file.bound().file;
             file.key.name.to_string_lossy() == *name
                 && look_at(&file.location).ok() == Some(Some(file.stamp))
@@ -245,8 +245,8 @@ impl Host for Generation {
                 }
                 Notification::From(process, Reply::Done(done)) => {
                     sent[process] = Some(done.sent_bytes);
-                    let tallies = shares[process].0.iter().zip(&done.tallies);
-                    tallies.for_each(|(file, &tally)| file.count(tally));
+                    let line_counts = shares[process].0.iter().zip(&done.line_counts);
+                    line_counts.for_each(|(file, &line_counts)| file.count(line_counts));
                     reports.extend(self.adopt(work, process, done)?);
                 }
                 _ => {}

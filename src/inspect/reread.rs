@@ -12,7 +12,7 @@ use crate::format::{self, Fault, File, Input, ReadOptions, Relation, Resume, Wan
 use crate::job::{Feed, Job};
 use crate::plan::Plan;
 use crate::plan::edits::{FileTest, Precondition};
-use crate::protocol::ledger::{Fate, Ledger, Receipt};
+use crate::protocol::ledger::{Disposition, Ledger, Receipt};
 use crate::storage::input::InputFile;
 use crate::storage::location::Location;
 
@@ -30,8 +30,8 @@ pub fn counterexample(
     }
     let counts = |receipt: &Receipt| {
         receipt.key.source == feed.name
-            && receipt.tally.rows > 0
-            && (precondition.includes_replaced || receipt.fate != Fate::Replaced)
+            && receipt.line_counts.rows > 0
+            && (precondition.includes_replaced || receipt.disposition != Disposition::Replaced)
     };
     ledger.receipts().filter(|(_, receipt)| counts(receipt)).find_map(|(id, receipt)| {
         let name = Path::new(&receipt.key.name);
@@ -41,7 +41,7 @@ pub fn counterexample(
             .flatten()
             .map(|it| (feed.scanner.locate(it), &**it))
             .collect();
-        if let Fate::Archived(archived) = &receipt.fate {
+        if let Disposition::Archived(archived) = &receipt.disposition {
             copies.push((Location::new(&job.base, archived), name));
         }
         let passes = |(path, name): &(Location, &Path)| {

@@ -10,7 +10,7 @@ use crate::data::Counts;
 use crate::error::Result;
 use crate::job::{Job, Settings, Topology};
 use crate::plan::topology::{Graph, Node, NodeKind};
-use crate::protocol::ledger::{Fate, Receipt};
+use crate::protocol::ledger::{Disposition, Receipt};
 use crate::protocol::manifest::{Manifest, Member, NodeState};
 
 /// The counts and the held files, as of the last commit.
@@ -277,24 +277,29 @@ pub struct FileReceipt {
 }
 
 impl FileReceipt {
-    pub(crate) fn new(Receipt { key, extent, tally, commit, fate, .. }: &Receipt) -> Self {
-        let (state, archived_as) = match fate {
-            Fate::Kept => ("read", None),
-            Fate::Replaced => ("replaced", None),
-            Fate::Deleted => ("deleted", None),
-            Fate::Archived(name) => ("archived", Some(name.to_string_lossy().into())),
+    pub(crate) fn new(
+        Receipt { key, extent, line_counts, commit, disposition, .. }: &Receipt,
+    ) -> Self {
+        let (state, archived_as) = match disposition {
+            Disposition::Kept => ("read", None),
+            Disposition::Replaced => ("replaced", None),
+            Disposition::Deleted => ("deleted", None),
+            Disposition::Archived(name) => ("archived", Some(name.to_string_lossy().into())),
         };
         Self {
             source: key.source.clone(),
             file: key.name.to_string_lossy().into(),
             bytes: extent.bytes,
-            lines: tally.header + tally.rows + tally.continued + tally.skipped,
-            header: tally.header,
-            rows: tally.rows,
-            rejected: tally.rejected,
-            filtered: tally.filtered,
-            continued: tally.continued,
-            skipped: tally.skipped,
+            lines: line_counts.header
+                + line_counts.rows
+                + line_counts.continued
+                + line_counts.skipped,
+            header: line_counts.header,
+            rows: line_counts.rows,
+            rejected: line_counts.rejected,
+            filtered: line_counts.filtered,
+            continued: line_counts.continued,
+            skipped: line_counts.skipped,
             commit: *commit,
             state,
             archived_as,

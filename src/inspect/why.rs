@@ -272,7 +272,7 @@ fn verdict(spec: &JoinSpec, left: &SideAnswer, right: &SideAnswer) -> String {
             right.input
         ),
         (false, false) => {
-            "it holds no row with this key: none has come, or all have left, joined or unmatched"
+            "it stores no row with this key: none has come, or all have left, joined or unmatched"
                 .into()
         }
     }

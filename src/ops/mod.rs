@@ -13,5 +13,3 @@ pub mod operator;
 pub mod shared;
 pub mod stateful;
 pub mod stateless;
-
-pub use stateful::join;

@@ -3,24 +3,24 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::site::Site;
+use super::executor::Executor;
 use crate::error::Result;
 use crate::ops::operator::Epoch;
 use crate::plan::{Mode, Op, Plan, Shape, edits};
 use crate::protocol::ledger::Origins;
 use crate::protocol::manifest::Manifest;
 use crate::protocol::outputs::Author;
-use crate::stage::{Delivery, Finished, Rejects, Work};
+use crate::stage::{Finished, InputSplit, Rejects, Work};
 use crate::storage::disk::Writer;
 use crate::storage::random;
 use crate::storage::sinks::WriteMode;
 
 /// `modes` says how each sink takes the rows, by node. A sink without one prints them as they come.
 pub fn work(
-    (Site { job, control, .. }, plan): (&Site, &Plan),
+    (Executor { job, control, .. }, plan): (&Executor, &Plan),
     manifest: &Manifest,
     epoch: Epoch,
-    files: Vec<Delivery>,
+    files: Vec<InputSplit>,
     origins: &Origins,
     modes: BTreeMap<usize, WriteMode>,
 ) -> Result<Arc<Work>> {
@@ -54,7 +54,7 @@ pub fn absorb(
         state.levels = Default::default();
         state.logs = vec![Vec::new(); if plan.ops[node].is_reducer() { workers } else { 0 }];
         state.files +=
-            work.deliveries[node].files.iter().filter(|file| file.is_new_file).count() as u64;
+            work.splits[node].files.iter().filter(|file| file.is_new_file).count() as u64;
         match &plan.ops[node] {
             Op::Join { .. } if state.reducer_rows.len() != workers => {
                 state.reducer_rows = vec![0; workers]

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 
+use super::executor::Executor;
 use super::run::run_job;
-use super::site::Site;
 use crate::error::Result;
 use crate::job::{Job, Settings, Topology};
 use crate::ops::operator::{Message, Progress, Worker};
@@ -138,7 +138,7 @@ fn the_order_in_which_workers_act_changes_no_result() {
         let memory = Some(rng.choice([8, 16, 24, 32, 48, 1000]).unwrap() << 10);
         let job =
             Arc::new(Job::new(&topology, &Settings { workers, memory, ..Settings::default() }));
-        run_job(&Site::alone(&job, &Arc::default()), |plan, work| {
+        run_job(&Executor::alone(&job, &Arc::default()), |plan, work| {
             in_any_order(&mut rng, plan, work)
         })
         .unwrap();

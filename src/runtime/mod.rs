@@ -2,20 +2,19 @@
 
 mod clock;
 mod epoch;
+mod executor;
 mod intake;
 #[cfg(test)]
 mod interleavings;
 mod run;
-mod site;
 mod watch;
 
-use std::path::Path;
 use std::thread::JoinHandle;
 
 pub use run::{run, run_with};
 pub use watch::{SinkPreview, Watch, WatchOptions, preview_rebuild, watch};
 
-use crate::error::{Error, IoContext, Result};
+use crate::error::{Error, Result};
 use crate::inspect::report::{Mismatch, Status};
 use crate::protocol::outputs::Token;
 use crate::stage::RejectCause;
@@ -42,10 +41,7 @@ fn new_token(of_watch: bool) -> Token {
 fn spawn<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<JoinHandle<Result<T>>> {
-    std::thread::Builder::new()
-        .name("coordinator".into())
-        .spawn(work)
-        .context("start a thread for", Path::new("the job"))
+    crate::storage::spawn("coordinator", work)
 }
 
 fn join<T>(thread: JoinHandle<Result<T>>) -> Result<T> {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use tempfile::TempDir;
 
+use super::executor::Executor;
 use super::intake::{Candidate, Intake, Listed};
-use super::site::Site;
 use super::{Summary, epoch};
 use crate::error::{Error, IoContext, Result};
 use crate::inspect::{self, report::Status};
@@ -17,7 +17,7 @@ use crate::protocol::arrival::Marker;
 use crate::protocol::ledger::Ledger;
 use crate::protocol::manifest::Manifest;
 use crate::protocol::outputs::SinkKind;
-use crate::stage::{Control, Delivery, Finished, Work};
+use crate::stage::{Control, Finished, InputSplit, Work};
 use crate::storage::location::Location;
 use crate::storage::sinks::{Destination, RunLocks, StagedFile, WriteMode};
 
@@ -41,16 +41,16 @@ pub fn run_with(
         inspect::check_job(&job, Mode::Run)?;
     }
     super::join(super::spawn(move || match job.settings.leads() {
-        true => Site::lead((&job, &control), (Mode::Run, false), |site| {
-            run_job(site, |plan, work| run_stages(site, plan, work))
+        true => Executor::lead((&job, &control), (Mode::Run, false), |executor| {
+            run_job(executor, |plan, work| run_stages(executor, plan, work))
         }),
-        false => Site::follow(&job, Mode::Run, &control),
+        false => Executor::follow(&job, Mode::Run, &control),
     })?)
 }
 
-fn run_stages(site: &Site, plan: &Arc<Plan>, work: &Arc<Work>) -> Result<Finished> {
-    let bytes = work.deliveries.iter().map(|source| source.files.iter().map(Delivery::bytes).sum());
-    site.start(plan, vec![None; plan.ops.len()], &Vec::from_iter(bytes))?.run_epoch(work)
+fn run_stages(executor: &Executor, plan: &Arc<Plan>, work: &Arc<Work>) -> Result<Finished> {
+    let bytes = work.splits.iter().map(|source| source.files.iter().map(InputSplit::bytes).sum());
+    executor.start(plan, vec![None; plan.ops.len()], &Vec::from_iter(bytes))?.run_epoch(work)
 }
 
 /// A cluster may have to start again, so it prints nothing before its end.
@@ -70,20 +70,20 @@ fn stage_in_temporary_folder(job: &mut Job) -> Result<Option<TempDir>> {
 }
 
 pub(super) fn run_job(
-    site @ Site { job, control, .. }: &Site,
+    executor @ Executor { job, control, .. }: &Executor,
     host: impl FnOnce(&Arc<Plan>, &Arc<Work>) -> Result<Finished>,
 ) -> Result<Summary> {
     let files = find_inputs(job)?;
     let _locks = RunLocks::take(&job.sinks)?;
     let mut manifest = Manifest::new(super::new_token(false));
-    let mut intake = Intake::new(site, Mode::Run, Ledger::default(), &manifest);
-    let (plan, deliveries) = admit_all(job, &mut intake, files)?;
+    let mut intake = Intake::new(executor, Mode::Run, Ledger::default(), &manifest);
+    let (plan, splits) = admit_all(job, &mut intake, files)?;
     plan.notes.iter().for_each(|note| tracing::warn!("{note}"));
 
     let staged = job.sinks.destinations().filter(|(_, sink)| is_staged(job, sink));
     let modes = staged.map(|(node, _)| (node, WriteMode::Replace)).collect();
     let (only, origins) = (Epoch { number: 1, ..Epoch::default() }, intake.ledger.origins());
-    let work = epoch::work((site, &plan), &manifest, only, deliveries, origins, modes)?;
+    let work = epoch::work((executor, &plan), &manifest, only, splits, origins, modes)?;
     let finished = host(&plan, &work)?;
     check_ledger(&intake.ledger)?;
     epoch::absorb(&mut manifest, &plan, &work, finished);
@@ -101,7 +101,7 @@ fn admit_all(
     job: &Job,
     intake: &mut Intake,
     files: Vec<Listed>,
-) -> Result<(Arc<Plan>, Vec<Delivery>)> {
+) -> Result<(Arc<Plan>, Vec<InputSplit>)> {
     let mut plan = None;
     let found = intake.prove(Candidate::in_order(files))?;
     let admission =
@@ -114,8 +114,8 @@ fn admit_all(
     if let Some((key, _)) = admission.unfinished.first() {
         return Err(Error::Changed { file: key.name.to_string_lossy().into() });
     }
-    let deliveries = admission.admitted.into_iter().filter_map(|file| file.delivery);
-    Ok((plan.expect("admitting files makes a plan"), deliveries.collect()))
+    let splits = admission.admitted.into_iter().filter_map(|file| file.split);
+    Ok((plan.expect("admitting files makes a plan"), splits.collect()))
 }
 
 /// A ledger that has outgrown memory lies in temporary files, which may fail.

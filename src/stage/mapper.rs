@@ -13,15 +13,15 @@ use crate::format::{Cursor, Parsed};
 use crate::ops::operator::{Message, Outlet, Progress, Worker};
 use crate::ops::stateless::project;
 use crate::plan::Plan;
-use crate::protocol::ledger::Tally;
+use crate::protocol::ledger::LineCounts;
 
 struct Piece {
     /// The index of its delivery.
-    delivery: usize,
+    split: usize,
     file: Arc<BoundFile>,
     number: usize,
     cursor: Cursor,
-    tally: Tally,
+    line_counts: LineCounts,
     /// The number of its rows, if the file's statistics show that none passes the `where`.
     ruled_out: Option<u64>,
 }
@@ -91,12 +91,12 @@ impl Reading {
             return self.chain.advance(&mut self.context).map(|()| true);
         }
         let work = self.context.work.clone();
-        let deliveries = &work.deliveries[self.node];
+        let splits = &work.splits[self.node];
         let mut piece = match self.piece.take() {
             Some(piece) => piece,
             None => {
                 let source = self.context.plan.source(self.node);
-                let Some((delivery, file, number)) = deliveries.take_piece(source)? else {
+                let Some((split, file, number)) = splits.take_piece(source)? else {
                     return Ok(false);
                 };
                 if number == 0 {
@@ -109,11 +109,11 @@ impl Reading {
                 });
                 Piece {
                     ruled_out,
-                    delivery,
+                    split,
                     number,
                     cursor: file.open(number)?,
                     file,
-                    tally: Tally::default(),
+                    line_counts: LineCounts::default(),
                 }
             }
         };
@@ -123,49 +123,49 @@ impl Reading {
             Some(rows) => {
                 let counts = &mut self.context.counts[self.node];
                 (counts.rows_in, counts.filtered) = (counts.rows_in + rows, counts.filtered + rows);
-                piece.tally = Tally { rows, filtered: rows, ..Tally::default() };
+                piece.line_counts = LineCounts { rows, filtered: rows, ..LineCounts::default() };
                 None
             }
         };
         match parsed {
             Some(mut parsed) => {
                 log(file, parsed.note.take());
-                piece.tally += self.emit(parsed)?;
+                piece.line_counts += self.emit(parsed)?;
                 self.piece = Some(piece);
             }
             None => {
                 work.control.bytes_read.fetch_add(file.reader.piece_bytes(piece.number), Relaxed);
-                deliveries.files[piece.delivery].count(piece.tally);
+                splits.files[piece.split].count(piece.line_counts);
                 file.finish_piece()?;
             }
         }
         Ok(true)
     }
 
-    fn emit(&mut self, parsed: Parsed) -> Result<Tally> {
+    fn emit(&mut self, parsed: Parsed) -> Result<LineCounts> {
         let Parsed { mut batch, bad, skipped_lines, continued_lines, .. } = parsed;
-        let mut tally = Tally {
+        let mut line_counts = LineCounts {
             rows: (batch.rows + bad.len()) as u64,
             rejected: bad.len() as u64,
             skipped: skipped_lines,
             continued: continued_lines,
-            ..Tally::default()
+            ..LineCounts::default()
         };
         let context = &mut self.context;
         context.work.rejects.add(&context.plan.graph.nodes[self.node].title, bad)?;
-        context.counts[self.node].rejected += tally.rejected;
+        context.counts[self.node].rejected += line_counts.rejected;
         if let Some(condition) = &context.plan.source(self.node).filter {
             let mut rejected = Vec::new();
             let (passed, filtered) = project::filter(condition, &batch, &mut rejected);
-            (batch, tally.filtered) = (passed, filtered as u64);
-            tally.rejected += context.reject(self.node, rejected)?;
+            (batch, line_counts.filtered) = (passed, filtered as u64);
+            line_counts.rejected += context.reject(self.node, rejected)?;
         }
         let counts = &mut context.counts[self.node];
-        counts.rows_in += tally.rows;
-        counts.filtered += tally.filtered;
+        counts.rows_in += line_counts.rows;
+        counts.filtered += line_counts.filtered;
         counts.emitted += batch.rows as u64;
         self.chain.push(Outlet::Main, batch);
         self.chain.advance(context)?;
-        Ok(tally)
+        Ok(line_counts)
     }
 }

@@ -16,7 +16,7 @@ pub struct Report {
     pub levels: Levels,
     pub next_deadline: Option<Micros>,
     /// It wants another epoch soon, even one without input.
-    pub has_chores: bool,
+    pub needs_compaction: bool,
     /// Its state is on disk, but that state and this epoch's input would easily have fitted in memory.
     pub fits_memory: bool,
     pub logs: Vec<LogRef>,

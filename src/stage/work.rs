@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::delivery::Deliveries;
-use super::{Control, Delivery, Rejects};
+use super::split::SourceSplits;
+use super::{Control, InputSplit, Rejects};
 use crate::error::Result;
 use crate::job::Job;
 use crate::ops::operator::{Epoch, Worker};
@@ -20,7 +20,7 @@ pub struct Work {
     pub author: Author,
     pub budget: Budget,
     /// By node.
-    pub deliveries: Vec<Deliveries>,
+    pub splits: Vec<SourceSplits>,
     /// What each sink stages, by node. A sink without an entry prints its rows as they come.
     pub outputs: BTreeMap<usize, PendingOutput>,
     pub rejects: Rejects,
@@ -32,7 +32,7 @@ impl Work {
     pub fn new(
         (job, plan): (&Job, &Plan),
         (epoch, author): (Epoch, Author),
-        mut files: Vec<Delivery>,
+        mut files: Vec<InputSplit>,
         sinks: impl Iterator<Item = (usize, WriteMode, bool)>,
         rejects: Rejects,
         control: &Arc<Control>,
@@ -42,21 +42,21 @@ impl Work {
             let output = Output { author, fields, options, mode, is_owned };
             Ok((node, PendingOutput::start(&job.sinks.by_node[&node], output)?))
         };
-        let mut deliveries: Vec<Deliveries> =
-            plan.ops.iter().map(|_| Deliveries::default()).collect();
-        control.bytes_found.fetch_add(files.iter().map(Delivery::bytes).sum(), Relaxed);
+        let mut splits: Vec<SourceSplits> =
+            plan.ops.iter().map(|_| SourceSplits::default()).collect();
+        control.bytes_found.fetch_add(files.iter().map(InputSplit::bytes).sum(), Relaxed);
         // The source with the most files keeps the list, since a copy of a long one would cost memory.
         let count = |node: &usize| files.iter().filter(|file| file.node == *node).count();
-        let largest = (0..deliveries.len()).max_by_key(count).unwrap_or(0);
+        let largest = (0..splits.len()).max_by_key(count).unwrap_or(0);
         for file in files.extract_if(.., |file| file.node != largest) {
-            deliveries[file.node].files.push(file);
+            splits[file.node].files.push(file);
         }
-        deliveries[largest].files = files;
+        splits[largest].files = files;
         Ok(Arc::new(Self {
             epoch: Arc::new(epoch),
             author,
             budget: job.budget(plan.mode),
-            deliveries,
+            splits,
             outputs: sinks.map(start).collect::<Result<_>>()?,
             rejects,
             control: control.clone(),
@@ -76,8 +76,8 @@ impl Work {
         Ok(())
     }
 
-    pub fn files(&self) -> impl Iterator<Item = &Delivery> {
-        self.deliveries.iter().flat_map(|deliveries| &deliveries.files)
+    pub fn files(&self) -> impl Iterator<Item = &InputSplit> {
+        self.splits.iter().flat_map(|splits| &splits.files)
     }
 
     /// For a log that a reducer starts in this epoch.

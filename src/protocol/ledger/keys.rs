@@ -12,8 +12,8 @@ pub enum Kind {
     Receipt,
     Link,
     /// A change of this kind or a later one is worth no commit of its own.
-    Whereabouts,
-    Stretch,
+    InodeEntry,
+    PositionRange,
     /// A path that `after` has cleared, and the last receipt that it led to.
     Cleared,
     /// A hash of some content that was read, and its receipt.
@@ -60,8 +60,8 @@ pub fn receipt(id: ReceiptId) -> Vec<u8> {
     Kind::Receipt.of_position(id)
 }
 
-pub fn stretch(first: u64) -> Vec<u8> {
-    Kind::Stretch.of_position(first)
+pub fn position_range(first: u64) -> Vec<u8> {
+    Kind::PositionRange.of_position(first)
 }
 
 /// Of a receipt's or a stretch's key.
@@ -96,6 +96,6 @@ pub fn soft_removal(source: &str, file: Identity) -> Vec<u8> {
     Kind::SoftRemoval.of_inode(source, file)
 }
 
-pub fn whereabouts(source: &str, file: Identity) -> Vec<u8> {
-    Kind::Whereabouts.of_inode(source, file)
+pub fn inode_entry(source: &str, file: Identity) -> Vec<u8> {
+    Kind::InodeEntry.of_inode(source, file)
 }

@@ -15,8 +15,8 @@ use std::ops::Range;
 pub use entries::Entries;
 use keys::Kind;
 pub use origins::Origins;
-use receipt::Whereabouts;
-pub use receipt::{Fate, Link, Receipt, Scope, SoftRemoval, Stretch, Tally};
+use receipt::InodeEntry;
+pub use receipt::{Disposition, LineCounts, Link, PositionRange, Receipt, Scope, SoftRemoval};
 
 pub use super::ReceiptId;
 use super::history::Commit;
@@ -85,23 +85,23 @@ impl Ledger {
             &(Link { receipt, stamp, unused: None }, &key.name),
             receipt,
         );
-        let mut known = self.whereabouts(&key.source, stamp.identity).unwrap_or_default();
+        let mut known = self.inode_entry(&key.source, stamp.identity).unwrap_or_default();
         known.receipt = receipt.max(known.receipt);
         known.add(&key.name);
-        self.set_whereabouts(&key.source, stamp.identity, &known);
+        self.set_inode_entry(&key.source, stamp.identity, &known);
         self.add_alias(receipt, &key.name);
     }
 
     /// `after` has removed the file, so whatever comes to its path is another one.
-    pub fn unlink(&mut self, key: &FileKey, fate: &Fate) {
+    pub fn unlink(&mut self, key: &FileKey, disposition: &Disposition) {
         let Some(link) = self.link(key) else { return };
-        if self.receipt(link.receipt).fate == Fate::Kept {
-            self.update(link.receipt, |receipt| receipt.fate = fate.clone());
+        if self.receipt(link.receipt).disposition == Disposition::Kept {
+            self.update(link.receipt, |receipt| receipt.disposition = disposition.clone());
         }
         self.entries().remove(keys::link(key));
         self.set_cleared(key, link.receipt);
         if self.links_of(key, link.stamp.identity).next().is_none() {
-            self.entries().remove(keys::whereabouts(&key.source, link.stamp.identity));
+            self.entries().remove(keys::inode_entry(&key.source, link.stamp.identity));
         }
     }
 
@@ -116,25 +116,26 @@ impl Ledger {
     }
 
     /// One that goes on where its file's last ended, with nothing in between, lengthens that.
-    pub fn add_stretch(&mut self, mut first: u64, mut stretch: Stretch) {
-        let id = stretch.receipt;
+    pub fn add_position_range(&mut self, mut first: u64, mut position_range: PositionRange) {
+        let id = position_range.receipt;
         if first != id {
-            let last = self.receipt(id).last_stretch;
-            match self.entries().get::<Stretch>(&keys::stretch(last)) {
+            let last = self.receipt(id).last_range;
+            match self.entries().get::<PositionRange>(&keys::position_range(last)) {
                 Some(old)
-                    if (old.positions(last).end, old.lines.end) == (first, stretch.lines.start) =>
+                    if (old.positions(last).end, old.lines.end)
+                        == (first, position_range.lines.start) =>
                 {
-                    (first, stretch.lines.start) = (last, old.lines.start)
+                    (first, position_range.lines.start) = (last, old.lines.start)
                 }
-                _ => self.update(id, |receipt| receipt.last_stretch = first),
+                _ => self.update(id, |receipt| receipt.last_range = first),
             }
         }
-        self.entries().put(keys::stretch(first), &stretch, id);
+        self.entries().put(keys::position_range(first), &position_range, id);
     }
 
     /// Whether a receipt's first lines were read, which they were not if the file was ignored.
     pub fn was_read(&self, id: ReceiptId) -> bool {
-        self.entries().get::<Stretch>(&keys::stretch(id)).is_some()
+        self.entries().get::<PositionRange>(&keys::position_range(id)).is_some()
     }
 
     /// The receipt that was first read at the name which a compressed file has without its ending.
@@ -142,34 +143,35 @@ impl Ledger {
         let name = without_packed_ending(key.name.to_str()?)?;
         let id = self.link_beside(key, name.into())?.receipt;
         let receipt = self.receipt(id);
-        (receipt.key.name == name && receipt.fate == Fate::Kept).then_some(id)
+        (receipt.key.name == name && receipt.disposition == Disposition::Kept).then_some(id)
     }
 
     /// Marks a receipt as replaced, and returns the positions of its rows.
     pub fn withdraw(&mut self, id: ReceiptId) -> Vec<Range<u64>> {
-        self.update(id, |receipt| receipt.fate = Fate::Replaced);
-        let last = keys::stretch(self.receipt(id).last_stretch);
-        let stretches = self.entries().range::<Stretch>(keys::stretch(id), |key| *key <= *last);
-        let own = stretches.filter(|(_, stretch)| stretch.receipt == id);
-        own.map(|(key, stretch)| stretch.positions(keys::position(&key))).collect()
+        self.update(id, |receipt| receipt.disposition = Disposition::Replaced);
+        let last = keys::position_range(self.receipt(id).last_range);
+        let position_ranges =
+            self.entries().range::<PositionRange>(keys::position_range(id), |key| *key <= *last);
+        let own = position_ranges.filter(|(_, position_range)| position_range.receipt == id);
+        own.map(|(key, position_range)| position_range.positions(keys::position(&key))).collect()
     }
 
-    fn whereabouts(&self, source: &str, file: Identity) -> Option<Whereabouts> {
-        self.entries().get(&keys::whereabouts(source, file))
+    fn inode_entry(&self, source: &str, file: Identity) -> Option<InodeEntry> {
+        self.entries().get(&keys::inode_entry(source, file))
     }
 
-    fn set_whereabouts(&mut self, source: &str, file: Identity, known: &Whereabouts) {
-        self.entries().put(keys::whereabouts(source, file), known, known.receipt);
+    fn set_inode_entry(&mut self, source: &str, file: Identity, known: &InodeEntry) {
+        self.entries().put(keys::inode_entry(source, file), known, known.receipt);
     }
 
     /// The names under which a source has seen a file.
     pub fn names(&self, source: &str, file: Identity) -> Vec<OsString> {
-        self.whereabouts(source, file).unwrap_or_default().names
+        self.inode_entry(source, file).unwrap_or_default().names
     }
 
     /// What a source last read from a file, under any name.
     pub fn receipt_of(&self, source: &str, file: Identity) -> Option<ReceiptId> {
-        self.whereabouts(source, file).map(|known| known.receipt)
+        self.inode_entry(source, file).map(|known| known.receipt)
     }
 
     /// The link at another name of the same source.
@@ -186,9 +188,9 @@ impl Ledger {
     /// Notes where a file is now. If it is a known file under a new name, and unchanged, gives
     /// the receipt that it was read under.
     pub fn recognise(&mut self, key: &FileKey, stamp: &Stamp) -> Option<ReceiptId> {
-        let mut known = self.whereabouts(&key.source, stamp.identity)?;
+        let mut known = self.inode_entry(&key.source, stamp.identity)?;
         if known.add(&key.name) {
-            self.set_whereabouts(&key.source, stamp.identity, &known);
+            self.set_inode_entry(&key.source, stamp.identity, &known);
         }
         let unchanged =
             self.links_of(key, stamp.identity).find(|link| link.stamp.is_same_version(stamp));
@@ -214,10 +216,10 @@ impl Ledger {
         let inode = removal.stamp.identity;
         for (key, receipt) in removal.keys.iter().zip(receipts) {
             if let &Some(receipt) = receipt {
-                self.set_whereabouts(
+                self.set_inode_entry(
                     &key.source,
                     inode,
-                    &Whereabouts { receipt, names: Vec::new() },
+                    &InodeEntry { receipt, names: Vec::new() },
                 );
             }
         }
@@ -229,15 +231,17 @@ impl Ledger {
         let inode = removal.stamp.identity;
         for key in &removal.keys {
             match self.receipt_of(&key.source, inode) {
-                Some(id) if has_returned => self.update(id, |receipt| receipt.fate = Fate::Kept),
+                Some(id) if has_returned => {
+                    self.update(id, |receipt| receipt.disposition = Disposition::Kept)
+                }
                 _ if self.links_of(key, inode).next().is_some() => {}
-                _ => self.entries().remove(keys::whereabouts(&key.source, inode)),
+                _ => self.entries().remove(keys::inode_entry(&key.source, inode)),
             }
         }
         self.entries().remove(keys::soft_removal(&removal.keys[0].source, inode));
     }
 
     pub fn has_changes(&self) -> bool {
-        self.entries().has_changes_below(&Kind::Whereabouts.prefix())
+        self.entries().has_changes_below(&Kind::InodeEntry.prefix())
     }
 }

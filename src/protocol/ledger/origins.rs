@@ -4,10 +4,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::entries::Entries;
 use super::keys;
-use super::receipt::{Receipt, Stretch};
+use super::receipt::{PositionRange, Receipt};
 
 /// A stretch, with its first position and its file's name.
-type Found = (u64, Stretch, Arc<str>);
+type Found = (u64, PositionRange, Arc<str>);
 
 /// Workers share it to name rejected rows.
 #[derive(Clone, Default)]
@@ -19,17 +19,18 @@ pub struct Origins {
 
 impl Origins {
     pub fn locate(&self, position: u64) -> Option<(Arc<str>, u64)> {
-        let place_in = |(first, stretch, file): &Found| {
-            let is_within = stretch.positions(*first).contains(&position);
-            is_within.then(|| (file.clone(), stretch.lines.start + (position - first)))
+        let place_in = |(first, position_range, file): &Found| {
+            let is_within = position_range.positions(*first).contains(&position);
+            is_within.then(|| (file.clone(), position_range.lines.start + (position - first)))
         };
         let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
         last.as_ref().and_then(place_in).or_else(|| place_in(last.insert(self.find(position)?)))
     }
 
     fn find(&self, position: u64) -> Option<Found> {
-        let (key, stretch) = self.entries.floor::<Stretch>(&keys::stretch(position))?;
-        let receipt: Receipt = self.entries.get(&keys::receipt(stretch.receipt))?;
-        Some((keys::position(&key), stretch, receipt.key.name.to_string_lossy().into()))
+        let (key, position_range) =
+            self.entries.floor::<PositionRange>(&keys::position_range(position))?;
+        let receipt: Receipt = self.entries.get(&keys::receipt(position_range.receipt))?;
+        Some((keys::position(&key), position_range, receipt.key.name.to_string_lossy().into()))
     }
 }

@@ -12,7 +12,7 @@ use crate::protocol::{FileKey, ReceiptId, Stamp};
 /// What became of a file's lines. But for `filtered` and `rejected`, which count among `rows`, these
 /// add up to all of them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Tally {
+pub struct LineCounts {
     pub rows: u64,
     pub rejected: u64,
     /// By the source's own `where`.
@@ -24,7 +24,7 @@ pub struct Tally {
     pub continued: u64,
 }
 
-impl std::ops::AddAssign for Tally {
+impl std::ops::AddAssign for LineCounts {
     fn add_assign(&mut self, other: Self) {
         self.rows += other.rows;
         self.rejected += other.rejected;
@@ -36,7 +36,7 @@ impl std::ops::AddAssign for Tally {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Fate {
+pub enum Disposition {
     #[default]
     Kept,
     Archived(OsString),
@@ -50,18 +50,19 @@ pub struct Receipt {
     /// Where it was first read.
     pub key: FileKey,
     pub extent: Extent,
-    pub tally: Tally,
+    pub line_counts: LineCounts,
     /// The last commit that added rows from it.
     pub commit: u64,
-    pub fate: Fate,
+    pub disposition: Disposition,
     /// Where the last stretch of its lines starts.
-    pub last_stretch: u64,
+    pub last_range: u64,
 }
 
 impl Receipt {
     /// Whether all of its content has been read, and held no row.
     pub fn is_blank(&self) -> bool {
-        self.tally.rows == 0 && self.tally.header + self.tally.skipped == self.extent.lines
+        self.line_counts.rows == 0
+            && self.line_counts.header + self.line_counts.skipped == self.extent.lines
     }
 }
 
@@ -97,12 +98,12 @@ pub struct SoftRemoval {
 
 /// Lines of one file that have consecutive positions.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Stretch {
+pub struct PositionRange {
     pub receipt: ReceiptId,
     pub lines: Range<u64>,
 }
 
-impl Stretch {
+impl PositionRange {
     pub(super) fn positions(&self, first: u64) -> Range<u64> {
         first..first + (self.lines.end - self.lines.start)
     }
@@ -110,14 +111,14 @@ impl Stretch {
 
 /// What is known of one file of a source, whatever its name.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Whereabouts {
+pub(super) struct InodeEntry {
     /// The latest.
     pub receipt: ReceiptId,
     /// Each that it was seen under.
     pub names: Vec<OsString>,
 }
 
-impl Whereabouts {
+impl InodeEntry {
     /// True if the name is new.
     pub fn add(&mut self, name: &OsString) -> bool {
         let is_new = !self.names.contains(name);

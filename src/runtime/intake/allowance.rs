@@ -73,9 +73,9 @@ impl Examined {
 impl Intake {
     /// Refuses more files at once than the budget has room to list.
     pub fn require_room(&self, files: usize) -> Result<()> {
-        let settings = &self.site.job.settings;
+        let settings = &self.executor.job.settings;
         let budget = settings.total_memory().max(settings.least_memory());
-        let (each, who) = match self.site.is_cluster() {
+        let (each, who) = match self.executor.is_cluster() {
             true => (SHARED_FILE_BYTES, "a cluster"),
             false => (SPOOLED_FILE_BYTES, "a job"),
         };

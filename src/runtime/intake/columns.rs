@@ -65,7 +65,7 @@ impl Intake {
 
     fn drop_renamed(&self, screening: &mut Screening, plan: &Arc<Plan>) {
         let headers = screening.samples.iter().map(|it| (&*it.source, &it.header));
-        let (renames, feeds) = (Renames::among(&self.columns, headers), &self.site.job.feeds);
+        let (renames, feeds) = (Renames::among(&self.columns, headers), &self.executor.job.feeds);
         (screening.samples)
             .retain(|it| feeds[&it.source].renamed_key(&renames, plan, &it.header).is_none());
         screening.renames.push((renames, plan.clone()));
@@ -156,7 +156,7 @@ impl Intake {
         if !as_text.is_empty() {
             *plan = planner(&columns)?;
         }
-        inspect::require_canonical_keys(&self.site.job, plan)?;
+        inspect::require_canonical_keys(&self.executor.job, plan)?;
         for (source, column) in &as_text {
             tracing::warn!(
                 "column `{column}` of source `{source}` is read as text, since rows that were stored \
@@ -176,7 +176,7 @@ impl Intake {
         for Sample { source, header, .. } in
             samples.iter().filter(|it| sources.contains(&it.source))
         {
-            if !header.columns.is_empty() && counts(self.site.job.feeds[source].node, header) {
+            if !header.columns.is_empty() && counts(self.executor.job.feeds[source].node, header) {
                 let known: &mut SourceColumns = columns.entry(source.clone()).or_default();
                 known.add_file(&header.columns, &header.types);
                 known.open |= header.open;

@@ -13,7 +13,7 @@ use super::Intake;
 use crate::format::{self, Fault, Input, Relation, Resume, Survey, without_packed_ending};
 use crate::job::Feed;
 use crate::plan::Mode;
-use crate::protocol::ledger::Fate;
+use crate::protocol::ledger::Disposition;
 use crate::protocol::{FileKey, ReceiptId, Stamp};
 use crate::stage::Proving;
 use crate::storage::input::InputFile;
@@ -64,12 +64,12 @@ pub enum Unfinished {
 }
 
 /// Why a file cannot be read now.
-pub enum Setback {
+pub enum NotReadable {
     Unfinished(Unfinished),
     Fault(Fault),
 }
 
-impl From<Fault> for Setback {
+impl From<Fault> for NotReadable {
     fn from(fault: Fault) -> Self {
         match fault {
             Fault::Changed => Self::Unfinished(Unfinished::Changed),
@@ -105,26 +105,27 @@ impl Intake {
         file: &Candidate,
         baselines: &[ReceiptId],
         until: Option<u64>,
-    ) -> Result<Examined, Setback> {
+    ) -> Result<Examined, NotReadable> {
         let must_be_still = self.mode == Mode::Watch && !self.follows(file) && until.is_none();
         let input = Arc::new(InputFile::open(&file.location).map_err(Fault::Io)?);
         let stamp = input.stamp().map_err(Fault::Io)?;
         if must_be_still && !stamp.is_same_version(&file.stamp) {
-            return Err(Setback::Unfinished(Unfinished::Changed));
+            return Err(NotReadable::Unfinished(Unfinished::Changed));
         }
         let has_writer =
             if must_be_still { input.has_writer().or(file.has_writer) } else { Some(false) };
         if has_writer == Some(true) {
-            return Err(Setback::Unfinished(Unfinished::HasWriter));
+            return Err(NotReadable::Unfinished(Unfinished::HasWriter));
         }
         let surveyed = self.survey(file, (&input, &stamp), baselines, until);
         let after = input.stamp().map_err(Fault::Io)?;
         // Where a file may be read while it grows, only growth is allowed.
         if !after.is_same_version(&stamp) && (must_be_still || after.size <= stamp.size) {
-            return Err(Setback::Unfinished(Unfinished::Changed));
+            return Err(NotReadable::Unfinished(Unfinished::Changed));
         }
         let (mut survey, baseline) = surveyed?;
-        let most = self.feed(file).options.limits.kept_text * self.site.job.settings.workers.get();
+        let most =
+            self.feed(file).options.limits.kept_text * self.executor.job.settings.workers.get();
         if self.allowance.kept_bytes.fetch_add(survey.kept_bytes(), Relaxed) > most {
             survey.release();
         }
@@ -153,7 +154,8 @@ impl Intake {
             let baseline = baselines.split_off_first().copied();
             let known = baseline.map(|id| self.ledger.receipt(id).extent);
             let resume = Resume { known: known.as_ref(), follow, appended, until };
-            let survey = self.site.prove(Proving { key, location, stamp, file: &file, resume })?;
+            let survey =
+                self.executor.prove(Proving { key, location, stamp, file: &file, resume })?;
             if survey.relation() != Relation::Different || baselines.is_empty() {
                 return Ok((survey, baseline));
             }
@@ -167,7 +169,7 @@ impl Intake {
             return Vec::new();
         }
         let own = self.ledger.receipt_of(&file.key.source, file.stamp.identity);
-        let own = own.filter(|&id| self.ledger.receipt(id).fate != Fate::Replaced);
+        let own = own.filter(|&id| self.ledger.receipt(id).disposition != Disposition::Replaced);
         let mut receipts = Vec::from_iter(own.into_iter().chain(self.predecessor(file)));
         receipts.dedup();
         receipts.sort_by_key(|&id| std::cmp::Reverse(self.ledger.receipt(id).extent.bytes));

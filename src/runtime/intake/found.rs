@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::examine::{Candidate, Examined, Setback, Unfinished};
+use super::examine::{Candidate, Examined, NotReadable, Unfinished};
 use super::headers::{Headers, Sample};
 use super::{Allowance, Intake};
 use crate::error::Result;
@@ -43,14 +43,14 @@ impl Intake {
     /// Proves files, and holds those that have a fault.
     pub fn prove(&mut self, files: impl ExactSizeIterator<Item = Candidate>) -> Result<Found> {
         self.require_room(files.len())?;
-        self.allowance = Allowance::new(&self.site.job, self.mode);
+        self.allowance = Allowance::new(&self.executor.job, self.mode);
         let mut found = Found { files: Vec::with_capacity(files.len()), ..Found::default() };
         let (mut files, headers) = (files.enumerate().peekable(), Headers::default());
         while files.peek().is_some() {
             let prove = |(index, file): (usize, Candidate)| {
                 let examined = match self.examine(&file, &self.baselines(&file), None) {
                     Ok(examined) => examined,
-                    Err(setback) => return Err(Box::new((file, setback))),
+                    Err(not_readable) => return Err(Box::new((file, not_readable))),
                 };
                 let survey = &examined.survey;
                 let is_in_doubt = self.is_in_doubt(&file, survey);
@@ -70,7 +70,9 @@ impl Intake {
                             found.line_ends.entry(node).or_default().count(has_newline);
                         }
                     }
-                    Err((file, setback)) => self.set_back(&file, setback, &mut found.unfinished),
+                    Err((file, not_readable)) => {
+                        self.defer_or_hold(&file, not_readable, &mut found.unfinished)
+                    }
                 }
             }
         }
@@ -91,7 +93,7 @@ impl Intake {
     pub(super) fn next_files(
         &self,
         files: &mut impl Iterator<Item = Proven>,
-    ) -> Result<Vec<(Candidate, Result<Examined, Setback>)>> {
+    ) -> Result<Vec<(Candidate, Result<Examined, NotReadable>)>> {
         let (mut next, mut bytes) = (Vec::new(), 0);
         while bytes <= self.allowance.share / 4
             && let Some(file) = files.next()
@@ -115,7 +117,7 @@ impl Intake {
     fn reopen(
         &self,
         (file, proof, baseline, may_be_open): Record,
-    ) -> (Candidate, Result<Examined, Setback>) {
+    ) -> (Candidate, Result<Examined, NotReadable>) {
         let reopen = || {
             let (input, stamp) = (InputFile::open(&file.location).map_err(Fault::Io)?, file.stamp);
             if input.stamp().map_err(Fault::Io)? != stamp {

@@ -9,12 +9,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::Intake;
-use super::examine::{Candidate, Examined, Setback};
+use super::examine::{Candidate, Examined, NotReadable};
 use crate::format::{self, Extent, Input, Relation, Resume, without_packed_ending};
 use crate::plan::Mode;
 use crate::protocol::arrival::{OnChange, OnDuplicate};
 use crate::protocol::decision::{Finding, Resolution};
-use crate::protocol::ledger::{Fate, Link, Scope};
+use crate::protocol::ledger::{Disposition, Link, Scope};
 use crate::protocol::rotation::{is_generation, is_packed_name};
 use crate::protocol::{FileKey, ReceiptId, Stamp};
 use crate::storage::input::{InputFile, look_at};
@@ -25,7 +25,7 @@ pub type Identified = (Finding, Option<ReceiptId>);
 
 impl Intake {
     pub fn scope<'a>(&self, key: &'a FileKey) -> Scope<'a> {
-        let partitions = self.site.job.feeds[&key.source].partitions(Path::new(&key.name));
+        let partitions = self.executor.job.feeds[&key.source].partitions(Path::new(&key.name));
         Scope { source: &key.source, partitions }
     }
 
@@ -35,7 +35,7 @@ impl Intake {
         file: &Candidate,
         examined: &mut Examined,
         on_change: OnChange,
-    ) -> Result<Identified, Setback> {
+    ) -> Result<Identified, NotReadable> {
         let former = self.former(file, examined);
         // An upload that broke off was ignored as that one version, so its successor is read whole.
         if let Some(id) = examined.baseline.filter(|_| examined.survey.relation() != Relation::Same)
@@ -106,7 +106,7 @@ impl Intake {
 
     /// A name that the source no longer reads, as after an edit of its `path`, says nothing of this.
     pub fn is_in_other_partition(&self, key: &FileKey, id: ReceiptId) -> bool {
-        let (feed, first) = (&self.site.job.feeds[&key.source], self.ledger.receipt(id).key);
+        let (feed, first) = (&self.executor.job.feeds[&key.source], self.ledger.receipt(id).key);
         first.name != key.name
             && feed.partitions(Path::new(&first.name)) != feed.partitions(Path::new(&key.name))
             && feed.scanner.selection.pattern_of(Path::new(&first.name)).is_some()
@@ -121,7 +121,7 @@ impl Intake {
     ) -> Option<Identified> {
         let feed = self.feed(file);
         let is_wanted = feed.source.on_duplicate == OnDuplicate::Read
-            || self.site.job.graph.feeds_only_lookups(feed.node)
+            || self.executor.job.graph.feeds_only_lookups(feed.node)
             || self.holds.resolution(&file.key, &file.stamp) == Some(Resolution::AsNew);
         let other = self.ledger.with_content(&self.scope(&file.key), examined.survey.extent().hash);
         let other = other.filter(|&other| other != own && !is_wanted)?;
@@ -133,9 +133,9 @@ impl Intake {
         file: &Candidate,
         examined: &mut Examined,
         former: Option<ReceiptId>,
-    ) -> Result<Option<Identified>, Setback> {
+    ) -> Result<Option<Identified>, NotReadable> {
         let (scope, extent) = (self.scope(&file.key), examined.survey.extent().clone());
-        let is_lookup = self.site.job.graph.feeds_only_lookups(self.feed(file).node);
+        let is_lookup = self.executor.job.graph.feeds_only_lookups(self.feed(file).node);
         // A file that goes back to an earlier content of its own has changed.
         let is_own_past =
             |&id: &ReceiptId| former.is_some() && self.ledger.receipt(id).key == file.key;
@@ -170,8 +170,8 @@ impl Intake {
                 Some(name) if self.starts_with(file, &name, &extent) => {
                     return Ok(Some((Finding::Duplicate(name.display().to_string()), Some(id))));
                 }
-                None if receipt.fate == Fate::Kept
-                    || is_resent && receipt.fate != Fate::Replaced =>
+                None if receipt.disposition == Disposition::Kept
+                    || is_resent && receipt.disposition != Disposition::Replaced =>
                 {
                     let longer = self.examine(file, &[id], None)?;
                     if let Some(found) = continuation(&longer) {
@@ -189,16 +189,16 @@ impl Intake {
     fn copy_of(&self, file: &Candidate, id: ReceiptId) -> Finding {
         let receipt = self.ledger.receipt(id);
         let first = receipt.key.name.display();
-        match (self.present_name(file, id), receipt.fate) {
+        match (self.present_name(file, id), receipt.disposition) {
             _ if self.is_rotation(file, id) => Finding::Same,
             (Some(name), _) => Finding::Duplicate(name.display().to_string()),
-            (None, Fate::Archived(name)) => {
+            (None, Disposition::Archived(name)) => {
                 Finding::Duplicate(format!("{first}, which was archived as {}", name.display()))
             }
-            (None, Fate::Deleted) => {
+            (None, Disposition::Deleted) => {
                 Finding::Duplicate(format!("{first}, which was read and deleted"))
             }
-            (None, Fate::Kept | Fate::Replaced) => Finding::Same,
+            (None, Disposition::Kept | Disposition::Replaced) => Finding::Same,
         }
     }
 
@@ -263,7 +263,7 @@ impl Intake {
             |name: &OsString| self.stamp_beside(file, name).is_some_and(|it| it.identity == old);
         let was_renamed = old != file.stamp.identity
             && self.ledger.names(&file.key.source, old).iter().any(is_there);
-        let is_replaced = self.ledger.receipt(link.receipt).fate == Fate::Replaced;
+        let is_replaced = self.ledger.receipt(link.receipt).disposition == Disposition::Replaced;
         (!was_renamed && !is_replaced).then_some(link.receipt)
     }
 
@@ -285,7 +285,7 @@ impl Intake {
                     .with_opening(&self.scope(&file.key), ends.opening, &first.name)
                     .contains(&id)
             });
-        let is_lookup = self.site.job.graph.feeds_only_lookups(feed.node);
+        let is_lookup = self.executor.job.graph.feeds_only_lookups(feed.node);
         self.ledger.names_of(id).iter().any(|name| {
             let is_other = |link: Link| link.stamp.identity != file.stamp.identity;
             let is_rotated = !is_lookup
@@ -314,7 +314,7 @@ impl Intake {
 
     /// The paths at which a receipt's content was last seen, each with its stamp now.
     pub(super) fn paths_of(&self, id: ReceiptId) -> Vec<(Location, Option<Stamp>)> {
-        let scanner = &self.site.job.feeds[&self.ledger.receipt(id).key.source].scanner;
+        let scanner = &self.executor.job.feeds[&self.ledger.receipt(id).key.source].scanner;
         let paths =
             self.ledger.names_of(id).into_iter().map(|name| scanner.locate(Path::new(&name)));
         paths.map(|path| (path.clone(), look_at(&path).ok().flatten())).collect()

@@ -6,8 +6,8 @@ use std::path::Path;
 use foldhash::{HashMap, HashSet};
 
 use super::columns::Screening;
-use super::deliver::Approved;
-use super::examine::{Candidate, Examined, Setback};
+use super::enter::Approved;
+use super::examine::{Candidate, Examined, NotReadable};
 use super::found::Proven;
 use super::siblings::UsualNames;
 use super::{Admission, Cause, Intake};
@@ -67,11 +67,11 @@ impl Intake {
         while files.len() > 0 {
             for (file, examined) in self.next_files(&mut files)? {
                 let checked =
-                    |it: Examined| self.doubt_stranger(usual, &file, &it.survey).map(|()| it);
+                    |it: Examined| self.doubt_unusual_header(usual, &file, &it.survey).map(|()| it);
                 let mut examined = match examined.and_then(checked) {
                     Ok(examined) => examined,
-                    Err(setback) => {
-                        self.set_back(&file, setback, &mut admission.unfinished);
+                    Err(not_readable) => {
+                        self.defer_or_hold(&file, not_readable, &mut admission.unfinished);
                         continue;
                     }
                 };
@@ -82,10 +82,12 @@ impl Intake {
                 let source = plan.source(self.feed(&file).node);
                 let (depends, is_outdated) = self.dependence(&file, &examined, &round);
                 if depends {
-                    self.deliver_all(std::mem::take(&mut round.approved), plan, admission)?;
+                    self.enter_all(std::mem::take(&mut round.approved), plan, admission)?;
                 }
                 match self.judge(&file, &mut examined, is_outdated, source, &round) {
-                    Err(setback) => self.set_back(&file, setback, &mut admission.unfinished),
+                    Err(not_readable) => {
+                        self.defer_or_hold(&file, not_readable, &mut admission.unfinished)
+                    }
                     Ok(Verdict::Held(_, Cause::Changed)) if !is_last_pass => {
                         changed.push(self.set_aside(file, examined)?)
                     }
@@ -103,7 +105,7 @@ impl Intake {
                     }
                 }
             }
-            self.deliver_all(std::mem::take(&mut round.approved), plan, admission)?;
+            self.enter_all(std::mem::take(&mut round.approved), plan, admission)?;
             if files.len() == 0 {
                 (files, is_last_pass) = (std::mem::take(&mut changed).into_iter(), true);
             }
@@ -146,7 +148,7 @@ impl Intake {
         is_outdated: bool,
         source: &SourcePlan,
         round: &Round,
-    ) -> Result<Verdict, Setback> {
+    ) -> Result<Verdict, NotReadable> {
         if is_outdated {
             *examined = self.examine(file, &self.baselines(file), None)?;
         }

@@ -7,7 +7,7 @@
 mod allowance;
 mod amounts;
 mod columns;
-mod deliver;
+mod enter;
 mod examine;
 mod found;
 mod headers;
@@ -22,13 +22,13 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use allowance::Allowance;
-pub use examine::{Candidate, Examined, Listed, Setback, Unfinished};
+pub use examine::{Candidate, Examined, Listed, NotReadable, Unfinished};
 use found::Found;
 pub use headers::Headers;
 pub use holds::{Cause, Holds};
 pub use replay::Step;
 
-use super::site::Site;
+use super::executor::Executor;
 use crate::error::Result;
 use crate::format::Fault;
 use crate::job::Feed;
@@ -37,13 +37,13 @@ use crate::protocol::FileKey;
 use crate::protocol::history::Reading;
 use crate::protocol::ledger::Ledger;
 use crate::protocol::manifest::{Manifest, SourceState};
-use crate::stage::{Delivery, Work};
+use crate::stage::{InputSplit, Work};
 
 /// Makes a plan for these columns, or says why there is none.
 pub type Planner<'a> = &'a dyn Fn(&Columns) -> Result<Arc<Plan>>;
 
 pub struct Intake {
-    site: Site,
+    executor: Executor,
     mode: Mode,
     pub ledger: Ledger,
     pub columns: Columns,
@@ -63,14 +63,14 @@ pub struct Admitted {
     /// The positions of the rows that the file replaces.
     pub withdrawn: Vec<Range<u64>>,
     /// An ignored file has no rows to deliver.
-    pub delivery: Option<Delivery>,
+    pub split: Option<InputSplit>,
 }
 
 impl Admitted {
     /// What an epoch reads, and the positions that it takes back.
-    pub fn into_work(files: Vec<Self>) -> (Vec<Delivery>, Vec<Range<u64>>) {
+    pub fn into_work(files: Vec<Self>) -> (Vec<InputSplit>, Vec<Range<u64>>) {
         let withdrawn = files.iter().flat_map(|file| file.withdrawn.clone()).collect();
-        (files.into_iter().filter_map(|file| file.delivery).collect(), withdrawn)
+        (files.into_iter().filter_map(|file| file.split).collect(), withdrawn)
     }
 }
 
@@ -85,18 +85,18 @@ pub struct Admission {
 }
 
 impl Intake {
-    pub fn new(site: &Site, mode: Mode, ledger: Ledger, manifest: &Manifest) -> Self {
+    pub fn new(executor: &Executor, mode: Mode, ledger: Ledger, manifest: &Manifest) -> Self {
         let mut held = manifest.held.clone();
-        held.retain(|key, _| site.job.feeds.contains_key(&key.source));
+        held.retain(|key, _| executor.job.feeds.contains_key(&key.source));
         Self {
-            site: site.clone(),
+            executor: executor.clone(),
             mode,
             ledger,
             columns: manifest.columns.clone(),
             next_position: manifest.next_position,
             holds: Holds::new(held, mode == Mode::Watch),
             sources: manifest.sources.clone(),
-            allowance: Allowance::new(&site.job, mode),
+            allowance: Allowance::new(&executor.job, mode),
         }
     }
 
@@ -112,7 +112,7 @@ impl Intake {
         let admitted = Vec::with_capacity(files.len());
         let mut admission = Admission { admitted, unfinished, ..Admission::default() };
         let usual = self.usual_names(&samples);
-        samples.retain(|it| !(it.is_in_doubt && self.is_stranger(&usual, &it.source, &it.header)));
+        samples.retain(|it| !(it.is_in_doubt && self.is_unusual(&usual, &it.source, &it.header)));
         let (current, screening) = self.settle_columns(samples, plan, planner, is_strict)?;
         self.take((files, line_ends), (&current, &usual, &screening), &mut admission)?;
         Ok(admission)
@@ -126,9 +126,9 @@ impl Intake {
         next.sources.clone_from(&self.sources);
         for file in work.files() {
             self.ledger.update(file.receipt, |receipt| {
-                let skipped = &mut receipt.tally.skipped;
+                let skipped = &mut receipt.line_counts.skipped;
                 *skipped = skipped.saturating_sub(file.former_footer);
-                receipt.tally += file.tally();
+                receipt.line_counts += file.line_counts();
                 receipt.commit = commit;
             });
             if self.ledger.entries().has_spilled() {
@@ -138,7 +138,7 @@ impl Intake {
     }
 
     fn feed(&self, file: &Candidate) -> &Feed {
-        &self.site.job.feeds[&file.key.source]
+        &self.executor.job.feeds[&file.key.source]
     }
 
     pub fn in_parallel<T: Send, U: Send>(
@@ -146,7 +146,7 @@ impl Intake {
         items: Vec<T>,
         work: impl Fn(T) -> U + Sync,
     ) -> Result<Vec<U>> {
-        let settings = &self.site.job.settings;
+        let settings = &self.executor.job.settings;
         let helpers =
             (settings.workers.get() * settings.processes()).min(items.len()).saturating_sub(1);
         let queue = Mutex::new(items.into_iter().enumerate());
@@ -155,7 +155,7 @@ impl Intake {
                 .lock()
                 .unwrap_or_else(PoisonError::into_inner)
                 .next()
-                .filter(|_| self.site.control.check().is_ok())
+                .filter(|_| self.executor.control.check().is_ok())
         };
         let drain = || {
             std::iter::from_fn(next).map(|(index, item)| (index, work(item))).collect::<Vec<_>>()
@@ -169,7 +169,7 @@ impl Intake {
             }
             results
         });
-        self.site.control.check()?;
+        self.executor.control.check()?;
         results.sort_by_key(|(index, _)| *index);
         Ok(results.into_iter().map(|(_, result)| result).collect())
     }
@@ -182,21 +182,21 @@ impl Intake {
         }
     }
 
-    fn set_back(
+    fn defer_or_hold(
         &mut self,
         file: &Candidate,
-        setback: Setback,
+        not_readable: NotReadable,
         unfinished: &mut Vec<(FileKey, Unfinished)>,
     ) {
-        match setback {
-            Setback::Unfinished(_) if file.archived.is_some() || file.is_replayed => {
+        match not_readable {
+            NotReadable::Unfinished(_) if file.archived.is_some() || file.is_replayed => {
                 self.hold(file, "it is being changed".into(), Cause::Content)
             }
-            Setback::Unfinished(why) => unfinished.push((file.key.clone(), why)),
-            Setback::Fault(fault @ Fault::Io(_)) => {
+            NotReadable::Unfinished(why) => unfinished.push((file.key.clone(), why)),
+            NotReadable::Fault(fault @ Fault::Io(_)) => {
                 self.hold(file, fault.to_string(), Cause::Unreadable)
             }
-            Setback::Fault(fault) => self.hold(file, fault.to_string(), Cause::Content),
+            NotReadable::Fault(fault) => self.hold(file, fault.to_string(), Cause::Content),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::deliver::Approved;
+use super::enter::Approved;
 use super::examine::Candidate;
 use super::headers::Headers;
 use super::{Admission, Allowance, Intake, Planner};
@@ -43,7 +43,7 @@ impl Intake {
         admission: &mut Admission,
     ) -> Result<Vec<Option<ReceiptId>>> {
         if admission.admitted.is_empty() {
-            self.allowance = Allowance::new(&self.site.job, self.mode);
+            self.allowance = Allowance::new(&self.executor.job, self.mode);
         }
         let approve = |Step { file, continues, replaces, until, outcome, hash }| {
             let examined =
@@ -62,6 +62,6 @@ impl Intake {
             Ok(Approved { file, examined, decision, receipt: continues, replaces })
         };
         let approved = self.in_parallel(steps, approve)?.into_iter().collect::<Result<_>>()?;
-        self.deliver_all(approved, plan, admission)
+        self.enter_all(approved, plan, admission)
     }
 }

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::Intake;
-use super::examine::{Candidate, Setback};
+use super::examine::{Candidate, NotReadable};
 use super::headers::Sample;
 use crate::data::{Cell, fold_name};
 use crate::format::{Doubt, Fault, Header, Survey};
@@ -31,10 +31,10 @@ impl Intake {
     }
 
     /// Whether a header is as wide as its source's usual one, and shares no name with it.
-    pub(super) fn is_stranger(&self, usual: &UsualNames, source: &str, header: &Header) -> bool {
+    pub(super) fn is_unusual(&self, usual: &UsualNames, source: &str, header: &Header) -> bool {
         let Some(usual) = usual.get(source) else { return false };
         let (names, expected) =
-            (header.own_columns(), &self.site.job.feeds[source].options.expected);
+            (header.own_columns(), &self.executor.job.feeds[source].options.expected);
         let is_known = |name: String| usual.contains(&name) || expected.contains(&name);
         // One column may well be named anew in each file.
         names.len() > 1
@@ -42,14 +42,14 @@ impl Intake {
             && !names.iter().map(|it| fold_name(it)).any(is_known)
     }
 
-    pub(super) fn doubt_stranger(
+    pub(super) fn doubt_unusual_header(
         &self,
         usual: &UsualNames,
         file: &Candidate,
         survey: &Survey,
-    ) -> Result<(), Setback> {
+    ) -> Result<(), NotReadable> {
         if self.is_in_doubt(file, survey)
-            && self.is_stranger(usual, &file.key.source, survey.header())
+            && self.is_unusual(usual, &file.key.source, survey.header())
         {
             let text = Cell::plain(survey.header().own_columns().join(", ").as_bytes()).quoted();
             let line = survey.title_lines() + 1;

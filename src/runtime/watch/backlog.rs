@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use crate::plan::Plan;
 use crate::protocol::ReceiptId;
 use crate::runtime::intake::Admitted;
-use crate::stage::Delivery;
+use crate::stage::InputSplit;
 
 /// A backlog is cut into epochs of about this size, so that a crash loses little work.
 pub const EPOCH_BYTES: u64 = 1 << 30;
@@ -38,7 +38,7 @@ impl Backlog {
             if bytes < max_bytes || receipts.contains(&file.reading.receipt) {
                 receipts.extend(self.0.range(count..=index).map(|file| file.reading.receipt));
                 (count, bytes) =
-                    (index + 1, bytes + file.delivery.as_ref().map_or(0, Delivery::bytes));
+                    (index + 1, bytes + file.split.as_ref().map_or(0, InputSplit::bytes));
             }
         }
         let mut files: Vec<Admitted> = match count == self.0.len() {

@@ -12,7 +12,7 @@ use crate::format::Format;
 use crate::job::Job;
 use crate::protocol::ReceiptId;
 use crate::protocol::history::{Commit, Outcome, Reading};
-use crate::protocol::ledger::{Fate, Receipt, Scope};
+use crate::protocol::ledger::{Disposition, Receipt, Scope};
 use crate::protocol::manifest::Manifest;
 
 const RECEIPTS_PER_COMMIT: usize = 10_000;
@@ -28,13 +28,13 @@ pub fn index_receipts(job: &Job, checkpoints: &mut Checkpoints) -> Result<()> {
             ledger.receipts_from(first).take(RECEIPTS_PER_COMMIT + 1).collect();
         next.unindexed =
             receipts.drain(RECEIPTS_PER_COMMIT.min(receipts.len())..).next().map(|it| it.0);
-        for (id, Receipt { key, extent, tally, fate, .. }) in &receipts {
+        for (id, Receipt { key, extent, line_counts, disposition, .. }) in &receipts {
             let Some(feed) = job.feeds.get(&key.source) else { continue };
             let scope =
                 Scope { source: &key.source, partitions: feed.partitions(Path::new(&key.name)) };
-            if tally.rows > 0 {
+            if line_counts.rows > 0 {
                 ledger.index_content(&scope, extent.hash, *id);
-                if *fate == Fate::Kept {
+                if *disposition == Disposition::Kept {
                     ledger.index_name(&scope, &key.name, *id);
                 }
             }
@@ -59,12 +59,13 @@ pub fn approximate_history(
     receipts: impl IntoIterator<Item = (ReceiptId, Receipt)>,
     now: Micros,
 ) -> Commit {
-    let steps = |(receipt, Receipt { extent, tally, .. }): (ReceiptId, Receipt)| {
+    let steps = |(receipt, Receipt { extent, line_counts, .. }): (ReceiptId, Receipt)| {
         let step =
             move |outcome| Reading { receipt, until: extent.bytes, outcome, replaces: Vec::new() };
         // Only ignoring a version gave a receipt other lines than it had counted.
         let was_ignored =
-            tally.header + tally.rows + tally.continued + tally.skipped != extent.lines;
+            line_counts.header + line_counts.rows + line_counts.continued + line_counts.skipped
+                != extent.lines;
         [step(Outcome::Read)].into_iter().chain(was_ignored.then(|| step(Outcome::Overwritten)))
     };
     Commit {

@@ -1,22 +1,22 @@
 //! `watch`: epoch after epoch, each committed before the next.
 //!
-//! The `watcher` is the loop. It asks the `lookout` which files are finished, and hands them to a
+//! The `watcher` is the loop. It asks the `discovery` which files are finished, and hands them to a
 //! `session`, which turns them into commits: `checkpoints` on the state's side, `outputs` on the
 //! sinks'.
 
 mod backlog;
 mod checkpoints;
-mod journal;
-mod lookout;
+mod commit_summary;
+mod discovery;
 mod migration;
-mod news;
 mod outputs;
 mod planning;
 mod purge;
 mod rebuild;
 mod removal;
 mod session;
-mod temperature;
+mod spill_policy;
+mod stats;
 #[cfg(all(test, unix))]
 mod tests;
 mod watcher;
@@ -26,13 +26,13 @@ use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use journal::Journal;
-use lookout::Lookout;
+use discovery::Discovery;
 pub use rebuild::{SinkPreview, preview_rebuild};
+use stats::SessionStats;
 use watcher::Watcher;
 
 use super::Summary;
-use super::site::Site;
+use super::executor::Executor;
 use crate::error::{Error, Result};
 use crate::inspect::{self, report::Status};
 use crate::job::{Job, Settings, Topology};
@@ -73,17 +73,19 @@ pub fn watch(topology: &Topology, settings: &Settings, options: WatchOptions) ->
     let (own_job, own_control) = (job.clone(), control.clone());
     let thread = if job.settings.leads() {
         let locks = lock(&job)?;
-        let mut lookout = Lookout::new(&job, (!options.once).then(|| wake.clone()), hints);
+        let mut discovery = Discovery::new(&job, (!options.once).then(|| wake.clone()), hints);
         super::spawn(move || {
-            let (_locks, mut journal) = (locks, Journal::default());
-            let conduct =
-                |site: &Site| Watcher { site, options, lookout: &mut lookout }.run(&mut journal);
-            let led = Site::lead((&own_job, &own_control), (Mode::Watch, !options.once), conduct);
+            let (_locks, mut stats) = (locks, SessionStats::default());
+            let conduct = |executor: &Executor| {
+                Watcher { executor, options, discovery: &mut discovery }.run(&mut stats)
+            };
+            let led =
+                Executor::lead((&own_job, &own_control), (Mode::Watch, !options.once), conduct);
             or_stopped(&own_job, led)
         })?
     } else {
         super::spawn(move || {
-            or_stopped(&own_job, Site::follow(&own_job, Mode::Watch, &own_control))
+            or_stopped(&own_job, Executor::follow(&own_job, Mode::Watch, &own_control))
         })?
     };
     Ok(Watch { job, control, wake, thread: Some(thread) })
@@ -110,7 +112,7 @@ fn lock(job: &Job) -> Result<Vec<Lock>> {
 /// A stop is no failure, even for a process that was only waiting for others.
 fn or_stopped(job: &Job, outcome: Result<Summary>) -> Result<Summary> {
     match outcome {
-        Err(Error::Interrupted) => Journal::default().summary(job),
+        Err(Error::Interrupted) => SessionStats::default().summary(job),
         outcome => outcome,
     }
 }

@@ -2,26 +2,26 @@
 
 use std::sync::Arc;
 
-use super::temperature::Temperatures;
+use super::spill_policy::SpillPolicy;
 use crate::error::Result;
 use crate::plan::Plan;
 use crate::protocol::manifest::Manifest;
-use crate::runtime::site::Site;
+use crate::runtime::executor::Executor;
 use crate::stage::{Host, Saved};
 
 pub fn start_host(
-    site: &Site,
+    executor: &Executor,
     plan: &Arc<Plan>,
-    (manifest, temperatures): (&Manifest, &Temperatures),
+    (manifest, spill_policy): (&Manifest, &SpillPolicy),
 ) -> Result<Box<dyn Host>> {
     let saved = plan.graph.nodes.iter().map(|node| {
         let state = manifest.nodes.get(&node.title).cloned().unwrap_or_default();
         Some(Saved {
-            is_spilled: temperatures.is_cold(&node.title, &state.logs),
+            is_spilled: spill_policy.is_spilled(&node.title, &state.logs),
             logs: state.logs,
             processes: manifest.members.len().max(1),
             was_broadcast: state.is_broadcast,
         })
     });
-    site.start(plan, saved.collect(), &[])
+    executor.start(plan, saved.collect(), &[])
 }

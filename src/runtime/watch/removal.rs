@@ -11,7 +11,7 @@ use crate::data::Micros;
 use crate::error::Result;
 use crate::job::{Feed, Job};
 use crate::plan::topology::After;
-use crate::protocol::ledger::{Fate, Ledger, SoftRemoval};
+use crate::protocol::ledger::{Disposition, Ledger, SoftRemoval};
 use crate::protocol::{FileKey, Stamp};
 use crate::runtime::intake::Intake;
 use crate::storage::after::{self, Outcome};
@@ -88,12 +88,12 @@ impl Removals {
             };
             let paths = archived.iter().chain([&removal.file]).filter_map(Location::on_disk);
             folders.extend(paths.map(|path| disk::parent(path).to_owned()));
-            let fate = archived
+            let disposition = archived
                 .as_ref()
-                .map_or(Fate::Deleted, |copy| Fate::Archived(relative(copy.name())));
+                .map_or(Disposition::Deleted, |copy| Disposition::Archived(relative(copy.name())));
             let ids: Vec<_> = removal.keys.iter().map(|key| intake.ledger.last_at(key)).collect();
             for key in &removal.keys {
-                intake.ledger.unlink(key, &fate);
+                intake.ledger.unlink(key, &disposition);
                 // What is held there is now another file.
                 intake.holds.retry(key);
             }
@@ -174,9 +174,9 @@ impl Removal {
         let is_there =
             |copy| Location::new(&job.base, Path::new(copy)).len().is_ok_and(|it| it.is_some());
         let receipt = ledger.receipt(link.receipt);
-        let archive_as = match (&feed.source.after, &receipt.fate) {
+        let archive_as = match (&feed.source.after, &receipt.disposition) {
             // A link to a file in the archive, or its compressed copy, would be read twice by a rebuild.
-            (_, Fate::Archived(copy)) if is_there(copy) => None,
+            (_, Disposition::Archived(copy)) if is_there(copy) => None,
             (After::Keep | After::Delete, _) => None,
             (After::Archive(folder), _) => {
                 Some(Location::new(&job.base, folder).join(name.strip_prefix(root).ok()?))

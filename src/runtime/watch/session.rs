@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use super::backlog::{Backlog, EPOCH_BYTES};
 use super::checkpoints::Checkpoints;
-use super::journal::Journal;
-use super::lookout::Lookout;
-use super::news::News;
+use super::commit_summary::CommitSummary;
+use super::discovery::Discovery;
 use super::outputs::Outputs;
 use super::removal::Removals;
+use super::stats::SessionStats;
 use super::{migration, planning, purge};
 use crate::data::Micros;
 use crate::error::Result;
@@ -21,8 +21,8 @@ use crate::protocol::FileKey;
 use crate::protocol::history::Commit;
 use crate::protocol::manifest::Manifest;
 use crate::runtime::clock::Clock;
+use crate::runtime::executor::Executor;
 use crate::runtime::intake::{Admitted, Cause, Intake};
-use crate::runtime::site::Site;
 use crate::runtime::{epoch, new_token};
 use crate::stage::{Finished, Host, Work};
 use crate::storage::disk::Writer;
@@ -31,9 +31,9 @@ use crate::storage::disk::Writer;
 const BUCKET_REQUESTS: Duration = Duration::from_secs(2);
 
 pub struct Session<'a> {
-    site: &'a Site,
+    executor: &'a Executor,
     clock: Clock,
-    journal: &'a mut Journal,
+    stats: &'a mut SessionStats,
     plan: Arc<Plan>,
     /// `None` from a change of plan until the next epoch.
     host: Option<Box<dyn Host>>,
@@ -44,7 +44,7 @@ pub struct Session<'a> {
     removals: Removals,
     is_first_epoch: bool,
     /// A reducer asked for another epoch.
-    has_chores: bool,
+    needs_compaction: bool,
     /// Chores no longer wait for their time.
     is_hurried: bool,
     next_requests: Instant,
@@ -52,14 +52,18 @@ pub struct Session<'a> {
 
 impl<'a> Session<'a> {
     /// Reads and verifies all of the state before it touches any output.
-    pub fn open(site: &'a Site, clock: &Clock, journal: &'a mut Journal) -> Result<Self> {
-        let job = &site.job;
+    pub fn open(
+        executor: &'a Executor,
+        clock: &Clock,
+        stats: &'a mut SessionStats,
+    ) -> Result<Self> {
+        let job = &executor.job;
         let state = job.state()?;
         let mut manifest = state.manifest()?.unwrap_or_else(|| Manifest::new(new_token(true)));
         clock.resume(manifest.now, manifest.clock_offset);
         manifest.topology.clone_from(&job.graph.document.text);
         let plan = inspect::fit_state(job, &mut manifest)?;
-        let host = planning::start_host(site, &plan, (&manifest, &journal.temperatures))?;
+        let host = planning::start_host(executor, &plan, (&manifest, &stats.spill_policy))?;
         let mut checkpoints = Checkpoints::resume(state, manifest)?;
         state.recover()?;
         let manifest = &checkpoints.manifest;
@@ -67,16 +71,16 @@ impl<'a> Session<'a> {
         migration::index_receipts(job, &mut checkpoints)?;
 
         let ledger = checkpoints.receipts.ledger.clone();
-        let mut intake = Intake::new(site, Mode::Watch, ledger, &checkpoints.manifest);
-        for (key, stamp, reason) in &journal.spoiled {
+        let mut intake = Intake::new(executor, Mode::Watch, ledger, &checkpoints.manifest);
+        for (key, stamp, reason) in &stats.faulty {
             intake.holds.hold(key, *stamp, reason.clone(), Cause::Content);
         }
         let mut removals = Removals::resume(job, &intake.ledger);
         removals.act(job, &mut intake, &checkpoints.receipts, clock.now())?;
         Ok(Self {
-            site,
+            executor,
             clock: clock.clone(),
-            journal,
+            stats,
             plan,
             host: Some(host),
             checkpoints,
@@ -85,7 +89,7 @@ impl<'a> Session<'a> {
             outputs,
             removals,
             is_first_epoch: true,
-            has_chores: false,
+            needs_compaction: false,
             is_hurried: false,
             next_requests: Instant::now(),
         })
@@ -99,12 +103,12 @@ impl<'a> Session<'a> {
     }
 
     /// For a stop between two turns, when nothing is in hand.
-    pub fn write_resting_tables(&mut self) -> Result<()> {
+    pub fn write_pending_tables(&mut self) -> Result<()> {
         if !self.outputs.tables.can_catch_up(&self.plan, &self.checkpoints.manifest) {
             return Ok(());
         }
         self.outputs.tables.end_pauses();
-        self.site.control.clone().despite_stop(|| self.run_epoch(Micros::MIN))
+        self.executor.control.clone().despite_stop(|| self.run_epoch(Micros::MIN))
     }
 
     pub fn next_deadline(&self) -> Option<Micros> {
@@ -113,26 +117,26 @@ impl<'a> Session<'a> {
 
     /// When there is next something to do that needs neither input nor a scan.
     pub fn next_wake(&self) -> Option<Micros> {
-        self.next_roll().into_iter().chain(self.next_chore()).min()
+        self.next_roll().into_iter().chain(self.next_compaction()).min()
     }
 
     /// Makes all chores due. False if there are none.
-    pub fn hurry(&mut self) -> bool {
+    pub fn hasten_maintenance(&mut self) -> bool {
         self.is_hurried = true;
         self.outputs.tables.end_pauses();
-        self.next_chore().is_some()
+        self.next_compaction().is_some()
     }
 
     /// A chore is work that any epoch does once it is due, and that gets one if no other comes.
-    fn next_chore(&self) -> Option<Micros> {
+    fn next_compaction(&self) -> Option<Micros> {
         let Checkpoints { manifest, receipts, .. } = &self.checkpoints;
-        let asked = (self.has_chores || receipts.has_merged()).then_some(0);
+        let asked = (self.needs_compaction || receipts.has_merged()).then_some(0);
         let table = self.outputs.tables.next_due(manifest);
         let table = table.map(|rest| self.clock.now() + rest.as_micros() as Micros);
         [asked, table, purge::next_due(manifest)].into_iter().flatten().min()
     }
 
-    fn chores_due_by(&self) -> Micros {
+    fn compaction_due_by(&self) -> Micros {
         if self.is_hurried { Micros::MAX } else { self.clock.now() }
     }
 
@@ -142,13 +146,13 @@ impl<'a> Session<'a> {
 
     /// Fails if a process of its cluster has gone, or another has taken its state.
     pub fn check(&self) -> Result<()> {
-        self.site.job.state()?.check_lock()?;
+        self.executor.job.state()?.check_lock()?;
         self.host.as_ref().map_or(Ok(()), |host| host.check())
     }
 
     /// Gives the held files that `resolve` has answered for since the last call.
     pub fn take_requests(&mut self) -> Result<Vec<FileKey>> {
-        let state = self.site.job.state()?;
+        let state = self.executor.job.state()?;
         if state.is_remote() && Instant::now() < self.next_requests {
             return Ok(Vec::new());
         }
@@ -158,17 +162,17 @@ impl<'a> Session<'a> {
     }
 
     /// Proves the files that were finished at `time`, and adds them to the backlog.
-    pub fn admit(&mut self, lookout: &mut Lookout, time: Micros) -> Result<()> {
+    pub fn admit(&mut self, discovery: &mut Discovery, time: Micros) -> Result<()> {
         self.removals
-            .consider(&self.site.job, lookout.recognised.drain(..).map(|key| (key, false)));
-        if !lookout.arrivals.has_ready(time) {
+            .consider(&self.executor.job, discovery.recognised.drain(..).map(|key| (key, false)));
+        if !discovery.arrivals.has_ready(time) {
             return Ok(());
         }
-        let found = self.intake.prove(lookout.ready(time))?;
-        lookout.taken(time, &found.unfinished);
+        let found = self.intake.prove(discovery.ready(time))?;
+        discovery.taken(time, &found.unfinished);
         let is_fresh = self.checkpoints.manifest.commit == 0;
         let mut plan = Some(self.plan.clone());
-        let (job, token) = (&self.site.job, self.checkpoints.manifest.token);
+        let (job, token) = (&self.executor.job, self.checkpoints.manifest.token);
         // A source's first file must not change the schema of Parquet parts that are published.
         let planner = |columns: &Columns| {
             let mut columns = columns.clone();
@@ -176,12 +180,12 @@ impl<'a> Session<'a> {
             job.plan(&columns, Mode::Watch)
         };
         let admission = self.intake.admit(found, &mut plan, &planner, is_fresh)?;
-        lookout.take_back(&admission.unfinished, &mut self.intake);
-        admission.reconsidered.iter().for_each(|key| lookout.look_at(key, &mut self.intake));
-        self.removals.consider(&self.site.job, admission.linked);
+        discovery.take_back(&admission.unfinished, &mut self.intake);
+        admission.reconsidered.iter().for_each(|key| discovery.look_at(key, &mut self.intake));
+        self.removals.consider(&self.executor.job, admission.linked);
         if let Some(plan) = plan.filter(|plan| !Arc::ptr_eq(plan, &self.plan)) {
             (self.plan, self.host) = (plan, None);
-            lookout.schedule.scan_all_now();
+            discovery.schedule.scan_all_now();
         }
         self.backlog.add(&self.plan, admission.admitted);
         Ok(())
@@ -191,14 +195,15 @@ impl<'a> Session<'a> {
     /// Chores get one epoch and one slice of a merge at most, so that arrivals have their turn. False
     /// if there was nothing to do, and is nothing now.
     pub fn work(&mut self, horizon: Micros) -> Result<bool> {
-        let is_chore_due = self.next_chore().is_some_and(|due| due <= self.chores_due_by());
-        let has_work = is_chore_due || self.needs_epoch(horizon);
+        let is_compaction_due =
+            self.next_compaction().is_some_and(|due| due <= self.compaction_due_by());
+        let has_work = is_compaction_due || self.needs_epoch(horizon);
         let mut has_more = has_work;
         while has_more {
             self.run_epoch(horizon)?;
             has_more = self.needs_epoch(horizon);
         }
-        let (job, receipts) = (&self.site.job, &self.checkpoints.receipts);
+        let (job, receipts) = (&self.executor.job, &self.checkpoints.receipts);
         self.removals.act(job, &mut self.intake, receipts, self.clock.now())?;
         self.roll(Some(self.clock.now()))?;
         let is_merging = self.checkpoints.receipts.merge(&self.checkpoints.manifest)?;
@@ -224,9 +229,9 @@ impl<'a> Session<'a> {
         let mut next = self.checkpoints.manifest.clone();
         let work = self.next_work(horizon, &mut next)?;
         let finished =
-            self.run_stages(&work).inspect_err(|error| self.journal.blame(&work, error))?;
+            self.run_stages(&work).inspect_err(|error| self.stats.blame(&work, error))?;
         let rejected = finished.rejected();
-        self.has_chores = finished.reports.iter().any(|report| report.has_chores);
+        self.needs_compaction = finished.reports.iter().any(|report| report.needs_compaction);
 
         let mut written = epoch::absorb(&mut next, &self.plan, &work, finished);
         self.outputs.stage(&self.plan, &work, &self.checkpoints.manifest, &mut next)?;
@@ -234,11 +239,11 @@ impl<'a> Session<'a> {
         self.intake.record(&work, next.commit, &mut next);
         next.clock_offset = self.clock.offset();
         written.extend(self.checkpoints.receipts.record(&self.backlog.receipts(), &mut next)?);
-        let news = News::between(&self.checkpoints.manifest, &next);
+        let commit_summary = CommitSummary::between(&self.checkpoints.manifest, &next);
         self.commit(next, written)?;
-        (self.is_first_epoch, self.journal.has_committed) = (false, true);
-        news.log(&work, rejected);
-        self.journal.note_rejects(&work, rejected);
+        (self.is_first_epoch, self.stats.has_committed) = (false, true);
+        commit_summary.log(&work, rejected);
+        self.stats.note_rejects(&work, rejected);
         Ok(())
     }
 
@@ -248,7 +253,7 @@ impl<'a> Session<'a> {
         let admitted = self.backlog.take(max_bytes);
         let horizon = if self.backlog.is_empty() { horizon } else { Micros::MIN };
         let now = self.clock.now().max(next.now + 1);
-        let compact = purge::schedule(&self.plan, &admitted, (now, self.chores_due_by()), next);
+        let compact = purge::schedule(&self.plan, &admitted, (now, self.compaction_due_by()), next);
         let readings: Vec<_> = admitted.iter().map(|file| file.reading.clone()).collect();
         let (files, withdrawn) = Admitted::into_work(admitted);
         let may_expire =
@@ -266,25 +271,25 @@ impl<'a> Session<'a> {
             refresh: self.outputs.tables_to_refresh(&self.plan, only_for, next)?,
         };
         let modes = self.outputs.write_modes(&self.plan, next)?;
-        let (parts, origins) = ((self.site, &*self.plan), self.intake.ledger.origins());
+        let (parts, origins) = ((self.executor, &*self.plan), self.intake.ledger.origins());
         epoch::work(parts, next, epoch, files, origins, modes)
     }
 
     fn run_stages(&mut self, work: &Arc<Work>) -> Result<Finished> {
-        let state = (&self.checkpoints.manifest, &self.journal.temperatures);
+        let state = (&self.checkpoints.manifest, &self.stats.spill_policy);
         let mut host = match self.host.take() {
             Some(host) => host,
-            None => planning::start_host(self.site, &self.plan, state)?,
+            None => planning::start_host(self.executor, &self.plan, state)?,
         };
         let finished = host.run_epoch(work)?;
-        let has_warmed = self.journal.temperatures.observe(&self.plan, &finished.reports);
-        self.host = Some(host).filter(|_| !has_warmed);
+        let has_returned = self.stats.spill_policy.observe(&self.plan, &finished.reports);
+        self.host = Some(host).filter(|_| !has_returned);
         Ok(finished)
     }
 
     fn commit(&mut self, next: Manifest, written: Vec<Writer>) -> Result<()> {
         self.checkpoints.commit(next, written)?;
-        self.site.job.sinks.publish(&self.checkpoints.manifest)?;
+        self.executor.job.sinks.publish(&self.checkpoints.manifest)?;
         self.checkpoints.sweep()
     }
 

@@ -1,8 +1,8 @@
 //! The loop of `watch`: look, admit, run epochs, tidy up, wait.
 
-use super::journal::Journal;
-use super::lookout::Lookout;
+use super::discovery::Discovery;
 use super::session::Session;
+use super::stats::SessionStats;
 use super::{WatchOptions, rebuild};
 use crate::data::Micros;
 use crate::error::{Error, Result};
@@ -10,39 +10,39 @@ use crate::plan::Mode;
 use crate::protocol::ledger::Ledger;
 use crate::protocol::manifest::Manifest;
 use crate::runtime::Summary;
+use crate::runtime::executor::Executor;
 use crate::runtime::intake::Intake;
-use crate::runtime::site::Site;
 
 /// What `--once` allows a file that keeps changing, on top of three times its `settle`.
 const ONCE_PATIENCE: Micros = 1_000_000;
 
 /// What outlasts a [`Session`].
 pub struct Watcher<'a> {
-    pub site: &'a Site,
+    pub executor: &'a Executor,
     pub options: WatchOptions,
-    pub lookout: &'a mut Lookout,
+    pub discovery: &'a mut Discovery,
 }
 
 impl Watcher<'_> {
-    pub fn run(mut self, journal: &mut Journal) -> Result<Summary> {
-        match journal.retrying(|journal| self.serve(journal)) {
+    pub fn run(mut self, stats: &mut SessionStats) -> Result<Summary> {
+        match stats.retrying(|stats| self.serve(stats)) {
             Ok(()) | Err(Error::Interrupted | Error::OutputClosed) => {
-                journal.summary(&self.site.job)
+                stats.summary(&self.executor.job)
             }
             Err(error) => Err(error),
         }
     }
 
     fn now(&self) -> Micros {
-        self.lookout.clock.now()
+        self.discovery.clock.now()
     }
 
     /// Goes on from the last commit. A clean stop leaves no committed row hidden in an open part.
-    fn serve(&mut self, journal: &mut Journal) -> Result<()> {
-        if self.options.rebuild && !journal.has_committed {
-            self.rebuild(journal)?;
+    fn serve(&mut self, stats: &mut SessionStats) -> Result<()> {
+        if self.options.rebuild && !stats.has_committed {
+            self.rebuild(stats)?;
         }
-        let mut session = Session::open(self.site, &self.lookout.clock, journal)?;
+        let mut session = Session::open(self.executor, &self.discovery.clock, stats)?;
         let served =
             self.await_first_files(&mut session.intake).and_then(|()| match self.options.once {
                 true => self.catch_up(&mut session),
@@ -56,62 +56,62 @@ impl Watcher<'_> {
         }
     }
 
-    fn rebuild(&mut self, journal: &mut Journal) -> Result<()> {
-        rebuild::prepare(&self.site.job)?;
+    fn rebuild(&mut self, stats: &mut SessionStats) -> Result<()> {
+        rebuild::prepare(&self.executor.job)?;
         // An intake that knows no file has all of them reported once they are finished.
         let mut blank =
-            Intake::new(self.site, Mode::Watch, Ledger::default(), &Manifest::default());
+            Intake::new(self.executor, Mode::Watch, Ledger::default(), &Manifest::default());
         self.await_first_files(&mut blank)?;
         let mut ready = rebuild::KeySet::default();
-        self.lookout.arrivals.ready(self.now()).for_each(|(key, _)| ready.insert(key));
-        self.lookout.arrivals = Default::default();
-        rebuild::rebuild(self.site, (self.options, &self.lookout.clock), &ready, journal)
+        self.discovery.arrivals.ready(self.now()).for_each(|(key, _)| ready.insert(key));
+        self.discovery.arrivals = Default::default();
+        rebuild::rebuild(self.executor, (self.options, &self.discovery.clock), &ready, stats)
     }
 
     /// The files that are there at the start were found together, so all must have settled.
     fn await_first_files(&mut self, intake: &mut Intake) -> Result<()> {
-        self.lookout.start(intake)?;
+        self.discovery.start(intake)?;
         loop {
             let time = self.now();
-            if !self.lookout.arrivals.is_starting(time) {
+            if !self.discovery.arrivals.is_starting(time) {
                 return Ok(());
             }
-            self.site.control.check()?;
-            self.lookout.wait(time, None);
-            self.lookout.look(intake)?;
+            self.executor.control.check()?;
+            self.discovery.wait(time, None);
+            self.discovery.look(intake)?;
         }
     }
 
     fn keep_up(&mut self, session: &mut Session) -> Result<()> {
-        while self.site.control.check().is_ok() {
+        while self.executor.control.check().is_ok() {
             let (time, has_worked) = self.turn(session)?;
             if let Some(deadline) = session.next_deadline() {
-                self.lookout.schedule.scan_for(deadline);
+                self.discovery.schedule.scan_for(deadline);
             }
-            if !has_worked && !self.lookout.arrivals.has_ready(time) {
-                self.lookout.wait(time, session.next_wake());
+            if !has_worked && !self.discovery.arrivals.has_ready(time) {
+                self.discovery.wait(time, session.next_wake());
             }
         }
-        session.write_resting_tables()
+        session.write_pending_tables()
     }
 
     /// `--once`. It looks a second time if a deadline has come due since the first, and leaves no chore.
     fn catch_up(&mut self, session: &mut Session) -> Result<()> {
-        let settles = self.site.job.feeds.values().map(|feed| feed.source.readiness.settle);
+        let settles = self.executor.job.feeds.values().map(|feed| feed.source.readiness.settle);
         let patience = settles.max().unwrap_or(0).saturating_mul(3).saturating_add(ONCE_PATIENCE);
         let (give_up, mut may_look_again) = (self.now().saturating_add(patience), true);
         loop {
             let (time, has_worked) = self.turn(session)?;
-            let arrivals = &self.lookout.arrivals;
+            let arrivals = &self.discovery.arrivals;
             if has_worked || time < give_up && arrivals.has_ready(time) {
                 continue;
             }
             let is_due = session.next_deadline().is_some_and(|deadline| deadline <= self.now());
             if time < give_up && arrivals.is_settling(time) {
-                self.lookout.wait(time, session.next_wake());
+                self.discovery.wait(time, session.next_wake());
             } else if is_due && std::mem::take(&mut may_look_again) {
-                self.lookout.schedule.scan_all_now();
-            } else if !session.hurry() {
+                self.discovery.schedule.scan_all_now();
+            } else if !session.hasten_maintenance() {
                 return Ok(());
             }
         }
@@ -119,14 +119,14 @@ impl Watcher<'_> {
 
     /// Gives the time as of which files counted as finished, and whether there was work to do.
     fn turn(&mut self, session: &mut Session) -> Result<(Micros, bool)> {
-        self.site.control.check()?;
+        self.executor.control.check()?;
         session.check()?;
         for key in session.take_requests()? {
-            self.lookout.look_at(&key, &mut session.intake);
+            self.discovery.look_at(&key, &mut session.intake);
         }
-        self.lookout.look(&mut session.intake)?;
+        self.discovery.look(&mut session.intake)?;
         let time = self.now();
-        session.admit(self.lookout, time)?;
-        Ok((time, session.work(self.lookout.horizon())?))
+        session.admit(self.discovery, time)?;
+        Ok((time, session.work(self.discovery.horizon())?))
     }
 }

@@ -261,7 +261,7 @@ impl SpilledState {
         let mut report = Report {
             levels: self.size().levels,
             next_deadline: self.buckets.iter().filter_map(|bucket| bucket.deadline).min(),
-            has_chores: self.logs.len() > 1 || self.is_bloated(),
+            needs_compaction: self.logs.len() > 1 || self.is_bloated(),
             ..Report::default()
         };
         for (range, log) in &mut self.logs {

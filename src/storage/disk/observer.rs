@@ -9,10 +9,10 @@ use std::sync::{Arc, Mutex};
 use super::step::Step;
 
 /// A sync is known by the line that asked for it.
-pub type Site = &'static Location<'static>;
+pub type CallSite = &'static Location<'static>;
 
 /// Called before each step, which happens only if it returns `Ok`. Steps never overlap.
-type Observer = Arc<Mutex<dyn FnMut(Step, &Path, Site) -> io::Result<()> + Send>>;
+type Observer = Arc<Mutex<dyn FnMut(Step, &Path, CallSite) -> io::Result<()> + Send>>;
 
 static OBSERVERS: Mutex<Vec<(PathBuf, Observer)>> = Mutex::new(Vec::new());
 
@@ -22,7 +22,7 @@ pub struct Observing(PathBuf);
 impl Observing {
     pub fn new(
         root: &Path,
-        observer: impl FnMut(Step, &Path, Site) -> io::Result<()> + Send + 'static,
+        observer: impl FnMut(Step, &Path, CallSite) -> io::Result<()> + Send + 'static,
     ) -> Self {
         OBSERVERS.lock().unwrap().push((root.to_owned(), Arc::new(Mutex::new(observer))));
         Self(root.to_owned())

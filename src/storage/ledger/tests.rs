@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::*;
-use crate::protocol::ledger::{Fate, Receipt, Stretch};
+use crate::protocol::ledger::{Disposition, PositionRange, Receipt};
 use crate::protocol::outputs::Token;
 use crate::protocol::{FileKey, Identity, Stamp};
 use crate::storage::location::Location;
@@ -26,7 +26,7 @@ impl Model {
         let (key, first) = (key(random.u8(..30)), self.lines.len() as u64);
         let id = match (self.links.get(&key).copied(), random.u8(..3)) {
             (Some(id), 0) => {
-                ledger.unlink(&key, &Fate::Deleted);
+                ledger.unlink(&key, &Disposition::Deleted);
                 self.links.remove(&key);
                 self.cleared.insert(key, id);
                 return;
@@ -36,7 +36,7 @@ impl Model {
                 let identity = Identity { inode: first, ..Identity::default() };
                 ledger.set_receipt(
                     first,
-                    &Receipt { key: key.clone(), last_stretch: first, ..Receipt::default() },
+                    &Receipt { key: key.clone(), last_range: first, ..Receipt::default() },
                 );
                 ledger.set_link(&key, first, Stamp { identity, ..Stamp::default() });
                 self.links.insert(key.clone(), first);
@@ -47,7 +47,7 @@ impl Model {
         let lines = *next_line..*next_line + random.u64(1..4);
         *next_line = lines.end;
         self.lines.extend(lines.clone().map(|line| (id, line)));
-        ledger.add_stretch(first, Stretch { receipt: id, lines });
+        ledger.add_position_range(first, PositionRange { receipt: id, lines });
     }
 
     fn check(&self, ledger: &Ledger) {

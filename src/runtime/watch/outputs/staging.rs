@@ -12,7 +12,7 @@ use crate::job::Job;
 use crate::plan::{Plan, Shape};
 use crate::protocol::manifest::Manifest;
 use crate::protocol::outputs::{Action, SinkKind};
-use crate::stage::{Delivery, Work};
+use crate::stage::{InputSplit, Work};
 use crate::storage::sinks::{Destination, PendingOutput, Published, StagedFile, WriteMode};
 
 pub struct Outputs {
@@ -124,7 +124,7 @@ impl Outputs {
     pub fn tables_to_refresh(
         &self,
         plan: &Plan,
-        only_for: Option<&[Delivery]>,
+        only_for: Option<&[InputSplit]>,
         next: &mut Manifest,
     ) -> Result<Vec<bool>> {
         self.tables.check(plan, next)?;

@@ -13,7 +13,7 @@ use crate::job::Job;
 use crate::plan::{Op, Plan, Shape, edits};
 use crate::protocol::manifest::Manifest;
 use crate::protocol::outputs::TableState;
-use crate::stage::Delivery;
+use crate::stage::InputSplit;
 use crate::storage::location::Location;
 
 /// A table of this many groups is large. The crash tests have only a few.
@@ -116,7 +116,7 @@ impl Tables {
     pub fn to_refresh(
         &self,
         plan: &Plan,
-        only_for: Option<&[Delivery]>,
+        only_for: Option<&[InputSplit]>,
         next: &mut Manifest,
     ) -> Vec<bool> {
         let mut refresh = vec![false; plan.ops.len()];

@@ -18,13 +18,13 @@ use crate::format::{Extent, Fault, Format, Header, Relation, without_packed_endi
 use crate::job::{Feed, Job};
 use crate::plan::Mode;
 use crate::plan::topology::After;
-use crate::protocol::ledger::{Fate, Receipt};
+use crate::protocol::ledger::{Disposition, Receipt};
 use crate::protocol::pattern::{Pattern, Selection};
 use crate::protocol::rotation::{is_generation, is_packed_name};
 use crate::protocol::{FileKey, ReceiptId};
-use crate::runtime::intake::{Candidate, Examined, Headers, Intake, Listed, Setback};
-use crate::runtime::site::Site;
-use crate::runtime::watch::journal::Spoiled;
+use crate::runtime::executor::Executor;
+use crate::runtime::intake::{Candidate, Examined, Headers, Intake, Listed, NotReadable};
+use crate::runtime::watch::stats::FaultyFile;
 use crate::storage::archive_names;
 use crate::storage::input::look_at;
 use crate::storage::location::Location;
@@ -62,7 +62,7 @@ pub struct Input {
 }
 
 /// What matching needs to know of an input.
-struct Clue {
+struct Fingerprint {
     listed: Option<ReceiptId>,
     /// The file starts with all the content of this receipt.
     continues: Option<ReceiptId>,
@@ -98,18 +98,18 @@ impl Inputs {
     /// Also gives the headers that occur, from which the sources' columns are settled.
     /// `takes_corrections` tells of a source's node whether a changed file outranks a copy of its old content.
     pub fn find(
-        site: &Site,
+        executor: &Executor,
         history: &History,
-        spoiled: &[Spoiled],
+        faulty: &[FaultyFile],
         takes_corrections: impl Fn(usize) -> bool,
     ) -> Result<(Self, Headers)> {
-        let job = &site.job;
-        let old = Intake::new(site, Mode::Watch, history.ledger.clone(), &history.manifest);
+        let job = &executor.job;
+        let old = Intake::new(executor, Mode::Watch, history.ledger.clone(), &history.manifest);
         old.require_room(history.ids().len())?;
         let (headers, spool) = (Headers::default(), Spool::new(job.budget(Mode::Watch).disk));
         let survey = |(index, (file, listed)): (usize, (Candidate, Option<ReceiptId>))| {
             let (continues, examined) = examine(job, &old, history, &file, listed);
-            let fault = spoiled
+            let fault = faulty
                 .iter()
                 .find(|(key, stamp, _)| key.source == file.key.source && *stamp == file.stamp);
             let examined = fault.map_or(examined, |(.., reason)| Err(reason.clone()));
@@ -120,7 +120,7 @@ impl Inputs {
             });
             let listed = listed.filter(|_| !history.is_answered(&file.key, &file.stamp));
             let input = spool.put(&Input { file, listed, content })?;
-            Ok(((input, continues), Clue { listed, continues, content: hash }))
+            Ok(((input, continues), Fingerprint { listed, continues, content: hash }))
         };
         let mut surveyed = (Vec::new(), Vec::new());
         let mut pass = Vec::new();
@@ -139,7 +139,10 @@ impl Inputs {
             }
         })?;
         finish_pass(pass)?;
-        let (mut files, clues): (Vec<(Spooled<Input>, Option<ReceiptId>)>, Vec<Clue>) = surveyed;
+        let (mut files, fingerprints): (
+            Vec<(Spooled<Input>, Option<ReceiptId>)>,
+            Vec<Fingerprint>,
+        ) = surveyed;
         let outranks = |changed: usize, copy: usize, id| {
             let (changed, copy) = (files[changed].0.get()?.file, files[copy].0.get()?.file);
             let feed = &job.feeds[&changed.key.source];
@@ -147,7 +150,7 @@ impl Inputs {
                 && history.receipt(id)?.key == changed.key
                 && is_backup(history, feed, &copy, &changed))
         };
-        let mut matches = Vec::from_iter(match_up(job, history, clues, outranks)?);
+        let mut matches = Vec::from_iter(match_up(job, history, fingerprints, outranks)?);
         matches.sort_unstable_by_key(|(id, _)| *id);
         for (id, found) in &matches {
             files[found.input].1 = files[found.input].1.max(Some(*id));
@@ -224,7 +227,7 @@ fn examine(
     let known = ids.map(|id| (id, history.ledger.receipt(id)));
     // What was read of a file stays readable while a writer adds to it.
     let whole = match (old.examine(file, &[], None), known.clone().next()) {
-        (Err(Setback::Unfinished(_)), Some((_, receipt))) => {
+        (Err(NotReadable::Unfinished(_)), Some((_, receipt))) => {
             let part = old.examine(file, &[], Some(receipt.extent.bytes));
             part.and_then(|part| match part.survey.extent().hash == receipt.extent.hash {
                 true => Ok(part),
@@ -233,9 +236,9 @@ fn examine(
         }
         (whole, _) => whole,
     };
-    let whole = whole.map_err(|setback| match setback {
-        Setback::Fault(fault) => fault.to_string(),
-        Setback::Unfinished(_) => "it is being written".into(),
+    let whole = whole.map_err(|not_readable| match not_readable {
+        NotReadable::Fault(fault) => fault.to_string(),
+        NotReadable::Unfinished(_) => "it is being written".into(),
     });
     let continued = whole.as_ref().ok().and_then(|whole| {
         let extent = whole.survey.extent();
@@ -254,7 +257,7 @@ fn examine(
         let rotated =
             alike.into_iter().flatten().map(|id| (id, history.ledger.receipt(id))).filter(
                 |(_, it)| {
-                    it.fate == Fate::Kept
+                    it.disposition == Disposition::Kept
                         && it.extent.bytes < extent.bytes
                         && (is_packed || is_generation(name, &it.key.name, follows))
                 },
@@ -292,7 +295,7 @@ fn is_backup(history: &History, feed: &Feed, copy: &Candidate, changed: &Candida
 fn match_up(
     job: &Job,
     history: &History,
-    files: Vec<Clue>,
+    files: Vec<Fingerprint>,
     outranks: impl Fn(usize, usize, ReceiptId) -> Result<bool>,
 ) -> Result<HashMap<ReceiptId, Match>> {
     let mut matches = HashMap::with_capacity(history.ids().len());
@@ -311,14 +314,17 @@ fn match_up(
         let mut equal = by_content[first..].iter().take_while(|&&it| files[it].content == content);
         // A lookup may have had the same content twice, but any other file gives its rows only once.
         let is_free = |&&input: &&usize| {
-            receipt.fate == Fate::Replaced || !std::mem::replace(&mut is_taken[input], true)
+            receipt.disposition == Disposition::Replaced
+                || !std::mem::replace(&mut is_taken[input], true)
         };
         if let Some(&input) = equal.find(is_free) {
             unmatched.insert(Match { input, has_changed: false });
         }
     }
     for (input, file) in files.iter().enumerate().filter(|(input, _)| !is_taken[*input]) {
-        let listed = file.listed.filter(|&id| history.ledger.receipt(id).fate != Fate::Replaced);
+        let listed = file
+            .listed
+            .filter(|&id| history.ledger.receipt(id).disposition != Disposition::Replaced);
         let Some(id) = listed.filter(|_| file.continues.is_none()) else { continue };
         if matches.get(&id).map_or(Ok(true), |copy| outranks(input, copy.input, id))? {
             matches.insert(id, Match { input, has_changed: true });
@@ -335,7 +341,9 @@ fn list(
 ) -> Result<()> {
     let mut listed = KeySet::default();
     for id in history.ids() {
-        let Receipt { key, fate: Fate::Archived(archived), .. } = history.receipt(id)? else {
+        let Receipt { key, disposition: Disposition::Archived(archived), .. } =
+            history.receipt(id)?
+        else {
             continue;
         };
         let feed = &job.feeds[&key.source];

@@ -20,14 +20,14 @@ use replay::Replay;
 use tables::StoredTables;
 
 use super::WatchOptions;
-use super::journal::Journal;
+use super::stats::SessionStats;
 use crate::error::{Error, IoContext, Result};
 use crate::job::{Job, Settings, Topology};
 use crate::plan::topology::Node;
 use crate::protocol::arrival::Marker;
 use crate::protocol::manifest::Manifest;
 use crate::runtime::clock::Clock;
-use crate::runtime::site::Site;
+use crate::runtime::executor::Executor;
 use crate::runtime::{self, new_token};
 use crate::storage::after;
 
@@ -43,18 +43,18 @@ pub fn prepare(job: &Job) -> Result<()> {
 
 /// `ready` has the inputs that are finished. Those of a source with no history are read too.
 pub fn rebuild(
-    site: &Site,
+    executor: &Executor,
     (options, clock): (WatchOptions, &Clock),
     ready: &KeySet,
-    journal: &mut Journal,
+    stats: &mut SessionStats,
 ) -> Result<()> {
-    let (job, token) = (&site.job, new_token(true));
+    let (job, token) = (&executor.job, new_token(true));
     let history = History::load(job, job.state()?)?;
-    let draft = Replay::run(site, (options, clock, token), &history, ready, journal);
+    let draft = Replay::run(executor, (options, clock, token), &history, ready, stats);
     let draft =
-        draft.and_then(|mut draft| draft.finish(Some(&history), journal).map(|work| (draft, work)));
+        draft.and_then(|mut draft| draft.finish(Some(&history), stats).map(|work| (draft, work)));
     match draft {
-        Ok((draft, work)) => draft.commit(&work, journal),
+        Ok((draft, work)) => draft.commit(&work, stats),
         Err(error) => {
             // A refusal leaves nothing behind. After any other failure, the next start tidies up.
             if matches!(error, Error::Unreproducible { .. }) {
@@ -99,18 +99,19 @@ pub fn preview_rebuild(
     (job.sinks, job.feeds) = (job.sinks.redirected(folder.path()), real.feeds);
     let job = Arc::new(job);
     let preview = move || {
-        let (site, history) = (Site::alone(&job, &Arc::default()), History::load(&job, &state)?);
+        let (executor, history) =
+            (Executor::alone(&job, &Arc::default()), History::load(&job, &state)?);
         let mut ready = KeySet::default();
         for (feed, name, _) in inputs::present(&job)? {
             if !matches!(feed.scanner.marker(&name), Ok(Marker::Missing)) {
                 ready.insert(&feed.key(&name));
             }
         }
-        let mut journal = Journal::default();
-        let draft = journal.retrying(|journal| {
+        let mut stats = SessionStats::default();
+        let draft = stats.retrying(|stats| {
             let start = (options, &Clock::default(), new_token(true));
-            let mut draft = Replay::run(&site, start, &history, &ready, journal)?;
-            draft.finish(None, journal).map(|_| draft)
+            let mut draft = Replay::run(&executor, start, &history, &ready, stats)?;
+            draft.finish(None, stats).map(|_| draft)
         })?;
         let old = StoredTables::of_old(&job, &state, &history.manifest);
         let new = StoredTables::new(&job, job.state()?, &draft.plan, &draft.manifest);

@@ -24,11 +24,11 @@ use crate::protocol::outputs::Token;
 use crate::protocol::{FileKey, ReceiptId, Stamp};
 use crate::runtime::clock::Clock;
 use crate::runtime::epoch;
+use crate::runtime::executor::Executor;
 use crate::runtime::intake::{Admission, Admitted, Candidate, Holds, Intake, Step};
-use crate::runtime::site::Site;
 use crate::runtime::watch::checkpoints::Checkpoints;
-use crate::runtime::watch::journal::Journal;
 use crate::runtime::watch::outputs::Outputs;
+use crate::runtime::watch::stats::SessionStats;
 use crate::runtime::watch::{WatchOptions, planning, purge};
 use crate::stage::{Host, Work};
 use crate::storage::disk::Writer;
@@ -37,7 +37,7 @@ use crate::storage::disk::Writer;
 const READINGS_PER_ROUND: usize = 1024;
 
 pub struct Replay<'a> {
-    site: &'a Site,
+    executor: &'a Executor,
     clock: Clock,
     pub plan: Arc<Plan>,
     /// The state after the latest epoch, which is not on disk.
@@ -58,13 +58,13 @@ pub struct Replay<'a> {
 
 impl<'a> Replay<'a> {
     pub fn run(
-        site: &'a Site,
+        executor: &'a Executor,
         (options, clock, token): (WatchOptions, &Clock, Token),
         history: &History,
         ready: &KeySet,
-        journal: &mut Journal,
+        stats: &mut SessionStats,
     ) -> Result<Self> {
-        let (job, old) = (&site.job, &history.manifest);
+        let (job, old) = (&executor.job, &history.manifest);
         clock.resume(old.now, old.clock_offset);
         // Numbers go on from the old state's, so that parts still sort by age.
         let topology = job.graph.document.text.clone();
@@ -72,7 +72,7 @@ impl<'a> Replay<'a> {
         let plan = inspect::fit_state(job, &mut manifest)?;
         let checkpoints = Checkpoints::resume(job.state()?, manifest.clone())?;
         let mut intake =
-            Intake::new(site, Mode::Watch, checkpoints.receipts.ledger.clone(), &manifest);
+            Intake::new(executor, Mode::Watch, checkpoints.receipts.ledger.clone(), &manifest);
         intake.holds = Holds::new(Default::default(), false);
 
         let takes_corrections = |node| match plan.source(node).on_change {
@@ -80,7 +80,7 @@ impl<'a> Replay<'a> {
             OnChange::Replace => options.restate,
             OnChange::New => false,
         };
-        let (inputs, headers) = Inputs::find(site, history, &journal.spoiled, takes_corrections)?;
+        let (inputs, headers) = Inputs::find(executor, history, &stats.faulty, takes_corrections)?;
         let planner = |columns: &Columns| job.plan(columns, Mode::Watch);
         let plan = intake.settle_all_columns(headers, plan, &planner)?;
         let mut obstacles = Obstacles::default();
@@ -88,13 +88,13 @@ impl<'a> Replay<'a> {
         obstacles.check(options)?;
 
         let outputs = Outputs::recover(job, &plan, &manifest, true)?;
-        let host = planning::start_host(site, &plan, (&manifest, &journal.temperatures))?;
+        let host = planning::start_host(executor, &plan, (&manifest, &stats.spill_policy))?;
         // Restated lookups take one epoch, files without a history take two, and the tables take one.
         let commit = old.commit + script.epochs.len() as u64 + 4;
         let (clock, latest, receipts) =
             (clock.clone(), None, HashMap::with_capacity(history.ids().len()));
         let mut replay = Self {
-            site,
+            executor,
             clock,
             plan,
             manifest,
@@ -107,18 +107,18 @@ impl<'a> Replay<'a> {
             receipts,
             answered: BTreeMap::new(),
         };
-        (journal.rejected, journal.causes) = Default::default();
+        (stats.rejected, stats.causes) = Default::default();
 
         let node = |file: &Candidate| job.feeds[&file.key.source].node;
         let is_restated = |file: &Candidate| options.restate && script.is_lookup[node(file)];
         let mut left = inputs.without_history((job, history), ready, is_restated)?;
         let right = left.extract_if(.., |file| script.is_right[node(file)]).collect();
-        replay.repeat(&script.lookups, (history, &inputs), &mut obstacles, journal)?;
-        let first = replay.admit(right, &mut obstacles, journal)?;
+        replay.repeat(&script.lookups, (history, &inputs), &mut obstacles, stats)?;
+        let first = replay.admit(right, &mut obstacles, stats)?;
         for epoch in script.epochs {
-            replay.repeat(&epoch, (history, &inputs), &mut obstacles, journal)?;
+            replay.repeat(&epoch, (history, &inputs), &mut obstacles, stats)?;
         }
-        let last = replay.admit(left, &mut obstacles, journal)?;
+        let last = replay.admit(left, &mut obstacles, stats)?;
         obstacles.check(options)?;
 
         let mut commits = vec![replay.renumbered(&script.lookups), first];
@@ -141,7 +141,7 @@ impl<'a> Replay<'a> {
         &mut self,
         files: Vec<Candidate>,
         obstacles: &mut Obstacles,
-        journal: &mut Journal,
+        stats: &mut SessionStats,
     ) -> Result<Commit> {
         let archived: Vec<_> =
             files.iter().filter_map(|it| Some((it.key.clone(), it.archived.clone()?))).collect();
@@ -157,7 +157,7 @@ impl<'a> Replay<'a> {
         let readings = admission.admitted.iter().map(|file| file.reading.clone()).collect();
         let commit =
             Commit::new(self.clock.now().max(self.manifest.now + 1), Micros::MIN, readings);
-        self.run_epoch(admission.admitted, (commit.now, commit.horizon), journal).map(|_| commit)
+        self.run_epoch(admission.admitted, (commit.now, commit.horizon), stats).map(|_| commit)
     }
 
     fn repeat(
@@ -165,7 +165,7 @@ impl<'a> Replay<'a> {
         commit: &Commit,
         (history, inputs): (&History, &Inputs),
         obstacles: &mut Obstacles,
-        journal: &mut Journal,
+        stats: &mut SessionStats,
     ) -> Result<()> {
         let (mut readings, mut admission) = (&commit.readings[..], Admission::default());
         admission.admitted.reserve_exact(readings.len());
@@ -198,7 +198,7 @@ impl<'a> Replay<'a> {
                 );
             }
         }
-        self.run_epoch(admission.admitted, (commit.now, commit.horizon), journal).map(drop)
+        self.run_epoch(admission.admitted, (commit.now, commit.horizon), stats).map(drop)
     }
 
     /// The file is read under the name that it had, so that `_file` stays the same. It takes its
@@ -207,7 +207,7 @@ impl<'a> Replay<'a> {
         let (Input { file, content, .. }, _) =
             inputs.of(reading.receipt)?.expect("the script drops a reading without a file");
         let (first, feed) =
-            (history.receipt(reading.receipt)?.key, &self.site.job.feeds[&file.key.source]);
+            (history.receipt(reading.receipt)?.key, &self.executor.job.feeds[&file.key.source]);
         let (old, new) = (Path::new(&first.name), Path::new(&file.key.name));
         let is_same_place = feed.scanner.selection.pattern_of(old).is_some()
             && feed.partitions(old) == feed.partitions(new);
@@ -242,7 +242,7 @@ impl<'a> Replay<'a> {
     /// Notes which receipt each present file is of, so that `watch` reads only what it has gained, and
     /// passes over the duplicates and backups that it passed over before.
     fn link(&mut self, history: &History, inputs: &Inputs) -> Result<()> {
-        let job = &self.site.job;
+        let job = &self.executor.job;
         for input in inputs.all() {
             let (Input { file, content, .. }, receipt) = input?;
             // A backup of an earlier version must not count as a new file.
@@ -284,7 +284,7 @@ impl<'a> Replay<'a> {
         &mut self,
         admitted: Vec<Admitted>,
         (now, horizon): (Micros, Micros),
-        journal: &mut Journal,
+        stats: &mut SessionStats,
     ) -> Result<Arc<Work>> {
         let (plan, next) = (&self.plan, &mut self.manifest);
         let is_last = next.commit + 1 == self.commit;
@@ -299,7 +299,7 @@ impl<'a> Replay<'a> {
         let epoch = Epoch { number: next.commit + 1, now, horizon, withdrawn, refresh, compact };
         let modes = self.outputs.write_modes(plan, next)?;
         let mut work = epoch::work(
-            (self.site, plan),
+            (self.executor, plan),
             next,
             epoch,
             files,
@@ -309,9 +309,8 @@ impl<'a> Replay<'a> {
         if let Some(latest) = self.latest.take() {
             Arc::get_mut(&mut work).expect("no stage has it yet").continue_output(plan, &latest)?;
         }
-        let finished =
-            self.host.run_epoch(&work).inspect_err(|error| journal.blame(&work, error))?;
-        journal.note_rejects(&work, finished.rejected());
+        let finished = self.host.run_epoch(&work).inspect_err(|error| stats.blame(&work, error))?;
+        stats.note_rejects(&work, finished.rejected());
         epoch::absorb(next, plan, &work, finished);
         self.intake.record(&work, self.commit, next);
         self.checkpoints.receipts.record(&Default::default(), next)?;
@@ -320,8 +319,8 @@ impl<'a> Replay<'a> {
 
     /// Runs the epoch that writes the tables. With the `old` history, it first tells each sink of
     /// changes which rows of its old table are gone.
-    pub fn finish(&mut self, old: Option<&History>, journal: &mut Journal) -> Result<Arc<Work>> {
-        let job = &self.site.job;
+    pub fn finish(&mut self, old: Option<&History>, stats: &mut SessionStats) -> Result<Arc<Work>> {
+        let job = &self.executor.job;
         let old =
             old.map(|old| job.state().map(|state| StoredTables::of_old(job, state, &old.manifest)));
         if let Some((old, work)) = old.transpose()?.flatten().zip(self.latest.as_ref()) {
@@ -332,11 +331,11 @@ impl<'a> Replay<'a> {
             )?;
         }
         let now = self.clock.now().max(self.manifest.now + 1);
-        self.run_epoch(Vec::new(), (now, Micros::MIN), journal)
+        self.run_epoch(Vec::new(), (now, Micros::MIN), stats)
     }
 
-    pub fn commit(mut self, work: &Work, journal: &mut Journal) -> Result<()> {
-        let (job, mut next) = (&self.site.job, self.manifest);
+    pub fn commit(mut self, work: &Work, stats: &mut SessionStats) -> Result<()> {
+        let (job, mut next) = (&self.executor.job, self.manifest);
         drop(self.host);
         next.held = self.answered;
         next.clock_offset = self.clock.offset();
@@ -346,7 +345,7 @@ impl<'a> Replay<'a> {
         let written =
             next.logs().filter(|_| !state.is_remote()).map(reopen).collect::<Result<_>>()?;
         self.checkpoints.commit(next, written)?;
-        journal.has_committed = true;
+        stats.has_committed = true;
         job.sinks.publish(&self.checkpoints.manifest)?;
         tracing::info!(commit = self.commit, "rebuilt");
         self.checkpoints.sweep()

@@ -7,14 +7,14 @@ use super::history::History;
 use super::inputs::{Input, Inputs, Match};
 use crate::error::{Error, Result};
 use crate::job::Job;
-use crate::ops::join::Match as Matching;
+use crate::ops::stateful::join::Match as Matching;
 use crate::plan::Plan;
 use crate::plan::topology::{After, Join, NodeKind};
 use crate::protocol::ReceiptId;
 use crate::protocol::arrival::OnChange;
 use crate::protocol::decision::Resolution;
 use crate::protocol::history::{self, Commit, Outcome, Reading};
-use crate::protocol::ledger::{Fate, Receipt};
+use crate::protocol::ledger::{Disposition, Receipt};
 use crate::runtime::WatchOptions;
 
 /// Why a rebuild cannot reproduce what was published, by the flag that accepts the difference.
@@ -171,19 +171,19 @@ struct Case<'a> {
 
 impl Case<'_> {
     fn treatment(&self, found: Option<(&Input, Match)>, obstacles: &mut Obstacles) -> Treatment {
-        let Receipt { key, tally, fate, .. } = self.receipt;
+        let Receipt { key, line_counts, disposition, .. } = self.receipt;
         let (feed, name) = (&self.job.feeds[&key.source], key.name.display());
         let source = self.plan.source(feed.node);
         let has_versions = source.on_change == OnChange::Replace;
         let mut lose_version = || {
-            if has_versions && self.was_seen && tally.rows > 0 {
+            if has_versions && self.was_seen && line_counts.rows > 0 {
                 obstacles.restate.push(format!(
                     "rows were joined with an earlier version of {name}, which is gone"
                 ));
             }
         };
         let loss = match found {
-            None if *fate == Fate::Replaced => {
+            None if *disposition == Disposition::Replaced => {
                 lose_version();
                 return Treatment::Drop;
             }
@@ -207,19 +207,21 @@ impl Case<'_> {
             Some((Input { content: Err(reason), .. }, _)) => format!("would be held: {reason}"),
             Some((Input { content: Ok(content), file, .. }, Match { has_changed, .. })) => {
                 let cut_short = content.cut_short.clone().filter(|_| has_changed);
-                let is_delivery = has_changed && file.archived.is_none();
+                let is_new_version = has_changed && file.archived.is_none();
                 match source.misfit(&content.header).or(cut_short) {
-                    _ if *fate == Fate::Replaced && (self.restate || !has_versions) => {
+                    _ if *disposition == Disposition::Replaced
+                        && (self.restate || !has_versions) =>
+                    {
                         return Treatment::Skip;
                     }
                     _ if has_changed && !content.has_rows => "is now empty".into(),
                     Some(reason) => format!("would be held: {reason}"),
                     None if !has_changed => return Treatment::Repeat,
-                    None if is_delivery && source.on_change == OnChange::New => {
+                    None if is_new_version && source.on_change == OnChange::New => {
                         "has been overwritten by another file".into()
                     }
                     None => {
-                        if is_delivery {
+                        if is_new_version {
                             lose_version();
                         }
                         return Treatment::Correct(content.extent.bytes);
@@ -227,7 +229,7 @@ impl Case<'_> {
                 }
             }
         };
-        if tally.rows > 0 {
+        if line_counts.rows > 0 {
             obstacles.force.push(format!("{name} {loss}"));
         }
         Treatment::Drop
@@ -263,7 +265,7 @@ fn apply(
     }
     for (id, has_lost_rows) in overwritten {
         let receipt = history.receipt(id)?;
-        if !has_lost_rows || receipt.tally.rows == 0 {
+        if !has_lost_rows || receipt.line_counts.rows == 0 {
             continue;
         }
         let name = receipt.key.name.display();

@@ -40,7 +40,7 @@ fn fail_at(scenario: &Scenario, stage: Stage, step: usize, failure: Failure) -> 
     match scenario.watch(2, options) {
         Err(error) => assert!(error.to_string().contains("no storage space"), "{step}: {error}"),
         // Only tidying up may fail in silence.
-        Ok(_) => scenario.check(stage.deliveries, stage.is_rebuilding).unwrap(),
+        Ok(_) => scenario.check(stage.splits, stage.is_rebuilding).unwrap(),
     }
     steps.load(Relaxed) > step
 }
@@ -57,9 +57,9 @@ fn outline(path: &Path) -> Vec<(usize, u64)> {
 fn fail_each_step(stage: Stage, memory: Option<usize>) {
     let folder = scratch();
     let scenario = Scenario { memory, ..Scenario::new(folder.path()) };
-    for delivery in 1..=stage.deliveries {
-        scenario.deliver(delivery);
-        if delivery < stage.deliveries || stage.is_rebuilding {
+    for split in 1..=stage.splits {
+        scenario.deliver(split);
+        if split < stage.splits || stage.is_rebuilding {
             scenario.watch(2, ONCE).unwrap();
         }
     }
@@ -85,22 +85,22 @@ fn fail_each_step(stage: Stage, memory: Option<usize>) {
 
 #[test]
 fn a_first_start_may_fail_at_any_step() {
-    fail_each_step(Stage { deliveries: 1, is_rebuilding: false }, None);
+    fail_each_step(Stage { splits: 1, is_rebuilding: false }, None);
 }
 
 #[test]
 fn a_later_start_may_fail_at_any_step() {
-    fail_each_step(Stage { deliveries: 2, is_rebuilding: false }, None);
+    fail_each_step(Stage { splits: 2, is_rebuilding: false }, None);
 }
 
 #[test]
 fn a_start_that_spills_and_compacts_may_fail_at_any_step() {
-    fail_each_step(Stage { deliveries: 2, is_rebuilding: false }, Some(1));
+    fail_each_step(Stage { splits: 2, is_rebuilding: false }, Some(1));
 }
 
 #[test]
 fn a_rebuild_may_fail_at_any_step() {
-    fail_each_step(Stage { deliveries: 2, is_rebuilding: true }, None);
+    fail_each_step(Stage { splits: 2, is_rebuilding: true }, None);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use super::simulated_disk::{Disk, Event, Image, Luck, Recorder, restore};
 use super::{ONCE, scratch};
 use crate::WatchOptions;
 use crate::storage::disk::Step;
-use crate::storage::disk::observer::{Observing, Site};
+use crate::storage::disk::observer::{CallSite, Observing};
 
 /// Plays the scenario, and records it.
 struct Player {
@@ -51,8 +51,8 @@ impl Player {
     }
 
     fn deliver(&mut self) {
-        self.stage.deliveries += 1;
-        self.outside(|scenario| scenario.deliver(self.stage.deliveries));
+        self.stage.splits += 1;
+        self.outside(|scenario| scenario.deliver(self.stage.splits));
     }
 
     fn watch(&self, options: WatchOptions, death: Death) -> bool {
@@ -143,7 +143,7 @@ impl Recording {
     /// What a power cut leaves, at each step that `luck` has an answer for.
     fn images(
         &self,
-        skipped: Option<Site>,
+        skipped: Option<CallSite>,
         mut luck: impl FnMut(Cut) -> Option<Luck>,
     ) -> impl Iterator<Item = (Image, Stage)> {
         let (mut disk, mut applied) = (Disk::new(&self.scenario.root, skipped), 0);
@@ -155,7 +155,7 @@ impl Recording {
     }
 
     /// The first few cuts after each sync that this line asked for.
-    fn follows(&self, cut: Cut, site: Site) -> bool {
+    fn follows(&self, cut: Cut, site: CallSite) -> bool {
         let recent = self.events[..cut.events_before].iter().rev().filter_map(site_of).take(14);
         cut.precedes_sync && recent.into_iter().any(|recent| recent == site)
     }
@@ -166,7 +166,7 @@ impl Recording {
     }
 }
 
-fn site_of(event: &Event) -> Option<Site> {
+fn site_of(event: &Event) -> Option<CallSite> {
     match event {
         Event::SyncedFile(_, site) => *site,
         Event::SyncedFolder(_, site) => Some(*site),
@@ -195,7 +195,7 @@ fn a_power_cut_at_any_step_loses_and_repeats_nothing() {
 fn without_any_one_kind_of_sync_a_power_cut_does_harm() {
     let folder = scratch();
     let recording = Recording::new(folder.path());
-    let sites: BTreeSet<Site> = recording.events.iter().filter_map(site_of).collect();
+    let sites: BTreeSet<CallSite> = recording.events.iter().filter_map(site_of).collect();
     assert!(sites.len() >= 15);
     for site in sites {
         let mut seen = HashSet::new();

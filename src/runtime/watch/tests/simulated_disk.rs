@@ -13,7 +13,7 @@ use std::time::SystemTime;
 use super::entries;
 use super::scenario::Scenario;
 use crate::storage::disk::Step;
-use crate::storage::disk::observer::Site;
+use crate::storage::disk::observer::CallSite;
 
 /// Its number, and whether it is a symbolic link, whose number cannot be kept from reuse.
 type Inode = (u64, bool);
@@ -38,8 +38,8 @@ pub enum Event {
     /// By a writer or a reader of ours, who syncs it.
     NamedDurably(Change),
     Written(Inode, Node),
-    SyncedFile(Inode, Option<Site>),
-    SyncedFolder(Inode, Site),
+    SyncedFile(Inode, Option<CallSite>),
+    SyncedFolder(Inode, CallSite),
 }
 
 fn inode(path: &Path) -> Option<Inode> {
@@ -61,7 +61,7 @@ impl Recorder {
     }
 
     /// Call it ahead of each step.
-    pub fn step(&mut self, step: Step, path: &Path, site: Site) {
+    pub fn step(&mut self, step: Step, path: &Path, site: CallSite) {
         match (step, inode(path)) {
             (Step::SyncFile, Some(file)) => self.events.push(Event::SyncedFile(file, Some(site))),
             (Step::SyncFolder, Some(folder)) => self.events.push(Event::SyncedFolder(folder, site)),
@@ -126,12 +126,12 @@ pub struct Disk {
     written: HashMap<Inode, Node>,
     synced: HashMap<Inode, Node>,
     /// The syncs that this line asks for do nothing.
-    skipped: Option<Site>,
+    skipped: Option<CallSite>,
 }
 
 impl Disk {
     /// The root must be the folder that the events were recorded in.
-    pub fn new(root: &Path, skipped: Option<Site>) -> Self {
+    pub fn new(root: &Path, skipped: Option<CallSite>) -> Self {
         let (durable, pending, written, synced) = Default::default();
         Self { root: inode(root).unwrap(), durable, pending, written, synced, skipped }
     }

@@ -11,13 +11,13 @@ use crate::plan::{Mode, Plan};
 use crate::stage::{Control, Followers, Host, Proving, Saved, lanes};
 
 #[derive(Clone)]
-pub struct Site {
+pub struct Executor {
     pub job: Arc<Job>,
     pub control: Arc<Control>,
     followers: Option<Arc<dyn Followers>>,
 }
 
-impl Site {
+impl Executor {
     pub fn alone(job: &Arc<Job>, control: &Arc<Control>) -> Self {
         Self { job: job.clone(), control: control.clone(), followers: None }
     }
@@ -29,11 +29,11 @@ impl Site {
         (mode, stays): (Mode, bool),
         mut conduct: impl FnMut(&Self) -> Result<Summary>,
     ) -> Result<Summary> {
-        let site =
+        let executor =
             Self { followers: cluster::lead(job, mode, control)?, ..Self::alone(job, control) };
-        let Some(followers) = &site.followers else { return conduct(&site) };
+        let Some(followers) = &executor.followers else { return conduct(&executor) };
         let outcome = loop {
-            match followers.gather().and_then(|()| conduct(&site)) {
+            match followers.gather().and_then(|()| conduct(&executor)) {
                 Err(disrupted @ Error::Disrupted(_)) => tracing::warn!("{disrupted}"),
                 outcome => break outcome,
             }

@@ -1,7 +1,7 @@
 //! Keeps the pending files up to date, from hints and from scans.
 
+mod background_scan;
 mod hints;
-mod patrol;
 mod roots;
 mod schedule;
 
@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use hints::{Hints, News};
-use patrol::Patrols;
+use background_scan::BackgroundScans;
+use hints::{CommitSummary, Hints};
 use roots::Roots;
 use schedule::Schedule;
 
@@ -31,12 +31,12 @@ const ROOT_CHECK: Micros = 250_000;
 /// A new folder is watched a moment after it is reported, and scanned again after that.
 const NEW_FOLDER_RESCAN: Micros = 100_000;
 
-pub struct Lookout {
+pub struct Discovery {
     job: Arc<Job>,
     pub clock: Clock,
     hints: Hints,
     roots: Roots,
-    patrols: Patrols,
+    background_scans: BackgroundScans,
     next_root_check: Micros,
     pub schedule: Schedule,
     pub arrivals: Arrivals,
@@ -48,19 +48,19 @@ pub struct Lookout {
     failure: Option<Error>,
 }
 
-impl Lookout {
+impl Discovery {
     /// Without a `sender` it asks for no hints, and scans again only when told to.
     pub fn new(
         job: &Arc<Job>,
         sender: Option<mpsc::Sender<Option<Hint>>>,
         inbox: mpsc::Receiver<Option<Hint>>,
     ) -> Self {
-        let mut lookout = Self {
+        let mut discovery = Self {
             job: job.clone(),
             clock: Clock::default(),
             hints: Hints::new(inbox),
             schedule: Schedule::new(job, sender.is_some()),
-            patrols: Patrols::new(sender.clone()),
+            background_scans: BackgroundScans::new(sender.clone()),
             roots: Roots::new(job, sender),
             next_root_check: 0,
             arrivals: Arrivals::default(),
@@ -68,8 +68,8 @@ impl Lookout {
             recognised: Vec::new(),
             failure: None,
         };
-        lookout.check_roots();
-        lookout
+        discovery.check_roots();
+        discovery
     }
 
     /// Forgets what it has seen, and scans everything. All that it finds is found together.
@@ -157,11 +157,12 @@ impl Lookout {
             let is_urgent = self.schedule.is_urgent(feed);
             let found = if is_urgent || self.schedule.is_due(feed, self.clock.now()) {
                 self.schedule.begin(feed, self.clock.now());
-                self.patrols.abandon(feed);
-                let is_away = !is_urgent && self.patrols.start(&self.job, feed, &intake.ledger);
+                self.background_scans.abandon(feed);
+                let is_away =
+                    !is_urgent && self.background_scans.start(&self.job, feed, &intake.ledger);
                 (!is_away).then(|| feed.scanner.scan(None))
             } else {
-                self.patrols.take(feed).map(|scan| self.confirm(feed, scan, intake))
+                self.background_scans.take(feed).map(|scan| self.confirm(feed, scan, intake))
             };
             if let Some(scan) = found {
                 intake.holds.retry_due(&feed.name);
@@ -190,11 +191,11 @@ impl Lookout {
 
     fn follow_hints(&mut self, intake: &mut Intake) {
         let (job, (paths, were_lost)) = (self.job.clone(), self.hints.take());
-        for (path, news) in paths {
+        for (path, commit_summary) in paths {
             self.arrivals.next_scan();
             for feed in job.feeds.values().filter(|feed| feed.source.poll.is_none()) {
                 for name in self.roots.names(feed, &path) {
-                    self.follow_hint(feed, &name, news, intake);
+                    self.follow_hint(feed, &name, commit_summary, intake);
                 }
             }
         }
@@ -204,9 +205,17 @@ impl Lookout {
         }
     }
 
-    fn follow_hint(&mut self, feed: &Feed, name: &Path, news: News, intake: &mut Intake) {
+    fn follow_hint(
+        &mut self,
+        feed: &Feed,
+        name: &Path,
+        commit_summary: CommitSummary,
+        intake: &mut Intake,
+    ) {
         let selection = &feed.scanner.selection;
-        if let Some(is_open) = news.is_open.filter(|_| selection.pattern_of(name).is_some()) {
+        if let Some(is_open) =
+            commit_summary.is_open.filter(|_| selection.pattern_of(name).is_some())
+        {
             self.is_open.insert(feed.key(name), is_open);
             intake.holds.retry_if_open(&feed.key(name));
         }
@@ -218,7 +227,7 @@ impl Lookout {
             .for_each(|key| self.look_at(key, intake));
         match selection.marked_by(name) {
             Some(marked) => self.scan(feed, Some(&marked), false, intake),
-            None => self.scan(feed, Some(name), news.moved_in, intake),
+            None => self.scan(feed, Some(name), commit_summary.moved_in, intake),
         }
         if location.on_disk().is_some_and(Path::is_dir) {
             self.next_root_check = 0;

@@ -9,14 +9,14 @@ use crate::protocol::ledger::Ledger;
 use crate::storage::notify::Hint;
 use crate::storage::scan::Scan;
 
-pub struct Patrols {
+pub struct BackgroundScans {
     /// `None` ends the lookout's wait.
     wake: Option<mpsc::Sender<Option<Hint>>>,
     /// By source.
     under_way: BTreeMap<String, mpsc::Receiver<Scan>>,
 }
 
-impl Patrols {
+impl BackgroundScans {
     pub fn new(wake: Option<mpsc::Sender<Option<Hint>>>) -> Self {
         Self { wake, under_way: BTreeMap::new() }
     }
@@ -26,14 +26,15 @@ impl Patrols {
         let Some(wake) = self.wake.clone() else { return false };
         let (job, source, ledger) = (job.clone(), feed.name.clone(), ledger.clone());
         let (send, found) = mpsc::channel();
-        let patrol = move || {
+        let background_scan = move || {
             let feed = &job.feeds[&source];
             let mut scan = feed.scanner.scan(None);
             scan.files.retain(|(name, stamp)| !ledger.is_unchanged(&feed.key(name), stamp));
             _ = send.send(scan);
             _ = wake.send(None);
         };
-        let has_started = std::thread::Builder::new().name("scan".into()).spawn(patrol).is_ok();
+        let has_started =
+            std::thread::Builder::new().name("scan".into()).spawn(background_scan).is_ok();
         self.under_way.extend(has_started.then(|| (feed.name.clone(), found)));
         has_started
     }

@@ -8,27 +8,27 @@ use crate::protocol::manifest::LogRef;
 use crate::stage::Report;
 
 /// How many epochs in a row must fit in memory, so that a node does not swing back and forth.
-const CALM_EPOCHS: u32 = 16;
+const EPOCHS_TO_FIT: u32 = 16;
 
 /// By title: the epochs that have yet to fit before the node is warm.
 #[derive(Default)]
-pub struct Temperatures(BTreeMap<String, u32>);
+pub struct SpillPolicy(BTreeMap<String, u32>);
 
-impl Temperatures {
+impl SpillPolicy {
     /// At first, a node is as its logs were written.
-    pub fn is_cold(&self, title: &str, logs: &[Vec<LogRef>]) -> bool {
-        let was_cold = logs.iter().flatten().any(|log| log.buckets.is_some());
-        self.0.get(title).map_or(was_cold, |&epochs| epochs > 0)
+    pub fn is_spilled(&self, title: &str, logs: &[Vec<LogRef>]) -> bool {
+        let was_spilled = logs.iter().flatten().any(|log| log.buckets.is_some());
+        self.0.get(title).map_or(was_spilled, |&epochs| epochs > 0)
     }
 
-    pub fn cool(&mut self, title: String) {
+    pub fn spill(&mut self, title: String) {
         tracing::info!("[{title}] has outgrown the memory budget, and goes on from disk");
-        self.0.insert(title, CALM_EPOCHS);
+        self.0.insert(title, EPOCHS_TO_FIT);
     }
 
     /// True if a node has warmed, so that the actors have to start again.
     pub fn observe(&mut self, plan: &Plan, reports: &[Report]) -> bool {
-        let mut has_warmed = false;
+        let mut has_returned = false;
         for node in plan.reducers() {
             let (title, mut own) =
                 (&plan.graph.nodes[node].title, reports.iter().filter(|it| it.node == node));
@@ -37,12 +37,12 @@ impl Temperatures {
                 *epochs = epochs.saturating_sub(1);
                 if *epochs == 0 {
                     tracing::info!("[{title}] fits in memory again");
-                    has_warmed = true;
+                    has_returned = true;
                 }
             } else if let Some(epochs @ 1..) = self.0.get_mut(title) {
-                *epochs = CALM_EPOCHS;
+                *epochs = EPOCHS_TO_FIT;
             }
         }
-        has_warmed
+        has_returned
     }
 }

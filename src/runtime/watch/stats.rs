@@ -1,6 +1,6 @@
 //! What the sessions of one process have come across, and the errors after which it goes on.
 
-use super::temperature::Temperatures;
+use super::spill_policy::SpillPolicy;
 use crate::error::{Error, Result};
 use crate::inspect::{self, report::Status};
 use crate::job::Job;
@@ -9,19 +9,19 @@ use crate::runtime::Summary;
 use crate::stage::{RejectCause, Work};
 
 /// A file whose fault showed only when its rows were read, with that fault.
-pub type Spoiled = (FileKey, Stamp, String);
+pub type FaultyFile = (FileKey, Stamp, String);
 
 #[derive(Default)]
-pub struct Journal {
+pub struct SessionStats {
     pub has_committed: bool,
     pub rejected: u64,
     /// The causes are those of the last epoch that rejected rows.
     pub causes: Vec<RejectCause>,
-    pub spoiled: Vec<Spoiled>,
-    pub temperatures: Temperatures,
+    pub faulty: Vec<FaultyFile>,
+    pub spill_policy: SpillPolicy,
 }
 
-impl Journal {
+impl SessionStats {
     pub fn summary(&self, job: &Job) -> Result<Summary> {
         let status = Status { running: false, ..inspect::status_of(job)? };
         let (rejected, causes) = (self.rejected, self.causes.clone());
@@ -32,13 +32,13 @@ impl Journal {
     /// rows of the abandoned epoch, so each attempt has to start from the last commit.
     pub fn retrying<T>(&mut self, mut attempt: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
         loop {
-            let spoiled_before = self.spoiled.len();
+            let faulty_before = self.faulty.len();
             match attempt(self) {
                 Err(changed @ Error::Changed { .. }) => {
                     tracing::warn!("{changed}; going back to the last commit")
                 }
-                Err(Error::BadFile { .. }) if self.spoiled.len() > spoiled_before => {}
-                Err(Error::OverBudget { node }) => self.temperatures.cool(node),
+                Err(Error::BadFile { .. }) if self.faulty.len() > faulty_before => {}
+                Err(Error::OverBudget { node }) => self.spill_policy.spill(node),
                 outcome => return outcome,
             }
         }
@@ -48,8 +48,8 @@ impl Journal {
     pub fn blame(&mut self, work: &Work, error: &Error) {
         let Error::BadFile { file: name, reason } = error else { return };
         let files = work.files().filter_map(|file| file.version().ok());
-        let spoiled = files.filter(|(key, _)| key.name.to_string_lossy() == *name);
-        self.spoiled.extend(spoiled.map(|(key, stamp)| (key, stamp, reason.clone())));
+        let faulty = files.filter(|(key, _)| key.name.to_string_lossy() == *name);
+        self.faulty.extend(faulty.map(|(key, stamp)| (key, stamp, reason.clone())));
     }
 
     pub fn note_rejects(&mut self, work: &Work, rows: u64) {

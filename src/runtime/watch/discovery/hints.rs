@@ -9,14 +9,14 @@ use crate::storage::notify::{ChangeKind, Hint};
 
 /// What the hints about one path come to.
 #[derive(Clone, Copy, Default)]
-pub struct News {
+pub struct CommitSummary {
     /// And not written since.
     pub moved_in: bool,
     /// Whether it was written and has not been closed since, if the hints say.
     pub is_open: Option<bool>,
 }
 
-impl News {
+impl CommitSummary {
     fn add(&mut self, change: ChangeKind) {
         match change {
             ChangeKind::MovedIn => *self = Self { moved_in: true, is_open: Some(false) },
@@ -49,7 +49,7 @@ impl Hints {
     }
 
     /// Each path once, in the order of its first hint, and whether any hints were lost.
-    pub fn take(&mut self) -> (Vec<(PathBuf, News)>, bool) {
+    pub fn take(&mut self) -> (Vec<(PathBuf, CommitSummary)>, bool) {
         let (mut paths, mut index_of, mut were_lost) = (Vec::new(), HashMap::new(), false);
         for hint in self.first.take().into_iter().chain(self.inbox.try_iter().flatten()) {
             let Hint::At(path, change) = hint else {
@@ -58,7 +58,7 @@ impl Hints {
             };
             let index = *index_of.entry(path.clone().into_os_string()).or_insert(paths.len());
             if index == paths.len() {
-                paths.push((path, News::default()));
+                paths.push((path, CommitSummary::default()));
             }
             paths[index].1.add(change);
         }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::examine::{Candidate, Examined, Setback};
+use super::examine::{Candidate, Examined, NotReadable};
 use super::{Admission, Admitted, Cause, Intake};
 use crate::error::Result;
 use crate::format::{Ends, Extent, Proof, Relation};
@@ -10,9 +10,9 @@ use crate::plan::topology::After;
 use crate::plan::{Mode, Plan};
 use crate::protocol::decision::Decision;
 use crate::protocol::history::{Outcome, Reading};
-use crate::protocol::ledger::{Fate, Receipt, Stretch, Tally};
+use crate::protocol::ledger::{Disposition, LineCounts, PositionRange, Receipt};
 use crate::protocol::{FileKey, ReceiptId};
-use crate::stage::{BoundFile, Delivery, PlacedFile};
+use crate::stage::{BoundFile, InputSplit, PlacedFile};
 
 /// A file that is not held.
 pub struct Approved {
@@ -38,14 +38,14 @@ struct Entry {
     /// A file without rows is not indexed, so it is never a duplicate.
     has_rows: bool,
     ends: Option<Ends>,
-    delivery: Option<Delivery>,
+    split: Option<InputSplit>,
     /// The delivery is to wait in the spool, as this proof.
     spooled: Option<Proof>,
 }
 
 impl Intake {
     /// Returns the receipt of each file, unless it has a fault that only binding shows.
-    pub fn deliver_all(
+    pub fn enter_all(
         &mut self,
         files: Vec<Approved>,
         plan: &Plan,
@@ -59,28 +59,28 @@ impl Intake {
             let examined = &approved.examined;
             let is_kept = self.allowance.bound.take(examined.bytes())
                 || examined.input.is_some()
-                || self.site.is_cluster();
+                || self.executor.is_cluster();
             (approved, position, is_kept)
         };
         let placed = files.into_iter().map(place).collect();
         let bound = self.in_parallel(placed, |placed| self.bind(placed, plan))?;
-        let enter = |(file, entry): (Candidate, Result<Entry, Setback>)| match entry {
-            Ok(Entry { delivery: Some(ref delivery), .. })
+        let enter = |(file, entry): (Candidate, Result<Entry, NotReadable>)| match entry {
+            Ok(Entry { split: Some(ref split), .. })
                 if let Some(reason) =
-                    self.admit_amounts(&file.key.source, &delivery.bound().reader) =>
+                    self.admit_amounts(&file.key.source, &split.bound().reader) =>
             {
                 self.hold(&file, reason, Cause::Content);
                 Ok(None)
             }
             Ok(mut entry) => {
-                if let Some((delivery, proof)) = entry.delivery.as_mut().zip(entry.spooled.take()) {
-                    delivery.spool(&self.allowance.spool, proof)?;
+                if let Some((split, proof)) = entry.split.as_mut().zip(entry.spooled.take()) {
+                    split.spool(&self.allowance.spool, proof)?;
                 }
                 self.spill_ledger();
                 Ok(Some(self.enter(file, entry, admission)))
             }
-            Err(setback) => {
-                self.set_back(&file, setback, &mut admission.unfinished);
+            Err(not_readable) => {
+                self.defer_or_hold(&file, not_readable, &mut admission.unfinished);
                 Ok(None)
             }
         };
@@ -91,7 +91,7 @@ impl Intake {
         &self,
         (approved, position, is_kept): (Approved, u64, bool),
         plan: &Plan,
-    ) -> (Candidate, Result<Entry, Setback>) {
+    ) -> (Candidate, Result<Entry, NotReadable>) {
         let Approved { file, mut examined, decision, receipt, replaces } = approved;
         let (file, survey) = (Candidate { stamp: examined.stamp, ..file }, &examined.survey);
         let continues =
@@ -105,55 +105,56 @@ impl Intake {
             extent: survey.extent().clone(),
             has_rows: survey.has_rows(),
             ends: survey.ends(),
-            delivery: None,
+            split: None,
             spooled: None,
             decision,
         };
         if !matches!(entry.decision, Decision::Link | Decision::Ignore) {
             entry.spooled = (!is_kept).then(|| examined.survey.proof());
-            match self.delivery(&file, examined, &entry, plan) {
-                Ok(delivery) => entry.delivery = Some(delivery),
-                Err(setback) => return (file, Err(setback)),
+            match self.split(&file, examined, &entry, plan) {
+                Ok(split) => entry.split = Some(split),
+                Err(not_readable) => return (file, Err(not_readable)),
             }
         }
         (file, Ok(entry))
     }
 
-    fn delivery(
+    fn split(
         &self,
         file: &Candidate,
         Examined { stamp, input, mut survey, .. }: Examined,
         entry: &Entry,
         plan: &Plan,
-    ) -> Result<Delivery, Setback> {
+    ) -> Result<InputSplit, NotReadable> {
         let (feed, follow) = (self.feed(file), self.follows(file));
         let (key, location) = (file.key.clone(), file.location.clone());
         let placed = PlacedFile { key, location, stamp, follow, position: entry.position };
         let (header, skipped) = (survey.header_lines(), survey.title_lines());
-        let proof = self.site.is_cluster().then(|| survey.proof());
+        let proof = self.executor.is_cluster().then(|| survey.proof());
         let source = (plan.source(feed.node), &feed.options);
         let mut bound = BoundFile::new(placed, input, source, |_| Ok(survey))?;
         bound.proof = proof;
-        let delivery = Delivery::new(feed.node, bound, entry.continues);
-        delivery.count(Tally { header, skipped, ..Tally::default() });
-        Ok(delivery)
+        let split = InputSplit::new(feed.node, bound, entry.continues);
+        split.count(LineCounts { header, skipped, ..LineCounts::default() });
+        Ok(split)
     }
 
     fn enter(&mut self, file: Candidate, entry: Entry, admission: &mut Admission) -> ReceiptId {
         let (id, key) = (entry.continues.unwrap_or(entry.position), &file.key);
         if entry.continues.is_none() {
-            let fate = file.archived.clone().map_or(Fate::Kept, Fate::Archived);
+            let disposition =
+                file.archived.clone().map_or(Disposition::Kept, Disposition::Archived);
             let (key, extent) = (key.clone(), entry.extent.clone());
             self.ledger.set_receipt(
                 id,
-                &Receipt { key, extent, fate, last_stretch: id, ..Receipt::default() },
+                &Receipt { key, extent, disposition, last_range: id, ..Receipt::default() },
             );
         } else if entry.decision != Decision::Link {
             self.ledger.update(id, |known| {
                 known.extent = entry.extent.clone();
                 // A file that `after` removed has been sent again with more, so it is to be removed again.
-                if !file.is_replayed && known.fate != Fate::Replaced {
-                    known.fate = Fate::Kept;
+                if !file.is_replayed && known.disposition != Disposition::Replaced {
+                    known.disposition = Disposition::Kept;
                 }
             });
         }
@@ -163,7 +164,7 @@ impl Intake {
             None => self.link(&file, id, admission),
             Some(_) => self.ledger.set_cleared(key, id),
         }
-        let Entry { position, lines, replaces, delivery, .. } = entry;
+        let Entry { position, lines, replaces, split, .. } = entry;
         let outcome = match (entry.decision, entry.relation) {
             (Decision::Link, _) => return id,
             (Decision::Ignore, Relation::New | Relation::Same | Relation::Grew) => Outcome::Skipped,
@@ -171,12 +172,12 @@ impl Intake {
             _ => Outcome::Read,
         };
         if outcome == Outcome::Read && !lines.is_empty() {
-            self.ledger.add_stretch(position, Stretch { receipt: id, lines });
+            self.ledger.add_position_range(position, PositionRange { receipt: id, lines });
         }
         let withdrawn = replaces.iter().flat_map(|&old| self.ledger.withdraw(old)).collect();
         let reading = Reading { receipt: id, until: entry.extent.bytes, outcome, replaces };
         let node = self.feed(&file).node;
-        admission.admitted.push(Admitted { node, position, reading, withdrawn, delivery });
+        admission.admitted.push(Admitted { node, position, reading, withdrawn, split });
         id
     }
 
@@ -190,7 +191,7 @@ impl Intake {
                 self.ledger.index_opening(&scope, ends.opening, id);
             }
         }
-        if entry.delivery.is_some() {
+        if entry.split.is_some() {
             let source = self.sources.entry(key.source.clone()).or_default();
             source.latest = Some(id);
             if entry.ends.is_some() && entry.lines.contains(&1) {
@@ -203,7 +204,7 @@ impl Intake {
         self.ledger.set_link(&file.key, id, file.stamp);
         self.holds.release(&file.key);
         if self.mode == Mode::Watch
-            && self.site.job.feeds.values().any(|it| it.source.after != After::Keep)
+            && self.executor.job.feeds.values().any(|it| it.source.after != After::Keep)
         {
             admission.linked.push((file.key.clone(), file.has_writer == Some(false)));
         }

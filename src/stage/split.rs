@@ -10,20 +10,20 @@ use super::bound::{BoundFile, PlacedFile};
 use crate::error::Result;
 use crate::format::{Proof, ReadOptions};
 use crate::plan::SourcePlan;
-use crate::protocol::ledger::{ReceiptId, Tally};
+use crate::protocol::ledger::{LineCounts, ReceiptId};
 use crate::protocol::{FileKey, Stamp};
 use crate::storage::locked;
 use crate::storage::spool::{Spool, Spooled};
 
 /// A file, or its new end, that has been proven.
-pub struct Delivery {
+pub struct InputSplit {
     pub node: usize,
     pub receipt: ReceiptId,
     pub is_new_file: bool,
     /// This many lines were skipped as a footer, and are counted again now that the file has grown.
     pub former_footer: u64,
     bytes: u64,
-    tally: Mutex<Tally>,
+    line_counts: Mutex<LineCounts>,
     body: Body,
 }
 
@@ -32,7 +32,7 @@ enum Body {
     Spooled(Spooled<(PlacedFile, Proof)>, Arc<ReadOptions>),
 }
 
-impl Delivery {
+impl InputSplit {
     /// The file goes on from the receipt `continues`, or else starts one.
     pub fn new(node: usize, file: BoundFile, continues: Option<ReceiptId>) -> Self {
         Self {
@@ -41,7 +41,7 @@ impl Delivery {
             is_new_file: continues.is_none(),
             former_footer: file.reader.former_footer(),
             bytes: (0..file.reader.pieces()).map(|piece| file.reader.piece_bytes(piece)).sum(),
-            tally: Mutex::default(),
+            line_counts: Mutex::default(),
             body: Body::Bound(Arc::new(file)),
         }
     }
@@ -73,12 +73,12 @@ impl Delivery {
         self.bytes
     }
 
-    pub fn tally(&self) -> Tally {
-        *locked(&self.tally)
+    pub fn line_counts(&self) -> LineCounts {
+        *locked(&self.line_counts)
     }
 
-    pub fn count(&self, lines: Tally) {
-        *locked(&self.tally) += lines;
+    pub fn count(&self, lines: LineCounts) {
+        *locked(&self.line_counts) += lines;
     }
 
     fn bind(&self, source: &SourcePlan) -> Result<Arc<BoundFile>> {
@@ -98,15 +98,15 @@ impl Delivery {
 
 /// One source's files.
 #[derive(Default)]
-pub struct Deliveries {
-    pub files: Vec<Delivery>,
+pub struct SourceSplits {
+    pub files: Vec<InputSplit>,
     /// The first file that no mapper has begun.
     next: AtomicUsize,
     /// The files that have been begun and may have a piece left, each with its index.
     begun: Mutex<Vec<(usize, Arc<BoundFile>)>>,
 }
 
-impl Deliveries {
+impl SourceSplits {
     /// The index of a file, that file, and one of its pieces.
     pub fn take_piece(
         &self,
@@ -121,10 +121,10 @@ impl Deliveries {
                 };
             }
             let index = self.next.fetch_add(1, Relaxed);
-            let Some(delivery) = self.files.get(index) else { return Ok(None) };
+            let Some(split) = self.files.get(index) else { return Ok(None) };
             // A mapper that finds no piece is done, so others may pass only while a file is reopened.
-            let held = matches!(delivery.body, Body::Bound(_)).then_some(begun);
-            let file = delivery.bind(source)?;
+            let held = matches!(split.body, Body::Bound(_)).then_some(begun);
+            let file = split.bind(source)?;
             begun = held.unwrap_or_else(|| locked(&self.begun));
             begun.push((index, file));
         }

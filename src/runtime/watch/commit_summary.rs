@@ -2,16 +2,16 @@
 
 use crate::protocol::FileKey;
 use crate::protocol::manifest::{Manifest, NodeState};
-use crate::stage::{Delivery, RejectCause, Work};
+use crate::stage::{InputSplit, RejectCause, Work};
 
-pub struct News {
+pub struct CommitSummary {
     waiting: u64,
     /// By node's title.
     unmatched: Vec<(String, u64)>,
     released: Vec<FileKey>,
 }
 
-impl News {
+impl CommitSummary {
     pub fn between(old: &Manifest, new: &Manifest) -> Self {
         let unmatched = |node: &NodeState| node.counts.unmatched + node.counts.unmatched_right;
         let newly_unmatched = new.nodes.iter().filter_map(|(title, node)| {
@@ -30,8 +30,8 @@ impl News {
         for FileKey { name, source } in &self.released {
             tracing::info!(commit, source, "no longer holding {}", name.display());
         }
-        if let Some(Ok((last, _))) = work.files().last().map(Delivery::version) {
-            let rows: u64 = work.files().map(|file| file.tally().rows).sum();
+        if let Some(Ok((last, _))) = work.files().last().map(InputSplit::version) {
+            let rows: u64 = work.files().map(|file| file.line_counts().rows).sum();
             let (files, last) = (work.files().count(), last.name.display());
             tracing::info!(commit, files, rows, rejected, waiting, "committed {last}");
         }
