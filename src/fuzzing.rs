@@ -25,7 +25,8 @@ pub fn state_file_of(record: &[u8]) -> Vec<u8> {
 pub fn held_rows(records: &[Vec<u8>]) -> Option<(usize, Vec<Vec<u8>>)> {
     let column = |(index, ty): (usize, Type)| StoredColumn { id: index.to_string(), ty, index };
     let columns: Vec<_> = (0..).zip(Type::ALL).map(column).collect();
-    let layout = Layout { width: columns.len(), columns, position_words: 1, stamped: true };
+    let layout =
+        Layout { width: columns.len(), columns, position_words: 1, has_arrival_time: true };
     let (mut store, mut replay) = (Store::new(layout, Lifetime::default()), Replay::default());
     records.iter().try_for_each(|record| replay.apply(&mut store, record, None)).ok()?;
     replay.finish(&mut store);

@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 
 use crate::data::{Column, Failures, Type};
 use crate::ops::shared::keys::{Keys, Nulls};
-use crate::ops::shared::near_miss::{self, Likeness};
+use crate::ops::shared::near_miss::{self, LooseKey};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum KeyMatch {
@@ -18,7 +18,7 @@ pub enum KeyMatch {
 struct Part {
     bytes: Vec<u8>,
     /// Only text can match in another spelling.
-    likeness: Option<Likeness>,
+    loose: Option<LooseKey>,
 }
 
 impl Part {
@@ -29,14 +29,14 @@ impl Part {
         let column = text.cast(ty, &TimeZone::UTC, &mut failures);
         let keys = Keys::new(&[column], &[ty], 1, Nulls::FormAGroup);
         let bytes = near_miss::parts(keys.text.get(0).unwrap_or_default(), &[ty]).next()?.to_vec();
-        let likeness = (ty == Type::Text).then(|| Likeness::new(&bytes));
-        failures.is_empty().then_some(Self { bytes, likeness })
+        let loose = (ty == Type::Text).then(|| LooseKey::new(&bytes));
+        failures.is_empty().then_some(Self { bytes, loose })
     }
 
     #[inline]
     fn compare(&self, part: &[u8]) -> KeyMatch {
-        match &self.likeness {
-            Some(likeness) if !likeness.fits(part) => KeyMatch::None,
+        match &self.loose {
+            Some(loose) if !loose.fits(part) => KeyMatch::None,
             _ if part == self.bytes => KeyMatch::Exact,
             Some(_) => KeyMatch::Near,
             None => KeyMatch::None,

@@ -191,7 +191,11 @@ impl Side<'_> {
         WaitingKey {
             key: describe(&key),
             rows: rows.count,
-            oldest: ArrivalResolver::new(self.snapshot).arrival(rows.position, rows.born, lifetime),
+            oldest: ArrivalResolver::new(self.snapshot).arrival(
+                rows.position,
+                rows.arrived_at,
+                lifetime,
+            ),
             near_miss: partner.as_ref().filter(|other| **other != key).map(describe),
             is_known: partner == Some(key),
         }

@@ -43,16 +43,17 @@ impl ArrivalResolver {
         Self { origins: snapshot.origins.clone(), now: snapshot.now, clock_offset }
     }
 
-    pub fn arrival(&self, position: u64, born: Micros, lifetime: Option<Micros>) -> Arrival {
+    pub fn arrival(&self, position: u64, arrived_at: Micros, lifetime: Option<Micros>) -> Arrival {
         let seconds = |micros: Micros| (micros.max(0) / 1000) as f64 / 1000.0;
         let (file, line) = self.origins.locate(position).unzip();
-        let age = self.now.saturating_sub(born);
+        let age = self.now.saturating_sub(arrived_at);
         Arrival {
             file: file.map(|file| file.to_string()),
             line,
             since: format!(
                 "{:.3}",
-                jiff::Timestamp::from_microsecond(born - self.clock_offset).unwrap_or_default()
+                jiff::Timestamp::from_microsecond(arrived_at - self.clock_offset)
+                    .unwrap_or_default()
             ),
             age_seconds: seconds(age),
             expires_in_seconds: lifetime.map(|lifetime| seconds(lifetime.saturating_sub(age))),
@@ -118,7 +119,7 @@ impl Oldest {
 
     #[inline]
     pub fn add(&mut self, row: StoredRow) {
-        if self.limit > 0 && (row.born(), row.origin()) < self.cutoff {
+        if self.limit > 0 && (row.arrived_at(), row.origin()) < self.cutoff {
             self.rows.push(row.keep());
             if self.rows.len() / 2 >= self.limit {
                 self.trim();
@@ -127,7 +128,7 @@ impl Oldest {
     }
 
     fn trim(&mut self) {
-        let rank = |kept: &OwnedRow| (kept.row().born(), kept.row().origin());
+        let rank = |kept: &OwnedRow| (kept.row().arrived_at(), kept.row().origin());
         self.rows.sort_by_key(rank);
         self.rows.truncate(self.limit);
         self.cutoff = self.rows.last().map_or(self.cutoff, rank);
@@ -201,7 +202,7 @@ impl Rows {
         Row {
             key: near_miss::describe(row.key, &self.key_types),
             state: if row.is_marked { RowState::Matched } else { self.unmarked },
-            arrival: self.arrivals.arrival(row.origin(), row.born(), lifetime),
+            arrival: self.arrivals.arrival(row.origin(), row.arrived_at(), lifetime),
             cells: cells.collect(),
         }
     }

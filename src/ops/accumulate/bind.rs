@@ -1,4 +1,5 @@
-//! Splits the expressions of an aggregate into calls over its input, and expressions over those.
+//! Binds the `select` and `having` of an aggregate. Each expression is split into aggregate calls
+//! over the input, and an expression over the results of those calls.
 
 use sqlparser::ast::{self, OrderBySort};
 
@@ -8,10 +9,10 @@ use crate::ops::expr::{
     AGGREGATES, Binder, Expr, ExprError, Hook, Invocation, Item, Named, Order, Scope, Source,
 };
 
-/// Its expressions are over the group columns, followed by one column for each call.
+/// The bound expressions read the group columns, followed by one column for each call.
 pub struct AggregateBinder<'a> {
     calls: Calls<'a>,
-    /// The entries of `select` so far.
+    /// `having` may name these entries of `select`, which have been bound already.
     selected: Vec<Named>,
 }
 
@@ -25,7 +26,8 @@ impl<'a> AggregateBinder<'a> {
         Self { calls: Calls { input, keys, columns, calls: Vec::new() }, selected: Vec::new() }
     }
 
-    /// An entry of `select`. It names a group column by its alias, or by repeating its expression.
+    /// Binds an entry of `select`, which may name a group column by its alias or repeat its
+    /// expression.
     pub fn bind_item(&mut self, text: &str) -> Result<(Expr, String), ExprError> {
         let scope = Grouped { input: self.calls.input, columns: self.calls.columns.clone() };
         let Item::One { expr, name } =
@@ -38,20 +40,20 @@ impl<'a> AggregateBinder<'a> {
         Ok((expr, name))
     }
 
-    /// It may also name the entries of `select` that have been bound.
+    /// The condition may also name the entries of `select` that have been bound.
     pub fn bind_having(&mut self, text: &str) -> Result<Expr, ExprError> {
         let columns = [&self.calls.columns[..], &self.selected].concat();
         let scope = Grouped { input: self.calls.input, columns };
         Binder::new(text, &scope).with_hook(&mut self.calls).whole()?.into_condition()
     }
 
-    /// Equal calls stand once.
+    /// A call that was written several times is listed once.
     pub fn finish(self) -> Vec<Call> {
         self.calls.calls
     }
 }
 
-/// The names that mean something outside a call.
+/// Outside an aggregate call, only these columns can be named.
 struct Grouped<'a> {
     input: &'a dyn Scope,
     columns: Vec<Named>,
@@ -74,7 +76,7 @@ impl Scope for Grouped<'_> {
 
 struct Calls<'a> {
     input: &'a dyn Scope,
-    /// The group expressions, and the columns that hold their values.
+    /// Each group expression has its value in the entry of `columns` with the same index.
     keys: Vec<Expr>,
     columns: Vec<Named>,
     calls: Vec<Call>,

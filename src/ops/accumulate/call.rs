@@ -1,11 +1,11 @@
-//! Every aggregate by name: what it takes, and which accumulator serves it.
+//! Looks up an aggregate function by name, checks its arguments, and chooses its accumulator.
 
 use std::cmp::Ordering;
 use std::fmt;
 
 use super::Accumulator;
 use super::distinct::{CountDistinct, EstimateDistinct};
-use super::float::{FloatSum, Spread};
+use super::float::{FloatSum, Variance};
 use super::ordered::{Concat, Extreme, First, Ranking};
 use super::states::{Aggregate, Factory, factory};
 use super::sum::{Count, ExactSum};
@@ -23,17 +23,17 @@ pub struct Request {
     pub filter: Option<Expr>,
 }
 
-/// One aggregate of some expressions. Two are equal if they compute the same thing.
+/// A call applies one aggregate to some expressions. Calls that compute the same thing are equal.
 #[derive(Clone)]
 pub struct Call {
-    /// With the arguments, this decides what it computes.
+    /// The name and the arguments together decide what the call computes.
     name: String,
     args: Vec<Expr>,
     ty: Type,
     factory: Factory,
-    /// Its result is one of the values of its first argument.
+    /// The result is one of the values of the first argument.
     picks: bool,
-    /// An earlier call whose states serve this one too.
+    /// The earlier call with this index has the same states, so this call keeps none of its own.
     pub(super) shares: Option<usize>,
 }
 
@@ -100,11 +100,11 @@ impl Call {
                 Self::first_toward(value, key, end)
             }
             (_, None) => {
-                let spread = Spread {
+                let variance = Variance {
                     of_sample: !name.ends_with("_pop"),
                     is_root: name.starts_with("stddev"),
                 };
-                Self::of(name, vec![value.implied(Type::Float)?], Type::Float, spread)
+                Self::of(name, vec![value.implied(Type::Float)?], Type::Float, variance)
             }
         })
     }
@@ -161,12 +161,13 @@ impl Call {
         Ok(Self::of(name, args, Type::Text, Concat { ranking, separator, is_distinct }))
     }
 
-    /// Says what to call an argument that has no name, when it fails.
+    /// The reason for a rejected row uses `label` for an argument that has no name.
     pub(super) fn labelled(self, label: &str) -> Self {
         Self { args: self.args.into_iter().map(|arg| arg.or_labelled(label)).collect(), ..self }
     }
 
-    /// Over the input. They include its order, and are null where its `FILTER` does not hold.
+    /// The arguments are expressions over the input. They include the call's `ORDER BY` keys, and
+    /// are null where its `FILTER` does not hold.
     pub fn args(&self) -> &[Expr] {
         &self.args
     }
@@ -195,7 +196,7 @@ impl Call {
             && self.args == other.args
     }
 
-    /// The expression whose values it passes on unchanged, if it does.
+    /// Returns the argument whose values the call passes on unchanged, as `any_value` does.
     pub fn picks_from(&self) -> Option<&Expr> {
         self.args.first().filter(|_| self.picks)
     }

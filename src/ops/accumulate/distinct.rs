@@ -1,4 +1,4 @@
-//! Counts of distinct values, exact and estimated.
+//! Counts distinct values, exactly with a set or approximately with a HyperLogLog sketch.
 
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
@@ -59,11 +59,11 @@ const INDEX_BITS: u32 = 14;
 const REGISTERS: usize = 1 << INDEX_BITS;
 const MAX_HASHES: usize = 1024;
 
-/// HyperLogLog, with a standard error of 0.8%.
+/// This HyperLogLog estimate has a standard error of 0.8%.
 #[derive(Clone)]
 pub struct EstimateDistinct;
 
-/// The hashes themselves, in order, while they are few; then the registers.
+/// A sketch keeps the sorted hashes while they are few, and then switches to registers.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Sketch {
     hashes: Vec<u64>,
@@ -89,7 +89,7 @@ impl Sketch {
         std::mem::take(&mut self.hashes).into_iter().for_each(|hash| self.insert(hash));
     }
 
-    /// Otmar Ertl's estimator, which needs no table of corrections for small counts.
+    /// This is Otmar Ertl's estimator, which needs no table of corrections for small counts.
     fn estimate(&self) -> i64 {
         if self.registers.is_empty() {
             return self.hashes.len() as i64;

@@ -1,16 +1,17 @@
-//! The values that one group of a `count(DISTINCT)` has had.
+//! Stores the distinct values of one group of a `count(DISTINCT)`. Short values are packed into
+//! integers and inserted in bulk, which saves allocations and cache misses.
 
 use foldhash::HashSet;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::ordered::{Bytes, spilled};
+use super::ordered::{Bytes, heap_size};
 
-/// A set of fewer values takes each at once.
+/// A set with fewer values than this inserts each value at once, without buffering.
 const SMALL: usize = 64;
-/// Bounds what a count has to look through.
+/// This limit on the buffer bounds the work of a count.
 const MOST_RECENT: usize = 4096;
 
-/// Up to 15 bytes, and in the last their number.
+/// A short value has up to 15 bytes, and its length in the last byte.
 type Short = u128;
 
 fn shorten(value: &[u8]) -> Option<Short> {
@@ -32,17 +33,18 @@ fn lengthen(short: Short) -> Bytes {
 #[derive(Default)]
 pub struct DistinctSet {
     short: HashSet<Short>,
-    /// Not yet in `short`. Groups take turns row by row, so one insert at a time would miss the cache.
+    /// These values wait to be inserted into `short`. Consecutive rows belong to different groups,
+    /// so one insert at a time would miss the cache.
     recent: Vec<Short>,
     long: Option<Box<Long>>,
-    /// Further values, which lie on disk.
-    pub elsewhere: u64,
+    /// This many further values were spilled to disk and counted there.
+    pub spilled_count: u64,
 }
 
 #[derive(Default)]
 struct Long {
     values: HashSet<Bytes>,
-    spilled: usize,
+    heap_bytes: usize,
 }
 
 impl DistinctSet {
@@ -60,7 +62,7 @@ impl DistinctSet {
                 let long = self.long.get_or_insert_default();
                 if !long.values.contains(value) {
                     let value = Bytes::from_slice(value);
-                    long.spilled += spilled(&value);
+                    long.heap_bytes += heap_size(&value);
                     long.values.insert(value);
                 }
             }
@@ -78,45 +80,46 @@ impl DistinctSet {
             self.short.extend(std::mem::take(&mut self.recent));
         }
         other.longs().for_each(|value| self.insert(value));
-        self.elsewhere += other.elsewhere;
+        self.spilled_count += other.spilled_count;
     }
 
     fn longs(&self) -> impl Iterator<Item = &Bytes> {
         self.long.iter().flat_map(|long| &long.values)
     }
 
-    /// The recent values that are new.
-    fn news(&self) -> HashSet<Short> {
+    /// Returns the buffered values that the set does not have yet.
+    fn new_values(&self) -> HashSet<Short> {
         self.recent.iter().copied().filter(|value| !self.short.contains(value)).collect()
     }
 
     pub fn count(&self) -> u64 {
         let long = self.long.as_ref().map_or(0, |long| long.values.len());
-        (self.short.len() + self.news().len() + long) as u64 + self.elsewhere
+        (self.short.len() + self.new_values().len() + long) as u64 + self.spilled_count
     }
 
-    /// Takes all that are in memory, each once.
+    /// Removes the values that are in memory, and returns each of them once.
     pub fn drain(&mut self) -> impl Iterator<Item = Bytes> + use<> {
-        let news = self.news();
+        let new_values = self.new_values();
         let Self { short, long, .. } =
-            std::mem::replace(self, Self { elsewhere: self.elsewhere, ..Self::default() });
+            std::mem::replace(self, Self { spilled_count: self.spilled_count, ..Self::default() });
         let long = long.into_iter().flat_map(|long| long.values);
-        short.into_iter().chain(news).map(lengthen).chain(long)
+        short.into_iter().chain(new_values).map(lengthen).chain(long)
     }
 
     #[inline]
     pub fn heap_bytes(&self) -> usize {
-        let long = |long: &Long| long.values.capacity() * (size_of::<Bytes>() + 4) + long.spilled;
+        let long =
+            |long: &Long| long.values.capacity() * (size_of::<Bytes>() + 4) + long.heap_bytes;
         self.short.capacity() * (size_of::<Short>() + 4)
             + self.recent.capacity() * size_of::<Short>()
             + self.long.as_deref().map_or(0, long)
     }
 }
 
-/// The values, and then a number that is not used. Released checkpoints have it, so it has to stay.
+/// The values are followed by an unused number, because released checkpoints have one there.
 impl Serialize for DistinctSet {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let short = self.short.iter().copied().chain(self.news()).map(lengthen);
+        let short = self.short.iter().copied().chain(self.new_values()).map(lengthen);
         let values: Vec<Bytes> = short.chain(self.longs().cloned()).collect();
         (values, 0_usize).serialize(serializer)
     }

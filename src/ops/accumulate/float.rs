@@ -1,4 +1,4 @@
-//! Sums and spreads of floats that come out the same in any order.
+//! Sums and variances of floats. The result is the same in whatever order the rows arrive.
 
 use ethnum::I256;
 use serde::{Deserialize, Serialize};
@@ -6,19 +6,19 @@ use serde::{Deserialize, Serialize};
 use super::states::{Aggregate, Overflow, each_value, results};
 use crate::data::{Column, Failures, Positions};
 
-/// Adds floats as integers. Their bits fall into fixed bins of 64, and the three highest in use
-/// are kept, without carries between them. So what is dropped, at least 128 bits below the largest
-/// value, does not depend on the order.
+/// Adds floats as integers. Their bits fall into fixed bins of 64 bits, and the three highest bins
+/// in use are kept, without carries between them. The bits that are dropped, at least 128 below the
+/// largest value, therefore do not depend on the order.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Binned {
-    /// The highest first.
+pub struct BinnedSum {
+    /// The highest bin comes first.
     bins: [i128; 3],
     top: u8,
-    /// The sum of the infinities and NaNs.
+    /// Infinities and NaNs are summed here, since they fit no bin.
     special: f64,
 }
 
-impl Binned {
+impl BinnedSum {
     #[inline]
     fn add(&mut self, value: f64) {
         if !value.is_finite() {
@@ -49,13 +49,13 @@ impl Binned {
         self.add_bins(other.top, &other.bins);
     }
 
-    /// The sum as a whole number, and the power of two that it counts.
+    /// Returns `(n, p)` such that the sum is `n · 2^p`.
     fn exact(&self) -> (I256, i32) {
         let sum = self.bins.iter().fold(I256::ZERO, |sum, &bin| (sum << 64u32) + bin);
         (sum, 64 * (i32::from(self.top) - 2) - 1074)
     }
 
-    /// The same, cut to its highest `bits`.
+    /// Returns [`Self::exact`] with only the highest `bits` bits of the integer.
     fn cut_to(&self, bits: u32) -> (I256, i32) {
         let (sum, power) = self.exact();
         let dropped = (256 - sum.abs().leading_zeros()).saturating_sub(bits);
@@ -64,7 +64,7 @@ impl Binned {
 }
 
 fn to_float((whole, power): (I256, i32)) -> f64 {
-    // In steps, since the whole power of two may not be a float.
+    // The power is applied in two steps, since the whole of it may be out of a float's range.
     whole.as_f64() * 2f64.powi(power / 2) * 2f64.powi(power - power / 2)
 }
 
@@ -78,7 +78,7 @@ pub struct FloatSum {
 }
 
 impl Aggregate for FloatSum {
-    type State = (Binned, u64);
+    type State = (BinnedSum, u64);
 
     fn adder(&self, args: &[Column], _: &[Positions]) -> impl FnMut(&mut Self::State, usize) {
         each_value(&args[0], |(sum, count): &mut Self::State, value| {
@@ -106,9 +106,9 @@ impl Aggregate for FloatSum {
     }
 }
 
-/// Variance, or its root.
+/// Computes the variance or, with `is_root`, the standard deviation.
 #[derive(Clone)]
-pub struct Spread {
+pub struct Variance {
     pub of_sample: bool,
     pub is_root: bool,
 }
@@ -116,13 +116,13 @@ pub struct Spread {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Moments {
     count: u64,
-    sum: Binned,
-    squares: Binned,
+    sum: BinnedSum,
+    squares: BinnedSum,
 }
 
 impl Moments {
-    /// `n·Σx² − (Σx)²`. Nearly all of it may cancel, so it is worked out in whole numbers.
-    fn scatter(&self) -> f64 {
+    /// Returns `n·Σx² − (Σx)²`. Nearly all of it may cancel, so it is worked out in whole numbers.
+    fn scaled_deviations(&self) -> f64 {
         let ((sum, sum_power), (squares, squares_power)) =
             (self.sum.cut_to(126), self.squares.cut_to(188));
         let terms = [(squares * i128::from(self.count), squares_power), (sum * sum, 2 * sum_power)];
@@ -132,7 +132,7 @@ impl Moments {
     }
 }
 
-impl Aggregate for Spread {
+impl Aggregate for Variance {
     type State = Moments;
 
     fn adder(&self, args: &[Column], _: &[Positions]) -> impl FnMut(&mut Moments, usize) {
@@ -161,7 +161,7 @@ impl Aggregate for Spread {
             if freedom == 0 {
                 return Ok(None);
             }
-            let variance = moments.scatter() / (moments.count as f64 * freedom as f64)
+            let variance = moments.scaled_deviations() / (moments.count as f64 * freedom as f64)
                 + moments.squares.special;
             finite(if self.is_root { variance.sqrt() } else { variance })
         };

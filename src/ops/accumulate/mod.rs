@@ -1,4 +1,5 @@
-//! Aggregates. One accumulator serves combiner and reducer alike.
+//! Aggregate functions, such as `sum` and `arg_max`. Combiners and reducers use the same
+//! [`Accumulator`], so partial aggregates can be merged in any grouping.
 
 mod bind;
 mod call;
@@ -28,13 +29,13 @@ use crate::data::{Column, Failures, Positions};
 /// A result never depends on the order of rows, or on how they were split and merged: ties break
 /// by value or by position, and sums are exact.
 pub trait Accumulator: Any + Send + Sync {
-    /// Only grows. New groups are empty.
+    /// The number of groups never shrinks. New groups are empty.
     fn resize(&mut self, groups: usize);
 
-    /// Row `i` joins `groups[i]`. `args` are the values of [`Call::args`].
+    /// Adds row `i` to group `groups[i]`. `args` are the values of [`Call::args`].
     fn add(&mut self, groups: &[u32], args: &[Column], positions: &[Positions]);
 
-    /// Group `from[i]` of `other`, which is of the same call, joins `into[i]`.
+    /// Merges group `from[i]` of `other` into group `into[i]`. Both must belong to the same call.
     fn merge(&mut self, into: &[u32], other: &dyn Accumulator, from: &[u32]);
 
     /// A failure's row is its index in `groups`.
@@ -44,10 +45,10 @@ pub trait Accumulator: Any + Send + Sync {
 
     fn save(&self, groups: &[u32], out: &mut Vec<u8>);
 
-    /// Into an empty accumulator, where the saved groups are numbered from 0.
+    /// The accumulator must be empty. The loaded groups are numbered from 0.
     fn load(&mut self, bytes: &mut &[u8]) -> Result<(), Malformed>;
 
-    /// An estimate, in constant time.
+    /// The result is an estimate, and takes constant time.
     fn heap_bytes(&self) -> usize;
 
     /// Adds to each of `sizes` the bytes that its group's state has on the heap.

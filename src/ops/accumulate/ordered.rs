@@ -1,4 +1,5 @@
-//! Aggregates that rank their rows.
+//! Aggregates that rank their rows: `min`, `max`, `arg_min`, `arg_max`, `any_value` and
+//! `string_agg`. Ties break by value or by position, so the order of arrival never decides.
 
 use std::cmp::Ordering;
 use std::marker::PhantomData;
@@ -14,11 +15,11 @@ use crate::ops::expr::{Order, Ranked, TextWriter, write_position};
 
 pub type Bytes = SmallVec<[u8; 16]>;
 
-pub fn spilled(bytes: &Bytes) -> usize {
+pub fn heap_size(bytes: &Bytes) -> usize {
     if bytes.spilled() { bytes.capacity() } else { 0 }
 }
 
-/// `min` or `max` of any type but text.
+/// Computes `min` or `max` of any type but text.
 #[derive(Clone)]
 pub struct Extreme<T>(Ordering, PhantomData<T>);
 
@@ -51,7 +52,7 @@ impl<T: Ranked> Aggregate for Extreme<T> {
     }
 }
 
-/// How the arguments after the first rank the rows. Positions break ties.
+/// The arguments after the first rank the rows in these directions. Positions break ties.
 #[derive(Clone)]
 pub struct Ranking(pub Vec<Order>);
 
@@ -64,7 +65,7 @@ impl Ranking {
     }
 }
 
-/// The first argument of the row that ranks first, among rows where no argument is null.
+/// Picks the first argument of the row that ranks first, among rows where no argument is null.
 #[derive(Clone)]
 pub struct First {
     pub ranking: Ranking,
@@ -74,7 +75,7 @@ pub struct First {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Best {
     key: Bytes,
-    /// Packed; empty until there is a row.
+    /// The value is a packed cell. It is empty until the group has a row.
     value: Bytes,
 }
 
@@ -126,11 +127,11 @@ impl Aggregate for First {
     }
 
     fn heap_bytes(best: &Best) -> usize {
-        spilled(&best.key) + spilled(&best.value)
+        heap_size(&best.key) + heap_size(&best.value)
     }
 }
 
-/// `string_agg`.
+/// Computes `string_agg`.
 #[derive(Clone)]
 pub struct Concat {
     pub ranking: Ranking,
@@ -140,23 +141,23 @@ pub struct Concat {
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Fragments {
-    /// Texts and their keys, in no order.
+    /// Each text is paired with its sort key. The pairs are sorted only for the result.
     parts: Vec<(Bytes, Bytes)>,
-    /// How many there were when repeats were last dropped.
-    settled: usize,
-    spilled: usize,
+    /// `parts` had this length when its duplicates were last dropped.
+    deduplicated_len: usize,
+    heap_bytes: usize,
 }
 
 impl Concat {
     fn push(&self, state: &mut Fragments, part: (Bytes, Bytes)) {
-        let spill = |(text, key): &(Bytes, Bytes)| spilled(text) + spilled(key);
-        state.spilled += spill(&part);
+        let part_bytes = |(text, key): &(Bytes, Bytes)| heap_size(text) + heap_size(key);
+        state.heap_bytes += part_bytes(&part);
         state.parts.push(part);
-        if self.is_distinct && state.parts.len() > 2 * state.settled + 8 {
+        if self.is_distinct && state.parts.len() > 2 * state.deduplicated_len + 8 {
             state.parts.sort_unstable();
             state.parts.dedup_by(|later, first| later.0 == first.0);
-            (state.settled, state.spilled) =
-                (state.parts.len(), state.parts.iter().map(spill).sum());
+            (state.deduplicated_len, state.heap_bytes) =
+                (state.parts.len(), state.parts.iter().map(part_bytes).sum());
         }
     }
 
@@ -209,6 +210,6 @@ impl Aggregate for Concat {
     }
 
     fn heap_bytes(state: &Fragments) -> usize {
-        state.parts.capacity() * size_of::<(Bytes, Bytes)>() + state.spilled
+        state.parts.capacity() * size_of::<(Bytes, Bytes)>() + state.heap_bytes
     }
 }

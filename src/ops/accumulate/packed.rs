@@ -1,6 +1,7 @@
-//! A cell of any type as bytes, in the form that a group's state keeps it.
+//! Packs a cell of any type into the bytes that a group's state stores.
 //!
-//! This differs from `shared::cells`, and has to: checkpoints hold these bytes for `arg_min` and its kin.
+//! The format differs from that of `shared::cells`, and has to, because released checkpoints
+//! contain it for `arg_min` and similar aggregates.
 
 use crate::data::{Block, Column, Span, Specials, Text, Type, codec, match_column};
 use crate::ops::expr::with_scalar_type;
@@ -15,7 +16,7 @@ pub fn pack(column: &Column, row: usize, out: &mut Vec<u8>) {
     let styled_len = match_column!(column,
         null => None,
         text => Some(text.spans()[row]).filter(|span| !span.is_null()).map(|span| {
-            // A copy of fixed width is not a call, and the block's padding allows it.
+            // A copy of fixed width needs no call to `memcpy`, and the block's padding allows it.
             match text.block().padded()[span.start()..].first_chunk::<16>() {
                 Some(wide) if span.len() <= wide.len() => out.extend_from_slice(wide),
                 _ => out.extend_from_slice(text.bytes(span)),
@@ -44,7 +45,7 @@ impl Unpacker {
         Self { bytes: Vec::with_capacity(rows * 12), spans: Vec::with_capacity(rows) }
     }
 
-    /// No bytes stand for null.
+    /// An empty `cell` is read as null.
     #[inline]
     pub fn push(&mut self, cell: &[u8]) {
         let styled_len = cell.first_chunk().and_then(|it| u32::from_le_bytes(*it).checked_sub(1));

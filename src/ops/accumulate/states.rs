@@ -1,4 +1,5 @@
-//! What all aggregates share: a state for each group.
+//! Turns an [`Aggregate`], which defines the state of one group, into an [`Accumulator`] over many
+//! groups. The accumulator keeps count of the states' memory.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -15,14 +16,15 @@ const CACHED_BYTES: usize = 256 << 10;
 pub trait Aggregate: Clone + Send + Sync + 'static {
     type State: Default + Serialize + DeserializeOwned + Send + Sync;
 
-    /// What adds a row of `args`, by its number, to a state.
+    /// Returns a function that adds the row of `args` with a given number to a state.
     fn adder(
         &self,
         args: &[Column],
         positions: &[Positions],
     ) -> impl FnMut(&mut Self::State, usize);
 
-    /// Adds all rows in a faster way, if it has one for these arguments. Heap bytes must not change.
+    /// Adds all rows by a fast path and returns true, or does nothing if these arguments have none.
+    /// A fast path must not change the states' heap bytes.
     fn add_at_once(&self, _states: &mut [Self::State], _groups: &[u32], _args: &[Column]) -> bool {
         false
     }
@@ -35,7 +37,7 @@ pub trait Aggregate: Clone + Send + Sync + 'static {
         failures: &mut Failures,
     ) -> Column;
 
-    /// What a state holds beyond its own size, in constant time.
+    /// Returns the bytes that a state owns beyond its own size. This must take constant time.
     fn heap_bytes(_state: &Self::State) -> usize {
         0
     }
@@ -63,7 +65,7 @@ pub fn each_value<T: Scalar, S>(
     }
 }
 
-/// A column of results, in which an overflow fails its row.
+/// Collects results into a column. An overflow fails its row.
 pub fn results<T: Scalar>(
     results: impl Iterator<Item = Result<Option<T>, Overflow>>,
     failures: &mut Failures,
@@ -77,7 +79,7 @@ pub struct Overflow;
 struct States<A: Aggregate> {
     aggregate: A,
     states: Vec<A::State>,
-    /// The sum of [`Aggregate::heap_bytes`].
+    /// This is the sum of [`Aggregate::heap_bytes`] over all states.
     state_bytes: usize,
 }
 

@@ -1,4 +1,5 @@
-//! Counts, and exact sums and averages.
+//! Counts, and sums and averages of integers and decimals. A sum is exact: it widens as needed, and
+//! only a final result can overflow.
 
 use std::hint::select_unpredictable;
 use std::marker::PhantomData;
@@ -9,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::states::{Aggregate, Overflow, each_value, results, update};
 use crate::data::{Column, Decimal, Failures, Positions, Scalar, Type};
 
-/// Of rows, or of the values of its one argument.
+/// Counts the rows or, given an argument, the values that are not null.
 #[derive(Clone)]
 pub struct Count;
 
@@ -30,7 +31,7 @@ impl Aggregate for Count {
     }
 }
 
-/// A sum and a count: 16 bytes until either outgrows its word.
+/// A sum and its count take 16 bytes, until either outgrows its word.
 #[derive(Serialize, Deserialize)]
 pub enum Total {
     Small { mantissa: i64, count: u32, scale: u8 },
@@ -80,7 +81,7 @@ impl Total {
         }
     }
 
-    /// It takes the value in parts, which stay in registers on the usual path.
+    /// The value is passed as mantissa and scale, so that the usual path keeps it in registers.
     #[cold]
     fn add_rescaled(&mut self, mantissa: i128, scale: u8, more: u32) {
         let value = Decimal::new(mantissa, scale);
@@ -114,7 +115,7 @@ impl Total {
         }
     }
 
-    /// `None` if nothing was added.
+    /// Returns `None` if nothing was added.
     #[inline]
     fn read<T>(&self, result: impl Fn(I256, u8, u64) -> Option<T>) -> Result<Option<T>, Overflow> {
         let wide = self.widened();
@@ -124,7 +125,7 @@ impl Total {
     }
 }
 
-/// Of integers or decimals.
+/// Sums or averages integers or decimals.
 #[derive(Clone)]
 pub struct ExactSum<T> {
     averages: bool,
@@ -152,7 +153,7 @@ impl<T: Scalar + Into<Decimal>> Aggregate for ExactSum<T> {
             update::<Self>(totals, groups, |total, row| total.add(value(mantissas[row]), 1));
             return true;
         }
-        // With several rows to a group, their checks are better made once for each group.
+        // Groups have several rows each, so scale and overflow are checked once for each group.
         let mut sums = vec![(0, 0); totals.len()];
         for (&group, mantissa) in groups.iter().zip(mantissas) {
             let (sum, count) = &mut sums[group as usize];

@@ -1,4 +1,5 @@
-//! Holds the encoded values of a program's reducer. They are in the last argument.
+//! The accumulators behind a program's reducer. A group stores all of its encoded values or, with a
+//! combiner, one combined value. The values arrive in the last argument.
 
 use std::sync::Arc;
 
@@ -26,7 +27,7 @@ fn each_cell<S>(args: &[Column], add: impl Fn(&mut S, &[u8])) -> impl FnMut(&mut
     }
 }
 
-/// Each value has its position with it, so their order here does not matter.
+/// Each value carries its position, so the order in which values are appended does not matter.
 #[derive(Clone)]
 struct Listed;
 
@@ -72,8 +73,9 @@ impl<C: Combiner> Combined<C> {
     }
 }
 
-/// A type that serde cannot carry is the program's mistake, and no row's.
-fn carried<T>(result: Result<T, impl std::fmt::Display>) -> T {
+/// A value that serde cannot encode or decode is a bug in the program, so no row is rejected for
+/// it.
+fn or_panic<T>(result: Result<T, impl std::fmt::Display>) -> T {
     result.unwrap_or_else(|error| panic!("a combiner's value cannot be stored: {error}"))
 }
 
@@ -81,7 +83,7 @@ impl<C: Combiner> Aggregate for Combined<C> {
     type State = Option<C::Value>;
 
     fn adder(&self, args: &[Column], _: &[Positions]) -> impl FnMut(&mut Self::State, usize) {
-        each_cell(args, |state, mut cell| self.add(state, carried(read_value(&mut cell))))
+        each_cell(args, |state, mut cell| self.add(state, or_panic(read_value(&mut cell))))
     }
 
     fn merge(&self, state: &mut Self::State, other: &Self::State) {
@@ -94,7 +96,7 @@ impl<C: Combiner> Aggregate for Combined<C> {
         failures: &mut Failures,
     ) -> Column {
         group_cells(states, failures, |state, out| {
-            state.iter().for_each(|value| carried(write_value(value, out)));
+            state.iter().for_each(|value| or_panic(write_value(value, out)));
         })
     }
 

@@ -1,4 +1,5 @@
-//! What a sink's callback is handed.
+//! The rows of one commit, as a sink's callback reads them. They are loaded a batch at a time, so a
+//! commit need not fit in memory.
 
 use std::sync::Arc;
 
@@ -30,7 +31,8 @@ impl<'a> Commit<'a> {
         Self { id, series, rows: Rows::new(&names, &[], 0), names, batches, next: 0 }
     }
 
-    /// Grows from one commit of a [`series`](Self::series) to the next, with gaps. `run` has only 1.
+    /// The id grows from one commit of a [`series`](Self::series) to the next, with gaps. `run` has
+    /// only commit 1.
     pub fn id(&self) -> u64 {
         self.id
     }
@@ -46,7 +48,7 @@ impl<'a> Commit<'a> {
         &self.names
     }
 
-    /// `None` after the last. Rows are read from disk as they are asked for.
+    /// Returns `None` after the last row. Rows are read from disk as they are asked for.
     pub fn next_row(&mut self) -> Result<Option<Row<'_>>, CodeError> {
         while self.next == self.rows.len {
             let Some(batch) = (self.batches)()? else { return Ok(None) };

@@ -1,8 +1,9 @@
-//! A program's own code, and how it runs inside the built-in nodes.
+//! A program's own mappers, reducers, combiners and partitioners, and how they run inside the
+//! built-in nodes.
 //!
-//! A mapper is the last part of a map's `select`. A reducer is two such steps around an ordinary
-//! aggregate, which holds the encoded values of each group. So custom state is shuffled, saved and
-//! restored by the code that does this for `sum`.
+//! A mapper is the last step of a map's `select`. A reducer is two such steps around an ordinary
+//! aggregate, which stores the encoded values of each group. Custom state is therefore shuffled,
+//! saved and restored by the code that does this for `sum`.
 
 mod accumulators;
 mod commit;
@@ -48,7 +49,7 @@ pub type CodeError = Box<dyn std::error::Error + Send + Sync>;
 /// }
 /// ```
 pub trait Mapper: Send + Sync + 'static {
-    /// The columns that it emits, which are all that the map then has.
+    /// The mapper emits these columns, and the map has no others.
     const COLUMNS: &[(&str, Type)];
 
     /// An error rejects the row, and takes back what was emitted for it.
@@ -84,18 +85,18 @@ pub trait Mapper: Send + Sync + 'static {
 /// }
 /// ```
 pub trait Reducer: Send + Sync + 'static {
-    /// What is kept of a row. It is stored in a format that does not describe itself, so serde's
+    /// A group stores one such value for each row. The format does not describe itself, so serde's
     /// `flatten`, `skip_serializing_if`, `untagged` and `tag` cannot be used.
     type Value: Serialize + DeserializeOwned + 'static;
 
-    /// The columns that it emits. They follow those of `group_by`.
+    /// The reducer emits these columns, after those of `group_by`.
     const COLUMNS: &[(&str, Type)];
 
     /// Runs before the shuffle. An error rejects the row.
     fn value(&self, row: Row) -> Result<Self::Value, CodeError>;
 
-    /// The secondary sort: the order in which `reduce` gets a group's values. Equal ones, which by
-    /// default are all, come in the order of the input.
+    /// This is the secondary sort: it sets the order in which `reduce` gets a group's values. Equal
+    /// values keep the order of the input, and by default all are equal.
     fn order(&self, _a: &Self::Value, _b: &Self::Value) -> Ordering {
         Ordering::Equal
     }
@@ -119,20 +120,20 @@ pub trait Reducer: Send + Sync + 'static {
 /// }
 /// ```
 pub trait Combiner: Send + Sync + 'static {
-    /// The same as its [`Reducer::Value`].
+    /// This must be the [`Reducer::Value`] of the reducer that it is used with.
     type Value: Clone + Serialize + DeserializeOwned + Send + Sync + 'static;
 
     /// Values meet in any order and grouping, so this must be commutative and associative.
     fn combine(&self, into: &mut Self::Value, other: Self::Value);
 
-    /// About how many bytes a value owns beyond its own size, found in constant time. It tells the
-    /// engine how large the state is.
+    /// Estimates, in constant time, the bytes that a value owns beyond its own size. The engine
+    /// counts them against the memory budget.
     fn heap_bytes(_value: &Self::Value) -> usize {
         0
     }
 }
 
-/// Chooses the worker that holds each group of an aggregate, in place of a hash. It changes no result.
+/// Chooses the worker that owns each group of an aggregate, in place of a hash. It changes no result.
 ///
 /// ```
 /// use joinflow::{Partitioner, Row};

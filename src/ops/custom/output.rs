@@ -1,4 +1,5 @@
-//! The rows that a program emits, gathered into columns.
+//! Gathers the rows that a program emits into typed columns. If an input row fails, none of the
+//! rows that were emitted for it are kept.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -13,15 +14,15 @@ use crate::ops::shared::batching::{CELL_BYTES, Oversized};
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Value<'a> {
-    /// Fits any column.
+    /// Null fits any column.
     Null,
-    /// For a column of text; or of decimals, dates or timestamps, for which it is parsed.
+    /// Text fits a text column, and is parsed for a column of decimals, dates or timestamps.
     Text(Cow<'a, str>),
-    /// For a column of any numbers, or of text.
+    /// An integer fits a column of any number type, or of text.
     Integer(i64),
-    /// For a column of floats, decimals or text.
+    /// A float fits a column of floats, decimals or text.
     Float(f64),
-    /// For a column of booleans or text.
+    /// A boolean fits a column of booleans or text.
     Boolean(bool),
 }
 
@@ -85,7 +86,7 @@ pub fn has_room(column: &TextBuilder, len: usize) -> bool {
 }
 
 enum Builder {
-    /// Also for the types that are parsed from text.
+    /// Decimals, dates and timestamps are built as text too, and parsed at the end.
     Text(TextBuilder),
     Integer(Vec<Option<i64>>),
     Float(Vec<Option<f64>>),
@@ -155,12 +156,12 @@ pub(super) type Columns = &'static [(&'static str, Type)];
 pub struct Output {
     columns: Columns,
     builders: Vec<Builder>,
-    /// By emitted row: the input row that it came of, and its number among those of that one.
+    /// Each emitted row has the index of its input row, and its number among that row's outputs.
     origins: Vec<u32>,
     numbers: Vec<u64>,
     origin: u32,
     number: u64,
-    /// By input row.
+    /// Failures are indexed by input row.
     failures: Failures,
 }
 

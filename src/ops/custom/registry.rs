@@ -1,4 +1,5 @@
-//! A program's code by the names that a topology gives it, with its types erased.
+//! Stores a program's code under the names that a topology uses. The types are erased, so that the
+//! planner need not be generic.
 
 use std::any::{TypeId, type_name};
 use std::collections::BTreeMap;
@@ -29,7 +30,7 @@ impl fmt::Debug for Code {
     }
 }
 
-/// A type, and its name for messages.
+/// The id lets the planner compare two types, and the name is for messages.
 pub type ValueType = (TypeId, &'static str);
 
 fn value_type<V: 'static>() -> ValueType {
@@ -38,20 +39,20 @@ fn value_type<V: 'static>() -> ValueType {
 
 pub struct Mapping {
     pub columns: Columns,
-    /// From the names of the columns that it is given.
+    /// Builds the step, given the names of its input columns.
     pub step: Make<Arc<[String]>, Transform>,
 }
 
 pub struct Reducing {
     pub columns: Columns,
     pub value: ValueType,
-    /// The steps before and after the aggregate.
+    /// Builds the steps before and after the aggregate.
     pub steps: Make<Shuffled, [Transform; 2]>,
 }
 
 pub struct Combining {
     pub value: ValueType,
-    /// From its arguments, the call that keeps one value for a group.
+    /// Builds the call that keeps one value for each group, given its arguments.
     pub call: Make<Vec<Expr>, Call>,
 }
 

@@ -1,4 +1,4 @@
-//! One row of a batch, as a program reads it.
+//! Lets a program read one row of a batch. Cells are borrowed, and converted only when asked for.
 
 use std::cell::OnceCell;
 use std::fmt;
@@ -11,7 +11,7 @@ use crate::data::{Column, Scalar, Text, fold_name};
 #[error("{0}")]
 pub struct CellError(pub(super) Box<str>);
 
-/// Named columns. A typed one is printed when a program first asks for its text.
+/// A typed column is printed once, when a program first asks for its text.
 pub(super) struct Rows {
     names: Arc<[String]>,
     columns: Vec<(Column, OnceCell<Text>)>,

@@ -1,4 +1,5 @@
-//! A program's code as steps over whole batches, so that each is compiled with its loop.
+//! Wraps a program's code in steps over whole batches. Each step is generic over that code, so no
+//! row pays for a dynamic call.
 
 use std::any::type_name;
 use std::fmt;
@@ -18,7 +19,8 @@ use crate::ops::shared::keys::Keys;
 
 type Apply = dyn Fn(Batch, &mut Vec<Rejected>) -> Result<Batch, Oversized> + Send + Sync;
 
-/// Makes one batch of another, even of an empty one, since a changing table's batches come in pairs.
+/// Turns each batch into exactly one, even an empty batch, because retractions and insertions must
+/// stay paired.
 #[derive(Clone)]
 pub struct Transform(Arc<Apply>);
 
@@ -50,18 +52,18 @@ pub(super) fn map<M: Mapper>(mapper: Arc<M>, names: Arc<[String]>) -> Transform 
     })
 }
 
-/// What a reducer's two steps agree on.
+/// The two steps of a reducer share this layout.
 ///
-/// A group's cell is a series of values, each after `words` words of its row's position.
+/// A group's cell is a series of values. Each follows `words` words of its row's position.
 #[derive(Clone)]
 pub struct Shuffled {
     pub keys: Arc<[String]>,
     pub inputs: Arc<[String]>,
-    /// 0 where values are combined.
+    /// This is 0 with a combiner, since a combined value has no position.
     pub words: usize,
 }
 
-/// A batch has the keys, the inputs, a spare column, and perhaps more. The spare one gets the values.
+/// The step expects the keys, the inputs and then a spare column, which gets the encoded values.
 pub(super) fn encode<R: Reducer>(reducer: Arc<R>, shuffled: Shuffled) -> Transform {
     let Shuffled { keys, inputs, words } = shuffled;
     Transform::new(move |input, rejected| {
@@ -93,7 +95,7 @@ pub(super) fn encode<R: Reducer>(reducer: Arc<R>, shuffled: Shuffled) -> Transfo
     })
 }
 
-/// Ends each value. It gives `()` a length, and shows most changes of the values' type.
+/// This byte ends each value. It gives `()` a length, and reveals most changes of the values' type.
 const END: u8 = 0xa5;
 
 #[inline]
@@ -113,7 +115,7 @@ pub fn read_value<V: DeserializeOwned>(bytes: &mut &[u8]) -> Result<V, Malformed
 
 const TOO_LARGE: &str = "the values of a group are over 512 MiB, or those of a batch over 3 GiB";
 
-/// One cell for each group, of what `write` appends for it.
+/// Makes one cell for each group, from the bytes that `write` appends for it.
 pub fn group_cells<S>(
     states: impl Iterator<Item = S>,
     failures: &mut Failures,
@@ -132,7 +134,7 @@ pub fn group_cells<S>(
     Column::Text(cells.finish(Specials::NONE))
 }
 
-/// A batch has the keys, and then each group's cell.
+/// The step expects the keys, and then a column with each group's encoded values.
 pub(super) fn reduce<R: Reducer>(reducer: Arc<R>, shuffled: Shuffled) -> Transform {
     Transform::new(move |mut groups, rejected| {
         let cells: Text = groups.columns.pop().unwrap_or(Column::Null).to_text(groups.rows);

@@ -1,9 +1,10 @@
-//! The arguments of a function, for all rows and for one.
+//! Gives a function its arguments, as whole columns or a row at a time. A row with a null argument
+//! is not passed to the function, and a row that fails is reported with its arguments.
 
 use super::operand::Operand;
 use crate::data::{Column, Failures, Scalar, Span, Style};
 
-/// Why a row failed. Its arguments are added to this.
+/// A problem says why a row failed. The row's arguments are appended to it.
 pub type Problem = &'static str;
 
 pub const OVERFLOW: Problem = "the result is out of range";
@@ -14,7 +15,7 @@ pub struct Args<'a> {
 }
 
 impl Args<'_> {
-    /// Visits each row with its number. One in which an argument is null is `None`.
+    /// Visits each row with its number. A row is `None` if any of its arguments is null.
     #[inline]
     pub(super) fn map_rows<T>(&self, mut visit: impl FnMut(usize, Option<Row<'_>>) -> T) -> Vec<T> {
         let views: Vec<View> = self.operands.iter().map(View::new).collect();
@@ -60,14 +61,15 @@ impl Args<'_> {
 struct View<'a> {
     spans: &'a [Span],
     block: &'a [u8],
-    /// The block, if it was worth checking as a whole and is all UTF-8.
+    /// This is the whole block, if it was worth checking at once and is valid UTF-8, and otherwise
+    /// empty.
     checked: &'a str,
     integers: &'a [Option<i64>],
     mask: usize,
 }
 
 impl<'a> View<'a> {
-    /// Checking a cell on its own takes about as long as this much of a block.
+    /// Checking one cell for UTF-8 takes about as long as checking this many bytes of a block.
     const CHECKED_PER_CELL: usize = 256;
 
     fn new(&Operand { ref column, mask }: &'a Operand) -> Self {
@@ -123,7 +125,7 @@ impl<'a> Row<'a> {
             .unwrap_or_default()
     }
 
-    /// `None` if the argument was left out.
+    /// Returns `None` if the argument was left out.
     #[inline]
     pub fn integer(self, arg: usize) -> Option<i64> {
         let view = self.views.get(arg)?;

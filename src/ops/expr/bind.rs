@@ -1,4 +1,5 @@
-//! From sqlparser's tree to a typed expression.
+//! Binds sqlparser's tree to a typed expression. Names are resolved, types are checked and
+//! constants are folded, so a mistake is reported before any row is read.
 
 use sqlparser::ast::{self, AccessExpr, BinaryOperator, CastKind, Expr as Tree, UnaryOperator};
 
@@ -14,7 +15,7 @@ const MAX_SIZE: usize = 200_000;
 
 type Bound = Result<Expr, ExprError>;
 
-/// Gets the first say on every node. This is how aggregates are bound.
+/// A hook may bind any node before the binder does. Aggregate calls are bound in this way.
 pub trait Hook {
     fn bind(&mut self, tree: &Tree, source: Source<'_>) -> Result<Option<Expr>, ExprError>;
 }
@@ -146,7 +147,8 @@ impl<'a> Binder<'a> {
         self.call(&op.to_string(), [left, right])
     }
 
-    /// An interval is not a value: it only stands beside a time.
+    /// An interval is not a value, so it is bound only as an operand of time arithmetic or
+    /// `time_bucket`.
     fn interval(&mut self, tree: &Tree) -> Result<Option<Interval>, ExprError> {
         match tree {
             Tree::Nested(inner) => self.interval(inner),
@@ -188,7 +190,8 @@ impl<'a> Binder<'a> {
         self.call(&call.name, call.args)
     }
 
-    /// Syntax that stands for a function.
+    /// Binds special syntax, such as `CAST` or `TRIM(... FROM ...)`, as the function that it stands
+    /// for.
     fn special_form(&mut self, tree: &Tree) -> Bound {
         match tree {
             Tree::UnaryOp { op: UnaryOperator::Not, expr } => logic::not(self.bind(expr)?),
@@ -270,7 +273,7 @@ impl<'a> Binder<'a> {
     fn column(&self, path: &[Step]) -> Bound {
         let names: Vec<_> = path.iter().map_while(|step| step.field().map(str::to_owned)).collect();
         let (column, used) = self.scope.resolve(&names)?;
-        json::reach(column.into(), &path[used..])
+        json::extract(column.into(), &path[used..])
     }
 }
 

@@ -9,7 +9,7 @@ use super::functions::call;
 use super::node::Op;
 use crate::data::{Batch, Bounds, Column, Failures, Scalar, Type};
 
-/// The place of each field of [`Bounds`] among a column's four.
+/// Each column becomes four columns of bounds, in this order.
 #[derive(Clone, Copy)]
 enum Bound {
     Least,
@@ -26,7 +26,7 @@ pub struct Pruning {
 }
 
 impl Pruning {
-    /// All of `conditions` must hold for a row. `None` if no bounds could rule anything out.
+    /// A row has to pass all of `conditions`. Returns `None` if no bounds could rule anything out.
     pub fn of<'a>(conditions: impl Iterator<Item = &'a Expr>) -> Option<Self> {
         let mut rewriter = Rewriter::default();
         let parts = conditions.filter_map(|it| rewriter.rewrite(it, false)).collect();

@@ -1,14 +1,13 @@
-//! A mistake in an expression, and where it stands.
+//! Describes a mistake in the text of an expression, with its place and a hint at the fix.
 
 use std::ops::Range;
 
-/// A mistake in the text of an expression.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct ExprError {
     pub message: String,
     pub help: Option<String>,
-    /// Bytes within the text.
+    /// The span counts bytes of the expression's text.
     pub span: Option<Range<usize>>,
 }
 
@@ -21,7 +20,7 @@ impl ExprError {
         Self { help: Some(help.into()), ..self }
     }
 
-    /// The first place given stays: it is the narrowest.
+    /// A span that is already set stays, because the innermost one is the most precise.
     pub(super) fn at(self, span: Option<Range<usize>>) -> Self {
         Self { span: self.span.or(span), ..self }
     }

@@ -1,4 +1,5 @@
-//! Evaluation. A branch runs only on the rows that need it, and a repeated part runs once.
+//! Evaluates expressions over a batch, a column at a time. A branch runs only on the rows that need
+//! it, a repeated part runs once, and a failure affects only its own row.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -11,7 +12,7 @@ use super::{Expr, ExprError};
 use crate::data::{Batch, Column, Failures, Span, Specials, Type, keep, match_column};
 use crate::ops::shared::batching::{self, BATCH_BYTES, BATCH_ROWS, Oversized, halves};
 
-/// Many expressions over one batch.
+/// The expressions of a program are evaluated together, so that they share their common parts.
 #[derive(Clone, Debug)]
 pub struct Program(Vec<Expr>);
 
@@ -43,7 +44,8 @@ impl Expr {
         Ok(evaluate(std::slice::from_ref(self), batch, failures)?.remove(0))
     }
 
-    /// The rows that pass a filter. One that fails does not.
+    /// Returns the rows for which this condition is true. A row on which it fails is not among
+    /// them.
     pub fn true_rows(&self, batch: &Batch, failures: &mut Failures) -> Vec<u32> {
         match self.eval(batch, failures) {
             Ok(Column::Boolean(verdicts)) => {
@@ -64,7 +66,7 @@ impl Expr {
         }
     }
 
-    /// A constant, if no column goes into it.
+    /// Folds the expression into a constant, if it reads no column.
     pub(super) fn folded(self) -> Result<Self, ExprError> {
         if self.args().is_empty() {
             return Ok(self);
@@ -89,7 +91,7 @@ impl Expr {
 struct Failure {
     row: u32,
     reason: Rc<str>,
-    /// The innermost column or expression with a name.
+    /// The label names the innermost column or expression that has a name.
     label: Option<std::sync::Arc<str>>,
 }
 
@@ -97,7 +99,7 @@ struct Failure {
 #[derive(Clone)]
 struct Value {
     operand: Operand,
-    /// In order of row. These rows are null.
+    /// The failures are sorted by row, and those rows are null.
     failed: Vec<Failure>,
 }
 
@@ -115,7 +117,7 @@ impl Value {
         Self { operand, failed: Vec::new() }
     }
 
-    /// `rows` is in order.
+    /// `rows` must be in ascending order.
     fn take(&self, rows: &[u32]) -> Self {
         let renumber = |failure: &Failure| {
             Some(Failure { row: rows.binary_search(&failure.row).ok()? as u32, ..failure.clone() })
@@ -126,7 +128,7 @@ impl Value {
         }
     }
 
-    /// The inverse of [`Value::take`], for the failures.
+    /// Renumbers the failures of a subset of `rows`, which undoes [`Value::take`].
     fn failed_among(&self, rows: &[u32]) -> impl Iterator<Item = Failure> {
         self.failed
             .iter()
@@ -163,16 +165,16 @@ fn with_nulls(column: &Column, failed: &[Failure]) -> Column {
 
 enum Input<'a> {
     Batch(&'a Batch),
-    /// Some of another frame's rows, in order.
+    /// The frame has these rows of another frame, in ascending order.
     Subset(&'a Frame<'a>, &'a [u32]),
 }
 
-/// A set of rows, and what has been computed for them.
+/// A frame caches the values that have been computed for one set of rows.
 struct Frame<'a> {
     input: Input<'a>,
     rows: usize,
     computed: RefCell<HashMap<Expr, Value>>,
-    /// The bytes of text that the evaluation has made. Only a whole batch's frame counts them.
+    /// The evaluation has made this much text. Only the frame of a whole batch counts it.
     text_bytes: Cell<usize>,
 }
 
@@ -223,7 +225,7 @@ impl<'a> Frame<'a> {
     fn find(&self, expr: &Expr) -> Option<Value> {
         match (expr.op(), &self.input) {
             (Op::Constant(value), _) => {
-                // Each row may get a copy of it, but a short one cannot fill a batch.
+                // Each row may get a copy of the constant, but a short one cannot fill a batch.
                 let len = expr.as_text().map_or(0, str::len);
                 if len * BATCH_ROWS > BATCH_BYTES {
                     _ = self.add_text(len * self.rows);
@@ -270,7 +272,8 @@ impl<'a> Frame<'a> {
         Value::new(column, failed, own)
     }
 
-    /// AND or OR. A row that any part makes `decisive` does not fail, wherever that part stands.
+    /// Evaluates AND, for which false is `decisive`, or OR, for which true is. A row that one part
+    /// decides does not fail, even if an earlier part failed on it.
     fn connect(&self, parts: &[Expr], decisive: bool) -> Value {
         let mut open: Vec<u32> = (0..self.rows as u32).collect();
         let (mut unknown, mut failed) = (Vec::new(), Vec::new());

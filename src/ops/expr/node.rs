@@ -1,4 +1,5 @@
-//! The bound, typed form of an expression.
+//! The bound, typed form of an expression. Nodes are immutable and shared, and each caches its
+//! hash, so that the evaluator can find common subexpressions.
 
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -10,16 +11,16 @@ use super::args::Args;
 use super::{Origin, Storage, Zone};
 use crate::data::{Column, Failures, Scalar, Type};
 
-/// Cloning is cheap. Two are equal if they compute the same thing, however they were spelled.
+/// Cloning is cheap. Expressions that compute the same thing are equal, however they were spelled.
 #[derive(Clone)]
 pub struct Expr {
     pub(super) node: Arc<Node>,
-    /// What a failed row's reason calls it.
+    /// The reason for a failed row calls the expression by this name.
     pub(super) label: Option<Arc<str>>,
     pub(super) origin: Option<Arc<Origin>>,
-    /// A column's own. See [`Expr::zone`].
+    /// Only a column sets this. [`Expr::zone`] derives the zone of other expressions.
     pub(super) zone: Zone,
-    /// A column's own. See [`Expr::storage`].
+    /// Only a column sets this. [`Expr::storage`] derives the storage of other expressions.
     pub(super) storage: Storage,
 }
 
@@ -34,7 +35,7 @@ pub(super) struct Node {
 #[derive(Clone)]
 pub(super) enum Op {
     Column(usize),
-    /// One row.
+    /// The column has one row.
     Constant(Column),
     Cast(TimeZone),
     Kernel(Kernel),
@@ -43,7 +44,7 @@ pub(super) enum Op {
     And,
     Or,
     Coalesce,
-    /// Conditions and results in turn, then the result for the rows that are left.
+    /// The arguments alternate between condition and result, and end with the `ELSE` result.
     Case,
 }
 
@@ -51,19 +52,20 @@ type Run = dyn Fn(&Args<'_>, &mut Failures) -> Column + Send + Sync;
 
 #[derive(Clone)]
 pub struct Kernel {
-    /// With the types of its arguments, this decides what it computes.
+    /// The name and the types of the arguments together decide what the kernel computes.
     pub name: String,
     pub keeps: Keeps,
-    /// The constants that `IN` looks for.
+    /// These are the constants of an `IN`, which pruning reads. Other kernels have none.
     pub list: Vec<Expr>,
     pub run: Arc<Run>,
 }
 
-/// How far a function's text is read as numbers and dates in the way that its arguments' is.
+/// Says how much of its source's way of writing numbers and dates a function's text inherits.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Keeps {
     Nothing,
-    /// Not the order of day and month, which new text may have changed.
+    /// The decimal mark is inherited, but the order of day and month is not, since an edit may
+    /// change it.
     DecimalMark,
     Style,
 }
@@ -110,20 +112,20 @@ impl Expr {
         Self::new(Op::Constant(Column::Null), Vec::new(), ty)
     }
 
-    /// The first of `parts`, which have one type, that is not null.
+    /// Yields the first of `parts` that is not null. They must all have one type.
     pub fn coalesce(parts: Vec<Self>) -> Self {
         let ty = parts.first().map_or(Type::Text, Self::ty);
         let origin = Self::shared_origin(parts.iter());
         Self { origin, ..Self::new(Op::Coalesce, parts, ty) }
     }
 
-    /// Null, and not evaluated, where `condition` is not true.
+    /// Where `condition` is not true, the result is null and `self` is not evaluated.
     pub fn only_where(self, condition: Self) -> Self {
         let (ty, label, origin) = (self.ty(), self.label.clone(), self.origin.clone());
         Self { label, origin, ..Self::new(Op::Case, vec![condition, self, Self::null(ty)], ty) }
     }
 
-    /// Itself if it has that type.
+    /// An expression that has the type already is returned unchanged.
     pub fn cast(self, to: Type, zone: TimeZone) -> Self {
         if self.ty() == to {
             return self;
@@ -142,13 +144,14 @@ impl Expr {
         }
     }
 
-    /// Where it comes from, if it is untyped text that is passed on as it was read.
+    /// Only untyped text has an origin. Its source has not said whether it is a number, a date or a
+    /// word.
     pub fn origin(&self) -> Option<&Origin> {
         self.origin.as_deref().filter(|_| self.ty() == Type::Text)
     }
 
-    /// Every input column read, with the type that it is read as where text is cast or implied.
-    /// `read_as` is the type that its own text is read as later.
+    /// Visits each input column that the expression reads, with the type that its text is cast to,
+    /// if any. `read_as` is the type that the expression's own text is cast to later.
     pub fn visit_columns(&self, read_as: Option<Type>, visit: &mut dyn FnMut(usize, Option<Type>)) {
         let inner = match self.op() {
             Op::Column(index) => return visit(*index, read_as),
@@ -174,7 +177,7 @@ impl Expr {
         &self.node.args
     }
 
-    /// Its nodes, counting one that is used twice as two.
+    /// Counts the nodes. A shared node counts once for each use.
     pub(super) fn size(&self) -> usize {
         self.node.size
     }
@@ -203,7 +206,7 @@ impl Expr {
         varying.map(|part| part.origin.clone()).reduce(|first, next| next.and(first))?
     }
 
-    /// What a message calls it.
+    /// Returns the name that a message uses for the expression.
     pub(super) fn title(&self) -> String {
         self.label.as_ref().map_or("this".into(), |label| format!("`{label}`"))
     }

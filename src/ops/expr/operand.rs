@@ -1,4 +1,5 @@
-//! An argument of a function.
+//! An evaluated argument of a function. Constants and columns are read in the same way, so that no
+//! kernel needs a separate case for constants.
 
 use crate::data::{Cell, Column, Scalar, Span};
 use crate::ops::shared::cells::short_mask;
@@ -7,7 +8,7 @@ use crate::ops::shared::cells::short_mask;
 #[derive(Clone)]
 pub struct Operand {
     pub column: Column,
-    /// Turns a row into an index.
+    /// `row & mask` is the index of a row's value, so a constant has the mask 0.
     pub(super) mask: usize,
 }
 
@@ -49,14 +50,14 @@ impl Operand {
         }
     }
 
-    /// Each row's value.
+    /// Returns a function from a row to its value.
     #[inline]
     pub fn scalars<T: Scalar>(&self) -> impl Fn(usize) -> Option<T> + Copy {
         let (values, mask) = (T::values(&self.column).unwrap_or_default(), self.mask);
         move |row| *values.get(row & mask)?
     }
 
-    /// Each row's cell.
+    /// Returns a function from a row to its cell.
     #[inline]
     pub fn cells<'a>(&'a self) -> impl Fn(usize) -> Option<Cell<'a>> + Copy {
         let spans = self.spans();
@@ -66,14 +67,14 @@ impl Operand {
         }
     }
 
-    /// Each row's cell, ready to be tested for equality.
+    /// Returns a function from a row to its cell, in a form that is quick to test for equality.
     #[inline]
-    pub fn words<'a>(&'a self) -> impl Fn(usize) -> Option<Word<'a>> + Copy {
+    pub fn prefixed<'a>(&'a self) -> impl Fn(usize) -> Option<PrefixedText<'a>> + Copy {
         let spans = self.spans();
-        move |row| spans(row).map(|(span, bytes)| Word::new(bytes, span.len()))
+        move |row| spans(row).map(|(span, bytes)| PrefixedText::new(bytes, span.len()))
     }
 
-    /// Each row's span, and the padded block from its start on.
+    /// Returns a function from a row to its span, and to the padded block from the span's start on.
     #[inline]
     fn spans<'a>(&'a self) -> impl Fn(usize) -> Option<(Span, &'a [u8])> + Copy {
         let (spans, bytes) = match &self.column {
@@ -90,12 +91,12 @@ impl Operand {
 
 /// Text whose length and first bytes are one number, so that short cells compare without a branch.
 #[derive(Clone, Copy)]
-pub struct Word<'a> {
+pub struct PrefixedText<'a> {
     head: u128,
     pub bytes: &'a [u8],
 }
 
-impl<'a> Word<'a> {
+impl<'a> PrefixedText<'a> {
     const HEAD: usize = 15;
 
     #[inline]

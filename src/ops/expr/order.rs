@@ -1,5 +1,5 @@
-//! Values as bytes that sort as the values do. Equal values get equal bytes, and none gets a
-//! prefix of another's, so keys can follow one another.
+//! Encodes values as normalized keys: bytes that sort as the values do. Equal values get equal
+//! bytes, and no value's bytes are a prefix of another's, so keys can be concatenated.
 
 use super::Expr;
 use crate::data::{Column, Decimal, Positions, Span, Text};
@@ -26,18 +26,18 @@ impl Order {
     #[inline(always)]
     pub fn write(self, column: &Column, row: usize, out: &mut Vec<u8>) {
         let flip = if self.descending { u64::MAX } else { 0 };
-        let mut pen = Pen { out, flip };
+        let mut encoder = KeyEncoder { out, flip };
         let written = match column {
             Column::Null => None,
             Column::Text(text) => Some(text.spans()[row])
                 .filter(|span| !span.is_null())
-                .map(|span| pen.text(text, span, self.finds_numbers)),
-            Column::Integer(values) => values[row].map(|value| pen.integer(value)),
-            Column::Decimal(values) => values.value(row).map(|value| pen.decimal(value)),
-            Column::Float(values) => values[row].map(|value| pen.float(value)),
-            Column::Boolean(values) => values[row].map(|value| pen.integer(value.into())),
-            Column::Date(values) => values[row].map(|value| pen.integer(value.0.into())),
-            Column::Timestamp(values) => values[row].map(|value| pen.integer(value.0)),
+                .map(|span| encoder.text(text, span, self.finds_numbers)),
+            Column::Integer(values) => values[row].map(|value| encoder.integer(value)),
+            Column::Decimal(values) => values.value(row).map(|value| encoder.decimal(value)),
+            Column::Float(values) => values[row].map(|value| encoder.float(value)),
+            Column::Boolean(values) => values[row].map(|value| encoder.integer(value.into())),
+            Column::Date(values) => values[row].map(|value| encoder.integer(value.0.into())),
+            Column::Timestamp(values) => values[row].map(|value| encoder.integer(value.0)),
         };
         if written.is_none() {
             out.push(if self.nulls_first { NULL_FIRST } else { NULL_LAST });
@@ -49,18 +49,17 @@ impl Order {
 #[inline]
 pub fn write_position(positions: &[Positions], row: usize, out: &mut Vec<u8>) {
     for words in positions {
-        Pen { out, flip: 0 }.word(words[row]);
+        KeyEncoder { out, flip: 0 }.word(words[row]);
     }
 }
 
-/// Writes one value.
-struct Pen<'a> {
+struct KeyEncoder<'a> {
     out: &'a mut Vec<u8>,
-    /// All ones to invert the bytes, which reverses their order.
+    /// For a descending key this is all ones, which inverts the bytes and so reverses their order.
     flip: u64,
 }
 
-impl Pen<'_> {
+impl KeyEncoder<'_> {
     /// The pairs of digits of a magnitude below this fit one word.
     const SHORT: u128 = 10u128.pow(16);
 
@@ -69,7 +68,7 @@ impl Pen<'_> {
         self.out.push(byte ^ self.flip as u8);
     }
 
-    /// One byte, and then the highest `len` of a word.
+    /// Writes `byte`, and then the highest `len` bytes of `word`.
     #[inline(always)]
     fn byte_and_word(&mut self, byte: u8, word: u64, len: u32) {
         let end = self.out.len() + 1 + len as usize;
@@ -98,7 +97,7 @@ impl Pen<'_> {
         self.byte(0);
     }
 
-    /// Its length, then its bytes without leading zeros.
+    /// Writes the word's length, and then its bytes without leading zeros.
     #[inline(always)]
     fn word(&mut self, word: u64) {
         let len = 8 - word.leading_zeros() / 8;
@@ -118,7 +117,7 @@ impl Pen<'_> {
         self.byte_and_word(ZERO, if bits >> 63 == 0 { bits | 1 << 63 } else { !bits }, 8);
     }
 
-    /// Its power of ten, then its digits in pairs. Only the last pair's byte is even.
+    /// Writes the power of ten, and then the digits in pairs. Only the last pair's byte is even.
     #[inline(always)]
     fn decimal(&mut self, value: Decimal) {
         self.flip ^= (value.mantissa() >> 127) as u64;
@@ -140,7 +139,7 @@ impl Pen<'_> {
         }
     }
 
-    /// The same as [`Pen::digits`], without a loop.
+    /// Writes the same bytes as [`Self::digits`], without a loop.
     #[inline]
     fn short_digits(&mut self, magnitude: u64, scale: u8) {
         let digits = magnitude.ilog10() as usize + 1;
@@ -174,8 +173,8 @@ mod tests {
             let digits = rng.u32(1..=16 - zeros);
             let magnitude = rng.u64(1..10u64.pow(digits)) * 10u64.pow(zeros);
             let (scale, mut short, mut long) = (rng.u8(..=38), Vec::new(), Vec::new());
-            Pen { out: &mut short, flip: 0 }.short_digits(magnitude, scale);
-            Pen { out: &mut long, flip: 0 }.digits(magnitude.into(), scale);
+            KeyEncoder { out: &mut short, flip: 0 }.short_digits(magnitude, scale);
+            KeyEncoder { out: &mut long, flip: 0 }.digits(magnitude.into(), scale);
             assert_eq!(short, long, "{magnitude} at scale {scale}");
         }
     }

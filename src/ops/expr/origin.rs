@@ -1,15 +1,14 @@
-//! Where untyped text came from, so that a message can say which source to give it a type in.
+//! Tracks the source column of untyped text, so that a message can say where to declare its type.
 
-/// The source column that untyped text came from.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Origin {
     pub source: String,
-    /// Empty for a part of a cell, which `types` cannot name.
+    /// The name is empty for a part of a cell, which `types` cannot name.
     pub column: String,
 }
 
 impl Origin {
-    /// Of a part of this text.
+    /// Returns the origin of a part of this text.
     pub fn part(&self) -> Self {
         Self { source: self.source.clone(), column: String::new() }
     }

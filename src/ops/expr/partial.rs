@@ -1,4 +1,5 @@
-//! What a condition says when only some of a row's columns are known.
+//! Evaluates a condition when only a row's first columns are known, to rule rows out before they
+//! are read.
 
 use super::Expr;
 use super::node::Op;

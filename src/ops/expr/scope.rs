@@ -12,38 +12,38 @@ use crate::data::Type;
 #[derive(Clone, Debug)]
 pub struct Named {
     pub expr: Expr,
-    /// As its file spells it.
+    /// The name is spelled as in its file.
     pub name: String,
-    /// Text with an origin is untyped: it has no order until something types it. So a column
-    /// that `types` or a function made text has none.
+    /// Text with an origin is untyped, and has no order until something gives it a type. A column
+    /// that `types` or a function declared to be text has no origin.
     pub origin: Option<Origin>,
     pub zone: Zone,
 }
 
 impl Named {
-    /// `expr`, which holds values of `like`.
+    /// Names `expr`, which takes the origin, zone and storage of `like` because it has the same
+    /// values.
     pub fn like(expr: Expr, name: String, like: &Expr) -> Self {
         let expr = expr.stored_as(like.storage());
         Self { expr, name, origin: like.origin().cloned(), zone: like.zone() }
     }
 }
 
-/// The columns that an expression may name.
 pub trait Scope {
     /// `parts` is a dotted name. Returns the column and how many parts it used; the rest is a path
     /// inside the cell's JSON.
     fn resolve(&self, parts: &[String]) -> Result<(Named, usize), ExprError>;
 
-    /// The column whose name is this whole string, however little it looks like SQL.
+    /// Finds the column whose name is this whole string, even if the string is not valid SQL.
     fn exact(&self, text: &str) -> Option<Named>;
 }
 
 /// An entry of `select` or `group_by`.
 #[derive(Clone, Debug)]
 pub enum Item {
-    /// `*`, or `users.*`.
+    /// The entry is `*`, or `users.*` with the name of a side.
     Star(Option<String>),
-    /// The name is the alias, else the column's, else the text.
+    /// The name is the alias, or else the column's name, or else the entry's text.
     One { expr: Expr, name: String },
 }
 

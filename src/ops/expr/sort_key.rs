@@ -1,9 +1,8 @@
-//! The entries of `sort_by`.
+//! Parses and binds the entries of `sort_by`. By default a key is ascending, with nulls last.
 
 use super::order::Order;
 use super::{Expr, ExprError, Scope, bind};
 
-/// An entry of `sort_by`.
 #[derive(Clone, Debug)]
 pub struct SortKey {
     pub(in crate::ops) expr: Expr,
@@ -16,7 +15,7 @@ impl SortKey {
     }
 }
 
-/// An expression, then perhaps `ASC` or `DESC`, then perhaps `NULLS FIRST` or `NULLS LAST`.
+/// Binds `expression [ASC | DESC] [NULLS FIRST | NULLS LAST]`.
 pub fn bind_order(text: &str, scope: &dyn Scope) -> Result<SortKey, ExprError> {
     let either = |text, yes, no| {
         if scope.exact(text).is_some() {

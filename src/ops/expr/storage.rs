@@ -9,7 +9,8 @@ pub enum Storage {
     Unknown,
     /// This type holds every value exactly.
     Known(StorageType),
-    /// The values are decimals that have been rounded already, as quotients are. They may be again.
+    /// The values are decimals that have been rounded already, as quotients are, so a sink may
+    /// round them again.
     Inexact,
 }
 
@@ -18,7 +19,7 @@ impl Storage {
         if let Self::Known(storage) = self { Some(storage) } else { None }
     }
 
-    /// The storage of values that may come from either.
+    /// Returns the storage of values that may come from either `self` or `other`.
     pub fn or(self, other: Self) -> Self {
         self.combine(other, StorageType::widen)
     }
@@ -37,7 +38,7 @@ impl Storage {
         }
     }
 
-    /// Makes a decimal's digits before and after the point from those of this one.
+    /// `resize` maps a decimal's digits before and after the point to those of the result.
     pub(super) fn resized(self, resize: impl Fn(u8, u8) -> (u8, u8)) -> Self {
         let Some((whole, scale)) = self.known().and_then(StorageType::digits) else { return self };
         let (whole, scale) = resize(whole, scale);

@@ -1,4 +1,5 @@
-//! From text to sqlparser's tree, and from that tree back to places in the text.
+//! Parses the text of an expression with sqlparser, and maps errors back to places in that text.
+//! Length and nesting are limited, so that no expression overflows the stack.
 
 use std::any::TypeId;
 use std::ops::Range;
@@ -19,7 +20,7 @@ const MAX_WORDS: usize = 4000;
 /// Unoptimised, the parser takes about 90 KiB of stack a level, and a thread may have only 2 MiB.
 const MAX_NESTING: usize = if cfg!(debug_assertions) { 20 } else { 64 };
 
-/// DuckDB's expressions without its named arguments, which would swallow `if(a = 1, ...)`.
+/// This is DuckDB's dialect without named arguments, which would misread `if(a = 1, ...)`.
 #[derive(Debug)]
 struct Sql;
 
@@ -123,7 +124,7 @@ impl Source<'_> {
         (self, None)
     }
 
-    /// For `*` or `side.*`, the side.
+    /// Returns `Some(None)` for `*`, and the side's name for `side.*`.
     pub fn star(self) -> Option<Option<String>> {
         match self.0.trim().strip_suffix('*')? {
             "" => Some(None),
@@ -183,9 +184,9 @@ pub fn too_complex() -> ExprError {
 
 /// A call of a function, with only the clauses that some function here takes.
 pub struct Invocation<'a> {
-    /// In lower case.
+    /// The name is in lower case.
     pub name: String,
-    /// Empty for `count(*)`.
+    /// `count(*)` has no arguments.
     pub args: Vec<&'a ast::Expr>,
     pub distinct: bool,
     pub order: &'a [ast::OrderByExpr],

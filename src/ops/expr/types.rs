@@ -1,4 +1,5 @@
-//! How use implies type.
+//! Infers types from use. Cells are untyped text until an operator or a function needs a number, a
+//! time or a boolean, and the cast is then added here.
 
 use jiff::tz::TimeZone;
 use toml_writer::ToTomlKey;
@@ -17,7 +18,7 @@ impl Expr {
         self.converted(to)
     }
 
-    /// A cast, in the zone of the text's source.
+    /// Casts to `to`. Text is read in the time zone of its source.
     pub(in crate::ops) fn converted(self, to: Type) -> Result<Self, ExprError> {
         if self.ty() == to {
             return Ok(self);
@@ -47,7 +48,7 @@ impl Expr {
         if self.ty().is_time() { Ok(self) } else { self.implied(Type::Timestamp) }
     }
 
-    /// Untyped text could be numbers, dates or words, which sort differently.
+    /// Refuses untyped text, since it could be numbers, dates or words, which sort differently.
     pub(in crate::ops) fn require_order(&self, user: &str, hint: Type) -> Result<(), ExprError> {
         let Some(origin) = self.origin() else { return Ok(()) };
         let name = self.label.as_deref().unwrap_or(&origin.column);
@@ -85,7 +86,7 @@ impl Expr {
         self.as_column().is_some()
     }
 
-    /// A bare `NULL`, which takes the type of its neighbours.
+    /// A bare `NULL` takes the type of the other operands.
     fn is_null_literal(&self) -> bool {
         self.ty() == Type::Text && matches!(self.as_constant(), Some(Column::Null))
     }
@@ -97,13 +98,14 @@ impl Expr {
 }
 
 impl Expr {
-    /// That of the sources that it draws text from.
+    /// Returns the time zone of the sources whose text the expression reads.
     pub fn zone(&self) -> Zone {
         let texts = self.args().iter().filter(|arg| arg.ty() == Type::Text);
         texts.map(Self::zone).fold(self.zone.clone(), Zone::or)
     }
 
-    /// The zone for a cast to `to`.
+    /// Only a cast from text to a timestamp depends on a zone. It fails if the sources' zones
+    /// differ.
     pub fn cast_zone(&self, to: Type) -> Result<TimeZone, ExprError> {
         if self.ty() != Type::Text || to != Type::Timestamp {
             return Ok(TimeZone::UTC);

@@ -8,12 +8,12 @@ pub enum Zone {
     #[default]
     Unset,
     Of(TimeZone),
-    /// Sources in different zones gave it, and a cell does not say which.
+    /// The text comes from sources in different zones, and a cell does not say from which.
     Mixed,
 }
 
 impl Zone {
-    /// Of text that may come from either.
+    /// Returns the zone of text that may come from either `self` or `other`.
     pub fn or(self, other: Self) -> Self {
         match (self, other) {
             (Self::Unset, only) | (only, Self::Unset) => only,

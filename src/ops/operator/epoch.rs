@@ -1,4 +1,4 @@
-//! The unit in which operators work, and what they say about it.
+//! Describes an epoch to an operator, and the operator's progress and totals to its stage.
 
 use std::ops::Range;
 
@@ -6,19 +6,21 @@ use serde::{Deserialize, Serialize};
 
 use crate::data::{Counts, Levels, Micros};
 
-/// One unit of work and of commit.
+/// An epoch is the unit of work and of commit.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Epoch {
     pub number: u64,
-    /// Differs from every other epoch's.
+    /// No two epochs have the same time.
     pub now: Micros,
     /// Deadlines up to this time fire.
     pub horizon: Micros,
-    /// The positions of rows whose file was replaced.
+    /// The rows at these positions came from files that have been replaced.
     pub withdrawn: Vec<Range<u64>>,
-    /// By node: the sinks that write their whole table in this epoch, and their aggregates.
+    /// By node, this marks the sinks that write their whole table in this epoch, and their
+    /// aggregates.
     pub refresh: Vec<bool>,
-    /// By node: the reducers whose logs must keep nothing of the rows that have left.
+    /// By node, this marks the reducers whose logs must be rewritten without the rows that were
+    /// removed.
     pub compact: Vec<bool>,
 }
 
@@ -31,7 +33,7 @@ pub enum Progress {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Summary {
-    /// Since the last summary.
+    /// The counts cover the time since the last summary.
     pub counts: Counts,
     pub levels: Levels,
     pub next_deadline: Option<Micros>,

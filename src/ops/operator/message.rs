@@ -15,7 +15,7 @@ use crate::ops::shared::near_miss::Misses;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Port {
-    /// The only input, or a join's left.
+    /// This is the only input of most operators, and the left input of a join.
     Main = 0,
     Right = 1,
 }
@@ -29,29 +29,30 @@ pub enum Outlet {
 
 /// What one worker sends to an operator on another.
 pub enum Message {
-    /// All the rows, or a selection of them: the batch is shared, not copied.
+    /// The receiver takes the selected rows, or all without a selection. The batch is shared, not
+    /// copied.
     Rows(Port, Arc<Keyed>, Option<Vec<u32>>),
-    /// Rows without keys.
+    /// These rows have no keys.
     Plain(Batch),
     Own(Box<dyn Payload>),
-    /// One sender has no more for this port in this epoch.
+    /// One sender has sent all that it has for this port in this epoch.
     End(Port),
 }
 
 /// A message that only its operator understands.
 pub trait Payload: Any + Send {
-    /// The bytes that it keeps alive in a mailbox. A payload without weight never waits for room there,
-    /// so peers can send it to each other without a deadlock.
+    /// Returns the bytes that the payload keeps alive in a mailbox. A payload without weight never
+    /// waits for credit, so peers can send it to each other without a deadlock.
     fn weight(&self) -> usize {
         0
     }
 
-    /// The rows or partial groups that it brings.
+    /// Counts the rows or partial groups in the payload.
     fn rows(&self) -> usize {
         0
     }
 
-    /// Appends its bytes, for another process.
+    /// Serializes the payload for another process.
     fn encode(&self, _out: &mut Vec<u8>) {
         unreachable!("this payload shares memory, so it stays in its process")
     }
@@ -74,7 +75,7 @@ impl Message {
         *(payload as Box<dyn Any>).downcast().expect("an operator gets only its own payloads")
     }
 
-    /// The bytes that it keeps alive while it waits in a mailbox.
+    /// Returns the bytes that the message keeps alive while it waits in a mailbox.
     pub fn weight(&self) -> usize {
         match self {
             Self::Rows(_, keyed, None) => keyed.weight(),
@@ -105,12 +106,13 @@ impl Message {
 pub enum Emit {
     Rows(Outlet, Batch),
     Rejected(Rejected),
-    /// For the same operator on the given worker.
+    /// The message goes to the same operator on the given worker.
     Peer(usize, Message),
-    /// Left rows no longer have to queue here.
+    /// A join's right side has closed on this worker, so left rows no longer have to queue.
     Built,
-    /// For the rest of the epoch, this worker can probe left rows of this key of another process.
+    /// This worker has borrowed the key from another process, and can probe its left rows for the
+    /// rest of the epoch.
     Borrowed(Vec<u8>),
-    /// Most left rows found no partner. This is what a sample of them shows.
+    /// Most left rows found no partner, and a sample of their keys shows these likely causes.
     Misses(Box<Misses>),
 }

@@ -34,27 +34,29 @@ pub trait Operator {
 
     fn summary(&mut self) -> Summary;
 
-    /// `None` if nothing outlives an epoch.
+    /// Returns `None` if no state outlives an epoch.
     fn state(&mut self) -> Option<&mut dyn Checkpoint>;
 
-    /// `None` if it cannot work a bucket at a time.
+    /// Returns `None` if the operator cannot be spilled a bucket at a time.
     fn spill(&mut self) -> Option<&mut dyn Spill> {
         None
     }
 }
 
-/// State as a sequence of records. One worker's records make sense without any other's.
+/// State is saved as a sequence of records. One worker's records make sense without any other's.
 pub trait Checkpoint {
-    /// About the size of a whole save.
+    /// Estimates the size of a full checkpoint.
     fn live_bytes(&self) -> usize;
 
-    /// Writes everything, or what the last epoch changed. Called once after every epoch.
+    /// Writes the whole state, or only the last epoch's changes. A stage calls this once after
+    /// every epoch.
     fn save(&mut self, whole: bool, write: RecordWriter) -> io::Result<()>;
 
-    /// Replays a record. With `only_owned`, the records of all workers pass by, and this one picks
-    /// out its own keys.
+    /// Replays a record. With `only_owned`, the operator is given the records of all workers, and
+    /// keeps the keys that it owns.
     fn restore(&mut self, record: &[u8], only_owned: bool) -> Result<(), Malformed>;
 
-    /// Ends the replay. True if the records are outdated, so that the next save must be whole.
+    /// Ends the replay. Returns true if the records are outdated, so that the next save must be
+    /// whole.
     fn restored(&mut self) -> bool;
 }

@@ -1,7 +1,8 @@
-//! What an operator offers in order to work on more than fits in memory.
+//! The interface through which a stage spills an operator whose state does not fit in memory.
 //!
 //! Keys fall into buckets. An operator that has spilled writes its input to disk by bucket. A fresh
-//! instance of the same operator then takes one bucket at a time: its stored records, then its input.
+//! instance of the same operator then takes one bucket at a time: its stored records, then its
+//! input.
 
 use std::sync::Arc;
 
@@ -12,10 +13,10 @@ use crate::ops::shared::error::OpError;
 use crate::ops::shared::spill::{Disk, SpillWriter};
 use crate::ops::shared::state::{BucketWriter, Chunk, RecordWriter};
 
-/// A kind of spilled input. The kinds are replayed in this order.
+/// Spilled input is replayed one kind at a time, in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum InputKind {
-    /// Right rows that are taken back. They always stem from an earlier epoch.
+    /// These right rows are retracted. They always stem from an earlier epoch.
     Retracted,
     Right,
     Main,
@@ -26,19 +27,18 @@ impl InputKind {
     pub const ALL: [Self; 4] = [Self::Retracted, Self::Right, Self::Main, Self::Partials];
 }
 
-/// One of something for each [`InputKind`].
 pub type ByKind<T> = [T; InputKind::ALL.len()];
 
 pub trait Spill {
-    /// The memory that it may take at its present size, growing included. In constant time.
+    /// Estimates, in constant time, the memory that the operator needs now, including room to grow.
     fn footprint(&self) -> usize;
 
-    /// In `run`: whether [`Spill::evict`] is still possible.
+    /// Says whether [`Spill::evict`] is still possible. Only `run` evicts.
     fn can_evict(&self) -> bool {
         true
     }
 
-    /// In `run`: spills all that it has been given, as if it had spilled from the start.
+    /// Spills all input so far, as if the operator had spilled from the start. Only `run` evicts.
     fn evict(&mut self, writers: &mut ByKind<SpillWriter>) -> Result<(), OpError>;
 
     /// Takes the place of `push`. Rows that need no state are dealt with at once.
@@ -49,24 +49,26 @@ pub trait Spill {
         out: &mut Vec<Emit>,
     ) -> Result<(), OpError>;
 
-    /// Pushes what [`Spill::spill`] spilled.
+    /// Pushes a chunk of the input that [`Spill::spill`] wrote.
     fn replay(&mut self, kind: InputKind, chunk: Chunk, out: &mut Vec<Emit>)
     -> Result<(), OpError>;
 
     /// Cuts a checkpoint record into one for each bucket that it touches.
     fn split(&self, record: &[u8], write: BucketWriter) -> Result<(), OpError>;
 
-    /// Whether the epoch concerns a bucket even if that has no input and no deadline.
+    /// Says whether the epoch has to visit a bucket that has no input and no deadline.
     fn revisits(&self, _bucket: usize, _has_state: bool) -> bool {
         false
     }
 
-    /// Whether records with this first byte matter to a bucket that has only such input.
+    /// Says whether a bucket with this much input has to load the records that start with
+    /// `first_byte`.
     fn needs(&self, _first_byte: u8, _input_bytes: ByKind<u64>) -> bool {
         true
     }
 
-    /// A way through a bucket that is itself too large for `room`, if it is and if there is one.
+    /// Returns a way to process the bucket in slices, if it exceeds `room` and the operator has
+    /// one.
     fn slice(
         &self,
         _bucket: &mut dyn Contents,
@@ -77,7 +79,7 @@ pub trait Spill {
     }
 }
 
-/// All there is of one bucket. It can be read any number of times.
+/// Gives the stored records and the spilled input of one bucket, any number of times.
 pub trait Contents {
     fn stored_bytes(&self) -> u64;
 
@@ -95,7 +97,7 @@ pub trait Contents {
     ) -> Result<(), OpError>;
 }
 
-/// One bucket's epoch, a slice at a time.
+/// Takes one bucket through an epoch, a slice at a time.
 pub trait Sliced {
     /// Does a bounded amount of work. Writes records as `Checkpoint::save` would.
     fn step(
@@ -105,7 +107,6 @@ pub trait Sliced {
     ) -> Result<Option<Outcome>, OpError>;
 }
 
-/// How much state there is.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Size {
     pub levels: Levels,
@@ -119,7 +120,7 @@ impl std::ops::AddAssign for Size {
     }
 }
 
-/// What an epoch did to the part of a bucket that was loaded.
+/// An outcome sums up what an epoch did to the part of a bucket that was loaded.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Outcome {
     pub before: Size,

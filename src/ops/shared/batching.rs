@@ -7,16 +7,17 @@
 
 use crate::data::{Batch, Column, Text};
 
-/// How many rows an operator puts in one batch, at most.
+/// An operator puts at most this many rows in one batch.
 pub const BATCH_ROWS: usize = 2048;
 /// A batch ends with the row that takes it to this size.
 pub const BATCH_BYTES: usize = 1 << 20;
 /// A step gives up past this size. It is a few batches, so that ordinary work is never done twice.
 pub const OVERSIZED_BYTES: usize = 4 * BATCH_BYTES;
-/// What a cell takes in a column, without its text.
+/// A cell takes this much in a column, not counting its text.
 pub const CELL_BYTES: usize = 8;
 
-/// A step would make too many bytes of these rows, and has done nothing. One row is never too many.
+/// A step would make too many bytes from this batch, and has done nothing. A batch of one row never
+/// gets this error.
 #[derive(Debug)]
 pub struct Oversized;
 
@@ -32,7 +33,7 @@ pub fn halves(batch: &Batch) -> [Batch; 2] {
     [batch.take(first), batch.take(second)]
 }
 
-/// How many of the rows with these sizes make the first batch.
+/// Counts how many rows with these sizes go into the first batch.
 pub fn leading(sizes: impl IntoIterator<Item = usize>) -> usize {
     let mut bytes = 0;
     let fits = |size: &usize| {
@@ -51,7 +52,7 @@ pub fn row_bytes<'a>(rows: usize, columns: impl Iterator<Item = &'a Column> + Cl
     sizes
 }
 
-/// What a row of these columns takes without its text.
+/// Returns the size of a row of these columns, not counting its text.
 pub fn least_row_bytes<'a>(columns: impl Iterator<Item = &'a Column>) -> usize {
     CELL_BYTES * columns.filter(|column| !matches!(column, Column::Null)).count()
 }

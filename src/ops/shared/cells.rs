@@ -9,7 +9,8 @@ use crate::data::{
 
 const LONG: u8 = 255;
 
-/// The bits of a packed text of under 16 bytes, when 16 bytes from its lead on are read as a number.
+/// Returns the mask that keeps the lead byte and `len` bytes of a packed text, when those are read
+/// as a `u128`. `len` must be below 16.
 #[inline(always)]
 pub fn short_mask(len: usize) -> u128 {
     // A table is quicker than a 128-bit shift.
@@ -86,14 +87,14 @@ pub fn pack(out: &mut Vec<u8>, column: &Column, row: usize) {
     );
 }
 
-/// The same as [`pack_value`], in one step.
+/// Writes the same bytes as [`pack_value`], in one step.
 #[inline(always)]
 fn pack_small_decimal(out: &mut Vec<u8>, mantissa: i64, scale: u8) {
     let [a, b, c, d, e, f, g, h] = mantissa.to_le_bytes();
     out.extend_from_slice(&[10, scale, a, b, c, d, e, f, g, h]);
 }
 
-/// The cell at `at`, and where the next one starts.
+/// Returns the cell at `at`, and the offset of the next cell.
 #[inline(always)]
 pub fn read(bytes: &[u8], at: usize) -> (Span, usize) {
     match bytes[at] {
@@ -109,7 +110,7 @@ pub fn read(bytes: &[u8], at: usize) -> (Span, usize) {
     }
 }
 
-/// Where the cell at `at` ends, if `bytes` holds all of it and it can be of this type.
+/// Returns the end of the cell at `at`, if `bytes` has all of it and its length suits the type.
 #[inline]
 pub fn checked_end(bytes: &[u8], at: usize, ty: Type) -> Option<usize> {
     if *bytes.get(at)? == LONG {
@@ -126,7 +127,7 @@ pub fn checked_end(bytes: &[u8], at: usize, ty: Type) -> Option<usize> {
     (end <= bytes.len() && (fits || span.is_null())).then_some(end)
 }
 
-/// The bytes of the cell that `bytes` starts with, and those after it.
+/// Splits `bytes` into the content of its first cell and the rest.
 #[inline(always)]
 pub fn split(bytes: &[u8]) -> (&[u8], &[u8]) {
     let (span, next) = read(bytes, 0);
@@ -181,7 +182,7 @@ pub trait Packed: Scalar {
     fn pack(self, out: &mut Vec<u8>);
     fn unpack(bytes: &[u8]) -> Self;
 
-    /// The one among equal values that stands for them in a key.
+    /// Equal values, such as `1.5` and `1.50`, must have the same bytes in a key.
     fn canonical(self) -> Self {
         self
     }

@@ -1,11 +1,11 @@
-//! What can go wrong in an operator: a row fails and is rejected, or the whole job has to stop.
+//! The two ways in which an operator fails: a row is rejected, or the whole job has to stop.
 
 use std::io;
 
 use crate::data::codec::Malformed;
 use crate::data::{Batch, Failures};
 
-/// Rows that go to the rejects, by their index in the batch.
+/// The rows that the failures name, by their index in the batch, go to the rejects.
 pub struct Rejected(pub Batch, pub Failures);
 
 #[derive(Debug, thiserror::Error)]
@@ -22,7 +22,7 @@ pub enum OpError {
     OverBudget,
     #[error("a record of its state is damaged: {0}; recompute it with `watch --rebuild`")]
     Malformed(String),
-    /// From a temporary file or a log.
+    /// A temporary file or a log could not be read or written.
     #[error(transparent)]
     Io(#[from] io::Error),
 }

@@ -1,6 +1,6 @@
-//! Keys: one canonical byte string for each row, hashed once.
+//! Gives each row one canonical byte string as its key, and hashes it once.
 //!
-//! A key of one text column is that text, trimmed in place. Any other is its packed cells.
+//! A key of one text column is that text, trimmed in place. Any other key is its packed cells.
 
 use std::sync::Arc;
 
@@ -14,10 +14,10 @@ pub fn hash(key: &[u8]) -> u64 {
     XxHash3_64::oneshot(key)
 }
 
-/// The units in which keys are owned, spilled and stored.
+/// Keys are assigned to workers, spilled and stored in this many buckets.
 pub const BUCKETS: usize = 4096;
 
-/// Tables use the other half of the hash.
+/// The bucket comes from the low half of the hash, because hash tables use the high half.
 #[inline]
 pub fn bucket(hash: u64) -> usize {
     (hash as u32 >> (32 - BUCKETS.ilog2())) as usize
@@ -29,7 +29,7 @@ pub fn owner(hash: u64, workers: usize) -> usize {
     bucket(hash) * workers / BUCKETS
 }
 
-/// What a null in any of its columns does to a key.
+/// Says how a key with a null in any of its columns is treated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Nulls {
     /// The whole key is null.
@@ -80,7 +80,7 @@ impl Keys {
         Self { text: self.text.take(rows), hashes }
     }
 
-    /// The columns that keys were made of, in canonical form.
+    /// Decodes keys back into columns, whose values are in canonical form.
     pub fn columns_of(keys: &Text, types: &[Type]) -> Vec<Column> {
         if types == [Type::Text] {
             let or_null = |span: &Span| Span::or_null(span.start(), span.len());
@@ -93,7 +93,7 @@ impl Keys {
         types.iter().map(next_column).collect()
     }
 
-    /// A key that is not null, as a person would write it.
+    /// Prints a key for a message. The key must not be null.
     pub fn describe(&self, row: usize, types: &[Type]) -> String {
         let columns = Self::columns_of(&self.text.take(&[row as u32]), types);
         let print = |column: &Column| {
@@ -129,7 +129,7 @@ fn trim(text: &Text) -> Text {
     text.with_spans(text.spans().iter().map(trim_one).collect())
 }
 
-/// The same as [`pack_keys`], a column at a time, where all cells are short text.
+/// Packs the same keys as [`pack_keys`], a column at a time, if all cells are short text.
 fn pack_short_texts(columns: &[Column], rows: usize) -> Option<Text> {
     const LONGEST: usize = 16;
     let is_short = |span: &Span| span.styled_len().wrapping_sub(1) < LONGEST as u32;
@@ -176,7 +176,6 @@ fn pack_keys(columns: &[Column], rows: usize, nulls: Nulls) -> Text {
     Text::new(Block::new(bytes), spans, Specials::NONE)
 }
 
-/// Rows with their keys.
 #[derive(Clone, Debug)]
 pub struct Keyed {
     pub batch: Batch,
@@ -188,7 +187,7 @@ impl Keyed {
         Self { batch: self.batch.take(rows), keys: self.keys.take(rows) }
     }
 
-    /// The rows that a message was meant to deliver.
+    /// Applies the selection of a [`Message::Rows`](crate::ops::operator::Message::Rows).
     pub fn select(self: Arc<Self>, rows: Option<Vec<u32>>) -> Self {
         match rows {
             Some(rows) => self.take(&rows),
@@ -196,7 +195,7 @@ impl Keyed {
         }
     }
 
-    /// The rows that have a key, and those that have none.
+    /// Splits the rows into those that have a key and those whose key is null.
     pub fn split_off_nulls(self) -> (Self, Option<Batch>) {
         if !self.keys.text.spans().iter().any(|span| span.is_null()) {
             return (self, None);

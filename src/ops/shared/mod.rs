@@ -1,4 +1,5 @@
-//! What operators, steps and functions build on. Nothing here knows any of them.
+//! What operators, steps and functions build on: keys, stored rows, batch sizes and spilling.
+//! Nothing here imports an operator.
 
 pub mod batching;
 pub mod cells;

@@ -10,7 +10,8 @@ const EXAMPLES: usize = 3;
 /// An integer of this many digits always fits in 64 bits.
 const INTEGER_DIGITS: usize = 18;
 
-/// A key's cells, of which a null is empty. It ends early if the key is not of these types.
+/// Returns a key's cells, with an empty one for null. They end early if the key is not of these
+/// types.
 pub fn parts<'a>(key: &'a [u8], types: &'a [Type]) -> impl Iterator<Item = &'a [u8]> {
     let mut rest = key;
     types.iter().map_while(move |&ty| {
@@ -24,7 +25,7 @@ pub fn parts<'a>(key: &'a [u8], types: &'a [Type]) -> impl Iterator<Item = &'a [
     })
 }
 
-/// A key as a person would write it.
+/// Prints a key for a message.
 pub fn describe(key: &[u8], types: &[Type]) -> String {
     if parts(key, types).count() < types.len() {
         return String::from_utf8_lossy(key).into_owned();
@@ -54,7 +55,7 @@ fn without_zero_fraction(text: &[u8]) -> &[u8] {
     }
 }
 
-/// What is left of a text without its idle zeros.
+/// Strips leading zeros and a fraction of only zeros, so that `007.0` becomes `7`.
 #[inline]
 pub fn core(text: &[u8]) -> &[u8] {
     without_zero_fraction(without_leading_zeros(text))
@@ -69,14 +70,14 @@ fn lowercase(text: &[u8]) -> String {
     composed(text).to_lowercase()
 }
 
-/// A text that others are compared with, loosely.
-pub struct Likeness {
+/// Compares texts with one key, and accepts near misses as well as equal texts.
+pub struct LooseKey {
     core: Vec<u8>,
-    /// In lower case, unless it is ASCII.
+    /// This is the text in lower case. ASCII text has none, since it is compared in place.
     folded: Option<String>,
 }
 
-impl Likeness {
+impl LooseKey {
     pub fn new(text: &[u8]) -> Self {
         let core = core(text);
         Self { core: core.to_vec(), folded: (!core.is_ascii()).then(|| lowercase(core)) }
@@ -96,7 +97,7 @@ impl Likeness {
     }
 }
 
-/// Equal for keys that are equal or near misses.
+/// Keys that are equal, or near misses of each other, get the same hash.
 #[inline]
 pub fn loose_hash(key: &[u8], types: &[Type]) -> u64 {
     let of_text = |text: &[u8]| match core(text) {
@@ -120,7 +121,7 @@ pub fn loose_hash(key: &[u8], types: &[Type]) -> u64 {
     })
 }
 
-/// Whether `types` could read it as an integer.
+/// Says whether the text could be declared an integer in `types`.
 #[inline]
 pub fn is_integer(text: &[u8]) -> bool {
     let digits = core(text);
@@ -138,7 +139,7 @@ pub struct Difference {
 }
 
 impl Difference {
-    /// Of two texts that are alike.
+    /// `a` and `b` must be equal or near misses.
     pub fn between(a: &[u8], b: &[u8]) -> Self {
         let cut = |text: &[u8], trim: fn(&[u8]) -> &[u8]| text.len() - trim(text).len();
         let as_spelled = |text| String::from_utf8_lossy(core(text)).to_lowercase();
@@ -160,7 +161,7 @@ impl Difference {
         all.into_iter().filter_map(|(differs, name)| differs.then_some(name))
     }
 
-    /// An expression that gives one value for all such spellings of `key`.
+    /// Returns an SQL expression that gives one value for all such spellings of `key`.
     pub fn erase(self, key: &str) -> String {
         let mut expression = key.to_owned();
         if self.composition {
@@ -188,14 +189,15 @@ impl std::ops::BitOrAssign for Difference {
 /// What the keys without a partner have in common with those of the other side.
 #[derive(Clone, Debug, Default)]
 pub struct Misses {
-    /// The rows that were looked at, and those of them that have a near miss.
+    /// Of the `rows_seen` rows that were examined, `rows` have a near miss.
     pub rows_seen: u64,
     pub rows: u64,
-    /// By key column.
+    /// There is one entry for each key column.
     pub differences: Vec<Difference>,
-    /// A key without a partner and the other side's, by the former's position.
+    /// Each example pairs an unmatched key with its near miss. They are sorted by the unmatched
+    /// row's position.
     pub examples: Vec<(u64, [Vec<u8>; 2])>,
-    /// Likewise, two keys that have nothing to do with each other.
+    /// An unmatched key and an unrelated key of the other side show what each side looks like.
     pub strangers: Option<[Vec<u8>; 2]>,
     /// Some key, on either side, is not an integer.
     pub has_words: bool,
@@ -254,7 +256,7 @@ mod tests {
         let all = || families.iter().enumerate().flat_map(|(n, of)| of.iter().map(move |k| (n, k)));
         let hash = |key: &str| loose_hash(key.as_bytes(), &[Type::Text]);
         for ((family, a), (other, b)) in all().flat_map(|a| all().map(move |b| (a, b))) {
-            assert_eq!(Likeness::new(a.as_bytes()).fits(b.as_bytes()), family == other, "{a} {b}");
+            assert_eq!(LooseKey::new(a.as_bytes()).fits(b.as_bytes()), family == other, "{a} {b}");
             assert_eq!(hash(a) == hash(b), family == other, "{a} {b}");
         }
     }

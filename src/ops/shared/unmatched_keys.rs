@@ -1,7 +1,7 @@
 //! Counts the rows without a partner by key, and looks for each key on the other side.
 //!
-//! Keys are first dealt into buckets by their loose hash, so near misses meet in one bucket, and a
-//! bucket's table fits in the cache however many rows there are.
+//! Keys are first partitioned into buckets by their loose hash, so that near misses meet in one
+//! bucket, and each bucket's table is small.
 
 use std::cmp::Reverse;
 
@@ -13,32 +13,33 @@ use crate::data::{Micros, Type};
 
 pub const BUCKETS: usize = 256;
 
-/// Some rows of one key.
+/// Sums up some rows of one key.
 #[derive(Clone, Copy, Debug)]
 pub struct Rows {
     pub count: u64,
-    /// Of the oldest.
-    pub born: Micros,
+    /// The time of arrival and the position are those of the oldest row.
+    pub arrived_at: Micros,
     pub position: u64,
 }
 
 impl Rows {
     #[inline]
     pub fn one(row: StoredRow) -> Self {
-        Self { count: 1, born: row.born(), position: row.origin() }
+        Self { count: 1, arrived_at: row.arrived_at(), position: row.origin() }
     }
 
     fn add(&mut self, other: Self) {
         self.count += other.count;
-        (self.born, self.position) = (self.born, self.position).min((other.born, other.position));
+        (self.arrived_at, self.position) =
+            (self.arrived_at, self.position).min((other.arrived_at, other.position));
     }
 
     fn rank(&self) -> (Micros, Reverse<u64>, u64) {
-        (self.born, Reverse(self.count), self.position)
+        (self.arrived_at, Reverse(self.count), self.position)
     }
 }
 
-/// Keys, end to end.
+/// The keys are stored end to end, to save an allocation for each.
 #[derive(Clone, Default)]
 struct KeyList {
     bytes: Vec<u8>,
@@ -68,10 +69,10 @@ struct Bucket {
     others: KeyList,
 }
 
-/// One thread's share of the keys.
+/// Collects the keys that one thread has read.
 pub struct UnmatchedKeys<'a> {
     types: &'a [Type],
-    /// The loose hashes of the only keys that count.
+    /// If this is set, keys whose loose hash is not in it are ignored.
     only: Option<&'a HashSet<u64>>,
     buckets: Vec<Bucket>,
     has_words: bool,
@@ -114,20 +115,20 @@ impl<'a> UnmatchedKeys<'a> {
 pub struct Group {
     pub key: Vec<u8>,
     pub rows: Rows,
-    /// The other side's key that is the same, or else one that is a near miss.
+    /// The partner is the same key on the other side, or else a near miss.
     pub partner: Option<Vec<u8>>,
 }
 
 #[derive(Default)]
 pub struct Tally {
     pub keys: u64,
-    /// The oldest first, and of those the largest.
+    /// The groups are sorted by age, oldest first, and then by size, largest first.
     pub oldest: Vec<Group>,
     pub misses: Misses,
 }
 
 impl Tally {
-    /// Of these buckets of all the shares. Keeps `limit` groups.
+    /// Tallies the given buckets of all `shares`, and keeps the `limit` oldest groups.
     pub fn new(
         shares: &[UnmatchedKeys],
         buckets: impl Iterator<Item = usize>,

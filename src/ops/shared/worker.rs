@@ -1,14 +1,14 @@
-//! Which instance of an operator this is, and which keys it owns.
+//! Identifies one instance of an operator, and the keys that it owns.
 
 use std::ops::Range;
 
 use super::keys::{BUCKETS, owner};
 
-/// One of the instances of an operator.
 #[derive(Clone, Copy, Debug)]
 pub struct Worker {
     pub index: usize,
-    /// In all processes together. Each has an equal run of them.
+    /// This counts the workers of all processes. Each process has an equal, contiguous range of
+    /// them.
     pub count: usize,
     pub processes: usize,
 }
@@ -16,7 +16,7 @@ pub struct Worker {
 impl Worker {
     pub const ALONE: Self = Self::of(0, 1);
 
-    /// In a job of one process.
+    /// Makes a worker of a job that has one process.
     pub const fn of(index: usize, count: usize) -> Self {
         Self { index, count, processes: 1 }
     }
@@ -29,12 +29,12 @@ impl Worker {
         self.index / self.per_process()
     }
 
-    /// The workers of its process, which share memory with it. It is one of them.
+    /// Returns the workers that share this worker's process and memory, including itself.
     pub fn neighbours(self) -> Range<usize> {
         self.process() * self.per_process()..(self.process() + 1) * self.per_process()
     }
 
-    /// The worker that has its place in another process.
+    /// Returns the worker that has the same local index in another process.
     pub fn counterpart(self, process: usize) -> usize {
         process * self.per_process() + self.index % self.per_process()
     }

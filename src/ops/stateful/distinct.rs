@@ -1,4 +1,5 @@
-//! Passes the earliest row of each key.
+//! The distinct operator, which passes on the earliest row of each key. Positions decide which row
+//! that is, so keyed rows are emitted only once the epoch's input has ended.
 
 use std::io;
 use std::sync::Arc;
@@ -24,11 +25,11 @@ pub struct DistinctSpec {
 pub struct Distinct {
     worker: Worker,
     epoch: Arc<Epoch>,
-    /// The earliest rows so far of the keys that are new in this epoch.
+    /// Each key that is new in this epoch has its earliest row so far here.
     fresh: Store,
-    /// The keys that have passed in earlier epochs.
+    /// These keys have been emitted already. Only `watch` stores them.
     seen: Store,
-    /// Once the input has closed: the first fresh row that has not been emitted.
+    /// Once the input has closed, this is the first fresh row that has not been emitted.
     cursor: Option<Ref>,
     counts: Counts,
     replay: Replay,
@@ -103,7 +104,7 @@ impl Operator for Distinct {
         };
         self.cursor = Some(self.fresh.table().after(last));
         let rows = self.fresh.read(&rows);
-        if self.seen.layout().stamped {
+        if self.seen.layout().has_arrival_time {
             self.seen.insert(&rows, Duplicates::Latest, self.epoch.now)?;
         }
         self.counts.emitted += rows.batch.rows as u64;

@@ -1,4 +1,5 @@
-//! Passes rows on as they come. It takes a sink's rows to the one process that can write them.
+//! The gather operator, which passes rows on as they come. It brings a sink's rows to the one
+//! process that can write them.
 
 use std::sync::Arc;
 

@@ -6,7 +6,7 @@ use crate::data::{Batch, Change, Column};
 
 #[derive(Default)]
 pub struct Changelog {
-    /// Rows that were taken back, until the inserts that follow show which of them have successors.
+    /// Retracted rows wait here until the inserts that follow show which of them were only updated.
     retracted: Vec<Batch>,
 }
 

@@ -8,11 +8,11 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use crate::data::{Column, Failures, Text};
 use crate::format::NULL_PARTITION;
 
-/// The longest name that common file systems allow.
+/// Common file systems allow no longer name.
 const MAX_NAME: usize = 255;
 const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
-/// Each partition's path, with its rows. A row whose folder's name would be too long fails.
+/// Returns each partition's path, with its rows. A row whose folder's name would be too long fails.
 /// `is_skipped` says whether a source would pass over a folder of some name.
 pub fn split(
     names: &[String],

@@ -1,4 +1,5 @@
-//! Expressions applied to whole batches: `where`, `select` and keys.
+//! Applies expressions to whole batches, for `where`, `select` and keys. A row on which an
+//! expression fails is rejected, and the others go on.
 
 use crate::data::{Batch, Column, Failures, Type};
 use crate::ops::custom::Transform;
@@ -7,7 +8,7 @@ use crate::ops::operator::Rejected;
 use crate::ops::shared::batching::Oversized;
 use crate::ops::shared::keys::{Keyed, Keys, Nulls};
 
-/// Expressions of which only some need a value; the others stand as [`Column::Null`].
+/// Only the columns that are needed are evaluated. The others become [`Column::Null`].
 #[derive(Clone, Debug)]
 pub struct Select {
     program: Program,
@@ -31,7 +32,8 @@ impl Select {
         self.code.is_some()
     }
 
-    /// The batch with these columns in place of its own, less the rows on which they fail.
+    /// Replaces the batch's columns with the selected ones, and rejects the rows on which they
+    /// fail.
     pub fn apply(&self, batch: &Batch, rejected: &mut Vec<Rejected>) -> Result<Batch, Oversized> {
         let mut failures = Failures::default();
         let mut values = self.program.eval(batch, &mut failures)?.into_iter();
@@ -50,7 +52,7 @@ impl Select {
     }
 }
 
-/// The rows for which `condition` is true, and the number for which it is false or null.
+/// Returns the rows for which `condition` is true, and the number for which it is false or null.
 pub fn filter(condition: &Expr, batch: &Batch, rejected: &mut Vec<Rejected>) -> (Batch, usize) {
     let mut failures = Failures::default();
     let rows = condition.true_rows(batch, &mut failures);
@@ -66,7 +68,7 @@ pub fn filter(condition: &Expr, batch: &Batch, rejected: &mut Vec<Rejected>) -> 
 /// Gives rows their keys, ahead of an exchange.
 #[derive(Clone, Debug)]
 pub struct Keying {
-    /// The columns to carry, then those of the key.
+    /// This selects the columns to carry, and then the key's columns.
     select: Select,
     key_types: Vec<Type>,
     nulls: Nulls,
@@ -101,7 +103,7 @@ impl Keying {
         self.select.apply(batch, rejected)
     }
 
-    /// Takes what [`Keying::evaluate`] gave.
+    /// Splits the key's columns off the result of [`Keying::evaluate`].
     pub fn split(&self, mut batch: Batch) -> Unkeyed<'_> {
         let key_columns = batch.columns.split_off(batch.columns.len() - self.key_types.len());
         Unkeyed { batch, key_columns, keying: self }

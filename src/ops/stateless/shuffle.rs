@@ -16,12 +16,12 @@ pub fn to_owners(port: Port, rows: Keyed, workers: usize, mut send: impl FnMut(u
     send_selections(port, rows, selections, send);
 }
 
-/// A list for each worker, with room for a little more than an even share of the rows.
+/// Makes a list for each worker, with room for a little more than an even share of the rows.
 pub fn empty_selections(rows: usize, workers: usize) -> Vec<Vec<u32>> {
     (0..workers).map(|_| Vec::with_capacity(rows / workers + rows / 16)).collect()
 }
 
-/// `selections` are by worker.
+/// `selections` has one list of rows for each worker.
 pub fn send_selections(
     port: Port,
     rows: Keyed,

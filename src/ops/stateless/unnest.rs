@@ -1,4 +1,5 @@
-//! One row for each element of a cell that holds a JSON array.
+//! Makes one row for each element of a cell that has a JSON array. The rows come a batch at a time,
+//! however long an array is.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use crate::ops::shared::batching::{self, BATCH_BYTES, BATCH_ROWS, Oversized};
 /// An entry of `select` such as `unnest(items) AS item` or `unnest(items).sku`.
 pub struct Call<'a> {
     pub array: &'a str,
-    /// Into the element, as written.
+    /// The path leads into each element, and is kept as written.
     pub path: &'a str,
     pub alias: Option<String>,
 }
@@ -40,17 +41,18 @@ pub struct Unnest(Program);
 pub struct Elements {
     input: Batch,
     arrays: Vec<Text>,
-    /// The input rows that have elements, last first, each with the length of its longest array.
+    /// These input rows have elements. They are listed last first, each with the length of its
+    /// longest array.
     rows: Vec<(u32, usize)>,
-    /// The number of the next element of the row in hand, and by array, the offset to go on from.
+    /// The current row goes on at this element, which starts at one of `offsets` in each array.
     number: usize,
     offsets: Vec<usize>,
-    /// The rows whose arrays were all null or empty.
+    /// This counts the rows whose arrays were all null or empty.
     pub without_any: usize,
 }
 
 impl Unnest {
-    /// The `arrays` are text.
+    /// The `arrays` must be of type text.
     pub fn new(arrays: Vec<Expr>) -> Self {
         Self(Program::new(arrays))
     }
@@ -133,7 +135,7 @@ fn element(value: &RawValue) -> serde_json::Result<Element<'_>> {
     })
 }
 
-/// An element that can be read. It has no size, so a list of them takes no memory.
+/// Deserializing this checks an element. It has no size, so a list of them takes no memory.
 struct Checked;
 
 impl<'de> Deserialize<'de> for Checked {

@@ -139,7 +139,12 @@ impl<'a> Lowering<'a> {
             key_types: groups.iter().map(Expr::ty).collect(),
             calls: calls.clone(),
             position_words,
-            input: Layout { width: carried.len(), columns, position_words, stamped: false },
+            input: Layout {
+                width: carried.len(),
+                columns,
+                position_words,
+                has_arrival_time: false,
+            },
             streaming: self.streaming,
             keep: aggregate.keep.filter(|_| self.streaming),
             placement: placement.clone(),

@@ -112,7 +112,7 @@ impl Lowering<'_> {
             width: carried.len(),
             columns,
             position_words: schema.position_words,
-            stamped: self.streaming,
+            has_arrival_time: self.streaming,
         };
         (layout, Keying::new(carried, keys.to_vec(), Nulls::MatchNothing))
     }

@@ -1,4 +1,5 @@
-//! `CAST` and `TRY_CAST`.
+//! Binds `CAST` and `TRY_CAST`. A value that does not convert fails its row, or becomes null with
+//! `TRY_CAST`.
 
 use super::define::Bound;
 use crate::data::{Decimal, Rounding, Type};

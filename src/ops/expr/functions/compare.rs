@@ -1,4 +1,5 @@
-//! Comparisons.
+//! Comparisons, `IN`, `greatest` and `least`. The operands are first given one type, and untyped
+//! text is refused where its order would matter.
 
 use std::cmp::Ordering;
 
@@ -9,7 +10,7 @@ use super::logic::{case, connect, is_null};
 use crate::data::{Column, Failures, Specials, Type};
 use crate::ops::expr::Expr;
 use crate::ops::expr::kernel::{
-    Args, Operand, Ranked, TextWriter, Word, binary, columnwise, with_scalar_type,
+    Args, Operand, PrefixedText, Ranked, TextWriter, binary, columnwise, with_scalar_type,
 };
 use crate::ops::expr::node::{Kernel, Op};
 use crate::ops::expr::types::{require_order, unify, unify_pair};
@@ -48,7 +49,7 @@ fn compare(symbol: &'static str, args: Vec<Expr>) -> Bound {
         require_order(&pair, symbol)?;
     } else if pair[0].ty() == Type::Text {
         return Ok(columnwise(symbol, pair.into(), Type::Boolean, move |args, _| {
-            let (left, right) = (args.operands[0].words(), args.operands[1].words());
+            let (left, right) = (args.operands[0].prefixed(), args.operands[1].prefixed());
             let verdict = |row, right| Some(left(row)?.equals(right) == wants_equal);
             match right(0).filter(|_| args.operands[1].is_constant()) {
                 Some(constant) => (0..args.rows).map(|row| verdict(row, constant)).collect(),
@@ -109,13 +110,14 @@ fn text_in(
     let set: HashSet<_> =
         items.iter().filter_map(|item| Some(item.cells()(0)?.bytes.to_vec())).collect();
     columnwise(name, vec![value], Type::Boolean, move |args, _| {
-        let word = args.operands[0].words();
+        let cell = args.operands[0].prefixed();
         if items.len() > FEW {
-            return (0..args.rows).map(|row| verdict(set.contains(word(row)?.bytes))).collect();
+            return (0..args.rows).map(|row| verdict(set.contains(cell(row)?.bytes))).collect();
         }
-        let few: Vec<_> = items.iter().filter_map(|item| item.words()(0)).collect();
-        let find = |word| few.iter().fold(false, |found, item| found | Word::equals(word, *item));
-        (0..args.rows).map(|row| verdict(find(word(row)?))).collect()
+        let few: Vec<_> = items.iter().filter_map(|item| item.prefixed()(0)).collect();
+        let find =
+            |cell| few.iter().fold(false, |found, item| found | PrefixedText::equals(cell, *item));
+        (0..args.rows).map(|row| verdict(find(cell(row)?))).collect()
     })
 }
 

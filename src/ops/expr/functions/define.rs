@@ -1,4 +1,4 @@
-//! What each family of functions is written with.
+//! The types and helpers with which each family of functions is defined.
 
 use std::ops::RangeInclusive;
 
@@ -6,7 +6,7 @@ use crate::ops::expr::{Expr, ExprError};
 
 pub type Bound = Result<Expr, ExprError>;
 
-/// Its names, how many arguments it takes, and what builds it. The builder gets the first name.
+/// A function has its names, its arity and its builder. The builder is given the first name.
 pub struct Function(
     pub &'static [&'static str],
     pub RangeInclusive<usize>,
@@ -15,7 +15,7 @@ pub struct Function(
 
 pub const MANY: usize = usize::MAX;
 
-/// The arguments of a function whose arity has been checked.
+/// The caller must have checked the arity.
 pub fn exactly<const N: usize>(args: Vec<Expr>) -> [Expr; N] {
     std::array::from_fn(|index| args[index].clone())
 }

@@ -1,4 +1,4 @@
-//! Lengths of time: adding them, and cutting time into buckets.
+//! Parses intervals, adds them to times, and cuts time into buckets.
 
 use super::define::{Bound, literal};
 use crate::data::{Cell, Date, Decimal, Scalar, Timestamp, Type};
@@ -43,7 +43,7 @@ impl Length {
         Ok(Self { months, micros })
     }
 
-    /// Text such as `1 hour 30 minutes`.
+    /// Parses text such as `1 hour 30 minutes`.
     fn parse(text: &str) -> Result<Self, ExprError> {
         let malformed = || {
             ExprError::new(format!("{text:?} is not an interval"))
@@ -82,7 +82,7 @@ impl Length {
         self.micros % Timestamp::DAY == 0
     }
 
-    /// A day that the new month lacks becomes its last.
+    /// Adds this length to `time`. A day that the new month lacks becomes its last day.
     #[inline]
     fn after(self, mut time: Timestamp) -> Option<Timestamp> {
         if self.months != 0 {
@@ -110,13 +110,13 @@ impl Length {
         Some(day_in_month(month - excess, 1)?.midnight())
     }
 
-    /// Where periods start unless told otherwise: in 2000, and weeks on a Monday.
+    /// By default, periods of months start on 1 January 2000, and others on Monday 3 January 2000.
     pub fn default_origin(self) -> Timestamp {
         Date(if self.months == 0 { 10_959 } else { 10_957 }).midnight()
     }
 }
 
-/// Months since the start of year 0.
+/// Counts the months since the start of year 0.
 pub fn month_number(time: Timestamp) -> i64 {
     let (year, month, _) = time.date().ymd();
     i64::from(year) * 12 + i64::from(month) - 1
@@ -135,7 +135,7 @@ pub fn on_time(time: Expr, keeps_days: bool, apply: impl FnOnce(Expr) -> Expr) -
     apply(time.converted(Type::Timestamp)?).converted(ty)
 }
 
-/// A length, and how many of it each row takes.
+/// An interval is `length` times `count`, and the count may differ from row to row.
 pub struct Interval {
     length: Length,
     count: Expr,

@@ -1,4 +1,5 @@
-//! Paths into a cell that holds JSON.
+//! Follows a path such as `items[0].sku` into a cell of JSON. A missing part gives null, and
+//! invalid JSON fails its row.
 
 use std::fmt;
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use crate::ops::expr::{Expr, Origin};
 #[derive(Clone, Debug)]
 pub enum Step {
     Field(String),
-    /// From 0.
+    /// Indexes count from 0.
     Index(usize),
 }
 
@@ -26,7 +27,7 @@ impl Step {
         }
     }
 
-    /// `None` if `json` has no such part.
+    /// Returns `None` if `json` has no such part.
     fn follow<'a>(&self, json: &'a [u8]) -> serde_json::Result<Option<&'a RawValue>> {
         match (self, json.trim_ascii_start().first()) {
             (Self::Field(name), Some(b'{')) => {
@@ -40,7 +41,7 @@ impl Step {
     }
 }
 
-/// Letter case counts only between fields that differ in nothing else.
+/// Finds a field in any letter case, and prefers an exact match.
 struct FindField<'a>(&'a str);
 
 impl<'de> Visitor<'de> for FindField<'_> {
@@ -81,7 +82,7 @@ fn find(mut json: &[u8], path: &[Step]) -> serde_json::Result<Option<(Vec<u8>, S
 }
 
 /// The value at `path` inside `column`, as untyped text.
-pub fn reach(column: Expr, path: &[Step]) -> Bound {
+pub fn extract(column: Expr, path: &[Step]) -> Bound {
     if path.is_empty() {
         return Ok(column);
     }

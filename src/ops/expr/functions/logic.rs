@@ -1,4 +1,4 @@
-//! Logic, nulls and choices.
+//! Boolean logic, tests for null, `coalesce` and `CASE`, with SQL's three truth values.
 
 use super::define::{Bound, Function, MANY, exactly};
 use crate::data::Type;

@@ -17,7 +17,7 @@ use define::{Bound, Function, MANY};
 
 use super::{Expr, ExprError};
 
-/// The names that `accumulate` binds.
+/// These functions are bound by `accumulate`, and refused anywhere else.
 pub const AGGREGATES: &[&str] = &[
     "count",
     "count_if",

@@ -99,7 +99,7 @@ pub const ALL: &[Function] = &[
     }),
 ];
 
-/// Infinity and NaN pass through, but never arise.
+/// Infinity and NaN may pass through, but making one from finite inputs is an overflow.
 #[inline]
 fn finite<const N: usize>(result: f64, inputs: [f64; N]) -> Result<f64, Problem> {
     let is_sound = result.is_finite() || inputs.iter().any(|input| !input.is_finite());
@@ -114,7 +114,7 @@ fn numbers([left, right]: [Expr; 2]) -> Result<[Expr; 2], ExprError> {
     Ok([left.into_number()?, right.into_number()?])
 }
 
-/// A shortcut for whole columns of decimals, which may decline.
+/// This fast path works on whole columns of decimals with one scale, and may return `None`.
 type AtOnce = fn(&Uniform, &Uniform) -> Option<Uniform>;
 
 fn arithmetic(

@@ -1,4 +1,4 @@
-//! `LIKE` and regular expressions.
+//! `LIKE`, `ILIKE` and regular expressions. A constant pattern is compiled once, when it is bound.
 
 use std::cell::RefCell;
 
@@ -22,11 +22,11 @@ pub const ALL: &[Function] = &[
     Function(&["regexp_replace"], 3..=4, replace),
 ];
 
-/// What stands between two `%`: runs of letters, with a `_` between each and the next.
+/// A segment is the part of a pattern between two `%`, split at each `_`.
 struct Segment(Vec<String>);
 
 impl Segment {
-    /// What follows this segment, if `text` starts with it.
+    /// Returns the text after this segment, if `text` starts with it.
     fn strip_prefix<'a>(&self, text: &'a str) -> Option<&'a str> {
         self.0[1..].iter().try_fold(after(text, &self.0[0])?, |rest, run| {
             after(rest.strip_prefix(|_| true)?, run)
@@ -42,7 +42,7 @@ impl Segment {
             .is_some_and(|rest| before(rest, &self.0[0]).is_some())
     }
 
-    /// What follows the first match.
+    /// Returns the text after the first match.
     fn skip_past<'a>(&self, mut text: &'a str) -> Option<&'a str> {
         loop {
             text = text.get(memchr::memmem::find(text.as_bytes(), self.0[0].as_bytes())?..)?;
@@ -100,7 +100,7 @@ impl Like {
     }
 }
 
-/// One letter for one, so that `_` still matches it.
+/// Each letter folds to exactly one, so that `_` still matches it.
 fn fold_case(letter: char) -> char {
     letter.to_lowercase().next().unwrap_or(letter)
 }

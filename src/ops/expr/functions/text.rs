@@ -111,12 +111,13 @@ pub fn has<const N: usize>(arg: &Expr, marks: [char; N]) -> bool {
     arg.as_text().is_some_and(|text| text.contains(marks))
 }
 
-/// Who writes `replace(amount, ',', '.')` has taken the decimal mark in hand.
+/// An expression such as `replace(amount, ',', '.')` rewrites the decimal mark itself, so the
+/// source's mark no longer applies to its result.
 pub fn keeps_mark(is_rewritten: bool) -> Keeps {
     if is_rewritten { Keeps::Nothing } else { Keeps::DecimalMark }
 }
 
-/// A function whose text is made of its arguments'.
+/// Builds a function that edits its arguments' text, and so usually keeps their decimal mark.
 fn editing(
     name: &str,
     args: Vec<Expr>,
@@ -150,14 +151,14 @@ fn length(text: &str) -> i64 {
     text.chars().count() as i64
 }
 
-/// The characters from `start` up to `end`, counted from 0, as far as there are any.
+/// Returns the characters in `start..end`, counted from 0 and clamped to the text.
 #[inline(always)]
 fn between(text: &str, start: i64, end: i64) -> &str {
     let head = &text[..offset(text, end)];
     &head[offset(head, start)..]
 }
 
-/// Where the first `count` characters end.
+/// Returns the byte offset at which the first `count` characters end.
 #[inline(always)]
 fn offset(text: &str, count: i64) -> usize {
     let (bytes, count) = (text.as_bytes(), count.max(0) as usize);
@@ -202,7 +203,7 @@ fn split_part<'a>(text: &'a str, row: Row<'_>) -> &'a str {
 
 fn trim(name: &'static str, args: Vec<Expr>) -> Bound {
     let (left, right, has_set) = (name != "rtrim", name != "ltrim", args.len() == 2);
-    // Without its padding, a cell is still a number, a date or a word.
+    // A trimmed cell may still be a number, a date or a word, so it stays untyped.
     let (label, origin) = (args[0].label.clone(), args[0].origin().map(Origin::part));
     let mut trimmed = slicing(name, typed(args, None)?, move |text, row| {
         let set = has_set.then(|| row.text(1));

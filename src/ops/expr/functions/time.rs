@@ -132,7 +132,8 @@ fn make_date(name: &str, args: Vec<Expr>) -> Bound {
     }))
 }
 
-/// Counts the boundaries crossed; but weeks are whole periods of seven days.
+/// Counts the boundaries between two times. Weeks are the exception: they are whole spans of seven
+/// days.
 fn date_diff(_: &str, args: Vec<Expr>) -> Bound {
     let length = unit(&args[0])?;
     let [_, start, end] = exactly(args);
@@ -182,7 +183,7 @@ fn part(name: &str, mut args: Vec<Expr>) -> Bound {
     Ok(unary(name, time, move |time| read(time).ok_or(OVERFLOW)))
 }
 
-/// From a time to milliseconds, and from anything else the other way.
+/// Converts a time to milliseconds, and any other value from milliseconds to a time.
 fn epoch_ms(name: &str, mut args: Vec<Expr>) -> Bound {
     let value = args.remove(0);
     if !value.ty().is_time() {

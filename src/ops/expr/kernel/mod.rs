@@ -12,7 +12,7 @@ use super::Expr;
 pub use super::args::{Args, OVERFLOW, Problem, Row};
 pub use super::node::Keeps;
 use super::node::{Kernel, Op};
-pub use super::operand::{Operand, Word};
+pub use super::operand::{Operand, PrefixedText};
 use crate::data::{Column, Failures, Scalar, Span, Specials, Style, Type};
 
 pub fn columnwise(
@@ -47,7 +47,7 @@ pub fn binary<A: Scalar, B: Scalar, R: Scalar>(
     })
 }
 
-/// A function that yields any type but text.
+/// Builds a function that yields any type but text.
 pub fn rowwise<R: Scalar>(
     name: impl Into<String>,
     args: Vec<Expr>,
@@ -58,7 +58,7 @@ pub fn rowwise<R: Scalar>(
     })
 }
 
-/// A function that writes new text.
+/// Builds a function that writes new text.
 pub fn writing(
     name: impl Into<String>,
     args: Vec<Expr>,
@@ -78,7 +78,7 @@ pub fn writing(
     Expr::new(Op::Kernel(kernel), args, Type::Text)
 }
 
-/// A function that yields a part of its first argument, which is not copied.
+/// Builds a function that yields a part of its first argument, without copying it.
 pub fn slicing(
     name: impl Into<String>,
     args: Vec<Expr>,

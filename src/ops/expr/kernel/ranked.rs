@@ -1,14 +1,14 @@
-//! How values of one type are ordered.
+//! Gives each scalar type a total order, for comparisons and for `min` and `max`.
 
 use std::cmp::Ordering;
 
 use crate::data::{Date, Decimal, Scalar, Timestamp};
 
-/// The order of SQL, in which NaN equals itself and follows every number.
+/// Values rank as in SQL, where NaN equals itself and follows every number.
 pub trait Ranked: Scalar {
     fn rank(self, other: Self) -> Ordering;
 
-    /// Which of two equal values to show, so that the order of rows never decides.
+    /// Chooses between equal values such as `1.5` and `1.50`, so that the order of rows never does.
     fn outranks_equal(self, _other: Self) -> bool {
         false
     }

@@ -1,10 +1,9 @@
-//! A column of new text.
+//! Builds a column of new text, and refuses to let a cell or the column grow without bound.
 
 use super::Problem;
 use crate::data::{Block, Cell, Column, Failures, Span, Specials, Style, Text};
 use crate::ops::shared::batching::OVERSIZED_BYTES;
 
-/// Builds text, and refuses to let a cell or the column grow without bound.
 pub struct TextWriter {
     bytes: Vec<u8>,
     spans: Vec<Span>,
@@ -13,7 +12,7 @@ pub struct TextWriter {
     column_limit: usize,
 }
 
-/// For a function. The evaluation of a batch that reaches the limit is abandoned, so no row fails for it.
+/// Functions use this limit. A batch that reaches it is retried in halves, so no row fails for it.
 impl Default for TextWriter {
     fn default() -> Self {
         Self { bytes: Vec::new(), spans: Vec::new(), cell_start: 0, column_limit: OVERSIZED_BYTES }
@@ -23,7 +22,8 @@ impl Default for TextWriter {
 impl TextWriter {
     const CELL_LIMIT: usize = 64 << 20;
 
-    /// For an aggregate's results, whose batches are cut by the size of their states.
+    /// An aggregate's results get a higher limit, since their batches are already cut by the size
+    /// of their states.
     pub fn for_groups() -> Self {
         Self { column_limit: 2 << 30, ..Self::default() }
     }

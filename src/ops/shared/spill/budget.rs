@@ -1,4 +1,5 @@
-//! How the one memory budget is shared out.
+//! Divides the one memory budget among mailboxes, buffers and operators' state. Each reducer has a
+//! reserve that no other can take, and borrows the rest from a shared pool.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -6,12 +7,13 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use super::Disk;
 
 const MIB: usize = 1 << 20;
-/// The program itself, and each worker's stack, read blocks and output buffers.
+/// These fixed costs cover the program itself, and each worker's stack, read blocks and output
+/// buffers.
 const PROGRAM_BYTES: usize = 16 * MIB;
 const WORKER_BYTES: usize = 6 * MIB;
-/// What an allocator keeps of the memory that a worker has freed.
+/// An allocator keeps about this much of the memory that a worker has freed.
 const FREED_BYTES: usize = 8 * MIB;
-/// Keeps a table within the 16 GiB that its addresses reach.
+/// This limit keeps a table within the 16 GiB that its addresses reach.
 const MAX_CLAIM: u64 = 24 << 30;
 
 /// Mailboxes, combiners, encoders and text kept from a survey get up to a sixteenth each. The rest
@@ -20,7 +22,7 @@ const MAX_CLAIM: u64 = 24 << 30;
 pub struct Budget {
     total: usize,
     pub workers: usize,
-    /// On all workers together.
+    /// This counts the reducers of all workers together.
     reducers: usize,
     reserve: usize,
     pool: Arc<AtomicUsize>,
@@ -28,7 +30,7 @@ pub struct Budget {
 }
 
 impl Budget {
-    /// `nodes` is the number of those that hold rows.
+    /// `nodes` counts the nodes that store rows.
     pub fn new(total: usize, workers: usize, nodes: usize, disk: Arc<dyn Disk>) -> Self {
         let fixed = PROGRAM_BYTES + workers * (WORKER_BYTES + FREED_BYTES);
         let state = (total / 4 * 3).saturating_sub(fixed).max(total / 4);
@@ -37,7 +39,7 @@ impl Budget {
         Self { total, workers, reducers, reserve, pool, disk }
     }
 
-    /// The least budget that can be kept to.
+    /// Returns the smallest budget that a job with this many workers can stay within.
     pub fn floor(workers: usize) -> usize {
         2 * (PROGRAM_BYTES + workers * WORKER_BYTES)
     }
@@ -46,49 +48,49 @@ impl Budget {
         (self.total / 16 / parts).clamp(MIB / 4, most)
     }
 
-    /// The rows that may wait for one actor.
+    /// Limits the messages that wait for one actor.
     pub fn mailbox_bytes(&self) -> usize {
         self.part(self.reducers, 4 * MIB)
     }
 
-    /// One combiner's table.
+    /// Limits one combiner's table.
     pub fn combiner_bytes(&self) -> usize {
         self.part(self.reducers, 16 * MIB)
     }
 
-    /// The rows that one worker has encoded for a sink's partitions, and not yet written.
+    /// Limits the rows that one worker has encoded for a sink's partitions, and not yet written.
     pub fn encoder_bytes(&self) -> usize {
         self.part(self.workers, 64 * MIB)
     }
 
-    /// The row groups that one worker has open for a Parquet sink.
+    /// Limits the row groups that one worker has open for a Parquet sink.
     pub fn row_group_bytes(&self) -> usize {
         (self.total / 8 / self.workers).clamp(2 * MIB, 64 * MIB)
     }
 
-    /// Text that a survey has read, and that is kept so as not to be read again.
+    /// Limits the text that a survey caches, so that it need not be read again.
     pub fn kept_bytes(&self) -> usize {
         self.part(1, 64 * MIB)
     }
 
-    /// One reducer's share.
+    /// Makes the reservation of one reducer.
     pub fn reservation(&self) -> Reservation {
         let least = self.total.min(4 * MIB);
         Reservation { reserve: self.reserve, least, borrowed: 0, pool: self.pool.clone() }
     }
 }
 
-/// Gives back what it has borrowed when it is dropped.
+/// A reservation returns what it has borrowed to the pool when it is dropped.
 pub struct Reservation {
     reserve: usize,
-    /// With less room than this, working from disk would crawl.
+    /// With less room than this, a spilled operator would be too slow.
     least: usize,
     borrowed: usize,
     pool: Arc<AtomicUsize>,
 }
 
 impl Reservation {
-    /// Asks for this much in all. If it is refused, it keeps what it had.
+    /// Asks for `bytes` in total. If that is refused, the reservation keeps its size.
     #[inline]
     pub fn try_resize(&mut self, bytes: usize) -> bool {
         let wanted = bytes.saturating_sub(self.reserve);
@@ -104,7 +106,8 @@ impl Reservation {
         true
     }
 
-    /// Settles on the room to work in from disk: an even share, or else the reserve.
+    /// Reserves and returns the working memory of a spilled operator: an even share if the pool has
+    /// it, or else the reserve.
     pub fn room(&mut self) -> usize {
         let even = self.reserve.saturating_mul(2);
         let granted = [even, self.reserve].into_iter().find(|&bytes| self.try_resize(bytes));
@@ -115,7 +118,7 @@ impl Reservation {
         self.least
     }
 
-    /// What it has without asking.
+    /// This much is granted without borrowing from the pool.
     pub fn reserve(&self) -> usize {
         self.reserve
     }

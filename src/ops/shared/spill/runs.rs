@@ -1,4 +1,5 @@
-//! Items spilled by bucket. They gather in memory, and go to disk a sorted run at a time.
+//! Spills items by bucket, and reads them back. Items gather in memory and go to disk a sorted run
+//! at a time. The items that one writer put in a bucket come back in the order of writing.
 
 use std::io;
 use std::ops::Range;
@@ -18,7 +19,7 @@ const CHUNK_BYTES: usize = 256 << 10;
 
 struct Run {
     start: u64,
-    /// Where each bucket starts within it, and where the last one ends.
+    /// These offsets give the start of each bucket in the run, and the end of the last.
     bounds: Vec<u32>,
 }
 
@@ -29,10 +30,10 @@ impl Run {
     }
 }
 
-/// What a [`SpillWriter`] has taken. Any worker may read it.
+/// These are the runs of a finished [`SpillWriter`]. Any worker may read them.
 #[derive(Default)]
 pub struct SpilledRuns {
-    /// Without one, the only run is in `kept`.
+    /// Without a file, the only run is in `kept`.
     file: Option<Box<dyn TempFile>>,
     kept: Vec<u8>,
     runs: Vec<Run>,
@@ -48,7 +49,7 @@ pub struct SpillWriter {
 }
 
 impl SpillWriter {
-    /// It takes a little over half of `room`.
+    /// The writer uses a little over half of `room`.
     pub fn new(disk: &Arc<dyn Disk>, room: usize) -> Self {
         Self {
             disk: disk.clone(),
@@ -79,7 +80,7 @@ impl SpillWriter {
         self.write_run_if_full()
     }
 
-    /// The rows of a `run`, which have no time of arrival.
+    /// Spills all rows of a store. Only `run` does this, so the rows have no time of arrival.
     pub fn write_store(&mut self, store: &Store) -> io::Result<()> {
         let mut batches = store.batches(HashTable::FIRST);
         batches.try_for_each(|rows| self.write_rows(store.layout(), &store.read(&rows), 0))
@@ -100,7 +101,7 @@ impl SpillWriter {
         Ok(())
     }
 
-    /// Moves the items to `kept`, by bucket and else in order.
+    /// Moves the items to `kept` in a stable sort by bucket, and returns the buckets' bounds.
     fn sort(&mut self) -> Vec<u32> {
         let (items, sorted) = (&self.items, &mut self.spilled.kept);
         let size = |at: usize| 4 + u32::from_le_bytes(array(items, at)) as usize;
@@ -121,7 +122,7 @@ impl SpillWriter {
         bounds
     }
 
-    /// Leaves it empty.
+    /// Finishes the runs, and leaves the writer empty.
     pub fn seal(&mut self) -> io::Result<SpilledRuns> {
         if self.spilled.file.is_some() {
             self.write_run()?;
@@ -135,23 +136,24 @@ impl SpillWriter {
     }
 }
 
-/// Reads buckets, best in rising order, from what several workers spilled in one kind.
+/// Reads buckets from the runs that several workers spilled for one kind of input. Rising order is
+/// the fastest.
 #[derive(Default)]
 pub struct SpillReader {
-    /// Each with the number of one of its runs.
+    /// There is an entry for each run, with its index among its writer's runs.
     runs: Vec<(Arc<SpilledRuns>, usize, ReadAhead)>,
     lacks: Vec<Specials>,
     /// Nothing is read ahead past this bucket, nor further than `window`.
     end: usize,
     window: u64,
     bucket: usize,
-    /// The next run, and how much of the bucket has been read from it.
+    /// Reading goes on at this run, after this many of the bucket's bytes in it.
     next: (usize, u64),
     pending: Vec<u8>,
 }
 
 impl SpillReader {
-    /// It takes up to a quarter of `room`.
+    /// The reader uses up to a quarter of `room`.
     pub fn new(all: &[Arc<SpilledRuns>], buckets: &Range<usize>, room: usize) -> Self {
         let (mut runs, mut lacks) = (Vec::new(), Vec::new());
         for spilled in all {

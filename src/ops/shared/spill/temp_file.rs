@@ -1,10 +1,11 @@
-//! Temporary files, as operators see them.
+//! The interface to temporary files. Operators spill through it, and so never touch a disk
+//! themselves.
 
 use std::io;
 use std::ops::Range;
 
 pub trait Disk: Send + Sync {
-    /// An empty file, which is gone when it is dropped or the process ends.
+    /// Creates an empty file, which is deleted when it is dropped or the process ends.
     fn create(&self) -> io::Result<Box<dyn TempFile>>;
 }
 
@@ -28,7 +29,7 @@ pub struct ReadAhead {
 }
 
 impl ReadAhead {
-    /// The bytes at `wanted`. If it has to read, it reads on to `until`.
+    /// Returns the bytes at `wanted`. If they are not buffered, the read goes on to `until`.
     #[inline]
     pub fn read(
         &mut self,
@@ -44,14 +45,14 @@ impl ReadAhead {
         Ok(self.last_read(wanted))
     }
 
-    /// Bytes from within the last read.
+    /// `range` must lie within the last read.
     #[inline]
     pub fn last_read(&self, range: Range<u64>) -> &[u8] {
         &self.bytes[(range.start - self.start) as usize..(range.end - self.start) as usize]
     }
 }
 
-/// A disk in memory.
+/// Tests spill to memory.
 #[cfg(test)]
 impl Disk for () {
     fn create(&self) -> io::Result<Box<dyn TempFile>> {

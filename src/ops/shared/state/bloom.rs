@@ -3,11 +3,12 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-/// A byte for each of a table's slots, so that it stays in a cache where those would not.
+/// The filter has one byte for each of the table's slots, so it fits in a cache that the slots do
+/// not.
 #[derive(Debug)]
 pub struct Bits {
     bytes: Vec<u8>,
-    /// A tag's top bits choose one.
+    /// The top bits of a slot's tag choose its bit.
     shift: u32,
 }
 
@@ -31,7 +32,7 @@ impl Bits {
 
 #[derive(Debug, Default)]
 pub struct BloomFilter {
-    /// Since the table last got a key.
+    /// This counts the misses since the table last changed.
     misses: AtomicUsize,
     bits: OnceLock<Bits>,
 }
@@ -41,7 +42,7 @@ impl BloomFilter {
         self.bits.get()
     }
 
-    /// Makes the bits when the misses have cost more than that will.
+    /// Builds the filter once the misses have cost more than building it will.
     pub fn note_misses(&self, misses: usize, slots: &[u64]) {
         if self.misses.fetch_add(misses, Relaxed) > slots.len() {
             self.bits.get_or_init(|| Bits::new(slots));

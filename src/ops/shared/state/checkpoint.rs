@@ -1,4 +1,5 @@
-//! Saves a store as records, and fills one from them.
+//! Saves a store as log records, and restores one from them. A save writes either all live rows or
+//! only the changes since the last save.
 
 use std::io;
 
@@ -19,8 +20,8 @@ impl Store {
         let table = &self.table;
         let from = if whole { HashTable::FIRST } else { self.fresh_from };
         let write_body = |at: Ref, out: &mut Vec<u8>| write_body(table, at, out);
-        let write_name = |at: Ref, out: &mut Vec<u8>| {
-            out.extend_from_slice(&table.body(at)[..self.name_len()]);
+        let write_id = |at: Ref, out: &mut Vec<u8>| {
+            out.extend_from_slice(&table.body(at)[..self.id_len()]);
             out.extend_from_slice(&self.hash(at).to_le_bytes());
         };
 
@@ -31,11 +32,11 @@ impl Store {
         }
         if whole {
             let marked = table.live_from(from).filter(|&at| self.is_marked(at));
-            write_records((tag, Header::Marked), marked, write_name, write)?;
+            write_records((tag, Header::Marked), marked, write_id, write)?;
         } else {
             let marked = self.marked.iter().copied().filter(|&at| !table.is_dead(at));
-            write_records((tag, Header::Marked), marked, write_name, write)?;
-            write_records((tag, Header::Removed), self.removed.iter().copied(), write_name, write)?;
+            write_records((tag, Header::Marked), marked, write_id, write)?;
+            write_records((tag, Header::Removed), self.removed.iter().copied(), write_id, write)?;
         }
         if self.is_mostly_dead() {
             self.rebuild();
@@ -44,11 +45,11 @@ impl Store {
         Ok(())
     }
 
-    fn name_len(&self) -> usize {
+    fn id_len(&self) -> usize {
         8 * self.layout.words()
     }
 
-    /// Every row so far counts as saved.
+    /// Treats every row and change so far as saved.
     pub fn forget_changes(&mut self) {
         (self.fresh_from, self.dead_fresh_bytes) = (self.table.end(), 0);
         self.removed = Vec::new();
@@ -75,39 +76,40 @@ fn write_records(
     Ok(())
 }
 
-type Name = SmallVec<[u8; 16]>;
+type RowId = SmallVec<[u8; 16]>;
 
 /// Fills a store from its records.
 #[derive(Default)]
 pub struct Replay {
-    removed: HashSet<Name>,
-    marked: HashSet<Name>,
-    /// Rows came in other columns, or from several workers.
+    removed: HashSet<RowId>,
+    marked: HashSet<RowId>,
+    /// The records had other columns, or came from several workers.
     rearranged: bool,
-    /// When the latest row so far came, and whether one followed that came before it.
+    /// `newest` is the last restored row's time of arrival. `unordered` says that those times have
+    /// gone backwards.
     newest: Micros,
     unordered: bool,
 }
 
 impl Replay {
     pub fn footprint(&self) -> usize {
-        2 * (self.removed.capacity() + self.marked.capacity()) * size_of::<Name>()
+        2 * (self.removed.capacity() + self.marked.capacity()) * size_of::<RowId>()
     }
 
-    /// `record` is without its tag. With `owner`, rows of other workers' keys are left out.
+    /// `record` starts after its tag. With `owner`, rows of other workers' keys are left out.
     pub fn apply(
         &mut self,
         store: &mut Store,
         record: &[u8],
         owner: Option<Worker>,
     ) -> Result<(), Malformed> {
-        let Record { header, entries } = Record::decode(record, store.name_len())?;
-        let names = (entries.names())
-            .filter(|name| owner.is_none_or(|worker| worker.owns(name.hash)))
-            .map(|name| Name::from_slice(name.words));
+        let Record { header, entries } = Record::decode(record, store.id_len())?;
+        let ids = (entries.ids())
+            .filter(|id| owner.is_none_or(|worker| worker.owns(id.hash)))
+            .map(|id| RowId::from_slice(id.words));
         match header {
-            Header::Removed => self.removed.extend(names),
-            Header::Marked => self.marked.extend(names),
+            Header::Removed => self.removed.extend(ids),
+            Header::Marked => self.marked.extend(ids),
             Header::Rows { columns, lacks } => {
                 self.add_rows(store, entries, &columns, &lacks, owner)?
             }
@@ -140,7 +142,7 @@ impl Replay {
         let mut rows = Vec::new();
         for row in entries.rows() {
             let RawRow { body, key, .. } = row?;
-            check_cells(body, store.name_len(), stored)?;
+            check_cells(body, store.id_len(), stored)?;
             let hash = keys::hash(key);
             if owner.is_none_or(|worker| worker.owns(hash)) {
                 rows.push((body, key, hash));
@@ -153,26 +155,27 @@ impl Replay {
                 store.insert_body(body, key, hash)
             } else {
                 store.insert_body(
-                    &rearrange(body, store.name_len(), stored.len(), &sources),
+                    &rearrange(body, store.id_len(), stored.len(), &sources),
                     key,
                     hash,
                 )
             };
             let at = added.map_err(|error| Malformed(error.to_string()))?;
-            self.unordered |= store.born(at) < self.newest;
-            self.newest = store.born(at);
+            self.unordered |= store.arrived_at(at) < self.newest;
+            self.newest = store.arrived_at(at);
         }
         Ok(())
     }
 
-    /// True if the records no longer describe the store, so that the next save must be whole.
+    /// Returns true if the records no longer describe the store, so that the next save must be
+    /// whole.
     pub fn finish(self, store: &mut Store) -> bool {
         if !self.removed.is_empty() || !self.marked.is_empty() {
             for at in store.table.live_from(HashTable::FIRST).collect::<Vec<_>>() {
-                let name = &store.table.body(at)[..store.name_len()];
-                if self.removed.contains(name) {
+                let id = &store.table.body(at)[..store.id_len()];
+                if self.removed.contains(id) {
                     store.remove(at);
-                } else if self.marked.contains(name) {
+                } else if self.marked.contains(id) {
                     store.mark_own(at);
                 }
             }
@@ -185,7 +188,7 @@ impl Replay {
     }
 }
 
-/// A body with its cells in the order of `sources`; `None` there is a null.
+/// Reorders a row's cells as `sources` says. A source of `None` gives a null.
 fn rearrange(body: &[u8], words_len: usize, columns: usize, sources: &[Option<usize>]) -> Vec<u8> {
     let mut starts = vec![cells::read(body, words_len).1];
     for column in 0..columns {

@@ -1,14 +1,14 @@
-//! Items end to end, each after four bytes of length. Rows lie so in a checkpoint, a replica's update
-//! and a temporary file.
+//! A chunk is a series of items, each after four bytes of length. Rows have this form in a
+//! checkpoint, in a replica's update and in a temporary file.
 
 use std::ops::Range;
 
 use crate::data::Specials;
 
-/// Whole items of one bucket, at most a batch of them.
+/// A chunk has whole items of one bucket, and at most a batch of them.
 pub struct Chunk {
     pub bytes: Vec<u8>,
-    /// Of rows: by stored column, the special bytes that no cell has.
+    /// For rows, this gives the special bytes that no cell of each stored column has.
     pub lacks: Vec<Specials>,
 }
 
@@ -22,7 +22,7 @@ impl Chunk {
         out[start..start + 4].copy_from_slice(&len.to_le_bytes());
     }
 
-    /// Where each item lies, without its length.
+    /// Returns the range of each whole item, without its length prefix.
     pub fn places(bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
         let at = |start: usize| {
             let len = u32::from_le_bytes(*bytes[start..].first_chunk()?) as usize;

@@ -1,4 +1,5 @@
-//! Rows to records and back.
+//! Packs the rows of a batch into records, and unpacks records into batches. Only the columns in
+//! use are stored, and the others come back as nulls.
 
 use std::sync::Arc;
 
@@ -11,26 +12,27 @@ use crate::ops::shared::keys::{Keyed, Keys};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StoredColumn {
-    /// Names the column across plans, in which its place and even its name may change.
+    /// The id identifies the column across plans, in which its index and even its name may change.
     pub id: String,
     pub ty: Type,
-    /// Its place in a batch.
+    /// The column has this index in a batch.
     pub index: usize,
 }
 
-/// A record's words are its position and then, in `watch`, when it came. Its cells follow its key.
+/// A record starts with words: its position and then, in `watch`, its time of arrival. Its key and
+/// its cells follow.
 #[derive(Clone, Debug)]
 pub struct Layout {
-    /// The number of columns in a batch, stored or not.
+    /// A batch has this many columns, including those that are not stored.
     pub width: usize,
     pub columns: Vec<StoredColumn>,
     pub position_words: usize,
-    pub stamped: bool,
+    pub has_arrival_time: bool,
 }
 
 impl Layout {
     pub fn words(&self) -> usize {
-        self.position_words + usize::from(self.stamped)
+        self.position_words + usize::from(self.has_arrival_time)
     }
 
     #[inline(always)]
@@ -38,7 +40,7 @@ impl Layout {
         for words in &batch.positions[..self.position_words] {
             out.extend_from_slice(&words[row].to_le_bytes());
         }
-        if self.stamped {
+        if self.has_arrival_time {
             out.extend_from_slice(&now.to_le_bytes());
         }
         HashTable::write_key(out, keys, row);
@@ -68,7 +70,8 @@ impl Layout {
         let mut bytes = vec![0; nulls + room + STRIDE.max(Block::PADDING)];
         bytes[..shards[0].key_offset()].fill(u8::MAX);
         let (mut starts, mut end) = (vec![0; hits.len()], nulls);
-        // These overlap, so as not to read past the largest record into a line that nobody asked for.
+        // The four copies may overlap, so that none reads past the largest record into a cache line
+        // that was not prefetched.
         let quarters = [0, 16, 32, 48].map(|offset: usize| offset.min(largest.saturating_sub(16)));
         let ahead = if HashTable::are_cached(shards) { &[] } else { hits };
         for (row, (start, hit)) in starts.iter_mut().zip(hits).enumerate() {
@@ -104,7 +107,7 @@ impl Layout {
         self.unpack(block, cursors, lacks)
     }
 
-    /// Rows that were spilled in this layout.
+    /// Unpacks rows that were spilled in this layout.
     pub fn read_chunk(&self, Chunk { bytes, lacks }: Chunk) -> Keyed {
         let cursors =
             Chunk::places(&bytes).map(|row| (row.start + 8 * self.words()) as u32).collect();

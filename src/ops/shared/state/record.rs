@@ -1,8 +1,9 @@
 //! The records of a store's log, and the one place where they are decoded.
 //!
-//! A record is a tag that says whose it is, a [`Header`], and entries: rows as they lie in the arena, or
-//! the names of rows that were removed or marked. A row's name is its words, its position and time of
-//! arrival, which no other row shares. Its key's hash follows each name, so that a list can be cut by key.
+//! A record has a tag that names its store, a [`Header`], and entries. The entries are rows as they
+//! lie in the arena, or the ids of rows that were removed or marked. A row's id is its position and
+//! its time of arrival, which no other row shares. The key's hash follows each id, so that a list
+//! of ids can be split by key.
 
 use std::io;
 
@@ -17,7 +18,7 @@ use crate::ops::shared::error::OpError;
 use crate::ops::shared::keys;
 
 pub type RecordWriter<'a> = &'a mut dyn FnMut(&[u8]) -> io::Result<()>;
-/// Takes a record for a bucket.
+/// The function is given a bucket and a record for it.
 pub type BucketWriter<'a> = &'a mut dyn FnMut(usize, &[u8]) -> Result<(), OpError>;
 
 #[derive(Serialize, Deserialize)]
@@ -34,23 +35,23 @@ pub struct Record<'a> {
 
 impl<'a> Record<'a> {
     /// `bytes` start after the tag.
-    pub fn decode(mut bytes: &'a [u8], name_len: usize) -> Result<Self, Malformed> {
+    pub fn decode(mut bytes: &'a [u8], id_len: usize) -> Result<Self, Malformed> {
         let header = codec::decode(&mut bytes)?;
-        Ok(Self { header, entries: Entries { bytes, name_len } })
+        Ok(Self { header, entries: Entries { bytes, id_len } })
     }
 }
 
-/// What follows a header. Spilled rows and a replica's updates have the same form.
+/// The entries follow a record's header. Spilled rows and a replica's updates have the same form.
 #[derive(Clone, Copy)]
 pub struct Entries<'a> {
     pub bytes: &'a [u8],
-    pub name_len: usize,
+    pub id_len: usize,
 }
 
 pub struct RawRow<'a> {
-    /// The body, with the length that leads it.
+    /// The entry is the body with its length prefix.
     entry: &'a [u8],
-    /// The name, the key and the cells.
+    /// The body has the row's id, its key and its cells.
     pub body: &'a [u8],
     pub key: &'a [u8],
 }
@@ -59,23 +60,23 @@ impl<'a> Entries<'a> {
     /// Checks each row as far as its key. [`check_cells`] checks the rest.
     #[inline]
     pub fn rows(self) -> impl Iterator<Item = Result<RawRow<'a>, Malformed>> {
-        let Self { bytes: mut rest, name_len } = self;
+        let Self { bytes: mut rest, id_len } = self;
         let split_row = move |rest: &mut &'a [u8]| {
             let entry = rest.split_off(..4 + u32::from_le_bytes(*rest.first_chunk()?) as usize)?;
             let body = &entry[4..];
-            cells::checked_end(body, name_len, Type::Text)?;
-            Some(RawRow { entry, body, key: cells::split(&body[name_len..]).0 })
+            cells::checked_end(body, id_len, Type::Text)?;
+            Some(RawRow { entry, body, key: cells::split(&body[id_len..]).0 })
         };
         std::iter::from_fn(move || {
             (!rest.is_empty()).then(|| split_row(&mut rest).ok_or_else(cut_short))
         })
     }
 
-    pub fn names(self) -> impl Iterator<Item = Item<'a>> {
-        self.bytes.chunks_exact(self.name_len + 8).map(move |bytes| Item {
+    pub fn ids(self) -> impl Iterator<Item = Item<'a>> {
+        self.bytes.chunks_exact(self.id_len + 8).map(move |bytes| Item {
             bytes,
-            words: &bytes[..self.name_len],
-            hash: u64::from_le_bytes(array(bytes, self.name_len)),
+            words: &bytes[..self.id_len],
+            hash: u64::from_le_bytes(array(bytes, self.id_len)),
         })
     }
 }
@@ -86,14 +87,10 @@ fn cut_short() -> Malformed {
 }
 
 /// Makes sure that a row's body has a whole cell of each column's type.
-pub fn check_cells(
-    body: &[u8],
-    name_len: usize,
-    columns: &[StoredColumn],
-) -> Result<(), Malformed> {
+pub fn check_cells(body: &[u8], id_len: usize, columns: &[StoredColumn]) -> Result<(), Malformed> {
     let mut types = std::iter::once(Type::Text).chain(columns.iter().map(|column| column.ty));
     types
-        .try_fold(name_len, |at, ty| cells::checked_end(body, at, ty))
+        .try_fold(id_len, |at, ty| cells::checked_end(body, at, ty))
         .map(drop)
         .ok_or_else(cut_short)
 }
@@ -106,18 +103,18 @@ pub fn write_body(table: &HashTable, at: Ref, out: &mut Vec<u8>) {
     out.extend_from_slice(body);
 }
 
-/// A row, or the name of one.
+/// An item is a row, or the id of a row.
 pub struct Item<'a> {
-    /// The whole entry.
+    /// These are the bytes of the whole entry.
     pub bytes: &'a [u8],
-    /// The row's position and time of arrival.
+    /// The words are the row's position and time of arrival.
     pub words: &'a [u8],
     pub hash: u64,
 }
 
 /// The entries of a record or of spilled rows, to be cut into smaller records without being loaded.
 pub struct Items<'a> {
-    /// What any record made of them has to start with.
+    /// Every record that is made from these items has to start with this tag and header.
     lead: &'a [u8],
     pub items: Vec<Item<'a>>,
 }
@@ -130,18 +127,18 @@ impl<'a> Items<'a> {
         let lead = &record[..record.len() - entries.bytes.len()];
         Ok(match header {
             Header::Rows { .. } => Self { lead, ..Self::of_rows(entries.bytes, layout)? },
-            _ => Self { lead, items: entries.names().collect() },
+            _ => Self { lead, items: entries.ids().collect() },
         })
     }
 
     pub fn of_rows(bytes: &'a [u8], layout: &Layout) -> Result<Self, Malformed> {
-        let name_len = 8 * layout.words();
+        let id_len = 8 * layout.words();
         let item = |RawRow { entry, body, key }| Item {
             bytes: entry,
-            words: &body[..name_len],
+            words: &body[..id_len],
             hash: keys::hash(key),
         };
-        let items = Entries { bytes, name_len }.rows().map(|row| row.map(item));
+        let items = Entries { bytes, id_len }.rows().map(|row| row.map(item));
         Ok(Self { lead: &[], items: items.collect::<Result<_, _>>()? })
     }
 

@@ -1,6 +1,6 @@
-//! Rows on their way to a copy of their store in another process.
+//! Replicates a store to another process.
 //!
-//! A whole copy takes every record in order, dead ones too, so its addresses are the original's.
+//! A full replica gets every record in order, dead ones too, so its addresses are the original's.
 
 use serde::{Deserialize, Serialize};
 
@@ -13,23 +13,24 @@ use crate::ops::shared::keys;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct ReplicaUpdate {
-    /// The addresses have changed, so the copy starts empty.
+    /// The addresses have changed, so the replica starts empty.
     restarts: bool,
     lacks: Vec<Specials>,
-    /// Each after four bytes of length.
+    /// Each row follows four bytes of length.
     #[serde(with = "serde_bytes")]
     bodies: Vec<u8>,
     dead: Vec<Ref>,
-    /// On the last update of an epoch: where that epoch's rows start.
+    /// Only the last update of an epoch has this address, at which the epoch's rows start.
     fresh_from: Option<Ref>,
 }
 
 impl Store {
-    /// What has changed since the last call, as at least one update.
+    /// Returns the changes since the last call, as at least one update.
     pub fn replica_updates(&mut self) -> Vec<ReplicaUpdate> {
-        let copied = self.copied.replace((self.table.end(), Vec::new()));
-        let mut current = ReplicaUpdate { restarts: copied.is_none(), ..ReplicaUpdate::default() };
-        let (mut at, dead) = copied.unwrap_or((HashTable::FIRST, Vec::new()));
+        let replicated = self.replicated.replace((self.table.end(), Vec::new()));
+        let mut current =
+            ReplicaUpdate { restarts: replicated.is_none(), ..ReplicaUpdate::default() };
+        let (mut at, dead) = replicated.unwrap_or((HashTable::FIRST, Vec::new()));
         let mut all = Vec::new();
         current.dead = dead;
         while at < self.table.end() {
@@ -48,7 +49,7 @@ impl Store {
         all
     }
 
-    /// The live rows of one key, if it has any and they are few.
+    /// Returns the live rows of one key, if it has any and they fit in one batch.
     pub fn replica_of_key(&self, key: &[u8]) -> Option<ReplicaUpdate> {
         let head = self.table.find(keys::hash(key), key, key.len()).head;
         let mut chain = self.table.chain(head, HashTable::FIRST);
@@ -63,14 +64,14 @@ impl Store {
         })
     }
 
-    /// True if that was the last update of an epoch.
+    /// Returns true if this was the last update of an epoch.
     pub fn apply_update(&mut self, update: &ReplicaUpdate) -> Result<bool, OpError> {
         if update.restarts {
             *self = self.emptied();
         }
         self.lacks.iter_mut().zip(&update.lacks).for_each(|(own, &other)| *own = *own & other);
         let mut rows = Vec::new();
-        for row in (Entries { bytes: &update.bodies, name_len: 8 * self.layout.words() }).rows() {
+        for row in (Entries { bytes: &update.bodies, id_len: 8 * self.layout.words() }).rows() {
             let RawRow { body, key, .. } = row?;
             rows.push((body, key, keys::hash(key)));
         }
@@ -79,7 +80,7 @@ impl Store {
             self.table.prefetch_after(row, |later| rows.get(later).map(|row| row.2));
             self.insert_body(body, key, hash)?;
         }
-        update.dead.iter().for_each(|&at| self.kill(at));
+        update.dead.iter().for_each(|&at| self.mark_dead(at));
         self.fresh_from = update.fresh_from.unwrap_or(self.table.end());
         Ok(update.fresh_from.is_some())
     }

@@ -1,4 +1,5 @@
-//! Rows stored by key, with what is known of each: whether it has matched, and when it expires.
+//! Stores rows by key, and tracks whether each has matched and when it expires. A store remembers
+//! its changes since the last save, so that a commit costs only what changed.
 
 use std::cmp::Ordering;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -11,7 +12,7 @@ use crate::ops::shared::batching::{BATCH_BYTES, BATCH_ROWS};
 use crate::ops::shared::error::OpError;
 use crate::ops::shared::keys::{self, Keyed, Keys};
 
-/// Which rows stay when a key comes again.
+/// Says which rows are kept when several have the same key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Duplicates {
     All,
@@ -21,9 +22,9 @@ pub enum Duplicates {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Lifetime {
-    /// Of a row that has not matched.
+    /// A row that has not matched expires after this time.
     pub wait: Option<Micros>,
-    /// Of any row.
+    /// Any row expires after this time.
     pub keep: Option<Micros>,
 }
 
@@ -33,20 +34,22 @@ pub struct Store {
     pub(super) lifetime: Lifetime,
     pub(super) table: HashTable,
     pub(super) lacks: Vec<Specials>,
-    /// A bit for each address. Atomic, since any worker may probe and mark.
+    /// Each address has a bit that says whether its row has matched. The bits are atomic, since any
+    /// worker may probe.
     marks: Vec<AtomicU64>,
     live: usize,
     live_marked: usize,
     dead_bytes: usize,
     pub(super) dead_fresh_bytes: usize,
-    /// Records from here on came since the last save.
+    /// The records from this address on were added since the last save.
     pub(super) fresh_from: Ref,
-    /// Changes since the last save.
+    /// These rows were removed or marked since the last save.
     pub(super) removed: Vec<Ref>,
     pub(super) marked: Vec<Ref>,
-    /// If it has copies: the address up to which they go, and the rows below that which have left.
-    pub(super) copied: Option<(Ref, Vec<Ref>)>,
-    /// Records lie in order of arrival, so nothing before these can still expire.
+    /// Replicas have the rows up to this address, and have yet to hear that the listed ones were
+    /// removed.
+    pub(super) replicated: Option<(Ref, Vec<Ref>)>,
+    /// Records lie in order of arrival, so no row before these cursors can still expire.
     wait_cursor: Ref,
     keep_cursor: Ref,
 }
@@ -66,7 +69,7 @@ impl Store {
             fresh_from: HashTable::FIRST,
             removed: Vec::new(),
             marked: Vec::new(),
-            copied: None,
+            replicated: None,
             wait_cursor: HashTable::FIRST,
             keep_cursor: HashTable::FIRST,
         }
@@ -97,7 +100,7 @@ impl Store {
         self.table.arena_bytes() - self.dead_bytes
     }
 
-    /// Every key has exactly one row, so a key's head is all there is to know.
+    /// If every key has exactly one row, a lookup need not follow any chain.
     pub fn is_unique(&self) -> bool {
         self.dead_bytes == 0 && self.live == self.table.keys()
     }
@@ -106,7 +109,8 @@ impl Store {
         self.fresh_from
     }
 
-    /// Adds rows that have keys. Returns each one's address, or [`NONE`] where it lost to another.
+    /// Adds rows whose keys are not null. Returns each one's address, or [`NONE`] where
+    /// `duplicates` kept another row.
     pub fn insert(
         &mut self,
         Keyed { batch, keys }: &Keyed,
@@ -163,17 +167,17 @@ impl Store {
         self.marks.resize_with(self.table.end() as usize / 64 + 1, AtomicU64::default);
     }
 
-    /// All that a copy has to know of a removal.
-    pub(super) fn kill(&mut self, at: Ref) {
-        self.table.kill(at);
+    /// Removes a row without logging the change, which is all that a replica needs.
+    pub(super) fn mark_dead(&mut self, at: Ref) {
+        self.table.mark_dead(at);
         self.live -= 1;
         self.dead_bytes += self.table.size(at);
     }
 
     pub fn remove(&mut self, at: Ref) {
-        self.kill(at);
+        self.mark_dead(at);
         self.live_marked -= usize::from(self.is_marked(at));
-        if let Some((_, left)) = self.copied.as_mut().filter(|(end, _)| at < *end) {
+        if let Some((_, left)) = self.replicated.as_mut().filter(|(end, _)| at < *end) {
             left.push(at);
         }
         if at < self.fresh_from {
@@ -183,7 +187,7 @@ impl Store {
         }
     }
 
-    /// Removes the rows that stand at the keys and positions of these.
+    /// Removes the stored rows that have the same key and position as one of these.
     pub fn retract(&mut self, Keyed { batch, keys }: &Keyed) {
         for (row, hit) in HashTable::lookup(&[&self.table], keys).into_iter().enumerate() {
             let is_same = |&at: &Ref| self.compare_with_row(at, batch, row).is_eq();
@@ -207,7 +211,8 @@ impl Store {
         crate::data::prefetch(&self.marks, at as usize / 64);
     }
 
-    /// True for the one caller that marks it first, which owes the owner a [`Store::note_marked`].
+    /// Returns true to the first caller only. That caller must see to it that the store's owner
+    /// calls [`Store::note_marked`].
     #[inline]
     pub fn mark(&self, at: Ref) -> bool {
         let bit = 1 << (at % 64);
@@ -216,7 +221,7 @@ impl Store {
 
     pub fn note_marked(&mut self, at: Ref) {
         self.live_marked += 1;
-        if self.layout.stamped {
+        if self.layout.has_arrival_time {
             self.marked.push(at);
         }
     }
@@ -243,11 +248,11 @@ impl Store {
         rows.iter_mut().zip(ranked).for_each(|(row, (_, at))| *row = at);
     }
 
-    pub fn born(&self, at: Ref) -> Micros {
+    pub fn arrived_at(&self, at: Ref) -> Micros {
         self.table.word(at, self.layout.position_words) as Micros
     }
 
-    /// The leading rows of `rows` that make one batch.
+    /// Takes as many of `rows` as fit in one batch.
     pub fn one_batch(&self, rows: impl Iterator<Item = Ref>) -> Vec<Ref> {
         let mut bytes = 0;
         let mut batch = Vec::new();
@@ -279,17 +284,17 @@ impl Store {
         shards[0].layout.read(&tables, hits, &lacks).0
     }
 
-    /// The earliest deadline, and its row.
+    /// Returns the earliest deadline, and its row.
     fn next_expiry(&mut self) -> Option<(Micros, Ref)> {
         let waiting = self.lifetime.wait.and_then(|wait| {
             let oldest = self.table.live_from(self.wait_cursor).find(|&at| !self.is_marked(at));
             self.wait_cursor = oldest.unwrap_or(self.table.end());
-            oldest.map(|at| (self.born(at).saturating_add(wait), at))
+            oldest.map(|at| (self.arrived_at(at).saturating_add(wait), at))
         });
         let kept = self.lifetime.keep.and_then(|keep| {
             let oldest = self.table.live_from(self.keep_cursor).next();
             self.keep_cursor = oldest.unwrap_or(self.table.end());
-            oldest.map(|at| (self.born(at).saturating_add(keep), at))
+            oldest.map(|at| (self.arrived_at(at).saturating_add(keep), at))
         });
         waiting.into_iter().chain(kept).min()
     }
@@ -322,14 +327,14 @@ impl Store {
     /// Copies the live rows to a new table, in order of arrival. Every address changes.
     pub(super) fn rebuild(&mut self) {
         let mut rows: Vec<Ref> = self.table.live_from(HashTable::FIRST).collect();
-        rows.sort_by_key(|&at| self.born(at));
+        rows.sort_by_key(|&at| self.arrived_at(at));
         let mut rebuilt = self.emptied();
         rows.into_iter().for_each(|at| _ = rebuilt.copy(self, at));
         *self = rebuilt;
     }
 
-    /// Frees the room of rows that came and lost their place since the last save. The rows from
-    /// before it keep their addresses, so the changes to them stay on record.
+    /// Frees the rows that were both added and removed since the last save. Older rows keep their
+    /// addresses, so the lists of changes to them stay valid.
     fn drop_dead_fresh_rows(&mut self) {
         let mut kept = self.emptied();
         while kept.table.end() < self.fresh_from {
@@ -345,7 +350,7 @@ impl Store {
         *self = Self { fresh_from, removed, dead_fresh_bytes: 0, ..kept };
     }
 
-    /// An empty store of the same kind.
+    /// Returns an empty store with the same layout and lifetime.
     pub fn emptied(&self) -> Self {
         Self::new(self.layout.clone(), self.lifetime)
     }
@@ -366,7 +371,7 @@ impl Store {
         keys::hash(self.table.key_and_rest(at).0)
     }
 
-    /// Its live rows, a batch at a time.
+    /// Lists the live rows from the address `from` on, a batch at a time.
     pub fn batches(&self, from: Ref) -> impl Iterator<Item = Vec<Ref>> {
         let mut rows = self.table.live_from(from);
         std::iter::from_fn(move || Some(self.one_batch(&mut rows)).filter(|rows| !rows.is_empty()))

@@ -1,8 +1,9 @@
 //! An open-addressed index over an arena of records.
 //!
-//! A record is a link (4 bytes), its size and a dead flag (4), a fixed number of words (8 each), its
-//! key as a packed cell, and whatever its owner adds. A slot is half of the hash and a record's
-//! address. A slot is never freed: a key whose records are dead goes when the table is rebuilt.
+//! A record is a link (4 bytes), its size and a dead flag (4), a fixed number of words (8 each),
+//! its key as a packed cell, and whatever its owner adds. A slot has a tag, which is the high half
+//! of the hash, and a record's address. A slot is never freed: a key whose records are dead goes
+//! when the table is rebuilt.
 
 use std::hint::select_unpredictable;
 
@@ -33,12 +34,12 @@ pub struct Hit {
     pub at: Ref,
 }
 
-/// Where a key is, or would go. It holds until the table next changes.
+/// A slot says where a key is, or would go. It is valid until the table next changes.
 #[derive(Clone, Copy)]
 pub struct Slot {
     index: usize,
     tag: u32,
-    /// The key's newest record.
+    /// The head is the key's newest record, or [`NONE`] for a new key.
     pub head: Ref,
 }
 
@@ -50,7 +51,7 @@ pub struct HashTable {
     keys: usize,
     arena: Vec<u8>,
     words: usize,
-    /// The size of the largest record.
+    /// No record is larger than this many bytes.
     largest: usize,
     bloom: BloomFilter,
 }
@@ -70,7 +71,7 @@ impl HashTable {
         }
     }
 
-    /// Where the next record will go.
+    /// Returns the address that the next record will get.
     pub fn end(&self) -> Ref {
         (self.arena.len() / ALIGN) as Ref
     }
@@ -79,12 +80,12 @@ impl HashTable {
         self.arena.len()
     }
 
-    /// While a vector grows, the old one and the new one are both there.
+    /// The size is doubled, because a growing vector has its old and its new allocation at once.
     pub fn footprint(&self) -> usize {
         if self.keys == 0 { 0 } else { 2 * (self.arena.len() + size_of_val(&self.slots[..])) }
     }
 
-    /// Small enough that asking for memory ahead would only cost time.
+    /// Says whether the tables are so small that prefetching would only cost time.
     pub fn are_cached(shards: &[&Self]) -> bool {
         shards.iter().map(|table| table.footprint()).sum::<usize>() <= 2 * CACHED_BYTES
     }
@@ -97,13 +98,13 @@ impl HashTable {
         self.largest
     }
 
-    /// Where a record's key starts.
+    /// Every record's key starts this many bytes into it.
     #[inline]
     pub fn key_offset(&self) -> usize {
         HEADER + 8 * self.words
     }
 
-    /// The arena from a record on.
+    /// Returns the rest of the arena, from the start of a record on.
     #[inline]
     pub fn from(&self, at: Ref) -> &[u8] {
         &self.arena[at as usize * ALIGN..]
@@ -134,18 +135,18 @@ impl HashTable {
         u64::from_le_bytes(array(self.from(at), HEADER + 8 * word))
     }
 
-    /// A record from its words on.
+    /// Returns a record without its link and size.
     pub fn body(&self, at: Ref) -> &[u8] {
         &self.from(at)[HEADER..self.size(at)]
     }
 
-    /// A record's key, and the arena after it.
+    /// Returns a record's key, and the arena after it.
     #[inline]
     pub fn key_and_rest(&self, at: Ref) -> (&[u8], &[u8]) {
         cells::split(&self.from(at)[self.key_offset()..])
     }
 
-    /// The arena from a record's key on, and that key's length.
+    /// Returns the arena from a record's key on, and that key's length.
     #[inline(always)]
     pub fn padded_key(&self, at: Ref) -> (&[u8], usize) {
         let packed = &self.from(at)[self.key_offset()..];
@@ -157,14 +158,14 @@ impl HashTable {
         at + (self.size(at) / ALIGN) as Ref
     }
 
-    /// The live records from `start` on, oldest first.
+    /// Lists the live records from `start` on, oldest first.
     pub fn live_from(&self, start: Ref) -> impl Iterator<Item = Ref> + '_ {
         let within = |at: Ref| (at < self.end()).then_some(at);
         std::iter::successors(within(start), move |&at| within(self.after(at)))
             .filter(|&at| !self.is_dead(at))
     }
 
-    /// The live records of one key, newest first, down to `floor`.
+    /// Lists the live records of one key, newest first, down to the address `floor`.
     #[inline]
     pub fn chain(&self, head: Ref, floor: Ref) -> impl Iterator<Item = Ref> + '_ {
         let within = move |at: Ref| (at >= floor).then_some(at);
@@ -194,7 +195,7 @@ impl HashTable {
         self.arena[at as usize * ALIGN + offset..][..bytes.len()].copy_from_slice(bytes);
     }
 
-    pub fn kill(&mut self, at: Ref) {
+    pub fn mark_dead(&mut self, at: Ref) {
         self.overwrite(at, 4, &(self.size_and_flag(at) | DEAD).to_le_bytes());
     }
 
@@ -224,7 +225,7 @@ impl HashTable {
         (tag >> self.shift) as usize & !(BUCKET - 1)
     }
 
-    /// The record that `hash` most likely leads to.
+    /// Returns the first record whose tag matches `hash`. Its key has yet to be compared.
     #[inline(always)]
     fn likely(&self, hash: u64) -> Ref {
         let tag = (hash >> 32) as u32;
@@ -235,7 +236,8 @@ impl HashTable {
         if (at == NONE) & (bucket[BUCKET - 1] != 0) { self.search(hash, |_| true).head } else { at }
     }
 
-    /// The first slot for `hash` that is empty, or whose tag agrees and whose record `accept` takes.
+    /// Finds the first slot for `hash` that is empty, or whose tag agrees and whose record `accept`
+    /// takes.
     #[inline(always)]
     fn search(&self, hash: u64, accept: impl Fn(Ref) -> bool) -> Slot {
         let tag = (hash >> 32) as u32;
@@ -271,7 +273,7 @@ impl HashTable {
         self.find(keys.hashes[row], &keys.text.block().padded()[span.start()..], span.len())
     }
 
-    /// For one who adds rows in turn, and has come to `row`: asks for what later ones will touch.
+    /// A loop that inserts rows calls this at each `row`, to prefetch what later rows will touch.
     #[inline(always)]
     pub fn prefetch_after(&self, row: usize, hash_of: impl Fn(usize) -> Option<u64>) {
         if row == 0 {
@@ -322,7 +324,7 @@ impl HashTable {
         cells::pack_text(out, keys.text.block().padded(), Span::new(span.start(), span.len()));
     }
 
-    /// The head of each key, in the one of `shards` that owns it.
+    /// Finds the newest record of each key, in the shard that owns the key.
     pub fn lookup(shards: &[&Self], keys: &Keys) -> Vec<Hit> {
         if let Some(filters) =
             shards.iter().map(|table| table.bloom.bits()).collect::<Option<Vec<_>>>()
@@ -353,8 +355,8 @@ impl HashTable {
         hits
     }
 
-    /// Memory is slow, so three rows are in hand at once: one's slot is asked for, an earlier one's
-    /// record, and a yet earlier one's key is compared.
+    /// The lookup is pipelined to hide cache misses: it prefetches one row's slot and an earlier
+    /// row's record, and compares the key of a yet earlier row.
     fn lookup_all(shards: &[&Self], keys: &Keys) -> Vec<Hit> {
         if Self::are_cached(shards) {
             return Self::lookup_cached(shards, keys);
@@ -379,7 +381,7 @@ impl HashTable {
         hits
     }
 
-    /// Two short loops overlap more rows than one long one.
+    /// The processor overlaps more rows in two short loops than in one long loop.
     fn lookup_cached(shards: &[&Self], keys: &Keys) -> Vec<Hit> {
         let likely = |&hash: &u64| {
             let shard = owner(hash, shards.len());
@@ -395,14 +397,15 @@ impl HashTable {
         if hits.iter().filter(|hit| hit.at == NONE).count() <= hits.len() / 32 {
             hits.iter_mut().enumerate().for_each(|(row, hit)| confirm(hit, row));
         } else {
-            // Whether a row has a record would be mispredicted.
+            // A branch on whether each row has a record would often be mispredicted.
             let rows = keep(0..hits.len() as u32, |row| hits[row].at != NONE);
             rows.into_iter().for_each(|row| confirm(&mut hits[row as usize], row as usize));
         }
         hits
     }
 
-    /// What compares a row's key with its likely record, and searches on if they differ.
+    /// Returns a function that compares a row's key with its likely record, and searches on if they
+    /// differ.
     #[inline(always)]
     fn confirmer(shards: &[&Self], keys: &Keys) -> impl Fn(&mut Hit, usize) {
         let (block, spans) = (keys.text.block().padded(), &keys.text.spans()[..keys.len()]);
@@ -420,7 +423,7 @@ impl HashTable {
         self.find_row(keys, row).head
     }
 
-    /// Both ends of a short record, which may lie in two cache lines.
+    /// Prefetches both ends of a short record, which may lie in two cache lines.
     #[inline(always)]
     pub fn prefetch_record(&self, at: Ref) {
         prefetch(&self.arena, at as usize * ALIGN);
@@ -437,7 +440,7 @@ mod tests {
     #[test]
     fn a_bloom_filter_hides_no_key_not_even_one_that_came_after_it() {
         let mut rng = fastrand::Rng::with_seed(1);
-        let (mut tables, mut known, mut sifted) =
+        let (mut tables, mut known, mut filtered) =
             ([HashTable::new(0), HashTable::new(0)], HashMap::new(), 0);
         for _ in 0..300 {
             let (is_insert, rows) = (rng.u8(..10) == 0, rng.usize(..2000));
@@ -450,12 +453,12 @@ mod tests {
                 let at = table.push(slot, slot.head, |out| HashTable::write_key(out, &keys, row));
                 known.insert(*number, at.unwrap());
             }
-            sifted += usize::from(tables.iter().all(|table| table.bloom.bits().is_some()));
+            filtered += usize::from(tables.iter().all(|table| table.bloom.bits().is_some()));
             for (hit, number) in HashTable::lookup(&tables.each_ref(), &keys).iter().zip(&numbers) {
                 assert_eq!(hit.at, known.get(number).copied().unwrap_or(NONE));
             }
         }
-        assert!(sifted > 50);
+        assert!(filtered > 50);
     }
 
     #[test]

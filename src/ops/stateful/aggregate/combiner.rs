@@ -1,4 +1,5 @@
-//! Folds rows into partial aggregates before the shuffle, and steps aside when keys hardly repeat.
+//! Folds rows into partial aggregates before the shuffle. When keys hardly repeat, the rows bypass
+//! the table, since folding them would save nothing.
 
 use std::sync::Arc;
 
@@ -12,12 +13,12 @@ use crate::ops::shared::keys::Keyed;
 use crate::ops::stateless::project::Unkeyed;
 use crate::ops::stateless::shuffle;
 
-/// The table is sent on at this size, which keeps it in the cache.
+/// The table is flushed at this size, which keeps it in the cache.
 const MAX_GROUPS: usize = 1 << 16;
-/// A table that did not halve its rows is followed by this many that pass by untouched.
+/// After a table that did not halve its rows, this many rows bypass the combiner.
 const BYPASS_ROWS: usize = 64 * MAX_GROUPS;
 
-/// Tables of this size in all would outgrow the cache that the cores share.
+/// Rows are packed if all groups together would exceed this size, and so outgrow the shared cache.
 const PACKED_BYTES: usize = 32 << 20;
 
 pub struct Combiner {
@@ -27,9 +28,9 @@ pub struct Combiner {
     cache: GroupCache,
     rows_folded: usize,
     bypass_rows: usize,
-    /// In a `run` of one process.
+    /// Only a `run` of one process packs rows.
     may_pack: bool,
-    /// Takes the rows that pass by, if their keys are very many.
+    /// The packer takes the rows that bypass the table, if their keys are very many.
     packer: Option<Packer>,
 }
 
@@ -72,7 +73,8 @@ impl Combiner {
                     && max_bytes >= Packer::BYTES
                     && self.bytes_in_all() >= PACKED_BYTES;
                 self.packer = packs.then(|| Packer::new(&self.spec, self.workers));
-                // Groups that were not packed are costly to a reducer whose other rows are.
+                // A packing bypass lasts longer, because a reducer that gets packed rows merges
+                // other groups slowly.
                 self.bypass_rows = if packs { 4 * BYPASS_ROWS } else { BYPASS_ROWS };
             }
             self.send_groups(send);
@@ -80,7 +82,8 @@ impl Combiner {
         Ok(())
     }
 
-    /// What the groups of all keys would take, judging by how often they repeated: the birthday problem.
+    /// Estimates the size of all groups from how often keys have repeated, as in the birthday
+    /// problem.
     fn bytes_in_all(&self) -> usize {
         let seen = self.groups.live();
         seen * self.groups.bytes() / (2 * (self.rows_folded - seen) + 1)
@@ -120,7 +123,7 @@ impl Combiner {
         self.cache = GroupCache::default();
     }
 
-    /// As if keys had proved to be very many.
+    /// Packs the next `rows` rows, as if the keys had proved to be very many.
     #[cfg(test)]
     pub(super) fn pack_next(&mut self, rows: usize) {
         self.packer.get_or_insert_with(|| Packer::new(&self.spec, self.workers));

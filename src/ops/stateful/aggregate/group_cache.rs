@@ -1,5 +1,5 @@
-//! Remembers the groups of a few short keys by their cells as they stand. Rows with those keys need
-//! not be trimmed, packed, hashed and looked up.
+//! Caches the groups of a few short keys by their raw cells. Rows with those keys need not be
+//! trimmed, packed, hashed and looked up.
 
 use super::groups::Groups;
 use crate::data::{Column, Text, take_positions};
@@ -9,29 +9,30 @@ use crate::ops::stateless::project::Unkeyed;
 
 /// A smaller batch would not repay the effort.
 const MIN_ROWS: usize = 64;
-/// With more groups than this, it gives up.
+/// The cache is not used once there are more groups than this.
 const MAX_KEYS: usize = 4096;
-/// So many that a search seldom needs a second one.
+/// The table is sparse, so that a search seldom probes a second slot.
 const SLOTS: usize = 8 * MAX_KEYS;
 
-/// A key's cells side by side, each in the width of its column. Equal ones mean equal keys.
+/// A signature has a key's cells side by side, each in the width of its column. Equal signatures
+/// mean equal keys.
 type Signature = u128;
 
 #[derive(Clone, Copy)]
 struct Entry {
     signature: Signature,
     group: u32,
-    /// The first word of the position of one of the group's rows. Only a row that is not past it
-    /// can be the earliest.
+    /// This is the first position word of one of the group's rows. A row with a larger word cannot
+    /// be the group's earliest.
     position: u64,
 }
 
-/// Where empty slots lead. No row is past it.
+/// Empty slots point to this entry. No position is larger than its own, so every row misses on it.
 const ABSENT: Entry = Entry { signature: 0, group: 0, position: u64::MAX };
 
 #[derive(Default)]
 pub struct GroupCache {
-    /// By key column: the bytes that it takes in a signature.
+    /// Each key column takes this many bytes in a signature.
     widths: Vec<usize>,
     /// An open-addressed table of indexes into `entries`.
     slots: Vec<u16>,
@@ -39,7 +40,7 @@ pub struct GroupCache {
 }
 
 impl GroupCache {
-    /// The number in `groups` of each row's key, unless the keys are too long or too many.
+    /// Returns each row's group, or `None` if the keys are too long or too many for the cache.
     pub fn assign(
         &mut self,
         rows: &Unkeyed,
@@ -53,7 +54,7 @@ impl GroupCache {
         }
         let signatures = self.signatures(&rows.key_columns, rows.batch.rows);
         let positions = &rows.batch.positions[0][..];
-        let (mut numbers, missed) = self.recall(&signatures, positions);
+        let (mut numbers, missed) = self.lookup(&signatures, positions);
         if !missed.is_empty() {
             let taken = take_positions(&rows.batch.positions, &missed);
             let found = groups.assign(&rows.keys_of(&missed), &taken, 0)?;
@@ -65,7 +66,8 @@ impl GroupCache {
         Ok(Some(numbers))
     }
 
-    /// Widens the columns to hold these cells, if a signature has the room. It then starts anew.
+    /// Widens the columns to fit these cells, if a signature has the room. Widening empties the
+    /// cache.
     fn fit(&mut self, columns: &[Column]) -> Option<()> {
         let known = self.widths.iter().copied().chain(std::iter::repeat(0));
         let wider = |(column, known): (_, usize)| Some(known.max(width(column)?));
@@ -100,8 +102,9 @@ impl GroupCache {
         signatures
     }
 
-    /// Each row's group, and the rows for which that is not known or may have to take their position.
-    fn recall(&self, signatures: &[Signature], positions: &[u64]) -> (Vec<u32>, Vec<u32>) {
+    /// Returns each row's group, and the rows that missed: their key is not cached, or they may be
+    /// their group's earliest.
+    fn lookup(&self, signatures: &[Signature], positions: &[u64]) -> (Vec<u32>, Vec<u32>) {
         let (mut groups, mut missed) = (vec![0; signatures.len()], Vec::new());
         let (slots, entries) = (&self.slots[..SLOTS], &self.entries[..]);
         let rows = signatures.iter().zip(positions).zip(&mut groups);
@@ -131,7 +134,7 @@ impl GroupCache {
     }
 }
 
-/// The slot that has a signature or would have it, and its entry.
+/// Returns the slot where a signature is or would go, and that slot's entry.
 #[inline(always)]
 fn search<'a>(slots: &[u16], entries: &'a [Entry], signature: Signature) -> (usize, &'a Entry) {
     let low = (signature as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
@@ -146,7 +149,7 @@ fn search<'a>(slots: &[u16], entries: &'a [Entry], signature: Signature) -> (usi
     }
 }
 
-/// One byte has a text's length, or tells a number from null.
+/// A cell takes one extra byte, which has a text's length or tells a number from null.
 fn width(column: &Column) -> Option<usize> {
     match column {
         Column::Text(text) => text.spans().iter().map(|span| 1 + span.len() as u32).max(),

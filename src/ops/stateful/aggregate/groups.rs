@@ -52,15 +52,17 @@ impl Partials {
     }
 }
 
-/// A record's link is its group's number, and its words are the group's position.
+/// In the hash table, a record's link is its group's number, and its words are the group's
+/// position.
 pub struct Groups {
     spec: Arc<AggregateSpec>,
     table: HashTable,
     records: Vec<Ref>,
-    /// By key column and group: what a canonical key leaves out, a text's style or a decimal's
-    /// scale. The largest wins, so that arrival does not matter. Empty while all are 0.
+    /// By key column and group, a form keeps what a canonical key leaves out: a text's style or a
+    /// decimal's scale. The largest wins, so that the order of arrival does not matter. A column's
+    /// list is empty while all its forms are 0.
     forms: Vec<Vec<u8>>,
-    /// By call. That of a call which shares an earlier one's stays empty.
+    /// Each call has an accumulator. It stays empty if the call shares an earlier call's states.
     states: Vec<Box<dyn Accumulator>>,
     dead: usize,
 }
@@ -77,7 +79,7 @@ impl Groups {
         }
     }
 
-    /// One more than the highest group number.
+    /// Counts the group numbers that have been given out, including those of forgotten groups.
     pub fn numbered(&self) -> usize {
         self.records.len()
     }
@@ -99,7 +101,7 @@ impl Groups {
         self.table.footprint() + 2 * size_of_val(&self.records[..]) + states / 2 * 3
     }
 
-    /// About the bytes that each of these groups takes in a row or a copy.
+    /// Estimates the bytes that each of these groups takes in an output row or a copy.
     pub fn sizes(&self, groups: &[u32]) -> Vec<usize> {
         let mut sizes = vec![0; groups.len()];
         // Short keys cannot fill a batch, so their records need not be fetched.
@@ -120,7 +122,7 @@ impl Groups {
         })
     }
 
-    /// One batch of the live groups from `start` on, and the number at which the next one starts.
+    /// Returns one batch of the live groups from `start` on, and the start of the next batch.
     pub fn live_batch(&self, start: usize) -> (Vec<u32>, usize) {
         let mut groups = numbers(start, self.numbered().min(start + BATCH_ROWS));
         groups.retain(|&group| self.is_live(group));
@@ -150,25 +152,25 @@ impl Groups {
         self.table.reserve(groups);
     }
 
-    /// The live group of each key.
+    /// Returns the live group of each key, if it has one.
     pub fn find(&self, keys: &Keys) -> Vec<Option<u32>> {
         let group = |at: Ref| (at != NONE && !self.table.is_dead(at)).then(|| self.table.link(at));
         HashTable::lookup(&[&self.table], keys).into_iter().map(|hit| group(hit.at)).collect()
     }
 
     pub fn forget(&mut self, group: u32) {
-        self.table.kill(self.records[group as usize]);
+        self.table.mark_dead(self.records[group as usize]);
         self.own_states().for_each(|(_, state)| state.reset(group));
         self.dead += 1;
     }
 
-    /// Those that are in use, each with the number of its call.
+    /// Lists the accumulators that are in use, each with the number of its call.
     fn own_states(&mut self) -> impl Iterator<Item = (usize, &mut Box<dyn Accumulator>)> {
         self.states.iter_mut().enumerate().filter(|&(call, _)| self.spec.state_of(call) == call)
     }
 
-    /// The group of each key, new if need be. A group takes the position of its earliest row, unless
-    /// its number is below `settled`.
+    /// Returns the group of each key, and adds groups for new keys. A group takes the position of
+    /// its earliest row, unless its number is below `settled`.
     pub fn assign(
         &mut self,
         keys: &Keys,
@@ -276,7 +278,7 @@ impl Groups {
         }
     }
 
-    /// Empties the key columns that say no more than the rows' keys do.
+    /// Drops the key columns that have no forms, since the rows' keys have the same values.
     pub fn drop_plain_key_columns(&self, batch: &mut Batch) {
         let key_columns = batch.columns[..self.forms.len()].iter_mut();
         key_columns.filter(|column| !has_forms(column)).for_each(|column| *column = Column::Null);
@@ -330,7 +332,7 @@ impl Groups {
         (0..self.spec.position_words).map(words).collect()
     }
 
-    /// One call's states of the given groups, numbered from 0.
+    /// Copies one call's states of the given groups, and numbers them from 0.
     fn copy_states(&self, call: usize, groups: &[u32]) -> Box<dyn Accumulator> {
         let mut copy = self.spec.calls[call].accumulator();
         copy.resize(groups.len());
@@ -339,14 +341,14 @@ impl Groups {
         copy
     }
 
-    /// A copy of the given groups.
+    /// Copies the given groups.
     pub fn partials(&self, groups: &[u32]) -> Partials {
         let states = (0..self.states.len()).map(|call| self.copy_states(call, groups)).collect();
         let forms = some_forms(&self.forms, groups);
         Partials { keys: self.keys(groups), positions: self.positions(groups), forms, states }
     }
 
-    /// The given groups as rows: their keys, then each call's result.
+    /// Turns the given groups into rows, which have the keys and then each call's result.
     pub fn finish(&self, groups: &[u32], failures: &mut Failures) -> Batch {
         let mut columns = Keys::columns_of(&self.key_text(groups), &self.spec.key_types);
         for (column, forms) in
@@ -368,7 +370,7 @@ pub fn numbers(start: usize, end: usize) -> Vec<u32> {
     (start as u32..end as u32).collect()
 }
 
-/// False only if all are 0.
+/// Returns false only if every cell's form is 0.
 fn has_forms(key_column: &Column) -> bool {
     match key_column {
         Column::Text(text) => {

@@ -1,4 +1,4 @@
-//! When each group last had a row, and which groups have been idle for `keep`.
+//! Tracks when each group last had a row, to expire the groups that have been idle for `keep`.
 
 use std::collections::VecDeque;
 
@@ -9,9 +9,9 @@ const FORGOTTEN: Micros = Micros::MIN;
 
 pub struct IdleGroups {
     keep: Option<Micros>,
-    /// Kept even without `keep`, which an edit may add.
+    /// The times are tracked even without `keep`, because an edit of the topology may add it.
     last_seen: Vec<Micros>,
-    /// Oldest first. An entry is stale once its group has been seen again.
+    /// The oldest entry comes first. An entry is stale once its group has been seen again.
     queue: VecDeque<(Micros, u32)>,
 }
 
@@ -47,7 +47,7 @@ impl IdleGroups {
         self.last_seen[group as usize] = FORGOTTEN;
     }
 
-    /// Needed after groups were touched out of order.
+    /// The queue must be sorted after groups were touched out of order.
     pub fn sort(&mut self) {
         self.queue.make_contiguous().sort_unstable();
     }
@@ -61,7 +61,8 @@ impl IdleGroups {
         Some(self.queue.front()?.0.saturating_add(self.keep?))
     }
 
-    /// Forgets a batch of the groups whose time is up, and returns them. `size` is asked of each.
+    /// Forgets a batch of the groups whose time is up, and returns them. `size` gives a group's
+    /// bytes.
     pub fn take_due(&mut self, horizon: Micros, size: impl Fn(u32) -> usize) -> Vec<u32> {
         let (mut due, mut bytes) = (Vec::new(), 0);
         while due.len() < BATCH_ROWS

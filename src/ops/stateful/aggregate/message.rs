@@ -8,11 +8,11 @@ use crate::ops::shared::state::Chunk;
 
 pub enum Combined {
     Partials(Partials),
-    /// For an aggregate with very many groups, in a job of one process.
+    /// An aggregate with very many groups gets packed rows, in a job of one process.
     Packed(PackedRows),
 }
 
-/// Rows of one part, in the layout of the aggregate's input.
+/// The rows all belong to one part, and have the layout of the aggregate's input.
 pub struct PackedRows {
     pub part: usize,
     pub rows: usize,

@@ -1,7 +1,8 @@
-//! Grouping. Combiners fold rows on the way; each reducer merges the groups that it owns.
+//! The aggregate operator. Combiners fold rows before the shuffle, and each reducer merges the
+//! groups that it owns.
 //!
-//! An epoch's rows are partials apart from the totals. That fold is the checkpoint record, and its
-//! groups are the ones that changed.
+//! An epoch's rows are first aggregated apart from the totals. Those partial aggregates are the
+//! epoch's checkpoint record, and their groups are the ones whose output changes.
 
 mod combiner;
 mod group_cache;
@@ -38,7 +39,7 @@ use crate::ops::operator::{
 use crate::ops::shared::batching::{self, BATCH_ROWS};
 use crate::ops::shared::keys::{Keys, Nulls};
 
-/// A phase's number is the first group that it has not yet dealt with.
+/// The number in a phase is the first group that the phase has not yet dealt with.
 #[derive(Clone, Copy)]
 enum Phase {
     Open,
@@ -56,9 +57,10 @@ pub struct Aggregate {
     phase: Phase,
     totals: Groups,
     fresh: Groups,
-    /// Once rows have come packed. In the end they take in `fresh`, and each in turn is the totals.
+    /// Parts exist once packed rows have come. At the end they absorb `fresh`, and each in turn
+    /// becomes `totals`.
     parts: Option<Parts>,
-    /// The groups of the parts that have had their turn.
+    /// This counts the groups of the parts that have been emitted and dropped.
     retired: usize,
     adopted: bool,
     idle: IdleGroups,
@@ -84,7 +86,7 @@ impl Aggregate {
         }
     }
 
-    /// With no `group_by` there is one row, even over no input. This is its key.
+    /// Without `group_by` there is one row, even over no input. Returns that row's key.
     fn grand_total(&self) -> Option<Keys> {
         self.spec.key_types.is_empty().then(|| Keys::new(&[], &[], 1, Nulls::FormAGroup))
     }

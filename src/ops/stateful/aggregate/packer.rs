@@ -1,4 +1,5 @@
-//! Packs rows by the part of the groups that they belong to, where those are too many for a cache.
+//! Packs rows by hash into parts, for an aggregate whose groups are too many for a cache. This
+//! radix partitioning lets a reducer aggregate one part at a time.
 
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use crate::ops::operator::Message;
 use crate::ops::shared::keys::{Keyed, bucket};
 use crate::ops::shared::state::Chunk;
 
-/// Of all workers together, at most.
+/// All workers together have at most this many parts.
 const PARTS: usize = 512;
 const CHUNK_BYTES: usize = 32 << 10;
 /// A chunk ends when it has less room than this, so that few rows make one grow.
@@ -19,7 +20,7 @@ pub fn parts_per_worker(workers: usize) -> usize {
     (PARTS / workers.next_power_of_two()).max(1)
 }
 
-/// `parts` is a power of two.
+/// `parts` must be a power of two.
 #[inline]
 pub fn part_of(hash: u64, parts: usize) -> usize {
     bucket(hash) & (parts - 1)
@@ -28,13 +29,13 @@ pub fn part_of(hash: u64, parts: usize) -> usize {
 pub struct Packer {
     spec: Arc<AggregateSpec>,
     workers: usize,
-    /// By worker and part: the chunk that is being filled, and its number of rows.
+    /// Each part of each worker has one chunk that is being filled, with its number of rows.
     open: Vec<(Vec<u8>, usize)>,
     lacks: Vec<Specials>,
 }
 
 impl Packer {
-    /// What its open chunks take.
+    /// The open chunks take this much memory.
     pub const BYTES: usize = PARTS * CHUNK_BYTES;
 
     pub fn new(spec: &Arc<AggregateSpec>, workers: usize) -> Self {
@@ -54,7 +55,7 @@ impl Packer {
             if chunk.is_empty() {
                 chunk.reserve_exact(CHUNK_BYTES);
             }
-            // There are more chunks than a processor would follow by itself.
+            // There are more chunks than the processor's own prefetcher can follow.
             prefetch(chunk, chunk.len() + 128);
             Chunk::write_item(chunk, |out| spec.input.write(out, batch, keys, row, 0));
             *rows += 1;

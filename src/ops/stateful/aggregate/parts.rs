@@ -1,7 +1,8 @@
-//! Groups too many for a cache, in a `run`: they are split by hash into parts that fit one.
+//! Aggregates packed rows in a `run`, in hash partitions that each fit in the cache.
 //!
-//! Rows wait by part and are added many at a time, so that a part is fetched from memory seldom. Most
-//! parts are only made at the end, one at a time, just before their groups are emitted.
+//! Rows are buffered by part and added many at a time, so that a part's table is seldom fetched
+//! from memory. Most tables are built only at the end, one at a time, just before their groups are
+//! emitted.
 
 use std::sync::Arc;
 
@@ -15,21 +16,22 @@ use crate::ops::shared::state::Chunk;
 
 struct Part {
     groups: Groups,
-    waiting: Vec<Chunk>,
-    waiting_bytes: usize,
-    /// Its share of the groups that were made apart from the parts.
+    buffered: Vec<Chunk>,
+    buffered_bytes: usize,
+    /// These groups of `Parts::others` belong to this part.
     others: Vec<u32>,
 }
 
 impl Part {
     fn footprint(&self) -> usize {
-        self.groups.footprint() + self.waiting_bytes
+        self.groups.footprint() + self.buffered_bytes
     }
 
-    fn catch_up(&mut self, spec: &AggregateSpec) -> Result<(), OpError> {
-        self.waiting_bytes = 0;
-        for chunk in self.waiting.drain(..) {
-            // Its rows are found by their lengths, which would make one cache miss wait for another.
+    fn drain_buffer(&mut self, spec: &AggregateSpec) -> Result<(), OpError> {
+        self.buffered_bytes = 0;
+        for chunk in self.buffered.drain(..) {
+            // Each row is found by the length of the one before, so without prefetching the cache
+            // misses could not overlap.
             (0..chunk.bytes.len()).step_by(64).for_each(|at| prefetch(&chunk.bytes, at));
             self.groups.add(&spec.input.read_chunk(chunk))?;
         }
@@ -42,7 +44,7 @@ pub struct Parts {
     parts: Vec<Part>,
     footprint: usize,
     others: Groups,
-    /// The groups of the last part that was taken out. The next is likely to have as many.
+    /// The last part that was taken out had this many groups. The next is likely to have as many.
     last_size: usize,
 }
 
@@ -50,8 +52,8 @@ impl Parts {
     pub fn new(spec: &Arc<AggregateSpec>, workers: usize) -> Self {
         let part = |_| Part {
             groups: Groups::new(spec),
-            waiting: Vec::new(),
-            waiting_bytes: 0,
+            buffered: Vec::new(),
+            buffered_bytes: 0,
             others: Vec::new(),
         };
         let parts = (0..parts_per_worker(workers)).map(part).collect();
@@ -62,22 +64,22 @@ impl Parts {
         self.footprint
     }
 
-    /// The first part keeps no rows waiting. It shows what each would take if it kept none, and the
-    /// rows of each may take that much.
+    /// The first part buffers no rows, so its size shows how large a part's table gets. Each other
+    /// part may buffer that many bytes.
     pub fn add(&mut self, PackedRows { part, chunk, .. }: PackedRows) -> Result<(), OpError> {
         let most = if part == 0 { 0 } else { self.parts[0].footprint() };
         let part = &mut self.parts[part];
         let before = part.footprint();
-        part.waiting_bytes += chunk.bytes.capacity();
-        part.waiting.push(chunk);
-        if part.waiting_bytes > most {
-            part.catch_up(&self.spec)?;
+        part.buffered_bytes += chunk.bytes.capacity();
+        part.buffered.push(chunk);
+        if part.buffered_bytes > most {
+            part.drain_buffer(&self.spec)?;
         }
         self.footprint = (self.footprint + part.footprint()).saturating_sub(before);
         Ok(())
     }
 
-    /// Ends the input, with the groups of whatever did not come packed.
+    /// Ends the input. `others` has the groups of the input that did not come packed.
     pub fn close(&mut self, others: Groups) {
         let count = self.parts.len();
         for some in others.batches(&numbers(0, others.numbered())) {
@@ -88,14 +90,14 @@ impl Parts {
         self.others = others;
     }
 
-    /// Takes out the whole of one part.
+    /// Takes out one part, with all of its input aggregated.
     pub fn pop(&mut self) -> Result<Option<Groups>, OpError> {
         let Some(mut part) = self.parts.pop() else { return Ok(None) };
         part.groups.reserve(self.last_size.saturating_sub(part.groups.live()));
         for some in self.others.batches(&part.others) {
             part.groups.merge(&self.others.partials(some), &numbers(0, some.len()), 0)?;
         }
-        part.catch_up(&self.spec)?;
+        part.drain_buffer(&self.spec)?;
         self.last_size = part.groups.live();
         Ok(Some(part.groups))
     }

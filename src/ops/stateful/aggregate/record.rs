@@ -12,7 +12,7 @@ use crate::data::codec::{self, Malformed};
 use crate::ops::operator::RecordWriter;
 use crate::ops::shared::keys::Keys;
 
-/// How a record starts on disk. Partial aggregates follow a `Merge`.
+/// Each record starts with a header. Partial aggregates follow a `Merge`.
 #[derive(Serialize, Deserialize)]
 enum Header {
     Merge(Vec<Micros>),
@@ -20,9 +20,9 @@ enum Header {
 }
 
 pub enum Record {
-    /// Partial aggregates to add to the totals, with the time at which each group last had a row.
+    /// The partial aggregates are added to the totals. Each group has the time of its last row.
     Merge(Vec<Micros>, Partials),
-    /// The keys of groups that were idle for `keep`.
+    /// The groups with these keys were idle for `keep`.
     Forget(Keys),
 }
 
@@ -44,7 +44,7 @@ impl Record {
         keys
     }
 
-    /// Makes a record of some of its groups.
+    /// Encodes a record that has only the given groups.
     pub fn encode(&self, groups: &[u32]) -> Vec<u8> {
         let each = groups.iter().map(|&group| group as usize);
         match self {

@@ -1,4 +1,4 @@
-//! Reads some groups out of an aggregate's records.
+//! Reads selected groups out of an aggregate's log, without restoring the operator.
 
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ pub struct Search {
 
 pub struct FoundGroup {
     pub key: Vec<u8>,
-    /// One row: the keys, then each call's result.
+    /// The batch has one row, with the keys and then each call's result.
     pub row: Batch,
     pub last_seen: Micros,
 }
@@ -27,7 +27,8 @@ impl Search {
         Self { groups: Groups::new(spec), spec: spec.clone(), idle: IdleGroups::new(None) }
     }
 
-    /// A record holds its keys as they are, so one that lacks a key's bytes may be passed over.
+    /// Replays the groups whose key `wants` accepts. A record contains its keys verbatim, so a
+    /// caller may skip one that lacks a key's bytes.
     pub fn note(&mut self, record: &[u8], wants: impl Fn(&[u8]) -> bool) -> Result<(), Malformed> {
         let record = Record::decode(&self.spec, record)?;
         let mut wanted = numbers(0, record.keys().len());
@@ -35,7 +36,8 @@ impl Search {
         record.apply(&wanted, &mut self.groups, &mut self.idle)
     }
 
-    /// Every group's row. Its position is the hash of its key, which is the same in any state.
+    /// Returns every group's row. A row's position is the hash of its key, which is the same in any
+    /// state.
     pub fn rows_by_key(&self) -> impl Iterator<Item = Batch> {
         self.groups.live_batches().map(|groups| {
             let mut failures = Failures::default();
@@ -45,7 +47,7 @@ impl Search {
         })
     }
 
-    /// How many groups there are, and the first `limit` of them.
+    /// Returns the number of groups, and the first `limit` of them.
     pub fn finish(&self, limit: usize) -> (usize, Vec<FoundGroup>) {
         let live = (0..self.groups.numbered() as u32).filter(|&group| self.groups.is_live(group));
         let found = |group: u32| FoundGroup {

@@ -1,7 +1,8 @@
-//! A bucket whose `count(DISTINCT)` sets do not fit in memory, as a single group can make it.
+//! Aggregates a bucket whose `count(DISTINCT)` sets do not fit in memory. A single group can cause
+//! that.
 //!
-//! The values are spilled by their own hash and counted a part at a time. The groups then go through
-//! the epoch as usual, with counts in place of their sets.
+//! The values are spilled by their own hash and counted a part at a time. The groups then go
+//! through the epoch as usual, with counts in place of their sets.
 
 use std::io;
 use std::sync::Arc;
@@ -20,10 +21,10 @@ use crate::ops::shared::keys::{self, BUCKETS};
 use crate::ops::shared::spill::{Disk, SpillReader, SpillWriter};
 use crate::ops::shared::state::Chunk;
 
-/// One value in one set.
+/// A member is one value in the set of one group and call.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Member<'a> {
-    /// The group is one of the epoch's, not of the totals.
+    /// The group's number refers to the epoch's groups, not to the totals.
     is_fresh: bool,
     call: u32,
     group: u32,
@@ -70,9 +71,9 @@ fn spill_sets(
 pub struct SlicedSets {
     aggregate: Aggregate,
     members: SpillReader,
-    /// The parts of the members that have yet to be counted.
+    /// These hash partitions of the members have yet to be counted.
     parts: Vec<usize>,
-    /// For each of the epoch's groups, its number among the totals.
+    /// Each of the epoch's groups has this number among the totals, if it is there.
     known: Vec<Option<u32>>,
     member_bytes: usize,
 }
@@ -109,7 +110,8 @@ impl SlicedSets {
         Ok(Self { aggregate, members, parts, known, member_bytes: 0 })
     }
 
-    /// Stored members were spilled first, so one counts as fresh only if it is new.
+    /// Counts one part's members. Stored members were spilled first, so a member counts as fresh
+    /// only if it is new.
     fn count<'c>(
         &mut self,
         chunks: &'c [Chunk],
@@ -130,7 +132,7 @@ impl SlicedSets {
             self.member_bytes += members.iter().map(|member| 1 + member.value.len()).sum::<usize>();
             groups.alter_sets(|call, sets| {
                 let own = members.iter().filter(|member| member.call as usize == call);
-                own.for_each(|member| sets[member.group as usize].elsewhere += 1);
+                own.for_each(|member| sets[member.group as usize].spilled_count += 1);
             });
         }
         let Some((whole, write)) = save else { return Ok(()) };
@@ -146,7 +148,8 @@ impl SlicedSets {
         self.write_members(&self.aggregate.fresh, &unknown, write)
     }
 
-    /// As groups that have nothing but these values. The groups' own records follow, with their times.
+    /// Writes the members as groups that have no other state. The groups' own records follow later,
+    /// with their times.
     fn write_members(
         &self,
         of: &Groups,

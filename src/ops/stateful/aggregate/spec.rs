@@ -1,4 +1,4 @@
-//! What an aggregate is asked to do.
+//! The plan's description of an aggregate, which its combiners and reducers share.
 
 use crate::data::{Micros, Type};
 use crate::ops::accumulate::{Accumulator, Call};
@@ -12,7 +12,7 @@ pub struct AggregateSpec {
     pub key_types: Vec<Type>,
     pub calls: Vec<Call>,
     pub position_words: usize,
-    /// How its input rows are spilled.
+    /// Input rows are packed and spilled in this layout.
     pub input: Layout,
     pub streaming: bool,
     pub keep: Option<Micros>,
@@ -27,14 +27,14 @@ impl AggregateSpec {
         }
     }
 
-    /// By worker: those of `keys` that it owns.
+    /// Returns, for each worker, the indexes of the keys that it owns.
     pub(super) fn by_owner(&self, keys: &Keys, workers: usize) -> Vec<Vec<u32>> {
         let mut owned = vec![Vec::new(); workers];
         (0..).zip(self.owners(keys, workers)).for_each(|(key, owner)| owned[owner].push(key));
         owned
     }
 
-    /// The call whose states serve this one.
+    /// Returns the call whose accumulator stores the states of `call`.
     pub(super) fn state_of(&self, call: usize) -> usize {
         self.calls[call].shares().unwrap_or(call)
     }

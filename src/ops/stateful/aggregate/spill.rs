@@ -1,4 +1,5 @@
-//! An aggregate whose groups go to disk.
+//! Spills an aggregate. Input rows and partial aggregates are written by bucket, and each bucket is
+//! later aggregated on its own.
 
 use std::sync::Arc;
 
@@ -14,11 +15,11 @@ use crate::ops::shared::keys::bucket;
 use crate::ops::shared::spill::{Disk, SpillWriter};
 use crate::ops::shared::state::{BucketWriter, Chunk};
 
-/// How many groups are spilled at once: enough for each bucket to get several.
+/// Up to this many groups are spilled at once, so that each bucket gets several.
 const EVICTED_GROUPS: usize = 1 << 16;
 const EVICTED_BYTES: usize = 4 << 20;
 
-/// Calls `take` with each bucket and the numbers of its hashes.
+/// Calls `take` with each bucket, and the indexes of the hashes that fall in it.
 fn by_bucket(
     hashes: &[u64],
     mut take: impl FnMut(usize, &[u32]) -> Result<(), OpError>,
@@ -41,7 +42,7 @@ fn spill_partials(partials: &Partials, writers: &mut ByKind<SpillWriter>) -> Res
 
 fn spill_groups(groups: &Groups, writers: &mut ByKind<SpillWriter>) -> Result<(), OpError> {
     let all = numbers(0, groups.numbered());
-    // They are copied, so that large groups have to go a few at a time.
+    // Groups are copied before they are written, so large ones have to go a few at a time.
     let at_once = EVICTED_GROUPS.min(all.len().div_ceil(4 + groups.bytes() / EVICTED_BYTES)).max(1);
     all.chunks(at_once).try_for_each(|some| spill_partials(&groups.partials(some), writers))
 }

@@ -12,7 +12,7 @@ use crate::ops::shared::spill::{SpillReader, SpillWriter};
 use crate::ops::shared::state::{Layout, StoredColumn};
 use crate::ops::stateless::project::Keying;
 
-/// By key: the group's position, then its count, sum and average.
+/// Each key maps to its group's position, and to its count, sum and average.
 type Results = BTreeMap<Vec<String>, (u64, Vec<String>)>;
 
 fn random_table(rng: &mut fastrand::Rng, rows: usize) -> Table {
@@ -82,7 +82,7 @@ fn plan(table: &Table, keys: &[Expr]) -> (Arc<AggregateSpec>, Keying) {
         key_types: keys.iter().map(Expr::ty).collect(),
         calls,
         position_words: 1,
-        input: Layout { width: carried.len(), columns, position_words: 1, stamped: false },
+        input: Layout { width: carried.len(), columns, position_words: 1, has_arrival_time: false },
         streaming: false,
         keep: None,
         placement: None,
@@ -91,7 +91,7 @@ fn plan(table: &Table, keys: &[Expr]) -> (Arc<AggregateSpec>, Keying) {
     (Arc::new(spec), Keying::new(carried, keys.to_vec(), Nulls::FormAGroup))
 }
 
-/// A new operator with all that this one has spilled.
+/// Spills an operator, and replays all that it spilled into a new one.
 fn by_way_of_disk(mut old: Aggregate) -> Aggregate {
     let mut writers = InputKind::ALL.map(|_| SpillWriter::new(&(Arc::new(()) as _), 1 << 30));
     old.evict(&mut writers).unwrap();

@@ -32,12 +32,12 @@ enum Phase {
     Building,
     /// The right side has closed. The join may still spill, until it has lent its shard.
     Built,
-    /// It waits for the workers' shards.
+    /// The join waits for the other workers' shards.
     Gathering,
     Probing(Box<Prober>),
-    /// It waits for the others to release its own shard.
+    /// The join waits for the other workers to release its own shard.
     Returning,
-    /// It reports the right rows without a partner, from this address on.
+    /// The join reports the right rows without a partner, from this address on.
     Sweeping(Ref),
     Done,
 }
@@ -46,9 +46,9 @@ pub struct Join {
     state: JoinState,
     lending: Lending,
     phase: Phase,
-    /// By port.
+    /// The flags are indexed by port.
     is_closed: [bool; 2],
-    /// Left rows that have not been probed yet, and their weight.
+    /// These left rows have not been probed yet.
     queued: VecDeque<Keyed>,
     queued_bytes: usize,
 }

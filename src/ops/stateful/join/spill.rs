@@ -1,4 +1,5 @@
-//! A join whose rows go to disk.
+//! Spills a join. Both sides are written by bucket, and each bucket is later joined on its own, as
+//! in a Grace hash join.
 
 use std::sync::Arc;
 
@@ -12,7 +13,7 @@ use crate::ops::operator::{
 use crate::ops::shared::spill::{Disk, SpillWriter};
 use crate::ops::shared::state::{BucketWriter, Chunk, Items};
 
-/// What each worker needs for a right row, to order a key's rows.
+/// Each prober needs this much for each right row, to sort a key's rows.
 const ORDER_BYTES: usize = 24;
 
 impl Spill for Join {
@@ -77,7 +78,7 @@ impl Spill for Join {
         has_state && !self.state.epoch.withdrawn.is_empty()
     }
 
-    /// Only a new right row concerns the rows that wait.
+    /// Stored left rows need loading only if the bucket has new right rows.
     fn needs(&self, first_byte: u8, input_bytes: ByKind<u64>) -> bool {
         first_byte == Port::Right as u8 || input_bytes[InputKind::Right as usize] > 0
     }

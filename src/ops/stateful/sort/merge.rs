@@ -1,4 +1,5 @@
-//! Merges sorted runs, from memory and from disk, into batches.
+//! Merges sorted runs, from memory and from disk, into batches. Only the current record of each run
+//! has to be in memory.
 
 use std::collections::VecDeque;
 use std::io;
@@ -16,16 +17,16 @@ use crate::ops::shared::spill::ReadAhead;
 pub struct Gathered {
     pub workers: Vec<Sorted>,
     pub shape: Shape,
-    /// How much of a run on disk is read at once.
+    /// A run on disk is read this many bytes at a time.
     pub window: u64,
 }
 
 pub struct Run {
-    /// Whose it is.
+    /// This worker sorted the run.
     worker: usize,
-    /// What is left of it: records in memory, or bytes on disk.
+    /// The unread part is a range of records in memory, or of bytes on disk.
     rest: Range<u64>,
-    /// With the size of the record in hand.
+    /// A run on disk has a read buffer, and the size of its current record.
     on_disk: Option<(ReadAhead, u64)>,
 }
 
@@ -75,7 +76,7 @@ impl Merge {
         self.ready.pop_front().map_or_else(|| self.merge_batch(), |batch| Ok(Some(batch)))
     }
 
-    /// Gets a run's next record in hand, and returns the start of its key.
+    /// Loads a run's next record, and returns the start of its key.
     #[inline]
     fn fetch(&mut self, number: usize) -> io::Result<Option<u128>> {
         let Run { worker, rest, on_disk } = &mut self.runs[number];
@@ -125,13 +126,13 @@ impl Merge {
         }
     }
 
-    /// The least record that is left.
+    /// Returns the smallest record that is left.
     #[inline]
     pub(super) fn peek(&self) -> Option<&[u8]> {
         self.heap.first().map(|&(_, run)| self.record(run))
     }
 
-    /// Moves past that record.
+    /// Moves past the record that [`Merge::peek`] returns.
     #[inline(always)]
     pub(super) fn advance(&mut self) -> io::Result<()> {
         let run = self.heap[0].1;

@@ -1,4 +1,5 @@
-//! SortMessage. A row's keys become bytes that compare as the row should, so one routine sorts any types.
+//! The sort operator, an external merge sort. A row's keys become bytes that compare as the row
+//! should, so one routine sorts any types.
 
 mod merge;
 mod operator;

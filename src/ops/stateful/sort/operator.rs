@@ -17,14 +17,14 @@ use crate::ops::operator::{
 use crate::ops::shared::spill::Budget;
 
 const RANGE_BYTES: usize = 768 << 10;
-/// How many ranges for each worker may be under way. This bounds their memory, so their messages
-/// need no permit.
+/// Each worker may have this many ranges under way. That bounds their memory, so their messages
+/// need no credit.
 const RANGES_AHEAD: usize = 3;
 
 enum SortMessage {
-    /// One worker's rows.
+    /// A worker sends its sorted rows to the first worker.
     Rows(Sorted),
-    /// A numbered range, for the receiver to merge.
+    /// The receiver is to merge the range with this number.
     ToMerge(usize, Merge),
     Merged {
         number: usize,
@@ -48,7 +48,7 @@ pub struct Sort {
     limit: usize,
     worker: Worker,
     budget: Budget,
-    /// Until this worker's rows are sorted.
+    /// The sorter exists until this worker's rows are sorted.
     sorter: Option<Sorter>,
     closed: bool,
     is_done: bool,
@@ -141,26 +141,26 @@ impl Operator for Sort {
     }
 }
 
-/// The first worker's part in the merge.
+/// The first worker hands out the ranges, and emits their rows in order.
 struct MergeScheduler {
     ranges: Ranges,
     /// The ranges under way, in order. `None` stands for one that has not come back.
     queue: VecDeque<Option<Merge>>,
-    /// The number of the one at the front.
+    /// The range at the front of the queue has this number.
     first: usize,
-    /// By worker: how many it has yet to send back.
+    /// Each worker has yet to send back this many ranges.
     loads: Vec<usize>,
 }
 
 impl MergeScheduler {
-    /// It keeps the first range, which mostly is the only one.
+    /// The scheduler merges the first range itself, since that is usually the only one.
     fn new(mut ranges: Ranges, workers: usize) -> io::Result<Self> {
         let queue = [Some(ranges.take()?)].into();
         Ok(Self { ranges, queue, first: 0, loads: vec![0; workers] })
     }
 
-    /// It has the rows to write too, so it takes one range at a time. That goes through its mailbox, behind
-    /// those that others have merged meanwhile.
+    /// The first worker also writes the rows, so it takes one range at a time. That range goes
+    /// through its mailbox, behind those that others have merged meanwhile.
     fn assign(&mut self, out: &mut Vec<Emit>) -> io::Result<()> {
         let most = RANGES_AHEAD * self.loads.len();
         for (worker, load) in self.loads.iter_mut().enumerate().rev() {

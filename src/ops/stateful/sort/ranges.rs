@@ -7,14 +7,14 @@ use std::sync::Arc;
 use super::merge::{Gathered, Merge, Run};
 use super::runs::{Shape, Sorted, WINDOW};
 
-/// Rows on disk cannot be searched, and make a single range.
+/// Runs on disk cannot be searched, so with any of them all rows make a single range.
 pub struct Ranges {
     all: Arc<Gathered>,
-    /// By worker: the records in memory that no range has taken yet.
+    /// No range has taken these records in each worker's memory yet.
     rest: Vec<Range<usize>>,
-    /// Those that no range has taken yet.
+    /// No range has taken these runs yet.
     on_disk: Vec<Run>,
-    /// The most records that a range takes from one worker.
+    /// A range takes at most this many records from one worker.
     step: usize,
     rows_left: usize,
 }
@@ -43,7 +43,7 @@ impl Ranges {
         self.rows_left == 0 || self.on_disk.is_empty() && self.rest.iter().all(Range::is_empty)
     }
 
-    /// The rows of the next range.
+    /// Returns the merge of the next range.
     pub fn take(&mut self) -> io::Result<Merge> {
         let records = self.all.workers.iter().map(|sorted| &sorted.in_memory);
         let long = records.clone().zip(&self.rest).filter(|(_, rest)| rest.len() > self.step);

@@ -6,12 +6,12 @@ use std::ops::Range;
 use crate::data::{LOOKAHEAD, prefetch};
 
 const CHUNK_BYTES: usize = 256 << 10;
-/// The lengths of a record's key and of its row, which follow.
+/// A record starts with the lengths of its key and of its row.
 pub const HEADER: usize = 8;
 /// Records start at multiples of this, so that 32 bits reach 16 GiB.
 const ALIGN: usize = 4;
 const CHUNK_ADDRESSES: usize = CHUNK_BYTES / ALIGN;
-/// Leaves addresses for one more batch.
+/// This limit leaves addresses for one more batch.
 const MAX_CHUNKS: usize = u32::MAX as usize / CHUNK_ADDRESSES / 4 * 3;
 const PREFIX_BYTES: usize = 12;
 
@@ -40,7 +40,8 @@ impl Entry {
 pub struct Records {
     chunks: Vec<Vec<u8>>,
     entries: Vec<Entry>,
-    /// How many entries have the start of their key. Reading a key just after writing it would stall.
+    /// This many entries have their key's prefix filled in. Reading a key just after writing it
+    /// would stall.
     loaded: usize,
     bytes: usize,
 }
@@ -98,13 +99,13 @@ impl Records {
         self.chunks.len() >= MAX_CHUNKS
     }
 
-    /// A whole record, for one who reads them in order. Those a little further on are asked for.
+    /// Returns a whole record, and prefetches a later one, since callers read them in order.
     #[inline]
     pub fn get(&self, index: usize) -> &[u8] {
         let record = self.from(self.entries[index]);
         let record = &record[..size(record)];
         if let Some(&later) = self.entries.get(index + LOOKAHEAD) {
-            // Its size is not known yet, but is likely to be near this one's.
+            // The later record's size is not known yet, but is likely to be near this one's.
             let (later, reach) = (self.from(later), record.len().min(184) + 8);
             [0, 64.min(reach), 128.min(reach), reach].iter().for_each(|&at| prefetch(later, at));
         }
@@ -115,7 +116,7 @@ impl Records {
         self.key_of(self.entries[index])
     }
 
-    /// The first of the sorted records in `range` whose key comes after `key`.
+    /// Finds the first of the sorted records in `range` whose key comes after `key`.
     pub fn first_past(&self, key: &[u8], range: Range<usize>) -> usize {
         range.start + self.entries[range].partition_point(|&entry| self.key_of(entry) <= key)
     }
@@ -179,7 +180,7 @@ fn lengths(record: &[u8]) -> (usize, usize) {
     (both as u32 as usize, (both >> 32) as usize)
 }
 
-/// Of the record that starts with these bytes.
+/// Returns the size of the record that starts with these bytes.
 #[inline]
 pub fn size(header: &[u8]) -> usize {
     let (key, row) = lengths(header);
@@ -191,7 +192,7 @@ pub fn key_and_row(record: &[u8]) -> (&[u8], &[u8]) {
     record[HEADER..size(record)].split_at(lengths(record).0)
 }
 
-/// The first sixteen bytes, as a number that compares as they do.
+/// Returns the key's first sixteen bytes, as a number that compares as they do.
 #[inline(always)]
 pub fn key_start(key: &[u8]) -> u128 {
     match (key.first_chunk(), key.first_chunk().zip(key.last_chunk())) {

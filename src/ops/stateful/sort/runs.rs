@@ -6,13 +6,13 @@ use super::records::Records;
 use crate::data::{Specials, Type};
 use crate::ops::shared::spill::{Reservation, TempFile};
 
-/// How much of a run on disk is read at once.
+/// A run on disk is read in pieces whose size lies in this range.
 pub const WINDOW: Range<usize> = 4 << 10..128 << 10;
 
-/// What the rows look like.
+/// A shape has what is needed to unpack records into batches.
 #[derive(Default)]
 pub struct Shape {
-    /// Each one's type, and the bytes that its text lacks.
+    /// Each column has its type, and the special bytes that its text lacks.
     pub columns: Vec<(Option<Type>, Specials)>,
     pub position_words: usize,
 }

@@ -16,7 +16,7 @@ use crate::ops::shared::spill::{Budget, Disk, TempFile};
 
 const WRITE_BYTES: usize = 256 << 10;
 
-/// A record's key ends with the words of its position, so ties go by that.
+/// A record's key ends with the row's position, which breaks ties.
 pub struct Sorter {
     keys: Program,
     orders: Vec<Order>,
@@ -25,7 +25,7 @@ pub struct Sorter {
     cutoff: Option<Vec<u8>>,
     disk: Arc<dyn Disk>,
     sorted: Sorted,
-    /// The size of the largest record on disk.
+    /// No record on disk is larger than this many bytes.
     largest: usize,
 }
 

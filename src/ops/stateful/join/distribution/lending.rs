@@ -15,11 +15,11 @@ use crate::ops::stateful::join::spec::JoinSpec;
 
 pub struct Lending {
     worker: Worker,
-    /// By owner: the shards that have come so far.
+    /// The shards that have come so far are indexed by their owner.
     shards: Vec<Option<Arc<Shard>>>,
-    /// It has a list from each prober that has released this worker's shard.
+    /// Each prober that has released this worker's shard has added one list.
     marks: Marks,
-    /// `None` unless it is a broadcast across processes.
+    /// Only a broadcast across processes has replicas.
     replicas: Option<Replicas>,
     loans: Loans,
 }
@@ -27,9 +27,9 @@ pub struct Lending {
 /// Right rows that found a partner in this epoch.
 #[derive(Default)]
 pub struct Marks {
-    /// These were marked in the shard itself.
+    /// These rows were marked in the shard itself.
     pub local: Vec<Vec<Ref>>,
-    /// These were marked in a replica, perhaps in several.
+    /// These rows were marked in a replica, and perhaps in several.
     pub remote: Vec<Vec<Ref>>,
 }
 
@@ -44,7 +44,7 @@ impl Lending {
         self.loans = Loans::default();
     }
 
-    /// The workers that probe this one's right rows, or a replica of them.
+    /// Returns the workers that probe this worker's right rows, or a replica of them.
     pub fn probers(&self) -> Range<usize> {
         if self.replicas.is_some() { 0..self.worker.count } else { self.worker.neighbours() }
     }
@@ -98,7 +98,8 @@ impl Lending {
         self.shards.fill(None);
     }
 
-    /// Lends hot keys to other processes, and adds those that it has borrowed to `shards`.
+    /// Lends hot keys to other processes, and adds the keys that this worker has borrowed to
+    /// `shards`.
     pub fn settle_loans(
         &mut self,
         spec: &JoinSpec,
@@ -107,12 +108,13 @@ impl Lending {
         out: &mut Vec<Emit>,
     ) -> Result<(), OpError> {
         if let Some(borrowed) = self.loans.settle(spec, right, out)? {
-            shards.stand_in(self.worker.neighbours(), &borrowed);
+            shards.use_borrowed(self.worker.neighbours(), &borrowed);
         }
         Ok(())
     }
 
-    /// `marked` is by owner.
+    /// Tells each owner that its shard is free, and which rows this worker marked. `marked` is
+    /// indexed by owner.
     pub fn release(&self, mut marked: Vec<Vec<Ref>>, out: &mut Vec<Emit>) {
         for owner in self.probers() {
             let rows = std::mem::take(&mut marked[owner]);

@@ -1,4 +1,4 @@
-//! What the workers of a join tell each other.
+//! The messages with which the workers of a join lend and release their right rows.
 
 use std::sync::Arc;
 
@@ -10,23 +10,24 @@ use crate::ops::shared::state::{Ref, ReplicaUpdate};
 use crate::ops::stateful::join::matching::Shard;
 
 pub enum JoinMessage {
-    /// An owner's right rows, which are read-only until every worker has answered `Released`.
+    /// An owner lends its right rows, which stay read-only until every prober has answered
+    /// `Released`.
     Shard(usize, Arc<Shard>),
     /// The sender no longer reads the shards. It was the first to match these rows of the receiver.
     Released(Vec<Ref>),
     Remote(Remote),
 }
 
-/// What takes the place of lending between processes, which share no memory.
+/// Processes share no memory, so these messages take the place of lending between them.
 #[derive(Serialize, Deserialize)]
 pub enum Remote {
-    /// For a broadcast: what has changed in this owner's right rows.
+    /// In a broadcast, an owner sends the changes to its right rows.
     Changes(usize, ReplicaUpdate),
-    /// Like [`JoinMessage::Released`], from a worker that probed a replica.
+    /// A worker that probed a replica sends this in place of [`JoinMessage::Released`].
     Released(Vec<Ref>),
-    /// For salting: this worker has many left rows of this key, and would probe them itself.
+    /// With salting, a worker that has many left rows of a key asks for the key's right rows.
     Ask(usize, Vec<u8>),
-    /// The answer: that key, and its right rows.
+    /// The owner answers `Ask` with the key and its right rows.
     Loan(Vec<u8>, ReplicaUpdate),
 }
 

@@ -13,12 +13,12 @@ use crate::ops::shared::state::{ReplicaUpdate, Store};
 use crate::ops::stateful::join::matching::Shard;
 use crate::ops::stateful::join::spec::{JoinSpec, Match};
 
-/// By owner.
+/// The replicas are keyed by the worker that owns the original.
 #[derive(Default)]
 pub struct Replicas(HashMap<usize, Arc<Shard>>);
 
 impl Replicas {
-    /// Sends what has changed in this worker's right rows to those who keep replicas of them.
+    /// Sends the changes to this worker's right rows to its counterpart in each other process.
     pub fn send_changes(worker: Worker, right: &mut Store, out: &mut Vec<Emit>) {
         for update in right.replica_updates() {
             for process in (0..worker.processes).filter(|&other| other != worker.process()) {
@@ -49,10 +49,11 @@ impl Replicas {
 /// The hot keys that a worker lends and borrows in one epoch.
 #[derive(Default)]
 pub struct Loans {
-    /// Requests and offers wait until the join is probing, when none of its neighbours can spill any more.
+    /// Requests and offers wait until the join is probing, when no worker of this process can spill
+    /// any more.
     pub asked: Vec<(usize, Vec<u8>)>,
     pub offered: Vec<(Vec<u8>, ReplicaUpdate)>,
-    /// These stay in order, so that a row keeps its address when more are added.
+    /// The loans stay in order, so that a row keeps its address when more are added.
     borrowed: Vec<(Vec<u8>, ReplicaUpdate)>,
 }
 

@@ -1,4 +1,5 @@
-//! Which worker gets which of a join's left rows. Shuffle, broadcast and salting differ only here.
+//! Chooses the worker that probes each left row of a join. Shuffle, broadcast and salting differ
+//! only here.
 
 use std::sync::Arc;
 
@@ -11,19 +12,19 @@ use crate::ops::stateless::shuffle;
 
 /// Keys fall into this many bins when a batch is searched for hot ones.
 const BINS: usize = 256;
-/// Fewer rows in a batch may be chance.
+/// A key needs this many rows in a batch to count as hot, since fewer may be chance.
 const HOT_ROWS: usize = 16;
-/// Of one stage in one epoch.
+/// One stage asks to borrow at most this many keys in one epoch.
 const MOST_ASKED: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Route {
-    /// To each key's owner.
+    /// Each row goes to its key's owner.
     Owner,
-    /// To each key's owner, but the rows of hot keys are dealt out to the workers of its process,
-    /// and stay with their sender once that has borrowed the key.
+    /// Each row goes to its key's owner, but the rows of a hot key are spread over the workers of
+    /// the owner's process. They stay with their sender once it has borrowed the key.
     Salted,
-    /// To the sender's own worker: the map-side join.
+    /// Each row stays on the sender's own worker, which makes a map-side join.
     Local,
 }
 
@@ -32,7 +33,8 @@ pub struct Router {
     route: Route,
     worker: Worker,
     next_salt: usize,
-    /// By hash: the hot keys of other processes that it has asked for, and those that it has got.
+    /// These are the hot keys of other processes that were requested and that were granted, by
+    /// hash.
     asked: HashSet<u64>,
     borrowed: HashMap<u64, Vec<u8>>,
 }
@@ -43,7 +45,7 @@ impl Router {
         Self { route, worker, next_salt: worker.index, asked, borrowed }
     }
 
-    /// Its own worker can now probe this key.
+    /// The router's own worker can now probe this key.
     pub fn note_borrowed(&mut self, key: &[u8]) {
         self.borrowed.insert(keys::hash(key), key.to_vec());
     }

@@ -1,4 +1,5 @@
-//! Why most rows of a `run` found no partner, as far as a sample of their keys shows.
+//! Explains why most rows of a `run` found no partner, by looking for near misses in a sample of
+//! their keys.
 
 use super::shards::Shards;
 use crate::data::Counts;
@@ -11,7 +12,7 @@ use crate::ops::stateful::join::spec::JoinSpec;
 
 const SAMPLE_ROWS: usize = 1000;
 
-/// The keys of one worker's first unmatched rows.
+/// The sample has the keys of one worker's first unmatched rows.
 #[derive(Default)]
 pub struct Sample(Vec<Vec<u8>>);
 
@@ -21,7 +22,8 @@ impl Sample {
         self.0.extend(wanted.filter_map(|&row| keys.text.get(row as usize)).map(Vec::from));
     }
 
-    /// If most rows of a join are unmatched, so are most of some worker's.
+    /// Each worker decides alone: if most rows of a join are unmatched, so are most rows of some
+    /// worker.
     pub fn explain(&self, spec: &JoinSpec, right: &Shards, counts: &Counts) -> Option<Emit> {
         if spec.streaming || self.0.is_empty() || 2 * counts.unmatched <= counts.rows_in {
             return None;
@@ -30,7 +32,7 @@ impl Sample {
         let only = self.0.iter().map(|key| near_miss::loose_hash(key, types)).collect();
         let mut keys_seen = UnmatchedKeys::new(types, Some(&only));
         for (key, position) in self.0.iter().zip(0..) {
-            keys_seen.add(key, Rows { count: 1, born: 0, position });
+            keys_seen.add(key, Rows { count: 1, arrived_at: 0, position });
         }
         let shards = right.all();
         let tables = shards.iter().map(|shard| shard.rows.table());

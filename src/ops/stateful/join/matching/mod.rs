@@ -10,7 +10,7 @@ mod shards;
 mod state;
 mod unmatched;
 
-pub use order::{ByPosition, ByTime, Moment};
+pub use order::{AsofTime, ByPosition, ByTime};
 pub use prober::{Pass, Prober};
 pub use shard::Shard;
 pub use shards::Shards;

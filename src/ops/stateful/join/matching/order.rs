@@ -1,5 +1,5 @@
-//! A key's right rows in order, for the matches that pick one of them. Sorted once an epoch, when
-//! first asked for.
+//! Orders a key's right rows, for the matches that pick one of them. Each key is sorted at most
+//! once in an epoch, when a left row first needs it.
 
 use std::hint::select_unpredictable;
 use std::ops::Range;
@@ -12,7 +12,7 @@ use crate::data::{Decimal, Timestamp, prefetch};
 use crate::ops::shared::cells::{self, Packed};
 use crate::ops::shared::state::{HashTable, Hit, Ref, Store};
 
-/// Each key's rows by position.
+/// Keeps each key's rows sorted by position.
 #[derive(Default)]
 pub struct ByPosition {
     runs: HashMap<Hit, Range<usize>>,
@@ -20,7 +20,8 @@ pub struct ByPosition {
 }
 
 impl ByPosition {
-    /// Asks for the first row of each run that is known. Returns the heads that have none yet.
+    /// Prefetches the first rows of each key that is sorted already. Returns the heads of the other
+    /// keys.
     pub fn prefetch(&self, shards: &[Arc<Shard>], heads: &[Hit]) -> Vec<Hit> {
         let start = |head| {
             self.runs.get(head).map(|run| run.start).inspect(|&start| prefetch(&self.rows, start))
@@ -39,7 +40,8 @@ impl ByPosition {
         unknown
     }
 
-    /// The run of a key. A caller may cut rows that it has used up off its front.
+    /// Returns a key's range within the sorted rows. A caller may cut used rows off the range's
+    /// front.
     pub fn run(&mut self, store: &Store, head: Hit) -> (&mut Range<usize>, &[Ref]) {
         let run = self.runs.entry(head).or_insert_with(|| {
             let start = self.rows.len();
@@ -51,27 +53,27 @@ impl ByPosition {
     }
 }
 
-/// What an as-of join can order by.
-pub trait Moment: Packed + Ord {
+/// An as-of join can order its rows by a value of this type.
+pub trait AsofTime: Packed + Ord {
     fn since(self, earlier: Self) -> Option<Decimal>;
 }
 
-impl Moment for Timestamp {
+impl AsofTime for Timestamp {
     fn since(self, earlier: Self) -> Option<Decimal> {
         self.0.checked_sub(earlier.0).map(Decimal::from)
     }
 }
 
-impl Moment for Decimal {
+impl AsofTime for Decimal {
     fn since(self, earlier: Self) -> Option<Decimal> {
         self.checked_sub(earlier)
     }
 }
 
-/// Each key's rows by time, then by position.
+/// Keeps each key's rows sorted by time, and then by position.
 pub struct ByTime<T> {
     runs: HashMap<Hit, Range<usize>>,
-    /// Apart from their rows, so that a search touches less memory.
+    /// The times are stored apart from their rows, so that a search touches less memory.
     times: Vec<T>,
     rows: Vec<Ref>,
 }
@@ -91,8 +93,8 @@ pub struct Search<T> {
     len: usize,
 }
 
-impl<T: Moment> ByTime<T> {
-    /// `None` if the key has no row with a time.
+impl<T: AsofTime> ByTime<T> {
+    /// Starts a search, or returns `None` if the key has no row with a time.
     #[inline]
     pub fn begin(&mut self, store: &Store, head: Hit, time: T) -> Option<Search<T>> {
         let run = self.runs.get(&head).cloned().unwrap_or_else(|| self.sort(store, head));
@@ -132,7 +134,7 @@ impl<T: Moment> ByTime<T> {
         searches.iter().flatten().for_each(|search| prefetch(&self.rows, search.start));
     }
 
-    /// The newest row that is not after the time, if it is within the tolerance.
+    /// Returns the newest row that is not after the search's time, if it is within the tolerance.
     #[inline]
     pub fn partner(&self, search: &Search<T>, tolerance: Option<Decimal>) -> Option<Ref> {
         let found = self.times[search.start];
@@ -141,12 +143,12 @@ impl<T: Moment> ByTime<T> {
         (found <= search.time && is_near).then(|| self.rows[search.start])
     }
 
-    /// The row with the key's latest time.
+    /// Returns the row with the key's latest time.
     pub fn newest(&self, search: &Search<T>) -> Ref {
         self.rows[search.run.end - 1]
     }
 
-    /// The key has a row at or after the time.
+    /// Says whether the key has a row at or after the search's time.
     #[inline]
     pub fn has_reached(&self, search: &Search<T>) -> bool {
         search.start + 1 < search.run.end || self.times[search.start] >= search.time

@@ -5,7 +5,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::order::{ByTime, Moment};
+use super::order::{AsofTime, ByTime};
 use super::shard::Shard;
 use super::shards::Shards;
 use crate::data::{Batch, Column, Decimal, Failures, Scalar, Timestamp};
@@ -17,12 +17,12 @@ use crate::ops::stateful::join::spec::{JoinSpec, Kind, Match};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
-    /// No partner so far.
+    /// The row has no partner so far.
     Open,
-    /// No partner, and none can come.
+    /// The row has no partner, and none can come.
     Unmatched,
     Matched,
-    /// The condition failed on it, and it went to the rejects.
+    /// The condition failed on one of the row's pairs, which went to the rejects.
     Failed,
 }
 
@@ -69,19 +69,20 @@ impl Pairs {
 
 pub struct Probe {
     pub left: Keyed,
-    /// Where these rows are stored, if they are.
+    /// If the left rows were read from the store, these are their addresses.
     pub stored: Option<Vec<Ref>>,
     /// Stored rows below this address have met all but the fresh right rows.
     pub old_below: Ref,
-    /// No right row will come for them any more.
+    /// No more right rows can come for these left rows.
     pub is_last_chance: bool,
     pub heads: Vec<Hit>,
     pub verdicts: Vec<Verdict>,
-    /// The next row, and where among its candidates to go on.
+    /// The next step starts at this row, and at `resume` among its candidates.
     row: usize,
     resume: Option<usize>,
     pairs_per_step: usize,
-    /// By left row: the bytes that each of its pairs repeats. Empty until a row can have several.
+    /// Each pair repeats this many bytes of its left row. The list is empty until a row can have
+    /// several pairs.
     left_bytes: Vec<usize>,
 }
 
@@ -111,7 +112,7 @@ impl Probe {
         self.row == self.heads.len()
     }
 
-    /// The next pairs to emit, and the left rows whose verdict is now final.
+    /// Returns the next pairs to emit, and the left rows whose verdict is now final.
     pub fn step(
         &mut self,
         spec: &JoinSpec,
@@ -167,7 +168,7 @@ impl Probe {
         pairs
     }
 
-    /// Puts the one row that each left row picks in the place of its key's head.
+    /// Replaces each left row's head with the one right row that `latest` or `asof` picks for it.
     fn narrow(&mut self, spec: &JoinSpec, right: &mut Shards, shards: &[Arc<Shard>]) {
         match self.left.batch.columns.last().cloned().unwrap_or(Column::Null) {
             _ if spec.matching == Match::Latest => {
@@ -184,7 +185,7 @@ impl Probe {
         }
     }
 
-    fn as_of<T: Moment + Scalar>(
+    fn as_of<T: AsofTime + Scalar>(
         &mut self,
         spec: &JoinSpec,
         times: &Column,
@@ -193,8 +194,8 @@ impl Probe {
     ) {
         let times = T::values(times).unwrap_or_default();
         let time = |row: usize| times.get(row).copied().flatten();
-        let mut searches = Vec::with_capacity(SIDE_BY_SIDE);
-        for (heads, first) in self.heads.chunks_mut(SIDE_BY_SIDE).zip((0..).step_by(SIDE_BY_SIDE)) {
+        let mut searches = Vec::with_capacity(INTERLEAVED);
+        for (heads, first) in self.heads.chunks_mut(INTERLEAVED).zip((0..).step_by(INTERLEAVED)) {
             let mut begin = |(&head, row): (&Hit, usize)| {
                 order.begin(&shards[head.shard as usize].rows, head, time(row)?)
             };
@@ -236,7 +237,7 @@ impl Probe {
         self.row += heads.len();
     }
 
-    /// Every row of the key that the left row has not met yet.
+    /// Pairs each left row with every right row of its key that it has not met yet.
     fn all(&mut self, spec: &JoinSpec, shards: &[Arc<Shard>], pairs: &mut Pairs) {
         let one_will_do = !spec.kind.emits_pairs() && !spec.tracks_right();
         let stops_at_first = one_will_do && spec.condition.is_none();
@@ -246,7 +247,7 @@ impl Probe {
             self.left_bytes = batching::row_bytes(self.heads.len(), used);
         }
         while self.row < self.heads.len() {
-            if self.row.is_multiple_of(SIDE_BY_SIDE) && self.resume.is_none() && !stops_at_first {
+            if self.row.is_multiple_of(INTERLEAVED) && self.resume.is_none() && !stops_at_first {
                 prefetch_chains(shards, &self.heads[self.row..]);
             }
             let head = self.heads[self.row];
@@ -277,7 +278,8 @@ impl Probe {
         }
     }
 
-    /// The key's unused rows, earliest first. With no condition, the first is taken on the spot.
+    /// Pairs each left row with its key's unused rows, earliest first. Without a condition, the
+    /// first is marked as used at once.
     fn unused(
         &mut self,
         spec: &JoinSpec,
@@ -287,8 +289,8 @@ impl Probe {
     ) {
         let mut candidates = Vec::new();
         while self.row < self.heads.len() && !pairs.is_full(self.pairs_per_step) {
-            if self.row.is_multiple_of(SIDE_BY_SIDE) && self.resume.is_none() {
-                let next = &self.heads[self.row..self.heads.len().min(self.row + SIDE_BY_SIDE)];
+            if self.row.is_multiple_of(INTERLEAVED) && self.resume.is_none() {
+                let next = &self.heads[self.row..self.heads.len().min(self.row + INTERLEAVED)];
                 prefetch_chains(shards, &right.by_position.prefetch(shards, next));
             }
             let head = self.heads[self.row];
@@ -362,12 +364,12 @@ impl Probe {
     }
 }
 
-/// How many rows' searches or chains advance together, so that their cache misses overlap.
-pub const SIDE_BY_SIDE: usize = 64;
+/// This many searches or chains advance together, so that their cache misses overlap.
+pub const INTERLEAVED: usize = 64;
 
 /// Walks the first links of the next rows' chains.
 pub fn prefetch_chains(shards: &[Arc<Shard>], heads: &[Hit]) {
-    let mut open = heads[..heads.len().min(SIDE_BY_SIDE)].to_vec();
+    let mut open = heads[..heads.len().min(INTERLEAVED)].to_vec();
     for _ in 0..16 {
         open.retain(|hit| hit.at != NONE);
         for hit in &mut open {
@@ -378,10 +380,10 @@ pub fn prefetch_chains(shards: &[Arc<Shard>], heads: &[Hit]) {
     }
 }
 
-/// How many partners of one row a `once` join tests at first. Each further try doubles it.
+/// A `once` join first tests this many candidates of a row. Each further try doubles the number.
 const ONCE_LOOKAHEAD: usize = 32;
 
-/// Left rows beside their partners.
+/// Builds the batch that has each pair's left row beside its right row.
 pub fn pair_batch(spec: &JoinSpec, left: &Batch, right: &Shards, pairs: &Pairs) -> Batch {
     let needed =
         |(column, &needed): (&Column, &bool)| if needed { column.clone() } else { Column::Null };

@@ -1,4 +1,5 @@
-//! One worker's left rows during an epoch: which to probe next, and what to do with the verdicts.
+//! Drives the join kernel over one worker's left rows during an epoch. It chooses the rows to probe
+//! next, and then stores, removes or reports each row by its verdict.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -6,7 +7,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use super::misses::Sample;
-use super::probe::{Pairs, Probe, SIDE_BY_SIDE, Verdict, pair_batch, prefetch_chains};
+use super::probe::{INTERLEAVED, Pairs, Probe, Verdict, pair_batch, prefetch_chains};
 use super::shards::Shards;
 use super::state::JoinState;
 use super::unmatched::{self, Cause};
@@ -20,14 +21,15 @@ use crate::ops::stateful::join::spec::{JoinSpec, Match};
 /// a refusal comes before the work, not after it.
 const HEAVY_PAIRS: u64 = 1 << 20;
 
-/// Which part of the right side a prober has. Only a key too large for memory takes several.
+/// A pass probes the left rows against one part of the right side. Only a bucket too large for
+/// memory takes several.
 #[derive(Default)]
 pub struct Pass {
     /// The epoch's left rows were put in the store, instead of being probed as they came.
     pub stores_first: bool,
     /// The left rows will meet more of the right side in this epoch.
     pub has_next: bool,
-    /// The rows on which the condition failed in an earlier pass.
+    /// The condition failed on these rows in an earlier pass.
     pub failed: HashSet<Ref>,
 }
 
@@ -38,7 +40,7 @@ pub struct Prober {
     right: Shards,
     current: Option<Probe>,
     heavy: Vec<Probe>,
-    /// Stored rows that have a new chance, earliest first, and how many of them are done.
+    /// These stored rows are probed again, earliest first. The number says how many are done.
     released: Option<(Vec<Ref>, usize)>,
     unmatched: Sample,
 }
@@ -66,7 +68,7 @@ impl Prober {
         self.current.is_none()
     }
 
-    /// By owner: the right rows that it was the first to match.
+    /// Returns the right rows that this prober was the first to match, by owner, and its pass.
     pub fn finish(self) -> (Vec<Vec<Ref>>, Pass) {
         (self.right.into_marked(), self.pass)
     }
@@ -78,10 +80,10 @@ impl Prober {
             let shards = self.right.all();
             let has_chains = !shards.iter().all(|shard| shard.rows.is_unique());
             for (row, &head) in probe.heads.iter().enumerate().filter(|_| has_chains) {
-                if row.is_multiple_of(SIDE_BY_SIDE) {
+                if row.is_multiple_of(INTERLEAVED) {
                     prefetch_chains(&shards, &probe.heads[row..]);
                 }
-                pairs += self.book(head, false, 1, &probe.left.keys, row)?;
+                pairs += self.check_pair_limit(head, false, 1, &probe.left.keys, row)?;
             }
         }
         if pairs > HEAVY_PAIRS {
@@ -96,7 +98,7 @@ impl Prober {
         self.spec.streaming && self.spec.meets_every_partner() && self.spec.kind.emits_pairs()
     }
 
-    fn book(
+    fn check_pair_limit(
         &mut self,
         head: Hit,
         only_fresh: bool,
@@ -104,7 +106,7 @@ impl Prober {
         keys: &Keys,
         row: usize,
     ) -> Result<u64, OpError> {
-        let (pairs, total) = self.right.book_pairs(head, only_fresh, left_rows);
+        let (pairs, total) = self.right.count_pairs(head, only_fresh, left_rows);
         if total > self.spec.max_pairs {
             let key = keys.describe(row, &self.spec.key_types);
             return Err(OpError::TooManyPairs { key, limit: self.spec.max_pairs });
@@ -124,10 +126,10 @@ impl Prober {
         let mut probe = match self.current.take() {
             Some(probe) => probe,
             None if !input_ended => return Ok(Progress::NeedsInput),
-            None => match self.next_late_probe(left, counts, out)? {
-                Late::Probe(probe) => *probe,
-                Late::Expired => return Ok(Progress::Working),
-                Late::Nothing => {
+            None => match self.next_deferred_probe(left, counts, out)? {
+                Deferred::Probe(probe) => *probe,
+                Deferred::Expired => return Ok(Progress::Working),
+                Deferred::Nothing => {
                     out.extend(self.unmatched.explain(&self.spec, &self.right, counts));
                     return Ok(Progress::EpochDone);
                 }
@@ -151,12 +153,12 @@ impl Prober {
         Ok(Progress::Working)
     }
 
-    fn next_late_probe(
+    fn next_deferred_probe(
         &mut self,
         left: &mut Store,
         counts: &mut Counts,
         out: &mut Vec<Emit>,
-    ) -> Result<Late, OpError> {
+    ) -> Result<Deferred, OpError> {
         let (released, done) = match self.released.take() {
             Some(progress) => progress,
             None => (self.find_released(left)?, 0),
@@ -164,22 +166,23 @@ impl Prober {
         let rows = left.one_batch(released[done..].iter().copied());
         self.released = Some((released, done + rows.len()));
         if !rows.is_empty() {
-            return Ok(Late::Probe(Box::new(self.probe_stored(left, rows)?)));
+            return Ok(Deferred::Probe(Box::new(self.probe_stored(left, rows)?)));
         }
         if self.pass.has_next {
-            return Ok(Late::Nothing);
+            return Ok(Deferred::Nothing);
         }
         if let Some(probe) = self.heavy.pop() {
-            return Ok(Late::Probe(Box::new(probe)));
+            return Ok(Deferred::Probe(Box::new(probe)));
         }
         let expired = left.expire(self.epoch.horizon);
         if expired.is_empty() {
-            return Ok(Late::Nothing);
+            return Ok(Deferred::Nothing);
         }
         let rows = left.read(&expired);
         if self.spec.matching == Match::Asof {
-            // Its wait is over, so the newest row so far is its partner.
-            return Ok(Late::Probe(Box::new(Probe::new(rows, None, true, &self.right))));
+            // The rows have waited long enough, so each takes the best right row so far as its
+            // partner.
+            return Ok(Deferred::Probe(Box::new(Probe::new(rows, None, true, &self.right))));
         }
         unmatched::emit_unmatched(
             &self.spec,
@@ -189,7 +192,7 @@ impl Prober {
             counts,
             out,
         );
-        Ok(Late::Expired)
+        Ok(Deferred::Expired)
     }
 
     fn probe_stored(&mut self, left: &Store, rows: Vec<Ref>) -> Result<Probe, OpError> {
@@ -202,14 +205,15 @@ impl Prober {
                 probe.verdicts[row] = Verdict::Failed;
             }
             if at >= left.fresh_from() && self.limits_pairs() {
-                self.book(probe.heads[row], false, 1, &probe.left.keys, row)?;
+                self.check_pair_limit(probe.heads[row], false, 1, &probe.left.keys, row)?;
             }
         }
         (probe.stored, probe.old_below) = (Some(rows), left.fresh_from());
         Ok(probe)
     }
 
-    /// The rows stored before this epoch whose key has new right rows, and any that were stored unprobed.
+    /// Finds the rows from earlier epochs whose key has new right rows, and any rows that were
+    /// stored unprobed.
     fn find_released(&mut self, left: &Store) -> Result<Vec<Ref>, OpError> {
         let stored_before = left.fresh_from();
         let mut released = Vec::new();
@@ -234,7 +238,13 @@ impl Prober {
                     for (row, waiters) in waiters.into_iter().enumerate() {
                         if waiters > 0 && self.limits_pairs() {
                             let at = right.rows.table().find_row(&keys, row).head;
-                            self.book(Hit { shard: shard as u32, at }, true, waiters, &keys, row)?;
+                            self.check_pair_limit(
+                                Hit { shard: shard as u32, at },
+                                true,
+                                waiters,
+                                &keys,
+                                row,
+                            )?;
                         }
                     }
                 }
@@ -254,7 +264,7 @@ impl Prober {
         Ok(released)
     }
 
-    /// Stores or lets go of rows, by their verdicts. Returns those that are unmatched for good.
+    /// Stores or removes rows by their verdicts. Returns the rows that will never match.
     fn settle(
         &mut self,
         probe: &Probe,
@@ -306,13 +316,13 @@ impl Prober {
     }
 }
 
-enum Late {
+enum Deferred {
     Probe(Box<Probe>),
     Expired,
     Nothing,
 }
 
-/// The pairs, and the `alone` rows without a partner, in the order of the left rows.
+/// Merges the pairs with the unmatched rows in `alone`, in the order of the left rows.
 fn interleave(pairs: &Pairs, alone: &[u32]) -> Pairs {
     let mut merged = Pairs::with_capacity(pairs.left.len() + alone.len());
     let mut from = 0;

@@ -9,7 +9,8 @@ use crate::ops::shared::state::{Ref, Store};
 
 pub struct Shard {
     pub rows: Store,
-    /// By the key's newest row: how many pairs it has made in this epoch, on all workers together.
+    /// Counts the pairs that each key has made in this epoch on all workers, by the key's newest
+    /// row.
     pairs: Mutex<HashMap<Ref, Arc<AtomicU64>>>,
 }
 

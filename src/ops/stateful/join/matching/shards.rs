@@ -13,12 +13,12 @@ use crate::ops::shared::state::{HashTable, Hit, Ref, Store};
 
 pub struct Shards {
     shards: Vec<Arc<Shard>>,
-    /// By owner: the rows that this worker was the first to match.
+    /// This worker was the first to match these rows, which are listed by owner.
     marked: Vec<Vec<Ref>>,
     pub by_position: ByPosition,
     pub by_instant: ByTime<Timestamp>,
     pub by_number: ByTime<Decimal>,
-    /// By key and floor: its rows, and its shared count of pairs.
+    /// Each key and floor has its number of rows cached here, with its shared count of pairs.
     sizes: HashMap<(Hit, Ref), (u64, Arc<AtomicU64>)>,
 }
 
@@ -34,13 +34,13 @@ impl Shards {
         }
     }
 
-    /// Handles that outlast a borrow of `self`. Drop them before [`Shards::into_marked`].
+    /// The handles outlast a borrow of `self`. Drop them before [`Shards::into_marked`].
     pub fn all(&self) -> Vec<Arc<Shard>> {
         self.shards.clone()
     }
 
-    /// Borrowed rows stand in for the shards of every owner but these.
-    pub fn stand_in(&mut self, present: std::ops::Range<usize>, borrowed: &Arc<Shard>) {
+    /// Uses the borrowed rows as the shard of every owner outside `present`.
+    pub fn use_borrowed(&mut self, present: std::ops::Range<usize>, borrowed: &Arc<Shard>) {
         for owner in (0..self.shards.len()).filter(|owner| !present.contains(owner)) {
             self.shards[owner] = borrowed.clone();
         }
@@ -60,7 +60,7 @@ impl Shards {
         self.shards[hit.shard as usize].rows.is_marked(hit.at)
     }
 
-    /// False if the row was marked already.
+    /// Returns false if the row was marked already.
     #[inline]
     pub fn mark(&mut self, hit: Hit) -> bool {
         let is_first = self.shards[hit.shard as usize].rows.mark(hit.at);
@@ -70,9 +70,9 @@ impl Shards {
         is_first
     }
 
-    /// Books the pairs that `left_rows` will make with a key's rows, or with its fresh ones.
-    /// Returns their number, and the key's total so far. A key with one row is not booked.
-    pub fn book_pairs(&mut self, head: Hit, only_fresh: bool, left_rows: u64) -> (u64, u64) {
+    /// Counts the pairs that `left_rows` will make with a key's rows, or with its fresh ones.
+    /// Returns their number, and the key's total so far. A key with one row gets no total.
+    pub fn count_pairs(&mut self, head: Hit, only_fresh: bool, left_rows: u64) -> (u64, u64) {
         let shard = &self.shards[head.shard as usize];
         let floor = if only_fresh { shard.rows.fresh_from() } else { HashTable::FIRST };
         if head.at < floor || shard.rows.table().link(head.at) < floor {

@@ -53,7 +53,7 @@ impl JoinState {
         self.left.table().footprint() + self.right.rows.table().footprint() + replays
     }
 
-    /// Gives up on the rows without a key, and returns the others.
+    /// Treats the rows without a key as unmatched, and returns the others.
     pub fn take_keyless(&mut self, port: Port, rows: Keyed, out: &mut Vec<Emit>) -> Keyed {
         let (rows, keyless) = rows.split_off_nulls();
         match keyless.filter(|keyless| keyless.change == Change::Insert) {
@@ -69,7 +69,7 @@ impl JoinState {
         rows
     }
 
-    /// Stores rows that have keys, or removes those that are taken back.
+    /// Stores rows that have keys, or removes them if they are retractions.
     pub fn store(&mut self, port: Port, rows: &Keyed) -> Result<(), OpError> {
         match (port, rows.batch.change) {
             (Port::Right, Change::Snapshot) => {}
@@ -114,7 +114,8 @@ impl JoinState {
         }
     }
 
-    /// Records right rows that a prober has marked. `once` has used them up.
+    /// Records right rows that a prober has marked. A `once` join removes them, since they are used
+    /// up.
     pub fn note_marked(&mut self, rows: &[Ref]) {
         let right = Shard::rows_mut(&mut self.right);
         for &at in rows {

@@ -1,4 +1,5 @@
-//! Where rows without a partner go.
+//! Counts the rows that found no partner, and sends them to the join's output, its `unmatched`
+//! outlet or the rejects.
 
 use std::sync::Arc;
 

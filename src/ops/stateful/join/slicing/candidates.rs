@@ -1,20 +1,20 @@
-//! For a left row that picks one right row, when its key's rows span several slices: gathers the few
-//! that decide the pick, so that one pass over them gives the answer.
+//! Serves `latest` and `asof` when a key's right rows span several slices. It gathers the few rows
+//! that any left row could pick, so that one pass over them gives the answer.
 
 use foldhash::{HashMap, HashSet};
 
 use crate::data::{Column, Decimal, Scalar, Timestamp};
 use crate::ops::shared::state::{HashTable, Hit, NONE, Ref, Store};
-use crate::ops::stateful::join::matching::{ByPosition, ByTime, Moment};
+use crate::ops::stateful::join::matching::{AsofTime, ByPosition, ByTime};
 use crate::ops::stateful::join::spec::{JoinSpec, Match};
 
-/// Where a row came from: its slice, and its address there.
+/// A candidate comes from this slice, at this address.
 pub type Source = (usize, Ref);
 
 pub struct Candidates {
     rows: Store,
     sources: HashMap<Ref, Source>,
-    /// The hashes of the keys that got a row in this epoch.
+    /// The keys with these hashes got a row in this epoch.
     fresh_keys: HashSet<u64>,
 }
 
@@ -32,7 +32,8 @@ impl Candidates {
         self.keep(&deciding_rows(spec, left, &self.rows), &[]);
     }
 
-    /// The rows of keys that got none in this epoch count as old, so that they release nothing.
+    /// Keys that got no row in this epoch count as old, so that their stored left rows are not
+    /// probed again.
     pub fn finish(mut self) -> (Store, HashMap<Ref, Source>) {
         let all = self.rows.table().live_from(HashTable::FIRST);
         let (fresh, old): (Vec<Ref>, Vec<Ref>) =
@@ -52,7 +53,7 @@ impl Candidates {
     }
 }
 
-/// The right rows that a left row picks, or that show its key to have reached its time.
+/// Finds the right rows that a left row picks, or that show that its key has reached its time.
 fn deciding_rows(spec: &JoinSpec, left: &Store, right: &Store) -> Vec<Ref> {
     let mut found = Vec::new();
     let (mut by_position, mut by_number, mut by_instant) = Default::default();
@@ -81,7 +82,7 @@ fn latest(right: &Store, heads: &[Hit], order: &mut ByPosition, found: &mut Vec<
     }
 }
 
-fn as_of<T: Moment + Scalar>(
+fn as_of<T: AsofTime + Scalar>(
     right: &Store,
     heads: &[Hit],
     times: &Column,

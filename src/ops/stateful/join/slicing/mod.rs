@@ -1,4 +1,5 @@
-//! Joins a bucket that is itself too large for memory, as a single key can make it, a slice at a time.
+//! Joins a bucket that is itself too large for memory, a slice at a time. A single key can make a
+//! bucket so large.
 
 mod candidates;
 mod sliced;

@@ -1,7 +1,7 @@
-//! A bucket that does not fit in memory, as a single key can make it. Each slice of its left rows
-//! goes through the usual kernel, once for each slice of right rows that may store its keys.
+//! Runs a block nested-loop join over the slices of one bucket. Each slice of left rows goes
+//! through the usual kernel, once for each slice of right rows that may have its keys.
 //!
-//! A slice loads to the same addresses every time, so its marks can wait on disk as addresses.
+//! A slice loads to the same addresses every time, so its marks can be stored on disk as addresses.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -28,13 +28,13 @@ struct Loaded {
 }
 
 enum Step {
-    /// Take up this left slice.
+    /// The left slice with this number is loaded next.
     Left(usize),
-    /// The right slices that the left one has yet to meet.
+    /// The left slice has yet to meet these right slices.
     Meet(Box<Loaded>, VecDeque<usize>, Pass),
-    /// With where the right rows came from, if not from the slice in hand.
+    /// The map gives each right row's source, if the rows are candidates from several slices.
     Probe(Box<Loaded>, VecDeque<usize>, Box<Prober>, Option<HashMap<Ref, Source>>),
-    /// Take up this right slice for the last time.
+    /// The right slice with this number is loaded for the last time, to be swept and saved.
     Right(usize),
     Sweep(Box<Loaded>, Ref),
 }
@@ -43,9 +43,10 @@ pub struct SlicedJoin {
     spec: Arc<JoinSpec>,
     epoch: Arc<Epoch>,
     file: Box<dyn TempFile>,
-    /// By port.
+    /// The sides are indexed by port.
     sides: [Slices; 2],
-    /// By right slice: the lists of its rows that have matched, and whether `once` has used up all.
+    /// Each right slice has the file ranges that list its matched rows, and a flag that `once` has
+    /// used up all its rows.
     marks: Vec<(Vec<Range<u64>>, bool)>,
     right: Option<Loaded>,
     step: Step,

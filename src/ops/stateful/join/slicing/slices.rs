@@ -1,4 +1,4 @@
-//! One side of a bucket that does not fit in memory, cut into slices that do.
+//! Cuts one side of a bucket that does not fit in memory into slices that do.
 //!
 //! Rows are ranked by their key's hash and then by position. So a large key gets slices of its own,
 //! in the order of its rows, and a slice need only meet those that share its hashes.
@@ -20,14 +20,15 @@ const SAMPLES: usize = 16;
 
 type Rank = (u64, SmallVec<[u64; 2]>);
 
-/// Checkpoint records, which have no kind, and then spilled rows.
+/// A piece is a range of the file. It is a checkpoint record if it has no kind, and otherwise
+/// spilled rows.
 type Piece = (Option<InputKind>, Range<u64>);
 
 pub struct Slices {
-    /// The least rank of each slice but the first.
+    /// Each slice but the first starts at one of these ranks.
     bounds: Vec<Rank>,
     pieces: Vec<Vec<Piece>>,
-    /// By kind.
+    /// The lists are indexed by [`InputKind`].
     lacks: Vec<Vec<Specials>>,
 }
 
@@ -81,7 +82,7 @@ impl Slices {
         self.pieces.len()
     }
 
-    /// The slices of `other` that may hold the keys of one of these. There is at least one.
+    /// Returns the slices of `other` that may have the keys of `slice`. There is at least one.
     pub fn overlap(&self, slice: usize, other: &Self) -> Range<usize> {
         let least = slice.checked_sub(1).map_or(0, |before| self.bounds[before].0);
         let most = self.bounds.get(slice).map_or(u64::MAX, |bound| bound.0);
