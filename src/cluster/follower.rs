@@ -22,8 +22,8 @@ use crate::protocol::FileKey;
 use crate::stage::{
     BoundFile, Control, Ending, InputSplit, PlacedFile, Rejects, Report, Work, lanes,
 };
-use crate::storage::input::InputFile;
 use crate::storage::sinks::WriteMode;
+use crate::storage::sources::{self, InputFile};
 use crate::storage::{locked, spawn};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
@@ -97,7 +97,7 @@ enum Wakeup {
     Own(Event),
 }
 
-type Opened = Arc<Mutex<HashMap<FileKey, Arc<InputFile>>>>;
+type Opened = Arc<Mutex<HashMap<FileKey, Arc<dyn InputFile>>>>;
 
 /// Lasts as long as its connection.
 struct Follower<'a> {
@@ -208,14 +208,13 @@ impl Follower<'_> {
     }
 }
 
-fn is_version(input: &InputFile, file: &FileVersion) -> bool {
+fn is_version(input: &Arc<dyn InputFile>, file: &FileVersion) -> bool {
     input.stamp().is_ok_and(|stamp| stamp.agrees_with(&file.stamp))
 }
 
 fn prove(job: &Job, request: &ProofRequest, opened: &Opened) -> Option<Proof> {
     let ProofRequest { file, known, follow, appended, until } = request;
-    let own =
-        Arc::new(InputFile::open(&file.location(job)).ok().filter(|it| is_version(it, file))?);
+    let own = sources::open(&file.location(job)).ok().filter(|it| is_version(it, file))?;
     let (input, name) = (own.clone() as Arc<dyn Input>, file.key.name.to_string_lossy());
     let options = &job.feeds[&file.key.source].options;
     let described = format::File { input: &input, name: &name, size: file.stamp.size, options };
@@ -234,7 +233,7 @@ fn split(
     job: &Job,
     plan: &Plan,
     assigned: Assigned,
-    input: Option<Arc<InputFile>>,
+    input: Option<Arc<dyn InputFile>>,
 ) -> Result<InputSplit> {
     let Assigned { file, proof, first_position, follow, pieces } = assigned;
     let (feed, location) = (&job.feeds[&file.key.source], file.location(job));

@@ -15,9 +15,9 @@ use crate::plan::{Mode, Plan};
 use crate::protocol::manifest::Member;
 use crate::protocol::outputs::{Author, SinkKind};
 use crate::stage::{BoundFile, Finished, Host, InputSplit, Report, Work};
-use crate::storage::input::look_at;
 use crate::storage::locked;
 use crate::storage::sinks::{PendingOutput, WriteMode};
+use crate::storage::sources;
 
 /// Followers that reject rows faster than the leader can write them down have to wait.
 const INBOX_MESSAGES: usize = 64;
@@ -206,7 +206,7 @@ impl Generation {
         let is_as_proven = |file: &&InputSplit| {
             let file = &file.bound().file;
             file.key.name.to_string_lossy() == *name
-                && look_at(&file.location).ok() == Some(Some(file.stamp))
+                && sources::stamp(&file.location).ok() == Some(Some(file.stamp))
         };
         let reader = shares.iter().position(|(files, _)| files.iter().any(is_as_proven));
         reader.map(|process| self.unshared(process, name)).unwrap_or(error)

@@ -11,8 +11,8 @@ use crate::protocol::decision::Resolution;
 use crate::protocol::ledger::Ledger;
 use crate::protocol::manifest::Manifest;
 use crate::protocol::{FileKey, Stamp};
-use crate::storage::input::look_at;
 use crate::storage::location::Location;
+use crate::storage::sources;
 use crate::storage::state::{Request, StateFolder};
 
 const RESOLVE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -62,7 +62,7 @@ pub(crate) fn wait_in(
     }
     let (mut seen, mut files) = committed(job)?;
     loop {
-        let (is_last_look, stamp) = (has_ended(), look_at(&path)?);
+        let (is_last_look, stamp) = (has_ended(), sources::stamp(&path)?);
         let latest = manifest(job)?;
         (seen, files) =
             if latest.receipts == seen.receipts { (latest, files) } else { committed(job)? };

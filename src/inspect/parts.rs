@@ -8,8 +8,8 @@ use crate::job::Job;
 use crate::plan::Columns;
 use crate::protocol::manifest::SourceColumns;
 use crate::protocol::outputs::Token;
-use crate::storage::input::InputFile;
 use crate::storage::location::Location;
+use crate::storage::sources;
 
 /// Gives the columns of the parts that the state with this token wrote, by the sink's title. The
 /// parts themselves are asked, so a folder that readers have emptied, or that a rebuild is about to
@@ -36,9 +36,9 @@ pub fn columns_of_parts(job: &Job, token: Token) -> Result<Columns> {
 }
 
 fn header(part: &Location) -> Option<Header> {
-    let opened = InputFile::open(part).ok()?;
+    let opened = sources::open(part).ok()?;
     let (size, mut options) = (opened.stamp().ok()?.size, ReadOptions::default());
     options.limits.columns = usize::MAX;
-    let input: Arc<dyn Input> = Arc::new(opened);
+    let input: Arc<dyn Input> = opened;
     format::read_header(&File { input: &input, name: "part.parquet", size, options: &options }).ok()
 }

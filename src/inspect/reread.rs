@@ -13,8 +13,8 @@ use crate::job::{Feed, Job};
 use crate::plan::Plan;
 use crate::plan::edits::{FileTest, Precondition};
 use crate::protocol::ledger::{Disposition, Ledger, Receipt};
-use crate::storage::input::InputFile;
 use crate::storage::location::Location;
+use crate::storage::sources;
 
 /// Gives a clause about the first file for which a precondition fails, or cannot be shown to hold.
 pub fn counterexample(
@@ -68,9 +68,9 @@ fn passes(
     (path, name): (&Location, &Path),
     receipt: &Receipt,
 ) -> Result<Option<bool>, Fault> {
-    let input = InputFile::open(path).map_err(Fault::Io)?;
+    let input = sources::open(path).map_err(Fault::Io)?;
     let (size, name) = (input.stamp().map_err(Fault::Io)?.size, &*name.to_string_lossy());
-    let input: Arc<dyn Input> = Arc::new(input);
+    let input: Arc<dyn Input> = input;
     // These three options come from the job and not from the source's keys, so the edit has not
     // changed them.
     let former = match test {

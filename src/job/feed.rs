@@ -12,8 +12,7 @@ use crate::plan::topology::Source;
 use crate::protocol::pattern::Reach;
 use crate::protocol::renames::Renames;
 use crate::protocol::{FileKey, Stamp};
-use crate::storage::input::{InputFile, look_at};
-use crate::storage::scan::Scanner;
+use crate::storage::sources::{self, Scanner};
 
 pub struct Feed {
     pub node: usize,
@@ -56,8 +55,7 @@ impl Feed {
                 (!self.is_pruned(pattern.root()))
                     .then(|| format!("no file matches {}", written.value))
             } else {
-                let exists =
-                    path.name() == Path::new("-") || path.is_folder()? || look_at(&path)?.is_some();
+                let exists = sources::source_at(&path).exists(&path)?;
                 (!exists).then(|| format!("{path} does not exist"))
             };
             if let Some(cause) = cause {
@@ -75,8 +73,7 @@ pub fn read_header(
     name: &Path,
     stamp: &Stamp,
 ) -> Result<Header, Fault> {
-    let input: Arc<dyn Input> =
-        Arc::new(InputFile::open(&scanner.locate(name)).map_err(Fault::Io)?);
+    let input: Arc<dyn Input> = sources::open(&scanner.locate(name)).map_err(Fault::Io)?;
     let name = &name.to_string_lossy();
     format::read_header(&format::File { input: &input, name, size: stamp.size, options })
 }

@@ -32,8 +32,8 @@ use crate::plan::{Columns, Mode, Plan};
 use crate::protocol::address;
 use crate::protocol::pattern::Selection;
 use crate::storage::location::Location;
-use crate::storage::scan::Scanner;
 use crate::storage::sinks::Sinks;
+use crate::storage::sources::Scanner;
 use crate::storage::state::StateFolder;
 
 pub struct Job {

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use crate::plan::topology::{After, Graph};
 use crate::protocol::outputs::SinkKind;
 use crate::storage::location::Location;
-use crate::storage::scan::OwnLocation;
 use crate::storage::sinks::Sinks;
+use crate::storage::sources::OwnLocation;
 
 /// Lists the locations that the job itself writes. A scan skips the `silent` ones, and reports the
 /// others as conflicts.

@@ -13,7 +13,7 @@ use crate::ops::expr::{self, Expr, ExprError, Named, Origin, Scope, Zone};
 use crate::plan::topology::{After, Source};
 use crate::protocol::Stamp;
 use crate::storage::locked;
-use crate::storage::scan::{Pruner, Scan, Scanner};
+use crate::storage::sources::{Pruner, Scan, Scanner};
 
 /// At most this many files are tried in the search for a readable header.
 const MOST_PROBES: usize = 8;

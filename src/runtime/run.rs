@@ -20,6 +20,7 @@ use crate::protocol::outputs::SinkKind;
 use crate::stage::{Control, Finished, InputSplit, Work};
 use crate::storage::location::Location;
 use crate::storage::sinks::{Destination, RunLocks, StagedFile, WriteMode};
+use crate::storage::sources;
 
 /// Reads what is there, finishes every join, and replaces the output of an earlier run.
 ///
@@ -168,7 +169,8 @@ fn find_inputs(job: &Job) -> Result<Vec<Listed<'_>>> {
 fn pipes(feed: &Feed) -> impl Iterator<Item = PathBuf> {
     let plain = feed.scanner.selection.patterns.iter().filter(|pattern| !pattern.is_glob());
     plain.map(|pattern| pattern.root().to_owned()).filter(|name| {
-        feed.scanner.locate(name).on_disk().is_some_and(|path| !path.is_dir() && !path.is_file())
+        let location = feed.scanner.locate(name);
+        sources::source_at(&location).is_stream(&location)
     })
 }
 

@@ -14,9 +14,9 @@ use crate::format::{
 };
 use crate::plan::SourcePlan;
 use crate::protocol::{FileKey, Stamp};
-use crate::storage::input::{InputFile, Reopening};
 use crate::storage::location::Location;
 use crate::storage::locked;
+use crate::storage::sources::{self, InputFile, LazyInput};
 
 /// The version of a file that was proven, and where its rows go.
 #[derive(Clone, Serialize, Deserialize)]
@@ -41,7 +41,7 @@ pub struct BoundFile {
 
 pub struct Progress {
     /// Open from the survey or the first piece until the last.
-    input: Option<Arc<InputFile>>,
+    input: Option<Arc<dyn InputFile>>,
     /// The pieces that this process has yet to start.
     pub pieces: Range<usize>,
     /// Those that it has started, and not finished.
@@ -51,13 +51,13 @@ pub struct Progress {
 impl BoundFile {
     pub fn new(
         file: PlacedFile,
-        input: Option<Arc<InputFile>>,
+        input: Option<Arc<dyn InputFile>>,
         (source, options): (&SourcePlan, &Arc<ReadOptions>),
         survey: impl FnOnce(&format::File) -> Result<Survey, Fault>,
     ) -> Result<Self, Fault> {
         let open: Arc<dyn Input> = match &input {
             Some(input) => input.clone(),
-            None => Arc::new(Reopening::new(&file.location)),
+            None => Arc::new(LazyInput::new(&file.location)),
         };
         let name = file.key.name.to_string_lossy();
         let described = format::File { input: &open, name: &name, size: file.stamp.size, options };
@@ -71,7 +71,7 @@ impl BoundFile {
     /// Binds a file that has been bound before, so a fault means that it is no longer that file.
     pub fn again(
         file: PlacedFile,
-        input: Option<Arc<InputFile>>,
+        input: Option<Arc<dyn InputFile>>,
         source: (&SourcePlan, &Arc<ReadOptions>),
         proof: Proof,
     ) -> Result<Self> {
@@ -84,7 +84,7 @@ impl BoundFile {
         Self::new(file.clone(), input, source, |file| proof.into_survey(file)).map_err(explain)
     }
 
-    fn input(&self) -> Result<Arc<InputFile>> {
+    fn input(&self) -> Result<Arc<dyn InputFile>> {
         match &mut locked(&self.progress).input {
             Some(input) => Ok(input.clone()),
             none => Ok(none.insert(self.file.open()?).clone()),
@@ -152,14 +152,14 @@ impl PlacedFile {
         Error::Changed { file: self.key.name.to_string_lossy().into() }
     }
 
-    pub(super) fn open(&self) -> Result<Arc<InputFile>> {
-        match InputFile::open(&self.location) {
+    pub(super) fn open(&self) -> Result<Arc<dyn InputFile>> {
+        match sources::open(&self.location) {
             Err(error)
                 if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) =>
             {
                 Err(self.changed())
             }
-            opened => opened.map(Arc::new).context("read", self.location.name()),
+            opened => opened.context("read", self.location.name()),
         }
     }
 }

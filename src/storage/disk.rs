@@ -7,6 +7,7 @@ use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, IoContext, Result};
+use crate::format::Input;
 
 #[cfg(test)]
 pub mod observer;
@@ -241,18 +242,24 @@ pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
 }
 
 /// Several threads may read one file at once.
-pub fn read_some_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+fn read_some_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
     #[cfg(unix)]
     return std::os::unix::fs::FileExt::read_at(file, buffer, offset);
     #[cfg(windows)]
     return std::os::windows::fs::FileExt::seek_read(file, buffer, offset);
 }
 
+impl Input for File {
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        read_some_at(self, buffer, offset)
+    }
+}
+
 /// Fills all of `buffer`.
-pub fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+pub fn read_at(input: &(impl Input + ?Sized), buffer: &mut [u8], offset: u64) -> io::Result<()> {
     let mut filled = 0;
     while filled < buffer.len() {
-        match read_some_at(file, &mut buffer[filled..], offset + filled as u64)? {
+        match input.read_at(&mut buffer[filled..], offset + filled as u64)? {
             0 => return Err(ErrorKind::UnexpectedEof.into()),
             read => filled += read,
         }

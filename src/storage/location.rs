@@ -6,14 +6,17 @@
 
 use std::ffi::OsString;
 use std::fmt;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::bucket::download::Download;
 use super::bucket::{ObjectUrl, objects};
 use super::{disk, log};
-use crate::error::Result;
+use crate::error::{IoContext, Result};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(from = "OsString", into = "OsString")]
@@ -121,6 +124,15 @@ impl Location {
             Self::Disk(path) => disk::read(path),
             Self::Bucket(url) => Ok(objects::get(url)?.map(|(bytes, _)| bytes.into())),
         }
+    }
+
+    /// Opens a file that joinflow has written, to read it from start to end.
+    pub fn reader(&self) -> Result<Box<dyn Read>> {
+        let opened = match self {
+            Self::Disk(path) => File::open(path).map(|file| Box::new(file) as Box<dyn Read>),
+            Self::Bucket(url) => Download::open(url).map(|it| Box::new(it.into_reader()) as _),
+        };
+        opened.context("read", self.name())
     }
 
     /// The value in a file that [`log::single_value`] made, if the file exists.

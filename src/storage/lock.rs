@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use super::bucket::lease::{self, Lease};
 use super::disk::{Step, create_folders, parent, step};
-use super::input::{stamp_at, stamp_of_open};
 use super::location::Location;
+use super::stamp::{stamp_at, stamp_of_open};
 use crate::error::{Error, IoContext, Result};
 use crate::protocol::Stamp;
 

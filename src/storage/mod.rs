@@ -1,15 +1,12 @@
 //! Every access to a file, on a disk or in a bucket.
 //!
-//! A `location` is a place on either, and hands each call to `disk` or to `bucket`. Inputs are found by
-//! `scan`, read through `input` and removed by `after`. The `state` folder keeps `log`s and the `ledger`
-//! under a `lock`. Output leaves through `sinks`.
+//! A `location` is a place on either, and hands each call to `disk` or to `bucket`. Input comes
+//! from `sources`, and output leaves through `sinks`. The `state` folder keeps `log`s and the
+//! `ledger` under a `lock`.
 
-pub mod after;
 pub mod archive_names;
 pub mod bucket;
 pub mod disk;
-pub mod input;
-mod lakes;
 pub mod ledger;
 pub mod location;
 pub mod lock;
@@ -17,9 +14,10 @@ pub mod log;
 pub mod memory;
 pub mod notify;
 pub mod pipe;
-pub mod scan;
 pub mod sinks;
+pub mod sources;
 pub mod spool;
+pub mod stamp;
 pub mod state;
 pub mod temp;
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use notify::event::{AccessKind, AccessMode, ModifyKind, RenameMode};
 use notify::{Config, Event, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 
-use super::input::stamp_at;
+use super::stamp::stamp_at;
 use crate::protocol::Identity;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::format::{self, Fault, Input, ReadOptions, Resume, Wanted};
-use crate::storage::input::InputFile;
 use crate::storage::location::Location;
+use crate::storage::sources;
 
 const MAX_FILES: usize = 16;
 const MAX_COLUMNS: usize = 200;
@@ -33,9 +33,9 @@ pub fn with_file<T>(
     options: &ReadOptions,
     read: impl FnOnce(format::File) -> Result<T, Fault>,
 ) -> Result<T, Fault> {
-    let opened = InputFile::open(&Location::given(path)).map_err(Fault::Io)?;
+    let opened = sources::open(&Location::given(path)).map_err(Fault::Io)?;
     let size = opened.stamp().map_err(Fault::Io)?.size;
-    let input: Arc<dyn Input> = Arc::new(opened);
+    let input: Arc<dyn Input> = opened;
     read(format::File { input: &input, name: &path.to_string_lossy(), size, options })
 }
 

@@ -12,8 +12,8 @@ use crate::plan::topology::values::stem;
 use crate::protocol::address;
 use crate::protocol::manifest::SourceColumns;
 use crate::protocol::pattern::{Pattern, Reach, Selection};
-use crate::storage::input::stamp_at;
-use crate::storage::scan::{Scan, Scanner};
+use crate::storage::sources::{Scan, Scanner};
+use crate::storage::stamp::stamp_at;
 
 /// At most this many headers are read at one path, spread evenly over its files.
 const MAX_HEADERS: usize = 2000;

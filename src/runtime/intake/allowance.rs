@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::ops::shared::spill::Disk;
 use crate::plan::Mode;
-use crate::storage::input;
+use crate::storage::sources;
 use crate::storage::spool::Spool;
 
 /// A proven or a bound file takes about this much memory, and this much more for each column.
@@ -54,7 +54,7 @@ impl Allowance {
         Self {
             share,
             kept_bytes: 0.into(),
-            descriptors: Quota(input::spare_descriptors().into()),
+            descriptors: Quota(sources::files::spare_descriptors().into()),
             proven: Quota(share.into()),
             bound: Quota(share.into()),
             spool: Spool::new(disk.clone()),

@@ -16,8 +16,8 @@ use crate::plan::Mode;
 use crate::protocol::ledger::Disposition;
 use crate::protocol::{FileKey, ReceiptId, Stamp};
 use crate::stage::Proving;
-use crate::storage::input::InputFile;
 use crate::storage::location::Location;
+use crate::storage::sources::{self, InputFile};
 
 /// A file as a scan lists it, which takes less memory than a [`Candidate`].
 pub type Listed<'a> = (&'a Feed, PathBuf, Stamp);
@@ -84,7 +84,7 @@ impl From<Fault> for NotReadable {
 pub struct Examined {
     pub stamp: Stamp,
     /// The file is closed where descriptors are scarce.
-    pub input: Option<Arc<InputFile>>,
+    pub input: Option<Arc<dyn InputFile>>,
     pub survey: Survey,
     /// The survey's relation is to this receipt.
     pub baseline: Option<ReceiptId>,
@@ -107,7 +107,7 @@ impl Intake {
         until: Option<u64>,
     ) -> Result<Examined, NotReadable> {
         let must_be_still = self.mode == Mode::Watch && !self.follows(file) && until.is_none();
-        let input = Arc::new(InputFile::open(&file.location).map_err(Fault::Io)?);
+        let input = sources::open(&file.location).map_err(Fault::Io)?;
         let stamp = input.stamp().map_err(Fault::Io)?;
         if must_be_still && !stamp.is_same_version(&file.stamp) {
             return Err(NotReadable::Unfinished(Unfinished::Changed));
@@ -138,7 +138,7 @@ impl Intake {
     fn survey(
         &self,
         candidate: &Candidate,
-        (input, stamp): (&Arc<InputFile>, &Stamp),
+        (input, stamp): (&Arc<dyn InputFile>, &Stamp),
         mut baselines: &[ReceiptId],
         until: Option<u64>,
     ) -> Result<(Survey, Option<ReceiptId>), Fault> {

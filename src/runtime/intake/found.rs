@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::format::{self, Fault, Input, Proof};
 use crate::protocol::newline::LineEnds;
 use crate::protocol::{FileKey, ReceiptId};
-use crate::storage::input::InputFile;
+use crate::storage::sources;
 use crate::storage::spool::Spooled;
 
 /// This many files are proven side by side, before more are taken from the list.
@@ -119,12 +119,11 @@ impl Intake {
         (file, proof, baseline, may_be_open): Record,
     ) -> (Candidate, Result<Examined, NotReadable>) {
         let reopen = || {
-            let (input, stamp) = (InputFile::open(&file.location).map_err(Fault::Io)?, file.stamp);
+            let (input, stamp) = (sources::open(&file.location).map_err(Fault::Io)?, file.stamp);
             if input.stamp().map_err(Fault::Io)? != stamp {
                 return self.examine(&file, &self.baselines(&file), None);
             }
-            let (input, name) =
-                (Arc::new(input) as Arc<dyn Input>, file.key.name.to_string_lossy());
+            let (input, name) = (input as Arc<dyn Input>, file.key.name.to_string_lossy());
             let options = &self.feed(&file).options;
             let described = format::File { input: &input, name: &name, size: stamp.size, options };
             let mut survey = proof.into_survey(&described)?;

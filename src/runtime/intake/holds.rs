@@ -7,8 +7,8 @@ use crate::protocol::decision::Resolution;
 use crate::protocol::manifest::Held;
 use crate::protocol::{FileKey, Stamp};
 use crate::runtime::clock::system_time;
-use crate::storage::input::look_at;
 use crate::storage::location::Location;
+use crate::storage::sources;
 use crate::storage::state::Request;
 
 /// What has to happen before a held file deserves another look, besides a change to the file.
@@ -116,7 +116,7 @@ impl Holds {
         let is_due = |cause: &Cause| match cause {
             Cause::Unreadable => true,
             Cause::Duplicate(paths) => {
-                paths.iter().any(|(path, seen)| look_at(path).ok().flatten() != *seen)
+                paths.iter().any(|(path, seen)| sources::stamp(path).ok().flatten() != *seen)
             }
             Cause::CutShort(until) => until.is_some_and(|until| until <= system_time()),
             Cause::Content | Cause::Changed => false,

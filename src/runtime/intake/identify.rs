@@ -17,8 +17,8 @@ use crate::protocol::decision::{Finding, Resolution};
 use crate::protocol::ledger::{Disposition, Link, Scope};
 use crate::protocol::rotation::{is_generation, is_packed_name};
 use crate::protocol::{FileKey, ReceiptId, Stamp};
-use crate::storage::input::{InputFile, look_at};
 use crate::storage::location::Location;
+use crate::storage::sources;
 
 /// A finding, and the receipt that it is about.
 pub type Identified = (Finding, Option<ReceiptId>);
@@ -317,7 +317,7 @@ impl Intake {
         let scanner = &self.executor.job.feeds[&self.ledger.receipt(id).key.source].scanner;
         let paths =
             self.ledger.names_of(id).into_iter().map(|name| scanner.locate(Path::new(&name)));
-        paths.map(|path| (path.clone(), look_at(&path).ok().flatten())).collect()
+        paths.map(|path| (path.clone(), sources::stamp(&path).ok().flatten())).collect()
     }
 
     fn link_of(&self, file: &Candidate, name: &OsStr, id: ReceiptId) -> Option<Link> {
@@ -327,16 +327,16 @@ impl Intake {
 
     /// What lies at another name of the file's source.
     fn stamp_beside(&self, file: &Candidate, name: &OsStr) -> Option<Stamp> {
-        look_at(&self.feed(file).scanner.locate(Path::new(name))).ok()?
+        sources::stamp(&self.feed(file).scanner.locate(Path::new(name))).ok()?
     }
 
     /// Whether what lies at another name of the file's source begins with this content.
     fn starts_with(&self, file: &Candidate, name: &OsStr, content: &Extent) -> bool {
         let feed = self.feed(file);
         let compare = || {
-            let input = InputFile::open(&feed.scanner.locate(Path::new(name))).ok()?;
+            let input = sources::open(&feed.scanner.locate(Path::new(name))).ok()?;
             let (size, name) = (input.stamp().ok()?.size, &name.to_string_lossy());
-            let input: &Arc<dyn Input> = &(Arc::new(input) as _);
+            let input: &Arc<dyn Input> = &(input as _);
             let (known, until) = (Some(content), Some(content.bytes));
             let resume = Resume { known, until, ..Resume::default() };
             format::survey(&format::File { input, name, size, options: &feed.options }, resume).ok()

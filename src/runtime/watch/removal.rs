@@ -14,11 +14,11 @@ use crate::plan::topology::After;
 use crate::protocol::ledger::{Disposition, Ledger, SoftRemoval};
 use crate::protocol::{FileKey, Stamp};
 use crate::runtime::intake::Intake;
-use crate::storage::after::{self, Outcome};
 use crate::storage::disk;
-use crate::storage::input::stamp_at;
 use crate::storage::ledger::LedgerFiles;
 use crate::storage::location::Location;
+use crate::storage::sources::{self, RemovalOutcome, RemovalRequest};
+use crate::storage::stamp::stamp_at;
 
 /// A file that was removed softly is checked for this long.
 const GRACE: Micros = 24 * 3600 * 1_000_000;
@@ -79,9 +79,9 @@ impl Removals {
             intake.spill_ledger();
             receipts.check()?;
             let (archived, inode) = match removal.carry_out(is_closed)? {
-                Outcome::Removed(archived) => (archived, None),
-                Outcome::SoftlyRemoved(archived, inode) => (archived, Some(inode)),
-                Outcome::Left => {
+                RemovalOutcome::Removed(archived) => (archived, None),
+                RemovalOutcome::SoftlyRemoved(archived, inode) => (archived, Some(inode)),
+                RemovalOutcome::Left => {
                     self.due.insert(key, false);
                     continue;
                 }
@@ -135,7 +135,7 @@ impl Removals {
                         "{} was written to after it was removed; putting it back",
                         original.display()
                     );
-                    after::restore(&path, &original)?;
+                    sources::files::restore(&path, &original)?;
                     ledger.end_soft_removal(&soft, true);
                 }
                 // An earlier process put the file back, and died before it could note that.
@@ -190,12 +190,19 @@ impl Removal {
         is_due.then_some(Self { file, read, keys, archive_as, marker, is_marked, root })
     }
 
-    fn carry_out(&self, is_closed: bool) -> Result<Outcome> {
+    fn carry_out(&self, is_closed: bool) -> Result<RemovalOutcome> {
         if self.root.on_disk().is_some_and(|root| !root.exists()) {
-            return Ok(Outcome::Left);
+            return Ok(RemovalOutcome::Left);
         }
         let (archive_as, marker) = (self.archive_as.as_ref(), self.marker.as_ref());
-        after::remove(&self.file, &self.read, archive_as, marker, is_closed || self.is_marked)
+        let (input, read, is_closed) = (&self.file, &self.read, is_closed || self.is_marked);
+        sources::source_at(input).remove(&RemovalRequest {
+            input,
+            read,
+            archive_as,
+            marker,
+            is_closed,
+        })
     }
 }
 

@@ -37,7 +37,7 @@ impl Download {
 
     /// Reads are pinned to the ETag, so the object is as it was unless a read has failed. A failure of the network
     /// is given again here, lest it be taken for a fault in the content.
-    pub fn stamp(&self) -> io::Result<Stamp> {
+    pub fn pinned_stamp(&self) -> io::Result<Stamp> {
         match self.failure.get() {
             None => Ok(self.object.stamp()),
             Some(error) if error.kind() == ErrorKind::NotFound => Ok(Stamp::default()),

@@ -5,7 +5,6 @@
 //! All of those use `objects`, which uses a `store`. Only `s3` knows the protocol, and only `s3` needs
 //! the Cargo feature of that name.
 
-pub mod after;
 pub mod download;
 pub mod lease;
 pub mod mirror;
@@ -14,7 +13,7 @@ pub mod objects;
 mod s3;
 pub mod scratch;
 pub mod segments;
-mod store;
+pub mod store;
 pub mod upload;
 mod url;
 

@@ -23,7 +23,7 @@ fn connect(_: &str) -> io::Result<&'static dyn Store> {
 }
 
 /// The store to ask for this object.
-pub(super) fn store(url: &ObjectUrl) -> io::Result<&'static dyn Store> {
+pub fn store(url: &ObjectUrl) -> io::Result<&'static dyn Store> {
     if !url.is_usable() {
         return Err(io::Error::other(
             "its key holds `//`, `/./`, `/../` or a control character; rename the object, or list it \

@@ -17,7 +17,7 @@ use super::url::ObjectUrl;
 use super::{lease, objects};
 use crate::error::{Error, IoContext, Result};
 use crate::format::Input;
-use crate::storage::disk::missing_is_none;
+use crate::storage::disk::{missing_is_none, read_at};
 use crate::storage::log;
 
 /// S3 allows no more pieces in one upload.
@@ -41,15 +41,9 @@ fn now() -> i64 {
     jiff::Timestamp::now().as_second()
 }
 
-pub(super) fn read(input: &dyn Input, range: Range<u64>) -> io::Result<Bytes> {
-    let (mut bytes, mut filled) = (vec![0; (range.end - range.start) as usize], 0);
-    while filled < bytes.len() {
-        match input.read_at(&mut bytes[filled..], range.start + filled as u64)? {
-            0 => return Err(ErrorKind::UnexpectedEof.into()),
-            count => filled += count,
-        }
-    }
-    Ok(bytes.into())
+pub fn read(input: &dyn Input, range: Range<u64>) -> io::Result<Bytes> {
+    let mut bytes = vec![0; (range.end - range.start) as usize];
+    read_at(input, &mut bytes, range.start).map(|()| bytes.into())
 }
 
 impl Upload {

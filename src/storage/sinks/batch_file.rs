@@ -11,11 +11,10 @@ use twox_hash::XxHash3_64;
 use super::interface::{BatchWriter, Destination, Output, StagedFile, Staging};
 use crate::data::codec::{self, Malformed};
 use crate::data::{Batch, Block, Column, Specials, Type};
-use crate::error::{IoContext, Result};
+use crate::error::Result;
 use crate::ops::shared::cells;
 use crate::protocol::outputs::{Action, Author, Staged};
 use crate::storage::disk::{self, Writer};
-use crate::storage::input::InputFile;
 use crate::storage::location::Location;
 use crate::storage::locked;
 
@@ -93,8 +92,7 @@ impl Staging for BatchFile {
 
 /// Reads a staged file of `len` bytes, one batch at a time.
 pub fn read(file: &Location, len: u64) -> Result<impl Iterator<Item = Result<Batch, Malformed>>> {
-    let input = InputFile::open(file).context("read", file.name())?;
-    let mut bytes = BufReader::new(input.into_reader()).take(len);
+    let mut bytes = BufReader::new(file.reader()?).take(len);
     Ok(std::iter::from_fn(move || (bytes.limit() > 0).then(|| next_batch(&mut bytes))))
 }
 

@@ -8,6 +8,7 @@
 //! for data, hidden or not, unless the file is empty. Version 0.1 wrote the token into a file named
 //! `owner`; that mark is still honoured, and the next commit replaces it.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -16,7 +17,6 @@ use crate::protocol::outputs::{Staged, Token};
 use crate::storage::bucket::scratch::Scratch;
 use crate::storage::bucket::{lease, upload};
 use crate::storage::disk::{self, Writer};
-use crate::storage::input::InputFile;
 use crate::storage::location::Location;
 use crate::storage::lock::Lock;
 
@@ -94,7 +94,7 @@ impl StagingFolder {
     pub fn seal(&self, writer: Writer, staged: &Staged, target: Option<&Location>) -> Result<()> {
         let Location::Bucket(url) = self.file(staged) else { return writer.sync() };
         let draft = self.draft(staged)?;
-        let input = InputFile::open_path(&draft).context("read", &draft)?;
+        let input = File::open(&draft).context("read", &draft)?;
         match target.and_then(Location::in_bucket) {
             Some(target) => upload::stage(&input, staged.len, target, &url)?,
             None => upload::put(&input, staged.len, &url)?,

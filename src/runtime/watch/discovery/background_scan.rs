@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, TryRecvError};
 use crate::job::{Feed, Job};
 use crate::protocol::ledger::Ledger;
 use crate::storage::notify::Hint;
-use crate::storage::scan::Scan;
+use crate::storage::sources::Scan;
 
 pub struct BackgroundScans {
     /// `None` ends the lookout's wait.

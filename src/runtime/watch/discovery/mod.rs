@@ -24,7 +24,7 @@ use crate::protocol::{FileKey, Stamp};
 use crate::runtime::clock::Clock;
 use crate::runtime::intake::{Candidate, Cause, Intake, Unfinished};
 use crate::storage::notify::Hint;
-use crate::storage::scan::Scan;
+use crate::storage::sources::Scan;
 
 /// How often a watched folder is checked for having been replaced, or having come back.
 const ROOT_CHECK: Micros = 250_000;

@@ -26,9 +26,8 @@ use crate::runtime::executor::Executor;
 use crate::runtime::intake::{Candidate, Examined, Headers, Intake, Listed, NotReadable};
 use crate::runtime::watch::stats::FaultyFile;
 use crate::storage::archive_names;
-use crate::storage::input::look_at;
 use crate::storage::location::Location;
-use crate::storage::scan::Scanner;
+use crate::storage::sources::{self, Scanner};
 use crate::storage::spool::{Spool, Spooled};
 
 /// This many files are surveyed side by side, before more are listed.
@@ -393,7 +392,7 @@ fn archived_candidate(
     archived: PathBuf,
 ) -> Result<Option<Candidate>> {
     let location = Location::new(&job.base, &archived);
-    let Some(stamp) = look_at(&location)? else { return Ok(None) };
+    let Some(stamp) = sources::stamp(&location)? else { return Ok(None) };
     Ok(Some(Candidate {
         location,
         archived: Some(archived.into()),

@@ -29,14 +29,14 @@ use crate::protocol::manifest::Manifest;
 use crate::runtime::clock::Clock;
 use crate::runtime::executor::Executor;
 use crate::runtime::{self, new_token};
-use crate::storage::after;
+use crate::storage::sources;
 
 /// Undoes what `after` had begun when a process died, so that the scan finds those files.
 pub fn prepare(job: &Job) -> Result<()> {
     let history = History::load(job, job.state()?)?;
     for (key, _) in job.feeds.keys().flat_map(|source| history.ledger.links(source)) {
         let file = job.feeds[&key.source].scanner.locate(Path::new(&key.name));
-        file.on_disk().map_or(Ok(()), after::put_back)?;
+        sources::source_at(&file).cancel_removal(&file)?;
     }
     Ok(())
 }

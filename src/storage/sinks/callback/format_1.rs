@@ -7,8 +7,7 @@ use serde_json::value::RawValue;
 
 use crate::data::codec::Malformed;
 use crate::data::{Batch, Column};
-use crate::error::{IoContext, Result};
-use crate::storage::input::InputFile;
+use crate::error::Result;
 use crate::storage::location::Location;
 
 /// Each line becomes a batch of text cells, as that version delivered them.
@@ -17,7 +16,7 @@ pub fn read(
     len: u64,
     columns: &[String],
 ) -> Result<impl Iterator<Item = Result<Batch, Malformed>>> {
-    let input = InputFile::open(file).context("read", file.name())?.into_reader().take(len);
+    let input = file.reader()?.take(len);
     let row = |line: &str| {
         let cells: HashMap<String, &RawValue> = serde_json::from_str(line)?;
         let column = |name: &String| {

@@ -8,7 +8,7 @@ use std::path::Path;
 use crate::error::{IoContext, Result};
 use crate::protocol::Identity;
 use crate::storage::disk::{self, Writer};
-use crate::storage::input::stamp_at;
+use crate::storage::stamp::stamp_at;
 
 pub struct Append<'a> {
     pub staged: &'a Path,

@@ -15,8 +15,8 @@ use super::staging_folder::StagingFolder;
 use crate::error::Result;
 use crate::format::preamble;
 use crate::protocol::outputs::{Action, Publication, SinkKind, Token};
-use crate::storage::input::stamp_at;
 use crate::storage::location::Location;
+use crate::storage::stamp::stamp_at;
 
 pub struct File {
     destination: Destination,

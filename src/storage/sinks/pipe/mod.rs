@@ -10,9 +10,8 @@ use twox_hash::XxHash3_64;
 use super::encoded::{EncodedFiles, Framing};
 use super::interface::{Destination, Output, Sink, Staging, write_error};
 use super::staging_folder::StagingFolder;
-use crate::error::{IoContext, Result};
+use crate::error::Result;
 use crate::protocol::outputs::{Action, Publication, SinkKind, Token};
-use crate::storage::input::InputFile;
 use crate::storage::location::Location;
 
 pub struct Pipe {
@@ -49,7 +48,7 @@ impl Sink for Pipe {
     /// Opening a FIFO waits until it has a reader.
     fn publish(&self, publication: &Publication, _: Token, _: u64) -> Result<()> {
         let staged = self.destination.staging.file(&publication.staged);
-        let mut rows = InputFile::open(&staged).context("read", staged.name())?.into_reader();
+        let mut rows = staged.reader()?;
         let opened = File::options().write(true).open(&self.path);
         let copied = opened.and_then(|mut pipe| io::copy(&mut rows, &mut pipe));
         copied.map_err(|error| write_error(&self.destination.name, error.into()))?;

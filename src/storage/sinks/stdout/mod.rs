@@ -9,10 +9,9 @@ use std::sync::{Arc, Mutex};
 use super::encoded::{EncodedFiles, Framing};
 use super::interface::{Destination, Output, Sink, Staging, WriteMode, write_error};
 use super::staging_folder::StagingFolder;
-use crate::error::{IoContext, Result};
+use crate::error::Result;
 use crate::format::preamble;
 use crate::protocol::outputs::{Action, Publication, SinkKind, Token};
-use crate::storage::input::InputFile;
 use crate::storage::location::Location;
 use crate::storage::locked;
 
@@ -48,7 +47,7 @@ impl Sink for Stdout {
 
     fn publish(&self, publication: &Publication, _: Token, _: u64) -> Result<()> {
         let staged = self.destination.staging.file(&publication.staged);
-        let rows = InputFile::open(&staged).context("read", staged.name())?.into_reader();
+        let rows = staged.reader()?;
         let (mut last, mut out) = (locked(&self.header), io::stdout().lock());
         let header: &[u8] = match &publication.action {
             Action::Print { preamble } if *preamble != *last => {

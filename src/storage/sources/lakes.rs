@@ -7,8 +7,8 @@ use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use super::location::Location;
 use crate::error::Error;
+use crate::storage::location::Location;
 
 /// Only Parquet files are parts of a table, so a source of any other format is spared the search.
 pub fn may_be_part(name: &Path) -> bool {

@@ -4,44 +4,34 @@
 
 use std::io::{self, ErrorKind};
 
-use super::download::Download;
-use super::store::{Object, PIECE_BYTES, pieces};
-use super::url::ObjectUrl;
-use super::{objects, upload};
 use crate::error::{IoContext, Result};
-use crate::protocol::Stamp;
 use crate::storage::archive_names::{last_taken, numbered};
+use crate::storage::bucket::download::Download;
+use crate::storage::bucket::store::{Object, PIECE_BYTES, pieces};
+use crate::storage::bucket::{ObjectUrl, objects, upload};
 use crate::storage::disk::missing_is_none;
-
-pub enum Outcome {
-    /// The version that was read is gone. If the archive has a copy, this is its URL.
-    Removed(Option<ObjectUrl>),
-    /// The object has changed since it was read.
-    Left,
-}
+use crate::storage::location::Location;
+use crate::storage::sources::interface::{RemovalOutcome, RemovalRequest};
 
 /// Copies the object to `archive_as`, or to the first free name like it, and deletes it and its marker.
-pub fn remove(
-    url: &ObjectUrl,
-    read: &Stamp,
-    archive_as: Option<&ObjectUrl>,
-    marker: Option<&ObjectUrl>,
-) -> Result<Outcome> {
+pub fn remove(url: &ObjectUrl, request: &RemovalRequest) -> Result<RemovalOutcome> {
+    let RemovalRequest { read, archive_as, marker, .. } = *request;
+    let [archive_as, marker] = [archive_as, marker].map(|it| it?.in_bucket());
     let Some(object) = objects::head(url)? else {
         // A process may have died between the object and its marker.
         objects::remove(marker)?;
         let last = archive_as.map(last_archived).transpose()?.and_then(|(_, last)| last);
         let copy = last
             .filter(|(_, copy)| copy.size == read.size && copy.stamp().modified >= read.modified);
-        return Ok(Outcome::Removed(copy.map(|(url, _)| url)));
+        return Ok(RemovalOutcome::Removed(copy.map(|(url, _)| Location::Bucket(url))));
     };
     if object.stamp() != *read {
-        return Ok(Outcome::Left);
+        return Ok(RemovalOutcome::Left);
     }
     let copy = archive_as.map(|target| archive(url, &object, target)).transpose()?;
     if copy.is_some() && objects::head(url)?.is_some_and(|now| now.stamp() != *read) {
         // The copy may be of the new version, which has not been read.
-        return objects::remove(&copy).map(|()| Outcome::Left);
+        return objects::remove(&copy).map(|()| RemovalOutcome::Left);
     }
     match objects::store(url).and_then(|store| store.delete_if(url.key(), &object.etag)) {
         // The version that was read is gone. The new one is another file, and the marker is its own.
@@ -51,7 +41,7 @@ pub fn remove(
             objects::remove(marker)?;
         }
     }
-    Ok(Outcome::Removed(copy))
+    Ok(RemovalOutcome::Removed(copy.map(Location::Bucket)))
 }
 
 fn nth_name(target: &ObjectUrl, number: u64) -> ObjectUrl {

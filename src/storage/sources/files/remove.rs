@@ -13,22 +13,13 @@ use std::path::{Path, PathBuf};
 
 use twox_hash::XxHash3_64;
 
-use super::archive_names::{last_taken, numbered};
-use super::bucket::after as objects;
-use super::disk::{self, Writer};
-use super::input::{InputFile, stamp_at};
-use super::location::Location;
 use crate::error::{IoContext, Result};
 use crate::protocol::Stamp;
-
-pub enum Outcome {
-    /// The file is gone. If the archive has it, this is where.
-    Removed(Option<Location>),
-    /// The file is out of sight, but a writer may still add to it at the second path.
-    SoftlyRemoved(Option<Location>, PathBuf),
-    /// The file has changed, or is being written.
-    Left,
-}
+use crate::storage::archive_names::{last_taken, numbered};
+use crate::storage::disk::{self, Writer};
+use crate::storage::location::Location;
+use crate::storage::sources::interface::{InputFile, RemovalOutcome, RemovalRequest};
+use crate::storage::stamp::stamp_at;
 
 fn claim_path(path: &Path) -> PathBuf {
     let hash = XxHash3_64::oneshot(path.file_name().unwrap_or_default().as_encoded_bytes());
@@ -40,45 +31,20 @@ fn retention_path(path: &Path, read: &Stamp) -> PathBuf {
     claim_path(path).with_added_extension(format!("{:x}", read.identity.inode))
 }
 
-/// Moves the file to `archived`, or to the first free name like it, or else deletes it. Its marker
-/// goes too, or it would release the next file of that name too early. The caller syncs the folders.
-///
-/// `is_closed` says that a marker or a notification has shown its writer to be done.
-pub fn remove(
-    file: &Location,
-    read: &Stamp,
-    archived: Option<&Location>,
-    marker: Option<&Location>,
-    is_closed: bool,
-) -> Result<Outcome> {
-    let Location::Bucket(url) = file else {
-        let [archived, marker] = [archived, marker].map(|it| it.and_then(Location::on_disk));
-        return remove_file(file.name(), read, archived, marker, is_closed);
-    };
-    let [archived, marker] = [archived, marker].map(|it| it.and_then(Location::in_bucket));
-    Ok(match objects::remove(url, read, archived, marker)? {
-        objects::Outcome::Removed(copy) => Outcome::Removed(copy.map(Location::Bucket)),
-        objects::Outcome::Left => Outcome::Left,
-    })
-}
-
-fn remove_file(
-    path: &Path,
-    read: &Stamp,
-    archived: Option<&Path>,
-    marker: Option<&Path>,
-    is_closed: bool,
-) -> Result<Outcome> {
+/// The caller syncs the folders, so that many removals share one sync.
+pub fn remove(request: &RemovalRequest) -> Result<RemovalOutcome> {
+    let RemovalRequest { input, read, archive_as, marker, is_closed } = *request;
+    let (path, [archived, marker]) = (input.name(), [archive_as, marker].map(|it| it?.on_disk()));
     let (claim, retained) = (claim_path(path), retention_path(path, read));
     let has_writer =
-        |path: &Path| InputFile::open_path(path).ok()?.has_writer().or(is_closed.then_some(false));
+        |path: &Path| File::open(path).ok()?.has_writer().or(is_closed.then_some(false));
     let is_read = |stamp: &Stamp| stamp.identity.may_be(&read.identity);
     let outcome = |archived: Option<PathBuf>| {
         let has_inode = |path: &PathBuf| stamp_at(path).is_some_and(|stamp| is_read(&stamp));
         let may_grow = archived.clone().filter(|it| has_inode(it) && has_writer(it) != Some(false));
         match Some(retained.clone()).filter(has_inode).or(may_grow) {
-            Some(inode) => Outcome::SoftlyRemoved(archived.map(Location::Disk), inode),
-            None => Outcome::Removed(archived.map(Location::Disk)),
+            Some(inode) => RemovalOutcome::SoftlyRemoved(archived.map(Location::Disk), inode),
+            None => RemovalOutcome::Removed(archived.map(Location::Disk)),
         }
     };
     // A claim that exists was left by a crash.
@@ -93,13 +59,13 @@ fn remove_file(
                 return Ok(outcome(copy.map(|(path, _)| path)));
             }
             Some(stamp) if stamp != *read || has_writer(path) == Some(true) => {
-                return Ok(Outcome::Left);
+                return Ok(RemovalOutcome::Left);
             }
             Some(_) => disk::rename(path, &claim)?,
         }
     }
     let Some(claimed) = stamp_at(&claim).filter(|stamp| stamp.is_same_version(read)) else {
-        return put_back(path).map(|()| Outcome::Left);
+        return put_back(path).map(|()| RemovalOutcome::Left);
     };
     marker.map_or(Ok(()), disk::remove)?;
     let archived = archived.map(|target| archive(&claim, &claimed, target)).transpose()?;

@@ -1,0 +1,79 @@
+//! Files on a local or a mounted file system. A file is known by its inode, so it is the same input
+//! under any name. A named pipe has a path like any file, and is told apart when it is opened.
+
+mod open;
+mod remove;
+mod walk;
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use open::spare_descriptors;
+pub use remove::restore;
+use walk::resolve;
+
+use super::interface::{InputFile, RemovalOutcome, RemovalRequest, Source};
+use super::listing::Listing;
+use super::pipe;
+use crate::error::Result;
+use crate::protocol::Stamp;
+use crate::protocol::pattern::{Pattern, Selection};
+use crate::storage::disk;
+use crate::storage::location::Location;
+use crate::storage::stamp::stamp_at;
+
+pub struct Files;
+
+impl Source for Files {
+    fn accepts(&self, _: &Location) -> bool {
+        true
+    }
+
+    fn list(&self, start: &Path, listing: &mut Listing) -> Result<()> {
+        walk::visit(listing, start.to_owned(), None, &mut Vec::new());
+        Ok(())
+    }
+
+    fn stamp(&self, location: &Location) -> Result<Option<Stamp>> {
+        Ok(stamp_at(location.name()))
+    }
+
+    fn open(&self, location: &Location) -> io::Result<Arc<dyn InputFile>> {
+        let file = File::open(location.name())?;
+        if file.metadata()?.is_file() { Ok(Arc::new(file)) } else { pipe::spool(file) }
+    }
+
+    fn remove(&self, request: &RemovalRequest) -> Result<RemovalOutcome> {
+        remove::remove(request)
+    }
+
+    fn cancel_removal(&self, location: &Location) -> Result<()> {
+        remove::put_back(location.name())
+    }
+
+    fn locate(&self, base: &Path, name: &Path) -> Location {
+        Location::Disk(resolve(base, name))
+    }
+
+    fn name_of(&self, base: &Path, selection: &Selection, input: &Location) -> Option<PathBuf> {
+        let path = input.name();
+        let beside = disk::resolved(disk::parent(path)).join(path.file_name()?);
+        let spellings = [std::path::absolute(path).ok()?, beside, disk::resolved(path)];
+        let name_under = |pattern: &Pattern| {
+            let root = resolve(base, pattern.root());
+            let roots = [std::path::absolute(&root).ok()?, disk::resolved(&root)];
+            let rest = spellings
+                .iter()
+                .find_map(|path| roots.iter().find_map(|root| path.strip_prefix(root).ok()))?;
+            let name = rest.iter().fold(pattern.root().to_owned(), |name, part| name.join(part));
+            selection.pattern_of(&name).map(|_| name)
+        };
+        selection.patterns.iter().find_map(name_under)
+    }
+
+    fn is_stream(&self, location: &Location) -> bool {
+        !location.name().is_dir() && !location.name().is_file()
+    }
+}
