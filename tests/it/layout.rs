@@ -126,6 +126,32 @@ fn totals_that_add_up_are_skipped() {
 }
 
 #[test]
+fn a_total_that_does_not_end_the_table_is_not_summed() {
+    for text in [
+        "id,name,amt\nTotal,,35\n1,a,10\n2,b,20\n3,c,5\n",
+        "name,amt\nTotal,35\na,10\nb,20\nc,5\n",
+        "id,name,amt\n1,a,10\n2,b,20\nTotal,,30\n3,c,5\n",
+        "name,amt\na,10\nb,20\nSubtotal,30\nc,5\n",
+    ] {
+        sums_to(text, "", "3,35").says(&["as totals"]);
+    }
+    let below = "3,1\n".repeat(100);
+    sums_to(&format!("id,amt\n1,10\nSubtotal,10\n{below}"), "", "101,110");
+    sums_to("name,amt\nTotal,31\nShell,10\nBP,20\n", "", "3,61");
+    for text in ["id,amt\nTotal,31\n1,10\n2,20\n", "id,amt\n1,10\nTotal,11\n2,20\n"] {
+        let outcome = sum("a.csv", text, "").exits(3).says(&["labelled as a total"]);
+        assert_eq!(rows(&outcome.stdout), ["2,30"]);
+    }
+}
+
+#[test]
+fn the_number_of_a_column_is_no_sign_of_a_header() {
+    let map = "[map.last]\ninput = 's'\nselect = ['\"1\"']";
+    let outcome = run(&[("a.csv", b"1,Ada,12.50\n2,Bo,20.10\n")], "", map, &[]).1;
+    outcome.exits(1).says(&["line 1", "`header = false`"]);
+}
+
+#[test]
 fn any_other_last_row_is_data_or_rejected() {
     for (text, expected) in [
         ("id,amt\n1,10\n2,20\n3,30\n", "3,60"),

@@ -1,8 +1,8 @@
-//! Tells closing totals from data, by adding up the rows above them.
+//! Tells totals from data, by adding up the other rows.
 //!
-//! The last few rows say whether a file could end in totals, and most cannot. Only then does a
-//! [`TotalsCheck`] see every row. A row is skipped only if its figures are its columns' sums, and it is
-//! labelled as a total or set apart from the other rows.
+//! The first and last rows say whether a file could have totals, and most cannot. Only then does a
+//! [`TotalsCheck`] see every row. A row is skipped only if its figures are its columns' sums, and
+//! it is labelled as a total or set apart from the other rows.
 
 use serde::{Deserialize, Serialize};
 
@@ -35,7 +35,7 @@ const STATISTICS: &[&str] =
 pub(in crate::format) struct Footer {
     /// The skipped records start on these lines, which are in order.
     pub skipped: Vec<u64>,
-    /// The rejected records start on these lines. Each has its reason.
+    /// The rejected records start on these lines, which are in order. Each has its reason.
     pub rejected: Vec<(u64, String)>,
     /// All records from this line to the end are skipped.
     pub start: Option<u64>,
@@ -72,8 +72,8 @@ impl Footer {
         rows.bad.retain(|bad| !is_skipped(&bad.position));
         let mut kept = Vec::new();
         for (row, line) in rows.lines.iter().enumerate() {
-            if let Some((_, reason)) = self.rejected.iter().find(|(own, _)| own == line) {
-                let (position, reason) = (*line, reason.clone());
+            if let Ok(at) = self.rejected.binary_search_by_key(line, |(own, _)| *own) {
+                let (position, reason) = self.rejected[at].clone();
                 rows.bad.push(match &rows.raw {
                     Some(raw) => BadRow::new(position, reason, raw.get(row).unwrap_or_default()),
                     None => {
@@ -139,6 +139,11 @@ impl Label {
 /// Whether a row's label says that it is a total, and can mean nothing else.
 pub(in crate::format) fn is_labelled_total(row: &Row) -> bool {
     Label::of(row) == Label::Total
+}
+
+/// Whether a row is labelled with the one word for a total that is also a well-known firm's name.
+fn may_name_a_firm(row: &Row) -> bool {
+    row.cells().any(|(_, cell)| cell.eq_ignore_ascii_case(b"total"))
 }
 
 /// Reads a cell as an amount with a decimal point, and as one with a decimal comma.
@@ -215,12 +220,16 @@ pub(in crate::format) struct TotalsCheck {
     has_blank_lines: bool,
     /// Whether a row of data is labelled as a total, which makes that word an ordinary value.
     label_is_data: bool,
+    /// A first row that is labelled as a total waits here until the rows below it are added up.
+    leading: Option<Row>,
+    /// The totals on these lines are skipped even if the table does not close with one.
+    inner_totals: Vec<u64>,
     footer: Footer,
     is_closed: bool,
 }
 
 impl TotalsCheck {
-    /// Gives `None` if the `last` rows of a table cannot be totals. `first` are its first rows.
+    /// Gives `None` if neither the `first` nor the `last` rows of a table can be totals.
     pub fn new(header: Option<&Row>, width: usize, first: &[Row], last: &[Row]) -> Option<Self> {
         let is_full = |column: usize, line: u64| {
             let above = first.iter().take_while(|row| row.line < line);
@@ -250,15 +259,24 @@ impl TotalsCheck {
         let is_labelled = |row: &Row| Label::of(row).says_total() && has_figure(row);
         let could_be_total =
             |row: &&Row| is_labelled(row) || row.line == last_figure && is_apart(row);
-        let totals: Vec<_> = closing.iter().filter(could_be_total).collect();
+        let mut totals: Vec<_> = closing.iter().filter(could_be_total).collect();
+        let closing = totals.first().map_or(u64::MAX, |row| row.line);
+        let is_inner_total = |row: &&Row| {
+            is_labelled_total(row)
+                && has_figure(row)
+                && (first.first().is_some_and(|it| it.line == row.line)
+                    || !may_name_a_firm(row)
+                    || gaps(row).any(|column| is_full(column, u64::MAX)))
+        };
+        totals.extend(first.iter().chain(last).filter(is_inner_total));
         let all = |mut columns: Vec<usize>| {
             columns.sort_unstable();
             columns.dedup();
             columns
         };
         let summed = all(totals.iter().flat_map(|row| figures(row)).collect());
-        Some(Self {
-            closing: totals.first()?.line,
+        (!totals.is_empty()).then(|| Self {
+            closing,
             header: header.cloned(),
             width,
             last_figure,
@@ -269,6 +287,8 @@ impl TotalsCheck {
             rows: 0,
             has_blank_lines: false,
             label_is_data: false,
+            leading: None,
+            inner_totals: Vec::new(),
             footer: Footer::default(),
             is_closed: false,
         })
@@ -281,7 +301,14 @@ impl TotalsCheck {
             return true;
         }
         let label = if self.has_label { Label::of(row) } else { Label::None };
+        let is_first = self.rows == 0 && self.leading.is_none();
+        if is_first && label == Label::Total && row.line < self.last_figure {
+            self.leading = Some(row.clone());
+            self.label_is_data = may_name_a_firm(row);
+            return true;
+        }
         let is_closing = row.line >= self.closing;
+        let is_surely_total = label == Label::Total && self.rows > 0 && self.has_gap(row);
         let is_apart = is_closing
             && self.rows > 0
             && (row.after_blank && !self.has_blank_lines
@@ -290,13 +317,18 @@ impl TotalsCheck {
         let may_be_total = label.says_total() || is_apart && row.line == self.last_figure;
         if may_be_total && self.adds_up(row, label) {
             self.footer.skipped.push(row.line);
+            if is_surely_total || label == Label::Total && !may_name_a_firm(row) {
+                self.inner_totals.push(row.line);
+            }
             self.end_section();
             if is_closing {
                 self.footer.start.get_or_insert(row.line);
                 self.footer.is_labelled |= label.says_total();
                 self.is_closed = true;
             }
-        } else if is_closing && let Some(reason) = self.objection(row, label, is_apart) {
+        } else if (is_closing || is_surely_total)
+            && let Some(reason) = self.objection(row, label, is_apart || is_surely_total)
+        {
             self.footer.rejected.push((row.line, reason));
         } else if self.is_closed {
             self.footer.skipped.push(row.line);
@@ -311,9 +343,18 @@ impl TotalsCheck {
 
     pub fn finish(mut self) -> Footer {
         if !self.is_closed {
-            self.footer.skipped.clear();
+            self.footer.skipped = std::mem::take(&mut self.inner_totals);
         }
-        self.footer.start = self.footer.start.filter(|_| self.footer.rejected.is_empty());
+        let is_last_rejected = self.footer.rejected.last().is_some_and(|it| it.0 >= self.closing);
+        self.footer.start = self.footer.start.filter(|_| !is_last_rejected);
+        if let Some(row) = self.leading.take().filter(|_| self.rows > 0) {
+            let is_apart = self.has_gap(&row);
+            if (is_apart || self.rows > 1) && self.adds_up(&row, Label::Total) {
+                self.footer.skipped.insert(0, row.line);
+            } else if is_apart && let Some(reason) = self.objection(&row, Label::Total, true) {
+                self.footer.rejected.insert(0, (row.line, reason));
+            }
+        }
         self.footer
     }
 
@@ -368,7 +409,7 @@ impl TotalsCheck {
         any_sum && (is_clear || last_is_sum)
     }
 
-    /// Says why a closing row that is no total cannot be data either.
+    /// Says why a row that is no total cannot be data either.
     fn objection(&self, row: &Row, label: Label, is_apart: bool) -> Option<String> {
         const FIX: &str = "set `footer` to the number of last lines that are not data, or to 0 if \
                            all are";
@@ -379,7 +420,7 @@ impl TotalsCheck {
             Label::None | Label::Statistic => false,
         };
         if claims_total {
-            Some(format!("it is labelled as a total, but is not the sum of the rows above; {FIX}"))
+            Some(format!("it is labelled as a total, but is not the sum of the other rows; {FIX}"))
         } else {
             self.is_closed.then(|| format!("it stands below the row of totals; {FIX}"))
         }

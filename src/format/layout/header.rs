@@ -51,12 +51,19 @@ pub(in crate::format) fn find_header(rows: &[Row], options: &ReadOptions) -> Hea
     } else if let Some(rival) = rival {
         let (first, second) = lines(at, rival);
         Some(Doubt::TwoHeaders(first, second))
-    } else if known_names == 0 && !options.header_is_stated {
+    } else if !options.header_is_stated && names_only_positions(&rows[at], options) {
         table.first_of_headless(at).map(|first| Doubt::NoHeader((&rows[first]).into()))
     } else {
         None
     };
     Heading { at, known_names, doubt }
+}
+
+/// Whether a row has no expected names but the numbers of columns. The columns of a file without a
+/// header have such names, so they are no sign of a header.
+fn names_only_positions(row: &Row, options: &ReadOptions) -> bool {
+    let is_position = |name: String| name.parse().is_ok_and(|at| (1..=row.width()).contains(&at));
+    row.names().filter(|name| options.expected.contains(name)).all(is_position)
 }
 
 /// Words the log's note that the lines from `title` up to the header were left out.
