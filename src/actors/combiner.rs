@@ -8,7 +8,7 @@ use super::wiring::Deliver;
 use crate::stage::CombinerStage;
 
 pub struct Combiner {
-    /// The work in hand takes it, and work that fails does not give it back.
+    /// The stage is moved into each message's future, and is not put back if that fails.
     pub stage: Option<Box<CombinerStage>>,
     pub events: Events,
 }

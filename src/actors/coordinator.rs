@@ -1,4 +1,5 @@
-//! Starts the actors, and takes them through one epoch at a time.
+//! Starts the actors, and takes them through one epoch at a time. The first error from any actor
+//! ends the epoch, and dropping the coordinator stops them all.
 
 use std::path::Path;
 use std::sync::{Arc, mpsc};
@@ -23,10 +24,10 @@ use crate::stage::{
     CombinerStage, Control, Finished, Host, Restore, SourceScheduler, StageId, Work,
 };
 
-/// How soon a request to stop is noticed.
+/// A request to stop is noticed within this time.
 const STOP_CHECK: Duration = Duration::from_millis(20);
 
-/// It must not be dropped inside a Tokio runtime.
+/// A coordinator must not be dropped inside a Tokio runtime.
 pub struct Coordinator {
     plan: Arc<Plan>,
     control: Arc<Control>,
@@ -41,7 +42,7 @@ pub struct Coordinator {
 }
 
 impl Coordinator {
-    /// Returns when every reducer has its state. `restores` are by node.
+    /// Returns when every reducer has its state. `restores` is indexed by node.
     pub fn start(
         plan: &Arc<Plan>,
         budget: &Budget,
@@ -167,7 +168,7 @@ impl Host for Coordinator {
     }
 }
 
-/// In `watch`, standard output is staged like any other.
+/// Only `run` has a printer. In `watch`, standard output is staged like any other sink.
 fn printer(plan: &Plan, events: &Events) -> Option<Printer> {
     let (node, _, sink) = plan.graph.sinks().find(|(.., sink)| sink.kind == SinkKind::Stdout)?;
     (plan.mode == Mode::Run).then(|| Printer {
@@ -180,7 +181,8 @@ fn printer(plan: &Plan, events: &Events) -> Option<Printer> {
 impl Drop for Coordinator {
     fn drop(&mut self) {
         self.workers.iter().chain(&self.printing).for_each(|arbiter| _ = arbiter.stop());
-        // Not the printer's, which may be stuck on a pipe, and writes to no file of ours.
+        // The printer's thread is not joined: it may be stuck on a pipe, and it writes none of the
+        // job's files.
         self.workers.drain(..).for_each(|arbiter| _ = arbiter.join());
     }
 }

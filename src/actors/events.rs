@@ -1,4 +1,5 @@
-//! What actors tell the coordinator, their failures included.
+//! The events that actors send to the coordinator. Every error and panic becomes an event, so the
+//! coordinator never waits for an actor that has failed.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::mpsc;
@@ -10,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::stage::Report;
 
 pub enum Event {
-    /// With the earliest deadline in the state.
+    /// A reducer has restored its state, whose earliest deadline this is.
     Restored(Option<Micros>),
     Built {
         join: usize,
@@ -20,7 +21,8 @@ pub enum Event {
     Failed(Error),
 }
 
-/// The coordinator's inbox. Nobody listens once the job has ended, and that is no error.
+/// This sends to the coordinator's inbox. Nobody listens once the job has ended, and that is no
+/// error.
 #[derive(Clone)]
 pub struct Events(pub mpsc::Sender<Event>);
 

@@ -1,4 +1,5 @@
-//! Reads pieces of files, one source at a time.
+//! The mapper actor, which reads one source at a time. It takes no further message until that
+//! source has no piece left.
 
 use std::sync::Arc;
 
@@ -18,7 +19,7 @@ impl Actor for Mapper {
     type Context = Context<Self>;
 }
 
-/// Take pieces of this source until none is left.
+/// Tells a mapper to take pieces of this source until none is left.
 pub struct Read {
     pub source: usize,
     pub work: Arc<Work>,

@@ -1,4 +1,5 @@
-//! Writes a `run`'s rows to standard output. A pipe can block, so it has an arbiter to itself.
+//! Writes a `run`'s rows to standard output. A pipe can block, so the printer has an arbiter to
+//! itself.
 
 use std::io::{self, Write};
 
@@ -12,9 +13,9 @@ use crate::storage::pipe;
 use crate::storage::sinks::write_error;
 
 pub struct Printer {
-    /// Taken at the end, or when the reader has gone.
+    /// The assembler is dropped at the end, or when the pipe's reader has gone.
     pub assembler: Option<Assembler>,
-    /// Other sinks go on when the reader has gone.
+    /// A closed pipe ends the job only if there is no other sink.
     pub is_only_sink: bool,
     pub events: Events,
 }

@@ -1,4 +1,5 @@
-//! Runs one worker's share of a join, an aggregate, a distinct or a sort.
+//! The reducer actor, which runs one worker's share of a join, an aggregate, a distinct or a sort.
+//! It finishes each message, including any wait for credit, before it takes the next.
 
 use std::sync::Arc;
 
@@ -13,7 +14,7 @@ use crate::plan::Plan;
 use crate::stage::{ReducerStage, Restore, Stage, Work};
 
 pub struct Reducer {
-    /// Lent to the work in hand, and not returned by work that fails.
+    /// The stage is moved into each message's future, and is not put back if that fails.
     stage: Option<Box<ReducerStage>>,
     events: Events,
 }
@@ -69,7 +70,7 @@ impl Handler<Start> for Reducer {
     }
 }
 
-/// Sent to every reducer before any mapper starts, so it precedes the epoch's messages.
+/// Every reducer is sent this before any mapper starts, so it precedes the epoch's messages.
 pub struct Begin(pub Arc<Work>);
 
 impl Message for Begin {

@@ -25,7 +25,7 @@ impl actix::Message for Deliver {
 }
 
 impl Deliver {
-    /// Gives the message to a stage, and drives that until it needs another.
+    /// Gives the message to a stage, and drives the stage until it needs another.
     pub async fn to<S: Stage>(self, mut stage: Box<S>) -> Result<Box<S>> {
         stage.accept(self.message)?;
         drop(self.permit);
@@ -42,7 +42,7 @@ impl actix::Message for Print {
     type Result = ();
 }
 
-/// The credit that a message has spent. Dropping it grants that again.
+/// A permit stands for the credit that a message has spent. Dropping it grants that credit again.
 pub struct Permit(Arc<Credit>, usize);
 
 impl Drop for Permit {
@@ -51,7 +51,7 @@ impl Drop for Permit {
     }
 }
 
-/// actix lets any send past a mailbox's capacity, so credit is what bounds one.
+/// actix's `do_send` ignores a mailbox's capacity, so credit is what bounds a mailbox.
 pub struct Mailbox<M: actix::Message<Result = ()> + Send> {
     pub recipient: Recipient<M>,
     credit: Arc<Credit>,
@@ -73,7 +73,7 @@ impl<M: actix::Message<Result = ()> + Send> Mailbox<M> {
 }
 
 pub struct Wiring {
-    /// By the stage's slot, and then by worker.
+    /// The mailboxes are indexed by the stage's slot, and then by worker.
     pub mailboxes: Vec<Vec<Mailbox<Deliver>>>,
     pub printer: Option<Mailbox<Print>>,
     pub events: Events,
@@ -120,7 +120,8 @@ impl Wiring {
     }
 }
 
-/// Goes to the back of the queue. Tokio's own also polls the system for I/O, which costs a call.
+/// Moves this task to the back of the queue. Tokio's `yield_now` also polls for I/O, which costs a
+/// system call.
 async fn yield_once() {
     let mut has_yielded = false;
     std::future::poll_fn(|context| {

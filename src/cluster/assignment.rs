@@ -1,14 +1,15 @@
-//! Assigns an epoch's pieces to the processes, evenly by bytes.
+//! Assigns an epoch's pieces to the processes, evenly by bytes. Each piece goes to exactly one
+//! process, and a file's first choice is the process that proved it.
 
 use std::ops::Range;
 
-/// One file: the bytes of its pieces, and the process that proved it, and so has it in its cache.
+/// `pieces` has the bytes of each piece. `prover` proved the file, and so has it in its cache.
 pub struct FilePieces {
     pub pieces: Vec<u64>,
     pub prover: usize,
 }
 
-/// By file, and then by process: its pieces. Also gives each process's bytes.
+/// Returns the range of pieces for each file and process, and each process's total bytes.
 pub fn assign_pieces(files: &[FilePieces], processes: usize) -> (Vec<Vec<Range<usize>>>, Vec<u64>) {
     let even = files.iter().flat_map(|file| &file.pieces).sum::<u64>() / processes as u64;
     let (mut shares, mut loads) = (vec![vec![0..0; processes]; files.len()], vec![0; processes]);

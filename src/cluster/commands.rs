@@ -1,4 +1,4 @@
-//! What the leader and a follower say on their connection.
+//! The commands that the leader sends on a control connection, and the replies of a follower.
 
 use std::ffi::OsString;
 use std::ops::Range;
@@ -21,24 +21,24 @@ use crate::storage::state::Uploads;
 
 #[derive(Serialize, Deserialize)]
 pub enum Command {
-    /// With a number for the answer.
+    /// The follower is to prove a file, and to repeat this number in its reply.
     Prove(u64, Box<ProofRequest>),
     Start(Start),
     Epoch(Assignment),
-    /// End the generation, and say when nothing of it is left.
+    /// The follower is to stop its stages, and to reply `Halted` once they have stopped.
     Halt,
     End(Ending),
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum Reply {
-    /// `None` if anything was amiss. The leader then finds out for itself.
+    /// The proof is `None` if anything went wrong. The leader then surveys the file itself.
     Proven(u64, Option<Box<Proof>>),
-    /// With the earliest deadline in the state.
+    /// The follower's reducers have restored their state, whose earliest deadline this is.
     Restored(Option<Micros>),
-    /// With the node's title.
+    /// The node with this title rejected these rows.
     Rejected(String, Vec<BadRow>),
-    /// What the bytes read, and then each of the gauges' counters, have gained.
+    /// Each of the job's counters has grown by this much since the last reply.
     Progress(Vec<u64>),
     Done(Done),
     Failed(Failure),
@@ -49,7 +49,7 @@ pub enum Reply {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct FileVersion {
     pub key: FileKey,
-    /// From the topology's folder, which each machine may have elsewhere.
+    /// The path is relative to the topology's folder, which may differ from machine to machine.
     path: OsString,
     pub stamp: Stamp,
 }
@@ -67,7 +67,7 @@ impl FileVersion {
     }
 }
 
-/// The rest is a [`Resume`](crate::format::Resume).
+/// The fields after `file` are those of a [`Resume`](crate::format::Resume).
 #[derive(Serialize, Deserialize)]
 pub struct ProofRequest {
     pub file: FileVersion,
@@ -81,7 +81,7 @@ pub struct ProofRequest {
 pub struct Start {
     pub generation: u64,
     pub columns: Columns,
-    /// By node.
+    /// Both lists are indexed by node.
     pub broadcasts: Vec<bool>,
     pub saved: Vec<Option<Saved>>,
 }
@@ -98,7 +98,8 @@ impl Start {
 pub struct Assignment {
     pub epoch: Epoch,
     pub author: Author,
-    /// The sinks that it writes parts for, each with whether its place is marked.
+    /// The follower writes parts for these sinks. The flag says whether a sink bears the state's
+    /// mark.
     pub folders: Vec<(usize, bool)>,
     pub files: Vec<Assigned>,
 }
@@ -112,19 +113,19 @@ pub struct Assigned {
     pub pieces: Range<usize>,
 }
 
-/// All that it names is durable.
+/// A follower sends this only once every file that it names is durable.
 #[derive(Serialize, Deserialize)]
 pub struct Done {
     pub reports: Vec<Report>,
-    /// Of its files, in order.
+    /// There is one tally for each assigned file, in the same order.
     pub line_counts: Vec<LineCounts>,
-    /// By sink's node.
+    /// The staged files are listed with their sink's node.
     pub parts: Vec<(usize, Vec<StagedFile>)>,
     pub uploads: Uploads,
     pub sent_bytes: u64,
 }
 
-/// An error on its way to the leader. Those that `watch` recovers from keep their kind.
+/// A failure carries an error to the leader. The errors that `watch` recovers from keep their kind.
 #[derive(Serialize, Deserialize)]
 pub enum Failure {
     Changed { file: String },

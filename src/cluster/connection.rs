@@ -35,7 +35,7 @@ pub struct ControlConnection {
 }
 
 impl ControlConnection {
-    /// `take` gets each message, and then `None`.
+    /// `take` gets each message, and `None` once the connection is lost.
     pub fn open<T: DeserializeOwned>(
         stream: TcpStream,
         mut take: impl FnMut(Option<T>) + Send + 'static,
@@ -70,14 +70,15 @@ impl ControlConnection {
     ) -> io::Result<std::convert::Infallible> {
         let mut input = BufReader::new(&self.stream);
         loop {
-            // An empty one is a heartbeat.
+            // An empty frame is a heartbeat.
             if let frame @ [_, ..] = &read_frame(&mut input, u32::MAX.into())?[..] {
                 take(Some(codec::decode(&mut &frame[..]).map_err(io::Error::other)?));
             }
         }
     }
 
-    /// A failure shows as a loss, once all that the other end sent has been read.
+    /// A failed send is not reported here. It shows as a loss, once all that the other end sent has
+    /// been read.
     pub fn send(&self, message: &impl Serialize) {
         self.write(&codec::encode(message));
     }
@@ -87,12 +88,12 @@ impl ControlConnection {
         write_frame(&mut &self.stream, bytes).is_ok()
     }
 
-    /// What became of the other end, if it is lost.
+    /// Describes what became of the other end, if the connection is lost.
     pub fn loss(&self) -> Option<&str> {
         self.loss.get().map(String::as_str)
     }
 
-    /// Also ends any read or write that is waiting.
+    /// Closing also ends any read or write that is waiting.
     pub fn close(&self, loss: String) {
         _ = self.loss.set(loss);
         _ = self.stream.shutdown(Shutdown::Both);

@@ -1,4 +1,5 @@
-//! Any process but the first: it does what the leader says, and keeps nothing when that is lost.
+//! Runs any process but the first. A follower does what the leader says. When it loses the leader,
+//! it drops its stages and calls again.
 
 use std::collections::HashMap;
 use std::net::TcpStream;
@@ -27,9 +28,10 @@ use crate::storage::sources::{self, InputFile};
 use crate::storage::{locked, spawn};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-/// How often it tells the leader how far it is, and looks for a request to stop.
+/// At this interval a follower reports its progress, and checks for a request to stop.
 const PROGRESS: Duration = Duration::from_millis(100);
-/// How many files stay open after their proof, so that one from a bucket is fetched only once.
+/// Up to this many files stay open after their proof, so that one from a bucket is fetched only
+/// once.
 const OPEN_FILES: usize = 128;
 
 /// Returns the summary that the leader ends the job with.
@@ -40,8 +42,8 @@ pub fn follow(job: &Arc<Job>, mode: Mode, control: &Arc<Control>) -> Result<Stri
     loop {
         let stream = call_leader(&listener.credentials, has_joined, control)?;
         tracing::info!("following {}", cluster.name(0));
-        let (post, inbox) = mpsc::channel();
-        let commands = post.clone();
+        let (sender, inbox) = mpsc::channel();
+        let commands = sender.clone();
         let connection = ControlConnection::open(stream, move |command| {
             _ = commands.send(Wakeup::Command(command))
         })?;
@@ -52,7 +54,7 @@ pub fn follow(job: &Arc<Job>, mode: Mode, control: &Arc<Control>) -> Result<Stri
             control,
             listener: &listener,
             connection: connection.clone(),
-            post,
+            sender,
             opened,
             stages,
             epoch,
@@ -67,7 +69,8 @@ pub fn follow(job: &Arc<Job>, mode: Mode, control: &Arc<Control>) -> Result<Stri
     }
 }
 
-/// One that `has_joined` knows that it is set up rightly, so it outlasts a leader that is not.
+/// A follower that `has_joined` knows that its own settings are right, so it keeps calling a leader
+/// that refuses it.
 fn call_leader(
     credentials: &Credentials,
     has_joined: bool,
@@ -92,28 +95,28 @@ fn call_leader(
 }
 
 enum Wakeup {
-    /// `None` when the connection is lost.
+    /// The command is `None` when the connection is lost.
     Command(Option<Command>),
     Own(Event),
 }
 
 type Opened = Arc<Mutex<HashMap<FileKey, Arc<dyn InputFile>>>>;
 
-/// Lasts as long as its connection.
+/// This state lasts as long as the connection to the leader.
 struct Follower<'a> {
     job: &'a Arc<Job>,
     mode: Mode,
     control: &'a Arc<Control>,
     listener: &'a Listener,
     connection: Arc<ControlConnection>,
-    post: mpsc::Sender<Wakeup>,
+    sender: mpsc::Sender<Wakeup>,
     opened: Opened,
     stages: Option<(Arc<Plan>, Dataflow)>,
     epoch: Option<Arc<Work>>,
 }
 
 impl Follower<'_> {
-    /// `None` if the leader is lost.
+    /// Returns `None` if the leader is lost.
     fn serve(mut self, inbox: &mpsc::Receiver<Wakeup>) -> Result<Option<Ending>> {
         loop {
             self.control.check()?;
@@ -137,7 +140,8 @@ impl Follower<'_> {
                 Ok(Wakeup::Own(_)) => Ok(None),
                 Err(_) => Ok(self.epoch.as_ref().map(|_| self.progress())),
             };
-            // The leader is to take a stop here for a loss, not for a failure of the job.
+            // A follower that is stopped sends no reply, so that the leader sees a lost process and
+            // not a failed job.
             self.control.check()?;
             let reply = reply.unwrap_or_else(|error| Some(Reply::Failed(error.into())));
             reply.inspect(|reply| self.connection.send(reply));
@@ -159,9 +163,9 @@ impl Follower<'_> {
     fn start(&mut self, start: Start) -> Result<()> {
         let plan = Arc::new(start.plan(self.job, self.mode)?);
         let links = link::connect(self.listener, start.generation, || self.control.check())?;
-        let post = self.post.clone();
-        let tell = move |event| _ = post.send(Wakeup::Own(event));
-        let dataflow = Dataflow::start(self.job, &plan, start.saved, links, self.control, tell)?;
+        let sender = self.sender.clone();
+        let notify = move |event| _ = sender.send(Wakeup::Own(event));
+        let dataflow = Dataflow::start(self.job, &plan, start.saved, links, self.control, notify)?;
         self.stages = Some((plan, dataflow));
         Ok(())
     }

@@ -1,4 +1,5 @@
-//! The stages of all processes, from one start until the next, as the leader takes them through epochs.
+//! The leader's side of a generation: the stages of all processes, from one start until the next.
+//! It hands out each epoch's pieces and collects the results, and any failure ends it everywhere.
 
 use std::sync::{Arc, mpsc};
 
@@ -7,7 +8,7 @@ use super::commands::{Assigned, Assignment, Command, Done, FileVersion, Reply, S
 use super::connection::ControlConnection;
 use super::dataflow::{Dataflow, Event};
 use super::listener::Listener;
-use super::roster::{Notification, Roster};
+use super::registry::{FollowerRegistry, Notification};
 use super::{TICK, link};
 use crate::data::Micros;
 use crate::error::{Error, Result};
@@ -23,10 +24,10 @@ use crate::storage::sources;
 const INBOX_MESSAGES: usize = 64;
 
 pub struct Generation {
-    roster: Arc<Roster>,
+    registry: Arc<FollowerRegistry>,
     plan: Arc<Plan>,
     broadcasts: Vec<bool>,
-    /// Each with its process.
+    /// Each connection is listed with its follower's process.
     connections: Vec<(usize, Arc<ControlConnection>)>,
     inbox: mpsc::Receiver<Notification>,
     dataflow: Option<Dataflow>,
@@ -35,18 +36,18 @@ pub struct Generation {
 
 impl Generation {
     pub fn start(
-        roster: &Arc<Roster>,
+        registry: &Arc<FollowerRegistry>,
         listener: &Listener,
         connections: Vec<(usize, Arc<ControlConnection>)>,
         start: Start,
         mode: Mode,
     ) -> Result<Self> {
-        let (plan, (post, inbox)) =
-            (Arc::new(start.plan(&roster.job, mode)?), mpsc::sync_channel(INBOX_MESSAGES));
-        *locked(&roster.inbox) = Some(post.clone());
+        let (plan, (sender, inbox)) =
+            (Arc::new(start.plan(&registry.job, mode)?), mpsc::sync_channel(INBOX_MESSAGES));
+        *locked(&registry.inbox) = Some(sender.clone());
         let (broadcasts, command) = (start.broadcasts.clone(), Command::Start(start.clone()));
         let mut this = Self {
-            roster: roster.clone(),
+            registry: registry.clone(),
             plan,
             broadcasts,
             connections,
@@ -57,14 +58,14 @@ impl Generation {
         this.connections.iter().for_each(|(_, connection)| connection.send(&command));
 
         let links = link::connect(listener, start.generation, || this.check_connections())?;
-        let tell = move |event| _ = post.send(Notification::Own(event));
+        let notify = move |event| _ = sender.send(Notification::Own(event));
         this.dataflow = Some(Dataflow::start(
-            &roster.job,
+            &registry.job,
             &this.plan,
             start.saved,
             links,
-            &roster.control,
-            tell,
+            &registry.control,
+            notify,
         )?);
         for _ in 0..=this.connections.len() {
             if let Notification::Own(Event::Restored(due))
@@ -77,11 +78,11 @@ impl Generation {
     }
 
     fn check_connections(&self) -> Result<()> {
-        self.roster.control.check()?;
+        self.registry.control.check()?;
         let mut losses =
             self.connections.iter().filter_map(|(at, connection)| Some((*at, connection.loss()?)));
         losses.next().map_or(Ok(()), |(process, loss)| {
-            Err(Error::Disrupted(format!("{} {loss}", self.roster.cluster().name(process))))
+            Err(Error::Disrupted(format!("{} {loss}", self.registry.cluster().name(process))))
         })
     }
 
@@ -98,7 +99,7 @@ impl Generation {
         let error = match notification {
             Notification::Own(Event::Failed(error)) => error,
             Notification::From(process, Reply::Failed(failure)) => {
-                failure.into_error(self.roster.cluster(), process)
+                failure.into_error(self.registry.cluster(), process)
             }
             notification => return Ok(notification),
         };
@@ -108,26 +109,26 @@ impl Generation {
             Error::OverBudget { node }
                 if let Some(join) = node_of(node).filter(|&at| self.broadcasts[at]) =>
             {
-                locked(&self.roster.too_large).insert(join);
+                locked(&self.registry.too_large).insert(join);
                 Error::Disrupted(format!(
                     "[{node}] is too large to copy to every process, so it is shuffled"
                 ))
             }
-            // A link mostly breaks because its process has gone, which says more.
+            // A link usually breaks because its process has gone, which makes the better message.
             Error::Disrupted(_) => self.check_connections().err().unwrap_or(error),
             _ => error,
         })
     }
 
-    /// Sends each follower its share. Gives, by process, its files and their bytes.
+    /// Sends each follower its share. Returns each process's files and bytes.
     fn distribute<'a>(&self, work: &'a Work) -> Vec<(Vec<&'a InputSplit>, u64)> {
         let mut all = vec![(Vec::new(), 0); self.connections.len() + 1];
         let mut assigned: Vec<Vec<Assigned>> = all.iter().map(|_| Vec::new()).collect();
-        // A source at a time, since one may have to wait for another.
+        // Each source is balanced on its own, since one may have to wait for another.
         for source in &work.splits {
             let file_pieces = |file: &BoundFile| FilePieces {
                 pieces: (0..file.reader.pieces()).map(|at| file.reader.piece_bytes(at)).collect(),
-                prover: locked(&self.roster.provers).remove(&file.file.key).unwrap_or(0),
+                prover: locked(&self.registry.provers).remove(&file.file.key).unwrap_or(0),
             };
             let (shares, loads) = assign_pieces(
                 &Vec::from_iter(source.files.iter().map(InputSplit::bound).map(file_pieces)),
@@ -162,7 +163,7 @@ impl Generation {
     fn assign(&self, bound: &BoundFile, pieces: std::ops::Range<usize>) -> Assigned {
         let (file, proof) =
             (&bound.file, bound.proof.clone().expect("a cluster keeps every proof"));
-        let version = FileVersion::new(&self.roster.job, &file.key, &file.location, file.stamp);
+        let version = FileVersion::new(&self.registry.job, &file.key, &file.location, file.stamp);
         Assigned {
             file: version,
             proof,
@@ -172,7 +173,8 @@ impl Generation {
         }
     }
 
-    /// Makes sure that what a follower has written is here too, since a commit would lose it otherwise.
+    /// Checks that the leader can see what a follower has written, since a commit would otherwise
+    /// lose it.
     fn adopt(&self, work: &Work, process: usize, done: Done) -> Result<Vec<Report>> {
         let Done { reports, parts, uploads, .. } = done;
         for (node, parts) in parts {
@@ -184,7 +186,8 @@ impl Generation {
             }
         }
         if self.plan.mode == Mode::Watch {
-            let (state, logs) = (self.roster.job.state()?, reports.iter().flat_map(|it| &it.logs));
+            let (state, logs) =
+                (self.registry.job.state()?, reports.iter().flat_map(|it| &it.logs));
             if !state.take_over(&Vec::from_iter(logs), uploads)? {
                 return Err(self.unshared(process, &state.path().display()));
             }
@@ -197,10 +200,11 @@ impl Generation {
             "it does not share {path} with process 0; put inputs, state and output on a file system that all \
              can reach, or in a bucket"
         );
-        self.roster.cluster().blame(process, message)
+        self.registry.cluster().blame(process, message)
     }
 
-    /// A file that seems to have changed, and has not, is another file on the follower's machine.
+    /// If a follower finds a file changed and the leader does not, the two machines have different
+    /// files at that path.
     fn explain(&self, shares: &[(Vec<&InputSplit>, u64)], error: Error) -> Error {
         let Error::Changed { file: name } = &error else { return error };
         let is_as_proven = |file: &&InputSplit| {
@@ -235,7 +239,7 @@ impl Host for Generation {
                 Notification::Own(Event::Done(own, sent_bytes)) => {
                     sent[0] = Some(sent_bytes);
                     reports.extend(own);
-                    // While the others do the same.
+                    // The leader finishes its parts now, while the followers finish theirs.
                     for (_, output) in folders(work) {
                         output.adopt(output.finish(false)?)?;
                     }
@@ -258,7 +262,7 @@ impl Host for Generation {
             read_bytes: shares[process].1,
             sent_bytes: sent[process].unwrap_or(0),
         };
-        let members = self.roster.cluster().peers().iter().enumerate().map(member).collect();
+        let members = self.registry.cluster().peers().iter().enumerate().map(member).collect();
         Ok(Finished { reports, members })
     }
 
@@ -275,7 +279,7 @@ impl Host for Generation {
 }
 
 impl Drop for Generation {
-    /// When this returns, no process that is still there writes anything.
+    /// When this returns, no process that is still connected writes anything.
     fn drop(&mut self) {
         self.dataflow.iter().for_each(Dataflow::halt);
         self.connections.iter().for_each(|(_, connection)| connection.send(&Command::Halt));
@@ -284,8 +288,9 @@ impl Drop for Generation {
                 self.connections.retain(|(other, _)| *other != process);
             }
         }
-        *locked(&self.roster.inbox) = None;
-        // Its own threads must not wait for room there.
+        *locked(&self.registry.inbox) = None;
+        // The inbox is closed first, since the dataflow's threads could otherwise block on it while
+        // they are joined.
         self.inbox = mpsc::sync_channel(0).1;
         self.dataflow = None;
     }

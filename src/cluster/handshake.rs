@@ -17,13 +17,14 @@ use crate::job::{Cluster, Job};
 use crate::plan::Mode;
 
 const MAGIC: &[u8; 16] = b"joinflow cluster";
-/// For the whole of a handshake.
+/// The whole handshake must finish within this time.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(3);
 const MOST_BYTES: u64 = 4 << 10;
 const NONCE_BYTES: usize = 32;
 const PROOF_BYTES: usize = 32;
 
-/// What the processes of a cluster must agree on: each with its value, and what a message calls it.
+/// The processes of a cluster must agree on these settings. Each is a name for messages, and a
+/// value.
 #[derive(Clone, Serialize, Deserialize)]
 struct Terms(Vec<(String, String)>);
 
@@ -48,21 +49,21 @@ impl Terms {
     }
 }
 
-/// In JSON, which every version can read.
+/// The greeting is JSON, so that every version can read it.
 #[derive(Serialize, Deserialize)]
 pub struct Hello {
     terms: Terms,
     pub from: usize,
     to: usize,
-    /// `None` for a connection to the leader.
+    /// A control connection to the leader belongs to no generation.
     pub generation: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum Refusal {
-    /// It may work the next time.
+    /// A later try may succeed.
     NotNow(String),
-    /// One of the two has to be set up otherwise.
+    /// No try will succeed until one of the two processes is set up differently.
     Refused(String),
 }
 
@@ -104,7 +105,7 @@ impl Credentials {
         Ok(exchange.end()?)
     }
 
-    /// `admit` may still turn away one who has passed.
+    /// `admit` may still turn away a caller whose secret and terms are right.
     pub fn answer(
         &self,
         stream: TcpStream,
@@ -115,7 +116,8 @@ impl Credentials {
             self.compare(&hello).map_err(Refusal::Refused).and_then(|()| admit(&hello))?;
             Ok(hello)
         });
-        // To one without the secret, this proof is of no use: it is for challenges that never recur.
+        // A caller without the secret gains nothing from this proof, since its challenges never
+        // recur.
         exchange.send(&received.as_ref().map(drop))?;
         Ok((received?, exchange.end()?))
     }
@@ -140,7 +142,7 @@ struct Handshake {
     stream: TcpStream,
     until: Instant,
     is_dialler: bool,
-    /// It has taken in both challenges.
+    /// The HMAC has been fed both challenges.
     mac: Hmac<Sha256>,
 }
 
@@ -204,7 +206,7 @@ mod tests {
     use super::*;
     use crate::job::{Settings, Topology};
 
-    /// What the listener says of a dialler that `change` has set up.
+    /// Returns the listener's verdict on a dialler that `change` has set up.
     fn verdict(change: impl FnOnce(&mut Credentials)) -> String {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let peers = vec![listener.local_addr().unwrap().to_string(), "127.0.0.1:1".into()];

@@ -1,4 +1,5 @@
-//! Process 0: keeps a connection to each follower for as long as the job lasts.
+//! Runs process 0, which keeps a connection to each follower for as long as the job lasts. It
+//! spreads proofs over the processes, and starts each generation of the stages.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -9,7 +10,7 @@ use super::commands::{Command, FileVersion, ProofRequest, Start};
 use super::generation::Generation;
 use super::handshake::Credentials;
 use super::listener::{Listener, Membership};
-use super::roster::Roster;
+use super::registry::FollowerRegistry;
 use super::{REMINDER, TICK};
 use crate::error::{Error, Result};
 use crate::format::{Fault, Resume, Survey};
@@ -18,12 +19,13 @@ use crate::plan::{Mode, Op, Plan};
 use crate::stage::{Control, Ending, Followers, Host, Proving, Saved, lanes};
 use crate::storage::{locked, random};
 
-/// How long the followers get to take their leave.
+/// The followers get this long to hang up at the end.
 const SHUTDOWN_WAIT: Duration = Duration::from_secs(2);
-/// Who proved a file is only a hint, and one that was not read is never asked about.
+/// The map of provers is cleared at this size. It is only a hint, and the entries of files that are
+/// never read would pile up.
 const MOST_PROVERS: usize = 1 << 16;
 
-/// `None` for a job of one process.
+/// Returns `None` for a job of one process.
 pub fn lead(
     job: &Arc<Job>,
     mode: Mode,
@@ -32,12 +34,12 @@ pub fn lead(
     let Some(cluster) = job.settings.cluster.as_ref().filter(|it| it.peers().len() > 1) else {
         return Ok(None);
     };
-    let roster = Roster::new(job, control, cluster.peers().len());
-    let listener = Listener::open(Credentials::new(job, cluster, mode), Some(roster.clone()))?;
+    let registry = FollowerRegistry::new(job, control, cluster.peers().len());
+    let listener = Listener::open(Credentials::new(job, cluster, mode), Some(registry.clone()))?;
     Ok(Some(Arc::new(Leader {
         mode,
         listener,
-        roster,
+        registry,
         proving: Mutex::new(vec![0; cluster.peers().len()]),
         next_proof: AtomicU64::new(0),
     })))
@@ -46,33 +48,33 @@ pub fn lead(
 struct Leader {
     mode: Mode,
     listener: Listener,
-    roster: Arc<Roster>,
-    /// By process: the files that it is proving.
+    registry: Arc<FollowerRegistry>,
+    /// Counts the files that each process is proving.
     proving: Mutex<Vec<usize>>,
     next_proof: AtomicU64,
 }
 
 impl Leader {
     fn followers(&self) -> std::ops::Range<usize> {
-        1..self.roster.cluster().peers().len()
+        1..self.registry.cluster().peers().len()
     }
 
     fn note_absent(&self, absent: &[usize]) -> Result<()> {
         let addresses =
-            absent.iter().map(|&process| self.roster.cluster().peers()[process].clone());
+            absent.iter().map(|&process| self.registry.cluster().peers()[process].clone());
         match self.mode {
-            Mode::Watch => self.roster.job.state()?.note_absent(&Vec::from_iter(addresses)),
+            Mode::Watch => self.registry.job.state()?.note_absent(&Vec::from_iter(addresses)),
             Mode::Run => Ok(()),
         }
     }
 
     fn prove_at(&self, process: usize, proving: Proving) -> Option<Survey> {
         let (connection, Resume { known, follow, appended, until }) =
-            (self.roster.connection(process)?, proving.resume);
+            (self.registry.connection(process)?, proving.resume);
         let file =
-            FileVersion::new(&self.roster.job, proving.key, proving.location, *proving.stamp);
+            FileVersion::new(&self.registry.job, proving.key, proving.location, *proving.stamp);
         let (id, (asker, answer)) = (self.next_proof.fetch_add(1, Relaxed), mpsc::channel());
-        locked(&self.roster.proofs).insert(id, asker);
+        locked(&self.registry.proofs).insert(id, asker);
         connection.send(&Command::Prove(
             id,
             Box::new(ProofRequest { file, known: known.cloned(), follow, appended, until }),
@@ -81,7 +83,7 @@ impl Leader {
             match answer.recv_timeout(TICK) {
                 Err(RecvTimeoutError::Timeout) if connection.loss().is_none() => {}
                 answer => {
-                    locked(&self.roster.proofs).remove(&id);
+                    locked(&self.registry.proofs).remove(&id);
                     return answer.ok()??.into_survey(proving.file).ok();
                 }
             }
@@ -90,17 +92,18 @@ impl Leader {
 }
 
 impl Followers for Leader {
-    fn gather(&self) -> Result<()> {
-        // A short wait is not worth a word.
+    fn wait_for_all(&self) -> Result<()> {
+        // A short wait is not worth a log line.
         let (mut noted, mut next_reminder) = (Vec::new(), Instant::now() + 10 * TICK);
         loop {
-            self.roster.control.check()?;
-            let absent = Vec::from_iter(self.followers().filter(|&at| !self.roster.is_present(at)));
+            self.registry.control.check()?;
+            let absent =
+                Vec::from_iter(self.followers().filter(|&at| !self.registry.is_present(at)));
             if absent != noted && !noted.is_empty()
                 || !absent.is_empty() && Instant::now() > next_reminder
             {
                 self.note_absent(&absent)?;
-                match Vec::from_iter(absent.iter().map(|&at| self.roster.cluster().name(at)))
+                match Vec::from_iter(absent.iter().map(|&at| self.registry.cluster().name(at)))
                     .join(", ")
                 {
                     names if names.is_empty() => tracing::info!("every process is here"),
@@ -111,7 +114,7 @@ impl Followers for Leader {
             if absent.is_empty() {
                 return Ok(());
             }
-            self.roster.pause();
+            self.registry.pause();
         }
     }
 
@@ -122,11 +125,12 @@ impl Followers for Leader {
             loads[idlest] += 1;
             idlest
         };
-        let here =
-            || lanes::survey(proving.file, proving.resume, self.roster.job.settings.workers.get());
+        let here = || {
+            lanes::survey(proving.file, proving.resume, self.registry.job.settings.workers.get())
+        };
         let survey = self.prove_at(process, proving).map_or_else(here, Ok);
         locked(&self.proving)[process] -= 1;
-        let mut provers = locked(&self.roster.provers);
+        let mut provers = locked(&self.registry.provers);
         if provers.len() == MOST_PROVERS {
             provers.clear();
         }
@@ -147,19 +151,19 @@ impl Followers for Leader {
                 "`watch` on a cluster cannot use a `partitioner`; remove it".into(),
             ));
         }
-        self.gather()?;
+        self.wait_for_all()?;
         let broadcasts = (0..plan.ops.len()).map(|node| {
-            plan.prefers_broadcast(node, input_bytes, self.roster.cluster().peers().len())
+            plan.prefers_broadcast(node, input_bytes, self.registry.cluster().peers().len())
                 && !saved[node].as_ref().is_some_and(|saved| saved.is_spilled)
-                && !locked(&self.roster.too_large).contains(&node)
+                && !locked(&self.registry.too_large).contains(&node)
         });
         let (broadcasts, columns) = (broadcasts.collect(), plan.columns.clone());
         let start = Start { generation: random(), columns, broadcasts, saved };
         let connections = self
             .followers()
-            .filter_map(|at| Some((at, locked(&self.roster.connections)[at].clone()?)));
+            .filter_map(|at| Some((at, locked(&self.registry.connections)[at].clone()?)));
         Ok(Box::new(Generation::start(
-            &self.roster,
+            &self.registry,
             &self.listener,
             connections.collect(),
             start,
@@ -167,23 +171,23 @@ impl Followers for Leader {
         )?))
     }
 
-    fn dismiss(&self, ending: Ending) {
+    fn shut_down(&self, ending: Ending) {
         let (command, start) = (Command::End(ending), Instant::now());
         self.followers()
-            .filter_map(|at| self.roster.connection(at))
+            .filter_map(|at| self.registry.connection(at))
             .for_each(|connection| connection.send(&command));
-        // To hang up first might lose the order.
-        while self.followers().any(|at| self.roster.is_present(at))
+        // If the leader hung up first, the command might be lost.
+        while self.followers().any(|at| self.registry.is_present(at))
             && start.elapsed() < SHUTDOWN_WAIT
         {
-            self.roster.pause();
+            self.registry.pause();
         }
     }
 }
 
 impl Drop for Leader {
     fn drop(&mut self) {
-        locked(&self.roster.connections)
+        locked(&self.registry.connections)
             .iter()
             .flatten()
             .for_each(|connection| connection.close("was left".into()));

@@ -18,7 +18,8 @@ use crate::error::{Error, Result};
 const HEADER_BYTES: usize = 48;
 const LENGTH_AT: usize = 32;
 
-/// By process, with `None` for this one. It calls those before it, and is called by those after.
+/// Returns a link to each process, and `None` for this one. A process calls those with a lower
+/// index, and is called by the others.
 pub fn connect(
     listener: &Listener,
     generation: u64,
@@ -41,7 +42,8 @@ pub fn connect(
         } else if let Some((from, stream)) = listener.next_link(generation) {
             streams[from] = Some(stream);
         }
-        // A caller knows why it fails, so the called waits longer.
+        // Only the caller knows why a call fails, so the other end waits longer and lets the caller
+        // report it.
         if streams[missing].is_none()
             && start.elapsed() > SILENCE_LIMIT * (1 + u32::from(missing > own))
         {
@@ -54,7 +56,7 @@ pub fn connect(
 
 pub struct Link {
     stream: BufReader<TcpStream>,
-    /// The one that timely is reading.
+    /// timely is reading this message.
     message: Cursor<Vec<u8>>,
     has_ended: bool,
     on_break: Arc<dyn Fn() + Send + Sync>,
@@ -62,7 +64,8 @@ pub struct Link {
 
 impl Link {
     pub fn new(stream: TcpStream, on_break: Arc<dyn Fn() + Send + Sync>) -> io::Result<Self> {
-        // Followers have no heartbeat between them, so the system has to notice a network that parts them.
+        // Followers have no heartbeat between them, so TCP keepalive has to notice a network
+        // partition.
         let (socket, second) = (SockRef::from(&stream), Duration::from_secs(1));
         socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(second).with_interval(second))?;
         #[cfg(target_os = "linux")]
@@ -71,7 +74,7 @@ impl Link {
         Ok(Self { stream, message: Cursor::default(), has_ended: false, on_break })
     }
 
-    /// False at the end.
+    /// Reads the next message. Returns false at the end, or if the message is cut off.
     fn fetch(&mut self) -> io::Result<bool> {
         let (mut header, message) = ([0; HEADER_BYTES], self.message.get_mut());
         self.stream.read_exact(&mut header)?;
@@ -99,7 +102,8 @@ impl Read for Link {
 impl Write for Link {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.stream.get_ref().write_all(bytes).is_err() {
-            // So the reading half reports it, and nothing follows a message that was cut off.
+            // The shutdown makes the reading half report the break, and keeps anything from
+            // following a partial message.
             self.shutdown(Shutdown::Both)?;
         }
         Ok(bytes.len())

@@ -11,8 +11,8 @@ use super::handshake::{Credentials, Refusal};
 use crate::error::{IoContext, Result};
 use crate::storage::{locked, spawn};
 
-/// Handshakes under way, beyond one for each process.
-const MOST_STRANGERS: usize = 64;
+/// This many handshakes may be under way, beyond one for each process.
+const MAX_HANDSHAKES: usize = 64;
 
 /// Takes the connections of followers.
 pub trait Membership: Send + Sync {
@@ -20,14 +20,14 @@ pub trait Membership: Send + Sync {
     fn receive(&self, process: usize, stream: TcpStream);
 }
 
-/// A link that another process has made, with its generation and that process.
+/// An incoming link has its generation, the calling process and the stream.
 type Arrival = (u64, usize, TcpStream);
 
 pub struct Listener {
     pub credentials: Credentials,
     address: SocketAddr,
     is_shut: Arc<AtomicBool>,
-    /// Ends when the address is free again.
+    /// This channel closes when the address is free again.
     listening: Mutex<mpsc::Receiver<()>>,
     links: Mutex<mpsc::Receiver<Arrival>>,
 }
@@ -74,7 +74,7 @@ impl Drop for Listener {
             let (v4, v6) = (Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into());
             self.address.set_ip(if self.address.is_ipv4() { v4 } else { v6 });
         }
-        // Only a caller ends the listener's wait.
+        // Only a connection wakes the thread that is blocked in `accept`.
         if TcpStream::connect_timeout(&self.address, Duration::from_secs(1)).is_ok() {
             _ = locked(&self.listening).recv();
         }
@@ -83,22 +83,22 @@ impl Drop for Listener {
 
 impl Acceptor {
     fn serve(self: Arc<Self>, socket: TcpListener, must_end: &AtomicBool) {
-        let most = MOST_STRANGERS + self.credentials.cluster.peers().len();
+        let most = MAX_HANDSHAKES + self.credentials.cluster.peers().len();
         loop {
             match socket.accept() {
                 _ if must_end.load(Relaxed) => return,
                 Ok((stream, caller)) if Arc::strong_count(&self) <= most => {
                     let acceptor = self.clone();
-                    _ = spawn("handshake", move || acceptor.shake_hands(stream, caller));
+                    _ = spawn("handshake", move || acceptor.handshake(stream, caller));
                 }
                 Ok(_) => {}
-                // Such as a lack of descriptors, which passes.
+                // An error such as a lack of descriptors may pass, so the listener tries again.
                 Err(_) => std::thread::sleep(TICK),
             }
         }
     }
 
-    fn shake_hands(&self, stream: TcpStream, caller: SocketAddr) {
+    fn handshake(&self, stream: TcpStream, caller: SocketAddr) {
         let is_present = |process| self.membership.as_ref().is_none_or(|it| it.is_present(process));
         let answered = self.credentials.answer(stream, |hello| match hello.generation {
             None if is_present(hello.from) => {
@@ -112,7 +112,7 @@ impl Acceptor {
                 None => _ = self.membership.as_ref().map(|it| it.receive(hello.from, stream)),
             },
             Err(Refusal::Refused(reason)) => tracing::warn!("refused {caller}: {reason}"),
-            // As a health check does.
+            // A health check hangs up in this way, so it earns no warning.
             Err(Refusal::NotNow(reason)) => tracing::debug!("turned {caller} away: {reason}"),
         }
     }

@@ -18,7 +18,7 @@ mod handshake;
 mod leader;
 mod link;
 mod listener;
-mod roster;
+mod registry;
 
 use std::time::Duration;
 
@@ -27,7 +27,7 @@ pub use leader::lead;
 
 /// A process that has said nothing for this long counts as lost.
 const SILENCE_LIMIT: Duration = Duration::from_secs(6);
-/// How often a process that waits for another says so.
+/// A process that waits for another logs that at this interval.
 const REMINDER: Duration = Duration::from_secs(30);
-/// How soon a request to stop, or a loss, is noticed by one who waits.
+/// A waiting thread notices a request to stop, or a lost process, within this time.
 const TICK: Duration = Duration::from_millis(20);

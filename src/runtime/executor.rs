@@ -33,7 +33,7 @@ impl Executor {
             Self { followers: cluster::lead(job, mode, control)?, ..Self::alone(job, control) };
         let Some(followers) = &executor.followers else { return conduct(&executor) };
         let outcome = loop {
-            match followers.gather().and_then(|()| conduct(&executor)) {
+            match followers.wait_for_all().and_then(|()| conduct(&executor)) {
                 Err(disrupted @ Error::Disrupted(_)) => tracing::warn!("{disrupted}"),
                 outcome => break outcome,
             }
@@ -41,8 +41,8 @@ impl Executor {
         match &outcome {
             Ok(_) | Err(Error::Interrupted) if stays && control.check().is_err() => {}
             Ok(Summary { status, rejected, .. }) => followers
-                .dismiss(serde_json::to_string(&(status, rejected)).map_err(|e| e.to_string())),
-            Err(error) => followers.dismiss(Err(error.to_string())),
+                .shut_down(serde_json::to_string(&(status, rejected)).map_err(|e| e.to_string())),
+            Err(error) => followers.shut_down(Err(error.to_string())),
         }
         outcome
     }

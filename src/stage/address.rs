@@ -1,10 +1,10 @@
-//! Names the stages of a plan. Every worker runs one of each.
+//! Identifies the stages of a plan. Every worker runs one instance of each.
 
 use serde::{Deserialize, Serialize};
 
 use crate::plan::{Op, Plan};
 
-/// A stage, by its role and its node. An aggregate has both a combiner and a reducer.
+/// A stage is identified by its role and its node. An aggregate has both a combiner and a reducer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum StageId {
     Mapper(usize),
@@ -27,7 +27,7 @@ impl StageId {
         node
     }
 
-    /// Its index in a table of [`StageId::slots`] entries.
+    /// Returns the stage's index in a table of [`StageId::slots`] entries.
     pub fn slot(self) -> usize {
         2 * self.node() + usize::from(matches!(self, Self::Combiner(_)))
     }

@@ -1,4 +1,4 @@
-//! A proven file whose columns are matched to its source's, so that mappers can read its pieces.
+//! Binds a proven file's columns to its source's, so that mappers can read its pieces.
 //!
 //! Reading either gives the content that was proven, or fails with [`Error::Changed`].
 
@@ -18,7 +18,7 @@ use crate::storage::location::Location;
 use crate::storage::locked;
 use crate::storage::sources::{self, InputFile, LazyInput};
 
-/// The version of a file that was proven, and where its rows go.
+/// Identifies the version of a file that was proven, and the positions that its rows get.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct PlacedFile {
     pub key: FileKey,
@@ -40,12 +40,12 @@ pub struct BoundFile {
 }
 
 pub struct Progress {
-    /// Open from the survey or the first piece until the last.
+    /// The file stays open from its survey, or its first piece, until its last piece is done.
     input: Option<Arc<dyn InputFile>>,
-    /// The pieces that this process has yet to start.
+    /// This process has yet to start these pieces.
     pub pieces: Range<usize>,
-    /// Those that it has started, and not finished.
-    in_hand: usize,
+    /// This many pieces have been started and not finished.
+    in_progress: usize,
 }
 
 impl BoundFile {
@@ -64,7 +64,7 @@ impl BoundFile {
         let survey = survey(&described)?;
         let extent = survey.extent().clone();
         let reader = Arc::new(survey.bind(&described, &source.wanted_of(&name), file.position)?);
-        let progress = Mutex::new(Progress { input, pieces: 0..reader.pieces(), in_hand: 0 });
+        let progress = Mutex::new(Progress { input, pieces: 0..reader.pieces(), in_progress: 0 });
         Ok(Self { file, reader, extent, options: options.clone(), proof: None, progress })
     }
 
@@ -93,7 +93,7 @@ impl BoundFile {
 
     pub(super) fn take_piece(&self) -> Option<usize> {
         let progress = &mut *locked(&self.progress);
-        progress.pieces.next().inspect(|_| progress.in_hand += 1)
+        progress.pieces.next().inspect(|_| progress.in_progress += 1)
     }
 
     pub fn open(&self, piece: usize) -> Result<Cursor> {
@@ -104,8 +104,8 @@ impl BoundFile {
     /// After the last piece, makes sure that what was read is what was proven.
     pub fn finish_piece(&self) -> Result<()> {
         let mut progress = locked(&self.progress);
-        progress.in_hand -= 1;
-        if progress.in_hand == 0 && progress.pieces.is_empty() && self.reader.needs_input() {
+        progress.in_progress -= 1;
+        if progress.in_progress == 0 && progress.pieces.is_empty() && self.reader.needs_input() {
             drop(progress);
             self.verify()?;
             locked(&self.progress).input = None;

@@ -26,7 +26,7 @@ use crate::plan::{MapPlan, Op, Plan, Shape};
 #[derive(Default)]
 pub struct Chain {
     steps: Vec<ChainStep>,
-    /// By outlet of the stage's own node: the step that takes its rows.
+    /// The rows of each outlet of the stage's own node enter at these steps.
     entries: Vec<usize>,
     queue: VecDeque<Task>,
 }
@@ -34,21 +34,21 @@ pub struct Chain {
 struct ChainStep {
     node: usize,
     action: Action,
-    /// The steps that take its output.
+    /// These steps take this step's output.
     next: Vec<usize>,
 }
 
 enum Action {
     /// Counts the rows that leave a node, and hands them to its readers.
-    Leave(Edge),
+    Fanout(Edge),
     /// Gives one input of a union the union's columns and positions.
-    LineUp(usize),
+    AlignUnion(usize),
     /// Makes rows of the elements of a map's arrays.
     Unnest,
-    /// A node's `where` or `having`, and its `select`.
-    Refine,
+    /// Applies a node's `where` or `having`, and then its `select`.
+    FilterProject,
     /// Cuts a batch whose rows repeat a large cell.
-    Limit,
+    SplitOversized,
     Exchange(Port, Router),
     /// Hands rows to this worker's combiner.
     Combine,
@@ -62,15 +62,16 @@ enum Action {
 struct Task {
     step: usize,
     input: Input,
-    /// It is all, or the last piece, of a batch that the stage's own node gave.
+    /// The input is all, or the last piece, of a batch that the stage's own node emitted.
     is_last: bool,
 }
 
 enum Input {
     Rows(Batch),
-    /// The second half of a batch.
+    /// This is the second half of a batch that was too large. The chain pauses before it.
     Rest(Batch),
-    /// What an `Unnest` step has yet to pass on.
+    /// An `Unnest` step has yet to pass these elements on. The chain pauses before each batch of
+    /// them.
     Elements(Box<Elements>),
 }
 
@@ -80,8 +81,8 @@ impl Chain {
         for outlet in [Outlet::Main, Outlet::Unmatched, Outlet::UnmatchedRight] {
             let actions = match (&plan.ops[node], outlet) {
                 (Op::Sink(_), Outlet::Main) => vec![Action::Write(SinkWriter::default())],
-                (op, Outlet::Main) => leaving(node, op),
-                _ => vec![Action::Leave(Edge { node, outlet })],
+                (op, Outlet::Main) => output_actions(node, op),
+                _ => vec![Action::Fanout(Edge { node, outlet })],
             };
             let entry = chain.add(plan, worker, node, actions);
             chain.entries.push(entry);
@@ -89,16 +90,17 @@ impl Chain {
         chain
     }
 
-    /// Adds a node's actions in a row, and all that reads from it. Returns the first step.
+    /// Adds a node's actions as consecutive steps, and then the nodes that read it. Returns the
+    /// first step.
     fn add(&mut self, plan: &Plan, worker: Worker, node: usize, actions: Vec<Action>) -> usize {
         let first = self.steps.len();
         for (action, next) in actions.into_iter().zip(first + 1..) {
             self.steps.push(ChainStep { node, action, next: vec![next] });
         }
         let (last, mut readers) = (self.steps.len() - 1, Vec::new());
-        if let Action::Leave(edge) = self.steps[last].action {
+        if let Action::Fanout(edge) = self.steps[last].action {
             for (reader, slot) in plan.graph.readers(edge) {
-                let actions = entering(reader, &plan.ops[reader], slot, worker);
+                let actions = input_actions(reader, &plan.ops[reader], slot, worker);
                 readers.push(self.add(plan, worker, reader, actions));
             }
         }
@@ -116,7 +118,7 @@ impl Chain {
         self.queue.is_empty()
     }
 
-    /// Works until it is idle, or has come to a further piece of some batch.
+    /// Works until the chain is idle, or has come to a further piece of some batch.
     pub fn advance(&mut self, context: &mut Context) -> Result<()> {
         let (plan, mut is_first) = (context.plan.clone(), true);
         while let Some(Task { step, input, is_last }) = (self.queue).pop_front_if(|task| {
@@ -187,15 +189,15 @@ impl Chain {
     }
 }
 
-/// What is done to the rows that come into a node by one of its inputs.
-fn entering(node: usize, op: &Op, slot: usize, worker: Worker) -> Vec<Action> {
+/// Lists the actions for the rows that enter a node by the input `slot`.
+fn input_actions(node: usize, op: &Op, slot: usize, worker: Worker) -> Vec<Action> {
     let exchange = |port, route| vec![Action::Exchange(port, Router::new(route, worker))];
     match op {
         Op::Source(_) => unreachable!("a source reads no edge"),
         Op::Map(map) => {
-            let line_up = (!map.branches.is_empty()).then_some(Action::LineUp(slot));
+            let align = (!map.branches.is_empty()).then_some(Action::AlignUnion(slot));
             let unnest = map.unnest.is_some().then_some(Action::Unnest);
-            line_up.into_iter().chain(unnest).chain(leaving(node, op)).collect()
+            align.into_iter().chain(unnest).chain(output_actions(node, op)).collect()
         }
         Op::Join { route, .. } if slot == 0 => exchange(Port::Main, *route),
         Op::Join { .. } => exchange(Port::Right, Route::Owner),
@@ -216,20 +218,24 @@ fn entering(node: usize, op: &Op, slot: usize, worker: Worker) -> Vec<Action> {
     }
 }
 
-/// What is done to a node's rows on their way to its main outlet.
-fn leaving(node: usize, op: &Op) -> Vec<Action> {
-    let leave = Action::Leave(Edge { node, outlet: Outlet::Main });
+/// Lists the actions for a node's rows on their way to its main outlet.
+fn output_actions(node: usize, op: &Op) -> Vec<Action> {
+    let fanout = Action::Fanout(Edge { node, outlet: Outlet::Main });
     match op {
-        Op::Source(_) | Op::Distinct { .. } => vec![leave],
-        Op::Map(MapPlan { unnest: Some(_), .. }) => vec![Action::Refine, Action::Limit, leave],
-        _ if refinement(op).1.has_code() => vec![Action::Refine, Action::Limit, leave],
-        _ => vec![Action::Refine, leave],
+        Op::Source(_) | Op::Distinct { .. } => vec![fanout],
+        Op::Map(MapPlan { unnest: Some(_), .. }) => {
+            vec![Action::FilterProject, Action::SplitOversized, fanout]
+        }
+        _ if filter_and_select(op).1.has_code() => {
+            vec![Action::FilterProject, Action::SplitOversized, fanout]
+        }
+        _ => vec![Action::FilterProject, fanout],
     }
 }
 
 enum Output {
     Nothing,
-    /// The input, as it is.
+    /// The input passes on unchanged.
     Same,
     Rows(Batch),
     Batches(Vec<Batch>),
@@ -247,18 +253,18 @@ impl Action {
     ) -> Result<Output, StepError> {
         let counts = &mut context.counts[node];
         match self {
-            Self::Leave(edge) => {
+            Self::Fanout(edge) => {
                 context.work.control.gauges.pass(*edge, batch);
                 return Ok(Output::Same);
             }
-            Self::LineUp(branch) => {
+            Self::AlignUnion(branch) => {
                 let Op::Map(MapPlan { branches, position_words, .. }) = op else {
                     unreachable!("only a map is a union")
                 };
                 let mut rows = branches[*branch].apply(batch, rejected)?;
                 rows.positions.resize(position_words - 1, Arc::new(vec![NO_POSITION; rows.rows]));
                 rows.positions.push(Arc::new(vec![*branch as u64; rows.rows]));
-                // The next step counts the others.
+                // Only the rejected rows are counted here, since the next step counts the others.
                 counts.rows_in += (batch.rows - rows.rows) as u64;
                 return Ok(Output::Rows(rows));
             }
@@ -275,23 +281,23 @@ impl Action {
                 counts.filtered += (filtered + elements.without_any) as u64;
                 return Ok(Output::Elements(Box::new(elements)));
             }
-            Self::Refine => {
-                let (filter, select) = refinement(op);
+            Self::FilterProject => {
+                let (filter, select) = filter_and_select(op);
                 let filtered = filter.map(|condition| project::filter(condition, batch, rejected));
                 let passed = filtered.as_ref().map_or(batch, |(passed, _)| passed);
-                let refined = select.apply(passed, rejected)?;
+                let selected = select.apply(passed, rejected)?;
                 match op {
                     Op::Map(map) if batch.change == Change::Insert => {
                         counts.rows_in += if map.unnest.is_none() { batch.rows as u64 } else { 0 };
                         counts.filtered += filtered.map_or(0, |(_, count)| count as u64);
-                        counts.emitted += refined.rows as u64;
+                        counts.emitted += selected.rows as u64;
                     }
-                    Op::Join { .. } => counts.emitted += refined.rows as u64,
+                    Op::Join { .. } => counts.emitted += selected.rows as u64,
                     _ => {}
                 }
-                return Ok(Output::Rows(refined));
+                return Ok(Output::Rows(selected));
             }
-            Self::Limit => {
+            Self::SplitOversized => {
                 let sizes = batching::row_bytes(batch.rows, batch.columns.iter());
                 // The last row may take a batch past its size, as in any other batch.
                 let bytes: usize = sizes.iter().rev().skip(1).sum();
@@ -354,7 +360,7 @@ fn to_combiner(node: usize, message: Message, context: &mut Context) {
     context.outbox.push(Outgoing::Message { to, worker, message });
 }
 
-fn refinement(op: &Op) -> (Option<&Expr>, &Select) {
+fn filter_and_select(op: &Op) -> (Option<&Expr>, &Select) {
     match op {
         Op::Map(MapPlan { filter, select, .. }) | Op::Aggregate { having: filter, select, .. } => {
             (filter.as_ref(), select)

@@ -18,9 +18,9 @@ pub struct CombinerStage {
     node: usize,
     worker: Worker,
     max_bytes: usize,
-    /// An epoch's first rows make it.
+    /// The combiner is created when an epoch's first rows arrive.
     combiner: Option<Combiner>,
-    /// The stages that feed it, and those of them that have ended the epoch.
+    /// Of the `feeders` stages that send rows here, `ended` have finished the epoch.
     feeders: usize,
     ended: usize,
     outbox: Vec<Outgoing>,

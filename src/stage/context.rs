@@ -30,7 +30,6 @@ impl From<Error> for StepError {
     }
 }
 
-/// One stage's surroundings during one epoch.
 pub struct Context {
     pub plan: Arc<Plan>,
     pub work: Arc<Work>,
@@ -50,7 +49,7 @@ impl Context {
         }
     }
 
-    /// Sends messages to a node's reducers, by worker.
+    /// Returns a function that sends a message to the node's reducer on a given worker.
     pub fn sender(&mut self, node: usize) -> impl FnMut(usize, Message) {
         sender(&mut self.outbox, node)
     }
@@ -69,11 +68,11 @@ impl Context {
         Ok(rows)
     }
 
-    pub fn blame(&self, node: usize, source: OpError) -> Error {
+    pub fn node_error(&self, node: usize, source: OpError) -> Error {
         Error::in_node(&self.plan.graph.nodes[node].title, source)
     }
 
-    /// Lets go of the work, and returns the last of the outbox.
+    /// Releases the epoch's work, and returns the rest of the outbox with the report at its end.
     pub fn finish(mut self, report: Report) -> Vec<Outgoing> {
         let report = Report { worker: self.worker.index, counts: self.counts, ..report };
         self.outbox.push(Outgoing::Done(Box::new(report)));

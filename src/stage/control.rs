@@ -9,38 +9,39 @@ use crate::error::{Error, Result};
 #[derive(Debug, Default)]
 pub struct Control {
     stopped: AtomicBool,
-    is_winding_up: AtomicBool,
+    ignores_stop: AtomicBool,
     pub(crate) bytes_found: AtomicU64,
     pub(crate) bytes_read: AtomicU64,
     pub(crate) gauges: Gauges,
 }
 
 impl Control {
-    /// Whatever has not been committed is dropped.
+    /// Stops the job. Whatever has not been committed is dropped.
     pub fn stop(&self) {
         self.stopped.store(true, Relaxed);
     }
 
-    /// The bytes of input read so far, and those found.
+    /// Returns the bytes of input that have been read so far, and the bytes that have been found.
     pub fn progress(&self) -> (u64, u64) {
         (self.bytes_read.load(Relaxed), self.bytes_found.load(Relaxed))
     }
 
-    /// All that a cluster adds up, in one order on every process.
+    /// Lists the counters that a cluster adds up. Their order is the same in every process.
     pub(crate) fn counters(&self) -> impl Iterator<Item = &AtomicU64> {
         std::iter::once(&self.bytes_read).chain(self.gauges.counters())
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        let must_end = self.stopped.load(Relaxed) && !self.is_winding_up.load(Relaxed);
+        let must_end = self.stopped.load(Relaxed) && !self.ignores_stop.load(Relaxed);
         if must_end { Err(Error::Interrupted) } else { Ok(()) }
     }
 
-    /// For the last, short piece of work after a stop.
+    /// Runs `work` even if a stop was requested. It is meant for the last, short epoch after a
+    /// stop.
     pub(crate) fn despite_stop<T>(&self, work: impl FnOnce() -> T) -> T {
-        self.is_winding_up.store(true, Relaxed);
+        self.ignores_stop.store(true, Relaxed);
         let outcome = work();
-        self.is_winding_up.store(false, Relaxed);
+        self.ignores_stop.store(false, Relaxed);
         outcome
     }
 }

@@ -33,7 +33,7 @@ impl Credit {
         self.bytes.load(SeqCst) < 0
     }
 
-    /// Returns once it is not overdrawn.
+    /// Waits until the credit is no longer overdrawn.
     pub async fn wait(&self) {
         // The future is made before the check, so that it hears of a grant in between.
         while let granted = self.granted.notified()

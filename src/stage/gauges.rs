@@ -1,4 +1,5 @@
-//! What the stages have done so far, committed or not, for whoever follows a job.
+//! Live counters of what the stages have done, committed or not. Other threads read them to show a
+//! job's progress, and no result depends on them.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -20,20 +21,20 @@ pub struct Gauges {
 
 #[derive(Debug)]
 pub struct GraphGauges {
-    /// The first. Later ones have the same nodes and routes.
+    /// This is the job's first plan. Later plans have the same nodes and routes.
     pub plan: Arc<Plan>,
     pub nodes: Vec<NodeGauges>,
 }
 
 #[derive(Debug, Default)]
 pub struct NodeGauges {
-    /// Rows, by outlet.
+    /// Counts the rows that have left each outlet.
     pub sent: [AtomicU64; 3],
-    /// Rows and partial groups, by worker.
+    /// Counts the rows and partial groups that each worker's reducer has been sent.
     pub received: Vec<AtomicU64>,
-    /// The rows that each worker's combiner has been sent.
+    /// Counts the rows that each worker's combiner has been sent.
     pub combined: Vec<AtomicU64>,
-    /// By port.
+    /// Each port has its own timer.
     pub stalls: [StallTimer; 2],
     misses: Mutex<Misses>,
 }
@@ -55,7 +56,7 @@ impl Gauges {
         self.graph_gauges.get_or_init(|| GraphGauges { plan: plan.clone(), nodes: nodes() });
     }
 
-    /// `None` until the actors first start.
+    /// Returns `None` until the stages first start.
     pub fn graph_gauges(&self) -> Option<&GraphGauges> {
         self.graph_gauges.get()
     }
@@ -86,7 +87,7 @@ impl Gauges {
         self.node(to.node()).map(|node| node.stalls[port as usize].stall())
     }
 
-    /// In one order on every process, so that a cluster can add them up.
+    /// The order is the same in every process, so that a cluster can add the counters up.
     pub fn counters(&self) -> impl Iterator<Item = &AtomicU64> {
         let nodes = self.graph_gauges().into_iter().flat_map(|graph_gauges| &graph_gauges.nodes);
         nodes.flat_map(|node| node.sent.iter().chain(&node.received).chain(&node.combined))
@@ -110,7 +111,7 @@ struct Stalls {
     ended: Duration,
 }
 
-/// One sender's wait, which ends when this is dropped.
+/// A sender counts as waiting until it drops this guard.
 pub struct Stall(StallTimer);
 
 impl StallTimer {

@@ -1,4 +1,5 @@
-//! What the runtime asks of whatever runs the stages: actors here, or a cluster.
+//! The interface between the runtime and whatever runs the stages: the actors on one machine, or a
+//! cluster.
 
 use std::sync::Arc;
 
@@ -11,14 +12,15 @@ use crate::protocol::manifest::Member;
 use crate::protocol::{FileKey, Stamp};
 use crate::storage::location::Location;
 
-/// Dropping it stops the stages, wherever they are. After an error it is good for nothing more.
+/// Dropping a host stops its stages, even within an epoch. After an error, a host cannot be used
+/// again.
 pub trait Host {
     fn run_epoch(&mut self, work: &Arc<Work>) -> Result<Finished>;
 
-    /// The earliest in any reducer's state.
+    /// Returns the earliest deadline in any reducer's state.
     fn next_deadline(&self) -> Option<Micros>;
 
-    /// Fails if it has broken since the last epoch.
+    /// Fails if the host has broken since the last epoch.
     fn check(&self) -> Result<()> {
         Ok(())
     }
@@ -28,7 +30,7 @@ pub trait Host {
 #[derive(Default)]
 pub struct Finished {
     pub reports: Vec<Report>,
-    /// By process, in a cluster.
+    /// A cluster lists each of its processes here.
     pub members: Vec<Member>,
 }
 
@@ -38,15 +40,16 @@ impl Finished {
     }
 }
 
-/// The other processes of a cluster, as the first sees them.
+/// The leader of a cluster reaches the other processes through this interface.
 pub trait Followers: Send + Sync {
-    /// Waits until all are there.
-    fn gather(&self) -> Result<()>;
+    /// Waits until every follower is connected.
+    fn wait_for_all(&self) -> Result<()>;
 
-    /// Has the process with the least to do prove a file.
+    /// Proves a file in the process that has the fewest proofs under way.
     fn prove(&self, proving: Proving) -> Result<Survey, Fault>;
 
-    /// Returns when every reducer has its state. Both lists are by node.
+    /// Starts the stages, and returns when every reducer has its state. Both lists are indexed by
+    /// node.
     fn start(
         self: Arc<Self>,
         plan: &Plan,
@@ -54,11 +57,11 @@ pub trait Followers: Send + Sync {
         input_bytes: &[u64],
     ) -> Result<Box<dyn Host>>;
 
-    /// Tells them that the job is over.
-    fn dismiss(&self, ending: Ending);
+    /// Tells the followers that the job is over.
+    fn shut_down(&self, ending: Ending);
 }
 
-/// The summary that every process gives, in JSON, or the error that ended the job.
+/// A job ends with a JSON summary, which every process reports, or with an error's message.
 pub type Ending = Result<String, String>;
 
 #[derive(Clone, Copy)]

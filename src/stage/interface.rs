@@ -18,8 +18,8 @@ pub trait Stage {
 
     fn accept(&mut self, message: Message) -> Result<()>;
 
-    /// Says that every sender has ended. It is for a host that knows this by itself, and passes no `End`
-    /// on to reducers.
+    /// Says that every sender has ended. A host calls this if it tracks that itself, and passes no
+    /// `End` on to reducers.
     fn close(&mut self, _port: Port) {}
 
     /// Does a bounded amount of work.
@@ -48,7 +48,7 @@ pub enum Outgoing {
         message: Message,
     },
     Print(Chunk),
-    /// This worker's share of a join has its right side.
+    /// This worker's share of a join has all of its right rows.
     Built {
         join: usize,
     },
@@ -62,7 +62,7 @@ pub enum Outgoing {
     Done(Box<Report>),
 }
 
-/// Sends messages to a node's reducers, by worker.
+/// Returns a function that sends a message to the node's reducer on a given worker.
 pub(super) fn sender(outbox: &mut Vec<Outgoing>, node: usize) -> impl FnMut(usize, Message) {
     move |worker, message| {
         outbox.push(Outgoing::Message { to: StageId::Reducer(node), worker, message })

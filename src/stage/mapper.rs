@@ -1,4 +1,5 @@
-//! The stage that reads one source.
+//! The stage that reads one source. It takes pieces of files from a shared queue, parses and
+//! filters them, and pushes their rows into its operator chain. Each step reads at most one batch.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,13 +17,14 @@ use crate::plan::Plan;
 use crate::protocol::ledger::LineCounts;
 
 struct Piece {
-    /// The index of its delivery.
+    /// The piece belongs to the source's file with this index.
     split: usize,
     file: Arc<BoundFile>,
     number: usize,
     cursor: Cursor,
     line_counts: LineCounts,
-    /// The number of its rows, if the file's statistics show that none passes the `where`.
+    /// If the file's statistics show that no row passes the `where`, this is the piece's number of
+    /// rows.
     ruled_out: Option<u64>,
 }
 
@@ -69,7 +71,7 @@ impl Stage for MapperStage {
     }
 }
 
-/// What lasts one epoch.
+/// This state lasts one epoch.
 struct Reading {
     node: usize,
     context: Context,

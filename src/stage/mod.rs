@@ -17,7 +17,7 @@ mod interface;
 pub mod lanes;
 mod mapper;
 mod operators;
-mod parked;
+mod partition_buffer;
 mod reducer;
 mod rejects;
 mod report;

@@ -1,4 +1,5 @@
-//! The one place that knows which operator runs each kind of node.
+//! Chooses the operator that runs each kind of node. The rest of a stage drives it through
+//! [`Operator`].
 
 use crate::data::codec::Malformed;
 use crate::ops::operator::{Message, Operator, Worker};

@@ -1,4 +1,6 @@
-//! The stage behind an exchange: one worker's share of a join, an aggregate, a distinct or a sort.
+//! The stage behind an exchange, which runs one worker's share of a join, an aggregate, a distinct
+//! or a sort. It restores and saves the operator's state, and spills it when it outgrows the memory
+//! budget.
 
 use std::io;
 use std::sync::Arc;
@@ -26,21 +28,21 @@ pub struct ReducerStage {
     operator: Box<dyn Operator>,
     budget: Budget,
     reservation: Reservation,
-    /// With this, the operator only spills its input.
+    /// Once this is set, the state is on disk and `operator` only spills its input.
     spilled: Option<Spilled>,
-    /// `None` in `run`, and once it has spilled.
+    /// There is no log in `run`. A spilled reducer's logs are in `spilled`.
     log: Option<Log>,
     needs_whole_save: bool,
     running: Option<Running>,
 }
 
-/// What lasts one epoch.
+/// This state lasts one epoch.
 struct Running {
     context: Context,
     chain: Chain,
-    /// What the operator last said of itself.
+    /// The operator reported this after its last step. New input resets it to `Working`.
     progress: Progress,
-    /// By port: the senders that have not ended yet.
+    /// This many senders have not yet ended each port.
     open_senders: Vec<usize>,
     /// A join that spills may say a second time that it is built.
     is_built: bool,
@@ -62,7 +64,7 @@ impl ReducerStage {
         }
     }
 
-    fn blame(&self, error: OpError) -> Error {
+    fn node_error(&self, error: OpError) -> Error {
         Error::in_node(&self.plan.graph.nodes[self.node].title, error)
     }
 
@@ -74,17 +76,17 @@ impl ReducerStage {
         Spilled::new(&self.plan, self.node, self.worker, &self.budget, self.reservation.room())
     }
 
-    /// With as many workers as before, each takes up its own log. Otherwise each picks its keys out
+    /// With as many workers as before, each restores its own log. Otherwise each picks its keys out
     /// of all the logs. Returns the earliest deadline.
     pub fn restore(&mut self, from: &Restore) -> Result<Option<Micros>> {
         let (folder, saved @ Saved { logs, .. }) = from;
         if saved.is_spilled && self.operator.spill().is_some() {
             let mut spilled = self.new_spilled();
-            spilled.restore(from, &mut *self.operator).map_err(|error| self.blame(error))?;
+            spilled.restore(from, &mut *self.operator).map_err(|error| self.node_error(error))?;
             self.spilled = Some(spilled);
             return Ok(None);
         }
-        // After a broadcast, left rows may wait in another process than their key's.
+        // After a broadcast, left rows may be stored in a process that does not own their key.
         let are_alike = (logs.len(), saved.processes) == (self.worker.count, self.worker.processes)
             && (saved.processes == 1 || !saved.was_broadcast || self.is_broadcast())
             && logs.iter().flatten().all(|log| log.buckets.is_none());
@@ -96,7 +98,7 @@ impl ReducerStage {
                 restored
                     .transpose()
                     .map_err(|cause| Error::damaged(&folder.path().join(&log.name), cause))?;
-                self.keep_to_budget(&mut Vec::new()).map_err(|error| self.blame(error))
+                self.keep_to_budget(&mut Vec::new()).map_err(|error| self.node_error(error))
             })?;
         }
         let Some(state) = self.operator.state() else { return Ok(None) };
@@ -110,7 +112,7 @@ impl ReducerStage {
     }
 
     fn push(&mut self, message: Message, out: &mut Vec<Emit>) -> Result<(), OpError> {
-        // The rows of a peer that was told sooner may come before the word itself.
+        // A peer that got `Start` sooner may send its input before `Start` arrives here.
         if self.spilled.is_none() && message.is::<SpillMessage>() {
             self.start_spilling()?;
         }
@@ -130,8 +132,9 @@ impl ReducerStage {
         }
     }
 
-    /// `watch` has a commit to go back to, and starts again with the state on disk. `run` changes over on the way,
-    /// unless other processes have copies of its rows.
+    /// Handles a state that outgrows its reservation. `watch` goes back to the last commit, and
+    /// starts again with the state on disk. `run` starts to spill in place, unless other processes
+    /// have replicas of its rows.
     fn keep_to_budget(&mut self, out: &mut Vec<Emit>) -> Result<(), OpError> {
         let has_copies = self.worker.processes > 1 && self.is_broadcast();
         let Some(spill) = self.operator.spill() else { return Ok(()) };
@@ -181,7 +184,7 @@ impl ReducerStage {
                 spilled.finish(&mut context.counts[self.node], self.reservation.reserve())
             }
             None => {
-                self.save(&context.work).map_err(|error| self.blame(error.into()))?;
+                self.save(&context.work).map_err(|error| self.node_error(error.into()))?;
                 let (log, written) = self.log.as_mut().map(Log::seal).unwrap_or_default();
                 let Summary { counts, levels, next_deadline } = self.operator.summary();
                 context.counts[self.node] += counts;
@@ -238,7 +241,7 @@ impl Stage for ReducerStage {
         if let Op::Aggregate { .. } = self.plan.ops[node] {
             self.running().context.counts[node].partials += message.rows() as u64;
         }
-        self.push(message, &mut emits).map_err(|error| self.blame(error))?;
+        self.push(message, &mut emits).map_err(|error| self.node_error(error))?;
         self.running().progress = Progress::Working;
         self.running().pass_on(node, emits)
     }
@@ -246,7 +249,8 @@ impl Stage for ReducerStage {
     fn step(&mut self) -> Result<Step> {
         let (node, mut emits) = (self.node, Vec::new());
         if self.running().chain.is_idle() {
-            let progress = self.step_operator(&mut emits).map_err(|error| self.blame(error))?;
+            let progress =
+                self.step_operator(&mut emits).map_err(|error| self.node_error(error))?;
             self.running().progress = progress;
         }
         let running = self.running();

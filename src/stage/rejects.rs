@@ -1,4 +1,5 @@
-//! Names rejected rows by file and line, and writes them down.
+//! Traces rejected rows to their file and line, and writes them to the rejects' sink or to the log.
+//! It also counts them by cause, for the job's summary.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -15,7 +16,7 @@ use crate::protocol::outputs::Author;
 use crate::storage::locked;
 use crate::storage::sinks::{Output, PendingOutput, Sink, WriteMode};
 
-/// Reasons quote cells, so there may be as many as rows.
+/// Reasons quote cells, so without a limit there could be as many causes as rows.
 const MAX_CAUSES: usize = 256;
 
 /// Rows that were rejected for one reason.
@@ -25,7 +26,7 @@ pub struct RejectCause {
     pub node: String,
     pub reason: String,
     pub rows: u64,
-    /// Of one of them.
+    /// The file and the line are those of one of the rows.
     pub file: String,
     pub line: u64,
 }
@@ -39,7 +40,7 @@ pub struct Rejects {
     forward: Option<Forward>,
 }
 
-/// Takes a node's title, and its rows.
+/// The function is given a node's title, and the rows that the node rejected.
 type Forward = Box<dyn Fn(&str, Vec<BadRow>) + Send + Sync>;
 
 impl Rejects {
@@ -58,12 +59,14 @@ impl Rejects {
         Self { forward: Some(forward), ..Self::default() }
     }
 
-    /// Returns how many rows there were. One that is taken back or repeated has been rejected before.
+    /// Returns how many rows were rejected. Retractions and snapshots are skipped, since their rows
+    /// were rejected when first inserted.
     pub fn add_failed(&self, node: &str, Rejected(batch, failures): Rejected) -> Result<u64> {
         if batch.change != Change::Insert || failures.is_empty() {
             return Ok(0);
         }
-        // Rows that came of one record each repeat its text, so they are written a batch at a time.
+        // Rows that stem from one record each repeat its text, so they are written a batch at a
+        // time.
         let raw = batch.raw.clone().map(Column::Text);
         let sizes = batching::row_bytes(batch.rows, batch.columns.iter().chain(&raw));
         let failed = failures.into_rows();
@@ -123,7 +126,7 @@ impl Rejects {
         writer.flush()
     }
 
-    /// The commonest first.
+    /// The most common cause comes first.
     pub fn causes(&self) -> Vec<RejectCause> {
         let mut causes: Vec<_> = locked(&self.causes).values().cloned().collect();
         causes.sort_by_key(|cause| std::cmp::Reverse(cause.rows));

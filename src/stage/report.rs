@@ -11,18 +11,18 @@ use crate::storage::disk::Writer;
 pub struct Report {
     pub node: usize,
     pub worker: usize,
-    /// By node, since a stage runs parts of several.
+    /// The counts are indexed by node, since a stage runs parts of several.
     pub counts: Vec<Counts>,
     pub levels: Levels,
     pub next_deadline: Option<Micros>,
-    /// It wants another epoch soon, even one without input.
+    /// The stage has logs to compact, so it wants another epoch soon, even without input.
     pub needs_compaction: bool,
-    /// Its state is on disk, but that state and this epoch's input would easily have fitted in memory.
+    /// The state is on disk, but it and this epoch's input would easily have fitted in memory.
     pub fits_memory: bool,
     pub logs: Vec<LogRef>,
-    /// It is a join whose left rows stayed where they were read.
+    /// The node is a join whose left rows stayed where they were read.
     pub is_broadcast: bool,
-    /// The logs that have to be synced.
+    /// The commit has to sync these logs.
     #[serde(skip)]
     pub written: Vec<Writer>,
 }

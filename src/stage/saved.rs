@@ -13,19 +13,19 @@ pub struct Saved {
     pub logs: Vec<Vec<LogRef>>,
     /// The state stays on disk.
     pub is_spilled: bool,
-    /// How many wrote the logs.
+    /// This many processes wrote the logs.
     pub processes: usize,
     pub was_broadcast: bool,
 }
 
 impl Saved {
-    /// Both lists are by node.
+    /// Pairs each node's saved state with the state's folder. Both lists are indexed by node.
     pub fn locate(all: Vec<Option<Self>>, job: &Job) -> Vec<Option<Restore>> {
         all.into_iter().map(|saved| job.state().ok().cloned().zip(saved)).collect()
     }
 
-    /// A process of a cluster may wake late and add to the logs that it had. So those are only read
-    /// from here on, and so are any that a cluster starts from.
+    /// Says whether the saved logs may be appended to. A process of a cluster may wake late and
+    /// append to the logs that it had, so logs that a cluster wrote or starts from are only read.
     pub(super) fn may_continue(&self, worker: Worker) -> bool {
         self.processes == 1 && worker.processes == 1
     }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use crate::plan::Plan;
 
-/// Lasts one epoch.
+/// A scheduler lasts one epoch.
 pub struct SourceScheduler {
     plan: Arc<Plan>,
-    /// By join: the workers that do not have their right side yet.
+    /// For each join, this many workers do not have their right side yet.
     unbuilt: Vec<usize>,
 }
 

@@ -33,7 +33,7 @@ enum Body {
 }
 
 impl InputSplit {
-    /// The file goes on from the receipt `continues`, or else starts one.
+    /// The file continues the receipt `continues`, or else starts a new one.
     pub fn new(node: usize, file: BoundFile, continues: Option<ReceiptId>) -> Self {
         Self {
             node,
@@ -46,14 +46,14 @@ impl InputSplit {
         }
     }
 
-    /// Lets go of the bound file, and keeps its proof in the spool.
+    /// Frees the bound file, and keeps its proof in the spool.
     pub fn spool(&mut self, spool: &Arc<Spool>, proof: Proof) -> Result<()> {
         let BoundFile { file, options, .. } = self.bound();
         self.body = Body::Spooled(spool.put(&(file.clone(), proof))?, options.clone());
         Ok(())
     }
 
-    /// Panics if the delivery is spooled, which it never is in a cluster.
+    /// Panics if the split is spooled, which it never is in a cluster.
     pub fn bound(&self) -> &BoundFile {
         match &self.body {
             Body::Bound(file) => file,
@@ -61,7 +61,7 @@ impl InputSplit {
         }
     }
 
-    /// The file, and the stamp that it was proven with.
+    /// Returns the file's key, and the stamp that it was proven with.
     pub fn version(&self) -> Result<(FileKey, Stamp)> {
         match &self.body {
             Body::Bound(bound) => Ok((bound.file.key.clone(), bound.file.stamp)),
@@ -96,18 +96,18 @@ impl InputSplit {
     }
 }
 
-/// One source's files.
+/// The mappers of a source share this queue of its files.
 #[derive(Default)]
 pub struct SourceSplits {
     pub files: Vec<InputSplit>,
-    /// The first file that no mapper has begun.
+    /// No mapper has begun the files from this index on.
     next: AtomicUsize,
-    /// The files that have been begun and may have a piece left, each with its index.
+    /// These files have been begun and may have a piece left. Each is listed with its index.
     begun: Mutex<Vec<(usize, Arc<BoundFile>)>>,
 }
 
 impl SourceSplits {
-    /// The index of a file, that file, and one of its pieces.
+    /// Returns a file's index, that file, and the number of a piece that no other mapper has taken.
     pub fn take_piece(
         &self,
         source: &SourcePlan,
@@ -122,10 +122,11 @@ impl SourceSplits {
             }
             let index = self.next.fetch_add(1, Relaxed);
             let Some(split) = self.files.get(index) else { return Ok(None) };
-            // A mapper that finds no piece is done, so others may pass only while a file is reopened.
-            let held = matches!(split.body, Body::Bound(_)).then_some(begun);
+            // A mapper that finds no piece stops, so the lock is released only for the slow
+            // reopening of a spooled file.
+            let guard = matches!(split.body, Body::Bound(_)).then_some(begun);
             let file = split.bind(source)?;
-            begun = held.unwrap_or_else(|| locked(&self.begun));
+            begun = guard.unwrap_or_else(|| locked(&self.begun));
             begun.push((index, file));
         }
     }

@@ -19,9 +19,10 @@ pub struct Work {
     pub epoch: Arc<Epoch>,
     pub author: Author,
     pub budget: Budget,
-    /// By node.
+    /// The input is indexed by node.
     pub splits: Vec<SourceSplits>,
-    /// What each sink stages, by node. A sink without an entry prints its rows as they come.
+    /// Each sink stages its output here, under its node. A sink without an entry prints its rows as
+    /// they come.
     pub outputs: BTreeMap<usize, PendingOutput>,
     pub rejects: Rejects,
     pub control: Arc<Control>,
@@ -63,8 +64,8 @@ impl Work {
         }))
     }
 
-    /// Goes on with what an epoch has staged that was not committed. Each part of a sorted sink is
-    /// sorted, so that sink starts new parts.
+    /// Continues the output that an earlier, uncommitted epoch has staged. Each part of a sorted
+    /// sink is sorted, so that sink starts new parts.
     pub fn continue_output(&mut self, plan: &Plan, earlier: &Self) -> Result<()> {
         for (node, output) in &mut self.outputs {
             match plan.sink(*node).sort {
@@ -80,7 +81,7 @@ impl Work {
         self.splits.iter().flat_map(|splits| &splits.files)
     }
 
-    /// For a log that a reducer starts in this epoch.
+    /// Names a log that a reducer starts in this epoch.
     pub(super) fn log_name(&self, node: usize, worker: Worker) -> String {
         let Author { token, commit, attempt, .. } = self.author;
         log::name(token, commit, &format!("{node}-{}-{attempt:08x}", worker.index))

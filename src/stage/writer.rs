@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use super::Outgoing;
 use super::context::{Context, StepError};
-use super::parked::ParkedRows;
+use super::partition_buffer::PartitionBuffer;
 use crate::data::{Batch, Failures};
 use crate::error::Result;
 use crate::format::{Encoder, Format};
@@ -21,15 +21,16 @@ const OPEN_COLUMNS: usize = 256;
 
 #[derive(Default)]
 pub struct SinkWriter {
-    /// The writer of this epoch's output, from the first batch until a flush.
+    /// The writer exists from the first batch until the next flush.
     staged: Option<Box<dyn BatchWriter>>,
     /// Takes the place of `staged` where `run` prints rows as they come.
     printed: Option<Encoder>,
-    /// The input since the last flush. With many partitions, all are written out when that is much.
+    /// Counts the input since the last flush. A partitioned sink other than Parquet flushes when
+    /// this exceeds its budget.
     buffered_bytes: usize,
-    /// The partitions of a Parquet sink that have an encoder. The rows of all others are parked.
+    /// These partitions of a Parquet sink have an encoder. The rows of all others wait in `buffer`.
     open: BTreeSet<String>,
-    parked: ParkedRows,
+    buffer: PartitionBuffer,
     node: usize,
 }
 
@@ -62,16 +63,16 @@ impl SinkWriter {
                     self.open.insert(partition.clone());
                 }
                 if is_parquet && !self.open.contains(&partition) {
-                    self.parked.add(partition, &batch, &rows);
+                    self.buffer.add(partition, &batch, &rows);
                 } else {
                     self.write(node, &partition, &batch.take(&rows), context)?;
                 }
             }
             self.buffered_bytes += batch.weight();
             let budget = &context.work.budget;
-            if self.parked.weight() > budget.encoder_bytes() {
-                let spilled = self.parked.spill(&*budget.disk);
-                spilled.map_err(|error| context.blame(node, error.into()))?;
+            if self.buffer.weight() > budget.encoder_bytes() {
+                let spilled = self.buffer.spill(&*budget.disk);
+                spilled.map_err(|error| context.node_error(node, error.into()))?;
             } else if !is_parquet && self.buffered_bytes > budget.encoder_bytes() {
                 self.flush(context)?;
             }
@@ -102,13 +103,13 @@ impl SinkWriter {
 
     pub fn flush(&mut self, context: &mut Context) -> Result<()> {
         let (plan, node) = (context.plan.clone(), self.node);
-        let mut parked = std::mem::take(&mut self.parked);
+        let mut buffer = std::mem::take(&mut self.buffer);
         self.flush_encoders(context)?;
-        while !parked.is_empty()
-            && let Some((partition, batches)) = parked.pop(&plan.sink(node).fields)
+        while !buffer.is_empty()
+            && let Some((partition, batches)) = buffer.pop(&plan.sink(node).fields)
         {
             for batch in batches {
-                let batch = batch.map_err(|error| context.blame(node, error.into()))?;
+                let batch = batch.map_err(|error| context.node_error(node, error.into()))?;
                 self.write(node, &partition, &batch, context)?;
             }
             self.flush_encoders(context)?;

@@ -1,7 +1,8 @@
-//! What the operators of one worker share: the epoch in hand, their mailboxes, and their credit.
+//! What the operators of one worker share: the current epoch, their mailboxes, and their credit.
 //!
-//! A sender starts each epoch with the least window of credit for each receiver. The receiver grants more
-//! as it takes messages in, up to a window of its own choice, so processes need not agree on a budget.
+//! A sender starts each epoch with the least window of credit for each receiver. The receiver
+//! grants more as it takes messages in, up to a window of its own choice, so processes need not
+//! agree on a budget.
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -17,17 +18,20 @@ use crate::ops::shared::spill::Budget;
 use crate::plan::Plan;
 use crate::stage::{Credit, Report, SourceScheduler, StageId, Work};
 
-/// Less would leave a network idle.
+/// A smaller window would leave the network idle.
 const LEAST_WINDOW: usize = 256 << 10;
 
-/// One stage's mailbox on this worker, and the credit with its namesakes, during one epoch.
+/// A mailbox has one stage's input on this worker, and this worker's credit with that stage on
+/// every worker. It lasts one epoch.
 struct Mailbox {
     inbox: VecDeque<Envelope>,
-    /// Keys that joins on this worker have borrowed. They pass the inbox, since a busy stage needs them.
+    /// Joins on this worker have borrowed these keys. They bypass the inbox, since a busy stage
+    /// needs them at once.
     borrowed: Vec<(usize, Vec<u8>)>,
-    /// By port.
+    /// The flags are indexed by port.
     is_closed: [bool; 2],
-    /// By worker: what may still be sent to this stage there, and what this one has yet to grant.
+    /// For each worker, `credit` is what may still be sent to the stage there, and `owed` is what
+    /// the stage here has yet to grant it.
     credit: Vec<Credit>,
     owed: Vec<usize>,
 }
@@ -36,7 +40,7 @@ pub struct WorkerContext {
     pub plan: Arc<Plan>,
     pub worker: Worker,
     window: usize,
-    /// Both are by the stage's slot.
+    /// Both lists are indexed by the stage's slot.
     pub activators: Vec<Option<Activator>>,
     mailboxes: Vec<Mailbox>,
     pub scheduler: SourceScheduler,
@@ -76,7 +80,8 @@ impl WorkerContext {
         self.work.as_ref().map(|work| work.epoch.number)
     }
 
-    /// Returns the reports and the bytes sent, if the epoch is over. Nothing of the next can have come yet.
+    /// Returns the reports and the bytes sent, if the epoch is over. No message of the next epoch
+    /// can have come yet.
     pub fn end(&mut self) -> Result<Option<(Vec<Report>, u64)>> {
         self.failure.take().map_or(Ok(()), Err)?;
         if !std::mem::take(&mut self.is_over) {
@@ -102,7 +107,8 @@ impl WorkerContext {
         self.activators.iter().flatten().for_each(Activator::activate);
     }
 
-    /// Returns what timely has to carry, or `None` if it is for this worker, which then has it.
+    /// Returns the packet for timely to carry. Content for this same worker is delivered at once,
+    /// and gives `None`.
     pub fn address(&mut self, stage: StageId, worker: usize, content: Content) -> Option<Packet> {
         let weight = if let Content::Message(message) = &content { message.weight() } else { 0 };
         let envelope = Envelope { stage, from: self.worker.index, weight, content };
@@ -156,8 +162,9 @@ impl WorkerContext {
         }
     }
 
-    /// Also returns the credit that is now due to the sender. What stays owed is less than a window, so a
-    /// sender whose messages have all been taken is never left overdrawn.
+    /// Takes the stage's next message, with any credit that is now due to its sender. What stays
+    /// owed is less than a window, so a sender whose messages have all been taken is never left
+    /// overdrawn.
     pub fn take(&mut self, stage: StageId) -> Option<(Envelope, Option<usize>)> {
         let mailbox = &mut self.mailboxes[stage.slot()];
         let envelope = mailbox.inbox.pop_front()?;
@@ -167,7 +174,7 @@ impl WorkerContext {
         Some((envelope, is_due.then(|| std::mem::take(owed))))
     }
 
-    /// Tells the stages before a join, on this worker, of a key that it has borrowed.
+    /// Tells this worker's stages before a join that the join has borrowed a key.
     pub fn send_borrowed(&mut self, join: usize, key: &[u8]) {
         for stage in StageId::all(&self.plan).take_while(|stage| stage.node() < join) {
             self.mailboxes[stage.slot()].borrowed.push((join, key.to_vec()));
@@ -194,7 +201,8 @@ fn empty_mailboxes(plan: &Plan, worker: Worker, window: usize) -> Vec<Mailbox> {
     (0..StageId::slots(plan)).map(mailbox).collect()
 }
 
-/// A panic that passed through timely would poison its queues, and end its other threads in more.
+/// Turns a panic into an error. A panic that passed through timely would poison its queues, and
+/// make its other threads panic too.
 pub fn guarded(work: impl FnOnce() -> Result<()>) -> Result<()> {
     let outcome = catch_unwind(AssertUnwindSafe(work));
     outcome.unwrap_or_else(|panic| Err(Error::from_panic("a worker", &*panic)))

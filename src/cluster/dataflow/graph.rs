@@ -1,4 +1,5 @@
-//! Lays a plan's stages out as a timely dataflow.
+//! Lays a plan's stages out as a timely dataflow. Rows go through exchanges, and all control
+//! messages go to one last operator, so the graph has no cycle.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -26,7 +27,7 @@ pub fn build(
 ) {
     let mut feeders: Vec<[Streams; 2]> =
         (0..StageId::slots(plan)).map(|_| Default::default()).collect();
-    let mut notes = Streams::new();
+    let mut control = Streams::new();
     for (id, stage) in stages {
         let mut builder = OperatorBuilder::new(plan.graph.nodes[id.node()].title.clone(), scope);
         let ports =
@@ -36,12 +37,13 @@ pub fn build(
             let exchange = DistributorPact(|_| ByAddress);
             inputs.push((port, builder.new_input(scope.concatenate(streams), exchange)));
         }
-        // Rows reach a combiner without timely, so that it need not wait for the frontier of all workers.
+        // Rows reach a combiner without timely, so that the combiner need not wait for the frontier
+        // of all workers.
         let (targets, mut outputs) = (targets(plan, id), Vec::new());
         let exchanged = targets.iter().filter(|(stage, _)| matches!(stage, StageId::Reducer(_)));
         for to in exchanged.copied().map(Some).chain([None]) {
             let (output, stream) = builder.new_output();
-            to.map_or(&mut notes, |(stage, port)| &mut feeders[stage.slot()][port as usize])
+            to.map_or(&mut control, |(stage, port)| &mut feeders[stage.slot()][port as usize])
                 .push(stream);
             outputs.push((to, output));
         }
@@ -65,8 +67,8 @@ pub fn build(
             }
         });
     }
-    let mut builder = OperatorBuilder::new("notes".into(), scope);
-    let mut input = builder.new_input(scope.concatenate(notes), DistributorPact(|_| ByAddress));
+    let mut builder = OperatorBuilder::new("control".into(), scope);
+    let mut input = builder.new_input(scope.concatenate(control), DistributorPact(|_| ByAddress));
     let context = context.clone();
     builder.build(move |_| {
         move |frontiers| {

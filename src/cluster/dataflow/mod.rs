@@ -1,9 +1,11 @@
-//! This process's timely workers. Each stage is an operator, and an epoch's number is its timestamp.
+//! This process's timely workers. Each stage is an operator, and an epoch's number is its
+//! timestamp.
 //!
 //! Rows travel on an exchange for each port of a reducer, which closes when its frontier passes the
-//! epoch. All else is a *note*: what the workers of one node say to each other, and the credit that
-//! bounds what is in flight. Notes go to a last operator, which hands them to the worker's `context`, so
-//! the graph has no cycle. When that operator's frontier passes, the epoch is over everywhere.
+//! epoch. All else is a *control message*: what the workers of one node say to each other, and the
+//! credit that bounds what is in flight. Control messages go to a last operator, which hands them
+//! to the worker's `context`, so the graph has no cycle. When that operator's frontier passes, the
+//! epoch is over everywhere.
 
 mod context;
 mod graph;
@@ -37,11 +39,11 @@ use crate::stage::{
 };
 use crate::storage::locked;
 
-/// Of the process as a whole.
+/// An event speaks for all the workers of this process.
 pub enum Event {
-    /// With the earliest deadline in the state.
+    /// The reducers have restored their state, whose earliest deadline this is.
     Restored(Option<Micros>),
-    /// With the bytes that were sent to other processes.
+    /// The epoch is over, and this many bytes were sent to other processes.
     Done(Vec<Report>, u64),
     Failed(Error),
 }
@@ -51,17 +53,17 @@ struct Process {
     plan: Arc<Plan>,
     budget: Budget,
     processes: usize,
-    /// By node.
+    /// The saved states are indexed by node.
     restores: Vec<Option<Restore>>,
-    /// By worker: the epoch that it is to begin.
-    orders: Vec<Mutex<Option<Arc<Work>>>>,
-    /// What those that are ready have to tell, until all are.
+    /// Each worker finds the epoch that it is to begin here.
+    next_work: Vec<Mutex<Option<Arc<Work>>>>,
+    /// The workers' events wait here until every worker has added its own.
     ready: Mutex<Vec<Event>>,
     is_halted: AtomicBool,
-    tell: Box<dyn Fn(Event) + Send + Sync>,
+    notify: Box<dyn Fn(Event) + Send + Sync>,
 }
 
-/// Dropping it stops the workers, wherever they are.
+/// Dropping a dataflow stops its workers, even within an epoch.
 pub struct Dataflow {
     process: Arc<Process>,
     streams: Vec<TcpStream>,
@@ -69,14 +71,14 @@ pub struct Dataflow {
 }
 
 impl Dataflow {
-    /// `saved` is by node, and `streams` by process.
+    /// `saved` is indexed by node, and `streams` by process.
     pub fn start(
         job: &Job,
         plan: &Arc<Plan>,
         saved: Vec<Option<Saved>>,
         streams: Vec<Option<TcpStream>>,
         control: &Control,
-        tell: impl Fn(Event) + Send + Sync + 'static,
+        notify: impl Fn(Event) + Send + Sync + 'static,
     ) -> Result<Self> {
         let (budget, processes) = (job.budget(plan.mode), streams.len());
         let (workers, own) =
@@ -87,10 +89,10 @@ impl Dataflow {
             budget,
             processes,
             restores: Saved::locate(saved, job),
-            orders: (0..workers).map(|_| Mutex::default()).collect(),
+            next_work: (0..workers).map(|_| Mutex::default()).collect(),
             ready: Mutex::default(),
             is_halted: false.into(),
-            tell: Box::new(tell),
+            notify: Box::new(notify),
         });
         let link = |(other, stream): (usize, &Option<TcpStream>)| {
             let (process, cause) =
@@ -110,7 +112,7 @@ impl Dataflow {
             )?;
             let (builders, process) =
                 (builders.into_iter().map(AllocatorBuilder::Tcp).collect(), process.clone());
-            // Its cores are for rows.
+            // An idle worker must not spin, since other workers need the cores.
             let config = WorkerConfig::default().idle_spin(Duration::ZERO);
             timely::execute::execute_from(builders, Box::new(networking), config, move |worker| {
                 process.work(worker)
@@ -122,11 +124,11 @@ impl Dataflow {
     }
 
     pub fn begin(&self, work: &Arc<Work>) {
-        self.process.orders.iter().for_each(|order| *locked(order) = Some(work.clone()));
+        self.process.next_work.iter().for_each(|slot| *locked(slot) = Some(work.clone()));
         self.wake();
     }
 
-    /// Does not wait for the workers.
+    /// Tells the workers to stop, and does not wait for them.
     pub fn halt(&self) {
         self.process.is_halted.store(true, Relaxed);
         self.streams.iter().for_each(|stream| _ = stream.shutdown(Shutdown::Both));
@@ -151,7 +153,8 @@ impl Process {
         if let Err(error) = guarded(|| self.serve(timely, worker)) {
             self.fail(error);
         }
-        // An end would break the links, and that might be told sooner than the failure.
+        // A worker that exited would break the links, and that break might be reported before the
+        // real failure.
         while !self.is_halted.load(Relaxed) {
             std::thread::park();
         }
@@ -176,23 +179,23 @@ impl Process {
         }
         let context = Rc::new(RefCell::new(WorkerContext::new(&self.plan, worker, &self.budget)));
         timely.dataflow(|scope| graph::build(scope, &self.plan, stages, &context));
-        self.tell_when_all_have(Event::Restored(deadlines.into_iter().min()));
+        self.notify_when_all_ready(Event::Restored(deadlines.into_iter().min()));
         while !self.is_halted.load(Relaxed) {
-            if let Some(work) = locked(&self.orders[worker.counterpart(0)]).take() {
+            if let Some(work) = locked(&self.next_work[worker.counterpart(0)]).take() {
                 context.borrow_mut().begin(work);
             }
             timely.step_or_park(None);
             if let Some((reports, sent_bytes)) = context.borrow_mut().end()? {
-                self.tell_when_all_have(Event::Done(reports, sent_bytes));
+                self.notify_when_all_ready(Event::Done(reports, sent_bytes));
             }
         }
         Ok(())
     }
 
-    fn tell_when_all_have(&self, own: Event) {
+    fn notify_when_all_ready(&self, own: Event) {
         let mut ready = locked(&self.ready);
         ready.push(own);
-        if ready.len() == self.orders.len() {
+        if ready.len() == self.next_work.len() {
             let merged = ready.drain(..).reduce(|all, one| match (all, one) {
                 (Event::Restored(all), Event::Restored(one)) => {
                     Event::Restored(all.into_iter().chain(one).min())
@@ -203,13 +206,13 @@ impl Process {
                 }
                 _ => unreachable!("workers keep in step"),
             });
-            merged.into_iter().for_each(&self.tell);
+            merged.into_iter().for_each(&self.notify);
         }
     }
 
     fn fail(&self, error: Error) {
         if !self.is_halted.load(Relaxed) {
-            (self.tell)(Event::Failed(error));
+            (self.notify)(Event::Failed(error));
         }
     }
 }

@@ -1,4 +1,5 @@
-//! One stage as a timely operator. It holds a capability for each epoch until it has finished that.
+//! Runs one stage as a timely operator. The operator keeps its capability for an epoch until the
+//! stage has finished that epoch.
 
 use timely::dataflow::channels::pushers::Output;
 use timely::dataflow::operators::Capability;
@@ -10,15 +11,15 @@ use crate::ops::operator::{Message, Port, Progress};
 use crate::stage::gauges::Stall;
 use crate::stage::{Outgoing, Stage, StageId};
 
-/// How many steps a stage takes before the others have their turn. A mapper takes one, so that its rows
-/// are used while they are in the cache.
+/// A stage takes this many steps before the others have their turn. A mapper takes one, so that its
+/// rows are used while they are in the cache.
 const STEPS: usize = 32;
 
 /// A stage and port that rows go to.
 pub type Target = (StageId, Port);
 
 pub struct Exit {
-    /// `None` for the messages that are not rows.
+    /// The exit for control messages has no target.
     pub to: Option<Target>,
     pub output: Output<u64, Packet>,
     pub capability: Capability<u64>,
@@ -27,10 +28,10 @@ pub struct Exit {
 pub struct StageOperator {
     id: StageId,
     stage: Box<dyn Stage>,
-    /// These include its own worker's combiners, which need no exit.
+    /// The targets include this worker's combiners, which need no exit.
     targets: Vec<Target>,
     exits: Vec<Exit>,
-    /// The last epoch that it began, and how far it has come with that.
+    /// The stage last began this epoch, and has made this much progress in it.
     epoch: u64,
     progress: Progress,
     stall: Option<Stall>,
@@ -96,7 +97,7 @@ impl StageOperator {
 
     fn deliver(&mut self, outgoing: Outgoing, context: &mut WorkerContext) {
         match outgoing {
-            // The frontier tells a reducer that.
+            // A reducer learns of the end of its input from the frontier.
             Outgoing::Message { to: StageId::Reducer(_), message: Message::End(_), .. } => {}
             Outgoing::Message { to, worker, message } => {
                 context.work.iter().for_each(|work| work.control.gauges.send(to, worker, &message));

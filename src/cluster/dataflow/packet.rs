@@ -1,4 +1,5 @@
-//! What timely carries from one worker to another: an envelope as it is, or between processes, its bytes.
+//! What timely carries from one worker to another: an envelope within a process, and its bytes
+//! between processes.
 
 use std::io::Write;
 
@@ -16,7 +17,7 @@ use crate::stage::StageId;
 pub struct Envelope {
     pub stage: StageId,
     pub from: usize,
-    /// What it counts towards the bytes in flight.
+    /// The message counts this many bytes against its sender's credit.
     pub weight: usize,
     pub content: Content,
 }
@@ -27,11 +28,11 @@ pub enum Content {
     Credit(usize),
     /// The sender's share of this join has its right side.
     Built,
-    /// Never sent: it marks the place in an inbox at which a frontier passed.
+    /// This is never sent. It marks the place in an inbox at which a frontier passed.
     Closed(Port),
 }
 
-/// With the worker that it is for.
+/// A packet carries the index of the worker that it is for.
 #[derive(Default)]
 pub enum Packet {
     #[default]
@@ -55,7 +56,8 @@ impl Packet {
     }
 }
 
-/// timely keeps messages aligned to eight bytes. A packed envelope says itself where it ends.
+/// timely keeps messages aligned to eight bytes. The padding does no harm, since a packed envelope
+/// says where it ends.
 impl ContainerBytes for Packet {
     fn from_bytes(bytes: Bytes) -> Self {
         let mut own = Vec::with_capacity(bytes.len() + Block::PADDING);

@@ -1,4 +1,5 @@
-//! An envelope as bytes: a head, and then for rows, their positions and each column's packed cells.
+//! Serializes an envelope for another process. A head comes first, and for rows it is followed by
+//! their positions and each column's packed cells.
 
 use std::sync::Arc;
 
@@ -18,7 +19,7 @@ enum Head {
     /// The last column is the key.
     Rows(Port, Shape),
     Plain(Shape),
-    /// The payload follows. It says whether it counts towards the bytes in flight.
+    /// The payload follows. The flag says whether it counts against the sender's credit.
     Own(bool),
     Credit(usize),
     Built,
@@ -29,7 +30,7 @@ struct Shape {
     rows: usize,
     change: Change,
     position_words: usize,
-    /// `None` for one that is all null, and takes no room.
+    /// A column that is all null is `None`, and takes no room.
     columns: Vec<Option<(Type, Specials)>>,
 }
 
@@ -87,7 +88,8 @@ fn pack_rows(
     bytes
 }
 
-/// What a packed message of rows or partials counts towards the bytes in flight, at both ends.
+/// Returns the credit that a packed message of rows or partials costs. The size is rounded up, so
+/// that both ends agree despite timely's padding.
 pub fn weight(bytes: &[u8]) -> usize {
     bytes.len().next_multiple_of(8)
 }

@@ -1,6 +1,6 @@
-//! One worker's share of a node whose state is on disk.
+//! Runs one worker's share of a node whose state is on disk.
 //!
-//! An epoch spills all of its input, then visits the buckets that it concerns, one at a time. A join's
+//! An epoch spills all of its input, and then visits the affected buckets one at a time. A join's
 //! left rows may arrive at any worker, so its workers hand each other what they have spilled.
 
 mod pass;
@@ -32,7 +32,7 @@ pub struct Spilled {
     /// Rows may reach a worker that does not own their bucket, and all the workers have spilled.
     shares_input: bool,
     buckets: Range<usize>,
-    /// `None` in `run`.
+    /// `run` keeps no state between epochs, so it has none here.
     stored: Option<SpilledState>,
     running: Option<EpochState>,
 }
@@ -41,31 +41,32 @@ pub struct Spilled {
 pub enum SpillMessage {
     /// The sender's share of a join has outgrown memory, so every worker's goes to disk.
     Start,
-    /// All of the sender's input. Each worker takes the buckets that it owns.
+    /// These runs have all of the sender's input. Each worker reads the buckets that it owns.
     Input(ByKind<Arc<SpilledRuns>>),
 }
 
 impl Payload for SpillMessage {}
 
-/// What lasts one epoch.
+/// This state lasts one epoch.
 struct EpochState {
     work: Arc<Work>,
     phase: Phase,
-    /// By port.
+    /// The flags are indexed by port.
     closed: [bool; 2],
     writers: ByKind<SpillWriter>,
-    /// By worker, in any order.
+    /// Each worker's spilled input is added here as it arrives.
     gathered: Vec<ByKind<Arc<SpilledRuns>>>,
     spilled: ByKind<SpillReader>,
     spilled_bytes: u64,
-    /// The buckets to come, last first, each with whether all of its records are to be loaded.
+    /// These buckets are still to be visited, last first. The flag says that all of a bucket's
+    /// records must be loaded.
     due: Vec<(usize, bool)>,
     outcome: Outcome,
 }
 
 enum Phase {
     SpillingRight,
-    /// With the kinds that are sealed.
+    /// The list has the kinds of input that are sealed already.
     Spilling(Vec<SpilledRuns>),
     Gathering,
     Passing(Option<Box<BucketPass>>),
@@ -124,7 +125,7 @@ impl Spilled {
         self.running.as_mut().expect("an epoch has begun")
     }
 
-    /// The `spiller` is the operator that spills the input. It holds no state itself.
+    /// The `spiller` is the operator that spills the input. It stores no rows after this call.
     pub fn evict(&mut self, spiller: &mut dyn Operator) -> Result<(), OpError> {
         spill(spiller).evict(&mut self.running().writers)
     }
@@ -168,7 +169,8 @@ impl Spilled {
                 for (kind, writer) in kinds.iter_mut().zip(&mut running.writers) {
                     *kind = Arc::new(sealed.next().map_or_else(|| writer.seal(), Ok)?);
                 }
-                // Its own goes through the mailbox too, so the epoch cannot end before a shard that it lent itself.
+                // The worker mails its input to itself too, so that the epoch cannot end while a
+                // shard that it lent itself is still in its mailbox.
                 out.extend(
                     peers.map(|peer| Emit::Peer(peer, SpillMessage::Input(kinds.clone()).into())),
                 );
@@ -245,7 +247,7 @@ impl Spilled {
             }),
         };
         let outcome = pass.step(&mut bucket, out)?;
-        // A key that was nearly matched lies in another bucket.
+        // One bucket cannot explain unmatched keys, since their near misses lie in other buckets.
         out.retain(|emit| !matches!(emit, Emit::Misses(_)));
         if let Some(outcome) = &outcome {
             bucket.finish(outcome);
@@ -265,7 +267,7 @@ impl Spilled {
         let Some(stored) = &mut self.stored else {
             return Report { levels: outcome.after.levels, ..Report::default() };
         };
-        // In memory it takes three times its bytes, and should have room to double.
+        // In memory the state takes three times its bytes, and should have room to double.
         let fits_memory = 6 * (stored.bytes_to_load() + spilled_bytes) < reserve as u64;
         Report { fits_memory, ..stored.seal() }
     }

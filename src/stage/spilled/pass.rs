@@ -1,4 +1,5 @@
-//! One bucket's epoch: a fresh operator takes its stored records, then its spilled input.
+//! Takes one spilled bucket through an epoch. A fresh operator restores the bucket's stored
+//! records, is given its spilled input, and saves the result.
 
 use std::io;
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use crate::stage::Control;
 
 pub struct Bucket<'a> {
     number: usize,
-    /// Otherwise only the records that its input needs are loaded.
+    /// Without this flag, only the records that the bucket's input needs are loaded.
     loads_all: bool,
     spiller: &'a dyn Spill,
     stored: Option<&'a mut SpilledState>,
@@ -34,14 +35,14 @@ impl<'a> Bucket<'a> {
         Self { number, loads_all, spiller, stored, spilled, control }
     }
 
-    /// Tells by a record's first byte whether it is loaded.
+    /// Returns a test that tells by a record's first byte whether it is loaded.
     fn filter(&self) -> impl Fn(u8) -> bool + use<'a> {
         let input = InputKind::ALL.map(|kind| self.spilled_bytes(kind));
         let (loads_all, spiller) = (self.loads_all, self.spiller);
         move |first| loads_all || spiller.needs(first, input)
     }
 
-    /// Lends `work` the means to save, which `run` does not have.
+    /// Calls `work` with a writer for the bucket's records, or with `None` in `run`.
     fn saving<T>(&mut self, work: impl FnOnce(Option<(bool, RecordWriter)>) -> T) -> T {
         let Some(stored) = &mut self.stored else { return work(None) };
         let whole = stored.is_moving(self.number);
@@ -121,7 +122,7 @@ impl BucketPass {
         Ok(Self::Whole { operator, has_right, before, kind: 0 })
     }
 
-    /// Works until it has something for `out`, or is done.
+    /// Works until there is something in `out`, or the bucket is done.
     pub fn step(
         &mut self,
         bucket: &mut Bucket,

@@ -15,7 +15,8 @@ use crate::protocol::manifest::LogRef;
 use crate::stage::{Report, Restore};
 use crate::storage::log::{self, Log};
 
-/// How much an epoch with little else to do compacts, so that it holds up no arrival for long.
+/// An epoch with little else to do compacts up to this much, so that it delays no new file for
+/// long.
 const STEP_BYTES: u64 = 8 << 20;
 const SLACK_BYTES: u64 = 256 << 10;
 /// A record costs about as much to fetch as this many of its bytes.
@@ -41,19 +42,19 @@ impl RecordRef {
 struct Bucket {
     records: Vec<RecordRef>,
     bytes: u64,
-    /// Its records were written in one go.
+    /// The bucket's records were all written in one pass, so compaction would gain nothing.
     is_compact: bool,
-    /// `None` until it has been loaded once.
+    /// The size is unknown until the bucket has been loaded once.
     size: Option<Size>,
     deadline: Option<Micros>,
 }
 
-/// The bytes that an epoch has to load anyway.
+/// An epoch has to load this much anyway, which raises how much it may compact.
 #[derive(Default)]
 pub struct PlannedLoad {
     pub bytes: u64,
-    /// Those of rows that it may release or expire. If that is most, it writes what is left rather
-    /// than what has gone.
+    /// This many bytes belong to rows that the epoch may release or expire. If that is most of the
+    /// state, the epoch rewrites the remaining rows instead of logging the removals.
     pub may_leave: u64,
 }
 
@@ -61,20 +62,20 @@ pub struct SpilledState {
     folder: PathBuf,
     range: Range<usize>,
     buckets: Vec<Bucket>,
-    /// Each with its buckets.
+    /// Each log is listed with the range of buckets that it covers.
     logs: Vec<(Range<usize>, Log)>,
-    /// Until the first epoch: the records of logs that were laid out otherwise, cut by bucket.
+    /// Until the first epoch, this has the records of logs with another layout, split by bucket.
     inherited: Option<SpillReader>,
     room: u64,
-    /// Of this epoch: the buckets that go to the first log, the name for a new one, and the records
-    /// that the bucket in hand has got.
+    /// In this epoch, the buckets in `moving` go to the first log, a new log gets `name`, and
+    /// `appended` lists the current bucket's new records.
     moving: Range<usize>,
     name: String,
     appended: Vec<RecordRef>,
 }
 
 impl SpilledState {
-    /// Verifies every record.
+    /// Opens the saved logs, and verifies every record.
     pub fn open(
         (folder, saved): &Restore,
         worker: Worker,
@@ -131,7 +132,7 @@ impl SpilledState {
             || self.inherited.as_ref().is_some_and(|all| all.bytes(bucket) > 0)
     }
 
-    /// Its size and its deadline are not known yet.
+    /// Says whether the bucket has state whose size and deadline are not known yet.
     pub fn is_unread(&self, bucket: usize) -> bool {
         self.bucket(bucket).size.is_none() && self.has_state(bucket)
     }
@@ -150,7 +151,8 @@ impl SpilledState {
         own + self.inherited.as_ref().map_or(0, |all| all.bytes(bucket))
     }
 
-    /// What loading all of it would take, with the rows that have left.
+    /// Estimates the bytes that loading the whole state would take, including rows that were
+    /// removed.
     pub fn bytes_to_load(&self) -> u64 {
         self.logged_bytes().max(self.size().live_bytes as u64)
     }
@@ -226,7 +228,7 @@ impl SpilledState {
         Ok(())
     }
 
-    /// Ends a pass that loaded the records which pass `filter`.
+    /// Ends a bucket's pass. The pass loaded only the records that `filter` accepts.
     pub fn update(&mut self, number: usize, outcome: &Outcome, filter: Filter) {
         let is_moved = self.is_moving(number);
         let bucket = &mut self.buckets[number - self.range.start];

@@ -1,8 +1,8 @@
-//! The rows of a Parquet sink's partitions that have no encoder of their own.
+//! Buffers the rows of a Parquet sink's partitions that have no encoder of their own.
 //!
 //! An encoder takes memory for each column, and each row group stays in memory as an entry of its
 //! file's footer. So thousands of partitions can neither all be open nor be written a few rows at a
-//! time. Their rows wait here instead, packed, and move to a temporary file when there are many.
+//! time. Their rows wait here instead, packed, and spill to a temporary file when there are many.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -17,20 +17,20 @@ const BATCH_BYTES: usize = 256 << 10;
 
 #[derive(Default)]
 struct Rows {
-    /// The earlier rows, in the temporary file.
+    /// The earlier rows have spilled to these ranges of the temporary file.
     on_disk: Vec<Range<u64>>,
     packed: Vec<u8>,
 }
 
 #[derive(Default)]
-pub struct ParkedRows {
+pub struct PartitionBuffer {
     partitions: BTreeMap<String, Rows>,
     file: Option<Box<dyn TempFile>>,
-    /// The bytes that are in memory.
+    /// The buffers in memory take this many bytes.
     weight: usize,
 }
 
-impl ParkedRows {
+impl PartitionBuffer {
     pub fn is_empty(&self) -> bool {
         self.partitions.is_empty()
     }
@@ -87,7 +87,7 @@ impl ParkedRows {
     }
 }
 
-/// Reads a batch of rows from `at` on, and moves that past them.
+/// Reads a batch of rows that starts at `at`, and moves `at` past them.
 fn unpack(block: &Block, at: &mut usize, fields: &[Field]) -> Batch {
     let (end, mut cursors) = (block.bytes().len().min(*at + BATCH_BYTES), Vec::new());
     while *at < end {

@@ -22,23 +22,23 @@ pub enum Notification {
     From(usize, Reply),
 }
 
-pub struct Roster {
+pub struct FollowerRegistry {
     this: Weak<Self>,
     pub job: Arc<Job>,
     pub control: Arc<Control>,
-    /// By process.
+    /// The connections are indexed by process.
     pub connections: Mutex<Vec<Option<Arc<ControlConnection>>>>,
     changed: Condvar,
     pub proofs: Mutex<HashMap<u64, mpsc::Sender<Option<Box<Proof>>>>>,
-    /// That of the present generation.
+    /// Replies go to the inbox of the current generation, if there is one.
     pub inbox: Mutex<Option<mpsc::SyncSender<Notification>>>,
-    /// The process that proved each file, and so has it in its cache.
+    /// Each file maps to the process that proved it, and so has it in its cache.
     pub provers: Mutex<HashMap<FileKey, usize>>,
-    /// The joins whose copies have outgrown memory.
+    /// These joins' replicas have outgrown memory, so they are not broadcast again.
     pub too_large: Mutex<BTreeSet<usize>>,
 }
 
-impl Roster {
+impl FollowerRegistry {
     pub fn new(job: &Arc<Job>, control: &Arc<Control>, processes: usize) -> Arc<Self> {
         Arc::new_cyclic(|this| Self {
             this: this.clone(),
@@ -54,7 +54,7 @@ impl Roster {
     }
 
     pub fn cluster(&self) -> &Cluster {
-        self.job.settings.cluster.as_ref().expect("only a cluster has a roster")
+        self.job.settings.cluster.as_ref().expect("only a cluster has a registry")
     }
 
     pub fn connection(&self, process: usize) -> Option<Arc<ControlConnection>> {
@@ -88,7 +88,7 @@ impl Roster {
     }
 }
 
-impl Membership for Roster {
+impl Membership for FollowerRegistry {
     fn is_present(&self, process: usize) -> bool {
         self.connection(process).is_some()
     }
