@@ -1,4 +1,7 @@
-//! The spelling of `s3://BUCKET/KEY` in a topology or a setting. Storage turns it into a location.
+//! Checks the spelling of `s3://BUCKET/KEY` in a topology or a setting.
+//!
+//! An address that passes has a plain bucket name and no credentials, so messages may show it.
+//! Storage turns it into a location.
 
 pub const SCHEME: &str = "s3://";
 pub const NOT_BUILT: &str = "this joinflow was built without the Cargo feature `s3`";
@@ -15,7 +18,8 @@ pub fn is_usable_key(key: &str) -> bool {
             && !key.contains(|letter: char| letter.is_ascii_control())
 }
 
-/// Passes any path that is no URL. An error is a hint, and repeats nothing of what may be a secret.
+/// Accepts a well-formed `s3://` address, and any path that is not a URL. The error is a hint that
+/// repeats none of the text, which may contain a secret.
 pub fn check(text: &str) -> Result<(), &'static str> {
     let Some(rest) = text.strip_prefix(SCHEME) else {
         return match text.contains("://") {

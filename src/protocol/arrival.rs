@@ -1,11 +1,15 @@
-//! When a file that has appeared or changed counts as finished.
+//! Decides when a file that has appeared or changed counts as finished.
+//!
+//! A file is finished once it has been quiet for `settle`, was moved in, or has its marker. Files
+//! that one scan found settle together. The horizon keeps deadlines from firing ahead of the files
+//! that had arrived by then.
 
 use std::collections::BTreeMap;
 
 use super::{FileKey, Stamp};
 use crate::data::Micros;
 
-/// How soon a file that a writer still has open is looked at again.
+/// A file that a writer still has open is checked again after this long.
 const WRITER_RECHECK: Micros = 100_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,12 +47,13 @@ pub struct Readiness {
 pub enum Marker {
     NotNeeded,
     Missing,
-    /// With the time that it was written, in nanoseconds.
+    /// The marker was written at this time, in nanoseconds.
     Present(i64),
 }
 
 impl Marker {
-    /// Whether it marks this version of its file. An older marker was left by an earlier version.
+    /// Whether the marker is for this version of its file. An older marker was left by an earlier
+    /// version.
     pub fn covers(self, file: &Stamp) -> bool {
         matches!(self, Self::Present(written) if written >= file.modified)
     }
@@ -76,9 +81,9 @@ struct Pending {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum State {
     Finished,
-    /// Finished at this time, unless it changes.
+    /// The file is finished at this time, unless it changes.
     Settling(Micros),
-    /// To be looked at again at this time.
+    /// A writer has the file open, so it is checked again at this time.
     BeingWritten(Micros),
     AwaitingMarker,
 }
@@ -122,12 +127,13 @@ impl Arrivals {
         self.pending.contains_key(key)
     }
 
-    /// In order of name.
+    /// Lists the pending files from `first` on, in order of name.
     pub fn keys_from(&self, first: &FileKey) -> impl Iterator<Item = &FileKey> {
         self.pending.range(first..).map(|(key, _)| key)
     }
 
-    /// The finished files, earliest first. They stay pending until they are [taken](Self::take).
+    /// Lists the finished files, earliest first. They stay pending until they are
+    /// [taken](Self::take).
     pub fn ready(&self, now: Micros) -> impl ExactSizeIterator<Item = (&FileKey, Stamp)> {
         let is_ready = self.is_ready(now);
         let mut ready: Vec<_> =
@@ -140,7 +146,7 @@ impl Arrivals {
         self.pending.values().any(self.is_ready(now))
     }
 
-    /// Forgets the files that were ready at `time`, but for those that `has_writer` tells of.
+    /// Forgets the files that were ready at `time`, except those for which `has_writer` is true.
     pub fn take(
         &mut self,
         time: Micros,
@@ -202,7 +208,7 @@ impl Arrivals {
         self.horizon
     }
 
-    /// When a file may next become ready with no help from outside.
+    /// Returns the next time at which a file may become ready without a notification or a scan.
     pub fn next_wake(&self, now: Micros) -> Option<Micros> {
         let due = |pending: &Pending| match pending.state {
             State::Settling(due) | State::BeingWritten(due) if due > now => Some(due),

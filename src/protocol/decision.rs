@@ -1,4 +1,8 @@
-//! What to do with a finished file, given how its content relates to what was read before.
+//! Decides what to do with a finished file, given how its content relates to what was read before.
+//!
+//! The decision depends only on that finding, the source's settings and the user's answer, so `run`
+//! and `watch` share one rule. A file that is held always gets a reason that says how to release
+//! it.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,9 +11,9 @@ use super::arrival::{OnChange, OnDuplicate};
 /// A user's answer for a file that is held because it changed, repeats another or seems cut short.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Resolution {
-    /// Its present content counts as read.
+    /// The file's present content counts as read.
     Ignore,
-    /// All of it is read, as another file.
+    /// The whole file is read as a new one.
     AsNew,
 }
 

@@ -1,5 +1,5 @@
-//! What each commit read, and when. A rebuild replays this history, so that rows meet the same
-//! partners and the same deadlines as they did the first time.
+//! The history records what each commit read, and when. A rebuild replays this history, so that
+//! rows meet the same partners and the same deadlines as they did the first time.
 
 use serde::{Deserialize, Serialize};
 
@@ -58,10 +58,10 @@ pub fn take_lookups(commits: &mut [Commit], is_lookup: impl Fn(&Reading) -> bool
     lookups
 }
 
-/// Joins neighbouring commits where no row can tell, which needs a topology without deadlines.
+/// Merges neighbouring commits where that changes no result. The topology must have no deadlines.
 ///
-/// An epoch takes in right sides first. So a commit may join the one before it unless it brings a
-/// right side that the earlier left rows did not see.
+/// An epoch takes in right sides first. So a commit may merge with the one before it unless it
+/// brings a right side that the earlier left rows did not see.
 pub fn coalesce(commits: &[Commit], is_right: impl Fn(&Reading) -> bool) -> Vec<Commit> {
     /// Memory holds a few kilobytes for each reading of an epoch.
     const MOST_READINGS: usize = 2000;

@@ -1,8 +1,9 @@
-//! The one commit point. Writing a manifest commits positions, state and staged output together.
+//! The manifest is the only commit point. Writing a manifest commits positions, state and staged
+//! output together.
 //!
-//! A manifest is stored as a list of named sections, one for each field. A field that an older state
-//! lacks has its default, so a field can be added freely. The types inside a section are positional,
-//! and must keep their stored shape.
+//! A manifest is stored as a list of named sections, one for each field. A field that an older
+//! state lacks has its default, so a field can be added freely. The types inside a section are
+//! positional, and must keep their stored shape.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -15,16 +16,16 @@ use super::{FileKey, ReceiptId, Stamp};
 use crate::data::codec::{self, Malformed};
 use crate::data::{Counts, FileType, FileTypes, Levels, Micros, StorageType, fold_name};
 
-/// By piece of state: the topology keys that it depends on, and their values.
+/// Maps each piece of state to the topology keys that it depends on, and to their values.
 pub type Definitions = BTreeMap<String, BTreeMap<String, String>>;
 
 /// The union of the headers that a source first found.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SourceColumns {
     pub names: Vec<String>,
-    /// Any other name is a field that no record has had so far.
+    /// If the columns are open, any other name is a field that no record has had so far.
     pub open: bool,
-    /// The types that all of those files agreed on. A state of format 1 has none, and so goes on
+    /// All of those files agreed on these types. A state of format 1 has none, and so goes on
     /// reading Parquet as the text that its keys were made of.
     pub types: FileTypes,
     /// The columns are those of a state of format 1, which took Hive folders for plain ones. Their
@@ -47,7 +48,7 @@ impl SourceColumns {
         self.add(names);
     }
 
-    /// True if any name was new.
+    /// Returns true if any name was new.
     pub fn add(&mut self, names: &[String]) -> bool {
         let before = self.names.len();
         if self.names != names {
@@ -65,7 +66,7 @@ pub struct SourceState {
     pub line_ends: LineEnds,
     /// The latest rows were read under this receipt.
     pub latest: Option<ReceiptId>,
-    /// By folded column: the currency that its amounts have been in.
+    /// Maps each column's folded name to the currency that its amounts have been in.
     pub currencies: BTreeMap<String, String>,
 }
 
@@ -74,7 +75,8 @@ pub struct SourceState {
 pub struct LogRef {
     pub name: String,
     pub len: u64,
-    /// Of a cold node, whose records are each of one bucket: the buckets whose records count.
+    /// Each record of a spilled node belongs to one bucket, and only the records of these buckets
+    /// count. A node in memory has `None`.
     pub buckets: Option<Range<usize>>,
 }
 
@@ -95,9 +97,9 @@ pub struct RunRef {
 /// The files that hold the ledger.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LedgerRefs {
-    /// Oldest first.
+    /// The oldest run comes first, so a later run overrides an earlier one.
     pub runs: Vec<RunRef>,
-    /// What has changed since the last run was made.
+    /// This log has the entries that changed since the last run was written.
     pub recent: Option<LogRef>,
 }
 
@@ -111,14 +113,15 @@ impl LedgerRefs {
 pub struct NodeState {
     pub counts: Counts,
     pub levels: Levels,
-    /// A source's files.
+    /// A source has read this many files.
     pub files: u64,
-    /// A join's left rows, by worker, since the number of workers last changed.
+    /// Each worker of a join has taken this many left rows since the number of workers last
+    /// changed.
     pub reducer_rows: Vec<u64>,
     pub is_broadcast: bool,
-    /// A join's logs still hold rows that were withdrawn, and are to be rid of them at this time.
+    /// A join's logs still hold rows that were withdrawn, and are due to be compacted at this time.
     pub purge_by: Option<Micros>,
-    /// By worker. A cold one has two while it compacts.
+    /// Each worker has its own list of logs. A spilled worker has two logs while it compacts.
     pub logs: Vec<Vec<LogRef>>,
 }
 
@@ -145,30 +148,30 @@ pub struct Member {
 
 #[derive(Clone, Debug, Default)]
 pub struct Manifest {
-    /// Marks the sinks and the parts that belong to this state.
+    /// The token marks the sinks and the parts that belong to this state.
     pub token: Token,
     pub commit: u64,
     pub now: Micros,
     pub next_position: u64,
     pub columns: BTreeMap<String, SourceColumns>,
     pub definitions: Definitions,
-    /// By title, such as `join.enriched`.
+    /// The key is a node's title, such as `join.enriched`.
     pub nodes: BTreeMap<String, NodeState>,
     pub receipts: LedgerRefs,
     pub held: BTreeMap<FileKey, Held>,
-    /// By path, as the topology writes it.
+    /// The key is a sink's path, as the topology writes it.
     pub sinks: BTreeMap<String, SinkState>,
-    /// What this commit staged. Each may be carried out any number of times.
+    /// This commit staged these publications. Each is idempotent, so recovery can repeat it.
     pub publications: Vec<Publication>,
     /// The list is empty unless a cluster wrote the logs.
     pub members: Vec<Member>,
-    /// By source's name.
+    /// The key is a source's name.
     pub sources: BTreeMap<String, SourceState>,
     /// The engine's clock is this far ahead of the system's, which was once set back.
     pub clock_offset: Micros,
     /// Receipts of format 1 from this one on are not in the index by content yet.
     pub unindexed: Option<ReceiptId>,
-    /// The topology's text, by which a rebuild can tell what this state had published.
+    /// The topology's text lets a rebuild work out what this state had published.
     pub topology: String,
 }
 
@@ -263,7 +266,7 @@ impl Manifest {
         self.members = members;
     }
 
-    /// The bytes of the logs that one of the members has written.
+    /// Sums the bytes of the logs that one of the members has written.
     pub fn state_bytes(&self, process: usize) -> u64 {
         let own = self.nodes.values().flat_map(|node| {
             node.logs.chunks((node.logs.len() / self.members.len()).max(1)).nth(process)

@@ -1,4 +1,8 @@
-//! The rules of arrival and of commit, as data and pure functions. Time is an argument.
+//! Defines the rules by which files arrive and commits are made, and the records that a state
+//! stores.
+//!
+//! This layer has only data and pure functions. Time is an argument, and storage is reached through
+//! traits, so the rules can be tested without a clock or a disk.
 
 pub mod address;
 pub mod arrival;
@@ -32,18 +36,19 @@ pub struct FileKey {
 pub struct Identity {
     pub device: u64,
     pub inode: u64,
-    /// Tells a new file from a deleted one whose inode it was given. 0 where it is not recorded.
+    /// The time of birth tells a new file from a deleted one whose inode it was given. The value is
+    /// 0 where the file system records none.
     pub born: i64,
 }
 
 impl Identity {
-    /// The same but for the device, whose number a remount may change.
+    /// Compares all but the device, whose number a remount may change.
     pub fn may_be(&self, other: &Self) -> bool {
         (self.inode, self.born) == (other.inode, other.born)
     }
 }
 
-/// While this stays the same, so does a file's content. Times are in nanoseconds.
+/// A file's content counts as unchanged while its stamp is. Times are in nanoseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stamp {
     pub identity: Identity,
@@ -53,12 +58,12 @@ pub struct Stamp {
 }
 
 impl Stamp {
-    /// The same but for `changed`, which a rename or a new link moves.
+    /// Compares all but `changed`, which a rename or a new link updates.
     pub fn is_same_version(&self, other: &Self) -> bool {
         Self { changed: other.changed, ..*self } == *other
     }
 
-    /// The same, as far as two machines that share a file system can agree.
+    /// Compares only the fields on which two machines that share a file system can agree.
     pub fn agrees_with(&self, other: &Self) -> bool {
         let identity = Identity { inode: self.identity.inode, ..other.identity };
         // In a bucket there is no device, and `born` stands for the ETag.

@@ -1,6 +1,7 @@
-//! Whether a text file whose last line has no line end was probably cut short.
+//! Decides whether a text file whose last line has no line end was probably cut short.
 //!
-//! Some programs never end their last line, so the evidence is the habit of the source's other files.
+//! Some programs never end their last line, so the evidence is the habit of the source's other
+//! files.
 
 use serde::{Deserialize, Serialize};
 
@@ -22,8 +23,9 @@ impl LineEnds {
     }
 }
 
-/// Why a file that lacks its last line end is held, if it is. `read` counts the other files that the
-/// source has read, and `beside` the others that were found together with this one.
+/// Returns the reason to hold a file that lacks its last line end, if there is one. `read` counts
+/// the other files that the source has read, and `beside` the others that were found together with
+/// this one.
 pub fn objection(
     rule: FinalNewline,
     line: u64,

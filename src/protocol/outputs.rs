@@ -1,5 +1,6 @@
-//! What the manifest records of output between its commit and its publication, and the names of parts.
-//! A name carries the token of the job that wrote it, so joinflow can tell its own files from all others.
+//! Defines what the manifest records of output between its commit and its publication, and the
+//! names of parts. A name carries the token of the job that wrote it, so joinflow can tell its own
+//! files from all others.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -55,7 +56,8 @@ impl fmt::Display for Token {
     }
 }
 
-/// Who writes an epoch's files. No two share a name, so a process that wakes late spoils nothing.
+/// Identifies the writer of an epoch's files. No two authors use the same file name, so a process
+/// that wakes late spoils nothing.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Author {
     pub token: Token,
@@ -67,7 +69,7 @@ pub struct Author {
 }
 
 impl Author {
-    /// The number of this author's `nth` part, which no other process has.
+    /// Returns the number of this author's `nth` part, which no other process has.
     pub fn number(&self, nth: usize) -> usize {
         nth * self.processes + self.process
     }
@@ -111,9 +113,9 @@ impl OpenPart {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct SinkState {
-    /// The columns and the format that appended rows have had.
+    /// Appended rows have had these columns and this format.
     pub layout: Option<String>,
-    /// The parts that are still open, by partition.
+    /// Each partition has at most one open part.
     pub open: BTreeMap<String, OpenPart>,
     pub table: Option<TableState>,
 }
@@ -121,10 +123,10 @@ pub struct SinkState {
 /// An aggregate's table, as it was last written.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct TableState {
-    /// A hash of the topology and the columns that the table was written for.
+    /// This hash covers the topology and the columns that the table was written for.
     pub definition_hash: u64,
     pub len: u64,
-    /// The first commit whose changes the table lacks.
+    /// The table lacks the changes from this commit on.
     pub behind_since: Option<u64>,
 }
 
@@ -153,7 +155,7 @@ impl SinkKind {
 /// Says how a staged file is published. When the staged file is gone, it has been published.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Publication {
-    /// The sink's path, as the topology writes it.
+    /// The sink is named by its path, as the topology writes it.
     pub sink: (String, SinkKind),
     pub staged: Staged,
     pub action: Action,
@@ -165,7 +167,8 @@ pub enum Action {
     TakeOver { remove_file: bool },
     /// The file moves to this path in the sink's folder or, without one, over the sink's file.
     Rename(Option<String>),
-    /// The rows are written at this offset of this file. If that has gone, a new one starts with the preamble.
+    /// The rows are written at this offset of this file. If the file has gone, a new one starts
+    /// with the preamble.
     Append { file: Identity, offset: u64, preamble: Vec<u8> },
     /// The preamble goes ahead of a process's first rows.
     Print { preamble: Vec<u8> },

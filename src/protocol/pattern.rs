@@ -1,4 +1,7 @@
-//! Which paths a source reads.
+//! Matches paths against a source's `path`, `exclude` and `marker`.
+//!
+//! Matching uses names alone, and also says whether anything below a folder can match, so a scan
+//! can skip the folder. A wildcard never matches a hidden or temporary name.
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Component, Path, PathBuf};
@@ -10,7 +13,7 @@ use super::address::SCHEME;
 const TEMPORARY_ENDINGS: &[&str] =
     &[".tmp", ".part", ".partial", ".filepart", ".crdownload", "._copying_", "~", ".bak", ".orig"];
 
-/// Names that tools give to files which are not data, are not finished, or are backups.
+/// Whether tools give such a name to files that are not data, are not finished, or are backups.
 pub fn is_skipped(name: &OsStr) -> bool {
     let name = name.to_string_lossy().to_ascii_lowercase();
     name.starts_with(['.', '_'])
@@ -28,7 +31,7 @@ enum Part {
 /// A file, a folder or a glob. Whatever matches a folder matches all that is in it.
 #[derive(Clone, Debug)]
 pub struct Pattern {
-    /// The leading parts that hold no wildcard.
+    /// The root is made of the leading parts that have no wildcard.
     root: PathBuf,
     parts: Vec<Part>,
 }
@@ -64,12 +67,12 @@ impl Pattern {
         Self { root, parts }
     }
 
-    /// A folder whose name is no glob, whatever it looks like.
+    /// Matches one folder, even if its name contains wildcard characters.
     pub fn literal(folder: &str) -> Self {
         Self { root: folder.into(), parts: Vec::new() }
     }
 
-    /// The same pattern, read from inside `folder`.
+    /// Returns the same pattern, relative to `folder`.
     pub fn within(&self, folder: &Path) -> Self {
         Self { root: folder.join(&self.root), parts: self.parts.clone() }
     }
@@ -82,14 +85,15 @@ impl Pattern {
         !self.parts.is_empty()
     }
 
-    /// Whether it is meant to reach into subfolders.
+    /// Whether the pattern is meant to reach into subfolders.
     pub fn is_deep(&self) -> bool {
         !matches!(self.parts[..], [Part::Name(..)])
     }
 
     pub fn reach(&self, path: &Path) -> Reach {
         let Ok(rest) = path.strip_prefix(&self.root) else { return Reach::Outside };
-        // The parts that the next name may match. One past the last means inside.
+        // The next name may match any of these parts. The index after the last part means a full
+        // match.
         let mut open = self.closure([0]);
         for name in rest {
             let advance = |&index: &usize| match self.parts.get(index) {
@@ -132,7 +136,8 @@ pub struct Selection {
 }
 
 impl Selection {
-    /// An exclusion is read from the topology's folder, and from anywhere within the source's.
+    /// An exclusion matches relative to the topology's folder, and at any depth within the
+    /// source's.
     pub fn new<'a>(
         paths: impl Iterator<Item = &'a str>,
         exclude: &[String],
@@ -162,13 +167,13 @@ impl Selection {
         }
     }
 
-    /// The first pattern that makes this file an input.
+    /// Finds the first pattern that makes this file an input.
     pub fn pattern_of(&self, file: &Path) -> Option<&Pattern> {
         let found = self.patterns.iter().find(|pattern| self.reach(pattern, file) == Reach::Inside);
         found.filter(|_| self.marked_by(file).is_none())
     }
 
-    /// The file that says that this one is finished, if the source asks for one.
+    /// Returns the path of a file's marker, if the source asks for one.
     pub fn marker_of(&self, file: &Path) -> Option<PathBuf> {
         let marker = self.marker.as_ref()?;
         if !marker.starts_with('.') {
@@ -179,7 +184,7 @@ impl Selection {
         Some(name.into())
     }
 
-    /// If this is a marker: the file or the folder that it marks.
+    /// Returns the file or the folder that `path` marks, if `path` is a marker.
     pub fn marked_by(&self, path: &Path) -> Option<PathBuf> {
         let (marker, name) = (self.marker.as_ref()?, path.file_name()?.to_str()?);
         if marker.starts_with('.') {

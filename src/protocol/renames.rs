@@ -40,7 +40,7 @@ impl Renames {
         all
     }
 
-    /// Why a file is held, if one of the `used` keys seems renamed in it.
+    /// Returns the reason to hold a file, if one of the `used` keys seems renamed in it.
     pub fn misfit(
         &self,
         (source, options): (&str, &ReadOptions),
@@ -90,7 +90,7 @@ impl KeyHistory {
         ))
     }
 
-    /// The place in `own` of the key that stands for `old`.
+    /// Finds the index in `own` of the key that has replaced `old`.
     fn successor(
         &self,
         old: &str,
@@ -120,7 +120,7 @@ impl KeyHistory {
     }
 }
 
-/// The type that a key is declared as, or else read as.
+/// Returns the type that a key is declared as, or else the type that it is read as.
 fn type_of(key: &str, options: &ReadOptions, wanted: &[Wanted]) -> Option<Type> {
     let is_it = |name: &str| fold_name(name) == fold_name(key);
     let read_as = |wanted: &Wanted| match wanted {

@@ -1,7 +1,7 @@
 //! Tells from two names whether one is an older generation of the other, as logrotate names them.
 //!
-//! Content alone cannot tell a rotation from a backup that was made before a correction. So a name has
-//! the last word on whether the file that follows at the old path is a new one.
+//! Content alone cannot tell a rotation from a backup that was made before a correction. So the
+//! name decides whether the file that follows at the old path is a new one.
 
 use std::borrow::Cow;
 use std::ffi::OsStr;
@@ -36,7 +36,7 @@ pub fn is_generation(name: &OsStr, of: &OsStr, is_followed: bool) -> bool {
         || is_followed && within.is_some_and(is_number)
 }
 
-/// A hash of the part of a name that all its generations share.
+/// Hashes the part of a name that all its generations share.
 pub fn family(name: &OsStr) -> u64 {
     let name = file_name(name);
     XxHash3_64::oneshot(name.split(['.', '-']).next().unwrap_or_default().as_bytes())

@@ -1,17 +1,20 @@
-//! Entries in order of key: in blocks, in runs of blocks, and merged from several runs.
+//! Keeps entries in order of key: in blocks, in runs of blocks, and merged from several runs.
+//!
+//! The ledger is a log-structured merge tree made of these parts. A run never changes, and where
+//! several runs have a key, the newest one wins.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use crate::data::codec::Malformed;
 
-/// Why a block could not be had. Only the storage knows its type.
+/// Says why a block could not be read. The error is boxed, since only storage knows its type.
 pub type Unreadable = Box<dyn std::error::Error + Send + Sync>;
 
 /// A key and its value. An empty value says that the key was removed.
 pub type Entry = (Vec<u8>, Vec<u8>);
 
-/// Keys and values in turn, each after four bytes of length.
+/// A block stores keys and values in turn, each after four bytes of length.
 #[derive(Default)]
 pub struct Block {
     bytes: Vec<u8>,
@@ -59,23 +62,23 @@ impl Block {
         (0..).map_while(|index| self.get(index))
     }
 
-    /// The index of the last entry whose key is not above this one.
+    /// Finds the index of the last entry whose key is not above this one.
     pub fn floor(&self, key: &[u8]) -> Option<usize> {
         self.entries.partition_point(|[own, _]| self.field(own) <= key).checked_sub(1)
     }
 }
 
-/// Blocks that follow one another, and never change.
+/// A run is a sequence of blocks in order of key, and never changes.
 pub trait Run: Send + Sync {
-    /// False if the run can tell, without reading, that it lacks the key.
+    /// Returns false if the run can tell, without reading, that it lacks the key.
     fn may_have(&self, _key: &[u8]) -> bool {
         true
     }
 
-    /// The last block whose first key is not above this one.
+    /// Finds the last block whose first key is not above this one.
     fn find(&self, key: &[u8]) -> Option<usize>;
 
-    /// `None` past the last.
+    /// Returns `None` if the index is past the last block.
     fn block(&self, index: usize) -> Result<Option<Arc<Block>>, Unreadable>;
 }
 
@@ -93,7 +96,7 @@ struct Cursor {
     run: Arc<dyn Run>,
     block: Arc<Block>,
     entry: usize,
-    /// `None` at the end of the run.
+    /// The index is `None` at the end of the run.
     next_block: Option<usize>,
 }
 
@@ -114,7 +117,7 @@ impl Cursor {
     }
 }
 
-/// Each key once, in order, with its value in the newest run that has it.
+/// Yields each key once, in order, with its value in the newest run that has it.
 pub struct Merged(Vec<Cursor>);
 
 impl Merged {

@@ -23,7 +23,7 @@ impl Ledger {
         self.entries().put(keys::hashed(Kind::Content, scope, hash), &receipt, receipt);
     }
 
-    /// The latest receipt that has had exactly this content, at its end or before it grew.
+    /// Finds the latest receipt that has had exactly this content, at its end or before it grew.
     pub fn with_content(&self, scope: &Scope, hash: u128) -> Option<ReceiptId> {
         self.entries().get(&keys::hashed(Kind::Content, scope, hash))
     }
@@ -60,7 +60,8 @@ impl Ledger {
         self.entries().get(&keys::hashed(Kind::Opening, scope, hash.into())).unwrap_or_default()
     }
 
-    /// The receipts that a file with this opening and this name may continue, the latest first.
+    /// Lists the receipts that a file with this opening and this name may continue, the latest
+    /// first.
     pub fn with_opening(&self, scope: &Scope, opening: u64, name: &OsStr) -> Vec<ReceiptId> {
         let mut receipts = self.at_opening(scope, opening);
         if receipts.len() == RECEIPTS_PER_OPENING {
@@ -72,7 +73,8 @@ impl Ledger {
         receipts
     }
 
-    /// The names that lead to a receipt now, or have led to it. Its first name comes last.
+    /// Lists the names that lead to a receipt now, or once did. The receipt's first name comes
+    /// last.
     pub fn names_of(&self, receipt: ReceiptId) -> Vec<OsString> {
         let mut names: Vec<OsString> =
             self.entries().get(&keys::aliases(receipt)).unwrap_or_default();

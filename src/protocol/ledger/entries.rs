@@ -1,8 +1,9 @@
-//! The ledger as one sorted map in layers: changes that are not committed, recent entries, and runs.
-//! Only the first two are in memory. Changes that outgrow it are spilled to temporary runs, which the
-//! next commit takes in whole.
+//! Stores the ledger as one sorted map in layers: changes that are not committed, recent entries,
+//! and runs. Only the first two are in memory. Changes that outgrow it are spilled to temporary
+//! runs, which the next commit takes in whole.
 //!
-//! A read that fails finds nothing, and leaves a fault. Whoever acts on answers takes that first.
+//! A read that fails finds nothing, and leaves a fault. A caller must check [`Entries::take_fault`]
+//! before it acts on what it has read.
 
 use std::collections::BTreeMap;
 use std::ops::Bound::{Included, Unbounded};
@@ -22,17 +23,17 @@ const CHANGE_BYTES: usize = 256;
 
 #[derive(Default)]
 struct Layers {
-    /// Each with the receipt that it must not be committed ahead of.
+    /// Each uncommitted value names the receipt that it must not be committed ahead of.
     changed: BTreeMap<Vec<u8>, (Vec<u8>, Option<ReceiptId>)>,
     recent: BTreeMap<Vec<u8>, Vec<u8>>,
-    /// Oldest first.
+    /// The oldest run comes first, so a later run overrides an earlier one.
     runs: Vec<Arc<dyn Run>>,
-    /// The last runs are temporary. Each of those has its number of entries here.
+    /// The last runs are temporary, and this list has the number of entries in each.
     spilled: Vec<usize>,
 }
 
 impl Layers {
-    /// The runs from the `first` on, and above them what memory holds of a range of keys.
+    /// Merges the runs from `first` on with the entries in memory that lie within a range of keys.
     fn merged(
         &self,
         first: usize,
@@ -50,7 +51,7 @@ impl Layers {
         Merged::new(&runs, from)
     }
 
-    /// How many runs are not temporary.
+    /// Counts the runs that are not temporary.
     fn stored(&self) -> usize {
         self.runs.len() - self.spilled.len()
     }
@@ -84,7 +85,8 @@ impl Entries {
         if value.is_empty() { None } else { self.or_fault(codec::decode(&mut value)) }
     }
 
-    /// The block of a run with the last key that is not above this one, and that key's index.
+    /// Finds a run's greatest key that is not above `key`, and returns its block and its index
+    /// there.
     fn floor_in(&self, run: &dyn Run, key: &[u8]) -> Option<(Arc<Block>, usize)> {
         let block = self.or_fault(run.block(run.find(key)?))??;
         block.floor(key).map(|index| (block, index))
@@ -97,7 +99,7 @@ impl Entries {
         })
     }
 
-    /// `T` may be only the start of what was put.
+    /// `T` may be a prefix of the type that was stored, such as the first field of a tuple.
     pub(super) fn get<T: DeserializeOwned>(&self, key: &[u8]) -> Option<T> {
         let layers = self.read();
         match layers.changed.get(key).map(|(value, _)| value).or_else(|| layers.recent.get(key)) {
@@ -106,8 +108,8 @@ impl Entries {
         }
     }
 
-    /// The last entry that is not above this key, if that has the same first byte. None of that
-    /// kind may have been removed.
+    /// Finds the entry of the same kind with the greatest key that is not above `key`. No entry of
+    /// that kind may have been removed, since a removal would hide the entries below it.
     pub(super) fn floor<T: DeserializeOwned>(&self, key: &[u8]) -> Option<(Vec<u8>, T)> {
         let (layers, up_to) = (self.read(), (Unbounded, Included(key)));
         let stored: Vec<_> =
@@ -122,7 +124,7 @@ impl Entries {
         Some((found.to_vec(), self.decode(value)?))
     }
 
-    /// The entries as they are now, from one key until the first that is not within the range.
+    /// Iterates over a snapshot of the entries, from the key `from` until `is_within` is false.
     pub(super) fn range<T: DeserializeOwned>(
         &self,
         from: Vec<u8>,
@@ -189,7 +191,8 @@ impl Entries {
         !self.read().spilled.is_empty()
     }
 
-    /// Gives what has changed, but for what concerns the `deferred` receipts, and counts it as recent.
+    /// Returns the changes and moves them to the recent layer, except those of the `deferred`
+    /// receipts.
     pub fn take_changes(&self, deferred: &HashSet<ReceiptId>) -> Vec<Entry> {
         let layers = &mut *self.write();
         let due = (layers.changed)

@@ -1,4 +1,8 @@
-//! The keys of the ledger's entries. Those of files that are read one after another lie close together.
+//! Encodes the keys of the ledger's entries.
+//!
+//! A key starts with its [`Kind`], and positions are big-endian, so the entries of files that are
+//! read one after another lie close together. States store these bytes, so the encoding must not
+//! change.
 
 use twox_hash::XxHash3_128;
 
@@ -6,7 +10,8 @@ use super::receipt::Scope;
 use crate::data::codec;
 use crate::protocol::{FileKey, Identity, ReceiptId};
 
-/// Leads a key.
+/// The first byte of a key says what its entry holds. States store that byte, so a new kind goes
+/// last.
 #[derive(Clone, Copy)]
 pub enum Kind {
     Receipt,
@@ -14,17 +19,17 @@ pub enum Kind {
     /// A change of this kind or a later one is worth no commit of its own.
     InodeEntry,
     PositionRange,
-    /// A path that `after` has cleared, and the last receipt that it led to.
+    /// The entry maps a path that `after` has cleared to the last receipt that it led to.
     Cleared,
-    /// A hash of some content that was read, and its receipt.
+    /// The entry maps a hash of content that was read to its receipt.
     Content,
-    /// A hash of a file's first lines, and the latest receipts that begin with them.
+    /// The entry maps a hash of a file's first lines to the latest receipts that begin with them.
     Opening,
-    /// A receipt, and the names other than its first that it was found under.
+    /// The entry maps a receipt to the names, other than its first, that it was found under.
     Aliases,
-    /// A commit's number, and what a rebuild needs to repeat it.
+    /// The entry maps a commit's number to what a rebuild needs to repeat it.
     Commit,
-    /// A file that `after` has removed, and that may still have a writer.
+    /// The entry describes a file that `after` has removed, and that may still have a writer.
     SoftRemoval,
 }
 
@@ -64,7 +69,7 @@ pub fn position_range(first: u64) -> Vec<u8> {
     Kind::PositionRange.of_position(first)
 }
 
-/// Of a receipt's or a stretch's key.
+/// Extracts the position from the key of a receipt or of a position range.
 pub fn position(key: &[u8]) -> u64 {
     key.last_chunk().copied().map_or(0, u64::from_be_bytes)
 }

@@ -1,6 +1,8 @@
-//! What has been read: a receipt for each file, the paths that lead to it, and its rows' positions.
+//! The ledger records what has been read: a receipt for each file, the paths that lead to it, and
+//! the positions of its rows.
 //!
-//! It is looked up, never loaded, so neither a start nor an arrival pays for the files before it.
+//! Entries are looked up on demand and never loaded as a whole, so neither a start nor an arrival
+//! pays for the files before it.
 
 mod content;
 mod entries;
@@ -37,7 +39,7 @@ impl Ledger {
         &self.0.entries
     }
 
-    /// Earliest first.
+    /// Lists the receipts in the order of their first positions.
     pub fn receipts(&self) -> impl Iterator<Item = (ReceiptId, Receipt)> {
         self.receipts_from(0)
     }
@@ -73,7 +75,7 @@ impl Ledger {
         self.entries().get(&keys::link(key))
     }
 
-    /// Whether the file at this path is just as it was when it was last looked into.
+    /// Whether the file at this path is unchanged since it was last examined.
     pub fn is_unchanged(&self, key: &FileKey, stamp: &Stamp) -> bool {
         self.link(key).is_some_and(|link| link.stamp == *stamp)
     }
@@ -115,22 +117,22 @@ impl Ledger {
         self.link(key).map(|link| link.receipt).or_else(|| self.entries().get(&keys::cleared(key)))
     }
 
-    /// One that goes on where its file's last ended, with nothing in between, lengthens that.
-    pub fn add_position_range(&mut self, mut first: u64, mut position_range: PositionRange) {
-        let id = position_range.receipt;
+    /// Records which lines have the positions from `first` on. A range that directly follows its
+    /// file's last range is merged with it, so a log that grows alone needs only one entry.
+    pub fn add_position_range(&mut self, mut first: u64, mut range: PositionRange) {
+        let id = range.receipt;
         if first != id {
             let last = self.receipt(id).last_range;
             match self.entries().get::<PositionRange>(&keys::position_range(last)) {
                 Some(old)
-                    if (old.positions(last).end, old.lines.end)
-                        == (first, position_range.lines.start) =>
+                    if (old.positions(last).end, old.lines.end) == (first, range.lines.start) =>
                 {
-                    (first, position_range.lines.start) = (last, old.lines.start)
+                    (first, range.lines.start) = (last, old.lines.start)
                 }
                 _ => self.update(id, |receipt| receipt.last_range = first),
             }
         }
-        self.entries().put(keys::position_range(first), &position_range, id);
+        self.entries().put(keys::position_range(first), &range, id);
     }
 
     /// Whether a receipt's first lines were read, which they were not if the file was ignored.
@@ -138,7 +140,7 @@ impl Ledger {
         self.entries().get::<PositionRange>(&keys::position_range(id)).is_some()
     }
 
-    /// The receipt that was first read at the name which a compressed file has without its ending.
+    /// For a compressed file such as `a.csv.gz`, finds the receipt that was first read as `a.csv`.
     pub fn unpacked(&self, key: &FileKey) -> Option<ReceiptId> {
         let name = without_packed_ending(key.name.to_str()?)?;
         let id = self.link_beside(key, name.into())?.receipt;
@@ -150,10 +152,10 @@ impl Ledger {
     pub fn withdraw(&mut self, id: ReceiptId) -> Vec<Range<u64>> {
         self.update(id, |receipt| receipt.disposition = Disposition::Replaced);
         let last = keys::position_range(self.receipt(id).last_range);
-        let position_ranges =
+        let ranges =
             self.entries().range::<PositionRange>(keys::position_range(id), |key| *key <= *last);
-        let own = position_ranges.filter(|(_, position_range)| position_range.receipt == id);
-        own.map(|(key, position_range)| position_range.positions(keys::position(&key))).collect()
+        let own = ranges.filter(|(_, range)| range.receipt == id);
+        own.map(|(key, range)| range.positions(keys::position(&key))).collect()
     }
 
     fn inode_entry(&self, source: &str, file: Identity) -> Option<InodeEntry> {
@@ -164,17 +166,17 @@ impl Ledger {
         self.entries().put(keys::inode_entry(source, file), known, known.receipt);
     }
 
-    /// The names under which a source has seen a file.
+    /// Lists the names under which a source has seen a file.
     pub fn names(&self, source: &str, file: Identity) -> Vec<OsString> {
         self.inode_entry(source, file).unwrap_or_default().names
     }
 
-    /// What a source last read from a file, under any name.
+    /// Finds the receipt under which a source last read a file, whatever its name was.
     pub fn receipt_of(&self, source: &str, file: Identity) -> Option<ReceiptId> {
         self.inode_entry(source, file).map(|known| known.receipt)
     }
 
-    /// The link at another name of the same source.
+    /// Finds the link at another name of the same source.
     fn link_beside(&self, key: &FileKey, name: OsString) -> Option<Link> {
         self.link(&FileKey { name, source: key.source.clone() })
     }
@@ -197,7 +199,7 @@ impl Ledger {
         unchanged.filter(|_| self.link(key).is_none()).map(|link| link.receipt)
     }
 
-    /// Earliest first.
+    /// Lists the history, from the earliest commit on.
     pub fn commits(&self) -> impl Iterator<Item = Commit> {
         self.entries().with_prefix(Kind::Commit.prefix()).map(|(_, commit)| commit)
     }

@@ -1,4 +1,4 @@
-//! From a row's position to its file and line.
+//! Maps a row's position back to its file and line, so that rows need not carry either.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -6,31 +6,30 @@ use super::entries::Entries;
 use super::keys;
 use super::receipt::{PositionRange, Receipt};
 
-/// A stretch, with its first position and its file's name.
-type Found = (u64, PositionRange, Arc<str>);
+/// A position range is cached with its first position and its file's name.
+type CachedRange = (u64, PositionRange, Arc<str>);
 
-/// Workers share it to name rejected rows.
+/// Workers share this view of the ledger to say where a rejected row came from.
 #[derive(Clone, Default)]
 pub struct Origins {
     pub(super) entries: Arc<Entries>,
-    /// Rows that are asked about mostly follow one another.
-    last: Arc<Mutex<Option<Found>>>,
+    /// The last range is cached, since consecutive lookups are mostly for neighbouring rows.
+    last: Arc<Mutex<Option<CachedRange>>>,
 }
 
 impl Origins {
     pub fn locate(&self, position: u64) -> Option<(Arc<str>, u64)> {
-        let place_in = |(first, position_range, file): &Found| {
-            let is_within = position_range.positions(*first).contains(&position);
-            is_within.then(|| (file.clone(), position_range.lines.start + (position - first)))
+        let place_in = |(first, range, file): &CachedRange| {
+            let is_within = range.positions(*first).contains(&position);
+            is_within.then(|| (file.clone(), range.lines.start + (position - first)))
         };
         let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
         last.as_ref().and_then(place_in).or_else(|| place_in(last.insert(self.find(position)?)))
     }
 
-    fn find(&self, position: u64) -> Option<Found> {
-        let (key, position_range) =
-            self.entries.floor::<PositionRange>(&keys::position_range(position))?;
-        let receipt: Receipt = self.entries.get(&keys::receipt(position_range.receipt))?;
-        Some((keys::position(&key), position_range, receipt.key.name.to_string_lossy().into()))
+    fn find(&self, position: u64) -> Option<CachedRange> {
+        let (key, range) = self.entries.floor::<PositionRange>(&keys::position_range(position))?;
+        let receipt: Receipt = self.entries.get(&keys::receipt(range.receipt))?;
+        Some((keys::position(&key), range, receipt.key.name.to_string_lossy().into()))
     }
 }

@@ -1,4 +1,6 @@
-//! What the ledger keeps of a file.
+//! Defines the records that the ledger keeps for each file.
+//!
+//! States store these types by position, so their fields and variants must keep their order.
 
 use std::ffi::OsString;
 use std::ops::Range;
@@ -9,18 +11,18 @@ use crate::data::Micros;
 use crate::format::{Extent, Partition};
 use crate::protocol::{FileKey, ReceiptId, Stamp};
 
-/// What became of a file's lines. But for `filtered` and `rejected`, which count among `rows`, these
-/// add up to all of them.
+/// Counts a file's lines by what became of them. `filtered` and `rejected` are part of `rows`, and
+/// the other counts add up to all lines.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LineCounts {
     pub rows: u64,
     pub rejected: u64,
-    /// By the source's own `where`.
+    /// The source's own `where` dropped these rows.
     pub filtered: u64,
     pub header: u64,
-    /// Titles above the header, and lines that are blank or hold only delimiters.
+    /// These lines are titles above the header, are blank, or hold only delimiters.
     pub skipped: u64,
-    /// The second and later lines of rows that have several.
+    /// These lines continue a row that began on an earlier line.
     pub continued: u64,
 }
 
@@ -41,25 +43,25 @@ pub enum Disposition {
     Kept,
     Archived(OsString),
     Deleted,
-    /// A later version's rows took the place of its own.
+    /// A later version's rows took the place of this file's rows.
     Replaced,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Receipt {
-    /// Where it was first read.
+    /// The file was first read under this name.
     pub key: FileKey,
     pub extent: Extent,
     pub line_counts: LineCounts,
-    /// The last commit that added rows from it.
+    /// This commit was the last to add rows from the file.
     pub commit: u64,
     pub disposition: Disposition,
-    /// Where the last stretch of its lines starts.
+    /// The file's last [`PositionRange`] starts at this position.
     pub last_range: u64,
 }
 
 impl Receipt {
-    /// Whether all of its content has been read, and held no row.
+    /// Whether the whole file has been read, and had no row.
     pub fn is_blank(&self) -> bool {
         self.line_counts.rows == 0
             && self.line_counts.header + self.line_counts.skipped == self.extent.lines
@@ -87,7 +89,7 @@ pub struct Scope<'a> {
 pub struct SoftRemoval {
     /// Each source that read the file has one key.
     pub keys: Vec<FileKey>,
-    /// The file lies here now, seen from the topology's folder.
+    /// The file is now at this path, relative to the topology's folder.
     pub path: OsString,
     /// Whether that path is in the archive, where the file stays for good.
     pub is_archived: bool,
@@ -112,14 +114,14 @@ impl PositionRange {
 /// What is known of one file of a source, whatever its name.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct InodeEntry {
-    /// The latest.
+    /// The file was last read under this receipt.
     pub receipt: ReceiptId,
-    /// Each that it was seen under.
+    /// The file has been seen under each of these names.
     pub names: Vec<OsString>,
 }
 
 impl InodeEntry {
-    /// True if the name is new.
+    /// Returns true if the name is new.
     pub fn add(&mut self, name: &OsString) -> bool {
         let is_new = !self.names.contains(name);
         self.names.extend(is_new.then(|| name.clone()));

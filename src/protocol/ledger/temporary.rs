@@ -14,11 +14,11 @@ const BLOCK_BYTES: usize = if cfg!(test) { 200 } else { 4 << 10 };
 
 pub struct TemporaryRun {
     file: Box<dyn TempFile>,
-    /// Each block's first key, and its place in the file.
+    /// The index maps each block's first key to its place in the file.
     index: Block,
-    /// The hashes of all keys, sorted.
+    /// The hashes of all keys are sorted, for a binary search.
     hashes: Vec<u32>,
-    /// The block that was read last, and its number.
+    /// The block that was read last is cached with its number.
     cached: Mutex<Option<(usize, Arc<Block>)>>,
 }
 
@@ -33,7 +33,7 @@ fn cause(error: io::Error) -> Unreadable {
 }
 
 impl TemporaryRun {
-    /// There are `most` entries, or fewer.
+    /// `most` is an upper bound on the number of entries.
     pub fn write(disk: &dyn Disk, mut entries: Merged, most: usize) -> Result<Self, Unreadable> {
         let (file, hashes) = (disk.create().map_err(cause)?, Vec::with_capacity(most));
         let mut run = Self { file, index: Block::default(), hashes, cached: Mutex::default() };
