@@ -26,7 +26,7 @@ impl State {
     }
 }
 
-/// A clone is the same clock.
+/// Clones share one clock.
 #[derive(Clone, Default)]
 pub struct Clock(Arc<Mutex<State>>);
 

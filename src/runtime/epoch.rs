@@ -1,4 +1,6 @@
-//! One epoch's work, and what its reports add to the manifest. `run` and `watch` share this.
+//! Prepares one epoch's work, and adds its reports to the manifest.
+//!
+//! `run` and `watch` share both steps, so they count rows alike. Nothing here commits.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

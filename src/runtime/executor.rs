@@ -1,4 +1,8 @@
-//! Where a job's stages run: on actors in this process, or on a cluster that it leads or follows.
+//! The executor decides where a job's stages run: on actors in this process, or on a cluster that
+//! this process leads or follows.
+//!
+//! Both kinds of host have the same interface, so `run` and `watch` need no second path for a
+//! cluster.
 
 use std::sync::Arc;
 
@@ -22,8 +26,8 @@ impl Executor {
         Self { job: job.clone(), control: control.clone(), followers: None }
     }
 
-    /// For a process that leads. `conduct` is called again whenever a cluster is disrupted. With
-    /// `stays`, a stop does not end the other processes.
+    /// Runs a job as its leader, or as its only process. `conduct` is called again whenever a
+    /// cluster is disrupted. With `stays`, a stop does not end the other processes.
     pub fn lead(
         (job, control): (&Arc<Job>, &Arc<Control>),
         (mode, stays): (Mode, bool),
@@ -47,7 +51,7 @@ impl Executor {
         outcome
     }
 
-    /// For any other process.
+    /// Works for the leader of a cluster until it ends the job.
     pub fn follow(job: &Arc<Job>, mode: Mode, control: &Arc<Control>) -> Result<Summary> {
         let summary = cluster::follow(job, mode, control)?;
         let (status, rejected) =

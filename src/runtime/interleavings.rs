@@ -33,7 +33,7 @@ sink.cities = { input = "cities", path = "cities.csv" }
 "#;
 
 struct Actor {
-    /// Its stage and worker.
+    /// An actor is addressed by its stage and its worker.
     address: (StageId, usize),
     stage: Box<dyn Stage>,
     progress: Progress,
@@ -79,10 +79,10 @@ fn actors(plan: &Arc<Plan>, work: &Arc<Work>) -> Vec<Actor> {
     actors
 }
 
-/// Keeps only what any host must: one sender's messages reach a receiver in order.
+/// Keeps only the guarantee that every host gives: one sender's messages reach a receiver in order.
 fn in_any_order(rng: &mut Rng, plan: &Arc<Plan>, work: &Arc<Work>) -> Result<Finished> {
     let (mut actors, mut reports) = (actors(plan, work), Vec::new());
-    // The first that has work runs, so one that is put last stalls for long.
+    // The first actor that has work runs, so an actor that is moved to the end stalls for long.
     rng.shuffle(&mut actors);
     let stint = 1 << rng.u32(1..7);
     while let Some(at) = actors.iter().position(|actor| !actor.is_idle()) {

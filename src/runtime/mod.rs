@@ -1,4 +1,7 @@
-//! Takes files in, runs epochs on a host, and commits what they did.
+//! Drives a job: takes files in, runs epochs on a host, and commits what they did.
+//!
+//! `run` does this once, and `watch` does it until it is stopped. Both admit files through `intake`
+//! and build their epochs in `epoch`, and neither publishes the output of an epoch that failed.
 
 mod clock;
 mod epoch;
@@ -23,13 +26,13 @@ use crate::stage::RejectCause;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Summary {
-    /// For `watch`, the totals of its state.
+    /// For `watch`, the status has the totals of the whole state.
     pub status: Status,
-    /// The rows that this call rejected.
+    /// This call rejected this many rows.
     pub rejected: u64,
-    /// The commonest reasons for that.
+    /// These are the most common reasons for rejecting rows.
     pub causes: Vec<RejectCause>,
-    /// For `run`, the joins in which most rows found no partner.
+    /// For `run`, this lists the joins in which most rows found no partner.
     pub mismatches: Vec<Mismatch>,
 }
 

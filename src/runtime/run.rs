@@ -1,4 +1,7 @@
-//! `run`: one epoch over what is there, whose state is not kept.
+//! `run` reads the files that are there in a single epoch, and keeps no state.
+//!
+//! Every sink's result is complete before the first one replaces an earlier result. A file that
+//! `watch` would hold fails the run.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -165,7 +168,7 @@ fn find_inputs(job: &Job) -> Result<Vec<Listed<'_>>> {
     Ok(found)
 }
 
-/// The paths that name a pipe or standard input, which a scan passes over.
+/// Lists the paths that name a pipe or standard input, which a scan passes over.
 fn pipes(feed: &Feed) -> impl Iterator<Item = PathBuf> {
     let plain = feed.scanner.selection.patterns.iter().filter(|pattern| !pattern.is_glob());
     plain.map(|pattern| pattern.root().to_owned()).filter(|name| {

@@ -1,4 +1,5 @@
-//! What the files of one admission may keep in memory until their epoch, and how many there may be.
+//! Limits what the files of one admission may keep in memory until their epoch, and how many there
+//! may be.
 //!
 //! Proofs, bound files and the ledger's changes each get a share of the budget, and the rest of
 //! them waits on disk. So only a file's name, its stamp and a few numbers grow with the files.
@@ -23,7 +24,7 @@ const FILE_BYTES: [usize; 2] = [3 << 10, 192];
 const SPOOLED_FILE_BYTES: usize = 512;
 /// A cluster keeps every file bound, and its proof beside it.
 const SHARED_FILE_BYTES: usize = 6 << 10;
-/// The files can have none of this part of the budget.
+/// The program itself needs this part of the budget, so the files cannot use it.
 const PROGRAM_BYTES: usize = 24 << 20;
 
 /// Bytes that several threads draw on.
@@ -64,7 +65,7 @@ impl Allowance {
 }
 
 impl Examined {
-    /// An estimate of its memory, without the text that it keeps.
+    /// Estimates the memory that the file takes, without the text that its survey keeps.
     pub(super) fn bytes(&self) -> usize {
         FILE_BYTES[0] + FILE_BYTES[1] * self.survey.header().columns.len()
     }

@@ -5,7 +5,8 @@ use crate::data::fold_name;
 use crate::format::Reader;
 
 impl Intake {
-    /// Why a file's amounts cannot join those read before. If they can, their currencies are noted.
+    /// Returns the reason to hold a file whose amounts are in another currency than those read
+    /// before. If there is no such reason, the file's currencies are recorded.
     pub(super) fn admit_amounts(&mut self, source: &str, file: &Reader) -> Option<String> {
         file.currencies().next()?;
         let known = &mut self.sources.entry(source.to_owned()).or_default().currencies;

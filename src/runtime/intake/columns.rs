@@ -1,4 +1,7 @@
-//! A source's columns are the union of the headers that it first finds.
+//! Settles each source's columns, and makes the plan for them.
+//!
+//! A source's columns are the union of the headers of its first files. A file that will be held
+//! adds none, so one bad file cannot change the schema.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -13,14 +16,14 @@ use crate::plan::{Columns, Mode, Plan, edits};
 use crate::protocol::manifest::SourceColumns;
 use crate::protocol::renames::Renames;
 
-/// The headers of the files that were found together, and what speaks against some of them.
+/// The headers of the files that were found together, with the reasons to hold some of those files.
 #[derive(Default)]
 pub struct Screening {
-    /// The headers that nothing speaks against so far.
+    /// No reason to hold has been found for these headers so far.
     samples: Vec<Sample>,
-    /// By source: why its columns leave the topology without a plan.
+    /// Maps a source to the reason why the topology cannot be planned with its columns.
     unfit: BTreeMap<String, String>,
-    /// The keys that the files have, and a plan that says which of those are used.
+    /// Each entry pairs the files' JSON keys with a plan that says which keys are used.
     renames: Vec<(Renames, Arc<Plan>)>,
 }
 
@@ -42,7 +45,8 @@ impl Intake {
         Ok((plan, screening))
     }
 
-    /// Why a file is held: its columns leave the topology without a plan, or a key seems renamed.
+    /// Returns the reason to hold a file, if its columns do not fit the topology or a key seems
+    /// renamed.
     pub(super) fn screen(
         &self,
         screening: &Screening,

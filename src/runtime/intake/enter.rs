@@ -1,4 +1,7 @@
 //! Gives the rows of approved files their positions, and enters the files in the ledger.
+//!
+//! Positions follow the order in which files were approved. Files are then bound to the plan in
+//! parallel, and a file that fails there leaves nothing in the ledger.
 
 use std::ops::Range;
 
@@ -39,7 +42,7 @@ struct Entry {
     has_rows: bool,
     ends: Option<Ends>,
     split: Option<InputSplit>,
-    /// The delivery is to wait in the spool, as this proof.
+    /// If the split has to wait in the spool, it is stored there as this proof.
     spooled: Option<Proof>,
 }
 

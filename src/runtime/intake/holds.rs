@@ -1,4 +1,7 @@
-//! The files that are held, and which of them deserve another look.
+//! Tracks the files that are held, and decides when each is examined again.
+//!
+//! A held file is not read again until it changes or its [`Cause`] may have passed, so a bad file
+//! costs little on each scan.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -11,7 +14,8 @@ use crate::storage::location::Location;
 use crate::storage::sources;
 use crate::storage::state::Request;
 
-/// What has to happen before a held file deserves another look, besides a change to the file.
+/// Says what has to happen before a held file is examined again, if the file itself does not
+/// change.
 #[derive(Clone, PartialEq, Eq)]
 pub enum Cause {
     /// The topology has to change.
@@ -31,7 +35,7 @@ pub struct Holds {
     /// These files are examined again although they have not changed.
     retry: HashSet<FileKey>,
     causes: HashMap<FileKey, Cause>,
-    /// By the path of an original: the files that were held as its duplicates.
+    /// Maps the path of an original to the files that were held as its duplicates.
     duplicates: HashMap<Location, Vec<FileKey>>,
     /// The present reason of these files has been logged. `run` logs none, and has no set.
     logged: Option<HashSet<FileKey>>,
@@ -39,7 +43,7 @@ pub struct Holds {
 }
 
 impl Holds {
-    /// All are tried again, since the topology may have been edited.
+    /// All files are tried again, since the topology may have been edited.
     pub fn new(files: BTreeMap<FileKey, Held>, logs: bool) -> Self {
         let (retry, logged) = (files.keys().cloned().collect(), logs.then(HashSet::new));
         Self {
@@ -92,19 +96,21 @@ impl Holds {
         self.retry.extend(self.files.keys().cloned());
     }
 
-    /// True if the file is held because it changed.
+    /// Marks a file for another try if it is held because it changed. Returns true if the mark is
+    /// new.
     pub fn retry_if_changed(&mut self, key: &FileKey) -> bool {
         self.causes.get(key) == Some(&Cause::Changed) && self.retry.insert(key.clone())
     }
 
-    /// A notification has told that the file's writer is done.
+    /// Marks a file that was held for a possible writer, now that a notification has reported on
+    /// it.
     pub fn retry_if_open(&mut self, key: &FileKey) {
         if matches!(self.causes.get(key), Some(Cause::CutShort(Some(_)))) {
             self.retry(key);
         }
     }
 
-    /// Something has happened at a path. Marks and gives the files that are held as its duplicates.
+    /// Marks and returns the files that are held as duplicates of a path that has changed.
     pub fn retry_duplicates_of(&mut self, original: &Location) -> Vec<FileKey> {
         let keys = self.duplicates.remove(original).unwrap_or_default();
         keys.iter().for_each(|key| self.retry(key));

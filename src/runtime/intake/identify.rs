@@ -29,7 +29,8 @@ impl Intake {
         Scope { source: &key.source, partitions }
     }
 
-    /// `examined` is made again if the file has to be read from another place than it covers.
+    /// Finds how a file relates to what was read before. The file is examined again if it has to be
+    /// read from another offset than `examined` covers.
     pub(super) fn identify(
         &self,
         file: &Candidate,
@@ -86,7 +87,8 @@ impl Intake {
         }))
     }
 
-    /// The receipt that the file is a new version of, if it does not continue that.
+    /// Finds the receipt that the file is a new version of, unless it turns out to continue that
+    /// receipt.
     fn former(&self, file: &Candidate, examined: &Examined) -> Option<ReceiptId> {
         // Without a time of birth, an inode may be that of a deleted file.
         let is_changed =
@@ -95,7 +97,7 @@ impl Intake {
         self.predecessor(file).or(renamed).filter(|&id| !self.was_copied_away(file, examined, id))
     }
 
-    /// The receipt of `a.csv`, if that has vanished and this file is `a.csv.gz`.
+    /// Finds the receipt of `a.csv`, if that has vanished and this file is `a.csv.gz`.
     fn packed_away(&self, file: &Candidate) -> Option<ReceiptId> {
         let id =
             self.ledger.unpacked(&file.key).filter(|_| !self.feed(file).source.readiness.follow)?;
@@ -104,7 +106,8 @@ impl Intake {
         self.ledger.names_of(id).iter().all(is_gone).then_some(id)
     }
 
-    /// A name that the source no longer reads, as after an edit of its `path`, says nothing of this.
+    /// Whether a receipt was read in another Hive partition than that of `key`. A name that the
+    /// source no longer reads, as after an edit of its `path`, does not count.
     pub fn is_in_other_partition(&self, key: &FileKey, id: ReceiptId) -> bool {
         let (feed, first) = (&self.executor.job.feeds[&key.source], self.ledger.receipt(id).key);
         first.name != key.name
@@ -112,7 +115,8 @@ impl Intake {
             && feed.scanner.selection.pattern_of(Path::new(&first.name)).is_some()
     }
 
-    /// A copy that stalled was read as a file of its own, and has now grown into a duplicate.
+    /// Detects a copy that stalled, was read as a file of its own, and has now grown into a
+    /// duplicate.
     fn completed_copy(
         &self,
         file: &Candidate,
@@ -185,7 +189,7 @@ impl Intake {
         Ok(None)
     }
 
-    /// What a file is that has exactly the content of a receipt.
+    /// Classifies a file that has exactly the content of a receipt.
     fn copy_of(&self, file: &Candidate, id: ReceiptId) -> Finding {
         let receipt = self.ledger.receipt(id);
         let first = receipt.key.name.display();
@@ -202,7 +206,8 @@ impl Intake {
         }
     }
 
-    /// Whether a lookup file with a receipt's content is that file put aside, and no new delivery.
+    /// Whether a lookup file with a receipt's content is a backup of that file, and not a new
+    /// version.
     fn is_backup(&self, file: &Candidate, id: ReceiptId) -> bool {
         let key = self.ledger.receipt(id).key;
         let link = self.ledger.link(&key).filter(|link| link.receipt == id);
@@ -254,8 +259,8 @@ impl Intake {
             || extent.bytes < receipt.extent.bytes && was_emptied()
     }
 
-    /// The receipt that this file would be a new version of. A file that was renamed away, as by a
-    /// log rotation, is still an input, so whatever takes its name is another file.
+    /// Finds the receipt that this file would be a new version of. A file that was renamed away, as
+    /// by a log rotation, is still an input, so whatever takes its name is another file.
     pub(super) fn predecessor(&self, file: &Candidate) -> Option<ReceiptId> {
         let link = self.ledger.link(&file.key).filter(|_| file.archived.is_none())?;
         let old = link.stamp.identity;
@@ -267,8 +272,9 @@ impl Intake {
         (!was_renamed && !is_replaced).then_some(link.receipt)
     }
 
-    /// Like a rename, but by a copy or an archive. A backup that was made before a correction looks
-    /// the same, so the copy must be named like a rotation, and the file must begin anew.
+    /// Whether the receipt's content was rotated away by copying or compressing it, so that this
+    /// file is a new one. A backup that was made before a correction looks the same, so the copy
+    /// must be named like a rotation, and the file must begin anew.
     fn was_copied_away(&self, file: &Candidate, examined: &Examined, id: ReceiptId) -> bool {
         if examined.survey.relation() != Relation::Different {
             return false;
@@ -299,7 +305,7 @@ impl Intake {
         })
     }
 
-    /// Another name under which a receipt's content is still among the inputs.
+    /// Finds another name under which a receipt's content is still among the inputs.
     fn present_name(&self, file: &Candidate, id: ReceiptId) -> Option<OsString> {
         let is_there = |name: &OsString| {
             let stamps = self.link_of(file, name, id).zip(self.stamp_beside(file, name));
@@ -312,7 +318,7 @@ impl Intake {
         others.find(|name| self.mode == Mode::Run || is_there(name))
     }
 
-    /// The paths at which a receipt's content was last seen, each with its stamp now.
+    /// Lists the paths at which a receipt's content was last seen, each with its stamp now.
     pub(super) fn paths_of(&self, id: ReceiptId) -> Vec<(Location, Option<Stamp>)> {
         let scanner = &self.executor.job.feeds[&self.ledger.receipt(id).key.source].scanner;
         let paths =
@@ -325,12 +331,12 @@ impl Intake {
         self.ledger.link(&key).filter(|link| link.receipt == id)
     }
 
-    /// What lies at another name of the file's source.
+    /// Returns the stamp of the file at another name of the same source.
     fn stamp_beside(&self, file: &Candidate, name: &OsStr) -> Option<Stamp> {
         sources::stamp(&self.feed(file).scanner.locate(Path::new(name))).ok()?
     }
 
-    /// Whether what lies at another name of the file's source begins with this content.
+    /// Whether the file at another name of the same source begins with this content.
     fn starts_with(&self, file: &Candidate, name: &OsStr, content: &Extent) -> bool {
         let feed = self.feed(file);
         let compare = || {
@@ -345,7 +351,7 @@ impl Intake {
     }
 }
 
-/// The finding for a file that starts with its baseline.
+/// Returns the finding for a file that starts with its baseline.
 fn continuation(examined: &Examined) -> Option<Identified> {
     let finding = match examined.survey.relation() {
         Relation::Same => Finding::Same,

@@ -1,4 +1,8 @@
-//! Decides about proven files one after the other, since each may repeat the one before it.
+//! Approves or holds each proven file.
+//!
+//! Files are judged one after the other, since each may repeat the one before it. Approved files
+//! enter the ledger in batches, and a batch ends before any file that depends on it, so the result
+//! is the same as if they entered one by one.
 
 use std::hash::BuildHasher;
 use std::path::Path;
@@ -40,11 +44,12 @@ enum Verdict {
 /// The files of one admission, as far as they have been judged.
 #[derive(Default)]
 struct Round {
-    /// These files are bound side by side, so the ledger does not know of them yet.
+    /// These files wait to be bound in parallel, so the ledger does not know of them yet.
     approved: Vec<Approved>,
-    /// The hashes of what is [`Touched`]. A collision costs only a second look at a file.
+    /// The set has the hashes of what is [`Touched`]. A collision costs only a second look at a
+    /// file.
     touched: HashSet<u64>,
-    /// By source's node: how the new text files of this admission end.
+    /// Counts how the new text files of this admission end, for each source's node.
     line_ends: HashMap<usize, LineEnds>,
 }
 
@@ -182,8 +187,8 @@ impl Intake {
         })
     }
 
-    /// Why a file's last line is not to be trusted, if it is not. `beside` counts the files that were
-    /// found together with this one, and this one too if it is new.
+    /// Returns the reason to hold a file whose last line may be incomplete. `beside` counts the
+    /// files that were found together with this one, and this one too if it is new.
     pub fn cut_short(
         &self,
         file: &Candidate,

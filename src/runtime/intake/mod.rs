@@ -1,8 +1,9 @@
-//! Turns finished files into deliveries, for `run` and `watch` alike.
+//! Turns finished files into input splits, for `run` and `watch` alike.
 //!
-//! Each file is proven (`examine`, `found`), its source's columns are settled (`columns`), it is compared with
-//! all that was read before (`identify`), and then it is held or approved (`judge`). An approved file
-//! gets positions for its rows, and a receipt in the ledger (`deliver`).
+//! Each file is proven (`examine`, `found`), which means that it is surveyed for faults before any
+//! of its rows is read. Its source's columns are settled (`columns`), it is compared with all that
+//! was read before (`identify`), and then it is held or approved (`judge`). An approved file gets
+//! positions for its rows, and a receipt in the ledger (`enter`). A held file gives no rows.
 
 mod allowance;
 mod amounts;
@@ -55,19 +56,19 @@ pub struct Intake {
 
 /// One step through a file, which the ledger knows of and an epoch has yet to commit.
 pub struct Admitted {
-    /// The source's node.
+    /// The file belongs to the source at this node.
     pub node: usize,
     /// The first line has this position.
     pub position: u64,
     pub reading: Reading,
-    /// The positions of the rows that the file replaces.
+    /// The file replaces the rows at these positions.
     pub withdrawn: Vec<Range<u64>>,
     /// An ignored file has no rows to deliver.
     pub split: Option<InputSplit>,
 }
 
 impl Admitted {
-    /// What an epoch reads, and the positions that it takes back.
+    /// Returns the splits that an epoch reads, and the positions that it takes back.
     pub fn into_work(files: Vec<Self>) -> (Vec<InputSplit>, Vec<Range<u64>>) {
         let withdrawn = files.iter().flat_map(|file| file.withdrawn.clone()).collect();
         (files.into_iter().filter_map(|file| file.split).collect(), withdrawn)
@@ -78,9 +79,10 @@ impl Admitted {
 pub struct Admission {
     pub admitted: Vec<Admitted>,
     pub unfinished: Vec<(FileKey, Unfinished)>,
-    /// For `after`: every file that is now known by its content, and whether a notification said that it is closed.
+    /// `after` may remove these files, which are now in the ledger. The flag is true if a
+    /// notification said that the file is closed.
     pub linked: Vec<(FileKey, bool)>,
-    /// These held files deserve another look.
+    /// These held files have to be examined again.
     pub reconsidered: Vec<FileKey>,
 }
 

@@ -20,7 +20,7 @@ pub struct Step {
     pub replaces: Vec<ReceiptId>,
     pub until: u64,
     pub outcome: Outcome,
-    /// The content up to there has this hash, if that is known.
+    /// The content up to `until` has this hash, if the hash is known.
     pub hash: Option<u128>,
 }
 

@@ -1,4 +1,6 @@
-//! Files that have been admitted, and wait for their epoch.
+//! Queues the files that have been admitted, and cuts them into epochs.
+//!
+//! Right sides of joins go first, and the readings of one receipt are never split between epochs.
 
 use std::collections::VecDeque;
 
@@ -30,8 +32,8 @@ impl Backlog {
         self.0.is_empty()
     }
 
-    /// The next epoch's files, in the order of their positions. What is read under one receipt is
-    /// committed together.
+    /// Takes the next epoch's files, in the order of their positions. What is read under one
+    /// receipt is committed together.
     pub fn take(&mut self, max_bytes: u64) -> Vec<Admitted> {
         let (mut count, mut bytes, mut receipts) = (0, 0, HashSet::default());
         for (index, file) in self.0.iter().enumerate() {
@@ -49,7 +51,7 @@ impl Backlog {
         files
     }
 
-    /// The receipts whose changes must not be committed yet.
+    /// Returns the receipts whose changes must not be committed yet.
     pub fn receipts(&self) -> HashSet<ReceiptId> {
         let readings = self.0.iter().map(|file| &file.reading);
         readings.flat_map(|it| it.replaces.iter().chain([&it.receipt])).copied().collect()

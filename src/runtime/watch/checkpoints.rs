@@ -1,4 +1,7 @@
-//! Writes the receipts and the manifest.
+//! Commits manifests to the state folder, and keeps the last one beside the ledger's files.
+//!
+//! A log is removed only after a commit has stopped naming it, so a crash always leaves a whole
+//! state.
 
 use crate::error::Result;
 use crate::protocol::manifest::Manifest;
@@ -8,7 +11,7 @@ use crate::storage::state::StateFolder;
 
 pub struct Checkpoints {
     state: StateFolder,
-    /// As last committed.
+    /// This is the manifest of the last commit.
     pub manifest: Manifest,
     pub receipts: LedgerFiles,
     may_have_unused_logs: bool,

@@ -1,4 +1,4 @@
-//! What is worth a log line about a commit.
+//! Logs what a commit changed, which it finds by comparing the manifests before and after.
 
 use crate::protocol::FileKey;
 use crate::protocol::manifest::{Manifest, NodeState};
@@ -6,7 +6,8 @@ use crate::stage::{InputSplit, RejectCause, Work};
 
 pub struct CommitSummary {
     waiting: u64,
-    /// By node's title.
+    /// Each entry has a node's title, and the number of its rows that found no partner in this
+    /// commit.
     unmatched: Vec<(String, u64)>,
     released: Vec<FileKey>,
 }

@@ -1,8 +1,9 @@
-//! `watch`: epoch after epoch, each committed before the next.
+//! `watch` runs epoch after epoch, and commits each before the next begins.
 //!
-//! The `watcher` is the loop. It asks the `discovery` which files are finished, and hands them to a
-//! `session`, which turns them into commits: `checkpoints` on the state's side, `outputs` on the
-//! sinks'.
+//! The `watcher` is the loop, and `handle` starts it on a thread. The loop asks `discovery` which
+//! files are finished, and hands them to a `session`, which turns them into commits: `checkpoints`
+//! writes the state, and `outputs` stages the sinks' files. Output is published only after its
+//! commit, so a restart neither loses nor repeats a row.
 
 mod backlog;
 mod checkpoints;
@@ -118,7 +119,7 @@ fn or_stopped(job: &Job, outcome: Result<Summary>) -> Result<Summary> {
 }
 
 impl Watch {
-    /// As of the last commit.
+    /// Returns the status as of the last commit.
     pub fn status(&self) -> Result<Status> {
         inspect::status_of(&self.job)
     }
@@ -130,7 +131,8 @@ impl Watch {
         inspect::wait_in(&self.job, file.as_ref(), timeout, has_ended)
     }
 
-    /// Asks it to stop, from any thread. Nothing is lost: what was not committed is read again.
+    /// Returns a function that asks the watch to stop, from any thread. Nothing is lost: what was
+    /// not committed is read again.
     pub fn stopper(&self) -> impl Fn() + Send + Sync + 'static {
         let (control, wake) = (self.control.clone(), self.wake.clone());
         move || {
@@ -139,17 +141,17 @@ impl Watch {
         }
     }
 
-    /// For following its progress.
+    /// Returns the handle through which another thread can follow the watch's progress.
     pub fn control(&self) -> &Arc<Control> {
         &self.control
     }
 
-    /// Waits until it ends by itself or is stopped.
+    /// Waits until the watch ends by itself or is stopped.
     pub fn join(mut self) -> Result<Summary> {
         super::join(self.thread.take().expect("only joining takes the thread"))
     }
 
-    /// Stops it, and waits for that. Fails if an error had ended it.
+    /// Stops the watch, and waits for it to end. Fails if an error had already ended it.
     pub fn shutdown(self) -> Result<Summary> {
         self.stopper()();
         self.join()

@@ -1,4 +1,6 @@
 //! Starts the stages of a plan from the state of the last commit.
+//!
+//! Each node loads its committed logs, and starts spilled or in memory as the spill policy says.
 
 use std::sync::Arc;
 

@@ -1,4 +1,6 @@
-//! When the logs of a join are rid of lookup rows that were withdrawn.
+//! Schedules the compaction that removes withdrawn lookup rows from a join's logs.
+//!
+//! The manifest stores when each compaction is due, so a restart does not forget it.
 
 use crate::data::Micros;
 use crate::plan::{Op, Plan};
@@ -7,15 +9,16 @@ use crate::runtime::intake::Admitted;
 
 /// Logs below this size are rewritten in the commit that withdraws rows.
 const SMALL_LOGS: u64 = 16 << 20;
-/// Larger ones wait this long, so that a lookup file which changes often does not rewrite them often.
+/// Larger logs wait this long, so that a lookup file which changes often does not rewrite them
+/// often.
 const DELAY: Micros = 600_000_000;
 
 pub fn next_due(manifest: &Manifest) -> Option<Micros> {
     manifest.nodes.values().filter_map(|state| state.purge_by).min()
 }
 
-/// By node: the joins that this epoch compacts, among them those due by `until`. For the others that
-/// lose rows in it, `next` gets a time.
+/// Marks, by node, the joins that this epoch compacts, including those due by `until`. Any other
+/// join that loses rows in the epoch gets a due time in `next`.
 pub fn schedule(
     plan: &Plan,
     files: &[Admitted],

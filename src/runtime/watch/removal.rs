@@ -1,8 +1,8 @@
-//! `after`: removes an input once every source that reads it has committed it.
+//! `after` removes an input once every source that reads it has committed it.
 //!
 //! A process that does not own a file cannot ask whether it is open, and a writer may only have
-//! paused. Such a file is removed softly: it is checked for a day, and if it grows in that time it is
-//! put back, so that its new end is read.
+//! paused. Such a file is removed softly: it is checked for a day, and if it grows in that time it
+//! is put back, so that its new end is read.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -22,11 +22,13 @@ use crate::storage::stamp::stamp_at;
 
 /// A file that was removed softly is checked for this long.
 const GRACE: Micros = 24 * 3600 * 1_000_000;
-/// The pause between two checks, and what each of those files adds to it.
+/// Checks are this far apart: a fixed pause, and a further one for each file that was removed
+/// softly.
 const CHECK_PAUSE: [Micros; 2] = [250_000, 200];
 
 pub struct Removals {
-    /// The files that may have to be removed, each with whether a notification said that it is closed.
+    /// These files may have to be removed. The flag is true if a notification said that the file is
+    /// closed.
     due: BTreeMap<FileKey, bool>,
     soft: Vec<SoftRemoval>,
     next_check: Micros,
@@ -36,18 +38,18 @@ pub struct Removals {
 struct Removal {
     file: Location,
     read: Stamp,
-    /// The file as each source that reads it knows it.
+    /// Each source that reads the file has one key for it.
     keys: Vec<FileKey>,
     archive_as: Option<Location>,
     marker: Option<Location>,
     /// A marker says that this version of the file is finished.
     is_marked: bool,
-    /// The folder that the source watches. While that is away, its files only seem to be gone.
+    /// The source watches this folder. While the folder is missing, its files only seem to be gone.
     root: Location,
 }
 
 impl Removals {
-    /// What an earlier process may have left to remove.
+    /// Finds the files that an earlier process may have committed and not yet removed.
     pub fn resume(job: &Job, ledger: &Ledger) -> Self {
         let removers = job.feeds.values().filter(|feed| feed.source.after != After::Keep);
         let due = removers.flat_map(|feed| ledger.links(&feed.name)).map(|(key, _)| (key, false));
@@ -154,7 +156,7 @@ impl Removals {
 }
 
 impl Removal {
-    /// `None` if no source wants the file removed, or one has yet to commit it.
+    /// Returns `None` if no source wants the file removed, or one has yet to commit it.
     fn of(job: &Job, ledger: &Ledger, key: &FileKey) -> Option<Self> {
         let link = ledger.link(key)?;
         let file = job.feeds[&key.source].scanner.locate(Path::new(&key.name));
@@ -206,7 +208,7 @@ impl Removal {
     }
 }
 
-/// The folder whose layout a source's archive repeats, for one of its files.
+/// Finds the folder whose layout a source's archive repeats, for one of its files.
 fn layout_root<'a>(feed: &'a Feed, name: &'a Path) -> &'a Path {
     let root = feed.scanner.selection.pattern_of(name).map(|pattern| pattern.root());
     root.filter(|root| *root != name).or(name.parent()).unwrap_or(name)

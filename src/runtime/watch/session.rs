@@ -1,5 +1,7 @@
-//! What `watch` holds in memory, from the commit that it loaded: admits files, runs epochs, commits
-//! and publishes. After an error it is good for nothing more.
+//! A session is what `watch` keeps in memory, starting from the commit that it loaded.
+//!
+//! The session admits files, runs epochs, commits them and then publishes their output. After an
+//! error its memory may be ahead of the last commit, so a new session has to take its place.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -35,7 +37,7 @@ pub struct Session<'a> {
     clock: Clock,
     stats: &'a mut SessionStats,
     plan: Arc<Plan>,
-    /// `None` from a change of plan until the next epoch.
+    /// There is no host from a change of plan, or a node's return to memory, until the next epoch.
     host: Option<Box<dyn Host>>,
     checkpoints: Checkpoints,
     pub intake: Intake,
@@ -45,8 +47,8 @@ pub struct Session<'a> {
     is_first_epoch: bool,
     /// A reducer asked for another epoch.
     needs_compaction: bool,
-    /// Chores no longer wait for their time.
-    is_hurried: bool,
+    /// Maintenance is due at once, as at the end of `--once`.
+    is_maintenance_forced: bool,
     next_requests: Instant,
 }
 
@@ -90,7 +92,7 @@ impl<'a> Session<'a> {
             removals,
             is_first_epoch: true,
             needs_compaction: false,
-            is_hurried: false,
+            is_maintenance_forced: false,
             next_requests: Instant::now(),
         })
     }
@@ -102,7 +104,8 @@ impl<'a> Session<'a> {
         self.checkpoints.receipts.abandon_merge()
     }
 
-    /// For a stop between two turns, when nothing is in hand.
+    /// Writes the tables that are behind before a stop, if that is quick. No epoch may be under
+    /// way.
     pub fn write_pending_tables(&mut self) -> Result<()> {
         if !self.outputs.tables.can_catch_up(&self.plan, &self.checkpoints.manifest) {
             return Ok(());
@@ -115,20 +118,22 @@ impl<'a> Session<'a> {
         self.host.as_ref()?.next_deadline()
     }
 
-    /// When there is next something to do that needs neither input nor a scan.
+    /// Returns the next time at which there is work that needs neither input nor a scan.
     pub fn next_wake(&self) -> Option<Micros> {
-        self.next_roll().into_iter().chain(self.next_compaction()).min()
+        self.next_roll().into_iter().chain(self.next_maintenance()).min()
     }
 
-    /// Makes all chores due. False if there are none.
+    /// Makes all maintenance due at once. Returns false if there is none.
     pub fn hasten_maintenance(&mut self) -> bool {
-        self.is_hurried = true;
+        self.is_maintenance_forced = true;
         self.outputs.tables.end_pauses();
-        self.next_compaction().is_some()
+        self.next_maintenance().is_some()
     }
 
-    /// A chore is work that any epoch does once it is due, and that gets one if no other comes.
-    fn next_compaction(&self) -> Option<Micros> {
+    /// Returns when maintenance is next due: compacting logs, committing a merge of the ledger, or
+    /// writing a large table. Any epoch does what is due, and an empty epoch runs if no other
+    /// comes.
+    fn next_maintenance(&self) -> Option<Micros> {
         let Checkpoints { manifest, receipts, .. } = &self.checkpoints;
         let asked = (self.needs_compaction || receipts.has_merged()).then_some(0);
         let table = self.outputs.tables.next_due(manifest);
@@ -136,8 +141,8 @@ impl<'a> Session<'a> {
         [asked, table, purge::next_due(manifest)].into_iter().flatten().min()
     }
 
-    fn compaction_due_by(&self) -> Micros {
-        if self.is_hurried { Micros::MAX } else { self.clock.now() }
+    fn maintenance_due_by(&self) -> Micros {
+        if self.is_maintenance_forced { Micros::MAX } else { self.clock.now() }
     }
 
     fn next_roll(&self) -> Option<Micros> {
@@ -192,12 +197,12 @@ impl<'a> Session<'a> {
     }
 
     /// Commits the backlog and the deadlines up to `horizon`, then removes inputs and rolls parts.
-    /// Chores get one epoch and one slice of a merge at most, so that arrivals have their turn. False
-    /// if there was nothing to do, and is nothing now.
+    /// Maintenance gets at most one epoch and one slice of a merge, so that it cannot starve
+    /// arrivals. Returns false if there was nothing to do, and nothing is left.
     pub fn work(&mut self, horizon: Micros) -> Result<bool> {
-        let is_compaction_due =
-            self.next_compaction().is_some_and(|due| due <= self.compaction_due_by());
-        let has_work = is_compaction_due || self.needs_epoch(horizon);
+        let is_maintenance_due =
+            self.next_maintenance().is_some_and(|due| due <= self.maintenance_due_by());
+        let has_work = is_maintenance_due || self.needs_epoch(horizon);
         let mut has_more = has_work;
         while has_more {
             self.run_epoch(horizon)?;
@@ -224,7 +229,7 @@ impl<'a> Session<'a> {
     }
 
     fn run_epoch(&mut self, horizon: Micros) -> Result<()> {
-        // The parts that this plan cannot add to.
+        // Open parts that this plan cannot add to are published first.
         self.roll(Some(Micros::MIN))?;
         let mut next = self.checkpoints.manifest.clone();
         let work = self.next_work(horizon, &mut next)?;
@@ -239,10 +244,10 @@ impl<'a> Session<'a> {
         self.intake.record(&work, next.commit, &mut next);
         next.clock_offset = self.clock.offset();
         written.extend(self.checkpoints.receipts.record(&self.backlog.receipts(), &mut next)?);
-        let commit_summary = CommitSummary::between(&self.checkpoints.manifest, &next);
+        let summary = CommitSummary::between(&self.checkpoints.manifest, &next);
         self.commit(next, written)?;
         (self.is_first_epoch, self.stats.has_committed) = (false, true);
-        commit_summary.log(&work, rejected);
+        summary.log(&work, rejected);
         self.stats.note_rejects(&work, rejected);
         Ok(())
     }
@@ -253,7 +258,8 @@ impl<'a> Session<'a> {
         let admitted = self.backlog.take(max_bytes);
         let horizon = if self.backlog.is_empty() { horizon } else { Micros::MIN };
         let now = self.clock.now().max(next.now + 1);
-        let compact = purge::schedule(&self.plan, &admitted, (now, self.compaction_due_by()), next);
+        let compact =
+            purge::schedule(&self.plan, &admitted, (now, self.maintenance_due_by()), next);
         let readings: Vec<_> = admitted.iter().map(|file| file.reading.clone()).collect();
         let (files, withdrawn) = Admitted::into_work(admitted);
         let may_expire =

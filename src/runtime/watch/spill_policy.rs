@@ -1,5 +1,7 @@
-//! Which nodes keep their state on disk. A node goes cold when an epoch outgrows the memory budget,
-//! and warms again when its state and its input have become small.
+//! Decides which nodes keep their state on disk.
+//!
+//! A node is spilled when an epoch outgrows the memory budget, and returns to memory once its state
+//! and its input have been small for several epochs in a row.
 
 use std::collections::BTreeMap;
 
@@ -7,15 +9,16 @@ use crate::plan::Plan;
 use crate::protocol::manifest::LogRef;
 use crate::stage::Report;
 
-/// How many epochs in a row must fit in memory, so that a node does not swing back and forth.
+/// This many epochs in a row must fit in memory, so that a node does not swing back and forth.
 const EPOCHS_TO_FIT: u32 = 16;
 
-/// By title: the epochs that have yet to fit before the node is warm.
+/// Maps a node's title to the number of epochs that have yet to fit before it returns to memory.
 #[derive(Default)]
 pub struct SpillPolicy(BTreeMap<String, u32>);
 
 impl SpillPolicy {
-    /// At first, a node is as its logs were written.
+    /// Until the policy has an entry for a node, the node is spilled if its logs were written that
+    /// way.
     pub fn is_spilled(&self, title: &str, logs: &[Vec<LogRef>]) -> bool {
         let was_spilled = logs.iter().flatten().any(|log| log.buckets.is_some());
         self.0.get(title).map_or(was_spilled, |&epochs| epochs > 0)
@@ -26,7 +29,7 @@ impl SpillPolicy {
         self.0.insert(title, EPOCHS_TO_FIT);
     }
 
-    /// True if a node has warmed, so that the actors have to start again.
+    /// Returns true if a node has returned to memory, in which case the actors have to start again.
     pub fn observe(&mut self, plan: &Plan, reports: &[Report]) -> bool {
         let mut has_returned = false;
         for node in plan.reducers() {

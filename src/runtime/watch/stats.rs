@@ -1,4 +1,8 @@
-//! What the sessions of one process have come across, and the errors after which it goes on.
+//! Keeps what must outlast a session of `watch`, and retries after the errors that a new session
+//! can avoid.
+//!
+//! Rejected rows are counted for the summary. Faulty files and spilled nodes are remembered, so
+//! that the next attempt does not fail in the same way.
 
 use super::spill_policy::SpillPolicy;
 use crate::error::{Error, Result};

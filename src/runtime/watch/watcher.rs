@@ -1,4 +1,6 @@
-//! The loop of `watch`: look, admit, run epochs, tidy up, wait.
+//! Runs the main loop of `watch`, which discovers files, admits them, commits epochs and waits.
+//!
+//! The loop opens a new session from the last commit after each error that it can recover from.
 
 use super::discovery::Discovery;
 use super::session::Session;
@@ -13,10 +15,10 @@ use crate::runtime::Summary;
 use crate::runtime::executor::Executor;
 use crate::runtime::intake::Intake;
 
-/// What `--once` allows a file that keeps changing, on top of three times its `settle`.
+/// `--once` waits this long for a file that keeps changing, on top of three times its `settle`.
 const ONCE_PATIENCE: Micros = 1_000_000;
 
-/// What outlasts a [`Session`].
+/// The parts of a `watch` that outlast each [`Session`].
 pub struct Watcher<'a> {
     pub executor: &'a Executor,
     pub options: WatchOptions,
@@ -59,9 +61,9 @@ impl Watcher<'_> {
     fn rebuild(&mut self, stats: &mut SessionStats) -> Result<()> {
         rebuild::prepare(&self.executor.job)?;
         // An intake that knows no file has all of them reported once they are finished.
-        let mut blank =
+        let mut empty =
             Intake::new(self.executor, Mode::Watch, Ledger::default(), &Manifest::default());
-        self.await_first_files(&mut blank)?;
+        self.await_first_files(&mut empty)?;
         let mut ready = rebuild::KeySet::default();
         self.discovery.arrivals.ready(self.now()).for_each(|(key, _)| ready.insert(key));
         self.discovery.arrivals = Default::default();
@@ -95,7 +97,8 @@ impl Watcher<'_> {
         session.write_pending_tables()
     }
 
-    /// `--once`. It looks a second time if a deadline has come due since the first, and leaves no chore.
+    /// Runs until nothing is left to do, for `--once`. The sources are scanned a second time if a
+    /// deadline has come due since the first scan, and all maintenance is finished.
     fn catch_up(&mut self, session: &mut Session) -> Result<()> {
         let settles = self.executor.job.feeds.values().map(|feed| feed.source.readiness.settle);
         let patience = settles.max().unwrap_or(0).saturating_mul(3).saturating_add(ONCE_PATIENCE);

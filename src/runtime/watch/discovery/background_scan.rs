@@ -1,4 +1,7 @@
-//! The full scans behind the hints. Each has a thread, so that a large folder holds up no arrival.
+//! Runs the periodic full scans, which find the files that notifications missed.
+//!
+//! Each scan has its own thread, so a large folder delays no arrival. Its result may therefore be
+//! out of date, and the caller has to confirm it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,9 +13,9 @@ use crate::storage::notify::Hint;
 use crate::storage::sources::Scan;
 
 pub struct BackgroundScans {
-    /// `None` ends the lookout's wait.
+    /// Sending `None` wakes discovery when a scan has finished.
     wake: Option<mpsc::Sender<Option<Hint>>>,
-    /// By source.
+    /// Each source has at most one scan under way.
     under_way: BTreeMap<String, mpsc::Receiver<Scan>>,
 }
 
@@ -21,25 +24,25 @@ impl BackgroundScans {
         Self { wake, under_way: BTreeMap::new() }
     }
 
-    /// False if no thread is to be had.
+    /// Returns false if no thread was started, in which case the caller has to scan.
     pub fn start(&mut self, job: &Arc<Job>, feed: &Feed, ledger: &Ledger) -> bool {
         let Some(wake) = self.wake.clone() else { return false };
         let (job, source, ledger) = (job.clone(), feed.name.clone(), ledger.clone());
         let (send, found) = mpsc::channel();
-        let background_scan = move || {
+        let run = move || {
             let feed = &job.feeds[&source];
             let mut scan = feed.scanner.scan(None);
             scan.files.retain(|(name, stamp)| !ledger.is_unchanged(&feed.key(name), stamp));
             _ = send.send(scan);
             _ = wake.send(None);
         };
-        let has_started =
-            std::thread::Builder::new().name("scan".into()).spawn(background_scan).is_ok();
+        let has_started = std::thread::Builder::new().name("scan".into()).spawn(run).is_ok();
         self.under_way.extend(has_started.then(|| (feed.name.clone(), found)));
         has_started
     }
 
-    /// What a finished scan found, without the files that are as they were read. It may be outdated.
+    /// Takes the result of a finished scan, without the files that are unchanged since they were
+    /// read.
     pub fn take(&mut self, feed: &Feed) -> Option<Scan> {
         let scan = match self.under_way.get(&feed.name)?.try_recv() {
             Ok(scan) => scan,

@@ -1,4 +1,6 @@
-//! Collects notifications, and sums them up by path.
+//! Collects file system notifications, and merges those about the same path.
+//!
+//! Notifications are only hints: they say where to look, and a scan makes up for any that are lost.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -7,16 +9,16 @@ use std::time::Duration;
 
 use crate::storage::notify::{ChangeKind, Hint};
 
-/// What the hints about one path come to.
+/// The net effect of all hints about one path.
 #[derive(Clone, Copy, Default)]
-pub struct CommitSummary {
-    /// And not written since.
+pub struct PathChange {
+    /// The file was moved in, and has not been written since.
     pub moved_in: bool,
-    /// Whether it was written and has not been closed since, if the hints say.
+    /// Whether the file was written and has not been closed since, if the hints say.
     pub is_open: Option<bool>,
 }
 
-impl CommitSummary {
+impl PathChange {
     fn add(&mut self, change: ChangeKind) {
         match change {
             ChangeKind::MovedIn => *self = Self { moved_in: true, is_open: Some(false) },
@@ -33,7 +35,7 @@ impl CommitSummary {
 pub struct Hints {
     /// `None` only ends a wait.
     inbox: mpsc::Receiver<Option<Hint>>,
-    /// The one that ended the last wait.
+    /// This hint ended the last wait, and has not been taken yet.
     first: Option<Hint>,
 }
 
@@ -48,8 +50,8 @@ impl Hints {
         }
     }
 
-    /// Each path once, in the order of its first hint, and whether any hints were lost.
-    pub fn take(&mut self) -> (Vec<(PathBuf, CommitSummary)>, bool) {
+    /// Returns each path once, in the order of its first hint, and whether any hints were lost.
+    pub fn take(&mut self) -> (Vec<(PathBuf, PathChange)>, bool) {
         let (mut paths, mut index_of, mut were_lost) = (Vec::new(), HashMap::new(), false);
         for hint in self.first.take().into_iter().chain(self.inbox.try_iter().flatten()) {
             let Hint::At(path, change) = hint else {
@@ -58,7 +60,7 @@ impl Hints {
             };
             let index = *index_of.entry(path.clone().into_os_string()).or_insert(paths.len());
             if index == paths.len() {
-                paths.push((path, CommitSummary::default()));
+                paths.push((path, PathChange::default()));
             }
             paths[index].1.add(change);
         }

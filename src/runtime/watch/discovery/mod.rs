@@ -1,4 +1,8 @@
-//! Keeps the pending files up to date, from hints and from scans.
+//! File discovery keeps the set of pending files up to date, from notifications and from scans.
+//!
+//! Notifications (`hints`, `roots`) make it prompt, and periodic scans (`schedule`,
+//! `background_scan`) make it complete. The horizon advances only as far as every source has been
+//! scanned, so no deadline fires ahead of a file that was there in time.
 
 mod background_scan;
 mod hints;
@@ -12,7 +16,7 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use background_scan::BackgroundScans;
-use hints::{CommitSummary, Hints};
+use hints::{Hints, PathChange};
 use roots::Roots;
 use schedule::Schedule;
 
@@ -26,7 +30,7 @@ use crate::runtime::intake::{Candidate, Cause, Intake, Unfinished};
 use crate::storage::notify::Hint;
 use crate::storage::sources::Scan;
 
-/// How often a watched folder is checked for having been replaced, or having come back.
+/// A watched folder is checked this often, in case it was replaced or has come back.
 const ROOT_CHECK: Micros = 250_000;
 /// A new folder is watched a moment after it is reported, and scanned again after that.
 const NEW_FOLDER_RESCAN: Micros = 100_000;
@@ -42,14 +46,14 @@ pub struct Discovery {
     pub arrivals: Arrivals,
     /// Whether the last hint about a pending file left it open for writing, or closed.
     is_open: HashMap<FileKey, bool>,
-    /// Files that were found to be known ones under new names.
+    /// These files turned out to be known ones under new names.
     pub recognised: Vec<FileKey>,
-    /// A bucket has stopped answering, so no deadline may fire. The next look gives this.
+    /// A bucket has stopped answering, so no deadline may fire. The next look returns this error.
     failure: Option<Error>,
 }
 
 impl Discovery {
-    /// Without a `sender` it asks for no hints, and scans again only when told to.
+    /// Without a `sender`, discovery asks for no hints, and scans again only when told to.
     pub fn new(
         job: &Arc<Job>,
         sender: Option<mpsc::Sender<Option<Hint>>>,
@@ -72,7 +76,8 @@ impl Discovery {
         discovery
     }
 
-    /// Forgets what it has seen, and scans everything. All that it finds is found together.
+    /// Forgets the pending files and scans every source. All files of this scan count as found
+    /// together.
     pub fn start(&mut self, intake: &mut Intake) -> Result<()> {
         self.arrivals = Arrivals::default();
         self.schedule.scan_all_now();
@@ -95,7 +100,8 @@ impl Discovery {
         }
     }
 
-    /// Sleeps until a hint comes, `until`, or something that was not due at `since` is.
+    /// Sleeps until a hint comes, the time is `until`, or something that was not due at `since`
+    /// becomes due.
     pub fn wait(&mut self, since: Micros, until: Option<Micros>) {
         let times = [until, self.schedule.next_scan(), self.arrivals.next_wake(since)];
         let due = times.into_iter().flatten().fold(self.next_root_check, Micros::min);
@@ -121,7 +127,7 @@ impl Discovery {
         self.arrivals.ready(now).map(candidate)
     }
 
-    /// Forgets the files that were ready at `time`, but for those that turned out to have a writer.
+    /// Forgets the files that were ready at `time`, except those that turned out to have a writer.
     pub fn taken(&mut self, time: Micros, unfinished: &[(FileKey, Unfinished)]) {
         let unread: HashMap<_, _> = unfinished.iter().map(|(key, why)| (key, *why)).collect();
         self.arrivals.take(time, self.clock.now(), |key| {
@@ -158,9 +164,9 @@ impl Discovery {
             let found = if is_urgent || self.schedule.is_due(feed, self.clock.now()) {
                 self.schedule.begin(feed, self.clock.now());
                 self.background_scans.abandon(feed);
-                let is_away =
+                let is_in_background =
                     !is_urgent && self.background_scans.start(&self.job, feed, &intake.ledger);
-                (!is_away).then(|| feed.scanner.scan(None))
+                (!is_in_background).then(|| feed.scanner.scan(None))
             } else {
                 self.background_scans.take(feed).map(|scan| self.confirm(feed, scan, intake))
             };
@@ -172,15 +178,16 @@ impl Discovery {
         }
     }
 
-    /// Hints may have overtaken a patrol, so what it found is looked at again, and so are the pending
-    /// and the held files. Those that it found held, and as they were, are spared that.
+    /// Hints may have overtaken a background scan, so the files that it found are checked again,
+    /// and so are the pending and the held files. A held file that the scan found unchanged needs
+    /// no second check.
     fn confirm(&self, feed: &Feed, mut scan: Scan, intake: &Intake) -> Scan {
-        let is_news = |(name, stamp): &mut (PathBuf, Stamp)| {
+        let needs_check = |(name, stamp): &mut (PathBuf, Stamp)| {
             let key = feed.key(name);
             !intake.holds.still_holds(&key, stamp) || self.arrivals.contains(&key)
         };
         let mut names: HashSet<PathBuf> =
-            scan.files.extract_if(.., is_news).map(|(name, _)| name).collect();
+            scan.files.extract_if(.., needs_check).map(|(name, _)| name).collect();
         names.extend(scan.unreadable.drain(..).map(|(name, _)| name));
         let first = FileKey::default();
         let open = self.arrivals.keys_from(&first).chain(intake.holds.files().keys());
@@ -191,11 +198,11 @@ impl Discovery {
 
     fn follow_hints(&mut self, intake: &mut Intake) {
         let (job, (paths, were_lost)) = (self.job.clone(), self.hints.take());
-        for (path, commit_summary) in paths {
+        for (path, change) in paths {
             self.arrivals.next_scan();
             for feed in job.feeds.values().filter(|feed| feed.source.poll.is_none()) {
                 for name in self.roots.names(feed, &path) {
-                    self.follow_hint(feed, &name, commit_summary, intake);
+                    self.follow_hint(feed, &name, change, intake);
                 }
             }
         }
@@ -205,17 +212,9 @@ impl Discovery {
         }
     }
 
-    fn follow_hint(
-        &mut self,
-        feed: &Feed,
-        name: &Path,
-        commit_summary: CommitSummary,
-        intake: &mut Intake,
-    ) {
+    fn follow_hint(&mut self, feed: &Feed, name: &Path, change: PathChange, intake: &mut Intake) {
         let selection = &feed.scanner.selection;
-        if let Some(is_open) =
-            commit_summary.is_open.filter(|_| selection.pattern_of(name).is_some())
-        {
+        if let Some(is_open) = change.is_open.filter(|_| selection.pattern_of(name).is_some()) {
             self.is_open.insert(feed.key(name), is_open);
             intake.holds.retry_if_open(&feed.key(name));
         }
@@ -227,7 +226,7 @@ impl Discovery {
             .for_each(|key| self.look_at(key, intake));
         match selection.marked_by(name) {
             Some(marked) => self.scan(feed, Some(&marked), false, intake),
-            None => self.scan(feed, Some(name), commit_summary.moved_in, intake),
+            None => self.scan(feed, Some(name), change.moved_in, intake),
         }
         if location.on_disk().is_some_and(Path::is_dir) {
             self.next_root_check = 0;
@@ -269,10 +268,10 @@ impl Discovery {
                 continue;
             }
             // With no hint to go by, a change of status after the last write is most likely a rename.
-            let is_unheralded = start.is_none() && shares_clock && !self.arrivals.contains(&key);
+            let has_no_hint = start.is_none() && shares_clock && !self.arrivals.contains(&key);
             // An object appears whole.
             let is_object = feed.scanner.locate(&name).in_bucket().is_some();
-            let moved_in = moved_in || is_object || is_unheralded && stamp.changed > stamp.modified;
+            let moved_in = moved_in || is_object || has_no_hint && stamp.changed > stamp.modified;
             let marker = feed.scanner.marker(&name).unwrap_or_else(|error| {
                 self.failure = Some(error);
                 Marker::Missing

@@ -13,19 +13,19 @@ use crate::storage::notify::{Hint, Notifier};
 /// Where one of a source's patterns starts.
 #[derive(Clone, Default)]
 struct Root {
-    /// As hints spell it.
+    /// Notifications use this spelling of the path.
     resolved: PathBuf,
     is_missing: bool,
 }
 
 pub struct Roots {
     notifier: Option<Notifier>,
-    /// By source and pattern.
+    /// Each source has one root for each of its patterns.
     roots: BTreeMap<String, Vec<Root>>,
 }
 
 impl Roots {
-    /// Without a `sender` it asks for no hints.
+    /// Without a `sender`, no notifications are requested.
     pub fn new(job: &Job, sender: Option<mpsc::Sender<Option<Hint>>>) -> Self {
         let wants_hints = job.feeds.values().any(|feed| feed.source.poll.is_none());
         let notifier = sender.filter(|_| wants_hints).and_then(|sender| {
@@ -36,7 +36,8 @@ impl Roots {
         Self { notifier, roots: BTreeMap::new() }
     }
 
-    /// True if the source may have files that no hint will tell of.
+    /// Watches the source's folders. Returns true if the source may have files that no hint will
+    /// report.
     pub fn check(&mut self, feed: &Feed) -> bool {
         let patterns = &feed.scanner.selection.patterns;
         let roots = self.roots.entry(feed.name.clone()).or_default();
@@ -52,7 +53,7 @@ impl Roots {
         needs_scan
     }
 
-    /// The names that a source has for the path in a hint.
+    /// Returns the names that a source has for the path in a hint.
     pub fn names(&self, feed: &Feed, path: &Path) -> BTreeSet<PathBuf> {
         let name_under = |(pattern, root): (&Pattern, &Root)| {
             let rest = path.strip_prefix(&root.resolved).ok()?;
@@ -75,7 +76,8 @@ impl Root {
         }
     }
 
-    /// Watches the root, or the folder around it if it is no folder. True if that watch is new.
+    /// Watches the root, or the folder around it if it is no folder. Returns true if the watch is
+    /// new or has failed, since both call for a scan.
     fn watch(&mut self, notifier: &mut Notifier, pattern: &Pattern, path: &Path) -> bool {
         let is_folder = path.is_dir();
         let folder = disk::resolved(if is_folder { path } else { disk::parent(path) });

@@ -1,13 +1,17 @@
-//! When each source is scanned in full.
+//! Decides when each source is scanned in full.
+//!
+//! Unless a source sets `poll`, the pause after a scan grows with the time that it took, so
+//! scanning a large folder takes only a small share of the time.
 
 use std::collections::BTreeMap;
 
 use crate::data::Micros;
 use crate::job::{Feed, Job};
 
-/// Behind the hints, scans are at least this far apart.
+/// Where notifications are used, routine scans are at least this far apart.
 const SCAN_INTERVAL: Micros = 2_000_000;
-/// After a scan, the next waits this many times as long as it took: when idle, and when in need.
+/// The pause after a scan is this many times its duration. `BUSY_REST` applies if a scan is asked
+/// for.
 const IDLE_REST: Micros = 300;
 const BUSY_REST: Micros = 20;
 
@@ -16,7 +20,7 @@ struct Scans {
     next: Micros,
     last_began: Micros,
     last_took: Micros,
-    /// When the scan began that is under way.
+    /// The scan that is under way began at this time.
     running: Option<Micros>,
 }
 
@@ -32,7 +36,7 @@ impl Scans {
 
 pub struct Schedule {
     sources: BTreeMap<String, Scans>,
-    /// Otherwise a source is scanned at the start, and then only when that is asked for.
+    /// If this is false, a source is scanned at the start, and then only when that is asked for.
     repeats: bool,
 }
 
@@ -79,7 +83,8 @@ impl Schedule {
         self.sources.values_mut().for_each(|scans| scans.next = 0);
     }
 
-    /// Later, if scans would otherwise take much of the time.
+    /// Asks for a scan at `time`. The scan comes later if scanning would otherwise take much of the
+    /// time.
     pub fn scan_at(&mut self, feed: &Feed, time: Micros) {
         self.of(feed).hasten(time);
     }

@@ -11,7 +11,8 @@ use crate::protocol::outputs::{Action, OpenPart, Roll, SinkKind, SinkState, Stag
 use crate::storage::disk::Writer;
 use crate::storage::sinks::{Destination, Sinks};
 
-/// A sink's open parts, by partition. A part that went with a folder that a reader removed is forgotten.
+/// Returns a sink's open parts, by partition. A part is forgotten if a reader has removed its
+/// folder.
 pub fn open_parts(sink: &Destination, next: &mut Manifest) -> Result<BTreeMap<String, Staged>> {
     let mut open = BTreeMap::new();
     if let Some(state) = next.sinks.get_mut(&sink.name) {
@@ -25,7 +26,8 @@ pub fn open_parts(sink: &Destination, next: &mut Manifest) -> Result<BTreeMap<St
     Ok(open)
 }
 
-/// Notes that a partition's open part has begun or has grown. It will be published at its first `target`.
+/// Notes that a partition's open part has begun or has grown. The part will be published at its
+/// first `target`.
 pub fn keep_open(
     sink: &Destination,
     partition: String,

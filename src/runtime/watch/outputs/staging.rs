@@ -1,4 +1,7 @@
-//! Claims the sinks, chooses how each takes a commit's rows, and lists what they staged in the manifest.
+//! Claims the sinks, chooses how each takes a commit's rows, and lists what they staged in the
+//! manifest.
+//!
+//! A sink that holds earlier output keeps it until the commit that replaces it is complete.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -17,11 +20,11 @@ use crate::storage::sinks::{Destination, PendingOutput, Published, StagedFile, W
 
 pub struct Outputs {
     job: Arc<Job>,
-    /// The sinks that the next commit claims, by name, each with what it held at the start.
+    /// The next commit claims these sinks. Each name maps to what the sink contained at the start.
     to_claim: BTreeMap<String, Published>,
     /// Some of those sinks hold output, which must stay until its successor is complete.
     pub replaces_output: bool,
-    /// The id and the name of each column that a sink had in the last commit, by the sink's node.
+    /// Maps a sink's node to the id and the name of each column that it had in the last commit.
     columns: BTreeMap<usize, Vec<(String, String)>>,
     pub tables: Tables,
 }
@@ -78,8 +81,9 @@ impl Outputs {
         })
     }
 
-    /// For each column that a sink has now, its number in the last commit; or `None` if nothing changed.
-    /// Columns come late when an outer join or a union has written rows before a source's first file.
+    /// Maps each column that a sink has now to its index in the last commit, or returns `None` if
+    /// nothing changed. Columns come late when an outer join or a union has written rows before a
+    /// source's first file.
     fn late_columns(&self, plan: &Plan, node: usize) -> Option<Vec<Option<usize>>> {
         let (old, new) = (&self.columns[&node], || plan.legends[node].shown(0));
         if new().eq(old.iter().map(|(id, name)| (&**id, &**name))) {
@@ -93,13 +97,14 @@ impl Outputs {
         Some(new().map(former).collect())
     }
 
-    /// What a file holds that this state has never written to, and that the next commit replaces.
+    /// Returns what a file sink contains, if this state has never written to it and the next commit
+    /// replaces it.
     fn displaced(&self, sink: &Destination, manifest: &Manifest) -> Option<Published> {
         let is_new_file = sink.kind == SinkKind::File && !manifest.sinks.contains_key(&sink.name);
         self.to_claim.get(&sink.name).copied().filter(|_| is_new_file)
     }
 
-    /// How each sink takes the next commit's rows, by node.
+    /// Chooses how each sink takes the next commit's rows, by node.
     pub fn write_modes(
         &self,
         plan: &Plan,
@@ -201,12 +206,13 @@ impl Outputs {
         Ok(())
     }
 
-    /// When the next open part is due.
+    /// Returns the time at which the next open part is due.
     pub fn next_roll(&self, plan: &Plan, manifest: &Manifest) -> Option<Micros> {
         rolling::next_due(plan, manifest)
     }
 
-    /// Lists the open parts that are due by `now` for publication, or without it all of them.
+    /// Lists the open parts that are due by `now` for publication, or all of them if `now` is
+    /// `None`.
     pub fn roll(&self, plan: &Plan, next: &mut Manifest, now: Option<Micros>) -> Result<()> {
         rolling::close_due(&self.job.sinks, plan, next, now)
     }

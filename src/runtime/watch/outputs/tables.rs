@@ -1,6 +1,6 @@
-//! When an aggregate's table is written: a small one in each commit that changes it, a large one in
-//! a later commit, after a pause in proportion to its groups. So writing a table never takes most of
-//! the time, and the manifest says which commits a table still lacks.
+//! Decides when an aggregate's table is written: a small one in each commit that changes it, a
+//! large one in a later commit, after a pause in proportion to its groups. So writing a table never
+//! takes most of the time, and the manifest says which commits a table still lacks.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -23,10 +23,10 @@ const PAUSE_MICROS_PER_GROUP: u64 = 2;
 const GROUPS_AT_STOP: u64 = 5_000_000;
 
 struct Table {
-    /// The sink's path, as the topology writes it.
+    /// The table is named by its sink's path, as the topology writes it.
     name: String,
     file: Option<Location>,
-    /// The nodes whose groups it shows.
+    /// The table shows the groups of these nodes.
     aggregates: Vec<usize>,
     next_write: Instant,
 }
@@ -35,7 +35,8 @@ struct Table {
 pub struct Tables(BTreeMap<usize, Table>);
 
 impl Table {
-    /// For each aggregate, the rows that it has taken and its groups. Any change moves one of the two.
+    /// Returns, for each aggregate, the rows that it has taken and its groups. Any change moves one
+    /// of the two.
     fn progress(&self, plan: &Plan, manifest: &Manifest) -> Vec<(u64, u64)> {
         let progress = |&node: &usize| {
             let state = manifest.nodes.get(&plan.graph.nodes[node].title);
@@ -76,7 +77,7 @@ impl Tables {
         Self(tables.collect())
     }
 
-    /// How long until a table that is behind may be written.
+    /// Returns the time left until a table that is behind may be written.
     pub fn next_due(&self, manifest: &Manifest) -> Option<Duration> {
         let behind = self.0.values().filter(|table| table.is_behind(manifest));
         behind.map(|table| table.next_write.saturating_duration_since(Instant::now())).min()
@@ -110,9 +111,8 @@ impl Tables {
         Ok(())
     }
 
-    /// Marks, by node, the tables that the next epoch writes whole, and their aggregates.
-    /// With `only_for`, nothing
-    /// but those files can change a table in it.
+    /// Marks, by node, the tables that the next epoch writes whole, and their aggregates. With
+    /// `only_for`, nothing but those files can change a table in that epoch.
     pub fn to_refresh(
         &self,
         plan: &Plan,

@@ -1,4 +1,4 @@
-//! What the old state says was read, seen from the topology as it is now.
+//! Reads what the old state had taken in, under the names that the sources have now.
 //!
 //! Receipts are looked up in the old ledger, so memory keeps only the source of each.
 
@@ -20,10 +20,10 @@ use crate::storage::state::{Request, StateFolder};
 pub struct History {
     pub manifest: Manifest,
     pub ledger: Ledger,
-    /// The receipts of the present sources, earliest first, each with its source's node.
+    /// This lists the receipts of the present sources, earliest first, each with its source's node.
     receipts: Vec<(ReceiptId, usize)>,
     files: Option<LedgerFiles>,
-    /// By a source's present name: the name that it has in the ledger.
+    /// Maps a source's present name to the name that it has in the old ledger.
     old_names: BTreeMap<String, String>,
     /// `joinflow resolve` has given these answers, and `watch` has yet to act on them.
     pub answers: BTreeMap<FileKey, Request>,
@@ -75,7 +75,7 @@ impl History {
         self.answers.get(key).is_some_and(|answer| answer.stamp.is_same_version(stamp))
     }
 
-    /// The receipt that has had this content, in the source and the partition of `key`.
+    /// Finds the receipt that has had this content, in the source and the partition of `key`.
     pub fn with_content(&self, job: &Job, key: &FileKey, hash: u128) -> Option<ReceiptId> {
         self.ledger.with_content(&self.scope(job, key)?, hash)
     }
@@ -85,12 +85,12 @@ impl History {
         Some(Scope { source: self.old_name(&key.source)?, partitions })
     }
 
-    /// What was last read from a file's inode, if its source is still there.
+    /// Finds the receipt that was last read from a file's inode, if the old state knew its source.
     pub fn by_inode(&self, key: &FileKey, stamp: &Stamp) -> Option<ReceiptId> {
         self.ledger.receipt_of(self.old_name(&key.source)?, stamp.identity)
     }
 
-    /// Fails if a read of the old ledger has, so that what it has answered cannot be trusted.
+    /// Fails if any read of the old ledger has failed, since its answers then cannot be trusted.
     pub fn check(&self) -> Result<()> {
         self.files.as_ref().map_or(Ok(()), LedgerFiles::check)
     }
@@ -105,18 +105,18 @@ impl History {
         commits
     }
 
-    /// The node of a receipt's source, if that source is still there.
+    /// Returns the node of a receipt's source, if that source is still there.
     pub fn node(&self, id: ReceiptId) -> Option<usize> {
         let index = self.receipts.binary_search_by_key(&id, |(id, _)| *id).ok()?;
         Some(self.receipts[index].1)
     }
 
-    /// The receipts of the present sources, earliest first.
+    /// Lists the receipts of the present sources, earliest first.
     pub fn ids(&self) -> impl DoubleEndedIterator<Item = ReceiptId> + ExactSizeIterator {
         self.receipts.iter().map(|(id, _)| *id)
     }
 
-    /// A receipt of a present source, under the name that the source has now.
+    /// Returns a receipt of a present source, under the name that the source has now.
     pub fn receipt(&self, id: ReceiptId) -> Result<Receipt> {
         let mut receipt = self.ledger.receipt(id);
         if let Some(name) = self.new_name(&receipt.key.source) {
@@ -129,7 +129,7 @@ impl History {
         self.old_names.iter().find(|(_, old)| *old == source).map(|(name, _)| name)
     }
 
-    /// The name in the old ledger of a source that has read files.
+    /// Returns the name that a source has in the old ledger, if it has read any file.
     pub fn old_name(&self, source: &str) -> Option<&str> {
         self.old_names.get(source).map(String::as_str)
     }
@@ -158,11 +158,11 @@ fn old_names(
         let mut new = job.feeds.values().filter(|feed| !names.contains_key(&feed.name));
         let was_read =
             |(_, stamp): &(_, Stamp)| ledger.receipt_of(&key.source, stamp.identity).is_some();
-        let heir = new.find(|feed| {
+        let renamed = new.find(|feed| {
             feed.scanner.selection.pattern_of(Path::new(&key.name)).is_some()
                 || feed.scanner.scan(None).files.iter().any(was_read)
         });
-        names.extend(heir.map(|feed| (feed.name.clone(), key.source.clone())));
+        names.extend(renamed.map(|feed| (feed.name.clone(), key.source.clone())));
     }
     names
 }

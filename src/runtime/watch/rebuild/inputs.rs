@@ -1,7 +1,5 @@
-//! Finds the files that there are now, in the sources and their archives, and which receipt each is of.
+//! Surveys the files that `listing` finds, and keeps the receipt that `matching` gives each.
 //!
-//! A file is matched to a receipt by its content wherever possible, so it may have been moved or
-//! compressed. Only a file that matches none counts as a correction of what was read at its path.
 //! What is known of each file waits in a spool, so memory keeps only the matches.
 
 use std::collections::hash_map::Entry;
@@ -30,7 +28,7 @@ use crate::storage::location::Location;
 use crate::storage::sources::{self, Scanner};
 use crate::storage::spool::{Spool, Spooled};
 
-/// This many files are surveyed side by side, before more are listed.
+/// This many files are surveyed in parallel, before more are listed.
 const FILES_PER_PASS: usize = 1024;
 
 /// A set of keys that keeps only their hashes.
@@ -54,7 +52,7 @@ fn digest(value: &impl Serialize) -> u128 {
 #[derive(Serialize, Deserialize)]
 pub struct Input {
     pub file: Candidate,
-    /// The receipt that was last read at this path, or archived under this name.
+    /// This receipt was last read at the file's path, or was archived under its name.
     listed: Option<ReceiptId>,
     /// The error is the reason why the file would be held.
     pub content: Result<Content, String>,
@@ -65,7 +63,7 @@ struct Fingerprint {
     listed: Option<ReceiptId>,
     /// The file starts with all the content of this receipt.
     continues: Option<ReceiptId>,
-    /// A hash of the content and its scope, unless the file would be held.
+    /// This hash covers the content and its scope. A file that would be held has none.
     content: Option<u128>,
 }
 
@@ -74,13 +72,13 @@ pub struct Content {
     pub extent: Extent,
     pub header: Header,
     pub has_rows: bool,
-    /// Why the last line would not be trusted, if it were new.
+    /// The file would be held for this reason if its last line were new.
     pub cut_short: Option<String>,
 }
 
 #[derive(Clone, Copy)]
 pub struct Match {
-    /// An index into [`Inputs::files`].
+    /// The file has this index among the inputs.
     pub input: usize,
     /// The file stands where the receipt's did, with other content.
     pub has_changed: bool,
@@ -89,13 +87,14 @@ pub struct Match {
 pub struct Inputs {
     /// Each file has the latest receipt that it has been matched to, or that it continues.
     files: Vec<(Spooled<Input>, Option<ReceiptId>)>,
-    /// In order of receipt.
+    /// The matches are sorted by receipt, for a binary search.
     matches: Vec<(ReceiptId, Match)>,
 }
 
 impl Inputs {
-    /// Also gives the headers that occur, from which the sources' columns are settled.
-    /// `takes_corrections` tells of a source's node whether a changed file outranks a copy of its old content.
+    /// Surveys and matches all files. Also returns the headers that occur, from which the sources'
+    /// columns are settled. `takes_corrections` tells of a source's node whether a changed file
+    /// outranks a copy of its old content.
     pub fn find(
         executor: &Executor,
         history: &History,
@@ -157,20 +156,21 @@ impl Inputs {
         history.check().map(|()| (Self { files, matches }, headers))
     }
 
-    /// The file that a receipt has been matched to.
+    /// Returns the file that a receipt has been matched to.
     pub fn of(&self, id: ReceiptId) -> Result<Option<(Input, Match)>> {
         let found = self.matches.binary_search_by_key(&id, |(id, _)| *id).ok();
         let read = |found: Match| Ok((self.files[found.input].0.get()?, found));
         found.map(|index| read(self.matches[index].1)).transpose()
     }
 
-    /// Each file, with the latest receipt that it has been matched to, or that it continues.
+    /// Lists each file with the latest receipt that it has been matched to, or that it continues.
     pub fn all(&self) -> impl Iterator<Item = Result<(Input, Option<ReceiptId>)>> {
         self.files.iter().map(|(input, receipt)| Ok((input.get()?, *receipt)))
     }
 
-    /// The archived files that no receipt knows of, and the new `ready` files of sources that have read
-    /// none or are restated. Any other new file is an ordinary arrival, once the rebuild is done.
+    /// Lists the archived files that no receipt knows of, and the new `ready` files of sources that
+    /// have read none or are restated. Any other new file is an ordinary arrival, once the rebuild
+    /// is done.
     pub fn without_history(
         &self,
         (job, history): (&Job, &History),
@@ -374,7 +374,7 @@ fn archived_key(feed: &Feed, archived: &Path) -> FileKey {
     feed.key(&PathBuf::from_iter(archived.components()))
 }
 
-/// The files in the sources.
+/// Lists the files that are in the sources now.
 pub fn present(job: &Job) -> Result<Vec<Listed<'_>>> {
     let mut files = Vec::new();
     for feed in job.feeds.values() {
@@ -400,8 +400,8 @@ fn archived_candidate(
     }))
 }
 
-/// The files in a source's archive that it would have read, but for those that are `listed`. Each has
-/// the name that it had, its number among those of that name, and its name in the archive.
+/// Lists the files in a source's archive that it would have read, except those that are `listed`.
+/// Each has the name that it had, its number among those of that name, and its name in the archive.
 fn scan_archive(job: &Job, feed: &Feed, listed: &KeySet) -> Result<Vec<(PathBuf, u64, PathBuf)>> {
     let After::Archive(folder) = &feed.source.after else { return Ok(Vec::new()) };
     let archive = Pattern::literal(folder);

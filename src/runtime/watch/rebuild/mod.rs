@@ -1,9 +1,9 @@
-//! `--rebuild`: replays the history under the present topology, beside the old state and output.
+//! `--rebuild` replays the history under the present topology, beside the old state and output.
 //!
-//! The `history` says what each commit read, and `inputs` finds those files as they are now. From both,
-//! `script` makes the commits to repeat, or lists what stands in the way. `replay` runs them without
-//! committing, and one commit then replaces state, output and rejects. Until that commit, the old ones
-//! are untouched.
+//! The `history` says what each commit read, and `inputs` finds those files as they are now. From
+//! both, `script` makes the commits to repeat, or lists what stands in the way. `replay` runs them
+//! without committing, and one commit then replaces state, output and rejects. Until that commit,
+//! the old ones are untouched.
 
 mod history;
 mod inputs;
@@ -41,7 +41,7 @@ pub fn prepare(job: &Job) -> Result<()> {
     Ok(())
 }
 
-/// `ready` has the inputs that are finished. Those of a source with no history are read too.
+/// `ready` has the inputs that are finished. They are read too if their source has no history.
 pub fn rebuild(
     executor: &Executor,
     (options, clock): (WatchOptions, &Clock),
@@ -77,9 +77,9 @@ pub fn rebuild(
 pub struct SinkPreview {
     /// The sink's name in the topology.
     pub sink: String,
-    /// The rows that it has been given. For an aggregate, these are the rows of its table.
+    /// The sink has been given this many rows. For an aggregate, these are the rows of its table.
     pub rows_now: u64,
-    /// The same count, after the rebuild.
+    /// The sink would have this many rows after the rebuild.
     pub rows_after: u64,
 }
 

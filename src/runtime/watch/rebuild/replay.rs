@@ -33,14 +33,15 @@ use crate::runtime::watch::{WatchOptions, planning, purge};
 use crate::stage::{Host, Work};
 use crate::storage::disk::Writer;
 
-/// At most this many readings are proven side by side.
+/// At most this many readings are proven in parallel.
 const READINGS_PER_ROUND: usize = 1024;
 
 pub struct Replay<'a> {
     executor: &'a Executor,
     clock: Clock,
     pub plan: Arc<Plan>,
-    /// The state after the latest epoch, which is not on disk.
+    /// This is the state after the latest epoch. The manifest is not on disk until the rebuild
+    /// commits.
     pub manifest: Manifest,
     host: Box<dyn Host>,
     checkpoints: Checkpoints,
@@ -48,9 +49,10 @@ pub struct Replay<'a> {
     outputs: Outputs,
     /// The next epoch goes on with the staged files of this one.
     latest: Option<Arc<Work>>,
-    /// The number of the commit at the end.
+    /// The rebuild ends in the commit with this number.
     commit: u64,
-    /// By receipt in the old ledger: its successor in the new one, or none if its file is held.
+    /// Maps a receipt of the old ledger to its successor in the new one, or to `None` if its file
+    /// is held.
     receipts: HashMap<ReceiptId, Option<ReceiptId>>,
     /// These files were held, and `joinflow resolve` has answered for them.
     answered: BTreeMap<FileKey, Held>,
@@ -125,7 +127,8 @@ impl<'a> Replay<'a> {
         commits.extend(
             script.commits.into_iter().map(|commit| replay.renumbered(&commit)).chain([last]),
         );
-        // These are fewer than the number of this commit, so those to come sort after these.
+        // There are fewer entries than the rebuild's commit number, so later commits sort after
+        // them.
         let kept = commits.iter().filter(|it| it.horizon > Micros::MIN || !it.readings.is_empty());
         kept.zip(0..).for_each(|(commit, number)| replay.intake.ledger.add_commit(number, commit));
         replay.link(history, &inputs)?;
@@ -170,7 +173,7 @@ impl<'a> Replay<'a> {
         let (mut readings, mut admission) = (&commit.readings[..], Admission::default());
         admission.admitted.reserve_exact(readings.len());
         while !readings.is_empty() {
-            // Readings are taken side by side, up to one that depends on another of them.
+            // Readings are taken in parallel, up to one that depends on another of them.
             let mut seen = HashSet::new();
             let is_free = |it: &&Reading| {
                 it.replaces.iter().all(|id| !seen.contains(id)) && seen.insert(it.receipt)
@@ -264,7 +267,7 @@ impl<'a> Replay<'a> {
             else {
                 continue;
             };
-            // A stamp that differs from the file's has the file looked at again.
+            // A stamp that differs from the file's makes `watch` examine the file again.
             let stamp = if old.is_some() { file.stamp } else { Stamp { size: 0, ..file.stamp } };
             self.intake.ledger.set_link(&file.key, new, stamp);
             self.intake.spill_ledger();

@@ -1,4 +1,7 @@
 //! Turns the history into the commits that a rebuild replays, or says what stands in its way.
+//!
+//! Each receipt is repeated, skipped, corrected or dropped. Where rows that were published cannot
+//! be reproduced, that is an obstacle, which the user must accept with `--force` or `--restate`.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
@@ -54,9 +57,9 @@ pub struct Script {
     pub commits: Vec<Commit>,
     /// Replaying these gives the same rows, in fewer epochs.
     pub epochs: Vec<Commit>,
-    /// By node: whether its rows reach the right side of a join.
+    /// Marks the nodes whose rows reach the right side of a join.
     pub is_right: Vec<bool>,
-    /// By node: whether its rows reach the right side of a `latest` or an `asof` join.
+    /// Marks the nodes whose rows reach the right side of a `latest` or an `asof` join.
     pub is_lookup: Vec<bool>,
 }
 
@@ -143,7 +146,7 @@ impl Script {
     }
 }
 
-/// By node: whether its rows reach the right side of such a join.
+/// Marks the nodes whose rows reach the right side of a join for which `is_such` is true.
 fn feeds_right_of(plan: &Plan, is_such: impl Fn(&Join) -> bool) -> Vec<bool> {
     let mut feeds = vec![false; plan.graph.nodes.len()];
     for node in plan

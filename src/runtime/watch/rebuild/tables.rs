@@ -1,7 +1,8 @@
-//! Reads an aggregate's table out of a state's logs, as a sink of its changes has been told it.
+//! Reads an aggregate's table out of a state's logs, as a sink of its changes last saw it.
 //!
-//! A reader of changes keeps a row until it is told that the row is deleted, and may have taken the old
-//! parts away. So a rebuild finds the rows that have gone by comparing the old state with the new one.
+//! A reader of changes keeps a row until it is told that the row is deleted, and may have taken the
+//! old parts away. So a rebuild finds the rows that have gone by comparing the old state with the
+//! new one.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -130,7 +131,8 @@ impl<'a> StoredTables<'a> {
         Ok(())
     }
 
-    /// The keys of the nodes that decide how a sink's rows are named.
+    /// Lists the topology keys that decide a row's identity in a sink. Two tables can be compared
+    /// only if these are equal.
     fn naming(&self, sink: usize) -> Vec<(&str, &str)> {
         let (mut found, mut open) = (Vec::new(), vec![sink]);
         while let Some(node) = open.pop() {
