@@ -116,6 +116,14 @@ pub enum Fault {
 }
 
 impl Fault {
+    /// Whether the file might be read if more of its columns' names were expected.
+    pub(crate) fn is_doubt_about_header(&self) -> bool {
+        matches!(
+            self,
+            Self::Layout(Doubt::TwoDelimiters(..) | Doubt::TwoHeaders(..) | Doubt::NoHeader(_))
+        )
+    }
+
     pub(super) fn damaged(format: Format, reason: &str) -> Self {
         Self::Damaged { format: format.name(), reason: reason.to_owned() }
     }

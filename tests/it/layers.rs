@@ -13,8 +13,8 @@ const LAYERS: [&str; 13] = [
 const PURE_LAYERS: usize = 5;
 /// The layers in which no modules import each other.
 const WITHOUT_CIRCLES: &[&str] = &[
-    "data", "protocol", "plan", "job", "inspect", "cli", "web", "storage", "ops", "stage",
-    "actors", "cluster",
+    "data", "format", "protocol", "plan", "job", "inspect", "cli", "web", "storage", "ops",
+    "stage", "actors", "cluster",
 ];
 
 #[test]

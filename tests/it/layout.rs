@@ -295,3 +295,21 @@ fn a_first_line_that_shares_no_name_with_the_other_files_is_named() {
     run(&files, "", "", &[]).1.exits(1).says(&["b.csv", "Bo, Rome", "`header = false`"]);
     run(&files, "header = true", "", &[]).1.exits(0);
 }
+
+#[test]
+fn the_other_files_settle_which_line_is_the_header() {
+    let (doubtful, plain) = ("name\nDoe, Jane\nRoe, Rick\n", "name\nAl\n");
+    let all = ["\"Doe, Jane\"", "\"Roe, Rick\"", "Al"];
+    let beside = |other: &str| {
+        run(&[("a.csv", doubtful.as_bytes()), ("b.csv", other.as_bytes())], "", "", &[]).1
+    };
+    assert_eq!(rows(&beside(plain).exits(0).stdout), all);
+    beside("city\nOslo\n").exits(1).says(&["a.csv", "`skip = 0`"]);
+
+    let project = watching("");
+    project.write("in/a.csv", plain).once(&[]).exits(0);
+    project.write("in/b.csv", doubtful).once(&[]).exits(0);
+    assert_eq!(project.rows("out"), all);
+    project.once(&["--rebuild"]).exits(0);
+    assert_eq!(project.rows("out"), all);
+}

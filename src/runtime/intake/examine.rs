@@ -2,6 +2,7 @@
 //!
 //! This step only reads the ledger, so many files take it side by side.
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use serde::{Deserialize, Serialize};
 
 use super::Intake;
+use crate::data::fold_name;
 use crate::format::{self, Fault, Input, Relation, Resume, Survey, without_packed_ending};
 use crate::job::Feed;
 use crate::plan::Mode;
@@ -106,6 +108,18 @@ impl Intake {
         baselines: &[ReceiptId],
         until: Option<u64>,
     ) -> Result<Examined, NotReadable> {
+        let known = self.columns.get(&file.key.source);
+        self.examine_beside(file, baselines, until, known.map_or(&[], |known| &known.names))
+    }
+
+    /// Does what [`Intake::examine`] does. `names` are the columns of the source's other files.
+    pub(super) fn examine_beside(
+        &self,
+        file: &Candidate,
+        baselines: &[ReceiptId],
+        until: Option<u64>,
+        names: &[String],
+    ) -> Result<Examined, NotReadable> {
         let must_be_still = self.mode == Mode::Watch && !self.follows(file) && until.is_none();
         let input = sources::open(&file.location).map_err(Fault::Io)?;
         let stamp = input.stamp().map_err(Fault::Io)?;
@@ -117,7 +131,7 @@ impl Intake {
         if has_writer == Some(true) {
             return Err(NotReadable::Unfinished(Unfinished::HasWriter));
         }
-        let surveyed = self.survey(file, (&input, &stamp), baselines, until);
+        let surveyed = self.survey(file, (&input, &stamp), baselines, until, names);
         let after = input.stamp().map_err(Fault::Io)?;
         // Where a file may be read while it grows, only growth is allowed.
         if !after.is_same_version(&stamp) && (must_be_still || after.size <= stamp.size) {
@@ -141,6 +155,7 @@ impl Intake {
         (input, stamp): (&Arc<dyn InputFile>, &Stamp),
         mut baselines: &[ReceiptId],
         until: Option<u64>,
+        names: &[String],
     ) -> Result<(Survey, Option<ReceiptId>), Fault> {
         let Candidate { key, location, .. } = candidate;
         let (input, name) = (input.clone() as Arc<dyn Input>, key.name.to_string_lossy());
@@ -154,8 +169,10 @@ impl Intake {
             let baseline = baselines.split_off_first().copied();
             let known = baseline.map(|id| self.ledger.receipt(id).extent);
             let resume = Resume { known: known.as_ref(), follow, appended, until };
-            let survey =
-                self.executor.prove(Proving { key, location, stamp, file: &file, resume })?;
+            let prove = |file: &format::File| {
+                self.executor.prove(Proving { key, location, stamp, file, resume })
+            };
+            let survey = prove(&file).or_else(|fault| settle_doubt(fault, &file, names, prove))?;
             if survey.relation() != Relation::Different || baselines.is_empty() {
                 return Ok((survey, baseline));
             }
@@ -175,4 +192,30 @@ impl Intake {
         receipts.sort_by_key(|&id| std::cmp::Reverse(self.ledger.receipt(id).extent.bytes));
         receipts
     }
+}
+
+/// Settles a doubt about a text's header if one reading has only `names`, which are the columns of
+/// the source's other files. A reading need not have them all, because a rebuild knows the columns
+/// of later files too, and must decide as the first reading did.
+fn settle_doubt(
+    fault: Fault,
+    file: &format::File,
+    names: &[String],
+    prove: impl Fn(&format::File) -> Result<Survey, Fault>,
+) -> Result<Survey, Fault> {
+    if names.is_empty() || !fault.is_doubt_about_header() {
+        return Err(fault);
+    }
+    let names = HashSet::<_>::from_iter(names.iter().map(|name| fold_name(name)));
+    let mut options = file.options.clone();
+    options.expected.extend(names.iter().cloned());
+    let fits = |survey: &Survey| {
+        let own = survey.header().own_columns();
+        // A workbook may be opened again from its proof, with the source's own options.
+        let is_text = survey.ends().is_some();
+        is_text
+            && own.len() >= names.len().min(2)
+            && own.iter().all(|it| names.contains(&fold_name(it)))
+    };
+    prove(&format::File { options: &options, ..*file }).ok().filter(fits).ok_or(fault)
 }

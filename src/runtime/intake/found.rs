@@ -47,10 +47,10 @@ impl Intake {
         let mut found = Found { files: Vec::with_capacity(files.len()), ..Found::default() };
         let (mut files, headers) = (files.enumerate().peekable(), Headers::default());
         while files.peek().is_some() {
-            let prove = |(index, file): (usize, Candidate)| {
-                let examined = match self.examine(&file, &self.baselines(&file), None) {
+            let note = |index, file: Candidate, examined: Result<Examined, NotReadable>| {
+                let examined = match examined {
                     Ok(examined) => examined,
-                    Err(not_readable) => return Err(Box::new((file, not_readable))),
+                    Err(not_readable) => return Err(Box::new((index, file, not_readable))),
                 };
                 let survey = &examined.survey;
                 let is_in_doubt = self.is_in_doubt(&file, survey);
@@ -62,7 +62,28 @@ impl Intake {
                     .then(|| (self.feed(&file).node, survey.extent().has_final_newline()));
                 Ok((self.set_aside(Candidate { stamp: examined.stamp, ..file }, examined), end))
             };
-            for outcome in self.in_parallel(files.by_ref().take(FILES_PER_PASS).collect(), prove)? {
+            let prove = |(index, file): (usize, Candidate)| {
+                let examined = self.examine(&file, &self.baselines(&file), None);
+                note(index, file, examined)
+            };
+            // A source's first files can settle each other's doubts only once all have been seen.
+            let retry = |failure: Box<(usize, Candidate, NotReadable)>| match *failure {
+                (index, file, NotReadable::Fault(fault))
+                    if fault.is_doubt_about_header()
+                        && !self.columns.contains_key(&file.key.source) =>
+                {
+                    let names = headers.usual_columns(&file.key.source);
+                    let examined = match names.is_empty() {
+                        true => Err(fault.into()),
+                        false => self.examine_beside(&file, &self.baselines(&file), None, &names),
+                    };
+                    note(index, file, examined)
+                }
+                other => Err(Box::new(other)),
+            };
+            let outcomes =
+                self.in_parallel(files.by_ref().take(FILES_PER_PASS).collect(), prove)?;
+            for outcome in Vec::from_iter(outcomes.into_iter().map(|it| it.or_else(retry))) {
                 match outcome.map_err(|failure| *failure) {
                     Ok((proven, end)) => {
                         found.files.push(proven?);
@@ -70,7 +91,7 @@ impl Intake {
                             found.line_ends.entry(node).or_default().count(has_newline);
                         }
                     }
-                    Err((file, not_readable)) => {
+                    Err((_, file, not_readable)) => {
                         self.defer_or_hold(&file, not_readable, &mut found.unfinished)
                     }
                 }

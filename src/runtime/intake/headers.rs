@@ -3,6 +3,7 @@
 //! What those files say about their source's columns is settled from one sample of each header, so
 //! it takes no memory for each file.
 
+use std::cmp::Reverse;
 use std::sync::Mutex;
 
 use foldhash::HashMap;
@@ -50,6 +51,15 @@ impl Headers {
             *sample = Sample { files: sample.files, ..new() };
         }
         sample.files += 1;
+    }
+
+    /// Gives the columns of the header that most of a source's files have so far.
+    pub fn usual_columns(&self, source: &str) -> Vec<String> {
+        let samples = locked(&self.0);
+        let own =
+            samples.values().filter(|it| it.source == source && !it.header.columns.is_empty());
+        let usual = own.max_by_key(|sample| (sample.files, Reverse(sample.first)));
+        usual.map(|sample| sample.header.columns.clone()).unwrap_or_default()
     }
 
     /// The samples come in the order of their first files.
