@@ -9,12 +9,12 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use bytesize::ByteSize;
 
-use super::Intake;
 use super::examine::Examined;
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::ops::shared::spill::Disk;
 use crate::plan::Mode;
+use crate::runtime::executor::Executor;
 use crate::storage::sources;
 use crate::storage::spool::Spool;
 
@@ -46,7 +46,7 @@ pub struct Allowance {
     pub proven: Quota,
     pub bound: Quota,
     pub spool: Arc<Spool>,
-    disk: Arc<dyn Disk>,
+    pub disk: Arc<dyn Disk>,
 }
 
 impl Allowance {
@@ -71,30 +71,22 @@ impl Examined {
     }
 }
 
-impl Intake {
-    /// Refuses more files at once than the budget has room to list.
-    pub fn require_room(&self, files: usize) -> Result<()> {
-        let settings = &self.executor.job.settings;
-        let budget = settings.total_memory().max(settings.least_memory());
-        let (each, who) = match self.executor.is_cluster() {
-            true => (SHARED_FILE_BYTES, "a cluster"),
-            false => (SPOOLED_FILE_BYTES, "a job"),
-        };
-        let most = (budget - PROGRAM_BYTES) / each;
-        if files <= most {
-            return Ok(());
-        }
-        let needed = (PROGRAM_BYTES + files * each).div_ceil(1 << 20);
-        Err(Error::Usage(format!(
-            "{files} files were found together, and with {} of memory {who} can take {most} at once; \
-             give it `--memory {needed}MiB` or more",
-            ByteSize(settings.total_memory() as u64)
-        )))
+/// Refuses more files at once than the budget has room to list.
+pub fn require_room(executor: &Executor, files: usize) -> Result<()> {
+    let settings = &executor.job.settings;
+    let budget = settings.total_memory().max(settings.least_memory());
+    let (each, who) = match executor.is_cluster() {
+        true => (SHARED_FILE_BYTES, "a cluster"),
+        false => (SPOOLED_FILE_BYTES, "a job"),
+    };
+    let most = (budget - PROGRAM_BYTES) / each;
+    if files <= most {
+        return Ok(());
     }
-
-    /// Moves the ledger's changes to disk if they have outgrown their share. No file may be waiting
-    /// for a later epoch than the next, unless changes have been spilled already.
-    pub fn spill_ledger(&self) {
-        self.ledger.entries().spill(&*self.allowance.disk, self.allowance.share);
-    }
+    let needed = (PROGRAM_BYTES + files * each).div_ceil(1 << 20);
+    Err(Error::Usage(format!(
+        "{files} files were found together, and with {} of memory {who} can take {most} at once; \
+         give it `--memory {needed}MiB` or more",
+        ByteSize(settings.total_memory() as u64)
+    )))
 }

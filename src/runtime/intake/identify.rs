@@ -4,21 +4,15 @@
 //! that one is still there or was removed by `after`. This one rule covers moves, compression and
 //! log rotation. A lookup may repeat itself on purpose, so there only backups are passed over.
 
-use std::ffi::{OsStr, OsString};
 use std::path::Path;
-use std::sync::Arc;
 
-use super::Intake;
-use super::examine::{Candidate, Examined, NotReadable};
-use crate::format::{self, Extent, Input, Relation, Resume, without_packed_ending};
+use super::{Candidate, Examined, Intake, NotReadable};
+use crate::format::Relation;
 use crate::plan::Mode;
 use crate::protocol::arrival::{OnChange, OnDuplicate};
 use crate::protocol::decision::{Finding, Resolution};
-use crate::protocol::ledger::{Disposition, Link, Scope};
-use crate::protocol::rotation::{is_generation, is_packed_name};
-use crate::protocol::{FileKey, ReceiptId, Stamp};
-use crate::storage::location::Location;
-use crate::storage::sources;
+use crate::protocol::ledger::{Disposition, Scope};
+use crate::protocol::{FileKey, ReceiptId};
 
 /// A finding, and the receipt that it is about.
 pub type Identified = (Finding, Option<ReceiptId>);
@@ -95,15 +89,6 @@ impl Intake {
             examined.survey.relation() == Relation::Different && file.stamp.identity.born != 0;
         let renamed = examined.baseline.filter(|_| is_changed);
         self.predecessor(file).or(renamed).filter(|&id| !self.was_copied_away(file, examined, id))
-    }
-
-    /// Finds the receipt of `a.csv`, if that has vanished and this file is `a.csv.gz`.
-    fn packed_away(&self, file: &Candidate) -> Option<ReceiptId> {
-        let id =
-            self.ledger.unpacked(&file.key).filter(|_| !self.feed(file).source.readiness.follow)?;
-        let is_gone =
-            |name: &OsString| *name == file.key.name || self.stamp_beside(file, name).is_none();
-        self.ledger.names_of(id).iter().all(is_gone).then_some(id)
     }
 
     /// Whether a receipt was read in another Hive partition than that of `key`. A name that the
@@ -204,150 +189,6 @@ impl Intake {
             }
             (None, Disposition::Kept | Disposition::Replaced) => Finding::Same,
         }
-    }
-
-    /// Whether a lookup file with a receipt's content is a backup of that file, and not a new
-    /// version.
-    fn is_backup(&self, file: &Candidate, id: ReceiptId) -> bool {
-        let key = self.ledger.receipt(id).key;
-        let link = self.ledger.link(&key).filter(|link| link.receipt == id);
-        let by_original = match (self.stamp_beside(file, &key.name), link) {
-            _ if self.mode == Mode::Run || key == file.key => false,
-            // A move keeps the time of the last write.
-            (None, link) => link.is_some_and(|it| it.stamp.modified == file.stamp.modified),
-            // A copy of the latest file, and named after it, can change no row.
-            (Some(now), Some(link)) if now.is_same_version(&link.stamp) => {
-                let stem = Path::new(&key.name).file_prefix().unwrap_or_default().to_string_lossy();
-                self.sources.get(&key.source).is_some_and(|source| source.latest == Some(id))
-                    && Path::new(&file.key.name)
-                        .file_name()
-                        .is_some_and(|name| name.to_string_lossy().contains(&*stem))
-            }
-            // The copy was made before the original got its new version.
-            (Some(now), _) => file.stamp.changed <= now.changed,
-        };
-        by_original
-            || self.is_repacked(file, id)
-            || self.ledger.link(&file.key).is_some_and(|link| link.receipt == id)
-    }
-
-    fn is_repacked(&self, file: &Candidate, id: ReceiptId) -> bool {
-        let first = self.ledger.receipt(id).key.name;
-        without_packed_ending(&first.to_string_lossy()).is_some() != file.is_packed()
-    }
-
-    /// Whether the file is named like an older generation of a log that is followed.
-    fn is_rotation(&self, file: &Candidate, id: ReceiptId) -> bool {
-        let (name, log) = (&file.key.name, &self.ledger.receipt(id).key.name);
-        self.mode == Mode::Watch
-            && self.feed(file).source.readiness.follow
-            && (is_generation(name, log, true) || is_packed_name(name, log))
-    }
-
-    /// `copytruncate` copies a log while both it and the copy are being read. So the copy may end
-    /// anywhere in the log, and by now the log may have been emptied.
-    fn is_partial_copy(&self, file: &Candidate, extent: &Extent, id: ReceiptId) -> bool {
-        let receipt = self.ledger.receipt(id);
-        let was_emptied = || {
-            let inode = self.stamp_beside(file, &receipt.key.name).map(|stamp| stamp.identity);
-            inode.is_some_and(|inode| {
-                self.link_of(file, &receipt.key.name, id)
-                    .is_some_and(|it| it.stamp.identity == inode)
-            }) && !self.starts_with(file, &receipt.key.name, &receipt.extent)
-        };
-        self.starts_with(file, &receipt.key.name, extent)
-            || extent.bytes < receipt.extent.bytes && was_emptied()
-    }
-
-    /// Finds the receipt that this file would be a new version of. A file that was renamed away, as
-    /// by a log rotation, is still an input, so whatever takes its name is another file.
-    pub(super) fn predecessor(&self, file: &Candidate) -> Option<ReceiptId> {
-        let link = self.ledger.link(&file.key).filter(|_| file.archived.is_none())?;
-        let old = link.stamp.identity;
-        let is_there =
-            |name: &OsString| self.stamp_beside(file, name).is_some_and(|it| it.identity == old);
-        let was_renamed = old != file.stamp.identity
-            && self.ledger.names(&file.key.source, old).iter().any(is_there);
-        let is_replaced = self.ledger.receipt(link.receipt).disposition == Disposition::Replaced;
-        (!was_renamed && !is_replaced).then_some(link.receipt)
-    }
-
-    /// Whether the receipt's content was rotated away by copying or compressing it, so that this
-    /// file is a new one. A backup that was made before a correction looks the same, so the copy
-    /// must be named like a rotation, and the file must begin anew.
-    fn was_copied_away(&self, file: &Candidate, examined: &Examined, id: ReceiptId) -> bool {
-        if examined.survey.relation() != Relation::Different {
-            return false;
-        }
-        let (feed, first) = (self.feed(file), self.ledger.receipt(id).key);
-        let follows = feed.source.readiness.follow;
-        // `gzip` removes the original, and `gzip -k` leaves it to be edited.
-        let is_new_inode =
-            self.ledger.link(&file.key).is_none_or(|it| it.stamp.identity != file.stamp.identity);
-        let begins_anew = follows
-            || examined.survey.ends().is_none_or(|ends| {
-                !self
-                    .ledger
-                    .with_opening(&self.scope(&file.key), ends.opening, &first.name)
-                    .contains(&id)
-            });
-        let is_lookup = self.executor.job.graph.feeds_only_lookups(feed.node);
-        self.ledger.names_of(id).iter().any(|name| {
-            let is_other = |link: Link| link.stamp.identity != file.stamp.identity;
-            let is_rotated = !is_lookup
-                && begins_anew
-                && (is_generation(name, &first.name, follows)
-                    || is_packed_name(name, &first.name) && (follows || is_new_inode));
-            *name != file.key.name
-                && (first != file.key || is_rotated)
-                && self.link_of(file, name, id).is_some_and(is_other)
-                && self.stamp_beside(file, name).is_some()
-        })
-    }
-
-    /// Finds another name under which a receipt's content is still among the inputs.
-    fn present_name(&self, file: &Candidate, id: ReceiptId) -> Option<OsString> {
-        let is_there = |name: &OsString| {
-            let stamps = self.link_of(file, name, id).zip(self.stamp_beside(file, name));
-            stamps.is_some_and(|(link, now)| {
-                now.is_same_version(&link.stamp)
-                    || self.starts_with(file, name, &self.ledger.receipt(id).extent)
-            })
-        };
-        let mut others = self.ledger.names_of(id).into_iter().filter(|name| *name != file.key.name);
-        others.find(|name| self.mode == Mode::Run || is_there(name))
-    }
-
-    /// Lists the paths at which a receipt's content was last seen, each with its stamp now.
-    pub(super) fn paths_of(&self, id: ReceiptId) -> Vec<(Location, Option<Stamp>)> {
-        let scanner = &self.executor.job.feeds[&self.ledger.receipt(id).key.source].scanner;
-        let paths =
-            self.ledger.names_of(id).into_iter().map(|name| scanner.locate(Path::new(&name)));
-        paths.map(|path| (path.clone(), sources::stamp(&path).ok().flatten())).collect()
-    }
-
-    fn link_of(&self, file: &Candidate, name: &OsStr, id: ReceiptId) -> Option<Link> {
-        let key = FileKey { name: name.to_owned(), source: file.key.source.clone() };
-        self.ledger.link(&key).filter(|link| link.receipt == id)
-    }
-
-    /// Returns the stamp of the file at another name of the same source.
-    fn stamp_beside(&self, file: &Candidate, name: &OsStr) -> Option<Stamp> {
-        sources::stamp(&self.feed(file).scanner.locate(Path::new(name))).ok()?
-    }
-
-    /// Whether the file at another name of the same source begins with this content.
-    fn starts_with(&self, file: &Candidate, name: &OsStr, content: &Extent) -> bool {
-        let feed = self.feed(file);
-        let compare = || {
-            let input = sources::open(&feed.scanner.locate(Path::new(name))).ok()?;
-            let (size, name) = (input.stamp().ok()?.size, &name.to_string_lossy());
-            let input: &Arc<dyn Input> = &(input as _);
-            let (known, until) = (Some(content), Some(content.bytes));
-            let resume = Resume { known, until, ..Resume::default() };
-            format::survey(&format::File { input, name, size, options: &feed.options }, resume).ok()
-        };
-        compare().is_some_and(|survey| survey.relation() == Relation::Same)
     }
 }
 

@@ -6,15 +6,16 @@
 
 use std::hash::BuildHasher;
 use std::path::Path;
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
 use super::columns::Screening;
 use super::enter::Approved;
 use super::examine::{Candidate, Examined, NotReadable};
-use super::found::Proven;
+use super::found::{Found, Proven};
 use super::siblings::UsualNames;
-use super::{Admission, Cause, Intake};
+use super::{Admission, Cause, Intake, Planner};
 use crate::data::Micros;
 use crate::error::Result;
 use crate::plan::{Plan, SourcePlan};
@@ -60,7 +61,25 @@ impl Round {
 }
 
 impl Intake {
-    pub(super) fn take(
+    /// Takes files in the order given. `plan` is made, or made again, if they bring a source's first
+    /// columns. If `is_strict`, columns that do not fit the topology are its mistake, not the files'.
+    pub fn admit(
+        &mut self,
+        Found { files, mut samples, line_ends, unfinished }: Found,
+        plan: &mut Option<Arc<Plan>>,
+        planner: Planner,
+        is_strict: bool,
+    ) -> Result<Admission> {
+        let admitted = Vec::with_capacity(files.len());
+        let mut admission = Admission { admitted, unfinished, ..Admission::default() };
+        let usual = self.usual_names(&samples);
+        samples.retain(|it| !(it.is_in_doubt && self.is_unusual(&usual, &it.source, &it.header)));
+        let (current, screening) = self.settle_columns(samples, plan, planner, is_strict)?;
+        self.judge_all((files, line_ends), (&current, &usual, &screening), &mut admission)?;
+        Ok(admission)
+    }
+
+    fn judge_all(
         &mut self,
         (proven, line_ends): (Vec<Proven>, HashMap<usize, LineEnds>),
         (plan, usual, screening): (&Plan, &UsualNames, &Screening),

@@ -15,7 +15,9 @@ mod headers;
 mod holds;
 mod identify;
 mod judge;
+mod paths;
 mod replay;
+mod rotation;
 mod siblings;
 
 use std::collections::BTreeMap;
@@ -24,7 +26,6 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use allowance::Allowance;
 pub use examine::{Candidate, Examined, Listed, NotReadable, Unfinished};
-use found::Found;
 pub use headers::Headers;
 pub use holds::{Cause, Holds};
 pub use replay::Step;
@@ -102,24 +103,6 @@ impl Intake {
         }
     }
 
-    /// Takes files in the order given. `plan` is made, or made again, if they bring a source's first
-    /// columns. If `is_strict`, columns that do not fit the topology are its mistake, not the files'.
-    pub fn admit(
-        &mut self,
-        Found { files, mut samples, line_ends, unfinished }: Found,
-        plan: &mut Option<Arc<Plan>>,
-        planner: Planner,
-        is_strict: bool,
-    ) -> Result<Admission> {
-        let admitted = Vec::with_capacity(files.len());
-        let mut admission = Admission { admitted, unfinished, ..Admission::default() };
-        let usual = self.usual_names(&samples);
-        samples.retain(|it| !(it.is_in_doubt && self.is_unusual(&usual, &it.source, &it.header)));
-        let (current, screening) = self.settle_columns(samples, plan, planner, is_strict)?;
-        self.take((files, line_ends), (&current, &usual, &screening), &mut admission)?;
-        Ok(admission)
-    }
-
     /// Adds what an epoch has read to the receipts, and the rest of the intake's state to `next`.
     pub fn record(&mut self, work: &Work, commit: u64, next: &mut Manifest) {
         next.next_position = self.next_position;
@@ -137,6 +120,17 @@ impl Intake {
                 self.spill_ledger();
             }
         }
+    }
+
+    /// Refuses more files at once than the budget has room to list.
+    pub fn require_room(&self, files: usize) -> Result<()> {
+        allowance::require_room(&self.executor, files)
+    }
+
+    /// Moves the ledger's changes to disk if they have outgrown their share. No file may be waiting
+    /// for a later epoch than the next, unless changes have been spilled already.
+    pub fn spill_ledger(&self) {
+        self.ledger.entries().spill(&*self.allowance.disk, self.allowance.share);
     }
 
     fn feed(&self, file: &Candidate) -> &Feed {

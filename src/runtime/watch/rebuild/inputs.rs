@@ -2,52 +2,25 @@
 //!
 //! What is known of each file waits in a spool, so memory keeps only the matches.
 
-use std::collections::hash_map::Entry;
-use std::collections::{HashMap, HashSet};
-use std::path::{Path, PathBuf};
-
 use serde::{Deserialize, Serialize};
-use twox_hash::XxHash3_128;
 
 use super::history::History;
-use crate::data::codec;
+use super::listing::{KeySet, list};
+use super::matching::{Fingerprint, Match, is_backup, match_up, scoped_hash};
 use crate::error::Result;
-use crate::format::{Extent, Fault, Format, Header, Relation, without_packed_ending};
-use crate::job::{Feed, Job};
+use crate::format::{Extent, Fault, Header, Relation, without_packed_ending};
+use crate::job::Job;
 use crate::plan::Mode;
-use crate::plan::topology::After;
-use crate::protocol::ledger::{Disposition, Receipt};
-use crate::protocol::pattern::{Pattern, Selection};
-use crate::protocol::rotation::{is_generation, is_packed_name};
-use crate::protocol::{FileKey, ReceiptId};
+use crate::protocol::ReceiptId;
+use crate::protocol::ledger::Disposition;
+use crate::protocol::rotation::is_generation;
 use crate::runtime::executor::Executor;
-use crate::runtime::intake::{Candidate, Examined, Headers, Intake, Listed, NotReadable};
+use crate::runtime::intake::{Candidate, Examined, Headers, Intake, NotReadable};
 use crate::runtime::watch::stats::FaultyFile;
-use crate::storage::archive_names;
-use crate::storage::location::Location;
-use crate::storage::sources::{self, Scanner};
 use crate::storage::spool::{Spool, Spooled};
 
 /// This many files are surveyed in parallel, before more are listed.
 const FILES_PER_PASS: usize = 1024;
-
-/// A set of keys that keeps only their hashes.
-#[derive(Default)]
-pub struct KeySet(HashSet<u128>);
-
-impl KeySet {
-    pub fn insert(&mut self, key: &FileKey) {
-        self.0.insert(digest(key));
-    }
-
-    fn contains(&self, key: &FileKey) -> bool {
-        self.0.contains(&digest(key))
-    }
-}
-
-fn digest(value: &impl Serialize) -> u128 {
-    XxHash3_128::oneshot(&codec::encode(value))
-}
 
 #[derive(Serialize, Deserialize)]
 pub struct Input {
@@ -56,15 +29,6 @@ pub struct Input {
     listed: Option<ReceiptId>,
     /// The error is the reason why the file would be held.
     pub content: Result<Content, String>,
-}
-
-/// What matching needs to know of an input.
-struct Fingerprint {
-    listed: Option<ReceiptId>,
-    /// The file starts with all the content of this receipt.
-    continues: Option<ReceiptId>,
-    /// This hash covers the content and its scope. A file that would be held has none.
-    content: Option<u128>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -76,17 +40,11 @@ pub struct Content {
     pub cut_short: Option<String>,
 }
 
-#[derive(Clone, Copy)]
-pub struct Match {
-    /// The file has this index among the inputs.
-    pub input: usize,
-    /// The file stands where the receipt's did, with other content.
-    pub has_changed: bool,
-}
+/// A file, with the latest receipt that it has been matched to, or that it continues.
+type SpooledInput = (Spooled<Input>, Option<ReceiptId>);
 
 pub struct Inputs {
-    /// Each file has the latest receipt that it has been matched to, or that it continues.
-    files: Vec<(Spooled<Input>, Option<ReceiptId>)>,
+    files: Vec<SpooledInput>,
     /// The matches are sorted by receipt, for a binary search.
     matches: Vec<(ReceiptId, Match)>,
 }
@@ -114,7 +72,7 @@ impl Inputs {
             let content = examined.map(|examined| Content::of(&old, &file, &examined));
             let hash = content.as_ref().ok().map(|content| {
                 headers.add(index, &file.key.source, &content.header, false);
-                scoped(job, &file.key, content.extent.hash)
+                scoped_hash(job, &file.key, content.extent.hash)
             });
             let listed = listed.filter(|_| !history.is_answered(&file.key, &file.stamp));
             let input = spool.put(&Input { file, listed, content })?;
@@ -137,10 +95,7 @@ impl Inputs {
             }
         })?;
         finish_pass(pass)?;
-        let (mut files, fingerprints): (
-            Vec<(Spooled<Input>, Option<ReceiptId>)>,
-            Vec<Fingerprint>,
-        ) = surveyed;
+        let (mut files, fingerprints): (Vec<SpooledInput>, Vec<Fingerprint>) = surveyed;
         let outranks = |changed: usize, copy: usize, id| {
             let (changed, copy) = (files[changed].0.get()?.file, files[copy].0.get()?.file);
             let feed = &job.feeds[&changed.key.source];
@@ -266,169 +221,4 @@ fn examine(
         })
     });
     (continued.map(|(id, _)| id), whole)
-}
-
-/// Equal content in another source or in another Hive partition gives another hash.
-fn scoped(job: &Job, key: &FileKey, hash: u128) -> u128 {
-    let partitions = job.feeds[&key.source].partitions(Path::new(&key.name));
-    digest(&(&key.source, Vec::from_iter(partitions.iter().map(|it| (&it.key, &it.value))), hash))
-}
-
-/// Whether a file with the old content of `changed` was copied before a correction. A file that was
-/// renamed, archived or rotated is the original itself.
-fn is_backup(history: &History, feed: &Feed, copy: &Candidate, changed: &Candidate) -> bool {
-    let Some(original) = history.link(&changed.key).map(|link| link.stamp.identity) else {
-        return false;
-    };
-    let (name, follows) = (&changed.key.name, feed.source.readiness.follow);
-    let is_packed_away =
-        is_packed_name(&copy.key.name, name) && (follows || original != changed.stamp.identity);
-    copy.archived.is_none()
-        && changed.archived.is_none()
-        && original != copy.stamp.identity
-        && !is_generation(&copy.key.name, name, follows)
-        && !is_packed_away
-}
-
-/// `outranks` tells whether a changed input takes a receipt from an input that has its old content.
-fn match_up(
-    job: &Job,
-    history: &History,
-    files: Vec<Fingerprint>,
-    outranks: impl Fn(usize, usize, ReceiptId) -> Result<bool>,
-) -> Result<HashMap<ReceiptId, Match>> {
-    let mut matches = HashMap::with_capacity(history.ids().len());
-    for (input, file) in files.iter().enumerate().rev() {
-        matches.extend(file.continues.map(|id| (id, Match { input, has_changed: false })));
-    }
-    let mut by_content = Vec::from_iter(0..files.len());
-    by_content.sort_unstable_by_key(|&input| (files[input].content, input));
-    let mut is_taken = vec![false; files.len()];
-    matches.values().for_each(|found| is_taken[found.input] = true);
-    for id in history.ids().rev() {
-        let Entry::Vacant(unmatched) = matches.entry(id) else { continue };
-        let receipt = history.receipt(id)?;
-        let content = Some(scoped(job, &receipt.key, receipt.extent.hash));
-        let first = by_content.partition_point(|&input| files[input].content < content);
-        let mut equal = by_content[first..].iter().take_while(|&&it| files[it].content == content);
-        // A lookup may have had the same content twice, but any other file gives its rows only once.
-        let is_free = |&&input: &&usize| {
-            receipt.disposition == Disposition::Replaced
-                || !std::mem::replace(&mut is_taken[input], true)
-        };
-        if let Some(&input) = equal.find(is_free) {
-            unmatched.insert(Match { input, has_changed: false });
-        }
-    }
-    for (input, file) in files.iter().enumerate().filter(|(input, _)| !is_taken[*input]) {
-        let listed = file
-            .listed
-            .filter(|&id| history.ledger.receipt(id).disposition != Disposition::Replaced);
-        let Some(id) = listed.filter(|_| file.continues.is_none()) else { continue };
-        if matches.get(&id).map_or(Ok(true), |copy| outranks(input, copy.input, id))? {
-            matches.insert(id, Match { input, has_changed: true });
-        }
-    }
-    Ok(matches)
-}
-
-/// Visits the archived files and then the present ones, each with the receipt that is listed for it.
-fn list(
-    job: &Job,
-    history: &History,
-    mut visit: impl FnMut(Candidate, Option<ReceiptId>) -> Result<()>,
-) -> Result<()> {
-    let mut listed = KeySet::default();
-    for id in history.ids() {
-        let Receipt { key, disposition: Disposition::Archived(archived), .. } =
-            history.receipt(id)?
-        else {
-            continue;
-        };
-        let feed = &job.feeds[&key.source];
-        listed.insert(&archived_key(feed, Path::new(&archived)));
-        let file = archived_candidate(job, feed, Path::new(&key.name), archived.into())?;
-        file.map_or(Ok(()), |file| visit(file, Some(id)))?;
-    }
-    for feed in job.feeds.values() {
-        for (name, _, archived) in scan_archive(job, feed, &listed)? {
-            let file = archived_candidate(job, feed, &name, archived)?;
-            file.map_or(Ok(()), |file| visit(file, None))?;
-        }
-    }
-    Candidate::in_order(present(job)?).try_for_each(|file| {
-        // Without a time of birth, an inode may be that of a deleted file.
-        let renamed =
-            || history.by_inode(&file.key, &file.stamp).filter(|_| file.stamp.identity.born != 0);
-        let is_followed = job.feeds[&file.key.source].source.readiness.follow;
-        let packed =
-            || history.ledger.unpacked(&history.old_key(&file.key).filter(|_| !is_followed)?);
-        let listed =
-            history.link(&file.key).map(|link| link.receipt).or_else(renamed).or_else(packed);
-        visit(file, listed.filter(|&id| history.node(id).is_some()))
-    })
-}
-
-/// Paths that differ only in spelling get the same key.
-fn archived_key(feed: &Feed, archived: &Path) -> FileKey {
-    feed.key(&PathBuf::from_iter(archived.components()))
-}
-
-/// Lists the files that are in the sources now.
-pub fn present(job: &Job) -> Result<Vec<Listed<'_>>> {
-    let mut files = Vec::new();
-    for feed in job.feeds.values() {
-        let scan = feed.scanner.scan(None);
-        scan.failure.map_or(Ok(()), Err)?;
-        files.extend(scan.files.into_iter().map(|(name, stamp)| (feed, name, stamp)));
-    }
-    Ok(files)
-}
-
-fn archived_candidate(
-    job: &Job,
-    feed: &Feed,
-    name: &Path,
-    archived: PathBuf,
-) -> Result<Option<Candidate>> {
-    let location = Location::new(&job.base, &archived);
-    let Some(stamp) = sources::stamp(&location)? else { return Ok(None) };
-    Ok(Some(Candidate {
-        location,
-        archived: Some(archived.into()),
-        ..Candidate::new(feed, name, stamp)
-    }))
-}
-
-/// Lists the files in a source's archive that it would have read, except those that are `listed`.
-/// Each has the name that it had, its number among those of that name, and its name in the archive.
-fn scan_archive(job: &Job, feed: &Feed, listed: &KeySet) -> Result<Vec<(PathBuf, u64, PathBuf)>> {
-    let After::Archive(folder) = &feed.source.after else { return Ok(Vec::new()) };
-    let archive = Pattern::literal(folder);
-    let scan = Scanner::new(&job.base, Selection::of(archive.clone()), Vec::new()).scan(None);
-    scan.failure.map_or(Ok(()), Err)?;
-    let selection = &feed.scanner.selection;
-    let mut roots = Vec::new();
-    for root in selection.patterns.iter().map(Pattern::root) {
-        let path = feed.scanner.locate(root);
-        // A prefix that `after` has emptied is gone.
-        let is_prefix =
-            path.in_bucket().is_some() && Format::from_path(&path.to_string()).is_none();
-        roots.push((root, is_prefix || path.is_folder()?));
-    }
-    let mut found: Vec<(PathBuf, u64, PathBuf)> = Vec::new();
-    for (archived, _) in
-        scan.files.into_iter().filter(|it| !listed.contains(&archived_key(feed, &it.0)))
-    {
-        let Ok(within) = archived.strip_prefix(archive.root()) else { continue };
-        let (original, number) = archive_names::unnumbered(within);
-        let mut names = roots.iter().flat_map(|&(root, is_folder)| {
-            let as_file = (root.file_name() == Some(original.as_os_str())).then(|| root.to_owned());
-            as_file.into_iter().chain(is_folder.then(|| root.join(&original)))
-        });
-        let name = names.find(|name| selection.pattern_of(name).is_some());
-        found.extend(name.map(|name| (name, number, archived)));
-    }
-    found.sort();
-    Ok(found)
 }

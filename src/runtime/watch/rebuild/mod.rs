@@ -7,6 +7,9 @@
 
 mod history;
 mod inputs;
+mod listing;
+mod matching;
+mod receipt_map;
 mod replay;
 mod script;
 mod tables;
@@ -15,7 +18,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use history::History;
-pub use inputs::KeySet;
+pub use listing::KeySet;
 use replay::Replay;
 use tables::StoredTables;
 
@@ -102,7 +105,7 @@ pub fn preview_rebuild(
         let (executor, history) =
             (Executor::alone(&job, &Arc::default()), History::load(&job, &state)?);
         let mut ready = KeySet::default();
-        for (feed, name, _) in inputs::present(&job)? {
+        for (feed, name, _) in listing::present(&job)? {
             if !matches!(feed.scanner.marker(&name), Ok(Marker::Missing)) {
                 ready.insert(&feed.key(&name));
             }

@@ -3,25 +3,26 @@
 //! The epochs add to the same staged files, so a sink gets few parts however long the history is. A
 //! sink of an aggregate gets nothing until the last epoch, which sends it the whole table.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
 use super::history::History;
-use super::inputs::{Content, Input, Inputs, KeySet};
+use super::inputs::{Input, Inputs};
+use super::listing::KeySet;
+use super::receipt_map::ReceiptMap;
 use super::script::{Obstacles, Script};
 use super::tables::{self, StoredTables};
 use crate::data::Micros;
 use crate::error::Result;
-use crate::format::Extent;
 use crate::inspect;
 use crate::ops::operator::Epoch;
 use crate::plan::{Columns, Mode, Plan, Shape};
+use crate::protocol::FileKey;
 use crate::protocol::arrival::OnChange;
 use crate::protocol::history::{Commit, Reading};
 use crate::protocol::manifest::{Held, LogRef, Manifest};
 use crate::protocol::outputs::Token;
-use crate::protocol::{FileKey, ReceiptId, Stamp};
 use crate::runtime::clock::Clock;
 use crate::runtime::epoch;
 use crate::runtime::executor::Executor;
@@ -51,9 +52,7 @@ pub struct Replay<'a> {
     latest: Option<Arc<Work>>,
     /// The rebuild ends in the commit with this number.
     commit: u64,
-    /// Maps a receipt of the old ledger to its successor in the new one, or to `None` if its file
-    /// is held.
-    receipts: HashMap<ReceiptId, Option<ReceiptId>>,
+    receipts: ReceiptMap,
     /// These files were held, and `joinflow resolve` has answered for them.
     answered: BTreeMap<FileKey, Held>,
 }
@@ -94,7 +93,7 @@ impl<'a> Replay<'a> {
         // Restated lookups take one epoch, files without a history take two, and the tables take one.
         let commit = old.commit + script.epochs.len() as u64 + 4;
         let (clock, latest, receipts) =
-            (clock.clone(), None, HashMap::with_capacity(history.ids().len()));
+            (clock.clone(), None, ReceiptMap::with_capacity(history.ids().len()));
         let mut replay = Self {
             executor,
             clock,
@@ -123,15 +122,19 @@ impl<'a> Replay<'a> {
         let last = replay.admit(left, &mut obstacles, stats)?;
         obstacles.check(options)?;
 
-        let mut commits = vec![replay.renumbered(&script.lookups), first];
+        let mut commits = vec![replay.receipts.renumbered(&script.lookups), first];
         commits.extend(
-            script.commits.into_iter().map(|commit| replay.renumbered(&commit)).chain([last]),
+            script
+                .commits
+                .into_iter()
+                .map(|commit| replay.receipts.renumbered(&commit))
+                .chain([last]),
         );
         // There are fewer entries than the rebuild's commit number, so later commits sort after
         // them.
         let kept = commits.iter().filter(|it| it.horizon > Micros::MIN || !it.readings.is_empty());
         kept.zip(0..).for_each(|(commit, number)| replay.intake.ledger.add_commit(number, commit));
-        replay.link(history, &inputs)?;
+        replay.receipts.link_files(job, &mut replay.intake, history, &inputs)?;
         // The other files are held again when `watch` finds them, but an answer needs its hold to apply.
         replay.answered = old.held.clone();
         replay.answered.retain(|key, _| history.answers.contains_key(key));
@@ -182,7 +185,7 @@ impl<'a> Replay<'a> {
             (round, readings) = readings
                 .split_at(readings.iter().take(READINGS_PER_ROUND).take_while(is_free).count());
             let round: Vec<_> =
-                round.iter().filter(|it| self.receipts.get(&it.receipt) != Some(&None)).collect();
+                round.iter().filter(|it| !self.receipts.is_held(it.receipt)).collect();
             let steps = round
                 .iter()
                 .map(|reading| self.step(reading, history, inputs))
@@ -216,71 +219,15 @@ impl<'a> Replay<'a> {
             && feed.partitions(old) == feed.partitions(new);
         let key = if is_same_place { first } else { file.key.clone() };
         let whole = content.as_ref().ok().map(|content| &content.extent);
-        let Reading { until, outcome, replaces, .. } = self.with_new_receipts(reading, 0);
+        let Reading { until, outcome, replaces, .. } = self.receipts.with_new_receipts(reading, 0);
         Ok(Step {
             file: Candidate { key, is_replayed: true, ..file },
-            continues: self.new_receipt(reading.receipt),
+            continues: self.receipts.new_receipt(reading.receipt),
             hash: whole.filter(|whole| whole.bytes == until).map(|whole| whole.hash),
             until,
             outcome,
             replaces,
         })
-    }
-
-    fn new_receipt(&self, old: ReceiptId) -> Option<ReceiptId> {
-        *self.receipts.get(&old)?
-    }
-
-    fn with_new_receipts(&self, reading: &Reading, receipt: ReceiptId) -> Reading {
-        let replaces = reading.replaces.iter().filter_map(|&old| self.new_receipt(old)).collect();
-        Reading { receipt, replaces, ..*reading }
-    }
-
-    fn renumbered(&self, commit: &Commit) -> Commit {
-        let renumber =
-            |it: &Reading| Some(self.with_new_receipts(it, self.new_receipt(it.receipt)?));
-        Commit { readings: commit.readings.iter().filter_map(renumber).collect(), ..*commit }
-    }
-
-    /// Notes which receipt each present file is of, so that `watch` reads only what it has gained, and
-    /// passes over the duplicates and backups that it passed over before.
-    fn link(&mut self, history: &History, inputs: &Inputs) -> Result<()> {
-        let job = &self.executor.job;
-        for input in inputs.all() {
-            let (Input { file, content, .. }, receipt) = input?;
-            // A backup of an earlier version must not count as a new file.
-            if let Ok(Content { extent: Extent { hash, .. }, .. }) = content
-                && let Some(new) =
-                    history.with_content(job, &file.key, hash).and_then(|id| self.new_receipt(id))
-                && let scope = self.intake.scope(&file.key)
-                && self.intake.ledger.with_content(&scope, hash).is_none()
-            {
-                self.intake.ledger.index_content(&scope, hash, new);
-            }
-            if file.archived.is_some() {
-                continue;
-            }
-            let old =
-                history.link(&file.key).filter(|link| link.stamp.is_same_version(&file.stamp));
-            let Some(new) =
-                receipt.or(old.map(|link| link.receipt)).and_then(|id| self.new_receipt(id))
-            else {
-                continue;
-            };
-            // A stamp that differs from the file's makes `watch` examine the file again.
-            let stamp = if old.is_some() { file.stamp } else { Stamp { size: 0, ..file.stamp } };
-            self.intake.ledger.set_link(&file.key, new, stamp);
-            self.intake.spill_ledger();
-        }
-        for soft in history.ledger.soft_removals() {
-            let old = soft
-                .keys
-                .iter()
-                .map(|key| history.ledger.receipt_of(&key.source, soft.stamp.identity));
-            let receipts: Vec<_> = old.map(|id| self.new_receipt(id?)).collect();
-            self.intake.ledger.add_soft_removal(&soft, &receipts);
-        }
-        Ok(())
     }
 
     fn run_epoch(

@@ -7,7 +7,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
 use super::history::History;
-use super::inputs::{Input, Inputs, Match};
+use super::inputs::{Input, Inputs};
+use super::matching::Match;
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::ops::stateful::join::Match as Matching;

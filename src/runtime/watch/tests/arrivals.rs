@@ -13,7 +13,7 @@ use crate::{Error, Resolution, Watch, WatchOptions, watch};
 #[derive(Default)]
 struct Content {
     rows: Vec<String>,
-    /// It has been moved since `watch` last caught up.
+    /// The content has been moved since `watch` last caught up.
     has_moved: bool,
     is_read: bool,
 }
@@ -21,12 +21,12 @@ struct Content {
 struct Folder {
     root: PathBuf,
     random: fastrand::Rng,
-    /// Each name with its index in `contents`.
+    /// Maps each name to its index in `contents`.
     names: BTreeMap<String, usize>,
     contents: Vec<Content>,
     rows_made: usize,
     expected: BTreeSet<String>,
-    /// A file that was read, if the last operation rewrote it under its only name.
+    /// The last operation rewrote this file, which had been read, under its only name.
     rewritten: Option<String>,
     history: Vec<String>,
 }

@@ -15,13 +15,14 @@ use crate::{WatchOptions, watch};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Failure {
-    /// Of one step only.
+    /// Only one step fails.
     Error,
-    /// Of a step and all later ones.
+    /// One step and all later ones fail.
     Death,
 }
 
-/// False if `watch` ended before it came to that step. A reader takes parts between the steps.
+/// Returns false if `watch` ended before it came to that step. A reader takes parts between the
+/// steps.
 fn fail_at(scenario: &Scenario, stage: Stage, step: usize, failure: Failure) -> bool {
     let steps = Arc::new(AtomicUsize::new(0));
     let (counted, reader, mut has_renamed) = (steps.clone(), scenario.clone(), false);
@@ -40,7 +41,7 @@ fn fail_at(scenario: &Scenario, stage: Stage, step: usize, failure: Failure) -> 
     match scenario.watch(2, options) {
         Err(error) => assert!(error.to_string().contains("no storage space"), "{step}: {error}"),
         // Only tidying up may fail in silence.
-        Ok(_) => scenario.check(stage.splits, stage.is_rebuilding).unwrap(),
+        Ok(_) => scenario.check(stage.deliveries, stage.is_rebuilding).unwrap(),
     }
     steps.load(Relaxed) > step
 }
@@ -57,9 +58,9 @@ fn outline(path: &Path) -> Vec<(usize, u64)> {
 fn fail_each_step(stage: Stage, memory: Option<usize>) {
     let folder = scratch();
     let scenario = Scenario { memory, ..Scenario::new(folder.path()) };
-    for split in 1..=stage.splits {
-        scenario.deliver(split);
-        if split < stage.splits || stage.is_rebuilding {
+    for delivery in 1..=stage.deliveries {
+        scenario.deliver(delivery);
+        if delivery < stage.deliveries || stage.is_rebuilding {
             scenario.watch(2, ONCE).unwrap();
         }
     }
@@ -85,22 +86,22 @@ fn fail_each_step(stage: Stage, memory: Option<usize>) {
 
 #[test]
 fn a_first_start_may_fail_at_any_step() {
-    fail_each_step(Stage { splits: 1, is_rebuilding: false }, None);
+    fail_each_step(Stage { deliveries: 1, is_rebuilding: false }, None);
 }
 
 #[test]
 fn a_later_start_may_fail_at_any_step() {
-    fail_each_step(Stage { splits: 2, is_rebuilding: false }, None);
+    fail_each_step(Stage { deliveries: 2, is_rebuilding: false }, None);
 }
 
 #[test]
 fn a_start_that_spills_and_compacts_may_fail_at_any_step() {
-    fail_each_step(Stage { splits: 2, is_rebuilding: false }, Some(1));
+    fail_each_step(Stage { deliveries: 2, is_rebuilding: false }, Some(1));
 }
 
 #[test]
 fn a_rebuild_may_fail_at_any_step() {
-    fail_each_step(Stage { splits: 2, is_rebuilding: true }, None);
+    fail_each_step(Stage { deliveries: 2, is_rebuilding: true }, None);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! `watch` against failing steps, power cuts and random file operations.
+//! Tests `watch` against failing steps, power cuts and random file operations.
 
 mod arrivals;
 mod failures;
@@ -16,7 +16,7 @@ use crate::{Result, Settings, Summary, Topology, WatchOptions, watch};
 const ONCE: WatchOptions =
     WatchOptions { once: true, rebuild: false, force: false, restate: false };
 
-/// In memory where that is to be had, since these tests sync thousands of times.
+/// The folder is in memory where possible, since these tests sync thousands of times.
 fn scratch() -> TempDir {
     tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap()
 }
@@ -31,7 +31,7 @@ fn run_watch(root: &Path, workers: usize, options: WatchOptions) -> Result<Summa
     watch(&topology, &settings, options)?.join()
 }
 
-/// What lies in a folder, in order. A missing one is empty.
+/// Lists a folder's entries in order. A missing folder has none.
 fn entries(folder: &Path) -> Vec<PathBuf> {
     let listed = folder.read_dir().into_iter().flatten();
     let mut paths: Vec<PathBuf> = listed.map(|entry| entry.unwrap().path()).collect();
@@ -39,7 +39,7 @@ fn entries(folder: &Path) -> Vec<PathBuf> {
     paths
 }
 
-/// A file itself, or the files that a reader sees below a folder.
+/// Lists a file itself, or the files that a reader sees below a folder.
 fn visible_files(path: &Path) -> Vec<PathBuf> {
     match path.file_name().unwrap().as_encoded_bytes() {
         [b'.', ..] => Vec::new(),
@@ -48,12 +48,12 @@ fn visible_files(path: &Path) -> Vec<PathBuf> {
     }
 }
 
-/// The lines of those files but for their headers, sorted.
+/// Returns the sorted lines of the visible files, without their headers.
 fn rows(paths: &[PathBuf], header: &str) -> Vec<String> {
     let mut rows = Vec::new();
     for file in paths.iter().flat_map(|path| visible_files(path)) {
         let text = String::from_utf8_lossy(&std::fs::read(file).unwrap()).into_owned();
-        // What lacks its header stays whole, and so matches no row.
+        // A file that lacks its header stays whole, and so matches no row.
         match text.strip_prefix(header) {
             Some(rest) => rows.extend(rest.lines().map(str::to_owned)),
             None => rows.push(text),

@@ -26,7 +26,7 @@ struct Player {
 struct Cut {
     events_before: usize,
     stage: Stage,
-    /// Up to a sync ever more is at risk, so what an earlier cut can leave, this one can too.
+    /// The data at risk only grows until a sync, so a cut just before one covers all earlier cuts.
     precedes_sync: bool,
 }
 
@@ -44,15 +44,15 @@ const AFTER_DELETING: Death = |(step, path), _| {
 };
 
 impl Player {
-    /// What others do is durable at once.
+    /// The changes that other programs make count as durable at once.
     fn outside(&self, act: impl FnOnce(&Scenario)) {
         act(&self.scenario);
         self.recorder.lock().unwrap().notice(true);
     }
 
     fn deliver(&mut self) {
-        self.stage.splits += 1;
-        self.outside(|scenario| scenario.deliver(self.stage.splits));
+        self.stage.deliveries += 1;
+        self.outside(|scenario| scenario.deliver(self.stage.deliveries));
     }
 
     fn watch(&self, options: WatchOptions, death: Death) -> bool {
@@ -140,7 +140,7 @@ impl Recording {
         Self { scenario: player.scenario, events, cuts }
     }
 
-    /// What a power cut leaves, at each step that `luck` has an answer for.
+    /// Yields what a power cut leaves on disk, at each step for which `luck` has an answer.
     fn images(
         &self,
         skipped: Option<CallSite>,
@@ -154,7 +154,7 @@ impl Recording {
         })
     }
 
-    /// The first few cuts after each sync that this line asked for.
+    /// Whether a cut is among the first few after a sync from this call site.
     fn follows(&self, cut: Cut, site: CallSite) -> bool {
         let recent = self.events[..cut.events_before].iter().rev().filter_map(site_of).take(14);
         cut.precedes_sync && recent.into_iter().any(|recent| recent == site)
@@ -203,7 +203,7 @@ fn without_any_one_kind_of_sync_a_power_cut_does_harm() {
             let luck = |cut| recording.follows(cut, site).then_some(luck);
             let pairs = recording.images(Some(site), luck).zip(recording.images(None, luck));
             let differing = pairs.filter(|(left, sound)| left != sound).map(|(left, _)| left);
-            // A sample, since most harm lasts for many steps.
+            // Only a sample is tried, since most harm lasts for many steps.
             let mut tried = differing.filter(|left| seen.insert(left.clone())).step_by(3).take(15);
             tried.any(|left| recording.recover(&left).is_err())
         };

@@ -1,5 +1,5 @@
-//! A job with a join, an aggregate, rejects, each kind of sink on disk, `roll`, an archive and
-//! deletion; the files that it is given, and what it must make of them.
+//! The scenario is a job with a join, an aggregate, rejects, each kind of sink on disk, `roll`, an
+//! archive and deletion. This module delivers its files and checks its output.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -34,13 +34,13 @@ pub struct Scenario {
 /// How far the scenario has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Stage {
-    pub splits: usize,
+    pub deliveries: usize,
     pub is_rebuilding: bool,
 }
 
 /// Each delivery has an order for its own user, one for the next delivery's, and a bad row.
-fn orders(split: usize) -> String {
-    format!("order,user,shop\n{split}a,{split},x\n{split}b,{},y\nbad\n", split + 1)
+fn orders(delivery: usize) -> String {
+    format!("order,user,shop\n{delivery}a,{delivery},x\n{delivery}b,{},y\nbad\n", delivery + 1)
 }
 
 impl Scenario {
@@ -55,12 +55,13 @@ impl Scenario {
         scenario
     }
 
-    /// Counts from 1. The second orders file is a symbolic link, which is archived by copying.
-    pub fn deliver(&self, split: usize) {
+    /// Deliveries count from 1. The second orders file is a symbolic link, which is archived by
+    /// copying.
+    pub fn deliver(&self, delivery: usize) {
         for (name, content) in [
-            (format!("orders/{split}.csv"), orders(split)),
-            (format!("users/{split}.csv"), format!("user,name\n{split},n{split}\n")),
-            (format!("notes/{split}.csv"), format!("note\n{split}\n")),
+            (format!("orders/{delivery}.csv"), orders(delivery)),
+            (format!("users/{delivery}.csv"), format!("user,name\n{delivery},n{delivery}\n")),
+            (format!("notes/{delivery}.csv"), format!("note\n{delivery}\n")),
         ] {
             let (kept, path) = (self.vault.join(name.replace('/', "-")), self.root.join("in"));
             fs::write(&kept, content).unwrap();
@@ -106,19 +107,19 @@ impl Scenario {
     pub fn recover(&self, stage: Stage, workers: usize) -> Result<(), String> {
         let summary = self.watch(workers, ONCE).map_err(|error| error.to_string())?;
         let is_rebuilt = stage.is_rebuilding && summary.status.sources["notes"].files == 0;
-        self.check(stage.splits, is_rebuilt)
+        self.check(stage.deliveries, is_rebuilt)
     }
 
     /// The notes were deleted, so a rebuild has none.
-    pub fn check(&self, splits: usize, is_rebuilt: bool) -> Result<(), String> {
-        let all = || 1..=splits;
+    pub fn check(&self, deliveries: usize, is_rebuilt: bool) -> Result<(), String> {
+        let all = || 1..=deliveries;
         let (own, early) =
             (all().map(|at| (at, 'a', at)), all().skip(1).map(|at| (at - 1, 'b', at)));
         let shop = |order| if order == 'a' { 'x' } else { 'y' };
         let joined = || own.clone().chain(early.clone());
         let parts = joined().map(|(at, id, user)| format!("{at}{id},{user},{},n{user}", shop(id)));
         let rolled = joined().map(|(at, id, user)| format!("{at}{id},{user},n{user}"));
-        let counts = [('x', splits), ('y', splits - 1)].into_iter();
+        let counts = [('x', deliveries), ('y', deliveries - 1)].into_iter();
         let totals = counts.filter(|(_, n)| *n > 0).map(|(shop, n)| format!("{shop},{n}"));
         let notes = all().filter(|_| !is_rebuilt).map(|at| at.to_string());
         let archived =
@@ -143,7 +144,8 @@ impl Scenario {
         rows(&names.iter().map(|name| self.root.join(name)).collect::<Vec<_>>(), header)
     }
 
-    /// Counts only grow here, so a group's latest row is its greatest. One that came twice is kept twice.
+    /// Counts only grow here, so a group's latest row is its greatest. A row that came twice is
+    /// kept twice.
     fn latest_changes(&self) -> Vec<String> {
         let mut latest: BTreeMap<String, Vec<String>> = BTreeMap::new();
         for row in self.rows(&["out/changes"], "shop,n,_commit,_deleted\n") {

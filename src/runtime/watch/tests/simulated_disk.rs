@@ -15,7 +15,7 @@ use super::scenario::Scenario;
 use crate::storage::disk::Step;
 use crate::storage::disk::observer::CallSite;
 
-/// Its number, and whether it is a symbolic link, whose number cannot be kept from reuse.
+/// An inode's number, and whether it is a symbolic link, whose number cannot be kept from reuse.
 type Inode = (u64, bool);
 /// A folder, and a name in it.
 type Name = (Inode, OsString);
@@ -25,7 +25,7 @@ type Change = Vec<(Name, Option<Inode>)>;
 pub enum Node {
     Folder,
     File(Vec<u8>, SystemTime),
-    /// The very file that lies at this path.
+    /// The node is the same inode as the file at this path.
     Input(PathBuf),
     Link(PathBuf),
 }
@@ -35,7 +35,7 @@ pub type Image = Vec<(PathBuf, Node)>;
 
 pub enum Event {
     Named(Change),
-    /// By a writer or a reader of ours, who syncs it.
+    /// One of the test's own writers or readers made this change, and synced it.
     NamedDurably(Change),
     Written(Inode, Node),
     SyncedFile(Inode, Option<CallSite>),
@@ -49,7 +49,7 @@ fn inode(path: &Path) -> Option<Inode> {
 pub struct Recorder {
     scenario: Scenario,
     names: BTreeMap<Name, Inode>,
-    /// Each is kept open, so that its number is not used again.
+    /// Each file is kept open, so that its number is not used again.
     nodes: HashMap<Inode, (Node, File)>,
     pub events: Vec<Event>,
 }
@@ -60,7 +60,7 @@ impl Recorder {
         Self { scenario: scenario.clone(), names, nodes, events }
     }
 
-    /// Call it ahead of each step.
+    /// The observer calls this ahead of each step.
     pub fn step(&mut self, step: Step, path: &Path, site: CallSite) {
         match (step, inode(path)) {
             (Step::SyncFile, Some(file)) => self.events.push(Event::SyncedFile(file, Some(site))),
@@ -125,7 +125,7 @@ pub struct Disk {
     pending: Vec<Change>,
     written: HashMap<Inode, Node>,
     synced: HashMap<Inode, Node>,
-    /// The syncs that this line asks for do nothing.
+    /// The syncs from this call site do nothing.
     skipped: Option<CallSite>,
 }
 
@@ -216,7 +216,7 @@ fn settle(
     others.into_iter().rev().cloned().collect()
 }
 
-/// All that is under the scenario's root now.
+/// Captures all that is under the scenario's root now.
 pub fn photograph(scenario: &Scenario) -> Image {
     let (mut recorder, mut disk) = (Recorder::new(scenario), Disk::new(&scenario.root, None));
     recorder.notice(true);
@@ -224,7 +224,7 @@ pub fn photograph(scenario: &Scenario) -> Image {
     disk.after_power_cut(Luck::Nothing)
 }
 
-/// Makes the root hold just this.
+/// Replaces all that is under the root with the image.
 pub fn restore(root: &Path, image: &Image) {
     for entry in entries(root) {
         fs::remove_dir_all(&entry).or_else(|_| fs::remove_file(&entry)).unwrap();

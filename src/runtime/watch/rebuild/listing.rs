@@ -1,0 +1,142 @@
+//! Lists the files that a rebuild can read: those in the sources, and those in their archives.
+//!
+//! An archived file is listed under the name that it had in its source. Each file comes with the
+//! receipt that the old ledger has for its path or its inode. No file's content is read here.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use twox_hash::XxHash3_128;
+
+use super::history::History;
+use crate::data::codec;
+use crate::error::Result;
+use crate::format::Format;
+use crate::job::{Feed, Job};
+use crate::plan::topology::After;
+use crate::protocol::ledger::{Disposition, Receipt};
+use crate::protocol::pattern::{Pattern, Selection};
+use crate::protocol::{FileKey, ReceiptId};
+use crate::runtime::intake::{Candidate, Listed};
+use crate::storage::archive_names;
+use crate::storage::location::Location;
+use crate::storage::sources::{self, Scanner};
+
+/// A set of keys that keeps only their hashes.
+#[derive(Default)]
+pub struct KeySet(HashSet<u128>);
+
+impl KeySet {
+    pub fn insert(&mut self, key: &FileKey) {
+        self.0.insert(digest(key));
+    }
+
+    pub fn contains(&self, key: &FileKey) -> bool {
+        self.0.contains(&digest(key))
+    }
+}
+
+fn digest(key: &FileKey) -> u128 {
+    XxHash3_128::oneshot(&codec::encode(key))
+}
+
+/// Visits the archived files and then the present ones, each with the receipt that is listed for it.
+pub fn list(
+    job: &Job,
+    history: &History,
+    mut visit: impl FnMut(Candidate, Option<ReceiptId>) -> Result<()>,
+) -> Result<()> {
+    let mut listed = KeySet::default();
+    for id in history.ids() {
+        let Receipt { key, disposition: Disposition::Archived(archived), .. } =
+            history.receipt(id)?
+        else {
+            continue;
+        };
+        let feed = &job.feeds[&key.source];
+        listed.insert(&archived_key(feed, Path::new(&archived)));
+        let file = archived_candidate(job, feed, Path::new(&key.name), archived.into())?;
+        file.map_or(Ok(()), |file| visit(file, Some(id)))?;
+    }
+    for feed in job.feeds.values() {
+        for (name, _, archived) in scan_archive(job, feed, &listed)? {
+            let file = archived_candidate(job, feed, &name, archived)?;
+            file.map_or(Ok(()), |file| visit(file, None))?;
+        }
+    }
+    Candidate::in_order(present(job)?).try_for_each(|file| {
+        // Without a time of birth, an inode may be that of a deleted file.
+        let renamed =
+            || history.by_inode(&file.key, &file.stamp).filter(|_| file.stamp.identity.born != 0);
+        let is_followed = job.feeds[&file.key.source].source.readiness.follow;
+        let packed =
+            || history.ledger.unpacked(&history.old_key(&file.key).filter(|_| !is_followed)?);
+        let listed =
+            history.link(&file.key).map(|link| link.receipt).or_else(renamed).or_else(packed);
+        visit(file, listed.filter(|&id| history.node(id).is_some()))
+    })
+}
+
+/// Paths that differ only in spelling get the same key.
+fn archived_key(feed: &Feed, archived: &Path) -> FileKey {
+    feed.key(&PathBuf::from_iter(archived.components()))
+}
+
+/// Lists the files that are in the sources now.
+pub fn present(job: &Job) -> Result<Vec<Listed<'_>>> {
+    let mut files = Vec::new();
+    for feed in job.feeds.values() {
+        let scan = feed.scanner.scan(None);
+        scan.failure.map_or(Ok(()), Err)?;
+        files.extend(scan.files.into_iter().map(|(name, stamp)| (feed, name, stamp)));
+    }
+    Ok(files)
+}
+
+fn archived_candidate(
+    job: &Job,
+    feed: &Feed,
+    name: &Path,
+    archived: PathBuf,
+) -> Result<Option<Candidate>> {
+    let location = Location::new(&job.base, &archived);
+    let Some(stamp) = sources::stamp(&location)? else { return Ok(None) };
+    Ok(Some(Candidate {
+        location,
+        archived: Some(archived.into()),
+        ..Candidate::new(feed, name, stamp)
+    }))
+}
+
+/// Lists the files in a source's archive that it would have read, except those that are `listed`.
+/// Each has the name that it had, its number among those of that name, and its name in the archive.
+fn scan_archive(job: &Job, feed: &Feed, listed: &KeySet) -> Result<Vec<(PathBuf, u64, PathBuf)>> {
+    let After::Archive(folder) = &feed.source.after else { return Ok(Vec::new()) };
+    let archive = Pattern::literal(folder);
+    let scan = Scanner::new(&job.base, Selection::of(archive.clone()), Vec::new()).scan(None);
+    scan.failure.map_or(Ok(()), Err)?;
+    let selection = &feed.scanner.selection;
+    let mut roots = Vec::new();
+    for root in selection.patterns.iter().map(Pattern::root) {
+        let path = feed.scanner.locate(root);
+        // A prefix that `after` has emptied is gone.
+        let is_prefix =
+            path.in_bucket().is_some() && Format::from_path(&path.to_string()).is_none();
+        roots.push((root, is_prefix || path.is_folder()?));
+    }
+    let mut found: Vec<(PathBuf, u64, PathBuf)> = Vec::new();
+    for (archived, _) in
+        scan.files.into_iter().filter(|it| !listed.contains(&archived_key(feed, &it.0)))
+    {
+        let Ok(within) = archived.strip_prefix(archive.root()) else { continue };
+        let (original, number) = archive_names::unnumbered(within);
+        let mut names = roots.iter().flat_map(|&(root, is_folder)| {
+            let as_file = (root.file_name() == Some(original.as_os_str())).then(|| root.to_owned());
+            as_file.into_iter().chain(is_folder.then(|| root.join(&original)))
+        });
+        let name = names.find(|name| selection.pattern_of(name).is_some());
+        found.extend(name.map(|name| (name, number, archived)));
+    }
+    found.sort();
+    Ok(found)
+}
