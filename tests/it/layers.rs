@@ -14,7 +14,7 @@ const PURE_LAYERS: usize = 5;
 /// The layers in which no modules import each other.
 const WITHOUT_CIRCLES: &[&str] = &[
     "data", "format", "protocol", "plan", "job", "inspect", "cli", "web", "storage", "ops",
-    "stage", "actors", "cluster",
+    "stage", "actors", "cluster", "runtime",
 ];
 
 #[test]

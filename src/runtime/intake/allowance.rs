@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use bytesize::ByteSize;
 
-use super::examine::Examined;
+use super::candidate::Examined;
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::ops::shared::spill::Disk;

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::examine::{Candidate, Examined};
+use super::candidate::{Candidate, Examined};
 use super::headers::Sample;
 use super::{Intake, Planner};
 use crate::error::{Error, Result};

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::examine::{Candidate, Examined, NotReadable};
+use super::candidate::{Candidate, Examined, NotReadable};
 use super::{Admission, Admitted, Cause, Intake};
 use crate::error::Result;
 use crate::format::{Ends, Extent, Proof, Relation};

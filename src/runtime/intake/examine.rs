@@ -1,98 +1,20 @@
 //! Proves one file, and compares it with what was read from its own path or inode.
 //!
-//! This step only reads the ledger, so many files take it side by side.
+//! This step only reads the ledger, so many files can be examined in parallel.
 
 use std::collections::HashSet;
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use serde::{Deserialize, Serialize};
-
 use super::Intake;
+use super::candidate::{Candidate, Examined, NotReadable, Unfinished};
 use crate::data::fold_name;
-use crate::format::{self, Fault, Input, Relation, Resume, Survey, without_packed_ending};
-use crate::job::Feed;
+use crate::format::{self, Fault, Input, Relation, Resume, Survey};
 use crate::plan::Mode;
 use crate::protocol::ledger::Disposition;
-use crate::protocol::{FileKey, ReceiptId, Stamp};
+use crate::protocol::{ReceiptId, Stamp};
 use crate::stage::Proving;
-use crate::storage::location::Location;
 use crate::storage::sources::{self, InputFile};
-
-/// A file as a scan lists it, which takes less memory than a [`Candidate`].
-pub type Listed<'a> = (&'a Feed, PathBuf, Stamp);
-
-/// A file that seems finished.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Candidate {
-    pub key: FileKey,
-    pub location: Location,
-    /// A scan saw the file with this stamp.
-    pub stamp: Stamp,
-    /// Whether a writer has the file open, if notifications have told.
-    pub has_writer: Option<bool>,
-    /// A rebuild reads the file from the archive, where it has this name.
-    pub archived: Option<OsString>,
-    /// A rebuild reads the file under the name that it once had, which may now be another file's.
-    pub is_replayed: bool,
-}
-
-impl Candidate {
-    pub fn new(feed: &Feed, name: &Path, stamp: Stamp) -> Self {
-        let (key, location) = (feed.key(name), feed.scanner.locate(name));
-        Self { key, location, stamp, has_writer: None, archived: None, is_replayed: false }
-    }
-
-    /// The files come in the order of their keys.
-    pub fn in_order(mut files: Vec<Listed>) -> impl ExactSizeIterator<Item = Self> {
-        files.sort_unstable_by(|a, b| {
-            (a.1.as_os_str(), &a.0.name).cmp(&(b.1.as_os_str(), &b.0.name))
-        });
-        files.into_iter().map(|(feed, name, stamp)| Self::new(feed, &name, stamp))
-    }
-
-    pub(super) fn is_packed(&self) -> bool {
-        without_packed_ending(&self.key.name.to_string_lossy()).is_some()
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Unfinished {
-    /// The file is no longer as the scan saw it, or is gone.
-    Changed,
-    HasWriter,
-}
-
-/// Why a file cannot be read now.
-pub enum NotReadable {
-    Unfinished(Unfinished),
-    Fault(Fault),
-}
-
-impl From<Fault> for NotReadable {
-    fn from(fault: Fault) -> Self {
-        match fault {
-            Fault::Changed => Self::Unfinished(Unfinished::Changed),
-            Fault::Io(error) if error.kind() == std::io::ErrorKind::NotFound => {
-                Self::Unfinished(Unfinished::Changed)
-            }
-            fault => Self::Fault(fault),
-        }
-    }
-}
-
-pub struct Examined {
-    pub stamp: Stamp,
-    /// The file is closed where descriptors are scarce.
-    pub input: Option<Arc<dyn InputFile>>,
-    pub survey: Survey,
-    /// The survey's relation is to this receipt.
-    pub baseline: Option<ReceiptId>,
-    /// Neither the system nor a notification could tell whether a writer has the file open.
-    pub may_be_open: bool,
-}
 
 impl Intake {
     /// An archive cannot be read while it grows, so it is never followed.
@@ -179,8 +101,8 @@ impl Intake {
         }
     }
 
-    /// What was read from the file's inode and at its path. The longest comes first, so that the
-    /// first which the file starts with leaves nothing to be read twice.
+    /// Lists the receipts of the file's inode and of its path. The longest comes first, so that the
+    /// first match leaves nothing to be read twice.
     pub(super) fn baselines(&self, file: &Candidate) -> Vec<ReceiptId> {
         if file.archived.is_some() {
             return Vec::new();

@@ -1,14 +1,14 @@
-//! Files that were found together, between their proof and the decision about them.
+//! Proves the files that were found together, and keeps their proofs until they are judged.
 //!
-//! All are proven before the first is judged, since each has a say in its source's columns and in how
-//! its files end. The proofs that memory has no room for wait in a spool, and come back in the same
-//! order, so no decision depends on the budget.
+//! All are proven before the first is judged, since each has a say in its source's columns and in
+//! how its files end. The proofs that memory has no room for wait in a spool, and come back in the
+//! same order, so no decision depends on the budget.
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::examine::{Candidate, Examined, NotReadable, Unfinished};
+use super::candidate::{Candidate, Examined, NotReadable, Unfinished};
 use super::headers::{Headers, Sample};
 use super::{Allowance, Intake};
 use crate::error::Result;
@@ -18,7 +18,7 @@ use crate::protocol::{FileKey, ReceiptId};
 use crate::storage::sources;
 use crate::storage::spool::Spooled;
 
-/// This many files are proven side by side, before more are taken from the list.
+/// This many files are proven in parallel, before more are taken from the list.
 const FILES_PER_PASS: usize = 4096;
 
 /// The fields of an [`Examined`] that outlast its survey: proof, baseline and `may_be_open`.
@@ -34,7 +34,7 @@ pub enum Proven {
 pub struct Found {
     pub(super) files: Vec<Proven>,
     pub(super) samples: Vec<Sample>,
-    /// By source's node: how the new text files end.
+    /// Counts how the new text files end, for each source's node.
     pub(super) line_ends: HashMap<usize, LineEnds>,
     pub unfinished: Vec<(FileKey, Unfinished)>,
 }

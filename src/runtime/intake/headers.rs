@@ -1,7 +1,7 @@
-//! The distinct headers among files that are found together.
+//! Collects the distinct headers among files that are found together.
 //!
-//! What those files say about their source's columns is settled from one sample of each header, so
-//! it takes no memory for each file.
+//! A source's columns are settled from one sample of each header, so memory does not grow with the
+//! number of files.
 
 use std::cmp::Reverse;
 use std::sync::Mutex;
@@ -13,14 +13,15 @@ use crate::data::codec;
 use crate::format::Header;
 use crate::storage::locked;
 
-/// The first file's header, of all that a source has with the same names and types.
+/// Stands for all files of a source whose headers have the same names and types. The header is that
+/// of the first of them.
 pub struct Sample {
     pub source: String,
     pub header: Header,
     /// Whether the files' first line may be a row after all.
     pub is_in_doubt: bool,
     pub files: usize,
-    /// The index of the first file.
+    /// The first of the files has this index.
     first: usize,
 }
 

@@ -10,9 +10,9 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
+use super::candidate::{Candidate, Examined, NotReadable};
 use super::columns::Screening;
 use super::enter::Approved;
-use super::examine::{Candidate, Examined, NotReadable};
 use super::found::{Found, Proven};
 use super::siblings::UsualNames;
 use super::{Admission, Cause, Intake, Planner};

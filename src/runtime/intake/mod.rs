@@ -7,6 +7,7 @@
 
 mod allowance;
 mod amounts;
+mod candidate;
 mod columns;
 mod enter;
 mod examine;
@@ -25,7 +26,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use allowance::Allowance;
-pub use examine::{Candidate, Examined, Listed, NotReadable, Unfinished};
+pub use candidate::{Candidate, Examined, Listed, NotReadable, Unfinished};
 pub use headers::Headers;
 pub use holds::{Cause, Holds};
 pub use replay::Step;

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use super::candidate::Candidate;
 use super::enter::Approved;
-use super::examine::Candidate;
 use super::headers::Headers;
 use super::{Admission, Allowance, Intake, Planner};
 use crate::error::{Error, Result};

@@ -1,16 +1,17 @@
-//! What a source's files say about each other's headers.
+//! Checks a file's header against those of its source's other files.
 //!
-//! A first line of words may be a header or a row, and only the source's other files can tell which.
+//! A first line of words may be a header or a row, and only the source's other files can tell
+//! which.
 
 use std::collections::{BTreeMap, HashSet};
 
 use super::Intake;
-use super::examine::{Candidate, NotReadable};
+use super::candidate::{Candidate, NotReadable};
 use super::headers::Sample;
 use crate::data::{Cell, fold_name};
 use crate::format::{Doubt, Fault, Header, Survey};
 
-/// By source: the folded names of its usual header.
+/// Maps each source to the folded names of its usual header.
 pub type UsualNames = BTreeMap<String, HashSet<String>>;
 
 impl Intake {
