@@ -136,7 +136,7 @@ impl Host for Coordinator {
     fn run_epoch(&mut self, work: &Arc<Work>) -> Result<Finished> {
         self.reducers.iter().for_each(|reducer| reducer.do_send(Begin(work.clone())));
         let mut scheduler = SourceScheduler::new(&self.plan, self.workers.len());
-        let mut unread = Vec::from_iter(self.plan.turns.iter().map(|turn| turn.source));
+        let mut unread = Vec::from_iter(self.plan.schedule.iter().map(|entry| entry.source));
         let (expected, mut reports) =
             (unread.len() * self.mappers.len() + self.reducers.len(), Vec::new());
         while reports.len() < expected {

@@ -89,7 +89,7 @@ pub struct Start {
 impl Start {
     pub fn plan(&self, job: &Job, mode: Mode) -> Result<Plan> {
         let plan = Plan::new(&job.graph, &self.columns, mode, job.settings.max_pairs)?;
-        Ok(plan.spread(&self.broadcasts))
+        Ok(plan.distribute(&self.broadcasts))
     }
 }
 

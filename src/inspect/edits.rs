@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::job::{Feed, Job};
 use crate::plan::edits::HELP;
 use crate::plan::problem::Problem;
-use crate::plan::{Columns, Mode, Plan, Shape, edits};
+use crate::plan::{Columns, Mode, OutputMode, Plan, edits};
 use crate::protocol::ledger::Ledger;
 use crate::protocol::manifest::{Manifest, SourceColumns};
 use crate::protocol::outputs::SinkKind;
@@ -42,7 +42,8 @@ pub fn require_own_output(
     manifest: &Manifest,
     node: usize,
 ) -> Result<Published> {
-    let (sink, is_table) = (&job.sinks.by_node[&node], plan.sink(node).shape == Shape::Table);
+    let (sink, is_table) =
+        (&job.sinks.by_node[&node], plan.sink(node).output_mode == OutputMode::Complete);
     let (published, sink) = (sink.last_published()?, sink.destination());
     let appends =
         sink.kind == SinkKind::File && !is_table && manifest.sinks.contains_key(&sink.name);

@@ -84,7 +84,7 @@ pub enum RowState {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Row {
-    /// Its key, with commas between the parts.
+    /// The row's key, with commas between the parts.
     pub key: String,
     /// The reason why the row is stored.
     pub state: RowState,
@@ -178,7 +178,7 @@ impl StoredInput<'_> {
 
 impl Rows {
     pub(super) fn new(snapshot: &Snapshot, input: &StoredInput, rows: Vec<OwnedRow>) -> Self {
-        let names = snapshot.plan.legends[input.node].shown(input.side);
+        let names = snapshot.plan.column_names[input.node].shown(input.side);
         Self {
             rows,
             names: names.map(|(id, name)| (id.to_owned(), name.to_owned())).collect(),

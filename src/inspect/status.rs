@@ -272,7 +272,7 @@ pub struct FileReceipt {
     pub commit: u64,
     /// `read`, `replaced`, `archived` or `deleted`.
     pub state: &'static str,
-    /// Its name in the archive.
+    /// The file's name in the archive.
     pub archived_as: Option<String>,
 }
 

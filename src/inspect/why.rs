@@ -221,8 +221,9 @@ impl NodeLookup<'_> {
                 having.is_some_and(|it| project::filter(it, &row, &mut vec![]).0.rows == 0);
             let output = select.apply(&row, &mut Vec::new()).unwrap_or_default();
             // A column that nothing reads is not computed.
-            let cells = (self.snapshot.plan.legends[self.node].output.iter().zip(&output.columns))
-                .filter(|(_, column)| output.rows == 1 && !matches!(column, Column::Null));
+            let cells =
+                (self.snapshot.plan.column_names[self.node].output.iter().zip(&output.columns))
+                    .filter(|(_, column)| output.rows == 1 && !matches!(column, Column::Null));
             Row {
                 key: near_miss::describe(&key, &spec.key_types),
                 state: if is_hidden { RowState::Hidden } else { RowState::Group },

@@ -89,7 +89,7 @@ impl Settings {
 
     pub(super) fn budget(&self, graph: &Graph, temporary: PathBuf) -> Budget {
         let total = self.total_memory();
-        let holders = graph.nodes.iter().filter(|node| node.holds_rows()).count();
+        let holders = graph.nodes.iter().filter(|node| node.is_stateful()).count();
         Budget::new(total, self.workers.get(), holders, Arc::new(TempFolder(temporary)))
     }
 }

@@ -15,7 +15,7 @@ const MAX_TOPOLOGY_BYTES: u64 = 4 << 20;
 
 /// Sources, joins, maps, aggregates and sinks, as written in TOML.
 ///
-/// Its mistakes are reported, all at once, by [`check`](crate::check) and by whatever runs it.
+/// A topology's mistakes are reported, all at once, by [`check`](crate::check) and by whatever runs it.
 #[derive(Clone, Debug)]
 pub struct Topology {
     pub(super) graph: Arc<Graph>,

@@ -8,9 +8,10 @@
 //! it is made again.
 
 mod bind;
+pub mod column_names;
+mod distribute;
 pub mod edits;
 pub mod explain;
-pub mod legend;
 mod lower;
 mod mode;
 mod physical;
@@ -18,9 +19,8 @@ mod planner;
 pub mod problem;
 pub mod remedy;
 mod schedule;
-mod spread;
 pub mod topology;
 
 pub use mode::{Columns, Mode};
-pub use physical::{MapPlan, Op, Shape, SinkPlan, SourcePlan};
+pub use physical::{MapPlan, Op, OutputMode, SinkPlan, SourcePlan};
 pub use planner::Plan;

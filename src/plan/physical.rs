@@ -96,18 +96,20 @@ pub struct MapPlan {
     pub select: Select,
 }
 
+/// Says which rows each commit gives a sink.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shape {
-    Rows,
+pub enum OutputMode {
+    /// Each commit writes its new rows, which never change.
+    Append,
     /// Each commit writes the whole of an updating table.
-    Table,
+    Complete,
     /// Each commit writes the rows of an updating table that have changed.
-    Changes,
+    Update,
 }
 
 #[derive(Debug)]
 pub struct SinkPlan {
-    pub shape: Shape,
+    pub output_mode: OutputMode,
     /// This gives the written columns, followed by the values of `partitions`.
     pub select: Select,
     pub fields: Vec<Field>,

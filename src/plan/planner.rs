@@ -5,12 +5,12 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use super::bind::{Binder, ColumnUses};
-use super::legend::Legend;
+use super::column_names::ColumnNames;
 use super::lower;
 use super::mode::{Columns, Mode};
-use super::physical::{Op, Shape, SinkPlan, SourcePlan};
+use super::physical::{Op, OutputMode, SinkPlan, SourcePlan};
 use super::problem::Problems;
-use super::schedule::{self, Turn};
+use super::schedule::{self, ScheduledSource};
 use super::topology::{Edge, Graph};
 
 #[derive(Debug)]
@@ -22,9 +22,9 @@ pub struct Plan {
     /// Each node of the graph has one operator, at the same index.
     pub ops: Vec<Op>,
     /// Each node has its names at its own index.
-    pub legends: Vec<Legend>,
+    pub column_names: Vec<ColumnNames>,
     /// The sources, in the order in which an epoch reads them.
-    pub turns: Vec<Turn>,
+    pub schedule: Vec<ScheduledSource>,
     /// These are messages about what is allowed, but may be a mistake.
     pub notes: Vec<String>,
 }
@@ -55,9 +55,9 @@ impl Plan {
                 graph: graph.clone(),
                 mode,
                 columns: given.clone(),
-                legends: Legend::of_all(&binder, &ops),
+                column_names: ColumnNames::of_all(&binder, &ops),
                 ops,
-                turns: schedule::turns(graph),
+                schedule: schedule::read_order(graph),
                 notes,
             });
         }
@@ -77,7 +77,7 @@ impl Plan {
     /// table may replace another.
     pub fn sink_layout(&self, node: usize) -> String {
         let (options, sink) = (&self.graph.sink(node).write, self.sink(node));
-        if sink.shape == Shape::Table {
+        if sink.output_mode == OutputMode::Complete {
             return "a table".into();
         }
         let names: Vec<&str> = sink.fields.iter().map(|field| field.name.as_str()).collect();

@@ -33,7 +33,7 @@ impl Remedy {
         let rewritten = [0, 1].map(|side| {
             let keys = join.keys[side].iter().zip(&misses.differences);
             let rewrite = |(key, &difference): (&super::topology::Located<String>, &Difference)| {
-                let column = plan.legends[node].column(side, key);
+                let column = plan.column_names[node].column(side, key);
                 let operand = column.map_or(key.value.clone(), |col| identifier(&col.name));
                 match difference == Difference::default() {
                     true => key.value.clone(),
@@ -64,7 +64,7 @@ impl Remedy {
 /// Gives `types` for the source of the right key. The left key is then read as that type too, while
 /// its cells pass on unchanged, and the key still appears once in the output.
 fn typed_source(plan: &Plan, node: usize, join: &Join) -> Option<(String, String)> {
-    let column = plan.legends[node].column(1, join.keys[1].first()?)?;
+    let column = plan.column_names[node].column(1, join.keys[1].first()?)?;
     let (source, name) = column.read_from.as_ref()?;
     let (_, written, source) = plan.graph.sources().find(|(index, ..)| index == source)?;
     let others = source.read.types.iter().filter(|old| fold_name(&old.column) != fold_name(name));
@@ -82,7 +82,7 @@ fn typed_source(plan: &Plan, node: usize, join: &Join) -> Option<(String, String
 /// expression.
 fn duplicated_key(plan: &Plan, node: usize, join: &Join, misses: &Misses) -> Option<String> {
     let name = |side: usize, at: usize| {
-        plan.legends[node].column(side, &join.keys[side][at]).map(|col| col.name.as_str())
+        plan.column_names[node].column(side, &join.keys[side][at]).map(|col| col.name.as_str())
     };
     let changed = (0..misses.differences.len())
         .filter(|&at| misses.differences[at] != Difference::default() && join.kind.emits_pairs());

@@ -4,7 +4,7 @@
 use super::topology::{Graph, NodeKind};
 
 #[derive(Clone, Debug)]
-pub struct Turn {
+pub struct ScheduledSource {
     pub source: usize,
     /// The source starts once these joins have built their right sides. Only earlier sources feed
     /// those, so waiting cannot deadlock.
@@ -13,7 +13,7 @@ pub struct Turn {
     pub depth: usize,
 }
 
-pub fn turns(graph: &Graph) -> Vec<Turn> {
+pub fn read_order(graph: &Graph) -> Vec<ScheduledSource> {
     let mut order = Vec::new();
     let mut seen = vec![false; graph.nodes.len()];
     for node in (0..graph.nodes.len()).rev() {
@@ -23,21 +23,23 @@ pub fn turns(graph: &Graph) -> Vec<Turn> {
         .filter(|(_, node)| matches!(node.kind, NodeKind::Join(_)))
         .map(|(join, node)| (join, [0, 1].map(|side| graph.upstream(node.inputs[side].node))))
         .collect();
-    let mut turns: Vec<Turn> = Vec::new();
+    let mut schedule: Vec<ScheduledSource> = Vec::new();
     for (rank, &source) in order.iter().enumerate() {
         let can_wait = |(_, [left, right]): &&(usize, [Vec<bool>; 2])| {
             left[source] && !order[rank..].iter().any(|&later| right[later])
         };
         let awaited: Vec<_> = joins.iter().filter(can_wait).collect();
-        let is_awaited = |turn: &&Turn| awaited.iter().any(|(_, [_, right])| right[turn.source]);
-        let depth = turns.iter().filter(is_awaited).map(|turn| turn.depth + 1).max().unwrap_or(0);
-        turns.push(Turn {
+        let is_awaited =
+            |entry: &&ScheduledSource| awaited.iter().any(|(_, [_, right])| right[entry.source]);
+        let depth =
+            schedule.iter().filter(is_awaited).map(|entry| entry.depth + 1).max().unwrap_or(0);
+        schedule.push(ScheduledSource {
             source,
             after_built: awaited.iter().map(|(join, _)| *join).collect(),
             depth,
         });
     }
-    turns
+    schedule
 }
 
 fn visit(graph: &Graph, node: usize, seen: &mut [bool], order: &mut Vec<usize>) {

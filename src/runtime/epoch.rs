@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::executor::Executor;
 use crate::error::Result;
 use crate::ops::operator::Epoch;
-use crate::plan::{Mode, Op, Plan, Shape, edits};
+use crate::plan::{Mode, Op, OutputMode, Plan, edits};
 use crate::protocol::ledger::Origins;
 use crate::protocol::manifest::Manifest;
 use crate::protocol::outputs::Author;
@@ -61,7 +61,9 @@ pub fn absorb(
             Op::Join { .. } if state.reducer_rows.len() != workers => {
                 state.reducer_rows = vec![0; workers]
             }
-            Op::Sink(sink) if sink.shape == Shape::Table && work.epoch.refresh[node] => {
+            Op::Sink(sink)
+                if sink.output_mode == OutputMode::Complete && work.epoch.refresh[node] =>
+            {
                 state.counts.emitted = 0
             }
             _ => {}

@@ -21,7 +21,7 @@ use crate::ops::stateless::changelog::Changelog;
 use crate::ops::stateless::project::{self, Keying, Select};
 use crate::ops::stateless::unnest::Elements;
 use crate::plan::topology::Edge;
-use crate::plan::{MapPlan, Op, Plan, Shape};
+use crate::plan::{MapPlan, Op, OutputMode, Plan};
 
 #[derive(Default)]
 pub struct Chain {
@@ -209,10 +209,10 @@ fn input_actions(node: usize, op: &Op, slot: usize, worker: Worker) -> Vec<Actio
             } else {
                 Action::Write(SinkWriter::default())
             };
-            match sink.shape {
-                Shape::Rows => vec![last],
-                Shape::Table => vec![Action::Snapshot, last],
-                Shape::Changes => vec![Action::Changelog(Changelog::default()), last],
+            match sink.output_mode {
+                OutputMode::Append => vec![last],
+                OutputMode::Complete => vec![Action::Snapshot, last],
+                OutputMode::Update => vec![Action::Changelog(Changelog::default()), last],
             }
         }
     }

@@ -23,7 +23,7 @@ impl SourceScheduler {
     }
 
     pub fn may_read(&self, source: usize) -> bool {
-        let turns = self.plan.turns.iter().filter(|turn| turn.source == source);
-        turns.flat_map(|turn| &turn.after_built).all(|&join| self.unbuilt[join] == 0)
+        let schedule = self.plan.schedule.iter().filter(|entry| entry.source == source);
+        schedule.flat_map(|entry| &entry.after_built).all(|&join| self.unbuilt[join] == 0)
     }
 }

@@ -1,6 +1,6 @@
 //! The dashboard, the metrics and the status over HTTP, on the library's public interface alone.
 //!
-//! It only reads, and has threads of its own, which end with the process.
+//! The server only reads, and has threads of its own, which end with the process.
 
 mod access;
 mod metrics;

@@ -5,7 +5,7 @@ use crate::data::{CanonicalText, Decimal, Field};
 use crate::ops::accumulate::Call;
 use crate::ops::custom::{Placement, Transform};
 use crate::ops::expr::{Expr, SortKey};
-use crate::plan::Shape;
+use crate::plan::OutputMode;
 
 /// A node's expressions.
 pub enum Bound {
@@ -62,7 +62,7 @@ pub struct BoundAggregate {
 /// The expressions read the input's columns. A sink of changes also has `_commit` and `_deleted`
 /// after those.
 pub struct BoundSink {
-    pub shape: Shape,
+    pub output_mode: OutputMode,
     pub written: Vec<(Field, Expr)>,
     pub partitions: Vec<(String, Expr)>,
     pub sort: Vec<SortKey>,

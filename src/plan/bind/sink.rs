@@ -7,7 +7,7 @@ use super::{Binder, Bound, BoundSink};
 use crate::data::{Type, fold_name};
 use crate::ops::expr::{self, Expr};
 use crate::plan::topology::{Node, Sink};
-use crate::plan::{Mode, Shape};
+use crate::plan::{Mode, OutputMode};
 use crate::protocol::manifest::SourceColumns;
 use crate::protocol::outputs::SinkKind;
 
@@ -23,15 +23,18 @@ impl Binder<'_> {
         if sink.kind == SinkKind::Callback {
             self.code("callback", &sink.path, &self.graph.code.callbacks);
         }
-        let shape = match sink.kind {
-            _ if !schema.changes => Shape::Rows,
-            SinkKind::File => Shape::Table,
-            _ => Shape::Changes,
+        let output_mode = match sink.kind {
+            _ if !schema.changes => OutputMode::Append,
+            SinkKind::File => OutputMode::Complete,
+            _ => OutputMode::Update,
         };
-        if shape == Shape::Changes {
+        if output_mode == OutputMode::Update {
             self.add_change_columns(node, &mut schema);
         }
-        if self.mode == Mode::Watch && shape != Shape::Table && sink.kind != SinkKind::Folder {
+        if self.mode == Mode::Watch
+            && output_mode != OutputMode::Complete
+            && sink.kind != SinkKind::Folder
+        {
             self.check_appended(node, sink);
         }
         let names = self.names(&self.graph.edge_name(*node.inputs[0]), &schema);
@@ -56,7 +59,7 @@ impl Binder<'_> {
                 "its columns are in the folders' names instead",
             );
         }
-        Some((Bound::Sink(BoundSink { shape, written, partitions, sort }), schema))
+        Some((Bound::Sink(BoundSink { output_mode, written, partitions, sort }), schema))
     }
 
     fn add_change_columns(&mut self, node: &Node, schema: &mut Schema) {

@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use super::keys::{Keys, changed_key, keys_of, values};
 use crate::plan::problem::Problem;
-use crate::plan::{Op, Plan, Shape};
+use crate::plan::{Op, OutputMode, Plan};
 use crate::protocol::manifest::{Definitions, Manifest};
 
 const PREFIX: &str = "changes to ";
@@ -16,7 +16,7 @@ const HELP: &str = "give the sink another path, where it starts with the whole t
 
 fn sinks(plan: &Plan) -> impl Iterator<Item = usize> {
     let nodes = plan.graph.sinks().map(|(node, ..)| node);
-    nodes.filter(|&node| plan.sink(node).shape == Shape::Changes)
+    nodes.filter(|&node| plan.sink(node).output_mode == OutputMode::Update)
 }
 
 /// A sink is known by where it writes, in any spelling, so its name may change.

@@ -162,7 +162,7 @@ impl<'a> Lowering<'a> {
         self.demand(node, 0, &demand.part(0, input.columns.len()));
         let is_gathered = !bound.sort.is_empty() || sink.limit.is_some();
         Op::Sink(SinkPlan {
-            shape: bound.shape,
+            output_mode: bound.output_mode,
             select: Select::new(all(&exprs)),
             fields,
             is_known: input.is_known(),

@@ -59,7 +59,7 @@ pub struct Node {
 
 impl Node {
     /// Whether the node has a reducer, which takes a share of memory.
-    pub fn holds_rows(&self) -> bool {
+    pub fn is_stateful(&self) -> bool {
         match &self.kind {
             NodeKind::Source(_) | NodeKind::Map(_) => false,
             NodeKind::Sink(sink) => !sink.sort_by.is_empty() || sink.limit.is_some(),

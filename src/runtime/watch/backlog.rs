@@ -20,8 +20,10 @@ pub struct Backlog(VecDeque<Admitted>);
 impl Backlog {
     /// Right sides go first, in case the files take several epochs.
     pub fn add(&mut self, plan: &Plan, mut files: Vec<Admitted>) {
-        let turn = |node| plan.turns.iter().find(|turn| turn.source == node);
-        files.sort_unstable_by_key(|file| (turn(file.node).map(|turn| turn.depth), file.position));
+        let entry = |node| plan.schedule.iter().find(|entry| entry.source == node);
+        files.sort_unstable_by_key(|file| {
+            (entry(file.node).map(|entry| entry.depth), file.position)
+        });
         match self.0.is_empty() {
             true => self.0 = files.into(),
             false => self.0.extend(files),

@@ -28,7 +28,7 @@ pub struct Framing {
     pub is_headless: bool,
     /// The staged files that rows are added to, by partition.
     pub continued: BTreeMap<String, Staged>,
-    /// Those files are to be published even if they get no rows.
+    /// The continued files are published even if they get no rows.
     pub publishes_continued: bool,
     /// The files take their permissions from this one, which they will replace or be added to.
     pub access_of: Option<PathBuf>,

@@ -12,7 +12,7 @@ use crate::data::Micros;
 use crate::error::Result;
 use crate::inspect;
 use crate::job::Job;
-use crate::plan::{Plan, Shape};
+use crate::plan::{OutputMode, Plan};
 use crate::protocol::manifest::Manifest;
 use crate::protocol::outputs::{Action, SinkKind};
 use crate::stage::{InputSplit, Work};
@@ -30,7 +30,7 @@ pub struct Outputs {
 }
 
 fn columns(plan: &Plan, node: usize) -> Vec<(String, String)> {
-    plan.legends[node].shown(0).map(|(id, name)| (id.to_owned(), name.to_owned())).collect()
+    plan.column_names[node].shown(0).map(|(id, name)| (id.to_owned(), name.to_owned())).collect()
 }
 
 impl Outputs {
@@ -85,7 +85,7 @@ impl Outputs {
     /// nothing changed. Columns come late when an outer join or a union has written rows before a
     /// source's first file.
     fn late_columns(&self, plan: &Plan, node: usize) -> Option<Vec<Option<usize>>> {
-        let (old, new) = (&self.columns[&node], || plan.legends[node].shown(0));
+        let (old, new) = (&self.columns[&node], || plan.column_names[node].shown(0));
         if new().eq(old.iter().map(|(id, name)| (&**id, &**name))) {
             return None;
         }
@@ -112,14 +112,15 @@ impl Outputs {
     ) -> Result<BTreeMap<usize, WriteMode>> {
         let mut modes = BTreeMap::new();
         for (node, sink) in self.job.sinks.destinations() {
-            let mode =
-                if plan.sink(node).shape == Shape::Table || self.displaced(sink, next).is_some() {
-                    WriteMode::Replace
-                } else if plan.graph.sink(node).roll.is_some() {
-                    WriteMode::Roll(rolling::open_parts(sink, next)?)
-                } else {
-                    self.late_columns(plan, node).map_or(WriteMode::Append, WriteMode::Widen)
-                };
+            let mode = if plan.sink(node).output_mode == OutputMode::Complete
+                || self.displaced(sink, next).is_some()
+            {
+                WriteMode::Replace
+            } else if plan.graph.sink(node).roll.is_some() {
+                WriteMode::Roll(rolling::open_parts(sink, next)?)
+            } else {
+                self.late_columns(plan, node).map_or(WriteMode::Append, WriteMode::Widen)
+            };
             modes.insert(node, mode);
         }
         Ok(modes)
@@ -146,7 +147,7 @@ impl Outputs {
     ) -> Result<()> {
         next.publications.clear();
         for (&node, output) in &work.outputs {
-            let is_table = plan.sink(node).shape == Shape::Table;
+            let is_table = plan.sink(node).output_mode == OutputMode::Complete;
             let is_behind = is_table && self.tables.falls_behind((plan, node), before, next);
             let is_refreshed = is_behind && work.epoch.refresh[node];
             if is_table && !is_refreshed {

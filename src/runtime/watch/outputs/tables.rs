@@ -10,7 +10,7 @@ use twox_hash::XxHash3_64;
 use crate::data::codec;
 use crate::error::Result;
 use crate::job::Job;
-use crate::plan::{Op, Plan, Shape, edits};
+use crate::plan::{Op, OutputMode, Plan, edits};
 use crate::protocol::manifest::Manifest;
 use crate::protocol::outputs::TableState;
 use crate::stage::InputSplit;
@@ -65,8 +65,10 @@ impl Table {
 
 impl Tables {
     pub fn new(job: &Job, plan: &Plan) -> Self {
-        let sinks =
-            job.sinks.destinations().filter(|(node, _)| plan.sink(*node).shape == Shape::Table);
+        let sinks = job
+            .sinks
+            .destinations()
+            .filter(|(node, _)| plan.sink(*node).output_mode == OutputMode::Complete);
         let tables = sinks.map(|(node, sink)| {
             let (name, aggregates) = (sink.name.clone(), aggregates_behind(plan, node));
             (
@@ -132,7 +134,7 @@ impl Tables {
         }
         // A new sink of changes starts with the groups that there already are.
         for (node, ..) in plan.graph.sinks() {
-            if plan.sink(node).shape == Shape::Changes
+            if plan.sink(node).output_mode == OutputMode::Update
                 && !next.nodes.is_empty()
                 && edits::lacks_table(plan, node, &next.definitions)
             {

@@ -17,7 +17,7 @@ use crate::data::Micros;
 use crate::error::Result;
 use crate::inspect;
 use crate::ops::operator::Epoch;
-use crate::plan::{Columns, Mode, Plan, Shape};
+use crate::plan::{Columns, Mode, OutputMode, Plan};
 use crate::protocol::FileKey;
 use crate::protocol::arrival::OnChange;
 use crate::protocol::history::{Commit, Reading};
@@ -240,7 +240,7 @@ impl<'a> Replay<'a> {
         let is_last = next.commit + 1 == self.commit;
         // A sink of changes that is to be refreshed takes only whole tables, and none comes yet.
         let is_muted = |node: usize| {
-            plan.graph.nodes[node].is_sink() && plan.sink(node).shape == Shape::Changes
+            plan.graph.nodes[node].is_sink() && plan.sink(node).output_mode == OutputMode::Update
         };
         let refresh = (0..plan.ops.len()).map(|node| is_last || is_muted(node)).collect();
         let until = if is_last { Micros::MAX } else { Micros::MIN };

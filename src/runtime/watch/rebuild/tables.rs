@@ -16,7 +16,7 @@ use crate::ops::stateless::changelog::Changelog;
 use crate::ops::stateless::{partition, project};
 use crate::plan::problem::Document;
 use crate::plan::topology::{Graph, Node};
-use crate::plan::{Mode, Op, Plan, Shape, edits};
+use crate::plan::{Mode, Op, OutputMode, Plan, edits};
 use crate::protocol::manifest::Manifest;
 use crate::protocol::pattern::is_skipped;
 use crate::stage::Work;
@@ -73,7 +73,7 @@ impl<'a> StoredTables<'a> {
         let mut sinks = self.plan.graph.sinks();
         sinks
             .find(|(node, written, _)| {
-                self.plan.sink(*node).shape == Shape::Changes && is_wanted(written)
+                self.plan.sink(*node).output_mode == OutputMode::Update && is_wanted(written)
             })
             .map(|it| it.0)
     }
@@ -181,8 +181,9 @@ pub fn stage_deletions(old: &StoredTables, new: &StoredTables, work: &Work) -> R
     for (sink, written, _) in new.plan.graph.sinks() {
         let path = |node: &Node| node.given.get("path").map(|path| path.value.clone());
         let is_same = |other: &Node| other.title == written.title || path(other) == path(written);
-        let was =
-            old.sink_of_changes(is_same).filter(|_| new.plan.sink(sink).shape == Shape::Changes);
+        let was = old
+            .sink_of_changes(is_same)
+            .filter(|_| new.plan.sink(sink).output_mode == OutputMode::Update);
         let Some(was) = was else { continue };
         let mut writer = work.outputs[&sink].writer(0);
         let staged = old.passes().try_for_each(|pass| {

@@ -28,7 +28,7 @@ impl Plan {
 
     /// `broadcasts` has an entry for each node. Every process can add parts to a folder, but only
     /// one can add rows to a file.
-    pub fn spread(mut self, broadcasts: &[bool]) -> Self {
+    pub fn distribute(mut self, broadcasts: &[bool]) -> Self {
         for (node, op) in self.ops.iter_mut().enumerate() {
             match op {
                 Op::Join { route: route @ Route::Local, .. } if !broadcasts[node] => {

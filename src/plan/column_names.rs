@@ -8,16 +8,16 @@ use crate::data::fold_name;
 use crate::ops::operator::Outlet;
 
 #[derive(Debug, Default)]
-pub struct Legend {
+pub struct ColumnNames {
     /// This has the columns of each input.
     inputs: Vec<Vec<BoundColumn>>,
     pub output: Vec<String>,
 }
 
-impl Legend {
+impl ColumnNames {
     pub(super) fn of_all(binder: &Binder, ops: &[Op]) -> Vec<Self> {
         let columns = |edge: Edge| &binder.schema(edge).columns;
-        let legend = |(node, op): (usize, &Op)| {
+        let names = |(node, op): (usize, &Op)| {
             if matches!(op, Op::Source(_) | Op::Map(_)) {
                 return Self::default();
             }
@@ -28,7 +28,7 @@ impl Legend {
                 output: output.map(|col| col.name.clone()).collect(),
             }
         };
-        ops.iter().enumerate().map(legend).collect()
+        ops.iter().enumerate().map(names).collect()
     }
 
     /// The id and the name of each column of an input that `*` would show.
