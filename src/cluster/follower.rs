@@ -220,7 +220,7 @@ fn prove(job: &Job, request: &ProofRequest, opened: &Opened) -> Option<Proof> {
     let ProofRequest { file, known, follow, appended, until } = request;
     let own = sources::open(&file.location(job)).ok().filter(|it| is_version(it, file))?;
     let (input, name) = (own.clone() as Arc<dyn Input>, file.key.name.to_string_lossy());
-    let options = &job.feeds[&file.key.source].options;
+    let options = &job.sources[&file.key.source].options;
     let described = format::File { input: &input, name: &name, size: file.stamp.size, options };
     let resume =
         Resume { known: known.as_ref(), follow: *follow, appended: *appended, until: *until };
@@ -240,12 +240,12 @@ fn split(
     input: Option<Arc<dyn InputFile>>,
 ) -> Result<InputSplit> {
     let Assigned { file, proof, first_position, follow, pieces } = assigned;
-    let (feed, location) = (&job.feeds[&file.key.source], file.location(job));
+    let (source, location) = (&job.sources[&file.key.source], file.location(job));
     let file =
         PlacedFile { key: file.key, location, stamp: file.stamp, follow, position: first_position };
-    let source = (plan.source(feed.node), &feed.options);
-    let mut bound = BoundFile::again(file, input, source, proof.clone())?;
+    let reading = (plan.source(source.node), &source.options);
+    let mut bound = BoundFile::again(file, input, reading, proof.clone())?;
     bound.proof = Some(proof);
     locked(&bound.progress).pieces = pieces;
-    Ok(InputSplit::new(feed.node, bound, None))
+    Ok(InputSplit::new(source.node, bound, None))
 }

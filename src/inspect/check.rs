@@ -63,31 +63,31 @@ pub(crate) fn check_job(job: &Job, mode: Mode) -> Result<Checked> {
 fn check_columns(job: &Job, mode: Mode, settled: &Columns) -> Result<Checked> {
     let (mut problems, mut notes, mut warnings) = (job.overlaps(mode), Vec::new(), Vec::new());
     let (mut columns, mut headers, mut failure) = (Columns::new(), Vec::new(), None);
-    for feed in job.feeds.values() {
-        let scan = feed.scanner.scan(None);
+    for source in job.sources.values() {
+        let scan = source.scanner.scan(None);
         failure = failure.or(scan.failure);
-        problems.extend(scan.conflicts.iter().map(|&writer| job.loop_problem(feed, writer)));
-        warnings.extend(feed.require_input(&scan.files).err().map(|error| error.to_string()));
+        problems.extend(scan.conflicts.iter().map(|&writer| job.loop_problem(source, writer)));
+        warnings.extend(source.require_input(&scan.files).err().map(|error| error.to_string()));
         for (name, stamp) in scan.files {
-            match read_header(&feed.scanner, &feed.options, &name, &stamp) {
+            match read_header(&source.scanner, &source.options, &name, &stamp) {
                 Ok(header) if header.columns.is_empty() => {}
                 Ok(mut header) => {
-                    if settled.get(&feed.name).is_some_and(|known| known.ignores_partitions) {
+                    if settled.get(&source.name).is_some_and(|known| known.ignores_partitions) {
                         header.hide_partitions();
                     }
-                    let known = columns.entry(feed.name.clone()).or_default();
+                    let known = columns.entry(source.name.clone()).or_default();
                     known.add_file(&header.columns, &header.types);
                     known.open |= header.open;
-                    headers.push((feed, name, header));
+                    headers.push((source, name, header));
                 }
                 Err(fault) => warnings.push(unusable(&name, fault)),
             }
         }
-        columns.extend(settled.get(&feed.name).map(|known| (feed.name.clone(), known.clone())));
-        if !columns.contains_key(&feed.name) && feed.options.columns.is_none() {
+        columns.extend(settled.get(&source.name).map(|known| (source.name.clone(), known.clone())));
+        if !columns.contains_key(&source.name) && source.options.columns.is_none() {
             notes.push(format!(
                 "source `{}` has no file with a header yet, so its columns are not checked",
-                feed.name
+                source.name
             ));
         }
     }
@@ -98,11 +98,12 @@ fn check_columns(job: &Job, mode: Mode, settled: &Columns) -> Result<Checked> {
         plan => job.refuse(problems).and(plan)?,
     };
     failure.map_or(Ok(()), Err)?;
-    let renames = Renames::among(settled, headers.iter().map(|(feed, _, it)| (&*feed.name, it)));
-    for (feed, name, header) in &headers {
-        let renamed = || feed.renamed_key(&renames, &plan, header);
-        let misfit = plan.source(feed.node).misfit(header).or_else(renamed);
-        warnings.extend(misfit.map(|reason| unusable(name, reason)));
+    let renames =
+        Renames::among(settled, headers.iter().map(|(source, _, it)| (&*source.name, it)));
+    for (source, name, header) in &headers {
+        let renamed = || source.renamed_key(&renames, &plan, header);
+        let incompatibility = plan.source(source.node).incompatibility(header).or_else(renamed);
+        warnings.extend(incompatibility.map(|reason| unusable(name, reason)));
     }
     notes.extend(plan.notes.clone());
     Ok(Checked { plan, workers: job.settings.workers.get(), notes, warnings })

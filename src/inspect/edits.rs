@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::reread;
 use crate::error::{Error, Result};
-use crate::job::{Feed, Job};
+use crate::job::{Job, JobSource};
 use crate::plan::edits::HELP;
 use crate::plan::problem::Problem;
 use crate::plan::{Columns, Mode, OutputMode, Plan, edits};
@@ -23,7 +23,7 @@ use crate::storage::sinks::Published;
 pub fn fit_state(job: &Job, manifest: &mut Manifest) -> Result<Arc<Plan>> {
     // An edit may no longer fit the columns, and should still be refused for what it does to the state.
     edits::fit(&*job.plan(&Columns::new(), Mode::Watch)?, manifest)?;
-    manifest.columns.retain(|name, _| job.feeds.contains_key(name));
+    manifest.columns.retain(|name, _| job.sources.contains_key(name));
     keep_format_1_columns_untyped(job, manifest);
     manifest.columns.extend(super::parts::columns_of_parts(job, manifest.token)?);
     let plan = job.plan(&manifest.columns, Mode::Watch).map_err(with_advice_on_columns)?;
@@ -133,28 +133,28 @@ fn layout_conflicts(job: &Job, plan: &Plan, manifest: &Manifest) -> Vec<Problem>
 fn against_files(job: &Job, plan: &Plan, manifest: &Manifest) -> Result<Vec<Problem>> {
     let (preconditions, former) =
         (edits::preconditions(plan, manifest), edits::former_paths(manifest));
-    let has_new_path = |feed: &&Feed| {
-        let old = manifest.definitions.get(&plan.graph.nodes[feed.node].title);
-        feed.source.paths.iter().any(|path| old.is_none_or(|old| !old.contains_key(&path.value)))
+    let has_new_path = |source: &&JobSource| {
+        let old = manifest.definitions.get(&plan.graph.nodes[source.node].title);
+        source.config.paths.iter().any(|path| old.is_none_or(|old| !old.contains_key(&path.value)))
     };
-    let moved: Vec<&Feed> = job.feeds.values().filter(has_new_path).collect();
+    let moved: Vec<&JobSource> = job.sources.values().filter(has_new_path).collect();
     if former.is_empty() || preconditions.is_empty() && moved.is_empty() {
         return Ok(Vec::new());
     }
     let (files, mut problems) = (LedgerFiles::open(job.state()?, &manifest.receipts)?, Vec::new());
-    for feed in moved {
-        let node = &plan.graph.nodes[feed.node];
+    for source in moved {
+        let node = &plan.graph.nodes[source.node];
         for (title, paths) in former.iter().filter(|(title, _)| **title != node.title) {
             let other = title.trim_start_matches("source.");
-            let takes_its_place = !job.feeds.contains_key(other)
+            let takes_its_place = !job.sources.contains_key(other)
                 && manifest.nodes.contains_key(*title)
                 && !manifest.nodes.contains_key(&node.title)
-                && feed
-                    .source
+                && source
+                    .config
                     .paths
                     .iter()
                     .any(|new| paths.iter().any(|old| is_same_path(job, old, new)));
-            if takes_its_place || takes_over_files(job, &files.ledger, feed, other)? {
+            if takes_its_place || takes_over_files(job, &files.ledger, source, other)? {
                 let message =
                     format!("`{}` would read the files of `{title}` a second time", node.title);
                 problems.push(Problem::at(node.span_of("path"), message).help(HELP));
@@ -182,12 +182,13 @@ fn is_same_path(job: &Job, one: &str, other: &str) -> bool {
 
 /// Whether `feed` finds a file that the source `other` has read and no longer reads. Files are known
 /// by their source, so it would be read again. It may since have been moved, or copied with its folder.
-fn takes_over_files(job: &Job, ledger: &Ledger, feed: &Feed, other: &str) -> Result<bool> {
-    let scan = feed.scanner.scan(None);
+fn takes_over_files(job: &Job, ledger: &Ledger, source: &JobSource, other: &str) -> Result<bool> {
+    let scan = source.scanner.scan(None);
     scan.failure.map_or(Ok(()), Err)?;
     let is_unread = |name: &PathBuf| {
-        let is_shared = |other: &Feed| other.scanner.name_of(&feed.scanner.locate(name)).is_some();
-        ledger.link(&feed.key(name)).is_none() && !job.feeds.get(other).is_some_and(is_shared)
+        let is_shared =
+            |other: &JobSource| other.scanner.name_of(&source.scanner.locate(name)).is_some();
+        ledger.link(&source.key(name)).is_none() && !job.sources.get(other).is_some_and(is_shared)
     };
     let found: HashMap<_, _> = scan.files.into_iter().filter(|(name, _)| is_unread(name)).collect();
     let identities: HashSet<_> = found.values().map(|stamp| stamp.identity).collect();
@@ -195,9 +196,9 @@ fn takes_over_files(job: &Job, ledger: &Ledger, feed: &Feed, other: &str) -> Res
         found.iter().map(|(name, stamp)| (name.file_name(), stamp.size)).collect();
     Ok(ledger.links(other).any(|(key, link)| {
         let name = Path::new(&key.name);
-        let new_name = || feed.scanner.name_of(&Location::new(&job.base, name));
+        let new_name = || source.scanner.name_of(&Location::new(&job.base, name));
         identities.contains(&link.stamp.identity)
-            || !job.feeds.contains_key(other)
+            || !job.sources.contains_key(other)
                 && copies.contains(&(name.file_name(), link.stamp.size))
             || new_name().is_some_and(|name| found.contains_key(&name))
     }))

@@ -27,9 +27,9 @@ fn pause(state: &StateFolder) -> Duration {
 fn keys_of(job: &Job, file: &Path) -> Result<(Location, Vec<FileKey>)> {
     for path in [Location::given(file), Location::new(&job.base, file)] {
         let keys: Vec<FileKey> = job
-            .feeds
+            .sources
             .values()
-            .filter_map(|feed| Some(feed.key(&feed.scanner.name_of(&path)?)))
+            .filter_map(|source| Some(source.key(&source.scanner.name_of(&path)?)))
             .collect();
         if !keys.is_empty() {
             return Ok((path, keys));
@@ -56,7 +56,7 @@ pub(crate) fn wait_in(
 ) -> Result<()> {
     let (start, (path, mut keys)) = (Instant::now(), keys_of(job, file)?);
     // A file in a Hive folder that a source's `where` rules out has no rows to wait for.
-    keys.retain(|key| !job.feeds[&key.source].is_pruned(Path::new(&key.name)));
+    keys.retain(|key| !job.sources[&key.source].is_pruned(Path::new(&key.name)));
     if keys.is_empty() {
         return Ok(());
     }

@@ -112,9 +112,9 @@ pub(super) fn join_input(spec: &JoinSpec, node: usize, side: usize) -> StoredInp
 /// The held files of the sources that feed one input of a node. A missing partner may be in one.
 pub(super) fn held_files(snapshot: &Snapshot, node: usize, side: usize) -> Vec<HeldFile> {
     let graph = &snapshot.plan.graph;
-    let feeds = graph.upstream(graph.nodes[node].inputs[side].node);
+    let upstream = graph.upstream(graph.nodes[node].inputs[side].node);
     let mut status = Status::new(graph, &snapshot.manifest, false);
-    let sources = graph.sources().filter(|(source, ..)| feeds[*source]);
+    let sources = graph.sources().filter(|(source, ..)| upstream[*source]);
     let sources = sources.filter_map(|(_, source, _)| status.sources.remove(&source.name));
     sources.flat_map(|source| source.held).collect()
 }

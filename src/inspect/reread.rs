@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use crate::data::{Column, Date, fold_name, parse_float};
 use crate::format::{self, Fault, File, Input, ReadOptions, Relation, Resume, Wanted};
-use crate::job::{Feed, Job};
+use crate::job::{Job, JobSource};
 use crate::plan::Plan;
 use crate::plan::edits::{FileTest, Precondition};
 use crate::protocol::ledger::{Disposition, Ledger, Receipt};
@@ -23,13 +23,13 @@ pub fn counterexample(
     ledger: &Ledger,
     precondition: &Precondition,
 ) -> Option<String> {
-    let feed = &job.feeds[&plan.graph.nodes[precondition.source].name];
+    let source = &job.sources[&plan.graph.nodes[precondition.source].name];
     let mut names: HashMap<_, Vec<PathBuf>> = HashMap::new();
-    for (key, link) in ledger.links(&feed.name) {
+    for (key, link) in ledger.links(&source.name) {
         names.entry(link.receipt).or_default().push(key.name.into());
     }
     let counts = |receipt: &Receipt| {
-        receipt.key.source == feed.name
+        receipt.key.source == source.name
             && receipt.line_counts.rows > 0
             && (precondition.includes_replaced || receipt.disposition != Disposition::Replaced)
     };
@@ -39,13 +39,13 @@ pub fn counterexample(
             .get(&id)
             .into_iter()
             .flatten()
-            .map(|it| (feed.scanner.locate(it), &**it))
+            .map(|it| (source.scanner.locate(it), &**it))
             .collect();
         if let Disposition::Archived(archived) = &receipt.disposition {
             copies.push((Location::new(&job.base, archived), name));
         }
         let passes = |(path, name): &(Location, &Path)| {
-            passes(feed, plan, &precondition.test, (path, name), &receipt).ok().flatten()
+            passes(source, plan, &precondition.test, (path, name), &receipt).ok().flatten()
         };
         let name = name.display();
         match (copies.iter().find_map(passes), &precondition.test) {
@@ -62,7 +62,7 @@ pub fn counterexample(
 
 /// Gives `None` if the file at `path` is not the one that the receipt is for.
 fn passes(
-    feed: &Feed,
+    source: &JobSource,
     plan: &Plan,
     test: &FileTest,
     (path, name): (&Location, &Path),
@@ -75,15 +75,15 @@ fn passes(
     // changed them.
     let former = match test {
         FileTest::SameRows(former) => &ReadOptions {
-            limits: feed.options.limits,
-            roots: feed.options.roots.clone(),
-            expected: feed.options.expected.clone(),
+            limits: source.options.limits,
+            roots: source.options.roots.clone(),
+            expected: source.options.expected.clone(),
             ..(**former).clone()
         },
-        FileTest::LacksColumn(_) => &*feed.options,
+        FileTest::LacksColumn(_) => &*source.options,
     };
     let file = |options| File { input: &input, name, size, options };
-    let resume = Resume { follow: feed.source.readiness.follow, ..Resume::default() };
+    let resume = Resume { follow: source.config.readiness.follow, ..Resume::default() };
     let known = Resume { known: Some(&receipt.extent), ..resume };
     if format::survey(&file(former), known)?.relation() == Relation::Different {
         return Ok(None);
@@ -94,9 +94,9 @@ fn passes(
             header.columns.iter().all(|name| fold_name(name) != fold_name(column))
         }
         FileTest::SameRows(_) => {
-            let wanted = plan.source(feed.node).wanted_of(name);
+            let wanted = plan.source(source.node).wanted_of(name);
             let before = digest(&file(former), resume, &wanted)?;
-            digest(&file(&feed.options), resume, &wanted).is_ok_and(|now| now == before)
+            digest(&file(&source.options), resume, &wanted).is_ok_and(|now| now == before)
         }
     }))
 }

@@ -5,11 +5,11 @@
 mod builder;
 mod cluster;
 mod code;
-mod feed;
 mod overlaps;
 mod own_locations;
 mod pruning;
 mod settings;
+mod source;
 mod topology;
 
 use std::collections::BTreeMap;
@@ -18,9 +18,9 @@ use std::sync::Arc;
 
 pub use builder::Builder;
 pub use cluster::Cluster;
-pub use feed::{Feed, read_header};
 use pruning::PartitionPruner;
 pub use settings::Settings;
+pub use source::{JobSource, read_header};
 pub use topology::Topology;
 
 use crate::error::{Error, Result};
@@ -41,7 +41,7 @@ pub struct Job {
     pub base: PathBuf,
     pub settings: Settings,
     /// The sources are keyed by name.
-    pub feeds: BTreeMap<String, Feed>,
+    pub sources: BTreeMap<String, JobSource>,
     pub sinks: Sinks,
     state: Option<StateFolder>,
 }
@@ -67,26 +67,26 @@ impl Job {
         let limits =
             Limits { record_bytes, kept_text, window_bytes, page_bytes, ..settings.limits };
         let expected = graph.expected_columns();
-        let feed = |(node, written, source): (usize, &Node, &Source)| {
-            let paths = source.paths.iter().map(|path| path.as_str());
-            let selection = Selection::new(paths, &source.exclude, source.readiness.marker.clone());
+        let source = |(node, written, config): (usize, &Node, &Source)| {
+            let paths = config.paths.iter().map(|path| path.as_str());
+            let selection = Selection::new(paths, &config.exclude, config.readiness.marker.clone());
             let roots = selection.patterns.iter().map(|it| it.root().to_owned()).collect();
             let options = Arc::new(ReadOptions {
                 limits,
                 roots,
                 expected: expected[node].clone(),
-                ..source.read.clone()
+                ..config.read.clone()
             });
             let mut scanner = Scanner::new(&base, selection, own.clone());
             scanner.pruner =
-                PartitionPruner::of(&written.name, source, &options).map(|it| Arc::new(it) as _);
+                PartitionPruner::of(&written.name, config, &options).map(|it| Arc::new(it) as _);
             let name = written.name.clone();
-            (name.clone(), Feed { node, name, source: source.clone(), options, scanner })
+            (name.clone(), JobSource { node, name, config: config.clone(), options, scanner })
         };
-        let feeds = graph.sources().map(feed).collect();
+        let sources = graph.sources().map(source).collect();
         let (settings, state) =
             (settings.clone(), state.map(Location::given).map(StateFolder::new));
-        Self { graph, base, settings, feeds, sinks, state }
+        Self { graph, base, settings, sources, sinks, state }
     }
 
     pub fn state(&self) -> Result<&StateFolder> {

@@ -4,7 +4,7 @@
 use std::path::{Path, PathBuf};
 
 use super::own_locations::sample_part;
-use super::{Feed, Job};
+use super::{Job, JobSource};
 use crate::error::{Error, Result};
 use crate::format::Format;
 use crate::plan::Mode;
@@ -21,7 +21,7 @@ impl Job {
     pub fn overlaps(&self, mode: Mode) -> Vec<Problem> {
         let mut problems = [self.shared_sinks(), self.misused_pipes(mode)].concat();
         if mode == Mode::Watch {
-            problems.extend(self.feeds.values().filter_map(|feed| self.shared_archive(feed)));
+            problems.extend(self.sources.values().filter_map(|source| self.shared_archive(source)));
         }
         problems
     }
@@ -43,19 +43,19 @@ impl Job {
     }
 
     /// A rebuild takes every file in a source's archive that the source would have read for its own.
-    fn shared_archive(&self, feed: &Feed) -> Option<Problem> {
-        let archive = self.archive(feed)?;
+    fn shared_archive(&self, source: &JobSource) -> Option<Problem> {
+        let archive = self.archive(source)?;
         let takes = |folder: &Location, name: &Path| {
             folder
                 .join(name)
                 .name()
                 .strip_prefix(archive.name())
-                .is_ok_and(|within| feed.would_read(within))
+                .is_ok_and(|within| source.would_read(within))
         };
-        let shares_archive = |other: &&Feed| {
+        let shares_archive = |other: &&JobSource| {
             // Sources that share a root both read any file that both would take.
             let has_same_roots =
-                other.roots().eq(feed.roots()) && self.archive(other).as_ref() == Some(&archive);
+                other.roots().eq(source.roots()) && self.archive(other).as_ref() == Some(&archive);
             let folder = self.archive(other).filter(|_| !has_same_roots);
             folder.is_some_and(|folder| other.sample_names().any(|name| takes(&folder, &name)))
         };
@@ -68,11 +68,11 @@ impl Job {
             }
             None => false,
         };
-        let other_writer = self.feeds.values().find(shares_archive).map(|other| other.node);
+        let other_writer = self.sources.values().find(shares_archive).map(|other| other.node);
         let other_writer = other_writer
             .or_else(|| self.sinks.destinations().find(is_writer).map(|(node, _)| node))?;
         let (node, other_writer) =
-            (&self.graph.nodes[feed.node], &self.graph.nodes[other_writer].title);
+            (&self.graph.nodes[source.node], &self.graph.nodes[other_writer].title);
         let message = format!("[{other_writer}] also writes to the archive of [{}]", node.title);
         Some(Problem::at(node.span_of("after"), message).help(
             "a rebuild could not tell their files apart; give the source an archive of its own, \
@@ -80,8 +80,8 @@ impl Job {
         ))
     }
 
-    fn archive(&self, feed: &Feed) -> Option<Location> {
-        let After::Archive(folder) = &feed.source.after else { return None };
+    fn archive(&self, source: &JobSource) -> Option<Location> {
+        let After::Archive(folder) = &source.config.after else { return None };
         Some(Location::new(&self.base, folder).resolved())
     }
 
@@ -90,9 +90,9 @@ impl Job {
     pub fn require_own_state(&self) -> Result<()> {
         let state = self.state()?;
         let (folder, foreign) = (state.location().resolved(), state.foreign_names()?);
-        let hides_inputs = |feed: &&Feed| {
-            let mut roots = feed.roots().map(|root| feed.scanner.locate(root).resolved());
-            let is_input = |name: &Path| feed.scanner.name_of(&folder.join(name)).is_some();
+        let hides_inputs = |source: &&JobSource| {
+            let mut roots = source.roots().map(|root| source.scanner.locate(root).resolved());
+            let is_input = |name: &Path| source.scanner.name_of(&folder.join(name)).is_some();
             match state.is_remote() {
                 true if roots.clone().any(|root| root.starts_with(&folder)) => true,
                 _ => {
@@ -103,11 +103,11 @@ impl Job {
             }
         };
         let is_archive =
-            |feed: &&Feed| self.archive(feed).is_some_and(|it| folder.starts_with(&it));
-        let reason = if let Some(feed) = self.feeds.values().find(hides_inputs) {
-            format!("source `{}` reads it", feed.name)
-        } else if let Some(feed) = self.feeds.values().find(is_archive) {
-            format!("source `{}` archives its files there", feed.name)
+            |source: &&JobSource| self.archive(source).is_some_and(|it| folder.starts_with(&it));
+        let reason = if let Some(source) = self.sources.values().find(hides_inputs) {
+            format!("source `{}` reads it", source.name)
+        } else if let Some(source) = self.sources.values().find(is_archive) {
+            format!("source `{}` archives its files there", source.name)
         } else if self
             .sinks
             .all()
@@ -157,10 +157,10 @@ impl Job {
     }
 
     /// Describes a source that would read what the node `writer` writes.
-    pub fn loop_problem(&self, feed: &Feed, writer: usize) -> Problem {
+    pub fn loop_problem(&self, source: &JobSource, writer: usize) -> Problem {
         let writer = &self.graph.nodes[writer];
         let (key, what) = if writer.is_sink() { ("path", "output") } else { ("after", "archive") };
-        Problem::at(writer.span_of(key), format!("source `{}` would read the {what} of [{}]", feed.name, writer.title))
+        Problem::at(writer.span_of(key), format!("source `{}` would read the {what} of [{}]", source.name, writer.title))
             .help(format!("put the {what} outside the source's `path`, links included, or list it in the source's `exclude`"))
     }
 }
@@ -178,7 +178,7 @@ fn covers(outer: &Destination, inner: &Destination) -> bool {
     first.is_ok_and(|name| name.is_none_or(|name| name.as_encoded_bytes().contains(&b'=')))
 }
 
-impl Feed {
+impl JobSource {
     fn roots(&self) -> impl Iterator<Item = &Path> + Clone {
         self.scanner.selection.patterns.iter().map(Pattern::root)
     }
@@ -194,7 +194,7 @@ impl Feed {
     /// Makes up names like those that the source's files get in its archive. A glob stands for
     /// itself.
     fn sample_names(&self) -> impl Iterator<Item = PathBuf> {
-        self.scanner.selection.patterns.iter().zip(&self.source.paths).map(|(pattern, written)| {
+        self.scanner.selection.patterns.iter().zip(&self.config.paths).map(|(pattern, written)| {
             let name = Path::new(&written.value).file_name();
             name.filter(|_| pattern.is_glob() || self.is_file(pattern))
                 .map_or("a.csv".into(), PathBuf::from)

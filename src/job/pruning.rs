@@ -91,7 +91,7 @@ impl PartitionPruner {
     }
 
     fn columns_of(&self, scanner: &Scanner, name: &Path, stamp: &Stamp) -> Option<HashSet<String>> {
-        let header = super::feed::read_header(scanner, &self.options, name, stamp).ok()?;
+        let header = super::source::read_header(scanner, &self.options, name, stamp).ok()?;
         let own = header.own_columns();
         (!own.is_empty()).then(|| own.iter().map(|name| fold_name(name)).collect())
     }

@@ -41,7 +41,7 @@ impl SourcePlan {
     }
 
     /// Why a file with these columns cannot be read, if it cannot.
-    pub fn misfit(&self, header: &Header) -> Option<String> {
+    pub fn incompatibility(&self, header: &Header) -> Option<String> {
         let names: HashSet<String> = header.columns.iter().map(|name| fold_name(name)).collect();
         let is_missing =
             |name: &&String| !header.open && !names.is_empty() && !names.contains(&fold_name(name));

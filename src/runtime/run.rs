@@ -13,7 +13,7 @@ use super::intake::{Candidate, Intake, Listed};
 use super::{Summary, epoch};
 use crate::error::{Error, IoContext, Result};
 use crate::inspect::{self, report::Status};
-use crate::job::{Feed, Job, Settings, Topology};
+use crate::job::{Job, JobSource, Settings, Topology};
 use crate::ops::operator::Epoch;
 use crate::plan::{Mode, Plan};
 use crate::protocol::arrival::Marker;
@@ -131,48 +131,49 @@ fn check_ledger(ledger: &Ledger) -> Result<()> {
 }
 
 fn find_inputs(job: &Job) -> Result<Vec<Listed<'_>>> {
-    let scans: Vec<_> = job.feeds.values().map(|feed| (feed, feed.scanner.scan(None))).collect();
-    let loops = scans.iter().flat_map(|(feed, scan)| {
-        scan.conflicts.iter().map(|&writer| job.loop_problem(feed, writer))
+    let scans: Vec<_> =
+        job.sources.values().map(|source| (source, source.scanner.scan(None))).collect();
+    let loops = scans.iter().flat_map(|(source, scan)| {
+        scan.conflicts.iter().map(|&writer| job.loop_problem(source, writer))
     });
     job.refuse(loops.chain(job.overlaps(Mode::Run)).collect())?;
     let mut found = Vec::new();
-    for (feed, mut scan) in scans {
+    for (source, mut scan) in scans {
         scan.failure.map_or(Ok(()), Err)?;
         if let Some((name, error)) = scan.unreadable.pop() {
             let (file, reason) =
                 (name.display().to_string(), format!("it cannot be read: {error}"));
             return Err(Error::BadFile { file, reason });
         }
-        feed.require_input(&scan.files)?;
-        if let Some(pipe) = pipes(feed).next().filter(|_| job.settings.processes() > 1) {
+        source.require_input(&scan.files)?;
+        if let Some(pipe) = pipes(source).next().filter(|_| job.settings.processes() > 1) {
             let pipe = pipe.display();
             return Err(Error::Usage(format!("a cluster cannot read {pipe}; save it as a file")));
         }
-        scan.files.extend(pipes(feed).map(|name| (name, Default::default())));
+        scan.files.extend(pipes(source).map(|name| (name, Default::default())));
         let (before, mut unmarked) = (found.len(), Vec::new());
         found.reserve_exact(scan.files.len());
         for (name, stamp) in scan.files {
-            match feed.scanner.marker(&name)? {
+            match source.scanner.marker(&name)? {
                 Marker::Missing => unmarked.push(name),
-                _ => found.push((feed, name, stamp)),
+                _ => found.push((source, name, stamp)),
             }
         }
         if let Some(name) = unmarked.first() {
             let (count, name) = (unmarked.len(), name.display());
             tracing::warn!("left out {count} file(s) that have no marker yet, such as {name}");
         } else if found.len() == before {
-            tracing::warn!("source `{}` has no files", feed.name);
+            tracing::warn!("source `{}` has no files", source.name);
         }
     }
     Ok(found)
 }
 
 /// Lists the paths that name a pipe or standard input, which a scan passes over.
-fn pipes(feed: &Feed) -> impl Iterator<Item = PathBuf> {
-    let plain = feed.scanner.selection.patterns.iter().filter(|pattern| !pattern.is_glob());
+fn pipes(source: &JobSource) -> impl Iterator<Item = PathBuf> {
+    let plain = source.scanner.selection.patterns.iter().filter(|pattern| !pattern.is_glob());
     plain.map(|pattern| pattern.root().to_owned()).filter(|name| {
-        let location = feed.scanner.locate(name);
+        let location = source.scanner.locate(name);
         sources::source_at(&location).is_stream(&location)
     })
 }

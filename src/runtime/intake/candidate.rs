@@ -11,13 +11,13 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::format::{Fault, Survey, without_packed_ending};
-use crate::job::Feed;
+use crate::job::JobSource;
 use crate::protocol::{FileKey, ReceiptId, Stamp};
 use crate::storage::location::Location;
 use crate::storage::sources::InputFile;
 
 /// A file as a scan lists it, which takes less memory than a [`Candidate`].
-pub type Listed<'a> = (&'a Feed, PathBuf, Stamp);
+pub type Listed<'a> = (&'a JobSource, PathBuf, Stamp);
 
 /// A file that seems finished.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -35,8 +35,8 @@ pub struct Candidate {
 }
 
 impl Candidate {
-    pub fn new(feed: &Feed, name: &Path, stamp: Stamp) -> Self {
-        let (key, location) = (feed.key(name), feed.scanner.locate(name));
+    pub fn new(source: &JobSource, name: &Path, stamp: Stamp) -> Self {
+        let (key, location) = (source.key(name), source.scanner.locate(name));
         Self { key, location, stamp, has_writer: None, archived: None, is_replayed: false }
     }
 
@@ -45,7 +45,7 @@ impl Candidate {
         files.sort_unstable_by(|a, b| {
             (a.1.as_os_str(), &a.0.name).cmp(&(b.1.as_os_str(), &b.0.name))
         });
-        files.into_iter().map(|(feed, name, stamp)| Self::new(feed, &name, stamp))
+        files.into_iter().map(|(source, name, stamp)| Self::new(source, &name, stamp))
     }
 
     pub(super) fn is_packed(&self) -> bool {

@@ -57,7 +57,7 @@ impl Intake {
             examined.survey.hide_partitions();
         }
         let renamed = |(renames, plan): &(Renames, Arc<Plan>)| {
-            self.feed(file).renamed_key(renames, plan, examined.survey.header())
+            self.source(file).renamed_key(renames, plan, examined.survey.header())
         };
         let unfit = || screening.unfit.get(&file.key.source).cloned();
         screening.renames.iter().find_map(renamed).or_else(unfit)
@@ -69,9 +69,10 @@ impl Intake {
 
     fn drop_renamed(&self, screening: &mut Screening, plan: &Arc<Plan>) {
         let headers = screening.samples.iter().map(|it| (&*it.source, &it.header));
-        let (renames, feeds) = (Renames::among(&self.columns, headers), &self.executor.job.feeds);
+        let (renames, sources) =
+            (Renames::among(&self.columns, headers), &self.executor.job.sources);
         (screening.samples)
-            .retain(|it| feeds[&it.source].renamed_key(&renames, plan, &it.header).is_none());
+            .retain(|it| sources[&it.source].renamed_key(&renames, plan, &it.header).is_none());
         screening.renames.push((renames, plan.clone()));
     }
 
@@ -128,7 +129,7 @@ impl Intake {
         let mut plan = planner(&all)?;
         self.drop_renamed(screening, &plan);
         let fitting = self.union(sources, &screening.samples, |node, header| {
-            plan.source(node).misfit(header).is_none()
+            plan.source(node).incompatibility(header).is_none()
         });
         if fitting != all {
             plan = planner(&fitting)?;
@@ -180,7 +181,8 @@ impl Intake {
         for Sample { source, header, .. } in
             samples.iter().filter(|it| sources.contains(&it.source))
         {
-            if !header.columns.is_empty() && counts(self.executor.job.feeds[source].node, header) {
+            if !header.columns.is_empty() && counts(self.executor.job.sources[source].node, header)
+            {
                 let known: &mut SourceColumns = columns.entry(source.clone()).or_default();
                 known.add_file(&header.columns, &header.types);
                 known.open |= header.open;

@@ -129,15 +129,15 @@ impl Intake {
         entry: &Entry,
         plan: &Plan,
     ) -> Result<InputSplit, NotReadable> {
-        let (feed, follow) = (self.feed(file), self.follows(file));
+        let (source, follow) = (self.source(file), self.follows(file));
         let (key, location) = (file.key.clone(), file.location.clone());
         let placed = PlacedFile { key, location, stamp, follow, position: entry.position };
         let (header, skipped) = (survey.header_lines(), survey.title_lines());
         let proof = self.executor.is_cluster().then(|| survey.proof());
-        let source = (plan.source(feed.node), &feed.options);
-        let mut bound = BoundFile::new(placed, input, source, |_| Ok(survey))?;
+        let reading = (plan.source(source.node), &source.options);
+        let mut bound = BoundFile::new(placed, input, reading, |_| Ok(survey))?;
         bound.proof = proof;
-        let split = InputSplit::new(feed.node, bound, entry.continues);
+        let split = InputSplit::new(source.node, bound, entry.continues);
         split.count(LineCounts { header, skipped, ..LineCounts::default() });
         Ok(split)
     }
@@ -179,7 +179,7 @@ impl Intake {
         }
         let withdrawn = replaces.iter().flat_map(|&old| self.ledger.withdraw(old)).collect();
         let reading = Reading { receipt: id, until: entry.extent.bytes, outcome, replaces };
-        let node = self.feed(&file).node;
+        let node = self.source(&file).node;
         admission.admitted.push(Admitted { node, position, reading, withdrawn, split });
         id
     }
@@ -207,7 +207,7 @@ impl Intake {
         self.ledger.set_link(&file.key, id, file.stamp);
         self.holds.release(&file.key);
         if self.mode == Mode::Watch
-            && self.executor.job.feeds.values().any(|it| it.source.after != After::Keep)
+            && self.executor.job.sources.values().any(|it| it.config.after != After::Keep)
         {
             admission.linked.push((file.key.clone(), file.has_writer == Some(false)));
         }

@@ -19,7 +19,7 @@ use crate::storage::sources::{self, InputFile};
 impl Intake {
     /// An archive cannot be read while it grows, so it is never followed.
     pub(super) fn follows(&self, file: &Candidate) -> bool {
-        self.mode == Mode::Watch && self.feed(file).source.readiness.follow && !file.is_packed()
+        self.mode == Mode::Watch && self.source(file).config.readiness.follow && !file.is_packed()
     }
 
     /// Compares the file with each baseline in turn, until it starts with one. With `until`, only
@@ -61,7 +61,7 @@ impl Intake {
         }
         let (mut survey, baseline) = surveyed?;
         let most =
-            self.feed(file).options.limits.kept_text * self.executor.job.settings.workers.get();
+            self.source(file).options.limits.kept_text * self.executor.job.settings.workers.get();
         if self.allowance.kept_bytes.fetch_add(survey.kept_bytes(), Relaxed) > most {
             survey.release();
         }
@@ -81,7 +81,7 @@ impl Intake {
     ) -> Result<(Survey, Option<ReceiptId>), Fault> {
         let Candidate { key, location, .. } = candidate;
         let (input, name) = (input.clone() as Arc<dyn Input>, key.name.to_string_lossy());
-        let options = &self.feed(candidate).options;
+        let options = &self.source(candidate).options;
         let file = format::File { input: &input, name: &name, size: stamp.size, options };
         let follow = self.follows(candidate);
         let has_grown = |old: Stamp| old.identity == stamp.identity && old.size < stamp.size;

@@ -59,7 +59,7 @@ impl Intake {
                     && survey.lines().start == 1
                     && survey.extent().lines > 0;
                 let end = is_new_text
-                    .then(|| (self.feed(&file).node, survey.extent().has_final_newline()));
+                    .then(|| (self.source(&file).node, survey.extent().has_final_newline()));
                 Ok((self.set_aside(Candidate { stamp: examined.stamp, ..file }, examined), end))
             };
             let prove = |(index, file): (usize, Candidate)| {
@@ -145,7 +145,7 @@ impl Intake {
                 return self.examine(&file, &self.baselines(&file), None);
             }
             let (input, name) = (input as Arc<dyn Input>, file.key.name.to_string_lossy());
-            let options = &self.feed(&file).options;
+            let options = &self.source(&file).options;
             let described = format::File { input: &input, name: &name, size: stamp.size, options };
             let mut survey = proof.into_survey(&described)?;
             survey.release();

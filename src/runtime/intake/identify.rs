@@ -19,7 +19,7 @@ pub type Identified = (Finding, Option<ReceiptId>);
 
 impl Intake {
     pub fn scope<'a>(&self, key: &'a FileKey) -> Scope<'a> {
-        let partitions = self.executor.job.feeds[&key.source].partitions(Path::new(&key.name));
+        let partitions = self.executor.job.sources[&key.source].partitions(Path::new(&key.name));
         Scope { source: &key.source, partitions }
     }
 
@@ -94,10 +94,11 @@ impl Intake {
     /// Whether a receipt was read in another Hive partition than that of `key`. A name that the
     /// source no longer reads, as after an edit of its `path`, does not count.
     pub fn is_in_other_partition(&self, key: &FileKey, id: ReceiptId) -> bool {
-        let (feed, first) = (&self.executor.job.feeds[&key.source], self.ledger.receipt(id).key);
+        let (source, first) =
+            (&self.executor.job.sources[&key.source], self.ledger.receipt(id).key);
         first.name != key.name
-            && feed.partitions(Path::new(&first.name)) != feed.partitions(Path::new(&key.name))
-            && feed.scanner.selection.pattern_of(Path::new(&first.name)).is_some()
+            && source.partitions(Path::new(&first.name)) != source.partitions(Path::new(&key.name))
+            && source.scanner.selection.pattern_of(Path::new(&first.name)).is_some()
     }
 
     /// Detects a copy that stalled, was read as a file of its own, and has now grown into a
@@ -108,9 +109,9 @@ impl Intake {
         examined: &Examined,
         own: ReceiptId,
     ) -> Option<Identified> {
-        let feed = self.feed(file);
-        let is_wanted = feed.source.on_duplicate == OnDuplicate::Read
-            || self.executor.job.graph.feeds_only_lookups(feed.node)
+        let source = self.source(file);
+        let is_wanted = source.config.on_duplicate == OnDuplicate::Read
+            || self.executor.job.graph.feeds_only_lookups(source.node)
             || self.holds.resolution(&file.key, &file.stamp) == Some(Resolution::AsNew);
         let other = self.ledger.with_content(&self.scope(&file.key), examined.survey.extent().hash);
         let other = other.filter(|&other| other != own && !is_wanted)?;
@@ -124,7 +125,7 @@ impl Intake {
         former: Option<ReceiptId>,
     ) -> Result<Option<Identified>, NotReadable> {
         let (scope, extent) = (self.scope(&file.key), examined.survey.extent().clone());
-        let is_lookup = self.executor.job.graph.feeds_only_lookups(self.feed(file).node);
+        let is_lookup = self.executor.job.graph.feeds_only_lookups(self.source(file).node);
         // A file that goes back to an earlier content of its own has changed.
         let is_own_past =
             |&id: &ReceiptId| former.is_some() && self.ledger.receipt(id).key == file.key;
@@ -152,8 +153,8 @@ impl Intake {
                 continue;
             }
             // A broken upload that `after` has removed is sent again under the same name.
-            let is_resent =
-                receipt.key == file.key && self.feed(file).source.on_duplicate != OnDuplicate::Read;
+            let is_resent = receipt.key == file.key
+                && self.source(file).config.on_duplicate != OnDuplicate::Read;
             match self.present_name(file, id) {
                 // The other file has grown too, and its new end is about to be read.
                 Some(name) if self.starts_with(file, &name, &extent) => {

@@ -103,7 +103,7 @@ impl Intake {
                     self.hold(&file, reason, Cause::Content);
                     continue;
                 }
-                let source = plan.source(self.feed(&file).node);
+                let source = plan.source(self.source(&file).node);
                 let (depends, is_outdated) = self.dependence(&file, &examined, &round);
                 if depends {
                     self.enter_all(std::mem::take(&mut round.approved), plan, admission)?;
@@ -141,21 +141,21 @@ impl Intake {
         &self,
         Approved { file, examined, decision, receipt, .. }: &Approved,
     ) -> Vec<Touched> {
-        let (feed, survey) = (self.feed(file), &examined.survey);
-        let may_have_copies = feed.source.readiness.follow || *decision != Decision::ReadAsNew;
+        let (source, survey) = (self.source(file), &examined.survey);
+        let may_have_copies = source.config.readiness.follow || *decision != Decision::ReadAsNew;
         let opening = survey.ends().filter(|_| may_have_copies).map(|ends| ends.opening);
         let own = [
-            Touched::Inode(feed.node, file.stamp.identity),
-            Touched::Content(feed.node, survey.extent().hash),
+            Touched::Inode(source.node, file.stamp.identity),
+            Touched::Content(source.node, survey.extent().hash),
         ];
         (own.into_iter().chain(receipt.map(Touched::Receipt)))
-            .chain(opening.map(|opening| Touched::Opening(feed.node, opening)))
+            .chain(opening.map(|opening| Touched::Opening(source.node, opening)))
             .collect()
     }
 
     /// Whether an earlier file of the round bears on this one, and whether it outdates its survey.
     fn dependence(&self, file: &Candidate, examined: &Examined, round: &Round) -> (bool, bool) {
-        let (node, survey) = (self.feed(file).node, &examined.survey);
+        let (node, survey) = (self.source(file).node, &examined.survey);
         let is_touched = |touched| round.touched.contains(&round.hash(touched));
         let at_path = self.ledger.link(&file.key).map(|link| link.receipt);
         let is_outdated = is_touched(Touched::Inode(node, file.stamp.identity))
@@ -178,7 +178,7 @@ impl Intake {
         }
         let (finding, receipt) = self.identify(file, examined, source.on_change)?;
         let (on_duplicate, resolution) =
-            (self.feed(file).source.on_duplicate, self.holds.resolution(&file.key, &file.stamp));
+            (self.source(file).config.on_duplicate, self.holds.resolution(&file.key, &file.stamp));
         let rules = Rules { on_change: source.on_change, on_duplicate, resolution };
         let decision = match decide(&finding, examined.survey.has_rows(), rules) {
             Decision::Hold(reason) => {
@@ -197,9 +197,9 @@ impl Intake {
         if decision != Decision::ReadRest && examined.survey.lines().start > 1 {
             *examined = self.examine(file, &[], None)?;
         }
-        let beside = round.line_ends.get(&self.feed(file).node).copied().unwrap_or_default();
+        let beside = round.line_ends.get(&self.source(file).node).copied().unwrap_or_default();
         let cut = resolution.is_none().then(|| self.cut_short(file, examined, beside)).flatten();
-        let misfit = || Some((source.misfit(examined.survey.header())?, Cause::Content));
+        let misfit = || Some((source.incompatibility(examined.survey.header())?, Cause::Content));
         Ok(match cut.or_else(misfit) {
             Some((reason, cause)) => Verdict::Held(reason, cause),
             None => Verdict::Approved(decision, receipt),
@@ -214,10 +214,10 @@ impl Intake {
         examined: &Examined,
         mut beside: LineEnds,
     ) -> Option<(String, Cause)> {
-        let (feed, survey) = (self.feed(file), &examined.survey);
-        let rule = feed.source.final_newline;
+        let (source, survey) = (self.source(file), &examined.survey);
+        let rule = source.config.final_newline;
         survey.ends().filter(|ends| ends.may_be_cut && rule != FinalNewline::Optional)?;
-        let marker = feed.scanner.marker(Path::new(&file.key.name));
+        let marker = source.scanner.marker(Path::new(&file.key.name));
         if self.follows(file) || marker.is_ok_and(|marker| marker.covers(&file.stamp)) {
             return None;
         }

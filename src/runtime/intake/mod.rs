@@ -34,7 +34,7 @@ pub use replay::Step;
 use super::executor::Executor;
 use crate::error::Result;
 use crate::format::Fault;
-use crate::job::Feed;
+use crate::job::JobSource;
 use crate::plan::{Columns, Mode, Plan};
 use crate::protocol::FileKey;
 use crate::protocol::history::Reading;
@@ -91,7 +91,7 @@ pub struct Admission {
 impl Intake {
     pub fn new(executor: &Executor, mode: Mode, ledger: Ledger, manifest: &Manifest) -> Self {
         let mut held = manifest.held.clone();
-        held.retain(|key, _| executor.job.feeds.contains_key(&key.source));
+        held.retain(|key, _| executor.job.sources.contains_key(&key.source));
         Self {
             executor: executor.clone(),
             mode,
@@ -134,8 +134,8 @@ impl Intake {
         self.ledger.entries().spill(&*self.allowance.disk, self.allowance.share);
     }
 
-    fn feed(&self, file: &Candidate) -> &Feed {
-        &self.executor.job.feeds[&file.key.source]
+    fn source(&self, file: &Candidate) -> &JobSource {
+        &self.executor.job.sources[&file.key.source]
     }
 
     pub fn in_parallel<T: Send, U: Send>(

@@ -44,7 +44,7 @@ impl Intake {
 
     /// Lists the paths at which a receipt's content was last seen, each with its stamp now.
     pub(super) fn paths_of(&self, id: ReceiptId) -> Vec<(Location, Option<Stamp>)> {
-        let scanner = &self.executor.job.feeds[&self.ledger.receipt(id).key.source].scanner;
+        let scanner = &self.executor.job.sources[&self.ledger.receipt(id).key.source].scanner;
         let paths =
             self.ledger.names_of(id).into_iter().map(|name| scanner.locate(Path::new(&name)));
         paths.map(|path| (path.clone(), sources::stamp(&path).ok().flatten())).collect()
@@ -57,19 +57,20 @@ impl Intake {
 
     /// Returns the stamp of the file at another name of the same source.
     pub(super) fn stamp_beside(&self, file: &Candidate, name: &OsStr) -> Option<Stamp> {
-        sources::stamp(&self.feed(file).scanner.locate(Path::new(name))).ok()?
+        sources::stamp(&self.source(file).scanner.locate(Path::new(name))).ok()?
     }
 
     /// Whether the file at another name of the same source begins with this content.
     pub(super) fn starts_with(&self, file: &Candidate, name: &OsStr, content: &Extent) -> bool {
-        let feed = self.feed(file);
+        let source = self.source(file);
         let compare = || {
-            let input = sources::open(&feed.scanner.locate(Path::new(name))).ok()?;
+            let input = sources::open(&source.scanner.locate(Path::new(name))).ok()?;
             let (size, name) = (input.stamp().ok()?.size, &name.to_string_lossy());
             let input: &Arc<dyn Input> = &(input as _);
             let (known, until) = (Some(content), Some(content.bytes));
             let resume = Resume { known, until, ..Resume::default() };
-            format::survey(&format::File { input, name, size, options: &feed.options }, resume).ok()
+            format::survey(&format::File { input, name, size, options: &source.options }, resume)
+                .ok()
         };
         compare().is_some_and(|survey| survey.relation() == Relation::Same)
     }

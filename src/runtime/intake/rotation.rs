@@ -18,7 +18,7 @@ impl Intake {
     pub(super) fn is_rotation(&self, file: &Candidate, id: ReceiptId) -> bool {
         let (name, log) = (&file.key.name, &self.ledger.receipt(id).key.name);
         self.mode == Mode::Watch
-            && self.feed(file).source.readiness.follow
+            && self.source(file).config.readiness.follow
             && (is_generation(name, log, true) || is_packed_name(name, log))
     }
 
@@ -49,8 +49,8 @@ impl Intake {
         if examined.survey.relation() != Relation::Different {
             return false;
         }
-        let (feed, first) = (self.feed(file), self.ledger.receipt(id).key);
-        let follows = feed.source.readiness.follow;
+        let (source, first) = (self.source(file), self.ledger.receipt(id).key);
+        let follows = source.config.readiness.follow;
         // `gzip` removes the original, and `gzip -k` leaves it to be edited.
         let is_new_inode =
             self.ledger.link(&file.key).is_none_or(|it| it.stamp.identity != file.stamp.identity);
@@ -61,7 +61,7 @@ impl Intake {
                     .with_opening(&self.scope(&file.key), ends.opening, &first.name)
                     .contains(&id)
             });
-        let is_lookup = self.executor.job.graph.feeds_only_lookups(feed.node);
+        let is_lookup = self.executor.job.graph.feeds_only_lookups(source.node);
         self.ledger.names_of(id).iter().any(|name| {
             let is_other = |link: Link| link.stamp.identity != file.stamp.identity;
             let is_rotated = !is_lookup
@@ -77,8 +77,10 @@ impl Intake {
 
     /// Finds the receipt of `a.csv`, if that has vanished and this file is `a.csv.gz`.
     pub(super) fn packed_away(&self, file: &Candidate) -> Option<ReceiptId> {
-        let id =
-            self.ledger.unpacked(&file.key).filter(|_| !self.feed(file).source.readiness.follow)?;
+        let id = self
+            .ledger
+            .unpacked(&file.key)
+            .filter(|_| !self.source(file).config.readiness.follow)?;
         let is_gone =
             |name: &OsString| *name == file.key.name || self.stamp_beside(file, name).is_none();
         self.ledger.names_of(id).iter().all(is_gone).then_some(id)

@@ -35,7 +35,7 @@ impl Intake {
     pub(super) fn is_unusual(&self, usual: &UsualNames, source: &str, header: &Header) -> bool {
         let Some(usual) = usual.get(source) else { return false };
         let (names, expected) =
-            (header.own_columns(), &self.executor.job.feeds[source].options.expected);
+            (header.own_columns(), &self.executor.job.sources[source].options.expected);
         let is_known = |name: String| usual.contains(&name) || expected.contains(&name);
         // One column may well be named anew in each file.
         names.len() > 1
@@ -61,7 +61,7 @@ impl Intake {
 
     /// Whether a header is read for the first time, and the source does not state that it is one.
     pub(super) fn is_in_doubt(&self, file: &Candidate, survey: &Survey) -> bool {
-        let options = &self.feed(file).options;
+        let options = &self.source(file).options;
         let is_stated = options.header_is_stated || options.skip.is_some();
         survey.header_lines() > 0 && !is_stated && file.archived.is_none()
     }

@@ -29,20 +29,20 @@ pub fn index_receipts(job: &Job, checkpoints: &mut Checkpoints) -> Result<()> {
         next.unindexed =
             receipts.drain(RECEIPTS_PER_COMMIT.min(receipts.len())..).next().map(|it| it.0);
         for (id, Receipt { key, extent, line_counts, disposition, .. }) in &receipts {
-            let Some(feed) = job.feeds.get(&key.source) else { continue };
+            let Some(source) = job.sources.get(&key.source) else { continue };
             let scope =
-                Scope { source: &key.source, partitions: feed.partitions(Path::new(&key.name)) };
+                Scope { source: &key.source, partitions: source.partitions(Path::new(&key.name)) };
             if line_counts.rows > 0 {
                 ledger.index_content(&scope, extent.hash, *id);
                 if *disposition == Disposition::Kept {
                     ledger.index_name(&scope, &key.name, *id);
                 }
             }
-            let source = next.sources.entry(key.source.clone()).or_default();
-            source.latest = Some(*id);
-            let format = feed.options.format.or(Format::from_path(&key.name.to_string_lossy()));
+            let state = next.sources.entry(key.source.clone()).or_default();
+            state.latest = Some(*id);
+            let format = source.options.format.or(Format::from_path(&key.name.to_string_lossy()));
             if extent.lines > 0 && !matches!(format, Some(Format::Parquet | Format::Xlsx)) {
-                source.line_ends.count(extent.has_final_newline());
+                state.line_ends.count(extent.has_final_newline());
             }
         }
         if !receipts.is_empty() {

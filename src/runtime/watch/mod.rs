@@ -50,8 +50,8 @@ fn check_start(job: &Job) -> Result<()> {
     if job.plan(&Columns::new(), Mode::Watch).is_err() {
         inspect::check_job(job, Mode::Watch)?;
     }
-    let loops = job.feeds.values().flat_map(|feed| {
-        feed.scanner.conflicts().into_iter().map(|writer| job.loop_problem(feed, writer))
+    let loops = job.sources.values().flat_map(|source| {
+        source.scanner.conflicts().into_iter().map(|writer| job.loop_problem(source, writer))
     });
     job.refuse(loops.chain(job.overlaps(Mode::Watch)).collect())?;
     job.require_own_state()

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use crate::data::Micros;
 use crate::error::Result;
-use crate::job::{Feed, Job};
+use crate::job::{Job, JobSource};
 use crate::plan::topology::After;
 use crate::protocol::ledger::{Disposition, Ledger, SoftRemoval};
 use crate::protocol::{FileKey, Stamp};
@@ -51,16 +51,17 @@ struct Removal {
 impl Removals {
     /// Finds the files that an earlier process may have committed and not yet removed.
     pub fn resume(job: &Job, ledger: &Ledger) -> Self {
-        let removers = job.feeds.values().filter(|feed| feed.source.after != After::Keep);
-        let due = removers.flat_map(|feed| ledger.links(&feed.name)).map(|(key, _)| (key, false));
+        let removers = job.sources.values().filter(|source| source.config.after != After::Keep);
+        let due =
+            removers.flat_map(|source| ledger.links(&source.name)).map(|(key, _)| (key, false));
         Self { due: due.collect(), soft: ledger.soft_removals().collect(), next_check: 0 }
     }
 
     /// These files are committed, or will be before [`Removals::act`].
     pub fn consider(&mut self, job: &Job, files: impl IntoIterator<Item = (FileKey, bool)>) {
-        if job.feeds.values().any(|feed| feed.source.after != After::Keep) {
+        if job.sources.values().any(|source| source.config.after != After::Keep) {
             self.due
-                .extend(files.into_iter().filter(|(key, _)| job.feeds.contains_key(&key.source)));
+                .extend(files.into_iter().filter(|(key, _)| job.sources.contains_key(&key.source)));
         }
     }
 
@@ -159,24 +160,25 @@ impl Removal {
     /// Returns `None` if no source wants the file removed, or one has yet to commit it.
     fn of(job: &Job, ledger: &Ledger, key: &FileKey) -> Option<Self> {
         let link = ledger.link(key)?;
-        let file = job.feeds[&key.source].scanner.locate(Path::new(&key.name));
-        let name_in = |feed: &Feed| match feed.name == key.source {
+        let file = job.sources[&key.source].scanner.locate(Path::new(&key.name));
+        let name_in = |source: &JobSource| match source.name == key.source {
             true => Some(PathBuf::from(&key.name)),
-            false => feed.scanner.name_of(&file),
+            false => source.scanner.name_of(&file),
         };
-        let readers: Vec<(&Feed, PathBuf)> =
-            job.feeds.values().filter_map(|feed| Some((feed, name_in(feed)?))).collect();
-        let keys: Vec<FileKey> = readers.iter().map(|(feed, name)| feed.key(name)).collect();
+        let readers: Vec<(&JobSource, PathBuf)> =
+            job.sources.values().filter_map(|source| Some((source, name_in(source)?))).collect();
+        let keys: Vec<FileKey> = readers.iter().map(|(source, name)| source.key(name)).collect();
         let is_committed = |key| ledger.link(key).is_some_and(|other| other.stamp == link.stamp);
         // Archiving wins over deleting.
-        let removers = readers.iter().filter(|(feed, _)| feed.source.after != After::Keep);
-        let (feed, name) = removers.max_by_key(|(feed, _)| feed.source.after != After::Delete)?;
-        let selection = &feed.scanner.selection;
-        let root = layout_root(feed, name);
+        let removers = readers.iter().filter(|(source, _)| source.config.after != After::Keep);
+        let (source, name) =
+            removers.max_by_key(|(source, _)| source.config.after != After::Delete)?;
+        let selection = &source.scanner.selection;
+        let root = layout_root(source, name);
         let is_there =
             |copy| Location::new(&job.base, Path::new(copy)).len().is_ok_and(|it| it.is_some());
         let receipt = ledger.receipt(link.receipt);
-        let archive_as = match (&feed.source.after, &receipt.disposition) {
+        let archive_as = match (&source.config.after, &receipt.disposition) {
             // A link to a file in the archive, or its compressed copy, would be read twice by a rebuild.
             (_, Disposition::Archived(copy)) if is_there(copy) => None,
             (After::Keep | After::Delete, _) => None,
@@ -186,8 +188,8 @@ impl Removal {
         };
         let marker = selection.marker_of(file.name()).filter(|_| selection.has_marker_per_file());
         let marker = marker.map(Location::given);
-        let (read, root) = (link.stamp, feed.scanner.locate(root));
-        let is_marked = feed.scanner.marker(name).is_ok_and(|marker| marker.covers(&read));
+        let (read, root) = (link.stamp, source.scanner.locate(root));
+        let is_marked = source.scanner.marker(name).is_ok_and(|marker| marker.covers(&read));
         let is_due = keys.iter().all(is_committed);
         is_due.then_some(Self { file, read, keys, archive_as, marker, is_marked, root })
     }
@@ -209,7 +211,7 @@ impl Removal {
 }
 
 /// Finds the folder whose layout a source's archive repeats, for one of its files.
-fn layout_root<'a>(feed: &'a Feed, name: &'a Path) -> &'a Path {
-    let root = feed.scanner.selection.pattern_of(name).map(|pattern| pattern.root());
+fn layout_root<'a>(source: &'a JobSource, name: &'a Path) -> &'a Path {
+    let root = source.scanner.selection.pattern_of(name).map(|pattern| pattern.root());
     root.filter(|root| *root != name).or(name.parent()).unwrap_or(name)
 }

@@ -100,7 +100,8 @@ impl Watcher<'_> {
     /// Runs until nothing is left to do, for `--once`. The sources are scanned a second time if a
     /// deadline has come due since the first scan, and all maintenance is finished.
     fn catch_up(&mut self, session: &mut Session) -> Result<()> {
-        let settles = self.executor.job.feeds.values().map(|feed| feed.source.readiness.settle);
+        let settles =
+            self.executor.job.sources.values().map(|source| source.config.readiness.settle);
         let patience = settles.max().unwrap_or(0).saturating_mul(3).saturating_add(ONCE_PATIENCE);
         let (give_up, mut may_look_again) = (self.now().saturating_add(patience), true);
         loop {

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::mpsc::{self, TryRecvError};
 
-use crate::job::{Feed, Job};
+use crate::job::{Job, JobSource};
 use crate::protocol::ledger::Ledger;
 use crate::storage::notify::Hint;
 use crate::storage::sources::Scan;
@@ -25,35 +25,35 @@ impl BackgroundScans {
     }
 
     /// Returns false if no thread was started, in which case the caller has to scan.
-    pub fn start(&mut self, job: &Arc<Job>, feed: &Feed, ledger: &Ledger) -> bool {
+    pub fn start(&mut self, job: &Arc<Job>, source: &JobSource, ledger: &Ledger) -> bool {
         let Some(wake) = self.wake.clone() else { return false };
-        let (job, source, ledger) = (job.clone(), feed.name.clone(), ledger.clone());
+        let (job, source_name, ledger) = (job.clone(), source.name.clone(), ledger.clone());
         let (send, found) = mpsc::channel();
         let run = move || {
-            let feed = &job.feeds[&source];
-            let mut scan = feed.scanner.scan(None);
-            scan.files.retain(|(name, stamp)| !ledger.is_unchanged(&feed.key(name), stamp));
+            let source = &job.sources[&source_name];
+            let mut scan = source.scanner.scan(None);
+            scan.files.retain(|(name, stamp)| !ledger.is_unchanged(&source.key(name), stamp));
             _ = send.send(scan);
             _ = wake.send(None);
         };
         let has_started = std::thread::Builder::new().name("scan".into()).spawn(run).is_ok();
-        self.under_way.extend(has_started.then(|| (feed.name.clone(), found)));
+        self.under_way.extend(has_started.then(|| (source.name.clone(), found)));
         has_started
     }
 
     /// Takes the result of a finished scan, without the files that are unchanged since they were
     /// read.
-    pub fn take(&mut self, feed: &Feed) -> Option<Scan> {
-        let scan = match self.under_way.get(&feed.name)?.try_recv() {
+    pub fn take(&mut self, source: &JobSource) -> Option<Scan> {
+        let scan = match self.under_way.get(&source.name)?.try_recv() {
             Ok(scan) => scan,
             Err(TryRecvError::Empty) => return None,
-            Err(TryRecvError::Disconnected) => feed.scanner.scan(None),
+            Err(TryRecvError::Disconnected) => source.scanner.scan(None),
         };
-        self.abandon(feed);
+        self.abandon(source);
         Some(scan)
     }
 
-    pub fn abandon(&mut self, feed: &Feed) {
-        self.under_way.remove(&feed.name);
+    pub fn abandon(&mut self, source: &JobSource) {
+        self.under_way.remove(&source.name);
     }
 }

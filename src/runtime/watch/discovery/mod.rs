@@ -22,7 +22,7 @@ use schedule::Schedule;
 
 use crate::data::Micros;
 use crate::error::{Error, Result};
-use crate::job::{Feed, Job};
+use crate::job::{Job, JobSource};
 use crate::protocol::arrival::{Arrivals, Marker, Sighting};
 use crate::protocol::{FileKey, Stamp};
 use crate::runtime::clock::Clock;
@@ -95,8 +95,8 @@ impl Discovery {
     }
 
     pub fn look_at(&mut self, key: &FileKey, intake: &mut Intake) {
-        if let Some(feed) = self.job.clone().feeds.get(&key.source) {
-            self.scan(feed, Some(Path::new(&key.name)), false, intake);
+        if let Some(source) = self.job.clone().sources.get(&key.source) {
+            self.scan(source, Some(Path::new(&key.name)), false, intake);
         }
     }
 
@@ -122,7 +122,7 @@ impl Discovery {
                 .get(key)
                 .copied()
                 .filter(|is_open| !is_open || stamp.changed == stamp.modified),
-            ..Candidate::new(&self.job.feeds[&key.source], Path::new(&key.name), stamp)
+            ..Candidate::new(&self.job.sources[&key.source], Path::new(&key.name), stamp)
         };
         self.arrivals.ready(now).map(candidate)
     }
@@ -153,27 +153,27 @@ impl Discovery {
             return;
         }
         self.next_root_check = self.clock.now() + ROOT_CHECK;
-        for feed in self.job.feeds.values().filter(|feed| self.roots.check(feed)) {
-            self.schedule.scan_now(feed);
+        for source in self.job.sources.values().filter(|source| self.roots.check(source)) {
+            self.schedule.scan_now(source);
         }
     }
 
     fn run_due_scans(&mut self, intake: &mut Intake) {
-        for feed in self.job.clone().feeds.values() {
-            let is_urgent = self.schedule.is_urgent(feed);
-            let found = if is_urgent || self.schedule.is_due(feed, self.clock.now()) {
-                self.schedule.begin(feed, self.clock.now());
-                self.background_scans.abandon(feed);
+        for source in self.job.clone().sources.values() {
+            let is_urgent = self.schedule.is_urgent(source);
+            let found = if is_urgent || self.schedule.is_due(source, self.clock.now()) {
+                self.schedule.begin(source, self.clock.now());
+                self.background_scans.abandon(source);
                 let is_in_background =
-                    !is_urgent && self.background_scans.start(&self.job, feed, &intake.ledger);
-                (!is_in_background).then(|| feed.scanner.scan(None))
+                    !is_urgent && self.background_scans.start(&self.job, source, &intake.ledger);
+                (!is_in_background).then(|| source.scanner.scan(None))
             } else {
-                self.background_scans.take(feed).map(|scan| self.confirm(feed, scan, intake))
+                self.background_scans.take(source).map(|scan| self.confirm(source, scan, intake))
             };
             if let Some(scan) = found {
-                intake.holds.retry_due(&feed.name);
-                self.note(feed, None, scan, false, intake);
-                self.schedule.end(feed, self.clock.now());
+                intake.holds.retry_due(&source.name);
+                self.note(source, None, scan, false, intake);
+                self.schedule.end(source, self.clock.now());
             }
         }
     }
@@ -181,9 +181,9 @@ impl Discovery {
     /// Hints may have overtaken a background scan, so the files that it found are checked again,
     /// and so are the pending and the held files. A held file that the scan found unchanged needs
     /// no second check.
-    fn confirm(&self, feed: &Feed, mut scan: Scan, intake: &Intake) -> Scan {
+    fn confirm(&self, source: &JobSource, mut scan: Scan, intake: &Intake) -> Scan {
         let needs_check = |(name, stamp): &mut (PathBuf, Stamp)| {
-            let key = feed.key(name);
+            let key = source.key(name);
             !intake.holds.still_holds(&key, stamp) || self.arrivals.contains(&key)
         };
         let mut names: HashSet<PathBuf> =
@@ -191,18 +191,18 @@ impl Discovery {
         names.extend(scan.unreadable.drain(..).map(|(name, _)| name));
         let first = FileKey::default();
         let open = self.arrivals.keys_from(&first).chain(intake.holds.files().keys());
-        names.extend(open.filter(|key| key.source == feed.name).map(|key| (&key.name).into()));
+        names.extend(open.filter(|key| key.source == source.name).map(|key| (&key.name).into()));
         scan.files.iter().for_each(|(name, _)| _ = names.remove(name));
-        feed.scanner.scan_each(names.iter().map(|name| Some(name.as_path())), scan)
+        source.scanner.scan_each(names.iter().map(|name| Some(name.as_path())), scan)
     }
 
     fn follow_hints(&mut self, intake: &mut Intake) {
         let (job, (paths, were_lost)) = (self.job.clone(), self.hints.take());
         for (path, change) in paths {
             self.arrivals.next_scan();
-            for feed in job.feeds.values().filter(|feed| feed.source.poll.is_none()) {
-                for name in self.roots.names(feed, &path) {
-                    self.follow_hint(feed, &name, change, intake);
+            for source in job.sources.values().filter(|source| source.config.poll.is_none()) {
+                for name in self.roots.names(source, &path) {
+                    self.follow_hint(source, &name, change, intake);
                 }
             }
         }
@@ -212,40 +212,52 @@ impl Discovery {
         }
     }
 
-    fn follow_hint(&mut self, feed: &Feed, name: &Path, change: PathChange, intake: &mut Intake) {
-        let selection = &feed.scanner.selection;
+    fn follow_hint(
+        &mut self,
+        source: &JobSource,
+        name: &Path,
+        change: PathChange,
+        intake: &mut Intake,
+    ) {
+        let selection = &source.scanner.selection;
         if let Some(is_open) = change.is_open.filter(|_| selection.pattern_of(name).is_some()) {
-            self.is_open.insert(feed.key(name), is_open);
-            intake.holds.retry_if_open(&feed.key(name));
+            self.is_open.insert(source.key(name), is_open);
+            intake.holds.retry_if_open(&source.key(name));
         }
-        let location = feed.scanner.locate(name);
+        let location = source.scanner.locate(name);
         intake
             .holds
             .retry_duplicates_of(&location)
             .iter()
             .for_each(|key| self.look_at(key, intake));
         match selection.marked_by(name) {
-            Some(marked) => self.scan(feed, Some(&marked), false, intake),
-            None => self.scan(feed, Some(name), change.moved_in, intake),
+            Some(marked) => self.scan(source, Some(&marked), false, intake),
+            None => self.scan(source, Some(name), change.moved_in, intake),
         }
         if location.on_disk().is_some_and(Path::is_dir) {
             self.next_root_check = 0;
-            self.schedule.scan_at(feed, self.clock.now() + NEW_FOLDER_RESCAN);
+            self.schedule.scan_at(source, self.clock.now() + NEW_FOLDER_RESCAN);
         }
     }
 
     /// Looks at what lies at or below `start`, or at everything.
-    fn scan(&mut self, feed: &Feed, start: Option<&Path>, moved_in: bool, intake: &mut Intake) {
-        let scan = feed.scanner.scan(start);
+    fn scan(
+        &mut self,
+        source: &JobSource,
+        start: Option<&Path>,
+        moved_in: bool,
+        intake: &mut Intake,
+    ) {
+        let scan = source.scanner.scan(start);
         if let Some(gone) = start.filter(|_| scan.files.is_empty()) {
-            self.is_open.remove(&feed.key(gone));
+            self.is_open.remove(&source.key(gone));
         }
-        self.note(feed, start, scan, moved_in, intake);
+        self.note(source, start, scan, moved_in, intake);
     }
 
     fn note(
         &mut self,
-        feed: &Feed,
+        source: &JobSource,
         start: Option<&Path>,
         scan: Scan,
         moved_in: bool,
@@ -254,14 +266,14 @@ impl Discovery {
         if scan.failure.is_some() {
             return self.failure = scan.failure;
         }
-        self.forget_missing(feed, start.unwrap_or(Path::new("")), &scan, intake);
+        self.forget_missing(source, start.unwrap_or(Path::new("")), &scan, intake);
         for (name, error) in scan.unreadable {
             let reason = format!("it cannot be read: {error}");
-            intake.holds.hold(&feed.key(&name), Stamp::default(), reason, Cause::Unreadable);
+            intake.holds.hold(&source.key(&name), Stamp::default(), reason, Cause::Unreadable);
         }
-        let shares_clock = feed.source.poll.is_none();
+        let shares_clock = source.config.poll.is_none();
         for (name, stamp) in scan.files {
-            let key = feed.key(&name);
+            let key = source.key(&name);
             if self.is_known(&key, &stamp, intake) {
                 self.arrivals.forget(&key);
                 self.is_open.remove(&key);
@@ -270,16 +282,16 @@ impl Discovery {
             // With no hint to go by, a change of status after the last write is most likely a rename.
             let has_no_hint = start.is_none() && shares_clock && !self.arrivals.contains(&key);
             // An object appears whole.
-            let is_object = feed.scanner.locate(&name).in_bucket().is_some();
+            let is_object = source.scanner.locate(&name).in_bucket().is_some();
             let moved_in = moved_in || is_object || has_no_hint && stamp.changed > stamp.modified;
-            let marker = feed.scanner.marker(&name).unwrap_or_else(|error| {
+            let marker = source.scanner.marker(&name).unwrap_or_else(|error| {
                 self.failure = Some(error);
                 Marker::Missing
             });
             // A writer may set `modified` to any time, but not `changed`.
             let changed = shares_clock.then(|| stamp.changed / 1000 + self.clock.offset());
             let sighting = Sighting { stamp, marker, moved_in, changed };
-            self.arrivals.observe(key, sighting, &feed.source.readiness, self.clock.now());
+            self.arrivals.observe(key, sighting, &source.config.readiness, self.clock.now());
         }
     }
 
@@ -302,7 +314,13 @@ impl Discovery {
     }
 
     /// Drops the pending and the held files at or below `start` that its scan did not find.
-    fn forget_missing(&mut self, feed: &Feed, start: &Path, scan: &Scan, intake: &mut Intake) {
+    fn forget_missing(
+        &mut self,
+        source: &JobSource,
+        start: &Path,
+        scan: &Scan,
+        intake: &mut Intake,
+    ) {
         if matches!(&scan.files[..], [(only, _)] if only == start) {
             return;
         }
@@ -313,7 +331,7 @@ impl Discovery {
         let is_near =
             |key: &&FileKey| key.name.as_encoded_bytes().starts_with(first.name.as_encoded_bytes());
         let is_gone = |key: &&FileKey| {
-            key.source == feed.name
+            key.source == source.name
                 && !found.contains(&*key.name)
                 && Path::new(&key.name).starts_with(start)
         };

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 
-use crate::job::{Feed, Job};
+use crate::job::{Job, JobSource};
 use crate::protocol::pattern::Pattern;
 use crate::storage::disk;
 use crate::storage::location::Location;
@@ -27,7 +27,7 @@ pub struct Roots {
 impl Roots {
     /// Without a `sender`, no notifications are requested.
     pub fn new(job: &Job, sender: Option<mpsc::Sender<Option<Hint>>>) -> Self {
-        let wants_hints = job.feeds.values().any(|feed| feed.source.poll.is_none());
+        let wants_hints = job.sources.values().any(|source| source.config.poll.is_none());
         let notifier = sender.filter(|_| wants_hints).and_then(|sender| {
             let made = Notifier::new(move |hint| _ = sender.send(Some(hint)));
             made.inspect_err(|error| tracing::warn!("no notifications ({error}); only scanning"))
@@ -38,15 +38,16 @@ impl Roots {
 
     /// Watches the source's folders. Returns true if the source may have files that no hint will
     /// report.
-    pub fn check(&mut self, feed: &Feed) -> bool {
-        let patterns = &feed.scanner.selection.patterns;
-        let roots = self.roots.entry(feed.name.clone()).or_default();
+    pub fn check(&mut self, source: &JobSource) -> bool {
+        let patterns = &source.scanner.selection.patterns;
+        let roots = self.roots.entry(source.name.clone()).or_default();
         roots.resize(patterns.len(), Root::default());
         let mut needs_scan = false;
         for (pattern, root) in patterns.iter().zip(roots) {
-            let Location::Disk(path) = feed.scanner.locate(pattern.root()) else { continue };
-            root.report_presence(&feed.name, &path);
-            if let Some(notifier) = self.notifier.as_mut().filter(|_| feed.source.poll.is_none()) {
+            let Location::Disk(path) = source.scanner.locate(pattern.root()) else { continue };
+            root.report_presence(&source.name, &path);
+            if let Some(notifier) = self.notifier.as_mut().filter(|_| source.config.poll.is_none())
+            {
                 needs_scan |= root.watch(notifier, pattern, &path);
             }
         }
@@ -54,13 +55,13 @@ impl Roots {
     }
 
     /// Returns the names that a source has for the path in a hint.
-    pub fn names(&self, feed: &Feed, path: &Path) -> BTreeSet<PathBuf> {
+    pub fn names(&self, source: &JobSource, path: &Path) -> BTreeSet<PathBuf> {
         let name_under = |(pattern, root): (&Pattern, &Root)| {
             let rest = path.strip_prefix(&root.resolved).ok()?;
             Some(rest.iter().fold(pattern.root().to_owned(), |name, part| name.join(part)))
         };
-        let roots = self.roots.get(&feed.name).into_iter().flatten();
-        feed.scanner.selection.patterns.iter().zip(roots).filter_map(name_under).collect()
+        let roots = self.roots.get(&source.name).into_iter().flatten();
+        source.scanner.selection.patterns.iter().zip(roots).filter_map(name_under).collect()
     }
 }
 

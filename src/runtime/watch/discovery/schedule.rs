@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use crate::data::Micros;
-use crate::job::{Feed, Job};
+use crate::job::{Job, JobSource};
 
 /// Where notifications are used, routine scans are at least this far apart.
 const SCAN_INTERVAL: Micros = 2_000_000;
@@ -42,41 +42,41 @@ pub struct Schedule {
 
 impl Schedule {
     pub fn new(job: &Job, repeats: bool) -> Self {
-        let sources = job.feeds.keys().map(|name| (name.clone(), Scans::default())).collect();
+        let sources = job.sources.keys().map(|name| (name.clone(), Scans::default())).collect();
         Self { sources, repeats }
     }
 
-    fn of(&mut self, feed: &Feed) -> &mut Scans {
-        self.sources.entry(feed.name.clone()).or_default()
+    fn of(&mut self, source: &JobSource) -> &mut Scans {
+        self.sources.entry(source.name.clone()).or_default()
     }
 
     /// Nothing else may be taken in until this source has been scanned.
-    pub fn is_urgent(&mut self, feed: &Feed) -> bool {
-        self.of(feed).next == 0
+    pub fn is_urgent(&mut self, source: &JobSource) -> bool {
+        self.of(source).next == 0
     }
 
-    pub fn is_due(&mut self, feed: &Feed, now: Micros) -> bool {
-        let scans = self.of(feed);
+    pub fn is_due(&mut self, source: &JobSource, now: Micros) -> bool {
+        let scans = self.of(source);
         scans.running.is_none() && scans.next <= now
     }
 
-    pub fn begin(&mut self, feed: &Feed, now: Micros) {
-        let scans = self.of(feed);
+    pub fn begin(&mut self, source: &JobSource, now: Micros) {
+        let scans = self.of(source);
         (scans.running, scans.next) = (Some(now), Micros::MAX);
     }
 
-    pub fn end(&mut self, feed: &Feed, now: Micros) {
-        let (repeats, scans) = (self.repeats, self.of(feed));
+    pub fn end(&mut self, source: &JobSource, now: Micros) {
+        let (repeats, scans) = (self.repeats, self.of(source));
         scans.last_began = scans.running.take().unwrap_or(now);
         scans.last_took = now - scans.last_began;
-        let interval = feed.source.poll.unwrap_or(SCAN_INTERVAL.max(IDLE_REST * scans.last_took));
+        let interval = source.config.poll.unwrap_or(SCAN_INTERVAL.max(IDLE_REST * scans.last_took));
         if repeats {
             scans.next = scans.next.min(now.saturating_add(interval));
         }
     }
 
-    pub fn scan_now(&mut self, feed: &Feed) {
-        self.of(feed).next = 0;
+    pub fn scan_now(&mut self, source: &JobSource) {
+        self.of(source).next = 0;
     }
 
     pub fn scan_all_now(&mut self) {
@@ -85,8 +85,8 @@ impl Schedule {
 
     /// Asks for a scan at `time`. The scan comes later if scanning would otherwise take much of the
     /// time.
-    pub fn scan_at(&mut self, feed: &Feed, time: Micros) {
-        self.of(feed).hasten(time);
+    pub fn scan_at(&mut self, source: &JobSource, time: Micros) {
+        self.of(source).hasten(time);
     }
 
     /// A deadline fires only after a scan that began when it was due.

@@ -57,7 +57,7 @@ impl History {
         let mut history =
             Self { manifest, ledger, receipts, files: Some(files), old_names, answers };
         for (id, receipt) in history.ledger.receipts() {
-            let node = history.new_name(&receipt.key.source).map(|name| job.feeds[name].node);
+            let node = history.new_name(&receipt.key.source).map(|name| job.sources[name].node);
             history.receipts.extend(node.map(|node| (id, node)));
         }
         // A state that is damaged must show that now, while its history can still count as lost.
@@ -81,7 +81,7 @@ impl History {
     }
 
     pub fn scope(&self, job: &Job, key: &FileKey) -> Option<Scope<'_>> {
-        let partitions = job.feeds[&key.source].partitions(Path::new(&key.name));
+        let partitions = job.sources[&key.source].partitions(Path::new(&key.name));
         Some(Scope { source: self.old_name(&key.source)?, partitions })
     }
 
@@ -151,18 +151,18 @@ fn old_names(
     latest: &BTreeMap<String, FileKey>,
 ) -> BTreeMap<String, String> {
     let (kept, gone): (Vec<&FileKey>, _) =
-        latest.values().partition(|key| job.feeds.contains_key(&key.source));
+        latest.values().partition(|key| job.sources.contains_key(&key.source));
     let mut names: BTreeMap<_, _> =
         kept.iter().map(|key| (key.source.clone(), key.source.clone())).collect();
     for key in gone {
-        let mut new = job.feeds.values().filter(|feed| !names.contains_key(&feed.name));
+        let mut new = job.sources.values().filter(|source| !names.contains_key(&source.name));
         let was_read =
             |(_, stamp): &(_, Stamp)| ledger.receipt_of(&key.source, stamp.identity).is_some();
-        let renamed = new.find(|feed| {
-            feed.scanner.selection.pattern_of(Path::new(&key.name)).is_some()
-                || feed.scanner.scan(None).files.iter().any(was_read)
+        let renamed = new.find(|source| {
+            source.scanner.selection.pattern_of(Path::new(&key.name)).is_some()
+                || source.scanner.scan(None).files.iter().any(was_read)
         });
-        names.extend(renamed.map(|feed| (feed.name.clone(), key.source.clone())));
+        names.extend(renamed.map(|source| (source.name.clone(), key.source.clone())));
     }
     names
 }

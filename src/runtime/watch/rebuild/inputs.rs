@@ -98,10 +98,10 @@ impl Inputs {
         let (mut files, fingerprints): (Vec<SpooledInput>, Vec<Fingerprint>) = surveyed;
         let outranks = |changed: usize, copy: usize, id| {
             let (changed, copy) = (files[changed].0.get()?.file, files[copy].0.get()?.file);
-            let feed = &job.feeds[&changed.key.source];
-            Ok(takes_corrections(feed.node)
+            let source = &job.sources[&changed.key.source];
+            Ok(takes_corrections(source.node)
                 && history.receipt(id)?.key == changed.key
-                && is_backup(history, feed, &copy, &changed))
+                && is_backup(history, source, &copy, &changed))
         };
         let mut matches = Vec::from_iter(match_up(job, history, fingerprints, outranks)?);
         matches.sort_unstable_by_key(|(id, _)| *id);
@@ -201,7 +201,8 @@ fn examine(
                 .is_ok_and(|it| matches!(it.survey.relation(), Relation::Grew | Relation::Same))
         };
         // A log may have grown and been rotated since the last commit.
-        let (name, follows) = (&file.key.name, job.feeds[&file.key.source].source.readiness.follow);
+        let (name, follows) =
+            (&file.key.name, job.sources[&file.key.source].config.readiness.follow);
         let is_packed = without_packed_ending(&name.to_string_lossy()).is_some();
         let scope =
             history.scope(job, &file.key).filter(|_| listed.is_none() && file.archived.is_none());

@@ -12,7 +12,7 @@ use super::history::History;
 use crate::data::codec;
 use crate::error::Result;
 use crate::format::Format;
-use crate::job::{Feed, Job};
+use crate::job::{Job, JobSource};
 use crate::plan::topology::After;
 use crate::protocol::ledger::{Disposition, Receipt};
 use crate::protocol::pattern::{Pattern, Selection};
@@ -53,14 +53,14 @@ pub fn list(
         else {
             continue;
         };
-        let feed = &job.feeds[&key.source];
-        listed.insert(&archived_key(feed, Path::new(&archived)));
-        let file = archived_candidate(job, feed, Path::new(&key.name), archived.into())?;
+        let source = &job.sources[&key.source];
+        listed.insert(&archived_key(source, Path::new(&archived)));
+        let file = archived_candidate(job, source, Path::new(&key.name), archived.into())?;
         file.map_or(Ok(()), |file| visit(file, Some(id)))?;
     }
-    for feed in job.feeds.values() {
-        for (name, _, archived) in scan_archive(job, feed, &listed)? {
-            let file = archived_candidate(job, feed, &name, archived)?;
+    for source in job.sources.values() {
+        for (name, _, archived) in scan_archive(job, source, &listed)? {
+            let file = archived_candidate(job, source, &name, archived)?;
             file.map_or(Ok(()), |file| visit(file, None))?;
         }
     }
@@ -68,7 +68,7 @@ pub fn list(
         // Without a time of birth, an inode may be that of a deleted file.
         let renamed =
             || history.by_inode(&file.key, &file.stamp).filter(|_| file.stamp.identity.born != 0);
-        let is_followed = job.feeds[&file.key.source].source.readiness.follow;
+        let is_followed = job.sources[&file.key.source].config.readiness.follow;
         let packed =
             || history.ledger.unpacked(&history.old_key(&file.key).filter(|_| !is_followed)?);
         let listed =
@@ -78,24 +78,24 @@ pub fn list(
 }
 
 /// Paths that differ only in spelling get the same key.
-fn archived_key(feed: &Feed, archived: &Path) -> FileKey {
-    feed.key(&PathBuf::from_iter(archived.components()))
+fn archived_key(source: &JobSource, archived: &Path) -> FileKey {
+    source.key(&PathBuf::from_iter(archived.components()))
 }
 
 /// Lists the files that are in the sources now.
 pub fn present(job: &Job) -> Result<Vec<Listed<'_>>> {
     let mut files = Vec::new();
-    for feed in job.feeds.values() {
-        let scan = feed.scanner.scan(None);
+    for source in job.sources.values() {
+        let scan = source.scanner.scan(None);
         scan.failure.map_or(Ok(()), Err)?;
-        files.extend(scan.files.into_iter().map(|(name, stamp)| (feed, name, stamp)));
+        files.extend(scan.files.into_iter().map(|(name, stamp)| (source, name, stamp)));
     }
     Ok(files)
 }
 
 fn archived_candidate(
     job: &Job,
-    feed: &Feed,
+    source: &JobSource,
     name: &Path,
     archived: PathBuf,
 ) -> Result<Option<Candidate>> {
@@ -104,21 +104,25 @@ fn archived_candidate(
     Ok(Some(Candidate {
         location,
         archived: Some(archived.into()),
-        ..Candidate::new(feed, name, stamp)
+        ..Candidate::new(source, name, stamp)
     }))
 }
 
 /// Lists the files in a source's archive that it would have read, except those that are `listed`.
 /// Each has the name that it had, its number among those of that name, and its name in the archive.
-fn scan_archive(job: &Job, feed: &Feed, listed: &KeySet) -> Result<Vec<(PathBuf, u64, PathBuf)>> {
-    let After::Archive(folder) = &feed.source.after else { return Ok(Vec::new()) };
+fn scan_archive(
+    job: &Job,
+    source: &JobSource,
+    listed: &KeySet,
+) -> Result<Vec<(PathBuf, u64, PathBuf)>> {
+    let After::Archive(folder) = &source.config.after else { return Ok(Vec::new()) };
     let archive = Pattern::literal(folder);
     let scan = Scanner::new(&job.base, Selection::of(archive.clone()), Vec::new()).scan(None);
     scan.failure.map_or(Ok(()), Err)?;
-    let selection = &feed.scanner.selection;
+    let selection = &source.scanner.selection;
     let mut roots = Vec::new();
     for root in selection.patterns.iter().map(Pattern::root) {
-        let path = feed.scanner.locate(root);
+        let path = source.scanner.locate(root);
         // A prefix that `after` has emptied is gone.
         let is_prefix =
             path.in_bucket().is_some() && Format::from_path(&path.to_string()).is_none();
@@ -126,7 +130,7 @@ fn scan_archive(job: &Job, feed: &Feed, listed: &KeySet) -> Result<Vec<(PathBuf,
     }
     let mut found: Vec<(PathBuf, u64, PathBuf)> = Vec::new();
     for (archived, _) in
-        scan.files.into_iter().filter(|it| !listed.contains(&archived_key(feed, &it.0)))
+        scan.files.into_iter().filter(|it| !listed.contains(&archived_key(source, &it.0)))
     {
         let Ok(within) = archived.strip_prefix(archive.root()) else { continue };
         let (original, number) = archive_names::unnumbered(within);

@@ -12,7 +12,7 @@ use twox_hash::XxHash3_128;
 use super::history::History;
 use crate::data::codec;
 use crate::error::Result;
-use crate::job::{Feed, Job};
+use crate::job::{Job, JobSource};
 use crate::protocol::ledger::Disposition;
 use crate::protocol::rotation::{is_generation, is_packed_name};
 use crate::protocol::{FileKey, ReceiptId};
@@ -38,18 +38,23 @@ pub struct Match {
 
 /// Equal content in another source or in another Hive partition gives another hash.
 pub fn scoped_hash(job: &Job, key: &FileKey, hash: u128) -> u128 {
-    let partitions = job.feeds[&key.source].partitions(Path::new(&key.name));
+    let partitions = job.sources[&key.source].partitions(Path::new(&key.name));
     let partitions = Vec::from_iter(partitions.iter().map(|it| (&it.key, &it.value)));
     XxHash3_128::oneshot(&codec::encode(&(&key.source, partitions, hash)))
 }
 
 /// Whether a file with the old content of `changed` was copied before a correction. A file that was
 /// renamed, archived or rotated is the original itself.
-pub fn is_backup(history: &History, feed: &Feed, copy: &Candidate, changed: &Candidate) -> bool {
+pub fn is_backup(
+    history: &History,
+    source: &JobSource,
+    copy: &Candidate,
+    changed: &Candidate,
+) -> bool {
     let Some(original) = history.link(&changed.key).map(|link| link.stamp.identity) else {
         return false;
     };
-    let (name, follows) = (&changed.key.name, feed.source.readiness.follow);
+    let (name, follows) = (&changed.key.name, source.config.readiness.follow);
     let is_packed_away =
         is_packed_name(&copy.key.name, name) && (follows || original != changed.stamp.identity);
     copy.archived.is_none()

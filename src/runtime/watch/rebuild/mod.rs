@@ -37,8 +37,8 @@ use crate::storage::sources;
 /// Undoes what `after` had begun when a process died, so that the scan finds those files.
 pub fn prepare(job: &Job) -> Result<()> {
     let history = History::load(job, job.state()?)?;
-    for (key, _) in job.feeds.keys().flat_map(|source| history.ledger.links(source)) {
-        let file = job.feeds[&key.source].scanner.locate(Path::new(&key.name));
+    for (key, _) in job.sources.keys().flat_map(|source| history.ledger.links(source)) {
+        let file = job.sources[&key.source].scanner.locate(Path::new(&key.name));
         sources::source_at(&file).cancel_removal(&file)?;
     }
     Ok(())
@@ -99,15 +99,15 @@ pub fn preview_rebuild(
     let folder = tempfile::tempdir().context("write in", &std::env::temp_dir())?;
     let mut job = Job::new(topology, &Settings { state: Some(folder.path().into()), ..settings });
     let state = real.state()?.clone();
-    (job.sinks, job.feeds) = (job.sinks.redirected(folder.path()), real.feeds);
+    (job.sinks, job.sources) = (job.sinks.redirected(folder.path()), real.sources);
     let job = Arc::new(job);
     let preview = move || {
         let (executor, history) =
             (Executor::alone(&job, &Arc::default()), History::load(&job, &state)?);
         let mut ready = KeySet::default();
-        for (feed, name, _) in listing::present(&job)? {
-            if !matches!(feed.scanner.marker(&name), Ok(Marker::Missing)) {
-                ready.insert(&feed.key(&name));
+        for (source, name, _) in listing::present(&job)? {
+            if !matches!(source.scanner.marker(&name), Ok(Marker::Missing)) {
+                ready.insert(&source.key(&name));
             }
         }
         let mut stats = SessionStats::default();

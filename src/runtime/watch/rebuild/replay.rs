@@ -110,7 +110,7 @@ impl<'a> Replay<'a> {
         };
         (stats.rejected, stats.causes) = Default::default();
 
-        let node = |file: &Candidate| job.feeds[&file.key.source].node;
+        let node = |file: &Candidate| job.sources[&file.key.source].node;
         let is_restated = |file: &Candidate| options.restate && script.is_lookup[node(file)];
         let mut left = inputs.without_history((job, history), ready, is_restated)?;
         let right = left.extract_if(.., |file| script.is_right[node(file)]).collect();
@@ -212,11 +212,11 @@ impl<'a> Replay<'a> {
     fn step(&self, reading: &Reading, history: &History, inputs: &Inputs) -> Result<Step> {
         let (Input { file, content, .. }, _) =
             inputs.of(reading.receipt)?.expect("the script drops a reading without a file");
-        let (first, feed) =
-            (history.receipt(reading.receipt)?.key, &self.executor.job.feeds[&file.key.source]);
+        let (first, source) =
+            (history.receipt(reading.receipt)?.key, &self.executor.job.sources[&file.key.source]);
         let (old, new) = (Path::new(&first.name), Path::new(&file.key.name));
-        let is_same_place = feed.scanner.selection.pattern_of(old).is_some()
-            && feed.partitions(old) == feed.partitions(new);
+        let is_same_place = source.scanner.selection.pattern_of(old).is_some()
+            && source.partitions(old) == source.partitions(new);
         let key = if is_same_place { first } else { file.key.clone() };
         let whole = content.as_ref().ok().map(|content| &content.extent);
         let Reading { until, outcome, replaces, .. } = self.receipts.with_new_receipts(reading, 0);

@@ -94,11 +94,11 @@ impl Script {
         }
 
         let deleters =
-            job.feeds.values().filter(|it| it.source.after == After::Delete && history.is_lost());
-        obstacles.force.extend(deleters.map(|feed| {
+            job.sources.values().filter(|it| it.config.after == After::Delete && history.is_lost());
+        obstacles.force.extend(deleters.map(|source| {
             format!(
                 "no state says which files of source `{}` were read and then deleted by `after`",
-                feed.name
+                source.name
             )
         }));
 
@@ -149,7 +149,7 @@ impl Script {
 
 /// Marks the nodes whose rows reach the right side of a join for which `is_such` is true.
 fn feeds_right_of(plan: &Plan, is_such: impl Fn(&Join) -> bool) -> Vec<bool> {
-    let mut feeds = vec![false; plan.graph.nodes.len()];
+    let mut sources = vec![false; plan.graph.nodes.len()];
     for node in plan
         .graph
         .nodes
@@ -157,9 +157,9 @@ fn feeds_right_of(plan: &Plan, is_such: impl Fn(&Join) -> bool) -> Vec<bool> {
         .filter(|it| matches!(&it.kind, NodeKind::Join(join) if is_such(join)))
     {
         let upstream = plan.graph.upstream(node.inputs[1].node);
-        feeds.iter_mut().zip(upstream).for_each(|(feeds, also)| *feeds |= also);
+        sources.iter_mut().zip(upstream).for_each(|(sources, also)| *sources |= also);
     }
-    feeds
+    sources
 }
 
 struct Case<'a> {
@@ -176,9 +176,9 @@ struct Case<'a> {
 impl Case<'_> {
     fn treatment(&self, found: Option<(&Input, Match)>, obstacles: &mut Obstacles) -> Treatment {
         let Receipt { key, line_counts, disposition, .. } = self.receipt;
-        let (feed, name) = (&self.job.feeds[&key.source], key.name.display());
-        let source = self.plan.source(feed.node);
-        let has_versions = source.on_change == OnChange::Replace;
+        let (source, name) = (&self.job.sources[&key.source], key.name.display());
+        let planned = self.plan.source(source.node);
+        let has_versions = planned.on_change == OnChange::Replace;
         let mut lose_version = || {
             if has_versions && self.was_seen && line_counts.rows > 0 {
                 obstacles.restate.push(format!(
@@ -192,8 +192,8 @@ impl Case<'_> {
                 return Treatment::Drop;
             }
             // An edit of the source's `path` or `exclude` leaves the file out.
-            None if feed.scanner.selection.pattern_of(Path::new(&key.name)).is_none()
-                && feed
+            None if source.scanner.selection.pattern_of(Path::new(&key.name)).is_none()
+                && source
                     .scanner
                     .locate(Path::new(&key.name))
                     .len()
@@ -201,7 +201,7 @@ impl Case<'_> {
             {
                 return Treatment::Drop;
             }
-            None if feed.is_pruned(Path::new(&key.name)) => return Treatment::Drop,
+            None if source.is_pruned(Path::new(&key.name)) => return Treatment::Drop,
             None => match self.answer {
                 None => "is gone",
                 Some(Resolution::Ignore) => "has been overwritten by a version that is ignored",
@@ -212,7 +212,7 @@ impl Case<'_> {
             Some((Input { content: Ok(content), file, .. }, Match { has_changed, .. })) => {
                 let cut_short = content.cut_short.clone().filter(|_| has_changed);
                 let is_new_version = has_changed && file.archived.is_none();
-                match source.misfit(&content.header).or(cut_short) {
+                match planned.incompatibility(&content.header).or(cut_short) {
                     _ if *disposition == Disposition::Replaced
                         && (self.restate || !has_versions) =>
                     {
@@ -221,7 +221,7 @@ impl Case<'_> {
                     _ if has_changed && !content.has_rows => "is now empty".into(),
                     Some(reason) => format!("would be held: {reason}"),
                     None if !has_changed => return Treatment::Repeat,
-                    None if is_new_version && source.on_change == OnChange::New => {
+                    None if is_new_version && planned.on_change == OnChange::New => {
                         "has been overwritten by another file".into()
                     }
                     None => {

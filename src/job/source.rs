@@ -14,15 +14,16 @@ use crate::protocol::renames::Renames;
 use crate::protocol::{FileKey, Stamp};
 use crate::storage::sources::{self, Scanner};
 
-pub struct Feed {
+pub struct JobSource {
     pub node: usize,
     pub name: String,
-    pub source: Source,
+    /// The keys of `[source.NAME]` in the topology.
+    pub config: Source,
     pub options: Arc<ReadOptions>,
     pub scanner: Scanner,
 }
 
-impl Feed {
+impl JobSource {
     pub fn key(&self, name: &Path) -> FileKey {
         FileKey { name: name.into(), source: self.name.clone() }
     }
@@ -40,14 +41,14 @@ impl Feed {
     /// Says why a file is held if its header has another key in the place of one that the plan
     /// uses.
     pub fn renamed_key(&self, renames: &Renames, plan: &Plan, header: &Header) -> Option<String> {
-        let source = plan.source(self.node);
-        renames.misfit((&self.name, &self.options), header, &source.required, &source.wanted)
+        let planned = plan.source(self.node);
+        renames.misfit((&self.name, &self.options), header, &planned.required, &planned.wanted)
     }
 
     /// Fails if one of the source's paths names nothing, which `run` does not allow. `files` is the
     /// result of a scan.
     pub fn require_input(&self, files: &[(PathBuf, Stamp)]) -> Result<()> {
-        for (pattern, written) in self.scanner.selection.patterns.iter().zip(&self.source.paths) {
+        for (pattern, written) in self.scanner.selection.patterns.iter().zip(&self.config.paths) {
             let path = self.scanner.locate(pattern.root());
             let cause = if files.iter().any(|(name, _)| pattern.reach(name) == Reach::Inside) {
                 None
