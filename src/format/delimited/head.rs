@@ -4,6 +4,7 @@
 //! as its old ones were.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::Rules;
 use super::later_header::HeaderFinder;
@@ -97,9 +98,9 @@ pub(in crate::format) fn read_head(
     };
     let width = header.columns.len().max(1);
     let layout = Layout { dialect: reading.grammar.dialect(), title_lines, width, trailing };
-    let finder = reading
-        .can_tell_repeats()
-        .then(|| HeaderFinder::new(&reading.table()[0], reading.body(), &reading.grammar, options));
+    let finder = reading.can_tell_repeats().then(|| {
+        Arc::new(HeaderFinder::new(&reading.table()[0], reading.body(), &reading.grammar, options))
+    });
     let Reading { grammar, mut rows, heading, .. } = reading;
     let first_rows = rows.split_off(rows.len().min(heading.at + usize::from(options.header)));
     Ok(Some(Head {

@@ -3,6 +3,8 @@
 //! A record that breaks the file's dialect is never repaired. The reason of its bad row names the
 //! setting that would read it.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::later_header::HeaderFinder;
@@ -22,7 +24,7 @@ pub(in crate::format) struct Rules {
     /// Whether the source says which quote its files have.
     pub(super) quote_is_stated: bool,
     /// This is `None` if a line like the header could be a row, as in a list of words.
-    pub(super) finder: Option<HeaderFinder>,
+    pub(super) finder: Option<Arc<HeaderFinder>>,
 }
 
 pub(super) enum RecordClass {
@@ -35,7 +37,7 @@ pub(super) enum RecordClass {
 impl Rules {
     /// Gives the header, if a line like it cannot be a row.
     pub fn header(&self) -> Option<&Row> {
-        self.finder.as_ref().map(HeaderFinder::header)
+        self.finder.as_deref().map(HeaderFinder::header)
     }
 
     /// Says whether any of the whole records in `text` repeats the header, and fails if one is
