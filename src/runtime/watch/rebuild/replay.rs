@@ -33,6 +33,7 @@ use crate::runtime::watch::stats::SessionStats;
 use crate::runtime::watch::{WatchOptions, planning, purge};
 use crate::stage::{Host, Work};
 use crate::storage::disk::Writer;
+use crate::storage::spool::Spool;
 
 /// At most this many readings are proven in parallel.
 const READINGS_PER_ROUND: usize = 1024;
@@ -110,22 +111,27 @@ impl<'a> Replay<'a> {
         };
         (stats.rejected, stats.causes) = Default::default();
 
+        // The history is not needed until the end, and grows with the number of files.
+        let spool = Spool::new(job.budget(Mode::Watch).disk);
+        let script_commits = spool.put(&script.commits)?;
+        drop(script.commits);
+
         let node = |file: &Candidate| job.sources[&file.key.source].node;
         let is_restated = |file: &Candidate| options.restate && script.is_lookup[node(file)];
         let mut left = inputs.without_history((job, history), ready, is_restated)?;
         let right = left.extract_if(.., |file| script.is_right[node(file)]).collect();
-        replay.repeat(&script.lookups, (history, &inputs), &mut obstacles, stats)?;
+        replay.repeat(script.lookups.clone(), (history, &inputs), &mut obstacles, stats)?;
         let first = replay.admit(right, &mut obstacles, stats)?;
         for epoch in script.epochs {
-            replay.repeat(&epoch, (history, &inputs), &mut obstacles, stats)?;
+            replay.repeat(epoch, (history, &inputs), &mut obstacles, stats)?;
         }
         let last = replay.admit(left, &mut obstacles, stats)?;
         obstacles.check(options)?;
 
         let mut commits = vec![replay.receipts.renumbered(&script.lookups), first];
         commits.extend(
-            script
-                .commits
+            script_commits
+                .get()?
                 .into_iter()
                 .map(|commit| replay.receipts.renumbered(&commit))
                 .chain([last]),
@@ -168,7 +174,7 @@ impl<'a> Replay<'a> {
 
     fn repeat(
         &mut self,
-        commit: &Commit,
+        commit: Commit,
         (history, inputs): (&History, &Inputs),
         obstacles: &mut Obstacles,
         stats: &mut SessionStats,
@@ -204,6 +210,7 @@ impl<'a> Replay<'a> {
                 );
             }
         }
+        drop(commit.readings);
         self.run_epoch(admission.admitted, (commit.now, commit.horizon), stats).map(drop)
     }
 
