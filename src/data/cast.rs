@@ -144,14 +144,13 @@ impl Text {
     /// Gives `None` unless every cell is a number that has the first cell's scale and fits a word.
     fn read_uniform(&self, shorts: &[u64]) -> Option<Uniform> {
         let scale = self.decimal(*self.spans().first()?)?.scale();
-        let mut mantissas: Vec<i64> =
-            shorts.iter().map(|short| (short ^ u64::from(scale) << 32) as i64).collect();
+        let (mut mantissas, bits) = simd::run(Mantissas { shorts, scale });
         let is_read = |mantissa: i64| mantissa >> 32 == 0;
-        if !is_read(mantissas.iter().fold(0, |all, mantissa| all | mantissa)) {
-            for (row, mantissa) in mantissas.iter_mut().enumerate().filter(|(_, it)| !is_read(**it))
-            {
-                *mantissa = Decimal::parse(self.cell(row)?)?.small_mantissa_at(scale)?;
-            }
+        if is_read(bits) {
+            return Some(Uniform::of_unsigned(mantissas, scale, bits as u32));
+        }
+        for (row, mantissa) in mantissas.iter_mut().enumerate().filter(|(_, it)| !is_read(**it)) {
+            *mantissa = Decimal::parse(self.cell(row)?)?.small_mantissa_at(scale)?;
         }
         Uniform::new(mantissas, scale)
     }
@@ -219,6 +218,27 @@ impl Kernel for ShortDecimals<'_> {
             *word = read_short(*word, span);
         }
         words
+    }
+}
+
+/// Takes the scale out of each short decimal, so that only one with another scale keeps high bits.
+struct Mantissas<'a> {
+    shorts: &'a [u64],
+    scale: u8,
+}
+
+impl Kernel for Mantissas<'_> {
+    /// The second value has each bit that any of the mantissas has.
+    type Output = (Vec<i64>, i64);
+
+    #[inline(always)]
+    fn run<L: Lanes>(self, _: L) -> Self::Output {
+        let (mut mantissas, mut bits) = (vec![0; self.shorts.len()], 0);
+        for (mantissa, short) in mantissas.iter_mut().zip(self.shorts) {
+            *mantissa = (short ^ u64::from(self.scale) << 32) as i64;
+            bits |= *mantissa;
+        }
+        (mantissas, bits)
     }
 }
 

@@ -23,6 +23,11 @@ impl Uniform {
         Some(Self { mantissas, scale, bound })
     }
 
+    /// No mantissa may be negative or above `most`.
+    pub fn of_unsigned(mantissas: Vec<i64>, scale: u8, most: u32) -> Self {
+        Self { mantissas, scale, bound: i64::from(most) + 1 }
+    }
+
     fn of(values: &[Option<Decimal>]) -> Option<Self> {
         let scale = (*values.first()?)?.scale();
         let mut mantissas = vec![0; values.len()];

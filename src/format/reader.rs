@@ -326,9 +326,10 @@ impl Reader {
             Output::Line => positions.iter().map(|&line| Some(line as i64)).collect(),
         };
         let (as_read, columns) = (columns, self.outputs.iter().map(output).collect());
-        for line in positions.iter_mut().chain(bad.iter_mut().map(|bad| &mut bad.position)) {
-            *line = line.wrapping_add(self.shift);
-        }
+        // One loop over a chain of both would not be compiled to vector instructions.
+        let shift = self.shift;
+        positions.iter_mut().for_each(|line| *line = line.wrapping_add(shift));
+        bad.iter_mut().for_each(|bad| bad.position = bad.position.wrapping_add(shift));
         let (count, positions) = (positions.len(), vec![Arc::new(positions)]);
         let mut batch = Batch { rows: count, columns, positions, raw, change: Change::Insert };
         if !failed.is_empty() {

@@ -172,13 +172,18 @@ impl Kernel for ColumnSpans<'_> {
     #[inline(always)]
     fn run<L: Lanes>(self, _: L) -> Vec<Span> {
         let Self { separators, column, stride } = self;
-        let rows = (separators.len() - 1) / stride;
-        let around = |row: usize| {
-            let pair = &separators[row * stride + column..][..2];
-            u64::from(pair[0]) | u64::from(pair[1]) << 32
-        };
-        let bounds: Vec<u64> = (0..rows).map(around).collect();
-        let mut spans = vec![Span::NULL; rows];
+        let around = |cell: &[u32]| u64::from(cell[0]) | u64::from(cell[1]) << 32;
+        let mut bounds = Vec::with_capacity(separators.len() / stride + 1);
+        if stride < 2 {
+            bounds.extend(separators.windows(2).map(around));
+        } else {
+            // Chunks of one length need no check of their bounds, but the last may be shorter.
+            let chunks = separators.get(column..).unwrap_or_default().chunks_exact(stride);
+            let last = chunks.remainder().get(..2);
+            bounds.extend(chunks.map(around));
+            bounds.extend(last.map(around));
+        }
+        let mut spans = vec![Span::NULL; bounds.len()];
         for (span, &bounds) in spans.iter_mut().zip(&bounds) {
             *span = between(bounds as u32, (bounds >> 32) as u32);
         }
