@@ -126,7 +126,9 @@ pub fn report(setup: &Setup, topology: &Topology, summary: &Summary, elapsed: Du
 fn describe(cause: &RejectCause) -> String {
     let RejectCause { node, reason, rows, file, line, .. } = cause;
     let is_null = |cell: &&str| NULL_SPELLINGS.contains(&cell.trim().to_lowercase().as_str());
-    let hint = (reason.split(['`', '"', '\'']).skip(1).step_by(2).find(is_null))
+    // A setting that the reason suggests, such as `quote = "none"`, is no cell.
+    let quoted = reason.split(" = \"").next().unwrap_or_default().split(['`', '"', '\'']);
+    let hint = (quoted.skip(1).step_by(2).find(is_null))
         .map(|cell| format!(". If that means no value, add `nulls = [{cell:?}]` to its source"));
     format!(
         "  {} at {node}, such as {file}, line {line}: {reason}{}",

@@ -115,3 +115,11 @@ fn a_rejected_row_is_not_counted_as_one_that_passed() {
         "sink sorted: 11 rows written, 2 rejected",
     ]);
 }
+
+#[test]
+fn a_setting_in_a_reason_is_not_taken_for_a_spelling_of_null() {
+    let project = crate::arrival::copying("");
+    project.write("in/a.csv", "a,b,c\n1,x,4\n2,\",5\n3,\",6\n");
+    let stderr = project.joinflow(&["run", "t.toml"]).exits(3).stderr.clone();
+    assert!(stderr.contains("quote = ") && !stderr.contains("nulls"), "{stderr}");
+}
