@@ -145,6 +145,12 @@ impl StateFolder {
         self.manifest_file().replace(log::single(&manifest.encode()))
     }
 
+    /// Opens the present manifest, so that the system frees its blocks when the result is dropped,
+    /// and not during the rename that replaces it. Only Unix is sure to allow that rename.
+    pub fn pin_manifest(&self) -> Option<std::fs::File> {
+        std::fs::File::open(self.manifest_file().on_disk().filter(|_| cfg!(unix))?).ok()
+    }
+
     fn sync(&self, written: Vec<Writer>, has_new_logs: bool) -> Result<()> {
         for log in written {
             log.sync()?;

@@ -53,7 +53,7 @@ impl CellKind {
             return if is_date { Self::Date } else { Self::Number };
         }
         let is_date = |style| Date::parse(Cell { bytes: cell, style }).is_some();
-        let is_amount = || Cell::plain(cell).currency().is_some() && cell.contains(&b' ');
+        let is_amount = || cell.contains(&b' ') && Cell::plain(cell).currency().is_some();
         if first <= 1 && text.parse::<f64>().is_ok() || is_amount() {
             Self::Number
         } else if cell.len() >= 8 && (is_date(Style::DayFirst) || is_date(Style::MonthFirst)) {

@@ -294,6 +294,8 @@ impl<'a> Session<'a> {
     }
 
     fn commit(&mut self, next: Manifest, written: Vec<Writer>) -> Result<()> {
+        // Freeing the old manifest takes a tenth of a small commit, so it waits for the publication.
+        let _replaced = self.executor.job.state()?.pin_manifest();
         self.checkpoints.commit(next, written)?;
         self.executor.job.sinks.publish(&self.checkpoints.manifest)?;
         self.checkpoints.sweep()
