@@ -79,7 +79,7 @@ pub fn path(text: &str, variables: Variables) -> Result<String, String> {
     Ok(path)
 }
 
-/// Escapes a path, so that [`path`] finds no variable in it.
+/// Escapes a path, so that a topology finds no variable in it.
 pub fn escape_path(path: &str) -> String {
     path.replace("${", "$${")
 }
