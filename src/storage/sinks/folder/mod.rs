@@ -86,7 +86,10 @@ impl Sink for Folder {
             return self.retire(token).and_then(|()| staging.publish_mark(staged, token));
         };
         let target = self.root.join(part);
-        target.parent().create_folders()?;
+        // The sink's own folder holds the staged file, so only a partition can be missing.
+        if target.parent() != self.root {
+            target.parent().create_folders()?;
+        }
         staging.move_to(staged, &target)
     }
 
