@@ -313,3 +313,9 @@ fn the_other_files_settle_which_line_is_the_header() {
     project.once(&["--rebuild"]).exits(0);
     assert_eq!(project.rows("out"), all);
 }
+
+#[test]
+fn the_margin_of_a_pivot_table_is_a_total_only_if_it_adds_up() {
+    sums_to("city,amt\nOslo,10\nRome,20\nAll,30\n", "", "2,30").says(&["as totals"]);
+    sums_to("city,amt\nOslo,10\nRome,20\nAll,5\n", "", "3,35");
+}

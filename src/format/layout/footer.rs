@@ -119,6 +119,10 @@ impl Label {
         };
         let text = String::from_utf8_lossy(&cell[..cell.len().min(80)]).to_lowercase();
         let words = || text.split(|it: char| !it.is_alphanumeric()).filter(|it| !it.is_empty());
+        // pandas labels a table's margin with this word, which is also an ordinary category.
+        if text == "all" && !follows_number {
+            return Self::Loose;
+        }
         if !words().any(|word| TOTALS.contains(&word)) {
             let is_statistic = words().any(|word| STATISTICS.contains(&word));
             return if is_statistic { Self::Statistic } else { Self::None };
