@@ -16,7 +16,7 @@ fn file_name(name: &OsStr) -> Cow<'_, str> {
 }
 
 /// Whether the name is that of the other file, compressed, as `a.csv.gz` is of `a.csv`.
-pub fn is_packed_name(name: &OsStr, of: &OsStr) -> bool {
+fn is_packed_name(name: &OsStr, of: &OsStr) -> bool {
     without_packed_ending(&file_name(name)) == Some(&file_name(of))
 }
 
@@ -40,6 +40,14 @@ pub fn is_generation(name: &OsStr, of: &OsStr, is_followed: bool) -> bool {
 pub fn family(name: &OsStr) -> u64 {
     let name = file_name(name);
     XxHash3_64::oneshot(name.split(['.', '-']).next().unwrap_or_default().as_bytes())
+}
+
+/// Whether a copy of this name has taken the original's content away, so that the file which now has
+/// the original's name is another one. `gzip` removes the original and `gzip -k` leaves it to be
+/// edited, so a name that is only compressed counts if that file has a new inode, or is followed.
+pub fn is_rotated(name: &OsStr, of: &OsStr, is_followed: bool, has_new_inode: bool) -> bool {
+    is_generation(name, of, is_followed)
+        || is_packed_name(name, of) && (is_followed || has_new_inode)
 }
 
 #[cfg(test)]

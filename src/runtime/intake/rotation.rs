@@ -11,7 +11,7 @@ use crate::format::{Extent, Relation, without_packed_ending};
 use crate::plan::Mode;
 use crate::protocol::ReceiptId;
 use crate::protocol::ledger::Link;
-use crate::protocol::rotation::{is_generation, is_packed_name};
+use crate::protocol::rotation::is_rotated;
 
 impl Intake {
     /// Whether the file is named like an older generation of a log that is followed.
@@ -19,7 +19,7 @@ impl Intake {
         let (name, log) = (&file.key.name, &self.ledger.receipt(id).key.name);
         self.mode == Mode::Watch
             && self.source(file).config.readiness.follow
-            && (is_generation(name, log, true) || is_packed_name(name, log))
+            && is_rotated(name, log, true, false)
     }
 
     /// `copytruncate` copies a log while both it and the copy are being read. So the copy may end
@@ -51,7 +51,6 @@ impl Intake {
         }
         let (source, first) = (self.source(file), self.ledger.receipt(id).key);
         let follows = source.config.readiness.follow;
-        // `gzip` removes the original, and `gzip -k` leaves it to be edited.
         let is_new_inode =
             self.ledger.link(&file.key).is_none_or(|it| it.stamp.identity != file.stamp.identity);
         let begins_anew = follows
@@ -64,12 +63,10 @@ impl Intake {
         let is_lookup = self.executor.job.graph.feeds_only_lookups(source.node);
         self.ledger.names_of(id).iter().any(|name| {
             let is_other = |link: Link| link.stamp.identity != file.stamp.identity;
-            let is_rotated = !is_lookup
-                && begins_anew
-                && (is_generation(name, &first.name, follows)
-                    || is_packed_name(name, &first.name) && (follows || is_new_inode));
+            let is_rotation =
+                !is_lookup && begins_anew && is_rotated(name, &first.name, follows, is_new_inode);
             *name != file.key.name
-                && (first != file.key || is_rotated)
+                && (first != file.key || is_rotation)
                 && self.link_of(file, name, id).is_some_and(is_other)
                 && self.stamp_beside(file, name).is_some()
         })

@@ -14,7 +14,7 @@ use crate::data::codec;
 use crate::error::Result;
 use crate::job::{Job, JobSource};
 use crate::protocol::ledger::Disposition;
-use crate::protocol::rotation::{is_generation, is_packed_name};
+use crate::protocol::rotation::is_rotated;
 use crate::protocol::{FileKey, ReceiptId};
 use crate::runtime::intake::Candidate;
 
@@ -55,13 +55,10 @@ pub fn is_backup(
         return false;
     };
     let (name, follows) = (&changed.key.name, source.config.readiness.follow);
-    let is_packed_away =
-        is_packed_name(&copy.key.name, name) && (follows || original != changed.stamp.identity);
     copy.archived.is_none()
         && changed.archived.is_none()
         && original != copy.stamp.identity
-        && !is_generation(&copy.key.name, name, follows)
-        && !is_packed_away
+        && !is_rotated(&copy.key.name, name, follows, original != changed.stamp.identity)
 }
 
 /// `outranks` tells whether a changed input takes a receipt from an input that has its old content.
