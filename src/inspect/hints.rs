@@ -33,7 +33,7 @@ pub struct NearMisses {
     /// Each is one of `leading zeros`, `a trailing .0`, `letter case` and `the Unicode composition
     /// of accents`.
     pub differences: Vec<&'static str>,
-    /// These are the first few near misses.
+    /// Only the first few near misses are kept.
     pub examples: Vec<KeyPair>,
     /// This edit would make them match.
     pub fix: Remedy,

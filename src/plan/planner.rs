@@ -25,7 +25,7 @@ pub struct Plan {
     pub column_names: Vec<ColumnNames>,
     /// The sources, in the order in which an epoch reads them.
     pub schedule: Vec<ScheduledSource>,
-    /// These are messages about what is allowed, but may be a mistake.
+    /// Each message is about what is allowed, but may be a mistake.
     pub notes: Vec<String>,
 }
 

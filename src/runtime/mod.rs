@@ -30,7 +30,7 @@ pub struct Summary {
     pub status: Status,
     /// This call rejected this many rows.
     pub rejected: u64,
-    /// These are the most common reasons for rejecting rows.
+    /// The list has the most common reasons for rejecting rows.
     pub causes: Vec<RejectCause>,
     /// For `run`, this lists the joins in which most rows found no partner.
     pub mismatches: Vec<Mismatch>,

@@ -91,7 +91,7 @@ fn digit_pairs(text: u64) -> Option<[u32; 4]> {
     (non_digits(digits) == 0).then_some([pair(0), pair(1), pair(2), pair(3)])
 }
 
-/// These are the parts of a cell as it is written. The time and the offset are in microseconds.
+/// A cell is split into parts as it is written. The time and the offset are in microseconds.
 struct TimeParts {
     date: Date,
     time: i64,

@@ -16,7 +16,7 @@ pub(super) struct Reading<'a> {
     text: &'a [u8],
     options: &'a ReadOptions,
     pub grammar: Grammar,
-    /// These are the first rows that are not blank, with any titles, but without a stated footer.
+    /// The sample has the first rows that are not blank, with any titles, but without a stated footer.
     pub rows: Vec<Row>,
     bounds: Vec<RecordBounds>,
     /// There were this many rows before the footer was left out.

@@ -20,7 +20,7 @@ pub(in crate::format) struct Splitter {
     may_repeat: bool,
     columns: Vec<usize>,
     index: Index,
-    /// These are the indexes of each row's first cell. Regular rows need none.
+    /// Each row's first cell has its index here. Regular rows need none.
     firsts: Vec<u32>,
 }
 

@@ -15,7 +15,7 @@ use crate::format::Fault;
 use crate::format::json::quoted;
 
 pub(super) struct SchemaField {
-    /// These are the indexes of the field's leaves among all leaves of the file.
+    /// The field's leaves have these indexes among all leaves of the file.
     pub leaves: Range<usize>,
     /// The field is null where the definition level is below this one.
     defined: i16,

@@ -55,7 +55,7 @@ pub struct Kernel {
     /// The name and the types of the arguments together decide what the kernel computes.
     pub name: String,
     pub keeps: Keeps,
-    /// These are the constants of an `IN`, which pruning reads. Other kernels have none.
+    /// Pruning reads the constants of an `IN`. Other kernels have none.
     pub list: Vec<Expr>,
     pub run: Arc<Run>,
 }

@@ -30,7 +30,7 @@ impl Run {
     }
 }
 
-/// These are the runs of a finished [`SpillWriter`]. Any worker may read them.
+/// Any worker may read the runs of a finished [`SpillWriter`].
 #[derive(Default)]
 pub struct SpilledRuns {
     /// Without a file, the only run is in `kept`.

@@ -105,7 +105,7 @@ pub fn write_body(table: &HashTable, at: Ref, out: &mut Vec<u8>) {
 
 /// An item is a row, or the id of a row.
 pub struct Item<'a> {
-    /// These are the bytes of the whole entry.
+    /// The bytes cover the whole entry.
     pub bytes: &'a [u8],
     /// The words are the row's position and time of arrival.
     pub words: &'a [u8],

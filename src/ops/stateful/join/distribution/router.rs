@@ -33,7 +33,7 @@ pub struct Router {
     route: Route,
     worker: Worker,
     next_salt: usize,
-    /// These are the hot keys of other processes that were requested and that were granted, by
+    /// The router notes the hot keys of other processes that were requested and that were granted, by
     /// hash.
     asked: HashSet<u64>,
     borrowed: HashMap<u64, Vec<u8>>,
