@@ -9,7 +9,7 @@ use crate::ops::operator::Outlet;
 
 #[derive(Debug, Default)]
 pub struct ColumnNames {
-    /// This has the columns of each input.
+    /// Each input has its own list of columns.
     inputs: Vec<Vec<BoundColumn>>,
     pub output: Vec<String>,
 }

@@ -20,7 +20,7 @@ pub struct SourcePlan {
     /// There is one entry for each column of the source's batches.
     pub wanted: Vec<Wanted>,
     pub filter: Option<Expr>,
-    /// This finds the row groups in which no row would pass the filter.
+    /// A row group in which no row would pass the filter need not be read.
     pub pruning: Option<Pruning>,
     pub on_change: OnChange,
     /// A file must have these columns.
@@ -110,7 +110,7 @@ pub enum OutputMode {
 #[derive(Debug)]
 pub struct SinkPlan {
     pub output_mode: OutputMode,
-    /// This gives the written columns, followed by the values of `partitions`.
+    /// The written columns come first, and the values of `partitions` follow.
     pub select: Select,
     pub fields: Vec<Field>,
     /// The columns are final, since every source that they come from has had a file.

@@ -68,7 +68,7 @@ struct Task {
 
 enum Input {
     Rows(Batch),
-    /// This is the second half of a batch that was too large. The chain pauses before it.
+    /// A batch that was too large has been halved, and the chain pauses before this second half.
     Rest(Batch),
     /// An `Unnest` step has yet to pass these elements on. The chain pauses before each batch of
     /// them.

@@ -21,7 +21,7 @@ pub struct Gauges {
 
 #[derive(Debug)]
 pub struct GraphGauges {
-    /// This is the job's first plan. Later plans have the same nodes and routes.
+    /// The job's first plan serves throughout, since later plans have the same nodes and routes.
     pub plan: Arc<Plan>,
     pub nodes: Vec<NodeGauges>,
 }

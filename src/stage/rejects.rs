@@ -1,5 +1,5 @@
 //! Traces rejected rows to their file and line, and writes them to the rejects' sink or to the log.
-//! It also counts them by cause, for the job's summary.
+//! The rows are also counted by cause, for the job's summary.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};

@@ -89,7 +89,7 @@ impl Sketch {
         std::mem::take(&mut self.hashes).into_iter().for_each(|hash| self.insert(hash));
     }
 
-    /// This is Otmar Ertl's estimator, which needs no table of corrections for small counts.
+    /// Applies Otmar Ertl's estimator, which needs no table of corrections for small counts.
     fn estimate(&self) -> i64 {
         if self.registers.is_empty() {
             return self.hashes.len() as i64;

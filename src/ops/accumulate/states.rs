@@ -79,7 +79,7 @@ pub struct Overflow;
 struct States<A: Aggregate> {
     aggregate: A,
     states: Vec<A::State>,
-    /// This is the sum of [`Aggregate::heap_bytes`] over all states.
+    /// The sum of [`Aggregate::heap_bytes`] is kept up to date, so that measuring visits no state.
     state_bytes: usize,
 }
 

@@ -29,8 +29,8 @@ pub type CodeError = Box<dyn std::error::Error + Send + Sync>;
 
 /// Turns each row of a map into any number of rows.
 ///
-/// It runs on all workers at once, and again for rows that a crash left uncommitted, so its output
-/// must depend on the row alone.
+/// A mapper runs on all workers at once, and again for rows that a crash left uncommitted, so its
+/// output must depend on the row alone.
 ///
 /// ```
 /// use joinflow::{CodeError, Mapper, Output, Row, Type};
@@ -95,8 +95,8 @@ pub trait Reducer: Send + Sync + 'static {
     /// Runs before the shuffle. An error rejects the row.
     fn value(&self, row: Row) -> Result<Self::Value, CodeError>;
 
-    /// This is the secondary sort: it sets the order in which `reduce` gets a group's values. Equal
-    /// values keep the order of the input, and by default all are equal.
+    /// Sets the order in which `reduce` gets a group's values, which MapReduce calls the secondary
+    /// sort. Equal values keep the order of the input, and by default all are equal.
     fn order(&self, _a: &Self::Value, _b: &Self::Value) -> Ordering {
         Ordering::Equal
     }
@@ -120,7 +120,7 @@ pub trait Reducer: Send + Sync + 'static {
 /// }
 /// ```
 pub trait Combiner: Send + Sync + 'static {
-    /// This must be the [`Reducer::Value`] of the reducer that it is used with.
+    /// The type must be the [`Reducer::Value`] of the reducer that it is used with.
     type Value: Clone + Serialize + DeserializeOwned + Send + Sync + 'static;
 
     /// Values meet in any order and grouping, so this must be commutative and associative.

@@ -59,7 +59,8 @@ pub(super) fn map<M: Mapper>(mapper: Arc<M>, names: Arc<[String]>) -> Transform 
 pub struct Shuffled {
     pub keys: Arc<[String]>,
     pub inputs: Arc<[String]>,
-    /// This is 0 with a combiner, since a combined value has no position.
+    /// A position takes this many words. With a combiner it takes none, since a combined value has
+    /// no position.
     pub words: usize,
 }
 

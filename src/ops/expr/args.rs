@@ -61,8 +61,8 @@ impl Args<'_> {
 struct View<'a> {
     spans: &'a [Span],
     block: &'a [u8],
-    /// This is the whole block, if it was worth checking at once and is valid UTF-8, and otherwise
-    /// empty.
+    /// A block that was found to be valid UTF-8 as a whole spares checking each cell. The text is
+    /// empty if the block is not valid, or was not worth checking.
     checked: &'a str,
     integers: &'a [Option<i64>],
     mask: usize,

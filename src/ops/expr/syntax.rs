@@ -20,7 +20,7 @@ const MAX_WORDS: usize = 4000;
 /// Unoptimised, the parser takes about 90 KiB of stack a level, and a thread may have only 2 MiB.
 const MAX_NESTING: usize = if cfg!(debug_assertions) { 20 } else { 64 };
 
-/// This is DuckDB's dialect without named arguments, which would misread `if(a = 1, ...)`.
+/// The dialect is DuckDB's without named arguments, which would misread `if(a = 1, ...)`.
 #[derive(Debug)]
 struct Sql;
 

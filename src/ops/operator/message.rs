@@ -15,7 +15,7 @@ use crate::ops::shared::near_miss::Misses;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Port {
-    /// This is the only input of most operators, and the left input of a join.
+    /// Most operators have only this input. A join takes its left rows here.
     Main = 0,
     Right = 1,
 }

@@ -73,7 +73,7 @@ fn lowercase(text: &[u8]) -> String {
 /// Compares texts with one key, and accepts near misses as well as equal texts.
 pub struct LooseKey {
     core: Vec<u8>,
-    /// This is the text in lower case. ASCII text has none, since it is compared in place.
+    /// Only text that is not ASCII is copied in lower case, since ASCII is compared in place.
     folded: Option<String>,
 }
 

@@ -7,8 +7,8 @@ use super::keys::{BUCKETS, owner};
 #[derive(Clone, Copy, Debug)]
 pub struct Worker {
     pub index: usize,
-    /// This counts the workers of all processes. Each process has an equal, contiguous range of
-    /// them.
+    /// The count covers the workers of all processes. Each process has an equal, contiguous range
+    /// of them.
     pub count: usize,
     pub processes: usize,
 }

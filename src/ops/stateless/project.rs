@@ -68,7 +68,7 @@ pub fn filter(condition: &Expr, batch: &Batch, rejected: &mut Vec<Rejected>) -> 
 /// Gives rows their keys, ahead of an exchange.
 #[derive(Clone, Debug)]
 pub struct Keying {
-    /// This selects the columns to carry, and then the key's columns.
+    /// The columns to carry come first, and the key's columns follow.
     select: Select,
     key_types: Vec<Type>,
     nulls: Nulls,

@@ -47,7 +47,7 @@ pub struct Elements {
     /// The current row goes on at this element, which starts at one of `offsets` in each array.
     number: usize,
     offsets: Vec<usize>,
-    /// This counts the rows whose arrays were all null or empty.
+    /// In this many rows, all arrays were null or empty.
     pub without_any: usize,
 }
 

@@ -35,8 +35,8 @@ pub struct Binder<'a> {
     pub graph: &'a Graph,
     mode: Mode,
     uses: &'a RefCell<ColumnUses>,
-    /// This has an entry for each node bound so far, which is `None` if the node or one upstream
-    /// has a mistake.
+    /// Each node bound so far has an entry, which is `None` if the node or one upstream has a
+    /// mistake.
     pub nodes: Vec<Option<(Bound, Schema)>>,
     pub problems: Vec<Problem>,
 }

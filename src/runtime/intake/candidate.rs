@@ -80,7 +80,7 @@ impl From<Fault> for NotReadable {
 
 pub struct Examined {
     pub stamp: Stamp,
-    /// This is `None` if the file was closed until its rows are read.
+    /// A file that stays closed until its rows are read has no input yet.
     pub input: Option<Arc<dyn InputFile>>,
     pub survey: Survey,
     /// The survey's relation is to this receipt.

@@ -11,7 +11,7 @@ use crate::storage::state::StateFolder;
 
 pub struct Checkpoints {
     state: StateFolder,
-    /// This is the manifest of the last commit.
+    /// The last commit wrote this manifest.
     pub manifest: Manifest,
     pub receipts: LedgerFiles,
     may_have_unused_logs: bool,

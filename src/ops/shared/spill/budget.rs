@@ -22,7 +22,7 @@ const MAX_CLAIM: u64 = 24 << 30;
 pub struct Budget {
     total: usize,
     pub workers: usize,
-    /// This counts the reducers of all workers together.
+    /// The count covers the reducers of all workers together.
     reducers: usize,
     reserve: usize,
     pool: Arc<AtomicUsize>,

@@ -32,7 +32,7 @@ impl Bits {
 
 #[derive(Debug, Default)]
 pub struct BloomFilter {
-    /// This counts the misses since the table last changed.
+    /// The misses are counted from the table's last change.
     misses: AtomicUsize,
     bits: OnceLock<Bits>,
 }

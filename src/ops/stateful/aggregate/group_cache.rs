@@ -22,8 +22,8 @@ type Signature = u128;
 struct Entry {
     signature: Signature,
     group: u32,
-    /// This is the first position word of one of the group's rows. A row with a larger word cannot
-    /// be the group's earliest.
+    /// One of the group's rows has a position that starts with this word. A row with a larger word
+    /// cannot be the group's earliest.
     position: u64,
 }
 

@@ -399,7 +399,7 @@ fn in_form(column: &Column, forms: impl Iterator<Item = u8>) -> Column {
             Column::Text(text.with_spans(text.spans().iter().zip(forms).map(styled).collect()))
         }
         Column::Decimal(values) => {
-            // This cannot overflow: a row had this value at this scale.
+            // No overflow is possible, since a row had this value at this scale.
             let rescaled = |(value, scale): (&Option<Decimal>, u8)| {
                 value.and_then(|value| value.with_scale(scale))
             };

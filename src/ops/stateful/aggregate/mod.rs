@@ -60,7 +60,7 @@ pub struct Aggregate {
     /// Parts exist once packed rows have come. At the end they absorb `fresh`, and each in turn
     /// becomes `totals`.
     parts: Option<Parts>,
-    /// This counts the groups of the parts that have been emitted and dropped.
+    /// The parts that have been emitted and dropped had this many groups.
     retired: usize,
     adopted: bool,
     idle: IdleGroups,

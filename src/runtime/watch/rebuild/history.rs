@@ -20,7 +20,7 @@ use crate::storage::state::{Request, StateFolder};
 pub struct History {
     pub manifest: Manifest,
     pub ledger: Ledger,
-    /// This lists the receipts of the present sources, earliest first, each with its source's node.
+    /// The receipts of the present sources are listed earliest first, each with its source's node.
     receipts: Vec<(ReceiptId, usize)>,
     files: Option<LedgerFiles>,
     /// Maps a source's present name to the name that it has in the old ledger.

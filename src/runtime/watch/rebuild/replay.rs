@@ -42,8 +42,8 @@ pub struct Replay<'a> {
     executor: &'a Executor,
     clock: Clock,
     pub plan: Arc<Plan>,
-    /// This is the state after the latest epoch. The manifest is not on disk until the rebuild
-    /// commits.
+    /// The manifest describes the state after the latest epoch, and is not on disk until the
+    /// rebuild commits.
     pub manifest: Manifest,
     host: Box<dyn Host>,
     checkpoints: Checkpoints,
