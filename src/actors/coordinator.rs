@@ -21,7 +21,7 @@ use crate::ops::shared::spill::Budget;
 use crate::plan::{Mode, Plan};
 use crate::protocol::outputs::SinkKind;
 use crate::stage::{
-    CombinerStage, Control, Finished, Host, Restore, SourceScheduler, StageId, Work,
+    CombinerStage, Control, EpochResult, Host, Restore, SourceScheduler, StageId, Work,
 };
 
 /// A request to stop is noticed within this time.
@@ -133,7 +133,7 @@ impl Coordinator {
 }
 
 impl Host for Coordinator {
-    fn run_epoch(&mut self, work: &Arc<Work>) -> Result<Finished> {
+    fn run_epoch(&mut self, work: &Arc<Work>) -> Result<EpochResult> {
         self.reducers.iter().for_each(|reducer| reducer.do_send(Begin(work.clone())));
         let mut scheduler = SourceScheduler::new(&self.plan, self.workers.len());
         let mut unread = Vec::from_iter(self.plan.schedule.iter().map(|entry| entry.source));
@@ -160,7 +160,7 @@ impl Host for Coordinator {
             self.next_event()?;
         }
         self.next_deadline = reports.iter().filter_map(|report| report.next_deadline).min();
-        Ok(Finished { reports, members: Vec::new() })
+        Ok(EpochResult { reports, members: Vec::new() })
     }
 
     fn next_deadline(&self) -> Option<Micros> {

@@ -14,7 +14,7 @@ use crate::plan::{Columns, Mode, Plan};
 use crate::protocol::ledger::LineCounts;
 use crate::protocol::outputs::Author;
 use crate::protocol::{FileKey, Stamp};
-use crate::stage::{Ending, Report, Saved};
+use crate::stage::{JobOutcome, Report, SavedState};
 use crate::storage::location::Location;
 use crate::storage::sinks::StagedFile;
 use crate::storage::state::Uploads;
@@ -27,7 +27,7 @@ pub enum Command {
     Epoch(Assignment),
     /// The follower is to stop its stages, and to reply `Halted` once they have stopped.
     Halt,
-    End(Ending),
+    End(JobOutcome),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -83,7 +83,7 @@ pub struct Start {
     pub columns: Columns,
     /// Both lists are indexed by node.
     pub broadcasts: Vec<bool>,
-    pub saved: Vec<Option<Saved>>,
+    pub saved: Vec<Option<SavedState>>,
 }
 
 impl Start {

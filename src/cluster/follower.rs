@@ -21,7 +21,7 @@ use crate::job::Job;
 use crate::plan::{Mode, Plan};
 use crate::protocol::FileKey;
 use crate::stage::{
-    BoundFile, Control, Ending, InputSplit, PlacedFile, Rejects, Report, Work, lanes,
+    BoundFile, Control, InputSplit, JobOutcome, PlacedFile, Rejects, Report, Work, lanes,
 };
 use crate::storage::sinks::WriteMode;
 use crate::storage::sources::{self, InputFile};
@@ -117,7 +117,7 @@ struct Follower<'a> {
 
 impl Follower<'_> {
     /// Returns `None` if the leader is lost.
-    fn serve(mut self, inbox: &mpsc::Receiver<Wakeup>) -> Result<Option<Ending>> {
+    fn serve(mut self, inbox: &mpsc::Receiver<Wakeup>) -> Result<Option<JobOutcome>> {
         loop {
             self.control.check()?;
             let reply = match inbox.recv_timeout(PROGRESS) {

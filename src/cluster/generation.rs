@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::plan::{Mode, Plan};
 use crate::protocol::manifest::Member;
 use crate::protocol::outputs::{Author, SinkKind};
-use crate::stage::{BoundFile, Finished, Host, InputSplit, Report, Work};
+use crate::stage::{BoundFile, EpochResult, Host, InputSplit, Report, Work};
 use crate::storage::locked;
 use crate::storage::sinks::{PendingOutput, WriteMode};
 use crate::storage::sources;
@@ -230,7 +230,7 @@ fn folders(work: &Work) -> impl Iterator<Item = (usize, &PendingOutput)> {
 }
 
 impl Host for Generation {
-    fn run_epoch(&mut self, work: &Arc<Work>) -> Result<Finished> {
+    fn run_epoch(&mut self, work: &Arc<Work>) -> Result<EpochResult> {
         let (shares, mut reports) = (self.distribute(work), Vec::new());
         self.dataflow.iter().for_each(|dataflow| dataflow.begin(work));
         let mut sent = vec![None; shares.len()];
@@ -263,7 +263,7 @@ impl Host for Generation {
             sent_bytes: sent[process].unwrap_or(0),
         };
         let members = self.registry.cluster().peers().iter().enumerate().map(member).collect();
-        Ok(Finished { reports, members })
+        Ok(EpochResult { reports, members })
     }
 
     fn next_deadline(&self) -> Option<Micros> {

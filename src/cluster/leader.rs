@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::format::{Fault, Resume, Survey};
 use crate::job::Job;
 use crate::plan::{Mode, Op, Plan};
-use crate::stage::{Control, Ending, Followers, Host, Proving, Saved, lanes};
+use crate::stage::{Control, FileToProve, Followers, Host, JobOutcome, SavedState, lanes};
 use crate::storage::{locked, random};
 
 /// The followers get this long to hang up at the end.
@@ -68,7 +68,7 @@ impl Leader {
         }
     }
 
-    fn prove_at(&self, process: usize, proving: Proving) -> Option<Survey> {
+    fn prove_at(&self, process: usize, proving: FileToProve) -> Option<Survey> {
         let (connection, Resume { known, follow, appended, until }) =
             (self.registry.connection(process)?, proving.resume);
         let file =
@@ -118,7 +118,7 @@ impl Followers for Leader {
         }
     }
 
-    fn prove(&self, proving: Proving) -> Result<Survey, Fault> {
+    fn prove(&self, proving: FileToProve) -> Result<Survey, Fault> {
         let process = {
             let mut loads = locked(&self.proving);
             let idlest = (0..loads.len()).min_by_key(|&at| loads[at]).unwrap_or(0);
@@ -141,7 +141,7 @@ impl Followers for Leader {
     fn start(
         self: Arc<Self>,
         plan: &Plan,
-        saved: Vec<Option<Saved>>,
+        saved: Vec<Option<SavedState>>,
         input_bytes: &[u64],
     ) -> Result<Box<dyn Host>> {
         let is_placed =
@@ -171,7 +171,7 @@ impl Followers for Leader {
         )?))
     }
 
-    fn shut_down(&self, ending: Ending) {
+    fn shut_down(&self, ending: JobOutcome) {
         let (command, start) = (Command::End(ending), Instant::now());
         self.followers()
             .filter_map(|at| self.registry.connection(at))

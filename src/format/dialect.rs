@@ -23,7 +23,7 @@ pub(super) enum Padding {
 
 /// Everything that is settled from the top of a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Layout {
+pub(super) struct TableLayout {
     pub dialect: Dialect,
     pub title_lines: u64,
     pub width: usize,

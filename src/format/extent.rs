@@ -5,7 +5,7 @@
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_128;
 
-use super::dialect::Layout;
+use super::dialect::TableLayout;
 
 pub(super) const SEGMENT: u64 = 64 << 10;
 
@@ -22,17 +22,17 @@ pub struct Extent {
     before_tail: u128,
     last_byte: Option<u8>,
     /// How the rows so far were read, so that later ones are read alike.
-    pub(super) layout: Settled,
+    pub(super) layout: SettledLayout,
 }
 
 /// The first two variants are stored as an `Option<Layout>` is, which format 1 had in this type's
 /// place.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Settled {
+pub(super) enum SettledLayout {
     #[default]
     Nothing,
-    Layout(Layout),
-    WithFooter(Layout, Box<AboveFooter>),
+    Layout(TableLayout),
+    WithFooter(TableLayout, Box<AboveFooter>),
 }
 
 /// The content above a footer, which is all that stays when rows are added to a report.
@@ -48,7 +48,7 @@ pub(super) struct AboveFooter {
 mod bare {
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-    use super::{Extent, Settled};
+    use super::{Extent, SettledLayout};
 
     pub fn serialize<S: Serializer>(it: &Extent, out: S) -> Result<S::Ok, S::Error> {
         (it.bytes, it.hash, it.lines, it.head, it.before_tail, it.last_byte).serialize(out)
@@ -56,12 +56,20 @@ mod bare {
 
     pub fn deserialize<'a, D: Deserializer<'a>>(input: D) -> Result<Extent, D::Error> {
         let (bytes, hash, lines, head, before_tail, last_byte) = Deserialize::deserialize(input)?;
-        Ok(Extent { bytes, hash, lines, head, before_tail, last_byte, layout: Settled::Nothing })
+        Ok(Extent {
+            bytes,
+            hash,
+            lines,
+            head,
+            before_tail,
+            last_byte,
+            layout: SettledLayout::Nothing,
+        })
     }
 }
 
-impl Settled {
-    pub fn layout(&self) -> Option<Layout> {
+impl SettledLayout {
+    pub fn layout(&self) -> Option<TableLayout> {
         match self {
             Self::Nothing => None,
             Self::Layout(layout) | Self::WithFooter(layout, _) => Some(*layout),
@@ -124,7 +132,7 @@ impl Resume<'_> {
 
 /// How a text file begins and ends.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Ends {
+pub struct TextBoundaries {
     /// A hash of the lines up to the first row's end, which a file keeps as it grows.
     pub opening: u64,
     /// The last line has no line end, and neither an archive nor JSON shows that it is whole.

@@ -4,7 +4,7 @@ use std::io;
 
 use bytesize::ByteSize;
 
-use super::{Doubt, Format};
+use super::{Ambiguity, Format};
 
 /// Why a file is held.
 #[derive(Debug, thiserror::Error)]
@@ -60,7 +60,7 @@ pub enum Fault {
     #[error("it has more than {limit} columns; if that is right, raise --max-columns")]
     TooManyColumns { limit: usize },
     #[error(transparent)]
-    Layout(#[from] Doubt),
+    Layout(#[from] Ambiguity),
     #[error(
         "cell {cell} of the sheet {sheet:?} holds a formula with no saved result; open the workbook \
          in Excel or LibreOffice and save it again, or write values in place of formulas"
@@ -120,7 +120,9 @@ impl Fault {
     pub(crate) fn is_doubt_about_header(&self) -> bool {
         matches!(
             self,
-            Self::Layout(Doubt::TwoDelimiters(..) | Doubt::TwoHeaders(..) | Doubt::NoHeader(_))
+            Self::Layout(
+                Ambiguity::TwoDelimiters(..) | Ambiguity::TwoHeaders(..) | Ambiguity::NoHeader(_)
+            )
         )
     }
 

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use percent_encoding::percent_decode_str;
 
-use super::{Declared, Fault, ReadOptions};
+use super::{DeclaredType, Fault, ReadOptions};
 use crate::data::{Column, Failures, Text, TimeFormat, Type, fold_name};
 
 /// Hive, Spark and DuckDB read this value as null.
@@ -34,7 +34,7 @@ impl Partition {
     /// Gives the value as a column of one row, in the type that the source's other files have given
     /// the key.
     pub(super) fn typed(&self, ty: Type, options: &ReadOptions) -> Result<Column, Fault> {
-        let declared = Declared { column: self.key.clone(), ty, pattern: None };
+        let declared = DeclaredType { column: self.key.clone(), ty, pattern: None };
         self.column(&ReadOptions { types: vec![declared], ..options.clone() })
     }
 

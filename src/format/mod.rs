@@ -4,13 +4,13 @@
 //! plan wants, and a [`Cursor`] for each piece yields its rows. Writing has two: an [`Encoder`] on
 //! each worker makes chunks, and one [`Assembler`] strings them into a file.
 
+mod ambiguity;
 mod bad_row;
 mod binary;
 mod currencies;
 mod delimited;
 mod detect;
 mod dialect;
-mod doubt;
 mod extent;
 mod fault;
 mod framing;
@@ -36,19 +36,19 @@ mod write;
 mod xlsx;
 mod zip;
 
+pub use ambiguity::Ambiguity;
 pub use bad_row::BadRow;
-pub use doubt::Doubt;
-pub use extent::{Ends, Extent, Relation, Resume};
+pub use extent::{Extent, Relation, Resume, TextBoundaries};
 pub use fault::{Fault, WriteFault};
 pub use header::Header;
 pub use hive::{NULL_PARTITION, Partition};
 pub use input::{File, Input, Slice};
 pub use open::{read_header, survey, survey_in_shards};
 pub use options::{
-    Compression, Declared, Format, Limits, ReadOptions, WriteOptions, without_packed_ending,
+    Compression, DeclaredType, Format, Limits, ReadOptions, WriteOptions, without_packed_ending,
 };
 pub use proof::Proof;
-pub use reader::{Cursor, Parsed, Reader, Wanted};
+pub use reader::{Cursor, Parsed, Reader, WantedColumn};
 pub use survey::Survey;
 pub use text::Sharding;
 pub use write::{Assembler, Chunk, Encoder, preamble};

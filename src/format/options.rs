@@ -164,7 +164,7 @@ impl Default for Limits {
 
 /// One entry of a source's `types`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Declared {
+pub struct DeclaredType {
     pub column: String,
     pub ty: Type,
     /// A strptime format, for a date or a timestamp.
@@ -195,7 +195,7 @@ pub struct ReadOptions {
     /// If no sheet is named, the sheet is found in each workbook.
     pub sheets: Vec<String>,
     pub zone: TimeZone,
-    pub types: Vec<Declared>,
+    pub types: Vec<DeclaredType>,
     pub limits: Limits,
     /// Whether folders named `key=value` give columns.
     pub hive: bool,

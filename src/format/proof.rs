@@ -8,14 +8,14 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::table::Table;
-use super::{Ends, Extent, Header, Relation, Survey};
+use super::{Extent, Header, Relation, Survey, TextBoundaries};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Proof {
     header: Header,
     extent: Extent,
     pub(super) relation: Relation,
-    ends: Option<Ends>,
+    ends: Option<TextBoundaries>,
     first_line: u64,
     header_at: Range<u64>,
     /// These bytes say how a text file or an archive is cut. Other formats record that in the file.

@@ -20,7 +20,7 @@ use crate::data::{
 
 /// One column of the batches to come.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Wanted {
+pub enum WantedColumn {
     Nothing,
     /// `read_as` is the type that some expression will read its text as.
     Column {
@@ -90,7 +90,7 @@ impl Survey {
     pub fn bind(
         self,
         file: &File,
-        wanted: &[Wanted],
+        wanted: &[WantedColumn],
         first_position: u64,
     ) -> Result<Reader, Fault> {
         Reader::new(self, file, wanted, first_position)
@@ -101,7 +101,7 @@ impl Reader {
     fn new(
         survey: Survey,
         file: &File,
-        wanted: &[Wanted],
+        wanted: &[WantedColumn],
         first_position: u64,
     ) -> Result<Self, Fault> {
         let mut picker = ColumnPicker::new(survey.header.own_columns());
@@ -114,10 +114,10 @@ impl Reader {
             }
         }
         let partitions = file.partitions();
-        let output = |wanted: &Wanted| {
+        let output = |wanted: &WantedColumn| {
             Ok(match wanted {
-                Wanted::Nothing => Output::Null,
-                Wanted::Column { name, read_as } => match picker.pick(name, *read_as) {
+                WantedColumn::Nothing => Output::Null,
+                WantedColumn::Column { name, read_as } => match picker.pick(name, *read_as) {
                     Some(pick) => Output::Picked(pick),
                     None => {
                         match partitions.iter().find(|it| fold_name(&it.key) == fold_name(name)) {
@@ -126,7 +126,7 @@ impl Reader {
                         }
                     }
                 },
-                Wanted::Typed { name, ty } => match picker.pick(name, None) {
+                WantedColumn::Typed { name, ty } => match picker.pick(name, None) {
                     Some(pick) => {
                         picker.picks[pick].declared = Some((*ty, None));
                         Output::Picked(pick)
@@ -140,10 +140,10 @@ impl Reader {
                         }
                     }
                 },
-                Wanted::File(name) => {
+                WantedColumn::File(name) => {
                     Output::Constant(Column::Text([Some(name)].into_iter().collect()))
                 }
-                Wanted::Line => Output::Line,
+                WantedColumn::Line => Output::Line,
             })
         };
         let mut reader = Self {

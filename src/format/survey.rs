@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use super::table::Table;
-use super::{Ends, Extent, Header, Relation};
+use super::{Extent, Header, Relation, TextBoundaries};
 
 /// A survey covers the new end of a file that grew, nothing of one that is the same, and all of any
 /// other.
@@ -13,7 +13,7 @@ pub struct Survey {
     pub(super) header: Header,
     pub(super) extent: Extent,
     pub(super) relation: Relation,
-    pub(super) ends: Option<Ends>,
+    pub(super) ends: Option<TextBoundaries>,
     pub(super) first_line: u64,
     /// The header takes these lines, which follow the titles and count from the file's top.
     pub(super) header_at: Range<u64>,
@@ -39,7 +39,7 @@ impl Survey {
     }
 
     /// Says how a text file begins and ends. Other formats give `None`.
-    pub fn ends(&self) -> Option<Ends> {
+    pub fn ends(&self) -> Option<TextBoundaries> {
         self.ends
     }
 

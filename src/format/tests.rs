@@ -83,7 +83,7 @@ fn in_shards(
         ..Outcome::default()
     };
     let (lines, mut other_lines) = (survey.lines(), survey.title_lines() + survey.header_lines());
-    let wanted = |name: &String| Wanted::Column { name: name.clone(), read_as: None };
+    let wanted = |name: &String| WantedColumn::Column { name: name.clone(), read_as: None };
     let wanted: Vec<_> = outcome.columns.iter().map(wanted).collect();
     let reader = Arc::new(survey.bind(&file, &wanted, lines.start)?);
     for piece in 0..reader.pieces() {

@@ -223,7 +223,7 @@ impl Visitor for Counter<'_> {
         match &mut self.unmatched {
             Some(unmatched) if side != self.side => unmatched.add_other(row.key),
             Some(unmatched) if !row.is_marked => {
-                unmatched.add(row.key, unmatched_keys::Rows::one(row))
+                unmatched.add(row.key, unmatched_keys::RowSummary::one(row))
             }
             _ => {}
         }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::data::{Column, Date, fold_name, parse_float};
-use crate::format::{self, Fault, File, Input, ReadOptions, Relation, Resume, Wanted};
+use crate::format::{self, Fault, File, Input, ReadOptions, Relation, Resume, WantedColumn};
 use crate::job::{Job, JobSource};
 use crate::plan::Plan;
 use crate::plan::edits::{FileTest, Precondition};
@@ -102,7 +102,7 @@ fn passes(
 }
 
 /// A hash of each wanted column, so that it does not matter where batches end.
-fn digest(file: &File, resume: Resume, wanted: &[Wanted]) -> Result<Vec<u64>, Fault> {
+fn digest(file: &File, resume: Resume, wanted: &[WantedColumn]) -> Result<Vec<u64>, Fault> {
     let reader = Arc::new(format::survey(file, resume)?.bind(file, wanted, 0)?);
     let (mut hashers, mut rows) = (vec![DefaultHasher::new(); wanted.len()], 0);
     for piece in 0..reader.pieces() {

@@ -9,7 +9,7 @@ use crate::data::codec::Malformed;
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::ops::shared::state::Layout;
-use crate::ops::shared::state::search::{Search, StoredRow};
+use crate::ops::shared::state::search::{StoreSearch, StoredRow};
 use crate::plan::{Columns, Mode, Plan, edits};
 use crate::protocol::ledger::Origins;
 use crate::protocol::manifest::{LogRef, Manifest, NodeState};
@@ -96,8 +96,8 @@ impl<'a> Snapshot<'a> {
     ) -> Result<Vec<V>> {
         self.each_log(node, |log| {
             let mut visitor = new_visitor();
-            let mut searches: Vec<Search> =
-                layouts.iter().map(|layout| Search::new(layout.position_words)).collect();
+            let mut searches: Vec<StoreSearch> =
+                layouts.iter().map(|layout| StoreSearch::new(layout.position_words)).collect();
             self.records(log, |record| {
                 let (side, record) = untagged(record, layouts.len())?;
                 searches[side].note(record, |key| visitor.wants(side, key))

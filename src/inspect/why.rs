@@ -330,7 +330,7 @@ impl Visitor for Finder<'_> {
         if side == 1 {
             self.unmatched.add_other(row.key);
         } else if !row.is_marked {
-            self.unmatched.add(row.key, unmatched_keys::Rows::one(row));
+            self.unmatched.add(row.key, unmatched_keys::RowSummary::one(row));
         }
     }
 }

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use crate::data::{Column, Type, fold_name};
 use crate::format::{Partition, ReadOptions};
-use crate::ops::expr::{self, Expr, ExprError, Named, Origin, Scope, Zone};
+use crate::ops::expr::{self, Expr, ExprError, Origin, ResolvedColumn, Scope, Zone};
 use crate::plan::topology::{After, Source};
 use crate::protocol::Stamp;
 use crate::storage::locked;
@@ -136,11 +136,11 @@ struct PartitionScope<'a> {
 }
 
 impl PartitionScope<'_> {
-    fn column(&self, name: &str) -> Named {
+    fn column(&self, name: &str) -> ResolvedColumn {
         let (PartitionPruner { source, options, .. }, folded) = (self.pruner, fold_name(name));
         let index = self.keys.iter().position(|key| *key == folded && !self.own.contains(key));
         let ty = options.types.iter().find(|it| fold_name(&it.column) == folded).map(|it| it.ty);
-        Named {
+        ResolvedColumn {
             expr: Expr::column(index.unwrap_or(self.keys.len()), ty.unwrap_or(Type::Text)),
             name: name.to_owned(),
             origin: ty.is_none().then(|| Origin { source: source.clone(), column: name.into() }),
@@ -150,7 +150,7 @@ impl PartitionScope<'_> {
 }
 
 impl Scope for PartitionScope<'_> {
-    fn resolve(&self, parts: &[String]) -> Result<(Named, usize), ExprError> {
+    fn resolve(&self, parts: &[String]) -> Result<(ResolvedColumn, usize), ExprError> {
         let first = fold_name(&parts[0]);
         let is_qualified = parts.len() > 1
             && first == fold_name(&self.pruner.source)
@@ -159,7 +159,7 @@ impl Scope for PartitionScope<'_> {
         Ok((self.column(&parts[used - 1]), used))
     }
 
-    fn exact(&self, text: &str) -> Option<Named> {
+    fn exact(&self, text: &str) -> Option<ResolvedColumn> {
         self.own.contains(&fold_name(text)).then(|| self.column(text))
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::problem;
 use crate::data::{Field, Type, fold_name};
-use crate::format::{Header, Wanted};
+use crate::format::{Header, WantedColumn};
 use crate::ops::expr::{Expr, Pruning, SortKey};
 use crate::ops::stateful::aggregate::AggregateSpec;
 use crate::ops::stateful::distinct::DistinctSpec;
@@ -18,7 +18,7 @@ use crate::protocol::arrival::OnChange;
 #[derive(Debug)]
 pub struct SourcePlan {
     /// There is one entry for each column of the source's batches.
-    pub wanted: Vec<Wanted>,
+    pub wanted: Vec<WantedColumn>,
     pub filter: Option<Expr>,
     /// A row group in which no row would pass the filter need not be read.
     pub pruning: Option<Pruning>,
@@ -32,9 +32,9 @@ pub struct SourcePlan {
 
 impl SourcePlan {
     /// The columns to take from the file of this name.
-    pub fn wanted_of(&self, name: &str) -> Vec<Wanted> {
-        let named = |wanted: &Wanted| match wanted {
-            Wanted::File(_) => Wanted::File(name.to_owned()),
+    pub fn wanted_of(&self, name: &str) -> Vec<WantedColumn> {
+        let named = |wanted: &WantedColumn| match wanted {
+            WantedColumn::File(_) => WantedColumn::File(name.to_owned()),
             other => other.clone(),
         };
         self.wanted.iter().map(named).collect()
@@ -65,8 +65,8 @@ impl SourcePlan {
 }
 
 /// Why a file's column cannot be read as the type that the source's first files gave it.
-fn other_type(wanted: &Wanted, header: &Header) -> Option<String> {
-    let Wanted::Typed { name, ty } = wanted else { return None };
+fn other_type(wanted: &WantedColumn, header: &Header) -> Option<String> {
+    let WantedColumn::Typed { name, ty } = wanted else { return None };
     let found = header.types.get(&fold_name(name))?;
     let own = found.storage.ty();
     let what = match (own, *ty) {

@@ -22,7 +22,7 @@ pub fn is_skipped(name: &OsStr) -> bool {
 }
 
 #[derive(Clone, Debug)]
-enum Part {
+enum PatternSegment {
     /// A name that is written out also matches itself, brackets and all.
     Name(OsString, Option<GlobMatcher>),
     AnyFolders,
@@ -33,7 +33,7 @@ enum Part {
 pub struct Pattern {
     /// The root is made of the leading parts that have no wildcard.
     root: PathBuf,
-    parts: Vec<Part>,
+    parts: Vec<PatternSegment>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,11 +57,12 @@ impl Pattern {
                 .then(|| Glob::new(&text).ok())
                 .flatten();
             match glob {
-                _ if name == "**" => parts.push(Part::AnyFolders),
+                _ if name == "**" => parts.push(PatternSegment::AnyFolders),
                 None if parts.is_empty() => root.push(name),
-                glob => {
-                    parts.push(Part::Name(name.into(), glob.map(|glob| glob.compile_matcher())))
-                }
+                glob => parts.push(PatternSegment::Name(
+                    name.into(),
+                    glob.map(|glob| glob.compile_matcher()),
+                )),
             }
         }
         Self { root, parts }
@@ -87,7 +88,7 @@ impl Pattern {
 
     /// Whether the pattern is meant to reach into subfolders.
     pub fn is_deep(&self) -> bool {
-        !matches!(self.parts[..], [Part::Name(..)])
+        !matches!(self.parts[..], [PatternSegment::Name(..)])
     }
 
     pub fn reach(&self, path: &Path) -> Reach {
@@ -97,12 +98,12 @@ impl Pattern {
         let mut open = self.closure([0]);
         for name in rest {
             let advance = |&index: &usize| match self.parts.get(index) {
-                Some(Part::Name(written, None)) => (written == name).then_some(index + 1),
+                Some(PatternSegment::Name(written, None)) => (written == name).then_some(index + 1),
                 _ if is_skipped(name) => None,
-                Some(Part::Name(written, Some(glob))) => {
+                Some(PatternSegment::Name(written, Some(glob))) => {
                     (written == name || glob.is_match(name)).then_some(index + 1)
                 }
-                Some(Part::AnyFolders) | None => Some(index),
+                Some(PatternSegment::AnyFolders) | None => Some(index),
             };
             open = self.closure(open.iter().filter_map(advance));
         }
@@ -117,8 +118,9 @@ impl Pattern {
     fn closure(&self, indexes: impl IntoIterator<Item = usize>) -> Vec<usize> {
         let mut open = Vec::new();
         for index in indexes {
-            let skippable =
-                self.parts[index..].iter().take_while(|part| matches!(part, Part::AnyFolders));
+            let skippable = self.parts[index..]
+                .iter()
+                .take_while(|part| matches!(part, PatternSegment::AnyFolders));
             open.extend(index..=index + skippable.count());
         }
         open.sort_unstable();

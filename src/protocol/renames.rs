@@ -9,13 +9,13 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::manifest::SourceColumns;
 use crate::data::{Column, Failures, Text, Type, fold_name};
-use crate::format::{Header, ReadOptions, Wanted};
+use crate::format::{Header, ReadOptions, WantedColumn};
 
 /// A source whose files differ in more ways than this is sparse by nature.
 const MOST_SHAPES: usize = 256;
 
 /// One file's folded keys, each with whether every object has it.
-type Shape = Vec<(String, bool)>;
+type ObjectShape = Vec<(String, bool)>;
 
 /// The keys of some files that arrive together, and of their sources' first files.
 #[derive(Default)]
@@ -46,7 +46,7 @@ impl Renames {
         (source, options): (&str, &ReadOptions),
         header: &Header,
         used: &[String],
-        wanted: &[Wanted],
+        wanted: &[WantedColumn],
     ) -> Option<String> {
         let (history, read_as) = (self.0.get(source)?, |key: &str| type_of(key, options, wanted));
         header.parts().iter().find_map(|part| history.misfit(part, used, read_as))
@@ -56,7 +56,7 @@ impl Renames {
 /// The sets of keys that a source's files have.
 #[derive(Default)]
 struct KeyHistory {
-    shapes: HashSet<Shape>,
+    shapes: HashSet<ObjectShape>,
 }
 
 impl KeyHistory {
@@ -96,10 +96,10 @@ impl KeyHistory {
         old: &str,
         ty: Option<Type>,
         header: &Header,
-        own: &Shape,
+        own: &ObjectShape,
     ) -> Option<usize> {
         let having = self.shapes.iter().filter_map(|shape| Some((shape, place(shape, old)?)));
-        let having: Vec<(&Shape, usize)> = having.collect();
+        let having: Vec<(&ObjectShape, usize)> = having.collect();
         let beside: HashSet<&str> = having
             .iter()
             .flat_map(|(shape, _)| shape.iter().map(|(key, _)| key.as_str()))
@@ -107,7 +107,7 @@ impl KeyHistory {
         let new_keys =
             || (0..own.len()).filter(|&at| !having.is_empty() && !beside.contains(&*own[at].0));
         let takes_place = |&at: &usize| {
-            let is_swap = |shape: &Shape| shape.len() == own.len() && new_keys().count() == 1;
+            let is_swap = |shape: &ObjectShape| shape.len() == own.len() && new_keys().count() == 1;
             having.iter().all(|(shape, place)| shape[*place].1)
                 && having.iter().any(|(shape, place)| *place == at || is_swap(shape))
                 && header.samples.get(at).and_then(Option::as_ref).is_some_and(|sample| match ty {
@@ -121,22 +121,22 @@ impl KeyHistory {
 }
 
 /// Returns the type that a key is declared as, or else the type that it is read as.
-fn type_of(key: &str, options: &ReadOptions, wanted: &[Wanted]) -> Option<Type> {
+fn type_of(key: &str, options: &ReadOptions, wanted: &[WantedColumn]) -> Option<Type> {
     let is_it = |name: &str| fold_name(name) == fold_name(key);
-    let read_as = |wanted: &Wanted| match wanted {
-        Wanted::Column { name, read_as } if is_it(name) => *read_as,
+    let read_as = |wanted: &WantedColumn| match wanted {
+        WantedColumn::Column { name, read_as } if is_it(name) => *read_as,
         _ => None,
     };
     let declared = options.types.iter().find(|it| is_it(&it.column)).map(|it| it.ty);
     declared.or_else(|| wanted.iter().find_map(read_as))
 }
 
-fn shape(header: &Header) -> Shape {
+fn shape(header: &Header) -> ObjectShape {
     let is_dense = |at: usize| header.samples.get(at).is_none_or(Option::is_some);
     header.columns.iter().enumerate().map(|(at, name)| (fold_name(name), is_dense(at))).collect()
 }
 
-fn place(shape: &Shape, key: &str) -> Option<usize> {
+fn place(shape: &ObjectShape, key: &str) -> Option<usize> {
     shape.iter().position(|(own, _)| own == key)
 }
 

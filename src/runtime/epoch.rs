@@ -12,7 +12,7 @@ use crate::plan::{Mode, Op, OutputMode, Plan, edits};
 use crate::protocol::ledger::Origins;
 use crate::protocol::manifest::Manifest;
 use crate::protocol::outputs::Author;
-use crate::stage::{Finished, InputSplit, Rejects, Work};
+use crate::stage::{EpochResult, InputSplit, Rejects, Work};
 use crate::storage::disk::Writer;
 use crate::storage::random;
 use crate::storage::sinks::WriteMode;
@@ -42,7 +42,7 @@ pub fn absorb(
     manifest: &mut Manifest,
     plan: &Plan,
     work: &Work,
-    Finished { reports, members }: Finished,
+    EpochResult { reports, members }: EpochResult,
 ) -> Vec<Writer> {
     manifest.count(members);
     let workers = reports.iter().map(|report| report.worker + 1).max().unwrap_or(0);

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::format::{Fault, Survey};
 use crate::job::Job;
 use crate::plan::{Mode, Plan};
-use crate::stage::{Control, Followers, Host, Proving, Saved, lanes};
+use crate::stage::{Control, FileToProve, Followers, Host, SavedState, lanes};
 
 #[derive(Clone)]
 pub struct Executor {
@@ -63,7 +63,7 @@ impl Executor {
         self.followers.is_some()
     }
 
-    pub fn prove(&self, proving: Proving) -> Result<Survey, Fault> {
+    pub fn prove(&self, proving: FileToProve) -> Result<Survey, Fault> {
         match &self.followers {
             Some(followers) => followers.prove(proving),
             None => lanes::survey(proving.file, proving.resume, self.job.settings.workers.get()),
@@ -74,13 +74,13 @@ impl Executor {
     pub fn start(
         &self,
         plan: &Arc<Plan>,
-        saved: Vec<Option<Saved>>,
+        saved: Vec<Option<SavedState>>,
         input_bytes: &[u64],
     ) -> Result<Box<dyn Host>> {
         if let Some(followers) = self.followers.clone() {
             return followers.start(plan, saved, input_bytes);
         }
-        let restores = Saved::locate(saved, &self.job);
+        let restores = SavedState::locate(saved, &self.job);
         let budget = self.job.budget(plan.mode);
         Ok(Box::new(Coordinator::start(plan, &budget, &self.control, &restores)?))
     }

@@ -15,7 +15,7 @@ use crate::job::{Job, Settings, Topology};
 use crate::ops::operator::{Message, Progress, Worker};
 use crate::plan::Plan;
 use crate::stage::{
-    CombinerStage, Finished, MapperStage, Outgoing, ReducerStage, Stage, StageId, Work,
+    CombinerStage, EpochResult, MapperStage, Outgoing, ReducerStage, Stage, StageId, Work,
 };
 
 const TOPOLOGY: &str = r#"
@@ -80,7 +80,7 @@ fn actors(plan: &Arc<Plan>, work: &Arc<Work>) -> Vec<Actor> {
 }
 
 /// Keeps only the guarantee that every host gives: one sender's messages reach a receiver in order.
-fn in_any_order(rng: &mut Rng, plan: &Arc<Plan>, work: &Arc<Work>) -> Result<Finished> {
+fn in_any_order(rng: &mut Rng, plan: &Arc<Plan>, work: &Arc<Work>) -> Result<EpochResult> {
     let (mut actors, mut reports) = (actors(plan, work), Vec::new());
     // The first actor that has work runs, so an actor that is moved to the end stalls for long.
     rng.shuffle(&mut actors);
@@ -100,7 +100,7 @@ fn in_any_order(rng: &mut Rng, plan: &Arc<Plan>, work: &Arc<Work>) -> Result<Fin
     }
     let finished = actors.iter().filter(|actor| actor.progress == Progress::EpochDone);
     assert_eq!(finished.count(), actors.len(), "a stage waits for ever");
-    Ok(Finished { reports, ..Finished::default() })
+    Ok(EpochResult { reports, ..EpochResult::default() })
 }
 
 fn output(root: &Path) -> [Vec<String>; 4] {

@@ -20,7 +20,7 @@ use crate::protocol::arrival::Marker;
 use crate::protocol::ledger::Ledger;
 use crate::protocol::manifest::Manifest;
 use crate::protocol::outputs::SinkKind;
-use crate::stage::{Control, Finished, InputSplit, Work};
+use crate::stage::{Control, EpochResult, InputSplit, Work};
 use crate::storage::location::Location;
 use crate::storage::sinks::{Destination, RunLocks, StagedFile, WriteMode};
 use crate::storage::sources;
@@ -52,7 +52,7 @@ pub fn run_with(
     })?)
 }
 
-fn run_stages(executor: &Executor, plan: &Arc<Plan>, work: &Arc<Work>) -> Result<Finished> {
+fn run_stages(executor: &Executor, plan: &Arc<Plan>, work: &Arc<Work>) -> Result<EpochResult> {
     let bytes = work.splits.iter().map(|source| source.files.iter().map(InputSplit::bytes).sum());
     executor.start(plan, vec![None; plan.ops.len()], &Vec::from_iter(bytes))?.run_epoch(work)
 }
@@ -75,7 +75,7 @@ fn stage_in_temporary_folder(job: &mut Job) -> Result<Option<TempDir>> {
 
 pub(super) fn run_job(
     executor @ Executor { job, control, .. }: &Executor,
-    host: impl FnOnce(&Arc<Plan>, &Arc<Work>) -> Result<Finished>,
+    host: impl FnOnce(&Arc<Plan>, &Arc<Work>) -> Result<EpochResult>,
 ) -> Result<Summary> {
     let files = find_inputs(job)?;
     let _locks = RunLocks::take(&job.sinks)?;

@@ -36,10 +36,10 @@ pub struct BoundFile {
     pub(super) options: Arc<ReadOptions>,
     /// In a cluster, another process needs this to read the file.
     pub proof: Option<Proof>,
-    pub progress: Mutex<Progress>,
+    pub progress: Mutex<FileProgress>,
 }
 
-pub struct Progress {
+pub struct FileProgress {
     /// The file stays open from its survey, or its first piece, until its last piece is done.
     input: Option<Arc<dyn InputFile>>,
     /// This process has yet to start these pieces.
@@ -64,7 +64,8 @@ impl BoundFile {
         let survey = survey(&described)?;
         let extent = survey.extent().clone();
         let reader = Arc::new(survey.bind(&described, &source.wanted_of(&name), file.position)?);
-        let progress = Mutex::new(Progress { input, pieces: 0..reader.pieces(), in_progress: 0 });
+        let progress =
+            Mutex::new(FileProgress { input, pieces: 0..reader.pieces(), in_progress: 0 });
         Ok(Self { file, reader, extent, options: options.clone(), proof: None, progress })
     }
 

@@ -16,7 +16,7 @@ use crate::ops::stateless::project;
 use crate::plan::Plan;
 use crate::protocol::ledger::LineCounts;
 
-struct Piece {
+struct OpenPiece {
     /// The piece belongs to the source's file with this index.
     split: usize,
     file: Arc<BoundFile>,
@@ -32,7 +32,7 @@ pub struct MapperStage {
     plan: Arc<Plan>,
     node: usize,
     worker: Worker,
-    reading: Option<Reading>,
+    reading: Option<ReadState>,
 }
 
 impl MapperStage {
@@ -46,7 +46,7 @@ impl Stage for MapperStage {
         let Self { ref plan, node, worker, .. } = *self;
         let (context, chain) =
             (Context::new(plan, work.clone(), worker), Chain::new(plan, node, worker));
-        self.reading = Some(Reading { node, context, chain, piece: None });
+        self.reading = Some(ReadState { node, context, chain, piece: None });
     }
 
     fn accept(&mut self, _: Message) -> Result<()> {
@@ -59,7 +59,7 @@ impl Stage for MapperStage {
             let outbox = std::mem::take(&mut reading.context.outbox);
             return Ok(Step { outbox, progress: Progress::Working });
         }
-        let Reading { node, mut context, mut chain, .. } =
+        let ReadState { node, mut context, mut chain, .. } =
             self.reading.take().expect("it is there");
         chain.close(&mut context)?;
         let outbox = context.finish(Report { node, ..Report::default() });
@@ -72,11 +72,11 @@ impl Stage for MapperStage {
 }
 
 /// This state lasts one epoch.
-struct Reading {
+struct ReadState {
     node: usize,
     context: Context,
     chain: Chain,
-    piece: Option<Piece>,
+    piece: Option<OpenPiece>,
 }
 
 /// A line that is skipped could have been data, so the user is warned of it.
@@ -86,7 +86,7 @@ fn log(BoundFile { file, .. }: &BoundFile, notes: impl IntoIterator<Item = Strin
     }
 }
 
-impl Reading {
+impl ReadState {
     /// Reads one batch, or goes on with a large one. Returns false once the source has no piece left.
     fn advance(&mut self) -> Result<bool> {
         if !self.chain.is_idle() {
@@ -109,7 +109,7 @@ impl Reading {
                 let ruled_out = reader.piece_rows(number).filter(|_| {
                     pruning.is_some_and(|it| it.rules_out(|column| reader.bounds(number, column)))
                 });
-                Piece {
+                OpenPiece {
                     ruled_out,
                     split,
                     number,

@@ -34,8 +34,8 @@ pub use combiner::CombinerStage;
 pub use control::Control;
 pub use credit::Credit;
 #[cfg(feature = "cluster")]
-pub use host::Ending;
-pub use host::{Finished, Followers, Host, Proving};
+pub use host::JobOutcome;
+pub use host::{EpochResult, FileToProve, Followers, Host};
 pub use interface::{Outgoing, Stage};
 pub use mapper::MapperStage;
 #[cfg(feature = "cluster")]
@@ -43,7 +43,7 @@ pub use operators::decode_payload;
 pub use reducer::ReducerStage;
 pub use rejects::{RejectCause, Rejects};
 pub use report::Report;
-pub use saved::{Restore, Saved};
+pub use saved::{Restore, SavedState};
 pub use scheduler::SourceScheduler;
 pub use split::InputSplit;
 pub use work::Work;

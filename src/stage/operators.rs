@@ -4,7 +4,7 @@
 use crate::data::codec::Malformed;
 use crate::ops::operator::{Message, Operator, Worker};
 use crate::ops::shared::spill::Budget;
-use crate::ops::stateful::aggregate::{Aggregate, Combined};
+use crate::ops::stateful::aggregate::{Aggregate, CombinerMessage};
 use crate::ops::stateful::distinct::Distinct;
 use crate::ops::stateful::gather::Gather;
 use crate::ops::stateful::join::{Join, JoinMessage};
@@ -33,7 +33,7 @@ pub fn new_operator(
 /// Reads a payload that has come from another process.
 pub fn decode_payload(op: &Op, bytes: &[u8]) -> Result<Message, Malformed> {
     match op {
-        Op::Aggregate { spec, .. } => Combined::decode(spec, bytes).map(Message::from),
+        Op::Aggregate { spec, .. } => CombinerMessage::decode(spec, bytes).map(Message::from),
         Op::Join { .. } => JoinMessage::decode(bytes).map(Message::from),
         _ => Err(Malformed("this node's operator sends no payloads".into())),
     }

@@ -16,7 +16,7 @@ use crate::ops::shared::spill::{Disk, TempFile};
 const BATCH_BYTES: usize = 256 << 10;
 
 #[derive(Default)]
-struct Rows {
+struct BufferedRows {
     /// The earlier rows have spilled to these ranges of the temporary file.
     on_disk: Vec<Range<u64>>,
     packed: Vec<u8>,
@@ -24,7 +24,7 @@ struct Rows {
 
 #[derive(Default)]
 pub struct PartitionBuffer {
-    partitions: BTreeMap<String, Rows>,
+    partitions: BTreeMap<String, BufferedRows>,
     file: Option<Box<dyn TempFile>>,
     /// The buffers in memory take this many bytes.
     weight: usize,
@@ -65,7 +65,7 @@ impl PartitionBuffer {
         &'a mut self,
         fields: &'a [Field],
     ) -> Option<(String, impl Iterator<Item = io::Result<Batch>>)> {
-        let (partition, Rows { on_disk, packed }) = self.partitions.pop_first()?;
+        let (partition, BufferedRows { on_disk, packed }) = self.partitions.pop_first()?;
         self.weight -= packed.capacity();
         let file = self.file.as_deref();
         let read = move |range: Range<u64>| {

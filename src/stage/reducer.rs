@@ -9,7 +9,7 @@ use super::chain::Chain;
 use super::context::Context;
 use super::interface::{Stage, Step};
 use super::operators::new_operator;
-use super::saved::{Restore, Saved};
+use super::saved::{Restore, SavedState};
 use super::spilled::{SpillMessage, Spilled};
 use super::{Outgoing, Report, Work};
 use crate::data::Micros;
@@ -79,7 +79,7 @@ impl ReducerStage {
     /// With as many workers as before, each restores its own log. Otherwise each picks its keys out
     /// of all the logs. Returns the earliest deadline.
     pub fn restore(&mut self, from: &Restore) -> Result<Option<Micros>> {
-        let (folder, saved @ Saved { logs, .. }) = from;
+        let (folder, saved @ SavedState { logs, .. }) = from;
         if saved.is_spilled && self.operator.spill().is_some() {
             let mut spilled = self.new_spilled();
             spilled.restore(from, &mut *self.operator).map_err(|error| self.node_error(error))?;

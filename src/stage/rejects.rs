@@ -37,11 +37,11 @@ pub struct Rejects {
     origins: Origins,
     causes: Mutex<BTreeMap<(String, String), RejectCause>>,
     /// In a cluster, only the first process knows the files and lines.
-    forward: Option<Forward>,
+    forward: Option<RejectHandler>,
 }
 
 /// The function is given a node's title, and the rows that the node rejected.
-type Forward = Box<dyn Fn(&str, Vec<BadRow>) + Send + Sync>;
+type RejectHandler = Box<dyn Fn(&str, Vec<BadRow>) + Send + Sync>;
 
 impl Rejects {
     /// Without a sink, rejected rows are logged.
@@ -55,7 +55,7 @@ impl Rejects {
         Ok(Self { output, origins, ..Self::default() })
     }
 
-    pub fn forwarding(forward: Forward) -> Self {
+    pub fn forwarding(forward: RejectHandler) -> Self {
         Self { forward: Some(forward), ..Self::default() }
     }
 

@@ -9,7 +9,7 @@ use crate::storage::state::StateFolder;
 
 /// What a node's workers last committed.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Saved {
+pub struct SavedState {
     pub logs: Vec<Vec<LogRef>>,
     /// The state stays on disk.
     pub is_spilled: bool,
@@ -18,7 +18,7 @@ pub struct Saved {
     pub was_broadcast: bool,
 }
 
-impl Saved {
+impl SavedState {
     /// Pairs each node's saved state with the state's folder. Both lists are indexed by node.
     pub fn locate(all: Vec<Option<Self>>, job: &Job) -> Vec<Option<Restore>> {
         all.into_iter().map(|saved| job.state().ok().cloned().zip(saved)).collect()
@@ -32,4 +32,4 @@ impl Saved {
 }
 
 /// A node's saved state, and the folder that has its logs.
-pub type Restore = (StateFolder, Saved);
+pub type Restore = (StateFolder, SavedState);

@@ -13,11 +13,11 @@ use crate::format::Input;
 pub mod observer;
 mod step;
 
-pub use step::Step;
+pub use step::DiskStep;
 
 #[cfg_attr(test, track_caller)]
 pub(super) fn step<T>(
-    step: Step,
+    step: DiskStep,
     path: &Path,
     act: impl FnOnce() -> io::Result<T>,
 ) -> io::Result<T> {
@@ -62,7 +62,7 @@ impl Writer {
             file.seek(SeekFrom::Start(len))?;
             Ok(file)
         };
-        let file = step(Step::Create, path, open).context("write", path)?;
+        let file = step(DiskStep::Create, path, open).context("write", path)?;
         Ok(Self { file, path: path.to_owned(), len })
     }
 
@@ -96,13 +96,13 @@ impl Writer {
 
     #[cfg_attr(test, track_caller)]
     pub fn sync(&self) -> Result<()> {
-        step(Step::SyncFile, &self.path, || self.file.sync_data()).context("sync", &self.path)
+        step(DiskStep::SyncFile, &self.path, || self.file.sync_data()).context("sync", &self.path)
     }
 }
 
 impl Write for Writer {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let written = step(Step::Write, &self.path, || self.file.write(bytes))?;
+        let written = step(DiskStep::Write, &self.path, || self.file.write(bytes))?;
         self.len += written as u64;
         Ok(written)
     }
@@ -142,7 +142,7 @@ pub fn sync_folder(path: &Path) -> Result<()> {
         }
         result => result.map_or(Ok(()), Result::flatten),
     };
-    step(Step::SyncFolder, path, sync).context("sync", path)
+    step(DiskStep::SyncFolder, path, sync).context("sync", path)
 }
 
 /// Passes over the folders that someone has removed.
@@ -176,7 +176,7 @@ pub fn create_folders(path: &Path) -> Result<Vec<PathBuf>> {
     let is_empty = |folder: &&Path| folder.read_dir().is_ok_and(|mut names| names.next().is_none());
     let suspect = path.ancestors().nth(created.len()).filter(is_empty);
     for folder in suspect.into_iter().chain(created.iter().map(PathBuf::as_path)) {
-        match step(Step::Create, folder, || fs::create_dir(folder)) {
+        match step(DiskStep::Create, folder, || fs::create_dir(folder)) {
             Err(_) if folder.is_dir() => {}
             result => result.context("create the folder", folder)?,
         }
@@ -186,12 +186,12 @@ pub fn create_folders(path: &Path) -> Result<Vec<PathBuf>> {
 }
 
 pub fn rename(from: &Path, to: &Path) -> Result<()> {
-    step(Step::Rename, to, || fs::rename(from, to)).context("write", to)
+    step(DiskStep::Rename, to, || fs::rename(from, to)).context("write", to)
 }
 
 /// Fails with `AlreadyExists` rather than replace a file.
 pub fn rename_if_free(from: &Path, to: &Path) -> io::Result<()> {
-    step(Step::Rename, to, || {
+    step(DiskStep::Rename, to, || {
         let mut file = tempfile::TempPath::try_from_path(from)?;
         file.disable_cleanup(true);
         match file.persist_noclobber(to).map_err(|failure| failure.error) {
@@ -213,14 +213,14 @@ pub fn rename_if_free(from: &Path, to: &Path) -> io::Result<()> {
 
 /// A file that is already gone is no error.
 pub fn remove(path: &Path) -> Result<()> {
-    missing_is_none(step(Step::Remove, path, || fs::remove_file(path)))
+    missing_is_none(step(DiskStep::Remove, path, || fs::remove_file(path)))
         .map(drop)
         .context("remove", path)
 }
 
 /// Leaves a folder that is not empty.
 pub fn remove_folder_if_empty(path: &Path) {
-    _ = step(Step::Remove, path, || fs::remove_dir(path));
+    _ = step(DiskStep::Remove, path, || fs::remove_dir(path));
 }
 
 pub fn missing_is_none<T>(result: io::Result<T>) -> io::Result<Option<T>> {

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::bucket::lease::{self, Lease};
-use super::disk::{Step, create_folders, parent, step};
+use super::disk::{DiskStep, create_folders, parent, step};
 use super::location::Location;
 use super::stamp::{stamp_at, stamp_of_open};
 use crate::error::{Error, IoContext, Result};
@@ -35,7 +35,7 @@ impl Lock {
         const TIMEOUT: Duration = Duration::from_millis(500);
         let open = || OpenOptions::new().write(true).create(true).truncate(false).open(path);
         let (file, start) =
-            (step(Step::Create, path, open).context("write", path)?, Instant::now());
+            (step(DiskStep::Create, path, open).context("write", path)?, Instant::now());
         loop {
             match file.try_lock() {
                 Ok(()) if is_at(&file, path) => return Ok(Self { _held: Box::new(file) }),

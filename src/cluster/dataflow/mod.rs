@@ -35,7 +35,8 @@ use crate::ops::operator::Worker;
 use crate::ops::shared::spill::Budget;
 use crate::plan::Plan;
 use crate::stage::{
-    CombinerStage, Control, MapperStage, ReducerStage, Report, Restore, Saved, Stage, StageId, Work,
+    CombinerStage, Control, MapperStage, ReducerStage, Report, Restore, SavedState, Stage, StageId,
+    Work,
 };
 use crate::storage::locked;
 
@@ -75,7 +76,7 @@ impl Dataflow {
     pub fn start(
         job: &Job,
         plan: &Arc<Plan>,
-        saved: Vec<Option<Saved>>,
+        saved: Vec<Option<SavedState>>,
         streams: Vec<Option<TcpStream>>,
         control: &Control,
         notify: impl Fn(Event) + Send + Sync + 'static,
@@ -88,7 +89,7 @@ impl Dataflow {
             plan: plan.clone(),
             budget,
             processes,
-            restores: Saved::locate(saved, job),
+            restores: SavedState::locate(saved, job),
             next_work: (0..workers).map(|_| Mutex::default()).collect(),
             ready: Mutex::default(),
             is_halted: false.into(),

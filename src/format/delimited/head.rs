@@ -10,11 +10,11 @@ use super::Rules;
 use super::later_header::HeaderFinder;
 use super::reading::Reading;
 use super::records::Grammar;
-use crate::format::dialect::Layout;
+use crate::format::dialect::TableLayout;
 use crate::format::framing::{first_line, line_count};
 use crate::format::layout::{self, DELIMITERS, Row, SAMPLE_ROWS};
 use crate::format::window::View;
-use crate::format::{Doubt, Fault, File, Format, Header};
+use crate::format::{Ambiguity, Fault, File, Format, Header};
 
 /// This many rows are enough to go by, if they are so long that they fill [`ENOUGH_BYTES`].
 const ENOUGH_ROWS: usize = 24;
@@ -40,7 +40,7 @@ pub(in crate::format) fn read_head(
     sample: View,
     is_all: bool,
     file: &File,
-    known: Option<Layout>,
+    known: Option<TableLayout>,
 ) -> Result<Option<Head>, Fault> {
     let (text, options) = (sample.text, file.options);
     let stated = options.delimiter.as_ref().map(String::as_bytes);
@@ -54,7 +54,7 @@ pub(in crate::format) fn read_head(
     let (view, line) = (View { text: &text[start..], ..sample }, line_count(&text[..start]) + 1);
     let read = |delimiter: &[u8]| Reading::new(view, line, delimiter, options);
     let (mut reading, rival) = match (known, stated.or(declared.as_ref().map(|it| &it[..]))) {
-        (Some(Layout { dialect, .. }), _) => {
+        (Some(TableLayout { dialect, .. }), _) => {
             let found = [dialect.delimiter];
             let grammar = Grammar::new(stated.unwrap_or(&found), dialect.padding, options);
             (Reading::settled(view, line, grammar, options), None)
@@ -97,7 +97,7 @@ pub(in crate::format) fn read_head(
         Header::unnamed(width, file)?
     };
     let width = header.columns.len().max(1);
-    let layout = Layout { dialect: reading.grammar.dialect(), title_lines, width, trailing };
+    let layout = TableLayout { dialect: reading.grammar.dialect(), title_lines, width, trailing };
     let finder = reading.can_tell_repeats().then(|| {
         Arc::new(HeaderFinder::new(&reading.table()[0], reading.body(), &reading.grammar, options))
     });
@@ -134,7 +134,7 @@ fn choose<'a>(
     text: &[u8],
     file: &File,
     read: impl Fn(&[u8]) -> Reading<'a>,
-) -> (Reading<'a>, Option<Doubt>) {
+) -> (Reading<'a>, Option<Ambiguity>) {
     let (options, is_tsv) = (file.options, file.format() == Format::Tsv);
     let present = DELIMITERS.into_iter().filter(|&byte| memchr::memchr(byte, text).is_some());
     let tried = present.filter(|&byte| options.header || !is_tsv || byte == b'\t');

@@ -9,7 +9,7 @@ use super::records::{Grammar, Records};
 use crate::data::simd::{self, Kernel, Lanes};
 use crate::format::layout::{HeaderCheck, Row};
 use crate::format::window::View;
-use crate::format::{Doubt, ReadOptions};
+use crate::format::{Ambiguity, ReadOptions};
 
 /// A longer name is known by its start, which bounds the cost of each comparison.
 const PROBE_BYTES: usize = 32;
@@ -52,7 +52,7 @@ impl HeaderFinder {
 
     /// Says whether any record of `text` repeats the header, and fails if one is another header.
     /// `text` is whole records, of which the first is on `line`.
-    pub fn check(&self, text: &[u8], line: u64, grammar: &Grammar) -> Result<bool, Doubt> {
+    pub fn check(&self, text: &[u8], line: u64, grammar: &Grammar) -> Result<bool, Ambiguity> {
         if !self.may_be_in(text, grammar) {
             return Ok(false);
         }

@@ -10,7 +10,7 @@ use crate::format::dialect::Padding;
 use crate::format::framing::line_count;
 use crate::format::layout::{self, Candidate, Heading, Row, SAMPLE_ROWS, usual_width};
 use crate::format::window::View;
-use crate::format::{Doubt, ReadOptions};
+use crate::format::{Ambiguity, ReadOptions};
 
 pub(super) struct Reading<'a> {
     text: &'a [u8],
@@ -180,7 +180,7 @@ impl<'a> Reading<'a> {
     }
 
     /// Whether the file seems to have a delimiter or a quote that is not looked for.
-    pub fn other_dialect(&self) -> Option<Doubt> {
+    pub fn other_dialect(&self) -> Option<Ambiguity> {
         let first = self.table().first()?;
         if self.heading.known_names == first.filled() {
             return None;
@@ -189,13 +189,13 @@ impl<'a> Reading<'a> {
             |bounds: &RecordBounds| str::from_utf8(&self.text[bounds.record.span.clone()]).ok();
         let lines: Vec<_> = self.bounds.iter().take(self.heading.at + 12).map_while(line).collect();
         layout::other_dialect(&self.rows, &lines, self.heading.at, self.grammar.delimiter[0])
-            .filter(|doubt| self.options.quote.is_none() || !matches!(doubt, Doubt::OtherQuote))
+            .filter(|doubt| self.options.quote.is_none() || !matches!(doubt, Ambiguity::OtherQuote))
     }
 
     /// Whether the delimiter parts a table, even if only one below the line that counts as its header.
     pub fn has_columns(&self) -> bool {
         let is_set_off = self.rows.get(1).is_some_and(|row| row.after_blank);
-        let lacks_header = matches!(self.heading.doubt, Some(Doubt::NoHeader(_)));
+        let lacks_header = matches!(self.heading.doubt, Some(Ambiguity::NoHeader(_)));
         let is_whole =
             |row: &Row| row.cell(0).iter().skip(1).all(|byte| b"0123456789. ".contains(byte));
         let has_decimals = || self.splits_only_numbers() && self.body().iter().all(is_whole);

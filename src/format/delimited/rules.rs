@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::later_header::HeaderFinder;
 use super::records::{Grammar, Record, Records};
-use crate::format::Doubt;
-use crate::format::dialect::{Layout, Padding};
+use crate::format::Ambiguity;
+use crate::format::dialect::{Padding, TableLayout};
 use crate::format::layout::Row;
 use crate::format::window::View;
 
@@ -20,7 +20,7 @@ const ESCAPES: &str = "if \\\" stands for a quote in this file, set `escape = \"
 #[derive(Clone, Serialize, Deserialize)]
 pub(in crate::format) struct Rules {
     pub grammar: Grammar,
-    pub layout: Layout,
+    pub layout: TableLayout,
     /// Whether the source says which quote its files have.
     pub(super) quote_is_stated: bool,
     /// This is `None` if a line like the header could be a row, as in a list of words.
@@ -42,13 +42,13 @@ impl Rules {
 
     /// Says whether any of the whole records in `text` repeats the header, and fails if one is
     /// another header. The first record is on `line`.
-    pub fn check_headers(&self, text: &[u8], line: u64) -> Result<bool, Doubt> {
+    pub fn check_headers(&self, text: &[u8], line: u64) -> Result<bool, Ambiguity> {
         self.finder.as_ref().map_or(Ok(false), |finder| finder.check(text, line, &self.grammar))
     }
 
     /// `raw` is the text of `record`, and `row` has its cells.
     pub(super) fn classify(&self, record: &Record, raw: &[u8], row: &Row) -> RecordClass {
-        let Layout { width, trailing, .. } = self.layout;
+        let TableLayout { width, trailing, .. } = self.layout;
         let last_line = row.line + record.continued;
         let hint = || match self.grammar.escape {
             None if raw.windows(2).any(|pair| pair == b"\\\"") => ESCAPES,
@@ -103,7 +103,7 @@ impl Rules {
     /// Whether each line of a record would be a row if its quotes were text. Prose has commas, so
     /// only a quote that is a cell by itself raises that doubt, unless tabs part a column of figures.
     pub(super) fn may_be_several_rows(&self, raw: &[u8]) -> bool {
-        let Layout { width, dialect, .. } = self.layout;
+        let TableLayout { width, dialect, .. } = self.layout;
         let has_delimiters = |line: &[u8]| {
             line.is_empty()
                 || line.iter().filter(|&&it| it == dialect.delimiter).count() >= width - 1

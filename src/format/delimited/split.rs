@@ -8,13 +8,13 @@ use super::index::{Index, Located, between, is_blank, unescape};
 use super::rules::Rules;
 use crate::data::simd::{self, Kernel, Lanes};
 use crate::data::{Block, Column, Span, Specials, Text};
-use crate::format::dialect::{Layout, Padding};
+use crate::format::dialect::{Padding, TableLayout};
 use crate::format::framing::{Frame, Parser, line_ends};
 use crate::format::table::{Rows, lacks_comma};
 use crate::format::window::{View, batch_block};
 
 pub(in crate::format) struct Splitter {
-    layout: Layout,
+    layout: TableLayout,
     rules: Rules,
     /// Whether the header may come again. The survey rules that out for most files.
     may_repeat: bool,
@@ -80,7 +80,7 @@ impl Splitter {
 
     /// Gives the records, if each is one line with the right number of cells.
     fn regular_rows(&self, text: &[u8]) -> Option<Vec<Span>> {
-        let Self { index, layout: Layout { dialect, width, trailing, .. }, .. } = self;
+        let Self { index, layout: TableLayout { dialect, width, trailing, .. }, .. } = self;
         let (stride, delimiter) = (width + trailing, dialect.delimiter);
         if index.quoted_line_ends || index.cells != index.records * stride {
             return None;
@@ -101,7 +101,7 @@ impl Splitter {
 
     /// Gives the records that are not blank, or `None` if one of them is bad.
     fn sort_out_rows(&mut self, text: &[u8], mut line: u64, rows: &mut Rows) -> Option<Vec<Span>> {
-        let Layout { dialect, width, trailing, .. } = self.layout;
+        let TableLayout { dialect, width, trailing, .. } = self.layout;
         let mut raw = Vec::with_capacity(self.index.records);
         self.firsts.clear();
         for cells in self.index.records(text, dialect) {
@@ -135,7 +135,7 @@ impl Splitter {
         is_regular: bool,
         unescaped: &mut Vec<u8>,
     ) -> Vec<Span> {
-        let (index, Layout { dialect, width, trailing, .. }) = (&self.index, self.layout);
+        let (index, TableLayout { dialect, width, trailing, .. }) = (&self.index, self.layout);
         let span = |(start, end)| Span::or_null(start, end - start);
         let mut spans: Vec<_> = if is_regular {
             index.column(column, width + trailing)

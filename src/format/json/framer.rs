@@ -14,7 +14,7 @@ use super::{Form, RowParser, wrapping};
 use crate::data::simd::{self, Kernel, Lanes};
 use crate::format::framing::{Frame, first_line, line_ends};
 use crate::format::window::View;
-use crate::format::{Doubt, Fault, File, Format, Header, Limits};
+use crate::format::{Ambiguity, Fault, File, Format, Header, Limits};
 
 #[derive(Serialize, Deserialize)]
 pub(in crate::format) struct Framer {
@@ -113,7 +113,7 @@ impl Framer {
     }
 
     /// Fails if the records so far seem to be wrappers around the real rows.
-    pub fn check_wrapping(&self, file: &File) -> Result<(), Doubt> {
+    pub fn check_wrapping(&self, file: &File) -> Result<(), Ambiguity> {
         let values = self.usage.keys.iter().map(|(_, first)| first.as_str());
         let keys = Vec::from_iter(self.keys.names.iter().map(String::as_str).zip(values));
         let is_named_lines = Format::from_packed_path(file.name) == Some(Format::Jsonl);

@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 
 use crate::data::fold_name;
-use crate::format::Doubt;
+use crate::format::Ambiguity;
 
 /// The keys under which APIs usually put their rows.
 const WRAPPERS: [&str; 6] = ["data", "features", "records", "results", "rows", "value"];
@@ -19,7 +19,7 @@ pub(super) fn check(
     keys: &[(&str, &str)],
     expected: &HashSet<String>,
     is_document: bool,
-) -> Result<(), Doubt> {
+) -> Result<(), Ambiguity> {
     let is_used = |key: &str| expected.contains(&fold_name(key));
     let lists = Vec::from_iter(keys.iter().filter(|(_, value)| has_list_of_objects(value)));
     if lists.is_empty() || lists.iter().any(|(key, _)| is_used(key)) {
@@ -34,7 +34,7 @@ pub(super) fn check(
             used_inner.len() >= used_outer && used_inner.iter().any(|it| !outer.contains(*it));
         let is_wrapper = keys.len() == 1 || WRAPPERS.contains(&&*fold_name(key));
         if fits_better || is_document && used_outer == 0 && is_wrapper {
-            return Err(Doubt::WrappedRows((*key).to_owned()));
+            return Err(Ambiguity::WrappedRows((*key).to_owned()));
         }
     }
     Ok(())

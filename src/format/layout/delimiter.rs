@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 
 use super::Row;
-use crate::format::Doubt;
+use crate::format::Ambiguity;
 
 /// The delimiters that are tried are comma, tab, semicolon, bar, and Ctrl-A, which Hive writes.
 pub(in crate::format) const DELIMITERS: [u8; 5] = *b",\t;|\x01";
@@ -27,12 +27,12 @@ pub(in crate::format) struct Candidate {
 /// Gives the index of the best candidate, and a doubt if another is as good.
 pub(in crate::format) fn choose_delimiter(
     candidates: &[(u8, Candidate)],
-) -> Option<(usize, Option<Doubt>)> {
+) -> Option<(usize, Option<Ambiguity>)> {
     let ranked = candidates.iter().enumerate();
     let (at, &(delimiter, best)) = ranked.min_by_key(|(_, (_, rank))| Reverse(rank))?;
     let rival =
         candidates[at + 1..].iter().find(|(_, rank)| *rank == best && best.fitting_rows > 0);
-    Some((at, rival.map(|&(rival, _)| Doubt::TwoDelimiters(delimiter, rival))))
+    Some((at, rival.map(|&(rival, _)| Ambiguity::TwoDelimiters(delimiter, rival))))
 }
 
 /// Whether the commas in the `body` of a table with one name are those of prose, as in `Doe, Jane`.
@@ -48,7 +48,7 @@ pub(in crate::format) fn other_dialect(
     lines: &[&str],
     header: usize,
     delimiter: u8,
-) -> Option<Doubt> {
+) -> Option<Ambiguity> {
     let usual = char::from(delimiter);
     let found =
         parting_run(lines.get(header..)?, usual, rows.get(header)?.width()).or_else(|| {
@@ -63,8 +63,8 @@ pub(in crate::format) fn other_dialect(
             runs.find(|run| is_symmetric(run) && run.contains(|letter| letter != usual))
         })?;
     Some(match found == format!("'{usual}'") {
-        true => Doubt::OtherQuote,
-        false => Doubt::OtherDelimiter { found: found.to_owned(), usual: usual.into() },
+        true => Ambiguity::OtherQuote,
+        false => Ambiguity::OtherDelimiter { found: found.to_owned(), usual: usual.into() },
     })
 }
 

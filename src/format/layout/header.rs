@@ -10,7 +10,7 @@ use std::collections::HashSet;
 
 use super::Row;
 use super::row::CellKind;
-use crate::format::{Doubt, ReadOptions};
+use crate::format::{Ambiguity, ReadOptions};
 
 /// This many rows below a header show what its columns hold.
 const BODY_ROWS: usize = 12;
@@ -21,7 +21,7 @@ pub(in crate::format) struct Heading {
     pub at: usize,
     /// This many of the header's names were expected.
     pub known_names: usize,
-    pub doubt: Option<Doubt>,
+    pub doubt: Option<Ambiguity>,
 }
 
 /// Finds the header among `rows`, which are the first rows that are not blank, after those that
@@ -47,12 +47,12 @@ pub(in crate::format) fn find_header(rows: &[Row], options: &ReadOptions) -> Hea
     let lines = |a: usize, b: usize| ((&rows[a.min(b)]).into(), (&rows[a.max(b)]).into());
     let doubt = if let Some(other) = table.other_table(at) {
         let (first, second) = lines(at, other);
-        Some(Doubt::TwoTables(first, second))
+        Some(Ambiguity::TwoTables(first, second))
     } else if let Some(rival) = rival {
         let (first, second) = lines(at, rival);
-        Some(Doubt::TwoHeaders(first, second))
+        Some(Ambiguity::TwoHeaders(first, second))
     } else if !options.header_is_stated && names_only_positions(&rows[at], options) {
-        table.first_of_headless(at).map(|first| Doubt::NoHeader((&rows[first]).into()))
+        table.first_of_headless(at).map(|first| Ambiguity::NoHeader((&rows[first]).into()))
     } else {
         None
     };

@@ -8,8 +8,8 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::row::{CellKind, Row};
-use crate::format::doubt::Line;
-use crate::format::{Doubt, ReadOptions};
+use crate::format::ambiguity::Line;
+use crate::format::{Ambiguity, ReadOptions};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(in crate::format) struct HeaderCheck {
@@ -37,20 +37,20 @@ impl HeaderCheck {
     }
 
     /// Says whether `row` repeats the header, and fails if it is another header.
-    pub fn is_repeat(&self, row: &Row) -> Result<bool, Doubt> {
+    pub fn is_repeat(&self, row: &Row) -> Result<bool, Ambiguity> {
         if row.repeats(&self.header) {
             return Ok(true);
         }
         let names: HashSet<String> = row.names().collect();
         if names.len() > 1 && names == self.names && row.filled() == self.header.filled() {
-            return Err(Doubt::Reordered(Line::from(&self.header), row.into()));
+            return Err(Ambiguity::Reordered(Line::from(&self.header), row.into()));
         }
         let shared = names.intersection(&self.names).count();
         let adds_or_drops = shared > 1 && shared == row.filled().min(self.names.len());
         let renames = self.rows_have_values && 2 * shared >= row.filled().max(self.names.len());
         let is_words = || row.cells().all(|(_, cell)| !CellKind::of(cell).is_value());
         if !self.is_stated && names.len() > 1 && (adds_or_drops || renames) && is_words() {
-            return Err(Doubt::TwoTables(Line::from(&self.header), row.into()));
+            return Err(Ambiguity::TwoTables(Line::from(&self.header), row.into()));
         }
         Ok(false)
     }

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::data::{Cell, Date, Style, fold_name};
-use crate::format::doubt::Line;
+use crate::format::ambiguity::Line;
 use crate::format::framing::BYTE_ORDER_MARK;
 
 /// A row that is not blank. One value can be filled again and again without allocating.

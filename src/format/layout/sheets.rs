@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use super::header::could_be_a_name;
 use super::{Heading, Row};
-use crate::format::{Doubt, ReadOptions};
+use crate::format::{Ambiguity, ReadOptions};
 
 /// A sheet's name, its first rows, and its header among them.
 type SheetOutline = (String, Vec<Row>, Heading);
@@ -17,7 +17,7 @@ type SheetOutline = (String, Vec<Row>, Heading);
 pub(in crate::format) fn choose_sheet(
     sheets: &[SheetOutline],
     options: &ReadOptions,
-) -> Result<usize, Doubt> {
+) -> Result<usize, Ambiguity> {
     let table = |at: usize| &sheets[at].1[sheets[at].2.at..];
     let known = |at: usize| sheets[at].2.known_names;
     let is_cover = |at: usize| match table(at) {
@@ -47,6 +47,6 @@ pub(in crate::format) fn choose_sheet(
     match alike[..] {
         [] => Ok(chosen),
         [only] => Ok(if table(chosen).len() > 1 { chosen } else { only }),
-        _ => Err(Doubt::SeveralSheets(alike.iter().map(|&at| sheets[at].0.clone()).collect())),
+        _ => Err(Ambiguity::SeveralSheets(alike.iter().map(|&at| sheets[at].0.clone()).collect())),
     }
 }

@@ -151,7 +151,7 @@ fn a_file_that_changes_under_its_reader_is_a_fault() {
     let file = File { input: &input, name: "a.csv", size: text.len() as u64, options: &options };
     let mut survey = survey(&file, Resume::default()).unwrap();
     survey.release();
-    let reader = Arc::new(survey.bind(&file, &[Wanted::Line], 0).unwrap());
+    let reader = Arc::new(survey.bind(&file, &[WantedColumn::Line], 0).unwrap());
     for other in [text[..100].to_vec(), vec![b'\n'; text.len()], vec![b'"'; text.len()]] {
         let mut cursor = reader.open(0, Some(Arc::new(other)));
         let end =

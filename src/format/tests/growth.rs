@@ -37,7 +37,7 @@ fn compression_does_not_change_the_content() {
 
 #[test]
 fn earlier_rows_settle_the_dates_of_later_ones() {
-    let types = vec![Declared { column: "day".into(), ty: Type::Date, pattern: None }];
+    let types = vec![DeclaredType { column: "day".into(), ty: Type::Date, pattern: None }];
     let options = ReadOptions { types, ..ReadOptions::default() };
     let outcome = again(b"day\n31/01/2026\n", b"day\n31/01/2026\n01/02/2026\n", &options);
     assert_eq!(outcome.show(), "day / 2026-02-01");

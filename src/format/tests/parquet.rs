@@ -83,8 +83,8 @@ fn damage_anywhere_is_a_fault_and_never_a_panic() {
     let sound = write(&options, &fields, &[typed(&fields, &[row, row, &["∅"; 7], row])]);
     let (options, mut faults) = (ReadOptions::default(), 0);
     let want = |field: Field| match field.ty {
-        Type::Text => Wanted::Column { name: field.name, read_as: None },
-        ty => Wanted::Typed { name: field.name, ty },
+        Type::Text => WantedColumn::Column { name: field.name, read_as: None },
+        ty => WantedColumn::Typed { name: field.name, ty },
     };
     let wanted: Vec<_> = fields.into_iter().map(want).collect();
     for at in 0..sound.len() {

@@ -74,7 +74,7 @@ fn numbers_typed_as_text_settle_the_decimal_mark_among_real_ones() {
     let mut workbook = Workbook::new();
     let sheet = workbook.add_worksheet().write(0, 0, "x").unwrap().write(1, 0, 2.5).unwrap();
     sheet.write_column(2, 0, ["1.200", "0,5"]).unwrap();
-    let types = vec![Declared { column: "x".into(), ty: Type::Decimal, pattern: None }];
+    let types = vec![DeclaredType { column: "x".into(), ty: Type::Decimal, pattern: None }];
     let options = ReadOptions { types, ..ReadOptions::default() };
     let outcome = read("a.xlsx", &workbook.save_to_buffer().unwrap(), &options).unwrap();
     assert_eq!(outcome.show(), "x / 2.5 / 1200 / 0.5");

@@ -12,10 +12,10 @@ use super::pieces::{Piece, Pieces};
 use super::prove::prove_more;
 use super::resume::{Progress, extent_at, find_known};
 use super::syntax::Preamble;
-use crate::format::extent::{AboveFooter, Settled};
+use crate::format::extent::{AboveFooter, SettledLayout};
 use crate::format::framing::first_line;
 use crate::format::layout::describe_titles;
-use crate::format::{Ends, Fault, File, Header, Relation, Resume, Survey};
+use crate::format::{Fault, File, Header, Relation, Resume, Survey, TextBoundaries};
 
 /// Only this much of a file's first lines is hashed to recognise the file.
 const OPENING_BYTES: usize = 4 << 10;
@@ -64,7 +64,7 @@ pub fn survey(file: &File, resume: Resume, shards: Option<Sharding>) -> Result<S
     let mut extent = progress.fingerprint.finish(progress.lines);
     let mut first_line = kept.map_or(0, |kept| kept.lines) + 1;
     let layout = pieces.syntax.rules().map(|rules| rules.layout).filter(|_| extent.bytes > body);
-    extent.layout = layout.map_or(Settled::Nothing, Settled::Layout);
+    extent.layout = layout.map_or(SettledLayout::Nothing, SettledLayout::Layout);
     let former = known.and_then(|known| known.layout.above_footer());
     if let Some(known) =
         known.filter(|known| (known.bytes, known.hash) == (extent.bytes, extent.hash))
@@ -72,7 +72,7 @@ pub fn survey(file: &File, resume: Resume, shards: Option<Sharding>) -> Result<S
         (relation, first_line) = (Relation::Same, known.lines + 1);
         pieces.clear();
         if let (Some(layout), Some(former)) = (layout, former) {
-            extent.layout = Settled::WithFooter(layout, Box::new(former.clone()));
+            extent.layout = SettledLayout::WithFooter(layout, Box::new(former.clone()));
         }
     } else if let (Some(layout), Some(rules)) = (layout, pieces.syntax.rules()) {
         let rows = LineStart { offset: body, line: header_lines.end }..pieces.end();
@@ -87,7 +87,7 @@ pub fn survey(file: &File, resume: Resume, shards: Option<Sharding>) -> Result<S
             None => former.filter(|_| kept == known && pieces.last_lines.is_empty()).cloned(),
         };
         if let Some(above) = above {
-            extent.layout = Settled::WithFooter(layout, Box::new(above));
+            extent.layout = SettledLayout::WithFooter(layout, Box::new(above));
         }
         footer.skipped.retain(|&line| line >= first_line);
         let titles = title.map(|title| describe_titles(&title, header_lines.start));
@@ -100,7 +100,7 @@ pub fn survey(file: &File, resume: Resume, shards: Option<Sharding>) -> Result<S
     pieces.former_footer = known.map_or(0, |known| known.lines + 1 - first_line);
     let is_whole =
         extent.has_final_newline() || storage.is_packed() || pieces.syntax.closes_last_record();
-    let ends = Some(Ends { opening, may_be_cut: extent.lines > 0 && !is_whole });
+    let ends = Some(TextBoundaries { opening, may_be_cut: extent.lines > 0 && !is_whole });
     let (header, table) = (pieces.syntax.header()?, Box::new(pieces));
     Ok(Survey { header, extent, relation, ends, first_line, header_at: header_lines, table })
 }

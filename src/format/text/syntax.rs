@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::content::Storage;
 use crate::format::delimited::{self, Rules, Splitter};
-use crate::format::dialect::Layout;
+use crate::format::dialect::TableLayout;
 use crate::format::framing::{BYTE_ORDER_MARK, Frame, Parser};
 use crate::format::layout::Row;
 use crate::format::table::Commas;
@@ -49,7 +49,7 @@ impl Preamble {
         file: &File,
         storage: &Storage,
         window: &mut Window,
-        known: Option<Layout>,
+        known: Option<TableLayout>,
         follow: bool,
     ) -> Result<Self, Fault> {
         let limits = file.options.limits;

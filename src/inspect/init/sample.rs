@@ -4,7 +4,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::format::{self, Fault, Input, ReadOptions, Resume, Wanted};
+use crate::format::{self, Fault, Input, ReadOptions, Resume, WantedColumn};
 use crate::storage::location::Location;
 use crate::storage::sources;
 
@@ -76,9 +76,11 @@ impl Sample {
                 (file.size, self.is_whole) = (MAX_BYTES, false);
             }
             let survey = format::survey(&file, Resume { follow: is_cut, ..Resume::default() })?;
-            let want =
-                |column: &SampleColumn| Wanted::Column { name: column.name.clone(), read_as: None };
-            let wanted: Vec<Wanted> = self.columns.iter().map(want).collect();
+            let want = |column: &SampleColumn| WantedColumn::Column {
+                name: column.name.clone(),
+                read_as: None,
+            };
+            let wanted: Vec<WantedColumn> = self.columns.iter().map(want).collect();
             let reader = Arc::new(survey.bind(&file, &wanted, 0)?);
             for piece in 0..reader.pieces() {
                 let mut cursor = reader.open(piece, Some(file.input.clone()));

@@ -6,21 +6,22 @@ use sqlparser::ast::{self, OrderBySort};
 use super::call::{Call, Request};
 use crate::data::fold_name;
 use crate::ops::expr::{
-    AGGREGATES, Binder, Expr, ExprError, Hook, Invocation, Item, Named, Order, Scope, Source,
+    AGGREGATES, BindHook, Binder, Expr, ExprError, ExprText, Invocation, Item, Order,
+    ResolvedColumn, Scope,
 };
 
 /// The bound expressions read the group columns, followed by one column for each call.
 pub struct AggregateBinder<'a> {
     calls: Calls<'a>,
     /// `having` may name these entries of `select`, which have been bound already.
-    selected: Vec<Named>,
+    selected: Vec<ResolvedColumn>,
 }
 
 impl<'a> AggregateBinder<'a> {
     pub fn new(input: &'a dyn Scope, groups: Vec<(String, Expr)>) -> Self {
         let (mut keys, mut columns) = (Vec::new(), Vec::new());
         for (index, (name, key)) in groups.into_iter().enumerate() {
-            columns.push(Named::like(Expr::column(index, key.ty()), name, &key));
+            columns.push(ResolvedColumn::like(Expr::column(index, key.ty()), name, &key));
             keys.push(key);
         }
         Self { calls: Calls { input, keys, columns, calls: Vec::new() }, selected: Vec::new() }
@@ -36,7 +37,7 @@ impl<'a> AggregateBinder<'a> {
             return Err(ExprError::new("an aggregate cannot select `*`")
                 .with_help("it outputs its `group_by` columns already"));
         };
-        self.selected.push(Named::like(expr.clone(), name.clone(), &expr));
+        self.selected.push(ResolvedColumn::like(expr.clone(), name.clone(), &expr));
         Ok((expr, name))
     }
 
@@ -56,11 +57,11 @@ impl<'a> AggregateBinder<'a> {
 /// Outside an aggregate call, only these columns can be named.
 struct Grouped<'a> {
     input: &'a dyn Scope,
-    columns: Vec<Named>,
+    columns: Vec<ResolvedColumn>,
 }
 
 impl Scope for Grouped<'_> {
-    fn resolve(&self, parts: &[String]) -> Result<(Named, usize), ExprError> {
+    fn resolve(&self, parts: &[String]) -> Result<(ResolvedColumn, usize), ExprError> {
         if let Some(column) = self.exact(&parts[0]) {
             return Ok((column, 1));
         }
@@ -69,7 +70,7 @@ impl Scope for Grouped<'_> {
             .with_help(format!("add it to `group_by`, or write any_value({})", parts.join("."))))
     }
 
-    fn exact(&self, text: &str) -> Option<Named> {
+    fn exact(&self, text: &str) -> Option<ResolvedColumn> {
         self.columns.iter().find(|column| fold_name(&column.name) == fold_name(text)).cloned()
     }
 }
@@ -78,12 +79,12 @@ struct Calls<'a> {
     input: &'a dyn Scope,
     /// Each group expression has its value in the entry of `columns` with the same index.
     keys: Vec<Expr>,
-    columns: Vec<Named>,
+    columns: Vec<ResolvedColumn>,
     calls: Vec<Call>,
 }
 
 impl Calls<'_> {
-    fn request(&self, call: Invocation<'_>, source: Source<'_>) -> Result<Request, ExprError> {
+    fn request(&self, call: Invocation<'_>, source: ExprText<'_>) -> Result<Request, ExprError> {
         let mut binder = Binder::new(source.0, self.input);
         let mut order = Vec::new();
         for key in call.order {
@@ -107,9 +108,12 @@ impl Calls<'_> {
     fn add(&mut self, mut call: Call, label: &str) -> Expr {
         let index = self.calls.iter().position(|known| *known == call).unwrap_or(self.calls.len());
         let column = Expr::column(self.keys.len() + index, call.ty());
-        let column =
-            Named::like(column.clone(), label.to_owned(), call.picks_from().unwrap_or(&column));
-        let column = Named { expr: column.expr.stored_as(call.storage()), ..column };
+        let column = ResolvedColumn::like(
+            column.clone(),
+            label.to_owned(),
+            call.picks_from().unwrap_or(&column),
+        );
+        let column = ResolvedColumn { expr: column.expr.stored_as(call.storage()), ..column };
         if index == self.calls.len() {
             call.shares = self.calls.iter().position(|known| call.has_states_of(known));
             self.calls.push(call.labelled(label));
@@ -118,8 +122,8 @@ impl Calls<'_> {
     }
 }
 
-impl Hook for Calls<'_> {
-    fn bind(&mut self, tree: &ast::Expr, source: Source<'_>) -> Result<Option<Expr>, ExprError> {
+impl BindHook for Calls<'_> {
+    fn bind(&mut self, tree: &ast::Expr, source: ExprText<'_>) -> Result<Option<Expr>, ExprError> {
         if let ast::Expr::Function(function) = tree
             && let call = Invocation::new(function)?
             && AGGREGATES.contains(&call.name.as_str())

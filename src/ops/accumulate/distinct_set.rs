@@ -12,37 +12,38 @@ const SMALL: usize = 64;
 const MOST_RECENT: usize = 4096;
 
 /// A short value has up to 15 bytes, and its length in the last byte.
-type Short = u128;
+type ShortValue = u128;
 
-fn shorten(value: &[u8]) -> Option<Short> {
+fn shorten(value: &[u8]) -> Option<ShortValue> {
     let bytes = match (value.first_chunk().zip(value.last_chunk()), value.len()) {
         (_, 16..) => return None,
         (Some((&first, &last)), len) => {
-            let [first, last] = [first, last].map(|word| Short::from(u64::from_le_bytes(word)));
+            let [first, last] =
+                [first, last].map(|word| ShortValue::from(u64::from_le_bytes(word)));
             first | last << (8 * (len - 8))
         }
         _ => value.iter().rev().fold(0, |bytes, &byte| bytes << 8 | u64::from(byte)).into(),
     };
-    Some(bytes | (value.len() as Short) << 120)
+    Some(bytes | (value.len() as ShortValue) << 120)
 }
 
-fn lengthen(short: Short) -> Bytes {
+fn lengthen(short: ShortValue) -> Bytes {
     Bytes::from_slice(&short.to_le_bytes()[..(short >> 120) as usize])
 }
 
 #[derive(Default)]
 pub struct DistinctSet {
-    short: HashSet<Short>,
+    short: HashSet<ShortValue>,
     /// These values wait to be inserted into `short`. Consecutive rows belong to different groups,
     /// so one insert at a time would miss the cache.
-    recent: Vec<Short>,
-    long: Option<Box<Long>>,
+    recent: Vec<ShortValue>,
+    long: Option<Box<LongValues>>,
     /// This many further values were spilled to disk and counted there.
     pub spilled_count: u64,
 }
 
 #[derive(Default)]
-struct Long {
+struct LongValues {
     values: HashSet<Bytes>,
     heap_bytes: usize,
 }
@@ -88,7 +89,7 @@ impl DistinctSet {
     }
 
     /// Returns the buffered values that the set does not have yet.
-    fn new_values(&self) -> HashSet<Short> {
+    fn new_values(&self) -> HashSet<ShortValue> {
         self.recent.iter().copied().filter(|value| !self.short.contains(value)).collect()
     }
 
@@ -109,9 +110,9 @@ impl DistinctSet {
     #[inline]
     pub fn heap_bytes(&self) -> usize {
         let long =
-            |long: &Long| long.values.capacity() * (size_of::<Bytes>() + 4) + long.heap_bytes;
-        self.short.capacity() * (size_of::<Short>() + 4)
-            + self.recent.capacity() * size_of::<Short>()
+            |long: &LongValues| long.values.capacity() * (size_of::<Bytes>() + 4) + long.heap_bytes;
+        self.short.capacity() * (size_of::<ShortValue>() + 4)
+            + self.recent.capacity() * size_of::<ShortValue>()
             + self.long.as_deref().map_or(0, long)
     }
 }

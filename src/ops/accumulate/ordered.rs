@@ -73,22 +73,26 @@ pub struct First {
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Best {
+pub struct FirstValue {
     key: Bytes,
     /// The value is a packed cell. It is empty until the group has a row.
     value: Bytes,
 }
 
-impl Best {
+impl FirstValue {
     fn loses_to(&self, key: &[u8]) -> bool {
         self.value.is_empty() || key < &self.key[..]
     }
 }
 
 impl Aggregate for First {
-    type State = Best;
+    type State = FirstValue;
 
-    fn adder(&self, args: &[Column], positions: &[Positions]) -> impl FnMut(&mut Best, usize) {
+    fn adder(
+        &self,
+        args: &[Column],
+        positions: &[Positions],
+    ) -> impl FnMut(&mut FirstValue, usize) {
         let (mut key, mut value) = (Vec::new(), Vec::new());
         move |best, row| {
             if args.iter().any(|column| column.is_null(row)) {
@@ -98,12 +102,13 @@ impl Aggregate for First {
             if best.loses_to(&key) {
                 value.clear();
                 pack(&args[0], row, &mut value);
-                *best = Best { key: Bytes::from_slice(&key), value: Bytes::from_slice(&value) };
+                *best =
+                    FirstValue { key: Bytes::from_slice(&key), value: Bytes::from_slice(&value) };
             }
         }
     }
 
-    fn merge(&self, best: &mut Best, other: &Best) {
+    fn merge(&self, best: &mut FirstValue, other: &FirstValue) {
         if !other.value.is_empty() && best.loses_to(&other.key) {
             best.clone_from(other);
         }
@@ -111,7 +116,7 @@ impl Aggregate for First {
 
     fn finish<'a>(
         &self,
-        all_best: impl Iterator<Item = &'a Best>,
+        all_best: impl Iterator<Item = &'a FirstValue>,
         failures: &mut Failures,
     ) -> Column {
         let mut values = Unpacker::new(all_best.size_hint().0);
@@ -126,7 +131,7 @@ impl Aggregate for First {
         values.finish(self.ty)
     }
 
-    fn heap_bytes(best: &Best) -> usize {
+    fn heap_bytes(best: &FirstValue) -> usize {
         heap_size(&best.key) + heap_size(&best.value)
     }
 }

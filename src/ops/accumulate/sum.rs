@@ -35,18 +35,18 @@ impl Aggregate for Count {
 #[derive(Serialize, Deserialize)]
 pub enum Total {
     Small { mantissa: i64, count: u32, scale: u8 },
-    Wide(Box<Wide>),
+    Wide(Box<WideSum>),
 }
 
 /// The mantissa wraps, so a sum that fits in the end is right whatever it passed through.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Wide {
+pub struct WideSum {
     words: (i128, i128),
     count: u64,
     scale: u8,
 }
 
-impl Wide {
+impl WideSum {
     fn of(value: Decimal, count: u64) -> Self {
         Self { words: I256::new(value.mantissa()).into_words(), count, scale: value.scale() }
     }
@@ -91,25 +91,25 @@ impl Total {
         {
             (*mantissa, *count, *scale) = (small, all, sum.scale());
         } else {
-            self.add_wide(Wide::of(value, more.into()));
+            self.add_wide(WideSum::of(value, more.into()));
         }
     }
 
-    fn add_wide(&mut self, other: Wide) {
+    fn add_wide(&mut self, other: WideSum) {
         let own = self.widened();
         let scale = own.scale.max(other.scale);
         let words = own.mantissa_at(scale).wrapping_add(other.mantissa_at(scale)).into_words();
-        let sum = Wide { words, count: own.count + other.count, scale };
+        let sum = WideSum { words, count: own.count + other.count, scale };
         match self {
             Self::Wide(wide) => **wide = sum,
             Self::Small { .. } => *self = Self::Wide(Box::new(sum)),
         }
     }
 
-    fn widened(&self) -> Wide {
+    fn widened(&self) -> WideSum {
         match *self {
             Self::Small { mantissa, count, scale } => {
-                Wide::of(Decimal::new(mantissa.into(), scale), count.into())
+                WideSum::of(Decimal::new(mantissa.into(), scale), count.into())
             }
             Self::Wide(ref wide) => **wide,
         }

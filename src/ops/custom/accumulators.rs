@@ -11,11 +11,11 @@ use crate::ops::expr::Expr;
 
 impl Call {
     pub fn listing(args: Vec<Expr>) -> Self {
-        Self::of("values", args, Type::Text, Listed)
+        Self::of("values", args, Type::Text, ListedValues)
     }
 
     pub fn combining<C: Combiner>(combiner: Arc<C>, args: Vec<Expr>) -> Self {
-        Self::of("combined values", args, Type::Text, Combined(combiner))
+        Self::of("combined values", args, Type::Text, CombinedValues(combiner))
     }
 }
 
@@ -29,9 +29,9 @@ fn each_cell<S>(args: &[Column], add: impl Fn(&mut S, &[u8])) -> impl FnMut(&mut
 
 /// Each value carries its position, so the order in which values are appended does not matter.
 #[derive(Clone)]
-struct Listed;
+struct ListedValues;
 
-impl Aggregate for Listed {
+impl Aggregate for ListedValues {
     type State = Vec<u8>;
 
     fn adder(&self, args: &[Column], _: &[Positions]) -> impl FnMut(&mut Vec<u8>, usize) {
@@ -55,15 +55,15 @@ impl Aggregate for Listed {
     }
 }
 
-struct Combined<C>(Arc<C>);
+struct CombinedValues<C>(Arc<C>);
 
-impl<C> Clone for Combined<C> {
+impl<C> Clone for CombinedValues<C> {
     fn clone(&self) -> Self {
         Self(self.0.clone())
     }
 }
 
-impl<C: Combiner> Combined<C> {
+impl<C: Combiner> CombinedValues<C> {
     #[inline]
     fn add(&self, state: &mut Option<C::Value>, value: C::Value) {
         match state {
@@ -79,7 +79,7 @@ fn or_panic<T>(result: Result<T, impl std::fmt::Display>) -> T {
     result.unwrap_or_else(|error| panic!("a combiner's value cannot be stored: {error}"))
 }
 
-impl<C: Combiner> Aggregate for Combined<C> {
+impl<C: Combiner> Aggregate for CombinedValues<C> {
     type State = Option<C::Value>;
 
     fn adder(&self, args: &[Column], _: &[Positions]) -> impl FnMut(&mut Self::State, usize) {

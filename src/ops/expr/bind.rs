@@ -4,35 +4,33 @@
 use sqlparser::ast::{self, AccessExpr, BinaryOperator, CastKind, Expr as Tree, UnaryOperator};
 
 use super::functions::interval::Interval;
-use super::functions::json::{self, Step};
-use super::functions::{self, cast, logic};
-use super::syntax::{Invocation, Source, too_complex};
+use super::functions::json::{self, PathStep};
+use super::functions::{self, Bound, cast, logic};
+use super::syntax::{ExprText, Invocation, too_complex};
 use super::{Expr, ExprError, Item, Scope};
 use crate::data::{Cell, Decimal, Type, parse_float};
 
 const MAX_DEPTH: usize = 200;
 const MAX_SIZE: usize = 200_000;
 
-type Bound = Result<Expr, ExprError>;
-
 /// A hook may bind any node before the binder does. Aggregate calls are bound in this way.
-pub trait Hook {
-    fn bind(&mut self, tree: &Tree, source: Source<'_>) -> Result<Option<Expr>, ExprError>;
+pub trait BindHook {
+    fn bind(&mut self, tree: &Tree, source: ExprText<'_>) -> Result<Option<Expr>, ExprError>;
 }
 
 pub struct Binder<'a> {
-    source: Source<'a>,
+    source: ExprText<'a>,
     scope: &'a dyn Scope,
-    hook: Option<&'a mut dyn Hook>,
+    hook: Option<&'a mut dyn BindHook>,
     depth: usize,
 }
 
 impl<'a> Binder<'a> {
     pub fn new(text: &'a str, scope: &'a dyn Scope) -> Self {
-        Self { source: Source(text), scope, hook: None, depth: 0 }
+        Self { source: ExprText(text), scope, hook: None, depth: 0 }
     }
 
-    pub fn with_hook(self, hook: &'a mut dyn Hook) -> Self {
+    pub fn with_hook(self, hook: &'a mut dyn BindHook) -> Self {
         Self { hook: Some(hook), ..self }
     }
 
@@ -270,7 +268,7 @@ impl<'a> Binder<'a> {
         }
     }
 
-    fn column(&self, path: &[Step]) -> Bound {
+    fn column(&self, path: &[PathStep]) -> Bound {
         let names: Vec<_> = path.iter().map_while(|step| step.field().map(str::to_owned)).collect();
         let (column, used) = self.scope.resolve(&names)?;
         json::extract(column.into(), &path[used..])
@@ -329,8 +327,8 @@ fn literal(value: &ast::Value) -> Bound {
 }
 
 /// The steps of a name such as `orders.items[0].sku`.
-fn split_path(tree: &Tree) -> Option<Vec<Step>> {
-    let field = |name: &ast::Ident| Step::Field(name.value.clone());
+fn split_path(tree: &Tree) -> Option<Vec<PathStep>> {
+    let field = |name: &ast::Ident| PathStep::Field(name.value.clone());
     match tree {
         Tree::Identifier(name) => Some(vec![field(name)]),
         Tree::CompoundIdentifier(names) => Some(names.iter().map(field).collect()),
@@ -341,8 +339,8 @@ fn split_path(tree: &Tree) -> Option<Vec<Step>> {
                     AccessExpr::Dot(inner) => path.extend(split_path(inner)?),
                     AccessExpr::Subscript(ast::Subscript::Index { index: Tree::Value(index) }) => {
                         path.push(match &index.value {
-                            ast::Value::Number(digits, _) => Step::Index(digits.parse().ok()?),
-                            other => Step::Field(other.clone().into_string()?),
+                            ast::Value::Number(digits, _) => PathStep::Index(digits.parse().ok()?),
+                            other => PathStep::Field(other.clone().into_string()?),
                         });
                     }
                     AccessExpr::Subscript(_) => return None,
@@ -368,6 +366,6 @@ pub fn bind_item(text: &str, scope: &dyn Scope) -> Result<Item, ExprError> {
 
 /// Splits `expression AS name`.
 pub fn split_alias(text: &str) -> (&str, Option<String>) {
-    let (Source(expression), alias) = Source(text).split_alias();
+    let (ExprText(expression), alias) = ExprText(text).split_alias();
     (expression, alias)
 }

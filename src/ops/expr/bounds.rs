@@ -11,7 +11,7 @@ use crate::data::{Batch, Bounds, Column, Failures, Scalar, Type};
 
 /// Each column becomes four columns of bounds, in this order.
 #[derive(Clone, Copy)]
-enum Bound {
+enum Statistic {
     Least,
     Most,
     HasNulls,
@@ -76,9 +76,8 @@ impl Rewriter {
         };
         match (kernel.name.as_str(), args) {
             ("not", [inner]) => self.rewrite(inner, !is_negated),
-            ("is null", [value]) if value.as_column().is_some() => {
-                self.bound(value, if is_negated { Bound::HasValues } else { Bound::HasNulls })
-            }
+            ("is null", [value]) if value.as_column().is_some() => self
+                .bound(value, if is_negated { Statistic::HasValues } else { Statistic::HasNulls }),
             (_, [value]) if !kernel.list.is_empty() && !is_negated => {
                 let tests = kernel.list.iter().map(|item| self.compare(value, "=", item));
                 connected(Op::Or, tests.collect::<Option<_>>()?)
@@ -105,25 +104,25 @@ impl Rewriter {
 
     fn compare(&mut self, value: &Expr, symbol: &str, constant: &Expr) -> Option<Expr> {
         constant.as_constant()?;
-        let tests: &[(Bound, &str)] = match symbol {
-            "=" => &[(Bound::Least, "<="), (Bound::Most, ">=")],
-            "<>" => &[(Bound::Least, "<>"), (Bound::Most, "<>")],
+        let tests: &[(Statistic, &str)] = match symbol {
+            "=" => &[(Statistic::Least, "<="), (Statistic::Most, ">=")],
+            "<>" => &[(Statistic::Least, "<>"), (Statistic::Most, "<>")],
             // Statistics order text by its bytes, and untyped text need not be compared in that way.
             _ if value.origin().is_some() => return None,
-            "<" | "<=" => &[(Bound::Least, symbol)],
-            _ => &[(Bound::Most, symbol)],
+            "<" | "<=" => &[(Statistic::Least, symbol)],
+            _ => &[(Statistic::Most, symbol)],
         };
-        let mut test = |&(end, symbol): &(Bound, &str)| {
+        let mut test = |&(end, symbol): &(Statistic, &str)| {
             call(symbol, vec![self.bound(value, end)?, constant.clone()]).ok()
         };
         let tests = tests.iter().map(&mut test).collect::<Option<_>>()?;
         let in_range = connected(if symbol == "<>" { Op::Or } else { Op::And }, tests)?;
-        connected(Op::And, vec![self.bound(value, Bound::HasValues)?, in_range])
+        connected(Op::And, vec![self.bound(value, Statistic::HasValues)?, in_range])
     }
 
     /// `value` must be a column, or a cast of one that keeps its order.
-    fn bound(&mut self, value: &Expr, bound: Bound) -> Option<Expr> {
-        let is_end = matches!(bound, Bound::Least | Bound::Most);
+    fn bound(&mut self, value: &Expr, bound: Statistic) -> Option<Expr> {
+        let is_end = matches!(bound, Statistic::Least | Statistic::Most);
         match (value.op(), value.args(), value.ty()) {
             (&Op::Column(column), _, ty) => {
                 let known = self.columns.iter().position(|&known| known == column);

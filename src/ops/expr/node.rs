@@ -48,21 +48,21 @@ pub(super) enum Op {
     Case,
 }
 
-type Run = dyn Fn(&Args<'_>, &mut Failures) -> Column + Send + Sync;
+type KernelFn = dyn Fn(&Args<'_>, &mut Failures) -> Column + Send + Sync;
 
 #[derive(Clone)]
 pub struct Kernel {
     /// The name and the types of the arguments together decide what the kernel computes.
     pub name: String,
-    pub keeps: Keeps,
+    pub keeps: InheritedStyle,
     /// Pruning reads the constants of an `IN`. Other kernels have none.
     pub list: Vec<Expr>,
-    pub run: Arc<Run>,
+    pub run: Arc<KernelFn>,
 }
 
 /// Says how much of its source's way of writing numbers and dates a function's text inherits.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Keeps {
+pub enum InheritedStyle {
     Nothing,
     /// The decimal mark is inherited, but the order of day and month is not, since an edit may
     /// change it.
@@ -158,9 +158,9 @@ impl Expr {
             Op::Cast(_) if self.ty() != Type::Text => Some(self.ty()),
             Op::Cast(_) | Op::Try | Op::Coalesce | Op::Case => read_as,
             Op::Kernel(kernel) => match kernel.keeps {
-                Keeps::Nothing => None,
-                Keeps::DecimalMark => read_as.filter(|ty| ty.is_number()),
-                Keeps::Style => read_as,
+                InheritedStyle::Nothing => None,
+                InheritedStyle::DecimalMark => read_as.filter(|ty| ty.is_number()),
+                InheritedStyle::Style => read_as,
             },
             _ => None,
         };

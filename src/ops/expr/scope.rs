@@ -10,7 +10,7 @@ use crate::data::Type;
 
 /// A column that a [`Scope`] found.
 #[derive(Clone, Debug)]
-pub struct Named {
+pub struct ResolvedColumn {
     pub expr: Expr,
     /// The name is spelled as in its file.
     pub name: String,
@@ -20,7 +20,7 @@ pub struct Named {
     pub zone: Zone,
 }
 
-impl Named {
+impl ResolvedColumn {
     /// Names `expr`, which takes the origin, zone and storage of `like` because it has the same
     /// values.
     pub fn like(expr: Expr, name: String, like: &Expr) -> Self {
@@ -32,10 +32,10 @@ impl Named {
 pub trait Scope {
     /// `parts` is a dotted name. Returns the column and how many parts it used; the rest is a path
     /// inside the cell's JSON.
-    fn resolve(&self, parts: &[String]) -> Result<(Named, usize), ExprError>;
+    fn resolve(&self, parts: &[String]) -> Result<(ResolvedColumn, usize), ExprError>;
 
     /// Finds the column whose name is this whole string, even if the string is not valid SQL.
-    fn exact(&self, text: &str) -> Option<Named>;
+    fn exact(&self, text: &str) -> Option<ResolvedColumn>;
 }
 
 /// An entry of `select` or `group_by`.
@@ -47,8 +47,8 @@ pub enum Item {
     One { expr: Expr, name: String },
 }
 
-impl From<Named> for Expr {
-    fn from(named: Named) -> Self {
+impl From<ResolvedColumn> for Expr {
+    fn from(named: ResolvedColumn) -> Self {
         let origin = named.origin.filter(|_| named.expr.ty() == Type::Text).map(Arc::new);
         Self { label: Some(named.name.into()), origin, zone: named.zone, ..named.expr }
     }

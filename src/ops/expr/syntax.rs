@@ -60,9 +60,9 @@ impl Dialect for Sql {
 
 /// The text of one expression.
 #[derive(Clone, Copy)]
-pub struct Source<'a>(pub &'a str);
+pub struct ExprText<'a>(pub &'a str);
 
-impl Source<'_> {
+impl ExprText<'_> {
     fn tokens(self) -> Result<Vec<TokenWithSpan>, ExprError> {
         let tokens = Tokenizer::new(&Sql, self.0).tokenize_with_location();
         let mut tokens = tokens.map_err(|error| {

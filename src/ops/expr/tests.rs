@@ -60,16 +60,21 @@ pub fn cells(column: &Column, rows: usize) -> Vec<String> {
 }
 
 impl Scope for Table {
-    fn resolve(&self, parts: &[String]) -> Result<(Named, usize), ExprError> {
+    fn resolve(&self, parts: &[String]) -> Result<(ResolvedColumn, usize), ExprError> {
         Ok((self.exact(&parts[0]).ok_or_else(|| ExprError::new(format!("no `{}`", parts[0])))?, 1))
     }
 
-    fn exact(&self, text: &str) -> Option<Named> {
+    fn exact(&self, text: &str) -> Option<ResolvedColumn> {
         let index = self.names.iter().position(|name| fold_name(name) == fold_name(text))?;
         let name = self.names[index].clone();
         let zone = Zone::Of(jiff::tz::offset(if name == "local" { 2 } else { 0 }).to_time_zone());
         let origin = Origin { source: "orders".into(), column: name.clone() };
-        Some(Named { expr: Expr::column(index, Type::Text), name, origin: Some(origin), zone })
+        Some(ResolvedColumn {
+            expr: Expr::column(index, Type::Text),
+            name,
+            origin: Some(origin),
+            zone,
+        })
     }
 }
 

@@ -13,7 +13,9 @@ use std::sync::Arc;
 
 pub use epoch::{Epoch, Progress, Summary};
 pub use message::{Emit, Message, Outlet, Payload, Port};
-pub use spill::{ByKind, Contents, InputKind, Outcome, Size, Sliced, Spill};
+pub use spill::{
+    BucketContents, BucketOutcome, ByKind, InputKind, SlicedOperator, Spill, StateSize,
+};
 
 pub use super::shared::error::{OpError, Rejected};
 pub use super::shared::state::RecordWriter;

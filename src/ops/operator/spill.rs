@@ -71,16 +71,16 @@ pub trait Spill {
     /// one.
     fn slice(
         &self,
-        _bucket: &mut dyn Contents,
+        _bucket: &mut dyn BucketContents,
         _room: usize,
         _disk: &Arc<dyn Disk>,
-    ) -> Result<Option<Box<dyn Sliced>>, OpError> {
+    ) -> Result<Option<Box<dyn SlicedOperator>>, OpError> {
         Ok(None)
     }
 }
 
 /// Gives the stored records and the spilled input of one bucket, any number of times.
-pub trait Contents {
+pub trait BucketContents {
     fn stored_bytes(&self) -> u64;
 
     fn spilled_bytes(&self, kind: InputKind) -> u64;
@@ -98,22 +98,22 @@ pub trait Contents {
 }
 
 /// Takes one bucket through an epoch, a slice at a time.
-pub trait Sliced {
+pub trait SlicedOperator {
     /// Does a bounded amount of work. Writes records as `Checkpoint::save` would.
     fn step(
         &mut self,
         out: &mut Vec<Emit>,
         save: Option<(bool, RecordWriter)>,
-    ) -> Result<Option<Outcome>, OpError>;
+    ) -> Result<Option<BucketOutcome>, OpError>;
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Size {
+pub struct StateSize {
     pub levels: Levels,
     pub live_bytes: usize,
 }
 
-impl std::ops::AddAssign for Size {
+impl std::ops::AddAssign for StateSize {
     fn add_assign(&mut self, other: Self) {
         self.levels += other.levels;
         self.live_bytes += other.live_bytes;
@@ -122,18 +122,18 @@ impl std::ops::AddAssign for Size {
 
 /// An outcome sums up what an epoch did to the part of a bucket that was loaded.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Outcome {
-    pub before: Size,
-    pub after: Size,
+pub struct BucketOutcome {
+    pub before: StateSize,
+    pub after: StateSize,
     pub counts: Counts,
     pub next_deadline: Option<Micros>,
 }
 
-impl Outcome {
+impl BucketOutcome {
     /// Adds a part of the bucket that has been through the epoch.
-    pub fn add(&mut self, before: Size, summary: Summary, live_bytes: usize) {
+    pub fn add(&mut self, before: StateSize, summary: Summary, live_bytes: usize) {
         self.before += before;
-        self.after += Size { levels: summary.levels, live_bytes };
+        self.after += StateSize { levels: summary.levels, live_bytes };
         self.counts += summary.counts;
         self.next_deadline = self.next_deadline.into_iter().chain(summary.next_deadline).min();
     }

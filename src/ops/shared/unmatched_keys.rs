@@ -15,14 +15,14 @@ pub const BUCKETS: usize = 256;
 
 /// Sums up some rows of one key.
 #[derive(Clone, Copy, Debug)]
-pub struct Rows {
+pub struct RowSummary {
     pub count: u64,
     /// The time of arrival and the position are those of the oldest row.
     pub arrived_at: Micros,
     pub position: u64,
 }
 
-impl Rows {
+impl RowSummary {
     #[inline]
     pub fn one(row: StoredRow) -> Self {
         Self { count: 1, arrived_at: row.arrived_at(), position: row.origin() }
@@ -63,9 +63,9 @@ impl KeyList {
 }
 
 #[derive(Clone, Default)]
-struct Bucket {
+struct KeyBucket {
     keys: KeyList,
-    rows: Vec<Rows>,
+    rows: Vec<RowSummary>,
     others: KeyList,
 }
 
@@ -74,17 +74,17 @@ pub struct UnmatchedKeys<'a> {
     types: &'a [Type],
     /// If this is set, keys whose loose hash is not in it are ignored.
     only: Option<&'a HashSet<u64>>,
-    buckets: Vec<Bucket>,
+    buckets: Vec<KeyBucket>,
     has_words: bool,
 }
 
 impl<'a> UnmatchedKeys<'a> {
     pub fn new(types: &'a [Type], only: Option<&'a HashSet<u64>>) -> Self {
-        Self { types, only, buckets: vec![Bucket::default(); BUCKETS], has_words: false }
+        Self { types, only, buckets: vec![KeyBucket::default(); BUCKETS], has_words: false }
     }
 
     #[inline]
-    fn bucket(&mut self, key: &[u8]) -> Option<&mut Bucket> {
+    fn bucket(&mut self, key: &[u8]) -> Option<&mut KeyBucket> {
         self.has_words = self.has_words || !near_miss::is_integer(key);
         let hash = near_miss::loose_hash(key, self.types);
         let counts = self.only.is_none_or(|only| only.contains(&hash));
@@ -92,7 +92,7 @@ impl<'a> UnmatchedKeys<'a> {
     }
 
     #[inline]
-    pub fn add(&mut self, key: &[u8], rows: Rows) {
+    pub fn add(&mut self, key: &[u8], rows: RowSummary) {
         let Some(bucket) = self.bucket(key) else { return };
         match bucket.rows.last_mut() {
             Some(last) if bucket.keys.ends_with(key) => last.add(rows),
@@ -114,7 +114,7 @@ impl<'a> UnmatchedKeys<'a> {
 
 pub struct Group {
     pub key: Vec<u8>,
-    pub rows: Rows,
+    pub rows: RowSummary,
     /// The partner is the same key on the other side, or else a near miss.
     pub partner: Option<Vec<u8>>,
 }
@@ -138,7 +138,7 @@ impl Tally {
         let Some(UnmatchedKeys { types, .. }) = shares.first() else { return tally };
         tally.misses.has_words = shares.iter().any(|share| share.has_words);
         let (mut groups, mut exact, mut loose) =
-            (HashMap::<&[u8], Rows>::default(), HashSet::default(), HashMap::default());
+            (HashMap::<&[u8], RowSummary>::default(), HashSet::default(), HashMap::default());
         for index in buckets {
             for bucket in shares.iter().map(|share| &share.buckets[index]) {
                 for (key, &rows) in bucket.keys.iter().zip(&bucket.rows) {
@@ -161,7 +161,7 @@ impl Tally {
                 }
             }
             candidates.sort_unstable_by_key(|(_, rows, _)| rows.rank());
-            let group = |(key, rows, partner): (&[u8], Rows, Option<&[u8]>)| Group {
+            let group = |(key, rows, partner): (&[u8], RowSummary, Option<&[u8]>)| Group {
                 key: key.into(),
                 rows,
                 partner: partner.map(Vec::from),
@@ -173,7 +173,7 @@ impl Tally {
         tally
     }
 
-    fn count(&mut self, key: &[u8], rows: Rows, partner: Option<&[u8]>, types: &[Type]) {
+    fn count(&mut self, key: &[u8], rows: RowSummary, partner: Option<&[u8]>, types: &[Type]) {
         self.keys += 1;
         self.misses.rows_seen += rows.count;
         if let Some(other) = partner.filter(|&other| other != key) {

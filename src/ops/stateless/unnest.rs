@@ -8,7 +8,7 @@ use serde::de::{Deserialize, Deserializer, Error};
 use serde_json::value::RawValue;
 
 use crate::data::{Batch, Cell, Column, Failures, Specials, Style, Text, TextBuilder};
-use crate::ops::expr::{Expr, Program, Source};
+use crate::ops::expr::{Expr, ExprText, Program};
 use crate::ops::operator::Rejected;
 use crate::ops::shared::batching::{self, BATCH_BYTES, BATCH_ROWS, Oversized};
 
@@ -22,12 +22,12 @@ pub struct Call<'a> {
 
 impl<'a> Call<'a> {
     pub fn parse(text: &'a str) -> Option<Self> {
-        let (Source(call), alias) = Source(text).split_alias();
+        let (ExprText(call), alias) = ExprText(text).split_alias();
         let (name, rest) = call.trim().split_at_checked("unnest".len())?;
         let (array, path) = rest.trim_start().strip_prefix('(')?.rsplit_once(')')?;
         let is_call = name.eq_ignore_ascii_case("unnest")
             && (path.is_empty() || path.starts_with(['.', '[']))
-            && Source(array).parse().is_ok();
+            && ExprText(array).parse().is_ok();
         is_call.then_some(Self { array, path, alias })
     }
 }
@@ -66,7 +66,7 @@ impl Unnest {
         for row in failures.survivors(batch.rows).into_iter().rev() {
             let mut cells = arrays.iter().filter_map(|array| array.get(row as usize));
             let longest = cells.try_fold(0, |longest, json| {
-                serde_json::from_slice(json).map(|all: Vec<Checked>| all.len().max(longest))
+                serde_json::from_slice(json).map(|all: Vec<CheckedElement>| all.len().max(longest))
             });
             match longest {
                 Ok(0) => without_any += 1,
@@ -136,9 +136,9 @@ fn element(value: &RawValue) -> serde_json::Result<Element<'_>> {
 }
 
 /// Deserializing this checks an element. It has no size, so a list of them takes no memory.
-struct Checked;
+struct CheckedElement;
 
-impl<'de> Deserialize<'de> for Checked {
+impl<'de> Deserialize<'de> for CheckedElement {
     fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
         element(Deserialize::deserialize(json)?).map(|_| Self).map_err(D::Error::custom)
     }

@@ -11,7 +11,7 @@ use super::schema::{BoundColumn, ColumnExpr, Visibility};
 use super::scope::NameScope;
 use crate::data::{Type, fold_name};
 use crate::ops::expr::{Expr, wider};
-use crate::ops::stateful::join::Kind;
+use crate::ops::stateful::join::JoinKind;
 use crate::plan::topology::Node;
 
 impl<'a> Binder<'a> {
@@ -19,7 +19,7 @@ impl<'a> Binder<'a> {
     pub(super) fn pair_names(
         &self,
         node: &Node,
-        kind: Kind,
+        kind: JoinKind,
         keys: &[Vec<Expr>; 2],
         with_right: bool,
     ) -> NameScope<'a> {
@@ -49,7 +49,7 @@ impl<'a> Binder<'a> {
 }
 
 /// A key with one name on both sides appears once, at the position of the left column.
-fn merge_keys([left, right]: &mut [Vec<ColumnExpr>; 2], kind: Kind, keys: &[Vec<Expr>; 2]) {
+fn merge_keys([left, right]: &mut [Vec<ColumnExpr>; 2], kind: JoinKind, keys: &[Vec<Expr>; 2]) {
     let columns = keys[0]
         .iter()
         .zip(&keys[1])

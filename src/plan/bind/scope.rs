@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use super::schema::{BoundColumn, ColumnExpr, Completeness, Visibility, Wildcard};
 use crate::data::{Type, fold_name};
-use crate::ops::expr::{self, Expr, ExprError, Named, Scope};
+use crate::ops::expr::{self, Expr, ExprError, ResolvedColumn, Scope};
 use crate::plan::problem::{closest, suggest};
 use crate::plan::topology::Located;
 
@@ -81,7 +81,11 @@ impl<'a> NameScope<'a> {
         found
     }
 
-    fn find(&self, qualifier: Option<&str>, name: &str) -> Result<Option<Named>, ExprError> {
+    fn find(
+        &self,
+        qualifier: Option<&str>,
+        name: &str,
+    ) -> Result<Option<ResolvedColumn>, ExprError> {
         let (col, expr) = match self.matches(qualifier, name)[..] {
             [] => return Ok(None),
             [only] => only,
@@ -89,7 +93,7 @@ impl<'a> NameScope<'a> {
         };
         self.uses.borrow_mut().named.extend(col.read_from.clone());
         let by_own_name = fold_name(col.own_name()) == fold_name(name);
-        Ok(Some(Named {
+        Ok(Some(ResolvedColumn {
             expr: expr.clone(),
             name: if by_own_name { col.own_name() } else { &col.name }.to_owned(),
             origin: col.untyped.clone(),
@@ -106,7 +110,7 @@ impl<'a> NameScope<'a> {
     }
 
     /// A name that no known column has may belong to a source whose columns are not all known.
-    fn not_found(&self, qualifier: Option<&str>, name: &str) -> Result<Named, ExprError> {
+    fn not_found(&self, qualifier: Option<&str>, name: &str) -> Result<ResolvedColumn, ExprError> {
         let is_meant = |qualifiers: &[String]| {
             qualifier.is_none_or(|meant| qualifiers.contains(&fold_name(meant)))
         };
@@ -124,7 +128,7 @@ impl<'a> NameScope<'a> {
             .map(|col| if qualifier.is_some() { col.own_name() } else { &col.name })
             .collect();
         let null = Expr::null(Type::Text);
-        let absent = Named::like(null.clone(), name.to_owned(), &null);
+        let absent = ResolvedColumn::like(null.clone(), name.to_owned(), &null);
         if wildcard(Completeness::Unknown).is_some() {
             return Ok(absent);
         }
@@ -165,7 +169,7 @@ fn ambiguous(name: &str, several: &[&ColumnExpr]) -> ExprError {
 }
 
 impl Scope for NameScope<'_> {
-    fn resolve(&self, parts: &[String]) -> Result<(Named, usize), ExprError> {
+    fn resolve(&self, parts: &[String]) -> Result<(ResolvedColumn, usize), ExprError> {
         let qualifier =
             (parts.len() > 1 && self.has_qualifier(&parts[0])).then(|| parts[0].as_str());
         for (qualifier, start) in
@@ -185,7 +189,7 @@ impl Scope for NameScope<'_> {
         Ok((self.not_found(qualifier, &parts[start..end].join("."))?, end))
     }
 
-    fn exact(&self, text: &str) -> Option<Named> {
+    fn exact(&self, text: &str) -> Option<ResolvedColumn> {
         self.find(None, text).ok().flatten()
     }
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::keys::has_had_rows;
 use super::precondition::{FileTest, Precondition};
 use crate::data::fold_name;
-use crate::format::Wanted;
+use crate::format::WantedColumn;
 use crate::ops::shared::state::StoredColumn;
 use crate::ops::stateful::join::{JoinSpec, Match};
 use crate::plan::problem::Problem;
@@ -17,7 +17,7 @@ use crate::protocol::manifest::Manifest;
 const DROPPED: &str = "dropped";
 
 /// One input of a join.
-struct Side<'a> {
+struct JoinInput<'a> {
     node: usize,
     spec: &'a JoinSpec,
     is_left: bool,
@@ -26,20 +26,20 @@ struct Side<'a> {
     name: String,
 }
 
-fn sides(plan: &Plan) -> Vec<Side<'_>> {
+fn sides(plan: &Plan) -> Vec<JoinInput<'_>> {
     let mut sides = Vec::new();
     for (node, op) in plan.ops.iter().enumerate() {
         let Op::Join { spec, .. } = op else { continue };
         for (word, side) in [("left", &spec.left), ("right", &spec.right)] {
             let name = format!("{word} columns of {}", plan.graph.nodes[node].title);
             let (is_left, columns) = (word == "left", &side.layout.columns[..]);
-            sides.push(Side { node, spec, is_left, columns, name });
+            sides.push(JoinInput { node, spec, is_left, columns, name });
         }
     }
     sides
 }
 
-impl Side<'_> {
+impl JoinInput<'_> {
     fn may_have_rows(&self, plan: &Plan, manifest: &Manifest) -> bool {
         let state = manifest.nodes.get(&plan.graph.nodes[self.node].title);
         state.is_some_and(|state| match self.is_left {
@@ -75,7 +75,7 @@ fn source_columns(plan: &Plan) -> BTreeMap<String, (usize, &str)> {
     let mut columns = BTreeMap::new();
     for (source, node, _) in plan.graph.sources() {
         for wanted in &plan.source(source).wanted {
-            if let Wanted::Column { name, .. } | Wanted::Typed { name, .. } = wanted {
+            if let WantedColumn::Column { name, .. } | WantedColumn::Typed { name, .. } = wanted {
                 columns.insert(format!("{}.{}", node.name, fold_name(name)), (source, &**name));
             }
         }

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use super::Lowering;
 use super::demand::Demand;
 use crate::data::{Type, fold_name};
-use crate::format::Wanted;
+use crate::format::WantedColumn;
 use crate::ops::expr::{Expr, Pruning};
 use crate::ops::operator::Outlet;
 use crate::plan::bind::{Bound, BoundColumn, FILE_COLUMN, Schema};
@@ -29,11 +29,15 @@ impl Lowering<'_> {
             col.is_shown() && col.ty != Type::Text && !declared.contains(&fold_name(&col.name))
         };
         let want = |(column, col): (usize, &BoundColumn)| match demand.get(column) {
-            None => Wanted::Nothing,
-            Some(_) if has_file_type(col) => Wanted::Typed { name: col.name.clone(), ty: col.ty },
-            Some(read_as) if col.is_shown() => Wanted::Column { name: col.name.clone(), read_as },
-            Some(_) if col.name == FILE_COLUMN => Wanted::File(String::new()),
-            Some(_) => Wanted::Line,
+            None => WantedColumn::Nothing,
+            Some(_) if has_file_type(col) => {
+                WantedColumn::Typed { name: col.name.clone(), ty: col.ty }
+            }
+            Some(read_as) if col.is_shown() => {
+                WantedColumn::Column { name: col.name.clone(), read_as }
+            }
+            Some(_) if col.name == FILE_COLUMN => WantedColumn::File(String::new()),
+            Some(_) => WantedColumn::Line,
         };
         let is_lookup = self.binder.graph.feeds_only_lookups(node);
         let on_change = if is_lookup { OnChange::Replace } else { OnChange::Hold };

@@ -9,7 +9,7 @@ use super::key_reader::{KeyReader, Located, Value, ValueForm, text_of};
 use super::suggestions;
 use super::values::{self, Variables};
 use crate::data::{Micros, TimeFormat, Timestamp, Type, fold_name};
-use crate::format::{Declared, Format, ReadOptions};
+use crate::format::{DeclaredType, Format, ReadOptions};
 use crate::plan::problem::Problem;
 use crate::protocol::address::is_in_bucket;
 use crate::protocol::arrival::{FinalNewline, OnChange, OnDuplicate, Readiness};
@@ -249,7 +249,7 @@ pub(super) fn read_types<T>(
     types
 }
 
-fn declared(column: &str, text: &str) -> Result<Declared, String> {
+fn declared(column: &str, text: &str) -> Result<DeclaredType, String> {
     let text = text.trim();
     let (name, pattern) =
         text.split_once(' ').map_or((text, None), |(name, rest)| (name, Some(rest.trim())));
@@ -261,7 +261,7 @@ fn declared(column: &str, text: &str) -> Result<Declared, String> {
         }
         TimeFormat::new(pattern)?;
     }
-    Ok(Declared { column: column.to_owned(), ty, pattern: pattern.map(str::to_owned) })
+    Ok(DeclaredType { column: column.to_owned(), ty, pattern: pattern.map(str::to_owned) })
 }
 
 fn marker(text: &str) -> Result<String, String> {

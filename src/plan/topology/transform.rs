@@ -6,7 +6,7 @@ use toml::de::DeValue;
 use super::key_reader::{KeyReader, Located, Value, ValueForm};
 use super::values;
 use crate::data::{Cell, Decimal, Micros, Style};
-use crate::ops::stateful::join::{Kind, Match};
+use crate::ops::stateful::join::{JoinKind, Match};
 use crate::plan::problem::Problem;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,7 +26,7 @@ pub enum Tolerance {
 pub struct Join {
     /// The left side comes first, here and in `times`.
     pub keys: [Vec<Located<String>>; 2],
-    pub kind: Kind,
+    pub kind: JoinKind,
     pub matching: Option<Match>,
     pub times: Option<[Located<String>; 2]>,
     pub tolerance: Option<Located<Tolerance>>,
@@ -37,13 +37,13 @@ pub struct Join {
     pub select: Vec<Located<String>>,
 }
 
-pub const KINDS: [(&str, Kind); 6] = [
-    ("inner", Kind::Inner),
-    ("left", Kind::Left),
-    ("right", Kind::Right),
-    ("full", Kind::Full),
-    ("semi", Kind::Semi),
-    ("anti", Kind::Anti),
+pub const KINDS: [(&str, JoinKind); 6] = [
+    ("inner", JoinKind::Inner),
+    ("left", JoinKind::Left),
+    ("right", JoinKind::Right),
+    ("full", JoinKind::Full),
+    ("semi", JoinKind::Semi),
+    ("anti", JoinKind::Anti),
 ];
 
 pub const MATCHES: [(&str, Match); 4] =
@@ -59,7 +59,7 @@ impl Join {
         let times = (table.text("left_time"), table.text("right_time"));
         let join = Self {
             keys: keys(table),
-            kind: table.choice("kind", &KINDS).unwrap_or(Kind::Inner),
+            kind: table.choice("kind", &KINDS).unwrap_or(JoinKind::Inner),
             matching: table.choice("match", &MATCHES),
             times: times.0.zip(times.1).map(<[_; 2]>::from),
             tolerance: table.read("tolerance", ValueForm::TextOrNumber, tolerance),

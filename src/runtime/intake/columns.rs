@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::candidate::{Candidate, Examined};
-use super::headers::Sample;
+use super::headers::HeaderGroup;
 use super::{Intake, Planner};
 use crate::error::{Error, Result};
 use crate::format::Header;
@@ -20,7 +20,7 @@ use crate::protocol::renames::Renames;
 #[derive(Default)]
 pub struct Screening {
     /// No reason to hold has been found for these headers so far.
-    samples: Vec<Sample>,
+    samples: Vec<HeaderGroup>,
     /// Maps a source to the reason why the topology cannot be planned with its columns.
     unfit: BTreeMap<String, String>,
     /// Each entry pairs the files' JSON keys with a plan that says which keys are used.
@@ -31,7 +31,7 @@ impl Intake {
     /// Plans again if the headers are a source's first.
     pub(super) fn settle_columns(
         &mut self,
-        mut samples: Vec<Sample>,
+        mut samples: Vec<HeaderGroup>,
         plan: &mut Option<Arc<Plan>>,
         planner: Planner,
         is_strict: bool,
@@ -174,11 +174,11 @@ impl Intake {
     fn union(
         &self,
         sources: &BTreeSet<String>,
-        samples: &[Sample],
+        samples: &[HeaderGroup],
         counts: impl Fn(usize, &Header) -> bool,
     ) -> Columns {
         let mut columns = self.columns.clone();
-        for Sample { source, header, .. } in
+        for HeaderGroup { source, header, .. } in
             samples.iter().filter(|it| sources.contains(&it.source))
         {
             if !header.columns.is_empty() && counts(self.executor.job.sources[source].node, header)

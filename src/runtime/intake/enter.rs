@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::candidate::{Candidate, Examined, NotReadable};
 use super::{Admission, Admitted, Cause, Intake};
 use crate::error::Result;
-use crate::format::{Ends, Extent, Proof, Relation};
+use crate::format::{Extent, Proof, Relation, TextBoundaries};
 use crate::plan::topology::After;
 use crate::plan::{Mode, Plan};
 use crate::protocol::decision::Decision;
@@ -40,7 +40,7 @@ struct Entry {
     extent: Extent,
     /// A file without rows is not indexed, so it is never a duplicate.
     has_rows: bool,
-    ends: Option<Ends>,
+    ends: Option<TextBoundaries>,
     split: Option<InputSplit>,
     /// If the split has to wait in the spool, it is stored there as this proof.
     spooled: Option<Proof>,
@@ -60,7 +60,7 @@ impl Intake {
             let needed = if approved.decision == Decision::Link { 0 } else { 1 };
             self.next_position += needed * (lines.end - lines.start).max(1);
             let examined = &approved.examined;
-            let is_kept = self.allowance.bound.take(examined.bytes())
+            let is_kept = self.budget.bound.take(examined.bytes())
                 || examined.input.is_some()
                 || self.executor.is_cluster();
             (approved, position, is_kept)
@@ -77,7 +77,7 @@ impl Intake {
             }
             Ok(mut entry) => {
                 if let Some((split, proof)) = entry.split.as_mut().zip(entry.spooled.take()) {
-                    split.spool(&self.allowance.spool, proof)?;
+                    split.spool(&self.budget.spool, proof)?;
                 }
                 self.spill_ledger();
                 Ok(Some(self.enter(file, entry, admission)))

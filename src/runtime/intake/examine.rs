@@ -13,7 +13,7 @@ use crate::format::{self, Fault, Input, Relation, Resume, Survey};
 use crate::plan::Mode;
 use crate::protocol::ledger::Disposition;
 use crate::protocol::{ReceiptId, Stamp};
-use crate::stage::Proving;
+use crate::stage::FileToProve;
 use crate::storage::sources::{self, InputFile};
 
 impl Intake {
@@ -62,11 +62,11 @@ impl Intake {
         let (mut survey, baseline) = surveyed?;
         let most =
             self.source(file).options.limits.kept_text * self.executor.job.settings.workers.get();
-        if self.allowance.kept_bytes.fetch_add(survey.kept_bytes(), Relaxed) > most {
+        if self.budget.kept_bytes.fetch_add(survey.kept_bytes(), Relaxed) > most {
             survey.release();
         }
         let is_pipe = stamp.identity != file.stamp.identity;
-        let stays_open = is_pipe || survey.kept_bytes() == 0 && self.allowance.descriptors.take(1);
+        let stays_open = is_pipe || survey.kept_bytes() == 0 && self.budget.descriptors.take(1);
         let (input, may_be_open) = (stays_open.then_some(input), has_writer.is_none());
         Ok(Examined { stamp, input, survey, baseline, may_be_open })
     }
@@ -92,7 +92,7 @@ impl Intake {
             let known = baseline.map(|id| self.ledger.receipt(id).extent);
             let resume = Resume { known: known.as_ref(), follow, appended, until };
             let prove = |file: &format::File| {
-                self.executor.prove(Proving { key, location, stamp, file, resume })
+                self.executor.prove(FileToProve { key, location, stamp, file, resume })
             };
             let survey = prove(&file).or_else(|fault| settle_doubt(fault, &file, names, prove))?;
             if survey.relation() != Relation::Different || baselines.is_empty() {

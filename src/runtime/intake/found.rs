@@ -9,8 +9,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::candidate::{Candidate, Examined, NotReadable, Unfinished};
-use super::headers::{Headers, Sample};
-use super::{Allowance, Intake};
+use super::headers::{HeaderGroup, Headers};
+use super::{AdmissionBudget, Intake};
 use crate::error::Result;
 use crate::format::{self, Fault, Input, Proof};
 use crate::protocol::newline::LineEnds;
@@ -33,7 +33,7 @@ pub enum Proven {
 #[derive(Default)]
 pub struct Found {
     pub(super) files: Vec<Proven>,
-    pub(super) samples: Vec<Sample>,
+    pub(super) samples: Vec<HeaderGroup>,
     /// Counts how the new text files end, for each source's node.
     pub(super) line_ends: HashMap<usize, LineEnds>,
     pub unfinished: Vec<(FileKey, Unfinished)>,
@@ -43,7 +43,7 @@ impl Intake {
     /// Proves files, and holds those that have a fault.
     pub fn prove(&mut self, files: impl ExactSizeIterator<Item = Candidate>) -> Result<Found> {
         self.require_room(files.len())?;
-        self.allowance = Allowance::new(&self.executor.job, self.mode);
+        self.budget = AdmissionBudget::new(&self.executor.job, self.mode);
         let mut found = Found { files: Vec::with_capacity(files.len()), ..Found::default() };
         let (mut files, headers) = (files.enumerate().peekable(), Headers::default());
         while files.peek().is_some() {
@@ -103,11 +103,11 @@ impl Intake {
     /// An open file stays in memory, since a pipe cannot be opened again.
     pub(super) fn set_aside(&self, file: Candidate, mut examined: Examined) -> Result<Proven> {
         let bytes = examined.bytes();
-        if self.allowance.proven.take(bytes) || examined.input.is_some() {
+        if self.budget.proven.take(bytes) || examined.input.is_some() {
             return Ok(Proven::Kept(Box::new((file, examined))));
         }
         let record = (file, examined.survey.proof(), examined.baseline, examined.may_be_open);
-        Ok(Proven::Spooled(self.allowance.spool.put(&record)?, bytes))
+        Ok(Proven::Spooled(self.budget.spool.put(&record)?, bytes))
     }
 
     /// Brings back as many of the next files as memory has room for.
@@ -116,7 +116,7 @@ impl Intake {
         files: &mut impl Iterator<Item = Proven>,
     ) -> Result<Vec<(Candidate, Result<Examined, NotReadable>)>> {
         let (mut next, mut bytes) = (Vec::new(), 0);
-        while bytes <= self.allowance.share / 4
+        while bytes <= self.budget.share / 4
             && let Some(file) = files.next()
         {
             if let Proven::Spooled(_, more) = file {

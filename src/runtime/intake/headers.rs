@@ -15,7 +15,7 @@ use crate::storage::locked;
 
 /// Stands for all files of a source whose headers have the same names and types. The header is that
 /// of the first of them.
-pub struct Sample {
+pub struct HeaderGroup {
     pub source: String,
     pub header: Header,
     /// Whether the files' first line may be a row after all.
@@ -26,7 +26,7 @@ pub struct Sample {
 }
 
 #[derive(Default)]
-pub struct Headers(Mutex<HashMap<u128, Sample>>);
+pub struct Headers(Mutex<HashMap<u128, HeaderGroup>>);
 
 impl Headers {
     /// Notes the header of the file with this index. Threads may do so in any order.
@@ -39,7 +39,7 @@ impl Headers {
             let part = (columns, open, types, partitions, *records > 1, is_dense);
             codec::encode_into(&part, &mut shape);
         }
-        let new = || Sample {
+        let new = || HeaderGroup {
             source: source.to_owned(),
             header: header.clone(),
             is_in_doubt,
@@ -49,7 +49,7 @@ impl Headers {
         let mut samples = locked(&self.0);
         let sample = samples.entry(XxHash3_128::oneshot(&shape)).or_insert_with(new);
         if index < sample.first {
-            *sample = Sample { files: sample.files, ..new() };
+            *sample = HeaderGroup { files: sample.files, ..new() };
         }
         sample.files += 1;
     }
@@ -64,7 +64,7 @@ impl Headers {
     }
 
     /// The samples come in the order of their first files.
-    pub fn into_samples(self) -> Vec<Sample> {
+    pub fn into_samples(self) -> Vec<HeaderGroup> {
         let mut samples = Vec::from_iter(std::mem::take(&mut *locked(&self.0)).into_values());
         samples.sort_by_key(|sample| sample.first);
         samples

@@ -5,8 +5,8 @@
 //! was read before (`identify`), and then it is held or approved (`judge`). An approved file gets
 //! positions for its rows, and a receipt in the ledger (`enter`). A held file gives no rows.
 
-mod allowance;
 mod amounts;
+mod budget;
 mod candidate;
 mod columns;
 mod enter;
@@ -25,11 +25,11 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use allowance::Allowance;
+use budget::AdmissionBudget;
 pub use candidate::{Candidate, Examined, Listed, NotReadable, Unfinished};
 pub use headers::Headers;
 pub use holds::{Cause, Holds};
-pub use replay::Step;
+pub use replay::ReplayStep;
 
 use super::executor::Executor;
 use crate::error::Result;
@@ -53,7 +53,7 @@ pub struct Intake {
     pub next_position: u64,
     pub holds: Holds,
     pub sources: BTreeMap<String, SourceState>,
-    allowance: Allowance,
+    budget: AdmissionBudget,
 }
 
 /// One step through a file, which the ledger knows of and an epoch has yet to commit.
@@ -100,7 +100,7 @@ impl Intake {
             next_position: manifest.next_position,
             holds: Holds::new(held, mode == Mode::Watch),
             sources: manifest.sources.clone(),
-            allowance: Allowance::new(&executor.job, mode),
+            budget: AdmissionBudget::new(&executor.job, mode),
         }
     }
 
@@ -125,13 +125,13 @@ impl Intake {
 
     /// Refuses more files at once than the budget has room to list.
     pub fn require_room(&self, files: usize) -> Result<()> {
-        allowance::require_room(&self.executor, files)
+        budget::require_room(&self.executor, files)
     }
 
     /// Moves the ledger's changes to disk if they have outgrown their share. No file may be waiting
     /// for a later epoch than the next, unless changes have been spilled already.
     pub fn spill_ledger(&self) {
-        self.ledger.entries().spill(&*self.allowance.disk, self.allowance.share);
+        self.ledger.entries().spill(&*self.budget.disk, self.budget.share);
     }
 
     fn source(&self, file: &Candidate) -> &JobSource {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::candidate::Candidate;
 use super::enter::Approved;
 use super::headers::Headers;
-use super::{Admission, Allowance, Intake, Planner};
+use super::{Admission, AdmissionBudget, Intake, Planner};
 use crate::error::{Error, Result};
 use crate::format::Relation;
 use crate::plan::Plan;
@@ -14,7 +14,7 @@ use crate::protocol::decision::Decision;
 use crate::protocol::history::Outcome;
 
 /// One reading, with the receipts that the new ledger has for it.
-pub struct Step {
+pub struct ReplayStep {
     pub file: Candidate,
     pub continues: Option<ReceiptId>,
     pub replaces: Vec<ReceiptId>,
@@ -38,14 +38,14 @@ impl Intake {
     /// No step may depend on another of the list. Gives each one's receipt, unless its file is held.
     pub fn replay(
         &mut self,
-        steps: Vec<Step>,
+        steps: Vec<ReplayStep>,
         plan: &Plan,
         admission: &mut Admission,
     ) -> Result<Vec<Option<ReceiptId>>> {
         if admission.admitted.is_empty() {
-            self.allowance = Allowance::new(&self.executor.job, self.mode);
+            self.budget = AdmissionBudget::new(&self.executor.job, self.mode);
         }
-        let approve = |Step { file, continues, replaces, until, outcome, hash }| {
+        let approve = |ReplayStep { file, continues, replaces, until, outcome, hash }| {
             let examined =
                 self.examine(&file, continues.as_slice(), Some(until)).ok().filter(|it| {
                     matches!(it.survey.relation(), Relation::New | Relation::Same | Relation::Grew)

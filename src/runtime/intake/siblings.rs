@@ -7,15 +7,15 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::Intake;
 use super::candidate::{Candidate, NotReadable};
-use super::headers::Sample;
+use super::headers::HeaderGroup;
 use crate::data::{Cell, fold_name};
-use crate::format::{Doubt, Fault, Header, Survey};
+use crate::format::{Ambiguity, Fault, Header, Survey};
 
 /// Maps each source to the folded names of its usual header.
 pub type UsualNames = BTreeMap<String, HashSet<String>>;
 
 impl Intake {
-    pub(super) fn usual_names(&self, samples: &[Sample]) -> UsualNames {
+    pub(super) fn usual_names(&self, samples: &[HeaderGroup]) -> UsualNames {
         let mut counts = BTreeMap::<_, BTreeMap<_, (usize, usize)>>::new();
         for (at, sample) in samples.iter().enumerate().rev().filter(|(_, it)| it.is_in_doubt) {
             let names = sample.header.own_columns();
@@ -54,7 +54,7 @@ impl Intake {
         {
             let text = Cell::plain(survey.header().own_columns().join(", ").as_bytes()).quoted();
             let line = survey.title_lines() + 1;
-            return Err(Fault::Layout(Doubt::OtherNames { line, text }).into());
+            return Err(Fault::Layout(Ambiguity::OtherNames { line, text }).into());
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::plan::Plan;
 use crate::protocol::manifest::Manifest;
 use crate::runtime::executor::Executor;
-use crate::stage::{Host, Saved};
+use crate::stage::{Host, SavedState};
 
 pub fn start_host(
     executor: &Executor,
@@ -18,7 +18,7 @@ pub fn start_host(
 ) -> Result<Box<dyn Host>> {
     let saved = plan.graph.nodes.iter().map(|node| {
         let state = manifest.nodes.get(&node.title).cloned().unwrap_or_default();
-        Some(Saved {
+        Some(SavedState {
             is_spilled: spill_policy.is_spilled(&node.title, &state.logs),
             logs: state.logs,
             processes: manifest.members.len().max(1),

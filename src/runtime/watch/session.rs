@@ -26,7 +26,7 @@ use crate::runtime::clock::Clock;
 use crate::runtime::executor::Executor;
 use crate::runtime::intake::{Admitted, Cause, Intake};
 use crate::runtime::{epoch, new_token};
-use crate::stage::{Finished, Host, Work};
+use crate::stage::{EpochResult, Host, Work};
 use crate::storage::disk::Writer;
 
 /// In a bucket, each look for requests is paid for.
@@ -281,7 +281,7 @@ impl<'a> Session<'a> {
         epoch::work(parts, next, epoch, files, origins, modes)
     }
 
-    fn run_stages(&mut self, work: &Arc<Work>) -> Result<Finished> {
+    fn run_stages(&mut self, work: &Arc<Work>) -> Result<EpochResult> {
         let state = (&self.checkpoints.manifest, &self.stats.spill_policy);
         let mut host = match self.host.take() {
             Some(host) => host,

@@ -9,15 +9,15 @@ mod state;
 use std::ops::Range;
 use std::sync::Arc;
 
-use pass::{Bucket, BucketPass, spill};
+use pass::{BucketInput, BucketPass, spill};
 use state::{PlannedLoad, SpilledState};
 
 use super::operators::new_operator;
 use super::{Report, Restore, Work};
 use crate::data::Counts;
 use crate::ops::operator::{
-    ByKind, Emit, InputKind, Message, OpError, Operator, Outcome, Payload, Port, Progress, Spill,
-    Worker,
+    BucketOutcome, ByKind, Emit, InputKind, Message, OpError, Operator, Payload, Port, Progress,
+    Spill, Worker,
 };
 use crate::ops::shared::spill::{Budget, SpillReader, SpillWriter, SpilledRuns};
 use crate::plan::{Mode, Op, Plan};
@@ -61,7 +61,7 @@ struct EpochState {
     /// These buckets are still to be visited, last first. The flag says that all of a bucket's
     /// records must be loaded.
     due: Vec<(usize, bool)>,
-    outcome: Outcome,
+    outcome: BucketOutcome,
 }
 
 enum Phase {
@@ -117,7 +117,7 @@ impl Spilled {
             spilled: Default::default(),
             spilled_bytes: 0,
             due: Vec::new(),
-            outcome: Outcome::default(),
+            outcome: BucketOutcome::default(),
         });
     }
 
@@ -235,7 +235,7 @@ impl Spilled {
         let Some(&(number, loads_all)) = running.due.last() else { return Ok(Progress::EpochDone) };
         let (stored, spilled, control) =
             (self.stored.as_mut(), &mut running.spilled, &*running.work.control);
-        let mut bucket = Bucket::new(number, loads_all, spiller, stored, spilled, control);
+        let mut bucket = BucketInput::new(number, loads_all, spiller, stored, spilled, control);
         let mut pass = match current {
             Some(pass) => pass,
             None => Box::new(match spiller.slice(&mut bucket, self.room, &self.budget.disk)? {

@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use super::state::SpilledState;
 use crate::ops::operator::{
-    ByKind, Contents, Emit, Epoch, InputKind, OpError, Operator, Outcome, Port, Progress,
-    RecordWriter, Size, Sliced, Spill,
+    BucketContents, BucketOutcome, ByKind, Emit, Epoch, InputKind, OpError, Operator, Port,
+    Progress, RecordWriter, SlicedOperator, Spill, StateSize,
 };
 use crate::ops::shared::spill::SpillReader;
 use crate::ops::shared::state::Chunk;
 use crate::stage::Control;
 
-pub struct Bucket<'a> {
+pub struct BucketInput<'a> {
     number: usize,
     /// Without this flag, only the records that the bucket's input needs are loaded.
     loads_all: bool,
@@ -23,7 +23,7 @@ pub struct Bucket<'a> {
     control: &'a Control,
 }
 
-impl<'a> Bucket<'a> {
+impl<'a> BucketInput<'a> {
     pub fn new(
         number: usize,
         loads_all: bool,
@@ -51,7 +51,7 @@ impl<'a> Bucket<'a> {
         })))
     }
 
-    pub fn finish(&mut self, outcome: &Outcome) {
+    pub fn finish(&mut self, outcome: &BucketOutcome) {
         let filter = self.filter();
         if let Some(stored) = &mut self.stored {
             stored.update(self.number, outcome, &filter);
@@ -59,7 +59,7 @@ impl<'a> Bucket<'a> {
     }
 }
 
-impl Contents for Bucket<'_> {
+impl BucketContents for BucketInput<'_> {
     fn stored_bytes(&self) -> u64 {
         self.stored.as_ref().map_or(0, |stored| stored.bytes(self.number, &self.filter()))
     }
@@ -96,8 +96,8 @@ impl Contents for Bucket<'_> {
 }
 
 pub enum BucketPass {
-    Whole { operator: Box<dyn Operator>, has_right: bool, before: Size, kind: usize },
-    Sliced(Box<dyn Sliced>),
+    Whole { operator: Box<dyn Operator>, has_right: bool, before: StateSize, kind: usize },
+    Sliced(Box<dyn SlicedOperator>),
 }
 
 fn live_bytes(operator: &mut dyn Operator) -> usize {
@@ -108,7 +108,7 @@ impl BucketPass {
     pub fn whole(
         mut operator: Box<dyn Operator>,
         has_right: bool,
-        bucket: &mut Bucket,
+        bucket: &mut BucketInput,
         epoch: &Arc<Epoch>,
     ) -> Result<Self, OpError> {
         if let Some(state) = operator.state() {
@@ -116,7 +116,7 @@ impl BucketPass {
             state.restored();
         }
         let before =
-            Size { levels: operator.summary().levels, live_bytes: live_bytes(&mut *operator) };
+            StateSize { levels: operator.summary().levels, live_bytes: live_bytes(&mut *operator) };
         operator.begin(epoch);
         bucket.spilled.iter_mut().for_each(|kind| kind.start(bucket.number));
         Ok(Self::Whole { operator, has_right, before, kind: 0 })
@@ -125,9 +125,9 @@ impl BucketPass {
     /// Works until there is something in `out`, or the bucket is done.
     pub fn step(
         &mut self,
-        bucket: &mut Bucket,
+        bucket: &mut BucketInput,
         out: &mut Vec<Emit>,
-    ) -> Result<Option<Outcome>, OpError> {
+    ) -> Result<Option<BucketOutcome>, OpError> {
         let (operator, has_right, before, kind) = match self {
             Self::Sliced(sliced) => return bucket.saving(|save| sliced.step(out, save)),
             Self::Whole { operator, has_right, before, kind } => {
@@ -165,7 +165,7 @@ impl BucketPass {
                         Some(((whole, write), state)) => state.save(whole, write),
                         None => Ok(()),
                     })?;
-                    let mut outcome = Outcome::default();
+                    let mut outcome = BucketOutcome::default();
                     outcome.add(before, operator.summary(), live_bytes(operator));
                     return Ok(Some(outcome));
                 }

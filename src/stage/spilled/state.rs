@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use crate::data::{Levels, Micros};
 use crate::error::{Error, Result};
-use crate::ops::operator::{OpError, Outcome, Size, Spill, Worker};
+use crate::ops::operator::{BucketOutcome, OpError, Spill, StateSize, Worker};
 use crate::ops::shared::spill::{SpillReader, SpillWriter};
 use crate::protocol::manifest::LogRef;
 use crate::stage::{Report, Restore};
@@ -23,7 +23,7 @@ const SLACK_BYTES: u64 = 256 << 10;
 const SEEK_BYTES: u64 = 2 << 10;
 
 /// Tells by a record's first byte whether it is wanted.
-pub type Filter<'a> = &'a dyn Fn(u8) -> bool;
+pub type RecordFilter<'a> = &'a dyn Fn(u8) -> bool;
 
 #[derive(Clone, Copy)]
 struct RecordRef {
@@ -39,13 +39,13 @@ impl RecordRef {
 }
 
 #[derive(Default)]
-struct Bucket {
+struct BucketState {
     records: Vec<RecordRef>,
     bytes: u64,
     /// The bucket's records were all written in one pass, so compaction would gain nothing.
     is_compact: bool,
     /// The size is unknown until the bucket has been loaded once.
-    size: Option<Size>,
+    size: Option<StateSize>,
     deadline: Option<Micros>,
 }
 
@@ -61,7 +61,7 @@ pub struct PlannedLoad {
 pub struct SpilledState {
     folder: PathBuf,
     range: Range<usize>,
-    buckets: Vec<Bucket>,
+    buckets: Vec<BucketState>,
     /// Each log is listed with the range of buckets that it covers.
     logs: Vec<(Range<usize>, Log)>,
     /// Until the first epoch, this has the records of logs with another layout, split by bucket.
@@ -84,7 +84,7 @@ impl SpilledState {
         room: usize,
     ) -> Result<Self, OpError> {
         let range = worker.buckets();
-        let mut buckets: Vec<Bucket> = range.clone().map(|_| Bucket::default()).collect();
+        let mut buckets: Vec<BucketState> = range.clone().map(|_| BucketState::default()).collect();
         let logs: Vec<&LogRef> =
             saved.logs.iter().flatten().filter(|log| log.may_have(&range)).collect();
         let is_own = logs
@@ -123,7 +123,7 @@ impl SpilledState {
         })
     }
 
-    fn bucket(&self, number: usize) -> &Bucket {
+    fn bucket(&self, number: usize) -> &BucketState {
         &self.buckets[number - self.range.start]
     }
 
@@ -145,7 +145,7 @@ impl SpilledState {
         self.moving.contains(&bucket)
     }
 
-    pub fn bytes(&self, bucket: usize, filter: Filter) -> u64 {
+    pub fn bytes(&self, bucket: usize, filter: RecordFilter) -> u64 {
         let wanted = self.bucket(bucket).records.iter().filter(|place| filter(place.first_byte));
         let own: u64 = wanted.map(|place| u64::from(place.len)).sum();
         own + self.inherited.as_ref().map_or(0, |all| all.bytes(bucket))
@@ -161,15 +161,15 @@ impl SpilledState {
         self.buckets.iter().map(|bucket| bucket.bytes).sum()
     }
 
-    fn size(&self) -> Size {
-        let mut all = Size::default();
+    fn size(&self) -> StateSize {
+        let mut all = StateSize::default();
         self.buckets.iter().filter_map(|bucket| bucket.size).for_each(|size| all += size);
         all
     }
 
     /// Whether compacting would save more than it costs.
     fn is_bloated(&self) -> bool {
-        let waste = |bucket: &Bucket| {
+        let waste = |bucket: &BucketState| {
             let live = bucket.size.map_or(bucket.bytes, |size| size.live_bytes as u64);
             bucket.bytes.saturating_sub(live)
                 + bucket.records.len().saturating_sub(8) as u64 * SEEK_BYTES
@@ -200,7 +200,7 @@ impl SpilledState {
     pub fn each_record(
         &mut self,
         bucket: usize,
-        filter: Filter,
+        filter: RecordFilter,
         take: &mut dyn FnMut(&[u8]) -> Result<(), OpError>,
     ) -> Result<(), OpError> {
         if let Some(inherited) = &mut self.inherited {
@@ -229,10 +229,10 @@ impl SpilledState {
     }
 
     /// Ends a bucket's pass. The pass loaded only the records that `filter` accepts.
-    pub fn update(&mut self, number: usize, outcome: &Outcome, filter: Filter) {
+    pub fn update(&mut self, number: usize, outcome: &BucketOutcome, filter: RecordFilter) {
         let is_moved = self.is_moving(number);
         let bucket = &mut self.buckets[number - self.range.start];
-        let Outcome { before, mut after, mut next_deadline, .. } = *outcome;
+        let BucketOutcome { before, mut after, mut next_deadline, .. } = *outcome;
         if let Some(old) =
             bucket.size.filter(|_| bucket.records.iter().any(|place| !filter(place.first_byte)))
         {
@@ -242,11 +242,12 @@ impl SpilledState {
                 waiting_right: all.waiting_right - part.waiting_right,
                 stored: all.stored - part.stored,
             };
-            after += Size { levels, live_bytes: old.live_bytes.saturating_sub(before.live_bytes) };
+            after +=
+                StateSize { levels, live_bytes: old.live_bytes.saturating_sub(before.live_bytes) };
             next_deadline = next_deadline.into_iter().chain(bucket.deadline).min();
         }
         if is_moved {
-            *bucket = Bucket::default();
+            *bucket = BucketState::default();
         }
         self.appended.drain(..).for_each(|place| bucket.add(place));
         bucket.is_compact |= is_moved;
@@ -275,7 +276,7 @@ impl SpilledState {
     }
 }
 
-impl Bucket {
+impl BucketState {
     fn add(&mut self, place: RecordRef) {
         self.bytes += u64::from(place.len);
         self.records.push(place);

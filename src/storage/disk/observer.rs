@@ -6,13 +6,13 @@ use std::panic::Location;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use super::step::Step;
+use super::step::DiskStep;
 
 /// A sync is known by the line that asked for it.
 pub type CallSite = &'static Location<'static>;
 
 /// Called before each step, which happens only if it returns `Ok`. Steps never overlap.
-type Observer = Arc<Mutex<dyn FnMut(Step, &Path, CallSite) -> io::Result<()> + Send>>;
+type Observer = Arc<Mutex<dyn FnMut(DiskStep, &Path, CallSite) -> io::Result<()> + Send>>;
 
 static OBSERVERS: Mutex<Vec<(PathBuf, Observer)>> = Mutex::new(Vec::new());
 
@@ -22,7 +22,7 @@ pub struct Observing(PathBuf);
 impl Observing {
     pub fn new(
         root: &Path,
-        observer: impl FnMut(Step, &Path, CallSite) -> io::Result<()> + Send + 'static,
+        observer: impl FnMut(DiskStep, &Path, CallSite) -> io::Result<()> + Send + 'static,
     ) -> Self {
         OBSERVERS.lock().unwrap().push((root.to_owned(), Arc::new(Mutex::new(observer))));
         Self(root.to_owned())
@@ -37,7 +37,7 @@ impl Drop for Observing {
 
 #[track_caller]
 pub(super) fn observe<T>(
-    step: Step,
+    step: DiskStep,
     path: &Path,
     act: impl FnOnce() -> io::Result<T>,
 ) -> io::Result<T> {

@@ -1,7 +1,7 @@
 //! The kinds of change to a disk, which tests can watch and fail one by one.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
+pub enum DiskStep {
     Create,
     Write,
     SyncFile,

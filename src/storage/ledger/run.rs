@@ -31,10 +31,10 @@ struct BlockHandle {
 pub struct RunFile {
     path: PathBuf,
     index: Block,
-    reading: Mutex<Reading>,
+    reading: Mutex<RunReader>,
 }
 
-struct Reading {
+struct RunReader {
     /// The file stays open, so that a reader is not disturbed when a merge removes the file.
     log: Log,
     /// The cached blocks, with the one that was used last at the front.
@@ -47,7 +47,7 @@ impl RunFile {
         let mut log = Log::new(folder, Some(run.log.clone()));
         let index = log.read(None, run.index_offset, run.index_len)?;
         let index = Block::parse(index).map_err(|cause| Error::damaged(&path, cause))?;
-        let reading = Mutex::new(Reading { log, cached: VecDeque::new() });
+        let reading = Mutex::new(RunReader { log, cached: VecDeque::new() });
         Ok(Arc::new(Self { path, index, reading }))
     }
 
@@ -68,7 +68,7 @@ impl Run for RunFile {
 
     fn block(&self, index: usize) -> Result<Option<Arc<Block>>, Unreadable> {
         let Some((_, handle)) = self.index.get(index) else { return Ok(None) };
-        let Reading { log, cached } = &mut *locked(&self.reading);
+        let RunReader { log, cached } = &mut *locked(&self.reading);
         let found = cached.iter().position(|(own, _)| *own == index);
         let block = match found.and_then(|at| cached.remove(at)) {
             Some((_, block)) => block,

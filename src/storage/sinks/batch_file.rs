@@ -19,7 +19,7 @@ use crate::storage::location::Location;
 use crate::storage::locked;
 
 /// The number of rows, and the type of each column that is not null throughout.
-type Head = (usize, Vec<Option<Type>>);
+type BatchHeader = (usize, Vec<Option<Type>>);
 
 pub struct BatchFile {
     destination: Destination,
@@ -48,7 +48,7 @@ impl BatchFile {
 
 impl BatchWriter for Arc<BatchFile> {
     fn write(&mut self, _: &str, batch: &Batch) -> Result<()> {
-        let head: Head = (batch.rows, batch.columns.iter().map(Column::ty).collect());
+        let head: BatchHeader = (batch.rows, batch.columns.iter().map(Column::ty).collect());
         let mut record = codec::encode(&head);
         for column in batch.columns.iter().filter(|column| column.ty().is_some()) {
             (0..batch.rows).for_each(|row| cells::pack(&mut record, column, row));
@@ -106,7 +106,7 @@ fn next_batch(bytes: &mut impl Read) -> Result<Batch, Malformed> {
         return Err(Malformed("a batch does not match its checksum".into()));
     }
     let mut rest = &record[..];
-    let (rows, types): Head = codec::decode(&mut rest)?;
+    let (rows, types): BatchHeader = codec::decode(&mut rest)?;
     let (mut at, block) = (record.len() - rest.len(), Block::new(record));
     let mut next_cell = |_| {
         let span;

@@ -13,13 +13,13 @@ use crate::ops::expr::kernel::{TextWriter, columnwise};
 use crate::ops::expr::{Expr, Origin};
 
 #[derive(Clone, Debug)]
-pub enum Step {
+pub enum PathStep {
     Field(String),
     /// Indexes count from 0.
     Index(usize),
 }
 
-impl Step {
+impl PathStep {
     pub fn field(&self) -> Option<&str> {
         match self {
             Self::Field(name) => Some(name),
@@ -69,7 +69,7 @@ impl<'de> Visitor<'de> for FindField<'_> {
 }
 
 /// A string loses its quotes; any other value keeps its own spelling.
-fn find(mut json: &[u8], path: &[Step]) -> serde_json::Result<Option<(Vec<u8>, Style)>> {
+fn find(mut json: &[u8], path: &[PathStep]) -> serde_json::Result<Option<(Vec<u8>, Style)>> {
     for step in path {
         let Some(inner) = step.follow(json)? else { return Ok(None) };
         json = inner.get().as_bytes();
@@ -82,15 +82,15 @@ fn find(mut json: &[u8], path: &[Step]) -> serde_json::Result<Option<(Vec<u8>, S
 }
 
 /// The value at `path` inside `column`, as untyped text.
-pub fn extract(column: Expr, path: &[Step]) -> Bound {
+pub fn extract(column: Expr, path: &[PathStep]) -> Bound {
     if path.is_empty() {
         return Ok(column);
     }
     let mut label = column.label.as_deref().unwrap_or_default().to_owned();
     for step in path {
         label += &match step {
-            Step::Field(name) => format!(".{name}"),
-            Step::Index(index) => format!("[{index}]"),
+            PathStep::Field(name) => format!(".{name}"),
+            PathStep::Index(index) => format!("[{index}]"),
         };
     }
     let origin = column.origin().map(Origin::part);

@@ -13,7 +13,8 @@ mod time;
 
 use std::ops::RangeInclusive;
 
-use define::{Bound, Function, MANY};
+pub(super) use define::Bound;
+use define::{Function, MANY};
 
 use super::{Expr, ExprError};
 

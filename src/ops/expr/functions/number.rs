@@ -115,14 +115,14 @@ fn numbers([left, right]: [Expr; 2]) -> Result<[Expr; 2], ExprError> {
 }
 
 /// This fast path works on whole columns of decimals with one scale, and may return `None`.
-type AtOnce = fn(&Uniform, &Uniform) -> Option<Uniform>;
+type UniformKernel = fn(&Uniform, &Uniform) -> Option<Uniform>;
 
 fn arithmetic(
     name: &str,
     pair: [Expr; 2],
     integer: impl Fn(i64, i64) -> Option<i64> + Send + Sync + 'static,
     (at_once, exact): (
-        AtOnce,
+        UniformKernel,
         impl Fn(Decimal, Decimal) -> Option<Decimal> + Send + Sync + 'static,
     ),
     float: impl Fn(f64, f64) -> f64 + Send + Sync + 'static,

@@ -7,7 +7,9 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::define::{Bound, Function, MANY};
 use crate::data::Type;
-use crate::ops::expr::kernel::{Keeps, Problem, Row, TextWriter, rowwise, slicing, writing};
+use crate::ops::expr::kernel::{
+    InheritedStyle, Problem, Row, TextWriter, rowwise, slicing, writing,
+};
 use crate::ops::expr::{Expr, ExprError, Origin};
 
 pub const ALL: &[Function] = &[
@@ -80,7 +82,7 @@ pub const ALL: &[Function] = &[
         }))
     }),
     Function(&["sha256"], 1..=1, |name, args| {
-        Ok(writing(name, typed(args, None)?, Keeps::Nothing, |row, out| {
+        Ok(writing(name, typed(args, None)?, InheritedStyle::Nothing, |row, out| {
             let hex = |digit: u8| b"0123456789abcdef"[usize::from(digit)];
             let digest = Sha256::digest(row.bytes(0));
             digest.iter().try_for_each(|byte| out.write([hex(byte >> 4), hex(byte & 15)]))
@@ -113,8 +115,8 @@ pub fn has<const N: usize>(arg: &Expr, marks: [char; N]) -> bool {
 
 /// An expression such as `replace(amount, ',', '.')` rewrites the decimal mark itself, so the
 /// source's mark no longer applies to its result.
-pub fn keeps_mark(is_rewritten: bool) -> Keeps {
-    if is_rewritten { Keeps::Nothing } else { Keeps::DecimalMark }
+pub fn keeps_mark(is_rewritten: bool) -> InheritedStyle {
+    if is_rewritten { InheritedStyle::Nothing } else { InheritedStyle::DecimalMark }
 }
 
 /// Builds a function that edits its arguments' text, and so usually keeps their decimal mark.

@@ -10,7 +10,7 @@ pub use text_writer::TextWriter;
 
 use super::Expr;
 pub use super::args::{Args, OVERFLOW, Problem, Row};
-pub use super::node::Keeps;
+pub use super::node::InheritedStyle;
 use super::node::{Kernel, Op};
 pub use super::operand::{Operand, PrefixedText};
 use crate::data::{Column, Failures, Scalar, Span, Specials, Style, Type};
@@ -21,8 +21,12 @@ pub fn columnwise(
     ty: Type,
     run: impl Fn(&Args<'_>, &mut Failures) -> Column + Send + Sync + 'static,
 ) -> Expr {
-    let kernel =
-        Kernel { name: name.into(), keeps: Keeps::Nothing, list: Vec::new(), run: Arc::new(run) };
+    let kernel = Kernel {
+        name: name.into(),
+        keeps: InheritedStyle::Nothing,
+        list: Vec::new(),
+        run: Arc::new(run),
+    };
     Expr::new(Op::Kernel(kernel), args, ty)
 }
 
@@ -62,11 +66,12 @@ pub fn rowwise<R: Scalar>(
 pub fn writing(
     name: impl Into<String>,
     args: Vec<Expr>,
-    keeps: Keeps,
+    keeps: InheritedStyle,
     write: impl Fn(Row<'_>, &mut TextWriter) -> Result<(), Problem> + Send + Sync + 'static,
 ) -> Expr {
     let run = move |args: &Args<'_>, failures: &mut Failures| {
-        let style = |row: Row<'_>| if keeps == Keeps::Nothing { Style::Plain } else { row.mark() };
+        let style =
+            |row: Row<'_>| if keeps == InheritedStyle::Nothing { Style::Plain } else { row.mark() };
         let mut out = TextWriter::default();
         args.map_rows(|index, row| {
             let written = row.and_then(|row| args.settle(index, write(row, &mut out), failures));
@@ -97,8 +102,12 @@ pub fn slicing(
         };
         Column::Text(text.with_spans(args.map_rows(|_, row| row.map_or(Span::NULL, part_of))))
     };
-    let kernel =
-        Kernel { name: name.into(), keeps: Keeps::Style, list: Vec::new(), run: Arc::new(run) };
+    let kernel = Kernel {
+        name: name.into(),
+        keeps: InheritedStyle::Style,
+        list: Vec::new(),
+        run: Arc::new(run),
+    };
     Expr::new(Op::Kernel(kernel), args, Type::Text)
 }
 

@@ -101,7 +101,7 @@ impl RowIds {
 }
 
 /// Searches one store's records in one log. The records are passed without their tag.
-pub struct Search {
+pub struct StoreSearch {
     id_len: usize,
     /// The cache of wanted rows is dropped once it exceeds [`KEPT_BYTES`].
     kept: Option<Vec<OwnedRow>>,
@@ -111,7 +111,7 @@ pub struct Search {
     marked: RowIds,
 }
 
-impl Search {
+impl StoreSearch {
     pub fn new(position_words: usize) -> Self {
         Self {
             id_len: 8 * (position_words + 1),
@@ -152,7 +152,7 @@ impl Search {
     }
 
     /// Visits the live rows that were cached. Returns false if there were too many, in which case
-    /// the caller has to use [`Search::revisit`].
+    /// the caller has to use [`StoreSearch::revisit`].
     pub fn finish(&self, mut visit: impl FnMut(StoredRow)) -> bool {
         self.kept.iter().flatten().filter_map(|kept| self.if_live(kept.row())).for_each(&mut visit);
         self.kept.is_some()

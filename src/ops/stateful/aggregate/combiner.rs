@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::group_cache::GroupCache;
 use super::groups::Groups;
-use super::message::Combined;
+use super::message::CombinerMessage;
 use super::packer::Packer;
 use super::spec::AggregateSpec;
 use crate::ops::operator::{Message, OpError, Port, Worker};
@@ -117,7 +117,7 @@ impl Combiner {
         let all: Vec<u32> = (0..groups.live() as u32).collect();
         let by_owner = self.spec.by_owner(&groups.keys(&all), self.workers);
         for (worker, owned) in by_owner.iter().enumerate().filter(|(_, owned)| !owned.is_empty()) {
-            send(worker, Combined::Partials(groups.partials(owned)).into());
+            send(worker, CombinerMessage::Partials(groups.partials(owned)).into());
         }
         self.rows_folded = 0;
         self.cache = GroupCache::default();

@@ -6,7 +6,7 @@ use crate::data::codec::Malformed;
 use crate::ops::operator::Payload;
 use crate::ops::shared::state::Chunk;
 
-pub enum Combined {
+pub enum CombinerMessage {
     Partials(Partials),
     /// An aggregate with very many groups gets packed rows, in a job of one process.
     Packed(PackedRows),
@@ -19,13 +19,13 @@ pub struct PackedRows {
     pub chunk: Chunk,
 }
 
-impl Combined {
+impl CombinerMessage {
     pub fn decode(spec: &AggregateSpec, mut bytes: &[u8]) -> Result<Self, Malformed> {
         Partials::load(spec, &mut bytes).map(Self::Partials)
     }
 }
 
-impl Payload for Combined {
+impl Payload for CombinerMessage {
     fn weight(&self) -> usize {
         match self {
             Self::Partials(partials) => partials.weight(),

@@ -25,7 +25,7 @@ use std::sync::Arc;
 pub use combiner::Combiner;
 use groups::{Groups, Partials, numbers};
 use idle::IdleGroups;
-pub use message::Combined;
+pub use message::CombinerMessage;
 use parts::Parts;
 use record::{Record, write_forgotten, write_groups};
 pub use spec::AggregateSpec;
@@ -179,8 +179,8 @@ impl Operator for Aggregate {
         match message {
             Message::Rows(_, keyed, rows) => self.fresh.add(&keyed.select(rows)),
             message => match message.open() {
-                Combined::Partials(partials) => self.add_partials(&partials),
-                Combined::Packed(rows) => {
+                CombinerMessage::Partials(partials) => self.add_partials(&partials),
+                CombinerMessage::Packed(rows) => {
                     let new = || Parts::new(&self.spec, self.worker.count);
                     self.parts.get_or_insert_with(new).add(rows)
                 }

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::message::{Combined, PackedRows};
+use super::message::{CombinerMessage, PackedRows};
 use super::spec::AggregateSpec;
 use crate::data::{Block, Specials, prefetch};
 use crate::ops::operator::Message;
@@ -71,7 +71,7 @@ impl Packer {
             (parts_per_worker(self.workers), std::mem::take(&mut self.open[number]));
         if rows > 0 {
             let (part, chunk) = (number % parts, Chunk { bytes, lacks: self.lacks.clone() });
-            send(number / parts, Combined::Packed(PackedRows { part, rows, chunk }).into());
+            send(number / parts, CombinerMessage::Packed(PackedRows { part, rows, chunk }).into());
         }
     }
 

@@ -13,8 +13,8 @@ use super::Aggregate;
 use super::groups::{Groups, numbers};
 use super::record::{write_forgotten, write_groups};
 use crate::ops::operator::{
-    Checkpoint, Contents, Emit, InputKind, OpError, Operator, Outcome, Port, Progress,
-    RecordWriter, Size, Sliced, Spill, Worker,
+    BucketContents, BucketOutcome, Checkpoint, Emit, InputKind, OpError, Operator, Port, Progress,
+    RecordWriter, SlicedOperator, Spill, StateSize, Worker,
 };
 use crate::ops::shared::cells::array;
 use crate::ops::shared::keys::{self, BUCKETS};
@@ -81,7 +81,7 @@ pub struct SlicedSets {
 impl SlicedSets {
     pub fn new(
         like: &Aggregate,
-        bucket: &mut dyn Contents,
+        bucket: &mut dyn BucketContents,
         room: usize,
         disk: &Arc<dyn Disk>,
     ) -> Result<Self, OpError> {
@@ -168,12 +168,12 @@ impl SlicedSets {
     }
 }
 
-impl Sliced for SlicedSets {
+impl SlicedOperator for SlicedSets {
     fn step(
         &mut self,
         out: &mut Vec<Emit>,
         save: Option<(bool, RecordWriter)>,
-    ) -> Result<Option<Outcome>, OpError> {
+    ) -> Result<Option<BucketOutcome>, OpError> {
         if let Some(part) = self.parts.pop() {
             self.members.start(part);
             let chunks = std::iter::from_fn(|| self.members.next_chunk().transpose());
@@ -190,8 +190,8 @@ impl Sliced for SlicedSets {
             self.aggregate.save(whole, write)?;
         }
         let (mut outcome, live_bytes) =
-            (Outcome::default(), self.aggregate.live_bytes() + self.member_bytes);
-        outcome.add(Size::default(), self.aggregate.summary(), live_bytes);
+            (BucketOutcome::default(), self.aggregate.live_bytes() + self.member_bytes);
+        outcome.add(StateSize::default(), self.aggregate.summary(), live_bytes);
         Ok(Some(outcome))
     }
 }

@@ -4,13 +4,15 @@
 use std::sync::Arc;
 
 use super::groups::{Groups, Partials, numbers};
-use super::message::{Combined, PackedRows};
+use super::message::{CombinerMessage, PackedRows};
 use super::parts::Parts;
 use super::record::Record;
 use super::sliced::SlicedSets;
 use super::{Aggregate, Phase};
 use crate::ops::accumulate::Call;
-use crate::ops::operator::{ByKind, Contents, Emit, InputKind, Message, OpError, Sliced, Spill};
+use crate::ops::operator::{
+    BucketContents, ByKind, Emit, InputKind, Message, OpError, SlicedOperator, Spill,
+};
 use crate::ops::shared::keys::bucket;
 use crate::ops::shared::spill::{Disk, SpillWriter};
 use crate::ops::shared::state::{BucketWriter, Chunk};
@@ -80,7 +82,7 @@ impl Spill for Aggregate {
                 0,
             )?),
             message => match message.open() {
-                Combined::Packed(PackedRows { chunk, .. }) => {
+                CombinerMessage::Packed(PackedRows { chunk, .. }) => {
                     let layout = &self.spec.input;
                     Ok(writers[InputKind::Main as usize].write_rows(
                         layout,
@@ -88,7 +90,7 @@ impl Spill for Aggregate {
                         0,
                     )?)
                 }
-                Combined::Partials(partials) => spill_partials(&partials, writers),
+                CombinerMessage::Partials(partials) => spill_partials(&partials, writers),
             },
         }
     }
@@ -116,10 +118,10 @@ impl Spill for Aggregate {
 
     fn slice(
         &self,
-        bucket: &mut dyn Contents,
+        bucket: &mut dyn BucketContents,
         room: usize,
         disk: &Arc<dyn Disk>,
-    ) -> Result<Option<Box<dyn Sliced>>, OpError> {
+    ) -> Result<Option<Box<dyn SlicedOperator>>, OpError> {
         let spilled: u64 = InputKind::ALL.into_iter().map(|kind| bucket.spilled_bytes(kind)).sum();
         // In a set, a short value takes up to ten times its bytes.
         if bucket.stored_bytes() + spilled <= room as u64 / 10

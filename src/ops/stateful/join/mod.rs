@@ -19,8 +19,8 @@ use std::sync::Arc;
 
 use distribution::Lending;
 pub use distribution::{JoinMessage, Route, Router};
-use matching::{JoinState, Pass, Prober, Shard};
-pub use spec::{JoinSpec, Kind, Match, Side};
+use matching::{JoinState, ProbePass, Prober, Shard};
+pub use spec::{JoinKind, JoinSpec, Match, Side};
 
 use crate::ops::operator::{
     Checkpoint, Emit, Epoch, Message, OpError, Operator, Port, Progress, Spill, Summary, Worker,
@@ -133,7 +133,7 @@ impl Operator for Join {
                 Phase::Gathering
             }
             Phase::Gathering if let Some(shards) = self.lending.gather() => {
-                let pass = Pass { stores_first: self.stores_first(), ..Pass::default() };
+                let pass = ProbePass { stores_first: self.stores_first(), ..ProbePass::default() };
                 Phase::Probing(Box::new(Prober::new(&self.state, shards, pass)))
             }
             Phase::Probing(mut prober) => match self.probe(&mut prober, out)? {

@@ -6,7 +6,7 @@ use crate::ops::operator::Port;
 use crate::ops::shared::state::{Duplicates, Layout, Lifetime};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum JoinKind {
     Inner,
     Left,
     Right,
@@ -15,7 +15,7 @@ pub enum Kind {
     Anti,
 }
 
-impl Kind {
+impl JoinKind {
     pub fn emits_pairs(self) -> bool {
         !matches!(self, Self::Semi | Self::Anti)
     }
@@ -49,7 +49,7 @@ pub struct Side {
 
 #[derive(Clone, Debug)]
 pub struct JoinSpec {
-    pub kind: Kind,
+    pub kind: JoinKind,
     pub matching: Match,
     pub left: Side,
     pub right: Side,

@@ -8,7 +8,7 @@ use super::slicing::SlicedJoin;
 use super::{Join, Phase};
 use crate::data::Change;
 use crate::ops::operator::{
-    ByKind, Contents, Emit, InputKind, Message, OpError, Port, Sliced, Spill,
+    BucketContents, ByKind, Emit, InputKind, Message, OpError, Port, SlicedOperator, Spill,
 };
 use crate::ops::shared::spill::{Disk, SpillWriter};
 use crate::ops::shared::state::{BucketWriter, Chunk, Items};
@@ -85,10 +85,10 @@ impl Spill for Join {
 
     fn slice(
         &self,
-        bucket: &mut dyn Contents,
+        bucket: &mut dyn BucketContents,
         room: usize,
         disk: &Arc<dyn Disk>,
-    ) -> Result<Option<Box<dyn Sliced>>, OpError> {
+    ) -> Result<Option<Box<dyn SlicedOperator>>, OpError> {
         let mut stored = bucket.stored_bytes() + bucket.spilled_bytes(InputKind::Right);
         if self.state.spec.streaming || self.stores_first() {
             stored += bucket.spilled_bytes(InputKind::Main);

@@ -7,16 +7,16 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::records::{self, HEADER, key_and_row, key_start};
-use super::runs::{Shape, Sorted};
+use super::runs::{RecordShape, SortedRuns};
 use crate::data::{Batch, Block, Column};
 use crate::ops::shared::batching::{BATCH_BYTES, BATCH_ROWS};
 use crate::ops::shared::cells::{self, array};
 use crate::ops::shared::spill::ReadAhead;
 
 /// The rows of all workers.
-pub struct Gathered {
-    pub workers: Vec<Sorted>,
-    pub shape: Shape,
+pub struct GatheredRuns {
+    pub workers: Vec<SortedRuns>,
+    pub shape: RecordShape,
     /// A run on disk is read this many bytes at a time.
     pub window: u64,
 }
@@ -41,7 +41,7 @@ impl Run {
 }
 
 pub struct Merge {
-    all: Arc<Gathered>,
+    all: Arc<GatheredRuns>,
     runs: Vec<Run>,
     /// A binary heap of the unfinished runs, each with the start of its next key.
     heap: Vec<(u128, usize)>,
@@ -50,7 +50,7 @@ pub struct Merge {
 }
 
 impl Merge {
-    pub(super) fn new(all: Arc<Gathered>, runs: Vec<Run>, limit: usize) -> io::Result<Self> {
+    pub(super) fn new(all: Arc<GatheredRuns>, runs: Vec<Run>, limit: usize) -> io::Result<Self> {
         let (heap, ready) = Default::default();
         let mut merge = Self { all, runs, heap, rows_left: limit, ready };
         for run in 0..merge.runs.len() {
@@ -169,7 +169,7 @@ impl Merge {
 }
 
 /// Each of `cursors` is at a row's cells, which follow its position.
-fn unpack(shape: &Shape, block: &Block, mut cursors: Vec<u32>) -> Batch {
+fn unpack(shape: &RecordShape, block: &Block, mut cursors: Vec<u32>) -> Batch {
     let words = |back: usize| {
         let read = |&at: &u32| u64::from_be_bytes(array(block.padded(), at as usize - 8 * back));
         Arc::new(cursors.iter().map(read).collect())

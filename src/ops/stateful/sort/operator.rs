@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::merge::Merge;
 use super::ranges::Ranges;
-use super::runs::Sorted;
+use super::runs::SortedRuns;
 use super::sorter::Sorter;
 use crate::ops::expr::SortKey;
 use crate::ops::operator::{
@@ -23,7 +23,7 @@ const RANGES_AHEAD: usize = 3;
 
 enum SortMessage {
     /// A worker sends its sorted rows to the first worker.
-    Rows(Sorted),
+    Rows(SortedRuns),
     /// The receiver is to merge the range with this number.
     ToMerge(usize, Merge),
     Merged {
@@ -52,7 +52,7 @@ pub struct Sort {
     sorter: Option<Sorter>,
     closed: bool,
     is_done: bool,
-    gathered: Vec<Sorted>,
+    gathered: Vec<SortedRuns>,
     scheduler: Option<MergeScheduler>,
 }
 

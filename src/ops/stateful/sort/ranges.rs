@@ -4,12 +4,12 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::merge::{Gathered, Merge, Run};
-use super::runs::{Shape, Sorted, WINDOW};
+use super::merge::{GatheredRuns, Merge, Run};
+use super::runs::{RecordShape, SortedRuns, WINDOW};
 
 /// Runs on disk cannot be searched, so with any of them all rows make a single range.
 pub struct Ranges {
-    all: Arc<Gathered>,
+    all: Arc<GatheredRuns>,
     /// No range has taken these records in each worker's memory yet.
     rest: Vec<Range<usize>>,
     /// No range has taken these runs yet.
@@ -21,8 +21,8 @@ pub struct Ranges {
 
 impl Ranges {
     /// A range of rows of the average size takes up to `range_bytes`.
-    pub fn new(mut workers: Vec<Sorted>, limit: usize, range_bytes: usize) -> Self {
-        let (mut shape, mut on_disk, mut room) = (Shape::default(), Vec::new(), 0);
+    pub fn new(mut workers: Vec<SortedRuns>, limit: usize, range_bytes: usize) -> Self {
+        let (mut shape, mut on_disk, mut room) = (RecordShape::default(), Vec::new(), 0);
         for (worker, sorted) in workers.iter_mut().enumerate() {
             shape.include(sorted.shape.columns.iter().copied(), sorted.shape.position_words);
             if let Some((_, places)) = &sorted.on_disk {
@@ -35,7 +35,7 @@ impl Ranges {
         let bytes: usize = workers.iter().map(|sorted| sorted.in_memory.footprint()).sum();
         let row_bytes = bytes / rest.iter().map(Range::len).sum::<usize>().max(1);
         let step = (range_bytes / (row_bytes * workers.len()).max(1)).max(1);
-        let all = Arc::new(Gathered { workers, shape, window });
+        let all = Arc::new(GatheredRuns { workers, shape, window });
         Self { all, rest, on_disk, step, rows_left: limit }
     }
 

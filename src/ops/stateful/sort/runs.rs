@@ -11,13 +11,13 @@ pub const WINDOW: Range<usize> = 4 << 10..128 << 10;
 
 /// A shape has what is needed to unpack records into batches.
 #[derive(Default)]
-pub struct Shape {
+pub struct RecordShape {
     /// Each column has its type, and the special bytes that its text lacks.
     pub columns: Vec<(Option<Type>, Specials)>,
     pub position_words: usize,
 }
 
-impl Shape {
+impl RecordShape {
     pub fn include(
         &mut self,
         columns: impl ExactSizeIterator<Item = (Option<Type>, Specials)>,
@@ -34,8 +34,8 @@ impl Shape {
 type RunsOnDisk = (Box<dyn TempFile>, Vec<Range<u64>>);
 
 /// One worker's rows, as runs that are each in order.
-pub struct Sorted {
-    pub(super) shape: Shape,
+pub struct SortedRuns {
+    pub(super) shape: RecordShape,
     pub(super) in_memory: Records,
     pub(super) on_disk: Option<RunsOnDisk>,
     pub(super) reservation: Reservation,

@@ -4,9 +4,9 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::merge::{Gathered, Merge, Run};
+use super::merge::{GatheredRuns, Merge, Run};
 use super::records::key_and_row;
-use super::runs::{Sorted, WINDOW};
+use super::runs::{SortedRuns, WINDOW};
 use crate::data::{Batch, Column, Failures, Specials};
 use crate::ops::expr::{Order, Program, SortKey};
 use crate::ops::operator::Rejected;
@@ -24,7 +24,7 @@ pub struct Sorter {
     /// No key from this one on can be within the limit.
     cutoff: Option<Vec<u8>>,
     disk: Arc<dyn Disk>,
-    sorted: Sorted,
+    sorted: SortedRuns,
     /// No record on disk is larger than this many bytes.
     largest: usize,
 }
@@ -39,7 +39,12 @@ impl Sorter {
             limit,
             cutoff: None,
             disk: budget.disk.clone(),
-            sorted: Sorted { shape, in_memory, on_disk: None, reservation: budget.reservation() },
+            sorted: SortedRuns {
+                shape,
+                in_memory,
+                on_disk: None,
+                reservation: budget.reservation(),
+            },
             largest: 0,
         }
     }
@@ -89,7 +94,7 @@ impl Sorter {
         if self.sorted.in_memory.len() / 2 > self.limit {
             self.cut_to_limit();
         }
-        let Sorted { in_memory, reservation, .. } = &mut self.sorted;
+        let SortedRuns { in_memory, reservation, .. } = &mut self.sorted;
         let bytes = in_memory.footprint();
         let is_refused = !reservation.try_resize(bytes) && bytes > reservation.least();
         if is_refused || in_memory.is_full() { self.spill() } else { Ok(()) }
@@ -122,7 +127,7 @@ impl Sorter {
 
     /// If any run is on disk, all are, which leaves the memory to the merge. A merge has a record of
     /// each run in memory, so runs are merged beforehand until there is room for that.
-    pub fn finish(mut self) -> io::Result<Sorted> {
+    pub fn finish(mut self) -> io::Result<SortedRuns> {
         if self.sorted.on_disk.is_none() {
             self.sorted.in_memory.sort();
             return Ok(self.sorted);
@@ -143,10 +148,10 @@ impl Sorter {
 }
 
 /// Merges each `fan_in` runs on disk into one run of a new file.
-fn merge_pass(sorted: Sorted, fan_in: usize, disk: &dyn Disk) -> io::Result<Sorted> {
+fn merge_pass(sorted: SortedRuns, fan_in: usize, disk: &dyn Disk) -> io::Result<SortedRuns> {
     let old = sorted.on_disk.as_ref().map(|(_, runs)| runs.clone()).unwrap_or_default();
     let (shape, window) = (Default::default(), WINDOW.start as u64);
-    let all = Arc::new(Gathered { workers: vec![sorted], shape, window });
+    let all = Arc::new(GatheredRuns { workers: vec![sorted], shape, window });
     let (mut file, mut runs) = (disk.create()?, Vec::new());
     for some in old.chunks(fan_in) {
         let inputs = some.iter().map(|run| Run::on_disk(0, run.clone())).collect();
@@ -159,7 +164,7 @@ fn merge_pass(sorted: Sorted, fan_in: usize, disk: &dyn Disk) -> io::Result<Sort
         runs.push(run.finish()?);
     }
     let sorted = Arc::into_inner(all).and_then(|mut all| all.workers.pop());
-    Ok(Sorted { on_disk: Some((file, runs)), ..sorted.expect("the merges have ended") })
+    Ok(SortedRuns { on_disk: Some((file, runs)), ..sorted.expect("the merges have ended") })
 }
 
 struct RunWriter<'a> {

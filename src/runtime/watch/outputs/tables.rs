@@ -22,7 +22,7 @@ const PAUSE_MICROS_PER_GROUP: u64 = 2;
 /// A stop does not wait for more groups than this to be written.
 const GROUPS_AT_STOP: u64 = 5_000_000;
 
-struct Table {
+struct TableOutput {
     /// The table is named by its sink's path, as the topology writes it.
     name: String,
     file: Option<Location>,
@@ -32,9 +32,9 @@ struct Table {
 }
 
 /// The sinks that hold a whole table, by node.
-pub struct Tables(BTreeMap<usize, Table>);
+pub struct Tables(BTreeMap<usize, TableOutput>);
 
-impl Table {
+impl TableOutput {
     /// Returns, for each aggregate, the rows that it has taken and its groups. Any change moves one
     /// of the two.
     fn progress(&self, plan: &Plan, manifest: &Manifest) -> Vec<(u64, u64)> {
@@ -73,7 +73,12 @@ impl Tables {
             let (name, aggregates) = (sink.name.clone(), aggregates_behind(plan, node));
             (
                 node,
-                Table { name, file: sink.location.clone(), aggregates, next_write: Instant::now() },
+                TableOutput {
+                    name,
+                    file: sink.location.clone(),
+                    aggregates,
+                    next_write: Instant::now(),
+                },
             )
         });
         Self(tables.collect())

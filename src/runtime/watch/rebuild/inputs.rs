@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::history::History;
 use super::listing::{KeySet, list};
-use super::matching::{Fingerprint, Match, is_backup, match_up, scoped_hash};
+use super::matching::{InputIdentity, Match, is_backup, match_up, scoped_hash};
 use crate::error::Result;
 use crate::format::{Extent, Fault, Header, Relation, without_packed_ending};
 use crate::job::Job;
@@ -28,11 +28,11 @@ pub struct Input {
     /// This receipt was last read at the file's path, or was archived under its name.
     listed: Option<ReceiptId>,
     /// The error is the reason why the file would be held.
-    pub content: Result<Content, String>,
+    pub content: Result<InputContent, String>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Content {
+pub struct InputContent {
     pub extent: Extent,
     pub header: Header,
     pub has_rows: bool,
@@ -69,14 +69,14 @@ impl Inputs {
                 .iter()
                 .find(|(key, stamp, _)| key.source == file.key.source && *stamp == file.stamp);
             let examined = fault.map_or(examined, |(.., reason)| Err(reason.clone()));
-            let content = examined.map(|examined| Content::of(&old, &file, &examined));
+            let content = examined.map(|examined| InputContent::of(&old, &file, &examined));
             let hash = content.as_ref().ok().map(|content| {
                 headers.add(index, &file.key.source, &content.header, false);
                 scoped_hash(job, &file.key, content.extent.hash)
             });
             let listed = listed.filter(|_| !history.is_answered(&file.key, &file.stamp));
             let input = spool.put(&Input { file, listed, content })?;
-            Ok(((input, continues), Fingerprint { listed, continues, content: hash }))
+            Ok(((input, continues), InputIdentity { listed, continues, content: hash }))
         };
         let mut surveyed = (Vec::new(), Vec::new());
         let mut pass = Vec::new();
@@ -95,7 +95,7 @@ impl Inputs {
             }
         })?;
         finish_pass(pass)?;
-        let (mut files, fingerprints): (Vec<SpooledInput>, Vec<Fingerprint>) = surveyed;
+        let (mut files, fingerprints): (Vec<SpooledInput>, Vec<InputIdentity>) = surveyed;
         let outranks = |changed: usize, copy: usize, id| {
             let (changed, copy) = (files[changed].0.get()?.file, files[copy].0.get()?.file);
             let source = &job.sources[&changed.key.source];
@@ -152,7 +152,7 @@ impl Inputs {
     }
 }
 
-impl Content {
+impl InputContent {
     fn of(intake: &Intake, file: &Candidate, examined: &Examined) -> Self {
         let survey = &examined.survey;
         Self {

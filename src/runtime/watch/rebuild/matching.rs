@@ -19,7 +19,7 @@ use crate::protocol::{FileKey, ReceiptId};
 use crate::runtime::intake::Candidate;
 
 /// What matching needs to know of an input.
-pub struct Fingerprint {
+pub struct InputIdentity {
     /// This receipt was last read at the file's path, or was archived under its name.
     pub listed: Option<ReceiptId>,
     /// The file starts with all the content of this receipt.
@@ -65,7 +65,7 @@ pub fn is_backup(
 pub fn match_up(
     job: &Job,
     history: &History,
-    files: Vec<Fingerprint>,
+    files: Vec<InputIdentity>,
     outranks: impl Fn(usize, usize, ReceiptId) -> Result<bool>,
 ) -> Result<HashMap<ReceiptId, Match>> {
     let mut matches = HashMap::with_capacity(history.ids().len());

@@ -1,9 +1,9 @@
 //! `--rebuild` replays the history under the present topology, beside the old state and output.
 //!
 //! The `history` says what each commit read, and `inputs` finds those files as they are now. From
-//! both, `script` makes the commits to repeat, or lists what stands in the way. `replay` runs them
-//! without committing, and one commit then replaces state, output and rejects. Until that commit,
-//! the old ones are untouched.
+//! both, `replay_plan` makes the commits to repeat, or lists what stands in the way. `replay` runs
+//! them without committing, and one commit then replaces state, output and rejects. Until that
+//! commit, the old ones are untouched.
 
 mod history;
 mod inputs;
@@ -11,7 +11,7 @@ mod listing;
 mod matching;
 mod receipt_map;
 mod replay;
-mod script;
+mod replay_plan;
 mod tables;
 
 use std::path::Path;

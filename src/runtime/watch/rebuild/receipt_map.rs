@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use super::history::History;
-use super::inputs::{Content, Input, Inputs};
+use super::inputs::{Input, InputContent, Inputs};
 use crate::error::Result;
 use crate::format::Extent;
 use crate::job::Job;
@@ -57,7 +57,7 @@ impl ReceiptMap {
         for input in inputs.all() {
             let (Input { file, content, .. }, receipt) = input?;
             // A backup of an earlier version must not count as a new file.
-            if let Ok(Content { extent: Extent { hash, .. }, .. }) = content
+            if let Ok(InputContent { extent: Extent { hash, .. }, .. }) = content
                 && let Some(new) =
                     history.with_content(job, &file.key, hash).and_then(|id| self.new_receipt(id))
                 && let scope = intake.scope(&file.key)

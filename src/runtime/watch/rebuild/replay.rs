@@ -11,7 +11,7 @@ use super::history::History;
 use super::inputs::{Input, Inputs};
 use super::listing::KeySet;
 use super::receipt_map::ReceiptMap;
-use super::script::{Obstacles, Script};
+use super::replay_plan::{Obstacles, ReplayPlan};
 use super::tables::{self, StoredTables};
 use crate::data::Micros;
 use crate::error::Result;
@@ -26,7 +26,7 @@ use crate::protocol::outputs::Token;
 use crate::runtime::clock::Clock;
 use crate::runtime::epoch;
 use crate::runtime::executor::Executor;
-use crate::runtime::intake::{Admission, Admitted, Candidate, Holds, Intake, Step};
+use crate::runtime::intake::{Admission, Admitted, Candidate, Holds, Intake, ReplayStep};
 use crate::runtime::watch::checkpoints::Checkpoints;
 use crate::runtime::watch::outputs::Outputs;
 use crate::runtime::watch::stats::SessionStats;
@@ -86,13 +86,14 @@ impl<'a> Replay<'a> {
         let planner = |columns: &Columns| job.plan(columns, Mode::Watch);
         let plan = intake.settle_all_columns(headers, plan, &planner)?;
         let mut obstacles = Obstacles::default();
-        let script = Script::new((job, &plan), history, &inputs, options.restate, &mut obstacles)?;
+        let replay_plan =
+            ReplayPlan::new((job, &plan), history, &inputs, options.restate, &mut obstacles)?;
         obstacles.check(options)?;
 
         let outputs = Outputs::recover(job, &plan, &manifest, true)?;
         let host = planning::start_host(executor, &plan, (&manifest, &stats.spill_policy))?;
         // Restated lookups take one epoch, files without a history take two, and the tables take one.
-        let commit = old.commit + script.epochs.len() as u64 + 4;
+        let commit = old.commit + replay_plan.epochs.len() as u64 + 4;
         let (clock, latest, receipts) =
             (clock.clone(), None, ReceiptMap::with_capacity(history.ids().len()));
         let mut replay = Self {
@@ -113,24 +114,24 @@ impl<'a> Replay<'a> {
 
         // The history is not needed until the end, and grows with the number of files.
         let spool = Spool::new(job.budget(Mode::Watch).disk);
-        let script_commits = spool.put(&script.commits)?;
-        drop(script.commits);
+        let planned_commits = spool.put(&replay_plan.commits)?;
+        drop(replay_plan.commits);
 
         let node = |file: &Candidate| job.sources[&file.key.source].node;
-        let is_restated = |file: &Candidate| options.restate && script.is_lookup[node(file)];
+        let is_restated = |file: &Candidate| options.restate && replay_plan.is_lookup[node(file)];
         let mut left = inputs.without_history((job, history), ready, is_restated)?;
-        let right = left.extract_if(.., |file| script.is_right[node(file)]).collect();
-        replay.repeat(script.lookups.clone(), (history, &inputs), &mut obstacles, stats)?;
+        let right = left.extract_if(.., |file| replay_plan.is_right[node(file)]).collect();
+        replay.repeat(replay_plan.lookups.clone(), (history, &inputs), &mut obstacles, stats)?;
         let first = replay.admit(right, &mut obstacles, stats)?;
-        for epoch in script.epochs {
+        for epoch in replay_plan.epochs {
             replay.repeat(epoch, (history, &inputs), &mut obstacles, stats)?;
         }
         let last = replay.admit(left, &mut obstacles, stats)?;
         obstacles.check(options)?;
 
-        let mut commits = vec![replay.receipts.renumbered(&script.lookups), first];
+        let mut commits = vec![replay.receipts.renumbered(&replay_plan.lookups), first];
         commits.extend(
-            script_commits
+            planned_commits
                 .get()?
                 .into_iter()
                 .map(|commit| replay.receipts.renumbered(&commit))
@@ -216,9 +217,9 @@ impl<'a> Replay<'a> {
 
     /// The file is read under the name that it had, so that `_file` stays the same. It takes its
     /// present name if it has moved to another partition, or if the source has moved.
-    fn step(&self, reading: &Reading, history: &History, inputs: &Inputs) -> Result<Step> {
+    fn step(&self, reading: &Reading, history: &History, inputs: &Inputs) -> Result<ReplayStep> {
         let (Input { file, content, .. }, _) =
-            inputs.of(reading.receipt)?.expect("the script drops a reading without a file");
+            inputs.of(reading.receipt)?.expect("the replay plan drops a reading without a file");
         let (first, source) =
             (history.receipt(reading.receipt)?.key, &self.executor.job.sources[&file.key.source]);
         let (old, new) = (Path::new(&first.name), Path::new(&file.key.name));
@@ -227,7 +228,7 @@ impl<'a> Replay<'a> {
         let key = if is_same_place { first } else { file.key.clone() };
         let whole = content.as_ref().ok().map(|content| &content.extent);
         let Reading { until, outcome, replaces, .. } = self.receipts.with_new_receipts(reading, 0);
-        Ok(Step {
+        Ok(ReplayStep {
             file: Candidate { key, is_replayed: true, ..file },
             continues: self.receipts.new_receipt(reading.receipt),
             hash: whole.filter(|whole| whole.bytes == until).map(|whole| whole.hash),

@@ -9,7 +9,7 @@ use std::sync::{Arc, mpsc};
 use super::scenario::{REBUILD, Scenario, Stage};
 use super::simulated_disk::{photograph, restore};
 use super::{ONCE, entries, job, rows, run_watch, scratch};
-use crate::storage::disk::Step;
+use crate::storage::disk::DiskStep;
 use crate::storage::disk::observer::Observing;
 use crate::{WatchOptions, watch};
 
@@ -27,7 +27,7 @@ fn fail_at(scenario: &Scenario, stage: Stage, step: usize, failure: Failure) -> 
     let steps = Arc::new(AtomicUsize::new(0));
     let (counted, reader, mut has_renamed) = (steps.clone(), scenario.clone(), false);
     let _observing = Observing::new(&scenario.root, move |kind, _, _| {
-        if std::mem::replace(&mut has_renamed, kind == Step::Rename) && !stage.is_rebuilding {
+        if std::mem::replace(&mut has_renamed, kind == DiskStep::Rename) && !stage.is_rebuilding {
             reader.take_parts();
         }
         match counted.fetch_add(1, Relaxed) {
@@ -115,7 +115,7 @@ fn a_file_that_is_rewritten_under_the_reader_gives_the_rows_of_its_new_version_o
     fs::write(&input, version("a")).unwrap();
     let mut second = Some(version("b"));
     let _observing = Observing::new(root, move |step, _, _| {
-        second.take_if(|_| step == Step::Write).map_or(Ok(()), |text| fs::write(&input, text))
+        second.take_if(|_| step == DiskStep::Write).map_or(Ok(()), |text| fs::write(&input, text))
     });
     run_watch(root, 1, ONCE).unwrap();
     assert!(rows(&[root.join("out")], "id\n") == vec!["b".repeat(999); 2000]);
@@ -137,7 +137,7 @@ fn a_stop_writes_a_table_that_is_behind() {
     // The stop comes during the commit that leaves the table behind.
     let (send, stopper) = mpsc::channel::<Box<dyn Fn() + Send>>();
     let _observing = Observing::new(root, move |step, path, _| {
-        if step == Step::Rename && path.ends_with("manifest") {
+        if step == DiskStep::Rename && path.ends_with("manifest") {
             stopper.recv().into_iter().for_each(|stop| stop());
         }
         Ok(())

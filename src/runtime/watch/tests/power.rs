@@ -7,10 +7,10 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use super::scenario::{REBUILD, ROLL, Scenario, Stage};
-use super::simulated_disk::{Disk, Event, Image, Luck, Recorder, restore};
+use super::simulated_disk::{Disk, Event, Image, Recorder, Survivors, restore};
 use super::{ONCE, scratch};
 use crate::WatchOptions;
-use crate::storage::disk::Step;
+use crate::storage::disk::DiskStep;
 use crate::storage::disk::observer::{CallSite, Observing};
 
 /// Plays the scenario, and records it.
@@ -31,16 +31,17 @@ struct Cut {
 }
 
 /// Whether the process dies at this step, given the one before.
-type Death = fn((Step, &Path), (Step, &Path)) -> bool;
+type Death = fn((DiskStep, &Path), (DiskStep, &Path)) -> bool;
 
 const NEVER: Death = |_, _| false;
-const BEFORE_COMMIT: Death = |_, (step, path)| step == Step::Rename && path.ends_with("manifest");
+const BEFORE_COMMIT: Death =
+    |_, (step, path)| step == DiskStep::Rename && path.ends_with("manifest");
 const BEFORE_COMMIT_IS_SYNCED: Death = |last, _| BEFORE_COMMIT(last, last);
 const BEFORE_APPENDING: Death = |_, (_, path)| path.ends_with("log/notes.csv");
 const AFTER_MAKING_A_FOLDER: Death =
-    |(step, path), _| step == Step::Create && path.ends_with("done");
+    |(step, path), _| step == DiskStep::Create && path.ends_with("done");
 const AFTER_DELETING: Death = |(step, path), _| {
-    step == Step::Remove && path.parent().is_some_and(|folder| folder.ends_with("in/notes"))
+    step == DiskStep::Remove && path.parent().is_some_and(|folder| folder.ends_with("in/notes"))
 };
 
 impl Player {
@@ -66,11 +67,11 @@ impl Player {
             }
             let mut recorder = recorder.lock().unwrap();
             recorder.notice(false);
-            if before.0 == Step::Rename && !stage.is_rebuilding {
+            if before.0 == DiskStep::Rename && !stage.is_rebuilding {
                 reader.take_parts();
                 recorder.notice(true);
             }
-            let precedes_sync = matches!(step, Step::SyncFile | Step::SyncFolder);
+            let precedes_sync = matches!(step, DiskStep::SyncFile | DiskStep::SyncFolder);
             cuts.lock().unwrap().push(Cut {
                 events_before: recorder.events.len(),
                 stage,
@@ -144,7 +145,7 @@ impl Recording {
     fn images(
         &self,
         skipped: Option<CallSite>,
-        mut luck: impl FnMut(Cut) -> Option<Luck>,
+        mut luck: impl FnMut(Cut) -> Option<Survivors>,
     ) -> impl Iterator<Item = (Image, Stage)> {
         let (mut disk, mut applied) = (Disk::new(&self.scenario.root, skipped), 0);
         self.cuts.iter().filter_map(move |&cut| {
@@ -178,9 +179,11 @@ fn site_of(event: &Event) -> Option<CallSite> {
 fn a_power_cut_at_any_step_loses_and_repeats_nothing() {
     let folder = scratch();
     let (recording, mut seen) = (Recording::new(folder.path()), HashSet::new());
-    let by_chance = |cut: Cut| cut.precedes_sync.then_some(Luck::Random(cut.events_before as u64));
-    let images = recording.images(None, |_| Some(Luck::Nothing));
-    let reordered = recording.images(None, |cut| cut.precedes_sync.then_some(Luck::OnlyLastName));
+    let by_chance =
+        |cut: Cut| cut.precedes_sync.then_some(Survivors::Random(cut.events_before as u64));
+    let images = recording.images(None, |_| Some(Survivors::Nothing));
+    let reordered =
+        recording.images(None, |cut| cut.precedes_sync.then_some(Survivors::OnlyLastName));
     for left in images.chain(reordered).chain(recording.images(None, by_chance)) {
         if seen.insert(left.clone()) {
             recording.recover(&left).unwrap_or_else(|fault| panic!("{fault}, from {left:?}"));
@@ -199,7 +202,7 @@ fn without_any_one_kind_of_sync_a_power_cut_does_harm() {
     assert!(sites.len() >= 15);
     for site in sites {
         let mut seen = HashSet::new();
-        let does_harm = |luck: Luck| {
+        let does_harm = |luck: Survivors| {
             let luck = |cut| recording.follows(cut, site).then_some(luck);
             let pairs = recording.images(Some(site), luck).zip(recording.images(None, luck));
             let differing = pairs.filter(|(left, sound)| left != sound).map(|(left, _)| left);
@@ -207,9 +210,9 @@ fn without_any_one_kind_of_sync_a_power_cut_does_harm() {
             let mut tried = differing.filter(|left| seen.insert(left.clone())).step_by(3).take(15);
             tried.any(|left| recording.recover(&left).is_err())
         };
-        let mut lucks = [Luck::OnlyLastName, Luck::OnlyNames, Luck::Nothing]
+        let mut lucks = [Survivors::OnlyLastName, Survivors::OnlyNames, Survivors::Nothing]
             .into_iter()
-            .chain((0..60).map(Luck::Random));
+            .chain((0..60).map(Survivors::Random));
         assert!(lucks.any(does_harm), "the sync at {site} seems needless");
     }
 }

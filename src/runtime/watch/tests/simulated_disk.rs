@@ -12,7 +12,7 @@ use std::time::SystemTime;
 
 use super::entries;
 use super::scenario::Scenario;
-use crate::storage::disk::Step;
+use crate::storage::disk::DiskStep;
 use crate::storage::disk::observer::CallSite;
 
 /// An inode's number, and whether it is a symbolic link, whose number cannot be kept from reuse.
@@ -61,10 +61,14 @@ impl Recorder {
     }
 
     /// The observer calls this ahead of each step.
-    pub fn step(&mut self, step: Step, path: &Path, site: CallSite) {
+    pub fn step(&mut self, step: DiskStep, path: &Path, site: CallSite) {
         match (step, inode(path)) {
-            (Step::SyncFile, Some(file)) => self.events.push(Event::SyncedFile(file, Some(site))),
-            (Step::SyncFolder, Some(folder)) => self.events.push(Event::SyncedFolder(folder, site)),
+            (DiskStep::SyncFile, Some(file)) => {
+                self.events.push(Event::SyncedFile(file, Some(site)))
+            }
+            (DiskStep::SyncFolder, Some(folder)) => {
+                self.events.push(Event::SyncedFolder(folder, site))
+            }
             _ => {}
         }
     }
@@ -112,7 +116,7 @@ impl Recorder {
 
 /// What a power cut spares of all that has not been synced.
 #[derive(Clone, Copy, Debug)]
-pub enum Luck {
+pub enum Survivors {
     Nothing,
     OnlyNames,
     OnlyLastName,
@@ -154,22 +158,22 @@ impl Disk {
         }
     }
 
-    pub fn after_power_cut(&self, luck: Luck) -> Image {
+    pub fn after_power_cut(&self, luck: Survivors) -> Image {
         let mut random =
-            fastrand::Rng::with_seed(if let Luck::Random(seed) = luck { seed } else { 0 });
+            fastrand::Rng::with_seed(if let Survivors::Random(seed) = luck { seed } else { 0 });
         let mut names = self.durable.clone();
         settle(&mut names, &self.pending, |change| match luck {
-            Luck::Nothing => false,
-            Luck::OnlyNames => true,
-            Luck::OnlyLastName => self.pending.last() == Some(change),
-            Luck::Random(_) => random.bool(),
+            Survivors::Nothing => false,
+            Survivors::OnlyNames => true,
+            Survivors::OnlyLastName => self.pending.last() == Some(change),
+            Survivors::Random(_) => random.bool(),
         });
         let (mut image, mut folders) = (Image::new(), vec![(PathBuf::new(), self.root)]);
         while let Some((path, folder)) = folders.pop() {
             let from_here = names.range((folder, OsString::new())..);
             for ((_, name), found) in from_here.take_while(|((at, _), _)| *at == folder) {
-                let node =
-                    self.content(found, matches!(luck, Luck::Random(_)).then_some(&mut random));
+                let node = self
+                    .content(found, matches!(luck, Survivors::Random(_)).then_some(&mut random));
                 folders.extend((node == Node::Folder).then(|| (path.join(name), *found)));
                 image.push((path.join(name), node));
             }
@@ -221,7 +225,7 @@ pub fn photograph(scenario: &Scenario) -> Image {
     let (mut recorder, mut disk) = (Recorder::new(scenario), Disk::new(&scenario.root, None));
     recorder.notice(true);
     recorder.events.iter().for_each(|event| disk.apply(event));
-    disk.after_power_cut(Luck::Nothing)
+    disk.after_power_cut(Survivors::Nothing)
 }
 
 /// Replaces all that is under the root with the image.

@@ -18,7 +18,7 @@ pub struct Lending {
     /// The shards that have come so far are indexed by their owner.
     shards: Vec<Option<Arc<Shard>>>,
     /// Each prober that has released this worker's shard has added one list.
-    marks: Marks,
+    marks: MatchedRows,
     /// Only a broadcast across processes has replicas.
     replicas: Option<Replicas>,
     loans: Loans,
@@ -26,7 +26,7 @@ pub struct Lending {
 
 /// Right rows that found a partner in this epoch.
 #[derive(Default)]
-pub struct Marks {
+pub struct MatchedRows {
     /// These rows were marked in the shard itself.
     pub local: Vec<Vec<Ref>>,
     /// These rows were marked in a replica, and perhaps in several.
@@ -37,7 +37,7 @@ impl Lending {
     /// With `has_replicas`, left rows may arrive in any process.
     pub fn new(worker: Worker, has_replicas: bool) -> Self {
         let (shards, replicas) = (vec![None; worker.count], has_replicas.then(Replicas::default));
-        Self { worker, shards, marks: Marks::default(), replicas, loans: Loans::default() }
+        Self { worker, shards, marks: MatchedRows::default(), replicas, loans: Loans::default() }
     }
 
     pub fn begin(&mut self) {
@@ -127,7 +127,7 @@ impl Lending {
     }
 
     /// Takes the marks, if every prober has released this worker's shard.
-    pub fn take_back(&mut self) -> Option<Marks> {
+    pub fn take_back(&mut self) -> Option<MatchedRows> {
         let releases = self.marks.local.len() + self.marks.remote.len();
         (releases == self.probers().len()).then(|| std::mem::take(&mut self.marks))
     }

@@ -7,16 +7,16 @@ use crate::ops::operator::Emit;
 use crate::ops::shared::keys::Keys;
 use crate::ops::shared::near_miss;
 use crate::ops::shared::state::HashTable;
-use crate::ops::shared::unmatched_keys::{BUCKETS, Rows, Tally, UnmatchedKeys};
+use crate::ops::shared::unmatched_keys::{BUCKETS, RowSummary, Tally, UnmatchedKeys};
 use crate::ops::stateful::join::spec::JoinSpec;
 
 const SAMPLE_ROWS: usize = 1000;
 
 /// The sample has the keys of one worker's first unmatched rows.
 #[derive(Default)]
-pub struct Sample(Vec<Vec<u8>>);
+pub struct UnmatchedSample(Vec<Vec<u8>>);
 
-impl Sample {
+impl UnmatchedSample {
     pub fn add(&mut self, keys: &Keys, rows: &[u32]) {
         let wanted = rows.iter().take(SAMPLE_ROWS - self.0.len());
         self.0.extend(wanted.filter_map(|&row| keys.text.get(row as usize)).map(Vec::from));
@@ -32,7 +32,7 @@ impl Sample {
         let only = self.0.iter().map(|key| near_miss::loose_hash(key, types)).collect();
         let mut keys_seen = UnmatchedKeys::new(types, Some(&only));
         for (key, position) in self.0.iter().zip(0..) {
-            keys_seen.add(key, Rows { count: 1, arrived_at: 0, position });
+            keys_seen.add(key, RowSummary { count: 1, arrived_at: 0, position });
         }
         let shards = right.all();
         let tables = shards.iter().map(|shard| shard.rows.table());

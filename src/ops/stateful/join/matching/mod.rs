@@ -11,7 +11,7 @@ mod state;
 mod unmatched;
 
 pub use order::{AsofTime, ByPosition, ByTime};
-pub use prober::{Pass, Prober};
+pub use prober::{ProbePass, Prober};
 pub use shard::Shard;
 pub use shards::Shards;
 pub use state::{JoinState, port_of, side_of};

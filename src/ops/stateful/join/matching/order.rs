@@ -85,7 +85,7 @@ impl<T> Default for ByTime<T> {
 }
 
 /// One left row's search among its key's times.
-pub struct Search<T> {
+pub struct TimeSearch<T> {
     time: T,
     run: Range<usize>,
     /// The answer is the last of `start..start + len` that is not after `time`, if there is one.
@@ -96,10 +96,10 @@ pub struct Search<T> {
 impl<T: AsofTime> ByTime<T> {
     /// Starts a search, or returns `None` if the key has no row with a time.
     #[inline]
-    pub fn begin(&mut self, store: &Store, head: Hit, time: T) -> Option<Search<T>> {
+    pub fn begin(&mut self, store: &Store, head: Hit, time: T) -> Option<TimeSearch<T>> {
         let run = self.runs.get(&head).cloned().unwrap_or_else(|| self.sort(store, head));
         prefetch(&self.times, run.start + run.len() / 2);
-        (!run.is_empty()).then(|| Search { time, start: run.start, len: run.len(), run })
+        (!run.is_empty()).then(|| TimeSearch { time, start: run.start, len: run.len(), run })
     }
 
     fn sort(&mut self, store: &Store, head: Hit) -> Range<usize> {
@@ -120,10 +120,10 @@ impl<T: AsofTime> ByTime<T> {
     }
 
     /// Each step of a binary search is a cache miss, so many searches take their steps together.
-    pub fn narrow(&self, searches: &mut [Option<Search<T>>]) {
+    pub fn narrow(&self, searches: &mut [Option<TimeSearch<T>>]) {
         let mut longest = searches.iter().flatten().map(|search| search.len).max().unwrap_or(0);
         while longest > 1 {
-            for Search { time, start, len, .. } in searches.iter_mut().flatten() {
+            for TimeSearch { time, start, len, .. } in searches.iter_mut().flatten() {
                 let middle = *start + *len / 2;
                 *start = select_unpredictable(self.times[middle] <= *time, middle, *start);
                 *len -= *len / 2;
@@ -136,7 +136,7 @@ impl<T: AsofTime> ByTime<T> {
 
     /// Returns the newest row that is not after the search's time, if it is within the tolerance.
     #[inline]
-    pub fn partner(&self, search: &Search<T>, tolerance: Option<Decimal>) -> Option<Ref> {
+    pub fn partner(&self, search: &TimeSearch<T>, tolerance: Option<Decimal>) -> Option<Ref> {
         let found = self.times[search.start];
         let is_near =
             tolerance.is_none_or(|limit| search.time.since(found).is_some_and(|gap| gap <= limit));
@@ -144,13 +144,13 @@ impl<T: AsofTime> ByTime<T> {
     }
 
     /// Returns the row with the key's latest time.
-    pub fn newest(&self, search: &Search<T>) -> Ref {
+    pub fn newest(&self, search: &TimeSearch<T>) -> Ref {
         self.rows[search.run.end - 1]
     }
 
     /// Says whether the key has a row at or after the search's time.
     #[inline]
-    pub fn has_reached(&self, search: &Search<T>) -> bool {
+    pub fn has_reached(&self, search: &TimeSearch<T>) -> bool {
         search.start + 1 < search.run.end || self.times[search.start] >= search.time
     }
 }

@@ -13,7 +13,7 @@ use crate::ops::operator::{Emit, Rejected};
 use crate::ops::shared::batching::{self, BATCH_BYTES, BATCH_ROWS};
 use crate::ops::shared::keys::Keyed;
 use crate::ops::shared::state::{HashTable, Hit, NONE, Ref, Store};
-use crate::ops::stateful::join::spec::{JoinSpec, Kind, Match};
+use crate::ops::stateful::join::spec::{JoinKind, JoinSpec, Match};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -144,7 +144,8 @@ impl Probe {
     fn keep_first_matches(&mut self, spec: &JoinSpec, pairs: &mut Pairs) {
         pairs.retain(|_, left, _| {
             let before = std::mem::replace(&mut self.verdicts[left], Verdict::Matched);
-            spec.kind == Kind::Semi && (before != Verdict::Matched || spec.matching == Match::Once)
+            spec.kind == JoinKind::Semi
+                && (before != Verdict::Matched || spec.matching == Match::Once)
         });
         pairs.right.fill(Hit::default());
     }

@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::misses::Sample;
+use super::misses::UnmatchedSample;
 use super::probe::{INTERLEAVED, Pairs, Probe, Verdict, pair_batch, prefetch_chains};
 use super::shards::Shards;
 use super::state::JoinState;
-use super::unmatched::{self, Cause};
+use super::unmatched::{self, UnmatchedCause};
 use crate::data::Counts;
 use crate::ops::operator::{Emit, Epoch, OpError, Outlet, Port, Progress};
 use crate::ops::shared::keys::{Keyed, Keys};
@@ -24,7 +24,7 @@ const HEAVY_PAIRS: u64 = 1 << 20;
 /// A pass probes the left rows against one part of the right side. Only a bucket too large for
 /// memory takes several.
 #[derive(Default)]
-pub struct Pass {
+pub struct ProbePass {
     /// The epoch's left rows were put in the store, instead of being probed as they came.
     pub stores_first: bool,
     /// The left rows will meet more of the right side in this epoch.
@@ -34,7 +34,7 @@ pub struct Pass {
 }
 
 pub struct Prober {
-    pass: Pass,
+    pass: ProbePass,
     spec: Arc<JoinSpec>,
     epoch: Arc<Epoch>,
     right: Shards,
@@ -42,12 +42,12 @@ pub struct Prober {
     heavy: Vec<Probe>,
     /// These stored rows are probed again, earliest first. The number says how many are done.
     released: Option<(Vec<Ref>, usize)>,
-    unmatched: Sample,
+    unmatched: UnmatchedSample,
 }
 
 impl Prober {
-    pub fn new(state: &JoinState, right: Shards, pass: Pass) -> Self {
-        let unmatched = Sample::default();
+    pub fn new(state: &JoinState, right: Shards, pass: ProbePass) -> Self {
+        let unmatched = UnmatchedSample::default();
         Self {
             pass,
             spec: state.spec.clone(),
@@ -69,7 +69,7 @@ impl Prober {
     }
 
     /// Returns the right rows that this prober was the first to match, by owner, and its pass.
-    pub fn finish(self) -> (Vec<Vec<Ref>>, Pass) {
+    pub fn finish(self) -> (Vec<Vec<Ref>>, ProbePass) {
         (self.right.into_marked(), self.pass)
     }
 
@@ -143,7 +143,7 @@ impl Prober {
                 pairs = interleave(&pairs, &unmatched);
             }
             let rows = probe.left.batch.take(&unmatched);
-            unmatched::report(&self.spec, Port::Main, rows, Cause::NoPartner, counts, out);
+            unmatched::report(&self.spec, Port::Main, rows, UnmatchedCause::NoPartner, counts, out);
         }
         if !pairs.left.is_empty() {
             let batch = pair_batch(&self.spec, &probe.left.batch, &self.right, &pairs);
@@ -188,7 +188,7 @@ impl Prober {
             &self.spec,
             Port::Main,
             rows.batch,
-            Cause::NoPartner,
+            UnmatchedCause::NoPartner,
             counts,
             out,
         );

@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 
 use super::shard::Shard;
-use super::unmatched::{self, Cause};
+use super::unmatched::{self, UnmatchedCause};
 use crate::data::codec::Malformed;
 use crate::data::{Batch, Change, Counts, Levels};
 use crate::ops::operator::{
@@ -59,10 +59,10 @@ impl JoinState {
         match keyless.filter(|keyless| keyless.change == Change::Insert) {
             Some(keyless) if port == Port::Main => {
                 self.counts.rows_in += keyless.rows as u64;
-                self.emit_unmatched(port, keyless, Cause::NullKey, out);
+                self.emit_unmatched(port, keyless, UnmatchedCause::NullKey, out);
             }
             Some(keyless) if self.spec.tracks_right() => {
-                self.emit_unmatched(port, keyless, Cause::NullKey, out)
+                self.emit_unmatched(port, keyless, UnmatchedCause::NullKey, out)
             }
             _ => {}
         }
@@ -96,7 +96,13 @@ impl JoinState {
         rows
     }
 
-    fn emit_unmatched(&mut self, side: Port, rows: Batch, cause: Cause, out: &mut Vec<Emit>) {
+    fn emit_unmatched(
+        &mut self,
+        side: Port,
+        rows: Batch,
+        cause: UnmatchedCause,
+        out: &mut Vec<Emit>,
+    ) {
         unmatched::emit_unmatched(&self.spec, side, rows, cause, &mut self.counts, out);
     }
 
@@ -140,7 +146,7 @@ impl JoinState {
         let next = right.table().after(*rows.last()?);
         if self.spec.tracks_right() {
             let batch = right.read(&rows).batch;
-            self.emit_unmatched(Port::Right, batch, Cause::NoPartner, out);
+            self.emit_unmatched(Port::Right, batch, UnmatchedCause::NoPartner, out);
         }
         Some(next)
     }

@@ -8,7 +8,7 @@ use crate::ops::operator::{Emit, Outlet, Port, Rejected};
 use crate::ops::stateful::join::spec::JoinSpec;
 
 #[derive(Clone, Copy)]
-pub enum Cause {
+pub enum UnmatchedCause {
     NullKey,
     NoPartner,
 }
@@ -18,7 +18,7 @@ pub fn emit_unmatched(
     spec: &JoinSpec,
     side: Port,
     rows: Batch,
-    cause: Cause,
+    cause: UnmatchedCause,
     counts: &mut Counts,
     out: &mut Vec<Emit>,
 ) {
@@ -38,7 +38,7 @@ pub fn report(
     spec: &JoinSpec,
     side: Port,
     mut rows: Batch,
-    cause: Cause,
+    cause: UnmatchedCause,
     counts: &mut Counts,
     out: &mut Vec<Emit>,
 ) {
@@ -64,8 +64,8 @@ pub fn report(
         out.push(Emit::Rows(outlet, rows));
     } else if waits.is_some() && !is_shown {
         let reason = match cause {
-            Cause::NullKey => "its key is empty, so it can find no partner",
-            Cause::NoPartner => "it found no partner within `wait`",
+            UnmatchedCause::NullKey => "its key is empty, so it can find no partner",
+            UnmatchedCause::NoPartner => "it found no partner within `wait`",
         };
         let mut failures = Failures::default();
         (0..rows.rows).for_each(|row| failures.push(row, reason.into()));

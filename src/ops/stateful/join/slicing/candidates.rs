@@ -9,11 +9,11 @@ use crate::ops::stateful::join::matching::{AsofTime, ByPosition, ByTime};
 use crate::ops::stateful::join::spec::{JoinSpec, Match};
 
 /// A candidate comes from this slice, at this address.
-pub type Source = (usize, Ref);
+pub type CandidateRef = (usize, Ref);
 
 pub struct Candidates {
     rows: Store,
-    sources: HashMap<Ref, Source>,
+    sources: HashMap<Ref, CandidateRef>,
     /// The keys with these hashes got a row in this epoch.
     fresh_keys: HashSet<u64>,
 }
@@ -34,7 +34,7 @@ impl Candidates {
 
     /// Keys that got no row in this epoch count as old, so that their stored left rows are not
     /// probed again.
-    pub fn finish(mut self) -> (Store, HashMap<Ref, Source>) {
+    pub fn finish(mut self) -> (Store, HashMap<Ref, CandidateRef>) {
         let all = self.rows.table().live_from(HashTable::FIRST);
         let (fresh, old): (Vec<Ref>, Vec<Ref>) =
             all.partition(|&at| self.fresh_keys.contains(&self.rows.hash(at)));

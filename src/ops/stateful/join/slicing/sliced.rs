@@ -9,34 +9,34 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::candidates::{Candidates, Source};
+use super::candidates::{CandidateRef, Candidates};
 use super::slices::Slices;
 use crate::ops::operator::{
-    Checkpoint, Contents, Emit, Epoch, OpError, Outcome, Port, Progress, RecordWriter, Size,
-    Sliced, Worker,
+    BucketContents, BucketOutcome, Checkpoint, Emit, Epoch, OpError, Port, Progress, RecordWriter,
+    SlicedOperator, StateSize, Worker,
 };
 use crate::ops::shared::spill::{Disk, TempFile};
 use crate::ops::shared::state::{HashTable, Ref};
-use crate::ops::stateful::join::matching::{JoinState, Pass, Prober, Shard, Shards};
+use crate::ops::stateful::join::matching::{JoinState, ProbePass, Prober, Shard, Shards};
 use crate::ops::stateful::join::spec::{JoinSpec, Match};
 
 /// The state of one slice of one side, with all of the epoch's rows for it.
-struct Loaded {
+struct LoadedSlice {
     slice: usize,
     state: JoinState,
-    before: Size,
+    before: StateSize,
 }
 
-enum Step {
+enum SliceStep {
     /// The left slice with this number is loaded next.
     Left(usize),
     /// The left slice has yet to meet these right slices.
-    Meet(Box<Loaded>, VecDeque<usize>, Pass),
+    Meet(Box<LoadedSlice>, VecDeque<usize>, ProbePass),
     /// The map gives each right row's source, if the rows are candidates from several slices.
-    Probe(Box<Loaded>, VecDeque<usize>, Box<Prober>, Option<HashMap<Ref, Source>>),
+    Probe(Box<LoadedSlice>, VecDeque<usize>, Box<Prober>, Option<HashMap<Ref, CandidateRef>>),
     /// The right slice with this number is loaded for the last time, to be swept and saved.
     Right(usize),
-    Sweep(Box<Loaded>, Ref),
+    Sweep(Box<LoadedSlice>, Ref),
 }
 
 pub struct SlicedJoin {
@@ -48,15 +48,15 @@ pub struct SlicedJoin {
     /// Each right slice has the file ranges that list its matched rows, and a flag that `once` has
     /// used up all its rows.
     marks: Vec<(Vec<Range<u64>>, bool)>,
-    right: Option<Loaded>,
-    step: Step,
-    outcome: Outcome,
+    right: Option<LoadedSlice>,
+    step: SliceStep,
+    outcome: BucketOutcome,
 }
 
 impl SlicedJoin {
     pub fn new(
         like: &JoinState,
-        bucket: &mut dyn Contents,
+        bucket: &mut dyn BucketContents,
         slice_bytes: usize,
         disk: &dyn Disk,
     ) -> Result<Self, OpError> {
@@ -70,29 +70,29 @@ impl SlicedJoin {
             marks: vec![Default::default(); sides[1].len()],
             sides,
             right: None,
-            step: Step::Left(0),
-            outcome: Outcome::default(),
+            step: SliceStep::Left(0),
+            outcome: BucketOutcome::default(),
         })
     }
 
-    fn load(&self, port: Port, slice: usize) -> Result<Loaded, OpError> {
+    fn load(&self, port: Port, slice: usize) -> Result<LoadedSlice, OpError> {
         let (slices, mut state) =
             (&self.sides[port as usize], JoinState::new(self.spec.clone(), Worker::ALONE));
         for record in slices.stored(slice, &*self.file) {
             state.restore(&record?, false)?;
         }
         state.restored();
-        let before = Size { levels: state.summary().levels, live_bytes: state.live_bytes() };
+        let before = StateSize { levels: state.summary().levels, live_bytes: state.live_bytes() };
         state.epoch = self.epoch.clone();
         for spilled in slices.spilled(slice, &*self.file) {
             let (kind, chunk) = spilled?;
             state.store(port, &state.read_spilled(kind, chunk))?;
         }
         state.withdraw();
-        Ok(Loaded { slice, state, before })
+        Ok(LoadedSlice { slice, state, before })
     }
 
-    fn take_right(&mut self, slice: usize) -> Result<Loaded, OpError> {
+    fn take_right(&mut self, slice: usize) -> Result<LoadedSlice, OpError> {
         if let Some(right) = self.right.take().filter(|right| right.slice == slice) {
             return Ok(right);
         }
@@ -116,10 +116,10 @@ impl SlicedJoin {
 
     fn meet(
         &mut self,
-        left: Box<Loaded>,
+        left: Box<LoadedSlice>,
         mut rest: VecDeque<usize>,
-        pass: Pass,
-    ) -> Result<Step, OpError> {
+        pass: ProbePass,
+    ) -> Result<SliceStep, OpError> {
         let (shard, sources) = if self.spec.picks() && rest.len() > 1 {
             let mut candidates = Candidates::new(&left.state.right.rows);
             for slice in rest.drain(..) {
@@ -135,19 +135,19 @@ impl SlicedJoin {
             let right = self.take_right(rest.pop_front().expect("a slice is left to meet"))?;
             (self.right.insert(right).state.right.clone(), None)
         };
-        let pass = Pass { stores_first: true, has_next: !rest.is_empty(), ..pass };
+        let pass = ProbePass { stores_first: true, has_next: !rest.is_empty(), ..pass };
         let prober = Prober::new(&left.state, Shards::new(vec![shard]), pass);
-        Ok(Step::Probe(left, rest, Box::new(prober), sources))
+        Ok(SliceStep::Probe(left, rest, Box::new(prober), sources))
     }
 
     /// Hands the marks of a pass to the slices that own their rows.
     fn take_back(
         &mut self,
         marked: Vec<Ref>,
-        sources: Option<HashMap<Ref, Source>>,
+        sources: Option<HashMap<Ref, CandidateRef>>,
     ) -> Result<(), OpError> {
         if let Some(sources) = sources {
-            let mut rows: Vec<Source> = marked.iter().map(|at| sources[at]).collect();
+            let mut rows: Vec<CandidateRef> = marked.iter().map(|at| sources[at]).collect();
             rows.sort_unstable();
             return rows.chunk_by(|a, b| a.0 == b.0).try_for_each(|same| {
                 self.note_marks(same[0].0, &Vec::from_iter(same.iter().map(|row| row.1)))
@@ -164,7 +164,7 @@ impl SlicedJoin {
 
     fn finish(
         &mut self,
-        mut done: Loaded,
+        mut done: LoadedSlice,
         save: Option<(bool, RecordWriter)>,
     ) -> Result<(), OpError> {
         if let Some((whole, write)) = save {
@@ -176,42 +176,46 @@ impl SlicedJoin {
     }
 }
 
-impl Sliced for SlicedJoin {
+impl SlicedOperator for SlicedJoin {
     fn step(
         &mut self,
         out: &mut Vec<Emit>,
         save: Option<(bool, RecordWriter)>,
-    ) -> Result<Option<Outcome>, OpError> {
-        self.step = match std::mem::replace(&mut self.step, Step::Left(0)) {
-            Step::Left(slice) if slice == self.sides[0].len() => Step::Right(0),
-            Step::Left(slice) => {
+    ) -> Result<Option<BucketOutcome>, OpError> {
+        self.step = match std::mem::replace(&mut self.step, SliceStep::Left(0)) {
+            SliceStep::Left(slice) if slice == self.sides[0].len() => SliceStep::Right(0),
+            SliceStep::Left(slice) => {
                 let rest = self.sides[0].overlap(slice, &self.sides[1]).collect();
-                Step::Meet(Box::new(self.load(Port::Main, slice)?), rest, Pass::default())
+                SliceStep::Meet(Box::new(self.load(Port::Main, slice)?), rest, ProbePass::default())
             }
-            Step::Meet(left, rest, _) if rest.is_empty() || left.state.left.is_empty() => {
+            SliceStep::Meet(left, rest, _) if rest.is_empty() || left.state.left.is_empty() => {
                 let next = left.slice + 1;
                 self.finish(*left, save)?;
-                Step::Left(next)
+                SliceStep::Left(next)
             }
-            Step::Meet(left, rest, pass) => self.meet(left, rest, pass)?,
-            Step::Probe(mut left, rest, mut prober, sources) => {
+            SliceStep::Meet(left, rest, pass) => self.meet(left, rest, pass)?,
+            SliceStep::Probe(mut left, rest, mut prober, sources) => {
                 match prober.step(&mut left.state.left, true, &mut left.state.counts, out)? {
                     Progress::EpochDone => {
                         let (marked, pass) = prober.finish();
                         self.take_back(marked.concat(), sources)?;
-                        Step::Meet(left, rest, pass)
+                        SliceStep::Meet(left, rest, pass)
                     }
-                    _ => Step::Probe(left, rest, prober, sources),
+                    _ => SliceStep::Probe(left, rest, prober, sources),
                 }
             }
-            Step::Right(slice) if slice == self.sides[1].len() => return Ok(Some(self.outcome)),
-            Step::Right(slice) => Step::Sweep(Box::new(self.take_right(slice)?), HashTable::FIRST),
-            Step::Sweep(mut right, from) => match right.state.sweep(from, out) {
-                Some(next) => Step::Sweep(right, next),
+            SliceStep::Right(slice) if slice == self.sides[1].len() => {
+                return Ok(Some(self.outcome));
+            }
+            SliceStep::Right(slice) => {
+                SliceStep::Sweep(Box::new(self.take_right(slice)?), HashTable::FIRST)
+            }
+            SliceStep::Sweep(mut right, from) => match right.state.sweep(from, out) {
+                Some(next) => SliceStep::Sweep(right, next),
                 None => {
                     let next = right.slice + 1;
                     self.finish(*right, save)?;
-                    Step::Right(next)
+                    SliceStep::Right(next)
                 }
             },
         };

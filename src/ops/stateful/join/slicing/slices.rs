@@ -9,7 +9,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use crate::data::Specials;
-use crate::ops::operator::{Contents, InputKind, OpError, Port};
+use crate::ops::operator::{BucketContents, InputKind, OpError, Port};
 use crate::ops::shared::spill::TempFile;
 use crate::ops::shared::state::{Chunk, Duplicates, Item, Items};
 use crate::ops::stateful::join::matching::{port_of, side_of};
@@ -22,12 +22,12 @@ type Rank = (u64, SmallVec<[u64; 2]>);
 
 /// A piece is a range of the file. It is a checkpoint record if it has no kind, and otherwise
 /// spilled rows.
-type Piece = (Option<InputKind>, Range<u64>);
+type SliceRange = (Option<InputKind>, Range<u64>);
 
 pub struct Slices {
     /// Each slice but the first starts at one of these ranks.
     bounds: Vec<Rank>,
-    pieces: Vec<Vec<Piece>>,
+    pieces: Vec<Vec<SliceRange>>,
     /// The lists are indexed by [`InputKind`].
     lacks: Vec<Vec<Specials>>,
 }
@@ -35,7 +35,7 @@ pub struct Slices {
 impl Slices {
     pub fn cut(
         (spec, port): (&JoinSpec, Port),
-        bucket: &mut dyn Contents,
+        bucket: &mut dyn BucketContents,
         slice_bytes: usize,
         file: &mut dyn TempFile,
     ) -> Result<Self, OpError> {
@@ -116,7 +116,7 @@ impl Slices {
 
 fn each_piece(
     (spec, port): (&JoinSpec, Port),
-    bucket: &mut dyn Contents,
+    bucket: &mut dyn BucketContents,
     mut take: impl FnMut(Option<InputKind>, &[Specials], Items) -> Result<(), OpError>,
 ) -> Result<(), OpError> {
     let layout = &spec.side(port).layout;

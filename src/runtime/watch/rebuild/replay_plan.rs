@@ -51,7 +51,7 @@ enum Treatment {
     Drop,
 }
 
-pub struct Script {
+pub struct ReplayPlan {
     /// With `--restate`, this epoch reads the lookups ahead of all other rows. Otherwise it is empty.
     pub lookups: Commit,
     /// These commits are the rest of the new state's history.
@@ -64,7 +64,7 @@ pub struct Script {
     pub is_lookup: Vec<bool>,
 }
 
-impl Script {
+impl ReplayPlan {
     pub fn new(
         (job, plan): (&Job, &Plan),
         history: &History,
@@ -112,9 +112,9 @@ impl Script {
             let was_seen = first_rows.is_some() && !unseen.contains(&id);
             let receipt = &history.receipt(id)?;
             let answer = history.answers.get(&receipt.key).map(|it| it.resolution);
-            let case = Case { job, plan, receipt, answer, restate, was_seen };
+            let context = ReceiptContext { job, plan, receipt, answer, restate, was_seen };
             let found = inputs.of(id)?;
-            let treatment = case.treatment(found.as_ref().map(|it| (&it.0, it.1)), obstacles);
+            let treatment = context.treatment(found.as_ref().map(|it| (&it.0, it.1)), obstacles);
             treatments.extend((treatment != Treatment::Repeat).then_some((id, treatment)));
         }
         apply(&mut commits, treatments, history, obstacles)?;
@@ -162,7 +162,7 @@ fn feeds_right_of(plan: &Plan, is_such: impl Fn(&Join) -> bool) -> Vec<bool> {
     sources
 }
 
-struct Case<'a> {
+struct ReceiptContext<'a> {
     job: &'a Job,
     plan: &'a Plan,
     receipt: &'a Receipt,
@@ -173,7 +173,7 @@ struct Case<'a> {
     was_seen: bool,
 }
 
-impl Case<'_> {
+impl ReceiptContext<'_> {
     fn treatment(&self, found: Option<(&Input, Match)>, obstacles: &mut Obstacles) -> Treatment {
         let Receipt { key, line_counts, disposition, .. } = self.receipt;
         let (source, name) = (&self.job.sources[&key.source], key.name.display());

@@ -36,7 +36,7 @@ impl Quota {
     }
 }
 
-pub struct Allowance {
+pub struct AdmissionBudget {
     /// Proofs, bound files and the ledger's changes may each take this many bytes.
     pub share: usize,
     /// The surveys have kept this much text so far.
@@ -49,7 +49,7 @@ pub struct Allowance {
     pub disk: Arc<dyn Disk>,
 }
 
-impl Allowance {
+impl AdmissionBudget {
     pub fn new(job: &Job, mode: Mode) -> Self {
         let (share, disk) = (job.settings.total_memory() / 32, job.budget(mode).disk);
         Self {

@@ -7,7 +7,7 @@ use super::ReadOptions;
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
-pub enum Doubt {
+pub enum Ambiguity {
     #[error("both {:?} and {:?} fit as its delimiter; set `delimiter`", *.0 as char, *.1 as char)]
     TwoDelimiters(u8, u8),
     #[error(
@@ -68,7 +68,7 @@ pub enum Doubt {
     SeveralSheets(Vec<String>),
 }
 
-impl Doubt {
+impl Ambiguity {
     /// Gives the options for the likelier reading, if there is one. `init` proposes them.
     pub fn guess(&self, options: &ReadOptions) -> Option<ReadOptions> {
         let mut options = options.clone();
