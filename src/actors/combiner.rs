@@ -1,5 +1,6 @@
-//! Folds one worker's rows for an aggregate into partial aggregates, and sends those to the reducers.
-//! It shares an arbiter with the actors that feed it, so no row crosses a thread before it is folded.
+//! Folds one worker's rows for an aggregate into partial aggregates, and sends those to the
+//! reducers. A combiner shares an arbiter with the actors that feed it, so no row crosses a thread
+//! before it is folded.
 
 use actix::prelude::*;
 

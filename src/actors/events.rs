@@ -21,7 +21,7 @@ pub enum Event {
     Failed(Error),
 }
 
-/// This sends to the coordinator's inbox. Nobody listens once the job has ended, and that is no
+/// Events go to the coordinator's inbox. Nobody listens once the job has ended, and that is no
 /// error.
 #[derive(Clone)]
 pub struct Events(pub mpsc::Sender<Event>);

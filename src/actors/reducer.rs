@@ -1,5 +1,5 @@
 //! The reducer actor, which runs one worker's share of a join, an aggregate, a distinct or a sort.
-//! It finishes each message, including any wait for credit, before it takes the next.
+//! A reducer finishes each message, including any wait for credit, before it takes the next.
 
 use std::sync::Arc;
 

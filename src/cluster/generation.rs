@@ -1,5 +1,6 @@
 //! The leader's side of a generation: the stages of all processes, from one start until the next.
-//! It hands out each epoch's pieces and collects the results, and any failure ends it everywhere.
+//! The leader hands out each epoch's pieces and collects the results, and any failure ends it
+//! everywhere.
 
 use std::sync::{Arc, mpsc};
 

@@ -1,4 +1,4 @@
-//! Encodes and decodes stored values. This is the only user of bincode, so that the library can be
+//! Encodes and decodes stored values. No other module uses bincode, so that the library can be
 //! replaced in one place. The encoding is positional: it has no field names, so old bytes cannot be
 //! read as a struct whose fields have changed.
 

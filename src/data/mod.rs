@@ -36,5 +36,5 @@ pub use text::{Block, Cell, Span, Specials, Style, Text, TextBuilder};
 pub use time::{Date, Timestamp};
 pub use types::Type;
 
-/// This is a span of time, or a reading of the wall clock since 1970, in microseconds.
+/// Spans of time, and readings of the wall clock since 1970, are counted in microseconds.
 pub type Micros = i64;

@@ -23,7 +23,7 @@ pub enum Type {
 }
 
 impl Type {
-    /// This lists every type.
+    /// A new type must be added here too, or no topology can name it.
     pub const ALL: [Self; 7] = [
         Self::Text,
         Self::Integer,

@@ -12,13 +12,13 @@ pub(super) const SEGMENT: u64 = 64 << 10;
 /// What has been read of a file.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Extent {
-    /// This is the length after decompression and decoding, so `a.csv` and `a.csv.gz` agree.
+    /// The length is taken after decompression and decoding, so `a.csv` and `a.csv.gz` agree.
     pub bytes: u64,
     pub hash: u128,
     pub lines: u64,
-    /// This is the chain's hash after the first segment.
+    /// The chain has this hash after the first segment.
     head: u128,
-    /// This is the chain's hash at [`Extent::tail_start`].
+    /// The chain has this hash at [`Extent::tail_start`].
     before_tail: u128,
     last_byte: Option<u8>,
     /// How the rows so far were read, so that later ones are read alike.
@@ -146,7 +146,7 @@ pub(super) struct Fingerprint {
     /// The next segment is collected here, since hashing it in one call is up to three times as
     /// fast.
     segment: Vec<u8>,
-    /// This is set for a shard, which is hashed apart from what comes before it.
+    /// Only a shard has these hashes, since it is hashed apart from what comes before it.
     detached: Option<Detached>,
 }
 

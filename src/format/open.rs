@@ -1,7 +1,7 @@
 //! Opens a file with the reader of its format.
 //!
-//! This is the only module that knows all the readers. Each way in detects the format alike, so a
-//! header, a survey and a survey that is restored from its proof agree about a file.
+//! No other module knows all the readers. Each way in detects the format alike, so a header, a
+//! survey and a survey that is restored from its proof agree about a file.
 
 use super::binary::{self, Opened};
 use super::detect::{Content, nested_archive};

@@ -1,7 +1,7 @@
 //! The settings with which a source's files are read and a sink's files are written.
 //!
-//! These are plain values. The planner validates them, and a reader settles from each file whatever
-//! they leave open.
+//! The settings are plain values. The planner validates them, and a reader settles from each file
+//! whatever they leave open.
 
 use std::collections::HashSet;
 use std::path::PathBuf;

@@ -389,7 +389,8 @@ impl PickedColumn {
     fn can_keep(&self, found: FileType, options: &ReadOptions) -> bool {
         use Type::{Decimal, Float, Integer, Text};
         let (from, to) = match self.declared {
-            // Its text is spelled in a way that a Parquet sink can turn back into the same bytes.
+            // A binary column's text is spelled in a way that a Parquet sink can turn back into the
+            // same bytes.
             None => return found.storage == StorageType::Binary,
             Some((to, None)) => (found.ty(), to),
             Some((_, Some(_))) => return false,

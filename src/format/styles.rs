@@ -14,7 +14,8 @@ pub(super) struct Question {
     name: String,
     ty: Type,
     pub answer: Option<Style>,
-    /// This is the first cell with two readings, and its line.
+    /// The first cell with two readings is kept with its line, for the message if no cell settles
+    /// the style.
     doubt: Option<(u64, String)>,
 }
 

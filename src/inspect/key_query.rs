@@ -46,7 +46,7 @@ impl Part {
 
 pub struct KeyQuery<'a> {
     types: &'a [Type],
-    /// This has a value for each column, if that many were given.
+    /// Each column has a value here, if that many were given.
     by_column: Option<Vec<Part>>,
     /// A single value may be in any column, so it is encoded for each.
     anywhere: Vec<Option<Part>>,

@@ -151,7 +151,7 @@ impl Oldest {
 #[derive(Clone)]
 pub struct Rows {
     rows: Vec<OwnedRow>,
-    /// This maps a stored column's id to its name.
+    /// A stored column's name is found here by its id.
     names: HashMap<String, String>,
     key_types: Vec<Type>,
     lifetime: Lifetime,

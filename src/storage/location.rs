@@ -89,7 +89,7 @@ impl Location {
         self.name().starts_with(folder.name())
     }
 
-    /// The same place with every link resolved, so that two spellings of it are equal.
+    /// Gives the same place with every link resolved, so that two spellings of it are equal.
     pub fn resolved(&self) -> Self {
         self.on_disk().map_or_else(|| self.clone(), |path| Self::Disk(disk::resolved(path)))
     }

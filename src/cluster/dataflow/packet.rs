@@ -28,7 +28,7 @@ pub enum Content {
     Credit(usize),
     /// The sender's share of this join has its right side.
     Built,
-    /// This is never sent. It marks the place in an inbox at which a frontier passed.
+    /// A worker puts this mark in its own inbox where a frontier passed, and never sends it.
     Closed(Port),
 }
 

@@ -94,7 +94,7 @@ impl<'a> Cell<'a> {
         self.currency_sign().filter(|_| is_number(Style::Money) || is_number(Style::MoneyComma))
     }
 
-    /// This is quicker than [`Cell::currency`], since it does not check the digits.
+    /// Finds the currency without checking the digits, which is quicker than [`Cell::currency`].
     pub fn currency_sign(self) -> Option<&'a str> {
         Amount::split(self.bytes).currency
     }

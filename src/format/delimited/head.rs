@@ -30,7 +30,7 @@ pub(in crate::format) struct Head {
     /// The header takes these lines, counted from 1.
     pub lines: Range<u64>,
     pub first_rows: Vec<Row>,
-    /// This is the first title that was detected. Lines that `skip` leaves out do not count.
+    /// Only the first title that was detected is kept. Lines that `skip` leaves out do not count.
     pub title: Option<Row>,
 }
 

@@ -1,7 +1,7 @@
 //! Reads records one at a time, in any dialect.
 //!
-//! This is the definition of the grammar. The vectorised scanner reads the usual dialect faster,
-//! and a test holds it to the same results.
+//! This reader defines the grammar. The vectorised scanner reads the usual dialect faster, and a
+//! test holds it to the same results.
 
 use std::ops::Range;
 

@@ -23,7 +23,7 @@ pub(in crate::format) struct Rules {
     pub layout: TableLayout,
     /// Whether the source says which quote its files have.
     pub(super) quote_is_stated: bool,
-    /// This is `None` if a line like the header could be a row, as in a list of words.
+    /// No header is searched for if a line like the header could be a row, as in a list of words.
     pub(super) finder: Option<Arc<HeaderFinder>>,
 }
 

@@ -76,15 +76,15 @@ pub(super) struct Seen {
 pub(super) struct Scanner<'a> {
     text: &'a [u8],
     dialect: Dialect,
-    /// This is all ones if the last block ended inside quotes.
+    /// All bits are set if the last block ended inside quotes.
     inside: u64,
-    /// This is 1 if the last block ended with a closing quote.
+    /// The lowest bit is set if the last block ended with a closing quote.
     just_closed: u64,
-    /// This is 1 if the last block ended a cell.
+    /// The lowest bit is set if the last block ended a cell.
     after_break: u64,
-    /// This is not 0 once a quote has closed before the end of its cell.
+    /// Some bit is set once a quote has closed before the end of its cell.
     early_closes: u64,
-    /// This is not 0 once a closing quote is followed by neither a quote nor the end of its cell.
+    /// Some bit is set once a closing quote is followed by neither a quote nor the end of its cell.
     text_after_quote: u64,
     seen: Seen,
 }

@@ -1,7 +1,7 @@
 //! Splits records into columns of spans, and copies no cell unless it holds an escaped quote.
 //!
-//! This is the fast path for the usual dialect. It takes only text in which every record is a row
-//! or blank, and leaves any other text to [`general`], which says what is wrong with it.
+//! This fast path for the usual dialect takes only text in which every record is a row or blank,
+//! and leaves any other text to [`general`], which says what is wrong with it.
 
 use super::general;
 use super::index::{Index, Located, between, is_blank, unescape};

@@ -43,7 +43,7 @@ pub(super) struct Lexer<'a, L> {
     multiline: bool,
     /// This many arrays and objects may be open inside a record.
     depth: usize,
-    /// This is not 0 if any string so far holds a comma.
+    /// Some bit is set once any string has held a comma.
     pub commas: u64,
 }
 

@@ -65,7 +65,7 @@ struct ParquetTable {
     metadata: ParquetMetaData,
     /// There is a field for each column of the header.
     fields: Vec<Arc<SchemaField>>,
-    /// This has the first line of each row group, and then the line after the last group.
+    /// Each row group's first line is listed, and then the line after the last group.
     first_lines: Vec<u64>,
     size: u64,
     limits: Limits,

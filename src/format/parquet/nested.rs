@@ -128,7 +128,7 @@ impl SchemaField {
 struct Assembly<'a> {
     first_leaf: usize,
     entries: &'a [Entries],
-    /// This has the index of each leaf's next entry.
+    /// Each leaf's next entry has this index.
     next: Vec<usize>,
 }
 

@@ -10,8 +10,7 @@ use super::annotation::{Annotation, int96_nanos, to_micros, wide_mantissa};
 use crate::data::{Date, Decimal, Print, Style, Timestamp};
 
 pub(super) trait WriteText {
-    /// This is true if the text has only digits, letters and signs, and so never needs quotes in
-    /// CSV.
+    /// Simple text has only digits, letters and signs, and so never needs quotes in CSV.
     const IS_SIMPLE: bool = true;
 
     fn write_text(&self, annotation: Annotation, out: &mut Vec<u8>) -> Style;

@@ -12,7 +12,7 @@ pub(super) struct Conversion<'a> {
     pub annotation: Annotation,
     /// The source's zone applies to a timestamp that is not marked as UTC.
     pub zone: &'a TimeZone,
-    /// This has each row's definition level, or is empty if no row is null.
+    /// Each row has a definition level here, unless no row is null.
     pub levels: &'a [i16],
 }
 

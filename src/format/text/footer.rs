@@ -27,7 +27,7 @@ pub(super) struct LineStart {
 pub(super) struct LastLines {
     text: Vec<u8>,
     start: LineStart,
-    /// This is the source's `footer`.
+    /// The source's `footer` key states this many lines.
     stated: Option<usize>,
 }
 

@@ -39,7 +39,7 @@ pub(super) struct Preamble {
     pub bytes: u64,
     pub header_lines: Range<u64>,
     pub first_rows: Vec<Row>,
-    /// This is the first title that was detected.
+    /// Of the titles that were detected above the header, only the first is kept.
     pub title: Option<Row>,
 }
 

@@ -30,7 +30,8 @@ impl Buffer {
 
     /// Appends rows whose cells need no quotes. Each column is a padded block and its spans.
     ///
-    /// This is the hottest loop of a join, and checking bounds for each cell nearly doubles its time.
+    /// A join spends more time in this loop than in any other, and checking bounds for each cell
+    /// nearly doubles that time.
     #[inline(always)]
     pub fn plain_rows(&mut self, columns: &[(&[u8], &[Span])], rows: usize, delimiter: u8) {
         let mut most = 0;

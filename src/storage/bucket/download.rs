@@ -50,7 +50,8 @@ impl Download {
         Slice::new(&(Arc::new(self) as Arc<dyn Input>), 0..size)
     }
 
-    /// Also requests the next few blocks, but not after the first, which may be read for a header alone.
+    /// Gives a block and requests the next few, unless it is the first, which may be read for a
+    /// header alone.
     fn block(&self, index: u64) -> Arc<Block> {
         let mut blocks = locked(&self.blocks);
         let ahead = if index == 0 { 0 } else { IN_FLIGHT as u64 };

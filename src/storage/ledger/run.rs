@@ -109,7 +109,7 @@ impl RunWriter {
         Ok(())
     }
 
-    /// Also gives the file, which must be synced before a manifest names it.
+    /// Gives the run and its file, which must be synced before a manifest names it.
     pub fn finish(mut self) -> Result<(RunRef, Option<Writer>)> {
         self.end_block()?;
         let index_offset = self.log.append_of(None, &self.name, self.index.bytes())?;

@@ -182,7 +182,7 @@ struct Dictionary {
     plain: Vec<u8>,
     /// Each entry is the range of a value in `plain`.
     entries: Vec<std::ops::Range<usize>>,
-    /// This is an open-addressed hash table, in which a slot holds 0, or 1 plus the index of an
+    /// The slots form an open-addressed hash table. A slot holds 0, or 1 plus the index of an
     /// entry.
     slots: Vec<u16>,
     hasher: foldhash::fast::RandomState,
