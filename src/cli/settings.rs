@@ -117,11 +117,11 @@ pub struct Setup {
     pub settings: Settings,
     pub quiet: bool,
     access: Option<Access>,
-    membership: Membership,
+    membership: ClusterSettings,
 }
 
 #[derive(Default)]
-struct Membership {
+struct ClusterSettings {
     peers: Vec<String>,
     process: Option<usize>,
     secret: String,
@@ -140,7 +140,7 @@ impl Setup {
     /// Joins the cluster, for `run` and `watch`. Other commands need neither `--process` nor the
     /// secret.
     pub fn in_cluster(mut self) -> Result<Self> {
-        let Membership { peers, process, secret } = std::mem::take(&mut self.membership);
+        let ClusterSettings { peers, process, secret } = std::mem::take(&mut self.membership);
         let process = match (process, peers.is_empty()) {
             (None, true) => return Ok(self),
             (Some(process), false) => process,
@@ -215,7 +215,7 @@ impl Flags {
             hosts: if self.allow_host.is_empty() { file.allow_host } else { self.allow_host },
         });
         let peers = if self.peers.is_empty() { file.peers } else { self.peers };
-        let membership = Membership {
+        let membership = ClusterSettings {
             peers: peers.iter().map(|peer| peer.trim().to_owned()).filter(is_set).collect(),
             process: self.process.or(file.process),
             secret: self.cluster_secret.filter(is_set).or(file.cluster_secret).unwrap_or_default(),

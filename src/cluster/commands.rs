@@ -40,7 +40,7 @@ pub enum Reply {
     Rejected(String, Vec<BadRow>),
     /// Each of the job's counters has grown by this much since the last reply.
     Progress(Vec<u64>),
-    Done(Done),
+    Done(EpochReply),
     Failed(Failure),
     Halted,
 }
@@ -101,11 +101,11 @@ pub struct Assignment {
     /// The follower writes parts for these sinks. The flag says whether a sink bears the state's
     /// mark.
     pub folders: Vec<(usize, bool)>,
-    pub files: Vec<Assigned>,
+    pub files: Vec<AssignedFile>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Assigned {
+pub struct AssignedFile {
     pub file: FileVersion,
     pub proof: Proof,
     pub first_position: u64,
@@ -115,7 +115,7 @@ pub struct Assigned {
 
 /// A follower sends this only once every file that it names is durable.
 #[derive(Serialize, Deserialize)]
-pub struct Done {
+pub struct EpochReply {
     pub reports: Vec<Report>,
     /// There is one tally for each assigned file, in the same order.
     pub line_counts: Vec<LineCounts>,

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 use super::commands::{
-    Assigned, Assignment, Command, Done, FileVersion, ProofRequest, Reply, Start,
+    AssignedFile, Assignment, Command, EpochReply, FileVersion, ProofRequest, Reply, Start,
 };
 use super::connection::ControlConnection;
 use super::dataflow::{Dataflow, Event};
@@ -21,7 +21,7 @@ use crate::job::Job;
 use crate::plan::{Mode, Plan};
 use crate::protocol::FileKey;
 use crate::stage::{
-    BoundFile, Control, InputSplit, JobOutcome, PlacedFile, Rejects, Report, Work, lanes,
+    BoundFile, Control, InputSplit, JobOutcome, PlacedFile, Rejects, Report, Work, parallel_survey,
 };
 use crate::storage::sinks::WriteMode;
 use crate::storage::sources::{self, InputFile};
@@ -100,7 +100,7 @@ enum Wakeup {
     Own(Event),
 }
 
-type Opened = Arc<Mutex<HashMap<FileKey, Arc<dyn InputFile>>>>;
+type OpenInputs = Arc<Mutex<HashMap<FileKey, Arc<dyn InputFile>>>>;
 
 /// This state lasts as long as the connection to the leader.
 struct Follower<'a> {
@@ -110,7 +110,7 @@ struct Follower<'a> {
     listener: &'a Listener,
     connection: Arc<ControlConnection>,
     sender: mpsc::Sender<Wakeup>,
-    opened: Opened,
+    opened: OpenInputs,
     stages: Option<(Arc<Plan>, Dataflow)>,
     epoch: Option<Arc<Work>>,
 }
@@ -173,7 +173,7 @@ impl Follower<'_> {
     fn begin(&mut self, Assignment { epoch, author, folders, files }: Assignment) -> Result<()> {
         let Some((plan, dataflow)) = &self.stages else { return Ok(()) };
         let mut opened = std::mem::take(&mut *locked(&self.opened));
-        let deliver = |assigned: Assigned| {
+        let deliver = |assigned: AssignedFile| {
             let input =
                 opened.remove(&assigned.file.key).filter(|it| is_version(it, &assigned.file));
             split(self.job, plan, assigned, input)
@@ -204,7 +204,7 @@ impl Follower<'_> {
             Mode::Run => Default::default(),
         };
         let line_counts = work.files().map(InputSplit::line_counts).collect();
-        Ok(Some(Reply::Done(Done { reports, line_counts, parts, uploads, sent_bytes })))
+        Ok(Some(Reply::Done(EpochReply { reports, line_counts, parts, uploads, sent_bytes })))
     }
 
     fn progress(&self) -> Reply {
@@ -216,7 +216,7 @@ fn is_version(input: &Arc<dyn InputFile>, file: &FileVersion) -> bool {
     input.stamp().is_ok_and(|stamp| stamp.agrees_with(&file.stamp))
 }
 
-fn prove(job: &Job, request: &ProofRequest, opened: &Opened) -> Option<Proof> {
+fn prove(job: &Job, request: &ProofRequest, opened: &OpenInputs) -> Option<Proof> {
     let ProofRequest { file, known, follow, appended, until } = request;
     let own = sources::open(&file.location(job)).ok().filter(|it| is_version(it, file))?;
     let (input, name) = (own.clone() as Arc<dyn Input>, file.key.name.to_string_lossy());
@@ -224,7 +224,7 @@ fn prove(job: &Job, request: &ProofRequest, opened: &Opened) -> Option<Proof> {
     let described = format::File { input: &input, name: &name, size: file.stamp.size, options };
     let resume =
         Resume { known: known.as_ref(), follow: *follow, appended: *appended, until: *until };
-    let survey = lanes::survey(&described, resume, job.settings.workers.get());
+    let survey = parallel_survey::survey(&described, resume, job.settings.workers.get());
     let proof = survey.ok().filter(|_| is_version(&own, file))?.proof();
     let mut opened = locked(opened);
     if opened.len() < OPEN_FILES {
@@ -236,10 +236,10 @@ fn prove(job: &Job, request: &ProofRequest, opened: &Opened) -> Option<Proof> {
 fn split(
     job: &Job,
     plan: &Plan,
-    assigned: Assigned,
+    assigned: AssignedFile,
     input: Option<Arc<dyn InputFile>>,
 ) -> Result<InputSplit> {
-    let Assigned { file, proof, first_position, follow, pieces } = assigned;
+    let AssignedFile { file, proof, first_position, follow, pieces } = assigned;
     let (source, location) = (&job.sources[&file.key.source], file.location(job));
     let file =
         PlacedFile { key: file.key, location, stamp: file.stamp, follow, position: first_position };

@@ -5,7 +5,7 @@
 use std::sync::{Arc, mpsc};
 
 use super::assignment::{FilePieces, assign_pieces};
-use super::commands::{Assigned, Assignment, Command, Done, FileVersion, Reply, Start};
+use super::commands::{AssignedFile, Assignment, Command, EpochReply, FileVersion, Reply, Start};
 use super::connection::ControlConnection;
 use super::dataflow::{Dataflow, Event};
 use super::listener::Listener;
@@ -124,7 +124,7 @@ impl Generation {
     /// Sends each follower its share. Returns each process's files and bytes.
     fn distribute<'a>(&self, work: &'a Work) -> Vec<(Vec<&'a InputSplit>, u64)> {
         let mut all = vec![(Vec::new(), 0); self.connections.len() + 1];
-        let mut assigned: Vec<Vec<Assigned>> = all.iter().map(|_| Vec::new()).collect();
+        let mut assigned: Vec<Vec<AssignedFile>> = all.iter().map(|_| Vec::new()).collect();
         // Each source is balanced on its own, since one may have to wait for another.
         for source in &work.splits {
             let file_pieces = |file: &BoundFile| FilePieces {
@@ -161,11 +161,11 @@ impl Generation {
         all
     }
 
-    fn assign(&self, bound: &BoundFile, pieces: std::ops::Range<usize>) -> Assigned {
+    fn assign(&self, bound: &BoundFile, pieces: std::ops::Range<usize>) -> AssignedFile {
         let (file, proof) =
             (&bound.file, bound.proof.clone().expect("a cluster keeps every proof"));
         let version = FileVersion::new(&self.registry.job, &file.key, &file.location, file.stamp);
-        Assigned {
+        AssignedFile {
             file: version,
             proof,
             first_position: file.position,
@@ -176,8 +176,8 @@ impl Generation {
 
     /// Checks that the leader can see what a follower has written, since a commit would otherwise
     /// lose it.
-    fn adopt(&self, work: &Work, process: usize, done: Done) -> Result<Vec<Report>> {
-        let Done { reports, parts, uploads, .. } = done;
+    fn adopt(&self, work: &Work, process: usize, done: EpochReply) -> Result<Vec<Report>> {
+        let EpochReply { reports, parts, uploads, .. } = done;
         for (node, parts) in parts {
             let output = &work.outputs[&node];
             if !output.adopt(parts)? {

@@ -1,4 +1,5 @@
-//! Each end of a connection proves that it has the secret, without sending it, and they compare terms.
+//! Each end of a connection proves that it has the secret, without sending it, and they compare
+//! their settings.
 //!
 //! Both send a random challenge. Each then sends a message with its HMAC, which covers both challenges
 //! and its own role, so that no proof can be replayed or reflected.
@@ -26,15 +27,15 @@ const PROOF_BYTES: usize = 32;
 /// The processes of a cluster must agree on these settings. Each is a name for messages, and a
 /// value.
 #[derive(Clone, Serialize, Deserialize)]
-struct Terms(Vec<(String, String)>);
+struct SharedSettings(Vec<(String, String)>);
 
-impl Terms {
+impl SharedSettings {
     fn of(job: &Job, mode: Mode) -> Self {
         let digest = Sha256::digest(&job.graph.document.text);
         let digest: String = digest[..8].iter().map(|byte| format!("{byte:02x}")).collect();
         let (settings, command) = (&job.settings, if mode == Mode::Run { "run" } else { "watch" });
         let Limits { record_bytes, columns, nesting, .. } = settings.limits;
-        let terms = [
+        let shared = [
             ("version", env!("CARGO_PKG_VERSION").to_owned()),
             ("command", command.to_owned()),
             ("topology", digest),
@@ -45,14 +46,14 @@ impl Terms {
             ("--max-nesting", nesting.to_string()),
             ("--max-pairs", settings.max_pairs.to_string()),
         ];
-        Self(terms.map(|(name, value)| (name.to_owned(), value)).into())
+        Self(shared.map(|(name, value)| (name.to_owned(), value)).into())
     }
 }
 
 /// The greeting is JSON, so that every version can read it.
 #[derive(Serialize, Deserialize)]
 pub struct Hello {
-    terms: Terms,
+    settings: SharedSettings,
     pub from: usize,
     to: usize,
     /// A control connection to the leader belongs to no generation.
@@ -80,12 +81,12 @@ impl From<io::Error> for Refusal {
 #[derive(Clone)]
 pub struct Credentials {
     pub cluster: Cluster,
-    terms: Terms,
+    settings: SharedSettings,
 }
 
 impl Credentials {
     pub fn new(job: &Job, cluster: &Cluster, mode: Mode) -> Self {
-        Self { cluster: cluster.clone(), terms: Terms::of(job, mode) }
+        Self { cluster: cluster.clone(), settings: SharedSettings::of(job, mode) }
     }
 
     pub fn dial(&self, to: usize, generation: Option<u64>) -> Result<TcpStream, Refusal> {
@@ -96,7 +97,7 @@ impl Credentials {
         }
         let mut exchange = Handshake::begin(connected?, &self.cluster.secret, true)?;
         exchange.send(&Hello {
-            terms: self.terms.clone(),
+            settings: self.settings.clone(),
             from: self.cluster.process(),
             to,
             generation,
@@ -105,7 +106,7 @@ impl Credentials {
         Ok(exchange.end()?)
     }
 
-    /// `admit` may still turn away a caller whose secret and terms are right.
+    /// `admit` may still turn away a caller whose secret and settings are right.
     pub fn answer(
         &self,
         stream: TcpStream,
@@ -122,8 +123,8 @@ impl Credentials {
         Ok((received?, exchange.end()?))
     }
 
-    fn compare(&self, Hello { terms, from, to, .. }: &Hello) -> Result<(), String> {
-        let (own, mut pairs) = (self.cluster.process(), self.terms.0.iter().zip(&terms.0));
+    fn compare(&self, Hello { settings, from, to, .. }: &Hello) -> Result<(), String> {
+        let (own, mut pairs) = (self.cluster.process(), self.settings.0.iter().zip(&settings.0));
         if let Some(((name, ours), (_, theirs))) = pairs.find(|(ours, theirs)| ours != theirs) {
             return Err(format!(
                 "the {name} differs: {ours} in process {own}, {theirs} in process {from}; start all alike"
@@ -225,6 +226,6 @@ mod tests {
     fn only_the_same_secret_and_version_pass() {
         assert_eq!(verdict(|_| {}), "ok");
         assert!(verdict(|it| it.cluster.secret.push('!')).starts_with("the secret differs"));
-        assert!(verdict(|it| it.terms.0[0].1 = "9".into()).starts_with("the version differs"));
+        assert!(verdict(|it| it.settings.0[0].1 = "9".into()).starts_with("the version differs"));
     }
 }

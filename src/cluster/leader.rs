@@ -16,7 +16,9 @@ use crate::error::{Error, Result};
 use crate::format::{Fault, Resume, Survey};
 use crate::job::Job;
 use crate::plan::{Mode, Op, Plan};
-use crate::stage::{Control, FileToProve, Followers, Host, JobOutcome, SavedState, lanes};
+use crate::stage::{
+    Control, FileToProve, Followers, Host, JobOutcome, SavedState, parallel_survey,
+};
 use crate::storage::{locked, random};
 
 /// The followers get this long to hang up at the end.
@@ -126,7 +128,11 @@ impl Followers for Leader {
             idlest
         };
         let here = || {
-            lanes::survey(proving.file, proving.resume, self.registry.job.settings.workers.get())
+            parallel_survey::survey(
+                proving.file,
+                proving.resume,
+                self.registry.job.settings.workers.get(),
+            )
         };
         let survey = self.prove_at(process, proving).map_or_else(here, Ok);
         locked(&self.proving)[process] -= 1;

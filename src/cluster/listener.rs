@@ -21,7 +21,7 @@ pub trait Membership: Send + Sync {
 }
 
 /// An incoming link has its generation, the calling process and the stream.
-type Arrival = (u64, usize, TcpStream);
+type IncomingLink = (u64, usize, TcpStream);
 
 pub struct Listener {
     pub credentials: Credentials,
@@ -29,13 +29,13 @@ pub struct Listener {
     is_shut: Arc<AtomicBool>,
     /// This channel closes when the address is free again.
     listening: Mutex<mpsc::Receiver<()>>,
-    links: Mutex<mpsc::Receiver<Arrival>>,
+    links: Mutex<mpsc::Receiver<IncomingLink>>,
 }
 
 struct Acceptor {
     credentials: Credentials,
     membership: Option<Arc<dyn Membership>>,
-    links: mpsc::Sender<Arrival>,
+    links: mpsc::Sender<IncomingLink>,
 }
 
 impl Listener {

@@ -11,14 +11,14 @@ use super::window::Window;
 use super::{Extent, Fault, File, Format, Header, Input, Relation, Resume, Survey};
 
 /// A file whose header is known, and whose fingerprint is still to be taken.
-pub(super) struct Opened {
+pub(super) struct OpenedTable {
     pub header: Header,
     pub header_at: std::ops::Range<u64>,
     pub lines: u64,
     pub table: Box<dyn Table>,
 }
 
-pub(super) fn survey(file: &File, resume: Resume, opened: Opened) -> Result<Survey, Fault> {
+pub(super) fn survey(file: &File, resume: Resume, opened: OpenedTable) -> Result<Survey, Fault> {
     let mut window = Window::new(Box::new(Slice::new(file.input, 0..file.size)), file.size);
     let mut fingerprint = Fingerprint::default();
     while let bytes @ [_, ..] = window.peek(256 << 10)? {
@@ -26,11 +26,11 @@ pub(super) fn survey(file: &File, resume: Resume, opened: Opened) -> Result<Surv
         let length = bytes.len();
         window.consume(length);
     }
-    let Opened { header, header_at, lines, mut table } = opened;
+    let OpenedTable { header, header_at, lines, mut table } = opened;
     let (extent, mut first_line) = (fingerprint.finish(lines), 1);
     let relation = relation(resume, &extent);
     if relation == Relation::Same {
-        (table, first_line) = (Opened::empty().table, lines + 1);
+        (table, first_line) = (OpenedTable::empty().table, lines + 1);
     }
     Ok(Survey { header, extent, relation, ends: None, first_line, header_at, table })
 }
@@ -44,7 +44,7 @@ pub(super) fn relation(resume: Resume, extent: &Extent) -> Relation {
     }
 }
 
-impl Opened {
+impl OpenedTable {
     pub fn empty() -> Self {
         Self { header: Header::default(), header_at: 1..1, lines: 0, table: Box::new(NoRows) }
     }

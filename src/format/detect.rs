@@ -4,9 +4,9 @@
 //! that is none of joinflow's formats is named for what it is, but only once reading it has failed,
 //! so no text is ever refused for how it starts.
 
+use super::compression::FileCompression;
 use super::framing::BYTE_ORDER_MARK;
 use super::input::{Slice, first_bytes};
-use super::packing::Packing;
 use super::{Fault, File, Format, ReadOptions, text, zip};
 
 /// This many bytes reach the signature of a tar archive.
@@ -48,18 +48,18 @@ const FOREIGN_ENDINGS: [(&str, &str, &str); 6] = [
     ("pgp", "an encrypted file", "decrypt it"),
 ];
 
-pub(super) enum Content {
+pub(super) enum DetectedContent {
     /// A file that one format's reader takes as a whole.
     Single(Format),
     /// A zip archive that is not a workbook.
     Archive,
 }
 
-impl Content {
+impl DetectedContent {
     /// `was_delimited` says that an earlier part of the file has been read as delimited text.
     pub fn of(file: &File, was_delimited: bool) -> Result<Self, Fault> {
         let (options, by_name) = (file.options, Format::from_packed_path(file.name));
-        let head = first_bytes(Slice::new(file.input, 0..file.size), Packing::HEAD)?;
+        let head = first_bytes(Slice::new(file.input, 0..file.size), FileCompression::HEAD)?;
         if is_zip(&head) && Format::from_path(file.name) != Some(Format::Xlsx) {
             return Ok(if zip::is_workbook(file)? {
                 Self::Single(Format::Xlsx)
@@ -82,10 +82,9 @@ impl Content {
 impl File<'_> {
     /// Whether the file is lines of text as they stand, so that any start of it can be read.
     pub fn is_plain_text(&self) -> Result<bool, Fault> {
-        let head = first_bytes(Slice::new(self.input, 0..self.size), Packing::HEAD)?;
-        let is_text =
-            matches!(Content::of(self, false)?, Content::Single(format) if format.is_text());
-        Ok(is_text && Packing::of(&head).is_none())
+        let head = first_bytes(Slice::new(self.input, 0..self.size), FileCompression::HEAD)?;
+        let is_text = matches!(DetectedContent::of(self, false)?, DetectedContent::Single(format) if format.is_text());
+        Ok(is_text && FileCompression::of(&head).is_none())
     }
 
     /// Calls `read` with this file as one of `format`, and names what the file is if that fails.
@@ -129,14 +128,14 @@ fn is_json(top: &[u8]) -> bool {
 }
 
 fn foreign(file: &File) -> Option<Fault> {
-    let stored = first_bytes(Slice::new(file.input, 0..file.size), Packing::HEAD).ok()?;
+    let stored = first_bytes(Slice::new(file.input, 0..file.size), FileCompression::HEAD).ok()?;
     let options = ReadOptions { encoding: None, ..file.options.clone() };
     let head = text::top(&File { options: &options, ..*file }, HEAD).ok()?;
-    if Packing::of(&stored).is_some() {
+    if FileCompression::of(&stored).is_some() {
         let format = if is_parquet(&head) { Format::Parquet } else { file.format() };
         if matches!(format, Format::Parquet | Format::Xlsx) {
             return Some(Fault::Packed { format: format.name() });
-        } else if is_zip(&head) || Packing::of(&head).is_some() {
+        } else if is_zip(&head) || FileCompression::of(&head).is_some() {
             return Some(nested_archive());
         }
     }

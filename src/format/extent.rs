@@ -147,11 +147,11 @@ pub(super) struct Fingerprint {
     /// fast.
     segment: Vec<u8>,
     /// Only a shard has these hashes, since it is hashed apart from what comes before it.
-    detached: Option<Detached>,
+    detached: Option<ShardHashes>,
 }
 
 #[derive(Default)]
-struct Detached {
+struct ShardHashes {
     /// The bytes that end a segment which began before the part.
     lead: Vec<u8>,
     lead_len: usize,
@@ -162,7 +162,8 @@ impl Fingerprint {
     /// Starts the fingerprint of a shard at `offset`, to be [appended](Fingerprint::append) later.
     pub fn detached(offset: u64) -> Self {
         let aligned = offset.next_multiple_of(SEGMENT);
-        let detached = Detached { lead_len: (aligned - offset) as usize, ..Detached::default() };
+        let detached =
+            ShardHashes { lead_len: (aligned - offset) as usize, ..ShardHashes::default() };
         let extent = Extent { bytes: aligned, ..Extent::default() };
         Self { extent, detached: Some(detached), ..Self::default() }
     }
@@ -170,7 +171,7 @@ impl Fingerprint {
     /// Appends the shard that starts where this fingerprint ends. The shard must be longer than a
     /// segment.
     pub fn append(&mut self, part: Self) {
-        let Detached { lead, segments, .. } = part.detached.unwrap_or_default();
+        let ShardHashes { lead, segments, .. } = part.detached.unwrap_or_default();
         self.add(&lead);
         for segment in segments {
             self.extent.bytes += SEGMENT;
@@ -194,7 +195,7 @@ impl Fingerprint {
 
     pub fn add(&mut self, mut bytes: &[u8]) {
         self.extent.last_byte = bytes.last().copied().or(self.extent.last_byte);
-        if let Some(Detached { lead, lead_len, .. }) = &mut self.detached {
+        if let Some(ShardHashes { lead, lead_len, .. }) = &mut self.detached {
             let (head, rest) = bytes.split_at(bytes.len().min(*lead_len - lead.len()));
             lead.extend_from_slice(head);
             bytes = rest;

@@ -3,7 +3,7 @@
 //! To frame a text is to find the whole records at its front. A record that the text cuts off is
 //! never parsed, and is left for a longer view.
 
-use super::table::Rows;
+use super::table::RawRows;
 use super::window::View;
 use crate::data::Block;
 
@@ -38,5 +38,5 @@ pub(super) fn first_line(text: &[u8]) -> Option<usize> {
 pub(super) trait Parser: Send {
     /// Reads whole records at the front of `view`, the first of which is on `line`.
     /// A `block` starts with the same text, and saves a copy of it.
-    fn parse(&mut self, view: View, block: Option<&Block>, line: u64) -> (Frame, Rows);
+    fn parse(&mut self, view: View, block: Option<&Block>, line: u64) -> (Frame, RawRows);
 }

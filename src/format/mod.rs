@@ -7,6 +7,7 @@
 mod ambiguity;
 mod bad_row;
 mod binary;
+mod compression;
 mod currencies;
 mod delimited;
 mod detect;
@@ -21,7 +22,6 @@ mod json;
 mod layout;
 mod open;
 mod options;
-mod packing;
 mod parquet;
 mod proof;
 mod reader;

@@ -3,8 +3,8 @@
 //! No other module knows all the readers. Each way in detects the format alike, so a header, a
 //! survey and a survey that is restored from its proof agree about a file.
 
-use super::binary::{self, Opened};
-use super::detect::{Content, nested_archive};
+use super::binary::{self, OpenedTable};
+use super::detect::{DetectedContent, nested_archive};
 use super::text::Pieces;
 use super::{
     Fault, File, Format, Header, Proof, Relation, Resume, Survey, parquet, text, xlsx, zip,
@@ -13,9 +13,9 @@ use crate::data::codec;
 
 /// Reads a file's header from no more bytes than it must, which for delimited text is only its top.
 pub fn read_header(file: &File) -> Result<Header, Fault> {
-    let mut header = match Content::of(file, false)? {
-        Content::Archive => survey_archive(file, Resume::default())?.header,
-        Content::Single(format) => file.read_as(format, |file| {
+    let mut header = match DetectedContent::of(file, false)? {
+        DetectedContent::Archive => survey_archive(file, Resume::default())?.header,
+        DetectedContent::Single(format) => file.read_as(format, |file| {
             open_binary(file)?.map_or_else(|| text::read_header(file), |opened| Ok(opened.header))
         })?,
     };
@@ -36,21 +36,21 @@ pub fn survey_in_shards(
     shards: Option<text::Sharding>,
 ) -> Result<Survey, Fault> {
     let mut survey = match content(file, resume)? {
-        Content::Archive => survey_archive(file, resume),
-        Content::Single(format) => survey_table(file, format, resume, shards),
+        DetectedContent::Archive => survey_archive(file, resume),
+        DetectedContent::Single(format) => survey_table(file, format, resume, shards),
     }?;
     survey.header.add_partitions(file.partitions());
     Ok(survey)
 }
 
-fn content(file: &File, resume: Resume) -> Result<Content, Fault> {
-    Content::of(file, resume.known.is_some_and(|known| known.layout.layout().is_some()))
+fn content(file: &File, resume: Resume) -> Result<DetectedContent, Fault> {
+    DetectedContent::of(file, resume.known.is_some_and(|known| known.layout.layout().is_some()))
 }
 
 fn survey_archive(file: &File, resume: Resume) -> Result<Survey, Fault> {
     zip::survey(file, resume, |member, resume| match content(member, resume)? {
-        Content::Archive => Err(nested_archive()),
-        Content::Single(format) => survey_table(member, format, resume, None),
+        DetectedContent::Archive => Err(nested_archive()),
+        DetectedContent::Single(format) => survey_table(member, format, resume, None),
     })
 }
 
@@ -67,14 +67,14 @@ fn survey_table(
 }
 
 /// Opens a file that is read by offset, and gives `None` for a text format.
-fn open_binary(file: &File) -> Result<Option<Opened>, Fault> {
+fn open_binary(file: &File) -> Result<Option<OpenedTable>, Fault> {
     let open = match file.format() {
         Format::Parquet => parquet::open,
         Format::Xlsx => xlsx::open,
         Format::Csv | Format::Tsv | Format::Jsonl | Format::Json => return Ok(None),
     };
     if file.size == 0 {
-        return Ok(Some(Opened::empty()));
+        return Ok(Some(OpenedTable::empty()));
     }
     open(file).map(Some)
 }
@@ -82,15 +82,15 @@ fn open_binary(file: &File) -> Result<Option<Opened>, Fault> {
 impl Proof {
     /// `file` must be the one that was proven.
     pub fn into_survey(self, file: &File) -> Result<Survey, Fault> {
-        let table = match (Content::of(file, true)?, &self.pieces) {
-            (Content::Archive, Some(cuts)) => zip::reopen(file, cuts)?,
-            (Content::Single(_), Some(cuts)) => {
+        let table = match (DetectedContent::of(file, true)?, &self.pieces) {
+            (DetectedContent::Archive, Some(cuts)) => zip::reopen(file, cuts)?,
+            (DetectedContent::Single(_), Some(cuts)) => {
                 Box::new(codec::decode::<Pieces>(&mut &cuts[..]).map_err(|_| Fault::Changed)?)
             }
-            (Content::Single(format), None) if self.relation != Relation::Same => {
+            (DetectedContent::Single(format), None) if self.relation != Relation::Same => {
                 file.read_as(format, open_binary)?.ok_or(Fault::Changed)?.table
             }
-            (_, None) => Opened::empty().table,
+            (_, None) => OpenedTable::empty().table,
         };
         Ok(self.with_table(table))
     }

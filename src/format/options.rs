@@ -10,10 +10,10 @@ use jiff::tz::TimeZone;
 
 use crate::data::Type;
 
-/// The endings that packing adds to a file's name.
+/// The endings that compression adds to a file's name.
 const PACKED_ENDINGS: [&str; 7] = ["gz", "gzip", "zst", "zstd", "bz2", "xz", "zip"];
 
-/// Gives `a.csv` for `a.csv.bz2`, and `None` for a name that shows no packing.
+/// Gives `a.csv` for `a.csv.bz2`, and `None` for a name that shows no compression.
 pub fn without_packed_ending(name: &str) -> Option<&str> {
     let (stem, ending) = name.rsplit_once('.')?;
     PACKED_ENDINGS.iter().any(|known| known.eq_ignore_ascii_case(ending)).then_some(stem)
@@ -68,7 +68,7 @@ impl Format {
         }
     }
 
-    /// Goes by the extension, looking through any packing that can be read.
+    /// Goes by the extension, looking through any compression that can be read.
     pub fn from_packed_path(path: &str) -> Option<Self> {
         Self::from_path(without_packed_ending(path).unwrap_or(path))
     }
@@ -176,7 +176,8 @@ pub struct DeclaredType {
 pub struct ReadOptions {
     pub format: Option<Format>,
     pub header: bool,
-    /// Whether `header` was written out, so that a first line that looks like a row is no doubt.
+    /// Whether `header` was written out, so that a first line that looks like a row is still a
+    /// header.
     pub header_is_stated: bool,
     pub columns: Option<Vec<String>>,
     /// Folded names that a file is likely to have. They help to find its header and its sheet.

@@ -10,8 +10,8 @@ use jiff::tz::TimeZone;
 
 use super::currencies::{self, Currency};
 use super::layout::list_lines;
-use super::styles::{Question, glance, has_inner_mark, settle};
-use super::table::{Commas, RowStream, Rows, Table};
+use super::styles::{StyleDetector, glance, has_inner_mark, settle};
+use super::table::{DecimalCommas, RawRows, RowStream, Table};
 use super::{BadRow, Fault, File, Input, ReadOptions, Survey};
 use crate::data::{
     Batch, Bounds, Change, Column, Failures, FileType, Span, Specials, StorageType, Style, Text,
@@ -173,28 +173,29 @@ impl Reader {
 
     fn settle_styles(&mut self, file: &File) -> Result<(), Fault> {
         let (table, commas) = (&self.table, self.table.commas());
-        let (mut picks, mut questions): (Vec<_>, Vec<_>) = (self.picks.iter_mut())
+        let (mut picks, mut detectors): (Vec<_>, Vec<_>) = (self.picks.iter_mut())
             .filter_map(|pick| {
-                let question = Question::new(&pick.name, pick.styled_as()?, file.options, commas)?;
-                Some((pick, question))
+                let detector =
+                    StyleDetector::new(&pick.name, pick.styled_as()?, file.options, commas)?;
+                Some((pick, detector))
             })
             .unzip();
         let columns: Vec<_> = picks.iter().map(|pick| pick.index).collect();
         for piece in 0..table.pieces() {
-            if questions.iter().all(|question| question.answer.is_some()) {
+            if detectors.iter().all(|detector| detector.settled.is_some()) {
                 break;
             }
-            settle(&mut questions, table.open(piece, Some(file.input), &columns)?, commas)?;
+            settle(&mut detectors, table.open(piece, Some(file.input), &columns)?, commas)?;
         }
-        if questions.iter().any(Question::is_in_doubt)
+        if detectors.iter().any(StyleDetector::is_ambiguous)
             && let Some(earlier) = table.open_earlier(file.input, &columns)?
         {
-            settle(&mut questions, earlier, commas)?;
+            settle(&mut detectors, earlier, commas)?;
         }
-        for (pick, question) in picks.iter_mut().zip(&questions) {
-            pick.style = question.answer.unwrap_or_default();
+        for (pick, detector) in picks.iter_mut().zip(&detectors) {
+            pick.style = detector.settled.unwrap_or_default();
         }
-        questions.iter().find_map(Question::fault).map_or(Ok(()), Err)
+        detectors.iter().find_map(StyleDetector::fault).map_or(Ok(()), Err)
     }
 
     fn style_the_rest(&mut self, file: &File) -> Result<(), Fault> {
@@ -204,7 +205,7 @@ impl Reader {
         let rest: Vec<_> = rest.collect();
         let styles = match file.options.decimal_mark {
             Some(b',') => vec![Style::DecimalComma; rest.len()],
-            None if self.table.commas() == Commas::Usual
+            None if self.table.commas() == DecimalCommas::Usual
                 && self.table.pieces() > 0
                 && !rest.is_empty() =>
             {
@@ -302,8 +303,8 @@ impl Reader {
         Cursor { reader: Arc::clone(self), piece, input, rows: None }
     }
 
-    fn finish(&self, rows: Rows) -> Parsed {
-        let Rows { columns, lines: mut positions, raw, mut bad, .. } = rows;
+    fn finish(&self, rows: RawRows) -> Parsed {
+        let RawRows { columns, lines: mut positions, raw, mut bad, .. } = rows;
         let mut failed = Failures::default();
         let convert = |(column, pick): (&Column, &PickedColumn)| match column {
             Column::Text(text) => {

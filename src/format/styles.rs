@@ -1,6 +1,6 @@
 //! Settles from a file's own cells its decimal mark, and its order of day and month.
 
-use super::table::{Commas, RowStream, Rows};
+use super::table::{DecimalCommas, RawRows, RowStream};
 use super::{Fault, ReadOptions};
 use crate::data::{Cell, Column, Date, Style, Text, Type, parse_float};
 
@@ -10,30 +10,30 @@ const VOTES: usize = 15;
 const GLANCED_ROWS: usize = 1000;
 
 /// A column that is read as numbers or dates.
-pub(super) struct Question {
+pub(super) struct StyleDetector {
     name: String,
     ty: Type,
-    pub answer: Option<Style>,
+    pub settled: Option<Style>,
     /// The first cell with two readings is kept with its line, for the message if no cell settles
     /// the style.
-    doubt: Option<(u64, String)>,
+    ambiguous_cell: Option<(u64, String)>,
 }
 
-impl Question {
+impl StyleDetector {
     /// Gives `None` if no cell of this type has two readings.
-    pub fn new(name: &str, ty: Type, options: &ReadOptions, commas: Commas) -> Option<Self> {
-        let answer = match options.decimal_mark {
+    pub fn new(name: &str, ty: Type, options: &ReadOptions, commas: DecimalCommas) -> Option<Self> {
+        let settled = match options.decimal_mark {
             _ if ty.is_time() => None,
             _ if !ty.is_number() => return None,
             Some(b',') => Some(Style::DecimalComma),
-            None if commas != Commas::Impossible => None,
+            None if commas != DecimalCommas::Impossible => None,
             _ => Some(Style::Plain),
         };
-        Some(Self { name: name.to_owned(), ty, answer, doubt: None })
+        Some(Self { name: name.to_owned(), ty, settled, ambiguous_cell: None })
     }
 
-    pub fn is_in_doubt(&self) -> bool {
-        self.answer.is_none() && self.doubt.is_some()
+    pub fn is_ambiguous(&self) -> bool {
+        self.settled.is_none() && self.ambiguous_cell.is_some()
     }
 
     fn styles(&self) -> [Style; 2] {
@@ -53,7 +53,7 @@ impl Question {
     }
 
     /// Gives the style that the cells show, if they show one.
-    fn examine(&mut self, text: &Text, lines: &[u64], commas: Commas) -> Option<Style> {
+    fn examine(&mut self, text: &Text, lines: &[u64], commas: DecimalCommas) -> Option<Style> {
         let (styles, mut votes, mut readable) = (self.styles(), [0; 2], false);
         for (row, &line) in lines.iter().enumerate() {
             let Some(Cell { bytes, style }) = text.cell(row) else { continue };
@@ -70,9 +70,13 @@ impl Question {
                 [Some(_), None] => votes[0] += 1,
                 [None, Some(_)] => votes[1] += 1,
                 [first, second] if first == second => readable |= first.is_some(),
-                _ if self.ty.is_number() && commas != Commas::Usual && !bytes.contains(&b',') => {}
-                _ if self.doubt.is_some() => {}
-                _ => self.doubt = Some((line, String::from_utf8_lossy(bytes).into_owned())),
+                _ if self.ty.is_number()
+                    && commas != DecimalCommas::Usual
+                    && !bytes.contains(&b',') => {}
+                _ if self.ambiguous_cell.is_some() => {}
+                _ => {
+                    self.ambiguous_cell = Some((line, String::from_utf8_lossy(bytes).into_owned()))
+                }
             }
             if votes[0] + votes[1] == VOTES {
                 break;
@@ -80,21 +84,21 @@ impl Question {
         }
         let shown = (votes != [0; 2]).then(|| styles[usize::from(votes[1] > votes[0])]);
         // With no style, a later date that has two readings is rejected and never misread.
-        let needs_none = self.ty.is_time() && readable && self.doubt.is_none() && {
+        let needs_none = self.ty.is_time() && readable && self.ambiguous_cell.is_none() && {
             text.iter().flatten().all(|bytes| bytes.iter().take(4).all(u8::is_ascii_digit))
         };
         // A program that writes its format's own numbers does not go on to write them as text.
         let cells = || text.spans().iter().filter(|span| !span.is_null());
-        let is_typed = commas != Commas::Usual
-            && self.doubt.is_none()
+        let is_typed = commas != DecimalCommas::Usual
+            && self.ambiguous_cell.is_none()
             && cells().next().is_some()
             && cells().all(|span| span.style() == Style::Json);
-        self.answer = shown.or((needs_none || is_typed).then_some(Style::Plain));
+        self.settled = shown.or((needs_none || is_typed).then_some(Style::Plain));
         shown
     }
 
     pub fn fault(&self) -> Option<Fault> {
-        let (line, cell) = self.doubt.clone().filter(|_| self.answer.is_none())?;
+        let (line, cell) = self.ambiguous_cell.clone().filter(|_| self.settled.is_none())?;
         let column = self.name.clone();
         if self.ty.is_number() {
             return Some(Fault::AmbiguousNumber { line, column, cell });
@@ -120,13 +124,13 @@ pub(super) fn glance(
     mut rows: Box<dyn RowStream>,
     options: &ReadOptions,
 ) -> Result<Vec<Style>, Fault> {
-    let question = |_| Question::new("", Type::Decimal, options, Commas::Usual);
-    let mut questions: Vec<_> = (0..columns).filter_map(question).collect();
+    let detector = |_| StyleDetector::new("", Type::Decimal, options, DecimalCommas::Usual);
+    let mut detectors: Vec<_> = (0..columns).filter_map(detector).collect();
     if let Some(mut rows) = rows.next_rows()? {
         rows.lines.truncate(GLANCED_ROWS);
-        learn(&mut questions, &rows, Commas::Usual);
+        learn(&mut detectors, &rows, DecimalCommas::Usual);
     }
-    Ok(questions.iter().map(|question| question.answer.unwrap_or(Style::EitherMark)).collect())
+    Ok(detectors.iter().map(|detector| detector.settled.unwrap_or(Style::EitherMark)).collect())
 }
 
 /// Whether a point or a comma stands between two digits.
@@ -137,29 +141,29 @@ pub(super) fn has_inner_mark(cell: &[u8]) -> bool {
     })
 }
 
-/// Reads `rows`, which has a column for each question, until all are answered.
+/// Reads `rows`, which has a column for each detector, until each has settled its style.
 pub(super) fn settle(
-    questions: &mut [Question],
+    detectors: &mut [StyleDetector],
     mut rows: Box<dyn RowStream>,
-    commas: Commas,
+    commas: DecimalCommas,
 ) -> Result<(), Fault> {
-    while questions.iter().any(|question| question.answer.is_none())
+    while detectors.iter().any(|detector| detector.settled.is_none())
         && let Some(rows) = rows.next_rows()?
     {
-        learn(questions, &rows, commas);
+        learn(detectors, &rows, commas);
     }
     Ok(())
 }
 
 /// What one column shows goes for those of its kind that have shown nothing so far.
-fn learn(questions: &mut [Question], rows: &Rows, commas: Commas) {
+fn learn(detectors: &mut [StyleDetector], rows: &RawRows, commas: DecimalCommas) {
     let mut shown = Vec::new();
-    for (question, column) in questions.iter_mut().zip(&rows.columns) {
-        if let (None, Column::Text(text)) = (question.answer, column) {
-            shown.extend(question.examine(text, &rows.lines, commas));
+    for (detector, column) in detectors.iter_mut().zip(&rows.columns) {
+        if let (None, Column::Text(text)) = (detector.settled, column) {
+            shown.extend(detector.examine(text, &rows.lines, commas));
         }
     }
-    for question in questions.iter_mut().filter(|question| question.answer.is_none()) {
-        question.answer = shown.iter().copied().find(|style| question.styles().contains(style));
+    for detector in detectors.iter_mut().filter(|detector| detector.settled.is_none()) {
+        detector.settled = shown.iter().copied().find(|style| detector.styles().contains(style));
     }
 }

@@ -108,8 +108,8 @@ pub(super) trait Table: Send + Sync {
         0
     }
 
-    fn commas(&self) -> Commas {
-        Commas::Unusual
+    fn commas(&self) -> DecimalCommas {
+        DecimalCommas::Unusual
     }
 
     /// Whether the format writes null and the empty string alike.
@@ -120,7 +120,7 @@ pub(super) trait Table: Send + Sync {
 
 /// How likely a file is to write numbers with a decimal comma.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Commas {
+pub(super) enum DecimalCommas {
     /// No cell holds a comma.
     Impossible,
     /// `1.234` has a decimal point unless another cell says otherwise.
@@ -129,13 +129,13 @@ pub(super) enum Commas {
 }
 
 pub(super) trait RowStream: Send {
-    fn next_rows(&mut self) -> Result<Option<Rows>, Fault>;
+    fn next_rows(&mut self) -> Result<Option<RawRows>, Fault>;
 }
 
 /// Cells as they stand in the file: each column is text or [`Column::Null`], unless it was asked for
 /// in its type.
 #[derive(Default)]
-pub(super) struct Rows {
+pub(super) struct RawRows {
     pub columns: Vec<Column>,
     /// Each row starts on one of these lines.
     pub lines: Vec<u64>,
@@ -150,7 +150,7 @@ pub(super) struct Rows {
     pub may_have_escaped_nulls: bool,
 }
 
-impl Rows {
+impl RawRows {
     /// Renumbers the lines for a part of a file that has `before` lines above it.
     pub fn shift_lines(&mut self, before: u64) {
         let bad = self.bad.iter_mut().map(|bad| &mut bad.position);

@@ -15,13 +15,13 @@ pub enum KeyMatch {
 }
 
 /// A value as it would stand in one column of a key.
-struct Part {
+struct KeyCell {
     bytes: Vec<u8>,
     /// Only text can match in another spelling.
     loose: Option<LooseKey>,
 }
 
-impl Part {
+impl KeyCell {
     /// Gives `None` if the value is not of this type.
     fn new(value: &str, ty: Type) -> Option<Self> {
         let mut failures = Failures::default();
@@ -47,9 +47,9 @@ impl Part {
 pub struct KeyQuery<'a> {
     types: &'a [Type],
     /// Each column has a value here, if that many were given.
-    by_column: Option<Vec<Part>>,
+    by_column: Option<Vec<KeyCell>>,
     /// A single value may be in any column, so it is encoded for each.
-    anywhere: Vec<Option<Part>>,
+    anywhere: Vec<Option<KeyCell>>,
 }
 
 impl<'a> KeyQuery<'a> {
@@ -57,12 +57,13 @@ impl<'a> KeyQuery<'a> {
     /// or any one of them.
     pub fn new(values: &[&str], types: &'a [Type]) -> Self {
         let (split, anywhere) = match values {
-            [only] if types.len() > 1 => {
-                (only.split(',').collect(), types.iter().map(|&ty| Part::new(only, ty)).collect())
-            }
+            [only] if types.len() > 1 => (
+                only.split(',').collect(),
+                types.iter().map(|&ty| KeyCell::new(only, ty)).collect(),
+            ),
             _ => (values.to_vec(), Vec::new()),
         };
-        let parts = split.iter().zip(types).map(|(value, &ty)| Part::new(value, ty));
+        let parts = split.iter().zip(types).map(|(value, &ty)| KeyCell::new(value, ty));
         let by_column = parts.collect::<Option<_>>().filter(|_| split.len() == types.len());
         Self { types, by_column, anywhere }
     }
@@ -77,8 +78,9 @@ impl<'a> KeyQuery<'a> {
 
     fn compare_parts(&self, key: &[u8]) -> KeyMatch {
         let parts = || near_miss::parts(key, self.types);
-        let compare_all =
-            |by_column: &Vec<Part>| by_column.iter().zip(parts()).map(|(a, b)| a.compare(b)).min();
+        let compare_all = |by_column: &Vec<KeyCell>| {
+            by_column.iter().zip(parts()).map(|(a, b)| a.compare(b)).min()
+        };
         let anywhere = self.anywhere.iter().zip(parts());
         let anywhere = anywhere.filter_map(|(query, part)| Some(query.as_ref()?.compare(part)));
         anywhere
@@ -89,7 +91,7 @@ impl<'a> KeyQuery<'a> {
 
     /// Gives false only if no key within these bytes can match exactly.
     pub fn may_be_in(&self, bytes: &[u8]) -> bool {
-        let is_in = |part: &Part| memchr::memmem::find(bytes, &part.bytes).is_some();
+        let is_in = |part: &KeyCell| memchr::memmem::find(bytes, &part.bytes).is_some();
         self.by_column.as_ref().is_some_and(|by_column| by_column.iter().all(is_in))
             || self.anywhere.iter().flatten().any(is_in)
     }

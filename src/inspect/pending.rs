@@ -115,7 +115,8 @@ pub fn pending(
         let mut joins = BTreeMap::new();
         for (node, op) in snapshot.plan.ops.iter().enumerate() {
             let Op::Join { spec, .. } = op else { continue };
-            let side = |side| Side { snapshot, spec, input: join_input(spec, node, side), options };
+            let side =
+                |side| PendingSide { snapshot, spec, input: join_input(spec, node, side), options };
             let right = spec.tracks_right().then(|| side(1).waiting()).transpose()?;
             let name = snapshot.plan.graph.nodes[node].name.clone();
             joins.insert(name, PendingJoin { left: side(0).waiting()?, right });
@@ -124,14 +125,14 @@ pub fn pending(
     })
 }
 
-struct Side<'a> {
+struct PendingSide<'a> {
     snapshot: &'a Snapshot<'a>,
     spec: &'a JoinSpec,
     input: StoredInput<'a>,
     options: PendingOptions,
 }
 
-impl Side<'_> {
+impl PendingSide<'_> {
     fn waiting(&self) -> Result<Waiting> {
         let (snapshot, StoredInput { node, side, .. }) = (self.snapshot, &self.input);
         let levels = snapshot.node(*node).levels;

@@ -162,7 +162,7 @@ impl NodeLookup<'_> {
         })
     }
 
-    fn side(&self, input: &StoredInput, shares: Vec<Found>) -> SideAnswer {
+    fn side(&self, input: &StoredInput, shares: Vec<SideRows>) -> SideAnswer {
         let count = shares.iter().map(|share| share.count).sum();
         let unmarked = shares.iter().map(|share| share.unmarked).sum();
         let (exact, near): (Vec<_>, Vec<_>) =
@@ -280,7 +280,7 @@ fn verdict(spec: &JoinSpec, left: &SideAnswer, right: &SideAnswer) -> String {
 }
 
 /// One side's rows in one log.
-struct Found {
+struct SideRows {
     count: u64,
     unmarked: u64,
     exact: Oldest,
@@ -290,14 +290,14 @@ struct Found {
 
 struct Finder<'a> {
     query: &'a KeyQuery<'a>,
-    sides: [Found; 2],
+    sides: [SideRows; 2],
     unmatched: UnmatchedKeys<'a>,
     has_words: bool,
 }
 
 impl<'a> Finder<'a> {
     fn new(query: &'a KeyQuery, types: &'a [Type], limit: usize) -> Self {
-        let sides = [(); 2].map(|()| Found {
+        let sides = [(); 2].map(|()| SideRows {
             count: 0,
             unmarked: 0,
             exact: Oldest::new(limit),

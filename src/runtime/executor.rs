@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::format::{Fault, Survey};
 use crate::job::Job;
 use crate::plan::{Mode, Plan};
-use crate::stage::{Control, FileToProve, Followers, Host, SavedState, lanes};
+use crate::stage::{Control, FileToProve, Followers, Host, SavedState, parallel_survey};
 
 #[derive(Clone)]
 pub struct Executor {
@@ -66,7 +66,11 @@ impl Executor {
     pub fn prove(&self, proving: FileToProve) -> Result<Survey, Fault> {
         match &self.followers {
             Some(followers) => followers.prove(proving),
-            None => lanes::survey(proving.file, proving.resume, self.job.settings.workers.get()),
+            None => parallel_survey::survey(
+                proving.file,
+                proving.resume,
+                self.job.settings.workers.get(),
+            ),
         }
     }
 

@@ -42,7 +42,7 @@ impl MonitoredJob {
 }
 
 #[derive(Clone, Copy, Serialize)]
-struct Sample {
+struct CountsSample {
     /// The seconds count from the start of the job.
     seconds: f64,
     rows_in: u64,
@@ -52,7 +52,7 @@ struct Sample {
 
 #[derive(Default)]
 struct History {
-    samples: VecDeque<Sample>,
+    samples: VecDeque<CountsSample>,
     recent: VecDeque<(Instant, Activity)>,
 }
 
@@ -76,7 +76,7 @@ pub struct Live {
     status: Status,
     activity: Activity,
     rates: Vec<EdgeRate>,
-    history: Vec<Sample>,
+    history: Vec<CountsSample>,
 }
 
 /// The answers that take a scan of the state or of the rejects.
@@ -134,7 +134,8 @@ impl Monitor {
             if let Ok(status) = self.status() {
                 let (activity, seconds) = (self.activity(), self.start.elapsed().as_secs_f64());
                 let (Activity { rows_in, rows_out, .. }, waiting) = (&activity, status.waiting());
-                let sample = Sample { seconds, rows_in: *rows_in, rows_out: *rows_out, waiting };
+                let sample =
+                    CountsSample { seconds, rows_in: *rows_in, rows_out: *rows_out, waiting };
                 let mut history = locked(&self.history);
                 push_bounded(&mut history.samples, sample, HISTORY_SAMPLES);
                 push_bounded(&mut history.recent, (Instant::now(), activity), RATE_SAMPLES);

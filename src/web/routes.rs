@@ -71,11 +71,11 @@ async fn diagnostics(monitor: Data<Monitor>) -> Result<HttpResponse> {
 }
 
 #[derive(Deserialize)]
-struct Search {
+struct KeyParameter {
     key: String,
 }
 
-async fn why(monitor: Data<Monitor>, search: Query<Search>) -> Result<HttpResponse> {
+async fn why(monitor: Data<Monitor>, search: Query<KeyParameter>) -> Result<HttpResponse> {
     answer(with_state(monitor)?, JSON, Box::new(move |it| Ok(json(&it.why(&search.key)?)))).await
 }
 

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use timely::scheduling::Activator;
 
-use super::packet::{Content, Envelope, Packet};
+use super::packet::{Envelope, EnvelopeBody, Packet};
 use super::wire;
 use crate::error::{Error, Result};
 use crate::ops::operator::{Port, Worker};
@@ -109,8 +109,14 @@ impl WorkerContext {
 
     /// Returns the packet for timely to carry. Content for this same worker is delivered at once,
     /// and gives `None`.
-    pub fn address(&mut self, stage: StageId, worker: usize, content: Content) -> Option<Packet> {
-        let weight = if let Content::Message(message) = &content { message.weight() } else { 0 };
+    pub fn address(
+        &mut self,
+        stage: StageId,
+        worker: usize,
+        content: EnvelopeBody,
+    ) -> Option<Packet> {
+        let weight =
+            if let EnvelopeBody::Message(message) = &content { message.weight() } else { 0 };
         let envelope = Envelope { stage, from: self.worker.index, weight, content };
         let credit = &self.mailboxes[stage.slot()].credit[worker];
         if !self.worker.neighbours().contains(&worker) {
@@ -145,9 +151,9 @@ impl WorkerContext {
     fn enqueue(&mut self, envelope: Envelope) {
         let (stage, mailbox) = (envelope.stage, &mut self.mailboxes[envelope.stage.slot()]);
         match envelope.content {
-            Content::Credit(bytes) => mailbox.credit[envelope.from].grant(bytes),
-            Content::Built => self.scheduler.note_built(stage.node()),
-            Content::Message(_) | Content::Closed(_) => {
+            EnvelopeBody::Credit(bytes) => mailbox.credit[envelope.from].grant(bytes),
+            EnvelopeBody::Built => self.scheduler.note_built(stage.node()),
+            EnvelopeBody::Message(_) | EnvelopeBody::Closed(_) => {
                 mailbox.inbox.push_back(envelope);
                 return self.wake(stage);
             }
@@ -158,7 +164,7 @@ impl WorkerContext {
     /// Notes that all of a port's rows are in the inbox.
     pub fn close(&mut self, stage: StageId, port: Port) {
         if !std::mem::replace(&mut self.mailboxes[stage.slot()].is_closed[port as usize], true) {
-            self.address(stage, self.worker.index, Content::Closed(port));
+            self.address(stage, self.worker.index, EnvelopeBody::Closed(port));
         }
     }
 

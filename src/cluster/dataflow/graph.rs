@@ -10,7 +10,7 @@ use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 use timely::dataflow::{Scope, Stream};
 
 use super::context::WorkerContext;
-use super::operator::{Exit, StageOperator, Target};
+use super::operator::{OperatorOutput, StageOperator, Target};
 use super::packet::{ByAddress, Packet};
 use crate::ops::operator::Port;
 use crate::plan::{Op, Plan};
@@ -51,7 +51,7 @@ pub fn build(
             Some(scope.activator_for(builder.operator_info().address));
         let context = context.clone();
         builder.build(move |capabilities| {
-            let exit = |((to, output), capability)| Exit { to, output, capability };
+            let exit = |((to, output), capability)| OperatorOutput { to, output, capability };
             let exits = outputs.into_iter().zip(capabilities).map(exit).collect();
             let mut operator = StageOperator::new(id, stage, targets, exits);
             move |frontiers| {

@@ -5,7 +5,7 @@ use timely::dataflow::channels::pushers::Output;
 use timely::dataflow::operators::Capability;
 
 use super::context::WorkerContext;
-use super::packet::{Content, Packet};
+use super::packet::{EnvelopeBody, Packet};
 use crate::error::Result;
 use crate::ops::operator::{Message, Port, Progress};
 use crate::stage::gauges::Stall;
@@ -18,7 +18,7 @@ const STEPS: usize = 32;
 /// A stage and port that rows go to.
 pub type Target = (StageId, Port);
 
-pub struct Exit {
+pub struct OperatorOutput {
     /// The exit for control messages has no target.
     pub to: Option<Target>,
     pub output: Output<u64, Packet>,
@@ -30,7 +30,7 @@ pub struct StageOperator {
     stage: Box<dyn Stage>,
     /// The targets include this worker's combiners, which need no exit.
     targets: Vec<Target>,
-    exits: Vec<Exit>,
+    exits: Vec<OperatorOutput>,
     /// The stage last began this epoch, and has made this much progress in it.
     epoch: u64,
     progress: Progress,
@@ -38,7 +38,12 @@ pub struct StageOperator {
 }
 
 impl StageOperator {
-    pub fn new(id: StageId, stage: Box<dyn Stage>, targets: Vec<Target>, exits: Vec<Exit>) -> Self {
+    pub fn new(
+        id: StageId,
+        stage: Box<dyn Stage>,
+        targets: Vec<Target>,
+        exits: Vec<OperatorOutput>,
+    ) -> Self {
         Self { id, stage, targets, exits, epoch: 0, progress: Progress::EpochDone, stall: None }
     }
 
@@ -85,12 +90,14 @@ impl StageOperator {
     fn take_input(&mut self, context: &mut WorkerContext) -> Result<bool> {
         let Some((envelope, credit)) = context.take(self.id) else { return Ok(false) };
         match envelope.content {
-            Content::Message(message) => self.stage.accept(message)?,
-            Content::Closed(port) => self.stage.close(port),
-            Content::Credit(_) | Content::Built => unreachable!("the worker's context keeps these"),
+            EnvelopeBody::Message(message) => self.stage.accept(message)?,
+            EnvelopeBody::Closed(port) => self.stage.close(port),
+            EnvelopeBody::Credit(_) | EnvelopeBody::Built => {
+                unreachable!("the worker's context keeps these")
+            }
         }
         if let Some(bytes) = credit {
-            self.send(None, context.address(self.id, envelope.from, Content::Credit(bytes)));
+            self.send(None, context.address(self.id, envelope.from, EnvelopeBody::Credit(bytes)));
         }
         Ok(true)
     }
@@ -102,10 +109,10 @@ impl StageOperator {
             Outgoing::Message { to, worker, message } => {
                 context.work.iter().for_each(|work| work.control.gauges.send(to, worker, &message));
                 let target = Some((to, message.port())).filter(|_| to != self.id);
-                self.send(target, context.address(to, worker, Content::Message(message)));
+                self.send(target, context.address(to, worker, EnvelopeBody::Message(message)));
             }
             Outgoing::Built { .. } => (0..context.worker.count).for_each(|worker| {
-                self.send(None, context.address(self.id, worker, Content::Built))
+                self.send(None, context.address(self.id, worker, EnvelopeBody::Built))
             }),
             Outgoing::Borrowed { join, key } => context.send_borrowed(join, &key),
             Outgoing::Done(report) => context.reports.push(*report),

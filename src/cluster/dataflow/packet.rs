@@ -19,10 +19,10 @@ pub struct Envelope {
     pub from: usize,
     /// The message counts this many bytes against its sender's credit.
     pub weight: usize,
-    pub content: Content,
+    pub content: EnvelopeBody,
 }
 
-pub enum Content {
+pub enum EnvelopeBody {
     Message(Message),
     /// The sender has room for this many more bytes.
     Credit(usize),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::packet::{Content, Envelope};
+use super::packet::{Envelope, EnvelopeBody};
 use crate::data::codec::{self, Malformed};
 use crate::data::{Batch, Block, Change, Column, Specials, Type};
 use crate::ops::operator::{Message, Port};
@@ -15,10 +15,10 @@ use crate::plan::Plan;
 use crate::stage::{StageId, decode_payload};
 
 #[derive(Serialize, Deserialize)]
-enum Head {
+enum EnvelopeHeader {
     /// The last column is the key.
-    Rows(Port, Shape),
-    Plain(Shape),
+    Rows(Port, BatchShape),
+    Plain(BatchShape),
     /// The payload follows. The flag says whether it counts against the sender's credit.
     Own(bool),
     Credit(usize),
@@ -26,7 +26,7 @@ enum Head {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Shape {
+struct BatchShape {
     rows: usize,
     change: Change,
     position_words: usize,
@@ -36,31 +36,33 @@ struct Shape {
 
 /// Messages that share memory never leave their process.
 pub fn pack(Envelope { stage, from, content, .. }: Envelope) -> Vec<u8> {
-    let head = |head: Head| codec::encode(&(stage, from, head));
+    let head = |head: EnvelopeHeader| codec::encode(&(stage, from, head));
     match content {
-        Content::Message(Message::Rows(port, keyed, rows)) => {
+        EnvelopeBody::Message(Message::Rows(port, keyed, rows)) => {
             let mut batch = keyed.batch.clone();
             batch.columns.push(Column::Text(keyed.keys.text.clone()));
-            pack_rows(&batch, rows, |shape| head(Head::Rows(port, shape)))
+            pack_rows(&batch, rows, |shape| head(EnvelopeHeader::Rows(port, shape)))
         }
-        Content::Message(Message::Plain(batch)) => {
-            pack_rows(&batch, None, |shape| head(Head::Plain(shape)))
+        EnvelopeBody::Message(Message::Plain(batch)) => {
+            pack_rows(&batch, None, |shape| head(EnvelopeHeader::Plain(shape)))
         }
-        Content::Message(Message::Own(payload)) => {
-            let mut bytes = head(Head::Own(payload.weight() > 0));
+        EnvelopeBody::Message(Message::Own(payload)) => {
+            let mut bytes = head(EnvelopeHeader::Own(payload.weight() > 0));
             payload.encode(&mut bytes);
             bytes
         }
-        Content::Credit(weight) => head(Head::Credit(weight)),
-        Content::Built => head(Head::Built),
-        Content::Message(_) | Content::Closed(_) => unreachable!("this stays among neighbours"),
+        EnvelopeBody::Credit(weight) => head(EnvelopeHeader::Credit(weight)),
+        EnvelopeBody::Built => head(EnvelopeHeader::Built),
+        EnvelopeBody::Message(_) | EnvelopeBody::Closed(_) => {
+            unreachable!("this stays among neighbours")
+        }
     }
 }
 
 fn pack_rows(
     batch: &Batch,
     rows: Option<Vec<u32>>,
-    head: impl FnOnce(Shape) -> Vec<u8>,
+    head: impl FnOnce(BatchShape) -> Vec<u8>,
 ) -> Vec<u8> {
     let rows = rows.unwrap_or_else(|| (0..batch.rows as u32).collect());
     let form = |column: &Column| match column {
@@ -69,7 +71,8 @@ fn pack_rows(
     };
     let (columns, position_words) =
         (batch.columns.iter().map(form).collect(), batch.positions.len());
-    let mut bytes = head(Shape { rows: rows.len(), change: batch.change, position_words, columns });
+    let mut bytes =
+        head(BatchShape { rows: rows.len(), change: batch.change, position_words, columns });
     bytes.reserve(rows.len() * 12 * (batch.columns.len() + position_words));
     for words in &batch.positions {
         rows.iter().for_each(|&row| bytes.extend_from_slice(&words[row as usize].to_le_bytes()));
@@ -96,30 +99,35 @@ pub fn weight(bytes: &[u8]) -> usize {
 
 pub fn unpack(plan: &Plan, bytes: Vec<u8>) -> Result<Envelope, Malformed> {
     let mut rest = &bytes[..];
-    let (stage, from, head): (StageId, usize, Head) = codec::decode(&mut rest)?;
-    let has_rows = matches!(head, Head::Rows(..) | Head::Plain(_) | Head::Own(true));
+    let (stage, from, head): (StageId, usize, EnvelopeHeader) = codec::decode(&mut rest)?;
+    let has_rows = matches!(
+        head,
+        EnvelopeHeader::Rows(..) | EnvelopeHeader::Plain(_) | EnvelopeHeader::Own(true)
+    );
     let (weight, start) = (if has_rows { weight(&bytes) } else { 0 }, bytes.len() - rest.len());
     let content = match head {
-        Head::Rows(port, shape) => {
+        EnvelopeHeader::Rows(port, shape) => {
             let mut batch = unpack_rows(&Block::new(bytes), start, shape);
             let Some(Column::Text(keys)) = batch.columns.pop() else {
                 unreachable!("keys are text")
             };
             let keyed = Keyed { batch, keys: Keys::from_text(keys) };
-            Content::Message(Message::Rows(port, Arc::new(keyed), None))
+            EnvelopeBody::Message(Message::Rows(port, Arc::new(keyed), None))
         }
-        Head::Plain(shape) => {
-            Content::Message(Message::Plain(unpack_rows(&Block::new(bytes), start, shape)))
+        EnvelopeHeader::Plain(shape) => {
+            EnvelopeBody::Message(Message::Plain(unpack_rows(&Block::new(bytes), start, shape)))
         }
-        Head::Own(_) => Content::Message(decode_payload(&plan.ops[stage.node()], rest)?),
-        Head::Credit(weight) => Content::Credit(weight),
-        Head::Built => Content::Built,
+        EnvelopeHeader::Own(_) => {
+            EnvelopeBody::Message(decode_payload(&plan.ops[stage.node()], rest)?)
+        }
+        EnvelopeHeader::Credit(weight) => EnvelopeBody::Credit(weight),
+        EnvelopeHeader::Built => EnvelopeBody::Built,
     };
     Ok(Envelope { stage, from, weight, content })
 }
 
-fn unpack_rows(block: &Block, mut at: usize, shape: Shape) -> Batch {
-    let (Shape { rows, change, position_words, columns }, bytes) = (shape, block.padded());
+fn unpack_rows(block: &Block, mut at: usize, shape: BatchShape) -> Batch {
+    let (BatchShape { rows, change, position_words, columns }, bytes) = (shape, block.padded());
     let mut positions = Vec::new();
     for _ in 0..position_words {
         let words = bytes[at..][..8 * rows].as_chunks().0;

@@ -100,7 +100,7 @@ struct TimeParts {
 
 impl TimeParts {
     fn parse(cell: Cell<'_>) -> Option<Self> {
-        let mut scanner = Scanner(trim(cell.bytes));
+        let mut scanner = TimeScanner(trim(cell.bytes));
         let date = scanner.date(cell.style)?;
         if scanner.0.is_empty() {
             // A date keeps its day in every zone.
@@ -114,9 +114,9 @@ impl TimeParts {
     }
 }
 
-struct Scanner<'a>(&'a [u8]);
+struct TimeScanner<'a>(&'a [u8]);
 
-impl<'a> Scanner<'a> {
+impl<'a> TimeScanner<'a> {
     #[inline]
     fn take(&mut self, any_of: &[u8]) -> Option<u8> {
         let (&first, rest) = self.0.split_first().filter(|(first, _)| any_of.contains(first))?;

@@ -7,7 +7,7 @@ use crate::data::{Block, Column, Span, Specials, Text, TextBuilder};
 use crate::format::BadRow;
 use crate::format::framing::Frame;
 use crate::format::layout::Row;
-use crate::format::table::Rows;
+use crate::format::table::RawRows;
 use crate::format::window::View;
 
 pub(super) fn frame(view: View, grammar: &Grammar) -> Frame {
@@ -16,9 +16,9 @@ pub(super) fn frame(view: View, grammar: &Grammar) -> Frame {
     Frame { bytes: records.bytes, lines: records.line, in_quotes: records.in_quotes }
 }
 
-pub(super) fn parse(view: View, line: u64, rules: &Rules, columns: &[usize]) -> (Frame, Rows) {
+pub(super) fn parse(view: View, line: u64, rules: &Rules, columns: &[usize]) -> (Frame, RawRows) {
     let (mut records, mut row) = (Records::new(view, &rules.grammar, line), Row::default());
-    let (mut rows, mut raws) = (Rows::default(), TextBuilder::default());
+    let (mut rows, mut raws) = (RawRows::default(), TextBuilder::default());
     let (mut cells, mut spans) = (Vec::new(), vec![Vec::new(); columns.len()]);
     while let Some(record) = records.next(&mut row) {
         let raw = &view.text[record.span.clone()];

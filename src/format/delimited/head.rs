@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use super::Rules;
 use super::later_header::HeaderFinder;
-use super::reading::Reading;
 use super::records::Grammar;
+use super::trial::TrialParse;
 use crate::format::dialect::TableLayout;
 use crate::format::framing::{first_line, line_count};
 use crate::format::layout::{self, DELIMITERS, Row, SAMPLE_ROWS};
@@ -52,12 +52,12 @@ pub(in crate::format) fn read_head(
     let skip = known.map(|known| known.title_lines as usize).or(options.skip).unwrap_or(0);
     let start = skip_lines(text, skip.max(declared.is_some().into()));
     let (view, line) = (View { text: &text[start..], ..sample }, line_count(&text[..start]) + 1);
-    let read = |delimiter: &[u8]| Reading::new(view, line, delimiter, options);
+    let read = |delimiter: &[u8]| TrialParse::new(view, line, delimiter, options);
     let (mut reading, rival) = match (known, stated.or(declared.as_ref().map(|it| &it[..]))) {
         (Some(TableLayout { dialect, .. }), _) => {
             let found = [dialect.delimiter];
             let grammar = Grammar::new(stated.unwrap_or(&found), dialect.padding, options);
-            (Reading::settled(view, line, grammar, options), None)
+            (TrialParse::settled(view, line, grammar, options), None)
         }
         (None, Some(delimiter)) => (read(delimiter), None),
         (None, None) => choose(view.text, file, read),
@@ -70,8 +70,8 @@ pub(in crate::format) fn read_head(
     if !is_all && reading.sampled < enough {
         return Ok(None);
     }
-    if let Some(doubt) = rival.or(reading.heading.doubt.take()) {
-        return Err(doubt.into());
+    if let Some(ambiguity) = rival.or(reading.heading.ambiguity.take()) {
+        return Err(ambiguity.into());
     }
 
     let first = reading.first_record().unwrap_or(reading.bytes..reading.bytes);
@@ -101,7 +101,7 @@ pub(in crate::format) fn read_head(
     let finder = reading.can_tell_repeats().then(|| {
         Arc::new(HeaderFinder::new(&reading.table()[0], reading.body(), &reading.grammar, options))
     });
-    let Reading { grammar, mut rows, heading, .. } = reading;
+    let TrialParse { grammar, mut rows, heading, .. } = reading;
     let first_rows = rows.split_off(rows.len().min(heading.at + usize::from(options.header)));
     Ok(Some(Head {
         header,
@@ -129,18 +129,18 @@ fn skip_lines(text: &[u8], lines: usize) -> usize {
     std::iter::successors(Some(0), next).nth(lines).unwrap_or(text.len())
 }
 
-/// Gives the reading of the likeliest delimiter, and any doubt about that delimiter.
+/// Gives the reading of the likeliest delimiter, and any ambiguity about that delimiter.
 fn choose<'a>(
     text: &[u8],
     file: &File,
-    read: impl Fn(&[u8]) -> Reading<'a>,
-) -> (Reading<'a>, Option<Ambiguity>) {
+    read: impl Fn(&[u8]) -> TrialParse<'a>,
+) -> (TrialParse<'a>, Option<Ambiguity>) {
     let (options, is_tsv) = (file.options, file.format() == Format::Tsv);
     let present = DELIMITERS.into_iter().filter(|&byte| memchr::memchr(byte, text).is_some());
     let tried = present.filter(|&byte| options.header || !is_tsv || byte == b'\t');
     let mut readings: Vec<_> =
-        tried.map(|byte| read(&[byte])).filter(Reading::has_columns).collect();
-    let candidates: Vec<_> = readings.iter().map(Reading::candidate).collect();
+        tried.map(|byte| read(&[byte])).filter(TrialParse::has_columns).collect();
+    let candidates: Vec<_> = readings.iter().map(TrialParse::candidate).collect();
     let (reading, rival) = match layout::choose_delimiter(&candidates) {
         Some((best, rival)) => (readings.swap_remove(best), rival),
         None => {
@@ -150,7 +150,7 @@ fn choose<'a>(
                 (read(b";"), None)
             } else if !is_tsv
                 && options.header
-                && usual.heading.doubt.is_none()
+                && usual.heading.ambiguity.is_none()
                 && is_mostly_parted
                 && layout::is_one_column(usual.body())
             {
@@ -160,6 +160,6 @@ fn choose<'a>(
             }
         }
     };
-    let doubt = rival.or_else(|| reading.other_dialect());
-    (reading, doubt)
+    let ambiguity = rival.or_else(|| reading.other_dialect());
+    (reading, ambiguity)
 }

@@ -5,7 +5,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::scan::{self, Marks, STRIPE_BYTES, Scanner, Seen};
+use super::scan::{self, STRIPE_BYTES, SeenSyntax, StripeMasks, StripeScanner};
 use crate::data::Span;
 use crate::data::simd::{self, Kernel, Lanes};
 use crate::format::dialect::{Dialect, Padding};
@@ -20,7 +20,7 @@ pub(super) struct Index {
     pub records: usize,
     /// The whole records take this many bytes.
     pub bytes: usize,
-    pub seen: Seen,
+    pub seen: SeenSyntax,
     pub quoted_delimiters: bool,
     pub quoted_line_ends: bool,
     pub in_quotes: bool,
@@ -94,7 +94,7 @@ impl Index {
 
     /// Locates a cell's value, without its padding and its enclosing quotes.
     #[inline(always)]
-    pub fn locate(&self, text: &[u8], cell: Range<usize>, padding: Padding) -> Located {
+    pub fn locate(&self, text: &[u8], cell: Range<usize>, padding: Padding) -> CellRange {
         let Range { mut start, mut end } = cell;
         while padding != Padding::None && start < end && text[start] == b' ' {
             start += 1;
@@ -104,10 +104,10 @@ impl Index {
         }
         match &text[start..end] {
             [b'"', inner @ .., b'"'] if !(self.seen.inner_quotes && inner.contains(&b'"')) => {
-                Located::At(start + 1..end - 1)
+                CellRange::At(start + 1..end - 1)
             }
-            [b'"', ..] => Located::Escaped(start + 1..end),
-            _ => Located::At(start..end),
+            [b'"', ..] => CellRange::Escaped(start + 1..end),
+            _ => CellRange::At(start..end),
         }
     }
 
@@ -118,8 +118,8 @@ impl Index {
 
     pub fn value<'a>(&self, text: &'a [u8], cell: usize, padding: Padding) -> Cow<'a, [u8]> {
         match self.locate(text, self.span(text, cell..cell + 1), padding) {
-            Located::At(range) => Cow::Borrowed(&text[range]),
-            Located::Escaped(range) => {
+            CellRange::At(range) => Cow::Borrowed(&text[range]),
+            CellRange::Escaped(range) => {
                 let mut value = Vec::new();
                 unescape(&text[range], &mut value);
                 Cow::Owned(value)
@@ -128,7 +128,7 @@ impl Index {
     }
 }
 
-pub(super) enum Located {
+pub(super) enum CellRange {
     At(Range<usize>),
     /// The value has quotes inside. The range is all that follows the opening quote, for
     /// [`unescape`].
@@ -203,16 +203,16 @@ impl Kernel for Indexer<'_> {
     #[inline(always)]
     fn run<L: Lanes>(self, lanes: L) {
         let Self { index, text, dialect } = self;
-        let mut scanner = Scanner::new(text, dialect);
+        let mut scanner = StripeScanner::new(text, dialect);
         let mut separators = std::mem::take(&mut index.separators);
-        let (mut marks, mut count, mut records) = (Marks::NONE, 1, 0);
+        let (mut marks, mut count, mut records) = (StripeMasks::NONE, 1, 0);
         let (mut quoted_delimiters, mut quoted_line_ends) = (false, false);
         for base in (0..text.len()).step_by(STRIPE_BYTES) {
             let blocks = scanner.mark(lanes, base, &mut marks);
             if separators.len() < count + 64 * blocks {
                 separators.resize(count + count / 2 + text.len() / 16 + 64 * blocks, 0);
             }
-            let Marks { delimiters, line_ends, quoted, .. } = &marks;
+            let StripeMasks { delimiters, line_ends, quoted, .. } = &marks;
             for block in 0..blocks {
                 let found = (delimiters[block] | line_ends[block]) & !quoted[block];
                 let room = separators[count..].first_chunk_mut().expect("it has just been made");

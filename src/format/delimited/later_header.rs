@@ -78,7 +78,7 @@ impl HeaderFinder {
                 && is_edge(before.iter().rfind(is_text))
                 && (probe.len() == PROBE_BYTES || is_edge(after.iter().find(is_text)))
         };
-        probe.is_empty() || simd::run(Search { text, probe, is_cell })
+        probe.is_empty() || simd::run(ProbeSearch { text, probe, is_cell })
     }
 }
 
@@ -89,13 +89,13 @@ fn ends(text: &[u8]) -> (u8, u8) {
 }
 
 /// Asks `is_cell` about each position at which the first and last bytes of `probe` match.
-struct Search<'a, F> {
+struct ProbeSearch<'a, F> {
     text: &'a [u8],
     probe: &'a [u8],
     is_cell: F,
 }
 
-impl<F: Fn(usize) -> bool> Kernel for Search<'_, F> {
+impl<F: Fn(usize) -> bool> Kernel for ProbeSearch<'_, F> {
     type Output = bool;
 
     #[inline(always)]

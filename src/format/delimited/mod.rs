@@ -7,11 +7,11 @@ mod general;
 mod head;
 mod index;
 mod later_header;
-mod reading;
 mod records;
 mod rules;
 mod scan;
 mod split;
+mod trial;
 
 pub(super) use head::read_head;
 pub(super) use records::Records;

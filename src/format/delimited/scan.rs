@@ -15,7 +15,7 @@ pub(super) const STRIPE_BYTES: usize = 64 * STRIPE_BLOCKS;
 type Masks = [u64; STRIPE_BLOCKS];
 
 /// The masks of blocks past the end of the text are zero.
-pub(super) struct Marks {
+pub(super) struct StripeMasks {
     pub delimiters: Masks,
     /// This mask marks the last byte of each line end.
     pub line_ends: Masks,
@@ -24,7 +24,7 @@ pub(super) struct Marks {
     returns: Masks,
 }
 
-impl Marks {
+impl StripeMasks {
     pub const NONE: Self = {
         let none = [0; STRIPE_BLOCKS];
         Self { delimiters: none, line_ends: none, quoted: none, returns: none }
@@ -63,7 +63,7 @@ pub(super) fn count(mask: impl Fn(usize) -> u64) -> u64 {
 
 /// What a text has been seen to hold.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Seen {
+pub(super) struct SeenSyntax {
     pub quotes: bool,
     /// Whether some quote does more than enclose a whole cell.
     pub inner_quotes: bool,
@@ -73,7 +73,7 @@ pub(super) struct Seen {
 }
 
 /// Reads a text that starts with a record, one stripe after another.
-pub(super) struct Scanner<'a> {
+pub(super) struct StripeScanner<'a> {
     text: &'a [u8],
     dialect: Dialect,
     /// All bits are set if the last block ended inside quotes.
@@ -86,10 +86,10 @@ pub(super) struct Scanner<'a> {
     early_closes: u64,
     /// Some bit is set once a closing quote is followed by neither a quote nor the end of its cell.
     text_after_quote: u64,
-    seen: Seen,
+    seen: SeenSyntax,
 }
 
-impl<'a> Scanner<'a> {
+impl<'a> StripeScanner<'a> {
     pub fn new(text: &'a [u8], dialect: Dialect) -> Self {
         Self {
             text,
@@ -99,12 +99,12 @@ impl<'a> Scanner<'a> {
             after_break: 1,
             early_closes: 0,
             text_after_quote: 0,
-            seen: Seen::default(),
+            seen: SeenSyntax::default(),
         }
     }
 
-    pub fn seen(&self) -> Seen {
-        Seen {
+    pub fn seen(&self) -> SeenSyntax {
+        SeenSyntax {
             inner_quotes: self.seen.inner_quotes || self.early_closes != 0,
             text_after_quote: self.text_after_quote != 0,
             ..self.seen
@@ -117,13 +117,13 @@ impl<'a> Scanner<'a> {
 
     /// Marks the stripe that starts at `base`, and returns how many blocks it has.
     #[inline(always)]
-    pub fn mark(&mut self, lanes: impl Lanes, base: usize, marks: &mut Marks) -> usize {
+    pub fn mark(&mut self, lanes: impl Lanes, base: usize, marks: &mut StripeMasks) -> usize {
         let stripe = &self.text[base..];
         let stripe = &stripe[..stripe.len().min(STRIPE_BYTES)];
         let (blocks, delimiter) = (stripe.len().div_ceil(64), self.dialect.delimiter);
         let (whole, rest) = stripe.as_chunks();
         if whole.len() < STRIPE_BLOCKS {
-            *marks = Marks::NONE;
+            *marks = StripeMasks::NONE;
         }
         for (at, block) in whole.iter().enumerate() {
             find_bytes(lanes, block, delimiter, marks, at);
@@ -155,10 +155,10 @@ impl<'a> Scanner<'a> {
         blocks
     }
 
-    /// Does the work of [`Scanner::quoted`] for all blocks at once, in vector instructions. If a
+    /// Does the work of [`StripeScanner::quoted`] for all blocks at once, in vector instructions. If a
     /// quote that would open a cell stands in the middle of one, this changes nothing and says so.
     #[inline(always)]
-    fn quote_without_strays(&mut self, lanes: impl Lanes, marks: &mut Marks) -> bool {
+    fn quote_without_strays(&mut self, lanes: impl Lanes, marks: &mut StripeMasks) -> bool {
         let (mut quoted, mut odd_blocks) = ([0; STRIPE_BLOCKS], 0);
         for (block, quoted) in quoted.iter_mut().enumerate() {
             *quoted = simd::parity_by_shifts(marks.quoted[block]);
@@ -239,7 +239,13 @@ impl<'a> Scanner<'a> {
 
 /// At first the line ends are only the LFs, and the quoted bytes only the quotes.
 #[inline(always)]
-fn find_bytes(lanes: impl Lanes, block: &[u8; 64], delimiter: u8, marks: &mut Marks, at: usize) {
+fn find_bytes(
+    lanes: impl Lanes,
+    block: &[u8; 64],
+    delimiter: u8,
+    marks: &mut StripeMasks,
+    at: usize,
+) {
     marks.delimiters[at] = lanes.equal(block, delimiter);
     marks.line_ends[at] = lanes.equal(block, b'\n');
     marks.returns[at] = lanes.equal(block, b'\r');
@@ -248,7 +254,7 @@ fn find_bytes(lanes: impl Lanes, block: &[u8; 64], delimiter: u8, marks: &mut Ma
 
 /// Finds the whole records, and whether the view holds any quote.
 pub(super) fn frame(view: View, dialect: Dialect) -> (Frame, bool) {
-    let (mut frame, seen) = simd::run(Framer(Scanner::new(view.text, dialect)));
+    let (mut frame, seen) = simd::run(Framer(StripeScanner::new(view.text, dialect)));
     if view.is_last && !frame.in_quotes {
         frame.lines += line_count(&view.text[frame.bytes..]);
         frame.bytes = view.text.len();
@@ -256,16 +262,16 @@ pub(super) fn frame(view: View, dialect: Dialect) -> (Frame, bool) {
     (frame, seen.quotes)
 }
 
-struct Framer<'a>(Scanner<'a>);
+struct Framer<'a>(StripeScanner<'a>);
 
 impl Kernel for Framer<'_> {
-    type Output = (Frame, Seen);
+    type Output = (Frame, SeenSyntax);
 
     #[inline(always)]
     fn run<L: Lanes>(self, lanes: L) -> Self::Output {
         let Self(mut scanner) = self;
         let text = scanner.text;
-        let (mut marks, mut lines, mut bytes) = (Marks::NONE, 0, 0);
+        let (mut marks, mut lines, mut bytes) = (StripeMasks::NONE, 0, 0);
         for base in (0..text.len()).step_by(STRIPE_BYTES) {
             scanner.mark(lanes, base, &mut marks);
             lines += count(|block| marks.line_ends[block]);
@@ -292,7 +298,7 @@ mod tests {
 
         fn run<L: Lanes>(self, lanes: L) -> Found {
             let dialect = Dialect { delimiter: b',', padding: Padding::None };
-            let (mut scanner, mut marks) = (Scanner::new(self.0, dialect), Marks::NONE);
+            let (mut scanner, mut marks) = (StripeScanner::new(self.0, dialect), StripeMasks::NONE);
             let (mut separators, mut lines) = (Vec::new(), 0);
             for base in (0..self.0.len()).step_by(STRIPE_BYTES) {
                 let blocks = scanner.mark(lanes, base, &mut marks);

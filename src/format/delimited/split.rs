@@ -4,13 +4,13 @@
 //! and leaves any other text to [`general`], which says what is wrong with it.
 
 use super::general;
-use super::index::{Index, Located, between, is_blank, unescape};
+use super::index::{CellRange, Index, between, is_blank, unescape};
 use super::rules::Rules;
 use crate::data::simd::{self, Kernel, Lanes};
 use crate::data::{Block, Column, Span, Specials, Text};
 use crate::format::dialect::{Padding, TableLayout};
 use crate::format::framing::{Frame, Parser, line_ends};
-use crate::format::table::{Rows, lacks_comma};
+use crate::format::table::{RawRows, lacks_comma};
 use crate::format::window::{View, batch_block};
 
 pub(in crate::format) struct Splitter {
@@ -25,7 +25,7 @@ pub(in crate::format) struct Splitter {
 }
 
 impl Parser for Splitter {
-    fn parse(&mut self, view: View, block: Option<&Block>, line: u64) -> (Frame, Rows) {
+    fn parse(&mut self, view: View, block: Option<&Block>, line: u64) -> (Frame, RawRows) {
         let usual = self.rules.grammar.is_usual().then(|| self.split(view, block, line));
         usual.flatten().unwrap_or_else(|| general::parse(view, line, &self.rules, &self.columns))
     }
@@ -43,13 +43,13 @@ impl Splitter {
         }
     }
 
-    fn split(&mut self, view: View, block: Option<&Block>, line: u64) -> Option<(Frame, Rows)> {
+    fn split(&mut self, view: View, block: Option<&Block>, line: u64) -> Option<(Frame, RawRows)> {
         self.index.build(view, self.layout.dialect);
         if self.index.seen.text_after_quote {
             return None;
         }
         let text = &view.text[..self.index.bytes];
-        let mut rows = Rows::default();
+        let mut rows = RawRows::default();
         let regular = self.regular_rows(text);
         let is_regular = regular.is_some();
         let raw = match regular {
@@ -100,7 +100,12 @@ impl Splitter {
     }
 
     /// Gives the records that are not blank, or `None` if one of them is bad.
-    fn sort_out_rows(&mut self, text: &[u8], mut line: u64, rows: &mut Rows) -> Option<Vec<Span>> {
+    fn sort_out_rows(
+        &mut self,
+        text: &[u8],
+        mut line: u64,
+        rows: &mut RawRows,
+    ) -> Option<Vec<Span>> {
         let TableLayout { dialect, width, trailing, .. } = self.layout;
         let mut raw = Vec::with_capacity(self.index.records);
         self.firsts.clear();
@@ -154,8 +159,8 @@ impl Splitter {
                     span.start()..span.start() + span.len(),
                     dialect.padding,
                 ) {
-                    Located::At(range) => range,
-                    Located::Escaped(range) => {
+                    CellRange::At(range) => range,
+                    CellRange::Escaped(range) => {
                         let start = text.len() + unescaped.len();
                         unescape(&text[range], unescaped);
                         start..text.len() + unescaped.len()

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::object::{KeyPrefix, Keys, MemberVisitor, ObjectParser, Record, skip_commas};
-use super::value::{Lexer, Problem, SyntaxError, ValueKind};
+use super::object::{KeyPrefix, MemberVisitor, ObjectKeys, ObjectParser, Record, skip_commas};
+use super::value::{Lexer, SyntaxError, SyntaxProblem, ValueKind};
 use super::{Form, RowParser, wrapping};
 use crate::data::simd::{self, Kernel, Lanes};
 use crate::format::framing::{Frame, first_line, line_ends};
@@ -19,7 +19,7 @@ use crate::format::{Ambiguity, Fault, File, Format, Header, Limits};
 #[derive(Serialize, Deserialize)]
 pub(in crate::format) struct Framer {
     form: Form,
-    keys: Arc<Keys>,
+    keys: Arc<ObjectKeys>,
     limits: Limits,
     /// Whether an array's closing bracket is still to come.
     is_open: bool,
@@ -27,7 +27,7 @@ pub(in crate::format) struct Framer {
     line_ends: u64,
     /// Whether the last record so far is malformed, as one that was cut short would be.
     ends_badly: bool,
-    usage: Usage,
+    usage: KeyUsage,
 }
 
 /// This much of a key's first value is kept, which fits any number or timestamp.
@@ -37,7 +37,7 @@ const NESTED_SAMPLE_BYTES: usize = 8 << 10;
 
 /// Which keys every object has, which tells a renamed key from a sparse one.
 #[derive(Default, Serialize, Deserialize)]
-struct Usage {
+struct KeyUsage {
     objects: u64,
     /// For each column, this counts the objects that have the key, and keeps the start of its first
     /// value.
@@ -70,7 +70,7 @@ impl Framer {
                 is_open,
                 line_ends,
                 ends_badly: false,
-                usage: Usage::default(),
+                usage: KeyUsage::default(),
             },
             start,
         )
@@ -97,7 +97,7 @@ impl Framer {
     }
 
     pub fn header(&self) -> Result<Header, Fault> {
-        let Usage { objects, keys } = &self.usage;
+        let KeyUsage { objects, keys } = &self.usage;
         let sample = |column: usize| {
             keys.get(column)
                 .filter(|(count, _)| count >= objects)
@@ -129,7 +129,7 @@ impl Framer {
     pub fn frame(&mut self, view: View, record: u64) -> Result<Frame, Fault> {
         let text = if self.form == Form::Lines { view.whole_lines() } else { view.text };
         let line = self.line_of(record);
-        match simd::run(Pass { framer: self, view: View { text, ..view } }) {
+        match simd::run(FramePass { framer: self, view: View { text, ..view } }) {
             Ok(frame) => {
                 if self.form != Form::Lines {
                     self.line_ends += line_ends(&text[..frame.bytes]);
@@ -139,12 +139,16 @@ impl Framer {
             Err(SyntaxError { at, problem }) => {
                 let line = line + line_ends(&text[..at]);
                 Err(match problem {
-                    Problem::TooDeep => Fault::TooDeep { line, limit: self.limits.nesting },
-                    Problem::TooManyKeys => Fault::TooManyColumns { limit: self.limits.columns },
+                    SyntaxProblem::TooDeep => Fault::TooDeep { line, limit: self.limits.nesting },
+                    SyntaxProblem::TooManyKeys => {
+                        Fault::TooManyColumns { limit: self.limits.columns }
+                    }
                     _ if at == text.len() => {
                         Fault::Json { line, problem: "the file ends early".into() }
                     }
-                    Problem::Expected(_) => Fault::Json { line, problem: problem.to_string() },
+                    SyntaxProblem::Expected(_) => {
+                        Fault::Json { line, problem: problem.to_string() }
+                    }
                 })
             }
         }
@@ -152,14 +156,14 @@ impl Framer {
 }
 
 struct KeyCollector<'a> {
-    keys: &'a mut Keys,
+    keys: &'a mut ObjectKeys,
     most: usize,
-    usage: &'a mut Usage,
+    usage: &'a mut KeyUsage,
 }
 
 impl MemberVisitor for KeyCollector<'_> {
-    fn slot(&mut self, key: &str, earlier: &[KeyPrefix]) -> Result<usize, Problem> {
-        let column = self.keys.add(key, earlier, self.most).ok_or(Problem::TooManyKeys)?;
+    fn slot(&mut self, key: &str, earlier: &[KeyPrefix]) -> Result<usize, SyntaxProblem> {
+        let column = self.keys.add(key, earlier, self.most).ok_or(SyntaxProblem::TooManyKeys)?;
         self.usage.keys.resize(self.keys.names.len(), Default::default());
         Ok(column)
     }
@@ -187,12 +191,12 @@ fn sample_of(value: &[u8]) -> String {
     String::from_utf8_lossy(&value[..value.len().min(most)]).trim_matches('"').to_owned()
 }
 
-struct Pass<'a> {
+struct FramePass<'a> {
     framer: &'a mut Framer,
     view: View<'a>,
 }
 
-impl Kernel for Pass<'_> {
+impl Kernel for FramePass<'_> {
     type Output = Result<Frame, SyntaxError>;
 
     #[inline(always)]
@@ -216,7 +220,7 @@ impl Kernel for Pass<'_> {
                 return Err(lexer.error("nothing after the array"));
             }
             match objects.record(&mut lexer, form, &mut collector) {
-                Record::Bad(_, error) if !matches!(error.problem, Problem::Expected(_)) => {
+                Record::Bad(_, error) if !matches!(error.problem, SyntaxProblem::Expected(_)) => {
                     return Err(error);
                 }
                 // A number may go on in the text to come.

@@ -9,7 +9,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::Form;
-use super::value::{Lexer, Problem, SyntaxError, ValueKind, unescape};
+use super::value::{Lexer, SyntaxError, SyntaxProblem, ValueKind, unescape};
 use crate::data::fold_name;
 use crate::data::simd::Lanes;
 use crate::format::framing::first_line;
@@ -17,13 +17,13 @@ use crate::format::framing::first_line;
 /// A file's top-level keys. Those that differ only in letter case are one column, unless they are
 /// first seen in one object.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Keys {
+pub(super) struct ObjectKeys {
     pub names: Vec<String>,
     exact: HashMap<String, usize>,
     folded: HashMap<String, usize>,
 }
 
-impl Keys {
+impl ObjectKeys {
     pub fn find(&self, key: &str) -> Option<usize> {
         self.exact.get(key).copied()
     }
@@ -76,7 +76,7 @@ impl KeyPrefix {
 
 pub(super) trait MemberVisitor {
     /// Gives the number by which [`MemberVisitor::value`] will know the key.
-    fn slot(&mut self, key: &str, earlier: &[KeyPrefix]) -> Result<usize, Problem>;
+    fn slot(&mut self, key: &str, earlier: &[KeyPrefix]) -> Result<usize, SyntaxProblem>;
     fn value(
         &mut self,
         slot: usize,
@@ -134,7 +134,7 @@ impl ObjectParser {
             Ok(()) if line.end == end => Record::Object(line),
             Ok(()) => Record::Bad(
                 line,
-                SyntaxError { at: end, problem: Problem::Expected("the line to end") },
+                SyntaxError { at: end, problem: SyntaxProblem::Expected("the line to end") },
             ),
             Err(error) => Record::Bad(line, error),
         }

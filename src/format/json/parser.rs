@@ -6,13 +6,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Form;
-use super::object::{KeyPrefix, Keys, MemberVisitor, ObjectParser, Record, skip_commas};
-use super::value::{Lexer, Problem, SyntaxError, ValueKind, compact, unescape};
+use super::object::{KeyPrefix, MemberVisitor, ObjectKeys, ObjectParser, Record, skip_commas};
+use super::value::{Lexer, SyntaxError, SyntaxProblem, ValueKind, compact, unescape};
 use crate::data::simd::{self, Kernel, Lanes};
 use crate::data::{Block, Column, Span, Specials, Style, Text};
 use crate::format::BadRow;
 use crate::format::framing::{Frame, Parser};
-use crate::format::table::{Rows, most_rows};
+use crate::format::table::{RawRows, most_rows};
 use crate::format::window::{View, batch_block};
 
 /// A key that is not wanted has this slot.
@@ -30,7 +30,7 @@ pub(in crate::format) struct RowParser {
 }
 
 struct Cells {
-    keys: Arc<Keys>,
+    keys: Arc<ObjectKeys>,
     /// Each key maps to its index among the columns.
     slots: Vec<usize>,
     /// The cells are null until a record fills them in.
@@ -42,7 +42,7 @@ struct Cells {
 }
 
 impl RowParser {
-    pub(super) fn new(form: Form, keys: Arc<Keys>, wanted: &[usize], nesting: usize) -> Self {
+    pub(super) fn new(form: Form, keys: Arc<ObjectKeys>, wanted: &[usize], nesting: usize) -> Self {
         let mut slots = vec![UNWANTED; keys.names.len()];
         for (slot, &column) in wanted.iter().enumerate() {
             slots[column] = slot;
@@ -66,7 +66,7 @@ impl Cells {
 }
 
 impl MemberVisitor for Cells {
-    fn slot(&mut self, key: &str, _: &[KeyPrefix]) -> Result<usize, Problem> {
+    fn slot(&mut self, key: &str, _: &[KeyPrefix]) -> Result<usize, SyntaxProblem> {
         Ok(self.keys.find(key).map_or(UNWANTED, |column| self.slots[column]))
     }
 
@@ -114,7 +114,7 @@ fn rewrite(
 }
 
 impl Parser for RowParser {
-    fn parse(&mut self, view: View, block: Option<&Block>, line: u64) -> (Frame, Rows) {
+    fn parse(&mut self, view: View, block: Option<&Block>, line: u64) -> (Frame, RawRows) {
         let text = if self.form == Form::Lines { view.whole_lines() } else { view.text };
         let width = self.cells.columns.len();
         let room = most_rows(width).min(BATCH_CELLS.div_ceil(width.max(1))).min(text.len());
@@ -123,8 +123,8 @@ impl Parser for RowParser {
         (cells.row, cells.has_nested) = (0, false);
         cells.rewritten.clear();
         let view = View { text, ..view };
-        let Found { frame, mut rows, raw, has_commas } =
-            simd::run(Pass { parser: self, view, line, room });
+        let ParsedRecords { frame, mut rows, raw, has_commas } =
+            simd::run(ParsePass { parser: self, view, line, room });
 
         let cells = &mut self.cells;
         let mut lacks = Specials::NONE;
@@ -149,29 +149,29 @@ impl Parser for RowParser {
     }
 }
 
-struct Pass<'a> {
+struct ParsePass<'a> {
     parser: &'a mut RowParser,
     view: View<'a>,
     line: u64,
     room: usize,
 }
 
-struct Found {
+struct ParsedRecords {
     frame: Frame,
-    rows: Rows,
+    rows: RawRows,
     raw: Vec<Span>,
     has_commas: bool,
 }
 
-impl Kernel for Pass<'_> {
-    type Output = Found;
+impl Kernel for ParsePass<'_> {
+    type Output = ParsedRecords;
 
     #[inline(always)]
-    fn run<L: Lanes>(self, lanes: L) -> Found {
+    fn run<L: Lanes>(self, lanes: L) -> ParsedRecords {
         let Self { parser: RowParser { form, nesting, objects, cells }, view, line, room } = self;
         let (form, text) = (*form, view.text);
         let mut lexer = Lexer::new(lanes, text, form != Form::Lines, *nesting);
-        let mut rows = Rows { lines: Vec::with_capacity(room), ..Rows::default() };
+        let mut rows = RawRows { lines: Vec::with_capacity(room), ..RawRows::default() };
         let (mut frame, mut raw) = (Frame::default(), Vec::with_capacity(room));
         loop {
             if form != Form::Lines {
@@ -208,6 +208,6 @@ impl Kernel for Pass<'_> {
                 cells.row += 1;
             }
         }
-        Found { frame, rows, raw, has_commas: lexer.commas != 0 }
+        ParsedRecords { frame, rows, raw, has_commas: lexer.commas != 0 }
     }
 }

@@ -8,11 +8,11 @@ use crate::data::simd::{Lanes, block_at};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct SyntaxError {
     pub at: usize,
-    pub problem: Problem,
+    pub problem: SyntaxProblem,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub(super) enum Problem {
+pub(super) enum SyntaxProblem {
     #[error("expected {0}")]
     Expected(&'static str),
     #[error("it is nested too deeply")]
@@ -69,7 +69,7 @@ impl<'a, L: Lanes> Lexer<'a, L> {
 
     #[inline(always)]
     pub fn error(&self, expected: &'static str) -> SyntaxError {
-        SyntaxError { at: self.at, problem: Problem::Expected(expected) }
+        SyntaxError { at: self.at, problem: SyntaxProblem::Expected(expected) }
     }
 
     #[inline(always)]
@@ -214,7 +214,7 @@ impl<'a, L: Lanes> Lexer<'a, L> {
             let mut is_first = false;
             if let Some(opener @ (b'[' | b'{')) = self.peek() {
                 if closers.len() == self.depth {
-                    return Err(SyntaxError { at: self.at, problem: Problem::TooDeep });
+                    return Err(SyntaxError { at: self.at, problem: SyntaxProblem::TooDeep });
                 }
                 closers.push(if opener == b'[' { b']' } else { b'}' });
                 (self.at, is_first) = (self.at + 1, true);
@@ -248,7 +248,7 @@ impl<'a, L: Lanes> Lexer<'a, L> {
 
 /// Fails only on half a surrogate pair, if `quoted` has been checked.
 pub(super) fn unescape(quoted: &[u8], at: usize) -> Result<String, SyntaxError> {
-    let problem = Problem::Expected("both halves of a surrogate pair");
+    let problem = SyntaxProblem::Expected("both halves of a surrogate pair");
     serde_json::from_slice(quoted).map_err(|_| SyntaxError { at, problem })
 }
 

@@ -1,7 +1,7 @@
 //! Chooses among the readings that the usual delimiters give, and notices an unusual dialect.
 //!
-//! An unusual delimiter or quote is never adopted on its own. It becomes a doubt that names the
-//! setting.
+//! An unusual delimiter or quote is never adopted on its own. It becomes an ambiguity that names
+//! the setting.
 
 use std::cmp::Reverse;
 
@@ -24,7 +24,7 @@ pub(in crate::format) struct Candidate {
     pub names: usize,
 }
 
-/// Gives the index of the best candidate, and a doubt if another is as good.
+/// Gives the index of the best candidate, and an ambiguity if another is as good.
 pub(in crate::format) fn choose_delimiter(
     candidates: &[(u8, Candidate)],
 ) -> Option<(usize, Option<Ambiguity>)> {
@@ -42,7 +42,7 @@ pub(in crate::format) fn is_one_column(body: &[Row]) -> bool {
 }
 
 /// Looks for a run of marks that parts the first `lines` of a file alike, and so puts `delimiter` in
-/// doubt. With that delimiter, they are `rows`, and the one at `header` is their header.
+/// ambiguity. With that delimiter, they are `rows`, and the one at `header` is their header.
 pub(in crate::format) fn other_dialect(
     rows: &[Row],
     lines: &[&str],

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::row::{CellKind, Row, list_lines};
 use crate::data::{Cell, Column, Decimal, Rounding, Style};
 use crate::format::bad_row::{BadRow, as_line};
-use crate::format::table::Rows;
+use crate::format::table::RawRows;
 
 /// This many last rows may be totals, or notes below them.
 pub(in crate::format) const CLOSING_ROWS: usize = 12;
@@ -61,7 +61,7 @@ impl Footer {
     }
 
     /// Takes the footer's records out of a batch.
-    pub fn apply(&self, rows: &mut Rows) {
+    pub fn apply(&self, rows: &mut RawRows) {
         let first = [self.skipped.first(), self.rejected.first().map(|(line, _)| line)];
         let last = rows.lines.last().max(rows.bad.last().map(|bad| &bad.position));
         if first.into_iter().flatten().min().is_none_or(|first| Some(first) > last) {

@@ -21,7 +21,7 @@ pub(in crate::format) struct Heading {
     pub at: usize,
     /// This many of the header's names were expected.
     pub known_names: usize,
-    pub doubt: Option<Ambiguity>,
+    pub ambiguity: Option<Ambiguity>,
 }
 
 /// Finds the header among `rows`, which are the first rows that are not blank, after those that
@@ -30,13 +30,13 @@ pub(in crate::format) fn find_header(rows: &[Row], options: &ReadOptions) -> Hea
     if rows.is_empty() || !options.header {
         return Heading::default();
     }
-    let table = Sample(rows);
+    let table = FirstRows(rows);
     let known = |at: usize| match options.expected.is_empty() {
         true => 0,
         false => rows[at].names().filter(|name| options.expected.contains(name)).count(),
     };
     if options.skip.is_some() {
-        return Heading { at: 0, known_names: known(0), doubt: None };
+        return Heading { at: 0, known_names: known(0), ambiguity: None };
     }
     let (by_shape, rival) = table.by_shape();
     let openers = (0..rows.len()).filter(|&at| at == by_shape || table.may_open(at));
@@ -45,7 +45,7 @@ pub(in crate::format) fn find_header(rows: &[Row], options: &ReadOptions) -> Hea
     let rival = rival.filter(|&rival| at == by_shape && known(rival) == known_names);
 
     let lines = |a: usize, b: usize| ((&rows[a.min(b)]).into(), (&rows[a.max(b)]).into());
-    let doubt = if let Some(other) = table.other_table(at) {
+    let ambiguity = if let Some(other) = table.other_table(at) {
         let (first, second) = lines(at, other);
         Some(Ambiguity::TwoTables(first, second))
     } else if let Some(rival) = rival {
@@ -56,7 +56,7 @@ pub(in crate::format) fn find_header(rows: &[Row], options: &ReadOptions) -> Hea
     } else {
         None
     };
-    Heading { at, known_names, doubt }
+    Heading { at, known_names, ambiguity }
 }
 
 /// Whether a row has no expected names but the numbers of columns. The columns of a file without a
@@ -77,9 +77,9 @@ pub(in crate::format) fn describe_titles(title: &Row, header_line: u64) -> Strin
 }
 
 /// The first rows of a table. The methods take rows by their indexes.
-struct Sample<'a>(&'a [Row]);
+struct FirstRows<'a>(&'a [Row]);
 
-impl Sample<'_> {
+impl FirstRows<'_> {
     /// Gives the rows below `at`, up to the next blank line after the first of them.
     fn block(&self, at: usize) -> &[Row] {
         let below = &self.0[at + 1..];

@@ -17,7 +17,7 @@ pub(in crate::format) struct HeaderCheck {
     names: HashSet<String>,
     /// Whether each of the first rows has a number or a date, so that a row of words stands out.
     rows_have_values: bool,
-    /// Whether `skip` or `footer` says where the table is, which settles a doubt about a second one.
+    /// Whether `skip` or `footer` says where the table is, so that a second one is no ambiguity.
     is_stated: bool,
 }
 

@@ -13,7 +13,7 @@ use crate::format::{Ambiguity, ReadOptions};
 type SheetOutline = (String, Vec<Row>, Heading);
 
 /// Takes the first of the sheets with the most expected names, passing over a cover. Another sheet
-/// with the same table is a doubt, since its rows would be lost.
+/// with the same table is an ambiguity, since its rows would be lost.
 pub(in crate::format) fn choose_sheet(
     sheets: &[SheetOutline],
     options: &ReadOptions,

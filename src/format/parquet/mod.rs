@@ -30,12 +30,12 @@ use self::nested::SchemaField;
 use self::rows::{Decoder, GroupRows};
 use self::strings::StringReader;
 pub(super) use self::text::unescape_bytes;
-use super::binary::{Opened, Seekable, guarded};
+use super::binary::{OpenedTable, Seekable, guarded};
 use super::table::{RowStream, Table};
 use super::{Fault, File, Format, Header, Input, Limits};
 use crate::data::{Bounds, FileType, StorageType, TimeUnit, Type, fold_name};
 
-pub(super) fn open(file: &File) -> Result<Opened, Fault> {
+pub(super) fn open(file: &File) -> Result<OpenedTable, Fault> {
     let (source, limits) = (Seekable::new(file.input, file.size), file.options.limits);
     let metadata =
         guarded(Format::Parquet, || Ok(ParquetMetaDataReader::new().parse_and_finish(&source)?))?;
@@ -58,7 +58,7 @@ pub(super) fn open(file: &File) -> Result<Opened, Fault> {
         let found = guarded(Format::Parquet, || table.file_type(&source, field))?;
         header.types.extend(found.map(|found| (fold_name(name), found)));
     }
-    Ok(Opened { header, header_at: 1..1, lines, table: Box::new(table) })
+    Ok(OpenedTable { header, header_at: 1..1, lines, table: Box::new(table) })
 }
 
 struct ParquetTable {

@@ -19,10 +19,10 @@ pub(super) struct SchemaField {
     pub leaves: Range<usize>,
     /// The field is null where the definition level is below this one.
     defined: i16,
-    shape: Shape,
+    shape: Nesting,
 }
 
-enum Shape {
+enum Nesting {
     Leaf,
     Struct(Vec<(Vec<u8>, SchemaField)>),
     /// An entry with this repetition level continues the list or map. A map has two parts, and a
@@ -35,13 +35,13 @@ enum Shape {
 
 /// A field starts with its parent's levels, and at the next leaf.
 #[derive(Clone, Copy)]
-struct Context {
+struct FieldLevels {
     defined: i16,
     repetition: i16,
     leaf: usize,
 }
 
-impl Context {
+impl FieldLevels {
     fn repeated(self) -> Self {
         Self { defined: self.defined + 1, repetition: self.repetition + 1, ..self }
     }
@@ -53,17 +53,17 @@ fn is_repeated(field: &Type) -> bool {
 
 impl SchemaField {
     pub fn of_fields(fields: &[TypePtr]) -> Vec<Arc<Self>> {
-        let top = Context { defined: 0, repetition: 0, leaf: 0 };
+        let top = FieldLevels { defined: 0, repetition: 0, leaf: 0 };
         Self::siblings(fields, top).into_iter().map(Arc::new).collect()
     }
 
-    fn siblings(fields: &[TypePtr], mut context: Context) -> Vec<Self> {
+    fn siblings(fields: &[TypePtr], mut context: FieldLevels) -> Vec<Self> {
         let node = |field: &TypePtr| {
             let node = if is_repeated(field) {
                 Self::repeated(context, vec![Self::single(field, context.repeated())])
             } else {
                 let defined = context.defined + i16::from(field.is_optional());
-                Self::single(field, Context { defined, ..context })
+                Self::single(field, FieldLevels { defined, ..context })
             };
             context.leaf = node.leaves.end;
             node
@@ -71,17 +71,17 @@ impl SchemaField {
         fields.iter().map(node).collect()
     }
 
-    fn repeated(context: Context, parts: Vec<Self>) -> Self {
+    fn repeated(context: FieldLevels, parts: Vec<Self>) -> Self {
         let leaves = context.leaf..parts.last().map_or(context.leaf, |last| last.leaves.end);
-        let shape = Shape::Repeated { repetition: context.repetition + 1, parts };
+        let shape = Nesting::Repeated { repetition: context.repetition + 1, parts };
         Self { leaves, defined: context.defined, shape }
     }
 
     /// Describes one value of `field`. `context` already counts the field's own repetition.
-    fn single(field: &Type, context: Context) -> Self {
-        let Context { defined, leaf, .. } = context;
+    fn single(field: &Type, context: FieldLevels) -> Self {
+        let FieldLevels { defined, leaf, .. } = context;
         if field.is_primitive() {
-            return Self { leaves: leaf..leaf + 1, defined, shape: Shape::Leaf };
+            return Self { leaves: leaf..leaf + 1, defined, shape: Nesting::Leaf };
         }
         let (fields, kind) = (field.get_fields(), field.get_basic_info().converted_type());
         if let [inner] = fields
@@ -102,11 +102,11 @@ impl SchemaField {
         let nodes = Self::siblings(fields, context);
         let leaves = leaf..nodes.last().map_or(leaf, |last| last.leaves.end);
         let names = fields.iter().map(|field| quoted(field.name().as_bytes()));
-        Self { leaves, defined, shape: Shape::Struct(names.zip(nodes).collect()) }
+        Self { leaves, defined, shape: Nesting::Struct(names.zip(nodes).collect()) }
     }
 
     pub fn is_flat(&self) -> bool {
-        matches!(self.shape, Shape::Leaf)
+        matches!(self.shape, Nesting::Leaf)
     }
 
     /// `entries` has the same `rows` of each of this field's leaves.
@@ -151,7 +151,7 @@ impl Assembly<'_> {
             return self.advance(node, b"null", out);
         }
         match &node.shape {
-            Shape::Leaf => {
+            Nesting::Leaf => {
                 let (leaf, entries) = (node.leaves.start - self.first_leaf, self.entries);
                 match entries[leaf].cells.cell(self.next[leaf]) {
                     Some(Cell { bytes, style: Style::Json }) => self.advance(node, bytes, out),
@@ -159,7 +159,7 @@ impl Assembly<'_> {
                     None => self.advance(node, b"null", out),
                 }
             }
-            Shape::Struct(fields) => {
+            Nesting::Struct(fields) => {
                 for (index, (name, field)) in fields.iter().enumerate() {
                     out.push(if index == 0 { b'{' } else { b',' });
                     out.extend_from_slice(name);
@@ -168,7 +168,7 @@ impl Assembly<'_> {
                 }
                 out.push(b'}');
             }
-            Shape::Repeated { repetition, parts } => {
+            Nesting::Repeated { repetition, parts } => {
                 let brackets = if parts.len() == 2 { b"{}" } else { b"[]" };
                 if self.levels(node)[0] == node.defined {
                     return self.advance(node, brackets, out);

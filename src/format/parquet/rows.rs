@@ -13,7 +13,7 @@ use super::nested::SchemaField;
 use super::strings::StringReader;
 use crate::data::{Column, Text};
 use crate::format::binary::guarded;
-use crate::format::table::{RowStream, Rows, most_rows};
+use crate::format::table::{RawRows, RowStream, most_rows};
 use crate::format::{Fault, Format};
 
 /// A batch ends with the row that takes it past this many bytes.
@@ -56,7 +56,7 @@ pub(super) struct GroupRows {
     pub record_bytes: usize,
     pub zone: TimeZone,
     /// These batches have been decoded and not yet returned. There are several after a split.
-    pub pending: VecDeque<Rows>,
+    pub pending: VecDeque<RawRows>,
 }
 
 impl GroupRows {
@@ -95,16 +95,20 @@ impl GroupRows {
         let columns: Vec<Column> = columns.collect::<Result<_, _>>()?;
         let ends = self.split_points(&columns, lines.clone())?;
         if ends.is_empty() {
-            self.pending.push_back(Rows { columns, lines: lines.collect(), ..Rows::default() });
+            self.pending.push_back(RawRows {
+                columns,
+                lines: lines.collect(),
+                ..RawRows::default()
+            });
             return Ok(());
         }
         let mut start = 0;
         for end in ends.into_iter().chain([rows as u32]) {
             let piece = Vec::from_iter(std::mem::replace(&mut start, end)..end);
-            self.pending.push_back(Rows {
+            self.pending.push_back(RawRows {
                 columns: columns.iter().map(|column| column.take(&piece)).collect(),
                 lines: piece.iter().map(|&row| lines.start + u64::from(row)).collect(),
-                ..Rows::default()
+                ..RawRows::default()
             });
         }
         Ok(())
@@ -139,7 +143,7 @@ impl GroupRows {
 }
 
 impl RowStream for GroupRows {
-    fn next_rows(&mut self) -> Result<Option<Rows>, Fault> {
+    fn next_rows(&mut self) -> Result<Option<RawRows>, Fault> {
         if self.pending.is_empty() && !self.lines.is_empty() {
             guarded(Format::Parquet, || self.read())?;
         }

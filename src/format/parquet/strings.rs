@@ -108,7 +108,7 @@ impl StringReader {
         let schema = self.file.file_metadata().schema_descr();
         let hint = vec![Field::new("", ty, schema.column(0).max_def_level() > 0)].into();
         let levels = parquet_to_arrow_field_levels(schema, ProjectionMask::all(), Some(&hint))?;
-        let run = Run { pages, rows: self.left, file: &self.file };
+        let run = PageRun { pages, rows: self.left, file: &self.file };
         let reader =
             ParquetRecordBatchReader::try_new_with_row_groups(&levels, &run, self.step, None)?;
         self.reader = Some(reader);
@@ -199,13 +199,13 @@ fn to_text(bytes: Vec<u8>, spans: Vec<Span>, annotation: Annotation) -> Text {
 }
 
 /// The library takes these pages for a file's only column chunk.
-struct Run<'a> {
+struct PageRun<'a> {
     pages: Vec<Page>,
     rows: usize,
     file: &'a ParquetMetaData,
 }
 
-impl RowGroups for Run<'_> {
+impl RowGroups for PageRun<'_> {
     fn num_rows(&self) -> usize {
         self.rows
     }

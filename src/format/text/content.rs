@@ -11,9 +11,9 @@ use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 use serde::{Deserialize, Serialize};
 
 use crate::data::simd::{self, Kernel, Lanes};
+use crate::format::compression::{FileCompression, Stream};
 use crate::format::framing::line_ends;
 use crate::format::input::{Slice, first_bytes};
-use crate::format::packing::{Packing, Stream};
 use crate::format::window::Window;
 use crate::format::{Fault, File, Input};
 
@@ -21,21 +21,21 @@ const BUFFER: usize = 64 << 10;
 
 /// How a file's text is stored.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Storage {
+pub(super) struct TextStorage {
     size: u64,
-    packing: Option<Packing>,
+    compression: Option<FileCompression>,
     /// The decompressor may keep this much earlier text.
     window: usize,
     encoding: &'static Encoding,
 }
 
-impl Storage {
+impl TextStorage {
     /// A byte-order mark overrules the options.
     pub fn of(file: &File) -> Result<Self, Fault> {
-        let mut head = first_bytes(Slice::new(file.input, 0..file.size), Packing::HEAD)?;
-        let (packing, window) = (Packing::of(&head), file.options.limits.window_bytes);
-        let mut storage = Self { size: file.size, packing, window, encoding: UTF_8 };
-        if packing.is_some() {
+        let mut head = first_bytes(Slice::new(file.input, 0..file.size), FileCompression::HEAD)?;
+        let (compression, window) = (FileCompression::of(&head), file.options.limits.window_bytes);
+        let mut storage = Self { size: file.size, compression, window, encoding: UTF_8 };
+        if compression.is_some() {
             head = first_bytes(storage.stream(file.input)?, 4)?;
         }
         let marked = Encoding::for_bom(&head).map(|(encoding, _)| encoding);
@@ -49,12 +49,12 @@ impl Storage {
 
     /// Whether the text lies in an archive, which would show if it were cut short.
     pub fn is_packed(&self) -> bool {
-        self.packing.is_some()
+        self.compression.is_some()
     }
 
     /// Whether the text is the file's own bytes, so that it can be read from any offset.
     pub fn is_plain(&self) -> bool {
-        self.packing.is_none() && self.encoding == UTF_8
+        self.compression.is_none() && self.encoding == UTF_8
     }
 
     /// `range` is of the text, and may reach past its end.
@@ -71,8 +71,8 @@ impl Storage {
 
     fn stream(&self, input: &Arc<dyn Input>) -> Result<Stream, Fault> {
         let stored = BufReader::with_capacity(BUFFER, Slice::new(input, 0..self.size));
-        let unpacked: Stream = match self.packing {
-            Some(packing) => packing.unpack(stored, self.window)?,
+        let unpacked: Stream = match self.compression {
+            Some(compression) => compression.unpack(stored, self.window)?,
             None => Box::new(stored),
         };
         if self.encoding == UTF_8 {
@@ -129,10 +129,10 @@ impl Kernel for PlainStart<'_> {
 
 /// Reads the first `count` bytes of a file's text, without checking them.
 pub fn top(file: &File, count: usize) -> Result<Vec<u8>, Fault> {
-    Ok(Storage::of(file)?.open(file.input, 0..u64::MAX)?.peek(count)?.to_vec())
+    Ok(TextStorage::of(file)?.open(file.input, 0..u64::MAX)?.peek(count)?.to_vec())
 }
 
-/// Turns what it cannot decode into a byte that is not UTF-8, so that [`Storage::check`] can name
+/// Turns what it cannot decode into a byte that is not UTF-8, so that [`TextStorage::check`] can name
 /// its line, and so that a character split by the end of a growing file is left for later.
 struct Decoded {
     source: BufReader<Stream>,

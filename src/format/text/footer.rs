@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::content::Storage;
+use super::content::TextStorage;
 use crate::format::delimited::{Records, Rules};
 use crate::format::framing::line_count;
 use crate::format::layout::{CLOSING_ROWS, Footer, Row, TotalsCheck};
@@ -95,7 +95,7 @@ impl LastLines {
     pub fn footer(
         &self,
         file: &File,
-        storage: &Storage,
+        storage: &TextStorage,
         rules: &Rules,
         first: &[Row],
         body: Range<LineStart>,
@@ -131,7 +131,7 @@ impl LastLines {
 fn run(
     mut check: TotalsCheck,
     file: &File,
-    storage: &Storage,
+    storage: &TextStorage,
     rules: &Rules,
     body: Range<LineStart>,
 ) -> Result<Footer, Fault> {

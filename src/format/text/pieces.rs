@@ -8,14 +8,14 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::content::Storage;
+use super::content::TextStorage;
 use super::footer::{LastLines, LineStart};
 use super::syntax::Syntax;
 use crate::data::codec;
 use crate::format::framing::Parser;
 use crate::format::input::Slice;
 use crate::format::layout::Footer;
-use crate::format::table::{Commas, RowStream, Rows, Table};
+use crate::format::table::{DecimalCommas, RawRows, RowStream, Table};
 use crate::format::window::{Window, view_lengths};
 use crate::format::{Fault, Input, Limits};
 
@@ -44,7 +44,7 @@ impl Piece {
 
 #[derive(Serialize, Deserialize)]
 pub(in crate::format) struct Pieces {
-    pub(super) storage: Storage,
+    pub(super) storage: TextStorage,
     pub(super) syntax: Syntax,
     limits: Limits,
     /// These rows were read before the file grew. The pieces follow them.
@@ -60,7 +60,12 @@ pub(in crate::format) struct Pieces {
 }
 
 impl Pieces {
-    pub(super) fn new(storage: Storage, syntax: Syntax, limits: Limits, earlier: Piece) -> Self {
+    pub(super) fn new(
+        storage: TextStorage,
+        syntax: Syntax,
+        limits: Limits,
+        earlier: Piece,
+    ) -> Self {
         let keeping =
             !storage.is_plain() || storage.size().saturating_sub(earlier.bytes.end) <= PIECE_BYTES;
         Self {
@@ -247,7 +252,7 @@ impl Table for Pieces {
         self.former_footer
     }
 
-    fn commas(&self) -> Commas {
+    fn commas(&self) -> DecimalCommas {
         self.syntax.commas()
     }
 
@@ -269,7 +274,7 @@ struct TextRows {
 }
 
 impl RowStream for TextRows {
-    fn next_rows(&mut self) -> Result<Option<Rows>, Fault> {
+    fn next_rows(&mut self) -> Result<Option<RawRows>, Fault> {
         for length in view_lengths(self.batch_bytes, &self.limits) {
             let (view, block) = self.window.view_in_block(length)?;
             if view.text.is_empty() && self.lines.is_empty() {

@@ -3,7 +3,7 @@
 //! A step either takes in all of its records or fails, so the hash never covers unchecked text.
 
 use super::pieces::Pieces;
-use super::resume::Progress;
+use super::resume::TextPosition;
 use crate::format::window::{View, view_lengths};
 use crate::format::{Fault, Limits};
 
@@ -12,7 +12,7 @@ const STRIDE: usize = 256 << 10;
 
 /// Takes in the next whole records, and says whether there may be more.
 pub(super) fn prove_more(
-    progress: &mut Progress,
+    progress: &mut TextPosition,
     pieces: &mut Pieces,
     limits: &Limits,
     follow: bool,

@@ -3,21 +3,21 @@
 //! Content counts as known only if its hash matches the receipt's, so a rewritten file is never
 //! taken for one that grew.
 
-use super::content::Storage;
+use super::content::TextStorage;
 use super::footer::LineStart;
 use crate::format::extent::{Fingerprint, SEGMENT};
 use crate::format::window::Window;
 use crate::format::{Extent, Fault, File, Relation, Resume};
 
 /// A position in a file's text, with all that comes before it hashed.
-pub(super) struct Progress {
+pub(super) struct TextPosition {
     pub window: Window,
     pub fingerprint: Fingerprint,
     /// This many lines come before the position.
     pub lines: u64,
 }
 
-impl Progress {
+impl TextPosition {
     pub fn new(window: Window) -> Self {
         Self { window, fingerprint: Fingerprint::default(), lines: 0 }
     }
@@ -42,15 +42,15 @@ impl Progress {
 }
 
 /// An extent that a file starts with, and the place after it.
-type Known<'a> = (&'a Extent, Progress);
+type KnownPrefix<'a> = (&'a Extent, TextPosition);
 
 /// Does what [`compare`] does, and also gives the extent that the file starts with. That is the
 /// extent above the footer if rows have been added above the footer, or below an unlabelled one.
 pub(super) fn find_known<'a>(
     file: &File,
-    storage: &Storage,
+    storage: &TextStorage,
     resume: Resume<'a>,
-) -> Result<(Relation, Option<Known<'a>>), Fault> {
+) -> Result<(Relation, Option<KnownPrefix<'a>>), Fault> {
     let (relation, mut whole) = compare(file, storage, resume)?;
     if let Some(above) = resume.known.and_then(|known| known.layout.above_footer()) {
         let stays = match &mut whole {
@@ -68,13 +68,13 @@ pub(super) fn find_known<'a>(
 /// Gives the extent of a file's text up to `end`, which must not lie within the known content.
 pub(super) fn extent_at(
     file: &File,
-    storage: &Storage,
+    storage: &TextStorage,
     resume: Resume,
     end: LineStart,
 ) -> Result<Extent, Fault> {
     let mut progress = match resume.known {
         Some(known) => pass_known(file, storage, known, resume)?.ok_or(Fault::Changed)?,
-        None => Progress::new(storage.open(file.input, 0..end.offset)?),
+        None => TextPosition::new(storage.open(file.input, 0..end.offset)?),
     };
     progress.advance_to(end.offset)?;
     Ok(progress.fingerprint.finish(end.line - 1))
@@ -84,9 +84,9 @@ pub(super) fn extent_at(
 /// if nothing follows it.
 fn compare(
     file: &File,
-    storage: &Storage,
+    storage: &TextStorage,
     resume: Resume,
-) -> Result<(Relation, Option<Progress>), Fault> {
+) -> Result<(Relation, Option<TextPosition>), Fault> {
     let Some(known) = resume.known else { return Ok((Relation::New, None)) };
     let Some(mut progress) = pass_known(file, storage, known, resume)? else {
         return Ok((Relation::Different, None));
@@ -107,11 +107,11 @@ fn compare(
 
 fn pass_known(
     file: &File,
-    storage: &Storage,
+    storage: &TextStorage,
     known: &Extent,
     resume: Resume,
-) -> Result<Option<Progress>, Fault> {
-    let mut progress = Progress::new(storage.open(file.input, 0..resume.end())?);
+) -> Result<Option<TextPosition>, Fault> {
+    let mut progress = TextPosition::new(storage.open(file.input, 0..resume.end())?);
     if resume.appended && storage.is_plain() && known.tail_start() > SEGMENT {
         progress.advance_to(SEGMENT)?;
         if !progress.fingerprint.skip_to_tail(known) {

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::pieces::Pieces;
 use super::prove::prove_more;
-use super::resume::Progress;
+use super::resume::TextPosition;
 use crate::format::extent::{Fingerprint, SEGMENT};
 use crate::format::{Fault, File};
 
@@ -25,7 +25,7 @@ pub struct Sharding<'a> {
     pub spread: &'a dyn Fn(&(dyn Fn() + Sync)),
 }
 
-struct Shard {
+struct ProvenShard {
     fingerprint: Fingerprint,
     lines: u64,
     pieces: Pieces,
@@ -36,14 +36,15 @@ impl Sharding<'_> {
     pub(super) fn prove(
         self,
         file: &File,
-        progress: &mut Progress,
+        progress: &mut TextPosition,
         pieces: &mut Pieces,
     ) -> Result<(), Fault> {
         if pieces.for_shard(0).is_none() {
             return Ok(());
         }
         let starts = self.starts(file, progress.offset(), pieces)?;
-        let shards: Vec<OnceLock<Shard>> = starts[1..].iter().map(|_| OnceLock::new()).collect();
+        let shards: Vec<OnceLock<ProvenShard>> =
+            starts[1..].iter().map(|_| OnceLock::new()).collect();
         if shards.len() < 2 {
             return Ok(());
         }
@@ -80,12 +81,16 @@ impl Sharding<'_> {
     }
 }
 
-fn prove_shard(file: &File, whole: &Pieces, range: Range<u64>) -> Option<Shard> {
+fn prove_shard(file: &File, whole: &Pieces, range: Range<u64>) -> Option<ProvenShard> {
     let mut pieces = whole.for_shard(range.start)?;
     let window = pieces.storage.open(file.input, range.clone()).ok()?;
     let mut progress =
-        Progress { window, fingerprint: Fingerprint::detached(range.start), lines: 0 };
+        TextPosition { window, fingerprint: Fingerprint::detached(range.start), lines: 0 };
     while prove_more(&mut progress, &mut pieces, &file.options.limits, false).ok()? {}
     let is_whole = progress.offset() == range.end;
-    is_whole.then_some(Shard { fingerprint: progress.fingerprint, lines: progress.lines, pieces })
+    is_whole.then_some(ProvenShard {
+        fingerprint: progress.fingerprint,
+        lines: progress.lines,
+        pieces,
+    })
 }

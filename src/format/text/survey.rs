@@ -6,11 +6,11 @@
 use twox_hash::XxHash3_64;
 
 use super::Sharding;
-use super::content::Storage;
+use super::content::TextStorage;
 use super::footer::{LastLines, LineStart};
 use super::pieces::{Piece, Pieces};
 use super::prove::prove_more;
-use super::resume::{Progress, extent_at, find_known};
+use super::resume::{TextPosition, extent_at, find_known};
 use super::syntax::Preamble;
 use crate::format::extent::{AboveFooter, SettledLayout};
 use crate::format::framing::first_line;
@@ -22,7 +22,7 @@ const OPENING_BYTES: usize = 4 << 10;
 
 /// JSON has no header, so all of it is read for its keys.
 pub fn read_header(file: &File) -> Result<Header, Fault> {
-    let storage = Storage::of(file)?;
+    let storage = TextStorage::of(file)?;
     let top =
         Preamble::read(file, &storage, &mut storage.open(file.input, 0..u64::MAX)?, None, false)?;
     let header = top.syntax.header()?;
@@ -30,13 +30,13 @@ pub fn read_header(file: &File) -> Result<Header, Fault> {
 }
 
 pub fn survey(file: &File, resume: Resume, shards: Option<Sharding>) -> Result<Survey, Fault> {
-    let storage = Storage::of(file)?;
+    let storage = TextStorage::of(file)?;
     let resume = Resume { follow: resume.follow || stops_early(file, &storage, resume)?, ..resume };
     let (mut relation, resumed) = find_known(file, &storage, resume)?;
     let known = resume.known.filter(|_| resumed.is_some());
     // `kept` is the known content that stays read. It lacks a footer that new rows have moved down.
     let (kept, resumed) = resumed.unzip();
-    let mut fresh = Progress::new(storage.open(file.input, 0..resume.end())?);
+    let mut fresh = TextPosition::new(storage.open(file.input, 0..resume.end())?);
     let layout = known.and_then(|known| known.layout.layout());
     let Preamble { mut syntax, bytes: body, header_lines, first_rows, title } =
         Preamble::read(file, &storage, &mut fresh.window, layout, resume.follow)?;
@@ -49,7 +49,7 @@ pub fn survey(file: &File, resume: Resume, shards: Option<Sharding>) -> Result<S
         }
         _ => {
             fresh.advance_to(body)?;
-            Progress { lines: header_lines.end - 1, ..fresh }
+            TextPosition { lines: header_lines.end - 1, ..fresh }
         }
     };
     let (limits, follow) = (file.options.limits, resume.follow && syntax.can_follow());
@@ -107,7 +107,7 @@ pub fn survey(file: &File, resume: Resume, shards: Option<Sharding>) -> Result<S
 
 /// Whether the text goes on where `until` ends it. Rows that were put above a footer since then have
 /// moved the end of that step into the middle of a record, which must be left for the next.
-fn stops_early(file: &File, storage: &Storage, resume: Resume) -> Result<bool, Fault> {
+fn stops_early(file: &File, storage: &TextStorage, resume: Resume) -> Result<bool, Fault> {
     let Some(until) = resume.until else { return Ok(false) };
     let mut window = storage.open(file.input, until..until.saturating_add(1))?;
     Ok(window.peek(1)?.iter().any(|byte| !b"\r\n".contains(byte)))

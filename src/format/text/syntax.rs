@@ -6,12 +6,12 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::content::Storage;
+use super::content::TextStorage;
 use crate::format::delimited::{self, Rules, Splitter};
 use crate::format::dialect::TableLayout;
 use crate::format::framing::{BYTE_ORDER_MARK, Frame, Parser};
 use crate::format::layout::Row;
-use crate::format::table::Commas;
+use crate::format::table::DecimalCommas;
 use crate::format::window::{View, Window, view_lengths};
 use crate::format::{Fault, File, Format, Header, Limits, json};
 
@@ -47,7 +47,7 @@ impl Preamble {
     /// Looks at ever more of the file until its header is clear, and consumes nothing.
     pub fn read(
         file: &File,
-        storage: &Storage,
+        storage: &TextStorage,
         window: &mut Window,
         known: Option<TableLayout>,
         follow: bool,
@@ -194,13 +194,13 @@ impl Syntax {
         }
     }
 
-    pub fn commas(&self) -> Commas {
+    pub fn commas(&self) -> DecimalCommas {
         match self {
             Self::Delimited { rules, .. } if rules.layout.dialect.delimiter != b',' => {
-                Commas::Usual
+                DecimalCommas::Usual
             }
-            Self::Delimited { quotes: false, .. } => Commas::Impossible,
-            Self::Delimited { .. } | Self::Json(_) => Commas::Unusual,
+            Self::Delimited { quotes: false, .. } => DecimalCommas::Impossible,
+            Self::Delimited { .. } | Self::Json(_) => DecimalCommas::Unusual,
         }
     }
 }

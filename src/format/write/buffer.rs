@@ -25,7 +25,7 @@ impl Buffer {
     }
 
     pub fn extend(&mut self, bytes: &[u8]) {
-        self.fill(bytes.len(), |pen| pen.bytes(bytes));
+        self.fill(bytes.len(), |cursor| cursor.bytes(bytes));
     }
 
     /// Appends rows whose cells need no quotes. Each column is a padded block and its spans.
@@ -48,8 +48,8 @@ impl Buffer {
         self.fill(
             most,
             #[inline(always)]
-            |pen| {
-                let mut to = pen.room[pen.at..][..most + STRIDE].as_mut_ptr();
+            |cursor| {
+                let mut to = cursor.room[cursor.at..][..most + STRIDE].as_mut_ptr();
                 let mut copy = |&(padded, spans): &(&[u8], &[Span]), row: usize, separator: u8| {
                     // SAFETY: each column has `rows` spans, with a stride of its block after the end of
                     // each. All cells and separators add up to `most`, and the room has a stride more.
@@ -71,21 +71,21 @@ impl Buffer {
                     }
                     copy(last, row, b'\n');
                 }
-                pen.at += most;
+                cursor.at += most;
             },
         );
     }
 
     /// Appends what `write` writes, which is no more than `most` bytes.
     #[inline(always)]
-    pub fn fill(&mut self, most: usize, write: impl FnOnce(&mut Pen)) {
+    pub fn fill(&mut self, most: usize, write: impl FnOnce(&mut BufferCursor)) {
         let needed = self.len + most + STRIDE;
         if self.room.len() < needed {
             self.room.resize(needed, 0);
         }
-        let mut pen = Pen { room: &mut self.room, at: self.len };
-        write(&mut pen);
-        self.len = pen.at;
+        let mut cursor = BufferCursor { room: &mut self.room, at: self.len };
+        write(&mut cursor);
+        self.len = cursor.at;
     }
 }
 
@@ -100,12 +100,12 @@ impl Write for Buffer {
     }
 }
 
-pub(super) struct Pen<'a> {
+pub(super) struct BufferCursor<'a> {
     room: &'a mut [u8],
     at: usize,
 }
 
-impl Pen<'_> {
+impl BufferCursor<'_> {
     #[inline(always)]
     pub fn byte(&mut self, byte: u8) {
         self.room[self.at] = byte;

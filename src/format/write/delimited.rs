@@ -1,16 +1,16 @@
 //! Rows as delimited text, with quotes only where they are needed.
 
-use super::buffer::{Buffer, Pen};
+use super::buffer::{Buffer, BufferCursor};
 use crate::data::simd::{self, Kernel, Lanes};
 use crate::data::{self, Cell, Span, Specials, Text, TextBuilder, parse_float};
 use crate::format::WriteOptions;
 
-pub(super) struct Style {
+pub(super) struct DelimitedStyle {
     delimiter: u8,
     excel: bool,
 }
 
-impl Style {
+impl DelimitedStyle {
     pub fn new(options: &WriteOptions) -> Self {
         let delimiter = options.delimiter.unwrap_or(options.format.usual_delimiter());
         Self { delimiter, excel: options.excel }
@@ -23,7 +23,7 @@ impl Style {
         let specials =
             Specials::delimiter(self.delimiter).map(|it| it | Specials::QUOTE_AND_LINE_ENDS);
         let columns: Vec<_> = (columns.iter())
-            .map(|text| Source {
+            .map(|text| ColumnCells {
                 padded: text.block().padded(),
                 spans: &text.spans()[..rows],
                 is_plain: specials.is_some_and(|specials| text.lacks().contains(specials)),
@@ -56,14 +56,14 @@ fn without_formulas(text: &Text) -> Text {
     builder.finish(text.lacks())
 }
 
-struct Source<'a> {
+struct ColumnCells<'a> {
     padded: &'a [u8],
     spans: &'a [Span],
     /// No cell needs quotes.
     is_plain: bool,
 }
 
-impl Source<'_> {
+impl ColumnCells<'_> {
     #[inline(always)]
     fn most_bytes(&self) -> usize {
         let bytes: usize = self.spans.iter().map(|span| span.len()).sum();
@@ -72,7 +72,7 @@ impl Source<'_> {
 }
 
 struct RowWriter<'a> {
-    columns: &'a [Source<'a>],
+    columns: &'a [ColumnCells<'a>],
     rows: usize,
     delimiter: u8,
     out: &'a mut Buffer,
@@ -96,15 +96,15 @@ impl Kernel for RowWriter<'_> {
         out.fill(
             most,
             #[inline(always)]
-            |pen| match columns {
-                [only] => write_alone(lanes, only, delimiter, pen),
+            |cursor| match columns {
+                [only] => write_alone(lanes, only, delimiter, cursor),
                 _ => {
                     for row in 0..rows {
                         for column in columns {
-                            write_cell(lanes, column, column.spans[row], delimiter, pen);
-                            pen.byte(delimiter);
+                            write_cell(lanes, column, column.spans[row], delimiter, cursor);
+                            cursor.byte(delimiter);
                         }
-                        pen.replace_last(b'\n');
+                        cursor.replace_last(b'\n');
                     }
                 }
             },
@@ -114,23 +114,29 @@ impl Kernel for RowWriter<'_> {
 
 /// A blank cell is quoted, as a blank line is not a row.
 #[inline(always)]
-fn write_alone(lanes: impl Lanes, column: &Source, delimiter: u8, pen: &mut Pen) {
+fn write_alone(lanes: impl Lanes, column: &ColumnCells, delimiter: u8, cursor: &mut BufferCursor) {
     for &span in column.spans {
         let bytes = &column.padded[span.start()..span.start() + span.len()];
         if bytes.trim_ascii_start().is_empty() {
-            write_escaped(lanes, column.padded, span, pen);
+            write_escaped(lanes, column.padded, span, cursor);
         } else {
-            write_cell(lanes, column, span, delimiter, pen);
+            write_cell(lanes, column, span, delimiter, cursor);
         }
-        pen.byte(b'\n');
+        cursor.byte(b'\n');
     }
 }
 
 #[inline(always)]
-fn write_cell(lanes: impl Lanes, column: &Source, span: Span, delimiter: u8, pen: &mut Pen) {
+fn write_cell(
+    lanes: impl Lanes,
+    column: &ColumnCells,
+    span: Span,
+    delimiter: u8,
+    cursor: &mut BufferCursor,
+) {
     let (start, len) = (span.start(), span.len());
     if column.is_plain {
-        return pen.cell(column.padded, start, len);
+        return cursor.cell(column.padded, start, len);
     }
     let (mut quotes, mut breaks) = (0, 0);
     for (block, within) in simd::blocks(column.padded, start, len) {
@@ -142,30 +148,30 @@ fn write_cell(lanes: impl Lanes, column: &Source, span: Span, delimiter: u8, pen
     // Without quotes, the text `\N` would be read back as null.
     let looks_null = len == 2 && column.padded[start..].starts_with(b"\\N");
     if quotes != 0 {
-        write_escaped(lanes, column.padded, span, pen);
+        write_escaped(lanes, column.padded, span, cursor);
     } else if breaks != 0 || looks_null {
-        pen.byte(b'"');
-        pen.cell(column.padded, start, len);
-        pen.byte(b'"');
+        cursor.byte(b'"');
+        cursor.cell(column.padded, start, len);
+        cursor.byte(b'"');
     } else {
-        pen.cell(column.padded, start, len);
+        cursor.cell(column.padded, start, len);
     }
 }
 
 #[inline(always)]
-fn write_escaped(lanes: impl Lanes, padded: &[u8], span: Span, pen: &mut Pen) {
-    pen.byte(b'"');
+fn write_escaped(lanes: impl Lanes, padded: &[u8], span: Span, cursor: &mut BufferCursor) {
+    cursor.byte(b'"');
     let (mut base, mut from) = (span.start(), span.start());
     for (block, within) in simd::blocks(padded, span.start(), span.len()) {
         let mut quotes = lanes.equal(block, b'"') & within;
         while quotes != 0 {
             // The quote ends this run and starts the next.
             let quote = base + quotes.trailing_zeros() as usize;
-            pen.cell(padded, from, quote + 1 - from);
+            cursor.cell(padded, from, quote + 1 - from);
             (from, quotes) = (quote, quotes & (quotes - 1));
         }
         base += 64;
     }
-    pen.cell(padded, from, span.start() + span.len() - from);
-    pen.byte(b'"');
+    cursor.cell(padded, from, span.start() + span.len() - from);
+    cursor.byte(b'"');
 }

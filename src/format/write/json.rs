@@ -1,6 +1,6 @@
 //! Rows as JSON objects, one to a line.
 
-use super::buffer::{Buffer, Pen};
+use super::buffer::{Buffer, BufferCursor};
 use crate::data::simd::{self, Kernel, Lanes};
 use crate::data::{Block, Field, Span, Style, Text};
 use crate::format::json::quoted;
@@ -50,19 +50,19 @@ impl Kernel for RowWriter<'_> {
         out.fill(
             most,
             #[inline(always)]
-            |pen| {
+            |cursor| {
                 for row in 0..rows {
                     if std::mem::replace(&mut needs_comma, objects.in_array) {
-                        pen.bytes(b",\n");
+                        cursor.bytes(b",\n");
                     }
-                    pen.byte(b'{');
+                    cursor.byte(b'{');
                     for &((lead, length), (padded, spans)) in &columns {
-                        pen.cell(lead, 0, length);
-                        write_value(lanes, padded, spans[row], pen);
+                        cursor.cell(lead, 0, length);
+                        write_value(lanes, padded, spans[row], cursor);
                     }
-                    pen.byte(b'}');
+                    cursor.byte(b'}');
                     if !objects.in_array {
-                        pen.byte(b'\n');
+                        cursor.byte(b'\n');
                     }
                 }
             },
@@ -71,12 +71,12 @@ impl Kernel for RowWriter<'_> {
 }
 
 #[inline(always)]
-fn write_value(lanes: impl Lanes, padded: &[u8], span: Span, pen: &mut Pen) {
+fn write_value(lanes: impl Lanes, padded: &[u8], span: Span, cursor: &mut BufferCursor) {
     let (start, len) = (span.start(), span.len());
     if span.is_null() {
-        return pen.bytes(b"null");
+        return cursor.bytes(b"null");
     } else if span.style() == Style::Json {
-        return pen.cell(padded, start, len);
+        return cursor.cell(padded, start, len);
     }
     let mut escapes = 0;
     for (block, within) in simd::blocks(padded, start, len) {
@@ -84,10 +84,10 @@ fn write_value(lanes: impl Lanes, padded: &[u8], span: Span, pen: &mut Pen) {
             (lanes.equal(block, b'"') | lanes.equal(block, b'\\') | lanes.controls(block)) & within;
     }
     if escapes == 0 {
-        pen.byte(b'"');
-        pen.cell(padded, start, len);
-        pen.byte(b'"');
+        cursor.byte(b'"');
+        cursor.cell(padded, start, len);
+        cursor.byte(b'"');
     } else {
-        pen.bytes(&quoted(&padded[start..start + len]));
+        cursor.bytes(&quoted(&padded[start..start + len]));
     }
 }

@@ -15,11 +15,11 @@ use crate::data::{Batch, Field};
 
 /// Does the heavy work, compression included.
 pub struct Encoder {
-    pending: Pending,
+    pending: FormatEncoder,
     rows: u64,
 }
 
-enum Pending {
+enum FormatEncoder {
     Text(text::Encoder),
     Parquet(parquet::Encoder),
     Batches(Vec<Batch>),
@@ -28,9 +28,11 @@ enum Pending {
 impl Encoder {
     pub fn new(options: &WriteOptions, fields: &[Field]) -> Self {
         let pending = match options.format {
-            Format::Parquet => Pending::Parquet(parquet::Encoder::new(options.compression, fields)),
-            Format::Xlsx => Pending::Batches(Vec::new()),
-            _ => Pending::Text(text::Encoder::new(options, fields)),
+            Format::Parquet => {
+                FormatEncoder::Parquet(parquet::Encoder::new(options.compression, fields))
+            }
+            Format::Xlsx => FormatEncoder::Batches(Vec::new()),
+            _ => FormatEncoder::Text(text::Encoder::new(options, fields)),
         };
         Self { pending, rows: 0 }
     }
@@ -39,37 +41,37 @@ impl Encoder {
     pub fn push(&mut self, batch: &Batch) -> Result<(), WriteFault> {
         self.rows += batch.rows as u64;
         match &mut self.pending {
-            Pending::Text(encoder) => encoder.push(batch),
-            Pending::Parquet(encoder) => encoder.push(batch)?,
-            Pending::Batches(batches) => batches.push(batch.clone()),
+            FormatEncoder::Text(encoder) => encoder.push(batch),
+            FormatEncoder::Parquet(encoder) => encoder.push(batch)?,
+            FormatEncoder::Batches(batches) => batches.push(batch.clone()),
         }
         Ok(())
     }
 
     /// The bytes of a Parquet row group so far. Other formats are full long before that matters.
     pub fn weight(&self) -> usize {
-        if let Pending::Parquet(encoder) = &self.pending { encoder.weight() } else { 0 }
+        if let FormatEncoder::Parquet(encoder) = &self.pending { encoder.weight() } else { 0 }
     }
 
     pub fn is_full(&self) -> bool {
         match &self.pending {
-            Pending::Text(encoder) => encoder.is_full(),
-            Pending::Parquet(encoder) => encoder.is_full(),
-            Pending::Batches(_) => self.rows > 0,
+            FormatEncoder::Text(encoder) => encoder.is_full(),
+            FormatEncoder::Parquet(encoder) => encoder.is_full(),
+            FormatEncoder::Batches(_) => self.rows > 0,
         }
     }
 
     pub fn take(&mut self) -> Result<Option<Chunk>, WriteFault> {
         let content = match &mut self.pending {
             _ if self.rows == 0 => return Ok(None),
-            Pending::Text(encoder) => Content::Text(encoder.take()?),
-            Pending::Parquet(encoder) => Content::Parquet(encoder.take()?),
-            Pending::Batches(batches) => Content::Batches(std::mem::take(batches)),
+            FormatEncoder::Text(encoder) => ChunkContent::Text(encoder.take()?),
+            FormatEncoder::Parquet(encoder) => ChunkContent::Parquet(encoder.take()?),
+            FormatEncoder::Batches(batches) => ChunkContent::Batches(std::mem::take(batches)),
         };
         let weight = match &content {
-            Content::Text(bytes) => bytes.bytes().len(),
-            Content::Parquet(group) => group.weight(),
-            Content::Batches(batches) => batches.iter().map(Batch::weight).sum(),
+            ChunkContent::Text(bytes) => bytes.bytes().len(),
+            ChunkContent::Parquet(group) => group.weight(),
+            ChunkContent::Batches(batches) => batches.iter().map(Batch::weight).sum(),
         };
         self.rows = 0;
         Ok(Some(Chunk { content, weight }))
@@ -77,7 +79,9 @@ impl Encoder {
 
     /// Hands back a chunk that has been written, so that its memory is used again.
     pub fn recycle(&mut self, chunk: Chunk) {
-        if let (Pending::Text(encoder), Content::Text(bytes)) = (&mut self.pending, chunk.content) {
+        if let (FormatEncoder::Text(encoder), ChunkContent::Text(bytes)) =
+            (&mut self.pending, chunk.content)
+        {
             encoder.recycle(bytes);
         }
     }
@@ -85,11 +89,11 @@ impl Encoder {
 
 /// Some rows, ready to be written.
 pub struct Chunk {
-    content: Content,
+    content: ChunkContent,
     weight: usize,
 }
 
-enum Content {
+enum ChunkContent {
     Text(buffer::Buffer),
     Parquet(parquet::RowGroup),
     Batches(Vec<Batch>),
@@ -128,9 +132,9 @@ impl Assembler {
     /// `chunk` is from an encoder with the same options and fields.
     pub fn add(&mut self, chunk: &mut Chunk, out: &mut dyn Write) -> Result<(), WriteFault> {
         match (&mut self.0, &mut chunk.content) {
-            (Output::Text(file), Content::Text(bytes)) => Ok(file.add(bytes, out)?),
-            (Output::Parquet(file), Content::Parquet(group)) => file.add(group, out),
-            (Output::Xlsx(file), Content::Batches(batches)) => {
+            (Output::Text(file), ChunkContent::Text(bytes)) => Ok(file.add(bytes, out)?),
+            (Output::Parquet(file), ChunkContent::Parquet(group)) => file.add(group, out),
+            (Output::Xlsx(file), ChunkContent::Batches(batches)) => {
                 batches.iter().try_for_each(|batch| file.add(batch))
             }
             _ => Err(WriteFault::Options(

@@ -14,13 +14,13 @@ const CHUNK_BYTES: usize = 256 << 10;
 const GZIP_LEVEL: u32 = 2;
 const ZSTD_LEVEL: i32 = 1;
 
-enum Style {
-    Delimited(delimited::Style),
+enum TextFormat {
+    Delimited(delimited::DelimitedStyle),
     Json(json::Objects),
 }
 
 pub(super) struct Encoder {
-    style: Style,
+    style: TextFormat,
     compression: Compression,
     text: Buffer,
     spare: Buffer,
@@ -29,9 +29,9 @@ pub(super) struct Encoder {
 impl Encoder {
     pub fn new(options: &WriteOptions, fields: &[Field]) -> Self {
         let style = match options.format {
-            Format::Jsonl => Style::Json(json::Objects::new(fields, false)),
-            Format::Json => Style::Json(json::Objects::new(fields, true)),
-            _ => Style::Delimited(delimited::Style::new(options)),
+            Format::Jsonl => TextFormat::Json(json::Objects::new(fields, false)),
+            Format::Json => TextFormat::Json(json::Objects::new(fields, true)),
+            _ => TextFormat::Delimited(delimited::DelimitedStyle::new(options)),
         };
         let compression = options.compression;
         Self { style, compression, text: Buffer::default(), spare: Buffer::default() }
@@ -41,8 +41,8 @@ impl Encoder {
         let columns: Vec<_> =
             batch.columns.iter().map(|column| column.to_text(batch.rows)).collect();
         match &self.style {
-            Style::Delimited(style) => style.write(columns, batch.rows, &mut self.text),
-            Style::Json(objects) => objects.write(&columns, batch.rows, &mut self.text),
+            TextFormat::Delimited(style) => style.write(columns, batch.rows, &mut self.text),
+            TextFormat::Json(objects) => objects.write(&columns, batch.rows, &mut self.text),
         }
     }
 
@@ -115,7 +115,11 @@ pub fn preamble(options: &WriteOptions, fields: &[Field]) -> Vec<u8> {
         }
         if options.header {
             let name = |field: &Field| Text::from_iter([Some(&field.name)]);
-            delimited::Style::new(options).write(fields.iter().map(name).collect(), 1, &mut text);
+            delimited::DelimitedStyle::new(options).write(
+                fields.iter().map(name).collect(),
+                1,
+                &mut text,
+            );
         }
     }
     compressed(options.compression, text.bytes())

@@ -16,14 +16,14 @@ use std::sync::Arc;
 
 use calamine::{Reader, Xlsx, XlsxError};
 
-use super::binary::{Opened, Seekable, guarded};
+use super::binary::{OpenedTable, Seekable, guarded};
 use super::layout::describe_titles;
-use super::table::{Commas, RowStream, Rows, Table, most_rows};
+use super::table::{DecimalCommas, RawRows, RowStream, Table, most_rows};
 use super::{Fault, File, Format, Header, Input, ReadOptions};
 use crate::data::{Column, Specials, TextBuilder, fold_name};
 use package::MOST_BYTES;
-use part::Part;
-use sheet::{Origin, Sheet, Workbook};
+use part::SheetTable;
+use sheet::{CellOrigin, Sheet, Workbook};
 
 impl From<XlsxError> for Fault {
     fn from(error: XlsxError) -> Self {
@@ -33,7 +33,7 @@ impl From<XlsxError> for Fault {
 
 /// The sheets that are read, each with its columns in the order of the first sheet's.
 struct Book {
-    parts: Vec<Part>,
+    parts: Vec<SheetTable>,
     header: Header,
     /// Whether the sheet was chosen over an earlier one.
     is_later_sheet: bool,
@@ -50,7 +50,7 @@ impl Book {
             for name in names {
                 let sheet = Sheet::load(&mut book, &name, usize::MAX, room)?;
                 room = room.saturating_sub(sheet.bytes());
-                parts.extend(Part::new(sheet, file)?);
+                parts.extend(SheetTable::new(sheet, file)?);
             }
             Ok(Self { header: line_up(&mut parts, file.options)?, parts, is_later_sheet })
         })
@@ -62,7 +62,7 @@ impl Book {
 
     fn notes(&self) -> Vec<String> {
         let mut notes = Vec::new();
-        for Part { sheet, title, first_line, footer, .. } in &self.parts {
+        for SheetTable { sheet, title, first_line, footer, .. } in &self.parts {
             let name = &sheet.name;
             notes
                 .extend(self.is_later_sheet.then(|| format!("its table is on the sheet {name:?}")));
@@ -75,8 +75,8 @@ impl Book {
 }
 
 /// Matches the sheets' columns by name. They may differ only in those that the source does not read.
-fn line_up(parts: &mut [Part], options: &ReadOptions) -> Result<Header, Fault> {
-    let places = |part: &Part| -> HashMap<_, _> {
+fn line_up(parts: &mut [SheetTable], options: &ReadOptions) -> Result<Header, Fault> {
+    let places = |part: &SheetTable| -> HashMap<_, _> {
         part.header.columns.iter().map(|name| fold_name(name)).zip(part.columns.clone()).collect()
     };
     let places: Vec<_> = parts.iter().map(places).collect();
@@ -101,10 +101,10 @@ fn line_up(parts: &mut [Part], options: &ReadOptions) -> Result<Header, Fault> {
     Ok(header)
 }
 
-pub(super) fn open(file: &File) -> Result<Opened, Fault> {
+pub(super) fn open(file: &File) -> Result<OpenedTable, Fault> {
     let book = Book::load(file)?;
     let Some(line) = book.parts.first().map(|part| part.first_line) else {
-        return Ok(Opened::empty());
+        return Ok(OpenedTable::empty());
     };
     let header_at = line..line + u64::from(file.options.header);
     let (header, lines) = (book.header.clone(), book.lines());
@@ -115,10 +115,10 @@ pub(super) fn open(file: &File) -> Result<Opened, Fault> {
         shape: (header.columns.len(), lines),
         first_line: header_at.end,
         notes: book.notes(),
-        needs_check: entries.any(|entry| entry.origin != Origin::Own),
+        needs_check: entries.any(|entry| entry.origin != CellOrigin::Own),
         kept: Some(Arc::new(book)),
     };
-    Ok(Opened { header, header_at, lines, table: Box::new(table) })
+    Ok(OpenedTable { header, header_at, lines, table: Box::new(table) })
 }
 
 struct BookTable {
@@ -187,8 +187,8 @@ impl Table for BookTable {
         self.notes.clone()
     }
 
-    fn commas(&self) -> Commas {
-        Commas::Usual
+    fn commas(&self) -> DecimalCommas {
+        DecimalCommas::Usual
     }
 
     fn empty_is_null(&self) -> bool {
@@ -209,7 +209,7 @@ struct BookRows {
 }
 
 impl RowStream for BookRows {
-    fn next_rows(&mut self) -> Result<Option<Rows>, Fault> {
+    fn next_rows(&mut self) -> Result<Option<RawRows>, Fault> {
         let Some(part) = self.book.parts.get(self.part) else { return Ok(None) };
         let (sheet, first) = (&part.sheet, self.row.max(part.first_row));
         let end = sheet.rows().min(first + most_rows(self.columns.len()));
@@ -222,8 +222,12 @@ impl RowStream for BookRows {
         };
         let lines = |rows: &[usize]| rows.iter().map(|&row| sheet.line(row)).collect();
         let columns = self.columns.iter().map(column).collect();
-        let mut rows =
-            Rows { columns, lines: lines(&data), headers: lines(&repeats), ..Rows::default() };
+        let mut rows = RawRows {
+            columns,
+            lines: lines(&data),
+            headers: lines(&repeats),
+            ..RawRows::default()
+        };
         let next_line = self.above + sheet.line(end - 1) + 1;
         rows.skipped_lines =
             next_line.checked_sub(self.line + data.len() as u64).ok_or(Fault::Changed)?;

@@ -4,7 +4,7 @@
 
 use std::collections::HashSet;
 
-use super::sheet::{Entry, Origin, Sheet};
+use super::sheet::{CellOrigin, Entry, Sheet};
 use crate::data::Cell;
 use crate::format::layout::{
     CLOSING_ROWS, Footer, HeaderCheck, Heading, Row, SAMPLE_ROWS, TotalsCheck, find_header,
@@ -32,7 +32,7 @@ impl SheetSample {
     }
 }
 
-pub(super) struct Part {
+pub(super) struct SheetTable {
     pub sheet: Sheet,
     pub header: Header,
     /// Each of the header's columns is this column of the sheet.
@@ -47,13 +47,13 @@ pub(super) struct Part {
     pub repeats: Vec<u64>,
 }
 
-impl Part {
+impl SheetTable {
     /// Gives `None` if the sheet is empty.
     pub fn new(sheet: Sheet, file: &File) -> Result<Option<Self>, Fault> {
         let options = file.options;
         let SheetSample { first, rows, heading } = SheetSample::of(&sheet, options);
-        if let Some(doubt) = heading.doubt {
-            return Err(doubt.into());
+        if let Some(ambiguity) = heading.ambiguity {
+            return Err(ambiguity.into());
         }
         let Some(first_line) = rows.get(heading.at).map(|row| row.line) else { return Ok(None) };
         let at = first + heading.at;
@@ -83,7 +83,7 @@ impl Part {
         };
         let in_header = part.sheet.entries_from(at).iter();
         let mut in_header = in_header.take_while(|it| options.header && it.line() == first_line);
-        if let Some(entry) = in_header.find(|entry| entry.origin == Origin::NoResult) {
+        if let Some(entry) = in_header.find(|entry| entry.origin == CellOrigin::NoResult) {
             return Err(part.no_result(entry));
         }
         part.footer = part.find_footer(names.as_ref(), options);
@@ -130,7 +130,7 @@ impl Part {
             body.clone().skip(body.len().saturating_sub(CLOSING_ROWS)).map(outline).collect();
         // A total whose formula was never computed has no figure to check, and none that is lost.
         if let Some(row) = last.last().filter(|row| is_labelled_total(row))
-            && sheet.entries_from(body.end - 1).iter().any(|it| it.origin == Origin::NoResult)
+            && sheet.entries_from(body.end - 1).iter().any(|it| it.origin == CellOrigin::NoResult)
         {
             return Footer::stated(vec![row.line]);
         }
@@ -148,10 +148,12 @@ impl Part {
     /// it is used as a number, for which a merged cell could count once or for every row.
     pub fn check(&self, columns: &[(u32, bool)]) -> Result<(), Fault> {
         let entries = self.sheet.entries_from(self.first_row).iter();
-        let odd = entries.filter(|entry| entry.origin != Origin::Own);
+        let odd = entries.filter(|entry| entry.origin != CellOrigin::Own);
         for entry in odd.filter(|entry| self.footer.skipped.binary_search(&entry.line()).is_err()) {
             match columns.iter().find(|(column, _)| *column == entry.column) {
-                Some(_) if entry.origin == Origin::NoResult => return Err(self.no_result(entry)),
+                Some(_) if entry.origin == CellOrigin::NoResult => {
+                    return Err(self.no_result(entry));
+                }
                 Some((_, true)) if self.sheet.is_number(entry) => {
                     let (sheet, cell) = (self.sheet.name.clone(), entry.name());
                     return Err(Fault::MergedNumber { sheet, cell });

@@ -27,7 +27,7 @@ pub(super) struct Workbook {
 
 /// Why a cell has its value. Where a cell has several reasons, the first of them counts.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Origin {
+pub(super) enum CellOrigin {
     /// The cell holds a formula that was never computed, so it has no value.
     NoResult,
     Own,
@@ -42,7 +42,7 @@ pub(super) enum Origin {
 pub(super) struct Entry {
     row: u32,
     pub column: u32,
-    pub origin: Origin,
+    pub origin: CellOrigin,
     /// The cell's value has this index among the sheet's values.
     value: u32,
 }
@@ -100,7 +100,7 @@ impl Sheet {
                 }
                 _ => rows += 1,
             }
-            let entry = Entry { row, column, origin: Origin::Own, value: entries.len() as u32 };
+            let entry = Entry { row, column, origin: CellOrigin::Own, value: entries.len() as u32 };
             let limit = book.limits.record_bytes;
             if text.len() > limit {
                 return Err(Fault::RecordTooLong { line: entry.line(), limit, in_quotes: false });
@@ -116,8 +116,12 @@ impl Sheet {
         let values = values.finish(Specials::NONE);
         let mut sheet = Self { name: name.to_owned(), values, entries, rows: Vec::new() };
         if formulas && (has_empty_cell || awaits_results) {
-            let entry =
-                |(row, column)| Entry { row, column, origin: Origin::NoResult, value: placeholder };
+            let entry = |(row, column)| Entry {
+                row,
+                column,
+                origin: CellOrigin::NoResult,
+                value: placeholder,
+            };
             sheet
                 .entries
                 .extend(formulas_without_result(book, name, end, room)?.into_iter().map(entry));
@@ -153,9 +157,9 @@ impl Sheet {
             for row in rows.take_while(|&row| row <= end.0) {
                 for &column in columns.iter().take_while(|&&column| column <= end.1) {
                     let origin = match source.origin {
-                        Origin::NoResult => Origin::NoResult,
-                        _ if column > start.1 => Origin::Left,
-                        _ => Origin::Above,
+                        CellOrigin::NoResult => CellOrigin::NoResult,
+                        _ if column > start.1 => CellOrigin::Left,
+                        _ => CellOrigin::Above,
                     };
                     filled.push(Entry { row, column, origin, ..source });
                 }
@@ -191,7 +195,7 @@ impl Sheet {
 
     /// Gives, in order, the columns that hold anything of their own from `row` on.
     pub fn used_columns(&self, row: usize) -> Vec<u32> {
-        let own = self.entries_from(row).iter().filter(|entry| entry.origin != Origin::Left);
+        let own = self.entries_from(row).iter().filter(|entry| entry.origin != CellOrigin::Left);
         // Collecting would first copy every cell's column.
         let mut used = BTreeSet::new();
         used.extend(own.map(|entry| entry.column));
@@ -217,7 +221,7 @@ impl Sheet {
         outline.line = self.line(row);
         outline.after_blank = row > 0 && self.line(row - 1) + 1 < outline.line;
         for &column in columns {
-            let entry = self.entry(row, column).filter(|entry| entry.origin != Origin::Left);
+            let entry = self.entry(row, column).filter(|entry| entry.origin != CellOrigin::Left);
             outline.extend(
                 entry.and_then(|it| self.values.get(it.value as usize)).unwrap_or_default(),
             );

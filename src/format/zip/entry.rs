@@ -10,8 +10,8 @@ use std::sync::Arc;
 use zip::{CompressionMethod, ZipArchive};
 
 use crate::format::binary::Seekable;
+use crate::format::compression::FileCompression;
 use crate::format::input::{Slice, first_bytes};
-use crate::format::packing::Packing;
 use crate::format::{Fault, File, Input};
 
 /// A member that must be read by offset, as Parquet is, may unpack to this size at most.
@@ -36,7 +36,7 @@ pub(super) fn fault(error: zip::result::ZipError) -> Fault {
 enum Method {
     Stored,
     Deflate,
-    /// The member's bytes are a file of a format that [`Packing`] knows.
+    /// The member's bytes are a file of a format that [`FileCompression`] knows.
     Framed,
 }
 
@@ -82,10 +82,10 @@ impl Entry {
             is_unpacked_whole: false,
         };
         if method != Method::Stored {
-            let head = first_bytes(entry.unpack(file.input)?, Packing::HEAD)?;
+            let head = first_bytes(entry.unpack(file.input)?, FileCompression::HEAD)?;
             entry.is_unpacked_whole = head.starts_with(b"PAR1\x15")
                 || head.starts_with(b"PK\x03\x04")
-                || Packing::of(&head).is_some();
+                || FileCompression::of(&head).is_some();
         }
         Ok(entry)
     }
@@ -139,10 +139,11 @@ impl Entry {
 
     fn unpack(&self, archive: &Arc<dyn Input>) -> Result<impl Read + use<>, Fault> {
         let (input, size) = self.as_stored(archive);
-        let packing = Packing::of(&first_bytes(Slice::new(&input, 0..size), Packing::HEAD)?)
-            .ok_or_else(|| Fault::Archive("a member is not packed as it says".into()))?;
+        let compression =
+            FileCompression::of(&first_bytes(Slice::new(&input, 0..size), FileCompression::HEAD)?)
+                .ok_or_else(|| Fault::Archive("a member is not packed as it says".into()))?;
         let packed = BufReader::new(Slice::new(&input, 0..size));
-        Ok(packing.unpack(packed, crate::format::Limits::LEAST_WINDOW_BYTES)?)
+        Ok(compression.unpack(packed, crate::format::Limits::LEAST_WINDOW_BYTES)?)
     }
 }
 

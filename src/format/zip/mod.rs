@@ -13,7 +13,7 @@ use std::path::Path;
 use entry::{Directory, Entry};
 use table::{ColumnOrigin, Member, Members};
 
-use super::binary::{self, Opened};
+use super::binary::{self, OpenedTable};
 use super::extent::Fingerprint;
 use super::table::Table;
 use super::{Extent, Fault, File, Header, Proof, Relation, Resume, Survey, hive};
@@ -64,9 +64,9 @@ pub(super) fn survey(
     }
     let header = unite(file, &mut members)?;
     let Some(Member { survey: first, .. }) = members.first() else {
-        return binary::survey(&File { size: 0, ..*file }, resume, Opened::empty());
+        return binary::survey(&File { size: 0, ..*file }, resume, OpenedTable::empty());
     };
-    let mut whole = Survey { header, ..first.as_proof().with_table(Opened::empty().table) };
+    let mut whole = Survey { header, ..first.as_proof().with_table(OpenedTable::empty().table) };
     whole.ends.iter_mut().for_each(|ends| ends.may_be_cut = false);
     if members.len() > 1 {
         (whole.extent, whole.ends) = (extent(&members), None);

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::entry::Entry;
 use crate::data::{Column, codec};
-use crate::format::table::{Commas, RowStream, Rows, Table};
+use crate::format::table::{DecimalCommas, RawRows, RowStream, Table};
 use crate::format::{Fault, Input, Survey};
 
 /// Where a member has one of the archive's columns.
@@ -252,12 +252,12 @@ impl Table for Members {
         self.members.iter().map(|member| member.survey.table.former_footer()).sum()
     }
 
-    fn commas(&self) -> Commas {
+    fn commas(&self) -> DecimalCommas {
         let has = |commas| self.members.iter().any(|it| it.survey.table.commas() == commas);
-        [Commas::Usual, Commas::Unusual]
+        [DecimalCommas::Usual, DecimalCommas::Unusual]
             .into_iter()
             .find(|&it| has(it))
-            .unwrap_or(Commas::Impossible)
+            .unwrap_or(DecimalCommas::Impossible)
     }
 
     fn empty_is_null(&self) -> bool {
@@ -276,7 +276,7 @@ struct MemberRows {
 }
 
 impl RowStream for MemberRows {
-    fn next_rows(&mut self) -> Result<Option<Rows>, Fault> {
+    fn next_rows(&mut self) -> Result<Option<RawRows>, Fault> {
         let rows = self.rows.next_rows().map_err(|fault| in_member(&self.name, fault))?;
         let Some(mut rows) = rows else { return Ok(None) };
         let (mut own, count) = (std::mem::take(&mut rows.columns).into_iter(), rows.lines.len());

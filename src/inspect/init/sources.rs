@@ -119,9 +119,9 @@ impl FileGroup {
         let read =
             |options: &ReadOptions| sample::with_file(file, options, |it| format::read_header(&it));
         let header = match read(options) {
-            // Each guess settles the doubt that it answers, so few follow each other.
-            Err(Fault::Layout(doubt)) => {
-                return Self::of(file, &doubt.guess(options).ok_or(doubt)?);
+            // Each guess settles the ambiguity that it answers, so few follow each other.
+            Err(Fault::Layout(ambiguity)) => {
+                return Self::of(file, &ambiguity.guess(options).ok_or(ambiguity)?);
             }
             header => header?,
         };

@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError, RwLock};
 
 use super::objects;
-use super::store::{IN_FLIGHT, Object, Pending, Save, Store};
+use super::store::{IN_FLIGHT, Object, PendingRequest, SaveBytes, Store};
 use super::url::ObjectUrl;
 use crate::format::{Input, Slice};
 use crate::ops::shared::spill::{Disk, TempFile};
@@ -17,13 +17,13 @@ use crate::storage::temp::TempFolder;
 const BLOCK_BYTES: u64 = 2 << 20;
 
 /// Where a block lies in the temporary file, once it has arrived.
-type Block = LazyLock<io::Result<u64>, Pending<u64>>;
+type BlockOffset = LazyLock<io::Result<u64>, PendingRequest<u64>>;
 
 pub struct Download {
     store: &'static dyn Store,
     object: Object,
     file: Arc<RwLock<Box<dyn TempFile>>>,
-    blocks: Mutex<HashMap<u64, Arc<Block>>>,
+    blocks: Mutex<HashMap<u64, Arc<BlockOffset>>>,
     failure: OnceLock<io::Error>,
 }
 
@@ -52,7 +52,7 @@ impl Download {
 
     /// Gives a block and requests the next few, unless it is the first, which may be read for a
     /// header alone.
-    fn block(&self, index: u64) -> Arc<Block> {
+    fn block(&self, index: u64) -> Arc<BlockOffset> {
         let mut blocks = locked(&self.blocks);
         let ahead = if index == 0 { 0 } else { IN_FLIGHT as u64 };
         for index in index..self.object.size.div_ceil(BLOCK_BYTES).min(index + 1 + ahead) {
@@ -61,10 +61,10 @@ impl Download {
         blocks[&index].clone()
     }
 
-    fn request(&self, start: u64) -> Block {
+    fn request(&self, start: u64) -> BlockOffset {
         let (range, file) = (start..self.object.size.min(start + BLOCK_BYTES), self.file.clone());
         let len = range.end - range.start;
-        let save: Save = Box::new(move |bytes| {
+        let save: SaveBytes = Box::new(move |bytes| {
             if bytes.len() as u64 != len {
                 return Err(io::Error::other("the server sent another range than was asked for"));
             }

@@ -25,7 +25,7 @@ const EXPIRY: Duration = Duration::from_secs(10);
 const EXIT_DELAY: Duration = Duration::from_millis(500);
 
 /// This process holds these locks.
-static HELD: Mutex<BTreeMap<ObjectUrl, Arc<Holder>>> = Mutex::new(BTreeMap::new());
+static HELD: Mutex<BTreeMap<ObjectUrl, Arc<HeldLease>>> = Mutex::new(BTreeMap::new());
 
 /// These processes have been silent at one lock for long enough, so their other locks need no wait.
 static SILENT: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
@@ -53,14 +53,14 @@ fn read(url: &ObjectUrl) -> Result<Option<(Option<LockRecord>, String)>> {
     Ok(objects::get(url)?.map(|(bytes, object)| (serde_json::from_slice(&bytes).ok(), object.etag)))
 }
 
-struct Holder {
+struct HeldLease {
     url: ObjectUrl,
     guarded: PathBuf,
     id: u64,
     is_lost: AtomicBool,
 }
 
-impl Holder {
+impl HeldLease {
     fn record(&self) -> Bytes {
         let record = LockRecord { process: *PROCESS, holder: self.id, renewed: now() };
         serde_json::to_vec(&record).expect("numbers can be written").into()
@@ -142,7 +142,7 @@ impl Holder {
 }
 
 pub struct Lease {
-    holder: Arc<Holder>,
+    holder: Arc<HeldLease>,
     renewer: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
     /// The scratch folder shows other processes on this machine that the holder lives.
     _scratch: Scratch,
@@ -153,7 +153,8 @@ impl Lease {
     pub fn take(url: &ObjectUrl, guarded: &Path) -> Result<Self> {
         let (url, id, _scratch) = (url.clone(), random(), Scratch::default());
         _scratch.folder()?;
-        let holder = Arc::new(Holder { url, guarded: guarded.into(), id, is_lost: false.into() });
+        let holder =
+            Arc::new(HeldLease { url, guarded: guarded.into(), id, is_lost: false.into() });
         holder.acquire()?;
         locked(&HELD).insert(holder.url.clone(), holder.clone());
         let mut lease = Self { holder: holder.clone(), renewer: None, _scratch };

@@ -15,9 +15,9 @@ pub const PIECE_BYTES: u64 = 8 << 20;
 pub const IN_FLIGHT: usize = 4;
 
 /// A request that is under way. Calling it waits for the answer.
-pub type Pending<T> = Box<dyn FnOnce() -> io::Result<T> + Send>;
+pub type PendingRequest<T> = Box<dyn FnOnce() -> io::Result<T> + Send>;
 /// Saves downloaded bytes as they arrive, and gives the offset at which it put them.
-pub type Save = Box<dyn FnOnce(Bytes) -> io::Result<u64> + Send>;
+pub type SaveBytes = Box<dyn FnOnce(Bytes) -> io::Result<u64> + Send>;
 
 /// What a bucket says of one version of an object.
 #[derive(Clone)]
@@ -53,16 +53,21 @@ pub struct Page {
 /// condition that does not hold is `AlreadyExists`.
 pub trait Store: Send + Sync {
     fn head(&'static self, key: &str) -> io::Result<Object>;
-    fn get(&'static self, key: &str) -> Pending<(Bytes, Object)>;
-    fn get_range(&'static self, object: &Object, range: Range<u64>, save: Save) -> Pending<u64>;
+    fn get(&'static self, key: &str) -> PendingRequest<(Bytes, Object)>;
+    fn get_range(
+        &'static self,
+        object: &Object,
+        range: Range<u64>,
+        save: SaveBytes,
+    ) -> PendingRequest<u64>;
     fn list(
         &'static self,
         prefix: &str,
         deep: bool,
         most: usize,
         page: Option<String>,
-    ) -> Pending<Page>;
-    fn put(&'static self, key: &str, bytes: Bytes) -> Pending<()>;
+    ) -> PendingRequest<Page>;
+    fn put(&'static self, key: &str, bytes: Bytes) -> PendingRequest<()>;
     /// Writes only over the object with this ETag or, without one, only if there is no object. Gives
     /// the new ETag.
     fn put_if(&'static self, key: &str, bytes: Bytes, etag: Option<&str>) -> io::Result<String>;
@@ -77,7 +82,7 @@ pub trait Store: Send + Sync {
         upload: &str,
         index: usize,
         bytes: Bytes,
-    ) -> Pending<String>;
+    ) -> PendingRequest<String>;
     fn complete_upload(&'static self, key: &str, upload: &str, pieces: &[String])
     -> io::Result<()>;
     fn abort_upload(&'static self, key: &str, upload: &str) -> io::Result<()>;
@@ -85,7 +90,7 @@ pub trait Store: Send + Sync {
 
 /// Keeps a few requests under way, and hands their answers to `take` in order.
 pub fn overlap<T>(
-    requests: impl Iterator<Item = io::Result<Pending<T>>>,
+    requests: impl Iterator<Item = io::Result<PendingRequest<T>>>,
     mut take: impl FnMut(T) -> io::Result<()>,
 ) -> io::Result<()> {
     let mut under_way = VecDeque::new();

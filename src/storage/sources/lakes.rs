@@ -16,12 +16,12 @@ pub fn may_be_part(name: &Path) -> bool {
 }
 
 /// Looks for a table around the files that were found at or below `root`.
-pub struct Search<'a> {
+pub struct LakeSearch<'a> {
     root: &'a Path,
     seen: HashSet<PathBuf>,
 }
 
-impl<'a> Search<'a> {
+impl<'a> LakeSearch<'a> {
     pub fn new(root: &'a Path) -> Self {
         Self { root, seen: HashSet::new() }
     }

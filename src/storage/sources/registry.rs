@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::{Arc, OnceLock};
 
-use super::bucket::Bucket;
+use super::bucket::Buckets;
 use super::files::Files;
 use super::interface::{InputFile, Source};
 use super::pipe::StandardInput;
@@ -13,7 +13,7 @@ use crate::protocol::Stamp;
 use crate::storage::location::Location;
 
 /// The first that accepts a location is its source. `Files` accepts any, so it stays last.
-const SOURCES: &[&dyn Source] = &[&Bucket, &StandardInput, &Files];
+const SOURCES: &[&dyn Source] = &[&Buckets, &StandardInput, &Files];
 
 pub fn source_at(location: &Location) -> &'static dyn Source {
     *SOURCES.iter().find(|source| source.accepts(location)).expect("the last source accepts all")

@@ -72,7 +72,7 @@ impl Scanner {
 
     fn refuse_tables(&self, scan: &Scan) -> Option<Error> {
         self.selection.patterns.iter().find_map(|pattern| {
-            let mut search = lakes::Search::new(pattern.root());
+            let mut search = lakes::LakeSearch::new(pattern.root());
             let mut parts = scan.files.iter().filter(|(name, _)| lakes::may_be_part(name));
             parts.find_map(|(name, _)| search.refusal(name, |folder| self.locate(folder)))
         })

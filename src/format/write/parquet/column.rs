@@ -4,7 +4,7 @@
 
 use super::pages::{Compressor, EncodedPages, PageEncoder};
 use super::physical::Physical;
-use super::statistics::{Bound, ByteRange, widen};
+use super::statistics::{ByteRange, ColumnBound, widen};
 use crate::data::{
     Column, Date, Decimal, Specials, StorageType, Style, Text, TextBuilder, parse_uuid,
 };
@@ -24,7 +24,7 @@ pub(super) struct ColumnEncoder {
 pub(super) struct ColumnChunk {
     pub pages: EncodedPages,
     pub compression: Compression,
-    pub bounds: Option<[Bound; 2]>,
+    pub bounds: Option<[ColumnBound; 2]>,
     pub nans: Option<u64>,
 }
 
@@ -132,15 +132,17 @@ impl ColumnEncoder {
     pub fn take(&mut self, compressor: &mut Compressor) -> Result<ColumnChunk, WriteFault> {
         let (physical, nans) = (Physical::of(self.storage), std::mem::take(&mut self.nans));
         let integer = |value: i128| match physical {
-            Physical::Boolean => Bound::exact(&[value as u8]),
-            Physical::Int32 => Bound::exact(&(value as i32).to_le_bytes()),
-            Physical::Int64 => Bound::exact(&(value as i64).to_le_bytes()),
-            _ if self.storage == StorageType::Uuid => Bound::exact(&(value ^ SIGN).to_be_bytes()),
-            _ => Bound::exact(&value.to_be_bytes()),
+            Physical::Boolean => ColumnBound::exact(&[value as u8]),
+            Physical::Int32 => ColumnBound::exact(&(value as i32).to_le_bytes()),
+            Physical::Int64 => ColumnBound::exact(&(value as i64).to_le_bytes()),
+            _ if self.storage == StorageType::Uuid => {
+                ColumnBound::exact(&(value ^ SIGN).to_be_bytes())
+            }
+            _ => ColumnBound::exact(&value.to_be_bytes()),
         };
         let float = |value: f64| match physical {
-            Physical::Float => Bound::exact(&(value as f32).to_le_bytes()),
-            _ => Bound::exact(&value.to_le_bytes()),
+            Physical::Float => ColumnBound::exact(&(value as f32).to_le_bytes()),
+            _ => ColumnBound::exact(&value.to_le_bytes()),
         };
         let integers = self.integers.take().map(|(min, max)| [min, max].map(integer));
         // DuckDB and Polars rank NaN above every number, and would skip it by a maximum without it.

@@ -8,12 +8,12 @@ use crate::data::Text;
 const MAX_BOUND_BYTES: usize = 64;
 
 /// A bound is a value in plain encoding. It is exact if the chunk has that very value.
-pub(super) struct Bound {
+pub(super) struct ColumnBound {
     pub bytes: Vec<u8>,
     pub is_exact: bool,
 }
 
-impl Bound {
+impl ColumnBound {
     pub fn exact(bytes: &[u8]) -> Self {
         Self { bytes: bytes.to_vec(), is_exact: true }
     }
@@ -67,25 +67,27 @@ impl ByteRange {
     }
 
     /// A bound of text is cut between characters, since readers decode it.
-    pub fn take(&mut self, is_text: bool) -> Option<[Bound; 2]> {
+    pub fn take(&mut self, is_text: bool) -> Option<[ColumnBound; 2]> {
         let [min, max] = self.0.take()?;
         let start = |bytes: &[u8]| {
             let chunk = bytes[..MAX_BOUND_BYTES].utf8_chunks().next();
             chunk.map_or("", |chunk| chunk.valid()).to_owned()
         };
         let min = match min.len() {
-            ..=MAX_BOUND_BYTES => Bound::exact(&min),
-            _ if is_text => Bound { bytes: start(&min).into(), is_exact: false },
-            _ => Bound { bytes: min, is_exact: false },
+            ..=MAX_BOUND_BYTES => ColumnBound::exact(&min),
+            _ if is_text => ColumnBound { bytes: start(&min).into(), is_exact: false },
+            _ => ColumnBound { bytes: min, is_exact: false },
         };
         let max = match max.len() {
-            ..=MAX_BOUND_BYTES => Bound::exact(&max),
+            ..=MAX_BOUND_BYTES => ColumnBound::exact(&max),
             _ if is_text => {
                 let next = |letter: char| (letter..=char::MAX).nth(1);
                 let letters = successor(start(&max).chars().collect(), next)?;
-                Bound { bytes: String::from_iter(letters).into(), is_exact: false }
+                ColumnBound { bytes: String::from_iter(letters).into(), is_exact: false }
             }
-            _ => Bound { bytes: successor(max, |byte| byte.checked_add(1))?, is_exact: false },
+            _ => {
+                ColumnBound { bytes: successor(max, |byte| byte.checked_add(1))?, is_exact: false }
+            }
         };
         Some([min, max])
     }

@@ -25,7 +25,7 @@ use object_store::{
 use tokio::runtime::{Builder, Runtime};
 use transport::{Connector, IF_MATCH, UnusableKeys};
 
-use super::store::{IN_FLIGHT, Object, Page, Pending, Save, Store};
+use super::store::{IN_FLIGHT, Object, Page, PendingRequest, SaveBytes, Store};
 use crate::storage::locked;
 
 /// How long a request is tried again once the server has answered another.
@@ -129,7 +129,7 @@ impl S3 {
         key: &str,
         request: impl Fn(&'static AmazonS3, Key) -> F + Send + Sync + 'static,
         then: impl FnOnce(T) -> io::Result<U> + Send + 'static,
-    ) -> Pending<U>
+    ) -> PendingRequest<U>
     where
         F: Future<Output = object_store::Result<T>> + Send,
         T: Send,
@@ -167,7 +167,7 @@ impl Store for S3 {
         self.start(key, |client, key| async move { client.head(&key).await }, object)()
     }
 
-    fn get(&'static self, key: &str) -> Pending<(Bytes, Object)> {
+    fn get(&'static self, key: &str) -> PendingRequest<(Bytes, Object)> {
         let request = |client: &'static AmazonS3, key| async move {
             let found = client.get(&key).await?;
             Ok((found.meta.clone(), found.bytes().await?))
@@ -175,7 +175,12 @@ impl Store for S3 {
         self.start(key, request, |(meta, bytes)| Ok((bytes, object(meta)?)))
     }
 
-    fn get_range(&'static self, object: &Object, range: Range<u64>, save: Save) -> Pending<u64> {
+    fn get_range(
+        &'static self,
+        object: &Object,
+        range: Range<u64>,
+        save: SaveBytes,
+    ) -> PendingRequest<u64> {
         let (if_match, range) = (Some(object.etag.clone()), Some(range.into()));
         let options = GetOptions { if_match, range, ..GetOptions::default() };
         let request = move |client: &'static AmazonS3, key| {
@@ -191,7 +196,7 @@ impl Store for S3 {
         deep: bool,
         most: usize,
         page_token: Option<String>,
-    ) -> Pending<Page> {
+    ) -> PendingRequest<Page> {
         let (delimiter, max_keys) = ((!deep).then(|| "/".into()), Some(most));
         let options =
             PaginatedListOptions { delimiter, max_keys, page_token, ..Default::default() };
@@ -212,7 +217,7 @@ impl Store for S3 {
         })
     }
 
-    fn put(&'static self, key: &str, bytes: Bytes) -> Pending<()> {
+    fn put(&'static self, key: &str, bytes: Bytes) -> PendingRequest<()> {
         let request = move |client: &'static AmazonS3, key| {
             let bytes = bytes.clone();
             async move { client.put(&key, bytes.into()).await }
@@ -276,7 +281,7 @@ impl Store for S3 {
         id: &str,
         index: usize,
         bytes: Bytes,
-    ) -> Pending<String> {
+    ) -> PendingRequest<String> {
         let id = id.to_owned();
         let request = move |client: &'static AmazonS3, key| {
             let (id, bytes) = (id.clone(), bytes.clone());

@@ -15,13 +15,13 @@ use crate::storage::bucket::download::Download;
 use crate::storage::bucket::{ObjectUrl, objects};
 use crate::storage::location::Location;
 
-pub struct Bucket;
+pub struct Buckets;
 
 fn url_of(location: &Location) -> &ObjectUrl {
     location.in_bucket().expect("this source accepts only URLs")
 }
 
-impl Source for Bucket {
+impl Source for Buckets {
     fn accepts(&self, location: &Location) -> bool {
         location.in_bucket().is_some()
     }

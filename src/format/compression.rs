@@ -17,15 +17,15 @@ pub(super) type Stream = Box<dyn Read + Send>;
 const ZSTD_WINDOW_LOG: u32 = if usize::BITS == 64 { 31 } else { 30 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Packing {
+pub(super) enum FileCompression {
     Gzip,
     Zstd,
     Bzip2,
     Xz,
 }
 
-impl Packing {
-    /// [`Packing::of`] needs this many of a file's first bytes.
+impl FileCompression {
+    /// [`FileCompression::of`] needs this many of a file's first bytes.
     pub const HEAD: usize = 10;
 
     pub fn of(head: &[u8]) -> Option<Self> {
@@ -50,12 +50,16 @@ impl Packing {
         window: usize,
     ) -> io::Result<Stream> {
         Ok(match self {
-            Self::Gzip => Box::new(Series::new(packed, GzDecoder::new, GzDecoder::into_inner)),
-            Self::Bzip2 => Box::new(Series::new(packed, BzDecoder::new, BzDecoder::into_inner)),
+            Self::Gzip => {
+                Box::new(ConcatenatedStreams::new(packed, GzDecoder::new, GzDecoder::into_inner))
+            }
+            Self::Bzip2 => {
+                Box::new(ConcatenatedStreams::new(packed, BzDecoder::new, BzDecoder::into_inner))
+            }
             Self::Xz => {
                 let kibibytes = u32::try_from(window >> 10).unwrap_or(u32::MAX);
                 let text = lzma_rust2::XzReader::new_mem_limit(packed, true, kibibytes);
-                Box::new(Windowed { text, room: u64::MAX, limit: window })
+                Box::new(WindowLimit { text, room: u64::MAX, limit: window })
             }
             Self::Zstd => {
                 // A packer that reads a pipe declares its whole window, however little text follows.
@@ -65,7 +69,7 @@ impl Packing {
                 let log = if is_wide { ZSTD_WINDOW_LOG } else { window.ilog2() };
                 text.window_log_max(log.min(ZSTD_WINDOW_LOG))?;
                 let room = if is_wide { window as u64 } else { u64::MAX };
-                Box::new(Windowed { text, room, limit: window })
+                Box::new(WindowLimit { text, room, limit: window })
             }
         })
     }
@@ -83,14 +87,14 @@ fn zstd_window(frame: &[u8]) -> u64 {
 }
 
 /// Names the limit where a decoder needs too much memory, since the file is not damaged.
-struct Windowed<R> {
+struct WindowLimit<R> {
     text: R,
     /// This much more text may be read.
     room: u64,
     limit: usize,
 }
 
-impl<R: Read> Read for Windowed<R> {
+impl<R: Read> Read for WindowLimit<R> {
     fn read(&mut self, buf: &mut [u8]) -> io::Result<usize> {
         let too_wide = || io::Error::other(Fault::Window { limit: self.limit });
         let count = self.text.read(buf).map_err(|error| {
@@ -106,20 +110,20 @@ impl<R: Read> Read for Windowed<R> {
 
 /// Reads streams one after another. Tapes and block devices pad them with zeros, which are passed
 /// over.
-struct Series<R, D> {
+struct ConcatenatedStreams<R, D> {
     /// The decoder is `None` after the last stream.
     decoder: Option<D>,
     start: fn(R) -> D,
     finish: fn(D) -> R,
 }
 
-impl<R, D> Series<R, D> {
+impl<R, D> ConcatenatedStreams<R, D> {
     fn new(packed: R, start: fn(R) -> D, finish: fn(D) -> R) -> Self {
         Self { decoder: Some(start(packed)), start, finish }
     }
 }
 
-impl<R: BufRead, D: Read> Read for Series<R, D> {
+impl<R: BufRead, D: Read> Read for ConcatenatedStreams<R, D> {
     fn read(&mut self, buf: &mut [u8]) -> io::Result<usize> {
         while let Some(decoder) = &mut self.decoder {
             let count = decoder.read(buf)?;

@@ -95,11 +95,11 @@ impl Uniform {
 
 /// The column derefs to a slice of values. A [`Uniform`] column builds that slice on first use.
 #[derive(Clone, Debug)]
-pub struct Decimals(Arc<Forms>);
+pub struct Decimals(Arc<Representations>);
 
 /// At least one of the two forms is always present.
 #[derive(Debug)]
-struct Forms {
+struct Representations {
     uniform: Option<Uniform>,
     values: OnceLock<Vec<Option<Decimal>>>,
 }
@@ -137,13 +137,13 @@ impl Decimals {
 
 impl From<Uniform> for Decimals {
     fn from(uniform: Uniform) -> Self {
-        Self(Arc::new(Forms { uniform: Some(uniform), values: OnceLock::new() }))
+        Self(Arc::new(Representations { uniform: Some(uniform), values: OnceLock::new() }))
     }
 }
 
 impl From<Vec<Option<Decimal>>> for Decimals {
     fn from(values: Vec<Option<Decimal>>) -> Self {
-        Self(Arc::new(Forms { uniform: Uniform::of(&values), values: values.into() }))
+        Self(Arc::new(Representations { uniform: Uniform::of(&values), values: values.into() }))
     }
 }
 

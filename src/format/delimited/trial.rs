@@ -12,7 +12,7 @@ use crate::format::layout::{self, Candidate, Heading, Row, SAMPLE_ROWS, usual_wi
 use crate::format::window::View;
 use crate::format::{Ambiguity, ReadOptions};
 
-pub(super) struct Reading<'a> {
+pub(super) struct TrialParse<'a> {
     text: &'a [u8],
     options: &'a ReadOptions,
     pub grammar: Grammar,
@@ -38,7 +38,7 @@ struct RecordBounds {
     starts: Vec<u32>,
 }
 
-impl<'a> Reading<'a> {
+impl<'a> TrialParse<'a> {
     /// Finds the header and the padding. The view starts on `line`.
     pub fn new(view: View<'a>, line: u64, delimiter: &[u8], options: &'a ReadOptions) -> Self {
         let read = |padding| {
@@ -189,13 +189,15 @@ impl<'a> Reading<'a> {
             |bounds: &RecordBounds| str::from_utf8(&self.text[bounds.record.span.clone()]).ok();
         let lines: Vec<_> = self.bounds.iter().take(self.heading.at + 12).map_while(line).collect();
         layout::other_dialect(&self.rows, &lines, self.heading.at, self.grammar.delimiter[0])
-            .filter(|doubt| self.options.quote.is_none() || !matches!(doubt, Ambiguity::OtherQuote))
+            .filter(|ambiguity| {
+                self.options.quote.is_none() || !matches!(ambiguity, Ambiguity::OtherQuote)
+            })
     }
 
     /// Whether the delimiter parts a table, even if only one below the line that counts as its header.
     pub fn has_columns(&self) -> bool {
         let is_set_off = self.rows.get(1).is_some_and(|row| row.after_blank);
-        let lacks_header = matches!(self.heading.doubt, Some(Ambiguity::NoHeader(_)));
+        let lacks_header = matches!(self.heading.ambiguity, Some(Ambiguity::NoHeader(_)));
         let is_whole =
             |row: &Row| row.cell(0).iter().skip(1).all(|byte| b"0123456789. ".contains(byte));
         let has_decimals = || self.splits_only_numbers() && self.body().iter().all(is_whole);
