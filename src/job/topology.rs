@@ -8,6 +8,7 @@ use crate::error::{Error, Result};
 use crate::plan::problem::Document;
 use crate::plan::topology::Graph;
 use crate::protocol::outputs::SinkKind;
+use crate::storage::sinks;
 
 /// The limit is far above any topology that a person writes, and far below a data file that is
 /// given by mistake.
@@ -54,13 +55,13 @@ impl Topology {
     }
 
     pub(super) fn parse(document: Document, base: &Path, file: Option<PathBuf>) -> Self {
-        let graph = Graph::parse(document, &|name| std::env::var(name).ok());
+        let graph = Graph::parse(document, &|name| std::env::var(name).ok(), &sinks::syntax());
         Self { graph: Arc::new(graph), base: base.to_owned(), file }
     }
 
     /// The JSON Schema of a topology's TOML, for editors.
     pub fn json_schema() -> String {
-        crate::plan::topology::schema::json_schema()
+        crate::plan::topology::schema::json_schema(&sinks::syntax())
     }
 
     /// Whether a sink writes to standard output.

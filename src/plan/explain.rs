@@ -7,7 +7,6 @@ use super::topology::{KINDS, MATCHES, NodeKind};
 use super::{Op, Plan};
 use crate::ops::operator::Outlet;
 use crate::ops::stateful::join::Route;
-use crate::protocol::outputs::SinkKind;
 
 pub fn name_of<T: PartialEq>(names: &[(&'static str, T)], wanted: T) -> &'static str {
     names.iter().find(|(_, value)| *value == wanted).map_or("", |(name, _)| name)
@@ -32,7 +31,7 @@ pub fn role(plan: &Plan, node: usize, workers: usize) -> String {
             format!(
                 "{}publisher, {} {}",
                 if sink.sort.is_some() { "sorter and " } else { "" },
-                if written.kind == SinkKind::Callback { "calling" } else { "writing" },
+                if written.is_callback { "calling" } else { "writing" },
                 written.path.value
             )
         }

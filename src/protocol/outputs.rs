@@ -130,25 +130,58 @@ pub struct TableState {
     pub behind_since: Option<u64>,
 }
 
-/// A manifest stores the position of a variant, so a new kind goes last.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "StoredKind", into = "StoredKind")]
 pub enum SinkKind {
     Folder,
     File,
     Stdout,
-    Callback,
     /// A FIFO or a device, which `run` writes into and never replaces.
     Pipe,
+    /// A kind that a topology chooses by this key, in the place of `path`.
+    Keyed(String),
 }
 
 impl SinkKind {
-    /// A topology chooses each of these kinds by its key, in the place of `path`. The key's value is
-    /// the name under which the sink is opened.
-    pub const BY_KEY: [(&str, Self); 1] = [("callback", Self::Callback)];
-
     /// Whether output stays in the sink. If it does not, the sink has no owner and no lock.
-    pub fn keeps_output(self) -> bool {
+    pub fn keeps_output(&self) -> bool {
         matches!(self, Self::Folder | Self::File)
+    }
+}
+
+/// A manifest stores the position of a variant. Callbacks had a position before kinds had keys.
+#[derive(Serialize, Deserialize)]
+enum StoredKind {
+    Folder,
+    File,
+    Stdout,
+    Callback,
+    Pipe,
+    Keyed(String),
+}
+
+impl From<StoredKind> for SinkKind {
+    fn from(stored: StoredKind) -> Self {
+        match stored {
+            StoredKind::Folder => Self::Folder,
+            StoredKind::File => Self::File,
+            StoredKind::Stdout => Self::Stdout,
+            StoredKind::Callback => Self::Keyed("callback".into()),
+            StoredKind::Pipe => Self::Pipe,
+            StoredKind::Keyed(key) => Self::Keyed(key),
+        }
+    }
+}
+
+impl From<SinkKind> for StoredKind {
+    fn from(kind: SinkKind) -> Self {
+        match kind {
+            SinkKind::Folder => Self::Folder,
+            SinkKind::File => Self::File,
+            SinkKind::Stdout => Self::Stdout,
+            SinkKind::Pipe => Self::Pipe,
+            SinkKind::Keyed(key) => Self::Keyed(key),
+        }
     }
 }
 

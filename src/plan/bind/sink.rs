@@ -20,7 +20,7 @@ impl Binder<'_> {
         parts: Option<&SourceColumns>,
     ) -> Option<(Bound, Schema)> {
         let mut schema = self.schema(*node.inputs[0]).clone();
-        if sink.kind == SinkKind::Callback {
+        if sink.is_callback {
             self.code("callback", &sink.path, &self.graph.code.callbacks);
         }
         let output_mode = match sink.kind {

@@ -104,6 +104,6 @@ fn options(table: &Table, keys: &BTreeMap<String, String>) -> Option<ReadOptions
     let columns = table.get("columns").map(|columns| format!("columns = {columns}\n"));
     let mut text = format!("[source.s]\npath = 'in'\n{}", columns.unwrap_or_default());
     text.extend(keys.iter().map(|(key, value)| format!("{} = {value}\n", short_name(key))));
-    let graph = Graph::parse(Document { name: String::new(), text }, &|_| None);
+    let graph = Graph::parse(Document { name: String::new(), text }, &|_| None, &[]);
     graph.sources().next().map(|(.., source)| source.read.clone())
 }

@@ -110,6 +110,12 @@ impl<'a> KeyReader<'a> {
         }
     }
 
+    /// Complains about `key` if it is there, in the place of calling it unknown.
+    pub fn refuse(&mut self, key: &'static str, message: &str, help: &str) {
+        self.asked.push(key);
+        self.refuse_if(true, key, message, help);
+    }
+
     /// `convert` fails with a hint on what the value should have been.
     pub fn read<T>(
         &mut self,

@@ -7,6 +7,7 @@ mod key_reader;
 mod read;
 pub mod schema;
 mod sink;
+mod sink_kinds;
 mod source;
 mod suggestions;
 mod transform;
@@ -16,8 +17,9 @@ pub mod write;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use key_reader::Located;
+pub use key_reader::{KeyReader, Located};
 pub use sink::Sink;
+pub use sink_kinds::{SinkOptions, SinkSyntax, SinkTarget};
 pub use source::{After, Source};
 pub use transform::{Aggregate, Distinct, Join, KINDS, MATCHES, Map, Strategy, Tolerance};
 

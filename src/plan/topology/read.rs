@@ -9,8 +9,8 @@ use toml::de::DeTable;
 use super::key_reader::KeyReader;
 use super::values::Variables;
 use super::{
-    Aggregate, Distinct, Graph, Join, Located, Map, Node, NodeKind, Sink, Source, connect,
-    suggestions,
+    Aggregate, Distinct, Graph, Join, Located, Map, Node, NodeKind, Sink, SinkSyntax, Source,
+    connect, suggestions,
 };
 use crate::ops::custom::Code;
 use crate::plan::problem::{Document, Problem, Span};
@@ -18,12 +18,13 @@ use crate::plan::problem::{Document, Problem, Span};
 pub const SECTIONS: [&str; 6] = ["source", "join", "map", "aggregate", "distinct", "sink"];
 
 impl Graph {
-    pub fn parse(document: Document, variables: Variables) -> Self {
+    /// `sinks` lists the kinds of sink that a key may choose.
+    pub fn parse(document: Document, variables: Variables, sinks: &[SinkSyntax]) -> Self {
         let (root, errors) = DeTable::parse_recoverable(&document.text);
         let mut problems = syntax_problems(&document.text, &errors);
         let mut nodes = Vec::new();
         if problems.is_empty() {
-            nodes = read_nodes(root.get_ref(), variables, &mut problems);
+            nodes = read_nodes(root.get_ref(), variables, sinks, &mut problems);
         }
         let nodes = connect::connect(nodes, &mut problems);
         if problems.is_empty() && !nodes.iter().any(Node::is_sink) {
@@ -74,6 +75,7 @@ fn has_bare_word(line: &str) -> bool {
 fn read_nodes(
     root: &DeTable,
     variables: Variables,
+    sinks: &[SinkSyntax],
     problems: &mut Vec<Problem>,
 ) -> Vec<(Node, Vec<Located<String>>)> {
     let mut nodes = Vec::new();
@@ -100,6 +102,7 @@ fn read_nodes(
                     name.span(),
                     keys,
                     variables,
+                    sinks,
                     problems,
                 )),
                 None => problems.push(unnamed(key.span())),
@@ -115,11 +118,12 @@ fn read_node(
     span: Span,
     keys: &DeTable,
     variables: Variables,
+    sinks: &[SinkSyntax],
     problems: &mut Vec<Problem>,
 ) -> (Node, Vec<Located<String>>) {
     let (title, problems_before) = (format!("{section}.{name}"), problems.len());
     let mut table = KeyReader::new(keys, &title, span.clone(), problems);
-    let (kind, inputs) = read_keys(section, &mut table, variables);
+    let (kind, inputs) = read_keys(section, &mut table, variables, sinks);
     let given = table.finish();
     let is_broken = problems.len() > problems_before && !kind.can_be_bound(inputs.len());
     (
@@ -133,6 +137,7 @@ pub fn read_keys(
     section: &str,
     table: &mut KeyReader,
     variables: Variables,
+    sinks: &[SinkSyntax],
 ) -> (NodeKind, Vec<Located<String>>) {
     let input_keys: &[&'static str] = match section {
         "source" => &[],
@@ -149,7 +154,7 @@ pub fn read_keys(
         "map" => NodeKind::Map(Map::read(table)),
         "aggregate" => NodeKind::Aggregate(Aggregate::read(table)),
         "distinct" => NodeKind::Distinct(Distinct::read(table)),
-        _ => NodeKind::Sink(Sink::read(table, variables)),
+        _ => NodeKind::Sink(Sink::read(table, variables, sinks)),
     };
     input_keys.iter().for_each(|key| table.require(key, r#""orders""#));
     (kind, inputs)

@@ -4,6 +4,7 @@
 use serde_json::{Map, Value, json};
 use toml::de::DeTable;
 
+use super::SinkSyntax;
 use super::key_reader::{KeyReader, KnownKeys, ValueForm};
 use super::read::{SECTIONS, read_keys};
 use crate::data::{StorageType, Type};
@@ -43,10 +44,10 @@ fn closed(properties: Map<String, Value>) -> Value {
     json!({ "type": "object", "properties": properties, "additionalProperties": false })
 }
 
-fn keys_of(section: &str) -> KnownKeys {
+fn keys_of(section: &str, sinks: &[SinkSyntax]) -> KnownKeys {
     let (empty, mut problems) = (DeTable::new(), Vec::new());
     let mut table = KeyReader::new(&empty, section, 0..0, &mut problems);
-    read_keys(section, &mut table, &|_| None);
+    read_keys(section, &mut table, &|_| None, sinks);
     table.keys
 }
 
@@ -65,8 +66,8 @@ fn description(section: &str, key: &str) -> Option<String> {
     })
 }
 
-fn section_schema(section: &str) -> Value {
-    let KnownKeys { forms, required } = keys_of(section);
+fn section_schema(section: &str, sinks: &[SinkSyntax]) -> Value {
+    let KnownKeys { forms, required } = keys_of(section, sinks);
     let property = |(key, form): (&str, ValueForm)| {
         let mut schema = form.schema();
         schema["description"] = description(section, key).unwrap_or_default().into();
@@ -83,9 +84,10 @@ fn section_schema(section: &str) -> Value {
     json!({ "type": "object", "additionalProperties": node })
 }
 
-pub fn json_schema() -> String {
-    let mut schema =
-        closed(SECTIONS.map(|name| (name.into(), section_schema(name))).into_iter().collect());
+pub fn json_schema(sinks: &[SinkSyntax]) -> String {
+    let mut schema = closed(
+        SECTIONS.map(|name| (name.into(), section_schema(name, sinks))).into_iter().collect(),
+    );
     schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();
     schema["title"] = "joinflow topology".into();
     schema["required"] = json!(["source", "sink"]);
@@ -96,10 +98,11 @@ pub fn json_schema() -> String {
 mod tests {
     use super::*;
 
+    /// The keys that choose a kind of sink are checked where the kinds are registered.
     #[test]
     fn the_manual_describes_every_key() {
         for section in SECTIONS {
-            for (key, _) in keys_of(section).forms {
+            for (key, _) in keys_of(section, &[]).forms {
                 assert!(description(section, key).is_some(), "`{key}` of [{section}.NAME]");
             }
         }

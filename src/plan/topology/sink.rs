@@ -2,6 +2,7 @@
 //! kind is refused, never ignored.
 
 use super::key_reader::{KeyReader, Located, ValueForm};
+use super::sink_kinds::{self, SinkOptions, SinkSyntax};
 use super::source::read_types;
 use super::suggestions;
 use super::values::{self, Variables};
@@ -9,14 +10,13 @@ use crate::data::StorageType;
 use crate::format::{Compression, Format, WriteOptions};
 use crate::protocol::outputs::{Roll, SinkKind};
 
-const FILE_KEYS: [&str; 8] =
-    ["path", "format", "compression", "header", "delimiter", "excel", "partition_by", "roll"];
-
 #[derive(Clone, Debug)]
 pub struct Sink {
-    /// The path as it is written, or the name of the sink's callback.
+    /// The path as it is written, or the name that a keyed kind has given the sink.
     pub path: Located<String>,
     pub kind: SinkKind,
+    pub is_callback: bool,
+    pub options: SinkOptions,
     pub write: WriteOptions,
     pub partition_by: Vec<Located<String>>,
     pub sort_by: Vec<Located<String>>,
@@ -26,47 +26,42 @@ pub struct Sink {
 }
 
 impl Sink {
-    pub fn read(table: &mut KeyReader, variables: Variables) -> Self {
+    pub fn read(table: &mut KeyReader, variables: Variables, kinds: &[SinkSyntax]) -> Self {
         let path = table.parsed("path", |text| values::path(text, variables));
-        let given = SinkKind::BY_KEY.map(|(key, kind)| Some(((key, kind), table.code(key)?)));
-        let (by_key, target) = given.into_iter().flatten().next().unzip();
-        let path = target.or(path);
+        let (keyed, target) = sink_kinds::choose(table, variables, kinds).unzip();
+        let (path, is_callback, options) = match target.flatten() {
+            Some(target) => (Some(target.name), target.is_callback, target.options),
+            None => (path, false, None),
+        };
         let is_known = path.is_some();
         let path = path.unwrap_or(Located { value: String::new(), span: table.span.clone() });
         let name = path.rsplit(std::path::is_separator).next().unwrap_or_default();
-        let kind = match (by_key, path.as_str()) {
-            (Some((_, kind)), _) => kind,
+        let kind = match (keyed, path.as_str()) {
+            (Some(keyed), _) => SinkKind::Keyed(keyed.key.into()),
             (_, "-") => SinkKind::Stdout,
             _ if Format::from_path(name).is_some() || name.to_lowercase().ends_with(".txt") => {
                 SinkKind::File
             }
             _ => SinkKind::Folder,
         };
-        let mut sink = Self {
-            write: write_options(table, if kind == SinkKind::File { name } else { "" }),
+        let sink = Self {
+            write: match keyed.is_none_or(|keyed| keyed.file_keys.contains(&"format")) {
+                true => write_options(table, if kind == SinkKind::File { name } else { "" }),
+                false => WriteOptions { format: Format::Jsonl, ..WriteOptions::default() },
+            },
             path,
             kind,
+            is_callback,
+            options,
             partition_by: table.list("partition_by"),
             sort_by: table.list("sort_by"),
             limit: table.count("limit"),
             roll: table.parsed("roll", roll).map(|at| at.value),
             types: read_types(table, ValueForm::SinkTypes, |_, text| storage_type(text)),
         };
-        table.require_unless("path", &SinkKind::BY_KEY.map(|(key, _)| key), r#""out/result""#);
-        if let Some((chosen, _)) = by_key {
-            sink.write = WriteOptions { format: Format::Jsonl, ..WriteOptions::default() };
-            let others =
-                SinkKind::BY_KEY.into_iter().map(|(key, _)| key).filter(|key| *key != chosen);
-            for key in others.chain(FILE_KEYS) {
-                let message = format!("`{key}` does not apply to a {chosen}");
-                table.refuse_if(
-                    true,
-                    key,
-                    &message,
-                    "it is for files; add a second sink for those",
-                );
-            }
-        } else if is_known {
+        let keys = Vec::from_iter(kinds.iter().map(|kind| kind.key));
+        table.require_unless("path", &keys, r#""out/result""#);
+        if keyed.is_none() && is_known {
             sink.check(table);
         }
         sink

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -11,6 +12,8 @@ use super::staging_folder::{Mark, StagingFolder};
 use crate::data::{Batch, Field};
 use crate::error::{Error, Result};
 use crate::format::{WriteFault, WriteOptions};
+use crate::ops::custom::Code;
+use crate::plan::topology::{SinkOptions, SinkSyntax};
 use crate::protocol::outputs::{Action, Author, Publication, SinkKind, Staged, Token};
 use crate::storage::location::Location;
 
@@ -48,10 +51,28 @@ pub trait Sink: Send + Sync {
     }
 }
 
+/// A kind of sink that a topology chooses by a key, as the registry lists it.
+pub struct KeyedKind {
+    pub syntax: SinkSyntax,
+    /// Makes the sink of this name, and does no I/O. The options are those that the syntax has read. They
+    /// are `None` for a sink that has staged output left but is no longer in the topology.
+    pub open: fn(name: &str, options: &SinkOptions, environment: &Environment) -> Arc<dyn Sink>,
+}
+
+/// What a job gives each of its sinks.
+#[derive(Clone)]
+pub struct Environment {
+    /// The topology's folder.
+    pub base: PathBuf,
+    /// Where the sinks stage that have no folder of their own: the state, or for `run` a temporary one.
+    pub state: Location,
+    pub code: Code,
+}
+
 /// What every sink knows of itself.
 #[derive(Clone, Debug)]
 pub struct Destination {
-    /// The path as the topology writes it, or the name of a callback. The manifest knows a sink by this.
+    /// The path as the topology writes it, or the name that a keyed kind gives it. The manifest knows a sink by this.
     pub name: String,
     pub kind: SinkKind,
     /// The file or the folder that keeps the output, if one does.
@@ -66,7 +87,7 @@ impl Destination {
     }
 
     pub fn publication(&self, staged: Staged, action: Action) -> Publication {
-        Publication { sink: (self.name.clone(), self.kind), staged, action }
+        Publication { sink: (self.name.clone(), self.kind.clone()), staged, action }
     }
 }
 

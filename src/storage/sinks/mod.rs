@@ -5,7 +5,7 @@
 //! each, in a way that can be repeated after a crash. `run` takes the same steps, without the manifest
 //! being kept.
 //!
-//! Each kind of sink is a folder here that implements [`Sink`], and `registry` names them all. The
+//! Each kind of sink is a folder here that implements [`Sink`], and only `registry` names them. The
 //! other files are what sinks share.
 
 mod batch_file;
@@ -27,4 +27,4 @@ pub use interface::{
 };
 pub use locks::{RunLocks, lock_all};
 pub use pending::PendingOutput;
-pub use registry::Sinks;
+pub use registry::{Sinks, syntax};

@@ -2,6 +2,7 @@
 //! every step may be repeated after a crash.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::interface::Sink;
@@ -10,7 +11,6 @@ use crate::error::{Error, Result};
 use crate::protocol::manifest::Manifest;
 use crate::protocol::outputs::{Action, Publication};
 use crate::storage::disk;
-use crate::storage::location::Location;
 
 /// A reader may take a file, or remove an empty partition, between two of a sink's steps.
 const TRIES: usize = 4;
@@ -30,15 +30,15 @@ impl Sinks {
     pub fn unpublished<'a>(&self, manifest: &'a Manifest) -> Result<Vec<&'a Publication>> {
         let mut waiting = Vec::new();
         for publication in &manifest.publications {
-            if self.of(publication).destination().staging.contains(&publication.staged)? {
+            if self.of(publication)?.destination().staging.contains(&publication.staged)? {
                 waiting.push(publication);
             }
         }
         Ok(waiting)
     }
 
-    fn of(&self, publication: &Publication) -> Arc<dyn Sink> {
-        self.find(&publication.sink.0, publication.sink.1)
+    fn of(&self, publication: &Publication) -> Result<Arc<dyn Sink>> {
+        self.find(&publication.sink.0, &publication.sink.1)
     }
 
     fn carry_out(&self, manifest: &Manifest, mut waiting: Vec<&Publication>) -> Result<()> {
@@ -47,7 +47,7 @@ impl Sinks {
         // committed. In `run` it is to leave the earlier files as they are.
         waiting.sort_by_key(|publication| publication.sink.1.keeps_output() != token.of_watch);
         for publication in &waiting {
-            let attempt = || self.of(publication).publish(publication, token, commit);
+            let attempt = || self.of(publication)?.publish(publication, token, commit);
             let is_final = |outcome: &Result<()>| !outcome.as_ref().is_err_and(disk::is_not_found);
             match std::iter::repeat_with(attempt)
                 .take(TRIES - 1)
@@ -63,23 +63,21 @@ impl Sinks {
         // The claim of a `run` leaves nothing to sync.
         let lasts =
             |it: &&Publication| token.of_watch || !matches!(it.action, Action::TakeOver { .. });
-        let changed = manifest
-            .publications
-            .iter()
-            .filter(lasts)
-            .map(|it| self.of(it).changed_folder(&it.action));
-        disk::sync_folders(
-            changed.filter_map(|it| Location::on_disk(&it).map(Into::into)).collect(),
-        )?;
+        let mut changed = BTreeSet::new();
+        for publication in manifest.publications.iter().filter(lasts) {
+            let folder = self.of(publication)?.changed_folder(&publication.action);
+            changed.extend(folder.on_disk().map(PathBuf::from));
+        }
+        disk::sync_folders(changed)?;
         for claim in waiting.iter().filter(|it| matches!(it.action, Action::TakeOver { .. })) {
             let is_unused =
                 |name: &str, author| token.supersedes(author) || name.contains("retired");
-            self.of(claim).destination().staging.sweep(is_unused)?;
+            self.of(claim)?.destination().staging.sweep(is_unused)?;
         }
         let marked =
             waiting.iter().map(|it| &it.sink).filter(|it| token.of_watch && it.1.keeps_output());
         for (name, kind) in BTreeSet::from_iter(marked) {
-            self.find(name, *kind).destination().staging.advance_mark(token, commit)?;
+            self.find(name, kind)?.destination().staging.advance_mark(token, commit)?;
         }
         Ok(())
     }

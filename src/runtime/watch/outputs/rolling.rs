@@ -83,7 +83,7 @@ pub fn close_due(
             now.is_none_or(|now| deadline(part, rule).is_some_and(|due| due <= now))
         };
         for (_, part) in state.open.extract_if(.., is_due) {
-            let sink = sinks.find(name, SinkKind::Folder);
+            let sink = sinks.find(name, &SinkKind::Folder)?;
             let sink = sink.destination();
             if is_there(sink, &part)? {
                 // An epoch that was never committed may have added to the part.

@@ -20,8 +20,8 @@ use crate::plan::{Mode, Op, OutputMode, Plan, edits};
 use crate::protocol::manifest::Manifest;
 use crate::protocol::pattern::is_skipped;
 use crate::stage::Work;
-use crate::storage::log;
 use crate::storage::state::StateFolder;
+use crate::storage::{log, sinks};
 
 /// Groups take about this many times their logs' bytes in memory.
 const GROWTH: u64 = 6;
@@ -59,7 +59,8 @@ impl<'a> StoredTables<'a> {
             "" => job.graph.clone(),
             text => {
                 let document = Document { name: "the old topology".into(), text: text.into() };
-                let graph = Graph::parse(document, &|name| std::env::var(name).ok());
+                let graph =
+                    Graph::parse(document, &|name| std::env::var(name).ok(), &sinks::syntax());
                 Arc::new(Graph { code: job.graph.code.clone(), ..graph })
             }
         };

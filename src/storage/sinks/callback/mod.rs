@@ -8,29 +8,37 @@ use std::sync::Arc;
 use twox_hash::XxHash3_64;
 
 use super::batch_file::{self, BatchFile};
-use super::interface::{Destination, Output, Sink, Staging};
+use super::interface::{Destination, Environment, KeyedKind, Output, Sink, Staging};
 use super::staging_folder::StagingFolder;
 use crate::data::Batch;
 use crate::data::codec::Malformed;
 use crate::error::{Error, Result};
 use crate::ops::custom::{Code, Commit};
+use crate::plan::topology::values::Variables;
+use crate::plan::topology::{KeyReader, SinkOptions, SinkSyntax, SinkTarget};
 use crate::protocol::outputs::{Action, Publication, SinkKind, Token};
-use crate::storage::location::Location;
 
-pub struct Callback {
-    destination: Destination,
-    code: Code,
+pub const KIND: KeyedKind =
+    KeyedKind { syntax: SinkSyntax { key: "callback", file_keys: &[], read }, open };
+
+fn read(table: &mut KeyReader, _: Variables) -> Option<SinkTarget> {
+    Some(SinkTarget { name: table.code(KIND.syntax.key)?, is_callback: true, options: None })
 }
 
-impl Callback {
-    pub fn new(name: &str, code: &Code, state: &Location) -> Self {
-        let folder = format!("callback-{:016x}", XxHash3_64::oneshot(name.as_bytes()));
-        let (kind, staging) = (SinkKind::Callback, StagingFolder::in_state(state, &folder));
-        Self {
-            destination: Destination { name: name.into(), kind, location: None, staging },
-            code: code.clone(),
-        }
-    }
+fn open(name: &str, _: &SinkOptions, environment: &Environment) -> Arc<dyn Sink> {
+    let folder = format!("callback-{:016x}", XxHash3_64::oneshot(name.as_bytes()));
+    let destination = Destination {
+        name: name.into(),
+        kind: SinkKind::Keyed(KIND.syntax.key.into()),
+        location: None,
+        staging: StagingFolder::in_state(&environment.state, &folder),
+    };
+    Arc::new(Callback { destination, code: environment.code.clone() })
+}
+
+struct Callback {
+    destination: Destination,
+    code: Code,
 }
 
 impl Sink for Callback {
