@@ -53,6 +53,8 @@ impl SharedSettings {
 /// The greeting is JSON, so that every version can read it.
 #[derive(Serialize, Deserialize)]
 pub struct Hello {
+    /// Every version must find the settings under one name, to tell that the versions differ.
+    #[serde(rename = "terms")]
     settings: SharedSettings,
     pub from: usize,
     to: usize,
