@@ -307,6 +307,18 @@ impl Text {
         let spans = self.spans();
         self.with_spans(rows.iter().map(|&row| spans[row as usize]).collect())
     }
+
+    /// Makes a column of what `write` appends for each cell. Null stays null.
+    pub fn rewrite(&self, lacks: Specials, write: impl Fn(&[u8], &mut Vec<u8>)) -> Self {
+        let mut builder = TextBuilder::default();
+        for cell in self.iter() {
+            match cell {
+                Some(cell) => builder.push_with(Style::Plain, |out| write(cell, out)),
+                None => builder.push(None),
+            }
+        }
+        builder.finish(lacks)
+    }
 }
 
 impl<T: AsRef<[u8]>> FromIterator<Option<T>> for Text {

@@ -3,7 +3,6 @@
 
 use serde::Serialize;
 
-use super::rows::{RowState, StoredInput};
 use super::snapshot::Snapshot;
 use super::status::{HeldFile, Status};
 use crate::ops::shared::near_miss::{self, Difference, Misses};
@@ -98,15 +97,6 @@ pub(crate) fn mismatches(plan: &Plan, control: &Control, status: &Status) -> Vec
         })
     };
     gauges.map(|node| node.misses()).enumerate().filter_map(mismatch).collect()
-}
-
-pub(super) fn join_input(spec: &JoinSpec, node: usize, side: usize) -> StoredInput<'_> {
-    let (lifetime, waits) = match side {
-        0 => (spec.left_lifetime(), true),
-        _ => (spec.right_lifetime(), spec.tracks_right()),
-    };
-    let unmarked = if waits { RowState::Waiting } else { RowState::Held };
-    StoredInput { node, side, key_types: &spec.key_types, lifetime, unmarked }
 }
 
 /// The held files of the sources that feed one input of a node. A missing partner may be in one.

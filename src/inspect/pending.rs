@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use serde::Serialize;
 
 use super::committed::well_formed;
-use super::hints::{NearMisses, held_files, join_input};
+use super::hints::{NearMisses, held_files};
 use super::rows::{Arrival, ArrivalResolver, Oldest, Rows, StoredInput};
 use super::snapshot::{Snapshot, Visitor, in_parallel};
 use super::status::HeldFile;
@@ -115,8 +115,12 @@ pub fn pending(
         let mut joins = BTreeMap::new();
         for (node, op) in snapshot.plan.ops.iter().enumerate() {
             let Op::Join { spec, .. } = op else { continue };
-            let side =
-                |side| PendingSide { snapshot, spec, input: join_input(spec, node, side), options };
+            let side = |side| PendingSide {
+                snapshot,
+                spec,
+                input: StoredInput::of_join(spec, node, side),
+                options,
+            };
             let right = spec.tracks_right().then(|| side(1).waiting()).transpose()?;
             let name = snapshot.plan.graph.nodes[node].name.clone();
             joins.insert(name, PendingJoin { left: side(0).waiting()?, right });
@@ -139,7 +143,7 @@ impl PendingSide<'_> {
         let waiting = [levels.waiting, levels.waiting_right][*side];
         let is_partial = self.options.frugal && levels.waiting + levels.stored > FRUGAL_ROWS;
         let only = (is_partial && waiting > 0).then(|| self.oldest_keys()).transpose()?;
-        let counter = || Counter {
+        let counter = || WaitingCounter {
             side: *side,
             unmatched: Some(UnmatchedKeys::new(self.input.key_types, only.as_ref())),
             oldest: Oldest::new(self.options.rows),
@@ -170,7 +174,7 @@ impl PendingSide<'_> {
     fn oldest_keys(&self) -> Result<HashSet<u64>> {
         let (side, rows) = (self.input.side, self.options.keys.saturating_mul(50));
         let counters =
-            self.scan(|| Counter { side, unmatched: None, oldest: Oldest::new(rows) })?;
+            self.scan(|| WaitingCounter { side, unmatched: None, oldest: Oldest::new(rows) })?;
         let oldest = Oldest::merge(counters.into_iter().map(|counter| counter.oldest));
         Ok(oldest
             .iter()
@@ -203,14 +207,14 @@ impl PendingSide<'_> {
     }
 }
 
-struct Counter<'a> {
+struct WaitingCounter<'a> {
     /// The rows of this side are the ones that wait.
     side: usize,
     unmatched: Option<UnmatchedKeys<'a>>,
     oldest: Oldest,
 }
 
-impl Visitor for Counter<'_> {
+impl Visitor for WaitingCounter<'_> {
     #[inline]
     fn wants(&mut self, side: usize, _: &[u8]) -> bool {
         side == self.side || self.unmatched.is_some()

@@ -10,6 +10,7 @@ use crate::data::{Column, Micros, Type};
 use crate::ops::shared::near_miss;
 use crate::ops::shared::state::Lifetime;
 use crate::ops::shared::state::search::{OwnedRow, StoredRow};
+use crate::ops::stateful::join::JoinSpec;
 use crate::protocol::ledger::Origins;
 
 /// Where a row came from, and when.
@@ -169,7 +170,16 @@ pub(super) struct StoredInput<'a> {
     pub unmarked: RowState,
 }
 
-impl StoredInput<'_> {
+impl<'a> StoredInput<'a> {
+    pub fn of_join(spec: &'a JoinSpec, node: usize, side: usize) -> Self {
+        let (lifetime, waits) = match side {
+            0 => (spec.left_lifetime(), true),
+            _ => (spec.right_lifetime(), spec.tracks_right()),
+        };
+        let unmarked = if waits { RowState::Waiting } else { RowState::Held };
+        Self { node, side, key_types: &spec.key_types, lifetime, unmarked }
+    }
+
     /// How long a row stays.
     pub fn lifetime(lifetime: Lifetime, is_marked: bool) -> Option<Micros> {
         lifetime.wait.filter(|_| !is_marked).or(lifetime.keep)

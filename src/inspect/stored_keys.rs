@@ -22,7 +22,7 @@ pub fn require_canonical_keys(job: &Job, plan: &Plan) -> Result<()> {
         }
         let layouts = [&spec.left.layout, &spec.right.layout];
         let finders = Snapshot::read(job, |snapshot| {
-            snapshot.scan(index, &layouts, || Finder { spec, found: None })
+            snapshot.scan(index, &layouts, || NonCanonicalFinder { spec, found: None })
         })?;
         if let Some((key, canonical)) = finders.into_iter().find_map(|finder| finder.found) {
             let (title, storage) = (&node.title, canonical.storage);
@@ -39,12 +39,12 @@ pub fn require_canonical_keys(job: &Job, plan: &Plan) -> Result<()> {
 }
 
 /// Finds the first key of a log that is not in canonical form.
-struct Finder<'a> {
+struct NonCanonicalFinder<'a> {
     spec: &'a JoinSpec,
     found: Option<(String, &'a CanonicalText)>,
 }
 
-impl Visitor for Finder<'_> {
+impl Visitor for NonCanonicalFinder<'_> {
     fn wants(&mut self, _: usize, _: &[u8]) -> bool {
         self.found.is_none()
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::committed::well_formed;
-use super::hints::{NearMisses, held_files, join_input};
+use super::hints::{NearMisses, held_files};
 use super::key_query::{KeyMatch, KeyQuery};
 use super::rows::{ArrivalResolver, Oldest, Row, RowState, Rows, StoredInput, only_cell};
 use super::snapshot::{Snapshot, Visitor};
@@ -145,8 +145,8 @@ impl NodeLookup<'_> {
             has_words |= finder.has_words;
         }
         let [left, right] = found;
-        let left = self.side(&join_input(spec, node, 0), left);
-        let right = self.side(&join_input(spec, node, 1), right);
+        let left = self.side(&StoredInput::of_join(spec, node, 0), left);
+        let right = self.side(&StoredInput::of_join(spec, node, 1), right);
         let mut misses = Tally::new(&shares, 0..BUCKETS, 0).misses;
         misses.has_words |= has_words;
         let lacking = [&left, &right].iter().position(|side| side.count == 0);

@@ -25,7 +25,7 @@ use parquet::schema::types::{SchemaDescriptor, Type};
 use super::annotation::Annotation;
 use super::fault::{check_size, damaged};
 use super::text::{find_escape, write_bytes};
-use crate::data::{Block, Span, Specials, Style, Text, TextBuilder};
+use crate::data::{Block, Span, Specials, Text};
 use crate::format::Fault;
 use crate::format::table::{lacks_comma, most_rows};
 
@@ -188,14 +188,7 @@ fn to_text(bytes: Vec<u8>, spans: Vec<Span>, annotation: Annotation) -> Text {
     if is_text && !is_ambiguous {
         return text;
     }
-    let mut builder = TextBuilder::default();
-    for cell in text.iter() {
-        match cell {
-            Some(cell) => builder.push_with(Style::Plain, |out| write_bytes(cell, annotation, out)),
-            None => builder.push(None),
-        }
-    }
-    builder.finish(lacks)
+    text.rewrite(lacks, |cell, out| write_bytes(cell, annotation, out))
 }
 
 /// The library takes these pages for a file's only column chunk.

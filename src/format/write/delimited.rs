@@ -2,7 +2,7 @@
 
 use super::buffer::{Buffer, BufferCursor};
 use crate::data::simd::{self, Kernel, Lanes};
-use crate::data::{self, Cell, Span, Specials, Text, TextBuilder, parse_float};
+use crate::data::{Cell, Span, Specials, Style, Text, parse_float};
 use crate::format::WriteOptions;
 
 pub(super) struct DelimitedStyle {
@@ -40,20 +40,16 @@ fn without_formulas(text: &Text) -> Text {
     let is_formula = |bytes: &[u8]| {
         let is_number = |style| parse_float(Cell { bytes, style }).is_some();
         bytes.first().is_some_and(|first| b"=+-@\t\r".contains(first))
-            && !is_number(data::Style::Plain)
-            && !is_number(data::Style::DecimalComma)
+            && !is_number(Style::Plain)
+            && !is_number(Style::DecimalComma)
     };
     if !text.iter().flatten().any(is_formula) {
         return text.clone();
     }
-    let mut builder = TextBuilder::default();
-    for cell in text.iter() {
-        match cell {
-            Some(bytes) if is_formula(bytes) => builder.push(Some(&[b"'", bytes].concat())),
-            other => builder.push(other),
-        }
-    }
-    builder.finish(text.lacks())
+    text.rewrite(text.lacks(), |cell, out| {
+        out.extend(is_formula(cell).then_some(b'\''));
+        out.extend_from_slice(cell);
+    })
 }
 
 struct ColumnCells<'a> {

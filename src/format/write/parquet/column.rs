@@ -5,9 +5,7 @@
 use super::pages::{Compressor, EncodedPages, PageEncoder};
 use super::physical::Physical;
 use super::statistics::{ByteRange, ColumnBound, widen};
-use crate::data::{
-    Column, Date, Decimal, Specials, StorageType, Style, Text, TextBuilder, parse_uuid,
-};
+use crate::data::{Column, Date, Decimal, Specials, StorageType, Text, parse_uuid};
 use crate::format::parquet::unescape_bytes;
 use crate::format::{Compression, WriteFault};
 
@@ -52,7 +50,10 @@ impl ColumnEncoder {
             (StorageType::Text | StorageType::Json | StorageType::Null, _) => {
                 self.push_bytes(&column.to_text(rows));
             }
-            (StorageType::Binary, Column::Text(text)) => self.push_bytes(&unescaped(text)),
+            (StorageType::Binary, Column::Text(text)) => {
+                // The recovered bytes are not UTF-8, so they must go only into pages.
+                self.push_bytes(&text.rewrite(Specials::NONE, unescape_bytes));
+            }
             (StorageType::Uuid, Column::Text(text)) => {
                 let uuids = Vec::from_iter(text.iter().map(|cell| parse_uuid(cell?)));
                 let ranks = uuids.iter().flatten().map(|&uuid| i128::from_be_bytes(uuid) ^ SIGN);
@@ -158,17 +159,4 @@ impl ColumnEncoder {
             nans: matches!(self.storage, StorageType::Float { .. }).then_some(nans),
         })
     }
-}
-
-/// Recovers the bytes that were read as this text. The result is not UTF-8, so it must go only into
-/// pages.
-fn unescaped(text: &Text) -> Text {
-    let mut builder = TextBuilder::default();
-    for cell in text.iter() {
-        match cell {
-            Some(cell) => builder.push_with(Style::Plain, |out| unescape_bytes(cell, out)),
-            None => builder.push(None),
-        }
-    }
-    builder.finish(Specials::NONE)
 }
