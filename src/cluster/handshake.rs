@@ -64,7 +64,7 @@ pub struct Hello {
 
 #[derive(Serialize, Deserialize)]
 pub enum Refusal {
-    /// A later try may succeed.
+    /// The refusal is temporary, so a later try may succeed.
     NotNow(String),
     /// No try will succeed until one of the two processes is set up differently.
     Refused(String),

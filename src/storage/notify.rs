@@ -22,7 +22,7 @@ pub enum ChangeKind {
 pub enum Hint {
     /// The path is absolute, with the links in its watched folder's path resolved.
     At(PathBuf, ChangeKind),
-    /// Hints were lost.
+    /// Notifications were lost, so any file may have changed.
     Everywhere,
 }
 

@@ -57,7 +57,8 @@ pub fn stamp_of_open(file: &File) -> io::Result<Stamp> {
     Ok(stamp(&file.metadata()?, || Handle::from_file(file.try_clone()?)))
 }
 
-/// Follows links. Gives `None` if nothing can be found there.
+/// Stamps the file that a path leads to, through any links. Gives `None` if nothing can be found
+/// there.
 pub fn stamp_at(path: &Path) -> Option<Stamp> {
     path.metadata().ok().map(|metadata| stamp_of(path, &metadata))
 }

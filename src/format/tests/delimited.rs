@@ -1,3 +1,5 @@
+//! Tests the reading of delimited text, with `csv_core` as the judge of its grammar.
+
 use std::sync::LazyLock;
 
 use regex::Regex;

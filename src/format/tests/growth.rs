@@ -1,3 +1,5 @@
+//! Tests how a file's new content is related to what was read of it before.
+
 use std::io::Write;
 
 use super::*;

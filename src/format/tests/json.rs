@@ -1,3 +1,5 @@
+//! Tests that every form of JSON gives the same rows, with `serde_json` as the judge of syntax.
+
 use serde_json::Value;
 
 use super::*;

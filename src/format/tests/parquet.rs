@@ -1,3 +1,5 @@
+//! Tests that Parquet files give back their values, and that a damaged one is a fault.
+
 use ::parquet::data_type::Int32Type;
 use ::parquet::file::writer::SerializedFileWriter;
 use ::parquet::schema::parser::parse_message_type;

@@ -1,3 +1,5 @@
+//! Tests that a workbook's cells read as its user sees them, and that written ones come back.
+
 use rust_xlsxwriter::{Format as Look, Workbook};
 
 use super::*;

@@ -83,7 +83,7 @@ pub fn survey(file: &File, resume: Resume, shards: Option<Sharding>) -> Result<S
                 let extent = extent_at(file, &storage, Resume { known: kept, ..resume }, end)?;
                 Some(AboveFooter { extent, is_labelled: footer.is_labelled })
             }
-            // Only blank lines have come since.
+            // Only blank lines have come since the file was last read.
             None => former.filter(|_| kept == known && pieces.last_lines.is_empty()).cloned(),
         };
         if let Some(above) = above {

@@ -124,7 +124,7 @@ impl Assembler {
         })
     }
 
-    /// For bytes that will be appended to a file in a text format.
+    /// Makes an assembler for bytes that will be appended to a file in a text format.
     pub fn continuing() -> Self {
         Self(Output::Text(text::Assembler::default()))
     }

@@ -10,7 +10,7 @@ use crate::format::{Compression, Format, WriteOptions};
 
 /// Small enough to be still in a core's cache when it is written.
 const CHUNK_BYTES: usize = 256 << 10;
-/// Both are near the fastest that still compress well.
+/// Both levels are near the fastest that still compress well.
 const GZIP_LEVEL: u32 = 2;
 const ZSTD_LEVEL: i32 = 1;
 
