@@ -4,7 +4,7 @@
 //! name decides whether the file that follows at the old path is a new one.
 
 use std::borrow::Cow;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use twox_hash::XxHash3_64;
@@ -20,20 +20,34 @@ fn is_packed_name(name: &OsStr, of: &OsStr) -> bool {
     without_packed_ending(&file_name(name)) == Some(&file_name(of))
 }
 
+fn is_of_number(character: char) -> bool {
+    character.is_ascii_digit() || ".-_".contains(character)
+}
+
 /// A rotation adds a number or a date after the whole name: `app.log` becomes `app.log.1` or
 /// `old/app.log-20260101.gz`. A log that is followed may also get its number before the extension, as
 /// in `app.1.log`.
 pub fn is_generation(name: &OsStr, of: &OsStr, is_followed: bool) -> bool {
     let (name, original) = (file_name(name), file_name(of));
     let plain = without_packed_ending(&name).unwrap_or(&name);
-    let is_number = |added: &str| {
-        added.starts_with(['.', '-', '_'])
-            && added.chars().all(|it| it.is_ascii_digit() || ".-_".contains(it))
-    };
+    let is_number =
+        |added: &str| added.starts_with(['.', '-', '_']) && added.chars().all(is_of_number);
     let (stem, extension) = original.split_at(original.rfind('.').unwrap_or(original.len()));
     let within = plain.strip_prefix(stem).and_then(|rest| rest.strip_suffix(extension));
     plain.strip_prefix(&*original).is_some_and(is_number)
         || is_followed && within.is_some_and(is_number)
+}
+
+/// Names the log that a file would be a generation of: `app.log` for `app.log.2.gz`.
+pub fn log_of(name: &OsStr, is_followed: bool) -> Option<OsString> {
+    let own = file_name(name);
+    let plain = without_packed_ending(&own).unwrap_or(&own);
+    let (stem, extension) = plain.split_at(plain.rfind('.').unwrap_or(plain.len()));
+    let logs = [(plain, ""), (stem, extension)].map(|(numbered, extension)| {
+        Path::new(name)
+            .with_file_name(numbered.trim_end_matches(is_of_number).to_owned() + extension)
+    });
+    logs.into_iter().map(OsString::from).find(|log| is_generation(name, log, is_followed))
 }
 
 /// Hashes the part of a name that all its generations share.

@@ -269,6 +269,16 @@ fn each_row_of_a_rotated_log_is_read_once() {
     }
 }
 
+#[test]
+fn a_log_that_was_first_seen_empty_is_continued_in_its_compressed_copy() {
+    let project = copying("follow = true");
+    project.write("in/app.log", "").once(&[]).exits(0);
+    project.append("in/app.log", &csv("1,1\n")).once(&[]).exits(0);
+    rotate(project.append("in/app.log", "1,2\n"), true, false);
+    project.once(&[]).exits(0);
+    assert_eq!(project.rows("out"), ["1,1", "1,2"]);
+}
+
 const BRONZE: &str = "user,tier\n1,bronze\n2,bronze\n";
 const GOLD: &str = "user,tier\n1,gold\n";
 

@@ -135,9 +135,18 @@ impl Ledger {
         self.entries().put(keys::position_range(first), &range, id);
     }
 
-    /// Whether a receipt's first lines were read, which they were not if the file was ignored.
+    /// Lists the lines that were read under a receipt, each range with its first position.
+    fn position_ranges(&self, id: ReceiptId) -> impl Iterator<Item = (u64, PositionRange)> {
+        let last = keys::position_range(self.receipt(id).last_range);
+        let all = self.entries().range(keys::position_range(id), move |key| *key <= *last);
+        let all = all.map(|(key, range): (_, PositionRange)| (keys::position(&key), range));
+        all.filter(move |(_, range)| range.receipt == id)
+    }
+
+    /// Whether a receipt's first lines were read, which they were not if the file was ignored. A log
+    /// that was first seen empty has those lines at a later position than its receipt's.
     pub fn was_read(&self, id: ReceiptId) -> bool {
-        self.entries().get::<PositionRange>(&keys::position_range(id)).is_some()
+        self.position_ranges(id).next().is_some_and(|(_, range)| range.lines.start == 1)
     }
 
     /// For a compressed file such as `a.csv.gz`, finds the receipt that was first read as `a.csv`.
@@ -151,11 +160,7 @@ impl Ledger {
     /// Marks a receipt as replaced, and returns the positions of its rows.
     pub fn withdraw(&mut self, id: ReceiptId) -> Vec<Range<u64>> {
         self.update(id, |receipt| receipt.disposition = Disposition::Replaced);
-        let last = keys::position_range(self.receipt(id).last_range);
-        let ranges =
-            self.entries().range::<PositionRange>(keys::position_range(id), |key| *key <= *last);
-        let own = ranges.filter(|(_, range)| range.receipt == id);
-        own.map(|(key, range)| range.positions(keys::position(&key))).collect()
+        self.position_ranges(id).map(|(first, range)| range.positions(first)).collect()
     }
 
     fn inode_entry(&self, source: &str, file: Identity) -> Option<InodeEntry> {

@@ -211,11 +211,17 @@ impl Intake {
         {
             admission.linked.push((file.key.clone(), file.has_writer == Some(false)));
         }
-        // A file that seemed changed is a new one, if this is its old content under another name.
-        if !self.holds.files().is_empty() {
-            let names = self.ledger.names_of(id).into_iter();
-            let others = names.map(|name| FileKey { name, source: file.key.source.clone() });
-            admission.reconsidered.extend(others.filter(|key| self.holds.retry_if_changed(key)));
+        admission.reconsidered.extend(self.reconsider(&file.key, id));
+    }
+
+    /// Marks and returns the files that are held as changed versions of a receipt, whose content has
+    /// turned up at `key`. They are new files if that content was rotated away.
+    pub fn reconsider(&mut self, key: &FileKey, id: ReceiptId) -> Vec<FileKey> {
+        if self.holds.files().is_empty() {
+            return Vec::new();
         }
+        let names = self.ledger.names_of(id).into_iter();
+        let others = names.map(|name| FileKey { name, source: key.source.clone() });
+        others.filter(|other| other != key && self.holds.retry_if_changed(other)).collect()
     }
 }

@@ -6,15 +6,15 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Intake;
 use super::candidate::{Candidate, Examined, NotReadable, Unfinished};
+use super::{Intake, access};
 use crate::data::fold_name;
 use crate::format::{self, Fault, Input, Relation, Resume, Survey};
 use crate::plan::Mode;
 use crate::protocol::ledger::Disposition;
 use crate::protocol::{ReceiptId, Stamp};
 use crate::stage::FileToProve;
-use crate::storage::sources::{self, InputFile};
+use crate::storage::sources::InputFile;
 
 impl Intake {
     /// An archive cannot be read while it grows, so it is never followed.
@@ -43,7 +43,7 @@ impl Intake {
         names: &[String],
     ) -> Result<Examined, NotReadable> {
         let must_be_still = self.mode == Mode::Watch && !self.follows(file) && until.is_none();
-        let input = sources::open(&file.location).map_err(Fault::Io)?;
+        let input = access::open(&file.location).map_err(Fault::Io)?;
         let stamp = input.stamp().map_err(Fault::Io)?;
         if must_be_still && !stamp.is_same_version(&file.stamp) {
             return Err(NotReadable::Unfinished(Unfinished::Changed));

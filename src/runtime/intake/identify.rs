@@ -6,7 +6,7 @@
 
 use std::path::Path;
 
-use super::{Candidate, Examined, Intake, NotReadable};
+use super::{Candidate, Examined, Intake, NotReadable, Unfinished};
 use crate::format::Relation;
 use crate::plan::Mode;
 use crate::protocol::arrival::{OnChange, OnDuplicate};
@@ -143,7 +143,8 @@ impl Intake {
         let related = self.ledger.with_opening(&scope, ends.opening, &file.key.name);
         for id in related.into_iter().filter(|id| !is_own_past(id)) {
             let receipt = self.ledger.receipt(id);
-            if self.is_rotation(file, id) && self.is_partial_copy(file, &extent, id) {
+            let is_rotation = self.is_rotation(file, id);
+            if is_rotation && self.is_partial_copy(file, &extent, id) {
                 return Ok(Some((Finding::Same, Some(id))));
             }
             if receipt.extent.bytes >= extent.bytes
@@ -155,21 +156,31 @@ impl Intake {
             // A broken upload that `after` has removed is sent again under the same name.
             let is_resent = receipt.key == file.key
                 && self.source(file).config.on_duplicate != OnDuplicate::Read;
-            match self.present_name(file, id) {
+            // A log may be emptied before its new end is read, so that end is read from its copy.
+            let present = || self.present_name(file, id).filter(|_| !is_rotation);
+            if let Some(name) = present() {
                 // The other file has grown too, and its new end is about to be read.
-                Some(name) if self.starts_with(file, &name, &extent) => {
+                if self.starts_with(file, &name, &extent) {
                     return Ok(Some((Finding::Duplicate(name.display().to_string()), Some(id))));
                 }
-                None if receipt.disposition == Disposition::Kept
-                    || is_resent && receipt.disposition != Disposition::Replaced =>
-                {
-                    let longer = self.examine(file, &[id], None)?;
-                    if let Some(found) = continuation(&longer) {
-                        *examined = longer;
-                        return Ok(Some(found));
-                    }
+                // The comparison proves nothing if the other file went away meanwhile.
+                if present() == Some(name) {
+                    continue;
                 }
-                _ => {}
+                return Err(NotReadable::Unfinished(Unfinished::Changed));
+            }
+            if receipt.disposition == Disposition::Kept
+                || is_resent && receipt.disposition != Disposition::Replaced
+            {
+                let longer = self.examine(file, &[id], None)?;
+                if let Some(found) = continuation(&longer) {
+                    *examined = longer;
+                    return Ok(Some(found));
+                }
+                // The comparison proves nothing if the file was emptied or replaced meanwhile.
+                if longer.survey.ends().is_none_or(|now| now.opening != ends.opening) {
+                    return Err(NotReadable::Unfinished(Unfinished::Changed));
+                }
             }
         }
         Ok(None)

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::candidate::{Candidate, Examined, NotReadable};
+use super::candidate::{Candidate, Examined, NotReadable, Unfinished};
 use super::columns::Screening;
 use super::enter::Approved;
 use super::found::{Found, Proven};
@@ -184,6 +184,10 @@ impl Intake {
             Decision::Hold(reason) => {
                 let is_duplicate = matches!(finding, Finding::Duplicate(_));
                 let original = receipt.filter(|_| is_duplicate).map(|id| self.paths_of(id));
+                // The hold lasts until these stamps change, so the finding must be no older than they are.
+                if is_duplicate && self.identify(file, examined, source.on_change)?.0 != finding {
+                    return Err(NotReadable::Unfinished(Unfinished::Changed));
+                }
                 return Ok(Verdict::Held(
                     reason,
                     original.map_or(Cause::Changed, Cause::Duplicate),

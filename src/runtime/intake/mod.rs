@@ -5,6 +5,7 @@
 //! was read before (`identify`), and then it is held or approved (`judge`). An approved file gets
 //! positions for its rows, and a receipt in the ledger (`enter`). A held file gives no rows.
 
+mod access;
 mod amounts;
 mod budget;
 mod candidate;
@@ -25,6 +26,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
+#[cfg(test)]
+pub use access::BEFORE_ACCESS;
 use budget::AdmissionBudget;
 pub use candidate::{Candidate, Examined, Listed, NotReadable, Unfinished};
 pub use headers::Headers;

@@ -7,13 +7,12 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Candidate, Intake};
+use super::{Candidate, Intake, access};
 use crate::format::{self, Extent, Input, Relation, Resume};
 use crate::plan::Mode;
 use crate::protocol::ledger::{Disposition, Link};
 use crate::protocol::{FileKey, ReceiptId, Stamp};
 use crate::storage::location::Location;
-use crate::storage::sources;
 
 impl Intake {
     /// Finds the receipt that this file would be a new version of. A file that was renamed away, as
@@ -47,7 +46,7 @@ impl Intake {
         let scanner = &self.executor.job.sources[&self.ledger.receipt(id).key.source].scanner;
         let paths =
             self.ledger.names_of(id).into_iter().map(|name| scanner.locate(Path::new(&name)));
-        paths.map(|path| (path.clone(), sources::stamp(&path).ok().flatten())).collect()
+        paths.map(|path| (path.clone(), access::stamp(&path))).collect()
     }
 
     pub(super) fn link_of(&self, file: &Candidate, name: &OsStr, id: ReceiptId) -> Option<Link> {
@@ -57,14 +56,14 @@ impl Intake {
 
     /// Returns the stamp of the file at another name of the same source.
     pub(super) fn stamp_beside(&self, file: &Candidate, name: &OsStr) -> Option<Stamp> {
-        sources::stamp(&self.source(file).scanner.locate(Path::new(name))).ok()?
+        access::stamp(&self.source(file).scanner.locate(Path::new(name)))
     }
 
     /// Whether the file at another name of the same source begins with this content.
     pub(super) fn starts_with(&self, file: &Candidate, name: &OsStr, content: &Extent) -> bool {
         let source = self.source(file);
         let compare = || {
-            let input = sources::open(&source.scanner.locate(Path::new(name))).ok()?;
+            let input = access::open(&source.scanner.locate(Path::new(name))).ok()?;
             let (size, name) = (input.stamp().ok()?.size, &name.to_string_lossy());
             let input: &Arc<dyn Input> = &(input as _);
             let (known, until) = (Some(content), Some(content.bytes));

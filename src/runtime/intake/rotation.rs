@@ -9,21 +9,35 @@ use std::path::Path;
 use super::{Candidate, Examined, Intake};
 use crate::format::{Extent, Relation, without_packed_ending};
 use crate::plan::Mode;
-use crate::protocol::ReceiptId;
 use crate::protocol::ledger::Link;
-use crate::protocol::rotation::is_rotated;
+use crate::protocol::rotation::{is_generation, is_rotated, log_of};
+use crate::protocol::{FileKey, ReceiptId};
 
 impl Intake {
-    /// Whether the file is named like an older generation of a log that is followed.
+    /// Whether the file and a receipt are a followed log and its rotated copy. Either of the two may
+    /// have been seen first.
     pub(super) fn is_rotation(&self, file: &Candidate, id: ReceiptId) -> bool {
-        let (name, log) = (&file.key.name, &self.ledger.receipt(id).key.name);
+        let (name, first) = (&file.key.name, &self.ledger.receipt(id).key.name);
         self.mode == Mode::Watch
             && self.source(file).config.readiness.follow
-            && is_rotated(name, log, true, false)
+            && (is_rotated(name, first, true, false)
+                || is_rotated(first, name, true, false)
+                || self
+                    .log_of(file)
+                    .is_some_and(|log| name != first && is_generation(first, &log, true)))
     }
 
-    /// `copytruncate` copies a log while both it and the copy are being read. So the copy may end
-    /// anywhere in the log, and by now the log may have been emptied.
+    /// Finds the log that the file is named like a generation of, if the source has or had that log.
+    fn log_of(&self, file: &Candidate) -> Option<OsString> {
+        let name = log_of(&file.key.name, self.source(file).config.readiness.follow)?;
+        let log = FileKey { name, source: file.key.source.clone() };
+        (self.ledger.link(&log).is_some() || self.stamp_beside(file, &log.name).is_some())
+            .then_some(log.name)
+    }
+
+    /// Whether a file that is shorter than a receipt's content is the start of it. `copytruncate` copies
+    /// a log while both it and the copy are being read. So the copy may end anywhere in the log, and by
+    /// now the log may have been emptied.
     pub(super) fn is_partial_copy(&self, file: &Candidate, extent: &Extent, id: ReceiptId) -> bool {
         let receipt = self.ledger.receipt(id);
         let was_emptied = || {
@@ -33,8 +47,8 @@ impl Intake {
                     .is_some_and(|it| it.stamp.identity == inode)
             }) && !self.starts_with(file, &receipt.key.name, &receipt.extent)
         };
-        self.starts_with(file, &receipt.key.name, extent)
-            || extent.bytes < receipt.extent.bytes && was_emptied()
+        extent.bytes < receipt.extent.bytes
+            && (self.starts_with(file, &receipt.key.name, extent) || was_emptied())
     }
 
     /// Whether the receipt's content was rotated away by copying or compressing it, so that this
@@ -61,10 +75,18 @@ impl Intake {
                     .contains(&id)
             });
         let is_lookup = self.executor.job.graph.feeds_only_lookups(source.node);
+        let may_rotate = !is_lookup && begins_anew;
+        // Each generation takes the name of the one before it, wherever that one has gone.
+        if may_rotate
+            && is_new_inode
+            && self.ledger.link(&file.key).is_some()
+            && self.log_of(file).is_some()
+        {
+            return true;
+        }
         self.ledger.names_of(id).iter().any(|name| {
             let is_other = |link: Link| link.stamp.identity != file.stamp.identity;
-            let is_rotation =
-                !is_lookup && begins_anew && is_rotated(name, &first.name, follows, is_new_inode);
+            let is_rotation = may_rotate && is_rotated(name, &first.name, follows, is_new_inode);
             *name != file.key.name
                 && (first != file.key || is_rotation)
                 && self.link_of(file, name, id).is_some_and(is_other)
@@ -72,12 +94,12 @@ impl Intake {
         })
     }
 
-    /// Finds the receipt of `a.csv`, if that has vanished and this file is `a.csv.gz`.
+    /// Finds the receipt of `a.csv`, if that has vanished and this file is `a.csv.gz`. The names of
+    /// a log's generations do not count, since each is used again and again.
     pub(super) fn packed_away(&self, file: &Candidate) -> Option<ReceiptId> {
-        let id = self
-            .ledger
-            .unpacked(&file.key)
-            .filter(|_| !self.source(file).config.readiness.follow)?;
+        let id = self.ledger.unpacked(&file.key).filter(|_| {
+            !self.source(file).config.readiness.follow && self.log_of(file).is_none()
+        })?;
         let is_gone =
             |name: &OsString| *name == file.key.name || self.stamp_beside(file, name).is_none();
         self.ledger.names_of(id).iter().all(is_gone).then_some(id)

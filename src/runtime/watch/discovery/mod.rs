@@ -308,6 +308,7 @@ impl Discovery {
             intake.ledger.set_link(key, id, *stamp);
             self.recognised.push(key.clone());
             intake.spill_ledger();
+            intake.reconsider(key, id).iter().for_each(|other| self.look_at(other, intake));
         }
         intake.holds.release(key);
         true

@@ -3,6 +3,7 @@
 mod arrivals;
 mod failures;
 mod power;
+mod rotation;
 mod scenario;
 mod simulated_disk;
 
