@@ -91,9 +91,7 @@ impl Text {
             Type::Date => self.read_plain_first(
                 failures,
                 Date::parse,
-                simd::run(IsoDates(self))
-                    .into_iter()
-                    .map(|day| (day != NO_DAY).then_some(Date(day))),
+                self.iso_days().into_iter().map(|day| (day != NO_DAY).then_some(Date(day))),
             ),
             Type::Timestamp => self.read_plain_first(
                 failures,
@@ -103,6 +101,11 @@ impl Text {
                 }),
             ),
         }
+    }
+
+    /// Gives the day of each cell that is an ISO date, and [`NO_DAY`] for any other.
+    pub fn iso_days(&self) -> Vec<i32> {
+        simd::run(IsoDates(self))
     }
 
     /// Reads one of this column's cells as a number.
@@ -242,10 +245,9 @@ impl Kernel for Mantissas<'_> {
     }
 }
 
-/// Gives the day of each cell that is an ISO date, and [`NO_DAY`] for any other.
 struct IsoDates<'a>(&'a Text);
 
-const NO_DAY: i32 = i32::MIN;
+pub const NO_DAY: i32 = i32::MIN;
 
 impl Kernel for IsoDates<'_> {
     type Output = Vec<i32>;

@@ -22,6 +22,7 @@ mod types;
 
 pub use batch::{Batch, Change, Failures, NO_POSITION, Positions, keep, take_positions};
 pub use canonical::CanonicalText;
+pub use cast::NO_DAY;
 pub(crate) use column::match_column;
 pub use column::{Bounds, Column, Scalar};
 pub use counts::{Counts, Levels};

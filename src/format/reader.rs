@@ -10,7 +10,7 @@ use jiff::tz::TimeZone;
 
 use super::currencies::{self, Currency};
 use super::layout::list_lines;
-use super::styles::{StyleDetector, glance, has_inner_mark, settle};
+use super::styles::{StyleDetector, glance, has_inner_mark, settle, styled_type};
 use super::table::{DecimalCommas, RawRows, RowStream, Table};
 use super::{BadRow, Fault, File, Input, ReadOptions, Survey};
 use crate::data::{
@@ -22,7 +22,8 @@ use crate::data::{
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum WantedColumn {
     Nothing,
-    /// `read_as` is the type that some expression will read its text as.
+    /// `read_as` is the type that some expression will read its text as. It is text if the
+    /// cells are only ordered, and may be numbers, times or words.
     Column {
         name: String,
         read_as: Option<Type>,
@@ -36,6 +37,13 @@ pub enum WantedColumn {
     File(String),
     /// The column is `_line`.
     Line,
+}
+
+impl WantedColumn {
+    /// Combines two uses of a column. The first that names a type other than text counts.
+    pub fn read_as_both(first: Option<Type>, second: Option<Type>) -> Option<Type> {
+        first.filter(|ty| *ty != Type::Text).or(second).or(first)
+    }
 }
 
 #[derive(Debug)]
@@ -58,6 +66,8 @@ struct PickedColumn {
     index: usize,
     declared: Option<(Type, Option<TimeFormat>)>,
     read_as: Option<Type>,
+    /// `read_as` is only what the first cells suggest, so a doubt about the style is no fault.
+    is_guessed: bool,
     style: Style,
     currency: Currency,
     /// The file gives the column in its own type, with no trip through text.
@@ -165,10 +175,26 @@ impl Reader {
         }
         let columns = Vec::from_iter(reader.picks.iter().map(|pick| pick.index));
         reader.table.check_limits(file.input, &columns)?;
+        reader.guess_ordered_types(file)?;
         reader.settle_styles(file)?;
         reader.style_the_rest(file)?;
         reader.settle_currencies(file)?;
         Ok(reader)
+    }
+
+    /// Finds out which style each column needs that is only ordered. Most need none.
+    fn guess_ordered_types(&mut self, file: &File) -> Result<(), Fault> {
+        let is_ordered = |pick: &&mut PickedColumn| pick.read_as == Some(Type::Text);
+        let picks: Vec<_> = self.picks.iter_mut().filter(is_ordered).collect();
+        let columns = Vec::from_iter(picks.iter().map(|pick| pick.index));
+        let top =
+            if picks.is_empty() { None } else { self.table.open_top(file.input, &columns)? };
+        let rows = top.map(|mut top| top.next_rows()).transpose()?.flatten();
+        for (at, pick) in picks.into_iter().enumerate() {
+            pick.read_as = rows.as_ref().and_then(|rows| styled_type(&rows.columns[at]));
+            pick.is_guessed = pick.declared.is_none();
+        }
+        Ok(())
     }
 
     fn settle_styles(&mut self, file: &File) -> Result<(), Fault> {
@@ -193,9 +219,13 @@ impl Reader {
             settle(&mut detectors, earlier, commas)?;
         }
         for (pick, detector) in picks.iter_mut().zip(&detectors) {
-            pick.style = detector.settled.unwrap_or_default();
+            pick.style = match detector.fault() {
+                Some(fault) if !pick.is_guessed => return Err(fault),
+                Some(Fault::AmbiguousNumber { .. }) => Style::EitherMark,
+                _ => detector.settled.unwrap_or_default(),
+            };
         }
-        detectors.iter().find_map(StyleDetector::fault).map_or(Ok(()), Err)
+        Ok(())
     }
 
     fn style_the_rest(&mut self, file: &File) -> Result<(), Fault> {
@@ -227,7 +257,11 @@ impl Reader {
             vec![Currency::Any; picks.len()]
         } else {
             let top = self.table.open_top(file.input, &columns)?;
-            top.map(|rows| currencies::settle(&names, rows)).transpose()?.unwrap_or_default()
+            match top.map(|rows| currencies::settle(&names, rows)).transpose() {
+                // Amounts in several currencies are sorted as text, and cannot be compared.
+                Err(Fault::Currencies { .. }) if picks.iter().all(|it| it.is_guessed) => Vec::new(),
+                found => found?.unwrap_or_default(),
+            }
         };
         picks.into_iter().zip(found).for_each(|(pick, currency)| pick.currency = currency);
         Ok(())
@@ -461,13 +495,14 @@ impl<'a> ColumnPicker<'a> {
                 index,
                 declared: None,
                 read_as,
+                is_guessed: false,
                 style: Style::Plain,
                 currency: Currency::None,
                 is_typed: false,
             });
             self.picks.len() - 1
         });
-        self.picks[pick].read_as = self.picks[pick].read_as.or(read_as);
+        self.picks[pick].read_as = WantedColumn::read_as_both(self.picks[pick].read_as, read_as);
         Some(pick)
     }
 }

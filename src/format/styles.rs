@@ -2,7 +2,7 @@
 
 use super::table::{DecimalCommas, RawRows, RowStream};
 use super::{Fault, ReadOptions};
-use crate::data::{Cell, Column, Date, Style, Text, Type, parse_float};
+use crate::data::{Cell, Column, Date, Decimal, Style, Text, Type, parse_float};
 
 /// One mistyped cell must not decide, so up to this many in a batch vote.
 const VOTES: usize = 15;
@@ -131,6 +131,24 @@ pub(super) fn glance(
         learn(&mut detectors, &rows, DecimalCommas::Usual);
     }
     Ok(detectors.iter().map(|detector| detector.settled.unwrap_or(Style::EitherMark)).collect())
+}
+
+/// Gives the type of the first cells, if reading them needs a style: they are dates that do not start
+/// with the year, or numbers with a comma or a currency.
+pub(super) fn styled_type(column: &Column) -> Option<Type> {
+    let Column::Text(text) = column else { return None };
+    text.iter().flatten().take(GLANCED_ROWS).find_map(|bytes| {
+        let styled = |style| Cell { bytes, style };
+        let is_number = |style| Decimal::parse(styled(style)).is_some();
+        let is_date = |style| Date::parse(styled(style)).is_some();
+        if bytes.contains(&b',') || Cell::plain(bytes).currency_sign().is_some() {
+            [Style::Money, Style::MoneyComma].into_iter().any(is_number).then_some(Type::Decimal)
+        } else if bytes.iter().take(4).all(u8::is_ascii_digit) {
+            None
+        } else {
+            [Style::DayFirst, Style::MonthFirst].into_iter().any(is_date).then_some(Type::Date)
+        }
+    })
 }
 
 /// Whether a point or a comma stands between two digits.

@@ -114,7 +114,7 @@ fn describe(graph_gauges: &GraphGauges, node: usize) -> NodeActivity {
             "{}, {} on {}",
             explain::name_of(&KINDS, spec.kind),
             explain::name_of(&MATCHES, spec.matching),
-            list(&join.keys[0])
+            if join.keys[0].is_empty() { "no key".into() } else { list(&join.keys[0]) }
         ),
         (NodeKind::Aggregate(all), _) if all.group_by.is_empty() => "one total".into(),
         (NodeKind::Aggregate(aggregate), _) => format!("by {}", list(&aggregate.group_by)),

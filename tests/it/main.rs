@@ -27,6 +27,7 @@ mod hive;
 mod identity;
 mod init;
 mod join_command;
+mod keyless_joins;
 #[cfg(target_os = "linux")]
 mod large_cells;
 mod layers;

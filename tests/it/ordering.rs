@@ -18,6 +18,40 @@ fn untyped_numbers_sort_as_numbers_and_nulls_last() {
 }
 
 #[test]
+fn untyped_cells_are_ordered_as_their_file_writes_them() {
+    for (cells, least, greatest) in [
+        (["13/01/2026", "02/03/2025", "01/02/2026"], "02/03/2025", "01/02/2026"),
+        (["1/13/2026", "12/3/2025", "2/1/2026"], "12/3/2025", "2/1/2026"),
+        (["9 Jan 2026", "2026-01-08 23:30-02:00", "Jan 10, 2026"], "9 Jan 2026", "Jan 10, 2026"),
+        (["10,5", "9,75", "1.000,25"], "9,75", "1.000,25"),
+        (["$10", "$9.50", "$1,000"], "$9.50", "$1,000"),
+    ] {
+        let project = Project::new();
+        project.write("a.csv", table("k,x", 3, |row| format!("k,\"{}\"", cells[row])));
+        let topology = "source.a.path = 'a.csv'
+            aggregate.ends = { input = 'a', select = ['min(x)', 'max(x)'] }
+            sink.ends = { input = 'ends', path = 'ends.tsv', header = false }
+            map.x = { input = 'a', select = 'x' }
+            sink.sorted = { input = 'x', path = 'sorted.tsv', header = false, sort_by = 'x' }";
+        project.run(topology, &[]).exits(0);
+        assert_eq!(project.read("ends.tsv"), format!("{least}\t{greatest}\n"));
+        let middle = cells.into_iter().find(|cell| ![least, greatest].contains(cell)).unwrap();
+        assert_eq!(project.read("sorted.tsv"), format!("{least}\n{middle}\n{greatest}\n"));
+    }
+}
+
+#[test]
+fn a_group_with_a_number_and_a_word_is_rejected_with_the_fix() {
+    let project = Project::new();
+    project.write("a.csv", "k,x\na,9\na,10\na, \nb,9\nb,N/A\nc,pear\nc,apple\n");
+    let topology = "source.a.path = 'a.csv'
+        aggregate.top = { input = 'a', group_by = 'k', select = 'max(x)' }
+        sink.top = { input = 'top', path = 'top.csv' }";
+    project.run(topology, &[]).exits(3).says(&["N/A", "types = { x = \"decimal\" }"]);
+    assert_eq!(project.rows("top.csv"), ["a,10", "c,pear"]);
+}
+
+#[test]
 fn a_limit_takes_the_first_rows_of_all() {
     let input = table("city,n", 10_000, |row| format!("c,{}", row * 7919 % 10_000));
     let project = written(&input, "path = 'o.csv', sort_by = 'n DESC', limit = 2");

@@ -84,10 +84,10 @@ fn a_stored_row_keeps_its_mark_or_its_doubt_for_a_later_edit() {
 }
 
 #[test]
-fn trimmed_text_still_needs_a_type_to_be_compared() {
+fn trimmed_text_keeps_its_natural_order() {
     let topology =
         "source.s.path = 'a.csv'\naggregate.m = { input = 's', select = 'max(trim(n))' }";
-    run(&[("a.csv", "n\n9\n10\n")], topology).exits(2).says(&["needs the type of `n`", "CAST"]);
+    assert_eq!(rows(&run(&[("a.csv", "n\n9\n10\n")], topology).exits(0).stdout), ["10"]);
 }
 
 const TOKYO: &str = ", timezone = 'Asia/Tokyo'";

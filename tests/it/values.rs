@@ -58,7 +58,7 @@ fn a_sum_is_exact_in_any_order_and_across_restarts() {
 }
 
 #[test]
-fn text_has_an_order_only_once_it_has_a_type() {
+fn text_has_a_natural_order_until_it_has_a_type() {
     let project = Project::new();
     project.write("a.csv", "x,y\n9,\n,10\n10,\n");
     let largest = |types: &str, select: &str| {
@@ -70,8 +70,8 @@ fn text_has_an_order_only_once_it_has_a_type() {
         );
         project.run(&topology, &[])
     };
-    largest("", "x").exits(2).says(&["types = { x ="]);
-    largest("", "coalesce(x, y)").exits(2).says(&["needs the type"]);
+    assert_eq!(rows(&largest("", "x").exits(0).stdout), ["10"]);
+    assert_eq!(rows(&largest("", "coalesce(y, x)").exits(0).stdout), ["10"]);
     assert_eq!(rows(&largest("x = 'integer'", "x").exits(0).stdout), ["10"]);
     assert_eq!(rows(&largest("x = 'text'", "x").exits(0).stdout), ["9"]);
 }

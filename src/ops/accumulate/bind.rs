@@ -1,13 +1,13 @@
 //! Binds the `select` and `having` of an aggregate. Each expression is split into aggregate calls
 //! over the input, and an expression over the results of those calls.
 
-use sqlparser::ast::{self, OrderBySort};
+use sqlparser::ast;
 
 use super::call::{Call, Request};
 use crate::data::fold_name;
 use crate::ops::expr::{
-    AGGREGATES, BindHook, Binder, Expr, ExprError, ExprText, Invocation, Item, Order,
-    ResolvedColumn, Scope,
+    AGGREGATES, BindHook, Binder, Expr, ExprError, ExprText, Invocation, Item, ResolvedColumn,
+    Scope, SortKey,
 };
 
 /// The bound expressions read the group columns, followed by one column for each call.
@@ -86,16 +86,8 @@ struct Calls<'a> {
 impl Calls<'_> {
     fn request(&self, call: Invocation<'_>, source: ExprText<'_>) -> Result<Request, ExprError> {
         let mut binder = Binder::new(source.0, self.input);
-        let mut order = Vec::new();
-        for key in call.order {
-            let expr = binder.bind(&key.expr)?;
-            let descending = match key.options.sort {
-                Some(OrderBySort::Using(_)) => return Err(ExprError::new("order by ASC or DESC")),
-                ref sort => *sort == Some(OrderBySort::Desc),
-            };
-            let direction = Order::new(&expr, descending, key.options.nulls_first == Some(true));
-            order.push((expr, direction));
-        }
+        let order = call.order.iter().map(|key| SortKey::bind(key, &mut binder));
+        let order = order.collect::<Result<_, _>>()?;
         Ok(Request {
             args: call.args.iter().map(|arg| binder.bind(arg)).collect::<Result<_, _>>()?,
             filter: call.filter.map(|filter| binder.bind(filter)).transpose()?,

@@ -6,11 +6,14 @@ use std::fmt;
 use super::Accumulator;
 use super::distinct::{CountDistinct, EstimateDistinct};
 use super::float::{FloatSum, Variance};
+use super::natural::NaturalFirst;
 use super::ordered::{Concat, Extreme, First, Ranking};
 use super::states::{Aggregate, Factory, factory};
 use super::sum::{Count, ExactSum};
 use crate::data::{Decimal, Type};
-use crate::ops::expr::{Expr, ExprError, Order, Storage, check_arity, with_scalar_type};
+use crate::ops::expr::{
+    Expr, ExprError, SortKey, Storage, TypeHint, check_arity, with_scalar_type,
+};
 
 const COUNT_DISTINCT: &str = "count distinct";
 
@@ -19,7 +22,7 @@ pub struct Request {
     pub name: String,
     pub args: Vec<Expr>,
     pub is_distinct: bool,
-    pub order: Vec<(Expr, Order)>,
+    pub order: Vec<SortKey>,
     pub filter: Option<Expr>,
 }
 
@@ -88,17 +91,11 @@ impl Call {
                 Self::of(name, vec![value], Type::Integer, EstimateDistinct)
             }
             ("sum" | "avg" | "mean", _) => Self::sum(value, name != "sum")?,
-            ("min" | "max", _) => {
-                value.require_order(name, value.likely_type())?;
-                Self::extreme(value, end)
-            }
+            ("min" | "max", _) => Self::extreme(value, end),
             ("bool_and" | "bool_or", _) => Self::extreme(value.into_condition()?, end),
             ("any_value", _) => Self::first(value, order),
             ("string_agg", separator) => Self::concat(value, separator, order, is_distinct)?,
-            (_, Some(key)) => {
-                key.require_order(name, key.likely_type())?;
-                Self::first_toward(value, key, end)
-            }
+            (_, Some(key)) => Self::first_toward(value, key, end),
             (_, None) => {
                 let variance = Variance {
                     of_sample: !name.ends_with("_pop"),
@@ -134,11 +131,22 @@ impl Call {
     }
 
     fn first_toward(value: Expr, key: Expr, end: Ordering) -> Self {
-        let order = Order::new(&key, end.is_gt(), false);
-        Self::first(value, vec![(key, order)])
+        let (is_untyped, picks_key) = (key.origin().is_some(), key == value);
+        let (hint, ty) = (TypeHint::of(std::slice::from_ref(&key)), value.ty());
+        let mut order = vec![SortKey::new(key, end.is_gt(), false)];
+        if !is_untyped {
+            return Self::first(value, order);
+        }
+        // Of `1.5` and `1.50`, `min` and `max` both give `1.50`, as they do for decimals.
+        order.extend(picks_key.then(|| SortKey::by_bytes_descending(value.clone())));
+        let name = format!("natural {} {end:?}", if picks_key { "extreme" } else { "first" });
+        let (args, ranking) = ranked(value, order);
+        let first = First { ranking, ty };
+        let natural = NaturalFirst { first, hint, picks_key, prefers_blank: end.is_lt() };
+        Self { picks: true, ..Self::of(name, args, ty, natural) }
     }
 
-    fn first(value: Expr, order: Vec<(Expr, Order)>) -> Self {
+    fn first(value: Expr, order: Vec<SortKey>) -> Self {
         let ty = value.ty();
         let (args, ranking) = ranked(value, order);
         Self {
@@ -150,7 +158,7 @@ impl Call {
     fn concat(
         value: Expr,
         separator: Option<Expr>,
-        order: Vec<(Expr, Order)>,
+        order: Vec<SortKey>,
         is_distinct: bool,
     ) -> Result<Self, ExprError> {
         let separator = separator.as_ref().map_or(Some(","), Expr::as_text).map(str::to_owned);
@@ -210,8 +218,9 @@ impl Call {
     }
 }
 
-fn ranked(value: Expr, order: Vec<(Expr, Order)>) -> (Vec<Expr>, Ranking) {
-    let (mut args, orders): (Vec<_>, _) = order.into_iter().unzip();
+fn ranked(value: Expr, order: Vec<SortKey>) -> (Vec<Expr>, Ranking) {
+    let (mut args, orders): (Vec<_>, _) =
+        order.into_iter().map(|key| (key.expr, key.order)).unzip();
     args.insert(0, value);
     (args, Ranking(orders))
 }

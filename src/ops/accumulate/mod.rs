@@ -6,6 +6,7 @@ mod call;
 mod distinct;
 mod distinct_set;
 mod float;
+mod natural;
 mod ordered;
 mod packed;
 mod states;

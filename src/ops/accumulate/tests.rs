@@ -47,6 +47,8 @@ fn each_aggregate_gives_its_answer() {
         ("sum(1 / (x - 9)) FILTER (WHERE x = 10)", "1"),
         ("avg(x)", "5.50"),
         ("min(x + 0)", "1.50"),
+        ("min(x)", "1.50"),
+        ("max(x)", "10"),
         ("max(x::TEXT)", "9"),
         ("arg_min(x, x + 0)", "1.5"),
         ("var_pop(x)", "16.125"),
@@ -86,7 +88,10 @@ fn an_estimate_is_close() {
     }
 }
 
-const CALLS: [&str; 20] = [
+const CALLS: &[&str] = &[
+    "min(x)",
+    "max(coalesce(word, x))",
+    "arg_max(word, x)",
     "count(*)",
     "count(x)",
     "count(DISTINCT word)",
@@ -174,7 +179,6 @@ fn select_and_having_see_groups_and_calls() {
     assert_eq!(item("SUM(amount) / count(*)"), Ok((None, "SUM(amount) / count(*)".into())));
     for (text, expected) in [
         ("amount + 1", "[amount] `amount` is neither in `group_by` nor inside an aggregate"),
-        ("max(amount)", "types = { amount = \"decimal\" }"),
         ("sum(count(*))", "[count] the aggregate `count` cannot be used here"),
         ("sum(DISTINCT amount)", "does not take DISTINCT"),
         ("cuont(*)", "did you mean `count`?"),
@@ -192,6 +196,6 @@ fn a_group_column_stays_untyped_until_it_is_cast() {
     let table = Table::new(&[("city", &["a"])]);
     let mut binder =
         AggregateBinder::new(&table, vec![("city".into(), bind("city", &table).unwrap())]);
-    assert!(binder.bind_having("city < 'm'").is_err());
-    assert!(binder.bind_having("CAST(city AS TEXT) < 'm'").is_ok());
+    assert!(binder.bind_item("city").unwrap().0.origin().is_some());
+    assert!(binder.bind_item("CAST(city AS TEXT)").unwrap().0.origin().is_none());
 }

@@ -68,6 +68,8 @@ pub enum InheritedStyle {
     /// change it.
     DecimalMark,
     Style,
+    /// The function orders its text naturally, so it needs whichever style the cells have.
+    Order,
 }
 
 impl Op {
@@ -151,7 +153,8 @@ impl Expr {
     }
 
     /// Visits each input column that the expression reads, with the type that its text is cast to,
-    /// if any. `read_as` is the type that the expression's own text is cast to later.
+    /// if any. `read_as` is the type that the expression's own text is cast to later. Text that is
+    /// ordered naturally counts as read as text.
     pub fn visit_columns(&self, read_as: Option<Type>, visit: &mut dyn FnMut(usize, Option<Type>)) {
         let inner = match self.op() {
             Op::Column(index) => return visit(*index, read_as),
@@ -161,6 +164,7 @@ impl Expr {
                 InheritedStyle::Nothing => None,
                 InheritedStyle::DecimalMark => read_as.filter(|ty| ty.is_number()),
                 InheritedStyle::Style => read_as,
+                InheritedStyle::Order => read_as.or(Some(Type::Text)),
             },
             _ => None,
         };

@@ -14,7 +14,7 @@ pub struct ResolvedColumn {
     pub expr: Expr,
     /// The name is spelled as in its file.
     pub name: String,
-    /// Text with an origin is untyped, and has no order until something gives it a type. A column
+    /// Text with an origin is untyped, and is ordered naturally until it gets a type. A column
     /// that `types` or a function declared to be text has no origin.
     pub origin: Option<Origin>,
     pub zone: Zone,

@@ -1,17 +1,43 @@
 //! Parses and binds the entries of `sort_by`. By default a key is ascending, with nulls last.
 
-use super::order::Order;
-use super::{Expr, ExprError, Scope, bind};
+use sqlparser::ast::{OrderByExpr, OrderBySort};
 
-#[derive(Clone, Debug)]
+use super::order::Order;
+use super::{Binder, Expr, ExprError, Scope, bind};
+
+#[derive(Clone, Debug, PartialEq)]
 pub struct SortKey {
     pub(in crate::ops) expr: Expr,
     pub(in crate::ops) order: Order,
 }
 
 impl SortKey {
+    pub(in crate::ops) fn new(expr: Expr, descending: bool, nulls_first: bool) -> Self {
+        Self { order: Order::new(&expr, descending, nulls_first), expr: expr.with_sortable_times() }
+    }
+
+    /// Orders text by its bytes, even if it is untyped.
+    pub(in crate::ops) fn by_bytes_descending(mut expr: Expr) -> Self {
+        expr.origin = None;
+        Self::new(expr, true, false)
+    }
+
+    /// Binds a key of an `ORDER BY` inside a call.
+    pub(in crate::ops) fn bind(key: &OrderByExpr, binder: &mut Binder) -> Result<Self, ExprError> {
+        let (descending, nulls_first) = direction(key)?;
+        Ok(Self::new(binder.bind(&key.expr)?, descending, nulls_first))
+    }
+
     pub fn expr(&self) -> &Expr {
         &self.expr
+    }
+}
+
+/// Says whether a key is descending, and whether its nulls come first.
+pub fn direction(key: &OrderByExpr) -> Result<(bool, bool), ExprError> {
+    match &key.options.sort {
+        Some(OrderBySort::Using(_)) => Err(ExprError::new("order by ASC or DESC")),
+        sort => Ok((*sort == Some(OrderBySort::Desc), key.options.nulls_first == Some(true))),
     }
 }
 
@@ -27,8 +53,7 @@ pub fn bind_order(text: &str, scope: &dyn Scope) -> Result<SortKey, ExprError> {
     };
     let (text, nulls_first) = either(text, &["nulls", "first"][..], &["nulls", "last"][..]);
     let (text, descending) = either(text, &["desc"], &["asc"]);
-    let expr = bind(text, scope)?;
-    Ok(SortKey { order: Order::new(&expr, descending, nulls_first), expr })
+    Ok(SortKey::new(bind(text, scope)?, descending, nulls_first))
 }
 
 fn strip_word<'a>(text: &'a str, word: &str) -> Option<&'a str> {

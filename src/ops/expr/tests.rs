@@ -172,6 +172,29 @@ fn times_are_instants() {
 }
 
 #[test]
+fn untyped_text_has_a_natural_order() {
+    let table = Table::new(&[
+        ("a", &["9", "31.01.2026", "Zoe", "9", "2026-01-02", " ", " ", "01/02/2026", "20260131"]),
+        ("b", &["10", "2026-02-01", "ann", "N/A", "2026-01-02 00:00", "1", "x", "x", "2026-02-01"]),
+        ("local", &["2026-01-01 01:00", "", "", "", "", "", "", "", ""]),
+    ]);
+    table.check(&[
+        ("a < b", "true|true|true|!|false|null|true|!|true"),
+        ("a BETWEEN b AND b", "false|false|false|!|true|null|false|!|false"),
+        ("a = b", "false|false|false|false|false|false|false|false|false"),
+        ("a >= '2026-01-02'", "!|true|!|!|true|null|null|!|true"),
+        ("greatest(a, b)", "10|2026-02-01|ann|!|2026-01-02|1|x|!|2026-02-01"),
+        ("a::TEXT < b", "false|false|true|true|true|true|true|true|false"),
+        ("local < '2026-01-01'", "true|null|null|null|null|null|null|null|null"),
+    ]);
+    let mut failures = Failures::default();
+    bind("a < b", &table).unwrap().true_rows(&table.batch, &mut failures);
+    let reasons = failures.into_rows();
+    assert!(reasons[0].1.contains("`types = { a = \"decimal\" }` to [source.orders]"));
+    assert!(reasons[1].1.contains("the day or the month first"));
+}
+
+#[test]
 fn a_path_reaches_into_json() {
     orders().check(&[
         ("doc.items[0].sku", "a\"b|null|null|!"),
@@ -243,9 +266,6 @@ fn a_mistake_has_a_place_and_a_fix() {
     for (text, expected) in [
         ("'é' || lowr(kind)", "[lowr] unknown function or operator `lowr`; did you mean `lower`?"),
         ("1 +\n amont", "[amont] no `amont`"),
-        ("amount < qty", "add `types = { amount = \"decimal\" }` to [source.orders]"),
-        ("day >= '2026-01-01'", "types = { day = \"date\" }"),
-        ("\"unit price\" < qty", "types = { \"Unit Price\" = \"decimal\" }"),
         ("amount > 1 + 'x'", "\"x\" is not a number"),
         ("qty::DATE * 2", "a date and an integer do not go together"),
         ("sum(qty)", "the aggregate `sum` cannot be used here"),

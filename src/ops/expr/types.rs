@@ -2,11 +2,10 @@
 //! time or a boolean, and the cast is then added here.
 
 use jiff::tz::TimeZone;
-use toml_writer::ToTomlKey;
 
 use super::zone::Zone;
 use super::{Expr, ExprError};
-use crate::data::{Cell, Column, Date, Decimal, Type};
+use crate::data::{Column, Type};
 
 impl Expr {
     /// Reads text as `to`, or widens to it; any other type is a mistake.
@@ -46,40 +45,6 @@ impl Expr {
     /// Text is read as a timestamp.
     pub(super) fn into_time(self) -> Result<Self, ExprError> {
         if self.ty().is_time() { Ok(self) } else { self.implied(Type::Timestamp) }
-    }
-
-    /// Refuses untyped text, since it could be numbers, dates or words, which sort differently.
-    pub(in crate::ops) fn require_order(&self, user: &str, hint: Type) -> Result<(), ExprError> {
-        let Some(origin) = self.origin() else { return Ok(()) };
-        let name = self.label.as_deref().unwrap_or(&origin.column);
-        let (column, ty) = (origin.column.to_toml_key(), hint.name());
-        let cast = format!("write CAST(... AS {})", ty.to_uppercase());
-        let fix = if origin.column.is_empty() {
-            cast
-        } else {
-            format!(
-                "add `types = {{ {column} = \"{ty}\" }}` to [source.{}], or {cast}",
-                origin.source
-            )
-        };
-        let message = format!(
-            "`{user}` needs the type of `{name}`: numbers, dates and text sort differently"
-        );
-        Err(ExprError::new(message).with_help(format!(
-            "{fix}; the types are text, integer, decimal, float, boolean, date and timestamp"
-        )))
-    }
-
-    /// The type that a column with this name most likely has, for a suggestion.
-    pub(in crate::ops) fn likely_type(&self) -> Type {
-        let name = self.label.as_deref().unwrap_or_default().to_lowercase();
-        let ends = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
-        match () {
-            () if ends(&["date", "day", "_on"]) => Type::Date,
-            () if ends(&["_at", "time", "timestamp", "_ts"]) || name == "ts" => Type::Timestamp,
-            () if ends(&["name"]) => Type::Text,
-            () => Type::Decimal,
-        }
     }
 
     fn is_cell(&self) -> bool {
@@ -171,20 +136,4 @@ pub fn unify(parts: Vec<Expr>) -> Result<Vec<Expr>, ExprError> {
 pub fn unify_pair(pair: [Expr; 2]) -> Result<[Expr; 2], ExprError> {
     let pair = unify(pair.into())?;
     Ok([pair[0].clone(), pair[1].clone()])
-}
-
-/// Refuses to order `parts`, which are unified, if none of them says what they are.
-pub fn require_order(parts: &[Expr], user: &str) -> Result<(), ExprError> {
-    let untyped = parts.iter().find(|part| part.origin().is_some());
-    let Some(untyped) = untyped.filter(|_| Expr::shared_origin(parts.iter()).is_some()) else {
-        return Ok(());
-    };
-    let hint = match parts.iter().find_map(Expr::as_text).map(|text| Cell::plain(text.as_bytes())) {
-        Some(cell) if Decimal::parse(cell).is_some() => Type::Decimal,
-        Some(cell) if Date::parse(cell).is_none() => Type::Text,
-        Some(cell) if cell.bytes.contains(&b':') => Type::Timestamp,
-        Some(_) => Type::Date,
-        None => untyped.likely_type(),
-    };
-    untyped.require_order(user, hint)
 }

@@ -15,6 +15,11 @@ pub enum OpError {
          use `match = \"latest\"`, or else raise --max-pairs"
     )]
     TooManyPairs { key: String, limit: u64 },
+    #[error(
+        "it has no equality between its two sides, and so makes over {limit} pairs; join them on a \
+         key, or raise --max-pairs if every row is meant to meet every other"
+    )]
+    CrossJoin { limit: u64 },
     #[error("one worker's table has reached its limit of 16 GiB; use more --workers")]
     TableFull,
     /// `watch` answers this by going back to the last commit, with the node's state on disk.

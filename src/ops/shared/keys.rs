@@ -35,7 +35,22 @@ pub enum Nulls {
     /// The whole key is null.
     MatchNothing,
     FormAGroup,
+    /// No key is null, so rows that have nulls in the same columns meet in a join.
+    MatchEachOther,
 }
+
+/// Says whether the spaces around text are part of a key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Spaces {
+    /// Text that has only spaces is null.
+    Trimmed,
+    /// The empty string is a value, as in SQL. A padded number is still trimmed.
+    Kept,
+}
+
+/// A key of one text column has no bytes if it is null, so this stands for the empty string. UTF-8
+/// has no such byte.
+const EMPTY_TEXT: &[u8] = &[0xff];
 
 #[derive(Clone, Debug)]
 pub struct Keys {
@@ -45,12 +60,30 @@ pub struct Keys {
 
 impl Keys {
     pub fn new(columns: &[Column], types: &[Type], rows: usize, nulls: Nulls) -> Self {
+        Self::with_spaces(columns, types, rows, nulls, Spaces::Trimmed)
+    }
+
+    pub fn with_spaces(
+        columns: &[Column],
+        types: &[Type],
+        rows: usize,
+        nulls: Nulls,
+        spaces: Spaces,
+    ) -> Self {
         let trimmed = |column: &Column| match column {
-            Column::Text(text) => Column::Text(trim(text)),
+            Column::Text(text) if spaces == Spaces::Kept && types.len() == 1 => {
+                Column::Text(mark_empty(trim(text, spaces)))
+            }
+            Column::Text(text) => Column::Text(trim(text, spaces)),
             other => other.clone(),
         };
         let columns: Vec<Column> = columns.iter().map(trimmed).collect();
         Self::from_text(match (types, columns.first()) {
+            ([Type::Text], Some(column)) if nulls == Nulls::MatchEachOther => {
+                let text = column.to_text(rows);
+                let or_empty = |span: &Span| Span::new(span.start(), span.len());
+                text.with_spans(text.spans().iter().map(or_empty).collect())
+            }
             ([Type::Text], Some(Column::Text(text))) => text.clone(),
             ([Type::Text], _) => {
                 Text::new(Block::new(Vec::new()), vec![Span::NULL; rows], Specials::ALL)
@@ -83,7 +116,10 @@ impl Keys {
     /// Decodes keys back into columns, whose values are in canonical form.
     pub fn columns_of(keys: &Text, types: &[Type]) -> Vec<Column> {
         if types == [Type::Text] {
-            let or_null = |span: &Span| Span::or_null(span.start(), span.len());
+            let or_null = |span: &Span| match keys.bytes(*span) {
+                EMPTY_TEXT => Span::EMPTY,
+                _ => Span::or_null(span.start(), span.len()),
+            };
             return vec![Column::Text(keys.with_spans(keys.spans().iter().map(or_null).collect()))];
         }
         let block = keys.block();
@@ -103,8 +139,15 @@ impl Keys {
     }
 }
 
-/// Drops styles and outer white space. What is left empty becomes null.
-fn trim(text: &Text) -> Text {
+fn mark_empty(text: Text) -> Text {
+    if !text.spans().contains(&Span::EMPTY) {
+        return text;
+    }
+    text.iter().map(|cell| cell.map(|it| if it.is_empty() { EMPTY_TEXT } else { it })).collect()
+}
+
+/// Drops styles, and outer white space unless that is kept.
+fn trim(text: &Text, spaces: Spaces) -> Text {
     let block = text.block().padded();
     let is_clean = |span: Span| {
         let last = span.start() + span.len().saturating_sub(1);
@@ -124,7 +167,14 @@ fn trim(text: &Text) -> Text {
             return span.styled(Style::Plain);
         };
         let rest = cell.trim_start();
-        Span::or_null(span.start() + cell.len() - rest.len(), rest.trim_end().len())
+        let trimmed = Span::or_null(span.start() + cell.len() - rest.len(), rest.trim_end().len());
+        let is_padded_number = || trimmed.len() < span.len() && text.decimal(span).is_some();
+        match spaces {
+            Spaces::Kept if !span.is_null() && !is_padded_number() => {
+                Span::new(span.start(), span.len())
+            }
+            _ => trimmed,
+        }
     };
     text.with_spans(text.spans().iter().map(trim_one).collect())
 }
@@ -236,6 +286,18 @@ mod tests {
         };
         assert_eq!(key(Some("a")), key(None));
         assert_eq!(key(Some("a")), key(Some("seventeen-bytes..")));
+    }
+
+    #[test]
+    fn kept_spaces_tell_apart_all_but_padded_numbers() {
+        let cells = [Some("a"), Some("a "), Some(""), Some(" "), None, Some(" 7")];
+        for width in [1, 2] {
+            let (columns, types) = (vec![text(&cells); width], vec![Type::Text; width]);
+            let keys = Keys::with_spaces(&columns, &types, 6, Nulls::FormAGroup, Spaces::Kept);
+            let decoded = Keys::columns_of(&keys.text, &types)[0].to_text(6);
+            let expected = cells.map(|cell| cell.map(|it| if it == " 7" { "7" } else { it }));
+            assert!(decoded.iter().eq(expected.map(|cell| cell.map(str::as_bytes))));
+        }
     }
 
     #[test]

@@ -6,7 +6,7 @@ use crate::ops::custom::Transform;
 use crate::ops::expr::{Expr, Program};
 use crate::ops::operator::Rejected;
 use crate::ops::shared::batching::Oversized;
-use crate::ops::shared::keys::{Keyed, Keys, Nulls};
+use crate::ops::shared::keys::{Keyed, Keys, Nulls, Spaces};
 
 /// Only the columns that are needed are evaluated. The others become [`Column::Null`].
 #[derive(Clone, Debug)]
@@ -72,13 +72,26 @@ pub struct Keying {
     select: Select,
     key_types: Vec<Type>,
     nulls: Nulls,
+    spaces: Spaces,
 }
 
 impl Keying {
     pub fn new(carried: Vec<Option<Expr>>, keys: Vec<Expr>, nulls: Nulls) -> Self {
         let key_types = keys.iter().map(Expr::ty).collect();
         let select = Select::new(carried.into_iter().chain(keys.into_iter().map(Some)));
-        Self { select, key_types, nulls }
+        Self { select, key_types, nulls, spaces: Spaces::Trimmed }
+    }
+
+    pub fn with_nulls(self, nulls: Nulls) -> Self {
+        Self { nulls, ..self }
+    }
+
+    pub fn with_spaces(self, spaces: Spaces) -> Self {
+        Self { spaces, ..self }
+    }
+
+    fn keys(&self, columns: &[Column], rows: usize) -> Keys {
+        Keys::with_spaces(columns, &self.key_types, rows, self.nulls, self.spaces)
     }
 
     /// The code may drop rows and change the carried columns.
@@ -120,11 +133,11 @@ pub struct Unkeyed<'a> {
 impl Unkeyed<'_> {
     pub fn keys_of(&self, rows: &[u32]) -> Keys {
         let columns: Vec<_> = self.key_columns.iter().map(|column| column.take(rows)).collect();
-        Keys::new(&columns, &self.keying.key_types, rows.len(), self.keying.nulls)
+        self.keying.keys(&columns, rows.len())
     }
 
     pub fn into_keyed(self) -> Keyed {
         let Self { batch, key_columns, keying } = self;
-        Keyed { keys: Keys::new(&key_columns, &keying.key_types, batch.rows, keying.nulls), batch }
+        Keyed { keys: keying.keys(&key_columns, batch.rows), batch }
     }
 }

@@ -17,13 +17,15 @@ pub const HELP: &str = "undo the edit, or recompute everything with `watch --reb
 pub type Keys = BTreeMap<String, (String, Span)>;
 
 /// The keys that decide what a join, aggregate or distinct stores.
-const STORING_KEYS: [&str; 18] = [
+const STORING_KEYS: &[&str] = &[
     "input",
     "left",
     "right",
     "on",
     "left_on",
     "right_on",
+    "null_safe",
+    "trim_keys",
     "kind",
     "match",
     "left_time",

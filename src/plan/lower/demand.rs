@@ -2,6 +2,7 @@
 //! which type. A plain column without demand is never parsed, carried or stored.
 
 use crate::data::Type;
+use crate::format::WantedColumn;
 use crate::ops::expr::Expr;
 use crate::ops::stateless::project::Select;
 
@@ -17,7 +18,7 @@ impl Demand {
 
     pub fn mark(&mut self, column: usize, read_as: Option<Type>) {
         self.0.resize(self.0.len().max(column + 1), None);
-        self.0[column] = Some(self.0[column].flatten().or(read_as));
+        self.0[column] = Some(WantedColumn::read_as_both(self.0[column].flatten(), read_as));
     }
 
     pub fn of<'a>(exprs: impl IntoIterator<Item = &'a Expr>) -> Self {

@@ -149,8 +149,9 @@ impl<'a> Lowering<'a> {
             keep: aggregate.keep.filter(|_| self.streaming),
             placement: placement.clone(),
         };
-        let keying =
-            Keying::new(all(&carried).collect(), groups.clone(), Nulls::FormAGroup).then(before);
+        let keying = Keying::new(all(&carried).collect(), groups.clone(), Nulls::FormAGroup)
+            .with_spaces(aggregate.spaces)
+            .then(before);
         Op::Aggregate { spec: Arc::new(spec), keying, having: having.clone(), select }
     }
 

@@ -20,8 +20,10 @@ impl Lowering<'_> {
     pub(super) fn join(&mut self, node: usize, join: &Join, bound: &BoundJoin) -> Op {
         let mut pairs = Demand::of(&bound.condition);
         let select = pairs.select(all(&bound.select), self.output(node));
-        let [(left, left_keying), (right, right_keying)] =
-            [0, 1].map(|slot| self.side(node, slot, bound, &pairs));
+        let nulls = if join.is_null_safe { Nulls::MatchEachOther } else { Nulls::MatchNothing };
+        let [(left, left_keying), (right, right_keying)] = [0, 1]
+            .map(|slot| self.side(node, slot, bound, &pairs))
+            .map(|(side, keying)| (side, keying.with_nulls(nulls).with_spaces(join.spaces)));
         let spec = JoinSpec {
             kind: join.kind,
             matching: join.matching.unwrap_or(Match::All),

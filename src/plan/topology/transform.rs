@@ -6,6 +6,7 @@ use toml::de::DeValue;
 use super::key_reader::{KeyReader, Located, Value, ValueForm};
 use super::values;
 use crate::data::{Cell, Decimal, Micros, Style};
+use crate::ops::shared::keys::Spaces;
 use crate::ops::stateful::join::{JoinKind, Match};
 use crate::plan::problem::Problem;
 
@@ -24,8 +25,11 @@ pub enum Tolerance {
 
 #[derive(Clone, Debug)]
 pub struct Join {
-    /// The left side comes first, here and in `times`.
+    /// The left side comes first, here and in `times`. Without keys, every pair is a candidate.
     pub keys: [Vec<Located<String>>; 2],
+    /// A null in a key matches a null.
+    pub is_null_safe: bool,
+    pub spaces: Spaces,
     pub kind: JoinKind,
     pub matching: Option<Match>,
     pub times: Option<[Located<String>; 2]>,
@@ -59,6 +63,8 @@ impl Join {
         let times = (table.text("left_time"), table.text("right_time"));
         let join = Self {
             keys: keys(table),
+            is_null_safe: table.flag("null_safe").unwrap_or(false),
+            spaces: spaces(table),
             kind: table.choice("kind", &KINDS).unwrap_or(JoinKind::Inner),
             matching: table.choice("match", &MATCHES),
             times: times.0.zip(times.1).map(<[_; 2]>::from),
@@ -106,7 +112,7 @@ impl Join {
 }
 
 fn keys(table: &mut KeyReader) -> [Vec<Located<String>>; 2] {
-    let mut on = table.filled_list("on");
+    let mut on = table.list("on");
     let sides = [table.filled_list("left_on"), table.filled_list("right_on")];
     table.require_unless("on", &["left_on", "right_on"], r#""user_id""#);
     if !table.has("left_on") && !table.has("right_on") {
@@ -141,6 +147,10 @@ fn keys(table: &mut KeyReader) -> [Vec<Located<String>>; 2] {
     sides
 }
 
+pub fn spaces(table: &mut KeyReader) -> Spaces {
+    if table.flag("trim_keys") == Some(false) { Spaces::Kept } else { Spaces::Trimmed }
+}
+
 fn tolerance(value: Value) -> Result<Tolerance, String> {
     let digits = match value.get_ref() {
         DeValue::Integer(number) if number.radix() == 10 => number.as_str(),
@@ -173,6 +183,7 @@ impl Map {
 #[derive(Clone, Debug)]
 pub struct Aggregate {
     pub group_by: Vec<Located<String>>,
+    pub spaces: Spaces,
     pub select: Vec<Located<String>>,
     pub having: Option<Located<String>>,
     pub keep: Option<Micros>,
@@ -188,6 +199,7 @@ impl Aggregate {
             if group_by.is_empty() { table.filled_list("select") } else { table.list("select") };
         let aggregate = Self {
             group_by,
+            spaces: spaces(table),
             select,
             having: table.text("having"),
             keep: table.duration("keep"),

@@ -31,7 +31,7 @@ pub fn explicit(value: Expr, target: &str, is_lenient: bool) -> Bound {
             let fits = (i64::MIN as f64..i64::MAX as f64).contains(&value);
             fits.then(|| value.round_ties_even() as i64).ok_or(OVERFLOW)
         }),
-        // Untyped text is not yet text: it has no order, and may be a JSON number.
+        // Untyped text is not yet text: it is ordered naturally, and may be a JSON number.
         (Type::Text, Type::Text) if value.as_constant().is_none() => {
             Expr::new(Op::Cast(zone), vec![value], to)
         }

@@ -1,5 +1,5 @@
 //! Comparisons, `IN`, `greatest` and `least`. The operands are first given one type, and untyped
-//! text is refused where its order would matter.
+//! text is ordered naturally.
 
 use std::cmp::Ordering;
 
@@ -8,12 +8,12 @@ use foldhash::HashSet;
 use super::define::{Bound, Function, MANY, exactly};
 use super::logic::{case, connect, is_null};
 use crate::data::{Column, Failures, Specials, Type};
-use crate::ops::expr::Expr;
 use crate::ops::expr::kernel::{
     Args, Operand, PrefixedText, Ranked, TextWriter, binary, columnwise, with_scalar_type,
 };
 use crate::ops::expr::node::{Kernel, Op};
-use crate::ops::expr::types::{require_order, unify, unify_pair};
+use crate::ops::expr::types::{unify, unify_pair};
+use crate::ops::expr::{Expr, natural};
 
 pub const ALL: &[Function] = &[
     Function(&["="], 2..=2, compare),
@@ -22,11 +22,9 @@ pub const ALL: &[Function] = &[
     Function(&["<="], 2..=2, compare),
     Function(&[">"], 2..=2, compare),
     Function(&[">="], 2..=2, compare),
-    Function(&["between"], 3..=3, |name, args| {
-        let args = unify(args)?;
-        require_order(&args, name)?;
-        let [value, low, high] = exactly(args);
-        connect(Op::And, vec![ordered(">=", [value.clone(), low]), ordered("<=", [value, high])])
+    Function(&["between"], 3..=3, |_, args| {
+        let [value, low, high] = exactly(unify(args)?);
+        connect(Op::And, vec![ordered(">=", [value.clone(), low])?, ordered("<=", [value, high])?])
     }),
     Function(&["is not distinct from"], 2..=2, |_, args| {
         let are_null = args.iter().map(|arg| is_null(arg.clone()));
@@ -45,9 +43,7 @@ pub const ALL: &[Function] = &[
 fn compare(symbol: &'static str, args: Vec<Expr>) -> Bound {
     let pair = unify_pair(exactly(args))?;
     let wants_equal = symbol == "=";
-    if !wants_equal && symbol != "<>" {
-        require_order(&pair, symbol)?;
-    } else if pair[0].ty() == Type::Text {
+    if (wants_equal || symbol == "<>") && pair[0].ty() == Type::Text {
         return Ok(columnwise(symbol, pair.into(), Type::Boolean, move |args, _| {
             let (left, right) = (args.operands[0].prefixed(), args.operands[1].prefixed());
             let verdict = |row, right| Some(left(row)?.equals(right) == wants_equal);
@@ -57,19 +53,22 @@ fn compare(symbol: &'static str, args: Vec<Expr>) -> Bound {
             }
         }));
     }
-    Ok(ordered(symbol, pair))
+    ordered(symbol, pair)
 }
 
-fn ordered(symbol: &'static str, pair: [Expr; 2]) -> Expr {
+fn ordered(symbol: &'static str, pair: [Expr; 2]) -> Bound {
     let outcomes = ['<', '=', '>'].map(|outcome| symbol.contains(outcome));
     let holds = move |order: Ordering| outcomes[(order as i8 + 1) as usize];
-    with_scalar_type!(pair[0].ty(),
+    if natural::are_untyped(&pair) {
+        return natural::comparison(symbol, pair, holds);
+    }
+    Ok(with_scalar_type!(pair[0].ty(),
         text => columnwise(symbol, pair.into(), Type::Boolean, move |args, _| {
             let (left, right) = (args.operands[0].cells(), args.operands[1].cells());
             (0..args.rows).map(|row| Some(holds(left(row)?.bytes.cmp(right(row)?.bytes)))).collect()
         }),
         T => binary(symbol, pair, move |left: T, right: T| Ok(holds(left.rank(right)))),
-    )
+    ))
 }
 
 fn is_in(_: &str, args: Vec<Expr>) -> Bound {
@@ -124,7 +123,9 @@ fn text_in(
 /// Nulls are skipped.
 fn extreme(name: &str, args: Vec<Expr>, end: Ordering) -> Bound {
     let args = unify(args)?;
-    require_order(&args, name)?;
+    if natural::are_untyped(&args) {
+        return natural::extreme(name, args, end);
+    }
     let ty = args[0].ty();
     Ok(columnwise(name, args, ty, move |args, failures| {
         with_scalar_type!(ty,

@@ -164,7 +164,8 @@ fn text_cells(text: &Text) -> impl Iterator<Item = Signature> {
     let padded = text.block().padded();
     text.spans().iter().map(move |span| {
         let bytes = Signature::from_le_bytes(array(padded, span.start()));
-        (bytes << 8 | span.len() as Signature) & short_mask(span.len())
+        let len_or_null = span.len() + usize::from(!span.is_null());
+        (bytes << 8 | len_or_null as Signature) & short_mask(span.len())
     })
 }
 

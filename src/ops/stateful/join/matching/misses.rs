@@ -25,7 +25,8 @@ impl UnmatchedSample {
     /// Each worker decides alone: if most rows of a join are unmatched, so are most rows of some
     /// worker.
     pub fn explain(&self, spec: &JoinSpec, right: &Shards, counts: &Counts) -> Option<Emit> {
-        if spec.streaming || self.0.is_empty() || 2 * counts.unmatched <= counts.rows_in {
+        let has_sample = !self.0.is_empty() && !spec.key_types.is_empty();
+        if spec.streaming || !has_sample || 2 * counts.unmatched <= counts.rows_in {
             return None;
         }
         let types = &spec.key_types;

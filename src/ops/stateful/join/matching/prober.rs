@@ -21,6 +21,9 @@ use crate::ops::stateful::join::spec::{JoinSpec, Match};
 /// a refusal comes before the work, not after it.
 const HEAVY_PAIRS: u64 = 1 << 20;
 
+/// A join that has a condition and no key may test this many pairs for each one that it may emit.
+const TESTS_PER_PAIR: u64 = 100;
+
 /// A pass probes the left rows against one part of the right side. Only a bucket too large for
 /// memory takes several.
 #[derive(Default)]
@@ -86,7 +89,7 @@ impl Prober {
                 pairs += self.check_pair_limit(head, false, 1, &probe.left.keys, row)?;
             }
         }
-        if pairs > HEAVY_PAIRS {
+        if pairs > HEAVY_PAIRS * self.tests_per_pair() {
             self.heavy.push(probe);
         } else {
             self.current = Some(probe);
@@ -95,7 +98,24 @@ impl Prober {
     }
 
     fn limits_pairs(&self) -> bool {
-        self.spec.streaming && self.spec.meets_every_partner() && self.spec.kind.emits_pairs()
+        (self.spec.streaming || self.spec.key_types.is_empty())
+            && self.spec.meets_every_partner()
+            && self.spec.kind.emits_pairs()
+    }
+
+    fn tests_per_pair(&self) -> u64 {
+        let is_filtered = self.spec.key_types.is_empty() && self.spec.condition.is_some();
+        if is_filtered { TESTS_PER_PAIR } else { 1 }
+    }
+
+    /// Counts the pairs that have passed the condition of a join without a key.
+    fn check_passed_pairs(&mut self, pairs: &Pairs) -> Result<(), OpError> {
+        let Some(&hit) = pairs.right.first().filter(|_| self.tests_per_pair() > 1) else {
+            return Ok(());
+        };
+        let limit = self.spec.max_pairs;
+        let is_over = self.limits_pairs() && self.right.count_passed(hit, pairs.left.len()) > limit;
+        if is_over { Err(OpError::CrossJoin { limit }) } else { Ok(()) }
     }
 
     fn check_pair_limit(
@@ -107,9 +127,13 @@ impl Prober {
         row: usize,
     ) -> Result<u64, OpError> {
         let (pairs, total) = self.right.count_pairs(head, only_fresh, left_rows);
-        if total > self.spec.max_pairs {
+        let limit = self.spec.max_pairs.saturating_mul(self.tests_per_pair());
+        if total > limit && self.spec.key_types.is_empty() {
+            return Err(OpError::CrossJoin { limit });
+        }
+        if total > limit {
             let key = keys.describe(row, &self.spec.key_types);
-            return Err(OpError::TooManyPairs { key, limit: self.spec.max_pairs });
+            return Err(OpError::TooManyPairs { key, limit });
         }
         Ok(pairs)
     }
@@ -136,6 +160,7 @@ impl Prober {
             },
         };
         let (mut pairs, settled) = probe.step(&self.spec, &mut self.right, out);
+        self.check_passed_pairs(&pairs)?;
         let unmatched = self.settle(&probe, settled, left, counts)?;
         if !unmatched.is_empty() {
             self.unmatched.add(&probe.left.keys, &unmatched);

@@ -9,7 +9,7 @@ use super::order::{ByPosition, ByTime};
 use super::shard::Shard;
 use crate::data::{Batch, Decimal, Timestamp};
 use crate::ops::shared::keys::Keys;
-use crate::ops::shared::state::{HashTable, Hit, Ref, Store};
+use crate::ops::shared::state::{HashTable, Hit, NONE, Ref, Store};
 
 pub struct Shards {
     shards: Vec<Arc<Shard>>,
@@ -84,6 +84,14 @@ impl Shards {
         });
         let pairs = *size * left_rows;
         (pairs, total.fetch_add(pairs, Relaxed) + pairs)
+    }
+
+    /// Counts pairs of a join without a key, whose right rows are all in the shard of `hit`. Returns
+    /// the total of all workers so far. A single right row multiplies nothing, and has no total.
+    pub fn count_passed(&self, hit: Hit, pairs: usize) -> u64 {
+        let shard = &self.shards[hit.shard as usize];
+        let pairs = if shard.rows.is_unique() { 0 } else { pairs as u64 };
+        shard.pairs_of(NONE).fetch_add(pairs, Relaxed) + pairs
     }
 
     pub fn into_marked(self) -> Vec<Vec<Ref>> {
