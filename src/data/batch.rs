@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::{Block, Column, Text};
+use super::{Block, Column, Slot, Text};
 use crate::data::match_column;
 
 /// The missing side of an outer join has this position, which ranks after every row.
@@ -63,8 +63,7 @@ impl Batch {
 
     /// Gives the position of the input line by which messages name a row.
     pub fn origin(&self, row: usize) -> u64 {
-        let mut words = self.positions.iter().map(|words| words[row]);
-        words.find(|&word| word != NO_POSITION).unwrap_or(NO_POSITION)
+        origin(self.positions.iter().map(|words| words[row]))
     }
 
     /// Counts the bytes that this batch keeps alive.
@@ -87,6 +86,13 @@ impl Batch {
         }
         weight
     }
+}
+
+/// Gives the position of the first input line that went into a row, given the words of its position.
+#[inline]
+pub fn origin(mut words: impl Iterator<Item = u64>) -> u64 {
+    let first = words.find(|&word| word != NO_POSITION).unwrap_or(NO_POSITION);
+    words.next().and_then(Slot::origin_in).unwrap_or(first)
 }
 
 pub fn take_positions(positions: &[Positions], rows: &[u32]) -> Vec<Positions> {

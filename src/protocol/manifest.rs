@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::newline::LineEnds;
 use super::outputs::{Publication, SinkState, Token};
+use super::retained::Retained;
 use super::{FileKey, ReceiptId, Stamp};
 use crate::data::codec::{self, Malformed};
 use crate::data::{Counts, FileType, FileTypes, Levels, Micros, StorageType, fold_name};
@@ -119,7 +120,7 @@ pub struct NodeState {
     /// changed.
     pub reducer_rows: Vec<u64>,
     pub is_broadcast: bool,
-    /// A join's logs still hold rows that were withdrawn, and are due to be compacted at this time.
+    /// The node's logs still hold rows that were withdrawn, and are due to be compacted at this time.
     pub purge_by: Option<Micros>,
     /// Each worker has its own list of logs. A spilled worker has two logs while it compacts.
     pub logs: Vec<Vec<LogRef>>,
@@ -173,6 +174,8 @@ pub struct Manifest {
     pub unindexed: Option<ReceiptId>,
     /// The topology's text lets a rebuild work out what this state had published.
     pub topology: String,
+    /// The key is the title of a source with `corrections`.
+    pub retained: BTreeMap<String, Retained>,
 }
 
 /// A manifest of format 1 starts with a boolean, so this byte tells the formats apart.
@@ -218,6 +221,7 @@ sections![
     clock_offset,
     unindexed,
     topology,
+    retained,
 ];
 
 impl Manifest {
@@ -275,7 +279,9 @@ impl Manifest {
     }
 
     pub fn logs(&self) -> impl Iterator<Item = &LogRef> {
-        self.nodes.values().flat_map(|node| node.logs.iter().flatten()).chain(self.receipts.logs())
+        let segments = self.retained.values().flat_map(|source| &source.segments);
+        let of_nodes = self.nodes.values().flat_map(|node| node.logs.iter().flatten());
+        of_nodes.chain(self.receipts.logs()).chain(segments.map(|segment| &segment.log))
     }
 
     /// Whether a table may lack what this commit changed.

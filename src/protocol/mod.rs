@@ -14,6 +14,7 @@ pub mod newline;
 pub mod outputs;
 pub mod pattern;
 pub mod renames;
+pub mod retained;
 pub mod rotation;
 pub mod sorted;
 

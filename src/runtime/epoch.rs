@@ -43,7 +43,7 @@ pub fn absorb(
     plan: &Plan,
     work: &Work,
     EpochResult { reports, members }: EpochResult,
-) -> Vec<Writer> {
+) -> Result<Vec<Writer>> {
     manifest.count(members);
     let workers = reports.iter().map(|report| report.worker + 1).max().unwrap_or(0);
     let mut states: Vec<_> = plan
@@ -88,5 +88,5 @@ pub fn absorb(
     if plan.mode == Mode::Watch {
         edits::record_epoch(plan, manifest);
     }
-    written
+    Ok(written)
 }

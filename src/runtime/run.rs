@@ -90,7 +90,7 @@ pub(super) fn run_job(
     let work = epoch::work((executor, &plan), &manifest, only, splits, origins, modes)?;
     let finished = host(&plan, &work)?;
     check_ledger(&intake.ledger)?;
-    epoch::absorb(&mut manifest, &plan, &work, finished);
+    epoch::absorb(&mut manifest, &plan, &work, finished)?;
     stage(&plan, &work, &mut manifest)?;
     control.check()?;
     job.sinks.publish(&manifest)?;

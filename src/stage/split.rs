@@ -19,6 +19,10 @@ use crate::storage::spool::{Spool, Spooled};
 pub struct InputSplit {
     pub node: usize,
     pub receipt: ReceiptId,
+    /// The file's first version had this receipt.
+    pub rank: ReceiptId,
+    /// The rows take the place of all rows of `rank`. Only a source with `corrections` sets this.
+    pub is_replacement: bool,
     pub is_new_file: bool,
     /// This many lines were skipped as a footer, and are counted again now that the file has grown.
     pub former_footer: u64,
@@ -35,9 +39,12 @@ enum Body {
 impl InputSplit {
     /// The file continues the receipt `continues`, or else starts a new one.
     pub fn new(node: usize, file: BoundFile, continues: Option<ReceiptId>) -> Self {
+        let receipt = continues.unwrap_or(file.file.position);
         Self {
             node,
-            receipt: continues.unwrap_or(file.file.position),
+            receipt,
+            rank: receipt,
+            is_replacement: false,
             is_new_file: continues.is_none(),
             former_footer: file.reader.former_footer(),
             bytes: (0..file.reader.pieces()).map(|piece| file.reader.piece_bytes(piece)).sum(),

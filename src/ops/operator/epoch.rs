@@ -16,10 +16,13 @@ pub struct Epoch {
     pub horizon: Micros,
     /// The rows at these positions came from files that have been replaced.
     pub withdrawn: Vec<Range<u64>>,
+    /// Sources with `corrections` retract all rows of these files. Each has its source's node and
+    /// its rank.
+    pub withdrawn_files: Vec<(usize, u64)>,
     /// By node, this marks the sinks that write their whole table in this epoch, and their
     /// aggregates.
     pub refresh: Vec<bool>,
-    /// By node, this marks the reducers whose logs must be rewritten without the rows that were
+    /// By node, this marks the nodes whose logs must be rewritten without the rows that were
     /// removed.
     pub compact: Vec<bool>,
 }

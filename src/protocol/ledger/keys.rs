@@ -7,7 +7,8 @@
 use twox_hash::XxHash3_128;
 
 use super::receipt::Scope;
-use crate::data::codec;
+use crate::data::{Micros, codec};
+use crate::protocol::retained::ChunkId;
 use crate::protocol::{FileKey, Identity, ReceiptId};
 
 /// The first byte of a key says what its entry holds. States store that byte, so a new kind goes
@@ -31,6 +32,12 @@ pub enum Kind {
     Commit,
     /// The entry describes a file that `after` has removed, and that may still have a writer.
     SoftRemoval,
+    /// The entry maps a file's rank to what is known of its retained rows.
+    RetainedFile,
+    /// The entry says where one chunk of a file's retained rows lies.
+    RetainedChunk,
+    /// The entry puts a file whose rows are retained in its source's queue of expiry.
+    Expiry,
 }
 
 impl Kind {
@@ -88,6 +95,22 @@ pub fn aliases(id: ReceiptId) -> Vec<u8> {
 
 pub fn commit(number: u64) -> Vec<u8> {
     Kind::Commit.of_position(number)
+}
+
+pub fn retained_file(rank: ReceiptId) -> Vec<u8> {
+    Kind::RetainedFile.of_position(rank)
+}
+
+pub fn chunks_of(rank: ReceiptId) -> Vec<u8> {
+    Kind::RetainedChunk.of_position(rank)
+}
+
+pub fn chunk(id: ChunkId) -> Vec<u8> {
+    [&chunks_of(id.rank)[..], &id.first_line.to_be_bytes()].concat()
+}
+
+pub fn expiry(source: &str, since: Micros, rank: ReceiptId) -> Vec<u8> {
+    [&Kind::Expiry.of_source(source)[..], &since.to_be_bytes(), &rank.to_be_bytes()].concat()
 }
 
 /// Equal content in another source or in another Hive partition gives other rows, and so another key.

@@ -9,6 +9,7 @@ mod entries;
 mod keys;
 mod origins;
 mod receipt;
+mod retained;
 mod temporary;
 
 use std::ffi::OsString;
@@ -19,6 +20,7 @@ use keys::Kind;
 pub use origins::Origins;
 use receipt::InodeEntry;
 pub use receipt::{Disposition, LineCounts, Link, PositionRange, Receipt, Scope, SoftRemoval};
+pub use retained::RetainedIndex;
 
 pub use super::ReceiptId;
 use super::history::Commit;

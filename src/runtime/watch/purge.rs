@@ -1,42 +1,60 @@
-//! Schedules the compaction that removes withdrawn lookup rows from a join's logs.
+//! Schedules the compaction that removes withdrawn rows from the logs: replaced lookup rows from a
+//! join's, and the rows of a corrected file from its source's and from those of every node downstream.
 //!
 //! The manifest stores when each compaction is due, so a restart does not forget it.
 
 use crate::data::Micros;
 use crate::plan::{Op, Plan};
 use crate::protocol::manifest::Manifest;
+use crate::protocol::retained::{Retained, purge_delay};
 use crate::runtime::intake::Admitted;
-
-/// Logs below this size are rewritten in the commit that withdraws rows.
-const SMALL_LOGS: u64 = 16 << 20;
-/// Larger logs wait this long, so that a lookup file which changes often does not rewrite them
-/// often.
-const DELAY: Micros = 600_000_000;
 
 pub fn next_due(manifest: &Manifest) -> Option<Micros> {
     manifest.nodes.values().filter_map(|state| state.purge_by).min()
 }
 
-/// Marks, by node, the joins that this epoch compacts, including those due by `until`. Any other
-/// join that loses rows in the epoch gets a due time in `next`.
+/// Marks, by node, the logs that this epoch compacts, including those due by `until`. Any other
+/// node that loses rows in the epoch gets a due time in `next`. `withdrawn_files` is that of the
+/// [`Epoch`](crate::ops::operator::Epoch).
 pub fn schedule(
     plan: &Plan,
-    files: &[Admitted],
+    (files, withdrawn_files): (&[Admitted], &[(usize, u64)]),
     (now, until): (Micros, Micros),
     next: &mut Manifest,
 ) -> Vec<bool> {
-    let withdrawn: Vec<&Admitted> = files.iter().filter(|it| !it.withdrawn.is_empty()).collect();
+    let lookups = Vec::from_iter(files.iter().filter(|it| !it.withdrawn.is_empty()));
+    let replaced = files.iter().filter(|it| it.split.as_ref().is_some_and(|it| it.is_replacement));
+    let corrected = replaced.map(|it| it.node).chain(withdrawn_files.iter().map(|it| it.0));
+    let is_corrected = downstream(plan, corrected);
+    let bytes_of = |node: usize| {
+        let written = &plan.graph.nodes[node];
+        let retained = next.retained.get(&written.title).map_or(0, Retained::bytes);
+        retained + next.nodes.get(&written.title).map_or(0, |state| state.log_bytes())
+    };
+    let bytes = Vec::from_iter((0..plan.ops.len()).map(bytes_of));
+    // A corrected row stays on the disk until its last copy goes, so all of its logs wait alike.
+    let corrected_bytes = bytes.iter().zip(&is_corrected).filter(|it| *it.1).map(|it| it.0).sum();
     let compacts = |node: usize| {
         let written = &plan.graph.nodes[node];
         let Some(state) = next.nodes.get_mut(&written.title) else { return false };
-        if !withdrawn.is_empty() && matches!(plan.ops[node], Op::Join { .. }) {
+        let loses_lookups = !lookups.is_empty() && matches!(plan.ops[node], Op::Join { .. }) && {
             let feeds_right = plan.graph.upstream(written.inputs[1].node);
-            if withdrawn.iter().any(|file| feeds_right[file.node]) {
-                let due = if state.log_bytes() < SMALL_LOGS { now } else { now + DELAY };
-                state.purge_by = Some(state.purge_by.map_or(due, |earlier| earlier.min(due)));
-            }
-        }
+            lookups.iter().any(|file| feeds_right[file.node])
+        };
+        let sizes = [(loses_lookups, bytes[node]), (is_corrected[node], corrected_bytes)];
+        let dues = sizes.into_iter().filter(|it| it.0).map(|(_, bytes)| now + purge_delay(bytes));
+        state.purge_by = dues.chain(state.purge_by).min();
         state.purge_by.take_if(|due| *due <= until.max(now)).is_some()
     };
     (0..plan.ops.len()).map(compacts).collect()
+}
+
+/// Marks these sources, and every node that they feed.
+fn downstream(plan: &Plan, sources: impl Iterator<Item = usize>) -> Vec<bool> {
+    let mut is_fed = vec![false; plan.ops.len()];
+    sources.for_each(|node| is_fed[node] = true);
+    for (index, node) in plan.graph.nodes.iter().enumerate() {
+        is_fed[index] |= node.inputs.iter().any(|input| is_fed[input.node]);
+    }
+    is_fed
 }

@@ -238,7 +238,7 @@ impl<'a> Session<'a> {
         let rejected = finished.rejected();
         self.needs_compaction = finished.reports.iter().any(|report| report.needs_compaction);
 
-        let mut written = epoch::absorb(&mut next, &self.plan, &work, finished);
+        let mut written = epoch::absorb(&mut next, &self.plan, &work, finished)?;
         self.outputs.stage(&self.plan, &work, &self.checkpoints.manifest, &mut next)?;
         self.outputs.roll(&self.plan, &mut next, Some(self.clock.now()))?;
         self.intake.record(&work, next.commit, &mut next);
@@ -258,8 +258,9 @@ impl<'a> Session<'a> {
         let admitted = self.backlog.take(max_bytes);
         let horizon = if self.backlog.is_empty() { horizon } else { Micros::MIN };
         let now = self.clock.now().max(next.now + 1);
+        let (withdrawn_files, due_by) = (Vec::new(), self.maintenance_due_by());
         let compact =
-            purge::schedule(&self.plan, &admitted, (now, self.maintenance_due_by()), next);
+            purge::schedule(&self.plan, (&admitted, &withdrawn_files), (now, due_by), next);
         let readings: Vec<_> = admitted.iter().map(|file| file.reading.clone()).collect();
         let (files, withdrawn) = Admitted::into_work(admitted);
         let may_expire =
@@ -274,6 +275,7 @@ impl<'a> Session<'a> {
             horizon,
             compact,
             withdrawn,
+            withdrawn_files,
             refresh: self.outputs.tables_to_refresh(&self.plan, only_for, next)?,
         };
         let modes = self.outputs.write_modes(&self.plan, next)?;

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use super::StoredColumn;
 use super::record::{Entries, Header, RawRow, Record, check_cells};
 use crate::data::codec::Malformed;
-use crate::data::{Block, Column, Micros, NO_POSITION, Specials};
+use crate::data::{Block, Column, Micros, Specials, origin};
 use crate::ops::shared::{cells, keys};
 
 /// A search caches up to this many bytes of wanted rows, to avoid the second reading.
@@ -32,8 +32,7 @@ impl StoredRow<'_> {
     #[inline]
     pub fn origin(&self) -> u64 {
         let words = self.body[..self.id_len - 8].as_chunks().0.iter();
-        let mut words = words.map(|word| u64::from_le_bytes(*word));
-        words.find(|&word| word != NO_POSITION).unwrap_or(NO_POSITION)
+        origin(words.map(|word| u64::from_le_bytes(*word)))
     }
 
     #[inline]

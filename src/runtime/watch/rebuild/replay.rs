@@ -252,9 +252,10 @@ impl<'a> Replay<'a> {
         };
         let refresh = (0..plan.ops.len()).map(|node| is_last || is_muted(node)).collect();
         let until = if is_last { Micros::MAX } else { Micros::MIN };
-        let compact = purge::schedule(plan, &admitted, (now, until), next);
+        let compact = purge::schedule(plan, (&admitted, &[]), (now, until), next);
         let (files, withdrawn) = Admitted::into_work(admitted);
-        let epoch = Epoch { number: next.commit + 1, now, horizon, withdrawn, refresh, compact };
+        let (number, withdrawn_files) = (next.commit + 1, Vec::new());
+        let epoch = Epoch { number, now, horizon, withdrawn, withdrawn_files, refresh, compact };
         let modes = self.outputs.write_modes(plan, next)?;
         let mut work = epoch::work(
             (self.executor, plan),
@@ -269,7 +270,7 @@ impl<'a> Replay<'a> {
         }
         let finished = self.host.run_epoch(&work).inspect_err(|error| stats.blame(&work, error))?;
         stats.note_rejects(&work, finished.rejected());
-        epoch::absorb(next, plan, &work, finished);
+        epoch::absorb(next, plan, &work, finished)?;
         self.intake.record(&work, self.commit, next);
         self.checkpoints.receipts.record(&Default::default(), next)?;
         Ok(self.latest.insert(work).clone())
