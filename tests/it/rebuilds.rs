@@ -238,8 +238,10 @@ fn a_renamed_source_keeps_its_history() {
 #[test]
 fn a_dry_run_counts_the_rows_of_each_sink_beside_a_running_watch() {
     let project = summing("");
-    let _watching = project.watch();
+    let watching = project.watch();
     project.deliver("in/c.csv", csv("A,3\n"));
+    // `watch` advances its sinks' marks after the output is visible, which would show as a change.
+    watching.suspend();
     fs::remove_file(project.path("in/b.csv")).unwrap();
     let before = photograph(&project);
     let dry_run = ["watch", "t.toml", REBUILD, "--dry-run", "--force"];

@@ -110,6 +110,14 @@ impl Watching {
         assert_eq!(unsafe { libc::kill(self.child.id() as i32, signal) }, 0);
     }
 
+    /// Returns once the process is suspended. It keeps its locks, and changes no file.
+    pub fn suspend(&self) {
+        self.signal(libc::SIGSTOP);
+        let id = self.child.id() as i32;
+        // SAFETY: a null status is allowed, and the id is that of our own child.
+        assert_eq!(unsafe { libc::waitpid(id, std::ptr::null_mut(), libc::WUNTRACED) }, id);
+    }
+
     /// A number from one of the process's files in `/proc`.
     #[cfg(target_os = "linux")]
     pub fn figure(&self, file: &str, name: &str) -> usize {
