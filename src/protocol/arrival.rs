@@ -19,6 +19,13 @@ pub enum OnChange {
     New,
 }
 
+/// What becomes of the rows of a file that is removed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnDelete {
+    Keep,
+    Withdraw,
+}
+
 /// What becomes of a file whose content the source has already read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OnDuplicate {

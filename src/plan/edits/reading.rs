@@ -18,7 +18,7 @@ use crate::protocol::manifest::{Definitions, Manifest};
 const PREFIX: &str = "reading of ";
 
 /// These keys choose files, columns or rows, and have no say in what a cell means.
-const OTHER_KEYS: [&str; 13] = [
+const OTHER_KEYS: [&str; 15] = [
     "path",
     "exclude",
     "marker",
@@ -27,6 +27,8 @@ const OTHER_KEYS: [&str; 13] = [
     "poll",
     "after",
     "on_change",
+    "corrections",
+    "on_delete",
     "on_duplicate",
     "final_newline",
     "columns",

@@ -31,6 +31,7 @@ pub enum ValueForm {
     Texts,
     TextOrNumber,
     Flag,
+    FlagOrText,
     Count,
     Choice(Vec<&'static str>),
     Types,

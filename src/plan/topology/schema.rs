@@ -19,6 +19,7 @@ impl ValueForm {
             Self::Texts => json!({ "type": ["string", "array"], "items": text }),
             Self::TextOrNumber => json!({ "type": ["string", "number"] }),
             Self::Flag => json!({ "type": "boolean" }),
+            Self::FlagOrText => json!({ "type": ["boolean", "string"] }),
             Self::Count => json!({ "type": "integer", "minimum": 0 }),
             Self::Choice(names) => json!({ "enum": names }),
             Self::Types => {

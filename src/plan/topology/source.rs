@@ -12,7 +12,7 @@ use crate::data::{Micros, TimeFormat, Timestamp, Type, fold_name};
 use crate::format::{DeclaredType, Format, ReadOptions};
 use crate::plan::problem::Problem;
 use crate::protocol::address::is_in_bucket;
-use crate::protocol::arrival::{FinalNewline, OnChange, OnDuplicate, Readiness};
+use crate::protocol::arrival::{FinalNewline, OnChange, OnDelete, OnDuplicate, Readiness};
 
 /// A file's last lines are kept in memory while it is checked.
 const MOST_FOOTER_LINES: usize = 1000;
@@ -46,6 +46,9 @@ pub struct Source {
     pub filter: Option<Located<String>>,
     pub readiness: Readiness,
     pub on_change: Option<OnChange>,
+    /// A file's rows can be taken back for this long after they are read. `Micros::MAX` is for ever.
+    pub corrections: Option<Micros>,
+    pub on_delete: OnDelete,
     pub on_duplicate: OnDuplicate,
     pub final_newline: FinalNewline,
     pub after: After,
@@ -85,6 +88,12 @@ impl Source {
                 "on_change",
                 &[("replace", OnChange::Replace), ("hold", OnChange::Hold), ("new", OnChange::New)],
             ),
+            corrections: table
+                .read("corrections", ValueForm::FlagOrText, corrections)
+                .and_then(|at| at.value),
+            on_delete: table
+                .choice("on_delete", &[("keep", OnDelete::Keep), ("withdraw", OnDelete::Withdraw)])
+                .unwrap_or(OnDelete::Keep),
             on_duplicate: table.choice("on_duplicate", ON_DUPLICATE).unwrap_or(OnDuplicate::Hold),
             final_newline: table
                 .choice("final_newline", FINAL_NEWLINE)
@@ -100,6 +109,25 @@ impl Source {
             "after",
             "`after` cannot be used with `follow`",
             "a followed file is never finished, so it cannot be moved or deleted",
+        );
+        table.refuse_if(
+            source.corrections.is_some(),
+            "corrections",
+            "`corrections` is not supported yet",
+            "correct a file with `watch --rebuild`",
+        );
+        let withdraws = source.on_delete == OnDelete::Withdraw;
+        table.refuse_if(
+            withdraws && source.corrections.is_none(),
+            "on_delete",
+            "`on_delete = \"withdraw\"` needs `corrections`",
+            "add `corrections = true`, so that joinflow keeps what it needs to take rows back",
+        );
+        table.refuse_if(
+            withdraws && source.after != After::Keep,
+            "on_delete",
+            "`on_delete = \"withdraw\"` cannot be used with `after`",
+            "`after` removes every file that it has read; take one back with `joinflow withdraw`",
         );
         table.refuse_if(source.poll == Some(0), "poll", "`poll` cannot be zero", r#"try "2s""#);
         table.refuse_if(
@@ -269,6 +297,14 @@ fn marker(text: &str) -> Result<String, String> {
         return Err(r#"write a suffix such as ".done", or a file name such as "_SUCCESS""#.into());
     }
     Ok(text.to_owned())
+}
+
+fn corrections(value: Value) -> Result<Option<Micros>, String> {
+    match value.get_ref() {
+        DeValue::Boolean(is_on) => Ok(is_on.then_some(Micros::MAX)),
+        DeValue::String(text) if let Ok(keep @ 1..) = values::duration(text) => Ok(Some(keep)),
+        _ => Err(r#"write true, or how long a file can be taken back, such as "30d""#.into()),
+    }
 }
 
 fn after(value: Value, variables: Variables) -> Result<After, String> {
