@@ -308,6 +308,10 @@ impl Text {
         self.with_spans(rows.iter().map(|&row| spans[row as usize]).collect())
     }
 
+    pub fn map_spans(&self, map: impl Fn(Span) -> Span) -> Self {
+        self.with_spans(self.spans.iter().map(|&span| map(span)).collect())
+    }
+
     /// Makes a column of what `write` appends for each cell. Null stays null.
     pub fn rewrite(&self, lacks: Specials, write: impl Fn(&[u8], &mut Vec<u8>)) -> Self {
         let mut builder = TextBuilder::default();

@@ -23,6 +23,7 @@ mod layout;
 mod open;
 mod options;
 mod parquet;
+mod picked_column;
 mod proof;
 mod reader;
 mod styles;
@@ -47,8 +48,9 @@ pub use open::{read_header, survey, survey_in_shards};
 pub use options::{
     Compression, DeclaredType, Format, Limits, ReadOptions, WriteOptions, without_packed_ending,
 };
+pub use picked_column::WantedColumn;
 pub use proof::Proof;
-pub use reader::{Cursor, Parsed, Reader, WantedColumn};
+pub use reader::{Cursor, Parsed, Reader};
 pub use survey::Survey;
 pub use text::Sharding;
 pub use write::{Assembler, Chunk, Encoder, preamble};

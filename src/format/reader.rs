@@ -3,48 +3,20 @@
 //! Binding settles how the file writes its numbers, dates and currencies before any row is given
 //! out, so all pieces of a file read a cell alike.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
 use super::currencies::{self, Currency};
 use super::layout::list_lines;
-use super::styles::{StyleDetector, glance, has_inner_mark, settle, styled_type};
+use super::picked_column::{ColumnPicker, PickedColumn, WantedColumn};
+use super::styles::{StyleDetector, glance, settle, styled_type};
 use super::table::{DecimalCommas, RawRows, RowStream, Table};
-use super::{BadRow, Fault, File, Input, ReadOptions, Survey};
+use super::{BadRow, Fault, File, Input, Survey};
 use crate::data::{
-    Batch, Bounds, Change, Column, Failures, FileType, Span, Specials, StorageType, Style, Text,
-    TimeFormat, Type, fold_name,
+    Batch, Bounds, Change, Column, Failures, Span, Specials, Style, Text, TimeFormat, Type,
+    fold_name,
 };
-
-/// One column of the batches to come.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum WantedColumn {
-    Nothing,
-    /// `read_as` is the type that some expression will read its text as. It is text if the
-    /// cells are only ordered, and may be numbers, times or words.
-    Column {
-        name: String,
-        read_as: Option<Type>,
-    },
-    /// The column has this type because the source's first files gave it.
-    Typed {
-        name: String,
-        ty: Type,
-    },
-    /// The column is `_file`, with this value.
-    File(String),
-    /// The column is `_line`.
-    Line,
-}
-
-impl WantedColumn {
-    /// Combines two uses of a column. The first that names a type other than text counts.
-    pub fn read_as_both(first: Option<Type>, second: Option<Type>) -> Option<Type> {
-        first.filter(|ty| *ty != Type::Text).or(second).or(first)
-    }
-}
 
 #[derive(Debug)]
 pub struct Parsed {
@@ -57,21 +29,6 @@ pub struct Parsed {
     pub continued_lines: u64,
     /// This note for the log says which lines repeat the header.
     pub note: Option<String>,
-}
-
-/// A column of the file that is wanted or declared.
-struct PickedColumn {
-    name: String,
-    /// The column has this index in the header.
-    index: usize,
-    declared: Option<(Type, Option<TimeFormat>)>,
-    read_as: Option<Type>,
-    /// `read_as` is only what the first cells suggest, so a doubt about the style is no fault.
-    is_guessed: bool,
-    style: Style,
-    currency: Currency,
-    /// The file gives the column in its own type, with no trip through text.
-    is_typed: bool,
 }
 
 enum Output {
@@ -124,31 +81,27 @@ impl Reader {
             }
         }
         let partitions = file.partitions();
+        let partition =
+            |name: &str| partitions.iter().find(|it| fold_name(&it.key) == fold_name(name));
         let output = |wanted: &WantedColumn| {
             Ok(match wanted {
                 WantedColumn::Nothing => Output::Null,
                 WantedColumn::Column { name, read_as } => match picker.pick(name, *read_as) {
                     Some(pick) => Output::Picked(pick),
-                    None => {
-                        match partitions.iter().find(|it| fold_name(&it.key) == fold_name(name)) {
-                            Some(partition) => Output::Constant(partition.column(file.options)?),
-                            None => Output::Null,
-                        }
-                    }
+                    None => match partition(name) {
+                        Some(partition) => Output::Constant(partition.column(file.options)?),
+                        None => Output::Null,
+                    },
                 },
                 WantedColumn::Typed { name, ty } => match picker.pick(name, None) {
                     Some(pick) => {
                         picker.picks[pick].declared = Some((*ty, None));
                         Output::Picked(pick)
                     }
-                    None => {
-                        match partitions.iter().find(|it| fold_name(&it.key) == fold_name(name)) {
-                            Some(partition) => {
-                                Output::Constant(partition.typed(*ty, file.options)?)
-                            }
-                            None => Output::Null,
-                        }
-                    }
+                    None => match partition(name) {
+                        Some(partition) => Output::Constant(partition.typed(*ty, file.options)?),
+                        None => Output::Null,
+                    },
                 },
                 WantedColumn::File(name) => {
                     Output::Constant(Column::Text([Some(name)].into_iter().collect()))
@@ -337,6 +290,15 @@ impl Reader {
         Cursor { reader: Arc::clone(self), piece, input, rows: None }
     }
 
+    /// Reads all pieces in order, on this thread. The caller must stop at the first fault.
+    pub fn read_all(self, input: &Arc<dyn Input>) -> impl Iterator<Item = Result<Parsed, Fault>> {
+        let reader = Arc::new(self);
+        (0..reader.pieces()).flat_map(move |piece| {
+            let mut cursor = reader.open(piece, Some(input.clone()));
+            std::iter::from_fn(move || cursor.next_rows().transpose())
+        })
+    }
+
     fn finish(&self, rows: RawRows) -> Parsed {
         let RawRows { columns, lines: mut positions, raw, mut bad, .. } = rows;
         let mut failed = Failures::default();
@@ -389,10 +351,10 @@ impl Reader {
     fn with_nulls(&self, text: &Text) -> Text {
         match self.nulls.as_deref() {
             Some([]) if self.table.empty_is_null() => {
-                map_spans(text, |span| if span.is_null() { Span::EMPTY } else { span })
+                text.map_spans(|span| if span.is_null() { Span::EMPTY } else { span })
             }
             None | Some([]) => text.clone(),
-            Some(nulls) => map_spans(text, |span| {
+            Some(nulls) => text.map_spans(|span| {
                 let bytes = text.bytes(span);
                 let is = |null: &String| [bytes, bytes.trim_ascii()].contains(&null.as_bytes());
                 if nulls.iter().any(is) { Span::NULL } else { span }
@@ -413,98 +375,6 @@ fn with_escaped_nulls(text: Text) -> Text {
     // A `\N` that stays text needs quotes again when it is written.
     let lacks = if spans.iter().any(|&it| is_spelled(it)) { Specials::NONE } else { text.lacks() };
     Text::new(text.block().clone(), spans, lacks)
-}
-
-fn map_spans(text: &Text, map: impl Fn(Span) -> Span) -> Text {
-    text.with_spans(text.spans().iter().map(|&span| map(span)).collect())
-}
-
-impl PickedColumn {
-    /// Whether the file's values serve as they are, or after a cast that cannot fail.
-    fn can_keep(&self, found: FileType, options: &ReadOptions) -> bool {
-        use Type::{Decimal, Float, Integer, Text};
-        let (from, to) = match self.declared {
-            // A binary column's text is spelled in a way that a Parquet sink can turn back into the
-            // same bytes.
-            None => return found.storage == StorageType::Binary,
-            Some((to, None)) => (found.ty(), to),
-            Some((_, Some(_))) => return false,
-        };
-        // A null's spelling, such as `-1`, is compared with the values as text.
-        let nulls = Column::Text(options.nulls.iter().flatten().map(Some).collect());
-        let nulls = nulls.cast(from, &options.zone, &mut Failures::default());
-        let count = options.nulls.as_ref().map_or(0, Vec::len);
-        let widens = matches!((from, to), (Integer, Decimal) | (Integer | Decimal, Float));
-        (from == to && to != Text || widens) && (0..count).all(|row| nulls.is_null(row))
-    }
-
-    /// Gives the type that the column's text will be read as, unless a format or the file's own
-    /// type decides how.
-    fn styled_as(&self) -> Option<Type> {
-        match self.declared {
-            Some(_) if self.is_typed => None,
-            None | Some((Type::Text, _)) => self.read_as,
-            Some((ty, None)) => Some(ty),
-            Some((_, Some(_))) => None,
-        }
-    }
-
-    fn convert(&self, mut text: Text, zone: &TimeZone, failed: &mut Failures) -> Column {
-        if self.style != Style::Plain {
-            let restyle = |span: Span| match span.style() {
-                // Plain cells are quicker as keys, and most have only one reading.
-                _ if self.style == Style::EitherMark && !has_inner_mark(text.bytes(span)) => span,
-                Style::Plain => span.styled(self.style),
-                _ => span,
-            };
-            text = map_spans(&text, restyle);
-        }
-        let (text, mut failures) = (self.currency.mark(text), Failures::default());
-        let column = match &self.declared {
-            None => return Column::Text(text),
-            Some((ty, None)) => Column::Text(text).cast(*ty, zone, &mut failures),
-            Some((ty, Some(format))) => format.read(&text, *ty, zone, &mut failures),
-        };
-        for (row, reason) in failures.into_rows() {
-            failed.push(row as usize, format!("column `{}`: {reason}", self.name));
-        }
-        column
-    }
-}
-
-/// Finds columns by name, and picks each once.
-struct ColumnPicker<'a> {
-    names: &'a [String],
-    /// Each folded name maps to its index in the header, and to its index among the picked columns.
-    places: HashMap<String, (usize, Option<usize>)>,
-    picks: Vec<PickedColumn>,
-}
-
-impl<'a> ColumnPicker<'a> {
-    fn new(names: &'a [String]) -> Self {
-        let places = names.iter().enumerate().map(|(index, name)| (fold_name(name), (index, None)));
-        Self { names, places: places.collect(), picks: Vec::new() }
-    }
-
-    fn pick(&mut self, name: &str, read_as: Option<Type>) -> Option<usize> {
-        let (index, pick) = self.places.get_mut(&fold_name(name))?;
-        let pick = *pick.get_or_insert_with(|| {
-            let (name, index) = (self.names[*index].clone(), *index);
-            self.picks.push(PickedColumn {
-                name,
-                index,
-                declared: None,
-                read_as,
-                is_guessed: false,
-                style: Style::Plain,
-                currency: Currency::None,
-                is_typed: false,
-            });
-            self.picks.len() - 1
-        });
-        self.picks[pick].read_as = WantedColumn::read_as_both(self.picks[pick].read_as, read_as);
-        Some(pick)
-    }
 }
 
 /// Reads one piece.

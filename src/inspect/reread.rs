@@ -103,15 +103,13 @@ fn passes(
 
 /// A hash of each wanted column, so that it does not matter where batches end.
 fn digest(file: &File, resume: Resume, wanted: &[WantedColumn]) -> Result<Vec<u64>, Fault> {
-    let reader = Arc::new(format::survey(file, resume)?.bind(file, wanted, 0)?);
+    let reader = format::survey(file, resume)?.bind(file, wanted, 0)?;
     let (mut hashers, mut rows) = (vec![DefaultHasher::new(); wanted.len()], 0);
-    for piece in 0..reader.pieces() {
-        let mut cursor = reader.open(piece, Some(file.input.clone()));
-        while let Some(parsed) = cursor.next_rows()? {
-            rows += parsed.batch.rows as u64;
-            for (column, hasher) in parsed.batch.columns.iter().zip(&mut hashers) {
-                hash_cells(column, parsed.batch.rows, hasher);
-            }
+    for parsed in reader.read_all(file.input) {
+        let batch = parsed?.batch;
+        rows += batch.rows as u64;
+        for (column, hasher) in batch.columns.iter().zip(&mut hashers) {
+            hash_cells(column, batch.rows, hasher);
         }
     }
     Ok(hashers.iter().map(Hasher::finish).chain([rows]).collect())

@@ -3,7 +3,7 @@
 //! Delimited text and workbooks both hand this module [`Row`]s, and it reads nothing itself. It
 //! weighs the names that the table is expected to have, blank lines, and the kinds of the cells. A
 //! line is left out only where one reading remains; where two do, the answer is an
-//! [`Doubt`](super::Ambiguity).
+//! [`Ambiguity`](super::Ambiguity).
 
 mod delimiter;
 mod footer;

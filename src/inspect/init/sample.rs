@@ -81,21 +81,18 @@ impl Sample {
                 read_as: None,
             };
             let wanted: Vec<WantedColumn> = self.columns.iter().map(want).collect();
-            let reader = Arc::new(survey.bind(&file, &wanted, 0)?);
-            for piece in 0..reader.pieces() {
-                let mut cursor = reader.open(piece, Some(file.input.clone()));
-                while let Some(parsed) = cursor.next_rows()? {
-                    if self.rows >= rows {
-                        self.is_whole = false;
-                        return Ok(());
-                    }
-                    self.rows += parsed.batch.rows;
-                    for (own, column) in self.columns.iter_mut().zip(&parsed.batch.columns) {
-                        let text = column.to_text(parsed.batch.rows);
-                        own.cells.extend(
-                            text.iter().map(|cell| cell.unwrap_or_default().trim_ascii().into()),
-                        );
-                    }
+            for parsed in survey.bind(&file, &wanted, 0)?.read_all(file.input) {
+                let batch = parsed?.batch;
+                if self.rows >= rows {
+                    self.is_whole = false;
+                    return Ok(());
+                }
+                self.rows += batch.rows;
+                for (own, column) in self.columns.iter_mut().zip(&batch.columns) {
+                    let text = column.to_text(batch.rows);
+                    own.cells.extend(
+                        text.iter().map(|cell| cell.unwrap_or_default().trim_ascii().into()),
+                    );
                 }
             }
             Ok(())
