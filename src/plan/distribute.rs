@@ -27,7 +27,7 @@ impl Plan {
     }
 
     /// `broadcasts` has an entry for each node. Every process can add parts to a folder, but only
-    /// one can add rows to a file.
+    /// one can add rows to a file, or net the changes of a stored table.
     pub fn distribute(mut self, broadcasts: &[bool]) -> Self {
         for (node, op) in self.ops.iter_mut().enumerate() {
             match op {
@@ -37,7 +37,8 @@ impl Plan {
                 Op::Sink(sink) => {
                     let written = self.graph.sink(node);
                     let rolls = written.roll.is_some() && self.mode == Mode::Watch;
-                    sink.is_gathered |= written.kind != SinkKind::Folder || rolls;
+                    sink.is_gathered |=
+                        written.kind != SinkKind::Folder || rolls || sink.stored.is_some();
                 }
                 _ => {}
             }

@@ -22,5 +22,5 @@ mod schedule;
 pub mod topology;
 
 pub use mode::{Columns, Mode};
-pub use physical::{MapPlan, Op, OutputMode, SinkPlan, SourcePlan};
+pub use physical::{MapPlan, Op, OutputMode, SinkPlan, SourcePlan, StoredPlan};
 pub use planner::Plan;

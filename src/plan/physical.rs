@@ -14,6 +14,7 @@ use crate::ops::stateful::join::{JoinSpec, Route};
 use crate::ops::stateless::project::{Keying, Select};
 use crate::ops::stateless::unnest::Unnest;
 use crate::protocol::arrival::OnChange;
+use crate::protocol::stored_table::RowLayout;
 
 #[derive(Debug)]
 pub struct SourcePlan {
@@ -103,8 +104,12 @@ pub enum OutputMode {
     Append,
     /// Each commit writes the whole of an updating table.
     Complete,
-    /// Each commit writes the rows of an updating table that have changed.
+    /// Each commit writes the groups of an aggregate that have changed.
     Update,
+    /// Each commit writes the rows that a table has lost and gained, each with its `_row`.
+    RowChanges,
+    /// Each commit adds parts for a table's new rows, and rewrites the parts that lose rows.
+    Parts,
 }
 
 #[derive(Debug)]
@@ -119,6 +124,32 @@ pub struct SinkPlan {
     pub sort: Option<(Vec<SortKey>, Option<usize>)>,
     /// All rows go to the first process, which alone writes them.
     pub is_gathered: bool,
+    /// The input is an aggregate's table, which can be sent again whole.
+    pub is_grouped: bool,
+    /// An aggregate's update is no change unless it changes one of these input columns. Without the list,
+    /// every group that gets a row counts as changed.
+    pub compared: Option<Vec<usize>>,
+    pub stored: Option<StoredPlan>,
+}
+
+impl SinkPlan {
+    pub fn stored(&self) -> &StoredPlan {
+        self.stored.as_ref().expect("the sink stores its rows")
+    }
+}
+
+/// How a sink stores the rows of its table.
+#[derive(Debug)]
+pub struct StoredPlan {
+    /// The input has this many columns, of which those at `indexes` are stored.
+    pub width: usize,
+    pub indexes: Vec<usize>,
+    pub layout: RowLayout,
+    /// This gives the stored columns, the values of the partitions, and then all else that the sink computes.
+    /// It thus fails on the rows that could not be written.
+    pub screen: Select,
+    /// Rows are sorted and limited as they are written, and not as they come.
+    pub order: Option<(Vec<SortKey>, Option<usize>)>,
 }
 
 #[derive(Debug)]

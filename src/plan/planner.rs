@@ -87,6 +87,10 @@ impl Plan {
         layout
     }
 
+    pub fn stored_sinks(&self) -> impl Iterator<Item = usize> {
+        self.graph.sinks().map(|(node, ..)| node).filter(|&node| self.sink(node).stored.is_some())
+    }
+
     pub fn reducers(&self) -> impl Iterator<Item = usize> {
         (0..self.ops.len()).filter(|&node| self.ops[node].is_reducer())
     }

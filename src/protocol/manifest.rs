@@ -6,13 +6,14 @@
 //! positional, and must keep their stored shape.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+pub use super::log_ref::LogRef;
 use super::newline::LineEnds;
 use super::outputs::{Publication, SinkState, Token};
 use super::retained::Retained;
+use super::stored_table::StoredTable;
 use super::{FileKey, ReceiptId, Stamp};
 use crate::data::codec::{self, Malformed};
 use crate::data::{Counts, FileType, FileTypes, Levels, Micros, StorageType, fold_name};
@@ -69,22 +70,6 @@ pub struct SourceState {
     pub latest: Option<ReceiptId>,
     /// Maps each column's folded name to the currency that its amounts have been in.
     pub currencies: BTreeMap<String, String>,
-}
-
-/// The committed part of a log file. Whatever follows was never committed.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct LogRef {
-    pub name: String,
-    pub len: u64,
-    /// Each record of a spilled node belongs to one bucket, and only the records of these buckets
-    /// count. A node in memory has `None`.
-    pub buckets: Option<Range<usize>>,
-}
-
-impl LogRef {
-    pub fn may_have(&self, wanted: &Range<usize>) -> bool {
-        self.buckets.as_ref().is_none_or(|own| own.start < wanted.end && wanted.start < own.end)
-    }
 }
 
 /// A log of sorted blocks, whose last record is their index.
@@ -162,6 +147,8 @@ pub struct Manifest {
     pub held: BTreeMap<FileKey, Held>,
     /// The key is a sink's path, as the topology writes it.
     pub sinks: BTreeMap<String, SinkState>,
+    /// The sinks of these tables store their rows. The key is a sink's path, in its plainest spelling.
+    pub tables: BTreeMap<String, StoredTable>,
     /// This commit staged these publications. Each is idempotent, so recovery can repeat it.
     pub publications: Vec<Publication>,
     /// The list is empty unless a cluster wrote the logs.
@@ -221,6 +208,7 @@ sections![
     clock_offset,
     unindexed,
     topology,
+    tables,
     retained,
 ];
 
@@ -281,7 +269,8 @@ impl Manifest {
     pub fn logs(&self) -> impl Iterator<Item = &LogRef> {
         let segments = self.retained.values().flat_map(|source| &source.segments);
         let of_nodes = self.nodes.values().flat_map(|node| node.logs.iter().flatten());
-        of_nodes.chain(self.receipts.logs()).chain(segments.map(|segment| &segment.log))
+        let of_tables = self.tables.values().flat_map(|table| &table.segments).map(|it| &it.log);
+        of_nodes.chain(self.receipts.logs()).chain(segments.map(|it| &it.log)).chain(of_tables)
     }
 
     /// Whether a table may lack what this commit changed.

@@ -9,6 +9,7 @@ pub mod arrival;
 pub mod decision;
 pub mod history;
 pub mod ledger;
+mod log_ref;
 pub mod manifest;
 pub mod newline;
 pub mod outputs;
@@ -17,6 +18,7 @@ pub mod renames;
 pub mod retained;
 pub mod rotation;
 pub mod sorted;
+pub mod stored_table;
 
 use std::ffi::OsString;
 

@@ -38,7 +38,11 @@ impl Token {
 
     /// Parts sort by commit.
     pub fn part_name(self, commit: u64, number: usize, extension: &str) -> String {
-        format!("part-{commit:010}-{self}-{number}.{extension}")
+        format!("{}{number}.{extension}", self.part_prefix(commit))
+    }
+
+    pub fn part_prefix(self, commit: u64) -> String {
+        format!("part-{commit:010}-{self}-")
     }
 
     /// Gives `None` for a file that is not a part.
@@ -86,7 +90,7 @@ pub enum Roll {
 }
 
 /// A file in a sink's hidden folder.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Staged {
     pub name: String,
     pub len: u64,
@@ -120,7 +124,7 @@ pub struct SinkState {
     pub table: Option<TableState>,
 }
 
-/// An aggregate's table, as it was last written.
+/// A table's file, as it was last written.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct TableState {
     /// This hash covers the topology and the columns that the table was written for.
@@ -209,6 +213,8 @@ pub enum Action {
     DeliverJson { columns: Vec<String> },
     /// The file holds typed batches, which the sink hands on.
     Deliver { columns: Vec<String> },
+    /// The part at this path in the sink's folder has no rows left. Nothing is staged for this.
+    Remove(String),
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::manifest::LogRef;
+use super::log_ref::LogRef;
 use crate::data::{Micros, Slot};
 
 /// Logs below this size are rewritten in the commit that withdraws rows.

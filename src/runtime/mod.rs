@@ -9,6 +9,7 @@ mod executor;
 mod intake;
 #[cfg(test)]
 mod interleavings;
+mod parallel;
 mod run;
 mod watch;
 

@@ -210,9 +210,11 @@ fn input_actions(node: usize, op: &Op, slot: usize, worker: Worker) -> Vec<Actio
                 Action::Write(SinkWriter::default())
             };
             match sink.output_mode {
-                OutputMode::Append => vec![last],
-                OutputMode::Complete => vec![Action::Snapshot, last],
-                OutputMode::Update => vec![Action::Changelog(Changelog::default()), last],
+                OutputMode::Complete if sink.stored.is_none() => vec![Action::Snapshot, last],
+                OutputMode::Update => {
+                    vec![Action::Changelog(Changelog::new(sink.compared.clone())), last]
+                }
+                _ => vec![last],
             }
         }
     }

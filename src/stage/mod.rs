@@ -25,6 +25,7 @@ mod saved;
 mod scheduler;
 mod spilled;
 mod split;
+pub mod table;
 mod work;
 mod writer;
 

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::split::SourceSplits;
+use super::table::TableChanges;
+use super::table::spool::Spool;
 use super::{Control, InputSplit, Rejects};
 use crate::error::Result;
 use crate::job::Job;
@@ -24,6 +26,8 @@ pub struct Work {
     /// Each sink stages its output here, under its node. A sink without an entry prints its rows as
     /// they come.
     pub outputs: BTreeMap<usize, PendingOutput>,
+    /// Each sink that stores its table collects the changes here, under its node.
+    pub tables: BTreeMap<usize, Arc<TableChanges>>,
     pub rejects: Rejects,
     pub control: Arc<Control>,
 }
@@ -53,10 +57,17 @@ impl Work {
             splits[file.node].files.push(file);
         }
         splits[largest].files = files;
+        let budget = job.budget(plan.mode);
+        let table = |node: usize| {
+            let spool = Spool::new(&plan.graph.nodes[node].title, &budget);
+            let is_snapshot = plan.sink(node).is_grouped && epoch.refresh[node];
+            (node, TableChanges::new(spool, epoch.number, is_snapshot))
+        };
         Ok(Arc::new(Self {
+            tables: plan.stored_sinks().map(table).collect(),
             epoch: Arc::new(epoch),
             author,
-            budget: job.budget(plan.mode),
+            budget,
             splits,
             outputs: sinks.map(start).collect::<Result<_>>()?,
             rejects,

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use super::Outgoing;
 use super::context::{Context, StepError};
 use super::partition_buffer::PartitionBuffer;
+use super::table::TableWriter;
 use crate::data::{Batch, Failures};
 use crate::error::Result;
 use crate::format::{Encoder, Format};
@@ -31,6 +32,8 @@ pub struct SinkWriter {
     /// These partitions of a Parquet sink have an encoder. The rows of all others wait in `buffer`.
     open: BTreeSet<String>,
     buffer: PartitionBuffer,
+    /// Takes the place of all the others for a sink that stores its table.
+    table: Option<TableWriter>,
     node: usize,
 }
 
@@ -44,6 +47,10 @@ impl SinkWriter {
     ) -> Result<(), StepError> {
         let plan = context.plan.clone();
         let sink = plan.sink(node);
+        if let Some(stored) = &sink.stored {
+            let new = || TableWriter::new(&context.work.tables[&node], stored);
+            return self.table.get_or_insert_with(new).push(sink, input, rejected);
+        }
         // Even a null takes room once it is encoded, and JSON repeats each name in each row.
         let least_row: usize = sink.fields.iter().map(|field| CELL_BYTES + field.name.len()).sum();
         Oversized::check(input.rows, input.rows * least_row)?;
@@ -103,6 +110,7 @@ impl SinkWriter {
 
     pub fn flush(&mut self, context: &mut Context) -> Result<()> {
         let (plan, node) = (context.plan.clone(), self.node);
+        self.table.take().map_or(Ok(()), TableWriter::flush)?;
         let mut buffer = std::mem::take(&mut self.buffer);
         self.flush_encoders(context)?;
         while !buffer.is_empty()

@@ -59,10 +59,12 @@ pub struct BoundAggregate {
     pub placement: Option<Placement>,
 }
 
-/// The expressions read the input's columns. A sink of changes also has `_commit` and `_deleted`
-/// after those.
+/// The expressions read the input's columns. A sink of changes also has `_commit`, `_deleted` and
+/// perhaps `_row` after those.
 pub struct BoundSink {
     pub output_mode: OutputMode,
+    pub is_grouped: bool,
+    pub is_stored: bool,
     pub written: Vec<(Field, Expr)>,
     pub partitions: Vec<(String, Expr)>,
     pub sort: Vec<SortKey>,

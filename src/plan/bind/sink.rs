@@ -6,7 +6,7 @@ use super::scope::NameScope;
 use super::{Binder, Bound, BoundSink};
 use crate::data::{Type, fold_name};
 use crate::ops::expr::{self, Expr};
-use crate::plan::topology::{Node, Sink};
+use crate::plan::topology::{Node, NodeKind, Sink, SinkMode};
 use crate::plan::{Mode, OutputMode};
 use crate::protocol::manifest::SourceColumns;
 use crate::protocol::outputs::SinkKind;
@@ -23,19 +23,26 @@ impl Binder<'_> {
         if sink.is_callback {
             self.code("callback", &sink.path, &self.graph.code.callbacks);
         }
-        let output_mode = match sink.kind {
-            _ if !schema.changes => OutputMode::Append,
-            SinkKind::File => OutputMode::Complete,
-            _ => OutputMode::Update,
+        let is_grouped = schema.changes;
+        let output_mode = self.output_mode(node, sink, &schema, is_grouped);
+        let is_stored = match output_mode {
+            OutputMode::Append | OutputMode::Update => false,
+            OutputMode::Complete => !is_grouped,
+            OutputMode::RowChanges | OutputMode::Parts => true,
         };
-        if output_mode == OutputMode::Update {
-            self.add_change_columns(node, &mut schema);
-        }
+        self.add_change_columns(node, output_mode, &mut schema);
         if self.mode == Mode::Watch
             && output_mode != OutputMode::Complete
             && sink.kind != SinkKind::Folder
         {
             self.check_appended(node, sink);
+        }
+        if output_mode == OutputMode::Parts && sink.roll.is_some() {
+            self.report(
+                node.span_of("roll"),
+                "the parts of a table are always current, so `roll` cannot hold rows back",
+                r#"remove `roll`, or set `mode = "changes"`"#,
+            );
         }
         let names = self.names(&self.graph.edge_name(*node.inputs[0]), &schema);
         self.refuse_ordinals(&sink.sort_by, *node.inputs[0], &names);
@@ -59,11 +66,54 @@ impl Binder<'_> {
                 "its columns are in the folders' names instead",
             );
         }
-        Some((Bound::Sink(BoundSink { output_mode, written, partitions, sort }), schema))
+        let bound = BoundSink { output_mode, is_grouped, is_stored, written, partitions, sort };
+        Some((Bound::Sink(bound), schema))
     }
 
-    fn add_change_columns(&mut self, node: &Node, schema: &mut Schema) {
-        for (name, ty) in [("_commit", Type::Integer), ("_deleted", Type::Boolean)] {
+    fn output_mode(
+        &self,
+        node: &Node,
+        sink: &Sink,
+        input: &Schema,
+        is_grouped: bool,
+    ) -> OutputMode {
+        let gets_changes = match sink.mode {
+            Some(mode) => mode == SinkMode::Changes,
+            None if !input.changes || sink.kind == SinkKind::File => false,
+            None => sink.kind != SinkKind::Folder || self.is_aggregate(node.inputs[0].node),
+        };
+        match sink.kind {
+            _ if self.mode == Mode::Run => OutputMode::Append,
+            _ if gets_changes && is_grouped => OutputMode::Update,
+            _ if gets_changes => OutputMode::RowChanges,
+            _ if !input.changes => OutputMode::Append,
+            SinkKind::File => OutputMode::Complete,
+            _ => OutputMode::Parts,
+        }
+    }
+
+    /// Whether all of a node's rows come from aggregates, directly or through maps.
+    fn is_aggregate(&self, last: usize) -> bool {
+        let mut reaches = vec![false; last + 1];
+        reaches[last] = true;
+        self.graph.nodes[..=last].iter().enumerate().rev().all(|(index, node)| match node.kind {
+            NodeKind::Map(_) if reaches[index] => {
+                node.inputs.iter().for_each(|input| reaches[input.node] = true);
+                true
+            }
+            NodeKind::Aggregate(_) => true,
+            _ => !reaches[index],
+        })
+    }
+
+    fn add_change_columns(&mut self, node: &Node, mode: OutputMode, schema: &mut Schema) {
+        let all = [("_commit", Type::Integer), ("_deleted", Type::Boolean), ("_row", Type::Text)];
+        let count = match mode {
+            OutputMode::Update => 2,
+            OutputMode::RowChanges => 3,
+            _ => 0,
+        };
+        for (name, ty) in all.into_iter().take(count) {
             if schema.columns.iter().any(|col| fold_name(&col.name) == name) {
                 let message = format!("this sink adds a column `{name}`, but its input has one");
                 self.report(&node.span, message, "give that one another name with `AS`");
@@ -102,7 +152,7 @@ impl Binder<'_> {
             self.report(
                 node.span_of(key),
                 format!("in `watch`, rows are appended here, so `{key}` cannot hold"),
-                "it applies to an aggregate's file, and to `run`; a folder can have each part sorted",
+                "it applies to a table's file, and to `run`; a folder can have each part sorted",
             );
         }
     }

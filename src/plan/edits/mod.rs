@@ -17,7 +17,7 @@ mod types;
 
 use std::collections::BTreeMap;
 
-pub use changes::lacks_table;
+pub use changes::{lacks_table, missing_columns, table_name};
 pub use keys::HELP;
 pub use precondition::{FileTest, Precondition};
 pub use types::keep_stored_types;

@@ -2,6 +2,7 @@
 //! only the columns that are read downstream.
 
 mod demand;
+mod sink;
 mod source;
 mod stateful;
 
@@ -9,9 +10,9 @@ use std::sync::Arc;
 
 use demand::Demand;
 
-use super::bind::{Binder, Bound, BoundAggregate, BoundMap, BoundSink, Schema};
-use super::topology::{Aggregate, NodeKind, Sink};
-use super::{MapPlan, Mode, Op, SinkPlan};
+use super::bind::{Binder, Bound, BoundAggregate, BoundMap, Schema};
+use super::topology::{Aggregate, NodeKind};
+use super::{MapPlan, Mode, Op};
 use crate::ops::accumulate::Call;
 use crate::ops::custom::Transform;
 use crate::ops::expr::Expr;
@@ -153,23 +154,5 @@ impl<'a> Lowering<'a> {
             .with_spaces(aggregate.spaces)
             .then(before);
         Op::Aggregate { spec: Arc::new(spec), keying, having: having.clone(), select }
-    }
-
-    fn sink(&mut self, node: usize, sink: &Sink, bound: &BoundSink) -> Op {
-        let (fields, mut exprs): (Vec<_>, Vec<_>) = bound.written.iter().cloned().unzip();
-        exprs.extend(bound.partitions.iter().map(|(_, expr)| expr.clone()));
-        let input = self.input(node, 0);
-        let demand = Demand::of(exprs.iter().chain(bound.sort.iter().map(|key| key.expr())));
-        self.demand(node, 0, &demand.part(0, input.columns.len()));
-        let is_gathered = !bound.sort.is_empty() || sink.limit.is_some();
-        Op::Sink(SinkPlan {
-            output_mode: bound.output_mode,
-            select: Select::new(all(&exprs)),
-            fields,
-            is_known: input.is_known(),
-            partitions: bound.partitions.iter().map(|(name, _)| name.clone()).collect(),
-            sort: is_gathered.then(|| (bound.sort.clone(), sink.limit)),
-            is_gathered,
-        })
     }
 }

@@ -18,7 +18,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use key_reader::{KeyReader, Located};
-pub use sink::Sink;
+pub use sink::{Sink, SinkMode};
 pub use sink_kinds::{SinkOptions, SinkSyntax, SinkTarget};
 pub use source::{After, Source};
 pub use transform::{Aggregate, Distinct, Join, KINDS, MATCHES, Map, Strategy, Tolerance};

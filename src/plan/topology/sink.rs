@@ -10,6 +10,15 @@ use crate::data::StorageType;
 use crate::format::{Compression, Format, WriteOptions};
 use crate::protocol::outputs::{Roll, SinkKind};
 
+/// Says how a sink shows a table in `watch`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SinkMode {
+    Table,
+    Changes,
+}
+
+const MODES: [(&str, SinkMode); 2] = [("table", SinkMode::Table), ("changes", SinkMode::Changes)];
+
 #[derive(Clone, Debug)]
 pub struct Sink {
     /// The path as it is written, or the name that a keyed kind has given the sink.
@@ -17,6 +26,7 @@ pub struct Sink {
     pub kind: SinkKind,
     pub is_callback: bool,
     pub options: SinkOptions,
+    pub mode: Option<SinkMode>,
     pub write: WriteOptions,
     pub partition_by: Vec<Located<String>>,
     pub sort_by: Vec<Located<String>>,
@@ -53,6 +63,7 @@ impl Sink {
             kind,
             is_callback,
             options,
+            mode: table.choice("mode", &MODES),
             partition_by: table.list("partition_by"),
             sort_by: table.list("sort_by"),
             limit: table.count("limit"),
@@ -61,10 +72,24 @@ impl Sink {
         };
         let keys = Vec::from_iter(kinds.iter().map(|kind| kind.key));
         table.require_unless("path", &keys, r#""out/result""#);
+        if is_known {
+            sink.check_mode(table);
+        }
         if keyed.is_none() && is_known {
             sink.check(table);
         }
         sink
+    }
+
+    fn check_mode(&self, table: &mut KeyReader) {
+        let message = match (&self.kind, self.mode) {
+            (SinkKind::File, Some(SinkMode::Changes)) => "a file holds the whole table",
+            (SinkKind::Stdout | SinkKind::Keyed(_), Some(SinkMode::Table)) => {
+                "this sink cannot take rows back, so it gets changes"
+            }
+            _ => return,
+        };
+        table.refuse_if(true, "mode", message, "remove `mode`, or write to a folder");
     }
 
     fn check(&self, table: &mut KeyReader) {

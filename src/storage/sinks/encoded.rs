@@ -28,6 +28,8 @@ pub struct Framing {
     pub is_headless: bool,
     /// The staged files that rows are added to, by partition.
     pub continued: BTreeMap<String, Staged>,
+    /// All rows go to one file, which is the commit's file with this number, and the part at this path.
+    pub only_part: Option<(usize, String)>,
     /// The continued files are published even if they get no rows.
     pub publishes_continued: bool,
     /// The files take their permissions from this one, which they will replace or be added to.
@@ -104,11 +106,14 @@ impl EncodedFiles {
             self.destination.staging.prepare(author.token, self.is_owned)?;
         }
         let continued = self.framing.continued.get(partition);
-        let name =
-            author.token.part_name(author.commit, author.number(nth), &self.options.extension());
+        let (nth, part_path) = self.framing.only_part.clone().unwrap_or_else(|| {
+            let extension = self.options.extension();
+            let name = author.token.part_name(author.commit, author.number(nth), &extension);
+            (nth, if partition.is_empty() { name } else { format!("{partition}/{name}") })
+        });
         let file = Arc::new(Mutex::new(OpenFile {
             partition: partition.to_owned(),
-            part_path: if partition.is_empty() { name } else { format!("{partition}/{name}") },
+            part_path,
             staged: continued.cloned().unwrap_or(Staged { name: author.staged_name(nth), len: 0 }),
             assembler: match continued.is_some() || self.framing.is_headless {
                 true => Assembler::continuing(),

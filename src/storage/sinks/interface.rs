@@ -30,6 +30,11 @@ pub trait Sink: Send + Sync {
     /// Makes one staged file of a commit visible. An earlier try may have been cut short at any point.
     fn publish(&self, publication: &Publication, token: Token, commit: u64) -> Result<()>;
 
+    /// Whether [`Sink::publish`] has yet to be completed for this.
+    fn is_unpublished(&self, publication: &Publication) -> Result<bool> {
+        self.destination().staging.contains(&publication.staged)
+    }
+
     /// Whose output the sink holds, and up to which commit. A sink that keeps none holds nobody's.
     fn last_published(&self) -> Result<Published> {
         Ok(Published::Nothing)
@@ -121,6 +126,8 @@ pub enum WriteMode {
     Widen(Vec<Option<usize>>),
     /// The rows are added to the parts that are still open, which are given by partition.
     Roll(BTreeMap<String, Staged>),
+    /// The rows are all those of the part at this path, which is the commit's `nth` file.
+    Part { path: String, nth: usize },
 }
 
 /// The files that one commit stages in one sink. All workers of a process share it.
@@ -149,7 +156,7 @@ pub trait BatchWriter: Send {
     fn flush(&mut self) -> Result<()>;
 }
 
-/// A file that is complete and durable, and how it is to be published.
+/// A file that is complete and durable, and how it is to be published. A removal has no file.
 #[derive(Serialize, Deserialize)]
 pub struct StagedFile {
     pub partition: String,

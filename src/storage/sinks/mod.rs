@@ -23,7 +23,7 @@ mod staging_folder;
 mod stdout;
 
 pub use interface::{
-    BatchWriter, Destination, Output, Published, Sink, StagedFile, WriteMode, write_error,
+    BatchWriter, Destination, Output, Published, Sink, StagedFile, Staging, WriteMode, write_error,
 };
 pub use locks::{RunLocks, lock_all};
 pub use pending::PendingOutput;

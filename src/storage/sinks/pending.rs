@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use super::interface::{BatchWriter, Output, Sink, StagedFile, Staging, WriteMode};
 use crate::error::Result;
+use crate::protocol::outputs::Action;
 use crate::storage::locked;
 
 /// A clone adds to the same files.
@@ -34,6 +35,15 @@ impl PendingOutput {
         let are_here = files.first().map_or(Ok(true), |file| folder.contains(&file.staged))?;
         locked(&self.adopted).extend(files);
         Ok(are_here)
+    }
+
+    /// Takes the parts of a table, which this process has staged one by one.
+    pub fn add(&self, parts: Vec<StagedFile>) -> Result<()> {
+        if parts.iter().any(|part| !matches!(part.action, Action::Remove(_))) {
+            self.sink.destination().staging.location().sync_folder()?;
+        }
+        locked(&self.adopted).extend(parts);
+        Ok(())
     }
 
     pub fn discard(&self) -> Result<()> {

@@ -30,7 +30,7 @@ impl Sinks {
     pub fn unpublished<'a>(&self, manifest: &'a Manifest) -> Result<Vec<&'a Publication>> {
         let mut waiting = Vec::new();
         for publication in &manifest.publications {
-            if self.of(publication)?.destination().staging.contains(&publication.staged)? {
+            if self.of(publication)?.is_unpublished(publication)? {
                 waiting.push(publication);
             }
         }

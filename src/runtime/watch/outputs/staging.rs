@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::rolling;
+use super::stored::StoredSinks;
 use super::tables::Tables;
 use crate::data::Micros;
 use crate::error::Result;
@@ -27,6 +28,7 @@ pub struct Outputs {
     /// Maps a sink's node to the id and the name of each column that it had in the last commit.
     columns: BTreeMap<usize, Vec<(String, String)>>,
     pub tables: Tables,
+    pub stored: StoredSinks,
 }
 
 fn columns(plan: &Plan, node: usize) -> Vec<(String, String)> {
@@ -78,6 +80,7 @@ impl Outputs {
             replaces_output,
             columns,
             tables: Tables::new(job, plan),
+            stored: StoredSinks::recover(job, plan, manifest, is_rebuild)?,
         })
     }
 
@@ -147,12 +150,20 @@ impl Outputs {
     ) -> Result<()> {
         next.publications.clear();
         for (&node, output) in &work.outputs {
+            let is_stored = plan.sink(node).stored.is_some();
+            let parts = match is_stored {
+                true => self.stored.stage((plan, node), work, before, next)?,
+                false => Vec::new(),
+            };
             let is_table = plan.sink(node).output_mode == OutputMode::Complete;
             let is_behind = is_table && self.tables.falls_behind((plan, node), before, next);
             let is_refreshed = is_behind && work.epoch.refresh[node];
             if is_table && !is_refreshed {
                 output.discard()?;
+            } else if is_table && is_stored {
+                self.stored.write_file((plan, node), work, next)?;
             }
+            output.add(parts)?;
             let files = self.finish((plan, node), output, is_refreshed, next)?;
             if is_refreshed {
                 self.tables.note_written((plan, node), files.first().map(|it| it.staged.len), next);

@@ -1,5 +1,5 @@
-//! Decides when an aggregate's table is written: a small one in each commit that changes it, a
-//! large one in a later commit, after a pause in proportion to its groups. So writing a table never
+//! Decides when a table's file is written: a small one in each commit that changes it, a
+//! large one in a later commit, after a pause in proportion to its size. So writing a table never
 //! takes most of the time, and the manifest says which commits a table still lacks.
 
 use std::collections::BTreeMap;
@@ -26,6 +26,8 @@ struct TableOutput {
     /// The table is named by its sink's path, as the topology writes it.
     name: String,
     file: Option<Location>,
+    /// The sink stores its rows under this name, unless aggregates can repeat them.
+    stored: Option<String>,
     /// The table shows the groups of these nodes.
     aggregates: Vec<usize>,
     next_write: Instant,
@@ -36,8 +38,11 @@ pub struct Tables(BTreeMap<usize, TableOutput>);
 
 impl TableOutput {
     /// Returns, for each aggregate, the rows that it has taken and its groups. Any change moves one
-    /// of the two.
+    /// of the two. A stored table has its revision and its rows instead.
     fn progress(&self, plan: &Plan, manifest: &Manifest) -> Vec<(u64, u64)> {
+        if let Some(name) = &self.stored {
+            return Vec::from_iter(manifest.tables.get(name).map(|it| (it.revision, it.rows())));
+        }
         let progress = |&node: &usize| {
             let state = manifest.nodes.get(&plan.graph.nodes[node].title);
             state.map_or((0, 0), |state| (state.counts.rows_in, state.levels.stored))
@@ -70,16 +75,10 @@ impl Tables {
             .destinations()
             .filter(|(node, _)| plan.sink(*node).output_mode == OutputMode::Complete);
         let tables = sinks.map(|(node, sink)| {
-            let (name, aggregates) = (sink.name.clone(), aggregates_behind(plan, node));
-            (
-                node,
-                TableOutput {
-                    name,
-                    file: sink.location.clone(),
-                    aggregates,
-                    next_write: Instant::now(),
-                },
-            )
+            let (name, file) = (sink.name.clone(), sink.location.clone());
+            let stored = plan.sink(node).stored.as_ref().map(|_| edits::table_name(plan, node));
+            let aggregates = aggregates_behind(plan, node);
+            (node, TableOutput { name, file, stored, aggregates, next_write: Instant::now() })
         });
         Self(tables.collect())
     }
@@ -129,7 +128,8 @@ impl Tables {
         let mut refresh = vec![false; plan.ops.len()];
         for (&node, table) in &self.0 {
             let upstream = plan.graph.upstream(node);
-            let may_change = only_for.is_none_or(|files| files.iter().any(|at| upstream[at.node]));
+            let may_change = table.stored.is_some()
+                || only_for.is_none_or(|files| files.iter().any(|at| upstream[at.node]));
             refresh[node] = match table.state(next).map(|state| state.behind_since) {
                 None => true,
                 Some(None) => may_change && table.groups(plan, next) < LARGE_GROUPS,
@@ -137,9 +137,10 @@ impl Tables {
             };
             table.aggregates.iter().for_each(|&aggregate| refresh[aggregate] |= refresh[node]);
         }
-        // A new sink of changes starts with the groups that there already are.
+        // A new sink of an aggregate's changes, or of its parts, starts with the groups that there already are.
         for (node, ..) in plan.graph.sinks() {
-            if plan.sink(node).output_mode == OutputMode::Update
+            if plan.sink(node).is_grouped
+                && plan.sink(node).output_mode != OutputMode::Complete
                 && !next.nodes.is_empty()
                 && edits::lacks_table(plan, node, &next.definitions)
             {
@@ -198,10 +199,10 @@ fn definition_hash(plan: &Plan) -> u64 {
     XxHash3_64::oneshot(&codec::encode(&(version, &plan.graph.document.text, fields)))
 }
 
-/// Only maps can stand between a table and its aggregates.
+/// Lists the aggregates that can repeat a sink's table. Only maps stand between those and the sink.
 fn aggregates_behind(plan: &Plan, sink: usize) -> Vec<usize> {
     let (mut reaches, mut aggregates) = (vec![false; sink + 1], Vec::new());
-    reaches[sink] = true;
+    reaches[sink] = plan.sink(sink).is_grouped;
     for node in (0..=sink).rev() {
         match plan.ops[node] {
             _ if !reaches[node] => {}

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::ops::shared::batching;
 use crate::ops::stateful::aggregate::search::Search;
-use crate::ops::stateless::changelog::Changelog;
+use crate::ops::stateless::changelog::{position, stamped};
 use crate::ops::stateless::{partition, project};
 use crate::plan::problem::Document;
 use crate::plan::topology::{Graph, Node};
@@ -201,7 +201,7 @@ pub fn stage_deletions(old: &StoredTables, new: &StoredTables, work: &Work) -> R
                     .filter(|&row| !kept.contains(&position(&rows, row as usize)))
                     .collect();
                 for row in gone.chunks(256) {
-                    let deleted = as_deletions(rows.take(row), work.epoch.number);
+                    let deleted = stamped(rows.take(row), work.epoch.number, true);
                     for (partition, rows) in
                         as_written((&old.plan, was), (&new.plan, sink), &deleted)
                     {
@@ -220,17 +220,6 @@ pub fn stage_deletions(old: &StoredTables, new: &StoredTables, work: &Work) -> R
         writer.flush()?;
     }
     Ok(())
-}
-
-fn as_deletions(rows: Batch, commit: u64) -> Batch {
-    let mut changelog = Changelog::default();
-    let none = Batch { change: Change::Insert, ..rows.take(&[]) };
-    changelog.push(Batch { change: Change::Retract, ..rows }, true, commit);
-    changelog.push(none, true, commit).swap_remove(0)
-}
-
-fn position(rows: &Batch, row: usize) -> Vec<u64> {
-    rows.positions.iter().map(|words| words[row]).collect()
 }
 
 /// Gives rows of the old sink the columns and the partitions of the new one, by name.

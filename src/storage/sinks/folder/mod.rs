@@ -1,4 +1,5 @@
-//! A folder of parts. Each part is whole when it appears, and readers may take parts away.
+//! A folder of parts. Each part is whole when it appears, and readers may take parts away unless the
+//! folder holds a table. There, a later commit may replace or remove a part.
 //!
 //! A part's name says which job wrote it, so a job that takes the folder over removes the parts of
 //! earlier jobs and no other file.
@@ -34,6 +35,21 @@ impl Folder {
             },
             root,
         }
+    }
+
+    /// Lists the folders that lie between a part and the root, innermost first.
+    fn partitions_of(&self, part: &str) -> impl Iterator<Item = Location> {
+        let folders = Path::new(part).ancestors().skip(1);
+        folders.filter(|it| !it.as_os_str().is_empty()).map(|folder| self.root.join(folder))
+    }
+
+    fn remove(&self, part: &str) -> Result<()> {
+        self.destination.staging.confirm_lock()?;
+        self.root.join(part).remove()?;
+        for folder in self.partitions_of(part) {
+            folder.on_disk().into_iter().for_each(disk::remove_folder_if_empty);
+        }
+        Ok(())
     }
 
     /// Takes the parts that `token` supersedes out of readers' sight, durably. Deleting a large file is
@@ -73,6 +89,9 @@ impl Sink for Folder {
     fn stage(&self, output: &Output) -> Result<Arc<dyn Staging>> {
         let framing = match &output.mode {
             WriteMode::Roll(open) => Framing { continued: open.clone(), ..Framing::default() },
+            WriteMode::Part { path, nth } => {
+                Framing { only_part: Some((*nth, path.clone())), ..Framing::default() }
+            }
             _ => Framing { is_split: true, ..Framing::default() },
         };
         Ok(EncodedFiles::start(&self.destination, output, framing, |part| {
@@ -82,8 +101,10 @@ impl Sink for Folder {
 
     fn publish(&self, publication: &Publication, token: Token, _: u64) -> Result<()> {
         let (staging, staged) = (&self.destination.staging, &publication.staged);
-        let Action::Rename(Some(part)) = &publication.action else {
-            return self.retire(token).and_then(|()| staging.publish_mark(staged, token));
+        let part = match &publication.action {
+            Action::Rename(Some(part)) => part,
+            Action::Remove(part) => return self.remove(part),
+            _ => return self.retire(token).and_then(|()| staging.publish_mark(staged, token)),
         };
         let target = self.root.join(part);
         // The sink's own folder holds the staged file, so only a partition can be missing.
@@ -91,6 +112,13 @@ impl Sink for Folder {
             target.parent().create_folders()?;
         }
         staging.move_to(staged, &target)
+    }
+
+    fn is_unpublished(&self, publication: &Publication) -> Result<bool> {
+        match &publication.action {
+            Action::Remove(part) => Ok(self.root.join(part).len()?.is_some()),
+            _ => self.destination.staging.contains(&publication.staged),
+        }
     }
 
     fn last_published(&self) -> Result<Published> {
@@ -110,6 +138,10 @@ impl Sink for Folder {
     fn changed_folder(&self, action: &Action) -> Location {
         match action {
             Action::Rename(Some(part)) => self.root.join(part).parent(),
+            // The part's partition may have gone with it.
+            Action::Remove(part) => (self.partitions_of(part))
+                .find(|folder| folder.on_disk().is_some_and(Path::is_dir))
+                .unwrap_or_else(|| self.root.clone()),
             _ => self.destination.staging.location().clone(),
         }
     }

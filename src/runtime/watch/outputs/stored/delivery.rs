@@ -1,0 +1,201 @@
+//! Hands stored rows to their sink: it unpacks them, adds the columns of a change, sorts them if the sink
+//! has an order, and computes the written columns and the partitions.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+
+use twox_hash::XxHash3_64;
+
+use super::netting::RowSet;
+use super::segments::{Run, Store};
+use crate::data::{Batch, Column, Failures, Specials, Style, TextBuilder};
+use crate::error::{Error, Result};
+use crate::ops::operator::Rejected;
+use crate::ops::shared::batching::{self, CELL_BYTES, Oversized};
+use crate::ops::shared::spill::Budget;
+use crate::ops::stateful::sort::LocalSort;
+use crate::ops::stateless::{changelog, partition};
+use crate::plan::OutputMode;
+use crate::protocol::pattern::is_skipped;
+use crate::protocol::stored_table::{RowLayout, StoredTable};
+use crate::stage::table::rows::{self, Unpacker};
+use crate::storage::sinks::BatchWriter;
+
+/// Stored rows are grouped by partition, so a writer needs encoders for only a few at a time.
+const OPEN_PARTITIONS: usize = 8;
+/// One thread takes about this many rows at a time, which makes a full row group.
+const TASK_ROWS: u64 = 128 << 10;
+
+/// Some rows of some runs.
+pub struct Selection<'a> {
+    pub layout: &'a RowLayout,
+    pub runs: Vec<(Run<'a>, &'a RowSet)>,
+    /// The selection has the rows that are in each run's set, or else those that are not.
+    pub are_in: bool,
+    /// A sink of changes gets the rows with this value of `_deleted`.
+    pub deleted: Option<bool>,
+}
+
+impl Selection<'_> {
+    fn rows_of(&self, (run, set): (Run, &RowSet)) -> u64 {
+        if self.are_in { set.len() } else { run.rows() - set.len() }
+    }
+
+    pub fn rows(&self) -> u64 {
+        self.runs.iter().map(|run| self.rows_of(*run)).sum()
+    }
+
+    fn write(&self, store: &Store, runs: &[(Run, &RowSet)], out: &mut RowWriter) -> Result<()> {
+        let words = self.layout.position_words;
+        let unpacker = Unpacker::new(self.layout, store.sink.stored());
+        for (run, set) in runs.iter().filter(|run| self.rows_of(**run) > 0) {
+            let mut next = 0;
+            run.scan(store, |bytes| {
+                let bytes = set.pick((bytes, words), self.are_in, &mut next);
+                let (mut batch, _) = unpacker.unpack(&bytes);
+                if let Some(deleted) = self.deleted {
+                    batch = changelog::stamped(batch, store.work.epoch.number, deleted);
+                    batch.columns.push(identities(&bytes, words));
+                }
+                if batch.rows > 0 { out.push(&batch) } else { Ok(()) }
+            })?;
+        }
+        Ok(())
+    }
+
+    fn tasks(&self) -> impl Iterator<Item = &[(Run<'_>, &RowSet)]> {
+        let mut rows = 0;
+        self.runs.split_inclusive(move |run| {
+            rows += self.rows_of(*run);
+            let is_full = rows >= TASK_ROWS;
+            rows *= u64::from(!is_full);
+            is_full
+        })
+    }
+}
+
+/// `_row` covers the cells as well as the position. An update is thus a deletion and an insertion of two
+/// different rows, which a reader may apply in either order.
+fn identities(bytes: &[u8], words: usize) -> Column {
+    let mut text = TextBuilder::default();
+    for row in rows::split(bytes, words) {
+        let position = XxHash3_64::oneshot(row.position_bytes());
+        text.push_with(Style::default(), |out| {
+            _ = write!(out, "{position:016x}{:016x}", row.hash())
+        });
+    }
+    Column::Text(text.finish(Specials::ALL))
+}
+
+/// Stages the selections in the epoch's output, one after the other.
+pub fn deliver(store: &Store, selections: &[Selection]) -> Result<()> {
+    let writer = |worker| RowWriter::new(store, store.work.outputs[&store.node].writer(worker));
+    let mut selections = selections.iter().filter(|selection| selection.rows() > 0);
+    if store.sink.stored().order.is_some() {
+        let mut out = writer(0);
+        selections.try_for_each(|selection| selection.write(store, &selection.runs, &mut out))?;
+        return out.finish();
+    }
+    selections.try_for_each(|selection| {
+        let write = |(number, runs)| {
+            let mut out = writer(number % store.work.budget.workers);
+            selection.write(store, runs, &mut out).and_then(|()| out.finish())
+        };
+        store.in_parallel(selection.tasks().enumerate(), write).map(drop)
+    })
+}
+
+/// Stages every row of a table. A sink of changes gets them as insertions.
+pub fn write_table(store: &Store, table: &StoredTable) -> Result<()> {
+    let none = RowSet::default();
+    let runs = table.segments.iter().map(|segment| (Run::Stored(segment), &none)).collect();
+    let deleted = (store.sink.output_mode == OutputMode::RowChanges).then_some(false);
+    deliver(store, &[Selection { layout: &table.layout, runs, are_in: false, deleted }])
+}
+
+/// Rows were checked when they were stored, so only an edit of the sink can make one fail.
+pub fn refuse_failed(store: &Store, rejected: Vec<Rejected>) -> Result<()> {
+    let mut failures = rejected.into_iter().flat_map(|Rejected(_, failed)| failed.into_rows());
+    failures.next().map_or(Ok(()), |(_, reason)| {
+        Err(Error::Unwritable {
+            place: store.plan.graph.sink(store.node).path.value.clone(),
+            reason: format!(
+                "a row that it has does not fit its new keys ({reason}); undo the edit, or \
+                 recompute everything with `watch --rebuild`"
+            ),
+        })
+    })
+}
+
+/// Takes batches of the sink's input on one thread.
+pub struct RowWriter<'a> {
+    store: &'a Store<'a>,
+    sort: Option<LocalSort>,
+    writer: Box<dyn BatchWriter>,
+    open: BTreeSet<String>,
+}
+
+impl<'a> RowWriter<'a> {
+    pub fn new(store: &'a Store<'a>, writer: Box<dyn BatchWriter>) -> Self {
+        // The reducers keep their memory between epochs, so a sort gets only the share of the buffers.
+        let sort = store.sink.stored().order.as_ref().map(|(keys, limit)| {
+            let (total, Budget { workers, disk, .. }) =
+                (store.job.settings.total_memory(), &store.work.budget);
+            let threads = if store.sink.output_mode == OutputMode::Parts { *workers } else { 1 };
+            LocalSort::new(keys, *limit, &Budget::new(total / 4 / threads, 1, 1, disk.clone()))
+        });
+        Self { store, sort, writer, open: BTreeSet::new() }
+    }
+
+    pub fn push(&mut self, batch: &Batch) -> Result<()> {
+        let Some(sort) = &mut self.sort else { return self.write(batch) };
+        let mut rejected = Vec::new();
+        sort.push(batch, &mut rejected).map_err(|cause| self.store.spool.error(cause))?;
+        refuse_failed(self.store, rejected)
+    }
+
+    fn write(&mut self, input: &Batch) -> Result<()> {
+        let (sink, mut rejected) = (self.store.sink, Vec::new());
+        let least_row: usize = sink.fields.iter().map(|field| CELL_BYTES + field.name.len()).sum();
+        let selected = Oversized::check(input.rows, input.rows * least_row)
+            .and_then(|()| sink.select.apply(input, &mut rejected));
+        let Ok(mut batch) = selected else {
+            return batching::halves(input).iter().try_for_each(|half| self.write(half));
+        };
+        let values = batch.columns.split_off(sink.fields.len());
+        // A part has its partition in its path already.
+        if values.is_empty() || sink.output_mode == OutputMode::Parts {
+            self.write_to(String::new(), &batch)?;
+        } else {
+            let mut failures = Failures::default();
+            let names = &sink.partitions;
+            for (partition, rows) in
+                partition::split(names, &values, batch.rows, is_skipped, &mut failures)
+            {
+                self.write_to(partition, &batch.take(&rows))?;
+            }
+            rejected.push(Rejected(batch, failures));
+        }
+        refuse_failed(self.store, rejected)
+    }
+
+    fn write_to(&mut self, partition: String, batch: &Batch) -> Result<()> {
+        if self.open.len() == OPEN_PARTITIONS && !self.open.contains(&partition) {
+            self.open.clear();
+            self.writer.flush()?;
+        }
+        self.writer.write(&partition, batch)?;
+        self.open.insert(partition);
+        self.writer.keep_within(self.store.work.budget.row_group_bytes())
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        let spool = self.store.spool;
+        if let Some(sort) = self.sort.take() {
+            for batch in sort.finish().map_err(|cause| spool.error(cause))? {
+                self.write(&batch.map_err(|cause| spool.error(cause))?)?;
+            }
+        }
+        self.writer.flush()
+    }
+}

@@ -1,0 +1,155 @@
+//! The steps that one commit can take with one stored table.
+
+use super::delivery::{self, Selection};
+use super::netting::{self, RowSet};
+use super::segments::{Run, Store};
+use super::{parts, rewrite};
+use crate::data::Batch;
+use crate::error::Result;
+use crate::ops::shared::batching;
+use crate::plan::{OutputMode, edits};
+use crate::protocol::manifest::Manifest;
+use crate::protocol::outputs::Action;
+use crate::protocol::stored_table::StoredTable;
+use crate::stage::table::rows::{self, Unpacker};
+use crate::stage::table::spool::Chunker;
+use crate::stage::table::{Changes, screen};
+use crate::storage::sinks::StagedFile;
+
+pub struct Update<'a> {
+    store: &'a Store<'a>,
+    pub table: StoredTable,
+    /// These steps publish a folder's parts.
+    files: Vec<StagedFile>,
+    /// A sink of changes has been given this many.
+    delivered: u64,
+}
+
+impl<'a> Update<'a> {
+    /// Takes the table out of the manifest, and gives the epoch's changes to it. If a source's first file has
+    /// changed the columns, every row gets the new ones.
+    pub fn start(store: &'a Store<'a>, next: &mut Manifest) -> Result<(Self, Changes)> {
+        let table = next.tables.remove(&edits::table_name(store.plan, store.node));
+        let mut this =
+            Self { store, table: table.unwrap_or_default(), files: Vec::new(), delivered: 0 };
+        let changes = store.work.tables[&store.node].take();
+        if changes.is_whole {
+            std::mem::take(&mut this.table).segments.iter().try_for_each(|it| store.release(it))?;
+        }
+        if this.table.layout != store.sink.stored().layout {
+            let all = this.take_rows()?;
+            this.apply(all, false)?;
+        }
+        Ok((this, changes))
+    }
+
+    /// With `is_shown`, the sink's parts or its changes are staged too.
+    pub fn apply(&mut self, changes: Changes, is_shown: bool) -> Result<()> {
+        let (store, Changes { inserted, retracted, .. }) = (self.store, changes);
+        let (old, layout) = (std::mem::take(&mut self.table.segments), &self.table.layout);
+        let (new_runs, old_runs) = (Run::of_chunks(&inserted), Run::of_segments(&old));
+        let (wanted, words) = (Run::of_chunks(&retracted), layout.position_words);
+        let [unchanged, lost] = netting::find(store, words, &wanted, [&new_runs, &old_runs])?;
+
+        let select = |runs: Vec<_>, sets, deleted| {
+            let runs = std::iter::zip(runs, sets).collect();
+            Selection { layout, runs, are_in: deleted, deleted: Some(deleted) }
+        };
+        let net = [select(old_runs, &lost, true), select(new_runs, &unchanged, false)];
+        let count: u64 = net.iter().map(Selection::rows).sum();
+        if is_shown && store.sink.output_mode == OutputMode::RowChanges {
+            delivery::deliver(store, &net)?;
+            self.delivered += count;
+        }
+        if count > 0 {
+            self.table.revision = store.work.epoch.number;
+        }
+        let shows_parts = is_shown && store.sink.output_mode == OutputMode::Parts;
+        let (old, new) = (old.into_iter().zip(lost), inserted.iter().zip(unchanged));
+        let (segments, files) = rewrite::rewrite(store, old, new, shows_parts)?;
+        self.table.segments = segments;
+        self.files.extend(files);
+        Ok(())
+    }
+
+    /// Applies the changes, and stages new parts for all rows in the place of the folder's present ones.
+    pub fn replace_parts(&mut self, mut changes: Changes) -> Result<()> {
+        if !self.table.segments.is_empty() {
+            self.apply(changes, false)?;
+            changes = self.take_rows()?;
+        }
+        let Store { work, node, .. } = *self.store;
+        let present = parts::list(&*work.outputs[&node].sink, work.author.token)?;
+        self.files.extend(present.into_iter().map(parts::removal));
+        self.apply(changes, true)
+    }
+
+    /// Empties the table, and gives its rows as insertions, with the plan's columns and partitions.
+    fn take_rows(&mut self) -> Result<Changes> {
+        let (store, plan) = (self.store, self.store.sink.stored());
+        let former = std::mem::replace(&mut self.table.layout, plan.layout.clone());
+        let unpacker = Unpacker::new(&former, plan);
+        let chunks = store.in_parallel(std::mem::take(&mut self.table.segments), |segment| {
+            let mut chunker = Chunker::new(store.spool, plan.layout.position_words);
+            store.scan(&segment, |_, bytes| {
+                let (batch, hashes) = unpacker.unpack(bytes);
+                repack(store, &batch, &hashes, &mut chunker)
+            })?;
+            store.release(&segment).and_then(|()| chunker.finish())
+        })?;
+        Ok(Changes { inserted: chunks.into_iter().flatten().collect(), ..Changes::default() })
+    }
+
+    /// Stages a deletion for each row of `old` that this table lacks.
+    pub fn delete_missing(&mut self, old: &StoredTable) -> Result<()> {
+        let (layout, runs) = (&old.layout, Run::of_segments(&old.segments));
+        let (own, words) = (Run::of_segments(&self.table.segments), layout.position_words);
+        let [kept, _] = match words == self.table.layout.position_words {
+            true => netting::find(self.store, words, &own, [&runs, &[]])?,
+            false => [vec![RowSet::default(); runs.len()], Vec::new()],
+        };
+        let runs = runs.into_iter().zip(&kept).collect();
+        let missing = Selection { layout, runs, are_in: false, deleted: Some(true) };
+        self.delivered += missing.rows();
+        delivery::deliver(self.store, &[missing])
+    }
+
+    pub fn insert_all(&mut self) -> Result<()> {
+        self.delivered += self.table.rows();
+        delivery::write_table(self.store, &self.table)
+    }
+
+    /// Puts the table back in the manifest, and gives the steps that publish its parts. Parts lose their
+    /// rows before others gain them, so a reader never sees two versions of one row.
+    pub fn finish(mut self, next: &mut Manifest) -> Vec<StagedFile> {
+        let Store { plan, node, sink, work, .. } = *self.store;
+        self.table.sink.clone_from(&plan.graph.nodes[node].title);
+        let emitted = &mut next.nodes.entry(self.table.sink.clone()).or_default().counts.emitted;
+        let limit = sink.stored().order.as_ref().and_then(|(_, limit)| *limit);
+        *emitted = match sink.output_mode {
+            OutputMode::RowChanges => *emitted + self.delivered,
+            _ => self.table.rows().min(limit.map_or(u64::MAX, |limit| limit as u64)),
+        };
+        next.tables.insert(edits::table_name(plan, node), self.table);
+        let newest = work.author.token.part_prefix(work.epoch.number);
+        self.files.sort_by_key(
+            |file| matches!(&file.action, Action::Rename(Some(path)) if path.contains(&newest)),
+        );
+        self.files
+    }
+}
+
+fn repack(store: &Store, input: &Batch, hashes: &[u64], out: &mut Chunker<String>) -> Result<()> {
+    let mut rejected = Vec::new();
+    let Ok((batch, partitions)) = screen(store.sink, input, store.work.epoch.number, &mut rejected)
+    else {
+        let ([first, second], hashes) = (batching::halves(input), hashes.split_at(input.rows / 2));
+        return repack(store, &first, hashes.0, out)
+            .and_then(|()| repack(store, &second, hashes.1, out));
+    };
+    delivery::refuse_failed(store, rejected)?;
+    let pack = |out: &mut Vec<u8>, row: u32| {
+        rows::pack(out, &batch, row as usize, Some(hashes[row as usize]))
+    };
+    partitions.into_iter().try_for_each(|(partition, rows)| out.add(partition, rows, pack))
+}
