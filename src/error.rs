@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::ops::custom::CodeError;
 use crate::ops::operator::OpError;
 use crate::plan::problem::Problems;
+use crate::protocol::sorted::Unreadable;
 
 /// What the library returns.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -168,6 +169,13 @@ pub(crate) trait IoContext<T> {
 impl<T> IoContext<T> for io::Result<T> {
     fn context(self, action: &'static str, path: &Path) -> Result<T> {
         self.map_err(|source| Error::Io { action, path: path.to_owned(), source })
+    }
+}
+
+impl From<Unreadable> for Error {
+    fn from(Unreadable(cause): Unreadable) -> Self {
+        let damaged = |cause| Self::damaged(Path::new("the state's ledger"), cause);
+        cause.downcast().map_or_else(damaged, |error| *error)
     }
 }
 

@@ -2,7 +2,7 @@
 //! come here, so they give one verdict. Nothing is written.
 
 use std::collections::{HashMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use super::reread;
@@ -162,13 +162,13 @@ fn against_files(job: &Job, plan: &Plan, manifest: &Manifest) -> Result<Vec<Prob
         }
     }
     for precondition in preconditions {
-        if let Some(clause) = reread::counterexample(job, plan, &files.ledger, &precondition) {
+        if let Some(clause) = reread::counterexample(job, plan, &files.ledger, &precondition)? {
             let Problem { message, place, .. } = precondition.problem;
             problems
                 .push(Problem { place, ..Problem::new(format!("{message}: {clause}")) }.help(HELP));
         }
     }
-    files.check().map(|()| problems)
+    Ok(problems)
 }
 
 fn is_same_path(job: &Job, one: &str, other: &str) -> bool {
@@ -185,21 +185,30 @@ fn is_same_path(job: &Job, one: &str, other: &str) -> bool {
 fn takes_over_files(job: &Job, ledger: &Ledger, source: &JobSource, other: &str) -> Result<bool> {
     let scan = source.scanner.scan(None);
     scan.failure.map_or(Ok(()), Err)?;
-    let is_unread = |name: &PathBuf| {
+    let mut found = HashMap::new();
+    for (name, stamp) in scan.files {
         let is_shared =
-            |other: &JobSource| other.scanner.name_of(&source.scanner.locate(name)).is_some();
-        ledger.link(&source.key(name)).is_none() && !job.sources.get(other).is_some_and(is_shared)
-    };
-    let found: HashMap<_, _> = scan.files.into_iter().filter(|(name, _)| is_unread(name)).collect();
+            |other: &JobSource| other.scanner.name_of(&source.scanner.locate(&name)).is_some();
+        if ledger.link(&source.key(&name))?.is_none()
+            && !job.sources.get(other).is_some_and(is_shared)
+        {
+            found.insert(name, stamp);
+        }
+    }
     let identities: HashSet<_> = found.values().map(|stamp| stamp.identity).collect();
     let copies: HashSet<_> =
         found.iter().map(|(name, stamp)| (name.file_name(), stamp.size)).collect();
-    Ok(ledger.links(other).any(|(key, link)| {
+    for entry in ledger.links(other) {
+        let (key, link) = entry?;
         let name = Path::new(&key.name);
         let new_name = || source.scanner.name_of(&Location::new(&job.base, name));
-        identities.contains(&link.stamp.identity)
+        if identities.contains(&link.stamp.identity)
             || !job.sources.contains_key(other)
                 && copies.contains(&(name.file_name(), link.stamp.size))
             || new_name().is_some_and(|name| found.contains_key(&name))
-    }))
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

@@ -70,7 +70,6 @@ pub(crate) fn wait_in(
             .iter()
             .map(|key| last_commit(job, &seen, &files.ledger, key, stamp))
             .collect::<Result<Option<Vec<u64>>>>()?;
-        files.check()?;
         if let Some(commit) = commits.and_then(|commits| commits.into_iter().max())
             && is_visible(job, &seen, commit)?
         {
@@ -104,8 +103,8 @@ fn last_commit(
         let file = key.name.to_string_lossy().into();
         return Err(Error::Held { file, reason: held.reason.clone() });
     }
-    let is_read = stamp.is_none_or(|stamp| ledger.is_unchanged(key, &stamp));
-    Ok(ledger.last_at(key).filter(|_| is_read).map(|id| ledger.receipt(id).commit))
+    let is_read = stamp.map_or(Ok(true), |stamp| ledger.is_unchanged(key, &stamp))?;
+    ledger.last_at(key)?.filter(|_| is_read).map(|id| Ok(ledger.receipt(id)?.commit)).transpose()
 }
 
 fn is_visible(job: &Job, manifest: &Manifest, commit: u64) -> Result<bool> {

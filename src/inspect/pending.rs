@@ -158,10 +158,15 @@ impl PendingSide<'_> {
             waiting,
             distinct_keys: only.is_none().then_some(tally.keys),
             near_misses: NearMisses::new(&snapshot.plan, *node, &tally.misses),
-            keys: tally.oldest.into_iter().map(|group| self.describe(group)).collect(),
+            keys: tally
+                .oldest
+                .into_iter()
+                .map(|group| self.describe(group))
+                .collect::<Result<_>>()?,
             held: held_files(snapshot, *node, 1 - side),
             rows: (self.options.rows > 0)
-                .then(|| Rows::new(snapshot, &self.input, Oldest::merge(oldest))),
+                .then(|| Rows::new(snapshot, &self.input, Oldest::merge(oldest)))
+                .transpose()?,
         })
     }
 
@@ -190,20 +195,20 @@ impl PendingSide<'_> {
         Ok(tallies.into_iter().fold(Tally::default(), |all, tally| all.merge(tally, limit)))
     }
 
-    fn describe(&self, Group { key, rows, partner }: Group) -> WaitingKey {
+    fn describe(&self, Group { key, rows, partner }: Group) -> Result<WaitingKey> {
         let lifetime = StoredInput::lifetime(self.input.lifetime, false);
         let describe = |key: &Vec<u8>| near_miss::describe(key, self.input.key_types);
-        WaitingKey {
+        Ok(WaitingKey {
             key: describe(&key),
             rows: rows.count,
             oldest: ArrivalResolver::new(self.snapshot).arrival(
                 rows.position,
                 rows.arrived_at,
                 lifetime,
-            ),
+            )?,
             near_miss: partner.as_ref().filter(|other| **other != key).map(describe),
             is_known: partner == Some(key),
-        }
+        })
     }
 }
 

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::data::{Column, Date, fold_name, parse_float};
+use crate::error::Result;
 use crate::format::{self, Fault, File, Input, ReadOptions, Relation, Resume, WantedColumn};
 use crate::job::{Job, JobSource};
 use crate::plan::Plan;
@@ -22,10 +23,11 @@ pub fn counterexample(
     plan: &Plan,
     ledger: &Ledger,
     precondition: &Precondition,
-) -> Option<String> {
+) -> Result<Option<String>> {
     let source = &job.sources[&plan.graph.nodes[precondition.source].name];
     let mut names: HashMap<_, Vec<PathBuf>> = HashMap::new();
-    for (key, link) in ledger.links(&source.name) {
+    for entry in ledger.links(&source.name) {
+        let (key, link) = entry?;
         names.entry(link.receipt).or_default().push(key.name.into());
     }
     let counts = |receipt: &Receipt| {
@@ -33,7 +35,7 @@ pub fn counterexample(
             && receipt.line_counts.rows > 0
             && (precondition.includes_replaced || receipt.disposition != Disposition::Replaced)
     };
-    ledger.receipts().filter(|(_, receipt)| counts(receipt)).find_map(|(id, receipt)| {
+    let objection = |(id, receipt): (_, Receipt)| {
         let name = Path::new(&receipt.key.name);
         let mut copies: Vec<(Location, &Path)> = names
             .get(&id)
@@ -57,7 +59,11 @@ pub fn counterexample(
             }
             (Some(false), FileTest::LacksColumn(_)) => Some(format!("{name} has that column")),
         }
-    })
+    };
+    let counted = ledger
+        .receipts()
+        .map(|entry| Ok(Some(entry?).filter(|it| counts(&it.1)).and_then(objection)));
+    counted.filter_map(Result::transpose).next().transpose()
 }
 
 /// Gives `None` if the file at `path` is not the one that the receipt is for.

@@ -7,6 +7,7 @@ use serde::{Serialize, Serializer};
 
 use super::snapshot::Snapshot;
 use crate::data::{Column, Micros, Type};
+use crate::error::Result;
 use crate::ops::shared::near_miss;
 use crate::ops::shared::state::Lifetime;
 use crate::ops::shared::state::search::{OwnedRow, StoredRow};
@@ -30,6 +31,9 @@ pub struct Arrival {
     pub expires_in_seconds: Option<f64>,
 }
 
+/// A row's file and line, if the ledger knows them.
+type Place = Option<(std::sync::Arc<str>, u64)>;
+
 /// Turns positions and times into an [`Arrival`].
 #[derive(Clone)]
 pub(super) struct ArrivalResolver {
@@ -44,9 +48,18 @@ impl ArrivalResolver {
         Self { origins: snapshot.origins.clone(), now: snapshot.now, clock_offset }
     }
 
-    pub fn arrival(&self, position: u64, arrived_at: Micros, lifetime: Option<Micros>) -> Arrival {
+    pub fn arrival(
+        &self,
+        position: u64,
+        arrived_at: Micros,
+        lifetime: Option<Micros>,
+    ) -> Result<Arrival> {
+        Ok(self.arrival_from(self.origins.locate(position)?, arrived_at, lifetime))
+    }
+
+    fn arrival_from(&self, place: Place, arrived_at: Micros, lifetime: Option<Micros>) -> Arrival {
         let seconds = |micros: Micros| (micros.max(0) / 1000) as f64 / 1000.0;
-        let (file, line) = self.origins.locate(position).unzip();
+        let (file, line) = place.unzip();
         let age = self.now.saturating_sub(arrived_at);
         Arrival {
             file: file.map(|file| file.to_string()),
@@ -151,7 +164,7 @@ impl Oldest {
 /// Rows, the oldest first. Each is decoded only when it is reached, as there may be millions.
 #[derive(Clone)]
 pub struct Rows {
-    rows: Vec<OwnedRow>,
+    rows: Vec<(Place, OwnedRow)>,
     /// A stored column's name is found here by its id.
     names: HashMap<String, String>,
     key_types: Vec<Type>,
@@ -187,24 +200,29 @@ impl<'a> StoredInput<'a> {
 }
 
 impl Rows {
-    pub(super) fn new(snapshot: &Snapshot, input: &StoredInput, rows: Vec<OwnedRow>) -> Self {
+    pub(super) fn new(
+        snapshot: &Snapshot,
+        input: &StoredInput,
+        rows: Vec<OwnedRow>,
+    ) -> Result<Self> {
         let names = snapshot.plan.column_names[input.node].shown(input.side);
-        Self {
-            rows,
+        let place = |row: OwnedRow| Ok((snapshot.origins.locate(row.row().origin())?, row));
+        Ok(Self {
+            rows: rows.into_iter().map(place).collect::<Result<_>>()?,
             names: names.map(|(id, name)| (id.to_owned(), name.to_owned())).collect(),
             key_types: input.key_types.to_vec(),
             lifetime: input.lifetime,
             unmarked: input.unmarked,
             arrivals: ArrivalResolver::new(snapshot),
-        }
+        })
     }
 
     /// Decodes the rows one by one.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Row> {
-        self.rows.iter().map(|kept| self.decode(kept.row()))
+        self.rows.iter().map(|(place, kept)| self.decode(place.clone(), kept.row()))
     }
 
-    fn decode(&self, row: StoredRow) -> Row {
+    fn decode(&self, place: Place, row: StoredRow) -> Row {
         let cells = row.cells().into_iter().filter_map(|(stored, column)| {
             Some((self.names.get(&stored.id)?.clone(), only_cell(&column)))
         });
@@ -212,7 +230,7 @@ impl Rows {
         Row {
             key: near_miss::describe(row.key, &self.key_types),
             state: if row.is_marked { RowState::Matched } else { self.unmarked },
-            arrival: self.arrivals.arrival(row.origin(), row.arrived_at(), lifetime),
+            arrival: self.arrivals.arrival_from(place, row.arrived_at(), lifetime),
             cells: cells.collect(),
         }
     }

@@ -30,8 +30,7 @@ pub(crate) fn status_of(job: &Job) -> Result<Status> {
 /// Gives a receipt for each file that has been read, earliest first.
 pub fn receipts(topology: &Topology, settings: &Settings) -> Result<Vec<FileReceipt>> {
     let (_, files) = committed(&well_formed(topology, settings)?)?;
-    let all = files.ledger.receipts().map(|(_, receipt)| FileReceipt::new(&receipt)).collect();
-    files.check().map(|()| all)
+    files.ledger.receipts().map(|entry| Ok(FileReceipt::new(&entry?.1))).collect()
 }
 
 /// What has become of the rows so far, by kind of node and then by name.

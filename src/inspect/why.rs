@@ -145,8 +145,8 @@ impl NodeLookup<'_> {
             has_words |= finder.has_words;
         }
         let [left, right] = found;
-        let left = self.side(&StoredInput::of_join(spec, node, 0), left);
-        let right = self.side(&StoredInput::of_join(spec, node, 1), right);
+        let left = self.side(&StoredInput::of_join(spec, node, 0), left)?;
+        let right = self.side(&StoredInput::of_join(spec, node, 1), right)?;
         let mut misses = Tally::new(&shares, 0..BUCKETS, 0).misses;
         misses.has_words |= has_words;
         let lacking = [&left, &right].iter().position(|side| side.count == 0);
@@ -162,19 +162,21 @@ impl NodeLookup<'_> {
         })
     }
 
-    fn side(&self, input: &StoredInput, shares: Vec<SideRows>) -> SideAnswer {
+    fn side(&self, input: &StoredInput, shares: Vec<SideRows>) -> Result<SideAnswer> {
         let count = shares.iter().map(|share| share.count).sum();
         let unmarked = shares.iter().map(|share| share.unmarked).sum();
         let (exact, near): (Vec<_>, Vec<_>) =
             shares.into_iter().map(|share| (share.exact, share.near)).unzip();
-        let rows = |shares| Rows::new(self.snapshot, input, Oldest::merge(shares)).iter().collect();
-        SideAnswer {
+        let rows = |shares| {
+            Rows::new(self.snapshot, input, Oldest::merge(shares)).map(|it| it.iter().collect())
+        };
+        Ok(SideAnswer {
             input: self.snapshot.input_name(self.node, input.side),
             count,
             waiting: if input.unmarked == RowState::Waiting { unmarked } else { 0 },
-            rows: rows(exact),
-            similar: rows(near),
-        }
+            rows: rows(exact)?,
+            similar: rows(near)?,
+        })
     }
 
     fn distinct(&self, spec: &DistinctSpec, key_types: &[Type]) -> Result<Answer> {
@@ -190,7 +192,7 @@ impl NodeLookup<'_> {
             lifetime,
             unmarked: RowState::Passed,
         };
-        let SideAnswer { count, rows, .. } = self.side(&input, found);
+        let SideAnswer { count, rows, .. } = self.side(&input, found)?;
         let verdict = match count {
             0 => "it does not know this key, so the next row with it will pass",
             _ => "a row with this key has passed, so later ones are dropped",
@@ -224,18 +226,19 @@ impl NodeLookup<'_> {
             let cells =
                 (self.snapshot.plan.column_names[self.node].output.iter().zip(&output.columns))
                     .filter(|(_, column)| output.rows == 1 && !matches!(column, Column::Null));
-            Row {
+            Ok(Row {
                 key: near_miss::describe(&key, &spec.key_types),
                 state: if is_hidden { RowState::Hidden } else { RowState::Group },
                 arrival: ArrivalResolver::new(self.snapshot).arrival(
                     row.origin(0),
                     last_seen,
                     spec.keep,
-                ),
+                )?,
                 cells: cells.map(|(name, column)| (name.clone(), only_cell(column))).collect(),
-            }
+            })
         };
-        let rows: Vec<Row> = groups.into_iter().take(self.limit).map(describe).collect();
+        let rows: Vec<Row> =
+            groups.into_iter().take(self.limit).map(describe).collect::<Result<_>>()?;
         let verdict = match (count, &rows[..]) {
             (0, _) => "it has no group with this key".into(),
             (1, [Row { state: RowState::Hidden, .. }]) => {

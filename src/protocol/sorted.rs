@@ -9,7 +9,14 @@ use std::sync::Arc;
 use crate::data::codec::Malformed;
 
 /// Says why a block could not be read. The error is boxed, since only storage knows its type.
-pub type Unreadable = Box<dyn std::error::Error + Send + Sync>;
+#[derive(Debug)]
+pub struct Unreadable(pub Box<dyn std::error::Error + Send + Sync>);
+
+impl From<Malformed> for Unreadable {
+    fn from(cause: Malformed) -> Self {
+        Self(cause.into())
+    }
+}
 
 /// A key and its value. An empty value says that the key was removed.
 pub type Entry = (Vec<u8>, Vec<u8>);

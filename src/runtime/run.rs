@@ -89,7 +89,6 @@ pub(super) fn run_job(
     let (only, origins) = (Epoch { number: 1, ..Epoch::default() }, intake.ledger.origins());
     let work = epoch::work((executor, &plan), &manifest, only, splits, origins, modes)?;
     let finished = host(&plan, &work)?;
-    check_ledger(&intake.ledger)?;
     epoch::absorb(&mut manifest, &plan, &work, finished)?;
     stage(&plan, &work, &mut manifest)?;
     control.check()?;
@@ -110,7 +109,6 @@ fn admit_all(
     let found = intake.prove(Candidate::in_order(files))?;
     let admission =
         intake.admit(found, &mut plan, &|columns| job.plan(columns, Mode::Run), true)?;
-    check_ledger(&intake.ledger)?;
     if let Some((key, held)) = intake.holds.files().first_key_value() {
         let file = key.name.to_string_lossy().into();
         return Err(Error::BadFile { file, reason: held.reason.clone() });
@@ -120,14 +118,6 @@ fn admit_all(
     }
     let splits = admission.admitted.into_iter().filter_map(|file| file.split);
     Ok((plan.expect("admitting files makes a plan"), splits.collect()))
-}
-
-/// A ledger that has outgrown memory lies in temporary files, which may fail.
-fn check_ledger(ledger: &Ledger) -> Result<()> {
-    let Some(fault) = ledger.entries().take_fault() else { return Ok(()) };
-    Err(fault
-        .downcast()
-        .map_or_else(|cause| Error::damaged(&std::env::temp_dir(), cause), |it| *it))
 }
 
 fn find_inputs(job: &Job) -> Result<Vec<Listed<'_>>> {

@@ -93,8 +93,8 @@ impl Rejects {
             forward(node, rows);
             return Ok(());
         }
-        let places: Vec<_> =
-            rows.iter().map(|row| self.origins.locate(row.position).unwrap_or_default()).collect();
+        let locate = |row: &BadRow| Ok(self.origins.locate(row.position)?.unwrap_or_default());
+        let places: Vec<_> = rows.iter().map(locate).collect::<Result<_>>()?;
         let mut causes = locked(&self.causes);
         for (row, (file, line)) in rows.iter().zip(&places) {
             let key = (node.to_owned(), row.reason.clone());

@@ -1,13 +1,10 @@
 //! Stores the ledger as one sorted map in layers: changes that are not committed, recent entries,
 //! and runs. Only the first two are in memory. Changes that outgrow it are spilled to temporary
 //! runs, which the next commit takes in whole.
-//!
-//! A read that fails finds nothing, and leaves a fault. A caller must check [`Entries::take_fault`]
-//! before it acts on what it has read.
 
 use std::collections::BTreeMap;
 use std::ops::Bound::{Included, Unbounded};
-use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use foldhash::HashSet;
 use serde::{Serialize, de::DeserializeOwned};
@@ -17,6 +14,8 @@ use crate::data::codec;
 use crate::ops::shared::spill::Disk;
 use crate::protocol::ReceiptId;
 use crate::protocol::sorted::{Block, Entry, Merged, Run, Unreadable};
+
+pub type Result<T, E = Unreadable> = std::result::Result<T, E>;
 
 /// A change takes about this much memory.
 const CHANGE_BYTES: usize = 256;
@@ -39,7 +38,7 @@ impl Layers {
         first: usize,
         from: &[u8],
         is_within: impl Fn(&[u8]) -> bool,
-    ) -> Result<Merged, Unreadable> {
+    ) -> Result<Merged> {
         let (mut recent, mut changed) = (Block::default(), Block::default());
         let range = (Included(from), Unbounded);
         let own = self.recent.range::<[u8], _>(range).take_while(|(key, _)| is_within(key));
@@ -51,16 +50,41 @@ impl Layers {
         Merged::new(&runs, from)
     }
 
+    fn in_runs<T>(
+        &self,
+        key: &[u8],
+        read: impl Fn(&[u8]) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        for run in self.runs.iter().rev().filter(|run| run.may_have(key)) {
+            if let Some((block, index)) = floor_in(&**run, key)?
+                && let Some((_, value)) = block.get(index).filter(|(found, _)| *found == key)
+            {
+                return read(value);
+            }
+        }
+        Ok(None)
+    }
+
     /// Counts the runs that are not temporary.
     fn stored(&self) -> usize {
         self.runs.len() - self.spilled.len()
     }
 }
 
+/// Finds a run's greatest key that is not above `key`, and returns its block and its index there.
+fn floor_in(run: &dyn Run, key: &[u8]) -> Result<Option<(Arc<Block>, usize)>> {
+    let block = run.find(key).map_or(Ok(None), |index| run.block(index))?;
+    Ok(block.and_then(|block| block.floor(key).map(|index| (block, index))))
+}
+
+/// An empty value is a removal.
+fn decode<T: DeserializeOwned>(mut value: &[u8]) -> Result<Option<T>> {
+    Ok(if value.is_empty() { None } else { Some(codec::decode(&mut value)?) })
+}
+
 #[derive(Default)]
 pub struct Entries {
     layers: RwLock<Layers>,
-    fault: Mutex<Option<Unreadable>>,
 }
 
 impl Entries {
@@ -72,74 +96,57 @@ impl Entries {
         self.layers.write().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn take_fault(&self) -> Option<Unreadable> {
-        self.fault.lock().unwrap_or_else(PoisonError::into_inner).take()
-    }
-
-    pub(super) fn or_fault<T>(&self, read: Result<T, impl Into<Unreadable>>) -> Option<T> {
-        let fault = || self.fault.lock().unwrap_or_else(PoisonError::into_inner);
-        read.map_err(|error| _ = fault().get_or_insert(error.into())).ok()
-    }
-
-    fn decode<T: DeserializeOwned>(&self, mut value: &[u8]) -> Option<T> {
-        if value.is_empty() { None } else { self.or_fault(codec::decode(&mut value)) }
-    }
-
-    /// Finds a run's greatest key that is not above `key`, and returns its block and its index
-    /// there.
-    fn floor_in(&self, run: &dyn Run, key: &[u8]) -> Option<(Arc<Block>, usize)> {
-        let block = self.or_fault(run.block(run.find(key)?))??;
-        block.floor(key).map(|index| (block, index))
-    }
-
-    fn in_runs<T>(&self, layers: &Layers, key: &[u8], read: impl Fn(&[u8]) -> T) -> Option<T> {
-        layers.runs.iter().rev().filter(|run| run.may_have(key)).find_map(|run| {
-            let (block, index) = self.floor_in(&**run, key)?;
-            block.get(index).filter(|(found, _)| *found == key).map(|(_, value)| read(value))
-        })
-    }
-
     /// `T` may be a prefix of the type that was stored, such as the first field of a tuple.
-    pub(super) fn get<T: DeserializeOwned>(&self, key: &[u8]) -> Option<T> {
+    pub(super) fn get<T: DeserializeOwned>(&self, key: &[u8]) -> Result<Option<T>> {
         let layers = self.read();
         match layers.changed.get(key).map(|(value, _)| value).or_else(|| layers.recent.get(key)) {
-            Some(value) => self.decode(value),
-            None => self.in_runs(&layers, key, |value| self.decode(value))?,
+            Some(value) => decode(value),
+            None => layers.in_runs(key, decode),
         }
     }
 
     /// Finds the entry of the same kind with the greatest key that is not above `key`. No entry of
     /// that kind may have been removed, since a removal would hide the entries below it.
-    pub(super) fn floor<T: DeserializeOwned>(&self, key: &[u8]) -> Option<(Vec<u8>, T)> {
+    pub(super) fn floor<T: DeserializeOwned>(&self, key: &[u8]) -> Result<Option<(Vec<u8>, T)>> {
         let (layers, up_to) = (self.read(), (Unbounded, Included(key)));
         let stored: Vec<_> =
-            layers.runs.iter().filter_map(|run| self.floor_in(&**run, key)).collect();
+            layers.runs.iter().map(|run| floor_in(&**run, key)).collect::<Result<_>>()?;
         let recent = layers.recent.range::<[u8], _>(up_to).next_back();
         let changed = layers.changed.range::<[u8], _>(up_to).next_back();
-        let (found, value) = (stored.iter().filter_map(|(block, index)| block.get(*index)))
+        let greatest = (stored.iter().flatten().filter_map(|(block, index)| block.get(*index)))
             .chain(recent.map(|(key, value)| (&key[..], &value[..])))
             .chain(changed.map(|(key, (value, _))| (&key[..], &value[..])))
             .max_by_key(|(key, _)| *key)
-            .filter(|(found, _)| found.first() == key.first())?;
-        Some((found.to_vec(), self.decode(value)?))
+            .filter(|(found, _)| found.first() == key.first());
+        let Some((found, value)) = greatest else { return Ok(None) };
+        Ok(decode(value)?.map(|value| (found.to_vec(), value)))
     }
 
-    /// Iterates over a snapshot of the entries, from the key `from` until `is_within` is false.
-    pub(super) fn range<T: DeserializeOwned>(
+    /// Iterates over a snapshot of the entries, from the key `from` until `is_within` is false. An
+    /// error is the last item.
+    pub(super) fn range<T: DeserializeOwned, F: Fn(&[u8]) -> bool>(
         &self,
         from: Vec<u8>,
-        is_within: impl Fn(&[u8]) -> bool,
-    ) -> impl Iterator<Item = (Vec<u8>, T)> {
-        let mut merged = self.or_fault(self.read().merged(0, &from, &is_within));
-        std::iter::from_fn(move || self.or_fault(merged.as_mut()?.next_entry())?)
-            .take_while(move |(key, _)| is_within(key))
-            .filter_map(|(key, value)| Some((key, self.decode(&value)?)))
+        is_within: F,
+    ) -> impl Iterator<Item = Result<(Vec<u8>, T)>> + use<T, F> {
+        let mut rest = Some(self.read().merged(0, &from, &is_within));
+        let mut next = move || {
+            let Some(mut merged) = rest.take().transpose()? else { return Ok(None) };
+            while let Some((key, value)) = merged.next_entry()?.filter(|(key, _)| is_within(key)) {
+                if let Some(value) = decode(&value)? {
+                    rest = Some(Ok(merged));
+                    return Ok(Some((key, value)));
+                }
+            }
+            Ok(None)
+        };
+        std::iter::from_fn(move || next().transpose())
     }
 
     pub(super) fn with_prefix<T: DeserializeOwned>(
         &self,
         prefix: Vec<u8>,
-    ) -> impl Iterator<Item = (Vec<u8>, T)> {
+    ) -> impl Iterator<Item = Result<(Vec<u8>, T)>> + use<T> {
         self.range(prefix.clone(), move |key| key.starts_with(&prefix))
     }
 
@@ -164,9 +171,9 @@ impl Entries {
 
     /// Moves the changes to disk if they take more than `most_bytes`. The next commit can then defer
     /// none of them.
-    pub fn spill(&self, disk: &dyn Disk, most_bytes: usize) {
+    pub fn spill(&self, disk: &dyn Disk, most_bytes: usize) -> Result<()> {
         if self.read().changed.len() * CHANGE_BYTES <= most_bytes {
-            return;
+            return Ok(());
         }
         let layers = &mut *self.write();
         // Runs of like size are merged, so that their number grows with the logarithm of the entries.
@@ -177,13 +184,11 @@ impl Entries {
             count += layers.spilled[kept];
         }
         let first = layers.stored() + kept;
-        let run = (layers.merged(first, &[], |_| true))
-            .and_then(|entries| TemporaryRun::write(disk, entries, count));
-        if let Some(run) = self.or_fault(run) {
-            layers.runs.splice(first.., [Arc::new(run) as Arc<dyn Run>]);
-            layers.spilled.splice(kept.., [count]);
-            (layers.changed, layers.recent) = Default::default();
-        }
+        let run = TemporaryRun::write(disk, layers.merged(first, &[], |_| true)?, count)?;
+        layers.runs.splice(first.., [Arc::new(run) as Arc<dyn Run>]);
+        layers.spilled.splice(kept.., [count]);
+        (layers.changed, layers.recent) = Default::default();
+        Ok(())
     }
 
     /// Whether the next commit has to write a run, since changes were spilled.
@@ -207,20 +212,24 @@ impl Entries {
     }
 
     /// Visits the recent and the spilled entries in order. A removal may be left out if no run has its key.
-    pub fn for_each_recent<E>(
+    pub fn for_each_recent<E: From<Unreadable>>(
         &self,
         mut visit: impl FnMut(&[u8], &[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
         let layers = self.read();
         if !layers.spilled.is_empty() {
-            let mut merged = self.or_fault(layers.merged(layers.stored(), &[], |_| true));
-            return std::iter::from_fn(|| self.or_fault(merged.as_mut()?.next_entry())?)
-                .try_for_each(|(key, value)| visit(&key, &value));
+            let mut merged = layers.merged(layers.stored(), &[], |_| true)?;
+            while let Some((key, value)) = merged.next_entry()? {
+                visit(&key, &value)?;
+            }
+            return Ok(());
         }
-        let is_stored = |key| self.in_runs(&layers, key, |old| !old.is_empty()) == Some(true);
-        let mut needed =
-            layers.recent.iter().filter(|(key, value)| !value.is_empty() || is_stored(key));
-        needed.try_for_each(|(key, value)| visit(key, value))
+        for (key, value) in &layers.recent {
+            if !value.is_empty() || layers.in_runs(key, decode::<()>)?.is_some() {
+                visit(key, value)?;
+            }
+        }
+        Ok(())
     }
 
     /// The run takes the place of the recent and the spilled entries.

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::entries::Entries;
+use super::entries::{Entries, Result};
 use super::keys;
 use super::receipt::{PositionRange, Receipt};
 
@@ -18,18 +18,23 @@ pub struct Origins {
 }
 
 impl Origins {
-    pub fn locate(&self, position: u64) -> Option<(Arc<str>, u64)> {
+    pub fn locate(&self, position: u64) -> Result<Option<(Arc<str>, u64)>> {
         let place_in = |(first, range, file): &CachedRange| {
             let is_within = range.positions(*first).contains(&position);
             is_within.then(|| (file.clone(), range.lines.start + (position - first)))
         };
         let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
-        last.as_ref().and_then(place_in).or_else(|| place_in(last.insert(self.find(position)?)))
+        if let Some(place) = last.as_ref().and_then(place_in) {
+            return Ok(Some(place));
+        }
+        *last = self.find(position)?;
+        Ok(last.as_ref().and_then(place_in))
     }
 
-    fn find(&self, position: u64) -> Option<CachedRange> {
-        let (key, range) = self.entries.floor::<PositionRange>(&keys::position_range(position))?;
-        let receipt: Receipt = self.entries.get(&keys::receipt(range.receipt))?;
-        Some((keys::position(&key), range, receipt.key.name.to_string_lossy().into()))
+    fn find(&self, position: u64) -> Result<Option<CachedRange>> {
+        let found = self.entries.floor::<PositionRange>(&keys::position_range(position))?;
+        let Some((key, range)) = found else { return Ok(None) };
+        let receipt: Option<Receipt> = self.entries.get(&keys::receipt(range.receipt))?;
+        Ok(receipt.map(|it| (keys::position(&key), range, it.key.name.to_string_lossy().into())))
     }
 }

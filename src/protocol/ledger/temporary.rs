@@ -29,7 +29,7 @@ fn hash(key: &[u8]) -> u32 {
 /// The disk wraps an error that says what to do about it.
 fn cause(error: io::Error) -> Unreadable {
     let kind = error.kind();
-    error.into_inner().unwrap_or_else(|| io::Error::from(kind).into())
+    Unreadable(error.into_inner().unwrap_or_else(|| io::Error::from(kind).into()))
 }
 
 impl TemporaryRun {

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::format::{Fault, Survey, without_packed_ending};
 use crate::job::JobSource;
+use crate::protocol::sorted::Unreadable;
 use crate::protocol::{FileKey, ReceiptId, Stamp};
 use crate::storage::location::Location;
 use crate::storage::sources::InputFile;
@@ -64,6 +65,14 @@ pub enum Unfinished {
 pub enum NotReadable {
     Unfinished(Unfinished),
     Fault(Fault),
+    /// The ledger has failed, which ends the admission.
+    Ledger(Unreadable),
+}
+
+impl From<Unreadable> for NotReadable {
+    fn from(cause: Unreadable) -> Self {
+        Self::Ledger(cause)
+    }
 }
 
 impl From<Fault> for NotReadable {

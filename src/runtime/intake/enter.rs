@@ -79,11 +79,11 @@ impl Intake {
                 if let Some((split, proof)) = entry.split.as_mut().zip(entry.spooled.take()) {
                     split.spool(&self.budget.spool, proof)?;
                 }
-                self.spill_ledger();
-                Ok(Some(self.enter(file, entry, admission)))
+                self.spill_ledger()?;
+                self.enter(file, entry, admission).map(Some)
             }
             Err(not_readable) => {
-                self.defer_or_hold(&file, not_readable, &mut admission.unfinished);
+                self.defer_or_hold(&file, not_readable, &mut admission.unfinished)?;
                 Ok(None)
             }
         };
@@ -142,7 +142,12 @@ impl Intake {
         Ok(split)
     }
 
-    fn enter(&mut self, file: Candidate, entry: Entry, admission: &mut Admission) -> ReceiptId {
+    fn enter(
+        &mut self,
+        file: Candidate,
+        entry: Entry,
+        admission: &mut Admission,
+    ) -> Result<ReceiptId> {
         let (id, key) = (entry.continues.unwrap_or(entry.position), &file.key);
         if entry.continues.is_none() {
             let disposition =
@@ -159,39 +164,42 @@ impl Intake {
                 if !file.is_replayed && known.disposition != Disposition::Replaced {
                     known.disposition = Disposition::Kept;
                 }
-            });
+            })?;
         }
-        self.index(key, id, &entry);
+        self.index(key, id, &entry)?;
         match file.archived {
             None if file.is_replayed => {}
-            None => self.link(&file, id, admission),
+            None => self.link(&file, id, admission)?,
             Some(_) => self.ledger.set_cleared(key, id),
         }
         let Entry { position, lines, replaces, split, .. } = entry;
         let outcome = match (entry.decision, entry.relation) {
-            (Decision::Link, _) => return id,
+            (Decision::Link, _) => return Ok(id),
             (Decision::Ignore, Relation::New | Relation::Same | Relation::Grew) => Outcome::Skipped,
             (Decision::Ignore, _) => Outcome::Overwritten,
             _ => Outcome::Read,
         };
         if outcome == Outcome::Read && !lines.is_empty() {
-            self.ledger.add_position_range(position, PositionRange { receipt: id, lines });
+            self.ledger.add_position_range(position, PositionRange { receipt: id, lines })?;
         }
-        let withdrawn = replaces.iter().flat_map(|&old| self.ledger.withdraw(old)).collect();
+        let mut withdrawn = Vec::new();
+        for &old in &replaces {
+            withdrawn.extend(self.ledger.withdraw(old)?);
+        }
         let reading = Reading { receipt: id, until: entry.extent.bytes, outcome, replaces };
         let node = self.source(&file).node;
         admission.admitted.push(Admitted { node, position, reading, withdrawn, split });
-        id
+        Ok(id)
     }
 
     /// Notes what later files of the source will be compared with.
-    fn index(&mut self, key: &FileKey, id: ReceiptId, entry: &Entry) {
+    fn index(&mut self, key: &FileKey, id: ReceiptId, entry: &Entry) -> Result<()> {
         let scope = self.scope(key);
         if entry.has_rows {
             self.ledger.index_content(&scope, entry.extent.hash, id);
             // Nothing grows during a `run`.
             if let Some(ends) = entry.ends.filter(|_| self.mode == Mode::Watch) {
-                self.ledger.index_opening(&scope, ends.opening, id);
+                self.ledger.index_opening(&scope, ends.opening, id)?;
             }
         }
         if entry.split.is_some() {
@@ -201,27 +209,29 @@ impl Intake {
                 source.line_ends.count(entry.extent.has_final_newline());
             }
         }
+        Ok(())
     }
 
-    fn link(&mut self, file: &Candidate, id: ReceiptId, admission: &mut Admission) {
-        self.ledger.set_link(&file.key, id, file.stamp);
+    fn link(&mut self, file: &Candidate, id: ReceiptId, admission: &mut Admission) -> Result<()> {
+        self.ledger.set_link(&file.key, id, file.stamp)?;
         self.holds.release(&file.key);
         if self.mode == Mode::Watch
             && self.executor.job.sources.values().any(|it| it.config.after != After::Keep)
         {
             admission.linked.push((file.key.clone(), file.has_writer == Some(false)));
         }
-        admission.reconsidered.extend(self.reconsider(&file.key, id));
+        admission.reconsidered.extend(self.reconsider(&file.key, id)?);
+        Ok(())
     }
 
     /// Marks and returns the files that are held as changed versions of a receipt, whose content has
     /// turned up at `key`. They are new files if that content was rotated away.
-    pub fn reconsider(&mut self, key: &FileKey, id: ReceiptId) -> Vec<FileKey> {
+    pub fn reconsider(&mut self, key: &FileKey, id: ReceiptId) -> Result<Vec<FileKey>> {
         if self.holds.files().is_empty() {
-            return Vec::new();
+            return Ok(Vec::new());
         }
-        let names = self.ledger.names_of(id).into_iter();
+        let names = self.ledger.names_of(id)?.into_iter();
         let others = names.map(|name| FileKey { name, source: key.source.clone() });
-        others.filter(|other| other != key && self.holds.retry_if_changed(other)).collect()
+        Ok(others.filter(|other| other != key && self.holds.retry_if_changed(other)).collect())
     }
 }

@@ -11,7 +11,7 @@ use super::{Intake, access};
 use crate::data::fold_name;
 use crate::format::{self, Fault, Input, Relation, Resume, Survey};
 use crate::plan::Mode;
-use crate::protocol::ledger::Disposition;
+use crate::protocol::ledger::{self, Disposition};
 use crate::protocol::{ReceiptId, Stamp};
 use crate::stage::FileToProve;
 use crate::storage::sources::InputFile;
@@ -32,6 +32,11 @@ impl Intake {
     ) -> Result<Examined, NotReadable> {
         let known = self.columns.get(&file.key.source);
         self.examine_beside(file, baselines, until, known.map_or(&[], |known| &known.names))
+    }
+
+    /// Compares the whole file with the receipts of its inode and of its path.
+    pub(super) fn examine_anew(&self, file: &Candidate) -> Result<Examined, NotReadable> {
+        self.examine(file, &self.baselines(file)?, None)
     }
 
     /// Does what [`Intake::examine`] does. `names` are the columns of the source's other files.
@@ -78,7 +83,7 @@ impl Intake {
         mut baselines: &[ReceiptId],
         until: Option<u64>,
         names: &[String],
-    ) -> Result<(Survey, Option<ReceiptId>), Fault> {
+    ) -> Result<(Survey, Option<ReceiptId>), NotReadable> {
         let Candidate { key, location, .. } = candidate;
         let (input, name) = (input.clone() as Arc<dyn Input>, key.name.to_string_lossy());
         let options = &self.source(candidate).options;
@@ -86,10 +91,10 @@ impl Intake {
         let follow = self.follows(candidate);
         let has_grown = |old: Stamp| old.identity == stamp.identity && old.size < stamp.size;
         let appended = until.is_some()
-            || follow && self.ledger.link(key).is_some_and(|it| has_grown(it.stamp));
+            || follow && self.ledger.link(key)?.is_some_and(|it| has_grown(it.stamp));
         loop {
             let baseline = baselines.split_off_first().copied();
-            let known = baseline.map(|id| self.ledger.receipt(id).extent);
+            let known = baseline.map(|id| self.ledger.receipt(id)).transpose()?.map(|it| it.extent);
             let resume = Resume { known: known.as_ref(), follow, appended, until };
             let prove = |file: &format::File| {
                 self.executor.prove(FileToProve { key, location, stamp, file, resume })
@@ -103,16 +108,20 @@ impl Intake {
 
     /// Lists the receipts of the file's inode and of its path. The longest comes first, so that the
     /// first match leaves nothing to be read twice.
-    pub(super) fn baselines(&self, file: &Candidate) -> Vec<ReceiptId> {
+    pub(super) fn baselines(&self, file: &Candidate) -> ledger::Result<Vec<ReceiptId>> {
         if file.archived.is_some() {
-            return Vec::new();
+            return Ok(Vec::new());
         }
-        let own = self.ledger.receipt_of(&file.key.source, file.stamp.identity);
-        let own = own.filter(|&id| self.ledger.receipt(id).disposition != Disposition::Replaced);
-        let mut receipts = Vec::from_iter(own.into_iter().chain(self.predecessor(file)));
-        receipts.dedup();
-        receipts.sort_by_key(|&id| std::cmp::Reverse(self.ledger.receipt(id).extent.bytes));
-        receipts
+        let own = self.ledger.receipt_of(&file.key.source, file.stamp.identity)?;
+        let mut receipts = Vec::new();
+        for id in own.into_iter().chain(self.predecessor(file)?.filter(|&id| Some(id) != own)) {
+            let receipt = self.ledger.receipt(id)?;
+            if receipt.disposition != Disposition::Replaced {
+                receipts.push((id, receipt.extent.bytes));
+            }
+        }
+        receipts.sort_by_key(|&(_, bytes)| std::cmp::Reverse(bytes));
+        Ok(receipts.into_iter().map(|(id, _)| id).collect())
     }
 }
 

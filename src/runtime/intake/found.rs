@@ -63,7 +63,7 @@ impl Intake {
                 Ok((self.set_aside(Candidate { stamp: examined.stamp, ..file }, examined), end))
             };
             let prove = |(index, file): (usize, Candidate)| {
-                let examined = self.examine(&file, &self.baselines(&file), None);
+                let examined = self.examine_anew(&file);
                 note(index, file, examined)
             };
             // A source's first files can settle each other's doubts only once all have been seen.
@@ -75,7 +75,8 @@ impl Intake {
                     let names = headers.usual_columns(&file.key.source);
                     let examined = match names.is_empty() {
                         true => Err(fault.into()),
-                        false => self.examine_beside(&file, &self.baselines(&file), None, &names),
+                        false => (self.baselines(&file).map_err(NotReadable::from))
+                            .and_then(|known| self.examine_beside(&file, &known, None, &names)),
                     };
                     note(index, file, examined)
                 }
@@ -92,7 +93,7 @@ impl Intake {
                         }
                     }
                     Err((_, file, not_readable)) => {
-                        self.defer_or_hold(&file, not_readable, &mut found.unfinished)
+                        self.defer_or_hold(&file, not_readable, &mut found.unfinished)?
                     }
                 }
             }
@@ -142,7 +143,7 @@ impl Intake {
         let reopen = || {
             let (input, stamp) = (sources::open(&file.location).map_err(Fault::Io)?, file.stamp);
             if input.stamp().map_err(Fault::Io)? != stamp {
-                return self.examine(&file, &self.baselines(&file), None);
+                return self.examine_anew(&file);
             }
             let (input, name) = (input as Arc<dyn Input>, file.key.name.to_string_lossy());
             let options = &self.source(&file).options;

@@ -95,7 +95,7 @@ impl Intake {
                 let mut examined = match examined.and_then(checked) {
                     Ok(examined) => examined,
                     Err(not_readable) => {
-                        self.defer_or_hold(&file, not_readable, &mut admission.unfinished);
+                        self.defer_or_hold(&file, not_readable, &mut admission.unfinished)?;
                         continue;
                     }
                 };
@@ -104,13 +104,13 @@ impl Intake {
                     continue;
                 }
                 let source = plan.source(self.source(&file).node);
-                let (depends, is_outdated) = self.dependence(&file, &examined, &round);
+                let (depends, is_outdated) = self.dependence(&file, &examined, &round)?;
                 if depends {
                     self.enter_all(std::mem::take(&mut round.approved), plan, admission)?;
                 }
                 match self.judge(&file, &mut examined, is_outdated, source, &round) {
                     Err(not_readable) => {
-                        self.defer_or_hold(&file, not_readable, &mut admission.unfinished)
+                        self.defer_or_hold(&file, not_readable, &mut admission.unfinished)?
                     }
                     Ok(Verdict::Held(_, Cause::Changed)) if !is_last_pass => {
                         changed.push(self.set_aside(file, examined)?)
@@ -154,15 +154,20 @@ impl Intake {
     }
 
     /// Whether an earlier file of the round bears on this one, and whether it outdates its survey.
-    fn dependence(&self, file: &Candidate, examined: &Examined, round: &Round) -> (bool, bool) {
+    fn dependence(
+        &self,
+        file: &Candidate,
+        examined: &Examined,
+        round: &Round,
+    ) -> Result<(bool, bool)> {
         let (node, survey) = (self.source(file).node, &examined.survey);
         let is_touched = |touched| round.touched.contains(&round.hash(touched));
-        let at_path = self.ledger.link(&file.key).map(|link| link.receipt);
+        let at_path = self.ledger.link(&file.key)?.map(|link| link.receipt);
         let is_outdated = is_touched(Touched::Inode(node, file.stamp.identity))
             || examined.baseline.into_iter().chain(at_path).map(Touched::Receipt).any(is_touched);
         let is_related = is_touched(Touched::Content(node, survey.extent().hash))
             || survey.ends().is_some_and(|ends| is_touched(Touched::Opening(node, ends.opening)));
-        (is_outdated || is_related, is_outdated)
+        Ok((is_outdated || is_related, is_outdated))
     }
 
     fn judge(
@@ -174,7 +179,7 @@ impl Intake {
         round: &Round,
     ) -> Result<Verdict, NotReadable> {
         if is_outdated {
-            *examined = self.examine(file, &self.baselines(file), None)?;
+            *examined = self.examine_anew(file)?;
         }
         let (finding, receipt) = self.identify(file, examined, source.on_change)?;
         let (on_duplicate, resolution) =
@@ -183,7 +188,8 @@ impl Intake {
         let decision = match decide(&finding, examined.survey.has_rows(), rules) {
             Decision::Hold(reason) => {
                 let is_duplicate = matches!(finding, Finding::Duplicate(_));
-                let original = receipt.filter(|_| is_duplicate).map(|id| self.paths_of(id));
+                let original =
+                    receipt.filter(|_| is_duplicate).map(|id| self.paths_of(id)).transpose()?;
                 // The hold lasts until these stamps change, so the finding must be no older than they are.
                 if is_duplicate && self.identify(file, examined, source.on_change)?.0 != finding {
                     return Err(NotReadable::Unfinished(Unfinished::Changed));

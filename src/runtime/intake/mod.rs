@@ -108,7 +108,7 @@ impl Intake {
     }
 
     /// Adds what an epoch has read to the receipts, and the rest of the intake's state to `next`.
-    pub fn record(&mut self, work: &Work, commit: u64, next: &mut Manifest) {
+    pub fn record(&mut self, work: &Work, commit: u64, next: &mut Manifest) -> Result<()> {
         next.next_position = self.next_position;
         next.columns.clone_from(&self.columns);
         next.held.clone_from(self.holds.files());
@@ -119,11 +119,12 @@ impl Intake {
                 *skipped = skipped.saturating_sub(file.former_footer);
                 receipt.line_counts += file.line_counts();
                 receipt.commit = commit;
-            });
+            })?;
             if self.ledger.entries().has_spilled() {
-                self.spill_ledger();
+                self.spill_ledger()?;
             }
         }
+        Ok(())
     }
 
     /// Refuses more files at once than the budget has room to list.
@@ -133,8 +134,8 @@ impl Intake {
 
     /// Moves the ledger's changes to disk if they have outgrown their share. No file may be waiting
     /// for a later epoch than the next, unless changes have been spilled already.
-    pub fn spill_ledger(&self) {
-        self.ledger.entries().spill(&*self.budget.disk, self.budget.share);
+    pub fn spill_ledger(&self) -> Result<()> {
+        Ok(self.ledger.entries().spill(&*self.budget.disk, self.budget.share)?)
     }
 
     fn source(&self, file: &Candidate) -> &JobSource {
@@ -187,7 +188,7 @@ impl Intake {
         file: &Candidate,
         not_readable: NotReadable,
         unfinished: &mut Vec<(FileKey, Unfinished)>,
-    ) {
+    ) -> Result<()> {
         match not_readable {
             NotReadable::Unfinished(_) if file.archived.is_some() || file.is_replayed => {
                 self.hold(file, "it is being changed".into(), Cause::Content)
@@ -197,6 +198,8 @@ impl Intake {
                 self.hold(file, fault.to_string(), Cause::Unreadable)
             }
             NotReadable::Fault(fault) => self.hold(file, fault.to_string(), Cause::Content),
+            NotReadable::Ledger(cause) => return Err(cause.into()),
         }
+        Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::candidate::Candidate;
+use super::candidate::{Candidate, NotReadable};
 use super::enter::Approved;
 use super::headers::Headers;
 use super::{Admission, AdmissionBudget, Intake, Planner};
@@ -46,11 +46,14 @@ impl Intake {
             self.budget = AdmissionBudget::new(&self.executor.job, self.mode);
         }
         let approve = |ReplayStep { file, continues, replaces, until, outcome, hash }| {
-            let examined =
-                self.examine(&file, continues.as_slice(), Some(until)).ok().filter(|it| {
-                    matches!(it.survey.relation(), Relation::New | Relation::Same | Relation::Grew)
-                        && hash.is_none_or(|hash| hash == it.survey.extent().hash)
-                });
+            let examined = self.examine(&file, continues.as_slice(), Some(until));
+            if let Err(NotReadable::Ledger(cause)) = examined {
+                return Err(cause.into());
+            }
+            let examined = examined.ok().filter(|it| {
+                matches!(it.survey.relation(), Relation::New | Relation::Same | Relation::Grew)
+                    && hash.is_none_or(|hash| hash == it.survey.extent().hash)
+            });
             // The file passed a survey when the rebuild began, so any fault is a change since then.
             let examined = examined
                 .ok_or_else(|| Error::Changed { file: file.key.name.to_string_lossy().into() })?;

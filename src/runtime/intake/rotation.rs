@@ -9,46 +9,49 @@ use std::path::Path;
 use super::{Candidate, Examined, Intake};
 use crate::format::{Extent, Relation, without_packed_ending};
 use crate::plan::Mode;
-use crate::protocol::ledger::Link;
+use crate::protocol::ReceiptId;
+use crate::protocol::ledger::{Link, Receipt, Result};
 use crate::protocol::rotation::{is_generation, is_rotated, log_of};
-use crate::protocol::{FileKey, ReceiptId};
 
 impl Intake {
     /// Whether the file and a receipt are a followed log and its rotated copy. Either of the two may
     /// have been seen first.
-    pub(super) fn is_rotation(&self, file: &Candidate, id: ReceiptId) -> bool {
-        let (name, first) = (&file.key.name, &self.ledger.receipt(id).key.name);
-        self.mode == Mode::Watch
+    pub(super) fn is_rotation(&self, file: &Candidate, receipt: &Receipt) -> Result<bool> {
+        let (name, first) = (&file.key.name, &receipt.key.name);
+        let is_sibling = |log: OsString| name != first && is_generation(first, &log, true);
+        Ok(self.mode == Mode::Watch
             && self.source(file).config.readiness.follow
             && (is_rotated(name, first, true, false)
                 || is_rotated(first, name, true, false)
-                || self
-                    .log_of(file)
-                    .is_some_and(|log| name != first && is_generation(first, &log, true)))
+                || self.log_of(file)?.is_some_and(is_sibling)))
     }
 
     /// Finds the log that the file is named like a generation of, if the source has or had that log.
-    fn log_of(&self, file: &Candidate) -> Option<OsString> {
-        let name = log_of(&file.key.name, self.source(file).config.readiness.follow)?;
-        let log = FileKey { name, source: file.key.source.clone() };
-        (self.ledger.link(&log).is_some() || self.stamp_beside(file, &log.name).is_some())
-            .then_some(log.name)
+    fn log_of(&self, file: &Candidate) -> Result<Option<OsString>> {
+        let follows = self.source(file).config.readiness.follow;
+        let Some(log) = log_of(&file.key.name, follows) else { return Ok(None) };
+        let is_known = self.ledger.link_beside(&file.key, log.clone())?.is_some();
+        Ok((is_known || self.stamp_beside(file, &log).is_some()).then_some(log))
     }
 
-    /// Whether a file that is shorter than a receipt's content is the start of it. `copytruncate` copies
-    /// a log while both it and the copy are being read. So the copy may end anywhere in the log, and by
-    /// now the log may have been emptied.
-    pub(super) fn is_partial_copy(&self, file: &Candidate, extent: &Extent, id: ReceiptId) -> bool {
-        let receipt = self.ledger.receipt(id);
-        let was_emptied = || {
-            let inode = self.stamp_beside(file, &receipt.key.name).map(|stamp| stamp.identity);
-            inode.is_some_and(|inode| {
-                self.link_of(file, &receipt.key.name, id)
-                    .is_some_and(|it| it.stamp.identity == inode)
-            }) && !self.starts_with(file, &receipt.key.name, &receipt.extent)
+    /// Whether a file that is shorter than a receipt's content is the start of it. `copytruncate`
+    /// copies a log while both it and the copy are being read. So the copy may end anywhere in the
+    /// log, and by now the log may have been emptied.
+    pub(super) fn is_partial_copy(
+        &self,
+        file: &Candidate,
+        extent: &Extent,
+        id: ReceiptId,
+    ) -> Result<bool> {
+        let Receipt { key, extent: whole, .. } = self.ledger.receipt(id)?;
+        let was_emptied = |link: Link| {
+            self.stamp_beside(file, &key.name)
+                .is_some_and(|now| now.identity == link.stamp.identity)
+                && !self.starts_with(file, &key.name, &whole)
         };
-        extent.bytes < receipt.extent.bytes
-            && (self.starts_with(file, &receipt.key.name, extent) || was_emptied())
+        Ok(extent.bytes < whole.bytes
+            && (self.starts_with(file, &key.name, extent)
+                || self.link_of(file, &key.name, id)?.is_some_and(was_emptied)))
     }
 
     /// Whether the receipt's content was rotated away by copying or compressing it, so that this
@@ -59,64 +62,55 @@ impl Intake {
         file: &Candidate,
         examined: &Examined,
         id: ReceiptId,
-    ) -> bool {
+    ) -> Result<bool> {
         if examined.survey.relation() != Relation::Different {
-            return false;
+            return Ok(false);
         }
-        let (source, first) = (self.source(file), self.ledger.receipt(id).key);
-        let follows = source.config.readiness.follow;
-        let is_new_inode =
-            self.ledger.link(&file.key).is_none_or(|it| it.stamp.identity != file.stamp.identity);
-        let begins_anew = follows
-            || examined.survey.ends().is_none_or(|ends| {
-                !self
-                    .ledger
-                    .with_opening(&self.scope(&file.key), ends.opening, &first.name)
-                    .contains(&id)
-            });
-        let is_lookup = self.executor.job.graph.feeds_only_lookups(source.node);
-        let may_rotate = !is_lookup && begins_anew;
+        let (source, first) = (self.source(file), self.ledger.receipt(id)?.key);
+        let (follows, link) = (source.config.readiness.follow, self.ledger.link(&file.key)?);
+        let is_other = |link: Link| link.stamp.identity != file.stamp.identity;
+        let alike = match examined.survey.ends().filter(|_| !follows) {
+            Some(ends) => {
+                self.ledger.with_opening(&self.scope(&file.key), ends.opening, &first.name)?
+            }
+            None => Vec::new(),
+        };
+        let may_rotate =
+            !alike.contains(&id) && !self.executor.job.graph.feeds_only_lookups(source.node);
         // Each generation takes the name of the one before it, wherever that one has gone.
-        if may_rotate
-            && is_new_inode
-            && self.ledger.link(&file.key).is_some()
-            && self.log_of(file).is_some()
-        {
-            return true;
+        if may_rotate && link.is_some_and(is_other) && self.log_of(file)?.is_some() {
+            return Ok(true);
         }
-        self.ledger.names_of(id).iter().any(|name| {
-            let is_other = |link: Link| link.stamp.identity != file.stamp.identity;
-            let is_rotation = may_rotate && is_rotated(name, &first.name, follows, is_new_inode);
-            *name != file.key.name
-                && (first != file.key || is_rotation)
-                && self.link_of(file, name, id).is_some_and(is_other)
+        for name in self.ledger.names_of(id)?.iter().filter(|name| **name != file.key.name) {
+            let is_rotation =
+                may_rotate && is_rotated(name, &first.name, follows, link.is_none_or(is_other));
+            if (first != file.key || is_rotation)
+                && self.link_of(file, name, id)?.is_some_and(is_other)
                 && self.stamp_beside(file, name).is_some()
-        })
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Finds the receipt of `a.csv`, if that has vanished and this file is `a.csv.gz`. The names of
     /// a log's generations do not count, since each is used again and again.
-    pub(super) fn packed_away(&self, file: &Candidate) -> Option<ReceiptId> {
-        let id = self.ledger.unpacked(&file.key).filter(|_| {
-            !self.source(file).config.readiness.follow && self.log_of(file).is_none()
-        })?;
+    pub(super) fn packed_away(&self, file: &Candidate) -> Result<Option<ReceiptId>> {
+        let Some(id) = self.ledger.unpacked(&file.key)? else { return Ok(None) };
+        let is_log = self.source(file).config.readiness.follow || self.log_of(file)?.is_some();
         let is_gone =
             |name: &OsString| *name == file.key.name || self.stamp_beside(file, name).is_none();
-        self.ledger.names_of(id).iter().all(is_gone).then_some(id)
-    }
-
-    pub(super) fn is_repacked(&self, file: &Candidate, id: ReceiptId) -> bool {
-        let first = self.ledger.receipt(id).key.name;
-        without_packed_ending(&first.to_string_lossy()).is_some() != file.is_packed()
+        Ok((!is_log && self.ledger.names_of(id)?.iter().all(is_gone)).then_some(id))
     }
 
     /// Whether a lookup file with a receipt's content is a backup of that file, and not a new
     /// version.
-    pub(super) fn is_backup(&self, file: &Candidate, id: ReceiptId) -> bool {
-        let key = self.ledger.receipt(id).key;
-        let link = self.ledger.link(&key).filter(|link| link.receipt == id);
+    pub(super) fn is_backup(&self, file: &Candidate, id: ReceiptId) -> Result<bool> {
+        let receipt = self.ledger.receipt(id)?;
+        let (key, link) = (&receipt.key, self.link_of(file, &receipt.key.name, id)?);
         let by_original = match (self.stamp_beside(file, &key.name), link) {
-            _ if self.mode == Mode::Run || key == file.key => false,
+            _ if self.mode == Mode::Run || *key == file.key => false,
             // A move keeps the time of the last write.
             (None, link) => link.is_some_and(|it| it.stamp.modified == file.stamp.modified),
             // A copy of the latest file, and named after it, can change no row.
@@ -130,8 +124,13 @@ impl Intake {
             // The copy was made before the original got its new version.
             (Some(now), _) => file.stamp.changed <= now.changed,
         };
-        by_original
-            || self.is_repacked(file, id)
-            || self.ledger.link(&file.key).is_some_and(|link| link.receipt == id)
+        Ok(by_original
+            || is_repacked(file, &receipt)
+            || self.link_of(file, &file.key.name, id)?.is_some())
     }
+}
+
+/// Whether just one of the file and the receipt's first file is compressed.
+pub(super) fn is_repacked(file: &Candidate, receipt: &Receipt) -> bool {
+    without_packed_ending(&receipt.key.name.to_string_lossy()).is_some() != file.is_packed()
 }

@@ -25,7 +25,7 @@ pub fn index_receipts(job: &Job, checkpoints: &mut Checkpoints) -> Result<()> {
             Manifest { commit: last.commit + 1, publications: Vec::new(), ..last.clone() };
         let mut ledger = checkpoints.receipts.ledger.clone();
         let mut receipts: Vec<_> =
-            ledger.receipts_from(first).take(RECEIPTS_PER_COMMIT + 1).collect();
+            ledger.receipts_from(first).take(RECEIPTS_PER_COMMIT + 1).collect::<Result<_, _>>()?;
         next.unindexed =
             receipts.drain(RECEIPTS_PER_COMMIT.min(receipts.len())..).next().map(|it| it.0);
         for (id, Receipt { key, extent, line_counts, disposition, .. }) in &receipts {
@@ -35,7 +35,7 @@ pub fn index_receipts(job: &Job, checkpoints: &mut Checkpoints) -> Result<()> {
             if line_counts.rows > 0 {
                 ledger.index_content(&scope, extent.hash, *id);
                 if *disposition == Disposition::Kept {
-                    ledger.index_name(&scope, &key.name, *id);
+                    ledger.index_name(&scope, &key.name, *id)?;
                 }
             }
             let state = next.sources.entry(key.source.clone()).or_default();

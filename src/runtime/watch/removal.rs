@@ -15,7 +15,6 @@ use crate::protocol::ledger::{Disposition, Ledger, SoftRemoval};
 use crate::protocol::{FileKey, Stamp};
 use crate::runtime::intake::Intake;
 use crate::storage::disk;
-use crate::storage::ledger::LedgerFiles;
 use crate::storage::location::Location;
 use crate::storage::sources::{self, RemovalOutcome, RemovalRequest};
 use crate::storage::stamp::stamp_at;
@@ -50,11 +49,11 @@ struct Removal {
 
 impl Removals {
     /// Finds the files that an earlier process may have committed and not yet removed.
-    pub fn resume(job: &Job, ledger: &Ledger) -> Self {
+    pub fn resume(job: &Job, ledger: &Ledger) -> Result<Self> {
         let removers = job.sources.values().filter(|source| source.config.after != After::Keep);
-        let due =
-            removers.flat_map(|source| ledger.links(&source.name)).map(|(key, _)| (key, false));
-        Self { due: due.collect(), soft: ledger.soft_removals().collect(), next_check: 0 }
+        let links = removers.flat_map(|source| ledger.links(&source.name));
+        let due = links.map(|link| Ok((link?.0, false))).collect::<Result<_>>()?;
+        Ok(Self { due, soft: ledger.soft_removals()?, next_check: 0 })
     }
 
     /// These files are committed, or will be before [`Removals::act`].
@@ -67,20 +66,13 @@ impl Removals {
 
     /// Every link in the ledger must have been committed. What this changes there is a mere record:
     /// after a crash, the same steps find the file gone.
-    pub fn act(
-        &mut self,
-        job: &Job,
-        intake: &mut Intake,
-        receipts: &LedgerFiles,
-        now: Micros,
-    ) -> Result<()> {
+    pub fn act(&mut self, job: &Job, intake: &mut Intake, now: Micros) -> Result<()> {
         self.check_soft(job, &mut intake.ledger, now)?;
         let mut folders = BTreeSet::new();
         let relative = |path: &Path| path.strip_prefix(&job.base).unwrap_or(path).into();
         for (key, is_closed) in std::mem::take(&mut self.due) {
-            let Some(removal) = Removal::of(job, &intake.ledger, &key) else { continue };
-            intake.spill_ledger();
-            receipts.check()?;
+            let Some(removal) = Removal::of(job, &intake.ledger, &key)? else { continue };
+            intake.spill_ledger()?;
             let (archived, inode) = match removal.carry_out(is_closed)? {
                 RemovalOutcome::Removed(archived) => (archived, None),
                 RemovalOutcome::SoftlyRemoved(archived, inode) => (archived, Some(inode)),
@@ -94,9 +86,10 @@ impl Removals {
             let disposition = archived
                 .as_ref()
                 .map_or(Disposition::Deleted, |copy| Disposition::Archived(relative(copy.name())));
-            let ids: Vec<_> = removal.keys.iter().map(|key| intake.ledger.last_at(key)).collect();
+            let mut ids = Vec::new();
             for key in &removal.keys {
-                intake.ledger.unlink(key, &disposition);
+                ids.push(intake.ledger.last_at(key)?);
+                intake.ledger.unlink(key, &disposition)?;
                 // What is held there is now another file.
                 intake.holds.retry(key);
             }
@@ -139,16 +132,16 @@ impl Removals {
                         original.display()
                     );
                     sources::files::restore(&path, &original)?;
-                    ledger.end_soft_removal(&soft, true);
+                    ledger.end_soft_removal(&soft, true)?;
                 }
                 // An earlier process put the file back, and died before it could note that.
-                None if find(&original).is_some() => ledger.end_soft_removal(&soft, true),
+                None if find(&original).is_some() => ledger.end_soft_removal(&soft, true)?,
                 _ if now - soft.since < GRACE => self.soft.push(soft),
                 found => {
                     if found.is_some() && !soft.is_archived {
                         disk::remove(&path)?;
                     }
-                    ledger.end_soft_removal(&soft, false);
+                    ledger.end_soft_removal(&soft, false)?;
                 }
             }
         }
@@ -158,8 +151,8 @@ impl Removals {
 
 impl Removal {
     /// Returns `None` if no source wants the file removed, or one has yet to commit it.
-    fn of(job: &Job, ledger: &Ledger, key: &FileKey) -> Option<Self> {
-        let link = ledger.link(key)?;
+    fn of(job: &Job, ledger: &Ledger, key: &FileKey) -> Result<Option<Self>> {
+        let Some(link) = ledger.link(key)? else { return Ok(None) };
         let file = job.sources[&key.source].scanner.locate(Path::new(&key.name));
         let name_in = |source: &JobSource| match source.name == key.source {
             true => Some(PathBuf::from(&key.name)),
@@ -168,30 +161,34 @@ impl Removal {
         let readers: Vec<(&JobSource, PathBuf)> =
             job.sources.values().filter_map(|source| Some((source, name_in(source)?))).collect();
         let keys: Vec<FileKey> = readers.iter().map(|(source, name)| source.key(name)).collect();
-        let is_committed = |key| ledger.link(key).is_some_and(|other| other.stamp == link.stamp);
+        for key in &keys {
+            if !ledger.is_unchanged(key, &link.stamp)? {
+                return Ok(None);
+            }
+        }
         // Archiving wins over deleting.
         let removers = readers.iter().filter(|(source, _)| source.config.after != After::Keep);
-        let (source, name) =
-            removers.max_by_key(|(source, _)| source.config.after != After::Delete)?;
+        let remover = removers.max_by_key(|(source, _)| source.config.after != After::Delete);
+        let Some((source, name)) = remover else { return Ok(None) };
         let selection = &source.scanner.selection;
         let root = layout_root(source, name);
         let is_there =
             |copy| Location::new(&job.base, Path::new(copy)).len().is_ok_and(|it| it.is_some());
-        let receipt = ledger.receipt(link.receipt);
+        let receipt = ledger.receipt(link.receipt)?;
         let archive_as = match (&source.config.after, &receipt.disposition) {
             // A link to a file in the archive, or its compressed copy, would be read twice by a rebuild.
             (_, Disposition::Archived(copy)) if is_there(copy) => None,
             (After::Keep | After::Delete, _) => None,
             (After::Archive(folder), _) => {
-                Some(Location::new(&job.base, folder).join(name.strip_prefix(root).ok()?))
+                let Ok(within) = name.strip_prefix(root) else { return Ok(None) };
+                Some(Location::new(&job.base, folder).join(within))
             }
         };
         let marker = selection.marker_of(file.name()).filter(|_| selection.has_marker_per_file());
         let marker = marker.map(Location::given);
         let (read, root) = (link.stamp, source.scanner.locate(root));
         let is_marked = source.scanner.marker(name).is_ok_and(|marker| marker.covers(&read));
-        let is_due = keys.iter().all(is_committed);
-        is_due.then_some(Self { file, read, keys, archive_as, marker, is_marked, root })
+        Ok(Some(Self { file, read, keys, archive_as, marker, is_marked, root }))
     }
 
     fn carry_out(&self, is_closed: bool) -> Result<RemovalOutcome> {

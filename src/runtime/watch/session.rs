@@ -77,8 +77,8 @@ impl<'a> Session<'a> {
         for (key, stamp, reason) in &stats.faulty {
             intake.holds.hold(key, *stamp, reason.clone(), Cause::Content);
         }
-        let mut removals = Removals::resume(job, &intake.ledger);
-        removals.act(job, &mut intake, &checkpoints.receipts, clock.now())?;
+        let mut removals = Removals::resume(job, &intake.ledger)?;
+        removals.act(job, &mut intake, clock.now())?;
         Ok(Self {
             executor,
             clock: clock.clone(),
@@ -185,8 +185,11 @@ impl<'a> Session<'a> {
             job.plan(&columns, Mode::Watch)
         };
         let admission = self.intake.admit(found, &mut plan, &planner, is_fresh)?;
-        discovery.take_back(&admission.unfinished, &mut self.intake);
-        admission.reconsidered.iter().for_each(|key| discovery.look_at(key, &mut self.intake));
+        discovery.take_back(&admission.unfinished, &mut self.intake)?;
+        admission
+            .reconsidered
+            .iter()
+            .try_for_each(|key| discovery.look_at(key, &mut self.intake))?;
         self.removals.consider(&self.executor.job, admission.linked);
         if let Some(plan) = plan.filter(|plan| !Arc::ptr_eq(plan, &self.plan)) {
             (self.plan, self.host) = (plan, None);
@@ -208,8 +211,7 @@ impl<'a> Session<'a> {
             self.run_epoch(horizon)?;
             has_more = self.needs_epoch(horizon);
         }
-        let (job, receipts) = (&self.executor.job, &self.checkpoints.receipts);
-        self.removals.act(job, &mut self.intake, receipts, self.clock.now())?;
+        self.removals.act(&self.executor.job, &mut self.intake, self.clock.now())?;
         self.roll(Some(self.clock.now()))?;
         let is_merging = self.checkpoints.receipts.merge(&self.checkpoints.manifest)?;
         Ok(has_work || is_merging || self.intake.ledger.has_changes())
@@ -241,7 +243,7 @@ impl<'a> Session<'a> {
         let mut written = epoch::absorb(&mut next, &self.plan, &work, finished)?;
         self.outputs.stage(&self.plan, &work, &self.checkpoints.manifest, &mut next)?;
         self.outputs.roll(&self.plan, &mut next, Some(self.clock.now()))?;
-        self.intake.record(&work, next.commit, &mut next);
+        self.intake.record(&work, next.commit, &mut next)?;
         next.clock_offset = self.clock.offset();
         written.extend(self.checkpoints.receipts.record(&self.backlog.receipts(), &mut next)?);
         let summary = CommitSummary::between(&self.checkpoints.manifest, &next);

@@ -126,7 +126,7 @@ impl Watcher<'_> {
         self.executor.control.check()?;
         session.check()?;
         for key in session.take_requests()? {
-            self.discovery.look_at(&key, &mut session.intake);
+            self.discovery.look_at(&key, &mut session.intake)?;
         }
         self.discovery.look(&mut session.intake)?;
         let time = self.now();

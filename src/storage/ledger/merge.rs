@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::run::RunWriter;
 use crate::error::Result;
 use crate::protocol::manifest::RunRef;
-use crate::protocol::sorted::{Merged, Unreadable};
+use crate::protocol::sorted::Merged;
 
 pub struct Merge {
     /// The runs that the merged one takes the place of.
@@ -28,7 +28,7 @@ impl Merge {
         Some(first..runs.len()).filter(|inputs| inputs.len() > 1)
     }
 
-    pub fn advance(&mut self, mut bytes: usize) -> Result<(), Unreadable> {
+    pub fn advance(&mut self, mut bytes: usize) -> Result<()> {
         while bytes > 0 && !self.is_done {
             let Some((key, value)) = self.entries.next_entry()? else {
                 self.is_done = true;

@@ -15,10 +15,10 @@ use run::{RunFile, RunWriter};
 use super::disk::{self, Writer};
 use super::log::{self, Log};
 use super::state::StateFolder;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::protocol::ledger::{Ledger, ReceiptId};
 use crate::protocol::manifest::{LedgerRefs, Manifest};
-use crate::protocol::sorted::{Block, Merged, Unreadable};
+use crate::protocol::sorted::{Block, Merged};
 
 /// The short log is full with this many entries. Tests have few.
 const RECENT_ENTRIES: usize = if cfg!(test) { 14 } else { 4096 };
@@ -62,15 +62,6 @@ impl LedgerFiles {
         Self::open(state, refs)
     }
 
-    /// Fails if a read of the ledger has failed, since its answers cannot then be trusted.
-    pub fn check(&self) -> Result<()> {
-        self.ledger.entries().take_fault().map_or(Ok(()), |fault| Err(self.explain(fault)))
-    }
-
-    fn explain(&self, fault: Unreadable) -> Error {
-        fault.downcast().map_or_else(|cause| Error::damaged(&self.folder, cause), |error| *error)
-    }
-
     /// Writes the ledger's changes, but for those of the `deferred` receipts, and takes up a merge
     /// that is done. Returns the files that must be synced before `next` is committed.
     pub fn record(
@@ -108,21 +99,20 @@ impl LedgerFiles {
             written.extend(file);
         }
         next.receipts = self.refs.clone();
-        self.check().map(|()| written)
+        Ok(written)
     }
 
     /// Does a slice of merging, after `last` has been committed. Gives false if there is none to do.
     pub fn merge(&mut self, last: &Manifest) -> Result<bool> {
         let bytes = SLICE_BYTES + PACE * std::mem::take(&mut self.bytes_since_slice);
         if let Some(inputs) = Merge::choose(&self.refs.runs).filter(|_| self.merge.is_none()) {
-            let entries = Merged::new(&self.ledger.entries().runs()[inputs.clone()], &[]);
-            let entries = entries.map_err(|fault| self.explain(fault))?;
+            let entries = Merged::new(&self.ledger.entries().runs()[inputs.clone()], &[])?;
             let output =
                 RunWriter::new(&self.folder, log::name(last.token, last.commit + 1, "merged"));
             self.merge = Some(Merge { inputs, entries, output, is_done: false });
         }
         let Some(merge) = &mut self.merge else { return Ok(false) };
-        merge.advance(bytes).map(|()| true).map_err(|fault| self.explain(fault))
+        merge.advance(bytes).map(|()| true)
     }
 
     /// Whether a merge waits for a commit to take it up.

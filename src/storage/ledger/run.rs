@@ -72,7 +72,7 @@ impl Run for RunFile {
         let found = cached.iter().position(|(own, _)| *own == index);
         let block = match found.and_then(|at| cached.remove(at)) {
             Some((_, block)) => block,
-            None => Arc::new(self.read(log, handle)?),
+            None => Arc::new(self.read(log, handle).map_err(|error| Unreadable(error.into()))?),
         };
         cached.truncate(CACHED_BLOCKS - 1);
         cached.push_front((index, block.clone()));

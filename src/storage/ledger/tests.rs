@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::*;
+use crate::error::Error;
 use crate::protocol::ledger::{Disposition, PositionRange, Receipt};
 use crate::protocol::outputs::Token;
 use crate::protocol::{FileKey, Identity, Stamp};
@@ -26,7 +27,7 @@ impl Model {
         let (key, first) = (key(random.u8(..30)), self.lines.len() as u64);
         let id = match (self.links.get(&key).copied(), random.u8(..3)) {
             (Some(id), 0) => {
-                ledger.unlink(&key, &Disposition::Deleted);
+                ledger.unlink(&key, &Disposition::Deleted).unwrap();
                 self.links.remove(&key);
                 self.cleared.insert(key, id);
                 return;
@@ -38,7 +39,7 @@ impl Model {
                     first,
                     &Receipt { key: key.clone(), last_range: first, ..Receipt::default() },
                 );
-                ledger.set_link(&key, first, Stamp { identity, ..Stamp::default() });
+                ledger.set_link(&key, first, Stamp { identity, ..Stamp::default() }).unwrap();
                 self.links.insert(key.clone(), first);
                 first
             }
@@ -47,17 +48,17 @@ impl Model {
         let lines = *next_line..*next_line + random.u64(1..4);
         *next_line = lines.end;
         self.lines.extend(lines.clone().map(|line| (id, line)));
-        ledger.add_position_range(first, PositionRange { receipt: id, lines });
+        ledger.add_position_range(first, PositionRange { receipt: id, lines }).unwrap();
     }
 
     fn check(&self, ledger: &Ledger) {
-        let links = ledger.links("s").map(|(key, link)| (key, link.receipt));
+        let links = ledger.links("s").map(Result::unwrap).map(|(key, link)| (key, link.receipt));
         assert!(links.eq(self.links.clone()));
-        let receipts = ledger.receipts().map(|(id, receipt)| (id, receipt.key));
+        let receipts = ledger.receipts().map(Result::unwrap).map(|(id, receipt)| (id, receipt.key));
         assert!(receipts.eq(self.receipts.iter().map(|(id, (key, _))| (*id, key.clone()))));
         for key in (0..30).map(key) {
             assert_eq!(
-                ledger.last_at(&key).as_ref(),
+                ledger.last_at(&key).unwrap().as_ref(),
                 self.links.get(&key).or(self.cleared.get(&key))
             );
         }
@@ -66,7 +67,7 @@ impl Model {
                 (self.receipts[id].0.name.to_string_lossy().into(), *line)
             };
             assert_eq!(
-                ledger.origins().locate(position as u64),
+                ledger.origins().locate(position as u64).unwrap(),
                 self.lines.get(position).map(place)
             );
         }
@@ -103,13 +104,12 @@ fn it_answers_as_a_map_would_and_keeps_few_runs() {
     assert!(manifest.receipts.runs.len() > 1);
     for &id in model.receipts.keys() {
         let own = (0..).zip(&model.lines).filter(|(_, (own, _))| *own == id).map(|(at, _)| at);
-        assert!(files.ledger.withdraw(id).into_iter().flatten().eq(own));
+        assert!(files.ledger.withdraw(id).unwrap().into_iter().flatten().eq(own));
     }
-    files.check().unwrap();
 }
 
 #[test]
-fn damage_that_comes_after_the_start_stops_the_next_commit() {
+fn damage_that_comes_after_the_start_fails_the_read() {
     let (folder, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
     let (mut model, mut manifest) = (Model::default(), Manifest::new(Token::new(true, 0)));
     let mut files =
@@ -118,14 +118,13 @@ fn damage_that_comes_after_the_start_stops_the_next_commit() {
     (0..20).for_each(|_| model.operate(&mut files.ledger, &mut random));
     files.record(&HashSet::default(), &mut manifest).unwrap();
 
-    let mut files = LedgerFiles::open_verified(
+    let files = LedgerFiles::open_verified(
         &StateFolder::new(Location::given(folder.path())),
         &manifest.receipts,
     )
     .unwrap();
     let run = manifest.receipts.runs[0].log.clone();
     std::fs::write(folder.path().join(&run.name), vec![0; run.len as usize]).unwrap();
-    assert!(files.ledger.link(model.links.keys().next().unwrap()).is_none());
-    let error = files.record(&HashSet::default(), &mut manifest).err().unwrap();
+    let error = Error::from(files.ledger.link(model.links.keys().next().unwrap()).unwrap_err());
     assert!(matches!(error, Error::Damaged { path, .. } if path.ends_with(&run.name)));
 }

@@ -32,7 +32,10 @@ impl BackgroundScans {
         let run = move || {
             let source = &job.sources[&source_name];
             let mut scan = source.scanner.scan(None);
-            scan.files.retain(|(name, stamp)| !ledger.is_unchanged(&source.key(name), stamp));
+            // The caller checks each file that is left, and so meets any failure of the ledger itself.
+            scan.files.retain(|(name, stamp)| {
+                !matches!(ledger.is_unchanged(&source.key(name), stamp), Ok(true))
+            });
             _ = send.send(scan);
             _ = wake.send(None);
         };

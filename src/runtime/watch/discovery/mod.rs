@@ -21,9 +21,9 @@ use roots::Roots;
 use schedule::Schedule;
 
 use crate::data::Micros;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::job::{Job, JobSource};
-use crate::protocol::arrival::{Arrivals, Marker, Sighting};
+use crate::protocol::arrival::{Arrivals, Sighting};
 use crate::protocol::{FileKey, Stamp};
 use crate::runtime::clock::Clock;
 use crate::runtime::intake::{Candidate, Cause, Intake, Unfinished};
@@ -48,8 +48,6 @@ pub struct Discovery {
     is_open: HashMap<FileKey, bool>,
     /// These files turned out to be known ones under new names.
     pub recognised: Vec<FileKey>,
-    /// A bucket has stopped answering, so no deadline may fire. The next look returns this error.
-    failure: Option<Error>,
 }
 
 impl Discovery {
@@ -70,7 +68,6 @@ impl Discovery {
             arrivals: Arrivals::default(),
             is_open: HashMap::new(),
             recognised: Vec::new(),
-            failure: None,
         };
         discovery.check_roots();
         discovery
@@ -81,23 +78,21 @@ impl Discovery {
     pub fn start(&mut self, intake: &mut Intake) -> Result<()> {
         self.arrivals = Arrivals::default();
         self.schedule.scan_all_now();
-        self.run_due_scans(intake);
-        self.failure.take().map_or(Ok(()), Err)
+        self.run_due_scans(intake)
     }
 
     /// Follows up the hints, and runs the scans that are due.
     pub fn look(&mut self, intake: &mut Intake) -> Result<()> {
         self.check_roots();
-        self.follow_hints(intake);
+        self.follow_hints(intake)?;
         self.arrivals.next_scan();
-        self.run_due_scans(intake);
-        self.failure.take().map_or(Ok(()), Err)
+        self.run_due_scans(intake)
     }
 
-    pub fn look_at(&mut self, key: &FileKey, intake: &mut Intake) {
-        if let Some(source) = self.job.clone().sources.get(&key.source) {
-            self.scan(source, Some(Path::new(&key.name)), false, intake);
-        }
+    pub fn look_at(&mut self, key: &FileKey, intake: &mut Intake) -> Result<()> {
+        let job = self.job.clone();
+        let Some(source) = job.sources.get(&key.source) else { return Ok(()) };
+        self.scan(source, Some(Path::new(&key.name)), false, intake)
     }
 
     /// Sleeps until a hint comes, the time is `until`, or something that was not due at `since`
@@ -140,12 +135,17 @@ impl Discovery {
     }
 
     /// Looks again at the files that were taken, and turned out not to be finished.
-    pub fn take_back(&mut self, unfinished: &[(FileKey, Unfinished)], intake: &mut Intake) {
+    pub fn take_back(
+        &mut self,
+        unfinished: &[(FileKey, Unfinished)],
+        intake: &mut Intake,
+    ) -> Result<()> {
         for (key, _) in unfinished {
             if !self.arrivals.contains(key) {
-                self.look_at(key, intake);
+                self.look_at(key, intake)?;
             }
         }
+        Ok(())
     }
 
     fn check_roots(&mut self) {
@@ -158,7 +158,7 @@ impl Discovery {
         }
     }
 
-    fn run_due_scans(&mut self, intake: &mut Intake) {
+    fn run_due_scans(&mut self, intake: &mut Intake) -> Result<()> {
         for source in self.job.clone().sources.values() {
             let is_urgent = self.schedule.is_urgent(source);
             let found = if is_urgent || self.schedule.is_due(source, self.clock.now()) {
@@ -172,10 +172,11 @@ impl Discovery {
             };
             if let Some(scan) = found {
                 intake.holds.retry_due(&source.name);
-                self.note(source, None, scan, false, intake);
+                self.note(source, None, scan, false, intake)?;
                 self.schedule.end(source, self.clock.now());
             }
         }
+        Ok(())
     }
 
     /// Hints may have overtaken a background scan, so the files that it found are checked again,
@@ -196,13 +197,13 @@ impl Discovery {
         source.scanner.scan_each(names.iter().map(|name| Some(name.as_path())), scan)
     }
 
-    fn follow_hints(&mut self, intake: &mut Intake) {
+    fn follow_hints(&mut self, intake: &mut Intake) -> Result<()> {
         let (job, (paths, were_lost)) = (self.job.clone(), self.hints.take());
         for (path, change) in paths {
             self.arrivals.next_scan();
             for source in job.sources.values().filter(|source| source.config.poll.is_none()) {
                 for name in self.roots.names(source, &path) {
-                    self.follow_hint(source, &name, change, intake);
+                    self.follow_hint(source, &name, change, intake)?;
                 }
             }
         }
@@ -210,6 +211,7 @@ impl Discovery {
             self.is_open.clear();
             self.schedule.scan_all_now();
         }
+        Ok(())
     }
 
     fn follow_hint(
@@ -218,26 +220,25 @@ impl Discovery {
         name: &Path,
         change: PathChange,
         intake: &mut Intake,
-    ) {
+    ) -> Result<()> {
         let selection = &source.scanner.selection;
         if let Some(is_open) = change.is_open.filter(|_| selection.pattern_of(name).is_some()) {
             self.is_open.insert(source.key(name), is_open);
             intake.holds.retry_if_open(&source.key(name));
         }
         let location = source.scanner.locate(name);
-        intake
-            .holds
-            .retry_duplicates_of(&location)
-            .iter()
-            .for_each(|key| self.look_at(key, intake));
+        for key in intake.holds.retry_duplicates_of(&location) {
+            self.look_at(&key, intake)?;
+        }
         match selection.marked_by(name) {
-            Some(marked) => self.scan(source, Some(&marked), false, intake),
-            None => self.scan(source, Some(name), change.moved_in, intake),
+            Some(marked) => self.scan(source, Some(&marked), false, intake)?,
+            None => self.scan(source, Some(name), change.moved_in, intake)?,
         }
         if location.on_disk().is_some_and(Path::is_dir) {
             self.next_root_check = 0;
             self.schedule.scan_at(source, self.clock.now() + NEW_FOLDER_RESCAN);
         }
+        Ok(())
     }
 
     /// Looks at what lies at or below `start`, or at everything.
@@ -247,25 +248,23 @@ impl Discovery {
         start: Option<&Path>,
         moved_in: bool,
         intake: &mut Intake,
-    ) {
+    ) -> Result<()> {
         let scan = source.scanner.scan(start);
         if let Some(gone) = start.filter(|_| scan.files.is_empty()) {
             self.is_open.remove(&source.key(gone));
         }
-        self.note(source, start, scan, moved_in, intake);
+        self.note(source, start, scan, moved_in, intake)
     }
 
     fn note(
         &mut self,
         source: &JobSource,
         start: Option<&Path>,
-        scan: Scan,
+        mut scan: Scan,
         moved_in: bool,
         intake: &mut Intake,
-    ) {
-        if scan.failure.is_some() {
-            return self.failure = scan.failure;
-        }
+    ) -> Result<()> {
+        scan.failure.take().map_or(Ok(()), Err)?;
         self.forget_missing(source, start.unwrap_or(Path::new("")), &scan, intake);
         for (name, error) in scan.unreadable {
             let reason = format!("it cannot be read: {error}");
@@ -274,7 +273,7 @@ impl Discovery {
         let shares_clock = source.config.poll.is_none();
         for (name, stamp) in scan.files {
             let key = source.key(&name);
-            if self.is_known(&key, &stamp, intake) {
+            if self.is_known(&key, &stamp, intake)? {
                 self.arrivals.forget(&key);
                 self.is_open.remove(&key);
                 continue;
@@ -284,34 +283,32 @@ impl Discovery {
             // An object appears whole.
             let is_object = source.scanner.locate(&name).in_bucket().is_some();
             let moved_in = moved_in || is_object || has_no_hint && stamp.changed > stamp.modified;
-            let marker = source.scanner.marker(&name).unwrap_or_else(|error| {
-                self.failure = Some(error);
-                Marker::Missing
-            });
+            let marker = source.scanner.marker(&name)?;
             // A writer may set `modified` to any time, but not `changed`.
             let changed = shares_clock.then(|| stamp.changed / 1000 + self.clock.offset());
             let sighting = Sighting { stamp, marker, moved_in, changed };
             self.arrivals.observe(key, sighting, &source.config.readiness, self.clock.now());
         }
+        Ok(())
     }
 
     /// Whether this version of the file has been read, or is held.
-    fn is_known(&mut self, key: &FileKey, stamp: &Stamp, intake: &mut Intake) -> bool {
+    fn is_known(&mut self, key: &FileKey, stamp: &Stamp, intake: &mut Intake) -> Result<bool> {
         if intake.holds.still_holds(key, stamp) {
-            return true;
+            return Ok(true);
         }
-        if !intake.ledger.is_unchanged(key, stamp) {
-            let renamed = intake.ledger.recognise(key, stamp);
-            let Some(id) = renamed.filter(|&id| !intake.is_in_other_partition(key, id)) else {
-                return false;
-            };
-            intake.ledger.set_link(key, id, *stamp);
+        if !intake.ledger.is_unchanged(key, stamp)? {
+            let Some(id) = intake.ledger.recognise(key, stamp)? else { return Ok(false) };
+            if intake.is_in_other_partition(key, id)? {
+                return Ok(false);
+            }
+            intake.ledger.set_link(key, id, *stamp)?;
             self.recognised.push(key.clone());
-            intake.spill_ledger();
-            intake.reconsider(key, id).iter().for_each(|other| self.look_at(other, intake));
+            intake.spill_ledger()?;
+            intake.reconsider(key, id)?.iter().try_for_each(|other| self.look_at(other, intake))?;
         }
         intake.holds.release(key);
-        true
+        Ok(true)
     }
 
     /// Drops the pending and the held files at or below `start` that its scan did not find.

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use crate::error::{Error, Result};
-use crate::job::Job;
+use crate::job::{Job, JobSource};
 use crate::protocol::history::Commit;
 use crate::protocol::ledger::{Ledger, Link, Receipt, Scope};
 use crate::protocol::manifest::Manifest;
@@ -22,7 +22,7 @@ pub struct History {
     pub ledger: Ledger,
     /// The receipts of the present sources are listed earliest first, each with its source's node.
     receipts: Vec<(ReceiptId, usize)>,
-    files: Option<LedgerFiles>,
+    has_state: bool,
     /// Maps a source's present name to the name that it has in the old ledger.
     old_names: BTreeMap<String, String>,
     /// `joinflow resolve` has given these answers, and `watch` has yet to act on them.
@@ -44,30 +44,30 @@ impl History {
 
     fn read(job: &Job, state: &StateFolder) -> Result<Self> {
         let Some(manifest) = state.manifest()? else { return Ok(Self::default()) };
-        let files = LedgerFiles::open_verified(state, &manifest.receipts)?;
-        let ledger = files.ledger.clone();
+        let ledger = LedgerFiles::open_verified(state, &manifest.receipts)?.ledger;
         let (mut latest, mut count) = (BTreeMap::new(), 0);
-        for (_, Receipt { key, .. }) in ledger.receipts() {
+        for entry in ledger.receipts() {
+            let key = entry?.1.key;
             latest.insert(key.source.clone(), key);
             count += 1;
         }
-        let (old_names, receipts) = (old_names(job, &ledger, &latest), Vec::with_capacity(count));
+        let (old_names, receipts) = (old_names(job, &ledger, &latest)?, Vec::with_capacity(count));
         let answers =
             state.peek_requests(&manifest)?.into_iter().map(|it| (it.key.clone(), it)).collect();
-        let mut history =
-            Self { manifest, ledger, receipts, files: Some(files), old_names, answers };
-        for (id, receipt) in history.ledger.receipts() {
+        let mut history = Self { manifest, ledger, receipts, has_state: true, old_names, answers };
+        for entry in history.ledger.receipts() {
+            let (id, receipt) = entry?;
             let node = history.new_name(&receipt.key.source).map(|name| job.sources[name].node);
             history.receipts.extend(node.map(|node| (id, node)));
         }
         // A state that is damaged must show that now, while its history can still count as lost.
-        history.ledger.commits().for_each(drop);
-        history.check().map(|()| history)
+        history.ledger.commits().try_for_each(|commit| commit.map(drop))?;
+        Ok(history)
     }
 
     /// Whether there is no state to say what was read.
     pub fn is_lost(&self) -> bool {
-        self.files.is_none()
+        !self.has_state
     }
 
     /// Whether the user has said what this version of a file is, so that it is no correction.
@@ -76,8 +76,8 @@ impl History {
     }
 
     /// Finds the receipt that has had this content, in the source and the partition of `key`.
-    pub fn with_content(&self, job: &Job, key: &FileKey, hash: u128) -> Option<ReceiptId> {
-        self.ledger.with_content(&self.scope(job, key)?, hash)
+    pub fn with_content(&self, job: &Job, key: &FileKey, hash: u128) -> Result<Option<ReceiptId>> {
+        Ok(self.scope(job, key).map_or(Ok(None), |scope| self.ledger.with_content(&scope, hash))?)
     }
 
     pub fn scope(&self, job: &Job, key: &FileKey) -> Option<Scope<'_>> {
@@ -86,23 +86,20 @@ impl History {
     }
 
     /// Finds the receipt that was last read from a file's inode, if the old state knew its source.
-    pub fn by_inode(&self, key: &FileKey, stamp: &Stamp) -> Option<ReceiptId> {
-        self.ledger.receipt_of(self.old_name(&key.source)?, stamp.identity)
-    }
-
-    /// Fails if any read of the old ledger has failed, since its answers then cannot be trusted.
-    pub fn check(&self) -> Result<()> {
-        self.files.as_ref().map_or(Ok(()), LedgerFiles::check)
+    pub fn by_inode(&self, key: &FileKey, stamp: &Stamp) -> Result<Option<ReceiptId>> {
+        let source = self.old_name(&key.source);
+        Ok(source.map_or(Ok(None), |source| self.ledger.receipt_of(source, stamp.identity))?)
     }
 
     /// The commits have only the readings of the present sources.
-    pub fn commits(&self) -> Vec<Commit> {
-        let mut commits: Vec<Commit> = self.ledger.commits().collect();
+    pub fn commits(&self) -> Result<Vec<Commit>> {
+        let mut commits: Vec<Commit> = self.ledger.commits().collect::<Result<_, _>>()?;
         if let Some(first) = self.manifest.unindexed {
-            commits.push(approximate_history(self.ledger.receipts_from(first), self.manifest.now));
+            let receipts: Vec<_> = self.ledger.receipts_from(first).collect::<Result<_, _>>()?;
+            commits.push(approximate_history(receipts, self.manifest.now));
         }
         commits.iter_mut().for_each(|it| it.readings.retain(|it| self.node(it.receipt).is_some()));
-        commits
+        Ok(commits)
     }
 
     /// Returns the node of a receipt's source, if that source is still there.
@@ -118,11 +115,11 @@ impl History {
 
     /// Returns a receipt of a present source, under the name that the source has now.
     pub fn receipt(&self, id: ReceiptId) -> Result<Receipt> {
-        let mut receipt = self.ledger.receipt(id);
+        let mut receipt = self.ledger.receipt(id)?;
         if let Some(name) = self.new_name(&receipt.key.source) {
             receipt.key.source.clone_from(name);
         }
-        self.check().map(|()| receipt)
+        Ok(receipt)
     }
 
     fn new_name(&self, source: &str) -> Option<&String> {
@@ -138,8 +135,8 @@ impl History {
         Some(FileKey { name: key.name.clone(), source: self.old_name(&key.source)?.to_owned() })
     }
 
-    pub fn link(&self, key: &FileKey) -> Option<Link> {
-        self.ledger.link(&self.old_key(key)?)
+    pub fn link(&self, key: &FileKey) -> Result<Option<Link>> {
+        Ok(self.old_key(key).map_or(Ok(None), |key| self.ledger.link(&key))?)
     }
 }
 
@@ -149,20 +146,31 @@ fn old_names(
     job: &Job,
     ledger: &Ledger,
     latest: &BTreeMap<String, FileKey>,
-) -> BTreeMap<String, String> {
+) -> Result<BTreeMap<String, String>> {
     let (kept, gone): (Vec<&FileKey>, _) =
         latest.values().partition(|key| job.sources.contains_key(&key.source));
     let mut names: BTreeMap<_, _> =
         kept.iter().map(|key| (key.source.clone(), key.source.clone())).collect();
     for key in gone {
-        let mut new = job.sources.values().filter(|source| !names.contains_key(&source.name));
-        let was_read =
-            |(_, stamp): &(_, Stamp)| ledger.receipt_of(&key.source, stamp.identity).is_some();
-        let renamed = new.find(|source| {
-            source.scanner.selection.pattern_of(Path::new(&key.name)).is_some()
-                || source.scanner.scan(None).files.iter().any(was_read)
-        });
-        names.extend(renamed.map(|source| (source.name.clone(), key.source.clone())));
+        for source in job.sources.values() {
+            if !names.contains_key(&source.name) && reads_files_of(source, ledger, key)? {
+                names.insert(source.name.clone(), key.source.clone());
+                break;
+            }
+        }
     }
-    names
+    Ok(names)
+}
+
+/// Whether a source would read the `last` file of another, or finds any file that the other has read.
+fn reads_files_of(source: &JobSource, ledger: &Ledger, last: &FileKey) -> Result<bool> {
+    if source.scanner.selection.pattern_of(Path::new(&last.name)).is_some() {
+        return Ok(true);
+    }
+    for (_, stamp) in source.scanner.scan(None).files {
+        if ledger.receipt_of(&last.source, stamp.identity)?.is_some() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

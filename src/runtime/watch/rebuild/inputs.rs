@@ -12,7 +12,7 @@ use crate::format::{Extent, Fault, Header, Relation, without_packed_ending};
 use crate::job::Job;
 use crate::plan::Mode;
 use crate::protocol::ReceiptId;
-use crate::protocol::ledger::Disposition;
+use crate::protocol::ledger::{Disposition, Receipt};
 use crate::protocol::rotation::is_generation;
 use crate::runtime::executor::Executor;
 use crate::runtime::intake::{Candidate, Examined, Headers, Intake, NotReadable};
@@ -64,7 +64,7 @@ impl Inputs {
         old.require_room(history.ids().len())?;
         let (headers, spool) = (Headers::default(), Spool::new(job.budget(Mode::Watch).disk));
         let survey = |(index, (file, listed)): (usize, (Candidate, Option<ReceiptId>))| {
-            let (continues, examined) = examine(job, &old, history, &file, listed);
+            let (continues, examined) = examine(job, &old, history, &file, listed)?;
             let fault = faulty
                 .iter()
                 .find(|(key, stamp, _)| key.source == file.key.source && *stamp == file.stamp);
@@ -101,14 +101,14 @@ impl Inputs {
             let source = &job.sources[&changed.key.source];
             Ok(takes_corrections(source.node)
                 && history.receipt(id)?.key == changed.key
-                && is_backup(history, source, &copy, &changed))
+                && is_backup(history, source, &copy, &changed)?)
         };
         let mut matches = Vec::from_iter(match_up(job, history, fingerprints, outranks)?);
         matches.sort_unstable_by_key(|(id, _)| *id);
         for (id, found) in &matches {
             files[found.input].1 = files[found.input].1.max(Some(*id));
         }
-        history.check().map(|()| (Self { files, matches }, headers))
+        Ok((Self { files, matches }, headers))
     }
 
     /// Returns the file that a receipt has been matched to.
@@ -132,21 +132,21 @@ impl Inputs {
         ready: &KeySet,
         is_restated: impl Fn(&Candidate) -> bool,
     ) -> Result<Vec<Candidate>> {
-        let is_known = |Input { file, content, .. }: &Input| {
-            history.with_content(job, &file.key, content.as_ref().ok()?.extent.hash)
-        };
-        let is_wanted = |input @ Input { file, .. }: &Input| match file.archived {
-            Some(_) => is_known(input).is_none(),
-            None => {
-                ready.contains(&file.key)
-                    && !history.is_answered(&file.key, &file.stamp)
-                    && (history.old_name(&file.key.source).is_none() || is_restated(file))
-            }
-        };
         let mut new = Vec::new();
         for (input, _) in self.files.iter().filter(|(_, receipt)| receipt.is_none()) {
-            let input = Some(input.get()?).filter(|it| it.listed.is_none() && is_wanted(it));
-            new.extend(input.map(|input| input.file));
+            let Input { file, listed: None, content } = input.get()? else { continue };
+            let is_wanted = match (&file.archived, content) {
+                (Some(_), Ok(it)) => {
+                    history.with_content(job, &file.key, it.extent.hash)?.is_none()
+                }
+                (Some(_), Err(_)) => true,
+                (None, _) => {
+                    ready.contains(&file.key)
+                        && !history.is_answered(&file.key, &file.stamp)
+                        && (history.old_name(&file.key.source).is_none() || is_restated(&file))
+                }
+            };
+            new.extend(is_wanted.then_some(file));
         }
         Ok(new)
     }
@@ -173,14 +173,16 @@ fn examine(
     history: &History,
     file: &Candidate,
     listed: Option<ReceiptId>,
-) -> (Option<ReceiptId>, Result<Examined, String>) {
-    // Hard links in two partitions share an inode, and each has a receipt of its own.
-    let is_own = |&id: &ReceiptId| listed.is_none() || !old.is_in_other_partition(&file.key, id);
-    let by_inode = history.by_inode(&file.key, &file.stamp).filter(is_own);
+) -> Result<(Option<ReceiptId>, Result<Examined, String>)> {
+    let by_inode = match history.by_inode(&file.key, &file.stamp)? {
+        // Hard links in two partitions share an inode, and each has a receipt of its own.
+        Some(id) if listed.is_some() && old.is_in_other_partition(&file.key, id)? => None,
+        own => own,
+    };
     let ids = by_inode.into_iter().chain(listed).filter(|&id| history.node(id).is_some());
-    let known = ids.map(|id| (id, history.ledger.receipt(id)));
+    let mut known: Vec<_> = ids.map(|id| Ok((id, history.receipt(id)?))).collect::<Result<_>>()?;
     // What was read of a file stays readable while a writer adds to it.
-    let whole = match (old.examine(file, &[], None), known.clone().next()) {
+    let whole = match (old.examine(file, &[], None), known.first()) {
         (Err(NotReadable::Unfinished(_)), Some((_, receipt))) => {
             let part = old.examine(file, &[], Some(receipt.extent.bytes));
             part.and_then(|part| match part.survey.extent().hash == receipt.extent.hash {
@@ -190,36 +192,48 @@ fn examine(
         }
         (whole, _) => whole,
     };
-    let whole = whole.map_err(|not_readable| match not_readable {
-        NotReadable::Fault(fault) => fault.to_string(),
-        NotReadable::Unfinished(_) => "it is being written".into(),
-    });
-    let continued = whole.as_ref().ok().and_then(|whole| {
-        let extent = whole.survey.extent();
-        let has_grown = |id| {
-            old.examine(file, &[id], Some(extent.bytes))
-                .is_ok_and(|it| matches!(it.survey.relation(), Relation::Grew | Relation::Same))
+    let whole = match whole {
+        Ok(whole) => whole,
+        Err(NotReadable::Fault(fault)) => return Ok((None, Err(fault.to_string()))),
+        Err(NotReadable::Unfinished(_)) => return Ok((None, Err("it is being written".into()))),
+        Err(NotReadable::Ledger(cause)) => return Err(cause.into()),
+    };
+    if listed.is_none() && file.archived.is_none() {
+        known.extend(rotated_logs(job, history, file, &whole)?);
+    }
+    let extent = whole.survey.extent();
+    for (id, Receipt { extent: read, .. }) in known {
+        let has_grown = || match old.examine(file, &[id], Some(extent.bytes)) {
+            Ok(it) => Ok(matches!(it.survey.relation(), Relation::Grew | Relation::Same)),
+            Err(NotReadable::Ledger(cause)) => Err(cause),
+            Err(_) => Ok(false),
         };
-        // A log may have grown and been rotated since the last commit.
-        let (name, follows) =
-            (&file.key.name, job.sources[&file.key.source].config.readiness.follow);
-        let is_packed = without_packed_ending(&name.to_string_lossy()).is_some();
-        let scope =
-            history.scope(job, &file.key).filter(|_| listed.is_none() && file.archived.is_none());
-        let alike = scope
-            .zip(whole.survey.ends())
-            .map(|(scope, ends)| history.ledger.with_opening(&scope, ends.opening, name));
-        let rotated =
-            alike.into_iter().flatten().map(|id| (id, history.ledger.receipt(id))).filter(
-                |(_, it)| {
-                    it.disposition == Disposition::Kept
-                        && it.extent.bytes < extent.bytes
-                        && (is_packed || is_generation(name, &it.key.name, follows))
-                },
-            );
-        known.chain(rotated).find(|(id, it)| {
-            it.extent.hash == extent.hash || it.extent.bytes < extent.bytes && has_grown(*id)
-        })
+        if read.hash == extent.hash || read.bytes < extent.bytes && has_grown()? {
+            return Ok((Some(id), Ok(whole)));
+        }
+    }
+    Ok((None, Ok(whole)))
+}
+
+/// Lists the logs that may have grown and been rotated into this file since the last commit.
+fn rotated_logs(
+    job: &Job,
+    history: &History,
+    file: &Candidate,
+    whole: &Examined,
+) -> Result<Vec<(ReceiptId, Receipt)>> {
+    let (name, follows) = (&file.key.name, job.sources[&file.key.source].config.readiness.follow);
+    let is_packed = without_packed_ending(&name.to_string_lossy()).is_some();
+    let mut logs = Vec::new();
+    if let Some((scope, ends)) = history.scope(job, &file.key).zip(whole.survey.ends()) {
+        for id in history.ledger.with_opening(&scope, ends.opening, name)? {
+            logs.push((id, history.receipt(id)?));
+        }
+    }
+    logs.retain(|(_, it)| {
+        it.disposition == Disposition::Kept
+            && it.extent.bytes < whole.survey.extent().bytes
+            && (is_packed || is_generation(name, &it.key.name, follows))
     });
-    (continued.map(|(id, _)| id), whole)
+    Ok(logs)
 }

@@ -65,14 +65,15 @@ pub fn list(
         }
     }
     Candidate::in_order(present(job)?).try_for_each(|file| {
+        let mut listed = history.link(&file.key)?.map(|link| link.receipt);
         // Without a time of birth, an inode may be that of a deleted file.
-        let renamed =
-            || history.by_inode(&file.key, &file.stamp).filter(|_| file.stamp.identity.born != 0);
+        if listed.is_none() && file.stamp.identity.born != 0 {
+            listed = history.by_inode(&file.key, &file.stamp)?;
+        }
         let is_followed = job.sources[&file.key.source].config.readiness.follow;
-        let packed =
-            || history.ledger.unpacked(&history.old_key(&file.key).filter(|_| !is_followed)?);
-        let listed =
-            history.link(&file.key).map(|link| link.receipt).or_else(renamed).or_else(packed);
+        if let Some(key) = history.old_key(&file.key).filter(|_| listed.is_none() && !is_followed) {
+            listed = history.ledger.unpacked(&key)?;
+        }
         visit(file, listed.filter(|&id| history.node(id).is_some()))
     })
 }

@@ -50,15 +50,15 @@ pub fn is_backup(
     source: &JobSource,
     copy: &Candidate,
     changed: &Candidate,
-) -> bool {
-    let Some(original) = history.link(&changed.key).map(|link| link.stamp.identity) else {
-        return false;
+) -> Result<bool> {
+    let Some(original) = history.link(&changed.key)?.map(|link| link.stamp.identity) else {
+        return Ok(false);
     };
     let (name, follows) = (&changed.key.name, source.config.readiness.follow);
-    copy.archived.is_none()
+    Ok(copy.archived.is_none()
         && changed.archived.is_none()
         && original != copy.stamp.identity
-        && !is_rotated(&copy.key.name, name, follows, original != changed.stamp.identity)
+        && !is_rotated(&copy.key.name, name, follows, original != changed.stamp.identity))
 }
 
 /// `outranks` tells whether a changed input takes a receipt from an input that has its old content.
@@ -92,11 +92,10 @@ pub fn match_up(
         }
     }
     for (input, file) in files.iter().enumerate().filter(|(input, _)| !is_taken[*input]) {
-        let listed = file
-            .listed
-            .filter(|&id| history.ledger.receipt(id).disposition != Disposition::Replaced);
-        let Some(id) = listed.filter(|_| file.continues.is_none()) else { continue };
-        if matches.get(&id).map_or(Ok(true), |copy| outranks(input, copy.input, id))? {
+        let Some(id) = file.listed.filter(|_| file.continues.is_none()) else { continue };
+        if history.receipt(id)?.disposition != Disposition::Replaced
+            && matches.get(&id).map_or(Ok(true), |copy| outranks(input, copy.input, id))?
+        {
             matches.insert(id, Match { input, has_changed: true });
         }
     }

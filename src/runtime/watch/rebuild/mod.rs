@@ -37,7 +37,8 @@ use crate::storage::sources;
 /// Undoes what `after` had begun when a process died, so that the scan finds those files.
 pub fn prepare(job: &Job) -> Result<()> {
     let history = History::load(job, job.state()?)?;
-    for (key, _) in job.sources.keys().flat_map(|source| history.ledger.links(source)) {
+    for link in job.sources.keys().flat_map(|source| history.ledger.links(source)) {
+        let (key, _) = link?;
         let file = job.sources[&key.source].scanner.locate(Path::new(&key.name));
         sources::source_at(&file).cancel_removal(&file)?;
     }

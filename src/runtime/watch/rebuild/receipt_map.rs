@@ -59,9 +59,9 @@ impl ReceiptMap {
             // A backup of an earlier version must not count as a new file.
             if let Ok(InputContent { extent: Extent { hash, .. }, .. }) = content
                 && let Some(new) =
-                    history.with_content(job, &file.key, hash).and_then(|id| self.new_receipt(id))
+                    history.with_content(job, &file.key, hash)?.and_then(|id| self.new_receipt(id))
                 && let scope = intake.scope(&file.key)
-                && intake.ledger.with_content(&scope, hash).is_none()
+                && intake.ledger.with_content(&scope, hash)?.is_none()
             {
                 intake.ledger.index_content(&scope, hash, new);
             }
@@ -69,7 +69,7 @@ impl ReceiptMap {
                 continue;
             }
             let old =
-                history.link(&file.key).filter(|link| link.stamp.is_same_version(&file.stamp));
+                history.link(&file.key)?.filter(|link| link.stamp.is_same_version(&file.stamp));
             let Some(new) =
                 receipt.or(old.map(|link| link.receipt)).and_then(|id| self.new_receipt(id))
             else {
@@ -77,15 +77,15 @@ impl ReceiptMap {
             };
             // A stamp that differs from the file's makes `watch` examine the file again.
             let stamp = if old.is_some() { file.stamp } else { Stamp { size: 0, ..file.stamp } };
-            intake.ledger.set_link(&file.key, new, stamp);
-            intake.spill_ledger();
+            intake.ledger.set_link(&file.key, new, stamp)?;
+            intake.spill_ledger()?;
         }
-        for soft in history.ledger.soft_removals() {
-            let old = soft
-                .keys
-                .iter()
-                .map(|key| history.ledger.receipt_of(&key.source, soft.stamp.identity));
-            let receipts: Vec<_> = old.map(|id| self.new_receipt(id?)).collect();
+        for soft in history.ledger.soft_removals()? {
+            let mut receipts = Vec::new();
+            for key in &soft.keys {
+                let old = history.ledger.receipt_of(&key.source, soft.stamp.identity)?;
+                receipts.push(old.and_then(|id| self.new_receipt(id)));
+            }
             intake.ledger.add_soft_removal(&soft, &receipts);
         }
         Ok(())

@@ -145,7 +145,7 @@ impl<'a> Replay<'a> {
         // The other files are held again when `watch` finds them, but an answer needs its hold to apply.
         replay.answered = old.held.clone();
         replay.answered.retain(|key, _| history.answers.contains_key(key));
-        history.check().map(|()| replay)
+        Ok(replay)
     }
 
     /// Reads files that have no history, as `watch` would. Nothing would ever look at an archived file
@@ -271,7 +271,7 @@ impl<'a> Replay<'a> {
         let finished = self.host.run_epoch(&work).inspect_err(|error| stats.blame(&work, error))?;
         stats.note_rejects(&work, finished.rejected());
         epoch::absorb(next, plan, &work, finished)?;
-        self.intake.record(&work, self.commit, next);
+        self.intake.record(&work, self.commit, next)?;
         self.checkpoints.receipts.record(&Default::default(), next)?;
         Ok(self.latest.insert(work).clone())
     }

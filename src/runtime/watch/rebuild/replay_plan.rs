@@ -77,7 +77,7 @@ impl ReplayPlan {
         let is_lookup = feeds_right_of(plan, |join| {
             matches!(join.matching, Some(Matching::Latest | Matching::Asof))
         });
-        let mut commits = history.commits();
+        let mut commits = history.commits()?;
         let has_deadlines = plan
             .graph
             .nodes

@@ -163,7 +163,7 @@ fn play(
             let key = job.sources["s"].key(path.strip_prefix(root).unwrap());
             discovery.arrivals.next_scan();
             session.intake.holds.retry_due("s");
-            discovery.look_at(&key, &mut session.intake);
+            discovery.look_at(&key, &mut session.intake).unwrap();
         }
         // A file that had a writer is due again later, so the time is ahead of the clock.
         let time = discovery.clock.now() + 1_000_000;
