@@ -4,12 +4,14 @@
 //! - [`stateful`] has those operators, and [`stateless`] the steps that need only the batch in hand.
 //! - [`expr`], [`accumulate`] and [`custom`] compute values: SQL expressions, aggregate functions and
 //!   a program's own code.
+//! - [`retain`] packs the rows that a source keeps for corrections, and compares two versions of a file.
 //! - [`shared`] has what all of these build on: keys, stored rows and spilling.
 
 pub mod accumulate;
 pub mod custom;
 pub mod expr;
 pub mod operator;
+pub mod retain;
 pub mod shared;
 pub mod stateful;
 pub mod stateless;

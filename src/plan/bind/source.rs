@@ -47,18 +47,21 @@ impl Binder<'_> {
                 });
             }
         }
+        let changes = self.mode == Mode::Watch && source.corrections.is_some();
         if self.mode == Mode::Watch
+            && !changes
             && source.on_change == Some(OnChange::Replace)
             && !self.graph.feeds_only_lookups(index)
         {
             self.report(
                 node.span_of("on_change"),
                 format!("the rows of `{}` cannot be replaced once they are emitted", node.name),
-                "`replace` is for a source that feeds only the right side of `match = \"latest\"` joins; use `hold` or `new`",
+                "set `corrections = true`, so that joinflow keeps what it needs to take them back",
             );
         }
         let wildcards = vec![Wildcard { source: index, completeness, qualifiers: Vec::new() }];
-        let schema = Schema { columns, wildcards, position_words: 1, changes: false };
+        let schema =
+            Schema { columns, wildcards, position_words: 1 + usize::from(changes), changes };
         let names = self.names(&node.name, &schema.clone().qualified(&node.name));
         (Bound::Source { filter: self.condition(&source.filter, &names) }, schema)
     }

@@ -73,6 +73,16 @@ impl Budget {
         self.part(1, 64 * MIB)
     }
 
+    /// Limits the parsed rows of new versions that wait to be compared with the old ones.
+    pub fn staging_bytes(&self) -> usize {
+        self.part(2, 256 * MIB)
+    }
+
+    /// Limits one worker's comparison of two versions of a file.
+    pub fn difference_bytes(&self) -> usize {
+        self.part(2 * self.workers, 256 * MIB)
+    }
+
     /// Makes the reservation of one reducer.
     pub fn reservation(&self) -> Reservation {
         let least = self.total.min(4 * MIB);
