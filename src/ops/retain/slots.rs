@@ -16,6 +16,9 @@ use crate::data::Slot;
 /// settled, so that a row which came from far ahead cannot displace all that follow it.
 const WINDOW: usize = if cfg!(test) { 16 } else { 1 << 14 };
 
+/// New rows that follow each other get labels this far apart, if there is room.
+const STEP: u64 = 16;
+
 #[derive(Clone, Copy)]
 struct Pair {
     new_index: u64,
@@ -38,6 +41,9 @@ pub struct Slots {
     index: u64,
     /// The last row that was placed has this slot.
     previous: Slot,
+    /// The rows before this index are new, and their labels are `step` apart.
+    gap_end: u64,
+    step: u64,
 }
 
 impl Slots {
@@ -52,6 +58,8 @@ impl Slots {
             highest: [0; 2],
             index: 0,
             previous: Slot { anchor: rank, label: 0 },
+            gap_end: 0,
+            step: 0,
         }
     }
 
@@ -59,27 +67,52 @@ impl Slots {
     /// that row is to be inserted.
     #[inline]
     pub fn place(&mut self, origin: u64) -> io::Result<([u64; 2], bool)> {
-        let (index, previous) = (self.index, self.previous);
-        self.index += 1;
-        let (end, next) = loop {
-            let Some(pair) = self.next_kept()? else { break (self.new_rows, None) };
-            let (slot, _) = Slot::split(pair.position);
-            if pair.new_index == index {
-                self.kept.pop_front();
-                self.previous = slot;
-                return Ok((pair.position, false));
+        if self.index >= self.gap_end {
+            match self.next_kept()? {
+                Some(pair) if pair.new_index == self.index => {
+                    self.kept.pop_front();
+                    (self.previous, self.index) = (Slot::split(pair.position).0, self.index + 1);
+                    return Ok((pair.position, false));
+                }
+                _ => self.open_gap()?,
             }
-            if slot > previous || !self.is_ordered {
-                break (pair.new_index, Some(slot));
-            }
-            // A new row ranks after any old row of the same slot, since its origin is later.
-            self.kept.pop_front();
-            self.removed.push([pair.old_index])?;
-        };
-        let next = next.filter(|next| next.anchor == previous.anchor && *next > previous);
-        let free = next.map_or(Slot::LABELS, |next| next.label) - previous.label;
-        self.previous = previous.advanced(free / (end - index + 1));
+        }
+        (self.previous, self.index) = (self.previous.advanced(self.step), self.index + 1);
         Ok((self.previous.position(origin), true))
+    }
+
+    /// Finds labels for the new rows from here to the next kept row.
+    fn open_gap(&mut self) -> io::Result<()> {
+        let (previous, mut is_relabelling) = (self.previous, false);
+        let free = loop {
+            let next = self.next_kept()?;
+            self.gap_end = next.map_or(self.new_rows, |pair| pair.new_index);
+            let bound = next.map(|pair| (Slot::split(pair.position).0, pair.old_index));
+            let Some((slot, old_index)) = bound.filter(|it| it.0.anchor == previous.anchor) else {
+                break Slot::LABELS - previous.label;
+            };
+            // A new row ranks after any old row of its slot, since its origin is later. Once rows
+            // have to give way, enough of them do so that the next version finds room.
+            let free = slot.label.saturating_sub(previous.label);
+            let needed = if is_relabelling { STEP * (self.gap_end - self.index + 1) } else { 1 };
+            if free >= needed || !self.is_ordered {
+                break free;
+            }
+            self.kept.pop_front();
+            self.removed.push([old_index])?;
+            is_relabelling = true;
+        };
+        // Files tend to gain rows at the same end again, so the spare labels are left on that side.
+        let places = self.gap_end - self.index + 1;
+        self.step = STEP.min(free / places);
+        let spare = free.saturating_sub((self.step * places).max(1));
+        let before = match (self.index == 0, self.gap_end == self.new_rows) {
+            (true, false) => spare,
+            (false, true) => 0,
+            _ => spare / 2,
+        };
+        self.previous = previous.advanced(before);
+        Ok(())
     }
 
     #[inline]

@@ -207,5 +207,18 @@ fn order_holds_when_insertions_at_one_place_use_up_the_slots() {
         assert!(file.is_sorted_by_key(|(_, position)| *position));
         resent.extend((inserted > 1).then_some(version));
     }
-    assert!((1..50).contains(&resent.len()), "{resent:?}");
+    assert!((1..20).contains(&resent.len()), "{resent:?}");
+}
+
+#[test]
+fn a_file_that_gains_rows_at_either_end_sends_only_those() {
+    let (mut file, mut values) = (first_version(0..3), Vec::from_iter(0..3));
+    for version in 1..30 {
+        values.splice(0..0, version * 100..version * 100 + 20);
+        values.extend(version * 100 + 50..version * 100 + 55);
+        let inserted;
+        (file, inserted) = replace(&file, &values, version * 10_000, (true, 1 << 20));
+        assert_eq!(inserted, 25);
+        assert!(file.is_sorted_by_key(|(_, position)| *position));
+    }
 }
