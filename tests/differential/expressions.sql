@@ -37,12 +37,17 @@ log2(d) => if(d <= 0, error('no logarithm'), log2(d))
 ln(d) => if(d <= 0, error('no logarithm'), ln(d))
 log10(i) => if(i <= 0, error('no logarithm'), log10(i))
 pow(abs(d) + 1, e)
+log(2, abs(d) + 1)
+cbrt(d)
+sin(e) + cos(e) + tan(radians(n)) + degrees(atan(d)) + pi()
+asin(e / 5) + acos(e / 6) + atan2(d, e)
+isnan(f)
 
 -- Comparison and logic
 d > 100
 e = 1.5
 e <> n + 0
-typed: d <= e
+d <= e
 typed: f < d
 typed: s < w
 s = w
@@ -68,8 +73,15 @@ e BETWEEN -1 AND 2.5
 e + 0 NOT BETWEEN n AND 3
 day BETWEEN DATE '2024-02-29' AND DATE '2025-12-31'
 ts >= TIMESTAMP '2025-01-01 12:00:00'
-typed: day < ts
-typed: day >= '2025-01-01'
+day < ts
+day >= '2025-01-01'
+d BETWEEN e AND i
+(n + 0, w) IN ((1, 'a'), (2, 'B')) => n = 1 AND w = 'a' OR n = 2 AND w = 'B'
+(n, b) <> (1, TRUE) => n <> 1 OR NOT b
+day > day - 1
+i - 3 <= n
+ts - day > INTERVAL 400 DAY => ts - day::TIMESTAMP > INTERVAL 400 DAY
+ts - day BETWEEN INTERVAL '-1 month' AND INTERVAL '1 year' => ts - day::TIMESTAMP BETWEEN INTERVAL '-1 month' AND INTERVAL '1 year'
 
 -- Choices
 CASE WHEN n > 3 THEN 'many' WHEN n > 0 THEN s END
@@ -84,7 +96,7 @@ nullif(w, 'a')
 greatest(d, e, 1)
 least(n + 0, e)
 typed: greatest(s, w)
-typed: least(day, ts)
+least(day, ts)
 
 -- Casts
 CAST(d + 0 AS INTEGER)
@@ -139,6 +151,20 @@ contains(s, w)
 strpos(s, w)
 position(w IN s)
 sha256(s)
+md5(s)
+strlen(s) + ascii(s)
+chr(abs(i) % 5000 + 32) => chr((abs(i) % 5000 + 32)::INT)
+reverse(s)
+repeat(s, n)
+translate(s, 'abé', 'é1')
+strip_accents(s)
+substring(s FOR 2)
+s ~ '[ab]1'
+s !~ '^a'
+s SIMILAR TO '[ab].*|12'
+regexp_full_match(w, 'b', 'i')
+json_extract_string('{"a": [' || n || ', {"b c": "' || g || '"}]}', '$.a[1]."b c"')
+('{"a": "' || g || '"}') ->> 'a'
 s LIKE 'a%'
 s LIKE '%b'
 s LIKE '%a_%b%'
@@ -220,3 +246,12 @@ epoch_ms(ts::TIMESTAMP)
 to_timestamp(d) => to_timestamp(d)::TIMESTAMP
 ts AT TIME ZONE 'America/New_York' => ts::TIMESTAMPTZ AT TIME ZONE 'America/New_York'
 timezone('Asia/Kolkata', ts) => timezone('Asia/Kolkata', ts::TIMESTAMPTZ)
+day - '2025-01-01' => day - DATE '2025-01-01'
+date(ts)
+date_add(day, INTERVAL 2 MONTH)
+date_sub('month', day, ts)
+date_sub('year', ts, day)
+date_sub('hour', day, ts)
+yearweek(day) + isodow(day) + isoyear(ts) + decade(ts) + weekday(ts) + weekofyear(day) + dayofmonth(ts)
+epoch(ts - day) => epoch(ts - day::TIMESTAMP)
+extract(day FROM ts - day) * 100 + date_part('hour', ts - day)

@@ -3,11 +3,12 @@
 
 use sqlparser::ast;
 
-use super::call::{Call, Request};
+use super::call::Call;
+use super::request::Request;
 use crate::data::fold_name;
 use crate::ops::expr::{
     AGGREGATES, BindHook, Binder, Expr, ExprError, ExprText, Invocation, Item, ResolvedColumn,
-    Scope, SortKey,
+    Scope,
 };
 
 /// The bound expressions read the group columns, followed by one column for each call.
@@ -84,19 +85,6 @@ struct Calls<'a> {
 }
 
 impl Calls<'_> {
-    fn request(&self, call: Invocation<'_>, source: ExprText<'_>) -> Result<Request, ExprError> {
-        let mut binder = Binder::new(source.0, self.input);
-        let order = call.order.iter().map(|key| SortKey::bind(key, &mut binder));
-        let order = order.collect::<Result<_, _>>()?;
-        Ok(Request {
-            args: call.args.iter().map(|arg| binder.bind(arg)).collect::<Result<_, _>>()?,
-            filter: call.filter.map(|filter| binder.bind(filter)).transpose()?,
-            name: call.name,
-            is_distinct: call.distinct,
-            order,
-        })
-    }
-
     fn add(&mut self, mut call: Call, label: &str) -> Expr {
         let index = self.calls.iter().position(|known| *known == call).unwrap_or(self.calls.len());
         let column = Expr::column(self.keys.len() + index, call.ty());
@@ -120,7 +108,7 @@ impl BindHook for Calls<'_> {
             && let call = Invocation::new(function)?
             && AGGREGATES.contains(&call.name.as_str())
         {
-            let call = Call::new(self.request(call, source)?)?;
+            let call = Call::new(Request::bind(&call, &mut Binder::new(source.0, self.input))?)?;
             return Ok(Some(self.add(call, source.0.trim())));
         }
         let Ok(over_input) = Binder::new(source.0, self.input).bind(tree) else { return Ok(None) };

@@ -4,26 +4,30 @@ use std::cmp::Ordering;
 use std::fmt;
 
 use super::Accumulator;
+use super::covariance::PairStatistic;
+use super::deduplicated::Deduplicated;
 use super::distinct::{CountDistinct, EstimateDistinct};
 use super::float::{FloatSum, Variance};
+use super::mode::Mode;
 use super::natural::NaturalFirst;
 use super::ordered::{Concat, Extreme, First, Ranking};
+use super::pick::Pick;
+use super::quantile::{ExactQuantile, Quantile};
+use super::request::Request;
 use super::states::{Aggregate, Factory, factory};
 use super::sum::{Count, ExactSum};
 use crate::data::{Decimal, Type};
-use crate::ops::expr::{
-    Expr, ExprError, SortKey, Storage, TypeHint, check_arity, with_scalar_type,
-};
+use crate::ops::expr::{Expr, ExprError, SortKey, Storage, TypeHint, with_scalar_type};
 
 const COUNT_DISTINCT: &str = "count distinct";
 
-/// An aggregate as it was written, with its parts bound to the input.
-pub struct Request {
-    pub name: String,
-    pub args: Vec<Expr>,
-    pub is_distinct: bool,
-    pub order: Vec<SortKey>,
-    pub filter: Option<Expr>,
+/// Says how a group's state grows with its rows, which decides how frames are computed.
+#[derive(Clone, Copy)]
+pub enum StateGrowth {
+    Bounded,
+    DistinctCount,
+    Quantile(Quantile),
+    Linear,
 }
 
 /// A call applies one aggregate to some expressions. Calls that compute the same thing are equal.
@@ -36,6 +40,7 @@ pub struct Call {
     factory: Factory,
     /// The result is one of the values of the first argument.
     picks: bool,
+    growth: StateGrowth,
     /// The earlier call with this index has the same states, so this call keeps none of its own.
     pub(super) shares: Option<usize>,
 }
@@ -53,14 +58,15 @@ impl Call {
             ty,
             factory: factory(aggregate),
             picks: false,
+            growth: StateGrowth::Bounded,
             shares: None,
         }
     }
 
-    pub(super) fn new(request: Request) -> Result<Self, ExprError> {
+    pub(in crate::ops) fn new(request: Request) -> Result<Self, ExprError> {
         let filter = request.filter.clone().map(Expr::into_condition).transpose()?;
         let mut call = Self::unfiltered(request)?;
-        // Every aggregate skips a row whose first argument is null.
+        // Every aggregate skips a row whose arguments are all null.
         if let Some(filter) = filter {
             call.args.resize(call.args.len().max(1), Expr::constant(true));
             call.args = call.args.into_iter().map(|arg| arg.only_where(filter.clone())).collect();
@@ -69,41 +75,107 @@ impl Call {
     }
 
     fn unfiltered(request: Request) -> Result<Self, ExprError> {
-        request.check()?;
-        let Request { name, mut args, is_distinct, order, .. } = request;
+        let joins_text = request.joins_text();
+        let Request { name, mut args, is_distinct, order, is_descending, .. } = request;
         let name = name.as_str();
         if name == "count" && !is_distinct {
             return Ok(Self::of(name, args, Type::Integer, Count));
         }
         let (value, second) = (args.remove(0), args.pop());
-        let end = if matches!(name, "max" | "bool_or" | "arg_max" | "max_by") {
-            Ordering::Greater
-        } else {
-            Ordering::Less
-        };
+        let is_greatest = name.contains("max") || matches!(name, "bool_or" | "last");
+        let end = if is_greatest { Ordering::Greater } else { Ordering::Less };
+        let once_each = |call: Self| if is_distinct { call.deduplicated() } else { call };
         Ok(match (name, second) {
-            ("count", _) => Self::of(COUNT_DISTINCT, vec![value], Type::Integer, CountDistinct),
+            ("count", _) => Self::of(COUNT_DISTINCT, vec![value], Type::Integer, CountDistinct)
+                .growing(StateGrowth::DistinctCount),
             ("count_if", _) => {
                 let counted = Expr::constant(true).only_where(value.into_condition()?);
                 Self::of("count", vec![counted], Type::Integer, Count)
             }
             ("approx_count_distinct", _) => {
                 Self::of(name, vec![value], Type::Integer, EstimateDistinct)
+                    .growing(StateGrowth::DistinctCount)
             }
-            ("sum" | "avg" | "mean", _) => Self::sum(value, name != "sum")?,
+            ("sum" | "avg" | "mean", _) => once_each(Self::sum(value, name != "sum")?),
             ("min" | "max", _) => Self::extreme(value, end),
             ("bool_and" | "bool_or", _) => Self::extreme(value.into_condition()?, end),
-            ("any_value", _) => Self::first(value, order),
-            ("string_agg", separator) => Self::concat(value, separator, order, is_distinct)?,
+            ("any_value", _) if order.is_empty() => Self::first(value, order),
+            ("any_value" | "first" | "last" | "single", _) => Self::pick(name, value, order, end),
+            ("mode", _) => {
+                let ty = value.ty();
+                Self { picks: true, ..Self::of(name, vec![value], ty, Mode(ty)) }
+                    .growing(StateGrowth::Linear)
+            }
+            (_, separator) if joins_text => {
+                Self::concat(value, separator, order, is_distinct)?.growing(StateGrowth::Linear)
+            }
+            (_, fraction) if name == "median" || name.contains("tile") => {
+                once_each(Self::quantile(name, value, fraction, is_descending)?)
+            }
+            (_, Some(x)) if let Some(statistic) = PairStatistic::named(name) => {
+                let args = vec![value.implied(Type::Float)?, x.implied(Type::Float)?];
+                Self::of(name, args, Type::Float, statistic)
+            }
             (_, Some(key)) => Self::first_toward(value, key, end),
             (_, None) => {
                 let variance = Variance {
                     of_sample: !name.ends_with("_pop"),
                     is_root: name.starts_with("stddev"),
                 };
-                Self::of(name, vec![value.implied(Type::Float)?], Type::Float, variance)
+                once_each(Self::of(name, vec![value.implied(Type::Float)?], Type::Float, variance))
             }
         })
+    }
+
+    fn growing(self, growth: StateGrowth) -> Self {
+        Self { growth, ..self }
+    }
+
+    /// The one argument must not be text.
+    fn deduplicated(self) -> Self {
+        let name = format!("distinct {}", self.name);
+        let call = with_scalar_type!(self.args[0].ty(),
+            text => unreachable!("text has been read as a number"),
+            T => Self::of(name, self.args, self.ty, Deduplicated::<T>::new(self.factory)),
+        );
+        call.growing(StateGrowth::Linear)
+    }
+
+    fn quantile(
+        name: &str,
+        value: Expr,
+        fraction: Option<Expr>,
+        is_descending: bool,
+    ) -> Result<Self, ExprError> {
+        let fraction = fraction.map_or(Some(Decimal::new(5, 1)), |it| it.constant_as::<Decimal>());
+        let fraction =
+            fraction.filter(|it| (Decimal::ZERO..=1.into()).contains(it)).ok_or_else(|| {
+                ExprError::new(format!("`{name}` needs a fixed fraction from 0 to 1, such as 0.95"))
+            })?;
+        let is_continuous = name == "median" || name.ends_with("_cont");
+        let value = match value.ty() {
+            Type::Date if is_continuous => value.implied(Type::Timestamp)?,
+            Type::Integer | Type::Boolean if is_continuous => value.implied(Type::Decimal)?,
+            Type::Text => value.into_number()?,
+            _ => value,
+        };
+        let (quantile, ty) = (Quantile { fraction, is_continuous, is_descending }, value.ty());
+        let call = with_scalar_type!(ty,
+            text => unreachable!("text has been read as a number"),
+            T => Self::of(format!("{quantile:?}"), vec![value], ty, ExactQuantile::<T>::new(quantile)),
+        );
+        Ok(call.growing(StateGrowth::Quantile(quantile)))
+    }
+
+    /// Of these functions, only `any_value` skips a null.
+    fn pick(name: &str, value: Expr, order: Vec<SortKey>, end: Ordering) -> Self {
+        let marker = if name == "any_value" { value.clone() } else { Expr::constant(true) };
+        let ty = value.ty();
+        let (mut args, ranking) = ranked(value, order);
+        args.push(marker);
+        let title = format!("pick {name} {:?}", ranking.0);
+        let pick = Pick { ranking, ty, end, is_single: name == "single" };
+        Self { picks: true, ..Self::of(title, args, ty, pick) }
     }
 
     fn sum(value: Expr, averages: bool) -> Result<Self, ExprError> {
@@ -170,7 +242,7 @@ impl Call {
     }
 
     /// The reason for a rejected row uses `label` for an argument that has no name.
-    pub(super) fn labelled(self, label: &str) -> Self {
+    pub(in crate::ops) fn labelled(self, label: &str) -> Self {
         Self { args: self.args.into_iter().map(|arg| arg.or_labelled(label)).collect(), ..self }
     }
 
@@ -184,10 +256,10 @@ impl Call {
         self.ty
     }
 
-    pub(super) fn storage(&self) -> Storage {
+    pub(in crate::ops) fn storage(&self) -> Storage {
         match (self.name.as_str(), self.ty) {
-            ("sum", Type::Decimal) => self.args[0].storage().summed(),
-            ("avg", Type::Decimal) => Storage::Inexact,
+            ("sum" | "distinct sum", Type::Decimal) => self.args[0].storage().summed(),
+            ("avg" | "distinct avg", Type::Decimal) => Storage::Inexact,
             (name, _) if self.picks || name.starts_with("extreme") => self.args[0].storage(),
             _ => Storage::Unknown,
         }
@@ -209,6 +281,18 @@ impl Call {
         self.args.first().filter(|_| self.picks)
     }
 
+    /// Whether the result of a built-in function can depend on the positions of the rows.
+    pub fn depends_on_order(&self) -> bool {
+        let is_extreme = self.name.contains("extreme")
+            || self.name.starts_with("first") && self.args.get(1) == self.args.first();
+        self.picks && !is_extreme
+            || matches!(self.growth, StateGrowth::Linear) && self.ty == Type::Text
+    }
+
+    pub(super) fn growth(&self) -> StateGrowth {
+        self.growth
+    }
+
     pub fn shares(&self) -> Option<usize> {
         self.shares
     }
@@ -223,28 +307,6 @@ fn ranked(value: Expr, order: Vec<SortKey>) -> (Vec<Expr>, Ranking) {
         order.into_iter().map(|key| (key.expr, key.order)).unzip();
     args.insert(0, value);
     (args, Ranking(orders))
-}
-
-impl Request {
-    fn check(&self) -> Result<(), ExprError> {
-        let name = self.name.as_str();
-        let arity = match name {
-            "count" if !self.is_distinct => 0..=1,
-            "arg_min" | "arg_max" | "min_by" | "max_by" => 2..=2,
-            "string_agg" => 1..=2,
-            _ => 1..=1,
-        };
-        check_arity(name, self.args.len(), arity)?;
-        if self.is_distinct && !matches!(name, "count" | "string_agg" | "min" | "max") {
-            return Err(ExprError::new(format!("`{name}` does not take DISTINCT"))
-                .with_help("put a [distinct.NAME] before the aggregate"));
-        }
-        if !self.order.is_empty() && name != "string_agg" {
-            return Err(ExprError::new(format!("`{name}` does not take ORDER BY"))
-                .with_help("arg_min(value, key) and arg_max(value, key) pick a row by a key"));
-        }
-        Ok(())
-    }
 }
 
 impl PartialEq for Call {

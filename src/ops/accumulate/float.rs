@@ -20,7 +20,7 @@ pub struct BinnedSum {
 
 impl BinnedSum {
     #[inline]
-    fn add(&mut self, value: f64) {
+    pub fn add(&mut self, value: f64) {
         if !value.is_finite() {
             return self.special += value;
         }
@@ -44,7 +44,24 @@ impl BinnedSum {
         }
     }
 
-    fn merge(&mut self, other: &Self) {
+    /// Adds the rounded product, and then what the rounding lost.
+    #[inline]
+    pub fn add_product(&mut self, first: f64, second: f64) {
+        let product = first * second;
+        self.add(product);
+        self.add(first.mul_add(second, -product));
+    }
+
+    /// Gives the sum of the infinities and NaNs.
+    pub fn special(&self) -> f64 {
+        self.special
+    }
+
+    pub fn total(&self) -> f64 {
+        to_float(self.exact()) + self.special
+    }
+
+    pub fn merge(&mut self, other: &Self) {
         self.special += other.special;
         self.add_bins(other.top, &other.bins);
     }
@@ -68,7 +85,7 @@ fn to_float((whole, power): (I256, i32)) -> f64 {
     whole.as_f64() * 2f64.powi(power / 2) * 2f64.powi(power - power / 2)
 }
 
-fn finite(value: f64) -> Result<Option<f64>, Overflow> {
+pub fn finite(value: f64) -> Result<Option<f64>, Overflow> {
     if value.is_finite() { Ok(Some(value)) } else { Err(Overflow) }
 }
 
@@ -120,16 +137,14 @@ pub struct Moments {
     squares: BinnedSum,
 }
 
-impl Moments {
-    /// Returns `n·Σx² − (Σx)²`. Nearly all of it may cancel, so it is worked out in whole numbers.
-    fn scaled_deviations(&self) -> f64 {
-        let ((sum, sum_power), (squares, squares_power)) =
-            (self.sum.cut_to(126), self.squares.cut_to(188));
-        let terms = [(squares * i128::from(self.count), squares_power), (sum * sum, 2 * sum_power)];
-        let power = squares_power.max(2 * sum_power);
-        let [plus, minus] = terms.map(|(term, own)| term >> (power - own).min(255) as u32);
-        to_float(((plus - minus).max(I256::ZERO), power))
-    }
+/// Returns `n·Σxy − Σx·Σy`. Nearly all of it may cancel, so it is worked out in whole numbers.
+pub fn scaled_comoment(count: u64, sums: [&BinnedSum; 2], products: &BinnedSum) -> f64 {
+    let ([(x, x_power), (y, y_power)], (products, products_power)) =
+        (sums.map(|sum| sum.cut_to(126)), products.cut_to(188));
+    let terms = [(products * i128::from(count), products_power), (x * y, x_power + y_power)];
+    let power = products_power.max(x_power + y_power);
+    let [plus, minus] = terms.map(|(term, own)| term >> (power - own).min(255) as u32);
+    to_float((plus - minus, power))
 }
 
 impl Aggregate for Variance {
@@ -137,11 +152,9 @@ impl Aggregate for Variance {
 
     fn adder(&self, args: &[Column], _: &[Positions]) -> impl FnMut(&mut Moments, usize) {
         each_value(&args[0], |moments: &mut Moments, value: f64| {
-            let square = value * value;
             moments.count += 1;
             moments.sum.add(value);
-            moments.squares.add(square);
-            moments.squares.add(value.mul_add(value, -square));
+            moments.squares.add_product(value, value);
         })
     }
 
@@ -161,7 +174,8 @@ impl Aggregate for Variance {
             if freedom == 0 {
                 return Ok(None);
             }
-            let variance = moments.scaled_deviations() / (moments.count as f64 * freedom as f64)
+            let deviations = scaled_comoment(moments.count, [&moments.sum; 2], &moments.squares);
+            let variance = deviations.max(0.0) / (moments.count as f64 * freedom as f64)
                 + moments.squares.special;
             finite(if self.is_root { variance.sqrt() } else { variance })
         };

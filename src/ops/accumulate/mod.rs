@@ -3,12 +3,20 @@
 
 mod bind;
 mod call;
+mod covariance;
+mod deduplicated;
 mod distinct;
 mod distinct_set;
 mod float;
+mod frames;
+mod mode;
 mod natural;
 mod ordered;
 mod packed;
+mod pick;
+mod quantile;
+mod request;
+mod sliding;
 mod states;
 mod sum;
 #[cfg(test)]
@@ -20,6 +28,7 @@ pub use bind::AggregateBinder;
 pub use call::Call;
 pub use distinct::alter_sets;
 pub use distinct_set::DistinctSet;
+pub(super) use request::Request;
 pub(super) use states::Aggregate;
 
 use crate::data::codec::Malformed;

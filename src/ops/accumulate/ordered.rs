@@ -58,7 +58,7 @@ pub struct Ranking(pub Vec<Order>);
 
 impl Ranking {
     #[inline]
-    fn write(&self, args: &[Column], positions: &[Positions], row: usize, key: &mut Vec<u8>) {
+    pub fn write(&self, args: &[Column], positions: &[Positions], row: usize, key: &mut Vec<u8>) {
         key.clear();
         self.0.iter().zip(&args[1..]).for_each(|(order, column)| order.write(column, row, key));
         write_position(positions, row, key);
@@ -120,14 +120,7 @@ impl Aggregate for First {
         failures: &mut Failures,
     ) -> Column {
         let mut values = Unpacker::new(all_best.size_hint().0);
-        for (row, best) in all_best.enumerate() {
-            let fits = u32::try_from(values.byte_len() + best.value.len()).is_ok();
-            if !fits {
-                failures
-                    .push(row, "the text of one batch of groups would be longer than 4 GiB".into());
-            }
-            values.push(if fits { &best.value } else { &[] });
-        }
+        all_best.for_each(|best| values.push_or_fail(&best.value, failures));
         values.finish(self.ty)
     }
 

@@ -3,7 +3,7 @@
 //! The format differs from that of `shared::cells`, and has to, because released checkpoints
 //! contain it for `arg_min` and similar aggregates.
 
-use crate::data::{Block, Column, Span, Specials, Text, Type, codec, match_column};
+use crate::data::{Block, Column, Failures, Span, Specials, Text, Type, codec, match_column};
 use crate::ops::expr::with_scalar_type;
 
 /// Each cell starts with its styled length plus one, or with 0 for null.
@@ -54,8 +54,14 @@ impl Unpacker {
         self.bytes.extend_from_slice(cell);
     }
 
-    pub fn byte_len(&self) -> usize {
-        self.bytes.len()
+    /// Fails the cell's row if the column has no room for it.
+    pub fn push_or_fail(&mut self, cell: &[u8], failures: &mut Failures) {
+        let fits = u32::try_from(self.bytes.len() + cell.len()).is_ok();
+        if !fits {
+            let reason = "the text of one batch of groups would be longer than 4 GiB";
+            failures.push(self.spans.len(), reason.into());
+        }
+        self.push(if fits { cell } else { &[] });
     }
 
     pub fn finish(self, ty: Type) -> Column {

@@ -47,6 +47,13 @@ fn each_aggregate_gives_its_answer() {
         ("sum(1 / (x - 9)) FILTER (WHERE x = 10)", "1"),
         ("avg(x)", "5.50"),
         ("min(x + 0)", "1.50"),
+        ("median(x)", "5.25"),
+        ("quantile_disc(x, 0.75)", "9"),
+        ("sum(DISTINCT x)", "20.50"),
+        ("first(x ORDER BY x NULLS FIRST)", "null"),
+        ("last(x)", "1.50"),
+        ("mode(x + 0)", "1.5"),
+        ("single(x) FILTER (WHERE x > 9)", "10"),
         ("min(x)", "1.50"),
         ("max(x)", "10"),
         ("max(x::TEXT)", "9"),
@@ -89,6 +96,13 @@ fn an_estimate_is_close() {
 }
 
 const CALLS: &[&str] = &[
+    "median(x)",
+    "quantile_disc(x % 2, 0.3)",
+    "sum(DISTINCT x % 2)",
+    "last(word ORDER BY x % 2)",
+    "single(word)",
+    "mode(word)",
+    "corr(x, f)",
     "min(x)",
     "max(coalesce(word, x))",
     "arg_max(word, x)",
@@ -163,6 +177,34 @@ fn splitting_saving_and_merging_equals_one_pass() {
 }
 
 #[test]
+fn each_frame_gives_what_its_rows_would_as_a_group() {
+    for seed in 0..12 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let rows = rng.u32(1..40);
+        let table = random_table(&mut rng, rows as usize);
+        let frame = |row: u32| match seed % 3 {
+            0 => 0..row,
+            1 => row..row + 1,
+            _ => Some(rng.u32(..=rows)).map(|start| start..rng.u32(start..=rows)).unwrap(),
+        };
+        let frames = Vec::from_iter((0..rows).map(frame));
+        for text in CALLS {
+            let (call, mut failures) = (call(&table, text), Failures::default());
+            let args = Program::new(call.args().to_vec()).eval(&table.batch, &mut failures);
+            let mut failures = Failures::default();
+            let column = call.over_frames(&args.unwrap(), rows as usize, &frames, &mut failures);
+            let mut found = cells(&column, frames.len());
+            failures.rows().for_each(|row| found[row] = "!".into());
+            for (frame, found) in frames.iter().zip(found) {
+                let batch = table.batch.take(&Vec::from_iter(frame.clone()));
+                let group = accumulate(&call, &batch, &vec![0; batch.rows], 1);
+                assert_eq!(found, results(&*group, &[0])[0], "{text}, {frame:?}, seed {seed}");
+            }
+        }
+    }
+}
+
+#[test]
 fn select_and_having_see_groups_and_calls() {
     let table = Table::new(&[("city", &["a"]), ("amount", &["1"])]);
     let groups = vec![("town".to_owned(), bind("lower(city)", &table).unwrap())];
@@ -180,7 +222,8 @@ fn select_and_having_see_groups_and_calls() {
     for (text, expected) in [
         ("amount + 1", "[amount] `amount` is neither in `group_by` nor inside an aggregate"),
         ("sum(count(*))", "[count] the aggregate `count` cannot be used here"),
-        ("sum(DISTINCT amount)", "does not take DISTINCT"),
+        ("first(DISTINCT amount)", "does not take DISTINCT"),
+        ("quantile_cont(amount, 2)", "a fixed fraction from 0 to 1"),
         ("cuont(*)", "did you mean `count`?"),
         ("*", "cannot select `*`"),
     ] {

@@ -97,6 +97,9 @@ impl<'a> Binder<'a> {
         {
             return Ok(expr);
         }
+        if let Some(expr) = self.rewritten(tree)? {
+            return Ok(expr);
+        }
         match tree {
             Tree::Nested(inner) => self.bind(inner),
             Tree::BinaryOp { left, op: op @ (BinaryOperator::And | BinaryOperator::Or), right } => {
@@ -108,14 +111,18 @@ impl<'a> Binder<'a> {
         }
     }
 
-    fn bind_all<'t>(
+    pub fn bind_all<'t>(
         &mut self,
         trees: impl IntoIterator<Item = &'t Tree>,
     ) -> Result<Vec<Expr>, ExprError> {
         trees.into_iter().map(|tree| self.bind(tree)).collect()
     }
 
-    fn call<'t>(&mut self, name: &str, args: impl IntoIterator<Item = &'t Tree>) -> Bound {
+    pub(super) fn call<'t>(
+        &mut self,
+        name: &str,
+        args: impl IntoIterator<Item = &'t Tree>,
+    ) -> Bound {
         functions::call(name, self.bind_all(args)?)
     }
 
@@ -142,12 +149,15 @@ impl<'a> Binder<'a> {
                 return interval.add_to(self.bind(right)?, false);
             }
         }
-        self.call(&op.to_string(), [left, right])
+        match op {
+            BinaryOperator::PGRegexNotMatch => logic::not(self.call("~", [left, right])?),
+            _ => self.call(&op.to_string(), [left, right]),
+        }
     }
 
     /// An interval is not a value, so it is bound only as an operand of time arithmetic or
     /// `time_bucket`.
-    fn interval(&mut self, tree: &Tree) -> Result<Option<Interval>, ExprError> {
+    pub(super) fn interval(&mut self, tree: &Tree) -> Result<Option<Interval>, ExprError> {
         match tree {
             Tree::Nested(inner) => self.interval(inner),
             Tree::Interval(interval) if interval.last_field.is_none() => {
@@ -172,12 +182,16 @@ impl<'a> Binder<'a> {
     fn function(&mut self, call: &ast::Function) -> Bound {
         let call = Invocation::new(call)?;
         functions::lookup(&call.name)?;
-        if call.distinct || call.filter.is_some() || !call.order.is_empty() {
-            let message = format!(
-                "`{}` is not an aggregate: it takes no DISTINCT, ORDER BY or FILTER",
-                call.name
-            );
-            return Err(ExprError::new(message));
+        call.refuse_aggregate_clauses()?;
+        match (&*call.name, &call.args[..]) {
+            ("date_add", [time, step]) => return self.operator(time, &BinaryOperator::Plus, step),
+            ("epoch", [time]) => return self.part_of("epoch", time),
+            ("date_part" | "datepart", [Tree::Value(part), time])
+                if let Some(part) = part.value.clone().into_string() =>
+            {
+                return self.part_of(&part, time);
+            }
+            _ => {}
         }
         if let ("time_bucket", [width, rest @ ..]) = (&*call.name, &call.args[..])
             && let Some(width) = self.interval(width)?
@@ -203,8 +217,7 @@ impl<'a> Binder<'a> {
                 cast::explicit(self.bind(expr)?, &data_type.to_string(), is_lenient)
             }
             Tree::Extract { field, expr, .. } => {
-                let part = Expr::text(field.to_string().trim_matches('\''));
-                functions::call("date_part", vec![part, self.bind(expr)?])
+                self.part_of(field.to_string().trim_matches('\''), expr)
             }
             Tree::AtTimeZone { timestamp, time_zone } => {
                 self.call("timezone", [&**time_zone, timestamp])
@@ -222,6 +235,10 @@ impl<'a> Binder<'a> {
                         .chain(substring_from.as_deref())
                         .chain(substring_for.as_deref()),
                 )
+            }
+            Tree::Substring { expr, substring_for: Some(length), .. } => {
+                let args = vec![self.bind(expr)?, Expr::constant(1), self.bind(length)?];
+                functions::call("substr", args)
             }
             Tree::Trim { trim_where, trim_what, expr, trim_characters } => {
                 let name = match trim_where {
@@ -262,8 +279,7 @@ impl<'a> Binder<'a> {
             Tree::TypedString(typed) => {
                 cast::explicit(literal(&typed.value.value)?, &typed.data_type.to_string(), false)
             }
-            Tree::Interval(_) => Err(ExprError::new("an INTERVAL can only be added to a time, subtracted from one, or given to time_bucket")
-                .with_help("for the time between two, write date_diff('second', start, end)")),
+            Tree::Interval(_) => Err(Interval::misplaced()),
             _ => self.column(&split_path(tree).ok_or_else(unsupported)?),
         }
     }
@@ -286,8 +302,11 @@ fn is_plain(field: &ast::CeilFloorKind) -> bool {
 /// The function that a test stands for, its arguments, and whether it is negated.
 fn predicate(tree: &Tree) -> Option<(&'static str, Vec<&Tree>, bool)> {
     Some(match tree {
-        Tree::IsNull(value) => ("is null", vec![value], false),
-        Tree::IsNotNull(value) => ("is null", vec![value], true),
+        Tree::SimilarTo { negated, expr, pattern, escape_char: None } => {
+            ("regexp_full_match", vec![expr, pattern], *negated)
+        }
+        Tree::IsNull(value) | Tree::IsUnknown(value) => ("is null", vec![value], false),
+        Tree::IsNotNull(value) | Tree::IsNotUnknown(value) => ("is null", vec![value], true),
         Tree::IsTrue(value) => ("is true", vec![value], false),
         Tree::IsNotTrue(value) => ("is true", vec![value], true),
         Tree::IsFalse(value) => ("is false", vec![value], false),

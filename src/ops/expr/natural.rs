@@ -300,6 +300,33 @@ pub fn extreme(name: &str, args: Vec<Expr>, end: Ordering) -> Result<Expr, ExprE
     Ok(Expr { origin, ..extreme })
 }
 
+/// Subtracts untyped cells that are both dates. The result is null for any others, which are left to
+/// the subtraction of numbers. Returns `None` unless both sides may be dates.
+pub fn days_between(pair: &[Expr; 2]) -> Option<Expr> {
+    let may_be_date = |side: &Expr| side.origin().is_some() || side.as_text().is_some();
+    if !pair.iter().all(may_be_date) || !are_untyped(pair) {
+        return None;
+    }
+    let zones = vec![TimeZone::UTC; 2];
+    Some(in_zones("days", zones, pair.to_vec(), Type::Decimal, |args, _, failures| {
+        let [end, start] = [0, 1].map(|side| args.operands[side].cells());
+        let time = |cell: Cell<'_>| {
+            let is_number = cell.bytes.len() == 8 && cell.bytes.iter().all(u8::is_ascii_digit);
+            time_of(cell, &TimeZone::UTC).filter(|_| !is_number)
+        };
+        let days = |row| {
+            let (end, start) = (end(row)?, start(row)?);
+            let days = time(end)?.date().0 - time(start)?.date().0;
+            if end.bytes.contains(&b':') || start.bytes.contains(&b':') {
+                args.fail(row, "write date_diff('second', start, end) to subtract times", failures);
+            }
+            Some(Decimal::from(i64::from(days)))
+        };
+        let days: Vec<_> = (0..args.rows).map(days).collect();
+        if days.iter().any(Option::is_some) { days.into_iter().collect() } else { Column::Null }
+    }))
+}
+
 impl Expr {
     /// Rewrites each time in untyped text in ISO notation and in UTC, in which times sort as text
     /// does. Any other expression is returned unchanged.

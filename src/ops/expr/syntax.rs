@@ -49,6 +49,14 @@ impl Dialect for Sql {
         true
     }
 
+    fn supports_window_function_null_treatment_arg(&self) -> bool {
+        true
+    }
+
+    fn supports_notnull_operator(&self) -> bool {
+        true
+    }
+
     fn allow_extract_single_quotes(&self) -> bool {
         true
     }
@@ -191,27 +199,52 @@ pub struct Invocation<'a> {
     pub distinct: bool,
     pub order: &'a [ast::OrderByExpr],
     pub filter: Option<&'a ast::Expr>,
+    pub ignores_nulls: bool,
 }
 
 impl<'a> Invocation<'a> {
     pub fn new(call: &'a ast::Function) -> Result<Self, ExprError> {
+        if call.over.is_some() {
+            return Err(ExprError::new("a window function cannot be used here").with_help(
+                "it belongs in the `select` or `qualify` of a [window.NAME], outside any other",
+            ));
+        }
+        let plain = Self::over_window(call)?;
+        if plain.ignores_nulls {
+            return Err(ExprError::new("only a window function takes IGNORE NULLS"));
+        }
+        Ok(plain)
+    }
+
+    pub fn refuse_aggregate_clauses(&self) -> Result<(), ExprError> {
+        if self.distinct || self.filter.is_some() || !self.order.is_empty() {
+            let name = &self.name;
+            let message =
+                format!("`{name}` is not an aggregate: it takes no DISTINCT, ORDER BY or FILTER");
+            return Err(ExprError::new(message));
+        }
+        Ok(())
+    }
+
+    /// The caller deals with the call's `OVER`.
+    pub fn over_window(call: &'a ast::Function) -> Result<Self, ExprError> {
         let name = call.name.to_string().to_lowercase();
         let unsupported = || ExprError::new(format!("`{name}` cannot be called in this way"));
-        if call.over.is_some() {
-            return Err(ExprError::new("window functions (OVER) are not supported")
-                .with_help("compute the figure in an aggregate, and join it back"));
-        }
         let FunctionArguments::List(list) = &call.args else {
             return Err(super::unknown_function(&name));
         };
-        if call.null_treatment.is_some() || call.parameters != FunctionArguments::None {
+        if call.parameters != FunctionArguments::None {
             return Err(unsupported());
         }
-        let order = match (&list.clauses[..], &call.within_group[..]) {
-            ([], order) => order,
-            ([FunctionArgumentClause::OrderBy(order)], []) => order,
-            _ => return Err(unsupported()),
-        };
+        let (mut order, mut nulls) = (&call.within_group[..], call.null_treatment);
+        for clause in &list.clauses {
+            match clause {
+                FunctionArgumentClause::OrderBy(own) if order.is_empty() => order = own,
+                FunctionArgumentClause::IgnoreOrRespectNulls(own) => nulls = Some(*own),
+                _ => return Err(unsupported()),
+            }
+        }
+        let ignores_nulls = nulls == Some(ast::NullTreatment::IgnoreNulls);
         let distinct = list.duplicate_treatment == Some(ast::DuplicateTreatment::Distinct);
         let plain = |arg: &'a FunctionArg| match arg {
             FunctionArg::Unnamed(FunctionArgExpr::Expr(arg)) => Ok(arg),
@@ -221,6 +254,6 @@ impl<'a> Invocation<'a> {
             [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)] if !distinct => Vec::new(),
             args => args.iter().map(plain).collect::<Result<_, _>>()?,
         };
-        Ok(Self { name, args, distinct, order, filter: call.filter.as_deref() })
+        Ok(Self { name, args, distinct, order, filter: call.filter.as_deref(), ignores_nulls })
     }
 }

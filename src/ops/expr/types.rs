@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 
 use super::zone::Zone;
 use super::{Expr, ExprError};
-use crate::data::{Column, Type};
+use crate::data::{Column, Scalar, Type};
 
 impl Expr {
     /// Reads text as `to`, or widens to it; any other type is a mistake.
@@ -45,6 +45,11 @@ impl Expr {
     /// Text is read as a timestamp.
     pub(super) fn into_time(self) -> Result<Self, ExprError> {
         if self.ty().is_time() { Ok(self) } else { self.implied(Type::Timestamp) }
+    }
+
+    /// Gives the value of a constant that can be read as a `T`.
+    pub(in crate::ops) fn constant_as<T: Scalar>(&self) -> Option<T> {
+        T::values(self.clone().implied(T::TYPE).ok()?.as_constant()?)?[0]
     }
 
     fn is_cell(&self) -> bool {

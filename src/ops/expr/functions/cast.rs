@@ -1,12 +1,15 @@
 //! Binds `CAST` and `TRY_CAST`. A value that does not convert fails its row, or becomes null with
 //! `TRY_CAST`.
 
-use super::define::Bound;
+use super::define::{Bound, Function};
 use crate::data::{Decimal, Rounding, Type};
 use crate::ops::expr::kernel::{OVERFLOW, unary};
 use crate::ops::expr::node::Op;
 use crate::ops::expr::types::article;
 use crate::ops::expr::{Expr, ExprError};
+
+pub const ALL: &[Function] =
+    &[Function(&["date"], 1..=1, |name, mut args| explicit(args.remove(0), name, false))];
 
 /// `target` is a type as SQL spells it.
 pub fn explicit(value: Expr, target: &str, is_lenient: bool) -> Bound {
@@ -51,12 +54,16 @@ fn named_type(name: &str) -> Option<Type> {
     Some(match name {
         "text" | "varchar" | "string" | "char" | "character varying" => Type::Text,
         "integer" | "int" | "bigint" | "smallint" | "tinyint" | "long" | "int4" | "int8"
-        | "int64" => Type::Integer,
-        "decimal" | "numeric" => Type::Decimal,
+        | "int64" | "int2" | "hugeint" => Type::Integer,
+        "decimal" | "numeric" | "dec" => Type::Decimal,
         "float" | "double" | "double precision" | "real" | "float4" | "float8" => Type::Float,
         "boolean" | "bool" => Type::Boolean,
         "date" => Type::Date,
-        "timestamp" | "timestamptz" | "datetime" | "timestamp with time zone" => Type::Timestamp,
+        "timestamp"
+        | "timestamptz"
+        | "datetime"
+        | "timestamp with time zone"
+        | "timestamp without time zone" => Type::Timestamp,
         _ => return None,
     })
 }

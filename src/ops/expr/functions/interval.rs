@@ -84,7 +84,7 @@ impl Length {
 
     /// Adds this length to `time`. A day that the new month lacks becomes its last day.
     #[inline]
-    fn after(self, mut time: Timestamp) -> Option<Timestamp> {
+    pub fn after(self, mut time: Timestamp) -> Option<Timestamp> {
         if self.months != 0 {
             let date =
                 day_in_month(month_number(time).checked_add(self.months)?, time.date().ymd().2)?;
@@ -148,6 +148,22 @@ impl Interval {
             None => Length::parse(literal(&value, "an interval without a unit")?)?,
         };
         Ok(Self::once(length))
+    }
+
+    pub fn misplaced() -> ExprError {
+        ExprError::new(
+            "an INTERVAL can only be added to a time, subtracted from one, compared with \
+             `end - start`, or given to time_bucket",
+        )
+        .with_help("for the time between two, write date_diff('second', start, end)")
+    }
+
+    /// Gives the length for a comparison, in which a month has 30 days.
+    pub fn micros(self) -> Bound {
+        let Length { months, micros } = self.length;
+        let each = i128::from(months) * 30 * i128::from(Timestamp::DAY) + i128::from(micros);
+        let multiply = |a: Decimal, b: Decimal| a.checked_mul(b).ok_or(OVERFLOW);
+        binary("*", [self.count, Expr::constant(Decimal::new(each, 0))], multiply).folded()
     }
 
     fn once(length: Length) -> Self {

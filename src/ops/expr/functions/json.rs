@@ -7,10 +7,44 @@ use std::sync::Arc;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::define::Bound;
+use super::define::{Bound, Function, exactly, literal};
 use crate::data::{Cell, Specials, Style, Type};
 use crate::ops::expr::kernel::{TextWriter, columnwise};
-use crate::ops::expr::{Expr, Origin};
+use crate::ops::expr::{Expr, ExprError, Origin};
+
+pub const ALL: &[Function] = &[Function(&["json_extract_string", "->>"], 2..=2, |_, args| {
+    let [json, path] = exactly(args);
+    let path = match path.constant_as::<i64>().filter(|_| path.ty() == Type::Integer) {
+        Some(index) => usize::try_from(index).ok().map(|index| vec![PathStep::Index(index)]),
+        None => parse_path(literal(&path, "the path")?),
+    };
+    let help = "write a field's name, or a path such as '$.items[0].sku'";
+    extract(json, &path.ok_or_else(|| ExprError::new("this is not a path").with_help(help))?)
+})];
+
+fn parse_path(text: &str) -> Option<Vec<PathStep>> {
+    let Some(mut rest) = text.strip_prefix('$') else {
+        return (!text.starts_with('/')).then(|| vec![PathStep::Field(text.to_owned())]);
+    };
+    let mut path = Vec::new();
+    while !rest.is_empty() {
+        let part;
+        if let Some(inside) = rest.strip_prefix('[') {
+            (part, rest) = inside.split_once(']')?;
+            path.push(PathStep::Index(part.parse().ok()?));
+            continue;
+        }
+        (part, rest) = match rest.strip_prefix(".\"") {
+            Some(quoted) => quoted.split_once('"')?,
+            None => {
+                let name = rest.strip_prefix('.').filter(|name| !name.starts_with(['*', '.']))?;
+                name.split_at(name.find(['.', '[']).unwrap_or(name.len()))
+            }
+        };
+        path.push(PathStep::Field(part.to_owned()));
+    }
+    Some(path).filter(|path| !path.is_empty())
+}
 
 #[derive(Clone, Debug)]
 pub enum PathStep {

@@ -9,7 +9,7 @@ pub mod logic;
 mod number;
 mod pattern;
 mod text;
-mod time;
+pub mod time;
 
 use std::ops::RangeInclusive;
 
@@ -42,10 +42,53 @@ pub const AGGREGATES: &[&str] = &[
     "var_samp",
     "var_pop",
     "string_agg",
+    "group_concat",
+    "listagg",
+    "argmin",
+    "argmax",
+    "first",
+    "last",
+    "single",
+    "mode",
+    "median",
+    "quantile",
+    "quantile_cont",
+    "quantile_disc",
+    "percentile_cont",
+    "percentile_disc",
+    "corr",
+    "covar_samp",
+    "covar_pop",
+    "regr_slope",
+    "regr_intercept",
+];
+
+/// These functions are bound by `window`, and need an `OVER`.
+pub const WINDOW_FUNCTIONS: &[&str] = &[
+    "row_number",
+    "rank",
+    "dense_rank",
+    "percent_rank",
+    "cume_dist",
+    "ntile",
+    "lag",
+    "lead",
+    "first_value",
+    "last_value",
+    "nth_value",
 ];
 
 fn all() -> impl Iterator<Item = &'static Function> {
-    let families = [compare::ALL, logic::ALL, number::ALL, pattern::ALL, text::ALL, time::ALL];
+    let families = [
+        cast::ALL,
+        compare::ALL,
+        json::ALL,
+        logic::ALL,
+        number::ALL,
+        pattern::ALL,
+        text::ALL,
+        time::ALL,
+    ];
     families.into_iter().flatten()
 }
 
@@ -79,6 +122,12 @@ pub fn unknown_function(name: &str) -> ExprError {
         return ExprError::new(format!("the aggregate `{name}` cannot be used here"))
             .with_help("it belongs in the `select` or `having` of an [aggregate.NAME], outside any other aggregate");
     }
+    if WINDOW_FUNCTIONS.contains(&name) {
+        return ExprError::new(format!("the window function `{name}` needs `OVER (...)`"));
+    }
+    if name == "^" {
+        return ExprError::new("there is no operator `^`").with_help("write pow(a, b)");
+    }
     if name == "unnest" {
         return ExprError::new("`unnest` cannot be used here")
             .with_help("make it an entry of its own in a map's `select`, as \"unnest(items) AS item\"; other entries can then use `item.sku`");
@@ -86,7 +135,7 @@ pub fn unknown_function(name: &str) -> ExprError {
     if ["now", "today", "random", "uuid"].contains(&name) || name.starts_with("current_") {
         return ExprError::new(format!("there is no `{name}`: a result depends only on the input"));
     }
-    let names = all().flat_map(|function| function.0).chain(AGGREGATES);
+    let names = all().flat_map(|function| function.0).chain(AGGREGATES).chain(WINDOW_FUNCTIONS);
     let scored = names.map(|known| (strsim::jaro_winkler(name, known), known));
     let error = ExprError::new(format!("unknown function or operator `{name}`"));
     match scored.max_by(|left, right| left.0.total_cmp(&right.0)) {

@@ -5,7 +5,7 @@ use super::time;
 use crate::data::{Column, Decimal, Rounding, Type, Uniform};
 use crate::ops::expr::kernel::{OVERFLOW, Problem, binary, columnwise, unary};
 use crate::ops::expr::types::unify_pair;
-use crate::ops::expr::{Expr, ExprError};
+use crate::ops::expr::{Expr, ExprError, natural};
 
 const BY_ZERO: Problem = "division by zero";
 
@@ -22,13 +22,15 @@ pub const ALL: &[Function] = &[
     }),
     Function(&["-"], 2..=2, |name, args| match exactly(args) {
         pair if pair.iter().any(|arg| arg.ty().is_time()) => time::subtract(pair),
-        pair => arithmetic(
-            name,
-            pair,
-            i64::checked_sub,
-            (Uniform::subtract, Decimal::checked_sub),
-            |a, b| a - b,
-        ),
+        pair => {
+            let days = natural::days_between(&pair);
+            let exact: (UniformKernel, _) = (Uniform::subtract, Decimal::checked_sub);
+            let difference = arithmetic(name, pair, i64::checked_sub, exact, |a, b| a - b)?;
+            Ok(match days {
+                Some(days) => Expr::coalesce(vec![days, difference]),
+                None => difference,
+            })
+        }
     }),
     Function(&["*"], 2..=2, |name, args| {
         arithmetic(
@@ -91,11 +93,26 @@ pub const ALL: &[Function] = &[
     Function(&["sqrt"], 1..=1, |name, args| of_float(name, args, f64::sqrt)),
     Function(&["exp"], 1..=1, |name, args| of_float(name, args, f64::exp)),
     Function(&["ln"], 1..=1, |name, args| of_float(name, args, f64::ln)),
-    Function(&["log10", "log"], 1..=1, |name, args| of_float(name, args, f64::log10)),
+    Function(&["log10"], 1..=1, |name, args| of_float(name, args, f64::log10)),
+    Function(&["log"], 1..=2, |name, args| match args.len() {
+        1 => of_float("log10", args, f64::log10),
+        _ => of_two_floats(name, args, |base, value| value.log10() / base.log10()),
+    }),
     Function(&["log2"], 1..=1, |name, args| of_float(name, args, f64::log2)),
-    Function(&["pow", "power"], 2..=2, |name, args| {
-        let [base, exponent] = exactly(args).map(|arg| arg.implied(Type::Float));
-        Ok(binary(name, [base?, exponent?], |a: f64, b: f64| finite(a.powf(b), [a, b])))
+    Function(&["pow", "power"], 2..=2, |name, args| of_two_floats(name, args, f64::powf)),
+    Function(&["cbrt"], 1..=1, |name, args| of_float(name, args, f64::cbrt)),
+    Function(&["pi"], 0..=0, |_, _| Ok(Expr::constant(std::f64::consts::PI))),
+    Function(&["radians"], 1..=1, |name, args| of_float(name, args, f64::to_radians)),
+    Function(&["degrees"], 1..=1, |name, args| of_float(name, args, f64::to_degrees)),
+    Function(&["sin"], 1..=1, |name, args| of_float(name, args, f64::sin)),
+    Function(&["cos"], 1..=1, |name, args| of_float(name, args, f64::cos)),
+    Function(&["tan"], 1..=1, |name, args| of_float(name, args, f64::tan)),
+    Function(&["asin"], 1..=1, |name, args| of_float(name, args, f64::asin)),
+    Function(&["acos"], 1..=1, |name, args| of_float(name, args, f64::acos)),
+    Function(&["atan"], 1..=1, |name, args| of_float(name, args, f64::atan)),
+    Function(&["atan2"], 2..=2, |name, args| of_two_floats(name, args, f64::atan2)),
+    Function(&["isnan"], 1..=1, |name, mut args| {
+        Ok(unary(name, args.remove(0).implied(Type::Float)?, |value: f64| Ok(value.is_nan())))
     }),
 ];
 
@@ -168,6 +185,11 @@ fn of_float(name: &str, mut args: Vec<Expr>, apply: fn(f64) -> f64) -> Bound {
     Ok(unary(name, args.remove(0).implied(Type::Float)?, move |value| {
         finite(apply(value), [value])
     }))
+}
+
+fn of_two_floats(name: &str, args: Vec<Expr>, apply: fn(f64, f64) -> f64) -> Bound {
+    let [first, second] = exactly(args).map(|arg| arg.implied(Type::Float));
+    Ok(binary(name, [first?, second?], move |a: f64, b: f64| finite(apply(a, b), [a, b])))
 }
 
 fn round(name: &str, mut args: Vec<Expr>, rounding: Rounding, float: fn(f64) -> f64) -> Bound {

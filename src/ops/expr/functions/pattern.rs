@@ -14,9 +14,16 @@ use crate::ops::expr::{Expr, ExprError};
 pub const ALL: &[Function] = &[
     Function(&["like"], 2..=3, like),
     Function(&["ilike"], 2..=3, like),
-    Function(&["regexp_matches"], 2..=3, |name, args| {
+    Function(&["regexp_matches", "~"], 2..=3, |name, args| {
         let regex = PerThread::of(compile(&args[1], args.get(2), "")?);
         Ok(rowwise(name, typed(args, None)?, move |row| regex.own().0.is_match(row.text(0))))
+    }),
+    Function(&["regexp_full_match"], 2..=3, |name, mut args| {
+        let whole = format!("^(?:{})$", compile(&args[1], args.get(2), "")?.as_str());
+        let flags = options(args.get(2))?.replace('l', "");
+        let regex = PerThread::of(compile(&Expr::text(&whole), Some(&Expr::text(&flags)), "")?);
+        args = typed(args, None)?;
+        Ok(rowwise(name, args, move |row| regex.own().0.is_match(row.text(0))))
     }),
     Function(&["regexp_extract"], 2..=4, extract),
     Function(&["regexp_replace"], 3..=4, replace),

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use md5::Md5;
 use sha2::{Digest, Sha256};
 use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
 
 use super::define::{Bound, Function, MANY};
 use crate::data::Type;
@@ -43,7 +45,7 @@ pub const ALL: &[Function] = &[
     Function(&["rpad"], 3..=3, |name, args| {
         Ok(editing(name, typed(args, [1])?, |row, out| pad(row, false, out)))
     }),
-    Function(&["length", "len", "char_length"], 1..=1, |name, args| {
+    Function(&["length", "len", "char_length", "character_length"], 1..=1, |name, args| {
         Ok(rowwise(name, typed(args, None)?, |row| length(row.text(0))))
     }),
     Function(&["substr", "substring"], 2..=3, |name, args| {
@@ -81,14 +83,57 @@ pub const ALL: &[Function] = &[
             row.text(0).split_once(row.text(1)).map_or(0, |(before, _)| length(before) + 1)
         }))
     }),
-    Function(&["sha256"], 1..=1, |name, args| {
-        Ok(writing(name, typed(args, None)?, InheritedStyle::Nothing, |row, out| {
-            let hex = |digit: u8| b"0123456789abcdef"[usize::from(digit)];
-            let digest = Sha256::digest(row.bytes(0));
-            digest.iter().try_for_each(|byte| out.write([hex(byte >> 4), hex(byte & 15)]))
+    Function(&["strlen"], 1..=1, |name, args| {
+        Ok(rowwise(name, typed(args, None)?, |row| row.bytes(0).len() as i64))
+    }),
+    Function(&["ascii"], 1..=1, |name, args| {
+        let first = |row: Row<'_>| row.text(0).chars().next().map_or(0, |it| i64::from(it as u32));
+        Ok(rowwise(name, typed(args, None)?, first))
+    }),
+    Function(&["chr"], 1..=1, |name, args| {
+        Ok(writing(name, typed(args, [0])?, InheritedStyle::Nothing, |row, out| {
+            let letter = row.integer(0).and_then(|code| char::from_u32(code.try_into().ok()?));
+            out.write(letter.ok_or("there is no such character")?.encode_utf8(&mut [0; 4]))
         }))
     }),
+    Function(&["reverse"], 1..=1, |name, args| {
+        Ok(writing(name, typed(args, None)?, InheritedStyle::Nothing, |row, out| {
+            out.write(row.text(0).chars().rev().collect::<String>())
+        }))
+    }),
+    Function(&["repeat"], 2..=2, |name, args| {
+        Ok(writing(name, typed(args, [1])?, InheritedStyle::Nothing, |row, out| {
+            let (text, times) = (row.text(0), row.integer(1).unwrap_or(0).max(0) as usize);
+            out.check_room(text.len().saturating_mul(times))?;
+            out.write(text.repeat(times))
+        }))
+    }),
+    Function(&["translate"], 3..=3, |name, args| {
+        Ok(editing(name, typed(args, None)?, |row, out| {
+            let translated = |letter| match row.text(1).chars().position(|it| it == letter) {
+                Some(place) => row.text(2).chars().nth(place),
+                None => Some(letter),
+            };
+            out.write(row.text(0).chars().filter_map(translated).collect::<String>())
+        }))
+    }),
+    Function(&["strip_accents"], 1..=1, |name, args| {
+        Ok(editing(name, typed(args, None)?, |row, out| {
+            let bare = row.text(0).nfd().filter(|letter| !is_combining_mark(*letter));
+            out.write(bare.nfc().collect::<String>())
+        }))
+    }),
+    Function(&["md5"], 1..=1, digest::<Md5>),
+    Function(&["sha256"], 1..=1, digest::<Sha256>),
 ];
+
+fn digest<D: Digest>(name: &str, args: Vec<Expr>) -> Bound {
+    Ok(writing(name, typed(args, None)?, InheritedStyle::Nothing, |row, out| {
+        let hex = |digit: u8| b"0123456789abcdef"[usize::from(digit)];
+        let digest = D::digest(row.bytes(0));
+        digest.iter().try_for_each(|byte| out.write([hex(byte >> 4), hex(byte & 15)]))
+    }))
+}
 
 /// Makes the arguments at `integers` integers, and the others text.
 pub fn typed(

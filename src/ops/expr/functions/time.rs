@@ -25,16 +25,23 @@ pub const ALL: &[Function] = &[
         Interval::new(args.remove(0), None)?.bucket(args)
     }),
     Function(&["date_diff", "datediff"], 3..=3, date_diff),
+    Function(&["date_sub", "datesub"], 3..=3, date_sub),
+    // The binder takes the usual form, whose step is an INTERVAL.
+    Function(&["date_add"], 2..=2, |_, args| add(exactly(args))),
     Function(&["date_part", "datepart"], 2..=2, |_, mut args| {
         part(&literal(&args.remove(0), "the part")?.to_lowercase(), args)
     }),
     Function(&["year"], 1..=1, part),
     Function(&["quarter"], 1..=1, part),
     Function(&["month"], 1..=1, part),
-    Function(&["week"], 1..=1, part),
-    Function(&["day"], 1..=1, part),
-    Function(&["dayofweek"], 1..=1, part),
+    Function(&["week", "weekofyear"], 1..=1, part),
+    Function(&["day", "dayofmonth"], 1..=1, part),
+    Function(&["dayofweek", "weekday"], 1..=1, part),
     Function(&["dayofyear"], 1..=1, part),
+    Function(&["isodow"], 1..=1, part),
+    Function(&["isoyear"], 1..=1, part),
+    Function(&["yearweek"], 1..=1, part),
+    Function(&["decade"], 1..=1, part),
     Function(&["hour"], 1..=1, part),
     Function(&["minute"], 1..=1, part),
     Function(&["second"], 1..=1, part),
@@ -150,6 +157,47 @@ fn date_diff(_: &str, args: Vec<Expr>) -> Bound {
     }))
 }
 
+/// Counts the whole units between two times, as an age does.
+fn date_sub(_: &str, args: Vec<Expr>) -> Bound {
+    let length = unit(&args[0])?;
+    let [_, start, end] = exactly(args);
+    let pair = [start.implied(Type::Timestamp)?, end.implied(Type::Timestamp)?];
+    Ok(binary(format!("whole {length:?}"), pair, move |start: Timestamp, end: Timestamp| {
+        if length.months == 0 {
+            return Ok((end.0 - start.0) / length.micros);
+        }
+        let (early, late) = (start.min(end), start.max(end));
+        let months = month_number(late) - month_number(early);
+        let is_short = Length { months, micros: 0 }.after(early).ok_or(OVERFLOW)? > late;
+        Ok((months - i64::from(is_short)) / length.months * (end.0 - start.0).signum())
+    }))
+}
+
+pub fn micros_between(start: Expr, end: Expr) -> Bound {
+    let pair = [start.implied(Type::Timestamp)?, end.implied(Type::Timestamp)?];
+    Ok(binary("micros", pair, |start: Timestamp, end: Timestamp| Ok(end.0 - start.0)))
+}
+
+/// A duration is written in days, hours, minutes and seconds, and its `epoch` is all of it.
+pub fn part_of_duration(part: &str, micros: Expr) -> Bound {
+    let part = part.to_lowercase();
+    let (unit, whole) = match part.strip_suffix('s').unwrap_or(&part) {
+        "epoch" => {
+            let seconds = |micros: i64| Ok(Decimal::new(micros.into(), 6).normalized());
+            return Ok(unary("seconds", micros, seconds));
+        }
+        "day" => (Timestamp::DAY, i64::MAX),
+        "hour" => (Timestamp::HOUR, Timestamp::DAY),
+        "minute" => (Timestamp::MINUTE, Timestamp::HOUR),
+        "second" => (Timestamp::SECOND, Timestamp::MINUTE),
+        _ => {
+            return Err(ExprError::new(format!("the time between two has no `{part}`"))
+                .with_help("its parts are epoch, day, hour, minute and second"));
+        }
+    };
+    Ok(unary(format!("duration {part}"), micros, move |micros: i64| Ok(micros % whole / unit)))
+}
+
 fn part(name: &str, mut args: Vec<Expr>) -> Bound {
     let time = args.remove(0).implied(Type::Timestamp)?;
     let name = name.strip_suffix('s').unwrap_or(name);
@@ -165,6 +213,11 @@ fn part(name: &str, mut args: Vec<Expr>) -> Bound {
         "day" => |time| Some(time.date().ymd().2.into()),
         "week" => |time| Some(time.date().to_civil()?.iso_week_date().week().into()),
         "isoyear" => |time| Some(time.date().to_civil()?.iso_week_date().year().into()),
+        "yearweek" => |time| {
+            let week = time.date().to_civil()?.iso_week_date();
+            Some(i64::from(week.year()) * 100 + i64::from(week.week()))
+        },
+        "decade" => |time| Some((time.date().ymd().0 / 10).into()),
         "doy" | "dayofyear" => |time| Some(time.date().to_civil()?.day_of_year().into()),
         // 1970 began on a Thursday.
         "dow" | "dayofweek" => |time| Some((i64::from(time.date().0) + 4).rem_euclid(7)),
@@ -176,7 +229,7 @@ fn part(name: &str, mut args: Vec<Expr>) -> Bound {
         "microsecond" => |time| Some(time.time_of_day() % Timestamp::MINUTE),
         _ => {
             return Err(ExprError::new(format!("unknown part of a time `{name}`")).with_help(
-                "the parts are year, quarter, month, week, day, dow, isodow, doy, isoyear, hour, minute, second, millisecond, microsecond and epoch",
+                "the parts are year, quarter, month, week, day, dow, isodow, doy, isoyear, yearweek, decade, hour, minute, second, millisecond, microsecond and epoch",
             ));
         }
     };

@@ -1,0 +1,86 @@
+//! Aggregates that pick the value of one row, even if that value is null: `first`, `last` and
+//! `single`. Positions break ties, so the order of arrival never decides.
+
+use std::cmp::Ordering;
+
+use serde::{Deserialize, Serialize};
+
+use super::ordered::{Bytes, Ranking, heap_size};
+use super::packed::{Unpacker, pack};
+use super::states::Aggregate;
+use crate::data::{Column, Failures, Positions, Type};
+
+/// The arguments are the value, the keys of `ranking`, and a marker. A row counts unless its marker
+/// is null.
+#[derive(Clone)]
+pub struct Pick {
+    pub ranking: Ranking,
+    pub ty: Type,
+    /// The row that ranks furthest toward this end is picked.
+    pub end: Ordering,
+    /// A group with several rows fails.
+    pub is_single: bool,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Picked {
+    rows: u64,
+    key: Bytes,
+    /// The value is a packed cell.
+    value: Bytes,
+}
+
+impl Pick {
+    fn prefers(&self, key: &[u8], picked: &Picked) -> bool {
+        picked.rows == 0 || key.cmp(&picked.key) == self.end
+    }
+}
+
+impl Aggregate for Pick {
+    type State = Picked;
+
+    fn adder(&self, args: &[Column], positions: &[Positions]) -> impl FnMut(&mut Picked, usize) {
+        let (mut key, mut value) = (Vec::new(), Vec::new());
+        move |picked, row| {
+            if args[args.len() - 1].is_null(row) {
+                return;
+            }
+            self.ranking.write(args, positions, row, &mut key);
+            if self.prefers(&key, picked) {
+                value.clear();
+                pack(&args[0], row, &mut value);
+                (picked.key, picked.value) = (Bytes::from_slice(&key), Bytes::from_slice(&value));
+            }
+            picked.rows += 1;
+        }
+    }
+
+    fn merge(&self, picked: &mut Picked, other: &Picked) {
+        if other.rows > 0 && self.prefers(&other.key, picked) {
+            (picked.key, picked.value) = (other.key.clone(), other.value.clone());
+        }
+        picked.rows += other.rows;
+    }
+
+    fn finish<'a>(
+        &self,
+        states: impl Iterator<Item = &'a Picked>,
+        failures: &mut Failures,
+    ) -> Column {
+        let mut values = Unpacker::new(states.size_hint().0);
+        for (row, picked) in states.enumerate() {
+            if self.is_single && picked.rows > 1 {
+                let rows = picked.rows;
+                failures.push(row, format!("one value is needed, but there are {rows} rows"));
+                values.push(&[]);
+            } else {
+                values.push_or_fail(&picked.value, failures);
+            }
+        }
+        values.finish(self.ty)
+    }
+
+    fn heap_bytes(picked: &Picked) -> usize {
+        heap_size(&picked.key) + heap_size(&picked.value)
+    }
+}
