@@ -29,7 +29,12 @@ pub fn fit_state(job: &Job, manifest: &mut Manifest) -> Result<Arc<Plan>> {
     let plan = job.plan(&manifest.columns, Mode::Watch).map_err(with_advice_on_columns)?;
     follow_sink_paths(job, manifest);
     job.refuse(
-        [layout_conflicts(job, &plan, manifest), against_files(job, &plan, manifest)?].concat(),
+        [
+            layout_conflicts(job, &plan, manifest),
+            edits::missing_columns(&plan, manifest),
+            against_files(job, &plan, manifest)?,
+        ]
+        .concat(),
     )?;
     edits::accept(&plan, manifest);
     Ok(plan)

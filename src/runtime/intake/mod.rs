@@ -24,7 +24,7 @@ mod siblings;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 #[cfg(test)]
 pub use access::BEFORE_ACCESS;
@@ -148,31 +148,8 @@ impl Intake {
         work: impl Fn(T) -> U + Sync,
     ) -> Result<Vec<U>> {
         let settings = &self.executor.job.settings;
-        let helpers =
-            (settings.workers.get() * settings.processes()).min(items.len()).saturating_sub(1);
-        let queue = Mutex::new(items.into_iter().enumerate());
-        let next = || {
-            queue
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .next()
-                .filter(|_| self.executor.control.check().is_ok())
-        };
-        let drain = || {
-            std::iter::from_fn(next).map(|(index, item)| (index, work(item))).collect::<Vec<_>>()
-        };
-        let mut results = std::thread::scope(|scope| {
-            let threads: Vec<_> = (0..helpers).map(|_| scope.spawn(drain)).collect();
-            let mut results = drain();
-            for thread in threads {
-                results
-                    .extend(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-            }
-            results
-        });
-        self.executor.control.check()?;
-        results.sort_by_key(|(index, _)| *index);
-        Ok(results.into_iter().map(|(_, result)| result).collect())
+        let threads = settings.workers.get() * settings.processes();
+        super::parallel::map(items, threads, &self.executor.control, work)
     }
 
     fn hold(&mut self, file: &Candidate, reason: String, cause: Cause) {

@@ -61,6 +61,7 @@ fn the_parts_are_written_again_after_an_edit_or_when_one_is_missing() {
     assert_eq!(texts, ["id\tmost\nd\t4\nc\t3\nb\t5\n"]);
     assert_eq!(project.rows("later"), ["a,1", "b,5", "c,3", "d,4"]);
 
+    project.once(&["--rebuild"]).exits(0);
     assert_eq!(project.rows("later"), ["a,1", "b,5", "c,3", "d,4"]);
     project.write("in/5.csv", "id,n\na,6\n").once(&[]).exits(0);
     assert_eq!(project.rows("later"), ["a,6", "b,5", "c,3", "d,4"]);

@@ -81,7 +81,7 @@ pub fn rebuild(
 pub struct SinkPreview {
     /// The sink's name in the topology.
     pub sink: String,
-    /// The sink has been given this many rows. For an aggregate, these are the rows of its table.
+    /// The sink has been given this many rows. For a table, these are its current rows.
     pub rows_now: u64,
     /// The sink would have this many rows after the rebuild.
     pub rows_after: u64,
@@ -131,6 +131,9 @@ pub fn preview_rebuild(
 
 /// A sink of changes has counted each change, so its table is counted instead.
 fn rows(tables: Option<&StoredTables>, manifest: &Manifest, title: &str) -> Result<u64> {
+    if let Some(table) = manifest.tables.values().find(|table| table.sink == title) {
+        return Ok(table.rows().min(manifest.nodes.get(title).map_or(0, |it| it.counts.emitted)));
+    }
     let table =
         tables.and_then(|tables| Some((tables, tables.sink_of_changes(|it| it.title == title)?)));
     match table {

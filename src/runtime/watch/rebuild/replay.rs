@@ -1,7 +1,7 @@
 //! Runs a rebuild's epochs, none of which is committed, and then commits them all at once.
 //!
 //! The epochs add to the same staged files, so a sink gets few parts however long the history is. A
-//! sink of an aggregate gets nothing until the last epoch, which sends it the whole table.
+//! sink of a table gets nothing until the last epoch, which sends it the whole table.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
@@ -271,6 +271,7 @@ impl<'a> Replay<'a> {
         let finished = self.host.run_epoch(&work).inspect_err(|error| stats.blame(&work, error))?;
         stats.note_rejects(&work, finished.rejected());
         epoch::absorb(next, plan, &work, finished)?;
+        self.outputs.stored.absorb(plan, &work, next)?;
         self.intake.record(&work, self.commit, next)?;
         self.checkpoints.receipts.record(&Default::default(), next)?;
         Ok(self.latest.insert(work).clone())
@@ -280,6 +281,8 @@ impl<'a> Replay<'a> {
     /// changes which rows of its old table are gone.
     pub fn finish(&mut self, old: Option<&History>, stats: &mut SessionStats) -> Result<Arc<Work>> {
         let job = &self.executor.job;
+        self.outputs.stored.replaced =
+            old.map(|old| old.manifest.tables.clone()).unwrap_or_default();
         let old =
             old.map(|old| job.state().map(|state| StoredTables::of_old(job, state, &old.manifest)));
         if let Some((old, work)) = old.transpose()?.flatten().zip(self.latest.as_ref()) {

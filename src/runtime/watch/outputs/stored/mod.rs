@@ -47,9 +47,7 @@ impl StoredSinks {
         let mut to_write_whole = BTreeSet::new();
         for node in plan.stored_sinks() {
             let table = manifest.tables.get(&edits::table_name(plan, node));
-            if is_rebuild && manifest.commit > 0 {
-                return Err(Error::Usage("a sink with this `mode` cannot be rebuilt yet".into()));
-            } else if is_rebuild {
+            if is_rebuild {
                 to_write_whole.insert(node);
             } else if let (OutputMode::Parts, Some(table)) = (plan.sink(node).output_mode, table) {
                 let sink = &job.sinks.by_node[&node];
