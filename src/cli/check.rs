@@ -42,6 +42,9 @@ impl CheckArgs {
         if !checked.warnings.is_empty() {
             verdict = "has no mistakes, but its inputs are not ready for `run`";
         }
+        for (node, kind) in checked.output_kinds() {
+            print(&printable(&format!("{node} is a {kind}")))?;
+        }
         print(&format!("{} {verdict}", self.topology.display()))
     }
 }

@@ -18,13 +18,16 @@ pub const NO_POSITION: u64 = u64::MAX;
 /// any edge, positions are unique and rank rows the same way at any number of workers.
 pub type Positions = Arc<Vec<u64>>;
 
-/// What a batch's rows do to their edge. Only an aggregate in `watch` sends more than `Insert`;
-/// there, a group keeps its position for life.
+/// What a batch's rows do to their edge. Only a table, which only `watch` has, gets more than `Insert`.
+///
+/// A row's position identifies it. In one epoch, an edge retracts only rows that it had before, with
+/// the cells that they were inserted with, and it inserts a position at most once. The two come in
+/// any order, so a reader applies all retractions to its old rows, and then the insertions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Change {
     #[default]
     Insert,
-    /// The row takes back an earlier row, and comes before any `Insert` that replaces it.
+    /// The row takes back an earlier row.
     Retract,
     /// The row is part of the table as it stands after the changes, for a sink that writes all of
     /// it.
@@ -53,6 +56,10 @@ impl Batch {
             raw: self.raw.as_ref().map(|raw| raw.take(rows)),
             change: self.change,
         }
+    }
+
+    pub fn with_change(self, change: Change) -> Self {
+        Self { change, ..self }
     }
 
     /// Gives the same rows with other columns.

@@ -13,6 +13,8 @@ use crate::protocol::renames::Renames;
 /// A topology without mistakes.
 pub struct Checked {
     plan: Arc<Plan>,
+    /// The same topology as `watch` would run it, unless that refuses it.
+    live: Option<Arc<Plan>>,
     workers: usize,
     /// The notes say what could not be checked, or may be a mistake.
     pub notes: Vec<String>,
@@ -21,14 +23,22 @@ pub struct Checked {
 }
 
 impl Checked {
+    /// Lists each node with whether its output is a `"stream"` or a `"table"` in `watch`. The list is
+    /// empty if `watch` would refuse the topology.
+    pub fn output_kinds(&self) -> Vec<(&str, &'static str)> {
+        let nodes = self.plan.graph.nodes.iter().enumerate();
+        let kind = |node| explain::output_kind(self.live.as_deref(), node);
+        nodes.filter_map(|(index, node)| Some((node.title.as_str(), kind(index)?))).collect()
+    }
+
     /// The actors and edges.
     pub fn to_text(&self) -> String {
-        explain::text(&self.plan, self.workers)
+        explain::text(&self.plan, self.live.as_deref(), self.workers)
     }
 
     /// Gives the actors and edges as a Mermaid chart.
     pub fn to_mermaid(&self) -> String {
-        explain::mermaid(&self.plan, self.workers)
+        explain::mermaid(&self.plan, self.live.as_deref(), self.workers)
     }
 }
 
@@ -105,8 +115,9 @@ fn check_columns(job: &Job, mode: Mode, settled: &Columns) -> Result<Checked> {
         let incompatibility = plan.source(source.node).incompatibility(header).or_else(renamed);
         warnings.extend(incompatibility.map(|reason| unusable(name, reason)));
     }
-    notes.extend(plan.notes.clone());
-    Ok(Checked { plan, workers: job.settings.workers.get(), notes, warnings })
+    let live = job.plan(&columns, Mode::Watch).ok();
+    notes.extend(live.as_ref().unwrap_or(&plan).notes.clone());
+    Ok(Checked { plan, live, workers: job.settings.workers.get(), notes, warnings })
 }
 
 fn unusable(name: &Path, reason: impl Display) -> String {

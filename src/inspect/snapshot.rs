@@ -8,8 +8,8 @@ use crate::data::Micros;
 use crate::data::codec::Malformed;
 use crate::error::{Error, Result};
 use crate::job::Job;
-use crate::ops::shared::state::Layout;
 use crate::ops::shared::state::search::{StoreSearch, StoredRow};
+use crate::ops::shared::state::{Layout, untagged};
 use crate::plan::{Columns, Mode, Plan, edits};
 use crate::protocol::ledger::Origins;
 use crate::protocol::manifest::{LogRef, Manifest, NodeState};
@@ -99,15 +99,18 @@ impl<'a> Snapshot<'a> {
             let mut searches: Vec<StoreSearch> =
                 layouts.iter().map(|layout| StoreSearch::new(layout.position_words)).collect();
             self.records(log, |record| {
-                let (side, record) = untagged(record, layouts.len())?;
-                searches[side].note(record, |key| visitor.wants(side, key))
+                let (side, record) = untagged(record, usize::MAX)?;
+                // Records with later tags hold what a join of tables has matched or emitted.
+                searches
+                    .get_mut(side)
+                    .map_or(Ok(()), |it| it.note(record, |key| visitor.wants(side, key)))
             })?;
             let is_done: Vec<bool> = (searches.iter().enumerate())
                 .map(|(side, search)| search.finish(|row| visitor.visit(side, row)))
                 .collect();
             if is_done.contains(&false) {
-                self.records(log, |record| match untagged(record, layouts.len())? {
-                    (side, _) if is_done[side] => Ok(()),
+                self.records(log, |record| match untagged(record, usize::MAX)? {
+                    (side, _) if is_done.get(side) != Some(&false) => Ok(()),
                     (side, record) => searches[side].revisit(record, |row| {
                         if visitor.wants(side, row.key) {
                             visitor.visit(side, row);
@@ -118,11 +121,6 @@ impl<'a> Snapshot<'a> {
             Ok(visitor)
         })
     }
-}
-
-fn untagged(record: &[u8], sides: usize) -> Result<(usize, &[u8]), Malformed> {
-    let tagged = record.split_first().map(|(&tag, rest)| (usize::from(tag), rest));
-    tagged.filter(|(side, _)| *side < sides).ok_or_else(|| Malformed("a record has no side".into()))
 }
 
 pub fn in_parallel<I: Send, T: Send>(

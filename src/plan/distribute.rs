@@ -49,7 +49,7 @@ impl Plan {
     /// The reducers that a source's or a reducer's stage sends rows to, each with the port.
     pub fn exits(&self, node: usize) -> Vec<(usize, Port)> {
         let mut exits = Vec::new();
-        for outlet in [Outlet::Main, Outlet::Unmatched, Outlet::UnmatchedRight] {
+        for outlet in Outlet::ALL {
             for (reader, slot) in self.graph.readers(Edge { node, outlet }) {
                 match &self.ops[reader] {
                     Op::Map(_) => exits.extend(self.exits(reader)),

@@ -3,8 +3,9 @@
 
 use std::fmt::Write;
 
-use super::topology::{KINDS, MATCHES, NodeKind};
+use super::topology::{Edge, KINDS, MATCHES, NodeKind};
 use super::{Op, Plan};
+
 use crate::ops::operator::Outlet;
 use crate::ops::stateful::join::Route;
 
@@ -26,7 +27,7 @@ pub fn role(plan: &Plan, node: usize, workers: usize) -> String {
             )
         }
         (Op::Aggregate { .. }, _) => format!("combiner x{workers}, reducer x{workers}"),
-        (Op::Distinct { .. }, _) => format!("reducer x{workers}"),
+        (Op::Distinct { .. } | Op::Recompute { .. }, _) => format!("reducer x{workers}"),
         (Op::Sink(sink), NodeKind::Sink(written)) => {
             format!(
                 "{}publisher, {} {}",
@@ -48,16 +49,27 @@ pub fn route(plan: &Plan, node: usize, slot: usize) -> &'static str {
         (Op::Join { .. }, _) => "right, shuffle by hash",
         (Op::Aggregate { spec, .. }, _) if spec.placement.is_some() => "combiner, then partitioner",
         (Op::Aggregate { .. }, _) => "combiner, then shuffle by hash",
-        (Op::Distinct { .. }, _) => "shuffle by hash",
+        (Op::Distinct { .. } | Op::Recompute { .. }, _) => "shuffle by hash",
         (Op::Sink(sink), _) if sink.sort.is_some() => "gathered",
         _ => "direct",
     }
 }
 
-pub fn text(plan: &Plan, workers: usize) -> String {
+/// `live` is the plan for `watch`, which alone has tables.
+pub fn output_kind(live: Option<&Plan>, node: usize) -> Option<&'static str> {
+    let live = live.filter(|live| !live.graph.nodes[node].is_sink())?;
+    Some(if live.is_table(Edge { node, outlet: Outlet::Main }) { "table" } else { "stream" })
+}
+
+fn description(plan: &Plan, live: Option<&Plan>, node: usize, workers: usize) -> String {
+    let kind = output_kind(live, node).map(|kind| format!(", giving a {kind}"));
+    role(plan, node, workers) + &kind.unwrap_or_default()
+}
+
+pub fn text(plan: &Plan, live: Option<&Plan>, workers: usize) -> String {
     let mut out = String::new();
     for (index, node) in plan.graph.nodes.iter().enumerate() {
-        _ = writeln!(out, "{}: {}", node.title, role(plan, index, workers));
+        _ = writeln!(out, "{}: {}", node.title, description(plan, live, index, workers));
         for (slot, input) in node.inputs.iter().enumerate() {
             _ = writeln!(
                 out,
@@ -70,7 +82,7 @@ pub fn text(plan: &Plan, workers: usize) -> String {
     out
 }
 
-pub fn mermaid(plan: &Plan, workers: usize) -> String {
+pub fn mermaid(plan: &Plan, live: Option<&Plan>, workers: usize) -> String {
     let escape = |text: &str| -> String {
         let is_safe = |letter: char| letter.is_alphanumeric() || " .,_-/".contains(letter);
         text.chars()
@@ -87,14 +99,12 @@ pub fn mermaid(plan: &Plan, workers: usize) -> String {
             out,
             "  n{index}[\"{}<br>{}\"]",
             escape(&node.title),
-            escape(&role(plan, index, workers))
+            escape(&description(plan, live, index, workers))
         );
         for (slot, input) in node.inputs.iter().enumerate() {
-            let outlet = match input.outlet {
-                Outlet::Main => "",
-                Outlet::Unmatched => "unmatched, ",
-                Outlet::UnmatchedRight => "unmatched right, ",
-            };
+            let outlet = input.outlet.suffix().strip_prefix('.');
+            let outlet =
+                outlet.map(|name| format!("{}, ", name.replace('_', " "))).unwrap_or_default();
             _ = writeln!(
                 out,
                 "  n{} -->|\"{outlet}{}\"| n{index}",

@@ -11,6 +11,7 @@ use crate::ops::expr::{Expr, Pruning, SortKey};
 use crate::ops::stateful::aggregate::AggregateSpec;
 use crate::ops::stateful::distinct::DistinctSpec;
 use crate::ops::stateful::join::{JoinSpec, Route};
+use crate::ops::stateful::recompute::RecomputeSpec;
 use crate::ops::stateless::project::{Keying, Select};
 use crate::ops::stateless::unnest::Unnest;
 use crate::protocol::arrival::OnChange;
@@ -156,9 +157,28 @@ pub struct StoredPlan {
 pub enum Op {
     Source(SourcePlan),
     Map(MapPlan),
-    Join { spec: Arc<JoinSpec>, keying: Box<[Keying; 2]>, route: Route, select: Select },
-    Aggregate { spec: Arc<AggregateSpec>, keying: Keying, having: Option<Expr>, select: Select },
-    Distinct { spec: DistinctSpec, keying: Keying },
+    Join {
+        spec: Arc<JoinSpec>,
+        keying: Box<[Keying; 2]>,
+        route: Route,
+        select: Select,
+    },
+    Aggregate {
+        spec: Arc<AggregateSpec>,
+        keying: Keying,
+        having: Option<Expr>,
+        select: Select,
+    },
+    Distinct {
+        spec: DistinctSpec,
+        keying: Keying,
+    },
+    /// A function of each key's rows, whose output passes `select` if there is one.
+    Recompute {
+        spec: Arc<RecomputeSpec>,
+        keying: Keying,
+        select: Option<Select>,
+    },
     Sink(SinkPlan),
 }
 
@@ -168,7 +188,10 @@ impl Op {
         match self {
             Self::Source(_) | Self::Map(_) => false,
             Self::Sink(sink) => sink.is_gathered,
-            Self::Join { .. } | Self::Aggregate { .. } | Self::Distinct { .. } => true,
+            Self::Join { .. }
+            | Self::Aggregate { .. }
+            | Self::Distinct { .. }
+            | Self::Recompute { .. } => true,
         }
     }
 }

@@ -11,7 +11,8 @@ use super::mode::{Columns, Mode};
 use super::physical::{Op, OutputMode, SinkPlan, SourcePlan};
 use super::problem::Problems;
 use super::schedule::{self, ScheduledSource};
-use super::topology::{Edge, Graph};
+use super::topology::{Edge, Graph, NodeKind};
+use crate::ops::stateful::join::Match;
 
 #[derive(Debug)]
 pub struct Plan {
@@ -27,6 +28,8 @@ pub struct Plan {
     pub schedule: Vec<ScheduledSource>,
     /// Each message is about what is allowed, but may be a mistake.
     pub notes: Vec<String>,
+    /// Each outlet of each node has a flag that says whether it is a table.
+    tables: Vec<Vec<bool>>,
 }
 
 impl Plan {
@@ -51,16 +54,24 @@ impl Plan {
                 return Err(graph.report(problems));
             }
             let ops = lower::lower(&binder, &named, mode, max_pairs);
+            let tables = (0..ops.len()).map(|node| binder.tables(node)).collect();
+            notes.extend(frozen_aggregates(&binder));
             return Ok(Self {
                 graph: graph.clone(),
                 mode,
                 columns: given.clone(),
                 column_names: ColumnNames::of_all(&binder, &ops),
                 ops,
+                tables,
                 schedule: schedule::read_order(graph),
                 notes,
             });
         }
+    }
+
+    /// Whether the edge can lose rows as well as gain them.
+    pub fn is_table(&self, edge: Edge) -> bool {
+        self.tables[edge.node][edge.outlet as usize]
     }
 
     pub fn source(&self, node: usize) -> &SourcePlan {
@@ -104,6 +115,18 @@ impl Plan {
             _ => 1,
         }
     }
+}
+
+/// Joining an aggregate with `latest` is right for some jobs, but most people expect the current value.
+fn frozen_aggregates(binder: &Binder) -> impl Iterator<Item = String> {
+    binder.graph.nodes.iter().filter_map(|node| match &node.kind {
+        NodeKind::Join(join) if join.matching == Some(Match::Latest) && binder.schema(*node.inputs[1]).is_grouped => Some(format!(
+            "in `watch`, each row of [{}] keeps the value that `{}` had at its time; `match = \"all\"` keeps it current",
+            node.title,
+            binder.graph.edge_name(*node.inputs[1])
+        )),
+        _ => None,
+    })
 }
 
 /// Adds the fields that the topology expects of JSON sources, with a note on each that is new.

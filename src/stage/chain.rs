@@ -11,7 +11,7 @@ use super::address::StageId;
 use super::context::{Context, StepError};
 use super::interface::Outgoing;
 use super::writer::SinkWriter;
-use crate::data::{Batch, Change, NO_POSITION};
+use crate::data::{Batch, Change, Counts, NO_POSITION};
 use crate::error::Result;
 use crate::ops::expr::Expr;
 use crate::ops::operator::{Message, Outlet, Port, Rejected, Worker};
@@ -78,7 +78,7 @@ enum Input {
 impl Chain {
     pub fn new(plan: &Plan, node: usize, worker: Worker) -> Self {
         let mut chain = Self::default();
-        for outlet in [Outlet::Main, Outlet::Unmatched, Outlet::UnmatchedRight] {
+        for outlet in Outlet::ALL {
             let actions = match (&plan.ops[node], outlet) {
                 (Op::Sink(_), Outlet::Main) => vec![Action::Write(SinkWriter::default())],
                 (op, Outlet::Main) => output_actions(node, op),
@@ -201,7 +201,7 @@ fn input_actions(node: usize, op: &Op, slot: usize, worker: Worker) -> Vec<Actio
         }
         Op::Join { route, .. } if slot == 0 => exchange(Port::Main, *route),
         Op::Join { .. } => exchange(Port::Right, Route::Owner),
-        Op::Distinct { .. } => exchange(Port::Main, Route::Owner),
+        Op::Distinct { .. } | Op::Recompute { .. } => exchange(Port::Main, Route::Owner),
         Op::Aggregate { .. } => vec![Action::Combine],
         Op::Sink(sink) => {
             let last = if sink.is_gathered {
@@ -224,7 +224,7 @@ fn input_actions(node: usize, op: &Op, slot: usize, worker: Worker) -> Vec<Actio
 fn output_actions(node: usize, op: &Op) -> Vec<Action> {
     let fanout = Action::Fanout(Edge { node, outlet: Outlet::Main });
     match op {
-        Op::Source(_) | Op::Distinct { .. } => vec![fanout],
+        Op::Source(_) | Op::Distinct { .. } | Op::Recompute { select: None, .. } => vec![fanout],
         Op::Map(MapPlan { unnest: Some(_), .. }) => {
             vec![Action::FilterProject, Action::SplitOversized, fanout]
         }
@@ -253,7 +253,10 @@ impl Action {
         rejected: &mut Vec<Rejected>,
         context: &mut Context,
     ) -> Result<Output, StepError> {
-        let counts = &mut context.counts[node];
+        // The totals count rows as they are inserted, and not again when they are retracted or repeated.
+        let mut uncounted = Counts::default();
+        let counts =
+            if batch.change == Change::Insert { &mut context.counts[node] } else { &mut uncounted };
         match self {
             Self::Fanout(edge) => {
                 context.work.control.gauges.pass(*edge, batch);
@@ -289,7 +292,7 @@ impl Action {
                 let passed = filtered.as_ref().map_or(batch, |(passed, _)| passed);
                 let selected = select.apply(passed, rejected)?;
                 match op {
-                    Op::Map(map) if batch.change == Change::Insert => {
+                    Op::Map(map) => {
                         counts.rows_in += if map.unnest.is_none() { batch.rows as u64 } else { 0 };
                         counts.filtered += filtered.map_or(0, |(_, count)| count as u64);
                         counts.emitted += selected.rows as u64;
@@ -315,7 +318,7 @@ impl Action {
                 }));
             }
             _ if batch.rows == 0 => {}
-            Self::Exchange(..) if batch.change == Change::Snapshot => {}
+            Self::Exchange(..) | Self::Combine if batch.change == Change::Snapshot => {}
             Self::Exchange(port, router) => {
                 let keyed = keying(op, *port).apply(batch, rejected)?;
                 router.route(*port, keyed, context.sender(node));
@@ -367,7 +370,7 @@ fn filter_and_select(op: &Op) -> (Option<&Expr>, &Select) {
         Op::Map(MapPlan { filter, select, .. }) | Op::Aggregate { having: filter, select, .. } => {
             (filter.as_ref(), select)
         }
-        Op::Join { select, .. } => (None, select),
+        Op::Join { select, .. } | Op::Recompute { select: Some(select), .. } => (None, select),
         _ => unreachable!("no other node has a select"),
     }
 }
@@ -375,7 +378,9 @@ fn filter_and_select(op: &Op) -> (Option<&Expr>, &Select) {
 fn keying(op: &Op, port: Port) -> &Keying {
     match op {
         Op::Join { keying, .. } => &keying[port as usize],
-        Op::Aggregate { keying, .. } | Op::Distinct { keying, .. } => keying,
+        Op::Aggregate { keying, .. }
+        | Op::Distinct { keying, .. }
+        | Op::Recompute { keying, .. } => keying,
         _ => unreachable!("no other node has keys"),
     }
 }

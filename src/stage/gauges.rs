@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::address::StageId;
 use crate::data::{Batch, Change};
-use crate::ops::operator::{Message, Port};
+use crate::ops::operator::{Message, Outlet, Port};
 use crate::ops::shared::near_miss::Misses;
 use crate::plan::Plan;
 use crate::plan::topology::Edge;
@@ -29,7 +29,7 @@ pub struct GraphGauges {
 #[derive(Debug, Default)]
 pub struct NodeGauges {
     /// Counts the rows that have left each outlet.
-    pub sent: [AtomicU64; 3],
+    pub sent: [AtomicU64; Outlet::ALL.len()],
     /// Counts the rows and partial groups that each worker's reducer has been sent.
     pub received: Vec<AtomicU64>,
     /// Counts the rows that each worker's combiner has been sent.

@@ -7,7 +7,10 @@ use crate::ops::shared::spill::Budget;
 use crate::ops::stateful::aggregate::{Aggregate, CombinerMessage};
 use crate::ops::stateful::distinct::Distinct;
 use crate::ops::stateful::gather::Gather;
-use crate::ops::stateful::join::{Join, JoinMessage};
+use crate::ops::stateful::join::{
+    BatchJoin, DeltaJoin, Join, JoinMessage, Maintenance, RememberingJoin,
+};
+use crate::ops::stateful::recompute::{Recompute, RecomputeSpec};
 use crate::ops::stateful::sort::Sort;
 use crate::plan::{Op, Plan, SinkPlan};
 
@@ -18,7 +21,21 @@ pub fn new_operator(
     budget: &Budget,
 ) -> Box<dyn Operator> {
     match &plan.ops[node] {
-        Op::Join { spec, route, .. } => Box::new(Join::new(spec.clone(), *route, worker)),
+        Op::Join { spec, route, keying, .. } => match spec.maintenance {
+            Maintenance::Append => Box::new(Join::new(spec.clone(), *route, worker)),
+            Maintenance::Delta => Box::new(DeltaJoin::new(spec.clone(), worker)),
+            Maintenance::Remembered => {
+                Box::new(RememberingJoin::new(spec.clone(), keying[0].clone(), worker))
+            }
+            Maintenance::Recomputed => {
+                let layouts = vec![spec.left.layout.clone(), spec.right.layout.clone()];
+                let function = Box::new(BatchJoin::new(spec));
+                let spec =
+                    RecomputeSpec { layouts, function, streaming: true, keeps_only_output: false };
+                Box::new(Recompute::new(spec.into(), worker))
+            }
+        },
+        Op::Recompute { spec, .. } => Box::new(Recompute::new(spec.clone(), worker)),
         Op::Aggregate { spec, .. } => Box::new(Aggregate::new(spec.clone(), worker)),
         Op::Distinct { spec, .. } => Box::new(Distinct::new(spec, worker)),
         Op::Sink(SinkPlan { sort: Some((keys, limit)), .. }) if worker.process() == 0 => {

@@ -58,6 +58,7 @@ mod soak;
 mod stored_state;
 mod styles;
 mod support;
+mod table_nodes;
 mod table_sinks;
 mod tables;
 mod terminal;

@@ -14,7 +14,10 @@ use super::ordered::{Concat, Extreme, First, Ranking};
 use super::pick::Pick;
 use super::quantile::{ExactQuantile, Quantile};
 use super::request::Request;
-use super::states::{Aggregate, Factory, factory};
+use super::signed::{
+    KeptArguments, SignedCount, SignedDistinct, SignedFloatSum, SignedSum, SignedVariance,
+};
+use super::states::{Aggregate, Factory, Retraction, factory};
 use super::sum::{Count, ExactSum};
 use crate::data::{Decimal, Type};
 use crate::ops::expr::{Expr, ExprError, SortKey, Storage, TypeHint, with_scalar_type};
@@ -41,6 +44,7 @@ pub struct Call {
     /// The result is one of the values of the first argument.
     picks: bool,
     growth: StateGrowth,
+    retraction: Retraction,
     /// The earlier call with this index has the same states, so this call keeps none of its own.
     pub(super) shares: Option<usize>,
 }
@@ -56,6 +60,7 @@ impl Call {
             name: name.into(),
             args,
             ty,
+            retraction: aggregate.retraction(),
             factory: factory(aggregate),
             picks: false,
             growth: StateGrowth::Bounded,
@@ -79,7 +84,7 @@ impl Call {
         let Request { name, mut args, is_distinct, order, is_descending, .. } = request;
         let name = name.as_str();
         if name == "count" && !is_distinct {
-            return Ok(Self::of(name, args, Type::Integer, Count));
+            return Ok(Self::count(args));
         }
         let (value, second) = (args.remove(0), args.pop());
         let is_greatest = name.contains("max") || matches!(name, "bool_or" | "last");
@@ -87,10 +92,11 @@ impl Call {
         let once_each = |call: Self| if is_distinct { call.deduplicated() } else { call };
         Ok(match (name, second) {
             ("count", _) => Self::of(COUNT_DISTINCT, vec![value], Type::Integer, CountDistinct)
+                .subtracting(SignedDistinct(1))
                 .growing(StateGrowth::DistinctCount),
             ("count_if", _) => {
                 let counted = Expr::constant(true).only_where(value.into_condition()?);
-                Self::of("count", vec![counted], Type::Integer, Count)
+                Self::count(vec![counted])
             }
             ("approx_count_distinct", _) => {
                 Self::of(name, vec![value], Type::Integer, EstimateDistinct)
@@ -122,9 +128,42 @@ impl Call {
                     of_sample: !name.ends_with("_pop"),
                     is_root: name.starts_with("stddev"),
                 };
-                once_each(Self::of(name, vec![value.implied(Type::Float)?], Type::Float, variance))
+                once_each(
+                    Self::of(
+                        name,
+                        vec![value.implied(Type::Float)?],
+                        Type::Float,
+                        variance.clone(),
+                    )
+                    .subtracting(SignedVariance(variance, 1)),
+                )
             }
         })
+    }
+
+    fn count(args: Vec<Expr>) -> Self {
+        Self::of("count", args, Type::Integer, Count).subtracting(SignedCount(1))
+    }
+
+    fn subtracting(self, signed: impl Aggregate) -> Self {
+        Self { retraction: Retraction::Subtract(factory(signed)), ..self }
+    }
+
+    /// Gives the same calls in a form that can take rows back, and then one that counts the rows.
+    pub fn signed(calls: &[Self], position_words: usize) -> Vec<Self> {
+        let signed = |call: Self| {
+            let words = if call.depends_on_order() { position_words } else { 0 };
+            let kept = |ranker| {
+                factory(KeptArguments::new(call.factory.clone(), ranker, &call.args, words))
+            };
+            let factory = match call.retraction.clone() {
+                Retraction::Subtract(signed) => signed,
+                Retraction::Pick(ranker) => kept(Some(ranker)),
+                Retraction::Recompute => kept(None),
+            };
+            Self { factory, ..call }
+        };
+        calls.iter().cloned().chain([Self::count(Vec::new())]).map(signed).collect()
     }
 
     fn growing(self, growth: StateGrowth) -> Self {
@@ -188,9 +227,12 @@ impl Call {
         let input = value.ty();
         let ty = if averages && input == Type::Integer { Type::Decimal } else { input };
         Ok(match input {
-            Type::Integer => Self::of(name, vec![value], ty, ExactSum::<i64>::new(averages)),
-            Type::Float => Self::of(name, vec![value], ty, FloatSum { averages }),
-            _ => Self::of(name, vec![value], ty, ExactSum::<Decimal>::new(averages)),
+            Type::Integer => Self::of(name, vec![value], ty, ExactSum::<i64>::new(averages))
+                .subtracting(SignedSum(ExactSum::<i64>::new(averages), 1)),
+            Type::Float => Self::of(name, vec![value], ty, FloatSum { averages })
+                .subtracting(SignedFloatSum(FloatSum { averages }, 1)),
+            _ => Self::of(name, vec![value], ty, ExactSum::<Decimal>::new(averages))
+                .subtracting(SignedSum(ExactSum::<Decimal>::new(averages), 1)),
         })
     }
 

@@ -10,7 +10,10 @@ use crate::data::{Column, Failures, Positions};
 use crate::ops::expr::Order;
 
 /// Calls `add` with bytes that stand for each value of `column` that is not null.
-fn each_identity<S>(column: &Column, add: impl Fn(&mut S, &[u8])) -> impl FnMut(&mut S, usize) {
+pub(super) fn each_identity<S>(
+    column: &Column,
+    add: impl Fn(&mut S, &[u8]),
+) -> impl FnMut(&mut S, usize) {
     let mut key = Vec::new();
     move |state, row| match column {
         _ if column.is_null(row) => {}

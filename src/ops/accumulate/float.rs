@@ -24,6 +24,13 @@ impl BinnedSum {
         if !value.is_finite() {
             return self.special += value;
         }
+        let (top, bins) = Self::split(value);
+        self.add_bins(top, &bins);
+    }
+
+    /// Gives a finite value's highest bin, and its bits in that bin and in the one below.
+    #[inline]
+    pub(super) fn split(value: f64) -> (u8, [i128; 2]) {
         let (exponent, fraction) =
             (value.to_bits() >> 52 & 0x7ff, value.to_bits() & ((1 << 52) - 1));
         let lowest_bit = exponent.saturating_sub(1);
@@ -31,11 +38,11 @@ impl BinnedSum {
         let sign = if value < 0.0 { -1 } else { 1 };
         let (bin, high, low) =
             ((lowest_bit / 64) as u8, sign * (bits >> 64), sign * i128::from(bits as u64));
-        if high == 0 { self.add_bins(bin, &[low]) } else { self.add_bins(bin + 1, &[high, low]) }
+        if high == 0 { (bin, [low, 0]) } else { (bin + 1, [high, low]) }
     }
 
     #[inline]
-    fn add_bins(&mut self, top: u8, bins: &[i128]) {
+    pub(super) fn add_bins(&mut self, top: u8, bins: &[i128]) {
         while self.top < top {
             (self.bins, self.top) = ([0, self.bins[0], self.bins[1]], self.top + 1);
         }
@@ -47,9 +54,7 @@ impl BinnedSum {
     /// Adds the rounded product, and then what the rounding lost.
     #[inline]
     pub fn add_product(&mut self, first: f64, second: f64) {
-        let product = first * second;
-        self.add(product);
-        self.add(first.mul_add(second, -product));
+        exact_product(first, second).into_iter().for_each(|part| self.add(part));
     }
 
     /// Gives the sum of the infinities and NaNs.
@@ -78,6 +83,13 @@ impl BinnedSum {
         let dropped = (256 - sum.abs().leading_zeros()).saturating_sub(bits);
         ((sum.abs() >> dropped) * sum.signum(), power + dropped as i32)
     }
+}
+
+/// Gives two floats whose sum is exactly the product.
+#[inline]
+pub(super) fn exact_product(x: f64, y: f64) -> [f64; 2] {
+    let product = x * y;
+    [product, x.mul_add(y, -product)]
 }
 
 fn to_float((whole, power): (I256, i32)) -> f64 {
@@ -132,9 +144,9 @@ pub struct Variance {
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Moments {
-    count: u64,
-    sum: BinnedSum,
-    squares: BinnedSum,
+    pub(super) count: u64,
+    pub(super) sum: BinnedSum,
+    pub(super) squares: BinnedSum,
 }
 
 /// Returns `n·Σxy − Σx·Σy`. Nearly all of it may cancel, so it is worked out in whole numbers.

@@ -16,6 +16,7 @@ mod packed;
 mod pick;
 mod quantile;
 mod request;
+mod signed;
 mod sliding;
 mod states;
 mod sum;
@@ -44,6 +45,9 @@ pub trait Accumulator: Any + Send + Sync {
 
     /// Adds row `i` to group `groups[i]`. `args` are the values of [`Call::args`].
     fn add(&mut self, groups: &[u32], args: &[Column], positions: &[Positions]);
+
+    /// Takes rows back. Only the accumulator of a call from [`Call::signed`] can.
+    fn retract(&mut self, groups: &[u32], args: &[Column], positions: &[Positions]);
 
     /// Merges group `from[i]` of `other` into group `into[i]`. Both must belong to the same call.
     fn merge(&mut self, into: &[u32], other: &dyn Accumulator, from: &[u32]);

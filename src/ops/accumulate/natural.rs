@@ -4,7 +4,7 @@
 use smallvec::SmallVec;
 
 use super::ordered::{First, FirstValue};
-use super::states::Aggregate;
+use super::states::{Aggregate, Retraction};
 use crate::data::{Column, Failures, Positions};
 use crate::ops::expr::{CellClass, TypeHint};
 
@@ -52,6 +52,13 @@ impl NaturalFirst {
 
 impl Aggregate for NaturalFirst {
     type State = ByClass;
+
+    fn retraction(&self) -> Retraction {
+        self.first.ranking.picks(|args, row| match &args[1] {
+            Column::Text(keys) => CellClass::of(keys, row).map(|class| class as u8),
+            _ => None,
+        })
+    }
 
     fn adder(&self, args: &[Column], positions: &[Positions]) -> impl FnMut(&mut ByClass, usize) {
         let mut add = self.first.adder(args, positions);

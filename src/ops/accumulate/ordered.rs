@@ -3,13 +3,14 @@
 
 use std::cmp::Ordering;
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::packed::{Unpacker, pack};
-use super::states::{Aggregate, each_value};
+use super::states::{Aggregate, Retraction, each_value};
 use crate::data::{Column, Failures, Positions, Specials, Style, Type};
 use crate::ops::expr::{Order, Ranked, TextWriter, write_position};
 
@@ -39,6 +40,23 @@ impl<T: Ranked> Extreme<T> {
 impl<T: Ranked> Aggregate for Extreme<T> {
     type State = Option<T>;
 
+    fn retraction(&self) -> Retraction {
+        let order = Order::of_values(self.0.is_gt());
+        Retraction::Pick(Arc::new(move |args, _, row, key| {
+            key.push(0);
+            order.write(&args[0], row, key);
+            // Of equal values, the one that `Ranked::outranks_equal` prefers comes first.
+            match &args[0] {
+                Column::Decimal(values) => key.extend(values.value(row).map(|it| !it.scale())),
+                Column::Float(values) => {
+                    key.extend(values[row].map(|it| u8::from(it.is_sign_negative())))
+                }
+                _ => {}
+            }
+            !args[0].is_null(row)
+        }))
+    }
+
     fn adder(&self, args: &[Column], _: &[Positions]) -> impl FnMut(&mut Option<T>, usize) {
         each_value(&args[0], |best, value| self.offer(best, value))
     }
@@ -57,6 +75,16 @@ impl<T: Ranked> Aggregate for Extreme<T> {
 pub struct Ranking(pub Vec<Order>);
 
 impl Ranking {
+    /// Describes a function that picks the first row of each class, among rows without a null.
+    pub(super) fn picks(&self, class: fn(&[Column], usize) -> Option<u8>) -> Retraction {
+        let ranking = self.clone();
+        Retraction::Pick(Arc::new(move |args, positions, row, key| {
+            let class = class(args, row).filter(|_| args.iter().all(|column| !column.is_null(row)));
+            ranking.write(args, positions, row, key);
+            class.map(|class| key.insert(0, class)).is_some()
+        }))
+    }
+
     #[inline]
     pub fn write(&self, args: &[Column], positions: &[Positions], row: usize, key: &mut Vec<u8>) {
         key.clear();
@@ -87,6 +115,10 @@ impl FirstValue {
 
 impl Aggregate for First {
     type State = FirstValue;
+
+    fn retraction(&self) -> Retraction {
+        self.ranking.picks(|_, _| Some(0))
+    }
 
     fn adder(
         &self,

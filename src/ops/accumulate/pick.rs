@@ -2,12 +2,13 @@
 //! `single`. Positions break ties, so the order of arrival never decides.
 
 use std::cmp::Ordering;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::ordered::{Bytes, Ranking, heap_size};
 use super::packed::{Unpacker, pack};
-use super::states::Aggregate;
+use super::states::{Aggregate, Retraction};
 use crate::data::{Column, Failures, Positions, Type};
 
 /// The arguments are the value, the keys of `ranking`, and a marker. A row counts unless its marker
@@ -38,6 +39,18 @@ impl Pick {
 
 impl Aggregate for Pick {
     type State = Picked;
+
+    fn retraction(&self) -> Retraction {
+        let pick = self.clone();
+        let rank = move |args: &[Column], positions: &[Positions], row, key: &mut Vec<u8>| {
+            pick.ranking.write(args, positions, row, key);
+            // No key is a prefix of another, so inverting the bytes reverses their order.
+            key.iter_mut().filter(|_| pick.end.is_gt()).for_each(|byte| *byte = !*byte);
+            key.insert(0, 0);
+            !args[args.len() - 1].is_null(row)
+        };
+        if self.is_single { Retraction::Recompute } else { Retraction::Pick(Arc::new(rank)) }
+    }
 
     fn adder(&self, args: &[Column], positions: &[Positions]) -> impl FnMut(&mut Picked, usize) {
         let (mut key, mut value) = (Vec::new(), Vec::new());

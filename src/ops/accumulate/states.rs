@@ -41,7 +41,30 @@ pub trait Aggregate: Clone + Send + Sync + 'static {
     fn heap_bytes(_state: &Self::State) -> usize {
         0
     }
+
+    /// Says how the function takes rows back, where its input is a table.
+    fn retraction(&self) -> Retraction {
+        Retraction::Recompute
+    }
+
+    /// Gives the aggregate whose `adder` takes rows away. Only a signed aggregate has one.
+    fn negated(&self) -> Self {
+        unreachable!("an aggregate over a table has only signed calls")
+    }
 }
+
+#[derive(Clone)]
+pub enum Retraction {
+    /// This signed aggregate gives the same results.
+    Subtract(Factory),
+    /// The result depends only on the first row of each class.
+    Pick(Ranker),
+    Recompute,
+}
+
+/// Writes a row's class as one byte, and then bytes that sort as the row ranks within that class.
+/// Returns false for a row that the function skips.
+pub type Ranker = Arc<dyn Fn(&[Column], &[Positions], usize, &mut Vec<u8>) -> bool + Send + Sync>;
 
 pub type Factory = Arc<dyn Fn() -> Box<dyn Accumulator> + Send + Sync>;
 
@@ -128,6 +151,13 @@ impl<A: Aggregate> Accumulator for States<A> {
         }
         let growth = update::<A>(&mut self.states, groups, self.aggregate.adder(args, positions));
         self.state_bytes = self.state_bytes.saturating_add_signed(growth);
+    }
+
+    fn retract(&mut self, groups: &[u32], args: &[Column], positions: &[Positions]) {
+        let negated = self.aggregate.negated();
+        let own = std::mem::replace(&mut self.aggregate, negated);
+        self.add(groups, args, positions);
+        self.aggregate = own;
     }
 
     fn merge(&mut self, into: &[u32], other: &dyn Accumulator, from: &[u32]) {

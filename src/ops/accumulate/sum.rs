@@ -67,6 +67,13 @@ impl Default for Total {
 }
 
 impl Total {
+    /// Adds up sums of different scales. Each has its scale, its count and its mantissa's words.
+    pub(super) fn of_parts(parts: impl Iterator<Item = (u8, u64, (i128, i128))>) -> Self {
+        let mut total = Self::default();
+        parts.for_each(|(scale, count, words)| total.add_wide(WideSum { words, count, scale }));
+        total
+    }
+
     /// Adds the sum of `more` values.
     #[inline(always)]
     fn add(&mut self, value: Decimal, more: u32) {

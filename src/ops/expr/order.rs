@@ -19,6 +19,11 @@ pub struct Order {
 }
 
 impl Order {
+    /// Gives the order of a column that is not text.
+    pub fn of_values(descending: bool) -> Self {
+        Self { descending, ..Self::default() }
+    }
+
     pub fn new(expr: &Expr, descending: bool, nulls_first: bool) -> Self {
         Self { descending, nulls_first, finds_numbers: expr.origin().is_some() }
     }

@@ -25,6 +25,35 @@ pub enum Outlet {
     Main = 0,
     Unmatched = 1,
     UnmatchedRight = 2,
+    Waiting = 3,
+    WaitingRight = 4,
+}
+
+impl Outlet {
+    pub const ALL: [Self; 5] =
+        [Self::Main, Self::Unmatched, Self::UnmatchedRight, Self::Waiting, Self::WaitingRight];
+
+    pub fn unmatched(side: Port) -> Self {
+        [Self::Unmatched, Self::UnmatchedRight][side as usize]
+    }
+
+    pub fn waiting(side: Port) -> Self {
+        [Self::Waiting, Self::WaitingRight][side as usize]
+    }
+
+    /// Every outlet but the main one gives rows of this side of a join.
+    pub fn side(self) -> Option<Port> {
+        match self {
+            Self::Main => None,
+            Self::Unmatched | Self::Waiting => Some(Port::Main),
+            Self::UnmatchedRight | Self::WaitingRight => Some(Port::Right),
+        }
+    }
+
+    /// A topology writes this after the node's name.
+    pub fn suffix(self) -> &'static str {
+        ["", ".unmatched", ".unmatched_right", ".waiting", ".waiting_right"][self as usize]
+    }
 }
 
 /// What one worker sends to an operator on another.

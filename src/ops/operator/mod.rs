@@ -5,6 +5,7 @@
 //! may rely on the order of one sender's messages, and on no other order.
 
 mod epoch;
+mod key_function;
 mod message;
 mod spill;
 
@@ -12,9 +13,11 @@ use std::io;
 use std::sync::Arc;
 
 pub use epoch::{Epoch, Progress, Summary};
+pub use key_function::{KeyFunction, KeyRows};
 pub use message::{Emit, Message, Outlet, Payload, Port};
 pub use spill::{
     BucketContents, BucketOutcome, ByKind, InputKind, SlicedOperator, Spill, StateSize,
+    require_room,
 };
 
 pub use super::shared::error::{OpError, Rejected};
@@ -33,6 +36,20 @@ pub trait Operator {
 
     /// Does a bounded amount of work.
     fn step(&mut self, out: &mut Vec<Emit>) -> Result<Progress, OpError>;
+
+    /// Steps an instance that has no peers, and so takes its own messages.
+    fn step_alone(&mut self, out: &mut Vec<Emit>) -> Result<Progress, OpError> {
+        let mut emits = Vec::new();
+        let progress = self.step(&mut emits)?;
+        for emit in emits {
+            match emit {
+                Emit::Peer(_, message) => self.push(message, out)?,
+                Emit::Built => {}
+                emit => out.push(emit),
+            }
+        }
+        Ok(progress)
+    }
 
     fn summary(&mut self) -> Summary;
 

@@ -7,24 +7,48 @@
 use std::sync::Arc;
 
 use super::epoch::Summary;
-use super::message::{Emit, Message};
-use crate::data::{Counts, Levels, Micros};
+use super::message::{Emit, Message, Port};
+use crate::data::{Change, Counts, Levels, Micros};
 use crate::ops::shared::error::OpError;
+use crate::ops::shared::keys::Keyed;
 use crate::ops::shared::spill::{Disk, SpillWriter};
-use crate::ops::shared::state::{BucketWriter, Chunk, RecordWriter};
+use crate::ops::shared::state::{BucketWriter, Chunk, Layout, RecordWriter};
 
 /// Spilled input is replayed one kind at a time, in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum InputKind {
-    /// These right rows are retracted. They always stem from an earlier epoch.
-    Retracted,
+    RetractedRight,
     Right,
+    RetractedMain,
     Main,
     Partials,
 }
 
 impl InputKind {
-    pub const ALL: [Self; 4] = [Self::Retracted, Self::Right, Self::Main, Self::Partials];
+    pub const ALL: [Self; 5] =
+        [Self::RetractedRight, Self::Right, Self::RetractedMain, Self::Main, Self::Partials];
+
+    pub fn of(port: Port, change: Change) -> Self {
+        match (port, change) {
+            (Port::Right, Change::Retract) => Self::RetractedRight,
+            (Port::Right, _) => Self::Right,
+            (Port::Main, Change::Retract) => Self::RetractedMain,
+            (Port::Main, _) => Self::Main,
+        }
+    }
+
+    pub fn port(self) -> Port {
+        if self <= Self::Right { Port::Right } else { Port::Main }
+    }
+
+    /// Unpacks spilled rows of this kind, with the change that they came with.
+    pub fn read(self, layout: &Layout, chunk: Chunk) -> Keyed {
+        let mut rows = layout.read_chunk(chunk);
+        if matches!(self, Self::RetractedRight | Self::RetractedMain) {
+            rows.batch.change = Change::Retract;
+        }
+        rows
+    }
 }
 
 pub type ByKind<T> = [T; InputKind::ALL.len()];
@@ -85,6 +109,11 @@ pub trait BucketContents {
 
     fn spilled_bytes(&self, kind: InputKind) -> u64;
 
+    fn bytes(&self) -> u64 {
+        self.stored_bytes()
+            + InputKind::ALL.into_iter().map(|kind| self.spilled_bytes(kind)).sum::<u64>()
+    }
+
     fn each_stored(
         &mut self,
         take: &mut dyn FnMut(&[u8]) -> Result<(), OpError>,
@@ -95,6 +124,12 @@ pub trait BucketContents {
         kind: InputKind,
         take: &mut dyn FnMut(Chunk) -> Result<(), OpError>,
     ) -> Result<(), OpError>;
+}
+
+/// Refuses rows that have to be in memory together, if they are beyond the operator's room.
+pub fn require_room(bytes: u64, room: usize) -> Result<(), OpError> {
+    const ALWAYS_ALLOWED: usize = 16 << 20;
+    if bytes <= room.max(ALWAYS_ALLOWED) as u64 { Ok(()) } else { Err(OpError::KeyTooLarge) }
 }
 
 /// Takes one bucket through an epoch, a slice at a time.

@@ -33,6 +33,18 @@ pub fn halves(batch: &Batch) -> [Batch; 2] {
     [batch.take(first), batch.take(second)]
 }
 
+/// Cuts a batch of any size into batches of the usual size.
+pub fn cut(batch: Batch) -> impl Iterator<Item = Batch> {
+    let (sizes, mut start) = (row_bytes(batch.rows, batch.columns.iter()), 0);
+    std::iter::from_fn(move || {
+        let rows = start as u32..(start + leading(sizes[start..].iter().copied())) as u32;
+        start = rows.end as usize;
+        let is_whole = rows.len() == batch.rows;
+        (!rows.is_empty())
+            .then(|| if is_whole { batch.clone() } else { batch.take(&Vec::from_iter(rows)) })
+    })
+}
+
 /// Counts how many rows with these sizes go into the first batch.
 pub fn leading(sizes: impl IntoIterator<Item = usize>) -> usize {
     let mut bytes = 0;

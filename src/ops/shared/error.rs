@@ -22,6 +22,11 @@ pub enum OpError {
     CrossJoin { limit: u64 },
     #[error("one worker's table has reached its limit of 16 GiB; use more --workers")]
     TableFull,
+    #[error(
+        "the rows of one key, which it needs together, do not fit in the memory budget; raise \
+         --memory, or use fewer --workers"
+    )]
+    KeyTooLarge,
     /// `watch` answers this by going back to the last commit, with the node's state on disk.
     #[error("its state has outgrown the memory budget")]
     OverBudget,

@@ -3,6 +3,7 @@
 
 pub mod batching;
 pub mod cells;
+pub mod difference;
 pub mod error;
 pub mod keys;
 pub mod near_miss;

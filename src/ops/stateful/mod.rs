@@ -5,4 +5,5 @@ pub mod aggregate;
 pub mod distinct;
 pub mod gather;
 pub mod join;
+pub mod recompute;
 pub mod sort;

@@ -2,6 +2,7 @@
 
 pub mod changelog;
 pub mod partition;
+pub mod pick;
 pub mod project;
 pub mod shuffle;
 pub mod unnest;

@@ -17,7 +17,8 @@ impl Binder<'_> {
         aggregate: &Aggregate,
     ) -> Option<(Bound, Schema)> {
         let input = &node.inputs[0];
-        self.refuse_changes(input, "another aggregate");
+        let table = self.table_input(node);
+        table.iter().for_each(|reason| self.refuse_expiry(node, reason));
         let names = self.input_names(**input);
         self.refuse_ordinals(&aggregate.group_by, **input, &names);
         let mut items = self.items(node, &aggregate.group_by, &names)?.0;
@@ -45,8 +46,10 @@ impl Binder<'_> {
             columns,
             wildcards: Vec::new(),
             position_words: self.schema(**input).position_words
+                + usize::from(table.is_some())
                 + usize::from(bound.around.is_some()),
             changes: self.mode == Mode::Watch,
+            is_grouped: self.mode == Mode::Watch,
         };
         Some((Bound::Aggregate(bound), schema))
     }

@@ -1,19 +1,27 @@
 //! What the binder makes of each kind of node: its expressions, with every name resolved to a
 //! column's index and every type known. Lowering takes these, and cannot fail.
 
+use super::schema::Schema;
 use crate::data::{CanonicalText, Decimal, Field};
 use crate::ops::accumulate::Call;
 use crate::ops::custom::{Placement, Transform};
 use crate::ops::expr::{Expr, SortKey};
+use crate::ops::stateful::join::Maintenance;
 use crate::plan::OutputMode;
 
 /// A node's expressions.
 pub enum Bound {
-    Source { filter: Option<Expr> },
+    Source {
+        filter: Option<Expr>,
+    },
     Map(BoundMap),
     Join(Box<BoundJoin>),
     Aggregate(BoundAggregate),
-    Distinct { keys: Vec<Expr> },
+    /// With `pick = "last_file"`, `file` gives the rank of a row's file.
+    Distinct {
+        keys: Vec<Expr>,
+        file: Option<Expr>,
+    },
     Sink(BoundSink),
 }
 
@@ -34,6 +42,9 @@ pub struct BoundMap {
 }
 
 pub struct BoundJoin {
+    pub maintenance: Maintenance,
+    /// Each outlet but the main one has its schema here.
+    pub outlets: Vec<Schema>,
     /// The left keys read the left input, and the right keys the right input.
     pub keys: [Vec<Expr>; 2],
     /// A key has an entry if it is text that stands for values of a type.

@@ -7,7 +7,7 @@ use super::{Binder, Bound, BoundJoin};
 use crate::data::{CanonicalText, Decimal, Type};
 use crate::ops::expr::{Expr, ExprError, Scope, wider};
 use crate::ops::operator::Outlet;
-use crate::ops::stateful::join::Match;
+use crate::ops::stateful::join::{Maintenance, Match};
 use crate::plan::Mode;
 use crate::plan::topology::{Edge, Join, Located, Node, Tolerance};
 
@@ -27,8 +27,9 @@ impl Binder<'_> {
         node: &Node,
         join: &Join,
     ) -> Option<(Bound, Schema)> {
+        let maintenance = self.maintenance(node, join);
         if self.mode == Mode::Watch {
-            self.check_for_watch(index, node, join);
+            self.check_for_watch(index, node, join, maintenance);
         }
         let sides = [0, 1].map(|side| self.input_names(*node.inputs[side]));
         let [left, right] = [0, 1].map(|side| self.exprs(&join.keys[side], &sides[side]));
@@ -56,12 +57,33 @@ impl Binder<'_> {
             .iter_mut()
             .for_each(|wildcard| wildcard.qualifiers.retain(|name| !is_side(name)));
         schema.position_words = self.position_words(node)?;
+        schema.changes = maintenance != Maintenance::Append;
+        let outlet_schema = |outlet: Outlet| {
+            let side = outlet.side()?;
+            let changes =
+                schema.changes || self.mode == Mode::Watch && outlet == Outlet::waiting(side);
+            Some(Schema {
+                changes,
+                is_grouped: false,
+                ..self.schema(*node.inputs[side as usize]).clone()
+            })
+        };
+        let outlets = Outlet::ALL.into_iter().filter_map(outlet_schema).collect();
         let tolerance = join.tolerance.as_ref().map(|given| match given.value {
             Tolerance::Time(micros) => Decimal::from(micros),
             Tolerance::Number(number) => number,
         });
         let (keys, canonical_keys) = in_canonical_form(keys.unwrap_or_default());
-        let bound = BoundJoin { keys, canonical_keys, times, tolerance, condition, select };
+        let bound = BoundJoin {
+            maintenance,
+            outlets,
+            keys,
+            canonical_keys,
+            times,
+            tolerance,
+            condition,
+            select,
+        };
         Some((Bound::Join(Box::new(bound)), schema))
     }
 
@@ -74,22 +96,46 @@ impl Binder<'_> {
         (words <= MAX_POSITION_WORDS).then_some(words)
     }
 
-    fn check_for_watch(&mut self, index: usize, node: &Node, join: &Join) {
-        self.refuse_changes(&node.inputs[0], "the left side of a join");
-        if join.matching != Some(Match::Latest) {
-            self.refuse_changes(&node.inputs[1], "this join");
+    fn maintenance(&self, node: &Node, join: &Join) -> Maintenance {
+        let [left, right] = [0, 1].map(|side| self.schema(*node.inputs[side]).changes);
+        let is_outer = join.kind.emits_unmatched_left() || join.kind.emits_unmatched_right();
+        let changes = left || right || is_outer && !node.given.contains_key("wait");
+        match join.matching.unwrap_or(Match::All) {
+            _ if self.mode == Mode::Run => Maintenance::Append,
+            _ if join.is_exact => Maintenance::Recomputed,
+            Match::All if changes => Maintenance::Delta,
+            Match::Once if changes => Maintenance::Recomputed,
+            Match::Latest | Match::Asof if left => Maintenance::Remembered,
+            _ => Maintenance::Append,
+        }
+    }
+
+    fn check_for_watch(
+        &mut self,
+        index: usize,
+        node: &Node,
+        join: &Join,
+        maintenance: Maintenance,
+    ) {
+        if !node.given.contains_key("match") {
+            let message =
+                format!("in `watch`, [{}] needs `match`, which decides what is kept", node.title);
+            return self.report(node.span_of("match"), message, MATCHES_EXPLAINED);
+        }
+        if matches!(maintenance, Maintenance::Delta | Maintenance::Recomputed) {
+            let reason =
+                self.table_input(node).unwrap_or("an outer join without `wait` is a table".into());
+            return self.refuse_expiry(node, &reason);
         }
         let is_asof = join.matching == Some(Match::Asof);
         let is_lookup = is_asof || join.matching == Some(Match::Latest);
-        let gives_up = join.kind.emits_unmatched_left() || join.kind.emits_unmatched_right();
-        let unmatched_right = Edge { node: index, outlet: Outlet::UnmatchedRight };
-        let shows_right = self.graph.readers(unmatched_right).next().is_some();
+        let gives_up = join.kind.emits_unmatched_left();
+        let is_read = |outlet| self.graph.readers(Edge { node: index, outlet }).next().is_some();
+        let (shows_right, right_waits) =
+            (is_read(Outlet::UnmatchedRight), is_read(Outlet::WaitingRight));
         let mut report = |key: &str, message: &str, help: &str| {
             self.report(node.span_of(key), format!("in `watch`, [{}] {message}", node.title), help);
         };
-        if !node.given.contains_key("match") {
-            report("match", "needs `match`, which decides what is kept", MATCHES_EXPLAINED);
-        }
         if !node.given.contains_key("wait") && (gives_up || is_asof) {
             let help = "say how long a row waits for its partner, such as `wait = \"1h\"`";
             report(if gives_up { "kind" } else { "match" }, "needs `wait`", help);
@@ -97,6 +143,11 @@ impl Binder<'_> {
         if is_lookup && shows_right {
             let help = "a lookup row can match at any time; use `all` or `once`, or `run`";
             report("match", "has no `unmatched_right`", help);
+        }
+        if maintenance == Maintenance::Remembered && right_waits {
+            let help =
+                "a lookup does not count a row's partners, which a table can take back; use `all`";
+            report("match", "has no `waiting_right`", help);
         }
     }
 

@@ -26,8 +26,12 @@ impl Binder<'_> {
         let names = self.names(&owner, &input).before_select(&texts);
         let filter = self.condition(&map.filter, &names);
         let (mut select, schema) = self.select(node, &texts, &names)?;
-        let mut schema =
-            Schema { position_words: input.position_words, changes: input.changes, ..schema };
+        let mut schema = Schema {
+            position_words: input.position_words,
+            changes: input.changes,
+            is_grouped: input.is_grouped,
+            ..schema
+        };
         let mapper = match &map.mapper {
             Some(name) => Some(self.mapper(node, name, &mut select, &mut schema)?),
             None => None,
@@ -65,7 +69,7 @@ impl Binder<'_> {
             arrays.push(array);
         }
         if !arrays.is_empty() {
-            node.inputs.iter().for_each(|input| self.refuse_changes(input, "`unnest`"));
+            input.is_grouped = false;
             input.position_words += 1;
         }
         Some(arrays)

@@ -5,6 +5,7 @@
 mod aggregate;
 mod bound;
 mod custom;
+mod distinct;
 mod expected;
 mod join;
 mod map;
@@ -23,10 +24,10 @@ pub use bound::{Bound, BoundAggregate, BoundJoin, BoundMap, BoundSink};
 pub use schema::{BoundColumn, Schema};
 pub use scope::ColumnUses;
 use scope::NameScope;
-pub use source::{FILE_COLUMN, LINE_COLUMN};
+pub use source::{DELIVERY_COLUMN, FILE_COLUMN, LINE_COLUMN};
 
 use super::problem::{Problem, Span};
-use super::topology::{self, Edge, Graph, Located, Node, NodeKind};
+use super::topology::{Edge, Graph, Located, Node, NodeKind};
 use super::{Columns, Mode};
 use crate::ops::expr::{self, Expr, ExprError, Scope};
 use crate::ops::operator::Outlet;
@@ -71,12 +72,20 @@ impl<'a> Binder<'a> {
 
     /// Gives an edge's columns. The node that the edge leaves must have been bound.
     pub fn schema(&self, edge: Edge) -> &Schema {
-        let inputs = &self.graph.nodes[edge.node].inputs;
         match edge.outlet {
             Outlet::Main => &self.nodes[edge.node].as_ref().expect("inputs are bound first").1,
-            Outlet::Unmatched => self.schema(*inputs[0]),
-            Outlet::UnmatchedRight => self.schema(*inputs[1]),
+            outlet => match &self.nodes[edge.node] {
+                Some((Bound::Join(join), _)) => &join.outlets[outlet as usize - 1],
+                _ => unreachable!("only a join has other outlets"),
+            },
         }
+    }
+
+    /// Says of each of a node's outlets whether it is a table.
+    pub fn tables(&self, node: usize) -> Vec<bool> {
+        let is_join = matches!(self.graph.nodes[node].kind, NodeKind::Join(_));
+        let outlets = Outlet::ALL.into_iter().filter(|&outlet| outlet == Outlet::Main || is_join);
+        outlets.map(|outlet| self.schema(Edge { node, outlet }).changes).collect()
     }
 
     fn names(&self, owner: &str, schema: &Schema) -> NameScope<'a> {
@@ -133,21 +142,30 @@ impl<'a> Binder<'a> {
         }
     }
 
-    fn refuse_changes(&mut self, input: &Located<Edge>, what: &str) {
-        if self.schema(**input).changes {
-            let name = self.graph.edge_name(**input);
+    /// A table equals its query at every commit, so no row of it can be given up or forgotten.
+    fn refuse_expiry(&mut self, node: &Node, reason: &str) {
+        for key in ["wait", "keep"].into_iter().filter(|key| node.given.contains_key(*key)) {
+            let help = match key {
+                "wait" => format!(
+                    "remove it; the rows without a partner are always in `{}.waiting`",
+                    node.name
+                ),
+                _ => "remove it; a source's `corrections` limits how long files can change".into(),
+            };
             self.report(
-                &input.span,
-                format!("in `watch`, `{name}` is a table that changes, so it cannot feed {what}"),
-                "an aggregate can feed maps, sinks and the right side of a `match = \"latest\"` join; `run` has no such limit",
+                node.span_of(key),
+                format!("in `watch`, [{}] cannot have `{key}`, since {reason}", node.title),
+                help,
             );
         }
     }
 
-    fn distinct(&mut self, node: &Node, distinct: &topology::Distinct) -> Option<(Bound, Schema)> {
-        let input = &node.inputs[0];
-        self.refuse_changes(input, "a distinct");
-        let keys = self.exprs(&distinct.on, &self.input_names(**input)).unwrap_or_default();
-        Some((Bound::Distinct { keys }, self.schema(**input).clone()))
+    /// Says which input is a table, if any is.
+    fn table_input(&self, node: &Node) -> Option<String> {
+        let table = node.inputs.iter().find(|input| self.schema(***input).changes)?;
+        Some(format!(
+            "`{}` is a table, whose rows can be taken back",
+            self.graph.edge_name(**table)
+        ))
     }
 }

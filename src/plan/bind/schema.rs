@@ -99,6 +99,9 @@ pub struct Schema {
     pub position_words: usize,
     /// The edge carries an updating table, as the output of an aggregate does in `watch`.
     pub changes: bool,
+    /// The table is an aggregate's, directly or through maps. Each group then stays on one worker, its
+    /// retraction comes just before its insertion, and the whole table can be sent again.
+    pub is_grouped: bool,
 }
 
 impl Schema {

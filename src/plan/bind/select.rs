@@ -6,6 +6,7 @@ use std::collections::{HashMap, HashSet};
 use super::Binder;
 use super::schema::{BoundColumn, ColumnExpr, Schema, Visibility, Wildcard};
 use super::scope::NameScope;
+use super::source::DELIVERY_COLUMN;
 use crate::data::fold_name;
 use crate::ops::expr::{self, Expr, Item};
 use crate::plan::problem::Span;
@@ -26,7 +27,12 @@ impl Binder<'_> {
             (names.entries.clone(), names.wildcards.clone())
         } else {
             let (items, wildcards) = self.items(node, texts, names)?;
-            (self.with_unique_names(items)?, wildcards)
+            let mut entries = self.with_unique_names(items)?;
+            // A distinct further on may need to know each row's file.
+            let is_file =
+                |(col, _): &&ColumnExpr| !col.is_shown() && col.own_name() == DELIVERY_COLUMN;
+            entries.extend(names.entries.iter().find(is_file).cloned());
+            (entries, wildcards)
         };
         let (columns, exprs) = entries.into_iter().unzip();
         Some((exprs, Schema { columns, wildcards, ..Schema::default() }))

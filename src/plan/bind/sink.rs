@@ -23,7 +23,7 @@ impl Binder<'_> {
         if sink.is_callback {
             self.code("callback", &sink.path, &self.graph.code.callbacks);
         }
-        let is_grouped = schema.changes;
+        let is_grouped = schema.is_grouped;
         let output_mode = self.output_mode(node, sink, &schema, is_grouped);
         let is_stored = match output_mode {
             OutputMode::Append | OutputMode::Update => false,

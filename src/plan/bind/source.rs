@@ -16,6 +16,7 @@ use crate::protocol::arrival::OnChange;
 
 pub const FILE_COLUMN: &str = "_file";
 pub const LINE_COLUMN: &str = "_line";
+pub const DELIVERY_COLUMN: &str = "_delivery";
 
 impl Binder<'_> {
     pub(super) fn source(
@@ -39,7 +40,11 @@ impl Binder<'_> {
             // The first file will give types to the names in `columns`, so their use is not yet a mistake.
             columns.iter_mut().for_each(|col| col.untyped = None);
         }
-        for (name, ty) in [(FILE_COLUMN, Type::Text), (LINE_COLUMN, Type::Integer)] {
+        for (name, ty) in [
+            (FILE_COLUMN, Type::Text),
+            (LINE_COLUMN, Type::Integer),
+            (DELIVERY_COLUMN, Type::Integer),
+        ] {
             if !names.iter().any(|own| fold_name(own) == name) {
                 columns.push(BoundColumn {
                     visibility: Visibility::Hidden,
@@ -60,8 +65,13 @@ impl Binder<'_> {
             );
         }
         let wildcards = vec![Wildcard { source: index, completeness, qualifiers: Vec::new() }];
-        let schema =
-            Schema { columns, wildcards, position_words: 1 + usize::from(changes), changes };
+        let schema = Schema {
+            columns,
+            wildcards,
+            is_grouped: false,
+            position_words: 1 + usize::from(changes),
+            changes,
+        };
         let names = self.names(&node.name, &schema.clone().qualified(&node.name));
         (Bound::Source { filter: self.condition(&source.filter, &names) }, schema)
     }

@@ -13,15 +13,14 @@ use crate::plan::topology::Node;
 
 impl Binder<'_> {
     /// Gives each input's expression for each column, and the union's schema.
-    pub(super) fn union(&mut self, node: &Node) -> (Vec<Vec<Option<Expr>>>, Schema) {
-        let changes = node.inputs.iter().all(|input| self.schema(**input).changes);
-        for input in node.inputs.iter().filter(|_| !changes) {
-            self.refuse_changes(input, "a union with rows that are only appended");
-        }
-        let mut union = Schema { changes, ..Schema::default() };
+    pub(super) fn union(&self, node: &Node) -> (Vec<Vec<Option<Expr>>>, Schema) {
+        let inputs = || node.inputs.iter().map(|input| self.schema(**input));
+        let (changes, is_grouped) =
+            (inputs().any(|it| it.changes), inputs().all(|it| it.is_grouped));
+        let mut union = Schema { changes, is_grouped, ..Schema::default() };
         let mut index_of: HashMap<String, usize> = HashMap::new();
         let mut branches: Vec<Vec<Option<Expr>>> = Vec::new();
-        for input in node.inputs.iter().map(|input| self.schema(**input)) {
+        for input in inputs() {
             branches.push(align(&node.name, input, &mut union.columns, &mut index_of));
             for wildcard in &input.wildcards {
                 if union.wildcards.iter().all(|own| own.source != wildcard.source) {

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use crate::data::fold_name;
+use crate::ops::stateful::join::Maintenance;
 use crate::plan::bind::{FILE_COLUMN, LINE_COLUMN};
 use crate::plan::problem::{Problem, Span};
 use crate::plan::topology::{Node, NodeKind};
@@ -28,6 +29,7 @@ const STORING_KEYS: &[&str] = &[
     "trim_keys",
     "kind",
     "match",
+    "pick",
     "left_time",
     "right_time",
     "condition",
@@ -58,8 +60,10 @@ pub fn keys_of(node: &Node, with_output: bool) -> Keys {
         _ => counted.extend(["select", "tolerance"]),
     }
     for (key, value) in node.given.iter().filter(|(key, _)| counted.contains(&key.as_str())) {
-        let is_default =
-            matches!((key.as_str(), value.as_str()), ("kind", "\"inner\"") | ("header", "true"));
+        let is_default = matches!(
+            (key.as_str(), value.as_str()),
+            ("kind", "\"inner\"") | ("header", "true") | ("pick", "\"first\"")
+        );
         if !is_default {
             keys.insert(format!("{}.{key}", node.title), (value.value.clone(), value.span.clone()));
         }
@@ -76,7 +80,21 @@ fn states(plan: &Plan) -> Vec<(String, usize, Keys)> {
         }
         let feeding = plan.graph.nodes.iter().enumerate().zip(plan.graph.upstream(index));
         let feeding = feeding.filter(|(_, feeds)| *feeds);
-        let keys = feeding.flat_map(|((other, node), _)| keys_of(node, other != index)).collect();
+        // A join of tables stores only the columns that its `select` reads.
+        let is_table_join = matches!(&plan.ops[index], Op::Join { spec, .. } if spec.maintenance != Maintenance::Append);
+        let mut keys: Keys = feeding
+            .flat_map(|((other, node), _)| keys_of(node, other != index || is_table_join))
+            .collect();
+        // The operator that follows a table stores other things than the one that follows a stream.
+        if is_table_join
+            || node.inputs.iter().any(|input| plan.is_table(**input))
+                && !matches!(plan.ops[index], Op::Join { .. })
+        {
+            keys.insert(
+                format!("whether {} takes rows back", node.title),
+                ("yes".into(), node.span.clone()),
+            );
+        }
         states.push((node.title.clone(), index, keys));
         // Rows are stored with their file and line only while something reads those.
         let stored = match &plan.ops[index] {

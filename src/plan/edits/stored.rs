@@ -8,7 +8,7 @@ use super::precondition::{FileTest, Precondition};
 use crate::data::fold_name;
 use crate::format::WantedColumn;
 use crate::ops::shared::state::StoredColumn;
-use crate::ops::stateful::join::{JoinSpec, Match};
+use crate::ops::stateful::join::{JoinSpec, Maintenance, Match};
 use crate::plan::problem::Problem;
 use crate::plan::{Op, Plan};
 use crate::protocol::manifest::Manifest;
@@ -44,7 +44,11 @@ impl JoinInput<'_> {
         let state = manifest.nodes.get(&plan.graph.nodes[self.node].title);
         state.is_some_and(|state| match self.is_left {
             // Only `all` keeps the left rows that have found a partner.
-            true if self.spec.matching == Match::All => state.counts.rows_in > 0,
+            true if self.spec.matching == Match::All
+                || self.spec.maintenance != Maintenance::Append =>
+            {
+                state.counts.rows_in > 0
+            }
             true => state.levels.waiting > 0,
             false => state.levels.stored > 0,
         })

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::data::Type;
-use crate::ops::operator::Outlet;
+use crate::ops::operator::{Outlet, Port};
 use crate::plan::problem::{Problem, Problems};
 use crate::plan::{Columns, Op, Plan};
 
@@ -73,17 +73,16 @@ fn set_text(columns: &mut Columns, which: &[Name], is_text: bool) {
 
 /// Says, for each node and outlet, whether the sources in `read` alone can make rows come out of
 /// it.
-fn reached(plan: &Plan, read: &Columns) -> Vec<[bool; 3]> {
-    let mut reached: Vec<[bool; 3]> = Vec::new();
+fn reached(plan: &Plan, read: &Columns) -> Vec<[bool; Outlet::ALL.len()]> {
+    let mut reached: Vec<[bool; Outlet::ALL.len()]> = Vec::new();
     for (node, op) in plan.graph.nodes.iter().zip(&plan.ops) {
         let inputs =
             Vec::from_iter(node.inputs.iter().map(|it| reached[it.node][it.outlet as usize]));
-        let mut outlets = [false; 3];
+        let is_reached = |side: Port| inputs.get(side as usize) == Some(&true);
+        let mut outlets = Outlet::ALL.map(|outlet| outlet.side().is_some_and(is_reached));
         outlets[Outlet::Main as usize] = match (op, &inputs[..]) {
             (Op::Source(_), _) => read.contains_key(&node.name),
             (Op::Join { spec, .. }, &[left, right]) => {
-                outlets[Outlet::Unmatched as usize] = left;
-                outlets[Outlet::UnmatchedRight as usize] = right;
                 left && (right || spec.kind.emits_unmatched_left())
                     || right && spec.kind.emits_unmatched_right()
             }
@@ -111,6 +110,10 @@ fn stored_types(plan: &Plan, read: &Columns) -> BTreeMap<(usize, String), Type> 
                 }
                 Op::Aggregate { spec, .. } => spec.input.columns.iter().map(|it| it.ty).collect(),
                 Op::Distinct { keying, .. } => keying.key_types().to_vec(),
+                Op::Recompute { spec, keying, .. } => {
+                    spec.layouts[0].columns.iter().for_each(|it| _ = add(it.id.clone(), it.ty));
+                    keying.key_types().to_vec()
+                }
                 _ => Vec::new(),
             };
             keys.into_iter().enumerate().for_each(|(index, ty)| _ = add(index.to_string(), ty));

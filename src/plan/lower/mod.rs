@@ -31,7 +31,7 @@ struct Lowering<'a> {
     max_pairs: u64,
     /// There is a demand for each node and outlet. It is complete once the nodes downstream are
     /// lowered.
-    demands: Vec<[Demand; 3]>,
+    demands: Vec<[Demand; Outlet::ALL.len()]>,
 }
 
 pub fn lower(binder: &Binder, named: &[(usize, String)], mode: Mode, max_pairs: u64) -> Vec<Op> {
@@ -60,8 +60,8 @@ impl<'a> Lowering<'a> {
             (NodeKind::Aggregate(aggregate), Bound::Aggregate(bound)) => {
                 self.aggregate(node, aggregate, bound)
             }
-            (NodeKind::Distinct(distinct), Bound::Distinct { keys }) => {
-                self.distinct(node, distinct, keys)
+            (NodeKind::Distinct(distinct), Bound::Distinct { keys, file }) => {
+                self.distinct(node, distinct, keys, file.as_ref())
             }
             (NodeKind::Sink(sink), Bound::Sink(bound)) => self.sink(node, sink, bound),
             _ => unreachable!("a node is bound as its own kind"),
@@ -128,7 +128,7 @@ impl<'a> Lowering<'a> {
         let passed_on = groups.iter().map(Some).chain(calls.iter().map(Call::picks_from));
         demand.select(passed_on.map(Option::<&Expr>::cloned), &results);
         self.demand(node, 0, &demand);
-        let position_words = self.input(node, 0).position_words;
+        let Schema { position_words, changes: retracts, .. } = *self.input(node, 0);
         let stored = |(index, expr): (usize, &Expr)| StoredColumn {
             id: String::new(),
             ty: expr.ty(),
@@ -138,7 +138,8 @@ impl<'a> Lowering<'a> {
         let spec = AggregateSpec {
             node,
             key_types: groups.iter().map(Expr::ty).collect(),
-            calls: calls.clone(),
+            calls: if retracts { Call::signed(calls, position_words) } else { calls.clone() },
+            retracts,
             position_words,
             input: Layout {
                 width: carried.len(),

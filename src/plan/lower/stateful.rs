@@ -1,16 +1,19 @@
 //! Lowers joins and distincts, the operators that store rows. `run` stores only the columns that
-//! are read later. `watch` stores them all, so that an edit may start to use one.
+//! are read later. So does a table, whose readers cannot be edited without a rebuild. A stream in
+//! `watch` stores them all, so that an edit may start to use one.
 
 use std::sync::Arc;
 
 use super::demand::Demand;
 use super::{Lowering, all};
 use crate::ops::expr::Expr;
-use crate::ops::operator::Outlet;
+use crate::ops::operator::{Outlet, Port};
 use crate::ops::shared::keys::Nulls;
 use crate::ops::shared::state::{Layout, StoredColumn};
 use crate::ops::stateful::distinct::DistinctSpec;
-use crate::ops::stateful::join::{JoinSpec, Match, Route, Side};
+use crate::ops::stateful::join::{JoinSpec, Maintenance, Match, Route, Side};
+use crate::ops::stateful::recompute::RecomputeSpec;
+use crate::ops::stateless::pick::Pick;
 use crate::ops::stateless::project::Keying;
 use crate::plan::Op;
 use crate::plan::bind::BoundJoin;
@@ -19,6 +22,9 @@ use crate::plan::topology::{Distinct, Edge, Join, Strategy};
 impl Lowering<'_> {
     pub(super) fn join(&mut self, node: usize, join: &Join, bound: &BoundJoin) -> Op {
         let mut pairs = Demand::of(&bound.condition);
+        // An emitted row is stored under its key, which is computed from that row again.
+        let keying = bound.keys[0].iter().chain(bound.times.iter().map(|[left, _]| left));
+        pairs.add(&Demand::of(keying.filter(|_| bound.maintenance == Maintenance::Remembered)));
         let select = pairs.select(all(&bound.select), self.output(node));
         let nulls = if join.is_null_safe { Nulls::MatchEachOther } else { Nulls::MatchNothing };
         let [(left, left_keying), (right, right_keying)] = [0, 1]
@@ -27,6 +33,7 @@ impl Lowering<'_> {
         let spec = JoinSpec {
             kind: join.kind,
             matching: join.matching.unwrap_or(Match::All),
+            maintenance: bound.maintenance,
             left,
             right,
             key_types: bound.keys[0].iter().map(Expr::ty).collect(),
@@ -41,7 +48,9 @@ impl Lowering<'_> {
         };
         // Workers share memory, so probing where a row was read beats moving it, at any table size.
         let route = match join.strategy {
-            _ if spec.matching == Match::Once => Route::Owner,
+            _ if spec.matching == Match::Once || spec.maintenance != Maintenance::Append => {
+                Route::Owner
+            }
             Strategy::Shuffle => Route::Salted,
             Strategy::Auto | Strategy::Broadcast => Route::Local,
         };
@@ -61,26 +70,44 @@ impl Lowering<'_> {
         bound: &BoundJoin,
         pairs: &Demand,
     ) -> (Side, Keying) {
-        let outlet = [Outlet::Unmatched, Outlet::UnmatchedRight][slot];
+        let port = [Port::Main, Port::Right][slot];
+        let outlets = [Outlet::unmatched(port), Outlet::waiting(port)];
         let width = self.input(node, slot).columns.len();
         let mut stored = pairs.part(slot * self.input(node, 0).columns.len(), width);
         let in_pairs = (0..width).map(|column| stored.get(column).is_some()).collect();
-        stored.add(&self.demands[node][outlet as usize]);
+        outlets.iter().for_each(|&outlet| stored.add(&self.demands[node][outlet as usize]));
         let time = bound.times.as_ref().map(|times| &times[slot]);
         let (layout, keying) = self.store(node, slot, stored, &bound.keys[slot], time);
-        let has_outlet = self.binder.graph.readers(Edge { node, outlet }).next().is_some();
-        (Side { layout, in_pairs, has_outlet }, keying)
+        let [has_outlet, shows_waiting] =
+            outlets.map(|outlet| self.binder.graph.readers(Edge { node, outlet }).next().is_some());
+        (Side { layout, in_pairs, has_outlet, shows_waiting }, keying)
     }
 
-    pub(super) fn distinct(&mut self, node: usize, distinct: &Distinct, keys: &[Expr]) -> Op {
-        let (layout, keying) = self.store(node, 0, self.output(node).clone(), keys, None);
+    pub(super) fn distinct(
+        &mut self,
+        node: usize,
+        distinct: &Distinct,
+        keys: &[Expr],
+        file: Option<&Expr>,
+    ) -> Op {
+        let (layout, keying) = self.store(node, 0, self.output(node).clone(), keys, file);
+        let is_table = self.input(node, 0).changes;
+        if is_table || distinct.pick != Pick::First {
+            let (function, streaming) = (Box::new(distinct.pick), self.streaming);
+            let spec = RecomputeSpec {
+                layouts: vec![layout],
+                function,
+                streaming,
+                keeps_only_output: !is_table,
+            };
+            return Op::Recompute { spec: Arc::new(spec), keying, select: None };
+        }
         let keep = distinct.keep.filter(|_| self.streaming);
         Op::Distinct { spec: DistinctSpec { layout, keep }, keying }
     }
 
-    /// Lays out one input's stored rows and their keys. `watch` stores every column, so that a
-    /// later edit may use any.
-    fn store(
+    /// Lays out one input's stored rows and their keys. `time` adds a last column, which is stored first.
+    pub(super) fn store(
         &mut self,
         node: usize,
         slot: usize,
@@ -89,10 +116,11 @@ impl Lowering<'_> {
         time: Option<&Expr>,
     ) -> (Layout, Keying) {
         let schema = self.input(node, slot);
+        let stores_all = self.streaming && !self.binder.tables(node)[Outlet::Main as usize];
         let mut carried = Vec::new();
         let mut columns = Vec::new();
         for (index, col) in schema.columns.iter().enumerate() {
-            if self.streaming && col.is_shown() {
+            if stores_all && col.is_shown() {
                 stored.mark(index, None);
             }
             let is_stored = stored.get(index).is_some();

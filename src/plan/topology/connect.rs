@@ -84,12 +84,12 @@ fn resolve(
     names: &HashMap<String, usize>,
 ) -> Result<Edge, Problem> {
     let is_join = |node: &Node| matches!(node.kind, NodeKind::Join(_));
-    let (name, outlet) = match input.rsplit_once('.') {
-        _ if names.contains_key(input.as_str()) => (input.as_str(), Outlet::Main),
-        Some((name, "unmatched")) => (name, Outlet::Unmatched),
-        Some((name, "unmatched_right")) => (name, Outlet::UnmatchedRight),
-        _ => (input.as_str(), Outlet::Main),
-    };
+    let named = |outlet: Outlet| Some((input.strip_suffix(outlet.suffix())?, outlet));
+    let (name, outlet) = match names.contains_key(input.as_str()) {
+        true => None,
+        false => Outlet::ALL.into_iter().rev().find_map(named),
+    }
+    .unwrap_or((input.as_str(), Outlet::Main));
     match names.get(name) {
         Some(&node) if outlet == Outlet::Main || is_join(&nodes[node]) => Ok(Edge { node, outlet }),
         Some(_) => Err(Problem::at(
@@ -99,12 +99,9 @@ fn resolve(
         None => {
             let mut choices = Vec::new();
             for node in nodes.iter().filter(|node| !node.is_sink()) {
-                choices.push(node.name.clone());
-                if is_join(node) {
-                    choices.extend(
-                        ["unmatched", "unmatched_right"].map(|end| format!("{}.{end}", node.name)),
-                    );
-                }
+                let outlets =
+                    Outlet::ALL.into_iter().filter(|&it| it == Outlet::Main || is_join(node));
+                choices.extend(outlets.map(|outlet| format!("{}{}", node.name, outlet.suffix())));
             }
             let choices: Vec<&str> = choices.iter().map(String::as_str).collect();
             let problem =

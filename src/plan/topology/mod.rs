@@ -151,11 +151,6 @@ impl Graph {
 
     /// Names an edge as a topology does, such as `named.unmatched`.
     pub fn edge_name(&self, edge: Edge) -> String {
-        let suffix = match edge.outlet {
-            Outlet::Main => "",
-            Outlet::Unmatched => ".unmatched",
-            Outlet::UnmatchedRight => ".unmatched_right",
-        };
-        format!("{}{suffix}", self.nodes[edge.node].name)
+        format!("{}{}", self.nodes[edge.node].name, edge.outlet.suffix())
     }
 }

@@ -8,6 +8,7 @@ use super::values;
 use crate::data::{Cell, Decimal, Micros, Style};
 use crate::ops::shared::keys::Spaces;
 use crate::ops::stateful::join::{JoinKind, Match};
+use crate::ops::stateless::pick::Pick;
 use crate::plan::problem::Problem;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +30,8 @@ pub struct Join {
     pub keys: [Vec<Located<String>>; 2],
     /// A null in a key matches a null.
     pub is_null_safe: bool,
+    /// In `watch`, the output always equals that of `run`, whatever `matching` is. Only a query sets this.
+    pub is_exact: bool,
     pub spaces: Spaces,
     pub kind: JoinKind,
     pub matching: Option<Match>,
@@ -63,6 +66,7 @@ impl Join {
         let times = (table.text("left_time"), table.text("right_time"));
         let join = Self {
             keys: keys(table),
+            is_exact: false,
             is_null_safe: table.flag("null_safe").unwrap_or(false),
             spaces: spaces(table),
             kind: table.choice("kind", &KINDS).unwrap_or(JoinKind::Inner),
@@ -235,12 +239,20 @@ impl Aggregate {
 #[derive(Clone, Debug)]
 pub struct Distinct {
     pub on: Vec<Located<String>>,
+    pub pick: Pick,
     pub keep: Option<Micros>,
 }
 
+const PICKS: [(&str, Pick); 3] =
+    [("first", Pick::First), ("last", Pick::Last), ("last_file", Pick::LastFile)];
+
 impl Distinct {
     pub fn read(table: &mut KeyReader) -> Self {
-        let distinct = Self { on: table.filled_list("on"), keep: table.duration("keep") };
+        let distinct = Self {
+            on: table.filled_list("on"),
+            pick: table.choice("pick", &PICKS).unwrap_or(Pick::First),
+            keep: table.duration("keep"),
+        };
         table.require("on", r#""event_id""#);
         distinct
     }

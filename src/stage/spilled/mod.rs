@@ -160,7 +160,7 @@ impl Spilled {
         running.phase = match std::mem::replace(&mut running.phase, Phase::Gathering) {
             Phase::SpillingRight if running.closed[Port::Right as usize] => {
                 out.push(Emit::Built);
-                let right = running.writers[..InputKind::Main as usize].iter_mut();
+                let right = running.writers[..=InputKind::Right as usize].iter_mut();
                 Phase::Spilling(right.map(SpillWriter::seal).collect::<Result<_, _>>()?)
             }
             Phase::Spilling(sealed) if running.closed[Port::Main as usize] => {

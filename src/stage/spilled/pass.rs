@@ -135,16 +135,7 @@ impl BucketPass {
             }
         };
         while out.is_empty() {
-            let mut emits = Vec::new();
-            let progress = operator.step(&mut emits)?;
-            for emit in emits {
-                match emit {
-                    Emit::Peer(_, message) => operator.push(message, out)?,
-                    Emit::Built => {}
-                    emit => out.push(emit),
-                }
-            }
-            match progress {
+            match operator.step_alone(out)? {
                 Progress::Working => {}
                 Progress::NeedsInput => match bucket.spilled[*kind].next_chunk()? {
                     Some(chunk) => {

@@ -1,13 +1,14 @@
 //! Saves a store as log records, and restores one from them. A save writes either all live rows or
 //! only the changes since the last save.
 
+use std::borrow::Cow;
 use std::io;
 
 use foldhash::HashSet;
 use smallvec::SmallVec;
 
 use super::record::{Entries, Header, RawRow, Record, RecordWriter, check_cells, write_body};
-use super::{HashTable, Ref, Store, StoredColumn};
+use super::{HashTable, Layout, Ref, Store, StoredColumn};
 use crate::data::codec::{self, Malformed};
 use crate::data::{Micros, Specials};
 use crate::ops::shared::batching::BATCH_BYTES;
@@ -34,8 +35,15 @@ impl Store {
             let marked = table.live_from(from).filter(|&at| self.is_marked(at));
             write_records((tag, Header::Marked), marked, write_id, write)?;
         } else {
-            let marked = self.marked.iter().copied().filter(|&at| !table.is_dead(at));
-            write_records((tag, Header::Marked), marked, write_id, write)?;
+            for (header, is_marked) in [(Header::Marked, true), (Header::Unmarked, false)] {
+                let is_listed = |&at: &Ref| !table.is_dead(at) && self.is_marked(at) == is_marked;
+                write_records(
+                    (tag, header),
+                    self.marked.iter().copied().filter(is_listed),
+                    write_id,
+                    write,
+                )?;
+            }
             write_records((tag, Header::Removed), self.removed.iter().copied(), write_id, write)?;
         }
         if self.is_mostly_dead() {
@@ -110,6 +118,7 @@ impl Replay {
         match header {
             Header::Removed => self.removed.extend(ids),
             Header::Marked => self.marked.extend(ids),
+            Header::Unmarked => ids.for_each(|id| _ = self.marked.remove(&id)),
             Header::Rows { columns, lacks } => {
                 self.add_rows(store, entries, &columns, &lacks, owner)?
             }
@@ -125,19 +134,9 @@ impl Replay {
         lacks: &[Specials],
         owner: Option<Worker>,
     ) -> Result<(), Malformed> {
-        let find = |column: &StoredColumn| {
-            stored.iter().position(|old| old.id == column.id && old.ty == column.ty)
-        };
-        let same_columns = stored == store.layout.columns;
-        let sources: Vec<Option<usize>> = if same_columns {
-            (0..stored.len()).map(Some).collect()
-        } else {
-            store.layout.columns.iter().map(find).collect()
-        };
-        for (ours, source) in store.lacks.iter_mut().zip(&sources) {
-            *ours = *ours & source.and_then(|old| lacks.get(old).copied()).unwrap_or(Specials::ALL);
-        }
-        self.rearranged |= !same_columns || owner.is_some();
+        let mapping = ColumnMapping::new(stored, &store.layout);
+        mapping.narrow_lacks(lacks, &mut store.lacks);
+        self.rearranged |= !mapping.is_identity() || owner.is_some();
 
         let mut rows = Vec::new();
         for row in entries.rows() {
@@ -151,15 +150,7 @@ impl Replay {
         store.table.reserve(rows.len());
         for (row, &(body, key, hash)) in rows.iter().enumerate() {
             store.table.prefetch_after(row, |later| rows.get(later).map(|row| row.2));
-            let added = if same_columns {
-                store.insert_body(body, key, hash)
-            } else {
-                store.insert_body(
-                    &rearrange(body, store.id_len(), stored.len(), &sources),
-                    key,
-                    hash,
-                )
-            };
+            let added = store.insert_body(&mapping.apply(body, store.id_len()), key, hash);
             let at = added.map_err(|error| Malformed(error.to_string()))?;
             self.unordered |= store.arrived_at(at) < self.newest;
             self.newest = store.arrived_at(at);
@@ -188,15 +179,49 @@ impl Replay {
     }
 }
 
-/// Reorders a row's cells as `sources` says. A source of `None` gives a null.
-fn rearrange(body: &[u8], words_len: usize, columns: usize, sources: &[Option<usize>]) -> Vec<u8> {
-    let mut starts = vec![cells::read(body, words_len).1];
-    for column in 0..columns {
-        starts.push(cells::read(body, starts[column]).1);
+/// Finds a layout's columns among those that a record was written with.
+pub(super) struct ColumnMapping {
+    /// Each of the layout's columns has its index in the record here. One that is missing is null.
+    sources: Vec<Option<usize>>,
+    stored: usize,
+    is_identity: bool,
+}
+
+impl ColumnMapping {
+    pub fn new(stored: &[StoredColumn], layout: &Layout) -> Self {
+        let is_identity = stored == layout.columns;
+        let find = |(index, column): (usize, &StoredColumn)| match is_identity {
+            true => Some(index),
+            false => stored.iter().position(|old| old.id == column.id && old.ty == column.ty),
+        };
+        let sources = layout.columns.iter().enumerate().map(find).collect();
+        Self { sources, stored: stored.len(), is_identity }
     }
-    let mut out = body[..starts[0]].to_vec();
-    for source in sources {
-        out.extend_from_slice(source.map_or(&[0], |old| &body[starts[old]..starts[old + 1]]));
+
+    pub fn is_identity(&self) -> bool {
+        self.is_identity
     }
-    out
+
+    pub fn narrow_lacks(&self, stored: &[Specials], own: &mut [Specials]) {
+        for (own, source) in own.iter_mut().zip(&self.sources) {
+            *own = *own & source.and_then(|old| stored.get(old).copied()).unwrap_or(Specials::ALL);
+        }
+    }
+
+    /// Puts a row's cells in the layout's order.
+    #[inline]
+    pub fn apply<'a>(&self, body: &'a [u8], id_len: usize) -> Cow<'a, [u8]> {
+        if self.is_identity {
+            return body.into();
+        }
+        let mut starts = vec![cells::read(body, id_len).1];
+        for column in 0..self.stored {
+            starts.push(cells::read(body, starts[column]).1);
+        }
+        let mut out = body[..starts[0]].to_vec();
+        for source in &self.sources {
+            out.extend_from_slice(source.map_or(&[0], |old| &body[starts[old]..starts[old + 1]]));
+        }
+        out.into()
+    }
 }

@@ -26,6 +26,15 @@ pub enum Header {
     Rows { columns: Vec<StoredColumn>, lacks: Vec<Specials> },
     Removed,
     Marked,
+    Unmarked,
+}
+
+/// Splits a record into its tag, which must be below `tags`, and the rest.
+pub fn untagged(record: &[u8], tags: usize) -> Result<(usize, &[u8]), Malformed> {
+    let tagged = record.split_first().map(|(&tag, rest)| (usize::from(tag), rest));
+    tagged
+        .filter(|(tag, _)| *tag < tags)
+        .ok_or_else(|| Malformed("a record has an unknown tag".into()))
 }
 
 pub struct Record<'a> {

@@ -90,6 +90,11 @@ impl RowIds {
         *self.0.entry(entry).or_default() |= bit;
     }
 
+    fn remove(&mut self, id: &[u8]) {
+        let (entry, bit) = Self::place(id);
+        self.0.entry(entry).and_modify(|bits| *bits &= !bit);
+    }
+
     #[inline]
     fn contains(&self, id: &[u8]) -> bool {
         !self.0.is_empty() && {
@@ -132,6 +137,10 @@ impl StoreSearch {
         let changed = match header {
             Header::Removed => &mut self.removed,
             Header::Marked => &mut self.marked,
+            Header::Unmarked => {
+                entries.ids().for_each(|id| self.marked.remove(id.words));
+                return Ok(());
+            }
             Header::Rows { columns, .. } => {
                 let Some(kept) = &mut self.kept else { return Ok(()) };
                 each_row(entries, &columns.into(), |row| {

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use smallvec::SmallVec;
 
+use super::retraction::PositionIndex;
 use super::{HashTable, Hit, Layout, NONE, Ref};
 use crate::data::{Batch, Micros, Specials};
 use crate::ops::shared::batching::{BATCH_BYTES, BATCH_ROWS};
@@ -52,6 +53,7 @@ pub struct Store {
     /// Records lie in order of arrival, so no row before these cursors can still expire.
     wait_cursor: Ref,
     keep_cursor: Ref,
+    pub(super) by_position: PositionIndex,
 }
 
 impl Store {
@@ -72,12 +74,17 @@ impl Store {
             replicated: None,
             wait_cursor: HashTable::FIRST,
             keep_cursor: HashTable::FIRST,
+            by_position: PositionIndex::default(),
         }
     }
 
     #[inline]
     pub fn table(&self) -> &HashTable {
         &self.table
+    }
+
+    pub fn footprint(&self) -> usize {
+        self.table.footprint() + self.by_position.footprint()
     }
 
     pub fn layout(&self) -> &Layout {
@@ -187,15 +194,14 @@ impl Store {
         }
     }
 
-    /// Removes the stored rows that have the same key and position as one of these.
-    pub fn retract(&mut self, Keyed { batch, keys }: &Keyed) {
-        for (row, hit) in HashTable::lookup(&[&self.table], keys).into_iter().enumerate() {
-            let is_same = |&at: &Ref| self.compare_with_row(at, batch, row).is_eq();
-            let found = self.table.chain(hit.at, HashTable::FIRST).find(is_same);
-            if let Some(at) = found {
-                self.remove(at);
-            }
-        }
+    /// Lists the rows of earlier epochs that were removed since the last save.
+    pub fn removed(&self) -> &[Ref] {
+        &self.removed
+    }
+
+    /// Lists the rows whose mark was set or cleared since the last save.
+    pub fn remarked(&self) -> &[Ref] {
+        &self.marked
     }
 
     #[inline]
@@ -229,6 +235,14 @@ impl Store {
     pub fn mark_own(&mut self, at: Ref) {
         if self.mark(at) {
             self.note_marked(at);
+        }
+    }
+
+    pub fn unmark(&mut self, at: Ref) {
+        if self.is_marked(at) {
+            *self.marks[at as usize / 64].get_mut() &= !(1 << (at % 64));
+            self.live_marked -= 1;
+            self.marked.push(at);
         }
     }
 

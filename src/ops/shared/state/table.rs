@@ -173,6 +173,12 @@ impl HashTable {
             .filter(|&at| !self.is_dead(at))
     }
 
+    /// Lists all records of one key, newest first, with the dead ones.
+    pub fn whole_chain(&self, head: Ref) -> impl Iterator<Item = Ref> + '_ {
+        let some = |at: Ref| (at != NONE).then_some(at);
+        std::iter::successors(some(head), move |&at| some(self.link(at)))
+    }
+
     /// Visits the live records of several keys, each with the number of its head. The chains advance
     /// together, so that their cache misses overlap.
     pub fn walk_chains(&self, heads: &[Ref], mut visit: impl FnMut(usize, Ref)) {

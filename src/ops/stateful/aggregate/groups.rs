@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::spec::AggregateSpec;
 use crate::data::codec::{self, Malformed};
 use crate::data::{
-    Batch, Column, Decimal, Failures, Positions, Span, Specials, Style, Text, TextBuilder, keep,
-    take_positions,
+    Batch, Change, Column, Decimal, Failures, Positions, Scalar, Span, Specials, Style, Text,
+    TextBuilder, keep, take_positions,
 };
 use crate::ops::accumulate::{Accumulator, DistinctSet, alter_sets};
 use crate::ops::operator::OpError;
@@ -272,8 +272,10 @@ impl Groups {
         for (number, (state, call)) in self.states.iter_mut().zip(&self.spec.calls).enumerate() {
             let own;
             (own, args) = args.split_at(call.args().len());
-            if self.spec.state_of(number) == number {
-                state.add(groups, own, &batch.positions);
+            match batch.change {
+                _ if self.spec.state_of(number) != number => {}
+                Change::Retract => state.retract(groups, own, &batch.positions),
+                _ => state.add(groups, own, &batch.positions),
             }
         }
     }
@@ -348,6 +350,13 @@ impl Groups {
         Partials { keys: self.keys(groups), positions: self.positions(groups), forms, states }
     }
 
+    /// Says of each group of an aggregate over a table whether it has any rows left.
+    pub fn have_rows(&self, groups: &[u32]) -> Vec<bool> {
+        let counts = self.states.last().map(|count| count.finish(groups, &mut Failures::default()));
+        let counts = counts.as_ref().and_then(i64::values).unwrap_or_default();
+        counts.iter().map(|&count| count != Some(0)).collect()
+    }
+
     /// Turns the given groups into rows, which have the keys and then each call's result.
     pub fn finish(&self, groups: &[u32], failures: &mut Failures) -> Batch {
         let mut columns = Keys::columns_of(&self.key_text(groups), &self.spec.key_types);
@@ -362,7 +371,10 @@ impl Groups {
                 false => self.copy_states(call, groups).finish(&numbers(0, groups.len()), failures),
             });
         }
-        Batch { rows: groups.len(), columns, positions: self.positions(groups), ..Batch::default() }
+        let mut positions = self.positions(groups);
+        // A table's row can move to a new group and give it the position that its old group has.
+        positions.extend(self.spec.retracts.then(|| Arc::new(self.keys(groups).hashes)));
+        Batch { rows: groups.len(), columns, positions, ..Batch::default() }
     }
 }
 

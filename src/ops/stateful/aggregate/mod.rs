@@ -31,12 +31,13 @@ use record::{Record, write_forgotten, write_groups};
 pub use spec::AggregateSpec;
 
 use crate::data::codec::Malformed;
-use crate::data::{Change, Failures, Levels, NO_POSITION};
+use crate::data::{Batch, Change, Failures, Levels, NO_POSITION};
 use crate::ops::operator::{
     Checkpoint, Emit, Epoch, Message, OpError, Operator, Outlet, Port, Progress, RecordWriter,
     Rejected, Spill, Summary, Worker,
 };
 use crate::ops::shared::batching::{self, BATCH_ROWS};
+use crate::ops::shared::difference::difference;
 use crate::ops::shared::keys::{Keys, Nulls};
 
 /// The number in a phase is the first group that the phase has not yet dealt with.
@@ -103,6 +104,12 @@ impl Aggregate {
 
     /// An `Insert` always follows a `Retract`, even if it is empty, so that a sink can pair them.
     fn emit(&self, groups: &[u32], change: Change, out: &mut Vec<Emit>) {
+        let batch = self.rows_of(groups, change, out);
+        out.push(Emit::Rows(Outlet::Main, batch));
+    }
+
+    /// Rejects the groups whose result fails, and returns the others.
+    fn rows_of(&self, groups: &[u32], change: Change, out: &mut Vec<Emit>) -> Batch {
         let mut failures = Failures::default();
         let mut batch = self.totals.finish(groups, &mut failures);
         batch.change = change;
@@ -110,7 +117,7 @@ impl Aggregate {
             let survivors = batch.take(&failures.survivors(batch.rows));
             out.push(Emit::Rejected(Rejected(std::mem::replace(&mut batch, survivors), failures)));
         }
-        out.push(Emit::Rows(Outlet::Main, batch));
+        batch
     }
 
     fn touch(&mut self, groups: &[u32]) {
@@ -129,11 +136,30 @@ impl Aggregate {
         // A group that got one small row may be large already.
         let fitting = batching::leading(self.totals.sizes(&known));
         let count = rows.get(fitting).copied().unwrap_or(groups.len());
-        self.emit(&known[..fitting], Change::Retract, out);
-        let merged = self.merge_settled(&partials, &numbers(0, count))?;
+        let old = self.rows_of(&known[..fitting], Change::Retract, out);
+        let mut merged = self.merge_settled(&partials, &numbers(0, count))?;
         self.touch(&merged);
-        self.emit(&merged, Change::Insert, out);
+        self.forget_empty(&mut merged);
+        let new = self.rows_of(&merged, Change::Insert, out);
+        let changes = if self.spec.retracts {
+            difference(vec![old], vec![new]).concat()
+        } else {
+            vec![old, new]
+        };
+        out.extend(changes.into_iter().map(|rows| Emit::Rows(Outlet::Main, rows)));
         Ok(groups.get(count).map_or(next, |&group| group as usize))
+    }
+
+    /// Drops the groups whose last row was retracted. The grand total stays, even over no rows.
+    fn forget_empty(&mut self, groups: &mut Vec<u32>) {
+        if self.spec.retracts && !self.spec.key_types.is_empty() {
+            let mut have_rows = self.totals.have_rows(groups).into_iter();
+            for group in groups.extract_if(.., |_| have_rows.next() == Some(false)) {
+                self.totals.forget(group);
+                self.idle.forget(group);
+                self.forgotten.push(group);
+            }
+        }
     }
 
     fn close_parts(&mut self) {

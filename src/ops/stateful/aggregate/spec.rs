@@ -15,6 +15,8 @@ pub struct AggregateSpec {
     /// Input rows are packed and spilled in this layout.
     pub input: Layout,
     pub streaming: bool,
+    /// The input is a table. The calls are then signed, and the last one counts the group's rows.
+    pub retracts: bool,
     pub keep: Option<Micros>,
     pub placement: Option<Placement>,
 }

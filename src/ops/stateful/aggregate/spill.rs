@@ -11,7 +11,7 @@ use super::sliced::SlicedSets;
 use super::{Aggregate, Phase};
 use crate::ops::accumulate::Call;
 use crate::ops::operator::{
-    BucketContents, ByKind, Emit, InputKind, Message, OpError, SlicedOperator, Spill,
+    BucketContents, ByKind, Emit, InputKind, Message, OpError, SlicedOperator, Spill, require_room,
 };
 use crate::ops::shared::keys::bucket;
 use crate::ops::shared::spill::{Disk, SpillWriter};
@@ -76,11 +76,10 @@ impl Spill for Aggregate {
         _: &mut Vec<Emit>,
     ) -> Result<(), OpError> {
         match message {
-            Message::Rows(_, keyed, rows) => Ok(writers[InputKind::Main as usize].write_rows(
-                &self.spec.input,
-                &keyed.select(rows),
-                0,
-            )?),
+            Message::Rows(port, keyed, rows) => {
+                let writer = &mut writers[InputKind::of(port, keyed.batch.change) as usize];
+                Ok(writer.write_rows(&self.spec.input, &keyed.select(rows), 0)?)
+            }
             message => match message.open() {
                 CombinerMessage::Packed(PackedRows { chunk, .. }) => {
                     let layout = &self.spec.input;
@@ -96,8 +95,8 @@ impl Spill for Aggregate {
     }
 
     fn replay(&mut self, kind: InputKind, chunk: Chunk, _: &mut Vec<Emit>) -> Result<(), OpError> {
-        if kind == InputKind::Main {
-            return self.fresh.add(&self.spec.input.read_chunk(chunk));
+        if kind != InputKind::Partials {
+            return self.fresh.add(&kind.read(&self.spec.input, chunk));
         }
         chunk
             .items()
@@ -122,11 +121,12 @@ impl Spill for Aggregate {
         room: usize,
         disk: &Arc<dyn Disk>,
     ) -> Result<Option<Box<dyn SlicedOperator>>, OpError> {
-        let spilled: u64 = InputKind::ALL.into_iter().map(|kind| bucket.spilled_bytes(kind)).sum();
+        if self.spec.retracts {
+            return require_room(bucket.bytes(), room).map(|()| None);
+        }
+
         // In a set, a short value takes up to ten times its bytes.
-        if bucket.stored_bytes() + spilled <= room as u64 / 10
-            || !self.spec.calls.iter().any(Call::has_sets)
-        {
+        if bucket.bytes() <= room as u64 / 10 || !self.spec.calls.iter().any(Call::has_sets) {
             return Ok(None);
         }
         Ok(Some(Box::new(SlicedSets::new(self, bucket, room, disk)?)))

@@ -83,6 +83,7 @@ fn plan(table: &Table, keys: &[Expr]) -> (Arc<AggregateSpec>, Keying) {
         calls,
         position_words: 1,
         input: Layout { width: carried.len(), columns, position_words: 1, has_arrival_time: false },
+        retracts: false,
         streaming: false,
         keep: None,
         placement: None,

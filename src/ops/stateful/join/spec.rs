@@ -37,6 +37,19 @@ pub enum Match {
     Asof,
 }
 
+/// Says how a join keeps its output current. With any but the first, the output is a table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Maintenance {
+    /// Rows are only added.
+    Append,
+    /// Each change to one side is joined with the other side.
+    Delta,
+    /// Each left row's partner is stored, so that the row can be taken back as it was emitted.
+    Remembered,
+    /// The keys that changed are joined again.
+    Recomputed,
+}
+
 #[derive(Clone, Debug)]
 pub struct Side {
     /// For `asof`, a last column is added, the row's time, and is stored first.
@@ -45,12 +58,15 @@ pub struct Side {
     pub in_pairs: Vec<bool>,
     /// Something reads this side's `unmatched` outlet.
     pub has_outlet: bool,
+    /// Something reads this side's `waiting` outlet.
+    pub shows_waiting: bool,
 }
 
 #[derive(Clone, Debug)]
 pub struct JoinSpec {
     pub kind: JoinKind,
     pub matching: Match,
+    pub maintenance: Maintenance,
     pub left: Side,
     pub right: Side,
     pub key_types: Vec<Type>,
@@ -60,7 +76,7 @@ pub struct JoinSpec {
     pub condition: Option<Expr>,
     /// In microseconds, or in the unit of a numeric time.
     pub tolerance: Option<Decimal>,
-    /// The right side is an aggregate that takes rows back.
+    /// The right side is a table.
     pub right_changes: bool,
     /// More epochs may follow.
     pub streaming: bool,
@@ -78,9 +94,13 @@ impl JoinSpec {
         self.right.has_outlet || self.kind.emits_unmatched_right()
     }
 
-    /// Whether right rows are marked when they match. Only then do they wait: a user who orders
-    /// nothing for an hour is no fault.
+    /// Whether right rows are marked when they match.
     pub fn tracks_right(&self) -> bool {
+        self.right_gives_up() || self.right.shows_waiting
+    }
+
+    /// Whether `wait` applies to right rows. A user who orders nothing for an hour is no fault.
+    fn right_gives_up(&self) -> bool {
         self.matching == Match::Once || self.shows_unmatched_right()
     }
 
@@ -107,6 +127,10 @@ impl JoinSpec {
         }
     }
 
+    pub fn lifetime(&self, port: Port) -> Lifetime {
+        if port == Port::Right { self.right_lifetime() } else { self.left_lifetime() }
+    }
+
     pub fn left_lifetime(&self) -> Lifetime {
         Lifetime { wait: self.wait, keep: self.keep.map(|keep| keep.max(self.wait.unwrap_or(0))) }
     }
@@ -115,7 +139,7 @@ impl JoinSpec {
         let Lifetime { wait, keep } = self.left_lifetime();
         match self.matching {
             Match::Latest => Lifetime::default(),
-            _ => Lifetime { wait: wait.filter(|_| self.tracks_right()), keep },
+            _ => Lifetime { wait: wait.filter(|_| self.right_gives_up()), keep },
         }
     }
 }

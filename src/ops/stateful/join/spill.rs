@@ -3,12 +3,13 @@
 
 use std::sync::Arc;
 
-use super::matching::{JoinState, Shard, port_of, side_of};
-use super::slicing::SlicedJoin;
-use super::{Join, Phase};
-use crate::data::Change;
+use super::distribution::Route;
+use super::matching::{JoinState, Shard, side_of};
+use super::operator::{Join, Phase};
+use super::slicing::{LeftSlices, SlicedJoin};
+
 use crate::ops::operator::{
-    BucketContents, ByKind, Emit, InputKind, Message, OpError, Port, SlicedOperator, Spill,
+    BucketContents, ByKind, Emit, InputKind, Message, OpError, Port, SlicedOperator, Spill, Worker,
 };
 use crate::ops::shared::spill::{Disk, SpillWriter};
 use crate::ops::shared::state::{BucketWriter, Chunk, Items};
@@ -52,12 +53,7 @@ impl Spill for Join {
         // Any other message is from a worker that does not know that the join has spilled.
         let Message::Rows(port, keyed, rows) = message else { return Ok(()) };
         let rows = self.state.take_keyless(port, keyed.select(rows), out);
-        let kind = match (port, rows.batch.change) {
-            (Port::Main, _) => InputKind::Main,
-            (Port::Right, Change::Insert) => InputKind::Right,
-            (Port::Right, Change::Retract) => InputKind::Retracted,
-            (Port::Right, Change::Snapshot) => return Ok(()),
-        };
+        let kind = InputKind::of(port, rows.batch.change);
         Ok(writers[kind as usize].write_rows(
             &self.state.spec.side(port).layout,
             &rows,
@@ -66,7 +62,7 @@ impl Spill for Join {
     }
 
     fn replay(&mut self, kind: InputKind, chunk: Chunk, _: &mut Vec<Emit>) -> Result<(), OpError> {
-        self.take(port_of(kind), self.state.read_spilled(kind, chunk))
+        self.take(kind.port(), self.state.read_spilled(kind, chunk))
     }
 
     fn split(&self, record: &[u8], write: BucketWriter) -> Result<(), OpError> {
@@ -96,6 +92,17 @@ impl Spill for Join {
         // A slice of each side is in memory at once, and takes up to three times its bytes.
         if stored <= room as u64 / 3 {
             return Ok(None);
+        }
+        // Only the operator itself can tell which rows have stopped waiting.
+        let spec = self.state.spec.clone();
+        if spec.streaming && (spec.left.shows_waiting || spec.right.shows_waiting) {
+            let new = move || Self::new(spec.clone(), Route::Owner, Worker::ALONE);
+            return LeftSlices::of(
+                (&self.state.spec, &self.state.epoch),
+                new,
+                (bucket, room),
+                &**disk,
+            );
         }
         Ok(Some(Box::new(SlicedJoin::new(&self.state, bucket, room / 6, &**disk)?)))
     }

@@ -1,6 +1,7 @@
 //! Which rows of a join match, given every right row that a left row could meet. Nothing here knows
 //! where those rows came from, so memory, disk and a cluster all use this one kernel.
 
+mod limit;
 mod misses;
 mod order;
 mod probe;
@@ -11,7 +12,9 @@ mod state;
 mod unmatched;
 
 pub use order::{AsofTime, ByPosition, ByTime};
+pub use probe::{Probe, Verdict, pair_batch};
 pub use prober::{ProbePass, Prober};
 pub use shard::Shard;
 pub use shards::Shards;
-pub use state::{JoinState, port_of, side_of};
+pub use state::{JoinState, side_of};
+pub use unmatched::{padded, show_unmatched};

@@ -13,16 +13,13 @@ use super::state::JoinState;
 use super::unmatched::{self, UnmatchedCause};
 use crate::data::Counts;
 use crate::ops::operator::{Emit, Epoch, OpError, Outlet, Port, Progress};
-use crate::ops::shared::keys::{Keyed, Keys};
+use crate::ops::shared::keys::Keyed;
 use crate::ops::shared::state::{Duplicates, HashTable, Hit, NONE, Ref, Store};
 use crate::ops::stateful::join::spec::{JoinSpec, Match};
 
 /// A batch that makes more pairs than this is put off until all of them have been counted, so that
 /// a refusal comes before the work, not after it.
 const HEAVY_PAIRS: u64 = 1 << 20;
-
-/// A join that has a condition and no key may test this many pairs for each one that it may emit.
-const TESTS_PER_PAIR: u64 = 100;
 
 /// A pass probes the left rows against one part of the right side. Only a bucket too large for
 /// memory takes several.
@@ -79,63 +76,29 @@ impl Prober {
     pub fn take_fresh(&mut self, rows: Keyed) -> Result<(), OpError> {
         let probe = Probe::new(rows, None, !self.spec.streaming, &self.right);
         let mut pairs = 0;
-        if self.limits_pairs() {
+        if self.spec.limits_pairs() {
             let shards = self.right.all();
             let has_chains = !shards.iter().all(|shard| shard.rows.is_unique());
             for (row, &head) in probe.heads.iter().enumerate().filter(|_| has_chains) {
                 if row.is_multiple_of(INTERLEAVED) {
                     prefetch_chains(&shards, &probe.heads[row..]);
                 }
-                pairs += self.check_pair_limit(head, false, 1, &probe.left.keys, row)?;
+                pairs += self.right.check_pair_limit(
+                    &self.spec,
+                    head,
+                    false,
+                    1,
+                    &probe.left.keys,
+                    row,
+                )?;
             }
         }
-        if pairs > HEAVY_PAIRS * self.tests_per_pair() {
+        if pairs > HEAVY_PAIRS * self.spec.tests_per_pair() {
             self.heavy.push(probe);
         } else {
             self.current = Some(probe);
         }
         Ok(())
-    }
-
-    fn limits_pairs(&self) -> bool {
-        (self.spec.streaming || self.spec.key_types.is_empty())
-            && self.spec.meets_every_partner()
-            && self.spec.kind.emits_pairs()
-    }
-
-    fn tests_per_pair(&self) -> u64 {
-        let is_filtered = self.spec.key_types.is_empty() && self.spec.condition.is_some();
-        if is_filtered { TESTS_PER_PAIR } else { 1 }
-    }
-
-    /// Counts the pairs that have passed the condition of a join without a key.
-    fn check_passed_pairs(&mut self, pairs: &Pairs) -> Result<(), OpError> {
-        let Some(&hit) = pairs.right.first().filter(|_| self.tests_per_pair() > 1) else {
-            return Ok(());
-        };
-        let limit = self.spec.max_pairs;
-        let is_over = self.limits_pairs() && self.right.count_passed(hit, pairs.left.len()) > limit;
-        if is_over { Err(OpError::CrossJoin { limit }) } else { Ok(()) }
-    }
-
-    fn check_pair_limit(
-        &mut self,
-        head: Hit,
-        only_fresh: bool,
-        left_rows: u64,
-        keys: &Keys,
-        row: usize,
-    ) -> Result<u64, OpError> {
-        let (pairs, total) = self.right.count_pairs(head, only_fresh, left_rows);
-        let limit = self.spec.max_pairs.saturating_mul(self.tests_per_pair());
-        if total > limit && self.spec.key_types.is_empty() {
-            return Err(OpError::CrossJoin { limit });
-        }
-        if total > limit {
-            let key = keys.describe(row, &self.spec.key_types);
-            return Err(OpError::TooManyPairs { key, limit });
-        }
-        Ok(pairs)
     }
 
     /// Stored rows come last, when the joins downstream have closed their right sides, so that the
@@ -160,7 +123,7 @@ impl Prober {
             },
         };
         let (mut pairs, settled) = probe.step(&self.spec, &mut self.right, out);
-        self.check_passed_pairs(&pairs)?;
+        self.right.check_passed_pairs(&self.spec, &pairs)?;
         let unmatched = self.settle(&probe, settled, left, counts)?;
         if !unmatched.is_empty() {
             self.unmatched.add(&probe.left.keys, &unmatched);
@@ -229,8 +192,15 @@ impl Prober {
             } else if self.pass.failed.contains(&at) {
                 probe.verdicts[row] = Verdict::Failed;
             }
-            if at >= left.fresh_from() && self.limits_pairs() {
-                self.check_pair_limit(probe.heads[row], false, 1, &probe.left.keys, row)?;
+            if at >= left.fresh_from() && self.spec.limits_pairs() {
+                self.right.check_pair_limit(
+                    &self.spec,
+                    probe.heads[row],
+                    false,
+                    1,
+                    &probe.left.keys,
+                    row,
+                )?;
             }
         }
         (probe.stored, probe.old_below) = (Some(rows), left.fresh_from());
@@ -261,9 +231,10 @@ impl Prober {
                         }
                     });
                     for (row, waiters) in waiters.into_iter().enumerate() {
-                        if waiters > 0 && self.limits_pairs() {
+                        if waiters > 0 && self.spec.limits_pairs() {
                             let at = right.rows.table().find_row(&keys, row).head;
-                            self.check_pair_limit(
+                            self.right.check_pair_limit(
+                                &self.spec,
                                 Hit { shard: shard as u32, at },
                                 true,
                                 waiters,

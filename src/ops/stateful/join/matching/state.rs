@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 
 use super::shard::Shard;
-use super::unmatched::{self, UnmatchedCause};
+use super::unmatched::{self, UnmatchedCause, show_unmatched};
 use crate::data::codec::Malformed;
 use crate::data::{Batch, Change, Counts, Levels};
 use crate::ops::operator::{
@@ -23,10 +23,6 @@ pub struct JoinState {
     pub counts: Counts,
     worker: Worker,
     replays: [Replay; 2],
-}
-
-pub fn port_of(kind: InputKind) -> Port {
-    if kind < InputKind::Main { Port::Right } else { Port::Main }
 }
 
 pub fn side_of(record: &[u8]) -> Result<Port, Malformed> {
@@ -50,13 +46,16 @@ impl JoinState {
 
     pub fn footprint(&self) -> usize {
         let replays: usize = self.replays.iter().map(Replay::footprint).sum();
-        self.left.table().footprint() + self.right.rows.table().footprint() + replays
+        self.left.footprint() + self.right.rows.footprint() + replays
     }
 
     /// Treats the rows without a key as unmatched, and returns the others.
     pub fn take_keyless(&mut self, port: Port, rows: Keyed, out: &mut Vec<Emit>) -> Keyed {
         let (rows, keyless) = rows.split_off_nulls();
-        match keyless.filter(|keyless| keyless.change == Change::Insert) {
+        match keyless {
+            Some(keyless) if keyless.change == Change::Retract => {
+                show_unmatched(&self.spec, port, keyless, out)
+            }
             Some(keyless) if port == Port::Main => {
                 self.counts.rows_in += keyless.rows as u64;
                 self.emit_unmatched(port, keyless, UnmatchedCause::NullKey, out);
@@ -72,9 +71,8 @@ impl JoinState {
     /// Stores rows that have keys, or removes them if they are retractions.
     pub fn store(&mut self, port: Port, rows: &Keyed) -> Result<(), OpError> {
         match (port, rows.batch.change) {
-            (Port::Right, Change::Snapshot) => {}
-            (Port::Right, Change::Retract) => Shard::rows_mut(&mut self.right).retract(rows),
-            (Port::Right, Change::Insert) => {
+            (Port::Right, Change::Retract) => _ = Shard::rows_mut(&mut self.right).retract(rows),
+            (Port::Right, _) => {
                 let right = Shard::rows_mut(&mut self.right);
                 let before = right.len() + rows.batch.rows;
                 right.insert(rows, self.spec.right_duplicates(), self.epoch.now)?;
@@ -89,11 +87,7 @@ impl JoinState {
     }
 
     pub fn read_spilled(&self, kind: InputKind, chunk: Chunk) -> Keyed {
-        let mut rows = self.spec.side(port_of(kind)).layout.read_chunk(chunk);
-        if kind == InputKind::Retracted {
-            rows.batch.change = Change::Retract;
-        }
-        rows
+        kind.read(&self.spec.side(kind.port()).layout, chunk)
     }
 
     fn emit_unmatched(

@@ -22,17 +22,17 @@ pub fn emit_unmatched(
     counts: &mut Counts,
     out: &mut Vec<Emit>,
 ) {
-    let is_emitted = match side {
-        Port::Main => spec.kind.emits_unmatched_left(),
-        Port::Right => spec.kind.emits_unmatched_right(),
-    };
-    if is_emitted {
-        out.push(Emit::Rows(Outlet::Main, padded(spec, side, &rows)));
-    }
+    emit_padded(spec, side, &rows, out);
     report(spec, side, rows, cause, counts, out);
 }
 
-/// Counts the rows, and sends them to their own outlet. If nothing would show them after they were
+/// Inserts or retracts rows without a partner in every output that shows them, and counts nothing.
+pub fn show_unmatched(spec: &JoinSpec, side: Port, rows: Batch, out: &mut Vec<Emit>) {
+    emit_padded(spec, side, &rows, out);
+    to_outlets(spec, side, rows, spec.lifetime(side).wait.is_none(), out);
+}
+
+/// Counts the rows, and sends them to their own outlets. If nothing would show them after they were
 /// given time to wait, they are rejected, so that they never vanish unseen.
 pub fn report(
     spec: &JoinSpec,
@@ -42,38 +42,50 @@ pub fn report(
     counts: &mut Counts,
     out: &mut Vec<Emit>,
 ) {
-    let (count, own, outlet, is_shown, waits) = match side {
-        Port::Main => (
-            &mut counts.unmatched,
-            &spec.left,
-            Outlet::Unmatched,
-            spec.shows_unmatched_left(),
-            spec.left_lifetime().wait,
-        ),
-        Port::Right => (
-            &mut counts.unmatched_right,
-            &spec.right,
-            Outlet::UnmatchedRight,
-            spec.shows_unmatched_right(),
-            spec.right_lifetime().wait,
-        ),
+    let (count, is_shown) = match side {
+        Port::Main => (&mut counts.unmatched, spec.shows_unmatched_left()),
+        Port::Right => (&mut counts.unmatched_right, spec.shows_unmatched_right()),
     };
     *count += rows.rows as u64;
+    let gives_up = spec.lifetime(side).wait.is_some();
+    if is_shown || !gives_up {
+        // A row without a key is never stored, so it is shown as waiting here.
+        let is_waiting = !spec.streaming || !gives_up && matches!(cause, UnmatchedCause::NullKey);
+        return to_outlets(spec, side, rows, is_waiting, out);
+    }
+    let reason = match cause {
+        UnmatchedCause::NullKey => "its key is empty, so it can find no partner",
+        UnmatchedCause::NoPartner => "it found no partner within `wait`",
+    };
+    let mut failures = Failures::default();
+    (0..rows.rows).for_each(|row| failures.push(row, reason.into()));
+    rows.columns.truncate(spec.side(side).in_pairs.len());
+    out.push(Emit::Rejected(Rejected(rows, failures)));
+}
+
+fn to_outlets(spec: &JoinSpec, side: Port, mut rows: Batch, is_waiting: bool, out: &mut Vec<Emit>) {
+    let own = spec.side(side);
     rows.columns.truncate(own.in_pairs.len());
+    if own.shows_waiting && is_waiting {
+        out.push(Emit::Rows(Outlet::waiting(side), rows.clone()));
+    }
     if own.has_outlet {
-        out.push(Emit::Rows(outlet, rows));
-    } else if waits.is_some() && !is_shown {
-        let reason = match cause {
-            UnmatchedCause::NullKey => "its key is empty, so it can find no partner",
-            UnmatchedCause::NoPartner => "it found no partner within `wait`",
-        };
-        let mut failures = Failures::default();
-        (0..rows.rows).for_each(|row| failures.push(row, reason.into()));
-        out.push(Emit::Rejected(Rejected(rows, failures)));
+        out.push(Emit::Rows(Outlet::unmatched(side), rows));
     }
 }
 
-fn padded(spec: &JoinSpec, side: Port, rows: &Batch) -> Batch {
+fn emit_padded(spec: &JoinSpec, side: Port, rows: &Batch, out: &mut Vec<Emit>) {
+    let is_emitted = match side {
+        Port::Main => spec.kind.emits_unmatched_left(),
+        Port::Right => spec.kind.emits_unmatched_right(),
+    };
+    if is_emitted {
+        out.push(Emit::Rows(Outlet::Main, padded(spec, side, rows)));
+    }
+}
+
+/// Gives one side's rows nulls for the other side.
+pub fn padded(spec: &JoinSpec, side: Port, rows: &Batch) -> Batch {
     let (own, other) = match side {
         Port::Main => (&spec.left, &spec.right),
         Port::Right => (&spec.right, &spec.left),

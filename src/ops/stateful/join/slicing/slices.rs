@@ -12,7 +12,7 @@ use crate::data::Specials;
 use crate::ops::operator::{BucketContents, InputKind, OpError, Port};
 use crate::ops::shared::spill::TempFile;
 use crate::ops::shared::state::{Chunk, Duplicates, Item, Items};
-use crate::ops::stateful::join::matching::{port_of, side_of};
+
 use crate::ops::stateful::join::spec::JoinSpec;
 
 /// A slice's bounds are found from this many of its rows.
@@ -78,6 +78,10 @@ impl Slices {
         Ok(Self { bounds, pieces, lacks })
     }
 
+    pub fn bytes(&self) -> u64 {
+        self.pieces.iter().flatten().map(|(_, place)| place.end - place.start).sum()
+    }
+
     pub fn len(&self) -> usize {
         self.pieces.len()
     }
@@ -120,11 +124,13 @@ fn each_piece(
     mut take: impl FnMut(Option<InputKind>, &[Specials], Items) -> Result<(), OpError>,
 ) -> Result<(), OpError> {
     let layout = &spec.side(port).layout;
-    bucket.each_stored(&mut |record| match side_of(record)? == port {
+    bucket.each_stored(&mut |record| match (record.first() == Some(&(Port::Right as u8)))
+        == (port == Port::Right)
+    {
         true => take(None, &[], Items::of_record(record, layout)?),
         false => Ok(()),
     })?;
-    for kind in InputKind::ALL.into_iter().filter(|&kind| port_of(kind) == port) {
+    for kind in InputKind::ALL.into_iter().filter(|&kind| kind.port() == port) {
         bucket.each_spilled(kind, &mut |chunk| {
             take(Some(kind), &chunk.lacks, Items::of_rows(&chunk.bytes, layout)?)
         })?;

@@ -1,0 +1,276 @@
+//! Stores rows that are seldom needed again, by the bucket of their key and without an index.
+//!
+//! Adding a row appends it to its bucket, and removing one appends a note of that, so neither reads
+//! what is stored. Only a search for some keys goes through their buckets. The records in a
+//! checkpoint have the same form as those of a [`Store`](super::Store).
+
+use std::io;
+
+use foldhash::HashMap;
+
+use super::checkpoint::ColumnMapping;
+use super::record::{Header, RawRow, Record, RecordWriter, check_cells};
+use super::{Chunk, Layout};
+use crate::data::codec::{self, Malformed};
+use crate::data::{Block, Micros, Specials};
+use crate::ops::shared::batching::{BATCH_BYTES, BATCH_ROWS};
+use crate::ops::shared::cells::{self, array};
+use crate::ops::shared::keys::{self, BUCKETS, Keyed, bucket};
+use crate::ops::shared::worker::Worker;
+
+pub struct UnindexedRows {
+    layout: Layout,
+    lacks: Vec<Specials>,
+    /// Each bucket in use has its place in `buckets` here, plus one.
+    places: Box<[u16; BUCKETS]>,
+    buckets: Vec<Bucket>,
+    bytes: usize,
+    /// These removals came since the last save.
+    unsaved_removals: Vec<u8>,
+    /// The records had other columns, or came from several workers.
+    is_rearranged: bool,
+}
+
+#[derive(Default)]
+struct Bucket {
+    /// Each row is an item, as in a [`Chunk`].
+    rows: Vec<u8>,
+    count: usize,
+    /// The rows before this offset are in the log.
+    saved: usize,
+    /// A removal has a position, a time and a key's hash. It cancels the row at that position which
+    /// arrived before that time, so the order within an epoch does not matter.
+    removals: Vec<u8>,
+}
+
+/// A search for the rows of some keys. It may also give a row whose key only has the same hash.
+pub struct KeyScan {
+    /// The hashes are sorted by bucket, and taken from the end.
+    hashes: Vec<u64>,
+    /// Only rows that arrived before this time are wanted.
+    before: Micros,
+    /// The search has come this far in its current bucket.
+    offset: usize,
+}
+
+impl KeyScan {
+    pub fn new(mut hashes: Vec<u64>, before: Micros) -> Self {
+        hashes.sort_unstable_by_key(|&hash| (bucket(hash), hash));
+        hashes.dedup();
+        Self { hashes, before, offset: 0 }
+    }
+}
+
+impl UnindexedRows {
+    /// The layout must have a time of arrival.
+    pub fn new(layout: Layout) -> Self {
+        Self {
+            lacks: vec![Specials::ALL; layout.columns.len()],
+            layout,
+            places: Box::new([0; BUCKETS]),
+            buckets: Vec::new(),
+            bytes: 0,
+            unsaved_removals: Vec::new(),
+            is_rearranged: false,
+        }
+    }
+
+    fn id_len(&self) -> usize {
+        8 * self.layout.words()
+    }
+
+    /// Returns the index of a hash's bucket, which is made if need be.
+    #[inline]
+    fn place(&mut self, hash: u64) -> usize {
+        let place = &mut self.places[bucket(hash)];
+        if *place == 0 {
+            self.buckets.push(Bucket::default());
+            *place = self.buckets.len() as u16;
+        }
+        usize::from(*place) - 1
+    }
+
+    /// A bucket's vector has room to grow, but the system backs only the pages in use.
+    pub fn footprint(&self) -> usize {
+        self.bytes / 2 * 3 + 2 * self.unsaved_removals.len()
+    }
+
+    pub fn live_bytes(&self) -> usize {
+        let live = |bucket: &Bucket| {
+            let rows = bucket.count.saturating_sub(bucket.removals.len() / (self.id_len() + 8));
+            bucket.rows.len() * rows / bucket.count.max(1)
+        };
+        self.buckets.iter().map(live).sum()
+    }
+
+    pub fn insert(&mut self, Keyed { batch, keys }: &Keyed, rows: &[u32], now: Micros) {
+        self.layout.note_lacks(batch, &mut self.lacks);
+        for row in rows.iter().map(|&row| row as usize) {
+            let place = self.place(keys.hashes[row]);
+            let bucket = &mut self.buckets[place];
+            let before = bucket.rows.len();
+            Chunk::write_item(&mut bucket.rows, |out| {
+                self.layout.write(out, batch, keys, row, now)
+            });
+            bucket.count += 1;
+            self.bytes += bucket.rows.len() - before;
+        }
+    }
+
+    /// The rows must have been inserted in earlier epochs.
+    pub fn remove(&mut self, Keyed { batch, keys }: &Keyed, rows: &[u32], now: Micros) {
+        let mut removal = Vec::new();
+        for row in rows.iter().map(|&row| row as usize) {
+            removal.clear();
+            let position = batch.positions.iter().map(|words| words[row]);
+            let words = position.chain([now as u64, keys.hashes[row]]);
+            words.for_each(|word| removal.extend(word.to_le_bytes()));
+            self.add_removal(&removal, keys.hashes[row]);
+            self.unsaved_removals.extend(&removal);
+        }
+    }
+
+    fn add_removal(&mut self, removal: &[u8], hash: u64) {
+        let place = self.place(hash);
+        self.buckets[place].removals.extend(removal);
+        self.bytes += removal.len();
+    }
+
+    /// Drops a bucket's cancelled rows.
+    fn apply_removals(&mut self, place: usize) {
+        let (id_len, bucket) = (self.id_len(), &mut self.buckets[place]);
+        let removals = std::mem::take(&mut bucket.removals);
+        if removals.is_empty() {
+            return;
+        }
+        let split = |id| split_id(id, id_len);
+        let mut removed_at: HashMap<&[u8], Micros> = HashMap::default();
+        for (position, time) in removals.chunks(id_len + 8).map(split) {
+            removed_at.entry(position).and_modify(|last| *last = time.max(*last)).or_insert(time);
+        }
+        let (mut at, mut end, saved) = (0, 0, std::mem::take(&mut bucket.saved));
+        while let Some(row) = Chunk::places(&bucket.rows[at..]).take(1).last() {
+            let (position, arrival) = split_id(&bucket.rows[at + row.start..], id_len);
+            if removed_at.get(position).is_some_and(|&time| arrival < time) {
+                bucket.count -= 1;
+            } else {
+                bucket.rows.copy_within(at..at + row.end, end);
+                end += row.end;
+                bucket.saved = if at < saved { end } else { bucket.saved };
+            }
+            at += row.end;
+        }
+        self.bytes -= bucket.rows.len() - end + removals.len();
+        bucket.rows.truncate(end);
+        bucket.rows.shrink_to(2 * end);
+    }
+
+    /// Returns the next batch of a search. A row that is added or removed during the search may be
+    /// given or not.
+    pub fn next_rows(&mut self, scan: &mut KeyScan) -> Option<Keyed> {
+        let (id_len, mut bytes, mut rows) = (self.id_len(), Vec::new(), 0);
+        'batch: while let Some(&last) = scan.hashes.last() {
+            let first = scan.hashes.partition_point(|&hash| bucket(hash) < bucket(last));
+            if let Some(place) = usize::from(self.places[bucket(last)]).checked_sub(1) {
+                if scan.offset == 0 {
+                    self.apply_removals(place);
+                }
+                let (wanted, rest) =
+                    (&scan.hashes[first..], &self.buckets[place].rows[scan.offset..]);
+                for row in Chunk::places(rest) {
+                    let body = &rest[row.clone()];
+                    let hash = keys::hash(cells::split(&body[id_len..]).0);
+                    if wanted.binary_search(&hash).is_ok() && split_id(body, id_len).1 < scan.before
+                    {
+                        Chunk::write_item(&mut bytes, |out| out.extend(body));
+                        rows += 1;
+                        if rows == BATCH_ROWS || bytes.len() >= BATCH_BYTES {
+                            scan.offset += row.end;
+                            break 'batch;
+                        }
+                    }
+                }
+            }
+            scan.hashes.truncate(first);
+            scan.offset = 0;
+        }
+        bytes.reserve(Block::PADDING);
+        (rows > 0).then(|| self.layout.read_chunk(Chunk { bytes, lacks: self.lacks.clone() }))
+    }
+
+    /// Writes records that start with `tag`.
+    pub fn save(&mut self, tag: u8, whole: bool, write: RecordWriter) -> io::Result<()> {
+        let removal_len = self.id_len() + 8;
+        let header =
+            Header::Rows { columns: self.layout.columns.clone(), lacks: self.lacks.clone() };
+        let mut record = codec::encode(&(tag, header));
+        let lead_len = record.len();
+        for place in 0..self.buckets.len() {
+            let Bucket { removals, count, .. } = &self.buckets[place];
+            if whole || removals.len() / removal_len > count / 4 {
+                self.apply_removals(place);
+            }
+            let bucket = &mut self.buckets[place];
+            let mut rest = &bucket.rows[if whole { 0 } else { bucket.saved }..];
+            while !rest.is_empty() {
+                let fills = |end: &usize| record.len() + end >= BATCH_BYTES;
+                let end = Some(rest.len())
+                    .filter(fills)
+                    .and_then(|_| Chunk::places(rest).map(|row| row.end).find(fills));
+                record.extend_from_slice(
+                    rest.split_off(..end.unwrap_or(rest.len())).unwrap_or_default(),
+                );
+                if end.is_some() {
+                    write(&record)?;
+                    record.truncate(lead_len);
+                }
+            }
+            bucket.saved = bucket.rows.len();
+        }
+        if record.len() > lead_len {
+            write(&record)?;
+        }
+        let (removals, lead) =
+            (std::mem::take(&mut self.unsaved_removals), codec::encode(&(tag, Header::Removed)));
+        let mut records =
+            removals.chunks(BATCH_BYTES.next_multiple_of(removal_len)).filter(|_| !whole);
+        records.try_for_each(|removals| write(&[&lead, removals].concat()))
+    }
+
+    /// `record` starts after its tag. With `owner`, rows of other workers' keys are left out.
+    pub fn restore(&mut self, record: &[u8], owner: Option<Worker>) -> Result<(), Malformed> {
+        let (id_len, is_owned) = (self.id_len(), |hash| owner.is_none_or(|it| it.owns(hash)));
+        let Record { header, entries } = Record::decode(record, id_len)?;
+        let Header::Rows { columns, lacks } = header else {
+            let removals = entries.ids().filter(|id| is_owned(id.hash));
+            removals.for_each(|id| self.add_removal(id.bytes, id.hash));
+            return Ok(());
+        };
+        let mapping = ColumnMapping::new(&columns, &self.layout);
+        mapping.narrow_lacks(&lacks, &mut self.lacks);
+        self.is_rearranged |= !mapping.is_identity() || owner.is_some();
+        for row in entries.rows() {
+            let RawRow { body, key, .. } = row?;
+            check_cells(body, id_len, &columns)?;
+            let hash = keys::hash(key);
+            if is_owned(hash) {
+                let (body, place) = (mapping.apply(body, id_len), self.place(hash));
+                let bucket = &mut self.buckets[place];
+                Chunk::write_item(&mut bucket.rows, |out| out.extend_from_slice(&body));
+                self.bytes += bucket.rows.len() - bucket.saved;
+                (bucket.count, bucket.saved) = (bucket.count + 1, bucket.rows.len());
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns true if the records no longer describe the rows, so that the next save must be whole.
+    pub fn restored(&mut self) -> bool {
+        std::mem::take(&mut self.is_rearranged)
+    }
+}
+
+/// Splits the id at the start of `bytes` into its position and its time.
+fn split_id(bytes: &[u8], id_len: usize) -> (&[u8], Micros) {
+    (&bytes[..id_len - 8], Micros::from_le_bytes(array(bytes, id_len - 8)))
+}
