@@ -65,6 +65,11 @@ pub fn pack_text(out: &mut Vec<u8>, block: &[u8], span: Span) {
     append::<32>(out, &block[span.start()..], span.len());
 }
 
+#[inline]
+pub fn pack_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
+    pack_text(out, if bytes.is_empty() { &[0] } else { bytes }, Span::new(0, bytes.len()));
+}
+
 #[inline(always)]
 pub fn pack_value<T: Packed>(out: &mut Vec<u8>, value: Option<T>) {
     let lead = out.len();

@@ -154,7 +154,7 @@ impl Aggregate for KeptArguments {
             *state.frontier() = None;
             let rows = if self.is_retracting { &mut state.removed } else { &mut state.added };
             Chunk::write_item(rows, |out| {
-                cells::pack_text(out, &lead, Span::new(0, lead.len()));
+                cells::pack_bytes(out, &lead);
                 stored.iter().for_each(|column| cells::pack(out, column, row));
             });
         }
