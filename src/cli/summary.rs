@@ -95,7 +95,23 @@ fn counts(always: usize, counts: &[(u64, &str)]) -> String {
 }
 
 pub fn report(setup: &Setup, topology: &Topology, summary: &Summary, elapsed: Duration) {
-    let mut counts = lines(&summary.status);
+    report_with(lines(&summary.status), setup, topology, summary, elapsed);
+}
+
+/// Reports only what was read and written, and not the counts of the nodes between.
+pub fn report_ends(setup: &Setup, topology: &Topology, summary: &Summary, elapsed: Duration) {
+    let mut ends = Status::default();
+    (ends.sources, ends.sinks) = (summary.status.sources.clone(), summary.status.sinks.clone());
+    report_with(lines(&ends), setup, topology, summary, elapsed);
+}
+
+fn report_with(
+    mut counts: Vec<String>,
+    setup: &Setup,
+    topology: &Topology,
+    summary: &Summary,
+    elapsed: Duration,
+) {
     counts.push(format!("done in {:.2} s", elapsed.as_secs_f64()));
     let mut warnings = Vec::new();
     if summary.rejected > 0 {
@@ -108,7 +124,7 @@ pub fn report(setup: &Setup, topology: &Topology, summary: &Summary, elapsed: Du
         ));
         warnings.extend(summary.causes.iter().take(CAUSES_SHOWN).map(describe));
     }
-    // Only `join` runs a topology that is not a file.
+    // Only `join` and `sql` run a topology that is not a file.
     let edit =
         if topology.rejects_folder().is_some() { FixTarget::Topology } else { FixTarget::Flags };
     for found in &summary.mismatches {
