@@ -105,13 +105,16 @@ fn watch_asks_for_more_than_run() {
     let keys = "on = 'user_id'\nkind = 'left'";
     assert!(check_node(&["check"], "join", keys).exits(0).stdout.contains("ready for `run`;"));
     for args in [&["check", "--watch"][..], &["watch"]] {
-        check_node(args, "join", keys).exits(2).says(&["lookup table", "needs `wait`"]);
+        check_node(args, "join", keys).exits(2).says(&["lookup table"]);
+        check_node(args, "join", &format!("{keys}\nmatch = 'latest'"))
+            .exits(2)
+            .says(&["needs `wait`"]);
     }
     let nodes = "aggregate.a = { input = 'orders', group_by = 'user_id' }
-        distinct.d = { input = 'a', on = 'user_id' }
+        distinct.d = { input = 'a', on = 'user_id', keep = '1h' }
         sink.o = { input = 'd', path = 'out' }";
     command(&["run"], nodes).exits(0);
-    command(&["watch"], nodes).exits(2).says(&["a table that changes"]);
+    command(&["watch"], nodes).exits(2).says(&["cannot have `keep`", "`a` is a table"]);
 }
 
 #[test]

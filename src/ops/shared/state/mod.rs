@@ -4,6 +4,7 @@ mod bloom;
 mod checkpoint;
 mod chunk;
 mod layout;
+mod position_index;
 mod record;
 mod replica;
 mod retraction;

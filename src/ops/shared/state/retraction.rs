@@ -3,43 +3,19 @@
 //! The row is looked for along its key's chain. A store whose chains prove long gets an index by
 //! position, so that a retraction never costs as much as its key's history.
 
-use std::hash::{BuildHasher, Hash, Hasher};
-
-use foldhash::HashMap;
-
-use super::{HashTable, NONE, Ref, Store};
+use super::{HashTable, Hit, NONE, Ref, Store};
 use crate::data::Batch;
 use crate::ops::shared::keys::Keyed;
 
 /// A search follows this many links before it turns to the index.
 const LONGEST_WALK: usize = 64;
 
-#[derive(Debug, Default)]
-pub struct PositionIndex {
-    /// This maps the hash of a position to the newest row that has it.
-    rows: HashMap<u64, Ref>,
-    /// The rows before this address are in the index.
-    end: Ref,
-}
-
-impl PositionIndex {
-    pub fn footprint(&self) -> usize {
-        2 * self.rows.capacity() * size_of::<(u64, Ref)>()
-    }
-
-    fn hash(&self, position: impl Iterator<Item = u64>) -> u64 {
-        let mut hasher = self.rows.hasher().build_hasher();
-        position.for_each(|word| word.hash(&mut hasher));
-        hasher.finish()
-    }
-}
-
 impl Store {
     /// Removes the rows of earlier epochs that have the key and the position of one of these.
     /// Returns each one's address, at which it can be read until the next save, or else [`NONE`].
     pub fn retract(&mut self, Keyed { batch, keys }: &Keyed) -> Vec<Ref> {
         let heads = HashTable::lookup(&[&self.table], keys).into_iter().enumerate();
-        let remove = |(row, head): (usize, super::Hit)| {
+        let remove = |(row, head): (usize, Hit)| {
             let found = self.find_saved(head.at, batch, row);
             found.inspect(|&at| self.remove(at)).unwrap_or(NONE)
         };

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use smallvec::SmallVec;
 
-use super::retraction::PositionIndex;
+use super::position_index::PositionIndex;
 use super::{HashTable, Hit, Layout, NONE, Ref};
 use crate::data::{Batch, Micros, Specials};
 use crate::ops::shared::batching::{BATCH_BYTES, BATCH_ROWS};
