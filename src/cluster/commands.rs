@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::data::Micros;
+use crate::data::{Micros, Slot};
 use crate::error::{Error, Result};
 use crate::format::{BadRow, Extent, Proof};
 use crate::job::{Cluster, Job};
@@ -13,8 +13,8 @@ use crate::ops::operator::Epoch;
 use crate::plan::{Columns, Mode, Plan};
 use crate::protocol::ledger::LineCounts;
 use crate::protocol::outputs::Author;
-use crate::protocol::{FileKey, Stamp};
-use crate::stage::{JobOutcome, Report, SavedState};
+use crate::protocol::{FileKey, ReceiptId, Stamp};
+use crate::stage::{JobOutcome, NewChunk, Report, SavedState};
 use crate::storage::location::Location;
 use crate::storage::sinks::StagedFile;
 use crate::storage::state::Uploads;
@@ -38,6 +38,8 @@ pub enum Reply {
     Restored(Option<Micros>),
     /// The node with this title rejected these rows.
     Rejected(String, Vec<BadRow>),
+    /// A source with `corrections` has read these rows, which the leader is to retain.
+    Retained(NewChunk),
     /// Each of the job's counters has grown by this much since the last reply.
     Progress(Vec<u64>),
     Done(EpochReply),
@@ -111,6 +113,9 @@ pub struct AssignedFile {
     pub first_position: u64,
     pub follow: bool,
     pub pieces: Range<usize>,
+    /// These two fields are those of the leader's [`InputSplit`](crate::stage::InputSplit).
+    pub rank: ReceiptId,
+    pub follows_slot: Option<Slot>,
 }
 
 /// A follower sends this only once every file that it names is durable.

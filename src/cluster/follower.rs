@@ -21,7 +21,8 @@ use crate::job::Job;
 use crate::plan::{Mode, Plan};
 use crate::protocol::FileKey;
 use crate::stage::{
-    BoundFile, Control, InputSplit, JobOutcome, PlacedFile, Rejects, Report, Work, parallel_survey,
+    BoundFile, Control, InputSplit, JobOutcome, PlacedFile, Rejects, Report, Retention, Work,
+    parallel_survey,
 };
 use crate::storage::sinks::WriteMode;
 use crate::storage::sources::{self, InputFile};
@@ -184,8 +185,10 @@ impl Follower<'_> {
         let forward =
             move |node: &str, rows| connection.send(&Reply::Rejected(node.to_owned(), rows));
         let rejects = Rejects::forwarding(Box::new(forward));
-        let work =
-            Work::new((self.job, plan), (epoch, author), files, sinks, rejects, self.control)?;
+        let connection = self.connection.clone();
+        let forward = move |chunk| connection.send(&Reply::Retained(chunk));
+        let (kept, control) = ((rejects, Retention::forwarding(Box::new(forward))), self.control);
+        let work = Work::new((self.job, plan), (epoch, author), files, sinks, kept, control)?;
         dataflow.begin(self.epoch.insert(work));
         Ok(())
     }
@@ -239,7 +242,7 @@ fn split(
     assigned: AssignedFile,
     input: Option<Arc<dyn InputFile>>,
 ) -> Result<InputSplit> {
-    let AssignedFile { file, proof, first_position, follow, pieces } = assigned;
+    let AssignedFile { file, proof, first_position, follow, pieces, rank, follows_slot } = assigned;
     let (source, location) = (&job.sources[&file.key.source], file.location(job));
     let file =
         PlacedFile { key: file.key, location, stamp: file.stamp, follow, position: first_position };
@@ -247,5 +250,7 @@ fn split(
     let mut bound = BoundFile::again(file, input, reading, proof.clone())?;
     bound.proof = Some(proof);
     locked(&bound.progress).pieces = pieces;
-    Ok(InputSplit::new(source.node, bound, None))
+    let mut split = InputSplit::new(source.node, bound, None);
+    (split.rank, split.follows_slot) = (rank, follows_slot);
+    Ok(split)
 }

@@ -131,17 +131,21 @@ impl Generation {
                 pieces: (0..file.reader.pieces()).map(|at| file.reader.piece_bytes(at)).collect(),
                 prover: locked(&self.registry.provers).remove(&file.file.key).unwrap_or(0),
             };
+            // The leader reads all of a replacement, since it has the old version's rows.
+            let (own, shared): (Vec<_>, Vec<_>) =
+                source.files.iter().partition(|file| file.is_replacement);
+            all[0].1 += own.into_iter().map(InputSplit::bytes).sum::<u64>();
             let (shares, loads) = assign_pieces(
-                &Vec::from_iter(source.files.iter().map(InputSplit::bound).map(file_pieces)),
+                &Vec::from_iter(shared.iter().map(|file| file_pieces(file.bound()))),
                 all.len(),
             );
             all.iter_mut().zip(loads).for_each(|((_, bytes), load)| *bytes += load);
-            for (file, share) in source.files.iter().zip(shares) {
+            for (file, share) in shared.into_iter().zip(shares) {
                 locked(&file.bound().progress).pieces = share[0].clone();
                 for (process, pieces) in share.into_iter().enumerate().skip(1) {
                     if !pieces.is_empty() {
                         all[process].0.push(file);
-                        assigned[process].push(self.assign(file.bound(), pieces));
+                        assigned[process].push(self.assign(file, pieces));
                     }
                 }
             }
@@ -161,7 +165,8 @@ impl Generation {
         all
     }
 
-    fn assign(&self, bound: &BoundFile, pieces: std::ops::Range<usize>) -> AssignedFile {
+    fn assign(&self, split: &InputSplit, pieces: std::ops::Range<usize>) -> AssignedFile {
+        let bound = split.bound();
         let (file, proof) =
             (&bound.file, bound.proof.clone().expect("a cluster keeps every proof"));
         let version = FileVersion::new(&self.registry.job, &file.key, &file.location, file.stamp);
@@ -171,6 +176,8 @@ impl Generation {
             first_position: file.position,
             follow: file.follow,
             pieces,
+            rank: split.rank,
+            follows_slot: split.follows_slot,
         }
     }
 
@@ -248,6 +255,7 @@ impl Host for Generation {
                 Notification::From(_, Reply::Rejected(node, rows)) => {
                     work.rejects.add(&node, rows)?
                 }
+                Notification::From(_, Reply::Retained(chunk)) => work.retention.add(chunk)?,
                 Notification::From(process, Reply::Done(done)) => {
                     sent[process] = Some(done.sent_bytes);
                     let line_counts = shares[process].0.iter().zip(&done.line_counts);

@@ -18,9 +18,11 @@ mod physical;
 mod planner;
 pub mod problem;
 pub mod remedy;
+mod retention;
 mod schedule;
 pub mod topology;
 
 pub use mode::{Columns, Mode};
 pub use physical::{MapPlan, Op, OutputMode, SinkPlan, SourcePlan, StoredPlan};
 pub use planner::Plan;
+pub use retention::RetentionPlan;

@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::problem;
-use crate::data::{Field, Type, fold_name};
+use super::retention::RetentionPlan;
+use crate::data::{Batch, Column, Field, Type, fold_name};
 use crate::format::{Header, WantedColumn};
 use crate::ops::expr::{Expr, Pruning, SortKey};
 use crate::ops::stateful::aggregate::AggregateSpec;
@@ -30,6 +31,10 @@ pub struct SourcePlan {
     /// A file may have only these folded columns, since a sink that writes them all has no place
     /// for another.
     pub allowed: Option<Vec<String>>,
+    /// The column `_delivery` has this index, if something reads it.
+    pub delivery: Option<usize>,
+    /// Only a source with `corrections` retains its rows, and only in `watch`.
+    pub retention: Option<RetentionPlan>,
 }
 
 impl SourcePlan {
@@ -40,6 +45,13 @@ impl SourcePlan {
             other => other.clone(),
         };
         self.wanted.iter().map(named).collect()
+    }
+
+    /// Gives rows that came from the file of this rank their `_delivery`.
+    pub fn fill_delivery(&self, batch: &mut Batch, rank: u64) {
+        if let Some(column) = self.delivery {
+            batch.columns[column] = Column::Integer(Arc::new(vec![Some(rank as i64); batch.rows]));
+        }
     }
 
     /// Why a file with these columns cannot be read, if it cannot.

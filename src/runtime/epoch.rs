@@ -12,7 +12,7 @@ use crate::plan::{Mode, Op, OutputMode, Plan, edits};
 use crate::protocol::ledger::Origins;
 use crate::protocol::manifest::Manifest;
 use crate::protocol::outputs::Author;
-use crate::stage::{EpochResult, InputSplit, Rejects, Work};
+use crate::stage::{EpochResult, InputSplit, Rejects, Retention, Work};
 use crate::storage::disk::Writer;
 use crate::storage::random;
 use crate::storage::sinks::WriteMode;
@@ -22,7 +22,7 @@ pub fn work(
     (Executor { job, control, .. }, plan): (&Executor, &Plan),
     manifest: &Manifest,
     epoch: Epoch,
-    files: Vec<InputSplit>,
+    mut files: Vec<InputSplit>,
     origins: &Origins,
     modes: BTreeMap<usize, WriteMode>,
 ) -> Result<Arc<Work>> {
@@ -34,7 +34,9 @@ pub fn work(
         (node, mode, sink.kind.keeps_output() && manifest.sinks.contains_key(&sink.name))
     });
     let rejects = Rejects::new(job.sinks.rejects.as_ref(), author, origins.clone())?;
-    Work::new((job, plan), (epoch, author), files, sinks, rejects, control)
+    let retained = (manifest, origins.retained());
+    let retention = Retention::new((job, plan), (&epoch, author), retained, &mut files)?;
+    Work::new((job, plan), (epoch, author), files, sinks, (rejects, retention), control)
 }
 
 /// Adds an epoch's reports to the manifest. Returns the logs that have to be synced.
@@ -87,6 +89,8 @@ pub fn absorb(
     (manifest.commit, manifest.now) = (work.epoch.number, work.epoch.now);
     if plan.mode == Mode::Watch {
         edits::record_epoch(plan, manifest);
+        let files = |node: usize| &work.splits[node].files[..];
+        written.extend(work.retention.record((plan, &work.epoch), files, manifest)?);
     }
     Ok(written)
 }

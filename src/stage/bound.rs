@@ -102,16 +102,18 @@ impl BoundFile {
         Ok(self.reader.open(piece, input.map(|input| input as Arc<dyn Input>)))
     }
 
-    /// After the last piece, makes sure that what was read is what was proven.
-    pub fn finish_piece(&self) -> Result<()> {
+    /// After the last piece, makes sure that what was read is what was proven. Returns true if
+    /// this piece was the last.
+    pub fn finish_piece(&self) -> Result<bool> {
         let mut progress = locked(&self.progress);
         progress.in_progress -= 1;
-        if progress.in_progress == 0 && progress.pieces.is_empty() && self.reader.needs_input() {
+        let is_last = progress.in_progress == 0 && progress.pieces.is_empty();
+        if is_last && self.reader.needs_input() {
             drop(progress);
             self.verify()?;
             locked(&self.progress).input = None;
         }
-        Ok(())
+        Ok(is_last)
     }
 
     /// A file may have been renamed or appended to meanwhile, but not rewritten.

@@ -1,5 +1,7 @@
 //! The stage that reads one source. It takes pieces of files from a shared queue, parses and
 //! filters them, and pushes their rows into its operator chain. Each step reads at most one batch.
+//! A source with `corrections` also has its [`Retainer`] see each batch, and emits the changes that
+//! the retainer gives.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,7 +10,8 @@ use super::bound::BoundFile;
 use super::chain::Chain;
 use super::context::Context;
 use super::interface::{Stage, Step};
-use super::{Report, Work};
+use super::retention::{RetainedRows, Retainer};
+use super::{InputSplit, Report, Work};
 use crate::error::Result;
 use crate::format::{Cursor, Parsed};
 use crate::ops::operator::{Message, Outlet, Progress, Worker};
@@ -46,7 +49,8 @@ impl Stage for MapperStage {
         let Self { ref plan, node, worker, .. } = *self;
         let (context, chain) =
             (Context::new(plan, work.clone(), worker), Chain::new(plan, node, worker));
-        self.reading = Some(ReadState { node, context, chain, piece: None });
+        let retainer = Retainer::default();
+        self.reading = Some(ReadState { node, context, chain, piece: None, retainer });
     }
 
     fn accept(&mut self, _: Message) -> Result<()> {
@@ -77,6 +81,7 @@ struct ReadState {
     context: Context,
     chain: Chain,
     piece: Option<OpenPiece>,
+    retainer: Retainer,
 }
 
 /// A line that is skipped could have been data, so the user is warned of it.
@@ -86,10 +91,22 @@ fn log(BoundFile { file, .. }: &BoundFile, notes: impl IntoIterator<Item = Strin
     }
 }
 
+fn retained_rows(Context { plan, work, .. }: &Context, node: usize) -> Option<RetainedRows<'_>> {
+    RetainedRows::of((plan, node), &work.retention, &work.budget, &work.control)
+}
+
 impl ReadState {
     /// Reads one batch, or goes on with a large one. Returns false once the source has no piece left.
     fn advance(&mut self) -> Result<bool> {
         if !self.chain.is_idle() {
+            return self.chain.advance(&mut self.context).map(|()| true);
+        }
+        if let Some(rows) = retained_rows(&self.context, self.node)
+            && let Some(changes) = self.retainer.next_changes(&rows)?
+        {
+            if changes.rows > 0 {
+                self.chain.push(Outlet::Main, changes);
+            }
             return self.chain.advance(&mut self.context).map(|()| true);
         }
         let work = self.context.work.clone();
@@ -119,7 +136,7 @@ impl ReadState {
                 }
             }
         };
-        let file = &piece.file;
+        let (file, split) = (&piece.file, &splits.files[piece.split]);
         let parsed = match piece.ruled_out {
             None => piece.cursor.next_rows().map_err(|fault| file.explain(fault))?,
             Some(rows) => {
@@ -132,19 +149,24 @@ impl ReadState {
         match parsed {
             Some(mut parsed) => {
                 log(file, parsed.note.take());
-                piece.line_counts += self.emit(parsed)?;
+                piece.line_counts += self.emit(parsed, (split, file.file.position))?;
                 self.piece = Some(piece);
             }
             None => {
                 work.control.bytes_read.fetch_add(file.reader.piece_bytes(piece.number), Relaxed);
-                splits.files[piece.split].count(piece.line_counts);
-                file.finish_piece()?;
+                split.count(piece.line_counts);
+                if file.finish_piece()?
+                    && let Some(rows) = retained_rows(&self.context, self.node)
+                {
+                    self.retainer.complete(&rows, split)?;
+                }
             }
         }
         Ok(true)
     }
 
-    fn emit(&mut self, parsed: Parsed) -> Result<LineCounts> {
+    /// `file` has the batch's split, and the position of that split's first line.
+    fn emit(&mut self, parsed: Parsed, file: (&InputSplit, u64)) -> Result<LineCounts> {
         let Parsed { mut batch, bad, skipped_lines, continued_lines, .. } = parsed;
         let mut line_counts = LineCounts {
             rows: (batch.rows + bad.len()) as u64,
@@ -156,6 +178,7 @@ impl ReadState {
         let context = &mut self.context;
         context.work.rejects.add(&context.plan.graph.nodes[self.node].title, bad)?;
         context.counts[self.node].rejected += line_counts.rejected;
+        context.plan.source(self.node).fill_delivery(&mut batch, file.0.rank);
         if let Some(condition) = &context.plan.source(self.node).filter {
             let mut rejected = Vec::new();
             let (passed, filtered) = project::filter(condition, &batch, &mut rejected);
@@ -166,7 +189,11 @@ impl ReadState {
         counts.rows_in += line_counts.rows;
         counts.filtered += line_counts.filtered;
         counts.emitted += batch.rows as u64;
-        self.chain.push(Outlet::Main, batch);
+        let batch = match retained_rows(context, self.node) {
+            Some(rows) => self.retainer.take(&rows, file, batch)?,
+            None => Some(batch),
+        };
+        batch.into_iter().for_each(|batch| self.chain.push(Outlet::Main, batch));
         self.chain.advance(context)?;
         Ok(line_counts)
     }

@@ -21,6 +21,7 @@ mod partition_buffer;
 mod reducer;
 mod rejects;
 mod report;
+mod retention;
 mod saved;
 mod scheduler;
 mod spilled;
@@ -44,6 +45,9 @@ pub use operators::decode_payload;
 pub use reducer::ReducerStage;
 pub use rejects::{RejectCause, Rejects};
 pub use report::Report;
+#[cfg(feature = "cluster")]
+pub use retention::NewChunk;
+pub use retention::Retention;
 pub use saved::{Restore, SavedState};
 pub use scheduler::SourceScheduler;
 pub use split::InputSplit;

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use super::bound::{BoundFile, PlacedFile};
+use crate::data::Slot;
 use crate::error::Result;
 use crate::format::{Proof, ReadOptions};
 use crate::plan::SourcePlan;
@@ -23,10 +24,13 @@ pub struct InputSplit {
     pub rank: ReceiptId,
     /// The rows take the place of all rows of `rank`. Only a source with `corrections` sets this.
     pub is_replacement: bool,
+    /// The file has grown, and its new rows rank directly after this slot.
+    pub follows_slot: Option<Slot>,
     pub is_new_file: bool,
     /// This many lines were skipped as a footer, and are counted again now that the file has grown.
     pub former_footer: u64,
     bytes: u64,
+    has_pieces: bool,
     line_counts: Mutex<LineCounts>,
     body: Body,
 }
@@ -45,6 +49,8 @@ impl InputSplit {
             receipt,
             rank: receipt,
             is_replacement: false,
+            follows_slot: None,
+            has_pieces: file.reader.pieces() > 0,
             is_new_file: continues.is_none(),
             former_footer: file.reader.former_footer(),
             bytes: (0..file.reader.pieces()).map(|piece| file.reader.piece_bytes(piece)).sum(),
@@ -78,6 +84,10 @@ impl InputSplit {
 
     pub fn bytes(&self) -> u64 {
         self.bytes
+    }
+
+    pub fn has_pieces(&self) -> bool {
+        self.has_pieces
     }
 
     pub fn line_counts(&self) -> LineCounts {

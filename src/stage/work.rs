@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::split::SourceSplits;
 use super::table::TableChanges;
 use super::table::spool::Spool;
-use super::{Control, InputSplit, Rejects};
+use super::{Control, InputSplit, Rejects, Retention};
 use crate::error::Result;
 use crate::job::Job;
 use crate::ops::operator::{Epoch, Worker};
@@ -29,6 +29,7 @@ pub struct Work {
     /// Each sink that stores its table collects the changes here, under its node.
     pub tables: BTreeMap<usize, Arc<TableChanges>>,
     pub rejects: Rejects,
+    pub retention: Retention,
     pub control: Arc<Control>,
 }
 
@@ -39,7 +40,7 @@ impl Work {
         (epoch, author): (Epoch, Author),
         mut files: Vec<InputSplit>,
         sinks: impl Iterator<Item = (usize, WriteMode, bool)>,
-        rejects: Rejects,
+        (rejects, retention): (Rejects, Retention),
         control: &Arc<Control>,
     ) -> Result<Arc<Self>> {
         let start = |(node, mode, is_owned)| {
@@ -71,6 +72,7 @@ impl Work {
             splits,
             outputs: sinks.map(start).collect::<Result<_>>()?,
             rejects,
+            retention,
             control: control.clone(),
         }))
     }

@@ -162,6 +162,11 @@ impl Log {
         Self { folder: folder.to_owned(), current, writer: None, reader: None }
     }
 
+    /// Gives the offset at which the next record goes, or zero before the first.
+    pub fn end(&self) -> u64 {
+        self.current.as_ref().map_or(0, |log| log.len)
+    }
+
     pub fn is_bloated(&self, live_bytes: usize) -> bool {
         const SLACK: u64 = 256 << 10;
         self.current.as_ref().is_some_and(|log| log.len > 2 * live_bytes as u64 + SLACK)

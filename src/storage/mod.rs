@@ -1,8 +1,8 @@
 //! Every access to a file, on a disk or in a bucket.
 //!
 //! A `location` is a place on either, and hands each call to `disk` or to `bucket`. Input comes
-//! from `sources`, and output leaves through `sinks`. The `state` folder keeps `log`s and the
-//! `ledger` under a `lock`.
+//! from `sources`, and output leaves through `sinks`. The `state` folder keeps `log`s, the
+//! `ledger` and `retained` rows under a `lock`.
 
 pub mod archive_names;
 pub mod bucket;
@@ -14,6 +14,7 @@ pub mod log;
 pub mod memory;
 pub mod notify;
 pub mod pipe;
+pub mod retained;
 pub mod sinks;
 pub mod sources;
 pub mod spool;

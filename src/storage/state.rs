@@ -67,6 +67,14 @@ impl StateFolder {
         self.local()
     }
 
+    /// Does the same for a log that this process may have written without a commit, as a rebuild does.
+    pub fn fetch_own(&self, log: &LogRef) -> Result<&Path> {
+        match &self.mirror {
+            Some(mirror) if mirror.has_committed(log) => self.fetch(log),
+            _ => self.local(),
+        }
+    }
+
     fn manifest_file(&self) -> Location {
         self.location.join("manifest")
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use crate::data::fold_name;
 use crate::ops::stateful::join::Maintenance;
-use crate::plan::bind::{FILE_COLUMN, LINE_COLUMN};
+use crate::plan::bind::{DELIVERY_COLUMN, FILE_COLUMN, LINE_COLUMN};
 use crate::plan::problem::{Problem, Span};
 use crate::plan::topology::{Node, NodeKind};
 use crate::plan::{Op, Plan};
@@ -102,7 +102,9 @@ fn states(plan: &Plan) -> Vec<(String, usize, Keys)> {
             _ => Default::default(),
         };
         let is_file_or_line = |id: &&str| {
-            [FILE_COLUMN, LINE_COLUMN].iter().any(|name| id.rsplit('.').next() == Some(name))
+            [FILE_COLUMN, LINE_COLUMN, DELIVERY_COLUMN]
+                .iter()
+                .any(|name| id.rsplit('.').next() == Some(name))
         };
         for id in
             stored.into_iter().flatten().map(|column| column.id.as_str()).filter(is_file_or_line)

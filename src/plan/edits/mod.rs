@@ -12,6 +12,7 @@ mod changes;
 mod keys;
 mod precondition;
 mod reading;
+mod retained;
 mod stored;
 mod types;
 
@@ -31,6 +32,7 @@ use crate::protocol::manifest::Manifest;
 pub fn fit(plan: &Plan, manifest: &mut Manifest) -> Result<(), Problems> {
     let (outdated, mut problems) = keys::compare(plan, manifest);
     problems.extend(changes::compare(plan, manifest));
+    problems.extend(retained::compare(plan, manifest));
     if !problems.is_empty() {
         return Err(plan.graph.report(problems));
     }
@@ -52,6 +54,7 @@ pub fn accept(plan: &Plan, manifest: &mut Manifest) {
     changes::accept(plan, manifest, reading::is_recorded(&manifest.definitions));
     keys::accept(plan, manifest);
     reading::accept(plan, &mut manifest.definitions);
+    retained::accept(plan, &mut manifest.definitions);
     stored::record(plan, manifest);
 }
 

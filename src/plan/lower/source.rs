@@ -5,13 +5,16 @@ use std::collections::HashSet;
 
 use super::Lowering;
 use super::demand::Demand;
-use crate::data::{Type, fold_name};
+use crate::data::{Micros, Type, fold_name};
 use crate::format::WantedColumn;
+use crate::ops::accumulate::Call;
 use crate::ops::expr::{Expr, Pruning};
 use crate::ops::operator::Outlet;
-use crate::plan::bind::{Bound, BoundColumn, FILE_COLUMN, Schema};
-use crate::plan::topology::{Edge, Source};
-use crate::plan::{Op, SourcePlan};
+use crate::ops::shared::state::StoredColumn;
+use crate::ops::stateful::join::Match;
+use crate::plan::bind::{Bound, BoundColumn, DELIVERY_COLUMN, FILE_COLUMN, LINE_COLUMN, Schema};
+use crate::plan::topology::{Edge, Node, NodeKind, Source};
+use crate::plan::{Op, RetentionPlan, SourcePlan};
 use crate::protocol::arrival::OnChange;
 
 impl Lowering<'_> {
@@ -37,17 +40,68 @@ impl Lowering<'_> {
                 WantedColumn::Column { name: col.name.clone(), read_as }
             }
             Some(_) if col.name == FILE_COLUMN => WantedColumn::File(String::new()),
-            Some(_) => WantedColumn::Line,
+            Some(_) if col.name == LINE_COLUMN => WantedColumn::Line,
+            Some(_) => WantedColumn::Nothing,
         };
-        let is_lookup = self.binder.graph.feeds_only_lookups(node);
-        let on_change = if is_lookup { OnChange::Replace } else { OnChange::Hold };
+        let wanted = Vec::from_iter(schema.columns.iter().enumerate().map(want));
+        let is_delivery = |col: &BoundColumn| !col.is_shown() && col.name == DELIVERY_COLUMN;
+        let delivery = schema.columns.iter().position(is_delivery);
+        let keep = source.corrections.filter(|_| self.streaming);
+        let replaces = keep.is_some() || self.binder.graph.feeds_only_lookups(node);
+        let on_change = if replaces { OnChange::Replace } else { OnChange::Hold };
         Op::Source(SourcePlan {
-            wanted: schema.columns.iter().enumerate().map(want).collect(),
+            retention: keep.map(|keep| self.retention(node, schema, &wanted, keep)),
+            delivery: delivery.filter(|&column| demand.get(column).is_some()),
+            wanted,
             filter: filter.clone(),
             pruning: Pruning::of(filter.iter().chain(self.next_filter(node))),
             on_change: source.on_change.unwrap_or(on_change),
             required: self.required(node, source),
             allowed: source.read.columns.is_none().then(|| self.allowed(node, schema)).flatten(),
+        })
+    }
+
+    fn retention(
+        &self,
+        node: usize,
+        schema: &Schema,
+        wanted: &[WantedColumn],
+        keep: Micros,
+    ) -> RetentionPlan {
+        let is_retained = |&(index, _): &(usize, _)| {
+            wanted[index] != WantedColumn::Nothing && self.output(node).get(index).is_some()
+        };
+        let stored = |(index, col): (usize, &BoundColumn)| StoredColumn {
+            id: col.id.clone(),
+            ty: col.ty,
+            index,
+        };
+        let columns = schema.columns.iter().enumerate().filter(is_retained).map(stored).collect();
+        RetentionPlan { keep, columns, is_ordered: self.order_matters(node) }
+    }
+
+    /// Says whether a result downstream can depend on the order of a source's rows.
+    fn order_matters(&self, source: usize) -> bool {
+        let nodes = &self.binder.graph.nodes;
+        let mut is_fed = vec![false; nodes.len()];
+        is_fed[source] = true;
+        (source + 1..nodes.len()).any(|index| {
+            let Node { kind, inputs, .. } = &nodes[index];
+            is_fed[index] = inputs.iter().any(|input| is_fed[input.node]);
+            is_fed[index]
+                && match (kind, self.binder.nodes[index].as_ref().map(|it| &it.0)) {
+                    (NodeKind::Map(_), _) => false,
+                    (NodeKind::Sink(sink), _) => sink.limit.is_some(),
+                    (NodeKind::Join(join), _) => match join.matching {
+                        None | Some(Match::All) => false,
+                        Some(Match::Once) => true,
+                        Some(_) => is_fed[inputs[1].node],
+                    },
+                    (_, Some(Bound::Aggregate(bound))) => {
+                        bound.around.is_some() || bound.calls.iter().any(Call::depends_on_order)
+                    }
+                    _ => true,
+                }
         })
     }
 

@@ -4,6 +4,7 @@
 //! The manifest stores when each compaction is due, so a restart does not forget it.
 
 use crate::data::Micros;
+use crate::plan::topology::{Node, Source};
 use crate::plan::{Op, Plan};
 use crate::protocol::manifest::Manifest;
 use crate::protocol::retained::{Retained, purge_delay};
@@ -11,6 +12,17 @@ use crate::runtime::intake::Admitted;
 
 pub fn next_due(manifest: &Manifest) -> Option<Micros> {
     manifest.nodes.values().filter_map(|state| state.purge_by).min()
+}
+
+/// Gives the time at which some source's oldest retained rows should expire.
+pub fn next_expiry(plan: &Plan, manifest: &Manifest) -> Option<Micros> {
+    let of_source = |(_, node, source): (_, &Node, &Source)| {
+        manifest
+            .retained
+            .get(&node.title)?
+            .next_expiry(source.corrections.filter(|&it| it < Micros::MAX)?)
+    };
+    plan.graph.sources().filter_map(of_source).min()
 }
 
 /// Marks, by node, the logs that this epoch compacts, including those due by `until`. Any other

@@ -114,8 +114,10 @@ impl<'a> Session<'a> {
         self.executor.control.clone().despite_stop(|| self.run_epoch(Micros::MIN))
     }
 
+    /// Gives the earliest time at which a stored or a retained row expires.
     pub fn next_deadline(&self) -> Option<Micros> {
-        self.host.as_ref()?.next_deadline()
+        let expiry = purge::next_expiry(&self.plan, &self.checkpoints.manifest);
+        self.host.as_ref()?.next_deadline().into_iter().chain(expiry).min()
     }
 
     /// Returns the next time at which there is work that needs neither input nor a scan.

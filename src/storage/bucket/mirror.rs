@@ -155,6 +155,10 @@ impl Mirror {
         Ok(self.head(cache)?.manifest.clone())
     }
 
+    pub fn has_committed(&self, log: &LogRef) -> bool {
+        self.head(&locked(&self.cache)).is_ok_and(|head| head.segments.0.contains_key(&log.name))
+    }
+
     /// Brings the local file of a log up to its committed length.
     pub fn fetch(&self, log: &LogRef) -> Result<()> {
         let cache = &mut *locked(&self.cache);
