@@ -290,3 +290,17 @@ fn a_setting_that_cannot_work_is_refused() {
     }
     project.on_cluster(2, &["run", "t.toml"]).exits(1).says(&["in/orders does not exist"]);
 }
+
+#[test]
+fn a_rebuild_of_several_commits_keeps_the_parts_of_each() {
+    let project = with_users(1);
+    project.write("t.toml", LOOKUP);
+    for round in 0..3 {
+        project.write(&format!("in/users/{round}.csv"), format!("user,city\n0,{round}\n"));
+        project.write(&format!("in/orders/{round}.csv"), format!("order,user\n{round},0\n"));
+        project.once(&[]).exits(0);
+    }
+    let live = project.rows("out/parts");
+    project.on_cluster(2, &["watch", "t.toml", "--once", "--rebuild"]).exits(0);
+    assert_eq!((live.len(), project.rows("out/parts")), (3, live));
+}

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::interface::{BatchWriter, Destination, Output, StagedFile, Staging, write_error};
@@ -59,6 +60,9 @@ pub struct EncodedFiles {
     action_for: ActionFor,
     /// The files so far, by partition and by the worker that began them.
     files: Mutex<BTreeMap<(String, usize), SharedFile>>,
+    /// This many files have been begun. A rebuild on a cluster finishes files after each epoch, and the
+    /// later ones must not take their names.
+    begun: AtomicUsize,
 }
 
 impl EncodedFiles {
@@ -77,6 +81,7 @@ impl EncodedFiles {
             framing,
             action_for: Box::new(action_for),
             files: Mutex::default(),
+            begun: AtomicUsize::new(0),
         })
     }
 
@@ -101,7 +106,7 @@ impl EncodedFiles {
         if let Some(file) = files.get(&key).or_else(|| Some(any().filter(|_| may_share)?.1)) {
             return Ok((file.clone(), stays_open));
         }
-        let (author, nth) = (self.author, files.len());
+        let (author, nth) = (self.author, self.begun.fetch_add(1, Relaxed));
         if nth == 0 {
             self.destination.staging.prepare(author.token, self.is_owned)?;
         }
