@@ -16,7 +16,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from . import ageing, arrivals, bucket, live, page
+from . import ageing, arrivals, bucket, live, page, suite
 from .batch import Batches
 from .bench import Bench
 from .catalog import ROOT, BenchError, Shape, load_datasets, load_shapes
@@ -95,6 +95,8 @@ def measure(bench: Bench, shape: Shape, batches: Batches) -> Result:
     if shape.measure == "arrivals":
         peers = shape.peers if batches.with_peers else []
         return arrivals.measure(bench, shape, peers, batches.digests)
+    if shape.queries:
+        return suite.measure(bench, shape, batches.with_peers, batches.repeat)
     if shape.measure in ageing.MEASURES:
         return ageing.MEASURES[shape.measure](bench, shape)
     return live.measure(bench, shape)

@@ -60,6 +60,7 @@ class Shape:
     rows: int = 0
     bucket: bool = False
     late: str = ""
+    queries: str = ""
 
     topology: str = ""
     example: str = ""
