@@ -246,7 +246,7 @@ epoch_ms(ts::TIMESTAMP)
 to_timestamp(d) => to_timestamp(d)::TIMESTAMP
 ts AT TIME ZONE 'America/New_York' => ts::TIMESTAMPTZ AT TIME ZONE 'America/New_York'
 timezone('Asia/Kolkata', ts) => timezone('Asia/Kolkata', ts::TIMESTAMPTZ)
-day - '2025-01-01' => day - DATE '2025-01-01'
+day - if(n > 0, day, '2025-01-01') => day - if(n > 0, day, DATE '2025-01-01')
 date(ts)
 date_add(day, INTERVAL 2 MONTH)
 date_sub('month', day, ts)

@@ -77,8 +77,8 @@ impl Interpolated for f64 {
 
 impl Interpolated for Timestamp {
     fn toward(self, other: Self, share: Decimal) -> Option<Self> {
-        let micros = Decimal::from(self.0).toward(other.0.into(), share)?;
-        Some(Self(micros.round(0, Rounding::HalfAwayFromZero)?.to_integer()?))
+        let step = Decimal::ZERO.toward((other.0 - self.0).into(), share)?;
+        Some(Self(self.0 + step.round(0, Rounding::HalfAwayFromZero)?.to_integer()?))
     }
 }
 

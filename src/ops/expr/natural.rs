@@ -301,10 +301,9 @@ pub fn extreme(name: &str, args: Vec<Expr>, end: Ordering) -> Result<Expr, ExprE
 }
 
 /// Subtracts untyped cells that are both dates. The result is null for any others, which are left to
-/// the subtraction of numbers. Returns `None` unless both sides may be dates.
+/// the subtraction of numbers. Returns `None` unless both sides are untyped.
 pub fn days_between(pair: &[Expr; 2]) -> Option<Expr> {
-    let may_be_date = |side: &Expr| side.origin().is_some() || side.as_text().is_some();
-    if !pair.iter().all(may_be_date) || !are_untyped(pair) {
+    if pair.iter().any(|side| side.origin().is_none()) {
         return None;
     }
     let zones = vec![TimeZone::UTC; 2];
