@@ -106,6 +106,15 @@ pub enum Error {
         "{file} is not held as changed, as a duplicate or as cut short, so there is nothing to resolve"
     )]
     NotChanged { file: String },
+    /// The file has no rows to withdraw.
+    #[error("{file} has not been read, so there is nothing to withdraw; to keep it out, remove it")]
+    NotRead { file: String },
+    /// The rows that were read from the file can be taken back only by a rebuild.
+    #[error(
+        "the rows of {file} cannot be taken back now, since {cause}; the next `watch --rebuild` will \
+         apply this decision"
+    )]
+    NeedsRebuild { file: String, cause: &'static str },
     /// The file was not committed in time, or the watch ended first.
     #[error("timed out waiting for {file}{}", if *running { "" } else { "; `watch` is not running" })]
     Timeout { file: String, running: bool },

@@ -26,7 +26,7 @@
 //! | Do it | [`run`] once, or [`watch`] for as long as the [`Watch`] lives |
 //! | Add your own logic | [`Mapper`], [`Reducer`], [`Combiner`], [`Partitioner`] |
 //! | Take the rows yourself | [`Topology::with_callback`], which gets each [`Commit`] |
-//! | Look on from outside | [`check`], [`status`], [`receipts`], [`wait`], [`resolve`] |
+//! | Look on from outside | [`check`], [`status`], [`receipts`], [`wait`], [`resolve`], [`withdraw`] |
 //!
 //! The library installs no signal handler, logger or allocator, and does its work on threads of its
 //! own. It logs through `tracing`.
@@ -67,8 +67,8 @@ pub use error::{Error, Result};
 pub use format::Limits;
 pub use inspect::report::{self, Status};
 pub use inspect::{
-    Checked, PendingOptions, check, pending, receipts, recent_rejects, resolve, status, suggest,
-    wait, why,
+    Checked, PendingOptions, Withdrawn, check, pending, receipts, recent_rejects, resolve, status,
+    suggest, wait, why, withdraw,
 };
 pub use job::{Builder, Cluster, Settings, Topology};
 pub use ops::custom::{

@@ -1,12 +1,13 @@
-//! `joinflow wait` and `joinflow resolve`, which are about one input file. They print nothing when
-//! they succeed, so scripts go by the exit status.
+//! `joinflow wait`, `resolve` and `withdraw`, which are about one input file. They print nothing to
+//! standard output, so scripts go by the exit status.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use joinflow::{Resolution, Result, Topology};
+use joinflow::{Resolution, Result, Topology, Withdrawn};
 
 use super::exit::Exit;
+use super::output::print_message;
 use super::settings::Setup;
 
 /// Return when a file's rows are committed and their output is visible; exit 3 if it is held
@@ -55,17 +56,48 @@ pub struct ResolveArgs {
     /// Read all of it, as another file
     #[arg(long, group = "answer")]
     as_new: bool,
+    /// Read it as a correction, whose rows take the place of its earlier version's
+    #[arg(long, group = "answer")]
+    replace: bool,
 }
 
 impl ResolveArgs {
     pub fn execute(self, setup: &Setup) -> Result<Exit> {
-        let resolution = if self.ignore { Resolution::Ignore } else { Resolution::AsNew };
+        let resolution = match (self.ignore, self.replace) {
+            (true, _) => Resolution::Ignore,
+            (_, true) => Resolution::Replace,
+            _ => Resolution::AsNew,
+        };
         joinflow::resolve(
             &Topology::from_path(&self.topology)?,
             &setup.settings,
             &self.file,
             resolution,
         )?;
+        Ok(Exit::Done)
+    }
+}
+
+/// Take back the rows of a file until its content changes; exit 3 if that needs a rebuild
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  joinflow withdraw orders.toml in/orders/tuesday.csv")]
+pub struct WithdrawArgs {
+    /// The topology, in TOML
+    topology: PathBuf,
+    /// An input file, by its path or by its name in the archive
+    file: PathBuf,
+}
+
+impl WithdrawArgs {
+    pub fn execute(self, setup: &Setup) -> Result<Exit> {
+        let topology = Topology::from_path(&self.topology)?;
+        let outcome = joinflow::withdraw(&topology, &setup.settings, &self.file)?;
+        if outcome == Withdrawn::Recorded && !setup.quiet {
+            print_message(format_args!(
+                "`watch` is stopped or busy, and will withdraw {} when it goes on",
+                self.file.display()
+            ));
+        }
         Ok(Exit::Done)
     }
 }

@@ -66,6 +66,7 @@ enum Command {
     Why(why::Args),
     Wait(files::WaitArgs),
     Resolve(files::ResolveArgs),
+    Withdraw(files::WithdrawArgs),
     #[command(flatten)]
     Generate(generate::Args),
 }
@@ -95,6 +96,7 @@ pub fn main() -> ExitCode {
         Command::Why(args) => args.execute(&setup),
         Command::Wait(args) => args.execute(&setup),
         Command::Resolve(args) => args.execute(&setup),
+        Command::Withdraw(args) => args.execute(&setup),
         Command::Generate(args) => args.execute(Cli::command()),
     });
     ExitCode::from(outcome.unwrap_or_else(report) as u8)
@@ -109,7 +111,7 @@ fn report(error: Error) -> Exit {
     }
     match error {
         Error::Topology(_) | Error::Usage(_) => Exit::Usage,
-        Error::Held { .. } => Exit::Incomplete,
+        Error::Held { .. } | Error::NeedsRebuild { .. } => Exit::Incomplete,
         _ => Exit::Failed,
     }
 }

@@ -71,10 +71,25 @@ fn describe(receipt: &FileReceipt) -> String {
         state,
         ..
     } = receipt;
-    let archived =
-        receipt.archived_as.as_ref().map(|name| format!(" as {name}")).unwrap_or_default();
+    let archived = receipt
+        .archived_as
+        .as_ref()
+        .map(|name| {
+            if *state == "archived" {
+                format!(" as {name}")
+            } else {
+                format!(", archived as {name}")
+            }
+        })
+        .unwrap_or_default();
+    let version = match receipt.version {
+        1 if receipt.taken_back_in.is_none() => String::new(),
+        number => format!(", version {number}"),
+    };
+    let when =
+        receipt.taken_back_in.map(|commit| format!(" in commit {commit}")).unwrap_or_default();
     format!(
-        "{file} ({source}): {lines} lines = {header} header + {rows} rows ({rejected} rejected, {filtered} filtered) \
-         + {continued} continued + {skipped} skipped; commit {commit}; {state}{archived}"
+        "{file} ({source}{version}): {lines} lines = {header} header + {rows} rows ({rejected} rejected, {filtered} filtered) \
+         + {continued} continued + {skipped} skipped; commit {commit}; {state}{when}{archived}"
     )
 }

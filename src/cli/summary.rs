@@ -35,7 +35,14 @@ pub fn nodes(status: &Status) -> Vec<(String, String)> {
     for (name, source) in &status.sources {
         let read =
             format!("{} read from {}", plural(source.rows, "row"), plural(source.files, "file"));
-        let rest = counts(1, &[(source.rejected, "rejected"), (source.filtered, "filtered")]);
+        let rest = counts(
+            1,
+            &[
+                (source.rejected, "rejected"),
+                (source.filtered, "filtered"),
+                (source.withdrawn_rows, "withdrawn"),
+            ],
+        );
         lines.push((format!("source {name}"), format!("{read}, {rest}")));
     }
     for (name, join) in &status.joins {

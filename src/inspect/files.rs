@@ -1,21 +1,26 @@
-//! `wait` and `resolve`, the commands about one input file. Both work only through the state, so
+//! `wait`, `resolve` and `withdraw`, the commands about one input file. They work only through the state, so
 //! they can run beside a `watch`, in another process.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::committed::{committed, manifest, well_formed};
+use crate::data::Micros;
 use crate::error::{Error, Result};
 use crate::job::{Job, Settings, Topology};
-use crate::protocol::decision::Resolution;
-use crate::protocol::ledger::Ledger;
+use crate::plan::topology::After;
+use crate::protocol::arrival::OnDelete;
+use crate::protocol::decision::{Resolution, Reversal};
+use crate::protocol::ledger::{Disposition, Ledger};
 use crate::protocol::manifest::Manifest;
-use crate::protocol::{FileKey, Stamp};
+use crate::protocol::{FileKey, ReceiptId, Stamp};
 use crate::storage::location::Location;
 use crate::storage::sources;
 use crate::storage::state::{Request, StateFolder};
+use crate::storage::withdrawals::WithdrawalRequest;
 
 const RESOLVE_TIMEOUT: Duration = Duration::from_secs(5);
+const WITHDRAW_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A remote state is polled less often, since each look costs a request.
 fn pause(state: &StateFolder) -> Duration {
@@ -85,7 +90,8 @@ pub(crate) fn wait_in(
     }
 }
 
-/// The commit that holds this version of a file, if one does. With no stamp, `after` may have removed it.
+/// The commit that holds this version of a file, if one does. With no stamp, the file was
+/// removed, and `on_delete` may have yet to withdraw it.
 fn last_commit(
     job: &Job,
     manifest: &Manifest,
@@ -103,8 +109,15 @@ fn last_commit(
         let file = key.name.to_string_lossy().into();
         return Err(Error::Held { file, reason: held.reason.clone() });
     }
-    let is_read = stamp.map_or(Ok(true), |stamp| ledger.is_unchanged(key, &stamp))?;
-    ledger.last_at(key)?.filter(|_| is_read).map(|id| Ok(ledger.receipt(id)?.commit)).transpose()
+    let is_done = match stamp {
+        Some(stamp) => ledger.is_unchanged(key, &stamp)?,
+        None => {
+            job.sources[&key.source].config.on_delete == OnDelete::Keep
+                || ledger.link(key)?.is_none()
+        }
+    };
+    let Some(id) = ledger.last_at(key)?.filter(|_| is_done) else { return Ok(None) };
+    Ok(Some(ledger.receipt(id)?.commit).max(ledger.version(id)?.taken_back_in))
 }
 
 fn is_visible(job: &Job, manifest: &Manifest, commit: u64) -> Result<bool> {
@@ -122,7 +135,7 @@ pub fn resolve(
     resolution: Resolution,
 ) -> Result<()> {
     let job = well_formed(topology, settings)?;
-    let (manifest, (_, keys)) = (manifest(&job)?, keys_of(&job, file)?);
+    let ((manifest, files), (_, keys)) = (committed(&job)?, keys_of(&job, file)?);
     let changed = |key: FileKey| {
         let held = manifest.held.get(&key).filter(|held| held.can_resolve)?;
         Some(Request { stamp: held.stamp, key, resolution })
@@ -130,6 +143,20 @@ pub fn resolve(
     let requests: Vec<Request> = keys.into_iter().filter_map(changed).collect();
     if requests.is_empty() {
         return Err(Error::NotChanged { file: file.display().to_string() });
+    }
+    for Request { key, stamp, .. } in requests.iter().filter(|_| resolution == Resolution::Replace)
+    {
+        let ledger = &files.ledger;
+        let Some(id) = earlier_version(ledger, key, stamp)? else {
+            return Err(Error::Usage(format!(
+                "{} has no earlier version to replace; use --as-new or --ignore",
+                file.display()
+            )));
+        };
+        require_reversal(
+            file,
+            job.sources[&key.source].reversal(&job, ledger, id, now(&manifest))?,
+        )?;
     }
     let (state, start) = (job.state()?, Instant::now());
     requests.iter().try_for_each(|request| state.add_request(request))?;
@@ -140,4 +167,142 @@ pub fn resolve(
         std::thread::sleep(pause(job.state()?));
     }
     Ok(())
+}
+
+/// Finds what was read from a held file's path or inode, or from its name without compression.
+fn earlier_version(ledger: &Ledger, key: &FileKey, stamp: &Stamp) -> Result<Option<ReceiptId>> {
+    let (at_path, by_inode) =
+        (ledger.last_at(key)?, ledger.receipt_of(&key.source, stamp.identity)?);
+    for id in [at_path, by_inode, ledger.unpacked(key)?].into_iter().flatten() {
+        if ledger.receipt(id)?.disposition == Disposition::Kept {
+            return Ok(Some(id));
+        }
+    }
+    Ok(None)
+}
+
+/// Gives the time by the clock of `watch`, which may be ahead of the system's.
+fn now(manifest: &Manifest) -> Micros {
+    (jiff::Timestamp::now().as_microsecond() + manifest.clock_offset).max(manifest.now)
+}
+
+fn require_reversal(file: &Path, reversal: Reversal) -> Result<()> {
+    let cause = match reversal {
+        Reversal::Possible => return Ok(()),
+        Reversal::NeedsCorrections => "its source has no `corrections`",
+        Reversal::Expired => "it is older than its source's `corrections`",
+    };
+    Err(Error::NeedsRebuild { file: file.display().to_string(), cause })
+}
+
+/// How far a withdrawal has come when [`withdraw`] returns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Withdrawn {
+    /// The rows have been taken back, and the output shows that.
+    Done,
+    /// The decision is recorded. `watch` is stopped or busy, and will act on it.
+    Recorded,
+}
+
+/// Takes back the rows of a file, which is named by its path or by its name in the archive. The file
+/// stays out, also in a rebuild, until its content changes.
+///
+/// If only a rebuild can take the rows back, the decision is recorded for that rebuild, and the result
+/// is [`Error::NeedsRebuild`].
+pub fn withdraw(topology: &Topology, settings: &Settings, file: &Path) -> Result<Withdrawn> {
+    let job = well_formed(topology, settings)?;
+    let ((seen, files), state) = (committed(&job)?, job.state()?);
+    let (ledger, mut requests, mut outcome) = (&files.ledger, Vec::new(), Ok(()));
+    for request in withdrawals_of(&job, ledger, file)? {
+        if ledger.is_in_force(request.receipt)? {
+            let source = &job.sources[&request.key.source];
+            let reversal = match source.config.corrections {
+                Some(_) => source.reversal(&job, ledger, request.receipt, now(&seen))?,
+                None => Reversal::NeedsCorrections,
+            };
+            outcome = outcome.and(require_reversal(file, reversal));
+            state.add_withdrawal(&request)?;
+            requests.push(state.withdrawal_file(&request));
+        }
+    }
+    outcome?;
+    let (start, mut commit) = (Instant::now(), None);
+    loop {
+        let is_last_look = !state.is_locked() || start.elapsed() >= WITHDRAW_TIMEOUT;
+        if requests.iter().all(|request| matches!(request.len(), Ok(None))) {
+            let latest = manifest(&job)?;
+            let commit = *commit.get_or_insert(latest.commit);
+            // An open part has only rows that were added, so there is no need to wait for `roll`.
+            if job.sinks.unpublished(&latest)?.is_empty() && !latest.has_table_behind(commit) {
+                return Ok(Withdrawn::Done);
+            }
+        }
+        if is_last_look {
+            return Ok(Withdrawn::Recorded);
+        }
+        std::thread::sleep(pause(state));
+    }
+}
+
+/// Makes a request for each source that has read a file.
+fn withdrawals_of(job: &Job, ledger: &Ledger, file: &Path) -> Result<Vec<WithdrawalRequest>> {
+    let mut requests = Vec::new();
+    let mut add = |key, receipt, seen| {
+        let hash = ledger.receipt(receipt)?.extent.hash;
+        requests.push(WithdrawalRequest { key, receipt, hash, seen });
+        Ok::<_, Error>(())
+    };
+    let (archived, at_path) = (archived_as(job, ledger, file)?, keys_of(job, file));
+    match at_path {
+        Ok((path, keys)) if archived.is_empty() => {
+            let stamp = sources::stamp(&path)?;
+            for key in keys {
+                // A file that has not been read is not the one that `after` removed from its path.
+                let found = match &stamp {
+                    Some(stamp) => match ledger.link(&key)? {
+                        Some(link) => Some(link.receipt),
+                        None => ledger.receipt_of(&key.source, stamp.identity)?,
+                    },
+                    None => ledger.last_at(&key)?,
+                };
+                found.map_or(Ok(()), |id| add(key, id, stamp))?;
+            }
+        }
+        Err(unknown) if archived.is_empty() => return Err(unknown),
+        _ => archived.into_iter().try_for_each(|(id, key)| add(key, id, None))?,
+    }
+    match requests.is_empty() {
+        true => Err(Error::NotRead { file: file.display().to_string() }),
+        false => Ok(requests),
+    }
+}
+
+/// Finds the receipts that were archived under a name, which may be relative to the working folder, to
+/// the topology's, or to the archive.
+fn archived_as(job: &Job, ledger: &Ledger, file: &Path) -> Result<Vec<(ReceiptId, FileKey)>> {
+    let archives = job.sources.values().filter_map(|source| match &source.config.after {
+        After::Archive(folder) => Some(Location::new(&job.base, folder)),
+        _ => None,
+    });
+    let mut paths = Vec::from_iter(archives.map(|archive| archive.join(file)));
+    if paths.is_empty() {
+        return Ok(Vec::new());
+    }
+    paths.extend([Location::given(file), Location::new(&job.base, file)]);
+    let paths = Vec::from_iter(paths.iter().map(Location::resolved));
+    let mut found = Vec::new();
+    for entry in ledger.receipts() {
+        let (id, receipt) = entry?;
+        if let Disposition::Archived(name) = &receipt.disposition
+            && Path::new(name).file_name() == file.file_name()
+            && paths.contains(&Location::new(&job.base, name).resolved())
+            && job.sources.contains_key(&receipt.key.source)
+        {
+            // A name is used again if its file was taken out of the archive.
+            found.retain(|(_, key): &(_, FileKey)| key.source != receipt.key.source);
+            found.push((id, receipt.key));
+        }
+    }
+    Ok(found)
 }

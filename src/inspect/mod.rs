@@ -25,7 +25,7 @@ pub(crate) use check::check_job;
 pub use check::{Checked, check};
 pub(crate) use edits::{fit_state, require_own_output};
 pub(crate) use files::wait_in;
-pub use files::{resolve, wait};
+pub use files::{Withdrawn, resolve, wait, withdraw};
 pub(crate) use hints::mismatches;
 pub use init::suggest;
 pub(crate) use parts::columns_of_parts;

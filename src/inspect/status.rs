@@ -10,7 +10,7 @@ use crate::data::Counts;
 use crate::error::Result;
 use crate::job::{Job, Settings, Topology};
 use crate::plan::topology::{Graph, Node, NodeKind};
-use crate::protocol::ledger::{Disposition, Receipt};
+use crate::protocol::ledger::{Disposition, Receipt, Version};
 use crate::protocol::manifest::{Manifest, Member, NodeState};
 
 /// The counts and the held files, as of the last commit.
@@ -27,10 +27,11 @@ pub(crate) fn status_of(job: &Job) -> Result<Status> {
     Ok(status)
 }
 
-/// Gives a receipt for each file that has been read, earliest first.
+/// Gives a receipt for each version of each file that has been read, earliest first.
 pub fn receipts(topology: &Topology, settings: &Settings) -> Result<Vec<FileReceipt>> {
     let (_, files) = committed(&well_formed(topology, settings)?)?;
-    files.ledger.receipts().map(|entry| Ok(FileReceipt::new(&entry?.1))).collect()
+    let describe = |(id, receipt)| Ok(FileReceipt::new(&receipt, &files.ledger.version(id)?));
+    files.ledger.receipts().map(|entry| describe(entry?)).collect()
 }
 
 /// What has become of the rows so far, by kind of node and then by name.
@@ -86,6 +87,9 @@ pub struct SourceStatus {
     pub rows: u64,
     pub rejected: u64,
     pub filtered: u64,
+    /// The part of `rows` that is of versions which have been replaced or withdrawn.
+    #[serde(default)]
+    pub withdrawn_rows: u64,
     pub held: Vec<HeldFile>,
 }
 
@@ -175,7 +179,8 @@ impl SourceStatus {
             reason: held.reason.clone(),
         });
         let Counts { rows_in: rows, rejected, filtered, .. } = *counts;
-        Self { files: *files, rows, rejected, filtered, held: held.collect() }
+        let withdrawn_rows = manifest.withdrawn_rows.get(name).copied().unwrap_or(0);
+        Self { files: *files, rows, rejected, filtered, withdrawn_rows, held: held.collect() }
     }
 }
 
@@ -269,7 +274,11 @@ pub struct FileReceipt {
     pub skipped: u64,
     /// The last commit that read from it.
     pub commit: u64,
-    /// `read`, `replaced`, `archived` or `deleted`.
+    /// Each version of a file has a receipt, and they count from 1.
+    pub version: u64,
+    /// This commit replaced or withdrew the version, whose counts are then a record of the past.
+    pub taken_back_in: Option<u64>,
+    /// `read`, `replaced`, `withdrawn`, `archived` or `deleted`.
     pub state: &'static str,
     /// The file's name in the archive.
     pub archived_as: Option<String>,
@@ -278,6 +287,7 @@ pub struct FileReceipt {
 impl FileReceipt {
     pub(crate) fn new(
         Receipt { key, extent, line_counts, commit, disposition, .. }: &Receipt,
+        version: &Version,
     ) -> Self {
         let (state, archived_as) = match disposition {
             Disposition::Kept => ("read", None),
@@ -300,7 +310,9 @@ impl FileReceipt {
             continued: line_counts.continued,
             skipped: line_counts.skipped,
             commit: *commit,
-            state,
+            version: version.number,
+            taken_back_in: version.taken_back_in,
+            state: if version.withdrawal.is_some() { "withdrawn" } else { state },
             archived_as,
         }
     }

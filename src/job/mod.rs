@@ -8,6 +8,7 @@ mod code;
 mod overlaps;
 mod own_locations;
 mod pruning;
+mod reversal;
 mod settings;
 mod source;
 mod topology;

@@ -15,6 +15,8 @@ pub enum Resolution {
     Ignore,
     /// The whole file is read as a new one.
     AsNew,
+    /// The file is a correction, whose rows take the place of its earlier version's.
+    Replace,
 }
 
 /// How a file's content relates to the content of one receipt.
@@ -30,6 +32,18 @@ pub enum Finding {
     Changed { cut_line: Option<u64> },
     /// The file repeats another, which this text describes.
     Duplicate(String),
+    /// The file has changed, and now repeats the file of this name.
+    ChangedToDuplicate(String),
+    /// The receipt was withdrawn, and the file is to count again.
+    Returned,
+}
+
+/// Whether the rows of the receipt that a finding is about can be taken back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reversal {
+    Possible,
+    NeedsCorrections,
+    Expired,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -37,6 +51,7 @@ pub struct Rules {
     pub on_change: OnChange,
     pub on_duplicate: OnDuplicate,
     pub resolution: Option<Resolution>,
+    pub reversal: Reversal,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,16 +69,13 @@ pub enum Decision {
 }
 
 pub fn decide(finding: &Finding, has_rows: bool, rules: Rules) -> Decision {
-    const ANSWER: &str = "run `joinflow resolve` with --as-new to read all of it as another file, or with \
-                          --ignore to read none of it; for a correction, use `watch --rebuild`";
-    let Rules { on_change, on_duplicate, resolution } = rules;
-    match (finding, resolution) {
+    match (finding, rules.resolution) {
         (Finding::Same, _) | (Finding::Duplicate(_), Some(Resolution::Ignore)) => Decision::Link,
         (_, Some(Resolution::Ignore)) => Decision::Ignore,
         (Finding::Grew, _) => Decision::ReadRest,
-        (Finding::Changed { .. }, Some(_)) if on_change == OnChange::Replace => Decision::Replace,
-        (Finding::New, _) | (_, Some(Resolution::AsNew)) => Decision::ReadAsNew,
-        (Finding::Duplicate(other), None) => match on_duplicate {
+        (Finding::Returned, _) => Decision::Replace,
+        (Finding::New, _) | (Finding::Duplicate(_), Some(_)) => Decision::ReadAsNew,
+        (Finding::Duplicate(other), None) => match rules.on_duplicate {
             OnDuplicate::Skip => Decision::Link,
             OnDuplicate::Read => Decision::ReadAsNew,
             OnDuplicate::Hold => Decision::Hold(format!(
@@ -72,20 +84,52 @@ pub fn decide(finding: &Finding, has_rows: bool, rules: Rules) -> Decision {
                  --as-new settles this one file"
             )),
         },
-        (Finding::Changed { cut_line }, None) => match (on_change, cut_line) {
-            (OnChange::Replace, _) if has_rows => Decision::Replace,
-            (OnChange::Replace, _) => Decision::Hold(
-                "it changed, and the new version is empty, which would drop all of its keys; if that is \
-                 meant, run `joinflow resolve` with --as-new"
-                    .into(),
-            ),
-            (_, Some(line)) => Decision::Hold(format!(
-                "it changed: line {line} was cut short when it was read, and has since been continued; {ANSWER}"
-            )),
-            (OnChange::New, None) => Decision::ReadAsNew,
-            (OnChange::Hold, None) => Decision::Hold(format!(
-                "its content changed after it was read (see `on_change`); {ANSWER}"
-            )),
-        },
+        (Finding::ChangedToDuplicate(other), None) if rules.reversal == Reversal::Possible => {
+            Decision::Hold(format!(
+                "it changed, and is now a duplicate: it has the same content as {other}; if that is \
+                 meant, run `joinflow resolve` with --replace"
+            ))
+        }
+        (Finding::ChangedToDuplicate(_), _) => decide_change(None, has_rows, rules),
+        (Finding::Changed { cut_line }, _) => decide_change(*cut_line, has_rows, rules),
     }
+}
+
+fn decide_change(cut_line: Option<u64>, has_rows: bool, rules: Rules) -> Decision {
+    let Rules { on_change, resolution, reversal, .. } = rules;
+    let can_replace = reversal == Reversal::Possible;
+    let replaces = can_replace && on_change == OnChange::Replace;
+    let cause = match (resolution, cut_line) {
+        (Some(Resolution::Replace), _) if can_replace => return Decision::Replace,
+        (_, _) if replaces && (has_rows || resolution.is_some()) => return Decision::Replace,
+        (Some(Resolution::AsNew), _) => return Decision::ReadAsNew,
+        (_, _) if replaces => {
+            return Decision::Hold(
+                "it changed, and the new version is empty, which would take back all of its rows; if \
+                 that is meant, run `joinflow resolve` with --replace"
+                    .into(),
+            );
+        }
+        (_, Some(line)) => {
+            format!(
+                "it changed: line {line} was cut short when it was read, and has since been continued"
+            )
+        }
+        (_, None) if on_change == OnChange::New => return Decision::ReadAsNew,
+        (_, None) => "its content changed after it was read (see `on_change`)".into(),
+    };
+    let correction = match reversal {
+        Reversal::Possible => "for a correction, run `joinflow resolve --replace`",
+        Reversal::NeedsCorrections => {
+            "for a correction, use `watch --rebuild`, or give the source `corrections`, which allows \
+             `resolve --replace`"
+        }
+        Reversal::Expired => {
+            "it is older than the source's `corrections`, so a correction needs `watch --rebuild`"
+        }
+    };
+    Decision::Hold(format!(
+        "{cause}; run `joinflow resolve` with --as-new to read all of it as another file, or with \
+         --ignore to read none of it; {correction}"
+    ))
 }

@@ -13,6 +13,8 @@ pub enum Outcome {
     Skipped,
     /// The user had a changed version ignored, so the content of the earlier steps is gone.
     Overwritten,
+    /// The step read nothing, and took the receipt's rows back.
+    Withdrawn,
 }
 
 /// One step through a file: all of it, or what it had gained since the step before.

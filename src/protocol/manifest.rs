@@ -14,7 +14,7 @@ use super::newline::LineEnds;
 use super::outputs::{Publication, SinkState, Token};
 use super::retained::Retained;
 use super::stored_table::StoredTable;
-use super::{FileKey, ReceiptId, Stamp};
+use super::{FileKey, Identity, ReceiptId, Stamp};
 use crate::data::codec::{self, Malformed};
 use crate::data::{Counts, FileType, FileTypes, Levels, Micros, StorageType, fold_name};
 
@@ -161,6 +161,10 @@ pub struct Manifest {
     pub unindexed: Option<ReceiptId>,
     /// The topology's text lets a rebuild work out what this state had published.
     pub topology: String,
+    /// Maps a source's name to the rows of its versions that were replaced or withdrawn.
+    pub withdrawn_rows: BTreeMap<String, u64>,
+    /// Sources with `on_delete = "withdraw"` last saw their files in these folders.
+    pub folders: BTreeMap<FileKey, Identity>,
     /// The key is the title of a source with `corrections`.
     pub retained: BTreeMap<String, Retained>,
 }
@@ -208,6 +212,8 @@ sections![
     clock_offset,
     unindexed,
     topology,
+    withdrawn_rows,
+    folders,
     tables,
     retained,
 ];

@@ -50,6 +50,18 @@ pub fn log_of(name: &OsStr, is_followed: bool) -> Option<OsString> {
     logs.into_iter().map(OsString::from).find(|log| is_generation(name, log, is_followed))
 }
 
+/// Whether a name has the other file's stem as a whole word, as `old/pay.csv`, `pay (1).csv` and
+/// `copy_of_pay.csv` have that of `pay.csv`.
+pub fn is_named_after(name: &OsStr, of: &OsStr) -> bool {
+    let (name, original) = (file_name(name), file_name(of));
+    let plain = without_packed_ending(&original).unwrap_or(&original);
+    let stem = plain.rsplit_once('.').map_or(plain, |(stem, _)| stem);
+    name.match_indices(stem).any(|(at, _)| {
+        !name[..at].ends_with(char::is_alphanumeric)
+            && !name[at + stem.len()..].starts_with(char::is_alphanumeric)
+    })
+}
+
 /// Hashes the part of a name that all its generations share.
 pub fn family(name: &OsStr) -> u64 {
     let name = file_name(name);

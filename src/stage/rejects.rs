@@ -1,7 +1,7 @@
 //! Traces rejected rows to their file and line, and writes them to the rejects' sink or to the log.
 //! The rows are also counted by cause, for the job's summary.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::format::{BadRow, Format, WriteOptions};
 use crate::ops::operator::Rejected;
 use crate::ops::shared::batching;
-use crate::protocol::ledger::Origins;
+use crate::protocol::ledger::{Origins, ReceiptId};
 use crate::protocol::outputs::Author;
 use crate::storage::locked;
 use crate::storage::sinks::{Output, PendingOutput, Sink, WriteMode};
@@ -36,6 +36,8 @@ pub struct Rejects {
     pub output: Option<PendingOutput>,
     origins: Origins,
     causes: Mutex<BTreeMap<(String, String), RejectCause>>,
+    /// Rows of these receipts were rejected.
+    receipts: Mutex<BTreeSet<ReceiptId>>,
     /// In a cluster, only the first process knows the files and lines.
     forward: Option<RejectHandler>,
 }
@@ -113,6 +115,26 @@ impl Rejects {
             }
         }
         drop(causes);
+        for row in &rows {
+            locked(&self.receipts).extend(self.origins.receipt_at(row.position)?);
+        }
+        self.write(node, &rows, &places)
+    }
+
+    /// Writes a line about a whole file. The line is no rejected row, so its `line` is 0.
+    pub fn note(&self, node: &str, file: &str, reason: String) -> Result<()> {
+        self.write(
+            node,
+            &[BadRow { position: 0, reason, raw: Default::default() }],
+            &[(file.into(), 0)],
+        )
+    }
+
+    pub fn receipts(&self) -> BTreeSet<ReceiptId> {
+        locked(&self.receipts).clone()
+    }
+
+    fn write(&self, node: &str, rows: &[BadRow], places: &[(Arc<str>, u64)]) -> Result<()> {
         let Some(output) = &self.output else { return Ok(()) };
         let columns = vec![
             Column::Text(places.iter().map(|(file, _)| Some(file.as_bytes())).collect()),

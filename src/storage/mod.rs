@@ -21,6 +21,7 @@ pub mod spool;
 pub mod stamp;
 pub mod state;
 pub mod temp;
+pub mod withdrawals;
 
 use std::hash::{BuildHasher, RandomState};
 use std::path::Path;

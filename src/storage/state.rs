@@ -79,7 +79,7 @@ impl StateFolder {
         self.location.join("manifest")
     }
 
-    fn requests_folder(&self) -> Location {
+    pub fn requests_folder(&self) -> Location {
         self.location.join("requests")
     }
 

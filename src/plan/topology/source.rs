@@ -110,12 +110,6 @@ impl Source {
             "`after` cannot be used with `follow`",
             "a followed file is never finished, so it cannot be moved or deleted",
         );
-        table.refuse_if(
-            source.corrections.is_some(),
-            "corrections",
-            "`corrections` is not supported yet",
-            "correct a file with `watch --rebuild`",
-        );
         let withdraws = source.on_delete == OnDelete::Withdraw;
         table.refuse_if(
             withdraws && source.corrections.is_none(),

@@ -38,6 +38,8 @@ pub enum Kind {
     RetainedChunk,
     /// The entry puts a file whose rows are retained in its source's queue of expiry.
     Expiry,
+    /// The entry says which version of its file a receipt is, and whether it was taken back.
+    Version,
 }
 
 impl Kind {
@@ -91,6 +93,10 @@ pub fn cleared(file: &FileKey) -> Vec<u8> {
 
 pub fn aliases(id: ReceiptId) -> Vec<u8> {
     Kind::Aliases.of_position(id)
+}
+
+pub fn version(id: ReceiptId) -> Vec<u8> {
+    Kind::Version.of_position(id)
 }
 
 pub fn commit(number: u64) -> Vec<u8> {

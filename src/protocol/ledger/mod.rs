@@ -11,6 +11,7 @@ mod origins;
 mod receipt;
 mod retained;
 mod temporary;
+mod versions;
 
 use std::ffi::OsString;
 use std::ops::Range;
@@ -21,6 +22,7 @@ pub use origins::Origins;
 use receipt::InodeEntry;
 pub use receipt::{Disposition, LineCounts, Link, PositionRange, Receipt, Scope, SoftRemoval};
 pub use retained::RetainedIndex;
+pub use versions::{Version, Withdrawal};
 
 pub use super::ReceiptId;
 use super::history::Commit;
@@ -55,9 +57,13 @@ impl Ledger {
         all.map(|entry| entry.map(|(key, receipt)| (keys::position(&key), receipt)))
     }
 
+    /// Looks for a receipt that may be of another ledger.
+    pub fn find_receipt(&self, id: ReceiptId) -> Result<Option<Receipt>> {
+        self.entries().get(&keys::receipt(id))
+    }
+
     pub fn receipt(&self, id: ReceiptId) -> Result<Receipt> {
-        let found = self.entries().get(&keys::receipt(id))?;
-        found.ok_or_else(|| Malformed(format!("receipt {id} is missing")).into())
+        self.find_receipt(id)?.ok_or_else(|| Malformed(format!("receipt {id} is missing")).into())
     }
 
     pub fn set_receipt(&mut self, id: ReceiptId, receipt: &Receipt) {
@@ -100,15 +106,33 @@ impl Ledger {
         self.add_alias(receipt, &key.name)
     }
 
-    /// `after` has removed the file, so whatever comes to its path is another one.
+    /// The file has been removed, and a receipt that is `Kept` takes this disposition.
     pub fn unlink(&mut self, key: &FileKey, disposition: &Disposition) -> Result<()> {
         let Some(link) = self.link(key)? else { return Ok(()) };
         if self.receipt(link.receipt)?.disposition == Disposition::Kept {
             self.update(link.receipt, |receipt| receipt.disposition = disposition.clone())?;
         }
-        self.entries().remove(keys::link(key));
+        self.forget_path(key, &link)?;
         self.set_cleared(key, link.receipt);
+        Ok(())
+    }
+
+    /// Drops all that is known of a path, whose file has moved on.
+    pub fn forget_path(&mut self, key: &FileKey, link: &Link) -> Result<()> {
+        self.entries().remove(keys::link(key));
+        self.entries().remove(keys::cleared(key));
         self.forget_if_unlinked(key, link.stamp.identity)
+    }
+
+    /// Lists the paths that lead to a receipt now.
+    pub fn links_to(&self, source: &str, id: ReceiptId) -> Result<Vec<(FileKey, Link)>> {
+        let mut links = Vec::new();
+        for name in self.names_of(id)? {
+            let key = FileKey { name, source: source.to_owned() };
+            links
+                .extend(self.link(&key)?.filter(|link| link.receipt == id).map(|link| (key, link)));
+        }
+        Ok(links)
     }
 
     fn forget_if_unlinked(&mut self, key: &FileKey, file: Identity) -> Result<()> {
@@ -118,7 +142,7 @@ impl Ledger {
         Ok(())
     }
 
-    /// Notes that a receipt's file was at this path until `after` removed it.
+    /// Notes that a receipt's file was at this path until it was removed.
     pub fn set_cleared(&mut self, key: &FileKey, receipt: ReceiptId) {
         self.entries().put(keys::cleared(key), &receipt, receipt);
     }
@@ -179,9 +203,8 @@ impl Ledger {
             .then_some(link.receipt))
     }
 
-    /// Marks a receipt as replaced, and returns the positions of its rows.
-    pub fn withdraw(&mut self, id: ReceiptId) -> Result<Vec<Range<u64>>> {
-        self.update(id, |receipt| receipt.disposition = Disposition::Replaced)?;
+    /// Lists the positions of a receipt's rows.
+    pub fn positions(&self, id: ReceiptId) -> Result<Vec<Range<u64>>> {
         let ranges = self.position_ranges(id)?;
         ranges.map(|entry| entry.map(|(first, range)| range.positions(first))).collect()
     }

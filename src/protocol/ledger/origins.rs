@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::entries::{Entries, Result};
 use super::keys;
 use super::receipt::{PositionRange, Receipt};
+use crate::protocol::ReceiptId;
 
 /// A position range is cached with its first position and its file's name.
 type CachedRange = (u64, PositionRange, Arc<str>);
@@ -19,16 +20,22 @@ pub struct Origins {
 
 impl Origins {
     pub fn locate(&self, position: u64) -> Result<Option<(Arc<str>, u64)>> {
-        let place_in = |(first, range, file): &CachedRange| {
-            let is_within = range.positions(*first).contains(&position);
-            is_within.then(|| (file.clone(), range.lines.start + (position - first)))
-        };
+        let place =
+            |(first, range, file): CachedRange| (file, range.lines.start + (position - first));
+        Ok(self.range_at(position)?.map(place))
+    }
+
+    pub fn receipt_at(&self, position: u64) -> Result<Option<ReceiptId>> {
+        Ok(self.range_at(position)?.map(|(_, range, _)| range.receipt))
+    }
+
+    fn range_at(&self, position: u64) -> Result<Option<CachedRange>> {
+        let covers = |(first, range, _): &CachedRange| range.positions(*first).contains(&position);
         let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(place) = last.as_ref().and_then(place_in) {
-            return Ok(Some(place));
+        if !last.as_ref().is_some_and(covers) {
+            *last = self.find(position)?.filter(covers);
         }
-        *last = self.find(position)?;
-        Ok(last.as_ref().and_then(place_in))
+        Ok(last.clone())
     }
 
     fn find(&self, position: u64) -> Result<Option<CachedRange>> {

@@ -182,13 +182,11 @@ impl Intake {
         if outcome == Outcome::Read && !lines.is_empty() {
             self.ledger.add_position_range(position, PositionRange { receipt: id, lines })?;
         }
-        let mut withdrawn = Vec::new();
-        for &old in &replaces {
-            withdrawn.extend(self.ledger.withdraw(old)?);
-        }
         let reading = Reading { receipt: id, until: entry.extent.bytes, outcome, replaces };
-        let node = self.source(&file).node;
-        admission.admitted.push(Admitted { node, position, reading, withdrawn, split });
+        let mut step =
+            Admitted { split, ..Admitted::new(self.source(&file).node, position, reading) };
+        self.replace_versions(&key.source, &mut step)?;
+        admission.admitted.push(step);
         Ok(id)
     }
 
@@ -214,6 +212,7 @@ impl Intake {
 
     fn link(&mut self, file: &Candidate, id: ReceiptId, admission: &mut Admission) -> Result<()> {
         self.ledger.set_link(&file.key, id, file.stamp)?;
+        self.forget_former_paths(&file.key, id)?;
         self.holds.release(&file.key);
         if self.mode == Mode::Watch
             && self.executor.job.sources.values().any(|it| it.config.after != After::Keep)

@@ -140,6 +140,9 @@ impl Intake {
         if let copied @ Some(id) = self.ledger.with_content(&scope, extent.hash)?
             && !is_own_past(&self.ledger.receipt(id)?)
         {
+            if self.outlives(file, examined, id)? {
+                return Ok(None);
+            }
             let finding = match is_lookup {
                 true => self.is_backup(file, id)?.then_some(Finding::Same),
                 false => Some(self.copy_of(file, id)?),
@@ -208,6 +211,9 @@ impl Intake {
             }
             (None, Disposition::Deleted) => {
                 Finding::Duplicate(format!("{first}, which was read and deleted"))
+            }
+            (None, Disposition::Replaced) if self.is_late_copy(file, id)? => {
+                Finding::Duplicate(format!("an earlier version of {first}"))
             }
             (None, Disposition::Kept | Disposition::Replaced) => Finding::Same,
         })

@@ -15,9 +15,11 @@ use super::columns::Screening;
 use super::enter::Approved;
 use super::found::{Found, Proven};
 use super::siblings::UsualNames;
+use super::versions::Lineage;
 use super::{Admission, Cause, Intake, Planner};
 use crate::data::Micros;
 use crate::error::Result;
+use crate::format::Relation;
 use crate::plan::{Plan, SourcePlan};
 use crate::protocol::arrival::FinalNewline;
 use crate::protocol::decision::{Decision, Finding, Rules, decide};
@@ -33,12 +35,15 @@ const OPEN_LINE_PATIENCE: Micros = 300_000_000;
 enum Touched {
     Inode(usize, Identity),
     Receipt(ReceiptId),
+    /// The rows of the file with this rank are read or taken back.
+    Rank(ReceiptId),
     Content(usize, u128),
     Opening(usize, u64),
 }
 
 enum Verdict {
-    Approved(Decision, Option<ReceiptId>),
+    /// The decision is about the first receipt, and takes the rows of those in the list back.
+    Approved(Decision, Option<ReceiptId>, Vec<ReceiptId>),
     Held(String, Cause),
 }
 
@@ -103,6 +108,12 @@ impl Intake {
                     self.hold(&file, reason, Cause::Content);
                     continue;
                 }
+                let may_replace = self.has_corrections(&file)
+                    && examined.survey.relation() == Relation::Different;
+                if may_replace && !is_last_pass {
+                    changed.push(self.set_aside(file, examined)?);
+                    continue;
+                }
                 let source = plan.source(self.source(&file).node);
                 let (depends, is_outdated) = self.dependence(&file, &examined, &round)?;
                 if depends {
@@ -116,13 +127,22 @@ impl Intake {
                         changed.push(self.set_aside(file, examined)?)
                     }
                     Ok(Verdict::Held(reason, cause)) => self.hold(&file, reason, cause),
-                    Ok(Verdict::Approved(decision, receipt)) => {
-                        let old = receipt.into_iter().chain(examined.baseline);
-                        let mut replaces =
-                            Vec::from_iter(old.filter(|_| decision == Decision::Replace));
-                        replaces.dedup();
+                    Ok(Verdict::Approved(decision, receipt, replaces)) => {
                         let approved = Approved { file, examined, decision, receipt, replaces };
-                        for touched in self.touched_by(&approved) {
+                        let ranks = self.ranks_of(&approved)?;
+                        // An epoch may take only one step through a file that it corrects.
+                        if ranks
+                            .iter()
+                            .any(|&rank| round.touched.contains(&round.hash(Touched::Rank(rank))))
+                        {
+                            admission.unfinished.push((approved.file.key, Unfinished::Changed));
+                            continue;
+                        }
+                        for touched in self
+                            .touched_by(&approved)
+                            .into_iter()
+                            .chain(ranks.into_iter().map(Touched::Rank))
+                        {
                             round.touched.insert(round.hash(touched));
                         }
                         round.approved.push(approved);
@@ -137,9 +157,17 @@ impl Intake {
         Ok(())
     }
 
+    /// Lists the ranks whose retained rows a file adds to or takes back.
+    fn ranks_of(&self, approved: &Approved) -> Result<Vec<ReceiptId>> {
+        let grown = approved.receipt.filter(|_| approved.decision == Decision::ReadRest);
+        let ids =
+            approved.replaces.iter().chain(&grown).filter(|_| self.has_corrections(&approved.file));
+        ids.map(|&id| Ok(self.ledger.version(id)?.rank)).collect()
+    }
+
     fn touched_by(
         &self,
-        Approved { file, examined, decision, receipt, .. }: &Approved,
+        Approved { file, examined, decision, receipt, replaces }: &Approved,
     ) -> Vec<Touched> {
         let (source, survey) = (self.source(file), &examined.survey);
         let may_have_copies = source.config.readiness.follow || *decision != Decision::ReadAsNew;
@@ -148,7 +176,7 @@ impl Intake {
             Touched::Inode(source.node, file.stamp.identity),
             Touched::Content(source.node, survey.extent().hash),
         ];
-        (own.into_iter().chain(receipt.map(Touched::Receipt)))
+        (own.into_iter().chain(receipt.iter().chain(replaces).copied().map(Touched::Receipt)))
             .chain(opening.map(|opening| Touched::Opening(source.node, opening)))
             .collect()
     }
@@ -181,11 +209,19 @@ impl Intake {
         if is_outdated {
             *examined = self.examine_anew(file)?;
         }
-        let (finding, receipt) = self.identify(file, examined, source.on_change)?;
-        let (on_duplicate, resolution) =
-            (self.source(file).config.on_duplicate, self.holds.resolution(&file.key, &file.stamp));
-        let rules = Rules { on_change: source.on_change, on_duplicate, resolution };
+        let identified = self.identify(file, examined, source.on_change)?;
+        let Lineage { finding, receipt, resolution, mut replaces, reversal } =
+            self.lineage(file, examined, identified)?;
+        let on_duplicate = self.source(file).config.on_duplicate;
+        let rules = Rules { on_change: source.on_change, on_duplicate, resolution, reversal };
         let decision = match decide(&finding, examined.survey.has_rows(), rules) {
+            Decision::Hold(reason) if let Finding::ChangedToDuplicate(_) = finding => {
+                let original = self
+                    .ledger
+                    .with_content(&self.scope(&file.key), examined.survey.extent().hash)?;
+                let paths = original.map(|id| self.paths_of(id)).transpose()?;
+                return Ok(Verdict::Held(reason, paths.map_or(Cause::Changed, Cause::Duplicate)));
+            }
             Decision::Hold(reason) => {
                 let is_duplicate = matches!(finding, Finding::Duplicate(_));
                 let original =
@@ -200,10 +236,11 @@ impl Intake {
                 ));
             }
             decision @ (Decision::Link | Decision::Ignore) => {
-                return Ok(Verdict::Approved(decision, receipt));
+                return Ok(Verdict::Approved(decision, receipt, Vec::new()));
             }
             decision => decision,
         };
+        replaces.retain(|_| decision == Decision::Replace);
         if decision != Decision::ReadRest && examined.survey.lines().start > 1 {
             *examined = self.examine(file, &[], None)?;
         }
@@ -212,7 +249,7 @@ impl Intake {
         let misfit = || Some((source.incompatibility(examined.survey.header())?, Cause::Content));
         Ok(match cut.or_else(misfit) {
             Some((reason, cause)) => Verdict::Held(reason, cause),
-            None => Verdict::Approved(decision, receipt),
+            None => Verdict::Approved(decision, receipt, replaces),
         })
     }
 

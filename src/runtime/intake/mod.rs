@@ -4,6 +4,7 @@
 //! of its rows is read. Its source's columns are settled (`columns`), it is compared with all that
 //! was read before (`identify`), and then it is held or approved (`judge`). An approved file gets
 //! positions for its rows, and a receipt in the ledger (`enter`). A held file gives no rows.
+//! A new version of a file (`versions`) or a withdrawal also takes rows back (`take_back`).
 
 mod access;
 mod amounts;
@@ -21,6 +22,8 @@ mod paths;
 mod replay;
 mod rotation;
 mod siblings;
+mod take_back;
+mod versions;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -33,16 +36,18 @@ pub use candidate::{Candidate, Examined, Listed, NotReadable, Unfinished};
 pub use headers::Headers;
 pub use holds::{Cause, Holds};
 pub use replay::ReplayStep;
+pub use take_back::TakenBack;
 
 use super::executor::Executor;
+use crate::data::Micros;
 use crate::error::Result;
 use crate::format::Fault;
 use crate::job::JobSource;
 use crate::plan::{Columns, Mode, Plan};
-use crate::protocol::FileKey;
 use crate::protocol::history::Reading;
 use crate::protocol::ledger::Ledger;
 use crate::protocol::manifest::{Manifest, SourceState};
+use crate::protocol::{FileKey, Identity};
 use crate::stage::{InputSplit, Work};
 
 /// Makes a plan for these columns, or says why there is none.
@@ -56,6 +61,10 @@ pub struct Intake {
     pub next_position: u64,
     pub holds: Holds,
     pub sources: BTreeMap<String, SourceState>,
+    /// This is the manifest's record of the same name.
+    pub folders: BTreeMap<FileKey, Identity>,
+    /// A file's age is measured at this time, to tell whether it can still be taken back.
+    pub now: Micros,
     budget: AdmissionBudget,
 }
 
@@ -68,11 +77,34 @@ pub struct Admitted {
     pub reading: Reading,
     /// The file replaces the rows at these positions.
     pub withdrawn: Vec<Range<u64>>,
+    pub taken_back: Box<[TakenBack]>,
     /// An ignored file has no rows to deliver.
     pub split: Option<InputSplit>,
 }
 
 impl Admitted {
+    fn new(node: usize, position: u64, reading: Reading) -> Self {
+        Self {
+            node,
+            position,
+            reading,
+            withdrawn: Vec::new(),
+            taken_back: Box::new([]),
+            split: None,
+        }
+    }
+
+    /// Lists the versions that these steps take back, and the ranks that end, each with its source's
+    /// node.
+    pub fn taken_back(files: &[Self]) -> (Vec<TakenBack>, Vec<(usize, u64)>) {
+        let all =
+            || files.iter().flat_map(|file| file.taken_back.iter().map(|old| (file.node, *old)));
+        (
+            all().map(|it| it.1).collect(),
+            all().filter_map(|(node, old)| Some((node, old.rank?))).collect(),
+        )
+    }
+
     /// Returns the splits that an epoch reads, and the positions that it takes back.
     pub fn into_work(files: Vec<Self>) -> (Vec<InputSplit>, Vec<Range<u64>>) {
         let withdrawn = files.iter().flat_map(|file| file.withdrawn.clone()).collect();
@@ -103,16 +135,24 @@ impl Intake {
             next_position: manifest.next_position,
             holds: Holds::new(held, mode == Mode::Watch),
             sources: manifest.sources.clone(),
+            folders: manifest.folders.clone(),
+            now: manifest.now,
             budget: AdmissionBudget::new(&executor.job, mode),
         }
     }
 
     /// Adds what an epoch has read to the receipts, and the rest of the intake's state to `next`.
-    pub fn record(&mut self, work: &Work, commit: u64, next: &mut Manifest) -> Result<()> {
+    pub fn record(
+        &mut self,
+        (work, taken_back): (&Work, &[TakenBack]),
+        commit: u64,
+        next: &mut Manifest,
+    ) -> Result<()> {
         next.next_position = self.next_position;
         next.columns.clone_from(&self.columns);
         next.held.clone_from(self.holds.files());
         next.sources.clone_from(&self.sources);
+        next.folders.clone_from(&self.folders);
         for file in work.files() {
             self.ledger.update(file.receipt, |receipt| {
                 let skipped = &mut receipt.line_counts.skipped;
@@ -124,7 +164,7 @@ impl Intake {
                 self.spill_ledger()?;
             }
         }
-        Ok(())
+        self.record_versions((work, taken_back), commit, next)
     }
 
     /// Refuses more files at once than the budget has room to list.

@@ -19,6 +19,14 @@ impl Intake {
     /// by a log rotation, is still an input, so whatever takes its name is another file.
     pub(super) fn predecessor(&self, file: &Candidate) -> Result<Option<ReceiptId>> {
         let link = self.ledger.link(&file.key)?.filter(|_| file.archived.is_none());
+        // A file that `on_delete` saw go keeps its path, and one that `after` removed does not.
+        if link.is_none()
+            && file.archived.is_none()
+            && self.has_corrections(file)
+            && let Some(id) = self.ledger.last_at(&file.key)?
+        {
+            return Ok((self.ledger.receipt(id)?.disposition == Disposition::Kept).then_some(id));
+        }
         let Some(Link { receipt, stamp: Stamp { identity: old, .. }, .. }) = link else {
             return Ok(None);
         };

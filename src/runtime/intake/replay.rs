@@ -60,7 +60,7 @@ impl Intake {
             let decision = match (outcome, continues) {
                 (Outcome::Read, Some(_)) => Decision::ReadRest,
                 (Outcome::Read, None) => Decision::ReadAsNew,
-                (Outcome::Skipped | Outcome::Overwritten, _) => Decision::Ignore,
+                _ => Decision::Ignore,
             };
             Ok(Approved { file, examined, decision, receipt: continues, replaces })
         };

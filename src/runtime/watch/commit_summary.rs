@@ -1,7 +1,10 @@
 //! Logs what a commit changed, which it finds by comparing the manifests before and after.
 
+use crate::error::Result;
 use crate::protocol::FileKey;
+use crate::protocol::ledger::Ledger;
 use crate::protocol::manifest::{Manifest, NodeState};
+use crate::runtime::intake::TakenBack;
 use crate::stage::{InputSplit, RejectCause, Work};
 
 pub struct CommitSummary {
@@ -46,4 +49,20 @@ impl CommitSummary {
             );
         }
     }
+}
+
+pub fn log_taken_back(ledger: &Ledger, taken_back: &[TakenBack]) -> Result<()> {
+    for old in taken_back {
+        let (receipt, version) = (ledger.receipt(old.receipt)?, ledger.version(old.receipt)?);
+        let verb = if version.withdrawal.is_some() { "withdrew" } else { "replaced" };
+        let (commit, rows) = (version.taken_back_in, receipt.line_counts.rows);
+        tracing::info!(
+            commit,
+            version = version.number,
+            rows,
+            "{verb} {}",
+            receipt.key.name.display()
+        );
+    }
+    Ok(())
 }

@@ -22,6 +22,7 @@ mod stats;
 #[cfg(all(test, unix))]
 mod tests;
 mod watcher;
+mod withdrawals;
 
 pub use handle::{Watch, watch};
 pub use rebuild::{SinkPreview, preview_rebuild};

@@ -207,8 +207,8 @@ impl Removal {
     }
 }
 
-/// Finds the folder whose layout a source's archive repeats, for one of its files.
-fn layout_root<'a>(source: &'a JobSource, name: &'a Path) -> &'a Path {
+/// Finds the folder that a source lists for one of its files. An archive repeats that folder's layout.
+pub fn layout_root<'a>(source: &'a JobSource, name: &'a Path) -> &'a Path {
     let root = source.scanner.selection.pattern_of(name).map(|pattern| pattern.root());
     root.filter(|root| *root != name).or(name.parent()).unwrap_or(name)
 }

@@ -8,11 +8,12 @@ use std::time::{Duration, Instant};
 
 use super::backlog::{Backlog, EPOCH_BYTES};
 use super::checkpoints::Checkpoints;
-use super::commit_summary::CommitSummary;
+use super::commit_summary::{self, CommitSummary};
 use super::discovery::Discovery;
 use super::outputs::Outputs;
 use super::removal::Removals;
 use super::stats::SessionStats;
+use super::withdrawals::Withdrawals;
 use super::{migration, planning, purge};
 use crate::data::Micros;
 use crate::error::Result;
@@ -24,7 +25,7 @@ use crate::protocol::history::Commit;
 use crate::protocol::manifest::Manifest;
 use crate::runtime::clock::Clock;
 use crate::runtime::executor::Executor;
-use crate::runtime::intake::{Admitted, Cause, Intake};
+use crate::runtime::intake::{Admitted, Cause, Intake, TakenBack};
 use crate::runtime::{epoch, new_token};
 use crate::stage::{EpochResult, Host, Work};
 use crate::storage::disk::Writer;
@@ -44,6 +45,7 @@ pub struct Session<'a> {
     backlog: Backlog,
     outputs: Outputs,
     removals: Removals,
+    withdrawals: Withdrawals,
     is_first_epoch: bool,
     /// A reducer asked for another epoch.
     needs_compaction: bool,
@@ -90,6 +92,7 @@ impl<'a> Session<'a> {
             backlog: Backlog::default(),
             outputs,
             removals,
+            withdrawals: Withdrawals::default(),
             is_first_epoch: true,
             needs_compaction: false,
             is_maintenance_forced: false,
@@ -157,15 +160,37 @@ impl<'a> Session<'a> {
         self.host.as_ref().map_or(Ok(()), |host| host.check())
     }
 
-    /// Gives the held files that `resolve` has answered for since the last call.
+    /// Commits the withdrawals that were asked for since the last call. Returns their files, and the
+    /// held files that `resolve` has answered for.
     pub fn take_requests(&mut self) -> Result<Vec<FileKey>> {
         let state = self.executor.job.state()?;
         if state.is_remote() && Instant::now() < self.next_requests {
             return Ok(Vec::new());
         }
         self.next_requests = Instant::now() + BUCKET_REQUESTS;
-        let open = state.open_requests(&self.checkpoints.manifest)?;
-        Ok(self.intake.holds.answer(open))
+        self.intake.now = self.clock.now();
+        let (steps, mut keys) = self.withdrawals.take(&self.executor.job, &mut self.intake)?;
+        self.commit_withdrawals(steps)?;
+        keys.extend(self.intake.holds.answer(state.open_requests(&self.checkpoints.manifest)?));
+        Ok(keys)
+    }
+
+    /// Withdraws the files that count as deleted by `horizon`. Returns false if there are none.
+    pub fn withdraw_deleted(&mut self, discovery: &mut Discovery, horizon: Micros) -> Result<bool> {
+        self.intake.now = self.clock.now();
+        let deleted = discovery.deletions.confirm(&self.executor.job, horizon, &self.intake)?;
+        let steps = deleted.iter().filter_map(|key| self.intake.note_deletion(key).transpose());
+        let steps = steps.collect::<Result<_>>()?;
+        self.commit_withdrawals(steps).map(|()| !deleted.is_empty())
+    }
+
+    /// Withdrawals get an epoch of their own, since the epoch that ends a file may not also read it.
+    fn commit_withdrawals(&mut self, steps: Vec<Admitted>) -> Result<()> {
+        if steps.is_empty() {
+            return Ok(());
+        }
+        self.backlog.add(&self.plan, steps);
+        self.work(Micros::MIN).map(drop)
     }
 
     /// Proves the files that were finished at `time`, and adds them to the backlog.
@@ -175,6 +200,7 @@ impl<'a> Session<'a> {
         if !discovery.arrivals.has_ready(time) {
             return Ok(());
         }
+        self.intake.now = self.clock.now();
         let found = self.intake.prove(discovery.ready(time))?;
         discovery.taken(time, &found.unfinished);
         let is_fresh = self.checkpoints.manifest.commit == 0;
@@ -215,6 +241,7 @@ impl<'a> Session<'a> {
         }
         self.removals.act(&self.executor.job, &mut self.intake, self.clock.now())?;
         self.roll(Some(self.clock.now()))?;
+        self.withdrawals.finish(&self.executor.job)?;
         let is_merging = self.checkpoints.receipts.merge(&self.checkpoints.manifest)?;
         Ok(has_work || is_merging || self.intake.ledger.has_changes())
     }
@@ -236,7 +263,8 @@ impl<'a> Session<'a> {
         // Open parts that this plan cannot add to are published first.
         self.roll(Some(Micros::MIN))?;
         let mut next = self.checkpoints.manifest.clone();
-        let work = self.next_work(horizon, &mut next)?;
+        let (work, taken_back) = self.next_work(horizon, &mut next)?;
+        self.intake.mark_rejects(&work, &taken_back)?;
         let finished =
             self.run_stages(&work).inspect_err(|error| self.stats.blame(&work, error))?;
         let rejected = finished.rejected();
@@ -245,24 +273,30 @@ impl<'a> Session<'a> {
         let mut written = epoch::absorb(&mut next, &self.plan, &work, finished)?;
         self.outputs.stage(&self.plan, &work, &self.checkpoints.manifest, &mut next)?;
         self.outputs.roll(&self.plan, &mut next, Some(self.clock.now()))?;
-        self.intake.record(&work, next.commit, &mut next)?;
+        self.intake.record((&work, &taken_back), next.commit, &mut next)?;
         next.clock_offset = self.clock.offset();
         written.extend(self.checkpoints.receipts.record(&self.backlog.receipts(), &mut next)?);
         let summary = CommitSummary::between(&self.checkpoints.manifest, &next);
         self.commit(next, written)?;
         (self.is_first_epoch, self.stats.has_committed) = (false, true);
         summary.log(&work, rejected);
+        commit_summary::log_taken_back(&self.intake.ledger, &taken_back)?;
         self.stats.note_rejects(&work, rejected);
         Ok(())
     }
 
-    fn next_work(&mut self, horizon: Micros, next: &mut Manifest) -> Result<Arc<Work>> {
+    fn next_work(
+        &mut self,
+        horizon: Micros,
+        next: &mut Manifest,
+    ) -> Result<(Arc<Work>, Vec<TakenBack>)> {
         let is_whole = self.outputs.replaces_output || self.intake.ledger.entries().has_spilled();
         let max_bytes = if is_whole { u64::MAX } else { EPOCH_BYTES };
         let admitted = self.backlog.take(max_bytes);
         let horizon = if self.backlog.is_empty() { horizon } else { Micros::MIN };
         let now = self.clock.now().max(next.now + 1);
-        let (withdrawn_files, due_by) = (Vec::new(), self.maintenance_due_by());
+        let ((taken_back, withdrawn_files), due_by) =
+            (Admitted::taken_back(&admitted), self.maintenance_due_by());
         let compact =
             purge::schedule(&self.plan, (&admitted, &withdrawn_files), (now, due_by), next);
         let readings: Vec<_> = admitted.iter().map(|file| file.reading.clone()).collect();
@@ -272,7 +306,8 @@ impl<'a> Session<'a> {
         if may_expire || !readings.is_empty() {
             self.intake.ledger.add_commit(next.commit + 1, &Commit::new(now, horizon, readings));
         }
-        let only_for = (!self.may_change_any_table(horizon)).then_some(&files[..]);
+        let only_for =
+            (!self.may_change_any_table(horizon) && taken_back.is_empty()).then_some(&files[..]);
         let epoch = Epoch {
             number: next.commit + 1,
             now,
@@ -284,7 +319,7 @@ impl<'a> Session<'a> {
         };
         let modes = self.outputs.write_modes(&self.plan, next)?;
         let (parts, origins) = ((self.executor, &*self.plan), self.intake.ledger.origins());
-        epoch::work(parts, next, epoch, files, origins, modes)
+        Ok((epoch::work(parts, next, epoch, files, origins, modes)?, taken_back))
     }
 
     fn run_stages(&mut self, work: &Arc<Work>) -> Result<EpochResult> {

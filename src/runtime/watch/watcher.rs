@@ -87,7 +87,7 @@ impl Watcher<'_> {
     fn keep_up(&mut self, session: &mut Session) -> Result<()> {
         while self.executor.control.check().is_ok() {
             let (time, has_worked) = self.turn(session)?;
-            if let Some(deadline) = session.next_deadline() {
+            for deadline in self.deadlines(session) {
                 self.discovery.schedule.scan_for(deadline);
             }
             if !has_worked && !self.discovery.arrivals.has_ready(time) {
@@ -110,7 +110,7 @@ impl Watcher<'_> {
             if has_worked || time < give_up && arrivals.has_ready(time) {
                 continue;
             }
-            let is_due = session.next_deadline().is_some_and(|deadline| deadline <= self.now());
+            let is_due = self.deadlines(session).any(|deadline| deadline <= self.now());
             if time < give_up && arrivals.is_settling(time) {
                 self.discovery.wait(time, session.next_wake());
             } else if is_due && std::mem::take(&mut may_look_again) {
@@ -119,6 +119,11 @@ impl Watcher<'_> {
                 return Ok(());
             }
         }
+    }
+
+    /// Lists the next times at which something is due that has to wait for a scan.
+    fn deadlines(&self, session: &Session) -> impl Iterator<Item = Micros> + use<> {
+        session.next_deadline().into_iter().chain(self.discovery.deletions.next_due())
     }
 
     /// Gives the time as of which files counted as finished, and whether there was work to do.
@@ -131,6 +136,8 @@ impl Watcher<'_> {
         self.discovery.look(&mut session.intake)?;
         let time = self.now();
         session.admit(self.discovery, time)?;
-        Ok((time, session.work(self.discovery.horizon())?))
+        let horizon = self.discovery.horizon();
+        let has_worked = session.work(horizon)?;
+        Ok((time, session.withdraw_deleted(self.discovery, horizon)? || has_worked))
     }
 }

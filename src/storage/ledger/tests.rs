@@ -104,7 +104,7 @@ fn it_answers_as_a_map_would_and_keeps_few_runs() {
     assert!(manifest.receipts.runs.len() > 1);
     for &id in model.receipts.keys() {
         let own = (0..).zip(&model.lines).filter(|(_, (own, _))| *own == id).map(|(at, _)| at);
-        assert!(files.ledger.withdraw(id).unwrap().into_iter().flatten().eq(own));
+        assert!(files.ledger.positions(id).unwrap().into_iter().flatten().eq(own));
     }
 }
 

@@ -35,6 +35,12 @@ pub trait Source: Sync {
         Ok(RemovalOutcome::Left)
     }
 
+    /// Whether an input that last had this stamp was deleted, and is not merely out of reach. `root` is
+    /// the folder that its source lists.
+    fn is_deleted(&self, input: &Location, _root: &Location, _last: &Stamp) -> Result<bool> {
+        Ok(self.stamp(input)?.is_none())
+    }
+
     /// Brings an input back in sight, if a removal was cut short after hiding it.
     fn cancel_removal(&self, _: &Location) -> Result<()> {
         Ok(())

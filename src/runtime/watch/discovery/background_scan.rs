@@ -7,16 +7,27 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::mpsc::{self, TryRecvError};
 
+use super::deletions;
+use crate::error::Result;
 use crate::job::{Job, JobSource};
+use crate::protocol::FileKey;
 use crate::protocol::ledger::Ledger;
 use crate::storage::notify::Hint;
 use crate::storage::sources::Scan;
+
+/// A scan of a whole source, and the paths whose files it has missed.
+pub type ScanResult = (Scan, Vec<FileKey>);
+
+pub fn scan_all(source: &JobSource, ledger: &Ledger) -> Result<ScanResult> {
+    let scan = source.scanner.scan(None);
+    deletions::missing(source, ledger, &scan).map(|missing| (scan, missing))
+}
 
 pub struct BackgroundScans {
     /// Sending `None` wakes discovery when a scan has finished.
     wake: Option<mpsc::Sender<Option<Hint>>>,
     /// Each source has at most one scan under way.
-    under_way: BTreeMap<String, mpsc::Receiver<Scan>>,
+    under_way: BTreeMap<String, mpsc::Receiver<Result<ScanResult>>>,
 }
 
 impl BackgroundScans {
@@ -31,12 +42,14 @@ impl BackgroundScans {
         let (send, found) = mpsc::channel();
         let run = move || {
             let source = &job.sources[&source_name];
-            let mut scan = source.scanner.scan(None);
-            // The caller checks each file that is left, and so meets any failure of the ledger itself.
-            scan.files.retain(|(name, stamp)| {
-                !matches!(ledger.is_unchanged(&source.key(name), stamp), Ok(true))
-            });
-            _ = send.send(scan);
+            let mut found = scan_all(source, &ledger);
+            if let Ok((scan, _)) = &mut found {
+                // The caller checks each file that is left, and so meets any failure of the ledger itself.
+                scan.files.retain(|(name, stamp)| {
+                    !matches!(ledger.is_unchanged(&source.key(name), stamp), Ok(true))
+                });
+            }
+            _ = send.send(found);
             _ = wake.send(None);
         };
         let has_started = std::thread::Builder::new().name("scan".into()).spawn(run).is_ok();
@@ -46,11 +59,11 @@ impl BackgroundScans {
 
     /// Takes the result of a finished scan, without the files that are unchanged since they were
     /// read.
-    pub fn take(&mut self, source: &JobSource) -> Option<Scan> {
+    pub fn take(&mut self, source: &JobSource, ledger: &Ledger) -> Option<Result<ScanResult>> {
         let scan = match self.under_way.get(&source.name)?.try_recv() {
             Ok(scan) => scan,
             Err(TryRecvError::Empty) => return None,
-            Err(TryRecvError::Disconnected) => source.scanner.scan(None),
+            Err(TryRecvError::Disconnected) => scan_all(source, ledger),
         };
         self.abandon(source);
         Some(scan)

@@ -5,6 +5,7 @@
 //! scanned, so no deadline fires ahead of a file that was there in time.
 
 mod background_scan;
+pub mod deletions;
 mod hints;
 mod roots;
 mod schedule;
@@ -15,7 +16,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use background_scan::BackgroundScans;
+use background_scan::{BackgroundScans, scan_all};
+use deletions::Deletions;
 use hints::{Hints, PathChange};
 use roots::Roots;
 use schedule::Schedule;
@@ -23,12 +25,12 @@ use schedule::Schedule;
 use crate::data::Micros;
 use crate::error::Result;
 use crate::job::{Job, JobSource};
-use crate::protocol::arrival::{Arrivals, Sighting};
+use crate::protocol::arrival::{Arrivals, OnDelete, Sighting};
 use crate::protocol::{FileKey, Stamp};
 use crate::runtime::clock::Clock;
 use crate::runtime::intake::{Candidate, Cause, Intake, Unfinished};
 use crate::storage::notify::Hint;
-use crate::storage::sources::Scan;
+use crate::storage::sources::{self, Scan};
 
 /// A watched folder is checked this often, in case it was replaced or has come back.
 const ROOT_CHECK: Micros = 250_000;
@@ -44,6 +46,7 @@ pub struct Discovery {
     next_root_check: Micros,
     pub schedule: Schedule,
     pub arrivals: Arrivals,
+    pub deletions: Deletions,
     /// Whether the last hint about a pending file left it open for writing, or closed.
     is_open: HashMap<FileKey, bool>,
     /// These files turned out to be known ones under new names.
@@ -66,6 +69,7 @@ impl Discovery {
             roots: Roots::new(job, sender),
             next_root_check: 0,
             arrivals: Arrivals::default(),
+            deletions: Deletions::default(),
             is_open: HashMap::new(),
             recognised: Vec::new(),
         };
@@ -76,7 +80,7 @@ impl Discovery {
     /// Forgets the pending files and scans every source. All files of this scan count as found
     /// together.
     pub fn start(&mut self, intake: &mut Intake) -> Result<()> {
-        self.arrivals = Arrivals::default();
+        (self.arrivals, self.deletions) = Default::default();
         self.schedule.scan_all_now();
         self.run_due_scans(intake)
     }
@@ -153,6 +157,7 @@ impl Discovery {
             return;
         }
         self.next_root_check = self.clock.now() + ROOT_CHECK;
+        self.roots.watch_requests(&self.job);
         for source in self.job.sources.values().filter(|source| self.roots.check(source)) {
             self.schedule.scan_now(source);
         }
@@ -166,13 +171,26 @@ impl Discovery {
                 self.background_scans.abandon(source);
                 let is_in_background =
                     !is_urgent && self.background_scans.start(&self.job, source, &intake.ledger);
-                (!is_in_background).then(|| source.scanner.scan(None))
+                (!is_in_background).then(|| scan_all(source, &intake.ledger))
             } else {
-                self.background_scans.take(source).map(|scan| self.confirm(source, scan, intake))
+                let found = self.background_scans.take(source, &intake.ledger);
+                found.map(|it| {
+                    it.map(|(scan, missing)| (self.confirm(source, scan, intake), missing))
+                })
             };
-            if let Some(scan) = found {
+            if let Some((scan, missing)) = found.transpose()? {
+                deletions::note_folders(source, intake)?;
                 intake.holds.retry_due(&source.name);
                 self.note(source, None, scan, false, intake)?;
+                // The files that went while `watch` was stopped have had their time to come back.
+                let due = self.clock.now().saturating_add(if is_urgent {
+                    0
+                } else {
+                    source.config.readiness.settle
+                });
+                for key in missing {
+                    self.deletions.suspect(&self.job, key, due, intake)?;
+                }
                 self.schedule.end(source, self.clock.now());
             }
         }
@@ -233,6 +251,19 @@ impl Discovery {
         match selection.marked_by(name) {
             Some(marked) => self.scan(source, Some(&marked), false, intake)?,
             None => self.scan(source, Some(name), change.moved_in, intake)?,
+        }
+        if source.config.on_delete == OnDelete::Withdraw && sources::stamp(&location)?.is_none() {
+            let (key, now) = (source.key(name), self.clock.now());
+            match intake.ledger.link(&key)? {
+                Some(_) => self.deletions.suspect(
+                    &self.job,
+                    key,
+                    now.saturating_add(source.config.readiness.settle),
+                    intake,
+                )?,
+                // The path may have been a folder's.
+                None => self.schedule.scan_at(source, now),
+            }
         }
         if location.on_disk().is_some_and(Path::is_dir) {
             self.next_root_check = 0;
@@ -299,10 +330,15 @@ impl Discovery {
         }
         if !intake.ledger.is_unchanged(key, stamp)? {
             let Some(id) = intake.ledger.recognise(key, stamp)? else { return Ok(false) };
-            if intake.is_in_other_partition(key, id)? {
+            // Under a new name, a version that was taken back may be a correction again.
+            let has_corrections = self.job.sources[&key.source].config.corrections.is_some();
+            if intake.is_in_other_partition(key, id)?
+                || has_corrections && !intake.ledger.is_in_force(id)?
+            {
                 return Ok(false);
             }
             intake.ledger.set_link(key, id, *stamp)?;
+            intake.forget_former_paths(key, id)?;
             self.recognised.push(key.clone());
             intake.spill_ledger()?;
             intake.reconsider(key, id)?.iter().try_for_each(|other| self.look_at(other, intake))?;

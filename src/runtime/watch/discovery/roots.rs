@@ -54,6 +54,17 @@ impl Roots {
         needs_scan
     }
 
+    /// Watches the state's requests, so that a withdrawal ends a wait at once. Without that, it is seen
+    /// at the next check of the roots.
+    pub fn watch_requests(&mut self, job: &Job) {
+        if let (Some(notifier), Ok(state)) = (&mut self.notifier, job.state())
+            && job.sources.values().any(|source| source.config.corrections.is_some())
+            && let Location::Disk(folder) = state.requests_folder()
+        {
+            _ = notifier.watch(&disk::resolved(&folder), false);
+        }
+    }
+
     /// Returns the names that a source has for the path in a hint.
     pub fn names(&self, source: &JobSource, path: &Path) -> BTreeSet<PathBuf> {
         let name_under = |(pattern, root): (&Pattern, &Root)| {

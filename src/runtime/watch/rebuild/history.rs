@@ -7,10 +7,14 @@ use std::path::Path;
 
 use crate::error::{Error, Result};
 use crate::job::{Job, JobSource};
+use crate::protocol::arrival::OnDelete;
+use crate::protocol::decision::{Resolution, Reversal};
 use crate::protocol::history::Commit;
-use crate::protocol::ledger::{Ledger, Link, Receipt, Scope};
+use crate::protocol::ledger::{Ledger, Link, Receipt, Scope, Withdrawal};
 use crate::protocol::manifest::Manifest;
 use crate::protocol::{FileKey, ReceiptId, Stamp};
+use crate::runtime::clock::system_time;
+use crate::runtime::watch::discovery::deletions;
 use crate::runtime::watch::migration::approximate_history;
 use crate::storage::ledger::LedgerFiles;
 use crate::storage::state::{Request, StateFolder};
@@ -27,6 +31,8 @@ pub struct History {
     old_names: BTreeMap<String, String>,
     /// `joinflow resolve` has given these answers, and `watch` has yet to act on them.
     pub answers: BTreeMap<FileKey, Request>,
+    /// These receipts are in force, and are to be withdrawn. `watch` has not done so, or cannot.
+    pub to_withdraw: BTreeMap<ReceiptId, Withdrawal>,
 }
 
 impl History {
@@ -52,9 +58,18 @@ impl History {
             count += 1;
         }
         let (old_names, receipts) = (old_names(job, &ledger, &latest)?, Vec::with_capacity(count));
-        let answers =
-            state.peek_requests(&manifest)?.into_iter().map(|it| (it.key.clone(), it)).collect();
-        let mut history = Self { manifest, ledger, receipts, has_state: true, old_names, answers };
+        // A rebuild takes a changed file as a correction anyway.
+        let answers = state.peek_requests(&manifest)?.into_iter();
+        let answers = answers.filter(|it| it.resolution != Resolution::Replace);
+        let (answers, mut to_withdraw) =
+            (answers.map(|it| (it.key.clone(), it)).collect(), BTreeMap::new());
+        for request in state.withdrawals(|_| true)? {
+            to_withdraw.extend(
+                request.target(&ledger)?.map(|id| (id, Withdrawal::Requested(request.seen))),
+            );
+        }
+        let mut history =
+            Self { manifest, ledger, receipts, has_state: true, old_names, answers, to_withdraw };
         for entry in history.ledger.receipts() {
             let (id, receipt) = entry?;
             let node = history.new_name(&receipt.key.source).map(|name| job.sources[name].node);
@@ -63,6 +78,29 @@ impl History {
         // A state that is damaged must show that now, while its history can still count as lost.
         history.ledger.commits().try_for_each(|commit| commit.map(drop))?;
         Ok(history)
+    }
+
+    /// Says whether a receipt is withdrawn, or is to be.
+    pub fn withdrawal(&self, id: ReceiptId) -> Result<Option<Withdrawal>> {
+        Ok(self.to_withdraw.get(&id).copied().or(self.ledger.version(id)?.withdrawal))
+    }
+
+    /// Whether `on_delete` would withdraw a receipt whose file is nowhere to be found.
+    pub fn is_deleted(&self, job: &Job, id: ReceiptId) -> Result<bool> {
+        let source = &job.sources[&self.receipt(id)?.key.source];
+        let now = system_time() + self.manifest.clock_offset;
+        if source.config.on_delete == OnDelete::Keep
+            || source.reversal(job, &self.ledger, id, now)? != Reversal::Possible
+        {
+            return Ok(false);
+        }
+        let links = self.ledger.links_to(&self.ledger.receipt(id)?.key.source, id)?;
+        for (key, link) in &links {
+            if !deletions::is_deleted(source, (key, link), &self.manifest.folders)? {
+                return Ok(false);
+            }
+        }
+        Ok(!links.is_empty())
     }
 
     /// Whether there is no state to say what was read.

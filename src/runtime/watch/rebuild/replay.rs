@@ -3,7 +3,7 @@
 //! The epochs add to the same staged files, so a sink gets few parts however long the history is. A
 //! sink of a table gets nothing until the last epoch, which sends it the whole table.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -18,11 +18,12 @@ use crate::error::Result;
 use crate::inspect;
 use crate::ops::operator::Epoch;
 use crate::plan::{Columns, Mode, OutputMode, Plan};
-use crate::protocol::FileKey;
 use crate::protocol::arrival::OnChange;
-use crate::protocol::history::{Commit, Reading};
+use crate::protocol::history::{Commit, Outcome, Reading};
+use crate::protocol::ledger::Withdrawal;
 use crate::protocol::manifest::{Held, LogRef, Manifest};
 use crate::protocol::outputs::Token;
+use crate::protocol::{FileKey, ReceiptId};
 use crate::runtime::clock::Clock;
 use crate::runtime::epoch;
 use crate::runtime::executor::Executor;
@@ -54,6 +55,8 @@ pub struct Replay<'a> {
     /// The rebuild ends in the commit with this number.
     commit: u64,
     receipts: ReceiptMap,
+    /// These receipts are carried over without being read.
+    carried: HashMap<ReceiptId, Option<Withdrawal>>,
     /// These files were held, and `joinflow resolve` has answered for them.
     answered: BTreeMap<FileKey, Held>,
 }
@@ -79,7 +82,7 @@ impl<'a> Replay<'a> {
 
         let takes_corrections = |node| match plan.source(node).on_change {
             OnChange::Hold => true,
-            OnChange::Replace => options.restate,
+            OnChange::Replace => options.restate || !job.graph.feeds_only_lookups(node),
             OnChange::New => false,
         };
         let (inputs, headers) = Inputs::find(executor, history, &stats.faulty, takes_corrections)?;
@@ -108,6 +111,7 @@ impl<'a> Replay<'a> {
             latest,
             commit,
             receipts,
+            carried: replay_plan.carried,
             answered: BTreeMap::new(),
         };
         (stats.rejected, stats.causes) = Default::default();
@@ -182,11 +186,18 @@ impl<'a> Replay<'a> {
     ) -> Result<()> {
         let (mut readings, mut admission) = (&commit.readings[..], Admission::default());
         admission.admitted.reserve_exact(readings.len());
-        while !readings.is_empty() {
+        while let [first, rest @ ..] = readings {
+            if self.needs_no_file(first) {
+                admission.admitted.extend(self.take_back(first, history)?);
+                readings = rest;
+                continue;
+            }
             // Readings are taken in parallel, up to one that depends on another of them.
             let mut seen = HashSet::new();
             let is_free = |it: &&Reading| {
-                it.replaces.iter().all(|id| !seen.contains(id)) && seen.insert(it.receipt)
+                !self.needs_no_file(it)
+                    && it.replaces.iter().all(|id| !seen.contains(id))
+                    && seen.insert(it.receipt)
             };
             let round;
             (round, readings) = readings
@@ -213,6 +224,32 @@ impl<'a> Replay<'a> {
         }
         drop(commit.readings);
         self.run_epoch(admission.admitted, (commit.now, commit.horizon), stats).map(drop)
+    }
+
+    fn needs_no_file(&self, reading: &Reading) -> bool {
+        reading.outcome == Outcome::Withdrawn || self.carried.contains_key(&reading.receipt)
+    }
+
+    /// Carries a receipt over, or repeats its withdrawal.
+    fn take_back(&mut self, reading: &Reading, history: &History) -> Result<Option<Admitted>> {
+        let (old, version) = (reading.receipt, history.ledger.version(reading.receipt)?);
+        let Some(&withdrawal) = self.carried.get(&old) else {
+            let withdrawn = self.receipts.new_receipt(old).zip(version.withdrawal);
+            return withdrawn.map(|(id, why)| self.intake.withdraw(id, why)).transpose();
+        };
+        let (receipt, fate) =
+            (history.receipt(old)?, (withdrawal, version.taken_back_in.unwrap_or(self.commit)));
+        let (key, replaces) =
+            (receipt.key.clone(), self.receipts.with_new_receipts(reading, 0).replaces);
+        let step = self.intake.carry_over(receipt, fate, replaces)?;
+        self.receipts.insert(old, Some(step.reading.receipt));
+        if let Some(old_key) = history.old_key(&key)
+            && history.ledger.last_at(&old_key)? == Some(old)
+            && withdrawal.is_some()
+        {
+            self.intake.ledger.set_cleared(&key, step.reading.receipt);
+        }
+        Ok(Some(step))
     }
 
     /// The file is read under the name that it had, so that `_file` stays the same. It takes its
@@ -252,9 +289,10 @@ impl<'a> Replay<'a> {
         };
         let refresh = (0..plan.ops.len()).map(|node| is_last || is_muted(node)).collect();
         let until = if is_last { Micros::MAX } else { Micros::MIN };
-        let compact = purge::schedule(plan, (&admitted, &[]), (now, until), next);
+        let (taken_back, withdrawn_files) = Admitted::taken_back(&admitted);
+        let compact = purge::schedule(plan, (&admitted, &withdrawn_files), (now, until), next);
         let (files, withdrawn) = Admitted::into_work(admitted);
-        let (number, withdrawn_files) = (next.commit + 1, Vec::new());
+        let number = next.commit + 1;
         let epoch = Epoch { number, now, horizon, withdrawn, withdrawn_files, refresh, compact };
         let modes = self.outputs.write_modes(plan, next)?;
         let mut work = epoch::work(
@@ -268,11 +306,12 @@ impl<'a> Replay<'a> {
         if let Some(latest) = self.latest.take() {
             Arc::get_mut(&mut work).expect("no stage has it yet").continue_output(plan, &latest)?;
         }
+        self.intake.mark_rejects(&work, &taken_back)?;
         let finished = self.host.run_epoch(&work).inspect_err(|error| stats.blame(&work, error))?;
         stats.note_rejects(&work, finished.rejected());
         epoch::absorb(next, plan, &work, finished)?;
         self.outputs.stored.absorb(plan, &work, next)?;
-        self.intake.record(&work, self.commit, next)?;
+        self.intake.record((&work, &taken_back), self.commit, next)?;
         self.checkpoints.receipts.record(&Default::default(), next)?;
         Ok(self.latest.insert(work).clone())
     }

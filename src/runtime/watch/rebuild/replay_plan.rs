@@ -9,6 +9,7 @@ use std::path::Path;
 use super::history::History;
 use super::inputs::{Input, Inputs};
 use super::matching::Match;
+use crate::data::Micros;
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::ops::stateful::join::Match as Matching;
@@ -18,8 +19,11 @@ use crate::protocol::ReceiptId;
 use crate::protocol::arrival::OnChange;
 use crate::protocol::decision::Resolution;
 use crate::protocol::history::{self, Commit, Outcome, Reading};
-use crate::protocol::ledger::{Disposition, Receipt};
+use crate::protocol::ledger::{Disposition, Receipt, Withdrawal};
 use crate::runtime::WatchOptions;
+
+const LEFT: usize = 0;
+const RIGHT: usize = 1;
 
 /// Why a rebuild cannot reproduce what was published, by the flag that accepts the difference.
 #[derive(Default)]
@@ -48,6 +52,8 @@ enum Treatment {
     Skip,
     /// The file's present content, of this length, is read in the place of the first reading.
     Correct(u64),
+    /// The version was taken back, so only its receipt is kept.
+    Carry(Option<Withdrawal>),
     Drop,
 }
 
@@ -62,6 +68,8 @@ pub struct ReplayPlan {
     pub is_right: Vec<bool>,
     /// Marks the nodes whose rows reach the right side of a `latest` or an `asof` join.
     pub is_lookup: Vec<bool>,
+    /// These receipts are carried over without being read. Those without a withdrawal were replaced.
+    pub carried: HashMap<ReceiptId, Option<Withdrawal>>,
 }
 
 impl ReplayPlan {
@@ -74,9 +82,9 @@ impl ReplayPlan {
     ) -> Result<Self> {
         let node_of =
             |reading: &Reading| history.node(reading.receipt).expect("its source is still there");
-        let is_lookup = feeds_right_of(plan, |join| {
-            matches!(join.matching, Some(Matching::Latest | Matching::Asof))
-        });
+        let looks_up =
+            |join: &Join| matches!(join.matching, Some(Matching::Latest | Matching::Asof));
+        let is_lookup = feeds(plan, RIGHT, looks_up);
         let mut commits = history.commits()?;
         let has_deadlines = plan
             .graph
@@ -84,7 +92,7 @@ impl ReplayPlan {
             .iter()
             .any(|node| ["wait", "keep"].iter().any(|key| node.given.contains_key(*key)));
         let has_order = has_deadlines
-            || feeds_right_of(plan, |join| join.matching.is_some_and(|it| it != Matching::All))
+            || feeds(plan, RIGHT, |join| join.matching.is_some_and(|it| it != Matching::All))
                 .contains(&true);
         if has_order && commits.iter().any(|it| it.is_approximate && !it.readings.is_empty()) {
             obstacles.restate.push(
@@ -112,10 +120,34 @@ impl ReplayPlan {
             let was_seen = first_rows.is_some() && !unseen.contains(&id);
             let receipt = &history.receipt(id)?;
             let answer = history.answers.get(&receipt.key).map(|it| it.resolution);
-            let context = ReceiptContext { job, plan, receipt, answer, restate, was_seen };
-            let found = inputs.of(id)?;
+            let (found, mut withdrawal) = (inputs.of(id)?, history.withdrawal(id)?);
+            let mut is_pending = history.to_withdraw.contains_key(&id);
+            if found.is_none() && withdrawal.is_none() && history.is_deleted(job, id)? {
+                (withdrawal, is_pending) = (Some(Withdrawal::Removed), true);
+            }
+            let is_lookup = is_lookup[job.sources[&receipt.key.source].node];
+            let was_seen = was_seen && is_lookup && !is_pending;
+            let context =
+                ReceiptContext { job, plan, receipt, answer, restate, was_seen, withdrawal };
             let treatment = context.treatment(found.as_ref().map(|it| (&it.0, it.1)), obstacles);
             treatments.extend((treatment != Treatment::Repeat).then_some((id, treatment)));
+        }
+        let carried = treatments.iter().filter_map(|(id, treatment)| match treatment {
+            Treatment::Carry(withdrawal) => Some((*id, *withdrawal)),
+            _ => None,
+        });
+        let carried: HashMap<_, _> = carried.collect();
+        if !restate {
+            let is_left = feeds(plan, LEFT, looks_up);
+            for id in corrected_across_lookups(&commits, |it| is_lookup[node_of(it)]) {
+                if history.node(id).is_some_and(|node| is_left[node]) && !carried.contains_key(&id)
+                {
+                    obstacles.restate.push(format!(
+                        "{} has kept rows of an earlier version, which were joined with earlier lookups",
+                        history.receipt(id)?.key.name.display()
+                    ));
+                }
+            }
         }
         apply(&mut commits, treatments, history, obstacles)?;
 
@@ -138,17 +170,20 @@ impl ReplayPlan {
         }
         lookups.readings.extend(rests.into_iter().rev());
         commits.iter_mut().for_each(|commit| commit.is_approximate &= !restate);
-        let is_right = feeds_right_of(plan, |_| true);
-        let epochs = match has_deadlines {
+        let is_right = feeds(plan, RIGHT, |_| true);
+        // A file's age counts from the commit that read it.
+        let expires =
+            job.sources.values().any(|it| it.config.corrections.is_some_and(|it| it < Micros::MAX));
+        let epochs = match has_deadlines || expires {
             true => commits.clone(),
             false => history::coalesce(&commits, |reading| is_right[node_of(reading)]),
         };
-        Ok(Self { lookups, commits, epochs, is_right, is_lookup })
+        Ok(Self { lookups, commits, epochs, is_right, is_lookup, carried })
     }
 }
 
-/// Marks the nodes whose rows reach the right side of a join for which `is_such` is true.
-fn feeds_right_of(plan: &Plan, is_such: impl Fn(&Join) -> bool) -> Vec<bool> {
+/// Marks the nodes whose rows reach one side of a join for which `is_such` is true.
+fn feeds(plan: &Plan, side: usize, is_such: impl Fn(&Join) -> bool) -> Vec<bool> {
     let mut sources = vec![false; plan.graph.nodes.len()];
     for node in plan
         .graph
@@ -156,10 +191,32 @@ fn feeds_right_of(plan: &Plan, is_such: impl Fn(&Join) -> bool) -> Vec<bool> {
         .iter()
         .filter(|it| matches!(&it.kind, NodeKind::Join(join) if is_such(join)))
     {
-        let upstream = plan.graph.upstream(node.inputs[1].node);
+        let upstream = plan.graph.upstream(node.inputs[side].node);
         sources.iter_mut().zip(upstream).for_each(|(sources, also)| *sources |= also);
     }
     sources
+}
+
+/// Lists the versions that replaced an earlier one after a lookup had changed. The rows that both have
+/// were joined with the earlier lookup, and nothing says any more which those are.
+fn corrected_across_lookups(
+    commits: &[Commit],
+    is_lookup: impl Fn(&Reading) -> bool,
+) -> Vec<ReceiptId> {
+    let (mut changes, mut first_read_at, mut found) = (0, HashMap::new(), Vec::new());
+    for commit in commits {
+        changes += usize::from(commit.readings.iter().any(&is_lookup));
+        for reading in commit.readings.iter().filter(|it| !is_lookup(it)) {
+            if reading.outcome == Outcome::Withdrawn {
+                first_read_at.remove(&reading.receipt);
+                continue;
+            }
+            let earlier = reading.replaces.first().and_then(|old| first_read_at.remove(old));
+            found.extend(earlier.filter(|&at| at != changes).map(|_| reading.receipt));
+            first_read_at.entry(reading.receipt).or_insert(earlier.unwrap_or(changes));
+        }
+    }
+    found
 }
 
 struct ReceiptContext<'a> {
@@ -169,8 +226,9 @@ struct ReceiptContext<'a> {
     /// `joinflow resolve` has said this of the file that is now at the receipt's path.
     answer: Option<Resolution>,
     restate: bool,
-    /// If the receipt is a lookup's, some row may have been joined while it was in force.
+    /// The receipt is a lookup's, and some row may have been joined while it was in force.
     was_seen: bool,
+    withdrawal: Option<Withdrawal>,
 }
 
 impl ReceiptContext<'_> {
@@ -178,7 +236,11 @@ impl ReceiptContext<'_> {
         let Receipt { key, line_counts, disposition, .. } = self.receipt;
         let (source, name) = (&self.job.sources[&key.source], key.name.display());
         let planned = self.plan.source(source.node);
-        let has_versions = planned.on_change == OnChange::Replace;
+        let has_corrections = source.config.corrections.is_some();
+        let has_versions = has_corrections
+            || self.job.graph.feeds_only_lookups(source.node)
+                && (planned.on_change == OnChange::Replace
+                    || *disposition == Disposition::Replaced);
         let mut lose_version = || {
             if has_versions && self.was_seen && line_counts.rows > 0 {
                 obstacles.restate.push(format!(
@@ -186,6 +248,18 @@ impl ReceiptContext<'_> {
                 ));
             }
         };
+        let is_taken_back =
+            self.withdrawal.is_some() || has_corrections && *disposition == Disposition::Replaced;
+        // Nothing but a rebuild looks into the archive, so a withdrawn file that changed there is read now.
+        let is_corrected =
+            found.is_some_and(|(input, it)| it.has_changed && input.file.archived.is_some());
+        let is_there = found.is_some_and(|(input, it)| !it.has_changed && input.content.is_ok());
+        // A version of a lookup is repeated, for the rows that were joined with it.
+        let is_needed = has_versions && self.was_seen && line_counts.rows > 0 && !self.restate;
+        if is_taken_back && !is_corrected && !(is_needed && is_there) {
+            lose_version();
+            return Treatment::Carry(self.withdrawal);
+        }
         let loss = match found {
             None if *disposition == Disposition::Replaced => {
                 lose_version();
@@ -205,7 +279,7 @@ impl ReceiptContext<'_> {
             None => match self.answer {
                 None => "is gone",
                 Some(Resolution::Ignore) => "has been overwritten by a version that is ignored",
-                Some(Resolution::AsNew) => "has been overwritten by another file",
+                Some(_) => "has been overwritten by another file",
             }
             .into(),
             Some((Input { content: Err(reason), .. }, _)) => format!("would be held: {reason}"),
@@ -279,10 +353,17 @@ fn apply(
     }
     for commit in commits {
         commit.readings.retain_mut(|reading| {
+            if reading.outcome == Outcome::Withdrawn {
+                return !treatments.contains_key(&reading.receipt);
+            }
             match treatments.get(&reading.receipt).copied().unwrap_or(Treatment::Repeat) {
                 Treatment::Drop => return false,
                 Treatment::Repeat => {}
                 Treatment::Skip => reading.outcome = Outcome::Skipped,
+                Treatment::Carry(_) => {
+                    reading.outcome = Outcome::Skipped;
+                    treatments.insert(reading.receipt, Treatment::Drop);
+                }
                 Treatment::Correct(bytes) => {
                     (reading.until, reading.outcome) = (bytes, Outcome::Read);
                     treatments.insert(reading.receipt, Treatment::Drop);

@@ -49,6 +49,25 @@ impl Source for Files {
         remove::remove(request)
     }
 
+    /// A folder below the root may have been deleted with its files. But one that is empty and on
+    /// another device than the file was is a mount point without its file system.
+    fn is_deleted(&self, input: &Location, root: &Location, last: &Stamp) -> Result<bool> {
+        let is_absent = |path: &&Path| {
+            path.symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+        };
+        let mut above = input.name().ancestors().map(|path| resolve(path, Path::new("")));
+        let nearest = above.find(|path| !is_absent(&path.as_path()));
+        let Some(folder) = nearest.filter(|_| is_absent(&input.name()) && root.name().is_dir())
+        else {
+            return Ok(false);
+        };
+        Ok(folder.read_dir().is_ok_and(|mut entries| {
+            folder == root.name()
+                || entries.next().is_some()
+                || stamp_at(&folder).is_some_and(|it| it.identity.device == last.identity.device)
+        }))
+    }
+
     fn cancel_removal(&self, location: &Location) -> Result<()> {
         remove::put_back(location.name())
     }
