@@ -135,6 +135,8 @@ impl Coordinator {
 impl Host for Coordinator {
     fn run_epoch(&mut self, work: &Arc<Work>) -> Result<EpochResult> {
         self.reducers.iter().for_each(|reducer| reducer.do_send(Begin(work.clone())));
+        let has_no_input = |node: &usize| self.plan.graph.nodes[*node].inputs.is_empty();
+        self.plan.reducers().filter(has_no_input).for_each(|node| self.wiring.prompt(node));
         let mut scheduler = SourceScheduler::new(&self.plan, self.workers.len());
         let mut unread = Vec::from_iter(self.plan.schedule.iter().map(|entry| entry.source));
         let (expected, mut reports) =

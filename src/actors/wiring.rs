@@ -7,9 +7,11 @@ use actix::Recipient;
 use futures::{FutureExt, TryStreamExt, future, stream};
 
 use super::events::{Event, Events};
+use crate::data::Batch;
 use crate::error::Result;
 use crate::format::Chunk;
 use crate::ops::operator::Message;
+use crate::stage::StageId;
 use crate::stage::gauges::Stall;
 use crate::stage::{Control, Credit, Outgoing, Stage};
 
@@ -81,6 +83,15 @@ pub struct Wiring {
 }
 
 impl Wiring {
+    /// Starts the reducers of a node that has no input, and so would never be sent a message.
+    pub fn prompt(self: &Arc<Self>, node: usize) {
+        for mailbox in &self.mailboxes[StageId::Reducer(node).slot()] {
+            let (message, permit) =
+                (Message::Plain(Batch::default()), Permit(mailbox.credit.clone(), 0));
+            mailbox.recipient.do_send(Deliver { message, permit, wiring: self.clone() });
+        }
+    }
+
     /// Steps a stage for as long as it has work, and delivers what each step gives.
     pub async fn drive(self: &Arc<Self>, stage: &mut impl Stage) -> Result<()> {
         let mut has_work = true;

@@ -60,7 +60,12 @@ pub fn nodes(status: &Status) -> Vec<(String, String)> {
             format!("{}; {} out", counts(2, &fates), plural(join.emitted, "row")),
         ));
     }
-    for (kind, nodes) in [("map", &status.maps), ("distinct", &status.distincts)] {
+    for (kind, nodes) in [
+        ("map", &status.maps),
+        ("distinct", &status.distincts),
+        ("window", &status.windows),
+        ("top", &status.tops),
+    ] {
         for (name, node) in nodes {
             let fates = [
                 (node.emitted, "passed"),

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use crate::ops::operator::Outlet;
 use crate::plan::topology::{KINDS, MATCHES, NodeKind};
+use crate::plan::topology::{Top, Window};
 use crate::plan::{Mode, Op, explain};
 use crate::protocol::outputs::SinkKind;
 use crate::stage::Control;
@@ -119,6 +120,14 @@ fn describe(graph_gauges: &GraphGauges, node: usize) -> NodeActivity {
         (NodeKind::Aggregate(all), _) if all.group_by.is_empty() => "one total".into(),
         (NodeKind::Aggregate(aggregate), _) => format!("by {}", list(&aggregate.group_by)),
         (NodeKind::Distinct(distinct), _) => format!("on {}", list(&distinct.on)),
+        (
+            NodeKind::Window(Window { partitioning, .. }) | NodeKind::Top(Top { partitioning, .. }),
+            _,
+        ) => match &partitioning.keys[..] {
+            [] => "one partition".into(),
+            keys => format!("by {}", list(keys)),
+        },
+        (NodeKind::Values(values), _) => list(&values.columns),
         (NodeKind::Map(map), _) => match &map.filter {
             Some(filter) => format!("where {}", filter.value),
             None => list(&map.select),

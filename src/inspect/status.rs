@@ -48,6 +48,12 @@ pub struct Status {
     pub joins: BTreeMap<String, JoinStatus>,
     pub maps: BTreeMap<String, FilterStatus>,
     pub distincts: BTreeMap<String, FilterStatus>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub windows: BTreeMap<String, FilterStatus>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub tops: BTreeMap<String, FilterStatus>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub values: BTreeMap<String, FilterStatus>,
     pub aggregates: BTreeMap<String, AggregateStatus>,
     pub sinks: BTreeMap<String, SinkStatus>,
     /// A job of one process has `None`.
@@ -140,7 +146,7 @@ pub enum Strategy {
     Shuffle,
 }
 
-/// What a map or a distinct has passed on.
+/// What a map, a distinct, a window, a top or a values node has passed on.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct FilterStatus {
@@ -232,6 +238,9 @@ impl Status {
             }
             NodeKind::Join(_) => _ = self.joins.insert(name, JoinStatus::new(state)),
             NodeKind::Map(_) => _ = self.maps.insert(name, filter),
+            NodeKind::Window(_) => _ = self.windows.insert(name, filter),
+            NodeKind::Top(_) => _ = self.tops.insert(name, filter),
+            NodeKind::Values(_) => _ = self.values.insert(name, filter),
             NodeKind::Distinct(_) => _ = self.distincts.insert(name, filter),
             NodeKind::Aggregate(_) => {
                 let groups = state.levels.stored;

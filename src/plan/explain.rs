@@ -28,6 +28,7 @@ pub fn role(plan: &Plan, node: usize, workers: usize) -> String {
         }
         (Op::Aggregate { .. }, _) => format!("combiner x{workers}, reducer x{workers}"),
         (Op::Distinct { .. } | Op::Recompute { .. }, _) => format!("reducer x{workers}"),
+        (Op::Values(rows), _) => format!("{} rows, from the first worker", rows.rows),
         (Op::Sink(sink), NodeKind::Sink(written)) => {
             format!(
                 "{}publisher, {} {}",

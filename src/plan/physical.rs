@@ -191,6 +191,8 @@ pub enum Op {
         keying: Keying,
         select: Option<Select>,
     },
+    /// The node emits these rows once.
+    Values(Batch),
     Sink(SinkPlan),
 }
 
@@ -203,7 +205,8 @@ impl Op {
             Self::Join { .. }
             | Self::Aggregate { .. }
             | Self::Distinct { .. }
-            | Self::Recompute { .. } => true,
+            | Self::Recompute { .. }
+            | Self::Values(_) => true,
         }
     }
 }

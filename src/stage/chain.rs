@@ -193,7 +193,7 @@ impl Chain {
 fn input_actions(node: usize, op: &Op, slot: usize, worker: Worker) -> Vec<Action> {
     let exchange = |port, route| vec![Action::Exchange(port, Router::new(route, worker))];
     match op {
-        Op::Source(_) => unreachable!("a source reads no edge"),
+        Op::Source(_) | Op::Values(_) => unreachable!("this node reads no edge"),
         Op::Map(map) => {
             let align = (!map.branches.is_empty()).then_some(Action::AlignUnion(slot));
             let unnest = map.unnest.is_some().then_some(Action::Unnest);
@@ -224,7 +224,10 @@ fn input_actions(node: usize, op: &Op, slot: usize, worker: Worker) -> Vec<Actio
 fn output_actions(node: usize, op: &Op) -> Vec<Action> {
     let fanout = Action::Fanout(Edge { node, outlet: Outlet::Main });
     match op {
-        Op::Source(_) | Op::Distinct { .. } | Op::Recompute { select: None, .. } => vec![fanout],
+        Op::Source(_)
+        | Op::Values(_)
+        | Op::Distinct { .. }
+        | Op::Recompute { select: None, .. } => vec![fanout],
         Op::Map(MapPlan { unnest: Some(_), .. }) => {
             vec![Action::FilterProject, Action::SplitOversized, fanout]
         }

@@ -12,6 +12,7 @@ use crate::ops::stateful::join::{
 };
 use crate::ops::stateful::recompute::{Recompute, RecomputeSpec};
 use crate::ops::stateful::sort::Sort;
+use crate::ops::stateful::values::Values;
 use crate::plan::{Op, Plan, SinkPlan};
 
 pub fn new_operator(
@@ -42,6 +43,7 @@ pub fn new_operator(
             let worker = Worker::of(worker.index, worker.per_process());
             Box::new(Sort::new(keys.clone(), *limit, worker, budget))
         }
+        Op::Values(rows) => Box::new(Values::new(rows, worker)),
         Op::Sink(_) => Box::<Gather>::default(),
         _ => unreachable!("node {node} is a reducer"),
     }

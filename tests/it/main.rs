@@ -66,5 +66,6 @@ mod unnest;
 mod uploads;
 mod values;
 mod why;
+mod windows;
 mod workbooks;
 mod writing;

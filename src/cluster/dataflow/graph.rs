@@ -49,11 +49,12 @@ pub fn build(
         }
         context.borrow_mut().activators[id.slot()] =
             Some(scope.activator_for(builder.operator_info().address));
-        let context = context.clone();
+        let (context, has_input) =
+            (context.clone(), !plan.graph.nodes[id.node()].inputs.is_empty());
         builder.build(move |capabilities| {
             let exit = |((to, output), capability)| OperatorOutput { to, output, capability };
             let exits = outputs.into_iter().zip(capabilities).map(exit).collect();
-            let mut operator = StageOperator::new(id, stage, targets, exits);
+            let mut operator = StageOperator::new(id, stage, targets, exits, has_input);
             move |frontiers| {
                 context.borrow_mut().guard(|context| {
                     for ((port, input), frontier) in inputs.iter_mut().zip(frontiers) {

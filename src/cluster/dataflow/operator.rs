@@ -31,6 +31,7 @@ pub struct StageOperator {
     /// The targets include this worker's combiners, which need no exit.
     targets: Vec<Target>,
     exits: Vec<OperatorOutput>,
+    has_input: bool,
     /// The stage last began this epoch, and has made this much progress in it.
     epoch: u64,
     progress: Progress,
@@ -43,8 +44,18 @@ impl StageOperator {
         stage: Box<dyn Stage>,
         targets: Vec<Target>,
         exits: Vec<OperatorOutput>,
+        has_input: bool,
     ) -> Self {
-        Self { id, stage, targets, exits, epoch: 0, progress: Progress::EpochDone, stall: None }
+        Self {
+            id,
+            stage,
+            targets,
+            exits,
+            has_input,
+            epoch: 0,
+            progress: Progress::EpochDone,
+            stall: None,
+        }
     }
 
     pub fn run(&mut self, context: &mut WorkerContext) -> Result<()> {
@@ -54,7 +65,7 @@ impl StageOperator {
         let is_mapper = matches!(self.id, StageId::Mapper(_));
         if self.epoch < work.epoch.number {
             self.epoch = work.epoch.number;
-            self.progress = if is_mapper { Progress::Working } else { Progress::NeedsInput };
+            self.progress = if self.has_input { Progress::NeedsInput } else { Progress::Working };
             self.downgrade(self.epoch);
             self.stage.begin(&work);
         }

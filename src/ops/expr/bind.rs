@@ -2,6 +2,7 @@
 //! constants are folded, so a mistake is reported before any row is read.
 
 use sqlparser::ast::{self, AccessExpr, BinaryOperator, CastKind, Expr as Tree, UnaryOperator};
+use sqlparser::parser::Parser;
 
 use super::functions::interval::Interval;
 use super::functions::json::{self, PathStep};
@@ -381,6 +382,13 @@ pub fn bind_condition(text: &str, scope: &dyn Scope) -> Result<Expr, ExprError> 
 
 pub fn bind_item(text: &str, scope: &dyn Scope) -> Result<Item, ExprError> {
     Binder::new(text, scope).item()
+}
+
+/// Binds expressions that have commas between them.
+pub fn bind_list(text: &str, scope: &dyn Scope) -> Result<Vec<Expr>, ExprError> {
+    let trees =
+        ExprText(text).parse_with(|parser| parser.parse_comma_separated(Parser::parse_expr))?;
+    Binder::new(text, scope).bind_all(&trees)
 }
 
 /// Splits `expression AS name`.

@@ -3,6 +3,7 @@
 mod args;
 mod bind;
 mod bounds;
+mod constants;
 mod error;
 mod eval;
 mod functions;
@@ -25,8 +26,9 @@ mod types;
 mod zone;
 
 pub(super) use bind::{BindHook, Binder};
-pub use bind::{bind, bind_condition, bind_item, split_alias};
+pub use bind::{bind, bind_condition, bind_item, bind_list, split_alias};
 pub use bounds::Pruning;
+pub use constants::column_of_constants;
 pub use error::ExprError;
 pub use eval::Program;
 pub use functions::WINDOW_FUNCTIONS;

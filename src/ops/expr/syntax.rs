@@ -82,6 +82,14 @@ impl ExprText<'_> {
     }
 
     pub fn parse(self) -> Result<ast::Expr, ExprError> {
+        self.parse_with(|parser| parser.parse_expr())
+    }
+
+    /// `parse` must take all of the text.
+    pub fn parse_with<T>(
+        self,
+        parse: impl FnOnce(&mut Parser) -> Result<T, ParserError>,
+    ) -> Result<T, ExprError> {
         let tokens = self.tokens()?;
         let is_list_part = |token: &Token| {
             matches!(token, Token::Comma | Token::Number(..) | Token::SingleQuotedString(_))
@@ -91,7 +99,7 @@ impl ExprText<'_> {
         }
         let mut parser =
             Parser::new(&Sql).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(tokens);
-        let tree = parser.parse_expr().map_err(|error| self.syntax_error(error))?;
+        let tree = parse(&mut parser).map_err(|error| self.syntax_error(error))?;
         let next = parser.peek_token();
         if next.token == Token::EOF {
             return Ok(tree);

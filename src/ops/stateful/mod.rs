@@ -7,3 +7,4 @@ pub mod gather;
 pub mod join;
 pub mod recompute;
 pub mod sort;
+pub mod values;

@@ -2,11 +2,12 @@
 //! column's index and every type known. Lowering takes these, and cannot fail.
 
 use super::schema::Schema;
-use crate::data::{CanonicalText, Decimal, Field};
+use crate::data::{Batch, CanonicalText, Decimal, Field};
 use crate::ops::accumulate::Call;
 use crate::ops::custom::{Placement, Transform};
 use crate::ops::expr::{Expr, SortKey};
 use crate::ops::stateful::join::Maintenance;
+use crate::ops::window::PartitionFunction;
 use crate::plan::OutputMode;
 
 /// A node's expressions.
@@ -22,7 +23,18 @@ pub enum Bound {
         keys: Vec<Expr>,
         file: Option<Expr>,
     },
+    Window(BoundWindow),
+    /// The batch has no positions yet.
+    Values(Batch),
     Sink(BoundSink),
+}
+
+/// A window node or a top node.
+pub struct BoundWindow {
+    pub keys: Vec<Expr>,
+    pub function: PartitionFunction,
+    /// `select` reads the input's columns, followed by the result of each window call.
+    pub select: Vec<Expr>,
 }
 
 pub struct BoundMap {

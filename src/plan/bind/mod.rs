@@ -17,10 +17,12 @@ mod sink;
 mod sink_types;
 mod source;
 mod union;
+mod values;
+mod window;
 
 use std::cell::RefCell;
 
-pub use bound::{Bound, BoundAggregate, BoundJoin, BoundMap, BoundSink};
+pub use bound::{Bound, BoundAggregate, BoundJoin, BoundMap, BoundSink, BoundWindow};
 pub use schema::{BoundColumn, Schema};
 pub use scope::ColumnUses;
 use scope::NameScope;
@@ -66,6 +68,9 @@ impl<'a> Binder<'a> {
             NodeKind::Join(join) => self.join(index, node, join),
             NodeKind::Aggregate(aggregate) => self.aggregate(node, aggregate),
             NodeKind::Distinct(distinct) => self.distinct(node, distinct),
+            NodeKind::Window(window) => self.window(node, window),
+            NodeKind::Top(top) => self.top(node, top),
+            NodeKind::Values(values) => self.values(node, values),
             NodeKind::Sink(sink) => self.sink(node, sink, columns.get(&node.title)),
         }
     }

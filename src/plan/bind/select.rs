@@ -8,12 +8,14 @@ use super::schema::{BoundColumn, ColumnExpr, Schema, Visibility, Wildcard};
 use super::scope::NameScope;
 use super::source::DELIVERY_COLUMN;
 use crate::data::fold_name;
-use crate::ops::expr::{self, Expr, Item};
+use crate::ops::expr::{self, Expr, ExprError, Item};
 use crate::plan::problem::Span;
 use crate::plan::topology::{Located, Node};
 
 /// Each column has the span of the entry that made it, for messages.
 pub type SelectItems = Vec<(ColumnExpr, Span)>;
+
+type ItemBinder<'a> = &'a mut dyn FnMut(&str) -> Result<Item, ExprError>;
 
 impl Binder<'_> {
     /// An empty list passes every column through.
@@ -23,10 +25,20 @@ impl Binder<'_> {
         texts: &[Located<String>],
         names: &NameScope,
     ) -> Option<(Vec<Expr>, Schema)> {
+        self.select_with(node, texts, names, &mut |text| expr::bind_item(text, names))
+    }
+
+    pub(super) fn select_with(
+        &mut self,
+        node: &Node,
+        texts: &[Located<String>],
+        names: &NameScope,
+        bind: ItemBinder,
+    ) -> Option<(Vec<Expr>, Schema)> {
         let (entries, wildcards) = if texts.is_empty() {
             (names.entries.clone(), names.wildcards.clone())
         } else {
-            let (items, wildcards) = self.items(node, texts, names)?;
+            let (items, wildcards) = self.items_with(node, texts, names, bind)?;
             let mut entries = self.with_unique_names(items)?;
             // A distinct further on may need to know each row's file.
             let is_file =
@@ -44,9 +56,19 @@ impl Binder<'_> {
         texts: &[Located<String>],
         names: &NameScope,
     ) -> Option<(SelectItems, Vec<Wildcard>)> {
+        self.items_with(node, texts, names, &mut |text| expr::bind_item(text, names))
+    }
+
+    fn items_with(
+        &mut self,
+        node: &Node,
+        texts: &[Located<String>],
+        names: &NameScope,
+        bind: ItemBinder,
+    ) -> Option<(SelectItems, Vec<Wildcard>)> {
         let (mut items, mut wildcards, mut is_valid) = (Vec::new(), Vec::new(), true);
         for text in texts {
-            let entries = match self.check(text, expr::bind_item(text, names)) {
+            let entries = match self.check(text, bind(text)) {
                 Some(Item::One { expr, name }) => {
                     Some(vec![(output_column(node, &name, &expr, names), expr)])
                 }

@@ -56,6 +56,10 @@ pub fn keys_of(node: &Node, with_output: bool) -> Keys {
                 keys.insert(key, (declared.ty.name().to_owned(), name.span.clone()));
             }
         }
+        NodeKind::Window(_) | NodeKind::Top(_) => {
+            counted.extend(["partition_by", "select", "qualify", "order_by", "limit", "offset"]);
+        }
+        NodeKind::Values(_) => counted.extend(["columns", "rows"]),
         NodeKind::Join(_) if !with_output => {}
         _ => counted.extend(["select", "tolerance"]),
     }
@@ -145,7 +149,7 @@ pub fn accept(plan: &Plan, manifest: &mut Manifest) {
     definitions.extend(removals.into_iter().map(|name| (name, BTreeMap::new())));
     let is_state = |name: &str| {
         let title = name.rsplit(" in ").next().unwrap_or(name);
-        ["join.", "aggregate.", "distinct."]
+        ["join.", "aggregate.", "distinct.", "window.", "top.", "values."]
             .iter()
             .any(|kind| name.starts_with(kind) || title.starts_with(kind))
     };
@@ -172,13 +176,14 @@ pub fn compare(plan: &Plan, manifest: &Manifest) -> (Vec<usize>, Vec<Problem>) {
         };
         let Some(problem) = problem else { continue };
         let upstream = plan.graph.upstream(index);
-        let mut sources = plan.graph.sources().filter(|(source, ..)| upstream[*source]);
+        let feeding = plan.graph.nodes.iter().zip(upstream).filter(|(_, feeds)| *feeds);
+        let mut sources = feeding.map(|(node, _)| node).filter(|node| node.inputs.is_empty());
         // A node whose input was changed may have rows from a source that no longer feeds it.
         let has_rows = manifest.nodes.get(&node.title).is_some_and(|state| {
             state.counts.rows_in > 0
                 || state.levels.stored > 0 && matches!(node.kind, NodeKind::Join(_))
         });
-        if has_rows || sources.any(|(_, source, _)| has_had_rows(manifest, &source.title)) {
+        if has_rows || sources.any(|source| has_had_rows(manifest, &source.title)) {
             problems.push(problem.help(HELP));
         } else {
             outdated.push(index);

@@ -82,6 +82,7 @@ fn reached(plan: &Plan, read: &Columns) -> Vec<[bool; Outlet::ALL.len()]> {
         let mut outlets = Outlet::ALL.map(|outlet| outlet.side().is_some_and(is_reached));
         outlets[Outlet::Main as usize] = match (op, &inputs[..]) {
             (Op::Source(_), _) => read.contains_key(&node.name),
+            (Op::Values(_), _) => true,
             (Op::Join { spec, .. }, &[left, right]) => {
                 left && (right || spec.kind.emits_unmatched_left())
                     || right && spec.kind.emits_unmatched_right()

@@ -5,13 +5,14 @@ mod demand;
 mod sink;
 mod source;
 mod stateful;
+mod window;
 
 use std::sync::Arc;
 
 use demand::Demand;
 
 use super::bind::{Binder, Bound, BoundAggregate, BoundMap, Schema};
-use super::topology::{Aggregate, NodeKind};
+use super::topology::{Aggregate, NodeKind, Top, Window};
 use super::{MapPlan, Mode, Op};
 use crate::ops::accumulate::Call;
 use crate::ops::custom::Transform;
@@ -63,6 +64,11 @@ impl<'a> Lowering<'a> {
             (NodeKind::Distinct(distinct), Bound::Distinct { keys, file }) => {
                 self.distinct(node, distinct, keys, file.as_ref())
             }
+            (NodeKind::Window(Window { partitioning, .. }), Bound::Window(bound))
+            | (NodeKind::Top(Top { partitioning, .. }), Bound::Window(bound)) => {
+                self.window(node, partitioning, bound)
+            }
+            (NodeKind::Values(_), Bound::Values(rows)) => Op::Values(rows.clone()),
             (NodeKind::Sink(sink), Bound::Sink(bound)) => self.sink(node, sink, bound),
             _ => unreachable!("a node is bound as its own kind"),
         }

@@ -111,9 +111,23 @@ impl Lowering<'_> {
         &mut self,
         node: usize,
         slot: usize,
-        mut stored: Demand,
+        stored: Demand,
         keys: &[Expr],
         time: Option<&Expr>,
+    ) -> (Layout, Keying) {
+        let added = time.map(|time| ("time".to_owned(), time));
+        self.store_with(node, slot, stored, keys, added.as_slice())
+    }
+
+    /// Each of `added` is a further column with its id. They follow the input's columns in a batch,
+    /// and are stored ahead of them.
+    pub(super) fn store_with(
+        &mut self,
+        node: usize,
+        slot: usize,
+        mut stored: Demand,
+        keys: &[Expr],
+        added: &[(String, &Expr)],
     ) -> (Layout, Keying) {
         let schema = self.input(node, slot);
         let stores_all = self.streaming && !self.binder.tables(node)[Outlet::Main as usize];
@@ -131,12 +145,12 @@ impl Lowering<'_> {
                 index,
             }));
         }
-        if let Some(time) = time {
+        for (at, &(ref id, expr)) in added.iter().enumerate() {
             columns
-                .insert(0, StoredColumn { id: "time".into(), ty: time.ty(), index: carried.len() });
-            carried.push(Some(time.clone()));
+                .insert(at, StoredColumn { id: id.clone(), ty: expr.ty(), index: carried.len() });
+            carried.push(Some(expr.clone()));
         }
-        stored.add(&Demand::of(keys.iter().chain(time)));
+        stored.add(&Demand::of(keys.iter().chain(added.iter().map(|(_, expr)| *expr))));
         self.demand(node, slot, &stored);
         let layout = Layout {
             width: carried.len(),

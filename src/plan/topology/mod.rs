@@ -4,6 +4,7 @@
 
 mod connect;
 mod key_reader;
+mod literal_rows;
 mod read;
 pub mod schema;
 mod sink;
@@ -12,16 +13,19 @@ mod source;
 mod suggestions;
 mod transform;
 pub mod values;
+mod window;
 pub mod write;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use key_reader::{KeyReader, Located};
+pub use literal_rows::Values;
 pub use sink::{Sink, SinkMode};
 pub use sink_kinds::{SinkOptions, SinkSyntax, SinkTarget};
 pub use source::{After, Source};
 pub use transform::{Aggregate, Distinct, Join, KINDS, MATCHES, Map, Strategy, Tolerance};
+pub use window::{Partitioning, Top, Window};
 
 use super::problem::{Document, Problem, Problems, Span};
 use crate::ops::custom::Code;
@@ -41,6 +45,9 @@ pub enum NodeKind {
     Map(Map),
     Aggregate(Aggregate),
     Distinct(Distinct),
+    Window(Window),
+    Top(Top),
+    Values(Values),
     Sink(Sink),
 }
 
@@ -63,7 +70,7 @@ impl Node {
     /// Whether the node has a reducer, which takes a share of memory.
     pub fn is_stateful(&self) -> bool {
         match &self.kind {
-            NodeKind::Source(_) | NodeKind::Map(_) => false,
+            NodeKind::Source(_) | NodeKind::Map(_) | NodeKind::Values(_) => false,
             NodeKind::Sink(sink) => !sink.sort_by.is_empty() || sink.limit.is_some(),
             _ => true,
         }

@@ -9,13 +9,14 @@ use toml::de::DeTable;
 use super::key_reader::KeyReader;
 use super::values::Variables;
 use super::{
-    Aggregate, Distinct, Graph, Join, Located, Map, Node, NodeKind, Sink, SinkSyntax, Source,
-    connect, suggestions,
+    Aggregate, Distinct, Graph, Join, Located, Map, Node, NodeKind, Sink, SinkSyntax, Source, Top,
+    Values, Window, connect, suggestions,
 };
 use crate::ops::custom::Code;
 use crate::plan::problem::{Document, Problem, Span};
 
-pub const SECTIONS: [&str; 6] = ["source", "join", "map", "aggregate", "distinct", "sink"];
+pub const SECTIONS: [&str; 9] =
+    ["source", "join", "map", "aggregate", "distinct", "window", "top", "values", "sink"];
 
 impl Graph {
     /// `sinks` lists the kinds of sink that a key may choose.
@@ -140,7 +141,7 @@ pub fn read_keys(
     sinks: &[SinkSyntax],
 ) -> (NodeKind, Vec<Located<String>>) {
     let input_keys: &[&'static str] = match section {
-        "source" => &[],
+        "source" | "values" => &[],
         "join" => &["left", "right"],
         _ => &["input"],
     };
@@ -153,6 +154,9 @@ pub fn read_keys(
         "join" => NodeKind::Join(Box::new(Join::read(table))),
         "map" => NodeKind::Map(Map::read(table)),
         "aggregate" => NodeKind::Aggregate(Aggregate::read(table)),
+        "window" => NodeKind::Window(Window::read(table)),
+        "top" => NodeKind::Top(Top::read(table)),
+        "values" => NodeKind::Values(Values::read(table)),
         "distinct" => NodeKind::Distinct(Distinct::read(table)),
         _ => NodeKind::Sink(Sink::read(table, variables, sinks)),
     };
@@ -169,7 +173,10 @@ impl NodeKind {
                 inputs == 2 && join.keys[0].len() == join.keys[1].len() && !join.keys[0].is_empty()
             }
             Self::Aggregate(aggregate) => inputs > 0 && !aggregate.select.is_empty(),
-            Self::Map(_) | Self::Distinct(_) | Self::Sink(_) => inputs > 0,
+            Self::Values(_) => false,
+            Self::Map(_) | Self::Distinct(_) | Self::Window(_) | Self::Top(_) | Self::Sink(_) => {
+                inputs > 0
+            }
         }
     }
 }

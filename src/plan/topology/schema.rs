@@ -91,7 +91,7 @@ pub fn json_schema(sinks: &[SinkSyntax]) -> String {
     );
     schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();
     schema["title"] = "joinflow topology".into();
-    schema["required"] = json!(["source", "sink"]);
+    schema["required"] = json!(["sink"]);
     format!("{schema:#}\n")
 }
 

@@ -35,7 +35,7 @@ function arrange({ nodes, edges }) {
 // A node's main count, and those that call for a look. A `run` has only what has passed its edges.
 function counts({ activity, status }, index) {
   const { kind, name } = activity.nodes[index];
-  const own = status[`${kind}s`]?.[name];
+  const own = status[kind === "values" ? kind : `${kind}s`]?.[name];
   if (!own) {
     const edge = activity.edges.find((it) => (kind === "sink" ? it.to : !it.is_unmatched && it.from) === index);
     return [[edge?.rows ?? 0, kind === "sink" ? "written" : "out"]];

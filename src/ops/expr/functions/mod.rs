@@ -172,5 +172,6 @@ mod tests {
         // The parser turns `extract` into `date_part`.
         assert_eq!(sorted(listed_under("## Functions")), sorted(names.chain(["extract"])));
         assert_eq!(sorted(listed_under("## Aggregates")), sorted(AGGREGATES.iter().copied()));
+        assert_eq!(sorted(listed_under("## Windows")), sorted(WINDOW_FUNCTIONS.iter().copied()));
     }
 }
