@@ -37,7 +37,7 @@ struct TableOutput {
 pub struct Tables(BTreeMap<usize, TableOutput>);
 
 impl TableOutput {
-    /// Returns, for each aggregate, the rows that it has taken and its groups. Any change moves one
+    /// Returns, for each aggregate, the rows that it has taken and its groups. Any new row moves one
     /// of the two. A stored table has its revision and its rows instead.
     fn progress(&self, plan: &Plan, manifest: &Manifest) -> Vec<(u64, u64)> {
         if let Some(name) = &self.stored {
@@ -161,7 +161,15 @@ impl Tables {
         next: &mut Manifest,
     ) -> bool {
         let (table, commit) = (&self.0[&node], next.commit);
-        let has_changed = table.progress(plan, before) != table.progress(plan, next);
+        // A row that is taken back counts as no progress, but it is written to the aggregate's log.
+        let may_have_lost_rows = |&aggregate: &usize| {
+            let written = &plan.graph.nodes[aggregate];
+            let [old, new] =
+                [before, &*next].map(|it| it.nodes.get(&written.title).map(|it| &it.logs));
+            plan.is_table(*written.inputs[0]) && old != new
+        };
+        let has_changed = table.progress(plan, before) != table.progress(plan, next)
+            || table.aggregates.iter().any(may_have_lost_rows);
         table.state(next).is_none_or(|state| {
             state.behind_since = state.behind_since.or(has_changed.then_some(commit));
             state.behind_since.is_some()
