@@ -323,7 +323,15 @@ impl Action {
             _ if batch.rows == 0 => {}
             Self::Exchange(..) | Self::Combine if batch.change == Change::Snapshot => {}
             Self::Exchange(port, router) => {
-                let keyed = keying(op, *port).apply(batch, rejected)?;
+                let mut keyed = keying(op, *port).apply(batch, rejected)?;
+                if let Op::Recompute { spec, .. } = op
+                    && let Some(kept) = spec.function.candidates(&keyed)
+                {
+                    let dropped = (keyed.batch.rows - kept.len()) as u64;
+                    counts.rows_in += dropped;
+                    counts.filtered += dropped;
+                    keyed = keyed.take(&kept);
+                }
                 router.route(*port, keyed, context.sender(node));
             }
             Self::Combine => {

@@ -79,6 +79,26 @@ fn wide_frames_of_a_large_partition_do_not_take_quadratic_time() {
     assert_eq!(project.rows("out.csv"), ["10000,1200030000,30000,40001"]);
 }
 
+#[test]
+fn the_top_of_a_stream_needs_little_memory_and_counts_every_row() {
+    const ROWS: usize = 150_000;
+    let project = Project::new();
+    let line = |row: usize| format!("{},{},{row:0200}", row % 2, row * 7919 % ROWS / 4);
+    project.write("a.csv", table("k,x,row", ROWS, line));
+    let topology = "source.s.path = 'a.csv'
+        top.t = { input = 's', partition_by = 'k', order_by = 'x', limit = 2, offset = 1 }
+        sink.out = { input = 't', path = 'out.csv' }";
+    let flags = ["--memory", "48MiB", "--workers", "2", "--json"];
+    let summary = project.run(topology, &flags).exits(0).json();
+    assert_eq!(summary["tops"]["t"]["rows_in"], ROWS);
+    assert_eq!(summary["tops"]["t"]["filtered"], ROWS - 4);
+    let mut all = Vec::from_iter(0..ROWS);
+    all.sort_by_key(|row| (row % 2, row * 7919 % ROWS / 4));
+    let mut expected = [1, 2, ROWS / 2 + 1, ROWS / 2 + 2].map(|place| line(all[place]));
+    expected.sort();
+    assert_eq!(project.rows("out.csv"), expected);
+}
+
 const TIERS: &str = r#"
 source.s = { path = "in", settle = "0s" }
 values.tiers = { columns = ["tier", "low"], rows = ["'bronze', 0", "'gold', 9.5", "NULL, 1 + 99"] }

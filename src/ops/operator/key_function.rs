@@ -15,6 +15,12 @@ pub trait KeyFunction: Debug + Send + Sync {
     /// `inputs` has an entry for each port, with the same keys in the same order. Only
     /// [`Emit::Rows`] and [`Emit::Rejected`] count.
     fn apply(&self, inputs: &[KeyRows], out: &mut Vec<Emit>) -> Result<(), OpError>;
+
+    /// Picks from any batch of the input the rows that may still matter, ahead of the exchange.
+    /// `None` stands for all of them.
+    fn candidates(&self, _rows: &Keyed) -> Option<Vec<u32>> {
+        None
+    }
 }
 
 /// The rows of some keys. A key's rows stand together, in the order of their positions.

@@ -16,6 +16,7 @@ pub use top::Top;
 pub use windows::{Operands, Windows};
 
 use crate::ops::operator::{Emit, KeyFunction, KeyRows, OpError, Outlet};
+use crate::ops::shared::keys::Keyed;
 
 #[derive(Clone, Debug)]
 pub enum PartitionFunction {
@@ -31,9 +32,9 @@ impl PartitionFunction {
         }
     }
 
-    /// Whether a row that is left out stays out, whatever rows are added.
+    /// Whether a row that is left out stays out, whatever happens to the input.
     pub fn picks_best_rows(&self) -> bool {
-        matches!(self, Self::Top(top) if top.offset == 0)
+        matches!(self, Self::Top(top) if top.offset == 0 && top.reads_stream)
     }
 }
 
@@ -47,5 +48,9 @@ impl KeyFunction for PartitionFunction {
         out.extend(rejected.into_iter().map(Emit::Rejected));
         out.push(Emit::Rows(Outlet::Main, output));
         Ok(())
+    }
+
+    fn candidates(&self, rows: &Keyed) -> Option<Vec<u32>> {
+        if let Self::Top(top) = self { top.candidates(rows) } else { None }
     }
 }

@@ -3,8 +3,8 @@
 
 use std::ops::Range;
 
-use crate::data::Column;
-use crate::ops::expr::Order;
+use crate::data::{Batch, Column, Positions};
+use crate::ops::expr::{Order, write_position};
 
 /// Each key is the index of a column, with its direction.
 pub type SortOrder = Vec<(usize, Order)>;
@@ -25,12 +25,27 @@ pub type Entry = (u64, u32);
 
 impl NormalizedKeys {
     pub fn new(order: &[(usize, Order)], columns: &[Column], rows: usize) -> Self {
+        Self::write(order, columns, &[], rows)
+    }
+
+    /// Positions break ties, so the rows may be in any order.
+    pub fn with_positions(order: &[(usize, Order)], batch: &Batch) -> Self {
+        Self::write(order, &batch.columns, &batch.positions, batch.rows)
+    }
+
+    fn write(
+        order: &[(usize, Order)],
+        columns: &[Column],
+        positions: &[Positions],
+        rows: usize,
+    ) -> Self {
         let (mut bytes, mut offsets) = (Vec::new(), Vec::with_capacity(rows + 1));
         for row in 0..rows {
             offsets.push(bytes.len());
             order
                 .iter()
                 .for_each(|(column, order)| order.write(&columns[*column], row, &mut bytes));
+            write_position(positions, row, &mut bytes);
         }
         offsets.push(bytes.len());
         Self { bytes, offsets }

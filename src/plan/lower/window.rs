@@ -30,11 +30,15 @@ impl Lowering<'_> {
         let ids = (0..).map(|index| format!("operand {index}"));
         let added = Vec::from_iter(ids.zip(&operands.exprs));
         let (layout, keying) = self.store_with(node, 0, stored, keys, &added);
+        let mut function = function.clone();
+        if let PartitionFunction::Top(top) = &mut function {
+            top.reads_stream = !self.input(node, 0).changes;
+        }
         let spec = RecomputeSpec {
             layouts: vec![layout],
-            function: Box::new(function.clone()),
             streaming: self.streaming,
-            keeps_only_output: function.picks_best_rows() && !self.input(node, 0).changes,
+            keeps_only_output: function.picks_best_rows(),
+            function: Box::new(function),
         };
         let keying = keying.with_nulls(Nulls::MatchEachOther).with_spaces(by.spaces);
         Op::Recompute { spec: Arc::new(spec), keying, select: Some(select) }
