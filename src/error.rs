@@ -95,6 +95,12 @@ pub enum Error {
     /// A sink's format or place cannot take the rows.
     #[error("cannot write {place}: {reason}")]
     Unwritable { place: String, reason: String },
+    /// A remote end is down, or did not take a commit. A later try may succeed.
+    #[error("{place} is unavailable: {cause}")]
+    Unavailable { place: String, cause: String },
+    /// A remote end has turned the job away, as for a wrong password. Another try would not help.
+    #[error("cannot use {place}: {reason}")]
+    Refused { place: String, reason: String },
     /// A sink's callback returned an error. `watch` delivers that commit again when it next starts.
     #[error("the callback `{name}` failed on commit {commit}: {source}")]
     Callback { name: String, commit: u64, source: CodeError },

@@ -26,7 +26,10 @@ pub fn lines(status: &Status) -> Vec<String> {
 pub fn held(status: &Status) -> impl Iterator<Item = String> {
     let absent = status.cluster.iter().flat_map(|cluster| &cluster.waiting_for);
     let held = status.held_files().map(|held| format!("held {}: {}", held.file, held.reason));
-    held.chain(absent.map(|address| format!("waiting for the process at {address}")))
+    let down = status.outages.iter().map(|outage| {
+        format!("{} is unavailable since {}: {}", outage.end, outage.since, outage.cause)
+    });
+    held.chain(down).chain(absent.map(|address| format!("waiting for the process at {address}")))
 }
 
 /// Each node's kind and name, and its counts.

@@ -12,3 +12,4 @@ pub use super::status::{
 };
 pub use super::why::{Answer, Explanation, JoinAnswer, SideAnswer};
 pub use crate::plan::remedy::Remedy;
+pub use crate::storage::outages::Outage;

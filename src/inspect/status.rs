@@ -12,6 +12,7 @@ use crate::job::{Job, Settings, Topology};
 use crate::plan::topology::{Graph, Node, NodeKind};
 use crate::protocol::ledger::{Disposition, Receipt, Version};
 use crate::protocol::manifest::{Manifest, Member, NodeState};
+use crate::storage::outages::{self, Outage};
 
 /// The counts and the held files, as of the last commit.
 pub fn status(topology: &Topology, settings: &Settings) -> Result<Status> {
@@ -20,6 +21,9 @@ pub fn status(topology: &Topology, settings: &Settings) -> Result<Status> {
 
 pub(crate) fn status_of(job: &Job) -> Result<Status> {
     let mut status = Status::new(&job.graph, &manifest(job)?, job.state()?.is_locked());
+    if status.running {
+        status.outages = outages::recorded(job.state()?.location())?;
+    }
     let absent = if status.running { job.state()?.absent()? } else { Vec::new() };
     if !absent.is_empty() {
         status.cluster.get_or_insert_default().waiting_for = absent;
@@ -56,6 +60,9 @@ pub struct Status {
     pub values: BTreeMap<String, FilterStatus>,
     pub aggregates: BTreeMap<String, AggregateStatus>,
     pub sinks: BTreeMap<String, SinkStatus>,
+    /// A running `watch` is trying these sources and sinks again.
+    #[serde(default)]
+    pub outages: Vec<Outage>,
     /// A job of one process has `None`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster: Option<ClusterStatus>,

@@ -5,6 +5,7 @@
 //! cluster.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::Summary;
 use crate::actors::Coordinator;
@@ -13,17 +14,35 @@ use crate::format::{Fault, Survey};
 use crate::job::Job;
 use crate::plan::{Mode, Plan};
 use crate::stage::{Control, FileToProve, Followers, Host, SavedState, parallel_survey};
+use crate::storage::location::Location;
+use crate::storage::outages::Outages;
+
+/// A job that is meant to end waits only this long for an end that is down, and then fails.
+const RUN_PATIENCE: Duration = Duration::from_secs(3);
+const ONCE_PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct Executor {
     pub job: Arc<Job>,
     pub control: Arc<Control>,
+    pub outages: Arc<Outages>,
     followers: Option<Arc<dyn Followers>>,
 }
 
 impl Executor {
     pub fn alone(job: &Arc<Job>, control: &Arc<Control>) -> Self {
-        Self { job: job.clone(), control: control.clone(), followers: None }
+        Self::new(job, control, None, Some(RUN_PATIENCE))
+    }
+
+    fn new(
+        job: &Arc<Job>,
+        control: &Arc<Control>,
+        state: Option<Location>,
+        patience: Option<Duration>,
+    ) -> Self {
+        let stop = control.clone();
+        let outages = Arc::new(Outages::new(state, patience, move || stop.check().is_err()));
+        Self { job: job.clone(), control: control.clone(), outages, followers: None }
     }
 
     /// Runs a job as its leader, or as its only process. `conduct` is called again whenever a
@@ -33,8 +52,14 @@ impl Executor {
         (mode, stays): (Mode, bool),
         mut conduct: impl FnMut(&Self) -> Result<Summary>,
     ) -> Result<Summary> {
-        let executor =
-            Self { followers: cluster::lead(job, mode, control)?, ..Self::alone(job, control) };
+        let mut executor = match mode {
+            Mode::Run => Self::alone(job, control),
+            Mode::Watch => {
+                let state = job.state()?.location().clone();
+                Self::new(job, control, Some(state), (!stays).then_some(ONCE_PATIENCE))
+            }
+        };
+        executor.followers = cluster::lead(job, mode, control)?;
         let Some(followers) = &executor.followers else { return conduct(&executor) };
         let outcome = loop {
             match followers.wait_for_all().and_then(|()| conduct(&executor)) {

@@ -92,7 +92,7 @@ pub(super) fn run_job(
     epoch::absorb(&mut manifest, &plan, &work, finished)?;
     stage(&plan, &work, &mut manifest)?;
     control.check()?;
-    job.sinks.publish(&manifest)?;
+    job.sinks.publish(&manifest, &executor.outages)?;
 
     let status = Status::new(&job.graph, &manifest, false);
     let mismatches = inspect::mismatches(&plan, control, &status);

@@ -13,6 +13,7 @@ pub mod lock;
 pub mod log;
 pub mod memory;
 pub mod notify;
+pub mod outages;
 pub mod pipe;
 pub mod retained;
 pub mod sinks;

@@ -85,8 +85,8 @@ impl StateFolder {
 
     /// Whether joinflow writes, replaces or removes an entry of this name in a state's folder.
     pub fn is_reserved(name: &str) -> bool {
-        ["lock", "manifest", "manifest.new", "absent", "absent.new", "requests", "stdout"]
-            .contains(&name)
+        ["lock", "requests", "stdout"].contains(&name)
+            || ["manifest", "absent", "outages"].contains(&name.trim_end_matches(".new"))
     }
 
     /// The entries of the folder that joinflow has not written. The lock is the first thing that it
@@ -106,7 +106,7 @@ impl StateFolder {
         let is_own = |name: &String| match name.as_str() {
             "manifest" | "requests" => is_state,
             name if Self::is_reserved(name) => is_state || has_lock,
-            _ => is_log(name) || name.starts_with("callback-"),
+            _ => is_log(name) || name.starts_with("callback-") || name.starts_with("sink-"),
         };
         Ok(names.iter().filter(|name| !is_own(name)).cloned().collect())
     }

@@ -54,6 +54,9 @@ impl Scrape {
         self.gauge("join_held_rows", "Right rows held", by("join", joins, |it| it.held_right));
         self.gauge("aggregate_groups", "Groups held", by("aggregate", aggregates, |it| it.groups));
         self.gauge("sink_rows", "Rows written, or in a table now", by("sink", sinks, |it| it.rows));
+        let down = Gauge::<i64>::default();
+        down.set(status.outages.len() as i64);
+        self.0.register("unavailable_ends", "Sources and sinks that are down", down);
     }
 
     fn cluster(&mut self, ClusterStatus { processes, waiting_for, .. }: &ClusterStatus) {

@@ -141,7 +141,7 @@ impl Binder<'_> {
         if crate::protocol::address::is_in_bucket(&sink.path.value) {
             let message = "in `watch`, rows are appended here, which a bucket does not allow";
             self.report(&sink.path.span, message.to_owned(), "write to a prefix, which gets parts");
-        } else if !sink.write.format.is_text() {
+        } else if !sink.write.format.is_text() && !matches!(sink.kind, SinkKind::Keyed(_)) {
             let message = format!(
                 "in `watch`, rows are appended here, and {} cannot be appended to",
                 sink.write.format.name()

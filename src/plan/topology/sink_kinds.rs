@@ -17,7 +17,19 @@ pub struct SinkSyntax {
     pub file_keys: &'static [&'static str],
     /// Reads the kind's own keys, and gives `None` unless they choose it. The function must ask for
     /// every key in any case, since the JSON Schema lists what was asked for.
-    pub read: fn(&mut KeyReader, Variables) -> Option<SinkTarget>,
+    pub read: ReadKeys,
+}
+
+type ReadKeys = fn(&mut KeyReader, Variables) -> Option<SinkTarget>;
+
+impl SinkSyntax {
+    pub const fn new(
+        key: &'static str,
+        file_keys: &'static [&'static str],
+        read: ReadKeys,
+    ) -> Self {
+        Self { key, file_keys, read }
+    }
 }
 
 /// What a kind of sink has made of its keys.
@@ -76,14 +88,10 @@ mod tests {
     use crate::plan::topology::Graph;
     use crate::protocol::outputs::SinkKind;
 
-    const QUEUE: SinkSyntax = SinkSyntax {
-        key: "queue",
-        file_keys: &["format"],
-        read: |table, _| {
-            let (name, priority) = (table.text("queue"), table.count("priority"));
-            Some(SinkTarget { name: name?, is_callback: false, options: Some(Arc::new(priority)) })
-        },
-    };
+    const QUEUE: SinkSyntax = SinkSyntax::new("queue", &["format"], |table, _| {
+        let (name, priority) = (table.text("queue"), table.count("priority"));
+        Some(SinkTarget { name: name?, is_callback: false, options: Some(Arc::new(priority)) })
+    });
 
     fn parse(keys: &str) -> Graph {
         let text = format!("source.s.path = 'in'\nsink.out = {{ input = 's', {keys} }}");

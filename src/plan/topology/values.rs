@@ -50,11 +50,11 @@ pub fn mark(text: &str) -> Result<Option<u8>, String> {
 pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// Replaces `${VAR}` and `${VAR:-default}`. `$${` stands for `${` itself.
-pub fn path(text: &str, variables: Variables) -> Result<String, String> {
-    let (mut path, mut rest) = (String::new(), text);
+pub fn expand(text: &str, variables: Variables) -> Result<String, String> {
+    let (mut expanded, mut rest) = (String::new(), text);
     while let Some((before, after)) = rest.split_once("${") {
         if let Some(before) = before.strip_suffix('$') {
-            path.extend([before, "${"]);
+            expanded.extend([before, "${"]);
             rest = after;
             continue;
         }
@@ -65,10 +65,15 @@ pub fn path(text: &str, variables: Variables) -> Result<String, String> {
             variables(name).filter(|value| !value.is_empty()).or(default.map(str::to_owned));
         let unset =
             || format!("set the environment variable {name}, or write `${{{name}:-default}}`");
-        path.extend([before, &value.ok_or_else(unset)?]);
+        expanded.extend([before, &value.ok_or_else(unset)?]);
         rest = after;
     }
-    path.push_str(rest);
+    Ok(expanded + rest)
+}
+
+/// Reads a path, which may have variables.
+pub fn path(text: &str, variables: Variables) -> Result<String, String> {
+    let path = expand(text, variables)?;
     if path.is_empty() {
         return Err("the path is empty".into());
     }

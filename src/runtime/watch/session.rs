@@ -47,6 +47,8 @@ pub struct Session<'a> {
     removals: Removals,
     withdrawals: Withdrawals,
     is_first_epoch: bool,
+    /// Every sink has taken the last commit, so another manifest may take its place.
+    is_published: bool,
     /// A reducer asked for another epoch.
     needs_compaction: bool,
     /// Maintenance is due at once, as at the end of `--once`.
@@ -71,7 +73,8 @@ impl<'a> Session<'a> {
         let mut checkpoints = Checkpoints::resume(state, manifest)?;
         state.recover()?;
         let manifest = &checkpoints.manifest;
-        let outputs = Outputs::recover(job, &plan, manifest, false)?;
+        let outputs =
+            executor.outages.retrying(|| Outputs::recover(executor, &plan, manifest, false))?;
         migration::index_receipts(job, &mut checkpoints)?;
 
         let ledger = checkpoints.receipts.ledger.clone();
@@ -94,16 +97,19 @@ impl<'a> Session<'a> {
             removals,
             withdrawals: Withdrawals::default(),
             is_first_epoch: true,
+            is_published: true,
             needs_compaction: false,
             is_maintenance_forced: false,
             next_requests: Instant::now(),
         })
     }
 
-    /// Publishes every open part.
+    /// Publishes every open part, unless the stop came while a sink was down.
     pub fn close(mut self) -> Result<()> {
         self.host = None;
-        self.roll(None)?;
+        if self.is_published {
+            self.roll(None)?;
+        }
         self.checkpoints.receipts.abandon_merge()
     }
 
@@ -338,7 +344,9 @@ impl<'a> Session<'a> {
         // Freeing the old manifest takes a tenth of a small commit, so it waits for the publication.
         let _replaced = self.executor.job.state()?.pin_manifest();
         self.checkpoints.commit(next, written)?;
-        self.executor.job.sinks.publish(&self.checkpoints.manifest)?;
+        self.is_published = false;
+        self.executor.job.sinks.publish(&self.checkpoints.manifest, &self.executor.outages)?;
+        self.is_published = true;
         self.checkpoints.sweep()
     }
 

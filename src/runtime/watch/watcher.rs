@@ -27,7 +27,8 @@ pub struct Watcher<'a> {
 
 impl Watcher<'_> {
     pub fn run(mut self, stats: &mut SessionStats) -> Result<Summary> {
-        match stats.retrying(|stats| self.serve(stats)) {
+        let outages = &self.executor.outages;
+        match outages.retrying(|| stats.retrying(|stats| self.serve(stats))) {
             Ok(()) | Err(Error::Interrupted | Error::OutputClosed) => {
                 stats.summary(&self.executor.job)
             }

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_64;
 
 use super::staging_folder::{Mark, StagingFolder};
 use crate::data::{Batch, Field};
@@ -14,8 +15,14 @@ use crate::error::{Error, Result};
 use crate::format::{WriteFault, WriteOptions};
 use crate::ops::custom::Code;
 use crate::plan::topology::{SinkOptions, SinkSyntax};
+use crate::protocol::manifest::Manifest;
 use crate::protocol::outputs::{Action, Author, Publication, SinkKind, Staged, Token};
+use crate::storage::disk;
 use crate::storage::location::Location;
+use crate::storage::outages::Outages;
+
+/// A reader may take a file, or remove an empty partition, between two of a sink's steps.
+const TRIES: usize = 4;
 
 /// One place that rows are written to.
 ///
@@ -28,7 +35,22 @@ pub trait Sink: Send + Sync {
     fn stage(&self, output: &Output) -> Result<Arc<dyn Staging>>;
 
     /// Makes one staged file of a commit visible. An earlier try may have been cut short at any point.
-    fn publish(&self, publication: &Publication, token: Token, commit: u64) -> Result<()>;
+    fn publish(&self, publication: &Publication, _: Token, _commit: u64) -> Result<()> {
+        let file = self.destination().staging.file(&publication.staged);
+        Err(Error::damaged(file.name(), "it was not staged for this kind of sink"))
+    }
+
+    /// Makes all of a commit's staged files visible. A sink that takes them in one step, as a transaction
+    /// does, implements this in the place of [`Sink::publish`]. After [`Error::Unavailable`] it is called
+    /// again, with the files that are still staged.
+    fn deliver(&self, delivery: &Delivery) -> Result<()> {
+        let Manifest { token, commit, .. } = *delivery.manifest;
+        delivery.publications.iter().try_for_each(|publication| {
+            let attempt = || self.publish(publication, token, commit);
+            let is_final = |outcome: &Result<()>| !outcome.as_ref().is_err_and(disk::is_not_found);
+            std::iter::repeat_with(attempt).take(TRIES - 1).find(is_final).unwrap_or_else(attempt)
+        })
+    }
 
     /// Whether [`Sink::publish`] has yet to be completed for this.
     fn is_unpublished(&self, publication: &Publication) -> Result<bool> {
@@ -54,6 +76,14 @@ pub trait Sink: Send + Sync {
     fn set_aside(&self) -> Result<()> {
         Ok(())
     }
+}
+
+/// What one commit has staged for one sink.
+pub struct Delivery<'a> {
+    pub manifest: &'a Manifest,
+    pub publications: &'a [&'a Publication],
+    /// A sink that may wait for long takes its [`Outages::stop_check`] from here.
+    pub outages: &'a Outages,
 }
 
 /// A kind of sink that a topology chooses by a key, as the registry lists it.
@@ -86,6 +116,23 @@ pub struct Destination {
 }
 
 impl Destination {
+    /// Describes a sink of the kind with this key, whose output waits in the state.
+    pub fn in_state(key: &str, name: &str, environment: &Environment) -> Self {
+        let folder = format!("sink-{:016x}", XxHash3_64::oneshot(name.as_bytes()));
+        let staging = StagingFolder::in_state(&environment.state, &folder);
+        Self { name: name.into(), kind: SinkKind::Keyed(key.into()), location: None, staging }
+    }
+
+    /// Gives the error of a sink that has left the topology before it took its last commit.
+    pub fn abandoned(&self) -> Error {
+        let reason = format!(
+            "it has yet to take the last commit, but is no longer in the topology; put it back until it \
+             has, or give those rows up by deleting {}",
+            self.staging.location()
+        );
+        Error::Unwritable { place: self.name.clone(), reason }
+    }
+
     /// Stages the step in which a job takes the sink over. It goes ahead of the job's first rows.
     pub fn claim(&self, token: Token, remove_file: bool) -> Result<Publication> {
         Ok(self.publication(self.staging.stage_mark(token)?, Action::TakeOver { remove_file }))

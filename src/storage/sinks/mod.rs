@@ -10,6 +10,7 @@
 
 mod batch_file;
 mod callback;
+mod command;
 mod encoded;
 mod file;
 mod folder;

@@ -5,26 +5,24 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::interface::Sink;
+use super::interface::{Delivery, Sink};
 use super::registry::Sinks;
 use crate::error::{Error, Result};
 use crate::protocol::manifest::Manifest;
 use crate::protocol::outputs::{Action, Publication};
 use crate::storage::disk;
-
-/// A reader may take a file, or remove an empty partition, between two of a sink's steps.
-const TRIES: usize = 4;
+use crate::storage::outages::Outages;
 
 impl Sinks {
     /// Publishes a commit that has just been made, so a staged file that is missing is an error. When
     /// this returns, the publications are durable, and the next manifest may forget them.
-    pub fn publish(&self, manifest: &Manifest) -> Result<()> {
-        self.carry_out(manifest, manifest.publications.iter().collect())
+    pub fn publish(&self, manifest: &Manifest, outages: &Outages) -> Result<()> {
+        self.carry_out(manifest, manifest.publications.iter().collect(), outages)
     }
 
     /// Publishes what an earlier process has left of its last commit.
-    pub fn complete(&self, manifest: &Manifest) -> Result<()> {
-        self.carry_out(manifest, self.unpublished(manifest)?)
+    pub fn complete(&self, manifest: &Manifest, outages: &Outages) -> Result<()> {
+        self.carry_out(manifest, self.unpublished(manifest)?, outages)
     }
 
     pub fn unpublished<'a>(&self, manifest: &'a Manifest) -> Result<Vec<&'a Publication>> {
@@ -41,19 +39,18 @@ impl Sinks {
         self.find(&publication.sink.0, &publication.sink.1)
     }
 
-    fn carry_out(&self, manifest: &Manifest, mut waiting: Vec<&Publication>) -> Result<()> {
+    fn carry_out(
+        &self,
+        manifest: &Manifest,
+        mut waiting: Vec<&Publication>,
+        outages: &Outages,
+    ) -> Result<()> {
         let Manifest { token, commit, .. } = *manifest;
-        // A pipe or a callback may block, or fail. In `watch` that must not hold up the files, which are
+        // A sink that is no file may block, or fail. In `watch` that must not hold up the files, which are
         // committed. In `run` it is to leave the earlier files as they are.
         waiting.sort_by_key(|publication| publication.sink.1.keeps_output() != token.of_watch);
-        for publication in &waiting {
-            let attempt = || self.of(publication)?.publish(publication, token, commit);
-            let is_final = |outcome: &Result<()>| !outcome.as_ref().is_err_and(disk::is_not_found);
-            match std::iter::repeat_with(attempt)
-                .take(TRIES - 1)
-                .find(is_final)
-                .unwrap_or_else(attempt)
-            {
+        for publications in waiting.chunk_by(|a, b| a.sink == b.sink) {
+            match deliver(&*self.of(publications[0])?, manifest, publications, outages) {
                 // The other sinks of a `run` still want their rows when a reader has had enough.
                 Err(Error::OutputClosed) if !token.of_watch => {}
                 outcome => outcome?,
@@ -81,4 +78,25 @@ impl Sinks {
         }
         Ok(())
     }
+}
+
+/// Gives one sink its part of a commit, and waits while the sink is down.
+fn deliver(
+    sink: &dyn Sink,
+    manifest: &Manifest,
+    publications: &[&Publication],
+    outages: &Outages,
+) -> Result<()> {
+    let mut is_first_try = true;
+    outages.retrying(|| {
+        let mut left = Vec::new();
+        for &publication in publications {
+            left.extend((is_first_try || sink.is_unpublished(publication)?).then_some(publication));
+        }
+        is_first_try = false;
+        match left.is_empty() {
+            true => Ok(()),
+            false => sink.deliver(&Delivery { manifest, publications: &left, outages }),
+        }
+    })
 }

@@ -15,7 +15,7 @@ use crate::protocol::outputs::SinkKind;
 use crate::storage::location::Location;
 
 /// The kinds that a topology chooses by a key. A `path` alone gives a folder, a file or standard output.
-const KEYED: &[KeyedKind] = &[super::callback::KIND];
+const KEYED: &[KeyedKind] = &[super::callback::KIND, super::command::KIND];
 
 /// Gives what the parser of topologies has to know of the kinds.
 pub fn syntax() -> Vec<SinkSyntax> {

@@ -46,7 +46,8 @@ async function updateLive() {
     live = await ask("api/live");
     const doing = live.is_watch ? `Watching · commit ${whole(live.status.commit)}` : "Running";
     const absent = live.status.cluster?.waiting_for ?? [];
-    if (absent.length) showState("bad", `Waiting for ${absent.join(", ")}`);
+    const down = (live.status.outages ?? []).map(({ end, cause }) => `${end} (${cause})`);
+    if (absent.length || down.length) showState("bad", `Waiting for ${[...absent, ...down].join(", ")}`);
     else showState("good", `${doing} · ${span(live.seconds)}`);
     byId("problem").hidden = true;
   } catch (error) {

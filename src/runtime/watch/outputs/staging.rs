@@ -16,6 +16,7 @@ use crate::job::Job;
 use crate::plan::{OutputMode, Plan};
 use crate::protocol::manifest::Manifest;
 use crate::protocol::outputs::{Action, SinkKind};
+use crate::runtime::executor::Executor;
 use crate::stage::{InputSplit, Work};
 use crate::storage::sinks::{Destination, PendingOutput, Published, StagedFile, WriteMode};
 
@@ -38,12 +39,12 @@ fn columns(plan: &Plan, node: usize) -> Vec<(String, String)> {
 impl Outputs {
     /// Completes the last commit, and clears away what was staged after it.
     pub fn recover(
-        job: &Arc<Job>,
+        Executor { job, outages, .. }: &Executor,
         plan: &Plan,
         manifest: &Manifest,
         is_rebuild: bool,
     ) -> Result<Self> {
-        job.sinks.complete(manifest)?;
+        job.sinks.complete(manifest, outages)?;
         let mut to_claim = BTreeMap::new();
         for (node, sink) in job.sinks.destinations().filter(|(_, sink)| sink.kind.keeps_output()) {
             let published = match is_rebuild {

@@ -93,7 +93,7 @@ impl<'a> Replay<'a> {
             ReplayPlan::new((job, &plan), history, &inputs, options.restate, &mut obstacles)?;
         obstacles.check(options)?;
 
-        let outputs = Outputs::recover(job, &plan, &manifest, true)?;
+        let outputs = Outputs::recover(executor, &plan, &manifest, true)?;
         let host = planning::start_host(executor, &plan, (&manifest, &stats.spill_policy))?;
         // Restated lookups take one epoch, files without a history take two, and the tables take one.
         let commit = old.commit + replay_plan.epochs.len() as u64 + 4;
@@ -347,7 +347,7 @@ impl<'a> Replay<'a> {
             next.logs().filter(|_| !state.is_remote()).map(reopen).collect::<Result<_>>()?;
         self.checkpoints.commit(next, written)?;
         stats.has_committed = true;
-        job.sinks.publish(&self.checkpoints.manifest)?;
+        job.sinks.publish(&self.checkpoints.manifest, &self.executor.outages)?;
         tracing::info!(commit = self.commit, "rebuilt");
         self.checkpoints.sweep()
     }

@@ -18,8 +18,7 @@ use crate::plan::topology::values::Variables;
 use crate::plan::topology::{KeyReader, SinkOptions, SinkSyntax, SinkTarget};
 use crate::protocol::outputs::{Action, Publication, SinkKind, Token};
 
-pub const KIND: KeyedKind =
-    KeyedKind { syntax: SinkSyntax { key: "callback", file_keys: &[], read }, open };
+pub const KIND: KeyedKind = KeyedKind { syntax: SinkSyntax::new("callback", &[], read), open };
 
 fn read(table: &mut KeyReader, _: Variables) -> Option<SinkTarget> {
     Some(SinkTarget { name: table.code(KIND.syntax.key)?, is_callback: true, options: None })
