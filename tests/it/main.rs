@@ -52,6 +52,7 @@ mod reading_formats;
 mod rebuilds;
 mod recovery;
 mod rejects;
+mod retained_rows;
 mod settings;
 mod sinks_watch;
 mod soak;

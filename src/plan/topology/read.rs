@@ -12,8 +12,10 @@ use super::{
     Aggregate, Distinct, Graph, Join, Located, Map, Node, NodeKind, Sink, SinkSyntax, Source, Top,
     Values, Window, connect, suggestions,
 };
+use crate::data::Micros;
 use crate::ops::custom::Code;
 use crate::plan::problem::{Document, Problem, Span};
+use crate::protocol::arrival::OnChange;
 
 pub const SECTIONS: [&str; 9] =
     ["source", "join", "map", "aggregate", "distinct", "window", "top", "values", "sink"];
@@ -32,7 +34,26 @@ impl Graph {
             let help = "a topology needs a [source.NAME] with a `path`, and a [sink.NAME] with an `input` and a `path`";
             problems.push(Problem::new("the topology has no sink").help(help));
         }
-        Self { document: Arc::new(document), nodes, problems, code: Code::default() }
+        let mut graph =
+            Self { document: Arc::new(document), nodes, problems, code: Code::default() };
+        graph.imply_corrections();
+        graph
+    }
+
+    /// Only a lookup can be replaced without its rows being retained, so `on_change = "replace"` on
+    /// any other source implies `corrections = true`.
+    fn imply_corrections(&mut self) {
+        for index in 0..self.nodes.len() {
+            let replaces = |source: &Source| source.on_change == Some(OnChange::Replace);
+            let node = &self.nodes[index];
+            if matches!(&node.kind, NodeKind::Source(source) if replaces(source))
+                && !node.given.contains_key("corrections")
+                && !self.feeds_only_lookups(index)
+                && let NodeKind::Source(source) = &mut self.nodes[index].kind
+            {
+                source.corrections = Some(Micros::MAX);
+            }
+        }
     }
 }
 
