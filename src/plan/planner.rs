@@ -12,7 +12,7 @@ use super::physical::{Op, OutputMode, SinkPlan, SourcePlan};
 use super::problem::Problems;
 use super::schedule::{self, ScheduledSource};
 use super::topology::{Edge, Graph, NodeKind};
-use crate::ops::stateful::join::Match;
+use crate::ops::stateful::join::{Maintenance, Match};
 
 #[derive(Debug)]
 pub struct Plan {
@@ -100,6 +100,23 @@ impl Plan {
 
     pub fn stored_sinks(&self) -> impl Iterator<Item = usize> {
         self.graph.sinks().map(|(node, ..)| node).filter(|&node| self.sink(node).stored.is_some())
+    }
+
+    /// Lists the lookup joins whose left rows can be taken back only with their files, each with those
+    /// files' sources. Such a join can forget a row's partner once its file is too old to change.
+    pub fn forgetful_lookups(&self) -> impl Iterator<Item = (usize, Vec<usize>)> {
+        self.ops.iter().enumerate().filter_map(|(join, op)| {
+            let Op::Join { spec, .. } = op else { return None };
+            if spec.maintenance != Maintenance::Remembered {
+                return None;
+            }
+            let feeds = self.graph.upstream(self.graph.nodes[join].inputs[0].node);
+            let feeding = || (0..join).filter(|&node| feeds[node]);
+            let is_source = |node: &usize| matches!(self.ops[*node], Op::Source(_));
+            let is_direct =
+                feeding().all(|node| is_source(&node) || matches!(self.ops[node], Op::Map(_)));
+            is_direct.then(|| (join, feeding().filter(is_source).collect()))
+        })
     }
 
     pub fn reducers(&self) -> impl Iterator<Item = usize> {

@@ -26,7 +26,7 @@ pub fn new_operator(
             Maintenance::Append => Box::new(Join::new(spec.clone(), *route, worker)),
             Maintenance::Delta => Box::new(DeltaJoin::new(spec.clone(), worker)),
             Maintenance::Remembered => {
-                Box::new(RememberingJoin::new(spec.clone(), keying[0].clone(), worker))
+                Box::new(RememberingJoin::new(spec.clone(), keying[0].clone(), node, worker))
             }
             Maintenance::Recomputed => {
                 let layouts = vec![spec.left.layout.clone(), spec.right.layout.clone()];

@@ -3,7 +3,8 @@
 //! The tables here are made by `distinct` with `pick = "last"`, so a row of a later file updates one of
 //! an earlier file. Corrections of files are tested by the model.
 
-use crate::support::Project;
+use crate::support::watch::until;
+use crate::support::{Project, files, table};
 
 const TABLES: &str = r#"
 source.l = { path = "l", columns = ["id", "k", "v"], on_duplicate = "read" }
@@ -154,6 +155,26 @@ fn a_lookup_takes_a_row_back_as_it_was_emitted() {
             ["1,11,new 2,20,old 3,31,new", ""]
         );
     }
+}
+
+#[test]
+fn a_lookup_forgets_the_partners_of_rows_that_are_too_old_to_change() {
+    let project = Project::new();
+    let topology = r#"
+        source.l = { path = "l", corrections = "1s" }
+        source.r = { path = "r" }
+        join.j = { left = "l", right = "r", on = "k", match = "latest" }
+        aggregate.n = { input = "j", group_by = "w", select = ["count(*) AS n"] }
+        sink.n = { input = "n", path = "n.csv" }"#;
+    project.write("t.toml", topology).write("r/1.csv", "k,w\nx,one\n");
+    project.write("l/1.csv", table("id,k", 10_000, |row| format!("{row},x")));
+    let state = project.path("state");
+    let is_small = || {
+        project.once(&["--state", "state"]).exits(0);
+        files(&state).iter().map(|file| file.metadata().unwrap().len()).sum::<u64>() < 20_000
+    };
+    until(is_small, true);
+    assert_eq!(project.rows("n.csv"), ["one,10000"]);
 }
 
 #[test]

@@ -25,6 +25,9 @@ pub struct Epoch {
     /// By node, this marks the nodes whose logs must be rewritten without the rows that were
     /// removed.
     pub compact: Vec<bool>,
+    /// A lookup join over a table is listed here with a position. No left row before that can be
+    /// taken back any longer, since its file is older than `corrections`.
+    pub final_below: Vec<(usize, u64)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

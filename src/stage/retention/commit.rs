@@ -45,6 +45,14 @@ impl Retention {
             let (retained, files) = segments.seal();
             *purge_by = retained.has_dead_rows().then_some(due);
             next.retained.insert(title.clone(), retained);
+            for (join, _) in plan
+                .forgetful_lookups()
+                .filter(|(_, sources)| has_expired && sources.contains(&node))
+            {
+                let state = next.nodes.entry(plan.graph.nodes[join].title.clone()).or_default();
+                let delay = purge_delay(state.log_bytes()).max(keep / 128);
+                state.purge_by.get_or_insert(epoch.now.saturating_add(delay));
+            }
             written.extend(files);
         }
         Ok(written)

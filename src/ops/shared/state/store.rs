@@ -194,6 +194,13 @@ impl Store {
         }
     }
 
+    /// Removes the rows whose position's first word passes `test`.
+    pub fn remove_where(&mut self, test: impl Fn(u64) -> bool) {
+        let rows =
+            self.table.live_from(HashTable::FIRST).filter(|&at| test(self.table.word(at, 0)));
+        Vec::from_iter(rows).into_iter().for_each(|at| self.remove(at));
+    }
+
     /// Lists the rows of earlier epochs that were removed since the last save.
     pub fn removed(&self) -> &[Ref] {
         &self.removed

@@ -37,6 +37,7 @@ pub struct RememberingJoin {
     spec: Arc<JoinSpec>,
     /// This gives an emitted row its key again.
     keying: Keying,
+    node: usize,
     worker: Worker,
     epoch: Arc<Epoch>,
     /// Each of [`OUTLETS`] has its rows here, under the left row's position. For a pair, the cells
@@ -46,7 +47,7 @@ pub struct RememberingJoin {
 }
 
 impl RememberingJoin {
-    pub fn new(spec: Arc<JoinSpec>, keying: Keying, worker: Worker) -> Self {
+    pub fn new(spec: Arc<JoinSpec>, keying: Keying, node: usize, worker: Worker) -> Self {
         let (right, width) = (&spec.right.layout, spec.right.in_pairs.len());
         let word =
             |word| StoredColumn { id: format!("#{word}"), ty: Type::Integer, index: width + word };
@@ -64,6 +65,7 @@ impl RememberingJoin {
             epoch: Arc::default(),
             spec,
             keying,
+            node,
             worker,
         }
     }
@@ -149,6 +151,11 @@ impl Operator for RememberingJoin {
     fn begin(&mut self, epoch: &Arc<Epoch>) {
         self.epoch = epoch.clone();
         self.join.begin(epoch);
+        for &(_, first) in epoch.final_below.iter().filter(|(node, _)| *node == self.node) {
+            self.emitted
+                .iter_mut()
+                .for_each(|store| store.remove_where(|position| position < first));
+        }
     }
 
     fn push(&mut self, message: Message, out: &mut Vec<Emit>) -> Result<(), OpError> {
@@ -281,8 +288,8 @@ impl Spill for RememberingJoin {
         room: usize,
         disk: &Arc<dyn Disk>,
     ) -> Result<Option<Box<dyn SlicedOperator>>, OpError> {
-        let (spec, keying) = (self.spec.clone(), self.keying.clone());
-        let new = move || Self::new(spec.clone(), keying.clone(), Worker::ALONE);
+        let (spec, keying, node) = (self.spec.clone(), self.keying.clone(), self.node);
+        let new = move || Self::new(spec.clone(), keying.clone(), node, Worker::ALONE);
         LeftSlices::of((&self.spec, &self.epoch), new, (bucket, room), &**disk)
     }
 }

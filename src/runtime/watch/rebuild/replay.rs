@@ -293,7 +293,16 @@ impl<'a> Replay<'a> {
         let compact = purge::schedule(plan, (&admitted, &withdrawn_files), (now, until), next);
         let (files, withdrawn) = Admitted::into_work(admitted);
         let number = next.commit + 1;
-        let epoch = Epoch { number, now, horizon, withdrawn, withdrawn_files, refresh, compact };
+        let epoch = Epoch {
+            number,
+            now,
+            horizon,
+            withdrawn,
+            withdrawn_files,
+            refresh,
+            compact,
+            final_below: Vec::new(),
+        };
         let modes = self.outputs.write_modes(plan, next)?;
         let mut work = epoch::work(
             (self.executor, plan),

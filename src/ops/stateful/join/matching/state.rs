@@ -103,14 +103,9 @@ impl JoinState {
     /// Removes the right rows whose file was replaced.
     pub fn withdraw(&mut self) {
         if !self.epoch.withdrawn.is_empty() {
-            let right = Shard::rows_mut(&mut self.right);
-            let is_withdrawn = |&at: &Ref| {
-                let position = right.table().word(at, 0);
-                self.epoch.withdrawn.iter().any(|range| range.contains(&position))
-            };
-            let gone: Vec<Ref> =
-                right.table().live_from(HashTable::FIRST).filter(is_withdrawn).collect();
-            gone.into_iter().for_each(|at| right.remove(at));
+            let is_withdrawn =
+                |position| self.epoch.withdrawn.iter().any(|range| range.contains(&position));
+            Shard::rows_mut(&mut self.right).remove_where(is_withdrawn);
         }
     }
 
