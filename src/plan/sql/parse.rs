@@ -1,0 +1,213 @@
+//! Parses the text of a query with sqlparser, in DuckDB's dialect. Size and nesting are limited
+//! first, so every later step may recurse over the tree within [`STACK_BYTES`].
+
+use std::any::TypeId;
+use std::collections::HashSet;
+
+use sqlparser::ast;
+use sqlparser::dialect::{Dialect, DuckDbDialect, Precedence};
+use sqlparser::keywords::Keyword;
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
+
+use super::error::{Failure, Outcome, Place};
+use crate::data::fold_name;
+
+pub const MAX_BYTES: usize = 1 << 20;
+/// Literals and commas do not count, since a long list does not make the tree deeper.
+const MAX_TOKENS: usize = 20_000;
+const MAX_NESTING: usize = 64;
+
+/// A thread needs this much stack to parse and plan any query within the limits.
+pub const STACK_BYTES: usize = if cfg!(debug_assertions) { 512 << 20 } else { 64 << 20 };
+
+/// This is DuckDB's dialect without named arguments, which would misread `if(a = 1, ...)`, and with
+/// DuckDB's precedence of `||` and `^`.
+#[derive(Debug)]
+struct QueryDialect;
+
+macro_rules! enable {
+    ($($feature:ident),* $(,)?) => { $(fn $feature(&self) -> bool { true })* };
+}
+
+impl Dialect for QueryDialect {
+    fn dialect(&self) -> TypeId {
+        DuckDbDialect.dialect()
+    }
+
+    fn is_identifier_start(&self, letter: char) -> bool {
+        DuckDbDialect.is_identifier_start(letter)
+    }
+
+    fn is_identifier_part(&self, letter: char) -> bool {
+        DuckDbDialect.is_identifier_part(letter)
+    }
+
+    fn supports_string_literal_column_alias(&self, is_explicit: bool) -> bool {
+        is_explicit
+    }
+
+    fn supports_string_literal_table_alias(&self, is_explicit: bool) -> bool {
+        is_explicit
+    }
+
+    fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
+        match parser.peek_token_ref().token {
+            Token::StringConcat => Some(Ok(self.prec_value(Precedence::PlusMinus) - 1)),
+            Token::Caret => Some(Ok(self.prec_value(Precedence::MulDivModOp) + 1)),
+            _ => None,
+        }
+    }
+
+    enable![
+        allow_extract_custom,
+        allow_extract_single_quotes,
+        supports_comma_separated_trim,
+        supports_cte_materialization,
+        supports_filter_during_aggregation,
+        supports_from_first_select,
+        supports_group_by_expr,
+        supports_nested_comments,
+        supports_notnull_operator,
+        supports_numeric_literal_underscores,
+        supports_order_by_all,
+        supports_select_wildcard_exclude,
+        supports_select_wildcard_rename,
+        supports_select_wildcard_replace,
+        supports_string_escape_constant,
+        supports_trailing_commas,
+        supports_window_clause_named_window_reference,
+        supports_window_function_null_treatment_arg,
+    ];
+}
+
+pub struct Parsed {
+    pub tree: Box<ast::Query>,
+    /// The folded words of the query, among which are all the columns that it names.
+    pub words: HashSet<String>,
+    /// The query without its comments, its spacing and the letter case of its keywords.
+    pub canonical: String,
+}
+
+pub fn parse(text: &str) -> Outcome<Parsed> {
+    if text.len() > MAX_BYTES {
+        return Err(Failure::past_limit(Place::NONE, "the query is over 1 MiB"));
+    }
+    let mut tokens = tokenize(text)?;
+    check_limits(&tokens)?;
+    check_start(&tokens)?;
+    mark_asof_joins(&mut tokens)?;
+    let word = |token: &TokenWithSpan| match &token.token {
+        Token::Word(word) => Some(fold_name(&word.value)),
+        _ => None,
+    };
+    let words = tokens.iter().filter_map(word).collect();
+    let spans: Vec<Span> = tokens.iter().map(|token| token.span).collect();
+    let mut parser = Parser::new(&QueryDialect)
+        .with_recursion_limit(4 * MAX_NESTING)
+        .with_tokens_with_locations(tokens);
+    let tree = parser.parse_query().map_err(|error| syntax_error(error, &spans))?;
+    let mut is_ended = false;
+    while parser.consume_token(&Token::SemiColon) {
+        is_ended = true;
+    }
+    match parser.peek_token() {
+        TokenWithSpan { token: Token::EOF, .. } => {
+            Ok(Parsed { canonical: tree.to_string(), tree, words })
+        }
+        next if is_ended => Err(Failure::at(next.span, "a query is one statement")
+            .help("name the earlier results in a WITH clause")),
+        next => Err(Failure::at(next.span, format!("unexpected `{}`", next.token))),
+    }
+}
+
+fn tokenize(text: &str) -> Outcome<Vec<TokenWithSpan>> {
+    let tokens = Tokenizer::new(&QueryDialect, text).tokenize_with_location();
+    let mut tokens = tokens.map_err(|error| {
+        let end = Location::new(error.location.line, error.location.column + 1);
+        Failure::at(Span::new(error.location, end), error.message.to_lowercase())
+    })?;
+    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    Ok(tokens)
+}
+
+fn keyword(token: Option<&TokenWithSpan>) -> Keyword {
+    match token.map(|token| &token.token) {
+        Some(Token::Word(word)) => word.keyword,
+        _ => Keyword::NoKeyword,
+    }
+}
+
+fn check_limits(tokens: &[TokenWithSpan]) -> Outcome<()> {
+    let (mut count, mut depth) = (0, 0_usize);
+    for token in tokens {
+        match (&token.token, keyword(Some(token))) {
+            (Token::Comma | Token::Number(..) | Token::SingleQuotedString(_), _) => {}
+            (Token::LParen | Token::LBracket, _) | (_, Keyword::CASE) => depth += 1,
+            (Token::RParen | Token::RBracket, _) | (_, Keyword::END) => {
+                depth = depth.saturating_sub(1)
+            }
+            _ => count += 1,
+        }
+        if depth > MAX_NESTING {
+            return Err(too_deep(token.span.into()));
+        }
+        if count > MAX_TOKENS {
+            let what = "the query has over 20,000 words and operators";
+            return Err(Failure::past_limit(token.span, what));
+        }
+    }
+    Ok(())
+}
+
+fn too_deep(place: Place) -> Failure {
+    Failure::past_limit(place, format!("the query nests over {MAX_NESTING} levels deep"))
+}
+
+fn check_start(tokens: &[TokenWithSpan]) -> Outcome<()> {
+    let Some(first) = tokens.iter().find(|token| token.token != Token::LParen) else {
+        return Err(Failure::at(Place::NONE, "the query is empty"));
+    };
+    match keyword(Some(first)) {
+        Keyword::SELECT | Keyword::WITH | Keyword::FROM | Keyword::VALUES => Ok(()),
+        _ => Err(Failure::at(first.span, format!("a query cannot start with `{}`", first.token))
+            .help("only SELECT is supported, which may also start with WITH, FROM or VALUES")),
+    }
+}
+
+/// sqlparser knows only Snowflake's `ASOF JOIN`. DuckDB's has the form of any other join, so it is
+/// parsed as a `GLOBAL` one, which DuckDB does not have.
+fn mark_asof_joins(tokens: &mut [TokenWithSpan]) -> Outcome<()> {
+    use Keyword::{ANTI, ASOF, CROSS, FULL, GLOBAL, INNER, JOIN, LEFT, NATURAL, RIGHT, SEMI};
+    for index in 0..tokens.len() {
+        let is_join = matches!(
+            keyword(tokens.get(index + 1)),
+            JOIN | INNER | LEFT | RIGHT | FULL | SEMI | ANTI | CROSS | NATURAL
+        );
+        let token = &mut tokens[index];
+        match keyword(Some(token)) {
+            ASOF if is_join => token.token = Token::make_keyword("GLOBAL"),
+            GLOBAL if is_join => return Err(Failure::unsupported(token.span, "`GLOBAL JOIN`")),
+            // The parser would take this word for the table's alias.
+            _ if is_join && token.token.to_string().eq_ignore_ascii_case("positional") => {
+                return Err(Failure::unsupported(token.span, "`POSITIONAL JOIN`"));
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// sqlparser gives the place only at the end of its message, and none for the end of the text.
+fn syntax_error(error: ParserError, spans: &[Span]) -> Failure {
+    let (ParserError::ParserError(message) | ParserError::TokenizerError(message)) = error else {
+        return too_deep(Place::NONE);
+    };
+    let (message, place) = message.rsplit_once(" at Line: ").unwrap_or((&message, ""));
+    let start = place
+        .split_once(", Column: ")
+        .and_then(|(line, column)| Some(Location::new(line.parse().ok()?, column.parse().ok()?)));
+    let span = spans.iter().find(|span| Some(span.start) == start).or(spans.last());
+    let message = message.replace("Expected:", "expected").replace("found:", "found");
+    Failure::at(*span.unwrap_or(&Span::empty()), message.replace("found EOF", "found the end"))
+}

@@ -1,0 +1,41 @@
+//! Rewrites of the relational tree, each of which keeps its rows.
+//!
+//! The binder calls `subquery` and `decorrelate` as it goes, so a bound query has only ordinary
+//! joins. [`optimize`] then makes it cheap to run.
+
+mod decorrelate;
+mod estimate;
+mod join_order;
+mod prune;
+mod pushdown;
+pub mod subquery;
+
+pub use estimate::Estimates;
+use pushdown::Pushdown;
+
+use super::context::Context;
+use super::error::Outcome;
+use super::relation::Relation;
+use super::scalar::ColumnSet;
+
+/// Optimizes `root`, of which only the `wanted` columns count, and the shared relations with it.
+pub fn optimize(
+    context: &mut Context,
+    mut root: Relation,
+    wanted: &ColumnSet,
+) -> Outcome<(Relation, Estimates)> {
+    context.inline_single_uses(&mut root);
+    let (demands, mut estimates) = (context.prune(&mut root, wanted), Estimates::default());
+    for (index, demand) in demands.iter().enumerate() {
+        let relation = context.take_shared(index);
+        if demand.is_some() {
+            let optimized =
+                Pushdown { context, estimates: &mut estimates }.push(relation, Vec::new())?;
+            context.shared[index] = optimized;
+        }
+        let rows = estimates.rows(&context.shared[index]);
+        estimates.shared.push(rows);
+    }
+    let root = Pushdown { context, estimates: &mut estimates }.push(root, Vec::new())?;
+    Ok((root, estimates))
+}
