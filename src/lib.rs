@@ -79,6 +79,8 @@ pub use plan::Mode;
 pub use plan::problem::{Problem, Problems};
 // The command shares these with topologies. They are no part of the interface.
 #[doc(hidden)]
+pub use job::{query_tables, read_query};
+#[doc(hidden)]
 pub use plan::topology::values::{duration as parse_duration, escape_path, stem};
 pub use protocol::decision::Resolution;
 pub use runtime::{

@@ -29,6 +29,14 @@ pub fn near_misses(found: &NearMisses, [own, other]: [&str; 2], edit: FixTarget)
     lines.extend(found.examples.iter().map(|pair| {
         format!("  {own} has `{}`; {other} has `{}`", cell(&pair.key), cell(&pair.other))
     }));
+    if found.is_in_query {
+        let keys = found.fix.on.iter().map(|key| format!("`{key}`"));
+        lines.push(format!(
+            "To join them, compare these in the query: {}",
+            Vec::from_iter(keys).join(", ")
+        ));
+        return lines;
+    }
     if edit == FixTarget::Flags {
         let flags = found.fix.on.iter().map(|key| format!(" --on {}", shell_word(key)));
         lines.push(format!("To join them, use{}", flags.collect::<String>()));

@@ -1,15 +1,17 @@
 //! `joinflow join` writes a topology from its arguments and runs that, so it gives the same result
 //! as `run` on what `--save` writes.
 
-use std::fmt::Write;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use joinflow::{Error, Mode, Result, Topology, escape_path, stem};
-use toml_writer::ToTomlKey;
+use joinflow::{Error, Mode, Result, Topology, stem};
 
 use super::exit::Exit;
+use super::reading::ReadFlags;
 use super::settings::Setup;
+use super::writing::{
+    Toml, check_output, entries, folder_of, number_or_text, seen_from, split_outside_quotes,
+};
 
 /// Join two inputs, with no topology file
 #[derive(clap::Args)]
@@ -45,72 +47,8 @@ pub struct Args {
     /// Output columns or expressions, with commas between them
     #[arg(long, value_name = "LIST")]
     select: Vec<String>,
-    /// The inputs' delimiter [default: found in each file]
-    #[arg(long, value_name = "TEXT")]
-    delimiter: Option<String>,
-    /// The character that quotes a cell, or none [default: "]
-    #[arg(long, value_name = "CHAR")]
-    quote: Option<String>,
-    /// The character that makes a quote or a delimiter after it text, such as \
-    #[arg(long, value_name = "CHAR")]
-    escape: Option<String>,
-    /// How many lines stand above the header [default: found in each file]
-    #[arg(long, value_name = "[SIDE=]N")]
-    skip: Vec<String>,
-    /// How many last lines are not data [default: totals that add up]
-    #[arg(long, value_name = "[SIDE=]N")]
-    footer: Vec<String>,
-    /// A workbook's sheet. Repeat it for several [default: the one with the table]
-    #[arg(long, value_name = "[SIDE=]NAME")]
-    sheet: Vec<String>,
-    /// The inputs have a header, even if it looks like a row
-    #[arg(long, conflicts_with = "no_header")]
-    header: bool,
-    /// The inputs' encoding [default: UTF-8, or what a byte-order mark says]
-    #[arg(long, value_name = "LABEL")]
-    encoding: Option<String>,
-    /// The inputs have no header; their columns are numbered from 1
-    #[arg(long)]
-    no_header: bool,
-    /// Folders named key=value give no columns
-    #[arg(long)]
-    no_hive: bool,
-    /// The members to read of zip archives. Repeat it for several [default: all]
-    #[arg(long, value_name = "GLOB")]
-    members: Vec<String>,
-    /// Amounts in several currencies may share a column
-    #[arg(long)]
-    mixed_currencies: bool,
-    /// Spellings of null besides the empty cell. Repeat it for several
-    #[arg(long, value_name = "TEXT")]
-    nulls: Vec<String>,
-    /// The inputs' format [default: by extension, or else by content]
-    #[arg(long, value_name = "[SIDE=]FORMAT")]
-    format: Vec<String>,
-    /// The mark before a number's fraction, . or , [default: found in each file]
-    #[arg(long, value_name = "[SIDE=]MARK")]
-    decimal_mark: Vec<String>,
-    /// The zone of times that have no offset [default: UTC]
-    #[arg(long, value_name = "[SIDE=]ZONE")]
-    timezone: Vec<String>,
-    /// A column's type, such as orders.due='date %d/%m/%Y'. Repeat it for several
-    #[arg(long, value_name = "[SIDE.]COL=TYPE", value_parser = column_and_type)]
-    types: Vec<(String, String)>,
-    /// The only columns to read, with commas between them
-    #[arg(long, value_name = "[SIDE=]LIST")]
-    columns: Vec<String>,
-    /// A column that files may lack. Repeat it for several
-    #[arg(long, value_name = "[SIDE.]COL")]
-    optional: Vec<String>,
-    /// Files, folders or globs to leave out. Repeat it for several
-    #[arg(long, value_name = "PATH")]
-    exclude: Vec<String>,
-    /// What to do with a file that has the same content as another [default: hold]
-    #[arg(long, value_name = "ACTION", value_parser = ["hold", "skip", "read"])]
-    on_duplicate: Option<String>,
-    /// Whether a file's last line must have a line end [default: auto]
-    #[arg(long, value_name = "RULE", value_parser = ["auto", "optional", "required"])]
-    final_newline: Option<String>,
+    #[command(flatten)]
+    reading: ReadFlags,
     /// A file, whose extension gives its format, or a folder [default: CSV to standard output]
     #[arg(short, long, value_name = "PATH")]
     output: Option<String>,
@@ -124,9 +62,7 @@ impl Args {
         if self.left == "-" && self.right == "-" {
             return Err(Error::Usage("only one side can be standard input".into()));
         }
-        if self.output.as_deref() == Some("/dev/null") {
-            return Err(Error::Usage("-o replaces a file; write `> /dev/null` instead".into()));
-        }
+        check_output(self.output.as_deref())?;
         if let Some(path) = self.save.as_deref().filter(|path| self.would_change(path)) {
             let path = path.display();
             return Err(Error::Usage(format!(
@@ -180,56 +116,13 @@ impl Args {
         for (name, path) in names.iter().zip([&self.left, &self.right]) {
             text.table("source", name);
             text.key("path", Some(seen_from(folder, path)));
-            text.key("delimiter", self.delimiter.clone());
-            text.key("encoding", self.encoding.clone());
-            text.key("header", (self.header || self.no_header).then_some(self.header));
-            text.key("quote", self.quote.clone());
-            text.key("escape", self.escape.clone());
-            let unprefixed = |value: &String, separator: char| match value.split_once(separator) {
-                Some((side, rest)) if names.iter().any(|name| name == side) => {
-                    (side == name).then(|| rest.to_owned())
-                }
-                _ => Some(value.clone()),
-            };
-            let for_side = |value| unprefixed(value, '=');
-            for (key, values) in [("skip", &self.skip), ("footer", &self.footer)] {
-                text.key(
-                    key,
-                    values.iter().filter_map(for_side).next_back().as_deref().map(number_or_text),
-                );
-            }
-            for (key, values) in [
-                ("format", &self.format),
-                ("decimal_mark", &self.decimal_mark),
-                ("timezone", &self.timezone),
-            ] {
-                text.key(key, values.iter().filter_map(for_side).next_back());
-            }
-            let columns: Vec<String> = self.columns.iter().filter_map(for_side).collect();
-            text.list("columns", entries(&columns).map(String::from).collect());
-            text.list("sheet", self.sheet.iter().filter_map(for_side).collect());
-            text.key("hive", self.no_hive.then_some(false));
-            text.list("members", self.members.clone());
-            text.key("mixed_currencies", self.mixed_currencies.then_some(true));
-            text.list("nulls", self.nulls.clone());
-            let own = |column| unprefixed(column, '.');
-            text.list("optional", self.optional.iter().filter_map(own).collect());
-            let types: toml::Table = (self.types.iter())
-                .filter_map(|(column, name)| Some((own(column)?, name.as_str().into())))
-                .collect();
-            text.key("types", (!types.is_empty()).then_some(types));
-            text.list("exclude", self.exclude.clone());
-            text.key("on_duplicate", self.on_duplicate.clone());
-            text.key("final_newline", self.final_newline.clone());
+            self.reading.write(&mut text, name, &names);
         }
         text.table("join", &join);
         text.key("left", Some(names[0].clone()));
         text.key("right", Some(names[1].clone()));
         self.join_keys(&mut text);
-        text.table("sink", "output");
-        text.key("input", Some(join));
-        let output = self.output.as_deref().filter(|&path| path != "/dev/stdout").unwrap_or("-");
-        text.key("path", Some(seen_from(folder, output)));
+        text.output(&join, self.output.as_deref(), folder);
         text.0.trim_start().to_owned()
     }
 
@@ -258,7 +151,7 @@ impl Args {
     }
 
     fn column(&self, text: &str) -> String {
-        if self.no_header { numbered(text) } else { text.to_owned() }
+        if self.reading.no_header { numbered(text) } else { text.to_owned() }
     }
 }
 
@@ -272,75 +165,4 @@ fn numbered(text: &str) -> String {
     } else {
         text.to_owned()
     }
-}
-
-fn column_and_type(text: &str) -> Result<(String, String), &'static str> {
-    let (column, name) =
-        text.split_once('=').ok_or("write a column and its type, as in amount=decimal")?;
-    Ok((column.into(), name.into()))
-}
-
-fn number_or_text(text: &str) -> toml::Value {
-    text.parse().unwrap_or(text.into())
-}
-
-fn folder_of(file: &Path) -> &Path {
-    file.parent().unwrap_or(Path::new(""))
-}
-
-/// Gives the entries of a flag that may be repeated, and may have commas.
-fn entries(lists: &[String]) -> impl Iterator<Item = &str> {
-    lists.iter().flat_map(|list| split_outside_quotes(list, ','))
-}
-
-#[derive(Default)]
-struct Toml(String);
-
-impl Toml {
-    fn table(&mut self, section: &str, name: &str) {
-        _ = writeln!(self.0, "\n[{section}.{}]", name.to_toml_key());
-    }
-
-    fn list(&mut self, key: &str, values: Vec<String>) {
-        self.key(key, (!values.is_empty()).then_some(values));
-    }
-
-    fn key(&mut self, key: &str, value: Option<impl Into<toml::Value>>) {
-        if let Some(value) = value {
-            _ = writeln!(self.0, "{key} = {}", value.into());
-        }
-    }
-}
-
-/// A path from the working folder, as a topology in `folder` has to write it.
-fn seen_from(folder: &Path, path: &str) -> String {
-    let is_as_given = folder.as_os_str().is_empty()
-        || path == "-"
-        || path.contains("://")
-        || Path::new(path).is_absolute();
-    let places =
-        folder.canonicalize().ok().zip(Path::new(".").canonicalize().ok()).filter(|_| !is_as_given);
-    let moved = places.and_then(|(folder, working)| {
-        let common = folder.ancestors().find(|ancestor| working.starts_with(ancestor))?;
-        let up: PathBuf = folder.strip_prefix(common).ok()?.iter().map(|_| "..").collect();
-        Some(up.join(working.strip_prefix(common).ok()?).join(path).to_string_lossy().into_owned())
-    });
-    escape_path(moved.as_deref().unwrap_or(path))
-}
-
-/// Splits at each `separator` that is in neither quotes nor brackets. Gives at least one part.
-fn split_outside_quotes(text: &str, separator: char) -> Vec<&str> {
-    let (mut quote, mut depth) = (None, 0);
-    let is_separator = |letter: char| {
-        match (quote, letter) {
-            (Some(open), _) if open == letter => quote = None,
-            (Some(_), _) => {}
-            (None, '"' | '\'') => quote = Some(letter),
-            (None, '(' | '[') => depth += 1,
-            (None, ')' | ']') => depth -= 1,
-            (None, _) => return letter == separator && depth == 0,
-        }
-        false
-    };
-    text.split(is_separator).map(str::trim).collect()
 }

@@ -14,13 +14,17 @@ mod logging;
 mod output;
 mod pending;
 mod progress;
+mod reading;
+mod result_table;
 mod run;
 mod settings;
+mod sql;
 mod status;
 mod summary;
 mod table;
 mod watch;
 mod why;
+mod writing;
 
 use std::process::ExitCode;
 
@@ -37,6 +41,7 @@ use output::print_message;
     after_help = "\
 Examples:
   joinflow join orders.csv users.csv --on user_id
+  joinflow sql \"SELECT city, count(*) FROM 'users.csv' GROUP BY city\"
   joinflow run orders.toml
   joinflow watch orders.toml
 
@@ -57,6 +62,7 @@ struct Cli {
 enum Command {
     Init(init::Args),
     Join(Box<join::Args>),
+    Sql(Box<sql::Args>),
     Run(run::Args),
     Watch(watch::Args),
     Check(check::CheckArgs),
@@ -87,6 +93,7 @@ pub fn main() -> ExitCode {
     let outcome = settings.resolve().and_then(|setup| match command {
         Command::Init(args) => args.execute(&setup),
         Command::Join(args) => args.execute(&setup.alone()?),
+        Command::Sql(args) => args.execute(&setup.alone()?),
         Command::Run(args) => args.execute(&setup.in_cluster()?),
         Command::Watch(args) => args.execute(&setup.in_cluster()?),
         Command::Check(args) => args.execute(&setup),

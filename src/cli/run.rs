@@ -39,7 +39,15 @@ impl Args {
 }
 
 pub fn run(title: &str, topology: &Topology, setup: &Setup) -> Result<(Summary, Exit)> {
-    let (start, control) = (Instant::now(), Arc::<Control>::default());
+    let start = Instant::now();
+    let (summary, exit) = run_silently(title, topology, setup)?;
+    summary::report(setup, topology, &summary, start.elapsed());
+    Ok((summary, exit))
+}
+
+/// Leaves it to the caller to report the counts and the warnings.
+pub fn run_silently(title: &str, topology: &Topology, setup: &Setup) -> Result<(Summary, Exit)> {
+    let control = Arc::<Control>::default();
     let stopper = control.clone();
     on_signal(move || stopper.stop(), Exit::Failed);
     if let Some(dashboard) = setup.dashboard()? {
@@ -54,7 +62,6 @@ pub fn run(title: &str, topology: &Topology, setup: &Setup) -> Result<(Summary, 
     let summary = progress::show(setup, topology, &control, || {
         joinflow::run_with(topology, &setup.settings, &control)
     })?;
-    summary::report(setup, topology, &summary, start.elapsed());
     let exit = if summary.rejected > 0 { Exit::Incomplete } else { Exit::Done };
     Ok((summary, exit))
 }

@@ -155,10 +155,10 @@ impl Setup {
         Ok(self)
     }
 
-    /// Refuses the settings of a cluster, since `join` runs in one process.
+    /// Refuses the settings of a cluster, since `join` and `sql` run in one process.
     pub fn alone(self) -> Result<Self> {
         const HINT: &str =
-            "`join` runs in one process; for a cluster, --save its topology, and `run` that";
+            "this command runs in one process; for a cluster, --save its topology, and `run` that";
         let is_alone = self.membership.peers.is_empty() && self.membership.process.is_none();
         if is_alone { Ok(self) } else { Err(Error::Usage(HINT.into())) }
     }

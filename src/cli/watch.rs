@@ -41,6 +41,11 @@ pub struct Args {
 }
 
 impl Args {
+    /// These are the arguments of the `watch` that `sql --watch` starts.
+    pub fn new(topology: PathBuf, once: bool, rebuild: bool) -> Self {
+        Self { topology, once, rebuild, force: false, restate: false, dry_run: false }
+    }
+
     pub fn execute(self, setup: &Setup) -> Result<Exit> {
         let (start, topology) = (Instant::now(), Topology::from_path(&self.topology)?);
         let mut options = WatchOptions::default();

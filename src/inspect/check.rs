@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
-use crate::job::{Job, Settings, Topology, read_header};
+use crate::job::{Job, Purpose, Settings, Topology, read_header};
 use crate::plan::{Columns, Mode, Plan, explain};
 use crate::protocol::renames::Renames;
 
@@ -36,6 +36,11 @@ impl Checked {
         explain::text(&self.plan, self.live.as_deref(), self.workers)
     }
 
+    /// Gives the nodes that the queries are compiled to, as a topology would have them.
+    pub fn queries_to_text(&self) -> String {
+        explain::queries(&self.plan)
+    }
+
     /// Gives the actors and edges as a Mermaid chart.
     pub fn to_mermaid(&self) -> String {
         explain::mermaid(&self.plan, self.live.as_deref(), self.workers)
@@ -45,9 +50,17 @@ impl Checked {
 /// Reports all of a topology's mistakes at once. Reads headers where files exist.
 /// For [`Mode::Watch`] it also looks at the state and the sinks, and refuses what `watch` would.
 pub fn check(topology: &Topology, settings: &Settings, mode: Mode) -> Result<Checked> {
-    let job = Job::new(topology, settings);
+    let job = Job::open(
+        topology,
+        settings,
+        if mode == Mode::Run { Purpose::Check } else { Purpose::Watch },
+    )?;
     let has_state = settings.state.is_some() || topology.rejects_folder().is_some();
-    if mode == Mode::Run || !has_state || job.plan(&Columns::new(), mode).is_err() {
+    if mode == Mode::Run
+        || !has_state
+        || job.awaited.is_some()
+        || job.plan(&Columns::new(), mode).is_err()
+    {
         return check_job(&job, mode);
     }
     job.require_own_state()?;

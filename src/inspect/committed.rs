@@ -2,13 +2,13 @@
 //! are always of one commit.
 
 use crate::error::Result;
-use crate::job::{Job, Settings, Topology};
+use crate::job::{Job, Purpose, Settings, Topology};
 use crate::protocol::manifest::Manifest;
 use crate::protocol::outputs::Token;
 use crate::storage::ledger::LedgerFiles;
 
 pub fn well_formed(topology: &Topology, settings: &Settings) -> Result<Job> {
-    let job = Job::new(topology, settings);
+    let job = Job::open(topology, settings, Purpose::Inspect)?;
     job.refuse(job.graph.problems.clone()).map(|()| job)
 }
 

@@ -37,6 +37,7 @@ pub fn fit_state(job: &Job, manifest: &mut Manifest) -> Result<Arc<Plan>> {
         .concat(),
     )?;
     edits::accept(&plan, manifest);
+    manifest.queries.clone_from(&job.graph.queries);
     Ok(plan)
 }
 

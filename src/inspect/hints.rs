@@ -36,6 +36,8 @@ pub struct NearMisses {
     pub examples: Vec<KeyPair>,
     /// This edit would make them match.
     pub fix: Remedy,
+    /// The join is a part of a query, so the keys of `fix` have to be written there.
+    pub is_in_query: bool,
 }
 
 fn pair(spec: &JoinSpec, keys: &[Vec<u8>; 2]) -> KeyPair {
@@ -50,6 +52,7 @@ impl NearMisses {
         misses.differences.iter().for_each(|&difference| all |= difference);
         Some(Self {
             fix: (misses.rows > 0).then(|| Remedy::new(plan, node, misses))??,
+            is_in_query: plan.graph.query_of(&plan.graph.nodes[node]).is_some(),
             rows: misses.rows,
             of_rows: misses.rows_seen,
             differences: all.names().collect(),
@@ -83,9 +86,11 @@ pub(crate) fn mismatches(plan: &Plan, control: &Control, status: &Status) -> Vec
         };
         status.joins.get(&written.name).filter(|join| 2 * join.unmatched > join.rows_in)?;
         let near_misses = NearMisses::new(plan, node, &misses);
-        // A semi or anti join is a filter, which may well pass few rows.
+        // A semi or anti join is a filter, which may well pass few rows. So is a query's join with a
+        // filtered table.
+        let is_in_query = plan.graph.query_of(written).is_some();
         let strangers = (misses.strangers.as_ref())
-            .filter(|_| near_misses.is_none() && spec.kind.emits_pairs())
+            .filter(|_| near_misses.is_none() && spec.kind.emits_pairs() && !is_in_query)
             .map(|keys| pair(spec, keys));
         let [left, right] = [0, 1].map(|side| plan.graph.edge_name(*written.inputs[side]));
         (near_misses.is_some() || strangers.is_some()).then(|| Mismatch {

@@ -254,6 +254,7 @@ impl Status {
                 self.aggregates
                     .insert(name, AggregateStatus { rows_in, partials, groups, rejected });
             }
+            NodeKind::Query(_) => {}
             NodeKind::Sink(_) => {
                 _ = self.sinks.insert(name, SinkStatus { rows: emitted, rejected })
             }

@@ -1,6 +1,5 @@
 //! A job is a topology with its settings, and with every path resolved to a source, a sink or the
-//! state. Making one reads no input and writes nothing, so commands that only inspect can make one
-//! too.
+//! state. Making one reads no row and writes nothing, so commands that only inspect can make one too.
 
 mod builder;
 mod cluster;
@@ -8,6 +7,7 @@ mod code;
 mod overlaps;
 mod own_locations;
 mod pruning;
+mod queries;
 mod reversal;
 mod settings;
 mod source;
@@ -20,6 +20,7 @@ use std::sync::Arc;
 pub use builder::Builder;
 pub use cluster::Cluster;
 use pruning::PartitionPruner;
+pub use queries::{Awaited, Purpose, query_tables, read_query};
 pub use settings::Settings;
 pub use source::{JobSource, read_header};
 pub use topology::Topology;
@@ -44,10 +45,13 @@ pub struct Job {
     /// The sources are keyed by name.
     pub sources: BTreeMap<String, JobSource>,
     pub sinks: Sinks,
+    /// A query has yet to be compiled, so the job must not run.
+    pub awaited: Option<Awaited>,
     state: Option<StateFolder>,
 }
 
 impl Job {
+    /// The topology must have no queries. [`Job::open`] compiles those.
     pub fn new(topology: &Topology, settings: &Settings) -> Self {
         let Topology { graph, base, file } = topology.clone();
         let state =
@@ -87,7 +91,7 @@ impl Job {
         let sources = graph.sources().map(source).collect();
         let (settings, state) =
             (settings.clone(), state.map(Location::given).map(StateFolder::new));
-        Self { graph, base, settings, sources, sinks, state }
+        Self { graph, base, settings, sources, sinks, awaited: None, state }
     }
 
     pub fn state(&self) -> Result<&StateFolder> {

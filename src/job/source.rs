@@ -45,6 +45,15 @@ impl JobSource {
         renames.misfit((&self.name, &self.options), header, &planned.required, &planned.wanted)
     }
 
+    /// Lists the paths that name a pipe or standard input, which a scan passes over.
+    pub fn pipes(&self) -> impl Iterator<Item = PathBuf> {
+        let plain = self.scanner.selection.patterns.iter().filter(|pattern| !pattern.is_glob());
+        plain.map(|pattern| pattern.root().to_owned()).filter(|name| {
+            let location = self.scanner.locate(name);
+            sources::source_at(&location).is_stream(&location)
+        })
+    }
+
     /// Fails if one of the source's paths names nothing, which `run` does not allow. `files` is the
     /// result of a scan.
     pub fn require_input(&self, files: &[(PathBuf, Stamp)]) -> Result<()> {
@@ -74,7 +83,7 @@ pub fn read_header(
     name: &Path,
     stamp: &Stamp,
 ) -> Result<Header, Fault> {
-    let input: Arc<dyn Input> = sources::open(&scanner.locate(name)).map_err(Fault::Io)?;
+    let input: Arc<dyn Input> = sources::peek(&scanner.locate(name)).map_err(Fault::Io)?;
     let name = &name.to_string_lossy();
     format::read_header(&format::File { input: &input, name, size: stamp.size, options })
 }

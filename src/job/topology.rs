@@ -1,6 +1,8 @@
 //! The public handle on a parsed topology. Parsing never fails: mistakes are kept, and are reported
 //! together with those that planning finds.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -29,18 +31,10 @@ impl Topology {
     /// beside it.
     pub fn from_path(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let unusable = |reason: &dyn std::fmt::Display| {
+        let text = read_text(path, MAX_TOPOLOGY_BYTES).map_err(|reason| {
             Error::Usage(format!("cannot read the topology {}: {reason}", path.display()))
-        };
-        if path.metadata().map_err(|error| unusable(&error))?.len() > MAX_TOPOLOGY_BYTES {
-            return Err(unusable(&"it is over 4 MiB; is it a data file?"));
-        }
-        let bytes = std::fs::read(path).map_err(|error| unusable(&error))?;
-        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-        if is_malformed {
-            return Err(unusable(&"it is not valid UTF-8; save it in that encoding"));
-        }
-        let document = Document { name: path.display().to_string(), text: text.into_owned() };
+        })?;
+        let document = Document { name: path.display().to_string(), text };
         Ok(Self::parse(document, path.parent().unwrap_or(Path::new("")), Some(path.to_owned())))
     }
 
@@ -59,6 +53,10 @@ impl Topology {
         Self { graph: Arc::new(graph), base: base.to_owned(), file }
     }
 
+    pub(crate) fn with_graph(&self, graph: &Arc<Graph>) -> Self {
+        Self { graph: graph.clone(), ..self.clone() }
+    }
+
     /// The JSON Schema of a topology's TOML, for editors.
     pub fn json_schema() -> String {
         crate::plan::topology::schema::json_schema(&sinks::syntax())
@@ -72,5 +70,18 @@ impl Topology {
     /// The folder that rejected rows are written to.
     pub fn rejects_folder(&self) -> Option<PathBuf> {
         self.file.as_ref().map(|file| file.with_extension("rejects"))
+    }
+}
+
+/// Reads a file that a person has written. Fails with the reason why it cannot be used.
+pub(super) fn read_text(path: &Path, max_bytes: u64) -> Result<String, String> {
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes));
+    if read.map_err(|error| error.to_string())? as u64 > max_bytes {
+        return Err(format!("it is over {} MiB; is it a data file?", max_bytes >> 20));
+    }
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (_, _, true) => Err("it is not valid UTF-8; save it in that encoding".into()),
+        (text, ..) => Ok(text.into_owned()),
     }
 }

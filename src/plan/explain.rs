@@ -3,8 +3,10 @@
 
 use std::fmt::Write;
 
+use super::topology::write::setting;
 use super::topology::{Edge, KINDS, MATCHES, NodeKind};
 use super::{Op, Plan};
+use crate::protocol::query::CompiledQuery;
 
 use crate::ops::operator::Outlet;
 use crate::ops::stateful::join::Route;
@@ -81,6 +83,14 @@ pub fn text(plan: &Plan, live: Option<&Plan>, workers: usize) -> String {
         }
     }
     out
+}
+
+pub fn queries(plan: &Plan) -> String {
+    let text = |query: &CompiledQuery| match &query.plan.sort_by[..] {
+        [] => query.plan.nodes.clone(),
+        keys => format!("{}# Its sinks get {}\n", query.plan.nodes, setting("sort_by", keys)),
+    };
+    Vec::from_iter(plan.graph.queries.values().map(text)).join("\n")
 }
 
 pub fn mermaid(plan: &Plan, live: Option<&Plan>, workers: usize) -> String {

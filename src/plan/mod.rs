@@ -20,6 +20,7 @@ pub mod problem;
 pub mod remedy;
 mod retention;
 mod schedule;
+pub mod sql;
 pub mod topology;
 
 pub use mode::{Columns, Mode};

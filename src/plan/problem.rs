@@ -56,9 +56,15 @@ pub struct Problems {
     pub(crate) document: Arc<Document>,
     /// The problems are in the order of the text.
     pub problems: Vec<Problem>,
+    pub(crate) are_in_query: bool,
 }
 
 impl Problems {
+    /// Whether the mistakes were found in the text of a query.
+    pub fn are_in_query(&self) -> bool {
+        self.are_in_query
+    }
+
     /// Keeps `Display` from quoting the topology, for a text that the user never saw.
     pub fn without_places(mut self) -> Self {
         self.problems.iter_mut().for_each(|problem| problem.place = None);

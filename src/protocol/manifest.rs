@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 pub use super::log_ref::LogRef;
 use super::newline::LineEnds;
 use super::outputs::{Publication, SinkState, Token};
+use super::query::CompiledQueries;
 use super::retained::Retained;
 use super::stored_table::StoredTable;
 use super::{FileKey, Identity, ReceiptId, Stamp};
@@ -161,6 +162,7 @@ pub struct Manifest {
     pub unindexed: Option<ReceiptId>,
     /// The topology's text lets a rebuild work out what this state had published.
     pub topology: String,
+    pub queries: CompiledQueries,
     /// Maps a source's name to the rows of its versions that were replaced or withdrawn.
     pub withdrawn_rows: BTreeMap<String, u64>,
     /// Sources with `on_delete = "withdraw"` last saw their files in these folders.
@@ -212,6 +214,7 @@ sections![
     clock_offset,
     unindexed,
     topology,
+    queries,
     withdrawn_rows,
     folders,
     tables,

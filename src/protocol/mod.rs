@@ -14,6 +14,7 @@ pub mod manifest;
 pub mod newline;
 pub mod outputs;
 pub mod pattern;
+pub mod query;
 pub mod renames;
 pub mod retained;
 pub mod rotation;

@@ -3,7 +3,6 @@
 //! Every sink's result is complete before the first one replaces an earlier result. A file that
 //! `watch` would hold fails the run.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use tempfile::TempDir;
@@ -13,7 +12,7 @@ use super::intake::{Candidate, Intake, Listed};
 use super::{Summary, epoch};
 use crate::error::{Error, IoContext, Result};
 use crate::inspect::{self, report::Status};
-use crate::job::{Job, JobSource, Settings, Topology};
+use crate::job::{Job, Purpose, Settings, Topology};
 use crate::ops::operator::Epoch;
 use crate::plan::{Mode, Plan};
 use crate::protocol::arrival::Marker;
@@ -23,7 +22,6 @@ use crate::protocol::outputs::SinkKind;
 use crate::stage::{Control, EpochResult, InputSplit, Work};
 use crate::storage::location::Location;
 use crate::storage::sinks::{Destination, RunLocks, StagedFile, WriteMode};
-use crate::storage::sources;
 
 /// Reads what is there, finishes every join, and replaces the output of an earlier run.
 ///
@@ -38,7 +36,7 @@ pub fn run_with(
     settings: &Settings,
     control: &Arc<Control>,
 ) -> Result<Summary> {
-    let (mut job, control) = (Job::new(topology, settings), control.clone());
+    let (mut job, control) = (Job::open(topology, settings, Purpose::Run)?, control.clone());
     let _staging = stage_in_temporary_folder(&mut job)?;
     let job = Arc::new(job);
     if !job.graph.problems.is_empty() {
@@ -136,11 +134,11 @@ fn find_inputs(job: &Job) -> Result<Vec<Listed<'_>>> {
             return Err(Error::BadFile { file, reason });
         }
         source.require_input(&scan.files)?;
-        if let Some(pipe) = pipes(source).next().filter(|_| job.settings.processes() > 1) {
+        if let Some(pipe) = source.pipes().next().filter(|_| job.settings.processes() > 1) {
             let pipe = pipe.display();
             return Err(Error::Usage(format!("a cluster cannot read {pipe}; save it as a file")));
         }
-        scan.files.extend(pipes(source).map(|name| (name, Default::default())));
+        scan.files.extend(source.pipes().map(|name| (name, Default::default())));
         let (before, mut unmarked) = (found.len(), Vec::new());
         found.reserve_exact(scan.files.len());
         for (name, stamp) in scan.files {
@@ -157,15 +155,6 @@ fn find_inputs(job: &Job) -> Result<Vec<Listed<'_>>> {
         }
     }
     Ok(found)
-}
-
-/// Lists the paths that name a pipe or standard input, which a scan passes over.
-fn pipes(source: &JobSource) -> impl Iterator<Item = PathBuf> {
-    let plain = source.scanner.selection.patterns.iter().filter(|pattern| !pattern.is_glob());
-    plain.map(|pattern| pattern.root().to_owned()).filter(|name| {
-        let location = source.scanner.locate(name);
-        sources::source_at(&location).is_stream(&location)
-    })
 }
 
 /// Lists every sink's result in the manifest, so all are complete before the first replaces an earlier one.

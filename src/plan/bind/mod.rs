@@ -16,6 +16,7 @@ mod select;
 mod sink;
 mod sink_types;
 mod source;
+mod tables;
 mod union;
 mod values;
 mod window;
@@ -23,10 +24,11 @@ mod window;
 use std::cell::RefCell;
 
 pub use bound::{Bound, BoundAggregate, BoundJoin, BoundMap, BoundSink, BoundWindow};
-pub use schema::{BoundColumn, Schema};
+pub use schema::{BoundColumn, Completeness, Schema};
 pub use scope::ColumnUses;
 use scope::NameScope;
 pub use source::{DELIVERY_COLUMN, FILE_COLUMN, LINE_COLUMN};
+pub use tables::TableColumn;
 
 use super::problem::{Problem, Span};
 use super::topology::{Edge, Graph, Located, Node, NodeKind};
@@ -64,13 +66,14 @@ impl<'a> Binder<'a> {
     fn bind(&mut self, index: usize, node: &Node, columns: &Columns) -> Option<(Bound, Schema)> {
         match &node.kind {
             NodeKind::Source(source) => Some(self.source(index, node, source, columns)),
-            NodeKind::Map(map) => self.map(node, map),
+            NodeKind::Map(map) => self.map(node, map).map(|bound| self.hide_sort_keys(node, bound)),
             NodeKind::Join(join) => self.join(index, node, join),
             NodeKind::Aggregate(aggregate) => self.aggregate(node, aggregate),
             NodeKind::Distinct(distinct) => self.distinct(node, distinct),
             NodeKind::Window(window) => self.window(node, window),
             NodeKind::Top(top) => self.top(node, top),
             NodeKind::Values(values) => self.values(node, values),
+            NodeKind::Query(_) => None,
             NodeKind::Sink(sink) => self.sink(node, sink, columns.get(&node.title)),
         }
     }

@@ -86,6 +86,10 @@ impl Binder<'_> {
             _ if self.mode == Mode::Run => OutputMode::Append,
             _ if gets_changes && is_grouped => OutputMode::Update,
             _ if gets_changes => OutputMode::RowChanges,
+            // A file stays in the order of its query only if it is written whole.
+            SinkKind::File if !sink.sort_by.is_empty() && !node.given.contains_key("sort_by") => {
+                OutputMode::Complete
+            }
             _ if !input.changes => OutputMode::Append,
             SinkKind::File => OutputMode::Complete,
             _ => OutputMode::Parts,
@@ -97,7 +101,7 @@ impl Binder<'_> {
         let mut reaches = vec![false; last + 1];
         reaches[last] = true;
         self.graph.nodes[..=last].iter().enumerate().rev().all(|(index, node)| match node.kind {
-            NodeKind::Map(_) if reaches[index] => {
+            NodeKind::Map(_) if reaches[index] && !self.graph.queries.contains_key(&node.name) => {
                 node.inputs.iter().for_each(|input| reaches[input.node] = true);
                 true
             }

@@ -78,6 +78,11 @@ fn index_names(nodes: &[Node], problems: &mut Vec<Problem>) -> HashMap<String, u
     names
 }
 
+/// Finds the edge that an input names, among nodes that are connected already.
+pub fn find(input: &Located<String>, nodes: &[Node]) -> Result<Edge, Problem> {
+    resolve(input, nodes, &index_names(nodes, &mut Vec::new()))
+}
+
 fn resolve(
     input: &Located<String>,
     nodes: &[Node],

@@ -34,6 +34,8 @@ pub enum ValueForm {
     FlagOrText,
     Count,
     Choice(Vec<&'static str>),
+    /// The value is a table of strings.
+    Names,
     Types,
     SinkTypes,
     After,

@@ -3,8 +3,10 @@
 //! in the text.
 
 mod connect;
+mod expand;
 mod key_reader;
 mod literal_rows;
+mod query;
 mod read;
 pub mod schema;
 mod sink;
@@ -21,6 +23,7 @@ use std::sync::Arc;
 
 pub use key_reader::{KeyReader, Located};
 pub use literal_rows::Values;
+pub use query::{Query, QueryText};
 pub use sink::{Sink, SinkMode};
 pub use sink_kinds::{SinkOptions, SinkSyntax, SinkTarget};
 pub use source::{After, Source};
@@ -31,6 +34,7 @@ use super::problem::{Document, Problem, Problems, Span};
 use crate::ops::custom::Code;
 use crate::ops::operator::Outlet;
 use crate::ops::stateful::join::Match;
+use crate::protocol::query::CompiledQueries;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Edge {
@@ -48,6 +52,8 @@ pub enum NodeKind {
     Window(Window),
     Top(Top),
     Values(Values),
+    /// [`Graph::expand`] replaces a query before the graph is planned.
+    Query(Query),
     Sink(Sink),
 }
 
@@ -95,13 +101,15 @@ pub struct Graph {
     pub problems: Vec<Problem>,
     /// A program has registered this code, for the nodes to name.
     pub code: Code,
+    /// These queries have been replaced by their nodes.
+    pub queries: CompiledQueries,
 }
 
 impl Graph {
     pub fn report(&self, mut problems: Vec<Problem>) -> Problems {
         problems.sort_by_key(|problem| problem.place.as_ref().map(|span| span.start));
         problems.dedup();
-        Problems { document: self.document.clone(), problems }
+        Problems { document: self.document.clone(), problems, are_in_query: false }
     }
 
     pub fn sources(&self) -> impl Iterator<Item = (usize, &Node, &Source)> {

@@ -9,16 +9,16 @@ use toml::de::DeTable;
 use super::key_reader::KeyReader;
 use super::values::Variables;
 use super::{
-    Aggregate, Distinct, Graph, Join, Located, Map, Node, NodeKind, Sink, SinkSyntax, Source, Top,
-    Values, Window, connect, suggestions,
+    Aggregate, Distinct, Graph, Join, Located, Map, Node, NodeKind, Query, Sink, SinkSyntax,
+    Source, Top, Values, Window, connect, suggestions,
 };
 use crate::data::Micros;
 use crate::ops::custom::Code;
 use crate::plan::problem::{Document, Problem, Span};
 use crate::protocol::arrival::OnChange;
 
-pub const SECTIONS: [&str; 9] =
-    ["source", "join", "map", "aggregate", "distinct", "window", "top", "values", "sink"];
+pub const SECTIONS: [&str; 10] =
+    ["source", "join", "map", "aggregate", "distinct", "window", "top", "values", "query", "sink"];
 
 impl Graph {
     /// `sinks` lists the kinds of sink that a key may choose.
@@ -34,8 +34,13 @@ impl Graph {
             let help = "a topology needs a [source.NAME] with a `path`, and a [sink.NAME] with an `input` and a `path`";
             problems.push(Problem::new("the topology has no sink").help(help));
         }
-        let mut graph =
-            Self { document: Arc::new(document), nodes, problems, code: Code::default() };
+        let mut graph = Self {
+            document: Arc::new(document),
+            nodes,
+            problems,
+            code: Code::default(),
+            queries: Default::default(),
+        };
         graph.imply_corrections();
         graph
     }
@@ -94,7 +99,7 @@ fn has_bare_word(line: &str) -> bool {
     is_word && !is_flag
 }
 
-fn read_nodes(
+pub(super) fn read_nodes(
     root: &DeTable,
     variables: Variables,
     sinks: &[SinkSyntax],
@@ -162,7 +167,7 @@ pub fn read_keys(
     sinks: &[SinkSyntax],
 ) -> (NodeKind, Vec<Located<String>>) {
     let input_keys: &[&'static str] = match section {
-        "source" | "values" => &[],
+        "source" | "values" | "query" => &[],
         "join" => &["left", "right"],
         _ => &["input"],
     };
@@ -179,6 +184,7 @@ pub fn read_keys(
         "top" => NodeKind::Top(Top::read(table)),
         "values" => NodeKind::Values(Values::read(table)),
         "distinct" => NodeKind::Distinct(Distinct::read(table)),
+        "query" => NodeKind::Query(Query::read(table, variables)),
         _ => NodeKind::Sink(Sink::read(table, variables, sinks)),
     };
     input_keys.iter().for_each(|key| table.require(key, r#""orders""#));
@@ -189,7 +195,7 @@ impl NodeKind {
     /// Whether enough of a faulty node was understood to check its columns too.
     fn can_be_bound(&self, inputs: usize) -> bool {
         match self {
-            Self::Source(_) => true,
+            Self::Source(_) | Self::Query(_) => true,
             Self::Join(join) => {
                 inputs == 2 && join.keys[0].len() == join.keys[1].len() && !join.keys[0].is_empty()
             }

@@ -22,6 +22,7 @@ impl ValueForm {
             Self::FlagOrText => json!({ "type": ["boolean", "string"] }),
             Self::Count => json!({ "type": "integer", "minimum": 0 }),
             Self::Choice(names) => json!({ "enum": names }),
+            Self::Names => json!({ "type": "object", "additionalProperties": text }),
             Self::Types => {
                 let patterned = json!({ "type": "string", "pattern": "^(date|timestamp) " });
                 let ty = json!({ "anyOf": [{ "enum": Type::ALL.map(Type::name) }, patterned] });

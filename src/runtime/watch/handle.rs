@@ -4,9 +4,9 @@
 //! at once. Dropping the handle stops the thread and waits for it.
 
 use std::path::Path;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::discovery::Discovery;
 use super::stats::SessionStats;
@@ -14,18 +14,22 @@ use super::watcher::Watcher;
 use super::{WatchOptions, check_start};
 use crate::error::{Error, Result};
 use crate::inspect::{self, report::Status};
-use crate::job::{Job, Settings, Topology};
+use crate::job::{Awaited, Job, Purpose, Settings, Topology};
 use crate::plan::Mode;
 use crate::runtime::executor::Executor;
 use crate::runtime::{self, Summary};
 use crate::stage::Control;
 use crate::storage::lock::Lock;
 use crate::storage::notify::Hint;
-use crate::storage::sinks;
+use crate::storage::{locked, sinks};
+
+/// A query that waits for a first file looks again after this long, or longer if looking is slow.
+const LEAST_PAUSE: Duration = Duration::from_millis(50);
 
 /// A running `watch`. Dropping it shuts it down.
 pub struct Watch {
-    job: Arc<Job>,
+    /// The job is replaced once, if its queries had to wait for their first files.
+    job: Arc<Mutex<Arc<Job>>>,
     control: Arc<Control>,
     /// `None` only wakes the watch.
     wake: mpsc::Sender<Option<Hint>>,
@@ -34,28 +38,79 @@ pub struct Watch {
 
 /// Starts to watch, on threads of its own, resuming from the state.
 pub fn watch(topology: &Topology, settings: &Settings, options: WatchOptions) -> Result<Watch> {
-    let job = Arc::new(Job::new(topology, settings));
+    let purpose = if options.rebuild { Purpose::Rebuild } else { Purpose::Watch };
+    let job = Arc::new(Job::open(topology, settings, purpose)?);
     check_start(&job)?;
     let ((wake, hints), control) = (mpsc::channel(), Arc::<Control>::default());
-    let (own_job, own_control) = (job.clone(), control.clone());
-    let thread = if job.settings.leads() {
-        let locks = lock(&job)?;
-        let mut discovery = Discovery::new(&job, (!options.once).then(|| wake.clone()), hints);
-        runtime::spawn(move || {
-            let (_locks, mut stats) = (locks, SessionStats::default());
-            let conduct = |executor: &Executor| {
-                Watcher { executor, options, discovery: &mut discovery }.run(&mut stats)
-            };
-            let led =
-                Executor::lead((&own_job, &own_control), (Mode::Watch, !options.once), conduct);
-            or_stopped(&own_job, led)
-        })?
+    let current = Arc::new(Mutex::new(job.clone()));
+    let (own_current, own_control, own_wake) = (current.clone(), control.clone(), wake.clone());
+    let thread = if !job.settings.leads() {
+        runtime::spawn(move || or_stopped(&job, Executor::follow(&job, Mode::Watch, &own_control)))?
+    } else if job.awaited.is_none() {
+        runtime::spawn(leader(job, own_control, options, (own_wake, hints))?)?
     } else {
+        let (topology, locks) = (topology.clone(), lock(&job)?);
         runtime::spawn(move || {
-            or_stopped(&own_job, Executor::follow(&own_job, Mode::Watch, &own_control))
+            let compiled =
+                match await_queries(&topology, &job, (purpose, options.once), &own_control) {
+                    Ok(compiled) => Arc::new(compiled),
+                    Err(error) => return or_stopped(&job, Err(error)),
+                };
+            drop(locks);
+            check_start(&compiled)?;
+            *locked(&own_current) = compiled.clone();
+            leader(compiled, own_control, options, (own_wake, hints))?()
         })?
     };
-    Ok(Watch { job, control, wake, thread: Some(thread) })
+    Ok(Watch { job: current, control, wake, thread: Some(thread) })
+}
+
+/// Takes the locks, and gives the work of the leader's thread.
+fn leader(
+    job: Arc<Job>,
+    control: Arc<Control>,
+    options: WatchOptions,
+    (wake, hints): (mpsc::Sender<Option<Hint>>, mpsc::Receiver<Option<Hint>>),
+) -> Result<impl FnOnce() -> Result<Summary> + Send + use<>> {
+    let locks = lock(&job)?;
+    let mut discovery = Discovery::new(&job, (!options.once).then_some(wake), hints);
+    Ok(move || {
+        let (_locks, mut stats) = (locks, SessionStats::default());
+        let conduct = |executor: &Executor| {
+            Watcher { executor, options, discovery: &mut discovery }.run(&mut stats)
+        };
+        or_stopped(&job, Executor::lead((&job, &control), (Mode::Watch, !options.once), conduct))
+    })
+}
+
+/// Looks for first files until every query can be compiled. With `once`, it gives up as a stop would.
+fn await_queries(
+    topology: &Topology,
+    job: &Job,
+    (purpose, once): (Purpose, bool),
+    control: &Control,
+) -> Result<Job> {
+    let (mut said, mut pause) = (String::new(), Duration::ZERO);
+    loop {
+        let start = Instant::now();
+        while start.elapsed() < pause {
+            control.check()?;
+            std::thread::sleep(LEAST_PAUSE);
+        }
+        let start = Instant::now();
+        let job = Job::open(topology, &job.settings, purpose)?;
+        let Some(Awaited { message, is_settling }) = &job.awaited else { return Ok(job) };
+        if !is_settling && *message != said {
+            tracing::warn!("{message}; nothing is read until then");
+            said.clone_from(message);
+        }
+        if once && !is_settling {
+            return Err(Error::Interrupted);
+        }
+        let polls = job.sources.values().filter_map(|source| source.config.poll);
+        let poll = Duration::from_micros(polls.min().unwrap_or(0).unsigned_abs());
+        pause = (start.elapsed() * 20).max(poll).max(LEAST_PAUSE);
+    }
 }
 
 fn lock(job: &Job) -> Result<Vec<Lock>> {
@@ -73,16 +128,20 @@ fn or_stopped(job: &Job, outcome: Result<Summary>) -> Result<Summary> {
 }
 
 impl Watch {
+    fn job(&self) -> Arc<Job> {
+        locked(&self.job).clone()
+    }
+
     /// Returns the status as of the last commit.
     pub fn status(&self) -> Result<Status> {
-        inspect::status_of(&self.job)
+        inspect::status_of(&self.job())
     }
 
     /// Returns when the file's rows are committed and their output is visible, and any callback has
     /// taken them. If the watch has ended, it fails at once, and [`Watch::shutdown`] says why.
     pub fn wait_for(&self, file: impl AsRef<Path>, timeout: Duration) -> Result<()> {
         let has_ended = || self.thread.as_ref().is_none_or(JoinHandle::is_finished);
-        inspect::wait_in(&self.job, file.as_ref(), timeout, has_ended)
+        inspect::wait_in(&self.job(), file.as_ref(), timeout, has_ended)
     }
 
     /// Returns a function that asks the watch to stop, from any thread. Nothing is lost: what was

@@ -18,5 +18,5 @@ mod scanner;
 
 pub use interface::{InputFile, RemovalOutcome, RemovalRequest};
 pub use listing::{OwnLocation, Scan};
-pub use registry::{LazyInput, open, source_at, stamp};
+pub use registry::{LazyInput, open, peek, read_ahead, source_at, stamp};
 pub use scanner::{Pruner, Scanner};

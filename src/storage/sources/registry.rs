@@ -1,7 +1,9 @@
 //! Finds the source for a location. [`SOURCES`] is the one place that names every kind of source.
 
+use std::collections::BTreeMap;
 use std::io;
-use std::sync::{Arc, OnceLock};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::bucket::Buckets;
 use super::files::Files;
@@ -11,6 +13,7 @@ use crate::error::Result;
 use crate::format::Input;
 use crate::protocol::Stamp;
 use crate::storage::location::Location;
+use crate::storage::locked;
 
 /// The first that accepts a location is its source. `Files` accepts any, so it stays last.
 const SOURCES: &[&dyn Source] = &[&Buckets, &StandardInput, &Files];
@@ -23,8 +26,25 @@ pub fn stamp(location: &Location) -> Result<Option<Stamp>> {
     source_at(location).stamp(location)
 }
 
+/// A pipe can be read only once, so each one that was read ahead waits here for [`open`].
+static READ_AHEAD: Mutex<BTreeMap<PathBuf, Arc<dyn InputFile>>> = Mutex::new(BTreeMap::new());
+
 pub fn open(location: &Location) -> io::Result<Arc<dyn InputFile>> {
-    source_at(location).open(location)
+    let copy = locked(&READ_AHEAD).remove(location.name());
+    copy.map_or_else(|| source_at(location).open(location), Ok)
+}
+
+/// Copies a pipe before its job starts, so that its header can be read. Gives the copy's stamp.
+pub fn read_ahead(location: &Location) -> io::Result<Stamp> {
+    let copy = source_at(location).open(location)?;
+    locked(&READ_AHEAD).insert(location.name().to_owned(), copy.clone());
+    copy.stamp()
+}
+
+/// Works like [`open`], but leaves a pipe that was read ahead for the job.
+pub fn peek(location: &Location) -> io::Result<Arc<dyn InputFile>> {
+    let copy = locked(&READ_AHEAD).get(location.name()).cloned();
+    copy.map_or_else(|| source_at(location).open(location), Ok)
 }
 
 /// An input that is opened on its first read, so that it takes no descriptor while it waits.

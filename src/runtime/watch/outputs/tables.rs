@@ -204,7 +204,12 @@ fn definition_hash(plan: &Plan) -> u64 {
     let sinks = plan.graph.sinks().map(|(node, ..)| &plan.sink(node).fields);
     let fields: Vec<_> = sinks.flatten().map(|field| (&field.name, field.ty)).collect();
     let version = env!("CARGO_PKG_VERSION");
-    XxHash3_64::oneshot(&codec::encode(&(version, &plan.graph.document.text, fields)))
+    XxHash3_64::oneshot(&codec::encode(&(
+        version,
+        &plan.graph.document.text,
+        &plan.graph.queries,
+        fields,
+    )))
 }
 
 /// Lists the aggregates that can repeat a sink's table. Only maps stand between those and the sink.

@@ -25,7 +25,7 @@ use tables::StoredTables;
 use super::WatchOptions;
 use super::stats::SessionStats;
 use crate::error::{Error, IoContext, Result};
-use crate::job::{Job, Settings, Topology};
+use crate::job::{Job, Purpose, Settings, Topology};
 use crate::plan::topology::Node;
 use crate::protocol::arrival::Marker;
 use crate::protocol::manifest::Manifest;
@@ -95,10 +95,13 @@ pub fn preview_rebuild(
     options: WatchOptions,
 ) -> Result<Vec<SinkPreview>> {
     let settings = Settings { cluster: None, ..settings.clone() };
-    let real = Job::new(topology, &settings);
+    let real = Job::open(topology, &settings, Purpose::Rebuild)?;
     super::check_start(&real)?;
     let folder = tempfile::tempdir().context("write in", &std::env::temp_dir())?;
-    let mut job = Job::new(topology, &Settings { state: Some(folder.path().into()), ..settings });
+    let mut job = Job::new(
+        &topology.with_graph(&real.graph),
+        &Settings { state: Some(folder.path().into()), ..settings },
+    );
     let state = real.state()?.clone();
     (job.sinks, job.sources) = (job.sinks.redirected(folder.path()), real.sources);
     let job = Arc::new(job);

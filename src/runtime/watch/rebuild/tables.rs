@@ -59,8 +59,9 @@ impl<'a> StoredTables<'a> {
             "" => job.graph.clone(),
             text => {
                 let document = Document { name: "the old topology".into(), text: text.into() };
-                let graph =
+                let mut graph =
                     Graph::parse(document, &|name| std::env::var(name).ok(), &sinks::syntax());
+                graph.expand_all(&manifest.queries);
                 Arc::new(Graph { code: job.graph.code.clone(), ..graph })
             }
         };
