@@ -15,7 +15,7 @@ use crate::data::Micros;
 use crate::error::{Error, Result};
 use crate::plan::{Mode, Plan};
 use crate::protocol::manifest::Member;
-use crate::protocol::outputs::{Author, SinkKind};
+use crate::protocol::outputs::Author;
 use crate::stage::{BoundFile, EpochResult, Host, InputSplit, Report, Work};
 use crate::storage::locked;
 use crate::storage::sinks::{PendingOutput, WriteMode};
@@ -228,8 +228,7 @@ impl Generation {
 /// The sinks that every process writes parts for.
 fn folders(work: &Work) -> impl Iterator<Item = (usize, &PendingOutput)> {
     let is_shared = |output: &PendingOutput| {
-        output.sink.destination().kind == SinkKind::Folder
-            && !matches!(output.mode, WriteMode::Roll(_))
+        output.sink.destination().kind.has_parts() && !matches!(output.mode, WriteMode::Roll(_))
     };
     work.outputs
         .iter()

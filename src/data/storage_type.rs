@@ -154,6 +154,21 @@ impl StorageType {
         }
     }
 
+    /// Gives the nearest type that a Delta table has. Its times have microseconds, so a time that the
+    /// engine holds as text, to keep its nanoseconds, stays text.
+    pub fn in_delta(self, held_as: Type) -> Self {
+        match self {
+            Self::Integer { bits: 64, is_signed: false } => Self::decimal(20, 0),
+            Self::Integer { bits, is_signed: false } => {
+                Self::Integer { bits: 2 * bits, is_signed: true }
+            }
+            Self::Timestamp { unit: TimeUnit::Nanos, .. } if held_as == Type::Text => Self::Text,
+            Self::Timestamp { is_utc, .. } => Self::Timestamp { unit: TimeUnit::Micros, is_utc },
+            Self::Time { .. } | Self::Uuid | Self::Json | Self::Null => Self::Text,
+            other => other,
+        }
+    }
+
     /// Gives the most digits that an exact number has before and after its point.
     pub fn digits(self) -> Option<(u8, u8)> {
         match self {

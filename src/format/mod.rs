@@ -48,6 +48,7 @@ pub use open::{read_header, survey, survey_in_shards};
 pub use options::{
     Compression, DeclaredType, Format, Limits, ReadOptions, WriteOptions, without_packed_ending,
 };
+pub use parquet::WrittenRows;
 pub use picked_column::WantedColumn;
 pub use proof::Proof;
 pub use reader::{Cursor, Parsed, Reader};

@@ -50,9 +50,19 @@ pub fn require_own_output(
 ) -> Result<Published> {
     let (sink, is_table) =
         (&job.sinks.by_node[&node], plan.sink(node).output_mode == OutputMode::Complete);
-    let (published, sink) = (sink.last_published()?, sink.destination());
+    let published = sink.last_published()?;
+    if published == Published::Unmarked {
+        sink.require_replaceable()?;
+    }
+    let sink = sink.destination();
     let appends =
         sink.kind == SinkKind::File && !is_table && manifest.sinks.contains_key(&sink.name);
+    // The sink of a table writes its rows again, but nothing else has a stream's.
+    let has_lost_rows = sink.kind == SinkKind::Delta
+        && plan.sink(node).output_mode != OutputMode::Parts
+        && manifest.sinks.get(&sink.name).is_some_and(|state| state.layout.is_some())
+        && !matches!(published, Published::ByWatch(mark) if mark.commit > 0)
+        && job.sinks.unpublished(manifest)?.is_empty();
     let reason = match published {
         Published::ByWatch(mark) if mark.token != manifest.token => {
             return Err(Error::Occupied { path: sink.location.iter().map(Location::name).collect() });
@@ -64,6 +74,11 @@ pub fn require_own_output(
              `watch --rebuild`",
             mark.commit, manifest.commit
         ),
+        _ if has_lost_rows => {
+            "it is not the Delta table that this `watch` was adding rows to; restore that, or write \
+             all rows again with `watch --rebuild`"
+                .into()
+        }
         Published::Unmarked if appends => {
             "it is not the file that this `watch` was appending to; move it away, or replace it with \
              `watch --rebuild`"

@@ -60,7 +60,7 @@ impl Job {
             folder.is_some_and(|folder| other.sample_names().any(|name| takes(&folder, &name)))
         };
         let is_writer = |&(node, sink): &(usize, &Destination)| match resolved(sink) {
-            Some(folder) if sink.kind == SinkKind::Folder => {
+            Some(folder) if sink.kind.has_parts() => {
                 takes(&folder, Path::new(&sample_part(&self.graph, node)))
             }
             Some(file) => {

@@ -4,7 +4,6 @@
 use std::path::{Path, PathBuf};
 
 use crate::plan::topology::{After, Graph};
-use crate::protocol::outputs::SinkKind;
 use crate::storage::location::Location;
 use crate::storage::sinks::Sinks;
 use crate::storage::sources::OwnLocation;
@@ -26,7 +25,7 @@ pub(super) fn own_locations(
         silent.map(|path| own(&Location::given(path), Vec::new(), None)).collect();
     for (node, sink) in sinks.destinations() {
         let part = sample_part(graph, node);
-        let samples = Vec::from_iter((sink.kind == SinkKind::Folder).then_some(part));
+        let samples = Vec::from_iter(sink.kind.has_parts().then_some(part));
         if let Some(location) = sink.location.as_ref().filter(|_| !sink.name.is_empty()) {
             locations.push(own(location, samples, Some(node)));
         }

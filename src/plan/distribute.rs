@@ -5,7 +5,6 @@ use super::topology::{Edge, NodeKind, Strategy};
 use super::{Mode, Op, Plan};
 use crate::ops::operator::{Outlet, Port};
 use crate::ops::stateful::join::Route;
-use crate::protocol::outputs::SinkKind;
 
 impl Plan {
     /// Whether a join should copy its right side to every process, rather than move its left rows.
@@ -37,8 +36,7 @@ impl Plan {
                 Op::Sink(sink) => {
                     let written = self.graph.sink(node);
                     let rolls = written.roll.is_some() && self.mode == Mode::Watch;
-                    sink.is_gathered |=
-                        written.kind != SinkKind::Folder || rolls || sink.stored.is_some();
+                    sink.is_gathered |= !written.kind.has_parts() || rolls || sink.stored.is_some();
                 }
                 _ => {}
             }

@@ -144,12 +144,19 @@ pub enum SinkKind {
     Pipe,
     /// A kind that a topology chooses by this key, in the place of `path`.
     Keyed(String),
+    /// A folder of parts with the log of a Delta Lake table.
+    Delta,
 }
 
 impl SinkKind {
+    /// Whether the sink takes any number of files, which may be partitioned.
+    pub fn has_parts(&self) -> bool {
+        matches!(self, Self::Folder | Self::Delta)
+    }
+
     /// Whether output stays in the sink. If it does not, the sink has no owner and no lock.
     pub fn keeps_output(&self) -> bool {
-        matches!(self, Self::Folder | Self::File)
+        matches!(self, Self::Folder | Self::File | Self::Delta)
     }
 }
 
@@ -162,6 +169,7 @@ enum StoredKind {
     Callback,
     Pipe,
     Keyed(String),
+    Delta,
 }
 
 impl From<StoredKind> for SinkKind {
@@ -171,6 +179,7 @@ impl From<StoredKind> for SinkKind {
             StoredKind::File => Self::File,
             StoredKind::Stdout => Self::Stdout,
             StoredKind::Callback => Self::Keyed("callback".into()),
+            StoredKind::Delta => Self::Delta,
             StoredKind::Pipe => Self::Pipe,
             StoredKind::Keyed(key) => Self::Keyed(key),
         }
@@ -183,6 +192,7 @@ impl From<SinkKind> for StoredKind {
             SinkKind::Folder => Self::Folder,
             SinkKind::File => Self::File,
             SinkKind::Stdout => Self::Stdout,
+            SinkKind::Delta => Self::Delta,
             SinkKind::Pipe => Self::Pipe,
             SinkKind::Keyed(key) => Self::Keyed(key),
         }
@@ -215,6 +225,10 @@ pub enum Action {
     Deliver { columns: Vec<String> },
     /// The part at this path in the sink's folder has no rows left. Nothing is staged for this.
     Remove(String),
+    /// The commit's parts take the place of all that a Delta table holds. Nothing is staged for this.
+    RemoveAll,
+    /// The file lists all steps of the commit, which become one version of a Delta table.
+    Transact,
 }
 
 #[cfg(test)]

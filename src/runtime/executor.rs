@@ -45,8 +45,8 @@ impl Executor {
         Self { job: job.clone(), control: control.clone(), outages, followers: None }
     }
 
-    /// Runs a job as its leader, or as its only process. `conduct` is called again whenever a
-    /// cluster is disrupted. With `stays`, a stop does not end the other processes.
+    /// Runs a job as its leader, or as its only process. `conduct` is called again whenever the
+    /// job is disrupted. With `stays`, a stop does not end the other processes.
     pub fn lead(
         (job, control): (&Arc<Job>, &Arc<Control>),
         (mode, stays): (Mode, bool),
@@ -60,13 +60,14 @@ impl Executor {
             }
         };
         executor.followers = cluster::lead(job, mode, control)?;
-        let Some(followers) = &executor.followers else { return conduct(&executor) };
         let outcome = loop {
-            match followers.wait_for_all().and_then(|()| conduct(&executor)) {
+            let gathered = executor.followers.as_ref().map_or(Ok(()), |it| it.wait_for_all());
+            match gathered.and_then(|()| conduct(&executor)) {
                 Err(disrupted @ Error::Disrupted(_)) => tracing::warn!("{disrupted}"),
                 outcome => break outcome,
             }
         };
+        let Some(followers) = &executor.followers else { return outcome };
         match &outcome {
             Ok(_) | Err(Error::Interrupted) if stays && control.check().is_err() => {}
             Ok(Summary { status, rejected, .. }) => followers

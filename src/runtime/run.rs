@@ -18,10 +18,10 @@ use crate::plan::{Mode, Plan};
 use crate::protocol::arrival::Marker;
 use crate::protocol::ledger::Ledger;
 use crate::protocol::manifest::Manifest;
-use crate::protocol::outputs::SinkKind;
+use crate::protocol::outputs::{Publication, SinkKind, Token};
 use crate::stage::{Control, EpochResult, InputSplit, Work};
 use crate::storage::location::Location;
-use crate::storage::sinks::{Destination, RunLocks, StagedFile, WriteMode};
+use crate::storage::sinks::{Destination, PendingOutput, RunLocks, WriteMode};
 
 /// Reads what is there, finishes every join, and replaces the output of an earlier run.
 ///
@@ -160,18 +160,19 @@ fn find_inputs(job: &Job) -> Result<Vec<Listed<'_>>> {
 /// Lists every sink's result in the manifest, so all are complete before the first replaces an earlier one.
 fn stage(plan: &Plan, work: &Work, manifest: &mut Manifest) -> Result<()> {
     // A result without rows is still a file with a header, unless it has partitions.
-    let sinks =
-        work.outputs.iter().map(|(&node, output)| (output, plan.sink(node).partitions.is_empty()));
-    for (output, needs_file) in
-        sinks.chain(work.rejects.output.iter().map(|output| (output, false)))
-    {
-        let sink = output.sink.destination();
-        if sink.kind.keeps_output() {
-            manifest.publications.push(sink.claim(manifest.token, false)?);
-        }
-        for StagedFile { staged, action, .. } in output.finish(needs_file)? {
-            manifest.publications.push(sink.publication(staged, action));
-        }
+    for (&node, output) in &work.outputs {
+        let steps = steps(output, plan.sink(node).partitions.is_empty(), manifest.token)?;
+        manifest.publications.extend(output.sink.bundle(steps, (plan, node), work.author)?);
+    }
+    if let Some(output) = &work.rejects.output {
+        manifest.publications.extend(steps(output, false, manifest.token)?);
     }
     Ok(())
+}
+
+fn steps(output: &PendingOutput, needs_file: bool, token: Token) -> Result<Vec<Publication>> {
+    let sink = output.sink.destination();
+    let claim = sink.kind.keeps_output().then(|| sink.claim(token, false)).transpose()?;
+    let files = output.finish(needs_file)?.into_iter();
+    Ok(claim.into_iter().chain(files.map(|it| sink.publication(it.staged, it.action))).collect())
 }

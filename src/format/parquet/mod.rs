@@ -16,6 +16,7 @@ mod strings;
 mod text;
 mod types;
 mod values;
+mod written;
 
 use std::sync::Arc;
 
@@ -30,6 +31,7 @@ use self::nested::SchemaField;
 use self::rows::{Decoder, GroupRows};
 use self::strings::StringReader;
 pub(super) use self::text::unescape_bytes;
+pub use self::written::WrittenRows;
 use super::binary::{OpenedTable, Seekable, guarded};
 use super::table::{RowStream, Table};
 use super::{Fault, File, Format, Header, Input, Limits};

@@ -90,5 +90,6 @@ pub struct BoundSink {
     pub is_stored: bool,
     pub written: Vec<(Field, Expr)>,
     pub partitions: Vec<(String, Expr)>,
+    pub delta_columns: Vec<Field>,
     pub sort: Vec<SortKey>,
 }

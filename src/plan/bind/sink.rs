@@ -1,10 +1,12 @@
 //! Binds a sink's columns, partitions and sort order, and chooses its output mode. What a sink
 //! cannot do in `watch`, such as sort an appended file, is refused here.
 
+use std::collections::HashMap;
+
 use super::schema::{BoundColumn, Schema};
 use super::scope::NameScope;
 use super::{Binder, Bound, BoundSink};
-use crate::data::{Type, fold_name};
+use crate::data::{Field, Type, fold_name};
 use crate::ops::expr::{self, Expr};
 use crate::plan::topology::{Node, NodeKind, Sink, SinkMode};
 use crate::plan::{Mode, OutputMode};
@@ -31,9 +33,7 @@ impl Binder<'_> {
             OutputMode::RowChanges | OutputMode::Parts => true,
         };
         self.add_change_columns(node, output_mode, &mut schema);
-        if self.mode == Mode::Watch
-            && output_mode != OutputMode::Complete
-            && sink.kind != SinkKind::Folder
+        if self.mode == Mode::Watch && output_mode != OutputMode::Complete && !sink.kind.has_parts()
         {
             self.check_appended(node, sink);
         }
@@ -58,7 +58,10 @@ impl Binder<'_> {
             })
             .map(|(col, expr)| (col.name.clone(), expr.clone().stored_as(col.storage)))
             .collect();
-        let written = self.fields((node, sink), &schema, written, &mut partitions, parts);
+        let shown = names.entries.iter().filter(|(col, _)| col.is_shown());
+        let order = Vec::from_iter(shown.map(|(col, _)| fold_name(&col.name)));
+        let (written, partition_fields) =
+            self.fields((node, sink), &schema, written, &mut partitions, parts);
         if written.is_empty() && !partitions.is_empty() && schema.is_known() {
             self.report(
                 node.span_of("partition_by"),
@@ -66,8 +69,48 @@ impl Binder<'_> {
                 "its columns are in the folders' names instead",
             );
         }
-        let bound = BoundSink { output_mode, is_grouped, is_stored, written, partitions, sort };
+        let delta_columns = match sink.kind {
+            SinkKind::Delta => self.delta_columns(node, &written, partition_fields, &order),
+            _ => Vec::new(),
+        };
+        let bound = BoundSink {
+            output_mode,
+            is_grouped,
+            is_stored,
+            written,
+            partitions,
+            delta_columns,
+            sort,
+        };
         Some((Bound::Sink(bound), schema))
+    }
+
+    /// A partition keeps its place among the input's columns, whose folded names are in `order`.
+    fn delta_columns(
+        &mut self,
+        node: &Node,
+        written: &[(Field, Expr)],
+        partitions: Vec<Field>,
+        order: &[String],
+    ) -> Vec<Field> {
+        let mut columns = Vec::from_iter(written.iter().map(|(field, _)| field.clone()));
+        for partition in partitions {
+            let name = fold_name(&partition.name);
+            if columns.iter().any(|column| fold_name(&column.name) == name) {
+                let message = format!("the table would have two columns `{}`", partition.name);
+                self.report(
+                    node.span_of("partition_by"),
+                    message,
+                    "give this one another name with `AS`",
+                );
+            }
+            columns.push(partition);
+        }
+        let places: HashMap<_, _> = order.iter().zip(0..).collect();
+        columns.sort_by_cached_key(|it| {
+            places.get(&fold_name(&it.name)).copied().unwrap_or(usize::MAX)
+        });
+        columns
     }
 
     fn output_mode(
@@ -79,7 +122,9 @@ impl Binder<'_> {
     ) -> OutputMode {
         let gets_changes = match sink.mode {
             Some(mode) => mode == SinkMode::Changes,
-            None if !input.changes || sink.kind == SinkKind::File => false,
+            None if !input.changes || matches!(sink.kind, SinkKind::File | SinkKind::Delta) => {
+                false
+            }
             None => sink.kind != SinkKind::Folder || self.is_aggregate(node.inputs[0].node),
         };
         match sink.kind {

@@ -16,9 +16,11 @@ use crate::ops::expr::{Expr, Storage};
 use crate::plan::problem::suggest;
 use crate::plan::topology::{Located, Node, Sink};
 use crate::protocol::manifest::SourceColumns;
+use crate::protocol::outputs::SinkKind;
 
 impl Binder<'_> {
-    /// Gives the written columns their types, and applies `types` to the partitions too.
+    /// Gives the written columns their types, and applies `types` to the partitions too. A Delta table
+    /// also types its partitions, whose fields are given last.
     pub(super) fn fields(
         &mut self,
         (node, sink): (&Node, &Sink),
@@ -26,28 +28,43 @@ impl Binder<'_> {
         written: Vec<(String, Expr)>,
         partitions: &mut [(String, Expr)],
         parts: Option<&SourceColumns>,
-    ) -> Vec<(Field, Expr)> {
+    ) -> (Vec<(Field, Expr)>, Vec<Field>) {
         let mut declared: HashMap<_, _> =
             sink.types.iter().map(|entry| (fold_name(&entry.1), entry)).collect();
         let in_parts: HashSet<_> =
             parts.iter().flat_map(|parts| &parts.names).map(|name| fold_name(name)).collect();
+        let mut partition_fields = Vec::new();
         for (name, expr) in &mut *partitions {
-            if let Some((storage, at)) = declared.remove(&fold_name(name)) {
+            let (entry, may_round) =
+                (declared.remove(&fold_name(name)), expr.storage() == Storage::Inexact);
+            let storage = storage_of(expr, entry.map(|(wanted, _)| *wanted));
+            if let Some((storage, at)) = entry {
                 *expr = self.cast(expr.clone(), *storage, at);
+            }
+            if sink.kind == SinkKind::Delta {
+                // The log has a partition's value as text, which leaves no way to spell bytes.
+                let storage =
+                    Some(storage.in_delta(expr.ty())).filter(|it| *it != StorageType::Binary);
+                let storage = storage.unwrap_or(StorageType::Text);
+                *expr = stored(
+                    expr.clone().cast(storage.ty(), TimeZone::UTC),
+                    storage,
+                    name,
+                    may_round,
+                );
+                partition_fields.push(Field { name: name.clone(), ty: expr.ty(), storage });
             }
         }
         let mut fields = Vec::new();
         for (name, mut expr) in written {
             let (folded, known) = (fold_name(&name), expr.storage());
             let entry = declared.remove(&folded);
-            let own = known.known().filter(|it| expr.ty() == Type::Text || it.ty() == expr.ty());
-            let mut storage = own.unwrap_or(StorageType::of(expr.ty()));
+            let mut storage = storage_of(&expr, entry.map(|(wanted, _)| *wanted));
             if let Some((wanted, at)) = entry {
                 expr = self.cast(expr, *wanted, at);
-                // A bare `decimal` asks for no size, so a size that is known stays.
-                if *wanted != StorageType::of(Type::Decimal) || storage.ty() != Type::Decimal {
-                    storage = *wanted;
-                }
+            }
+            if sink.kind == SinkKind::Delta {
+                storage = storage.in_delta(expr.ty());
             }
             if let Some(parts) = parts.filter(|_| in_parts.contains(&folded)) {
                 let earlier = parts.types.get(&folded).map_or(StorageType::Text, |it| it.storage);
@@ -72,7 +89,7 @@ impl Binder<'_> {
                 self.report(&name.span, message, suggest(name, &choices, "columns"));
             }
         }
-        fields
+        (fields, partition_fields)
     }
 
     /// Converts as `CAST` does, which rounds.
@@ -92,6 +109,16 @@ impl Binder<'_> {
             }
         }
     }
+}
+
+/// Gives the type that the sink's `types` asks for, or else the one that the plan knows.
+fn storage_of(expr: &Expr, wanted: Option<StorageType>) -> StorageType {
+    let own = expr.storage().known().filter(|it| expr.ty() == Type::Text || it.ty() == expr.ty());
+    let own = own.unwrap_or(StorageType::of(expr.ty()));
+    // A bare `decimal` asks for no size, so a size that is known stays.
+    wanted
+        .filter(|it| *it != StorageType::of(Type::Decimal) || own.ty() != Type::Decimal)
+        .unwrap_or(own)
 }
 
 /// Whether values of the type `own` can go on being written as `earlier`.

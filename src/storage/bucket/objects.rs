@@ -51,6 +51,11 @@ pub fn put(url: &ObjectUrl, bytes: Vec<u8>) -> Result<()> {
     store(url).and_then(|store| store.put(url.key(), bytes.into())()).context("write", url.name())
 }
 
+/// Gives false if someone else has written the object. No other write may have the same `bytes`.
+pub fn put_if_absent(url: &ObjectUrl, bytes: Vec<u8>) -> Result<bool> {
+    Ok(compare_and_swap(url, None, bytes.into())?.is_some())
+}
+
 /// Replaces the object that has `etag`, or makes the first. Gives the new ETag, or `None` if someone
 /// else has written. No other write may have the same `bytes`.
 pub(super) fn compare_and_swap(

@@ -8,7 +8,9 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::interface::{BatchWriter, Destination, Output, StagedFile, Staging, write_error};
+use super::interface::{
+    BatchWriter, Destination, Output, StagedFile, Staging, WriteMode, write_error,
+};
 use crate::data::{Batch, Field};
 use crate::error::Result;
 use crate::format::{Assembler, Chunk, Encoder, Format, WriteOptions};
@@ -35,6 +37,19 @@ pub struct Framing {
     pub publishes_continued: bool,
     /// The files take their permissions from this one, which they will replace or be added to.
     pub access_of: Option<PathBuf>,
+}
+
+impl Framing {
+    /// Lays rows out as the parts of a folder.
+    pub fn of_parts(mode: &WriteMode) -> Self {
+        match mode {
+            WriteMode::Roll(open) => Self { continued: open.clone(), ..Self::default() },
+            WriteMode::Part { path, nth } => {
+                Self { only_part: Some((*nth, path.clone())), ..Self::default() }
+            }
+            _ => Self { is_split: true, ..Self::default() },
+        }
+    }
 }
 
 /// Says how a file is published, given the path that it would have as a part of a folder.

@@ -14,6 +14,7 @@ use crate::data::{Batch, Field};
 use crate::error::{Error, Result};
 use crate::format::{WriteFault, WriteOptions};
 use crate::ops::custom::Code;
+use crate::plan::Plan;
 use crate::plan::topology::{SinkOptions, SinkSyntax};
 use crate::protocol::manifest::Manifest;
 use crate::protocol::outputs::{Action, Author, Publication, SinkKind, Staged, Token};
@@ -33,6 +34,17 @@ pub trait Sink: Send + Sync {
 
     /// Starts to take the rows of one commit.
     fn stage(&self, output: &Output) -> Result<Arc<dyn Staging>>;
+
+    /// Gives the steps that the manifest is to list, for all that a commit does to the sink of this node.
+    /// A sink may stage them as one here, and may still refuse the commit.
+    fn bundle(
+        &self,
+        steps: Vec<Publication>,
+        _: (&Plan, usize),
+        _: Author,
+    ) -> Result<Vec<Publication>> {
+        Ok(steps)
+    }
 
     /// Makes one staged file of a commit visible. An earlier try may have been cut short at any point.
     fn publish(&self, publication: &Publication, _: Token, _commit: u64) -> Result<()> {
@@ -60,6 +72,11 @@ pub trait Sink: Send + Sync {
     /// Whose output the sink holds, and up to which commit. A sink that keeps none holds nobody's.
     fn last_published(&self) -> Result<Published> {
         Ok(Published::Nothing)
+    }
+
+    /// Fails if a job that takes the sink over would drop rows that are not joinflow's.
+    fn require_replaceable(&self) -> Result<()> {
+        Ok(())
     }
 
     /// The folder whose sync makes a publication survive a power cut.

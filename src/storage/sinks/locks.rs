@@ -46,6 +46,7 @@ impl<'a> RunLocks<'a> {
             let (lock, created) = lock(sink.destination(), location)?;
             locks.sinks.push((sink.destination(), Some(lock)));
             locks.created.extend(created);
+            sink.require_replaceable()?;
         }
         if let Some(rejects) = sinks.rejects.as_ref().map(|sink| sink.destination()) {
             let folder = rejects.location.as_ref().and_then(Location::on_disk);

@@ -11,11 +11,13 @@
 mod batch_file;
 mod callback;
 mod command;
+mod delta;
 mod encoded;
 mod file;
 mod folder;
 mod interface;
 mod locks;
+mod parts;
 mod pending;
 mod pipe;
 mod publish;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::delta::Delta;
 use super::file::File;
 use super::folder::Folder;
 use super::interface::{Destination, Environment, KeyedKind, Sink};
@@ -14,7 +15,8 @@ use crate::plan::topology::{Graph, SinkOptions, SinkSyntax};
 use crate::protocol::outputs::SinkKind;
 use crate::storage::location::Location;
 
-/// The kinds that a topology chooses by a key. A `path` alone gives a folder, a file or standard output.
+/// The kinds that a topology chooses by a key. A `path` gives a folder, a Delta table, a file or standard
+/// output.
 const KEYED: &[KeyedKind] = &[super::callback::KIND, super::command::KIND];
 
 /// Gives what the parser of topologies has to know of the kinds.
@@ -35,6 +37,7 @@ fn open(
             return open(name, &SinkKind::Pipe, options, environment);
         }
         SinkKind::Folder => Arc::new(Folder::new(name, location)),
+        SinkKind::Delta => Arc::new(Delta::new(name, location)),
         SinkKind::File => Arc::new(File::new(name, location)),
         SinkKind::Pipe => Arc::new(Pipe::new(name, location.name(), state)),
         SinkKind::Stdout => Arc::new(Stdout::new(state)),

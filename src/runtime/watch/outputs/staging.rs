@@ -165,11 +165,14 @@ impl Outputs {
                 self.stored.write_file((plan, node), work, next)?;
             }
             output.add(parts)?;
+            let first_step = next.publications.len();
             let files = self.finish((plan, node), output, is_refreshed, next)?;
             if is_refreshed {
                 self.tables.note_written((plan, node), files.first().map(|it| it.staged.len), next);
             }
             list(output, files, next);
+            let steps = next.publications.split_off(first_step);
+            next.publications.extend(output.sink.bundle(steps, (plan, node), work.author)?);
         }
         if let Some(output) = &work.rejects.output {
             self.claim(output.sink.destination(), false, next)?;

@@ -9,9 +9,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::encoded::{EncodedFiles, Framing};
-use super::interface::{Destination, Output, Published, Sink, Staging, WriteMode};
+use super::interface::{Destination, Output, Published, Sink, Staging};
+use super::parts;
 use super::staging_folder::{Mark, StagingFolder};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::protocol::outputs::{Action, Publication, SinkKind, Token};
 use crate::storage::bucket::objects;
 use crate::storage::disk;
@@ -87,13 +88,7 @@ impl Sink for Folder {
     }
 
     fn stage(&self, output: &Output) -> Result<Arc<dyn Staging>> {
-        let framing = match &output.mode {
-            WriteMode::Roll(open) => Framing { continued: open.clone(), ..Framing::default() },
-            WriteMode::Part { path, nth } => {
-                Framing { only_part: Some((*nth, path.clone())), ..Framing::default() }
-            }
-            _ => Framing { is_split: true, ..Framing::default() },
-        };
+        let framing = Framing::of_parts(&output.mode);
         Ok(EncodedFiles::start(&self.destination, output, framing, |part| {
             Action::Rename(Some(part))
         }))
@@ -122,6 +117,14 @@ impl Sink for Folder {
     }
 
     fn last_published(&self) -> Result<Published> {
+        if self.root.join(parts::DELTA_LOG).is_folder()? {
+            let reason = "it is a Delta Lake table, whose readers would not see plain parts; set \
+                `format = \"delta\"`, or choose another path";
+            return Err(Error::Unwritable {
+                place: self.destination.name.clone(),
+                reason: reason.into(),
+            });
+        }
         if let Some(mark) = self.destination.staging.mark()? {
             return Ok(Published::ByWatch(mark));
         }
@@ -147,16 +150,6 @@ impl Sink for Folder {
     }
 
     fn parts(&self) -> Result<Vec<(Location, Token)>> {
-        let (mut parts, mut folders) = (Vec::new(), vec![self.root.clone()]);
-        while let Some(folder) = folders.pop() {
-            for (name, is_folder) in folder.list()? {
-                match Token::of_part(&name) {
-                    Some(token) if !is_folder => parts.push((folder.join(name), token)),
-                    _ if is_folder && name.contains('=') => folders.push(folder.join(name)),
-                    _ => {}
-                }
-            }
-        }
-        Ok(parts)
+        parts::below(&self.root)
     }
 }
