@@ -163,7 +163,8 @@ fn the_manifest_does_not_grow_with_the_files() {
 fn a_file_larger_than_the_memory_is_replaced_within_it() {
     const ROWS: usize = 30_000;
     let project = project(&[SOURCE, CHANGES]);
-    let line = |id: usize| format!("{id},{},{id:01400}", id % 7);
+    let padding = "x".repeat(1200);
+    let line = |id: usize| format!("{id},{},{padding}", id % 7);
     project.write("in/a.csv", table("id,note,padding", ROWS, line));
     let watch = project.watch_with(&["--memory", "32MiB", "--workers", "1"]);
     project.wait("in/a.csv").exits(0);
