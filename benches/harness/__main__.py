@@ -16,7 +16,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from . import ageing, arrivals, bucket, live, page, suite
+from . import ageing, arrivals, bucket, corrections, live, page, suite
 from .batch import Batches
 from .bench import Bench
 from .catalog import ROOT, BenchError, Shape, load_datasets, load_shapes
@@ -92,8 +92,10 @@ def measure(bench: Bench, shape: Shape, batches: Batches) -> Result:
     if shape.measure == "batch":
         with bucket.serving(bench, shape) if shape.bucket else nullcontext(bench) as served:
             return batches.measure(served, shape)
+    peers = shape.peers if batches.with_peers else []
+    if shape.measure == "corrections":
+        return corrections.measure(bench, shape, peers, batches.digests)
     if shape.measure == "arrivals":
-        peers = shape.peers if batches.with_peers else []
         return arrivals.measure(bench, shape, peers, batches.digests)
     if shape.queries:
         return suite.measure(bench, shape, batches.with_peers, batches.repeat)

@@ -72,6 +72,8 @@ class Shape:
 
     duckdb: str = ""
     polars: str = ""
+    clickhouse: str = ""
+    pathway: bool = False
     streaming: bool = False
     types: dict[str, str] = field(default_factory=dict)
     polars_types: dict[str, str] = field(default_factory=dict)
@@ -90,7 +92,9 @@ class Shape:
     def peers(self) -> list[str]:
         if self.streaming:
             return STREAMING_PEERS
-        return [peer for peer, job in (("duckdb", self.duckdb), ("polars", self.polars)) if job]
+        return [
+            peer for peer in ("duckdb", "polars", "clickhouse", "pathway") if getattr(self, peer)
+        ]
 
     @property
     def least_ratio(self) -> float:
@@ -107,6 +111,8 @@ class Shape:
                 modes = ["one file", "file per thread"]
             case "polars":
                 modes = ["streaming", "in-memory"]
+            case "clickhouse":
+                modes = ["parallel_hash", "hash"]
             case _:
                 modes = ["default"]
         return modes[:1] if self.first_mode_only else modes
@@ -181,7 +187,7 @@ def _shape(name: str, keys: Keys) -> Shape:
 
         return re.sub(r"\$\{(\w+)\}", value, text)
 
-    texts = {"topology": True, "polars": True, "duckdb": False}
+    texts = {"topology": True, "polars": True, "duckdb": False, "clickhouse": False}
     keys = keys | {key: filled(keys[key], texts[key]) for key in texts if key in keys}
     if "command" in keys:
         keys["command"] = [filled(word, as_literal=False) for word in keys["command"]]

@@ -65,6 +65,7 @@ def _setting(results: dict[str, Result], scale: float) -> str:
         f"({model[1] if model else os.uname().machine}), with {gib:.0f} GiB.",
         f"The peers are DuckDB {pinned_version('duckdb')} ({pinned_version('duckdb', 's3')} "
         f"from S3), Polars {pinned_version('polars')}, "
+        f"ClickHouse as chdb {pinned_version('chdb', 'clickhouse')}, "
         f"Pathway {pinned_version('pathway', 'pathway')}, "
         f"Spark {pinned_version('pyspark', 'spark')} and "
         f"Flink {pinned_version('apache-flink', 'flink')}.",

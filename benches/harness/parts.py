@@ -3,6 +3,7 @@
 import ctypes
 import os
 import select
+import struct
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,6 +15,9 @@ from .process import Child
 IN_MODIFY = 0x2
 IN_MOVED_TO = 0x80
 IN_CREATE = 0x100
+IN_DELETE = 0x200
+# An event has this many bytes before its name, and the last four give the name's length.
+EVENT_BYTES = 16
 PATIENCE_SECONDS = 60
 
 
@@ -40,18 +44,40 @@ class PartReader:
         give_up = time.perf_counter() + PATIENCE_SECONDS
         found: list[str] = []
         while len(found) < len(first_cells):
-            if select.select([self._events], [], [], 1)[0]:
-                os.read(self._events, 1 << 16)
-                rows = self._take_rows()
-                visible = time.perf_counter()
-                found += [row.partition(",")[0] for row in rows]
-            else:
-                writer.require_running()
+            rows, visible = self.next_rows(writer)
+            found += [row.partition(",")[0] for row in rows]
             if time.perf_counter() > give_up:
                 raise BenchError(f"{len(found)} of {len(first_cells)} rows reached {self._folder}")
         if sorted(found) != sorted(first_cells):
             raise BenchError(f"{self._folder} received other rows than those sent")
         return visible
+
+    def next_rows(self, writer: Child) -> tuple[Iterable[str], float]:
+        """The rows that come within a second, if any, and the time at which they were visible."""
+        if self._has_event(1):
+            return self._take_rows(), time.perf_counter()
+        writer.require_running()
+        return [], time.perf_counter()
+
+    def await_change(self, writer: Child, quiet_seconds: float) -> float:
+        """The time of the last of the next changes to the folder, which then stays quiet."""
+        for _ in range(PATIENCE_SECONDS):
+            if self._has_event(1):
+                first = time.perf_counter()
+                return self.last_change(quiet_seconds) or first
+            writer.require_running()
+        raise BenchError(f"{self._folder} did not change")
+
+    def last_change(self, quiet_seconds: float) -> float | None:
+        """Waits until the folder has been quiet for that long."""
+        last = None
+        while self._has_event(quiet_seconds):
+            last = time.perf_counter()
+        return last
+
+    def _has_event(self, within_seconds: float) -> bool:
+        ready = select.select([self._events], [], [], within_seconds)[0]
+        return bool(ready and os.read(self._events, 1 << 16))
 
     def _take_rows(self) -> Iterable[str]:
         """Finds them at once. Reading them can wait until the clock has stopped."""
@@ -63,6 +89,23 @@ class PartReader:
         rows = part.read_text().splitlines()[1:]
         part.unlink()
         return rows
+
+
+class TableWatcher(PartReader):
+    """Notices when a file of a table takes its place or goes, but not what is staged beside it."""
+
+    EVENTS = IN_MOVED_TO | IN_DELETE
+
+    def _has_event(self, within_seconds: float) -> bool:
+        give_up = time.perf_counter() + within_seconds
+        while select.select([self._events], [], [], max(0, give_up - time.perf_counter()))[0]:
+            events = os.read(self._events, 1 << 16)
+            while events:
+                (length,) = struct.unpack_from("I", events, EVENT_BYTES - 4)
+                if events[EVENT_BYTES : EVENT_BYTES + 1] not in b"._":
+                    return True
+                events = events[EVENT_BYTES + length :]
+        return False
 
 
 class TailReader(PartReader):

@@ -9,6 +9,7 @@ TOOL_NAMES = {
     "joinflow": "joinflow",
     "duckdb": "DuckDB",
     "polars": "Polars",
+    "clickhouse": "ClickHouse",
     "pathway": "Pathway",
     "spark": "Spark",
     "flink": "Flink",

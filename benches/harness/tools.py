@@ -33,7 +33,7 @@ def run_tool(bench: Bench, shape: Shape, tool: str, mode: str, out: Path, patien
 
 
 def peer_environment(shape: Shape, peer: str) -> str:
-    if peer in STREAMING_PEERS:
+    if peer in [*STREAMING_PEERS, "clickhouse"]:
         return peer
     return "s3" if shape.bucket and peer == "duckdb" else ""
 

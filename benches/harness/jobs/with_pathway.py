@@ -1,4 +1,7 @@
-"""Joins orders with users in Pathway. Without a licence key it sends no telemetry."""
+"""Joins orders with users in Pathway, and may sum them by city.
+
+Without a licence key it sends no telemetry.
+"""
 
 import os
 
@@ -19,12 +22,22 @@ def prepare(job: Job) -> Query:
             autocommit_duration_ms=1 if watched else 1500,
         )
 
-    orders, users = read("orders", job.keeps_watching), read("users", watched=False)
-    columns = [
-        (orders if it in orders.column_names() else users)[it] for it in job.shape.params["select"]
-    ]
-    joined = orders.join(users, orders.user_id == users.user_id).select(*columns)
-    pw.io.csv.write(joined, job.out / "result.csv")
+    sums = job.mode == "corrections"
+    orders, users = read("orders", job.keeps_watching or sums), read("users", watched=False)
+    pairs = orders.join(users, orders.user_id == users.user_id)
+    if sums:
+        # It has no decimals, so whole cents keep the sums exact as rows are taken back.
+        cents = orders.amount.str.replace(".", "").str.parse_int()
+        cities = pairs.select(users.city, cents=cents).groupby(pw.this.city)
+        result = cities.reduce(
+            pw.this.city, orders=pw.reducers.count(), cents=pw.reducers.sum(pw.this.cents)
+        )
+    else:
+        names = job.shape.params["select"]
+        result = pairs.select(
+            *((orders if it in orders.column_names() else users)[it] for it in names)
+        )
+    pw.io.csv.write(result, job.out / "result.csv")
     return lambda: pw.run(monitoring_level=pw.MonitoringLevel.NONE, default_logging=False)
 
 
