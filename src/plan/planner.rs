@@ -12,6 +12,7 @@ use super::physical::{Op, OutputMode, SinkPlan, SourcePlan};
 use super::problem::Problems;
 use super::schedule::{self, ScheduledSource};
 use super::topology::{Edge, Graph, NodeKind};
+use crate::ops::operator::Outlet;
 use crate::ops::stateful::join::{Maintenance, Match};
 
 #[derive(Debug)]
@@ -105,18 +106,33 @@ impl Plan {
     /// Lists the lookup joins whose left rows can be taken back only with their files, each with those
     /// files' sources. Such a join can forget a row's partner once its file is too old to change.
     pub fn forgetful_lookups(&self) -> impl Iterator<Item = (usize, Vec<usize>)> {
-        self.ops.iter().enumerate().filter_map(|(join, op)| {
-            let Op::Join { spec, .. } = op else { return None };
-            if spec.maintenance != Maintenance::Remembered {
-                return None;
-            }
-            let feeds = self.graph.upstream(self.graph.nodes[join].inputs[0].node);
-            let feeding = || (0..join).filter(|&node| feeds[node]);
-            let is_source = |node: &usize| matches!(self.ops[*node], Op::Source(_));
-            let is_direct =
-                feeding().all(|node| is_source(&node) || matches!(self.ops[node], Op::Map(_)));
-            is_direct.then(|| (join, feeding().filter(is_source).collect()))
+        let joins = (0..self.ops.len()).filter(|&node| self.is_remembering(node));
+        joins.filter_map(|join| {
+            Some((join, self.correcting_sources(*self.graph.nodes[join].inputs[0])?))
         })
+    }
+
+    fn is_remembering(&self, node: usize) -> bool {
+        matches!(&self.ops[node], Op::Join { spec, .. } if spec.maintenance == Maintenance::Remembered)
+    }
+
+    /// Gives the sources whose corrections are all that an edge ever retracts, or `None` if it may
+    /// retract rows for other reasons too.
+    fn correcting_sources(&self, edge: Edge) -> Option<Vec<usize>> {
+        let inputs = &self.graph.nodes[edge.node].inputs;
+        match self.ops[edge.node] {
+            _ if !self.is_table(edge) => Some(Vec::new()),
+            Op::Source(_) => Some(vec![edge.node]),
+            Op::Map(_) => {
+                let sources: Option<Vec<_>> =
+                    inputs.iter().map(|it| self.correcting_sources(**it)).collect();
+                Some(sources?.concat())
+            }
+            _ if self.is_remembering(edge.node) && edge.outlet == Outlet::Main => {
+                self.correcting_sources(*inputs[0])
+            }
+            _ => None,
+        }
     }
 
     pub fn reducers(&self) -> impl Iterator<Item = usize> {

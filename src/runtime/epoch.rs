@@ -9,7 +9,7 @@ use super::executor::Executor;
 use crate::error::Result;
 use crate::ops::operator::Epoch;
 use crate::plan::{Mode, Op, OutputMode, Plan, edits};
-use crate::protocol::ledger::{Origins, RetainedIndex};
+use crate::protocol::ledger::Origins;
 use crate::protocol::manifest::Manifest;
 use crate::protocol::outputs::Author;
 use crate::stage::{EpochResult, InputSplit, Rejects, Retention, Work};
@@ -35,22 +35,12 @@ pub fn work(
     });
     let rejects = Rejects::new(job.sinks.rejects.as_ref(), author, origins.clone())?;
     let retained = (manifest, origins.retained());
-    epoch.final_below = final_positions(plan, &epoch, &retained.1)?;
+    for (join, sources) in plan.forgetful_lookups().filter(|(join, _)| epoch.compact[*join]) {
+        let titles = sources.iter().map(|&source| plan.graph.nodes[source].title.as_str());
+        epoch.correctable.push((join, retained.1.correctable(titles)?));
+    }
     let retention = Retention::new((job, plan), (&epoch, author), retained, &mut files)?;
     Work::new((job, plan), (epoch, author), files, sinks, (rejects, retention), control)
-}
-
-/// Finds, for each lookup join that this epoch compacts, the first position that can still be retracted.
-fn final_positions(plan: &Plan, epoch: &Epoch, index: &RetainedIndex) -> Result<Vec<(usize, u64)>> {
-    let mut positions = Vec::new();
-    for (join, sources) in plan.forgetful_lookups().filter(|(join, _)| epoch.compact[*join]) {
-        let mut first = u64::MAX;
-        for file in sources.iter().flat_map(|&it| index.by_age(&plan.graph.nodes[it].title, 0)) {
-            first = first.min(file?.1);
-        }
-        positions.push((join, first));
-    }
-    Ok(positions)
 }
 
 /// Adds an epoch's reports to the manifest. Returns the logs that have to be synced.

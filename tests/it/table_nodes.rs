@@ -134,6 +134,55 @@ pick = "last_file"
     agrees_with_run(nodes, &outputs, 2, (900, 600, 2));
 }
 
+/// Takes the files one commit at a time, and compares the last result with that of `run`.
+fn ends_as_run(nodes: &str, output: &str, commits: &[&[(&str, &str)]]) -> Vec<String> {
+    let (project, outputs) = (Project::new(), [output, "a", "b"].map(String::from));
+    project
+        .write("t.toml", topology(nodes, &outputs, "live"))
+        .write("batch.toml", topology(nodes, &outputs, "batch"));
+    project.write("r/0.csv", "rid,k,w\n1,x,5\n");
+    for files in commits {
+        files.iter().for_each(|(name, text)| _ = project.write(name, text));
+        project.once(&[]);
+    }
+    project.joinflow(&["run", "batch.toml"]);
+    assert_eq!(project.rows("live/0.csv"), project.rows("batch/0.csv"));
+    project.rows("live/0.csv")
+}
+
+#[test]
+fn a_large_groups_best_row_follows_an_update_that_keeps_its_rank() {
+    let nodes = "aggregate.g = { input = 'l', group_by = 'id', select = ['sum(v) AS s'] }
+        aggregate.h = { input = 'g', select = ['arg_max(s, id) AS s'] }";
+    let project = Project::new();
+    project
+        .write("t.toml", topology(nodes, &["h".into(), "a".into(), "b".into()], "out"))
+        .write("r/0.csv", "rid,k,w\n");
+    let watching = project.watch();
+    project.deliver("l/1.csv", table("id,k,v", 200, |row| format!("{row},x,1")));
+    project.deliver("l/2.csv", "id,k,v\n199,x,5\n");
+    assert_eq!(project.rows("out/0.csv"), ["6"]);
+    watching.stop();
+}
+
+#[test]
+fn a_semi_join_does_not_emit_a_row_whose_condition_fails() {
+    let nodes = "join.j = { left = 'a', right = 'b', on = 'k', match = 'all', kind = 'semi', condition = 'v::integer < w::integer' }";
+    let first = [("l/1.csv", "id,k,v\n1,x,bad\n2,x,2\n3,x,7\n")];
+    assert_eq!(ends_as_run(nodes, "j", &[&first]), ["2,x,2"]);
+    let (broken, mended) = ([("r/1.csv", "rid,k,w\n1,x,bad\n")], [("r/2.csv", "rid,k,w\n1,x,9\n")]);
+    assert!(ends_as_run(nodes, "j", &[&first, &broken]).is_empty());
+    assert_eq!(ends_as_run(nodes, "j", &[&first, &broken, &mended]), ["2,x,2", "3,x,7"]);
+}
+
+#[test]
+fn a_groups_key_loses_the_digits_of_a_row_that_was_taken_back() {
+    let nodes = "aggregate.g = { input = 'a', group_by = 'v::decimal AS v' }";
+    let commits: [&[_]; 2] =
+        [&[("l/1.csv", "id,k,v\n1,x,1.5\n2,x,1.500\n")], &[("l/2.csv", "id,k,v\n2,x,2\n")]];
+    assert_eq!(ends_as_run(nodes, "g", &commits), ["1.5", "2"]);
+}
+
 #[test]
 fn a_lookup_takes_a_row_back_as_it_was_emitted() {
     for memory in ["1GiB", "1KiB"] {
@@ -164,7 +213,8 @@ fn a_lookup_forgets_the_partners_of_rows_that_are_too_old_to_change() {
         source.l = { path = "l", corrections = "1s" }
         source.r = { path = "r" }
         join.j = { left = "l", right = "r", on = "k", match = "latest" }
-        aggregate.n = { input = "j", group_by = "w", select = ["count(*) AS n"] }
+        join.again = { left = "j", right = "r", on = "k", match = "latest", select = ["right.w"] }
+        aggregate.n = { input = "again", group_by = "w", select = ["count(*) AS n"] }
         sink.n = { input = "n", path = "n.csv" }"#;
     project.write("t.toml", topology).write("r/1.csv", "k,w\nx,one\n");
     project.write("l/1.csv", table("id,k", 10_000, |row| format!("{row},x")));

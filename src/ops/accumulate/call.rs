@@ -15,7 +15,8 @@ use super::pick::Pick;
 use super::quantile::{ExactQuantile, Quantile};
 use super::request::Request;
 use super::signed::{
-    KeptArguments, SignedCount, SignedDistinct, SignedFloatSum, SignedSum, SignedVariance,
+    KeptArguments, SignedCount, SignedDistinct, SignedFloatSum, SignedGreatest, SignedSum,
+    SignedVariance,
 };
 use super::states::{Aggregate, Factory, Retraction, factory};
 use super::sum::{Count, ExactSum};
@@ -149,8 +150,9 @@ impl Call {
         Self { retraction: Retraction::Subtract(factory(signed)), ..self }
     }
 
-    /// Gives the same calls in a form that can take rows back, and then one that counts the rows.
-    pub fn signed(calls: &[Self], position_words: usize) -> Vec<Self> {
+    /// Gives the same calls in a form that can take rows back. Then follow a call for each key column,
+    /// which tracks its greatest form, and one that counts the rows.
+    pub fn signed(calls: &[Self], keys: usize, position_words: usize) -> Vec<Self> {
         let signed = |call: Self| {
             let words = if call.depends_on_order() { position_words } else { 0 };
             let kept = |ranker| {
@@ -163,7 +165,15 @@ impl Call {
             };
             Self { factory, ..call }
         };
-        calls.iter().cloned().chain([Self::count(Vec::new())]).map(signed).collect()
+        let form = Self::of("form", Vec::new(), Type::Integer, SignedGreatest(1))
+            .subtracting(SignedGreatest(1));
+        calls
+            .iter()
+            .cloned()
+            .chain(vec![form; keys])
+            .chain([Self::count(Vec::new())])
+            .map(signed)
+            .collect()
     }
 
     fn growing(self, growth: StateGrowth) -> Self {

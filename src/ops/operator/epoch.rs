@@ -25,9 +25,9 @@ pub struct Epoch {
     /// By node, this marks the nodes whose logs must be rewritten without the rows that were
     /// removed.
     pub compact: Vec<bool>,
-    /// A lookup join over a table is listed here with a position. No left row before that can be
-    /// taken back any longer, since its file is older than `corrections`.
-    pub final_below: Vec<(usize, u64)>,
+    /// A lookup join over a table is listed here with the sorted ranges of positions that can still be
+    /// taken back. Its other left rows came in files that are older than `corrections`.
+    pub correctable: Vec<(usize, Vec<Range<u64>>)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

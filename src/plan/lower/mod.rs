@@ -144,7 +144,11 @@ impl<'a> Lowering<'a> {
         let spec = AggregateSpec {
             node,
             key_types: groups.iter().map(Expr::ty).collect(),
-            calls: if retracts { Call::signed(calls, position_words) } else { calls.clone() },
+            calls: if retracts {
+                Call::signed(calls, groups.len(), position_words)
+            } else {
+                calls.clone()
+            },
             retracts,
             position_words,
             input: Layout {

@@ -1,6 +1,7 @@
 //! The ledger's index of retained rows. For each file of a source with `corrections`, it has an entry
 //! under the file's rank, an entry for each chunk, and an entry in the source's queue of expiry.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::entries::{Entries, Result};
@@ -68,6 +69,25 @@ impl RetainedIndex {
         let prefix = Kind::Expiry.of_source(source);
         let all = self.0.range(keys::expiry(source, from, 0), move |key| key.starts_with(&prefix));
         all.map(|entry| entry.map(|(key, since)| (since, keys::position(&key))))
+    }
+
+    /// Gives sorted, disjoint ranges that cover the first position word of every retained row of these sources.
+    pub fn correctable<'a>(
+        &self,
+        sources: impl Iterator<Item = &'a str>,
+    ) -> Result<Vec<Range<u64>>> {
+        let mut ranges = Vec::new();
+        for entry in sources.flat_map(|source| self.by_age(source, 0)) {
+            let rank = entry?.1;
+            ranges.extend(self.file(rank)?.map(|file| rank..file.last_slot.anchor + 1));
+        }
+        ranges.sort_unstable_by_key(|range| range.start);
+        ranges.dedup_by(|next, last| {
+            let overlaps = next.start <= last.end;
+            last.end = if overlaps { last.end.max(next.end) } else { last.end };
+            overlaps
+        });
+        Ok(ranges)
     }
 
     /// Lists a file's chunks in the order of its lines.

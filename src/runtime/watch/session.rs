@@ -316,7 +316,7 @@ impl<'a> Session<'a> {
             (!self.may_change_any_table(horizon) && taken_back.is_empty()).then_some(&files[..]);
         let epoch = Epoch {
             number: next.commit + 1,
-            final_below: Vec::new(),
+            correctable: Vec::new(),
             now,
             horizon,
             compact,

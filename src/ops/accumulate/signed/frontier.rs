@@ -3,7 +3,7 @@
 //! When the best row is retracted, the next is at hand. The group is gone through again only after a
 //! fixed share of its rows has been retracted, so a retraction costs a constant on average.
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 
 use crate::ops::shared::cells;
 
@@ -17,8 +17,9 @@ fn rank_of(row: &[u8]) -> &[u8] {
 }
 
 pub struct Frontier {
-    /// Each rank has one of its rows, which are all alike, and their number.
-    best: BTreeMap<Vec<u8>, (Vec<u8>, i64)>,
+    /// Each rank and row has the number of times that it is there. A row that is updated keeps its rank,
+    /// so the rank alone would not tell the two versions apart.
+    best: BTreeMap<(Vec<u8>, Vec<u8>), i64>,
     /// A class of which some rows were left out has the last rank that is kept here.
     limits: Vec<Vec<u8>>,
     most: usize,
@@ -45,10 +46,9 @@ impl Frontier {
         if self.limits.iter().any(|limit| limit[0] == rank[0] && &limit[..] < rank) {
             return;
         }
-        match self.best.get_mut(rank) {
-            Some((_, own)) if *own + count != 0 => *own += count,
-            Some(_) => _ = self.best.remove(rank),
-            None => _ = self.best.insert(rank.to_vec(), (row.to_vec(), count)),
+        match self.best.entry((rank.to_vec(), row.to_vec())) {
+            Entry::Occupied(own) if *own.get() + count == 0 => _ = own.remove(),
+            own => *own.or_default() += count,
         }
     }
 
@@ -60,9 +60,9 @@ impl Frontier {
 
     /// Gives the best row of each class.
     pub fn best_rows(&self) -> impl Iterator<Item = &[u8]> {
-        let next_class =
-            |(rank, _): &(&Vec<u8>, _)| self.best.range(vec![rank[0].checked_add(1)?]..).next();
-        std::iter::successors(self.best.first_key_value(), next_class).map(|(_, (row, _))| &row[..])
+        let first_from =
+            |class: u8| Some(&self.best.range((vec![class], Vec::new())..).next()?.0.1[..]);
+        std::iter::successors(first_from(0), move |row| first_from(rank_of(row)[0].checked_add(1)?))
     }
 }
 

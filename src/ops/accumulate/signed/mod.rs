@@ -12,4 +12,4 @@ mod sums;
 
 pub use arguments::KeptArguments;
 pub use distinct::SignedDistinct;
-pub use sums::{SignedCount, SignedFloatSum, SignedSum, SignedVariance};
+pub use sums::{SignedCount, SignedFloatSum, SignedGreatest, SignedSum, SignedVariance};

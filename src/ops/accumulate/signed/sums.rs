@@ -36,7 +36,7 @@ impl<S: Default + PartialEq> ByClass<S> {
     }
 }
 
-/// The number is what a row adds: 1, or -1 for a retraction. So it is in the types below.
+/// Here and in the other signed aggregates, the number is what a row counts as: 1, or -1 for a retraction.
 #[derive(Clone)]
 pub struct SignedCount(pub i64);
 
@@ -58,6 +58,44 @@ impl Aggregate for SignedCount {
 
     fn finish<'a>(&self, counts: impl Iterator<Item = &'a i64>, failures: &mut Failures) -> Column {
         Count.finish(counts, failures)
+    }
+
+    fn negated(&self) -> Self {
+        Self(-self.0)
+    }
+}
+
+/// Gives the greatest of a group's small positive numbers, or 0. Zeros are not counted.
+#[derive(Clone)]
+pub struct SignedGreatest(pub i64);
+
+impl Aggregate for SignedGreatest {
+    type State = ByClass<()>;
+
+    fn adder(&self, args: &[Column], _: &[Positions]) -> impl FnMut(&mut Self::State, usize) {
+        each_value(&args[0], |state: &mut Self::State, value: i64| {
+            if value > 0 {
+                state.change(value as u8, self.0, |()| ());
+            }
+        })
+    }
+
+    fn merge(&self, state: &mut Self::State, other: &Self::State) {
+        other.0.iter().for_each(|&(class, count, ())| state.change(class, count, |()| ()));
+    }
+
+    fn finish<'a>(
+        &self,
+        states: impl Iterator<Item = &'a Self::State>,
+        _: &mut Failures,
+    ) -> Column {
+        states
+            .map(|state| Some(state.0.iter().map(|own| i64::from(own.0)).max().unwrap_or(0)))
+            .collect()
+    }
+
+    fn heap_bytes(state: &Self::State) -> usize {
+        state.heap_bytes()
     }
 
     fn negated(&self) -> Self {

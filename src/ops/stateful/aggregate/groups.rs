@@ -247,6 +247,24 @@ impl Groups {
         }
     }
 
+    /// Over a table, the forms are counted, so that one leaves with the last row that had it.
+    fn add_forms(
+        &mut self,
+        column: usize,
+        groups: &[u32],
+        forms: impl Iterator<Item = u8> + Clone,
+        change: Change,
+    ) {
+        let Some(call) = self.spec.form_calls().nth(column) else {
+            return self.raise_forms(column, groups, forms);
+        };
+        let forms = [forms.map(|form| Some(i64::from(form))).collect()];
+        match change {
+            Change::Retract => self.states[call].retract(groups, &forms, &[]),
+            _ => self.states[call].add(groups, &forms, &[]),
+        }
+    }
+
     pub fn add(&mut self, Keyed { batch, keys }: &Keyed) -> Result<(), OpError> {
         let groups = self.assign(keys, &batch.positions, 0)?;
         self.accumulate(&groups, batch);
@@ -260,11 +278,11 @@ impl Groups {
             match column {
                 Column::Text(text) => {
                     let styles = text.spans().iter().map(|span| span.style() as u8);
-                    self.raise_forms(index, groups, styles);
+                    self.add_forms(index, groups, styles, batch.change);
                 }
                 Column::Decimal(values) => {
                     let scales = values.iter().map(|value| value.map_or(0, Decimal::scale));
-                    self.raise_forms(index, groups, scales);
+                    self.add_forms(index, groups, scales, batch.change);
                 }
                 _ => {}
             }
@@ -273,7 +291,8 @@ impl Groups {
             let own;
             (own, args) = args.split_at(call.args().len());
             match batch.change {
-                _ if self.spec.state_of(number) != number => {}
+                _ if self.spec.state_of(number) != number
+                    || self.spec.form_calls().contains(&number) => {}
                 Change::Retract => state.retract(groups, own, &batch.positions),
                 _ => state.add(groups, own, &batch.positions),
             }
@@ -365,7 +384,14 @@ impl Groups {
         {
             *column = in_form(column, groups.iter().map(|&group| form(forms, group)));
         }
-        for (call, state) in self.states.iter().enumerate() {
+        for (column, call) in columns.iter_mut().zip(self.spec.form_calls()) {
+            let forms = self.states[call].finish(groups, failures);
+            *column = in_form(
+                column,
+                i64::values(&forms).into_iter().flatten().flatten().map(|&form| form as u8),
+            );
+        }
+        for (call, state) in self.states.iter().enumerate().take(self.spec.form_calls().start) {
             columns.push(match self.spec.state_of(call) == call {
                 true => state.finish(groups, failures),
                 false => self.copy_states(call, groups).finish(&numbers(0, groups.len()), failures),

@@ -15,7 +15,7 @@ pub struct AggregateSpec {
     /// Input rows are packed and spilled in this layout.
     pub input: Layout,
     pub streaming: bool,
-    /// The input is a table. The calls are then signed, and the last one counts the group's rows.
+    /// The input is a table, so the calls are those of [`Call::signed`].
     pub retracts: bool,
     pub keep: Option<Micros>,
     pub placement: Option<Placement>,
@@ -39,6 +39,13 @@ impl AggregateSpec {
     /// Returns the call whose accumulator stores the states of `call`.
     pub(super) fn state_of(&self, call: usize) -> usize {
         self.calls[call].shares().unwrap_or(call)
+    }
+
+    /// Gives the numbers of the calls that track the key columns' forms over a table. The calls before
+    /// them are those that the topology has.
+    pub(super) fn form_calls(&self) -> std::ops::Range<usize> {
+        let end = self.calls.len() - usize::from(self.retracts);
+        end - if self.retracts { self.key_types.len() } else { 0 }..end
     }
 
     pub(super) fn accumulators(&self) -> Vec<Box<dyn Accumulator>> {

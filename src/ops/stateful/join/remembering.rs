@@ -151,10 +151,12 @@ impl Operator for RememberingJoin {
     fn begin(&mut self, epoch: &Arc<Epoch>) {
         self.epoch = epoch.clone();
         self.join.begin(epoch);
-        for &(_, first) in epoch.final_below.iter().filter(|(node, _)| *node == self.node) {
-            self.emitted
-                .iter_mut()
-                .for_each(|store| store.remove_where(|position| position < first));
+        for (_, ranges) in epoch.correctable.iter().filter(|(node, _)| *node == self.node) {
+            let is_final = |position| {
+                let next = ranges.partition_point(|range| range.end <= position);
+                ranges.get(next).is_none_or(|range| !range.contains(&position))
+            };
+            self.emitted.iter_mut().for_each(|store| store.remove_where(is_final));
         }
     }
 

@@ -301,7 +301,7 @@ impl<'a> Replay<'a> {
             withdrawn_files,
             refresh,
             compact,
-            final_below: Vec::new(),
+            correctable: Vec::new(),
         };
         let modes = self.outputs.write_modes(plan, next)?;
         let mut work = epoch::work(

@@ -18,12 +18,11 @@ use std::sync::Arc;
 use pass::{LeftRows, Origin};
 use right::RightSide;
 
-use super::matching::{padded, show_unmatched};
+use super::matching::show_unmatched;
 use super::spec::{JoinKind, JoinSpec};
 use crate::data::{Change, Counts, Levels, Micros, keep};
 use crate::ops::operator::{
-    Checkpoint, Emit, Epoch, Message, OpError, Operator, Outlet, Port, Progress, Spill, Summary,
-    Worker,
+    Checkpoint, Emit, Epoch, Message, OpError, Operator, Port, Progress, Spill, Summary, Worker,
 };
 use crate::ops::shared::keys::Keyed;
 use crate::ops::shared::state::{Duplicates, KeyScan, Lifetime, Ref, Replay, Store, UnindexedRows};
@@ -130,7 +129,7 @@ impl DeltaJoin {
                 next = Some((rows, if is_new { Origin::Inserted } else { Origin::Retracted }));
             }
             Phase::Probing if left_closed => {
-                let (waiting, hashes) = self.right.affected(&self.waiting);
+                let (waiting, hashes) = self.right.affected(&self.waiting, &self.spec);
                 self.phase =
                     Phase::Revisiting(waiting.into_iter(), KeyScan::new(hashes, self.epoch.now));
             }
@@ -142,7 +141,8 @@ impl DeltaJoin {
             Phase::Revisiting(_, scan) => match self.matched.next_rows(scan) {
                 Some(rows) => next = Some((rows, Origin::Matched)),
                 None => {
-                    self.phase = Phase::Rechecking(KeyScan::new(self.right.doubt(), Micros::MAX))
+                    self.phase =
+                        Phase::Rechecking(KeyScan::new(self.right.copy_for_recheck(), Micros::MAX))
                 }
             },
             Phase::Rechecking(scan) => match self.matched.next_rows(scan) {
@@ -166,41 +166,33 @@ impl DeltaJoin {
 
     /// Stores or removes probed left rows, and emits what follows from having a partner or none.
     fn settle(&mut self, probed: LeftRows, out: &mut Vec<Emit>) -> Result<(), OpError> {
+        if self.spec.kind == JoinKind::Semi && !matches!(probed.origin, Origin::Remaining) {
+            probed.emit_semi(&self.spec, out);
+        }
         let (rows, origin, has_partner) = probed.finish();
         let select = |wanted| keep(0..has_partner.len() as u32, |row| has_partner[row] == wanted);
         let (with, without) = (select(true), select(false));
         match origin {
             Origin::Inserted => {
-                self.change_matched(&rows, &with, Change::Insert, out);
+                self.matched.insert(&rows, &with, self.epoch.now);
                 self.change_waiting(&rows, &without, Change::Insert, out)
             }
             Origin::Retracted => {
                 self.right.note_lost_partners(&rows.keys, &with, &self.spec);
-                self.change_matched(&rows, &with, Change::Retract, out);
+                self.matched.remove(&rows, &with, self.epoch.now);
                 self.waiting.retract(&rows.take(&without));
                 self.change_waiting(&rows, &without, Change::Retract, out)
             }
             Origin::Waiting(stored) => {
                 with.iter().for_each(|&row| self.waiting.remove(stored[row as usize]));
-                self.change_matched(&rows, &with, Change::Insert, out);
+                self.matched.insert(&rows, &with, self.epoch.now);
                 self.change_waiting(&rows, &with, Change::Retract, out)
             }
             Origin::Matched => {
-                self.change_matched(&rows, &without, Change::Retract, out);
+                self.matched.remove(&rows, &without, self.epoch.now);
                 self.change_waiting(&rows, &without, Change::Insert, out)
             }
             Origin::Remaining => Ok(()),
-        }
-    }
-
-    fn change_matched(&mut self, all: &Keyed, rows: &[u32], change: Change, out: &mut Vec<Emit>) {
-        match change {
-            Change::Insert => self.matched.insert(all, rows, self.epoch.now),
-            _ => self.matched.remove(all, rows, self.epoch.now),
-        }
-        if self.spec.kind == JoinKind::Semi && !rows.is_empty() {
-            let rows = all.batch.take(rows).with_change(change);
-            out.push(Emit::Rows(Outlet::Main, padded(&self.spec, Port::Main, &rows)));
         }
     }
 

@@ -1,11 +1,11 @@
 //! Takes one batch of left rows past each part of the right side that it has to meet.
 
 use super::right::{Part, RightSide};
-use crate::data::Change;
-use crate::ops::operator::{Emit, OpError, Outlet};
+use crate::data::{Change, keep};
+use crate::ops::operator::{Emit, OpError, Outlet, Port};
 use crate::ops::shared::keys::Keyed;
 use crate::ops::shared::state::Ref;
-use crate::ops::stateful::join::matching::{Probe, Shards, Verdict, pair_batch};
+use crate::ops::stateful::join::matching::{Probe, Shards, Verdict, padded, pair_batch};
 use crate::ops::stateful::join::spec::JoinSpec;
 
 /// Says why left rows are probed.
@@ -27,8 +27,8 @@ enum Pass {
     Emit(Part, Change),
     /// The pass finds out whether a row still has a partner.
     FindPartner,
-    /// The pass only marks the doubted right rows that still have a partner.
-    MarkDoubted,
+    /// The pass only marks the rechecked right rows that still have a partner.
+    MarkRechecked,
 }
 
 impl Pass {
@@ -36,19 +36,22 @@ impl Pass {
         match self {
             Self::Emit(part, _) => part,
             Self::FindPartner => Part::Staying,
-            Self::MarkDoubted => Part::Doubted,
+            Self::MarkRechecked => Part::Rechecked,
         }
     }
 }
 
 pub struct LeftRows {
     rows: Keyed,
-    origin: Origin,
+    pub origin: Origin,
     /// These passes have not begun, and the next one is last.
     passes: Vec<Pass>,
     current: Option<(Pass, Probe, Shards)>,
-    /// A retracted row had a partner, and any other row has one now.
+    /// A retracted row had a partner, and any other row has one now. A pair on which the condition
+    /// fails counts here, since it is rejected and its row must not be unmatched too.
     has_partner: Vec<bool>,
+    /// Whether each row passed the condition with some right row, before the epoch and after it.
+    passes_condition: [Vec<bool>; 2],
 }
 
 impl LeftRows {
@@ -61,10 +64,17 @@ impl LeftRows {
             Origin::Matched => {
                 vec![Pass::FindPartner, Pass::Emit(Coming, Insert), Pass::Emit(Going, Retract)]
             }
-            Origin::Remaining => vec![Pass::MarkDoubted],
+            Origin::Remaining => vec![Pass::MarkRechecked],
         };
         passes.retain(|pass| !right.part(pass.part()).rows.is_empty());
-        Self { has_partner: vec![false; rows.batch.rows], rows, origin, passes, current: None }
+        Self {
+            has_partner: vec![false; rows.batch.rows],
+            passes_condition: [0, 1].map(|_| vec![false; rows.batch.rows]),
+            rows,
+            origin,
+            passes,
+            current: None,
+        }
     }
 
     /// Does a bounded amount of work, and returns false when none is left.
@@ -98,9 +108,22 @@ impl LeftRows {
             return Ok(true);
         }
         if !matches!((&self.origin, pass.part()), (Origin::Matched, Part::Going)) {
-            // A pair on which the condition fails is rejected, so its row is not unmatched too.
             let found = probe.verdicts.iter().map(|verdict| *verdict != Verdict::Open);
             self.has_partner.iter_mut().zip(found).for_each(|(own, found)| *own |= found);
+        }
+        let was_there = matches!(self.origin, Origin::Retracted | Origin::Matched)
+            && pass.part() != Part::Coming;
+        let is_there = !matches!(self.origin, Origin::Retracted) && pass.part() != Part::Going;
+        for (passes, _) in self
+            .passes_condition
+            .iter_mut()
+            .zip([was_there, is_there])
+            .filter(|(_, counts)| *counts)
+        {
+            passes
+                .iter_mut()
+                .zip(&probe.verdicts)
+                .for_each(|(own, verdict)| *own |= *verdict == Verdict::Matched);
         }
         right.note_marked(pass.part(), shards.into_marked().concat());
         Ok(true)
@@ -124,6 +147,18 @@ impl LeftRows {
             }
         }
         Ok((pass, probe, shards))
+    }
+
+    /// Emits the rows that a semi join has lost and gained.
+    pub fn emit_semi(&self, spec: &JoinSpec, out: &mut Vec<Emit>) {
+        let [before, after] = &self.passes_condition;
+        for (own, other, change) in
+            [(before, after, Change::Retract), (after, before, Change::Insert)]
+        {
+            let rows =
+                self.rows.batch.take(&keep(0..own.len() as u32, |row| own[row] && !other[row]));
+            out.push(Emit::Rows(Outlet::Main, padded(spec, Port::Main, &rows.with_change(change))));
+        }
     }
 
     pub fn finish(self) -> (Keyed, Origin, Vec<bool>) {

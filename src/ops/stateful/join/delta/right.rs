@@ -20,14 +20,14 @@ pub enum Part {
     Coming,
     Going,
     /// These are unmarked copies of the staying rows whose key lost a left row.
-    Doubted,
+    Rechecked,
 }
 
 pub struct RightSide {
     parts: [Arc<Shard>; 4],
     /// These staying rows are the newest of the keys that lost a left row with a partner.
-    bereft: HashSet<Ref>,
-    /// Each doubted row is a copy of the staying row at this address.
+    keys_that_lost_rows: HashSet<Ref>,
+    /// Each rechecked row is a copy of the staying row at this address.
     originals: Vec<Ref>,
     /// These rows have yet to be reported as having no partner any longer, or none now.
     changes: Vec<(Part, Change, std::vec::IntoIter<Ref>)>,
@@ -38,7 +38,7 @@ impl RightSide {
         let empty = |_| Shard::shared(Store::new(spec.right.layout.clone(), Lifetime::default()));
         Self {
             parts: std::array::from_fn(empty),
-            bereft: HashSet::default(),
+            keys_that_lost_rows: HashSet::default(),
             originals: Vec::new(),
             changes: Vec::new(),
         }
@@ -78,16 +78,20 @@ impl RightSide {
 
     /// Returns the rows of earlier epochs in `waiting` whose key has new right rows, and the hashes
     /// of the changed keys that had right rows. Only those keys can have matched left rows.
-    pub fn affected(&self, waiting: &Store) -> (Vec<Ref>, Vec<u64>) {
+    pub fn affected(&self, waiting: &Store, spec: &JoinSpec) -> (Vec<Ref>, Vec<u64>) {
         let [staying, coming, going, _] = self.parts.each_ref().map(|part| &part.rows);
         let (mut released, mut hashes, mut seen) = (Vec::new(), Vec::new(), HashSet::default());
         hashes.extend(going.table().live_from(HashTable::FIRST).map(|at| going.hash(at)));
         if staying.is_empty() && waiting.fresh_from() == HashTable::FIRST {
             return (released, hashes);
         }
+        // One more partner changes nothing for a row of a plain semi or anti join.
+        let concerns_matched = spec.meets_every_partner() || spec.condition.is_some();
         for keys in coming.batches(HashTable::FIRST).map(|rows| coming.read_keys(&rows)) {
             let known = HashTable::lookup(&[staying.table()], &keys).into_iter().zip(&keys.hashes);
-            hashes.extend(known.filter(|(hit, _)| hit.at != NONE).map(|(_, hash)| hash));
+            hashes.extend(
+                known.filter(|(hit, _)| concerns_matched && hit.at != NONE).map(|(_, hash)| hash),
+            );
             let heads = HashTable::lookup(&[waiting.table()], &keys).into_iter().map(|hit| hit.at);
             let heads = Vec::from_iter(heads.filter(|&head| head != NONE && seen.insert(head)));
             waiting.table().walk_chains(&heads, |_, at| {
@@ -102,23 +106,24 @@ impl RightSide {
     pub fn note_lost_partners(&mut self, keys: &Keys, rows: &[u32], spec: &JoinSpec) {
         if spec.tracks_right() {
             let heads = HashTable::lookup(&[self.rows().table()], &keys.take(rows));
-            self.bereft.extend(heads.into_iter().map(|hit| hit.at).filter(|&at| at != NONE));
+            self.keys_that_lost_rows
+                .extend(heads.into_iter().map(|hit| hit.at).filter(|&at| at != NONE));
         }
     }
 
-    /// Fills the doubted part, and returns the hashes of its keys.
-    pub fn doubt(&mut self) -> Vec<u64> {
-        let [staying, _, _, doubted] = self.parts.each_mut().map(Shard::rows_mut);
-        for &head in &self.bereft {
+    /// Fills the rechecked part, and returns the hashes of its keys.
+    pub fn copy_for_recheck(&mut self) -> Vec<u64> {
+        let [staying, _, _, rechecked] = self.parts.each_mut().map(Shard::rows_mut);
+        for &head in &self.keys_that_lost_rows {
             for at in
                 staying.table().chain(head, HashTable::FIRST).filter(|&at| staying.is_marked(at))
             {
-                let copy = doubted.copy(staying, at);
-                doubted.unmark(copy);
+                let copy = rechecked.copy(staying, at);
+                rechecked.unmark(copy);
                 self.originals.push(at);
             }
         }
-        self.bereft.drain().map(|head| staying.hash(head)).collect()
+        self.keys_that_lost_rows.drain().map(|head| staying.hash(head)).collect()
     }
 
     /// Lists the rows that have got their first partner or lost their last, or that come or go
@@ -127,16 +132,17 @@ impl RightSide {
         if !spec.tracks_right() {
             return;
         }
-        let [staying, coming, going, doubted] = self.parts.each_mut().map(Shard::rows_mut);
+        let [staying, coming, going, rechecked] = self.parts.each_mut().map(Shard::rows_mut);
         let unmarked = |store: &Store| {
             Vec::from_iter(
                 store.table().live_from(HashTable::FIRST).filter(|&at| !store.is_marked(at)),
             )
         };
         let paired = staying.remarked().to_vec();
-        let copies = doubted.table().live_from(HashTable::FIRST).zip(self.originals.drain(..));
-        let alone =
-            Vec::from_iter(copies.filter(|(copy, _)| !doubted.is_marked(*copy)).map(|(_, at)| at));
+        let copies = rechecked.table().live_from(HashTable::FIRST).zip(self.originals.drain(..));
+        let alone = Vec::from_iter(
+            copies.filter(|(copy, _)| !rechecked.is_marked(*copy)).map(|(_, at)| at),
+        );
         alone.iter().for_each(|&at| staying.unmark(at));
         self.changes = vec![
             (Part::Staying, Change::Insert, alone.into_iter()),

@@ -20,6 +20,7 @@ use crate::ops::stateful::join::slicing::LeftSlices;
 const WAITING: u8 = Port::Main as u8;
 const RIGHT: u8 = Port::Right as u8;
 const MATCHED: u8 = 2;
+const TAGS: usize = 3;
 
 impl Checkpoint for DeltaJoin {
     fn live_bytes(&self) -> usize {
@@ -33,7 +34,7 @@ impl Checkpoint for DeltaJoin {
     }
 
     fn restore(&mut self, record: &[u8], only_owned: bool) -> Result<(), Malformed> {
-        let ((tag, record), owner) = (untagged(record, 3)?, only_owned.then_some(self.worker));
+        let ((tag, record), owner) = (untagged(record, TAGS)?, only_owned.then_some(self.worker));
         match tag as u8 {
             WAITING => self.replays[tag].apply(&mut self.waiting, record, owner),
             RIGHT => self.replays[tag].apply(self.right.rows_mut(), record, owner),
@@ -76,7 +77,7 @@ impl Spill for DeltaJoin {
     }
 
     fn split(&self, record: &[u8], write: BucketWriter) -> Result<(), OpError> {
-        let port = if untagged(record, 3)?.0 as u8 == RIGHT { Port::Right } else { Port::Main };
+        let port = if untagged(record, TAGS)?.0 as u8 == RIGHT { Port::Right } else { Port::Main };
         Items::of_record(record, &self.spec.side(port).layout)?.split_by_bucket(write)
     }
 
