@@ -33,8 +33,22 @@ impl StoredTable {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RowLayout {
-    pub position_words: usize,
+    pub head: RowHead,
     pub columns: Vec<TableColumn>,
+}
+
+/// Says what a packed row has ahead of its cells.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RowHead {
+    pub position_words: usize,
+    /// A sink of changes gives each row an identity, which it writes as `_row`.
+    pub has_identity: bool,
+}
+
+impl RowHead {
+    pub fn without_identity(self) -> Self {
+        Self { has_identity: false, ..self }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

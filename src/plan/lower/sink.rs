@@ -7,8 +7,8 @@ use crate::ops::expr::Expr;
 use crate::ops::stateless::project::Select;
 use crate::plan::bind::{BoundSink, Schema};
 use crate::plan::topology::{NodeKind, Sink};
-use crate::plan::{Op, SinkPlan, StoredPlan};
-use crate::protocol::stored_table::{RowLayout, TableColumn};
+use crate::plan::{Op, OutputMode, SinkPlan, StoredPlan};
+use crate::protocol::stored_table::{RowHead, RowLayout, TableColumn};
 
 impl Lowering<'_> {
     pub(super) fn sink(&mut self, node: usize, sink: &Sink, bound: &BoundSink) -> Op {
@@ -23,7 +23,7 @@ impl Lowering<'_> {
         let mut sort = is_sorted.then(|| (bound.sort.clone(), sink.limit));
         let stored = bound.is_stored.then(|| StoredPlan {
             width: input.columns.len(),
-            layout: layout(input, &read),
+            layout: layout(input, &read, bound.output_mode),
             screen: screen(input, &read, bound),
             indexes: read.clone(),
             order: sort.take(),
@@ -50,11 +50,13 @@ impl Lowering<'_> {
     }
 }
 
-fn layout(input: &Schema, read: &[usize]) -> RowLayout {
+fn layout(input: &Schema, read: &[usize], mode: OutputMode) -> RowLayout {
     let columns = read.iter().map(|&at| &input.columns[at]);
     let columns =
         columns.map(|col| TableColumn { id: col.id.clone(), name: col.name.clone(), ty: col.ty });
-    RowLayout { position_words: input.position_words, columns: columns.collect() }
+    let has_identity = mode == OutputMode::RowChanges;
+    let head = RowHead { position_words: input.position_words, has_identity };
+    RowLayout { head, columns: columns.collect() }
 }
 
 fn screen(input: &Schema, read: &[usize], bound: &BoundSink) -> Select {

@@ -1,32 +1,44 @@
 //! The packed form of a stored table's rows, in chunks and in segments alike.
 //!
-//! A row is the length of its cells, its position, a hash of its cells, and then the cells. Rows can thus
-//! be found, compared and copied without being unpacked. The state keeps these bytes, and readers of
-//! changes keep the hashes as `_row`, so neither may change.
+//! A row is the length of its cells, its position, perhaps its identity, and then the cells. Rows can thus
+//! be found, compared and copied without being unpacked. The state keeps these bytes, so their form must
+//! not change.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
-use twox_hash::XxHash3_64;
 
 use crate::data::{Batch, Block, Column, Failures, Specials};
 use crate::ops::shared::cells;
 use crate::plan::StoredPlan;
-use crate::protocol::stored_table::{RowLayout, TableColumn};
+use crate::protocol::stored_table::{RowHead, RowLayout, TableColumn};
 
 const LENGTH_BYTES: usize = 4;
 const WORD_BYTES: usize = 8;
+
+pub type Identity = u128;
+
+pub fn position_range(head: RowHead) -> Range<usize> {
+    LENGTH_BYTES..LENGTH_BYTES + head.position_words * WORD_BYTES
+}
+
+/// The cells start where this range ends.
+pub fn identity_range(head: RowHead) -> Range<usize> {
+    let start = position_range(head).end;
+    start..start + usize::from(head.has_identity) * size_of::<Identity>()
+}
 
 #[derive(Clone, Copy)]
 pub struct Row<'a> {
     /// These are all of the row's bytes.
     pub bytes: &'a [u8],
-    words: usize,
+    pub head: RowHead,
 }
 
 impl<'a> Row<'a> {
     pub fn position_bytes(self) -> &'a [u8] {
-        &self.bytes[LENGTH_BYTES..][..self.words * WORD_BYTES]
+        &self.bytes[position_range(self.head)]
     }
 
     pub fn word(self, index: usize) -> u64 {
@@ -34,50 +46,47 @@ impl<'a> Row<'a> {
     }
 
     pub fn position(self) -> impl ExactSizeIterator<Item = u64> {
-        (0..self.words).map(move |index| self.word(index))
+        (0..self.head.position_words).map(move |index| self.word(index))
     }
 
-    pub fn hash(self) -> u64 {
-        self.word(self.words)
+    fn identity(self) -> Option<Identity> {
+        Some(Identity::from_le_bytes(self.bytes[identity_range(self.head)].try_into().ok()?))
+    }
+
+    pub fn cells(self) -> &'a [u8] {
+        &self.bytes[identity_range(self.head).end..]
     }
 }
 
-fn head_bytes(words: usize) -> usize {
-    LENGTH_BYTES + (words + 1) * WORD_BYTES
-}
-
-/// Lists the rows in `bytes`, whose positions have this many words.
-pub fn split(mut bytes: &[u8], words: usize) -> impl Iterator<Item = Row<'_>> {
+pub fn split(mut bytes: &[u8], head: RowHead) -> impl Iterator<Item = Row<'_>> {
     std::iter::from_fn(move || {
         let len = u32::from_le_bytes(*bytes.first_chunk()?) as usize;
-        Some(Row { bytes: bytes.split_off(..head_bytes(words) + len)?, words })
+        Some(Row { bytes: bytes.split_off(..identity_range(head).end + len)?, head })
     })
 }
 
-/// Appends a row without cells.
-pub fn pack_head(out: &mut Vec<u8>, position: impl IntoIterator<Item = u64>, hash: u64) {
-    out.extend_from_slice(&[0; LENGTH_BYTES]);
-    position.into_iter().chain([hash]).for_each(|word| out.extend_from_slice(&word.to_le_bytes()));
+/// Appends a row without an identity, whose cells are these bytes.
+pub fn pack_bytes(out: &mut Vec<u8>, position: impl IntoIterator<Item = u64>, cells: &[u8]) {
+    out.extend_from_slice(&(cells.len() as u32).to_le_bytes());
+    position.into_iter().for_each(|word| out.extend_from_slice(&word.to_le_bytes()));
+    out.extend_from_slice(cells);
 }
 
-/// Appends one row of a batch. A row that was stored before keeps the `hash` that it had.
-pub fn pack(out: &mut Vec<u8>, batch: &Batch, row: usize, hash: Option<u64>) {
+/// Appends one row of a batch. `identify` is given the bytes of the row's position.
+pub fn pack(
+    out: &mut Vec<u8>,
+    (batch, row): (&Batch, usize),
+    identify: impl FnOnce(&[u8]) -> Option<Identity>,
+) {
     let start = out.len();
-    pack_head(out, batch.positions.iter().map(|words| words[row]), 0);
+    pack_bytes(out, batch.positions.iter().map(|words| words[row]), &[]);
+    if let Some(identity) = identify(&out[start + LENGTH_BYTES..]) {
+        out.extend_from_slice(&identity.to_le_bytes());
+    }
     let first_cell = out.len();
     batch.columns.iter().for_each(|column| cells::pack(out, column, row));
-    let (head, cells) = out[start..].split_at_mut(first_cell - start);
-    let hash = hash.unwrap_or_else(|| XxHash3_64::oneshot(cells));
-    head[..LENGTH_BYTES].copy_from_slice(&(cells.len() as u32).to_le_bytes());
-    head[first_cell - start - WORD_BYTES..].copy_from_slice(&hash.to_le_bytes());
-}
-
-/// Appends a row's position and hash, which are all that a retraction needs.
-pub fn pack_without_cells(out: &mut Vec<u8>, batch: &Batch, row: usize) {
-    let start = out.len();
-    pack(out, batch, row, None);
-    out.truncate(start + head_bytes(batch.positions.len()));
-    out[start..][..LENGTH_BYTES].fill(0);
+    let len = (out.len() - first_cell) as u32;
+    out[start..][..LENGTH_BYTES].copy_from_slice(&len.to_le_bytes());
 }
 
 /// Turns rows that were packed with one layout into batches of a sink's input, as it is now. A column
@@ -101,15 +110,15 @@ impl<'a> Unpacker<'a> {
         Self { layout, plan, former: new.iter().enumerate().map(find).collect() }
     }
 
-    /// Also gives each row's hash.
-    pub fn unpack(&self, bytes: &[u8]) -> (Batch, Vec<u64>) {
-        let words = self.layout.position_words;
-        let (mut positions, mut hashes) = (vec![Vec::new(); words], Vec::new());
+    /// Also gives the rows' identities, if they have any.
+    pub fn unpack(&self, bytes: &[u8]) -> (Batch, Vec<Identity>) {
+        let head = self.layout.head;
+        let (mut positions, mut identities) = (vec![Vec::new(); head.position_words], Vec::new());
         let (mut cursors, mut start) = (Vec::new(), 0);
-        for row in split(bytes, words) {
+        for row in split(bytes, head) {
             positions.iter_mut().zip(row.position()).for_each(|(all, word)| all.push(word));
-            hashes.push(row.hash());
-            cursors.push((start + head_bytes(words)) as u32);
+            identities.extend(row.identity());
+            cursors.push((start + identity_range(head).end) as u32);
             start += row.bytes.len();
         }
         let block = Block::new(bytes.to_vec());
@@ -127,6 +136,6 @@ impl<'a> Unpacker<'a> {
             };
         }
         let positions = positions.into_iter().map(Arc::new).collect();
-        (Batch { rows: hashes.len(), columns, positions, ..Batch::default() }, hashes)
+        (Batch { rows: cursors.len(), columns, positions, ..Batch::default() }, identities)
     }
 }

@@ -11,7 +11,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 use super::rows;
 use crate::error::{Error, Result};
 use crate::ops::shared::spill::{Budget, Disk, TempFile};
-use crate::protocol::stored_table::Bounds;
+use crate::protocol::stored_table::{Bounds, RowHead};
 
 /// A chunk ends with the row that takes it to this size.
 const CHUNK_BYTES: usize = 256 << 10;
@@ -92,16 +92,16 @@ impl Spool {
 /// Makes one thread's rows into chunks, each of which has one key.
 pub struct Chunker<K> {
     spool: Arc<Spool>,
-    position_words: usize,
+    head: RowHead,
     buffers: BTreeMap<K, Vec<u8>>,
     buffered_bytes: usize,
     chunks: Vec<Chunk<K>>,
 }
 
 impl<K: Ord + Clone> Chunker<K> {
-    pub fn new(spool: &Arc<Spool>, position_words: usize) -> Self {
+    pub fn new(spool: &Arc<Spool>, head: RowHead) -> Self {
         let (buffers, chunks) = Default::default();
-        Self { spool: spool.clone(), position_words, buffers, buffered_bytes: 0, chunks }
+        Self { spool: spool.clone(), head, buffers, buffered_bytes: 0, chunks }
     }
 
     /// `pack` appends one row for each item.
@@ -116,7 +116,7 @@ impl<K: Ord + Clone> Chunker<K> {
         for item in items {
             pack(buffer, item);
             if buffer.len() >= CHUNK_BYTES {
-                self.chunks.push(chunk(&self.spool, key.clone(), buffer, self.position_words)?);
+                self.chunks.push(chunk(&self.spool, key.clone(), buffer, self.head)?);
                 buffer.clear();
             }
         }
@@ -129,7 +129,7 @@ impl<K: Ord + Clone> Chunker<K> {
         self.buffered_bytes = 0;
         for (key, buffer) in std::mem::take(&mut self.buffers) {
             if !buffer.is_empty() {
-                self.chunks.push(chunk(&self.spool, key, &buffer, self.position_words)?);
+                self.chunks.push(chunk(&self.spool, key, &buffer, self.head)?);
             }
         }
         Ok(())
@@ -140,9 +140,9 @@ impl<K: Ord + Clone> Chunker<K> {
     }
 }
 
-fn chunk<K>(spool: &Spool, key: K, bytes: &[u8], position_words: usize) -> Result<Chunk<K>> {
+fn chunk<K>(spool: &Spool, key: K, bytes: &[u8], head: RowHead) -> Result<Chunk<K>> {
     let (mut rows, mut bounds) = (0, Bounds::default());
-    for row in rows::split(bytes, position_words) {
+    for row in rows::split(bytes, head) {
         rows += 1;
         bounds.include(row.position());
     }

@@ -3,6 +3,8 @@
 
 use std::sync::{Arc, Mutex};
 
+use twox_hash::XxHash3_128;
+
 use super::rows;
 use super::spool::{Chunk, Chunker, Spool};
 use crate::data::{Batch, Change, Column, Failures};
@@ -14,7 +16,7 @@ use crate::plan::{OutputMode, SinkPlan, StoredPlan};
 use crate::protocol::pattern::is_skipped;
 use crate::storage::locked;
 
-/// The key of a chunk of inserted rows is their partition. Retracted rows have no cells.
+/// The key of a chunk of inserted rows is their partition. A retracted row has only its position.
 #[derive(Default)]
 pub struct Changes {
     /// The inserted rows take the place of all stored ones.
@@ -52,8 +54,9 @@ pub struct TableWriter {
 
 impl TableWriter {
     pub fn new(table: &Arc<TableChanges>, plan: &StoredPlan) -> Self {
-        let chunker = || Chunker::new(&table.spool, plan.layout.position_words);
-        Self { table: table.clone(), inserted: chunker(), retracted: chunker() }
+        let inserted = Chunker::new(&table.spool, plan.layout.head);
+        let retracted = Chunker::new(&table.spool, plan.layout.head.without_identity());
+        Self { table: table.clone(), inserted, retracted }
     }
 
     pub fn push<E: From<Oversized> + From<Error>>(
@@ -63,19 +66,24 @@ impl TableWriter {
         rejected: &mut Vec<Rejected>,
     ) -> Result<(), E> {
         let plan = sink.stored();
-        assert_eq!(input.positions.len(), plan.layout.position_words);
+        assert_eq!(input.positions.len(), plan.layout.head.position_words);
         if (input.change == Change::Snapshot) != self.table.is_snapshot {
             return Ok(());
         }
         if input.change == Change::Retract {
-            let stored = plan.indexes.iter().map(|&index| input.columns[index].clone());
-            let batch = input.with_columns(stored.collect());
-            let pack = |out: &mut Vec<u8>, row| rows::pack_without_cells(out, &batch, row);
-            return Ok(self.retracted.add(String::new(), 0..batch.rows, pack)?);
+            let pack = |out: &mut Vec<u8>, row: usize| {
+                rows::pack_bytes(out, input.positions.iter().map(|words| words[row]), &[])
+            };
+            return Ok(self.retracted.add(String::new(), 0..input.rows, pack)?);
         }
         let (batch, partitions) = screen(sink, input, self.table.commit, rejected)?;
+        // A row may keep its identity at another position, and a later row may get the one that it left.
+        let identify = |position: &[u8]| {
+            let hash = || XxHash3_128::oneshot_with_seed(self.table.commit, position);
+            plan.layout.head.has_identity.then(hash)
+        };
         for (partition, rows) in partitions {
-            let pack = |out: &mut Vec<u8>, row| rows::pack(out, &batch, row as usize, None);
+            let pack = |out: &mut Vec<u8>, row| rows::pack(out, (&batch, row as usize), identify);
             self.inserted.add(partition, rows, pack)?;
         }
         Ok(())

@@ -39,9 +39,7 @@ impl PendingOutput {
 
     /// Takes the parts of a table, which this process has staged one by one.
     pub fn add(&self, parts: Vec<StagedFile>) -> Result<()> {
-        if parts.iter().any(|part| !matches!(part.action, Action::Remove(_))) {
-            self.sink.destination().staging.location().sync_folder()?;
-        }
+        self.sync_names(&parts)?;
         locked(&self.adopted).extend(parts);
         Ok(())
     }
@@ -54,10 +52,15 @@ impl PendingOutput {
     pub fn finish(&self, at_least_one: bool) -> Result<Vec<StagedFile>> {
         let mut adopted = locked(&self.adopted);
         let mut files = self.staging.finish(at_least_one && adopted.is_empty())?;
-        if !files.is_empty() {
-            self.sink.destination().staging.location().sync_folder()?;
-        }
+        self.sync_names(&files)?;
         files.append(&mut adopted);
         Ok(files)
+    }
+
+    fn sync_names(&self, files: &[StagedFile]) -> Result<()> {
+        if files.iter().all(|file| matches!(file.action, Action::Remove(_))) {
+            return Ok(());
+        }
+        self.sink.destination().staging.location().sync_folder()
     }
 }

@@ -1,6 +1,10 @@
 //! The sinks of a table in `watch`: a file, a folder of its parts, and its changes.
 
 mod aggregates;
+mod corrected;
+mod jaffle_shop;
+#[cfg(any(feature = "cluster", feature = "s3"))]
+mod remote;
 
 use std::collections::BTreeMap;
 use std::fs;

@@ -134,8 +134,9 @@ pub fn preview_rebuild(
 
 /// A sink of changes has counted each change, so its table is counted instead.
 fn rows(tables: Option<&StoredTables>, manifest: &Manifest, title: &str) -> Result<u64> {
-    if let Some(table) = manifest.tables.values().find(|table| table.sink == title) {
-        return Ok(table.rows().min(manifest.nodes.get(title).map_or(0, |it| it.counts.emitted)));
+    let mut of_changes = manifest.tables.values().filter(|table| table.layout.head.has_identity);
+    if let Some(table) = of_changes.find(|table| table.sink == title) {
+        return Ok(table.rows());
     }
     let table =
         tables.and_then(|tables| Some((tables, tables.sink_of_changes(|it| it.title == title)?)));

@@ -3,11 +3,10 @@
 
 use std::collections::BTreeSet;
 use std::io::Write;
+use std::ops::Range;
 
-use twox_hash::XxHash3_64;
-
-use super::netting::RowSet;
 use super::segments::{Run, Store};
+use super::selection::Selection;
 use crate::data::{Batch, Column, Failures, Specials, Style, TextBuilder};
 use crate::error::{Error, Result};
 use crate::ops::operator::Rejected;
@@ -18,7 +17,7 @@ use crate::ops::stateless::{changelog, partition};
 use crate::plan::OutputMode;
 use crate::protocol::pattern::is_skipped;
 use crate::protocol::stored_table::{RowLayout, StoredTable};
-use crate::stage::table::rows::{self, Unpacker};
+use crate::stage::table::rows::{Identity, Unpacker};
 use crate::storage::sinks::BatchWriter;
 
 /// Stored rows are grouped by partition, so a writer needs encoders for only a few at a time.
@@ -26,36 +25,26 @@ const OPEN_PARTITIONS: usize = 8;
 /// One thread takes about this many rows at a time, which makes a full row group.
 const TASK_ROWS: u64 = 128 << 10;
 
-/// Some rows of some runs.
-pub struct Selection<'a> {
+/// Rows for a sink, with the layout that they were packed in.
+pub struct Delivery<'a> {
+    pub rows: Selection<'a>,
     pub layout: &'a RowLayout,
-    pub runs: Vec<(Run<'a>, &'a RowSet)>,
-    /// The selection has the rows that are in each run's set, or else those that are not.
-    pub are_in: bool,
     /// A sink of changes gets the rows with this value of `_deleted`.
     pub deleted: Option<bool>,
 }
 
-impl Selection<'_> {
-    fn rows_of(&self, (run, set): (Run, &RowSet)) -> u64 {
-        if self.are_in { set.len() } else { run.rows() - set.len() }
-    }
-
-    pub fn rows(&self) -> u64 {
-        self.runs.iter().map(|run| self.rows_of(*run)).sum()
-    }
-
-    fn write(&self, store: &Store, runs: &[(Run, &RowSet)], out: &mut RowWriter) -> Result<()> {
-        let words = self.layout.position_words;
+impl Delivery<'_> {
+    fn write(&self, store: &Store, runs: Range<usize>, out: &mut RowWriter) -> Result<()> {
+        let Selection { head, are_in, .. } = self.rows;
         let unpacker = Unpacker::new(self.layout, store.sink.stored());
-        for (run, set) in runs.iter().filter(|run| self.rows_of(**run) > 0) {
-            let mut next = 0;
+        for run in runs.filter(|&run| self.rows.rows_of(run) > 0) {
+            let ((run, set), mut next) = (self.rows.runs[run], 0);
             run.scan(store, |bytes| {
-                let bytes = set.pick((bytes, words), self.are_in, &mut next);
-                let (mut batch, _) = unpacker.unpack(&bytes);
+                let (mut batch, identities) =
+                    unpacker.unpack(&set.pick((bytes, head), are_in, &mut next));
                 if let Some(deleted) = self.deleted {
                     batch = changelog::stamped(batch, store.work.epoch.number, deleted);
-                    batch.columns.push(identities(&bytes, words));
+                    batch.columns.push(in_hex(&identities));
                 }
                 if batch.rows > 0 { out.push(&batch) } else { Ok(()) }
             })?;
@@ -63,54 +52,50 @@ impl Selection<'_> {
         Ok(())
     }
 
-    fn tasks(&self) -> impl Iterator<Item = &[(Run<'_>, &RowSet)]> {
-        let mut rows = 0;
-        self.runs.split_inclusive(move |run| {
-            rows += self.rows_of(*run);
-            let is_full = rows >= TASK_ROWS;
-            rows *= u64::from(!is_full);
-            is_full
-        })
+    /// Divides the runs among threads.
+    fn tasks(&self) -> Vec<Range<usize>> {
+        let (mut tasks, mut start, mut rows) = (Vec::new(), 0, 0);
+        for end in 1..=self.rows.runs.len() {
+            rows += self.rows.rows_of(end - 1);
+            if rows >= TASK_ROWS || end == self.rows.runs.len() && rows > 0 {
+                tasks.push(start..end);
+                (start, rows) = (end, 0);
+            }
+        }
+        tasks
     }
 }
 
-/// `_row` covers the cells as well as the position. An update is thus a deletion and an insertion of two
-/// different rows, which a reader may apply in either order.
-fn identities(bytes: &[u8], words: usize) -> Column {
+fn in_hex(identities: &[Identity]) -> Column {
     let mut text = TextBuilder::default();
-    for row in rows::split(bytes, words) {
-        let position = XxHash3_64::oneshot(row.position_bytes());
-        text.push_with(Style::default(), |out| {
-            _ = write!(out, "{position:016x}{:016x}", row.hash())
-        });
+    for identity in identities {
+        text.push_with(Style::default(), |out| _ = write!(out, "{identity:032x}"));
     }
     Column::Text(text.finish(Specials::ALL))
 }
 
-/// Stages the selections in the epoch's output, one after the other.
-pub fn deliver(store: &Store, selections: &[Selection]) -> Result<()> {
+/// Stages the deliveries in the epoch's output, one after the other.
+pub fn deliver(store: &Store, deliveries: &[Delivery]) -> Result<()> {
     let writer = |worker| RowWriter::new(store, store.work.outputs[&store.node].writer(worker));
-    let mut selections = selections.iter().filter(|selection| selection.rows() > 0);
     if store.sink.stored().order.is_some() {
         let mut out = writer(0);
-        selections.try_for_each(|selection| selection.write(store, &selection.runs, &mut out))?;
+        deliveries.iter().try_for_each(|it| it.write(store, 0..it.rows.runs.len(), &mut out))?;
         return out.finish();
     }
-    selections.try_for_each(|selection| {
+    deliveries.iter().try_for_each(|delivery| {
         let write = |(number, runs)| {
             let mut out = writer(number % store.work.budget.workers);
-            selection.write(store, runs, &mut out).and_then(|()| out.finish())
+            delivery.write(store, runs, &mut out).and_then(|()| out.finish())
         };
-        store.in_parallel(selection.tasks().enumerate(), write).map(drop)
+        store.in_parallel(delivery.tasks().into_iter().enumerate(), write).map(drop)
     })
 }
 
 /// Stages every row of a table. A sink of changes gets them as insertions.
 pub fn write_table(store: &Store, table: &StoredTable) -> Result<()> {
-    let none = RowSet::default();
-    let runs = table.segments.iter().map(|segment| (Run::Stored(segment), &none)).collect();
+    let rows = Selection::all(table.layout.head, &Run::of_segments(&table.segments));
     let deleted = (store.sink.output_mode == OutputMode::RowChanges).then_some(false);
-    deliver(store, &[Selection { layout: &table.layout, runs, are_in: false, deleted }])
+    deliver(store, &[Delivery { rows, layout: &table.layout, deleted }])
 }
 
 /// Rows were checked when they were stored, so only an edit of the sink can make one fail.

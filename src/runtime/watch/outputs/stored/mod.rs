@@ -1,7 +1,7 @@
 //! Keeps the sinks that store their table's rows up to date.
 //!
-//! After an epoch, `netting` finds the rows that each retraction takes back, and cancels the updates that
-//! changed no written cell. `segments` then rewrites the stored rows, and `delivery` stages what the sink
+//! After an epoch, `netting` finds the rows that each retraction takes back, and then cancels each of them
+//! against an equal row that the epoch inserts. `rewrite` then stores the result, and `delivery` or `parts` stages what the sink
 //! shows of them: its changed parts, its changes, or its whole file. The stored rows and the output are
 //! committed by one manifest, so they agree after any crash.
 
@@ -10,6 +10,7 @@ mod netting;
 mod parts;
 mod rewrite;
 mod segments;
+mod selection;
 mod update;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -98,7 +99,8 @@ impl StoredSinks {
                 let title = &plan.graph.nodes[node].title;
                 let same_place = self.replaced.get(&edits::table_name(plan, node));
                 let old = same_place.or(self.replaced.values().find(|old| old.sink == *title));
-                match old.map_or(Ok(()), |old| update.delete_missing(old)) {
+                let old = old.filter(|old| old.layout.head.has_identity);
+                match old.map_or(Ok(()), |old| update.succeed(old)) {
                     Err(damaged @ Error::Damaged { .. }) => {
                         tracing::warn!("[{title}] may miss deletions: {damaged}")
                     }

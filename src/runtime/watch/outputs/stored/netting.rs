@@ -1,182 +1,256 @@
-//! Finds the rows that an epoch's retractions take back.
+//! Pairs the rows of two selections: a retraction with the row that it takes back, or a row that goes with
+//! an equal one that comes.
 //!
-//! Only the runs whose positions can include a retracted one are read, and a Bloom filter passes over
-//! most of their rows. The rest meet the retractions in a hash join, which takes one bucket at a time, so
-//! that any number of retractions fits the budget.
+//! A Bloom filter passes over most rows that have no partner. The rest meet in a hash join, which takes one
+//! bucket at a time, so that any number of rows fits the budget.
 
-use std::borrow::Cow;
 use std::ops::Range;
 
 use foldhash::HashMap;
-use twox_hash::XxHash3_128;
+use twox_hash::{XxHash3_64, XxHash3_128};
 
-use super::segments::{Run, Store};
+use super::segments::Store;
+use super::selection::{RowSet, Selection};
 use crate::error::Result;
-use crate::protocol::stored_table::Bounds;
+use crate::protocol::stored_table::{Bounds, RowHead};
 use crate::stage::table::rows::{self, Row};
 use crate::stage::table::spool::{Chunk, Chunker};
 
-/// A retraction takes about this many bytes in the table of its bucket.
-const ENTRY_BYTES: u64 = 56;
+/// A wanted row takes about this many bytes in the table of its bucket.
+const ENTRY_BYTES: u64 = 72;
 const FILTER_BITS_PER_ROW: u64 = 32;
+/// Equal rows all fall into one bucket. Past this many they stay unpaired, which costs only needless changes.
+const MOST_REPEATS: usize = 1 << 18;
 
-/// Some rows of a run, by their numbers in it.
-#[derive(Clone, Default)]
-pub struct RowSet(Vec<u64>);
+/// What two rows must share to make a pair.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum By {
+    /// Only the runs whose bounds can include a wanted position are read.
+    Position,
+    /// The wanted row is to take this part of its partner's head.
+    Cells(Takes),
+}
 
-impl RowSet {
-    fn insert(&mut self, row: u64) {
-        let word = (row / 64) as usize;
-        self.0.resize(self.0.len().max(word + 1), 0);
-        self.0[word] |= 1 << (row % 64);
-    }
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Takes {
+    Position,
+    Identity,
+}
 
-    fn contains(&self, row: u64) -> bool {
-        self.0.get((row / 64) as usize).is_some_and(|word| word >> (row % 64) & 1 == 1)
-    }
-
-    pub fn len(&self) -> u64 {
-        self.0.iter().map(|word| u64::from(word.count_ones())).sum()
-    }
-
-    pub fn count(&self, rows: Range<u64>) -> u64 {
-        rows.filter(|&row| self.contains(row)).count() as u64
-    }
-
-    /// Gives those of the packed rows that are in the set, or with `are_in` false, those that are not.
-    /// `next` is the number of the first row, and is moved past the last.
-    pub fn pick<'a>(
-        &self,
-        (bytes, words): (&'a [u8], usize),
-        are_in: bool,
-        next: &mut u64,
-    ) -> Cow<'a, [u8]> {
-        let first = *next;
-        *next += rows::split(bytes, words).count() as u64;
-        if !are_in && (self.0.is_empty() || self.count(first..*next) == 0) {
-            return Cow::Borrowed(bytes);
+impl Takes {
+    fn range(self, head: RowHead) -> Range<usize> {
+        match self {
+            Self::Position => rows::position_range(head),
+            Self::Identity => rows::identity_range(head),
         }
-        let mut picked = Vec::new();
-        for (row, number) in rows::split(bytes, words).zip(first..) {
-            if self.contains(number) == are_in {
-                picked.extend_from_slice(row.bytes);
+    }
+}
+
+/// Each list has an entry for each run of its selection.
+pub struct Pairs {
+    pub wanted: Vec<RowSet>,
+    pub partners: Vec<RowSet>,
+    pub patches: Vec<Patches>,
+}
+
+/// What the paired rows of one run take from their partners, where that differs from what they have.
+#[derive(Default)]
+pub struct Patches {
+    range: Range<usize>,
+    /// Each entry is a row's number, with the new bytes as its cells.
+    chunks: Vec<Chunk<usize>>,
+}
+
+const PATCH: RowHead = RowHead { position_words: 1, has_identity: false };
+/// An entry's words are a key, a run's number and a row's number. Its cells are what a pair hands over.
+const ENTRY: RowHead = RowHead { position_words: 4, has_identity: false };
+
+impl Patches {
+    pub fn is_empty(&self) -> bool {
+        self.chunks.is_empty()
+    }
+
+    /// Gives a function that patches some of the run's rows, given the number of the first.
+    pub fn load(&self, store: &Store, head: RowHead) -> Result<impl Fn(&mut [u8], u64)> {
+        let (mut starts, mut all) = (HashMap::default(), Vec::new());
+        for chunk in &self.chunks {
+            for patch in rows::split(&store.spool.read(chunk)?, PATCH) {
+                starts.insert(patch.word(0), all.len());
+                all.extend_from_slice(patch.cells());
             }
         }
-        Cow::Owned(picked)
-    }
-}
-
-/// The sides of the join, in the order in which a bucket reads them.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Side {
-    Wanted,
-    SameCells,
-    AnyCells,
-}
-
-/// An entry is a packed row without cells, whose words are a key, a run's number and a row's number.
-const ENTRY_WORDS: usize = 4;
-
-/// A key stands for a position, and is long enough never to stand for two.
-type Key = [u64; 2];
-/// Entries are grouped by their bucket and their side.
-type Group = (u64, Side);
-
-fn key_of(row: Row) -> Key {
-    let hash = XxHash3_128::oneshot(row.position_bytes());
-    [hash as u64, (hash >> 64) as u64]
-}
-
-/// Looks for each row of `wanted`, by its position: first in `same_cells`, where its cells must be equal
-/// too, and otherwise in `any_cells`. Gives the rows that were found in each run of those two. All
-/// positions have this many `words`.
-pub fn find(
-    store: &Store,
-    words: usize,
-    wanted: &[Run],
-    [same_cells, any_cells]: [&[Run]; 2],
-) -> Result<[Vec<RowSet>; 2]> {
-    let (count, budget) = (wanted.iter().map(|run| run.rows()).sum::<u64>(), &store.work.budget);
-    let room = (budget.row_group_bytes() * budget.workers) as u64;
-    let buckets = (count * ENTRY_BYTES).div_ceil(room);
-    let filter_bits = (count * FILTER_BITS_PER_ROW).min(room * 4);
-    let add = |entries: &mut Chunker<Group>, side, key: Key, hash, [run, row]: [u64; 2]| {
-        let pack = |out: &mut Vec<u8>, ()| rows::pack_head(out, [key[0], key[1], run, row], hash);
-        entries.add((key[0] % buckets, side), [()], pack)
-    };
-
-    let targets = [same_cells, any_cells].concat();
-    let (mut filter, mut is_reached) = (RowSet::default(), vec![false; targets.len()]);
-    let mut entries = Chunker::new(store.spool, ENTRY_WORDS);
-    for run in wanted {
-        run.scan(store, |bytes| {
-            note_reached(rows::split(bytes, words), &targets, &mut is_reached);
-            rows::split(bytes, words).try_for_each(|row| {
-                let key = key_of(row);
-                filter.insert(key[1] % filter_bits);
-                add(&mut entries, Side::Wanted, key, row.hash(), [0, 0])
-            })
-        })?;
-    }
-    let mut chunks = entries.finish()?;
-    let candidates = store.in_parallel((0..targets.len()).filter(|&at| is_reached[at]), |at| {
-        let side = if at < same_cells.len() { Side::SameCells } else { Side::AnyCells };
-        let (mut entries, mut numbers) = (Chunker::new(store.spool, ENTRY_WORDS), 0..);
-        targets[at].scan(store, |bytes| {
-            for (row, number) in rows::split(bytes, words).zip(&mut numbers) {
-                let key = key_of(row);
-                if filter.contains(key[1] % filter_bits) {
-                    add(&mut entries, side, key, row.hash(), [at as u64, number])?;
+        Ok(move |mut bytes: &mut [u8], first: u64| {
+            for number in first.. {
+                let Some(len) = rows::split(bytes, head).next().map(|row| row.bytes.len()) else {
+                    return;
+                };
+                let row;
+                (row, bytes) = bytes.split_at_mut(len);
+                if let Some(&start) = starts.get(&number) {
+                    row[self.range.clone()].copy_from_slice(&all[start..][..self.range.len()]);
                 }
             }
-            Ok(())
-        })?;
-        entries.finish()
-    })?;
-    drop(filter);
-    chunks.extend(candidates.into_iter().flatten());
-
-    let mut found = vec![RowSet::default(); targets.len()];
-    chunks.sort_by_key(|chunk| chunk.key);
-    for bucket in chunks.chunk_by(|a, b| a.key.0 == b.key.0) {
-        join(store, bucket, &mut found)?;
+        })
     }
-    let in_any_cells = found.split_off(same_cells.len());
-    Ok([found, in_any_cells])
 }
 
-/// Marks the targets that may have a row at one of these rows' positions.
-fn note_reached<'a>(rows: impl Iterator<Item = Row<'a>>, targets: &[Run], is_reached: &mut [bool]) {
+/// A key is long enough never to stand for two different positions, or two different sets of cells.
+type Key = [u64; 2];
+/// Entries are grouped by their bucket, and by whether they are candidates. The wanted ones come first.
+type Group = (u64, bool);
+
+struct Pairing<'a> {
+    store: &'a Store<'a>,
+    by: By,
+    buckets: u64,
+}
+
+/// Finds a partner for each `wanted` row, if `among` has one left.
+pub fn pair(store: &Store, wanted: &Selection, among: &Selection, by: By) -> Result<Pairs> {
+    let sets = |selection: &Selection| vec![RowSet::default(); selection.runs.len()];
+    let patches = wanted.runs.iter().map(|_| Patches::default()).collect();
+    let mut pairs = Pairs { wanted: sets(wanted), partners: sets(among), patches };
+    let (count, room) = (wanted.rows(), store.working_bytes());
+    if count == 0 || among.rows() == 0 {
+        return Ok(pairs);
+    }
+    let pairing = Pairing { store, by, buckets: (count * ENTRY_BYTES).div_ceil(room) };
+    let mut chunks = pairing.entries(wanted, among, (count * FILTER_BITS_PER_ROW).min(room * 4))?;
+    chunks.sort_by_key(|chunk| chunk.key);
+    let mut patches = Chunker::new(store.spool, PATCH);
+    for bucket in chunks.chunk_by(|a, b| a.key.0 == b.key.0) {
+        pairing.join(bucket, &mut pairs, &mut patches)?;
+    }
+    if let By::Cells(takes) = by {
+        for chunk in patches.finish()? {
+            let of_run = &mut pairs.patches[chunk.key];
+            of_run.range = takes.range(wanted.head);
+            of_run.chunks.push(chunk);
+        }
+    }
+    Ok(pairs)
+}
+
+impl Pairing<'_> {
+    fn key(&self, row: Row) -> Key {
+        let bytes = if self.by == By::Position { row.position_bytes() } else { row.cells() };
+        let hash = XxHash3_128::oneshot(bytes);
+        [hash as u64, (hash >> 64) as u64]
+    }
+
+    fn add(
+        &self,
+        entries: &mut Chunker<Group>,
+        (key, is_candidate): (Key, bool),
+        (run, number): (usize, u64),
+        row: Row,
+    ) -> Result<()> {
+        let handed = match self.by {
+            By::Position => &[],
+            By::Cells(takes) => &row.bytes[takes.range(row.head)],
+        };
+        let words = [key[0], key[1], run as u64, number];
+        let pack = |out: &mut Vec<u8>, ()| rows::pack_bytes(out, words, handed);
+        entries.add((key[0] % self.buckets, is_candidate), [()], pack)
+    }
+
+    fn entries(
+        &self,
+        wanted: &Selection,
+        among: &Selection,
+        filter_bits: u64,
+    ) -> Result<Vec<Chunk<Group>>> {
+        let (store, mut filter) = (self.store, RowSet::default());
+        let mut is_reached = vec![self.by != By::Position; among.runs.len()];
+        let mut entries = Chunker::new(store.spool, ENTRY);
+        for run in 0..wanted.runs.len() {
+            wanted.scan(store, run, |rows| {
+                if self.by == By::Position {
+                    note_reached(rows, among, &mut is_reached);
+                }
+                rows.iter().try_for_each(|&(row, number)| {
+                    let key = self.key(row);
+                    filter.insert(key[1] % filter_bits);
+                    self.add(&mut entries, (key, false), (run, number), row)
+                })
+            })?;
+        }
+        let mut chunks = entries.finish()?;
+        let reached = (0..among.runs.len()).filter(|&run| is_reached[run]);
+        let candidates = store.in_parallel(reached, |run| {
+            let mut entries = Chunker::new(store.spool, ENTRY);
+            among.scan(store, run, |rows| {
+                for &(row, number) in rows {
+                    let key = self.key(row);
+                    if filter.contains(key[1] % filter_bits) {
+                        self.add(&mut entries, (key, true), (run, number), row)?;
+                    }
+                }
+                Ok(())
+            })?;
+            entries.finish()
+        })?;
+        chunks.extend(candidates.into_iter().flatten());
+        Ok(chunks)
+    }
+
+    fn join(
+        &self,
+        bucket: &[Chunk<Group>],
+        pairs: &mut Pairs,
+        patches: &mut Chunker<usize>,
+    ) -> Result<()> {
+        /// The rows of one key make a list.
+        struct Wanted {
+            run: u32,
+            number: u32,
+            hash_of_own: u64,
+            next: Option<u32>,
+        }
+        let (mut heads, mut wanted) = (HashMap::<Key, Option<u32>>::default(), Vec::new());
+        for chunk in bucket {
+            for entry in rows::split(&self.store.spool.read(chunk)?, ENTRY) {
+                let (key, hash) =
+                    ([entry.word(0), entry.word(1)], XxHash3_64::oneshot(entry.cells()));
+                let (run, number, repeats) =
+                    (entry.word(2), entry.word(3), wanted.len() - heads.len());
+                if !chunk.key.1 {
+                    let head = heads.entry(key).or_default();
+                    if head.is_none() || repeats < MOST_REPEATS {
+                        let next = head.replace(wanted.len() as u32);
+                        let (run, number) = (run as u32, number as u32);
+                        wanted.push(Wanted { run, number, hash_of_own: hash, next });
+                    }
+                } else if let Some(head) = heads.get_mut(&key)
+                    && let Some(found) = head.map(|at| &wanted[at as usize])
+                {
+                    *head = found.next;
+                    pairs.wanted[found.run as usize].insert(found.number.into());
+                    pairs.partners[run as usize].insert(number);
+                    if found.hash_of_own != hash {
+                        let pack = |out: &mut Vec<u8>, number| {
+                            rows::pack_bytes(out, [number], entry.cells())
+                        };
+                        patches.add(found.run as usize, [found.number.into()], pack)?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Marks the runs that may have a row at one of these rows' positions.
+fn note_reached(rows: &[(Row, u64)], among: &Selection, is_reached: &mut [bool]) {
     let (mut bounds, mut first_words) = (Bounds::default(), Vec::new());
-    for row in rows {
+    for (row, _) in rows {
         bounds.include(row.position());
         first_words.push(row.position().next().unwrap_or(0));
     }
     first_words.sort_unstable();
-    for (target, is_reached) in targets.iter().zip(is_reached).filter(|(_, it)| !**it) {
-        let (least, greatest) = target.bounds().0.first().copied().unwrap_or_default();
+    for ((run, _), is_reached) in among.runs.iter().zip(is_reached).filter(|(_, it)| !**it) {
+        let (least, greatest) = run.bounds().0.first().copied().unwrap_or_default();
         let next = || first_words.get(first_words.partition_point(|&word| word < least));
-        *is_reached = bounds.overlaps(target.bounds()) && next().is_some_and(|&it| it <= greatest);
+        *is_reached = bounds.overlaps(run.bounds()) && next().is_some_and(|&it| it <= greatest);
     }
-}
-
-fn join(store: &Store, bucket: &[Chunk<Group>], found: &mut [RowSet]) -> Result<()> {
-    let mut wanted: HashMap<Key, u64> = HashMap::default();
-    for chunk in bucket {
-        for entry in rows::split(&store.spool.read(chunk)?, ENTRY_WORDS) {
-            let key = [entry.word(0), entry.word(1)];
-            let is_found = match chunk.key.1 {
-                Side::Wanted => {
-                    wanted.insert(key, entry.hash());
-                    false
-                }
-                Side::SameCells if wanted.get(&key) != Some(&entry.hash()) => false,
-                Side::SameCells | Side::AnyCells => wanted.remove(&key).is_some(),
-            };
-            if is_found {
-                found[entry.word(2) as usize].insert(entry.word(3));
-            }
-        }
-    }
-    Ok(())
 }

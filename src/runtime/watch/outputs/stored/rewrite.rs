@@ -3,29 +3,36 @@
 //! Small segments are merged as they are rewritten, and a few new rows are appended to a segment with room.
 //! So the number of segments follows the table's size, and not the number of commits.
 
-use super::netting::RowSet;
+use std::borrow::Cow;
+
+use super::netting::Patches;
 use super::parts::PartWriter;
 use super::segments::{Part, SegmentWriter, Store};
+use super::selection::RowSet;
 use crate::error::Result;
 use crate::protocol::stored_table::Segment;
 use crate::stage::table::spool::Chunk;
 use crate::storage::sinks::StagedFile;
 
-/// A correction rewrites at least one segment and one part, so this size bounds its cost.
+/// A correction rewrites at least one segment and one part, so this size bounds its cost. Under a very
+/// small budget it is less, since the patches of a whole segment have to fit in memory.
 const SEGMENT_BYTES: u64 = 16 << 20;
+
+/// A segment, with the rows that it loses and the heads that change.
+pub type Outdated = (Segment, RowSet, Patches);
 
 /// The content of one segment that is to be written. Each run comes with the rows that it loses.
 #[derive(Default)]
 struct Task<'a> {
     continued: Option<Segment>,
-    old: Vec<(Segment, RowSet)>,
+    old: Vec<Outdated>,
     new: Vec<(&'a Chunk<String>, RowSet)>,
     bytes: u64,
 }
 
 /// Gives the task that is to take this many more bytes.
-fn with_room<'a, 'b>(tasks: &'b mut Vec<Task<'a>>, bytes: u64) -> &'b mut Task<'a> {
-    if tasks.last().is_none_or(|last| last.bytes + bytes > SEGMENT_BYTES) {
+fn with_room<'a, 'b>(tasks: &'b mut Vec<Task<'a>>, bytes: u64, most: u64) -> &'b mut Task<'a> {
+    if tasks.last().is_none_or(|last| last.bytes + bytes > most) {
         tasks.push(Task::default());
     }
     let last = tasks.last_mut().expect("there is a task");
@@ -36,29 +43,32 @@ fn with_room<'a, 'b>(tasks: &'b mut Vec<Task<'a>>, bytes: u64) -> &'b mut Task<'
 /// Gives the table's segments after the commit. With `shows_parts`, it also stages each part that changes.
 pub fn rewrite<'a>(
     store: &Store,
-    old: impl Iterator<Item = (Segment, RowSet)>,
+    old: impl Iterator<Item = Outdated>,
     new: impl Iterator<Item = (&'a Chunk<String>, RowSet)>,
     shows_parts: bool,
 ) -> Result<(Vec<Segment>, Vec<StagedFile>)> {
     let (mut segments, mut tasks) = (Vec::new(), Vec::new());
-    for (segment, lost) in old {
-        if lost.len() == 0 {
+    let most = SEGMENT_BYTES.min(2 * store.working_bytes());
+    for (segment, lost, patches) in old {
+        if lost.len() == 0 && patches.is_empty() {
             segments.push(segment);
         } else {
             let bytes = segment.log.len * (segment.rows - lost.len()) / segment.rows;
             // A segment that loses all rows still takes time, so it counts for something.
-            with_room(&mut tasks, bytes.max(segment.log.len / 8)).old.push((segment, lost));
+            with_room(&mut tasks, bytes.max(segment.log.len / 8), most)
+                .old
+                .push((segment, lost, patches));
         }
     }
     // In this order a part has few partitions and close positions, so a correction reaches few parts.
     let mut new: Vec<_> = new.filter(|(chunk, lost)| lost.len() < chunk.rows).collect();
     new.sort_by(|(a, _), (b, _)| (&a.key, &a.bounds).cmp(&(&b.key, &b.bounds)));
     for (chunk, lost) in new {
-        with_room(&mut tasks, chunk.bytes()).new.push((chunk, lost));
+        with_room(&mut tasks, chunk.bytes(), most).new.push((chunk, lost));
     }
     let smallest = (0..segments.len()).min_by_key(|&at| segments[at].log.len);
     if let Some((last, at)) = tasks.last_mut().zip(smallest)
-        && segments[at].log.len + last.bytes <= SEGMENT_BYTES
+        && segments[at].log.len + last.bytes <= most
     {
         last.continued = Some(segments.remove(at));
     }
@@ -79,18 +89,22 @@ fn write(
     Task { continued, old, new, .. }: Task,
     shows_parts: bool,
 ) -> Result<(Option<Segment>, Vec<StagedFile>)> {
-    let words = store.sink.stored().layout.position_words;
+    let head = store.sink.stored().layout.head;
     let parts = shows_parts.then(|| PartWriter::new(store));
     let mut out = Writers { segment: store.writer(continued)?, parts, part: None };
-    for (segment, lost) in old {
-        let (mut next, mut end_of_part) = (0, 0);
+    for (segment, lost, patches) in old {
+        let (patch, mut next, mut end_of_part) = (patches.load(store, head)?, 0, 0);
         store.scan(&segment, |part, bytes| {
             if next == end_of_part {
                 end_of_part += part.rows;
                 let lost = lost.count(next..end_of_part);
                 out.begin(Part { rows: part.rows - lost, ..part }, lost > 0)?;
             }
-            out.append(&lost.pick((bytes, words), false, &mut next))
+            let mut bytes = Cow::Borrowed(bytes);
+            if !patches.is_empty() {
+                patch(bytes.to_mut(), next);
+            }
+            out.append(&lost.pick((&bytes, head), false, &mut next))
         })?;
         store.release(&segment)?;
     }
@@ -99,7 +113,7 @@ fn write(
         let (partition, commit) = (chunks[0].0.key.clone(), store.work.epoch.number);
         out.begin(Part { partition, commit, number, rows }, true)?;
         for (chunk, lost) in chunks {
-            out.append(&lost.pick((&store.spool.read(chunk)?, words), false, &mut 0))?;
+            out.append(&lost.pick((&store.spool.read(chunk)?, head), false, &mut 0))?;
         }
     }
     let staged = out.parts.map(PartWriter::finish).transpose()?;

@@ -60,6 +60,11 @@ impl<'a> Store<'a> {
         Ok(Self { job, plan, node, work, sink, spool, state, committed, files: 0.into() })
     }
 
+    /// The commit may use this much memory for tables of its own. The stages' buffers are idle meanwhile.
+    pub fn working_bytes(&self) -> u64 {
+        (self.job.settings.total_memory() as u64 / 8).clamp(256, 128 << 20)
+    }
+
     /// Gives a number that no other file of this commit has.
     pub fn next_file(&self) -> usize {
         self.files.fetch_add(1, Relaxed)
@@ -131,7 +136,7 @@ pub struct SegmentWriter<'a> {
 
 impl SegmentWriter<'_> {
     pub fn append(&mut self, part: &Part, bytes: &[u8]) -> Result<()> {
-        for row in rows::split(bytes, self.store.sink.stored().layout.position_words) {
+        for row in rows::split(bytes, self.store.sink.stored().layout.head) {
             self.rows += 1;
             self.bounds.include(row.position());
         }

@@ -1,8 +1,9 @@
 //! The steps that one commit can take with one stored table.
 
-use super::delivery::{self, Selection};
-use super::netting::{self, RowSet};
+use super::delivery::{self, Delivery};
+use super::netting::{self, By, Pairs, Takes};
 use super::segments::{Run, Store};
+use super::selection::{RowSet, Selection};
 use super::{parts, rewrite};
 use crate::data::Batch;
 use crate::error::Result;
@@ -11,7 +12,7 @@ use crate::plan::{OutputMode, edits};
 use crate::protocol::manifest::Manifest;
 use crate::protocol::outputs::Action;
 use crate::protocol::stored_table::StoredTable;
-use crate::stage::table::rows::{self, Unpacker};
+use crate::stage::table::rows::{self, Identity, Unpacker};
 use crate::stage::table::spool::Chunker;
 use crate::stage::table::{Changes, screen};
 use crate::storage::sinks::StagedFile;
@@ -44,28 +45,41 @@ impl<'a> Update<'a> {
     }
 
     /// With `is_shown`, the sink's parts or its changes are staged too.
+    ///
+    /// A row that goes while an equal one comes is no change. The stored row stays in its part, with its
+    /// identity, and only takes the new row's position.
     pub fn apply(&mut self, changes: Changes, is_shown: bool) -> Result<()> {
         let (store, Changes { inserted, retracted, .. }) = (self.store, changes);
         let (old, layout) = (std::mem::take(&mut self.table.segments), &self.table.layout);
-        let (new_runs, old_runs) = (Run::of_chunks(&inserted), Run::of_segments(&old));
-        let (wanted, words) = (Run::of_chunks(&retracted), layout.position_words);
-        let [unchanged, lost] = netting::find(store, words, &wanted, [&new_runs, &old_runs])?;
+        let (head, old_runs, new_runs) =
+            (layout.head, Run::of_segments(&old), Run::of_chunks(&inserted));
+        let retracted = Selection::all(head.without_identity(), &Run::of_chunks(&retracted));
+        let stored = Selection::all(head, &old_runs);
+        let mut lost = netting::pair(store, &retracted, &stored, By::Position)?.partners;
+        let (going, coming) =
+            (Selection::only(head, &old_runs, &lost), Selection::all(head, &new_runs));
+        let Pairs { wanted: kept, partners: unchanged, patches } =
+            netting::pair(store, &going, &coming, By::Cells(Takes::Position))?;
+        lost.iter_mut().zip(&kept).for_each(|(lost, kept)| lost.remove_all(kept));
 
-        let select = |runs: Vec<_>, sets, deleted| {
-            let runs = std::iter::zip(runs, sets).collect();
-            Selection { layout, runs, are_in: deleted, deleted: Some(deleted) }
-        };
-        let net = [select(old_runs, &lost, true), select(new_runs, &unchanged, false)];
-        let count: u64 = net.iter().map(Selection::rows).sum();
+        let net = [
+            (Selection::only(head, &old_runs, &lost), true),
+            (Selection::without(head, &new_runs, &unchanged), false),
+        ];
+        let count: u64 = net.iter().map(|(rows, _)| rows.rows()).sum();
         if is_shown && store.sink.output_mode == OutputMode::RowChanges {
+            let net = net.map(|(rows, deleted)| Delivery { rows, layout, deleted: Some(deleted) });
             delivery::deliver(store, &net)?;
             self.delivered += count;
         }
-        if count > 0 {
+        // Positions break the ties of an order, and so decide which rows are within a limit.
+        let has_moved = patches.iter().any(|patches| !patches.is_empty());
+        if count > 0 || has_moved && store.sink.stored().order.is_some() {
             self.table.revision = store.work.epoch.number;
         }
         let shows_parts = is_shown && store.sink.output_mode == OutputMode::Parts;
-        let (old, new) = (old.into_iter().zip(lost), inserted.iter().zip(unchanged));
+        let old = old.into_iter().zip(lost).zip(patches).map(|((old, lost), it)| (old, lost, it));
+        let new = inserted.iter().zip(unchanged);
         let (segments, files) = rewrite::rewrite(store, old, new, shows_parts)?;
         self.table.segments = segments;
         self.files.extend(files);
@@ -90,28 +104,30 @@ impl<'a> Update<'a> {
         let former = std::mem::replace(&mut self.table.layout, plan.layout.clone());
         let unpacker = Unpacker::new(&former, plan);
         let chunks = store.in_parallel(std::mem::take(&mut self.table.segments), |segment| {
-            let mut chunker = Chunker::new(store.spool, plan.layout.position_words);
+            let mut chunker = Chunker::new(store.spool, plan.layout.head);
             store.scan(&segment, |_, bytes| {
-                let (batch, hashes) = unpacker.unpack(bytes);
-                repack(store, &batch, &hashes, &mut chunker)
+                let (batch, identities) = unpacker.unpack(bytes);
+                repack(store, &batch, &identities, &mut chunker)
             })?;
             store.release(&segment).and_then(|()| chunker.finish())
         })?;
         Ok(Changes { inserted: chunks.into_iter().flatten().collect(), ..Changes::default() })
     }
 
-    /// Stages a deletion for each row of `old` that this table lacks.
-    pub fn delete_missing(&mut self, old: &StoredTable) -> Result<()> {
-        let (layout, runs) = (&old.layout, Run::of_segments(&old.segments));
-        let (own, words) = (Run::of_segments(&self.table.segments), layout.position_words);
-        let [kept, _] = match words == self.table.layout.position_words {
-            true => netting::find(self.store, words, &own, [&runs, &[]])?,
-            false => [vec![RowSet::default(); runs.len()], Vec::new()],
-        };
-        let runs = runs.into_iter().zip(&kept).collect();
-        let missing = Selection { layout, runs, are_in: false, deleted: Some(true) };
-        self.delivered += missing.rows();
-        delivery::deliver(self.store, &[missing])
+    /// Gives each row the identity of an equal row of `old`, and stages deletions for the other old rows.
+    pub fn succeed(&mut self, old: &StoredTable) -> Result<()> {
+        let (store, layout, old_runs) = (self.store, &old.layout, Run::of_segments(&old.segments));
+        let own = Selection::all(self.table.layout.head, &Run::of_segments(&self.table.segments));
+        let all_old = Selection::all(layout.head, &old_runs);
+        let Pairs { partners: kept, patches, .. } =
+            netting::pair(store, &own, &all_old, By::Cells(Takes::Identity))?;
+        let rows = Selection::without(layout.head, &old_runs, &kept);
+        self.delivered += rows.rows();
+        delivery::deliver(store, &[Delivery { rows, layout, deleted: Some(true) }])?;
+        let own = self.table.segments.iter().zip(patches);
+        let own = own.map(|(segment, patches)| (segment.clone(), RowSet::default(), patches));
+        (self.table.segments, _) = rewrite::rewrite(store, own, std::iter::empty(), false)?;
+        Ok(())
     }
 
     pub fn insert_all(&mut self) -> Result<()> {
@@ -139,17 +155,22 @@ impl<'a> Update<'a> {
     }
 }
 
-fn repack(store: &Store, input: &Batch, hashes: &[u64], out: &mut Chunker<String>) -> Result<()> {
+fn repack(
+    store: &Store,
+    input: &Batch,
+    identities: &[Identity],
+    out: &mut Chunker<String>,
+) -> Result<()> {
     let mut rejected = Vec::new();
     let Ok((batch, partitions)) = screen(store.sink, input, store.work.epoch.number, &mut rejected)
     else {
-        let ([first, second], hashes) = (batching::halves(input), hashes.split_at(input.rows / 2));
-        return repack(store, &first, hashes.0, out)
-            .and_then(|()| repack(store, &second, hashes.1, out));
+        let [first, second] = batching::halves(input);
+        repack(store, &first, identities, out)?;
+        return repack(store, &second, identities.get(first.rows..).unwrap_or_default(), out);
     };
     delivery::refuse_failed(store, rejected)?;
     let pack = |out: &mut Vec<u8>, row: u32| {
-        rows::pack(out, &batch, row as usize, Some(hashes[row as usize]))
+        rows::pack(out, (&batch, row as usize), |_| identities.get(row as usize).copied())
     };
     partitions.into_iter().try_for_each(|(partition, rows)| out.add(partition, rows, pack))
 }
