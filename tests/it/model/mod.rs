@@ -4,11 +4,16 @@
 //! `t` is a time and `v` a value.
 
 mod case;
+mod corrections;
 mod draw;
 mod join;
 mod nodes;
 mod rebuild;
+mod summary;
 mod tests;
+
+/// Where files are corrected, the first word of a position is a file's rank times this, plus a line.
+const LINES_PER_FILE: u64 = 1 << 20;
 
 /// Ranks rows: an input line's number, followed by those of the rows that it was joined to.
 type Position = Vec<u64>;

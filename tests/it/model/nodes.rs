@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::join::{Join, JoinState};
-use super::{Expiry, Key, Row};
+use super::summary::Summary;
+use super::{Expiry, Key, LINES_PER_FILE, Row};
 
 /// A node, and its main output (0), `.unmatched` (1) or `.unmatched_right` (2).
 pub type Edge = (usize, usize);
@@ -26,6 +27,15 @@ pub enum Kind {
     Aggregate {
         has_having: bool,
     },
+    /// This kind and the next two keep nothing from one round to the next.
+    Summary(Summary),
+    /// Picks the last row of each key, or all rows that its last file has.
+    Last {
+        key: Key,
+        is_by_file: bool,
+    },
+    /// Gives each row twice: with `v` as it is, and with `t` as `v`. A row with a null gives none.
+    Unnest,
 }
 
 #[derive(Clone)]
@@ -56,6 +66,7 @@ impl Node {
                 join.words = [left, right];
                 left + right
             }
+            (Kind::Unnest, &[only]) => only + 1,
             (_, &[only]) => only,
             _ => lengths.iter().max().unwrap_or(&0) + 1,
         };
@@ -76,9 +87,9 @@ impl Node {
         match self.kind {
             Kind::Source => "source",
             Kind::Join(_) => "join",
-            Kind::Filter => "map",
-            Kind::Distinct(_) => "distinct",
-            Kind::Aggregate { .. } => "aggregate",
+            Kind::Filter | Kind::Unnest => "map",
+            Kind::Distinct(_) | Kind::Last { .. } => "distinct",
+            Kind::Aggregate { .. } | Kind::Summary(_) => "aggregate",
         }
     }
 
@@ -102,6 +113,15 @@ impl Node {
             }
             Kind::Filter => format!("input = {inputs:?}\nwhere = 'v > 2'"),
             Kind::Distinct(key) => format!("{}\non = {}", held(), key.toml()),
+            Kind::Last { key, is_by_file } => {
+                let pick = if *is_by_file { "last_file" } else { "last" };
+                format!("{}\non = {}\npick = '{pick}'", held(), key.toml())
+            }
+            Kind::Unnest => {
+                let v = "unnest('[' || CAST(v AS TEXT) || ',' || CAST(t AS TEXT) || ']') AS v";
+                format!("input = {inputs:?}\nselect = {:?}", ["id", "a", "b", "t", v])
+            }
+            Kind::Summary(summary) => format!("{}\n{}", held(), summary.toml()),
             Kind::Aggregate { has_having } => {
                 let id = format!(
                     "CAST(count({}) AS TEXT) AS id",
@@ -133,6 +153,9 @@ impl Node {
             Kind::Filter => self.filter(inputs),
             Kind::Distinct(key) => self.distinct(key, inputs[0], expiry),
             Kind::Aggregate { has_having } => self.aggregate(has_having, inputs[0], expiry),
+            Kind::Summary(summary) => summary.apply(in_order(inputs[0])),
+            Kind::Last { key, is_by_file } => last(key, is_by_file, inputs[0]),
+            Kind::Unnest => inputs[0].iter().flat_map(unnest).collect(),
         };
         self.rows_in += inputs.iter().map(|rows| rows.len()).sum::<usize>();
         self.emitted += rows.len();
@@ -198,6 +221,27 @@ impl Node {
             _ => json!({ "rows_in": rows_in, "emitted": emitted, "filtered": rows_in - emitted }),
         }
     }
+}
+
+fn last(key: Key, is_by_file: bool, rows: &[Row]) -> Vec<Row> {
+    let rank = |row: &Row| match is_by_file {
+        true => vec![row.position[0] / LINES_PER_FILE],
+        false => row.position.clone(),
+    };
+    let is_last = |row: &&Row| {
+        let mut same = rows.iter().filter(|other| key.of(other) == key.of(row));
+        key.of(row).is_none() || same.all(|other| rank(other) <= rank(row))
+    };
+    rows.iter().filter(is_last).cloned().collect()
+}
+
+fn unnest(row: &Row) -> impl Iterator<Item = Row> {
+    let values = row.v.zip(row.t).into_iter().flat_map(<[i64; 2]>::from);
+    values.zip(0..).map(|(v, index)| Row {
+        v: Some(v),
+        position: [&row.position[..], &[index]].concat(),
+        ..row.clone()
+    })
 }
 
 fn in_order(rows: &[Row]) -> Vec<Row> {
