@@ -44,6 +44,7 @@ pub use scope::{Item, ResolvedColumn, Scope};
 pub(super) use sort_key::direction;
 pub use sort_key::{SortKey, bind_order};
 pub use storage::Storage;
+pub use syntax::hoist_null_treatments;
 pub(super) use syntax::{ExprText, Invocation};
 pub(super) use types::unify;
 pub use types::wider;

@@ -78,6 +78,7 @@ impl ExprText<'_> {
             ExprError::new(error.message.to_lowercase()).at(Some(place))
         })?;
         tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+        hoist_null_treatments(&mut tokens);
         Ok(tokens)
     }
 
@@ -190,6 +191,25 @@ impl ExprText<'_> {
             };
         };
         error.at(self.range(span))
+    }
+}
+
+/// Turns `f(x IGNORE NULLS)` into `f(x) IGNORE NULLS`. sqlparser would give the words to `x` if that
+/// ended in a call of its own.
+pub fn hoist_null_treatments(tokens: &mut [TokenWithSpan]) {
+    let keyword = |token: &TokenWithSpan| match &token.token {
+        Token::Word(word) => word.keyword,
+        _ => Keyword::NoKeyword,
+    };
+    // Going backwards moves the words past one bracket only.
+    for start in (0..tokens.len().saturating_sub(2)).rev() {
+        let three = &mut tokens[start..start + 3];
+        if matches!(keyword(&three[0]), Keyword::IGNORE | Keyword::RESPECT)
+            && keyword(&three[1]) == Keyword::NULLS
+            && three[2].token == Token::RParen
+        {
+            three.rotate_right(1);
+        }
     }
 }
 

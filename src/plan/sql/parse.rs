@@ -12,6 +12,7 @@ use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 
 use super::error::{Failure, Outcome, Place};
 use crate::data::fold_name;
+use crate::ops::expr::hoist_null_treatments;
 
 pub const MAX_BYTES: usize = 1 << 20;
 /// Literals and commas do not count, since a long list does not make the tree deeper.
@@ -97,6 +98,7 @@ pub fn parse(text: &str) -> Outcome<Parsed> {
     check_limits(&tokens)?;
     check_start(&tokens)?;
     mark_asof_joins(&mut tokens)?;
+    hoist_null_treatments(&mut tokens);
     let word = |token: &TokenWithSpan| match &token.token {
         Token::Word(word) => Some(fold_name(&word.value)),
         _ => None,
