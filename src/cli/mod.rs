@@ -92,8 +92,10 @@ pub fn main() -> ExitCode {
     let Cli { command, settings } = parse();
     let outcome = settings.resolve().and_then(|setup| match command {
         Command::Init(args) => args.execute(&setup),
-        Command::Join(args) => args.execute(&setup.alone()?),
-        Command::Sql(args) => args.execute(&setup.alone()?),
+        Command::Join(args) => args.execute(&setup.alone("--save its topology, and `run` that")?),
+        Command::Sql(args) => {
+            args.execute(&setup.alone("`run` a topology with the nodes of --explain")?)
+        }
         Command::Run(args) => args.execute(&setup.in_cluster()?),
         Command::Watch(args) => args.execute(&setup.in_cluster()?),
         Command::Check(args) => args.execute(&setup),

@@ -156,11 +156,13 @@ impl Setup {
     }
 
     /// Refuses the settings of a cluster, since `join` and `sql` run in one process.
-    pub fn alone(self) -> Result<Self> {
-        const HINT: &str =
-            "this command runs in one process; for a cluster, --save its topology, and `run` that";
+    pub fn alone(self, hint: &str) -> Result<Self> {
         let is_alone = self.membership.peers.is_empty() && self.membership.process.is_none();
-        if is_alone { Ok(self) } else { Err(Error::Usage(HINT.into())) }
+        if is_alone {
+            Ok(self)
+        } else {
+            Err(Error::Usage(format!("this command runs in one process; for a cluster, {hint}")))
+        }
     }
 
     /// Whether standard error is a terminal on which a display may be drawn.

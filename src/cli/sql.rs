@@ -127,9 +127,11 @@ impl Args {
                 "--watch cannot read standard input; give it a file or a folder".into(),
             ));
         }
-        let unsaved = self.unsaved(query, self.output.as_deref());
-        joinflow::check(&unsaved, &setup.settings, Mode::Run).map_err(in_own_words)?;
-        self.save(query, saved)?;
+        if !read_query(saved).is_ok_and(|old| old == self.saved_text(query, saved)) {
+            let unsaved = self.unsaved(query, self.output.as_deref());
+            joinflow::check(&unsaved, &setup.settings, Mode::Run).map_err(in_own_words)?;
+            self.save(query, saved)?;
+        }
         watch::Args::new(saved.to_owned(), self.once, self.rebuild).execute(setup)
     }
 
@@ -184,11 +186,13 @@ impl Args {
         Topology::from_text(&self.topology(query, output, None), "")
     }
 
+    fn saved_text(&self, query: &Query, path: &Path) -> String {
+        marked(&self.topology(query, self.output.as_deref(), Some(folder_of(path))))
+    }
+
     fn save(&self, query: &Query, path: &Path) -> Result<()> {
-        let folder = folder_of(path);
-        let saved = fs::create_dir_all(folder).and_then(|()| {
-            fs::write(path, marked(&self.topology(query, self.output.as_deref(), Some(folder))))
-        });
+        let saved = fs::create_dir_all(folder_of(path))
+            .and_then(|()| fs::write(path, self.saved_text(query, path)));
         saved.map_err(|source| Error::Io { action: "write", path: path.to_owned(), source })
     }
 

@@ -11,12 +11,14 @@ use std::sync::Arc;
 
 pub use text::{query_tables, read_query};
 
+use super::pruning::PartitionPruner;
 use super::{Job, Settings, Topology};
 use crate::error::{Error, Result};
+use crate::ops::operator::Outlet;
 use crate::plan::problem::Problem;
 use crate::plan::sql::{Catalog, Compiled, Table};
 use crate::plan::topology::write::{quoted, setting};
-use crate::plan::topology::{Edge, Graph, NodeKind};
+use crate::plan::topology::{Edge, Graph, NodeKind, Source};
 use crate::protocol::manifest::Manifest;
 use crate::protocol::query::{CompiledQuery, QueryPlan};
 use survey::Survey;
@@ -71,10 +73,28 @@ impl Job {
             Compiler { graph, survey, manifest: &manifest, purpose, awaited: None }
                 .compile_all(queries)
         })?;
-        Ok(Self {
-            awaited,
-            ..Self::new(&Topology { graph: Arc::new(graph), ..topology.clone() }, settings)
-        })
+        let mut job =
+            Self { awaited, ..Self::new(&topology.with_graph(&Arc::new(graph)), settings) };
+        job.prune_partitions();
+        Ok(job)
+    }
+
+    /// A query's filter rules out Hive folders, as a source's own `where` does, if all of the source's
+    /// rows have to pass it.
+    fn prune_partitions(&mut self) {
+        let graph = &self.graph;
+        for source in self.sources.values_mut().filter(|source| source.scanner.pruner.is_none()) {
+            let readers =
+                Vec::from_iter(graph.readers(Edge { node: source.node, outlet: Outlet::Main }));
+            if let [(reader, _)] = readers[..]
+                && let NodeKind::Map(map) = &graph.nodes[reader].kind
+                && graph.query_of(&graph.nodes[reader]).is_some()
+            {
+                let filtered = Source { filter: map.filter.clone(), ..source.config.clone() };
+                let pruner = PartitionPruner::of(&source.name, &filtered, &source.options);
+                source.scanner.pruner = pruner.map(|it| Arc::new(it) as _);
+            }
+        }
     }
 
     fn cluster_problem(&self) -> Option<Problem> {
@@ -207,12 +227,14 @@ impl Compiler<'_> {
         sources: &[String],
     ) -> Result<QueryPlan> {
         let message = format!(
-            "the query `{}` needs the columns of `{}`, which has had no file yet",
+            "the query `{}` needs the columns of `{}`, which has no file with a header yet",
             query.name, table.node
         );
         if self.purpose == Purpose::Run {
             return Err(Error::Usage(format!("{message}; if it may be empty, list its `columns`")));
         }
+        let message =
+            message + &self.survey.fault(sources).map(|it| format!(" ({it})")).unwrap_or_default();
         self.awaited
             .get_or_insert(Awaited { message, is_settling: self.survey.is_settling(sources) });
         let nodes = format!(

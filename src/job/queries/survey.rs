@@ -14,11 +14,10 @@ use crate::storage::sources;
 
 /// The headers of this many files of a source are read at first.
 const SAMPLE: usize = 16;
-/// A cell of text takes about this many bytes, and a packed one a third of that.
-const CELL_BYTES: f64 = 8.0;
-const TEXT_EXTENSIONS: [&str; 6] = ["csv", "tsv", "txt", "tbl", "json", "jsonl"];
-/// A header that is being written is looked for within this many bytes.
-const HEAD_BYTES: u64 = 1 << 16;
+/// A cell in a compressed or binary file takes about this many bytes.
+const PACKED_CELL_BYTES: f64 = 3.0;
+/// This many bytes at the start of a file show how long its lines are.
+const HEAD_BYTES: u64 = 1 << 14;
 
 pub struct Survey<'a> {
     job: &'a Job,
@@ -31,10 +30,14 @@ pub struct Survey<'a> {
 
 #[derive(Default)]
 struct SourceFiles {
-    cells: f64,
+    bytes: u64,
+    /// The mean length of the first lines, if the first file is plain text.
+    line_bytes: Option<f64>,
     /// The headers of these files have not been read.
     unread: Vec<(PathBuf, Stamp)>,
     is_settling: bool,
+    /// Says why a header could not be read.
+    fault: Option<String>,
 }
 
 impl<'a> Survey<'a> {
@@ -50,12 +53,16 @@ impl<'a> Survey<'a> {
             }
             let (source, mut unread) =
                 (&self.job.sources[name], self.list(&self.job.sources[name])?);
-            let cells = unread.iter().map(|(name, stamp)| cells(name, stamp)).sum();
+            let bytes = unread.iter().map(|(_, stamp)| stamp.size).sum();
+            let line_bytes = unread.first().and_then(|(name, _)| line_bytes(&head(source, name)));
             let settled = self.settled.get(name);
             if settled.is_some() && self.purpose != Purpose::Rebuild {
                 unread.clear();
             }
-            self.sources.insert(name.clone(), SourceFiles { cells, unread, is_settling: false });
+            self.sources.insert(
+                name.clone(),
+                SourceFiles { bytes, line_bytes, unread, ..Default::default() },
+            );
             while self.read(source, SAMPLE)? && !self.columns.contains_key(name) {}
             if !self.columns.contains_key(name) {
                 self.columns.extend(settled.map(|it| (name.clone(), it.clone())));
@@ -75,13 +82,19 @@ impl<'a> Survey<'a> {
     pub fn rows(&self, names: &[String]) -> f64 {
         let rows = |name: &String| {
             let width = self.columns.get(name).map_or(1, |it| it.names.len().max(1));
-            self.sources[name].cells / width as f64
+            let files = &self.sources[name];
+            files.bytes as f64 / files.line_bytes.unwrap_or(PACKED_CELL_BYTES * width as f64)
         };
         names.iter().map(rows).fold(1.0, f64::max)
     }
 
     pub fn is_settling(&self, names: &[String]) -> bool {
         names.iter().any(|name| self.sources[name].is_settling)
+    }
+
+    pub fn fault(&self, names: &[String]) -> Option<&String> {
+        let unknown = names.iter().filter(|name| !self.columns.contains_key(*name));
+        unknown.filter_map(|name| self.sources[name].fault.as_ref()).next()
     }
 
     fn list(&self, source: &JobSource) -> Result<Vec<(PathBuf, Stamp)>> {
@@ -117,8 +130,7 @@ impl<'a> Survey<'a> {
                     columns.open |= header.open;
                 }
                 Err(fault) if self.purpose == Purpose::Run => return Err(bad_file(name, fault)),
-                // `watch` will hold the file, and say why.
-                Err(_) => {}
+                Err(fault) => known.fault = Some(bad_file(name, fault).to_string()),
             }
         }
         Ok(!files.is_empty())
@@ -129,21 +141,25 @@ fn bad_file(name: &Path, fault: Fault) -> Error {
     Error::BadFile { file: name.display().to_string(), reason: fault.to_string() }
 }
 
-fn cells(name: &Path, stamp: &Stamp) -> f64 {
-    let extension = name.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    let is_text = extension.is_empty() || TEXT_EXTENSIONS.contains(&&*extension);
-    stamp.size as f64 / CELL_BYTES * if is_text { 1.0 } else { 3.0 }
+/// Gives the first bytes of a file, or none if it cannot be read.
+fn head(source: &JobSource, name: &Path) -> Vec<u8> {
+    let mut head = vec![0; HEAD_BYTES as usize];
+    let read =
+        sources::peek(&source.scanner.locate(name)).and_then(|file| file.read_at(&mut head, 0));
+    head.truncate(read.unwrap_or(0));
+    head
+}
+
+/// Plain text has no zero bytes, and every packed format does.
+fn line_bytes(head: &[u8]) -> Option<f64> {
+    let lines = head.iter().filter(|&&byte| byte == b'\n').count();
+    (lines > 0 && !head.contains(&0)).then(|| head.len() as f64 / lines as f64)
 }
 
 /// Whether a file has just been written and has no line end yet, so that its header may still grow.
 fn may_be_cut(source: &JobSource, name: &Path, stamp: &Stamp) -> bool {
     let settle = Duration::from_micros(source.config.readiness.settle.unsigned_abs());
     let written = SystemTime::UNIX_EPOCH + Duration::from_nanos(stamp.modified.unsigned_abs());
-    if stamp.size > HEAD_BYTES || !written.elapsed().is_ok_and(|age| age < settle) {
-        return false;
-    }
-    let mut head = vec![0; stamp.size as usize];
-    let read =
-        sources::open(&source.scanner.locate(name)).and_then(|file| file.read_at(&mut head, 0));
-    read.is_ok() && !head.contains(&b'\n')
+    let is_fresh = written.elapsed().is_ok_and(|age| age < settle);
+    is_fresh && stamp.size <= HEAD_BYTES && !head(source, name).contains(&b'\n')
 }

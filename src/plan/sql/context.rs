@@ -4,6 +4,7 @@
 //! Types come from the engine's own binder. So a type error is found here, where its place in the
 //! query is known, and the planner has no rules of its own for functions.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::error::{Failure, Outcome, Place};
@@ -132,6 +133,21 @@ impl Context {
             return Err(Failure::past_limit(Place::NONE, what));
         }
         Ok(relation)
+    }
+
+    /// Gives the nodes whose rows reach a relation.
+    pub fn tables_of(&self, relation: &Relation) -> BTreeSet<String> {
+        let (mut tables, mut seen, mut open) = (BTreeSet::new(), BTreeSet::new(), vec![relation]);
+        while let Some(relation) = open.pop() {
+            relation.visit(&mut |op| match op {
+                Operator::Table { node, .. } => _ = tables.insert(node.clone()),
+                Operator::Shared { index, .. } if seen.insert(*index) => {
+                    open.push(&self.shared[*index])
+                }
+                _ => {}
+            });
+        }
+        tables
     }
 
     /// The relation that a `SELECT` without `FROM` reads.

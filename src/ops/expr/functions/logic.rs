@@ -2,10 +2,10 @@
 
 use super::define::{Bound, Function, MANY, exactly};
 use crate::data::Type;
-use crate::ops::expr::Expr;
 use crate::ops::expr::kernel::{columnwise, unary};
 use crate::ops::expr::node::Op;
 use crate::ops::expr::types::unify;
+use crate::ops::expr::{Expr, ExprError};
 
 pub const ALL: &[Function] = &[
     Function(&["and"], 2..=MANY, |_, parts| connect(Op::And, parts)),
@@ -18,7 +18,21 @@ pub const ALL: &[Function] = &[
         let [condition, then, otherwise] = exactly(args);
         case(vec![condition], vec![then, otherwise])
     }),
+    Function(&["assert"], 2..=2, |_, args| assert(exactly(args))),
 ];
+
+fn assert([test, reason]: [Expr; 2]) -> Bound {
+    let reason = reason.as_text().map(str::to_owned);
+    let reason =
+        reason.ok_or_else(|| ExprError::new("the reason must be text in single quotes"))?;
+    let name = format!("assert {reason:?}");
+    Ok(columnwise(name, vec![test.into_condition()?], Type::Boolean, move |args, failures| {
+        let holds = args.operands[0].scalars::<bool>();
+        let failed = (0..args.rows).filter(|&row| holds(row) == Some(false));
+        failed.for_each(|row| failures.push(row, reason.clone()));
+        (0..args.rows).map(|_| Some(true)).collect()
+    }))
+}
 
 pub fn is_null(value: Expr) -> Expr {
     columnwise("is null", vec![value], Type::Boolean, |args, _| {

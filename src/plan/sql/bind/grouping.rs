@@ -150,6 +150,7 @@ impl Binder<'_> {
         }
         let relation = self.aggregate_sets(input, &groups, &sets, calls)?;
         let (groups, frame) = (Groups { keys: groups, hidden }, self.frame());
+        frame.subqueries.retain(|it| groups.keys.iter().all(|(id, _)| *id != it.id));
         frame
             .subqueries
             .iter_mut()

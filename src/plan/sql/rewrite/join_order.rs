@@ -4,7 +4,7 @@
 use super::estimate::{Estimates, KeySize, pairs, selectivity};
 use crate::plan::sql::context::Context;
 use crate::plan::sql::predicate::key;
-use crate::plan::sql::relation::{JoinKind, Relation};
+use crate::plan::sql::relation::{JoinKind, Operator, Relation};
 use crate::plan::sql::scalar::{ColumnId, ColumnSet, Op, Scalar};
 
 /// The conditions that connect some relations.
@@ -17,6 +17,27 @@ pub struct JoinGraph {
 struct Part {
     relation: Relation,
     columns: ColumnSet,
+    rows: f64,
+    /// The part aggregates a table that a larger part reads too. A table is read only once, so those
+    /// rows have to wait for this part, and the other joins go first to leave fewer of them.
+    is_late: bool,
+}
+
+/// What connects two parts, from the best to the worst.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Link {
+    /// A comparison with a single row is as good as a key.
+    Key,
+    /// Every pair has to be tested.
+    Condition,
+    None,
+}
+
+/// A join of two parts.
+struct Candidate {
+    on: Vec<Scalar>,
+    link: Link,
+    is_late: bool,
     rows: f64,
 }
 
@@ -50,42 +71,53 @@ impl JoinGraph {
         equalities
     }
 
-    pub fn join(self, relations: Vec<Relation>, estimates: &mut Estimates) -> Relation {
-        let part = |relation: Relation| Part {
-            columns: relation.columns(),
-            rows: estimates.rows(&relation),
-            relation,
+    pub fn join(
+        self,
+        relations: Vec<Relation>,
+        context: &Context,
+        estimates: &mut Estimates,
+    ) -> Relation {
+        let tables = Vec::from_iter(relations.iter().map(|relation| context.tables_of(relation)));
+        let rows = Vec::from_iter(relations.iter().map(|relation| estimates.rows(relation)));
+        let part = |(at, relation): (usize, Relation)| {
+            let holds_up =
+                |other: usize| rows[other] > rows[at] && !tables[other].is_disjoint(&tables[at]);
+            let is_late = has_aggregate(&relation) && (0..rows.len()).any(holds_up);
+            Part { columns: relation.columns(), rows: rows[at], is_late, relation }
         };
-        let mut parts = Vec::from_iter(relations.into_iter().map(part));
+        let mut parts = Vec::from_iter(relations.into_iter().enumerate().map(part));
         while parts.len() > 1 {
-            let candidates = (1..parts.len()).flat_map(|b| (0..b).map(move |a| (a, b)));
-            let costed =
-                candidates.map(|(a, b)| (a, b, self.connect(&parts[a], &parts[b], estimates)));
-            let (a, b, (on, rows)) = costed
-                .min_by(|(.., (on, rows)), (.., (other_on, other_rows))| {
-                    on.is_empty().cmp(&other_on.is_empty()).then(rows.total_cmp(other_rows))
-                })
-                .expect("two parts make a pair");
+            let pairs = (1..parts.len()).flat_map(|b| (0..b).map(move |a| (a, b)));
+            let candidates =
+                pairs.map(|(a, b)| (a, b, self.connect(&parts[a], &parts[b], estimates)));
+            let best = candidates.min_by(|(.., x), (.., y)| {
+                (x.link, x.is_late).cmp(&(y.link, y.is_late)).then(x.rows.total_cmp(&y.rows))
+            });
+            let (a, b, Candidate { on, is_late, rows, .. }) = best.expect("two parts make a pair");
             let (right, left) = (parts.remove(b), parts.remove(a));
             let relation = left.relation.join(JoinKind::Inner, right.relation, on);
-            parts.insert(a, Part { relation, columns: &left.columns | &right.columns, rows });
+            parts.insert(
+                a,
+                Part { relation, columns: &left.columns | &right.columns, rows, is_late },
+            );
         }
         parts.remove(0).relation
     }
 
-    /// Gives the conditions of a join of two parts, and its rows.
-    fn connect(&self, left: &Part, right: &Part, estimates: &Estimates) -> (Vec<Scalar>, f64) {
+    fn connect(&self, left: &Part, right: &Part, estimates: &Estimates) -> Candidate {
         let (mut on, mut keys, mut share) = (Vec::new(), Vec::new(), 1.0);
+        let table_rows = |id: &ColumnId| estimates.table_rows(&(*id).into());
         for class in &self.classes {
-            let member = |part: &Part| class.iter().find(|id| part.columns.contains(id)).copied();
-            let Some(pair) = member(left).zip(member(right)) else { continue };
-            let tables = class.iter().map(|&id| estimates.table_rows(&id.into()));
-            let sides = <[_; 2]>::from(pair).map(Scalar::from);
+            let members =
+                |part: &Part| Vec::from_iter(class.iter().filter(|id| part.columns.contains(id)));
+            let sides = [members(left), members(right)];
+            let Some((&&own, &&other)) = sides[0].first().zip(sides[1].first()) else { continue };
+            let tables = sides.map(|side| side.into_iter().map(table_rows).fold(1.0, f64::max));
             keys.push(KeySize {
-                values: tables.fold(f64::MAX, f64::min),
-                ..estimates.key_size(&sides)
+                tables,
+                values: class.iter().map(table_rows).fold(f64::MAX, f64::min),
             });
-            on.push(Scalar::from(pair.0).infix("=", pair.1));
+            on.push(Scalar::from(own).infix("=", other));
         }
         for (condition, columns) in &self.others {
             let is_here = |id| left.columns.contains(id) || right.columns.contains(id);
@@ -100,8 +132,16 @@ impl JoinGraph {
                 on.push(condition.clone());
             }
         }
-        // Without a key, every pair is tested, however few pass.
-        let share = if keys.is_empty() { 1.0 } else { share };
-        (on, (pairs([left.rows, right.rows], &keys) * share).max(1.0))
+        let link = match () {
+            () if on.is_empty() => Link::None,
+            () if keys.is_empty() && left.rows.min(right.rows) > 1.0 => Link::Condition,
+            () => Link::Key,
+        };
+        let rows = (pairs([left.rows, right.rows], &keys) * share).max(1.0);
+        Candidate { on, link, is_late: left.is_late || right.is_late, rows }
     }
+}
+
+fn has_aggregate(relation: &Relation) -> bool {
+    matches!(relation.op, Operator::Aggregate { .. }) || relation.inputs.iter().any(has_aggregate)
 }

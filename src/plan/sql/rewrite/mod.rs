@@ -8,10 +8,12 @@ mod estimate;
 mod join_order;
 mod prune;
 mod pushdown;
+mod reduction;
 pub mod subquery;
 
 pub use estimate::Estimates;
 use pushdown::Pushdown;
+use reduction::Reduction;
 
 use super::context::Context;
 use super::error::Outcome;
@@ -36,6 +38,7 @@ pub fn optimize(
         let rows = estimates.rows(&context.shared[index]);
         estimates.shared.push(rows);
     }
-    let root = Pushdown { context, estimates: &mut estimates }.push(root, Vec::new())?;
+    let mut root = Pushdown { context, estimates: &mut estimates }.push(root, Vec::new())?;
+    Reduction { context, estimates: &mut estimates }.reduce(&mut root)?;
     Ok((root, estimates))
 }

@@ -7,7 +7,7 @@ use crate::plan::sql::context::Context;
 use crate::plan::sql::error::{Failure, Outcome, Place};
 use crate::plan::sql::predicate::{conjuncts, implied, rejects_nulls};
 use crate::plan::sql::relation::{Definitions, JoinKind, Operator, Relation};
-use crate::plan::sql::scalar::{ColumnId, ColumnSet, Op, Scalar};
+use crate::plan::sql::scalar::{ColumnId, ColumnSet, Scalar};
 
 /// Ordering takes time that grows with the cube of the number of relations.
 const MAX_JOINED: usize = 64;
@@ -71,22 +71,6 @@ fn take_within(conditions: &mut Vec<Scalar>, columns: &ColumnSet) -> Vec<Scalar>
     conditions.extract_if(.., |condition| condition.reads_only(columns)).collect()
 }
 
-/// Takes the conditions that can be written without the columns of `definitions`.
-fn take_inlined(conditions: &mut Vec<Scalar>, definitions: &Definitions) -> Vec<Scalar> {
-    let mut moved = Vec::new();
-    conditions.retain(|condition| {
-        let inlined = condition.clone().inlined(definitions);
-        // A path into JSON has to start at a column.
-        let is_broken =
-            |it: &Scalar| matches!(it.op, Op::Path(_)) && it.args[0].as_column().is_none();
-        let stays =
-            inlined.size() > condition.size() + MAX_GROWTH || inlined.find(&is_broken).is_some();
-        moved.extend((!stays).then_some(inlined).into_iter().flat_map(conjuncts));
-        stays
-    });
-    moved
-}
-
 impl Pushdown<'_> {
     /// Gives the rows of `relation` for which all `conditions` are true.
     pub fn push(
@@ -109,14 +93,14 @@ impl Pushdown<'_> {
             }
             Operator::Join { kind: JoinKind::Full, .. } => vec![Vec::new(); 2],
             Operator::Join { .. } => return self.inner_joins(relation, conditions),
-            Operator::Compute(definitions) => vec![take_inlined(&mut conditions, definitions)],
+            Operator::Compute(definitions) => vec![self.take_inlined(&mut conditions, definitions)],
             Operator::Unnest(_) => {
                 vec![take_within(&mut conditions, &relation.inputs[0].columns())]
             }
             Operator::Aggregate { groups, .. } if !groups.is_empty() => {
                 let mut on_keys =
                     take_within(&mut conditions, &groups.iter().map(|it| it.0).collect());
-                let moved = take_inlined(&mut on_keys, groups);
+                let moved = self.take_inlined(&mut on_keys, groups);
                 conditions.append(&mut on_keys);
                 vec![moved]
             }
@@ -133,6 +117,21 @@ impl Pushdown<'_> {
             relation.inputs.push(self.push(input, moved)?);
         }
         Ok(relation.filter(conditions))
+    }
+
+    /// Takes the conditions that can be written without the columns of `definitions`.
+    fn take_inlined(&self, conditions: &mut Vec<Scalar>, definitions: &Definitions) -> Vec<Scalar> {
+        let mut moved = Vec::new();
+        conditions.retain(|condition| {
+            let inlined = condition.clone().inlined(definitions);
+            // The engine refuses some of the results, such as a division by a constant zero.
+            let moves = inlined == *condition
+                || inlined.size() <= condition.size() + MAX_GROWTH
+                    && self.context.check_condition(&inlined).is_ok();
+            moved.extend(moves.then_some(inlined).into_iter().flat_map(conjuncts));
+            !moves
+        });
+        moved
     }
 
     /// A condition moves only if it reads columns that have the union's type in every branch.
@@ -206,7 +205,7 @@ impl Pushdown<'_> {
                 None => last.push((kind, on, right)),
             }
         }
-        let joined = graph.join(filtered, self.estimates);
+        let joined = graph.join(filtered, self.context, self.estimates);
         Ok(last.into_iter().fold(joined, |left, (kind, on, right)| left.join(kind, right, on)))
     }
 }

@@ -91,6 +91,14 @@ impl Context {
                 joined.one_row.push(relation);
                 outputs[0].into()
             }
+            // Several rows are a fault only for an outer row that asks for them.
+            SubqueryKind::Value if !relation.free_columns().is_empty() => {
+                let [rows, value] =
+                    joined.aggregate(relation, ["count(*)", "any_value({})"], outputs[0])?;
+                let template =
+                    "CASE WHEN assert({} <= 1, 'a subquery has more than one row') THEN {} END";
+                Scalar::form(template, [rows, value])
+            }
             SubqueryKind::Value => {
                 let [only] = joined.aggregate(relation, ["single({})"], outputs[0])?;
                 only
