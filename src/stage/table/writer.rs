@@ -79,7 +79,9 @@ impl TableWriter {
         let (batch, partitions) = screen(sink, input, self.table.commit, rejected)?;
         // A row may keep its identity at another position, and a later row may get the one that it left.
         let identify = |position: &[u8]| {
-            let hash = || XxHash3_128::oneshot_with_seed(self.table.commit, position);
+            // The commit is no seed, since XXH3 only adds a seed to a short input, and the two could cancel.
+            let hash =
+                || XxHash3_128::oneshot(&[&self.table.commit.to_le_bytes(), position].concat());
             plan.layout.head.has_identity.then(hash)
         };
         for (partition, rows) in partitions {

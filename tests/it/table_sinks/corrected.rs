@@ -144,6 +144,19 @@ fn standard_output_gets_deletions_first_and_equal_rows_stay_apart() {
 }
 
 #[test]
+fn rows_of_different_commits_with_close_positions_have_different_identities() {
+    let project = Project::new();
+    let topology = "source.s = { path = 'in', settle = '0s' }
+        join.j = { left = 's', right = 's', on = 'shop', match = 'all', select = 'left.id' }
+        sink.o = { input = 'j', path = 'out', mode = 'changes' }";
+    project.write("t.toml", topology);
+    for file in 0..4 {
+        correct(&project, &format!("in/{file}.csv"), &format!("{file},x,1,\n").repeat(8));
+    }
+    assert_eq!(add_up(project.rows("out")).len(), 32 * 32);
+}
+
+#[test]
 fn changes_can_roll() {
     let project = writing("path = 'out', mode = 'changes', roll = '1h'");
     let watching = project.watch();
