@@ -143,11 +143,7 @@ impl Sink for Delta {
         let (sink, keys) = (plan.sink(node), plan.graph.sink(node));
         let columns = if sink.fields.is_empty() { Vec::new() } else { sink.fields.clone() };
         let mut change = Transaction {
-            definition: Definition {
-                columns,
-                partitions: sink.partitions.clone(),
-                history: None,
-            },
+            definition: Definition { columns, partitions: sink.partitions.clone(), history: None },
             compression: keys.write.compression,
             replaces: false,
             tracks_parts: sink.output_mode == OutputMode::Parts,

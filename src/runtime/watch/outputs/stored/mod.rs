@@ -6,6 +6,7 @@
 //! committed by one manifest, so they agree after any crash.
 
 mod delivery;
+mod merging;
 mod netting;
 mod parts;
 mod rewrite;
@@ -52,7 +53,7 @@ impl StoredSinks {
                 to_write_whole.insert(node);
             } else if let (OutputMode::Parts, Some(table)) = (plan.sink(node).output_mode, table) {
                 let sink = &job.sinks.by_node[&node];
-                if parts::list(&**sink, manifest.token)?.len() as u64 != table.parts() {
+                if !parts::are_current(&**sink, manifest.token, table)? {
                     let name = &sink.destination().name;
                     tracing::warn!("parts of {name} were moved or removed, so it is written again");
                     to_write_whole.insert(node);
@@ -91,7 +92,7 @@ impl StoredSinks {
                 let was = std::mem::replace(&mut update.table.written_as, written_as);
                 match is_whole || was != written_as {
                     true => update.replace_parts(changes)?,
-                    false => update.apply(changes, true)?,
+                    false => update.change_parts(changes)?,
                 }
             }
             OutputMode::RowChanges if is_whole => {

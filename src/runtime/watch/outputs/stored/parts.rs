@@ -6,12 +6,13 @@ use std::sync::Arc;
 use super::delivery::RowWriter;
 use super::segments::{Part, Store};
 use crate::error::Result;
-use crate::protocol::outputs::{Action, Staged, Token};
+use crate::protocol::outputs::{Action, SinkKind, Staged, Token};
+use crate::protocol::stored_table::StoredTable;
 use crate::stage::table::rows::Unpacker;
-use crate::storage::sinks::{Output, Sink, StagedFile, Staging, WriteMode};
+use crate::storage::sinks::{Output, Published, Sink, StagedFile, Staging, WriteMode};
 
 /// Lists the parts that the state with this token has published, by their paths in the folder.
-pub fn list(sink: &dyn Sink, token: Token) -> Result<Vec<String>> {
+fn list(sink: &dyn Sink, token: Token) -> Result<Vec<String>> {
     let Some(root) = &sink.destination().location else { return Ok(Vec::new()) };
     let own = sink.parts()?.into_iter().filter(|(_, author)| *author == token);
     let paths = own.filter_map(|(part, _)| {
@@ -20,7 +21,28 @@ pub fn list(sink: &dyn Sink, token: Token) -> Result<Vec<String>> {
     Ok(paths.collect())
 }
 
-pub fn removal(path: String) -> StagedFile {
+/// Whether readers see all steps of a commit at once.
+pub fn is_transactional(sink: &dyn Sink) -> bool {
+    sink.destination().kind == SinkKind::Delta
+}
+
+/// Whether the sink still shows this table. A transactional sink leaves a commit out if someone else has
+/// rewritten the parts that the commit changes.
+pub fn are_current(sink: &dyn Sink, token: Token, table: &StoredTable) -> Result<bool> {
+    let is_behind = is_transactional(sink)
+        && matches!(sink.last_published()?, Published::ByWatch(mark) if mark.commit < table.revision);
+    Ok(!is_behind && list(sink, token)?.len() as u64 == table.parts())
+}
+
+/// Gives the steps that remove all of a table's parts.
+pub fn remove_all(sink: &dyn Sink, token: Token) -> Result<Vec<StagedFile>> {
+    Ok(match is_transactional(sink) {
+        true => vec![StagedFile { action: Action::RemoveAll, ..removal(String::new()) }],
+        false => list(sink, token)?.into_iter().map(removal).collect(),
+    })
+}
+
+fn removal(path: String) -> StagedFile {
     StagedFile { partition: String::new(), staged: Staged::default(), action: Action::Remove(path) }
 }
 

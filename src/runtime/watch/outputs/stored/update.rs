@@ -4,7 +4,7 @@ use super::delivery::{self, Delivery};
 use super::netting::{self, By, Pairs, Takes};
 use super::segments::{Run, Store};
 use super::selection::{RowSet, Selection};
-use super::{parts, rewrite};
+use super::{merging, parts, rewrite};
 use crate::data::Batch;
 use crate::error::Result;
 use crate::ops::shared::batching;
@@ -86,6 +86,18 @@ impl<'a> Update<'a> {
         Ok(())
     }
 
+    /// Applies the changes, and stages the parts that they reach.
+    pub fn change_parts(&mut self, changes: Changes) -> Result<()> {
+        let Store { work, node, .. } = *self.store;
+        let before =
+            parts::is_transactional(&*work.outputs[&node].sink).then(|| self.table.clone());
+        self.apply(changes, true)?;
+        if let Some(before) = before {
+            self.files.extend(merging::merge(self.store, &before, &mut self.table)?);
+        }
+        Ok(())
+    }
+
     /// Applies the changes, and stages new parts for all rows in the place of the folder's present ones.
     pub fn replace_parts(&mut self, mut changes: Changes) -> Result<()> {
         if !self.table.segments.is_empty() {
@@ -93,8 +105,7 @@ impl<'a> Update<'a> {
             changes = self.take_rows()?;
         }
         let Store { work, node, .. } = *self.store;
-        let present = parts::list(&*work.outputs[&node].sink, work.author.token)?;
-        self.files.extend(present.into_iter().map(parts::removal));
+        self.files.extend(parts::remove_all(&*work.outputs[&node].sink, work.author.token)?);
         self.apply(changes, true)
     }
 
