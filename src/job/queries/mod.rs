@@ -3,12 +3,14 @@
 //! A plan needs the columns and the sizes of its tables, so this reads headers. `watch` takes the plan
 //! that its state was made with, for as long as the query and the nodes before it are the same.
 
+mod purpose;
 mod survey;
 mod text;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
+pub use purpose::Purpose;
 pub use text::{query_tables, read_query};
 
 use super::pruning::PartitionPruner;
@@ -23,19 +25,6 @@ use crate::protocol::manifest::Manifest;
 use crate::protocol::query::{CompiledQuery, QueryPlan};
 use survey::Survey;
 use text::{ParsedQuery, with_deep_stack};
-
-/// Says what a topology is compiled for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Purpose {
-    Run,
-    /// The plan is that of `run`, but no pipe is read, and a table may lack files.
-    Check,
-    Watch,
-    /// The state is replaced, so the plan is made for the files as they are now.
-    Rebuild,
-    /// The state is only read, so its plan counts even if the query has been edited since.
-    Inspect,
-}
 
 /// A query cannot be compiled until a table has had a file.
 #[derive(Clone, Debug)]

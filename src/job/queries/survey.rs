@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use super::Purpose;
+use super::purpose::Purpose;
 use crate::error::{Error, Result};
 use crate::format::Fault;
 use crate::job::{Job, JobSource, read_header};

@@ -99,6 +99,7 @@ pub fn parse(text: &str) -> Outcome<Parsed> {
     check_start(&tokens)?;
     mark_asof_joins(&mut tokens)?;
     hoist_null_treatments(&mut tokens);
+    let tokens = with_implied_selects(tokens);
     let word = |token: &TokenWithSpan| match &token.token {
         Token::Word(word) => Some(fold_name(&word.value)),
         _ => None,
@@ -198,6 +199,54 @@ fn mark_asof_joins(tokens: &mut [TokenWithSpan]) -> Outcome<()> {
         }
     }
     Ok(())
+}
+
+/// What has been seen of the query, or of the operand of a set operation, within one pair of brackets.
+#[derive(Default)]
+struct Clauses {
+    /// A `FROM` here belongs to a call or to an operator, or follows its `SELECT`.
+    is_begun: bool,
+    has_with: bool,
+    follows_operator: bool,
+    /// The query starts with the `FROM` at this index, and has had no `SELECT` since.
+    bare_from: Option<usize>,
+}
+
+/// `FROM t WHERE ...` means `SELECT * FROM t WHERE ...`, but sqlparser takes no clause after such a
+/// `FROM`.
+fn with_implied_selects(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    use Keyword::{ALL, BY, DISTINCT, EXCEPT, FROM, INTERSECT, NAME, SELECT, TRIM, UNION, WITH};
+    let (mut open, mut bare) = (vec![Clauses::default()], HashSet::new());
+    for (index, token) in tokens.iter().enumerate() {
+        let depth = open.len() - 1;
+        let own = &mut open[depth];
+        match (&token.token, keyword(Some(token))) {
+            (Token::LParen, _) => {
+                own.is_begun |= !own.has_with;
+                let is_begun = keyword(tokens[..index].last()) == TRIM;
+                open.push(Clauses { is_begun, ..Clauses::default() });
+            }
+            (Token::RParen, _) if depth > 0 => bare.extend(open.pop().and_then(|it| it.bare_from)),
+            (_, UNION | EXCEPT | INTERSECT) => {
+                let next = Clauses { follows_operator: true, ..Clauses::default() };
+                bare.extend(std::mem::replace(own, next).bare_from);
+            }
+            (_, WITH) if !own.is_begun => own.has_with = true,
+            (_, FROM) if !own.is_begun => (own.is_begun, own.bare_from) = (true, Some(index)),
+            (_, SELECT) => (own.is_begun, own.bare_from) = (true, None),
+            (_, ALL | DISTINCT | BY | NAME) if own.follows_operator => {}
+            _ => own.is_begun |= !own.has_with,
+        }
+    }
+    bare.extend(open.iter().filter_map(|it| it.bare_from));
+    let mut completed = Vec::new();
+    for (index, token) in tokens.into_iter().enumerate() {
+        let implied = bare.contains(&index).then(|| [Token::make_keyword("SELECT"), Token::Mul]);
+        completed
+            .extend(implied.into_iter().flatten().map(|it| TokenWithSpan::new(it, token.span)));
+        completed.push(token);
+    }
+    completed
 }
 
 /// sqlparser gives the place only at the end of its message, and none for the end of the text.

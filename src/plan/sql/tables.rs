@@ -47,6 +47,23 @@ impl TableName {
     }
 }
 
+/// Gives the array and the alias of `unnest(ARRAY)`, which the parser takes for a table function.
+pub(super) fn unnested(factor: &TableFactor) -> Option<(&Expr, Option<&ast::TableAlias>)> {
+    let TableFactor::Table {
+        name,
+        args: Some(args),
+        alias,
+        with_ordinality: false,
+        sample: None,
+        ..
+    } = factor
+    else {
+        return None;
+    };
+    let [FunctionArg::Unnamed(FunctionArgExpr::Expr(array))] = &args.args[..] else { return None };
+    name.to_string().eq_ignore_ascii_case("unnest").then_some((array, alias.as_ref()))
+}
+
 /// Lists each table once, in the order of the text. A `WITH` query is no table. Syntax that the
 /// binder refuses is not searched.
 pub fn tables(query: &ast::Query) -> Vec<TableName> {
@@ -133,6 +150,7 @@ impl Search {
 
     fn factor(&mut self, factor: &TableFactor) {
         match factor {
+            _ if let Some((array, _)) = unnested(factor) => self.expr(array),
             TableFactor::Table { name, args, .. } => {
                 let is_new = |table: &TableName| {
                     (table.is_path || !self.defined.contains(&fold_name(&table.name)))
@@ -143,7 +161,6 @@ impl Search {
             }
             TableFactor::Derived { subquery, .. } => self.query(subquery),
             TableFactor::NestedJoin { table_with_joins, .. } => self.joined(table_with_joins),
-            TableFactor::UNNEST { array_exprs, .. } => self.exprs(array_exprs),
             _ => {}
         }
     }

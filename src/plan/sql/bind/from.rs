@@ -14,7 +14,7 @@ use crate::plan::bind::Completeness;
 use crate::plan::sql::error::{Failure, Outcome, Place};
 use crate::plan::sql::relation::{Definitions, JoinKind, Operator, Relation};
 use crate::plan::sql::scalar::{ColumnId, Scalar, SortKey};
-use crate::plan::sql::tables::{TableName, WrittenJoin, join_parts};
+use crate::plan::sql::tables::{TableName, WrittenJoin, join_parts, unnested};
 use crate::plan::topology::values::stem;
 
 const MAX_TABLES: usize = 256;
@@ -60,6 +60,10 @@ impl Binder<'_> {
             return Err(Failure::past_limit(factor.span(), what));
         }
         match factor {
+            _ if let Some((array, alias)) = unnested(factor) => {
+                let bound = self.within(Scope::default(), |binder| binder.unnest(array))?;
+                self.aliased(bound, None, alias)
+            }
             TableFactor::Table {
                 name,
                 alias,
@@ -91,17 +95,6 @@ impl Binder<'_> {
                 let outputs =
                     input.scope.star(None).iter().map(|it| (it.name.clone(), it.id)).collect();
                 let bound = Bound { relation: input.relation, outputs, order: input.order };
-                self.aliased(bound, None, alias.as_ref())
-            }
-            TableFactor::UNNEST {
-                alias,
-                array_exprs,
-                with_offset: false,
-                with_ordinality: false,
-                ..
-            } if array_exprs.len() == 1 => {
-                let bound =
-                    self.within(Scope::default(), |binder| binder.unnest(&array_exprs[0]))?;
                 self.aliased(bound, None, alias.as_ref())
             }
             _ => Err(Failure::unsupported(factor.span(), "this kind of table")),

@@ -29,9 +29,6 @@ impl Binder<'_> {
     /// Unless `needs_columns`, a bare `*` may stand for columns that are not known yet.
     pub(super) fn items(&mut self, select: &ast::Select, needs_columns: bool) -> Outcome<Items> {
         let (mut items, place) = (Items::new(), Place::from(select.select_token.0.span));
-        if select.flavor == ast::SelectFlavor::FromFirstNoSelect {
-            items = self.star(None, &Default::default(), needs_columns)?;
-        }
         for item in &select.projection {
             match item {
                 SelectItem::UnnamedExpr(expr) => {
