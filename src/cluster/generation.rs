@@ -13,6 +13,7 @@ use super::registry::{FollowerRegistry, Notification};
 use super::{TICK, link};
 use crate::data::Micros;
 use crate::error::{Error, Result};
+use crate::plan::topology::NodeKind;
 use crate::plan::{Mode, Plan};
 use crate::protocol::manifest::Member;
 use crate::protocol::outputs::Author;
@@ -131,9 +132,11 @@ impl Generation {
                 pieces: (0..file.reader.pieces()).map(|at| file.reader.piece_bytes(at)).collect(),
                 prover: locked(&self.registry.provers).remove(&file.file.key).unwrap_or(0),
             };
-            // The leader reads all of a replacement, since it has the old version's rows.
+            // The leader reads all of a replacement, since it has the old version's rows. It alone has the
+            // snapshot of a query.
+            let is_snapshot = |file: &InputSplit| matches!(&self.plan.graph.nodes[file.node].kind, NodeKind::Source(it) if it.database.is_some());
             let (own, shared): (Vec<_>, Vec<_>) =
-                source.files.iter().partition(|file| file.is_replacement);
+                source.files.iter().partition(|file| file.is_replacement || is_snapshot(file));
             all[0].1 += own.into_iter().map(InputSplit::bytes).sum::<u64>();
             let (shares, loads) = assign_pieces(
                 &Vec::from_iter(shared.iter().map(|file| file_pieces(file.bound()))),

@@ -72,7 +72,12 @@ pub fn check(topology: &Topology, settings: &Settings, mode: Mode) -> Result<Che
     let unpublished = job.sinks.unpublished(&manifest)?;
     for (node, sink) in job.sinks.destinations() {
         if unpublished.iter().all(|it| it.sink.0 != sink.name) && !job.state()?.is_locked() {
-            super::require_own_output(&job, &plan, &manifest, node)?;
+            if job.graph.sink(node).is_mirror() {
+                let published = job.sinks.by_node[&node].last_published()?;
+                super::mirrored_commit(&job, (&plan, node), &manifest, published)?;
+            } else {
+                super::require_own_output(&job, &plan, &manifest, node)?;
+            }
         }
     }
     Ok(checked)

@@ -13,6 +13,7 @@ use crate::plan::topology::{Graph, Node, NodeKind};
 use crate::protocol::ledger::{Disposition, Receipt, Version};
 use crate::protocol::manifest::{Manifest, Member, NodeState};
 use crate::storage::outages::{self, Outage};
+use crate::storage::sinks::Tally;
 
 /// The counts and the held files, as of the last commit.
 pub fn status(topology: &Topology, settings: &Settings) -> Result<Status> {
@@ -20,7 +21,7 @@ pub fn status(topology: &Topology, settings: &Settings) -> Result<Status> {
 }
 
 pub(crate) fn status_of(job: &Job) -> Result<Status> {
-    let mut status = Status::new(&job.graph, &manifest(job)?, job.state()?.is_locked());
+    let mut status = Status::of_job(job, &manifest(job)?, job.state()?.is_locked())?;
     if status.running {
         status.outages = outages::recorded(job.state()?.location())?;
     }
@@ -219,6 +220,19 @@ impl JoinStatus {
 }
 
 impl Status {
+    /// Also counts the rows that a mirror has refused after their commit.
+    pub(crate) fn of_job(job: &Job, manifest: &Manifest, running: bool) -> Result<Self> {
+        let mut status = Self::new(&job.graph, manifest, running);
+        for (node, written, _) in job.graph.sinks().filter(|(.., sink)| sink.is_mirror()) {
+            let tally = Tally::read(job.sinks.by_node[&node].destination(), manifest.token)?;
+            if let Some((sink, tally)) = status.sinks.get_mut(&written.name).zip(tally) {
+                (sink.rows, sink.rejected) = (tally.rows, sink.rejected + tally.refused);
+                status.rejected += tally.refused;
+            }
+        }
+        Ok(status)
+    }
+
     pub(crate) fn new(graph: &Graph, manifest: &Manifest, running: bool) -> Self {
         let mut status = Self { running, commit: manifest.commit, ..Self::default() };
         for node in &graph.nodes {

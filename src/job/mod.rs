@@ -35,7 +35,7 @@ use crate::protocol::address;
 use crate::protocol::pattern::Selection;
 use crate::storage::location::Location;
 use crate::storage::sinks::Sinks;
-use crate::storage::sources::Scanner;
+use crate::storage::sources::{self, Scanner};
 use crate::storage::state::StateFolder;
 
 pub struct Job {
@@ -82,7 +82,8 @@ impl Job {
                 expected: expected[node].clone(),
                 ..config.read.clone()
             });
-            let mut scanner = Scanner::new(&base, selection, own.clone());
+            let refresher = sources::refresher(&written.title, config);
+            let mut scanner = Scanner::new(&base, selection, own.clone()).fetching_with(refresher);
             scanner.pruner =
                 PartitionPruner::of(&written.name, config, &options).map(|it| Arc::new(it) as _);
             let name = written.name.clone();

@@ -4,6 +4,8 @@
 //! Storage turns it into a location.
 
 pub const SCHEME: &str = "s3://";
+/// The snapshot of a query has a name of this form, which no topology can write as a path.
+pub const SNAPSHOT_SCHEME: &str = "postgres://";
 pub const NOT_BUILT: &str = "this joinflow was built without the Cargo feature `s3`";
 
 pub fn is_in_bucket(text: &str) -> bool {

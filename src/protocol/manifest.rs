@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 pub use super::log_ref::LogRef;
+use super::mirror::MirrorCommit;
 use super::newline::LineEnds;
 use super::outputs::{Publication, SinkState, Token};
 use super::query::CompiledQueries;
@@ -150,6 +151,8 @@ pub struct Manifest {
     pub sinks: BTreeMap<String, SinkState>,
     /// The sinks of these tables store their rows. The key is a sink's path, in its plainest spelling.
     pub tables: BTreeMap<String, StoredTable>,
+    /// The key is the name of a sink that is a mirror.
+    pub mirrors: BTreeMap<String, MirrorCommit>,
     /// This commit staged these publications. Each is idempotent, so recovery can repeat it.
     pub publications: Vec<Publication>,
     /// The list is empty unless a cluster wrote the logs.
@@ -219,6 +222,7 @@ sections![
     folders,
     tables,
     retained,
+    mirrors,
 ];
 
 impl Manifest {

@@ -11,6 +11,7 @@ pub mod history;
 pub mod ledger;
 mod log_ref;
 pub mod manifest;
+pub mod mirror;
 pub mod newline;
 pub mod outputs;
 pub mod pattern;

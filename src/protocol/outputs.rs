@@ -229,6 +229,10 @@ pub enum Action {
     RemoveAll,
     /// The file lists all steps of the commit, which become one version of a Delta table.
     Transact,
+    /// The file holds rows for a mirror, which takes them after the commit's deletions.
+    InsertRows,
+    /// The file holds the keys of the rows that a mirror loses.
+    DeleteRows,
 }
 
 #[cfg(test)]

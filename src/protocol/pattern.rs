@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf};
 
 use globset::{Glob, GlobMatcher};
 
-use super::address::SCHEME;
+use super::address::{SCHEME, SNAPSHOT_SCHEME};
 
 const TEMPORARY_ENDINGS: &[&str] =
     &[".tmp", ".part", ".partial", ".filepart", ".crdownload", "._copying_", "~", ".bak", ".orig"];
@@ -46,7 +46,8 @@ pub enum Reach {
 
 impl Pattern {
     pub fn new(text: &str) -> Self {
-        let (scheme, text) = text.strip_prefix(SCHEME).map_or(("", text), |rest| (SCHEME, rest));
+        let scheme = [SCHEME, SNAPSHOT_SCHEME].into_iter().find(|it| text.starts_with(it));
+        let (scheme, text) = text.split_at(scheme.map_or(0, str::len));
         let (mut root, mut parts) = (PathBuf::from(scheme), Vec::new());
         for component in Path::new(text).components().filter(|part| *part != Component::CurDir) {
             let name = component.as_os_str();

@@ -34,6 +34,12 @@ impl Executor {
         Self::new(job, control, None, Some(RUN_PATIENCE))
     }
 
+    /// The caller must have the state's lock, since outages are recorded there.
+    pub fn watching(job: &Arc<Job>, control: &Arc<Control>, stays: bool) -> Result<Self> {
+        let state = job.state()?.location().clone();
+        Ok(Self::new(job, control, Some(state), (!stays).then_some(ONCE_PATIENCE)))
+    }
+
     fn new(
         job: &Arc<Job>,
         control: &Arc<Control>,
@@ -54,10 +60,7 @@ impl Executor {
     ) -> Result<Summary> {
         let mut executor = match mode {
             Mode::Run => Self::alone(job, control),
-            Mode::Watch => {
-                let state = job.state()?.location().clone();
-                Self::new(job, control, Some(state), (!stays).then_some(ONCE_PATIENCE))
-            }
+            Mode::Watch => Self::watching(job, control, stays)?,
         };
         executor.followers = cluster::lead(job, mode, control)?;
         let outcome = loop {

@@ -18,6 +18,7 @@ use crate::plan::{Mode, Plan};
 use crate::protocol::arrival::Marker;
 use crate::protocol::ledger::Ledger;
 use crate::protocol::manifest::Manifest;
+use crate::protocol::mirror::{MirrorCommit, MirrorStep};
 use crate::protocol::outputs::{Publication, SinkKind, Token};
 use crate::stage::{Control, EpochResult, InputSplit, Work};
 use crate::storage::location::Location;
@@ -76,7 +77,7 @@ pub(super) fn run_job(
     host: impl FnOnce(&Arc<Plan>, &Arc<Work>) -> Result<EpochResult>,
 ) -> Result<Summary> {
     let files = find_inputs(job)?;
-    let _locks = RunLocks::take(&job.sinks)?;
+    let _locks = executor.outages.retrying(|| RunLocks::take(&job.sinks))?;
     let mut manifest = Manifest::new(super::new_token(false));
     let mut intake = Intake::new(executor, Mode::Run, Ledger::default(), &manifest);
     let (plan, splits) = admit_all(job, &mut intake, files)?;
@@ -92,7 +93,7 @@ pub(super) fn run_job(
     control.check()?;
     job.sinks.publish(&manifest, &executor.outages)?;
 
-    let status = Status::new(&job.graph, &manifest, false);
+    let status = Status::of_job(job, &manifest, false)?;
     let mismatches = inspect::mismatches(&plan, control, &status);
     Ok(Summary { rejected: status.rejected, status, causes: work.rejects.causes(), mismatches })
 }
@@ -163,6 +164,11 @@ fn stage(plan: &Plan, work: &Work, manifest: &mut Manifest) -> Result<()> {
     for (&node, output) in &work.outputs {
         let steps = steps(output, plan.sink(node).partitions.is_empty(), manifest.token)?;
         manifest.publications.extend(output.sink.bundle(steps, (plan, node), work.author)?);
+        if plan.graph.sink(node).is_mirror() {
+            let step = MirrorStep::Replace { former_owner: None };
+            let commit = MirrorCommit::new(manifest.commit, step, &plan.sink(node).fields, false);
+            manifest.mirrors.insert(output.sink.destination().name.clone(), commit);
+        }
     }
     if let Some(output) = &work.rejects.output {
         manifest.publications.extend(steps(output, false, manifest.token)?);

@@ -6,15 +6,15 @@ use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
 
-use crate::data::{Batch, Change, Column, Failures, Field, Type};
+use crate::data::{Batch, Change, Column, Failures};
 use crate::error::Result;
-use crate::format::{BadRow, Format, WriteOptions};
+use crate::format::BadRow;
 use crate::ops::operator::Rejected;
 use crate::ops::shared::batching;
 use crate::protocol::ledger::{Origins, ReceiptId};
 use crate::protocol::outputs::Author;
 use crate::storage::locked;
-use crate::storage::sinks::{Output, PendingOutput, Sink, WriteMode};
+use crate::storage::sinks::{Output, PendingOutput, Sink, WriteMode, rejects_layout};
 
 /// Reasons quote cells, so without a limit there could be as many causes as rows.
 const MAX_CAUSES: usize = 256;
@@ -48,10 +48,7 @@ type RejectHandler = Box<dyn Fn(&str, Vec<BadRow>) + Send + Sync>;
 impl Rejects {
     /// Without a sink, rejected rows are logged.
     pub fn new(sink: Option<&Arc<dyn Sink>>, author: Author, origins: Origins) -> Result<Self> {
-        let field =
-            |name: &str| Field::new(name, if name == "line" { Type::Integer } else { Type::Text });
-        let fields = &["file", "line", "reason", "raw", "node"].map(field);
-        let options = &WriteOptions { format: Format::Jsonl, ..WriteOptions::default() };
+        let (fields, options) = &rejects_layout();
         let output = Output { author, fields, options, mode: WriteMode::Append, is_owned: false };
         let output = sink.map(|sink| PendingOutput::start(sink, output)).transpose()?;
         Ok(Self { output, origins, ..Self::default() })

@@ -15,6 +15,8 @@ pub mod memory;
 pub mod notify;
 pub mod outages;
 pub mod pipe;
+#[cfg(feature = "postgres")]
+mod postgres;
 pub mod retained;
 pub mod sinks;
 pub mod sources;

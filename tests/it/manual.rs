@@ -6,9 +6,11 @@
 mod transcript;
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use self::transcript::Terminal;
+use crate::support::postgres::{self, Database};
 use crate::support::watch::{Watching, until};
 use crate::support::{Project, files, finish};
 use crate::writing::convert;
@@ -72,6 +74,8 @@ fn a_readers_folder() -> Project {
     project.write("users.csv", USERS).write("in/users/users.csv", USERS);
     project.write("trades.csv", "symbol,at\nA,2026-01-31 10:00:05\n");
     project.write("quotes.csv", "symbol,at,price\nA,2026-01-31 10:00:00,1.5\n");
+    project.write("load.sh", "#!/bin/sh\ncat > loaded\n");
+    fs::set_permissions(project.path("load.sh"), fs::Permissions::from_mode(0o755)).unwrap();
     project.write("orders.toml", [SOURCES, JOIN].concat());
     project
 }
@@ -164,11 +168,22 @@ fn scheduled_command(example: &str) -> String {
     line.replace("/srv/shop/", "")
 }
 
+/// Gives `None` for an example that needs a database, if there is none.
+fn with_database(example: &str, database: Option<&Database>) -> Option<String> {
+    if !["DATABASE_URL", "managers.toml"].iter().any(|it| example.contains(it)) {
+        return Some(example.into());
+    }
+    let psql = format!("$ {} ", postgres::programs()?.join("psql").display());
+    Some(example.replace("${DATABASE_URL}", &database?.url).replace("$ psql ", &psql))
+}
+
 #[test]
 fn the_guide_can_be_followed_from_an_empty_folder() {
     let project = Project::new();
     let mut terminal = Terminal::new(&project);
+    let database = Database::new();
     for Block { language, body, file } in blocks(&guide()) {
+        let Some(body) = with_database(&body, database.as_ref()) else { continue };
         match language.as_str() {
             "console" => terminal.replay(&body),
             "csv" | "toml" => _ = project.move_in(&file.unwrap(), body + "\n"),
@@ -204,6 +219,8 @@ fn every_topology_gives_rows_in_run_and_is_ready_for_watch() {
     let topologies = Vec::from_iter(all.filter(|block| block.language == "toml"));
     assert!(topologies.len() >= 4);
     for Block { body: text, .. } in topologies {
+        let database = text.contains("DATABASE_URL").then(Database::new).flatten();
+        let Some(text) = with_database(&text, database.as_ref()) else { continue };
         let project = a_readers_folder();
         let status = project.run(&completed(&text), &["--json"]).exits(0).json();
         let mut sinks = status["sinks"].as_object().unwrap().values();

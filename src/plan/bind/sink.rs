@@ -69,6 +69,16 @@ impl Binder<'_> {
                 "its columns are in the folders' names instead",
             );
         }
+        if let Some(keyed) = sink.keyed
+            && let Err(message) =
+                (keyed.check_fields)(&Vec::from_iter(written.iter().map(|it| it.0.clone())))
+        {
+            self.report(
+                &node.span,
+                message,
+                "choose the columns in a `select`, where `AS` gives another name",
+            );
+        }
         let delta_columns = match sink.kind {
             SinkKind::Delta => self.delta_columns(node, &written, partition_fields, &order),
             _ => Vec::new(),
@@ -129,6 +139,8 @@ impl Binder<'_> {
         };
         match sink.kind {
             _ if self.mode == Mode::Run => OutputMode::Append,
+            // A mirror deletes by `_row`, which only stored rows have.
+            _ if sink.is_mirror() && input.changes => OutputMode::RowChanges,
             _ if gets_changes && is_grouped => OutputMode::Update,
             _ if gets_changes => OutputMode::RowChanges,
             // A file stays in the order of its query only if it is written whole.

@@ -18,8 +18,11 @@ use crate::protocol::manifest::{Definitions, Manifest};
 const PREFIX: &str = "reading of ";
 
 /// These keys choose files, columns or rows, and have no say in what a cell means.
-const OTHER_KEYS: [&str; 15] = [
+const OTHER_KEYS: [&str; 18] = [
     "path",
+    "postgres",
+    "table",
+    "query",
     "exclude",
     "marker",
     "settle",

@@ -62,6 +62,7 @@ impl Graph {
         self.nodes = connect::connect(nodes, &mut problems);
         self.problems.extend(problems);
         self.queries.insert(name.to_owned(), compiled);
+        self.imply_corrections();
     }
 
     /// Expands the queries of a topology as a state has them. A graph in which one stays has a mistake.

@@ -3,9 +3,11 @@
 //! in the text.
 
 mod connect;
+mod database;
 mod expand;
 mod key_reader;
 mod literal_rows;
+mod passwords;
 mod query;
 mod read;
 pub mod schema;
@@ -21,6 +23,7 @@ pub mod write;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use database::{Database, Relation};
 pub use key_reader::{KeyReader, Located};
 pub use literal_rows::Values;
 pub use query::{Query, QueryText};

@@ -34,8 +34,9 @@ impl Graph {
             let help = "a topology needs a [source.NAME] with a `path`, and a [sink.NAME] with an `input` and a `path`";
             problems.push(Problem::new("the topology has no sink").help(help));
         }
+        let text = super::passwords::hide(&document.text);
         let mut graph = Self {
-            document: Arc::new(document),
+            document: Arc::new(Document { name: document.name.clone(), text }),
             nodes,
             problems,
             code: Code::default(),
@@ -47,7 +48,7 @@ impl Graph {
 
     /// Only a lookup can be replaced without its rows being retained, so `on_change = "replace"` on
     /// any other source implies `corrections = true`.
-    fn imply_corrections(&mut self) {
+    pub(super) fn imply_corrections(&mut self) {
         for index in 0..self.nodes.len() {
             let replaces = |source: &Source| source.on_change == Some(OnChange::Replace);
             let node = &self.nodes[index];

@@ -24,6 +24,7 @@ pub struct Sink {
     /// The path as it is written, or the name that a keyed kind has given the sink.
     pub path: Located<String>,
     pub kind: SinkKind,
+    pub keyed: Option<SinkSyntax>,
     pub is_callback: bool,
     pub options: SinkOptions,
     pub mode: Option<SinkMode>,
@@ -61,6 +62,7 @@ impl Sink {
             },
             path,
             kind,
+            keyed,
             is_callback,
             options,
             mode: table.choice("mode", &MODES),
@@ -81,10 +83,15 @@ impl Sink {
         sink
     }
 
+    pub fn is_mirror(&self) -> bool {
+        self.keyed.is_some_and(|keyed| keyed.is_mirror)
+    }
+
     fn check_mode(&self, table: &mut KeyReader) {
         let message = match (&self.kind, self.mode) {
             (SinkKind::File, Some(SinkMode::Changes)) => "a file holds the whole table",
-            (SinkKind::Stdout | SinkKind::Keyed(_), Some(SinkMode::Table)) => {
+            (_, Some(SinkMode::Changes)) if self.is_mirror() => "this sink holds the whole table",
+            (SinkKind::Stdout | SinkKind::Keyed(_), Some(SinkMode::Table)) if !self.is_mirror() => {
                 "this sink cannot take rows back, so it gets changes"
             }
             _ => return,

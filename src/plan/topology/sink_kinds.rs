@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use super::key_reader::{KeyReader, Located};
 use super::values::Variables;
+use crate::data::Field;
 
 /// What the parser knows of one kind of sink.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct SinkSyntax {
     /// The key that chooses the kind, as in `callback = "NAME"`. The state stores this key, so it must
     /// never change.
@@ -18,6 +19,10 @@ pub struct SinkSyntax {
     /// Reads the kind's own keys, and gives `None` unless they choose it. The function must ask for
     /// every key in any case, since the JSON Schema lists what was asked for.
     pub read: ReadKeys,
+    /// The sink is kept equal to its input, as [`crate::protocol::mirror`] describes. Any other gets changes.
+    pub is_mirror: bool,
+    /// Says why the sink could not have these columns.
+    pub check_fields: fn(&[Field]) -> Result<(), String>,
 }
 
 type ReadKeys = fn(&mut KeyReader, Variables) -> Option<SinkTarget>;
@@ -28,7 +33,7 @@ impl SinkSyntax {
         file_keys: &'static [&'static str],
         read: ReadKeys,
     ) -> Self {
-        Self { key, file_keys, read }
+        Self { key, file_keys, read, is_mirror: false, check_fields: |_| Ok(()) }
     }
 }
 

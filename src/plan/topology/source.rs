@@ -5,6 +5,7 @@ use std::collections::HashSet;
 
 use toml::de::DeValue;
 
+use super::database::Database;
 use super::key_reader::{KeyReader, Located, Value, ValueForm, text_of};
 use super::suggestions;
 use super::values::{self, Variables};
@@ -19,6 +20,8 @@ const MOST_FOOTER_LINES: usize = 1000;
 
 /// A bucket sends no notifications, so it is polled by default.
 const BUCKET_POLL: Micros = 2_000_000;
+
+const DATABASE_POLL: Micros = 60_000_000;
 
 const ON_DUPLICATE: &[(&str, OnDuplicate)] =
     &[("hold", OnDuplicate::Hold), ("skip", OnDuplicate::Skip), ("read", OnDuplicate::Read)];
@@ -53,6 +56,8 @@ pub struct Source {
     pub final_newline: FinalNewline,
     pub after: After,
     pub poll: Option<Micros>,
+    /// The source is a query, and its one path is the name of the snapshot.
+    pub database: Option<Database>,
 }
 
 impl Source {
@@ -102,8 +107,9 @@ impl Source {
                 .read("after", ValueForm::After, |value| after(value, variables))
                 .map_or(After::Keep, |at| at.value),
             poll: table.duration("poll").or((in_bucket > 0).then_some(BUCKET_POLL)),
+            database: Database::read(table, variables),
         };
-        table.require("path", r#""in/orders""#);
+        table.require_unless("path", &["postgres"], r#""in/orders""#);
         table.refuse_if(
             source.readiness.follow && source.after != After::Keep,
             "after",
@@ -138,7 +144,18 @@ impl Source {
                 "put the archive on the same kind of storage as every `path`",
             );
         }
-        source
+        source.with_snapshot()
+    }
+
+    /// A snapshot is whole when it appears, and replaces the last one.
+    fn with_snapshot(mut self) -> Self {
+        if let Some(database) = &self.database {
+            self.paths = vec![database.name.clone()];
+            (self.read.format, self.read.hive) = (Some(Format::Parquet), false);
+            (self.readiness.settle, self.on_change) = (0, Some(OnChange::Replace));
+            self.poll = self.poll.or(Some(DATABASE_POLL));
+        }
+        self
     }
 }
 

@@ -214,7 +214,9 @@ impl Intake {
             self.lineage(file, examined, identified)?;
         let on_duplicate = self.source(file).config.on_duplicate;
         let rules = Rules { on_change: source.on_change, on_duplicate, resolution, reversal };
-        let decision = match decide(&finding, examined.survey.has_rows(), rules) {
+        // An empty file may be an export that failed, but an empty snapshot is the truth.
+        let is_meant = examined.survey.has_rows() || self.source(file).config.database.is_some();
+        let decision = match decide(&finding, is_meant, rules) {
             Decision::Hold(reason) if let Finding::ChangedToDuplicate(_) = finding => {
                 let original = self
                     .ledger

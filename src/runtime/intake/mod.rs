@@ -54,7 +54,7 @@ use crate::stage::{InputSplit, Work};
 pub type Planner<'a> = &'a dyn Fn(&Columns) -> Result<Arc<Plan>>;
 
 pub struct Intake {
-    executor: Executor,
+    pub executor: Executor,
     mode: Mode,
     pub ledger: Ledger,
     pub columns: Columns,

@@ -86,10 +86,15 @@ fn leader(
 /// Looks for first files until every query can be compiled. With `once`, it gives up as a stop would.
 fn await_queries(
     topology: &Topology,
-    job: &Job,
+    job: &Arc<Job>,
     (purpose, once): (Purpose, bool),
-    control: &Control,
+    control: &Arc<Control>,
 ) -> Result<Job> {
+    // A database that is down, or refuses the job, must not pass for a source without files.
+    let outages = Executor::watching(job, control, !once)?.outages;
+    for source in job.sources.values().filter(|source| source.config.database.is_some()) {
+        outages.retrying(|| source.scanner.scan(None).failure.map_or(Ok(()), Err))?;
+    }
     let (mut said, mut pause) = (String::new(), Duration::ZERO);
     loop {
         let start = Instant::now();

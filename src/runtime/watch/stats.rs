@@ -4,6 +4,8 @@
 //! Rejected rows are counted for the summary. Faulty files and spilled nodes are remembered, so
 //! that the next attempt does not fail in the same way.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::spill_policy::SpillPolicy;
 use crate::error::{Error, Result};
 use crate::inspect::{self, report::Status};
@@ -28,7 +30,8 @@ pub struct SessionStats {
 impl SessionStats {
     pub fn summary(&self, job: &Job) -> Result<Summary> {
         let status = Status { running: false, ..inspect::status_of(job)? };
-        let (rejected, causes) = (self.rejected, self.causes.clone());
+        let (rejected, causes) =
+            (self.rejected + job.sinks.refused.load(Relaxed), self.causes.clone());
         Ok(Summary { status, rejected, causes, mismatches: Vec::new() })
     }
 

@@ -73,7 +73,7 @@ impl Watcher<'_> {
 
     /// The files that are there at the start were found together, so all must have settled.
     fn await_first_files(&mut self, intake: &mut Intake) -> Result<()> {
-        self.discovery.start(intake)?;
+        self.executor.outages.retrying(|| self.discovery.start(intake))?;
         loop {
             let time = self.now();
             if !self.discovery.arrivals.is_starting(time) {

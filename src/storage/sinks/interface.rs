@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
@@ -101,6 +102,9 @@ pub struct Delivery<'a> {
     pub publications: &'a [&'a Publication],
     /// A sink that may wait for long takes its [`Outages::stop_check`] from here.
     pub outages: &'a Outages,
+    /// The rows that the end refuses go to this sink, and are added to the job's count.
+    pub rejects: Option<&'a dyn Sink>,
+    pub refused: &'a AtomicU64,
 }
 
 /// A kind of sink that a topology chooses by a key, as the registry lists it.
@@ -190,6 +194,8 @@ pub enum WriteMode {
     Widen(Vec<Option<usize>>),
     /// The rows are added to the parts that are still open, which are given by partition.
     Roll(BTreeMap<String, Staged>),
+    /// The rows are the changes that a mirror makes, each with `_commit`, `_deleted` and `_row` at its end.
+    Changes,
     /// The rows are all those of the part at this path, which is the commit's `nth` file.
     Part { path: String, nth: usize },
 }

@@ -39,10 +39,12 @@ impl<'a> RunLocks<'a> {
     pub fn take(sinks: &'a Sinks) -> Result<Self> {
         let mut locks = Self { sinks: Vec::new(), created: Vec::new() };
         for sink in sinks.by_node.values() {
-            let Some(location) = &sink.destination().location else { continue };
+            let Destination { name, location, .. } = sink.destination();
             if let Published::ByWatch(_) = sink.last_published()? {
-                return Err(Error::Occupied { path: location.name().to_owned() });
+                let path = location.as_ref().map_or(name.into(), |it| it.name().to_owned());
+                return Err(Error::Occupied { path });
             }
+            let Some(location) = location else { continue };
             let (lock, created) = lock(sink.destination(), location)?;
             locks.sinks.push((sink.destination(), Some(lock)));
             locks.created.extend(created);

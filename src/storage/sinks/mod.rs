@@ -20,7 +20,11 @@ mod locks;
 mod parts;
 mod pending;
 mod pipe;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod publish;
+#[cfg_attr(not(feature = "postgres"), allow(dead_code))]
+mod refusals;
 mod registry;
 mod staging_folder;
 mod stdout;
@@ -30,4 +34,5 @@ pub use interface::{
 };
 pub use locks::{RunLocks, lock_all};
 pub use pending::PendingOutput;
+pub use refusals::{Tally, rejects_layout};
 pub use registry::{Sinks, syntax};

@@ -20,9 +20,13 @@ impl Sinks {
         self.carry_out(manifest, manifest.publications.iter().collect(), outages)
     }
 
-    /// Publishes what an earlier process has left of its last commit.
-    pub fn complete(&self, manifest: &Manifest, outages: &Outages) -> Result<()> {
-        self.carry_out(manifest, self.unpublished(manifest)?, outages)
+    /// Publishes what an earlier process has left of its last commit, but for the sinks at the nodes in `except`.
+    pub fn complete(&self, manifest: &Manifest, except: &[usize], outages: &Outages) -> Result<()> {
+        let mut waiting = self.unpublished(manifest)?;
+        waiting.retain(|it| {
+            except.iter().all(|node| self.by_node[node].destination().name != it.sink.0)
+        });
+        self.carry_out(manifest, waiting, outages)
     }
 
     pub fn unpublished<'a>(&self, manifest: &'a Manifest) -> Result<Vec<&'a Publication>> {
@@ -50,7 +54,9 @@ impl Sinks {
         // committed. In `run` it is to leave the earlier files as they are.
         waiting.sort_by_key(|publication| publication.sink.1.keeps_output() != token.of_watch);
         for publications in waiting.chunk_by(|a, b| a.sink == b.sink) {
-            match deliver(&*self.of(publications[0])?, manifest, publications, outages) {
+            let (rejects, refused) = (self.rejects.as_deref(), &self.refused);
+            let delivery = Delivery { manifest, publications, outages, rejects, refused };
+            match deliver(&*self.of(publications[0])?, &delivery) {
                 // The other sinks of a `run` still want their rows when a reader has had enough.
                 Err(Error::OutputClosed) if !token.of_watch => {}
                 outcome => outcome?,
@@ -81,22 +87,17 @@ impl Sinks {
 }
 
 /// Gives one sink its part of a commit, and waits while the sink is down.
-fn deliver(
-    sink: &dyn Sink,
-    manifest: &Manifest,
-    publications: &[&Publication],
-    outages: &Outages,
-) -> Result<()> {
+fn deliver(sink: &dyn Sink, delivery: &Delivery) -> Result<()> {
     let mut is_first_try = true;
-    outages.retrying(|| {
+    delivery.outages.retrying(|| {
         let mut left = Vec::new();
-        for &publication in publications {
+        for &publication in delivery.publications {
             left.extend((is_first_try || sink.is_unpublished(publication)?).then_some(publication));
         }
         is_first_try = false;
         match left.is_empty() {
             true => Ok(()),
-            false => sink.deliver(&Delivery { manifest, publications: &left, outages }),
+            false => sink.deliver(&Delivery { publications: &left, ..*delivery }),
         }
     })
 }

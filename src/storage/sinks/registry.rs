@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use super::delta::Delta;
 use super::file::File;
@@ -17,7 +18,12 @@ use crate::storage::location::Location;
 
 /// The kinds that a topology chooses by a key. A `path` gives a folder, a Delta table, a file or standard
 /// output.
-const KEYED: &[KeyedKind] = &[super::callback::KIND, super::command::KIND];
+const KEYED: &[KeyedKind] = &[
+    super::callback::KIND,
+    super::command::KIND,
+    #[cfg(feature = "postgres")]
+    super::postgres::KIND,
+];
 
 /// Gives what the parser of topologies has to know of the kinds.
 pub fn syntax() -> Vec<SinkSyntax> {
@@ -52,6 +58,8 @@ pub struct Sinks {
     environment: Environment,
     pub by_node: BTreeMap<usize, Arc<dyn Sink>>,
     pub rejects: Option<Arc<dyn Sink>>,
+    /// The ends have refused this many rows of this job, after those were committed.
+    pub refused: AtomicU64,
 }
 
 impl Sinks {
@@ -63,7 +71,13 @@ impl Sinks {
             let opened = open(&sink.path, &sink.kind, &sink.options, &environment);
             (node, opened.expect("the parser chooses only registered kinds"))
         });
-        Self { by_node: by_node.collect(), graph: graph.clone(), environment, rejects }
+        Self {
+            by_node: by_node.collect(),
+            graph: graph.clone(),
+            environment,
+            rejects,
+            refused: AtomicU64::new(0),
+        }
     }
 
     /// The same sinks, with another folder in the place of the state.

@@ -1,6 +1,7 @@
 //! The interface that each kind of source implements. The intake knows a source only through this,
 //! and relies on the law that [`Source`] states.
 
+use std::fmt::Debug;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -65,6 +66,16 @@ pub trait Source: Sync {
     fn is_stream(&self, _: &Location) -> bool {
         false
     }
+}
+
+/// Fetches the inputs of a source that cannot be listed where they lie, such as the result of a query. Its
+/// [`Source`] then lists and opens what was fetched last.
+pub trait Refresh: Debug + Send + Sync {
+    /// The source is given this in the place of the topology's folder.
+    fn location(&self) -> &Path;
+
+    /// Comes before each scan of the whole source. An error fails that scan.
+    fn refresh(&self) -> Result<()>;
 }
 
 /// An open input. All workers read it at once, each at offsets of its own.

@@ -13,10 +13,12 @@ mod interface;
 mod lakes;
 mod listing;
 mod pipe;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod registry;
 mod scanner;
 
 pub use interface::{InputFile, RemovalOutcome, RemovalRequest};
 pub use listing::{OwnLocation, Scan};
-pub use registry::{LazyInput, open, peek, read_ahead, source_at, stamp};
+pub use registry::{LazyInput, open, peek, read_ahead, refresher, source_at, stamp};
 pub use scanner::{Pruner, Scanner};

@@ -7,16 +7,34 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use super::bucket::Buckets;
 use super::files::Files;
-use super::interface::{InputFile, Source};
+use super::interface::{InputFile, Refresh, Source};
 use super::pipe::StandardInput;
 use crate::error::Result;
 use crate::format::Input;
+use crate::plan::topology;
 use crate::protocol::Stamp;
 use crate::storage::location::Location;
 use crate::storage::locked;
 
 /// The first that accepts a location is its source. `Files` accepts any, so it stays last.
-const SOURCES: &[&dyn Source] = &[&Buckets, &StandardInput, &Files];
+const SOURCES: &[&dyn Source] = &[
+    &Buckets,
+    #[cfg(feature = "postgres")]
+    &super::postgres::Snapshots,
+    &StandardInput,
+    &Files,
+];
+
+/// Gives what fetches the inputs of the topology's source with this title, if they need that.
+#[cfg_attr(not(feature = "postgres"), allow(unused_variables))]
+pub fn refresher(title: &str, source: &topology::Source) -> Option<Arc<dyn Refresh>> {
+    #[cfg(feature = "postgres")]
+    if let Some((database, poll)) = source.database.as_ref().zip(source.poll) {
+        let poll = std::time::Duration::from_micros(poll as u64);
+        return Some(super::postgres::Poller::start(title, database, poll));
+    }
+    None
+}
 
 pub fn source_at(location: &Location) -> &'static dyn Source {
     *SOURCES.iter().find(|source| source.accepts(location)).expect("the last source accepts all")

@@ -6,6 +6,7 @@ use std::fmt::Debug;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::interface::Refresh;
 use super::lakes;
 use super::listing::{Listing, OwnLocation, Scan};
 use super::registry::{source_at, stamp};
@@ -27,11 +28,17 @@ pub struct Scanner {
     pub selection: Selection,
     own: Vec<OwnLocation>,
     pub pruner: Option<Arc<dyn Pruner>>,
+    refresher: Option<Arc<dyn Refresh>>,
 }
 
 impl Scanner {
     pub fn new(base: &Path, selection: Selection, own: Vec<OwnLocation>) -> Self {
-        Self { base: base.to_owned(), selection, own, pruner: None }
+        Self { base: base.to_owned(), selection, own, pruner: None, refresher: None }
+    }
+
+    pub fn fetching_with(self, refresher: Option<Arc<dyn Refresh>>) -> Self {
+        let base = refresher.as_ref().map_or(self.base, |it| it.location().to_owned());
+        Self { base, refresher, ..self }
     }
 
     pub fn locate(&self, name: &Path) -> Location {
@@ -40,7 +47,9 @@ impl Scanner {
 
     /// The inputs at or below `start`, or all of them.
     pub fn scan(&self, start: Option<&Path>) -> Scan {
-        self.scan_each([start], Scan::default())
+        let refresher = self.refresher.as_ref().filter(|_| start.is_none());
+        let failure = refresher.and_then(|refresher| refresher.refresh().err());
+        self.scan_each([start], Scan { failure, ..Scan::default() })
     }
 
     /// Adds the inputs at or below each start to a scan.

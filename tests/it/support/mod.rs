@@ -7,6 +7,7 @@ pub mod bucket;
 pub mod cluster;
 pub mod imports;
 pub mod parquet;
+pub mod postgres;
 #[cfg(feature = "s3")]
 pub mod proxy;
 pub mod watch;

@@ -82,7 +82,7 @@ impl Discovery {
     pub fn start(&mut self, intake: &mut Intake) -> Result<()> {
         (self.arrivals, self.deletions) = Default::default();
         self.schedule.scan_all_now();
-        self.run_due_scans(intake)
+        self.run_due_scans(intake, true)
     }
 
     /// Follows up the hints, and runs the scans that are due.
@@ -90,7 +90,7 @@ impl Discovery {
         self.check_roots();
         self.follow_hints(intake)?;
         self.arrivals.next_scan();
-        self.run_due_scans(intake)
+        self.run_due_scans(intake, false)
     }
 
     pub fn look_at(&mut self, key: &FileKey, intake: &mut Intake) -> Result<()> {
@@ -163,7 +163,9 @@ impl Discovery {
         }
     }
 
-    fn run_due_scans(&mut self, intake: &mut Intake) -> Result<()> {
+    /// A source that goes down keeps its last version, and the others go on. At the start, rows must not be
+    /// joined before it has answered.
+    fn run_due_scans(&mut self, intake: &mut Intake, is_start: bool) -> Result<()> {
         for source in self.job.clone().sources.values() {
             let is_urgent = self.schedule.is_urgent(source);
             let found = if is_urgent || self.schedule.is_due(source, self.clock.now()) {
@@ -178,7 +180,13 @@ impl Discovery {
                     it.map(|(scan, missing)| (self.confirm(source, scan, intake), missing))
                 })
             };
-            if let Some((scan, missing)) = found.transpose()? {
+            if let Some((mut scan, missing)) = found.transpose()? {
+                if let Some(failure) = scan.failure.take_if(|_| !is_start) {
+                    let pause = intake.executor.outages.note(Some(&source.name), failure)?;
+                    self.schedule.retry_at(source, self.clock.now() + pause.as_micros() as Micros);
+                    continue;
+                }
+                intake.executor.outages.end(Some(&source.name));
                 deletions::note_folders(source, intake)?;
                 intake.holds.retry_due(&source.name);
                 self.note(source, None, scan, false, intake)?;

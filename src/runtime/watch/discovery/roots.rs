@@ -39,6 +39,9 @@ impl Roots {
     /// Watches the source's folders. Returns true if the source may have files that no hint will
     /// report.
     pub fn check(&mut self, source: &JobSource) -> bool {
+        if source.config.database.is_some() {
+            return false;
+        }
         let patterns = &source.scanner.selection.patterns;
         let roots = self.roots.entry(source.name.clone()).or_default();
         roots.resize(patterns.len(), Root::default());

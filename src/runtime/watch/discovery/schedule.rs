@@ -22,6 +22,8 @@ struct Scans {
     last_took: Micros,
     /// The scan that is under way began at this time.
     running: Option<Micros>,
+    /// The source is down, and no deadline may cut the pause before this time short.
+    not_before: Micros,
 }
 
 impl Scans {
@@ -30,7 +32,8 @@ impl Scans {
     }
 
     fn hasten(&mut self, to: Micros) {
-        self.next = self.next.min(to.max(self.newest_began() + BUSY_REST * self.last_took));
+        let rested = self.newest_began() + BUSY_REST * self.last_took;
+        self.next = self.next.min(to.max(rested).max(self.not_before));
     }
 }
 
@@ -73,6 +76,12 @@ impl Schedule {
         if repeats {
             scans.next = scans.next.min(now.saturating_add(interval));
         }
+    }
+
+    /// Ends a scan that has failed. It has seen nothing, so no deadline fires on its account.
+    pub fn retry_at(&mut self, source: &JobSource, time: Micros) {
+        let scans = self.of(source);
+        (scans.running, scans.next, scans.not_before) = (None, time, time);
     }
 
     pub fn scan_now(&mut self, source: &JobSource) {

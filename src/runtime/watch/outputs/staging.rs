@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::mirrors::Mirrors;
 use super::rolling;
 use super::stored::StoredSinks;
 use super::tables::Tables;
@@ -28,6 +29,7 @@ pub struct Outputs {
     pub replaces_output: bool,
     /// Maps a sink's node to the id and the name of each column that it had in the last commit.
     columns: BTreeMap<usize, Vec<(String, String)>>,
+    mirrors: Mirrors,
     pub tables: Tables,
     pub stored: StoredSinks,
 }
@@ -44,7 +46,9 @@ impl Outputs {
         manifest: &Manifest,
         is_rebuild: bool,
     ) -> Result<Self> {
-        job.sinks.complete(manifest, outages)?;
+        let mirrors = Mirrors::survey(job, plan, manifest, is_rebuild)?;
+        let (replaced, mirrored): (Vec<_>, Vec<_>) = mirrors.replaced().unzip();
+        job.sinks.complete(manifest, &replaced, outages)?;
         let mut to_claim = BTreeMap::new();
         for (node, sink) in job.sinks.destinations().filter(|(_, sink)| sink.kind.keeps_output()) {
             let published = match is_rebuild {
@@ -56,7 +60,8 @@ impl Outputs {
                 to_claim.insert(sink.name.clone(), published);
             }
         }
-        let replaces_output = is_rebuild || to_claim.values().any(|it| *it != Published::Nothing);
+        let replaces_output =
+            is_rebuild || to_claim.values().chain(&mirrored).any(|it| *it != Published::Nothing);
         if let Some(Destination { name, location: Some(folder), .. }) =
             job.sinks.rejects.as_ref().map(|it| it.destination())
             && (is_rebuild || manifest.commit == 0)
@@ -80,6 +85,7 @@ impl Outputs {
             to_claim,
             replaces_output,
             columns,
+            mirrors,
             tables: Tables::new(job, plan),
             stored: StoredSinks::recover(job, plan, manifest, is_rebuild)?,
         })
@@ -120,6 +126,8 @@ impl Outputs {
                 || self.displaced(sink, next).is_some()
             {
                 WriteMode::Replace
+            } else if plan.graph.sink(node).is_mirror() && plan.sink(node).stored.is_some() {
+                WriteMode::Changes
             } else if plan.graph.sink(node).roll.is_some() {
                 WriteMode::Roll(rolling::open_parts(sink, next)?)
             } else {
@@ -163,10 +171,19 @@ impl Outputs {
                 output.discard()?;
             } else if is_table && is_stored {
                 self.stored.write_file((plan, node), work, next)?;
+            } else if self.mirrors.to_write_whole.remove(&node) {
+                output.discard()?;
+                self.stored.write_file((plan, node), work, next)?;
             }
             output.add(parts)?;
             let first_step = next.publications.len();
-            let files = self.finish((plan, node), output, is_refreshed, next)?;
+            let files = if plan.graph.sink(node).is_mirror() {
+                let former = self.late_columns(plan, node);
+                self.columns.extend(former.as_ref().map(|_| (node, columns(plan, node))));
+                self.mirrors.finish((plan, node), work, former, next)?
+            } else {
+                self.finish((plan, node), output, is_refreshed, next)?
+            };
             if is_refreshed {
                 self.tables.note_written((plan, node), files.first().map(|it| it.staged.len), next);
             }
