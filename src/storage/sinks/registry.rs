@@ -21,8 +21,6 @@ use crate::storage::location::Location;
 const KEYED: &[KeyedKind] = &[
     super::callback::KIND,
     super::command::KIND,
-    #[cfg(feature = "postgres")]
-    super::postgres::KIND,
 ];
 
 /// Gives what the parser of topologies has to know of the kinds.
