@@ -16,6 +16,7 @@ mod check;
 mod cluster;
 #[cfg(feature = "cluster")]
 mod cluster_recovery;
+mod corrections;
 mod dashboard;
 mod dashboard_page;
 mod edits;
@@ -68,5 +69,6 @@ mod uploads;
 mod values;
 mod why;
 mod windows;
+mod withdrawals;
 mod workbooks;
 mod writing;

@@ -1,7 +1,8 @@
-//! Kills `watch` again and again while files arrive, a reader takes parts, and the number of workers
+//! Kills `watch` again and again while files arrive and are corrected, a reader takes parts, and the number of workers
 //! and the memory change, so that state is spilled, compacted and loaded again.
 //! `JOINFLOW_SOAK_KILLS` sets how often, and `JOINFLOW_SOAK_SEED` the seed.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::time::{Duration, Instant};
 
@@ -13,6 +14,11 @@ source.orders = { path = "in/orders", settle = "0s", after = { archive = "done/o
 source.users = { path = "in/users", settle = "0s" }
 join.named = { left = "orders", right = "users", on = "user", match = "latest" }
 aggregate.totals = { input = "named", group_by = ["city"], select = ["sum(amount) AS total"] }
+source.sales = { path = "in/sales", settle = "0s", corrections = true, on_delete = "withdraw" }
+join.sold = { left = "sales", right = "users", on = "user", match = "all", kind = "left" }
+aggregate.best = { input = "sold", group_by = ["city"], select = ["max(amount) AS most", "count(*) AS n"] }
+sink.sold = { input = "sold", path = "out/sold" }
+sink.best = { input = "best", path = "out/best.csv" }
 sink.parts = { input = "named", path = "out/parts" }
 sink.rolled = { input = "named", path = "out/rolled", roll = "8KiB" }
 sink.appended = { input = "named", path = "out/all.csv" }
@@ -27,6 +33,7 @@ struct World {
     project: Project,
     random: fastrand::Rng,
     deliveries: u64,
+    withdrawn: BTreeSet<String>,
 }
 
 impl World {
@@ -39,7 +46,26 @@ impl World {
         self.project.move_in(&format!("in/orders/{number}.csv"), orders);
         let users = format!("user,city\n{number},c{user}\n");
         self.project.move_in(&format!("in/users/{number}.csv"), users);
+        self.correct();
         self.deliveries += 1;
+    }
+
+    /// Sends one file of sales again with some rows changed, and deletes or withdraws another.
+    fn correct(&mut self) {
+        let (number, random) = (self.deliveries, &mut self.random);
+        let [sent, taken] = [(); 2].map(|()| format!("in/sales/{}.csv", random.u8(..6)));
+        let sale = |row| format!("{},{}\n", row % 9, row + random.u64(..8) / 7);
+        let sales: String = (0..20).map(sale).collect();
+        if random.bool() {
+            _ = fs::remove_file(self.project.path(&taken));
+            self.withdrawn.remove(&taken);
+        } else if self.project.path(&taken).exists()
+            && self.project.joinflow(&["withdraw", "t.toml", &taken]).code == Some(0)
+        {
+            self.withdrawn.insert(taken);
+        }
+        self.project.move_in(&sent, format!("user,amount\n{sales}0,{number}\n"));
+        self.withdrawn.remove(&sent);
     }
 
     fn take_parts(&self) {
@@ -78,7 +104,8 @@ impl World {
 #[test]
 fn after_many_kills_the_output_is_the_batch_result() {
     let random = fastrand::Rng::with_seed(setting("JOINFLOW_SOAK_SEED", 1));
-    let mut world = World { project: Project::new(), random, deliveries: 0 };
+    let mut world =
+        World { project: Project::new(), random, deliveries: 0, withdrawn: BTreeSet::new() };
     world.project.write("t.toml", TOPOLOGY).write("parts/.keep", "").write("rolled/.keep", "");
     (0..setting("JOINFLOW_SOAK_KILLS", 25)).for_each(|_| world.run_and_kill());
     world.deliver();
@@ -86,6 +113,7 @@ fn after_many_kills_the_output_is_the_batch_result() {
     world.take_parts();
 
     let project = &world.project;
+    world.withdrawn.iter().for_each(|name| fs::remove_file(project.path(name)).unwrap());
     let batch = TOPOLOGY.replace("done/orders", "unused").replace("in/orders", "done/orders");
     project.write("batch.toml", batch.replace("out/", "batch/"));
     project.joinflow(&["run", "batch.toml"]).exits(3);
@@ -94,7 +122,9 @@ fn after_many_kills_the_output_is_the_batch_result() {
     for sink in ["parts", "rolled", "out/all.csv"] {
         assert!(project.rows(sink) == joined, "{sink} differs");
     }
-    assert_eq!(project.rows("out/totals.csv"), project.rows("batch/totals.csv"));
+    for table in ["totals.csv", "best.csv", "sold"] {
+        assert_eq!(project.rows(&format!("out/{table}")), project.rows(&format!("batch/{table}")));
+    }
     let lines = |file| fs::read_to_string(file).unwrap().lines().count() as u64;
     let rejected: u64 = files(&project.path("t.rejects")).iter().map(lines).sum();
     assert_eq!(rejected, world.deliveries);

@@ -50,7 +50,10 @@ impl Intake {
         let must_be_still = self.mode == Mode::Watch && !self.follows(file) && until.is_none();
         let input = access::open(&file.location).map_err(Fault::Io)?;
         let stamp = input.stamp().map_err(Fault::Io)?;
-        if must_be_still && !stamp.is_same_version(&file.stamp) {
+        // The baselines are those of the inode that was scanned, so a followed file must still have it.
+        let is_other =
+            self.follows(file) && until.is_none() && stamp.identity != file.stamp.identity;
+        if is_other || must_be_still && !stamp.is_same_version(&file.stamp) {
             return Err(NotReadable::Unfinished(Unfinished::Changed));
         }
         let has_writer =

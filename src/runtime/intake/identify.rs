@@ -164,6 +164,7 @@ impl Intake {
             if receipt.extent.bytes >= extent.bytes
                 || !self.ledger.was_read(id)?
                 || is_lookup && !is_repacked(file, &receipt)
+                || self.outlives(file, examined, id)?
             {
                 continue;
             }
@@ -212,7 +213,7 @@ impl Intake {
             (None, Disposition::Deleted) => {
                 Finding::Duplicate(format!("{first}, which was read and deleted"))
             }
-            (None, Disposition::Replaced) if self.is_late_copy(file, id)? => {
+            (None, _) if self.is_ambiguous_copy(file, id)? => {
                 Finding::Duplicate(format!("an earlier version of {first}"))
             }
             (None, Disposition::Kept | Disposition::Replaced) => Finding::Same,

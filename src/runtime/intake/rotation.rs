@@ -63,7 +63,7 @@ impl Intake {
         examined: &Examined,
         id: ReceiptId,
     ) -> Result<bool> {
-        if examined.survey.relation() != Relation::Different {
+        if examined.baseline == Some(id) && examined.survey.relation() != Relation::Different {
             return Ok(false);
         }
         let (source, first) = (self.source(file), self.ledger.receipt(id)?.key);

@@ -113,10 +113,10 @@ impl Intake {
     }
 
     /// Forgets the paths that a file has moved away from, so that whatever comes there next does not
-    /// replace it.
+    /// replace it. A followed log keeps its paths, by which its generations are recognised.
     pub fn forget_former_paths(&mut self, key: &FileKey, id: ReceiptId) -> Result<()> {
         let source = &self.executor.job.sources[&key.source];
-        if source.config.corrections.is_some() {
+        if source.config.corrections.is_some() && !source.config.readiness.follow {
             for (other, link) in self.ledger.links_to(&key.source, id)? {
                 let path = source.scanner.locate(Path::new(&other.name));
                 if other != *key && access::stamp(&path).is_none() {

@@ -4,6 +4,8 @@
 //! file may return, a new version may have taken another file's place too, and the content of an old
 //! version is a mere backup only if it is named like one.
 
+use std::path::Path;
+
 use super::identify::Identified;
 use super::{Candidate, Examined, Intake};
 use crate::protocol::ReceiptId;
@@ -53,7 +55,7 @@ impl Intake {
         }
         if !self.has_corrections(file) {
             lineage.replaces.extend(examined.baseline.filter(|&own| own != id));
-        } else if let Some(other) = self.other_origin(file, examined, id)? {
+        } else if let Some((other, is_moved)) = self.other_origin(file, examined, id)? {
             let source = self.source(file);
             let is_wanted = source.config.on_duplicate == OnDuplicate::Read
                 || self.executor.job.graph.feeds_only_lookups(source.node);
@@ -63,7 +65,7 @@ impl Intake {
                 Some(name) => {
                     lineage.finding = Finding::ChangedToDuplicate(name.display().to_string())
                 }
-                None if self.has_left(file, other)? => lineage.replaces.push(other),
+                None if is_moved || self.has_left(file, other)? => lineage.replaces.push(other),
                 None => {}
             }
         }
@@ -77,13 +79,13 @@ impl Intake {
     }
 
     /// Finds another file in force that has this file's inode or content, and so was moved or copied
-    /// over the version `former`.
+    /// over the version `former`. The flag is true if the inode shows a move.
     fn other_origin(
         &self,
         file: &Candidate,
         examined: &Examined,
         former: ReceiptId,
-    ) -> Result<Option<ReceiptId>> {
+    ) -> Result<Option<(ReceiptId, bool)>> {
         let (identity, hash) = (file.stamp.identity, examined.survey.extent().hash);
         // Without a time of birth, an inode may be that of a deleted file.
         let by_inode = self.ledger.receipt_of(&file.key.source, identity)?;
@@ -95,7 +97,7 @@ impl Intake {
         for id in by_inode.into_iter().chain(by_content).filter(|&id| id != former) {
             let is_origin = by_inode == Some(id) || self.ledger.receipt(id)?.extent.hash == hash;
             if is_origin && self.ledger.is_in_force(id)? {
-                return Ok(Some(id));
+                return Ok(Some((id, by_inode == Some(id))));
             }
         }
         Ok(None)
@@ -136,14 +138,25 @@ impl Intake {
             None => Vec::new(),
         };
         Ok(!is_named_after(name, &receipt.key.name)
+            || self.is_rotation(file, &receipt)?
             || is_rotated(name, &receipt.key.name, follows, false) && !alike.contains(&latest)
             || self.ledger.withdrawal(latest)? == Some(Withdrawal::Removed))
     }
 
-    /// Whether a file with the content of a replaced version turned up too late to be its backup.
-    pub(super) fn is_late_copy(&self, file: &Candidate, id: ReceiptId) -> Result<bool> {
-        Ok(self.has_corrections(file)
-            && self.ledger.receipt_of(&file.key.source, file.stamp.identity)? != Some(id)
-            && !self.is_backup(file, id)?)
+    /// Whether a file that is named after an overwritten version, and has its content, may be either a
+    /// backup or an input. It is so if it has the very name in another folder, or came too late.
+    pub(super) fn is_ambiguous_copy(&self, file: &Candidate, id: ReceiptId) -> Result<bool> {
+        let receipt = self.ledger.receipt(id)?;
+        if !self.has_corrections(file)
+            || self.ledger.receipt_of(&file.key.source, file.stamp.identity)? == Some(id)
+        {
+            return Ok(false);
+        }
+        let is_namesake =
+            Path::new(&file.key.name).file_name() == Path::new(&receipt.key.name).file_name();
+        Ok(match receipt.disposition {
+            Disposition::Replaced => is_namesake || !self.is_backup(file, id)?,
+            _ => is_namesake && !self.has_left(file, id)?,
+        })
     }
 }

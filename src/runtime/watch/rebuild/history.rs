@@ -7,7 +7,7 @@ use std::path::Path;
 
 use crate::error::{Error, Result};
 use crate::job::{Job, JobSource};
-use crate::protocol::arrival::OnDelete;
+use crate::protocol::arrival::{OnChange, OnDelete};
 use crate::protocol::decision::{Resolution, Reversal};
 use crate::protocol::history::Commit;
 use crate::protocol::ledger::{Ledger, Link, Receipt, Scope, Withdrawal};
@@ -17,6 +17,7 @@ use crate::runtime::clock::system_time;
 use crate::runtime::watch::discovery::deletions;
 use crate::runtime::watch::migration::approximate_history;
 use crate::storage::ledger::LedgerFiles;
+use crate::storage::sources;
 use crate::storage::state::{Request, StateFolder};
 
 /// The history is empty if there is no state, or if the state is damaged.
@@ -85,18 +86,30 @@ impl History {
         Ok(self.to_withdraw.get(&id).copied().or(self.ledger.version(id)?.withdrawal))
     }
 
-    /// Whether `on_delete` would withdraw a receipt whose file is nowhere to be found.
+    /// Whether `watch` would withdraw a receipt whose file is nowhere to be found, because that file
+    /// was deleted, or because another was moved over it.
     pub fn is_deleted(&self, job: &Job, id: ReceiptId) -> Result<bool> {
         let source = &job.sources[&self.receipt(id)?.key.source];
         let now = system_time() + self.manifest.clock_offset;
-        if source.config.on_delete == OnDelete::Keep
+        if source.config.corrections.is_none()
             || source.reversal(job, &self.ledger, id, now)? != Reversal::Possible
         {
             return Ok(false);
         }
         let links = self.ledger.links_to(&self.ledger.receipt(id)?.key.source, id)?;
         for (key, link) in &links {
-            if !deletions::is_deleted(source, (key, link), &self.manifest.folders)? {
+            let is_gone = match sources::stamp(&source.scanner.locate(Path::new(&key.name)))? {
+                Some(now) => {
+                    source.config.on_change.is_none_or(|it| it == OnChange::Replace)
+                        && !now.is_same_version(&link.stamp)
+                        && !self.is_answered(key, &now)
+                }
+                None => {
+                    source.config.on_delete == OnDelete::Withdraw
+                        && deletions::is_deleted(source, (key, link), &self.manifest.folders)?
+                }
+            };
+            if !is_gone {
                 return Ok(false);
             }
         }

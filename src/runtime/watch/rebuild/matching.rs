@@ -14,7 +14,7 @@ use crate::data::codec;
 use crate::error::Result;
 use crate::job::{Job, JobSource};
 use crate::protocol::ledger::Disposition;
-use crate::protocol::rotation::is_rotated;
+use crate::protocol::rotation::{is_named_after, is_rotated};
 use crate::protocol::{FileKey, ReceiptId};
 use crate::runtime::intake::Candidate;
 
@@ -44,7 +44,8 @@ pub fn scoped_hash(job: &Job, key: &FileKey, hash: u128) -> u128 {
 }
 
 /// Whether a file with the old content of `changed` was copied before a correction. A file that was
-/// renamed, archived or rotated is the original itself.
+/// renamed, archived or rotated is the original itself. With `corrections`, so is a copy that has a
+/// name of its own.
 pub fn is_backup(
     history: &History,
     source: &JobSource,
@@ -56,6 +57,7 @@ pub fn is_backup(
     };
     let (name, follows) = (&changed.key.name, source.config.readiness.follow);
     Ok(copy.archived.is_none()
+        && (source.config.corrections.is_none() || is_named_after(&copy.key.name, name))
         && changed.archived.is_none()
         && original != copy.stamp.identity
         && !is_rotated(&copy.key.name, name, follows, original != changed.stamp.identity))

@@ -75,6 +75,11 @@ impl ReceiptMap {
             else {
                 continue;
             };
+            // A file that has only now turned up with content that was taken back may count again.
+            let has_corrections = job.sources[&file.key.source].config.corrections.is_some();
+            if old.is_none() && has_corrections && !intake.ledger.is_in_force(new)? {
+                continue;
+            }
             // A stamp that differs from the file's makes `watch` examine the file again.
             let stamp = if old.is_some() { file.stamp } else { Stamp { size: 0, ..file.stamp } };
             intake.ledger.set_link(&file.key, new, stamp)?;

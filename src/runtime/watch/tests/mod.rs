@@ -1,6 +1,7 @@
 //! Tests `watch` against failing steps, power cuts and random file operations.
 
 mod arrivals;
+mod corrections;
 mod failures;
 mod power;
 mod rotation;

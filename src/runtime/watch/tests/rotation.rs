@@ -182,6 +182,7 @@ fn play(
 
     let check = |when: &str| {
         let found = rows(&[root.join("out")], "id\n");
+        let receipts = crate::receipts(&topology, &settings).unwrap();
         for (number, case) in cases.borrow().iter().enumerate() {
             let own = found.iter().filter(|row| row.split('-').next() == Some(&number.to_string()));
             let expected = Vec::from_iter((1..=days).flat_map(|day| rows_of(number, day)));
@@ -190,8 +191,16 @@ fn play(
             assert_eq!(
                 (Vec::from_iter(own.cloned()), Vec::from_iter(held.map(|it| (it.0, &it.1.reason)))),
                 (expected, Vec::new()),
-                "{when}, {source}: {:#?}",
-                case.history
+                "{when}, {source}: {:#?} {:#?}",
+                case.history,
+                Vec::from_iter(
+                    receipts.iter().filter(|it| root.join(&it.file).starts_with(&case.folder)).map(
+                        |it| format!(
+                            "{} {} rows, commit {}, {}",
+                            it.file, it.rows, it.commit, it.state
+                        )
+                    )
+                )
             );
         }
     };
@@ -267,7 +276,12 @@ fn a_log_that_is_not_followed_is_read_once_wherever_the_looks_fall() {
 #[test]
 fn a_log_is_read_once_although_it_is_rotated_during_a_look() {
     let seed = std::env::var("JOINFLOW_TEST_SEED").map_or(0, |seed| seed.parse().unwrap());
-    for source in ["follow = true", "follow = false", "follow = true, on_change = 'new'"] {
+    for source in [
+        "follow = true",
+        "follow = false",
+        "follow = true, on_change = 'new'",
+        "follow = true, corrections = true",
+    ] {
         look_during_steps(source, seed);
     }
 }

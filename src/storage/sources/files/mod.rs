@@ -55,7 +55,7 @@ impl Source for Files {
         let is_absent = |path: &&Path| {
             path.symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
         };
-        let mut above = input.name().ancestors().map(|path| resolve(path, Path::new("")));
+        let mut above = input.name().ancestors().map(|path| resolve(Path::new(""), path));
         let nearest = above.find(|path| !is_absent(&path.as_path()));
         let Some(folder) = nearest.filter(|_| is_absent(&input.name()) && root.name().is_dir())
         else {
