@@ -190,6 +190,18 @@ fn corrections_cannot_be_turned_on_or_off_once_rows_were_read() {
 }
 
 #[test]
+fn an_edit_cannot_make_a_result_depend_on_an_order_that_was_not_kept() {
+    let sink = "[sink.first]\ninput = 'sales'\npath = 'first.csv'\n";
+    let project = project(&[SOURCE, sink]);
+    project.write("in/a.csv", sales(&["1,a", "2,b"])).once(&[]).exits(0);
+    project.move_in("in/a.csv", sales(&["2,b", "1,a"])).once(&[]).exits(0);
+    project.write("t.toml", [SOURCE, sink, "limit = 1"].concat());
+    project.once(&[]).exits(2).says(&["order of the rows", "--rebuild"]);
+    project.once(&["--rebuild"]).exits(0);
+    assert_eq!(project.rows("first.csv"), ["2,b"]);
+}
+
+#[test]
 fn replace_alone_retains_the_rows_of_a_source_that_is_no_lookup() {
     let project =
         project(&[&SOURCE.replace("corrections = true", "on_change = 'replace'"), TOTALS]);

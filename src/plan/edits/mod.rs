@@ -18,13 +18,13 @@ mod types;
 
 use std::collections::BTreeMap;
 
-pub use changes::{lacks_table, missing_columns, table_name};
+pub use changes::{lacks_table, table_name};
 pub use keys::HELP;
 pub use precondition::{FileTest, Precondition};
 pub use types::keep_stored_types;
 
 use super::Plan;
-use super::problem::Problems;
+use super::problem::{Problem, Problems};
 use crate::protocol::manifest::Manifest;
 
 /// Drops the state that an edit has outdated, or refuses the edit. Columns play no part in this, so
@@ -40,6 +40,12 @@ pub fn fit(plan: &Plan, manifest: &mut Manifest) -> Result<(), Problems> {
         manifest.nodes.remove(&plan.graph.nodes[node].title);
     }
     Ok(())
+}
+
+/// Refuses an edit that needs what the stored rows lack: a column, or their order. The plan must be
+/// the one for the columns that are known.
+pub fn missing_columns(plan: &Plan, manifest: &Manifest) -> Vec<Problem> {
+    [changes::missing_columns(plan, manifest), retained::order_conflicts(plan, manifest)].concat()
 }
 
 /// Lists what remains to be proven of an edit that [`fit`] has accepted.

@@ -1,6 +1,9 @@
 //! The keys that a source's retained rows depend on. A row must be taken back exactly as it was
 //! emitted, so none of them can change once the source has had rows, and neither can the use of
 //! `corrections` itself. Only its duration is free.
+//!
+//! While no result depends on the order of a source's rows, a replacement leaves moved rows where they
+//! were. No later edit may then make a result depend on it.
 
 use super::keys::{HELP, changed_key, has_had_rows, keys_of, values};
 use crate::plan::Plan;
@@ -9,6 +12,9 @@ use crate::plan::topology::Node;
 use crate::protocol::manifest::{Definitions, Manifest};
 
 const PREFIX: &str = "retained rows of ";
+
+/// The definition has this key if the order of the rows may be that of an earlier version.
+const UNORDERED: &str = "unordered";
 
 fn name(node: &Node) -> String {
     format!("{PREFIX}{}", node.title)
@@ -29,18 +35,37 @@ pub fn compare(plan: &Plan, manifest: &Manifest) -> Vec<Problem> {
                 node.name
             )),
             (Some(old), Some(_)) => {
-                changed_key(old, &keys_of(node, true), node, "the retained rows depend on it")
+                let mut old = old.clone();
+                old.remove(UNORDERED);
+                changed_key(&old, &keys_of(node, true), node, "the retained rows depend on it")
             }
         }
     };
     plan.graph.sources().filter_map(problem).map(|problem| problem.help(HELP)).collect()
 }
 
+/// Unlike [`compare`], this needs the plan for the columns that are known.
+pub fn order_conflicts(plan: &Plan, manifest: &Manifest) -> Vec<Problem> {
+    let conflict = |(source, node, _): (usize, &Node, _)| {
+        let is_ordered = plan.source(source).retention.as_ref()?.is_ordered;
+        let was_unordered = manifest.definitions.get(&name(node))?.contains_key(UNORDERED);
+        let message = format!(
+            "a result now depends on the order of the rows of `{}`, which its corrections have not kept",
+            node.name
+        );
+        (is_ordered && was_unordered && has_had_rows(manifest, &node.title))
+            .then(|| Problem::at(&node.span, message).help(HELP))
+    };
+    plan.graph.sources().filter_map(conflict).collect()
+}
+
 pub fn accept(plan: &Plan, definitions: &mut Definitions) {
     definitions.retain(|name, _| !name.starts_with(PREFIX));
     for (source, node, _) in plan.graph.sources() {
-        if plan.source(source).retention.is_some() {
-            definitions.insert(name(node), values(keys_of(node, true)));
+        if let Some(retention) = &plan.source(source).retention {
+            let mut keys = values(keys_of(node, true));
+            keys.extend((!retention.is_ordered).then(|| (UNORDERED.to_owned(), String::new())));
+            definitions.insert(name(node), keys);
         }
     }
 }
