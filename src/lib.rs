@@ -34,7 +34,13 @@
 // CI also checks with every feature, which finds what is really dead.
 #![cfg_attr(not(all(feature = "cluster", feature = "s3")), allow(dead_code))]
 
+// The command and its dashboard name the library as any other program would.
+#[cfg(feature = "cli")]
+extern crate self as joinflow;
+
 mod actors;
+#[cfg(feature = "cli")]
+mod cli;
 #[cfg(feature = "cluster")]
 mod cluster;
 #[cfg(not(fuzzing))]
@@ -56,12 +62,18 @@ mod protocol;
 mod runtime;
 mod stage;
 mod storage;
+#[cfg(feature = "cli")]
+mod web;
 
 /// Runs the manual's examples as doctests.
 #[cfg(doctest)]
 #[doc = include_str!("../docs/library.md")]
 struct Manual;
 
+// The binary and the Python module are built on this. It is no part of the interface.
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub use cli::embedded as command;
 pub use data::Type;
 pub use error::{Error, Result};
 pub use format::Limits;

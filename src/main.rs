@@ -1,8 +1,11 @@
 //! The `joinflow` command.
 
-mod cli;
-mod web;
+use std::process::ExitCode;
 
-fn main() -> std::process::ExitCode {
-    cli::main()
+/// The library sets no allocator, since that choice belongs to the program that uses it.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    joinflow::command::main(std::env::args_os().collect()).into()
 }

@@ -47,12 +47,20 @@ jobs:
           pip install --no-index dist/*.whl
           joinflow run topology/orders_users.toml --quiet | sort > found.csv
           tr -d '\r' < examples/orders_users/expected/joined.csv | sort | diff - found.csv
-      - name: Pack the same binary, with its manual and completions
+      - name: Have maturin build the binary next, for the same systems as the wheel
+        run: rm pyproject.toml
+      - uses: PyO3/maturin-action@v1
+        with:
+          target: ${{ matrix.target }}
+          rust-toolchain: stable
+          manylinux: 2_28
+          args: --release --strip --locked --bindings bin --out binary
+      - name: Pack the binary, with its manual and completions
         env:
           NAME: joinflow-${{ matrix.target }}
         run: |
           mkdir -p "$NAME/completions"
-          python -m zipfile -e dist/*.whl wheel
+          python -m zipfile -e binary/*.whl wheel
           install wheel/*.data/scripts/joinflow* "$NAME/"
           cp -r README.md LICENSE-* config docs "$NAME/"
           joinflow man > "$NAME/joinflow.1"

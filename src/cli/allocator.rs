@@ -1,10 +1,6 @@
-//! The binary's allocator, mimalloc. The library sets none, since that choice belongs to the
-//! program that uses it.
+//! Tunes mimalloc, the allocator of the binary and of the Python module.
 
-use mimalloc::{MiMalloc, sys};
-
-#[global_allocator]
-static ALLOCATOR: MiMalloc = MiMalloc;
+use mimalloc::sys;
 
 /// Returns freed memory to the system at once. That costs time, but the tens of megabytes that
 /// mimalloc keeps for reuse would break a small budget.

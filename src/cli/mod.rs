@@ -3,6 +3,7 @@
 
 mod allocator;
 mod check;
+pub mod embedded;
 mod exit;
 mod files;
 mod generate;
@@ -26,7 +27,8 @@ mod watch;
 mod why;
 mod writing;
 
-use std::process::ExitCode;
+use std::ffi::OsString;
+use std::io::Write;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use exit::Exit;
@@ -78,18 +80,20 @@ enum Command {
 }
 
 /// An empty variable, as service files and containers make them, counts as not set.
-fn parse() -> Cli {
+fn without_empty_variables(command: clap::Command) -> clap::Command {
     let is_empty = |name| std::env::var_os(name).is_some_and(|value| value.is_empty());
     let unset = |arg: clap::Arg| match arg.get_env().map(ToOwned::to_owned).is_some_and(is_empty) {
         true => arg.env(None),
         false => arg,
     };
-    let matches = Cli::command().mut_args(unset).get_matches();
-    Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+    command.mut_args(unset)
 }
 
-pub fn main() -> ExitCode {
-    let Cli { command, settings } = parse();
+/// Runs the command, and gives its exit status. The process must have started no other thread.
+pub fn main(arguments: Vec<OsString>) -> u8 {
+    let matches = without_empty_variables(Cli::command()).get_matches_from(arguments);
+    let Cli { command, settings } =
+        Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let outcome = settings.resolve().and_then(|setup| match command {
         Command::Init(args) => args.execute(&setup),
         Command::Join(args) => args.execute(&setup.alone("--save its topology, and `run` that")?),
@@ -108,7 +112,9 @@ pub fn main() -> ExitCode {
         Command::Withdraw(args) => args.execute(&setup),
         Command::Generate(args) => args.execute(Cli::command()),
     });
-    ExitCode::from(outcome.unwrap_or_else(report) as u8)
+    // Only a Rust program flushes this as it ends.
+    _ = std::io::stdout().flush();
+    outcome.unwrap_or_else(report) as u8
 }
 
 fn report(error: Error) -> Exit {

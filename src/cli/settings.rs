@@ -176,11 +176,29 @@ impl Setup {
 
 impl Flags {
     /// Merges the three layers of settings, and starts logging.
+    /// Also sets up the process's log and its allocator.
     pub fn resolve(self) -> Result<Setup> {
-        let file = self.config.as_deref().map(Self::read).transpose()?.unwrap_or_default();
+        let file = self.file()?;
         let quiet = self.quiet.or(file.quiet).unwrap_or(false);
         logging::start(self.log_format.or(file.log_format) == Some(LogFormat::Json), quiet);
+        let setup = self.over(file, quiet)?;
+        if setup.settings.memory.is_some_and(|memory| memory < 2 * setup.settings.least_memory()) {
+            // SAFETY: `main` resolves the settings once, before it starts any thread.
+            unsafe { super::allocator::keep_nothing_freed() };
+        }
+        Ok(setup)
+    }
 
+    pub fn resolve_for_library(self) -> Result<Settings> {
+        let file = self.file()?;
+        Ok(self.over(file, true)?.settings)
+    }
+
+    fn file(&self) -> Result<Self> {
+        Ok(self.config.as_deref().map(Self::read).transpose()?.unwrap_or_default())
+    }
+
+    fn over(self, file: Self, quiet: bool) -> Result<Setup> {
         let mut settings = Settings::default();
         settings.workers = self
             .workers
@@ -193,10 +211,6 @@ impl Flags {
             tracing::warn!(
                 "`memory` is {memory}, but the process may take {least}, the least with this many workers"
             );
-        }
-        if memory.is_some_and(|memory| memory < least * 2u64) {
-            // SAFETY: `main` resolves the settings once, before it starts any thread.
-            unsafe { super::allocator::keep_nothing_freed() };
         }
         settings.state = self.state.or(file.state);
         settings.max_pairs = self.max_pairs.or(file.max_pairs).unwrap_or(settings.max_pairs);

@@ -97,6 +97,17 @@ impl Args {
         saved.iter().try_for_each(|path| self.save(&query, path)).map(|()| exit)
     }
 
+    /// Gives a topology for a caller that reads the result back at once, so the file is not compressed.
+    pub fn writing_parquet(self, output: &Path) -> Result<Topology> {
+        let acts = self.watch || self.explain || self.output.is_some() || self.save.is_some();
+        if acts {
+            return Err(Error::Usage("only the flags that read the inputs apply here".into()));
+        }
+        let mut text = Toml(self.topology(&self.query()?, Some(&output.to_string_lossy()), None));
+        text.key("compression", Some("none"));
+        Ok(Topology::from_text(&text.0, ""))
+    }
+
     fn run(&self, query: &Query, setup: &Setup) -> Result<Exit> {
         let start = Instant::now();
         if self.output.is_some() || !std::io::stdout().is_terminal() {
@@ -249,7 +260,7 @@ fn name_and_path(text: &str) -> Result<(String, String), &'static str> {
 }
 
 /// The user never saw the topology, so only a mistake in the query is shown at its place.
-fn in_own_words(error: Error) -> Error {
+pub fn in_own_words(error: Error) -> Error {
     match error {
         Error::Topology(problems) if !problems.are_in_query() => problems.without_places().into(),
         other => other,

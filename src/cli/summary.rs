@@ -128,6 +128,18 @@ fn report_with(
     elapsed: Duration,
 ) {
     counts.push(format!("done in {:.2} s", elapsed.as_secs_f64()));
+    counts.extend(mismatches(topology, summary, false));
+    let warnings = warnings(topology, summary);
+    if logging::is_json() {
+        counts.iter().for_each(|line| tracing::info!("{line}"));
+        warnings.iter().for_each(|line| tracing::warn!("{line}"));
+    } else {
+        counts.iter().filter(|_| !setup.quiet).chain(&warnings).for_each(print_message);
+    }
+}
+
+/// Words what a user has to know even with `--quiet`.
+pub fn warnings(topology: &Topology, summary: &Summary) -> Vec<String> {
     let mut warnings = Vec::new();
     if summary.rejected > 0 {
         let place =
@@ -139,19 +151,16 @@ fn report_with(
         ));
         warnings.extend(summary.causes.iter().take(CAUSES_SHOWN).map(describe));
     }
+    warnings.extend(mismatches(topology, summary, true));
+    warnings
+}
+
+fn mismatches(topology: &Topology, summary: &Summary, are_near: bool) -> Vec<String> {
     // Only `join` and `sql` run a topology that is not a file.
     let edit =
         if topology.rejects_folder().is_some() { FixTarget::Topology } else { FixTarget::Flags };
-    for found in &summary.mismatches {
-        let lines = if found.near_misses.is_some() { &mut warnings } else { &mut counts };
-        lines.push(hints::mismatch(found, edit).join("\n"));
-    }
-    if logging::is_json() {
-        counts.iter().for_each(|line| tracing::info!("{line}"));
-        warnings.iter().for_each(|line| tracing::warn!("{line}"));
-    } else {
-        counts.iter().filter(|_| !setup.quiet).chain(&warnings).for_each(print_message);
-    }
+    let chosen = summary.mismatches.iter().filter(|found| found.near_misses.is_some() == are_near);
+    chosen.map(|found| hints::mismatch(found, edit).join("\n")).collect()
 }
 
 fn describe(cause: &RejectCause) -> String {

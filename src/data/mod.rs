@@ -2,6 +2,8 @@
 //! reads values from text, prints them, and converts them between types. It depends on no other
 //! layer, and touches no disk, clock or thread.
 
+#[cfg(feature = "cli")]
+pub mod arrow;
 mod batch;
 mod canonical;
 mod cast;

@@ -40,6 +40,23 @@ fn a_module_names_only_earlier_ones_and_the_pure_ones_no_disk_clock_or_thread() 
 }
 
 #[test]
+fn the_command_and_its_dashboard_use_only_what_the_library_exports() {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    for file in ["cli", "web"].iter().flat_map(|layer| files(&source.join(layer))) {
+        let text = fs::read_to_string(&file).unwrap();
+        let paths = LAYERS
+            .iter()
+            .flat_map(|it| ["crate", "joinflow"].map(|root| format!("{root}::{it}::")));
+        assert_eq!(
+            paths.into_iter().find(|path| text.contains(path)),
+            None,
+            "in {}",
+            file.display()
+        );
+    }
+}
+
+#[test]
 fn no_modules_of_a_layer_import_each_other() {
     let imports = Imports::read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"));
     let circles = Vec::from_iter(WITHOUT_CIRCLES.iter().flat_map(|layer| imports.circles(layer)));

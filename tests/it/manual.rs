@@ -187,6 +187,8 @@ fn the_guide_can_be_followed_from_an_empty_folder() {
         match language.as_str() {
             "console" => terminal.replay(&body),
             "csv" | "toml" => _ = project.move_in(&file.unwrap(), body + "\n"),
+            // The tests of the Python module run these.
+            "python" if body.starts_with("import joinflow") => {}
             "crontab" | "python" => {
                 _ = finish(&mut shell(&project, &scheduled_command(&body))).exits(0)
             }

@@ -62,7 +62,8 @@ pub(in crate::format) fn find_header(rows: &[Row], options: &ReadOptions) -> Hea
 /// Whether a row has no expected names but the numbers of columns. The columns of a file without a
 /// header have such names, so they are no sign of a header.
 fn names_only_positions(row: &Row, options: &ReadOptions) -> bool {
-    let is_position = |name: String| name.parse().is_ok_and(|at| (1..=row.width()).contains(&at));
+    let is_position =
+        |name: String| name.parse::<usize>().is_ok_and(|at| (1..=row.width()).contains(&at));
     row.names().filter(|name| options.expected.contains(name)).all(is_position)
 }
 

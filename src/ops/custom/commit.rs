@@ -48,6 +48,17 @@ impl<'a> Commit<'a> {
         &self.names
     }
 
+    /// Loads the rows for the Python module, in the place of [`Self::next_row`].
+    #[cfg(feature = "cli")]
+    #[doc(hidden)]
+    pub fn to_arrow(
+        &mut self,
+    ) -> Result<(arrow_schema::SchemaRef, Vec<arrow_array::RecordBatch>), CodeError> {
+        let batches =
+            std::iter::from_fn(|| (self.batches)().transpose()).collect::<Result<_, _>>()?;
+        Ok(crate::data::arrow::to_arrow(&self.names, batches)?)
+    }
+
     /// Returns `None` after the last row. Rows are read from disk as they are asked for.
     pub fn next_row(&mut self) -> Result<Option<Row<'_>>, CodeError> {
         while self.next == self.rows.len {

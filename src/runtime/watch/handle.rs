@@ -145,8 +145,12 @@ impl Watch {
     /// Returns when the file's rows are committed and their output is visible, and any callback has
     /// taken them. If the watch has ended, it fails at once, and [`Watch::shutdown`] says why.
     pub fn wait_for(&self, file: impl AsRef<Path>, timeout: Duration) -> Result<()> {
-        let has_ended = || self.thread.as_ref().is_none_or(JoinHandle::is_finished);
-        inspect::wait_in(&self.job(), file.as_ref(), timeout, has_ended)
+        inspect::wait_in(&self.job(), file.as_ref(), timeout, || self.has_ended())
+    }
+
+    /// Whether [`Watch::join`] would return at once.
+    pub fn has_ended(&self) -> bool {
+        self.thread.as_ref().is_none_or(JoinHandle::is_finished)
     }
 
     /// Returns a function that asks the watch to stop, from any thread. Nothing is lost: what was
