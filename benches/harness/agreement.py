@@ -22,7 +22,8 @@ class Digest:
 
 
 def digest_of(out: Path, shape: Shape, keep_in: Path) -> Digest:
-    files = visible_files(out)
+    # Only the log of a Delta table says where its files are.
+    files = [out] if shape.output == "delta" else visible_files(out)
     if not files:
         raise BenchError(f"{out} holds no output")
     is_inexact = any(shape.inexact_columns(peer) for peer in shape.peers)

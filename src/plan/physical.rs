@@ -134,6 +134,8 @@ pub struct SinkPlan {
     /// The columns are final, since every source that they come from has had a file.
     pub is_known: bool,
     pub partitions: Vec<String>,
+    /// A Delta table has these columns, which are the fields and the partitions. Other sinks have none.
+    pub delta_columns: Vec<Field>,
     pub sort: Option<(Vec<SortKey>, Option<usize>)>,
     /// All rows go to the first process, which alone writes them.
     pub is_gathered: bool,

@@ -19,6 +19,7 @@ mod cluster_recovery;
 mod corrections;
 mod dashboard;
 mod dashboard_page;
+mod delta;
 mod edits;
 mod examples;
 mod flow;

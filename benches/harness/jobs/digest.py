@@ -5,6 +5,7 @@ import sys
 from tempfile import NamedTemporaryFile
 from typing import Any
 
+import deltalake
 import duckdb
 import polars as pl
 
@@ -48,6 +49,8 @@ def scan_of(files: list[str], shape: Shape, spare_file: str) -> str:
         scan = f"read_csv({files}, header = false, union_by_name = true, {CSV_DIALECT})"
         return f"(FROM (SELECT {columns} FROM {scan}) WHERE {names[0]} <> '{names[0]}')"
     match shape.output:
+        case "delta":
+            return f"read_parquet({deltalake.DeltaTable(files[0]).file_uris()})"
         case "parquet":
             return f"read_parquet({files})"
         case "json" | "jsonl":

@@ -72,6 +72,11 @@ def prepare(job: Job) -> Query:
         reach_bucket(db)
     for name, table in job.tables.items():
         db.execute(f"CREATE VIEW {name} AS FROM {scan(table, shape)}")
+    if shape.output == "delta":
+        # Only this shape pays for the library's memory.
+        from deltalake import write_deltalake
+
+        return lambda: write_deltalake(job.out, db.sql(shape.duckdb))
     options = COPY_OPTIONS[shape.output]
     if job.mode == "one file":
         destination = f"'{job.out}/result.{shape.output}' ({options})"

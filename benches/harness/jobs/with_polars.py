@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from datetime import date
 from glob import glob
+from importlib import import_module
 from typing import Any
 
 import polars as pl
@@ -70,6 +71,12 @@ def prepare(job: Job) -> Query:
         case "parquet":
             options |= {"compression": "snappy", "statistics": False}
             return lambda: frame.sink_parquet(path, **options)
+        case "delta":
+            # Polars would import the library within the clock.
+            import_module("deltalake")
+            if job.mode == "streaming":
+                return lambda: frame.sink_delta(job.out)
+            return lambda: frame.collect(**engine).write_delta(job.out)
         case "jsonl":
             return lambda: frame.sink_ndjson(path, **options)
         case "json":

@@ -34,6 +34,7 @@ impl Lowering<'_> {
             fields,
             is_known: input.is_known(),
             partitions: bound.partitions.iter().map(|(name, _)| name.clone()).collect(),
+            delta_columns: bound.delta_columns.clone(),
             is_gathered: sort.is_some(),
             sort,
             stored,

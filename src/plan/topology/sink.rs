@@ -6,7 +6,7 @@ use super::sink_kinds::{self, SinkOptions, SinkSyntax};
 use super::source::read_types;
 use super::suggestions;
 use super::values::{self, Variables};
-use crate::data::StorageType;
+use crate::data::{Micros, StorageType};
 use crate::format::{Compression, Format, WriteOptions};
 use crate::protocol::outputs::{Roll, SinkKind};
 
@@ -33,6 +33,8 @@ pub struct Sink {
     pub sort_by: Vec<Located<String>>,
     pub limit: Option<usize>,
     pub roll: Option<Roll>,
+    /// A Delta table keeps its earlier versions for this long.
+    pub history: Option<Micros>,
     pub types: Vec<(StorageType, Located<String>)>,
 }
 
@@ -47,17 +49,29 @@ impl Sink {
         let is_known = path.is_some();
         let path = path.unwrap_or(Located { value: String::new(), span: table.span.clone() });
         let name = path.rsplit(std::path::is_separator).next().unwrap_or_default();
+        let has_format = keyed.is_none_or(|keyed| keyed.file_keys.contains(&"format"));
+        let (format, is_delta) = if has_format { read_format(table) } else { (None, false) };
         let kind = match (keyed, path.as_str()) {
             (Some(keyed), _) => SinkKind::Keyed(keyed.key.into()),
             (_, "-") => SinkKind::Stdout,
+            _ if is_delta => SinkKind::Delta,
             _ if Format::from_path(name).is_some() || name.to_lowercase().ends_with(".txt") => {
                 SinkKind::File
             }
             _ => SinkKind::Folder,
         };
+        let is_misplaced = is_delta && kind != SinkKind::Delta;
+        table.refuse_if(
+            is_misplaced,
+            "format",
+            "a Delta table is a folder",
+            "write it to a folder's `path`",
+        );
         let sink = Self {
-            write: match keyed.is_none_or(|keyed| keyed.file_keys.contains(&"format")) {
-                true => write_options(table, if kind == SinkKind::File { name } else { "" }),
+            write: match has_format {
+                true => {
+                    write_options(table, format, if kind == SinkKind::File { name } else { "" })
+                }
                 false => WriteOptions { format: Format::Jsonl, ..WriteOptions::default() },
             },
             path,
@@ -70,10 +84,17 @@ impl Sink {
             sort_by: table.list("sort_by"),
             limit: table.count("limit"),
             roll: table.parsed("roll", roll).map(|at| at.value),
+            history: table.duration("history"),
             types: read_types(table, ValueForm::SinkTypes, |_, text| storage_type(text)),
         };
         let keys = Vec::from_iter(kinds.iter().map(|kind| kind.key));
         table.require_unless("path", &keys, r#""out/result""#);
+        table.refuse_if(
+            !is_delta,
+            "history",
+            "`history` is for a Delta table",
+            r#"set `format = "delta"`"#,
+        );
         if is_known {
             sink.check_mode(table);
         }
@@ -100,7 +121,7 @@ impl Sink {
     }
 
     fn check(&self, table: &mut KeyReader) {
-        let is_folder = self.kind == SinkKind::Folder;
+        let is_folder = self.kind.has_parts();
         for key in ["partition_by", "roll"] {
             let message = format!("`{key}` needs a folder");
             table.refuse_if(
@@ -131,8 +152,17 @@ impl Sink {
     }
 }
 
-fn write_options(table: &mut KeyReader, file_name: &str) -> WriteOptions {
-    let format = table.named("format", &Format::names(), Format::from_name);
+/// Gives the format of the files, and whether they are those of a Delta table.
+fn read_format(table: &mut KeyReader) -> (Option<Format>, bool) {
+    const DELTA: &str = "delta";
+    let find = |name: &str| match name.eq_ignore_ascii_case(DELTA) {
+        true => Some((Some(Format::Parquet), true)),
+        false => Format::from_name(name).map(|format| (Some(format), false)),
+    };
+    table.named("format", &[Format::names(), vec![DELTA]].concat(), find).unwrap_or_default()
+}
+
+fn write_options(table: &mut KeyReader, format: Option<Format>, file_name: &str) -> WriteOptions {
     let compression = table.named("compression", &Compression::names(), Compression::from_name);
     let options = WriteOptions {
         format: format.or(Format::from_path(file_name)).unwrap_or_default(),

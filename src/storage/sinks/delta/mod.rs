@@ -141,9 +141,13 @@ impl Sink for Delta {
         Author { token, commit, attempt, .. }: Author,
     ) -> Result<Vec<Publication>> {
         let (sink, keys) = (plan.sink(node), plan.graph.sink(node));
-        let columns = if sink.fields.is_empty() { Vec::new() } else { sink.fields.clone() };
+        let columns = if sink.fields.is_empty() { Vec::new() } else { sink.delta_columns.clone() };
         let mut change = Transaction {
-            definition: Definition { columns, partitions: sink.partitions.clone(), history: None },
+            definition: Definition {
+                columns,
+                partitions: sink.partitions.clone(),
+                history: keys.history,
+            },
             compression: keys.write.compression,
             replaces: false,
             tracks_parts: sink.output_mode == OutputMode::Parts,
