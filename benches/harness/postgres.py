@@ -45,7 +45,8 @@ class Server:
 
     def loaded_by(self, shape: Shape, table: str) -> Shape:
         """The same job, with a table in the place of its folder."""
-        sink = f'postgres = "{self.url}"\ntable = "{table}"'
+        between = ", " if FOLDER_SINK + " }" in shape.topology else "\n"
+        sink = f'postgres = "{self.url}"{between}table = "{table}"'
         topology = shape.topology.replace(FOLDER_SINK, sink)
         return replace(shape, name=f"postgres_{shape.name}", topology=topology)
 
