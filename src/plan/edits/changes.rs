@@ -105,7 +105,13 @@ fn of_other_table(plan: &Plan, sink: usize, manifest: &Manifest) -> Option<Probl
     let node = &plan.graph.nodes[sink];
     let old = manifest.definitions.get(&name(plan, sink));
     let Some(old) = old.filter(|old| !old.contains_key(REMOVED)) else {
-        let message = format!("[{}] is new, so it has missed the rows of its table", node.title);
+        let had_stream = manifest.sinks.contains_key(&plan.graph.sink(sink).path.value);
+        let message = match had_stream && old.is_none() {
+            true => {
+                format!("[{}] now gets a table, and cannot take back its earlier rows", node.title)
+            }
+            false => format!("[{}] is new, so it has missed the rows of its table", node.title),
+        };
         return Some(Problem::at(node.span_of("path"), message));
     };
     let consequence = format!("[{}] has the rows of the old table", node.title);
