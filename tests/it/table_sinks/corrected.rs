@@ -251,6 +251,19 @@ fn rows_from_before_a_source_s_first_file_get_its_columns() {
     assert_eq!((changes.len(), identity("1,a,1,false")), (4, identity("1,a,,,2,true")));
 }
 
+#[test]
+fn a_file_becomes_empty_while_a_source_has_yet_to_give_its_columns() {
+    let project = Project::new();
+    let more = "source.late.path = 'late'
+        map.both.input = ['s', 'late']
+        sink.o = { input = 'both', path = 'out.csv' }";
+    project.write("t.toml", [SOURCE, more].concat()).write("late/.keep", "");
+    correct(&project, "in/1.csv", "a,x,1,\n");
+    project.joinflow(&["withdraw", "t.toml", "in/1.csv"]).exits(0);
+    project.once(&[]).exits(0);
+    assert_eq!(project.read("out.csv"), csv(""));
+}
+
 /// The table takes several segments, and its retractions more memory than there is.
 #[test]
 fn a_large_table_is_corrected_in_pieces() {

@@ -209,8 +209,10 @@ impl Outputs {
     ) -> Result<Vec<StagedFile>> {
         let sink = output.sink.destination();
         let displaced = self.displaced(sink, next).filter(|it| *it != Published::Nothing);
-        let files =
-            output.finish(plan.sink(node).is_known && (displaced.is_some() || is_refreshed))?;
+        // A table that loses its last row must show that, even while a source has yet to give its columns.
+        let was_written = next.sinks.get(&sink.name).is_some_and(|state| state.table.is_some());
+        let has_columns = plan.sink(node).is_known || was_written;
+        let files = output.finish(has_columns && (displaced.is_some() || is_refreshed))?;
         if displaced.map_or(is_refreshed && self.tables.is_altered(node, next)?, |it| {
             it == Published::Unmarked
         }) {
