@@ -255,3 +255,6 @@ date_sub('hour', day, ts)
 yearweek(day) + isodow(day) + isoyear(ts) + decade(ts) + weekday(ts) + weekofyear(day) + dayofmonth(ts)
 epoch(ts - day) => epoch(ts - day::TIMESTAMP)
 extract(day FROM ts - day) * 100 + date_part('hour', ts - day)
+day + 30 > DATE '2025-01-01'
+year(day - 7)
+day - if(n > 0, day, NULL)

@@ -112,6 +112,7 @@ fn literal_rows_are_emitted_once_however_often_watch_starts() {
     project.write("t.toml", TIERS).write("in/1.csv", "n\n1\n").once(&["--workers", "2"]).exits(0);
     project.once(&["--workers", "2"]).exits(0);
     project.write("in/2.csv", "n\n10\n").once(&["--workers", "3"]).exits(0);
+    project.once(&["--workers", "1"]).exits(0);
     let expected = ["1,bronze,0", "10,bronze,0", "10,gold,9.5"];
     assert_eq!(project.rows("out"), expected);
     project.once(&["--rebuild"]).exits(0);

@@ -28,6 +28,9 @@ impl Cell<'_> {
             {
                 "is not a number with this file's decimal mark; `decimal_mark` sets that"
             }
+            Type::Decimal | Type::Float if is_date(self.style) => {
+                "is not a number; to calculate with a date, write CAST(... AS DATE)"
+            }
             Type::Decimal | Type::Float => "is not a number",
             Type::Boolean => "is not a boolean: expected true, false, yes, no, 1 or 0",
             Type::Date | Type::Timestamp

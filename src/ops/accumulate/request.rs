@@ -62,7 +62,9 @@ impl Request {
         if self.is_distinct && (has_two || picks_row || counts_rows) {
             return Err(ExprError::new(format!("`{name}` does not take DISTINCT")));
         }
-        if !self.order.is_empty() && !picks_row && !self.joins_text() {
+        // Where an order cannot change the result, it is accepted.
+        let has_ties = has_prefix(&["mode", "arg", "min_by", "max_by", "quantile", "percentile"]);
+        if !self.order.is_empty() && has_ties {
             return Err(ExprError::new(format!("`{name}` does not take ORDER BY"))
                 .with_help("first(value ORDER BY key) picks a row by a key"));
         }

@@ -300,30 +300,39 @@ pub fn extreme(name: &str, args: Vec<Expr>, end: Ordering) -> Result<Expr, ExprE
     Ok(Expr { origin, ..extreme })
 }
 
-/// Subtracts untyped cells that are both dates. The result is null for any others, which are left to
-/// the subtraction of numbers. Returns `None` unless both sides are untyped.
-pub fn days_between(pair: &[Expr; 2]) -> Option<Expr> {
+/// Subtracts untyped cells as dates. Gives a test that is true where either cell is a date, and the
+/// days between the two there. Returns `None` unless both sides are untyped.
+pub fn days_between(pair: &[Expr; 2]) -> Option<[Expr; 2]> {
     if pair.iter().any(|side| side.origin().is_none()) {
         return None;
     }
+    // Eight digits are read as a number here.
+    let date = |cell: Cell<'_>| {
+        let is_number = cell.bytes.len() <= 8 && cell.bytes.iter().all(u8::is_ascii_digit);
+        if is_number { None } else { time_of(cell, &TimeZone::UTC).map(Timestamp::date) }
+    };
     let zones = vec![TimeZone::UTC; 2];
-    Some(in_zones("days", zones, pair.to_vec(), Type::Decimal, |args, _, failures| {
-        let [end, start] = [0, 1].map(|side| args.operands[side].cells());
-        let time = |cell: Cell<'_>| {
-            let is_number = cell.bytes.len() == 8 && cell.bytes.iter().all(u8::is_ascii_digit);
-            time_of(cell, &TimeZone::UTC).filter(|_| !is_number)
+    let has_date =
+        in_zones("dated", zones.clone(), pair.to_vec(), Type::Boolean, move |args, _, _| {
+            let sides = [0, 1].map(|side| args.operands[side].cells());
+            let has_date = |row| sides.iter().any(|side| side(row).and_then(date).is_some());
+            (0..args.rows).map(|row| Some(has_date(row))).collect()
+        });
+    let days = in_zones("days", zones, pair.to_vec(), Type::Decimal, move |args, _, failures| {
+        let sides = [0, 1].map(|side| args.operands[side].cells());
+        let day = |cell: Cell<'_>| match date(cell) {
+            Some(_) if cell.bytes.contains(&b':') => {
+                Err("write date_diff('second', start, end) to subtract times")
+            }
+            date => date.map(|date| i64::from(date.0)).ok_or("only one side is a date"),
         };
         let days = |row| {
-            let (end, start) = (end(row)?, start(row)?);
-            let days = time(end)?.date().0 - time(start)?.date().0;
-            if end.bytes.contains(&b':') || start.bytes.contains(&b':') {
-                args.fail(row, "write date_diff('second', start, end) to subtract times", failures);
-            }
-            Some(Decimal::from(i64::from(days)))
+            let (end, start) = (day(sides[0](row)?), day(sides[1](row)?));
+            args.settle(row, end.and_then(|end| Ok(Decimal::from(end - start?))), failures)
         };
-        let days: Vec<_> = (0..args.rows).map(days).collect();
-        if days.iter().any(Option::is_some) { days.into_iter().collect() } else { Column::Null }
-    }))
+        (0..args.rows).map(days).collect()
+    });
+    Some([has_date, days])
 }
 
 impl Expr {

@@ -159,6 +159,8 @@ fn text_functions_count_characters() {
 #[test]
 fn times_are_instants() {
     orders().check(&[
+        ("day + 1 > DATE '2026-01-31'", "true|false|null|!"),
+        ("day - nullif(day, day)", "null|null|null|!"),
         ("day::DATE + INTERVAL 1 MONTH", "2026-02-28|2024-03-29|null|!"),
         ("day - INTERVAL (qty) HOUR", "2026-01-30 22:00:00|2024-02-29 23:30:00|null|!"),
         ("date_trunc('week', day::DATE)", "2026-01-26|2024-02-26|null|!"),
@@ -181,6 +183,7 @@ fn untyped_text_has_a_natural_order() {
     table.check(&[
         ("a < b", "true|true|true|!|false|null|true|!|true"),
         ("a BETWEEN b AND b", "false|false|false|!|true|null|false|!|false"),
+        ("a - b", "-1|-1|!|!|!|null|!|!|!"),
         ("a = b", "false|false|false|false|false|false|false|false|false"),
         ("a >= '2026-01-02'", "!|true|!|!|true|null|null|!|true"),
         ("greatest(a, b)", "10|2026-02-01|ann|!|2026-01-02|1|x|!|2026-02-01"),

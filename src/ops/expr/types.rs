@@ -3,6 +3,7 @@
 
 use jiff::tz::TimeZone;
 
+use super::node::Op;
 use super::zone::Zone;
 use super::{Expr, ExprError};
 use crate::data::{Column, Scalar, Type};
@@ -10,6 +11,9 @@ use crate::data::{Column, Scalar, Type};
 impl Expr {
     /// Reads text as `to`, or widens to it; any other type is a mistake.
     pub(in crate::ops) fn implied(self, to: Type) -> Result<Self, ExprError> {
+        if let Some(date) = to.is_time().then(|| self.as_shifted_date()).flatten() {
+            return date.converted(to);
+        }
         let from = self.ty();
         if from != Type::Text && wider(from, to).is_none() {
             return Err(self.wrong_type(article(to)));
@@ -45,6 +49,17 @@ impl Expr {
     /// Text is read as a timestamp.
     pub(super) fn into_time(self) -> Result<Self, ExprError> {
         if self.ty().is_time() { Ok(self) } else { self.implied(Type::Timestamp) }
+    }
+
+    /// `day + 30` reads untyped text as a number. Where a time is needed, this gives the same sum
+    /// with the text read as a date.
+    fn as_shifted_date(&self) -> Option<Self> {
+        let (Op::Kernel(kernel), [base, days]) = (self.op(), self.args()) else { return None };
+        let (Op::Cast(_), [text]) = (base.op(), base.args()) else { return None };
+        let is_sum = self.ty() == Type::Decimal && matches!(kernel.name.as_str(), "+" | "-");
+        let text = Some(text).filter(|text| is_sum && text.origin().is_some())?;
+        let args = vec![text.clone().converted(Type::Date).ok()?, days.clone()];
+        super::functions::call(&kernel.name, args).ok()
     }
 
     /// Gives the value of a constant that can be read as a `T`.
@@ -131,7 +146,10 @@ fn common_type(left: Type, right: Type) -> Result<Type, ExprError> {
 }
 
 /// Gives all of `parts` the one type that holds each.
-pub fn unify(parts: Vec<Expr>) -> Result<Vec<Expr>, ExprError> {
+pub fn unify(mut parts: Vec<Expr>) -> Result<Vec<Expr>, ExprError> {
+    if parts.iter().any(|part| part.ty().is_time()) {
+        parts = parts.into_iter().map(|part| part.as_shifted_date().unwrap_or(part)).collect();
+    }
     let mut types = parts.iter().filter(|part| !part.is_null_literal()).map(Expr::ty);
     let first = types.next().unwrap_or(Type::Text);
     let ty = types.try_fold(first, common_type)?;

@@ -66,8 +66,9 @@ impl Checkpoint for Values {
         if self.is_first_worker && (whole || is_new) { write(&[0]) } else { Ok(()) }
     }
 
-    fn restore(&mut self, _: &[u8], _: bool) -> Result<(), Malformed> {
-        (self.rows, self.is_saved) = (None, true);
+    fn restore(&mut self, _: &[u8], only_owned: bool) -> Result<(), Malformed> {
+        // A record from the log of another set of workers has to be written again.
+        (self.rows, self.is_saved) = (None, !only_owned);
         Ok(())
     }
 

@@ -1,7 +1,7 @@
 //! Arithmetic. It is exact unless a float takes part.
 
 use super::define::{Bound, Function, exactly};
-use super::time;
+use super::{logic, time};
 use crate::data::{Column, Decimal, Rounding, Type, Uniform};
 use crate::ops::expr::kernel::{OVERFLOW, Problem, binary, columnwise, unary};
 use crate::ops::expr::types::unify_pair;
@@ -26,10 +26,10 @@ pub const ALL: &[Function] = &[
             let days = natural::days_between(&pair);
             let exact: (UniformKernel, _) = (Uniform::subtract, Decimal::checked_sub);
             let difference = arithmetic(name, pair, i64::checked_sub, exact, |a, b| a - b)?;
-            Ok(match days {
-                Some(days) => Expr::coalesce(vec![days, difference]),
-                None => difference,
-            })
+            match days {
+                Some([has_date, days]) => logic::case(vec![has_date], vec![days, difference]),
+                None => Ok(difference),
+            }
         }
     }),
     Function(&["*"], 2..=2, |name, args| {
