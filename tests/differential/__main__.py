@@ -1,4 +1,4 @@
-"""Runs expressions and whole topologies in joinflow and in DuckDB, and compares the rows.
+"""Runs expressions, topologies and random queries in joinflow and DuckDB, and compares the rows.
 
 Usage: python3 tests/differential target/debug/joinflow
 Needs the `duckdb` package, at the version in benches/requirements.txt.
@@ -15,6 +15,10 @@ import tables
 import topologies
 import written
 from compare import Runner
+from query_cases import QueryRunner
+
+QUERIES_PER_SEED = 150
+WATCHES_PER_SEED = 8
 
 
 def main() -> int:
@@ -34,6 +38,13 @@ def main() -> int:
                 (case.name, partial(runner.check, case)) for suite in suites for case in suite
             ]
             checks += [(case.name, partial(case.check, runner)) for case in written.suite()]
+            queries = QueryRunner(runner.binary, Path(folder))
+            for kind, check_query, count in [
+                ("random query", queries.once, QUERIES_PER_SEED),
+                ("random watch", queries.live, WATCHES_PER_SEED),
+            ]:
+                numbers = range(seed * count, (seed + 1) * count)
+                checks += [(f"{kind} {it}.", partial(check_query, it)) for it in numbers]
             for name, check in (each for each in checks if options.only in each[0]):
                 problem = check()
                 passed, failed = passed + (not problem), failed + bool(problem)

@@ -59,6 +59,39 @@ def rank(row: Row) -> Row:
     return tuple((0,) if cell is None or isinstance(cell, float) else (1, cell) for cell in row)
 
 
+def rows_of(path: Path) -> list[Row]:
+    # Only a line feed ends a record: `splitlines` knows more.
+    lines = path.read_text(encoding="utf-8").split("\n")[:-1]
+    return [tuple(json.loads(line, parse_float=Decimal).values()) for line in lines]
+
+
+def difference(
+    database: duckdb.DuckDBPyConnection, printed: list[Row], sql: str, is_ordered: bool
+) -> str | None:
+    def read(rows: list[Row]) -> list[Row]:
+        values = [
+            tuple(
+                None if cell is None else convert(cell)
+                for convert, cell in zip(readers, row, strict=True)
+            )
+            for row in rows
+        ]
+        return values if is_ordered else sorted(values, key=rank)
+
+    try:
+        result = database.execute(sql)
+        readers = [reader(str(column[1])) for column in result.description]
+        ours, theirs = read(printed), read(result.fetchall())
+    except (duckdb.Error, ArithmeticError, KeyError, ValueError) as error:
+        return f"{type(error).__name__}: {error}"
+    for our_row, their_row in zip(ours, theirs, strict=False):
+        if not all(map(agree, our_row, their_row)):
+            return f"joinflow has {our_row}, DuckDB {their_row}"
+    if len(ours) != len(theirs):
+        return f"joinflow has {len(ours)} rows, DuckDB {len(theirs)}"
+    return None
+
+
 @dataclass
 class Runner:
     binary: Path
@@ -70,19 +103,15 @@ class Runner:
         ran = self.run(case)
         if ran.returncode not in ((0, 3) if case.may_reject else (0,)):
             return f"joinflow exits {ran.returncode}: {ran.stderr.strip()}"
-        # Only a line feed ends a record: `splitlines` knows more.
-        lines = (self.folder / "out.jsonl").read_text(encoding="utf-8").split("\n")[:-1]
-        ours = [tuple(json.loads(line, parse_float=Decimal).values()) for line in lines]
+        ours = rows_of(self.folder / "out.jsonl")
         sql = case.sql
         if ran.returncode == 3:
             rejected = set(range(TABLES[0].rows)) - {int(row[0]) for row in ours}
             if sound := [row for row in rejected if not self.fails(f"{sql} WHERE t_id = {row}")]:
                 return f"only joinflow fails on rows {sound[:5]}"
             sql += f" WHERE t_id NOT IN {list(rejected)}"
-        try:
-            return self.difference(ours, sql, is_ordered=bool(case.sorting))
-        except (duckdb.Error, ArithmeticError, KeyError, ValueError) as error:
-            return f"{type(error).__name__}: {error}"
+        problem = difference(self.database, ours, sql, is_ordered=bool(case.sorting))
+        return problem or (None if ours else "no rows, so the case shows nothing")
 
     def run(self, case: Case) -> subprocess.CompletedProcess[str]:
         used = (table for table in TABLES if f'"{table.name}"' in case.nodes)
@@ -100,25 +129,3 @@ class Runner:
         except duckdb.Error:
             return True
         return False
-
-    def difference(self, printed: list[Row], sql: str, is_ordered: bool) -> str | None:
-        result = self.database.execute(sql)
-        readers = [reader(str(column[1])) for column in result.description]
-
-        def read(rows: list[Row]) -> list[Row]:
-            values = [
-                tuple(
-                    None if cell is None else convert(cell)
-                    for convert, cell in zip(readers, row, strict=True)
-                )
-                for row in rows
-            ]
-            return values if is_ordered else sorted(values, key=rank)
-
-        ours, theirs = read(printed), read(result.fetchall())
-        for our_row, their_row in zip(ours, theirs, strict=False):
-            if not all(map(agree, our_row, their_row)):
-                return f"joinflow has {our_row}, DuckDB {their_row}"
-        if len(ours) != len(theirs):
-            return f"joinflow has {len(ours)} rows, DuckDB {len(theirs)}"
-        return None if ours else "no rows, so the case shows nothing"
