@@ -17,6 +17,7 @@ mod cluster;
 #[cfg(feature = "cluster")]
 mod cluster_recovery;
 mod corrections;
+mod command_sink;
 mod dashboard;
 mod dashboard_page;
 mod delta;
@@ -48,6 +49,7 @@ mod parquet_memory;
 mod parquet_reading;
 mod parquet_writing;
 mod pending;
+mod postgres;
 mod public_joins;
 mod reading;
 mod reading_formats;

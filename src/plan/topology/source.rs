@@ -107,9 +107,9 @@ impl Source {
                 .read("after", ValueForm::After, |value| after(value, variables))
                 .map_or(After::Keep, |at| at.value),
             poll: table.duration("poll").or((in_bucket > 0).then_some(BUCKET_POLL)),
-            database: None,
+            database: Database::read(table, variables),
         };
-        table.require("path", r#""in/orders""#);
+        table.require_unless("path", &["postgres"], r#""in/orders""#);
         table.refuse_if(
             source.readiness.follow && source.after != After::Keep,
             "after",

@@ -21,6 +21,8 @@ use crate::storage::location::Location;
 const KEYED: &[KeyedKind] = &[
     super::callback::KIND,
     super::command::KIND,
+    #[cfg(feature = "postgres")]
+    super::postgres::KIND,
 ];
 
 /// Gives what the parser of topologies has to know of the kinds.
