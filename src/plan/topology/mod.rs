@@ -3,6 +3,7 @@
 //! in the text.
 
 mod connect;
+#[cfg_attr(not(feature = "postgres"), allow(dead_code))]
 mod database;
 mod expand;
 mod key_reader;
@@ -23,6 +24,7 @@ pub mod write;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+#[cfg(feature = "postgres")]
 pub use database::{Database, Relation};
 pub use key_reader::{KeyReader, Located};
 pub use literal_rows::Values;

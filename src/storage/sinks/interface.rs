@@ -104,6 +104,7 @@ pub struct Delivery<'a> {
     pub outages: &'a Outages,
     /// The rows that the end refuses go to this sink, and are added to the job's count.
     pub rejects: Option<&'a dyn Sink>,
+    #[cfg_attr(not(feature = "postgres"), allow(dead_code))]
     pub refused: &'a AtomicU64,
 }
 
