@@ -150,6 +150,11 @@ pub fn warnings(topology: &Topology, summary: &Summary) -> Vec<String> {
             place.unwrap_or_default()
         ));
         warnings.extend(summary.causes.iter().take(CAUSES_SHOWN).map(describe));
+        if topology.rejects_folder().is_none()
+            && warnings.iter().any(|line| line.contains("source"))
+        {
+            warnings.push("  Here a source's keys are flags, as in --types orders.amount=decimal or --nulls NA".into());
+        }
     }
     warnings.extend(mismatches(topology, summary, true));
     warnings

@@ -147,6 +147,8 @@ SELECT id, name FROM emp UNION ALL BY NAME SELECT page, id FROM visit
 (SELECT id FROM emp ORDER BY id LIMIT 2) UNION ALL (SELECT id FROM emp ORDER BY id DESC LIMIT 2)
 SELECT dept FROM emp INTERSECT SELECT dept FROM dept
 SELECT dept FROM emp EXCEPT SELECT dept FROM dept
+SELECT id FROM emp EXCEPT SELECT n * 1.0 FROM visit
+SELECT pay FROM emp UNION SELECT CAST(pay AS DOUBLE) FROM emp
 SELECT boss FROM emp INTERSECT ALL SELECT id FROM visit
 SELECT id FROM visit EXCEPT ALL SELECT id FROM price
 SELECT id FROM emp EXCEPT SELECT id FROM visit INTERSECT SELECT id FROM price
@@ -162,3 +164,5 @@ SELECT * FROM (SELECT id, dept, row_number() OVER (PARTITION BY dept ORDER BY id
 SELECT id, row_number() OVER () FROM (SELECT * FROM emp ORDER BY id DESC)
 SELECT DISTINCT dept, count(*) OVER (PARTITION BY dept) FROM emp
 SELECT id, session, count(*) FROM (SELECT *, sum(CASE WHEN seen - before <= INTERVAL 30 MINUTE THEN 0 ELSE 1 END) OVER (PARTITION BY id ORDER BY seen) AS session FROM (SELECT *, lag(seen) OVER (PARTITION BY id ORDER BY seen) AS before FROM visit)) GROUP BY ALL
+SELECT id, sum(id) OVER (ROWS UNBOUNDED PRECEDING), first_value(id) OVER (), last_value(id) OVER (), ntile(2) OVER (), sum(id) OVER () FROM (SELECT * FROM emp ORDER BY id DESC)
+SELECT string_agg(name, '-') FILTER (WHERE id > 2) FROM (SELECT * FROM emp ORDER BY id DESC)

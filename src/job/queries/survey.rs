@@ -100,6 +100,9 @@ impl<'a> Survey<'a> {
     fn list(&self, source: &JobSource) -> Result<Vec<(PathBuf, Stamp)>> {
         let mut scan = source.scanner.scan(None);
         if self.purpose == Purpose::Run {
+            // A scan leaves out the job's own output, so that mistake has to be named first.
+            let loops = scan.conflicts.iter().map(|&writer| self.job.loop_problem(source, writer));
+            self.job.refuse(loops.collect())?;
             scan.failure.map_or(Ok(()), Err)?;
             source.require_input(&scan.files)?;
             for name in source.pipes() {

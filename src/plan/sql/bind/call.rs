@@ -148,7 +148,11 @@ impl Binder<'_> {
             let what = "in a subquery, an aggregate of the outer query's columns alone";
             return Err(Failure::unsupported(written.place, what));
         }
-        if ORDERED_AGGREGATES.contains(&&*call.name) && !call.has_clauses() {
+        if ORDERED_AGGREGATES.contains(&&*call.name)
+            && call.order.is_empty()
+            && call.within_group.is_empty()
+            && !call.is_distinct
+        {
             call.order = self.frame().input_order.clone();
         }
         let value = call.to_scalar();
@@ -165,16 +169,13 @@ impl Binder<'_> {
     }
 
     fn window_call(&mut self, call: Call, window: &ast::WindowType) -> Outcome<Scalar> {
-        let window = match window {
+        let mut window = match window {
             ast::WindowType::WindowSpec(window) => self.inherited(window.clone(), usize::MAX)?,
             ast::WindowType::NamedWindow(name) => self.named_window(name, usize::MAX)?,
         };
         let partition = self.scalars(&window.partition_by)?;
         let mut order = self.sort_keys(&window.order_by)?;
-        if order.is_empty()
-            && window.window_frame.is_none()
-            && ["row_number", "lag", "lead"].contains(&&*call.name)
-        {
+        if order.is_empty() && takes_input_order(&call.name, &mut window.window_frame) {
             order = self.frame().input_order.clone();
         }
         let mut over = call.write();
@@ -283,6 +284,22 @@ impl Binder<'_> {
             window_frame: own.window_frame,
         })
     }
+}
+
+/// Whether a window without an order takes its subquery's. The frame is then given in rows, since an
+/// order would otherwise shrink it from the whole partition.
+fn takes_input_order(function: &str, frame: &mut Option<ast::WindowFrame>) -> bool {
+    let is_framed = ORDERED_AGGREGATES.contains(&function) || function.ends_with("_value");
+    if is_framed && frame.is_none() {
+        *frame = Some(ast::WindowFrame {
+            units: ast::WindowFrameUnits::Rows,
+            start_bound: WindowFrameBound::Preceding(None),
+            end_bound: Some(WindowFrameBound::Following(None)),
+        });
+    }
+    let counts_rows = frame.as_ref().is_some_and(|it| it.units == ast::WindowFrameUnits::Rows);
+    ["row_number", "ntile", "lag", "lead"].contains(&function)
+        || counts_rows && (is_framed || AGGREGATES.contains(&function))
 }
 
 fn is_word(name: &str) -> bool {

@@ -79,6 +79,11 @@ impl Binder<'_> {
             Expr::BinaryOp { left, op, right } => self.binary(left, op, right, expr)?,
             Expr::UnaryOp { op: UnaryOperator::Not, expr } => !self.scalar(expr)?,
             Expr::UnaryOp { op: op @ (UnaryOperator::Minus | UnaryOperator::Plus), expr } => {
+                // The parser takes the power first, and DuckDB the sign.
+                if matches!(&**expr, Expr::BinaryOp { op, .. } if op.to_string() == "^") {
+                    let failure = Failure::unsupported(expr.span(), "a sign before a power");
+                    return Err(failure.help("write (-x) ^ 2 or -(x ^ 2)"));
+                }
                 let value = self.scalar(expr)?;
                 match &value.op {
                     Op::Literal(digits) if digits.starts_with(char::is_numeric) => {

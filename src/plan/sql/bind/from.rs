@@ -75,7 +75,7 @@ impl Binder<'_> {
                 ..
             } if with_hints.is_empty() && partitions.is_empty() => {
                 let table = TableName::of(name, args.as_ref()).ok_or_else(|| {
-                    Failure::unsupported(name.span(), "this table function").help(
+                    Failure::unsupported(name.span(), "a table function with anything but a path").help(
                         "write a path in single quotes, and say how to read it with the command's flags or a source's keys",
                     )
                 })?;

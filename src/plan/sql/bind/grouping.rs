@@ -79,6 +79,16 @@ impl Binder<'_> {
                     }
                 }
                 self.frame().forbid_calls(&grouping.keys, "GROUP BY")?;
+                let is_repeated =
+                    |key: &&Scalar| items.iter().filter(|it| it.1 == **key).count() > 1;
+                if let Some(key) =
+                    grouping.keys.iter().find(is_repeated).filter(|_| grouping.sets.len() > 1)
+                {
+                    return Err(Failure::unsupported(
+                        key.place,
+                        "with grouping sets, a key that is selected twice",
+                    ));
+                }
                 Ok((!exprs.is_empty()).then_some(grouping))
             }
             _ => Err(Failure::unsupported(written.span(), "this form of GROUP BY")),

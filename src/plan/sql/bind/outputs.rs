@@ -1,6 +1,6 @@
 //! Binds a select list, expands `*` in it, and names its columns as DuckDB does.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use sqlparser::ast::{self, SelectItem, SelectItemQualifiedWildcardKind, Spanned};
 
@@ -11,16 +11,21 @@ use crate::plan::problem::suggest;
 use crate::plan::sql::error::{Failure, Outcome, Place};
 use crate::plan::sql::scalar::{ColumnId, Op, Scalar};
 
+/// Entries are compared with each other, to compute each only once.
+const MAX_ENTRIES: usize = 2000;
+
 pub type Items = Vec<(String, Scalar)>;
 
 /// Numbers the second and later columns of one name, as in `id` and `id_1`.
 pub fn unique_names(mut outputs: Vec<(String, ColumnId)>) -> Vec<(String, ColumnId)> {
-    let mut taken = HashSet::new();
+    let (mut taken, mut repeats) = (HashSet::new(), HashMap::<String, usize>::new());
     for (name, _) in &mut outputs {
-        let numbered = (1..).map(|number| format!("{name}_{number}"));
-        let free =
-            [name.clone()].into_iter().chain(numbered).find(|it| taken.insert(fold_name(it)));
-        *name = free.unwrap_or_default();
+        let wanted = name.clone();
+        while !taken.insert(fold_name(name)) {
+            let number = repeats.entry(fold_name(&wanted)).or_default();
+            *number += 1;
+            *name = format!("{wanted}_{number}");
+        }
     }
     outputs
 }
@@ -29,6 +34,9 @@ impl Binder<'_> {
     /// Unless `needs_columns`, a bare `*` may stand for columns that are not known yet.
     pub(super) fn items(&mut self, select: &ast::Select, needs_columns: bool) -> Outcome<Items> {
         let (mut items, place) = (Items::new(), Place::from(select.select_token.0.span));
+        if select.projection.len() > MAX_ENTRIES {
+            return Err(Failure::past_limit(place, "a SELECT has over 2,000 entries"));
+        }
         for item in &select.projection {
             match item {
                 SelectItem::UnnamedExpr(expr) => {

@@ -77,12 +77,35 @@ impl Binder<'_> {
             true => aligned_by_name(bounds),
             false => (bounds[0].names(), bounds.into_iter().map(Bound::into_branch).collect()),
         };
+        let is_distinct = !matches!(quantifier, SetQuantifier::All | SetQuantifier::AllByName);
+        let branches = if is_distinct { self.comparable(branches)? } else { branches };
         let mut union = self.union(names, branches)?;
-        if !matches!(quantifier, SetQuantifier::All | SetQuantifier::AllByName) {
+        if is_distinct {
             let ids = union.ids();
             union.relation = union.relation.distinct(&ids);
         }
         Ok(union)
+    }
+
+    /// Where rows are compared, untyped text is read as the type of the other sides, as `=` reads it.
+    fn comparable(&self, mut branches: Vec<Branch>) -> Outcome<Vec<Branch>> {
+        for index in 0..branches[0].1.len() {
+            let (mut untyped, mut typed) = (Vec::new(), Vec::new());
+            for value in branches.iter_mut().map(|branch| &mut branch.1[index]) {
+                let sample = self.context.check(value)?;
+                match sample.origin() {
+                    Some(_) => untyped.push(value),
+                    None if self.context.is_null(value) => {}
+                    None => typed.push((sample.ty(), value.clone())),
+                }
+            }
+            if !typed.is_empty() && typed.iter().all(|(ty, _)| *ty != Type::Text) {
+                for value in untyped {
+                    [*value, _] = self.context.in_one_type([value.clone(), typed[0].1.clone()])?;
+                }
+            }
+        }
+        Ok(branches)
     }
 
     /// Differing types are widened, as the engine's union does, and are text where none holds both.
@@ -126,6 +149,7 @@ impl Binder<'_> {
             .iter_mut()
             .enumerate()
             .for_each(|(side, branch)| branch.1.push(Scalar::literal(side)));
+        let branches = self.comparable(branches)?;
         let mut both = self.union(names, branches)?;
         let mut keys = both.ids();
         if keeps_repeats {
