@@ -60,6 +60,8 @@ mod retained_rows;
 mod settings;
 mod sinks_watch;
 mod soak;
+mod sql;
+mod sql_watch;
 mod stored_state;
 mod styles;
 mod support;

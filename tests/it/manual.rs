@@ -186,7 +186,7 @@ fn the_guide_can_be_followed_from_an_empty_folder() {
         let Some(body) = with_database(&body, database.as_ref()) else { continue };
         match language.as_str() {
             "console" => terminal.replay(&body),
-            "csv" | "toml" => _ = project.move_in(&file.unwrap(), body + "\n"),
+            "csv" | "toml" | "sql" => _ = project.move_in(&file.unwrap(), body + "\n"),
             // The tests of the Python module run these.
             "python" if body.starts_with("import joinflow") => {}
             "crontab" | "python" => {

@@ -1,4 +1,4 @@
-//! What `watch` writes to a terminal, to a log, and to a pipe that closes.
+//! What `watch` and `sql` write to a terminal, to a log, and to a pipe that closes.
 
 use std::fs::File;
 use std::io::Read;
@@ -13,7 +13,7 @@ use crate::pending::{LOOKUP, shop};
 use crate::support::Project;
 use crate::support::watch::until;
 
-/// A `watch` whose standard error is a terminal. Killed when dropped.
+/// A command that writes to a terminal. Killed when dropped.
 struct OnTerminal {
     child: Child,
     written: mpsc::Receiver<Vec<u8>>,
@@ -22,6 +22,12 @@ struct OnTerminal {
 
 impl OnTerminal {
     fn start(project: &Project, flags: &[&str], variables: &[(&str, &str)]) -> Self {
+        let mut command = project.command(&[&["watch", "t.toml"], flags].concat());
+        command.env("TERM", "xterm").env_remove("NO_COLOR").envs(variables.iter().copied());
+        Self::spawn(|terminal| command.stderr(terminal).spawn().unwrap())
+    }
+
+    fn spawn(start: impl FnOnce(File) -> Child) -> Self {
         let (mut near, mut far) = (0, 0);
         let mut size = libc::winsize { ws_row: 40, ws_col: 200, ws_xpixel: 0, ws_ypixel: 0 };
         // SAFETY: each pointer is null or to a live value, and the two descriptors have no other owner.
@@ -32,8 +38,6 @@ impl OnTerminal {
             );
             [near, far].map(|descriptor| File::from_raw_fd(descriptor))
         };
-        let mut command = project.command(&[&["watch", "t.toml"], flags].concat());
-        command.env("TERM", "xterm").env_remove("NO_COLOR").envs(variables.iter().copied());
         let (sender, written) = mpsc::channel();
         std::thread::spawn(move || {
             let mut bytes = [0; 4096];
@@ -41,7 +45,7 @@ impl OnTerminal {
                 _ = sender.send(bytes[..count].to_vec());
             }
         });
-        Self { child: command.stderr(far).spawn().unwrap(), written, screen: String::new() }
+        Self { child: start(far), written, screen: String::new() }
     }
 
     /// Gives all that has been written, once it has `phrase`.
@@ -145,4 +149,21 @@ fn watch_outlives_a_closed_log_and_ends_well_when_its_rows_have_no_reader() {
     let mut files = 0..;
     let mut feed = || project.move_in(&format!("in/{}.csv", files.next().unwrap()), "k\n3\n");
     until(|| (feed(), child.try_wait().unwrap()).1.map(|status| status.code()), Some(Some(0)));
+}
+
+#[test]
+fn a_query_shows_an_aligned_table_on_a_terminal() {
+    let query = "VALUES ('Oslo', 120.5), ('a\nb\x1b', 7), (NULL, NULL) ORDER BY 2";
+    let project = Project::new();
+    let mut command = project.command(&["sql", "-q", query]);
+    let mut terminal = OnTerminal::spawn(|terminal| command.stdout(terminal).spawn().unwrap());
+    let table = [
+        "col0         col1",
+        "----------  -----",
+        r"a\nb\u{1b}      7",
+        "Oslo        120.5",
+        "",
+        "(3 rows)",
+    ];
+    assert_eq!(Vec::from_iter(terminal.shows("rows)").lines()), table);
 }
