@@ -11,6 +11,11 @@ use crate::support::proxy::{self, Fate};
 use crate::support::watch::{Watching, until};
 use crate::support::{rows, table};
 
+const CORRECTED: &str = r#"
+source.stock = { path = "${B}/in/stock", poll = "50ms", corrections = true }
+sink.stock = { input = "stock", path = "${B}/out/stock" }
+"#;
+
 struct World {
     bucket: Bucket,
     rounds: usize,
@@ -22,11 +27,11 @@ struct World {
 impl World {
     fn new(topology: &str) -> Option<Self> {
         let bucket = Bucket::new()?;
-        bucket.project.write("t.toml", topology);
+        bucket.project.write("t.toml", [topology, CORRECTED].concat());
         Some(Self { bucket, rounds: 0, parts: BTreeSet::new(), taken: Vec::new() })
     }
 
-    /// Each round's last order waits for the next round's user.
+    /// Each round's last order waits for the next round's user. Each round also corrects the stock.
     fn deliver(&mut self) {
         let round = self.rounds;
         self.bucket
@@ -35,6 +40,7 @@ impl World {
             &format!("in/orders/{round}.csv"),
             table("order,user", 2, |row| format!("{round},{}", round + row)),
         );
+        self.bucket.put("in/stock/all.csv", format!("item\nkept\nround {round}\n"));
         self.rounds += 1;
     }
 
@@ -61,6 +67,7 @@ impl World {
         expected.sort();
         self.taken.sort();
         assert_eq!(self.taken, expected);
+        assert_eq!(self.bucket.rows("out/stock"), ["kept", &format!("round {}", self.rounds - 1)]);
         let count = |row: &String| row[3..].parse::<usize>().unwrap();
         assert_eq!(
             rows(&self.bucket.text("out/cities.csv")).iter().map(count).sum::<usize>(),

@@ -10,6 +10,9 @@ use crate::support::{Project, table};
 
 const MORE: &str = r#"
 aggregate.cities = { input = "named", group_by = "city", select = "count(*) AS orders" }
+source.rates = { path = "in/rates", corrections = true }
+join.rated = { left = "cities", right = "rates", on = "city", match = "all" }
+sink.rated = { input = "rated", path = "out/rated" }
 sink.all = { input = "named", path = "out/all.csv" }
 sink.cities = { input = "cities", path = "out/cities.csv" }
 "#;
@@ -28,7 +31,8 @@ impl World {
         let (project, peers) = (Project::new(), Peers::new(3));
         project
             .write("t.toml", [LOOKUP, MORE].concat())
-            .write("in/orders/0.csv", "order,user,note\n");
+            .write("in/orders/0.csv", "order,user,note\n")
+            .write("in/rates/all.csv", "city,rate\nc0,9\n");
         project.write(
             "in/users/0.csv",
             table("user,city", 100, |user| format!("{user},c{}", user % 5)),
@@ -38,12 +42,14 @@ impl World {
         Self { project, peers, running, rounds: 0 }
     }
 
-    /// Some of its orders wait for the user that the next round brings.
+    /// Some of its orders wait for the user that the next round brings. Each round corrects the rates.
     fn deliver(&mut self) {
         self.rounds += 1;
         let round = self.rounds;
         self.project
             .deliver(&format!("in/users/{round}.csv"), format!("user,city\n{},late\n", 99 + round));
+        let rate = |city: usize| format!("c{city},{}", round * (city % 2));
+        self.project.move_in("in/rates/all.csv", table("city,rate", 5, rate));
         let order = |row: usize| format!("{round}-{row},{},{:80}", row % (101 + round), "x");
         self.project
             .move_in(&format!("in/orders/{round}.csv"), table("order,user,note", ORDERS, order));
@@ -75,6 +81,7 @@ impl World {
 
     fn settle(&self) {
         self.project.wait(&format!("in/orders/{}.csv", self.rounds)).exits(0);
+        self.project.wait("in/rates/all.csv").exits(0);
     }
 
     fn check(&self) {
@@ -85,6 +92,7 @@ impl World {
         assert!(joined.len() > self.rounds * ORDERS * 9 / 10);
         assert!(project.rows("out/parts") == joined && project.rows("out/all.csv") == joined);
         assert_eq!(project.rows("out/cities.csv"), project.rows("batch/cities.csv"));
+        assert_eq!(project.rows("out/rated"), project.rows("batch/rated"));
     }
 }
 

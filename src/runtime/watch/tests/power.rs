@@ -130,8 +130,7 @@ struct Recording {
 }
 
 impl Recording {
-    fn new(folder: &Path) -> Self {
-        let scenario = Scenario::new(folder);
+    fn new(scenario: Scenario) -> Self {
         let recorder = Arc::new(Mutex::new(Recorder::new(&scenario)));
         let mut player =
             Player { scenario, recorder, stage: Stage::default(), cuts: Arc::default() };
@@ -178,7 +177,7 @@ fn site_of(event: &Event) -> Option<CallSite> {
 #[test]
 fn a_power_cut_at_any_step_loses_and_repeats_nothing() {
     let folder = scratch();
-    let (recording, mut seen) = (Recording::new(folder.path()), HashSet::new());
+    let (recording, mut seen) = (Recording::new(Scenario::new(folder.path())), HashSet::new());
     let by_chance =
         |cut: Cut| cut.precedes_sync.then_some(Survivors::Random(cut.events_before as u64));
     let images = recording.images(None, |_| Some(Survivors::Nothing));
@@ -197,7 +196,8 @@ fn a_power_cut_at_any_step_loses_and_repeats_nothing() {
 #[test]
 fn without_any_one_kind_of_sync_a_power_cut_does_harm() {
     let folder = scratch();
-    let recording = Recording::new(folder.path());
+    // The search looks only a few syncs past each one, which the commits of corrections would fill.
+    let recording = Recording::new(Scenario::new(folder.path()).without_corrections());
     let sites: BTreeSet<CallSite> = recording.events.iter().filter_map(site_of).collect();
     assert!(sites.len() >= 15);
     for site in sites {

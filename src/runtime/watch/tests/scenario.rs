@@ -1,5 +1,5 @@
 //! The scenario is a job with a join, an aggregate, rejects, each kind of sink on disk, `roll`, an
-//! archive and deletion. This module delivers its files and checks its output.
+//! archive, deletion and corrections. This module delivers its files and checks its output.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -22,6 +22,12 @@ sink.table = { input = "totals", path = "out/table.csv" }
 sink.changes = { input = "totals", path = "out/changes" }
 sink.appended = { input = "notes", path = "log/notes.csv" }
 "#;
+const CORRECTIONS: &str = r#"
+source.sales = { path = "in/sales", settle = "0s", corrections = true, on_delete = "withdraw" }
+aggregate.sold = { input = "sales", select = ["sum(amount) AS total"] }
+sink.sales = { input = "sales", path = "out/sales" }
+sink.sold = { input = "sold", path = "out/sold.csv" }
+"#;
 
 /// Inputs are links to files in `vault`, so that they can be put back as the very same files.
 #[derive(Clone)]
@@ -29,6 +35,8 @@ pub struct Scenario {
     pub root: PathBuf,
     pub vault: PathBuf,
     pub memory: Option<usize>,
+    /// Without this, no source reads the sales.
+    pub has_corrections: bool,
 }
 
 /// How far the scenario has come.
@@ -45,30 +53,57 @@ fn orders(delivery: usize) -> String {
 
 impl Scenario {
     pub fn new(folder: &Path) -> Self {
-        let scenario =
-            Self { root: folder.join("root"), vault: folder.join("vault"), memory: None };
-        for name in ["in/orders", "in/users", "in/notes", "taken/parts", "taken/notes", "../vault"]
-        {
+        let scenario = Self {
+            root: folder.join("root"),
+            vault: folder.join("vault"),
+            memory: None,
+            has_corrections: true,
+        };
+        for name in [
+            "in/orders",
+            "in/users",
+            "in/notes",
+            "in/sales",
+            "taken/parts",
+            "taken/notes",
+            "../vault",
+        ] {
             fs::create_dir_all(scenario.root.join(name)).unwrap();
         }
-        fs::write(scenario.root.join("t.toml"), TOPOLOGY).unwrap();
+        fs::write(scenario.root.join("t.toml"), [TOPOLOGY, CORRECTIONS].concat()).unwrap();
         scenario
     }
 
+    pub fn without_corrections(self) -> Self {
+        fs::write(self.root.join("t.toml"), TOPOLOGY).unwrap();
+        Self { has_corrections: false, ..self }
+    }
+
     /// Deliveries count from 1. The second orders file is a symbolic link, which is archived by
-    /// copying.
+    /// copying. A delivery corrects one file of the last one's sales, deletes one, and withdraws one.
     pub fn deliver(&self, delivery: usize) {
         for (name, content) in [
             (format!("orders/{delivery}.csv"), orders(delivery)),
             (format!("users/{delivery}.csv"), format!("user,name\n{delivery},n{delivery}\n")),
             (format!("notes/{delivery}.csv"), format!("note\n{delivery}\n")),
+            ("sales/corrected.csv".into(), format!("amount\n0\n{delivery}\n")),
+            (format!("sales/{delivery}.csv"), format!("amount\n{delivery}0\n")),
+            (format!("sales/wrong{delivery}.csv"), format!("amount\n{delivery}00\n")),
         ] {
-            let (kept, path) = (self.vault.join(name.replace('/', "-")), self.root.join("in"));
+            let kept = self.vault.join(format!("{delivery}-{}", name.replace('/', "-")));
+            let path = self.root.join("in");
             fs::write(&kept, content).unwrap();
+            _ = fs::remove_file(path.join(&name));
             match name.as_str() {
                 "orders/2.csv" => std::os::unix::fs::symlink(kept, path.join(name)).unwrap(),
                 _ => fs::hard_link(kept, path.join(name)).unwrap(),
             }
+        }
+        if delivery > 1 && self.has_corrections {
+            let sale = |name: &str| self.root.join(format!("in/sales/{name}{}.csv", delivery - 1));
+            fs::remove_file(sale("")).unwrap();
+            let (topology, settings) = job(&self.root, 1);
+            crate::withdraw(&topology, &settings, &sale("wrong")).unwrap();
         }
     }
 
@@ -134,6 +169,15 @@ impl Scenario {
         same("table", self.rows(&["out/table.csv"], "shop,n\n"), totals.clone())?;
         same("changes", self.latest_changes(), totals)?;
         same("notes", self.rows(&["log/notes.csv", "taken/notes"], "note\n"), notes)?;
+        if self.has_corrections {
+            let sales = [0, 1, 10, 100].map(|times| times * deliveries);
+            same("sales", self.rows(&["out/sales"], "amount\n"), sales.map(|it| it.to_string()))?;
+            same(
+                "sold",
+                self.rows(&["out/sold.csv"], "total\n"),
+                [(111 * deliveries).to_string()],
+            )?;
+        }
         same("rejects", rejects.collect(), all().map(|at| format!("in/orders/{at}.csv")))?;
         same("archive", self.rows(&["done"], ""), archived)?;
         let left = ["in/orders", "in/notes"].iter().flat_map(|name| entries(&self.root.join(name)));
