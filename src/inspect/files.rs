@@ -126,7 +126,8 @@ fn is_visible(job: &Job, manifest: &Manifest, commit: u64) -> Result<bool> {
         && !manifest.has_table_behind(commit))
 }
 
-/// Settles a file that is held because it changed, is a duplicate or seems cut short. A running `watch` has acted on that when this
+/// Settles a file that is held because it changed, is a duplicate or seems cut short, or has a
+/// withdrawn file read again. A running `watch` has acted on that when this
 /// returns, unless it is busy for seconds. A stopped one does when it next starts.
 pub fn resolve(
     topology: &Topology,
@@ -140,8 +141,11 @@ pub fn resolve(
         let held = manifest.held.get(&key).filter(|held| held.can_resolve)?;
         Some(Request { stamp: held.stamp, key, resolution })
     };
-    let requests: Vec<Request> = keys.into_iter().filter_map(changed).collect();
+    let requests: Vec<Request> = keys.iter().cloned().filter_map(changed).collect();
     if requests.is_empty() {
+        if resolution != Resolution::Ignore && undo_withdrawal(&job, &files.ledger, keys)? {
+            return Ok(());
+        }
         return Err(Error::NotChanged { file: file.display().to_string() });
     }
     for Request { key, stamp, .. } in requests.iter().filter(|_| resolution == Resolution::Replace)
@@ -167,6 +171,30 @@ pub fn resolve(
         std::thread::sleep(pause(job.state()?));
     }
     Ok(())
+}
+
+/// Asks for a withdrawn file to be read again. Returns false if no source with `corrections` has it
+/// withdrawn at that path.
+fn undo_withdrawal(job: &Job, ledger: &Ledger, keys: Vec<FileKey>) -> Result<bool> {
+    let (state, start, mut requests) = (job.state()?, Instant::now(), Vec::new());
+    for key in keys.into_iter().filter(|key| job.sources[&key.source].config.corrections.is_some())
+    {
+        if let Some(link) = ledger.link(&key)?
+            && ledger.withdrawal(link.receipt)?.is_some()
+        {
+            let (receipt, hash) = (link.receipt, ledger.receipt(link.receipt)?.extent.hash);
+            let request = WithdrawalRequest { key, receipt, hash, seen: None, is_undo: true };
+            state.add_withdrawal(&request)?;
+            requests.push(state.withdrawal_file(&request));
+        }
+    }
+    while requests.iter().any(|request| matches!(request.len(), Ok(Some(_))))
+        && state.is_locked()
+        && start.elapsed() < RESOLVE_TIMEOUT
+    {
+        std::thread::sleep(pause(state));
+    }
+    Ok(!requests.is_empty())
 }
 
 /// Finds what was read from a held file's path or inode, or from its name without compression.
@@ -250,7 +278,7 @@ fn withdrawals_of(job: &Job, ledger: &Ledger, file: &Path) -> Result<Vec<Withdra
     let mut requests = Vec::new();
     let mut add = |key, receipt, seen| {
         let hash = ledger.receipt(receipt)?.extent.hash;
-        requests.push(WithdrawalRequest { key, receipt, hash, seen });
+        requests.push(WithdrawalRequest { key, receipt, hash, seen, is_undo: false });
         Ok::<_, Error>(())
     };
     let (archived, at_path) = (archived_as(job, ledger, file)?, keys_of(job, file));

@@ -121,8 +121,8 @@ fn decide_change(cut_line: Option<u64>, has_rows: bool, rules: Rules) -> Decisio
     let correction = match reversal {
         Reversal::Possible => "for a correction, run `joinflow resolve --replace`",
         Reversal::NeedsCorrections => {
-            "for a correction, use `watch --rebuild`, or give the source `corrections`, which allows \
-             `resolve --replace`"
+            "for a correction, use `watch --rebuild`. If you give the source `corrections` before that \
+             rebuild, later ones take effect at once, or with `resolve --replace`"
         }
         Reversal::Expired => {
             "it is older than the source's `corrections`, so a correction needs `watch --rebuild`"

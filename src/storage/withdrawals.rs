@@ -23,6 +23,8 @@ pub struct WithdrawalRequest {
     pub hash: u128,
     /// The file had this stamp, if it was at its path. The file may have changed since it was read.
     pub seen: Option<Stamp>,
+    /// `joinflow resolve` asks for a withdrawn file to be read again.
+    pub is_undo: bool,
 }
 
 impl WithdrawalRequest {
@@ -39,7 +41,10 @@ impl WithdrawalRequest {
         for id in [self.receipt].into_iter().chain(ledger.last_at(&self.key)?) {
             let Some(receipt) = ledger.find_receipt(id)? else { continue };
             let is_same = receipt.key.source == self.key.source && receipt.extent.hash == self.hash;
-            if (is_same || seen.is_some_and(|link| link.receipt == id)) && ledger.is_in_force(id)? {
+            if !self.is_undo
+                && (is_same || seen.is_some_and(|link| link.receipt == id))
+                && ledger.is_in_force(id)?
+            {
                 return Ok(Some(id));
             }
         }

@@ -64,7 +64,11 @@ fn each_version_has_a_receipt_and_only_the_latest_counts() {
 #[test]
 fn a_held_version_leaves_the_old_one_in_force() {
     let project = week("corrections = true");
-    for (text, cause) in [("other,columns\n1,2\n", "column"), ("id,amt\n", "--replace")] {
+    for (text, cause) in [
+        ("other,columns\n1,2\n", "column"),
+        ("id,amt\n2;20\n3;30\n", "every row"),
+        ("id,amt\n", "--replace"),
+    ] {
         project.move_in("in/tue.csv", text).once(&[]).exits(3).says(&["in/tue.csv", cause]);
         assert_eq!(project.rows("out"), ["1,10", "2,20", "3,30"]);
     }

@@ -24,6 +24,9 @@ fn a_running_watch_has_taken_the_rows_back_when_the_command_returns() {
         assert_eq!(project.status()["sources"]["s"]["withdrawn_rows"], 2);
     }
     assert_eq!(versions(&project)[1], json!(["in/tue.csv", 1, "withdrawn"]));
+    project.joinflow(&["resolve", "t.toml", "in/tue.csv", "--replace"]).exits(0);
+    project.wait("in/tue.csv").exits(0);
+    assert_eq!(project.rows("out"), ["1,10", "2,20", "3,30"]);
     withdraw(&project, "in/never.csv").exits(1).says(&["has not been read"]);
     withdraw(&project, "elsewhere.csv").exits(2).says(&["no source"]);
 }

@@ -75,6 +75,12 @@ impl Intake {
                 self.hold(&file, reason, Cause::Content);
                 Ok(None)
             }
+            Ok(Entry { split: Some(ref split), decision: Decision::Replace, .. })
+                if let Some(reason) = self.unusable_version(&file, &split.bound().reader) =>
+            {
+                self.hold(&file, reason, Cause::Changed);
+                Ok(None)
+            }
             Ok(mut entry) => {
                 if let Some((split, proof)) = entry.split.as_mut().zip(entry.spooled.take()) {
                     split.spool(&self.budget.spool, proof)?;

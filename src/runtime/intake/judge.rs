@@ -250,6 +250,9 @@ impl Intake {
         let cut = resolution.is_none().then(|| self.cut_short(file, examined, beside)).flatten();
         let misfit = || Some((source.incompatibility(examined.survey.header())?, Cause::Content));
         Ok(match cut.or_else(misfit) {
+            Some((reason, cause @ Cause::CutShort(_))) if decision == Decision::Replace => {
+                Verdict::Held(reason.replace("--as-new", "--replace"), cause)
+            }
             Some((reason, cause)) => Verdict::Held(reason, cause),
             None => Verdict::Approved(decision, receipt, replaces),
         })

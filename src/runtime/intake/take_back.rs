@@ -88,6 +88,17 @@ impl Intake {
         self.spill_ledger().map(|()| step)
     }
 
+    /// Lets a withdrawn file count again. The file is taken to have left its path, so the next look finds
+    /// that it has returned.
+    pub fn undo_withdrawal(&mut self, key: &FileKey) -> Result<()> {
+        match self.ledger.link(key)? {
+            Some(link) if self.ledger.withdrawal(link.receipt)?.is_some() => {
+                self.mark_withdrawn(&key.source, link.receipt, Withdrawal::Removed)
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Notes that the file at a path was deleted, and withdraws it if that was its last path.
     pub fn note_deletion(&mut self, key: &FileKey) -> Result<Option<Admitted>> {
         let Some(link) = self.ledger.link(key)? else { return Ok(None) };

@@ -5,14 +5,17 @@
 //! version is a mere backup only if it is named like one.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use super::identify::Identified;
 use super::{Candidate, Examined, Intake};
+use crate::format::Reader;
 use crate::protocol::ReceiptId;
 use crate::protocol::arrival::{OnChange, OnDuplicate};
 use crate::protocol::decision::{Finding, Resolution, Reversal};
 use crate::protocol::ledger::{Disposition, Result, Withdrawal};
 use crate::protocol::rotation::{is_named_after, is_rotated};
+use crate::storage::sources::LazyInput;
 
 /// What the judge needs to know of a file's earlier versions.
 pub struct Lineage {
@@ -76,6 +79,35 @@ impl Intake {
             }
         }
         Ok(lineage)
+    }
+
+    /// Returns the reason to hold a new version whose every row would be rejected, since it would take
+    /// all good rows back. Reading stops at the first good row, and leaves any fault to the epoch.
+    pub(super) fn unusable_version(
+        &self,
+        file: &Candidate,
+        reader: &Arc<Reader>,
+    ) -> Option<String> {
+        let is_vouched =
+            file.is_replayed || self.holds.resolution(&file.key, &file.stamp).is_some();
+        if is_vouched || !self.has_corrections(file) {
+            return None;
+        }
+        let (input, mut cause) = (Arc::new(LazyInput::new(&file.location)), None);
+        for piece in 0..reader.pieces() {
+            let mut cursor = reader.open(piece, Some(input.clone()));
+            while let Some(parsed) = cursor.next_rows().ok()? {
+                if parsed.batch.rows > 0 {
+                    return None;
+                }
+                cause = cause.or(parsed.bad.into_iter().next().map(|row| row.reason));
+            }
+        }
+        Some(format!(
+            "it changed, and every row of the new version would be rejected ({}); if that is meant, run \
+             `joinflow resolve` with --replace",
+            cause?
+        ))
     }
 
     /// Finds another file in force that has this file's inode or content, and so was moved or copied

@@ -36,7 +36,10 @@ impl Withdrawals {
             return Ok((steps, keys));
         }
         for request in job.state()?.withdrawals(|name| !self.deferred.contains(name))? {
-            if let Some(id) = request.target(&intake.ledger)? {
+            if request.is_undo {
+                intake.undo_withdrawal(&request.key)?;
+                keys.push(request.key.clone());
+            } else if let Some(id) = request.target(&intake.ledger)? {
                 let source = job
                     .sources
                     .get(&request.key.source)
