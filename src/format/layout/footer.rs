@@ -155,6 +155,11 @@ fn readings(cell: &[u8]) -> [Option<Decimal>; 2] {
     [Style::Money, Style::MoneyComma].map(|style| Decimal::parse(Cell { bytes: cell, style }))
 }
 
+/// Gives the row's first cell, if that mixes letters and digits as an id does.
+fn code(row: &Row) -> Option<&[u8]> {
+    (row.kind(0) == CellKind::Code).then(|| row.cell(0))
+}
+
 /// Gives the columns in which a row has numbers.
 fn figures(row: &Row) -> impl Iterator<Item = usize> {
     row.cells().filter(|(_, cell)| readings(cell) != [None, None]).map(|(column, _)| column)
@@ -220,6 +225,8 @@ pub(in crate::format) struct TotalsCheck {
     full_columns: Vec<usize>,
     /// The columns that a last row of figures leaves empty, while every row so far fills them.
     filled_columns: Vec<usize>,
+    /// The last row of data starts with this code, such as `INV-7`.
+    last_code: Option<Vec<u8>>,
     rows: u64,
     has_blank_lines: bool,
     /// Whether a row of data is labelled as a total, which makes that word an ordinary value.
@@ -288,8 +295,7 @@ impl TotalsCheck {
             sums: summed.into_iter().map(|column| (column, [Sum::NONE; 2])).collect(),
             full_columns: all(totals.iter().flat_map(|row| gaps(row)).collect()),
             filled_columns,
-            rows: 0,
-            has_blank_lines: false,
+            last_code: None, rows: 0, has_blank_lines: false,
             label_is_data: false,
             leading: None,
             inner_totals: Vec::new(),
@@ -318,7 +324,9 @@ impl TotalsCheck {
             && (row.after_blank && !self.has_blank_lines
                 || self.has_gap(row)
                 || row.line == self.last_figure && !self.filled_columns.is_empty());
-        let may_be_total = label.says_total() || is_apart && row.line == self.last_figure;
+        // A row with an id of its own is a record, however sparse its other cells are.
+        let has_own_code = code(row).zip(self.last_code.as_deref()).is_some_and(|(own, last)| own != last);
+        let may_be_total = label.says_total() || is_apart && row.line == self.last_figure && !has_own_code;
         if may_be_total && self.adds_up(row, label) {
             self.footer.skipped.push(row.line);
             if is_surely_total || label == Label::Total && !may_name_a_firm(row) {
@@ -372,6 +380,7 @@ impl TotalsCheck {
         self.filled_columns.retain(|&column| !row.cell(column).is_empty());
         self.has_blank_lines |= row.after_blank && self.rows > 0;
         self.label_is_data |= label == Label::Total;
+self.last_code = code(row).map(<[u8]>::to_vec);
         self.rows += 1;
     }
 
