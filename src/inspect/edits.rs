@@ -31,7 +31,7 @@ pub fn fit_state(job: &Job, manifest: &mut Manifest) -> Result<Arc<Plan>> {
     job.refuse(
         [
             layout_conflicts(job, &plan, manifest),
-            edits::missing_columns(&plan, manifest),
+            edits::conflicts_with_stored_rows(&plan, manifest),
             against_files(job, &plan, manifest)?,
         ]
         .concat(),

@@ -56,7 +56,7 @@ enum Action {
     /// Passes a changing table only when the sink writes all of it.
     Snapshot,
     Gather,
-    Write(SinkWriter),
+    Write(Box<SinkWriter>),
 }
 
 struct Task {
@@ -80,7 +80,7 @@ impl Chain {
         let mut chain = Self::default();
         for outlet in Outlet::ALL {
             let actions = match (&plan.ops[node], outlet) {
-                (Op::Sink(_), Outlet::Main) => vec![Action::Write(SinkWriter::default())],
+                (Op::Sink(_), Outlet::Main) => vec![Action::Write(Box::default())],
                 (op, Outlet::Main) => output_actions(node, op),
                 _ => vec![Action::Fanout(Edge { node, outlet })],
             };
@@ -204,11 +204,8 @@ fn input_actions(node: usize, op: &Op, slot: usize, worker: Worker) -> Vec<Actio
         Op::Distinct { .. } | Op::Recompute { .. } => exchange(Port::Main, Route::Owner),
         Op::Aggregate { .. } => vec![Action::Combine],
         Op::Sink(sink) => {
-            let last = if sink.is_gathered {
-                Action::Gather
-            } else {
-                Action::Write(SinkWriter::default())
-            };
+            let last =
+                if sink.is_gathered { Action::Gather } else { Action::Write(Box::default()) };
             match sink.output_mode {
                 OutputMode::Complete if sink.stored.is_none() => vec![Action::Snapshot, last],
                 OutputMode::Update => {

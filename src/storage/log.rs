@@ -16,7 +16,7 @@ use crate::protocol::outputs::Token;
 
 const MAGIC: &[u8; 8] = b"joinflow";
 /// Files of every earlier version are read too.
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 const HEADER_LEN: usize = 12;
 /// A record's length and its checksum.
 const FRAME_LEN: usize = 16;

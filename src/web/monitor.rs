@@ -123,9 +123,7 @@ impl Monitor {
         if self.has_state() {
             return joinflow::status(&self.job.topology, &self.job.settings);
         }
-        let mut status = Status::default();
-        status.running = true;
-        Ok(status)
+        Ok(Status { running: true, ..Status::default() })
     }
 
     pub fn keep_sampling(&self) {

@@ -162,7 +162,7 @@ fn any_other_last_row_is_data_or_rejected() {
         ("name,amt\na,1\nb,2\n,3\n", "3,6"),
         ("name,amt\na,1\nb,2\nc,3\nd,4\n,11\n", "5,21"),
         ("name,amt\nAlien,10\nTotal Recall,20\n", "2,30"),
-("id,qty,amt\nr1,1,3\nr2,2,5\nr3,,8\n", "3,16"),
+        ("id,qty,amt\nr1,1,3\nr2,2,5\nr3,,8\n", "3,16"),
     ] {
         sums_to(text, "", expected);
     }

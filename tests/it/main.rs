@@ -16,8 +16,8 @@ mod check;
 mod cluster;
 #[cfg(feature = "cluster")]
 mod cluster_recovery;
-mod corrections;
 mod command_sink;
+mod corrections;
 mod dashboard;
 mod dashboard_page;
 mod delta;
@@ -63,6 +63,7 @@ mod soak;
 mod sql;
 mod sql_watch;
 mod stored_state;
+mod stored_tables;
 mod styles;
 mod support;
 mod table_nodes;

@@ -1,7 +1,7 @@
 //! Resumes from the state that earlier versions wrote, which `tests/samples/` keeps.
 //!
 //! A sample is never made again. For a new format version, add one with
-//! `JOINFLOW_NEW_SAMPLE=format-2 cargo test --test it stored_state -- --ignored`.
+//! `JOINFLOW_NEW_SAMPLE=format-N cargo test --test it stored_state -- --ignored`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -54,7 +54,7 @@ const TICKS: usize = 1500;
 const ORDERS: &str = "id,user,at,amount\n";
 const USERS: &str = "user,since,city\n";
 
-fn samples() -> PathBuf {
+pub fn samples() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/samples")
 }
 
@@ -138,7 +138,9 @@ fn the_files_of_a_format_1_state_are_known_by_their_content() {
 fn add_a_sample() {
     let sample = samples().join(std::env::var("JOINFLOW_NEW_SAMPLE").unwrap());
     assert!(!sample.exists(), "{} must stay as it is", sample.display());
-    for (name, memory) in [("in-memory", "1GiB"), ("cold", "1")] {
+    for (name, memory) in [("in-memory", "1GiB"), ("spilled", "1")] {
         copy_folder(&first_half(memory).path(""), &sample.join(name));
+        let tables = crate::stored_tables::first_half(memory);
+        copy_folder(&tables.path(""), &sample.join(format!("tables-{name}")));
     }
 }

@@ -295,7 +295,9 @@ impl TotalsCheck {
             sums: summed.into_iter().map(|column| (column, [Sum::NONE; 2])).collect(),
             full_columns: all(totals.iter().flat_map(|row| gaps(row)).collect()),
             filled_columns,
-            last_code: None, rows: 0, has_blank_lines: false,
+            last_code: None,
+            rows: 0,
+            has_blank_lines: false,
             label_is_data: false,
             leading: None,
             inner_totals: Vec::new(),
@@ -325,8 +327,10 @@ impl TotalsCheck {
                 || self.has_gap(row)
                 || row.line == self.last_figure && !self.filled_columns.is_empty());
         // A row with an id of its own is a record, however sparse its other cells are.
-        let has_own_code = code(row).zip(self.last_code.as_deref()).is_some_and(|(own, last)| own != last);
-        let may_be_total = label.says_total() || is_apart && row.line == self.last_figure && !has_own_code;
+        let has_own_code =
+            code(row).zip(self.last_code.as_deref()).is_some_and(|(own, last)| own != last);
+        let may_be_total =
+            label.says_total() || is_apart && row.line == self.last_figure && !has_own_code;
         if may_be_total && self.adds_up(row, label) {
             self.footer.skipped.push(row.line);
             if is_surely_total || label == Label::Total && !may_name_a_firm(row) {
@@ -380,7 +384,7 @@ impl TotalsCheck {
         self.filled_columns.retain(|&column| !row.cell(column).is_empty());
         self.has_blank_lines |= row.after_blank && self.rows > 0;
         self.label_is_data |= label == Label::Total;
-self.last_code = code(row).map(<[u8]>::to_vec);
+        self.last_code = code(row).map(<[u8]>::to_vec);
         self.rows += 1;
     }
 

@@ -44,7 +44,7 @@ pub fn fit(plan: &Plan, manifest: &mut Manifest) -> Result<(), Problems> {
 
 /// Refuses an edit that needs what the stored rows lack: a column, or their order. The plan must be
 /// the one for the columns that are known.
-pub fn missing_columns(plan: &Plan, manifest: &Manifest) -> Vec<Problem> {
+pub fn conflicts_with_stored_rows(plan: &Plan, manifest: &Manifest) -> Vec<Problem> {
     [changes::missing_columns(plan, manifest), retained::order_conflicts(plan, manifest)].concat()
 }
 

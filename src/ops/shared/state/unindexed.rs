@@ -31,16 +31,62 @@ pub struct UnindexedRows {
     is_rearranged: bool,
 }
 
-#[derive(Default)]
-struct Bucket {
+/// A bucket's blocks grow to this size. A single vector would be copied to fresh pages as it grew.
+const BLOCK_BYTES: usize = 32 << 10;
+
+struct RowBlock {
     /// Each row is an item, as in a [`Chunk`].
     rows: Vec<u8>,
-    count: usize,
     /// The rows before this offset are in the log.
     saved: usize,
+}
+
+#[derive(Default)]
+struct Bucket {
+    blocks: Vec<RowBlock>,
+    count: usize,
+    bytes: usize,
     /// A removal has a position, a time and a key's hash. It cancels the row at that position which
     /// arrived before that time, so the order within an epoch does not matter.
     removals: Vec<u8>,
+}
+
+impl Bucket {
+    /// Returns the row's size, and the block that has it.
+    #[inline]
+    fn push(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> (usize, &mut RowBlock) {
+        const ROOM: usize = 192;
+        if self.blocks.last().is_none_or(|block| block.rows.capacity() - block.rows.len() < ROOM) {
+            let rows =
+                Vec::with_capacity(self.bytes.next_power_of_two().clamp(4 * ROOM, BLOCK_BYTES));
+            self.blocks.push(RowBlock { rows, saved: 0 });
+        }
+        let block = self.blocks.last_mut().expect("a block has just been made");
+        let before = block.rows.len();
+        Chunk::write_item(&mut block.rows, write);
+        (self.count, self.bytes) = (self.count + 1, self.bytes + block.rows.len() - before);
+        (block.rows.len() - before, block)
+    }
+}
+
+impl RowBlock {
+    /// Keeps the rows that pass `test`, and returns how many did not.
+    fn retain(&mut self, test: impl Fn(&[u8]) -> bool) -> usize {
+        let (mut at, mut end, mut dropped, saved) = (0, 0, 0, std::mem::take(&mut self.saved));
+        while let Some(row) = Chunk::places(&self.rows[at..]).take(1).last() {
+            if test(&self.rows[at + row.start..]) {
+                self.rows.copy_within(at..at + row.end, end);
+                end += row.end;
+                self.saved = if at < saved { end } else { self.saved };
+            } else {
+                dropped += 1;
+            }
+            at += row.end;
+        }
+        self.rows.truncate(end);
+        self.rows.shrink_to(2 * end);
+        dropped
+    }
 }
 
 /// A search for the rows of some keys. It may also give a row whose key only has the same hash.
@@ -49,7 +95,8 @@ pub struct KeyScan {
     hashes: Vec<u64>,
     /// Only rows that arrived before this time are wanted.
     before: Micros,
-    /// The search has come this far in its current bucket.
+    /// The search has come to this block of its current bucket, and to this offset in it.
+    block: usize,
     offset: usize,
 }
 
@@ -57,7 +104,7 @@ impl KeyScan {
     pub fn new(mut hashes: Vec<u64>, before: Micros) -> Self {
         hashes.sort_unstable_by_key(|&hash| (bucket(hash), hash));
         hashes.dedup();
-        Self { hashes, before, offset: 0 }
+        Self { hashes, before, block: 0, offset: 0 }
     }
 }
 
@@ -90,15 +137,17 @@ impl UnindexedRows {
         usize::from(*place) - 1
     }
 
-    /// A bucket's vector has room to grow, but the system backs only the pages in use.
+    /// Each bucket's last block has room to grow.
     pub fn footprint(&self) -> usize {
-        self.bytes / 2 * 3 + 2 * self.unsaved_removals.len()
+        self.bytes
+            + self.bytes.min(self.buckets.len() * BLOCK_BYTES)
+            + 2 * self.unsaved_removals.len()
     }
 
     pub fn live_bytes(&self) -> usize {
         let live = |bucket: &Bucket| {
             let rows = bucket.count.saturating_sub(bucket.removals.len() / (self.id_len() + 8));
-            bucket.rows.len() * rows / bucket.count.max(1)
+            bucket.bytes * rows / bucket.count.max(1)
         };
         self.buckets.iter().map(live).sum()
     }
@@ -107,13 +156,8 @@ impl UnindexedRows {
         self.layout.note_lacks(batch, &mut self.lacks);
         for row in rows.iter().map(|&row| row as usize) {
             let place = self.place(keys.hashes[row]);
-            let bucket = &mut self.buckets[place];
-            let before = bucket.rows.len();
-            Chunk::write_item(&mut bucket.rows, |out| {
-                self.layout.write(out, batch, keys, row, now)
-            });
-            bucket.count += 1;
-            self.bytes += bucket.rows.len() - before;
+            self.bytes +=
+                self.buckets[place].push(|out| self.layout.write(out, batch, keys, row, now)).0;
         }
     }
 
@@ -148,21 +192,14 @@ impl UnindexedRows {
         for (position, time) in removals.chunks(id_len + 8).map(split) {
             removed_at.entry(position).and_modify(|last| *last = time.max(*last)).or_insert(time);
         }
-        let (mut at, mut end, saved) = (0, 0, std::mem::take(&mut bucket.saved));
-        while let Some(row) = Chunk::places(&bucket.rows[at..]).take(1).last() {
-            let (position, arrival) = split_id(&bucket.rows[at + row.start..], id_len);
-            if removed_at.get(position).is_some_and(|&time| arrival < time) {
-                bucket.count -= 1;
-            } else {
-                bucket.rows.copy_within(at..at + row.end, end);
-                end += row.end;
-                bucket.saved = if at < saved { end } else { bucket.saved };
-            }
-            at += row.end;
-        }
-        self.bytes -= bucket.rows.len() - end + removals.len();
-        bucket.rows.truncate(end);
-        bucket.rows.shrink_to(2 * end);
+        let is_live = |row: &[u8]| {
+            let (position, arrival) = split_id(row, id_len);
+            removed_at.get(position).is_none_or(|&time| arrival >= time)
+        };
+        bucket.count -= bucket.blocks.iter_mut().map(|block| block.retain(is_live)).sum::<usize>();
+        bucket.blocks.retain(|block| !block.rows.is_empty());
+        let left = bucket.blocks.iter().map(|block| block.rows.len()).sum();
+        self.bytes -= std::mem::replace(&mut bucket.bytes, left) - left + removals.len();
     }
 
     /// Returns the next batch of a search. A row that is added or removed during the search may be
@@ -172,16 +209,20 @@ impl UnindexedRows {
         'batch: while let Some(&last) = scan.hashes.last() {
             let first = scan.hashes.partition_point(|&hash| bucket(hash) < bucket(last));
             if let Some(place) = usize::from(self.places[bucket(last)]).checked_sub(1) {
-                if scan.offset == 0 {
+                if (scan.block, scan.offset) == (0, 0) {
                     self.apply_removals(place);
                 }
-                let (wanted, rest) =
-                    (&scan.hashes[first..], &self.buckets[place].rows[scan.offset..]);
-                for row in Chunk::places(rest) {
-                    let body = &rest[row.clone()];
-                    let hash = keys::hash(cells::split(&body[id_len..]).0);
-                    if wanted.binary_search(&hash).is_ok() && split_id(body, id_len).1 < scan.before
-                    {
+                let wanted = &scan.hashes[first..];
+                for block in &self.buckets[place].blocks[scan.block..] {
+                    let rest = &block.rows[scan.offset..];
+                    for row in Chunk::places(rest) {
+                        let body = &rest[row.clone()];
+                        let hash = keys::hash(cells::split(&body[id_len..]).0);
+                        if wanted.binary_search(&hash).is_err()
+                            || split_id(body, id_len).1 >= scan.before
+                        {
+                            continue;
+                        }
                         Chunk::write_item(&mut bytes, |out| out.extend(body));
                         rows += 1;
                         if rows == BATCH_ROWS || bytes.len() >= BATCH_BYTES {
@@ -189,10 +230,11 @@ impl UnindexedRows {
                             break 'batch;
                         }
                     }
+                    (scan.block, scan.offset) = (scan.block + 1, 0);
                 }
             }
             scan.hashes.truncate(first);
-            scan.offset = 0;
+            scan.block = 0;
         }
         bytes.reserve(Block::PADDING);
         (rows > 0).then(|| self.layout.read_chunk(Chunk { bytes, lacks: self.lacks.clone() }))
@@ -210,22 +252,16 @@ impl UnindexedRows {
             if whole || removals.len() / removal_len > count / 4 {
                 self.apply_removals(place);
             }
-            let bucket = &mut self.buckets[place];
-            let mut rest = &bucket.rows[if whole { 0 } else { bucket.saved }..];
-            while !rest.is_empty() {
-                let fills = |end: &usize| record.len() + end >= BATCH_BYTES;
-                let end = Some(rest.len())
-                    .filter(fills)
-                    .and_then(|_| Chunk::places(rest).map(|row| row.end).find(fills));
-                record.extend_from_slice(
-                    rest.split_off(..end.unwrap_or(rest.len())).unwrap_or_default(),
-                );
-                if end.is_some() {
+            // Rows are added at the end, so all blocks before a saved one are saved too.
+            let blocks = self.buckets[place].blocks.iter_mut().rev();
+            for block in blocks.take_while(|block| whole || block.saved < block.rows.len()) {
+                record.extend_from_slice(&block.rows[if whole { 0 } else { block.saved }..]);
+                block.saved = block.rows.len();
+                if record.len() >= BATCH_BYTES {
                     write(&record)?;
                     record.truncate(lead_len);
                 }
             }
-            bucket.saved = bucket.rows.len();
         }
         if record.len() > lead_len {
             write(&record)?;
@@ -255,10 +291,8 @@ impl UnindexedRows {
             let hash = keys::hash(key);
             if is_owned(hash) {
                 let (body, place) = (mapping.apply(body, id_len), self.place(hash));
-                let bucket = &mut self.buckets[place];
-                Chunk::write_item(&mut bucket.rows, |out| out.extend_from_slice(&body));
-                self.bytes += bucket.rows.len() - bucket.saved;
-                (bucket.count, bucket.saved) = (bucket.count + 1, bucket.rows.len());
+                let (bytes, block) = self.buckets[place].push(|out| out.extend_from_slice(&body));
+                (self.bytes, block.saved) = (self.bytes + bytes, block.rows.len());
             }
         }
         Ok(())
@@ -273,4 +307,63 @@ impl UnindexedRows {
 /// Splits the id at the start of `bytes` into its position and its time.
 fn split_id(bytes: &[u8], id_len: usize) -> (&[u8], Micros) {
     (&bytes[..id_len - 8], Micros::from_le_bytes(array(bytes, id_len - 8)))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::data::Batch;
+    use crate::ops::shared::keys::Keys;
+
+    fn keyed(rows: &[(u64, u8)]) -> Keyed {
+        let positions = vec![Arc::new(rows.iter().map(|row| row.0).collect())];
+        let keys = Keys::from_text(rows.iter().map(|row| Some([row.1])).collect());
+        Keyed { batch: Batch { rows: rows.len(), positions, ..Batch::default() }, keys }
+    }
+
+    #[test]
+    fn searches_and_logs_agree_with_a_map_of_the_live_rows() {
+        let layout =
+            Layout { width: 0, columns: Vec::new(), position_words: 1, has_arrival_time: true };
+        let (mut rng, mut model, mut log) =
+            (fastrand::Rng::with_seed(1), BTreeMap::new(), Vec::new());
+        let mut rows = UnindexedRows::new(layout.clone());
+        for now in 1..40 {
+            let share = rng.u8(..);
+            let gone = Vec::from_iter(model.extract_if(.., |_, _| rng.u8(..) < share));
+            let mut new = Vec::from_iter(
+                (0..9000).filter(|at| !model.contains_key(at)).map(|at| (at, rng.u8(..2))),
+            );
+            new.truncate(rng.usize(..6000));
+            model.extend(new.iter().copied());
+            rows.insert(&keyed(&new), &Vec::from_iter(0..new.len() as u32), now);
+            rows.remove(&keyed(&gone), &Vec::from_iter(0..gone.len() as u32), now);
+
+            let (key, mut found) = (rng.u8(..2), Vec::new());
+            let mut scan = KeyScan::new(vec![keys::hash(&[key])], Micros::MAX);
+            while let Some(some) = rows.next_rows(&mut scan) {
+                found.extend(some.batch.positions[0].iter().copied());
+            }
+            found.sort_unstable();
+            assert_eq!(
+                found,
+                Vec::from_iter(model.iter().filter(|row| *row.1 == key).map(|row| *row.0))
+            );
+
+            let whole = rng.u8(..8) == 0;
+            log.retain(|_| !whole);
+            let mut write = |record: &[u8]| {
+                log.push(record[1..].to_vec());
+                Ok(())
+            };
+            rows.save(0, whole, &mut write).unwrap();
+            if rng.u8(..4) == 0 {
+                rows = UnindexedRows::new(layout.clone());
+                log.iter().for_each(|record| rows.restore(record, None).unwrap());
+            }
+        }
+    }
 }

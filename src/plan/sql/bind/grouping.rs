@@ -65,7 +65,7 @@ impl Binder<'_> {
                     let index = grouping.index(key);
                     grouping.sets[0].push(index);
                 }
-                return Ok(Some(grouping).filter(|it| !it.is_empty()));
+                Ok(Some(grouping).filter(|it| !it.is_empty()))
             }
             GroupByExpr::Expressions(exprs, modifiers) if modifiers.is_empty() => {
                 for expr in exprs {

@@ -44,8 +44,8 @@ fn sql_type(storage: StorageType) -> String {
     let name = match storage {
         StorageType::Integer { bits, is_signed } => match bits + u8::from(!is_signed) {
             ..=16 => "smallint",
-            ..=32 => "integer",
-            ..=64 => "bigint",
+            17..=32 => "integer",
+            33..=64 => "bigint",
             _ => "numeric(20,0)",
         },
         // A decimal of no known size keeps each value's own scale.

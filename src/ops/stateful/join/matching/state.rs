@@ -12,7 +12,7 @@ use crate::ops::operator::{
     Checkpoint, Emit, Epoch, InputKind, OpError, Port, RecordWriter, Summary, Worker,
 };
 use crate::ops::shared::keys::Keyed;
-use crate::ops::shared::state::{Chunk, Duplicates, HashTable, Ref, Replay, Store};
+use crate::ops::shared::state::{Chunk, Duplicates, Ref, Replay, Store};
 use crate::ops::stateful::join::spec::{JoinSpec, Match};
 
 pub struct JoinState {
