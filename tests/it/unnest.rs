@@ -74,5 +74,5 @@ fn misuse_is_explained() {
     unnested(ORDERS, "select = 'unnest(id + 1)'", "").exits(2).says(&["JSON arrays"]);
     unnested(ORDERS, "select = 'unnest(itms)'", "").exits(2).says(&["did you mean `items`"]);
     let largest = "aggregate.last = { input = 'm', select = 'max(tags)' }";
-    unnested(ORDERS, "select = 'unnest(tags)'", largest).exits(2).says(&["CAST"]);
+    unnested(ORDERS, "select = 'unnest(tags)'", largest).exits(3).says(&["have no order", "CAST"]);
 }

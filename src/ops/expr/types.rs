@@ -3,10 +3,11 @@
 
 use jiff::tz::TimeZone;
 
+use super::kernel::{OVERFLOW, binary};
 use super::node::Op;
 use super::zone::Zone;
 use super::{Expr, ExprError};
-use crate::data::{Column, Scalar, Type};
+use crate::data::{Column, Date, Scalar, Type};
 
 impl Expr {
     /// Reads text as `to`, or widens to it; any other type is a mistake.
@@ -58,8 +59,20 @@ impl Expr {
         let (Op::Cast(_), [text]) = (base.op(), base.args()) else { return None };
         let is_sum = self.ty() == Type::Decimal && matches!(kernel.name.as_str(), "+" | "-");
         let text = Some(text).filter(|text| is_sum && text.origin().is_some())?;
-        let args = vec![text.clone().converted(Type::Date).ok()?, days.clone()];
-        super::functions::call(&kernel.name, args).ok()
+        let sign = if kernel.name == "+" { 1 } else { -1 };
+        text.clone().converted(Type::Date).ok()?.plus_days(days.clone(), sign).ok()
+    }
+
+    /// Adds whole days to a date, or subtracts them if `sign` is -1.
+    pub(super) fn plus_days(self, days: Self, sign: i64) -> Result<Self, ExprError> {
+        Ok(binary(
+            format!("days {sign}"),
+            [self, days.implied(Type::Integer)?],
+            move |date: Date, days: i64| {
+                Date::from_days(days.saturating_mul(sign).saturating_add(date.0.into()))
+                    .ok_or(OVERFLOW)
+            },
+        ))
     }
 
     /// Gives the value of a constant that can be read as a `T`.

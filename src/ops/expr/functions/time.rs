@@ -114,13 +114,7 @@ fn add_days(date: Expr, days: Expr, sign: i64) -> Bound {
     if date.ty() != Type::Date {
         return Err(needs_interval());
     }
-    Ok(binary(
-        format!("days {sign}"),
-        [date, days.implied(Type::Integer)?],
-        move |date: Date, days: i64| {
-            Date::from_days(days.saturating_mul(sign).saturating_add(date.0.into())).ok_or(OVERFLOW)
-        },
-    ))
+    date.plus_days(days, sign)
 }
 
 fn make_date(name: &str, args: Vec<Expr>) -> Bound {
