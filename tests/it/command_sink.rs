@@ -41,6 +41,17 @@ fn a_program_gets_each_commit_and_its_arguments_as_written() {
 }
 
 #[test]
+fn a_rebuild_that_leaves_no_rows_still_starts_a_new_series() {
+    let project = project(TOPOLOGY, SCRIPT);
+    project.write("in/1.csv", "n\n1\n").once(&[]).exits(0);
+    project.joinflow(&["withdraw", "t.toml", "in/1.csv"]).exits(3);
+    project.once(&["--rebuild"]).exits(0);
+    let mut commits = received(&project);
+    commits.sort();
+    assert_eq!(commits, ["", "{\"n\":\"1\"}\n"]);
+}
+
+#[test]
 fn while_the_program_fails_status_says_why_and_one_commit_is_staged() {
     let project = project(TOPOLOGY, SCRIPT);
     let watching = project.watch();

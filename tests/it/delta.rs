@@ -129,3 +129,16 @@ fn the_parts_of_all_processes_make_one_version() {
         );
     }
 }
+
+#[test]
+fn a_table_that_is_removed_under_watch_does_not_go_on_with_only_the_new_rows() {
+    let project = project("format = 'delta'");
+    let mut watching = project.watch();
+    project.wait("in/1.csv").exits(0);
+    fs::remove_dir_all(project.path("out/_delta_log")).unwrap();
+    project.move_in("in/2.csv", "n,shop\n2,b\n");
+    crate::support::watch::until(|| watching.has_ended(), true);
+    watching.end().says(&["--rebuild"]);
+    project.once(&["--rebuild"]).exits(0);
+    assert_eq!(read(&project).1, rows(&["1|\"a\"", "2|\"b\""]));
+}

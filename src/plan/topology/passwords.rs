@@ -1,18 +1,18 @@
-//! Hides the passwords of connection strings in a topology's text, which the state stores and messages
-//! quote. Each byte becomes a `*`, so every span still fits. This goes by the text alone, since the
-//! message about a topology that does not parse quotes it too.
+//! Hides the passwords of connection strings and commands in a topology's text, which the state stores
+//! and messages quote. Each byte becomes a `*`, so every span still fits. This goes by the text alone,
+//! since the message about a topology that does not parse quotes it too.
 
 use regex::bytes::Regex;
 
-const CONNECTION: &str = r#"(?-u)postgres["']?\s*=\s*(?s:""".*?"""|'''.*?''')|postgres.*"#;
+const CONNECTION: &str = r#"(?-u)postgres["']?\s*=\s*(?s:""".*?"""|'''.*?''')|postgres.*|command["']?\s*=\s*\[(?s:.*?)["'][\s,]*\]"#;
 /// In each pattern, the group that matches is the password.
 const PASSWORDS: [&str; 2] = [
-    r#"(?-u)://(?:\$\{[^}\n]*\}|[^:/\s$"])*:((?:\\.|[^\s"\\])*)@"#,
-    r#"(?-u)password\s*=\s*(?:'((?:\\+.|[^'\\\n])*)'|((?:\\.|[^\s"\\])*[^\s"',}\\]))"#,
+    r#"(?-u)://(?:\$\{[^}\n]*\}|\$[^{:\s]|[^:/\s$"])*:((?:\\.|[^\s"\\])*|[^\n"'\\]*)@"#,
+    r#"(?-u)password\s*=\s*(?:'((?:\\+.|[^'\\\n])*)'|((?:\\.|[^\s"\\])*[^\s"',}\]\\]))"#,
 ];
 
 pub fn hide(text: &str) -> String {
-    if !text.contains("postgres") {
+    if !text.contains("postgres") && !text.contains("command") {
         return text.into();
     }
     let compile = |pattern| Regex::new(pattern).expect("the pattern is valid");
@@ -49,6 +49,11 @@ mod tests {
             (
                 "postgres = \"postgres://h:1/d?password=pw",
                 "postgres = \"postgres://h:1/d?password=**",
+            ),
+            ("postgres = 'postgres://a$b:p w@h/d'", "postgres = 'postgres://a$b:***@h/d'"),
+            (
+                "command = ['load',\n 'mysql://u:pw@h', 'password=pw']\nwhere = 'password = 1'",
+                "command = ['load',\n 'mysql://u:**@h', 'password=**']\nwhere = 'password = 1'",
             ),
             ("postgres = 'postgres://u@h:1/d'\nwhere = 'password = 1'", ""),
         ] {

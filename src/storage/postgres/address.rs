@@ -83,7 +83,9 @@ impl Address {
         let (host, port) = (first("host"), first("port"));
         let database = keys.get("dbname").unwrap_or(&user).clone();
         let server = format!("{}:{}", keys["host"], keys["port"]);
-        let is_local = keys["host"].split(',').all(|host| host.starts_with('/'));
+        // With `hostaddr`, the connection goes over the network whatever `host` says.
+        let is_local = !keys.contains_key("hostaddr")
+            && keys["host"].split(',').all(|host| host.starts_with('/'));
         let file = keys.remove("passfile").map(Into::into);
         let mut config = config_of(&keys)?;
         config.ssl_mode(if is_local { SslMode::Disable } else { mode });

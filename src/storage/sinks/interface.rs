@@ -70,6 +70,11 @@ pub trait Sink: Send + Sync {
         self.destination().staging.contains(&publication.staged)
     }
 
+    /// Whether the sink must hear of a rebuild even if that leaves no rows, so that it can drop the old ones.
+    fn needs_empty_rebuild(&self) -> bool {
+        false
+    }
+
     /// Whose output the sink holds, and up to which commit. A sink that keeps none holds nobody's.
     fn last_published(&self) -> Result<Published> {
         Ok(Published::Nothing)

@@ -212,7 +212,9 @@ impl Outputs {
         // A table that loses its last row must show that, even while a source has yet to give its columns.
         let was_written = next.sinks.get(&sink.name).is_some_and(|state| state.table.is_some());
         let has_columns = plan.sink(node).is_known || was_written;
-        let files = output.finish(has_columns && (displaced.is_some() || is_refreshed))?;
+        let starts_anew = self.replaces_output && output.sink.needs_empty_rebuild();
+        let files =
+            output.finish(starts_anew || has_columns && (displaced.is_some() || is_refreshed))?;
         if displaced.map_or(is_refreshed && self.tables.is_altered(node, next)?, |it| {
             it == Published::Unmarked
         }) {

@@ -24,8 +24,8 @@ const FILE_KEYS: &[&str] = &["format", "compression", "header", "delimiter", "ex
 
 pub const KIND: KeyedKind = KeyedKind { syntax: SinkSyntax::new(KEY, FILE_KEYS, read), open };
 
-/// The sink is named by its node. So its arguments, which may be secret, stay out of the state, and a
-/// commit that is waiting goes to the program as it has been mended.
+/// The sink is named by its node. So the values of its variables, which may be secret, stay out of the state,
+/// and a commit that is waiting goes to the program as it has been mended.
 fn read(table: &mut KeyReader, variables: Variables) -> Option<SinkTarget> {
     let written = table.texts(KEY)?;
     let mut words = Vec::new();
@@ -88,6 +88,10 @@ impl Sink for Command {
     fn stage(&self, output: &Output) -> Result<Arc<dyn Staging>> {
         let action = |_| Action::Print { preamble: Vec::new() };
         Ok(EncodedFiles::start(&self.destination, output, Framing::default(), action))
+    }
+
+    fn needs_empty_rebuild(&self) -> bool {
+        true
     }
 
     fn deliver(&self, delivery: &Delivery) -> Result<()> {

@@ -62,6 +62,17 @@ impl Delta {
         Error::Unwritable { place: self.destination.name.clone(), reason }
     }
 
+    fn require_own_rows(&self, log: &Log) -> Result<()> {
+        match transaction::has_foreign_rows(log)? {
+            true => Err(self.refusal(
+                "the table holds rows that joinflow did not write; choose another path, or replace \
+                 them with `watch --rebuild`"
+                    .into(),
+            )),
+            false => Ok(()),
+        }
+    }
+
     /// Moves the files that are still staged into the table's folder, durably.
     fn move_files(&self, transaction: &Transaction) -> Result<()> {
         let (staging, mut folders) = (&self.destination.staging, BTreeSet::new());
@@ -87,6 +98,9 @@ impl Delta {
         for _ in 0..TRIES {
             if change.has_lost_its_base(&log.table, token) {
                 return Ok(false);
+            }
+            if !token.of_watch {
+                self.require_own_rows(log)?;
             }
             let mut entries = change.signature(by, now);
             entries.extend(change.redefinition(&log.table, now).map_err(|it| self.refusal(it))?);
@@ -160,7 +174,12 @@ impl Sink for Delta {
         if steps.is_empty() && is_defined() {
             return Ok(steps);
         }
+        let had_commits = locked(&self.log).table.last_commit(token).is_some();
         let (log, mut listed) = (self.current_log()?, Vec::new());
+        // New rows alone would look like the whole table. The next start sees what it lacks.
+        if had_commits && log.table.last_commit(token).is_none() {
+            return Err(Error::Disrupted(format!("{} has been removed", self.destination.name)));
+        }
         for step in steps {
             match step.action {
                 Action::Rename(Some(path)) => change.added.push((step.staged, path)),
@@ -235,14 +254,7 @@ impl Sink for Delta {
     }
 
     fn require_replaceable(&self) -> Result<()> {
-        match transaction::has_foreign_rows(&*self.current_log()?)? {
-            true => Err(self.refusal(
-                "the table holds rows that joinflow did not write; choose another path, or replace \
-                 them with `watch --rebuild`"
-                    .into(),
-            )),
-            false => Ok(()),
-        }
+        self.require_own_rows(&*self.current_log()?)
     }
 
     fn parts(&self) -> Result<Vec<(Location, Token)>> {

@@ -194,9 +194,8 @@ impl<'a> Transaction<'a> {
 
     /// Leaves an empty table with the commit's columns.
     fn clear(&mut self, commit: &MirrorCommit) -> Result<Vec<Written>> {
-        if self.mark.is_none() {
-            self.count_own_rows()?;
-        }
+        // Someone may have added rows since the job started.
+        self.count_own_rows()?;
         let Self { session, table, marks, mark, .. } = self;
         marks.forget_dropped_tables(session)?;
         if self.kind.is_none() {
