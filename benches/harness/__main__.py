@@ -16,7 +16,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from . import ageing, arrivals, bucket, corrections, live, page, suite
+from . import ageing, arrivals, bucket, corrections, growth, live, page, suite
 from .batch import Batches
 from .bench import Bench
 from .catalog import ROOT, BenchError, Shape, load_datasets, load_shapes
@@ -95,6 +95,8 @@ def measure(bench: Bench, shape: Shape, batches: Batches) -> Result:
     peers = shape.peers if batches.with_peers else []
     if shape.measure == "corrections":
         return corrections.measure(bench, shape, peers, batches.digests)
+    if shape.measure == "growth":
+        return growth.measure(bench, shape, peers, batches.digests)
     if shape.measure == "arrivals":
         return arrivals.measure(bench, shape, peers, batches.digests)
     if shape.queries:

@@ -22,13 +22,11 @@ class Digest:
 
 
 def digest_of(out: Path, shape: Shape, keep_in: Path) -> Digest:
-    # Only the log of a Delta table says where its files are.
-    files = [out] if shape.output == "delta" else visible_files(out)
-    if not files:
+    if not visible_files(out):
         raise BenchError(f"{out} holds no output")
     is_inexact = any(shape.inexact_columns(peer) for peer in shape.peers)
     cells = str(keep_in / f"{uuid.uuid4().hex}.parquet") if is_inexact else ""
-    job = job_command("digest", shape=asdict(shape), files=files, inexact_cells=cells)
+    job = job_command("digest", shape=asdict(shape), out=out, inexact_cells=cells)
     return Digest(**json.loads(run(job).stdout), inexact_cells=cells)
 
 

@@ -6,6 +6,7 @@ import shutil
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from string import Template
+from typing import Any
 
 from .catalog import ROOT, Dataset, Shape
 from .process import job_command, run, say
@@ -79,6 +80,10 @@ class Bench:
     def topology_of(self, shape: Shape) -> Path:
         return self.work / shape.name / "topology.toml"
 
+    def status(self, shape: Shape) -> Any:  # noqa: ANN401
+        asked = run([str(self.binary), "status", str(self.topology_of(shape)), "--json"])
+        return json.loads(asked.stdout)
+
     def drop_state(self, shape: Shape) -> None:
         """It may take gigabytes. The topology stays, for a profiler."""
         shutil.rmtree(self.topology_of(shape).with_suffix(".state"), ignore_errors=True)
@@ -117,7 +122,9 @@ def sync(path: Path) -> None:
 
 
 def visible_files(folder: Path) -> list[Path]:
-    return [p for p in sorted(folder.iterdir()) if p.is_file() and p.name[0] not in "._"]
+    """Includes those of partitions."""
+    entries = [path for path in sorted(folder.iterdir()) if path.name[0] not in "._"]
+    return [file for it in entries for file in (visible_files(it) if it.is_dir() else [it])]
 
 
 def read_into_cache(folder: Path) -> None:

@@ -3,7 +3,7 @@
 import json
 import re
 import tomllib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ BENCHES = Path(__file__).resolve().parent.parent
 ROOT = BENCHES.parent
 USUAL_RATIO = 2
 STREAMING_PEERS = ["pathway", "spark", "flink"]
-NOT_INHERITED = {"target", "goal", "rounds", "variants"}
+NOT_INHERITED = {"target", "goal", "rounds", "variants", "targets"}
 
 Keys = dict[str, Any]
 
@@ -61,6 +61,8 @@ class Shape:
     bucket: bool = False
     late: str = ""
     queries: str = ""
+    arriving: dict[str, dict[str, str]] = field(default_factory=dict)
+    arriving_rows: int = 1
 
     topology: str = ""
     example: str = ""
@@ -139,10 +141,11 @@ def load_shapes() -> dict[str, Shape]:
     variants = _with_inherited(_read(BENCHES / "variants.toml"))
     shapes = {}
     for name, keys in _with_inherited(written).items():
-        wanted = keys.pop("variants", [])
+        wanted, targets = keys.pop("variants", []), keys.pop("targets", {})
         shapes[name] = _shape(name, keys)
         for variant in wanted:
-            shapes[f"{name}+{variant}"] = _varied(f"{name}+{variant}", keys, variants)
+            shape = _varied(f"{name}+{variant}", keys, variants)
+            shapes[shape.name] = replace(shape, target=shape.target | targets.get(variant, {}))
     return shapes
 
 

@@ -9,7 +9,7 @@ from statistics import mean
 
 from .bench import Bench
 from .catalog import Shape
-from .process import Child, Finished, finish_all, free_addresses, run
+from .process import Child, Finished, finish_all, free_addresses
 from .results import Reading
 
 
@@ -25,8 +25,7 @@ def run_processes(command: list[str], count: int, patience: float) -> Finished:
 
 
 def readings(bench: Bench, shape: Shape, last: Finished) -> Iterator[Reading]:
-    ask_status = [str(bench.binary), "status", str(bench.topology_of(shape)), "--json"]
-    status = json.loads(last.stdout if "--json" in shape.command else run(ask_status).stdout)
+    status = json.loads(last.stdout) if "--json" in shape.command else bench.status(shape)
     processes = status["cluster"]["processes"]
     rows = sum(source["rows"] for source in status["sources"].values())
     yield Reading("bytes sent per input row", sum(it["sent_bytes"] for it in processes) / rows)

@@ -26,12 +26,13 @@ class PartReader:
 
     EVENTS = IN_MOVED_TO | IN_CREATE
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *others: Path) -> None:
         self._folder = folder
         libc = ctypes.CDLL(None, use_errno=True)
         self._events: int = libc.inotify_init1(os.O_CLOEXEC)
-        if libc.inotify_add_watch(self._events, bytes(folder), self.EVENTS) < 0:
-            raise BenchError(f"cannot watch {folder}: {os.strerror(ctypes.get_errno())}")
+        for each in [folder, *others]:
+            if libc.inotify_add_watch(self._events, bytes(each), self.EVENTS) < 0:
+                raise BenchError(f"cannot watch {each}: {os.strerror(ctypes.get_errno())}")
 
     def __enter__(self) -> Self:
         return self
@@ -106,6 +107,12 @@ class TableWatcher(PartReader):
                     return True
                 events = events[EVENT_BYTES + length :]
         return False
+
+
+class CommitWatcher(TableWatcher):
+    """Notices when a manifest or an output file takes its place."""
+
+    EVENTS = IN_MOVED_TO
 
 
 class TailReader(PartReader):

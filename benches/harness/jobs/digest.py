@@ -2,13 +2,13 @@
 
 import json
 import sys
+from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any
 
-import deltalake
-import duckdb
 import polars as pl
 
+from ..bench import visible_files
 from ..catalog import Shape
 
 CSV_DIALECT = """all_varchar = true, delim = ',', quote = '"', escape = '"'"""
@@ -25,6 +25,10 @@ def digest_lines(files: list[str], shape: Shape) -> dict[str, Any]:
 
 
 def digest_cells(scan: str, shape: Shape, inexact_cells: str) -> dict[str, Any]:
+    # Imported where they are needed, since most digests would spend longer on that than on rows.
+    import duckdb
+
+    duckdb.execute("SET enable_progress_bar = false")
     position = ", row_number() OVER () AS position" if shape.ordered else ""
     rows = f"(SELECT COLUMNS(*)::VARCHAR {position} FROM {scan})"
     columns = [it[0] for it in duckdb.execute(f"DESCRIBE FROM {rows}").fetchall()]
@@ -41,7 +45,7 @@ def digest_cells(scan: str, shape: Shape, inexact_cells: str) -> dict[str, Any]:
     return {"columns": columns, "rows": count, "exact_hash": exact, "text_hash": text}
 
 
-def scan_of(files: list[str], shape: Shape, spare_file: str) -> str:
+def scan_of(out: str, files: list[str], shape: Shape, spare_file: str) -> str:
     if shape.streaming:
         # Flink writes no header, and Pathway adds columns of its own.
         names = shape.params["select"]
@@ -50,7 +54,9 @@ def scan_of(files: list[str], shape: Shape, spare_file: str) -> str:
         return f"(FROM (SELECT {columns} FROM {scan}) WHERE {names[0]} <> '{names[0]}')"
     match shape.output:
         case "delta":
-            return f"read_parquet({deltalake.DeltaTable(files[0]).file_uris()})"
+            import deltalake
+
+            return f"read_parquet({deltalake.DeltaTable(out).file_uris()})"
         case "parquet":
             return f"read_parquet({files})"
         case "json" | "jsonl":
@@ -64,14 +70,15 @@ def scan_of(files: list[str], shape: Shape, spare_file: str) -> str:
 
 def main() -> None:
     job = json.loads(sys.argv[1])
-    shape, files = Shape(**job["shape"]), job["files"]
+    shape, out = Shape(**job["shape"]), job["out"]
+    files = [str(file) for file in visible_files(Path(out))]
     is_delimited = shape.output.startswith(("csv", "tsv"))
     if is_delimited and not (shape.numbers or shape.rounded or shape.streaming):
         digest = digest_lines(files, shape)
     else:
-        duckdb.execute("SET enable_progress_bar = false")
         with NamedTemporaryFile() as spare:
-            digest = digest_cells(scan_of(files, shape, spare.name), shape, job["inexact_cells"])
+            scan = scan_of(out, files, shape, spare.name)
+            digest = digest_cells(scan, shape, job["inexact_cells"])
     print(json.dumps(digest))
 
 
