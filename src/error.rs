@@ -124,6 +124,13 @@ pub enum Error {
     /// The file was not committed in time, or the watch ended first.
     #[error("timed out waiting for {file}{}", if *running { "" } else { "; `watch` is not running" })]
     Timeout { file: String, running: bool },
+    /// The only version of the file that was committed in time is older than was asked for.
+    #[error(
+        "timed out waiting for a new version of {file}; its present content was read {}{}",
+        read_at.as_ref().map_or("earlier".into(), |time| format!("at {time}")),
+        if *running { "" } else { "; `watch` is not running" }
+    )]
+    Stale { file: String, read_at: Option<String>, running: bool },
     /// A panic, in joinflow or in a program's own code.
     #[error("internal error in {actor}: {message}. Nothing of the work in hand was committed")]
     Panic { actor: String, message: String },

@@ -80,7 +80,7 @@ pub use format::Limits;
 pub use inspect::report::{self, Status};
 pub use inspect::{
     Checked, PendingOptions, Withdrawn, check, pending, receipts, recent_rejects, resolve, status,
-    suggest, wait, why, withdraw,
+    suggest, wait, wait_since, why, withdraw,
 };
 pub use job::{Builder, Cluster, Settings, Topology};
 pub use ops::custom::{

@@ -2,18 +2,21 @@
 //! standard output, so scripts go by the exit status.
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use jiff::tz::TimeZone;
+use joinflow::report::FileReceipt;
 use joinflow::{Resolution, Result, Topology, Withdrawn};
 
 use super::exit::Exit;
 use super::output::print_message;
 use super::settings::Setup;
+use super::table::plural;
 
 /// Return when a file's rows are committed and their output is visible; exit 3 if it is held
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example:\n  mv today.csv in/orders/ && joinflow wait orders.toml in/orders/today.csv"
+    after_help = "Examples:\n  mv today.csv in/orders/ && joinflow wait orders.toml in/orders/today.csv\n  joinflow wait orders.toml in/sales.csv --since 2h --timeout 1h"
 )]
 pub struct WaitArgs {
     /// The topology, in TOML
@@ -23,20 +26,57 @@ pub struct WaitArgs {
     /// Give up, with exit status 1, after this long
     #[arg(long, default_value = "30s", value_parser = duration)]
     timeout: Duration,
+    /// Count only a version that was read since then: a duration such as 2h, or a time such as
+    /// 2027-01-31T06:00:00Z, which is local if it has no offset
+    #[arg(long, value_name = "WHEN", value_parser = moment)]
+    since: Option<SystemTime>,
 }
 
 fn duration(text: &str) -> Result<Duration, String> {
     joinflow::parse_duration(text).map(|micros| Duration::from_micros(micros.unsigned_abs()))
 }
 
+/// A time before 1970 is before every reading, and so is 1970.
+fn moment(text: &str) -> Result<SystemTime, String> {
+    let text = text.trim();
+    let time = match duration(text) {
+        // A time of day, such as 06:00:00, would pass for a duration too.
+        Ok(age) if !text.contains(':') => {
+            return Ok(SystemTime::now().checked_sub(age).unwrap_or(UNIX_EPOCH).max(UNIX_EPOCH));
+        }
+        _ => text.parse::<jiff::Timestamp>().or_else(|_| {
+            let local = text.parse::<jiff::civil::DateTime>()?;
+            TimeZone::system().to_timestamp(local)
+        }),
+    };
+    let help = "write a duration such as 2h, or a time such as 2027-01-31T06:00:00Z";
+    let micros = time.map_err(|_| help)?.as_microsecond().max(0);
+    Ok(UNIX_EPOCH + Duration::from_micros(micros.unsigned_abs()))
+}
+
+/// Says why some or all of a file's rows are not in the output.
+fn shortfall(receipt: &FileReceipt, topology: &Topology) -> Option<String> {
+    let FileReceipt { file, rows, rejected, .. } = receipt;
+    let place = topology.rejects_folder().map(|folder| format!("; see {}", folder.display()));
+    let place = place.unwrap_or_default();
+    Some(match receipt.state {
+        "withdrawn" => format!("{file} is withdrawn, so its rows are not in the output"),
+        _ if *rejected > 0 => {
+            format!("{file} had {rejected} of its {} rejected{place}", plural(*rows, "row"))
+        }
+        _ if receipt.has_rejects => format!("{file} had rows rejected after its source{place}"),
+        _ => return None,
+    })
+}
+
 impl WaitArgs {
     pub fn execute(self, setup: &Setup) -> Result<Exit> {
-        joinflow::wait(
-            &Topology::from_path(&self.topology)?,
-            &setup.settings,
-            &self.file,
-            self.timeout,
-        )?;
+        let (topology, settings) = (Topology::from_path(&self.topology)?, &setup.settings);
+        let receipts =
+            joinflow::wait_since(&topology, settings, &self.file, self.since, self.timeout)?;
+        for warning in receipts.iter().filter_map(|receipt| shortfall(receipt, &topology)) {
+            print_message(format_args!("warning: {warning}"));
+        }
         Ok(Exit::Done)
     }
 }

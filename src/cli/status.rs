@@ -1,20 +1,23 @@
 //! `joinflow status` prints the counts of the last commit, and with `--files` a receipt for each
-//! file.
+//! file. With `--check`, its exit status says whether anything needs the operator.
 
 use std::path::PathBuf;
 
 use joinflow::report::FileReceipt;
-use joinflow::{Result, Status, Topology};
+use joinflow::{Error, Result, Status, Topology};
 use serde::Serialize;
 
 use super::exit::Exit;
-use super::output::{print, print_json, print_lines, print_message};
+use super::output::{print_json, print_lines, print_message};
 use super::settings::Setup;
+use super::table::plural;
 use super::{hints, summary};
 
-/// Show the counts and the held files of a `watch`, running or not
+/// Show the counts, the held files and the late ones of a `watch`, running or not
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  joinflow status orders.toml --files")]
+#[command(
+    after_help = "Examples:\n  joinflow status orders.toml --files\n  joinflow status orders.toml --check    # from cron"
+)]
 pub struct Args {
     /// The topology, in TOML
     topology: PathBuf,
@@ -24,7 +27,13 @@ pub struct Args {
     /// Add a receipt for each file, which accounts for every line of it
     #[arg(long)]
     files: bool,
+    /// Exit 3 while a file is held or a source is overdue
+    #[arg(long)]
+    check: bool,
 }
+
+const AFTER_CORRECTIONS: &str = "note: between the sources and the sinks, rows that were taken back \
+                                 stay counted, unless they were waiting";
 
 #[derive(Serialize)]
 struct Report {
@@ -38,8 +47,22 @@ impl Args {
     pub fn execute(self, setup: &Setup) -> Result<Exit> {
         let topology = Topology::from_path(&self.topology)?;
         let status = joinflow::status(&topology, &setup.settings)?;
+        let (held, overdue) = (status.held_files().count(), status.overdue().count());
+        let has_failed = self.check && held + overdue > 0;
+        // A reader that has stopped early, as `head` does, must not turn a failed check into a success.
+        match self.print(&topology, setup, status) {
+            Ok(_) | Err(Error::OutputClosed) if has_failed => {
+                let held = plural(held as u64, "file");
+                print_message(format_args!("check failed: {held} held, {overdue} overdue"));
+                Ok(Exit::Incomplete)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn print(&self, topology: &Topology, setup: &Setup, status: Status) -> Result<Exit> {
         let files =
-            self.files.then(|| joinflow::receipts(&topology, &setup.settings)).transpose()?;
+            self.files.then(|| joinflow::receipts(topology, &setup.settings)).transpose()?;
         let absence =
             hints::no_state(&self.topology, &setup.settings, status.running, status.commit);
         if self.json {
@@ -47,10 +70,15 @@ impl Args {
             return print_json(&Report { status, files });
         }
         if let Some(absence) = absence {
-            return print(&absence);
+            return print_lines([absence].into_iter().chain(summary::held(&status)));
         }
         let mut lines = vec![hints::as_of(status.running, status.commit)];
         lines.extend(summary::lines(&status));
+        let has_between =
+            !(status.joins.is_empty() && status.maps.is_empty() && status.aggregates.is_empty());
+        if has_between && status.sources.values().any(|source| source.withdrawn_rows > 0) {
+            lines.push(AFTER_CORRECTIONS.into());
+        }
         lines.extend(files.iter().flatten().map(describe));
         print_lines(lines.into_iter())
     }
@@ -88,8 +116,12 @@ fn describe(receipt: &FileReceipt) -> String {
     };
     let when =
         receipt.taken_back_in.map(|commit| format!(" in commit {commit}")).unwrap_or_default();
+    let verb = if *state == "read" { "" } else { "; read" };
+    let read_at =
+        receipt.read_at.as_ref().map(|at| format!("{verb} at {}", summary::to_second(at)));
+    let read_at = read_at.unwrap_or_default();
     format!(
         "{file} ({source}{version}): {lines} lines = {header} header + {rows} rows ({rejected} rejected, {filtered} filtered) \
-         + {continued} continued + {skipped} skipped; commit {commit}; {state}{when}{archived}"
+         + {continued} continued + {skipped} skipped; commit {commit}; {state}{when}{archived}{read_at}"
     )
 }

@@ -5,48 +5,87 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use indicatif::HumanCount;
+use joinflow::report::{Overdue, SourceStatus};
 use joinflow::{RejectCause, Status, Summary, Topology};
 
 use super::hints::{self, FixTarget};
 use super::logging;
 use super::output::print_message;
 use super::settings::Setup;
-use super::table::plural;
+use super::table::{cell, format_seconds, plural};
 
 const CAUSES_SHOWN: usize = 5;
+const OVERDUE_SHOWN: usize = 100;
 /// What people write in a cell that has no value.
 const NULL_SPELLINGS: [&str; 9] = ["na", "n/a", "#n/a", "null", "none", "nan", "nil", "-", "\\n"];
 
-/// A line for each node, each process and each held file.
+/// A line for each node, each process and each thing that needs the operator.
 pub fn lines(status: &Status) -> Vec<String> {
     let nodes = nodes(status).into_iter().map(|(node, counts)| format!("{node}: {counts}"));
     nodes.chain(held(status)).collect()
 }
 
+/// Words what needs the operator, with the held files first.
 pub fn held(status: &Status) -> impl Iterator<Item = String> {
     let absent = status.cluster.iter().flat_map(|cluster| &cluster.waiting_for);
     let held = status.held_files().map(|held| format!("held {}: {}", held.file, held.reason));
     let down = status.outages.iter().map(|outage| {
         format!("{} is unavailable since {}: {}", outage.end, outage.since, outage.cause)
     });
-    held.chain(down).chain(absent.map(|address| format!("waiting for the process at {address}")))
+    let withdrawing = status.sources.values().flat_map(|source| &source.withdrawing).map(|it| {
+        let when = if it.needs_rebuild { "`watch --rebuild`" } else { "`watch` goes on" };
+        format!("withdrawal pending for {}: its rows count until {when}", it.file)
+    });
+    let absent = absent.map(|address| format!("waiting for the process at {address}"));
+    held.chain(overdue(status)).chain(withdrawing).chain(down).chain(absent)
+}
+
+fn overdue(status: &Status) -> impl Iterator<Item = String> {
+    let line = |(source, Overdue { key, last_seen, due, .. }): (&str, &Overdue)| {
+        let key = key.as_ref().map(|key| format!(" ({})", cell(key))).unwrap_or_default();
+        match last_seen {
+            Some(time) => format!("overdue {source}{key}: last seen {}", moment(time)),
+            None => format!("overdue {source}{key}: no file has come; one was due {}", moment(due)),
+        }
+    };
+    let more = status.overdue().count().checked_sub(OVERDUE_SHOWN).filter(|more| *more > 0);
+    let more = more.map(|more| format!("and {more} more overdue; `status --json` lists them all"));
+    status.overdue().take(OVERDUE_SHOWN).map(line).chain(more)
+}
+
+/// Shows one of the library's times to the second.
+pub fn to_second(time: &str) -> String {
+    time.parse::<jiff::Timestamp>().map_or(time.into(), |time| format!("{time:.0}"))
+}
+
+/// Shows one of the library's times with its age.
+pub fn moment(time: &str) -> String {
+    let Ok(parsed) = time.parse::<jiff::Timestamp>() else { return time.into() };
+    let age = jiff::Timestamp::now().duration_since(parsed).as_secs_f64();
+    format!("{} ago, at {parsed:.0}", format_seconds(age))
+}
+
+/// After a correction, the rows that count now come first, and the totals follow.
+fn source_counts(source: &SourceStatus) -> String {
+    let SourceStatus { rows, files, withdrawn_rows, withdrawn_files, .. } = *source;
+    let fates = counts(1, &[(source.rejected, "rejected"), (source.filtered, "filtered")]);
+    if withdrawn_rows == 0 {
+        return format!("{} read from {}, {fates}", plural(rows, "row"), plural(files, "file"));
+    }
+    format!(
+        "{} now, from {}; in all {} read, {fates}, {} replaced or withdrawn",
+        plural(rows.saturating_sub(withdrawn_rows), "row"),
+        plural(files.saturating_sub(withdrawn_files), "file"),
+        HumanCount(rows),
+        HumanCount(withdrawn_rows)
+    )
 }
 
 /// Each node's kind and name, and its counts.
 pub fn nodes(status: &Status) -> Vec<(String, String)> {
     let mut lines = Vec::new();
     for (name, source) in &status.sources {
-        let read =
-            format!("{} read from {}", plural(source.rows, "row"), plural(source.files, "file"));
-        let rest = counts(
-            1,
-            &[
-                (source.rejected, "rejected"),
-                (source.filtered, "filtered"),
-                (source.withdrawn_rows, "withdrawn"),
-            ],
-        );
-        lines.push((format!("source {name}"), format!("{read}, {rest}")));
+        lines.push((format!("source {name}"), source_counts(source)));
     }
     for (name, join) in &status.joins {
         let fates = [

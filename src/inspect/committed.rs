@@ -1,6 +1,7 @@
 //! Opens the last commit of a job, without its lock. The manifest and the ledger that this gives
 //! are always of one commit.
 
+use crate::data::Micros;
 use crate::error::Result;
 use crate::job::{Job, Purpose, Settings, Topology};
 use crate::protocol::manifest::Manifest;
@@ -27,4 +28,15 @@ pub fn committed(job: &Job) -> Result<(Manifest, LedgerFiles)> {
             files => return Ok((seen, files?)),
         }
     }
+}
+
+/// Gives the time by the clock of `watch`, which may be ahead of the system's.
+pub fn now(manifest: &Manifest) -> Micros {
+    (jiff::Timestamp::now().as_microsecond() + manifest.clock_offset).max(manifest.now)
+}
+
+/// Writes a time of the clock of `watch` as the system's clock has it, in UTC.
+pub fn time_text(manifest: &Manifest, time: Micros) -> String {
+    let time = jiff::Timestamp::from_microsecond(time.saturating_sub(manifest.clock_offset));
+    format!("{:.3}", time.unwrap_or_default())
 }

@@ -2,10 +2,10 @@
 //! they can run beside a `watch`, in another process.
 
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
-use super::committed::{committed, manifest, well_formed};
-use crate::data::Micros;
+use super::committed::{committed, manifest, now, well_formed};
+use super::receipts::FileReceipt;
 use crate::error::{Error, Result};
 use crate::job::{Job, Settings, Topology};
 use crate::plan::topology::After;
@@ -50,20 +50,32 @@ pub fn wait(
     file: &Path,
     timeout: Duration,
 ) -> Result<()> {
-    wait_in(&well_formed(topology, settings)?, file, timeout, || false)
+    wait_since(topology, settings, file, None, timeout).map(drop)
+}
+
+/// Works like [`wait`], but counts only a version of the file that was read at or after `since`. Gives
+/// that version's receipt in each source that reads it.
+pub fn wait_since(
+    topology: &Topology,
+    settings: &Settings,
+    file: &Path,
+    since: Option<SystemTime>,
+    timeout: Duration,
+) -> Result<Vec<FileReceipt>> {
+    wait_in(&well_formed(topology, settings)?, (file, since), timeout, || false)
 }
 
 pub(crate) fn wait_in(
     job: &Job,
-    file: &Path,
+    (file, since): (&Path, Option<SystemTime>),
     timeout: Duration,
     has_ended: impl Fn() -> bool,
-) -> Result<()> {
+) -> Result<Vec<FileReceipt>> {
     let (start, (path, mut keys)) = (Instant::now(), keys_of(job, file)?);
     // A file in a Hive folder that a source's `where` rules out has no rows to wait for.
     keys.retain(|key| !job.sources[&key.source].is_pruned(Path::new(&key.name)));
     if keys.is_empty() {
-        return Ok(());
+        return Ok(Vec::new());
     }
     let (mut seen, mut files) = committed(job)?;
     loop {
@@ -71,34 +83,35 @@ pub(crate) fn wait_in(
         let latest = manifest(job)?;
         (seen, files) =
             if latest.receipts == seen.receipts { (latest, files) } else { committed(job)? };
-        let commits = keys
-            .iter()
-            .map(|key| last_commit(job, &seen, &files.ledger, key, stamp))
-            .collect::<Result<Option<Vec<u64>>>>()?;
-        if let Some(commit) = commits.and_then(|commits| commits.into_iter().max())
+        let receipts = keys.iter().map(|key| last_receipt(job, &seen, &files.ledger, key, stamp));
+        let receipts = receipts.collect::<Result<Option<Vec<_>>>>()?.unwrap_or_default();
+        let stale = receipts.iter().find(|it| since.is_some_and(|since| !it.is_since(since)));
+        let commit = receipts.iter().map(|it| it.commit.max(it.taken_back_in.unwrap_or(0))).max();
+        if let Some(commit) = commit.filter(|_| stale.is_none())
             && is_visible(job, &seen, commit)?
         {
-            return Ok(());
+            return Ok(receipts);
         }
         if is_last_look || start.elapsed() >= timeout {
-            return Err(Error::Timeout {
-                file: file.display().to_string(),
-                running: job.state()?.is_locked(),
+            let (file, running) = (file.display().to_string(), job.state()?.is_locked());
+            return Err(match stale {
+                Some(old) => Error::Stale { file, read_at: old.read_at.clone(), running },
+                None => Error::Timeout { file, running },
             });
         }
         std::thread::sleep(pause(job.state()?));
     }
 }
 
-/// The commit that holds this version of a file, if one does. With no stamp, the file was
+/// The receipt of this version of a file, if it is committed. With no stamp, the file was
 /// removed, and `on_delete` may have yet to withdraw it.
-fn last_commit(
+fn last_receipt(
     job: &Job,
     manifest: &Manifest,
     ledger: &Ledger,
     key: &FileKey,
     stamp: Option<Stamp>,
-) -> Result<Option<u64>> {
+) -> Result<Option<FileReceipt>> {
     // A file that cannot be looked at is held without a stamp.
     let held = manifest.held.get(key).filter(|held| held.stamp == stamp.unwrap_or_default());
     // Reading the manifest again rules out an answer that has just been acted on.
@@ -117,7 +130,7 @@ fn last_commit(
         }
     };
     let Some(id) = ledger.last_at(key)?.filter(|_| is_done) else { return Ok(None) };
-    Ok(Some(ledger.receipt(id)?.commit).max(ledger.version(id)?.taken_back_in))
+    FileReceipt::of(ledger, id, &ledger.receipt(id)?, manifest).map(Some)
 }
 
 fn is_visible(job: &Job, manifest: &Manifest, commit: u64) -> Result<bool> {
@@ -207,11 +220,6 @@ fn earlier_version(ledger: &Ledger, key: &FileKey, stamp: &Stamp) -> Result<Opti
         }
     }
     Ok(None)
-}
-
-/// Gives the time by the clock of `watch`, which may be ahead of the system's.
-fn now(manifest: &Manifest) -> Micros {
-    (jiff::Timestamp::now().as_microsecond() + manifest.clock_offset).max(manifest.now)
 }
 
 fn require_reversal(file: &Path, reversal: Reversal) -> Result<()> {

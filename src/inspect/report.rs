@@ -3,12 +3,14 @@
 
 pub use super::activity::{Activity, EdgeActivity, NodeActivity};
 pub use super::hints::{KeyPair, Mismatch, NearMisses};
+pub use super::overdue::Overdue;
 pub use super::pending::{Pending, PendingJoin, Waiting, WaitingKey};
+pub use super::receipts::FileReceipt;
 pub use super::rejects::RejectedRow;
 pub use super::rows::{Arrival, Row, RowState, Rows};
 pub use super::status::{
-    AggregateStatus, ClusterStatus, FileReceipt, FilterStatus, HeldFile, JoinStatus, ProcessStatus,
-    SinkStatus, SourceStatus, Status, Strategy,
+    AggregateStatus, ClusterStatus, FilterStatus, HeldFile, JoinStatus, PendingWithdrawal,
+    ProcessStatus, SinkStatus, SourceStatus, Status, Strategy,
 };
 pub use super::why::{Answer, Explanation, JoinAnswer, SideAnswer};
 pub use crate::plan::remedy::Remedy;

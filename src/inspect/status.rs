@@ -1,27 +1,34 @@
-//! The counts of a job and the receipts of its files, as `status` prints them. They come from one
+//! The counts of a job, and what needs its operator, as `status` prints them. The counts come from one
 //! commit, so they account for every row that it has read.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::committed::{committed, manifest, well_formed};
+use super::committed::{committed, now, time_text, well_formed};
+use super::overdue::{Lateness, Overdue, with_values};
 use crate::data::Counts;
 use crate::error::Result;
 use crate::job::{Job, Settings, Topology};
 use crate::plan::topology::{Graph, Node, NodeKind};
-use crate::protocol::ledger::{Disposition, Receipt, Version};
+use crate::protocol::decision::Reversal;
 use crate::protocol::manifest::{Manifest, Member, NodeState};
 use crate::storage::outages::{self, Outage};
 use crate::storage::sinks::Tally;
 
-/// The counts and the held files, as of the last commit.
+/// The counts and the held files as of the last commit, and what is overdue now.
 pub fn status(topology: &Topology, settings: &Settings) -> Result<Status> {
     status_of(&well_formed(topology, settings)?)
 }
 
 pub(crate) fn status_of(job: &Job) -> Result<Status> {
-    let mut status = Status::of_job(job, &manifest(job)?, job.state()?.is_locked())?;
+    let (manifest, files) = with_values(job)?;
+    let mut status = Status::of_job(job, &manifest, job.state()?.is_locked())?;
+    let lateness = Lateness::new(job, &manifest, files.as_ref().map(|files| &files.ledger))?;
+    for (source, overdue, _) in lateness.overdue {
+        status.sources.entry(source).and_modify(|source| source.overdue.push(overdue));
+    }
+    add_withdrawals(job, &mut status)?;
     if status.running {
         status.outages = outages::recorded(job.state()?.location())?;
     }
@@ -32,11 +39,27 @@ pub(crate) fn status_of(job: &Job) -> Result<Status> {
     Ok(status)
 }
 
-/// Gives a receipt for each version of each file that has been read, earliest first.
-pub fn receipts(topology: &Topology, settings: &Settings) -> Result<Vec<FileReceipt>> {
-    let (_, files) = committed(&well_formed(topology, settings)?)?;
-    let describe = |(id, receipt)| Ok(FileReceipt::new(&receipt, &files.ledger.version(id)?));
-    files.ledger.receipts().map(|entry| describe(entry?)).collect()
+/// Lists the requests of `joinflow withdraw` whose rows still count.
+fn add_withdrawals(job: &Job, status: &mut Status) -> Result<()> {
+    let requests = job.state()?.withdrawals(|_| true)?;
+    if requests.is_empty() {
+        return Ok(());
+    }
+    let (manifest, files) = committed(job)?;
+    for request in requests {
+        let (name, ledger) = (&request.key.source, &files.ledger);
+        let Some((source, id)) = job.sources.get(name).zip(request.target(ledger)?) else {
+            continue;
+        };
+        let needs_rebuild = source.config.corrections.is_none()
+            || source.reversal(job, ledger, id, now(&manifest))? != Reversal::Possible;
+        let file = request.key.name.to_string_lossy().into();
+        if let Some(SourceStatus { withdrawing, .. }) = status.sources.get_mut(name) {
+            withdrawing.push(PendingWithdrawal { file, needs_rebuild });
+            withdrawing.sort_by(|left, right| left.file.cmp(&right.file));
+        }
+    }
+    Ok(())
 }
 
 /// What has become of the rows so far, by kind of node and then by name.
@@ -104,7 +127,27 @@ pub struct SourceStatus {
     /// The part of `rows` that is of versions which have been replaced or withdrawn.
     #[serde(default)]
     pub withdrawn_rows: u64,
+    /// The part of `files` that is versions which have been replaced or withdrawn.
+    #[serde(default)]
+    pub withdrawn_files: u64,
+    /// When the last file was read, in UTC.
+    #[serde(default)]
+    pub last_seen: Option<String>,
     pub held: Vec<HeldFile>,
+    /// These deliveries are late by the source's `expect`, in the order of their keys.
+    #[serde(default)]
+    pub overdue: Vec<Overdue>,
+    #[serde(default)]
+    pub withdrawing: Vec<PendingWithdrawal>,
+}
+
+/// A file that `joinflow withdraw` has named, and whose rows still count.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PendingWithdrawal {
+    pub file: String,
+    /// Only `watch --rebuild` can take the rows back. Otherwise `watch` does when it goes on.
+    pub needs_rebuild: bool,
 }
 
 /// A file that has added no rows, until it or the topology changes.
@@ -194,7 +237,19 @@ impl SourceStatus {
         });
         let Counts { rows_in: rows, rejected, filtered, .. } = *counts;
         let withdrawn_rows = manifest.withdrawn_rows.get(name).copied().unwrap_or(0);
-        Self { files: *files, rows, rejected, filtered, withdrawn_rows, held: held.collect() }
+        let deliveries = manifest.deliveries.get(name);
+        Self {
+            files: *files,
+            rows,
+            rejected,
+            filtered,
+            withdrawn_rows,
+            withdrawn_files: deliveries.map_or(0, |it| it.taken_back),
+            last_seen: deliveries.and_then(|it| it.last).map(|last| time_text(manifest, last)),
+            held: held.collect(),
+            overdue: Vec::new(),
+            withdrawing: Vec::new(),
+        }
     }
 }
 
@@ -280,71 +335,14 @@ impl Status {
         self.sources.values().flat_map(|source| &source.held)
     }
 
+    /// Gives the late deliveries of all sources, each with its source's name.
+    pub fn overdue(&self) -> impl Iterator<Item = (&str, &Overdue)> {
+        let sources = self.sources.iter();
+        sources.flat_map(|(name, source)| source.overdue.iter().map(|late| (name.as_str(), late)))
+    }
+
     /// The rows that wait for a partner, on either side of any join.
     pub fn waiting(&self) -> u64 {
         self.joins.values().map(|join| join.waiting + join.waiting_right).sum()
-    }
-}
-
-/// Accounts for every line of a file: `lines` is `header + rows + continued + skipped`.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct FileReceipt {
-    pub source: String,
-    pub file: String,
-    pub bytes: u64,
-    pub lines: u64,
-    pub header: u64,
-    /// The count includes rejected and filtered rows.
-    pub rows: u64,
-    pub rejected: u64,
-    pub filtered: u64,
-    /// The second and later lines of rows that have several.
-    pub continued: u64,
-    /// Titles, and lines that are blank or hold only delimiters.
-    pub skipped: u64,
-    /// The last commit that read from it.
-    pub commit: u64,
-    /// Each version of a file has a receipt, and they count from 1.
-    pub version: u64,
-    /// This commit replaced or withdrew the version, whose counts are then a record of the past.
-    pub taken_back_in: Option<u64>,
-    /// `read`, `replaced`, `withdrawn`, `archived` or `deleted`.
-    pub state: &'static str,
-    /// The file's name in the archive.
-    pub archived_as: Option<String>,
-}
-
-impl FileReceipt {
-    pub(crate) fn new(
-        Receipt { key, extent, line_counts, commit, disposition, .. }: &Receipt,
-        version: &Version,
-    ) -> Self {
-        let (state, archived_as) = match disposition {
-            Disposition::Kept => ("read", None),
-            Disposition::Replaced => ("replaced", None),
-            Disposition::Deleted => ("deleted", None),
-            Disposition::Archived(name) => ("archived", Some(name.to_string_lossy().into())),
-        };
-        Self {
-            source: key.source.clone(),
-            file: key.name.to_string_lossy().into(),
-            bytes: extent.bytes,
-            lines: line_counts.header
-                + line_counts.rows
-                + line_counts.continued
-                + line_counts.skipped,
-            header: line_counts.header,
-            rows: line_counts.rows,
-            rejected: line_counts.rejected,
-            filtered: line_counts.filtered,
-            continued: line_counts.continued,
-            skipped: line_counts.skipped,
-            commit: *commit,
-            version: version.number,
-            taken_back_in: version.taken_back_in,
-            state: if version.withdrawal.is_some() { "withdrawn" } else { state },
-            archived_as,
-        }
     }
 }

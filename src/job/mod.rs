@@ -41,6 +41,8 @@ use crate::storage::state::StateFolder;
 pub struct Job {
     pub graph: Arc<Graph>,
     pub base: PathBuf,
+    /// The topology was read from this file.
+    pub file: Option<PathBuf>,
     pub settings: Settings,
     /// The sources are keyed by name.
     pub sources: BTreeMap<String, JobSource>,
@@ -61,7 +63,7 @@ impl Job {
         let staging = Location::given(state.as_deref().unwrap_or(&base));
         let sinks = Sinks::new(&graph, base.clone(), staging, rejects_name);
 
-        let silent = [file, state.clone(), rejects].into_iter().flatten();
+        let silent = [file.clone(), state.clone(), rejects].into_iter().flatten();
         let own = own_locations::own_locations(&graph, &base, &sinks, silent);
         // The budget is divided, since every worker may be surveying a file at once.
         let kept_text = settings.budget(&graph, PathBuf::new()).kept_bytes() / settings.workers;
@@ -92,7 +94,7 @@ impl Job {
         let sources = graph.sources().map(source).collect();
         let (settings, state) =
             (settings.clone(), state.map(Location::given).map(StateFolder::new));
-        Self { graph, base, settings, sources, sinks, awaited: None, state }
+        Self { graph, base, file, settings, sources, sinks, awaited: None, state }
     }
 
     pub fn state(&self) -> Result<&StateFolder> {

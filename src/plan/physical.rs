@@ -33,6 +33,10 @@ pub struct SourcePlan {
     pub allowed: Option<Vec<String>>,
     /// The column `_delivery` has this index, if something reads it.
     pub delivery: Option<usize>,
+    /// The column `per` of `expect` has this index. Only `watch` reads it.
+    pub per: Option<usize>,
+    /// The source has this many columns. A `per` that is none of them is wanted after them.
+    pub width: usize,
     /// Only a source with `corrections` retains its rows, and only in `watch`.
     pub retention: Option<RetentionPlan>,
 }

@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::deliveries::Deliveries;
 pub use super::log_ref::LogRef;
 use super::mirror::MirrorCommit;
 use super::newline::LineEnds;
@@ -172,6 +173,8 @@ pub struct Manifest {
     pub folders: BTreeMap<FileKey, Identity>,
     /// The key is the title of a source with `corrections`.
     pub retained: BTreeMap<String, Retained>,
+    /// The key is a source's name.
+    pub deliveries: BTreeMap<String, Deliveries>,
 }
 
 /// A manifest of format 1 starts with a boolean, so this byte tells the formats apart.
@@ -223,6 +226,7 @@ sections![
     tables,
     retained,
     mirrors,
+    deliveries,
 ];
 
 impl Manifest {

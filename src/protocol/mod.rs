@@ -7,6 +7,7 @@
 pub mod address;
 pub mod arrival;
 pub mod decision;
+pub mod deliveries;
 pub mod history;
 pub mod ledger;
 mod log_ref;

@@ -11,7 +11,7 @@ use super::chain::Chain;
 use super::context::Context;
 use super::interface::{Stage, Step};
 use super::retention::{RetainedRows, Retainer};
-use super::{InputSplit, Report, Work};
+use super::{InputSplit, Report, SeenValues, Work};
 use crate::error::Result;
 use crate::format::{Cursor, Parsed};
 use crate::ops::operator::{Message, Outlet, Progress, Worker};
@@ -49,8 +49,8 @@ impl Stage for MapperStage {
         let Self { ref plan, node, worker, .. } = *self;
         let (context, chain) =
             (Context::new(plan, work.clone(), worker), Chain::new(plan, node, worker));
-        let retainer = Retainer::default();
-        self.reading = Some(ReadState { node, context, chain, piece: None, retainer });
+        let (retainer, values) = Default::default();
+        self.reading = Some(ReadState { node, context, chain, piece: None, retainer, values });
     }
 
     fn accept(&mut self, _: Message) -> Result<()> {
@@ -63,10 +63,10 @@ impl Stage for MapperStage {
             let outbox = std::mem::take(&mut reading.context.outbox);
             return Ok(Step { outbox, progress: Progress::Working });
         }
-        let ReadState { node, mut context, mut chain, .. } =
+        let ReadState { node, mut context, mut chain, values, .. } =
             self.reading.take().expect("it is there");
         chain.close(&mut context)?;
-        let outbox = context.finish(Report { node, ..Report::default() });
+        let outbox = context.finish(Report { node, values, ..Report::default() });
         Ok(Step { outbox, progress: Progress::EpochDone })
     }
 
@@ -82,6 +82,7 @@ struct ReadState {
     chain: Chain,
     piece: Option<OpenPiece>,
     retainer: Retainer,
+    values: SeenValues,
 }
 
 /// A line that is skipped could have been data, so the user is warned of it.
@@ -178,7 +179,13 @@ impl ReadState {
         let context = &mut self.context;
         context.work.rejects.add(&context.plan.graph.nodes[self.node].title, bad)?;
         context.counts[self.node].rejected += line_counts.rejected;
-        context.plan.source(self.node).fill_delivery(&mut batch, file.0.rank);
+        let source = context.plan.source(self.node);
+        source.fill_delivery(&mut batch, file.0.rank);
+        if let Some(column) = source.per.and_then(|per| batch.columns.get(per)) {
+            let name = &context.plan.graph.nodes[self.node].name;
+            self.values.add(name, (column, batch.rows), file.1)?;
+            batch.columns.truncate(source.width);
+        }
         if let Some(condition) = &context.plan.source(self.node).filter {
             let mut rejected = Vec::new();
             let (passed, filtered) = project::filter(condition, &batch, &mut rejected);

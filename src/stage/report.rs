@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::seen_values::SeenValues;
 use crate::data::{Counts, Levels, Micros};
 use crate::protocol::manifest::LogRef;
 use crate::storage::disk::Writer;
@@ -22,6 +23,8 @@ pub struct Report {
     pub logs: Vec<LogRef>,
     /// The node is a join whose left rows stayed where they were read.
     pub is_broadcast: bool,
+    /// A mapper has seen these values of `per`, each with the first position of its latest file.
+    pub values: SeenValues,
     /// The commit has to sync these logs.
     #[serde(skip)]
     pub written: Vec<Writer>,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 
 use joinflow::Status;
-use joinflow::report::{Activity, ClusterStatus, ProcessStatus};
+use joinflow::report::{Activity, ClusterStatus, ProcessStatus, SourceStatus};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -46,6 +46,14 @@ impl Scrape {
         self.counter("source_files", "Files read", by("source", sources, |it| it.files));
         self.counter("source_rows", "Rows read", by("source", sources, |it| it.rows));
         self.gauge("held_files", "Files held", by("source", sources, |it| it.held.len() as u64));
+        let last_file = |(name, source): (&String, &SourceStatus)| {
+            let time: jiff::Timestamp = source.last_seen.as_ref()?.parse().ok()?;
+            Some((vec![("source", name.clone())], time.as_millisecond() as f64 / 1000.0))
+        };
+        let last_files = sources.iter().filter_map(last_file).collect();
+        self.gauge("source_last_file_timestamp_seconds", "When the last file was read", last_files);
+        let overdue = by("source", sources, |it| it.overdue.len() as u64);
+        self.gauge("source_overdue", "Deliveries that are overdue", overdue);
         self.counter("join_emitted_rows", "Rows emitted", by("join", joins, |it| it.emitted));
         let unmatched = by("join", joins, |it| it.unmatched + it.unmatched_right);
         self.counter("join_unmatched_rows", "Rows that have no partner for good", unmatched);

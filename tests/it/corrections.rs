@@ -56,7 +56,10 @@ fn each_version_has_a_receipt_and_only_the_latest_counts() {
     assert_eq!((&source["rows"], &source["withdrawn_rows"]), (&json!(8), &json!(5)));
     assert_eq!(versions(&project), expected);
     let printed = project.joinflow(&["status", "t.toml", "--files"]).stdout;
-    assert!(printed.contains("5 withdrawn") && printed.contains("in/tue.csv (s, version 2)"));
+    assert!(
+        printed.contains("5 replaced or withdrawn")
+            && printed.contains("in/tue.csv (s, version 2)")
+    );
     settles_on(&project, &["1,10", "2,20", "3,30"]);
     assert_eq!(versions(&project), expected);
 }

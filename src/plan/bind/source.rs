@@ -10,7 +10,7 @@ use super::{Binder, Bound};
 use crate::data::{FileType, StorageType, Type, fold_name};
 use crate::ops::expr::{Origin, Storage, Zone};
 use crate::plan::problem::suggest;
-use crate::plan::topology::{Node, Source};
+use crate::plan::topology::{Located, Node, Source};
 use crate::plan::{Columns, Mode};
 use crate::protocol::arrival::OnChange;
 
@@ -98,12 +98,22 @@ impl Binder<'_> {
             if completeness != Completeness::Closed {
                 names.extend(known.insert(fold_name(name)).then(|| name.value.clone()));
             } else if !known.contains(&fold_name(name)) {
-                let choices: Vec<&str> = names.iter().map(String::as_str).collect();
-                let message = format!("there is no column `{}` in `{}`", name.value, node.name);
-                self.report(&name.span, message, suggest(name, &choices, "columns"));
+                self.report_missing(node, name, &names);
             }
         }
+        if let Some(per) = source.expect.as_ref().and_then(|expect| expect.per.as_ref())
+            && completeness == Completeness::Closed
+            && !known.contains(&fold_name(per))
+        {
+            self.report_missing(node, per, &names);
+        }
         (names, completeness)
+    }
+
+    fn report_missing(&mut self, node: &Node, name: &Located<String>, names: &[String]) {
+        let choices: Vec<&str> = names.iter().map(String::as_str).collect();
+        let message = format!("there is no column `{}` in `{}`", name.value, node.name);
+        self.report(&name.span, message, suggest(name, &choices, "columns"));
     }
 }
 

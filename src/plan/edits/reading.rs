@@ -18,7 +18,7 @@ use crate::protocol::manifest::{Definitions, Manifest};
 const PREFIX: &str = "reading of ";
 
 /// These keys choose files, columns or rows, and have no say in what a cell means.
-const OTHER_KEYS: [&str; 18] = [
+const OTHER_KEYS: [&str; 19] = [
     "path",
     "postgres",
     "table",
@@ -28,6 +28,7 @@ const OTHER_KEYS: [&str; 18] = [
     "settle",
     "follow",
     "poll",
+    "expect",
     "after",
     "on_change",
     "corrections",

@@ -27,6 +27,11 @@ impl Lowering<'_> {
     ) -> Op {
         let mut demand = Demand::of(filter);
         demand.add(self.output(node));
+        let per = source.expect.as_ref().and_then(|it| it.per.as_ref()).filter(|_| self.streaming);
+        let per_index = per.and_then(|per| {
+            schema.columns.iter().position(|col| fold_name(&col.name) == fold_name(per))
+        });
+        per_index.into_iter().for_each(|column| demand.mark(column, None));
         let declared: HashSet<_> = source.typed.iter().map(|name| fold_name(name)).collect();
         let has_file_type = |col: &BoundColumn| {
             col.is_shown() && col.ty != Type::Text && !declared.contains(&fold_name(&col.name))
@@ -43,7 +48,12 @@ impl Lowering<'_> {
             Some(_) if col.name == LINE_COLUMN => WantedColumn::Line,
             Some(_) => WantedColumn::Nothing,
         };
-        let wanted = Vec::from_iter(schema.columns.iter().enumerate().map(want));
+        let mut wanted = Vec::from_iter(schema.columns.iter().enumerate().map(want));
+        let width = wanted.len();
+        // A field of JSON that no record has had so far must not become a column of the output.
+        if let Some(per) = per.filter(|_| per_index.is_none()) {
+            wanted.push(WantedColumn::Column { name: per.value.clone(), read_as: None });
+        }
         let is_delivery = |col: &BoundColumn| !col.is_shown() && col.name == DELIVERY_COLUMN;
         let delivery = schema.columns.iter().position(is_delivery);
         let keep = source.corrections.filter(|_| self.streaming);
@@ -53,8 +63,11 @@ impl Lowering<'_> {
             retention: keep.map(|keep| self.retention(node, schema, &wanted, keep)),
             delivery: delivery.filter(|&column| demand.get(column).is_some()),
             wanted,
+            per: per.map(|_| per_index.unwrap_or(width)),
+            width,
             filter: filter.clone(),
-            pruning: Pruning::of(filter.iter().chain(self.next_filter(node))),
+            pruning: Pruning::of(filter.iter().chain(self.next_filter(node)))
+                .filter(|_| per.is_none()),
             on_change: source.on_change.unwrap_or(on_change),
             required: self.required(node, source),
             allowed: source.read.columns.is_none().then(|| self.allowed(node, schema)).flatten(),

@@ -39,6 +39,7 @@ pub enum ValueForm {
     Types,
     SinkTypes,
     After,
+    Expect,
 }
 
 #[derive(Default)]
@@ -133,6 +134,16 @@ impl<'a> KeyReader<'a> {
             );
         });
         Some(Located { value: converted.ok()?, span: value.span() })
+    }
+
+    /// Reads the table that is the value of `key`, and refuses the keys in it that `read` leaves.
+    pub fn nested<T>(&mut self, key: &str, read: impl FnOnce(&mut KeyReader) -> T) -> Option<T> {
+        let (value, title) = (self.table.get(key)?, format!("{}.{key}", self.title));
+        let keys = value.get_ref().as_table()?;
+        let mut table = KeyReader::new(keys, &title, value.span(), self.problems);
+        let found = read(&mut table);
+        table.finish();
+        Some(found)
     }
 
     pub fn parsed<T>(

@@ -6,6 +6,7 @@ mod connect;
 #[cfg_attr(not(feature = "postgres"), allow(dead_code))]
 mod database;
 mod expand;
+mod expect;
 mod key_reader;
 mod literal_rows;
 mod passwords;
@@ -26,6 +27,7 @@ use std::sync::Arc;
 
 #[cfg(feature = "postgres")]
 pub use database::{Database, Relation};
+pub use expect::Expect;
 pub use key_reader::{KeyReader, Located};
 pub use literal_rows::Values;
 pub use query::{Query, QueryText};

@@ -33,6 +33,15 @@ impl ValueForm {
                 let ty = json!({ "anyOf": [{ "enum": StorageType::names() }, sized] });
                 json!({ "type": "object", "additionalProperties": ty })
             }
+            Self::Expect => {
+                let value = json!({ "type": ["string", "integer"] });
+                let except = json!({ "type": ["string", "integer", "array"], "items": value });
+                let keys = [("within", text.clone()), ("per", text), ("except", except)];
+                let mut expect =
+                    closed(keys.map(|(key, form)| (key.into(), form)).into_iter().collect());
+                expect["required"] = json!(["within"]);
+                expect
+            }
             Self::After => {
                 let mut archive = closed(Map::from_iter([("archive".into(), text)]));
                 archive["required"] = json!(["archive"]);

@@ -6,6 +6,7 @@ use std::collections::HashSet;
 use toml::de::DeValue;
 
 use super::database::Database;
+use super::expect::Expect;
 use super::key_reader::{KeyReader, Located, Value, ValueForm, text_of};
 use super::suggestions;
 use super::values::{self, Variables};
@@ -56,6 +57,7 @@ pub struct Source {
     pub final_newline: FinalNewline,
     pub after: After,
     pub poll: Option<Micros>,
+    pub expect: Option<Expect>,
     /// The source is a query, and its one path is the name of the snapshot.
     pub database: Option<Database>,
 }
@@ -107,6 +109,7 @@ impl Source {
                 .read("after", ValueForm::After, |value| after(value, variables))
                 .map_or(After::Keep, |at| at.value),
             poll: table.duration("poll").or((in_bucket > 0).then_some(BUCKET_POLL)),
+            expect: Expect::read(table),
             database: Database::read(table, variables),
         };
         table.require_unless("path", &["postgres"], r#""in/orders""#);

@@ -40,6 +40,10 @@ pub enum Kind {
     Expiry,
     /// The entry says which version of its file a receipt is, and whether it was taken back.
     Version,
+    /// The entry says when a receipt's file was read.
+    ReadRecord,
+    /// The entry says when a value of a source's `per` was last seen.
+    LastSeen,
 }
 
 impl Kind {
@@ -97,6 +101,14 @@ pub fn aliases(id: ReceiptId) -> Vec<u8> {
 
 pub fn version(id: ReceiptId) -> Vec<u8> {
     Kind::Version.of_position(id)
+}
+
+pub fn read_record(id: ReceiptId) -> Vec<u8> {
+    Kind::ReadRecord.of_position(id)
+}
+
+pub fn last_seen(source: &str, value: &str) -> Vec<u8> {
+    [&Kind::LastSeen.of_source(source)[..], value.as_bytes()].concat()
 }
 
 pub fn commit(number: u64) -> Vec<u8> {

@@ -5,6 +5,7 @@
 //! pays for the files before it.
 
 mod content;
+mod deliveries;
 mod entries;
 mod keys;
 mod origins;
@@ -22,7 +23,7 @@ pub use origins::Origins;
 use receipt::InodeEntry;
 pub use receipt::{Disposition, LineCounts, Link, PositionRange, Receipt, Scope, SoftRemoval};
 pub use retained::RetainedIndex;
-pub use versions::{Version, Withdrawal};
+pub use versions::Withdrawal;
 
 pub use super::ReceiptId;
 use super::history::Commit;

@@ -171,6 +171,8 @@ impl Intake {
                     known.disposition = Disposition::Kept;
                 }
             })?;
+        } else {
+            self.note_repeat(&file, id)?;
         }
         self.index(key, id, &entry)?;
         match file.archived {

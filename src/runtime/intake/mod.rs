@@ -11,6 +11,7 @@ mod amounts;
 mod budget;
 mod candidate;
 mod columns;
+mod deliveries;
 mod enter;
 mod examine;
 mod found;
@@ -19,6 +20,7 @@ mod holds;
 mod identify;
 mod judge;
 mod paths;
+mod pending_deliveries;
 mod replay;
 mod rotation;
 mod siblings;
@@ -35,6 +37,7 @@ use budget::AdmissionBudget;
 pub use candidate::{Candidate, Examined, Listed, NotReadable, Unfinished};
 pub use headers::Headers;
 pub use holds::{Cause, Holds};
+use pending_deliveries::PendingDeliveries;
 pub use replay::ReplayStep;
 pub use take_back::TakenBack;
 
@@ -65,6 +68,7 @@ pub struct Intake {
     pub folders: BTreeMap<FileKey, Identity>,
     /// A file's age is measured at this time, to tell whether it can still be taken back.
     pub now: Micros,
+    pub deliveries: PendingDeliveries,
     budget: AdmissionBudget,
 }
 
@@ -137,6 +141,7 @@ impl Intake {
             sources: manifest.sources.clone(),
             folders: manifest.folders.clone(),
             now: manifest.now,
+            deliveries: PendingDeliveries::default(),
             budget: AdmissionBudget::new(&executor.job, mode),
         }
     }
@@ -164,6 +169,7 @@ impl Intake {
                 self.spill_ledger()?;
             }
         }
+        self.record_deliveries(work, next)?;
         self.record_versions((work, taken_back), commit, next)
     }
 

@@ -200,6 +200,7 @@ impl Intake {
         }
         for old in taken_back {
             let Receipt { key, line_counts, .. } = self.ledger.receipt(old.receipt)?;
+            next.deliveries.entry(key.source.clone()).or_default().taken_back += 1;
             *next.withdrawn_rows.entry(key.source).or_default() += line_counts.rows;
             self.ledger
                 .update_version(old.receipt, |version| version.taken_back_in = Some(commit))?;

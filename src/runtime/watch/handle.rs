@@ -145,7 +145,7 @@ impl Watch {
     /// Returns when the file's rows are committed and their output is visible, and any callback has
     /// taken them. If the watch has ended, it fails at once, and [`Watch::shutdown`] says why.
     pub fn wait_for(&self, file: impl AsRef<Path>, timeout: Duration) -> Result<()> {
-        inspect::wait_in(&self.job(), file.as_ref(), timeout, || self.has_ended())
+        inspect::wait_in(&self.job(), (file.as_ref(), None), timeout, || self.has_ended()).map(drop)
     }
 
     /// Whether [`Watch::join`] would return at once.

@@ -82,6 +82,7 @@ impl<'a> Session<'a> {
         for (key, stamp, reason) in &stats.faulty {
             intake.holds.hold(key, *stamp, reason.clone(), Cause::Content);
         }
+        intake.expect_deliveries(&checkpoints.manifest, clock.now())?;
         let mut removals = Removals::resume(job, &intake.ledger)?;
         removals.act(job, &mut intake, clock.now())?;
         Ok(Self {
@@ -271,8 +272,9 @@ impl<'a> Session<'a> {
         let mut next = self.checkpoints.manifest.clone();
         let (work, taken_back) = self.next_work(horizon, &mut next)?;
         self.intake.mark_rejects(&work, &taken_back)?;
-        let finished =
+        let mut finished =
             self.run_stages(&work).inspect_err(|error| self.stats.blame(&work, error))?;
+        self.intake.deliveries.take_values(&mut finished);
         let rejected = finished.rejected();
         self.needs_compaction = finished.reports.iter().any(|report| report.needs_compaction);
 

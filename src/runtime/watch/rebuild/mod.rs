@@ -5,6 +5,7 @@
 //! them without committing, and one commit then replaces state, output and rejects. Until that
 //! commit, the old ones are untouched.
 
+mod deliveries;
 mod history;
 mod inputs;
 mod listing;

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
+use super::deliveries;
 use super::history::History;
 use super::inputs::{Input, Inputs};
 use super::listing::KeySet;
@@ -79,6 +80,7 @@ impl<'a> Replay<'a> {
         let mut intake =
             Intake::new(executor, Mode::Watch, checkpoints.receipts.ledger.clone(), &manifest);
         intake.holds = Holds::new(Default::default(), false);
+        intake.expect_deliveries(&manifest, clock.now())?;
 
         let takes_corrections = |node| match plan.source(node).on_change {
             OnChange::Hold => true,
@@ -146,6 +148,7 @@ impl<'a> Replay<'a> {
         let kept = commits.iter().filter(|it| it.horizon > Micros::MIN || !it.readings.is_empty());
         kept.zip(0..).for_each(|(commit, number)| replay.intake.ledger.add_commit(number, commit));
         replay.receipts.link_files(job, &mut replay.intake, history, &inputs)?;
+        deliveries::carry_over(history, &mut replay.intake, &mut replay.manifest)?;
         // The other files are held again when `watch` finds them, but an answer needs its hold to apply.
         replay.answered = old.held.clone();
         replay.answered.retain(|key, _| history.answers.contains_key(key));
@@ -212,7 +215,12 @@ impl<'a> Replay<'a> {
                 round.iter().zip(self.intake.replay(steps, &self.plan, &mut admission)?)
             {
                 self.receipts.insert(reading.receipt, new);
-                if new.is_some() {
+                if let Some(new) = new {
+                    let time = match inputs.of(reading.receipt)? {
+                        Some((_, found)) if found.has_changed => Some(self.clock.now()),
+                        _ => history.ledger.read_record(reading.receipt)?.at,
+                    };
+                    self.intake.deliveries.replayed.insert(new, time);
                     continue;
                 }
                 let key = &history.receipt(reading.receipt)?.key;
@@ -243,6 +251,8 @@ impl<'a> Replay<'a> {
             (receipt.key.clone(), self.receipts.with_new_receipts(reading, 0).replaces);
         let step = self.intake.carry_over(receipt, fate, replaces)?;
         self.receipts.insert(old, Some(step.reading.receipt));
+        let read_at = history.ledger.read_record(old)?.at;
+        self.intake.ledger.update_read_record(step.reading.receipt, |it| it.at = read_at)?;
         if let Some(old_key) = history.old_key(&key)
             && history.ledger.last_at(&old_key)? == Some(old)
             && withdrawal.is_some()
@@ -316,7 +326,9 @@ impl<'a> Replay<'a> {
             Arc::get_mut(&mut work).expect("no stage has it yet").continue_output(plan, &latest)?;
         }
         self.intake.mark_rejects(&work, &taken_back)?;
-        let finished = self.host.run_epoch(&work).inspect_err(|error| stats.blame(&work, error))?;
+        let mut finished =
+            self.host.run_epoch(&work).inspect_err(|error| stats.blame(&work, error))?;
+        self.intake.deliveries.take_values(&mut finished);
         stats.note_rejects(&work, finished.rejected());
         epoch::absorb(next, plan, &work, finished)?;
         self.outputs.stored.absorb(plan, &work, next)?;
