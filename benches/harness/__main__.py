@@ -9,20 +9,22 @@ import signal
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from . import ageing, arrivals, bucket, corrections, growth, live, page, suite
+from . import ageing, arrivals, bucket, corrections, growth, live, page, postgres, suite
 from .batch import Batches
 from .bench import Bench
 from .catalog import ROOT, BenchError, Shape, load_datasets, load_shapes
 from .environments import python_of
 from .process import say
-from .report import shape_tables
+from .ram import USED_BYTES
+from .report import figures_of, shape_tables
 from .results import Result, Store
 from .tools import peer_environment
 
@@ -37,8 +39,10 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("shapes", nargs="*", metavar="SHAPE", help="names, or patterns like 'tpch*' (default: all)")
     add("--list", action="store_true", help="print the shapes and exit")
+    add("--all", action="store_true", help="include the shapes that otherwise run only when named")
+    add("--all-modes", action="store_true", help="try the peers in their `slower_modes` too")
     add("--generate", action="store_true", help="make the data, install the peers and exit")
-    add("--page", action="store_true", help="keep the results, and rewrite the two pages")
+    add("--page", action="store_true", help="keep the results, and rewrite the pages")
     add("--binary", type=path, help="a joinflow to time, in place of a release build")
     add("--data", type=path, default=KEPT / "data", help="where data is cached")
     add("--out", type=path, default=Path("/dev/shm"), help="a RAM disk for the output")
@@ -55,9 +59,9 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def choose(shapes: dict[str, Shape], patterns: list[str]) -> list[Shape]:
+def choose(shapes: dict[str, Shape], patterns: list[str], with_opt_in: bool) -> list[Shape]:
     """With the shapes that they are set against."""
-    usual = [name for name, shape in shapes.items() if not shape.opt_in]
+    usual = [name for name, shape in shapes.items() if with_opt_in or not shape.opt_in]
     names: set[str] = set()
     for pattern in patterns or ["*"]:
         matches = {pattern} if pattern in shapes else {it for it in usual if fnmatch(it, pattern)}
@@ -83,9 +87,14 @@ def build() -> Path:
 
 def prepare(bench: Bench, shapes: list[Shape], with_peers: bool) -> None:
     for shape in shapes:
-        bench.fitted_to(shape).inputs(shape)
-        for peer in shape.peers if with_peers else []:
-            python_of(peer_environment(shape, peer))
+        # Measuring the shape meets the same failure, and reports it without stopping the others.
+        with suppress(BenchError):
+            fitted = bench.fitted_to(shape)
+            fitted.inputs(shape)
+            if shape.measure == "growth":
+                growth.smaller(fitted).inputs(shape)
+            for peer in shape.peers if with_peers else []:
+                python_of(peer_environment(shape, peer))
 
 
 def measure(bench: Bench, shape: Shape, batches: Batches) -> Result:
@@ -94,11 +103,13 @@ def measure(bench: Bench, shape: Shape, batches: Batches) -> Result:
             return batches.measure(served, shape)
     peers = shape.peers if batches.with_peers else []
     if shape.measure == "corrections":
-        return corrections.measure(bench, shape, peers, batches.digests)
+        return corrections.measure(bench, shape, batches)
     if shape.measure == "growth":
-        return growth.measure(bench, shape, peers, batches.digests)
+        return growth.measure(bench, shape, batches)
     if shape.measure == "arrivals":
         return arrivals.measure(bench, shape, peers, batches.digests)
+    if shape.measure.startswith("postgres"):
+        return postgres.measure(bench, shape, batches.repeat)
     if shape.queries:
         return suite.measure(bench, shape, batches.with_peers, batches.repeat)
     if shape.measure in ageing.MEASURES:
@@ -110,7 +121,7 @@ def measure_all(
     bench: Bench, shapes: list[Shape], with_peers: bool, repeat: int | None
 ) -> Iterator[Result]:
     bench.work.mkdir(parents=True, exist_ok=True)
-    started = time.perf_counter()
+    started, spent = time.perf_counter(), defaultdict[str, float](float)
     with (
         TemporaryDirectory(prefix="joinflow-bench-", dir=bench.out) as out,
         TemporaryDirectory(prefix="digests-", dir=bench.work) as digests,
@@ -119,20 +130,26 @@ def measure_all(
         for number, shape in enumerate(shapes, 1):
             progress = f"{number}/{len(shapes)}, {time.perf_counter() - started:.0f} s"
             say(f"[{progress}] {shape.name}: {shape.about}")
+            shape_started = time.perf_counter()
             try:
                 yield measure(bench.fitted_to(shape), shape, batches)
-            except (BenchError, OSError, KeyError, ValueError) as error:
-                say(f"{shape.name} failed: {type(error).__name__}: {error}")
-                yield Result(shape, failed=True)
+            except Exception as error:
+                failure = f"{type(error).__name__}: {error}"
+                say(f"{shape.name} failed: {failure}")
+                yield Result(shape, failure=failure)
+            spent[shape.table] += time.perf_counter() - shape_started
             bench.drop_state(shape)
             # Or the next shape's syncs would wait for what this one wrote and deleted.
             os.sync()
+    say("seconds spent: " + ", ".join(f"{table} {it:.0f}" for table, it in spent.items()))
 
 
 def main() -> None:
     arguments = parse_arguments()
     catalog = load_shapes()
-    every_shape, shapes = list(catalog.values()), choose(catalog, arguments.shapes)
+    if arguments.all_modes:
+        catalog = {name: replace(shape, slower_modes=[]) for name, shape in catalog.items()}
+    every_shape, shapes = list(catalog.values()), choose(catalog, arguments.shapes, arguments.all)
     if arguments.list:
         for shape in shapes if arguments.shapes else every_shape:
             print(f"{shape.name:24} {shape.about}")
@@ -144,6 +161,8 @@ def main() -> None:
         work=arguments.work,
         scale=arguments.scale,
         datasets=load_datasets(),
+        ram_disk=arguments.out,
+        used_bytes=round(USED_BYTES * min(1, arguments.scale)),
     )
     with_peers = arguments.only is None
     store = Store(arguments.results, bench) if arguments.page else None
@@ -163,8 +182,10 @@ def main() -> None:
         if store:
             kept = {shape.name: it for shape in every_shape if (it := store.load(shape))}
             page.rewrite(every_shape, kept, bench.scale)
-    print(shape_tables(shapes, results))
-    if failed := [name for name, result in results.items() if result.failed]:
+    print(shape_tables(shapes, {name: figures_of(it, results) for name, it in results.items()}))
+    if failed := {name: result.failure for name, result in results.items() if result.failure}:
+        for name, failure in failed.items():
+            say(f"\n{name}: {failure}")
         sys.exit(f"failed: {', '.join(failed)}")
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from .catalog import ROOT, Dataset, Shape
 from .process import job_command, run, say
+from .ram import use_and_free
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Bench:
     work: Path
     scale: float
     datasets: dict[str, Dataset]
+    ram_disk: Path
+    used_bytes: int
     # While the data is served from a bucket: its URL, and the variables that lead to it.
     bucket: str = ""
     env: dict[str, str] = field(default_factory=dict)
@@ -39,6 +42,10 @@ class Bench:
         if shape.rows:
             scale = shape.rows / max(self.datasets[name].rows for name in shape.data.values())
         return replace(self, scale=scale, out=self.work / "out" if shape.on_disk else self.out)
+
+    def level_start(self) -> None:
+        """Comes just before each timed run."""
+        use_and_free(self.ram_disk, self.used_bytes)
 
     def inputs(self, shape: Shape) -> dict[str, Path]:
         """The folder of each of the shape's tables, generated unless it is already there."""

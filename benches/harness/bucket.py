@@ -36,6 +36,7 @@ def serving(bench: Bench, shape: Shape) -> Iterator[Bench]:
         "AWS_REGION": REGION,
         "AWS_ENDPOINT_URL": f"http://{address}",
         "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_EC2_METADATA_SERVICE_ENDPOINT": f"http://{address}",
     }
     folder = emptied(bench.work / "minio")
     options = ["--quiet", "--address", address, "--certs-dir", str(folder / "certs")]

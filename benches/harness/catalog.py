@@ -10,6 +10,7 @@ from typing import Any
 BENCHES = Path(__file__).resolve().parent.parent
 ROOT = BENCHES.parent
 USUAL_RATIO = 2
+BATCH_PEERS = ["duckdb", "polars", "clickhouse"]
 STREAMING_PEERS = ["pathway", "spark", "flink"]
 NOT_INHERITED = {"target", "goal", "rounds", "variants", "targets"}
 
@@ -80,12 +81,13 @@ class Shape:
     types: dict[str, str] = field(default_factory=dict)
     polars_types: dict[str, str] = field(default_factory=dict)
     null: str = ""
-    first_mode_only: bool = False
+    slower_modes: list[str] = field(default_factory=list)
     whole_process: bool = False
 
     output: str = "csv"
     on_disk: bool = False
     one_file: bool = False
+    quoted: bool = False
     ordered: bool = False
     numbers: list[str] = field(default_factory=list)
     rounded: list[str] = field(default_factory=list)
@@ -94,9 +96,7 @@ class Shape:
     def peers(self) -> list[str]:
         if self.streaming:
             return STREAMING_PEERS
-        return [
-            peer for peer in ("duckdb", "polars", "clickhouse", "pathway") if getattr(self, peer)
-        ]
+        return [peer for peer in [*BATCH_PEERS, "pathway"] if getattr(self, peer)]
 
     @property
     def least_ratio(self) -> float:
@@ -113,11 +113,9 @@ class Shape:
                 modes = ["one file", "file per thread"]
             case "polars":
                 modes = ["streaming", "in-memory"]
-            case "clickhouse":
-                modes = ["parallel_hash", "hash"]
             case _:
                 modes = ["default"]
-        return modes[:1] if self.first_mode_only else modes
+        return [mode for mode in modes if mode not in self.slower_modes]
 
     def types_for(self, peer: str) -> dict[str, str]:
         return self.types | self.polars_types if peer == "polars" else self.types
@@ -164,6 +162,8 @@ def _with_inherited(written: dict[str, Keys]) -> dict[str, Keys]:
 
 def _derived(base: Keys, changes: Keys) -> Keys:
     keys = {key: value for key, value in base.items() if key not in NOT_INHERITED} | changes
+    if "duckdb" in changes and "clickhouse" not in changes:
+        keys.pop("clickhouse", None)
     if "params" in base:
         keys["params"] = base["params"] | changes.get("params", {})
     return keys
@@ -191,6 +191,7 @@ def _shape(name: str, keys: Keys) -> Shape:
         return re.sub(r"\$\{(\w+)\}", value, text)
 
     texts = {"topology": True, "polars": True, "duckdb": False, "clickhouse": False}
+    keys = {"clickhouse": keys.get("duckdb", "")} | keys
     keys = keys | {key: filled(keys[key], texts[key]) for key in texts if key in keys}
     if "command" in keys:
         keys["command"] = [filled(word, as_literal=False) for word in keys["command"]]

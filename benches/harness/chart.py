@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from .catalog import BATCH_PEERS
+from .figures import Figures
 from .report import TOOL_NAMES, duration
-from .results import Result, Timing
 
 WIDTH, ROW, TOP = 640, 30, 36
 BARS_LEFT, LONGEST_BAR = 180, 390
@@ -18,17 +19,18 @@ class Bar:
     paint: str
 
 
-def headline_chart(run: Result, watch: Result) -> str:
+def headline_chart(about: str, run: Figures, watch: Figures) -> str:
     solid = 'fill="{}"'.format
-    labelled = [
-        ("joinflow run", run.ours, solid(OURS)),
-        ("joinflow watch --once", watch.ours, solid(OURS)),
-        *((TOOL_NAMES[peer], run.timings[peer], solid(PEER)) for peer in run.shape.peers),
-        ("Only copying the bytes", Timing(run.floor_seconds), f'fill="none" stroke="{PEER}"'),
+    peers = [Bar(TOOL_NAMES[it], run.seconds(TOOL_NAMES[it]), solid(PEER)) for it in BATCH_PEERS]
+    wanted = [
+        Bar("joinflow run", run.seconds("joinflow"), solid(OURS)),
+        Bar("joinflow watch --once", watch.seconds("joinflow"), solid(OURS)),
+        *sorted(peers, key=lambda bar: bar.seconds),
+        Bar("Only copying the bytes", run.seconds("Floor"), f'fill="none" stroke="{PEER}"'),
     ]
-    bars = [Bar(label, it.seconds, paint) for label, it, paint in labelled if it and it.seconds]
+    bars = [bar for bar in wanted if bar.seconds]
     longest = max(bar.seconds for bar in bars)
-    title = f"Joining {run.shape.about}"
+    title = f"Joining {about}"
     lines = [
         f'<svg xmlns="http://www.w3.org/2000/svg" role="img" width="{WIDTH}" '
         f'height="{TOP + ROW * len(bars)}" font-family="system-ui, sans-serif" font-size="14" '

@@ -14,18 +14,16 @@ from decimal import Decimal
 from pathlib import Path
 from statistics import median
 
-from .agreement import Digest, digest_of, require_agreement
+from .batch import Batches
 from .bench import Bench, Table, emptied, read_into_cache, sync
 from .catalog import BenchError, Shape
 from .live import ORDER_COLUMNS, stop
 from .parts import PATIENCE_SECONDS, TableWatcher, TailReader
-from .process import MIB, Child, TooLarge, run, say
+from .process import MIB, Child, run, say
 from .results import Reading, Result, Timing
-from .tools import PATIENCE_SECONDS as PEER_PATIENCE_SECONDS
 from .tools import peer_command
 
 ROUNDS = 7
-PEER_ROUNDS = 3
 ORDERS_PER_FILE = 10_000
 MOVING_USERS = 0.01
 CITIES = 500
@@ -107,19 +105,17 @@ class Feed:
         sync(self._staged)
 
 
-def measure(bench: Bench, shape: Shape, peers: list[str], digests: Path) -> Result:
+def measure(bench: Bench, shape: Shape, batches: Batches) -> Result:
     feed = Feed(bench, shape)
     seconds, totals, readings = _time_joinflow(feed, keeps_totals=shape.pathway)
     timings: dict[str, Timing | None] = {"joinflow": _timing(seconds, readings[-1].value)}
     readings = [*_readings("", seconds), *readings[:-1]]
-    if "pathway" in peers:
+    if shape.pathway and batches.with_peers:
         seconds, peak_mib = _time_pathway(bench, shape, Feed(bench, shape), totals)
         timings["pathway"] = _timing(seconds, peak_mib)
         return Result(shape, timings, readings=[*readings, *_readings("Pathway's ", seconds)])
-    for peer in peers if shape.least_ratio else peers[:1]:
-        ours = digest_of(feed.out, shape, digests)
-        timing = _time_peer(bench, shape, (peer, feed.tables), ours, digests)
-        timings |= {peer: timing} if shape.least_ratio else {}
+    if not shape.pathway:
+        timings |= batches.time_peers(bench, shape, feed.tables, feed.out)
     emptied(feed.out)
     return Result(shape, timings, readings=readings)
 
@@ -145,8 +141,8 @@ def _time_joinflow(
         for loaded in feed.files():
             run([binary, "wait", topology, str(loaded), "--timeout", "10m"])
         totals = [_read_totals(feed.out / "result.csv")] if keeps_totals else []
+        output.last_change(QUIET_SECONDS)
         for correction in feed.corrections():
-            output.last_change(QUIET_SECONDS)
             file, started = str(correction.file), time.perf_counter()
             if correction.version:
                 correction.version.rename(file)
@@ -170,31 +166,6 @@ def _time_joinflow(
 def _read_totals(result: Path) -> Totals:
     rows = list(csv.reader(result.read_text().splitlines()[1:]))
     return {(city, int(orders), int(100 * Decimal(revenue))) for city, orders, revenue in rows}
-
-
-def _time_peer(
-    bench: Bench, shape: Shape, job: tuple[str, dict[str, Table]], ours: Digest, digests: Path
-) -> Timing | None:
-    (peer, tables), out = job, bench.out / job[0]
-
-    def once(mode: str) -> Timing:
-        command = peer_command(bench, shape, peer, tables, emptied(out), mode)
-        process = run(command, patience=PEER_PATIENCE_SECONDS)
-        timing = Timing(float(process.stdout.split()[-1]), process.seconds, process.peak_mib)
-        say(f"  {timing.seconds:7.3f} s  {peer}, {mode}")
-        return timing
-
-    try:
-        first = {
-            mode: once(mode) for mode in shape.modes_of(peer)[: None if shape.least_ratio else 1]
-        }
-    except TooLarge:
-        return None
-    require_agreement(shape, ours, peer, digest_of(out, shape, digests))
-    best = min(first, key=lambda mode: first[mode].seconds)
-    rounds = [first[best], *(once(best) for _ in range(1, PEER_ROUNDS) if shape.least_ratio)]
-    emptied(out)
-    return sorted(rounds, key=lambda it: it.seconds)[len(rounds) // 2]
 
 
 def _time_pathway(

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from .results import Reading, Result
 
+RATIO = "the fastest peer's time over ours"
+
 
 def ratio(result: Result) -> Reading | None:
     if not (result.ours and result.peers):
         return None
     times_as_fast = min(peer.seconds for peer in result.peers) / result.ours.seconds
-    return Reading(
-        "the fastest peer's time over ours", times_as_fast, least=result.shape.least_ratio
-    )
+    return Reading(RATIO, times_as_fast, least=result.shape.least_ratio)
 
 
 def readings(result: Result, results: dict[str, Result]) -> Iterator[Reading]:

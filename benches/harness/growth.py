@@ -12,14 +12,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 
-from .agreement import digest_of, require_agreement
+from .batch import Batches
 from .bench import Bench, Table, emptied, sync
 from .catalog import BenchError, Shape
 from .live import LOAD_SECONDS, stop
 from .parts import CommitWatcher
 from .process import Child, run, say
 from .results import Reading, Result
-from .tools import PATIENCE_SECONDS, peer_command
 
 FILES = 9
 SMALLER = 0.1
@@ -36,10 +35,14 @@ class Cost:
     written: int
 
 
-def measure(bench: Bench, shape: Shape, peers: list[str], digests: Path) -> Result:
-    few = _costs(replace(bench, scale=bench.scale * SMALLER), shape, peers, digests)
-    many = _costs(bench, shape, peers, digests)
+def measure(bench: Bench, shape: Shape, batches: Batches) -> Result:
+    few = _costs(smaller(bench), shape, batches)
+    many = _costs(bench, shape, batches)
     return Result(shape, readings=list(_readings(shape, few, many)))
+
+
+def smaller(bench: Bench) -> Bench:
+    return replace(bench, scale=bench.scale * SMALLER)
 
 
 def _readings(
@@ -59,7 +62,7 @@ def _readings(
             yield Reading(f"{table}: {what}, times", large / small, shape.target["times"], note)
 
 
-def _costs(bench: Bench, shape: Shape, peers: list[str], digests: Path) -> dict[str, list[Cost]]:
+def _costs(bench: Bench, shape: Shape, batches: Batches) -> dict[str, list[Cost]]:
     folder = bench.work / shape.name
     out, state = folder / "out", folder / "topology.state"
     command = bench.fresh_command(shape, out)
@@ -82,12 +85,7 @@ def _costs(bench: Bench, shape: Shape, peers: list[str], digests: Path) -> dict[
         say(f"  {median(it.seconds for it in each):7.4f} s  {table}, at scale {bench.scale:g}")
     # This publishes the parts that `roll` has kept open.
     run([*command, "--once"], patience=LOAD_SECONDS)
-    for peer in peers[:1]:
-        theirs = emptied(bench.out / peer)
-        run(peer_command(bench, shape, peer, tables, theirs, "one file"), None, PATIENCE_SECONDS)
-        require_agreement(
-            shape, digest_of(out, shape, digests), peer, digest_of(theirs, shape, digests)
-        )
+    batches.time_peers(bench, shape, tables, out)
     emptied(out)
     return costs
 

@@ -1,15 +1,12 @@
-"""Times the PostgreSQL sink against a server of its own, and prints Markdown.
+"""Measures the PostgreSQL sink against a server of its own, and checks the tables.
 
-The server has PostgreSQL's default settings, so every commit is synced. Exits with 1 if a table is
-not as it should be. A missed goal only shows in the table.
+The server has PostgreSQL's default settings, so every commit is synced.
 """
 
-import argparse
 import os
 import random
 import signal
 import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,13 +16,12 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from .bench import Bench
-from .catalog import ROOT, BenchError, Shape, load_datasets, load_shapes
+from .bench import Bench, read_into_cache
+from .catalog import BenchError, Shape
 from .live import LATENCY_FILES, ROWS_PER_FILE, Rig
-from .process import free_addresses, run, say
+from .process import free_addresses, run
+from .results import Reading, Result
 
-MOST_RATIO = 1.2
-MOST_MILLISECONDS = 15
 NOBODY = 65534
 FOLDER_SINK = 'path = "${OUT}"'
 DIGEST = "SELECT count(*), sum(hashtext(t::text)::numeric) FROM {} t"
@@ -48,7 +44,7 @@ class Server:
         between = ", " if FOLDER_SINK + " }" in shape.topology else "\n"
         sink = f'postgres = "{self.url}"{between}table = "{table}"'
         topology = shape.topology.replace(FOLDER_SINK, sink)
-        return replace(shape, name=f"postgres_{shape.name}", topology=topology)
+        return replace(shape, topology=topology)
 
 
 @contextmanager
@@ -75,7 +71,8 @@ def serving(programs: Path) -> Iterator[Server]:
 
 def load_seconds(bench: Bench, server: Server, shape: Shape, rounds: int) -> tuple[float, float]:
     """Gives the medians of joinflow and of `\\copy`. Each starts after a checkpoint, on no rows."""
-    bench.inputs(shape)
+    for folder in bench.inputs(shape).values():
+        read_into_cache(folder)
     finished = bench.work / "postgres-finished.csv"
     run(bench.fresh_command(shape, finished))
     join = bench.fresh_command(server.loaded_by(shape, "joined"), bench.out)
@@ -83,8 +80,10 @@ def load_seconds(bench: Bench, server: Server, shape: Shape, rounds: int) -> tup
     own, theirs = [], []
     for _ in range(rounds):
         server.ask("DROP TABLE IF EXISTS joined, copied", "CHECKPOINT")
+        bench.level_start()
         own.append(run(join).seconds)
         server.ask("CREATE TABLE copied (LIKE joined)", "CHECKPOINT")
+        bench.level_start()
         theirs.append(run(copy).seconds)
     finished.unlink()
     if server.ask(DIGEST.format("joined")) != server.ask(DIGEST.format("copied")):
@@ -129,45 +128,20 @@ def debians_programs() -> Path | None:
     return max(folders, key=lambda folder: float(folder.parent.name), default=None)
 
 
-def main() -> None:
-    def path(text: str) -> Path:
-        return Path(text).resolve()
-
-    kept = ROOT / "target/bench"
-    parser = argparse.ArgumentParser(prog="benches/run postgres", description=__doc__)
-    add = parser.add_argument
-    add("--binary", type=path, default=ROOT / "target/release/joinflow", help="the one to time")
-    add("--data", type=path, default=kept / "data", help="where data is cached")
-    add("--work", type=path, default=kept / "work", help="an ordinary disk for state")
-    add("--repeat", type=int, default=5, metavar="N", help="N rounds of the load")
-    add("--scale", type=float, default=1.0, metavar="F", help="multiply rows and files by F")
-    arguments = parser.parse_args()
+def measure(bench: Bench, shape: Shape, repeat: int | None) -> Result:
     programs = os.environ.get("JOINFLOW_POSTGRES_BIN") or debians_programs()
     if not programs:
-        sys.exit("set JOINFLOW_POSTGRES_BIN to the folder of PostgreSQL's programs")
-    shapes, datasets, scale = load_shapes(), load_datasets(), arguments.scale
-    bench = Bench(arguments.binary, arguments.data, arguments.work, arguments.work, scale, datasets)
-    bench.work.mkdir(parents=True, exist_ok=True)
-    headline = replace(shapes["headline"], data={"orders": "orders_5m", "users": "users"})
-    orders = datasets["orders_5m"].scaled_rows(scale)
+        raise BenchError("set JOINFLOW_POSTGRES_BIN to the folder of PostgreSQL's programs")
     with serving(Path(programs)) as server:
-        say("loading")
-        own, theirs = load_seconds(bench, server, headline, arguments.repeat)
-        say("sending small files")
-        files = max(5, round(LATENCY_FILES * scale))
-        latency = latency_seconds(bench, server, shapes["latency_100k"], files)
-    load = f"{own:.2f} s, which is {own / theirs:.2f}x the {theirs:.2f} s of `\\copy`"
-    print("| Job | joinflow | Goal |\n|---|---|---|")
-    print(f"| Joining {orders:,} orders into a table | {load} | {MOST_RATIO}x |")
-    print(
-        f"| A small file until it is visible | {latency * 1000:.1f} ms | {MOST_MILLISECONDS} ms |"
-    )
-
-
-if __name__ == "__main__":
-    # As an exception, so that the server is ended and its files are removed.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        main()
-    except BenchError as error:
-        sys.exit(str(error))
+        if shape.measure == "postgres_latency":
+            files = max(5, round(LATENCY_FILES * bench.scale))
+            ms = 1000 * latency_seconds(bench, server, shape, files)
+            readings = [Reading("median latency, ms", ms, shape.target["median_ms"])]
+        else:
+            own, theirs = load_seconds(bench, server, shape, repeat or shape.rounds)
+            readings = [
+                Reading("time over that of `\\copy`", own / theirs, shape.target["times"]),
+                Reading("joinflow, s", own),
+                Reading("`\\copy`, s", theirs),
+            ]
+    return Result(shape, readings=readings)

@@ -2,6 +2,8 @@
 
 from . import goals
 from .catalog import Shape
+from .figures import MISSED, Figures
+from .markdown import Row, table
 from .process import MOST_MEMORY_MIB
 from .results import Reading, Result, Timing
 
@@ -14,25 +16,28 @@ TOOL_NAMES = {
     "spark": "Spark",
     "flink": "Flink",
 }
-TEXT_COLUMNS = {"Shape", "Job", "Measure", "Aim", "Family", "Best", "Worst"}
+FAILED = f"**failed** {MISSED}"
+NOT_MEASURED = "not measured"
 
-Row = dict[str, str]
+
+def figures_of(result: Result, results: dict[str, Result]) -> Figures:
+    if result.failure:
+        return Figures({"joinflow": FAILED})
+    readings = [_reading_cells(reading) for reading in goals.readings(result, results)]
+    return Figures(_time_cells(result) if result.timings else {}, readings)
 
 
-def shape_tables(shapes: list[Shape], results: dict[str, Result]) -> str:
+def shape_tables(shapes: list[Shape], figures: dict[str, Figures]) -> str:
     """One table of times, and one of the other readings."""
     times, readings = [], []
     for shape in shapes:
         label = {"Shape": f"`{shape.name}`", "Job": shape.about}
-        result = results.get(shape.name)
-        if not result or result.failed:
-            times.append(label | {"joinflow": _absence(result)})
-            continue
-        if result.timings:
-            times.append(label | _time_cells(result))
+        own = figures.get(shape.name, Figures({"joinflow": NOT_MEASURED}))
+        if own.times:
+            times.append(label | own.times)
             del label["Job"]
-        for reading in goals.readings(result, results):
-            readings.append(label | _reading_cells(reading))
+        for reading in own.readings:
+            readings.append(label | reading)
             label = {}
     time_columns = ["Shape", "Job", *TOOL_NAMES.values(), "Ratio", "Goal", "Floor", "Peak MiB"]
     tables = [
@@ -42,22 +47,19 @@ def shape_tables(shapes: list[Shape], results: dict[str, Result]) -> str:
     return "\n\n".join(filter(None, tables))
 
 
-def goal_table(shapes: list[Shape], results: dict[str, Result]) -> str:
+def goal_table(shapes: list[Shape], figures: dict[str, Figures]) -> str:
     """The shapes that have a `goal`, and a count of the rest."""
     rows = []
     for shape in [shape for shape in shapes if shape.goal]:
-        label = {"Aim": shape.goal}
-        result = results.get(shape.name)
-        if not result or result.failed:
-            rows.append(label | {"Result": _absence(result)})
-            continue
-        for reading in [goals.ratio(result), *goals.readings(result, results)]:
-            if reading and reading.has_goal:
-                rows.append(label | _reading_cells(reading))
-                label = {}
+        own = figures.get(shape.name, Figures())
+        ratio = {"Measure": goals.RATIO, "Result": own.times.get("Ratio", "")}
+        readings = [ratio | {"Goal": own.times.get("Goal", "")}, *own.readings]
+        absence = {"Result": own.times.get("joinflow", NOT_MEASURED)}
+        first, *rest = [row for row in readings if row.get("Goal")] or [absence]
+        rows += [{"Aim": shape.goal} | first, *rest]
     others = [it for it in shapes if it.peers and it.least_ratio and not it.goal]
-    ratios = [goals.ratio(results[it.name]) for it in others if it.name in results]
-    met = sum(1 for ratio in ratios if ratio and not ratio.missed)
+    ratios = [figures.get(it.name, Figures()).times.get("Ratio") for it in others]
+    met = sum(1 for ratio in ratios if ratio and MISSED not in ratio)
     count = Reading("shapes that reach their ratio", met, least=len(others))
     rows.append({"Aim": "Every other shape that has a peer"} | _reading_cells(count))
     return table(["Aim", "Measure", "Result", "Goal"], rows)
@@ -65,10 +67,6 @@ def goal_table(shapes: list[Shape], results: dict[str, Result]) -> str:
 
 def duration(seconds: float) -> str:
     return f"{1000 * seconds:.1f} ms" if seconds < 0.1 else f"{seconds:.2f} s"
-
-
-def _absence(result: Result | None) -> str:
-    return _marked("failed" if result else "not measured")
 
 
 def _time_cells(result: Result) -> Row:
@@ -84,7 +82,7 @@ def _time_cells(result: Result) -> Row:
 def _time(result: Result, timing: Timing | None) -> str:
     if timing is None:
         return f"over {MOST_MEMORY_MIB // 1024} GiB"
-    if result.shape.whole_process and timing is not result.ours:
+    if result.shape.streaming and timing.whole_process_seconds and timing is not result.ours:
         return f"{duration(timing.seconds)} ({duration(timing.whole_process_seconds)})"
     return duration(timing.seconds)
 
@@ -107,14 +105,4 @@ def _goal(reading: Reading) -> str:
 
 
 def _marked(text: str) -> str:
-    return f"**{text}** ✗"
-
-
-def table(columns: list[str], rows: list[Row]) -> str:
-    """Leaves out the columns that are empty."""
-    if not rows:
-        return ""
-    used = [column for column in columns if any(row.get(column) for row in rows)]
-    rule = "|".join("---" if column in TEXT_COLUMNS else "--:" for column in used)
-    lines = [" | ".join(row.get(column, "") for column in used) for row in rows]
-    return "\n".join([f"| {' | '.join(used)} |", f"|{rule}|", *(f"| {line} |" for line in lines)])
+    return f"**{text}** {MISSED}"

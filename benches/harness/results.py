@@ -30,10 +30,6 @@ class Reading:
     least: float | None = None
 
     @property
-    def has_goal(self) -> bool:
-        return self.most is not None or self.least is not None
-
-    @property
     def missed(self) -> bool:
         too_high = self.most is not None and self.value > self.most
         return too_high or (self.least is not None and self.value < self.least)
@@ -46,7 +42,7 @@ class Result:
     timings: dict[str, Timing | None] = field(default_factory=dict)
     floor_seconds: float = 0
     readings: list[Reading] = field(default_factory=list)
-    failed: bool = False
+    failure: str = ""
     build: str = ""
 
     @property
@@ -87,12 +83,12 @@ class Store:
 
     def is_current(self, shape: Shape) -> bool:
         result = self.load(shape)
-        return result is not None and not result.failed and result.build == self._build
+        return result is not None and not result.failure and result.build == self._build
 
     def _path(self, shape: Shape) -> Path:
         return self._folder / f"{shape.name}.json"
 
     def _definition(self, shape: Shape) -> str:
         datasets = [self._bench.datasets[name] for name in shape.data.values()]
-        without_wording = replace(shape, about="", goal="", table="")
+        without_wording = replace(shape, about="", goal="", table="", slower_modes=[])
         return hashlib.sha256(repr((without_wording, datasets)).encode()).hexdigest()

@@ -17,7 +17,7 @@ from .live import LOAD_SECONDS, stop
 from .process import Child, run, say
 from .report import duration
 from .results import Reading, Result
-from .tools import PATIENCE_SECONDS, peer_command
+from .tools import PATIENCE_SECONDS, run_tool
 
 TOLERANCE = 1e-9
 # New rows arrive in this table. They are copies of some of its first rows.
@@ -42,11 +42,14 @@ def measure(bench: Bench, shape: Shape, with_peers: bool, repeat: int | None) ->
             readings.append(Reading(f"{path.stem}, ms", 1000 * ours))
             continue
         ratios.append(theirs / ours)
-        note, least = f"({duration(theirs)} / {duration(ours)})", shape.target.get("each")
-        readings.append(Reading(f"{path.stem}: DuckDB over ours", ratios[-1], None, note, least))
+        note = f"({duration(theirs)} / {duration(ours)})"
+        readings.append(Reading(f"{path.stem}: DuckDB over ours", ratios[-1], note=note))
     if ratios:
         name, mean = ("median", median) if is_live else ("geometric mean", geometric_mean)
-        readings.insert(0, Reading(f"{name} of the ratios", mean(ratios), least=shape.least_ratio))
+        readings[:0] = [
+            Reading(f"{name} of the ratios", mean(ratios), least=shape.least_ratio),
+            Reading("lowest of the ratios", min(ratios), least=shape.target.get("each")),
+        ]
     return Result(shape, readings=readings)
 
 
@@ -70,6 +73,7 @@ class Query:
         ours, theirs = [], []
         for _ in range(rounds):
             result = emptied(self._bench.out / "joinflow") / "result.csv"
+            self._bench.level_start()
             ours.append(run(self._command(result), patience=PATIENCE_SECONDS).seconds)
             theirs += self._check_with_duckdb(result)
         return median(ours), median(theirs) if theirs else None
@@ -125,8 +129,9 @@ class Query:
         if not self._with_peers:
             return []
         out = emptied(self._bench.out / "duckdb")
-        command = peer_command(self._bench, self._shape, "duckdb", self._tables, out, "one file")
-        seconds = float(run(command, patience=PATIENCE_SECONDS).stdout.split()[-1])
+        seconds = run_tool(
+            self._bench, self._shape, "duckdb", self._tables, out, "one file"
+        ).seconds
         ours, theirs = _sorted_rows(result), _sorted_rows(out / "result.csv")
         if len(ours) != len(theirs):
             raise BenchError(f"{self._path.stem} has {len(ours)} rows, and {len(theirs)} in DuckDB")

@@ -23,13 +23,23 @@ class Run:
     process: Finished
 
 
-def run_tool(bench: Bench, shape: Shape, tool: str, mode: str, out: Path, patience: float) -> Run:
+def run_tool(
+    bench: Bench,
+    shape: Shape,
+    tool: str,
+    tables: dict[str, Table],
+    out: Path,
+    mode: str,
+    patience: float = PATIENCE_SECONDS,
+) -> Run:
     if tool == "joinflow":
         process = _run_joinflow(bench, shape, out, patience)
         return Run(process.seconds, process)
-    command = peer_command(bench, shape, tool, bench.tables(shape), out, mode)
+    command = peer_command(bench, shape, tool, tables, out, mode)
+    bench.level_start()
     process = run(command, bench.env, patience)
-    return Run(float(process.stdout.split()[-1]), process)
+    seconds = process.seconds if shape.whole_process else float(process.stdout.split()[-1])
+    return Run(seconds, process)
 
 
 def peer_environment(shape: Shape, peer: str) -> str:
@@ -67,6 +77,7 @@ def _run_joinflow(bench: Bench, shape: Shape, out: Path, patience: float) -> Fin
     if shape.memory_mib:
         command += ["--memory", f"{shape.memory_mib}MiB"]
     env = bench.env | {"OUT": str(out)}
+    bench.level_start()
     if shape.processes > 1:
         return cluster.run_processes(command, shape.processes, patience)
     if "--listen" in command:

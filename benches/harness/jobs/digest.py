@@ -1,12 +1,13 @@
-"""Prints a digest of an output: its columns, its row count, and sums of its rows' hashes."""
+"""Prints a digest of an output: its columns, its row count, and sums of its rows' hashes.
+
+Each library is imported where it is needed, since that takes longer than most digests do.
+"""
 
 import json
 import sys
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any
-
-import polars as pl
 
 from ..bench import visible_files
 from ..catalog import Shape
@@ -16,6 +17,8 @@ CSV_DIALECT = """all_varchar = true, delim = ',', quote = '"', escape = '"'"""
 
 def digest_lines(files: list[str], shape: Shape) -> dict[str, Any]:
     """Several times quicker than by cell, where every tool should write the very same lines."""
+    import polars as pl
+
     lines = pl.scan_lines(files)
     header = lines.head(1).collect().item()
     rows = lines.filter(pl.col("line") != header)
@@ -25,7 +28,6 @@ def digest_lines(files: list[str], shape: Shape) -> dict[str, Any]:
 
 
 def digest_cells(scan: str, shape: Shape, inexact_cells: str) -> dict[str, Any]:
-    # Imported where they are needed, since most digests would spend longer on that than on rows.
     import duckdb
 
     duckdb.execute("SET enable_progress_bar = false")
@@ -62,6 +64,8 @@ def scan_of(out: str, files: list[str], shape: Shape, spare_file: str) -> str:
         case "json" | "jsonl":
             return f"read_json({files})"
         case "xlsx":
+            import polars as pl
+
             pl.concat(pl.read_excel(file) for file in files).write_parquet(spare_file)
             return f"read_parquet('{spare_file}')"
         case _:
@@ -73,7 +77,7 @@ def main() -> None:
     shape, out = Shape(**job["shape"]), job["out"]
     files = [str(file) for file in visible_files(Path(out))]
     is_delimited = shape.output.startswith(("csv", "tsv"))
-    if is_delimited and not (shape.numbers or shape.rounded or shape.streaming):
+    if is_delimited and not (shape.numbers or shape.rounded or shape.streaming or shape.quoted):
         digest = digest_lines(files, shape)
     else:
         with NamedTemporaryFile() as spare:
