@@ -37,7 +37,11 @@ pub fn held(status: &Status) -> impl Iterator<Item = String> {
         format!("withdrawal pending for {}: its rows count until {when}", it.file)
     });
     let absent = absent.map(|address| format!("waiting for the process at {address}"));
-    held.chain(overdue(status)).chain(withdrawing).chain(down).chain(absent)
+    let undelivered = status.undelivered.iter().filter_map(|waiting| {
+        let cause = waiting.cause.as_ref()?;
+        Some(format!("[notify] has {} to deliver: {cause}", plural(waiting.events, "event")))
+    });
+    held.chain(overdue(status)).chain(withdrawing).chain(undelivered).chain(down).chain(absent)
 }
 
 fn overdue(status: &Status) -> impl Iterator<Item = String> {

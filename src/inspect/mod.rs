@@ -33,6 +33,7 @@ pub use files::{Withdrawn, resolve, wait, wait_since, withdraw};
 pub(crate) use hints::mismatches;
 pub use init::suggest;
 pub(crate) use mirrors::mirrored_commit;
+pub(crate) use overdue::Lateness;
 pub(crate) use parts::columns_of_parts;
 pub(crate) use past_values::{folder_value, past_values};
 pub use pending::{PendingOptions, pending};

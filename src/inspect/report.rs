@@ -10,7 +10,7 @@ pub use super::rejects::RejectedRow;
 pub use super::rows::{Arrival, Row, RowState, Rows};
 pub use super::status::{
     AggregateStatus, ClusterStatus, FilterStatus, HeldFile, JoinStatus, PendingWithdrawal,
-    ProcessStatus, SinkStatus, SourceStatus, Status, Strategy,
+    ProcessStatus, SinkStatus, SourceStatus, Status, Strategy, Undelivered,
 };
 pub use super::why::{Answer, Explanation, JoinAnswer, SideAnswer};
 pub use crate::plan::remedy::Remedy;

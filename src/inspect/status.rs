@@ -29,6 +29,12 @@ pub(crate) fn status_of(job: &Job) -> Result<Status> {
         status.sources.entry(source).and_modify(|source| source.overdue.push(overdue));
     }
     add_withdrawals(job, &mut status)?;
+    if job.graph.notify.is_some()
+        && let Some(alerts) = job.state()?.alerts()?.filter(|alerts| !alerts.queue.is_empty())
+    {
+        let (events, cause) = (alerts.queue.len() as u64, alerts.failure);
+        status.undelivered = Some(Undelivered { events, cause });
+    }
     if status.running {
         status.outages = outages::recorded(job.state()?.location())?;
     }
@@ -87,9 +93,21 @@ pub struct Status {
     /// A running `watch` is trying these sources and sinks again.
     #[serde(default)]
     pub outages: Vec<Outage>,
+    /// The program of `[notify]` has yet to take these events.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undelivered: Option<Undelivered>,
     /// A job of one process has `None`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster: Option<ClusterStatus>,
+}
+
+/// The events that wait for the program of `[notify]`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Undelivered {
+    pub events: u64,
+    /// Why the last try failed, if it did.
+    pub cause: Option<String>,
 }
 
 /// The processes that share a job.

@@ -5,6 +5,7 @@
 //! traits, so the rules can be tested without a clock or a disk.
 
 pub mod address;
+pub mod alerts;
 pub mod arrival;
 pub mod decision;
 pub mod deliveries;

@@ -76,6 +76,9 @@ pub(super) fn run_job(
     executor @ Executor { job, control, .. }: &Executor,
     host: impl FnOnce(&Arc<Plan>, &Arc<Work>) -> Result<EpochResult>,
 ) -> Result<Summary> {
+    if job.graph.notify.is_some() {
+        tracing::info!("`run` sends no events to [notify]; `watch` and `watch --once` do");
+    }
     let files = find_inputs(job)?;
     let _locks = executor.outages.retrying(|| RunLocks::take(&job.sinks))?;
     let mut manifest = Manifest::new(super::new_token(false));

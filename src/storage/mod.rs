@@ -4,6 +4,7 @@
 //! from `sources`, and output leaves through `sinks`. The `state` folder keeps `log`s, the
 //! `ledger` and `retained` rows under a `lock`.
 
+pub mod alerts;
 pub mod archive_names;
 pub mod bucket;
 pub mod disk;
@@ -17,6 +18,7 @@ pub mod outages;
 pub mod pipe;
 #[cfg(feature = "postgres")]
 mod postgres;
+pub mod program;
 pub mod retained;
 pub mod sinks;
 pub mod sources;

@@ -86,7 +86,7 @@ impl StateFolder {
     /// Whether joinflow writes, replaces or removes an entry of this name in a state's folder.
     pub fn is_reserved(name: &str) -> bool {
         ["lock", "requests", "stdout"].contains(&name)
-            || ["manifest", "absent", "outages"].contains(&name.trim_end_matches(".new"))
+            || ["manifest", "absent", "outages", "alerts"].contains(&name.trim_end_matches(".new"))
     }
 
     /// The entries of the folder that joinflow has not written. The lock is the first thing that it

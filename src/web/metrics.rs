@@ -65,6 +65,9 @@ impl Scrape {
         let down = Gauge::<i64>::default();
         down.set(status.outages.len() as i64);
         self.0.register("unavailable_ends", "Sources and sinks that are down", down);
+        let undelivered = Gauge::<i64>::default();
+        undelivered.set(status.undelivered.as_ref().map_or(0, |it| it.events as i64));
+        self.0.register("undelivered_events", "Events that wait for [notify]", undelivered);
     }
 
     fn cluster(&mut self, ClusterStatus { processes, waiting_for, .. }: &ClusterStatus) {

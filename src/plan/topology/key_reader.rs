@@ -34,6 +34,8 @@ pub enum ValueForm {
     FlagOrText,
     Count,
     Choice(Vec<&'static str>),
+    /// The value is one of these names, or a list of them.
+    Choices(Vec<&'static str>),
     /// The value is a table of strings.
     Names,
     Types,
@@ -179,6 +181,26 @@ impl<'a> KeyReader<'a> {
         let is_empty = list.as_ref().is_some_and(|list| list.is_empty());
         self.refuse_if(is_empty, key, &format!("`{key}` is empty"), "give it at least one entry");
         list.map(|list| list.value).unwrap_or_default()
+    }
+
+    /// Reads a program and its arguments, and replaces the variables in them.
+    pub fn command(
+        &mut self,
+        key: &'static str,
+        variables: values::Variables,
+    ) -> Option<Located<Vec<String>>> {
+        let (written, mut words) = (self.texts(key)?, Vec::new());
+        for word in &written.value {
+            let problem = || Problem::at(&word.span, format!("`{key}` cannot have this value"));
+            match values::expand(word, variables) {
+                Ok(expanded) => words.push(expanded),
+                Err(help) => self.report(problem().help(help)),
+            }
+        }
+        let help = r#"write the program and its arguments, such as ["./load.sh", "--fast"]"#;
+        let has_no_program = written.first().is_none_or(|program| program.is_empty());
+        self.refuse_if(has_no_program, key, &format!("`{key}` names no program"), help);
+        Some(Located { value: words, span: written.span })
     }
 
     /// Reads the name under which a program registers its code.

@@ -9,6 +9,7 @@ mod expand;
 mod expect;
 mod key_reader;
 mod literal_rows;
+mod notify;
 mod passwords;
 mod query;
 mod read;
@@ -30,6 +31,7 @@ pub use database::{Database, Relation};
 pub use expect::Expect;
 pub use key_reader::{KeyReader, Located};
 pub use literal_rows::Values;
+pub use notify::Notify;
 pub use query::{Query, QueryText};
 pub use sink::{Sink, SinkMode};
 pub use sink_kinds::{SinkOptions, SinkSyntax, SinkTarget};
@@ -106,6 +108,7 @@ pub struct Graph {
     pub nodes: Vec<Node>,
     /// Planning adds to these, so that a user sees all mistakes at once.
     pub problems: Vec<Problem>,
+    pub notify: Option<Notify>,
     /// A program has registered this code, for the nodes to name.
     pub code: Code,
     /// These queries have been replaced by their nodes.

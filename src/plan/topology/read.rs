@@ -9,8 +9,8 @@ use toml::de::DeTable;
 use super::key_reader::KeyReader;
 use super::values::Variables;
 use super::{
-    Aggregate, Distinct, Graph, Join, Located, Map, Node, NodeKind, Query, Sink, SinkSyntax,
-    Source, Top, Values, Window, connect, suggestions,
+    Aggregate, Distinct, Graph, Join, Located, Map, Node, NodeKind, Notify, Query, Sink,
+    SinkSyntax, Source, Top, Values, Window, connect, notify, suggestions,
 };
 use crate::data::Micros;
 use crate::ops::custom::Code;
@@ -25,9 +25,10 @@ impl Graph {
     pub fn parse(document: Document, variables: Variables, sinks: &[SinkSyntax]) -> Self {
         let (root, errors) = DeTable::parse_recoverable(&document.text);
         let mut problems = syntax_problems(&document.text, &errors);
-        let mut nodes = Vec::new();
+        let (mut nodes, mut notify) = (Vec::new(), None);
         if problems.is_empty() {
             nodes = read_nodes(root.get_ref(), variables, sinks, &mut problems);
+            notify = Notify::of(root.get_ref(), variables, &mut problems);
         }
         let nodes = connect::connect(nodes, &mut problems);
         if problems.is_empty() && !nodes.iter().any(Node::is_sink) {
@@ -39,6 +40,7 @@ impl Graph {
             document: Arc::new(Document { name: document.name.clone(), text }),
             nodes,
             problems,
+            notify,
             code: Code::default(),
             queries: Default::default(),
         };
@@ -109,9 +111,13 @@ pub(super) fn read_nodes(
     let mut nodes = Vec::new();
     for (key, entries) in root {
         let section: &str = key.get_ref();
+        if section == notify::SECTION {
+            continue;
+        }
         if !SECTIONS.contains(&section) {
+            let known = [&SECTIONS[..], &[notify::SECTION]].concat();
             let problem = Problem::at(&key.span(), format!("unknown section `{section}`"));
-            problems.push(problem.help(suggestions::unknown_key(section, &SECTIONS, "sections")));
+            problems.push(problem.help(suggestions::unknown_key(section, &known, "sections")));
             continue;
         }
         let unnamed = |span: Span| {

@@ -6,6 +6,7 @@ use toml::de::DeTable;
 
 use super::SinkSyntax;
 use super::key_reader::{KeyReader, KnownKeys, ValueForm};
+use super::notify::{self, Notify};
 use super::read::{SECTIONS, read_keys};
 use crate::data::{StorageType, Type};
 
@@ -22,6 +23,10 @@ impl ValueForm {
             Self::FlagOrText => json!({ "type": ["boolean", "string"] }),
             Self::Count => json!({ "type": "integer", "minimum": 0 }),
             Self::Choice(names) => json!({ "enum": names }),
+            Self::Choices(names) => {
+                let list = json!({ "type": "array", "items": { "enum": names }, "minItems": 1 });
+                json!({ "anyOf": [{ "enum": names }, list] })
+            }
             Self::Names => json!({ "type": "object", "additionalProperties": text }),
             Self::Types => {
                 let patterned = json!({ "type": "string", "pattern": "^(date|timestamp) " });
@@ -58,14 +63,18 @@ fn closed(properties: Map<String, Value>) -> Value {
 fn keys_of(section: &str, sinks: &[SinkSyntax]) -> KnownKeys {
     let (empty, mut problems) = (DeTable::new(), Vec::new());
     let mut table = KeyReader::new(&empty, section, 0..0, &mut problems);
-    read_keys(section, &mut table, &|_| None, sinks);
+    match section {
+        notify::SECTION => _ = Notify::read(&mut table, &|_| None),
+        _ => _ = read_keys(section, &mut table, &|_| None, sinks),
+    }
     table.keys
 }
 
 /// Takes a key's description from its row in the manual, which has the key, a default and a
 /// meaning.
 fn description(section: &str, key: &str) -> Option<String> {
-    let (_, rest) = MANUAL.split_once(&format!("## `[{section}.NAME]`"))?;
+    let name = if section == notify::SECTION { "" } else { ".NAME" };
+    let (_, rest) = MANUAL.split_once(&format!("## `[{section}{name}]`"))?;
     let lines = rest.lines().take_while(|line| !line.starts_with("## "));
     let mut rows = lines.skip_while(|line| !line.starts_with("| Key |")).map(str::trim_end);
     rows.find_map(|row| match row.split(" | ").collect::<Vec<_>>()[..] {
@@ -92,13 +101,19 @@ fn section_schema(section: &str, sinks: &[SinkSyntax]) -> Value {
     if !several.is_empty() {
         node["allOf"] = several.iter().map(any_of).collect();
     }
-    json!({ "type": "object", "additionalProperties": node })
+    match section {
+        notify::SECTION => node,
+        _ => json!({ "type": "object", "additionalProperties": node }),
+    }
+}
+
+fn sections() -> impl Iterator<Item = &'static str> {
+    SECTIONS.into_iter().chain([notify::SECTION])
 }
 
 pub fn json_schema(sinks: &[SinkSyntax]) -> String {
-    let mut schema = closed(
-        SECTIONS.map(|name| (name.into(), section_schema(name, sinks))).into_iter().collect(),
-    );
+    let mut schema =
+        closed(sections().map(|name| (name.into(), section_schema(name, sinks))).collect());
     schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();
     schema["title"] = "joinflow topology".into();
     schema["required"] = json!(["sink"]);
@@ -112,7 +127,7 @@ mod tests {
     /// The keys that choose a kind of sink are checked where the kinds are registered.
     #[test]
     fn the_manual_describes_every_key() {
-        for section in SECTIONS {
+        for section in sections() {
             for (key, _) in keys_of(section, &[]).forms {
                 assert!(description(section, key).is_some(), "`{key}` of [{section}.NAME]");
             }

@@ -4,12 +4,13 @@
 use crate::plan::problem::{closest, suggest};
 
 /// Each of joinflow's words is listed with its names in other tools.
-const OTHER_NAMES: [(&str, &[&str]); 26] = [
+const OTHER_NAMES: [(&str, &[&str]); 27] = [
     ("source", &["input", "inputs"]),
     ("sink", &["output", "outputs"]),
     ("map", &["filter", "select", "transform", "union"]),
     ("aggregate", &["group", "group_by", "agg"]),
     ("distinct", &["dedup", "dedupe", "unique"]),
+    ("notify", &["alert", "alerts", "notification", "notifications"]),
     ("path", &["file", "files", "dir", "directory", "folder", "glob", "output", "to"]),
     ("input", &["from", "source"]),
     ("delimiter", &["sep", "separator", "delim"]),

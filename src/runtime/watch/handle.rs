@@ -9,6 +9,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use super::discovery::Discovery;
+use super::notifier::Notifier;
 use super::stats::SessionStats;
 use super::watcher::Watcher;
 use super::{WatchOptions, check_start};
@@ -75,7 +76,9 @@ fn leader(
     let locks = lock(&job)?;
     let mut discovery = Discovery::new(&job, (!options.once).then_some(wake), hints);
     Ok(move || {
-        let (_locks, mut stats) = (locks, SessionStats::default());
+        let _locks = locks;
+        let notifier = Notifier::start(&job, &control, options.once)?;
+        let mut stats = SessionStats { notifier, ..SessionStats::default() };
         let conduct = |executor: &Executor| {
             Watcher { executor, options, discovery: &mut discovery }.run(&mut stats)
         };
@@ -90,6 +93,8 @@ fn await_queries(
     (purpose, once): (Purpose, bool),
     control: &Arc<Control>,
 ) -> Result<Job> {
+    // A source whose first file never comes is overdue too.
+    let mut notifier = Notifier::start(job, control, once)?;
     // A database that is down, or refuses the job, must not pass for a source without files.
     let outages = Executor::watching(job, control, !once)?.outages;
     for source in job.sources.values().filter(|source| source.config.database.is_some()) {
@@ -108,6 +113,7 @@ fn await_queries(
         if !is_settling && *message != said {
             tracing::warn!("{message}; nothing is read until then");
             said.clone_from(message);
+            notifier.iter_mut().for_each(Notifier::note_caught_up);
         }
         if once && !is_settling {
             return Err(Error::Interrupted);

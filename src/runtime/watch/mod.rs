@@ -11,6 +11,7 @@ mod commit_summary;
 mod discovery;
 mod handle;
 mod migration;
+mod notifier;
 mod outputs;
 mod planning;
 mod purge;

@@ -10,6 +10,7 @@ use super::backlog::{Backlog, EPOCH_BYTES};
 use super::checkpoints::Checkpoints;
 use super::commit_summary::{self, CommitSummary};
 use super::discovery::Discovery;
+use super::notifier::{Changes, Notifier};
 use super::outputs::Outputs;
 use super::removal::Removals;
 use super::stats::SessionStats;
@@ -248,6 +249,7 @@ impl<'a> Session<'a> {
         }
         self.removals.act(&self.executor.job, &mut self.intake, self.clock.now())?;
         self.roll(Some(self.clock.now()))?;
+        self.stats.notifier.iter_mut().for_each(Notifier::note_caught_up);
         self.withdrawals.finish(&self.executor.job)?;
         let is_merging = self.checkpoints.receipts.merge(&self.checkpoints.manifest)?;
         Ok(has_work || is_merging || self.intake.ledger.has_changes())
@@ -286,6 +288,9 @@ impl<'a> Session<'a> {
         written.extend(self.checkpoints.receipts.record(&self.backlog.receipts(), &mut next)?);
         let summary = CommitSummary::between(&self.checkpoints.manifest, &next);
         self.commit(next, written)?;
+        if let Some(notifier) = &self.stats.notifier {
+            notifier.note_publication(&self.checkpoints.manifest, &work);
+        }
         (self.is_first_epoch, self.stats.has_committed) = (false, true);
         summary.log(&work, rejected);
         commit_summary::log_taken_back(&self.intake.ledger, &taken_back)?;
@@ -346,7 +351,12 @@ impl<'a> Session<'a> {
     fn commit(&mut self, next: Manifest, written: Vec<Writer>) -> Result<()> {
         // Freeing the old manifest takes a tenth of a small commit, so it waits for the publication.
         let _replaced = self.executor.job.state()?.pin_manifest();
+        let last = Some(&self.checkpoints.manifest).filter(|_| !self.is_first_epoch);
+        let changes = self.stats.notifier.as_ref().map(|_| Changes::between(last, &next));
         self.checkpoints.commit(next, written)?;
+        if let Some((notifier, changes)) = self.stats.notifier.as_ref().zip(changes) {
+            notifier.note_commit(changes, &self.checkpoints.manifest);
+        }
         self.is_published = false;
         self.executor.job.sinks.publish(&self.checkpoints.manifest, &self.executor.outages)?;
         self.is_published = true;

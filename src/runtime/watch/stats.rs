@@ -6,6 +6,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::notifier::Notifier;
 use super::spill_policy::SpillPolicy;
 use crate::error::{Error, Result};
 use crate::inspect::{self, report::Status};
@@ -25,6 +26,7 @@ pub struct SessionStats {
     pub causes: Vec<RejectCause>,
     pub faulty: Vec<FaultyFile>,
     pub spill_policy: SpillPolicy,
+    pub notifier: Option<Notifier>,
 }
 
 impl SessionStats {

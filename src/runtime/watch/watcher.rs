@@ -28,7 +28,11 @@ pub struct Watcher<'a> {
 impl Watcher<'_> {
     pub fn run(mut self, stats: &mut SessionStats) -> Result<Summary> {
         let outages = &self.executor.outages;
-        match outages.retrying(|| stats.retrying(|stats| self.serve(stats))) {
+        let outcome = outages.retrying(|| stats.retrying(|stats| self.serve(stats)));
+        // The summary is to show the events that are left after the last try. A cluster that has lost a
+        // process comes back here, and keeps its notifier.
+        stats.notifier.take_if(|_| !matches!(outcome, Err(Error::Disrupted(_))));
+        match outcome {
             Ok(()) | Err(Error::Interrupted | Error::OutputClosed) => {
                 stats.summary(&self.executor.job)
             }

@@ -3,8 +3,6 @@
 //! A commit stays staged until the program has exited 0, so it is delivered at least once, and before any
 //! later commit. The series and the commit's id let the program tell a repeat.
 
-mod program;
-
 use std::fs::{File, TryLockError};
 use std::io::{self, Seek};
 use std::path::PathBuf;
@@ -13,11 +11,11 @@ use std::sync::Arc;
 use super::encoded::{EncodedFiles, Framing};
 use super::interface::{Delivery, Destination, Environment, KeyedKind, Output, Sink, Staging};
 use crate::error::{Error, IoContext, Result};
-use crate::plan::problem::Problem;
-use crate::plan::topology::values::{self, Variables};
+use crate::plan::topology::values::Variables;
 use crate::plan::topology::{KeyReader, Located, SinkOptions, SinkSyntax, SinkTarget};
 use crate::protocol::outputs::Action;
 use crate::storage::location::Location;
+use crate::storage::program::Call;
 
 const KEY: &str = "command";
 const FILE_KEYS: &[&str] = &["format", "compression", "header", "delimiter", "excel"];
@@ -27,20 +25,8 @@ pub const KIND: KeyedKind = KeyedKind { syntax: SinkSyntax::new(KEY, FILE_KEYS, 
 /// The sink is named by its node. So the values of its variables, which may be secret, stay out of the state,
 /// and a commit that is waiting goes to the program as it has been mended.
 fn read(table: &mut KeyReader, variables: Variables) -> Option<SinkTarget> {
-    let written = table.texts(KEY)?;
-    let mut words = Vec::new();
-    for word in &written.value {
-        match values::expand(word, variables) {
-            Ok(expanded) => words.push(expanded),
-            Err(help) => {
-                table.report(Problem::at(&word.span, "`command` cannot have this value").help(help))
-            }
-        }
-    }
-    let help = r#"write the program and its arguments, such as ["./load.sh", "--fast"]"#;
-    let has_no_program = written.first().is_none_or(|program| program.is_empty());
-    table.refuse_if(has_no_program, KEY, "`command` names no program", help);
-    let name = Located { value: format!("the command of [{}]", table.title), span: written.span };
+    let Located { value: words, span } = table.command(KEY, variables)?;
+    let name = Located { value: format!("the command of [{}]", table.title), span };
     Some(SinkTarget { name, is_callback: false, options: Some(Arc::new(words)) })
 }
 
@@ -102,7 +88,8 @@ impl Sink for Command {
         ];
         delivery.publications.iter().try_for_each(|publication| {
             let staged = self.destination.staging.file(&publication.staged);
-            let call = program::Call { words, folder: &self.folder, variables: &variables };
+            let call =
+                Call { words, folder: &self.folder, variables: &variables, has_own_group: false };
             call.run(&self.destination.name, self.input(&staged)?, delivery.outages.stop_check())?;
             staged.remove()
         })

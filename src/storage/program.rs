@@ -1,4 +1,4 @@
-//! Runs a sink's program once, without a shell. What the program prints goes to the log, so it cannot mix
+//! Runs the program of a sink or of `[notify]` once, without a shell. What the program prints goes to the log, so it cannot mix
 //! with joinflow's own results, and its last line says why it failed.
 
 use std::fs::File;
@@ -18,6 +18,8 @@ pub struct Call<'a> {
     pub words: &'a [String],
     pub folder: &'a Path,
     pub variables: &'a [(&'a str, String)],
+    /// On Linux, a program that is killed then takes its own children with it.
+    pub has_own_group: bool,
 }
 
 impl Call<'_> {
@@ -34,6 +36,11 @@ impl Call<'_> {
             Error::Unwritable { place: sink.into(), reason }
         })?;
         let status = wait(&mut child, program, check).inspect_err(|_| {
+            #[cfg(target_os = "linux")]
+            if self.has_own_group {
+                use rustix::process::{Pid, Signal, kill_process_group};
+                _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
+            }
             _ = child.kill();
             _ = child.wait();
         })?;
@@ -50,7 +57,12 @@ impl Call<'_> {
         let (folder, name) = (std::path::absolute(self.folder.join("."))?, &self.words[0]);
         // The platforms differ on whether a relative program is found before or after the change of folder.
         let is_path = name.contains(std::path::is_separator);
-        Command::new(if is_path { folder.join(name) } else { name.into() })
+        let mut command = Command::new(if is_path { folder.join(name) } else { name.into() });
+        if self.has_own_group {
+            #[cfg(target_os = "linux")]
+            std::os::unix::process::CommandExt::process_group(&mut command, 0);
+        }
+        command
             .args(&self.words[1..])
             .envs(self.variables.iter().cloned())
             .current_dir(folder)
