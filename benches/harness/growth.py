@@ -22,6 +22,8 @@ from .results import Reading, Result
 
 FILES = 9
 SMALLER = 0.1
+# Fewer bytes cost a disk as much as this, so they count as this in a ratio.
+PAGE_KIB = 4
 # A commit is taken to be complete when neither state nor output has changed for this long.
 QUIET_SECONDS = 0.1
 
@@ -49,22 +51,24 @@ def _readings(
     shape: Shape, few: dict[str, list[Cost]], many: dict[str, list[Cost]]
 ) -> Iterator[Reading]:
     measures = [
-        ("seconds", "time", "ms", 1000),
-        ("read", "bytes read", "KiB", 1 / 1024),
-        ("written", "bytes written", "KiB", 1 / 1024),
+        ("seconds", "time", "ms", 1000, 0),
+        ("read", "bytes read", "KiB", 1 / 1024, PAGE_KIB),
+        ("written", "bytes written", "KiB", 1 / 1024, PAGE_KIB),
     ]
     for table in shape.arriving:
-        for field, what, unit, factor in measures:
+        for field, what, unit, factor, least in measures:
             small, large = (
                 factor * median(getattr(cost, field) for cost in it[table]) for it in (few, many)
             )
             note = f"({large:,.1f} / {small:,.1f} {unit})"
-            yield Reading(f"{table}: {what}, times", large / small, shape.target["times"], note)
+            times = max(large, least) / max(small, least)
+            yield Reading(f"{table}: {what}, times", times, shape.target["times"], note)
 
 
 def _costs(bench: Bench, shape: Shape, batches: Batches) -> dict[str, list[Cost]]:
     folder = bench.work / shape.name
-    out, state = folder / "out", folder / "topology.state"
+    # The output is on the RAM disk, or syncing thousands of partitions would take minutes.
+    out, state = emptied(bench.out / "joinflow"), folder / "topology.state"
     command = bench.fresh_command(shape, out)
     tables = _own_tables(bench, shape, folder)
     costs: dict[str, list[Cost]] = {}
