@@ -5,9 +5,11 @@ use serde::Serialize;
 
 use super::snapshot::Snapshot;
 use super::status::{HeldFile, Status};
+use crate::ops::operator::Outlet;
 use crate::ops::shared::near_miss::{self, Difference, Misses};
 use crate::ops::stateful::join::JoinSpec;
 use crate::plan::remedy::Remedy;
+use crate::plan::topology::{Edge, Graph, Node, NodeKind};
 use crate::plan::{Op, Plan};
 use crate::stage::Control;
 
@@ -77,6 +79,26 @@ pub struct Mismatch {
     pub strangers: Option<KeyPair>,
 }
 
+/// Whether a join's place in the topology explains why few of its rows match, so that the key is not
+/// in doubt.
+fn may_match_few(graph: &Graph, join: usize, has_matches: bool) -> bool {
+    let is_filter =
+        |node: &Node| matches!(&node.kind, NodeKind::Join(it) if !it.kind.emits_pairs());
+    let is_leftover = |edge: &Edge| edge.outlet != Outlet::Main;
+    let (written, is_upstream) = (&graph.nodes[join], graph.upstream(join));
+    let upstream = || graph.nodes.iter().zip(&is_upstream).filter(|it| *it.1).map(|it| it.0);
+    // A later pass has only what an earlier one has left, and may well match nothing at all.
+    let is_later_pass =
+        upstream().any(|node| is_filter(node) || node.inputs.iter().any(|edge| is_leftover(edge)));
+    let has_later_pass = graph.nodes.iter().any(|node| {
+        !node.is_sink() && node.inputs.iter().any(|edge| edge.node == join && is_leftover(edge))
+    });
+    let has_where = upstream().any(|node| node.given.contains_key("where"));
+    is_later_pass
+        || graph.query_of(written).is_some()
+        || has_matches && (has_later_pass || has_where)
+}
+
 pub(crate) fn mismatches(plan: &Plan, control: &Control, status: &Status) -> Vec<Mismatch> {
     let gauges =
         control.gauges.graph_gauges().into_iter().flat_map(|graph_gauges| &graph_gauges.nodes);
@@ -84,13 +106,12 @@ pub(crate) fn mismatches(plan: &Plan, control: &Control, status: &Status) -> Vec
         let (Op::Join { spec, .. }, written) = (&plan.ops[node], &plan.graph.nodes[node]) else {
             return None;
         };
-        status.joins.get(&written.name).filter(|join| 2 * join.unmatched > join.rows_in)?;
+        let join = status.joins.get(&written.name).filter(|it| 2 * it.unmatched > it.rows_in)?;
         let near_misses = NearMisses::new(plan, node, &misses);
-        // A semi or anti join is a filter, which may well pass few rows. So is a query's join with a
-        // filtered table.
-        let is_in_query = plan.graph.query_of(written).is_some();
         let strangers = (misses.strangers.as_ref())
-            .filter(|_| near_misses.is_none() && spec.kind.emits_pairs() && !is_in_query)
+            .filter(|_| {
+                near_misses.is_none() && !may_match_few(&plan.graph, node, join.matched > 0)
+            })
             .map(|keys| pair(spec, keys));
         let [left, right] = [0, 1].map(|side| plan.graph.edge_name(*written.inputs[side]));
         (near_misses.is_some() || strangers.is_some()).then(|| Mismatch {
