@@ -23,8 +23,10 @@ mod dashboard_page;
 mod delta;
 mod edits;
 mod examples;
+mod expect;
 mod flow;
 mod generated;
+mod hints;
 mod history;
 mod hive;
 mod identity;
@@ -42,6 +44,7 @@ mod manual;
 mod many_files;
 mod memory;
 mod model;
+mod notify;
 mod ordering;
 mod ownership;
 #[cfg(target_os = "linux")]
