@@ -84,8 +84,8 @@ pub use inspect::{
 };
 pub use job::{Builder, Cluster, Settings, Topology};
 pub use ops::custom::{
-    CellError, Cells, CodeError, ColumnIndex, Combiner, Commit, FromCell, Mapper, Output,
-    Partitioner, Reducer, Row, Value,
+    CellError, Cells, CodeError, ColumnIndex, Columns, Combiner, Commit, FromCell, Mapper, Output,
+    Partitioner, Reducer, Row, Rows, Value,
 };
 pub use plan::Mode;
 pub use plan::problem::{Problem, Problems};

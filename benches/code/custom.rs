@@ -3,9 +3,13 @@
 use std::cmp::Ordering;
 
 use joinflow::{
-    CodeError, Combiner, Commit, Mapper, Output, Partitioner, Reducer, Row, Settings, Topology,
-    Type,
+    CodeError, Columns, Combiner, Commit, Mapper, Output, Partitioner, Reducer, Row, Rows,
+    Settings, Topology, Type,
 };
+
+/// The command has this allocator too, so the shapes differ only in their code.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 struct Shorten;
 
@@ -15,6 +19,21 @@ impl Mapper for Shorten {
     fn map(&self, row: Row, out: &mut Output) -> Result<(), CodeError> {
         let (order, city): (&str, &str) = (row.get("order_id")?, row.get("city")?);
         Ok(out.emit((order, city.get(5..)))?)
+    }
+}
+
+struct ShortenBatches;
+
+impl Mapper for ShortenBatches {
+    const COLUMNS: &[(&str, Type)] = Shorten::COLUMNS;
+
+    fn map(&self, row: Row, out: &mut Output) -> Result<(), CodeError> {
+        Shorten.map(row, out)
+    }
+
+    fn map_batch(&self, rows: &Rows, out: &mut Columns) -> Result<(), CodeError> {
+        out.push(rows.get::<&str>("order_id")?)?;
+        Ok(out.push(rows.get::<&str>("city")?.iter().map(|city| city.get(5..)))?)
     }
 }
 
@@ -30,6 +49,25 @@ impl Reducer for Totals {
 
     fn reduce(&self, _: Row, values: &[(i64, f64)], out: &mut Output) -> Result<(), CodeError> {
         Ok(out.emit(values[0])?)
+    }
+}
+
+struct TotalsOfBatches;
+
+impl Reducer for TotalsOfBatches {
+    type Value = (i64, f64);
+    const COLUMNS: &[(&str, Type)] = Totals::COLUMNS;
+
+    fn value(&self, row: Row) -> Result<(i64, f64), CodeError> {
+        Totals.value(row)
+    }
+
+    fn values(&self, rows: &Rows) -> Result<Vec<(i64, f64)>, CodeError> {
+        Ok(rows.get::<f64>("amount")?.into_iter().map(|amount| (1, amount)).collect())
+    }
+
+    fn reduce(&self, key: Row, values: &[(i64, f64)], out: &mut Output) -> Result<(), CodeError> {
+        Totals.reduce(key, values, out)
     }
 }
 
@@ -79,7 +117,9 @@ fn read_every_cell(commit: &mut Commit) -> Result<(), CodeError> {
 fn main() -> Result<(), CodeError> {
     let topology = Topology::from_path(std::env::args_os().nth(1).ok_or("give a topology")?)?
         .with_mapper("shorten", Shorten)
+        .with_mapper("shorten_batches", ShortenBatches)
         .with_reducer("totals", Totals)
+        .with_reducer("totals_of_batches", TotalsOfBatches)
         .with_combiner("totals", Totals)
         .with_partitioner("last_digit", Totals)
         .with_reducer("history", History)

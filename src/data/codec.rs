@@ -3,6 +3,7 @@
 //! read as a struct whose fields have changed.
 
 use bincode::config::{Configuration, LittleEndian, Varint, standard};
+use bincode::error::EncodeError;
 use serde::{Serialize, de::DeserializeOwned};
 
 /// bincode allocates whatever a length prefix asks for unless it is given a limit.
@@ -28,8 +29,23 @@ pub fn try_encode_into<T: Serialize + ?Sized>(
     value: &T,
     out: &mut Vec<u8>,
 ) -> Result<(), Malformed> {
-    let written = bincode::serde::encode_into_std_write(value, out, CONFIG);
-    written.map(drop).map_err(|error| Malformed(error.to_string()))
+    bincode::serde::encode_into_writer(value, Appender(out), CONFIG).map_err(malformed)
+}
+
+/// Unlike an `io::Write`, this writer lets the compiler see that no write fails.
+struct Appender<'a>(&'a mut Vec<u8>);
+
+impl bincode::enc::write::Writer for Appender<'_> {
+    #[inline(always)]
+    fn write(&mut self, bytes: &[u8]) -> Result<(), EncodeError> {
+        self.0.extend_from_slice(bytes);
+        Ok(())
+    }
+}
+
+#[cold]
+fn malformed(error: impl ToString) -> Malformed {
+    Malformed(error.to_string())
 }
 
 pub fn encode<T: Serialize + ?Sized>(value: &T) -> Vec<u8> {
@@ -39,9 +55,9 @@ pub fn encode<T: Serialize + ?Sized>(value: &T) -> Vec<u8> {
 }
 
 /// Reads one value from the front of `bytes` and advances past it. Verify a checksum first.
+#[inline]
 pub fn decode<T: DeserializeOwned>(bytes: &mut &[u8]) -> Result<T, Malformed> {
-    let (value, used) = bincode::serde::decode_from_slice(bytes, CONFIG)
-        .map_err(|error| Malformed(error.to_string()))?;
+    let (value, used) = bincode::serde::decode_from_slice(bytes, CONFIG).map_err(malformed)?;
     *bytes = &bytes[used..];
     Ok(value)
 }

@@ -368,6 +368,7 @@ impl TextBuilder {
         self.spans.push(Span::new(start, self.bytes.len() - start).styled(style));
     }
 
+    #[inline]
     pub fn byte_len(&self) -> usize {
         self.bytes.len()
     }

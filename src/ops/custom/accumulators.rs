@@ -20,9 +20,14 @@ impl Call {
 }
 
 fn each_cell<S>(args: &[Column], add: impl Fn(&mut S, &[u8])) -> impl FnMut(&mut S, usize) {
+    let (block, spans) = match args.last() {
+        Some(Column::Text(cells)) => (cells.block().padded(), cells.spans()),
+        _ => Default::default(),
+    };
+    #[inline(always)]
     move |state, row| {
-        if let Some(Column::Text(cells)) = args.last() {
-            cells.get(row).into_iter().for_each(|cell| add(state, cell));
+        if let Some(span) = spans.get(row).filter(|span| !span.is_null()) {
+            add(state, &block[span.start()..][..span.len()]);
         }
     }
 }

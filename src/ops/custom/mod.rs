@@ -6,6 +6,7 @@
 //! saved and restored by the code that does this for `sum`.
 
 mod accumulators;
+mod columns;
 mod commit;
 mod output;
 mod registry;
@@ -14,10 +15,11 @@ mod steps;
 
 use std::cmp::Ordering;
 
+pub use columns::Columns;
 pub use commit::Commit;
 pub use output::{Cells, Output, Value};
 pub use registry::{Code, Registry};
-pub use row::{CellError, ColumnIndex, FromCell, Row};
+pub use row::{CellError, ColumnIndex, FromCell, Row, Rows};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use steps::{Placement, Shuffled, Transform};
@@ -26,6 +28,8 @@ use crate::data::Type;
 
 /// Any error of a program's own. `?` makes one of most errors, and `.into()` of a string.
 pub type CodeError = Box<dyn std::error::Error + Send + Sync>;
+
+const ROW_BY_ROW: &str = "this code takes one row at a time";
 
 /// Turns each row of a map into any number of rows.
 ///
@@ -54,6 +58,14 @@ pub trait Mapper: Send + Sync + 'static {
 
     /// An error rejects the row, and takes back what was emitted for it.
     fn map(&self, row: Row, out: &mut Output) -> Result<(), CodeError>;
+
+    /// Does what `map` does, but for many rows at once and a column at a time, which is faster. It
+    /// must make exactly one row of each, with the cells that `map` would give it.
+    ///
+    /// After an error, these rows go through `map` instead, which decides what is rejected.
+    fn map_batch(&self, _rows: &Rows, _out: &mut Columns) -> Result<(), CodeError> {
+        Err(ROW_BY_ROW.into())
+    }
 }
 
 /// Turns the values of each group of an aggregate into any number of rows.
@@ -94,6 +106,13 @@ pub trait Reducer: Send + Sync + 'static {
 
     /// Runs before the shuffle. An error rejects the row.
     fn value(&self, row: Row) -> Result<Self::Value, CodeError>;
+
+    /// Gives what `value` would for each of many rows, which is faster.
+    ///
+    /// After an error, these rows go through `value` instead, which decides what is rejected.
+    fn values(&self, _rows: &Rows) -> Result<Vec<Self::Value>, CodeError> {
+        Err(ROW_BY_ROW.into())
+    }
 
     /// Sets the order in which `reduce` gets a group's values, which MapReduce calls the secondary
     /// sort. Equal values keep the order of the input, and by default all are equal.

@@ -85,7 +85,7 @@ pub fn has_room(column: &TextBuilder, len: usize) -> bool {
     len <= Span::MAX_LEN && column.byte_len() + len < 3 << 30
 }
 
-enum Builder {
+pub(super) enum Builder {
     /// Decimals, dates and timestamps are built as text too, and parsed at the end.
     Text(TextBuilder),
     Integer(Vec<Option<i64>>),
@@ -94,7 +94,7 @@ enum Builder {
 }
 
 impl Builder {
-    fn new(ty: Type, rows: usize) -> Self {
+    pub fn new(ty: Type, rows: usize) -> Self {
         match ty {
             Type::Integer => Self::Integer(Vec::with_capacity(rows)),
             Type::Float => Self::Float(Vec::with_capacity(rows)),
@@ -105,7 +105,7 @@ impl Builder {
 
     /// Adds null, and returns false, if the value does not fit.
     #[inline(always)]
-    fn push(&mut self, value: &Value) -> bool {
+    pub fn push(&mut self, value: &Value) -> bool {
         fn print(column: &mut TextBuilder, value: impl Print) {
             column.push_with(Default::default(), |out| value.print(out));
         }
@@ -128,6 +128,11 @@ impl Builder {
         true
     }
 
+    #[inline]
+    pub fn text_bytes(&self) -> usize {
+        if let Self::Text(cells) = self { cells.byte_len() } else { 0 }
+    }
+
     fn push_null(&mut self) {
         match self {
             Self::Text(column) => column.push(None),
@@ -137,7 +142,7 @@ impl Builder {
         }
     }
 
-    fn finish(self, ty: Type, failures: &mut Failures) -> Column {
+    pub fn finish(self, ty: Type, failures: &mut Failures) -> Column {
         match self {
             Self::Text(column) if ty == Type::Text => Column::Text(column.finish(Specials::NONE)),
             Self::Text(column) => {
@@ -150,11 +155,11 @@ impl Builder {
     }
 }
 
-pub(super) type Columns = &'static [(&'static str, Type)];
+pub(super) type Declared = &'static [(&'static str, Type)];
 
 /// Takes the rows that a [`Mapper`](super::Mapper) or a [`Reducer`](super::Reducer) makes.
 pub struct Output {
-    columns: Columns,
+    columns: Declared,
     builders: Vec<Builder>,
     /// Each emitted row has the index of its input row, and its number among that row's outputs.
     origins: Vec<u32>,
@@ -199,7 +204,7 @@ impl Output {
     #[inline]
     pub(super) fn expand(
         input: &Batch,
-        columns: Columns,
+        columns: Declared,
         mut make: impl FnMut(usize, &mut Self) -> Result<(), CodeError>,
     ) -> Result<(Batch, Failures), Oversized> {
         let mut out = Self {
@@ -223,11 +228,8 @@ impl Output {
 
     #[inline]
     fn bytes(&self) -> usize {
-        let text = |builder: &Builder| {
-            if let Builder::Text(cells) = builder { cells.byte_len() } else { 0 }
-        };
         self.origins.len() * CELL_BYTES * (2 + self.builders.len())
-            + self.builders.iter().map(text).sum::<usize>()
+            + self.builders.iter().map(Builder::text_bytes).sum::<usize>()
     }
 
     fn finish(self, input: &Batch) -> (Batch, Failures) {

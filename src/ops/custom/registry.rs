@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::output::Columns;
+use super::output::Declared;
 use super::steps::{self, Shuffled, Transform};
 use super::{CodeError, Combiner, Commit, Mapper, Partitioner, Reducer};
 use crate::ops::accumulate::Call;
@@ -38,13 +38,13 @@ fn value_type<V: 'static>() -> ValueType {
 }
 
 pub struct Mapping {
-    pub columns: Columns,
+    pub columns: Declared,
     /// Builds the step, given the names of its input columns.
     pub step: Make<Arc<[String]>, Transform>,
 }
 
 pub struct Reducing {
-    pub columns: Columns,
+    pub columns: Declared,
     pub value: ValueType,
     /// Builds the steps before and after the aggregate.
     pub steps: Make<Shuffled, [Transform; 2]>,

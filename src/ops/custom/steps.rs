@@ -10,9 +10,11 @@ use serde::de::DeserializeOwned;
 
 use super::output::has_room;
 use super::row::Rows;
-use super::{Mapper, Output, Partitioner, Reducer};
+use super::{CodeError, Columns, Mapper, Output, Partitioner, Reducer};
 use crate::data::codec::{self, Malformed};
-use crate::data::{Batch, Column, Failures, Specials, Text, TextBuilder, Type};
+use crate::data::{
+    Batch, Block, Column, Failures, Positions, Span, Specials, Text, TextBuilder, Type,
+};
 use crate::ops::operator::Rejected;
 use crate::ops::shared::batching::Oversized;
 use crate::ops::shared::keys::Keys;
@@ -45,6 +47,12 @@ impl fmt::Debug for Transform {
 pub(super) fn map<M: Mapper>(mapper: Arc<M>, names: Arc<[String]>) -> Transform {
     Transform::new(move |input, rejected| {
         let rows = Rows::new(&names, &input.columns, input.rows);
+        let mut columns = Columns::new(&rows, M::COLUMNS);
+        if mapper.map_batch(&rows, &mut columns).is_ok()
+            && let Some(output) = columns.finish(&input)
+        {
+            return Ok(output);
+        }
         let map = |row, out: &mut Output| mapper.map(rows.row(row), out);
         let (output, failures) = Output::expand(&input.with_columns(Vec::new()), M::COLUMNS, map)?;
         rejected.push(Rejected(input, failures));
@@ -70,30 +78,49 @@ pub(super) fn encode<R: Reducer>(reducer: Arc<R>, shuffled: Shuffled) -> Transfo
     Transform::new(move |input, rejected| {
         let own = keys.len()..keys.len() + inputs.len();
         let rows = Rows::new(&inputs, &input.columns[own.clone()], input.rows);
-        let mut cells = TextBuilder::with_capacity(input.rows, input.rows * 8 * (words + 1));
-        let (mut failures, mut cell) = (Failures::default(), Vec::new());
-        for row in 0..input.rows {
-            cell.clear();
-            for position in &input.positions[..words] {
-                cell.extend_from_slice(&position[row].to_be_bytes());
+        let positions = &input.positions[..words];
+        let (cells, failures) = match reducer.values(&rows) {
+            Ok(values) if values.len() == rows.len => {
+                value_cells(values.into_iter().map(Ok), positions)
             }
-            let encoded = reducer.value(rows.row(row)).and_then(|value| {
-                write_value(&value, &mut cell)?;
-                if has_room(&cells, cell.len()) { Ok(()) } else { Err(TOO_LARGE.into()) }
-            });
-            let encoded = encoded.map_err(|error| failures.push(row, error.to_string()));
-            cells.push(encoded.is_ok().then_some(&cell));
-            Oversized::check(input.rows, cells.byte_len())?;
-        }
+            _ => value_cells((0..rows.len).map(|row| reducer.value(rows.row(row))), positions),
+        }?;
         let mut output = input.clone();
         output.columns[own.clone()].fill(Column::Null);
-        output.columns[own.end] = Column::Text(cells.finish(Specials::NONE));
+        output.columns[own.end] = Column::Text(cells);
         if !failures.is_empty() {
             output = output.take(&failures.survivors(input.rows));
             rejected.push(Rejected(input, failures));
         }
         Ok(output)
     })
+}
+
+/// Makes a cell of each row's position and value. A row that has no value fails.
+#[inline]
+fn value_cells<V: Serialize>(
+    values: impl ExactSizeIterator<Item = Result<V, CodeError>>,
+    positions: &[Positions],
+) -> Result<(Text, Failures), Oversized> {
+    let (rows, mut failures) = (values.len(), Failures::default());
+    let mut bytes = Vec::with_capacity(rows * 8 * (positions.len() + 2) + Block::PADDING);
+    let mut spans = vec![Span::NULL; rows];
+    for (row, (value, span)) in values.zip(&mut spans).enumerate() {
+        let start = bytes.len();
+        positions.iter().for_each(|words| bytes.extend_from_slice(&words[row].to_be_bytes()));
+        match value.and_then(|value| Ok(write_value(&value, &mut bytes)?)) {
+            Ok(()) if bytes.len() - start <= Span::MAX_LEN => {
+                *span = Span::new(start, bytes.len() - start);
+            }
+            failed => {
+                bytes.truncate(start);
+                failures
+                    .push(row, failed.err().map_or(TOO_LARGE.into(), |error| error.to_string()));
+            }
+        }
+        Oversized::check(rows, bytes.len())?;
+    }
+    Ok((Text::new(Block::new(bytes), spans, Specials::NONE), failures))
 }
 
 /// This byte ends each value. It gives `()` a length, and reveals most changes of the values' type.
@@ -106,12 +133,16 @@ pub fn write_value(value: &impl Serialize, out: &mut Vec<u8>) -> Result<(), Malf
 
 #[inline]
 pub fn read_value<V: DeserializeOwned>(bytes: &mut &[u8]) -> Result<V, Malformed> {
-    let cause = match (codec::decode(bytes), bytes.split_off_first()) {
-        (Ok(value), Some(&END)) => return Ok(value),
-        (Ok(_), _) => "it was stored as another type".into(),
-        (Err(Malformed(cause)), _) => cause,
-    };
-    Err(Malformed(format!("serde cannot read a `{}` back: {cause}", type_name::<V>())))
+    match (codec::decode(bytes), bytes.split_off_first()) {
+        (Ok(value), Some(&END)) => Ok(value),
+        (Ok(_), _) => Err(unreadable::<V>("it was stored as another type")),
+        (Err(Malformed(cause)), _) => Err(unreadable::<V>(&cause)),
+    }
+}
+
+#[cold]
+fn unreadable<V>(cause: &str) -> Malformed {
+    Malformed(format!("serde cannot read a `{}` back: {cause}", type_name::<V>()))
 }
 
 const TOO_LARGE: &str = "the values of a group are over 512 MiB, or those of a batch over 3 GiB";

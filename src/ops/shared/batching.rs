@@ -22,6 +22,7 @@ pub const CELL_BYTES: usize = 8;
 pub struct Oversized;
 
 impl Oversized {
+    #[inline]
     pub fn check(rows: usize, bytes: usize) -> Result<(), Self> {
         if rows > 1 && bytes > OVERSIZED_BYTES { Err(Self) } else { Ok(()) }
     }
