@@ -129,6 +129,7 @@ fn a_program_that_fails_delays_no_commit_and_misses_no_event() {
     project.deliver("in/a.csv", "user,n\n1,5\n");
     until(|| project.status()["undelivered"]["events"].clone(), 2);
     until(|| lines(&project, "tries").len() > 1, true);
+    until(|| project.status()["undelivered"]["cause"].is_string(), true);
     let status = project.joinflow(&["status", "t.toml"]).stdout;
     assert!(status.contains("[notify] has 2 events to deliver") && status.contains("pager is off"));
     assert!(!(status + &watching.log() + &project.read("tries")).contains("hunter2"));
