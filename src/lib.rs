@@ -26,6 +26,7 @@
 //! | Do it | [`run`] once, or [`watch`] for as long as the [`Watch`] lives |
 //! | Add your own logic | [`Mapper`], [`Reducer`], [`Combiner`], [`Partitioner`] |
 //! | Take the rows yourself | [`Topology::with_callback`], which gets each [`Commit`] |
+//! | List what came in and went out | [`deliveries`], [`sink_rows`] and [`rejects`], a [`Page`] at a time |
 //! | Look on from outside | [`check`], [`status`], [`receipts`], [`wait`], [`resolve`], [`withdraw`] |
 //!
 //! The library installs no signal handler, logger or allocator, and does its work on threads of its
@@ -79,8 +80,8 @@ pub use error::{Error, Result};
 pub use format::Limits;
 pub use inspect::report::{self, Status};
 pub use inspect::{
-    Checked, PendingOptions, Withdrawn, check, pending, receipts, recent_rejects, resolve, status,
-    suggest, wait, wait_since, why, withdraw,
+    Checked, Page, PendingOptions, Withdrawn, check, deliveries, missing_paths, pending, receipts,
+    recent_rejects, rejects, resolve, sink_rows, status, suggest, wait, wait_since, why, withdraw,
 };
 pub use job::{Builder, Cluster, Settings, Topology};
 pub use ops::custom::{

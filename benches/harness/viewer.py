@@ -1,17 +1,22 @@
 """Stands in for an open dashboard page, so that a browser's own work is not counted."""
 
+import json
 import re
 import threading
 from contextlib import suppress
 from http.client import HTTPConnection, HTTPException
+from pathlib import Path
+from urllib.parse import quote
 
 from .catalog import BenchError
 from .process import Child, Finished
 
 # Ten times as often as the page, since a job may last only a second.
 PERIOD_SECONDS = 0.1
-PAGE = ["/", "/style.css", "/app.js", "/chart.js", "/dom.js", "/graph.js", "/panels.js"]
-POLLED = ["/api/live", "/api/findings"]
+ASSETS = Path(__file__).parents[2] / "src/web/assets"
+PAGE = ["/", *(f"/{file.name}" for file in sorted(ASSETS.iterdir()) if file.suffix != ".html")]
+# No screen is tall enough to show all of these at once. The page also shows one sink.
+POLLED = ["/api/live", "/api/deliveries", "/api/waiting", "/api/rejects", "/api/history"]
 
 
 def run_viewed(argv: list[str], env: dict[str, str], patience: float) -> Finished:
@@ -40,10 +45,13 @@ def _view(child: Child, ended: threading.Event, answered: list[str]) -> None:
     # The job may end at any moment.
     with suppress(OSError, HTTPException):
         while not ended.is_set():
+            sinks: list[str] = []
             for path in paths:
                 connection.request("GET", path)
                 response = connection.getresponse()
-                if response.read() and response.status == 200:
+                if (body := response.read()) and response.status == 200:
                     answered.append(path)
-            paths = POLLED
+                    if path == POLLED[0]:
+                        sinks = list(json.loads(body)["status"]["sinks"])
+            paths = POLLED + [f"/api/sink?text={quote(sink)}" for sink in sinks[:1]]
             ended.wait(PERIOD_SECONDS)

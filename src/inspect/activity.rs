@@ -53,6 +53,8 @@ pub struct EdgeActivity {
     pub to: usize,
     /// Whether it carries a join's unmatched rows.
     pub is_unmatched: bool,
+    /// The edge carries this output of a join, such as `waiting`, or else `main`.
+    pub output: &'static str,
     /// The edge is this input of `to`, where 1 is the right side of a join.
     pub input: usize,
     /// How its rows get to a worker.
@@ -82,6 +84,7 @@ impl Control {
                     from: from.node,
                     to,
                     is_unmatched: from.outlet != Outlet::Main,
+                    output: from.outlet.suffix().strip_prefix('.').unwrap_or("main"),
                     input,
                     route: explain::route(&graph_gauges.plan, to, input),
                     rows: load(&graph_gauges.nodes[from.node].sent[from.outlet as usize]),

@@ -1,18 +1,25 @@
-//! Reads the latest rejected rows, for the dashboard. Only the end of each file is read, and a file
-//! or a line that is missing or incomplete is skipped.
+//! Reads rejected rows back from the rejects folder, the newest first. Whoever reads that folder may take
+//! its files away, so a listing also says how many of the rows that the state counts are no longer there.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::ControlFlow;
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::backwards::LinesBackwards;
+use super::committed::{manifest, well_formed};
+use super::page::{Page, PageCollector, TextSearch};
+use super::status::Status;
 use crate::error::{IoContext, Result};
-use crate::job::Topology;
+use crate::job::{Settings, Topology};
+use crate::protocol::outputs::Token;
 use crate::storage::disk;
 
-/// How much of the end of a file is read.
-const TAIL_BYTES: u64 = 256 << 10;
+/// Past the end of a page, at most this many rows and files are looked at, to count them.
+const COUNTED_ROWS: u64 = 2000;
+const COUNTED_FILES: usize = 200;
 
 /// One line of the rejects.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -20,7 +27,7 @@ const TAIL_BYTES: u64 = 256 << 10;
 pub struct RejectedRow {
     /// Where the row came from.
     pub file: String,
-    /// The line on which it starts.
+    /// The line on which it starts. A note about a whole file has 0.
     pub line: u64,
     /// What was wrong.
     pub reason: String,
@@ -30,26 +37,88 @@ pub struct RejectedRow {
     pub node: String,
 }
 
-/// Up to `limit` of the rows in a topology's rejects folder, the newest first.
-pub fn recent_rejects(topology: &Topology, limit: usize) -> Result<Vec<RejectedRow>> {
-    let Some(folder) = topology.rejects_folder() else { return Ok(Vec::new()) };
-    let mut names: Vec<String> = disk::list(&folder)?.into_iter().map(|(name, _)| name).collect();
-    names.retain(|name| name.starts_with("part-") && name.ends_with(".jsonl"));
-    names.sort_unstable();
-    let mut rows = Vec::new();
-    while let Some(name) = names.pop().filter(|_| rows.len() < limit) {
-        let path = folder.join(name);
-        // Whoever reads the rejects may remove them.
-        let bytes = disk::missing_is_none(tail(&path)).context("read", &path)?.unwrap_or_default();
-        let lines = bytes.rsplit(|&byte| byte == b'\n');
-        let whole = lines.filter_map(|line| serde_json::from_slice(line).ok());
-        rows.extend(whole.take(limit - rows.len()));
-    }
-    Ok(rows)
+/// One page of the rows that a `watch` has rejected.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Rejects {
+    /// The last commit.
+    pub commit: u64,
+    /// Whether the files of that commit have all been published.
+    pub is_current: bool,
+    /// The state counts this many rejected rows.
+    pub rejected: u64,
+    /// The folder lacks this many of them. The count is `None` if the folder has too many rows to tell.
+    pub missing: Option<u64>,
+    /// The newest row comes first.
+    pub rows: Vec<RejectedRow>,
+    /// The next page starts here.
+    pub next: Option<u64>,
 }
 
-fn tail(path: &Path) -> io::Result<Vec<u8>> {
-    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
-    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(TAIL_BYTES)))?;
-    file.read_to_end(&mut bytes).map(|_| bytes)
+/// Up to `limit` of the rows in a topology's rejects folder, the newest first.
+pub fn recent_rejects(topology: &Topology, limit: usize) -> Result<Vec<RejectedRow>> {
+    let mut rows = PageCollector::new(Page { from: 0, limit });
+    _ = visit_newest_first(topology.rejects_folder().as_deref(), None, |row, _| {
+        rows.offer(0, || row);
+        rows.next().map_or(ControlFlow::Continue(()), |_| ControlFlow::Break(()))
+    })?;
+    Ok(rows.items)
+}
+
+/// A page of the rejected rows of a `watch` whose file, reason or text contains `search`, in any letter case.
+pub fn rejects(
+    topology: &Topology,
+    settings: &Settings,
+    search: &str,
+    page: Page,
+) -> Result<Rejects> {
+    let (job, search) = (well_formed(topology, settings)?, TextSearch::new(search)?);
+    let manifest = manifest(&job)?;
+    let is_current = job.sinks.unpublished(&manifest)?.is_empty();
+    let rejected = Status::of_job(&job, &manifest, false)?.rejected;
+    let (mut rows, mut found) = (PageCollector::new(page), 0);
+    let folder = topology.rejects_folder();
+    let ending = visit_newest_first(folder.as_deref(), Some(manifest.token), |row, files| {
+        found += u64::from(row.line > 0);
+        if [&row.file, &row.reason, &row.raw].into_iter().any(|text| search.finds(text)) {
+            rows.offer(row.reason.len() + row.raw.len(), || row);
+        }
+        match rows.next() {
+            Some(next) if found > next + COUNTED_ROWS || files > COUNTED_FILES => {
+                ControlFlow::Break(())
+            }
+            _ => ControlFlow::Continue(()),
+        }
+    })?;
+    let missing = (is_current && ending.is_continue()).then(|| rejected.saturating_sub(found));
+    let (commit, next) = (manifest.commit, rows.next());
+    Ok(Rejects { commit, is_current, rejected, missing, rows: rows.items, next })
+}
+
+/// Visits the rows of one job, or of any, each with the number of files that came before its own.
+fn visit_newest_first(
+    folder: Option<&Path>,
+    author: Option<Token>,
+    mut visit: impl FnMut(RejectedRow, usize) -> ControlFlow<()>,
+) -> Result<ControlFlow<()>> {
+    let Some(folder) = folder else { return Ok(ControlFlow::Continue(())) };
+    let mut names = Vec::from_iter(disk::list(folder)?.into_iter().map(|(name, _)| name));
+    let is_wanted = |token| author.is_none_or(|author| author == token);
+    names.retain(|name| name.ends_with(".jsonl") && Token::of_part(name).is_some_and(is_wanted));
+    names.sort_unstable();
+    for (files, name) in names.iter().rev().enumerate() {
+        let path = folder.join(name);
+        let Some(file) = disk::missing_is_none(File::open(&path)).context("read", &path)? else {
+            continue;
+        };
+        let size = file.metadata().context("read", &path)?.len();
+        for line in LinesBackwards::new(Arc::new(file), size) {
+            if let Ok(row) = serde_json::from_slice(&line.context("read", &path)?)
+                && visit(row, files).is_break()
+            {
+                return Ok(ControlFlow::Break(()));
+            }
+        }
+    }
+    Ok(ControlFlow::Continue(()))
 }

@@ -2,12 +2,15 @@
 //! released, so they stay as they are. Nodes are keyed by name.
 
 pub use super::activity::{Activity, EdgeActivity, NodeActivity};
+pub use super::deliveries::{Deliveries, Delivery};
 pub use super::hints::{KeyPair, Mismatch, NearMisses};
+pub use super::missing::MissingPath;
 pub use super::overdue::Overdue;
 pub use super::pending::{Pending, PendingJoin, Waiting, WaitingKey};
 pub use super::receipts::FileReceipt;
-pub use super::rejects::RejectedRow;
+pub use super::rejects::{RejectedRow, Rejects};
 pub use super::rows::{Arrival, Row, RowState, Rows};
+pub use super::sink_rows::{SinkRows, SinkView};
 pub use super::status::{
     AggregateStatus, ClusterStatus, FilterStatus, HeldFile, JoinStatus, PendingWithdrawal,
     ProcessStatus, SinkStatus, SourceStatus, Status, Strategy, Undelivered,

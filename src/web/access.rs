@@ -6,11 +6,12 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
 
 use actix_web::body::MessageBody;
 use actix_web::dev::{ServiceRequest, ServiceResponse};
-use actix_web::http::header::{AUTHORIZATION, HOST, WWW_AUTHENTICATE};
+use actix_web::http::header::{AUTHORIZATION, HOST, HeaderValue, WWW_AUTHENTICATE};
 use actix_web::middleware::Next;
 use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use encoding_rs::mem::decode_latin1;
 use joinflow::{Error, Result};
 use sha2::{Digest, Sha256};
 
@@ -61,8 +62,11 @@ impl Access {
     }
 
     /// The token may come as a bearer token, or as the password that a browser asks for.
-    fn accepts(&self, authorization: &str) -> bool {
+    fn accepts(&self, authorization: Option<&HeaderValue>) -> bool {
         let Some(token) = &self.token else { return true };
+        // curl sends a header's letters as UTF-8, while Python and browsers send them as Latin-1.
+        let bytes = authorization.map(HeaderValue::as_bytes).unwrap_or_default();
+        let authorization = str::from_utf8(bytes).map_or_else(|_| decode_latin1(bytes), Into::into);
         let (scheme, given) = authorization.split_once(' ').unwrap_or_default();
         let given = match scheme.to_ascii_lowercase().as_str() {
             "bearer" => Some(given.as_bytes().to_vec()),
@@ -83,7 +87,9 @@ impl Access {
             Some(HttpResponse::Forbidden().body("unknown Host; name it with --allow-host\n"))
         } else if is_foreign && header("sec-fetch-dest") != "document" {
             Some(HttpResponse::Forbidden().body("other sites may not load this\n"))
-        } else if request.path() != "/healthz" && !self.accepts(header(AUTHORIZATION.as_str())) {
+        } else if request.path() != "/healthz"
+            && !self.accepts(request.headers().get(AUTHORIZATION))
+        {
             let mut response = HttpResponse::Unauthorized();
             response
                 .insert_header((WWW_AUTHENTICATE, r#"Basic realm="joinflow", charset="UTF-8""#));

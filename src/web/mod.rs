@@ -3,8 +3,11 @@
 //! The server only reads, and has threads of its own, which end with the process.
 
 mod access;
+mod answers;
+mod assets;
 mod metrics;
 mod monitor;
+mod questions;
 mod routes;
 
 use std::net::TcpListener;
@@ -50,7 +53,8 @@ impl Dashboard {
         };
         spawn("dashboard", move || {
             let server = HttpServer::new(app).workers(1).max_connections(MAX_CONNECTIONS);
-            let server = server.worker_max_blocking_threads(4).disable_signals();
+            // Slow answers must not keep the status waiting, or the page would take the job for stopped.
+            let server = server.worker_max_blocking_threads(MAX_CONNECTIONS).disable_signals();
             let serve = async { server.listen(listener)?.run().await };
             if let Err(error) = actix_web::rt::System::new().block_on(serve) {
                 tracing::warn!("the dashboard has stopped: {error}");

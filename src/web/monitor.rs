@@ -1,23 +1,23 @@
-//! Samples a job each second for the dashboard, and caches the answers that take a scan of the
-//! state. The history is bounded, and a large state is scanned only for a small share of the time.
+//! Samples a job each second for the dashboard, and answers the page's questions. The history is bounded,
+//! and nothing but the samples is worked out unless a page asks for it.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant, SystemTime};
 
-use joinflow::report::{Activity, Explanation, Pending, RejectedRow};
-use joinflow::{Control, Mode, PendingOptions, Result, Settings, Status, Topology};
+use joinflow::report::{Activity, MissingPath};
+use joinflow::{Control, Mode, Result, Settings, Status, Topology};
 use serde::Serialize;
+
+use super::answers::{Answer, Answers, Urgency, locked};
+use super::questions::{Question, Topic};
 
 const PERIOD: Duration = Duration::from_secs(1);
 const HISTORY_SAMPLES: usize = 600;
 /// The rates on the edges are over this many samples.
 const RATE_SAMPLES: usize = 5;
-/// After a scan of the state, the next one waits for this many times as long as the scan took.
-const PAUSE_FACTOR: u32 = 60;
-/// With up to this many rows read, a scan is quick enough to need no pause.
+/// With up to this many rows read, every answer is quick enough to need no pause.
 const FEW_ROWS: u64 = 10_000;
-const LISTED: usize = 10;
 
 /// The job that is shown.
 pub struct MonitoredJob {
@@ -42,7 +42,7 @@ impl MonitoredJob {
 }
 
 #[derive(Clone, Copy, Serialize)]
-struct CountsSample {
+pub struct CountsSample {
     /// The seconds count from the start of the job.
     seconds: f64,
     rows_in: u64,
@@ -68,6 +68,8 @@ struct EdgeRate {
 pub struct Live {
     title: String,
     is_watch: bool,
+    /// Every answer is so quick that the page may also keep those current that are out of sight.
+    is_small: bool,
     seconds: f64,
     /// The server's time, in milliseconds since 1970, is sent because the browser's clock may
     /// differ.
@@ -76,27 +78,29 @@ pub struct Live {
     status: Status,
     activity: Activity,
     rates: Vec<EdgeRate>,
-    history: Vec<CountsSample>,
+    /// The rows that are read in a second, and those that are written.
+    pace: (f64, f64),
+    missing: Vec<MissingPath>,
 }
 
-/// The answers that take a scan of the state or of the rejects.
-#[derive(Serialize)]
-pub struct Diagnostics {
-    pending: Pending,
-    rejects: Vec<RejectedRow>,
+/// What the last look at the state found.
+#[derive(Clone, Copy, Default)]
+struct Progress {
+    commit: u64,
+    rows: u64,
 }
+
+/// An answer depends on a commit, and one about rejects also on when their folder last changed.
+type Version = (u64, Option<SystemTime>);
 
 pub struct Monitor {
     job: MonitoredJob,
     start: Instant,
     history: Mutex<History>,
-    /// The cached answers are kept with the time from which they may be renewed.
-    diagnostics: Mutex<Option<(Arc<Diagnostics>, Instant)>>,
-    searching: Mutex<()>,
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    progress: Mutex<Progress>,
+    answers: Answers<Question, Version>,
+    /// Scans run one at a time, since each takes all cores.
+    scanning: Mutex<()>,
 }
 
 fn push_bounded<T>(queue: &mut VecDeque<T>, item: T, bound: usize) {
@@ -106,8 +110,8 @@ fn push_bounded<T>(queue: &mut VecDeque<T>, item: T, bound: usize) {
 
 impl Monitor {
     pub fn new(job: MonitoredJob) -> Self {
-        let (history, diagnostics, searching) = Default::default();
-        Self { job, start: Instant::now(), history, diagnostics, searching }
+        let (history, progress, scanning) = Default::default();
+        Self { job, start: Instant::now(), history, progress, answers: Answers::new(), scanning }
     }
 
     pub fn has_state(&self) -> bool {
@@ -120,10 +124,16 @@ impl Monitor {
 
     /// A `run` commits nothing before its end.
     pub fn status(&self) -> Result<Status> {
-        if self.has_state() {
-            return joinflow::status(&self.job.topology, &self.job.settings);
+        if !self.has_state() {
+            return Ok(Status { running: true, ..Status::default() });
         }
-        Ok(Status { running: true, ..Status::default() })
+        let status = joinflow::status(&self.job.topology, &self.job.settings)?;
+        let mut progress = locked(&self.progress);
+        if status.commit >= progress.commit {
+            let rows = status.sources.values().map(|source| source.rows).sum();
+            *progress = Progress { commit: status.commit, rows };
+        }
+        Ok(status)
     }
 
     pub fn keep_sampling(&self) {
@@ -143,7 +153,10 @@ impl Monitor {
     }
 
     pub fn live(&self) -> Result<Live> {
-        let (status, history) = (self.status()?, locked(&self.history));
+        let (MonitoredJob { topology, settings, .. }, status) = (&self.job, self.status()?);
+        let missing =
+            if self.has_state() { joinflow::missing_paths(topology, settings) } else { Vec::new() };
+        let history = locked(&self.history);
         let (activity, earlier) = (self.activity(), history.recent.front());
         let seconds = earlier.map_or(PERIOD, |(time, _)| time.elapsed().max(PERIOD)).as_secs_f64();
         let rates = activity.edges.iter().enumerate().map(|(index, edge)| {
@@ -154,43 +167,47 @@ impl Monitor {
                 blocked: ((edge.blocked_seconds - blocked) / seconds).clamp(0.0, 1.0),
             }
         });
+        let pace = |rows: fn(&Activity) -> u64| {
+            let before = earlier.map_or(0, |(_, activity)| rows(activity));
+            rows(&activity).saturating_sub(before) as f64 / seconds
+        };
         Ok(Live {
             title: self.job.title.clone(),
             is_watch: self.has_state(),
+            is_small: locked(&self.progress).rows <= FEW_ROWS,
             seconds: self.start.elapsed().as_secs_f64(),
             now: jiff::Timestamp::now().as_millisecond(),
             bytes: self.job.control.progress(),
             rates: rates.collect(),
-            history: history.samples.iter().copied().collect(),
+            pace: (pace(|it| it.rows_in), pace(|it| it.rows_out)),
+            missing,
             status,
             activity,
         })
     }
 
-    pub fn diagnostics(&self) -> Result<Arc<Diagnostics>> {
-        let (MonitoredJob { topology, settings, .. }, mut kept) =
-            (&self.job, locked(&self.diagnostics));
-        let status = self.status()?;
-        let is_large = status.sources.values().map(|source| source.rows).sum::<u64>() > FEW_ROWS;
-        if let Some((diagnostics, renewal)) = &*kept
-            && (diagnostics.pending.commit == status.commit
-                || is_large && Instant::now() < *renewal)
-        {
-            return Ok(diagnostics.clone());
-        }
-        let (start, mut options) = (Instant::now(), PendingOptions::default());
-        (options.keys, options.frugal) = (LISTED, true);
-        let diagnostics = Arc::new(Diagnostics {
-            pending: joinflow::pending(topology, settings, options)?,
-            rejects: joinflow::recent_rejects(topology, LISTED)?,
-        });
-        *kept = Some((diagnostics.clone(), Instant::now() + PAUSE_FACTOR * start.elapsed()));
-        Ok(diagnostics)
+    pub fn history(&self) -> Vec<CountsSample> {
+        locked(&self.history).samples.iter().copied().collect()
     }
 
-    /// Searches run one at a time, since each reads all of the state.
-    pub fn why(&self, key: &str) -> Result<Explanation> {
-        let _turn = locked(&self.searching);
-        joinflow::why(&self.job.topology, &self.job.settings, &[key], 2 * LISTED)
+    /// The answer follows the commit that the page was last told of, so asking costs no look at the state.
+    pub fn answer(&self, question: &Question, is_forced: bool) -> Result<Arc<Answer>> {
+        let (MonitoredJob { topology, settings, .. }, progress) =
+            (&self.job, *locked(&self.progress));
+        let urgency = match (is_forced, progress.rows) {
+            (true, _) => Urgency::Forced,
+            (false, ..=FEW_ROWS) => Urgency::Now,
+            (false, _) => Urgency::AfterPause,
+        };
+        let folder = topology.rejects_folder().filter(|_| question.topic == Topic::Rejects);
+        let changed = folder.and_then(|folder| folder.metadata().ok()?.modified().ok());
+        // A file system's clock is coarse, so a second change could leave a recent time as it is.
+        let is_recent = changed.is_some_and(|time| time.elapsed().is_ok_and(|age| age < PERIOD));
+        self.answers.get((question, (progress.commit, changed)), urgency, || {
+            let _turn = question.is_scan().then(|| locked(&self.scanning));
+            let mut worked = question.work(topology, settings)?;
+            worked.is_final &= !is_recent;
+            Ok(worked)
+        })
     }
 }

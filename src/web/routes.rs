@@ -1,30 +1,17 @@
-//! The dashboard's HTTP routes. All of them only read, and every asset is part of the binary, so
-//! the page loads nothing from elsewhere.
+//! The dashboard's HTTP routes. All of them only read, and the page loads nothing from elsewhere.
 
-use actix_web::error::{ErrorInternalServerError, ErrorNotFound};
+use actix_web::error::{ErrorBadRequest, ErrorInternalServerError, ErrorNotFound};
 use actix_web::middleware::DefaultHeaders;
-use actix_web::web::{self, Data, Query, ServiceConfig};
+use actix_web::web::{self, Data, Path, Query, ServiceConfig};
 use actix_web::{HttpResponse, Result, Route, guard};
 use serde::Deserialize;
 
-use super::metrics;
 use super::monitor::Monitor;
+use super::questions::{Question, Topic};
+use super::{assets, metrics};
 
 const JSON: &str = "application/json";
-const SCRIPT: &str = "text/javascript; charset=utf-8";
 const METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-
-const FIXED: [(&str, &str, &str); 9] = [
-    ("/", "text/html; charset=utf-8", include_str!("assets/index.html")),
-    ("/style.css", "text/css; charset=utf-8", include_str!("assets/style.css")),
-    ("/icon.svg", "image/svg+xml", include_str!("assets/icon.svg")),
-    ("/app.js", SCRIPT, include_str!("assets/app.js")),
-    ("/chart.js", SCRIPT, include_str!("assets/chart.js")),
-    ("/dom.js", SCRIPT, include_str!("assets/dom.js")),
-    ("/graph.js", SCRIPT, include_str!("assets/graph.js")),
-    ("/panels.js", SCRIPT, include_str!("assets/panels.js")),
-    ("/healthz", "text/plain", "ok\n"),
-];
 
 /// The page runs only its own scripts, and they cannot turn text into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -42,9 +29,9 @@ pub fn headers() -> DefaultHeaders {
 pub fn configure(config: &mut ServiceConfig) {
     let read = || web::route().guard(guard::Any(guard::Get()).or(guard::Head()));
     let mut add = |path: &str, route: Route| _ = config.service(web::resource(path).route(route));
-    for (path, kind, body) in FIXED {
+    for (path, kind, body) in assets::all().chain([("/healthz".into(), "text/plain", "ok\n")]) {
         add(
-            path,
+            &path,
             read().to(move || async move { HttpResponse::Ok().content_type(kind).body(body) }),
         );
     }
@@ -56,8 +43,11 @@ pub fn configure(config: &mut ServiceConfig) {
         "/api/live",
         read().to(|monitor| answer(monitor, JSON, Box::new(|it| Ok(json(&it.live()?))))),
     );
-    add("/api/findings", read().to(diagnostics));
-    add("/api/why", read().to(why));
+    add(
+        "/api/history",
+        read().to(|monitor| answer(monitor, JSON, Box::new(|it| Ok(json(&it.history()))))),
+    );
+    add("/api/{topic}", read().to(ask));
     add("/metrics", read().to(scrape));
 }
 
@@ -66,21 +56,42 @@ async fn scrape(monitor: Data<Monitor>) -> Result<HttpResponse> {
         .await
 }
 
-async fn diagnostics(monitor: Data<Monitor>) -> Result<HttpResponse> {
-    answer(with_state(monitor)?, JSON, Box::new(|it| Ok(json(&*it.diagnostics()?)))).await
-}
-
 #[derive(Deserialize)]
-struct KeyParameter {
-    key: String,
+struct Parameters {
+    #[serde(default, alias = "key")]
+    text: String,
+    #[serde(default)]
+    from: u64,
+    limit: Option<usize>,
+    /// The page has the answer of this time, and need not be sent it again.
+    known: Option<i64>,
+    #[serde(default)]
+    refresh: bool,
 }
 
-async fn why(monitor: Data<Monitor>, search: Query<KeyParameter>) -> Result<HttpResponse> {
-    answer(with_state(monitor)?, JSON, Box::new(move |it| Ok(json(&it.why(&search.key)?)))).await
+async fn ask(
+    monitor: Data<Monitor>,
+    topic: Path<Topic>,
+    Query(Parameters { text, from, limit, known, refresh }): Query<Parameters>,
+) -> Result<HttpResponse> {
+    if !monitor.has_state() {
+        return Err(ErrorNotFound("only `watch` keeps state"));
+    } else if *topic == Topic::Why && text.is_empty() {
+        return Err(ErrorBadRequest("give the value to look for as `text`"));
+    }
+    let question = Question::new(*topic, text, from, limit);
+    let answer = web::block(move || monitor.answer(&question, refresh)).await?.map_err(failure)?;
+    Ok(match known == Some(answer.at) {
+        true => HttpResponse::NoContent().finish(),
+        false => HttpResponse::Ok().content_type(JSON).body(json(&*answer)),
+    })
 }
 
-fn with_state(monitor: Data<Monitor>) -> Result<Data<Monitor>> {
-    if monitor.has_state() { Ok(monitor) } else { Err(ErrorNotFound("only `watch` keeps state")) }
+fn failure(error: joinflow::Error) -> actix_web::Error {
+    match error {
+        joinflow::Error::Usage(_) => ErrorBadRequest(error),
+        _ => ErrorInternalServerError(error),
+    }
 }
 
 fn json(value: &impl serde::Serialize) -> String {

@@ -1,5 +1,7 @@
 //! What `--listen` serves, and to whom.
 
+mod lists;
+
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::Stdio;
@@ -20,7 +22,7 @@ pub fn address(watching: &Watching) -> String {
 }
 
 /// The status, and the whole response. `line` is such as `GET /`.
-fn request(address: &str, line: &str, headers: &[&str]) -> (u16, String) {
+pub fn request(address: &str, line: &str, headers: &[&str]) -> (u16, String) {
     let host = format!("Host: {address}");
     let host = (!headers.iter().any(|header| header.starts_with("Host"))).then_some(&*host);
     let headers = [headers, host.as_slice(), &["Connection: close"]].concat().join("\r\n");
@@ -30,7 +32,7 @@ fn request(address: &str, line: &str, headers: &[&str]) -> (u16, String) {
     (response[9..12].parse().unwrap(), response)
 }
 
-fn json(address: &str, path: &str) -> Value {
+pub fn json(address: &str, path: &str) -> Value {
     let (_, response) = request(address, &format!("GET {path}"), &[]);
     response.split_once("\r\n\r\n").unwrap().1.parse().unwrap_or_else(|_| panic!("{response}"))
 }
@@ -57,14 +59,16 @@ fn a_watch_serves_its_status_and_metrics_and_only_reads() {
     ] {
         assert!(metrics.contains(line), "`{line}` is not in:\n{metrics}");
     }
-    assert_eq!(json(&address, "/api/findings")["rejects"][0]["line"], 4);
-    assert_eq!(json(&address, "/api/why?key=8")["joins"]["named"]["left"]["waiting"], 1);
+    assert_eq!(json(&address, "/api/rejects")["value"]["rows"][0]["line"], 4);
+    assert_eq!(json(&address, "/api/why?text=8")["value"]["joins"]["named"]["left"]["waiting"], 1);
     for (line, code) in [
         ("GET /healthz", 200),
         ("HEAD /", 200),
         ("POST /status", 405),
         ("GET /t.toml", 404),
         ("GET /api/why", 400),
+        ("GET /api/other", 404),
+        ("POST /api/sink?text=out", 405),
     ] {
         assert_eq!(request(&address, line, &[]).0, code, "{line}");
     }
@@ -111,12 +115,29 @@ fn the_host_is_checked_and_the_token_demanded() {
         (&[bearer, "Host: 127.0.0.1.other.test"], 403),
         (&[bearer, "Sec-Fetch-Site: cross-site", "Sec-Fetch-Dest: image"], 403),
     ] {
-        for path in ["/", "/status", "/metrics", "/api/why?key=1"] {
+        for path in ["/", "/status", "/metrics", "/api/why?text=1", "/api/sink?text=out"] {
             assert_eq!(request(&address, &format!("GET {path}"), headers).0, code, "{headers:?}");
         }
     }
     assert_eq!(request(&address, "GET /healthz", &[]).0, 200);
     assert!(!watching.log().contains("sesame"));
+}
+
+#[test]
+fn a_token_may_have_any_letters() {
+    let project = shop(LOOKUP);
+    project.write("s.toml", "listen = 0\ntoken = 'sésame'");
+    let watching = project.spawn_watch(&["--config", "s.toml"]);
+    let accepts = |authorization: &[u8]| {
+        let (mut stream, mut status) = (TcpStream::connect(address(&watching)).unwrap(), [0; 12]);
+        let head = b"GET /status HTTP/1.1\r\nHost: localhost\r\nAuthorization: ";
+        stream.write_all(&[head, authorization, b"\r\n\r\n"].concat()).unwrap();
+        stream.read_exact(&mut status).unwrap();
+        status.ends_with(b"200")
+    };
+    assert!(accepts("Bearer sésame".as_bytes()) && accepts(b"Bearer s\xe9same"));
+    assert!(accepts(b"Basic bWU6c8Opc2FtZQ=="));
+    assert!(!accepts("Bearer sèsame".as_bytes()) && !accepts(b"Bearer sesame"));
 }
 
 #[test]
@@ -147,7 +168,7 @@ fn a_reader_that_stalls_shows_as_backpressure() {
     let into_sink = || json(&address, "/api/live")["rates"][2]["blocked"].as_f64();
     until(|| into_sink() > Some(0.1), true);
     assert_eq!(json(&address, "/status")["running"], true);
-    assert_eq!(request(&address, "GET /api/why?key=1", &[]).0, 404);
+    assert_eq!(request(&address, "GET /api/why?text=1", &[]).0, 404);
     assert_eq!(BufReader::new(child.stdout.take().unwrap()).lines().count(), 4001);
     assert!(child.wait().unwrap().success());
 }
@@ -158,7 +179,7 @@ fn of_very_many_waiting_rows_the_page_counts_only_the_oldest_keys() {
     project.move_in("orders/a.csv", table("user_id", 500_001, |n| format!("0{}", n % 100_000)));
     project.move_in("users/u.csv", "user_id\n0\n99999\n");
     let watching = project.watch_with(&["--listen=0"]);
-    let found = &json(&address(&watching), "/api/findings")["pending"]["joins"]["named"];
+    let found = &json(&address(&watching), "/api/waiting")["value"]["joins"]["named"];
     assert!(found["distinct_keys"].is_null() && found["waiting"] == 500_001, "{found}");
     assert_eq!([&found["keys"][0]["key"], &found["keys"][0]["near_miss"]], ["00", "0"]);
     assert_eq!([&found["keys"][0]["rows"], &found["near_misses"]["rows"]], [6, 6]);

@@ -1,48 +1,69 @@
 //! The dashboard in a real browser.
 
-use serde_json::json;
+use std::io::{self, BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
 
 use crate::dashboard::address;
 use crate::pending::{LOOKUP, shop};
 use crate::support::browser::Browser;
+use crate::support::watch::Watching;
+use crate::support::{Project, table};
 
 const KEY: &str = "<img src=x onerror=window.hit=1>&amp;";
 const FILE: &str = "orders/<svg onload=window.hit=1><u>.csv";
+const REVENUE: &str = "
+    [aggregate.by_name]
+    input = 'named'
+    group_by = 'name'
+    select = 'sum(amount) AS revenue'
+    [sink.revenue]
+    input = 'by_name'
+    path = 'revenue.csv'";
+
+/// Starts a watch whose folders exist, and opens its page.
+fn watch_in(page: &mut Browser, project: &Project) -> Watching {
+    project.write("orders/.keep", "").write("users/.keep", "");
+    let watching = project.spawn_watch(&["--listen", "0"]);
+    page.resize(1280);
+    page.open(&format!("http://{}/", address(&watching)));
+    watching
+}
+
+fn has_focus(selector: &str) -> String {
+    format!("document.activeElement.matches({selector:?})")
+}
 
 #[test]
 fn the_page_follows_a_watch_and_shows_markup_as_text() {
     let Some(mut page) = Browser::start() else { return };
-    let project =
-        shop(&format!("{LOOKUP}\n[sink.'<u>lost']\ninput = 'named.unmatched'\npath = 'lost'"));
-    project.write("s.toml", "listen = 0\ntoken = 'sesame'");
-    let watching = project.spawn_watch(&["--config", "s.toml"]);
-    let url = format!("http://me:sesame@{}/", address(&watching));
-    page.resize(1280);
-    page.call("Page.navigate", json!({"url": url}));
-    page.shows("#graph", &["orders", "users", "named", "<u>lost"]);
+    let project = shop(&format!("{LOOKUP}\n[sink.'<u>all']\ninput = 'orders'\npath = 'all'"));
+    let watching = watch_in(&mut page, &project);
+    page.shows("#graph", &["orders", "users", "named", "<u>all"]);
     page.shows("#waiting", &["No row is waiting"]);
+    page.shows("#deliveries", &["No file has come yet"]);
 
     project.deliver("users/u.csv", "user_id,name\n72,Ada\n");
     project.deliver(FILE, format!("id,user_id\n1,{KEY}\n2,0072\n3,72\n<u>4\n"));
     project.move_in("users/<u>.csv", "user_id,name\n1,\"open\n").wait("users/<u>.csv").exits(3);
     page.shows("#waiting", &[KEY, &format!("{FILE}:2"), "users has 72", "regexp_replace(user_id"]);
-    page.shows("#held", &["users/<u>.csv", "never closes"]);
+    page.shows("#held", &["users/<u>.csv", "never closes", "quote = \"none\""]);
     page.shows("#rejects", &[&format!("{FILE}:5"), "<u>4"]);
+    page.shows("#deliveries", &[FILE, "1 rejected", "users/u.csv", "users/<u>.csv", "held"]);
+    page.click("#graph a", "<u>all");
+    page.shows("#results", &[KEY, "0072"]);
     page.shows("#graph .join", &["1 out", "2 waiting"]);
     page.shows("#load", &["named", "#0"]);
+    page.evaluate("document.querySelector('#charts').scrollIntoView()");
+    page.holds("document.querySelectorAll('.chart .line').length == 3");
     assert_eq!(page.evaluate("document.querySelectorAll('.edge').length"), 4);
-    assert_eq!(page.evaluate("document.querySelectorAll('.chart .line').length"), 3);
 
-    page.evaluate("document.querySelector('#key').focus()");
-    page.call("Input.insertText", json!({"text": KEY}));
-    page.call("Input.dispatchKeyEvent", json!({"type": "keyDown", "key": "Enter", "text": "\r"}));
-    page.shows("#answer", &[KEY, &format!("{FILE}:2"), "users has no row with this key"]);
-    page.evaluate("[...document.querySelectorAll('a.key')].find(a => a.text == '0072').click()");
+    page.type_in("#key", KEY);
+    page.press("Enter");
+    page.shows("#answer", &[KEY, &format!("{FILE}:2"), "waiting"]);
+    page.click("a.key", "0072");
     page.shows("#answer", &["users/u.csv:2", "Ada", "leading zeros"]);
 
-    page.resize(360);
-    page.shows("#graph.down", &["named"]);
-    assert_eq!(page.evaluate("document.documentElement.scrollWidth <= innerWidth"), true);
+    assert_eq!(page.evaluate("document.body.innerText.includes('`')"), false);
     let injected = "window.hit ?? document.querySelectorAll('main img, u, [onload]').length";
     assert_eq!(page.evaluate(injected), 0);
     let foreign = "performance.getEntriesByType('resource')
@@ -50,7 +71,185 @@ fn the_page_follows_a_watch_and_shows_markup_as_text() {
     assert_eq!(page.evaluate(foreign), 0);
 
     watching.stop();
-    page.shows("#state", &["Not connected"]);
+    page.shows("#alarm", &["Not connected", "as of"]);
+    assert!(page.errors.is_empty(), "{:?}", page.errors);
+}
+
+#[test]
+fn the_first_screen_has_the_files_the_numbers_and_a_row_s_path() {
+    let Some(mut page) = Browser::start() else { return };
+    let project = shop(&format!("{LOOKUP}\n{REVENUE}"));
+    project.move_in("users/u.csv", "user_id,name\n7,Ada\n");
+    for day in 10..24 {
+        project
+            .move_in(&format!("orders/{day}.csv"), format!("id,user_id,amount\nA{day},7,1.50\n"));
+    }
+    let _watching = watch_in(&mut page, &project);
+    page.shows("#results", &["Current table", "Ada", "21.00", "as of"]);
+    project.deliver("orders/late.csv", "id,user_id,amount\nB1,8,5\n");
+    page.shows("#deliveries tbody tr", &["orders/late.csv", "read"]);
+    page.holds("['#key', '#deliveries td', '#results td'].every(it => document.querySelector(it).getBoundingClientRect().bottom < innerHeight)");
+    page.click("#deliveries button", "Older");
+    page.shows("#deliveries", &["orders/10.csv", "Page 2"]);
+    page.type_in("#deliveries input", "S/13");
+    page.holds("document.querySelectorAll('#deliveries tbody tr').length == 1");
+    page.shows("#deliveries tbody", &["orders/13.csv"]);
+
+    page.type_in("#key", "8");
+    page.press("Enter");
+    page.holds(&has_focus("#answer"));
+    project.deliver("users/v.csv", "user_id,name\n8,Bo\n");
+    page.shows("#answer", &["users/v.csv:2"]);
+    page.press("Escape");
+    page.holds(&format!("document.querySelector('#answer').hidden && {}", has_focus("#key")));
+    page.shows("#results", &["Bo"]);
+    assert!(page.errors.is_empty(), "{:?}", page.errors);
+}
+
+#[test]
+fn long_lists_can_be_read_to_their_ends_and_say_what_is_gone() {
+    let Some(mut page) = Browser::start() else { return };
+    let (project, long) = (shop(LOOKUP), format!("{}end", "long ".repeat(200)));
+    project.move_in(
+        "orders/a.csv",
+        table("id,user_id", 26, |row| format!("{row},k{row}\n{row}{long}")),
+    );
+    let _watching = watch_in(&mut page, &project);
+    for (tile, card, step) in [("Rejected", "#rejects", "Older"), ("Waiting", "#waiting", "Newer")]
+    {
+        page.click(".tile", &format!("{tile} 26"));
+        page.holds(&has_focus(card));
+        for number in [2, 3] {
+            page.click(&format!("{card} button"), step);
+            page.shows(card, &[&format!("Page {number}")]);
+        }
+        page.holds(&format!("document.querySelectorAll('{card} :is(.raw, .key)').length == 6"));
+        page.holds(&has_focus("[data-page=next][aria-disabled=true]"));
+    }
+    page.shows("#rejects", &[&long, "orders/a.csv:3 "]);
+    page.holds(
+        "[...document.querySelectorAll('.raw')].every(it => it.scrollWidth <= it.clientWidth)",
+    );
+
+    project.rename("t.rejects", "elsewhere");
+    page.shows("#rejects", &["26 rejected rows can no longer be shown"]);
+    assert!(page.errors.is_empty(), "{:?}", page.errors);
+}
+
+#[test]
+fn a_missing_folder_and_a_stopped_process_are_in_sight_everywhere() {
+    let Some(mut page) = Browser::start() else { return };
+    let project = shop(LOOKUP);
+    let watching = watch_in(&mut page, &project);
+    page.shows("#spoken", &["No problems"]);
+    page.holds("(scrollTo(0, 1e5), scrollY > 0)");
+    let warns = |text: &str| {
+        format!(
+            "document.title.includes('{text}') && document.querySelector('#spoken').textContent.includes('{text}') \
+             && scrollY > 0 && document.elementFromPoint(200, 10).closest('#alarm')?.innerText.includes('{text}')"
+        )
+    };
+    project.rename("orders", "away");
+    page.holds(&warns("orders is missing").replace("textContent", "textContent.toLowerCase()"));
+    project.rename("away", "orders");
+    page.holds("document.querySelector('#alarm').hidden && document.title == 't.toml · joinflow'");
+    watching.suspend();
+    page.holds(&warns("Not answering"));
+    watching.signal(libc::SIGCONT);
+    page.shows("#state", &["Watching"]);
+    let regions = "document.querySelectorAll('[aria-live], [role=status], [role=alert]').length";
+    assert_eq!(page.evaluate(regions), 1);
+}
+
+#[test]
+fn an_overdue_source_comes_first() {
+    let Some(mut page) = Browser::start() else { return };
+    let project = shop(LOOKUP);
+    let expect = "path = 'orders'\nexpect = { within = '1s', per = 'store' }";
+    project.write("t.toml", project.read("t.toml").replace("path = 'orders'", expect));
+    project.move_in("orders/a.csv", "store,user_id\nOslo,1\n");
+    let _watching = watch_in(&mut page, &project);
+    page.shows("#overdue", &["orders: Oslo", "Its last file came"]);
+    page.shows("#deliveries .sources", &["overdue"]);
+    page.click(".tile.bad", "Overdue");
+    page.holds(&format!("{} && document.title.includes('overdue')", has_focus("#overdue")));
+}
+
+#[test]
+fn a_large_graph_is_legible_at_any_width_and_its_edges_agree_after_a_restart() {
+    let Some(mut page) = Browser::start() else { return };
+    let branch = |n| {
+        format!(
+            "[map.orders_of_the_northern_region_{n}]\ninput = ['named', 'orders']\n\
+             [sink.region_{n}]\ninput = 'orders_of_the_northern_region_{n}'\npath = 'out_by/region/northern/number_{n}'\n"
+        )
+    };
+    let project = shop(&format!("{LOOKUP}\n{}{REVENUE}", String::from_iter((0..4).map(branch))));
+    project.move_in("users/u.csv", "user_id,name\n7,Ada\n");
+    project.move_in("orders/a.csv", "id,user_id,amount\n1,7,1\n2,7,1\n3,8,1\n").once(&[]).exits(0);
+    let _watching = watch_in(&mut page, &project);
+    page.shows("#graph .join", &["2 out"]);
+    page.holds("[...document.querySelectorAll('.label')].map(it => it.textContent).sort().join() == '1,1,2,3,5,5,5,5'");
+    for (width, shape) in [(1280, "across"), (1100, "across"), (360, "column")] {
+        page.resize(width);
+        page.shows(
+            &format!("#graph.{shape}"),
+            &["orders_of_the_northern_region_3", "out_by/region/northern/number_3"],
+        );
+        page.holds(&format!(
+            "{{ const all = [...document.querySelectorAll('.node, .label rect')], boxes = all.map(it => it.getBoundingClientRect());
+                const meet = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+                innerWidth == {width} && document.documentElement.scrollWidth <= innerWidth
+                && document.querySelectorAll('.node').length == 14 && all.every(it => it.scrollWidth <= it.clientWidth + 1)
+                && boxes.every(a => boxes.every(b => a == b || !meet(a, b))) }}"
+        ));
+    }
+    assert!(page.errors.is_empty(), "{:?}", page.errors);
+}
+
+/// Serves `server` below `prefix`, as a reverse proxy does, and gives the address to use.
+fn reverse_proxy(server: String, prefix: &'static str) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    let relay = move |mut client: TcpStream, server: &str| {
+        let lines = BufReader::new(&client).lines().map_while(Result::ok);
+        let mut head = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
+        let Some(rest) = head.first().and_then(|line| line.strip_prefix(&format!("GET {prefix}/")))
+        else {
+            return client.write_all(b"HTTP/1.1 404 -\r\nconnection: close\r\n\r\n");
+        };
+        head[0] = format!("GET /{rest}");
+        head.retain(|line| !line.starts_with("Connection:"));
+        let mut upstream = TcpStream::connect(server)?;
+        upstream
+            .write_all(format!("{}\r\nConnection: close\r\n\r\n", head.join("\r\n")).as_bytes())?;
+        io::copy(&mut upstream, &mut client).map(drop)
+    };
+    std::thread::spawn(move || {
+        for client in listener.incoming().flatten() {
+            let server = server.clone();
+            std::thread::spawn(move || relay(client, &server));
+        }
+    });
+    address
+}
+
+#[test]
+fn the_password_works_behind_a_reverse_proxy_and_below_a_prefix() {
+    let Some(mut page) = Browser::start() else { return };
+    let project = shop(LOOKUP);
+    project.write("s.toml", "listen = 0\ntoken = 'sésame'");
+    project.move_in("users/u.csv", "user_id,name\n7,Ada\n").move_in("orders/a.csv", "user_id\n7\n");
+    let watching = project.spawn_watch(&["--config", "s.toml"]);
+    for prefix in ["", "/jobs/shop"] {
+        let proxy = reverse_proxy(address(&watching), prefix);
+        let results = format!("GET {prefix}/api/sink?text=out");
+        assert_eq!(crate::dashboard::request(&proxy, &results, &[]).0, 401);
+        page.open(&format!("http://me:s%C3%A9same@{proxy}{prefix}/#key=7"));
+        page.holds(&format!("location.host == '{proxy}'"));
+        page.shows("#results", &["Ada"]);
+        page.shows("#answer", &["users/u.csv:2"]);
+    }
     assert!(page.errors.is_empty(), "{:?}", page.errors);
 }
 
@@ -66,7 +265,7 @@ fn the_first_process_shows_the_whole_cluster() {
     );
     let mut running =
         peers.start(|| project.command(&["watch", "t.toml", "--listen", "0", "--workers", "1"]));
-    page.call("Page.navigate", json!({"url": format!("http://{}/", address(&running[0]))}));
+    page.open(&format!("http://{}/", address(&running[0])));
     page.shows("#processes", &[&peers.0[0], &peers.0[1], "present"]);
     page.shows("#graph .join", &["1 out", "99 waiting"]);
     page.shows("#load", &["#0", "#1"]);

@@ -8,6 +8,7 @@ mod content;
 mod deliveries;
 mod entries;
 mod keys;
+mod newest;
 mod origins;
 mod receipt;
 mod retained;

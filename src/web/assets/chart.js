@@ -1,8 +1,9 @@
-// A line chart of the last minutes.
+// The line charts of the last minutes.
 
-import { brief, fill, span, svg } from "./dom.js";
+import { byId, fill, svg } from "./dom.js";
+import { brief, span } from "./words.js";
 
-const HEIGHT = 150;
+const HEIGHT = 130;
 const MARGIN = { left: 44, right: 8, top: 10, bottom: 22 };
 const WINDOWS = [60, 80, 120, 180, 240, 360, 480, 600];
 
@@ -13,7 +14,7 @@ function ceiling(value) {
 }
 
 // Each of `series` has a class `name`, and `points` of [seconds, value].
-export function drawChart(parent, series, label) {
+function drawChart(parent, series, label) {
   const width = parent.clientWidth;
   const points = series.flatMap((line) => line.points);
   const end = Math.max(0, ...points.map(([seconds]) => seconds));
@@ -44,4 +45,11 @@ export function drawChart(parent, series, label) {
     );
   });
   fill(parent, svg("svg", { width, height: HEIGHT, role: "img", "aria-label": label }, levels, times, lines));
+}
+
+export function drawCharts(history) {
+  const pace = (name) =>
+    history.slice(1).map((sample, before) => [sample.seconds, (sample[name] - history[before][name]) / (sample.seconds - history[before].seconds)]);
+  drawChart(byId("throughput"), [{ name: "in", points: pace("rows_in") }, { name: "out", points: pace("rows_out") }], "Rows read and written a second");
+  drawChart(byId("backlog"), [{ name: "waits", points: history.map(({ seconds, waiting }) => [seconds, waiting]) }], "Waiting rows");
 }

@@ -80,6 +80,38 @@ impl Browser {
         self.call("Runtime.evaluate", params)["result"]["value"].take()
     }
 
+    pub fn open(&mut self, url: &str) {
+        self.call("Page.navigate", json!({"url": url}));
+    }
+
+    /// Waits until an expression is true.
+    #[track_caller]
+    pub fn holds(&mut self, expression: &str) {
+        super::watch::until(|| (self.evaluate(expression), expression), (json!(true), expression));
+    }
+
+    /// Waits for an element with this text, and clicks it as a user would, with the focus on it.
+    #[track_caller]
+    pub fn click(&mut self, selector: &str, text: &str) {
+        self.holds(&format!(
+            "[...document.querySelectorAll({selector:?})].some(it => it.textContent.includes({text:?}) \
+             && (it.focus(), it.click(), true))"
+        ));
+    }
+
+    /// Replaces the text of a field.
+    pub fn type_in(&mut self, selector: &str, text: &str) {
+        self.evaluate(&format!(
+            "{{ const it = document.querySelector({selector:?}); it.focus(); it.select(); }}"
+        ));
+        self.call("Input.insertText", json!({"text": text}));
+    }
+
+    pub fn press(&mut self, key: &str) {
+        let text = if key == "Enter" { "\r" } else { "" };
+        self.call("Input.dispatchKeyEvent", json!({"type": "keyDown", "key": key, "text": text}));
+    }
+
     /// Waits until the element shows each of `phrases`.
     #[track_caller]
     pub fn shows(&mut self, selector: &str, phrases: &[&str]) {

@@ -9,19 +9,18 @@ use std::sync::Arc;
 
 use crate::data::{Batch, Change, Column, Failures, Field, fold_name};
 use crate::error::{Error, Result};
+use crate::inspect::GroupRows;
 use crate::job::Job;
-use crate::ops::shared::batching;
-use crate::ops::stateful::aggregate::search::Search;
 use crate::ops::stateless::changelog::{position, stamped};
-use crate::ops::stateless::{partition, project};
+use crate::ops::stateless::partition;
 use crate::plan::problem::Document;
 use crate::plan::topology::{Graph, Node};
 use crate::plan::{Mode, Op, OutputMode, Plan, edits};
 use crate::protocol::manifest::Manifest;
 use crate::protocol::pattern::is_skipped;
 use crate::stage::Work;
+use crate::storage::sinks;
 use crate::storage::state::StateFolder;
-use crate::storage::{log, sinks};
 
 /// Groups take about this many times their logs' bytes in memory.
 const GROWTH: u64 = 6;
@@ -100,37 +99,17 @@ impl<'a> StoredTables<'a> {
         (0..of).map(move |number| Pass { number, of })
     }
 
-    /// Visits the rows that leave a node. A row's position is the hash of its group's key, followed by
-    /// the branch that it took in each union, so the same row has the same position in any state.
     fn scan(
         &self,
         node: usize,
         pass: Pass,
         visit: &mut dyn FnMut(Batch) -> Result<()>,
     ) -> Result<()> {
-        let (written, op) = (&self.plan.graph.nodes[node], &self.plan.ops[node]);
-        let Op::Aggregate { spec, .. } = op else {
-            let mut inputs = written.inputs.iter().enumerate();
-            return inputs.try_for_each(|(slot, input)| {
-                self.scan(input.node, pass, &mut |batch| refine(op, slot, batch, visit))
-            });
-        };
-        let logs = self
-            .manifest
-            .nodes
-            .get(&written.title)
-            .into_iter()
-            .flat_map(|it| it.logs.iter().flatten());
-        for log in logs {
-            let folder =
-                if self.is_committed { self.state.fetch(log)? } else { self.state.local()? };
-            let is_wanted =
-                |key: &[u8]| twox_hash::XxHash3_64::oneshot(key) % pass.of == pass.number;
-            let mut search = Search::new(spec);
-            log::replay(folder, log, |record| search.note(record, is_wanted))?;
-            search.rows_by_key().try_for_each(|batch| refine(op, 0, batch, visit))?;
-        }
-        Ok(())
+        let folder_of =
+            &|log: &_| if self.is_committed { self.state.fetch(log) } else { self.state.local() };
+        let is_wanted = &|key: &[u8]| twox_hash::XxHash3_64::oneshot(key) % pass.of == pass.number;
+        GroupRows { plan: &self.plan, manifest: self.manifest, folder_of, is_wanted }
+            .scan(node, visit)
     }
 
     /// Lists the topology keys that decide a row's identity in a sink. Two tables can be compared
@@ -146,33 +125,6 @@ impl<'a> StoredTables<'a> {
             }
         }
         found
-    }
-}
-
-/// Does to a table's rows what a node does. A row that fails was rejected, and never reached the sink.
-fn refine(
-    op: &Op,
-    slot: usize,
-    batch: Batch,
-    visit: &mut dyn FnMut(Batch) -> Result<()>,
-) -> Result<()> {
-    let (branch, filter, select) = match op {
-        Op::Aggregate { having, select, .. } => (None, having, select),
-        Op::Map(map) => (map.branches.get(slot), &map.filter, &map.select),
-        _ => return visit(batch),
-    };
-    let lined_up = branch.map_or(Ok(batch.clone()), |branch| branch.apply(&batch, &mut Vec::new()));
-    let refined = lined_up.and_then(|mut rows| {
-        rows.positions.extend(branch.map(|_| Arc::new(vec![slot as u64; rows.rows])));
-        let passed =
-            filter.as_ref().map(|filter| project::filter(filter, &rows, &mut Vec::new()).0);
-        select.apply(&passed.unwrap_or(rows), &mut Vec::new())
-    });
-    match refined {
-        Ok(rows) => visit(rows),
-        Err(_oversized) => {
-            batching::halves(&batch).into_iter().try_for_each(|half| refine(op, slot, half, visit))
-        }
     }
 }
 
