@@ -92,22 +92,18 @@ impl Lateness {
         }
         // A silent source has every value overdue, so it needs an entry of its own only without any.
         if !has_values {
-            let last = recorded.and_then(|it| it.last);
-            let since =
-                recorded.map_or_else(|| unrecorded_start(job, source, manifest), |it| it.since);
-            judge(None, last, last.unwrap_or(since));
+            let title = &job.graph.nodes[source.node].title;
+            let has_files = manifest.nodes.get(title).is_some_and(|node| node.files > 0);
+            let last = recorded.map_or(has_files.then_some(manifest.now), |it| it.last);
+            let start = last.or(recorded.map(|it| it.since));
+            judge(None, last, start.unwrap_or_else(|| written_at(job, manifest)));
         }
         Ok(())
     }
 }
 
-/// Gives the time from which a source is expected while no commit has a record of it. Its files, if it
-/// has had any, came before the last commit. Otherwise the wait began when the topology was written.
-fn unrecorded_start(job: &Job, source: &JobSource, manifest: &Manifest) -> Micros {
-    let title = &job.graph.nodes[source.node].title;
-    if manifest.nodes.get(title).is_some_and(|node| node.files > 0) {
-        return manifest.now;
-    }
+/// A source that no commit has a record of is expected from when its topology was written.
+fn written_at(job: &Job, manifest: &Manifest) -> Micros {
     let written = job.file.as_ref().and_then(|file| file.metadata().ok()?.modified().ok());
     let written = written.and_then(|time| jiff::Timestamp::try_from(time).ok());
     written.map_or(now(manifest), |time| time.as_microsecond() + manifest.clock_offset)

@@ -44,3 +44,31 @@ fn a_column_of_identifiers_is_told_to_be_text() {
         assert_eq!(lines, [texts.contains(word), doubtful.contains(word)], "{said}");
     }
 }
+
+#[test]
+fn a_function_is_suggested_only_if_it_computes_what_was_meant() {
+    let project = Project::new();
+    project.write("v.csv", "n\n1\n");
+    let suggested = |name: &str| {
+        let said =
+            project.joinflow(&["sql", &format!("SELECT {name}(n) FROM 'v.csv'")]).exits(2).stderr;
+        Some(said.split_once("did you mean `")?.1.split('`').next()?.to_owned())
+    };
+    let others =
+        "mad sem gmean wavg regr_r2 regr_count regr_avgx bit_and var_x cummax sum_sq kurtosis";
+    for name in others.split(' ') {
+        assert_eq!(suggested(name), None, "{name}");
+    }
+    for (name, meant) in [
+        ("medain", "median"),
+        ("avgg", "avg"),
+        ("cout", "count"),
+        ("average", "avg"),
+        ("var", "var_samp"),
+        ("stdevp", "stddev_pop"),
+        ("approx_quantile", "quantile"),
+        ("rownumber", "row_number"),
+    ] {
+        assert_eq!(suggested(name).as_deref(), Some(meant));
+    }
+}

@@ -41,9 +41,14 @@ impl Intake {
         for source in job.sources.values() {
             let title = &job.graph.nodes[source.node].title;
             let has_files = last.nodes.get(title).is_some_and(|node| node.files > 0);
-            let since = if has_files { last.now } else { now };
+            // A state of format 1 has no times, so its files count as read in its last commit.
+            let first = Deliveries {
+                since: if has_files { last.now } else { now },
+                last: has_files.then_some(last.now),
+                ..Deliveries::default()
+            };
             let known = last.deliveries.get(&source.name).cloned();
-            let mut record = known.unwrap_or(Deliveries { since, ..Deliveries::default() });
+            let mut record = known.unwrap_or(first);
             let column = column_of(source);
             if record.per != column {
                 self.ledger.forget_values(&source.name)?;

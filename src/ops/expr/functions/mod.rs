@@ -8,6 +8,7 @@ pub mod json;
 pub mod logic;
 mod number;
 mod pattern;
+mod spelling;
 mod text;
 pub mod time;
 
@@ -136,11 +137,10 @@ pub fn unknown_function(name: &str) -> ExprError {
         return ExprError::new(format!("there is no `{name}`: a result depends only on the input"));
     }
     let names = all().flat_map(|function| function.0).chain(AGGREGATES).chain(WINDOW_FUNCTIONS);
-    let scored = names.map(|known| (strsim::jaro_winkler(name, known), known));
     let error = ExprError::new(format!("unknown function or operator `{name}`"));
-    match scored.max_by(|left, right| left.0.total_cmp(&right.0)) {
-        Some((score, known)) if score > 0.8 => error.with_help(format!("did you mean `{known}`?")),
-        _ => error.with_help("docs/expressions.md lists the functions"),
+    match spelling::meant(name, names.copied()) {
+        Some(known) => error.with_help(format!("did you mean `{known}`?")),
+        None => error.with_help("docs/expressions.md lists the functions"),
     }
 }
 
