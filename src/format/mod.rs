@@ -44,7 +44,7 @@ pub use fault::{Fault, WriteFault};
 pub use header::Header;
 pub use hive::{NULL_PARTITION, Partition};
 pub use input::{File, Input, Slice};
-pub use open::{read_header, survey, survey_in_shards};
+pub use open::{read_header, survey, survey_in_shards, text_lines};
 pub use options::{
     Compression, DeclaredType, Format, Limits, ReadOptions, WriteOptions, without_packed_ending,
 };
@@ -53,5 +53,5 @@ pub use picked_column::WantedColumn;
 pub use proof::Proof;
 pub use reader::{Cursor, Parsed, Reader};
 pub use survey::Survey;
-pub use text::Sharding;
+pub use text::{Sharding, TextLines};
 pub use write::{Assembler, Chunk, Encoder, preamble};

@@ -23,6 +23,18 @@ pub fn read_header(file: &File) -> Result<Header, Fault> {
     Ok(header)
 }
 
+/// Opens the text of a file, unless its format is binary or it is a zip archive.
+pub fn text_lines(file: &File) -> Result<Option<text::TextLines>, Fault> {
+    match DetectedContent::of(file, false)? {
+        DetectedContent::Archive | DetectedContent::Single(Format::Parquet | Format::Xlsx) => {
+            Ok(None)
+        }
+        DetectedContent::Single(format) => {
+            text::TextLines::new(file, !format.is_delimited()).map(Some)
+        }
+    }
+}
+
 /// Checks archive, encoding, quotes and limits, and finds the header, the pieces and the
 /// fingerprint. The result does not depend on the plan.
 pub fn survey(file: &File, resume: Resume) -> Result<Survey, Fault> {

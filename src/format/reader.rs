@@ -3,6 +3,7 @@
 //! Binding settles how the file writes its numbers, dates and currencies before any row is given
 //! out, so all pieces of a file read a cell alike.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
@@ -279,6 +280,11 @@ impl Reader {
     /// Gives a piece's share of the file's stored size.
     pub fn piece_bytes(&self, piece: usize) -> u64 {
         self.table.piece_bytes(piece)
+    }
+
+    /// Gives a piece's offsets among the file's [`TextLines`](super::TextLines), if it has those.
+    pub fn piece_text(&self, piece: usize) -> Option<Range<u64>> {
+        self.table.piece_text(piece)
     }
 
     pub fn needs_input(&self) -> bool {

@@ -3,6 +3,7 @@
 //! A [`Table`] is one file's rows, whatever its format. Its pieces are independent, so workers can
 //! read them at the same time.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::{BadRow, Fault, Input};
@@ -24,6 +25,11 @@ pub(super) trait Table: Send + Sync {
 
     /// Gives a piece's share of the file's stored size.
     fn piece_bytes(&self, piece: usize) -> u64;
+
+    /// Gives the offsets of a piece in the text of a file that is one text.
+    fn piece_text(&self, _piece: usize) -> Option<Range<u64>> {
+        None
+    }
 
     /// Gives the size of the content in memory. If it is not 0, the rows can be read without the
     /// file.

@@ -221,7 +221,7 @@ struct WaitingCounter<'a> {
 
 impl Visitor for WaitingCounter<'_> {
     #[inline]
-    fn wants(&mut self, side: usize, _: &[u8]) -> bool {
+    fn wants(&mut self, side: usize, _: StoredRow) -> bool {
         side == self.side || self.unmatched.is_some()
     }
 

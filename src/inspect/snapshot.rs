@@ -26,7 +26,7 @@ pub struct Snapshot<'a> {
 
 /// Takes the live rows of one log. A side is 0, or 1 for the right of a join.
 pub trait Visitor: Send {
-    fn wants(&mut self, side: usize, key: &[u8]) -> bool;
+    fn wants(&mut self, side: usize, row: StoredRow) -> bool;
     fn visit(&mut self, side: usize, row: StoredRow);
 }
 
@@ -94,16 +94,25 @@ impl<'a> Snapshot<'a> {
         layouts: &[&Layout],
         new_visitor: impl Fn() -> V + Sync,
     ) -> Result<Vec<V>> {
+        let search = |layout: &&Layout| StoreSearch::new(layout.position_words);
+        self.scan_with(node, || layouts.iter().map(search).collect(), new_visitor)
+    }
+
+    /// Does the same with a search for each tag of the node's records.
+    pub fn scan_with<V: Visitor>(
+        &self,
+        node: usize,
+        new_searches: impl Fn() -> Vec<StoreSearch> + Sync,
+        new_visitor: impl Fn() -> V + Sync,
+    ) -> Result<Vec<V>> {
         self.each_log(node, |log| {
-            let mut visitor = new_visitor();
-            let mut searches: Vec<StoreSearch> =
-                layouts.iter().map(|layout| StoreSearch::new(layout.position_words)).collect();
+            let (mut visitor, mut searches) = (new_visitor(), new_searches());
             self.records(log, |record| {
                 let (side, record) = untagged(record, usize::MAX)?;
                 // Records with later tags hold what a join of tables has matched or emitted.
                 searches
                     .get_mut(side)
-                    .map_or(Ok(()), |it| it.note(record, |key| visitor.wants(side, key)))
+                    .map_or(Ok(()), |it| it.note(record, |row| visitor.wants(side, row)))
             })?;
             let is_done: Vec<bool> = (searches.iter().enumerate())
                 .map(|(side, search)| search.finish(|row| visitor.visit(side, row)))
@@ -112,7 +121,7 @@ impl<'a> Snapshot<'a> {
                 self.records(log, |record| match untagged(record, usize::MAX)? {
                     (side, _) if is_done.get(side) != Some(&false) => Ok(()),
                     (side, record) => searches[side].revisit(record, |row| {
-                        if visitor.wants(side, row.key) {
+                        if visitor.wants(side, row) {
                             visitor.visit(side, row);
                         }
                     }),

@@ -45,7 +45,7 @@ struct NonCanonicalFinder<'a> {
 }
 
 impl Visitor for NonCanonicalFinder<'_> {
-    fn wants(&mut self, _: usize, _: &[u8]) -> bool {
+    fn wants(&mut self, _: usize, _: StoredRow) -> bool {
         self.found.is_none()
     }
 

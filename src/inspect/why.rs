@@ -313,7 +313,7 @@ impl<'a> Finder<'a> {
 
 impl Visitor for Finder<'_> {
     #[inline]
-    fn wants(&mut self, side: usize, key: &[u8]) -> bool {
+    fn wants(&mut self, side: usize, StoredRow { key, .. }: StoredRow) -> bool {
         if self.sides[side].keys_sampled < KEYS_SAMPLED {
             self.sides[side].keys_sampled += 1;
             self.has_words |= !near_miss::is_integer(key);

@@ -135,6 +135,14 @@ pub struct Member {
     pub sent_bytes: u64,
 }
 
+/// The present form of the keys that decide which rows leave a node.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Revision {
+    pub hash: u64,
+    /// The rows from this position on were read under these keys.
+    pub since: u64,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Manifest {
     /// The token marks the sinks and the parts that belong to this state.
@@ -166,6 +174,8 @@ pub struct Manifest {
     pub unindexed: Option<ReceiptId>,
     /// The topology's text lets a rebuild work out what this state had published.
     pub topology: String,
+    /// The key is a node's title.
+    pub revisions: BTreeMap<String, Revision>,
     pub queries: CompiledQueries,
     /// Maps a source's name to the rows of its versions that were replaced or withdrawn.
     pub withdrawn_rows: BTreeMap<String, u64>,
@@ -220,6 +230,7 @@ sections![
     clock_offset,
     unindexed,
     topology,
+    revisions,
     queries,
     withdrawn_rows,
     folders,

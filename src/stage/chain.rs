@@ -5,13 +5,12 @@
 //! delivers what the last piece gave, so that neither the chain nor the outbox grows without bound.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
 use super::address::StageId;
 use super::context::{Context, StepError};
 use super::interface::Outgoing;
 use super::writer::SinkWriter;
-use crate::data::{Batch, Change, Counts, NO_POSITION};
+use crate::data::{Batch, Change, Counts};
 use crate::error::Result;
 use crate::ops::expr::Expr;
 use crate::ops::operator::{Message, Outlet, Port, Rejected, Worker};
@@ -266,9 +265,7 @@ impl Action {
                 let Op::Map(MapPlan { branches, position_words, .. }) = op else {
                     unreachable!("only a map is a union")
                 };
-                let mut rows = branches[*branch].apply(batch, rejected)?;
-                rows.positions.resize(position_words - 1, Arc::new(vec![NO_POSITION; rows.rows]));
-                rows.positions.push(Arc::new(vec![*branch as u64; rows.rows]));
+                let rows = project::align((branches, *position_words), *branch, batch, rejected)?;
                 // Only the rejected rows are counted here, since the next step counts the others.
                 counts.rows_in += (batch.rows - rows.rows) as u64;
                 return Ok(Output::Rows(rows));

@@ -5,6 +5,7 @@
 
 mod content;
 mod footer;
+mod lines;
 mod pieces;
 mod prove;
 mod resume;
@@ -13,6 +14,7 @@ mod survey;
 mod syntax;
 
 pub(super) use content::top;
+pub use lines::TextLines;
 pub(super) use pieces::Pieces;
 pub use shards::Sharding;
 pub(super) use survey::{read_header, survey};

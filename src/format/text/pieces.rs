@@ -198,6 +198,10 @@ impl Table for Pieces {
         (stored(bytes.end) - stored(start)) as u64
     }
 
+    fn piece_text(&self, piece: usize) -> Option<Range<u64>> {
+        Some(self.pieces[piece].bytes.clone())
+    }
+
     fn kept_bytes(&self) -> usize {
         if self.keeping { self.text_bytes() as usize } else { 0 }
     }

@@ -1,7 +1,9 @@
 //! Applies expressions to whole batches, for `where`, `select` and keys. A row on which an
 //! expression fails is rejected, and the others go on.
 
-use crate::data::{Batch, Column, Failures, Type};
+use std::sync::Arc;
+
+use crate::data::{Batch, Column, Failures, NO_POSITION, Type};
 use crate::ops::custom::Transform;
 use crate::ops::expr::{Expr, Program};
 use crate::ops::operator::Rejected;
@@ -63,6 +65,19 @@ pub fn filter(condition: &Expr, batch: &Batch, rejected: &mut Vec<Rejected>) -> 
     }
     let passed = if rows.len() == batch.rows { batch.clone() } else { batch.take(&rows) };
     (passed, evaluated - rows.len())
+}
+
+/// Gives the rows of one input of a union the union's columns, and positions of this many words.
+pub fn align(
+    (branches, position_words): (&[Select], usize),
+    branch: usize,
+    batch: &Batch,
+    rejected: &mut Vec<Rejected>,
+) -> Result<Batch, Oversized> {
+    let mut rows = branches[branch].apply(batch, rejected)?;
+    rows.positions.resize(position_words - 1, Arc::new(vec![NO_POSITION; rows.rows]));
+    rows.positions.push(Arc::new(vec![branch as u64; rows.rows]));
+    Ok(rows)
 }
 
 /// Gives rows their keys, ahead of an exchange.

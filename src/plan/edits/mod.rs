@@ -13,6 +13,7 @@ mod keys;
 mod precondition;
 mod reading;
 mod retained;
+mod revisions;
 mod stored;
 mod types;
 
@@ -39,6 +40,7 @@ pub fn fit(plan: &Plan, manifest: &mut Manifest) -> Result<(), Problems> {
     for node in outdated {
         manifest.nodes.remove(&plan.graph.nodes[node].title);
     }
+    revisions::record(plan, manifest);
     Ok(())
 }
 

@@ -7,10 +7,12 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::StoredColumn;
+use super::checkpoint::ColumnMapping;
 use super::record::{Entries, Header, RawRow, Record, check_cells};
+use super::{Chunk, Layout, StoredColumn};
 use crate::data::codec::Malformed;
 use crate::data::{Block, Column, Micros, Specials, origin};
+use crate::ops::shared::keys::Keyed;
 use crate::ops::shared::{cells, keys};
 
 /// A search caches up to this many bytes of wanted rows, to avoid the second reading.
@@ -27,12 +29,23 @@ pub struct StoredRow<'a> {
     pub is_marked: bool,
 }
 
-impl StoredRow<'_> {
+impl<'a> StoredRow<'a> {
+    /// Returns the words of the row's position.
+    #[inline]
+    pub fn position(&self) -> impl Iterator<Item = u64> + use<'a> {
+        self.body[..self.id_len - 8].as_chunks().0.iter().map(|word| u64::from_le_bytes(*word))
+    }
+
+    /// Returns the key and the cells as they are packed.
+    #[inline]
+    pub fn packed(&self) -> &'a [u8] {
+        &self.body[self.id_len..]
+    }
+
     /// Returns the position of the first input line that went into the row.
     #[inline]
     pub fn origin(&self) -> u64 {
-        let words = self.body[..self.id_len - 8].as_chunks().0.iter();
-        origin(words.map(|word| u64::from_le_bytes(*word)))
+        origin(self.position())
     }
 
     #[inline]
@@ -74,6 +87,18 @@ impl OwnedRow {
     }
 }
 
+/// Unpacks rows as an operator with this layout would restore them. Damaged rows are left out.
+pub fn unpack<'a>(rows: impl IntoIterator<Item = StoredRow<'a>>, layout: &Layout) -> Keyed {
+    let mut bytes = Vec::new();
+    for StoredRow { body, id_len, columns, .. } in rows {
+        if check_cells(body, id_len, columns).is_ok() {
+            let mapped = ColumnMapping::new(columns, layout).apply(body, id_len);
+            Chunk::write_item(&mut bytes, |out| out.extend_from_slice(&mapped));
+        }
+    }
+    layout.read_chunk(Chunk { bytes, lacks: vec![Specials::NONE; layout.columns.len()] })
+}
+
 /// In this set of row ids, neighbouring lines of one commit share an entry, with a bit each.
 #[derive(Default)]
 struct RowIds(HashMap<(u64, u64), u64>);
@@ -113,6 +138,9 @@ pub struct StoreSearch {
     kept_bytes: usize,
     removed: RowIds,
     marked: RowIds,
+    /// In the records of [`UnindexedRows`](super::UnindexedRows), a removal has its own time, and
+    /// cancels the earlier row at its position. Each position has its last removal here.
+    cancelled: Option<HashMap<Box<[u8]>, Micros>>,
 }
 
 impl StoreSearch {
@@ -124,16 +152,23 @@ impl StoreSearch {
             kept_bytes: 0,
             removed: RowIds::default(),
             marked: RowIds::default(),
+            cancelled: None,
         }
     }
 
-    /// Takes a record of the first reading. `wants` selects rows by their key.
+    /// Searches the records of [`UnindexedRows`](super::UnindexedRows).
+    pub fn unindexed(position_words: usize) -> Self {
+        Self { cancelled: Some(HashMap::default()), ..Self::new(position_words) }
+    }
+
+    /// Takes a record of the first reading. The rows that `wants` is shown have no mark yet.
     pub fn note(
         &mut self,
         record: &[u8],
-        mut wants: impl FnMut(&[u8]) -> bool,
+        mut wants: impl FnMut(StoredRow) -> bool,
     ) -> Result<(), Malformed> {
         let Record { header, entries } = Record::decode(record, self.id_len)?;
+        let position_len = self.id_len - 8;
         let changed = match header {
             Header::Removed => &mut self.removed,
             Header::Marked => &mut self.marked,
@@ -144,8 +179,8 @@ impl StoreSearch {
             Header::Rows { columns, .. } => {
                 let Some(kept) = &mut self.kept else { return Ok(()) };
                 each_row(entries, &columns.into(), |row| {
-                    if wants(row.key) {
-                        self.kept_ids.insert(&row.body[..row.id_len]);
+                    if wants(row) {
+                        self.kept_ids.insert(&row.body[..position_len]);
                         self.kept_bytes += row.body.len();
                         kept.push(row.keep());
                     }
@@ -154,8 +189,17 @@ impl StoreSearch {
                 return Ok(());
             }
         };
-        let matters = |id: &&[u8]| self.kept.is_none() || self.kept_ids.contains(id);
-        entries.ids().map(|id| id.words).filter(matters).for_each(|id| changed.insert(id));
+        let matters =
+            |id: &&[u8]| self.kept.is_none() || self.kept_ids.contains(&id[..position_len]);
+        for id in entries.ids().map(|id| id.words).filter(matters) {
+            match &mut self.cancelled {
+                Some(cancelled) => {
+                    let time = Micros::from_le_bytes(cells::array(id, position_len));
+                    cancelled.insert(id[..position_len].into(), time);
+                }
+                None => changed.insert(id),
+            }
+        }
         Ok(())
     }
 
@@ -184,7 +228,8 @@ impl StoreSearch {
     #[inline]
     fn if_live<'a>(&self, row: StoredRow<'a>) -> Option<StoredRow<'a>> {
         let id = &row.body[..self.id_len];
-        (!self.removed.contains(id))
+        let cancelled_at = self.cancelled.as_ref().and_then(|it| it.get(&id[..self.id_len - 8]));
+        (!self.removed.contains(id) && cancelled_at.is_none_or(|&time| row.arrived_at() >= time))
             .then(|| StoredRow { is_marked: self.marked.contains(id), ..row })
     }
 }

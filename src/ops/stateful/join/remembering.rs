@@ -48,6 +48,20 @@ pub struct RememberingJoin {
 
 impl RememberingJoin {
     pub fn new(spec: Arc<JoinSpec>, keying: Keying, node: usize, worker: Worker) -> Self {
+        Self {
+            join: Join::new(spec.clone(), Route::Owner, worker),
+            emitted: Self::layouts(&spec).map(|layout| Store::new(layout, Lifetime::default())),
+            replays: Default::default(),
+            epoch: Arc::default(),
+            spec,
+            keying,
+            node,
+            worker,
+        }
+    }
+
+    /// Gives the layouts in which the rows of the main and of the `unmatched` outlet are remembered.
+    pub fn layouts(spec: &JoinSpec) -> [Layout; 2] {
         let (right, width) = (&spec.right.layout, spec.right.in_pairs.len());
         let word =
             |word| StoredColumn { id: format!("#{word}"), ty: Type::Integer, index: width + word };
@@ -58,16 +72,18 @@ impl RememberingJoin {
             columns: cells.chain((0..right.position_words).map(word)).collect(),
             ..alone
         };
-        Self {
-            join: Join::new(spec.clone(), Route::Owner, worker),
-            emitted: [paired, alone].map(|layout| Store::new(layout, Lifetime::default())),
-            replays: Default::default(),
-            epoch: Arc::default(),
-            spec,
-            keying,
-            node,
-            worker,
+        [paired, alone]
+    }
+
+    /// Makes left rows again as they were emitted, given the columns that are remembered of them.
+    pub fn as_emitted(spec: &JoinSpec, mut rows: Batch, mut cells: Vec<Column>) -> Batch {
+        let words = cells.split_off(cells.len().min(spec.right.in_pairs.len()));
+        rows.columns.truncate(spec.left.in_pairs.len());
+        rows.columns.extend(cells);
+        for words in words.iter().filter_map(i64::values) {
+            rows.positions.push(Arc::new(words.iter().flatten().map(|&it| it as u64).collect()));
         }
+        rows
     }
 
     /// Runs `work` on the ordinary join, and remembers the rows that it emits.
@@ -121,16 +137,8 @@ impl RememberingJoin {
             found.retain(|&at| at != NONE);
             let mut found = found.into_iter();
             while let some @ [_, ..] = &store.one_batch(&mut found)[..] {
-                let mut batch = rows.batch.take(&Vec::from_iter(lefts.by_ref().take(some.len())));
-                let mut cells = store.read(some).batch.columns;
-                let words = cells.split_off(cells.len().min(self.spec.right.in_pairs.len()));
-                batch.columns.truncate(self.spec.left.in_pairs.len());
-                batch.columns.extend(cells);
-                for words in words.iter().filter_map(i64::values) {
-                    batch
-                        .positions
-                        .push(Arc::new(words.iter().flatten().map(|&it| it as u64).collect()));
-                }
+                let left = rows.batch.take(&Vec::from_iter(lefts.by_ref().take(some.len())));
+                let batch = Self::as_emitted(&self.spec, left, store.read(some).batch.columns);
                 out.push(Emit::Rows(outlet, batch));
             }
         }
