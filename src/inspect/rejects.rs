@@ -79,7 +79,8 @@ pub fn rejects(
     let (mut rows, mut found) = (PageCollector::new(page), 0);
     let folder = topology.rejects_folder();
     let ending = visit_newest_first(folder.as_deref(), Some(manifest.token), |row, files| {
-        found += u64::from(row.line > 0);
+        // A note about a whole file has neither a line nor a record.
+        found += u64::from(row.line > 0 || !row.raw.is_empty());
         if [&row.file, &row.reason, &row.raw].into_iter().any(|text| search.finds(text)) {
             rows.offer(row.reason.len() + row.raw.len(), || row);
         }

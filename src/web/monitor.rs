@@ -16,8 +16,9 @@ const PERIOD: Duration = Duration::from_secs(1);
 const HISTORY_SAMPLES: usize = 600;
 /// The rates on the edges are over this many samples.
 const RATE_SAMPLES: usize = 5;
-/// With up to this many rows read, every answer is quick enough to need no pause.
+/// With up to this many rows read and commits made, every answer is quick enough to need no pause.
 const FEW_ROWS: u64 = 10_000;
+const FEW_COMMITS: u64 = 200;
 
 /// The job that is shown.
 pub struct MonitoredJob {
@@ -88,6 +89,12 @@ pub struct Live {
 struct Progress {
     commit: u64,
     rows: u64,
+}
+
+impl Progress {
+    fn is_small(self) -> bool {
+        self.rows <= FEW_ROWS && self.commit <= FEW_COMMITS
+    }
 }
 
 /// An answer depends on a commit, and one about rejects also on when their folder last changed.
@@ -174,7 +181,7 @@ impl Monitor {
         Ok(Live {
             title: self.job.title.clone(),
             is_watch: self.has_state(),
-            is_small: locked(&self.progress).rows <= FEW_ROWS,
+            is_small: locked(&self.progress).is_small(),
             seconds: self.start.elapsed().as_secs_f64(),
             now: jiff::Timestamp::now().as_millisecond(),
             bytes: self.job.control.progress(),
@@ -194,10 +201,10 @@ impl Monitor {
     pub fn answer(&self, question: &Question, is_forced: bool) -> Result<Arc<Answer>> {
         let (MonitoredJob { topology, settings, .. }, progress) =
             (&self.job, *locked(&self.progress));
-        let urgency = match (is_forced, progress.rows) {
+        let urgency = match (is_forced, progress.is_small()) {
             (true, _) => Urgency::Forced,
-            (false, ..=FEW_ROWS) => Urgency::Now,
-            (false, _) => Urgency::AfterPause,
+            (false, true) => Urgency::Now,
+            (false, false) => Urgency::AfterPause,
         };
         let folder = topology.rejects_folder().filter(|_| question.topic == Topic::Rejects);
         let changed = folder.and_then(|folder| folder.metadata().ok()?.modified().ok());

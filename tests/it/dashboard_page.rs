@@ -53,8 +53,7 @@ fn the_page_follows_a_watch_and_shows_markup_as_text() {
     page.shows("#results", &[KEY, "0072"]);
     page.shows("#graph .join", &["1 out", "2 waiting"]);
     page.shows("#load", &["named", "#0"]);
-    page.evaluate("document.querySelector('#charts').scrollIntoView()");
-    page.holds("document.querySelectorAll('.chart .line').length == 3");
+    page.holds("document.querySelector('#charts').scrollIntoView(), document.querySelectorAll('.chart .line').length == 3");
     assert_eq!(page.evaluate("document.querySelectorAll('.edge').length"), 4);
 
     page.type_in("#key", KEY);

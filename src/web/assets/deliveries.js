@@ -34,16 +34,16 @@ function row(file, now) {
   ];
 }
 
-function draw({ files }, live, { text, from }) {
+function draw({ files }, live, { text, answer }) {
   const isFound = ({ file, source }) => [file, source].some((name) => name.toLowerCase().includes(text.toLowerCase()));
   // A held file has no receipt. The list of problems has all of them, and a search finds any.
-  const held = from === 0 ? ofSources(live.status, "held").filter(isFound).slice(0, HELD_SHOWN) : [];
+  const held = answer.from === 0 ? ofSources(live.status, "held").filter(isFound).slice(0, HELD_SHOWN) : [];
   const rows = [
     ...held.map((file) => [el("span.dim", "not yet"), place(file), "", el("a.tag.bad", { href: "#held", "data-go": "held" }, "held")]),
     ...files.map((file) => row(file, live.now)),
   ];
   const nothing = text ? ["No file that has come has ", el("code", text), " in its name."] : "No file has come yet.";
-  return [sources(live), rows.length ? table("Files", [["Read", "time"], ["File", "grow"], ["Rows", "number"], "Fate"], rows) : empty(nothing)];
+  return [sources(live), rows.length ? table("Files", [["Read", "time"], ["File", "file"], ["Rows", "number"], "Fate"], rows) : empty(nothing)];
 }
 
 export const deliveries = new Panel("deliveries", { topic: "deliveries", limit: 10, draw });

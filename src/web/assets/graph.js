@@ -9,7 +9,7 @@ import { arrange, lanes } from "./layout.js";
 import { rate, several, short } from "./words.js";
 
 // A layer needs this much room across, and a node and a gap this much in a layer that runs down.
-const [LAYER_WIDTH, NODE_WIDTH, GAP_WIDTH] = [230, 164, 28];
+const [LAYER_WIDTH, NODE_WIDTH, GAP_WIDTH] = [220, 164, 28];
 const LANE_WIDTH = 11;
 const LABEL_HEIGHT = 20;
 const BLOCKED = 0.05;

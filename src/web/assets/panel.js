@@ -27,7 +27,7 @@ export class Panel {
     return this.starts.at(-1);
   }
 
-  // A text of null asks nothing.
+  // The text is what is asked about. A text of null asks nothing.
   search(text) {
     if (this.filter && this.filter.value.trim() !== text) this.filter.value = text;
     Object.assign(this, { text, starts: [0], answer: null, failure: null });
@@ -36,9 +36,8 @@ export class Panel {
   }
 
   turn(step) {
-    if (this.answer?.from !== this.from && step === "next") return;
-    if (step === "next") this.starts.push(this.answer.value.next);
-    else this.starts.pop();
+    const { starts, value } = this.answer;
+    this.starts = step === "next" ? [...starts, value.next] : starts.slice(0, -1);
     this.load();
   }
 
@@ -58,12 +57,12 @@ export class Panel {
     this.request?.abort();
     this.request = null;
     if (!this.live || this.text === null || this.trivial(this.live)) return void (this.answer = null);
-    const [request, { text, from, limit }] = [(this.request = new AbortController()), this];
+    const [request, { text, from, starts, limit }] = [(this.request = new AbortController()), this];
     const known = this.answer?.from === from && this.answer.limit === limit ? this.answer.at : null;
     const outcome = await ask(this.topic, { text, from, limit, known, refresh }, request.signal).catch((error) => error);
     if (request.signal.aborted) return;
     [this.request, this.failure] = [null, outcome instanceof Error ? outcome : null];
-    if (outcome && !this.failure) [this.answer, this.behindSince] = [{ ...outcome, from, limit }, null];
+    if (outcome && !this.failure) [this.answer, this.behindSince] = [{ ...outcome, from, starts, limit }, null];
     if (this.answer && !this.failure && !this.isBehind()) this.confirmedAt = this.live.now;
     this.show();
   }
@@ -96,9 +95,10 @@ export class Panel {
   }
 
   pager() {
-    const [isFirst, isLast] = [this.starts.length === 1, this.answer.value.next == null];
+    const { starts, value } = this.answer;
+    const [isFirst, isLast] = [starts.length === 1, value.next == null];
     if (isFirst && isLast) return null;
     const button = (step, label, isOff) => el("button", { "data-page": step, "aria-disabled": isOff }, label);
-    return [button("back", this.pages[0], isFirst), el("span", `Page ${this.starts.length}`), button("next", this.pages[1], isLast)];
+    return [button("back", this.pages[0], isFirst), el("span", `Page ${starts.length}`), button("next", this.pages[1], isLast)];
   }
 }

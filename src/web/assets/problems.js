@@ -2,7 +2,7 @@
 
 import { ofSources } from "./counts.js";
 import { byId, el, fill, message, onClick, place, tag } from "./dom.js";
-import { ago, moment, sentence, several, whole } from "./words.js";
+import { moment, sentence, several, whole } from "./words.js";
 
 const SHOWN_AT_FIRST = 3;
 const SHOWN_NEXT = 50;
@@ -37,7 +37,7 @@ export function problemsOf({ status, missing, now }) {
       summary: one(overdue, (item) => `${late(item)} is overdue`, "deliveries are overdue"),
       describe: (item) => [
         el("b", late(item)),
-        `It was due at ${moment(item.due, now)}. ${item.last_seen ? `Its last file came ${ago(item.last_seen, now)}.` : "No file has come yet."}`,
+        `It has been due since ${moment(item.due, now)}. ${item.last_seen ? `Its last file came at ${moment(item.last_seen, now)}.` : "No file has come yet."}`,
       ],
     },
     {

@@ -2,7 +2,7 @@
 
 import { ofSources, total, waitingRows } from "./counts.js";
 import { byId, el, fill } from "./dom.js";
-import { ago, brief, rate, several, whole } from "./words.js";
+import { ago, brief, rate, several, short, whole } from "./words.js";
 
 function tile(name, count, note, target, tone = "plain") {
   const figure = el("b", { title: whole(count) }, count < 1e7 ? whole(count) : brief(count));
@@ -16,10 +16,10 @@ function ofWatch({ status, pace, now }) {
   const unmatched = total(status.joins, (join) => join.unmatched + join.unmatched_right);
   const read = total(status.sources, (source) => source.rows);
   return [
-    tile("Files read", total(status.sources, (source) => source.files), last ? `the last ${ago(last, now)}` : "in all", "deliveries"),
+    tile("Files read", total(status.sources, (source) => source.files), last ? `last: ${ago(last, now)}` : "in all", "deliveries"),
     tile("Overdue", overdue, overdue === 1 ? "delivery" : "deliveries", overdue ? "overdue" : "deliveries", "bad"),
     tile("Held", held, held === 1 ? "file" : "files", held ? "held" : "deliveries", "bad"),
-    tile("Rejected", status.rejected, `of ${several(read, "row")} read`, "rejects", "bad"),
+    tile("Rejected", status.rejected, `of ${short(read)} rows`, "rejects", "bad"),
     tile("Waiting", waitingRows(status), `${whole(unmatched)} unmatched`, "waiting", "warn"),
     tile("Rows written", total(status.sinks, (sink) => sink.rows), `${rate(pace[1])} a second`, "results"),
   ];

@@ -31,7 +31,7 @@ function draw({ joins, is_cut: isCut }, { now }, { answer }) {
       "div.group",
       el("h3", el("span", breakable(name)), " ", el("small", `${several(side.waiting, "row")} of ${side.input}, for ${keys}${side.waits_for}`)),
       answer.from === 0 && nearMisses(side.near_misses, side.input, side.waits_for),
-      table(`Keys that ${side.input} waits for in ${name}`, ["Key", ["Rows", "number"], ["For", "number"], "First row"], side.keys.map(row)),
+      table(`Keys that ${side.input} waits for in ${name}`, [["Key", "keys"], ["Rows", "number"], ["For", "number"], "First row"], side.keys.map(row)),
       mayHold(side.held),
     );
   });
