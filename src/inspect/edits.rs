@@ -127,6 +127,8 @@ fn follow_sink_paths(job: &Job, manifest: &mut Manifest) {
             && let Some(state) = manifest.sinks.remove(&former)
         {
             manifest.sinks.insert(sink.name.clone(), state);
+            let log = manifest.open_part_logs.remove(&former);
+            manifest.open_part_logs.extend(log.map(|log| (sink.name.clone(), log)));
         }
     }
 }

@@ -13,6 +13,7 @@ use super::deliveries::Deliveries;
 pub use super::log_ref::LogRef;
 use super::mirror::MirrorCommit;
 use super::newline::LineEnds;
+use super::open_parts::OpenPartLog;
 use super::outputs::{Publication, SinkState, Token};
 use super::query::CompiledQueries;
 use super::retained::Retained;
@@ -158,6 +159,8 @@ pub struct Manifest {
     pub held: BTreeMap<FileKey, Held>,
     /// The key is a sink's path, as the topology writes it.
     pub sinks: BTreeMap<String, SinkState>,
+    /// The key is that of `sinks`.
+    pub open_part_logs: BTreeMap<String, OpenPartLog>,
     /// The sinks of these tables store their rows. The key is a sink's path, in its plainest spelling.
     pub tables: BTreeMap<String, StoredTable>,
     /// The key is the name of a sink that is a mirror.
@@ -237,6 +240,7 @@ sections![
     tables,
     retained,
     mirrors,
+    open_part_logs,
     deliveries,
 ];
 
@@ -298,7 +302,8 @@ impl Manifest {
         let segments = self.retained.values().flat_map(|source| &source.segments);
         let of_nodes = self.nodes.values().flat_map(|node| node.logs.iter().flatten());
         let of_tables = self.tables.values().flat_map(|table| &table.segments).map(|it| &it.log);
-        of_nodes.chain(self.receipts.logs()).chain(segments.map(|it| &it.log)).chain(of_tables)
+        let of_sinks = of_tables.chain(self.open_part_logs.values().map(|it| &it.log));
+        of_nodes.chain(self.receipts.logs()).chain(segments.map(|it| &it.log)).chain(of_sinks)
     }
 
     /// Whether a table may lack what this commit changed.
@@ -308,9 +313,13 @@ impl Manifest {
 
     /// Whether rows of this commit may lie in a part that is still open.
     pub fn is_rolling(&self, commit: u64) -> bool {
-        self.sinks
-            .values()
-            .flat_map(|sink| sink.open.values())
-            .any(|part| part.first_commit <= commit)
+        let listed = self.sinks.values().flat_map(|sink| sink.open.values());
+        let logged = self.open_part_logs.values().map(|log| log.first_commit);
+        listed.map(|part| part.first_commit).chain(logged).any(|first| first <= commit)
+    }
+
+    pub fn has_open_parts(&self, sink: &str) -> bool {
+        self.open_part_logs.contains_key(sink)
+            || self.sinks.get(sink).is_some_and(|state| !state.open.is_empty())
     }
 }

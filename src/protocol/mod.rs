@@ -15,6 +15,7 @@ mod log_ref;
 pub mod manifest;
 pub mod mirror;
 pub mod newline;
+pub mod open_parts;
 pub mod outputs;
 pub mod pattern;
 pub mod query;

@@ -119,7 +119,7 @@ impl OpenPart {
 pub struct SinkState {
     /// Appended rows have had these columns and this format.
     pub layout: Option<String>,
-    /// Each partition has at most one open part.
+    /// Each partition has at most one open part. These override those in the sink's log of open parts.
     pub open: BTreeMap<String, OpenPart>,
     pub table: Option<TableState>,
 }

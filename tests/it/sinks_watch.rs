@@ -88,6 +88,57 @@ fn a_part_rolls_by_size_across_a_kill_and_at_a_clean_stop() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn one_row_writes_little_however_many_parts_are_open() {
+    let project = writing("input = 's', path = 'out', partition_by = 'id', roll = '16B'");
+    let mut rows = 0;
+    let mut commit = |ids: std::ops::Range<usize>| {
+        rows += ids.len();
+        let text = String::from_iter(ids.map(|id| format!("{id},{}\n", 1000 + rows)));
+        project.move_in(&format!("in/{rows}.csv"), csv(&text));
+        until(|| project.status()["sources"]["s"]["rows"].clone(), rows);
+    };
+    let watching = project.watch();
+    commit(0..400);
+    // The third row of a partition fills its part.
+    for id in [7, 8, 7, 400] {
+        let before = watching.figure("io", "wchar:");
+        commit(id..id + 1);
+        let written = watching.figure("io", "wchar:") - before;
+        assert!(written < 8 << 10, "{written} bytes for the partition {id}");
+    }
+    drop(watching);
+
+    let topology = project.read("t.toml").replace("'out'", "'./out'");
+    let watching = project.write("t.toml", topology).watch();
+    commit(7..9);
+    until(|| project.rows("out"), ["1400", "1400", "1401", "1402", "1403", "1406"]);
+    watching.stop();
+    assert_eq!((project.rows("out").len(), files(&project.path("out")).len()), (406, 402));
+}
+
+#[test]
+fn a_new_part_takes_the_place_of_an_open_one_that_was_removed() {
+    let project = writing("input = 's', path = 'out', partition_by = 'id', roll = '1h'");
+    let commit = |number: u64, id: &str| {
+        project.move_in(&format!("in/{number}.csv"), csv(&format!("{id},{number}\n")));
+        until(|| project.status()["sources"]["s"]["rows"].clone(), number);
+    };
+    let watching = project.watch();
+    commit(1, "a");
+    commit(2, "b");
+    for entry in fs::read_dir(project.path("out/.joinflow")).unwrap() {
+        let path = entry.unwrap().path();
+        if fs::read(&path).unwrap() == b"amt\n2\n" {
+            fs::remove_file(path).unwrap();
+        }
+    }
+    commit(3, "b");
+    watching.stop().says(&["someone removed an open part"]);
+    assert_eq!(project.rows("out"), ["1", "3"]);
+}
+
+#[test]
 fn a_part_rolls_by_time_on_idle_input() {
     let project = writing("input = 's', path = 'out', roll = '200ms'");
     let _watching = project.watch();

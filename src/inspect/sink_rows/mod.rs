@@ -99,13 +99,14 @@ pub fn sink_rows(
         if shown.view == SinkView::Changes && is_small_aggregate(snapshot, node) {
             list_groups(snapshot, node, &mut shown, &mut rows)?;
         } else {
-            let state = manifest.sinks.get(&job.sinks.by_node[&node].destination().name);
+            let name = &job.sinks.by_node[&node].destination().name;
+            let state = manifest.sinks.get(name);
             shown.is_current = job.sinks.unpublished(manifest)?.is_empty()
                 && state.is_none_or(|it| it.table.is_none_or(|it| it.behind_since.is_none()));
             let files =
                 SinkFiles { snapshot, node, is_newest_first: shown.view != SinkView::Table };
             shown.note = files.list(&mut rows)?;
-            if state.is_some_and(|it| !it.open.is_empty()) {
+            if manifest.has_open_parts(name) {
                 let note = "The newest rows are in a part that `roll` has not published yet.";
                 shown.note.get_or_insert_with(|| note.into());
             } else if rows.items.is_empty() && page.from == 0 && shown.total > 0 && shown.is_current

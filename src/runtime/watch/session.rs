@@ -11,7 +11,7 @@ use super::checkpoints::Checkpoints;
 use super::commit_summary::{self, CommitSummary};
 use super::discovery::Discovery;
 use super::notifier::{Changes, Notifier};
-use super::outputs::Outputs;
+use super::outputs::{Outputs, Rolling};
 use super::removal::Removals;
 use super::stats::SessionStats;
 use super::withdrawals::Withdrawals;
@@ -110,6 +110,9 @@ impl<'a> Session<'a> {
     pub fn close(mut self) -> Result<()> {
         self.host = None;
         if self.is_published {
+            // The stop may have come between a change to the open parts and its commit.
+            self.outputs.rolling =
+                Rolling::recover(&self.executor.job, &self.checkpoints.manifest)?;
             self.roll(None)?;
         }
         self.checkpoints.receipts.abandon_merge()
@@ -159,7 +162,7 @@ impl<'a> Session<'a> {
     }
 
     fn next_roll(&self) -> Option<Micros> {
-        self.outputs.next_roll(&self.plan, &self.checkpoints.manifest)
+        self.outputs.rolling.next_due(&self.plan, &self.checkpoints.manifest)
     }
 
     /// Fails if a process of its cluster has gone, or another has taken its state.
@@ -282,7 +285,8 @@ impl<'a> Session<'a> {
 
         let mut written = epoch::absorb(&mut next, &self.plan, &work, finished)?;
         self.outputs.stage(&self.plan, &work, &self.checkpoints.manifest, &mut next)?;
-        self.outputs.roll(&self.plan, &mut next, Some(self.clock.now()))?;
+        self.outputs.rolling.close_due(&self.plan, &mut next, Some(self.clock.now()))?;
+        written.extend(self.outputs.rolling.record(&mut next)?);
         self.intake.record((&work, &taken_back), next.commit, &mut next)?;
         next.clock_offset = self.clock.offset();
         written.extend(self.checkpoints.receipts.record(&self.backlog.receipts(), &mut next)?);
@@ -374,7 +378,8 @@ impl<'a> Session<'a> {
             return Ok(());
         }
         let mut next = Manifest { publications: Vec::new(), ..manifest.clone() };
-        self.outputs.roll(&self.plan, &mut next, now)?;
-        self.commit(next, Vec::new())
+        self.outputs.rolling.close_due(&self.plan, &mut next, now)?;
+        let written = self.outputs.rolling.record(&mut next)?;
+        self.commit(next, written)
     }
 }

@@ -14,6 +14,7 @@ use super::interface::{
 use crate::data::{Batch, Field};
 use crate::error::Result;
 use crate::format::{Assembler, Chunk, Encoder, Format, WriteOptions};
+use crate::protocol::open_parts::OpenParts;
 use crate::protocol::outputs::{Action, Author, Staged};
 use crate::storage::disk::{self, Writer};
 use crate::storage::location::Location;
@@ -29,12 +30,12 @@ pub struct Framing {
     pub is_split: bool,
     /// The files have no header, since they will be appended to something.
     pub is_headless: bool,
-    /// The staged files that rows are added to, by partition.
-    pub continued: BTreeMap<String, Staged>,
+    /// Rows are added to this staged file, which is published even if it gets none.
+    pub continued: Option<Staged>,
+    /// A partition's rows are added to its open part, if it has one.
+    pub open_parts: Option<Arc<Mutex<OpenParts>>>,
     /// All rows go to one file, which is the commit's file with this number, and the part at this path.
     pub only_part: Option<(usize, String)>,
-    /// The continued files are published even if they get no rows.
-    pub publishes_continued: bool,
     /// The files take their permissions from this one, which they will replace or be added to.
     pub access_of: Option<PathBuf>,
 }
@@ -43,7 +44,7 @@ impl Framing {
     /// Lays rows out as the parts of a folder.
     pub fn of_parts(mode: &WriteMode) -> Self {
         match mode {
-            WriteMode::Roll(open) => Self { continued: open.clone(), ..Self::default() },
+            WriteMode::Roll(open) => Self { open_parts: Some(open.clone()), ..Self::default() },
             WriteMode::Part { path, nth } => {
                 Self { only_part: Some((*nth, path.clone())), ..Self::default() }
             }
@@ -125,7 +126,7 @@ impl EncodedFiles {
         if nth == 0 {
             self.destination.staging.prepare(author.token, self.is_owned)?;
         }
-        let continued = self.framing.continued.get(partition);
+        let continued = self.continued(partition)?;
         let (nth, part_path) = self.framing.only_part.clone().unwrap_or_else(|| {
             let extension = self.options.extension();
             let name = author.token.part_name(author.commit, author.number(nth), &extension);
@@ -134,7 +135,7 @@ impl EncodedFiles {
         let file = Arc::new(Mutex::new(OpenFile {
             partition: partition.to_owned(),
             part_path,
-            staged: continued.cloned().unwrap_or(Staged { name: author.staged_name(nth), len: 0 }),
+            staged: continued.clone().unwrap_or(Staged { name: author.staged_name(nth), len: 0 }),
             assembler: match continued.is_some() || self.framing.is_headless {
                 true => Assembler::continuing(),
                 false => Assembler::new(&self.options, &self.fields),
@@ -143,6 +144,19 @@ impl EncodedFiles {
         }));
         files.insert(key, file.clone());
         Ok((file, stays_open))
+    }
+
+    /// Gives the staged file that a partition's rows are added to. A reader may have removed an open part.
+    fn continued(&self, partition: &str) -> Result<Option<Staged>> {
+        let Some(open) = &self.framing.open_parts else {
+            return Ok(self.framing.continued.clone());
+        };
+        Ok(match locked(open).by_partition().get(partition) {
+            Some(part) if self.destination.staging.contains(&part.staged)? => {
+                Some(part.staged.clone())
+            }
+            _ => None,
+        })
     }
 
     fn reopen(&self, open: Option<Writer>, staged: &Staged) -> Result<Writer> {
@@ -183,7 +197,7 @@ impl Staging for EncodedFiles {
     }
 
     fn finish(&self, at_least_one: bool) -> Result<Vec<StagedFile>> {
-        if at_least_one || self.framing.publishes_continued {
+        if at_least_one || self.framing.continued.is_some() {
             self.file(0, "", true)?;
         }
         self.take_files().map(|file| self.complete(file)).collect()

@@ -1,11 +1,10 @@
 //! The interface that each kind of sink implements, and what the engine gives it. The engine knows
 //! a sink only through this, and relies on the law that [`Sink`] states.
 
-use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
@@ -18,6 +17,7 @@ use crate::ops::custom::Code;
 use crate::plan::Plan;
 use crate::plan::topology::{SinkOptions, SinkSyntax};
 use crate::protocol::manifest::Manifest;
+use crate::protocol::open_parts::OpenParts;
 use crate::protocol::outputs::{Action, Author, Publication, SinkKind, Staged, Token};
 use crate::storage::disk;
 use crate::storage::location::Location;
@@ -198,8 +198,8 @@ pub enum WriteMode {
     Append,
     /// The rows follow earlier ones that had fewer columns. Each column has its former number, if any.
     Widen(Vec<Option<usize>>),
-    /// The rows are added to the parts that are still open, which are given by partition.
-    Roll(BTreeMap<String, Staged>),
+    /// The rows are added to the parts that are still open.
+    Roll(Arc<Mutex<OpenParts>>),
     /// The rows are the changes that a mirror makes, each with `_commit`, `_deleted` and `_row` at its end.
     Changes,
     /// The rows are all those of the part at this path, which is the commit's `nth` file.

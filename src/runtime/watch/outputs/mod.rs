@@ -11,4 +11,5 @@ mod staging;
 mod stored;
 mod tables;
 
+pub use rolling::Rolling;
 pub use staging::Outputs;

@@ -3,14 +3,13 @@
 //!
 //! A sink that holds earlier output keeps it until the commit that replaces it is complete.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::mirrors::Mirrors;
-use super::rolling;
+use super::rolling::Rolling;
 use super::stored::StoredSinks;
 use super::tables::Tables;
-use crate::data::Micros;
 use crate::error::Result;
 use crate::inspect;
 use crate::job::Job;
@@ -30,6 +29,7 @@ pub struct Outputs {
     /// Maps a sink's node to the id and the name of each column that it had in the last commit.
     columns: BTreeMap<usize, Vec<(String, String)>>,
     mirrors: Mirrors,
+    pub rolling: Rolling,
     pub tables: Tables,
     pub stored: StoredSinks,
 }
@@ -69,10 +69,10 @@ impl Outputs {
         {
             to_claim.insert(name.clone(), Published::Unmarked);
         }
+        let rolling = Rolling::recover(job, manifest)?;
         // A rebuild may fail, and the old state then needs what it had staged.
         if !is_rebuild {
-            let parts = manifest.sinks.values().flat_map(|sink| sink.open.values());
-            let open: BTreeSet<&str> = parts.map(|part| part.staged.name.as_str()).collect();
+            let open = rolling.staged_names();
             for sink in job.sinks.all() {
                 sink.destination()
                     .staging
@@ -86,6 +86,7 @@ impl Outputs {
             replaces_output,
             columns,
             mirrors,
+            rolling,
             tables: Tables::new(job, plan),
             stored: StoredSinks::recover(job, plan, manifest, is_rebuild)?,
         })
@@ -116,7 +117,7 @@ impl Outputs {
 
     /// Chooses how each sink takes the next commit's rows, by node.
     pub fn write_modes(
-        &self,
+        &mut self,
         plan: &Plan,
         next: &mut Manifest,
     ) -> Result<BTreeMap<usize, WriteMode>> {
@@ -129,7 +130,7 @@ impl Outputs {
             } else if plan.graph.sink(node).is_mirror() && plan.sink(node).stored.is_some() {
                 WriteMode::Changes
             } else if plan.graph.sink(node).roll.is_some() {
-                WriteMode::Roll(rolling::open_parts(sink, next)?)
+                self.rolling.write_mode(sink, next)?
             } else {
                 self.late_columns(plan, node).map_or(WriteMode::Append, WriteMode::Widen)
             };
@@ -187,13 +188,13 @@ impl Outputs {
             if is_refreshed {
                 self.tables.note_written((plan, node), files.first().map(|it| it.staged.len), next);
             }
-            list(output, files, next);
+            self.list(output, files, next);
             let steps = next.publications.split_off(first_step);
             next.publications.extend(output.sink.bundle(steps, (plan, node), work.author)?);
         }
         if let Some(output) = &work.rejects.output {
             self.claim(output.sink.destination(), false, next)?;
-            list(output, output.finish(false)?, next);
+            self.list(output, output.finish(false)?, next);
         }
         self.replaces_output = false;
         Ok(())
@@ -243,27 +244,16 @@ impl Outputs {
         Ok(())
     }
 
-    /// Returns the time at which the next open part is due.
-    pub fn next_roll(&self, plan: &Plan, manifest: &Manifest) -> Option<Micros> {
-        rolling::next_due(plan, manifest)
-    }
-
-    /// Lists the open parts that are due by `now` for publication, or all of them if `now` is
-    /// `None`.
-    pub fn roll(&self, plan: &Plan, next: &mut Manifest, now: Option<Micros>) -> Result<()> {
-        rolling::close_due(&self.job.sinks, plan, next, now)
-    }
-}
-
-/// Lists each file as an open part, or for publication.
-fn list(output: &PendingOutput, files: Vec<StagedFile>, next: &mut Manifest) {
-    let sink = output.sink.destination();
-    for StagedFile { partition, staged, action } in files {
-        match (&output.mode, action) {
-            (WriteMode::Roll(_), Action::Rename(Some(target))) => {
-                rolling::keep_open(sink, partition, staged, target, next)
+    /// Lists each file as an open part, or for publication.
+    fn list(&mut self, output: &PendingOutput, files: Vec<StagedFile>, next: &mut Manifest) {
+        let sink = output.sink.destination();
+        for StagedFile { partition, staged, action } in files {
+            match (&output.mode, action) {
+                (WriteMode::Roll(_), Action::Rename(Some(target))) => {
+                    self.rolling.keep_open(sink, (partition, staged, target), next)
+                }
+                (_, action) => next.publications.push(sink.publication(staged, action)),
             }
-            (_, action) => next.publications.push(sink.publication(staged, action)),
         }
     }
 }

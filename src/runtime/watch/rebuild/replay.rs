@@ -362,6 +362,7 @@ impl<'a> Replay<'a> {
         next.held = self.answered;
         next.clock_offset = self.clock.offset();
         self.outputs.stage(&self.plan, work, &self.checkpoints.manifest, &mut next)?;
+        self.outputs.rolling.record(&mut next)?;
         let state = job.state()?;
         let reopen = |log: &LogRef| Writer::over(&state.local()?.join(&log.name), log.len);
         let written =

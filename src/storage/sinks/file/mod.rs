@@ -54,8 +54,7 @@ impl Sink for File {
             _ if self.file.len()?.unwrap_or(0) == 0 => {}
             (WriteMode::Widen(former), Some(path)) if output.options.format.is_delimited() => {
                 let widened = widen::stage(&self.destination, path, output, former)?;
-                (framing.continued, framing.publishes_continued) =
-                    ([(String::new(), widened)].into(), true);
+                framing.continued = Some(widened);
             }
             (_, Some(path)) => {
                 let (path, preamble) = (path.to_owned(), preamble(output.options, output.fields));
