@@ -17,6 +17,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
 from typing import Any, Union
 
 from . import _native
@@ -106,14 +107,24 @@ class Watch:
         self._running = running
         atexit.register(self.close)
 
-    def wait_for(self, file: _Path, timeout: float | None = None) -> None:
-        """Returns once the file's rows are committed and visible, and callbacks have had them."""
+    def wait_for(
+        self,
+        file: _Path,
+        timeout: float | None = None,
+        *,
+        since: datetime | timedelta | str | None = None,
+    ) -> None:
+        """Returns once the file's rows are committed and visible, and callbacks have had them.
+
+        With `since`, only a version that was read since then counts. It is a time, an age, or text
+        as for `joinflow wait --since`.
+        """
         _refuse_in_callback("wait_for")
-        start = time.monotonic()
+        start, earliest = time.monotonic(), None if since is None else _microseconds(since)
         while True:
             has_ended = self._running.has_ended()
             try:
-                return self._running.wait_briefly(file)
+                return self._running.wait_briefly(file, earliest)
             except WaitTimeout:
                 if has_ended:
                     break
@@ -121,7 +132,7 @@ class Watch:
                     raise
         # The error that ended the watch says more than a timeout.
         self.close()
-        self._running.wait_briefly(file)
+        self._running.wait_briefly(file, earliest)
 
     def status(self) -> dict[str, Any]:
         """Returns the dict that `joinflow status --json` prints."""
@@ -165,6 +176,17 @@ def _marked(callback: Callable[[Commit], object]) -> Callable[[Commit], object]:
 def _refuse_in_callback(method: str) -> None:
     if getattr(_thread, "is_in_callback", False):
         raise UsageError(f"`{method}` would wait for the callback that calls it; use `stop`")
+
+
+def _microseconds(since: datetime | timedelta | str) -> int:
+    """Counts from 1970, which is before every reading."""
+    if isinstance(since, datetime):
+        seconds = since.timestamp()
+    elif isinstance(since, timedelta):
+        seconds = time.time() - since.total_seconds()
+    else:
+        return _native.moment(since)
+    return max(round(seconds * 1_000_000), 0)
 
 
 def _flags(**keywords: object) -> list[str]:

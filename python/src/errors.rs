@@ -16,7 +16,7 @@ pub fn exception(py: Python, error: Error) -> PyErr {
     match error {
         Error::Topology(_) | Error::Usage(_) => class::UsageError::new_err(message),
         Error::Held { .. } => class::HeldError::new_err(message),
-        Error::Timeout { .. } => class::WaitTimeout::new_err(message),
+        Error::Timeout { .. } | Error::Stale { .. } => class::WaitTimeout::new_err(message),
         Error::Callback { source, .. } => {
             let failure = class::Error::new_err(message);
             failure.set_cause(py, source.downcast().ok().map(|cause| *cause));

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, PoisonError, RwLock};
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use joinflow::{Control, Error, Settings, Status, Summary, Topology, WatchOptions, command};
 use pyo3::prelude::*;
@@ -91,6 +91,14 @@ pub fn sql(
     })
 }
 
+/// Reads text as `wait --since` does, and gives the microseconds since 1970.
+#[pyfunction]
+pub fn moment(py: Python, text: String) -> PyResult<u64> {
+    let mistake = |help| exception(py, Error::Usage(format!("`since` is `{text}`; {help}")));
+    let time = command::moment(&text).map_err(mistake)?;
+    Ok(time.duration_since(UNIX_EPOCH).unwrap_or_default().as_micros() as u64)
+}
+
 #[pyclass(frozen, module = "joinflow._native")]
 pub struct Watch {
     topology: Topology,
@@ -130,10 +138,14 @@ impl Watch {
             .map(|it| json(&it))
     }
 
-    /// Waits for no longer than a signal may be left unanswered.
-    fn wait_briefly(&self, py: Python, file: PathBuf) -> PyResult<()> {
-        let stopped = || joinflow::wait(&self.topology, &self.settings, &file, Duration::ZERO);
-        detached(py, || self.with(|it| it.wait_for(&file, SIGNAL_PERIOD)).unwrap_or_else(stopped))
+    /// Waits for no longer than a signal may be left unanswered. `since` counts microseconds from 1970.
+    #[pyo3(signature = (file, since))]
+    fn wait_briefly(&self, py: Python, file: PathBuf, since: Option<u64>) -> PyResult<()> {
+        let since = since.map(|micros| UNIX_EPOCH + Duration::from_micros(micros));
+        let running = |watch: &joinflow::Watch| watch.wait_since(&file, since, SIGNAL_PERIOD);
+        let stopped =
+            || joinflow::wait_since(&self.topology, &self.settings, &file, since, Duration::ZERO);
+        detached(py, || self.with(running).unwrap_or_else(stopped).map(drop))
     }
 
     fn has_ended(&self, py: Python) -> bool {

@@ -25,6 +25,7 @@ fn main(py: Python, arguments: Vec<OsString>) -> u8 {
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(main, module)?)?;
+    module.add_function(wrap_pyfunction!(jobs::moment, module)?)?;
     module.add_function(wrap_pyfunction!(jobs::run, module)?)?;
     module.add_function(wrap_pyfunction!(jobs::sql, module)?)?;
     module.add_class::<jobs::Watch>()?;

@@ -9,7 +9,7 @@ import sys
 import threading
 import unittest
 import warnings
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -187,6 +187,19 @@ class Watch(InFolder):
             with self.assertRaisesRegex(joinflow.Error, "is locked"):
                 joinflow.watch("t.toml", callbacks=load)
         self.assertFalse(watch.status()["running"])
+
+    def test_since_counts_only_a_version_that_was_read_since_then(self) -> None:
+        write("t.toml", TO_FILE)
+        start = datetime.now(UTC)
+        with joinflow.watch("t.toml") as watch:
+            watch.wait_for("in/1.csv", timeout=60, since=start)
+            watch.wait_for("in/1.csv", timeout=60, since=timedelta(hours=2))
+            watch.wait_for("in/1.csv", timeout=60, since="2h")
+            with self.assertRaises(joinflow.WaitTimeout):
+                watch.wait_for("in/1.csv", timeout=0, since=start + timedelta(days=1))
+            with self.assertRaisesRegex(joinflow.UsageError, "a duration such as 2h"):
+                watch.wait_for("in/1.csv", since="lately")
+        self.assertRaises(joinflow.WaitTimeout, watch.wait_for, "in/1.csv", since="2999-01-01")
 
     def test_a_commit_comes_again_after_its_callback_has_raised(self) -> None:
         write("t.toml", TO_CALLBACK)

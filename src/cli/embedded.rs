@@ -6,6 +6,7 @@ use std::path::Path;
 use clap::{Args, FromArgMatches};
 use joinflow::{Error, Result, Settings, Topology};
 
+pub use super::files::moment;
 pub use super::main;
 pub use super::sql::in_own_words;
 pub use super::summary::warnings;

@@ -37,7 +37,7 @@ fn duration(text: &str) -> Result<Duration, String> {
 }
 
 /// A time before 1970 is before every reading, and so is 1970.
-fn moment(text: &str) -> Result<SystemTime, String> {
+pub fn moment(text: &str) -> Result<SystemTime, String> {
     let text = text.trim();
     let time = match duration(text) {
         // A time of day, such as 06:00:00, would pass for a duration too.

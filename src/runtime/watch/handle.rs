@@ -6,7 +6,7 @@
 use std::path::Path;
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use super::discovery::Discovery;
 use super::notifier::Notifier;
@@ -14,7 +14,8 @@ use super::stats::SessionStats;
 use super::watcher::Watcher;
 use super::{WatchOptions, check_start};
 use crate::error::{Error, Result};
-use crate::inspect::{self, report::Status};
+use crate::inspect;
+use crate::inspect::report::{FileReceipt, Status};
 use crate::job::{Awaited, Job, Purpose, Settings, Topology};
 use crate::plan::Mode;
 use crate::runtime::executor::Executor;
@@ -151,7 +152,18 @@ impl Watch {
     /// Returns when the file's rows are committed and their output is visible, and any callback has
     /// taken them. If the watch has ended, it fails at once, and [`Watch::shutdown`] says why.
     pub fn wait_for(&self, file: impl AsRef<Path>, timeout: Duration) -> Result<()> {
-        inspect::wait_in(&self.job(), (file.as_ref(), None), timeout, || self.has_ended()).map(drop)
+        self.wait_since(file, None, timeout).map(drop)
+    }
+
+    /// Works like [`Watch::wait_for`], but counts only a version of the file that was read at or after
+    /// `since`. Gives that version's receipt in each source that reads it.
+    pub fn wait_since(
+        &self,
+        file: impl AsRef<Path>,
+        since: Option<SystemTime>,
+        timeout: Duration,
+    ) -> Result<Vec<FileReceipt>> {
+        inspect::wait_in(&self.job(), (file.as_ref(), since), timeout, || self.has_ended())
     }
 
     /// Whether [`Watch::join`] would return at once.
