@@ -39,7 +39,8 @@ impl EventKind {
 /// Counts the rows that each node has rejected or left unmatched so far. A node is named by its title.
 pub type Totals = BTreeMap<(String, EventKind), u64>;
 
-pub fn totals(manifest: &Manifest) -> Totals {
+/// `refused` has the rows that the end of each sink has refused, which count as rejected there.
+pub fn totals(manifest: &Manifest, refused: &BTreeMap<String, u64>) -> Totals {
     let all = manifest.nodes.iter().flat_map(|(title, node)| {
         let unmatched = node.counts.unmatched + node.counts.unmatched_right;
         [
@@ -47,7 +48,12 @@ pub fn totals(manifest: &Manifest) -> Totals {
             (title, EventKind::Unmatched, unmatched),
         ]
     });
-    all.filter(|it| it.2 > 0).map(|(title, kind, rows)| ((title.clone(), kind), rows)).collect()
+    let refused = refused.iter().map(|(title, &rows)| (title, EventKind::Rejected, rows));
+    let mut totals = Totals::new();
+    for (title, kind, rows) in all.chain(refused).filter(|it| it.2 > 0) {
+        *totals.entry((title.clone(), kind)).or_default() += rows;
+    }
+    totals
 }
 
 /// One of the rows that a node has rejected.
@@ -80,7 +86,7 @@ pub struct Occasion<'a> {
 /// States store this type by position.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Alerts {
-    /// Each event is one line of JSON, and the oldest comes first.
+    /// Each event is one line of JSON, and the next to be tried comes first.
     pub queue: VecDeque<String>,
     /// The program failed for this cause when it was last run.
     pub failure: Option<String>,
@@ -97,6 +103,14 @@ pub struct Alerts {
     has_changed: bool,
 }
 
+/// Gives the file or the delivery that an event is about. The events of one subject keep their order,
+/// since the last says what holds now. A count of rows has no subject.
+fn subject(event: &str) -> Option<[Value; 3]> {
+    let mut event: Value = serde_json::from_str(event).ok()?;
+    event.get("source")?;
+    Some(["source", "file", "key"].map(|field| event[field].take()))
+}
+
 impl Alerts {
     /// The rows in `totals` are of the past, and are not announced.
     pub fn new(series: u64, totals: Totals) -> Self {
@@ -105,6 +119,22 @@ impl Alerts {
 
     pub fn take_change(&mut self) -> bool {
         std::mem::take(&mut self.has_changed)
+    }
+
+    /// Whether an earlier event in the queue has to be delivered before the one at `index`.
+    pub fn must_wait(&self, index: usize) -> bool {
+        let mut earlier = self.queue.range(..index).peekable();
+        let own = earlier.peek().and_then(|_| subject(&self.queue[index]));
+        own.is_some() && earlier.any(|event| subject(event) == own)
+    }
+
+    /// Moves an event to the end of the queue, together with those that have to follow it.
+    pub fn postpone(&mut self, index: usize) {
+        let Some(event) = self.queue.remove(index) else { return };
+        let own = subject(&event);
+        let follows = |other: &String| own.is_some() && subject(other) == own;
+        let (followers, others): (Vec<_>, Vec<_>) = self.queue.drain(..).partition(follows);
+        self.queue.extend(others.into_iter().chain([event]).chain(followers));
     }
 
     /// Returns false if the event has to wait for room.

@@ -7,11 +7,12 @@ use serde_json::{Value, json};
 use crate::support::Project;
 use crate::support::watch::until;
 
-/// The program hangs while `hang` exists, and fails while `fail` does.
+/// The program hangs while `hang` exists, fails while `fail` does, and refuses what `refuse` matches.
 const PROGRAM: &str = r#"
 cat > event; cat event >> tries
 if [ -e hang ]; then sleep 600 & echo $! > child; wait; fi
 if [ -e fail ]; then echo "the pager is off" >&2; exit 7; fi
+if [ -e refuse ] && grep -qf refuse event; then exit 1; fi
 cat event >> events
 "#;
 const HELD: &str = "user,other\n1,1\n";
@@ -137,6 +138,18 @@ fn a_program_that_fails_delays_no_commit_and_misses_no_event() {
     until(|| events(&project), ["held in/a.csv", "recovered in/a.csv"]);
     assert_eq!(lines(&project, "tries")[0], lines(&project, "events")[0]);
     until(|| project.status()["undelivered"].clone(), Value::Null);
+}
+
+#[test]
+fn an_event_that_is_always_refused_holds_up_only_those_of_its_file() {
+    let project = project("", "");
+    let _watching = project.write("refuse", "a.csv is held").watch();
+    project.move_in("in/a.csv", HELD).wait("in/a.csv").exits(3);
+    project.deliver("in/a.csv", "user,n\n1,5\n");
+    project.move_in("in/b.csv", HELD).wait("in/b.csv").exits(3);
+    until(|| events(&project), ["held in/b.csv"]);
+    remove(&project, "refuse");
+    until(|| events(&project), ["held in/b.csv", "held in/a.csv", "recovered in/a.csv"]);
 }
 
 #[test]

@@ -292,8 +292,8 @@ impl<'a> Session<'a> {
         written.extend(self.checkpoints.receipts.record(&self.backlog.receipts(), &mut next)?);
         let summary = CommitSummary::between(&self.checkpoints.manifest, &next);
         self.commit(next, written)?;
-        if let Some(notifier) = &self.stats.notifier {
-            notifier.note_publication(&self.checkpoints.manifest, &work);
+        if let Some(notifier) = &mut self.stats.notifier {
+            notifier.note_publication(&self.executor.job, &self.checkpoints.manifest, &work);
         }
         (self.is_first_epoch, self.stats.has_committed) = (false, true);
         summary.log(&work, rejected);

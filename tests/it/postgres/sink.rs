@@ -136,6 +136,21 @@ fn a_value_that_the_server_cannot_store_costs_only_its_row() {
 }
 
 #[test]
+fn rows_that_the_server_refuses_are_announced_once() {
+    let Some(database) = Database::new() else { return };
+    database.sql("CREATE TABLE t (id integer PRIMARY KEY)");
+    let notify = "\n[notify]\ncommand = ['sh', '-c', 'cat >> events']";
+    let project = database.topology(&(STREAM.to_owned() + notify));
+    project.write("in/a.csv", "id\n1\n1\nseven\n").once(&[]).exits(3);
+    project.once(&[]);
+    project.write("in/b.csv", "id\n1\n2\n").once(&[]).exits(3);
+    let events = project.read("events");
+    let message = |line| serde_json::from_str::<serde_json::Value>(line).unwrap()["message"].take();
+    let messages = Vec::from_iter(events.lines().map(message));
+    assert_eq!(messages, ["sink.out rejected 2 rows", "sink.out rejected 1 row"]);
+}
+
+#[test]
 fn a_table_loses_rows_by_an_indexed_key_and_a_rebuild_keeps_its_views() {
     let Some(database) = Database::new() else { return };
     let project = database.topology(CORRECTED);

@@ -1,8 +1,10 @@
-//! Runs the program of `[notify]` for each queued event, in order, until it exits 0.
+//! Runs the program of `[notify]` for each queued event, until it exits 0.
 //!
-//! A failure is tried again after a pause that doubles. The end of a job waits only so long, and leaves
-//! the rest of the queue to the next start.
+//! An event that fails goes to the end of the queue, so that it blocks only those of its own subject, and
+//! is tried again after a pause that doubles. The end of a job waits only so long, and leaves the rest
+//! of the queue to the next start.
 
+use std::collections::HashSet;
 use std::io::{Seek, Write};
 use std::time::{Duration, Instant};
 
@@ -29,30 +31,38 @@ struct Delivery<'a> {
     /// The program has failed this many times in a row.
     failures: u32,
     has_timed_out: bool,
-    next_try: Instant,
+    failed_at: Instant,
+    /// These events have failed, or have to follow one that has.
+    postponed: HashSet<String>,
 }
 
 /// Returns once the job has ended, and the queue is empty or has been given up on.
 pub fn run(monitor: Monitor, notify: &Notify, control: &Control) {
-    let (stopped_at, failures, has_timed_out, next_try) = (None, 0, false, Instant::now());
-    let mut delivery =
-        Delivery { monitor, notify, control, stopped_at, failures, has_timed_out, next_try };
+    let mut delivery = Delivery {
+        monitor,
+        notify,
+        control,
+        stopped_at: None,
+        failures: 0,
+        has_timed_out: false,
+        failed_at: Instant::now(),
+        postponed: HashSet::new(),
+    };
     let mut pause = Duration::ZERO;
     loop {
         delivery.monitor.update(std::mem::replace(&mut pause, STOP_CHECK));
-        let (event, is_stopping) =
-            (delivery.monitor.alerts.queue.front().cloned(), delivery.is_stopping());
+        let (is_done, is_stopping) =
+            (delivery.monitor.alerts.queue.is_empty(), delivery.is_stopping());
         let is_hopeless = delivery.is_out_of_time()
             || delivery.has_timed_out
             || delivery.failures >= if is_stopping { 1 } else { ONCE_FAILURES };
-        if delivery.monitor.end.is_some() && (event.is_none() || is_hopeless) {
+        if delivery.monitor.end.is_some() && (is_done || is_hopeless) {
             return delivery.monitor.flush();
         }
-        if let Some(event) = event
-            && Instant::now() >= delivery.next_try
+        if let Some(index) = delivery.due_event()
             && !delivery.is_out_of_time()
         {
-            delivery.send(&event);
+            delivery.send(index);
             pause = Duration::ZERO;
         }
     }
@@ -71,12 +81,33 @@ impl Delivery<'_> {
         self.is_stopping() && self.stopped_at.is_some_and(|time| time.elapsed() > STOP_GRACE)
     }
 
-    fn send(&mut self, event: &str) {
+    /// Gives the index of the event to send now. One that has not been tried goes first, and waits only
+    /// for the first pause, since the program may have failed over what another event says.
+    fn due_event(&mut self) -> Option<usize> {
+        let has_waited = |doublings: u32| {
+            let pause = FIRST_PAUSE.saturating_mul(1 << doublings.min(16)).min(LONGEST_PAUSE);
+            self.failures == 0 || self.failed_at.elapsed() >= pause
+        };
+        let alerts = &self.monitor.alerts;
+        for (index, event) in alerts.queue.iter().enumerate() {
+            if !self.postponed.contains(event) {
+                if !alerts.must_wait(index) {
+                    return has_waited(0).then_some(index);
+                }
+                self.postponed.insert(event.clone());
+            }
+        }
+        (!alerts.queue.is_empty() && has_waited(self.failures.saturating_sub(1))).then_some(0)
+    }
+
+    fn send(&mut self, index: usize) {
+        let event = self.monitor.alerts.queue[index].clone();
         self.has_timed_out = false;
-        let cause = match self.call(event) {
+        let cause = match self.call(&event) {
             Ok(()) => {
                 self.failures = 0;
-                return self.monitor.note_outcome(None);
+                self.postponed.remove(&event);
+                return self.monitor.note_outcome(index, None);
             }
             Err(Error::Interrupted) => return,
             Err(Error::Unavailable { cause, .. } | Error::Unwritable { reason: cause, .. }) => {
@@ -84,10 +115,10 @@ impl Delivery<'_> {
             }
             Err(other) => other.to_string(),
         };
-        let pause = FIRST_PAUSE.saturating_mul(1 << self.failures.min(16)).min(LONGEST_PAUSE);
-        (self.failures, self.next_try) = (self.failures + 1, Instant::now() + pause);
+        (self.failures, self.failed_at) = (self.failures + 1, Instant::now());
+        self.postponed.insert(event);
         tracing::warn!("{PLACE}: {cause}; the event is kept, and is sent again later");
-        self.monitor.note_outcome(Some(cause));
+        self.monitor.note_outcome(index, Some(cause));
     }
 
     /// The monitor goes on while the program runs, so a program that hangs hides no event.

@@ -2,15 +2,17 @@
 //!
 //! The loop of `watch` only sends messages to a thread, so no commit ever waits for the program. On
 //! that thread, the `monitor` turns those messages and the clock into stored events, and `delivery`
-//! runs the program for each, in order, until it has exited 0.
+//! runs the program for each, until it has exited 0.
 
 mod delivery;
 mod monitor;
 
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 
-use monitor::{Message, Monitor};
+use monitor::{Message, Monitor, refused_rows};
 
 use crate::error::Result;
 use crate::job::Job;
@@ -40,6 +42,9 @@ pub struct Notifier {
     sender: mpsc::Sender<Message>,
     thread: Option<JoinHandle<()>>,
     has_caught_up: bool,
+    /// The ends' counts of refused rows are read again only when this process has seen more of them.
+    refused: BTreeMap<String, u64>,
+    refused_here: Option<u64>,
     /// The end waits for the events that are queued, since no later moment of this process will.
     is_once: bool,
 }
@@ -51,7 +56,15 @@ impl Notifier {
         let (sender, inbox) = mpsc::channel();
         let (monitor, control) = (Monitor::new(job, &notify, inbox)?, control.clone());
         let thread = storage::spawn("notifier", move || delivery::run(monitor, &notify, &control))?;
-        Ok(Some(Self { sender, thread: Some(thread), has_caught_up: false, is_once }))
+        let (thread, refused) = (Some(thread), BTreeMap::new());
+        Ok(Some(Self {
+            sender,
+            thread,
+            has_caught_up: false,
+            refused,
+            refused_here: None,
+            is_once,
+        }))
     }
 
     /// A thread that has panicked has said so, and must not stop the job.
@@ -71,11 +84,18 @@ impl Notifier {
     }
 
     /// Notes the rows that a commit has rejected or left unmatched, once the program can look at them.
-    pub fn note_publication(&self, manifest: &Manifest, work: &Work) {
+    pub fn note_publication(&mut self, job: &Job, manifest: &Manifest, work: &Work) {
+        let refused_here = Some(job.sinks.refused.load(Relaxed));
+        if self.refused_here != refused_here {
+            match refused_rows(job, manifest) {
+                Ok(refused) => (self.refused, self.refused_here) = (refused, refused_here),
+                Err(error) => tracing::warn!("[notify] cannot count the refused rows: {error}"),
+            }
+        }
         let example =
             |RejectCause { node, reason, file, line, .. }| (node, Example { file, line, reason });
         let examples = work.rejects.causes().into_iter().map(example).collect();
-        self.send(Message::Totals(alerts::totals(manifest), examples));
+        self.send(Message::Totals(alerts::totals(manifest, &self.refused), examples));
     }
 
     /// Notes that the files which were there at the start have been read, so that what is missing now

@@ -17,9 +17,10 @@ use crate::protocol::FileKey;
 use crate::protocol::alerts::{
     self, Alerts, EventKind, Example, Late, MOST_EVENTS, Occasion, Totals,
 };
-use crate::protocol::manifest::Held;
+use crate::protocol::manifest::{Held, Manifest};
 use crate::runtime::clock::system_time;
 use crate::storage::random;
+use crate::storage::sinks::Tally;
 
 /// A start that has not caught up after this long is stuck, and what it has not read counts as late.
 const START_PATIENCE: Duration = Duration::from_secs(30);
@@ -65,6 +66,17 @@ pub struct Monitor {
     next_store: Instant,
 }
 
+/// Counts the rows that each sink's end has refused, by the sink's title. The manifest lacks them, since
+/// an end sees its rows only after their commit.
+pub fn refused_rows(job: &Job, manifest: &Manifest) -> Result<BTreeMap<String, u64>> {
+    let mut refused = BTreeMap::new();
+    for (index, node, _) in job.graph.sinks().filter(|(.., sink)| sink.is_mirror()) {
+        let tally = Tally::read(job.sinks.by_node[&index].destination(), manifest.token)?;
+        refused.extend(tally.map(|tally| (node.title.clone(), tally.refused)));
+    }
+    Ok(refused)
+}
+
 impl Monitor {
     /// A state that has had no `[notify]` gets its file now, so that no later commit can go unannounced.
     pub fn new(job: &Arc<Job>, notify: &Notify, inbox: mpsc::Receiver<Message>) -> Result<Self> {
@@ -73,7 +85,9 @@ impl Monitor {
             Some(alerts) => alerts,
             None => {
                 // A damaged manifest is for the session to report, or for a rebuild to replace.
-                let past = state.manifest().ok().flatten().as_ref().map(alerts::totals);
+                let past = state.manifest().ok().flatten().map(|manifest| {
+                    alerts::totals(&manifest, &refused_rows(job, &manifest).unwrap_or_default())
+                });
                 let alerts = Alerts::new(random(), past.unwrap_or_default());
                 state.store_alerts(&alerts).map(|()| alerts)?
             }
@@ -193,11 +207,13 @@ impl Monitor {
         (self.next_due, self.next_look) = (next_due, Instant::now() + start.elapsed() * PACE);
     }
 
-    /// Notes how the program has ended on the first event. A failure has its cause.
-    pub fn note_outcome(&mut self, failure: Option<String>) {
-        self.is_stored &= failure.is_some() && failure == self.alerts.failure;
-        if failure.is_none() {
-            self.alerts.queue.pop_front();
+    /// Notes how the program has ended on the event at `index`. A failure has its cause.
+    pub fn note_outcome(&mut self, index: usize, failure: Option<String>) {
+        let is_only = self.alerts.queue.len() == 1;
+        self.is_stored &= is_only && failure.is_some() && failure == self.alerts.failure;
+        match failure {
+            Some(_) => self.alerts.postpone(index),
+            None => _ = self.alerts.queue.remove(index),
         }
         self.alerts.failure = failure;
     }
