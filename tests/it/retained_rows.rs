@@ -183,7 +183,8 @@ fn corrections_cannot_be_turned_on_or_off_once_rows_were_read() {
         let project = project(&[before, TOTALS]);
         project.write("in/a.csv", sales(&["1,a"])).once(&[]).exits(0);
         project.write("t.toml", [after, TOTALS].concat());
-        project.once(&[]).exits(2).says(&["`corrections`", "--rebuild"]);
+        let refused = project.once(&[]).exits(2).says(&["`corrections`", "--rebuild"]);
+        assert_eq!(refused.stderr.matches("-->").count(), 1, "{}", refused.stderr);
         project.once(&["--rebuild"]).exits(0);
         assert_eq!(project.rows("totals.csv"), ["1,1"]);
     }

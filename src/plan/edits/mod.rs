@@ -31,6 +31,11 @@ use crate::protocol::manifest::Manifest;
 /// Drops the state that an edit has outdated, or refuses the edit. Columns play no part in this, so
 /// the plan may be made without any.
 pub fn fit(plan: &Plan, manifest: &mut Manifest) -> Result<(), Problems> {
+    // This one edit changes every node behind the source, so their problems would only hide it.
+    let switched = retained::switched(plan, manifest);
+    if !switched.is_empty() {
+        return Err(plan.graph.report(switched));
+    }
     let (outdated, mut problems) = keys::compare(plan, manifest);
     problems.extend(changes::compare(plan, manifest));
     problems.extend(retained::compare(plan, manifest));

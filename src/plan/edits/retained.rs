@@ -20,12 +20,12 @@ fn name(node: &Node) -> String {
     format!("{PREFIX}{}", node.title)
 }
 
-pub fn compare(plan: &Plan, manifest: &Manifest) -> Vec<Problem> {
+/// Reports each source that has had rows, and has since gained or lost `corrections`.
+pub fn switched(plan: &Plan, manifest: &Manifest) -> Vec<Problem> {
     let problem = |(source, node, _): (usize, &Node, _)| {
         let at = |message| Some(Problem::at(node.span_of("corrections"), message));
         match (manifest.definitions.get(&name(node)), &plan.source(source).retention) {
             _ if !has_had_rows(manifest, &node.title) => None,
-            (None, None) => None,
             (None, Some(_)) => at(format!(
                 "`{}` has been read without `corrections`, so the rows so far cannot be taken back",
                 node.name
@@ -34,12 +34,18 @@ pub fn compare(plan: &Plan, manifest: &Manifest) -> Vec<Problem> {
                 "`{}` has been read with `corrections`, and the state depends on it",
                 node.name
             )),
-            (Some(old), Some(_)) => {
-                let mut old = old.clone();
-                old.remove(UNORDERED);
-                changed_key(&old, &keys_of(node, true), node, "the retained rows depend on it")
-            }
+            _ => None,
         }
+    };
+    plan.graph.sources().filter_map(problem).map(|problem| problem.help(HELP)).collect()
+}
+
+pub fn compare(plan: &Plan, manifest: &Manifest) -> Vec<Problem> {
+    let problem = |(_, node, _): (usize, &Node, _)| {
+        let old = manifest.definitions.get(&name(node));
+        let mut old = old.filter(|_| has_had_rows(manifest, &node.title))?.clone();
+        old.remove(UNORDERED);
+        changed_key(&old, &keys_of(node, true), node, "the retained rows depend on it")
     };
     plan.graph.sources().filter_map(problem).map(|problem| problem.help(HELP)).collect()
 }
