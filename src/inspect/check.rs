@@ -133,7 +133,10 @@ fn check_columns(job: &Job, mode: Mode, settled: &Columns) -> Result<Checked> {
         let incompatibility = plan.source(source.node).incompatibility(header).or_else(renamed);
         warnings.extend(incompatibility.map(|reason| unusable(name, reason)));
     }
-    let live = job.plan(&columns, Mode::Watch).ok();
+    let live = match mode {
+        Mode::Watch => Some(plan.clone()),
+        Mode::Run => job.plan(&columns, Mode::Watch).ok(),
+    };
     notes.extend(live.as_ref().unwrap_or(&plan).notes.clone());
     Ok(Checked { plan, live, workers: job.settings.workers.get(), notes, warnings })
 }

@@ -89,6 +89,7 @@ CASE n WHEN 1 THEN d WHEN 2 THEN e ELSE 0 END
 CASE WHEN n <> 0 THEN i % n ELSE -1 END
 if(n = 1, day, DATE '2000-01-01')
 coalesce(d, e, 0)
+try(CAST(w AS DATE))
 coalesce(s, w, '')
 ifnull(n, 0)
 nullif(n, 1)

@@ -89,3 +89,23 @@ fn each_compression_that_fits_a_format_is_read_back() {
         assert_eq!(project.run(back, &[]).exits(0).stdout, "city,n\nOslo,5\nRome,007\n");
     }
 }
+
+#[test]
+fn a_date_with_two_readings_is_rejected_by_a_sort_until_it_has_a_format() {
+    let project = Project::new();
+    project.write("a.csv", "day\n01/02/2026\n02/01/2026\n03/03/2024\nnever\n");
+    for query in [
+        "SELECT day FROM 'a.csv' ORDER BY day",
+        "SELECT day FROM (FROM 'a.csv' ORDER BY day LIMIT 2) ORDER BY length(day) DESC",
+        "SELECT day FROM 'a.csv' QUALIFY rank() OVER (ORDER BY day) < 3 ORDER BY length(day) DESC",
+    ] {
+        let sorted =
+            project.joinflow(&["sql", query]).exits(3).says(&["2 rows rejected", "%d/%m/%Y"]);
+        assert_eq!(sorted.stdout, "day\n03/03/2024\nnever\n");
+    }
+    let as_text = "source.a.path = 'a.csv'\nsink.o = { input = 'a', path = '-', sort_by = 'day' }";
+    assert_eq!(project.run(as_text, &[]).exits(0).stdout.lines().count(), 5);
+    project.write("a.csv", "day\n01/02/2026\n02/01/2026\n");
+    let typed = ["sql", "FROM 'a.csv' ORDER BY day", "--types", "day=date %d/%m/%Y"];
+    assert_eq!(project.joinflow(&typed).exits(0).stdout, "day\n2026-01-02\n2026-02-01\n");
+}

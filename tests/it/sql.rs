@@ -333,3 +333,70 @@ fn a_mistake_in_a_query_node_is_shown_in_its_file() {
     check("query.q = { sql = 'FROM users', file = 'q.sql' }").says(&["cannot stand beside"]);
     check("query.q.sql = 'FROM m'\nmap.m.input = 'q'").says(&["cycle"]);
 }
+
+#[test]
+fn text_that_a_union_mixes_with_numbers_is_grouped_by_value() {
+    let project = Project::new();
+    project.write("a.csv", "k,v\n1,1.50\n2,10.0\n3,none\n4,\n");
+    let mixed = "WITH u AS (SELECT v FROM 'a.csv' UNION ALL SELECT 1.5 UNION ALL SELECT 10)";
+    for (query, expected) in [
+        ("SELECT count(*) FROM u", "6"),
+        ("SELECT count(DISTINCT v) FROM u", "3"),
+        ("SELECT count(*) FROM (SELECT DISTINCT v AS w FROM u)", "4"),
+        ("SELECT count(*) FROM (SELECT DISTINCT ON (v) v FROM u)", "4"),
+        (
+            "SELECT count(*), TRY_CAST(v AS DOUBLE) FROM u GROUP BY v ORDER BY v",
+            "2,1.5 2,10.0 1, 1,",
+        ),
+        ("SELECT count(*) OVER (PARTITION BY v) FROM u ORDER BY v", "2 2 2 2 1 1"),
+        ("SELECT DISTINCT v FROM u WHERE v LIKE 'n%'", "none"),
+    ] {
+        let done = project.joinflow(&["sql", &format!("{mixed} {query}")]).exits(0);
+        assert_eq!(Vec::from_iter(done.stdout.lines().skip(1)).join(" "), expected, "{query}");
+    }
+}
+
+#[test]
+fn many_subqueries_may_compare_with_the_outer_row() {
+    let count =
+        |by| format!("(SELECT count(*) FROM orders b WHERE b.order_id < a.order_id + {by})");
+    let counts = Vec::from_iter((-9..=2).map(count)).join(" + ");
+    let query = format!("SELECT {counts} AS n FROM orders a ORDER BY order_id");
+    assert_eq!(sql(&shop(), &query, &[]).exits(0).stdout, "n\n3\n6\n10\n14\n");
+}
+
+#[test]
+fn a_query_and_an_expression_have_one_syntax() {
+    let (project, entry) = (shop(), "concat('n' || user_id + 1, name SIMILAR TO 'A.*') AS x");
+    let topology = format!(
+        "source.u.path = 'users.csv'
+        map.m = {{ input = 'u', select = [\"{entry}\"] }}
+        sink.o = {{ input = 'm', path = '-' }}"
+    );
+    for done in
+        [sql(&project, &format!("SELECT {entry} FROM users"), &[]), project.run(&topology, &[])]
+    {
+        assert_eq!(rows(&done.exits(0).stdout), ["n8true", "n9false"]);
+    }
+}
+
+#[test]
+fn a_condition_rejects_only_rows_that_the_joins_keep() {
+    let project = Project::new();
+    project.write("facts.csv", "id,v\n1,7\n1,2\n2,red\n3,0\n1,\n");
+    project.write("kinds.csv", "id,kind\n1,number\n2,colour\n");
+    let run = |query: &str| project.joinflow(&["sql", &format!("SELECT v FROM {query}")]);
+    let joined = "'facts.csv' JOIN 'kinds.csv' USING (id) WHERE";
+    for query in [
+        &format!("{joined} kind = 'number' AND CAST(v AS INTEGER) > 5"),
+        &format!("{joined} kind = 'number' AND 14 / v = 2"),
+        &format!("{joined} kind = 'number' AND sqrt(v) > 2 OR kind = 'none' AND v = 'x'"),
+        "'facts.csv' LEFT JOIN 'kinds.csv' USING (id) WHERE kind IS NOT DISTINCT FROM 'number' AND 14 / v = 2",
+        "'kinds.csv' k LEFT JOIN 'facts.csv' f ON k.id = f.id AND 14 / v = 2 WHERE kind = 'number'",
+        "'facts.csv' WHERE id IN (SELECT id FROM 'kinds.csv' WHERE kind = 'number') AND 14 / v = 2",
+    ] {
+        assert_eq!(run(query).exits(0).stdout, "v\n7\n", "{query}");
+    }
+    let failed = run(&format!("{joined} 14 / v = 2")).exits(3).says(&["1 row rejected", "red"]);
+    assert_eq!(failed.stdout, "v\n7\n");
+}

@@ -8,7 +8,7 @@ use super::functions::interval::Interval;
 use super::functions::json::{self, PathStep};
 use super::functions::{self, Bound, cast, logic};
 use super::syntax::{ExprText, Invocation, too_complex};
-use super::{Expr, ExprError, Item, Scope};
+use super::{Expr, ExprError, Item, Scope, dialect};
 use crate::data::{Cell, Decimal, Type, parse_float};
 
 const MAX_DEPTH: usize = 200;
@@ -220,37 +220,7 @@ impl<'a> Binder<'a> {
             Tree::Extract { field, expr, .. } => {
                 self.part_of(field.to_string().trim_matches('\''), expr)
             }
-            Tree::AtTimeZone { timestamp, time_zone } => {
-                self.call("timezone", [&**time_zone, timestamp])
-            }
-            Tree::Ceil { expr, field } if is_plain(field) => self.call("ceil", [&**expr]),
-            Tree::Floor { expr, field } if is_plain(field) => self.call("floor", [&**expr]),
-            Tree::Position { expr, r#in } => self.call("strpos", [&**r#in, expr]),
-            Tree::Substring { expr, substring_from, substring_for, .. }
-                if substring_from.is_some() || substring_for.is_none() =>
-            {
-                self.call(
-                    "substr",
-                    [&**expr]
-                        .into_iter()
-                        .chain(substring_from.as_deref())
-                        .chain(substring_for.as_deref()),
-                )
-            }
-            Tree::Substring { expr, substring_for: Some(length), .. } => {
-                let args = vec![self.bind(expr)?, Expr::constant(1), self.bind(length)?];
-                functions::call("substr", args)
-            }
-            Tree::Trim { trim_where, trim_what, expr, trim_characters } => {
-                let name = match trim_where {
-                    Some(ast::TrimWhereField::Leading) => "ltrim",
-                    Some(ast::TrimWhereField::Trailing) => "rtrim",
-                    _ => "trim",
-                };
-                let characters =
-                    trim_what.as_deref().into_iter().chain(trim_characters.iter().flatten());
-                self.call(name, [&**expr].into_iter().chain(characters))
-            }
+            _ if let Some((name, args)) = dialect::as_call(tree) => self.call(name, args),
             _ => match predicate(tree) {
                 Some((name, args, false)) => self.call(name, args),
                 Some((name, args, true)) => logic::not(self.call(name, args)?),
@@ -296,11 +266,7 @@ fn unsupported() -> ExprError {
     ExprError::new("this kind of SQL is not supported in an expression")
 }
 
-fn is_plain(field: &ast::CeilFloorKind) -> bool {
-    *field == ast::CeilFloorKind::DateTimeField(ast::DateTimeField::NoDateTime)
-}
-
-/// The function that a test stands for, its arguments, and whether it is negated.
+/// Gives the function that a test stands for, its arguments, and whether it is negated.
 fn predicate(tree: &Tree) -> Option<(&'static str, Vec<&Tree>, bool)> {
     Some(match tree {
         Tree::SimilarTo { negated, expr, pattern, escape_char: None } => {
@@ -346,7 +312,7 @@ fn literal(value: &ast::Value) -> Bound {
     }
 }
 
-/// The steps of a name such as `orders.items[0].sku`.
+/// Gives the steps of a name such as `orders.items[0].sku`.
 fn split_path(tree: &Tree) -> Option<Vec<PathStep>> {
     let field = |name: &ast::Ident| PathStep::Field(name.value.clone());
     match tree {

@@ -2,6 +2,7 @@
 
 use sqlparser::ast::{OrderByExpr, OrderBySort};
 
+use super::natural::AmbiguousDates;
 use super::order::Order;
 use super::{Binder, Expr, ExprError, Scope, bind};
 
@@ -12,8 +13,16 @@ pub struct SortKey {
 }
 
 impl SortKey {
+    /// Makes a key that fails on no cell, for a caller that tests the cells itself.
     pub(in crate::ops) fn new(expr: Expr, descending: bool, nulls_first: bool) -> Self {
-        Self { order: Order::new(&expr, descending, nulls_first), expr: expr.with_sortable_times() }
+        Self::with(expr, (descending, nulls_first), AmbiguousDates::AsText)
+    }
+
+    fn with(expr: Expr, (descending, nulls_first): (bool, bool), dates: AmbiguousDates) -> Self {
+        Self {
+            order: Order::new(&expr, descending, nulls_first),
+            expr: expr.with_sortable_times(dates),
+        }
     }
 
     /// Orders text by its bytes, even if it is untyped.
@@ -24,8 +33,8 @@ impl SortKey {
 
     /// Binds a key of an `ORDER BY` inside a call.
     pub(in crate::ops) fn bind(key: &OrderByExpr, binder: &mut Binder) -> Result<Self, ExprError> {
-        let (descending, nulls_first) = direction(key)?;
-        Ok(Self::new(binder.bind(&key.expr)?, descending, nulls_first))
+        let direction = direction(key)?;
+        Ok(Self::with(binder.bind(&key.expr)?, direction, AmbiguousDates::Rejected))
     }
 
     pub fn expr(&self) -> &Expr {
@@ -42,7 +51,11 @@ pub fn direction(key: &OrderByExpr) -> Result<(bool, bool), ExprError> {
 }
 
 /// Binds `expression [ASC | DESC] [NULLS FIRST | NULLS LAST]`.
-pub fn bind_order(text: &str, scope: &dyn Scope) -> Result<SortKey, ExprError> {
+pub fn bind_order(
+    text: &str,
+    scope: &dyn Scope,
+    dates: AmbiguousDates,
+) -> Result<SortKey, ExprError> {
     let either = |text, yes, no| {
         if scope.exact(text).is_some() {
             return (text, false);
@@ -53,7 +66,7 @@ pub fn bind_order(text: &str, scope: &dyn Scope) -> Result<SortKey, ExprError> {
     };
     let (text, nulls_first) = either(text, &["nulls", "first"][..], &["nulls", "last"][..]);
     let (text, descending) = either(text, &["desc"], &["asc"]);
-    Ok(SortKey::new(bind(text, scope)?, descending, nulls_first))
+    Ok(SortKey::with(bind(text, scope)?, (descending, nulls_first), dates))
 }
 
 fn strip_word<'a>(text: &'a str, word: &str) -> Option<&'a str> {

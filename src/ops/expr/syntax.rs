@@ -1,18 +1,15 @@
 //! Parses the text of an expression with sqlparser, and maps errors back to places in that text.
 //! Length and nesting are limited, so that no expression overflows the stack.
 
-use std::any::TypeId;
-use std::ops::Range;
-
 use sqlparser::ast::{
     self, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments,
 };
-use sqlparser::dialect::{Dialect, DuckDbDialect};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
+use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
 use super::ExprError;
+use super::dialect::{self, byte_range, offset};
 
 /// The parser builds a chain such as `a + b + ...` in a loop, but dropping it recurses.
 const MAX_WORDS: usize = 4000;
@@ -20,66 +17,16 @@ const MAX_WORDS: usize = 4000;
 /// Unoptimised, the parser takes about 90 KiB of stack a level, and a thread may have only 2 MiB.
 const MAX_NESTING: usize = if cfg!(debug_assertions) { 20 } else { 64 };
 
-/// The dialect is DuckDB's without named arguments, which would misread `if(a = 1, ...)`.
-#[derive(Debug)]
-struct Sql;
-
-impl Dialect for Sql {
-    fn dialect(&self) -> TypeId {
-        DuckDbDialect.dialect()
-    }
-
-    fn is_identifier_start(&self, letter: char) -> bool {
-        DuckDbDialect.is_identifier_start(letter)
-    }
-
-    fn is_identifier_part(&self, letter: char) -> bool {
-        DuckDbDialect.is_identifier_part(letter)
-    }
-
-    fn supports_filter_during_aggregation(&self) -> bool {
-        true
-    }
-
-    fn supports_comma_separated_trim(&self) -> bool {
-        true
-    }
-
-    fn supports_numeric_literal_underscores(&self) -> bool {
-        true
-    }
-
-    fn supports_window_function_null_treatment_arg(&self) -> bool {
-        true
-    }
-
-    fn supports_notnull_operator(&self) -> bool {
-        true
-    }
-
-    fn allow_extract_single_quotes(&self) -> bool {
-        true
-    }
-
-    fn allow_extract_custom(&self) -> bool {
-        true
-    }
-}
-
 /// The text of one expression.
 #[derive(Clone, Copy)]
 pub struct ExprText<'a>(pub &'a str);
 
 impl ExprText<'_> {
     fn tokens(self) -> Result<Vec<TokenWithSpan>, ExprError> {
-        let tokens = Tokenizer::new(&Sql, self.0).tokenize_with_location();
-        let mut tokens = tokens.map_err(|error| {
-            let place = self.offset(error.location)..self.0.len();
+        dialect::tokenize(self.0).map_err(|error| {
+            let place = offset(self.0, error.location)..self.0.len();
             ExprError::new(error.message.to_lowercase()).at(Some(place))
-        })?;
-        tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
-        hoist_null_treatments(&mut tokens);
-        Ok(tokens)
+        })
     }
 
     pub fn parse(self) -> Result<ast::Expr, ExprError> {
@@ -98,8 +45,7 @@ impl ExprText<'_> {
         if tokens.iter().filter(|token| !is_list_part(&token.token)).count() > MAX_WORDS {
             return Err(too_complex());
         }
-        let mut parser =
-            Parser::new(&Sql).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(tokens);
+        let mut parser = dialect::parser(tokens, MAX_NESTING);
         let tree = parse(&mut parser).map_err(|error| self.syntax_error(error))?;
         let next = parser.peek_token();
         if next.token == Token::EOF {
@@ -108,22 +54,12 @@ impl ExprText<'_> {
         let error = ExprError::new(format!("unexpected `{}`", next.token)).with_help(
             "quote a name with spaces as \"unit price\", name a result with AS, and give each entry of a list its own string",
         );
-        Err(error.at(self.range(next.span)))
+        Err(error.at(byte_range(self.0, next.span)))
     }
 
-    /// sqlparser gives the place only at the end of its message.
     fn syntax_error(self, error: ParserError) -> ExprError {
-        let (ParserError::ParserError(message) | ParserError::TokenizerError(message)) = error
-        else {
-            return too_complex();
-        };
-        let (message, place) = message.rsplit_once(" at Line: ").unwrap_or((&message, ""));
-        let start = place.split_once(", Column: ").and_then(|(line, column)| {
-            Some(self.offset(Location::new(line.parse().ok()?, column.parse().ok()?)))
-        });
-        let message = message.replace("Expected:", "expected").replace("found:", "found");
-        ExprError::new(message.replace("found EOF", "found the end"))
-            .at(start.map(|start| start..self.0.len()))
+        let Some((message, start)) = dialect::describe(error) else { return too_complex() };
+        ExprError::new(message).at(start.map(|start| offset(self.0, start)..self.0.len()))
     }
 
     /// Splits `expression AS name`.
@@ -131,7 +67,7 @@ impl ExprText<'_> {
         if let Ok([.., keyword, alias]) = self.tokens().as_deref()
             && matches!(&keyword.token, Token::Word(word) if word.keyword == Keyword::AS)
         {
-            let expression = Self(&self.0[..self.offset(keyword.span.start)]);
+            let expression = Self(&self.0[..offset(self.0, keyword.span.start)]);
             match &alias.token {
                 Token::Word(word) => return (expression, Some(word.value.clone())),
                 Token::SingleQuotedString(name) => return (expression, Some(name.clone())),
@@ -147,18 +83,6 @@ impl ExprText<'_> {
             "" => Some(None),
             side => Some(Some(side.strip_suffix('.')?.trim_matches('"').to_owned())),
         }
-    }
-
-    fn offset(self, location: Location) -> usize {
-        let lines = self.0.split_inclusive('\n').take((location.line as usize).saturating_sub(1));
-        let start = lines.map(str::len).sum();
-        let column =
-            self.0[start..].char_indices().nth((location.column as usize).saturating_sub(1));
-        column.map_or(self.0.len(), |(offset, _)| start + offset)
-    }
-
-    fn range(self, span: Span) -> Option<Range<usize>> {
-        (span != Span::empty()).then(|| self.offset(span.start)..self.offset(span.end))
     }
 
     /// Places an error in `tree` at the name or literal that `tree` starts with.
@@ -190,26 +114,7 @@ impl ExprText<'_> {
                 _ => break Span::empty(),
             };
         };
-        error.at(self.range(span))
-    }
-}
-
-/// Turns `f(x IGNORE NULLS)` into `f(x) IGNORE NULLS`. sqlparser would give the words to `x` if that
-/// ended in a call of its own.
-pub fn hoist_null_treatments(tokens: &mut [TokenWithSpan]) {
-    let keyword = |token: &TokenWithSpan| match &token.token {
-        Token::Word(word) => word.keyword,
-        _ => Keyword::NoKeyword,
-    };
-    // Going backwards moves the words past one bracket only.
-    for start in (0..tokens.len().saturating_sub(2)).rev() {
-        let three = &mut tokens[start..start + 3];
-        if matches!(keyword(&three[0]), Keyword::IGNORE | Keyword::RESPECT)
-            && keyword(&three[1]) == Keyword::NULLS
-            && three[2].token == Token::RParen
-        {
-            three.rotate_right(1);
-        }
+        error.at(byte_range(self.0, span))
     }
 }
 

@@ -3,7 +3,7 @@
 use super::*;
 use crate::data::Failures;
 use crate::ops::expr::tests::{Table, cells, describe};
-use crate::ops::expr::{Item, Program, bind_order};
+use crate::ops::expr::{AmbiguousDates, Item, Program, bind_order};
 
 /// The table has two partitions, of five rows and of one.
 fn table() -> Table {
@@ -73,7 +73,12 @@ fn top_keeps_a_range_of_each_partition_and_the_earlier_of_a_tie() {
         [(0, Some(1), "null|6"), (1, Some(2), "1|3"), (4, None, "4"), (0, Some(0), "")]
     {
         let table = table();
-        let top = Top::new(2, vec![bind_order("t", &table).unwrap()], offset, limit);
+        let top = Top::new(
+            2,
+            vec![bind_order("t", &table, AmbiguousDates::AsText).unwrap()],
+            offset,
+            limit,
+        );
         let kept = top.apply(&stored(&table, &top.operands), &ENDS);
         assert_eq!(cells(&kept.columns[1], kept.rows).join("|"), expected);
     }

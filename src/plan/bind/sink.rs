@@ -46,10 +46,15 @@ impl Binder<'_> {
         }
         let names = self.names(&self.graph.edge_name(*node.inputs[0]), &schema);
         self.refuse_ordinals(&sink.sort_by, *node.inputs[0], &names);
+        // A query's `ORDER BY` must give SQL's order or say why not, while `sort_by` takes any cell.
+        let dates = match node.given.contains_key("sort_by") {
+            true => expr::AmbiguousDates::AsText,
+            false => expr::AmbiguousDates::Rejected,
+        };
         let sort = sink
             .sort_by
             .iter()
-            .filter_map(|text| self.check(text, expr::bind_order(text, &names)))
+            .filter_map(|text| self.check(text, expr::bind_order(text, &names, dates)))
             .collect();
         let mut partitions = self.partitions(node, sink, &names)?;
         let written: Vec<(String, Expr)> = (names.entries.iter())

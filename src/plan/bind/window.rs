@@ -26,8 +26,9 @@ impl Binder<'_> {
         let names = self.input_names(input);
         let keys = self.exprs(&top.partitioning.keys, &names).unwrap_or_default();
         self.refuse_ordinals(&top.order_by, input, &names);
+        let dates = expr::AmbiguousDates::Rejected;
         let order =
-            top.order_by.iter().map(|text| self.check(text, expr::bind_order(text, &names)));
+            top.order_by.iter().map(|text| self.check(text, expr::bind_order(text, &names, dates)));
         let (order, width) = (order.flatten().collect(), names.entries.len());
         let function =
             PartitionFunction::Top(window::Top::new(width, order, top.offset, top.limit));

@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 use super::error::{Failure, Outcome, Place};
 use super::relation::{Operator, Relation};
-use super::scalar::{ColumnId, FormWriter, Scalar};
+use super::scalar::{ColumnId, Scalar, TemplateWriter};
 use crate::data::Type;
 use crate::ops::accumulate::AggregateBinder;
 use crate::ops::expr::{self, Expr, ExprError, ResolvedColumn, Scope};
@@ -25,10 +25,12 @@ pub struct Column {
     /// The name of the `WITH` query or the subquery that makes the column. It is empty in the
     /// outermost query.
     pub part: Rc<str>,
-    /// This has the column's type, and says whether it is untyped text.
+    /// The sample has the column's type, and says whether it is untyped text.
     pub sample: Expr,
     /// The column is a bare `NULL`, which has no type of its own.
     pub is_null: bool,
+    /// A `UNION ALL` has put numbers among the column's untyped text.
+    pub has_numbers: bool,
 }
 
 #[derive(Default)]
@@ -47,7 +49,8 @@ impl Context {
 
     pub fn add(&mut self, name: &str, sample: Expr) -> ColumnId {
         let (owner, part) = (self.part.clone(), self.part.clone());
-        self.columns.push(Column { name: name.to_owned(), owner, part, sample, is_null: false });
+        let name = name.to_owned();
+        self.columns.push(Column { name, owner, part, sample, is_null: false, has_numbers: false });
         ColumnId(self.columns.len() - 1)
     }
 
@@ -65,6 +68,7 @@ impl Context {
     pub fn define(&mut self, name: &str, value: Scalar) -> Outcome<(ColumnId, Scalar)> {
         let id = self.add(name, self.check(&value)?);
         self.columns[id.0].is_null = self.is_null(&value);
+        self.columns[id.0].has_numbers = self.has_numbers(&value);
         Ok((id, value))
     }
 
@@ -77,6 +81,21 @@ impl Context {
 
     pub fn is_null(&self, value: &Scalar) -> bool {
         value.is_literal("NULL") || value.as_column().is_some_and(|id| self.column(id).is_null)
+    }
+
+    pub fn has_numbers(&self, value: &Scalar) -> bool {
+        value.as_column().is_some_and(|id| self.column(id).has_numbers)
+    }
+
+    /// Gives a value that is equal where rows belong to one group. Text that a union has mixed with
+    /// numbers keeps its spelling, so there `1.50` has to be made equal to `1.5`.
+    pub fn grouping_key(&self, value: Scalar) -> Scalar {
+        let by_value = "coalesce(CAST(TRY_CAST({} AS DECIMAL(38,18)) AS TEXT), {})";
+        if self.has_numbers(&value) {
+            Scalar::template(by_value, [value.clone(), value])
+        } else {
+            value
+        }
     }
 
     pub fn check(&self, value: &Scalar) -> Outcome<Expr> {
@@ -169,7 +188,7 @@ impl Context {
 }
 
 fn cast(value: Scalar, to: Type) -> Scalar {
-    FormWriter::new("CAST(").arg(value).sql(&format!(" AS {})", to.name())).finish(true)
+    TemplateWriter::new("CAST(").arg(value).sql(&format!(" AS {})", to.name())).finish(true)
 }
 
 fn numbered(value: &Scalar) -> String {

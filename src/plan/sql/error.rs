@@ -1,7 +1,8 @@
 //! Why a query has no plan: a mistake at a place in its text, or a table whose columns are not known.
 
-use sqlparser::tokenizer::{Location, Span};
+use sqlparser::tokenizer::Span;
 
+use crate::ops::expr::dialect;
 use crate::plan::problem::Problem;
 
 /// A stretch of the query's text. Any two places are equal, so that an expression which is written
@@ -17,8 +18,7 @@ impl Place {
     }
 
     pub fn in_text(self, text: &str) -> Option<std::ops::Range<usize>> {
-        let Self(span) = self;
-        (span != Span::empty()).then(|| offset(text, span.start)..offset(text, span.end))
+        dialect::byte_range(text, self.0)
     }
 }
 
@@ -78,6 +78,16 @@ impl Failure {
         self
     }
 
+    /// Gives a place to a mistake that has none.
+    pub fn or_at(mut self, place: Place) -> Self {
+        if let Self::Mistake(mistake) = &mut self
+            && mistake.place.0 == Span::empty()
+        {
+            mistake.place = place;
+        }
+        self
+    }
+
     /// Puts a further hint before the help.
     pub fn also(mut self, hint: &str) -> Self {
         if let Self::Mistake(Mistake { help: Some(help), .. }) = &mut self {
@@ -92,12 +102,4 @@ impl Mistake {
     pub fn in_text(self, text: &str) -> Problem {
         Problem { message: self.message, help: self.help, place: self.place.in_text(text) }
     }
-}
-
-/// A location counts lines and characters from 1.
-fn offset(text: &str, location: Location) -> usize {
-    let lines = text.split_inclusive('\n').take((location.line as usize).saturating_sub(1));
-    let start = lines.map(str::len).sum();
-    let column = text[start..].char_indices().nth((location.column as usize).saturating_sub(1));
-    column.map_or(text.len(), |(offset, _)| start + offset)
 }

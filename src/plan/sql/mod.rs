@@ -29,7 +29,7 @@ use super::topology::write::identifier;
 use crate::data::Type;
 use crate::ops::expr::{Expr, Origin, ResolvedColumn, Zone};
 use crate::protocol::query::QueryPlan;
-use bind::{Binder, Bound, unique_names};
+use bind::{Binder, BoundQuery, unique_names};
 use error::{Failure, Outcome};
 use lower::Lowering;
 
@@ -95,7 +95,7 @@ impl Statement {
 
     fn plan(&self, name: &str, catalog: &Catalog) -> Outcome<Compiled> {
         let mut binder = Binder::new(catalog);
-        let Bound { relation, mut outputs, order } = binder.query(&self.parsed.tree)?;
+        let BoundQuery { relation, mut outputs, order } = binder.query(&self.parsed.tree)?;
         let (mut context, shown) = (binder.context, outputs.len());
         let keys = Vec::from_iter(
             order.iter().filter_map(|key| Some((key.value.as_column()?, key.direction()))),

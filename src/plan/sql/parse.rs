@@ -1,18 +1,16 @@
 //! Parses the text of a query with sqlparser, in DuckDB's dialect. Size and nesting are limited
 //! first, so every later step may recurse over the tree within [`STACK_BYTES`].
 
-use std::any::TypeId;
 use std::collections::HashSet;
 
 use sqlparser::ast;
-use sqlparser::dialect::{Dialect, DuckDbDialect, Precedence};
 use sqlparser::keywords::Keyword;
-use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
+use sqlparser::parser::ParserError;
+use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan};
 
 use super::error::{Failure, Outcome, Place};
 use crate::data::fold_name;
-use crate::ops::expr::hoist_null_treatments;
+use crate::ops::expr::dialect::{self, keyword};
 
 pub const MAX_BYTES: usize = 1 << 20;
 /// Literals and commas do not count, since a long list does not make the tree deeper.
@@ -21,66 +19,6 @@ const MAX_NESTING: usize = 64;
 
 /// A thread needs this much stack to parse and plan any query within the limits.
 pub const STACK_BYTES: usize = if cfg!(debug_assertions) { 512 << 20 } else { 64 << 20 };
-
-/// This is DuckDB's dialect without named arguments, which would misread `if(a = 1, ...)`, and with
-/// DuckDB's precedence of `||` and `^`.
-#[derive(Debug)]
-struct QueryDialect;
-
-macro_rules! enable {
-    ($($feature:ident),* $(,)?) => { $(fn $feature(&self) -> bool { true })* };
-}
-
-impl Dialect for QueryDialect {
-    fn dialect(&self) -> TypeId {
-        DuckDbDialect.dialect()
-    }
-
-    fn is_identifier_start(&self, letter: char) -> bool {
-        DuckDbDialect.is_identifier_start(letter)
-    }
-
-    fn is_identifier_part(&self, letter: char) -> bool {
-        DuckDbDialect.is_identifier_part(letter)
-    }
-
-    fn supports_string_literal_column_alias(&self, is_explicit: bool) -> bool {
-        is_explicit
-    }
-
-    fn supports_string_literal_table_alias(&self, is_explicit: bool) -> bool {
-        is_explicit
-    }
-
-    fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
-        match parser.peek_token_ref().token {
-            Token::StringConcat => Some(Ok(self.prec_value(Precedence::PlusMinus) - 1)),
-            Token::Caret => Some(Ok(self.prec_value(Precedence::MulDivModOp) + 1)),
-            _ => None,
-        }
-    }
-
-    enable![
-        allow_extract_custom,
-        allow_extract_single_quotes,
-        supports_comma_separated_trim,
-        supports_cte_materialization,
-        supports_filter_during_aggregation,
-        supports_from_first_select,
-        supports_group_by_expr,
-        supports_nested_comments,
-        supports_notnull_operator,
-        supports_numeric_literal_underscores,
-        supports_order_by_all,
-        supports_select_wildcard_exclude,
-        supports_select_wildcard_rename,
-        supports_select_wildcard_replace,
-        supports_string_escape_constant,
-        supports_trailing_commas,
-        supports_window_clause_named_window_reference,
-        supports_window_function_null_treatment_arg,
-    ];
-}
 
 pub struct Parsed {
     pub tree: Box<ast::Query>,
@@ -98,7 +36,6 @@ pub fn parse(text: &str) -> Outcome<Parsed> {
     check_limits(&tokens)?;
     check_start(&tokens)?;
     mark_asof_joins(&mut tokens)?;
-    hoist_null_treatments(&mut tokens);
     let tokens = with_implied_selects(tokens);
     let word = |token: &TokenWithSpan| match &token.token {
         Token::Word(word) => Some(fold_name(&word.value)),
@@ -106,9 +43,7 @@ pub fn parse(text: &str) -> Outcome<Parsed> {
     };
     let words = tokens.iter().filter_map(word).collect();
     let spans: Vec<Span> = tokens.iter().map(|token| token.span).collect();
-    let mut parser = Parser::new(&QueryDialect)
-        .with_recursion_limit(4 * MAX_NESTING)
-        .with_tokens_with_locations(tokens);
+    let mut parser = dialect::parser(tokens, 4 * MAX_NESTING);
     let tree = parser.parse_query().map_err(|error| syntax_error(error, &spans))?;
     let mut is_ended = false;
     while parser.consume_token(&Token::SemiColon) {
@@ -125,20 +60,10 @@ pub fn parse(text: &str) -> Outcome<Parsed> {
 }
 
 fn tokenize(text: &str) -> Outcome<Vec<TokenWithSpan>> {
-    let tokens = Tokenizer::new(&QueryDialect, text).tokenize_with_location();
-    let mut tokens = tokens.map_err(|error| {
+    dialect::tokenize(text).map_err(|error| {
         let end = Location::new(error.location.line, error.location.column + 1);
         Failure::at(Span::new(error.location, end), error.message.to_lowercase())
-    })?;
-    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
-    Ok(tokens)
-}
-
-fn keyword(token: Option<&TokenWithSpan>) -> Keyword {
-    match token.map(|token| &token.token) {
-        Some(Token::Word(word)) => word.keyword,
-        _ => Keyword::NoKeyword,
-    }
+    })
 }
 
 fn check_limits(tokens: &[TokenWithSpan]) -> Outcome<()> {
@@ -249,16 +174,8 @@ fn with_implied_selects(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     completed
 }
 
-/// sqlparser gives the place only at the end of its message, and none for the end of the text.
 fn syntax_error(error: ParserError, spans: &[Span]) -> Failure {
-    let (ParserError::ParserError(message) | ParserError::TokenizerError(message)) = error else {
-        return too_deep(Place::NONE);
-    };
-    let (message, place) = message.rsplit_once(" at Line: ").unwrap_or((&message, ""));
-    let start = place
-        .split_once(", Column: ")
-        .and_then(|(line, column)| Some(Location::new(line.parse().ok()?, column.parse().ok()?)));
+    let Some((message, start)) = dialect::describe(error) else { return too_deep(Place::NONE) };
     let span = spans.iter().find(|span| Some(span.start) == start).or(spans.last());
-    let message = message.replace("Expected:", "expected").replace("found:", "found");
-    Failure::at(*span.unwrap_or(&Span::empty()), message.replace("found EOF", "found the end"))
+    Failure::at(*span.unwrap_or(&Span::empty()), message)
 }

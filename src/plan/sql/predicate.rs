@@ -55,7 +55,7 @@ fn is_null_with(value: &Scalar, columns: &ColumnSet) -> bool {
         Op::Infix(_) | Op::Not | Op::Path(_) => {
             value.args.iter().any(|arg| is_null_with(arg, columns))
         }
-        Op::Form(form) => form.is_strict && is_null_with(&value.args[0], columns),
+        Op::Template(template) => template.is_strict && is_null_with(&value.args[0], columns),
         Op::And | Op::Or | Op::IsNull | Op::NotDistinct | Op::Literal(_) => false,
     }
 }
@@ -78,4 +78,29 @@ pub fn sides(condition: &Scalar, own: &ColumnSet) -> Option<([Scalar; 2], bool)>
 pub fn key(condition: &Scalar, own: &ColumnSet) -> Option<[Scalar; 2]> {
     let is_equality = matches!(condition.op, Op::Infix("=") | Op::NotDistinct);
     is_equality.then(|| sides(condition, own)).flatten().map(|(sides, _)| sides)
+}
+
+/// Whether a condition has a cast, a division or a call, which its author may expect to see only some
+/// rows. An equality of columns does not count, since a join needs it as it is for a key.
+pub fn needs_guard(condition: &Scalar) -> bool {
+    let is_equality = matches!(condition.op, Op::Infix("=") | Op::NotDistinct);
+    may_fail(condition)
+        && !(is_equality && condition.args.iter().all(|it| !it.columns().is_empty()))
+}
+
+fn may_fail(value: &Scalar) -> bool {
+    const TOTAL: [&str; 8] =
+        ["coalesce", "contains", "length", "lower", "starts_with", "substring", "trim", "upper"];
+    let is_partial = match (value.function(), &value.op) {
+        (Some("try" | "TRY_CAST"), _) => return false,
+        (Some(name), _) => !TOTAL.contains(&name),
+        (None, Op::Infix("/" | "//" | "%")) => !value.args[1].columns().is_empty(),
+        (None, _) => false,
+    };
+    is_partial && !value.columns().is_empty() || value.args.iter().any(may_fail)
+}
+
+/// Gives a condition that never fails, and is true where `condition` is true or fails.
+pub fn true_or_failing(condition: Scalar) -> Scalar {
+    Scalar::template("coalesce(try({}), TRUE)", [Scalar::template("{} IS TRUE", [condition])])
 }

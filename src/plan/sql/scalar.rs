@@ -36,15 +36,15 @@ pub enum Op {
     Infix(&'static str),
     /// A path into the JSON of a column, such as `.items[0]`.
     Path(Rc<str>),
-    Form(Rc<Form>),
+    Template(Rc<Template>),
 }
 
 /// Any other syntax, such as a call or a `CASE`.
 #[derive(Debug, PartialEq)]
-pub struct Form {
+pub struct Template {
     /// The operands stand between these pieces of SQL.
     pub pieces: Vec<String>,
-    /// The form starts with an operand, as `LIKE` does, so it needs brackets inside an operator.
+    /// The template starts with an operand, as `LIKE` does, so it needs brackets inside an operator.
     pub is_open: bool,
     /// The result is null whenever the first operand is.
     pub is_strict: bool,
@@ -84,11 +84,11 @@ impl Scalar {
         Self::literal("NULL")
     }
 
-    /// Each `{}` of `template` stands for one of `args`.
-    pub fn form(template: &str, args: impl Into<Vec<Self>>) -> Self {
-        let pieces = template.split("{}").map(str::to_owned).collect();
-        let form = Form { pieces, is_open: template.starts_with("{}"), is_strict: false };
-        Self::new(Op::Form(form.into()), args.into())
+    /// Each `{}` of `sql` stands for one of `args`.
+    pub fn template(sql: &str, args: impl Into<Vec<Self>>) -> Self {
+        let pieces = sql.split("{}").map(str::to_owned).collect();
+        let template = Template { pieces, is_open: sql.starts_with("{}"), is_strict: false };
+        Self::new(Op::Template(template.into()), args.into())
     }
 
     pub fn infix(self, operator: &'static str, other: impl Into<Self>) -> Self {
@@ -135,8 +135,8 @@ impl Scalar {
 
     /// Gives the name of the function, if this is a call.
     pub fn function(&self) -> Option<&str> {
-        let Op::Form(form) = &self.op else { return None };
-        Some(form.pieces[0].split_once('(')?.0)
+        let Op::Template(template) = &self.op else { return None };
+        Some(template.pieces[0].split_once('(')?.0)
     }
 
     /// Finds the first part, this one included, for which `test` holds.
@@ -193,8 +193,8 @@ impl Scalar {
             Op::Infix("+" | "-") => 5,
             Op::Infix("*" | "/" | "%" | "//") => 6,
             Op::Infix(_) | Op::IsNull | Op::NotDistinct => 4,
-            Op::Form(form) if form.is_open => 4,
-            Op::Form(_) | Op::Path(_) | Op::Column(_) | Op::Literal(_) => 7,
+            Op::Template(template) if template.is_open => 4,
+            Op::Template(_) | Op::Path(_) | Op::Column(_) | Op::Literal(_) => 7,
         }
     }
 
@@ -205,10 +205,10 @@ impl Scalar {
         let mut operands = Vec::new();
         for (index, arg) in self.args.iter().enumerate() {
             let is_bare = match &self.op {
-                Op::Form(form) if !form.is_open => true,
+                Op::Template(template) if !template.is_open => true,
                 _ if index == 0 && is_chain && arg.op == self.op => true,
                 _ if index == 0 && own > 4 => arg.precedence() >= own,
-                Op::Infix("||") | Op::Form(_) | Op::Not => arg.precedence() == 7,
+                Op::Infix("||") | Op::Template(_) | Op::Not => arg.precedence() == 7,
                 _ => arg.precedence() > own,
             };
             let sql = arg.to_sql(name);
@@ -224,9 +224,9 @@ impl Scalar {
             Op::NotDistinct => operands.join(" IS NOT DISTINCT FROM "),
             Op::Infix(operator) => operands.join(&format!(" {operator} ")),
             Op::Path(steps) => format!("{}{steps}", operands[0]),
-            Op::Form(form) => {
+            Op::Template(template) => {
                 operands.push(String::new());
-                form.pieces.iter().zip(&operands).flat_map(|(a, b)| [&**a, b]).collect()
+                template.pieces.iter().zip(&operands).flat_map(|(a, b)| [&**a, b]).collect()
             }
         }
     }
@@ -255,13 +255,13 @@ impl SortKey {
     }
 }
 
-/// Writes a [`Form`] from left to right.
-pub struct FormWriter {
+/// Writes a [`Template`] from left to right.
+pub struct TemplateWriter {
     pieces: Vec<String>,
     args: Vec<Scalar>,
 }
 
-impl FormWriter {
+impl TemplateWriter {
     pub fn new(sql: impl ToString) -> Self {
         Self { pieces: vec![sql.to_string()], args: Vec::new() }
     }
@@ -294,7 +294,7 @@ impl FormWriter {
 
     pub fn finish(&mut self, is_strict: bool) -> Scalar {
         let (pieces, args) = (std::mem::take(&mut self.pieces), std::mem::take(&mut self.args));
-        let form = Form { is_open: pieces[0].is_empty(), pieces, is_strict };
-        Scalar::new(Op::Form(form.into()), args)
+        let template = Template { is_open: pieces[0].is_empty(), pieces, is_strict };
+        Scalar::new(Op::Template(template.into()), args)
     }
 }

@@ -18,8 +18,14 @@ pub const ALL: &[Function] = &[
         let [condition, then, otherwise] = exactly(args);
         case(vec![condition], vec![then, otherwise])
     }),
+    Function(&["try"], 1..=1, |_, mut args| Ok(attempt(args.remove(0)))),
     Function(&["assert"], 2..=2, |_, args| assert(exactly(args))),
 ];
+
+/// Untyped text stays untyped.
+fn attempt(value: Expr) -> Expr {
+    Expr { origin: value.origin.clone(), ..value.or_null() }
+}
 
 fn assert([test, reason]: [Expr; 2]) -> Bound {
     let reason = reason.as_text().map(str::to_owned);

@@ -7,7 +7,7 @@ use super::ranges::Ranges;
 use super::sorter::Sorter;
 use crate::data::{Batch, Cell, Decimal, Failures};
 use crate::ops::expr::tests::{Table, cells};
-use crate::ops::expr::{Program, bind, bind_order};
+use crate::ops::expr::{AmbiguousDates, Program, bind, bind_order};
 use crate::ops::shared::spill::Budget;
 
 fn budget(bytes: usize) -> Budget {
@@ -108,7 +108,8 @@ fn any_keys_splits_and_limit_agree_with_the_model() {
                 if descending { "desc" } else { "ASC" },
                 if nulls_first { "NULLS FIRST" } else { "" },
             );
-            bind_order(&format!("{text} {direction} {nulls}"), &table).unwrap()
+            bind_order(&format!("{text} {direction} {nulls}"), &table, AmbiguousDates::AsText)
+                .unwrap()
         });
         let (bound, limit) = (Vec::from_iter(bound), limit.unwrap_or(usize::MAX));
         let mut shuffled: Vec<u32> = (0..rows as u32).collect();
@@ -127,7 +128,11 @@ fn any_keys_splits_and_limit_agree_with_the_model() {
 #[test]
 fn a_row_whose_key_fails_is_left_out() {
     let (table, mut rejected) = (Table::new(&[("n", &["2", "x", "1"])]), Vec::new());
-    let mut sorter = Sorter::new(&[bind_order("n + 0", &table).unwrap()], 9, &budget(1 << 30));
+    let mut sorter = Sorter::new(
+        &[bind_order("n + 0", &table, AmbiguousDates::AsText).unwrap()],
+        9,
+        &budget(1 << 30),
+    );
     sorter.push(&table.batch, &mut rejected).unwrap();
     let failures = rejected.remove(0).1;
     assert_eq!(drain([sorter], 9).iter().map(|row| row.0).collect::<Vec<_>>(), [2, 0]);
@@ -137,7 +142,11 @@ fn a_row_whose_key_fails_is_left_out() {
 #[test]
 fn a_limit_bounds_memory() {
     let table = random_table(&mut fastrand::Rng::with_seed(1), 500);
-    let mut sorter = Sorter::new(&[bind_order("whole", &table).unwrap()], 10, &budget(1 << 30));
+    let mut sorter = Sorter::new(
+        &[bind_order("whole", &table, AmbiguousDates::AsText).unwrap()],
+        10,
+        &budget(1 << 30),
+    );
     for _ in 0..100 {
         sorter.push(&table.batch, &mut Vec::new()).unwrap();
     }

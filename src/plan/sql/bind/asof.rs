@@ -9,7 +9,7 @@ use crate::data::Type;
 use crate::plan::sql::error::{Failure, Outcome, Place};
 use crate::plan::sql::predicate::{conjuncts, key, sides};
 use crate::plan::sql::relation::{Operator, Relation};
-use crate::plan::sql::scalar::{ColumnId, ColumnSet, FormWriter, Op, Scalar, SortKey};
+use crate::plan::sql::scalar::{ColumnId, ColumnSet, Op, Scalar, SortKey, TemplateWriter};
 
 /// The left side comes first in each pair.
 struct Matching {
@@ -102,7 +102,7 @@ impl Binder<'_> {
             SortKey { is_descending: allows_equal, ..SortKey::ascending(is_right.clone()) },
         ];
         let run = self.context.add_typed("asof_run", Type::Integer);
-        let mut count = FormWriter::new("sum(");
+        let mut count = TemplateWriter::new("sum(");
         count
             .arg(is_right.clone())
             .order_by(") OVER (ORDER BY ", &order)
@@ -110,7 +110,7 @@ impl Binder<'_> {
         let runs = both.window(partition.clone(), vec![(run, count.finish(false))]);
         partition.push(run.into());
         let first = |value| {
-            Scalar::form("first_value({}) OVER (ORDER BY {} DESC)", [value, is_right.clone()])
+            Scalar::template("first_value({}) OVER (ORDER BY {} DESC)", [value, is_right.clone()])
         };
         let filled =
             runs.window(partition, carried.into_iter().map(|(id, it)| (id, first(it))).collect());

@@ -10,7 +10,7 @@ use super::{Binder, WindowCall};
 use crate::data::{Type, fold_name};
 use crate::ops::expr::{AGGREGATES, WINDOW_FUNCTIONS};
 use crate::plan::sql::error::{Failure, Outcome, Place};
-use crate::plan::sql::scalar::{ColumnId, FormWriter, Scalar, SortKey};
+use crate::plan::sql::scalar::{ColumnId, Scalar, SortKey, TemplateWriter};
 
 /// Without an order of their own, these take the rows in the order of their subquery.
 const ORDERED_AGGREGATES: [&str; 5] = ["first", "last", "string_agg", "group_concat", "listagg"];
@@ -30,8 +30,8 @@ struct Call {
 }
 
 impl Call {
-    fn write(&self) -> FormWriter {
-        let mut call = FormWriter::new(&self.name);
+    fn write(&self) -> TemplateWriter {
+        let mut call = TemplateWriter::new(&self.name);
         call.sql(if self.is_distinct { "(DISTINCT " } else { "(" }).list(self.args.clone());
         call.sql(if self.name == "count" && self.args.is_empty() { "*" } else { "" });
         call.order_by(" ORDER BY ", &self.order).sql(")");
@@ -110,7 +110,7 @@ impl Binder<'_> {
                     if name == "count" =>
                 {
                     args.push(
-                        FormWriter::new("(").list(self.scalars(parts)?).sql(")").finish(false),
+                        TemplateWriter::new("(").list(self.scalars(parts)?).sql(")").finish(false),
                     )
                 }
                 FunctionArg::Unnamed(FunctionArgExpr::Expr(arg)) => args.push(self.scalar(arg)?),
@@ -126,8 +126,12 @@ impl Binder<'_> {
                 _ => return Err(unsupported()),
             }
         }
+        let is_distinct = list.duplicate_treatment == Some(ast::DuplicateTreatment::Distinct);
+        if is_distinct && name == "count" {
+            args = args.into_iter().map(|arg| self.context.grouping_key(arg)).collect();
+        }
         Ok(Call {
-            is_distinct: list.duplicate_treatment == Some(ast::DuplicateTreatment::Distinct),
+            is_distinct,
             within_group: self.sort_keys(&call.within_group)?,
             filter: call.filter.as_deref().map(|filter| self.scalar(filter)).transpose()?,
             ignores_nulls: nulls == Some(ast::NullTreatment::IgnoreNulls),
@@ -220,7 +224,7 @@ impl Binder<'_> {
                 self.context.add_typed(&name, Type::Float)
             }
             ("lag" | "lead", [value, _, default]) => {
-                let either = Scalar::form("coalesce({}, {})", [value.clone(), default.clone()]);
+                let either = Scalar::template("coalesce({}, {})", [value.clone(), default.clone()]);
                 self.context.define(&name, either)?.0
             }
             (own, [value, ..]) if WINDOW_FUNCTIONS.contains(&own) => {
@@ -236,7 +240,7 @@ impl Binder<'_> {
         })
     }
 
-    fn frame_bound(&mut self, bound: &WindowFrameBound, call: &mut FormWriter) -> Outcome<()> {
+    fn frame_bound(&mut self, bound: &WindowFrameBound, call: &mut TemplateWriter) -> Outcome<()> {
         let (offset, word): (&Expr, _) = match bound {
             WindowFrameBound::Preceding(Some(offset)) => (offset, " PRECEDING"),
             WindowFrameBound::Following(Some(offset)) => (offset, " FOLLOWING"),

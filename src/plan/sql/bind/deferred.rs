@@ -84,7 +84,8 @@ impl Binder<'_> {
         let frame = self.frame();
         if let Some(subquery) = frame.subqueries.iter().find(|it| it.id == id).cloned() {
             let relation = self.provide(relation, &subquery.reads())?;
-            return self.context.attach(relation, subquery);
+            let place = subquery.place;
+            return self.context.attach(relation, subquery).map_err(|failure| failure.or_at(place));
         }
         // All arrays run side by side, so they are unnested together.
         if frame.arrays.iter().any(|it| it.0 == id) {
@@ -127,7 +128,8 @@ impl Binder<'_> {
             relation = match subquery.and_then(|it| Some((it.as_join(wanted)?, it))) {
                 Some(((kind, on), subquery)) => {
                     let left = self.provide(relation, &subquery.reads())?;
-                    self.context.join(kind, [left, subquery.relation], on)?
+                    let joined = self.context.join(kind, [left, subquery.relation], on);
+                    joined.map_err(|failure| failure.or_at(subquery.place))?
                 }
                 None => self.provide_for(relation, [&condition])?.filter([condition]),
             };

@@ -5,9 +5,10 @@ use sqlparser::ast::{self, BinaryOperator, Expr, InTarget, Spanned, UnaryOperato
 
 use super::Binder;
 use crate::data::Type;
+use crate::ops::expr::dialect;
 use crate::plan::sql::error::{Failure, Outcome, Place};
 use crate::plan::sql::rewrite::subquery::{Subquery, SubqueryKind, for_existence};
-use crate::plan::sql::scalar::{FormWriter, Op, Scalar};
+use crate::plan::sql::scalar::{Op, Scalar, TemplateWriter};
 
 /// The engine has this limit for an expression, and here subqueries count towards it too.
 const MAX_DEPTH: usize = 200;
@@ -89,7 +90,7 @@ impl Binder<'_> {
                     Op::Literal(digits) if digits.starts_with(char::is_numeric) => {
                         Scalar::literal(format!("{op}{digits}")).at(value.place)
                     }
-                    _ => FormWriter::new(op).sql("(").arg(value).sql(")").finish(true),
+                    _ => TemplateWriter::new(op).sql("(").arg(value).sql(")").finish(true),
                 }
             }
             Expr::IsNull(value) | Expr::IsUnknown(value) => self.scalar(value)?.test_null(),
@@ -150,7 +151,7 @@ impl Binder<'_> {
             (Some(operator), _) => Ok(self.scalar(left)?.infix(operator, self.scalar(right)?)),
             (None, _) if written == "^" => self.function("pow", [left, right]),
             (None, _) if ["~", "!~"].contains(&&*written) => Ok(negated_if(
-                Scalar::form("{} ~ {}", self.scalars([left, right])?),
+                Scalar::template("{} ~ {}", self.scalars([left, right])?),
                 written != "~",
             )),
             (None, _) => {
@@ -174,7 +175,7 @@ impl Binder<'_> {
             return Ok(Scalar::any(tests?));
         }
         let (value, list) = (self.scalar(value)?, self.scalars(list)?);
-        Ok(FormWriter::new("").arg(value).sql(" IN (").list(list).sql(")").finish(true))
+        Ok(TemplateWriter::new("").arg(value).sql(" IN (").list(list).sql(")").finish(true))
     }
 
     fn any(&mut self, value: &Expr, operator: &'static str, query: &ast::Query) -> Outcome<Scalar> {
@@ -210,27 +211,28 @@ impl Binder<'_> {
             _ => self.context.add_typed(if is_exists { "exists" } else { "found" }, Type::Boolean),
         };
         let relation = if is_exists { for_existence(bound.relation) } else { bound.relation };
-        self.frame().subqueries.push(Subquery { id, relation, outputs, kind });
+        self.frame().subqueries.push(Subquery { id, relation, outputs, kind, place });
         Ok(Scalar::from(id).at(place))
     }
 
+    /// The function must give null if its first argument is null.
     fn function<'e>(
         &mut self,
         name: &str,
         args: impl IntoIterator<Item = &'e Expr>,
     ) -> Outcome<Scalar> {
-        Ok(FormWriter::new(name).sql("(").list(self.scalars(args)?).sql(")").finish(false))
+        Ok(TemplateWriter::new(name).sql("(").list(self.scalars(args)?).sql(")").finish(true))
     }
 
     /// The result is null if `value` is.
     fn around(&mut self, before: &str, value: &Expr, after: &str) -> Outcome<Scalar> {
-        Ok(FormWriter::new(before).arg(self.scalar(value)?).sql(after).finish(true))
+        Ok(TemplateWriter::new(before).arg(self.scalar(value)?).sql(after).finish(true))
     }
 
     /// DuckDB rounds a number that is cast to an integer, where the engine refuses text with a fraction.
     fn cast(&mut self, start: &str, value: &Expr, to: &ast::DataType) -> Outcome<Scalar> {
         let cast = |value, to: &str| {
-            FormWriter::new(start).arg(value).sql(&format!(" AS {to})")).finish(true)
+            TemplateWriter::new(start).arg(value).sql(&format!(" AS {to})")).finish(true)
         };
         let value = self.scalar(value)?;
         let direct = cast(value.clone(), &to.to_string());
@@ -243,7 +245,9 @@ impl Binder<'_> {
     }
 
     fn special_form(&mut self, expr: &Expr) -> Outcome<Scalar> {
-        let plain = ast::CeilFloorKind::DateTimeField(ast::DateTimeField::NoDateTime);
+        if let Some((name, args)) = dialect::as_call(expr) {
+            return self.function(name, args);
+        }
         match expr {
             Expr::TypedString(typed) => Ok(Scalar::literal(typed).at(typed.value.span)),
             Expr::Cast { kind, expr, data_type, format: None } => {
@@ -254,8 +258,6 @@ impl Binder<'_> {
             Expr::Extract { field, expr, .. } => {
                 self.around(&format!("extract({field} FROM "), expr, ")")
             }
-            Expr::Ceil { expr, field } if *field == plain => self.around("ceil(", expr, ")"),
-            Expr::Floor { expr, field } if *field == plain => self.around("floor(", expr, ")"),
             Expr::Interval(interval) if interval.last_field.is_none() => {
                 let unit = interval
                     .leading_field
@@ -267,27 +269,8 @@ impl Binder<'_> {
                     value => self.around("INTERVAL (", value, &format!("){unit}")),
                 }
             }
-            Expr::AtTimeZone { timestamp, time_zone } => {
-                self.function("timezone", [&**time_zone, timestamp])
-            }
-            Expr::Position { expr, r#in } => self.function("strpos", [&**r#in, expr]),
-            Expr::Substring { expr, substring_from, substring_for, .. } => {
-                let start = Expr::value(ast::Value::Number("1".into(), false));
-                let start = substring_from.as_deref().unwrap_or(&start);
-                self.function(
-                    "substring",
-                    [&**expr, start].into_iter().chain(substring_for.as_deref()),
-                )
-            }
-            Expr::Trim { trim_where, trim_what, expr, trim_characters } => {
-                let name = match trim_where {
-                    Some(ast::TrimWhereField::Leading) => "ltrim",
-                    Some(ast::TrimWhereField::Trailing) => "rtrim",
-                    _ => "trim",
-                };
-                let characters =
-                    trim_what.as_deref().into_iter().chain(trim_characters.iter().flatten());
-                self.function(name, [&**expr].into_iter().chain(characters))
+            Expr::SimilarTo { negated, expr, pattern, escape_char: None } => {
+                Ok(negated_if(self.function("regexp_full_match", [&**expr, pattern])?, *negated))
             }
             Expr::Case { operand, conditions, else_result, case_token, end_token } => {
                 let case = self.case(operand.as_deref(), conditions, else_result.as_deref())?;
@@ -303,7 +286,7 @@ impl Binder<'_> {
         arms: &[ast::CaseWhen],
         otherwise: Option<&Expr>,
     ) -> Outcome<Scalar> {
-        let mut case = FormWriter::new("CASE");
+        let mut case = TemplateWriter::new("CASE");
         let arms =
             arms.iter().flat_map(|arm| [(" WHEN ", &arm.condition), (" THEN ", &arm.result)]);
         let parts = operand.map(|it| (" ", it)).into_iter().chain(arms);
@@ -315,13 +298,17 @@ impl Binder<'_> {
 
     fn test(&mut self, expr: &Expr) -> Outcome<Scalar> {
         let (value, rest, is_negated) = match expr {
-            Expr::IsTrue(value) => return Ok(Scalar::form("{} IS TRUE", [self.scalar(value)?])),
-            Expr::IsNotTrue(value) => {
-                return Ok(!Scalar::form("{} IS TRUE", [self.scalar(value)?]));
+            Expr::IsTrue(value) => {
+                return Ok(Scalar::template("{} IS TRUE", [self.scalar(value)?]));
             }
-            Expr::IsFalse(value) => return Ok(Scalar::form("{} IS FALSE", [self.scalar(value)?])),
+            Expr::IsNotTrue(value) => {
+                return Ok(!Scalar::template("{} IS TRUE", [self.scalar(value)?]));
+            }
+            Expr::IsFalse(value) => {
+                return Ok(Scalar::template("{} IS FALSE", [self.scalar(value)?]));
+            }
             Expr::IsNotFalse(value) => {
-                return Ok(!Scalar::form("{} IS FALSE", [self.scalar(value)?]));
+                return Ok(!Scalar::template("{} IS FALSE", [self.scalar(value)?]));
             }
             Expr::Between { expr, negated, low, high } => {
                 (expr, vec![(" BETWEEN ", low), (" AND ", high)], *negated)
@@ -337,7 +324,7 @@ impl Binder<'_> {
                 return self.path(expr)?.ok_or_else(unsupported);
             }
         };
-        let mut test = FormWriter::new("");
+        let mut test = TemplateWriter::new("");
         test.arg(self.scalar(value)?);
         for (word, operand) in rest {
             test.sql(word).arg(self.scalar(operand)?);

@@ -8,7 +8,7 @@ use sqlparser::ast::{self, JoinConstraint, Spanned, TableFactor};
 use super::names::missing;
 use super::outputs::unique_names;
 use super::scope::{Scope, ScopeColumn, ScopeTable, Visibility};
-use super::{Binder, Bound};
+use super::{Binder, BoundQuery};
 use crate::data::fold_name;
 use crate::plan::bind::Completeness;
 use crate::plan::sql::error::{Failure, Outcome, Place};
@@ -94,20 +94,20 @@ impl Binder<'_> {
                 input.scope.require_known(None)?;
                 let outputs =
                     input.scope.star(None).iter().map(|it| (it.name.clone(), it.id)).collect();
-                let bound = Bound { relation: input.relation, outputs, order: input.order };
+                let bound = BoundQuery { relation: input.relation, outputs, order: input.order };
                 self.aliased(bound, None, alias.as_ref())
             }
             _ => Err(Failure::unsupported(factor.span(), "this kind of table")),
         }
     }
 
-    fn unnest(&mut self, array: &ast::Expr) -> Outcome<Bound> {
+    fn unnest(&mut self, array: &ast::Expr) -> Outcome<BoundQuery> {
         let (array, row) = (self.scalar(array)?, self.context.single_row());
         self.frame().forbid_calls(std::slice::from_ref(&array), "`unnest`")?;
         let row = self.provide_for(row, [&array])?;
         let element = self.context.define("unnest", array)?;
         let outputs = vec![("unnest".to_owned(), element.0)];
-        Ok(Bound {
+        Ok(BoundQuery {
             relation: Operator::Unnest(vec![element]).over([row]),
             outputs,
             order: Vec::new(),
@@ -157,7 +157,7 @@ impl Binder<'_> {
 
     fn aliased(
         &mut self,
-        mut bound: Bound,
+        mut bound: BoundQuery,
         name: Option<&str>,
         alias: Option<&ast::TableAlias>,
     ) -> Outcome<Input> {
@@ -282,8 +282,9 @@ impl Binder<'_> {
             let id = match written {
                 WrittenJoin::Right => other,
                 WrittenJoin::Full => {
-                    merged
-                        .push(self.context.define(&name, Scalar::form("coalesce({}, {})", sides))?);
+                    merged.push(
+                        self.context.define(&name, Scalar::template("coalesce({}, {})", sides))?,
+                    );
                     merged[merged.len() - 1].0
                 }
                 _ => own,

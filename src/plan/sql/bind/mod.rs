@@ -30,7 +30,7 @@ use scope::Scope;
 
 /// A query, or one operand of a set operation.
 #[derive(Clone)]
-pub struct Bound {
+pub struct BoundQuery {
     pub relation: Relation,
     /// The names need not differ, and nor do the columns.
     pub outputs: Vec<(String, ColumnId)>,
@@ -43,7 +43,7 @@ pub struct Binder<'a> {
     pub context: Context,
     /// The `WITH` queries in scope, by folded name, innermost last. One that reads an outer query's
     /// columns is taken out by its only use.
-    defined: Vec<(String, Option<Bound>)>,
+    defined: Vec<(String, Option<BoundQuery>)>,
     /// There is a frame for each clause that encloses the one being bound, innermost last.
     frames: Vec<Frame>,
     tables_read: usize,
@@ -53,7 +53,7 @@ pub struct Binder<'a> {
 }
 
 /// What the expressions of one `SELECT` can name, and the calls and subqueries that they have made.
-/// Those stand in an expression as columns, which the `SELECT` then has to compute.
+/// Each call or subquery stands in an expression as a column, which the `SELECT` then has to compute.
 #[derive(Default)]
 struct Frame {
     scope: Scope,

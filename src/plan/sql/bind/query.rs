@@ -4,7 +4,7 @@ use sqlparser::ast::{self, SetExpr, Spanned};
 
 use super::from::rename;
 use super::order::range;
-use super::{Binder, Bound};
+use super::{Binder, BoundQuery};
 use crate::data::fold_name;
 use crate::plan::sql::error::{Failure, Outcome};
 use crate::plan::sql::relation::Operator;
@@ -12,12 +12,16 @@ use crate::plan::sql::scalar::{ColumnId, Scalar};
 use crate::plan::sql::tables::{TableName, tables};
 
 impl Binder<'_> {
-    pub fn query(&mut self, query: &ast::Query) -> Outcome<Bound> {
+    pub fn query(&mut self, query: &ast::Query) -> Outcome<BoundQuery> {
         self.query_for(query, true)
     }
 
     /// `EXISTS` does not need its subquery's columns, so they need not be known.
-    pub(super) fn query_for(&mut self, query: &ast::Query, needs_columns: bool) -> Outcome<Bound> {
+    pub(super) fn query_for(
+        &mut self,
+        query: &ast::Query,
+        needs_columns: bool,
+    ) -> Outcome<BoundQuery> {
         let ast::Query { locks, for_clause, settings, format_clause, pipe_operators, .. } = query;
         if !locks.is_empty()
             || for_clause.is_some()
@@ -67,7 +71,7 @@ impl Binder<'_> {
     }
 
     /// Gives the `WITH` query of this name. Each use gets columns of its own.
-    pub(super) fn defined_query(&mut self, table: &TableName) -> Outcome<Option<Bound>> {
+    pub(super) fn defined_query(&mut self, table: &TableName) -> Outcome<Option<BoundQuery>> {
         let name = fold_name(&table.name);
         let mut defined = self.defined.iter_mut().rev().filter(|_| !table.is_path);
         let Some((_, entry)) = defined.find(|(known, _)| *known == name) else { return Ok(None) };

@@ -6,7 +6,7 @@ use sqlparser::ast::{self, Spanned};
 use super::from::Input;
 use super::grouping::Grouping;
 use super::outputs::Items;
-use super::{Binder, Bound};
+use super::{Binder, BoundQuery};
 use crate::plan::sql::error::{Failure, Outcome};
 use crate::plan::sql::relation::{Definitions, Operator, Relation};
 use crate::plan::sql::scalar::{ColumnId, Scalar, SortKey};
@@ -26,7 +26,7 @@ impl Binder<'_> {
         select: &ast::Select,
         order: Option<&ast::OrderBy>,
         needs_columns: bool,
-    ) -> Outcome<Bound> {
+    ) -> Outcome<BoundQuery> {
         refuse_foreign_clauses(select)?;
         let Input { relation, scope, order: input_order } = self.from(&select.from)?;
         let is_distinct = matches!(select.distinct, Some(ast::Distinct::Distinct));
@@ -54,7 +54,11 @@ impl Binder<'_> {
     }
 
     /// Orders the result of a set operation, or of a query in brackets.
-    pub(super) fn ordered(&mut self, bound: Bound, order: &ast::OrderBy) -> Outcome<Bound> {
+    pub(super) fn ordered(
+        &mut self,
+        bound: BoundQuery,
+        order: &ast::OrderBy,
+    ) -> Outcome<BoundQuery> {
         let items =
             Items::from_iter(bound.outputs.iter().map(|(name, id)| (name.clone(), (*id).into())));
         self.within(super::scope::Scope::of(None, &bound.outputs), |binder| {
@@ -117,7 +121,7 @@ impl Binder<'_> {
         relation: Relation,
         clauses: Clauses,
         is_distinct: bool,
-    ) -> Outcome<Bound> {
+    ) -> Outcome<BoundQuery> {
         let Clauses { items, having, qualify, mut order, distinct_on } = clauses;
         let relation = self.filter(relation, having)?;
         let relation = self.compute_windows(relation)?;
@@ -157,7 +161,7 @@ impl Binder<'_> {
             relation = Operator::Top { partition, order: order.clone(), limit: Some(1), offset: 0 }
                 .over([relation]);
         }
-        Ok(Bound { relation, outputs, order })
+        Ok(BoundQuery { relation, outputs, order })
     }
 }
 

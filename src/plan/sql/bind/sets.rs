@@ -6,7 +6,7 @@
 use sqlparser::ast::{self, SetExpr, SetOperator, SetQuantifier, Spanned};
 
 use super::scope::Scope;
-use super::{Binder, Bound};
+use super::{Binder, BoundQuery};
 use crate::data::{Type, fold_name};
 use crate::ops::expr::{Expr, wider};
 use crate::plan::sql::error::{Failure, Outcome, Place};
@@ -16,7 +16,7 @@ use crate::plan::sql::scalar::{ColumnId, Scalar};
 /// An input of a union, with its value for each column.
 type Branch = (Relation, Vec<Scalar>);
 
-impl Bound {
+impl BoundQuery {
     fn into_branch(self) -> Branch {
         (self.relation, self.outputs.iter().map(|(_, id)| (*id).into()).collect())
     }
@@ -31,7 +31,7 @@ impl Bound {
 }
 
 impl Binder<'_> {
-    pub(super) fn body(&mut self, body: &SetExpr) -> Outcome<Bound> {
+    pub(super) fn body(&mut self, body: &SetExpr) -> Outcome<BoundQuery> {
         match body {
             SetExpr::Select(select) => self.select(select, None, true),
             SetExpr::Query(query) => self.query(query),
@@ -56,7 +56,7 @@ impl Binder<'_> {
     }
 
     /// A run of unions of one kind becomes one union.
-    fn union_of(&mut self, mut body: &SetExpr, quantifier: SetQuantifier) -> Outcome<Bound> {
+    fn union_of(&mut self, mut body: &SetExpr, quantifier: SetQuantifier) -> Outcome<BoundQuery> {
         let mut operands = Vec::new();
         while let SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier, right } =
             body
@@ -75,7 +75,7 @@ impl Binder<'_> {
         }
         let (names, branches) = match is_by_name {
             true => aligned_by_name(bounds),
-            false => (bounds[0].names(), bounds.into_iter().map(Bound::into_branch).collect()),
+            false => (bounds[0].names(), bounds.into_iter().map(BoundQuery::into_branch).collect()),
         };
         let is_distinct = !matches!(quantifier, SetQuantifier::All | SetQuantifier::AllByName);
         let branches = if is_distinct { self.comparable(branches)? } else { branches };
@@ -109,12 +109,13 @@ impl Binder<'_> {
     }
 
     /// Differing types are widened, as the engine's union does, and are text where none holds both.
-    fn union(&mut self, names: Vec<String>, branches: Vec<Branch>) -> Outcome<Bound> {
+    fn union(&mut self, names: Vec<String>, branches: Vec<Branch>) -> Outcome<BoundQuery> {
         let (inputs, mut branches): (Vec<_>, Vec<Vec<Scalar>>) = branches.into_iter().unzip();
         let mut outputs = Vec::new();
         for (index, name) in names.into_iter().enumerate() {
-            let mut samples = Vec::new();
+            let (mut samples, mut has_numbers) = (Vec::new(), false);
             for value in branches.iter_mut().map(|branch| &mut branch[index]) {
+                has_numbers |= self.context.has_numbers(value);
                 match self.context.is_null(value) {
                     true => *value = Scalar::null(),
                     false => samples.push(self.context.check(value)?),
@@ -126,10 +127,13 @@ impl Binder<'_> {
                 None => self.context.add_typed(&name, ty.unwrap_or(Type::Text)),
             };
             self.context.columns[id.0].is_null = samples.is_empty();
+            has_numbers |= samples.iter().any(|sample| sample.ty().is_number());
+            self.context.columns[id.0].has_numbers =
+                has_numbers && self.context.column(id).sample.origin().is_some();
             outputs.push((name, id));
         }
         let columns = outputs.iter().map(|(_, id)| *id).collect();
-        Ok(Bound {
+        Ok(BoundQuery {
             relation: Operator::Union { columns, branches }.over(inputs),
             outputs,
             order: Vec::new(),
@@ -138,13 +142,13 @@ impl Binder<'_> {
 
     fn compare_sets(
         &mut self,
-        sides: [Bound; 2],
+        sides: [BoundQuery; 2],
         is_intersection: bool,
         keeps_repeats: bool,
-    ) -> Outcome<Bound> {
+    ) -> Outcome<BoundQuery> {
         let (mut names, width) = (sides[0].names(), sides[0].outputs.len());
         names.push("side".into());
-        let mut branches = Vec::from(sides.map(Bound::into_branch));
+        let mut branches = Vec::from(sides.map(BoundQuery::into_branch));
         branches
             .iter_mut()
             .enumerate()
@@ -157,13 +161,13 @@ impl Binder<'_> {
             let partition = keys.iter().map(|&id| id.into()).collect();
             both.relation = both
                 .relation
-                .window(partition, vec![(number, Scalar::form("row_number() OVER ()", []))]);
+                .window(partition, vec![(number, Scalar::template("row_number() OVER ()", []))]);
             keys.push(number);
         }
         let side = Scalar::from(keys.remove(width));
         let first =
-            self.context.define_call("first_side", Scalar::form("min({})", [side.clone()]))?;
-        let last = self.context.define_call("last_side", Scalar::form("max({})", [side]))?;
+            self.context.define_call("first_side", Scalar::template("min({})", [side.clone()]))?;
+        let last = self.context.define_call("last_side", Scalar::template("max({})", [side]))?;
         let wanted = [(first.0, 0), (last.0, u8::from(is_intersection))];
         let groups = keys.into_iter().map(|id| (id, id.into())).collect();
         both.relation = (both.relation.aggregate(groups, vec![first, last]))
@@ -172,7 +176,7 @@ impl Binder<'_> {
         Ok(both)
     }
 
-    fn values(&mut self, values: &ast::Values) -> Outcome<Bound> {
+    fn values(&mut self, values: &ast::Values) -> Outcome<BoundQuery> {
         let width = values.rows.first().map_or(0, |row| row.content.len());
         let mut rows = Vec::new();
         for row in &values.rows {
@@ -201,7 +205,7 @@ impl Binder<'_> {
             outputs.push((name, id));
         }
         let columns = outputs.iter().map(|(_, id)| *id).collect();
-        Ok(Bound {
+        Ok(BoundQuery {
             relation: Operator::Values { columns, rows }.over([]),
             outputs,
             order: Vec::new(),
@@ -220,27 +224,27 @@ impl Binder<'_> {
             kinds.extend(kinds.iter().all(|(known, _)| *known != ty).then_some((ty, value)));
         }
         let either = |all, (_, value): (Type, &Scalar)| {
-            Scalar::form("coalesce({}, {})", [all, value.clone()])
+            Scalar::template("coalesce({}, {})", [all, value.clone()])
         };
         let sample = kinds.into_iter().fold(Scalar::null(), either);
         Ok(self.context.define(name, sample)?.0)
     }
 }
 
-fn same_width(first: &Bound, other: &Bound, written: &SetExpr) -> Outcome<()> {
+fn same_width(first: &BoundQuery, other: &BoundQuery, written: &SetExpr) -> Outcome<()> {
     let (expected, own) = (first.outputs.len(), other.outputs.len());
     let message = format!("this side has {own} columns, but the first has {expected}");
     if own == expected { Ok(()) } else { Err(Failure::at(written.span(), message)) }
 }
 
-fn aligned_by_name(bounds: Vec<Bound>) -> (Vec<String>, Vec<Branch>) {
+fn aligned_by_name(bounds: Vec<BoundQuery>) -> (Vec<String>, Vec<Branch>) {
     let mut names: Vec<String> = Vec::new();
     for (name, _) in bounds.iter().flat_map(|bound| &bound.outputs) {
         names.extend(
             names.iter().all(|known| fold_name(known) != fold_name(name)).then(|| name.clone()),
         );
     }
-    let branch = |Bound { relation, outputs, .. }| {
+    let branch = |BoundQuery { relation, outputs, .. }| {
         let find =
             |name: &String| outputs.iter().find(|(own, _)| fold_name(own) == fold_name(name));
         let values =

@@ -240,8 +240,9 @@ impl<'a> Lowering<'a> {
         arrays: &Definitions,
         wanted: &ColumnSet,
     ) -> Outcome<Stream> {
-        let call =
-            |(id, array): &(ColumnId, Scalar)| (*id, Scalar::form("unnest({})", [array.clone()]));
+        let call = |(id, array): &(ColumnId, Scalar)| {
+            (*id, Scalar::template("unnest({})", [array.clone()]))
+        };
         let (passed, calls) = (&stream.columns() & wanted, arrays.iter().map(call).collect());
         let select = [self.entries(stream, &passed), self.defined(stream, &calls)].concat();
         let name =

@@ -16,7 +16,7 @@ pub struct Names<'a> {
     query: &'a str,
     nodes: HashSet<String>,
     columns: HashMap<ColumnId, String>,
-    /// These folded names have been given to columns.
+    /// The set has the folded names in `columns`.
     taken: HashSet<String>,
 }
 

@@ -9,9 +9,9 @@ use crate::plan::sql::context::Context;
 use crate::plan::sql::error::Outcome;
 use crate::plan::sql::predicate::key;
 use crate::plan::sql::relation::{Definitions, JoinKind, Operator, Relation};
-use crate::plan::sql::scalar::{ColumnId, ColumnSet, Scalar};
+use crate::plan::sql::scalar::{ColumnId, ColumnSet, Op, Scalar};
 
-/// These aggregates give 0 for no rows, where all others give null.
+/// A count gives 0 for no rows, where any other aggregate gives null.
 const COUNTS: [&str; 4] = ["count", "count_if", "approx_count_distinct", "regr_count"];
 
 /// A relation, and the conditions that were taken out of it.
@@ -47,8 +47,9 @@ impl Context {
         if let Some((right, conditions)) = self.pull(right.clone(), &outer)? {
             return Ok(left.join(kind, right, [on, conditions].concat()));
         }
-        let left = self.share(left)?;
-        let (right, copies) = Domain { context: self, left: &left, outer: &outer }.push(right)?;
+        let left = if shared_base(&left, &outer).is_some() { left } else { self.share(left)? };
+        let base = shared_base(&left, &outer).unwrap_or(&left);
+        let (right, copies) = Domain { context: self, left: base, outer: &outer }.push(right)?;
         on.extend(
             outer.iter().zip(copies).map(|(own, copy)| Scalar::from(*own).not_distinct(copy)),
         );
@@ -63,7 +64,7 @@ impl Context {
             for (id, call) in calls {
                 if call.function().is_some_and(|name| COUNTS.contains(&name)) {
                     let old = std::mem::replace(id, self.copy(*id));
-                    zeros.push((old, Scalar::form("coalesce({}, 0)", [Scalar::from(*id)])));
+                    zeros.push((old, Scalar::template("coalesce({}, 0)", [Scalar::from(*id)])));
                 }
             }
         }
@@ -125,6 +126,23 @@ impl Context {
         }
         add_keys(&mut relation.op, keys.iter().map(|(id, _)| *id));
         Ok(Some((relation.op.over([input.compute(keys)]), conditions)))
+    }
+}
+
+/// Finds the shared relation to whose rows earlier subqueries have only added columns, if it has all of
+/// `outer`. A domain that included those subqueries would double the length of a position each time.
+fn shared_base<'a>(relation: &'a Relation, outer: &ColumnSet) -> Option<&'a Relation> {
+    match &relation.op {
+        Operator::Shared { .. } => outer.is_subset(&relation.columns()).then_some(relation),
+        Operator::Compute(_) | Operator::Join { kind: JoinKind::Left, .. } => {
+            shared_base(&relation.inputs[0], outer)
+        }
+        Operator::Join { kind: JoinKind::Inner, on }
+            if on.iter().all(|it| it.op == Op::NotDistinct) =>
+        {
+            shared_base(&relation.inputs[0], outer)
+        }
+        _ => None,
     }
 }
 
@@ -215,7 +233,7 @@ impl Domain<'_> {
         }
         let merged = self.copies();
         let either = |(own, other): (&ColumnId, &ColumnId)| {
-            Scalar::form("coalesce({}, {})", [*own, *other].map(Scalar::from))
+            Scalar::template("coalesce({}, {})", [*own, *other].map(Scalar::from))
         };
         let columns = merged.iter().copied().zip(copies.iter().zip(&others).map(either));
         Ok((joined.compute(columns.collect()), merged))

@@ -120,7 +120,7 @@ pub fn selectivity(condition: &Scalar) -> f64 {
         Op::Not => 1.0 - selectivity(&condition.args[0]),
         Op::Infix("=") | Op::NotDistinct | Op::IsNull => 0.1,
         Op::Infix("<>") => 0.9,
-        Op::Form(form) if form.is_open => 0.2,
+        Op::Template(template) if template.is_open => 0.2,
         _ => 0.4,
     }
 }

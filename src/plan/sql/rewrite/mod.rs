@@ -6,6 +6,7 @@
 mod decorrelate;
 mod estimate;
 mod join_order;
+mod mixed_keys;
 mod prune;
 mod pushdown;
 mod reduction;
@@ -26,6 +27,9 @@ pub fn optimize(
     mut root: Relation,
     wanted: &ColumnSet,
 ) -> Outcome<(Relation, Estimates)> {
+    let mut shared = std::mem::take(&mut context.shared);
+    shared.iter_mut().chain([&mut root]).for_each(|relation| context.group_by_value(relation));
+    context.shared = shared;
     context.inline_single_uses(&mut root);
     let (demands, mut estimates) = (context.prune(&mut root, wanted), Estimates::default());
     for (index, demand) in demands.iter().enumerate() {

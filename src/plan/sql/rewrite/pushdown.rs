@@ -1,11 +1,16 @@
 //! Moves each condition as far towards the tables as it can go without changing the result, and puts
 //! each run of inner joins in order on the way.
+//!
+//! A condition such as `CAST(v AS INT) > 5` must not reject a row that a join would drop. So it stays
+//! above the join, and the copy that moves down passes the rows on which it fails.
 
 use super::estimate::Estimates;
 use super::join_order::JoinGraph;
 use crate::plan::sql::context::Context;
-use crate::plan::sql::error::{Failure, Outcome, Place};
-use crate::plan::sql::predicate::{conjuncts, implied, rejects_nulls};
+use crate::plan::sql::error::{Failure, Outcome};
+use crate::plan::sql::predicate::{
+    conjuncts, implied, needs_guard, rejects_nulls, true_or_failing,
+};
 use crate::plan::sql::relation::{Definitions, JoinKind, Operator, Relation};
 use crate::plan::sql::scalar::{ColumnId, ColumnSet, Scalar};
 
@@ -87,6 +92,7 @@ impl Pushdown<'_> {
                 let on = std::mem::take(on);
                 let (right, left) = (relation.take_input(), relation.take_input());
                 let moved = take_within(&mut conditions, &left.columns());
+                let moved = self.below_join(moved, &mut conditions);
                 let (right, on) = self.push_right(right, on)?;
                 let joined = self.push(left, moved)?.join(JoinKind::Left, right, on);
                 return Ok(joined.filter(conditions));
@@ -117,6 +123,17 @@ impl Pushdown<'_> {
             relation.inputs.push(self.push(input, moved)?);
         }
         Ok(relation.filter(conditions))
+    }
+
+    /// Gives what an input of a join is tested for in place of `conditions`, and adds those that have
+    /// to wait for the join to `later`.
+    fn below_join(&self, conditions: Vec<Scalar>, later: &mut Vec<Scalar>) -> Vec<Scalar> {
+        let (guarded, mut early): (Vec<_>, Vec<_>) = conditions.into_iter().partition(needs_guard);
+        let copies = guarded.iter().cloned().map(true_or_failing);
+        // A copy nests more deeply than its original, which the engine may refuse.
+        early.extend(copies.filter(|copy| self.context.check_condition(copy).is_ok()));
+        later.extend(guarded);
+        early
     }
 
     /// Takes the conditions that can be written without the columns of `definitions`.
@@ -167,6 +184,7 @@ impl Pushdown<'_> {
         mut on: Vec<Scalar>,
     ) -> Outcome<(Relation, Vec<Scalar>)> {
         let moved = take_within(&mut on, &right.columns());
+        let moved = self.below_join(moved, &mut on);
         Ok((self.push(right, moved)?, on))
     }
 
@@ -176,13 +194,15 @@ impl Pushdown<'_> {
         let InnerJoins { relations, mut conditions, tests } = joins;
         if relations.len() > MAX_JOINED {
             let what = format!("a SELECT joins over {MAX_JOINED} tables");
-            return Err(Failure::past_limit(Place::NONE, what));
+            return Err(Failure::past_limit(Scalar::all(conditions).place, what));
         }
         let columns = Vec::from_iter(relations.iter().map(Relation::columns));
         let mut own = Vec::from_iter(columns.iter().map(|it| take_within(&mut conditions, it)));
+        let mut later = Vec::new();
         for (own, columns) in own.iter_mut().zip(&columns) {
+            *own = self.below_join(std::mem::take(own), &mut later);
             let implied = conditions.iter().filter_map(|condition| implied(condition, columns));
-            own.extend(implied.flat_map(conjuncts));
+            own.extend(self.below_join(implied.flat_map(conjuncts).collect(), &mut Vec::new()));
         }
         let (graph, mut filtered) = (JoinGraph::new(self.context, conditions), Vec::new());
         for ((relation, own), columns) in relations.into_iter().zip(own).zip(&columns) {
@@ -206,6 +226,8 @@ impl Pushdown<'_> {
             }
         }
         let joined = graph.join(filtered, self.context, self.estimates);
-        Ok(last.into_iter().fold(joined, |left, (kind, on, right)| left.join(kind, right, on)))
+        let tested =
+            last.into_iter().fold(joined, |left, (kind, on, right)| left.join(kind, right, on));
+        Ok(tested.filter(later))
     }
 }

@@ -5,7 +5,7 @@
 //! result is then a column, which is null exactly where SQL says so.
 
 use crate::plan::sql::context::Context;
-use crate::plan::sql::error::Outcome;
+use crate::plan::sql::error::{Outcome, Place};
 use crate::plan::sql::relation::{Definitions, JoinKind, Operator, Relation};
 use crate::plan::sql::scalar::{ColumnId, ColumnSet, Scalar};
 
@@ -16,6 +16,7 @@ pub struct Subquery {
     pub relation: Relation,
     pub outputs: Vec<ColumnId>,
     pub kind: SubqueryKind,
+    pub place: Place,
 }
 
 #[derive(Clone)]
@@ -84,7 +85,7 @@ fn any_null(values: impl IntoIterator<Item = Scalar>) -> Scalar {
 impl Context {
     /// Adds the subquery's result to `outer`, as the column `subquery.id`.
     pub fn attach(&mut self, outer: Relation, subquery: Subquery) -> Outcome<Relation> {
-        let Subquery { id, relation, outputs, kind } = subquery;
+        let Subquery { id, relation, outputs, kind, .. } = subquery;
         let mut joined = Attachment { context: self, one_row: Vec::new() };
         let value = match kind {
             SubqueryKind::Value if relation.has_one_row() => {
@@ -97,7 +98,7 @@ impl Context {
                     joined.aggregate(relation, ["count(*)", "any_value({})"], outputs[0])?;
                 let template =
                     "CASE WHEN assert({} <= 1, 'a subquery has more than one row') THEN {} END";
-                Scalar::form(template, [rows, value])
+                Scalar::template(template, [rows, value])
             }
             SubqueryKind::Value => {
                 let [only] = joined.aggregate(relation, ["single({})"], outputs[0])?;
@@ -111,7 +112,7 @@ impl Context {
                     _ => joined.compare_rows(relation, &operands, &outputs)?,
                 };
                 let template = "CASE WHEN {} THEN TRUE WHEN {} THEN NULL ELSE FALSE END";
-                Scalar::form(template, [found, unknown])
+                Scalar::template(template, [found, unknown])
             }
         };
         let mut relation = outer;
@@ -139,7 +140,7 @@ impl Attachment<'_> {
         let mut calls = Definitions::new();
         for template in templates {
             let args = Vec::from_iter(template.contains("{}").then(|| column.into()));
-            let call = Scalar::form(template, args);
+            let call = Scalar::template(template, args);
             calls.push(self.context.define_call(&self.context.describe(&call), call)?);
         }
         let results = std::array::from_fn(|index| calls[index].0.into());
@@ -148,7 +149,7 @@ impl Attachment<'_> {
     }
 
     fn exists(&mut self, relation: Relation) -> Outcome<Scalar> {
-        let call = self.context.define_call("matches", Scalar::form("count(*)", []))?;
+        let call = self.context.define_call("matches", Scalar::template("count(*)", []))?;
         let test = Scalar::from(call.0).infix(">", Scalar::literal(0));
         self.one_row.push(relation.aggregate(Vec::new(), vec![call]));
         Ok(test)

@@ -3,18 +3,23 @@
 //! its row. So does a cell that may be a number or a time but has no certain value, such as
 //! `01/02/2026`, since comparing that as text could give a wrong answer.
 
+mod hint;
+mod sortable;
+
 use std::cmp::Ordering;
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
-use toml_writer::ToTomlKey;
+
+pub use hint::TypeHint;
+pub use sortable::AmbiguousDates;
 
 use super::kernel::{Args, InheritedStyle, Operand, TextWriter};
 use super::node::{Kernel, Op};
-use super::{Expr, ExprError, Origin};
+use super::{Expr, ExprError};
 use crate::data::{
-    Cell, Column, Date, Decimal, Failures, NO_DAY, Print, Specials, Style, Text, Timestamp, Type,
+    Cell, Column, Date, Decimal, Failures, NO_DAY, Specials, Style, Text, Timestamp, Type,
     parse_float,
 };
 
@@ -137,87 +142,18 @@ fn other_value(cell: Cell<'_>, zone: &TimeZone) -> NaturalValue {
 fn uncertain_type(cell: Cell<'_>) -> Option<Type> {
     let styled = |style| Cell { style, ..cell };
     let is_number = |style| parse_float(styled(style)).is_some_and(f64::is_finite);
-    let is_date = |style| Date::parse(styled(style)).is_some();
     if [Style::Money, Style::MoneyComma].into_iter().any(is_number) {
         return Some(Type::Decimal);
     }
-    [Style::DayFirst, Style::MonthFirst].into_iter().any(is_date).then_some(Type::Date)
+    is_ambiguous_date(cell).then_some(Type::Date)
 }
 
-/// Words the reason why some cells of one expression have no order.
-#[derive(Clone)]
-pub struct TypeHint(Option<Origin>);
-
-impl TypeHint {
-    pub fn of(parts: &[Expr]) -> Self {
-        Self(parts.iter().find_map(Expr::origin).cloned())
-    }
-
-    /// The two cells are of different classes, or one of them is uncertain.
-    #[cold]
-    pub fn reason(&self, mut cells: [(CellClass, Option<Cell<'_>>); 2]) -> String {
-        cells.sort_by_key(|(class, _)| *class);
-        let describe = |(class, cell): (CellClass, Option<Cell<'_>>)| match cell {
-            Some(cell) => format!("{} ({})", cell.quoted(), class.article()),
-            None => class.article().to_owned(),
-        };
-        let (problem, ty) = match cells[0] {
-            (CellClass::Uncertain, Some(cell)) if let Some(ty) = uncertain_type(cell) => {
-                return format!("{}; {}", cell.why_not(ty), self.fix(ty));
-            }
-            (CellClass::Uncertain, _) => (format!("{} has no order", describe(cells[0])), None),
-            (class, _) => (
-                format!("{} and {} have no order", describe(cells[0]), describe(cells[1])),
-                (class == CellClass::Time).then_some(Type::Timestamp),
-            ),
-        };
-        let is_text = cells[1].0 == CellClass::Word && cells[1].1.is_some_and(is_identifier);
-        let ty = if is_text { Type::Text } else { ty.unwrap_or(Type::Decimal) };
-        format!("{problem}; {}", self.fix(ty))
-    }
-
-    /// Any type but text rejects the words, so text is then offered too.
-    fn fix(&self, ty: Type) -> String {
-        let name = ty.name();
-        let origin = self.0.as_ref().filter(|origin| !origin.column.is_empty());
-        let fix = match origin {
-            Some(Origin { source, column }) => {
-                format!(
-                    "add `types = {{ {} = \"{name}\" }}` to [source.{source}]",
-                    column.to_toml_key()
-                )
-            }
-            None => format!("write CAST(... AS {})", name.to_uppercase()),
-        };
-        let text = if origin.is_some() { "\"text\"" } else { "AS TEXT" };
-        let values = if ty.is_time() { "times" } else { "numbers" };
-        match ty {
-            Type::Text => format!("{fix} to order every cell as text"),
-            _ => format!(
-                "if the column holds {values}, {fix}; or else {text}, to order every cell as text"
-            ),
-        }
-    }
-}
-
-/// Whether a word is built like a URL, a path, an address or a code. Such a word shows that its column
-/// holds text, whereas `N/A`, `#DIV/0!`, `two` or `12kg` may stand in a column of numbers.
-fn is_identifier(cell: Cell<'_>) -> bool {
-    let word = cell.bytes.trim_ascii();
-    let is_joined = |bytes: &[u8]| {
-        b"/.@_:".contains(&bytes[1])
-            && bytes[0].is_ascii_alphanumeric()
-            && bytes[2].is_ascii_alphabetic()
-    };
-    match word.first() {
-        Some(b'/') => true,
-        Some(b'#') | None => false,
-        Some(first) => {
-            first.is_ascii_alphabetic() && word.iter().any(u8::is_ascii_digit)
-                || word.len() > 4 && word.windows(3).any(is_joined)
-                || word.windows(3).any(|bytes| bytes == b"://")
-        }
-    }
+/// Whether a cell that is no time would be one, given the order of day and month.
+fn is_ambiguous_date(cell: Cell<'_>) -> bool {
+    let is_date = |style| Date::parse(Cell { style, ..cell }).is_some();
+    cell.bytes.len() >= 8
+        && !starts_with_letter(cell)
+        && [Style::DayFirst, Style::MonthFirst].into_iter().any(is_date)
 }
 
 /// Whether `parts`, which have one type, are text of which nothing says what it is.
@@ -363,55 +299,4 @@ pub fn days_between(pair: &[Expr; 2]) -> Option<[Expr; 2]> {
         (0..args.rows).map(days).collect()
     });
     Some([has_date, days])
-}
-
-impl Expr {
-    /// Rewrites each time in untyped text in ISO notation and in UTC, in which times sort as text
-    /// does. Any other expression is returned unchanged.
-    pub(super) fn with_sortable_times(self) -> Self {
-        if self.origin().is_none() {
-            return self;
-        }
-        // Sorting refuses nothing, so text from several zones is sorted as it is written.
-        let zone = self.cast_zone(Type::Timestamp).unwrap_or(TimeZone::UTC);
-        let (label, origin) = (self.label.clone(), self.origin.clone());
-        let key =
-            in_zones("key", vec![zone], vec![self], Type::Text, |args, zones, failures| match args
-                .operands[0]
-                .clone()
-                .into_column(args.rows)
-            {
-                Column::Text(text) => rewrite_times(text, &zones[0], failures),
-                other => other,
-            });
-        Self { label, origin, ..key }
-    }
-}
-
-fn rewrite_times(text: Text, zone: &TimeZone, failures: &mut Failures) -> Column {
-    let is_utc = *zone == TimeZone::UTC;
-    let unsortable = |row| {
-        let cell = text.cell(row)?;
-        let is_sortable = match cell.bytes {
-            bytes if !has_iso_dashes(bytes) => bytes.trim_ascii().iter().all(u8::is_ascii_digit),
-            [.., b' ', _, _, b':', _, _, b':', _, _] if cell.bytes.len() == 19 => {
-                is_utc && !cell.bytes.ends_with(b"00:00:00")
-            }
-            bytes => bytes.len() == 10,
-        };
-        if is_sortable { None } else { time_of(cell, zone) }
-    };
-    if (0..text.len()).all(|row| unsortable(row).is_none()) {
-        return Column::Text(text);
-    }
-    let (mut out, mut printed) = (TextWriter::default(), Vec::new());
-    for row in 0..text.len() {
-        printed.clear();
-        let time = unsortable(row).inspect(|time| match time.time_of_day() {
-            0 => time.date().print(&mut printed),
-            _ => time.print(&mut printed),
-        });
-        out.push(time.map(|_| Cell::plain(&printed)).or_else(|| text.cell(row)), failures);
-    }
-    out.finish(Specials::NONE)
 }
