@@ -64,6 +64,7 @@ class Shape:
     queries: str = ""
     arriving: dict[str, dict[str, str]] = field(default_factory=dict)
     arriving_rows: int = 1
+    replaced: list[str] = field(default_factory=list)
 
     topology: str = ""
     example: str = ""

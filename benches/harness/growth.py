@@ -138,7 +138,8 @@ def _arrivals(
             )
             staged.write_text("\n".join([",".join(cells), *lines, ""]))
             sync(staged)
-            yield table, Path(tables[table].folder, f"new-{number}.csv")
+            name = "new.csv" if table in shape.replaced else f"new-{number}.csv"
+            yield table, Path(tables[table].folder, name)
 
 
 def _bytes_moved(pid: int) -> tuple[int, int]:

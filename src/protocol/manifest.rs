@@ -6,6 +6,7 @@
 //! positional, and must keep their stored shape.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
@@ -188,6 +189,8 @@ pub struct Manifest {
     pub retained: BTreeMap<String, Retained>,
     /// The key is a source's name.
     pub deliveries: BTreeMap<String, Deliveries>,
+    /// The lookup rows at these positions were replaced, but a spilled join's logs may still have them.
+    pub unpurged: Vec<Range<u64>>,
 }
 
 /// A manifest of format 1 starts with a boolean, so this byte tells the formats apart.
@@ -242,6 +245,7 @@ sections![
     mirrors,
     open_part_logs,
     deliveries,
+    unpurged,
 ];
 
 impl Manifest {

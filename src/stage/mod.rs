@@ -27,6 +27,7 @@ mod scheduler;
 mod seen_values;
 mod spilled;
 mod split;
+mod state_log;
 pub mod table;
 mod work;
 mod writer;

@@ -2,15 +2,15 @@
 //! or a sort. It restores and saves the operator's state, and spills it when it outgrows the memory
 //! budget.
 
-use std::io;
 use std::sync::Arc;
 
 use super::chain::Chain;
 use super::context::Context;
 use super::interface::{Stage, Step};
 use super::operators::new_operator;
-use super::saved::{Restore, SavedState};
+use super::saved::Restore;
 use super::spilled::{SpillMessage, Spilled};
+use super::state_log::StateLog;
 use super::{Outgoing, Report, Work};
 use crate::data::Micros;
 use crate::error::{Error, Result};
@@ -19,7 +19,8 @@ use crate::ops::shared::spill::{Budget, Reservation};
 use crate::ops::stateful::join::Route;
 use crate::plan::topology::{Edge, Located};
 use crate::plan::{Mode, Op, Plan};
-use crate::storage::log::{self, Log};
+use crate::protocol::manifest::LogRef;
+use crate::storage::disk::Writer;
 
 pub struct ReducerStage {
     plan: Arc<Plan>,
@@ -31,8 +32,7 @@ pub struct ReducerStage {
     /// Once this is set, the state is on disk and `operator` only spills its input.
     spilled: Option<Spilled>,
     /// There is no log in `run`. A spilled reducer's logs are in `spilled`.
-    log: Option<Log>,
-    needs_whole_save: bool,
+    log: Option<StateLog>,
     running: Option<Running>,
 }
 
@@ -59,7 +59,7 @@ impl ReducerStage {
             reservation: budget.reservation(),
             spilled: None,
             log: None,
-            needs_whole_save: false,
+
             running: None,
         }
     }
@@ -76,34 +76,20 @@ impl ReducerStage {
         Spilled::new(&self.plan, self.node, self.worker, &self.budget, self.reservation.room())
     }
 
-    /// With as many workers as before, each restores its own log. Otherwise each picks its keys out
-    /// of all the logs. Returns the earliest deadline.
+    /// Returns the earliest deadline.
     pub fn restore(&mut self, from: &Restore) -> Result<Option<Micros>> {
-        let (folder, saved @ SavedState { logs, .. }) = from;
-        if saved.is_spilled && self.operator.spill().is_some() {
+        if from.1.is_spilled && self.operator.spill().is_some() {
             let mut spilled = self.new_spilled();
             spilled.restore(from, &mut *self.operator).map_err(|error| self.node_error(error))?;
             self.spilled = Some(spilled);
             return Ok(None);
         }
-        // After a broadcast, left rows may be stored in a process that does not own their key.
-        let are_alike = (logs.len(), saved.processes) == (self.worker.count, self.worker.processes)
-            && (saved.processes == 1 || !saved.was_broadcast || self.is_broadcast())
-            && logs.iter().flatten().all(|log| log.buckets.is_none());
-        let own = are_alike.then(|| &logs[self.worker.index..=self.worker.index]);
-        for log in own.unwrap_or(logs).iter().flatten() {
-            log::scan(folder.fetch(log)?, log, |record| {
-                let restored =
-                    self.operator.state().map(|state| state.restore(record.bytes, own.is_none()));
-                restored
-                    .transpose()
-                    .map_err(|cause| Error::damaged(&folder.path().join(&log.name), cause))?;
-                self.keep_to_budget(&mut Vec::new()).map_err(|error| self.node_error(error))
-            })?;
+        if self.operator.state().is_none() {
+            return Ok(None);
         }
-        let Some(state) = self.operator.state() else { return Ok(None) };
-        self.needs_whole_save = state.restored() || !saved.may_continue(self.worker);
-        self.log = Some(Log::new(folder.local()?, own.and_then(|own| own[0].first().cloned())));
+        let place = (self.worker, self.is_broadcast());
+        let mut check = budget_check(&self.plan, self.node, &mut self.reservation);
+        self.log = Some(StateLog::restore(from, place, &mut *self.operator, &mut check)?);
         Ok(self.operator.summary().next_deadline)
     }
 
@@ -184,8 +170,7 @@ impl ReducerStage {
                 spilled.finish(&mut context.counts[self.node], self.reservation.reserve())
             }
             None => {
-                self.save(&context.work).map_err(|error| self.node_error(error.into()))?;
-                let (log, written) = self.log.as_mut().map(Log::seal).unwrap_or_default();
+                let (log, written) = self.save()?;
                 let Summary { counts, levels, next_deadline } = self.operator.summary();
                 context.counts[self.node] += counts;
                 let (logs, written) = (Vec::from_iter(log), Vec::from_iter(written));
@@ -200,18 +185,24 @@ impl ReducerStage {
         Ok(context.finish(Report { node: self.node, is_broadcast: self.is_broadcast(), ..report }))
     }
 
-    fn save(&mut self, work: &Work) -> io::Result<()> {
-        let (Some(log), Some(state)) = (&mut self.log, self.operator.state()) else {
-            return Ok(());
-        };
-        let is_whole = std::mem::take(&mut self.needs_whole_save)
-            || work.epoch.compact[self.node]
-            || log.is_bloated(state.live_bytes());
-        if is_whole {
-            log.start_anew();
-        }
-        let name = work.log_name(self.node, self.worker);
-        state.save(is_whole, &mut |record| log.append(&name, record).map_err(io::Error::other))
+    fn save(&mut self) -> Result<(Option<LogRef>, Option<Writer>)> {
+        let Some(log) = &mut self.log else { return Ok((None, None)) };
+        let mut check = budget_check(&self.plan, self.node, &mut self.reservation);
+        let is_whole = log.prepare_save(&mut *self.operator, &mut check)?;
+        drop(check);
+        log.save(&mut *self.operator, is_whole).map_err(|error| self.node_error(error))
+    }
+}
+
+/// Only `watch` reads a log, and it answers a state that is too large by starting again.
+fn budget_check(
+    plan: &Plan,
+    node: usize,
+    reservation: &mut Reservation,
+) -> impl FnMut(&mut dyn Operator) -> Result<()> {
+    move |operator| match operator.spill().is_none_or(|it| reservation.try_resize(it.footprint())) {
+        true => Ok(()),
+        false => Err(Error::in_node(&plan.graph.nodes[node].title, OpError::OverBudget)),
     }
 }
 
@@ -221,6 +212,9 @@ impl Stage for ReducerStage {
         self.operator.begin(&work.epoch);
         if let Some(spilled) = &mut self.spilled {
             spilled.begin(work);
+        }
+        if let Some(log) = &mut self.log {
+            log.begin(work.log_name(node, worker), work.epoch.compact[node]);
         }
         // An aggregate has one combiner on each worker, however many stages feed that.
         let is_combined = matches!(plan.ops[node], Op::Aggregate { .. });
@@ -252,6 +246,10 @@ impl Stage for ReducerStage {
             let progress =
                 self.step_operator(&mut emits).map_err(|error| self.node_error(error))?;
             self.running().progress = progress;
+            if let Some(log) = &mut self.log {
+                let mut check = budget_check(&self.plan, node, &mut self.reservation);
+                log.serve(&mut *self.operator, &mut check)?;
+            }
         }
         let running = self.running();
         running.pass_on(node, emits)?;

@@ -35,6 +35,8 @@ pub struct Writer {
     file: File,
     path: PathBuf,
     len: u64,
+    /// The system has been asked to write the bytes before this offset to the disk.
+    written_back: u64,
 }
 
 impl Writer {
@@ -63,7 +65,7 @@ impl Writer {
             Ok(file)
         };
         let file = step(DiskStep::Create, path, open).context("write", path)?;
-        Ok(Self { file, path: path.to_owned(), len })
+        Ok(Self { file, path: path.to_owned(), len, written_back: len })
     }
 
     pub fn offset(&self) -> u64 {
@@ -72,6 +74,28 @@ impl Writer {
 
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
         self.write_all(bytes).context("write", &self.path)
+    }
+
+    /// Starts to write a large file to the disk while it grows, so that its sync has little left to do.
+    pub fn write_back(&mut self) {
+        const STEP: u64 = 8 << 20;
+        if self.len - self.written_back >= STEP {
+            #[cfg(target_os = "linux")]
+            {
+                use std::os::fd::AsRawFd;
+                let (from, len) = (self.written_back as _, (self.len - self.written_back) as _);
+                // SAFETY: the call touches no memory, and the file is open. The sync reports any failure.
+                unsafe {
+                    libc::sync_file_range(
+                        self.file.as_raw_fd(),
+                        from,
+                        len,
+                        libc::SYNC_FILE_RANGE_WRITE,
+                    )
+                };
+            }
+            self.written_back = self.len;
+        }
     }
 
     /// Gives the file the permissions of the one that it is to replace, if there is one, and its owner

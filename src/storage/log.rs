@@ -16,7 +16,7 @@ use crate::protocol::outputs::Token;
 
 const MAGIC: &[u8; 8] = b"joinflow";
 /// Files of every earlier version are read too.
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 const HEADER_LEN: usize = 12;
 /// A record's length and its checksum.
 const FRAME_LEN: usize = 16;
@@ -172,9 +172,20 @@ impl Log {
         self.current.as_ref().is_some_and(|log| log.len > 2 * live_bytes as u64 + SLACK)
     }
 
+    pub fn has_name(&self, name: &str) -> bool {
+        self.current.as_ref().is_some_and(|log| log.name == name)
+    }
+
+    /// Hands each record so far to `take`, with the file's path.
+    pub fn scan(&self, mut take: impl FnMut(&Path, &[u8]) -> Result<()>) -> Result<()> {
+        let Some(log) = &self.current else { return Ok(()) };
+        let path = self.folder.join(&log.name);
+        scan(&self.folder, log, |record| take(&path, record.bytes))
+    }
+
     /// The old file stays until a commit no longer names it.
     pub fn start_anew(&mut self) {
-        (self.current, self.reader) = (None, None);
+        (self.current, self.reader, self.writer) = (None, None, None);
     }
 
     /// `name` is used if this starts a file. No committed log may have it.
@@ -199,6 +210,7 @@ impl Log {
         lead.extend_from_slice(along);
         writer.append(&lead)?;
         writer.append(apart)?;
+        writer.write_back();
         log.len = writer.offset();
         Ok(offset)
     }

@@ -106,3 +106,24 @@ fn a_withdrawn_lookup_row_leaves_large_logs_later_even_after_a_restart() {
     project.once(&[]).exits(0);
     assert!(state_holds(&project, "Ada") && !state_holds(&project, "Forgettable"));
 }
+
+#[test]
+fn a_spilled_join_reads_only_the_buckets_of_a_replaced_lookup_file_s_new_rows() {
+    let (project, long) =
+        (watched("match = 'latest', select = ['id', 'name']"), "x".repeat(10_000));
+    project.write("users/a.csv", table("user,name", 1700, |id| format!("{id},{long}")));
+    project.write("users/b.csv", "user,name\na,Ada\nb,Bo\nc,Cy\nd,Di\n");
+    project.write("orders/0.csv", "id,user\n0,b\n");
+    let watch = project.watch_with(&["--memory", "1"]);
+    let before = watch.figure("io", "rchar:");
+    project.deliver("users/b.csv", "user,name\na,Al\n");
+    let read = watch.figure("io", "rchar:") - before;
+    assert!(read < 1 << 20, "{read} bytes were read");
+    project.deliver("orders/1.csv", "id,user\n1,a\n2,b\n");
+    watch.stop();
+    // The rows that were left on disk match nothing after a restart, in memory or not.
+    project.write("orders/2.csv", "id,user\n3,c\n").watch_with(&["--memory", "1"]).stop();
+    project.write("orders/3.csv", "id,user\n4,d\n").once(&[]).exits(0);
+    assert_eq!(project.rows("out"), ["0,Bo", "1,Al"]);
+    assert_eq!(project.status()["joins"]["j"]["waiting"], 3);
+}

@@ -32,6 +32,7 @@ mod hive;
 mod identity;
 mod init;
 mod join_command;
+mod join_history;
 mod keyless_joins;
 #[cfg(target_os = "linux")]
 mod large_cells;
@@ -53,6 +54,7 @@ mod parquet_reading;
 mod parquet_writing;
 mod pending;
 mod postgres;
+mod prefer;
 mod public_joins;
 mod reading;
 mod reading_formats;

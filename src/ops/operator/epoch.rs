@@ -16,6 +16,8 @@ pub struct Epoch {
     pub horizon: Micros,
     /// The rows at these positions came from files that have been replaced.
     pub withdrawn: Vec<Range<u64>>,
+    /// Earlier epochs withdrew these positions, whose rows a spilled join may still have on disk.
+    pub unpurged: Vec<Range<u64>>,
     /// Sources with `corrections` retract all rows of these files. Each has its source's node and
     /// its rank.
     pub withdrawn_files: Vec<(usize, u64)>,

@@ -21,7 +21,7 @@ pub use spill::{
 };
 
 pub use super::shared::error::{OpError, Rejected};
-pub use super::shared::state::RecordWriter;
+pub use super::shared::state::{LoggedRows, RecordWriter};
 pub use super::shared::worker::Worker;
 use crate::data::codec::Malformed;
 
@@ -78,4 +78,14 @@ pub trait Checkpoint {
     /// Ends the replay. Returns true if the records are outdated, so that the next save must be
     /// whole.
     fn restored(&mut self) -> bool;
+
+    /// Gives the rows that the operator is willing to keep only in its log.
+    fn logged(&mut self) -> Option<&mut LoggedRows> {
+        None
+    }
+
+    /// Takes a record of those rows back into memory, as rows that are saved already.
+    fn load(&mut self, record: &[u8]) -> Result<(), Malformed> {
+        self.restore(record, false)
+    }
 }

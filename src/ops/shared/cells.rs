@@ -92,6 +92,32 @@ pub fn pack(out: &mut Vec<u8>, column: &Column, row: usize) {
     );
 }
 
+/// Packs the cells of these rows, one after the other.
+pub fn pack_each(out: &mut Vec<u8>, column: &Column, rows: &[u32]) {
+    if let Column::Text(text) = column {
+        match text.spans().iter().fold(0, |bits, span| bits | span.styled_len()) {
+            ..16 => return pack_short_texts::<16>(out, text, rows),
+            16..64 => return pack_short_texts::<64>(out, text, rows),
+            _ => {}
+        }
+    }
+    rows.iter().for_each(|&row| pack(out, column, row as usize));
+}
+
+/// Each cell is plain and shorter than `WIDTH`, so that it is copied at that width without a test.
+fn pack_short_texts<const WIDTH: usize>(out: &mut Vec<u8>, text: &Text, rows: &[u32]) {
+    let (block, spans, mut end) = (text.block().padded(), text.spans(), out.len());
+    out.resize(end + rows.len() * WIDTH + 1, 0);
+    let bytes = &mut out[..];
+    for span in rows.iter().map(|&row| spans[row as usize]) {
+        let cell = &mut bytes[end..][..=WIDTH];
+        cell[0] = span.len() as u8 + u8::from(!span.is_null());
+        cell[1..].copy_from_slice(&block[span.start()..][..WIDTH]);
+        end += 1 + span.len();
+    }
+    out.truncate(end);
+}
+
 /// Writes the same bytes as [`pack_value`], in one step.
 #[inline(always)]
 fn pack_small_decimal(out: &mut Vec<u8>, mantissa: i64, scale: u8) {

@@ -20,6 +20,11 @@ pub enum OpError {
          key, or raise --max-pairs if every row is meant to meet every other"
     )]
     CrossJoin { limit: u64 },
+    #[error(
+        "`prefer` would have to rank over {limit} pairs of {rows}; add a column to the key, so that \
+         each row has fewer candidates, or raise --max-pairs"
+    )]
+    TooManyCandidates { rows: String, limit: u64 },
     #[error("one worker's table has reached its limit of 16 GiB; use more --workers")]
     TableFull,
     #[error(

@@ -13,7 +13,8 @@ use crate::ops::operator::{
 use crate::ops::shared::keys::Keyed;
 use crate::ops::shared::spill::SpillWriter;
 use crate::ops::shared::state::{
-    BucketWriter, Chunk, Duplicates, HashTable, Items, Layout, Lifetime, NONE, Ref, Replay, Store,
+    BucketWriter, Chunk, Duplicates, HashTable, Layout, Lifetime, NONE, Ref, Replay, Store,
+    split_by_bucket,
 };
 
 #[derive(Debug)]
@@ -165,7 +166,7 @@ impl Spill for Distinct {
     }
 
     fn split(&self, record: &[u8], write: BucketWriter) -> Result<(), OpError> {
-        Items::of_record(record, self.seen.layout())?.split_by_bucket(write)
+        split_by_bucket(record, self.seen.layout(), write)
     }
 }
 

@@ -63,8 +63,9 @@ pub struct BoundJoin {
     pub canonical_keys: [Vec<Option<CanonicalText>>; 2],
     pub times: Option<[Expr; 2]>,
     pub tolerance: Option<Decimal>,
-    /// `condition` and `select` read the left columns, followed by the right columns.
+    /// `condition`, `prefer` and `select` read the left columns, followed by the right columns.
     pub condition: Option<Expr>,
+    pub prefer: Vec<SortKey>,
     pub select: Vec<Expr>,
 }
 

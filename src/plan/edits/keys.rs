@@ -33,6 +33,7 @@ const STORING_KEYS: &[&str] = &[
     "left_time",
     "right_time",
     "condition",
+    "prefer",
     "group_by",
     "having",
     "where",

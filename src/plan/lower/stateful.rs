@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::demand::Demand;
 use super::{Lowering, all};
-use crate::ops::expr::Expr;
+use crate::ops::expr::{Expr, SortKey};
 use crate::ops::operator::{Outlet, Port};
 use crate::ops::shared::keys::Nulls;
 use crate::ops::shared::state::{Layout, StoredColumn};
@@ -21,7 +21,8 @@ use crate::plan::topology::{Distinct, Edge, Join, Strategy};
 
 impl Lowering<'_> {
     pub(super) fn join(&mut self, node: usize, join: &Join, bound: &BoundJoin) -> Op {
-        let mut pairs = Demand::of(&bound.condition);
+        let preferred = bound.prefer.iter().map(SortKey::expr);
+        let mut pairs = Demand::of(bound.condition.iter().chain(preferred));
         // An emitted row is stored under its key, which is computed from that row again.
         let keying = bound.keys[0].iter().chain(bound.times.iter().map(|[left, _]| left));
         pairs.add(&Demand::of(keying.filter(|_| bound.maintenance == Maintenance::Remembered)));
@@ -39,6 +40,7 @@ impl Lowering<'_> {
             key_types: bound.keys[0].iter().map(Expr::ty).collect(),
             canonical_keys: bound.canonical_keys.clone(),
             condition: bound.condition.clone(),
+            prefer: bound.prefer.clone(),
             tolerance: bound.tolerance,
             right_changes: self.input(node, 1).changes,
             streaming: self.streaming,

@@ -38,6 +38,8 @@ pub struct Join {
     pub times: Option<[Located<String>; 2]>,
     pub tolerance: Option<Located<Tolerance>>,
     pub condition: Option<Located<String>>,
+    /// With `once`, the pairs that sort first by these keys are made first.
+    pub prefer: Vec<Located<String>>,
     pub wait: Option<Micros>,
     pub keep: Option<Micros>,
     pub strategy: Strategy,
@@ -74,6 +76,7 @@ impl Join {
             times: times.0.zip(times.1).map(<[_; 2]>::from),
             tolerance: table.read("tolerance", ValueForm::TextOrNumber, tolerance),
             condition: table.text("condition"),
+            prefer: table.filled_list("prefer"),
             wait: table.duration("wait"),
             keep: table.duration("keep"),
             strategy: table.choice("strategy", &strategies).unwrap_or(Strategy::Auto),
@@ -99,6 +102,12 @@ impl Join {
                 );
             }
         }
+        table.refuse_if(
+            !is_misspelt && self.matching != Some(Match::Once),
+            "prefer",
+            "`prefer` chooses among the candidates of a one-to-one join",
+            r#"set `match = "once"`, or remove it"#,
+        );
         table.refuse_if(
             self.kind.emits_unmatched_right()
                 && matches!(self.matching, Some(Match::Latest | Match::Asof)),

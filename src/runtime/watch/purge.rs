@@ -3,12 +3,17 @@
 //!
 //! The manifest stores when each compaction is due, so a restart does not forget it.
 
+use std::ops::Range;
+
 use crate::data::Micros;
 use crate::plan::topology::{Node, Source};
 use crate::plan::{Op, Plan};
 use crate::protocol::manifest::Manifest;
 use crate::protocol::retained::{Retained, purge_delay};
 use crate::runtime::intake::Admitted;
+
+/// Each manifest lists the unpurged ranges, so joins are compacted early once there are this many.
+const MOST_UNPURGED: usize = 256;
 
 pub fn next_due(manifest: &Manifest) -> Option<Micros> {
     manifest.nodes.values().filter_map(|state| state.purge_by).min()
@@ -27,14 +32,17 @@ pub fn next_expiry(plan: &Plan, manifest: &Manifest) -> Option<Micros> {
 
 /// Marks, by node, the logs that this epoch compacts, including those due by `until`. Any other
 /// node that loses rows in the epoch gets a due time in `next`. `withdrawn_files` is that of the
-/// [`Epoch`](crate::ops::operator::Epoch).
+/// [`Epoch`](crate::ops::operator::Epoch), whose `unpurged` is returned too.
 pub fn schedule(
     plan: &Plan,
     (files, withdrawn_files): (&[Admitted], &[(usize, u64)]),
     (now, until): (Micros, Micros),
     next: &mut Manifest,
-) -> Vec<bool> {
+) -> (Vec<bool>, Vec<Range<u64>>) {
     let lookups = Vec::from_iter(files.iter().filter(|it| !it.withdrawn.is_empty()));
+    let unpurged = std::mem::take(&mut next.unpurged);
+    let is_join = |node: usize| matches!(plan.ops[node], Op::Join { .. });
+    let mut is_put_off = false;
     let replaced = files.iter().filter(|it| it.split.as_ref().is_some_and(|it| it.is_replacement));
     let corrected = replaced.map(|it| it.node).chain(withdrawn_files.iter().map(|it| it.0));
     let is_corrected = downstream(plan, corrected);
@@ -49,16 +57,24 @@ pub fn schedule(
     let compacts = |node: usize| {
         let written = &plan.graph.nodes[node];
         let Some(state) = next.nodes.get_mut(&written.title) else { return false };
-        let loses_lookups = !lookups.is_empty() && matches!(plan.ops[node], Op::Join { .. }) && {
+        let loses_lookups = !lookups.is_empty() && is_join(node) && {
             let feeds_right = plan.graph.upstream(written.inputs[1].node);
             lookups.iter().any(|file| feeds_right[file.node])
         };
         let sizes = [(loses_lookups, bytes[node]), (is_corrected[node], corrected_bytes)];
         let dues = sizes.into_iter().filter(|it| it.0).map(|(_, bytes)| now + purge_delay(bytes));
         state.purge_by = dues.chain(state.purge_by).min();
-        state.purge_by.take_if(|due| *due <= until.max(now)).is_some()
+        let is_early = is_join(node) && unpurged.len() >= MOST_UNPURGED;
+        let is_due = state.purge_by.take_if(|due| is_early || *due <= until.max(now)).is_some();
+        is_put_off |= is_join(node) && state.purge_by.is_some();
+        is_due
     };
-    (0..plan.ops.len()).map(compacts).collect()
+    let compact = (0..plan.ops.len()).map(compacts).collect();
+    if is_put_off {
+        let withdrawn = lookups.iter().flat_map(|file| &file.withdrawn);
+        next.unpurged = unpurged.iter().chain(withdrawn).cloned().collect();
+    }
+    (compact, unpurged)
 }
 
 /// Marks these sources, and every node that they feed.

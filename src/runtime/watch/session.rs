@@ -314,7 +314,7 @@ impl<'a> Session<'a> {
         let now = self.clock.now().max(next.now + 1);
         let ((taken_back, withdrawn_files), due_by) =
             (Admitted::taken_back(&admitted), self.maintenance_due_by());
-        let compact =
+        let (compact, unpurged) =
             purge::schedule(&self.plan, (&admitted, &withdrawn_files), (now, due_by), next);
         let readings: Vec<_> = admitted.iter().map(|file| file.reading.clone()).collect();
         let (files, withdrawn) = Admitted::into_work(admitted);
@@ -332,6 +332,7 @@ impl<'a> Session<'a> {
             horizon,
             compact,
             withdrawn,
+            unpurged,
             withdrawn_files,
             refresh: self.outputs.tables_to_refresh(&self.plan, only_for, next)?,
         };

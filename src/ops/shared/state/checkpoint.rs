@@ -7,8 +7,10 @@ use std::io;
 use foldhash::HashSet;
 use smallvec::SmallVec;
 
-use super::record::{Entries, Header, RawRow, Record, RecordWriter, check_cells, write_body};
-use super::{HashTable, Layout, Ref, Store, StoredColumn};
+use super::record::{
+    Entries, Header, RawRow, Record, RecordWriter, check_cells, unexpanded, write_body,
+};
+use super::{HashTable, Layout, Ref, Store, StoredColumn, columnar};
 use crate::data::codec::{self, Malformed};
 use crate::data::{Micros, Specials};
 use crate::ops::shared::batching::BATCH_BYTES;
@@ -49,6 +51,7 @@ impl Store {
         if self.is_mostly_dead() {
             self.rebuild();
         }
+        self.index_appended();
         self.forget_changes();
         Ok(())
     }
@@ -111,7 +114,10 @@ impl Replay {
         record: &[u8],
         owner: Option<Worker>,
     ) -> Result<(), Malformed> {
-        let Record { header, entries } = Record::decode(record, store.id_len())?;
+        let record = columnar::as_rows(record)?;
+        // Rows that may now be removed must not stay in a record that a later start leaves unread.
+        self.rearranged |= matches!(record, Cow::Owned(_));
+        let Record { header, entries } = Record::decode(&record, store.id_len())?;
         let ids = (entries.ids())
             .filter(|id| owner.is_none_or(|worker| worker.owns(id.hash)))
             .map(|id| RowId::from_slice(id.words));
@@ -122,6 +128,14 @@ impl Replay {
             Header::Rows { columns, lacks } => {
                 self.add_rows(store, entries, &columns, &lacks, owner)?
             }
+            Header::MarkedRows { columns, lacks } => {
+                let first = store.table.end();
+                self.add_rows(store, entries, &columns, &lacks, owner)?;
+                Vec::from_iter(store.table.live_from(first))
+                    .into_iter()
+                    .for_each(|at| store.mark_own(at));
+            }
+            Header::Columns(_) => return Err(unexpanded()),
         }
         Ok(())
     }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::layout::{Layout, StoredColumn};
 use super::table::{HashTable, Ref};
 use crate::data::codec::{self, Malformed};
-use crate::data::{Specials, Type};
+use crate::data::{Micros, Specials, Type};
 use crate::ops::shared::cells::{self, array};
 use crate::ops::shared::error::OpError;
 use crate::ops::shared::keys;
@@ -23,10 +23,31 @@ pub type BucketWriter<'a> = &'a mut dyn FnMut(usize, &[u8]) -> Result<(), OpErro
 
 #[derive(Serialize, Deserialize)]
 pub enum Header {
-    Rows { columns: Vec<StoredColumn>, lacks: Vec<Specials> },
+    Rows {
+        columns: Vec<StoredColumn>,
+        lacks: Vec<Specials>,
+    },
     Removed,
     Marked,
     Unmarked,
+    /// These rows have all found a partner.
+    MarkedRows {
+        columns: Vec<StoredColumn>,
+        lacks: Vec<Specials>,
+    },
+    /// These rows have too, and are in the form that `columnar` describes.
+    Columns(ColumnsHeader),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ColumnsHeader {
+    pub columns: Vec<StoredColumn>,
+    pub lacks: Vec<Specials>,
+    pub rows: usize,
+    pub position_words: usize,
+    pub arrived_at: Micros,
+    /// This one of `columns` has the keys.
+    pub key_column: Option<usize>,
 }
 
 /// Splits a record into its tag, which must be below `tags`, and the rest.
@@ -91,8 +112,14 @@ impl<'a> Entries<'a> {
 }
 
 #[cold]
-fn cut_short() -> Malformed {
+pub fn cut_short() -> Malformed {
     Malformed("a stored row is cut short".into())
+}
+
+/// The error is for a record of columns in a place where only rows are written.
+#[cold]
+pub fn unexpanded() -> Malformed {
+    Malformed("a record of columns stands among records of rows".into())
 }
 
 /// Makes sure that a row's body has a whole cell of each column's type.
@@ -135,7 +162,10 @@ impl<'a> Items<'a> {
         let Record { header, entries } = Record::decode(untagged, 8 * layout.words())?;
         let lead = &record[..record.len() - entries.bytes.len()];
         Ok(match header {
-            Header::Rows { .. } => Self { lead, ..Self::of_rows(entries.bytes, layout)? },
+            Header::Rows { .. } | Header::MarkedRows { .. } => {
+                Self { lead, ..Self::of_rows(entries.bytes, layout)? }
+            }
+            Header::Columns(_) => return Err(unexpanded()),
             _ => Self { lead, items: entries.ids().collect() },
         })
     }
@@ -162,9 +192,5 @@ impl<'a> Items<'a> {
             write(same[0].0, &record)?;
         }
         Ok(())
-    }
-
-    pub fn split_by_bucket(&self, write: BucketWriter) -> Result<(), OpError> {
-        self.split(|item| keys::bucket(item.hash), write)
     }
 }

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::checkpoint::ColumnMapping;
-use super::record::{Entries, Header, RawRow, Record, check_cells};
-use super::{Chunk, Layout, StoredColumn};
+use super::record::{Entries, Header, RawRow, Record, check_cells, unexpanded};
+use super::{Chunk, Layout, StoredColumn, columnar};
 use crate::data::codec::Malformed;
 use crate::data::{Block, Column, Micros, Specials, origin};
 use crate::ops::shared::keys::Keyed;
@@ -161,14 +161,16 @@ impl StoreSearch {
         Self { cancelled: Some(HashMap::default()), ..Self::new(position_words) }
     }
 
-    /// Takes a record of the first reading. The rows that `wants` is shown have no mark yet.
+    /// Takes a record of the first reading. The rows that `wants` is shown may still get a mark.
     pub fn note(
         &mut self,
         record: &[u8],
         mut wants: impl FnMut(StoredRow) -> bool,
     ) -> Result<(), Malformed> {
-        let Record { header, entries } = Record::decode(record, self.id_len)?;
-        let position_len = self.id_len - 8;
+        let record = columnar::as_rows(record)?;
+        let Record { header, entries } = Record::decode(&record, self.id_len)?;
+        let (position_len, is_marked) =
+            (self.id_len - 8, matches!(header, Header::MarkedRows { .. }));
         let changed = match header {
             Header::Removed => &mut self.removed,
             Header::Marked => &mut self.marked,
@@ -176,9 +178,10 @@ impl StoreSearch {
                 entries.ids().for_each(|id| self.marked.remove(id.words));
                 return Ok(());
             }
-            Header::Rows { columns, .. } => {
+            Header::Columns(_) => return Err(unexpanded()),
+            Header::Rows { columns, .. } | Header::MarkedRows { columns, .. } => {
                 let Some(kept) = &mut self.kept else { return Ok(()) };
-                each_row(entries, &columns.into(), |row| {
+                each_row(entries, &columns.into(), is_marked, |row| {
                     if wants(row) {
                         self.kept_ids.insert(&row.body[..position_len]);
                         self.kept_bytes += row.body.len();
@@ -216,9 +219,13 @@ impl StoreSearch {
         record: &[u8],
         mut visit: impl FnMut(StoredRow),
     ) -> Result<(), Malformed> {
-        let Record { header, entries } = Record::decode(record, self.id_len)?;
-        let Header::Rows { columns, .. } = header else { return Ok(()) };
-        each_row(entries, &columns.into(), |row| {
+        let record = columnar::as_rows(record)?;
+        let Record { header, entries } = Record::decode(&record, self.id_len)?;
+        let is_marked = matches!(header, Header::MarkedRows { .. });
+        let (Header::Rows { columns, .. } | Header::MarkedRows { columns, .. }) = header else {
+            return Ok(());
+        };
+        each_row(entries, &columns.into(), is_marked, |row| {
             if let Some(row) = self.if_live(row) {
                 visit(row);
             }
@@ -230,7 +237,7 @@ impl StoreSearch {
         let id = &row.body[..self.id_len];
         let cancelled_at = self.cancelled.as_ref().and_then(|it| it.get(&id[..self.id_len - 8]));
         (!self.removed.contains(id) && cancelled_at.is_none_or(|&time| row.arrived_at() >= time))
-            .then(|| StoredRow { is_marked: self.marked.contains(id), ..row })
+            .then(|| StoredRow { is_marked: row.is_marked || self.marked.contains(id), ..row })
     }
 }
 
@@ -238,11 +245,12 @@ impl StoreSearch {
 fn each_row(
     entries: Entries,
     columns: &Arc<[StoredColumn]>,
+    is_marked: bool,
     mut visit: impl FnMut(StoredRow),
 ) -> Result<(), Malformed> {
     for row in entries.rows() {
         let RawRow { body, key, .. } = row?;
-        visit(StoredRow { body, id_len: entries.id_len, columns, key, is_marked: false });
+        visit(StoredRow { body, id_len: entries.id_len, columns, key, is_marked });
     }
     Ok(())
 }

@@ -2,6 +2,7 @@
 //! its changes since the last save, so that a commit costs only what changed.
 
 use std::cmp::Ordering;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use smallvec::SmallVec;
@@ -29,8 +30,19 @@ pub struct Lifetime {
     pub keep: Option<Micros>,
 }
 
+/// A store keeps its id for as long as its rows keep their addresses.
+#[derive(Clone, Debug, Default)]
+pub struct StoreId(Arc<()>);
+
+impl PartialEq for StoreId {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
 #[derive(Debug)]
 pub struct Store {
+    id: StoreId,
     pub(super) layout: Layout,
     pub(super) lifetime: Lifetime,
     pub(super) table: HashTable,
@@ -54,11 +66,14 @@ pub struct Store {
     wait_cursor: Ref,
     keep_cursor: Ref,
     pub(super) by_position: PositionIndex,
+    /// The rows from this address on were appended, and are not in the table's index yet.
+    unindexed_from: Option<Ref>,
 }
 
 impl Store {
     pub fn new(layout: Layout, lifetime: Lifetime) -> Self {
         Self {
+            id: StoreId::default(),
             table: HashTable::new(layout.words()),
             lacks: vec![Specials::ALL; layout.columns.len()],
             layout,
@@ -75,12 +90,23 @@ impl Store {
             wait_cursor: HashTable::FIRST,
             keep_cursor: HashTable::FIRST,
             by_position: PositionIndex::default(),
+            unindexed_from: None,
         }
     }
 
     #[inline]
     pub fn table(&self) -> &HashTable {
         &self.table
+    }
+
+    /// A store that has never had a row has no id.
+    pub fn id(&self) -> Option<StoreId> {
+        (self.table.end() > HashTable::FIRST).then(|| self.id.clone())
+    }
+
+    #[inline]
+    pub fn has_dead_rows(&self) -> bool {
+        self.dead_bytes > 0
     }
 
     pub fn footprint(&self) -> usize {
@@ -110,6 +136,12 @@ impl Store {
     /// If every key has exactly one row, a lookup need not follow any chain.
     pub fn is_unique(&self) -> bool {
         self.dead_bytes == 0 && self.live == self.table.keys()
+    }
+
+    /// Says whether a key that had rows at the last save has got another.
+    pub fn has_grown_keys(&self) -> bool {
+        let is_saved = |at: Ref| at != NONE && at < self.fresh_from;
+        self.table.live_from(self.fresh_from).any(|at| is_saved(self.table.link(at)))
     }
 
     pub fn fresh_from(&self) -> Ref {
@@ -153,6 +185,32 @@ impl Store {
         }
         self.grow_marks();
         Ok(added)
+    }
+
+    /// Adds rows without indexing them, since most may be removed before anything looks them up.
+    /// [`Store::index_appended`] must come before the next insertion.
+    pub fn append(&mut self, Keyed { batch, keys }: &Keyed, now: Micros) -> Result<(), OpError> {
+        self.layout.note_lacks(batch, &mut self.lacks);
+        self.unindexed_from.get_or_insert(self.table.end());
+        for row in 0..batch.rows {
+            self.table.append(NONE, |out| self.layout.write(out, batch, keys, row, now))?;
+        }
+        self.live += batch.rows;
+        self.grow_marks();
+        Ok(())
+    }
+
+    pub fn index_appended(&mut self) {
+        while let Some(from) = self.unindexed_from {
+            let rows = self.one_batch(self.table.live_from(from));
+            let keys = self.read_keys(&rows);
+            self.table.reserve(rows.len());
+            for (row, &at) in rows.iter().enumerate() {
+                self.table.prefetch_after(row, |later| keys.hashes.get(later).copied());
+                self.table.link_in(self.table.find_row(&keys, row), at);
+            }
+            self.unindexed_from = rows.last().map(|&last| self.table.after(last));
+        }
     }
 
     /// Adds a record from another table, or from a checkpoint.
@@ -219,8 +277,7 @@ impl Store {
     }
 
     #[inline]
-    pub fn prefetch_with_mark(&self, at: Ref) {
-        self.table.prefetch_record(at);
+    pub fn prefetch_mark(&self, at: Ref) {
         crate::data::prefetch(&self.marks, at as usize / 64);
     }
 
@@ -288,9 +345,12 @@ impl Store {
     }
 
     pub fn read(&self, rows: &[Ref]) -> Keyed {
-        let hits: Vec<Hit> = rows.iter().map(|&at| Hit { shard: 0, at }).collect();
-        let (batch, keys) = self.layout.read(&[&self.table], &hits, &self.lacks);
+        let (batch, keys) = self.layout.read(&[&self.table], &own_hits(rows), &self.lacks);
         Keyed { batch, keys: Keys::from_text(keys) }
+    }
+
+    pub fn read_batch(&self, rows: &[Ref]) -> Batch {
+        Self::read_across(&[self], &own_hits(rows))
     }
 
     pub fn read_keys(&self, rows: &[Ref]) -> Keys {
@@ -397,4 +457,8 @@ impl Store {
         let mut rows = self.table.live_from(from);
         std::iter::from_fn(move || Some(self.one_batch(&mut rows)).filter(|rows| !rows.is_empty()))
     }
+}
+
+fn own_hits(rows: &[Ref]) -> Vec<Hit> {
+    rows.iter().map(|&at| Hit { shard: 0, at }).collect()
 }

@@ -82,7 +82,7 @@ impl HashTable {
 
     /// The size is doubled, because a growing vector has its old and its new allocation at once.
     pub fn footprint(&self) -> usize {
-        if self.keys == 0 { 0 } else { 2 * (self.arena.len() + size_of_val(&self.slots[..])) }
+        if self.largest == 0 { 0 } else { 2 * (self.arena.len() + size_of_val(&self.slots[..])) }
     }
 
     /// Says whether the tables are so small that prefetching would only cost time.
@@ -197,6 +197,19 @@ impl HashTable {
         }
     }
 
+    /// Returns the numbers of the heads whose keys have more than `count` records, dead or alive.
+    pub fn longer_than(&self, heads: &[Ref], count: usize) -> Vec<usize> {
+        let mut open = Vec::from_iter(heads.iter().copied().enumerate().filter(|it| it.1 != NONE));
+        for _ in 0..count {
+            open.retain_mut(|(_, at)| {
+                *at = self.link(*at);
+                self.prefetch_record(*at);
+                *at != NONE
+            });
+        }
+        open.into_iter().map(|(number, _)| number).collect()
+    }
+
     fn overwrite(&mut self, at: Ref, offset: usize, bytes: &[u8]) {
         self.arena[at as usize * ALIGN + offset..][..bytes.len()].copy_from_slice(bytes);
     }
@@ -306,7 +319,22 @@ impl HashTable {
         link: u32,
         write_body: impl FnOnce(&mut Vec<u8>),
     ) -> Result<Ref, OpError> {
+        let at = self.append(link, write_body)?;
+        self.set_head(slot, at);
+        Ok(at)
+    }
+
+    /// Adds a record that no lookup finds, unless [`HashTable::link_in`] is called for it.
+    #[inline(always)]
+    pub fn append(
+        &mut self,
+        link: u32,
+        write_body: impl FnOnce(&mut Vec<u8>),
+    ) -> Result<Ref, OpError> {
         let (at, start) = (self.end(), self.arena.len());
+        if self.arena.capacity() - start < 2 * self.largest + 64 {
+            self.grow_arena();
+        }
         self.arena.extend_from_slice(&u64::from(link).to_le_bytes());
         write_body(&mut self.arena);
         let end = self.arena.len().next_multiple_of(ALIGN);
@@ -317,10 +345,29 @@ impl HashTable {
         }
         self.overwrite(at, 4, &((end - start) as u32).to_le_bytes());
         self.largest = self.largest.max(end - start);
+        Ok(at)
+    }
+
+    /// Growing copies the arena to fresh pages, while room that is never touched costs nothing. So a
+    /// large arena grows in few steps. If the system refuses that much, it grows as any vector does.
+    #[cold]
+    fn grow_arena(&mut self) {
+        if self.arena.len() > CACHED_BYTES {
+            _ = self.arena.try_reserve((15 * self.arena.len()).min(1 << 30));
+        }
+    }
+
+    /// Makes an appended record the head of its key. No later record may be that key's head.
+    pub fn link_in(&mut self, slot: Slot, at: Ref) {
+        self.overwrite(at, 0, &slot.head.to_le_bytes());
+        self.set_head(slot, at);
+    }
+
+    #[inline(always)]
+    fn set_head(&mut self, slot: Slot, at: Ref) {
         self.bloom.clear();
         self.keys += usize::from(slot.head == NONE);
         self.slots[slot.index] = u64::from(slot.tag) << 32 | u64::from(at);
-        Ok(at)
     }
 
     /// Appends a row's key to a record. A null key is stored as the empty one.
@@ -429,11 +476,14 @@ impl HashTable {
         self.find_row(keys, row).head
     }
 
-    /// Prefetches both ends of a short record, which may lie in two cache lines.
+    /// Prefetches the cache lines in which a record may lie, up to three.
     #[inline(always)]
     pub fn prefetch_record(&self, at: Ref) {
         prefetch(&self.arena, at as usize * ALIGN);
         prefetch(&self.arena, at as usize * ALIGN + self.largest.min(64).saturating_sub(1));
+        if self.largest > 64 {
+            prefetch(&self.arena, at as usize * ALIGN + self.largest.min(128) - 1);
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 
 use super::checkpoint::ColumnMapping;
 use super::record::{Header, RawRow, Record, RecordWriter, check_cells};
-use super::{Chunk, Layout};
+use super::{Chunk, Layout, LoggedRows, columnar};
 use crate::data::codec::{self, Malformed};
 use crate::data::{Block, Micros, Specials};
 use crate::ops::shared::batching::{BATCH_BYTES, BATCH_ROWS};
@@ -19,8 +19,11 @@ use crate::ops::shared::keys::{self, BUCKETS, Keyed, bucket};
 use crate::ops::shared::worker::Worker;
 
 pub struct UnindexedRows {
+    tag: u8,
     layout: Layout,
     lacks: Vec<Specials>,
+    /// These rows must be loaded before a search.
+    pub logged: LoggedRows,
     /// Each bucket in use has its place in `buckets` here, plus one.
     places: Box<[u16; BUCKETS]>,
     buckets: Vec<Bucket>,
@@ -106,12 +109,18 @@ impl KeyScan {
         hashes.dedup();
         Self { hashes, before, block: 0, offset: 0 }
     }
+
+    pub fn is_done(&self) -> bool {
+        self.hashes.is_empty()
+    }
 }
 
 impl UnindexedRows {
-    /// The layout must have a time of arrival.
-    pub fn new(layout: Layout) -> Self {
+    /// The layout must have a time of arrival. The records get this tag.
+    pub fn new(tag: u8, layout: Layout) -> Self {
         Self {
+            tag,
+            logged: LoggedRows::new(tag, layout.clone()),
             lacks: vec![Specials::ALL; layout.columns.len()],
             layout,
             places: Box::new([0; BUCKETS]),
@@ -145,14 +154,18 @@ impl UnindexedRows {
     }
 
     pub fn live_bytes(&self) -> usize {
-        let live = |bucket: &Bucket| {
-            let rows = bucket.count.saturating_sub(bucket.removals.len() / (self.id_len() + 8));
-            bucket.bytes * rows / bucket.count.max(1)
-        };
-        self.buckets.iter().map(live).sum()
+        let (mut rows, mut bytes, mut removals) = (self.logged.rows(), self.logged.bytes(), 0);
+        for bucket in &self.buckets {
+            (rows, bytes) = (rows + bucket.count, bytes + bucket.bytes);
+            removals += bucket.removals.len() / (self.id_len() + 8);
+        }
+        bytes.div_ceil(rows.max(1)) * rows.saturating_sub(removals)
     }
 
-    pub fn insert(&mut self, Keyed { batch, keys }: &Keyed, rows: &[u32], now: Micros) {
+    pub fn insert(&mut self, all @ Keyed { batch, keys }: &Keyed, rows: &[u32], now: Micros) {
+        if self.logged.add(all, rows, now) {
+            return;
+        }
         self.layout.note_lacks(batch, &mut self.lacks);
         for row in rows.iter().map(|&row| row as usize) {
             let place = self.place(keys.hashes[row]);
@@ -240,16 +253,16 @@ impl UnindexedRows {
         (rows > 0).then(|| self.layout.read_chunk(Chunk { bytes, lacks: self.lacks.clone() }))
     }
 
-    /// Writes records that start with `tag`.
-    pub fn save(&mut self, tag: u8, whole: bool, write: RecordWriter) -> io::Result<()> {
-        let removal_len = self.id_len() + 8;
+    pub fn save(&mut self, whole: bool, write: RecordWriter) -> io::Result<()> {
+        let (tag, removal_len) = (self.tag, self.id_len() + 8);
         let header =
             Header::Rows { columns: self.layout.columns.clone(), lacks: self.lacks.clone() };
         let mut record = codec::encode(&(tag, header));
         let lead_len = record.len();
         for place in 0..self.buckets.len() {
             let Bucket { removals, count, .. } = &self.buckets[place];
-            if whole || removals.len() / removal_len > count / 4 {
+            // A removal may be for a row that is only in the log.
+            if whole || self.logged.rows() == 0 && removals.len() / removal_len > count / 4 {
                 self.apply_removals(place);
             }
             // Rows are added at the end, so all blocks before a saved one are saved too.
@@ -276,8 +289,10 @@ impl UnindexedRows {
     /// `record` starts after its tag. With `owner`, rows of other workers' keys are left out.
     pub fn restore(&mut self, record: &[u8], owner: Option<Worker>) -> Result<(), Malformed> {
         let (id_len, is_owned) = (self.id_len(), |hash| owner.is_none_or(|it| it.owns(hash)));
-        let Record { header, entries } = Record::decode(record, id_len)?;
-        let Header::Rows { columns, lacks } = header else {
+        let record = columnar::as_rows(record)?;
+        let Record { header, entries } = Record::decode(&record, id_len)?;
+        let (Header::Rows { columns, lacks } | Header::MarkedRows { columns, lacks }) = header
+        else {
             let removals = entries.ids().filter(|id| is_owned(id.hash));
             removals.for_each(|id| self.add_removal(id.bytes, id.hash));
             return Ok(());
@@ -330,7 +345,7 @@ mod tests {
             Layout { width: 0, columns: Vec::new(), position_words: 1, has_arrival_time: true };
         let (mut rng, mut model, mut log) =
             (fastrand::Rng::with_seed(1), BTreeMap::new(), Vec::new());
-        let mut rows = UnindexedRows::new(layout.clone());
+        let mut rows = UnindexedRows::new(0, layout.clone());
         for now in 1..40 {
             let share = rng.u8(..);
             let gone = Vec::from_iter(model.extract_if(.., |_, _| rng.u8(..) < share));
@@ -359,9 +374,9 @@ mod tests {
                 log.push(record[1..].to_vec());
                 Ok(())
             };
-            rows.save(0, whole, &mut write).unwrap();
+            rows.save(whole, &mut write).unwrap();
             if rng.u8(..4) == 0 {
-                rows = UnindexedRows::new(layout.clone());
+                rows = UnindexedRows::new(0, layout.clone());
                 log.iter().for_each(|record| rows.restore(record, None).unwrap());
             }
         }

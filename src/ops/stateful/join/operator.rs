@@ -17,7 +17,7 @@ use crate::ops::operator::{
     Checkpoint, Emit, Epoch, Message, OpError, Operator, Port, Progress, Spill, Summary, Worker,
 };
 use crate::ops::shared::keys::Keyed;
-use crate::ops::shared::state::{HashTable, Ref};
+use crate::ops::shared::state::{HashTable, Ref, Store};
 
 pub(super) enum Phase {
     Building,
@@ -77,7 +77,7 @@ impl Join {
     }
 
     fn probe(&mut self, prober: &mut Prober, out: &mut Vec<Emit>) -> Result<Progress, OpError> {
-        let JoinState { spec, left, right, counts, .. } = &mut self.state;
+        let JoinState { spec, right, .. } = &self.state;
         self.lending.settle_loans(spec, &right.rows, prober.right(), out)?;
         if prober.is_idle()
             && let Some(rows) = self.queued.pop_front()
@@ -86,14 +86,14 @@ impl Join {
             prober.take_fresh(rows)?;
         }
         let input_ended = self.is_closed[Port::Main as usize] && self.queued.is_empty();
-        let progress = prober.step(left, input_ended, counts, out)?;
+        let progress = prober.step(&mut self.state, input_ended, out)?;
         Ok(if self.queued.is_empty() { progress } else { Progress::Working })
     }
 }
 
 impl Operator for Join {
     fn begin(&mut self, epoch: &Arc<Epoch>) {
-        self.state.epoch = epoch.clone();
+        self.state.begin(epoch);
         (self.phase, self.is_closed) = (Phase::Building, [false; 2]);
         self.lending.begin();
     }
@@ -126,10 +126,16 @@ impl Operator for Join {
             }
             Phase::Gathering if let Some(shards) = self.lending.gather() => {
                 let pass = ProbePass { stores_first: self.stores_first(), ..ProbePass::default() };
-                Phase::Probing(Box::new(Prober::new(&self.state, shards, pass)))
+                if self.state.matched.rows() > 0 && shards.stores().any(Store::has_grown_keys) {
+                    self.state.matched.ask();
+                }
+                let mut prober = Prober::new(&self.state, shards, pass);
+                prober.resume_orders(&self.state.left, std::mem::take(&mut self.state.orders));
+                Phase::Probing(Box::new(prober))
             }
             Phase::Probing(mut prober) => match self.probe(&mut prober, out)? {
                 Progress::EpochDone => {
+                    self.state.orders = prober.suspend_orders(&self.state.left);
                     self.lending.release(prober.finish().0, out);
                     Phase::Returning
                 }

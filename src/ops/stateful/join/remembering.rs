@@ -22,8 +22,8 @@ use crate::ops::shared::batching::{self, Oversized};
 use crate::ops::shared::keys::Keyed;
 use crate::ops::shared::spill::{Disk, SpillWriter};
 use crate::ops::shared::state::{
-    BucketWriter, Chunk, Duplicates, Items, Layout, Lifetime, NONE, Replay, Store, StoredColumn,
-    untagged,
+    BucketWriter, Chunk, Duplicates, Layout, Lifetime, NONE, Replay, Store, StoredColumn,
+    split_by_bucket, untagged,
 };
 use crate::ops::stateless::project::Keying;
 
@@ -276,15 +276,9 @@ impl Spill for RememberingJoin {
 
     fn split(&self, record: &[u8], write: BucketWriter) -> Result<(), OpError> {
         match untagged(record, FIRST_TAG + OUTLETS.len())?.0.checked_sub(FIRST_TAG) {
-            Some(own) => {
-                Items::of_record(record, self.emitted[own].layout())?.split_by_bucket(write)
-            }
+            Some(own) => split_by_bucket(record, self.emitted[own].layout(), write),
             None => self.join.split(record, write),
         }
-    }
-
-    fn revisits(&self, bucket: usize, has_state: bool) -> bool {
-        self.join.revisits(bucket, has_state)
     }
 
     fn needs(&self, first_byte: u8, input_bytes: ByKind<u64>) -> bool {

@@ -1,7 +1,7 @@
 //! What a join is asked to do.
 
 use crate::data::{CanonicalText, Decimal, Micros, Type};
-use crate::ops::expr::Expr;
+use crate::ops::expr::{Expr, SortKey};
 use crate::ops::operator::Port;
 use crate::ops::shared::state::{Duplicates, Layout, Lifetime};
 
@@ -74,6 +74,8 @@ pub struct JoinSpec {
     pub canonical_keys: [Vec<Option<CanonicalText>>; 2],
     /// Over the left columns followed by the right's, as is the output.
     pub condition: Option<Expr>,
+    /// With `once`, the pairs that sort first by these keys are made first.
+    pub prefer: Vec<SortKey>,
     /// In microseconds, or in the unit of a numeric time.
     pub tolerance: Option<Decimal>,
     /// The right side is a table.
@@ -112,6 +114,11 @@ impl JoinSpec {
     /// Whether a left row picks one among the right rows that are stored for its key.
     pub fn picks(&self) -> bool {
         self.matching == Match::Asof || self.matching == Match::Latest && self.right_changes
+    }
+
+    /// Whether a matched left row is stored for ever, and read only if its key gets more right rows.
+    pub fn keeps_matched_for_ever(&self) -> bool {
+        self.streaming && self.meets_every_partner() && self.keep.is_none()
     }
 
     pub fn side(&self, port: Port) -> &Side {

@@ -4,15 +4,16 @@
 use std::sync::Arc;
 
 use super::distribution::Route;
-use super::matching::{JoinState, Shard, side_of};
+use super::matching::{JoinState, Orders, Shard, side_of};
 use super::operator::{Join, Phase};
 use super::slicing::{LeftSlices, SlicedJoin};
 
 use crate::ops::operator::{
     BucketContents, ByKind, Emit, InputKind, Message, OpError, Port, SlicedOperator, Spill, Worker,
+    require_room,
 };
 use crate::ops::shared::spill::{Disk, SpillWriter};
-use crate::ops::shared::state::{BucketWriter, Chunk, Items};
+use crate::ops::shared::state::{BucketWriter, Chunk, split_by_bucket};
 
 /// Each prober needs this much for each right row, to sort a key's rows.
 const ORDER_BYTES: usize = 24;
@@ -20,10 +21,9 @@ const ORDER_BYTES: usize = 24;
 impl Spill for Join {
     fn footprint(&self) -> usize {
         let ordered = if self.state.spec.picks() { self.state.right.rows.len() } else { 0 };
-        self.state.footprint()
-            + self.lending.footprint()
-            + ordered * ORDER_BYTES * self.lending.probers().len()
-            + self.queued_bytes
+        let [left, right] = self.state.orders.each_ref().map(Orders::footprint);
+        let orders = left + right.max(ordered * ORDER_BYTES * self.lending.probers().len());
+        self.state.footprint() + self.lending.footprint() + orders + self.queued_bytes
     }
 
     fn can_evict(&self) -> bool {
@@ -66,12 +66,7 @@ impl Spill for Join {
     }
 
     fn split(&self, record: &[u8], write: BucketWriter) -> Result<(), OpError> {
-        Items::of_record(record, &self.state.spec.side(side_of(record)?).layout)?
-            .split_by_bucket(write)
-    }
-
-    fn revisits(&self, _: usize, has_state: bool) -> bool {
-        has_state && !self.state.epoch.withdrawn.is_empty()
+        split_by_bucket(record, &self.state.spec.side(side_of(record)?).layout, write)
     }
 
     /// Stored left rows need loading only if the bucket has new right rows.
@@ -92,6 +87,10 @@ impl Spill for Join {
         // A slice of each side is in memory at once, and takes up to three times its bytes.
         if stored <= room as u64 / 3 {
             return Ok(None);
+        }
+        // The best pair of a key may lie in any two of its slices.
+        if !self.state.spec.prefer.is_empty() {
+            return require_room(stored, room).map(|()| None);
         }
         // Only the operator itself can tell which rows have stopped waiting.
         let spec = self.state.spec.clone();

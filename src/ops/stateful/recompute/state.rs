@@ -11,7 +11,7 @@ use crate::ops::operator::{
     SlicedOperator, Spill, require_room,
 };
 use crate::ops::shared::spill::{Disk, SpillWriter};
-use crate::ops::shared::state::{BucketWriter, Chunk, Items, Replay, Store, untagged};
+use crate::ops::shared::state::{BucketWriter, Chunk, Replay, Store, split_by_bucket, untagged};
 
 impl Checkpoint for Recompute {
     fn live_bytes(&self) -> usize {
@@ -69,7 +69,7 @@ impl Spill for Recompute {
 
     fn split(&self, record: &[u8], write: BucketWriter) -> Result<(), OpError> {
         let port = untagged(record, self.stores.len())?.0;
-        Items::of_record(record, &self.spec.layouts[port])?.split_by_bucket(write)
+        split_by_bucket(record, &self.spec.layouts[port], write)
     }
 
     fn slice(

@@ -300,7 +300,8 @@ impl<'a> Replay<'a> {
         let refresh = (0..plan.ops.len()).map(|node| is_last || is_muted(node)).collect();
         let until = if is_last { Micros::MAX } else { Micros::MIN };
         let (taken_back, withdrawn_files) = Admitted::taken_back(&admitted);
-        let compact = purge::schedule(plan, (&admitted, &withdrawn_files), (now, until), next);
+        let (compact, unpurged) =
+            purge::schedule(plan, (&admitted, &withdrawn_files), (now, until), next);
         let (files, withdrawn) = Admitted::into_work(admitted);
         let number = next.commit + 1;
         let epoch = Epoch {
@@ -308,6 +309,7 @@ impl<'a> Replay<'a> {
             now,
             horizon,
             withdrawn,
+            unpurged,
             withdrawn_files,
             refresh,
             compact,

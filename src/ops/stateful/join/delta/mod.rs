@@ -6,7 +6,7 @@
 //! inserted and retracted in one epoch, and the ordinary kernel does all the matching.
 //!
 //! A left row with a partner is needed again only when its key's right side changes, so those rows
-//! are stored without an index.
+//! are stored without an index, and at first only in the log.
 
 mod pass;
 mod right;
@@ -66,7 +66,7 @@ impl DeltaJoin {
         (existence.right.has_outlet, existence.right.shows_waiting) = (false, false);
         Self {
             waiting: Store::new(spec.left.layout.clone(), Lifetime::default()),
-            matched: UnindexedRows::new(spec.left.layout.clone()),
+            matched: UnindexedRows::new(state::MATCHED, spec.left.layout.clone()),
             right: RightSide::new(&spec),
             spec,
             existence,
@@ -138,6 +138,8 @@ impl DeltaJoin {
                 let rows = self.waiting.one_batch(waiting);
                 next = Some((self.waiting.read(&rows), Origin::Waiting(rows)));
             }
+            Phase::Revisiting(_, scan) | Phase::Rechecking(scan)
+                if !scan.is_done() && self.matched.logged.ask() => {}
             Phase::Revisiting(_, scan) => match self.matched.next_rows(scan) {
                 Some(rows) => next = Some((rows, Origin::Matched)),
                 None => {

@@ -13,13 +13,15 @@ use crate::ops::operator::{
     SlicedOperator, Spill, Worker,
 };
 use crate::ops::shared::spill::{Disk, SpillWriter};
-use crate::ops::shared::state::{BucketWriter, Chunk, Items, Replay, untagged};
+use crate::ops::shared::state::{
+    BucketWriter, Chunk, LoggedRows, Replay, split_by_bucket, untagged,
+};
 
 use crate::ops::stateful::join::slicing::LeftSlices;
 
 const WAITING: u8 = Port::Main as u8;
 const RIGHT: u8 = Port::Right as u8;
-const MATCHED: u8 = 2;
+pub(super) const MATCHED: u8 = 2;
 const TAGS: usize = 3;
 
 impl Checkpoint for DeltaJoin {
@@ -30,7 +32,7 @@ impl Checkpoint for DeltaJoin {
     fn save(&mut self, whole: bool, write: RecordWriter) -> io::Result<()> {
         self.waiting.save(WAITING, whole, write)?;
         self.right.rows_mut().save(RIGHT, whole, write)?;
-        self.matched.save(MATCHED, whole, write)
+        self.matched.save(whole, write)
     }
 
     fn restore(&mut self, record: &[u8], only_owned: bool) -> Result<(), Malformed> {
@@ -40,6 +42,10 @@ impl Checkpoint for DeltaJoin {
             RIGHT => self.replays[tag].apply(self.right.rows_mut(), record, owner),
             _ => self.matched.restore(record, owner),
         }
+    }
+
+    fn logged(&mut self) -> Option<&mut LoggedRows> {
+        Some(&mut self.matched.logged)
     }
 
     fn restored(&mut self) -> bool {
@@ -78,7 +84,7 @@ impl Spill for DeltaJoin {
 
     fn split(&self, record: &[u8], write: BucketWriter) -> Result<(), OpError> {
         let port = if untagged(record, TAGS)?.0 as u8 == RIGHT { Port::Right } else { Port::Main };
-        Items::of_record(record, &self.spec.side(port).layout)?.split_by_bucket(write)
+        split_by_bucket(record, &self.spec.side(port).layout, write)
     }
 
     fn needs(&self, first_byte: u8, input_bytes: ByKind<u64>) -> bool {

@@ -10,6 +10,11 @@ use crate::ops::stateful::join::spec::JoinSpec;
 /// A join that has a condition and no key may test this many pairs for each one that it may emit.
 const TESTS_PER_PAIR: u64 = 100;
 
+/// A key's pairs are not counted if it has so few right rows that it would stay within the limit even
+/// with this many left rows. Its output then only grows as its input does.
+const LEFT_ROWS: u64 = 5_000_000;
+const FEW_ROWS: u64 = 20;
+
 impl JoinSpec {
     pub fn limits_pairs(&self) -> bool {
         (self.streaming || self.key_types.is_empty())
@@ -43,7 +48,8 @@ impl Shards {
         keys: &Keys,
         row: usize,
     ) -> Result<u64, OpError> {
-        let (pairs, total) = self.count_pairs(head, only_fresh, left_rows);
+        let few = (spec.max_pairs / LEFT_ROWS).clamp(1, FEW_ROWS) as usize;
+        let (pairs, total) = self.count_pairs(head, only_fresh, left_rows, few);
         match spec.max_pairs.saturating_mul(spec.tests_per_pair()) {
             limit if total <= limit => Ok(pairs),
             limit if spec.key_types.is_empty() => Err(OpError::CrossJoin { limit }),

@@ -4,14 +4,16 @@
 mod limit;
 mod misses;
 mod order;
+mod preference;
 mod probe;
 mod prober;
+mod release;
 mod shard;
 mod shards;
 mod state;
 mod unmatched;
 
-pub use order::{AsofTime, ByPosition, ByTime};
+pub use order::{AsofTime, Orders, SortedRuns};
 pub use probe::{Probe, Verdict, pair_batch};
 pub use prober::{ProbePass, Prober};
 pub use shard::Shard;

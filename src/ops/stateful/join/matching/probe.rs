@@ -5,7 +5,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::order::{AsofTime, ByTime};
+use super::order::{AsofTime, SortedRuns};
 use super::shard::Shard;
 use super::shards::Shards;
 use crate::data::{Batch, Column, Decimal, Failures, Scalar, Timestamp};
@@ -121,10 +121,12 @@ impl Probe {
     ) -> (Pairs, Range<usize>) {
         let first = self.row;
         let mut pairs = self.candidates(spec, right);
-        if spec.condition.is_some() && !pairs.left.is_empty() {
+        // With `prefer`, the partners were chosen beforehand, and have passed the condition.
+        let is_tested = spec.condition.is_some() && spec.prefer.is_empty();
+        if is_tested && !pairs.left.is_empty() {
             self.apply_condition(spec, right, &mut pairs, out);
         }
-        if spec.matching == Match::Once && spec.condition.is_some() {
+        if spec.matching == Match::Once && is_tested {
             // The row in hand may have found its partner before its candidates ran out.
             if self.resume.is_some() && self.verdicts[self.row] == Verdict::Matched {
                 (self.row, self.resume) = (self.row + 1, None);
@@ -155,6 +157,7 @@ impl Probe {
         let shards = right.all();
         let is_unique = self.stored.is_none() && shards.iter().all(|shard| shard.rows.is_unique());
         match spec.matching {
+            Match::Once if !spec.prefer.is_empty() => self.singles(&shards, &mut pairs),
             Match::Once => self.unused(spec, right, &shards, &mut pairs),
             Match::All | Match::Latest if is_unique => self.singles(&shards, &mut pairs),
             Match::All => self.all(spec, &shards, &mut pairs),
@@ -175,14 +178,14 @@ impl Probe {
             _ if spec.matching == Match::Latest => {
                 for head in self.heads.iter_mut().filter(|head| head.at != NONE) {
                     let (run, rows) =
-                        right.by_position.run(&shards[head.shard as usize].rows, *head);
+                        right.orders.by_position.run(&shards[head.shard as usize].rows, *head);
                     head.at = rows[run.clone()].last().copied().unwrap_or(NONE);
                 }
             }
             times @ Column::Decimal(_) => {
-                self.as_of::<Decimal>(spec, &times, &mut right.by_number, shards)
+                self.as_of::<Decimal>(spec, &times, &mut right.orders.by_number, shards)
             }
-            times => self.as_of::<Timestamp>(spec, &times, &mut right.by_instant, shards),
+            times => self.as_of::<Timestamp>(spec, &times, &mut right.orders.by_instant, shards),
         }
     }
 
@@ -190,7 +193,7 @@ impl Probe {
         &mut self,
         spec: &JoinSpec,
         times: &Column,
-        order: &mut ByTime<T>,
+        order: &mut SortedRuns<T>,
         shards: &[Arc<Shard>],
     ) {
         let times = T::values(times).unwrap_or_default();
@@ -208,11 +211,12 @@ impl Probe {
                 if is_decided {
                     self.verdicts[row] = Verdict::Unmatched;
                 }
+                let store = &shards[head.shard as usize].rows;
                 let partner = search
                     .filter(|_| is_decided)
-                    .and_then(|search| order.partner(&search, spec.tolerance));
+                    .and_then(|search| order.partner(store, &search, spec.tolerance));
                 head.at = partner.unwrap_or(NONE);
-                shards[head.shard as usize].rows.table().prefetch_record(head.at);
+                store.table().prefetch_record(head.at);
             }
         }
     }
@@ -291,17 +295,21 @@ impl Probe {
         let mut candidates = Vec::new();
         while self.row < self.heads.len() && !pairs.is_full(self.pairs_per_step) {
             if self.row.is_multiple_of(INTERLEAVED) && self.resume.is_none() {
-                let next = &self.heads[self.row..self.heads.len().min(self.row + INTERLEAVED)];
-                prefetch_chains(shards, &right.by_position.prefetch(shards, next));
+                prefetch_chains(shards, &self.heads[self.row..]);
             }
             let head = self.heads[self.row];
             let store = &shards[head.shard as usize].rows;
-            if head.at != NONE && store.table().link(head.at) == NONE {
-                candidates.extend(store.table().chain(head.at, HashTable::FIRST));
-            } else if head.at != NONE {
-                let (run, rows) = right.by_position.run(store, head);
-                run.start +=
-                    rows[run.clone()].iter().take_while(|&&at| store.is_marked(at)).count();
+            let is_used = |at: Ref| store.is_marked(at) || store.table().is_dead(at);
+            // A short chain is walked for each left row, which costs less than to look up its order.
+            let mut chain = store.table().whole_chain(head.at);
+            candidates.extend(chain.by_ref().take(SHORT_CHAIN).filter(|&at| !is_used(at)));
+            if chain.next().is_none() {
+                candidates.sort_unstable_by(|&a, &b| store.position(a).cmp(store.position(b)));
+                candidates.truncate(if spec.condition.is_some() { SHORT_CHAIN } else { 1 });
+            } else {
+                candidates.clear();
+                let (run, rows) = right.orders.by_position.run(store, head);
+                run.start += rows[run.clone()].iter().take_while(|&&at| is_used(at)).count();
                 let start = self.resume.take().unwrap_or(0).max(run.start);
                 let wanted = if spec.condition.is_some() {
                     ONCE_LOOKAHEAD.max(start - run.start)
@@ -315,7 +323,7 @@ impl Probe {
                 candidates.extend(&rows[start..end]);
                 self.resume = (spec.condition.is_some() && end < run.end).then_some(end);
             }
-            for at in candidates.drain(..).filter(|&at| !store.is_marked(at)) {
+            for at in candidates.drain(..).filter(|&at| !is_used(at)) {
                 pairs.push_candidate(self.row, store, Hit { at, ..head });
                 if spec.condition.is_none() {
                     right.mark(Hit { at, ..head });
@@ -368,15 +376,18 @@ impl Probe {
 /// This many searches or chains advance together, so that their cache misses overlap.
 pub const INTERLEAVED: usize = 64;
 
+const SHORT_CHAIN: usize = 16;
+
 /// Walks the first links of the next rows' chains.
 pub fn prefetch_chains(shards: &[Arc<Shard>], heads: &[Hit]) {
     let mut open = heads[..heads.len().min(INTERLEAVED)].to_vec();
-    for _ in 0..16 {
+    for _ in 0..SHORT_CHAIN {
         open.retain(|hit| hit.at != NONE);
         for hit in &mut open {
-            let table = shards[hit.shard as usize].rows.table();
-            hit.at = table.link(hit.at);
-            table.prefetch_record(hit.at);
+            let store = &shards[hit.shard as usize].rows;
+            store.prefetch_mark(hit.at);
+            hit.at = store.table().link(hit.at);
+            store.table().prefetch_record(hit.at);
         }
     }
 }

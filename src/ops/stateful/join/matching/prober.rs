@@ -7,14 +7,17 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use super::misses::UnmatchedSample;
+use super::order::Orders;
+use super::preference::PreferredPairs;
 use super::probe::{INTERLEAVED, Pairs, Probe, Verdict, pair_batch, prefetch_chains};
+use super::release::ReleasedRows;
 use super::shards::Shards;
 use super::state::JoinState;
 use super::unmatched::{self, UnmatchedCause};
-use crate::data::Counts;
+use crate::data::{Counts, keep};
 use crate::ops::operator::{Emit, Epoch, OpError, Outlet, Port, Progress};
 use crate::ops::shared::keys::Keyed;
-use crate::ops::shared::state::{Duplicates, HashTable, Hit, NONE, Ref, Store};
+use crate::ops::shared::state::{Duplicates, HashTable, Hit, LoggedRows, Ref, Store};
 use crate::ops::stateful::join::spec::{JoinSpec, Match};
 
 /// A batch that makes more pairs than this is put off until all of them have been counted, so that
@@ -33,6 +36,15 @@ pub struct ProbePass {
     pub failed: HashSet<Ref>,
 }
 
+impl ProbePass {
+    /// Says whether a key's waiting rows can be released in order, and only as far as needed.
+    pub(super) fn may_sort(&self, spec: &JoinSpec) -> bool {
+        let is_ordered =
+            matches!(spec.matching, Match::Once | Match::Asof) && spec.prefer.is_empty();
+        is_ordered && !self.has_next && self.failed.is_empty()
+    }
+}
+
 pub struct Prober {
     pass: ProbePass,
     spec: Arc<JoinSpec>,
@@ -40,8 +52,11 @@ pub struct Prober {
     right: Shards,
     current: Option<Probe>,
     heavy: Vec<Probe>,
-    /// These stored rows are probed again, earliest first. The number says how many are done.
-    released: Option<(Vec<Ref>, usize)>,
+    /// This exists once the input has ended.
+    released: Option<ReleasedRows>,
+    left_orders: Orders,
+    preferred: Option<PreferredPairs>,
+
     unmatched: UnmatchedSample,
 }
 
@@ -56,8 +71,24 @@ impl Prober {
             current: None,
             heavy: Vec::new(),
             released: None,
+            left_orders: Orders::default(),
+            preferred: None,
             unmatched,
         }
+    }
+
+    /// Goes on with the sorted runs of earlier epochs, which are indexed by port.
+    pub fn resume_orders(&mut self, left: &Store, [left_orders, right_orders]: [Orders; 2]) {
+        self.left_orders = left_orders.resume([left].into_iter());
+        self.right.orders = right_orders.resume(self.right.stores());
+    }
+
+    pub fn suspend_orders(&mut self, left: &Store) -> [Orders; 2] {
+        let right_orders = std::mem::take(&mut self.right.orders);
+        [
+            std::mem::take(&mut self.left_orders).suspend([left].into_iter()),
+            right_orders.suspend(self.right.stores()),
+        ]
     }
 
     pub fn right(&mut self) -> &mut Shards {
@@ -105,9 +136,8 @@ impl Prober {
     /// rows which they release need not queue there.
     pub fn step(
         &mut self,
-        left: &mut Store,
+        JoinState { left, matched, counts, .. }: &mut JoinState,
         input_ended: bool,
-        counts: &mut Counts,
         out: &mut Vec<Emit>,
     ) -> Result<Progress, OpError> {
         let mut probe = match self.current.take() {
@@ -115,7 +145,7 @@ impl Prober {
             None if !input_ended => return Ok(Progress::NeedsInput),
             None => match self.next_deferred_probe(left, counts, out)? {
                 Deferred::Probe(probe) => *probe,
-                Deferred::Expired => return Ok(Progress::Working),
+                Deferred::Working => return Ok(Progress::Working),
                 Deferred::Nothing => {
                     out.extend(self.unmatched.explain(&self.spec, &self.right, counts));
                     return Ok(Progress::EpochDone);
@@ -124,7 +154,7 @@ impl Prober {
         };
         let (mut pairs, settled) = probe.step(&self.spec, &mut self.right, out);
         self.right.check_passed_pairs(&self.spec, &pairs)?;
-        let unmatched = self.settle(&probe, settled, left, counts)?;
+        let unmatched = self.settle(&probe, settled, (left, matched), counts)?;
         if !unmatched.is_empty() {
             self.unmatched.add(&probe.left.keys, &unmatched);
             if self.spec.kind.emits_unmatched_left() {
@@ -147,12 +177,27 @@ impl Prober {
         counts: &mut Counts,
         out: &mut Vec<Emit>,
     ) -> Result<Deferred, OpError> {
-        let (released, done) = match self.released.take() {
-            Some(progress) => progress,
-            None => (self.find_released(left)?, 0),
+        let released = match &mut self.released {
+            Some(released) => released,
+            none => {
+                // A key's earlier rows may be sorted together with its new ones.
+                if left.fresh_from() > HashTable::FIRST {
+                    left.index_appended();
+                }
+                let own = (&*left, &mut self.left_orders);
+                let released = ReleasedRows::find((&self.spec, &self.pass), own, &mut self.right)?;
+                if !self.spec.prefer.is_empty() {
+                    let pairs = PreferredPairs::new(&self.spec, left, released.all(), &self.right)?;
+                    self.preferred = Some(pairs);
+                }
+                none.insert(released)
+            }
         };
-        let rows = left.one_batch(released[done..].iter().copied());
-        self.released = Some((released, done + rows.len()));
+        if let Some(pairs) = self.preferred.as_mut().filter(|pairs| !pairs.is_done()) {
+            pairs.step(&self.spec, left, &self.right, out);
+            return Ok(Deferred::Working);
+        }
+        let rows = released.next_batch(left, &mut self.left_orders, &self.right);
         if !rows.is_empty() {
             return Ok(Deferred::Probe(Box::new(self.probe_stored(left, rows)?)));
         }
@@ -180,7 +225,7 @@ impl Prober {
             counts,
             out,
         );
-        Ok(Deferred::Expired)
+        Ok(Deferred::Working)
     }
 
     fn probe_stored(&mut self, left: &Store, rows: Vec<Ref>) -> Result<Probe, OpError> {
@@ -191,6 +236,11 @@ impl Prober {
                 probe.verdicts[row] = Verdict::Matched;
             } else if self.pass.failed.contains(&at) {
                 probe.verdicts[row] = Verdict::Failed;
+            }
+            if let Some(outcome) = self.preferred.as_ref().map(|pairs| pairs.outcome(at)) {
+                probe.heads[row] = outcome.partner;
+                probe.verdicts[row] =
+                    if outcome.has_failed { Verdict::Failed } else { Verdict::Open };
             }
             if at >= left.fresh_from() && self.spec.limits_pairs() {
                 self.right.check_pair_limit(
@@ -207,74 +257,23 @@ impl Prober {
         Ok(probe)
     }
 
-    /// Finds the rows from earlier epochs whose key has new right rows, and any rows that were
-    /// stored unprobed.
-    fn find_released(&mut self, left: &Store) -> Result<Vec<Ref>, OpError> {
-        let stored_before = left.fresh_from();
-        let mut released = Vec::new();
-        if stored_before > HashTable::FIRST && !left.is_empty() {
-            let mut seen = HashSet::default();
-            for (shard, right) in self.right.all().iter().enumerate() {
-                for rows in right.rows.batches(right.rows.fresh_from()) {
-                    let keys = right.rows.read_keys(&rows);
-                    let hits = HashTable::lookup(&[left.table()], &keys).into_iter();
-                    let heads: Vec<Ref> = hits
-                        .map(
-                            |hit| if hit.at != NONE && seen.insert(hit.at) { hit.at } else { NONE },
-                        )
-                        .collect();
-                    let mut waiters = vec![0; heads.len()];
-                    left.table().walk_chains(&heads, |row, at| {
-                        if at < stored_before {
-                            released.push(at);
-                            waiters[row] += 1;
-                        }
-                    });
-                    for (row, waiters) in waiters.into_iter().enumerate() {
-                        if waiters > 0 && self.spec.limits_pairs() {
-                            let at = right.rows.table().find_row(&keys, row).head;
-                            self.right.check_pair_limit(
-                                &self.spec,
-                                Hit { shard: shard as u32, at },
-                                true,
-                                waiters,
-                                &keys,
-                                row,
-                            )?;
-                        }
-                    }
-                }
-            }
-        }
-        released.extend(
-            self.pass.failed.iter().filter(|&&at| at < stored_before && !left.table().is_dead(at)),
-        );
-        released.sort_unstable();
-        released.dedup();
-        if self.pass.stores_first {
-            released.extend(left.table().live_from(stored_before));
-        }
-        if self.spec.matching == Match::Once {
-            left.sort_by_position(&mut released);
-        }
-        Ok(released)
-    }
-
     /// Stores or removes rows by their verdicts. Returns the rows that will never match.
     fn settle(
         &mut self,
         probe: &Probe,
         rows: Range<usize>,
-        left: &mut Store,
+        (left, logged): (&mut Store, &mut LoggedRows),
         counts: &mut Counts,
     ) -> Result<Vec<u32>, OpError> {
         let keeps_matched =
             self.spec.meets_every_partner() && (self.spec.streaming || self.pass.has_next);
         let (mut unmatched, mut to_store) = (Vec::new(), Vec::new());
-        let is_simply_done = |row: &usize| {
-            probe.verdicts[*row] == Verdict::Matched && !keeps_matched && probe.stored.is_none()
-        };
-        for row in rows.filter(|row| !is_simply_done(row)) {
+        let is_matched = |row: usize| probe.verdicts[row] == Verdict::Matched;
+        let matched =
+            || keep(rows.start as u32..rows.end as u32, |row| is_matched(rows.start + row));
+        let are_matched_done = probe.stored.is_none()
+            && (!keeps_matched || logged.add(&probe.left, &matched(), self.epoch.now));
+        for row in rows.filter(|&row| !(are_matched_done && is_matched(row))) {
             let verdict = probe.verdicts[row];
             if let (Verdict::Failed, true, Some(stored)) =
                 (verdict, self.pass.has_next, &probe.stored)
@@ -314,7 +313,7 @@ impl Prober {
 
 enum Deferred {
     Probe(Box<Probe>),
-    Expired,
+    Working,
     Nothing,
 }
 

@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use foldhash::HashMap;
 
-use super::order::{ByPosition, ByTime};
+use super::order::Orders;
 use super::shard::Shard;
-use crate::data::{Batch, Decimal, Timestamp};
+use crate::data::Batch;
 use crate::ops::shared::keys::Keys;
 use crate::ops::shared::state::{HashTable, Hit, NONE, Ref, Store};
 
@@ -15,9 +15,7 @@ pub struct Shards {
     shards: Vec<Arc<Shard>>,
     /// This worker was the first to match these rows, which are listed by owner.
     marked: Vec<Vec<Ref>>,
-    pub by_position: ByPosition,
-    pub by_instant: ByTime<Timestamp>,
-    pub by_number: ByTime<Decimal>,
+    pub orders: Orders,
     /// Each key and floor has its number of rows cached here, with its shared count of pairs.
     sizes: HashMap<(Hit, Ref), (u64, Arc<AtomicU64>)>,
 }
@@ -27,9 +25,7 @@ impl Shards {
         Self {
             marked: vec![Vec::new(); shards.len()],
             shards,
-            by_position: ByPosition::default(),
-            by_instant: ByTime::default(),
-            by_number: ByTime::default(),
+            orders: Orders::default(),
             sizes: HashMap::default(),
         }
     }
@@ -37,6 +33,14 @@ impl Shards {
     /// The handles outlast a borrow of `self`. Drop them before [`Shards::into_marked`].
     pub fn all(&self) -> Vec<Arc<Shard>> {
         self.shards.clone()
+    }
+
+    pub fn store(&self, shard: u32) -> &Store {
+        &self.shards[shard as usize].rows
+    }
+
+    pub fn stores(&self) -> impl Iterator<Item = &Store> {
+        self.shards.iter().map(|shard| &shard.rows)
     }
 
     /// Uses the borrowed rows as the shard of every owner outside `present`.
@@ -71,11 +75,18 @@ impl Shards {
     }
 
     /// Counts the pairs that `left_rows` will make with a key's rows, or with its fresh ones.
-    /// Returns their number, and the key's total so far. A key with one row gets no total.
-    pub fn count_pairs(&mut self, head: Hit, only_fresh: bool, left_rows: u64) -> (u64, u64) {
+    /// Returns their number, and the key's total so far. A key with at most `few` rows gets no total.
+    #[inline]
+    pub fn count_pairs(
+        &mut self,
+        head: Hit,
+        only_fresh: bool,
+        left_rows: u64,
+        few: usize,
+    ) -> (u64, u64) {
         let shard = &self.shards[head.shard as usize];
         let floor = if only_fresh { shard.rows.fresh_from() } else { HashTable::FIRST };
-        if head.at < floor || shard.rows.table().link(head.at) < floor {
+        if shard.rows.table().whole_chain(head.at).nth(few).is_none_or(|at| at < floor) {
             return (left_rows, 0);
         }
         let (size, total) = self.sizes.entry((head, floor)).or_insert_with(|| {

@@ -2,33 +2,39 @@
 //! find a partner. This is all that a checkpoint holds, with each record tagged by its side.
 
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 
+use super::order::Orders;
 use super::shard::Shard;
 use super::unmatched::{self, UnmatchedCause, show_unmatched};
 use crate::data::codec::Malformed;
-use crate::data::{Batch, Change, Counts, Levels};
+use crate::data::{Batch, Change, Counts, LOOKAHEAD, Levels};
 use crate::ops::operator::{
     Checkpoint, Emit, Epoch, InputKind, OpError, Port, RecordWriter, Summary, Worker,
 };
 use crate::ops::shared::keys::Keyed;
-use crate::ops::shared::state::{Chunk, Duplicates, Ref, Replay, Store};
+use crate::ops::shared::state::{Chunk, LoggedRows, Ref, Replay, Store, untagged};
 use crate::ops::stateful::join::spec::{JoinSpec, Match};
 
 pub struct JoinState {
     pub spec: Arc<JoinSpec>,
     pub epoch: Arc<Epoch>,
     pub left: Store,
+    /// These further left rows have all matched.
+    pub matched: LoggedRows,
+    /// The sorted runs of earlier epochs are indexed by port.
+    pub orders: [Orders; 2],
     pub right: Arc<Shard>,
     pub counts: Counts,
     worker: Worker,
     replays: [Replay; 2],
+    /// The state has not been through an epoch yet.
+    is_loaded: bool,
 }
 
 pub fn side_of(record: &[u8]) -> Result<Port, Malformed> {
-    let is_tag = |port: &Port| record.first() == Some(&(*port as u8));
-    let port = [Port::Main, Port::Right].into_iter().find(is_tag);
-    port.ok_or_else(|| Malformed("a record belongs to neither side of the join".into()))
+    untagged(record, 2).map(|(tag, _)| [Port::Main, Port::Right][tag])
 }
 
 impl JoinState {
@@ -36,11 +42,14 @@ impl JoinState {
         Self {
             left: Store::new(spec.left.layout.clone(), spec.left_lifetime()),
             right: Shard::shared(Store::new(spec.right.layout.clone(), spec.right_lifetime())),
+            matched: LoggedRows::new(Port::Main as u8, spec.left.layout.clone()),
+            orders: Default::default(),
             spec,
             epoch: Arc::default(),
             counts: Counts::default(),
             worker,
             replays: Default::default(),
+            is_loaded: true,
         }
     }
 
@@ -80,7 +89,7 @@ impl JoinState {
             }
             (Port::Main, _) => {
                 self.counts.rows_in += rows.batch.rows as u64;
-                self.left.insert(rows, Duplicates::All, self.epoch.now)?;
+                self.left.append(rows, self.epoch.now)?;
             }
         }
         Ok(())
@@ -100,11 +109,23 @@ impl JoinState {
         unmatched::emit_unmatched(&self.spec, side, rows, cause, &mut self.counts, out);
     }
 
-    /// Removes the right rows whose file was replaced.
+    /// A spilled join withdraws rows only from the buckets that have input, so a state that has just
+    /// been loaded may have rows that earlier epochs withdrew.
+    pub fn begin(&mut self, epoch: &Arc<Epoch>) {
+        self.epoch = epoch.clone();
+        if std::mem::take(&mut self.is_loaded) {
+            self.remove_right(&epoch.unpurged);
+        }
+    }
+
+    /// Removes the right rows whose file this epoch replaces.
     pub fn withdraw(&mut self) {
-        if !self.epoch.withdrawn.is_empty() {
-            let is_withdrawn =
-                |position| self.epoch.withdrawn.iter().any(|range| range.contains(&position));
+        self.remove_right(&self.epoch.clone().withdrawn);
+    }
+
+    fn remove_right(&mut self, ranges: &[Range<u64>]) {
+        if !ranges.is_empty() {
+            let is_withdrawn = |position| ranges.iter().any(|range| range.contains(&position));
             Shard::rows_mut(&mut self.right).remove_where(is_withdrawn);
         }
     }
@@ -113,9 +134,13 @@ impl JoinState {
     /// up.
     pub fn note_marked(&mut self, rows: &[Ref]) {
         let right = Shard::rows_mut(&mut self.right);
-        for &at in rows {
+        for (index, &at) in rows.iter().enumerate() {
             right.note_marked(at);
             if self.spec.matching == Match::Once {
+                if let Some(&later) = rows.get(index + LOOKAHEAD) {
+                    right.table().prefetch_record(later);
+                    right.prefetch_mark(later);
+                }
                 right.remove(at);
             }
         }
@@ -157,7 +182,7 @@ impl JoinState {
 
 impl Checkpoint for JoinState {
     fn live_bytes(&self) -> usize {
-        self.left.live_bytes() + self.right.rows.live_bytes()
+        self.left.live_bytes() + self.matched.bytes() + self.right.rows.live_bytes()
     }
 
     fn save(&mut self, whole: bool, write: RecordWriter) -> io::Result<()> {
@@ -171,6 +196,16 @@ impl Checkpoint for JoinState {
         let store =
             if port == Port::Right { Shard::rows_mut(&mut self.right) } else { &mut self.left };
         self.replays[port as usize].apply(store, &record[1..], owner)
+    }
+
+    fn logged(&mut self) -> Option<&mut LoggedRows> {
+        self.spec.keeps_matched_for_ever().then_some(&mut self.matched)
+    }
+
+    fn load(&mut self, record: &[u8]) -> Result<(), Malformed> {
+        Replay::default().apply(&mut self.left, &record[1..], None)?;
+        self.left.forget_changes();
+        Ok(())
     }
 
     fn restored(&mut self) -> bool {

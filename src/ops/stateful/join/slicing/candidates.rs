@@ -5,7 +5,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::data::{Column, Decimal, Scalar, Timestamp};
 use crate::ops::shared::state::{HashTable, Hit, NONE, Ref, Store};
-use crate::ops::stateful::join::matching::{AsofTime, ByPosition, ByTime};
+use crate::ops::stateful::join::matching::{AsofTime, SortedRuns};
 use crate::ops::stateful::join::spec::{JoinSpec, Match};
 
 /// A candidate comes from this slice, at this address.
@@ -75,7 +75,7 @@ fn deciding_rows(spec: &JoinSpec, left: &Store, right: &Store) -> Vec<Ref> {
     found
 }
 
-fn latest(right: &Store, heads: &[Hit], order: &mut ByPosition, found: &mut Vec<Ref>) {
+fn latest(right: &Store, heads: &[Hit], order: &mut SortedRuns<()>, found: &mut Vec<Ref>) {
     for &head in heads.iter().filter(|head| head.at != NONE) {
         let (run, rows) = order.run(right, head);
         found.extend(rows[run.clone()].last());
@@ -86,7 +86,7 @@ fn as_of<T: AsofTime + Scalar>(
     right: &Store,
     heads: &[Hit],
     times: &Column,
-    order: &mut ByTime<T>,
+    order: &mut SortedRuns<T>,
     found: &mut Vec<Ref>,
 ) {
     let timed = heads.iter().zip(T::values(times).unwrap_or_default());
@@ -94,7 +94,7 @@ fn as_of<T: AsofTime + Scalar>(
         timed.map(|(&head, time)| order.begin(right, head, (*time)?)).collect();
     order.narrow(&mut searches);
     for search in searches.iter().flatten() {
-        found.extend(order.partner(search, None));
+        found.extend(order.partner(right, search, None));
         found.push(order.newest(search));
     }
 }

@@ -83,7 +83,7 @@ impl SlicedJoin {
         }
         state.restored();
         let before = StateSize { levels: state.summary().levels, live_bytes: state.live_bytes() };
-        state.epoch = self.epoch.clone();
+        state.begin(&self.epoch);
         for spilled in slices.spilled(slice, &*self.file) {
             let (kind, chunk) = spilled?;
             state.store(port, &state.read_spilled(kind, chunk))?;
@@ -195,7 +195,7 @@ impl SlicedOperator for SlicedJoin {
             }
             SliceStep::Meet(left, rest, pass) => self.meet(left, rest, pass)?,
             SliceStep::Probe(mut left, rest, mut prober, sources) => {
-                match prober.step(&mut left.state.left, true, &mut left.state.counts, out)? {
+                match prober.step(&mut left.state, true, out)? {
                     Progress::EpochDone => {
                         let (marked, pass) = prober.finish();
                         self.take_back(marked.concat(), sources)?;
