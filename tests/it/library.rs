@@ -1,10 +1,12 @@
 //! A program's own mappers, reducers, combiners and partitioners, and the builder.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use joinflow::{
-    Builder, CodeError, Combiner, Error, Mapper, Output, Partitioner, Reducer, Row, Settings,
-    Summary, Topology, Type, Value, WatchOptions,
+    Builder, CodeError, Columns, Combiner, Error, Mapper, Output, Partitioner, Reducer, Row, Rows,
+    Settings, Summary, Topology, Type, Value, WatchOptions,
 };
 
 use crate::reading::rejected;
@@ -149,6 +151,105 @@ fn an_emitted_row_must_fit_its_columns_even_if_the_error_is_ignored() {
         let cause = summary.causes.iter().find(|cause| cause.line == line).unwrap();
         assert!(cause.reason.contains(phrase), "{cause:?}");
     }
+}
+
+/// Counts the rows that it was given one at a time. It declines every batch unless `takes_batches`.
+#[derive(Clone, Default)]
+struct Parts {
+    takes_batches: bool,
+    single_rows: Arc<AtomicUsize>,
+}
+
+impl Parts {
+    /// The result is borrowed from either column, borrowed from the program, owned, or null.
+    fn either<'a>(text: Option<&'a str>, note: &'a str, n: i64) -> Value<'a> {
+        match n % 700 {
+            600 => "fixed".into(),
+            601 => note.to_uppercase().into(),
+            _ if n % 2 == 0 => text.into(),
+            _ => note.into(),
+        }
+    }
+}
+
+impl Mapper for Parts {
+    const COLUMNS: &[(&str, Type)] = &[
+        ("tail", Type::Text),
+        ("either", Type::Text),
+        ("n", Type::Integer),
+        ("price", Type::Decimal),
+    ];
+
+    fn map(&self, row: Row, out: &mut Output) -> Result<(), CodeError> {
+        self.single_rows.fetch_add(1, Relaxed);
+        let (text, note, n): (Option<&str>, _, _) =
+            (row.get("text")?, row.get("note")?, row.get("n")?);
+        let tail = text.and_then(|text| text.get(1..));
+        Ok(out.emit((tail, Self::either(text, note, n), n, row.get::<&str>("price")?))?)
+    }
+
+    fn map_batch(&self, rows: &Rows, out: &mut Columns) -> Result<(), CodeError> {
+        self.takes_batches.then_some(()).ok_or("declined")?;
+        let texts = rows.get::<Option<&str>>("TEXT")?;
+        let (notes, numbers) = (rows.get::<&str>("note")?, rows.get::<i64>("n")?);
+        out.push(texts.iter().map(|&text| text?.get(1..)))?;
+        out.push((0..rows.count()).map(|row| Self::either(texts[row], notes[row], numbers[row])))?;
+        out.push(numbers)?;
+        // An error that is ignored still sends the rows through `map`.
+        _ = out.push(rows.get::<&str>("price")?);
+        Ok(())
+    }
+}
+
+impl Reducer for Parts {
+    type Value = i64;
+    const COLUMNS: &[(&str, Type)] = &[("first", Type::Integer), ("total", Type::Integer)];
+
+    fn value(&self, row: Row) -> Result<i64, CodeError> {
+        self.single_rows.fetch_add(1, Relaxed);
+        Ok(row.get("n")?)
+    }
+
+    fn values(&self, rows: &Rows) -> Result<Vec<i64>, CodeError> {
+        self.takes_batches.then_some(()).ok_or("declined")?;
+        Ok(rows.get("n")?)
+    }
+
+    fn reduce(&self, _: Row, values: &[i64], out: &mut Output) -> Result<(), CodeError> {
+        Ok(out.emit((values[0], values.iter().sum::<i64>()))?)
+    }
+}
+
+#[test]
+fn batches_give_the_rows_and_rejects_that_single_rows_do() {
+    let project = Project::new();
+    for file in 0..20 {
+        let line = |row: usize| {
+            let n = if (file, row) == (3, 7) { "x".into() } else { (300 * file + row).to_string() };
+            let price = if (file, row) == (5, 9) { "soon" } else { "1.50" };
+            let text = ["", "a", "éa", "aé", "\"\""][row * 7 % 5];
+            let note = if file % 2 == 0 { "plain" } else { "\"a, \"\"b\"\"\"" };
+            format!("{text},{note},{n},{price}")
+        };
+        project.write(&format!("in/{file:02}.csv"), table("text,note,n,price", 300, line));
+    }
+    let [by_row, by_batch] = [false, true].map(|takes_batches| {
+        let code = Parts { takes_batches, ..Parts::default() };
+        let topology = (reading(&project).map("m", "s").mapper(code.clone()))
+            .sink("mapped", "m", "mapped.csv")
+            .aggregate("g", "s", ["text"])
+            .set("select", "n")
+            .reducer(code.clone())
+            .sink("reduced", "g", "reduced.csv");
+        let summary = joinflow::run(&topology.build().unwrap(), &Settings::default()).unwrap();
+        let causes = summary.causes.iter().map(|cause| (cause.line, cause.reason.clone()));
+        let results =
+            (project.rows("mapped.csv"), project.rows("reduced.csv"), BTreeSet::from_iter(causes));
+        (results, code.single_rows.load(Relaxed))
+    });
+    assert!(by_batch.0 == by_row.0);
+    assert_eq!((by_row.0.0.len(), by_row.1), (5998, 12_000));
+    assert!((3..=900).contains(&by_batch.1), "{} rows came one at a time", by_batch.1);
 }
 
 #[test]
