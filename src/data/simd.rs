@@ -125,7 +125,7 @@ mod x86 {
         };
     }
 
-    instruction_set!(Avx2: "avx2", "bmi1", "bmi2", "lzcnt", "popcnt", "pclmulqdq");
+    instruction_set!(Avx2: "avx2", "fma", "bmi1", "bmi2", "lzcnt", "popcnt", "pclmulqdq");
     instruction_set!(Avx512: "avx512f", "avx512bw", "avx512dq", "avx512vbmi2", "bmi1", "bmi2", "lzcnt", "popcnt", "pclmulqdq");
 
     /// A carry-less multiplication by all ones gives the prefix parity.

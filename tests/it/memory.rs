@@ -1,6 +1,7 @@
 //! `--memory`: the bound itself, what a small commit reads, compaction, and temporary files. The
 //! model's tests cover the results.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::process::CommandExt;
 
@@ -70,6 +71,94 @@ fn a_small_commit_reads_little_and_compaction_follows_the_changes() {
     watch.stop();
     project.write("users/rest.csv", users(7010..8000)).once(&["--memory", "4MiB"]).exits(0);
     assert_eq!(project.rows("out").len(), 8000);
+}
+
+const VISITORS: &str = "source.visits = { path = 'visits', settle = '0s', on_duplicate = 'read' }
+    sink.o = { input = 'g', path = 'out.csv' }
+    [aggregate.g]
+    input = 'visits'
+    group_by = 'site'
+    select = ['count(DISTINCT user) AS users', 'count(*) AS n', 'count(DISTINCT left(user, 2)) AS kinds']";
+
+/// Keeps each site's visitors, to say what `VISITORS` must give.
+#[derive(Default)]
+struct Visits(BTreeMap<usize, Vec<String>>);
+
+impl Visits {
+    fn file(&mut self, visits: impl Iterator<Item = (usize, usize)>) -> String {
+        let mut text = "site,user\n".to_owned();
+        for (site, user) in visits {
+            let user = format!("{user}{}", "-".repeat(user % 3 * 20));
+            text += &format!("{site},{user}\n");
+            self.0.entry(site).or_default().push(user);
+        }
+        text
+    }
+
+    fn rows(&self) -> Vec<String> {
+        let row = |(site, users): (&usize, &Vec<String>)| {
+            let kinds = BTreeSet::from_iter(users.iter().map(|user| &user[..user.len().min(2)]));
+            format!("{site},{},{},{}", BTreeSet::from_iter(users).len(), users.len(), kinds.len())
+        };
+        BTreeSet::from_iter(self.0.iter().map(row)).into_iter().collect()
+    }
+}
+
+#[test]
+fn one_row_into_spilled_sets_reads_and_writes_little() {
+    let (project, mut visits) = (Project::new(), Visits::default());
+    // One set is larger than the budget, and the others are merely not small.
+    let site = |user: usize| (user % 100).saturating_sub(90);
+    project.write("visits/all.csv", visits.file((0..150_000).map(|user| (site(user), user))));
+    let watch =
+        project.write("t.toml", VISITORS).watch_with(&["--memory", "2MiB", "--workers", "1"]);
+    let stored = state_bytes(&project);
+    assert!(stored > 3 * MIB && watch.log().contains("has outgrown the memory budget"));
+    for (number, visit) in
+        [(0, 7), (0, 150_000), (0, 150_000), (3, 7), (12, 7)].into_iter().enumerate()
+    {
+        let figures = || ["rchar:", "wchar:"].map(|name| watch.figure("io", name));
+        let before = figures();
+        project.deliver(&format!("visits/{number}.csv"), visits.file([visit].into_iter()));
+        let [read, written] = [0, 1].map(|at| figures()[at] - before[at]);
+        assert!(read < stored / 10 && written < stored / 50, "it read {read} and wrote {written}");
+        assert_eq!(project.rows("out.csv"), visits.rows());
+    }
+}
+
+#[test]
+fn sets_count_the_same_through_restarts_with_other_budgets_and_workers() {
+    for seed in 0..2 {
+        let (project, mut visits) = (Project::new(), Visits::default());
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut workers = "1";
+        for number in 0..9 {
+            let (rows, sites) =
+                (if number % 4 == 0 { 3000 } else { rng.usize(1..40) }, rng.usize(1..5));
+            let file =
+                visits.file((0..rows).map(|_| (rng.usize(..sites).pow(3), rng.usize(..4000))));
+            workers = if rng.u8(..5) == 0 { ["1", "2", "3"][rng.usize(..3)] } else { workers };
+            let memory = if number == 6 { "1GiB" } else { "16KiB" };
+            project.write(&format!("visits/{number}.csv"), file).write("t.toml", VISITORS);
+            project.once(&["--memory", memory, "--workers", workers]).exits(0);
+            assert_eq!(project.rows("out.csv"), visits.rows(), "seed {seed}, file {number}");
+        }
+    }
+}
+
+#[test]
+fn a_group_that_expires_on_disk_starts_again_with_empty_sets() {
+    let (project, mut visits) = (Project::new(), Visits::default());
+    project.write("visits/a.csv", visits.file((0..3000).map(|user| (0, user))));
+    let small = ["--memory", "16KiB", "--workers", "1"];
+    project.write("t.toml", VISITORS).once(&small).exits(0);
+    let watch = project.write("t.toml", format!("{VISITORS}\nkeep = '1ms'")).spawn_watch(&small);
+    until(|| project.rows("out.csv").len(), 0);
+    watch.stop();
+    let mut visits = Visits::default();
+    project.write("visits/b.csv", visits.file((2990..3010).map(|user| (0, user))));
+    project.write("t.toml", VISITORS).once(&small).exits(0);
+    assert_eq!(project.rows("out.csv"), visits.rows());
 }
 
 #[test]

@@ -21,7 +21,9 @@ use super::signed::{
 use super::states::{Aggregate, Factory, Retraction, factory};
 use super::sum::{Count, ExactSum};
 use crate::data::{Decimal, Type};
-use crate::ops::expr::{Expr, ExprError, SortKey, Storage, TypeHint, with_scalar_type};
+use crate::ops::expr::{
+    Expr, ExprError, SortKey, Storage, TypeHint, true_or_null, with_scalar_type,
+};
 
 const COUNT_DISTINCT: &str = "count distinct";
 
@@ -74,8 +76,10 @@ impl Call {
         let mut call = Self::unfiltered(request)?;
         // Every aggregate skips a row whose arguments are all null.
         if let Some(filter) = filter {
-            call.args.resize(call.args.len().max(1), Expr::constant(true));
-            call.args = call.args.into_iter().map(|arg| arg.only_where(filter.clone())).collect();
+            call.args = match call.args.len() {
+                0 => vec![true_or_null(filter)],
+                _ => call.args.into_iter().map(|arg| arg.only_where(filter.clone())).collect(),
+            };
         }
         Ok(call)
     }
@@ -95,10 +99,7 @@ impl Call {
             ("count", _) => Self::of(COUNT_DISTINCT, vec![value], Type::Integer, CountDistinct)
                 .subtracting(SignedDistinct(1))
                 .growing(StateGrowth::DistinctCount),
-            ("count_if", _) => {
-                let counted = Expr::constant(true).only_where(value.into_condition()?);
-                Self::count(vec![counted])
-            }
+            ("count_if", _) => Self::count(vec![true_or_null(value.into_condition()?)]),
             ("approx_count_distinct", _) => {
                 Self::of(name, vec![value], Type::Integer, EstimateDistinct)
                     .growing(StateGrowth::DistinctCount)

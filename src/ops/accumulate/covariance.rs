@@ -3,7 +3,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::float::{BinnedSum, finite, scaled_comoment};
+use super::binned::BinnedSum;
+use super::float::{finite, scaled_comoment};
 use super::states::{Aggregate, results};
 use crate::data::{Column, Failures, Positions, Scalar};
 

@@ -36,9 +36,18 @@ pub fn alter_sets(accumulator: &mut dyn Accumulator, change: impl FnOnce(&mut [D
 
 impl Aggregate for CountDistinct {
     type State = DistinctSet;
+    const SETTLE: Option<fn(&mut DistinctSet)> = Some(DistinctSet::settle);
 
     fn adder(&self, args: &[Column], _: &[Positions]) -> impl FnMut(&mut DistinctSet, usize) {
-        each_identity(&args[0], DistinctSet::insert)
+        let text = if let Column::Text(text) = &args[0] { Some(text) } else { None };
+        let text = text.map(|text| (text.block().padded(), text.spans()));
+        let mut insert = each_identity(&args[0], DistinctSet::insert);
+        #[inline(always)]
+        move |seen, row| match text {
+            Some((_, spans)) if spans[row].is_null() => {}
+            Some((block, spans)) => seen.insert_cell(block, spans[row]),
+            None => insert(seen, row),
+        }
     }
 
     fn merge(&self, seen: &mut DistinctSet, other: &DistinctSet) {
@@ -53,6 +62,7 @@ impl Aggregate for CountDistinct {
         states.map(|seen| Some(seen.count() as i64)).collect()
     }
 
+    #[inline]
     fn heap_bytes(seen: &DistinctSet) -> usize {
         seen.heap_bytes()
     }

@@ -2,6 +2,7 @@
 //! [`Accumulator`], so partial aggregates can be merged in any grouping.
 
 mod bind;
+mod binned;
 mod call;
 mod covariance;
 mod deduplicated;
@@ -22,13 +23,14 @@ mod states;
 mod sum;
 #[cfg(test)]
 mod tests;
+mod value_index;
 
 use std::any::Any;
 
 pub use bind::AggregateBinder;
 pub use call::Call;
 pub use distinct::alter_sets;
-pub use distinct_set::DistinctSet;
+pub use distinct_set::{DistinctSet, Tally};
 pub(super) use request::Request;
 pub(super) use states::Aggregate;
 
@@ -46,11 +48,20 @@ pub trait Accumulator: Any + Send + Sync {
     /// Adds row `i` to group `groups[i]`. `args` are the values of [`Call::args`].
     fn add(&mut self, groups: &[u32], args: &[Column], positions: &[Positions]);
 
+    /// Says whether adding is quicker if later rows come first.
+    fn starts_at_end(&self) -> bool {
+        false
+    }
+
     /// Takes rows back. Only the accumulator of a call from [`Call::signed`] can.
     fn retract(&mut self, groups: &[u32], args: &[Column], positions: &[Positions]);
 
     /// Merges group `from[i]` of `other` into group `into[i]`. Both must belong to the same call.
     fn merge(&mut self, into: &[u32], other: &dyn Accumulator, from: &[u32]);
+
+    /// Does any work that adding and merging have put off. No result depends on this, but `finish`
+    /// would otherwise do that work each time.
+    fn settle(&mut self, _groups: &[u32]) {}
 
     /// A failure's row is its index in `groups`.
     fn finish(&self, groups: &[u32], failures: &mut Failures) -> Column;

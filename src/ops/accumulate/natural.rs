@@ -52,6 +52,7 @@ impl NaturalFirst {
 
 impl Aggregate for NaturalFirst {
     type State = ByClass;
+    const STARTS_AT_END: bool = true;
 
     fn retraction(&self) -> Retraction {
         self.first.ranking.picks(|args, row| match &args[1] {
@@ -90,6 +91,7 @@ impl Aggregate for NaturalFirst {
         self.first.finish(winners.into_iter(), failures)
     }
 
+    #[inline]
     fn heap_bytes(state: &ByClass) -> usize {
         let own = if state.spilled() { size_of_val(&state[..]) } else { 0 };
         own + state.iter().map(|(_, best)| First::heap_bytes(best)).sum::<usize>()

@@ -12,12 +12,47 @@ use smallvec::SmallVec;
 use super::packed::{Unpacker, pack};
 use super::states::{Aggregate, Retraction, each_value};
 use crate::data::{Column, Failures, Positions, Specials, Style, Type};
-use crate::ops::expr::{Order, Ranked, TextWriter, write_position};
+use crate::ops::expr::{Abbreviation, Order, Ranked, TextWriter, write_position};
+use crate::ops::shared::cells;
 
 pub type Bytes = SmallVec<[u8; 16]>;
 
+#[inline]
 pub fn heap_size(bytes: &Bytes) -> usize {
     if bytes.spilled() { bytes.capacity() } else { 0 }
+}
+
+/// Copies over the old bytes if they are as many, as they mostly are.
+#[inline]
+pub(super) fn overwrite(bytes: &mut Bytes, new: &[u8]) {
+    if bytes.len() == new.len() {
+        cells::copy_exact(bytes, new);
+    } else {
+        *bytes = Bytes::from_slice(new);
+    }
+}
+
+/// A group knows the abbreviated key of its best row, so that most other rows lose without a key.
+/// This is not saved, so it is unknown in a restored group until a row wins.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Threshold(pub Abbreviation);
+
+impl Default for Threshold {
+    fn default() -> Self {
+        Self(Abbreviation(u128::MAX))
+    }
+}
+
+impl Threshold {
+    #[inline]
+    pub fn rules_out(self, row: Abbreviation) -> bool {
+        row > self.0
+    }
+
+    #[inline]
+    pub fn is_beaten_by(self, row: Abbreviation) -> bool {
+        row < self.0 && self != Self::default()
+    }
 }
 
 /// Computes `min` or `max` of any type but text.
@@ -85,6 +120,14 @@ impl Ranking {
         }))
     }
 
+    /// Abbreviates the key that [`Self::write`] gives each row.
+    pub(super) fn abbreviate(&self, args: &[Column], positions: &[Positions]) -> Vec<Abbreviation> {
+        match self.0.first() {
+            Some(order) => order.abbreviate(&args[1], positions[0].len()),
+            None => positions[0].iter().map(|&word| Abbreviation(word.into())).collect(),
+        }
+    }
+
     #[inline]
     pub fn write(&self, args: &[Column], positions: &[Positions], row: usize, key: &mut Vec<u8>) {
         key.clear();
@@ -105,6 +148,8 @@ pub struct FirstValue {
     key: Bytes,
     /// The value is a packed cell. It is empty until the group has a row.
     value: Bytes,
+    #[serde(skip)]
+    threshold: Threshold,
 }
 
 impl FirstValue {
@@ -115,6 +160,7 @@ impl FirstValue {
 
 impl Aggregate for First {
     type State = FirstValue;
+    const STARTS_AT_END: bool = true;
 
     fn retraction(&self) -> Retraction {
         self.ranking.picks(|_, _| Some(0))
@@ -126,16 +172,20 @@ impl Aggregate for First {
         positions: &[Positions],
     ) -> impl FnMut(&mut FirstValue, usize) {
         let (mut key, mut value) = (Vec::new(), Vec::new());
+        let abbreviations = self.ranking.abbreviate(args, positions);
+        #[inline(always)]
         move |best, row| {
-            if args.iter().any(|column| column.is_null(row)) {
+            let short = abbreviations[row];
+            if best.threshold.rules_out(short) || args.iter().any(|column| column.is_null(row)) {
                 return;
             }
             self.ranking.write(args, positions, row, &mut key);
-            if best.loses_to(&key) {
+            if best.threshold.is_beaten_by(short) || best.loses_to(&key) {
                 value.clear();
                 pack(&args[0], row, &mut value);
-                *best =
-                    FirstValue { key: Bytes::from_slice(&key), value: Bytes::from_slice(&value) };
+                overwrite(&mut best.key, &key);
+                overwrite(&mut best.value, &value);
+                best.threshold = Threshold(short);
             }
         }
     }
@@ -156,6 +206,7 @@ impl Aggregate for First {
         values.finish(self.ty)
     }
 
+    #[inline]
     fn heap_bytes(best: &FirstValue) -> usize {
         heap_size(&best.key) + heap_size(&best.value)
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::ordered::{Bytes, Ranking, heap_size};
+use super::ordered::{Bytes, Ranking, Threshold, heap_size, overwrite};
 use super::packed::{Unpacker, pack};
 use super::states::{Aggregate, Retraction};
 use crate::data::{Column, Failures, Positions, Type};
@@ -29,6 +29,8 @@ pub struct Picked {
     key: Bytes,
     /// The value is a packed cell.
     value: Bytes,
+    #[serde(skip)]
+    threshold: Threshold,
 }
 
 impl Pick {
@@ -39,6 +41,7 @@ impl Pick {
 
 impl Aggregate for Pick {
     type State = Picked;
+    const STARTS_AT_END: bool = true;
 
     fn retraction(&self) -> Retraction {
         let pick = self.clone();
@@ -54,15 +57,24 @@ impl Aggregate for Pick {
 
     fn adder(&self, args: &[Column], positions: &[Positions]) -> impl FnMut(&mut Picked, usize) {
         let (mut key, mut value) = (Vec::new(), Vec::new());
+        let mut abbreviations = self.ranking.abbreviate(args, positions);
+        if self.end.is_gt() {
+            abbreviations.iter_mut().for_each(|short| short.0 = !short.0);
+        }
         move |picked, row| {
             if args[args.len() - 1].is_null(row) {
                 return;
             }
-            self.ranking.write(args, positions, row, &mut key);
-            if self.prefers(&key, picked) {
-                value.clear();
-                pack(&args[0], row, &mut value);
-                (picked.key, picked.value) = (Bytes::from_slice(&key), Bytes::from_slice(&value));
+            let short = abbreviations[row];
+            if !picked.threshold.rules_out(short) {
+                self.ranking.write(args, positions, row, &mut key);
+                if picked.threshold.is_beaten_by(short) || self.prefers(&key, picked) {
+                    value.clear();
+                    pack(&args[0], row, &mut value);
+                    overwrite(&mut picked.key, &key);
+                    overwrite(&mut picked.value, &value);
+                    picked.threshold = Threshold(short);
+                }
             }
             picked.rows += 1;
         }
@@ -71,6 +83,7 @@ impl Aggregate for Pick {
     fn merge(&self, picked: &mut Picked, other: &Picked) {
         if other.rows > 0 && self.prefers(&other.key, picked) {
             (picked.key, picked.value) = (other.key.clone(), other.value.clone());
+            picked.threshold = other.threshold;
         }
         picked.rows += other.rows;
     }
@@ -93,6 +106,7 @@ impl Aggregate for Pick {
         values.finish(self.ty)
     }
 
+    #[inline]
     fn heap_bytes(picked: &Picked) -> usize {
         heap_size(&picked.key) + heap_size(&picked.value)
     }

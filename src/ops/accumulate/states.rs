@@ -16,6 +16,13 @@ const CACHED_BYTES: usize = 256 << 10;
 pub trait Aggregate: Clone + Send + Sync + 'static {
     type State: Default + Serialize + DeserializeOwned + Send + Sync;
 
+    /// A function that picks a row goes through a batch from its end. Keys such as times often rise
+    /// with the input, and each row would then replace the one before.
+    const STARTS_AT_END: bool = false;
+
+    /// A state that puts work off does it in this function.
+    const SETTLE: Option<fn(&mut Self::State)> = None;
+
     /// Returns a function that adds the row of `args` with a given number to a state.
     fn adder(
         &self,
@@ -120,7 +127,7 @@ pub fn alter<A: Aggregate>(
 }
 
 /// Calls `change` on the state of each of `groups`. Returns how their heap bytes changed.
-#[inline]
+#[inline(always)]
 pub fn update<A: Aggregate>(
     states: &mut [A::State],
     groups: &[u32],
@@ -128,11 +135,13 @@ pub fn update<A: Aggregate>(
 ) -> isize {
     let later = if size_of_val(states) <= CACHED_BYTES { &[] } else { groups };
     let mut growth = 0;
-    for (row, &group) in groups.iter().enumerate() {
-        if let Some(&later) = later.get(row + LOOKAHEAD) {
+    for step in 0..groups.len() {
+        let row = if A::STARTS_AT_END { groups.len() - 1 - step } else { step };
+        let ahead = if A::STARTS_AT_END { row.wrapping_sub(LOOKAHEAD) } else { row + LOOKAHEAD };
+        if let Some(&later) = later.get(ahead) {
             prefetch(states, later as usize);
         }
-        let state = &mut states[group as usize];
+        let state = &mut states[groups[row] as usize];
         growth -= A::heap_bytes(state) as isize;
         change(state, row);
         growth += A::heap_bytes(state) as isize;
@@ -153,6 +162,10 @@ impl<A: Aggregate> Accumulator for States<A> {
         self.state_bytes = self.state_bytes.saturating_add_signed(growth);
     }
 
+    fn starts_at_end(&self) -> bool {
+        A::STARTS_AT_END
+    }
+
     fn retract(&mut self, groups: &[u32], args: &[Column], positions: &[Positions]) {
         let negated = self.aggregate.negated();
         let own = std::mem::replace(&mut self.aggregate, negated);
@@ -167,6 +180,13 @@ impl<A: Aggregate> Accumulator for States<A> {
             self.aggregate.merge(state, &other.states[from[row] as usize]);
         });
         self.state_bytes = self.state_bytes.saturating_add_signed(growth);
+    }
+
+    fn settle(&mut self, groups: &[u32]) {
+        if let Some(settle) = A::SETTLE {
+            let growth = update::<A>(&mut self.states, groups, |state, _| settle(state));
+            self.state_bytes = self.state_bytes.saturating_add_signed(growth);
+        }
     }
 
     fn finish(&self, groups: &[u32], failures: &mut Failures) -> Column {

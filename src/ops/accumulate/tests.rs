@@ -177,6 +177,49 @@ fn splitting_saving_and_merging_equals_one_pass() {
 }
 
 #[test]
+fn a_picked_row_is_the_first_in_sorted_order_however_the_batches_come() {
+    for seed in 0..30 {
+        let (mut rng, rows) = (fastrand::Rng::with_seed(seed), 200);
+        // Many keys are equal, and many others differ only past their abbreviation.
+        let prefix = "k".repeat(rng.usize(12..18));
+        let keys: Vec<_> = (0..rows).map(|_| format!("{prefix}{}", rng.u8(..30))).collect();
+        let ids: Vec<_> = (0..rows).map(|row| row.to_string()).collect();
+        let table = Table::new(&[("key", &keys), ("id", &ids)]);
+        let groups: Vec<u32> = (0..rows).map(|row| row as u32 % 4).collect();
+        let in_group = |group| (group..rows).step_by(4).map(|row| (&keys[row], row));
+        let expected: [(_, &dyn Fn(usize) -> Option<usize>); 5] = [
+            ("arg_min(id, key)", &|group| Some(in_group(group).min()?.1)),
+            ("arg_max(id, key::TEXT)", &|group| {
+                Some(in_group(group).rev().max_by_key(|it| it.0)?.1)
+            }),
+            ("last(id ORDER BY key)", &|group| Some(in_group(group).max()?.1)),
+            ("last(id)", &|group| Some(rows - 4 + group)),
+            ("any_value(id)", &Some),
+        ];
+        for (text, expected) in expected {
+            let (call, mut order) = (call(&table, text), Vec::from_iter(0..rows as u32));
+            let mut state = accumulate(&call, &table.batch.take(&[]), &[], 4);
+            rng.shuffle(&mut order);
+            for part in order.chunks(rng.usize(1..60)) {
+                let batch = table.batch.take(part);
+                let args =
+                    Program::new(call.args().to_vec()).eval(&batch, &mut Failures::default());
+                let own: Vec<_> = part.iter().map(|&row| groups[row as usize]).collect();
+                state.add(&own, &args.unwrap(), &batch.positions);
+                if rng.u8(..4) == 0 {
+                    let mut bytes = Vec::new();
+                    std::mem::replace(&mut state, call.accumulator())
+                        .save(&[0, 1, 2, 3], &mut bytes);
+                    state.load(&mut &bytes[..]).unwrap();
+                }
+            }
+            let expected = [0, 1, 2, 3].map(|group| expected(group).unwrap().to_string());
+            assert_eq!(results(&*state, &[0, 1, 2, 3]), expected, "{text}, seed {seed}");
+        }
+    }
+}
+
+#[test]
 fn each_frame_gives_what_its_rows_would_as_a_group() {
     for seed in 0..12 {
         let mut rng = fastrand::Rng::with_seed(seed);

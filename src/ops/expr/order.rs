@@ -1,8 +1,10 @@
 //! Encodes values as normalized keys: bytes that sort as the values do. Equal values get equal
-//! bytes, and no value's bytes are a prefix of another's, so keys can be concatenated.
+//! bytes, and no value's bytes are a prefix of another's, so keys can be concatenated. An
+//! abbreviated key decides most comparisons without those bytes.
 
 use super::Expr;
 use crate::data::{Column, Decimal, Positions, Span, Text};
+use crate::ops::shared::cells::{array, short_mask};
 
 /// A value's first byte lies between the two bytes for null, also when it is inverted.
 const NULL_FIRST: u8 = 0x00;
@@ -48,6 +50,91 @@ impl Order {
             out.push(if self.nulls_first { NULL_FIRST } else { NULL_LAST });
         }
     }
+
+    /// Abbreviates the key of each of `rows` rows.
+    pub fn abbreviate(self, column: &Column, rows: usize) -> Vec<Abbreviation> {
+        #[inline(always)]
+        fn each<T>(
+            order: Order,
+            values: impl ExactSizeIterator<Item = Option<T>>,
+            number: impl Fn(T) -> u128,
+        ) -> Vec<Abbreviation> {
+            let flip = if order.descending { u128::MAX } else { 0 };
+            let null = if order.nulls_first { 0 } else { u128::MAX };
+            let mut all = vec![Abbreviation(null); values.len()];
+            for (short, value) in all.iter_mut().zip(values) {
+                if let Some(value) = value {
+                    *short = Abbreviation(number(value) ^ flip);
+                }
+            }
+            all
+        }
+        let whole = |value: i64| u128::from(value.wrapping_sub(i64::MIN) as u64);
+        match column {
+            Column::Null => each(self, (0..rows).map(|_| None), whole),
+            Column::Text(text) => {
+                let spans = text.spans().iter().map(|&span| (!span.is_null()).then_some(span));
+                let padded = text.block().padded();
+                if !self.finds_numbers {
+                    return each(self, spans, |span| abbreviate_text(padded, span));
+                }
+                each(self, spans, |span| match number_in(text, span) {
+                    Some(number) => abbreviate_decimal(number),
+                    None => abbreviate_text(padded, span),
+                })
+            }
+            Column::Integer(values) => each(self, values.iter().copied(), whole),
+            Column::Decimal(values) => {
+                each(self, (0..rows).map(|row| values.value(row)), abbreviate_decimal)
+            }
+            Column::Float(values) => each(self, values.iter().copied(), |it| float_key(it).into()),
+            Column::Boolean(values) => each(self, values.iter().copied(), u128::from),
+            Column::Date(values) => each(self, values.iter().copied(), |it| whole(it.0.into())),
+            Column::Timestamp(values) => each(self, values.iter().copied(), |it| whole(it.0)),
+        }
+    }
+}
+
+/// Of two keys, the one with the smaller abbreviation sorts first. Equal abbreviations decide nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(Rust, packed(8))]
+pub struct Abbreviation(pub u128);
+
+/// The highest bit puts text after every number.
+#[inline(always)]
+fn abbreviate_text(padded: &[u8], span: Span) -> u128 {
+    let bytes = u128::from_le_bytes(array(padded, span.start())) << 8;
+    (bytes & short_mask(span.len().min(15)) | 0x80).swap_bytes()
+}
+
+/// Gives the value at a fixed scale, cut off where it is too fine or too large for that.
+#[inline(always)]
+fn abbreviate_decimal(value: Decimal) -> u128 {
+    const SCALE: u8 = 18;
+    let scaled = match (value.small_mantissa(), SCALE.checked_sub(value.scale())) {
+        (Some(small), Some(more)) => {
+            i128::from(small) * i128::from(Decimal::SMALL_POWERS[usize::from(more)])
+        }
+        (None, Some(more)) => value.mantissa().saturating_mul(10i128.pow(more.into())),
+        (_, None) => value.mantissa() / 10i128.pow((value.scale() - SCALE).into()),
+    };
+    scaled.wrapping_sub(i128::MIN) as u128 >> 1
+}
+
+#[inline(always)]
+fn number_in(text: &Text, span: Span) -> Option<Decimal> {
+    if text.block().padded()[span.start()].is_ascii_alphabetic() {
+        None
+    } else {
+        text.decimal(span)
+    }
+}
+
+#[inline(always)]
+fn float_key(value: f64) -> u64 {
+    // Adding zero makes -0 into 0.
+    let bits = if value.is_nan() { u64::MAX >> 1 } else { (value + 0.0).to_bits() };
+    if bits >> 63 == 0 { bits | 1 << 63 } else { !bits }
 }
 
 /// Ends a key with the row's position, which no other row has.
@@ -86,10 +173,7 @@ impl KeyEncoder<'_> {
     #[inline(always)]
     fn text(&mut self, text: &Text, span: Span, finds_numbers: bool) {
         let padded = &text.block().padded()[span.start()..];
-        if finds_numbers
-            && !padded[0].is_ascii_alphabetic()
-            && let Some(number) = text.decimal(span)
-        {
+        if finds_numbers && let Some(number) = number_in(text, span) {
             return self.decimal(number);
         }
         // UTF-8 has no byte 255, so adding one frees 0 to mark the end.
@@ -117,9 +201,7 @@ impl KeyEncoder<'_> {
 
     #[inline]
     fn float(&mut self, value: f64) {
-        // Adding zero makes -0 into 0.
-        let bits = if value.is_nan() { u64::MAX >> 1 } else { (value + 0.0).to_bits() };
-        self.byte_and_word(ZERO, if bits >> 63 == 0 { bits | 1 << 63 } else { !bits }, 8);
+        self.byte_and_word(ZERO, float_key(value), 8);
     }
 
     /// Writes the power of ten, and then the digits in pairs. Only the last pair's byte is even.
@@ -169,6 +251,55 @@ fn power_byte(digits: u8, scale: u8) -> u8 {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::data::{Date, Timestamp};
+
+    fn random_columns(rng: &mut fastrand::Rng, rows: usize) -> [Column; 8] {
+        fn column<T: crate::data::Scalar>(rows: usize, mut value: impl FnMut() -> T) -> Column {
+            (0..rows).map(|row| (row > 0).then(&mut value)).collect()
+        }
+        let decimal = |rng: &mut fastrand::Rng| {
+            let digits = rng.i128(-9..10) * 10i128.pow(rng.u32(..38)) + rng.i128(-1..2);
+            Decimal::new(digits, rng.u8(..=38) >> rng.u8(..4))
+        };
+        let text = |row| match rng.u8(..3) {
+            0 => Some(decimal(rng).to_string()),
+            _ => (row > 0)
+                .then(|| "a".repeat(rng.usize(..18)) + ["", "\0", "b", "é"][rng.usize(..4)]),
+        };
+        let text = Column::Text((0..rows).map(text).collect());
+        let floats = [f64::NAN, -f64::NAN, f64::INFINITY, -0.0, 0.0, -1.5, 5e-324, f64::MIN];
+        [
+            text,
+            column(rows, || decimal(rng)),
+            column(rows, || rng.i64(..) >> rng.u8(..64)),
+            column(rows, || floats[rng.usize(..floats.len())]),
+            column(rows, || rng.bool()),
+            column(rows, || Date(rng.i32(-9..9))),
+            column(rows, || Timestamp(rng.i64(..))),
+            Column::Null,
+        ]
+    }
+
+    #[test]
+    fn abbreviations_never_contradict_keys() {
+        let (mut rng, rows) = (fastrand::Rng::with_seed(1), 2000);
+        for bits in 0..8 {
+            let [descending, nulls_first, finds_numbers] = [1, 2, 4].map(|bit| bits & bit != 0);
+            let order = Order { descending, nulls_first, finds_numbers };
+            for column in random_columns(&mut rng, rows) {
+                let mut pairs: Vec<_> = order
+                    .abbreviate(&column, rows)
+                    .into_iter()
+                    .map(|it| (Vec::new(), it))
+                    .collect();
+                (0..rows).for_each(|row| order.write(&column, row, &mut pairs[row].0));
+                pairs.sort();
+                for [(key, short), (next_key, next)] in pairs.array_windows() {
+                    assert!(short == next || short < next && key < next_key, "{order:?} {key:?}");
+                }
+            }
+        }
+    }
 
     #[test]
     fn short_decimals_get_the_bytes_that_long_ones_would() {

@@ -114,8 +114,20 @@ pub trait BucketContents {
             + InputKind::ALL.into_iter().map(|kind| self.spilled_bytes(kind)).sum::<u64>()
     }
 
+    /// Gives the first byte of the newest record, unless the pass has to rewrite the bucket.
+    fn last_stored(&self) -> Option<u8>;
+
     fn each_stored(
         &mut self,
+        take: &mut dyn FnMut(&[u8]) -> Result<(), OpError>,
+    ) -> Result<(), OpError> {
+        self.each_stored_if(&|_| true, take)
+    }
+
+    /// May leave out the records whose first byte is not `wanted`.
+    fn each_stored_if(
+        &mut self,
+        wanted: &dyn Fn(u8) -> bool,
         take: &mut dyn FnMut(&[u8]) -> Result<(), OpError>,
     ) -> Result<(), OpError>;
 

@@ -68,13 +68,18 @@ impl BucketContents for BucketInput<'_> {
         self.spilled[kind as usize].bytes(self.number)
     }
 
-    fn each_stored(
+    fn last_stored(&self) -> Option<u8> {
+        self.stored.as_ref()?.last_kept(self.number)
+    }
+
+    fn each_stored_if(
         &mut self,
+        wanted: &dyn Fn(u8) -> bool,
         take: &mut dyn FnMut(&[u8]) -> Result<(), OpError>,
     ) -> Result<(), OpError> {
         let filter = self.filter();
         let Some(stored) = &mut self.stored else { return Ok(()) };
-        stored.each_record(self.number, &filter, &mut |record| {
+        stored.each_record(self.number, &|first| filter(first) && wanted(first), &mut |record| {
             self.control.check()?;
             take(record)
         })

@@ -145,6 +145,12 @@ impl SpilledState {
         self.moving.contains(&bucket)
     }
 
+    /// Gives the first byte of a bucket's newest record, unless the epoch moves the bucket.
+    pub fn last_kept(&self, bucket: usize) -> Option<u8> {
+        let last = self.bucket(bucket).records.last().filter(|_| !self.is_moving(bucket))?;
+        Some(last.first_byte)
+    }
+
     pub fn bytes(&self, bucket: usize, filter: RecordFilter) -> u64 {
         let wanted = self.bucket(bucket).records.iter().filter(|place| filter(place.first_byte));
         let own: u64 = wanted.map(|place| u64::from(place.len)).sum();

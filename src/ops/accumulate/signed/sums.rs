@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::data::{Column, Decimal, Failures, Positions, Scalar};
-use crate::ops::accumulate::float::{BinnedSum, FloatSum, Moments, Variance, exact_product};
+use crate::ops::accumulate::binned::{BinnedSum, exact_product};
+use crate::ops::accumulate::float::{FloatSum, Moments, Variance};
 use crate::ops::accumulate::states::{Aggregate, each_value};
 use crate::ops::accumulate::sum::{Count, ExactSum, Total};
 

@@ -55,6 +55,14 @@ pub fn not(condition: Expr) -> Bound {
     Ok(unary("not", condition.into_condition()?, |value: bool| Ok(!value)))
 }
 
+/// Gives null where the condition is false, so that `count` counts where it is true.
+pub fn true_or_null(condition: Expr) -> Expr {
+    columnwise("true or null", vec![condition], Type::Boolean, |args, _| {
+        let holds = args.operands[0].scalars::<bool>();
+        (0..args.rows).map(|row| (holds(row) == Some(true)).then_some(true)).collect()
+    })
+}
+
 fn or_false(condition: Expr) -> Expr {
     Expr::coalesce(vec![condition, Expr::constant(false)])
 }

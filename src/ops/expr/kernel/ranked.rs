@@ -48,7 +48,12 @@ impl Ranked for Decimal {
 impl Ranked for f64 {
     #[inline]
     fn rank(self, other: Self) -> Ordering {
-        self.partial_cmp(&other).unwrap_or_else(|| self.is_nan().cmp(&other.is_nan()))
+        if self.is_nan() | other.is_nan() {
+            std::hint::cold_path();
+            return self.is_nan().cmp(&other.is_nan());
+        }
+        // `partial_cmp` branches on the outcome, which is often hard to predict.
+        (self > other).cmp(&(self < other))
     }
 
     fn outranks_equal(self, other: Self) -> bool {

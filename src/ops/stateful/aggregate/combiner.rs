@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use super::group_cache::GroupCache;
-use super::groups::Groups;
+use super::groups::{Groups, HeldRows};
 use super::message::CombinerMessage;
 use super::packer::Packer;
 use super::spec::AggregateSpec;
@@ -21,11 +21,15 @@ const BYPASS_ROWS: usize = 64 * MAX_GROUPS;
 /// Rows are packed if all groups together would exceed this size, and so outgrow the shared cache.
 const PACKED_BYTES: usize = 32 << 20;
 
+/// A function such as `arg_max` gets up to this many batches at once, so that few of their rows win.
+const HELD_BATCHES: usize = 12;
+
 pub struct Combiner {
     spec: Arc<AggregateSpec>,
     workers: usize,
     groups: Groups,
     cache: GroupCache,
+    held: Vec<HeldRows>,
     rows_folded: usize,
     bypass_rows: usize,
     /// Only a `run` of one process packs rows.
@@ -40,6 +44,7 @@ impl Combiner {
             workers: worker.count,
             groups: Groups::new(&spec),
             cache: GroupCache::default(),
+            held: Vec::new(),
             may_pack: !spec.streaming && worker.processes == 1,
             packer: None,
             spec,
@@ -57,15 +62,19 @@ impl Combiner {
         if self.bypass_rows > 0 {
             self.bypass(rows.into_keyed(), &mut send);
             // The table is about to need the room.
-            if let Some(packer) = self.packer.take_if(|_| self.bypass_rows == 0) {
-                packer.finish(send);
+            if let Some(mut packer) = self.packer.take_if(|_| self.bypass_rows == 0) {
+                packer.send_all(send);
             }
             return Ok(());
         }
         self.rows_folded += rows.batch.rows;
         match self.cache.assign(&rows, &mut self.groups)? {
-            Some(groups) => self.groups.accumulate(&groups, &rows.batch),
+            Some(groups) => self.groups.accumulate(&groups, &rows.batch, Some(&mut self.held)),
             None => self.groups.add(&rows.into_keyed())?,
+        }
+        let held_bytes: usize = self.held.iter().map(|held| held.rows.weight()).sum();
+        if self.held.len() >= HELD_BATCHES || held_bytes + self.groups.bytes() >= max_bytes {
+            self.groups.add_held(&mut self.held);
         }
         if self.groups.live() >= MAX_GROUPS || self.groups.bytes() >= max_bytes {
             if self.rows_folded < 2 * self.groups.live() {
@@ -105,7 +114,7 @@ impl Combiner {
     }
 
     pub fn flush(&mut self, mut send: impl FnMut(usize, Message)) {
-        self.packer.take().into_iter().for_each(|packer| packer.finish(&mut send));
+        self.packer.take().into_iter().for_each(|mut packer| packer.send_all(&mut send));
         self.send_groups(send);
     }
 
@@ -113,6 +122,7 @@ impl Combiner {
         if self.groups.live() == 0 {
             return;
         }
+        self.groups.add_held(&mut self.held);
         let groups = std::mem::replace(&mut self.groups, Groups::new(&self.spec));
         let all: Vec<u32> = (0..groups.live() as u32).collect();
         let by_owner = self.spec.by_owner(&groups.keys(&all), self.workers);

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde_bytes::{ByteBuf, Bytes};
+
 use super::spec::AggregateSpec;
 use crate::data::codec::{self, Malformed};
 use crate::data::{
@@ -31,8 +33,8 @@ impl Partials {
 
     pub fn save(&self, groups: &[u32], out: &mut Vec<u8>) {
         let each = || groups.iter().map(|&group| group as usize);
-        let keys: Vec<&[u8]> =
-            each().map(|at| self.keys.text.get(at).unwrap_or_default()).collect();
+        let keys: Vec<_> =
+            each().map(|at| Bytes::new(self.keys.text.get(at).unwrap_or_default())).collect();
         let words = |words: &Positions| each().map(|at| words[at]).collect();
         let positions: Vec<Vec<u64>> = self.positions.iter().map(words).collect();
         codec::encode_into(&(keys, positions, some_forms(&self.forms, groups)), out);
@@ -40,7 +42,7 @@ impl Partials {
     }
 
     pub fn load(spec: &AggregateSpec, bytes: &mut &[u8]) -> Result<Self, Malformed> {
-        let (keys, positions, forms): (Vec<Vec<u8>>, Vec<Vec<u64>>, _) = codec::decode(bytes)?;
+        let (keys, positions, forms): (Vec<ByteBuf>, Vec<Vec<u64>>, _) = codec::decode(bytes)?;
         let mut states = spec.accumulators();
         states.iter_mut().try_for_each(|state| state.load(bytes))?;
         Ok(Self {
@@ -50,6 +52,13 @@ impl Partials {
             states,
         })
     }
+}
+
+/// These rows have yet to be added to one call, whose arguments are their columns.
+pub struct HeldRows {
+    call: usize,
+    groups: Vec<u32>,
+    pub rows: Batch,
 }
 
 /// In the hash table, a record's link is its group's number, and its words are the group's
@@ -122,12 +131,15 @@ impl Groups {
         })
     }
 
-    /// Returns one batch of the live groups from `start` on, and the start of the next batch.
-    pub fn live_batch(&self, start: usize) -> (Vec<u32>, usize) {
-        let mut groups = numbers(start, self.numbered().min(start + BATCH_ROWS));
-        groups.retain(|&group| self.is_live(group));
+    /// Returns one batch of the live groups among the `most` from `start` on, and the start of
+    /// the next batch.
+    pub fn live_batch(&self, start: usize, most: usize) -> (Vec<u32>, usize) {
+        let mut groups = numbers(start, self.numbered().min(start + most));
+        if self.dead > 0 {
+            groups.retain(|&group| self.is_live(group));
+        }
         let count = batching::leading(self.sizes(&groups));
-        let next = groups.get(count).map_or(start + BATCH_ROWS, |&group| group as usize);
+        let next = groups.get(count).map_or(start + most, |&group| group as usize);
         groups.truncate(count);
         (groups, next)
     }
@@ -136,7 +148,8 @@ impl Groups {
         let mut start = 0;
         std::iter::from_fn(move || {
             let groups;
-            (groups, start) = (start < self.numbered()).then(|| self.live_batch(start))?;
+            (groups, start) =
+                (start < self.numbered()).then(|| self.live_batch(start, BATCH_ROWS))?;
             Some(groups)
         })
     }
@@ -150,6 +163,11 @@ impl Groups {
 
     pub fn reserve(&mut self, groups: usize) {
         self.table.reserve(groups);
+    }
+
+    /// Prepares these groups for [`Self::finish`].
+    pub fn settle(&mut self, groups: &[u32]) {
+        self.own_states().for_each(|(_, state)| state.settle(groups));
     }
 
     /// Returns the live group of each key, if it has one.
@@ -267,12 +285,18 @@ impl Groups {
 
     pub fn add(&mut self, Keyed { batch, keys }: &Keyed) -> Result<(), OpError> {
         let groups = self.assign(keys, &batch.positions, 0)?;
-        self.accumulate(&groups, batch);
+        self.accumulate(&groups, batch, None);
         Ok(())
     }
 
     /// Adds rows, whose columns are the keys and then each call's arguments, to their groups.
-    pub fn accumulate(&mut self, groups: &[u32], batch: &Batch) {
+    /// Given `held`, the calls that are quicker on later rows first get theirs in [`Self::add_held`].
+    pub fn accumulate(
+        &mut self,
+        groups: &[u32],
+        batch: &Batch,
+        mut held: Option<&mut Vec<HeldRows>>,
+    ) {
         let (key_columns, mut args) = batch.columns.split_at(self.forms.len());
         for (index, column) in key_columns.iter().enumerate().filter(|(_, it)| has_forms(it)) {
             match column {
@@ -294,8 +318,19 @@ impl Groups {
                 _ if self.spec.state_of(number) != number
                     || self.spec.form_calls().contains(&number) => {}
                 Change::Retract => state.retract(groups, own, &batch.positions),
+                _ if let Some(held) = held.as_mut().filter(|_| state.starts_at_end()) => {
+                    let rows = Batch { raw: None, ..batch.with_columns(own.to_vec()) };
+                    held.push(HeldRows { call: number, groups: groups.to_vec(), rows });
+                }
                 _ => state.add(groups, own, &batch.positions),
             }
+        }
+    }
+
+    /// Adds the rows that were held back, from the last to the first.
+    pub fn add_held(&mut self, held: &mut Vec<HeldRows>) {
+        for HeldRows { call, groups, rows } in held.drain(..).rev() {
+            self.states[call].add(&groups, &rows.columns, &rows.positions);
         }
     }
 
@@ -364,9 +399,14 @@ impl Groups {
 
     /// Copies the given groups.
     pub fn partials(&self, groups: &[u32]) -> Partials {
+        self.partials_with(self.keys(groups), groups)
+    }
+
+    /// Copies the given groups, whose keys the caller has already.
+    pub fn partials_with(&self, keys: Keys, groups: &[u32]) -> Partials {
         let states = (0..self.states.len()).map(|call| self.copy_states(call, groups)).collect();
         let forms = some_forms(&self.forms, groups);
-        Partials { keys: self.keys(groups), positions: self.positions(groups), forms, states }
+        Partials { keys, positions: self.positions(groups), forms, states }
     }
 
     /// Says of each group of an aggregate over a table whether it has any rows left.

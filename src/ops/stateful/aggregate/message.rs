@@ -1,22 +1,16 @@
 //! What a combiner sends to the reducers, besides the rows that it passes on untouched.
 
 use super::groups::{Partials, numbers};
+use super::row_format::PackedRows;
 use super::spec::AggregateSpec;
 use crate::data::codec::Malformed;
 use crate::ops::operator::Payload;
-use crate::ops::shared::state::Chunk;
 
 pub enum CombinerMessage {
     Partials(Partials),
     /// An aggregate with very many groups gets packed rows, in a job of one process.
-    Packed(PackedRows),
-}
-
-/// The rows all belong to one part, and have the layout of the aggregate's input.
-pub struct PackedRows {
-    pub part: usize,
-    pub rows: usize,
-    pub chunk: Chunk,
+    /// The rows all belong to the part with this number.
+    Packed(usize, PackedRows),
 }
 
 impl CombinerMessage {
@@ -29,14 +23,14 @@ impl Payload for CombinerMessage {
     fn weight(&self) -> usize {
         match self {
             Self::Partials(partials) => partials.weight(),
-            Self::Packed(packed) => packed.chunk.bytes.capacity(),
+            Self::Packed(_, packed) => packed.bytes.capacity(),
         }
     }
 
     fn rows(&self) -> usize {
         match self {
             Self::Partials(partials) => partials.keys.len(),
-            Self::Packed(packed) => packed.rows,
+            Self::Packed(_, packed) => packed.rows,
         }
     }
 

@@ -8,10 +8,12 @@ mod combiner;
 mod group_cache;
 mod groups;
 mod idle;
+mod members;
 mod message;
 mod packer;
 mod parts;
 mod record;
+mod row_format;
 pub mod search;
 mod sliced;
 mod spec;
@@ -58,6 +60,9 @@ pub struct Aggregate {
     phase: Phase,
     totals: Groups,
     fresh: Groups,
+    /// A step looks at this many of the epoch's groups. Few large groups fit a batch, and looking at
+    /// all the others each time would take quadratic time.
+    merge_window: usize,
     /// Parts exist once packed rows have come. At the end they absorb `fresh`, and each in turn
     /// becomes `totals`.
     parts: Option<Parts>,
@@ -79,6 +84,7 @@ impl Aggregate {
             worker,
             epoch: Arc::default(),
             phase: Phase::Open,
+            merge_window: BATCH_ROWS,
             parts: None,
             retired: 0,
             adopted: false,
@@ -103,14 +109,15 @@ impl Aggregate {
     }
 
     /// An `Insert` always follows a `Retract`, even if it is empty, so that a sink can pair them.
-    fn emit(&self, groups: &[u32], change: Change, out: &mut Vec<Emit>) {
+    fn emit(&mut self, groups: &[u32], change: Change, out: &mut Vec<Emit>) {
         let batch = self.rows_of(groups, change, out);
         out.push(Emit::Rows(Outlet::Main, batch));
     }
 
     /// Rejects the groups whose result fails, and returns the others.
-    fn rows_of(&self, groups: &[u32], change: Change, out: &mut Vec<Emit>) -> Batch {
+    fn rows_of(&mut self, groups: &[u32], change: Change, out: &mut Vec<Emit>) -> Batch {
         let mut failures = Failures::default();
+        self.totals.settle(groups);
         let mut batch = self.totals.finish(groups, &mut failures);
         batch.change = change;
         if !failures.is_empty() {
@@ -128,14 +135,16 @@ impl Aggregate {
 
     /// Merges one batch of the epoch's groups, and returns the number at which the next one starts.
     fn merge_fresh(&mut self, start: usize, out: &mut Vec<Emit>) -> Result<usize, OpError> {
-        let (groups, next) = self.fresh.live_batch(start);
-        let partials = self.fresh.partials(&groups);
-        let found = self.totals.find(&partials.keys).into_iter().enumerate();
+        let (groups, next) = self.fresh.live_batch(start, self.merge_window);
+        let keys = self.fresh.keys(&groups);
+        let found = self.totals.find(&keys).into_iter().enumerate();
         let (rows, known): (Vec<usize>, Vec<u32>) =
             found.filter_map(|(row, group)| Some((row, group?))).unzip();
         // A group that got one small row may be large already.
         let fitting = batching::leading(self.totals.sizes(&known));
         let count = rows.get(fitting).copied().unwrap_or(groups.len());
+        self.merge_window = (2 * count).clamp(1, BATCH_ROWS);
+        let partials = self.fresh.partials_with(keys.take(&numbers(0, count)), &groups[..count]);
         let old = self.rows_of(&known[..fitting], Change::Retract, out);
         let mut merged = self.merge_settled(&partials, &numbers(0, count))?;
         self.touch(&merged);
@@ -198,7 +207,7 @@ impl Aggregate {
 
 impl Operator for Aggregate {
     fn begin(&mut self, epoch: &Arc<Epoch>) {
-        self.epoch = epoch.clone();
+        (self.epoch, self.merge_window) = (epoch.clone(), BATCH_ROWS);
     }
 
     fn push(&mut self, message: Message, _: &mut Vec<Emit>) -> Result<(), OpError> {
@@ -206,9 +215,9 @@ impl Operator for Aggregate {
             Message::Rows(_, keyed, rows) => self.fresh.add(&keyed.select(rows)),
             message => match message.open() {
                 CombinerMessage::Partials(partials) => self.add_partials(&partials),
-                CombinerMessage::Packed(rows) => {
+                CombinerMessage::Packed(part, rows) => {
                     let new = || Parts::new(&self.spec, self.worker.count);
-                    self.parts.get_or_insert_with(new).add(rows)
+                    self.parts.get_or_insert_with(new).add(part, rows)
                 }
             },
         }
@@ -229,7 +238,7 @@ impl Operator for Aggregate {
                 Phase::Adopted(0)
             }
             Phase::Adopted(start) if start < self.totals.numbered() => {
-                let (groups, next) = self.totals.live_batch(start);
+                let (groups, next) = self.totals.live_batch(start, BATCH_ROWS);
                 self.touch(&groups);
                 self.emit(&groups, Change::Insert, out);
                 Phase::Adopted(next)
@@ -263,7 +272,7 @@ impl Operator for Aggregate {
                     self.phase = Phase::Open;
                     return Ok(Progress::EpochDone);
                 }
-                let (groups, next) = self.totals.live_batch(start);
+                let (groups, next) = self.totals.live_batch(start, BATCH_ROWS);
                 self.emit(&groups, Change::Snapshot, out);
                 Phase::Repeating(next)
             }

@@ -3,12 +3,12 @@
 
 use std::sync::Arc;
 
-use super::message::{CombinerMessage, PackedRows};
+use super::message::CombinerMessage;
+use super::row_format::{PackedRows, RowFormat};
 use super::spec::AggregateSpec;
-use crate::data::{Block, Specials, prefetch};
+use crate::data::{Block, prefetch};
 use crate::ops::operator::Message;
 use crate::ops::shared::keys::{Keyed, bucket};
-use crate::ops::shared::state::Chunk;
 
 /// All workers together have at most this many parts.
 const PARTS: usize = 512;
@@ -31,7 +31,8 @@ pub struct Packer {
     workers: usize,
     /// Each part of each worker has one chunk that is being filled, with its number of rows.
     open: Vec<(Vec<u8>, usize)>,
-    lacks: Vec<Specials>,
+    /// The open chunks have this format.
+    format: Arc<RowFormat>,
 }
 
 impl Packer {
@@ -40,13 +41,17 @@ impl Packer {
 
     pub fn new(spec: &Arc<AggregateSpec>, workers: usize) -> Self {
         let open = vec![Default::default(); workers * parts_per_worker(workers)];
-        let lacks = vec![Specials::ALL; spec.input.columns.len()];
-        Self { spec: spec.clone(), workers, open, lacks }
+        Self { spec: spec.clone(), workers, open, format: Arc::new(RowFormat::new(&spec.input)) }
     }
 
     pub fn push(&mut self, Keyed { batch, keys }: &Keyed, mut send: impl FnMut(usize, Message)) {
         let (spec, parts) = (self.spec.clone(), parts_per_worker(self.workers));
-        spec.input.note_lacks(batch, &mut self.lacks);
+        let format = self.format.widened(batch);
+        if format != *self.format {
+            self.send_all(&mut send);
+            self.format = Arc::new(format);
+        }
+        let writer = self.format.writer(batch, keys);
         for (row, (owner, &hash)) in
             spec.owners(keys, self.workers).iter().zip(&keys.hashes).enumerate()
         {
@@ -57,7 +62,7 @@ impl Packer {
             }
             // There are more chunks than the processor's own prefetcher can follow.
             prefetch(chunk, chunk.len() + 128);
-            Chunk::write_item(chunk, |out| spec.input.write(out, batch, keys, row, 0));
+            writer.write(row, chunk);
             *rows += 1;
             if chunk.len() > CHUNK_BYTES - ROW_ROOM {
                 self.send_chunk(number, &mut send);
@@ -70,12 +75,12 @@ impl Packer {
         let (parts, (bytes, rows)) =
             (parts_per_worker(self.workers), std::mem::take(&mut self.open[number]));
         if rows > 0 {
-            let (part, chunk) = (number % parts, Chunk { bytes, lacks: self.lacks.clone() });
-            send(number / parts, CombinerMessage::Packed(PackedRows { part, rows, chunk }).into());
+            let rows = PackedRows { format: self.format.clone(), rows, bytes };
+            send(number / parts, CombinerMessage::Packed(number % parts, rows).into());
         }
     }
 
-    pub fn finish(mut self, mut send: impl FnMut(usize, Message)) {
+    pub fn send_all(&mut self, mut send: impl FnMut(usize, Message)) {
         for number in 0..self.open.len() {
             let chunk = &mut self.open[number].0;
             chunk.shrink_to(chunk.len() + Block::PADDING);

@@ -7,16 +7,14 @@
 use std::sync::Arc;
 
 use super::groups::{Groups, numbers};
-use super::message::PackedRows;
 use super::packer::{part_of, parts_per_worker};
+use super::row_format::PackedRows;
 use super::spec::AggregateSpec;
-use crate::data::prefetch;
 use crate::ops::operator::OpError;
-use crate::ops::shared::state::Chunk;
 
 struct Part {
     groups: Groups,
-    buffered: Vec<Chunk>,
+    buffered: Vec<PackedRows>,
     buffered_bytes: usize,
     /// These groups of `Parts::others` belong to this part.
     others: Vec<u32>,
@@ -27,20 +25,13 @@ impl Part {
         self.groups.footprint() + self.buffered_bytes
     }
 
-    fn drain_buffer(&mut self, spec: &AggregateSpec) -> Result<(), OpError> {
+    fn drain_buffer(&mut self) -> Result<(), OpError> {
         self.buffered_bytes = 0;
-        for chunk in self.buffered.drain(..) {
-            // Each row is found by the length of the one before, so without prefetching the cache
-            // misses could not overlap.
-            (0..chunk.bytes.len()).step_by(64).for_each(|at| prefetch(&chunk.bytes, at));
-            self.groups.add(&spec.input.read_chunk(chunk))?;
-        }
-        Ok(())
+        self.buffered.drain(..).try_for_each(|rows| self.groups.add(&rows.unpack()))
     }
 }
 
 pub struct Parts {
-    spec: Arc<AggregateSpec>,
     parts: Vec<Part>,
     footprint: usize,
     others: Groups,
@@ -57,7 +48,7 @@ impl Parts {
             others: Vec::new(),
         };
         let parts = (0..parts_per_worker(workers)).map(part).collect();
-        Self { spec: spec.clone(), parts, footprint: 0, others: Groups::new(spec), last_size: 0 }
+        Self { parts, footprint: 0, others: Groups::new(spec), last_size: 0 }
     }
 
     pub fn footprint(&self) -> usize {
@@ -66,14 +57,14 @@ impl Parts {
 
     /// The first part buffers no rows, so its size shows how large a part's table gets. Each other
     /// part may buffer that many bytes.
-    pub fn add(&mut self, PackedRows { part, chunk, .. }: PackedRows) -> Result<(), OpError> {
+    pub fn add(&mut self, part: usize, rows: PackedRows) -> Result<(), OpError> {
         let most = if part == 0 { 0 } else { self.parts[0].footprint() };
         let part = &mut self.parts[part];
         let before = part.footprint();
-        part.buffered_bytes += chunk.bytes.capacity();
-        part.buffered.push(chunk);
+        part.buffered_bytes += rows.bytes.capacity();
+        part.buffered.push(rows);
         if part.buffered_bytes > most {
-            part.drain_buffer(&self.spec)?;
+            part.drain_buffer()?;
         }
         self.footprint = (self.footprint + part.footprint()).saturating_sub(before);
         Ok(())
@@ -97,7 +88,7 @@ impl Parts {
         for some in self.others.batches(&part.others) {
             part.groups.merge(&self.others.partials(some), &numbers(0, some.len()), 0)?;
         }
-        part.drain_buffer(&self.spec)?;
+        part.drain_buffer()?;
         self.last_size = part.groups.live();
         Ok(Some(part.groups))
     }

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use super::groups::{Groups, Partials, numbers};
-use super::message::{CombinerMessage, PackedRows};
+use super::message::CombinerMessage;
 use super::parts::Parts;
 use super::record::Record;
 use super::sliced::SlicedSets;
@@ -81,13 +81,10 @@ impl Spill for Aggregate {
                 Ok(writer.write_rows(&self.spec.input, &keyed.select(rows), 0)?)
             }
             message => match message.open() {
-                CombinerMessage::Packed(PackedRows { chunk, .. }) => {
-                    let layout = &self.spec.input;
-                    Ok(writers[InputKind::Main as usize].write_rows(
-                        layout,
-                        &layout.read_chunk(chunk),
-                        0,
-                    )?)
+                CombinerMessage::Packed(_, rows) => {
+                    let (layout, writer) =
+                        (&self.spec.input, &mut writers[InputKind::Main as usize]);
+                    Ok(writer.write_rows(layout, &rows.unpack(), 0)?)
                 }
                 CombinerMessage::Partials(partials) => spill_partials(&partials, writers),
             },
@@ -124,9 +121,10 @@ impl Spill for Aggregate {
         if self.spec.retracts {
             return require_room(bucket.bytes(), room).map(|()| None);
         }
-
-        // In a set, a short value takes up to ten times its bytes.
-        if bucket.bytes() <= room as u64 / 10 || !self.spec.calls.iter().any(Call::has_sets) {
+        // In a set, a short value takes up to ten times its bytes. `watch` slices smaller sets too,
+        // so that later epochs need not load them.
+        let is_small = !self.spec.streaming && bucket.bytes() <= room as u64 / 10;
+        if is_small || !self.spec.calls.iter().any(Call::has_sets) {
             return Ok(None);
         }
         Ok(Some(Box::new(SlicedSets::new(self, bucket, room, disk)?)))

@@ -12,7 +12,7 @@ use crate::ops::shared::spill::{SpillReader, SpillWriter};
 use crate::ops::shared::state::{Layout, StoredColumn};
 use crate::ops::stateless::project::Keying;
 
-/// Each key maps to its group's position, and to its count, sum and average.
+/// Each key maps to its group's position, and to its count, sum, average and last amount.
 type Results = BTreeMap<Vec<String>, (u64, Vec<String>)>;
 
 fn random_table(rng: &mut fastrand::Rng, rows: usize) -> Table {
@@ -61,14 +61,22 @@ fn model(table: &Table, keys: &[Expr]) -> Results {
         let sum = amounts.iter().copied().reduce(|a, b| a.checked_add(b).unwrap());
         let mean = sum.and_then(|sum| sum.checked_div((amounts.len() as i64).into()));
         let show = |value: Option<Decimal>| value.map_or("null".into(), |it| it.to_string());
-        (key, (first, vec![count.to_string(), show(sum), show(mean)]))
+        (
+            key,
+            (first, vec![count.to_string(), show(sum), show(mean), show(amounts.last().copied())]),
+        )
     };
     groups.into_iter().map(result).collect()
 }
 
 fn plan(table: &Table, keys: &[Expr]) -> (Arc<AggregateSpec>, Keying) {
     let mut binder = AggregateBinder::new(table, Vec::new());
-    for text in ["count(*)", "sum(amount)", "avg(amount)"] {
+    for text in [
+        "count(*)",
+        "sum(amount)",
+        "avg(amount)",
+        "last(amount::DECIMAL) FILTER (WHERE amount IS NOT NULL)",
+    ] {
         binder.bind_item(text).unwrap();
     }
     let calls = binder.finish();
