@@ -363,6 +363,9 @@ fn many_subqueries_may_compare_with_the_outer_row() {
     let counts = Vec::from_iter((-9..=2).map(count)).join(" + ");
     let query = format!("SELECT {counts} AS n FROM orders a ORDER BY order_id");
     assert_eq!(sql(&shop(), &query, &[]).exits(0).stdout, "n\n3\n6\n10\n14\n");
+    let tests = Vec::from_iter((-1..9).map(|by| format!("{} > 0", count(by)))).join(" AND ");
+    let query = format!("SELECT count(*) AS n FROM orders a WHERE {tests}");
+    assert_eq!(sql(&shop(), &query, &[]).exits(0).stdout, "n\n2\n");
 }
 
 #[test]

@@ -38,6 +38,8 @@ pub struct Context {
     pub columns: Vec<Column>,
     /// A relation here reads only earlier ones, and has no free columns.
     pub shared: Vec<Relation>,
+    /// This many relations have been shared to give a correlated subquery its domain.
+    pub domains: usize,
     /// New columns belong to this part of the query.
     pub part: Rc<str>,
 }

@@ -14,6 +14,9 @@ use crate::plan::sql::scalar::{ColumnId, ColumnSet, Op, Scalar};
 /// A count gives 0 for no rows, where any other aggregate gives null.
 const COUNTS: [&str; 4] = ["count", "count_if", "approx_count_distinct", "regr_count"];
 
+/// After this many domains, a new one may have values of rows that other subqueries have ruled out.
+const EXACT_DOMAINS: usize = 3;
+
 /// A relation, and the conditions that were taken out of it.
 type Pulled = Option<(Relation, Vec<Scalar>)>;
 
@@ -47,8 +50,11 @@ impl Context {
         if let Some((right, conditions)) = self.pull(right.clone(), &outer)? {
             return Ok(left.join(kind, right, [on, conditions].concat()));
         }
-        let left = if shared_base(&left, &outer).is_some() { left } else { self.share(left)? };
-        let base = shared_base(&left, &outer).unwrap_or(&left);
+        let skips_tests = self.domains >= EXACT_DOMAINS;
+        let has_base = shared_base(&left, &outer, skips_tests).is_some();
+        self.domains += usize::from(!has_base);
+        let left = if has_base { left } else { self.share(left)? };
+        let base = shared_base(&left, &outer, skips_tests).unwrap_or(&left);
         let (right, copies) = Domain { context: self, left: base, outer: &outer }.push(right)?;
         on.extend(
             outer.iter().zip(copies).map(|(own, copy)| Scalar::from(*own).not_distinct(copy)),
@@ -131,19 +137,24 @@ impl Context {
 
 /// Finds the shared relation to whose rows earlier subqueries have only added columns, if it has all of
 /// `outer`. A domain that included those subqueries would double the length of a position each time.
-fn shared_base<'a>(relation: &'a Relation, outer: &ColumnSet) -> Option<&'a Relation> {
-    match &relation.op {
-        Operator::Shared { .. } => outer.is_subset(&relation.columns()).then_some(relation),
-        Operator::Compute(_) | Operator::Join { kind: JoinKind::Left, .. } => {
-            shared_base(&relation.inputs[0], outer)
+/// With `skips_tests`, the relation may also have rows that conditions have dropped since.
+fn shared_base<'a>(
+    relation: &'a Relation,
+    outer: &ColumnSet,
+    skips_tests: bool,
+) -> Option<&'a Relation> {
+    let is_skipped = match &relation.op {
+        Operator::Shared { .. } => return outer.is_subset(&relation.columns()).then_some(relation),
+        Operator::Compute(_) | Operator::Join { kind: JoinKind::Left, .. } => true,
+        Operator::Join { kind: JoinKind::Inner, on } => {
+            on.iter().all(|it| it.op == Op::NotDistinct)
         }
-        Operator::Join { kind: JoinKind::Inner, on }
-            if on.iter().all(|it| it.op == Op::NotDistinct) =>
-        {
-            shared_base(&relation.inputs[0], outer)
+        Operator::Filter(_) | Operator::Join { kind: JoinKind::Semi | JoinKind::Anti, .. } => {
+            skips_tests
         }
-        _ => None,
-    }
+        _ => false,
+    };
+    is_skipped.then(|| shared_base(&relation.inputs[0], outer, skips_tests)).flatten()
 }
 
 fn add_keys(op: &mut Operator, keys: impl Iterator<Item = ColumnId>) {
