@@ -5,7 +5,7 @@ use super::schema::Schema;
 use super::scope::NameScope;
 use super::{Binder, Bound, BoundJoin};
 use crate::data::{CanonicalText, Decimal, Type};
-use crate::ops::expr::{Expr, ExprError, Scope, bind_order, wider};
+use crate::ops::expr::{AmbiguousDates, Expr, ExprError, Scope, bind_order, wider};
 use crate::ops::operator::Outlet;
 use crate::ops::stateful::join::{Maintenance, Match};
 use crate::plan::Mode;
@@ -44,7 +44,10 @@ impl Binder<'_> {
 
         let mut names = self.pair_names(node, join.kind, &written, true);
         let condition = self.condition(&join.condition, &names);
-        let prefer = join.prefer.iter().map(|text| self.check(text, bind_order(text, &names)));
+        let prefer = join
+            .prefer
+            .iter()
+            .map(|text| self.check(text, bind_order(text, &names, AmbiguousDates::Rejected)));
         let prefer = prefer.flatten().collect();
         if !join.kind.emits_pairs() {
             names = self.pair_names(node, join.kind, &written, false);
