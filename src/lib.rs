@@ -80,8 +80,9 @@ pub use error::{Error, Result};
 pub use format::Limits;
 pub use inspect::report::{self, Status};
 pub use inspect::{
-    Checked, Page, PendingOptions, Withdrawn, check, deliveries, missing_paths, pending, receipts,
-    recent_rejects, rejects, resolve, sink_rows, status, suggest, wait, wait_since, why, withdraw,
+    Checked, Page, PendingOptions, WhyOptions, Withdrawn, check, deliveries, missing_paths,
+    pending, receipts, recent_rejects, rejects, resolve, sink_rows, status, suggest, wait,
+    wait_since, why, why_with, withdraw,
 };
 pub use job::{Builder, Cluster, Settings, Topology};
 pub use ops::custom::{

@@ -84,11 +84,15 @@ pub fn file_and_line(arrival: &Arrival) -> String {
     place.map(|(file, line)| format!("{file}:{line}")).unwrap_or_default()
 }
 
+pub fn cells(cells: &[(String, Option<String>)]) -> String {
+    let value = |value: &Option<String>| value.as_deref().map(cell).unwrap_or_default();
+    Vec::from_iter(cells.iter().map(|(name, it)| format!("{}={}", cell(name), value(it))))
+        .join("  ")
+}
+
 /// Each row comes with the label that starts its line.
 pub fn rows(rows: impl Iterator<Item = (String, Row)>) -> Vec<String> {
     let columns = |(label, row): (String, Row)| {
-        let value = |value: &Option<String>| value.as_deref().map(cell).unwrap_or_default();
-        let cells = row.cells.iter().map(|(name, it)| format!("{}={}", cell(name), value(it)));
         let left =
             row.arrival.expires_in_seconds.map(|left| format!(", {} left", format_seconds(left)));
         let age =
@@ -98,7 +102,7 @@ pub fn rows(rows: impl Iterator<Item = (String, Row)>) -> Vec<String> {
             file_and_line(&row.arrival),
             format!("{:?}", row.state).to_lowercase(),
             age,
-            Vec::from_iter(cells).join("  "),
+            cells(&row.cells),
         ]
     };
     table::lines(None, &rows.map(columns).collect::<Vec<_>>())

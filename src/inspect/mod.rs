@@ -53,4 +53,4 @@ pub use sink_rows::sink_rows;
 pub use status::status;
 pub(crate) use status::status_of;
 pub(crate) use stored_keys::require_canonical_keys;
-pub use why::why;
+pub use why::{WhyOptions, why, why_with};

@@ -15,6 +15,9 @@ pub use super::status::{
     AggregateStatus, ClusterStatus, FilterStatus, HeldFile, JoinStatus, PendingWithdrawal,
     ProcessStatus, SinkStatus, SourceStatus, Status, Strategy, Undelivered,
 };
-pub use super::why::{Answer, Explanation, JoinAnswer, SideAnswer};
+pub use super::why::{
+    Answer, Explanation, Fate, JoinAnswer, OutputRow, RowPath, SideAnswer, Step, TracedRow,
+    Unsearched,
+};
 pub use crate::plan::remedy::Remedy;
 pub use crate::storage::outages::Outage;

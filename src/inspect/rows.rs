@@ -110,7 +110,10 @@ pub struct Row {
     pub cells: Vec<(String, Option<String>)>,
 }
 
-fn as_map<S: Serializer>(cells: &[(String, Option<String>)], out: S) -> Result<S::Ok, S::Error> {
+pub(super) fn as_map<S: Serializer>(
+    cells: &[(String, Option<String>)],
+    out: S,
+) -> Result<S::Ok, S::Error> {
     out.collect_map(cells.iter().map(|(name, cell)| (name, cell)))
 }
 

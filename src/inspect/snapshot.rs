@@ -1,27 +1,36 @@
 //! Reads one commit's state from its logs, beside a `watch` that may be running. If a later commit
 //! removes a log meanwhile, the reading starts over, so an answer never mixes two commits.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{BufReader, Seek};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::committed::{committed, manifest};
 use crate::data::Micros;
 use crate::data::codec::Malformed;
-use crate::error::{Error, Result};
+use crate::error::{Error, IoContext, Result};
 use crate::job::Job;
 use crate::ops::shared::state::search::{StoreSearch, StoredRow};
 use crate::ops::shared::state::{Layout, untagged};
 use crate::plan::{Columns, Mode, Plan, edits};
-use crate::protocol::ledger::Origins;
+use crate::protocol::ledger::{Ledger, Origins};
 use crate::protocol::manifest::{LogRef, Manifest, NodeState};
-use crate::storage::log;
+use crate::storage::{locked, log};
+
+/// A snapshot keeps at most this many logs open.
+const MOST_PINNED: usize = 128;
 
 pub struct Snapshot<'a> {
     pub job: &'a Job,
     pub manifest: Manifest,
     pub plan: Arc<Plan>,
+    pub ledger: Ledger,
     pub origins: Origins,
     /// This time is by the clock of `watch`, which may be ahead of the system's.
     pub now: Micros,
+    /// These logs are open, by their names.
+    pinned: OnceLock<HashMap<String, Mutex<File>>>,
 }
 
 /// Takes the live rows of one log. A side is 0, or 1 for the right of a join.
@@ -56,7 +65,23 @@ impl<'a> Snapshot<'a> {
         let now =
             (jiff::Timestamp::now().as_microsecond() + manifest.clock_offset).max(manifest.now);
         let origins = files.ledger.origins().clone();
-        Ok(Self { job, manifest, plan, origins, now })
+        let (ledger, pinned) = (files.ledger, OnceLock::new());
+        Ok(Self { job, manifest, plan, ledger, origins, now, pinned })
+    }
+
+    /// Opens the nodes' logs now, so that they can still be read once a later commit has removed them.
+    /// Beside a busy `watch`, a slow answer would otherwise start over for ever. The smallest logs come
+    /// first, since they are replaced most often.
+    pub fn pin_logs(&self) -> Result<()> {
+        let state = self.job.state()?;
+        let logs = self.manifest.nodes.values().flat_map(|node| node.logs.iter().flatten());
+        let mut logs = Vec::from_iter(logs.filter(|_| !state.is_remote()));
+        logs.sort_by_key(|log| log.len);
+        let open = |log: &LogRef| {
+            Some((log.name.clone(), Mutex::new(File::open(state.path().join(&log.name)).ok()?)))
+        };
+        self.pinned.get_or_init(|| logs.into_iter().take(MOST_PINNED).filter_map(open).collect());
+        Ok(())
     }
 
     pub fn node(&self, node: usize) -> NodeState {
@@ -72,9 +97,20 @@ impl<'a> Snapshot<'a> {
     pub fn records(
         &self,
         log: &LogRef,
-        apply: impl FnMut(&[u8]) -> Result<(), Malformed>,
+        mut apply: impl FnMut(&[u8]) -> Result<(), Malformed>,
     ) -> Result<()> {
-        log::replay(self.job.state()?.fetch(log)?, log, apply)
+        let folder = self.job.state()?.fetch(log)?;
+        let Some(file) = self.pinned.get().and_then(|pinned| pinned.get(&log.name)) else {
+            return log::replay(folder, log, apply);
+        };
+        let (mut file, path) = (locked(file), folder.join(&log.name));
+        file.rewind().context("read", &path)?;
+        log::read_records(&path, BufReader::new(&*file), log.len, |record| {
+            if record.bucket.is_some_and(|bucket| !log.may_have(&(bucket..bucket + 1))) {
+                return Ok(());
+            }
+            apply(record.bytes).map_err(|cause| Error::damaged(&path, cause))
+        })
     }
 
     /// Gives each of a node's logs a thread.

@@ -1,8 +1,10 @@
 //! What the page can ask about the state, and the library call that answers each question. A request's
 //! text is only ever compared with names and cells, and never becomes a path.
 
+use std::time::Duration;
+
 use joinflow::report::Pending;
-use joinflow::{Error, Page, PendingOptions, Result, Settings, Topology};
+use joinflow::{Error, Page, PendingOptions, Result, Settings, Topology, WhyOptions};
 use serde::{Deserialize, Serialize};
 use serde_json::value::to_raw_value;
 
@@ -13,6 +15,8 @@ const USUAL_LIMIT: usize = 10;
 const MOST_LIMIT: usize = 200;
 /// A page of waiting keys takes memory for all keys before it.
 const MOST_KEYS: u64 = 20_000;
+/// A search for a value gives what it has after this long, since other scans wait for it.
+const LONGEST_SEARCH: Duration = Duration::from_secs(10);
 
 /// The last part of the path of a question.
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -68,7 +72,11 @@ impl Question {
                 worked(&rows, rows.is_current)
             }
             Topic::Waiting => worked(&waiting(topology, settings, *page)?, true),
-            Topic::Why => worked(&joinflow::why(topology, settings, &[text], page.limit)?, true),
+            Topic::Why => {
+                let mut options = WhyOptions::default();
+                (options.limit, options.timeout) = (page.limit, Some(LONGEST_SEARCH));
+                worked(&joinflow::why_with(topology, settings, &[text], &options)?, true)
+            }
         })
     }
 }

@@ -106,6 +106,38 @@ fn the_first_screen_has_the_files_the_numbers_and_a_row_s_path() {
 }
 
 #[test]
+fn a_search_shows_each_path_follows_the_row_and_fits_a_phone() {
+    let Some(mut page) = Browser::start() else { return };
+    let (project, long) = (shop(&format!("{LOOKUP}\n{REVENUE}")), "w".repeat(120));
+    project.move_in(FILE, format!("id,user_id,amount,note\nA1,{KEY},5,{long}\nA1,7\n"));
+    let _watching = watch_in(&mut page, &project);
+    page.shows("#deliveries", &[FILE]);
+    page.type_in("#key", "A1");
+    page.press("Enter");
+    page.shows("#answer .verdict", &["1 is rejected by source orders; 1 is waiting at join named"]);
+    page.shows("#answer .last.warn", &["named waiting"]);
+    page.shows("#answer", &[&format!("{FILE}:2"), &format!("a row of users with user_id {KEY}")]);
+    page.holds("document.querySelectorAll('.node.on-path').length == 2");
+
+    project.deliver(&format!("users/{long}.csv"), format!("user_id,name\n{KEY},<u>Bo\n"));
+    let partner = format!("named matched with users/{long}.csv:2");
+    page.shows("#answer", &[&partner, "out written", "group <u>Bo", "revenue written"]);
+    page.holds("document.querySelectorAll('.node.on-path').length == 5");
+    page.resize(360);
+    page.holds(
+        "innerWidth == 360 && [...document.querySelectorAll('#answer *')]
+            .every(it => it.getBoundingClientRect().right <= innerWidth)",
+    );
+    let injected = "window.hit ?? document.querySelectorAll('main img, u, [onload]').length";
+    assert_eq!(page.evaluate(injected), 0);
+
+    project.rename(FILE, "gone.csv");
+    page.click("#answer button", "Refresh");
+    page.shows("#answer", &["Not searched", "moved or deleted"]);
+    assert!(page.errors.is_empty(), "{:?}", page.errors);
+}
+
+#[test]
 fn long_lists_can_be_read_to_their_ends_and_say_what_is_gone() {
     let Some(mut page) = Browser::start() else { return };
     let (project, long) = (shop(LOOKUP), format!("{}end", "long ".repeat(200)));

@@ -1,4 +1,6 @@
-//! `why`, for joins, distincts and aggregates.
+//! `why`: what joins, distincts and aggregates store under a key. `paths` follows the rows.
+
+mod paths;
 
 use serde_json::{Value, json};
 

@@ -17,10 +17,15 @@ function cells(all, found = []) {
   return el("p.pairs", Object.entries(all ?? {}).map(cell));
 }
 
-function path({ fate, text, certain, steps }) {
-  const step = ({ node, outcome, text: detail }, index) =>
-    el(`li.${index === steps.length - 1 ? `${toneOf(fate)}.last` : "plain"}`, el("span.step", { title: detail.replaceAll("`", "") }, el("b", breakable(nameOf(node))), " ", outcome));
-  return el("div.path", el("ol", steps.map(step)), el("p", message(sentence(certain ? text : `probably ${text}`))));
+// A later path of a row starts where it parts from the first.
+function path({ fate, text, steps }, number, [first]) {
+  const own = number === 0 ? 0 : steps.findIndex((step, index) => step.text !== first.steps[index]?.text);
+  // A phone shows no tooltip, so a step names its partner itself.
+  const partner = (step) => step.outcome === "matched" && step.file && [" with ", place(step)];
+  const kind = (index) => `li${index === 0 ? ".first" : ""}.${index === steps.length - 1 ? `${toneOf(fate)}.last` : "plain"}`;
+  const item = (step, index) =>
+    el(kind(index), el("span.step", { title: step.text.replaceAll("`", "") }, el("b", breakable(nameOf(step.node))), " ", step.outcome, partner(step)));
+  return el("div.path", el("ol", own > 0 && el("li.first.dim", "also"), steps.map(item).slice(own)), el("p", message(sentence(text))));
 }
 
 const traced = (row) =>
