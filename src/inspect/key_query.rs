@@ -33,6 +33,21 @@ impl KeyCell {
         failures.is_empty().then_some(Self { bytes, loose })
     }
 
+    /// Gives bytes that each spelling of the value has. Letters and the zeros around a number may differ.
+    fn in_every_spelling(&self) -> &[u8] {
+        if self.loose.is_none() {
+            return &self.bytes;
+        }
+        let digits = self.bytes.split(|byte| !byte.is_ascii_digit()).filter_map(|run| {
+            let is_significant = |digit: &u8| *digit != b'0';
+            Some(
+                &run[run.iter().position(is_significant)?
+                    ..=run.iter().rposition(is_significant)?],
+            )
+        });
+        digits.max_by_key(|run| run.len()).unwrap_or_default()
+    }
+
     #[inline]
     fn compare(&self, part: &[u8]) -> KeyMatch {
         match &self.loose {
@@ -91,7 +106,16 @@ impl<'a> KeyQuery<'a> {
 
     /// Gives false only if no key within these bytes can match exactly.
     pub fn may_be_in(&self, bytes: &[u8]) -> bool {
-        let is_in = |part: &KeyCell| memchr::memmem::find(bytes, &part.bytes).is_some();
+        self.has_needles(bytes, |part| &part.bytes)
+    }
+
+    /// Gives false only if no key within these bytes can match in any spelling.
+    pub fn may_be_near_in(&self, bytes: &[u8]) -> bool {
+        self.has_needles(bytes, KeyCell::in_every_spelling)
+    }
+
+    fn has_needles(&self, bytes: &[u8], needle: fn(&KeyCell) -> &[u8]) -> bool {
+        let is_in = |part: &KeyCell| memchr::memmem::find(bytes, needle(part)).is_some();
         self.by_column.as_ref().is_some_and(|by_column| by_column.iter().all(is_in))
             || self.anywhere.iter().flatten().any(is_in)
     }

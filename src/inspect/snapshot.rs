@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{BufReader, Seek};
+use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::committed::{committed, manifest};
@@ -12,7 +13,7 @@ use crate::data::codec::Malformed;
 use crate::error::{Error, IoContext, Result};
 use crate::job::Job;
 use crate::ops::shared::state::search::{StoreSearch, StoredRow};
-use crate::ops::shared::state::{Layout, untagged};
+use crate::ops::shared::state::{Layout, LoggedRows, untagged};
 use crate::plan::{Columns, Mode, Plan, edits};
 use crate::protocol::ledger::{Ledger, Origins};
 use crate::protocol::manifest::{LogRef, Manifest, NodeState};
@@ -35,6 +36,11 @@ pub struct Snapshot<'a> {
 
 /// Takes the live rows of one log. A side is 0, or 1 for the right of a join.
 pub trait Visitor: Send {
+    /// Is asked before a compact record of matched rows is unpacked, which takes far longer than a search
+    /// of its bytes. The record has each key and cell as a row would have it.
+    fn may_want(&self, _record: &[u8]) -> bool {
+        true
+    }
     fn wants(&mut self, side: usize, row: StoredRow) -> bool;
     fn visit(&mut self, side: usize, row: StoredRow);
 }
@@ -141,14 +147,25 @@ impl<'a> Snapshot<'a> {
         new_searches: impl Fn() -> Vec<StoreSearch> + Sync,
         new_visitor: impl Fn() -> V + Sync,
     ) -> Result<Vec<V>> {
+        // A join's logs may keep the lookup rows of a replaced file for a while.
+        let is_replaced = |side: usize, row: StoredRow| {
+            let has =
+                |range: &Range<u64>| row.position().next().is_some_and(|it| range.contains(&it));
+            side == 1 && self.manifest.unpurged.iter().any(has)
+        };
+        let is_passed_over =
+            |visitor: &V, record: &[u8]| is_compact(record) && !visitor.may_want(record);
         self.each_log(node, |log| {
             let (mut visitor, mut searches) = (new_visitor(), new_searches());
             self.records(log, |record| {
+                if is_passed_over(&visitor, record) {
+                    return Ok(());
+                }
                 let (side, record) = untagged(record, usize::MAX)?;
                 // Records with later tags hold what a join of tables has matched or emitted.
-                searches
-                    .get_mut(side)
-                    .map_or(Ok(()), |it| it.note(record, |row| visitor.wants(side, row)))
+                searches.get_mut(side).map_or(Ok(()), |it| {
+                    it.note(record, |row| !is_replaced(side, row) && visitor.wants(side, row))
+                })
             })?;
             let is_done: Vec<bool> = (searches.iter().enumerate())
                 .map(|(side, search)| search.finish(|row| visitor.visit(side, row)))
@@ -156,8 +173,9 @@ impl<'a> Snapshot<'a> {
             if is_done.contains(&false) {
                 self.records(log, |record| match untagged(record, usize::MAX)? {
                     (side, _) if is_done.get(side) != Some(&false) => Ok(()),
+                    _ if is_passed_over(&visitor, record) => Ok(()),
                     (side, record) => searches[side].revisit(record, |row| {
-                        if visitor.wants(side, row) {
+                        if !is_replaced(side, row) && visitor.wants(side, row) {
                             visitor.visit(side, row);
                         }
                     }),
@@ -166,6 +184,11 @@ impl<'a> Snapshot<'a> {
             Ok(visitor)
         })
     }
+}
+
+fn is_compact(record: &[u8]) -> bool {
+    let any = Layout { width: 0, columns: Vec::new(), position_words: 0, has_arrival_time: false };
+    record.first().is_some_and(|&tag| LoggedRows::new(tag, any).owns(record))
 }
 
 pub fn in_parallel<I: Send, T: Send>(

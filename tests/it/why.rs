@@ -54,6 +54,29 @@ fn the_verdict_names_what_keeps_a_row_waiting() {
 }
 
 #[test]
+fn a_matched_row_is_found_under_another_spelling() {
+    let project = shop("on = 'k'\nmatch = 'all'");
+    let keys = "k\nAb10\n0070.0\nOslo\n";
+    project.write("orders/a.csv", keys).write("users/u.csv", keys).once(&[]).exits(0);
+    for (line, key) in [(2, "aB10"), (3, "70"), (4, "OSLO")] {
+        let similar = &why(&project, &[key])["joins"]["named"]["left"]["similar"];
+        assert_eq!(places(similar), [format!("orders/a.csv:{line} matched")]);
+    }
+}
+
+#[test]
+fn the_rows_of_a_replaced_lookup_are_gone_though_a_spilled_join_s_logs_have_them() {
+    let project = shop(LOOKUP);
+    let users = crate::support::table("user_id,name", 90_000, |row| format!("u{row},{row:0200}"));
+    project.write("users/u.csv", users).write("orders/a.csv", "id,user_id\n1,u1\n");
+    let _watching = project.watch_with(&["--memory=8MiB", "--workers=2"]);
+    project.wait("users/u.csv").exits(0);
+    project.deliver("users/u.csv", "user_id,name\nu1,Ada\n");
+    let stored = |key| why(&project, &[key])["joins"]["named"]["right"]["count"].take();
+    assert_eq!([stored("u1"), stored("u77777")], [1, 0]);
+}
+
+#[test]
 fn a_typed_key_is_found_by_its_value_and_a_limit_spares_the_count() {
     let project = shop("on = 'CAST(k AS DECIMAL)'\nmatch = 'all'");
     project.write("orders/a.csv", "k\n7.50\n07.5\n7.5\n8\n").write("users/u.csv", "k\n7.5\n");

@@ -3,12 +3,10 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use memchr::memmem;
-
 use super::keyed::{self, Answer};
 use super::maps;
 use super::report::Fate;
-use super::stored::describe;
+use super::stored::{describe, may_have_key};
 use super::trace::{Trace, Tracer};
 use crate::error::Result;
 use crate::inspect::key_query::{KeyMatch, KeyQuery};
@@ -17,9 +15,6 @@ use crate::ops::stateful::aggregate::AggregateSpec;
 use crate::ops::stateful::aggregate::search::{FoundGroup, Search};
 use crate::ops::stateless::project::{self, Keying, Select};
 use crate::plan::topology::NodeKind;
-
-/// With up to this many keys, looking for their bytes in a record is quicker than decoding it.
-const FEW_KEYS: usize = 8;
 
 pub struct Aggregate<'a> {
     pub node: usize,
@@ -45,9 +40,7 @@ impl Aggregate<'_> {
                 if !spec.key_types.is_empty() && query.may_be_in(record) {
                     asked.note(record, |key| query.compare(key) == KeyMatch::Exact)?;
                 }
-                if keys.len() > FEW_KEYS
-                    || keys.iter().any(|key| memmem::find(record, key).is_some())
-                {
+                if may_have_key(record, keys.iter().copied()) {
                     traced.note(record, |key| keys.contains(key))?;
                 }
                 Ok(())

@@ -6,7 +6,7 @@
 //! key, and a second is needed only for the keys of such rows.
 
 use foldhash::{HashMap, HashSet};
-use memchr::memmem::Finder;
+use memchr::memmem::{self, Finder};
 
 use super::found::FoundRow;
 use super::keyed::KeyFinder;
@@ -100,6 +100,13 @@ impl Stored {
             }
         }
     }
+}
+
+/// Gives false only if a record has none of the keys.
+pub fn may_have_key<'k>(record: &[u8], mut keys: impl ExactSizeIterator<Item = &'k [u8]>) -> bool {
+    /// With up to this many keys, looking for their bytes is quicker than decoding the record.
+    const FEW_KEYS: usize = 8;
+    keys.len() > FEW_KEYS || keys.any(|key| memmem::find(record, key).is_some())
 }
 
 pub fn describe(key: &[u8], types: &[Type]) -> String {
@@ -347,6 +354,14 @@ struct Collector<'a, 'w> {
 }
 
 impl Visitor for Collector<'_, '_> {
+    fn may_want(&self, record: &[u8]) -> bool {
+        let Wanted { query, keys, offsets, packed, .. } = self.wanted;
+        !offsets.is_empty()
+            || may_have_key(record, keys.iter().map(Vec::as_slice))
+            || query.may_be_near_in(record)
+            || packed.iter().any(|finder| finder.find(record).is_some())
+    }
+
     #[inline]
     fn wants(&mut self, tag: usize, row: StoredRow) -> bool {
         let (wanted, store) = (self.wanted, &self.wanted.stores[tag]);
