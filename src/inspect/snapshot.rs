@@ -7,7 +7,7 @@ use std::io::{BufReader, Seek};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::committed::{committed, manifest};
+use super::committed::{committed, manifest, now};
 use crate::data::Micros;
 use crate::data::codec::Malformed;
 use crate::error::{Error, IoContext, Result};
@@ -68,8 +68,7 @@ impl<'a> Snapshot<'a> {
         let blind = job.plan(&Columns::new(), Mode::Watch)?;
         edits::fit(&blind, &mut manifest)?;
         let plan = job.plan(&manifest.columns, Mode::Watch)?;
-        let now =
-            (jiff::Timestamp::now().as_microsecond() + manifest.clock_offset).max(manifest.now);
+        let now = now(&manifest);
         let origins = files.ledger.origins().clone();
         let (ledger, pinned) = (files.ledger, OnceLock::new());
         Ok(Self { job, manifest, plan, ledger, origins, now, pinned })

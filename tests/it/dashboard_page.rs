@@ -99,6 +99,9 @@ fn the_first_screen_has_the_files_the_numbers_and_a_row_s_path() {
     page.holds(&has_focus("#answer"));
     project.deliver("users/v.csv", "user_id,name\n8,Bo\n");
     page.shows("#answer", &["users/v.csv:2"]);
+    page.type_in("#key", "B1");
+    page.press("Enter");
+    page.shows("#answer .verdict", &["orders/late.csv:2 is written to sink out"]);
     page.press("Escape");
     page.holds(&format!("document.querySelector('#answer').hidden && {}", has_focus("#key")));
     page.shows("#results", &["Bo"]);

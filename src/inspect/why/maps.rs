@@ -100,20 +100,20 @@ fn filter(
     trace: Trace,
 ) -> Option<Trace> {
     let Some(test) = test else { return Some(trace) };
-    let Some(row) = &trace.row else { return Some(trace.doubted()) };
     let (inquiry, mut rejected) = (tracer.inquiry, Vec::new());
-    let passes = project::filter(test, row, &mut rejected).0.rows == 1;
-    let trace = tracer.unless_rejected(trace, node, rejected)?;
-    if passes {
-        return Some(trace);
-    }
     let place = match inquiry.snapshot.plan.graph.query_of(inquiry.node(node)) {
         Some(query) => format!("query {query}"),
         None => inquiry.label(node),
     };
-    let step =
-        inquiry.step(node, Fate::Filtered, format!("filtered out by `{condition}` in {place}"));
-    dropped(tracer, node, trace, step)
+    let text = format!("filtered out by `{condition}` in {place}");
+    let passes =
+        trace.row.as_ref().is_none_or(|row| project::filter(test, row, &mut rejected).0.rows == 1);
+    let trace = tracer.unless_rejected(trace, node, rejected)?;
+    match passes {
+        true if trace.row.is_some() && !trace.is_doubted => Some(trace),
+        true => Some(Trace { possible_end: Some(text.into()), ..trace.doubted() }),
+        false => dropped(tracer, node, trace, inquiry.step(node, Fate::Filtered, text)),
+    }
 }
 
 /// Ends a trace whose row a node drops today. Gives another if the row may have passed an earlier

@@ -47,9 +47,9 @@ pub fn follow(tracer: &mut Tracer, node: usize, sink: &SinkPlan) -> Result<Vec<O
     if rows.is_empty() && !is_thorough {
         return Ok(Vec::new());
     }
-    let (label, path) = (inquiry.label(node), inquiry.snapshot.plan.graph.sink(node).path.as_str());
+    let label = inquiry.label(node);
     let files = OutputFiles::of(inquiry, node)?;
-    let (mut others, mut is_absent) = (Vec::new(), Vec::new());
+    let (mut others, mut is_searched) = (Vec::new(), Vec::new());
     match &files {
         Some(files) => {
             let names = sink
@@ -59,11 +59,11 @@ pub fn follow(tracer: &mut Tracer, node: usize, sink: &SinkPlan) -> Result<Vec<O
                 .filter(|it| !CHANGE_COLUMNS.contains(it));
             let search =
                 SinkSearch { node, files, names: names.map(fold_name).collect(), is_thorough };
-            (others, is_absent) = search.run(tracer, &mut rows)?;
-            if tracer.has_gaps && is_thorough && sink.output_mode == OutputMode::Append {
+            (others, is_searched) = search.run(tracer, &mut rows)?;
+            if tracer.has_gaps && rows.is_empty() && sink.output_mode == OutputMode::Append {
                 inquiry.note_unsearched(
                     Some(node),
-                    format!("of {label}, any output that has been taken out of {path}"),
+                    format!("of {label}, any part that a reader has taken away"),
                 );
             }
         }
@@ -71,8 +71,8 @@ pub fn follow(tracer: &mut Tracer, node: usize, sink: &SinkPlan) -> Result<Vec<O
             .note_unsearched(Some(node), format!("{label}, whose output is not on this disk")),
         None => {}
     }
-    is_absent.resize(rows.len(), false);
-    for (Written { mut trace, file, .. }, is_absent) in rows.into_iter().zip(is_absent) {
+    is_searched.resize(rows.len(), false);
+    for (Written { mut trace, file, .. }, is_searched) in rows.into_iter().zip(is_searched) {
         let file = files.as_ref().zip(file).map(|(files, index)| files.files[index].name.clone());
         let step = match file {
             Some(file) => {
@@ -80,7 +80,7 @@ pub fn follow(tracer: &mut Tracer, node: usize, sink: &SinkPlan) -> Result<Vec<O
                 let text = format!("written to {label}, in {file}");
                 Step { file: Some(file), ..inquiry.step(node, Fate::Written, text) }
             }
-            None => not_seen(tracer, node, &trace, is_absent)?,
+            None => not_seen(tracer, node, &trace, is_searched)?,
         };
         tracer.end(trace, step);
     }
@@ -103,8 +103,10 @@ fn as_written(tracer: &mut Tracer, node: usize, sink: &SinkPlan, trace: Trace) -
     Some(Written { trace, cells: Some(shown(names.zip(&row.columns))), file: None })
 }
 
-/// Words the last step of a row that was not seen in any file. It `is_absent` if all were searched for it.
-fn not_seen(tracer: &Tracer, node: usize, trace: &Trace, is_absent: bool) -> Result<Step> {
+/// Words the last step of a row that was not seen in any file. It `is_searched` if all were searched for it.
+fn not_seen(tracer: &Tracer, node: usize, trace: &Trace, is_searched: bool) -> Result<Step> {
+    // A row whose cells are unknown may be in a file, and lack the value there.
+    let is_absent = is_searched && trace.row.is_some();
     let (inquiry, snapshot) = (tracer.inquiry, tracer.inquiry.snapshot);
     let (label, written) = (inquiry.label(node), snapshot.plan.graph.sink(node));
     let (path, state) = (written.path.as_str(), snapshot.manifest.sinks.get(written.path.as_str()));
@@ -121,6 +123,9 @@ fn not_seen(tracer: &Tracer, node: usize, trace: &Trace, is_absent: bool) -> Res
             Fate::Written,
             format!("committed for {label}, which has yet to publish its latest rows"),
         ),
+        _ if is_searched && let Some(end) = &trace.possible_end => {
+            (Fate::Unknown, format!("not found in {label}, so it may have been {end}"))
+        }
         _ if is_absent && written.limit.is_some() => {
             (Fate::Filtered, format!("left out by the `limit` of {label}"))
         }
@@ -152,13 +157,13 @@ struct SinkSearch<'a> {
 }
 
 impl SinkSearch<'_> {
-    /// Gives the rows that no trace explains, and says of each trace whether its row is surely in no file.
+    /// Gives the rows that no trace explains, and says of each trace whether every file was searched for it.
     fn run(&self, tracer: &Tracer, rows: &mut [Written]) -> Result<(Vec<OutputRow>, Vec<bool>)> {
         let inquiry = tracer.inquiry;
         let holds =
             |sought: &Sought, row: &Written| row.cells.as_ref().is_none_or(|it| holds(sought, it));
         let (order, is_every_file) = self.order(tracer, rows)?;
-        let (mut others, mut is_absent) = (Vec::new(), vec![false; rows.len()]);
+        let (mut others, mut is_searched) = (Vec::new(), vec![false; rows.len()]);
         let mut look_for = |sought: &Sought, is_asked: bool, rows: &mut [Written]| {
             let wanted =
                 (0..rows.len()).filter(|&at| rows[at].file.is_none() && holds(sought, &rows[at]));
@@ -174,7 +179,7 @@ impl SinkSearch<'_> {
                 wants_all.then_some(inquiry.limit),
             );
             let is_whole = self.files.search(sought, &order, &hits)? && is_every_file;
-            wanted.iter().for_each(|&at| is_absent[at] = is_whole && rows[at].cells.is_some());
+            wanted.iter().for_each(|&at| is_searched[at] = is_whole);
             Ok::<_, crate::error::Error>(self.assign(tracer, rows, &wanted, hits.into_rows()))
         };
         let unexplained = look_for(&inquiry.sought, true, rows)?;
@@ -200,7 +205,7 @@ impl SinkSearch<'_> {
                 tried.push(longest);
             }
         }
-        Ok((others, is_absent))
+        Ok((others, is_searched))
     }
 
     /// Lists the files to search, the most likely first, and says whether those are all.

@@ -25,7 +25,7 @@ use crate::protocol::ReceiptId;
 /// One row is followed in at most this many ways.
 const MOST_TRACES: usize = 2000;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Trace {
     /// The trace is of the found row with this index.
     pub found: usize,
@@ -39,23 +39,15 @@ pub struct Trace {
     pub choices: Vec<(usize, usize)>,
     /// Something on the way has been guessed, and nothing has shown the trace since.
     pub is_doubted: bool,
+    /// The row may have met this end since it was last shown, at a condition that could not be tested.
+    pub possible_end: Option<Rc<str>>,
     /// This node was the last to show the trace.
     pub seen_at: Option<usize>,
 }
 
 impl Trace {
     pub fn new(found: usize) -> Self {
-        let (steps, words, choices) = Default::default();
-        Self {
-            found,
-            steps,
-            row: None,
-            words,
-            offset: 0,
-            choices,
-            is_doubted: false,
-            seen_at: None,
-        }
+        Self { found, ..Self::default() }
     }
 
     pub fn with_row(self, row: Batch) -> Self {
@@ -218,7 +210,7 @@ impl<'a> Tracer<'a> {
 
     /// Notes that the state or the output of a node shows the trace.
     pub fn confirm(&mut self, trace: &mut Trace, node: usize) {
-        (trace.is_doubted, trace.seen_at) = (false, Some(node));
+        (trace.is_doubted, trace.possible_end, trace.seen_at) = (false, None, Some(node));
         for &(fork, alternative) in &trace.choices {
             self.forks[fork] = Some(self.forks[fork].map_or(alternative, |it| it.min(alternative)));
         }

@@ -41,7 +41,7 @@ function stored(found) {
   const joins = Object.entries(found.joins).map(([name, { left, right, near_misses: misses, held }]) => {
     const rows = ["rows", "similar"].flatMap((list) => [left, right].flatMap((side) => side[list].map((row) => [side.input, row])));
     // The paths already show a row that has a file and a line.
-    const isNew = ([, row]) => !found.rows?.some(({ file, line }) => file === row.file && line === row.line);
+    const isNew = ([, row]) => !found.rows.some(({ file, line }) => file === row.file && line === row.line);
     const hints = [nearMisses(misses, left.input, right.input), left.waiting + right.waiting > 0 && mayHold(held)];
     return group("join", name, rows.filter(isNew), 0, hints) || hints;
   });
@@ -52,11 +52,12 @@ function stored(found) {
 }
 
 function draw(found, _, { limit }) {
-  const { summary = "", rows = [], outputs = [], unsearched = [], more } = found;
+  const { summary, rows, outputs, unsearched, more } = found;
   const output = (row) => el("li", el("p", tag("good", "written"), " ", el("b", `${row.sink} `), place(row)), cells(row.cells));
-  const gap = ({ node, text }) => el("li", node && el("b", `${nameOf(node)}: `), message(text));
+  const gap = ({ text }) => el("li", message(text));
   return [
-    summary && el("p.verdict", message(sentence(summary))),
+    // The summary may start with the name of a file, whose case must stay.
+    el("p.verdict", message(summary)),
     rows.length + outputs.length > 0 && el("ul.items", rows.map(traced), outputs.map(output)),
     more && (limit < MANY_ROWS ? el("button", { "data-all": "" }, "Show more rows") : el("p.note", message("`joinflow why --limit` lists the further rows."))),
     stored(found),

@@ -262,6 +262,25 @@ fn an_edit_is_not_taken_to_have_applied_to_earlier_rows() {
 }
 
 #[test]
+fn a_row_whose_partner_is_gone_is_not_said_to_have_passed_a_condition() {
+    for matching in ["once", "latest"] {
+        let project = shop(&format!(
+            "on = 'k'\nmatch = '{matching}'\n[map.gold]\ninput = 'named'\nwhere = \"tier = 'gold'\""
+        ));
+        project.write("t.toml", project.read("t.toml").replacen("'named'", "'gold'", 1));
+        project.write("orders/a.csv", "id,k\no1,1\no2,2\n");
+        project.write("users/u.csv", "k,tier\n1,gold\n2,iron\n").once(&[]).exits(0);
+        project.write("users/v.csv", "k,tier\n1,iron\n2,gold\n").once(&[]).exits(0);
+        assert_eq!(ends(&project, "o1"), ["orders/a.csv:2 written sink.out"]);
+        tells(
+            &project,
+            "o2",
+            &["not found in sink out, so it may have been filtered out by `tier"],
+        );
+    }
+}
+
+#[test]
 fn a_spilled_join_is_searched_and_a_limit_is_said_to_cut_the_list() {
     let project = shop("on = 'user_id'\nmatch = 'all'");
     let order = |row| format!("o{row},u{row},{:0200}", row % 1000 + 1);
