@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 
+use memchr::memmem::Finder;
 use regex::{CaptureLocations, Regex, RegexBuilder};
 use thread_local::ThreadLocal;
 
@@ -30,29 +31,37 @@ pub const ALL: &[Function] = &[
 ];
 
 /// A segment is the part of a pattern between two `%`, split at each `_`.
-struct Segment(Vec<String>);
+struct Segment {
+    runs: Vec<String>,
+    /// The finder searches for the first run, and is too costly to make for each cell.
+    finder: Finder<'static>,
+}
 
 impl Segment {
+    fn new(runs: Vec<String>) -> Self {
+        Self { finder: Finder::new(&runs[0]).into_owned(), runs }
+    }
+
     /// Returns the text after this segment, if `text` starts with it.
     fn strip_prefix<'a>(&self, text: &'a str) -> Option<&'a str> {
-        self.0[1..].iter().try_fold(after(text, &self.0[0])?, |rest, run| {
+        self.runs[1..].iter().try_fold(after(text, &self.runs[0])?, |rest, run| {
             after(rest.strip_prefix(|_| true)?, run)
         })
     }
 
     fn is_suffix(&self, text: &str) -> bool {
         let strip = |rest, run: &String| before(rest, run)?.strip_suffix(|_| true);
-        self.0[1..]
+        self.runs[1..]
             .iter()
             .rev()
             .try_fold(text, strip)
-            .is_some_and(|rest| before(rest, &self.0[0]).is_some())
+            .is_some_and(|rest| before(rest, &self.runs[0]).is_some())
     }
 
     /// Returns the text after the first match.
     fn skip_past<'a>(&self, mut text: &'a str) -> Option<&'a str> {
         loop {
-            text = text.get(memchr::memmem::find(text.as_bytes(), self.0[0].as_bytes())?..)?;
+            text = text.get(self.finder.find(text.as_bytes())?..)?;
             if let Some(rest) = self.strip_prefix(text) {
                 return Some(rest);
             }
@@ -88,11 +97,11 @@ impl Like {
             }
             runs.push(std::mem::take(&mut run));
             if letter == '%' {
-                segments.push(Segment(std::mem::take(&mut runs)));
+                segments.push(Segment::new(std::mem::take(&mut runs)));
             }
         }
         runs.push(run);
-        segments.push(Segment(runs));
+        segments.push(Segment::new(runs));
         Self { segments, ignores_case }
     }
 
