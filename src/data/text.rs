@@ -312,6 +312,30 @@ impl Text {
         self.with_spans(self.spans.iter().map(|&span| map(span)).collect())
     }
 
+    /// Copies the cells into a block of their own, if they take less than half of this one.
+    pub fn compacted(&self) -> Self {
+        const SHORT: usize = 16;
+        let (from, total) =
+            (self.block.padded(), self.spans.iter().map(|it| it.len()).sum::<usize>());
+        if total >= self.block.bytes().len() / 2 {
+            return self.clone();
+        }
+        let mut bytes = Vec::with_capacity(total + Block::PADDING);
+        let copy = |&span: &Span| {
+            let start = bytes.len();
+            // A copy of a fixed width needs no call, and the padding of both blocks allows for it.
+            if span.len() <= SHORT {
+                bytes.extend_from_slice(&from[span.start()..][..SHORT]);
+                bytes.truncate(start + span.len());
+            } else {
+                bytes.extend_from_slice(self.bytes(span));
+            }
+            if span.is_null() { span } else { Span::new(start, span.len()).styled(span.style()) }
+        };
+        let spans = self.spans.iter().map(copy).collect();
+        Self::new(Block::new(bytes), spans, self.lacks)
+    }
+
     /// Makes a column of what `write` appends for each cell. Null stays null.
     pub fn rewrite(&self, lacks: Specials, write: impl Fn(&[u8], &mut Vec<u8>)) -> Self {
         let mut builder = TextBuilder::default();

@@ -403,3 +403,15 @@ fn a_condition_rejects_only_rows_that_the_joins_keep() {
     let failed = run(&format!("{joined} 14 / v = 2")).exits(3).says(&["1 row rejected", "red"]);
     assert_eq!(failed.stdout, "v\n7\n");
 }
+
+#[test]
+fn rows_that_wait_for_an_aggregate_of_their_own_table_keep_their_cells() {
+    let (project, padding) = (Project::new(), "x".repeat(2000));
+    let note = |row: usize| ["", "a", "short", "a note of over sixteen bytes"][row % 4];
+    let row = |row: usize| format!("{},{},{padding}", row % 1000, note(row));
+    project.write("a.csv", table("k,note,padding", 20_000, row));
+    let query = "SELECT length(note) AS len, sum(k + n) AS total FROM 'a.csv'
+        JOIN (SELECT k, count(*) AS n FROM 'a.csv' GROUP BY k) USING (k) GROUP BY ALL ORDER BY len";
+    let done = project.joinflow(&["sql", query, "--workers", "1"]).exits(0);
+    assert_eq!(done.stdout, "len,total\n1,2595000\n5,2600000\n28,2605000\n,2590000\n");
+}

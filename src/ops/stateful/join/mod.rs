@@ -8,6 +8,7 @@ mod delta;
 mod distribution;
 mod matching;
 mod operator;
+mod queue;
 mod recomputed;
 mod remembering;
 mod slicing;

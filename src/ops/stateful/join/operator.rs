@@ -5,11 +5,11 @@
 //! left rows meet new right rows by going through the same kernel again. When every worker has released
 //! the table, its owner expires the rows whose time is up.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::distribution::{Lending, Route};
 use super::matching::{JoinState, ProbePass, Prober, Shard};
+use super::queue::ProbeQueue;
 use super::spec::{JoinSpec, Match};
 use super::waiting::WaitingChanges;
 
@@ -40,9 +40,7 @@ pub struct Join {
     pub(super) phase: Phase,
     /// The flags are indexed by port.
     is_closed: [bool; 2],
-    /// These left rows have not been probed yet.
-    pub(super) queued: VecDeque<Keyed>,
-    pub(super) queued_bytes: usize,
+    pub(super) queued: ProbeQueue,
 }
 
 impl Join {
@@ -52,8 +50,7 @@ impl Join {
             lending: Lending::new(worker, route == Route::Local && worker.processes > 1),
             phase: Phase::Done,
             is_closed: [false; 2],
-            queued: VecDeque::new(),
-            queued_bytes: 0,
+            queued: ProbeQueue::default(),
         }
     }
 
@@ -70,8 +67,7 @@ impl Join {
         }
         if rows.batch.rows > 0 {
             self.state.counts.rows_in += rows.batch.rows as u64;
-            self.queued_bytes += rows.weight();
-            self.queued.push_back(rows);
+            self.queued.push(rows);
         }
         Ok(())
     }
@@ -80,9 +76,8 @@ impl Join {
         let JoinState { spec, right, .. } = &self.state;
         self.lending.settle_loans(spec, &right.rows, prober.right(), out)?;
         if prober.is_idle()
-            && let Some(rows) = self.queued.pop_front()
+            && let Some(rows) = self.queued.pop()
         {
-            self.queued_bytes -= rows.weight();
             prober.take_fresh(rows)?;
         }
         let input_ended = self.is_closed[Port::Main as usize] && self.queued.is_empty();

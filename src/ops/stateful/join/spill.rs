@@ -23,7 +23,7 @@ impl Spill for Join {
         let ordered = if self.state.spec.picks() { self.state.right.rows.len() } else { 0 };
         let [left, right] = self.state.orders.each_ref().map(Orders::footprint);
         let orders = left + right.max(ordered * ORDER_BYTES * self.lending.probers().len());
-        self.state.footprint() + self.lending.footprint() + orders + self.queued_bytes
+        self.state.footprint() + self.lending.footprint() + orders + self.queued.footprint()
     }
 
     fn can_evict(&self) -> bool {
@@ -35,7 +35,7 @@ impl Spill for Join {
         writers[InputKind::Right as usize].write_store(&right.rows)?;
         writers[InputKind::Main as usize].write_store(left)?;
         counts.rows_in -= left.len() as u64;
-        for rows in std::mem::take(&mut self.queued) {
+        while let Some(rows) = self.queued.pop() {
             writers[InputKind::Main as usize].write_rows(left.layout(), &rows, 0)?;
             counts.rows_in -= rows.batch.rows as u64;
         }

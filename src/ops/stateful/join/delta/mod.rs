@@ -12,13 +12,13 @@ mod pass;
 mod right;
 mod state;
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use pass::{LeftRows, Origin};
 use right::RightSide;
 
 use super::matching::show_unmatched;
+use super::queue::ProbeQueue;
 use super::spec::{JoinKind, JoinSpec};
 use crate::data::{Change, Counts, Levels, Micros, keep};
 use crate::ops::operator::{
@@ -54,8 +54,7 @@ pub struct DeltaJoin {
     phase: Phase,
     /// The flags are indexed by port.
     is_closed: [bool; 2],
-    queued: VecDeque<Keyed>,
-    queued_bytes: usize,
+    queued: ProbeQueue,
     current: Option<LeftRows>,
     counts: Counts,
 }
@@ -75,8 +74,7 @@ impl DeltaJoin {
             replays: Default::default(),
             phase: Phase::Building,
             is_closed: [false; 2],
-            queued: VecDeque::new(),
-            queued_bytes: 0,
+            queued: ProbeQueue::default(),
             current: None,
             counts: Counts::default(),
         }
@@ -109,8 +107,7 @@ impl DeltaJoin {
         if rows.batch.change == Change::Insert {
             self.counts.rows_in += rows.batch.rows as u64;
         }
-        self.queued_bytes += rows.weight();
-        self.queued.push_back(rows);
+        self.queued.push(rows);
         Ok(())
     }
 
@@ -123,8 +120,7 @@ impl DeltaJoin {
                 out.push(Emit::Built);
                 self.phase = Phase::Probing;
             }
-            Phase::Probing if let Some(rows) = self.queued.pop_front() => {
-                self.queued_bytes -= rows.weight();
+            Phase::Probing if let Some(rows) = self.queued.pop() => {
                 let is_new = rows.batch.change == Change::Insert;
                 next = Some((rows, if is_new { Origin::Inserted } else { Origin::Retracted }));
             }

@@ -59,7 +59,7 @@ impl Checkpoint for DeltaJoin {
 impl Spill for DeltaJoin {
     fn footprint(&self) -> usize {
         let replays: usize = self.replays.iter().map(Replay::footprint).sum();
-        let left = self.waiting.footprint() + self.matched.footprint() + self.queued_bytes;
+        let left = self.waiting.footprint() + self.matched.footprint() + self.queued.footprint();
         left + self.right.footprint() + replays
     }
 
