@@ -415,3 +415,9 @@ fn rows_that_wait_for_an_aggregate_of_their_own_table_keep_their_cells() {
     let done = project.joinflow(&["sql", query, "--workers", "1"]).exits(0);
     assert_eq!(done.stdout, "len,total\n1,2595000\n5,2600000\n28,2605000\n,2590000\n");
 }
+
+#[test]
+fn an_entry_is_named_after_the_aliases_that_it_reads() {
+    let query = "SELECT sum(n), max(n) + 1 FROM (SELECT count(*) AS n FROM orders)";
+    assert_eq!(sql(&shop(), query, &[]).exits(0).stdout, "sum(n),(max(n) + 1)\n4,5\n");
+}

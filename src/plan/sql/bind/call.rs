@@ -63,14 +63,12 @@ impl Binder<'_> {
             (Some(window), _) => return self.window_call(call, window),
             (None, name) if AGGREGATES.contains(&name) => return self.aggregate_call(call),
             (None, "grouping" | "grouping_id") if is_plain => {
-                let id = self
-                    .context
-                    .add_typed(&self.context.describe(&call.to_scalar()), Type::Integer);
+                let id = self.context.add_typed(&self.describe(&call.to_scalar()), Type::Integer);
                 self.frame().groupings.push((id, call.args));
                 id
             }
             (None, "unnest") if is_plain && call.args.len() == 1 => {
-                let name = self.context.describe(&call.to_scalar());
+                let name = self.describe(&call.to_scalar());
                 let array = self.context.define(&name, call.args[0].clone())?;
                 self.frame().arrays.push(array.clone());
                 array.0
@@ -163,7 +161,7 @@ impl Binder<'_> {
         let id = match self.frame().aggregates.iter().find(|(_, known)| *known == value) {
             Some((id, _)) => *id,
             None => {
-                let name = self.context.describe(&written).replace("count(*)", "count_star()");
+                let name = self.describe(&written).replace("count(*)", "count_star()");
                 let (id, value) = self.context.define_call(&name, value)?;
                 self.frame().aggregates.push((id, value));
                 id
@@ -215,7 +213,7 @@ impl Binder<'_> {
 
     /// Adds a column of the call's type.
     fn window_column(&mut self, call: &Call) -> Outcome<ColumnId> {
-        let name = self.context.describe(&call.to_scalar());
+        let name = self.describe(&call.to_scalar());
         Ok(match (&*call.name, &call.args[..]) {
             (own, _) if COUNTING_WINDOWS.contains(&own) => {
                 self.context.add_typed(&name, Type::Integer)

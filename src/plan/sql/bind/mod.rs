@@ -94,6 +94,15 @@ impl<'a> Binder<'a> {
         self.frames.last_mut().expect("an expression is bound within a frame")
     }
 
+    /// Writes an expression with the names that its columns have in this frame, which may be aliases.
+    fn describe(&self, value: &Scalar) -> String {
+        let visible = self.frames.last().map_or(&[][..], |frame| &frame.scope.columns);
+        value.to_sql(&mut |id| match visible.iter().find(|column| column.id == id) {
+            Some(column) => column.name.clone(),
+            None => self.context.column(id).name.clone(),
+        })
+    }
+
     fn within<T>(
         &mut self,
         scope: Scope,

@@ -82,9 +82,9 @@ impl Binder<'_> {
             ast::Expr::Identifier(name) => name,
             ast::Expr::CompoundIdentifier(names) => &names[names.len() - 1],
             _ if matches!(value.op, Op::Infix(_)) => {
-                return format!("({})", self.context.describe(value));
+                return format!("({})", self.describe(value));
             }
-            _ => return self.context.describe(value),
+            _ => return self.describe(value),
         };
         let is_it = |column: &&ScopeColumn| {
             value.as_column() == Some(column.id)
