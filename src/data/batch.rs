@@ -68,9 +68,15 @@ impl Batch {
         Self { rows, columns, positions: self.positions.clone(), raw: self.raw.clone(), change }
     }
 
+    /// Gives the words of a row's position.
+    #[inline]
+    pub fn position(&self, row: usize) -> impl ExactSizeIterator<Item = u64> + Clone {
+        self.positions.iter().map(move |words| words[row])
+    }
+
     /// Gives the position of the input line by which messages name a row.
     pub fn origin(&self, row: usize) -> u64 {
-        origin(self.positions.iter().map(|words| words[row]))
+        origin(self.position(row))
     }
 
     /// Counts the bytes that this batch keeps alive.

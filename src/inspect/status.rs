@@ -14,7 +14,6 @@ use crate::plan::topology::{Graph, Node, NodeKind};
 use crate::protocol::decision::Reversal;
 use crate::protocol::manifest::{Manifest, Member, NodeState};
 use crate::storage::outages::{self, Outage};
-use crate::storage::sinks::Tally;
 
 /// The counts and the held files as of the last commit, and what is overdue now.
 pub fn status(topology: &Topology, settings: &Settings) -> Result<Status> {
@@ -296,9 +295,8 @@ impl Status {
     /// Also counts the rows that a mirror has refused after their commit.
     pub(crate) fn of_job(job: &Job, manifest: &Manifest, running: bool) -> Result<Self> {
         let mut status = Self::new(&job.graph, manifest, running);
-        for (node, written, _) in job.graph.sinks().filter(|(.., sink)| sink.is_mirror()) {
-            let tally = Tally::read(job.sinks.by_node[&node].destination(), manifest.token)?;
-            if let Some((sink, tally)) = status.sinks.get_mut(&written.name).zip(tally) {
+        for (node, tally) in job.refusals(manifest.token)? {
+            if let Some(sink) = status.sinks.get_mut(&node.name) {
                 (sink.rows, sink.rejected) = (tally.rows, sink.rejected + tally.refused);
                 status.rejected += tally.refused;
             }

@@ -32,9 +32,10 @@ use crate::plan::problem::Problem;
 use crate::plan::topology::{Graph, Node, Source};
 use crate::plan::{Columns, Mode, Plan};
 use crate::protocol::address;
+use crate::protocol::outputs::Token;
 use crate::protocol::pattern::Selection;
 use crate::storage::location::Location;
-use crate::storage::sinks::Sinks;
+use crate::storage::sinks::{Sinks, Tally};
 use crate::storage::sources::{self, Scanner};
 use crate::storage::state::StateFolder;
 
@@ -103,6 +104,17 @@ impl Job {
         })?;
         let checked = address::check(&state.path().to_string_lossy());
         checked.map(|()| state).map_err(|hint| Error::Usage(format!("cannot use `state`: {hint}")))
+    }
+
+    /// Gives the counts of each sink whose end has refused rows of the state with this token. The manifest
+    /// lacks them, since an end sees its rows only after their commit.
+    pub fn refusals(&self, token: Token) -> Result<Vec<(&Node, Tally)>> {
+        let mut tallies = Vec::new();
+        for (index, node, _) in self.graph.sinks().filter(|(.., sink)| sink.is_mirror()) {
+            let tally = Tally::read(self.sinks.by_node[&index].destination(), token)?;
+            tallies.extend(tally.map(|tally| (node, tally)));
+        }
+        Ok(tallies)
     }
 
     pub fn plan(&self, columns: &Columns, mode: Mode) -> Result<Arc<Plan>> {

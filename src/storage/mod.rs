@@ -8,12 +8,12 @@ pub mod alerts;
 pub mod archive_names;
 pub mod bucket;
 pub mod disk;
+pub mod folder_watcher;
 pub mod ledger;
 pub mod location;
 pub mod lock;
 pub mod log;
 pub mod memory;
-pub mod notify;
 pub mod outages;
 pub mod pipe;
 #[cfg(feature = "postgres")]

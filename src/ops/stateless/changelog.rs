@@ -72,7 +72,7 @@ impl Changelog {
 }
 
 pub fn position(batch: &Batch, row: usize) -> Vec<u64> {
-    batch.positions.iter().map(|words| words[row]).collect()
+    batch.position(row).collect()
 }
 
 fn packed(batch: &Batch, row: usize, columns: &[usize]) -> Vec<u8> {

@@ -13,7 +13,7 @@ use crate::plan::{Columns, Mode};
 #[derive(Clone)]
 pub struct TableColumn {
     pub name: String,
-    /// This has the column's type, and says whether it is untyped text.
+    /// The sample has the column's type, and says whether it is untyped text.
     pub sample: Expr,
     /// The column is no part of `*`, like `_file`.
     pub is_hidden: bool,

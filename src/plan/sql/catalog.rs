@@ -13,6 +13,6 @@ pub struct Table {
     pub node: String,
     pub columns: Vec<TableColumn>,
     pub completeness: Completeness,
-    /// This is a guess from the size of the files. It decides only the order of joins.
+    /// The number is guessed from the size of the files, and decides only the order of joins.
     pub rows: f64,
 }

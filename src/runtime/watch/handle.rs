@@ -21,8 +21,8 @@ use crate::plan::Mode;
 use crate::runtime::executor::Executor;
 use crate::runtime::{self, Summary};
 use crate::stage::Control;
+use crate::storage::folder_watcher::Hint;
 use crate::storage::lock::Lock;
-use crate::storage::notify::Hint;
 use crate::storage::{locked, sinks};
 
 /// A query that waits for a first file looks again after this long, or longer if looking is slow.

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use super::shared::{Added, Retention, SourceRetention};
+use super::shared::{NewlyRetained, Retention, SourceRetention};
 use crate::data::{Micros, Slot};
 use crate::error::Result;
 use crate::ops::operator::Epoch;
@@ -65,7 +65,7 @@ impl SourceRetention {
         title: &str,
         files: &[InputSplit],
         now: Micros,
-        Added { segments, chunks, last_slots }: &mut Added,
+        NewlyRetained { segments, chunks, last_slots }: &mut NewlyRetained,
     ) -> Result<()> {
         for &rank in &self.corrected {
             self.release(rank, segments)?;

@@ -46,7 +46,7 @@ pub struct Retention {
 pub(super) struct SourceRetention {
     pub index: RetainedIndex,
     pub stored: StoredSegments,
-    pub added: Mutex<Added>,
+    pub added: Mutex<NewlyRetained>,
     /// These files lose all rows that they had before the epoch.
     pub corrected: Vec<ReceiptId>,
     /// These files have grown after their rows expired, so they can never be taken back.
@@ -60,7 +60,7 @@ pub(super) struct SourceRetention {
 }
 
 /// What the epoch has retained so far.
-pub(super) struct Added {
+pub(super) struct NewlyRetained {
     pub segments: SegmentWriter,
     pub chunks: Vec<(ChunkId, ChunkRef)>,
     pub last_slots: HashMap<ReceiptId, Slot>,
@@ -131,7 +131,7 @@ impl Retention {
                 author.commit,
                 &format!("rows-{node}-{:08x}", author.attempt),
             );
-            let added = Added {
+            let added = NewlyRetained {
                 segments: stored.writer(name),
                 chunks: Vec::new(),
                 last_slots: HashMap::default(),

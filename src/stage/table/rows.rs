@@ -79,7 +79,7 @@ pub fn pack(
     identify: impl FnOnce(&[u8]) -> Option<Identity>,
 ) {
     let start = out.len();
-    pack_bytes(out, batch.positions.iter().map(|words| words[row]), &[]);
+    pack_bytes(out, batch.position(row), &[]);
     if let Some(identity) = identify(&out[start + LENGTH_BYTES..]) {
         out.extend_from_slice(&identity.to_le_bytes());
     }

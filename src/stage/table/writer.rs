@@ -71,9 +71,8 @@ impl TableWriter {
             return Ok(());
         }
         if input.change == Change::Retract {
-            let pack = |out: &mut Vec<u8>, row: usize| {
-                rows::pack_bytes(out, input.positions.iter().map(|words| words[row]), &[])
-            };
+            let pack =
+                |out: &mut Vec<u8>, row: usize| rows::pack_bytes(out, input.position(row), &[]);
             return Ok(self.retracted.add(String::new(), 0..input.rows, pack)?);
         }
         let (batch, partitions) = screen(sink, input, self.table.commit, rejected)?;

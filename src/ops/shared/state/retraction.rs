@@ -23,7 +23,7 @@ impl Store {
     }
 
     fn find_saved(&mut self, head: Ref, batch: &Batch, row: usize) -> Option<Ref> {
-        let position = || batch.positions.iter().map(|words| words[row]);
+        let position = || batch.position(row);
         let is_wanted = |store: &Self, at: Ref| {
             at < store.fresh_from && !store.table.is_dead(at) && store.position(at).eq(position())
         };

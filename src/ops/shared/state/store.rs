@@ -315,7 +315,7 @@ impl Store {
     }
 
     fn compare_with_row(&self, at: Ref, batch: &Batch, row: usize) -> Ordering {
-        self.position(at).cmp(batch.positions.iter().map(|words| words[row]))
+        self.position(at).cmp(batch.position(row))
     }
 
     pub fn sort_by_position(&self, rows: &mut [Ref]) {

@@ -179,7 +179,7 @@ impl UnindexedRows {
         let mut removal = Vec::new();
         for row in rows.iter().map(|&row| row as usize) {
             removal.clear();
-            let position = batch.positions.iter().map(|words| words[row]);
+            let position = batch.position(row);
             let words = position.chain([now as u64, keys.hashes[row]]);
             words.for_each(|word| removal.extend(word.to_le_bytes()));
             self.add_removal(&removal, keys.hashes[row]);

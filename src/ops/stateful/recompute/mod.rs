@@ -231,13 +231,13 @@ impl Recompute {
         }
         // A row is rejected once, however often its key is computed again.
         let failed = |Rejected(batch, failures): &Rejected| {
-            Vec::from_iter(failures.rows().map(|row| position(batch, row)))
+            Vec::from_iter(failures.rows().map(|row| Position::from_iter(batch.position(row))))
         };
         let known: HashSet<_> = old.rejected.iter().flat_map(failed).collect();
         for Rejected(batch, all) in new.rejected {
             let mut failures = Failures::default();
             for (row, reason) in all.into_rows() {
-                if !known.contains(&position(&batch, row as usize)) {
+                if !known.contains(&Position::from_iter(batch.position(row as usize))) {
                     failures.push(row as usize, reason);
                 }
             }
@@ -254,8 +254,9 @@ impl Recompute {
         };
         for ((store, version), &outlet) in self.stores.iter_mut().zip(versions).zip(outlets) {
             let batches = output.by_outlet[outlet as usize].iter();
-            let shown: HashSet<_> =
-                batches.flat_map(|it| (0..it.rows).map(|row| position(it, row))).collect();
+            let shown: HashSet<_> = batches
+                .flat_map(|it| (0..it.rows).map(|row| Position::from_iter(it.position(row))))
+                .collect();
             for &at in &version.rows {
                 match (outlet, shown.contains(&store.position(at).collect::<Position>())) {
                     (Outlet::Main, true) => {}
@@ -269,10 +270,6 @@ impl Recompute {
 }
 
 type Position = smallvec::SmallVec<[u64; 4]>;
-
-fn position(batch: &Batch, row: usize) -> Position {
-    batch.positions.iter().map(|words| words[row]).collect()
-}
 
 impl Operator for Recompute {
     fn begin(&mut self, epoch: &Arc<Epoch>) {

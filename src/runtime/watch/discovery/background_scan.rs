@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::job::{Job, JobSource};
 use crate::protocol::FileKey;
 use crate::protocol::ledger::Ledger;
-use crate::storage::notify::Hint;
+use crate::storage::folder_watcher::Hint;
 use crate::storage::sources::Scan;
 
 /// A scan of a whole source, and the paths whose files it has missed.

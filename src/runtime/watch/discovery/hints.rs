@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use crate::storage::notify::{ChangeKind, Hint};
+use crate::storage::folder_watcher::{ChangeKind, Hint};
 
 /// The net effect of all hints about one path.
 #[derive(Clone, Copy, Default)]

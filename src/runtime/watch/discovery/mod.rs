@@ -29,7 +29,7 @@ use crate::protocol::arrival::{Arrivals, OnDelete, Sighting};
 use crate::protocol::{FileKey, Stamp};
 use crate::runtime::clock::Clock;
 use crate::runtime::intake::{Candidate, Cause, Intake, Unfinished};
-use crate::storage::notify::Hint;
+use crate::storage::folder_watcher::Hint;
 use crate::storage::sources::{self, Scan};
 
 /// A watched folder is checked this often, in case it was replaced or has come back.

@@ -7,8 +7,8 @@ use std::sync::mpsc;
 use crate::job::{Job, JobSource};
 use crate::protocol::pattern::Pattern;
 use crate::storage::disk;
+use crate::storage::folder_watcher::{FolderWatcher, Hint};
 use crate::storage::location::Location;
-use crate::storage::notify::{Hint, Notifier};
 
 /// Where one of a source's patterns starts.
 #[derive(Clone, Default)]
@@ -19,7 +19,7 @@ struct Root {
 }
 
 pub struct Roots {
-    notifier: Option<Notifier>,
+    watcher: Option<FolderWatcher>,
     /// Each source has one root for each of its patterns.
     roots: BTreeMap<String, Vec<Root>>,
 }
@@ -28,12 +28,12 @@ impl Roots {
     /// Without a `sender`, no notifications are requested.
     pub fn new(job: &Job, sender: Option<mpsc::Sender<Option<Hint>>>) -> Self {
         let wants_hints = job.sources.values().any(|source| source.config.poll.is_none());
-        let notifier = sender.filter(|_| wants_hints).and_then(|sender| {
-            let made = Notifier::new(move |hint| _ = sender.send(Some(hint)));
+        let watcher = sender.filter(|_| wants_hints).and_then(|sender| {
+            let made = FolderWatcher::new(move |hint| _ = sender.send(Some(hint)));
             made.inspect_err(|error| tracing::warn!("no notifications ({error}); only scanning"))
                 .ok()
         });
-        Self { notifier, roots: BTreeMap::new() }
+        Self { watcher, roots: BTreeMap::new() }
     }
 
     /// Watches the source's folders. Returns true if the source may have files that no hint will
@@ -49,9 +49,8 @@ impl Roots {
         for (pattern, root) in patterns.iter().zip(roots) {
             let Location::Disk(path) = source.scanner.locate(pattern.root()) else { continue };
             root.report_presence(&source.name, &path);
-            if let Some(notifier) = self.notifier.as_mut().filter(|_| source.config.poll.is_none())
-            {
-                needs_scan |= root.watch(notifier, pattern, &path);
+            if let Some(watcher) = self.watcher.as_mut().filter(|_| source.config.poll.is_none()) {
+                needs_scan |= root.watch(watcher, pattern, &path);
             }
         }
         needs_scan
@@ -60,11 +59,11 @@ impl Roots {
     /// Watches the state's requests, so that a withdrawal ends a wait at once. Without that, it is seen
     /// at the next check of the roots.
     pub fn watch_requests(&mut self, job: &Job) {
-        if let (Some(notifier), Ok(state)) = (&mut self.notifier, job.state())
+        if let (Some(watcher), Ok(state)) = (&mut self.watcher, job.state())
             && job.sources.values().any(|source| source.config.corrections.is_some())
             && let Location::Disk(folder) = state.requests_folder()
         {
-            _ = notifier.watch(&disk::resolved(&folder), false);
+            _ = watcher.watch(&disk::resolved(&folder), false);
         }
     }
 
@@ -93,12 +92,12 @@ impl Root {
 
     /// Watches the root, or the folder around it if it is no folder. Returns true if the watch is
     /// new or has failed, since both call for a scan.
-    fn watch(&mut self, notifier: &mut Notifier, pattern: &Pattern, path: &Path) -> bool {
+    fn watch(&mut self, watcher: &mut FolderWatcher, pattern: &Pattern, path: &Path) -> bool {
         let is_folder = path.is_dir();
         let folder = disk::resolved(if is_folder { path } else { disk::parent(path) });
         self.resolved = folder.clone();
         self.resolved.extend(path.file_name().filter(|_| !is_folder));
-        notifier.watch(&folder, is_folder && pattern.is_deep()).unwrap_or_else(|error| {
+        watcher.watch(&folder, is_folder && pattern.is_deep()).unwrap_or_else(|error| {
             let folder = folder.display();
             tracing::warn!("no notifications from {folder} ({error}); only scanning it");
             true

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use std::io::{Seek, Write};
 use std::time::{Duration, Instant};
 
-use super::monitor::Monitor;
+use super::monitor::{End, Monitor};
 use crate::error::{Error, IoContext, Result};
 use crate::plan::topology::Notify;
 use crate::stage::Control;
@@ -71,7 +71,7 @@ pub fn run(monitor: Monitor, notify: &Notify, control: &Control) {
 impl Delivery<'_> {
     /// Whether the job was stopped, or has ended in any other way than `--once` does.
     fn is_stopping(&mut self) -> bool {
-        if self.control.check().is_err() || self.monitor.end == Some(false) {
+        if self.control.check().is_err() || self.monitor.end == Some(End::Stop) {
             self.stopped_at.get_or_insert_with(Instant::now);
         }
         self.stopped_at.is_some()

@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 
-use monitor::{Message, Monitor, refused_rows};
+use monitor::{End, Message, Monitor, refused_rows};
 
 use crate::error::Result;
 use crate::job::Job;
@@ -45,8 +45,7 @@ pub struct Notifier {
     /// The ends' counts of refused rows are read again only when this process has seen more of them.
     refused: BTreeMap<String, u64>,
     refused_here: Option<u64>,
-    /// The end waits for the events that are queued, since no later moment of this process will.
-    is_once: bool,
+    end: End,
 }
 
 impl Notifier {
@@ -56,15 +55,9 @@ impl Notifier {
         let (sender, inbox) = mpsc::channel();
         let (monitor, control) = (Monitor::new(job, &notify, inbox)?, control.clone());
         let thread = storage::spawn("notifier", move || delivery::run(monitor, &notify, &control))?;
+        let end = if is_once { End::Once } else { End::Stop };
         let (thread, refused) = (Some(thread), BTreeMap::new());
-        Ok(Some(Self {
-            sender,
-            thread,
-            has_caught_up: false,
-            refused,
-            refused_here: None,
-            is_once,
-        }))
+        Ok(Some(Self { sender, thread, has_caught_up: false, refused, refused_here: None, end }))
     }
 
     /// A thread that has panicked has said so, and must not stop the job.
@@ -109,7 +102,7 @@ impl Notifier {
 
 impl Drop for Notifier {
     fn drop(&mut self) {
-        self.send(Message::End { is_once: self.is_once });
+        self.send(Message::End(self.end));
         _ = self.thread.take().map(JoinHandle::join);
     }
 }

@@ -20,7 +20,6 @@ use crate::protocol::alerts::{
 use crate::protocol::manifest::{Held, Manifest};
 use crate::runtime::clock::system_time;
 use crate::storage::random;
-use crate::storage::sinks::Tally;
 
 /// A start that has not caught up after this long is stuck, and what it has not read counts as late.
 const START_PATIENCE: Duration = Duration::from_secs(30);
@@ -38,9 +37,15 @@ pub enum Message {
     /// A commit has changed the record of deliveries.
     Delivered,
     CaughtUp,
-    End {
-        is_once: bool,
-    },
+    End(End),
+}
+
+/// Says how a job has ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum End {
+    /// The end waits for the events that are queued, since no later moment of this process will.
+    Once,
+    Stop,
 }
 
 pub struct Monitor {
@@ -48,8 +53,7 @@ pub struct Monitor {
     wanted: Vec<EventKind>,
     inbox: mpsc::Receiver<Message>,
     pub alerts: Alerts,
-    /// The job has ended. The flag is true for `--once`.
-    pub end: Option<bool>,
+    pub end: Option<End>,
     /// These files and totals are the latest, and have yet to be announced in full.
     held: Option<BTreeMap<FileKey, Held>>,
     totals: Option<Totals>,
@@ -66,15 +70,10 @@ pub struct Monitor {
     next_store: Instant,
 }
 
-/// Counts the rows that each sink's end has refused, by the sink's title. The manifest lacks them, since
-/// an end sees its rows only after their commit.
+/// Counts the rows that each sink's end has refused, by the sink's title.
 pub fn refused_rows(job: &Job, manifest: &Manifest) -> Result<BTreeMap<String, u64>> {
-    let mut refused = BTreeMap::new();
-    for (index, node, _) in job.graph.sinks().filter(|(.., sink)| sink.is_mirror()) {
-        let tally = Tally::read(job.sinks.by_node[&index].destination(), manifest.token)?;
-        refused.extend(tally.map(|tally| (node.title.clone(), tally.refused)));
-    }
-    Ok(refused)
+    let tallies = job.refusals(manifest.token)?.into_iter();
+    Ok(tallies.map(|(node, tally)| (node.title.clone(), tally.refused)).collect())
 }
 
 impl Monitor {
@@ -154,7 +153,7 @@ impl Monitor {
             }
             Message::Delivered => self.next_due = Some(0),
             Message::CaughtUp => (self.has_caught_up, self.next_look) = (true, Instant::now()),
-            Message::End { is_once } => self.end = Some(is_once),
+            Message::End(end) => self.end = Some(end),
         }
     }
 

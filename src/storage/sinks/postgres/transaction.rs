@@ -27,7 +27,7 @@ pub struct Transaction<'a> {
     sink: &'a Destination,
     /// The name is quoted, and has the schema.
     table: String,
-    /// This is the table's `relkind`, if the table exists.
+    /// The server gives a `relkind` only for a table that exists.
     kind: Option<String>,
     marks: Marks,
     has_marks: bool,

@@ -24,7 +24,7 @@ const MOST_REPEATS: usize = 1 << 18;
 
 /// What two rows must share to make a pair.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum By {
+pub enum PairedBy {
     /// Only the runs whose bounds can include a wanted position are read.
     Position,
     /// The wanted row is to take this part of its partner's head.
@@ -101,12 +101,12 @@ type Group = (u64, bool);
 
 struct Pairing<'a> {
     store: &'a Store<'a>,
-    by: By,
+    by: PairedBy,
     buckets: u64,
 }
 
 /// Finds a partner for each `wanted` row, if `among` has one left.
-pub fn pair(store: &Store, wanted: &Selection, among: &Selection, by: By) -> Result<Pairs> {
+pub fn pair(store: &Store, wanted: &Selection, among: &Selection, by: PairedBy) -> Result<Pairs> {
     let sets = |selection: &Selection| vec![RowSet::default(); selection.runs.len()];
     let patches = wanted.runs.iter().map(|_| Patches::default()).collect();
     let mut pairs = Pairs { wanted: sets(wanted), partners: sets(among), patches };
@@ -121,7 +121,7 @@ pub fn pair(store: &Store, wanted: &Selection, among: &Selection, by: By) -> Res
     for bucket in chunks.chunk_by(|a, b| a.key.0 == b.key.0) {
         pairing.join(bucket, &mut pairs, &mut patches)?;
     }
-    if let By::Cells(takes) = by {
+    if let PairedBy::Cells(takes) = by {
         for chunk in patches.finish()? {
             let of_run = &mut pairs.patches[chunk.key];
             of_run.range = takes.range(wanted.head);
@@ -133,7 +133,7 @@ pub fn pair(store: &Store, wanted: &Selection, among: &Selection, by: By) -> Res
 
 impl Pairing<'_> {
     fn key(&self, row: Row) -> Key {
-        let bytes = if self.by == By::Position { row.position_bytes() } else { row.cells() };
+        let bytes = if self.by == PairedBy::Position { row.position_bytes() } else { row.cells() };
         let hash = XxHash3_128::oneshot(bytes);
         [hash as u64, (hash >> 64) as u64]
     }
@@ -146,8 +146,8 @@ impl Pairing<'_> {
         row: Row,
     ) -> Result<()> {
         let handed = match self.by {
-            By::Position => &[],
-            By::Cells(takes) => &row.bytes[takes.range(row.head)],
+            PairedBy::Position => &[],
+            PairedBy::Cells(takes) => &row.bytes[takes.range(row.head)],
         };
         let words = [key[0], key[1], run as u64, number];
         let pack = |out: &mut Vec<u8>, ()| rows::pack_bytes(out, words, handed);
@@ -161,11 +161,11 @@ impl Pairing<'_> {
         filter_bits: u64,
     ) -> Result<Vec<Chunk<Group>>> {
         let (store, mut filter) = (self.store, RowSet::default());
-        let mut is_reached = vec![self.by != By::Position; among.runs.len()];
+        let mut is_reached = vec![self.by != PairedBy::Position; among.runs.len()];
         let mut entries = Chunker::new(store.spool, ENTRY);
         for run in 0..wanted.runs.len() {
             wanted.scan(store, run, |rows| {
-                if self.by == By::Position {
+                if self.by == PairedBy::Position {
                     note_reached(rows, among, &mut is_reached);
                 }
                 rows.iter().try_for_each(|&(row, number)| {

@@ -1,7 +1,7 @@
 //! The steps that one commit can take with one stored table.
 
 use super::delivery::{self, Delivery};
-use super::netting::{self, By, Pairs, Takes};
+use super::netting::{self, PairedBy, Pairs, Takes};
 use super::segments::{Run, Store};
 use super::selection::{RowSet, Selection};
 use super::{merging, parts, rewrite};
@@ -55,11 +55,11 @@ impl<'a> Update<'a> {
             (layout.head, Run::of_segments(&old), Run::of_chunks(&inserted));
         let retracted = Selection::all(head.without_identity(), &Run::of_chunks(&retracted));
         let stored = Selection::all(head, &old_runs);
-        let mut lost = netting::pair(store, &retracted, &stored, By::Position)?.partners;
+        let mut lost = netting::pair(store, &retracted, &stored, PairedBy::Position)?.partners;
         let (going, coming) =
             (Selection::only(head, &old_runs, &lost), Selection::all(head, &new_runs));
         let Pairs { wanted: kept, partners: unchanged, patches } =
-            netting::pair(store, &going, &coming, By::Cells(Takes::Position))?;
+            netting::pair(store, &going, &coming, PairedBy::Cells(Takes::Position))?;
         lost.iter_mut().zip(&kept).for_each(|(lost, kept)| lost.remove_all(kept));
 
         let net = [
@@ -131,7 +131,7 @@ impl<'a> Update<'a> {
         let own = Selection::all(self.table.layout.head, &Run::of_segments(&self.table.segments));
         let all_old = Selection::all(layout.head, &old_runs);
         let Pairs { partners: kept, patches, .. } =
-            netting::pair(store, &own, &all_old, By::Cells(Takes::Identity))?;
+            netting::pair(store, &own, &all_old, PairedBy::Cells(Takes::Identity))?;
         let rows = Selection::without(layout.head, &old_runs, &kept);
         self.delivered += rows.rows();
         delivery::deliver(store, &[Delivery { rows, layout, deleted: Some(true) }])?;

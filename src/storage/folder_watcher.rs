@@ -26,13 +26,13 @@ pub enum Hint {
     Everywhere,
 }
 
-pub struct Notifier {
+pub struct FolderWatcher {
     watcher: RecommendedWatcher,
     /// The folder that each watched path led to, when it was last looked at.
     watched: BTreeMap<PathBuf, (Identity, bool)>,
 }
 
-impl Notifier {
+impl FolderWatcher {
     pub fn new(mut send: impl FnMut(Hint) + Send + 'static) -> notify::Result<Self> {
         let handle = move |event: notify::Result<Event>| match event {
             Ok(event) if !event.need_rescan() => {
