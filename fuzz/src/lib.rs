@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use joinflow::data::Type;
-use joinflow::format::{Extent, Fault, File, Input, ReadOptions, Resume, Wanted, survey};
+use joinflow::format::{Extent, Fault, File, Input, ReadOptions, Resume, WantedColumn, survey};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Read {
@@ -28,7 +28,8 @@ pub fn read(
     let mut read = Read { extent: survey.extent().clone(), ..Read::default() };
     let mut accounted = survey.title_lines() + survey.header_lines();
     let (covered, names) = (survey.lines(), survey.header().columns.clone());
-    let wanted: Vec<_> = names.into_iter().map(|name| Wanted::Column { name, read_as }).collect();
+    let wanted: Vec<_> =
+        names.into_iter().map(|name| WantedColumn::Column { name, read_as }).collect();
     let reader = Arc::new(survey.bind(&file, &wanted, covered.start)?);
     for mut cursor in (0..reader.pieces()).map(|piece| reader.open(piece, None)) {
         while let Some(parsed) = cursor.next_rows().expect("the file was proven") {
