@@ -66,8 +66,9 @@ impl Pieces {
         limits: Limits,
         earlier: Piece,
     ) -> Self {
-        let keeping =
-            !storage.is_plain() || storage.size().saturating_sub(earlier.bytes.end) <= PIECE_BYTES;
+        // The text of a file that is itself past the limit would only be kept to be dropped again.
+        let most = if storage.is_plain() { 0 } else { limits.kept_text as u64 };
+        let keeping = storage.size().saturating_sub(earlier.bytes.end) <= PIECE_BYTES.max(most);
         Self {
             storage,
             syntax,
@@ -94,7 +95,10 @@ impl Pieces {
         if self.pieces.last().is_none_or(|last| can_cut && last.len() > PIECE_BYTES) {
             let last = self.pieces.last().unwrap_or(&self.earlier);
             let (offset, line) = (last.bytes.end, last.lines.end);
-            let kept = self.keeping.then(Arc::default);
+            // A piece that follows a full one will most likely be as long, and growing would copy it.
+            let room =
+                self.pieces.last().map_or(0, |full| full.len().min(2 * PIECE_BYTES) / 64 * 65);
+            let kept = self.keeping.then(|| Arc::new(Vec::with_capacity(room as usize)));
             self.pieces.push(Piece { bytes: offset..offset, lines: line..line, kept });
         }
         let last = self.pieces.last_mut().expect("there is one by now");

@@ -70,7 +70,7 @@ impl Budget {
 
     /// Limits the text that a survey caches, so that it need not be read again.
     pub fn kept_bytes(&self) -> usize {
-        self.part(1, 64 * MIB)
+        self.part(1, 1024 * MIB)
     }
 
     /// Limits the parsed rows of new versions that wait to be compared with the old ones.

@@ -94,7 +94,7 @@ impl<'a> StoredTables<'a> {
         let aggregates =
             self.manifest.nodes.iter().filter(|(title, _)| title.starts_with("aggregate."));
         let bytes: u64 = aggregates.map(|(_, node)| node.log_bytes()).sum();
-        let room = self.job.budget(Mode::Watch).kept_bytes().max(4 << 20) as u64 * 4;
+        let room = self.job.budget(Mode::Watch).kept_bytes().clamp(4 << 20, 64 << 20) as u64 * 4;
         let of = 1 + GROWTH * bytes / room;
         (0..of).map(move |number| Pass { number, of })
     }
