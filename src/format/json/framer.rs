@@ -9,9 +9,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::object::{KeyPrefix, MemberVisitor, ObjectKeys, ObjectParser, Record, skip_commas};
+use super::stops::StringStops;
 use super::value::{Lexer, SyntaxError, SyntaxProblem, ValueKind};
 use super::{Form, RowParser, wrapping};
-use crate::data::simd::{self, Kernel, Lanes};
 use crate::format::framing::{Frame, first_line, line_ends};
 use crate::format::window::View;
 use crate::format::{Ambiguity, Fault, File, Format, Header, Limits};
@@ -129,7 +129,7 @@ impl Framer {
     pub fn frame(&mut self, view: View, record: u64) -> Result<Frame, Fault> {
         let text = if self.form == Form::Lines { view.whole_lines() } else { view.text };
         let line = self.line_of(record);
-        match simd::run(FramePass { framer: self, view: View { text, ..view } }) {
+        match self.check_records(View { text, ..view }) {
             Ok(frame) => {
                 if self.form != Form::Lines {
                     self.line_ends += line_ends(&text[..frame.bytes]);
@@ -150,6 +150,43 @@ impl Framer {
                         Fault::Json { line, problem: problem.to_string() }
                     }
                 })
+            }
+        }
+    }
+
+    fn check_records(&mut self, view: View) -> Result<Frame, SyntaxError> {
+        let Self { form, keys, limits, is_open, ends_badly, usage, .. } = self;
+        let (form, end, mut stops) = (*form, view.text.len(), StringStops::default());
+        let mut lexer = Lexer::new(view.text, &mut stops, form != Form::Lines, limits.nesting);
+        let mut collector = KeyCollector { keys: Arc::make_mut(keys), most: limits.columns, usage };
+        let (mut objects, mut frame) = (ObjectParser::default(), Frame::default());
+        loop {
+            if form != Form::Lines {
+                skip_commas(&mut lexer);
+                *is_open = *is_open && !lexer.take(b']');
+                lexer.skip_spaces();
+            }
+            frame.bytes = lexer.at;
+            if lexer.at == end {
+                return if *is_open && view.is_last { Err(lexer.error("`]`")) } else { Ok(frame) };
+            } else if form == Form::Array && !*is_open {
+                return Err(lexer.error("nothing after the array"));
+            }
+            match objects.record(&mut lexer, form, &mut collector) {
+                Record::Bad(_, error) if !matches!(error.problem, SyntaxProblem::Expected(_)) => {
+                    return Err(error);
+                }
+                // A number may go on in the text to come.
+                Record::Bad(..) if form != Form::Lines && lexer.at == end && !view.is_last => {
+                    return Ok(frame);
+                }
+                Record::Broken(error) if error.at == end && !view.is_last => return Ok(frame),
+                Record::Broken(error) => return Err(error),
+                record @ (Record::Object(_) | Record::Blank | Record::Bad(..)) => {
+                    *ends_badly = matches!(record, Record::Bad(..));
+                    collector.usage.objects += u64::from(matches!(record, Record::Object(_)));
+                    frame.lines += 1;
+                }
             }
         }
     }
@@ -189,52 +226,4 @@ impl MemberVisitor for KeyCollector<'_> {
 fn sample_of(value: &[u8]) -> String {
     let most = if matches!(value, [b'[' | b'{', ..]) { NESTED_SAMPLE_BYTES } else { SAMPLE_BYTES };
     String::from_utf8_lossy(&value[..value.len().min(most)]).trim_matches('"').to_owned()
-}
-
-struct FramePass<'a> {
-    framer: &'a mut Framer,
-    view: View<'a>,
-}
-
-impl Kernel for FramePass<'_> {
-    type Output = Result<Frame, SyntaxError>;
-
-    #[inline(always)]
-    fn run<L: Lanes>(self, lanes: L) -> Self::Output {
-        let (Framer { form, keys, limits, is_open, ends_badly, usage, .. }, view) =
-            (self.framer, self.view);
-        let (form, end) = (*form, view.text.len());
-        let mut lexer = Lexer::new(lanes, view.text, form != Form::Lines, limits.nesting);
-        let mut collector = KeyCollector { keys: Arc::make_mut(keys), most: limits.columns, usage };
-        let (mut objects, mut frame) = (ObjectParser::default(), Frame::default());
-        loop {
-            if form != Form::Lines {
-                skip_commas(&mut lexer);
-                *is_open = *is_open && !lexer.take(b']');
-                lexer.skip_spaces();
-            }
-            frame.bytes = lexer.at;
-            if lexer.at == end {
-                return if *is_open && view.is_last { Err(lexer.error("`]`")) } else { Ok(frame) };
-            } else if form == Form::Array && !*is_open {
-                return Err(lexer.error("nothing after the array"));
-            }
-            match objects.record(&mut lexer, form, &mut collector) {
-                Record::Bad(_, error) if !matches!(error.problem, SyntaxProblem::Expected(_)) => {
-                    return Err(error);
-                }
-                // A number may go on in the text to come.
-                Record::Bad(..) if form != Form::Lines && lexer.at == end && !view.is_last => {
-                    return Ok(frame);
-                }
-                Record::Broken(error) if error.at == end && !view.is_last => return Ok(frame),
-                Record::Broken(error) => return Err(error),
-                record @ (Record::Object(_) | Record::Blank | Record::Bad(..)) => {
-                    *ends_badly = matches!(record, Record::Bad(..));
-                    collector.usage.objects += u64::from(matches!(record, Record::Object(_)));
-                    frame.lines += 1;
-                }
-            }
-        }
-    }
 }

@@ -6,6 +6,7 @@
 mod framer;
 mod object;
 mod parser;
+mod stops;
 mod value;
 mod wrapping;
 

@@ -3,15 +3,14 @@
 //! Most records have the keys of the one before, so each key is first compared as bytes with the
 //! key that stood in its place. Only a key that differs is parsed.
 
-use std::collections::HashMap;
 use std::ops::Range;
 
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::Form;
 use super::value::{Lexer, SyntaxError, SyntaxProblem, ValueKind, unescape};
 use crate::data::fold_name;
-use crate::data::simd::Lanes;
 use crate::format::framing::first_line;
 
 /// A file's top-level keys. Those that differ only in letter case are one column, unless they are
@@ -48,28 +47,38 @@ impl ObjectKeys {
     }
 }
 
+/// This many bytes of a prefix are compared at once.
+const HEAD: usize = 32;
+
 /// The bytes before a value, such as `, "id": `, and the slot of their key.
+#[derive(Default)]
 pub(super) struct KeyPrefix {
+    /// The head has the first bytes, with zeros after the last. The mask has ones in their places.
+    head: [u8; HEAD],
+    mask: [u8; HEAD],
     bytes: Vec<u8>,
-    /// A prefix of up to 16 bytes is also kept as one word, with its mask.
-    word: Option<(u128, u128)>,
     slot: usize,
 }
 
 impl KeyPrefix {
-    fn new(bytes: &[u8], slot: usize) -> Self {
-        let word = (bytes.len() <= 16).then(|| {
-            let word = bytes.iter().rev().fold(0, |word, &byte| word << 8 | u128::from(byte));
-            (word, u128::MAX >> (128 - 8 * bytes.len()))
-        });
-        Self { bytes: bytes.to_vec(), word, slot }
+    fn set(&mut self, bytes: &[u8], slot: usize) {
+        let len = bytes.len().min(HEAD);
+        (self.head, self.mask, self.slot) = ([0; HEAD], [0; HEAD], slot);
+        self.head[..len].copy_from_slice(&bytes[..len]);
+        self.mask[..len].fill(u8::MAX);
+        bytes.clone_into(&mut self.bytes);
     }
 
     #[inline(always)]
-    fn starts(&self, text: &[u8]) -> bool {
-        match (self.word, text.first_chunk()) {
-            (Some((word, mask)), Some(&next)) => u128::from_le_bytes(next) & mask == word,
-            _ => text.starts_with(&self.bytes),
+    fn stands_at(&self, text: &[u8], at: usize) -> bool {
+        match text.get(at..at + HEAD) {
+            Some(next) if self.bytes.len() <= HEAD => {
+                std::array::from_fn(|byte| next[byte] & self.mask[byte]) == self.head
+            }
+            _ => {
+                std::hint::cold_path();
+                text[at..].starts_with(&self.bytes)
+            }
         }
     }
 }
@@ -104,9 +113,9 @@ pub(super) struct ObjectParser {
 impl ObjectParser {
     /// Reads one record, and in JSON Lines its line end.
     #[inline(always)]
-    pub fn record<L: Lanes>(
+    pub fn record(
         &mut self,
-        lexer: &mut Lexer<L>,
+        lexer: &mut Lexer,
         form: Form,
         members: &mut impl MemberVisitor,
     ) -> Record {
@@ -115,7 +124,7 @@ impl ObjectParser {
         if form != Form::Lines && lexer.peek() != Some(b'{') {
             let error = lexer.error("an object");
             return lexer
-                .value()
+                .aside(Lexer::value)
                 .map_or_else(Record::Broken, |_| Record::Bad(start..lexer.at, error));
         }
         let parsed = self.object(lexer, members);
@@ -141,59 +150,57 @@ impl ObjectParser {
     }
 
     #[inline(always)]
-    fn object<L: Lanes>(
+    fn object(
         &mut self,
-        lexer: &mut Lexer<L>,
+        lexer: &mut Lexer,
         members: &mut impl MemberVisitor,
     ) -> Result<(), SyntaxError> {
         lexer.expect(b'{', "an object")?;
         for index in 0.. {
             let slot = match self.prefixes.get(index) {
-                Some(prefix) if prefix.starts(&lexer.text[lexer.at..]) => {
+                Some(prefix) if prefix.stands_at(lexer.text, lexer.at) => {
                     lexer.at += prefix.bytes.len();
                     prefix.slot
                 }
-                _ => {
-                    let start = lexer.at;
-                    lexer.skip_spaces();
-                    if lexer.take(b'}') {
-                        break;
-                    }
-                    let key = key(lexer, index)?;
-                    self.learn(index, lexer.text, start..lexer.at, key, members)?
-                }
+                _ if lexer.take(b'}') => break,
+                _ => match lexer.aside(|lexer| self.learn(lexer, index, members))? {
+                    Some(slot) => slot,
+                    None => break,
+                },
             };
-            lexer.skip_spaces();
-            let start = lexer.at;
-            let kind = lexer.value()?;
+            let (kind, start) = lexer.value()?;
             members.value(slot, kind, lexer.text, start..lexer.at)?;
         }
         Ok(())
     }
 
-    #[cold]
+    /// Parses the key of the member at `index`, and gives its slot. Gives `None` if the object ends.
     fn learn(
         &mut self,
+        lexer: &mut Lexer,
         index: usize,
-        text: &[u8],
-        prefix: Range<usize>,
-        key: Range<usize>,
         members: &mut impl MemberVisitor,
-    ) -> Result<usize, SyntaxError> {
-        let slot = members.slot(&unescape(&text[key.clone()], key.start)?, &self.prefixes[..index]);
-        let slot = slot.map_err(|problem| SyntaxError { at: key.start, problem })?;
-        let prefix = KeyPrefix::new(&text[prefix], slot);
-        match self.prefixes.get_mut(index) {
-            Some(old) => *old = prefix,
-            None => self.prefixes.push(prefix),
+    ) -> Result<Option<usize>, SyntaxError> {
+        let start = lexer.at;
+        lexer.skip_spaces();
+        if lexer.take(b'}') {
+            return Ok(None);
         }
-        Ok(slot)
+        let key = key(lexer, index)?;
+        let name = unescape(&lexer.text[key.clone()], key.start)?;
+        let slot = members.slot(&name, &self.prefixes[..index]);
+        let slot = slot.map_err(|problem| SyntaxError { at: key.start, problem })?;
+        if index == self.prefixes.len() {
+            self.prefixes.push(KeyPrefix::default());
+        }
+        self.prefixes[index].set(&lexer.text[start..lexer.at], slot);
+        Ok(Some(slot))
     }
 }
 
 /// Moves to the value of the member at `index`, and gives its key with the quotes.
 #[inline(always)]
-fn key<L: Lanes>(lexer: &mut Lexer<L>, index: usize) -> Result<Range<usize>, SyntaxError> {
+fn key(lexer: &mut Lexer, index: usize) -> Result<Range<usize>, SyntaxError> {
     if index > 0 {
         lexer.expect(b',', "a comma or a closing brace")?;
         lexer.skip_spaces();
@@ -209,6 +216,6 @@ fn key<L: Lanes>(lexer: &mut Lexer<L>, index: usize) -> Result<Range<usize>, Syn
 
 /// Moves past what may stand between two records that are not lines.
 #[inline(always)]
-pub(super) fn skip_commas<L: Lanes>(lexer: &mut Lexer<L>) {
+pub(super) fn skip_commas(lexer: &mut Lexer) {
     while lexer.skip_spaces() || lexer.take(b',') {}
 }

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use super::Form;
 use super::object::{KeyPrefix, MemberVisitor, ObjectKeys, ObjectParser, Record, skip_commas};
+use super::stops::{StringStops, may_quote_commas};
 use super::value::{Lexer, SyntaxError, SyntaxProblem, ValueKind, compact, unescape};
-use crate::data::simd::{self, Kernel, Lanes};
 use crate::data::{Block, Column, Span, Specials, Style, Text};
 use crate::format::BadRow;
 use crate::format::framing::{Frame, Parser};
@@ -26,6 +26,7 @@ pub(in crate::format) struct RowParser {
     form: Form,
     nesting: usize,
     objects: ObjectParser,
+    stops: StringStops,
     cells: Cells,
 }
 
@@ -50,7 +51,13 @@ impl RowParser {
         let columns = vec![Vec::new(); wanted.len()];
         let cells =
             Cells { keys, slots, columns, row: 0, rewritten: Vec::new(), has_nested: false };
-        Self { form, nesting, objects: ObjectParser::default(), cells }
+        Self {
+            form,
+            nesting,
+            objects: ObjectParser::default(),
+            stops: StringStops::default(),
+            cells,
+        }
     }
 }
 
@@ -123,13 +130,13 @@ impl Parser for RowParser {
         (cells.row, cells.has_nested) = (0, false);
         cells.rewritten.clear();
         let view = View { text, ..view };
-        let ParsedRecords { frame, mut rows, raw, has_commas } =
-            simd::run(ParsePass { parser: self, view, line, room });
+        let (frame, mut rows, raw) = self.read_records(view, line, room);
 
         let cells = &mut self.cells;
         let mut lacks = Specials::NONE;
         if cells.rewritten.is_empty() && !cells.has_nested {
-            let commas = Specials::delimiter(b',').filter(|_| !has_commas);
+            let commas =
+                Specials::delimiter(b',').filter(|_| !may_quote_commas(&text[..frame.bytes]));
             lacks = Specials::QUOTE_AND_LINE_ENDS | commas.unwrap_or_default();
         }
         // A batch keeps its whole block alive, so one that ended early takes only its own text.
@@ -149,28 +156,12 @@ impl Parser for RowParser {
     }
 }
 
-struct ParsePass<'a> {
-    parser: &'a mut RowParser,
-    view: View<'a>,
-    line: u64,
-    room: usize,
-}
-
-struct ParsedRecords {
-    frame: Frame,
-    rows: RawRows,
-    raw: Vec<Span>,
-    has_commas: bool,
-}
-
-impl Kernel for ParsePass<'_> {
-    type Output = ParsedRecords;
-
-    #[inline(always)]
-    fn run<L: Lanes>(self, lanes: L) -> ParsedRecords {
-        let Self { parser: RowParser { form, nesting, objects, cells }, view, line, room } = self;
+impl RowParser {
+    /// Fills in the cells of up to `room` records, and also gives the span of each whole record.
+    fn read_records(&mut self, view: View, line: u64, room: usize) -> (Frame, RawRows, Vec<Span>) {
+        let Self { form, nesting, objects, stops, cells } = self;
         let (form, text) = (*form, view.text);
-        let mut lexer = Lexer::new(lanes, text, form != Form::Lines, *nesting);
+        let mut lexer = Lexer::new(text, stops, form != Form::Lines, *nesting);
         let mut rows = RawRows { lines: Vec::with_capacity(room), ..RawRows::default() };
         let (mut frame, mut raw) = (Frame::default(), Vec::with_capacity(room));
         loop {
@@ -208,6 +199,6 @@ impl Kernel for ParsePass<'_> {
                 cells.row += 1;
             }
         }
-        ParsedRecords { frame, rows, raw, has_commas: lexer.commas != 0 }
+        (frame, rows, raw)
     }
 }

@@ -2,7 +2,9 @@
 //!
 //! Nesting is tracked without recursion, so no input can overflow the stack.
 
-use crate::data::simd::{Lanes, block_at};
+use std::borrow::Cow;
+
+use super::stops::{StringStops, next_stop};
 
 /// A problem and its offset. The offset is the end of the text if more text could set it right.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,22 +37,26 @@ pub(super) enum ValueKind {
     SpacedNested,
 }
 
-pub(super) struct Lexer<'a, L> {
-    lanes: L,
+#[derive(Clone, Copy)]
+pub(super) struct Lexer<'a> {
     pub text: &'a [u8],
+    stops: &'a [u8],
     pub at: usize,
     /// Whether a value may span lines.
     multiline: bool,
     /// This many arrays and objects may be open inside a record.
     depth: usize,
-    /// Some bit is set once any string has held a comma.
-    pub commas: u64,
 }
 
-impl<'a, L: Lanes> Lexer<'a, L> {
+impl<'a> Lexer<'a> {
     #[inline(always)]
-    pub fn new(lanes: L, text: &'a [u8], multiline: bool, nesting: usize) -> Self {
-        Self { lanes, text, at: 0, multiline, depth: nesting.saturating_sub(1), commas: 0 }
+    pub fn new(
+        text: &'a [u8],
+        stops: &'a mut StringStops,
+        multiline: bool,
+        nesting: usize,
+    ) -> Self {
+        Self { text, stops: stops.mark(text), at: 0, multiline, depth: nesting.saturating_sub(1) }
     }
 
     #[inline(always)]
@@ -89,8 +95,37 @@ impl<'a, L: Lanes> Lexer<'a, L> {
         self.at > start
     }
 
+    /// Takes a step in a function of its own. That function gets a copy, so that this lexer can
+    /// stay in registers.
     #[inline(always)]
-    pub fn value(&mut self) -> Result<ValueKind, SyntaxError> {
+    pub fn aside<T>(&mut self, step: impl FnOnce(&mut Self) -> T) -> T {
+        #[inline(never)]
+        fn call<'a, T>(lexer: &mut Lexer<'a>, step: impl FnOnce(&mut Lexer<'a>) -> T) -> T {
+            step(lexer)
+        }
+        let mut copy = *self;
+        let result = call(&mut copy, step);
+        self.at = copy.at;
+        result
+    }
+
+    /// Reads a value after any whitespace, and gives its kind and its start.
+    #[inline(always)]
+    pub fn value(&mut self) -> Result<(ValueKind, usize), SyntaxError> {
+        let start = self.at;
+        match self.peek() {
+            Some(b'"') => Ok((self.string()?, start)),
+            Some(b'0'..=b'9') => Ok((self.number()?, start)),
+            _ => self.aside(|lexer| {
+                lexer.skip_spaces();
+                let start = lexer.at;
+                Ok((lexer.any_value()?, start))
+            }),
+        }
+    }
+
+    #[inline(always)]
+    fn any_value(&mut self) -> Result<ValueKind, SyntaxError> {
         match self.peek() {
             Some(b'[' | b'{') => self.nested(),
             _ => {
@@ -139,23 +174,17 @@ impl<'a, L: Lanes> Lexer<'a, L> {
     #[inline(always)]
     pub fn string(&mut self) -> Result<ValueKind, SyntaxError> {
         self.expect(b'"', "a key in double quotes")?;
-        let (mut kind, mut spare) = (ValueKind::String, None);
-        loop {
-            // The zeros that fill up a last block stop the search.
-            let block = block_at(self.text, self.at, &mut spare);
-            let quotes = self.lanes.equal(block, b'"');
-            let stops = quotes | self.lanes.equal(block, b'\\') | self.lanes.controls(block);
-            let before_stop = !stops & stops.wrapping_sub(1);
-            self.commas |= self.lanes.equal(block, b',') & before_stop;
-            self.at += stops.trailing_zeros() as usize;
-            if quotes & before_stop.wrapping_add(1) != 0 {
-                self.at += 1;
-                return Ok(kind);
-            } else if stops != 0 {
-                self.escape()?;
-                kind = ValueKind::EscapedString;
-            }
+        self.at = next_stop(self.stops, self.at);
+        if self.take(b'"') { Ok(ValueKind::String) } else { self.aside(Self::escaped_string) }
+    }
+
+    /// Reads the rest of a string from its first escape on.
+    fn escaped_string(&mut self) -> Result<ValueKind, SyntaxError> {
+        while !self.take(b'"') {
+            self.escape()?;
+            self.at = next_stop(self.stops, self.at);
         }
+        Ok(ValueKind::EscapedString)
     }
 
     #[inline(always)]
@@ -247,9 +276,15 @@ impl<'a, L: Lanes> Lexer<'a, L> {
 }
 
 /// Fails only on half a surrogate pair, if `quoted` has been checked.
-pub(super) fn unescape(quoted: &[u8], at: usize) -> Result<String, SyntaxError> {
+pub(super) fn unescape(quoted: &[u8], at: usize) -> Result<Cow<'_, str>, SyntaxError> {
+    let inner = &quoted[1..quoted.len() - 1];
+    if !inner.contains(&b'\\')
+        && let Ok(plain) = str::from_utf8(inner)
+    {
+        return Ok(Cow::Borrowed(plain));
+    }
     let problem = SyntaxProblem::Expected("both halves of a surrogate pair");
-    serde_json::from_slice(quoted).map_err(|_| SyntaxError { at, problem })
+    serde_json::from_slice(quoted).map(Cow::Owned).map_err(|_| SyntaxError { at, problem })
 }
 
 /// Writes text as a JSON string.
