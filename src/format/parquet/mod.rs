@@ -7,6 +7,7 @@
 
 mod annotation;
 mod fault;
+mod integers;
 mod leaf;
 mod nested;
 mod pages;
@@ -154,7 +155,7 @@ impl ParquetTable {
             };
             if field.is_flat() && StringReader::can_read(chunk, annotation) {
                 return Ok((
-                    Decoder::Strings(Box::new(StringReader::new(pages, chunk, annotation)?)),
+                    Decoder::Strings(Box::new(StringReader::new(pages, chunk, annotation))),
                     step,
                 ));
             }

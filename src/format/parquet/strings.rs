@@ -1,29 +1,17 @@
-//! Decodes flat text columns with the library's Arrow reader, which is four times as fast on them
-//! as its reader of single values.
+//! Decodes flat text columns, which the library's readers would copy one cell at a time.
 //!
-//! The Arrow reader takes a fixed number of rows at a time, however large they are. To bound
-//! memory, it is given one *run* of pages at a time. A run is about a batch's worth of plain pages,
+//! A batch takes its rows from one *run* of pages. A run is about a batch's worth of plain pages,
 //! or of pages of dictionary indexes, whose cells stay spans into the one dictionary.
 
-use std::ops::Range;
-use std::sync::Arc;
+use std::collections::VecDeque;
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::Int32Type;
-use arrow_array::{Array, ArrayRef, BinaryArray};
-use arrow_schema::{DataType, Field};
-use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups};
-use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
-use parquet::basic::{Encoding, Repetition, Type as Physical};
-use parquet::column::page::{Page, PageIterator, PageMetadata, PageReader};
-use parquet::errors::Result as ParquetResult;
-use parquet::file::metadata::{
-    ColumnChunkMetaData, FileMetaData, ParquetMetaData, RowGroupMetaData,
-};
-use parquet::schema::types::{SchemaDescriptor, Type};
+use parquet::basic::{Encoding, Type as Physical};
+use parquet::column::page::{Page, PageReader};
+use parquet::file::metadata::ColumnChunkMetaData;
 
 use super::annotation::Annotation;
 use super::fault::{check_size, damaged};
+use super::integers::{Runs, deltas};
 use super::text::{find_escape, write_bytes};
 use crate::data::{Block, Span, Specials, Text};
 use crate::format::Fault;
@@ -34,17 +22,14 @@ const BATCH_BYTES: usize = 256 << 10;
 
 pub(super) struct StringReader {
     pages: std::iter::Peekable<Box<dyn PageReader>>,
-    /// Describes a file with only this column, as bytes, so that the library checks no UTF-8.
-    file: ParquetMetaData,
+    is_optional: bool,
     annotation: Annotation,
-    dictionary_page: Option<Page>,
     dictionary: Option<Text>,
-    reader: Option<ParquetRecordBatchReader>,
+    run: VecDeque<DataPage>,
+    is_indexed: bool,
     /// The run has `left` rows to go, of which a batch takes at most `step`.
     left: usize,
     step: usize,
-    /// These rows have been decoded, and not yet taken.
-    rest: Option<ArrayRef>,
 }
 
 impl StringReader {
@@ -60,25 +45,24 @@ impl StringReader {
         pages: Box<dyn PageReader>,
         chunk: &ColumnChunkMetaData,
         annotation: Annotation,
-    ) -> ParquetResult<Self> {
-        let is_optional = chunk.column_descr().max_def_level() > 0;
-        let repetition = if is_optional { Repetition::OPTIONAL } else { Repetition::REQUIRED };
-        let column = Type::primitive_type_builder("", Physical::BYTE_ARRAY);
-        let column = Arc::new(column.with_repetition(repetition).build()?);
-        let root = Type::group_type_builder("").with_fields(vec![column]).build()?;
-        let schema = Arc::new(SchemaDescriptor::new(Arc::new(root)));
-        let file = ParquetMetaData::new(FileMetaData::new(1, 0, None, None, schema, None), vec![]);
-        let (dictionary_page, dictionary, reader, rest) = Default::default();
-        let (pages, left, step) = (pages.peekable(), 0, 0);
-        Ok(Self { pages, file, annotation, dictionary_page, dictionary, reader, left, step, rest })
+    ) -> Self {
+        let (pages, is_optional) = (pages.peekable(), chunk.column_descr().max_def_level() > 0);
+        let (dictionary, run, is_indexed, left, step) = Default::default();
+        Self { pages, is_optional, annotation, dictionary, run, is_indexed, left, step }
     }
 
     /// Says how many rows [`StringReader::read`] may be asked for, which is at least one.
     pub fn available_rows(&mut self) -> Result<usize, Fault> {
         while self.left == 0 {
-            self.reader = None;
+            self.run.clear();
             match self.pages.next().ok_or_else(|| damaged("a column ends early"))?? {
-                page if page.is_dictionary_page() => self.dictionary_page = Some(page),
+                Page::DictionaryPage { buf, num_values, .. } => {
+                    let (mut page, mut spans) = (Vec::from(buf), Vec::new());
+                    let end = locate_plain(&mut page, num_values as usize, 0, &mut spans);
+                    page.truncate(end.ok_or_else(undecodable)?);
+                    check_size(page.len())?;
+                    self.dictionary = Some(to_text(page, spans, self.annotation));
+                }
                 page => self.start_run(page)?,
             }
         }
@@ -86,94 +70,182 @@ impl StringReader {
     }
 
     fn start_run(&mut self, first: Page) -> Result<(), Fault> {
-        let has_indexes = |page: &Page| {
-            matches!(page.encoding(), Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY)
-        };
-        let (is_indexed, mut bytes, mut pages) =
-            (has_indexes(&first), first.buffer().len(), vec![first]);
+        let (is_indexed, mut next, mut bytes) = (has_indexes(&first), Some(first), 0);
         let is_alike = |page: &Page| page.is_data_page() && has_indexes(page) == is_indexed;
-        while bytes < BATCH_BYTES
-            && let Some(page) = self.pages.next_if(|page| page.as_ref().is_ok_and(is_alike))
-        {
-            bytes += page.as_ref().map_or(0, |page| page.buffer().len());
-            pages.push(page?);
+        while let Some(page) = next {
+            bytes += page.buffer().len();
+            self.left += page.num_values() as usize;
+            self.run.push_back(DataPage::new(page, self.is_optional).ok_or_else(undecodable)?);
+            let more = || self.pages.next_if(|page| page.as_ref().is_ok_and(is_alike));
+            next = (bytes < BATCH_BYTES).then(more).flatten().transpose()?;
         }
-        self.left = pages.iter().map(|page| page.num_values() as usize).sum();
+        self.is_indexed = is_indexed;
         self.step = self.left.div_ceil(bytes / BATCH_BYTES + 1).clamp(1, most_rows(1));
-        let mut ty = DataType::Binary;
-        if is_indexed {
-            pages.splice(..0, self.dictionary_page.clone());
-            ty = DataType::Dictionary(Box::new(DataType::Int32), Box::new(ty));
-        }
-        let schema = self.file.file_metadata().schema_descr();
-        let hint = vec![Field::new("", ty, schema.column(0).max_def_level() > 0)].into();
-        let levels = parquet_to_arrow_field_levels(schema, ProjectionMask::all(), Some(&hint))?;
-        let run = PageRun { pages, rows: self.left, file: &self.file };
-        let reader =
-            ParquetRecordBatchReader::try_new_with_row_groups(&levels, &run, self.step, None)?;
-        self.reader = Some(reader);
         Ok(())
-    }
-
-    /// Takes up to `rows` further rows of the run.
-    fn next_array(&mut self, rows: usize) -> Result<ArrayRef, Fault> {
-        let array = match self.rest.take() {
-            Some(rest) => rest,
-            None => {
-                let batch = self.reader.as_mut().and_then(Iterator::next).and_then(Result::ok);
-                batch.ok_or_else(|| damaged("a page cannot be decoded"))?.column(0).clone()
-            }
-        };
-        self.rest = (rows < array.len()).then(|| array.slice(rows, array.len() - rows));
-        Ok(array.slice(0, rows.min(array.len())))
     }
 
     pub fn read(&mut self, rows: usize) -> Result<Text, Fault> {
         self.left -= rows;
-        let (mut bytes, mut spans, mut is_indexed) = (Vec::new(), Vec::with_capacity(rows), false);
+        let (mut bytes, mut spans) = (Vec::new(), Vec::with_capacity(rows));
+        let entries = self.dictionary.as_ref().map_or(&[][..], Text::spans);
         while spans.len() < rows {
-            let (array, start) = (self.next_array(rows - spans.len())?, spans.len());
-            if let Some(indexed) = array.as_dictionary_opt::<Int32Type>() {
-                if self.dictionary.is_none() && !indexed.values().is_empty() {
-                    let (mut bytes, mut spans) = Default::default();
-                    append(indexed.values().as_binary(), &mut bytes, &mut spans)?;
-                    self.dictionary = Some(to_text(bytes, spans, self.annotation));
-                }
-                let entries = self.dictionary.as_ref().map_or(&[][..], Text::spans);
-                let span = |&key: &i32| entries.get(key as usize).copied().unwrap_or(Span::NULL);
-                spans.extend(indexed.keys().values().iter().map(span));
-                is_indexed = true;
-            } else {
-                append(array.as_binary(), &mut bytes, &mut spans)?;
-            }
-            for (span, is_valid) in
-                spans[start..].iter_mut().zip(array.nulls().into_iter().flatten())
-            {
-                *span = if is_valid { *span } else { Span::NULL };
-            }
+            let page = self.run.front_mut().ok_or_else(undecodable)?;
+            page.read(rows - spans.len(), entries, &mut bytes, &mut spans)
+                .ok_or_else(undecodable)?;
+            check_size(bytes.len())?;
+            self.run.pop_front_if(|page| page.rows == 0);
         }
         Ok(match &self.dictionary {
-            Some(dictionary) if is_indexed => dictionary.with_spans(spans),
+            Some(dictionary) if self.is_indexed => dictionary.with_spans(spans),
             _ => to_text(bytes, spans, self.annotation),
         })
     }
 }
 
-fn append(cells: &BinaryArray, bytes: &mut Vec<u8>, spans: &mut Vec<Span>) -> Result<(), Fault> {
-    let offsets = cells.value_offsets();
-    let Range { start, end } = offsets[0] as usize..offsets[cells.len()] as usize;
-    check_size(end - start)?;
-    let shift = bytes.len().wrapping_sub(start);
-    let span = |ends: &[i32]| {
-        Span::new(shift.wrapping_add(ends[0] as usize), (ends[1] - ends[0]) as usize)
-    };
-    spans.extend(offsets.windows(2).map(span));
-    bytes.reserve_exact(end - start + Block::PADDING);
-    bytes.extend_from_slice(&cells.value_data()[start..end]);
-    Ok(())
+fn undecodable() -> Fault {
+    damaged("a page cannot be decoded")
 }
 
-/// The cells follow one another in `bytes`, so all of them can be checked at once.
+fn has_indexes(page: &Page) -> bool {
+    matches!(page.encoding(), Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY)
+}
+
+/// What is left of a page. Its methods give `None` if it is damaged.
+struct DataPage {
+    rows: usize,
+    /// A column that may be null has a level for each row, which is 0 for a null.
+    levels: Option<Runs>,
+    cells: Cells,
+}
+
+/// The cells that are not null.
+enum Cells {
+    Indexes(Runs),
+    /// The next cell starts at `at`. Its length stands before it, unless `lengths` has them all.
+    Text {
+        page: Vec<u8>,
+        at: usize,
+        lengths: Option<std::vec::IntoIter<u32>>,
+    },
+}
+
+impl DataPage {
+    fn new(page: Page, is_optional: bool) -> Option<Self> {
+        let (rows, encoding, is_indexed) =
+            (page.num_values() as usize, page.encoding(), has_indexes(&page));
+        let levels_at = |range: std::ops::Range<usize>| {
+            Some((Runs::new(page.buffer().get(range.clone())?.to_vec(), 1), range.end))
+        };
+        let (levels, mut at) = match page {
+            Page::DataPageV2 { rep_levels_byte_len: start, def_levels_byte_len: len, .. } => {
+                levels_at(start as usize..start.checked_add(len)? as usize)?
+            }
+            _ if !is_optional => (None, 0),
+            Page::DataPage { ref buf, def_level_encoding: Encoding::RLE, .. } => {
+                levels_at(4..4 + u32::from_le_bytes(*buf.first_chunk()?) as usize)?
+            }
+            // Early writers packed the levels without runs.
+            _ => (
+                Some(Runs::of_bits(page.buffer().get(..rows.div_ceil(8))?.to_vec())),
+                rows.div_ceil(8),
+            ),
+        };
+        let (Page::DataPage { buf, .. } | Page::DataPageV2 { buf, .. }) = page else { return None };
+        let cells = match encoding {
+            // A page of nulls may have nothing after its levels.
+            _ if at == buf.len() => Cells::Indexes(Runs::new(Vec::new(), 0)?),
+            _ if is_indexed => Cells::Indexes(Runs::new(buf[at + 1..].to_vec(), buf[at])?),
+            Encoding::PLAIN => Cells::Text { page: buf.into(), at, lengths: None },
+            Encoding::DELTA_LENGTH_BYTE_ARRAY => {
+                let lengths = Some(deltas(&buf, &mut at, rows.min(Span::MAX_LEN / 4))?.into_iter());
+                Cells::Text { page: buf.into(), at, lengths }
+            }
+            _ => return None,
+        };
+        Some(Self { rows, levels: levels.filter(|_| is_optional), cells })
+    }
+
+    /// Appends the spans of up to `rows` rows, which lie in `bytes` or are those of `dictionary`.
+    fn read(
+        &mut self,
+        rows: usize,
+        dictionary: &[Span],
+        bytes: &mut Vec<u8>,
+        spans: &mut Vec<Span>,
+    ) -> Option<()> {
+        let (rows, first, mut levels) = (rows.min(self.rows), spans.len(), Vec::new());
+        self.rows -= rows;
+        self.levels.iter_mut().try_for_each(|runs| runs.read(rows, &mut levels))?;
+        let nulls = levels.iter().filter(|&&level| level == 0).count();
+        self.cells.read(rows - nulls, dictionary, bytes, spans)?;
+        if nulls > 0 {
+            let mut cells = spans.split_off(first).into_iter();
+            let cell = |&level: &u32| (level > 0).then(|| cells.next()).flatten();
+            spans.extend(levels.iter().map(cell).map(|cell| cell.unwrap_or(Span::NULL)));
+        }
+        Some(())
+    }
+}
+
+impl Cells {
+    fn read(
+        &mut self,
+        count: usize,
+        dictionary: &[Span],
+        bytes: &mut Vec<u8>,
+        spans: &mut Vec<Span>,
+    ) -> Option<()> {
+        match self {
+            Self::Indexes(runs) => {
+                let mut indexes = Vec::with_capacity(count);
+                runs.read(count, &mut indexes)?;
+                if indexes.iter().copied().max().is_some_and(|it| it as usize >= dictionary.len()) {
+                    return None;
+                }
+                spans.extend(indexes.iter().map(|&index| dictionary[index as usize]));
+            }
+            Self::Text { page, at, lengths } => {
+                let rest = page.get_mut(*at..)?;
+                let len = match lengths {
+                    None => locate_plain(rest, count, bytes.len(), spans)?,
+                    Some(lengths) => (0..count).try_fold(0, |start, _| {
+                        let len =
+                            lengths.next().filter(|&len| len as usize <= rest.len() - start)?
+                                as usize;
+                        spans.push(Span::new(bytes.len() + start, len));
+                        Some(start + len)
+                    })?,
+                };
+                bytes.reserve(len + Block::PADDING);
+                bytes.extend_from_slice(&rest[..len]);
+                *at += len;
+            }
+        }
+        Some(())
+    }
+}
+
+/// Finds the first `count` cells of a page, and gives their end. The spans are for a copy of the page
+/// at `base`. Each length is overwritten with spaces, which no check takes for a special byte.
+fn locate_plain(
+    page: &mut [u8],
+    count: usize,
+    base: usize,
+    spans: &mut Vec<Span>,
+) -> Option<usize> {
+    let (first, mut at) = (spans.len(), 0);
+    spans.resize(first + Some(count).filter(|&count| count <= page.len() / 4)?, Span::NULL);
+    for span in &mut spans[first..] {
+        let length = page.get_mut(at..)?.first_chunk_mut()?;
+        let len = u32::from_le_bytes(std::mem::replace(length, *b"    ")) as usize;
+        // A cell that is too long for a span fails the check of the batch's size.
+        *span = Span::new(base + at + 4, len.min(Span::MAX_LEN));
+        at += 4 + len;
+    }
+    (at <= page.len()).then_some(at)
+}
+
+/// Only spaces lie between the cells in `bytes`, so all of them can be checked at once.
 fn to_text(bytes: Vec<u8>, spans: Vec<Span>, annotation: Annotation) -> Text {
     let mut lacks = lacks_comma(&bytes);
     if memchr::memchr3(b'"', b'\n', b'\r', &bytes).is_none() {
@@ -189,68 +261,4 @@ fn to_text(bytes: Vec<u8>, spans: Vec<Span>, annotation: Annotation) -> Text {
         return text;
     }
     text.rewrite(lacks, |cell, out| write_bytes(cell, annotation, out))
-}
-
-/// The library takes these pages for a file's only column chunk.
-struct PageRun<'a> {
-    pages: Vec<Page>,
-    rows: usize,
-    file: &'a ParquetMetaData,
-}
-
-impl RowGroups for PageRun<'_> {
-    fn num_rows(&self) -> usize {
-        self.rows
-    }
-
-    fn column_chunks(&self, _: usize) -> ParquetResult<Box<dyn PageIterator>> {
-        Ok(Box::new(OnlyChunk(Some(Box::new(Pages(self.pages.clone().into_iter()))))))
-    }
-
-    fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
-        Box::new(std::iter::empty())
-    }
-
-    fn metadata(&self) -> &ParquetMetaData {
-        self.file
-    }
-}
-
-struct OnlyChunk(Option<Box<dyn PageReader>>);
-
-impl Iterator for OnlyChunk {
-    type Item = ParquetResult<Box<dyn PageReader>>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        self.0.take().map(Ok)
-    }
-}
-
-impl PageIterator for OnlyChunk {}
-
-struct Pages(std::vec::IntoIter<Page>);
-
-impl Iterator for Pages {
-    type Item = ParquetResult<Page>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        self.0.next().map(Ok)
-    }
-}
-
-impl PageReader for Pages {
-    fn get_next_page(&mut self) -> ParquetResult<Option<Page>> {
-        Ok(self.0.next())
-    }
-
-    fn peek_next_page(&mut self) -> ParquetResult<Option<PageMetadata>> {
-        Ok(self.0.as_slice().first().map(|page| {
-            let rows = page.is_data_page().then_some(page.num_values() as usize);
-            PageMetadata { num_rows: rows, num_levels: rows, is_dict: rows.is_none() }
-        }))
-    }
-
-    fn skip_next_page(&mut self) -> ParquetResult<()> {
-        self.get_next_page().map(drop)
-    }
 }

@@ -1,6 +1,8 @@
 //! Tests that Parquet files give back their values, and that a damaged one is a fault.
 
-use ::parquet::data_type::Int32Type;
+use ::parquet::basic::Encoding;
+use ::parquet::data_type::{ByteArray, ByteArrayType, Int32Type};
+use ::parquet::file::properties::{WriterProperties, WriterVersion};
 use ::parquet::file::writer::SerializedFileWriter;
 use ::parquet::schema::parser::parse_message_type;
 
@@ -43,6 +45,46 @@ fn a_dictionary_gives_way_to_plain_pages() {
     assert!(
         read("a.parquet", &bytes, &ReadOptions::default()).unwrap().rows.into_iter().eq(expected)
     );
+}
+
+#[test]
+fn text_comes_back_from_every_encoding_and_kind_of_page() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for _ in 0..150 {
+        let (is_optional, most) = (rng.bool(), [1, 3, 300, 70_000][rng.usize(..4)]);
+        let nulls = if is_optional { [0.0, 0.01, 0.5, 1.0][rng.usize(..4)] } else { 0.0 };
+        let cell = |number: usize| format!("é,{number}").repeat(number % 7);
+        let cells: Vec<_> = (0..rng.usize(1..4000))
+            .map(|_| (rng.f64() >= nulls).then(|| cell(rng.usize(..most))))
+            .collect();
+        let properties = WriterProperties::builder()
+            .set_writer_version(
+                [WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0][rng.usize(..2)],
+            )
+            .set_encoding([Encoding::PLAIN, Encoding::DELTA_LENGTH_BYTE_ARRAY][rng.usize(..2)])
+            .set_dictionary_enabled(rng.bool())
+            .set_dictionary_page_size_limit(10_000)
+            .set_write_batch_size(rng.usize(1..50))
+            .set_data_page_row_count_limit([5, 700, 10_000][rng.usize(..3)]);
+        let repetition = if is_optional { "optional" } else { "required" };
+        let schema = parse_message_type(&format!("message m {{ {repetition} binary a (UTF8); }}"));
+        let mut writer = SerializedFileWriter::new(
+            Vec::new(),
+            schema.unwrap().into(),
+            properties.build().into(),
+        )
+        .unwrap();
+        let mut group = writer.next_row_group().unwrap();
+        let mut column = group.next_column().unwrap().unwrap();
+        let values = Vec::from_iter(cells.iter().flatten().map(|it| ByteArray::from(it.as_str())));
+        let levels = Vec::from_iter(cells.iter().map(|it| i16::from(it.is_some())));
+        let levels = is_optional.then_some(&levels[..]);
+        column.typed::<ByteArrayType>().write_batch(&values, levels, None).unwrap();
+        column.close().unwrap();
+        group.close().unwrap();
+        let found = read("a.parquet", &writer.into_inner().unwrap(), &ReadOptions::default());
+        assert!(found.unwrap().rows.concat() == cells);
+    }
 }
 
 #[test]
