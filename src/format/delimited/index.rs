@@ -2,7 +2,6 @@
 //!
 //! The index covers only whole records, so a record that the text cuts off is never seen in part.
 
-use std::borrow::Cow;
 use std::ops::Range;
 
 use super::scan::{self, STRIPE_BYTES, SeenSyntax, StripeMasks, StripeScanner};
@@ -92,58 +91,26 @@ impl Index {
         lasts.map(move |last| std::mem::replace(&mut first, last + 1)..last + 1)
     }
 
-    /// Locates a cell's value, without its padding and its enclosing quotes.
-    #[inline(always)]
-    pub fn locate(&self, text: &[u8], cell: Range<usize>, padding: Padding) -> CellRange {
-        let Range { mut start, mut end } = cell;
-        while padding != Padding::None && start < end && text[start] == b' ' {
-            start += 1;
-        }
-        while padding == Padding::Around && start < end && text[end - 1] == b' ' {
-            end -= 1;
-        }
-        match &text[start..end] {
-            [b'"', inner @ .., b'"'] if !(self.seen.inner_quotes && inner.contains(&b'"')) => {
-                CellRange::At(start + 1..end - 1)
-            }
-            [b'"', ..] => CellRange::Escaped(start + 1..end),
-            _ => CellRange::At(start..end),
-        }
-    }
-
+    /// Whether these cells hold nothing but spaces and a pair of quotes.
     #[inline]
     pub fn are_empty(&self, text: &[u8], mut cells: Range<usize>) -> bool {
-        cells.all(|cell| self.value(text, cell, Padding::Around).is_empty())
-    }
-
-    pub fn value<'a>(&self, text: &'a [u8], cell: usize, padding: Padding) -> Cow<'a, [u8]> {
-        match self.locate(text, self.span(text, cell..cell + 1), padding) {
-            CellRange::At(range) => Cow::Borrowed(&text[range]),
-            CellRange::Escaped(range) => {
-                let mut value = Vec::new();
-                unescape(&text[range], &mut value);
-                Cow::Owned(value)
-            }
-        }
+        cells.all(|cell| {
+            let range = unpadded(text, self.span(text, cell..cell + 1), Padding::Around);
+            matches!(&text[range], b"" | b"\"\"")
+        })
     }
 }
 
-pub(super) enum CellRange {
-    At(Range<usize>),
-    /// The value has quotes inside. The range is all that follows the opening quote, for
-    /// [`unescape`].
-    Escaped(Range<usize>),
-}
-
-pub(super) fn unescape(mut rest: &[u8], out: &mut Vec<u8>) {
-    while let Some(at) = memchr::memchr(b'"', rest) {
-        out.extend_from_slice(&rest[..at]);
-        rest = &rest[at + 1..];
-        let [b'"', after @ ..] = rest else { break };
-        out.push(b'"');
-        rest = after;
+#[inline]
+pub(super) fn unpadded(text: &[u8], cell: Range<usize>, padding: Padding) -> Range<usize> {
+    let Range { mut start, mut end } = cell;
+    while padding != Padding::None && start < end && text[start] == b' ' {
+        start += 1;
     }
-    out.extend_from_slice(rest);
+    while padding == Padding::Around && start < end && text[end - 1] == b' ' {
+        end -= 1;
+    }
+    start..end
 }
 
 /// Whether a record holds nothing but delimiters and spaces.

@@ -12,6 +12,7 @@ mod rules;
 mod scan;
 mod split;
 mod trial;
+mod unquote;
 
 pub(super) use head::read_head;
 pub(super) use records::Records;

@@ -67,6 +67,8 @@ pub(super) struct SeenSyntax {
     pub quotes: bool,
     /// Whether some quote does more than enclose a whole cell.
     pub inner_quotes: bool,
+    /// Whether some cell that is not quoted holds a quote.
+    pub stray_quotes: bool,
     /// Whether some cell goes on after its closing quote, if only with spaces.
     pub text_after_quote: bool,
     pub carriage_returns: bool,
@@ -105,7 +107,7 @@ impl<'a> StripeScanner<'a> {
 
     pub fn seen(&self) -> SeenSyntax {
         SeenSyntax {
-            inner_quotes: self.seen.inner_quotes || self.early_closes != 0,
+            inner_quotes: self.seen.stray_quotes || self.early_closes != 0,
             text_after_quote: self.text_after_quote != 0,
             ..self.seen
         }
@@ -216,7 +218,7 @@ impl<'a> StripeScanner<'a> {
             let first = strays.trailing_zeros();
             doubtful &= !(1 << first);
             if !self.follows_padding(base + first as usize) {
-                self.seen.inner_quotes = true;
+                self.seen.stray_quotes = true;
                 quotes ^= 1 << first;
             }
         }

@@ -4,8 +4,9 @@
 //! and leaves any other text to [`general`], which says what is wrong with it.
 
 use super::general;
-use super::index::{CellRange, Index, between, is_blank, unescape};
+use super::index::{Index, between, is_blank, unpadded};
 use super::rules::Rules;
+use super::unquote::{Unquoter, is_quoted};
 use crate::data::simd::{self, Kernel, Lanes};
 use crate::data::{Block, Column, Span, Specials, Text};
 use crate::format::dialect::{Padding, TableLayout};
@@ -70,8 +71,12 @@ impl Splitter {
             .iter()
             .map(|&column| self.spans(text, column, is_regular, &mut unescaped))
             .collect();
-        let (block, lacks) = (batch_block(text, &unescaped, block), self.lacks(text));
-        let column = |spans| Column::Text(Text::new(block.clone(), spans, lacks));
+        let is_comma = self.layout.dialect.delimiter == b',';
+        let commas = if is_comma { Specials::NONE } else { lacks_comma(text) };
+        let block = batch_block(text, &unescaped, block);
+        let column = |(spans, has_quoted)| {
+            Column::Text(Text::new(block.clone(), spans, self.lacks(has_quoted) | commas))
+        };
         rows.columns = columns.into_iter().map(column).collect();
         rows.raw = Some(Text::new(block, raw, Specials::NONE));
         let lines = self.index.records as u64 + rows.continued_lines;
@@ -131,15 +136,15 @@ impl Splitter {
         Some(raw)
     }
 
-    /// Gives one column's spans. A value with escaped quotes is appended to `unescaped`, which will
-    /// follow `text` in the batch's block.
+    /// Gives one column's spans, and whether any of its cells is quoted. A value with escaped quotes
+    /// is appended to `unescaped`, which will follow `text` in the batch's block.
     fn spans(
         &self,
         text: &[u8],
         column: usize,
         is_regular: bool,
         unescaped: &mut Vec<u8>,
-    ) -> Vec<Span> {
+    ) -> (Vec<Span>, bool) {
         let (index, TableLayout { dialect, width, trailing, .. }) = (&self.index, self.layout);
         let span = |(start, end)| Span::or_null(start, end - start);
         let mut spans: Vec<_> = if is_regular {
@@ -151,37 +156,32 @@ impl Splitter {
         if index.seen.carriage_returns && column + 1 == width {
             spans.iter_mut().for_each(|span| *span = without_return(text, *span));
         }
-        let is_quoted = |span: &Span| text.get(span.start()) == Some(&b'"');
-        if dialect.padding != Padding::None || index.seen.quotes && spans.iter().any(is_quoted) {
+        if dialect.padding != Padding::None {
             for span in &mut spans {
-                let range = match index.locate(
-                    text,
-                    span.start()..span.start() + span.len(),
-                    dialect.padding,
-                ) {
-                    CellRange::At(range) => range,
-                    CellRange::Escaped(range) => {
-                        let start = text.len() + unescaped.len();
-                        unescape(&text[range], unescaped);
-                        start..text.len() + unescaped.len()
-                    }
-                };
+                let range =
+                    unpadded(text, span.start()..span.start() + span.len(), dialect.padding);
                 *span = Span::or_null(range.start, range.len());
             }
         }
-        spans
+        let has_quoted = index.seen.quotes && spans.iter().any(|&span| is_quoted(text, span));
+        if has_quoted {
+            let has_inner_quotes = index.seen.inner_quotes;
+            simd::run(Unquoter { text, spans: &mut spans, has_inner_quotes, unescaped });
+        }
+        (spans, has_quoted)
     }
 
-    fn lacks(&self, text: &[u8]) -> Specials {
-        let (index, delimiter) = (&self.index, self.layout.dialect.delimiter);
+    /// A column without a quoted cell has none of the special bytes that its neighbours quote.
+    fn lacks(&self, has_quoted: bool) -> Specials {
+        let Index { seen, quoted_line_ends, quoted_delimiters, .. } = self.index;
         let mut lacks = Specials::NONE;
-        if !index.seen.inner_quotes && !index.quoted_line_ends {
+        if !(seen.stray_quotes || has_quoted && (seen.inner_quotes || quoted_line_ends)) {
             lacks = Specials::QUOTE_AND_LINE_ENDS;
         }
-        if !index.quoted_delimiters {
-            lacks = lacks | Specials::delimiter(delimiter).unwrap_or_default();
+        if !(has_quoted && quoted_delimiters) {
+            lacks = lacks | Specials::delimiter(self.layout.dialect.delimiter).unwrap_or_default();
         }
-        if delimiter == b',' { lacks } else { lacks | lacks_comma(text) }
+        lacks
     }
 }
 

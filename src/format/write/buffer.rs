@@ -112,6 +112,13 @@ impl BufferCursor<'_> {
         self.at += 1;
     }
 
+    /// Takes no branch, for a condition that cannot be predicted.
+    #[inline(always)]
+    pub fn byte_if(&mut self, condition: bool, byte: u8) {
+        self.room[self.at] = byte;
+        self.at += usize::from(condition);
+    }
+
     #[inline(always)]
     pub fn replace_last(&mut self, byte: u8) {
         self.room[self.at - 1] = byte;

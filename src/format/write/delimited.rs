@@ -144,14 +144,12 @@ fn write_cell(
     // Without quotes, the text `\N` would be read back as null.
     let looks_null = len == 2 && column.padded[start..].starts_with(b"\\N");
     if quotes != 0 {
-        write_escaped(lanes, column.padded, span, cursor);
-    } else if breaks != 0 || looks_null {
-        cursor.byte(b'"');
-        cursor.cell(column.padded, start, len);
-        cursor.byte(b'"');
-    } else {
-        cursor.cell(column.padded, start, len);
+        return write_escaped(lanes, column.padded, span, cursor);
     }
+    let is_quoted = (breaks != 0) | looks_null;
+    cursor.byte_if(is_quoted, b'"');
+    cursor.cell(column.padded, start, len);
+    cursor.byte_if(is_quoted, b'"');
 }
 
 #[inline(always)]
