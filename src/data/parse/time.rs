@@ -153,11 +153,11 @@ impl<'a> TimeScanner<'a> {
     }
 
     fn month_name(&mut self) -> Option<u32> {
-        let name = self.run(u8::is_ascii_alphabetic);
+        let name = Some(self.run(u8::is_ascii_alphabetic)).filter(|name| name.len() >= 3)?;
         let starts = |month: &&str| {
             month.as_bytes().get(..name.len()).is_some_and(|head| head.eq_ignore_ascii_case(name))
         };
-        MONTHS.iter().position(starts).filter(|_| name.len() >= 3).map(|index| index as u32 + 1)
+        MONTHS.iter().position(starts).map(|index| index as u32 + 1)
     }
 
     fn year_after_words(&mut self) -> Option<u32> {

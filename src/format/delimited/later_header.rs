@@ -13,7 +13,7 @@ use crate::format::{Ambiguity, ReadOptions};
 
 /// A longer name is known by its start, which bounds the cost of each comparison.
 const PROBE_BYTES: usize = 32;
-/// The probe is one of this many first names.
+/// The probe is one of this many first names, and is tried on as many rows.
 const CANDIDATES: usize = 8;
 /// The search compares this many positions at a time.
 const BLOCK: usize = 256;
@@ -37,7 +37,7 @@ impl HeaderFinder {
         let probes = parts.map(<[u8]>::trim_ascii).filter(|part| !part.is_empty());
         let probes = probes.map(|part| &part[..part.len().min(PROBE_BYTES)]).take(CANDIDATES);
         let near_misses = |probe: &&[u8]| {
-            let texts = first_rows.iter().map(Row::text);
+            let texts = first_rows.iter().take(CANDIDATES).map(Row::text);
             let windows = texts.flat_map(|text| text.windows(probe.len()));
             let (first, last) = ends(probe);
             windows.filter(|window| ends(window) == (first, last)).count()

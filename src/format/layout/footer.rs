@@ -14,6 +14,9 @@ use crate::format::table::RawRows;
 /// This many last rows may be totals, or notes below them.
 pub(in crate::format) const CLOSING_ROWS: usize = 12;
 
+/// Only this much of a cell is read as a label.
+const LABEL_BYTES: usize = 80;
+
 /// Below fewer rows than this, a row that only lacks its name may well equal their sum by chance.
 const ROWS_ABOVE_BARE_TOTAL: usize = 4;
 
@@ -117,7 +120,7 @@ impl Label {
         }) else {
             return Self::None;
         };
-        let text = String::from_utf8_lossy(&cell[..cell.len().min(80)]).to_lowercase();
+        let text = String::from_utf8_lossy(&cell[..cell.len().min(LABEL_BYTES)]).to_lowercase();
         let words = || text.split(|it: char| !it.is_alphanumeric()).filter(|it| !it.is_empty());
         // pandas labels a table's margin with this word, which is also an ordinary category.
         if text == "all" && !follows_number {
@@ -142,7 +145,10 @@ impl Label {
 
 /// Whether a row's label says that it is a total, and can mean nothing else.
 pub(in crate::format) fn is_labelled_total(row: &Row) -> bool {
-    Label::of(row) == Label::Total
+    // Such a label has no digits, which spares most rows of codes and figures a closer look.
+    let lacks_digits =
+        |(_, cell): (_, &[u8])| !cell.iter().take(LABEL_BYTES).any(u8::is_ascii_digit);
+    row.cells().any(lacks_digits) && Label::of(row) == Label::Total
 }
 
 /// Whether a row is labelled with the one word for a total that is also a well-known firm's name.

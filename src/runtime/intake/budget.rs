@@ -26,6 +26,8 @@ const SPOOLED_FILE_BYTES: usize = 512;
 const SHARED_FILE_BYTES: usize = 6 << 10;
 /// The program itself needs this part of the budget, so the files cannot use it.
 const PROGRAM_BYTES: usize = 24 << 20;
+/// Beyond this much, reading a file again costs less than the fresh memory in which to keep it.
+const CHEAP_TEXT_BYTES: usize = 8 << 20;
 
 /// Bytes that several threads draw on.
 pub struct Quota(AtomicUsize);
@@ -39,8 +41,9 @@ impl Quota {
 pub struct AdmissionBudget {
     /// Proofs, bound files and the ledger's changes may each take this many bytes.
     pub share: usize,
-    /// The surveys have kept this much text so far.
-    pub kept_bytes: AtomicUsize,
+    /// The surveys may keep this much more text, of which `cheap_text` may be cheap to read again.
+    text: Quota,
+    cheap_text: Quota,
     /// A large file stays open while these last, so that a rename or a deletion cannot disturb it.
     pub descriptors: Quota,
     pub proven: Quota,
@@ -51,16 +54,23 @@ pub struct AdmissionBudget {
 
 impl AdmissionBudget {
     pub fn new(job: &Job, mode: Mode) -> Self {
-        let (share, disk) = (job.settings.total_memory() / 32, job.budget(mode).disk);
+        let (share, budget) = (job.settings.total_memory() / 32, job.budget(mode));
+        let (text, disk) = (budget.kept_bytes(), budget.disk);
         Self {
             share,
-            kept_bytes: 0.into(),
+            text: Quota(text.into()),
+            cheap_text: Quota(CHEAP_TEXT_BYTES.into()),
             descriptors: Quota(sources::files::spare_descriptors().into()),
             proven: Quota(share.into()),
             bound: Quota(share.into()),
             spool: Spool::new(disk.clone()),
             disk,
         }
+    }
+
+    /// Says whether a survey may keep this much text. Text `is_cheap` if it lies on a disk as it is.
+    pub fn keep_text(&self, bytes: usize, is_cheap: bool) -> bool {
+        (!is_cheap || self.cheap_text.take(bytes)) && self.text.take(bytes)
     }
 }
 

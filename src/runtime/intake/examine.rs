@@ -4,7 +4,6 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::candidate::{Candidate, Examined, NotReadable, Unfinished};
 use super::{Intake, access};
@@ -68,9 +67,9 @@ impl Intake {
             return Err(NotReadable::Unfinished(Unfinished::Changed));
         }
         let (mut survey, baseline) = surveyed?;
-        let most =
-            self.source(file).options.limits.kept_text * self.executor.job.settings.workers.get();
-        if self.budget.kept_bytes.fetch_add(survey.kept_bytes(), Relaxed) > most {
+        let is_cheap =
+            file.location.on_disk().is_some() && survey.kept_bytes() as u64 <= stamp.size;
+        if !self.budget.keep_text(survey.kept_bytes(), is_cheap) {
             survey.release();
         }
         let is_pipe = stamp.identity != file.stamp.identity;
