@@ -369,6 +369,16 @@ fn many_subqueries_may_compare_with_the_outer_row() {
 }
 
 #[test]
+fn a_subquery_that_can_fail_sees_no_row_that_other_subqueries_have_dropped() {
+    let project = Project::new();
+    project.write("a.csv", "x,v\n1,red\n5,7\n").write("b.csv", "y\n2\n3\n");
+    let count = |below: &str| format!("(SELECT count(*) FROM 'b.csv' b WHERE b.y + 0 < {below})");
+    let tests = [9, 8, 0].map(|by| count(&format!("a.x + {by}")) + " > 0").join(" AND ");
+    let query = format!("SELECT x, {} AS n FROM 'a.csv' a WHERE {tests}", count("a.v::INT"));
+    assert_eq!(sql(&project, &query, &[]).exits(0).stdout, "x,n\n5,2\n");
+}
+
+#[test]
 fn a_query_and_an_expression_have_one_syntax() {
     let (project, entry) = (shop(), "concat('n' || user_id + 1, name SIMILAR TO 'A.*') AS x");
     let topology = format!(

@@ -88,7 +88,7 @@ pub fn needs_guard(condition: &Scalar) -> bool {
         && !(is_equality && condition.args.iter().all(|it| !it.columns().is_empty()))
 }
 
-fn may_fail(value: &Scalar) -> bool {
+pub fn may_fail(value: &Scalar) -> bool {
     const TOTAL: [&str; 8] =
         ["coalesce", "contains", "length", "lower", "starts_with", "substring", "trim", "upper"];
     let is_partial = match (value.function(), &value.op) {

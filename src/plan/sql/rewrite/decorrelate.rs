@@ -8,6 +8,7 @@
 use crate::plan::sql::context::Context;
 use crate::plan::sql::error::Outcome;
 use crate::plan::sql::predicate::key;
+use crate::plan::sql::predicate::may_fail;
 use crate::plan::sql::relation::{Definitions, JoinKind, Operator, Relation};
 use crate::plan::sql::scalar::{ColumnId, ColumnSet, Op, Scalar};
 
@@ -50,7 +51,7 @@ impl Context {
         if let Some((right, conditions)) = self.pull(right.clone(), &outer)? {
             return Ok(left.join(kind, right, [on, conditions].concat()));
         }
-        let skips_tests = self.domains >= EXACT_DOMAINS;
+        let skips_tests = self.domains >= EXACT_DOMAINS && !can_fail(&right);
         let has_base = shared_base(&left, &outer, skips_tests).is_some();
         self.domains += usize::from(!has_base);
         let left = if has_base { left } else { self.share(left)? };
@@ -133,6 +134,21 @@ impl Context {
         add_keys(&mut relation.op, keys.iter().map(|(id, _)| *id));
         Ok(Some((relation.op.over([input.compute(keys)]), conditions)))
     }
+}
+
+/// Such a subquery must not see the values of rows that a condition has dropped.
+fn can_fail(subquery: &Relation) -> bool {
+    let mut can_fail = false;
+    subquery.visit(&mut |op| {
+        can_fail |= match op {
+            Operator::Aggregate { groups, calls } => {
+                let arguments = calls.iter().flat_map(|it| &it.1.args);
+                groups.iter().map(|it| &it.1).chain(arguments).any(may_fail)
+            }
+            _ => op.scalars().into_iter().any(may_fail),
+        }
+    });
+    can_fail
 }
 
 /// Finds the shared relation to whose rows earlier subqueries have only added columns, if it has all of
