@@ -74,6 +74,10 @@ impl StringReader {
         let is_alike = |page: &Page| page.is_data_page() && has_indexes(page) == is_indexed;
         while let Some(page) = next {
             bytes += page.buffer().len();
+            if page.encoding() == Encoding::DELTA_LENGTH_BYTE_ARRAY {
+                // The lengths are decoded at once, and may take no room in the page.
+                bytes += size_of::<u32>() * page.num_values() as usize;
+            }
             self.left += page.num_values() as usize;
             self.run.push_back(DataPage::new(page, self.is_optional).ok_or_else(undecodable)?);
             let more = || self.pages.next_if(|page| page.as_ref().is_ok_and(is_alike));
@@ -101,6 +105,9 @@ impl StringReader {
         })
     }
 }
+
+/// Any other cell takes a byte of its page, so this bounds the memory that a page can ask for.
+const MOST_EMPTY_CELLS: usize = 1 << 24;
 
 fn undecodable() -> Fault {
     damaged("a page cannot be decoded")
@@ -157,7 +164,8 @@ impl DataPage {
             _ if is_indexed => Cells::Indexes(Runs::new(buf[at + 1..].to_vec(), buf[at])?),
             Encoding::PLAIN => Cells::Text { page: buf.into(), at, lengths: None },
             Encoding::DELTA_LENGTH_BYTE_ARRAY => {
-                let lengths = Some(deltas(&buf, &mut at, rows.min(Span::MAX_LEN / 4))?.into_iter());
+                let most = rows.min(buf.len() + MOST_EMPTY_CELLS);
+                let lengths = Some(deltas(&buf, &mut at, most)?.into_iter());
                 Cells::Text { page: buf.into(), at, lengths }
             }
             _ => return None,
