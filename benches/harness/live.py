@@ -26,7 +26,7 @@ ORDER_COLUMNS = ["order_id", "user_id", "product_id", "amount"]
 IDLE_SECONDS = 10
 LOAD_SECONDS = 300
 QUESTION_ROUNDS = 5
-QUESTIONS = {"status": "--json", "why": "u3000001", "pending": "--json"}
+QUESTIONS = ["status", "why", "pending"]
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,7 @@ class Rig:
         self.folder = folder = bench.work / shape.name
         self._inputs = bench.inputs(shape).values()
         self._user_count = bench.datasets[shape.data["users"]].scaled_rows(bench.scale)
+        self._sought = shape.params.get("why", "")
         self.out = folder / "out"
         self.command = (bench.command if resumes else bench.fresh_command)(shape, self.out)
         self.orders = folder / "orders"
@@ -98,7 +99,7 @@ class Rig:
         return parts.await_rows(watch, delivery.order_ids) - moved
 
     def seconds_to_answer(self, command: str) -> float:
-        return self._ask(command, QUESTIONS[command]).seconds
+        return self._ask(command, self._sought if command == "why" else "--json").seconds
 
     def status(self) -> Any:  # noqa: ANN401
         return json.loads(self._ask("status", "--json").stdout)
@@ -166,7 +167,7 @@ def _questions(rig: Rig, parts: PartReader, target: dict[str, float]) -> list[Re
             seconds = median(rig.seconds_to_answer(command) for _ in range(QUESTION_ROUNDS))
             readings.append(Reading(f"{command}, ms", 1000 * seconds, target[f"{command}_ms"]))
         alone = [latency_ms() for _ in range(30)]
-        asked = asker.map(rig.seconds_to_answer, [*QUESTIONS] * QUESTION_ROUNDS)
+        asked = asker.map(rig.seconds_to_answer, QUESTIONS * QUESTION_ROUNDS)
         last = asker.submit(list, asked)
         beside = [latency_ms()]
         while not last.done():
