@@ -268,6 +268,11 @@ impl Text {
         &self.block
     }
 
+    /// Whether both are the same cells of the same block, as a key is that is just a column.
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.block.is_same(&other.block) && self.spans == other.spans
+    }
+
     #[inline]
     pub fn spans(&self) -> &[Span] {
         &self.spans

@@ -259,6 +259,11 @@ impl Default for WriteOptions {
 }
 
 impl WriteOptions {
+    /// Gives the delimiter that delimited text is written with.
+    pub(crate) fn separator(&self) -> u8 {
+        self.delimiter.unwrap_or(self.format.usual_delimiter())
+    }
+
     /// Gives the extension without its first dot, such as `csv.gz`.
     pub fn extension(&self) -> String {
         let suffix = match self.compression {

@@ -14,7 +14,7 @@ use crate::protocol::ReceiptId;
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Deliveries {
-    /// The last commit.
+    /// The page is as of this commit.
     pub commit: u64,
     /// The file that was found last comes first.
     pub files: Vec<Delivery>,

@@ -11,7 +11,7 @@ const MOST_BYTES: usize = 1 << 20;
 pub struct Page {
     /// The first page starts at 0, and any other at the `next` of the page before it.
     pub from: u64,
-    /// The most items.
+    /// The page has at most this many items.
     pub limit: usize,
 }
 

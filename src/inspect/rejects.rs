@@ -37,11 +37,18 @@ pub struct RejectedRow {
     pub node: String,
 }
 
+impl RejectedRow {
+    /// A note about a whole file has neither a line nor a record, and does not count as a row.
+    pub(super) fn is_note(&self) -> bool {
+        self.line == 0 && self.raw.is_empty()
+    }
+}
+
 /// One page of the rows that a `watch` has rejected.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Rejects {
-    /// The last commit.
+    /// The page is as of this commit.
     pub commit: u64,
     /// Whether the files of that commit have all been published.
     pub is_current: bool,
@@ -79,8 +86,7 @@ pub fn rejects(
     let (mut rows, mut found) = (PageCollector::new(page), 0);
     let folder = topology.rejects_folder();
     let ending = visit_newest_first(folder.as_deref(), Some(manifest.token), |row, files| {
-        // A note about a whole file has neither a line nor a record.
-        found += u64::from(row.line > 0 || !row.raw.is_empty());
+        found += u64::from(!row.is_note());
         if [&row.file, &row.reason, &row.raw].into_iter().any(|text| search.finds(text)) {
             rows.offer(row.reason.len() + row.raw.len(), || row);
         }

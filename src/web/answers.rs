@@ -29,6 +29,8 @@ pub struct Worked {
     pub value: Box<RawValue>,
     /// The same work would give the same value, for as long as the version stays.
     pub is_final: bool,
+    /// The work had to wait this long for its turn, which is no part of its cost.
+    pub waited: Duration,
 }
 
 struct Kept<V> {
@@ -78,9 +80,9 @@ impl<Q: Clone + PartialEq, V: PartialEq> Answers<Q, V> {
         }
         let (start, now) = (Instant::now(), jiff::Timestamp::now().as_millisecond());
         let at = slot.as_ref().map_or(now, |kept| now.max(kept.answer.at + 1));
-        let Worked { value, is_final } = work()?;
+        let Worked { value, is_final, waited } = work()?;
         let (answer, pause): (_, Duration) =
-            (Arc::new(Answer { at, value }), PAUSE_FACTOR * start.elapsed());
+            (Arc::new(Answer { at, value }), PAUSE_FACTOR * start.elapsed().saturating_sub(waited));
         let version = is_final.then_some(version);
         *slot = Some(Kept { answer: answer.clone(), version, pause_ends: Instant::now() + pause });
         Ok(answer)
@@ -114,7 +116,7 @@ mod tests {
                     0
                 }));
                 has_worked = true;
-                Ok(Worked { value: RawValue::NULL.to_owned(), is_final })
+                Ok(Worked { value: RawValue::NULL.to_owned(), is_final, waited: Duration::ZERO })
             };
             answers.get((&question, version), urgency, work).unwrap();
             has_worked

@@ -9,7 +9,7 @@ use joinflow::report::{Activity, MissingPath};
 use joinflow::{Control, Mode, Result, Settings, Status, Topology};
 use serde::Serialize;
 
-use super::answers::{Answer, Answers, Urgency, locked};
+use super::answers::{Answer, Answers, Urgency, Worked, locked};
 use super::questions::{Question, Topic};
 
 const PERIOD: Duration = Duration::from_secs(1);
@@ -145,6 +145,7 @@ impl Monitor {
 
     pub fn keep_sampling(&self) {
         loop {
+            let began = Instant::now();
             // If the state cannot be read, the page is told so when it asks.
             if let Ok(status) = self.status() {
                 let (activity, seconds) = (self.activity(), self.start.elapsed().as_secs_f64());
@@ -155,7 +156,8 @@ impl Monitor {
                 push_bounded(&mut history.samples, sample, HISTORY_SAMPLES);
                 push_bounded(&mut history.recent, (Instant::now(), activity), RATE_SAMPLES);
             }
-            std::thread::sleep(PERIOD);
+            // A source that expects a great many values makes the status costly.
+            std::thread::sleep((100 * began.elapsed()).clamp(PERIOD, 10 * PERIOD));
         }
     }
 
@@ -211,10 +213,11 @@ impl Monitor {
         // A file system's clock is coarse, so a second change could leave a recent time as it is.
         let is_recent = changed.is_some_and(|time| time.elapsed().is_ok_and(|age| age < PERIOD));
         self.answers.get((question, (progress.commit, changed)), urgency, || {
+            let asked = Instant::now();
             let _turn = question.is_scan().then(|| locked(&self.scanning));
-            let mut worked = question.work(topology, settings)?;
-            worked.is_final &= !is_recent;
-            Ok(worked)
+            let waited = asked.elapsed();
+            let worked = question.work(topology, settings)?;
+            Ok(Worked { is_final: worked.is_final && !is_recent, waited, ..worked })
         })
     }
 }

@@ -18,7 +18,7 @@ const MOST_KEYS: u64 = 20_000;
 /// A search for a value gives what it has after this long, since other scans wait for it.
 const LONGEST_SEARCH: Duration = Duration::from_secs(10);
 
-/// The last part of the path of a question.
+/// The last part of a request's path says what it asks about.
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Topic {
@@ -82,7 +82,8 @@ impl Question {
 }
 
 fn worked(value: &impl Serialize, is_final: bool) -> Worked {
-    Worked { value: to_raw_value(value).expect("reports have only text for keys"), is_final }
+    let value = to_raw_value(value).expect("reports have only text for keys");
+    Worked { value, is_final, waited: Duration::ZERO }
 }
 
 /// Gives the same page of the keys of each side of each join.

@@ -3,10 +3,12 @@
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 
+use serde_json::json;
+
 use crate::dashboard::address;
 use crate::pending::{LOOKUP, shop};
 use crate::support::browser::Browser;
-use crate::support::watch::Watching;
+use crate::support::watch::{Watching, until};
 use crate::support::{Project, table};
 
 const KEY: &str = "<img src=x onerror=window.hit=1>&amp;";
@@ -205,6 +207,11 @@ fn an_overdue_source_comes_first() {
     let _watching = watch_in(&mut page, &project);
     page.shows("#overdue", &["orders: Oslo", "Its last file came"]);
     page.shows("#deliveries .sources", &["overdue"]);
+    page.resize(360);
+    page.holds(
+        "{ const top = it => document.querySelector(it).getBoundingClientRect().top;
+           innerWidth == 360 && ['#deliveries', '#results', '#graph'].every(it => top('#overdue') < top(it)) }",
+    );
     page.click(".tile.bad", "Overdue");
     page.holds(&format!("{} && document.title.includes('overdue')", has_focus("#overdue")));
 }
@@ -239,6 +246,50 @@ fn a_large_graph_is_legible_at_any_width_and_its_edges_agree_after_a_restart() {
         ));
     }
     assert!(page.errors.is_empty(), "{:?}", page.errors);
+}
+
+/// Gives the texts whose contrast with what lies behind them is below the 4.5 of WCAG AA.
+const FAINT_TEXTS: &str = r#"{
+    const pen = document.createElement('canvas').getContext('2d', { willReadFrequently: true });
+    const light = (colours) => {
+        for (const colour of ['white', ...colours]) (pen.fillStyle = colour, pen.fillRect(0, 0, 1, 1));
+        const [r, g, b] = [...pen.getImageData(0, 0, 1, 1).data].map(it => it / 255)
+            .map(it => it <= 0.04045 ? it / 12.92 : ((it + 0.055) / 1.055) ** 2.4);
+        return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
+    };
+    const behind = (it) => it ? [...behind(it.parentElement), getComputedStyle(it).backgroundColor] : [];
+    const hasText = (it) => [...it.childNodes].some(node => node.nodeType == 3 && node.data.trim());
+    const texts = [...document.querySelectorAll('body *')].filter(it => hasText(it) && it.checkVisibility());
+    const isFaint = (it) => {
+        const { color, fill } = getComputedStyle(it);
+        const ratio = light([...behind(it), it instanceof SVGElement ? fill : color]) / light(behind(it));
+        return Math.max(ratio, 1 / ratio) < 4.5;
+    };
+    texts.length > 50 && texts.filter(isFaint).map(it => it.textContent)
+}"#;
+
+#[test]
+fn a_paused_answer_says_that_it_is_old_and_all_text_has_enough_contrast() {
+    let Some(mut page) = Browser::start() else { return };
+    let project = shop(&format!("{LOOKUP}\n{REVENUE}"));
+    project.move_in("users/u.csv", "user_id,name\n7,Ada\n");
+    project.move_in("orders/a.csv", "id,user_id,amount\nA1,7,1\nA1,8,2\nA1\n");
+    project.move_in("users/open.csv", "user_id,name\n1,\"open\n");
+    let _watching = watch_in(&mut page, &project);
+    page.shows("#waiting", &["orders/a.csv:3"]);
+    page.type_in("#key", "A1");
+    page.press("Enter");
+    page.shows("#answer .verdict", &["1 is waiting"]);
+    page.click("button", "Pause");
+    project.deliver("users/v.csv", "user_id,name\n8,Bo\n");
+    page.shows("#answer", &["1 is waiting", "Old: as of"]);
+    for scheme in ["light", "dark"] {
+        let features = json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]});
+        page.call("Emulation.setEmulatedMedia", features);
+        until(|| page.evaluate(FAINT_TEXTS), json!([]));
+    }
+    page.click("#answer button", "Refresh");
+    page.shows("#answer", &["users/v.csv:2"]);
 }
 
 /// Serves `server` below `prefix`, as a reverse proxy does, and gives the address to use.

@@ -74,6 +74,8 @@ fn a_readers_folder() -> Project {
     project.write("users.csv", USERS).write("in/users/users.csv", USERS);
     project.write("trades.csv", "symbol,at\nA,2026-01-31 10:00:05\n");
     project.write("quotes.csv", "symbol,at,price\nA,2026-01-31 10:00:00,1.5\n");
+    project.write("invoices.csv", "invoice,due\nA,100.00\nB,100.04\n");
+    project.write("payments.csv", "payment,paid\nP,100.04\nQ,99.98\n");
     project.write("load.sh", "#!/bin/sh\ncat > loaded\n");
     fs::set_permissions(project.path("load.sh"), fs::Permissions::from_mode(0o755)).unwrap();
     project.write("orders.toml", [SOURCES, JOIN].concat());

@@ -4,6 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
+use crate::dashboard::{address, request};
 use crate::support::Project;
 use crate::support::watch::until;
 
@@ -125,10 +126,12 @@ fn a_query_that_waits_for_its_first_file_is_overdue_too() {
 #[test]
 fn a_program_that_fails_delays_no_commit_and_misses_no_event() {
     let project = project("", "");
-    let watching = project.write("fail", "").watch();
+    let watching = project.write("fail", "").watch_with(&["--listen", "0"]);
     project.move_in("in/a.csv", HELD).wait("in/a.csv").exits(3);
     project.deliver("in/a.csv", "user,n\n1,5\n");
     until(|| project.status()["undelivered"]["events"].clone(), 2);
+    let (_, metrics) = request(&address(&watching), "GET /metrics", &[]);
+    assert!(metrics.contains("joinflow_undelivered_events 2\n"), "{metrics}");
     until(|| lines(&project, "tries").len() > 1, true);
     until(|| project.status()["undelivered"]["cause"].is_string(), true);
     let status = project.joinflow(&["status", "t.toml"]).stdout;

@@ -114,7 +114,7 @@ pub(in crate::format) fn read_head(
 }
 
 /// Reads Excel's `sep=;` line, which gains delimiters when the file is saved again.
-fn declared_delimiter(text: &[u8]) -> Option<u8> {
+pub(in crate::format) fn declared_delimiter(text: &[u8]) -> Option<u8> {
     let line = &text[..first_line(text).unwrap_or(text.len())];
     let (key, rest) = line.strip_prefix(b"\"").unwrap_or(line).split_at_checked(4)?;
     let (&delimiter, rest) = rest.split_first()?;

@@ -19,6 +19,7 @@ pub(super) use records::Records;
 pub(super) use rules::Rules;
 pub(super) use split::Splitter;
 
+pub(super) use self::head::declared_delimiter;
 use super::framing::Frame;
 use super::window::View;
 

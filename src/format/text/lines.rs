@@ -8,10 +8,12 @@ use std::sync::Arc;
 
 use super::content::TextStorage;
 use crate::format::window::view_lengths;
-use crate::format::{Fault, File, Input, Limits};
+use crate::format::{Fault, File, Input, Limits, delimited};
 
 /// A run of this size stays in the processor's cache between its reading and its search.
 const RUN_BYTES: usize = 128 << 10;
+/// This much of a `sep=` line is enough to know it by.
+const DECLARATION_BYTES: usize = 64;
 
 pub struct TextLines {
     input: Arc<dyn Input>,
@@ -30,6 +32,12 @@ impl TextLines {
     /// Whether the text is the file's own bytes, so that reading a part of it costs only that part.
     pub fn is_plain(&self) -> bool {
         self.storage.is_plain()
+    }
+
+    /// Gives the delimiter of a first line such as `sep=;`.
+    pub fn declared_delimiter(&self) -> Result<Option<u8>, Fault> {
+        let mut window = self.storage.open(&self.input, 0..u64::MAX)?;
+        Ok(delimited::declared_delimiter(window.peek(DECLARATION_BYTES)?))
     }
 
     /// Cuts the text at line ends into shards of about this size, which can be read at the same time.

@@ -12,7 +12,7 @@ pub(super) struct DelimitedStyle {
 
 impl DelimitedStyle {
     pub fn new(options: &WriteOptions) -> Self {
-        let delimiter = options.delimiter.unwrap_or(options.format.usual_delimiter());
+        let delimiter = options.separator();
         Self { delimiter, excel: options.excel }
     }
 

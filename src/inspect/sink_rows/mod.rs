@@ -46,7 +46,7 @@ pub enum SinkView {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct SinkRows {
-    /// The last commit.
+    /// The page is as of this commit.
     pub commit: u64,
     /// Whether the rows include that commit. They lag while it is published, or while `roll` holds a part back.
     pub is_current: bool,

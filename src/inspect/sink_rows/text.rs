@@ -10,7 +10,7 @@ use std::sync::Arc;
 use serde_json::value::RawValue;
 
 use crate::data::Field;
-use crate::format::{Compression, Format, Input, Limits, Slice, WriteOptions};
+use crate::format::{Compression, Input, Limits, Slice, WriteOptions};
 use crate::inspect::backwards::LinesBackwards;
 
 /// A row has a cell for each of the sink's fields.
@@ -120,9 +120,8 @@ impl<'a> TextFile<'a> {
     }
 
     fn split(&self, record: &[u8]) -> Vec<String> {
-        let usual = if self.options.format == Format::Tsv { b'\t' } else { b',' };
         let mut builder = csv::ReaderBuilder::new();
-        builder.has_headers(false).delimiter(self.options.delimiter.unwrap_or(usual));
+        builder.has_headers(false).delimiter(self.options.separator());
         let cells = builder.from_reader(record).byte_records().flatten().next().unwrap_or_default();
         cells.iter().map(|cell| String::from_utf8_lossy(cell).into()).collect()
     }

@@ -8,8 +8,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::inquiry::Inquiry;
+use super::needle::Needle;
 use super::report::Cells;
-use super::value::{Needle, Sought, shortened, shown};
+use super::shown::{shortened, shown};
+use super::value::Sought;
 use crate::data::{Batch, Column, TextBuilder};
 use crate::error::Result;
 use crate::format::{
@@ -94,8 +96,15 @@ impl<'a> OpenFile<'a> {
         if values.into_iter().any(|value| sought.is_in(&value)) {
             return Ok(None);
         }
-        let text = format::text_lines(&self.file())?;
-        Ok(text.and_then(|text| sought.needle(self.options, text.is_json).map(|it| (text, it))))
+        let Some(text) = format::text_lines(&self.file())? else { return Ok(None) };
+        Ok(sought.needle(&self.options_of(&text)?, text.is_json).map(|it| (text, it)))
+    }
+
+    /// Adds any delimiter that the text declares, since a needle has to know what ends a cell.
+    fn options_of(&self, text: &TextLines) -> Result<ReadOptions, Fault> {
+        let declared = text.declared_delimiter()?.map(|it| char::from(it).into());
+        let options = self.options.clone();
+        Ok(ReadOptions { delimiter: options.delimiter.or(declared), ..options })
     }
 
     pub fn sift(&self, inquiry: &Inquiry, sought: &Sought) -> Result<Result<Sifted, Fault>> {
@@ -146,7 +155,10 @@ impl<'a> OpenFile<'a> {
             names.iter().map(|name| WantedColumn::Column { name: name.clone(), read_as: None });
         let all = Vec::from_iter(wanted.iter().cloned().chain(own));
         let reader = Arc::new(survey.bind(&self.file(), &all, first_line)?);
-        let is_in_record = sought.in_records(self.options);
+        let is_in_record = match format::text_lines(&self.file())? {
+            Some(text) => sought.in_records(&self.options_of(&text)?),
+            None => sought.in_records(self.options),
+        };
         // A typed cell, or one that `nulls` lists, is no longer spelled as it is in the file.
         let is_respelled = !self.options.types.is_empty() || self.options.nulls.is_some();
         let pieces = 0..reader.pieces();
@@ -186,7 +198,7 @@ impl<'a> OpenFile<'a> {
     pub fn lines(&self, inquiry: &Inquiry, most: usize, fault: &Fault) -> Option<Vec<Hit>> {
         let (text, needle) = self.text(&inquiry.sought).ok()??;
         let (mut hits, mut lines) = (Vec::new(), 1);
-        let is_in_record = inquiry.sought.in_records(self.options);
+        let is_in_record = inquiry.sought.in_records(&self.options_of(&text).ok()?);
         let count = |text: &[u8]| memchr::memchr_iter(b'\n', text).count() as u64;
         let end = text.each_run(0..u64::MAX, |_, run| {
             let found = needle.lines(run).filter(|(_, line)| is_in_record(line));

@@ -15,7 +15,7 @@ use super::input_files::{InputFile, InputFiles, Standing};
 use super::inquiry::{Inquiry, some_of};
 use super::report::{Fate, Step};
 use super::retained::{Place, Places, RetainedFile};
-use super::value::shown;
+use super::shown::shown;
 use crate::data::{Batch, Column, Slot};
 use crate::error::Result;
 use crate::format::{Fault, Relation, Resume, Survey, WantedColumn};
@@ -69,7 +69,7 @@ struct SourceSearch<'a> {
     places: &'a Places,
     source: &'a JobSource,
     listed: InputFiles,
-    /// The rows that have been found so far, and their bytes.
+    /// These count the rows that have been found so far, and their bytes.
     found: [AtomicUsize; 2],
 }
 

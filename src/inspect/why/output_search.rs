@@ -67,8 +67,6 @@ impl<'a> OutputFiles<'a> {
         }
         files.sort_by(|a, b| (b.commit, &a.name).cmp(&(a.commit, &b.name)));
         let (write, fields) = (&written.write, &snapshot.plan.sink(node).fields);
-        let delimiter =
-            write.delimiter.unwrap_or(if write.format == Format::Tsv { b'\t' } else { b',' });
         let has_header =
             write.header || !(write.format.is_delimited() || write.format == Format::Xlsx);
         let options = ReadOptions {
@@ -76,7 +74,7 @@ impl<'a> OutputFiles<'a> {
             header: has_header,
             header_is_stated: true,
             columns: (!has_header).then(|| fields.iter().map(|it| it.name.clone()).collect()),
-            delimiter: write.format.is_delimited().then(|| char::from(delimiter).into()),
+            delimiter: write.format.is_delimited().then(|| char::from(write.separator()).into()),
             quote: write.format.is_delimited().then_some(Some(b'"')),
             skip: Some(0),
             footer: Some(0),

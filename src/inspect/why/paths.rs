@@ -10,6 +10,7 @@ use super::report::{Fate, RowPath, Step, TracedRow};
 use super::retained::Place;
 use super::trace::{Trace, Tracer};
 use crate::error::Result;
+use crate::ops::stateful::join::UnmatchedCause;
 
 /// The rows that call for attention come first, and otherwise the earliest.
 pub fn rows(tracer: &mut Tracer) -> Result<Vec<TracedRow>> {
@@ -46,8 +47,10 @@ fn add_rejects(tracer: &mut Tracer, traces: &mut Vec<Vec<Trace>>) -> Result<()> 
     let step = |tracer: &Tracer, reject: usize, when: &str| {
         let row = &tracer.rejects.found[reject].row;
         let label = node_of(&row.node).map_or_else(|| row.node.clone(), |node| inquiry.label(node));
-        let outcome =
-            if row.reason.contains("no partner within") { Fate::Expired } else { Fate::Rejected };
+        let outcome = match UnmatchedCause::of_reject(&row.reason) {
+            Some(UnmatchedCause::NoPartner) => Fate::Expired,
+            _ => Fate::Rejected,
+        };
         let text = format!("rejected{when} by {label}: {}", row.reason);
         Step { node: row.node.clone(), outcome, text, key: None, file: None, line: None }
     };
@@ -80,9 +83,11 @@ fn add_rejects(tracer: &mut Tracer, traces: &mut Vec<Vec<Trace>>) -> Result<()> 
         // A sink's refusals have no line.
         let place =
             Place { file: Some(row.file.clone()), line: Some(row.line).filter(|&it| it > 0) };
-        let is_sent_again =
-            tracer.found.iter().any(|it| it.origin.is_some() && it.place.file == place.file)
-                && !tracer.has_more;
+        let commit = tracer.rejects.found[reject].commit;
+        let is_sent_again = !tracer.has_more
+            && tracer.found.iter().any(|it| it.origin.is_some() && it.place.file == place.file)
+            && (inquiry.snapshot.ledger.receipts().flatten())
+                .any(|(_, it)| it.key.name == *row.file && it.commit > commit);
         let step = step(tracer, reject, if is_sent_again { " in an earlier delivery" } else { "" });
         let mut sources = inquiry.snapshot.job.sources.values();
         let source = sources

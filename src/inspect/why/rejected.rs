@@ -11,10 +11,11 @@ use memchr::memmem;
 
 use super::file_search::OpenFile;
 use super::inquiry::Inquiry;
-use super::value::shortened;
+use super::shown::shortened;
 use crate::error::Result;
 use crate::format::{self, Fault, Limits, ReadOptions};
 use crate::inspect::rejects::RejectedRow;
+use crate::inspect::status::Status;
 use crate::storage::location::Location;
 
 pub struct Reject {
@@ -59,15 +60,15 @@ impl Rejects {
             let (open, mut found) = (OpenFile::open(part, "part.jsonl", &options)?, Vec::new());
             let Some(text) = format::text_lines(&open.file())? else { return Ok(found) };
             _ = text.each_run(0..u64::MAX, |_, run| {
-                lines.fetch_add(memchr::memchr_iter(b'\n', run).count() as u64, Relaxed);
+                lines.fetch_add(count_rows(run), Relaxed);
                 let all =
                     finder.find(run).into_iter().flat_map(|_| run.split(|&byte| byte == b'\n'));
                 let rows = all.filter(|line| finder.find(line).is_some());
                 for row in rows.filter_map(|line| serde_json::from_slice::<RejectedRow>(line).ok())
                 {
-                    if tests.iter().any(|holds| holds(row.raw.as_bytes()))
-                        && (places.contains(&(row.file.clone(), row.line))
-                            || others.fetch_add(1, Relaxed) <= inquiry.limit)
+                    if places.contains(&(row.file.clone(), row.line))
+                        || tests.iter().any(|holds| holds(row.raw.as_bytes()))
+                            && others.fetch_add(1, Relaxed) <= inquiry.limit
                     {
                         let row = RejectedRow { raw: shortened(row.raw.as_bytes()), ..row };
                         found.push(Reject { row, commit: *commit });
@@ -83,7 +84,7 @@ impl Rejects {
         };
         // A part that cannot be read shows in the count of the lines.
         let found = inquiry.each(&parts, is_done, |part| Ok(search(part).unwrap_or_default()))?;
-        let rejected: u64 = manifest.nodes.values().map(|node| node.counts.rejected).sum();
+        let rejected = Status::of_job(job, manifest, false)?.rejected;
         let missing = rejected.saturating_sub(lines.load(Relaxed));
         if missing > 0 && !is_done() && !inquiry.was_stopped() {
             let folder =
@@ -95,6 +96,17 @@ impl Rejects {
         }
         Ok(Self { found: found.into_iter().flatten().collect(), is_complete: missing == 0 })
     }
+}
+
+/// Counts whole lines, but for the notes. Only a line without a record has to be parsed for that.
+fn count_rows(lines: &[u8]) -> u64 {
+    let no_record = memmem::Finder::new(br#""raw":"""#);
+    let all = no_record.find(lines).into_iter().flat_map(|_| lines.split(|&byte| byte == b'\n'));
+    let is_note = |line: &&[u8]| {
+        no_record.find(line).is_some()
+            && serde_json::from_slice(line).is_ok_and(|row: RejectedRow| row.is_note())
+    };
+    (memchr::memchr_iter(b'\n', lines).count().saturating_sub(all.filter(is_note).count())) as u64
 }
 
 pub fn commit_of(part: &Location) -> Option<u64> {

@@ -8,10 +8,12 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use super::needle::without_padding;
 use super::output_search::{Hits, OutputFiles};
 use super::report::{Cells, Fate, OutputRow, Step};
+use super::shown::shown;
 use super::trace::{Trace, Tracer};
-use super::value::{Sought, shown, without_padding};
+use super::value::Sought;
 use crate::data::{Column, fold_name};
 use crate::error::Result;
 use crate::format::Format;
@@ -110,14 +112,9 @@ fn not_seen(tracer: &Tracer, node: usize, trace: &Trace, is_searched: bool) -> R
     let (inquiry, snapshot) = (tracer.inquiry, tracer.inquiry.snapshot);
     let (label, written) = (inquiry.label(node), snapshot.plan.graph.sink(node));
     let (path, state) = (written.path.as_str(), snapshot.manifest.sinks.get(written.path.as_str()));
-    let is_behind = state.is_some_and(|it| {
-        !it.open.is_empty() || it.table.is_some_and(|it| it.behind_since.is_some())
-    }) || snapshot
-        .job
-        .sinks
-        .unpublished(&snapshot.manifest)?
-        .iter()
-        .any(|it| it.sink.0 == path);
+    let is_behind = snapshot.manifest.has_open_parts(path)
+        || state.is_some_and(|it| it.table.is_some_and(|it| it.behind_since.is_some()))
+        || snapshot.job.sinks.unpublished(&snapshot.manifest)?.iter().any(|it| it.sink.0 == path);
     let (outcome, text) = match &written.kind {
         _ if is_behind => (
             Fate::Written,

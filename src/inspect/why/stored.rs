@@ -10,8 +10,9 @@ use memchr::memmem::{self, Finder};
 
 use super::found::FoundRow;
 use super::keyed::KeyFinder;
+use super::shown::{shortened, shown};
 use super::trace::{Trace, Tracer};
-use super::value::{Sought, shortened, shown};
+use super::value::Sought;
 use crate::data::{Column, Type};
 use crate::error::Result;
 use crate::inspect::key_query::{KeyMatch, KeyQuery};

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use super::inquiry::Inquiry;
 use super::report::{Fate, OutputRow, RowPath, TracedRow};
+use super::shown::shortened;
 use super::sinks::is_deletion;
-use super::value::shortened;
 
 /// A sentence names this many ends.
 const MOST_ENDS: usize = 4;

@@ -272,7 +272,7 @@ fn a_mistake_has_a_place_and_a_fix() {
         ("amount > 1 + 'x'", "\"x\" is not a number"),
         ("qty::DATE * 2", "a date and an integer do not go together"),
         ("sum(qty)", "the aggregate `sum` cannot be used here"),
-        ("substr(kind)", "`substr` takes 2 to 3 arguments, not 1"),
+        ("substr(kind)", "`substring` takes 2 to 3 arguments, not 1"),
         ("qty total", "[total] unexpected `total`"),
         ("qty +", "found the end"),
         ("regexp_matches(kind, '(')", "unclosed group"),

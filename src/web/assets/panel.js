@@ -63,7 +63,8 @@ export class Panel {
     if (request.signal.aborted) return;
     [this.request, this.failure] = [null, outcome instanceof Error ? outcome : null];
     if (outcome && !this.failure) [this.answer, this.behindSince] = [{ ...outcome, from, starts, limit }, null];
-    if (this.answer && !this.failure && !this.isBehind()) this.confirmedAt = this.live.now;
+    // The answer of `why` also depends on files, which can change without a commit.
+    if (this.answer && !this.failure && !this.isBehind() && this.topic !== "why") this.confirmedAt = this.live.now;
     this.show();
   }
 

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::why;
 use crate::pending::{LOOKUP, shop};
+use crate::support::watch::until;
 use crate::support::{Project, table};
 
 const TWO_JOINS: &str = "
@@ -358,4 +359,51 @@ fn in_a_bucket_the_state_is_searched_and_the_objects_are_said_not_to_be() {
     for phrase in ["not everything could be searched", "of source orders, what lies in a bucket"] {
         assert!(ask("o1").contains(phrase), "{}", ask("o1"));
     }
+}
+
+#[test]
+fn a_value_is_found_whatever_delimiter_its_file_declares() {
+    let project = shop(LOOKUP);
+    project.write("users/u.csv", "user_id,name\n1,Ada\n");
+    project.write("orders/a.csv", "sep=^\nid^user_id\nA1^7\nA2^7^7\n").once(&[]).exits(3);
+    assert_eq!(ends(&project, "A1"), ["orders/a.csv:3 waiting join.named"]);
+    assert_eq!(ends(&project, "A2"), ["orders/a.csv:4 rejected source.orders"]);
+}
+
+#[test]
+fn a_number_is_not_found_under_another_spelling_or_by_rounding() {
+    let project = shop(LOOKUP);
+    let orders = "id,user_id\n1,72\n2,0072,2\n\"[1234567890123456788,\"\"\\n\"\"]\",5\n";
+    project.write("users/u.csv", "user_id,name\n1,Ada\n");
+    project.write("orders/a.csv", orders).once(&[]).exits(3);
+    assert_eq!(ends(&project, "72"), ["orders/a.csv:2 waiting join.named"]);
+    assert_eq!(ends(&project, "1234567890123456788").len(), 1);
+    assert_eq!(ends(&project, "1234567890123456789").len(), 0);
+}
+
+#[test]
+fn a_row_in_one_of_many_open_parts_is_said_to_be_unpublished() {
+    let project = Project::new();
+    project.write(
+        "t.toml",
+        "source.orders = { path = 'orders', settle = '0s' }
+         sink.out = { input = 'orders', path = 'out', partition_by = 'id', roll = '1h' }",
+    );
+    let _watching = project.watch();
+    project.move_in("orders/a.csv", table("id,note", 200, |row| format!("k{row},n{row}")));
+    until(|| project.status()["sources"]["orders"]["rows"].clone(), 200);
+    let answer = why(&project, &["n7"]);
+    assert!(answer["summary"].as_str().unwrap().contains("has yet to publish"), "{answer}");
+}
+
+#[test]
+fn a_search_that_runs_out_of_time_says_so() {
+    let project = two_joins();
+    project.once(&[]).exits(3);
+    let topology = joinflow::Topology::from_path(project.path("t.toml")).unwrap();
+    let mut options = joinflow::WhyOptions::default();
+    options.timeout = Some(std::time::Duration::ZERO);
+    let answer = joinflow::why_with(&topology, &Default::default(), &["done"], &options).unwrap();
+    assert!(answer.stopped && !answer.unsearched.is_empty());
+    assert!(!answer.summary.contains("has come"), "{}", answer.summary);
 }

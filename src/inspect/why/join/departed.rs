@@ -11,7 +11,7 @@ use crate::inspect::why::report::Fate;
 use crate::inspect::why::stored::Arrival;
 use crate::inspect::why::trace::{Trace, Tracer};
 use crate::ops::operator::Outlet;
-use crate::ops::stateful::join::{Maintenance, Match};
+use crate::ops::stateful::join::{Maintenance, Match, UnmatchedCause};
 use crate::plan::Op;
 
 /// `all` has every trace that has come to the join.
@@ -43,7 +43,7 @@ pub fn follow(
         let rejects = tracer.rejects_of(trace.found)?;
         if rejects.iter().any(|&it| {
             tracer.rejects.found[it].row.node == *title
-                && tracer.rejects.found[it].row.reason.contains("no partner")
+                && UnmatchedCause::of_reject(&tracer.rejects.found[it].row.reason).is_some()
         }) {
             let mut trace = trace;
             tracer.confirm(&mut trace, meeting.node);

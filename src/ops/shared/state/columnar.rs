@@ -28,10 +28,9 @@ pub fn write(
     let mut lacks = vec![Specials::ALL; layout.columns.len()];
     layout.note_lacks(batch, &mut lacks);
     let columns = Vec::from_iter(layout.columns.iter().map(|column| &batch.columns[column.index]));
-    let key_column = columns.iter().position(|column| {
-        matches!(column, Column::Text(text)
-            if text.block().is_same(keys.text.block()) && text.spans() == keys.text.spans())
-    });
+    let key_column = columns
+        .iter()
+        .position(|column| matches!(column, Column::Text(text) if text.is_same(&keys.text)));
     let header = ColumnsHeader {
         columns: layout.columns.clone(),
         lacks,

@@ -18,7 +18,7 @@ mod waiting;
 
 pub use delta::DeltaJoin;
 pub use distribution::{JoinMessage, Route, Router};
-pub use matching::{padded, show_unmatched};
+pub use matching::{UnmatchedCause, padded, show_unmatched};
 pub use operator::Join;
 pub use recomputed::BatchJoin;
 pub use remembering::RememberingJoin;

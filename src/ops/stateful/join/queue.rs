@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use crate::data::{Batch, Column, Text};
+use crate::data::{Batch, Column};
 use crate::ops::shared::keys::{Keyed, Keys};
 
 /// A queue that holds no more than this is about to be drained, and not worth a copy.
@@ -40,10 +40,8 @@ impl ProbeQueue {
 /// The rows lose their raw records, as those do that a join stores or spills.
 fn compacted(Keyed { batch, keys }: Keyed) -> Keyed {
     let key = keys.text.compacted();
-    let is_key =
-        |text: &Text| text.block().is_same(keys.text.block()) && text.spans() == keys.text.spans();
     let compact = |column| match column {
-        Column::Text(text) if is_key(&text) => Column::Text(key.clone()),
+        Column::Text(text) if text.is_same(&keys.text) => Column::Text(key.clone()),
         Column::Text(text) => Column::Text(text.compacted()),
         other => other,
     };

@@ -11,7 +11,7 @@ use csv::ByteRecord;
 
 use crate::data::{Batch, Column, Field, Type};
 use crate::error::{IoContext, Result};
-use crate::format::{Assembler, Compression, Encoder, Format, WriteOptions};
+use crate::format::{Assembler, Compression, Encoder, WriteOptions};
 use crate::protocol::outputs::{Author, Staged};
 use crate::storage::disk::Writer;
 use crate::storage::sinks::interface::{Destination, Output, write_error};
@@ -76,10 +76,8 @@ fn open(path: &Path, options: &WriteOptions) -> io::Result<csv::Reader<Box<dyn R
         Compression::Zstd => Box::new(zstd::Decoder::new(file)?),
         _ => Box::new(file),
     };
-    let delimiter =
-        options.delimiter.unwrap_or(if options.format == Format::Tsv { b'\t' } else { b',' });
     Ok(csv::ReaderBuilder::new()
-        .delimiter(delimiter)
+        .delimiter(options.separator())
         .has_headers(options.header)
         .flexible(true)
         .from_reader(text))

@@ -27,6 +27,9 @@ use crate::ops::operator::{
 use crate::ops::shared::keys::Keyed;
 use crate::ops::shared::state::{Duplicates, KeyScan, Lifetime, Ref, Replay, Store, UnindexedRows};
 
+/// The records of the matched left rows have this tag in the state.
+const MATCHED: u8 = 2;
+
 enum Phase {
     Building,
     /// The epoch's left rows are probed as they come.
@@ -65,7 +68,7 @@ impl DeltaJoin {
         (existence.right.has_outlet, existence.right.shows_waiting) = (false, false);
         Self {
             waiting: Store::new(spec.left.layout.clone(), Lifetime::default()),
-            matched: UnindexedRows::new(state::MATCHED, spec.left.layout.clone()),
+            matched: UnindexedRows::new(MATCHED, spec.left.layout.clone()),
             right: RightSide::new(&spec),
             spec,
             existence,

@@ -6,7 +6,7 @@
 use std::io;
 use std::sync::Arc;
 
-use super::DeltaJoin;
+use super::{DeltaJoin, MATCHED};
 use crate::data::codec::Malformed;
 use crate::ops::operator::{
     BucketContents, ByKind, Checkpoint, Emit, InputKind, Message, OpError, Port, RecordWriter,
@@ -21,7 +21,6 @@ use crate::ops::stateful::join::slicing::LeftSlices;
 
 const WAITING: u8 = Port::Main as u8;
 const RIGHT: u8 = Port::Right as u8;
-pub(super) const MATCHED: u8 = 2;
 const TAGS: usize = 3;
 
 impl Checkpoint for DeltaJoin {

@@ -4,6 +4,7 @@
 mod limit;
 mod misses;
 mod order;
+mod pass;
 mod preference;
 mod probe;
 mod prober;
@@ -14,9 +15,10 @@ mod state;
 mod unmatched;
 
 pub use order::{AsofTime, Orders, SortedRuns};
+pub use pass::ProbePass;
 pub use probe::{Probe, Verdict, pair_batch};
-pub use prober::{ProbePass, Prober};
+pub use prober::Prober;
 pub use shard::Shard;
 pub use shards::Shards;
 pub use state::{JoinState, side_of};
-pub use unmatched::{padded, show_unmatched};
+pub use unmatched::{UnmatchedCause, padded, show_unmatched};

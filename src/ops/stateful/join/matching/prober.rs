@@ -4,10 +4,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use foldhash::HashSet;
-
 use super::misses::UnmatchedSample;
 use super::order::Orders;
+use super::pass::ProbePass;
 use super::preference::PreferredPairs;
 use super::probe::{INTERLEAVED, Pairs, Probe, Verdict, pair_batch, prefetch_chains};
 use super::release::ReleasedRows;
@@ -23,27 +22,6 @@ use crate::ops::stateful::join::spec::{JoinSpec, Match};
 /// A batch that makes more pairs than this is put off until all of them have been counted, so that
 /// a refusal comes before the work, not after it.
 const HEAVY_PAIRS: u64 = 1 << 20;
-
-/// A pass probes the left rows against one part of the right side. Only a bucket too large for
-/// memory takes several.
-#[derive(Default)]
-pub struct ProbePass {
-    /// The epoch's left rows were put in the store, instead of being probed as they came.
-    pub stores_first: bool,
-    /// The left rows will meet more of the right side in this epoch.
-    pub has_next: bool,
-    /// The condition failed on these rows in an earlier pass.
-    pub failed: HashSet<Ref>,
-}
-
-impl ProbePass {
-    /// Says whether a key's waiting rows can be released in order, and only as far as needed.
-    pub(super) fn may_sort(&self, spec: &JoinSpec) -> bool {
-        let is_ordered =
-            matches!(spec.matching, Match::Once | Match::Asof) && spec.prefer.is_empty();
-        is_ordered && !self.has_next && self.failed.is_empty()
-    }
-}
 
 pub struct Prober {
     pass: ProbePass,

@@ -8,7 +8,7 @@
 use foldhash::HashSet;
 
 use super::order::{AsofTime, Orders, SortValue, SortedRuns};
-use super::prober::ProbePass;
+use super::pass::ProbePass;
 use super::shards::Shards;
 use crate::data::Type;
 use crate::ops::operator::OpError;

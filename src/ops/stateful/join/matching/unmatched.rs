@@ -13,6 +13,20 @@ pub enum UnmatchedCause {
     NoPartner,
 }
 
+impl UnmatchedCause {
+    /// The rejects give this as the reason.
+    fn reason(self) -> &'static str {
+        match self {
+            Self::NullKey => "its key is empty, so it can find no partner",
+            Self::NoPartner => "it found no partner within `wait`",
+        }
+    }
+
+    pub fn of_reject(reason: &str) -> Option<Self> {
+        [Self::NullKey, Self::NoPartner].into_iter().find(|cause| reason.contains(cause.reason()))
+    }
+}
+
 /// Emits the rows with nulls for the other side, if the kind of join asks for that, and reports them.
 pub fn emit_unmatched(
     spec: &JoinSpec,
@@ -53,12 +67,8 @@ pub fn report(
         let is_waiting = !spec.streaming || !gives_up && matches!(cause, UnmatchedCause::NullKey);
         return to_outlets(spec, side, rows, is_waiting, out);
     }
-    let reason = match cause {
-        UnmatchedCause::NullKey => "its key is empty, so it can find no partner",
-        UnmatchedCause::NoPartner => "it found no partner within `wait`",
-    };
     let mut failures = Failures::default();
-    (0..rows.rows).for_each(|row| failures.push(row, reason.into()));
+    (0..rows.rows).for_each(|row| failures.push(row, cause.reason().into()));
     rows.columns.truncate(spec.side(side).in_pairs.len());
     out.push(Emit::Rejected(Rejected(rows, failures)));
 }
