@@ -107,7 +107,7 @@ impl Column {
         if let Self::Decimal(values) = self { values.uniform() } else { None }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_null(&self, row: usize) -> bool {
         if let Self::Decimal(values) = self {
             return values.value(row).is_none();

@@ -407,11 +407,23 @@ impl Store {
 
     /// Copies the live rows to a new table, in order of arrival. Every address changes.
     pub(super) fn rebuild(&mut self) {
-        let mut rows: Vec<Ref> = self.table.live_from(HashTable::FIRST).collect();
-        rows.sort_by_key(|&at| self.arrived_at(at));
-        let mut rebuilt = self.emptied();
-        rows.into_iter().for_each(|at| _ = rebuilt.copy(self, at));
+        let mut rows = Vec::with_capacity(self.live);
+        rows.extend(self.table.live_from(HashTable::FIRST).map(|at| (self.arrived_at(at), at)));
+        rows.sort_unstable();
+        let mut rebuilt = Self { live: self.live, lacks: self.lacks.clone(), ..self.emptied() };
+        rebuilt.table.reserve_bytes(self.live_bytes());
+        for (_, row) in rows {
+            let added = rebuilt.table.append(NONE, |out| out.extend(self.table.body(row)));
+            let at = added.expect("the rows fitted in the other table");
+            if self.is_marked(row) {
+                rebuilt.grow_marks();
+                rebuilt.mark_own(at);
+            }
+        }
+        rebuilt.grow_marks();
+        rebuilt.unindexed_from = Some(HashTable::FIRST);
         *self = rebuilt;
+        self.index_appended();
     }
 
     /// Frees the rows that were both added and removed since the last save. Older rows keep their

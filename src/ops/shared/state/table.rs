@@ -239,6 +239,11 @@ impl HashTable {
         }
     }
 
+    /// Makes room for records of this many bytes in all.
+    pub fn reserve_bytes(&mut self, bytes: usize) {
+        self.arena.reserve(bytes + bytes / 8);
+    }
+
     #[inline]
     fn home(&self, tag: u32) -> usize {
         (tag >> self.shift) as usize & !(BUCKET - 1)

@@ -78,7 +78,7 @@ impl Join {
         if prober.is_idle()
             && let Some(rows) = self.queued.pop()
         {
-            prober.take_fresh(rows)?;
+            prober.take_fresh(rows);
         }
         let input_ended = self.is_closed[Port::Main as usize] && self.queued.is_empty();
         let progress = prober.step(&mut self.state, input_ended, out)?;

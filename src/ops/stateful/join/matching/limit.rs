@@ -22,6 +22,11 @@ impl JoinSpec {
             && self.kind.emits_pairs()
     }
 
+    /// The pairs of a key with no more right rows than this are not counted.
+    pub fn uncounted_rows(&self) -> usize {
+        (self.max_pairs / LEFT_ROWS).clamp(1, FEW_ROWS) as usize
+    }
+
     pub fn tests_per_pair(&self) -> u64 {
         if self.key_types.is_empty() && self.condition.is_some() { TESTS_PER_PAIR } else { 1 }
     }
@@ -48,8 +53,7 @@ impl Shards {
         keys: &Keys,
         row: usize,
     ) -> Result<u64, OpError> {
-        let few = (spec.max_pairs / LEFT_ROWS).clamp(1, FEW_ROWS) as usize;
-        let (pairs, total) = self.count_pairs(head, only_fresh, left_rows, few);
+        let (pairs, total) = self.count_pairs(head, only_fresh, left_rows, spec.uncounted_rows());
         match spec.max_pairs.saturating_mul(spec.tests_per_pair()) {
             limit if total <= limit => Ok(pairs),
             limit if spec.key_types.is_empty() => Err(OpError::CrossJoin { limit }),

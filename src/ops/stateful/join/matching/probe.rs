@@ -77,9 +77,13 @@ pub struct Probe {
     pub is_last_chance: bool,
     pub heads: Vec<Hit>,
     pub verdicts: Vec<Verdict>,
-    /// The next step starts at this row, and at `resume` among its candidates.
+    /// The pairs have not been counted, so a step ends at a key that has more right rows than this.
+    pub most_candidates: usize,
+    /// The next step starts at this row, and at `resume` among its candidates, of which it has
+    /// passed `walked`.
     row: usize,
     resume: Option<usize>,
+    walked: usize,
     pairs_per_step: usize,
     /// Each pair repeats this many bytes of its left row. The list is empty until a row can have
     /// several pairs.
@@ -105,11 +109,18 @@ impl Probe {
             is_last_chance,
             row: 0,
             resume: None,
+            walked: 0,
+            most_candidates: usize::MAX,
         }
     }
 
     pub fn is_done(&self) -> bool {
         self.row == self.heads.len()
+    }
+
+    /// Gives the rows that are left, if the last step ended at a key with too many right rows.
+    pub fn rows_to_count(&self) -> Option<Range<usize>> {
+        (self.walked > self.most_candidates).then_some(self.row..self.heads.len())
     }
 
     /// Returns the next pairs to emit, and the left rows whose verdict is now final.
@@ -266,7 +277,8 @@ impl Probe {
                 None => head.at,
             };
             while at >= floor {
-                if pairs.is_full(self.pairs_per_step) {
+                self.walked += 1;
+                if pairs.is_full(self.pairs_per_step) || self.walked > self.most_candidates {
                     self.resume = Some(at as usize);
                     return;
                 }
@@ -279,7 +291,7 @@ impl Probe {
                 }
                 at = store.table().link(at);
             }
-            self.row += 1;
+            (self.row, self.walked) = (self.row + 1, 0);
         }
     }
 

@@ -82,29 +82,32 @@ impl Prober {
         (self.right.into_marked(), self.pass)
     }
 
-    pub fn take_fresh(&mut self, rows: Keyed) -> Result<(), OpError> {
-        let probe = Probe::new(rows, None, !self.spec.streaming, &self.right);
-        let mut pairs = 0;
+    pub fn take_fresh(&mut self, rows: Keyed) {
+        let mut probe = Probe::new(rows, None, !self.spec.streaming, &self.right);
         if self.spec.limits_pairs() {
-            let shards = self.right.all();
-            let has_chains = !shards.iter().all(|shard| shard.rows.is_unique());
-            for (row, &head) in probe.heads.iter().enumerate().filter(|_| has_chains) {
+            probe.most_candidates = self.spec.uncounted_rows();
+        }
+        self.current = Some(probe);
+    }
+
+    /// Keeps a probe for the next step. Most never meet a key with many right rows, so the pairs are
+    /// counted only from the first such key on.
+    fn suspend(&mut self, mut probe: Probe) -> Result<(), OpError> {
+        let mut pairs = 0;
+        if let Some(rows) = probe.rows_to_count() {
+            let (shards, keys) = (self.right.all(), &probe.left.keys);
+            for row in rows {
                 if row.is_multiple_of(INTERLEAVED) {
                     prefetch_chains(&shards, &probe.heads[row..]);
                 }
-                pairs += self.right.check_pair_limit(
-                    &self.spec,
-                    head,
-                    false,
-                    1,
-                    &probe.left.keys,
-                    row,
-                )?;
+                let head = probe.heads[row];
+                pairs += self.right.check_pair_limit(&self.spec, head, false, 1, keys, row)?;
             }
+            probe.most_candidates = usize::MAX;
         }
         if pairs > HEAVY_PAIRS * self.spec.tests_per_pair() {
             self.heavy.push(probe);
-        } else {
+        } else if !probe.is_done() {
             self.current = Some(probe);
         }
         Ok(())
@@ -145,7 +148,7 @@ impl Prober {
             let batch = pair_batch(&self.spec, &probe.left.batch, &self.right, &pairs);
             out.push(Emit::Rows(Outlet::Main, batch));
         }
-        self.current = Some(probe).filter(|probe| !probe.is_done());
+        self.suspend(probe)?;
         Ok(Progress::Working)
     }
 
