@@ -166,6 +166,9 @@ def _questions(rig: Rig, parts: PartReader, target: dict[str, float]) -> list[Re
         for command in QUESTIONS:
             seconds = median(rig.seconds_to_answer(command) for _ in range(QUESTION_ROUNDS))
             readings.append(Reading(f"{command}, ms", 1000 * seconds, target[f"{command}_ms"]))
+        # What was loaded has been written too, and is no part of what arrives next.
+        for part in rig.out.glob("part-*"):
+            part.unlink()
         alone = [latency_ms() for _ in range(30)]
         asked = asker.map(rig.seconds_to_answer, QUESTIONS * QUESTION_ROUNDS)
         last = asker.submit(list, asked)
