@@ -62,7 +62,8 @@ fn shortfall(receipt: &FileReceipt, topology: &Topology) -> Option<String> {
     Some(match receipt.state {
         "withdrawn" => format!("{file} is withdrawn, so its rows are not in the output"),
         _ if *rejected > 0 => {
-            format!("{file} had {rejected} of its {} rejected{place}", plural(*rows, "row"))
+            let rows = plural(*rows, "row");
+            format!("{file} had {rejected} of its {rows} rejected as it was read{place}")
         }
         _ if receipt.has_rejects => format!("{file} had rows rejected after its source{place}"),
         _ => return None,

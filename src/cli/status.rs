@@ -49,6 +49,9 @@ impl Args {
         let status = joinflow::status(&topology, &setup.settings)?;
         let (held, overdue) = (status.held_files().count(), status.overdue().count());
         let has_failed = self.check && held + overdue > 0;
+        if self.check {
+            self.warn(&topology, setup, &status);
+        }
         // A reader that has stopped early, as `head` does, must not turn a failed check into a success.
         match self.print(&topology, setup, status) {
             Ok(_) | Err(Error::OutputClosed) if has_failed => {
@@ -57,6 +60,18 @@ impl Args {
                 Ok(Exit::Incomplete)
             }
             outcome => outcome,
+        }
+    }
+
+    /// A scheduler shows only standard error, so what makes a check worth little is said there.
+    fn warn(&self, topology: &Topology, setup: &Setup, status: &Status) {
+        let absence =
+            hints::no_state(&self.topology, &setup.settings, status.running, status.commit);
+        let missing = joinflow::missing_paths(topology, &setup.settings).into_iter();
+        let missing = missing.map(|it| format!("{} of source {} is missing", it.path, it.source));
+        let absence = absence.into_iter().filter(|_| !self.json);
+        for warning in absence.chain(missing).chain(summary::undelivered(status)) {
+            print_message(format_args!("warning: {warning}"));
         }
     }
 

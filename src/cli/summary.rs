@@ -37,11 +37,15 @@ pub fn held(status: &Status) -> impl Iterator<Item = String> {
         format!("withdrawal pending for {}: its rows count until {when}", it.file)
     });
     let absent = absent.map(|address| format!("waiting for the process at {address}"));
-    let undelivered = status.undelivered.iter().filter_map(|waiting| {
-        let cause = waiting.cause.as_ref()?;
-        Some(format!("[notify] has {} to deliver: {cause}", plural(waiting.events, "event")))
-    });
+    let undelivered = undelivered(status);
     held.chain(overdue(status)).chain(withdrawing).chain(undelivered).chain(down).chain(absent)
+}
+
+/// Words the events that wait for a program which has failed.
+pub fn undelivered(status: &Status) -> Option<String> {
+    let waiting = status.undelivered.as_ref()?;
+    let (events, cause) = (plural(waiting.events, "event"), waiting.cause.as_ref()?);
+    Some(format!("[notify] has {events} to deliver: {cause}"))
 }
 
 fn overdue(status: &Status) -> impl Iterator<Item = String> {

@@ -138,6 +138,16 @@ fn check_columns(job: &Job, mode: Mode, settled: &Columns) -> Result<Checked> {
         Mode::Run => job.plan(&columns, Mode::Watch).ok(),
     };
     notes.extend(live.as_ref().unwrap_or(&plan).notes.clone());
+    // A bare name is looked for on the PATH of `watch`, which may be another than this one.
+    if let Some(program) = job.graph.notify.as_ref().map(|notify| &notify.words[0])
+        && program.contains(std::path::is_separator)
+        && !job.base.join(program).is_file()
+    {
+        notes.push(format!(
+            "[notify] cannot run `{program}`, since there is no such file; each argument needs an \
+             entry of its own in `command`"
+        ));
+    }
     Ok(Checked { plan, live, workers: job.settings.workers.get(), notes, warnings })
 }
 

@@ -268,3 +268,17 @@ fn a_state_in_a_bucket_keeps_its_deliveries_and_its_events() {
     );
     bucket.joinflow(&["status", "t.toml", "--check", "--state", "@state"]).exits(3);
 }
+
+#[test]
+fn the_checks_name_a_program_a_folder_and_a_state_that_are_missing() {
+    let project = Project::new();
+    project.write(
+        "t.toml",
+        "source.s.path = 'in'
+         sink.out = { input = 's', path = 'out' }
+         notify.command = './alert.sh ops'",
+    );
+    project.joinflow(&["check", "t.toml"]).says(&["cannot run `./alert.sh ops`"]);
+    let warnings = ["warning: there is no state", "warning: in of source s is missing"];
+    project.joinflow(&["status", "t.toml", "--check"]).exits(0).says(&warnings);
+}

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::inquiry::Inquiry;
+use super::inquiry::{Inquiry, some_of};
 use crate::error::Result;
 use crate::job::JobSource;
 use crate::plan::topology::After;
@@ -89,6 +89,18 @@ impl InputFiles {
             scan.unreadable.iter().map(|(name, cause)| format!("{}: {cause}", name.display()));
         for cause in scan.failure.map(|it| it.to_string()).into_iter().chain(unreadable) {
             inquiry.note_unsearched(Some(source.node), cause);
+        }
+        let has_content = |name: &&PathBuf| {
+            let location = scanner.locate(name);
+            let metadata = location.on_disk().and_then(|path| path.metadata().ok());
+            metadata.is_some_and(|it| it.is_file() && it.len() > 0)
+        };
+        let names = scan.passed_over.iter().filter(has_content);
+        let names = Vec::from_iter(names.map(|it| it.to_string_lossy().into_owned()));
+        if !names.is_empty() {
+            let (own, names) = (&source.name, some_of(&names));
+            let text = format!("source {own}: files that it passes over for their names ({names})");
+            inquiry.note_unsearched(Some(source.node), text);
         }
         for (name, stamp) in scan.files {
             let key = source.key(&name);

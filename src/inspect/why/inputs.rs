@@ -360,7 +360,7 @@ impl<'a> SourceSearch<'a> {
             names.dedup();
             let names =
                 if names.is_empty() { String::new() } else { format!(" ({})", some_of(names)) };
-            let text = format!("of source {}, {cause}{names}", self.source.name);
+            let text = format!("source {}: {cause}{names}", self.source.name);
             self.inquiry.note_unsearched(Some(self.source.node), text);
         }
         Ok(!gaps.is_empty())

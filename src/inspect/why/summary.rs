@@ -50,8 +50,10 @@ pub fn summary(
         }
         ([], []) => match files {
             0 => format!("No row with {value} has come: there is no input file."),
-            1 => format!("No row with {value} has come: the one input file does not hold it."),
-            _ => format!("No row with {value} has come: none of the {files} input files holds it."),
+            1 => format!("No row with {value} has come: no cell of the one input file equals it."),
+            _ => format!(
+                "No row with {value} has come: no cell of the {files} input files equals it."
+            ),
         },
         _ => {
             let mut by_end = BTreeMap::<(Fate, &str), Vec<&RowPath>>::new();

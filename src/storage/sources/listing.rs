@@ -25,6 +25,8 @@ pub struct Scan {
     pub files: Vec<(PathBuf, Stamp)>,
     /// Links that lead nowhere, folders that cannot be listed, and the like.
     pub unreadable: Vec<(PathBuf, io::Error)>,
+    /// These names on a disk were passed over as temporary or private. Hidden ones are not listed.
+    pub passed_over: Vec<PathBuf>,
     /// How many files were left out, since none of their rows could pass the source's `where`.
     pub pruned: usize,
     /// A bucket could not be listed, or the files are parts of a table that only its log describes.

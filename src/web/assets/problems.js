@@ -14,6 +14,7 @@ export function problemsOf({ status, missing, now }) {
   const one = (items, single, many) => (items.length === 1 ? single(items[0]) : `${whole(items.length)} ${many}`);
   const absent = status.cluster?.waiting_for ?? [];
   const [overdue, held] = [ofSources(status, "overdue"), ofSources(status, "held")];
+  overdue.sort((a, b) => Date.parse(a.due) - Date.parse(b.due));
   const withdrawing = ofSources(status, "withdrawing").filter((file) => file.needs_rebuild);
   const late = ({ source, key }) => (key === null ? source : `${source}: ${key}`);
   const kinds = [

@@ -103,7 +103,7 @@ fn each_fate_is_told_after_once_beside_a_watch_and_across_a_restart() {
     tells(
         &project,
         "never",
-        &["No row with `never` has come: none of the 3 input files holds it."],
+        &["No row with `never` has come: no cell of the 3 input files equals it."],
     );
     let row = &why(&project, &["no_item"])["rows"][0];
     assert_eq!((&row["source"], &row["columns"]), (&json!("orders"), &json!(["id"])));
@@ -356,7 +356,7 @@ fn in_a_bucket_the_state_is_searched_and_the_objects_are_said_not_to_be() {
     let ask =
         |value| bucket.joinflow(&["why", "t.toml", "--state", "@state", value]).exits(0).stdout;
     assert!(ask("o2").contains("in/orders/a.csv:3 is waiting at join named"), "{}", ask("o2"));
-    for phrase in ["not everything could be searched", "of source orders, what lies in a bucket"] {
+    for phrase in ["not everything could be searched", "source orders: what lies in a bucket"] {
         assert!(ask("o1").contains(phrase), "{}", ask("o1"));
     }
 }
@@ -406,4 +406,15 @@ fn a_search_that_runs_out_of_time_says_so() {
     let answer = joinflow::why_with(&topology, &Default::default(), &["done"], &options).unwrap();
     assert!(answer.stopped && !answer.unsearched.is_empty());
     assert!(!answer.summary.contains("has come"), "{}", answer.summary);
+}
+
+#[test]
+fn a_stuck_upload_is_named_as_not_searched() {
+    let project = two_joins();
+    project
+        .write("orders/_SUCCESS", "")
+        .write("orders/b.csv.part", "id\nstuck\n")
+        .once(&[])
+        .exits(3);
+    tells(&project, "stuck", &["not everything could be searched", "names (orders/b.csv.part)"]);
 }

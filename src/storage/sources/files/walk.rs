@@ -4,6 +4,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::protocol::pattern::is_skipped;
 use crate::storage::disk;
 use crate::storage::sources::listing::Listing;
 use crate::storage::sources::pipe::STANDARD_INPUT;
@@ -70,6 +71,8 @@ fn visit_folder(listing: &mut Listing, name: &Path, above: &mut Vec<PathBuf>) {
         if listing.reaches(&child) {
             let real = above.last().filter(|_| is_plain).map(|folder| folder.join(&file_name));
             visit(listing, child, real, above);
+        } else if is_skipped(&file_name) && !file_name.as_encoded_bytes().starts_with(b".") {
+            listing.scan.passed_over.push(child);
         }
     }
 }
