@@ -67,6 +67,7 @@ mod sinks_watch;
 mod soak;
 mod sql;
 mod sql_watch;
+mod stored_feeds;
 mod stored_state;
 mod stored_tables;
 mod styles;

@@ -3,6 +3,7 @@
 //! A sample is never made again. For a new format version, add one with
 //! `JOINFLOW_NEW_SAMPLE=format-N cargo test --test it stored_state -- --ignored`.
 
+use std::fmt::Debug;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -95,25 +96,27 @@ pub fn copy_folder(from: &Path, to: &Path) {
     }
 }
 
-/// Other samples have topologies of their own, and tests beside their features.
-fn is_of_this_topology(file: &Path) -> bool {
-    file.ends_with("t.toml") && fs::read_to_string(file).unwrap() == TOPOLOGY
+/// Checks that each sample of this topology gives the expected result, in memory and spilled.
+pub fn every_sample_gives<T: PartialEq + Debug>(
+    topology: &str,
+    expected: &T,
+    second_half: fn(&Project, &str) -> T,
+) {
+    let mut found = files(&samples());
+    found.retain(|file| file.ends_with("t.toml") && fs::read_to_string(file).unwrap() == topology);
+    assert!(found.len() >= 2);
+    for (file, memory) in found.iter().flat_map(|it| [(it, "1GiB"), (it, "1")]) {
+        let project = Project::new();
+        copy_folder(file.parent().unwrap(), &project.path(""));
+        assert_eq!(&second_half(&project, memory), expected, "{}", file.display());
+    }
 }
 
 #[test]
 fn every_sample_resumes_as_if_this_version_had_written_it() {
     let expected = second_half(&first_half("1GiB"), "1GiB");
     assert!(expected.iter().all(|rows| !rows.is_empty()));
-    let topologies =
-        Vec::from_iter(files(&samples()).into_iter().filter(|it| is_of_this_topology(it)));
-    assert!(topologies.len() >= 2);
-    for topology in topologies {
-        for memory in ["1GiB", "1"] {
-            let project = Project::new();
-            copy_folder(topology.parent().unwrap(), &project.path(""));
-            assert_eq!(second_half(&project, memory), expected, "{}", topology.display());
-        }
-    }
+    every_sample_gives(TOPOLOGY, &expected, second_half);
 }
 
 #[test]
@@ -142,5 +145,7 @@ fn add_a_sample() {
         copy_folder(&first_half(memory).path(""), &sample.join(name));
         let tables = crate::stored_tables::first_half(memory);
         copy_folder(&tables.path(""), &sample.join(format!("tables-{name}")));
+        let feeds = crate::stored_feeds::first_half(memory);
+        copy_folder(&feeds.path(""), &sample.join(format!("feeds-{name}")));
     }
 }

@@ -5,8 +5,8 @@
 
 use std::fs;
 
-use crate::stored_state::{copy_folder, samples};
-use crate::support::{Project, files};
+use crate::stored_state::every_sample_gives;
+use crate::support::Project;
 
 const TOPOLOGY: &str = r#"
 source.orders = { path = "in/orders", settle = "0s", corrections = true, on_delete = "withdraw" }
@@ -62,14 +62,5 @@ fn second_half(project: &Project, memory: &str) -> [Vec<String>; SINKS.len()] {
 fn every_sample_of_tables_resumes_as_if_this_version_had_written_it() {
     let expected = second_half(&first_half("1GiB"), "1GiB");
     assert_eq!(expected[1], ["i,4,1"]);
-    let is_ours = |file: &std::path::PathBuf| {
-        file.ends_with("t.toml") && fs::read_to_string(file).unwrap() == TOPOLOGY
-    };
-    let topologies = Vec::from_iter(files(&samples()).into_iter().filter(is_ours));
-    assert!(topologies.len() >= 2);
-    for (topology, memory) in topologies.iter().flat_map(|it| [(it, "1GiB"), (it, "1")]) {
-        let project = Project::new();
-        copy_folder(topology.parent().unwrap(), &project.path(""));
-        assert_eq!(second_half(&project, memory), expected, "{}", topology.display());
-    }
+    every_sample_gives(TOPOLOGY, &expected, second_half);
 }
