@@ -15,6 +15,9 @@ use crate::data::{
     Column, Failures, FileType, Span, StorageType, Style, Text, TimeFormat, Type, fold_name,
 };
 
+const INHERITED_TYPE: &str = "; the source's first files gave the column its type, so choose \
+                              another in the source's `types`, or use `watch --rebuild`";
+
 /// One column of the batches to come.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum WantedColumn {
@@ -49,6 +52,8 @@ pub(super) struct PickedColumn {
     /// The column has this index in the header.
     pub index: usize,
     pub declared: Option<(Type, Option<TimeFormat>)>,
+    /// The source's first files gave the declared type, and nobody chose it.
+    pub is_inherited: bool,
     pub read_as: Option<Type>,
     /// `read_as` is only what the first cells suggest, so an ambiguous style is no fault.
     pub is_guessed: bool,
@@ -99,13 +104,23 @@ impl PickedColumn {
             text = text.map_spans(restyle);
         }
         let (text, mut failures) = (self.currency.mark(text), Failures::default());
+        // Read together, the files would keep `007` apart from `7`, so it must not pass for that.
+        if self.is_inherited && self.declared.as_ref().is_some_and(|(ty, _)| ty.is_number()) {
+            for (row, cell) in text.iter().enumerate() {
+                if let Some(cell @ [b'0', b'0'..=b'9', ..]) = cell.map(<[u8]>::trim_ascii) {
+                    let cell = String::from_utf8_lossy(cell);
+                    failures.push(row, format!("{cell:?} would lose its leading zeros"));
+                }
+            }
+        }
         let column = match &self.declared {
             None => return Column::Text(text),
             Some((ty, None)) => Column::Text(text).cast(*ty, zone, &mut failures),
             Some((ty, Some(format))) => format.read(&text, *ty, zone, &mut failures),
         };
+        let fix = if self.is_inherited { INHERITED_TYPE } else { "" };
         for (row, reason) in failures.into_rows() {
-            failed.push(row as usize, format!("column `{}`: {reason}", self.name));
+            failed.push(row as usize, format!("column `{}`: {reason}{fix}", self.name));
         }
         column
     }
@@ -133,6 +148,7 @@ impl<'a> ColumnPicker<'a> {
                 name,
                 index,
                 declared: None,
+                is_inherited: false,
                 read_as,
                 is_guessed: false,
                 style: Style::Plain,

@@ -97,6 +97,7 @@ impl Reader {
                 WantedColumn::Typed { name, ty } => match picker.pick(name, None) {
                     Some(pick) => {
                         picker.picks[pick].declared = Some((*ty, None));
+                        picker.picks[pick].is_inherited = true;
                         Output::Picked(pick)
                     }
                     None => match partition(name) {

@@ -210,6 +210,23 @@ fn in_watch_later_files_are_read_as_the_first_ones_types_or_held() {
     assert_eq!(project.rows("out.csv"), ["7,1970-01-03"]);
 }
 
+#[test]
+fn in_watch_text_that_the_first_files_type_would_change_is_rejected_until_a_rebuild() {
+    let project = Project::new();
+    project.write(
+        "t.toml",
+        "source.s = { path = 'in', settle = '0s' }
+         aggregate.g = { input = 's', group_by = 'sku', select = 'sum(n) AS n' }
+         sink.out = { input = 'g', path = 'out.csv' }",
+    );
+    project.write("in/1.parquet", write("int32 sku; int32 n", &[&["7|10"]])).once(&[]).exits(0);
+    project.write("in/2.csv", "sku,n\n007,5\n7,2.50\n7,1\n0,0\n");
+    project.once(&[]).exits(3).says(&["2 rows rejected", "leading zeros", "watch --rebuild"]);
+    assert_eq!(project.rows("out.csv"), ["0,0", "7,11"]);
+    project.once(&["--rebuild"]).exits(0);
+    assert_eq!(project.rows("out.csv"), ["0,0", "007,5", "7,13.50"]);
+}
+
 /// The released binary wrote the sample, and stored its Parquet keys as text.
 #[test]
 fn a_format_1_state_goes_on_matching_the_keys_that_it_stored() {
