@@ -5,6 +5,7 @@ use serde::Serialize;
 use toml_writer::ToTomlKey;
 
 use super::Plan;
+use super::bind::BoundColumn;
 use super::topology::write::{identifier, quoted, setting};
 use super::topology::{Join, NodeKind};
 use crate::data::fold_name;
@@ -34,8 +35,9 @@ impl Remedy {
             let keys = join.keys[side].iter().zip(&misses.differences);
             let rewrite = |(key, &difference): (&super::topology::Located<String>, &Difference)| {
                 let column = plan.column_names[node].column(side, key);
-                let operand = column.map_or(key.value.clone(), |col| identifier(&col.name));
+                let operand = column.map_or(key.value.clone(), |col| as_written(plan, node, col));
                 match difference == Difference::default() {
+                    true if plan.graph.query_of(&plan.graph.nodes[node]).is_some() => operand,
                     true => key.value.clone(),
                     false if as_integers => format!("CAST({operand} AS INTEGER)"),
                     false => difference.erase(&operand),
@@ -58,6 +60,16 @@ impl Remedy {
         };
         let side_effect = duplicated_key(plan, node, join, misses);
         Some(Self { table: written.title.clone(), lines, side_effect, on })
+    }
+}
+
+/// A compiled query has names of its own for columns, so its author gets the table's and the column's.
+fn as_written(plan: &Plan, node: usize, column: &BoundColumn) -> String {
+    match (&column.read_from, plan.graph.query_of(&plan.graph.nodes[node])) {
+        (Some((source, name)), Some(_)) => {
+            format!("{}.{}", identifier(&plan.graph.nodes[*source].name), identifier(name))
+        }
+        _ => identifier(&column.name),
     }
 }
 

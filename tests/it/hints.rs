@@ -72,3 +72,16 @@ fn a_function_is_suggested_only_if_it_computes_what_was_meant() {
         assert_eq!(suggested(name).as_deref(), Some(meant));
     }
 }
+
+#[test]
+fn the_keys_that_are_suggested_for_a_query_can_be_pasted_into_it() {
+    let project = Project::new();
+    project.write("s.csv", "sku,day\np1,1\n").write("p.csv", "sku,day,name\nP1,1,Tea\n");
+    let sql = |keys: &str| {
+        project.joinflow(&["sql", &format!("SELECT name FROM 's.csv' JOIN 'p.csv' {keys}")])
+    };
+    let missed = sql("USING (sku, day)").exits(0).stderr;
+    let keys = missed.split_once("in the query: ").expect(&missed).1.lines().next().unwrap();
+    let keys = keys.replace("`, `", " AND ").replace('`', "");
+    assert_eq!(sql(&format!("ON {keys}")).exits(0).stdout, "name\nTea\n");
+}

@@ -12,6 +12,9 @@ use super::trace::{Trace, Tracer};
 use crate::error::Result;
 use crate::ops::stateful::join::UnmatchedCause;
 
+/// A row that was rejected before its file was sent again is told apart by these words.
+pub const EARLIER: &str = " in an earlier delivery";
+
 /// The rows that call for attention come first, and otherwise the earliest.
 pub fn rows(tracer: &mut Tracer) -> Result<Vec<TracedRow>> {
     let mut traces = vec![Vec::new(); tracer.found.len()];
@@ -88,7 +91,7 @@ fn add_rejects(tracer: &mut Tracer, traces: &mut Vec<Vec<Trace>>) -> Result<()> 
             && tracer.found.iter().any(|it| it.origin.is_some() && it.place.file == place.file)
             && (inquiry.snapshot.ledger.receipts().flatten())
                 .any(|(_, it)| it.key.name == *row.file && it.commit > commit);
-        let step = step(tracer, reject, if is_sent_again { " in an earlier delivery" } else { "" });
+        let step = step(tracer, reject, if is_sent_again { EARLIER } else { "" });
         let mut sources = inquiry.snapshot.job.sources.values();
         let source = sources
             .find(|it| it.scanner.selection.pattern_of(row.file.as_ref()).is_some())

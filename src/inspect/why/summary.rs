@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use super::inquiry::Inquiry;
+use super::paths::EARLIER;
 use super::report::{Fate, OutputRow, RowPath, TracedRow};
 use super::shown::shortened;
 use super::sinks::is_deletion;
@@ -117,6 +118,9 @@ fn share(inquiry: &Inquiry, paths: &[&RowPath], is_all: bool) -> String {
     let words = match first.fate {
         Fate::Held => "held at",
         Fate::Unread => "not yet read by",
+        Fate::Rejected if paths.iter().all(|path| path.text.contains(EARLIER)) => {
+            &format!("rejected{EARLIER} by")
+        }
         Fate::Rejected => "rejected by",
         Fate::Waiting => "waiting at",
         Fate::Expired => "expired at",

@@ -418,3 +418,18 @@ fn a_stuck_upload_is_named_as_not_searched() {
         .exits(3);
     tells(&project, "stuck", &["not everything could be searched", "names (orders/b.csv.part)"]);
 }
+
+#[test]
+fn the_verdict_says_that_a_corrected_row_was_rejected_earlier() {
+    let project = Project::new();
+    project.write(
+        "t.toml",
+        "source.s = { path = 'in', settle = '0s', corrections = true }
+         aggregate.g = { input = 's', select = 'sum(n) AS n' }
+         sink.out = { input = 'g', path = 'out.csv' }",
+    );
+    project.write("in/a.csv", "id,n\nA1,1\nA2,two\n").once(&[]).exits(3);
+    project.write("in/a.csv", "id,n\nA1,1\nA2,2\n").once(&[]).exits(0);
+    let answer = project.joinflow(&["why", "t.toml", "A2"]).exits(0).stdout;
+    assert!(answer.contains("1 is rejected in an earlier delivery by aggregate g;"), "{answer}");
+}
