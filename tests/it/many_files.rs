@@ -9,22 +9,28 @@ use crate::support::{Project, files};
 /// With this budget, memory has room for about ten files.
 const TIGHT: [&str; 2] = ["--memory", "1MiB"];
 
-/// Runs a command to its end, and gives its peak memory.
+/// Runs a command to its end, and gives its peak memory. That leaves out the program's code, of which
+/// the kernel maps several MiB more in one run than in the next.
 #[cfg(target_os = "linux")]
 fn peak(project: &Project, args: &[&str]) -> usize {
     let mut command = project.command(&[args, &["--memory", "44MiB", "--workers", "1"]].concat());
     let mut child = command.stderr(fs::File::create(project.path("log")).unwrap()).spawn().unwrap();
     let (mut peak, path) = (0, format!("/proc/{}/status", child.id()));
-    // The figure is gone once the process has ended.
-    while let Some((_, rest)) = fs::read_to_string(&path).unwrap().split_once("VmHWM:") {
-        peak = rest.split_whitespace().next().unwrap().parse::<usize>().unwrap() << 10;
+    let figure = |status: &str, name: &str| {
+        status.split_once(name)?.1.split_whitespace().next()?.parse::<usize>().ok()
+    };
+    // The figures are gone once the process has ended.
+    while let status = fs::read_to_string(&path).unwrap()
+        && let Some((most, code)) = figure(&status, "VmHWM:").zip(figure(&status, "RssFile:"))
+    {
+        peak = peak.max(most.saturating_sub(code) << 10);
         std::thread::sleep(std::time::Duration::from_millis(2));
     }
     assert!(child.wait().unwrap().success(), "{}", project.read("log"));
     peak
 }
 
-/// The measure is what the files add to a job of one file, which is mostly a debug build's code.
+/// The measure is what the files add to a job of one file.
 #[cfg(target_os = "linux")]
 fn stays_small(keys: &str, commands: &[&[&str]]) {
     const FILES: usize = 5000;

@@ -7,8 +7,8 @@ use crate::support::watch::until;
 use crate::support::{Project, files, table};
 
 const TABLES: &str = r#"
-source.l = { path = "l", columns = ["id", "k", "v"], on_duplicate = "read" }
-source.r = { path = "r", columns = ["rid", "k", "w"], on_duplicate = "read" }
+source.l = { path = "l", columns = ["id", "k", "v"], on_duplicate = "read", settle = "0s" }
+source.r = { path = "r", columns = ["rid", "k", "w"], on_duplicate = "read", settle = "0s" }
 distinct.a = { input = "l", on = "id", pick = "last" }
 distinct.b = { input = "r", on = "rid", pick = "last" }
 "#;
