@@ -20,6 +20,8 @@ use crate::ops::stateful::join::{
 };
 use crate::ops::stateless::project::Select;
 
+type Joined = Option<Rc<[Batch]>>;
+
 /// A row is followed with this many of its partners.
 pub const MOST_PARTNERS: usize = 20;
 
@@ -30,7 +32,7 @@ pub struct Meeting<'a> {
     pub stored: &'a Stored,
     pub words: Words<'a>,
     /// Where all rows of a key are joined together, that is done once for each key.
-    joined: RefCell<HashMap<Vec<u8>, Option<Rc<[Batch]>>>>,
+    joined: RefCell<HashMap<Vec<u8>, Joined>>,
 }
 
 pub fn port(side: usize) -> Port {
