@@ -198,3 +198,19 @@ fn a_file_is_deleted_only_when_every_source_has_committed_it() {
     assert_eq!([project.rows("out"), project.rows("second")], [["1,10"], ["1,10"]]);
     project.wait("in/a.csv").exits(0);
 }
+
+#[test]
+fn blank_lines_that_grow_into_a_json_array_give_its_rows_under_their_numbers() {
+    for (array, expected) in [("[]", &[][..]), (r#"[{"id":7},{"id":8}]"#, &["7,1", "8,2"])] {
+        let project = Project::new();
+        project.write(
+            "t.toml",
+            "source.s = { path = 'in', settle = '0s', columns = ['id'] }
+             map.m = { input = 's', select = ['id', '_line AS line'] }
+             sink.out = { input = 'm', path = 'out' }",
+        );
+        project.write("in/a.json", "\n\n\n").once(&[]).exits(0);
+        project.write("in/a.json", format!("\n\n\n{array}\n")).once(&[]).exits(0);
+        assert_eq!(project.rows("out"), expected);
+    }
+}

@@ -52,6 +52,8 @@ pub fn survey(file: &File, resume: Resume, shards: Option<Sharding>) -> Result<S
             TextPosition { lines: header_lines.end - 1, ..fresh }
         }
     };
+    // An array numbers its records from 1, even if blank lines before it were once read as lines.
+    let mut first_line = kept.map_or(0, |kept| kept.lines).min(progress.lines) + 1;
     let (limits, follow) = (file.options.limits, resume.follow && syntax.can_follow());
     let earlier = Piece::new(body..progress.offset(), header_lines.end..progress.lines + 1);
     let mut pieces = Pieces::new(storage, syntax, limits, earlier);
@@ -62,7 +64,6 @@ pub fn survey(file: &File, resume: Resume, shards: Option<Sharding>) -> Result<S
     while prove_more(&mut progress, &mut pieces, &limits, follow)? {}
 
     let mut extent = progress.fingerprint.finish(progress.lines);
-    let mut first_line = kept.map_or(0, |kept| kept.lines) + 1;
     let layout = pieces.syntax.rules().map(|rules| rules.layout).filter(|_| extent.bytes > body);
     extent.layout = layout.map_or(SettledLayout::Nothing, SettledLayout::Layout);
     let former = known.and_then(|known| known.layout.above_footer());
