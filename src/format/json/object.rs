@@ -54,8 +54,8 @@ const HEAD: usize = 32;
 #[derive(Default)]
 pub(super) struct KeyPrefix {
     /// The head has the first bytes, with zeros after the last. The mask has ones in their places.
-    head: [u8; HEAD],
-    mask: [u8; HEAD],
+    head: [u128; 2],
+    mask: [u128; 2],
     bytes: Vec<u8>,
     slot: usize,
 }
@@ -63,17 +63,18 @@ pub(super) struct KeyPrefix {
 impl KeyPrefix {
     fn set(&mut self, bytes: &[u8], slot: usize) {
         let len = bytes.len().min(HEAD);
-        (self.head, self.mask, self.slot) = ([0; HEAD], [0; HEAD], slot);
-        self.head[..len].copy_from_slice(&bytes[..len]);
-        self.mask[..len].fill(u8::MAX);
+        let (mut head, mut mask) = ([0; HEAD], [0; HEAD]);
+        head[..len].copy_from_slice(&bytes[..len]);
+        mask[..len].fill(u8::MAX);
+        (self.head, self.mask, self.slot) = (halves(&head), halves(&mask), slot);
         bytes.clone_into(&mut self.bytes);
     }
 
     #[inline(always)]
     fn stands_at(&self, text: &[u8], at: usize) -> bool {
-        match text.get(at..at + HEAD) {
-            Some(next) if self.bytes.len() <= HEAD => {
-                std::array::from_fn(|byte| next[byte] & self.mask[byte]) == self.head
+        match text[at..].first_chunk().map(halves) {
+            Some([first, second]) if self.bytes.len() <= HEAD => {
+                (first ^ self.head[0]) & self.mask[0] | (second ^ self.head[1]) & self.mask[1] == 0
             }
             _ => {
                 std::hint::cold_path();
@@ -81,6 +82,13 @@ impl KeyPrefix {
             }
         }
     }
+}
+
+/// The bytes are compared as numbers, since the compiler may mask an array one byte at a time.
+#[inline(always)]
+fn halves(bytes: &[u8; HEAD]) -> [u128; 2] {
+    let (halves, _) = bytes.as_chunks();
+    [u128::from_ne_bytes(halves[0]), u128::from_ne_bytes(halves[1])]
 }
 
 pub(super) trait MemberVisitor {
