@@ -121,10 +121,14 @@ fn has_iso_dashes(bytes: &[u8]) -> bool {
     matches!(bytes, [b'0'..=b'9', _, _, _, b'-', _, _, b'-', _, _, ..])
 }
 
+const SHORTEST_TIME: usize = "1/2/2026".len();
+
 fn time_of(cell: Cell<'_>, zone: &TimeZone) -> Option<Timestamp> {
-    // The shortest time has eight bytes, and `September 1, 2026` has its first digit at the eleventh.
+    // `September 1, 2026` has its first digit at the eleventh byte.
     let has_digit = || cell.bytes.trim_ascii_start().iter().take(12).any(u8::is_ascii_digit);
-    (cell.bytes.len() >= 8 && has_digit()).then(|| Timestamp::parse(cell, zone)).flatten()
+    (cell.bytes.len() >= SHORTEST_TIME && has_digit())
+        .then(|| Timestamp::parse(cell, zone))
+        .flatten()
 }
 
 fn other_value(cell: Cell<'_>, zone: &TimeZone) -> NaturalValue {
@@ -151,7 +155,7 @@ fn uncertain_type(cell: Cell<'_>) -> Option<Type> {
 /// Whether a cell that is no time would be one, given the order of day and month.
 fn is_ambiguous_date(cell: Cell<'_>) -> bool {
     let is_date = |style| Date::parse(Cell { style, ..cell }).is_some();
-    cell.bytes.len() >= 8
+    cell.bytes.len() >= SHORTEST_TIME
         && !starts_with_letter(cell)
         && [Style::DayFirst, Style::MonthFirst].into_iter().any(is_date)
 }

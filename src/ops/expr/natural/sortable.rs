@@ -2,7 +2,9 @@
 
 use jiff::tz::TimeZone;
 
-use super::{CellClass, TypeHint, has_iso_dashes, in_zones, is_ambiguous_date, time_of};
+use super::{
+    CellClass, SHORTEST_TIME, TypeHint, has_iso_dashes, in_zones, is_ambiguous_date, time_of,
+};
 use crate::data::{Cell, Column, Failures, Print, Specials, Text, Type};
 use crate::ops::expr::Expr;
 use crate::ops::expr::kernel::TextWriter;
@@ -48,7 +50,7 @@ fn rewrite_times(
 ) -> Column {
     let is_utc = *zone == TimeZone::UTC;
     let unsortable = |row, failures: &mut Failures| {
-        let cell = text.cell(row)?;
+        let cell = text.cell(row).filter(|cell| cell.bytes.len() >= SHORTEST_TIME)?;
         let is_sortable = match cell.bytes {
             bytes if !has_iso_dashes(bytes) => bytes.trim_ascii().iter().all(u8::is_ascii_digit),
             [.., b' ', _, _, b':', _, _, b':', _, _] if cell.bytes.len() == 19 => {
