@@ -91,7 +91,7 @@ fn expand(header: ColumnsHeader, mut rest: &[u8]) -> Option<Vec<u8>> {
         cursors.insert(0, *cursors.get(column)?);
     }
     let mut out = codec::encode(&Header::MarkedRows { columns, lacks });
-    out.reserve(2 * rest.len() + rows * (12 + 8 * position_words));
+    out.reserve(2 * rest.len() + 12 * rows + 8 * words.len());
     for row in 0..rows {
         Chunk::write_item(&mut out, |out| {
             (0..position_words).for_each(|word| out.extend(words[word * rows + row].to_le_bytes()));
@@ -103,4 +103,24 @@ fn expand(header: ColumnsHeader, mut rest: &[u8]) -> Option<Vec<u8>> {
         });
     }
     Some(out)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_damaged_count_of_position_words_causes_no_overflow() {
+        let header = |rows| ColumnsHeader {
+            columns: Vec::new(),
+            lacks: Vec::new(),
+            rows,
+            position_words: usize::MAX,
+            arrived_at: 0,
+            key_column: None,
+        };
+        let no_rows = Header::MarkedRows { columns: Vec::new(), lacks: Vec::new() };
+        assert_eq!(expand(header(0), &[]), Some(codec::encode(&no_rows)));
+        assert_eq!(expand(header(2), &[0; 16]), None);
+    }
 }
